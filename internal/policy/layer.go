@@ -1,0 +1,145 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+)
+
+// LayerKind is one of the layers of policy, in the order of evaluation.
+type LayerKind uint8
+
+// The layers.
+const (
+	LayerACL LayerKind = iota
+	LayerGroups
+)
+
+func (k LayerKind) String() string {
+	return string([...]Kind{LayerACL: KindNetworkACL, LayerGroups: KindSecurityGroup}[k])
+}
+
+// Layer is what one layer asks of one direction of one Pod. The first matching
+// rule of its lists decides, and without one the layer denies, unless it is Open.
+type Layer struct {
+	Kind LayerKind
+	// Owners are the objects attached to the Pod in this layer.
+	Owners []Ref
+	Lists  []RuleList
+	// Open is set when every owner omits the direction, and that allows.
+	Open bool
+	// Fault says why the layer fails closed. It then has no lists.
+	Fault string
+}
+
+// RuleList is the rules that one object gives one direction.
+type RuleList struct {
+	Owner Ref
+	Rules []Rule
+}
+
+// Layers returns the layers attached to a Pod, in the order of evaluation.
+func (m *Model) Layers(pod *Pod, dir Direction) []Layer {
+	vpc := m.VpcOf(pod)
+	if vpc == nil {
+		subnet := Ref{Kind: KindSubnet, Name: pod.Subnet}
+		fault := fmt.Sprintf("Subnet %s does not exist", pod.Subnet)
+		if s, ok := m.Subnets[pod.Subnet]; ok {
+			fault = fmt.Sprintf("Vpc %s of Subnet %s does not exist", s.Vpc, s.Name)
+		}
+		return []Layer{{Kind: LayerACL, Owners: []Ref{subnet}, Fault: fault}}
+	}
+	var layers []Layer
+	if subnet := m.SubnetOf(pod); subnet != nil && subnet.ACL != "" {
+		layers = append(layers, m.aclLayer(subnet, dir))
+	}
+	switch {
+	case len(pod.Groups) > 0:
+		layers = append(layers, m.groupLayer(vpc, pod, dir))
+	case vpc.EnforceSecurityGroups:
+		layers = append(layers, Layer{
+			Kind: LayerGroups, Owners: []Ref{vpc.Ref()},
+			Fault: fmt.Sprintf("Vpc %s enforces SecurityGroups and the Pod has none", vpc.Name),
+		})
+	}
+	return layers
+}
+
+// Policed reports whether layers police their direction, which then drops what
+// it cannot judge. A group does so even where it allows everything.
+func Policed(layers []Layer) bool {
+	return slices.ContainsFunc(layers, func(l Layer) bool { return !l.Open || l.Kind == LayerGroups })
+}
+
+func (m *Model) aclLayer(subnet *Subnet, dir Direction) Layer {
+	ref := Ref{Kind: KindNetworkACL, Name: subnet.ACL}
+	layer := Layer{Kind: LayerACL, Owners: []Ref{ref}}
+	switch acl, ok := m.ACLs[subnet.ACL]; {
+	case !ok:
+		layer.Fault = fmt.Sprintf("NetworkACL %s of Subnet %s does not exist", ref.Name, subnet.Name)
+	case acl.Vpc != subnet.Vpc:
+		layer.Fault = fmt.Sprintf("NetworkACL %s is in Vpc %s, and Subnet %s in Vpc %s", acl.Name, acl.Vpc, subnet.Name, subnet.Vpc)
+	case acl.Rules[dir].Fault != "":
+		layer.Fault = fmt.Sprintf("NetworkACL %s: %s", acl.Name, acl.Rules[dir].Fault)
+	case !acl.Rules[dir].Stated:
+		layer.Open = true
+	default:
+		layer.Lists = []RuleList{{Owner: ref, Rules: acl.Rules[dir].List}}
+	}
+	return layer
+}
+
+func (m *Model) groupLayer(vpc *Vpc, pod *Pod, dir Direction) Layer {
+	layer := Layer{Kind: LayerGroups}
+	for _, name := range pod.Groups {
+		layer.Owners = append(layer.Owners, Ref{Kind: KindSecurityGroup, Name: name})
+	}
+	if len(pod.Groups) > MaxGroups {
+		layer.Fault = fmt.Sprintf("the Pod has %d SecurityGroups, and the limit is %d", len(pod.Groups), MaxGroups)
+		return layer
+	}
+	var lists []RuleList
+	for _, ref := range layer.Owners {
+		if layer.Fault = m.groupFault(vpc, ref.Name, dir); layer.Fault != "" {
+			return layer
+		}
+		if rules := m.Groups[ref.Name].Rules[dir]; rules.Stated {
+			lists = append(lists, RuleList{Owner: ref, Rules: rules.List})
+		}
+	}
+	layer.Lists = lists
+	layer.Open = dir == Egress && len(lists) == 0
+	return layer
+}
+
+// groupFault says why one direction of a group cannot be enforced, if so.
+func (m *Model) groupFault(vpc *Vpc, name string, dir Direction) string {
+	if fault := m.missingGroup(vpc, name); fault != "" {
+		return fault
+	}
+	rules := m.Groups[name].Rules[dir]
+	if rules.Fault != "" {
+		return fmt.Sprintf("SecurityGroup %s: %s", name, rules.Fault)
+	}
+	for _, rule := range rules.List {
+		for _, peer := range rule.Peers {
+			if peer.Group == "" {
+				continue
+			}
+			if fault := m.missingGroup(vpc, peer.Group); fault != "" {
+				return fmt.Sprintf("SecurityGroup %s: %s rule %d: %s", name, dir, rule.Number, fault)
+			}
+		}
+	}
+	return ""
+}
+
+func (m *Model) missingGroup(vpc *Vpc, name string) string {
+	group, ok := m.Groups[name]
+	if !ok {
+		return fmt.Sprintf("SecurityGroup %s does not exist", name)
+	}
+	if group.Vpc != vpc.Name {
+		return fmt.Sprintf("SecurityGroup %s is in Vpc %s, not in Vpc %s", name, group.Vpc, vpc.Name)
+	}
+	return ""
+}

@@ -1,0 +1,181 @@
+package policy
+
+import (
+	"net/netip"
+	"slices"
+)
+
+// Model is a set of objects. Read its maps freely, and change them only through
+// Put and Delete. It is not safe for concurrent writes.
+type Model struct {
+	Vpcs       map[string]*Vpc
+	Subnets    map[string]*Subnet
+	ACLs       map[string]*NetworkACL
+	Groups     map[string]*SecurityGroup
+	Namespaces map[string]*Namespace
+	Nodes      map[string]*Node
+	Pods       map[PodName]*Pod
+
+	// byAddress holds several Pods when Vpcs reuse an address, or while one Pod
+	// hands it to the next. The newest is last.
+	byAddress map[netip.Addr][]*Pod
+}
+
+// NewModel returns a model that holds Vpc default and the given objects.
+func NewModel(objects ...Object) *Model {
+	m := &Model{
+		Vpcs:       map[string]*Vpc{DefaultVpc: defaultVpc()},
+		Subnets:    map[string]*Subnet{},
+		ACLs:       map[string]*NetworkACL{},
+		Groups:     map[string]*SecurityGroup{},
+		Namespaces: map[string]*Namespace{},
+		Nodes:      map[string]*Node{},
+		Pods:       map[PodName]*Pod{},
+		byAddress:  map[netip.Addr][]*Pod{},
+	}
+	for _, o := range objects {
+		m.Put(o)
+	}
+	return m
+}
+
+func defaultVpc() *Vpc { return &Vpc{Name: DefaultVpc, ID: DefaultVpcID} }
+
+// Put adds an object, or replaces the one of the same reference.
+func (m *Model) Put(object Object) {
+	switch o := object.(type) {
+	case *Vpc:
+		m.Vpcs[o.Name] = o
+	case *Subnet:
+		m.Subnets[o.Name] = o
+	case *NetworkACL:
+		m.ACLs[o.Name] = o
+	case *SecurityGroup:
+		m.Groups[o.Name] = o
+	case *Namespace:
+		m.Namespaces[o.Name] = o
+	case *Node:
+		m.Nodes[o.Name] = o
+	case *Pod:
+		m.putPod(o)
+	}
+}
+
+// Get returns the object of that reference, or nil.
+func (m *Model) Get(ref Ref) Object {
+	switch ref.Kind {
+	case KindVpc:
+		return lookup(m.Vpcs, ref.Name)
+	case KindSubnet:
+		return lookup(m.Subnets, ref.Name)
+	case KindNetworkACL:
+		return lookup(m.ACLs, ref.Name)
+	case KindSecurityGroup:
+		return lookup(m.Groups, ref.Name)
+	case KindNamespace:
+		return lookup(m.Namespaces, ref.Name)
+	case KindNode:
+		return lookup(m.Nodes, ref.Name)
+	case KindPod:
+		return lookup(m.Pods, NewPodName(ref.Namespace, ref.Name))
+	}
+	return nil
+}
+
+// lookup keeps a missing entry from becoming an Object that holds a nil pointer.
+func lookup[K comparable, O Object](objects map[K]O, key K) Object {
+	if o, ok := objects[key]; ok {
+		return o
+	}
+	return nil
+}
+
+// Delete removes an object. Deleting Vpc default resets it.
+func (m *Model) Delete(ref Ref) {
+	switch ref.Kind {
+	case KindVpc:
+		delete(m.Vpcs, ref.Name)
+		if ref.Name == DefaultVpc {
+			m.Put(defaultVpc())
+		}
+	case KindSubnet:
+		delete(m.Subnets, ref.Name)
+	case KindNetworkACL:
+		delete(m.ACLs, ref.Name)
+	case KindSecurityGroup:
+		delete(m.Groups, ref.Name)
+	case KindNamespace:
+		delete(m.Namespaces, ref.Name)
+	case KindNode:
+		delete(m.Nodes, ref.Name)
+	case KindPod:
+		m.deletePod(NewPodName(ref.Namespace, ref.Name))
+	}
+}
+
+func (m *Model) putPod(pod *Pod) {
+	owners := m.byAddress[pod.Address]
+	if i := slices.Index(owners, m.Pods[pod.Name]); i >= 0 {
+		// An update must not win the address back from a newer Pod.
+		owners[i] = pod
+	} else {
+		m.deletePod(pod.Name)
+		m.byAddress[pod.Address] = append(owners, pod)
+	}
+	m.Pods[pod.Name] = pod
+}
+
+func (m *Model) deletePod(name PodName) {
+	pod, ok := m.Pods[name]
+	if !ok {
+		return
+	}
+	delete(m.Pods, name)
+	owners := slices.DeleteFunc(m.byAddress[pod.Address], func(p *Pod) bool { return p == pod })
+	if len(owners) == 0 {
+		delete(m.byAddress, pod.Address)
+		return
+	}
+	m.byAddress[pod.Address] = owners
+}
+
+// PodsAt returns the Pods that claim an address, in any Vpc.
+func (m *Model) PodsAt(addr netip.Addr) []*Pod { return m.byAddress[addr] }
+
+// PodAt returns the Pod that owns an address within a Vpc, or nil.
+func (m *Model) PodAt(vpc *Vpc, addr netip.Addr) *Pod {
+	for _, pod := range slices.Backward(m.byAddress[addr]) {
+		if v := m.VpcOf(pod); v != nil && v == vpc {
+			return pod
+		}
+	}
+	return nil
+}
+
+// VpcOf returns a Pod's Vpc, or nil when the Subnet it names or that Subnet's
+// Vpc is missing.
+func (m *Model) VpcOf(pod *Pod) *Vpc {
+	if pod.Subnet == "" {
+		return m.Vpcs[DefaultVpc]
+	}
+	if subnet, ok := m.Subnets[pod.Subnet]; ok {
+		return m.Vpcs[subnet.Vpc]
+	}
+	return nil
+}
+
+// SubnetOf returns a Pod's Subnet, or nil. In Vpc default the address decides,
+// so that no annotation leads out of a Subnet's ACL.
+func (m *Model) SubnetOf(pod *Pod) *Subnet {
+	if vpc := m.VpcOf(pod); vpc == nil || vpc.Name != DefaultVpc {
+		return m.Subnets[pod.Subnet]
+	}
+	var found *Subnet
+	for _, s := range m.Subnets {
+		// Validation refuses overlaps; the name keeps the answer stable if one slips through.
+		if s.Vpc == DefaultVpc && s.CIDR.Contains(pod.Address) && (found == nil || s.Name < found.Name) {
+			found = s
+		}
+	}
+	return found
+}

@@ -1,0 +1,67 @@
+package policy
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// Protocol is an IP protocol number, or AnyProtocol.
+type Protocol int16
+
+// The protocols that have names. AnyProtocol lies outside 0–255, so that a rule
+// can name protocol 0.
+const (
+	AnyProtocol Protocol = -1
+	ICMP        Protocol = 1
+	TCP         Protocol = 6
+	UDP         Protocol = 17
+	GRE         Protocol = 47
+	ESP         Protocol = 50
+	AH          Protocol = 51
+	SCTP        Protocol = 132
+)
+
+// NamedProtocols lists the IP protocols that have a name.
+func NamedProtocols() []Protocol { return []Protocol{ICMP, TCP, UDP, GRE, ESP, AH, SCTP} }
+
+// String returns the lower-case name, or else the number.
+func (p Protocol) String() string {
+	switch p {
+	case AnyProtocol:
+		return "all"
+	case ICMP:
+		return "icmp"
+	case TCP:
+		return "tcp"
+	case UDP:
+		return "udp"
+	case GRE:
+		return "gre"
+	case ESP:
+		return "esp"
+	case AH:
+		return "ah"
+	case SCTP:
+		return "sctp"
+	}
+	return strconv.Itoa(int(p))
+}
+
+// HasPorts reports whether a rule may name ports for p.
+func (p Protocol) HasPorts() bool { return p == TCP || p == UDP || p == SCTP }
+
+// ParseProtocol reads "all", a name in any case, or a number from 0 to 255.
+func ParseProtocol(s string) (Protocol, error) {
+	if n, err := strconv.ParseUint(s, 10, 8); err == nil {
+		return Protocol(n), nil
+	}
+	var names []string
+	for _, p := range append([]Protocol{AnyProtocol}, NamedProtocols()...) {
+		if strings.EqualFold(s, p.String()) {
+			return p, nil
+		}
+		names = append(names, p.String())
+	}
+	return 0, fmt.Errorf("unknown protocol %q: use %s, or a number from 0 to 255", s, strings.Join(names, ", "))
+}

@@ -1,0 +1,64 @@
+package policy
+
+import (
+	"cmp"
+	"strings"
+)
+
+// Kind is the kind of an object, as manifests spell it.
+type Kind string
+
+// The kinds of the model.
+const (
+	KindVpc           Kind = "Vpc"
+	KindSubnet        Kind = "Subnet"
+	KindNetworkACL    Kind = "NetworkACL"
+	KindSecurityGroup Kind = "SecurityGroup"
+	KindNamespace     Kind = "Namespace"
+	KindPod           Kind = "Pod"
+	KindNode          Kind = "Node"
+)
+
+// Ref names an object. Namespace is empty for cluster-scoped kinds.
+type Ref struct {
+	Kind      Kind
+	Namespace string
+	Name      string
+}
+
+// String returns Kind/name or Kind/namespace/name.
+func (r Ref) String() string {
+	if r.Namespace == "" {
+		return string(r.Kind) + "/" + r.Name
+	}
+	return string(r.Kind) + "/" + r.Namespace + "/" + r.Name
+}
+
+// Compare orders references by kind, namespace and name.
+func (r Ref) Compare(o Ref) int {
+	return cmp.Or(cmp.Compare(r.Kind, o.Kind), cmp.Compare(r.Namespace, o.Namespace), cmp.Compare(r.Name, o.Name))
+}
+
+// JoinRefs lists references the way an event's policy field does.
+func JoinRefs(refs []Ref) string {
+	names := make([]string, len(refs))
+	for i, r := range refs {
+		names[i] = r.String()
+	}
+	return strings.Join(names, ",")
+}
+
+// PodName is NAMESPACE/NAME.
+type PodName string
+
+// NewPodName joins a namespace and a name.
+func NewPodName(namespace, name string) PodName { return PodName(namespace + "/" + name) }
+
+// Namespace returns the part before the slash.
+func (n PodName) Namespace() string { return n.Ref().Namespace }
+
+// Ref returns the Pod's reference.
+func (n PodName) Ref() Ref {
+	namespace, name, _ := strings.Cut(string(n), "/")
+	return Ref{Kind: KindPod, Namespace: namespace, Name: name}
+}

@@ -1,0 +1,64 @@
+package policy
+
+import "net/netip"
+
+// Direction is the way a flow is opened, seen from a Pod.
+type Direction uint8
+
+// The two directions, which index arrays.
+const (
+	Ingress Direction = iota
+	Egress
+)
+
+// Directions lists both directions.
+func Directions() [2]Direction { return [2]Direction{Ingress, Egress} }
+
+func (d Direction) String() string {
+	if d == Ingress {
+		return "ingress"
+	}
+	return "egress"
+}
+
+// Rules is one direction of one object.
+type Rules struct {
+	// Stated tells an empty list, which denies, from an omitted direction.
+	Stated bool
+	// List is in the order of evaluation.
+	List []Rule
+	// Fault says why the direction denies everything, such as a passed limit.
+	Fault string
+}
+
+// Rule matches a flow whose peer is among Peers and whose protocol and
+// destination port are among Ports.
+type Rule struct {
+	// Number is an ACL rule's priority, or another rule's index.
+	Number int
+	Deny   bool
+	// Peers is empty for any peer.
+	Peers []Peer
+	// Ports is empty for any protocol and port.
+	Ports []Port
+	// Text is the rule as its author wrote it, as one line of YAML.
+	Text string
+}
+
+// Peer selects the other end of a flow. Exactly one field is set.
+type Peer struct {
+	// CIDR has no host bits.
+	CIDR netip.Prefix
+	// Group names a SecurityGroup of the same Vpc.
+	Group string
+}
+
+// Port selects a protocol and a range of destination ports.
+type Port struct {
+	Protocol Protocol
+	// From and To are inclusive. Both are zero when the rule names no port.
+	From, To uint16
+}
+
+// AllPorts reports whether p names no port.
+func (p Port) AllPorts() bool { return p.To == 0 }
