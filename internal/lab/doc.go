@@ -1,0 +1,10 @@
+// Package lab builds a small cluster on one Linux machine: a network namespace
+// for each node and each Pod, veths between them, and a real juneau-node agent
+// on every node. The nodes meet at a bridge in a namespace of its own, so a lab
+// has no link to the machine's network.
+//
+// A lab outlives the process that built it. All that is known of it lies in one
+// folder under /run/juneau-top, and any process may open it by name.
+//
+// Only Sockets exists on other systems.
+package lab
