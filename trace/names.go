@@ -1,0 +1,59 @@
+package trace
+
+import (
+	"strconv"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+)
+
+// HookName returns "pod_egress", "pod_ingress" or "vxlan_ingress".
+//
+// Like the other names, it is empty for the unspecified value, and the number
+// for a value that only a newer agent knows.
+func HookName(hook nodev1.Hook) string {
+	return name(hook, "pod_egress", "pod_ingress", "vxlan_ingress")
+}
+
+// VerdictName returns "pass", "drop", "audit" or "redirect".
+func VerdictName(verdict nodev1.Verdict) string {
+	return name(verdict, "pass", "drop", "audit", "redirect")
+}
+
+// DirectionName returns "request" or "reply".
+func DirectionName(direction nodev1.Direction) string {
+	return name(direction, "request", "reply")
+}
+
+// StageName returns "kernel", "rate_limit" or "queue".
+func StageName(stage nodev1.LossStage) string {
+	return name(stage, "kernel", "rate_limit", "queue")
+}
+
+// name picks from the names of the values 1, 2, 3 and so on.
+func name[E ~int32](value E, names ...string) string {
+	switch {
+	case value == 0:
+		return ""
+	case value > 0 && int(value) <= len(names):
+		return names[value-1]
+	}
+	return strconv.Itoa(int(value))
+}
+
+// The bits of an event's TCP flags, lowest first.
+var tcpFlags = [...]string{"FIN", "SYN", "RST", "PSH", "ACK", "URG", "ECE", "CWR"}
+
+// AppendTCPFlags appends the names of the flags that are set, as in "SYN,ACK".
+func AppendTCPFlags(b []byte, flags uint32) []byte {
+	start := len(b)
+	for bit, name := range tcpFlags {
+		if flags&(1<<bit) == 0 {
+			continue
+		}
+		if len(b) > start {
+			b = append(b, ',')
+		}
+		b = append(b, name...)
+	}
+	return b
+}
