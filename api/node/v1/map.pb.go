@@ -21,6 +21,151 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// ColumnKind says what a column's cells mean. A cell is the value itself
+// unless its kind says otherwise.
+type ColumnKind int32
+
+const (
+	ColumnKind_COLUMN_KIND_UNSPECIFIED ColumnKind = 0
+	ColumnKind_COLUMN_KIND_NUMBER      ColumnKind = 1
+	// An index into the dump's texts.
+	ColumnKind_COLUMN_KIND_TEXT ColumnKind = 2
+	ColumnKind_COLUMN_KIND_BOOL ColumnKind = 3
+	ColumnKind_COLUMN_KIND_ENUM ColumnKind = 4
+	// An index into the dump's addresses.
+	ColumnKind_COLUMN_KIND_ADDRESS ColumnKind = 5
+	ColumnKind_COLUMN_KIND_PORT    ColumnKind = 6
+	// An IP protocol number.
+	ColumnKind_COLUMN_KIND_PROTOCOL ColumnKind = 7
+	ColumnKind_COLUMN_KIND_EPOCH    ColumnKind = 8
+	// Nanoseconds.
+	ColumnKind_COLUMN_KIND_DURATION ColumnKind = 9
+	// A text: NAMESPACE/NAME, or empty.
+	ColumnKind_COLUMN_KIND_POD ColumnKind = 10
+	// A text: a comma-separated list of names.
+	ColumnKind_COLUMN_KIND_NAMES ColumnKind = 11
+	ColumnKind_COLUMN_KIND_FLAGS ColumnKind = 12
+	// An index into the dump's addresses, times 256, plus the prefix length.
+	ColumnKind_COLUMN_KIND_PREFIX ColumnKind = 13
+)
+
+// Enum value maps for ColumnKind.
+var (
+	ColumnKind_name = map[int32]string{
+		0:  "COLUMN_KIND_UNSPECIFIED",
+		1:  "COLUMN_KIND_NUMBER",
+		2:  "COLUMN_KIND_TEXT",
+		3:  "COLUMN_KIND_BOOL",
+		4:  "COLUMN_KIND_ENUM",
+		5:  "COLUMN_KIND_ADDRESS",
+		6:  "COLUMN_KIND_PORT",
+		7:  "COLUMN_KIND_PROTOCOL",
+		8:  "COLUMN_KIND_EPOCH",
+		9:  "COLUMN_KIND_DURATION",
+		10: "COLUMN_KIND_POD",
+		11: "COLUMN_KIND_NAMES",
+		12: "COLUMN_KIND_FLAGS",
+		13: "COLUMN_KIND_PREFIX",
+	}
+	ColumnKind_value = map[string]int32{
+		"COLUMN_KIND_UNSPECIFIED": 0,
+		"COLUMN_KIND_NUMBER":      1,
+		"COLUMN_KIND_TEXT":        2,
+		"COLUMN_KIND_BOOL":        3,
+		"COLUMN_KIND_ENUM":        4,
+		"COLUMN_KIND_ADDRESS":     5,
+		"COLUMN_KIND_PORT":        6,
+		"COLUMN_KIND_PROTOCOL":    7,
+		"COLUMN_KIND_EPOCH":       8,
+		"COLUMN_KIND_DURATION":    9,
+		"COLUMN_KIND_POD":         10,
+		"COLUMN_KIND_NAMES":       11,
+		"COLUMN_KIND_FLAGS":       12,
+		"COLUMN_KIND_PREFIX":      13,
+	}
+)
+
+func (x ColumnKind) Enum() *ColumnKind {
+	p := new(ColumnKind)
+	*p = x
+	return p
+}
+
+func (x ColumnKind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ColumnKind) Descriptor() protoreflect.EnumDescriptor {
+	return file_api_node_v1_map_proto_enumTypes[0].Descriptor()
+}
+
+func (ColumnKind) Type() protoreflect.EnumType {
+	return &file_api_node_v1_map_proto_enumTypes[0]
+}
+
+func (x ColumnKind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ColumnKind.Descriptor instead.
+func (ColumnKind) EnumDescriptor() ([]byte, []int) {
+	return file_api_node_v1_map_proto_rawDescGZIP(), []int{0}
+}
+
+type ColumnRole int32
+
+const (
+	ColumnRole_COLUMN_ROLE_UNSPECIFIED ColumnRole = 0
+	// The key columns together identify a row.
+	ColumnRole_COLUMN_ROLE_KEY   ColumnRole = 1
+	ColumnRole_COLUMN_ROLE_VALUE ColumnRole = 2
+	// Not in the map: the agent works it out from the others.
+	ColumnRole_COLUMN_ROLE_DERIVED ColumnRole = 3
+)
+
+// Enum value maps for ColumnRole.
+var (
+	ColumnRole_name = map[int32]string{
+		0: "COLUMN_ROLE_UNSPECIFIED",
+		1: "COLUMN_ROLE_KEY",
+		2: "COLUMN_ROLE_VALUE",
+		3: "COLUMN_ROLE_DERIVED",
+	}
+	ColumnRole_value = map[string]int32{
+		"COLUMN_ROLE_UNSPECIFIED": 0,
+		"COLUMN_ROLE_KEY":         1,
+		"COLUMN_ROLE_VALUE":       2,
+		"COLUMN_ROLE_DERIVED":     3,
+	}
+)
+
+func (x ColumnRole) Enum() *ColumnRole {
+	p := new(ColumnRole)
+	*p = x
+	return p
+}
+
+func (x ColumnRole) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ColumnRole) Descriptor() protoreflect.EnumDescriptor {
+	return file_api_node_v1_map_proto_enumTypes[1].Descriptor()
+}
+
+func (ColumnRole) Type() protoreflect.EnumType {
+	return &file_api_node_v1_map_proto_enumTypes[1]
+}
+
+func (x ColumnRole) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ColumnRole.Descriptor instead.
+func (ColumnRole) EnumDescriptor() ([]byte, []int) {
+	return file_api_node_v1_map_proto_rawDescGZIP(), []int{1}
+}
+
 type ListMapsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -105,8 +250,10 @@ type Map struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// The kernel's id.
-	Id            uint32    `protobuf:"varint,2,opt,name=id,proto3" json:"id,omitempty"`
-	Kind          string    `protobuf:"bytes,3,opt,name=kind,proto3" json:"kind,omitempty"`
+	Id uint32 `protobuf:"varint,2,opt,name=id,proto3" json:"id,omitempty"`
+	// The kernel's map type, as bpftool spells it: hash, lru_hash, lpm_trie…
+	Kind string `protobuf:"bytes,3,opt,name=kind,proto3" json:"kind,omitempty"`
+	// How many rows the map has. Set by ListMaps only.
 	Entries       uint32    `protobuf:"varint,4,opt,name=entries,proto3" json:"entries,omitempty"`
 	MaxEntries    uint32    `protobuf:"varint,5,opt,name=max_entries,json=maxEntries,proto3" json:"max_entries,omitempty"`
 	Columns       []*Column `protobuf:"bytes,6,rep,name=columns,proto3" json:"columns,omitempty"`
@@ -187,8 +334,12 @@ func (x *Map) GetColumns() []*Column {
 }
 
 type Column struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Kind  ColumnKind             `protobuf:"varint,2,opt,name=kind,proto3,enum=juneau.node.v1.ColumnKind" json:"kind,omitempty"`
+	Role  ColumnRole             `protobuf:"varint,3,opt,name=role,proto3,enum=juneau.node.v1.ColumnRole" json:"role,omitempty"`
+	// The names of an enum's numbers, or of the bits of flags.
+	Values        []*EnumValue `protobuf:"bytes,4,rep,name=values,proto3" json:"values,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -230,6 +381,98 @@ func (x *Column) GetName() string {
 	return ""
 }
 
+func (x *Column) GetKind() ColumnKind {
+	if x != nil {
+		return x.Kind
+	}
+	return ColumnKind_COLUMN_KIND_UNSPECIFIED
+}
+
+func (x *Column) GetRole() ColumnRole {
+	if x != nil {
+		return x.Role
+	}
+	return ColumnRole_COLUMN_ROLE_UNSPECIFIED
+}
+
+func (x *Column) GetValues() []*EnumValue {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
+type EnumValue struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Number uint64                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	// Such as POLICY_HOOK_POD_INGRESS.
+	Label string `protobuf:"bytes,2,opt,name=label,proto3" json:"label,omitempty"`
+	// Such as pod_ingress.
+	Short string `protobuf:"bytes,3,opt,name=short,proto3" json:"short,omitempty"`
+	// Other names that a filter accepts.
+	Aliases       []string `protobuf:"bytes,4,rep,name=aliases,proto3" json:"aliases,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EnumValue) Reset() {
+	*x = EnumValue{}
+	mi := &file_api_node_v1_map_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EnumValue) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EnumValue) ProtoMessage() {}
+
+func (x *EnumValue) ProtoReflect() protoreflect.Message {
+	mi := &file_api_node_v1_map_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EnumValue.ProtoReflect.Descriptor instead.
+func (*EnumValue) Descriptor() ([]byte, []int) {
+	return file_api_node_v1_map_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *EnumValue) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *EnumValue) GetLabel() string {
+	if x != nil {
+		return x.Label
+	}
+	return ""
+}
+
+func (x *EnumValue) GetShort() string {
+	if x != nil {
+		return x.Short
+	}
+	return ""
+}
+
+func (x *EnumValue) GetAliases() []string {
+	if x != nil {
+		return x.Aliases
+	}
+	return nil
+}
+
 type DumpMapRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -243,7 +486,7 @@ type DumpMapRequest struct {
 
 func (x *DumpMapRequest) Reset() {
 	*x = DumpMapRequest{}
-	mi := &file_api_node_v1_map_proto_msgTypes[4]
+	mi := &file_api_node_v1_map_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -255,7 +498,7 @@ func (x *DumpMapRequest) String() string {
 func (*DumpMapRequest) ProtoMessage() {}
 
 func (x *DumpMapRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_map_proto_msgTypes[4]
+	mi := &file_api_node_v1_map_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -268,7 +511,7 @@ func (x *DumpMapRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DumpMapRequest.ProtoReflect.Descriptor instead.
 func (*DumpMapRequest) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_map_proto_rawDescGZIP(), []int{4}
+	return file_api_node_v1_map_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *DumpMapRequest) GetName() string {
@@ -292,15 +535,26 @@ func (x *DumpMapRequest) GetLimit() uint32 {
 	return 0
 }
 
+// DumpMapResponse is one part of a dump. Rows come in the kernel's order.
 type DumpMapResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In the first part only.
+	Header *DumpHeader `protobuf:"bytes,1,opt,name=header,proto3" json:"header,omitempty"`
+	// Whole rows, one after another, with a cell for each column.
+	Cells []uint64 `protobuf:"varint,2,rep,packed,name=cells,proto3" json:"cells,omitempty"`
+	// Each part appends to the dump's texts and addresses those that its cells
+	// are the first to use.
+	Texts     []string `protobuf:"bytes,3,rep,name=texts,proto3" json:"texts,omitempty"`
+	Addresses [][]byte `protobuf:"bytes,4,rep,name=addresses,proto3" json:"addresses,omitempty"`
+	// In the last part only.
+	Summary       *DumpSummary `protobuf:"bytes,5,opt,name=summary,proto3" json:"summary,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *DumpMapResponse) Reset() {
 	*x = DumpMapResponse{}
-	mi := &file_api_node_v1_map_proto_msgTypes[5]
+	mi := &file_api_node_v1_map_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -312,7 +566,7 @@ func (x *DumpMapResponse) String() string {
 func (*DumpMapResponse) ProtoMessage() {}
 
 func (x *DumpMapResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_map_proto_msgTypes[5]
+	mi := &file_api_node_v1_map_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -325,7 +579,175 @@ func (x *DumpMapResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DumpMapResponse.ProtoReflect.Descriptor instead.
 func (*DumpMapResponse) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_map_proto_rawDescGZIP(), []int{5}
+	return file_api_node_v1_map_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *DumpMapResponse) GetHeader() *DumpHeader {
+	if x != nil {
+		return x.Header
+	}
+	return nil
+}
+
+func (x *DumpMapResponse) GetCells() []uint64 {
+	if x != nil {
+		return x.Cells
+	}
+	return nil
+}
+
+func (x *DumpMapResponse) GetTexts() []string {
+	if x != nil {
+		return x.Texts
+	}
+	return nil
+}
+
+func (x *DumpMapResponse) GetAddresses() [][]byte {
+	if x != nil {
+		return x.Addresses
+	}
+	return nil
+}
+
+func (x *DumpMapResponse) GetSummary() *DumpSummary {
+	if x != nil {
+		return x.Summary
+	}
+	return nil
+}
+
+// DumpHeader describes the map and the node as the dump began.
+type DumpHeader struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Map   *Map                   `protobuf:"bytes,1,opt,name=map,proto3" json:"map,omitempty"`
+	Epoch uint32                 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Time  int64                  `protobuf:"varint,3,opt,name=time,proto3" json:"time,omitempty"`
+	// The clock of columns such as last_seen_ns.
+	MonotonicNs   uint64 `protobuf:"varint,4,opt,name=monotonic_ns,json=monotonicNs,proto3" json:"monotonic_ns,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DumpHeader) Reset() {
+	*x = DumpHeader{}
+	mi := &file_api_node_v1_map_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DumpHeader) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DumpHeader) ProtoMessage() {}
+
+func (x *DumpHeader) ProtoReflect() protoreflect.Message {
+	mi := &file_api_node_v1_map_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DumpHeader.ProtoReflect.Descriptor instead.
+func (*DumpHeader) Descriptor() ([]byte, []int) {
+	return file_api_node_v1_map_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *DumpHeader) GetMap() *Map {
+	if x != nil {
+		return x.Map
+	}
+	return nil
+}
+
+func (x *DumpHeader) GetEpoch() uint32 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *DumpHeader) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
+func (x *DumpHeader) GetMonotonicNs() uint64 {
+	if x != nil {
+		return x.MonotonicNs
+	}
+	return 0
+}
+
+type DumpSummary struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many rows the map had.
+	Total uint32 `protobuf:"varint,1,opt,name=total,proto3" json:"total,omitempty"`
+	// How many of them matched the filters, whether sent or not.
+	Matched uint32 `protobuf:"varint,2,opt,name=matched,proto3" json:"matched,omitempty"`
+	// The limit kept back some rows that matched.
+	Cut           bool `protobuf:"varint,3,opt,name=cut,proto3" json:"cut,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DumpSummary) Reset() {
+	*x = DumpSummary{}
+	mi := &file_api_node_v1_map_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DumpSummary) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DumpSummary) ProtoMessage() {}
+
+func (x *DumpSummary) ProtoReflect() protoreflect.Message {
+	mi := &file_api_node_v1_map_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DumpSummary.ProtoReflect.Descriptor instead.
+func (*DumpSummary) Descriptor() ([]byte, []int) {
+	return file_api_node_v1_map_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *DumpSummary) GetTotal() uint32 {
+	if x != nil {
+		return x.Total
+	}
+	return 0
+}
+
+func (x *DumpSummary) GetMatched() uint32 {
+	if x != nil {
+		return x.Matched
+	}
+	return 0
+}
+
+func (x *DumpSummary) GetCut() bool {
+	if x != nil {
+		return x.Cut
+	}
+	return false
 }
 
 var File_api_node_v1_map_proto protoreflect.FileDescriptor
@@ -343,14 +765,60 @@ const file_api_node_v1_map_proto_rawDesc = "" +
 	"\aentries\x18\x04 \x01(\rR\aentries\x12\x1f\n" +
 	"\vmax_entries\x18\x05 \x01(\rR\n" +
 	"maxEntries\x120\n" +
-	"\acolumns\x18\x06 \x03(\v2\x16.juneau.node.v1.ColumnR\acolumns\"\x1c\n" +
+	"\acolumns\x18\x06 \x03(\v2\x16.juneau.node.v1.ColumnR\acolumns\"\xaf\x01\n" +
 	"\x06Column\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"T\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
+	"\x04kind\x18\x02 \x01(\x0e2\x1a.juneau.node.v1.ColumnKindR\x04kind\x12.\n" +
+	"\x04role\x18\x03 \x01(\x0e2\x1a.juneau.node.v1.ColumnRoleR\x04role\x121\n" +
+	"\x06values\x18\x04 \x03(\v2\x19.juneau.node.v1.EnumValueR\x06values\"i\n" +
+	"\tEnumValue\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x14\n" +
+	"\x05label\x18\x02 \x01(\tR\x05label\x12\x14\n" +
+	"\x05short\x18\x03 \x01(\tR\x05short\x12\x18\n" +
+	"\aaliases\x18\x04 \x03(\tR\aaliases\"T\n" +
 	"\x0eDumpMapRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\afilters\x18\x02 \x03(\tR\afilters\x12\x14\n" +
-	"\x05limit\x18\x03 \x01(\rR\x05limit\"\x11\n" +
-	"\x0fDumpMapResponseB5Z3github.com/juneau-top/juneau-top/api/node/v1;nodev1b\x06proto3"
+	"\x05limit\x18\x03 \x01(\rR\x05limit\"\xc6\x01\n" +
+	"\x0fDumpMapResponse\x122\n" +
+	"\x06header\x18\x01 \x01(\v2\x1a.juneau.node.v1.DumpHeaderR\x06header\x12\x14\n" +
+	"\x05cells\x18\x02 \x03(\x04R\x05cells\x12\x14\n" +
+	"\x05texts\x18\x03 \x03(\tR\x05texts\x12\x1c\n" +
+	"\taddresses\x18\x04 \x03(\fR\taddresses\x125\n" +
+	"\asummary\x18\x05 \x01(\v2\x1b.juneau.node.v1.DumpSummaryR\asummary\"\x80\x01\n" +
+	"\n" +
+	"DumpHeader\x12%\n" +
+	"\x03map\x18\x01 \x01(\v2\x13.juneau.node.v1.MapR\x03map\x12\x14\n" +
+	"\x05epoch\x18\x02 \x01(\rR\x05epoch\x12\x12\n" +
+	"\x04time\x18\x03 \x01(\x03R\x04time\x12!\n" +
+	"\fmonotonic_ns\x18\x04 \x01(\x04R\vmonotonicNs\"O\n" +
+	"\vDumpSummary\x12\x14\n" +
+	"\x05total\x18\x01 \x01(\rR\x05total\x12\x18\n" +
+	"\amatched\x18\x02 \x01(\rR\amatched\x12\x10\n" +
+	"\x03cut\x18\x03 \x01(\bR\x03cut*\xd8\x02\n" +
+	"\n" +
+	"ColumnKind\x12\x1b\n" +
+	"\x17COLUMN_KIND_UNSPECIFIED\x10\x00\x12\x16\n" +
+	"\x12COLUMN_KIND_NUMBER\x10\x01\x12\x14\n" +
+	"\x10COLUMN_KIND_TEXT\x10\x02\x12\x14\n" +
+	"\x10COLUMN_KIND_BOOL\x10\x03\x12\x14\n" +
+	"\x10COLUMN_KIND_ENUM\x10\x04\x12\x17\n" +
+	"\x13COLUMN_KIND_ADDRESS\x10\x05\x12\x14\n" +
+	"\x10COLUMN_KIND_PORT\x10\x06\x12\x18\n" +
+	"\x14COLUMN_KIND_PROTOCOL\x10\a\x12\x15\n" +
+	"\x11COLUMN_KIND_EPOCH\x10\b\x12\x18\n" +
+	"\x14COLUMN_KIND_DURATION\x10\t\x12\x13\n" +
+	"\x0fCOLUMN_KIND_POD\x10\n" +
+	"\x12\x15\n" +
+	"\x11COLUMN_KIND_NAMES\x10\v\x12\x15\n" +
+	"\x11COLUMN_KIND_FLAGS\x10\f\x12\x16\n" +
+	"\x12COLUMN_KIND_PREFIX\x10\r*n\n" +
+	"\n" +
+	"ColumnRole\x12\x1b\n" +
+	"\x17COLUMN_ROLE_UNSPECIFIED\x10\x00\x12\x13\n" +
+	"\x0fCOLUMN_ROLE_KEY\x10\x01\x12\x15\n" +
+	"\x11COLUMN_ROLE_VALUE\x10\x02\x12\x17\n" +
+	"\x13COLUMN_ROLE_DERIVED\x10\x03B5Z3github.com/juneau-top/juneau-top/api/node/v1;nodev1b\x06proto3"
 
 var (
 	file_api_node_v1_map_proto_rawDescOnce sync.Once
@@ -364,23 +832,35 @@ func file_api_node_v1_map_proto_rawDescGZIP() []byte {
 	return file_api_node_v1_map_proto_rawDescData
 }
 
-var file_api_node_v1_map_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_api_node_v1_map_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_api_node_v1_map_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_api_node_v1_map_proto_goTypes = []any{
-	(*ListMapsRequest)(nil),  // 0: juneau.node.v1.ListMapsRequest
-	(*ListMapsResponse)(nil), // 1: juneau.node.v1.ListMapsResponse
-	(*Map)(nil),              // 2: juneau.node.v1.Map
-	(*Column)(nil),           // 3: juneau.node.v1.Column
-	(*DumpMapRequest)(nil),   // 4: juneau.node.v1.DumpMapRequest
-	(*DumpMapResponse)(nil),  // 5: juneau.node.v1.DumpMapResponse
+	(ColumnKind)(0),          // 0: juneau.node.v1.ColumnKind
+	(ColumnRole)(0),          // 1: juneau.node.v1.ColumnRole
+	(*ListMapsRequest)(nil),  // 2: juneau.node.v1.ListMapsRequest
+	(*ListMapsResponse)(nil), // 3: juneau.node.v1.ListMapsResponse
+	(*Map)(nil),              // 4: juneau.node.v1.Map
+	(*Column)(nil),           // 5: juneau.node.v1.Column
+	(*EnumValue)(nil),        // 6: juneau.node.v1.EnumValue
+	(*DumpMapRequest)(nil),   // 7: juneau.node.v1.DumpMapRequest
+	(*DumpMapResponse)(nil),  // 8: juneau.node.v1.DumpMapResponse
+	(*DumpHeader)(nil),       // 9: juneau.node.v1.DumpHeader
+	(*DumpSummary)(nil),      // 10: juneau.node.v1.DumpSummary
 }
 var file_api_node_v1_map_proto_depIdxs = []int32{
-	2, // 0: juneau.node.v1.ListMapsResponse.maps:type_name -> juneau.node.v1.Map
-	3, // 1: juneau.node.v1.Map.columns:type_name -> juneau.node.v1.Column
-	2, // [2:2] is the sub-list for method output_type
-	2, // [2:2] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	4,  // 0: juneau.node.v1.ListMapsResponse.maps:type_name -> juneau.node.v1.Map
+	5,  // 1: juneau.node.v1.Map.columns:type_name -> juneau.node.v1.Column
+	0,  // 2: juneau.node.v1.Column.kind:type_name -> juneau.node.v1.ColumnKind
+	1,  // 3: juneau.node.v1.Column.role:type_name -> juneau.node.v1.ColumnRole
+	6,  // 4: juneau.node.v1.Column.values:type_name -> juneau.node.v1.EnumValue
+	9,  // 5: juneau.node.v1.DumpMapResponse.header:type_name -> juneau.node.v1.DumpHeader
+	10, // 6: juneau.node.v1.DumpMapResponse.summary:type_name -> juneau.node.v1.DumpSummary
+	4,  // 7: juneau.node.v1.DumpHeader.map:type_name -> juneau.node.v1.Map
+	8,  // [8:8] is the sub-list for method output_type
+	8,  // [8:8] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_api_node_v1_map_proto_init() }
@@ -393,13 +873,14 @@ func file_api_node_v1_map_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_node_v1_map_proto_rawDesc), len(file_api_node_v1_map_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   6,
+			NumEnums:      2,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_api_node_v1_map_proto_goTypes,
 		DependencyIndexes: file_api_node_v1_map_proto_depIdxs,
+		EnumInfos:         file_api_node_v1_map_proto_enumTypes,
 		MessageInfos:      file_api_node_v1_map_proto_msgTypes,
 	}.Build()
 	File_api_node_v1_map_proto = out.File

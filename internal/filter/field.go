@@ -1,0 +1,100 @@
+package filter
+
+import (
+	"slices"
+	"strings"
+)
+
+// field is what a term names: one column, or several for an alias.
+type field struct {
+	name    string
+	kind    Kind
+	schema  []Column
+	columns []int
+	// namespace narrows Pod columns to the part before the slash.
+	namespace bool
+}
+
+func (f *field) kindOf(column int) Kind { return f.schema[column].Kind }
+
+func (f *field) values() []EnumValue { return f.schema[f.columns[0]].Values }
+
+// fields lists the aliases that apply to the columns, then the columns. An
+// alias wins over a column of the same name, which it includes.
+func fields(columns []Column) []field {
+	var all []field
+	add := func(name string, column int, namespace bool) {
+		i := slices.IndexFunc(all, func(f field) bool { return f.name == name })
+		if i < 0 {
+			i = len(all)
+			all = append(all, field{name: name, kind: columns[column].Kind, schema: columns, namespace: namespace})
+		}
+		f := &all[i]
+		sameKind := f.kind == columns[column].Kind || f.kind.IsAddr() && columns[column].Kind.IsAddr()
+		if sameKind && !slices.Contains(f.columns, column) {
+			f.columns = append(f.columns, column)
+		}
+	}
+	for i, c := range columns {
+		switch {
+		case c.Kind == Pod:
+			add("pod", i, false)
+			add("ns", i, true)
+		case c.Kind.IsAddr():
+			add("ip", i, false)
+		case c.Kind == Port:
+			add("port", i, false)
+		}
+	}
+	for i, c := range columns {
+		add(c.Name, i, false)
+		if end, ok := strings.CutSuffix(c.Name, "_pod"); ok && c.Kind == Pod {
+			add(end+"_ns", i, true)
+		}
+	}
+	return all
+}
+
+func findField(columns []Column, name string) (field, bool) {
+	for _, f := range fields(columns) {
+		if strings.EqualFold(f.name, name) {
+			return f, true
+		}
+	}
+	return field{}, false
+}
+
+func fieldNames(columns []Column) []string {
+	var names []string
+	for _, f := range fields(columns) {
+		names = append(names, f.name)
+	}
+	return names
+}
+
+// choices lists the names that the field takes as values, as one would type them.
+func (f *field) choices() []string {
+	var names []string
+	switch f.kind {
+	case Bool:
+		return []string{"true", "false"}
+	case Epoch:
+		return []string{"current"}
+	case Protocol:
+		for _, name := range protocolNames {
+			if name != "" {
+				names = append(names, fold(name))
+			}
+		}
+	default:
+		for _, v := range f.values() {
+			names = append(names, canonical(v.Name()))
+		}
+	}
+	return names
+}
+
+// canonical makes "policy drop (not ipv4)" and policy_drop_not_ipv4 the same name.
+func canonical(name string) string {
+	return strings.Join(strings.FieldsFunc(fold(name), func(r rune) bool { return strings.ContainsRune(" _-(),", r) }), "_")
+}

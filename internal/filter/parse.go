@@ -1,0 +1,193 @@
+package filter
+
+import (
+	"fmt"
+	"math"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/juneau-top/juneau-top/internal/nearest"
+)
+
+func parseTerm(columns []Column, s *scanner) (term, error) {
+	name, err := s.word()
+	if err != nil {
+		return term{}, err
+	}
+	t := term{op: s.operator()}
+	head := word{s.expr[name.start:s.pos], name.start, s.pos}
+	switch {
+	case t.op == contains:
+		s.pos = name.start
+	case name.missing():
+		return t, s.errorf(head, "%s needs a name before it, with no space: port%s80", head.text, head.text)
+	default:
+		var ok bool
+		if t.field, ok = findField(columns, name.text); !ok {
+			return t, s.errorf(name, "%v", unknown("column", name.text, fieldNames(columns)))
+		}
+		if t.op.orders() && (t.kind.IsText() || t.kind.IsAddr() || t.kind == Bool || t.kind == Flags) {
+			return t, s.errorf(head, "%s takes only = and !=", t.name)
+		}
+	}
+
+	values, err := s.alternatives()
+	if err != nil {
+		return t, err
+	}
+	for _, v := range values {
+		switch {
+		case v.missing() && len(values) > 1:
+			return t, s.errorf(word{start: name.start, end: s.pos}, "| needs a value on each side, with no space")
+		case v.missing():
+			return t, s.errorf(head, "%s needs a value after it, with no space", head.text)
+		case t.op == contains:
+			t.patterns = append(t.patterns, "*"+fold(v.text)+"*")
+		default:
+			if err := t.add(v.text); err != nil {
+				return t, s.errorf(v, "%v", err)
+			}
+		}
+	}
+	return t, nil
+}
+
+// add adds one alternative.
+func (t *term) add(value string) error {
+	switch {
+	case t.kind.IsText():
+		t.patterns = append(t.patterns, fold(value))
+	case t.kind.IsAddr():
+		p, ok := parsePrefix(value)
+		if !ok {
+			return fmt.Errorf("%s takes an address or a CIDR such as 10.0.0.0/24, not %q", t.name, value)
+		}
+		t.prefixes = append(t.prefixes, p)
+	default:
+		s, err := t.parseSpan(value)
+		if err != nil {
+			return err
+		}
+		t.spans = append(t.spans, s)
+	}
+	return nil
+}
+
+func parsePrefix(s string) (netip.Prefix, bool) {
+	if addr, err := netip.ParseAddr(s); err == nil {
+		addr = addr.Unmap()
+		return netip.PrefixFrom(addr, addr.BitLen()), true
+	}
+	p, err := netip.ParsePrefix(s)
+	return p.Masked(), err == nil
+}
+
+func (t *term) parseSpan(value string) (span, error) {
+	switch t.kind {
+	case Bool:
+		b, err := strconv.ParseBool(fold(value))
+		if err != nil {
+			return span{}, unknown(t.name, value, t.choices())
+		}
+		return only(BoolValue(b).Number), nil
+	case Enum, Flags:
+		return t.parseEnum(value)
+	case Protocol:
+		if i := slices.Index(protocolNames[:], strings.ToUpper(value)); i >= 0 && value != "" {
+			return only(uint64(i)), nil
+		}
+		if s, ok := parseRange(value, math.MaxUint8); ok {
+			return s, nil
+		}
+		return span{}, fmt.Errorf("%w, or a number from 0 to 255", unknown("protocol", value, t.choices()))
+	case Duration:
+		return t.parseDuration(value)
+	case Port:
+		return t.parseNumbers(value, math.MaxUint16, "a port from 0 to 65535 or a range such as 80-90")
+	case Epoch:
+		if strings.EqualFold(value, "current") {
+			return span{current: true}, nil
+		}
+		return t.parseNumbers(value, math.MaxUint64, "current, a number or a range such as 3-7")
+	default:
+		return t.parseNumbers(value, math.MaxUint64, "a number or a range such as 10-20")
+	}
+}
+
+func (t *term) parseNumbers(value string, limit uint64, want string) (span, error) {
+	s, ok := parseRange(value, limit)
+	if !ok {
+		return s, fmt.Errorf("%s takes %s, not %q", t.name, want, value)
+	}
+	return s, nil
+}
+
+func (t *term) parseEnum(value string) (span, error) {
+	name := canonical(value)
+	is := func(s string) bool { return s != "" && canonical(s) == name }
+	numbers, numeric := parseRange(value, math.MaxUint64)
+	for _, v := range t.values() {
+		if is(v.Label) || is(v.Short) || slices.ContainsFunc(v.Aliases, is) {
+			return span{from: v.Number, to: v.Number, bits: t.kind == Flags}, nil
+		}
+		// A number that no value has is a mistake, unless it is only a bound.
+		if numeric && (t.kind == Flags || t.op.orders() || numbers.holds(equal, v.Number)) {
+			return numbers, nil
+		}
+	}
+	return span{}, unknown(t.name, value, t.choices())
+}
+
+func (t *term) parseDuration(value string) (span, error) {
+	d, err := time.ParseDuration(fold(value))
+	if err != nil || d < 0 {
+		return span{}, fmt.Errorf("%s takes a duration such as 500ms, 30s or 1h5m, not %q", t.name, value)
+	}
+	s := only(uint64(d))
+	if !t.op.orders() {
+		// No clock reads exactly 5s, so = covers all that is shown as 5s.
+		switch {
+		case d >= time.Hour:
+			s.to += uint64(time.Minute - 1)
+		case d >= time.Second:
+			s.to += uint64(time.Second - 1)
+		case d > 0:
+			s.to += uint64(time.Millisecond - 1)
+		}
+	}
+	return s, nil
+}
+
+func only(n uint64) span { return span{from: n, to: n} }
+
+func parseRange(s string, limit uint64) (span, bool) {
+	first, last, isRange := strings.Cut(s, "-")
+	if !isRange {
+		last = first
+	}
+	from, okFrom := parseNumber(first)
+	to, okTo := parseNumber(last)
+	return span{from: from, to: to}, okFrom && okTo && from <= to && to <= limit
+}
+
+// parseNumber reads decimal or 0x hexadecimal. A leading zero is not octal.
+func parseNumber(s string) (uint64, bool) {
+	base := 10
+	if digits, ok := strings.CutPrefix(fold(s), "0x"); ok {
+		s, base = digits, 16
+	}
+	n, err := strconv.ParseUint(s, base, 64)
+	return n, err == nil
+}
+
+// unknown puts the near matches first, since the console shows only one line.
+func unknown(what, name string, valid []string) error {
+	list := strings.Join(valid, ", ")
+	if near := nearest.Matches(name, valid); len(near) > 0 {
+		return fmt.Errorf("unknown %s %q: did you mean %s? Choose from %s", what, name, strings.Join(near, ", "), list)
+	}
+	return fmt.Errorf("unknown %s %q: choose from %s", what, name, list)
+}
