@@ -1,0 +1,212 @@
+// Package client talks to the agents of a cluster as one.
+//
+// A node that fails never hides the others' results. Every time that the package
+// returns has been moved from the node's clock to this machine's. Strings from
+// nodes are returned as they came: pass them through package text to show them.
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/nearest"
+)
+
+// maxParallel is how many nodes are asked at once.
+const maxParallel = 32
+
+// Cluster is a set of nodes. It is safe for concurrent use.
+type Cluster struct {
+	name  string
+	nodes []*node
+	// all includes the nodes that Only left out.
+	all []*node
+}
+
+// Connect returns the cluster of the nodes at routes. It contacts only those
+// whose route lacks the node's name, and keeps the ones that are away, since they
+// may come back. Two routes to one node count once.
+func Connect(ctx context.Context, name string, routes []Route) (*Cluster, error) {
+	if len(routes) == 0 {
+		return nil, errors.New(name + " has no nodes")
+	}
+	var nodes, unnamed []*node
+	for _, route := range routes {
+		n := &node{route: route}
+		nodes = append(nodes, n)
+		if route.Node == "" {
+			unnamed = append(unnamed, n)
+		}
+	}
+	c := &Cluster{name: name, all: nodes}
+	if failures := reach(ctx, unnamed).Failures(); len(failures) == len(nodes) {
+		return nil, errors.Join(Summarize(failures), c.Close())
+	}
+	slices.SortStableFunc(nodes, func(a, b *node) int { return cmp.Compare(a.name(), b.name()) })
+	c.nodes = slices.CompactFunc(slices.Clone(nodes), func(a, b *node) bool { return a.name() == b.name() })
+	return c, nil
+}
+
+// Name is what the user calls the cluster, such as the name of a lab.
+func (c *Cluster) Name() string { return c.name }
+
+// Nodes returns the names of the nodes, in the order of all Results.
+func (c *Cluster) Nodes() []string { return names(c.nodes) }
+
+func names(nodes []*node) []string {
+	out := make([]string, len(nodes))
+	for i, n := range nodes {
+		out[i] = n.name()
+	}
+	return out
+}
+
+// Only narrows the cluster to the named nodes; with no name it keeps them all.
+// The result shares its connections with c, so closing either closes both.
+func (c *Cluster) Only(nodes ...string) (*Cluster, error) {
+	if len(nodes) == 0 {
+		return c, nil
+	}
+	known := c.Nodes()
+	for _, name := range nodes {
+		if !slices.Contains(known, name) {
+			return nil, nearest.Unknown("node", name, known)
+		}
+	}
+	return &Cluster{name: c.name, nodes: named(c.nodes, nodes), all: c.all}, nil
+}
+
+func named(nodes []*node, names []string) []*node {
+	return slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return !slices.Contains(names, n.name()) })
+}
+
+// Close ends every connection.
+func (c *Cluster) Close() error {
+	var errs []error
+	for _, n := range c.all {
+		errs = append(errs, n.close())
+	}
+	return errors.Join(errs...)
+}
+
+// Check returns an error if no node answers.
+func (c *Cluster) Check(ctx context.Context) error {
+	_, err := askAny(ctx, c.nodes, func(context.Context, session) (struct{}, error) { return struct{}{}, nil })
+	return err
+}
+
+// Result is one node's answer, or its failure.
+type Result[T any] struct {
+	Node  string
+	Value T
+	Err   error
+}
+
+// Results holds one Result per node.
+type Results[T any] []Result[T]
+
+// Answers returns the results of the nodes that answered.
+func (rs Results[T]) Answers() Results[T] {
+	return slices.DeleteFunc(slices.Clone(rs), func(r Result[T]) bool { return r.Err != nil })
+}
+
+// Failures returns the errors of the nodes that did not answer. Unless Err is set,
+// they are warnings.
+func (rs Results[T]) Failures() []*NodeError {
+	var failures []*NodeError
+	for _, r := range rs {
+		if r.Err != nil {
+			failures = append(failures, &NodeError{Node: r.Node, Err: r.Err})
+		}
+	}
+	return failures
+}
+
+// Err returns an error if no node answered.
+func (rs Results[T]) Err() error {
+	failures := rs.Failures()
+	if len(failures) < len(rs) {
+		return nil
+	}
+	for _, f := range failures {
+		if IsBadRequest(f.Err) {
+			return f.Err
+		}
+	}
+	return Summarize(failures)
+}
+
+type call[T any] func(context.Context, session) (T, error)
+
+func ask[T any](ctx context.Context, n *node, do call[T]) Result[T] {
+	s, err := n.open(ctx)
+	var value T
+	if err == nil {
+		value, err = do(ctx, s)
+	}
+	return Result[T]{Node: s.node, Value: value, Err: plain(err)}
+}
+
+func askAll[T any](ctx context.Context, nodes []*node, do call[T]) Results[T] {
+	results := make(Results[T], len(nodes))
+	var group errgroup.Group
+	group.SetLimit(maxParallel)
+	for i, n := range nodes {
+		group.Go(func() error {
+			results[i] = ask(ctx, n, do)
+			return nil
+		})
+	}
+	_ = group.Wait() // Failures are in results.
+	return results
+}
+
+// askAny returns the first answer to a question that any node can answer.
+func askAny[T any](ctx context.Context, nodes []*node, do call[T]) (T, error) {
+	var results Results[T]
+	for _, n := range nodes {
+		r := ask(ctx, n, do)
+		if r.Err == nil {
+			return r.Value, nil
+		}
+		results = append(results, r)
+	}
+	var zero T
+	return zero, results.Err()
+}
+
+func reach(ctx context.Context, nodes []*node) Results[struct{}] {
+	return askAll(ctx, nodes, func(context.Context, session) (struct{}, error) { return struct{}{}, nil })
+}
+
+// Status asks every node for its state.
+func (c *Cluster) Status(ctx context.Context) Results[*nodev1.StatusResponse] {
+	return askAll(ctx, c.nodes, func(ctx context.Context, s session) (*nodev1.StatusResponse, error) {
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		status, err := s.Status(ctx, &nodev1.StatusRequest{})
+		if err != nil {
+			return nil, err
+		}
+		status.Time = s.local(status.GetTime())
+		return status, nil
+	})
+}
+
+// Epochs asks every node for its recent bumps, oldest first.
+func (c *Cluster) Epochs(ctx context.Context) Results[[]*nodev1.Epoch] {
+	return askAll(ctx, c.nodes, func(ctx context.Context, s session) ([]*nodev1.Epoch, error) {
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		list, err := s.ListEpochs(ctx, &nodev1.ListEpochsRequest{})
+		for _, epoch := range list.GetEpochs() {
+			epoch.Time = s.local(epoch.GetTime())
+		}
+		return list.GetEpochs(), err
+	})
+}

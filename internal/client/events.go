@@ -1,0 +1,109 @@
+package client
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+)
+
+// EventQuery selects events.
+type EventQuery struct {
+	// Filters are expressions of the filter language; all must hold.
+	Filters []string
+	// Since is on this machine's clock. Zero asks for all that the nodes have kept.
+	Since time.Time
+}
+
+func (q EventQuery) request(s session) *nodev1.EventsRequest {
+	request := &nodev1.EventsRequest{Filters: q.Filters}
+	if !q.Since.IsZero() {
+		request.Since = max(0, q.Since.Add(s.offset).UnixNano())
+	}
+	return request
+}
+
+// History asks every node for the events that it has kept.
+func (c *Cluster) History(ctx context.Context, q EventQuery) Results[*nodev1.EventBatch] {
+	return askAll(ctx, c.nodes, func(ctx context.Context, s session) (*nodev1.EventBatch, error) {
+		ctx, cancel := context.WithTimeout(ctx, listTimeout)
+		defer cancel()
+		stream, err := s.Events(ctx, q.request(s))
+		if err != nil {
+			return nil, err
+		}
+		all := &nodev1.EventBatch{}
+		err = drain(stream, func(batch *nodev1.EventBatch) error {
+			all.Events = append(all.Events, batch.GetEvents()...)
+			all.Losses = append(all.Losses, batch.GetLosses()...)
+			return nil
+		})
+		for _, e := range all.GetEvents() {
+			e.Time = s.local(e.GetTime())
+		}
+		return all, err
+	})
+}
+
+// Follow streams every node's history and then its live events, until ctx ends.
+// A node that comes back resumes from its history where the stream broke, so no
+// event comes twice, and none that the node has kept is missed.
+func (c *Cluster) Follow(ctx context.Context, q EventQuery) *Stream {
+	return merge(ctx, c.nodes, func() subscription { return &eventSubscription{query: q} })
+}
+
+const (
+	// overlap is how far before its newest event a stream resumes. CPUs submit
+	// events slightly out of order, so the newest is no exact boundary.
+	overlap = time.Second
+	// remembered is how many events are kept to recognise those of the overlap.
+	remembered = 4096
+)
+
+type eventID struct {
+	time   int64
+	visit  uint64
+	reason uint32
+}
+
+type eventSubscription struct {
+	query EventQuery
+	// recent is a ring of the last events delivered; the oldest is at cursor.
+	recent []eventID
+	cursor int
+	// resume is the time to ask from: late enough for recent to hold every
+	// delivered event from then on.
+	resume int64
+	// delivered is recent as it was at the last reconnection.
+	delivered map[eventID]bool
+}
+
+func (e *eventSubscription) open(ctx context.Context, s session) (receiver[*nodev1.EventBatch], error) {
+	request := e.query.request(s)
+	request.Follow = true
+	request.Since = max(request.GetSince(), e.resume)
+	e.delivered = make(map[eventID]bool, len(e.recent))
+	for _, id := range e.recent {
+		e.delivered[id] = true
+	}
+	return s.Events(ctx, request)
+}
+
+func (e *eventSubscription) admit(events []*nodev1.Event) []*nodev1.Event {
+	return slices.DeleteFunc(events, func(event *nodev1.Event) bool {
+		id := eventID{event.GetTime(), event.GetVisit(), event.GetReason()}
+		if e.delivered[id] {
+			return true
+		}
+		e.resume = max(e.resume, id.time-int64(overlap))
+		if len(e.recent) < remembered {
+			e.recent = append(e.recent, id)
+			return false
+		}
+		e.resume = max(e.resume, e.recent[e.cursor].time+1)
+		e.recent[e.cursor] = id
+		e.cursor = (e.cursor + 1) % remembered
+		return false
+	})
+}

@@ -1,0 +1,116 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+)
+
+const (
+	// callTimeout bounds a unary call, so that a frozen node only delays the others.
+	callTimeout = 5 * time.Second
+	// clockSamples round trips are made, and the fastest is believed. The first
+	// also pays for the connection.
+	clockSamples = 3
+	// clockLifetime is how long a measured offset is trusted.
+	clockLifetime = time.Minute
+)
+
+// node is one agent. It is safe for concurrent use.
+type node struct {
+	route Route
+
+	mu       sync.Mutex
+	conn     Conn
+	closed   bool
+	reported string // the name that the agent gave
+	offset   time.Duration
+	measured time.Time
+}
+
+func (n *node) name() string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return cmp.Or(n.route.Node, n.reported, n.route.Address)
+}
+
+// session is a node that is ready for calls.
+type session struct {
+	nodev1.NodeClient
+	node string
+	// offset is how far the node's clock is ahead of ours.
+	offset time.Duration
+}
+
+// local converts a time on the node's clock to ours.
+func (s session) local(t int64) int64 { return t - int64(s.offset) }
+
+// open connects if need be, and measures the clock if the last measure is old.
+func (n *node) open(ctx context.Context) (session, error) {
+	n.mu.Lock()
+	var err error
+	switch {
+	case n.closed:
+		err = errors.New("the connection is closed")
+	case n.conn == nil:
+		n.conn, err = n.route.Open()
+	}
+	s := session{NodeClient: nodev1.NewNodeClient(n.conn), offset: n.offset}
+	stale := time.Since(n.measured) > clockLifetime
+	n.mu.Unlock()
+
+	if err == nil && stale {
+		s.offset, err = n.identify(ctx, s)
+	}
+	s.node = n.name()
+	return s, err
+}
+
+// forgetClock makes the next open measure again: the node may have rebooted.
+func (n *node) forgetClock() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.measured = time.Time{}
+}
+
+func (n *node) identify(ctx context.Context, api nodev1.NodeClient) (time.Duration, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	var name string
+	var offset, fastest time.Duration
+	for i := range clockSamples {
+		sent := time.Now()
+		id, err := api.Identify(ctx, &nodev1.IdentifyRequest{})
+		if err != nil {
+			return 0, err
+		}
+		if trip := time.Since(sent); i == 0 || trip < fastest {
+			name, fastest = id.GetNode(), trip
+			offset = time.Duration(id.GetTime() - sent.Add(trip/2).UnixNano())
+		}
+	}
+	// An offset within the error of its measure is no evidence of skew. Applying
+	// it would blur the microseconds between nodes whose clocks agree.
+	if offset.Abs() <= fastest/2+time.Microsecond {
+		offset = 0
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.reported, n.offset, n.measured = name, offset, time.Now()
+	return offset, nil
+}
+
+func (n *node) close() error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	wasOpen := n.conn != nil && !n.closed
+	n.closed = true
+	if !wasOpen {
+		return nil
+	}
+	return n.conn.Close()
+}

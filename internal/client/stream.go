@@ -1,0 +1,152 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+)
+
+const (
+	minRetry = 100 * time.Millisecond
+	maxRetry = time.Second
+	// streamBuffer is how many batches wait for the reader. Past it the nodes
+	// queue, and count what they then lose.
+	streamBuffer = 64
+)
+
+// State is a change in a node's part of a stream.
+type State int
+
+// A node's first Update is Armed, Away or Failed.
+const (
+	// Unchanged marks an Update that only carries data.
+	Unchanged State = iota
+	// Armed says that the node's subscription, or its trace, stands.
+	Armed
+	// Away says that the node cannot be reached. The stream keeps trying.
+	Away
+	// Back says that a node that was Away is armed again.
+	Back
+	// Failed says that the node refused the request. It is the node's last Update.
+	Failed
+)
+
+// Update is news from one node. An Update that changes the State may carry data too.
+type Update struct {
+	Node  string
+	State State
+	// Err is the cause of Away and Failed.
+	Err    error
+	Events []*nodev1.Event
+	Losses []*nodev1.Loss
+}
+
+// Stream merges the Updates of several nodes, each node's in order.
+type Stream struct {
+	// Nodes names the nodes that take part.
+	Nodes []string
+	// Updates is closed once the context has ended or every node has Failed.
+	Updates <-chan Update
+}
+
+// subscription is one node's part of a stream, across reconnections.
+type subscription interface {
+	open(context.Context, session) (receiver[*nodev1.EventBatch], error)
+	// admit removes the events that were delivered before. Times are the node's.
+	admit([]*nodev1.Event) []*nodev1.Event
+}
+
+func merge(ctx context.Context, nodes []*node, subscribe func() subscription) *Stream {
+	updates := make(chan Update, streamBuffer)
+	var followers sync.WaitGroup
+	for _, n := range nodes {
+		f := &follower{node: n, subscription: subscribe(), updates: updates, next: Armed}
+		followers.Go(func() { f.run(ctx) })
+	}
+	go func() {
+		followers.Wait()
+		close(updates)
+	}()
+	return &Stream{Nodes: names(nodes), Updates: updates}
+}
+
+// follower keeps one node's subscription standing.
+type follower struct {
+	node         *node
+	subscription subscription
+	updates      chan<- Update
+	// next is the State that the next batch announces.
+	next State
+}
+
+func (f *follower) run(ctx context.Context) {
+	for retry := minRetry; ; retry = min(2*retry, maxRetry) {
+		err := plain(f.receive(ctx))
+		if ctx.Err() != nil {
+			return
+		}
+		if refused(err) {
+			f.send(ctx, Update{Node: f.node.name(), State: Failed, Err: err})
+			return
+		}
+		if f.next != Back {
+			f.send(ctx, Update{Node: f.node.name(), State: Away, Err: err})
+			f.next, retry = Back, minRetry
+		}
+		f.node.forgetClock()
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(retry):
+		}
+	}
+}
+
+// receive forwards batches until the stream breaks, and says why it did.
+func (f *follower) receive(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	s, err := f.node.open(ctx)
+	if err != nil {
+		return err
+	}
+	stream, err := f.subscription.open(ctx, s)
+	if err != nil {
+		return err
+	}
+	err = drain(stream, func(batch *nodev1.EventBatch) error {
+		u := Update{Node: s.node, State: f.next, Events: f.subscription.admit(batch.GetEvents()), Losses: batch.GetLosses()}
+		for _, e := range u.Events {
+			e.Time = s.local(e.GetTime())
+		}
+		f.next = Unchanged
+		if u.State != Unchanged || len(u.Events) > 0 || len(u.Losses) > 0 {
+			f.send(ctx, u)
+		}
+		return nil
+	})
+	if err == nil {
+		return &callError{code: codes.Unavailable, cause: errors.New("the agent ended the stream")}
+	}
+	return err
+}
+
+func (f *follower) send(ctx context.Context, u Update) {
+	select {
+	case f.updates <- u:
+	case <-ctx.Done():
+	}
+}
+
+// refused reports whether trying again would meet the same answer.
+func refused(err error) bool {
+	code := status.Code(err)
+	return code == codes.InvalidArgument || code == codes.Unimplemented || code == codes.PermissionDenied ||
+		code == codes.Unauthenticated || errors.Is(err, ErrNeedRoot)
+}

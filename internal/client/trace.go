@@ -1,0 +1,90 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+// Trace streams every step of the selected packets until ctx ends. Only the nodes
+// that such packets can cross are contacted, and a node that comes back is armed
+// again. Packets that cross a node while it is Away are not seen.
+func (c *Cluster) Trace(ctx context.Context, s Selector) (*Stream, error) {
+	nodes := c.nodes
+	if hosts := s.hosts(); hosts != nil {
+		if nodes = named(nodes, hosts); len(nodes) == 0 {
+			return nil, fmt.Errorf("these packets cross only %s, and the target has only %s",
+				strings.Join(hosts, " and "), strings.Join(c.Nodes(), ", "))
+		}
+	}
+	return merge(ctx, nodes, func() subscription { return traceSubscription{s} }), nil
+}
+
+// hosts returns the nodes whose hooks can see the packets, or nil for any node.
+func (s Selector) hosts() []string {
+	var hosts []string
+	for _, end := range []End{s.Source, s.Destination} {
+		if !end.Addr.IsValid() {
+			return nil
+		}
+		if end.Pod != nil {
+			hosts = append(hosts, end.Pod.GetNode())
+		}
+	}
+	return slices.Compact(hosts)
+}
+
+type traceSubscription struct{ selector Selector }
+
+func (t traceSubscription) open(ctx context.Context, s session) (receiver[*nodev1.EventBatch], error) {
+	return s.Trace(ctx, t.selector.request())
+}
+
+// admit keeps everything: a trace has no history to repeat.
+func (traceSubscription) admit(events []*nodev1.Event) []*nodev1.Event { return events }
+
+// CanProbe says what s lacks for a probe, if anything.
+func (s Selector) CanProbe() error {
+	switch {
+	case s.Source.Pod == nil && s.Source.Addr.IsValid():
+		return fmt.Errorf("a probe is sent from a Pod, and %s is not the address of exactly one", s.Source)
+	case s.Source.Pod == nil:
+		return fmt.Errorf("a probe to %s needs a source Pod", s.Destination)
+	case !s.Destination.Addr.IsValid():
+		return fmt.Errorf("a probe from %s needs a destination", s.Source)
+	case s.Proto == policy.AnyProtocol:
+		return fmt.Errorf("a probe to %s needs a protocol", s.Destination)
+	case s.Proto.HasPorts() && s.Port == 0:
+		return fmt.Errorf("a probe over %s needs a port", s.Proto)
+	}
+	return nil
+}
+
+// Probe sends one packet that s selects from its source Pod. To see the packet,
+// wait until the trace is Armed on every node first.
+func (c *Cluster) Probe(ctx context.Context, s Selector) (*nodev1.ProbeResponse, error) {
+	if err := s.CanProbe(); err != nil {
+		return nil, err
+	}
+	pod := s.Source.Pod
+	// Narrowing a cluster limits what is watched, not where probes start.
+	hosts := named(c.all, []string{pod.GetNode()})
+	if len(hosts) == 0 {
+		return nil, fmt.Errorf("probe from %s: its node %s is not part of the target", pod.GetName(), pod.GetNode())
+	}
+	probe, err := askAny(ctx, hosts, func(ctx context.Context, node session) (*nodev1.ProbeResponse, error) {
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		return node.Probe(ctx, &nodev1.ProbeRequest{
+			Pod: pod.GetName(), Address: s.Destination.Addr.AsSlice(), Proto: uint32(s.Proto), Port: uint32(s.Port),
+		})
+	})
+	if err != nil {
+		return nil, fmt.Errorf("probe from %s: %w", pod.GetName(), err)
+	}
+	return probe, nil
+}
