@@ -1,6 +1,6 @@
 // Package trace is about events: the steps that the programs report of a packet.
 //
-// Every platform gets their vocabulary ([Reason], [HookName] and its kin), their
-// printed form ([AppendEvent]) and their filter columns. On Linux, the agent's
-// Pipeline carries them from the kernel's ring buffer to gRPC streams.
+// It holds their vocabulary ([Reason], [HookName] and its kin) and their printed
+// form ([AppendEvent]), on every platform. Package pipeline carries them from the
+// kernel to gRPC streams.
 package trace

@@ -1,0 +1,147 @@
+// Package eventfilter lets the filter language select events, with the same
+// result on a node and in the console. Columns are named as in an event's JSON.
+package eventfilter
+
+import (
+	"net/netip"
+	"strings"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/filter"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/trace"
+)
+
+// Parse returns the filter of events under which every expression holds.
+func Parse(exprs ...string) (*filter.Filter, error) {
+	return filter.Parse(Columns(), exprs...)
+}
+
+// Columns describes the cells of a [Row].
+func Columns() []filter.Column {
+	all := make([]filter.Column, len(columns))
+	for i, c := range columns {
+		all[i] = filter.Column{Name: c.name, Kind: c.kind}
+		if c.values != nil {
+			all[i].Values = c.values()
+		}
+	}
+	return all
+}
+
+// Row is an event as a filter sees it. A *Row is a [filter.Row].
+type Row struct {
+	Event *nodev1.Event
+	Node  string
+	// Epoch is the node's epoch now, which "epoch=current" stands for.
+	Epoch uint32
+}
+
+// Value returns the cell at an index into [Columns].
+func (r *Row) Value(column int) filter.Value { return columns[column].value(r) }
+
+// CurrentEpoch returns r.Epoch.
+func (r *Row) CurrentEpoch() uint32 { return r.Epoch }
+
+var columns = [...]struct {
+	name   string
+	kind   filter.Kind
+	values func() []filter.EnumValue
+	value  func(*Row) filter.Value
+}{
+	{"node", filter.Text, nil, func(r *Row) filter.Value { return text(r.Node) }},
+	{"hook", filter.Enum, hooks, func(r *Row) filter.Value { return enum(r.Event.Hook) }},
+	{"reason", filter.Enum, reasons, func(r *Row) filter.Value { return number(r.Event.Reason, true) }},
+	{"label", filter.Enum, reasons, func(r *Row) filter.Value { return number(r.Event.Reason, true) }},
+	{"verdict", filter.Enum, verdicts, func(r *Row) filter.Value { return enum(r.Event.Verdict) }},
+	{"direction", filter.Enum, directions, func(r *Row) filter.Value { return enum(r.Event.Direction) }},
+	{"proto", filter.Protocol, nil, func(r *Row) filter.Value { return number(r.Event.Proto, r.isIP()) }},
+	{"saddr", filter.Address, nil, func(r *Row) filter.Value { return address(r.Event.Saddr) }},
+	{"sport", filter.Port, nil, func(r *Row) filter.Value { return number(r.Event.Sport, r.hasPorts()) }},
+	{"daddr", filter.Address, nil, func(r *Row) filter.Value { return address(r.Event.Daddr) }},
+	{"dport", filter.Port, nil, func(r *Row) filter.Value { return number(r.Event.Dport, r.hasPorts()) }},
+	{"src_pod", filter.Pod, nil, func(r *Row) filter.Value { return text(r.Event.SrcPod) }},
+	{"dst_pod", filter.Pod, nil, func(r *Row) filter.Value { return text(r.Event.DstPod) }},
+	{"epoch", filter.Epoch, nil, func(r *Row) filter.Value { return number(r.Event.Epoch, true) }},
+	{"policy", filter.Names, nil, func(r *Row) filter.Value { return text(r.Event.Policy) }},
+	{"rule", filter.Text, nil, func(r *Row) filter.Value { return text(r.Event.Rule) }},
+	{"note", filter.Text, nil, func(r *Row) filter.Value { return text(r.Event.Note) }},
+	{"peer_unknown", filter.Bool, nil, func(r *Row) filter.Value { return filter.BoolValue(r.Event.PeerUnknown) }},
+	{"vpc_id", filter.Number, nil, func(r *Row) filter.Value { return number(r.Event.VpcId, true) }},
+	{"length", filter.Number, nil, func(r *Row) filter.Value { return number(r.Event.Length, true) }},
+	{"ether_type", filter.Number, nil, func(r *Row) filter.Value { return number(r.Event.EtherType, !r.isIP()) }},
+	{"ip_id", filter.Number, nil, func(r *Row) filter.Value { return number(r.Event.IpId, r.isIP()) }},
+	{"fragment_offset", filter.Number, nil, func(r *Row) filter.Value { return number(r.Event.FragmentOffset, r.isFragment()) }},
+	{"tcp_flags", filter.Flags, tcpFlags, func(r *Row) filter.Value { return number(r.Event.TcpFlags, r.hasHeader(policy.TCP)) }},
+	{"icmp_type", filter.Number, nil, func(r *Row) filter.Value { return number(r.Event.IcmpType, r.hasHeader(policy.ICMP)) }},
+	{"icmp_code", filter.Number, nil, func(r *Row) filter.Value { return number(r.Event.IcmpCode, r.hasHeader(policy.ICMP)) }},
+}
+
+func (r *Row) isIP() bool { return len(r.Event.Saddr) > 0 }
+
+func (r *Row) isFragment() bool { return r.Event.FragmentOffset > 0 || r.Event.MoreFragments }
+
+// hasPorts is false for ICMP, or port=80 would match a ping with that identifier.
+func (r *Row) hasPorts() bool {
+	return policy.Protocol(r.Event.Proto&0xff).HasPorts() && r.Event.Sport|r.Event.Dport != 0
+}
+
+func (r *Row) hasHeader(p policy.Protocol) bool {
+	return policy.Protocol(r.Event.Proto&0xff) == p && r.Event.FragmentOffset == 0
+}
+
+func text(s string) filter.Value { return filter.Value{Text: s} }
+
+func number(n uint32, present bool) filter.Value {
+	return filter.Value{Number: uint64(n), Absent: !present}
+}
+
+func enum[E ~int32](value E) filter.Value { return number(uint32(value), value > 0) }
+
+func address(b []byte) filter.Value {
+	addr, ok := netip.AddrFromSlice(b)
+	return filter.Value{Addr: addr, Absent: !ok}
+}
+
+// hooks also answers to the labels of conntrack's hooks, so that one filter
+// serves both.
+func hooks() []filter.EnumValue {
+	values := enumValues(nodev1.Hook_name, trace.HookName)
+	for i := range values {
+		v := &values[i]
+		if side, ok := strings.CutPrefix(v.Label, "pod_"); ok {
+			v.Aliases = append(v.Aliases, side)
+		}
+		v.Aliases = append(v.Aliases, "policy_hook_"+v.Label)
+	}
+	return values
+}
+
+func verdicts() []filter.EnumValue { return enumValues(nodev1.Verdict_name, trace.VerdictName) }
+
+func directions() []filter.EnumValue { return enumValues(nodev1.Direction_name, trace.DirectionName) }
+
+// enumValues lists a protobuf enum that counts up from an unspecified zero.
+func enumValues[E ~int32](protoNames map[int32]string, name func(E) string) []filter.EnumValue {
+	var values []filter.EnumValue
+	for n := int32(1); protoNames[n] != ""; n++ {
+		values = append(values, filter.EnumValue{Number: uint64(n), Label: name(E(n)), Aliases: []string{protoNames[n]}})
+	}
+	return values
+}
+
+func reasons() []filter.EnumValue {
+	var values []filter.EnumValue
+	for _, r := range trace.Reasons() {
+		values = append(values, filter.EnumValue{Number: uint64(r), Label: r.String(), Short: r.Name()})
+	}
+	return values
+}
+
+func tcpFlags() []filter.EnumValue {
+	var values []filter.EnumValue
+	for bit := uint32(1); bit <= 0x80; bit <<= 1 {
+		values = append(values, filter.EnumValue{Number: uint64(bit), Label: string(trace.AppendTCPFlags(nil, bit))})
+	}
+	return values
+}
