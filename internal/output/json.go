@@ -1,0 +1,102 @@
+package output
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"strconv"
+	"time"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/juneau-top/juneau-top/internal/filter"
+)
+
+// WriteJSON writes v as one line.
+func WriteJSON(w io.Writer, v any) error {
+	var buf bytes.Buffer
+	enc := json.NewEncoder(&buf)
+	enc.SetEscapeHTML(false)
+	if err := enc.Encode(v); err != nil {
+		return err
+	}
+	// encoding/json leaves DEL, C1 controls and bidirectional overrides as they are.
+	var line []byte
+	for _, r := range string(bytes.TrimSpace(buf.Bytes())) {
+		line = appendRune(line, r)
+	}
+	_, err := w.Write(append(line, '\n'))
+	return err
+}
+
+// WriteYAML writes v as one document, with the field names of its JSON form.
+func WriteYAML(w io.Writer, v any) error {
+	var buf bytes.Buffer
+	if err := WriteJSON(&buf, v); err != nil {
+		return err
+	}
+	document, err := yaml.JSONToYAML(buf.Bytes())
+	if err != nil {
+		return err
+	}
+	_, err = w.Write(document)
+	return err
+}
+
+// appendScalar appends a cell in a form that is both JSON and YAML.
+func appendScalar(b []byte, c *filter.Column, v filter.Value) []byte {
+	if v.Absent {
+		return append(b, "null"...)
+	}
+	switch c.Kind {
+	case filter.Number, filter.Port, filter.Epoch, filter.Flags:
+		return strconv.AppendUint(b, v.Number, 10)
+	case filter.Bool:
+		return strconv.AppendBool(b, v.Number != 0)
+	case filter.Duration:
+		return appendSeconds(b, time.Duration(v.Number))
+	case filter.Text, filter.Pod, filter.Names:
+		return appendString(b, v.Text)
+	case filter.Enum:
+		if e := c.Lookup(v.Number); e != nil {
+			return appendString(b, e.Label)
+		}
+	case filter.Address, filter.Prefix, filter.Protocol:
+	}
+	// A number without a name is still a string, so that a field keeps one type.
+	return append(c.AppendText(append(b, '"'), v), '"')
+}
+
+func appendSeconds(b []byte, d time.Duration) []byte {
+	ms := d.Milliseconds()
+	b = strconv.AppendInt(b, ms/1000, 10)
+	return append(b, '.', byte('0'+ms/100%10), byte('0'+ms/10%10), byte('0'+ms%10))
+}
+
+func appendString(b []byte, s string) []byte {
+	b = append(b, '"')
+	plain := 0
+	for plain < len(s) && s[plain] >= ' ' && s[plain] <= '~' && s[plain] != '"' && s[plain] != '\\' {
+		plain++
+	}
+	b = append(b, s[:plain]...)
+	for _, r := range s[plain:] {
+		if r == '"' || r == '\\' {
+			b = append(b, '\\')
+		}
+		b = appendRune(b, r)
+	}
+	return append(b, '"')
+}
+
+// appendRune escapes what a terminal would obey, or YAML refuse.
+func appendRune(b []byte, r rune) []byte {
+	if unicode.IsGraphic(r) || utf16.RuneLen(r) == 2 {
+		return utf8.AppendRune(b, r)
+	}
+	const digits = "0123456789abcdef"
+	return append(b, '\\', 'u', digits[r>>12&15], digits[r>>8&15], digits[r>>4&15], digits[r&15])
+}

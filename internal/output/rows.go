@@ -1,0 +1,145 @@
+package output
+
+import (
+	"encoding/csv"
+	"fmt"
+	"io"
+	"iter"
+	"strings"
+
+	"github.com/juneau-top/juneau-top/internal/filter"
+	"github.com/juneau-top/juneau-top/internal/text"
+)
+
+// Rows is a result with typed columns.
+type Rows struct {
+	Columns []filter.Column
+	// Order lists the columns to write, by index. Nil means all, as they are.
+	Order []int
+	All   iter.Seq[filter.Row]
+}
+
+// Write writes the rows in any format but Tree. The formats for programs spell
+// enums by their label, flags as a number and durations in seconds.
+func (r Rows) Write(w io.Writer, format Format) error {
+	if r.Order == nil {
+		for i := range r.Columns {
+			r.Order = append(r.Order, i)
+		}
+	}
+	switch format {
+	case Table:
+		return r.writeTable(w)
+	case CSV:
+		return r.writeCSV(w)
+	case JSON:
+		return r.writeObjects(w, syntax{open: "{", between: ",", field: "%s:", end: "}\n"})
+	case YAML:
+		return r.writeObjects(w, syntax{open: "- ", between: "\n  ", field: "%s: ", end: "\n", empty: "[]\n", bare: true})
+	default:
+		return fmt.Errorf("rows cannot be written as %s", format)
+	}
+}
+
+func (r Rows) names() []string {
+	names := make([]string, len(r.Order))
+	for i, column := range r.Order {
+		names[i] = r.Columns[column].Name
+	}
+	return names
+}
+
+func (r Rows) writeTable(w io.Writer) error {
+	var rows [][]string
+	for row := range r.All {
+		cells := make([]string, len(r.Order))
+		for i, column := range r.Order {
+			cells[i] = r.Columns[column].Text(row.Value(column))
+		}
+		rows = append(rows, cells)
+	}
+	return WriteTable(w, r.names(), rows)
+}
+
+// syntax is what differs between a line of JSON and an item of a YAML list.
+type syntax struct {
+	open, between, field, end, empty string
+	// bare leaves the quotes off names that need none.
+	bare bool
+}
+
+// flushSize is what a pipe holds by default.
+const flushSize = 64 << 10
+
+func (r Rows) writeObjects(w io.Writer, s syntax) error {
+	leads := r.names()
+	for i, name := range leads {
+		if !s.bare || strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789_") != "" {
+			name = string(appendString(nil, name))
+		}
+		lead := s.between
+		if i == 0 {
+			lead = s.open
+		}
+		leads[i] = lead + fmt.Sprintf(s.field, name)
+	}
+
+	buf, empty := make([]byte, 0, flushSize), true
+	for row := range r.All {
+		if len(buf) > flushSize-2048 {
+			if _, err := w.Write(buf); err != nil {
+				return err
+			}
+			buf = buf[:0]
+		}
+		for i, column := range r.Order {
+			buf = appendScalar(append(buf, leads[i]...), &r.Columns[column], row.Value(column))
+		}
+		buf, empty = append(buf, s.end...), false
+	}
+	if empty {
+		buf = append(buf, s.empty...)
+	}
+	_, err := w.Write(buf)
+	return err
+}
+
+func (r Rows) writeCSV(w io.Writer) error {
+	out := csv.NewWriter(w)
+	record := r.names()
+	for i, name := range record {
+		record[i] = inert(name)
+	}
+	if err := out.Write(record); err != nil {
+		return err
+	}
+	var buf []byte
+	for row := range r.All {
+		for i, column := range r.Order {
+			c, v := &r.Columns[column], row.Value(column)
+			switch {
+			case v.Absent:
+				record[i] = ""
+			case c.Kind.IsText():
+				record[i] = inert(v.Text)
+			default:
+				buf = appendScalar(buf[:0], c, v)
+				record[i] = inert(strings.Trim(string(buf), `"`))
+			}
+		}
+		if err := out.Write(record); err != nil {
+			return err
+		}
+	}
+	out.Flush()
+	return out.Error()
+}
+
+// inert keeps a spreadsheet from running a cell as a formula.
+func inert(cell string) string {
+	cell = text.Safe(cell)
+	if s := strings.TrimSpace(cell); s != "" && strings.ContainsAny(s[:1], "=+-@") {
+		return "'" + cell
+	}
+	return cell
+}

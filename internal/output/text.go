@@ -1,0 +1,78 @@
+package output
+
+import (
+	"bufio"
+	"io"
+	"strings"
+
+	"github.com/mattn/go-runewidth"
+
+	"github.com/juneau-top/juneau-top/internal/text"
+)
+
+// WriteTable writes rows in aligned columns, under the header in upper case. An
+// empty cell shows as "-", so that awk can count fields.
+func WriteTable(w io.Writer, header []string, rows [][]string) error {
+	titles := make([]string, len(header))
+	for i, name := range header {
+		titles[i] = strings.ToUpper(name)
+	}
+	rows = append([][]string{titles}, rows...)
+	widths := make([]int, len(header))
+	for _, row := range rows {
+		for i, cell := range row {
+			widths[i] = max(widths[i], runewidth.StringWidth(shown(cell)))
+		}
+	}
+
+	out := bufio.NewWriter(w)
+	var line []byte
+	for _, row := range rows {
+		line = line[:0]
+		for i, cell := range row {
+			if cell = shown(cell); i < len(row)-1 {
+				cell = runewidth.FillRight(cell, widths[i]+2)
+			}
+			line = append(line, cell...)
+		}
+		line = append(line, '\n')
+		if _, err := out.Write(line); err != nil {
+			return err
+		}
+	}
+	return out.Flush()
+}
+
+func shown(cell string) string {
+	if cell == "" {
+		return "-"
+	}
+	return text.Safe(cell)
+}
+
+// Branch is a line of a tree, with the lines below it.
+type Branch struct {
+	Text     string
+	Children []Branch
+}
+
+// WriteTree draws each root with its descendants.
+func WriteTree(w io.Writer, roots ...Branch) error {
+	out := bufio.NewWriter(w)
+	for _, root := range roots {
+		root.write(out, "", "")
+	}
+	return out.Flush()
+}
+
+func (b Branch) write(out *bufio.Writer, lead, indent string) {
+	// Flush reports the first error.
+	_, _ = out.WriteString(lead + text.Safe(b.Text) + "\n")
+	for i, child := range b.Children {
+		if i < len(b.Children)-1 {
+			child.write(out, indent+"├─ ", indent+"│  ")
+		} else {
+			child.write(out, indent+"└─ ", indent+"   ")
+		}
+	}
+}
