@@ -1,0 +1,185 @@
+package journey
+
+import (
+	"slices"
+	"time"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+)
+
+const (
+	// Patience is how long a journey waits for its next visit. It covers the
+	// agents' batching and the way to the client, not only the packet's flight.
+	Patience = time.Second
+	// maxTwins bounds the search among unfinished packets with equal headers.
+	maxTwins = 256
+)
+
+// Joiner joins the events of a trace into journeys. It keeps a bounded number of
+// them, and is not safe for concurrent use.
+type Joiner struct {
+	capacity int
+	// journeys is the window of the latest, in order of Number.
+	journeys []*Journey
+	count    int
+	// open holds the unfinished journeys, oldest first.
+	open map[packetID][]*Journey
+	// requests holds the latest request of each flow, and of each pair of hosts.
+	requests map[flowID]*Journey
+}
+
+// NewJoiner returns a Joiner that keeps the latest capacity journeys.
+func NewJoiner(capacity int) *Joiner {
+	return &Joiner{capacity: max(1, capacity), open: map[packetID][]*Journey{}, requests: map[flowID]*Journey{}}
+}
+
+// Journeys returns those kept, oldest first. The slice is valid until the next Add.
+func (j *Joiner) Journeys() []*Journey { return j.journeys }
+
+// Count returns how many journeys there have been, kept or not.
+func (j *Joiner) Count() int { return j.count }
+
+// Add takes a batch of a node's trace that arrived at now. It returns the
+// journeys that are Finished by it. Between them, Add, Settle and Flush return
+// every journey exactly once.
+func (j *Joiner) Add(node string, events []*nodev1.Event, now time.Time) []*Journey {
+	var finished []*Journey
+	for _, visit := range visits(node, events) {
+		journey := j.place(visit)
+		journey.heard = now
+		j.relate(journey, visit)
+		if journey.whole() {
+			finished = j.finish(finished, journey)
+		}
+		if twins := j.open[journey.packet]; len(twins) > maxTwins {
+			finished = j.finish(finished, twins[0])
+		}
+		if len(j.journeys) > j.capacity {
+			finished = j.finish(finished, j.evict())
+		}
+	}
+	return finished
+}
+
+// Settle stops waiting for the journeys that have been quiet for Patience, and
+// returns them. Call it a few times a second.
+func (j *Joiner) Settle(now time.Time) []*Journey {
+	var finished []*Journey
+	for _, twins := range j.open {
+		for _, journey := range twins {
+			if now.Sub(journey.heard) >= Patience {
+				finished = append(finished, journey)
+			}
+		}
+	}
+	slices.SortFunc(finished, func(a, b *Journey) int { return a.Number - b.Number })
+	for _, journey := range finished {
+		journey.overdue = true
+		j.finish(nil, journey)
+	}
+	return finished
+}
+
+// Flush ends the trace and returns the unfinished journeys. One whose packet may
+// still be on its way stays Underway.
+func (j *Joiner) Flush() []*Journey {
+	var rest []*Journey
+	for _, journey := range j.journeys {
+		if !journey.Finished {
+			rest = append(rest, journey)
+		}
+	}
+	j.journeys = nil
+	clear(j.open)
+	clear(j.requests)
+	return rest
+}
+
+// visits groups a batch by visit. CPUs may interleave theirs.
+func visits(node string, events []*nodev1.Event) []Visit {
+	var found []Visit
+	index := map[uint64]int{}
+	for _, e := range events {
+		i, ok := index[e.GetVisit()]
+		if !ok {
+			i = len(found)
+			index[e.GetVisit()] = i
+			found = append(found, Visit{Node: node, Hook: e.GetHook()})
+		}
+		found[i].Events = append(found[i].Events, e)
+	}
+	return found
+}
+
+// place adds the visit to the oldest journey that can take it, or to a new one.
+func (j *Joiner) place(visit Visit) *Journey {
+	packet := packetOf(visit.last())
+	for _, journey := range j.open[packet] {
+		if journey.accepts(visit) {
+			journey.Visits = append(journey.Visits, visit)
+			slices.SortFunc(journey.Visits, func(a, b Visit) int { return Order(a.Hook) - Order(b.Hook) })
+			return journey
+		}
+	}
+	j.count++
+	journey := &Journey{Number: j.count, Visits: []Visit{visit}, packet: packet, flow: flowOf(visit.last())}
+	j.journeys = append(j.journeys, journey)
+	j.open[packet] = append(j.open[packet], journey)
+	return journey
+}
+
+// relate tells requests from replies. Conntrack's word is not enough: a reply
+// that it does not know is judged as a request, and vxlan_ingress has no opinion.
+func (j *Joiner) relate(journey *Journey, visit Visit) {
+	e, flow := visit.last(), journey.flow
+	tracked := slices.ContainsFunc(visit.Events, func(e *nodev1.Event) bool {
+		return e.GetDirection() == nodev1.Direction_DIRECTION_REPLY
+	})
+	if journey.Reply || !flow.saddr.IsValid() || len(journey.Visits) > 1 && !tracked {
+		return
+	}
+	request := j.requests[flow.reversed()]
+	if isICMP(e, icmpUnreachable, icmpTimeExceeded, icmpBadParameter) {
+		request = j.requests[flow.reversed().hosts()]
+	}
+	if tracked || request != nil && !opens(e) && j.requests[flow] == nil {
+		j.forget(journey)
+		journey.Reply = true
+		if request != nil {
+			journey.ReplyTo = request.Number
+		}
+		return
+	}
+	j.requests[flow], j.requests[flow.hosts()] = journey, journey
+}
+
+func (j *Joiner) forget(journey *Journey) {
+	for _, flow := range [...]flowID{journey.flow, journey.flow.hosts()} {
+		if j.requests[flow] == journey {
+			delete(j.requests, flow)
+		}
+	}
+}
+
+func (j *Joiner) evict() *Journey {
+	oldest := j.journeys[0]
+	j.journeys[0] = nil
+	j.journeys = j.journeys[1:]
+	j.forget(oldest)
+	return oldest
+}
+
+// finish appends the journey to finished, unless it was finished before.
+func (j *Joiner) finish(finished []*Journey, journey *Journey) []*Journey {
+	if journey.Finished {
+		return finished
+	}
+	journey.Finished = true
+	twins := slices.DeleteFunc(j.open[journey.packet], func(twin *Journey) bool { return twin == journey })
+	if len(twins) == 0 {
+		delete(j.open, journey.packet)
+	} else {
+		j.open[journey.packet] = twins
+	}
+	return append(finished, journey)
+}

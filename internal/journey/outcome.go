@@ -1,0 +1,206 @@
+package journey
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"strings"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text"
+	"github.com/juneau-top/juneau-top/trace"
+)
+
+// Fate is how a journey ends.
+type Fate int
+
+// The fates of a packet.
+const (
+	// Underway: the packet was sent on, and the next hook has not reported yet.
+	Underway Fate = iota
+	// Delivered: the destination Pod's hook let it in.
+	Delivered
+	// Dropped: a hook dropped it.
+	Dropped
+	// Forwarded: the hooks passed it to the kernel, for an address that is no Pod's.
+	Forwarded
+	// Missing: it was sent on, and the next hook never reported it.
+	Missing
+)
+
+// Outcome is a journey's Fate and the step that shows it.
+type Outcome struct {
+	Fate Fate
+	Node string
+	// Event is the drop, or else the last step.
+	Event *nodev1.Event
+}
+
+// Outcome returns how the journey ends, as far as is known.
+func (j *Journey) Outcome() Outcome {
+	for _, visit := range j.Visits {
+		for _, e := range visit.Events {
+			if e.GetVerdict() == nodev1.Verdict_VERDICT_DROP {
+				return Outcome{Fate: Dropped, Node: visit.Node, Event: e}
+			}
+		}
+	}
+	visit := j.Visits[len(j.Visits)-1]
+	o := Outcome{Node: visit.Node, Event: visit.last()}
+	switch {
+	case visit.Hook == nodev1.Hook_HOOK_POD_INGRESS:
+		o.Fate = Delivered
+	case o.Event.GetVerdict() != nodev1.Verdict_VERDICT_REDIRECT && o.Event.GetDstPod() == "":
+		o.Fate = Forwarded
+	case j.overdue:
+		o.Fate = Missing
+	}
+	return o
+}
+
+// Locator names the node of a Pod, or "" if that is unknown, and says whether the
+// trace stands there. A packet is lost only if somebody was waiting for it.
+type Locator func(pod string) (node string, watched bool)
+
+// Sentence says what became of the packet, in text that is safe for a terminal:
+//
+//	Dropped at pod_ingress on worker-2, epoch 14: no ingress rule of SecurityGroup db-sg matches.
+//
+// locate may be nil.
+func (j *Journey) Sentence(locate Locator) string {
+	o := j.Outcome()
+	e := o.Event
+	var s string
+	switch o.Fate {
+	case Dropped:
+		s = fmt.Sprintf("Dropped at %s on %s, epoch %d: %s", trace.HookName(e.GetHook()), o.Node, e.GetEpoch(), Cause(e))
+	case Delivered:
+		s = fmt.Sprintf("Delivered to %s on %s, epoch %d%s", destination(e), o.Node, e.GetEpoch(), admission(j.Visits[len(j.Visits)-1]))
+	case Forwarded:
+		s = fmt.Sprintf("Passed to the kernel of %s for %s, epoch %d%s", o.Node, destination(e), e.GetEpoch(), admission(j.Visits[0]))
+	case Missing:
+		s = missing(o, locate)
+	case Underway:
+		s = fmt.Sprintf("Passed %s on %s, on its way to %s", trace.HookName(e.GetHook()), o.Node, destination(e))
+	}
+	return text.Line(s + ".")
+}
+
+// Unwatched reports whether a Missing packet went to a node where the trace does
+// not stand, so that it may well have arrived.
+func (o Outcome) Unwatched(locate Locator) bool {
+	if o.Fate != Missing || locate == nil {
+		return false
+	}
+	node, watched := locate(o.Event.GetDstPod())
+	return node != "" && !watched
+}
+
+func missing(o Outcome, locate Locator) string {
+	var far string
+	if locate != nil {
+		far, _ = locate(o.Event.GetDstPod())
+	}
+	reason := trace.Reason(o.Event.GetReason())
+	switch {
+	case o.Unwatched(locate):
+		return fmt.Sprintf("Passed %s on %s; the trace does not see %s, the node of %s", trace.HookName(o.Event.GetHook()), o.Node, far, destination(o.Event))
+	case reason == trace.RedirectVXLAN:
+		return fmt.Sprintf("Left %s and never reached %s: check that the nodes can reach each other's tunnel port", o.Node, cmp.Or(far, "the node of "+destination(o.Event)))
+	case reason == trace.RedirectIfindex:
+		return fmt.Sprintf("Redirected on %s and never reached %s: check that its interface is up", o.Node, destination(o.Event))
+	}
+	return fmt.Sprintf("Passed to the kernel of %s and never reached %s: check the routes and the firewall on the way", o.Node, destination(o.Event))
+}
+
+func destination(e *nodev1.Event) string {
+	if addr, ok := netip.AddrFromSlice(e.GetDaddr()); ok && e.GetDstPod() == "" {
+		return addr.String()
+	}
+	return cmp.Or(e.GetDstPod(), "its destination")
+}
+
+// admission says why a visit let the packet pass, after a colon.
+func admission(visit Visit) string {
+	var allowed []string
+	for _, e := range visit.Events {
+		switch reason := trace.Reason(e.GetReason()); {
+		case reason == trace.ConntrackHit:
+			return ": conntrack knows its flow"
+		case reason == trace.ConntrackRelated:
+			return ": it concerns a flow that conntrack knows"
+		case e.GetVerdict() == nodev1.Verdict_VERDICT_PASS && e.GetRule() != "":
+			allowed = append(allowed, "rule "+e.GetRule()+" of "+objects(e.GetPolicy()))
+		}
+	}
+	if len(allowed) == 0 {
+		return ""
+	}
+	return ": allowed by " + strings.Join(allowed, " and ")
+}
+
+// Cause says why the event's packet was dropped, as a clause without a full stop.
+// It is safe for a terminal.
+func Cause(e *nodev1.Event) string {
+	cause := plainCause(e)
+	if note := strings.TrimSuffix(e.GetNote(), "."); note != "" {
+		cause += " (" + note + ")"
+	}
+	if e.GetPeerUnknown() && e.GetRule() == "" && trace.Reason(e.GetReason()) == trace.SGDrop {
+		cause += "; no known Pod had the peer's address"
+	}
+	return text.Line(cause)
+}
+
+func plainCause(e *nodev1.Event) string {
+	direction := "ingress"
+	if e.GetHook() == nodev1.Hook_HOOK_POD_EGRESS {
+		direction = "egress"
+	}
+	switch reason := trace.Reason(e.GetReason()); {
+	case reason == trace.L4UnreadableDrop:
+		return "its ports cannot be read, and " + direction + " is policed"
+	case reason == trace.NotIPv4Drop:
+		return "it is not IPv4, and " + direction + " is policed"
+	case reason == trace.NoRouteDrop && e.GetHook() == nodev1.Hook_HOOK_POD_EGRESS:
+		addr, _ := netip.AddrFromSlice(e.GetDaddr())
+		return "the Vpc has no route to " + addr.String()
+	case reason == trace.SourceAddressDrop:
+		addr, _ := netip.AddrFromSlice(e.GetSaddr())
+		return "the sender does not own the source address " + addr.String()
+	case reason == trace.ConntrackRevoked && e.GetPolicy() != "":
+		return "its flow is revoked, since " + objects(e.GetPolicy()) + " no longer admits it"
+	case reason == trace.ConntrackRevoked:
+		return "its flow is revoked, since the policy no longer admits it"
+	case e.GetPolicy() == "":
+		return reason.String()
+	case e.GetRule() != "":
+		return fmt.Sprintf("%s rule %s of %s denies it", direction, e.GetRule(), objects(e.GetPolicy()))
+	}
+	return fmt.Sprintf("no %s rule of %s matches", direction, objects(e.GetPolicy()))
+}
+
+// objects turns "SecurityGroup/a,SecurityGroup/b" into "SecurityGroup a or b".
+func objects(refs string) string {
+	var parts []string
+	var last policy.Kind
+	for ref := range strings.SplitSeq(refs, ",") {
+		kind, name, _ := strings.Cut(ref, "/")
+		if policy.Kind(kind) != last {
+			name = strings.TrimSpace(kind + " " + name)
+		}
+		parts, last = append(parts, name), policy.Kind(kind)
+	}
+	return strings.Join(parts, " or ")
+}
+
+// Decider names the objects and rule behind a step without their kind, which the
+// step's label gives: "db-acl 100". It is safe for a terminal.
+func Decider(e *nodev1.Event) string {
+	var names []string
+	for ref := range strings.SplitSeq(e.GetPolicy(), ",") {
+		names = append(names, ref[strings.IndexByte(ref, '/')+1:])
+	}
+	return text.Safe(strings.TrimSpace(strings.Join(names, ",") + " " + e.GetRule()))
+}
