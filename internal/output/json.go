@@ -24,11 +24,19 @@ func WriteJSON(w io.Writer, v any) error {
 		return err
 	}
 	// encoding/json leaves DEL, C1 controls and bidirectional overrides as they are.
-	var line []byte
-	for _, r := range string(bytes.TrimSpace(buf.Bytes())) {
-		line = appendRune(line, r)
+	return writeEscaped(w, buf.Bytes())
+}
+
+func writeEscaped(w io.Writer, document []byte) error {
+	out := make([]byte, 0, len(document))
+	for _, r := range string(document) {
+		if r == '\n' {
+			out = append(out, '\n')
+		} else {
+			out = appendRune(out, r)
+		}
 	}
-	_, err := w.Write(append(line, '\n'))
+	_, err := w.Write(out)
 	return err
 }
 
@@ -42,8 +50,8 @@ func WriteYAML(w io.Writer, v any) error {
 	if err != nil {
 		return err
 	}
-	_, err = w.Write(document)
-	return err
+	// The library leaves bidirectional overrides as they are.
+	return writeEscaped(w, document)
 }
 
 // appendScalar appends a cell in a form that is both JSON and YAML.
