@@ -1,5 +1,7 @@
 package policy
 
+import "fmt"
+
 // Limits. A direction past one of them denies everything; nothing is truncated.
 const (
 	// MaxRules bounds one direction of an ACL, of a group, and of all the
@@ -14,3 +16,19 @@ const (
 	// MaxVpcID is the largest id that fits a VXLAN header.
 	MaxVpcID = 1<<24 - 1
 )
+
+// LimitFault says which limit one direction of an ACL or a group passes, if any.
+func LimitFault(dir Direction, list []Rule) string {
+	if len(list) > MaxRules {
+		return fmt.Sprintf("%s has %d rules, and the limit is %d", dir, len(list), MaxRules)
+	}
+	for _, rule := range list {
+		if len(rule.Peers) > MaxPeers {
+			return fmt.Sprintf("%s rule %d has %d peers, and the limit is %d", dir, rule.Number, len(rule.Peers), MaxPeers)
+		}
+		if len(rule.Ports) > MaxPorts {
+			return fmt.Sprintf("%s rule %d has %d ports, and the limit is %d", dir, rule.Number, len(rule.Ports), MaxPorts)
+		}
+	}
+	return ""
+}

@@ -68,6 +68,8 @@ type Pod struct {
 	// Groups is sorted and has no repeats.
 	Groups []string
 	Labels map[string]string
+	// ProbePorts are the TCP ports that the kubelet probes, sorted.
+	ProbePorts []uint16
 }
 
 // Node is a machine that runs an agent.

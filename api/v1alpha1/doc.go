@@ -1,0 +1,25 @@
+// Package v1alpha1 holds the Kubernetes types of the group juneau.loutres.me.
+//
+// +groupName=juneau.loutres.me
+// +kubebuilder:object:generate=true
+package v1alpha1
+
+// The group and version of these types.
+const (
+	Group      = "juneau.loutres.me"
+	Version    = "v1alpha1"
+	APIVersion = Group + "/" + Version
+)
+
+// The annotations of a Pod.
+const (
+	// AnnotationSubnet names the Pod's Subnet. Without it the Pod is in Vpc default.
+	AnnotationSubnet = Group + "/subnet"
+	// AnnotationSecurityGroups lists the Pod's SecurityGroups, separated by commas.
+	AnnotationSecurityGroups = Group + "/security-groups"
+	// AnnotationAddress asks for an address.
+	AnnotationAddress = Group + "/address"
+)
+
+// LabelAudit, set to "true", asks for audit verdicts.
+const LabelAudit = Group + "/audit"

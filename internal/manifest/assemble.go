@@ -1,0 +1,152 @@
+package manifest
+
+import (
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/juneau-top/juneau-top/internal/manifest/convert"
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+// assembly makes a Bundle of what was written, which it leaves unchanged.
+type assembly struct {
+	log
+	partial bool
+	// entries is in the order of the files, so that a conflict blames the later.
+	entries []*entry
+	byRef   map[policy.Ref]*entry
+	// model holds everything but the Pods.
+	model *policy.Model
+	pods  []*newPod
+	// nodes take the Pods that name none.
+	nodes []string
+}
+
+// newPod is a Pod that is still being placed.
+type newPod struct {
+	*policy.Pod
+	entry *entry
+	// replica counts the Pods of one workload.
+	replica int
+}
+
+func assemble(w *written, placement Placement) (*Bundle, error) {
+	a := &assembly{log: w.clone(), partial: w.partial, byRef: map[policy.Ref]*entry{}, model: policy.NewModel()}
+	for _, node := range placement.Nodes {
+		a.addImplied(nodeSource(node))
+	}
+	for _, e := range w.entries {
+		if _, replaced := a.byRef[e.object.Ref()]; !replaced {
+			a.add(*e, 0)
+		}
+	}
+	a.nodes = a.candidateNodes(w, placement)
+	a.addWorkloads(w)
+	for _, pod := range a.pods {
+		if name := pod.Name.Namespace(); a.model.Namespaces[name] == nil {
+			a.addImplied(&corev1.Namespace{
+				TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: string(policy.KindNamespace)},
+				ObjectMeta: metav1.ObjectMeta{Name: name},
+			})
+		}
+	}
+	addresses := a.validate()
+	if len(a.errors) == 0 {
+		a.place(addresses, placement.Previous)
+	}
+	if len(a.errors) > 0 {
+		return nil, Problems(sorted(a.errors))
+	}
+	bundle := &Bundle{Notices: sorted(a.notices), written: w, entries: a.byRef}
+	for _, ref := range slices.SortedFunc(maps.Keys(a.byRef), policy.Ref.Compare) {
+		bundle.Objects = append(bundle.Objects, a.byRef[ref].object)
+	}
+	return bundle, nil
+}
+
+func (a *assembly) add(e entry, replica int) {
+	if pod, ok := e.object.(*policy.Pod); ok {
+		own := *pod
+		e.object = &own
+		a.pods = append(a.pods, &newPod{&own, &e, replica})
+	} else {
+		a.model.Put(e.object)
+	}
+	a.entries = append(a.entries, &e)
+	a.byRef[e.object.Ref()] = &e
+}
+
+// addImplied adds an object that no file holds.
+func (a *assembly) addImplied(src source) {
+	object, report := convertSource(src)
+	o := origin{ref: object.Ref()}
+	// A namespace's name was judged where a Pod mentioned it.
+	if o.ref.Kind != policy.KindNamespace {
+		a.report(o, report, nil)
+	}
+	a.add(entry{o, src, object}, 0)
+}
+
+func nodeSource(node *policy.Node) *corev1.Node {
+	src := &corev1.Node{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: string(policy.KindNode)},
+		ObjectMeta: metav1.ObjectMeta{Name: node.Name},
+	}
+	for _, addr := range node.Addresses {
+		src.Status.Addresses = append(src.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: addr.String()})
+	}
+	return src
+}
+
+// candidateNodes returns the placement's nodes, else the declared ones, else
+// those that Pods name.
+func (a *assembly) candidateNodes(w *written, placement Placement) []string {
+	var names []string
+	switch {
+	case len(placement.Nodes) > 0:
+		for _, node := range placement.Nodes {
+			names = append(names, node.Name)
+		}
+	case len(a.model.Nodes) > 0:
+		names = slices.Collect(maps.Keys(a.model.Nodes))
+	default:
+		for _, pod := range a.pods {
+			names = append(names, pod.Node)
+		}
+		for _, load := range w.workloads {
+			names = append(names, load.pod.Spec.NodeName)
+		}
+	}
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
+}
+
+func (a *assembly) addWorkloads(w *written) {
+	room := maxWorkloadPods
+	for _, load := range w.workloads {
+		size := load.size(len(a.nodes))
+		if w.owners[load.ref] {
+			continue
+		}
+		if size > room {
+			a.fail(load.problem("spec.replicas", "workloads stand for more than %d Pods", maxWorkloadPods))
+			continue
+		}
+		room -= size
+		for i := range size {
+			src := load.replica(i, a.nodes)
+			pod, report := convert.Pod(src)
+			if a.report(load.podOrigin(), report, nil); len(report.Errors) > 0 {
+				break
+			}
+			if other, ok := a.byRef[pod.Ref()]; ok {
+				a.fail(load.problem("metadata.name", "its Pod %s is also defined by %s", pod.Name, other.origin))
+				break
+			}
+			a.add(entry{load.podOrigin(), src, pod}, i)
+		}
+	}
+}

@@ -1,0 +1,120 @@
+// Package manifest reads files of Kubernetes objects into the policy model,
+// and follows a folder of them.
+//
+// Files pass through four steps: they are read (files.go), decoded and converted
+// one object at a time (decode.go), judged together (validate.go), and their Pods
+// get nodes and addresses (place.go).
+package manifest
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+// Bundle is a valid set of objects. It never changes.
+type Bundle struct {
+	// Objects is sorted by reference. Every Pod has an address, and also a node
+	// unless the files mention none.
+	Objects []policy.Object
+	// Notices tell of what was skipped, or read in a way that may surprise.
+	Notices []Problem
+	// Revision is a digest of the files' contents, whatever their names.
+	Revision string
+
+	// written is what the files say, before any Pod is placed.
+	written *written
+	// entries are the origins of Objects.
+	entries map[policy.Ref]*entry
+}
+
+// Load reads files, the files directly inside folders, and stdin for "-".
+// Its error is a [Problems] with everything that is wrong.
+func Load(paths []string, stdin io.Reader) (*Bundle, error) {
+	return read(paths, stdin).load()
+}
+
+func (in *input) load() (*Bundle, error) {
+	w := decode(in)
+	bundle, err := assemble(w, Placement{})
+	if err != nil {
+		return nil, err
+	}
+	bundle.Revision = revision(in.files)
+	return bundle, nil
+}
+
+// Model returns a new model of the objects.
+func (b *Bundle) Model() *policy.Model { return policy.NewModel(b.Objects...) }
+
+// Pods returns the Pods among the objects.
+func (b *Bundle) Pods() []*policy.Pod {
+	var pods []*policy.Pod
+	for _, object := range b.Objects {
+		if pod, ok := object.(*policy.Pod); ok {
+			pods = append(pods, pod)
+		}
+	}
+	return pods
+}
+
+// NodeNames returns the nodes that are declared or that a Pod names, sorted.
+func (b *Bundle) NodeNames() []string {
+	names := map[string]bool{}
+	for _, object := range b.Objects {
+		switch o := object.(type) {
+		case *policy.Node:
+			names[o.Name] = true
+		case *policy.Pod:
+			names[o.Node] = true
+		}
+	}
+	delete(names, "")
+	return slices.Sorted(maps.Keys(names))
+}
+
+// Placement says where Pods may go. What the files state always wins.
+type Placement struct {
+	// Nodes join the objects, in the place of Nodes of the same name. They take
+	// the Pods that name no node.
+	Nodes []*policy.Node
+	// Previous, if set, lends each Pod its earlier node and address while they fit.
+	Previous *Bundle
+}
+
+// Place gives the Pods their nodes and addresses afresh. The Revision of the
+// result is that of one file holding its [Bundle.Marshal].
+func (b *Bundle) Place(placement Placement) (*Bundle, error) {
+	placed, err := assemble(b.written, placement)
+	if err != nil {
+		return nil, err
+	}
+	data, err := placed.Marshal()
+	if err != nil {
+		return nil, err
+	}
+	placed.Revision = revision([]file{{data: data}})
+	return placed, nil
+}
+
+// Marshal returns one YAML file that loads to the same Objects, with the node
+// and address of every Pod spelled out.
+func (b *Bundle) Marshal() ([]byte, error) {
+	if len(b.Objects) == 0 {
+		return []byte("apiVersion: v1\nkind: List\nitems: []\n"), nil
+	}
+	documents := make([][]byte, len(b.Objects))
+	for i, object := range b.Objects {
+		var err error
+		if documents[i], err = yaml.Marshal(b.entries[object.Ref()].placedSource()); err != nil {
+			return nil, fmt.Errorf("write %s: %w", object.Ref(), err)
+		}
+	}
+	return bytes.Join(documents, []byte("---\n")), nil
+}

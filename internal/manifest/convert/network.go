@@ -1,0 +1,111 @@
+package convert
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/juneau-top/juneau-top/api/v1alpha1"
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+const (
+	unusedRouting = "is accepted and does nothing: Juneau's routing is not implemented"
+	// maxSubnetBits leaves room for a gateway and one Pod.
+	maxSubnetBits = 30
+)
+
+// Vpc converts a Vpc. Without status.id, its id follows from its name alone, so
+// that every node agrees and no other Vpc can change it.
+func Vpc(in *v1alpha1.Vpc) (*policy.Vpc, Report) {
+	var r Report
+	r.metadata(&in.ObjectMeta)
+	if in.Spec.Service != nil {
+		r.noticef(spec("service"), unusedRouting)
+	}
+	if in.Spec.EndpointPool != nil {
+		r.noticef(spec("endpointPool"), unusedRouting)
+	}
+	out := &policy.Vpc{Name: in.Name, ID: derivedID(in.Name), EnforceSecurityGroups: in.Spec.EnforceSecurityGroups}
+	switch at, id := field.NewPath("status", "id"), in.Status.ID; {
+	case id == 0 || int64(id) == int64(out.ID):
+	case in.Name == policy.DefaultVpc:
+		r.errorf(at, "the id of Vpc default is always %d", policy.DefaultVpcID)
+	case id < 2 || id > policy.MaxVpcID:
+		r.errorf(at, "%d is outside 2 to %d", id, policy.MaxVpcID)
+	default:
+		out.ID = policy.VpcID(id)
+	}
+	return out, r
+}
+
+// derivedID goes on the wire, so nodes of different versions must agree on it.
+func derivedID(name string) policy.VpcID {
+	if name == policy.DefaultVpc {
+		return policy.DefaultVpcID
+	}
+	sum := sha256.Sum256([]byte(name))
+	return policy.VpcID(2 + binary.BigEndian.Uint32(sum[:])%(policy.MaxVpcID-1))
+}
+
+// Subnet converts a Subnet.
+func Subnet(in *v1alpha1.Subnet) (*policy.Subnet, Report) {
+	var r Report
+	r.metadata(&in.ObjectMeta)
+	r.name(spec("vpc"), in.Spec.Vpc)
+	out := &policy.Subnet{Name: in.Name, Vpc: in.Spec.Vpc, CIDR: r.cidr(spec("cidr"), in.Spec.CIDR), ACL: in.Spec.NetworkACL}
+	switch {
+	case !out.CIDR.IsValid():
+	case out.CIDR.Bits() > maxSubnetBits:
+		r.errorf(spec("cidr"), "%s has no room for a gateway and a Pod: use /%d or a larger range", out.CIDR, maxSubnetBits)
+	case !out.Gateway().IsGlobalUnicast():
+		r.errorf(spec("cidr"), "%s is a loopback, link-local or multicast range, which Pods cannot use", out.CIDR)
+	}
+	if out.ACL != "" {
+		r.name(spec("networkACL"), out.ACL)
+	}
+	if in.Spec.RouteTable != "" {
+		r.noticef(spec("routeTable"), unusedRouting)
+	}
+	return out, r
+}
+
+// Namespace converts a Namespace, adding the label that the API server adds.
+func Namespace(in *corev1.Namespace) (*policy.Namespace, Report) {
+	var r Report
+	if r.metadata(&in.ObjectMeta); len(r.Errors) == 0 {
+		r.namespace(field.NewPath("metadata", "name"), in.Name)
+	}
+	return &policy.Namespace{Name: in.Name, Labels: labels.Merge(in.Labels, labels.Set{corev1.LabelMetadataName: in.Name})}, r
+}
+
+// Node converts a Node. Its first IPv4 InternalIP terminates its tunnels.
+func Node(in *corev1.Node) (*policy.Node, Report) {
+	var r Report
+	r.metadata(&in.ObjectMeta)
+	at := field.NewPath("status", "addresses")
+	var tunnel, others []netip.Addr
+	for i, a := range in.Status.Addresses {
+		if a.Type != corev1.NodeInternalIP && a.Type != corev1.NodeExternalIP {
+			continue
+		}
+		switch addr, err := netip.ParseAddr(a.Address); {
+		case err != nil:
+			r.errorf(at.Index(i).Child("address"), "%q is not an IP address", a.Address)
+		case slices.Contains(tunnel, addr) || slices.Contains(others, addr):
+		case a.Type == corev1.NodeInternalIP && addr.Is4():
+			tunnel = append(tunnel, addr)
+		default:
+			others = append(others, addr)
+		}
+	}
+	if len(tunnel) == 0 && len(r.Errors) == 0 {
+		r.noticef(at, "has no IPv4 InternalIP, which tunnels to this node need")
+	}
+	return &policy.Node{Name: in.Name, Addresses: append(tunnel, others...)}, r
+}

@@ -1,0 +1,97 @@
+// Package convert turns typed Kubernetes objects into the objects of the policy
+// model. It is pure and sees one object at a time, so it serves files and
+// informers alike; what takes several objects to judge is left to its caller.
+//
+// Every function returns an object, even with errors. Such an object is only
+// good for finding further errors, and must not be enforced.
+package convert
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/juneau-top/juneau-top/api/v1alpha1"
+)
+
+// Remark is something to say about one field.
+type Remark struct {
+	// Field is a path such as spec.ingress[0].cidr.
+	Field   string
+	Message string
+}
+
+// Report is all that is wrong, or worth saying, about one object.
+type Report struct {
+	Errors  []Remark
+	Notices []Remark
+}
+
+func (r *Report) errorf(at *field.Path, format string, args ...any) {
+	r.Errors = append(r.Errors, Remark{at.String(), fmt.Sprintf(format, args...)})
+}
+
+func (r *Report) noticef(at *field.Path, format string, args ...any) {
+	r.Notices = append(r.Notices, Remark{at.String(), fmt.Sprintf(format, args...)})
+}
+
+func spec(name string) *field.Path { return field.NewPath("spec", name) }
+
+func (r *Report) metadata(meta *metav1.ObjectMeta) {
+	r.name(field.NewPath("metadata", "name"), meta.Name)
+	for _, key := range slices.Sorted(maps.Keys(meta.Labels)) {
+		at, value := field.NewPath("metadata", "labels").Key(key), meta.Labels[key]
+		switch {
+		case len(validation.IsQualifiedName(key)) > 0:
+			r.errorf(at, "%q is not a valid label: use up to 63 letters, digits, '-', '_' and '.', after an optional domain and '/'", key)
+		case len(validation.IsValidLabelValue(value)) > 0:
+			r.errorf(at, "%q is not a valid label value: use up to 63 letters, digits, '-', '_' and '.'", value)
+		case key == v1alpha1.LabelAudit && value == "true":
+			r.noticef(at, "audit is not supported: policy is enforced as if the label were absent")
+		}
+	}
+}
+
+// name checks the name of an object, or a reference to one.
+func (r *Report) name(at *field.Path, name string) {
+	switch {
+	case name == "":
+		r.errorf(at, "is required")
+	case len(validation.IsDNS1123Subdomain(name)) > 0:
+		r.errorf(at, "%q is not a valid name: use up to 253 lower-case letters, digits, '-' and '.', with a letter or digit at each end", name)
+	}
+}
+
+func (r *Report) namespace(at *field.Path, name string) {
+	if len(validation.IsDNS1123Label(name)) > 0 {
+		r.errorf(at, "%q is not a valid namespace: use up to 63 lower-case letters, digits and '-', with a letter or digit at each end", name)
+	}
+}
+
+func (r *Report) cidr(at *field.Path, text string) netip.Prefix {
+	text = strings.TrimSpace(text)
+	prefix, err := netip.ParsePrefix(text)
+	addr, addrErr := netip.ParseAddr(text)
+	switch {
+	case text == "":
+		r.errorf(at, "is required")
+	case addr.Is6() || prefix.Addr().Is6():
+		r.errorf(at, "%q is IPv6, and only IPv4 is supported", text)
+	case addrErr == nil:
+		r.errorf(at, "%s has no prefix length: write %[1]s/32 for that one address", addr)
+	case err != nil:
+		r.errorf(at, "%q is not a CIDR such as 10.0.0.0/24", text)
+	case prefix != prefix.Masked():
+		r.noticef(at, "%s has host bits set, and is read as %s", prefix, prefix.Masked())
+		return prefix.Masked()
+	default:
+		return prefix
+	}
+	return netip.Prefix{}
+}

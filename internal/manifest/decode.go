@@ -1,0 +1,230 @@
+package manifest
+
+import (
+	"cmp"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/juneau-top/juneau-top/api/v1alpha1"
+	"github.com/juneau-top/juneau-top/internal/manifest/convert"
+	"github.com/juneau-top/juneau-top/internal/manifest/internal/document"
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+// entry is one object on its way from a file into a Bundle.
+type entry struct {
+	origin
+	source source
+	object policy.Object
+}
+
+// placedSource returns the source, for a Pod with the place that it was given.
+func (e *entry) placedSource() source {
+	pod, ok := e.object.(*policy.Pod)
+	if !ok {
+		return e.source
+	}
+	placed := *e.source.(*corev1.Pod)
+	placed.Spec.NodeName, placed.Status.PodIP = pod.Node, pod.Address.String()
+	return &placed
+}
+
+// written is the objects as the files give them, each judged on its own.
+type written struct {
+	log
+	entries   []*entry
+	workloads []*workload
+	// owners are the workloads whose Pods are themselves in the files.
+	owners map[policy.Ref]bool
+	// partial is set when some object could not even be named, so that a
+	// reference to a missing one proves nothing.
+	partial bool
+
+	defined map[policy.Ref]origin
+	decoder document.Decoder
+}
+
+func decode(in *input) *written {
+	w := &written{log: in.clone(), partial: len(in.errors) > 0, owners: map[policy.Ref]bool{}, defined: map[policy.Ref]origin{}}
+	for _, f := range in.files {
+		docs, fault := document.Parse(f.data)
+		if fault != nil {
+			w.lose(Problem{File: f.name, Line: fault.Line, Message: fault.Message})
+		} else if len(docs) == 0 {
+			// An editor that is saving leaves the same, and that must not lift a policy.
+			w.lose(Problem{File: f.name, Message: "the file is empty or holds only comments: write an object, or remove the file"})
+		}
+		for _, doc := range docs {
+			w.document(f.name, doc, metav1.TypeMeta{})
+		}
+	}
+	return w
+}
+
+func (w *written) lose(p Problem) {
+	w.partial = true
+	w.fail(p)
+}
+
+// document takes from implied what the items of a typed list leave out.
+func (w *written) document(file string, doc document.Value, implied metav1.TypeMeta) {
+	o := origin{file: file, doc: doc}
+	meta := metav1.TypeMeta{
+		APIVersion: cmp.Or(doc.Get("apiVersion").Text(), implied.APIVersion),
+		Kind:       cmp.Or(doc.Get("kind").Text(), implied.Kind),
+	}
+	itemKind, isList := strings.CutSuffix(meta.Kind, "List")
+	switch {
+	case doc.IsList():
+		for _, item := range doc.Items() {
+			w.document(file, item, implied)
+		}
+	case !doc.IsMapping():
+		w.lose(o.problem("", "expected an object with apiVersion, kind and metadata"))
+	case isList && doc.Get("items").IsList():
+		w.repeats(o)
+		if meta.Kind = itemKind; itemKind == "" {
+			meta.APIVersion = ""
+		}
+		w.document(file, doc.Get("items"), meta)
+	case meta.Kind == "List":
+		w.lose(o.problem("items", "a List needs a list of items"))
+	default:
+		w.object(o, meta)
+	}
+}
+
+// repeats guards a document that is not decoded. Where a --- is missing, it has
+// swallowed the next object, which must not vanish with it.
+func (w *written) repeats(o origin) {
+	var top struct {
+		metav1.TypeMeta `json:",inline"`
+	}
+	w.decoder.Blank = podBlank
+	for _, fault := range w.decoder.Decode(o.doc, &top) {
+		if !fault.Unknown {
+			w.lose(o.fault(fault))
+		}
+	}
+}
+
+func (o origin) fault(f document.Fault) Problem {
+	return Problem{File: o.file, Line: f.Line, Object: o.ref, Field: f.Field, Message: f.Message}
+}
+
+func (w *written) object(o origin, meta metav1.TypeMeta) {
+	k, field, err := lookupKind(meta.APIVersion, meta.Kind)
+	if meta.Kind != "" {
+		o.ref = policy.Ref{Kind: policy.Kind(meta.Kind), Name: o.doc.Get("metadata").Get("name").Text()}
+	}
+	if k.namespaced {
+		o.ref.Namespace = cmp.Or(o.doc.Get("metadata").Get("namespace").Text(), metav1.NamespaceDefault)
+	}
+	if err != nil {
+		w.lose(o.problem(field, "%v", err))
+		return
+	}
+	if k.empty == nil {
+		w.repeats(o)
+		w.notice(o.problem("", "skipped: %s", k.skipped))
+		return
+	}
+	src := k.empty()
+	undecoded := w.fill(o, src, k.apiVersion == v1alpha1.APIVersion)
+	src.GetObjectKind().SetGroupVersionKind(schema.FromAPIVersionAndKind(meta.APIVersion, meta.Kind))
+	w.partial = w.partial || o.ref.Name == "" || undecoded["kind"]
+
+	object, report := convertSource(src)
+	w.report(o, report, undecoded)
+	if first, ok := w.defined[o.ref]; ok && o.ref.Name != "" {
+		w.fail(o.problem("metadata.name", "is already defined at %s", first.problem("", "").position()))
+		return
+	}
+	w.defined[o.ref] = o
+	if pod, ok := src.(*corev1.Pod); ok {
+		w.owners[ownerOf(o.ref.Namespace, pod)] = true
+	}
+	if object != nil {
+		w.entries = append(w.entries, &entry{o, src, object})
+	} else if load := newWorkload(o, src); load != nil {
+		w.addWorkload(load, undecoded)
+	}
+}
+
+// fill decodes a document into src, and returns the fields that it could not.
+func (w *written) fill(o origin, src source, isPolicy bool) (undecoded map[string]bool) {
+	if w.decoder.Blank = podBlank; isPolicy {
+		w.decoder.Blank = policyBlank
+	}
+	undecoded = map[string]bool{}
+	for _, fault := range w.decoder.Decode(o.doc, src) {
+		switch f := fault.Field; {
+		case fault.Unknown && (f == "status" || strings.HasPrefix(f, "status.") && f != "status.podIp"):
+			// Status is written by controllers, whose fields come and go.
+		case fault.Unknown && !isPolicy && !mayHoldPolicy(f):
+			w.notice(o.fault(fault))
+		default:
+			undecoded[f] = true
+			w.fail(o.fault(fault))
+		}
+	}
+	return undecoded
+}
+
+// mayHoldPolicy reports whether an unknown field of a Kubernetes kind may be a
+// Pod's misspelt or misplaced annotations. Others may just be newer than we are.
+func mayHoldPolicy(field string) bool {
+	field = strings.TrimPrefix(field, "spec.template.")
+	return !strings.HasPrefix(field, "spec.") || strings.Contains(field, v1alpha1.Group) ||
+		field == "spec.annotations" || field == "spec.metadata"
+}
+
+// policyBlank refuses a key without a value wherever reading it as omitted would
+// allow more. It is what remains when the lines below it are commented out.
+func policyBlank(field string, null bool) string {
+	switch name := field[strings.LastIndex(field, ".")+1:]; {
+	case !strings.HasPrefix(field, "spec."), name == "description",
+		name == "routeTable", name == "service", name == "endpointPool", name == "networkACL" && !null:
+		return ""
+	case name == "ingress", name == "egress":
+		return "has no value: write [] to allow nothing, or remove the key to omit the direction"
+	case strings.HasSuffix(name, "]"):
+		return "the list item is empty: fill it in or remove it"
+	}
+	return "has no value: give it one, or remove the key"
+}
+
+func podBlank(field string, null bool) string {
+	if null && strings.Contains(field, "annotations["+v1alpha1.Group+"/") {
+		return "has no value: give it one, or remove the key"
+	}
+	return ""
+}
+
+// convertSource returns no object for a workload, or a Pod without an address.
+func convertSource(src source) (policy.Object, convert.Report) {
+	switch src := src.(type) {
+	case *v1alpha1.Vpc:
+		return convert.Vpc(src)
+	case *v1alpha1.Subnet:
+		return convert.Subnet(src)
+	case *v1alpha1.NetworkACL:
+		return convert.NetworkACL(src)
+	case *v1alpha1.SecurityGroup:
+		return convert.SecurityGroup(src)
+	case *corev1.Namespace:
+		return convert.Namespace(src)
+	case *corev1.Node:
+		return convert.Node(src)
+	case *corev1.Pod:
+		pod, report := convert.Pod(src)
+		if pod == nil {
+			return nil, report
+		}
+		return pod, report
+	}
+	return nil, convert.Report{}
+}

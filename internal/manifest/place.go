@@ -1,0 +1,135 @@
+package manifest
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
+	"net/netip"
+	"slices"
+
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+// place gives Pods the nodes and addresses that they lack. Both come from a hash
+// of the name, so that every reader agrees and one Pod seldom moves another.
+func (a *assembly) place(addresses owners, previous *Bundle) {
+	earlier := policy.NewModel()
+	if previous != nil {
+		earlier = previous.Model()
+	}
+	slices.SortFunc(a.pods, func(x, y *newPod) int { return cmp.Compare(x.Name, y.Name) })
+	a.assignNodes(earlier)
+	a.allocateAddresses(addresses, earlier)
+}
+
+func (a *assembly) assignNodes(earlier *policy.Model) {
+	rankings := map[policy.Ref][]string{}
+	for _, pod := range a.pods {
+		switch old := earlier.Pods[pod.Name]; {
+		case pod.Node != "" || len(a.nodes) == 0:
+		case old != nil && slices.Contains(a.nodes, old.Node):
+			pod.Node = old.Node
+		default:
+			// Replicas take turns in their workload's ranking, which spreads them.
+			ref := pod.entry.ref
+			if rankings[ref] == nil {
+				rankings[ref] = rank(a.nodes, ref.String())
+			}
+			pod.Node = rankings[ref][pod.replica%len(a.nodes)]
+		}
+	}
+}
+
+// rank orders nodes by rendezvous hashing: a new node changes no other's order.
+func rank(nodes []string, key string) []string {
+	weights := make(map[string]uint32, len(nodes))
+	for _, node := range nodes {
+		weights[node] = hash(key + " " + node)
+	}
+	return slices.SortedStableFunc(slices.Values(nodes), func(x, y string) int { return cmp.Compare(weights[x], weights[y]) })
+}
+
+func hash(s string) uint32 {
+	sum := sha256.Sum256([]byte(s))
+	return binary.BigEndian.Uint32(sum[:])
+}
+
+func (a *assembly) allocateAddresses(addresses owners, earlier *policy.Model) {
+	fallback := a.defaultRange()
+	poolOf := func(pod *newPod) pool {
+		if pod.Subnet == "" {
+			return newPool(fallback)
+		}
+		return newPool(a.model.Subnets[pod.Subnet].CIDR)
+	}
+	claim := func(pod *newPod, addr netip.Addr) {
+		if key := (vpcAddress{a.model.VpcOf(pod.Pod).Name, addr}); addresses[key] == nil {
+			addresses[key], pod.Address = pod.entry, addr
+		}
+	}
+	// Each round ends before the next begins, so that a Pod which lost its own
+	// choice cannot take that of another.
+	for _, pod := range a.pods {
+		if old := earlier.Pods[pod.Name]; !pod.Address.IsValid() && old != nil && poolOf(pod).holds(old.Address) {
+			claim(pod, old.Address)
+		}
+	}
+	for _, pod := range a.pods {
+		if !pod.Address.IsValid() {
+			claim(pod, poolOf(pod).choice(pod.Name, 0))
+		}
+	}
+	full := map[string]bool{}
+	for _, pod := range a.pods {
+		p := poolOf(pod)
+		for try := uint32(1); !pod.Address.IsValid() && !full[pod.Subnet] && try < p.size; try++ {
+			claim(pod, p.choice(pod.Name, try))
+		}
+		if !pod.Address.IsValid() {
+			full[pod.Subnet] = true
+			a.fail(pod.entry.problem("", "no address is left in %s: use a larger Subnet", p.cidr))
+		}
+	}
+}
+
+// defaultRange is for the Pods that name no Subnet: Subnet default, as in Juneau,
+// or else a range that puts them under no Subnet's ACL by chance.
+func (a *assembly) defaultRange() netip.Prefix {
+	if subnet := a.model.Subnets[policy.DefaultVpc]; subnet != nil && subnet.Vpc == policy.DefaultVpc {
+		return subnet.CIDR
+	}
+	const first, last = 244, 254
+	candidate := func(octet byte) netip.Prefix { return netip.PrefixFrom(netip.AddrFrom4([4]byte{10, octet}), 16) }
+	for octet := byte(first); octet <= last; octet++ {
+		free := true
+		for _, subnet := range a.model.Subnets {
+			free = free && (subnet.Vpc != policy.DefaultVpc || !subnet.CIDR.Overlaps(candidate(octet)))
+		}
+		if free {
+			return candidate(octet)
+		}
+	}
+	return candidate(first)
+}
+
+// pool is an IPv4 range less its network, gateway and broadcast addresses.
+type pool struct {
+	cidr        netip.Prefix
+	first, size uint32
+}
+
+func newPool(cidr netip.Prefix) pool {
+	return pool{cidr: cidr, first: number(cidr.Addr()) + 2, size: ^uint32(0)>>cidr.Bits() - 2}
+}
+
+func number(addr netip.Addr) uint32 { return binary.BigEndian.Uint32(addr.AsSlice()) }
+
+func (p pool) holds(addr netip.Addr) bool { return number(addr)-p.first < p.size }
+
+// choice returns the address that a Pod asks for at a given try.
+func (p pool) choice(name policy.PodName, try uint32) netip.Addr {
+	var addr [4]byte
+	offset := (uint64(hash(string(name))) + uint64(try)) % uint64(p.size)
+	binary.BigEndian.PutUint32(addr[:], p.first+uint32(offset))
+	return netip.AddrFrom4(addr)
+}

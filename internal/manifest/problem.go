@@ -1,0 +1,124 @@
+package manifest
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/juneau-top/juneau-top/internal/manifest/convert"
+	"github.com/juneau-top/juneau-top/internal/manifest/internal/document"
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+// Problem is an error or a notice, with as much of its place as is known.
+type Problem struct {
+	File    string
+	Line    int
+	Object  policy.Ref
+	Field   string
+	Message string
+}
+
+// String returns "file:line: Kind/name: field: message" as one printable line.
+func (p Problem) String() string {
+	parts := []string{p.position(), strings.TrimSuffix(p.Object.String(), "/"), p.Field, p.Message}
+	line := strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), ": ")
+	var out strings.Builder
+	for _, r := range line {
+		if unicode.IsPrint(r) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return out.String()
+}
+
+func (p Problem) position() string {
+	if p.Line == 0 {
+		return p.File
+	}
+	return p.File + ":" + strconv.Itoa(p.Line)
+}
+
+// Problems is the error for invalid manifests, in the order of files and lines.
+type Problems []Problem
+
+// Error gives each problem a line.
+func (ps Problems) Error() string {
+	lines := make([]string, len(ps))
+	for i, p := range ps {
+		lines[i] = p.String()
+	}
+	return strings.Join(lines, "\n")
+}
+
+// sorted also drops repeats, which the replicas of a workload cause.
+func sorted(problems []Problem) []Problem {
+	problems = slices.Clone(problems)
+	slices.SortFunc(problems, func(a, b Problem) int {
+		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line), a.Object.Compare(b.Object),
+			cmp.Compare(a.Field, b.Field), cmp.Compare(a.Message, b.Message))
+	})
+	return slices.Compact(problems)
+}
+
+// origin is where an object was written.
+type origin struct {
+	file string
+	doc  document.Value
+	// ref is the object as written: for a workload's Pod, the workload.
+	ref policy.Ref
+	// template is set for a workload's Pod, whose fields lie in spec.template.
+	template bool
+}
+
+func (o origin) problem(field, format string, args ...any) Problem {
+	if o.template && field != "" && field != "metadata.name" && field != "metadata.namespace" {
+		field = "spec.template." + field
+	}
+	return Problem{File: o.file, Line: o.doc.Line(field), Object: o.ref, Field: field, Message: fmt.Sprintf(format, args...)}
+}
+
+// String names the object and its place, for a problem of another object.
+func (o origin) String() string {
+	if o.file == "" {
+		return o.ref.String()
+	}
+	return fmt.Sprintf("%s (%s)", o.ref, o.problem("", "").position())
+}
+
+// log gathers problems.
+type log struct {
+	errors  []Problem
+	notices []Problem
+}
+
+func (l *log) fail(p Problem)   { l.errors = append(l.errors, p) }
+func (l *log) notice(p Problem) { l.notices = append(l.notices, p) }
+
+func (l *log) clone() log { return log{slices.Clone(l.errors), slices.Clone(l.notices)} }
+
+// report adds what conversion found, except about the fields that could not be
+// decoded, of which it only saw the zero value.
+func (l *log) report(o origin, report convert.Report, undecoded map[string]bool) {
+	for _, remark := range report.Errors {
+		if p := o.problem(remark.Field, "%s", remark.Message); !within(p.Field, undecoded) {
+			l.fail(p)
+		}
+	}
+	for _, remark := range report.Notices {
+		l.notice(o.problem(remark.Field, "%s", remark.Message))
+	}
+}
+
+// within reports whether a field, or one that holds it, is among fields.
+func within(field string, fields map[string]bool) bool {
+	for field != "" && !fields[field] {
+		field = field[:max(0, strings.LastIndexAny(field, ".["))]
+	}
+	return field != ""
+}

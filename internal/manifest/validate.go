@@ -1,0 +1,109 @@
+package manifest
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/juneau-top/juneau-top/api/v1alpha1"
+	"github.com/juneau-top/juneau-top/internal/manifest/convert"
+	"github.com/juneau-top/juneau-top/internal/nearest"
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+// vpcAddress is an address within a Vpc.
+type vpcAddress struct {
+	vpc  string
+	addr netip.Addr
+}
+
+// owners says who holds each address.
+type owners map[vpcAddress]*entry
+
+// validate refuses what leaves no safe reading. A missing ACL or group has one,
+// which is to deny, so it is left to policy.Model.Check.
+func (a *assembly) validate() owners {
+	ids := map[policy.VpcID]*entry{}
+	subnets := map[string][]*entry{}
+	addresses := owners{}
+	for _, e := range a.entries {
+		switch o := e.object.(type) {
+		case *policy.Vpc:
+			if other, taken := ids[o.ID]; taken {
+				a.fail(e.problem("status.id", "id %d is also that of %s: set status.id of the newer Vpc to an unused number from 2 to %d",
+					o.ID, other.origin, policy.MaxVpcID))
+			}
+			ids[o.ID] = e
+		case *policy.Subnet:
+			a.requireVpc(e, o.Vpc)
+			a.refuseOverlap(e, o, subnets[o.Vpc])
+			subnets[o.Vpc] = append(subnets[o.Vpc], e)
+		case *policy.NetworkACL:
+			a.requireVpc(e, o.Vpc)
+		case *policy.SecurityGroup:
+			a.requireVpc(e, o.Vpc)
+		case *policy.Node:
+			a.claimNodeAddresses(e, o, addresses)
+		}
+	}
+	for _, pod := range a.pods {
+		a.validatePod(pod, addresses)
+	}
+	return addresses
+}
+
+func (a *assembly) requireVpc(e *entry, name string) {
+	if name != "" && a.model.Vpcs[name] == nil && !a.partial {
+		a.fail(e.problem("spec.vpc", "%v", nearest.Unknown("Vpc", name, slices.Sorted(maps.Keys(a.model.Vpcs)))))
+	}
+}
+
+func (a *assembly) refuseOverlap(e *entry, subnet *policy.Subnet, earlier []*entry) {
+	for _, other := range earlier {
+		if cidr := other.object.(*policy.Subnet).CIDR; cidr.Overlaps(subnet.CIDR) {
+			a.fail(e.problem("spec.cidr", "%s overlaps %s of %s in Vpc %s", subnet.CIDR, cidr, other.origin, subnet.Vpc))
+			return
+		}
+	}
+}
+
+// claimNodeAddresses lets nodes share any address but their tunnel's, as those
+// behind one NAT do.
+func (a *assembly) claimNodeAddresses(e *entry, node *policy.Node, addresses owners) {
+	for i, addr := range node.Addresses {
+		key := vpcAddress{policy.DefaultVpc, addr}
+		if other, taken := addresses[key]; !taken {
+			addresses[key] = e
+		} else if i == 0 {
+			a.fail(e.problem("status.addresses", "%s is also the address of %s", addr, other.origin))
+		}
+	}
+}
+
+func (a *assembly) validatePod(pod *newPod, addresses owners) {
+	e, subnet := pod.entry, a.model.Subnets[pod.Subnet]
+	if pod.Subnet != "" && subnet == nil && !a.partial {
+		a.fail(e.problem(convert.Annotation(v1alpha1.AnnotationSubnet).String(),
+			"%v", nearest.Unknown("Subnet", pod.Subnet, slices.Sorted(maps.Keys(a.model.Subnets)))))
+	}
+	vpc := a.model.VpcOf(pod.Pod)
+	if vpc == nil || !pod.Address.IsValid() {
+		return
+	}
+	field := convert.AddressField(e.source.(*corev1.Pod)).String()
+	overlay := vpc.Name != policy.DefaultVpc && subnet.CIDR.IsValid()
+	switch other := addresses[vpcAddress{vpc.Name, pod.Address}]; {
+	case overlay && !subnet.CIDR.Contains(pod.Address):
+		a.fail(e.problem(field, "%s is outside Subnet %s (%s)", pod.Address, subnet.Name, subnet.CIDR))
+	case overlay && !newPool(subnet.CIDR).holds(pod.Address):
+		a.fail(e.problem(field, "%s is the network, gateway or broadcast address of Subnet %s (%s)", pod.Address, subnet.Name, subnet.CIDR))
+	case other != nil && other.ref == e.ref:
+		a.fail(e.problem(field, "several Pods cannot share %s", pod.Address))
+	case other != nil:
+		a.fail(e.problem(field, "%s is also the address of %s in Vpc %s", pod.Address, other.origin, vpc.Name))
+	default:
+		addresses[vpcAddress{vpc.Name, pod.Address}] = e
+	}
+}

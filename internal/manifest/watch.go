@@ -1,0 +1,148 @@
+package manifest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/fsnotify/fsnotify"
+)
+
+const (
+	// quiet is how long the folder must rest before it is read, so that the steps
+	// of one save count as one change.
+	quiet = 50 * time.Millisecond
+	// patience bounds the wait for a folder that never rests.
+	patience = time.Second
+	// recheck catches what sends no event, such as a folder that was unreadable,
+	// a network file system, or a link further up the path.
+	recheck = 10 * time.Second
+)
+
+// Watch loads a folder, and again after each change to its manifests. It calls
+// changed with either a Bundle or the error of [Load], on the caller's goroutine.
+// It returns nil once ctx ends, and an error only if it cannot watch.
+func Watch(ctx context.Context, dir string, changed func(*Bundle, error)) error {
+	abs, err := filepath.Abs(dir)
+	if err != nil {
+		return fmt.Errorf("watch %s: %w", dir, err)
+	}
+	events, err := fsnotify.NewWatcher()
+	if err != nil {
+		return fmt.Errorf("watch %s: %w", dir, err)
+	}
+	defer events.Close()
+	w := &watcher{dir: abs, events: events}
+	if err := w.arm(); err != nil {
+		return fmt.Errorf("watch %s: %w", dir, err)
+	}
+	for last := ""; ; {
+		in, state := readSteady(dir)
+		if state != last {
+			last = state
+			changed(in.load())
+		}
+		if !w.wait(ctx) {
+			return nil
+		}
+		// A folder that is gone shows in the reading, and its parent tells when it is back.
+		_ = w.arm()
+	}
+}
+
+// readSteady reads until two readings agree, so that a swap of the whole folder
+// never yields old files mixed with new. The state tells readings apart.
+func readSteady(dir string) (in *input, state string) {
+	const tries = 5
+	for range tries {
+		before := state
+		in = read([]string{dir}, nil)
+		if state = revision(in.files) + Problems(in.errors).Error(); state == before {
+			return in, state
+		}
+	}
+	in.fail(Problem{File: dir, Message: "the files keep changing while they are read"})
+	return in, "unsteady"
+}
+
+type watcher struct {
+	dir    string
+	events *fsnotify.Watcher
+	// real is dir without links, and targets are the files that its links lead to.
+	real    string
+	targets []string
+}
+
+// arm watches the folder as it is now, its parent, and the folders of targets.
+func (w *watcher) arm() error {
+	if parent, err := filepath.EvalSymlinks(filepath.Dir(w.dir)); err == nil {
+		w.dir = filepath.Join(parent, filepath.Base(w.dir))
+	}
+	w.real, w.targets = "", nil
+	folders := []string{filepath.Dir(w.dir)}
+	resolved, err := filepath.EvalSymlinks(w.dir)
+	if err == nil {
+		w.real = resolved
+		err = w.events.Add(w.real)
+	}
+	entries, _ := os.ReadDir(w.real)
+	for _, entry := range entries {
+		if entry.Type()&os.ModeSymlink == 0 || !isManifest(entry.Name()) {
+			continue
+		}
+		if target, err := filepath.EvalSymlinks(filepath.Join(w.real, entry.Name())); err == nil {
+			w.targets = append(w.targets, target)
+			folders = append(folders, filepath.Dir(target))
+		}
+	}
+	// These only make a change show sooner than the next recheck.
+	for _, folder := range folders {
+		_ = w.events.Add(folder)
+	}
+	for _, folder := range w.events.WatchList() {
+		if folder != w.real && !slices.Contains(folders, folder) {
+			_ = w.events.Remove(folder)
+		}
+	}
+	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}
+
+// wait returns when it is time to read again, or false once ctx ends.
+func (w *watcher) wait(ctx context.Context) bool {
+	timer := time.NewTimer(recheck)
+	defer timer.Stop()
+	var deadline time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			return false
+		case <-timer.C:
+			return true
+		case <-w.events.Errors:
+			// Events were lost, and any of them may have mattered.
+		case event := <-w.events.Events:
+			if !w.matters(event.Name) {
+				continue
+			}
+		}
+		if deadline.IsZero() {
+			deadline = time.Now().Add(patience)
+		}
+		timer.Reset(min(quiet, time.Until(deadline)))
+	}
+}
+
+func (w *watcher) matters(path string) bool {
+	// The kubelet updates a ConfigMap by pointing this link at a new folder.
+	const configMapLink = "..data"
+	name := filepath.Base(path)
+	return path == w.dir || path == w.real || slices.Contains(w.targets, path) ||
+		filepath.Dir(path) == w.real && (isManifest(name) || name == configMapLink)
+}

@@ -1,0 +1,127 @@
+package manifest
+
+import (
+	"strconv"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+
+	"github.com/juneau-top/juneau-top/api/v1alpha1"
+	"github.com/juneau-top/juneau-top/internal/manifest/convert"
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+const (
+	kindDeployment  policy.Kind = "Deployment"
+	kindStatefulSet policy.Kind = "StatefulSet"
+	kindDaemonSet   policy.Kind = "DaemonSet"
+
+	// maxWorkloadPods bounds the Pods that workloads stand for.
+	maxWorkloadPods = 50_000
+)
+
+// workload is a Deployment, StatefulSet or DaemonSet.
+type workload struct {
+	origin
+	annotations map[string]string
+	pod         *corev1.PodTemplateSpec
+	// first and replicas give the ordinals of the Pods, except in a DaemonSet.
+	first, replicas int
+}
+
+// newWorkload returns nil for any other kind.
+func newWorkload(o origin, src source) *workload {
+	load := &workload{origin: o, annotations: src.GetAnnotations()}
+	switch src := src.(type) {
+	case *appsv1.Deployment:
+		load.pod, load.replicas = &src.Spec.Template, int(ptr.Deref(src.Spec.Replicas, 1))
+	case *appsv1.StatefulSet:
+		load.pod, load.replicas = &src.Spec.Template, int(ptr.Deref(src.Spec.Replicas, 1))
+		load.first = int(ptr.Deref(src.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start)
+	case *appsv1.DaemonSet:
+		load.pod = &src.Spec.Template
+	default:
+		return nil
+	}
+	return load
+}
+
+// addWorkload judges the template once, whatever the number of replicas.
+func (w *written) addWorkload(load *workload, undecoded map[string]bool) {
+	for _, key := range []string{v1alpha1.AnnotationSubnet, v1alpha1.AnnotationSecurityGroups, v1alpha1.AnnotationAddress} {
+		if load.annotations[key] != "" && load.pod.Annotations[key] == "" {
+			w.fail(load.problem(convert.Annotation(key).String(), "does not reach the Pods: move it to spec.template.metadata.annotations"))
+		}
+	}
+	if load.replicas < 0 {
+		w.fail(load.problem("spec.replicas", "must not be negative"))
+	}
+	if load.doc.Get("spec").Get("template").IsNull() {
+		w.fail(load.problem("spec.template", "is required"))
+	}
+	sample := load.newPod(load.ref.Name)
+	pod, report := convert.Pod(sample)
+	w.report(load.podOrigin(), report, undecoded)
+	if pod != nil && len(report.Errors) == 0 {
+		w.workloads = append(w.workloads, load)
+	}
+}
+
+func (load *workload) podOrigin() origin {
+	o := load.origin
+	o.template = true
+	return o
+}
+
+func (load *workload) newPod(name string) *corev1.Pod {
+	return &corev1.Pod{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: string(policy.KindPod)},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: load.ref.Namespace, Name: name, Labels: load.pod.Labels, Annotations: load.pod.Annotations,
+		},
+		Spec: load.pod.Spec,
+	}
+}
+
+// size returns how many Pods the workload has on so many nodes.
+func (load *workload) size(nodes int) int {
+	switch {
+	case load.ref.Kind != kindDaemonSet:
+		return max(0, load.replicas)
+	case load.pod.Spec.NodeName != "":
+		return 1
+	}
+	return max(1, nodes)
+}
+
+// replica returns one of the workload's Pods: NAME-ORDINAL, or NAME-NODE.
+func (load *workload) replica(i int, nodes []string) *corev1.Pod {
+	ordinal := strconv.Itoa(load.first + i)
+	pod := load.newPod(load.ref.Name + "-" + ordinal)
+	switch {
+	case load.ref.Kind == kindStatefulSet:
+		pod.Labels = labels.Merge(pod.Labels, labels.Set{appsv1.StatefulSetPodNameLabel: pod.Name, appsv1.PodIndexLabel: ordinal})
+	case load.ref.Kind == kindDaemonSet && len(nodes) > 0:
+		if pod.Spec.NodeName == "" {
+			pod.Spec.NodeName = nodes[i]
+		}
+		pod.Name = load.ref.Name + "-" + pod.Spec.NodeName
+	}
+	return pod
+}
+
+// ownerOf returns the workload that made a Pod, or the zero Ref.
+func ownerOf(namespace string, pod *corev1.Pod) policy.Ref {
+	owner := metav1.GetControllerOf(pod)
+	if owner == nil {
+		return policy.Ref{}
+	}
+	if name, ok := strings.CutSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]); ok && owner.Kind == "ReplicaSet" {
+		return policy.Ref{Kind: kindDeployment, Namespace: namespace, Name: name}
+	}
+	return policy.Ref{Kind: policy.Kind(owner.Kind), Namespace: namespace, Name: owner.Name}
+}
