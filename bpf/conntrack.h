@@ -1,0 +1,190 @@
+/* SPDX-License-Identifier: (GPL-2.0-only OR BSD-2-Clause) */
+/* The entries of policy_ct_map: their pairing, their states and their lifetimes. */
+#pragma once
+
+#include "parse.h"
+
+static __always_inline struct ct_key ct_twin_key(const struct ct_key *key)
+{
+	struct ct_key twin = *key;
+
+	flow_reverse(&twin);
+	twin.hook = key->hook == POLICY_HOOK_POD_EGRESS ? POLICY_HOOK_POD_INGRESS : POLICY_HOOK_POD_EGRESS;
+	return twin;
+}
+
+static __always_inline struct ct_entry *ct_twin(const struct ct_key *key)
+{
+	struct ct_key twin = ct_twin_key(key);
+
+	return bpf_map_lookup_elem(&policy_ct_map, &twin);
+}
+
+static __always_inline __u32 ct_lifetime(proto_t proto, enum ct_state state)
+{
+	if (proto == IPPROTO_UDP)
+		return LIFETIME_UDP;
+	if (proto == IPPROTO_ICMP)
+		return LIFETIME_ICMP;
+	if (proto != IPPROTO_TCP)
+		return LIFETIME_OTHER;
+
+	switch (state) {
+	case CT_STATE_ESTABLISHED:
+		return LIFETIME_TCP_ESTABLISHED;
+	case CT_STATE_FIN_WAIT:
+		return LIFETIME_TCP_FIN_WAIT;
+	case CT_STATE_CLOSED:
+		return LIFETIME_TCP_CLOSED;
+	default:
+		return LIFETIME_TCP_NEW;
+	}
+}
+
+/*
+ * A packet refreshes only its own entry. The twin is asked once that entry looks
+ * idle, which spares every other packet a second lookup.
+ */
+__global bool ct_expired(const struct ct_key *key, const struct ct_entry *entry, mono_ns_t now)
+{
+	const struct ct_entry *twin;
+	__u32 lifetime;
+
+	if (!key || !entry)
+		return true;
+	lifetime = ct_lifetime(key->proto, entry->state);
+	if (!older_than(entry->last_seen_ns, now, lifetime))
+		return false;
+	twin = ct_twin(key);
+	return !twin || older_than(twin->last_seen_ns, now, lifetime);
+}
+
+static __always_inline struct ct_entry *ct_find(const struct packet *p, const struct ct_key *key)
+{
+	struct ct_entry *entry = bpf_map_lookup_elem(&policy_ct_map, key);
+
+	return entry && !ct_expired(key, entry, p->now) ? entry : NULL;
+}
+
+/* The state after a segment. own and other are the flags that each side has sent. */
+static __always_inline enum ct_state tcp_state(enum ct_state state, tcp_flags_t flags, tcp_flags_t own,
+					       tcp_flags_t other)
+{
+	if (flags & TCP_RST || own & other & TCP_FIN)
+		return CT_STATE_CLOSED;
+	if ((own | other) & TCP_FIN)
+		return CT_STATE_FIN_WAIT;
+	/* Also from CLOSED: the endpoint may have ignored the reset. */
+	if ((flags & (TCP_SYN | TCP_ACK)) == TCP_ACK)
+		return CT_STATE_ESTABLISHED;
+	return state;
+}
+
+/* Accounts for a packet that passes on an entry. */
+__global int ct_refresh(const struct packet *p, struct ct_entry *entry)
+{
+	enum ct_state state = CT_STATE_ESTABLISHED;
+	struct ct_entry *twin;
+	tcp_flags_t flags;
+
+	if (!p || !entry)
+		return 0;
+	flags = p->visit.tcp_flags;
+	entry->last_seen_ns = p->now;
+	entry->packets++;
+	entry->bytes += p->visit.length;
+	entry->flags_seen |= flags;
+
+	if (entry->state == CT_STATE_ESTABLISHED && !(flags & (TCP_FIN | TCP_RST)))
+		return 0;
+	/* Outside TCP, the first reply establishes a flow. */
+	if (p->flow.proto != IPPROTO_TCP && entry->direction == FLOW_REQUEST)
+		return 0;
+
+	twin = ct_twin(&p->flow);
+	if (!twin)
+		return 0;
+	if (p->flow.proto == IPPROTO_TCP)
+		state = tcp_state(entry->state, flags, entry->flags_seen, twin->flags_seen);
+	entry->state = twin->state = state;
+	return 0;
+}
+
+/* Writes the pair of a flow that the packet opens: both entries or neither. */
+__global bool ct_install(const struct packet *p)
+{
+	struct ct_entry entry = {.direction = FLOW_REQUEST};
+	struct ct_key twin;
+	tcp_flags_t flags;
+
+	if (!p)
+		return false;
+	flags = p->visit.tcp_flags;
+	entry.last_seen_ns = entry.created_ns = p->now;
+	entry.packets = 1;
+	entry.bytes = p->visit.length;
+	entry.epoch = p->visit.epoch;
+	entry._peer = p->peer.pod_id;
+	entry.state = tcp_state(CT_STATE_NEW, flags, flags, 0);
+	entry.flags_seen = flags;
+	if (bpf_map_update_elem(&policy_ct_map, &p->flow, &entry, BPF_ANY))
+		return false;
+
+	entry.direction = FLOW_REPLY;
+	entry.packets = entry.bytes = entry.flags_seen = 0;
+	twin = ct_twin_key(&p->flow);
+	if (bpf_map_update_elem(&policy_ct_map, &twin, &entry, BPF_ANY)) {
+		bpf_map_delete_elem(&policy_ct_map, &p->flow);
+		return false;
+	}
+	return true;
+}
+
+static __always_inline void ct_stamp_one(const struct packet *p, struct ct_entry *entry, bool revoked)
+{
+	entry->revoked = revoked;
+	entry->_peer = p->peer.pod_id;
+	/* Last, so that no CPU sees the new epoch beside the old verdict. */
+	barrier();
+	entry->epoch = p->visit.epoch;
+}
+
+/* Records in both entries of a pair that this epoch has judged it. */
+__global int ct_stamp(const struct packet *p, const struct ct_key *key, struct ct_entry *entry, bool revoked)
+{
+	struct ct_entry *twin;
+
+	if (!p || !key || !entry)
+		return 0;
+	if (revoked && !entry->revoked) {
+		__u32 slot = p->visit.epoch % MAX_EPOCHS;
+		flows_t *count = bpf_map_lookup_elem(&policy_revoked_map, &slot);
+
+		if (count)
+			__sync_fetch_and_add(count, 1);
+	}
+	ct_stamp_one(p, entry, revoked);
+	twin = ct_twin(key);
+	if (twin)
+		ct_stamp_one(p, twin, revoked);
+	return 0;
+}
+
+/*
+ * Deletes a pair if it is still expired, and returns how many entries went. The
+ * sweep picks its victims from a copy of the table, and a Pod may have reused
+ * the tuple since.
+ */
+__global int ct_delete_expired(const struct ct_key *key, mono_ns_t now)
+{
+	const struct ct_entry *entry;
+	struct ct_key twin;
+
+	if (!key)
+		return 0;
+	entry = bpf_map_lookup_elem(&policy_ct_map, key);
+	if (!entry || !ct_expired(key, entry, now))
+		return 0;
+	twin = ct_twin_key(key);
+	return !bpf_map_delete_elem(&policy_ct_map, key) + !bpf_map_delete_elem(&policy_ct_map, &twin);
+}

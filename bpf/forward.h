@@ -1,0 +1,153 @@
+/* SPDX-License-Identifier: (GPL-2.0-only OR BSD-2-Clause) */
+/* Moves packets within an overlay Vpc, and keeps all others out of it. */
+#pragma once
+
+#include <linux/pkt_cls.h>
+
+#include "event.h"
+#include "parse.h"
+
+/* Hands the packet to the next program. TCX_NEXT has the same value. */
+#define TC_NEXT TC_ACT_UNSPEC
+
+/* An overlay Pod sends every frame to this locally administered address. */
+#define GATEWAY_MAC {0x02, 'j', 'u', 'n', 'o', 0x01}
+
+#define ARP_REQUEST 1
+#define ARP_REPLY 2
+
+struct __attribute__((packed)) arp_frame {
+	mac_t dest, source;
+	__be16 ether_type, hardware, protocol;
+	__u8 hardware_len, protocol_len;
+	__be16 operation;
+	mac_t sender_mac;
+	ipv4_t sender_addr;
+	mac_t target_mac;
+	ipv4_t target_addr;
+};
+
+/* Answers for every other address of the Pod's Subnet. No ARP leaves an overlay Pod. */
+static __always_inline int answer_arp(struct __sk_buff *skb, const struct endpoint *self)
+{
+	struct vpc_addr key = {.vpc_id = self->vpc_id, .addr = self->gateway};
+	const struct subnet *subnet = bpf_map_lookup_elem(&subnet_map, &key);
+	const mac_t gateway = GATEWAY_MAC;
+	struct arp_frame arp;
+	ipv4_t wanted;
+
+	if (!subnet || bpf_skb_load_bytes(skb, 0, &arp, sizeof(arp)) || arp.operation != bpf_htons(ARP_REQUEST))
+		return TC_ACT_SHOT;
+	wanted = arp.target_addr;
+	if (wanted == self->addr || (wanted & subnet->netmask) != subnet->network)
+		return TC_ACT_SHOT;
+
+	arp.operation = bpf_htons(ARP_REPLY);
+	arp.target_addr = arp.sender_addr;
+	arp.sender_addr = wanted;
+	__builtin_memcpy(arp.dest, arp.sender_mac, sizeof(mac_t));
+	__builtin_memcpy(arp.target_mac, arp.sender_mac, sizeof(mac_t));
+	__builtin_memcpy(arp.source, gateway, sizeof(mac_t));
+	__builtin_memcpy(arp.sender_mac, gateway, sizeof(mac_t));
+	if (bpf_skb_store_bytes(skb, 0, &arp, sizeof(arp), 0))
+		return TC_ACT_SHOT;
+	return bpf_redirect(skb->ifindex, 0);
+}
+
+static __always_inline int no_route(struct packet *p)
+{
+	step(p, REASON_NO_ROUTE, VERDICT_DROP);
+	return TC_ACT_SHOT;
+}
+
+static __always_inline int pass_to_kernel(struct packet *p)
+{
+	step(p, REASON_PASS_TO_KERNEL, VERDICT_PASS);
+	return TC_NEXT;
+}
+
+static __always_inline const struct route *find_route(const struct packet *p, ipv4_t addr)
+{
+	struct vpc_addr key = {.vpc_id = p->flow.scope, .addr = addr};
+
+	return p->parsed == PARSED_NOT_IPV4 ? NULL : bpf_map_lookup_elem(&route_map, &key);
+}
+
+/* Not bpf_redirect_peer, which would skip the receiver's pod_ingress. */
+static __always_inline int deliver(struct __sk_buff *skb, struct packet *p, const struct route *route)
+{
+	struct {
+		mac_t dest, source;
+	} macs = {.source = GATEWAY_MAC};
+
+	__builtin_memcpy(macs.dest, route->mac, sizeof(mac_t));
+	if (bpf_skb_store_bytes(skb, 0, &macs, sizeof(macs), 0))
+		return no_route(p);
+	step(p, REASON_REDIRECT_IFINDEX, VERDICT_REDIRECT);
+	return bpf_redirect(route->ifindex, 0);
+}
+
+static __always_inline int forward_from_pod(struct __sk_buff *skb, struct packet *p)
+{
+	const struct route *route = find_route(p, p->flow.daddr);
+	const struct config *config = only(config_map);
+	struct bpf_tunnel_key tunnel = {.tunnel_id = p->flow.scope, .tunnel_ttl = 64};
+
+	if (!route || !config)
+		return no_route(p);
+	if (route->ifindex)
+		return deliver(skb, p, route);
+
+	/* The tunnel key holds its addresses in host order. */
+	tunnel.remote_ipv4 = bpf_ntohl(route->node_addr);
+	tunnel.local_ipv4 = bpf_ntohl(config->tunnel_addr);
+	if (!config->tunnel_ifindex || bpf_skb_set_tunnel_key(skb, &tunnel, sizeof(tunnel), BPF_F_ZERO_CSUM_TX))
+		return no_route(p);
+	step(p, REASON_REDIRECT_VXLAN, VERDICT_REDIRECT);
+	return bpf_redirect(config->tunnel_ifindex, 0);
+}
+
+/* Accepts a packet only from the node that hosts its inner source. */
+static __always_inline int forward_from_tunnel(struct __sk_buff *skb, struct packet *p,
+					       const struct bpf_tunnel_key *tunnel)
+{
+	const struct route *route = find_route(p, p->flow.saddr);
+	const struct config *config = only(config_map);
+
+	/* aims_at_tunnel guards the addresses that every node knows, so no other may lead here. */
+	if (!route || !config || route->ifindex || route->node_addr != bpf_htonl(tunnel->remote_ipv4) ||
+	    config->tunnel_addr != bpf_htonl(tunnel->local_ipv4)) {
+		step(p, REASON_SOURCE_DROP, VERDICT_DROP);
+		return TC_ACT_SHOT;
+	}
+	route = find_route(p, p->flow.daddr);
+	return route && route->ifindex ? deliver(skb, p, route) : no_route(p);
+}
+
+/* A chained Pod's packet may leave masqueraded as its node, which the tunnel would trust. */
+static __always_inline bool aims_at_tunnel(const struct packet *p)
+{
+	const struct config *config;
+
+	if (p->flow.proto != IPPROTO_UDP)
+		return false;
+	config = only(config_map);
+	return config && p->flow.dport == config->tunnel_port && bpf_map_lookup_elem(&node_addr_map, &p->flow.daddr);
+}
+
+/*
+ * Reports whether one of these programs redirected the packet here. A redirect
+ * keeps the interface that a packet came in on, and neither the tunnel nor an
+ * overlay Pod's veth lets anything reach the kernel's own forwarding.
+ */
+static __always_inline bool came_from_vpc(const struct __sk_buff *skb, const struct packet *p)
+{
+	const struct config *config = only(config_map);
+	ifindex_t from = skb->ingress_ifindex;
+	const struct endpoint *sender;
+
+	if (from && config && from == config->tunnel_ifindex)
+		return true;
+	sender = bpf_map_lookup_elem(&ifindex_subnet, &from);
+	return sender && sender->vpc_id == p->self.vpc_id;
+}

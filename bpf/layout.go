@@ -1,0 +1,101 @@
+package bpf
+
+import (
+	"encoding/binary"
+	"net/netip"
+)
+
+// LayoutVersion numbers the layout of the pinned maps. It names their folder.
+const LayoutVersion = 1
+
+// The keys and values of the maps, generated from types.h, which documents them.
+// Addresses and ports are in network order.
+type (
+	// Config is the value of config_map.
+	Config = datapathConfig
+	// Endpoint is a value of ifindex_subnet.
+	Endpoint = datapathEndpoint
+	// VpcAddr keys the maps that look up an address.
+	VpcAddr = datapathVpcAddr
+	// Subnet is a value of subnet_map.
+	Subnet = datapathSubnet
+	// Route is a value of route_map.
+	Route = datapathRoute
+	// Member is a value of sg_membership_map.
+	Member = datapathMember
+	// Layer is a value of policy_layer_map.
+	Layer = datapathLayer
+	// RuleKey is a key of policy_rule_map.
+	RuleKey = datapathRuleKey
+	// Rule is a value of policy_rule_map.
+	Rule = datapathRule
+	// PeerKey is a key of policy_peer_map.
+	PeerKey = datapathPeerKey
+	// PortKey is a key of policy_port_map.
+	PortKey = datapathPortKey
+	// ClassKey is a key of policy_class_map.
+	ClassKey = datapathClassKey
+	// RuleBitmap is a value of the peer, port and class maps.
+	RuleBitmap = datapathRuleBitmap
+	// CtKey is a key of policy_ct_map.
+	CtKey = datapathCtKey
+	// CtEntry is a value of policy_ct_map.
+	CtEntry = datapathCtEntry
+	// FragKey is a key of ipv4_frag_map.
+	FragKey = datapathFragKey
+	// FragEntry is a value of ipv4_frag_map.
+	FragEntry = datapathFragEntry
+	// CounterKey is a key of counter_map.
+	CounterKey = datapathCounterKey
+	// Counters is one CPU's value in counter_map.
+	Counters = datapathCounters
+	// Losses is one CPU's value in event_loss_map.
+	Losses = datapathLosses
+	// TraceFilter is a value of trace_filter_map.
+	TraceFilter = datapathTraceFilter
+	// Visit is a record of event_ring, which ends after StepCount steps.
+	Visit = datapathVisit
+	// Hook has the numbers of the API's Hook.
+	Hook = datapathPolicyHook
+)
+
+// The hooks.
+const (
+	HookPodEgress    = datapathPolicyHookPOLICY_HOOK_POD_EGRESS
+	HookPodIngress   = datapathPolicyHookPOLICY_HOOK_POD_INGRESS
+	HookVxlanIngress = datapathPolicyHookPOLICY_HOOK_VXLAN_INGRESS
+)
+
+// The constants of enum limit.
+const (
+	MaxTraces   = int(datapathLimitMAX_TRACES)
+	MaxEpochs   = uint32(datapathLimitMAX_EPOCHS)
+	MaxReapKeys = int(datapathLimitMAX_REAP_KEYS)
+	NoRule      = uint16(datapathLimitNO_RULE)
+)
+
+// ReasonAt returns the reason that a slot of Counters counts. It undoes reason_slot.
+func ReasonAt(slot int) uint32 { return uint32((slot/16+1)*100 + slot%16) }
+
+// FromAddr returns an IPv4 address as the maps hold it, and zero for any other.
+func FromAddr(addr netip.Addr) uint32 {
+	if !addr.Is4() {
+		return 0
+	}
+	b := addr.As4()
+	return binary.NativeEndian.Uint32(b[:])
+}
+
+// ToAddr undoes FromAddr.
+func ToAddr(addr uint32) netip.Addr {
+	var b [4]byte
+	binary.NativeEndian.PutUint32(b[:], addr)
+	return netip.AddrFrom4(b)
+}
+
+// SwapPort converts a port between host and network order.
+func SwapPort(port uint16) uint16 {
+	var b [2]byte
+	binary.BigEndian.PutUint16(b[:], port)
+	return binary.NativeEndian.Uint16(b[:])
+}

@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: (GPL-2.0-only OR BSD-2-Clause) */
+#pragma once
+
+#include <linux/bpf.h>
+#include <bpf/bpf_helpers.h>
+
+#include "types.h"
+
+/* Names that stand for a column when a key or value is a bare number. */
+typedef __u32 index_t;
+typedef __u32 ifindex_t;
+typedef __u32 armed_t;
+typedef __u64 flows_t;
+typedef flag_t present_t;
+
+#define MAP(name, kind, key_type, value_type, entries, flags) \
+	struct {                                              \
+		__uint(type, BPF_MAP_TYPE_##kind);            \
+		__type(key, key_type);                        \
+		__type(value, value_type);                    \
+		__uint(max_entries, entries);                 \
+		__uint(map_flags, flags);                     \
+	} name SEC(".maps")
+
+/* Only the agent adds to these, so they can take memory as they fill. */
+#define SPARSE BPF_F_NO_PREALLOC
+
+MAP(config_map, ARRAY, index_t, struct config, 1, 0);
+MAP(policy_epoch_map, ARRAY, index_t, epoch_t, 1, 0);
+/* The flows that each recent epoch revoked, at epoch % MAX_EPOCHS. */
+MAP(policy_revoked_map, ARRAY, index_t, flows_t, MAX_EPOCHS, 0);
+
+MAP(ifindex_subnet, HASH, ifindex_t, struct endpoint, 4096, SPARSE);
+MAP(subnet_map, HASH, struct vpc_addr, struct subnet, 4096, SPARSE);
+MAP(route_map, HASH, struct vpc_addr, struct route, 262144, SPARSE);
+MAP(node_addr_map, HASH, ipv4_t, present_t, 65536, SPARSE);
+
+MAP(sg_membership_map, HASH, struct vpc_addr, struct member, 262144, SPARSE);
+MAP(policy_layer_map, HASH, set_id_t, struct layer, 32768, SPARSE);
+MAP(policy_rule_map, HASH, struct rule_key, struct rule, 262144, SPARSE);
+MAP(policy_peer_map, LPM_TRIE, struct peer_key, struct rule_bitmap, 4194304, SPARSE);
+MAP(policy_port_map, LPM_TRIE, struct port_key, struct rule_bitmap, 4194304, SPARSE);
+MAP(policy_class_map, HASH, struct class_key, struct rule_bitmap, 524288, SPARSE);
+
+/* Not an LRU: a flood of new flows must not evict an idle connection. */
+MAP(policy_ct_map, HASH, struct ct_key, struct ct_entry, 262144, 0);
+MAP(ipv4_frag_map, LRU_HASH, struct frag_key, struct frag_entry, 4096, 0);
+
+MAP(counter_map, PERCPU_HASH, struct counter_key, struct counters, 8192, SPARSE);
+MAP(event_loss_map, PERCPU_ARRAY, index_t, struct losses, 1, 0);
+/* Bit n arms slot n of trace_filter_map. */
+MAP(trace_armed_map, ARRAY, index_t, armed_t, 1, 0);
+MAP(trace_filter_map, ARRAY, index_t, struct trace_filter, MAX_TRACES, 0);
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 16 << 20);
+} event_ring SEC(".maps");
+
+/* The only element of an array. The verifier still wants its NULL check. */
+#define only(map)                                   \
+	({                                          \
+		__u32 zero = 0;                     \
+		bpf_map_lookup_elem(&(map), &zero); \
+	})

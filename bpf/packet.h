@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: (GPL-2.0-only OR BSD-2-Clause) */
+/* What a program knows about the packet in hand. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "maps.h"
+
+#define NS_PER_SECOND 1000000000LL
+
+/* How far the headers could be read. */
+enum __attribute__((packed)) parsed {
+	PARSED_NOT_IPV4,
+	PARSED_ADDRESSES,
+	PARSED_PORTS,
+};
+
+/* What a layer decided, and why. */
+struct decision {
+	set_id_t set;
+	enum reason reason;
+	__u16 rule;
+};
+
+struct packet {
+	/* From the coarse clock, which costs a fraction of the exact one. */
+	mono_ns_t now;
+	/* A copy, since the agent may replace the map's element at any time. */
+	struct endpoint self;
+	/* The peer, once a flow is being judged. */
+	struct member peer;
+	struct decision decision;
+	struct ct_key flow;
+	/* For an ICMP error: the flow that it quotes, reversed to run its way. */
+	struct ct_key quoted;
+	flag_t has_quote;
+	enum parsed parsed;
+	struct visit visit;
+};
+
+/*
+ * A packet lives in a map, not on the stack. It would not fit there, and the
+ * verifier does not track a map's contents, so paths that differ only in them
+ * are verified once. TC programs run with bottom halves off and do not nest.
+ * Names that start with an underscore are neither pinned nor listed.
+ */
+MAP(_packet, PERCPU_ARRAY, index_t, struct packet, 1, 0);
+
+/*
+ * Global functions are verified once, apart from their callers. In return they
+ * must check their pointers for NULL and return a scalar.
+ */
+#define __global __attribute__((noinline))
+
+static __always_inline bool is_egress(const struct packet *p)
+{
+	return p->visit.hook == POLICY_HOOK_POD_EGRESS;
+}
+
+static __always_inline bool older_than(mono_ns_t then, mono_ns_t now, __u32 seconds)
+{
+	/* Signed, because another CPU may have read the clock after this one. */
+	return (__s64)(now - then) > seconds * NS_PER_SECOND;
+}

@@ -1,0 +1,185 @@
+/* SPDX-License-Identifier: (GPL-2.0-only OR BSD-2-Clause) */
+/* The order of evaluation, which both Pod hooks share. */
+#pragma once
+
+#include "conntrack.h"
+#include "fragment.h"
+#include "rules.h"
+
+/* What an entry is worth under the current epoch. */
+enum standing {
+	/* The peer's address has passed to another Pod. */
+	STANDING_VOID,
+	STANDING_ALLOWED,
+	STANDING_REVOKED,
+};
+
+static __always_inline bool is_current(const struct packet *p, const struct ct_entry *entry)
+{
+	return entry->epoch == p->visit.epoch && !entry->revoked;
+}
+
+/*
+ * Judges a tracked flow again. A revoked one comes here with every packet, so
+ * that each drop names what denies it.
+ */
+__global enum standing rejudge(struct packet *p, const struct ct_key *key, struct ct_entry *entry)
+{
+	bool allowed;
+
+	if (!p || !key || !entry)
+		return STANDING_VOID;
+	identify_peer(p, key);
+	if (entry->_peer && entry->_peer != p->peer.pod_id)
+		return STANDING_VOID;
+
+	allowed = judge(p, key, entry->direction);
+	ct_stamp(p, key, entry, !allowed);
+	return allowed ? STANDING_ALLOWED : STANDING_REVOKED;
+}
+
+/* An ICMP answer or error opens no flow: its twin would let the queries in. */
+static __always_inline bool opens_flow(const struct ct_key *flow)
+{
+	return flow->proto != IPPROTO_ICMP || flow->icmp_type == ICMP_ECHO || flow->icmp_type == ICMP_TIMESTAMP;
+}
+
+static __always_inline bool is_tracked(const struct packet *p)
+{
+	const struct config *config = only(config_map);
+
+	/* A layer is attached in both directions or in neither. */
+	return p->self.egress.acl || p->self.egress.groups || !config || config->track_all;
+}
+
+/* Judges the packet as the first of a flow. A denial is left for the caller to report. */
+__global bool admit(struct packet *p)
+{
+	if (!p)
+		return false;
+	identify_peer(p, &p->flow);
+	if (!judge(p, &p->flow, FLOW_REQUEST))
+		return false;
+
+	p->visit.direction = FLOW_REQUEST;
+	if (opens_flow(&p->flow) && is_tracked(p))
+		step_decided(p, ct_install(p) ? REASON_CT_INSTALL : REASON_CT_FULL, VERDICT_PASS);
+	return true;
+}
+
+/* Reports whether the packet is an ICMP error about a flow that stands. */
+__global bool is_related(struct packet *p)
+{
+	struct ct_entry *entry;
+
+	if (!p)
+		return false;
+	entry = ct_find(p, &p->quoted);
+	if (!entry || (!is_current(p, entry) && rejudge(p, &p->quoted, entry) != STANDING_ALLOWED))
+		return false;
+
+	p->visit.direction = entry->direction;
+	step(p, REASON_CT_RELATED, VERDICT_PASS);
+	return true;
+}
+
+/* Decides on a packet of a revoked flow. */
+__global bool reopen(struct packet *p)
+{
+	struct decision denial;
+
+	if (!p)
+		return false;
+	denial = p->decision;
+	/* Without a handshake, a reply cannot be told from the other side's own flow. */
+	if (p->visit.direction == FLOW_REPLY && p->flow.proto != IPPROTO_TCP && opens_flow(&p->flow) && admit(p))
+		return true;
+
+	step_by(p, REASON_CT_REVOKED, VERDICT_DROP, denial.set, denial.rule);
+	return false;
+}
+
+/* A SYN starts a connection anew, unless it repeats the one that opened the entry. */
+static __always_inline bool restarts(const struct packet *p, const struct ct_entry *entry)
+{
+	if ((p->visit.tcp_flags & (TCP_SYN | TCP_ACK)) != TCP_SYN)
+		return false;
+	return entry->state != CT_STATE_NEW || entry->direction != FLOW_REQUEST || !is_current(p, entry);
+}
+
+/* Decides on a packet whose flow is known. */
+__global bool flow_passes(struct packet *p)
+{
+	struct ct_entry *entry;
+
+	if (!p)
+		return false;
+	entry = ct_find(p, &p->flow);
+	if (entry && restarts(p, entry))
+		entry = NULL;
+	if (entry && is_current(p, entry)) {
+		p->visit.direction = entry->direction;
+		ct_refresh(p, entry);
+		step(p, REASON_CT_HIT, VERDICT_PASS);
+		return true;
+	}
+	if (p->has_quote && is_related(p))
+		return true;
+
+	if (!entry || entry->epoch != p->visit.epoch)
+		step(p, REASON_CT_MISS, VERDICT_PASS);
+	if (entry) {
+		enum standing standing = rejudge(p, &p->flow, entry);
+
+		if (standing != STANDING_VOID)
+			p->visit.direction = entry->direction;
+		if (standing == STANDING_REVOKED)
+			return reopen(p);
+		if (standing == STANDING_ALLOWED) {
+			ct_refresh(p, entry);
+			return true;
+		}
+	}
+	if (admit(p))
+		return true;
+	step_decided(p, p->decision.reason, VERDICT_DROP);
+	return false;
+}
+
+static __always_inline bool source_is_own(const struct packet *p)
+{
+	if (p->self.router)
+		return true;
+	if (p->parsed != PARSED_NOT_IPV4)
+		return p->flow.saddr == p->self.addr;
+	/* The kernel strips any number of priority tags, and would find an IP packet behind them. */
+	return p->visit.ether_type != ETH_P_8021Q && p->visit.ether_type != ETH_P_8021AD;
+}
+
+/* Reports whether the packet may go on. Every drop leaves exactly one step that says why. */
+__global bool apply_policy(struct packet *p)
+{
+	set_id_t policed_by;
+
+	if (!p)
+		return false;
+	policed_by = is_egress(p) ? p->self.egress.policed_by : p->self.ingress.policed_by;
+
+	if (p->parsed == PARSED_NOT_IPV4 && policed_by) {
+		step_by(p, REASON_NOT_IPV4, VERDICT_DROP, policed_by, NO_RULE);
+		return false;
+	}
+	if (is_egress(p) && !source_is_own(p)) {
+		step(p, REASON_SOURCE_DROP, VERDICT_DROP);
+		return false;
+	}
+	if (p->parsed != PARSED_PORTS) {
+		if (policed_by)
+			step_by(p, REASON_L4_UNREADABLE, VERDICT_DROP, policed_by, NO_RULE);
+		return !policed_by;
+	}
+
+	/* Before conntrack, since an established flow may start to fragment. */
+	frag_track(p);
+	return flow_passes(p);
+}

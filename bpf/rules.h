@@ -1,0 +1,150 @@
+/* SPDX-License-Identifier: (GPL-2.0-only OR BSD-2-Clause) */
+/*
+ * Judges a flow by the rules. A rule set is two tries and a hash: the rules
+ * that match an address, a class of Pods, and a protocol and port. The first
+ * rule in both a peer's and a port's bitmap decides, at a cost that does not
+ * depend on how many there are.
+ */
+#pragma once
+
+#include "event.h"
+
+/* A flow as its initiator opened it. */
+struct query {
+	class_id_t class_id;
+	ipv4_t peer;
+	port_t port;
+	proto_t proto;
+};
+
+#define KEY_BITS(key) ((sizeof(key) - sizeof((key).prefixlen)) * 8)
+
+/* BPF has no instruction for it. Branches would multiply the verifier's paths. */
+static __always_inline __u32 trailing_zeros(__u64 word)
+{
+	__u64 n = (word & -word) - 1;
+
+	n -= n >> 1 & 0x5555555555555555;
+	n = (n & 0x3333333333333333) + (n >> 2 & 0x3333333333333333);
+	n = (n + (n >> 4)) & 0x0f0f0f0f0f0f0f0f;
+	return n * 0x0101010101010101 >> 56;
+}
+
+/* Returns the index of the set's first matching rule, or NO_RULE. */
+__global __u32 first_match(set_id_t set, const struct query *q)
+{
+	struct port_key port_key = {.prefixlen = KEY_BITS(port_key), .set = set};
+	struct peer_key peer_key = {.prefixlen = KEY_BITS(peer_key), .set = set};
+	struct class_key class_key = {.set = set};
+	const struct rule_bitmap *by_port, *by_addr, *by_class = NULL;
+
+	if (!q)
+		return NO_RULE;
+	port_key.proto = q->proto;
+	port_key.port = q->port;
+	peer_key.addr = q->peer;
+	class_key.class_id = q->class_id;
+
+	by_port = bpf_map_lookup_elem(&policy_port_map, &port_key);
+	if (!by_port)
+		return NO_RULE;
+	by_addr = bpf_map_lookup_elem(&policy_peer_map, &peer_key);
+	if (q->class_id)
+		by_class = bpf_map_lookup_elem(&policy_class_map, &class_key);
+	/* Either stands in for the other, so that the loop tests neither. */
+	if (!by_addr)
+		by_addr = by_class;
+	if (!by_addr)
+		return NO_RULE;
+	barrier_var(by_addr);
+	if (!by_class)
+		by_class = by_addr;
+
+	for (__u32 i = 0; i < MAX_RULES / 64; i++) {
+		__u64 word = by_port->rules[i] & (by_addr->rules[i] | by_class->rules[i]);
+
+		if (word)
+			return i * 64 + trailing_zeros(word);
+	}
+	return NO_RULE;
+}
+
+/* Asks one layer, and leaves what decided in p->decision. What it cannot find denies. */
+__global bool layer_allows(struct packet *p, set_id_t id, const struct query *q)
+{
+	const struct layer *layer = bpf_map_lookup_elem(&policy_layer_map, &id);
+
+	if (!p)
+		return false;
+	p->decision.set = id;
+	p->decision.rule = NO_RULE;
+	if (!layer)
+		return false;
+
+	for (__u32 i = 0; i < MAX_LAYER_SETS && layer->sets[i]; i++) {
+		struct rule_key key = {.set = layer->sets[i]};
+		struct rule *rule;
+
+		key.index = first_match(key.set, q);
+		if (key.index == NO_RULE)
+			continue;
+
+		rule = bpf_map_lookup_elem(&policy_rule_map, &key);
+		if (!rule)
+			return false;
+		__sync_fetch_and_add(&rule->hits, 1);
+		p->decision.set = key.set;
+		p->decision.rule = key.index;
+		return !rule->deny;
+	}
+	return layer->open;
+}
+
+/* A denial is left for the caller to report, since it may be a revocation. */
+static __always_inline bool ask(struct packet *p, set_id_t layer, const struct query *q, enum reason pass,
+				enum reason drop)
+{
+	if (!layer)
+		return true;
+	if (!layer_allows(p, layer, q)) {
+		p->decision.reason = drop;
+		return false;
+	}
+	step_decided(p, pass, VERDICT_PASS);
+	return true;
+}
+
+static __always_inline ipv4_t peer_addr(const struct packet *p, const struct ct_key *flow)
+{
+	return is_egress(p) ? flow->daddr : flow->saddr;
+}
+
+/* Finds out who is at the other end of a flow. It precedes judge. */
+static __always_inline void identify_peer(struct packet *p, const struct ct_key *flow)
+{
+	struct vpc_addr key = {.vpc_id = flow->scope, .addr = peer_addr(p, flow)};
+	const struct member *member = bpf_map_lookup_elem(&sg_membership_map, &key);
+
+	p->peer = member ? *member : (struct member){};
+	p->visit.peer_unknown = !member;
+}
+
+/* Judges a flow as its initiator opened it. direction says which way the packet runs. */
+__global bool judge(struct packet *p, const struct ct_key *flow, enum flow_direction direction)
+{
+	bool request = direction == FLOW_REQUEST;
+	const struct stance *stance;
+	struct query q = {};
+
+	if (!p || !flow)
+		return false;
+	stance = is_egress(p) == request ? &p->self.egress : &p->self.ingress;
+	q.class_id = p->peer.class_id;
+	q.peer = peer_addr(p, flow);
+	q.proto = flow->proto;
+	q.port = request ? flow->dport : flow->sport;
+	p->decision = (struct decision){.rule = NO_RULE};
+
+	return ask(p, stance->acl, &q, REASON_ACL_PASS, REASON_ACL_DROP) &&
+	       ask(p, stance->groups, &q, REASON_SG_PASS, REASON_SG_DROP);
+}

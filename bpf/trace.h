@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: (GPL-2.0-only OR BSD-2-Clause) */
+/* Matches a packet against the armed traces, before any event exists. */
+#pragma once
+
+#include "packet.h"
+
+enum trace_match {
+	TRACE_NONE,
+	TRACE_FORWARD,
+	TRACE_BACKWARD,
+};
+
+static __always_inline bool addr_matches(ipv4_t want, ipv4_t addr)
+{
+	return !want || want == addr;
+}
+
+static __always_inline enum trace_match flow_matches(const struct trace_filter *f, const struct ct_key *flow,
+						     ipv4_t saddr, bool has_ports)
+{
+	/* A packet without ports may belong to the flow, and its drop is worth seeing. */
+	bool any_port = !f->has_port || !has_ports;
+
+	if (f->has_proto && f->proto != flow->proto)
+		return TRACE_NONE;
+	if (addr_matches(f->saddr, saddr) && addr_matches(f->daddr, flow->daddr) && (any_port || f->port == flow->dport))
+		return TRACE_FORWARD;
+	if (addr_matches(f->saddr, flow->daddr) && addr_matches(f->daddr, saddr) && (any_port || f->port == flow->sport))
+		return TRACE_BACKWARD;
+	return TRACE_NONE;
+}
+
+__global enum trace_match trace_slot_matches(const struct packet *p, __u32 slot)
+{
+	const struct trace_filter *f = bpf_map_lookup_elem(&trace_filter_map, &slot);
+	enum trace_match match;
+	bool has_ports;
+
+	if (!p || !f || (f->vpc_id && f->vpc_id != p->flow.scope))
+		return TRACE_NONE;
+
+	/* Such a frame has no addresses, so it belongs to every trace of its Pod. */
+	if (p->parsed == PARSED_NOT_IPV4)
+		return (!f->saddr && !f->daddr) || f->saddr == p->self.addr || f->daddr == p->self.addr;
+
+	has_ports = p->parsed == PARSED_PORTS;
+	match = flow_matches(f, &p->flow, p->flow.saddr, has_ports);
+	/* A trace of a Pod shows what it sends under another address too. */
+	if (!match && is_egress(p))
+		match = flow_matches(f, &p->flow, p->self.addr, has_ports);
+	if (!match && p->has_quote)
+		match = flow_matches(f, &p->quoted, p->quoted.saddr, true);
+	return match;
+}
+
+/* Sets the visit's traces, and starts its clock if there are any. */
+__global int trace_select(struct packet *p, armed_t armed)
+{
+	if (!p)
+		return 0;
+
+	for (__u32 slot = 0; slot < MAX_TRACES; slot++) {
+		enum trace_match match;
+
+		if (!(armed >> slot & 1))
+			continue;
+		match = trace_slot_matches(p, slot);
+		if (match)
+			p->visit.traces |= 1U << slot;
+		/* At the Pod hooks conntrack knows better. */
+		if (match == TRACE_BACKWARD && p->visit.hook == POLICY_HOOK_VXLAN_INGRESS)
+			p->visit.direction = FLOW_REPLY;
+	}
+	if (p->visit.traces)
+		p->visit.time_ns = bpf_ktime_get_ns();
+	return 0;
+}

@@ -1,0 +1,367 @@
+/* SPDX-License-Identifier: (GPL-2.0-only OR BSD-2-Clause) */
+/*
+ * What the programs share with user space. Go reads these types through bpf2go
+ * and BTF, so a column or a number is written here and nowhere else. A change
+ * to one of them needs a new LayoutVersion, because the maps are pinned.
+ *
+ * A typedef's name tells a dump how to show the field. Members that start with
+ * an underscore are not shown.
+ */
+#pragma once
+
+#include <linux/types.h>
+
+typedef __be32 ipv4_t;
+typedef __be16 port_t;
+typedef __u8 proto_t;
+typedef __u8 tcp_flags_t;
+typedef __u8 flag_t; /* 0 or 1 */
+typedef __u8 mac_t[6];
+typedef __u64 mono_ns_t; /* CLOCK_MONOTONIC */
+typedef __u32 epoch_t;
+typedef __u32 vpc_id_t;
+/* One attachment of one Pod. Never reused while the maps stay pinned. */
+typedef __u32 endpoint_id_t;
+/* A digest of a Pod's name and UID, the same on every node. Zero is no Pod. */
+typedef __u32 pod_id_t;
+/*
+ * Digests of immutable content: a rule set or a layer, and a class of peers
+ * that no rule tells apart. A restarted agent arrives at the same ids, so it
+ * adopts the maps as they are. Zero is none.
+ */
+typedef __u64 set_id_t;
+typedef __u64 class_id_t;
+
+/* Go tests hold MAX_RULES and MAX_LAYER_SETS to the limits in internal/policy. */
+enum limit {
+	MAX_RULES = 1024,
+	MAX_LAYER_SETS = 8,
+	MAX_STEPS = 14,
+	MAX_TRACES = 32,
+	/* The epochs whose revocations are still counted. */
+	MAX_EPOCHS = 256,
+	/* The keys in one run of ct_reap, whose input must fit a page. */
+	MAX_REAP_KEYS = 128,
+	REASON_SLOTS = 112,
+	/* A step's rule when none decided. */
+	NO_RULE = 0xffff,
+};
+
+enum __attribute__((packed)) policy_hook {
+	POLICY_HOOK_POD_EGRESS = 1,
+	POLICY_HOOK_POD_INGRESS = 2,
+	POLICY_HOOK_VXLAN_INGRESS = 3,
+};
+
+enum __attribute__((packed)) verdict {
+	VERDICT_PASS = 1,
+	VERDICT_DROP = 2,
+	VERDICT_AUDIT = 3,
+	VERDICT_REDIRECT = 4,
+};
+
+enum __attribute__((packed)) flow_direction {
+	FLOW_REQUEST = 1,
+	FLOW_REPLY = 2,
+};
+
+enum __attribute__((packed)) reason {
+	REASON_ENTER_POD_EGRESS = 100,
+	REASON_ENTER_POD_INGRESS = 101,
+	REASON_ENTER_VXLAN_INGRESS = 102,
+	REASON_CT_MISS = 208,
+	REASON_ACL_PASS = 300,
+	REASON_ACL_DROP = 301,
+	REASON_SG_PASS = 302,
+	REASON_SG_DROP = 303,
+	REASON_L4_UNREADABLE = 304,
+	REASON_NOT_IPV4 = 305,
+	REASON_REDIRECT_IFINDEX = 500,
+	REASON_REDIRECT_VXLAN = 501,
+	REASON_PASS_TO_KERNEL = 502,
+	REASON_NO_ROUTE = 503,
+	REASON_CT_HIT = 700,
+	REASON_CT_INSTALL = 701,
+	REASON_CT_RELATED = 702,
+	REASON_CT_REVOKED = 703,
+	REASON_CT_FULL = 704,
+	REASON_FRAG_RECORDED = 705,
+	REASON_FRAG_RECOVERED = 706,
+	REASON_SOURCE_DROP = 712,
+};
+
+/* Counts by reason, sixteen slots to each hundred: see reason_slot. */
+typedef __u64 reason_counts_t[REASON_SLOTS];
+
+/* The node */
+
+struct config {
+	ipv4_t tunnel_addr;
+	__u32 tunnel_ifindex;
+	/* Events a second for each hook of a Pod on each CPU, drops and the rest apart. */
+	__u32 event_rate;
+	endpoint_id_t last_endpoint;
+	port_t tunnel_port;
+	/* Track the flows of Pods that have no layer too. */
+	flag_t track_all;
+	__u8 _pad;
+};
+
+/* Endpoints and forwarding */
+
+/* The layers that judge the flows opened one way. */
+struct stance {
+	set_id_t acl;
+	set_id_t groups;
+	/* Names the objects that police the direction. Zero when none does. */
+	set_id_t policed_by;
+};
+
+/* A Pod of this node. One write replaces it, and with it all of its rules. */
+struct endpoint {
+	endpoint_id_t endpoint;
+	pod_id_t pod_id;
+	vpc_id_t vpc_id;
+	ipv4_t addr;
+	/* The first address of the Pod's Subnet, which keys subnet_map. */
+	ipv4_t gateway;
+	flag_t overlay;
+	/* May send from any address. */
+	flag_t router;
+	__u8 _pad[2];
+	struct stance ingress;
+	struct stance egress;
+};
+
+struct vpc_addr {
+	vpc_id_t vpc_id;
+	ipv4_t addr;
+};
+
+struct subnet {
+	ipv4_t network;
+	ipv4_t netmask;
+};
+
+/* Where an overlay Pod is. */
+struct route {
+	ipv4_t node_addr;
+	/* Zero, like the MAC address, for a Pod of another node. */
+	__u32 ifindex;
+	mac_t mac;
+	__u8 _pad[2];
+};
+
+/* Rules */
+
+struct member {
+	class_id_t class_id;
+	pod_id_t pod_id;
+	__u32 _pad;
+};
+
+struct layer {
+	/* In the order of evaluation, ending at the first zero. */
+	set_id_t sets[MAX_LAYER_SETS];
+	/* Allow what no rule matches. */
+	flag_t open;
+	__u8 _pad[7];
+};
+
+/* Bit n stands for rule n of a set. */
+typedef __u64 rule_bits_t[MAX_RULES / 64];
+
+struct rule_bitmap {
+	rule_bits_t rules;
+};
+
+/* In the keys of the two tries, prefixlen counts the bits of the set's id too. */
+struct __attribute__((packed, aligned(4))) peer_key {
+	__u32 prefixlen;
+	set_id_t set;
+	ipv4_t addr;
+};
+
+struct __attribute__((packed, aligned(4))) port_key {
+	__u32 prefixlen;
+	set_id_t set;
+	proto_t proto;
+	__u8 _pad;
+	port_t port;
+};
+
+struct class_key {
+	set_id_t set;
+	class_id_t class_id;
+};
+
+struct rule_key {
+	set_id_t set;
+	__u32 index;
+	__u32 _pad;
+};
+
+struct rule {
+	/* How often the rule decided. */
+	__u64 hits;
+	flag_t deny;
+	__u8 _pad[7];
+};
+
+/* Conntrack and fragments */
+
+enum __attribute__((packed)) ct_state {
+	CT_STATE_NEW = 1,
+	CT_STATE_ESTABLISHED = 2,
+	CT_STATE_FIN_WAIT = 3,
+	CT_STATE_CLOSED = 4,
+};
+
+/* Idle lifetimes, in seconds. */
+enum lifetime {
+	LIFETIME_TCP_NEW = 120,
+	LIFETIME_TCP_ESTABLISHED = 3600,
+	LIFETIME_TCP_FIN_WAIT = 60,
+	LIFETIME_TCP_CLOSED = 10,
+	LIFETIME_UDP = 60,
+	LIFETIME_ICMP = 30,
+	LIFETIME_OTHER = 120,
+	/* IP ids wrap, so an older first fragment may be another datagram's. */
+	LIFETIME_FRAGMENT = 5,
+};
+
+/*
+ * "This hook of this Pod admitted this flow". Its twin has the addresses and
+ * ports reversed, the Pod's other hook, and the answering ICMP type.
+ */
+struct ct_key {
+	vpc_id_t scope;
+	endpoint_id_t endpoint;
+	ipv4_t saddr;
+	ipv4_t daddr;
+	/* For an ICMP query, both hold its identifier. */
+	port_t sport;
+	port_t dport;
+	proto_t proto;
+	enum policy_hook hook;
+	/* Keeps a ping from passing as the reply to one with the same identifier. */
+	__u8 icmp_type;
+	__u8 _pad;
+};
+
+struct ct_entry {
+	/* Of this entry alone. A pair lives as long as its fresher entry. */
+	mono_ns_t last_seen_ns;
+	mono_ns_t created_ns;
+	/* Not atomic: two CPUs that pass one direction at once may count one packet. */
+	__u64 packets;
+	__u64 bytes;
+	epoch_t epoch;
+	/* Who had the peer's address, so that its next owner inherits nothing. */
+	pod_id_t _peer;
+	enum ct_state state;
+	enum flow_direction direction;
+	flag_t revoked;
+	tcp_flags_t flags_seen;
+	__u32 _pad;
+};
+
+struct frag_key {
+	vpc_id_t vpc_id;
+	ipv4_t saddr;
+	ipv4_t daddr;
+	__u16 id;
+	proto_t proto;
+	__u8 _pad;
+};
+
+struct frag_entry {
+	mono_ns_t last_seen_ns;
+	port_t sport;
+	port_t dport;
+	__u8 icmp_type;
+	__u8 _pad[3];
+};
+
+/* Events */
+
+/* Zero addresses and a zero vpc_id match anything. */
+struct trace_filter {
+	vpc_id_t vpc_id;
+	ipv4_t saddr;
+	ipv4_t daddr;
+	port_t port;
+	proto_t proto;
+	flag_t has_port;
+	flag_t has_proto;
+	__u8 _pad[3];
+};
+
+struct step {
+	/* With rule, names what decided. Zero for a step that policy had no part in. */
+	set_id_t set;
+	/* Since the visit began. Zero unless it is traced. */
+	__u32 elapsed_ns;
+	enum reason reason;
+	__u16 rule;
+	enum verdict verdict;
+	/* An admitted flow, a drop or an audit verdict, within the rate limit. */
+	flag_t is_event;
+	__u8 _pad[6];
+};
+
+/* One packet at one hook. In the ring buffer it ends after its last step. */
+struct visit {
+	mono_ns_t time_ns;
+	/* Bit n is set when the filter in slot n matched. */
+	__u32 traces;
+	epoch_t epoch;
+	/* Zero at vxlan_ingress. */
+	endpoint_id_t endpoint;
+	vpc_id_t vpc_id;
+	ipv4_t saddr;
+	ipv4_t daddr;
+	port_t sport;
+	port_t dport;
+	__u32 tcp_seq;
+	__u32 length;
+	__u16 ether_type;
+	__u16 ip_id;
+	/* In bytes. */
+	__u16 fragment_offset;
+	flag_t more_fragments;
+	proto_t proto;
+	tcp_flags_t tcp_flags;
+	__u8 icmp_type;
+	__u8 icmp_code;
+	enum policy_hook hook;
+	enum flow_direction direction;
+	flag_t peer_unknown;
+	__u8 step_count;
+	__u8 _pad[5];
+	struct step steps[MAX_STEPS];
+};
+
+struct counter_key {
+	/* Zero for vxlan_ingress. */
+	endpoint_id_t endpoint;
+	enum policy_hook hook;
+	__u8 _pad[3];
+};
+
+struct counters {
+	__u64 bytes;
+	/* The rate limit's second, and the events sent in it: drops, and the rest. */
+	__u64 _second;
+	__u32 _sent[2];
+	reason_counts_t steps;
+	reason_counts_t drops;
+};
+
+/* Events that never reached the ring buffer. */
+struct losses {
+	__u64 ring_full;
+	__u64 rate_limited;
+	/* The steps that the trace in each slot lost to a full ring. */
+	__u64 traces[MAX_TRACES];
+};
