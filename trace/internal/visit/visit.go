@@ -1,0 +1,93 @@
+// Package visit holds what one packet did at one hook, in a form small enough
+// to queue by the hundred thousand, and turns it into events.
+package visit
+
+import nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+
+// MaxSteps is the most steps in a visit. The decoder compiles only while the
+// programs agree.
+const MaxSteps = 14
+
+// Record is a visit with what decides who gets it.
+type Record struct {
+	Visit Visit
+	// Traces has a bit for each slot whose filter matched.
+	Traces uint32
+	// Monotonic is the kernel's time of the visit.
+	Monotonic uint64
+}
+
+// Visit is copied by value. All that it points to is shared and immutable.
+type Visit struct {
+	// ID counts up in the order of reading.
+	ID uint64
+	// Time is in Unix nanoseconds.
+	Time           int64
+	SrcPod, DstPod string
+	Path           *Path
+	// Elapsed holds the nanoseconds from Time to each step.
+	Elapsed [MaxSteps]uint32
+
+	Epoch, VpcID, TCPSeq, Length uint32
+	Saddr, Daddr                 [4]byte
+	Sport, Dport                 uint16
+	EtherType, IPID              uint16
+	FragmentOffset               uint16
+	Hook, Direction              uint8
+	Proto, TCPFlags              uint8
+	ICMPType, ICMPCode           uint8
+	// IsIP says that the addresses are set.
+	IsIP, MoreFragments, PeerUnknown bool
+}
+
+// Steps selects among the steps of a visit.
+type Steps uint8
+
+const (
+	// Ordinary steps are those reported without a trace.
+	Ordinary Steps = iota
+	// All steps are what a trace gets.
+	All
+)
+
+// Count returns how many events the visit makes.
+func (v *Visit) Count(steps Steps) int {
+	if steps == All {
+		return len(v.Path.steps)
+	}
+	return v.Path.ordinary
+}
+
+// Denied reports whether an ordinary step is a drop or an audit verdict.
+func (v *Visit) Denied() bool { return v.Path.denied }
+
+// Path is a sequence of steps. A flood takes few paths, so its visits share them.
+type Path struct {
+	steps    []Step
+	ordinary int
+	denied   bool
+}
+
+// Step is one step and what decided it.
+type Step struct {
+	Reason   uint32
+	Verdict  nodev1.Verdict
+	Ordinary bool
+
+	Policy, Rule, RuleText, Note string
+}
+
+// NewPath keeps steps, which must not change afterwards.
+func NewPath(steps []Step) *Path {
+	p := &Path{steps: steps}
+	for _, s := range steps {
+		if s.Ordinary {
+			p.ordinary++
+			p.denied = p.denied || s.Verdict == nodev1.Verdict_VERDICT_DROP || s.Verdict == nodev1.Verdict_VERDICT_AUDIT
+		}
+	}
+	return p
+}
+
+// Steps returns the steps, which the caller must not change.
+func (p *Path) Steps() []Step { return p.steps }

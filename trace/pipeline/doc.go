@@ -1,0 +1,7 @@
+// Package pipeline carries events from the kernel to an agent's gRPC streams:
+//
+//	ring buffer → batches → names → history, and a bounded queue per reader → stream
+//
+// A slow reader slows neither packets nor other readers, and whatever a stage
+// loses is counted in the stream. Nothing is allocated per event. It needs Linux.
+package pipeline

@@ -1,0 +1,138 @@
+//go:build linux
+
+package pipeline
+
+import (
+	"encoding/binary"
+	"net/netip"
+	"slices"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/trace/internal/visit"
+)
+
+// Names says what the programs' numbers stand for. It is asked about each visit
+// as that leaves the ring buffer, so it must be quick, safe for concurrent use,
+// and return strings that it already holds. What it does not know is empty.
+type Names interface {
+	// Epoch returns the node's current epoch.
+	Epoch() uint32
+	// Endpoint returns NAMESPACE/NAME of the Pod that an endpoint id was given to.
+	Endpoint(id uint32) string
+	// Pod returns NAMESPACE/NAME of the Pod that owns an address.
+	Pod(vpcID uint32, addr netip.Addr) string
+	// Rule describes a rule of a set or, with a negative index, a set or layer
+	// in which no rule decided. It should know a set for a while after the
+	// programs last used it.
+	Rule(set uint64, index int) Decision
+}
+
+// Decision names what decided a step. The fields are those of an Event.
+type Decision struct {
+	Policy, Rule, RuleText, Note string
+}
+
+const (
+	etherTypeIPv4 = 0x0800
+	// maxPaths is how many paths a namer remembers before it starts over.
+	maxPaths = 4096
+)
+
+// namer turns the programs' visits into ones that carry names, which then stay
+// true however long they wait in a queue or in the history.
+type namer struct {
+	names  Names
+	lastID uint64
+	// paths is keyed by the numbers in a path's steps.
+	paths map[string]*visit.Path
+	key   []byte
+	steps []visit.Step
+}
+
+func (n *namer) name(r *visit.Record, raw *bpf.Visit, wall int64) {
+	n.lastID++
+	r.Traces, r.Monotonic = raw.Traces, raw.TimeNs
+	r.Visit = visit.Visit{
+		ID:             n.lastID,
+		Time:           wall,
+		Path:           n.path(raw),
+		Epoch:          raw.Epoch,
+		VpcID:          raw.VpcId,
+		TCPSeq:         raw.TcpSeq,
+		Length:         raw.Length,
+		Sport:          bpf.SwapPort(raw.Sport),
+		Dport:          bpf.SwapPort(raw.Dport),
+		EtherType:      raw.EtherType,
+		IPID:           raw.IpId,
+		FragmentOffset: raw.FragmentOffset,
+		Hook:           uint8(raw.Hook),
+		Direction:      uint8(raw.Direction),
+		Proto:          raw.Proto,
+		TCPFlags:       raw.TcpFlags,
+		ICMPType:       raw.IcmpType,
+		ICMPCode:       raw.IcmpCode,
+		// A frame can claim IPv4 and end before its header does.
+		IsIP:          raw.EtherType == etherTypeIPv4 && (raw.Saddr|raw.Daddr != 0 || raw.Proto != 0),
+		MoreFragments: raw.MoreFragments != 0,
+		PeerUnknown:   raw.PeerUnknown != 0,
+	}
+	v := &r.Visit
+	var elapsed [len(raw.Steps)]uint32
+	for i := range raw.StepCount {
+		elapsed[i] = raw.Steps[i].ElapsedNs
+	}
+	v.Elapsed = elapsed
+
+	src, dst := bpf.ToAddr(raw.Saddr), bpf.ToAddr(raw.Daddr)
+	if v.IsIP {
+		v.Saddr, v.Daddr = src.As4(), dst.As4()
+	}
+	v.SrcPod = n.pod(raw, raw.Hook == bpf.HookPodEgress, v.IsIP, src)
+	v.DstPod = n.pod(raw, raw.Hook == bpf.HookPodIngress, v.IsIP, dst)
+}
+
+// pod names one end. The hook's own end is the interface's owner, whatever
+// address the packet claims.
+func (n *namer) pod(raw *bpf.Visit, own, isIP bool, addr netip.Addr) string {
+	switch {
+	case own:
+		return n.names.Endpoint(raw.Endpoint)
+	case isIP:
+		return n.names.Pod(raw.VpcId, addr)
+	}
+	return ""
+}
+
+// path allocates only for steps that it has not seen under the same names.
+func (n *namer) path(raw *bpf.Visit) *visit.Path {
+	n.key, n.steps = n.key[:0], n.steps[:0]
+	for i := range raw.StepCount {
+		s := &raw.Steps[i]
+		n.key = binary.NativeEndian.AppendUint16(n.key, uint16(s.Reason))
+		n.key = append(n.key, byte(s.Verdict), s.IsEvent)
+		var d Decision
+		if s.Set != 0 {
+			n.key = binary.NativeEndian.AppendUint64(n.key, s.Set)
+			n.key = binary.NativeEndian.AppendUint16(n.key, s.Rule)
+			index := -1
+			if s.Rule != bpf.NoRule {
+				index = int(s.Rule)
+			}
+			d = n.names.Rule(s.Set, index)
+		}
+		n.steps = append(n.steps, visit.Step{
+			Reason: uint32(s.Reason), Verdict: nodev1.Verdict(s.Verdict), Ordinary: s.IsEvent != 0,
+			Policy: d.Policy, Rule: d.Rule, RuleText: d.RuleText, Note: d.Note,
+		})
+	}
+	if path := n.paths[string(n.key)]; path != nil && slices.Equal(path.Steps(), n.steps) {
+		return path
+	}
+	if n.paths == nil || len(n.paths) >= maxPaths {
+		n.paths = make(map[string]*visit.Path)
+	}
+	path := visit.NewPath(slices.Clone(n.steps))
+	n.paths[string(n.key)] = path
+	return path
+}

@@ -1,0 +1,141 @@
+//go:build linux
+
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/internal/eventfilter"
+	"github.com/juneau-top/juneau-top/internal/filter"
+	"github.com/juneau-top/juneau-top/trace/internal/fanout"
+	"github.com/juneau-top/juneau-top/trace/internal/kernel"
+	"github.com/juneau-top/juneau-top/trace/internal/visit"
+)
+
+// Events serves the RPC of that name, and fails with a gRPC status or with the
+// error of send. A batch is reused once send returns, so the server must have no
+// stats handler or interceptor that keeps messages.
+func (p *Pipeline) Events(ctx context.Context, req *nodev1.EventsRequest, send func(*nodev1.EventBatch) error) error {
+	match, err := eventfilter.Parse(req.GetFilters()...)
+	if err != nil {
+		return status.Error(codes.InvalidArgument, err.Error())
+	}
+	if err := p.countLosses(); err != nil {
+		return p.status(err)
+	}
+	sub, err := p.hub.Events(req.GetSince(), req.GetFollow())
+	if err != nil {
+		return p.status(err)
+	}
+	defer sub.Close()
+	return p.newStream(sub, match, send).run(ctx)
+}
+
+// Trace serves the RPC of that name, on the terms of Events. The kernel is armed
+// until it returns.
+func (p *Pipeline) Trace(ctx context.Context, req *nodev1.TraceRequest, send func(*nodev1.EventBatch) error) (err error) {
+	match, err := traceFilter(req)
+	if err != nil {
+		return status.Error(codes.InvalidArgument, err.Error())
+	}
+	slot, err := p.slots.Take()
+	if err != nil {
+		return p.status(err)
+	}
+	defer func() { err = cmp.Or(p.status(p.slots.Release(slot)), err) }()
+
+	// What the slot has lost so far was its previous owner's.
+	if err := p.countLosses(); err != nil {
+		return p.status(err)
+	}
+	sub, err := p.hub.Trace(slot, kernel.Monotonic())
+	if err != nil {
+		return p.status(err)
+	}
+	defer sub.Close()
+	if err := p.slots.Arm(slot, match); err != nil {
+		return p.status(err)
+	}
+	return p.newStream(sub, nil, send).run(ctx)
+}
+
+func (p *Pipeline) status(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, kernel.ErrNoSlot):
+		return status.Errorf(codes.ResourceExhausted, "%d traces are running, the most a node takes: end one and try again", bpf.MaxTraces)
+	case errors.Is(err, fanout.ErrTooManyReaders):
+		return status.Errorf(codes.ResourceExhausted, "%d readers have events open, the most a node takes: end one and try again", p.limits.Readers)
+	case errors.Is(err, fanout.ErrClosed), errors.Is(err, kernel.ErrClosed):
+		return status.Error(codes.Unavailable, "the agent is stopping")
+	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+		return status.FromContextError(err).Err()
+	}
+	return status.Error(codes.Internal, err.Error())
+}
+
+// stream sends one reader's queue. The filter runs here, behind the queue, so
+// that a costly one slows nobody else.
+type stream struct {
+	pipeline *Pipeline
+	sub      *fanout.Subscription
+	send     func(*nodev1.EventBatch) error
+	match    *filter.Filter
+	row      eventfilter.Row
+	visits   [batchVisits]visit.Visit
+	batch    visit.Batch
+}
+
+func (p *Pipeline) newStream(sub *fanout.Subscription, match *filter.Filter, send func(*nodev1.EventBatch) error) *stream {
+	return &stream{pipeline: p, sub: sub, send: send, match: match, row: eventfilter.Row{Node: p.node}}
+}
+
+func (s *stream) run(ctx context.Context) error {
+	// An empty batch says that the subscription stands.
+	err := s.batch.Flush(s.send)
+	for more := true; more && err == nil; {
+		more, err = s.forward(ctx)
+	}
+	return err
+}
+
+// forward waits for the queue and sends some of it. It reports whether more may come.
+func (s *stream) forward(ctx context.Context) (bool, error) {
+	n, lost, err := s.sub.Next(ctx, s.visits[:])
+	if errors.Is(err, io.EOF) {
+		return false, nil
+	}
+	if err != nil {
+		return false, s.pipeline.status(err)
+	}
+	s.batch.Lose(nodev1.LossStage_LOSS_STAGE_KERNEL, lost.Kernel)
+	s.batch.Lose(nodev1.LossStage_LOSS_STAGE_RATE_LIMIT, lost.RateLimit)
+	s.batch.Lose(nodev1.LossStage_LOSS_STAGE_QUEUE, lost.Queue)
+	s.row.Epoch = s.pipeline.names.Epoch()
+	for i := range n {
+		if s.batch.Full() {
+			if err := s.batch.Flush(s.send); err != nil {
+				return false, err
+			}
+		}
+		s.batch.Add(&s.visits[i], s.sub.Steps(), s.keep)
+	}
+	if s.batch.Empty() {
+		return true, nil
+	}
+	return true, s.batch.Flush(s.send)
+}
+
+func (s *stream) keep(e *nodev1.Event) bool {
+	s.row.Event = e
+	return s.match.Match(&s.row)
+}
