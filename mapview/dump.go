@@ -1,0 +1,116 @@
+//go:build linux
+
+package mapview
+
+import (
+	"context"
+	"iter"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/filter"
+	"github.com/juneau-top/juneau-top/internal/maptable"
+	"github.com/juneau-top/juneau-top/internal/nearest"
+	"github.com/juneau-top/juneau-top/mapview/internal/scan"
+)
+
+// Dump sends the rows of a map that match the request's filters. It reads on past
+// the limit, to count them. send may keep its parts, and its error is returned as
+// it is. Other errors are gRPC statuses: InvalidArgument for an unknown map or a
+// bad filter.
+func (v *View) Dump(ctx context.Context, request *nodev1.DumpMapRequest, send func(*nodev1.DumpMapResponse) error) error {
+	t, ok := v.tables[request.GetName()]
+	if !ok {
+		return status.Error(codes.InvalidArgument, v.unknownMap(request.GetName()).Error())
+	}
+	wanted, err := filter.Parse(t.schema, request.GetFilters()...)
+	if err != nil {
+		return status.Error(codes.InvalidArgument, err.Error())
+	}
+
+	r := v.newRow(t)
+	batches, err := t.read(ctx, r)
+	if err != nil {
+		return err
+	}
+	if err := v.stamp(r); err != nil {
+		return status.Errorf(codes.Internal, "read the node's epoch and clock: %v", err)
+	}
+	header := &nodev1.DumpHeader{Map: t.describe(), Epoch: r.epoch, Time: time.Now().UnixNano(), MonotonicNs: uint64(r.now)}
+	out := maptable.NewWriter(header, send)
+	summary, limit := &nodev1.DumpSummary{}, request.GetLimit()
+	for batch, err := range batches {
+		if err := t.check(ctx, err); err != nil {
+			return err
+		}
+		summary.Total += uint32(batch.Len)
+		for i := range batch.Len {
+			r.key, r.value = batch.Key(i), batch.Value(i)
+			if t.counters != nil {
+				t.sumCPUs(r.value)
+			}
+			if !wanted.Match(r) {
+				continue
+			}
+			if summary.Matched++; limit != 0 && summary.Matched > limit {
+				summary.Cut = true
+			} else if err := out.Write(r); err != nil {
+				return err
+			}
+		}
+	}
+	return out.Close(summary)
+}
+
+func (v *View) unknownMap(name string) error {
+	// Longer than any map's name; comparing a huge one would only burn time.
+	const longest = 64
+	return nearest.Unknown("map", name[:min(len(name), longest)], v.mapNames())
+}
+
+// read returns the map's entries. Conntrack's rows depend on each other, so they
+// are all read first, into r.flows; other maps are read as they are sent.
+func (t *table) read(ctx context.Context, r *row) (iter.Seq2[*scan.Batch, error], error) {
+	if t.name != conntrackMap {
+		return scan.Batches(t.m), nil
+	}
+	for batch, err := range scan.Batches(t.m) {
+		if err := t.check(ctx, err); err != nil {
+			return nil, err
+		}
+		r.flows.batches = append(r.flows.batches, batch.Clone())
+	}
+	return func(yield func(*scan.Batch, error) bool) {
+		for _, batch := range r.flows.batches {
+			if !yield(batch, nil) {
+				return
+			}
+		}
+	}, nil
+}
+
+// stamp sets the epoch and the time that the rows are compared with.
+func (v *View) stamp(r *row) error {
+	var now unix.Timespec
+	if err := unix.ClockGettime(unix.CLOCK_MONOTONIC, &now); err != nil {
+		return err
+	}
+	r.now = time.Duration(now.Nano())
+	return v.epochs.Lookup(uint32(0), &r.epoch)
+}
+
+// sumCPUs adds every CPU's counters to the first's.
+func (t *table) sumCPUs(values []byte) {
+	stride := int(t.m.ValueSize())
+	for other := values[stride:]; len(other) > 0; other = other[stride:] {
+		for _, f := range t.counters {
+			for at := f.offset; at < f.offset+f.count*f.size; at += f.size {
+				store(values[at:], f.size, load(values[at:], f.size)+load(other[at:], f.size))
+			}
+		}
+	}
+}
