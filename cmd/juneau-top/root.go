@@ -27,7 +27,10 @@ Without a command it opens the console.`,
 	}
 	t.addFlags(root)
 	root.AddCommand(
-	// Commands.
+		newTraceCommand(t),
+		newEventsCommand(t),
+		newBPFCommand(t),
+		newStatusCommand(t),
 	)
 	return root
 }

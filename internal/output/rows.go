@@ -7,6 +7,8 @@ import (
 	"iter"
 	"strings"
 
+	"github.com/mattn/go-runewidth"
+
 	"github.com/juneau-top/juneau-top/internal/filter"
 	"github.com/juneau-top/juneau-top/internal/text"
 )
@@ -17,6 +19,8 @@ type Rows struct {
 	// Order lists the columns to write, by index. Nil means all, as they are.
 	Order []int
 	All   iter.Seq[filter.Row]
+	// MaxCell, if set, is the width at which a Table cuts a list of names.
+	MaxCell int
 }
 
 // Write writes the rows in any format but Tree. The formats for programs spell
@@ -55,6 +59,9 @@ func (r Rows) writeTable(w io.Writer) error {
 		cells := make([]string, len(r.Order))
 		for i, column := range r.Order {
 			cells[i] = r.Columns[column].Text(row.Value(column))
+			if r.MaxCell > 0 && r.Columns[column].Kind == filter.Names {
+				cells[i] = runewidth.Truncate(cells[i], r.MaxCell, "…")
+			}
 		}
 		rows = append(rows, cells)
 	}

@@ -1,0 +1,115 @@
+package main
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/mapreport"
+	"github.com/juneau-top/juneau-top/internal/maptable"
+	"github.com/juneau-top/juneau-top/internal/output"
+)
+
+func newBPFCommand(t *target) *cobra.Command {
+	cmd := &cobra.Command{Use: "bpf", Short: "List and dump the nodes' BPF maps"}
+	cmd.AddCommand(newBPFListCommand(t), newBPFDumpCommand(t))
+	return cmd
+}
+
+func newBPFListCommand(t *target) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "list",
+		Short: "List the maps with their kind, use, capacity and columns",
+		Args:  cobra.NoArgs,
+	}
+	format := output.AddFlag(cmd, output.Table, output.Tree, output.JSON, output.YAML, output.CSV)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		cluster, err := t.connect(cmd.Context())
+		if err != nil {
+			return err
+		}
+		defer cluster.Close()
+		nodes, err := answers(cmd, cluster.Maps(cmd.Context()))
+		if err != nil {
+			return err
+		}
+		return mapreport.List(cmd.OutOrStdout(), *format, nodes)
+	}
+	return cmd
+}
+
+func newBPFDumpCommand(t *target) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "dump MAP",
+		Short: "Print the entries of a map, decoded",
+		Example: `  juneau-top bpf dump policy_ct_map --filter 'pod=shop/db hook=ingress'
+  juneau-top bpf dump policy_ct_map --filter 'epoch<current' --limit 0 -o json`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return usagef("name one map, such as policy_ct_map: 'juneau-top bpf list' shows them all")
+			}
+			return nil
+		},
+		ValidArgsFunction: completeMaps(t),
+	}
+	flags := cmd.Flags()
+	filters := flags.StringArray("filter", nil, "keep only the rows that match this `expression` (repeatable)")
+	innerKeys := flags.StringArray("inner-key", nil, "the same as --filter `expression`")
+	limit := flags.Uint32("limit", 4096, "print at most this many `rows` of each node; 0 for all")
+	allNodes := flags.Bool("all-nodes", true, "ask every node, unless --node names some")
+	wide := flags.Bool("wide", false, "in a table, show every column in full")
+	format := output.AddFlag(cmd, output.Table, output.Tree, output.JSON, output.YAML, output.CSV)
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if !*allNodes && len(t.nodes) == 0 {
+			return usagef("--all-nodes=false needs --node NAME")
+		}
+		cluster, err := t.connect(cmd.Context())
+		if err != nil {
+			return err
+		}
+		defer cluster.Close()
+		request := &nodev1.DumpMapRequest{Name: args[0], Filters: slices.Concat(*filters, *innerKeys), Limit: *limit}
+		nodes, err := answers(cmd, cluster.Dump(cmd.Context(), request))
+		if err != nil {
+			return err
+		}
+		var tables []*maptable.Table
+		for _, node := range nodes {
+			tables = append(tables, node.Value)
+		}
+		if err := mapreport.Dump(cmd.OutOrStdout(), *format, *wide, tables); err != nil {
+			return err
+		}
+		for _, note := range mapreport.Notes(*format, tables) {
+			notice(cmd, "%s", note)
+		}
+		return nil
+	}
+	return cmd
+}
+
+func completeMaps(t *target) cobra.CompletionFunc {
+	// A shell waits for the answer with no sign of life.
+	const patience = 2 * time.Second
+	return func(cmd *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
+		if len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		ctx, cancel := context.WithTimeout(cmd.Context(), patience)
+		defer cancel()
+		if cluster, err := t.connect(ctx); err == nil {
+			defer cluster.Close()
+			for _, node := range cluster.Maps(ctx).Answers() {
+				for _, m := range node.Value {
+					names = append(names, m.GetName())
+				}
+			}
+		}
+		slices.Sort(names)
+		return slices.Compact(names), cobra.ShellCompDirectiveNoFileComp
+	}
+}
