@@ -18,14 +18,14 @@ import (
 type Names interface {
 	// Epoch returns the node's current epoch.
 	Epoch() uint32
-	// Endpoint returns NAMESPACE/NAME of the Pod that an endpoint id was given to.
-	Endpoint(id uint32) string
-	// Pod returns NAMESPACE/NAME of the Pod that owns an address.
-	Pod(vpcID uint32, addr netip.Addr) string
-	// Rule describes a rule of a set or, with a negative index, a set or layer
+	// PodOf returns NAMESPACE/NAME of the Pod that an endpoint id was given to.
+	PodOf(endpoint uint32) string
+	// PodAt returns NAMESPACE/NAME of the Pod that owns an address.
+	PodAt(vpcID uint32, addr netip.Addr) string
+	// Rule describes a rule of a set or, with index bpf.NoRule, a set or layer
 	// in which no rule decided. It should know a set for a while after the
 	// programs last used it.
-	Rule(set uint64, index int) Decision
+	Rule(set uint64, index uint16) Decision
 }
 
 // Decision names what decided a step. The fields are those of an Event.
@@ -97,9 +97,9 @@ func (n *namer) name(r *visit.Record, raw *bpf.Visit, wall int64) {
 func (n *namer) pod(raw *bpf.Visit, own, isIP bool, addr netip.Addr) string {
 	switch {
 	case own:
-		return n.names.Endpoint(raw.Endpoint)
+		return n.names.PodOf(raw.Endpoint)
 	case isIP:
-		return n.names.Pod(raw.VpcId, addr)
+		return n.names.PodAt(raw.VpcId, addr)
 	}
 	return ""
 }
@@ -115,11 +115,7 @@ func (n *namer) path(raw *bpf.Visit) *visit.Path {
 		if s.Set != 0 {
 			n.key = binary.NativeEndian.AppendUint64(n.key, s.Set)
 			n.key = binary.NativeEndian.AppendUint16(n.key, s.Rule)
-			index := -1
-			if s.Rule != bpf.NoRule {
-				index = int(s.Rule)
-			}
-			d = n.names.Rule(s.Set, index)
+			d = n.names.Rule(s.Set, s.Rule)
 		}
 		n.steps = append(n.steps, visit.Step{
 			Reason: uint32(s.Reason), Verdict: nodev1.Verdict(s.Verdict), Ordinary: s.IsEvent != 0,
