@@ -27,6 +27,7 @@ Without a command it opens the console.`,
 	}
 	t.addFlags(root)
 	root.AddCommand(
+		newCheckCommand(),
 		newTraceCommand(t),
 		newEventsCommand(t),
 		newBPFCommand(t),

@@ -69,6 +69,12 @@ func (s Selector) NodeOf(pod string) string {
 	return ""
 }
 
+// Isolated reports whether the ends are Pods of different Vpcs.
+func (s Selector) Isolated() bool {
+	from, to := s.Source.Pod, s.Destination.Pod
+	return from != nil && to != nil && from.GetVpcId() != to.GetVpcId()
+}
+
 // vpc returns the Vpc that the packets travel in, or zero for any.
 func (s Selector) vpc() uint32 {
 	if s.Source.Pod != nil {
@@ -105,10 +111,10 @@ func (c *Cluster) Resolve(ctx context.Context, s Selector) (Selector, error) {
 			end.Pod = owners[0]
 		}
 	}
-	from, to := s.Source.Pod, s.Destination.Pod
-	if from == nil || to == nil || from.GetVpcId() == to.GetVpcId() {
+	if !s.Isolated() {
 		return s, nil
 	}
+	from, to := s.Source.Pod, s.Destination.Pod
 	owners, err := c.owners(ctx, s.Destination.Addr, s.vpc())
 	if err == nil && len(owners) > 0 {
 		err = fmt.Errorf("%s cannot reach %s: Vpc %s is isolated from Vpc %s, and in it %s is the address of %s",

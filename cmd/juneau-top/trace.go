@@ -1,0 +1,222 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/internal/output"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/report"
+	"github.com/juneau-top/juneau-top/internal/watch"
+)
+
+type traceFlags struct {
+	from, to    endFlags
+	proto       string
+	port        int
+	observeOnly bool
+	timeout     time.Duration
+	expect      string
+	outputFile  string
+	format      *output.Format
+}
+
+// endFlags names one end of a trace, by Pod or by address.
+type endFlags struct{ pod, ip string }
+
+func newTraceCommand(t *target) *cobra.Command {
+	var f traceFlags
+	cmd := &cobra.Command{
+		Use:   "trace [pod NAMESPACE/NAME | ip ADDRESS]",
+		Short: "Follow packets through every hook, and say what decided their fate",
+		Long: `Send one probe from a Pod, and print its steps and those of its reply.
+With --observe-only, send nothing and print every matching packet, both ways,
+until the timeout; whatever is left out matches anything.
+
+The Pod or address after "trace" is the source. With --from-pod or --from-ip it
+is the destination.`,
+		Example: `  juneau-top trace pod shop/batch --to-pod shop/db --proto tcp --port 5432
+  juneau-top trace pod shop/web --to-pod shop/api --port 8080 --expect allow
+  juneau-top trace --to-pod shop/db --observe-only --timeout 1m -o json`,
+		RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd, t, args) },
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.from.pod, "from-pod", "", "source Pod, as `NAMESPACE/NAME`")
+	flags.StringVar(&f.from.ip, "from-ip", "", "source `address`")
+	flags.StringVar(&f.to.pod, "to-pod", "", "destination Pod, as `NAMESPACE/NAME`")
+	flags.StringVar(&f.to.ip, "to-ip", "", "destination `address`")
+	flags.StringVar(&f.proto, "proto", "", "`protocol`, by name or number (a probe uses tcp with --port, else icmp)")
+	flags.IntVar(&f.port, "port", 0, "destination `port`")
+	flags.BoolVar(&f.observeOnly, "observe-only", false, "send no probe; show the packets that pass by")
+	flags.DurationVar(&f.timeout, "timeout", 10*time.Second, "stop after this long; 0 for never")
+	flags.StringVar(&f.expect, "expect", "", "exit with status 3 unless the `verdict` is this one: allow or drop")
+	flags.StringVar(&f.outputFile, "output-file", "", "write the output to this `file` instead of stdout")
+	f.format = output.AddFlag(cmd, output.Tree, output.JSON, output.YAML)
+	cmd.MarkFlagsMutuallyExclusive("from-pod", "from-ip")
+	cmd.MarkFlagsMutuallyExclusive("to-pod", "to-ip")
+	return cmd
+}
+
+func (f *traceFlags) run(cmd *cobra.Command, t *target, args []string) error {
+	selector, err := f.parse(args, cmd.Flags().Changed("port"))
+	if err != nil {
+		return usageError(err)
+	}
+	ctx := cmd.Context()
+	cluster, err := t.connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer cluster.Close()
+	if selector, err = f.resolve(ctx, cluster, selector); err != nil {
+		return err
+	}
+	if selector.Isolated() {
+		from, to := selector.Source.Pod, selector.Destination.Pod
+		notice(cmd, "%s is in Vpc %s and %s in Vpc %s: no packet crosses between Vpcs", from.GetName(), from.GetVpc(), to.GetName(), to.GetVpc())
+	}
+	return f.print(cmd, cluster, selector)
+}
+
+func (f *traceFlags) print(cmd *cobra.Command, cluster *client.Cluster, selector client.Selector) (err error) {
+	w := cmd.OutOrStdout()
+	if f.outputFile != "" {
+		file, createErr := os.Create(f.outputFile)
+		if createErr != nil {
+			return fmt.Errorf("--output-file: %w", createErr)
+		}
+		defer func() { err = errors.Join(err, file.Close()) }()
+		w = file
+	}
+	tally, err := watch.Trace{
+		Selector: selector, Probe: !f.observeOnly, Timeout: f.timeout,
+		Out: report.NewTrace(w, *f.format), Notify: notifier(cmd),
+	}.Run(cmd.Context(), cluster)
+	switch {
+	case err != nil:
+		return err
+	case f.observeOnly:
+		notice(cmd, "%v", tally)
+	case *f.format != output.Tree || f.outputFile != "":
+		notice(cmd, "%s", tally.Sentence)
+	}
+	if err = tally.Check(watch.Expectation(f.expect)); errors.Is(err, watch.ErrUnexpected) {
+		return statusError{err, exitUnexpected}
+	}
+	return err
+}
+
+// parse checks all that can be checked without a cluster, and returns a selector
+// that lacks only its Pods.
+func (f *traceFlags) parse(args []string, hasPort bool) (s client.Selector, err error) {
+	if err := f.takeArguments(args); err != nil {
+		return s, err
+	}
+	if s.Source.Addr, err = f.from.address(); err != nil {
+		return s, err
+	}
+	if s.Destination.Addr, err = f.to.address(); err != nil {
+		return s, err
+	}
+	if s.Proto, err = f.protocol(); err != nil {
+		return s, err
+	}
+	switch expect := watch.Expectation(f.expect); {
+	case expect != "" && expect != watch.Allow && expect != watch.Drop:
+		return s, fmt.Errorf("--expect %q: use %s or %s", f.expect, watch.Allow, watch.Drop)
+	case f.timeout < 0:
+		return s, fmt.Errorf("--timeout %v is negative", f.timeout)
+	case hasPort && (f.port < 1 || f.port > 65535):
+		return s, fmt.Errorf("--port %d: use a number from 1 to 65535", f.port)
+	case hasPort && s.Proto != policy.AnyProtocol && !s.Proto.HasPorts():
+		return s, fmt.Errorf("--port goes with tcp, udp or sctp: %s has no ports", s.Proto)
+	case f.observeOnly:
+	case f.from == endFlags{}:
+		return s, errors.New("a probe needs a source: use 'trace pod NAMESPACE/NAME', or pass --observe-only")
+	case f.to == endFlags{}:
+		return s, errors.New("a probe needs a destination: pass --to-pod or --to-ip, or --observe-only")
+	case s.Proto == policy.AnyProtocol:
+		return s, errors.New("a probe needs one protocol: pass another --proto, or --observe-only")
+	case s.Proto.HasPorts() && !hasPort:
+		return s, fmt.Errorf("a probe over %s needs --port", s.Proto)
+	}
+	s.Port = uint16(f.port)
+	return s, nil
+}
+
+func (f *traceFlags) takeArguments(args []string) error {
+	var named endFlags
+	switch {
+	case len(args) == 0:
+		return nil
+	case len(args) == 2 && args[0] == "pod":
+		named.pod = args[1]
+	case len(args) == 2 && args[0] == "ip":
+		named.ip = args[1]
+	default:
+		return errors.New("use 'trace pod NAMESPACE/NAME' or 'trace ip ADDRESS'")
+	}
+	switch (endFlags{}) {
+	case f.from:
+		f.from = named
+	case f.to:
+		f.to = named
+	default:
+		return fmt.Errorf("%s is a third end: the flags already name a source and a destination", args[1])
+	}
+	return nil
+}
+
+func (f *traceFlags) protocol() (policy.Protocol, error) {
+	switch {
+	case f.proto != "":
+		return policy.ParseProtocol(f.proto)
+	case f.observeOnly:
+		return policy.AnyProtocol, nil
+	case f.port != 0:
+		return policy.TCP, nil
+	}
+	return policy.ICMP, nil
+}
+
+func (e endFlags) address() (netip.Addr, error) {
+	if e.ip == "" {
+		return netip.Addr{}, nil
+	}
+	addr, err := netip.ParseAddr(e.ip)
+	if err != nil {
+		return addr, fmt.Errorf("%q is not an IP address", e.ip)
+	}
+	return addr.Unmap(), nil
+}
+
+func (f *traceFlags) resolve(ctx context.Context, cluster *client.Cluster, s client.Selector) (client.Selector, error) {
+	for _, end := range []struct {
+		pod  string
+		into *client.End
+	}{{f.from.pod, &s.Source}, {f.to.pod, &s.Destination}} {
+		if end.pod == "" {
+			continue
+		}
+		pod, err := cluster.Pod(ctx, end.pod)
+		if err != nil {
+			return s, err
+		}
+		*end.into = client.PodEnd(pod)
+	}
+	s, err := cluster.Resolve(ctx, s)
+	if err != nil || f.observeOnly {
+		return s, err
+	}
+	if err := s.CanProbe(); err != nil {
+		return s, fmt.Errorf("%w: name the Pod, or pass --observe-only", err)
+	}
+	return s, nil
+}
