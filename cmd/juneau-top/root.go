@@ -32,6 +32,8 @@ Without a command it opens the console.`,
 		newEventsCommand(t),
 		newBPFCommand(t),
 		newStatusCommand(t),
+		newLabCommand(t),
+		newDemoCommand(t),
 	)
 	return root
 }

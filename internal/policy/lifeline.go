@@ -1,0 +1,113 @@
+package policy
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"slices"
+)
+
+const dnsPort = 53
+
+// lifeline is traffic that a Pod needs though nobody writes it down.
+type lifeline struct {
+	dir      Direction
+	protocol Protocol
+	port     uint16
+}
+
+// cut is a lifeline and an object that denies it.
+type cut struct {
+	owner Ref
+	lifeline
+}
+
+// checkLifelines warns once for each object and port, however many Pods suffer.
+// It leaves out overlay Pods, which neither the kubelet nor the cluster's DNS reach.
+func (c *checker) checkLifelines() {
+	victims := map[cut][]string{}
+	for _, name := range slices.Sorted(maps.Keys(c.Pods)) {
+		pod := c.Pods[name]
+		if vpc := c.VpcOf(pod); vpc == nil || vpc.Name != DefaultVpc {
+			continue
+		}
+		lines := []lifeline{{Egress, UDP, dnsPort}}
+		for _, port := range pod.ProbePorts {
+			lines = append(lines, lifeline{Ingress, TCP, port})
+		}
+		for _, line := range lines {
+			for _, owner := range c.cutters(pod, line) {
+				victims[cut{owner, line}] = append(victims[cut{owner, line}], string(name))
+			}
+		}
+	}
+	for _, k := range slices.SortedFunc(maps.Keys(victims), func(a, b cut) int { return cmp.Compare(a.port, b.port) }) {
+		if pods := listSome(victims[k]); k.dir == Egress {
+			c.addf(CodeBlocksDNS, k.owner, PartEgress, nil, "blocks the DNS of %s: allow udp/%d to the DNS Service's address", pods, k.port)
+		} else {
+			c.addf(CodeBlocksProbes, k.owner, PartIngress, nil, "blocks the kubelet's probes of %s: allow tcp/%d from the nodes' addresses", pods, k.port)
+		}
+	}
+}
+
+// cutters returns the objects that deny a lifeline. Where the other end's address
+// is unknown, they must deny it for every address. That end is a node or a
+// Service, so it is in no group.
+func (c *checker) cutters(pod *Pod, line lifeline) []Ref {
+	layers := c.Layers(pod, line.dir)
+	if slices.ContainsFunc(layers, func(l Layer) bool { return l.Fault != "" }) {
+		return nil // It has a finding of its own.
+	}
+	flow := Flow{Protocol: line.protocol, Port: line.port}
+	peers := edges(layers, flow)
+	if node := c.Nodes[pod.Node]; line.dir == Ingress && node != nil && len(node.Addresses) > 0 {
+		peers = slices.Clone(node.Addresses)
+	}
+	for _, layer := range layers {
+		peers = slices.DeleteFunc(peers, func(peer netip.Addr) bool {
+			flow.Peer = peer
+			return !layer.decide(flow, nil).Allowed
+		})
+		if len(peers) > 0 {
+			continue
+		}
+		if len(layer.Lists) == 0 {
+			return layer.Owners
+		}
+		owners := make([]Ref, len(layer.Lists))
+		for i, list := range layer.Lists {
+			owners[i] = list.Owner
+		}
+		return owners
+	}
+	return nil
+}
+
+// edges returns an address of each range that the layers can tell apart.
+func edges(layers []Layer, flow Flow) []netip.Addr {
+	addrs := []netip.Addr{netip.IPv4Unspecified()}
+	for _, layer := range layers {
+		for _, list := range layer.Lists {
+			for _, rule := range list.Rules {
+				if !rule.matchesPort(flow) {
+					continue
+				}
+				for _, peer := range rule.Peers {
+					addrs = append(addrs, peer.CIDR.Addr(), after(peer.CIDR))
+				}
+			}
+		}
+	}
+	slices.SortFunc(addrs, netip.Addr.Compare)
+	return slices.DeleteFunc(slices.Compact(addrs), func(a netip.Addr) bool { return !a.IsValid() })
+}
+
+// after returns the first address above a prefix, or the zero Addr.
+func after(prefix netip.Prefix) netip.Addr {
+	last := prefix.Addr().AsSlice()
+	for bit := max(0, prefix.Bits()); bit < len(last)*8; bit++ {
+		last[bit/8] |= 0x80 >> (bit % 8)
+	}
+	addr, _ := netip.AddrFromSlice(last)
+	return addr.Next()
+}
