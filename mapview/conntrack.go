@@ -21,12 +21,7 @@ func conntrackColumns() []column {
 		text("dst_pod", filter.Pod, func(r *row) string { return flowEnd(r, bpf.HookPodIngress, ctKey(r.key).Daddr) }),
 		duration("age", func(r *row) time.Duration { return r.since(ctEntry(r.value).CreatedNs) }),
 		duration("expires_in", func(r *row) time.Duration {
-			key, entry := ctKey(r.key), ctEntry(r.value)
-			seen := entry.LastSeenNs
-			if twin := r.flows.find(bpf.Twin(*key)); twin != nil {
-				seen = max(seen, twin.LastSeenNs)
-			}
-			return bpf.Lifetime(key, entry) - max(r.since(seen), 0)
+			return bpf.Lifetime(ctKey(r.key), ctEntry(r.value)) - max(r.since(r.flows.pairSeen(r.index)), 0)
 		}),
 	}
 }
@@ -51,51 +46,57 @@ func ctKey(b []byte) *bpf.CtKey { return (*bpf.CtKey)(unsafe.Pointer(&b[0])) } /
 
 func ctEntry(b []byte) *bpf.CtEntry { return (*bpf.CtEntry)(unsafe.Pointer(&b[0])) } //nolint:gosec // See above.
 
-// flows is a copy of the conntrack table, in which to find an entry's twin.
-// Asking the kernel would cost a system call for each row.
+// flows is a copy of the conntrack table, in which to pair the entries up.
+// Asking the kernel for each twin would cost a system call a row.
 type flows struct {
 	batches []*scan.Batch
-	// slots is an open-addressed index, built on first use. A Go map would copy
-	// every key, and take longer than reading the table did.
-	slots []position
-	seed  maphash.Seed
+	// seen holds, for each entry in turn, when its pair last passed a packet.
+	seen []uint64
 }
 
-// position is where an entry is. Batches count from 1, so the zero value is none.
-type position struct{ batch, entry uint32 }
-
-func (f *flows) find(key bpf.CtKey) *bpf.CtEntry {
-	if f.slots == nil {
-		f.index()
+func (f *flows) pairSeen(entry int) uint64 {
+	if f.seen == nil {
+		f.seen = f.pairUp()
 	}
-	for i := f.home(&key); f.slots[i].batch != 0; i = f.next(i) {
-		if b, entry := f.batches[f.slots[i].batch-1], int(f.slots[i].entry); *ctKey(b.Key(entry)) == key {
-			return ctEntry(b.Value(entry))
-		}
-	}
-	return nil
+	return f.seen[entry]
 }
 
-func (f *flows) index() {
+// pairUp knows a pair by a 64-bit hash of its egress key. It works in short loops
+// over an open-addressed table, whose cache misses the CPU can overlap: a Go map
+// takes longer than reading the entries from the kernel did.
+func (f *flows) pairUp() []uint64 {
 	entries := 0
 	for _, b := range f.batches {
 		entries += b.Len
 	}
-	// At most two thirds full.
-	f.slots, f.seed = make([]position, 1<<bits.Len(uint(entries+entries/2))), maphash.MakeSeed()
-	for n, b := range f.batches {
-		for entry := range b.Len {
-			i := f.home(ctKey(b.Key(entry)))
-			for f.slots[i].batch != 0 {
-				i = f.next(i)
+	hashes, seen, seed := make([]uint64, 0, entries), make([]uint64, 0, entries), maphash.MakeSeed()
+	for _, b := range f.batches {
+		for i := range b.Len {
+			key := *ctKey(b.Key(i))
+			if key.Hook != bpf.HookPodEgress {
+				key = bpf.Twin(key)
 			}
-			f.slots[i] = position{uint32(n + 1), uint32(entry)}
+			// The top bit tells a hash from a free slot.
+			hashes = append(hashes, maphash.Comparable(seed, key)|1<<63)
+			seen = append(seen, ctEntry(b.Value(i)).LastSeenNs)
 		}
 	}
-}
 
-func (f *flows) home(key *bpf.CtKey) int {
-	return int(maphash.Comparable(f.seed, *key) & uint64(len(f.slots)-1))
+	type pair struct{ hash, seen uint64 }
+	pairs := make([]pair, 1<<bits.Len(uint(entries+entries/4)))
+	find := func(hash uint64) *pair {
+		for i := hash; ; i++ {
+			if p := &pairs[i&uint64(len(pairs)-1)]; p.hash == hash || p.hash == 0 {
+				return p
+			}
+		}
+	}
+	for i, hash := range hashes {
+		p := find(hash)
+		p.hash, p.seen = hash, max(p.seen, seen[i])
+	}
+	for i, hash := range hashes {
+		seen[i] = find(hash).seen
+	}
+	return seen
 }
-
-func (f *flows) next(slot int) int { return (slot + 1) & (len(f.slots) - 1) }

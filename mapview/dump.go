@@ -47,9 +47,9 @@ func (v *View) Dump(ctx context.Context, request *nodev1.DumpMapRequest, send fu
 		if err := t.check(ctx, err); err != nil {
 			return err
 		}
-		summary.Total += uint32(batch.Len)
 		for i := range batch.Len {
-			r.key, r.value = batch.Key(i), batch.Value(i)
+			r.key, r.value, r.index = batch.Key(i), batch.Value(i), int(summary.Total)
+			summary.Total++
 			if t.counters != nil {
 				t.sumCPUs(r.value)
 			}

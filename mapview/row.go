@@ -13,6 +13,8 @@ import (
 // on the way. It is a filter.Row.
 type row struct {
 	key, value []byte
+	// index counts the entries before this one.
+	index int
 
 	columns []column
 	node    string

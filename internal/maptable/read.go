@@ -73,6 +73,10 @@ func (t *Table) add(part *nodev1.DumpMapResponse) error {
 			return err
 		}
 	}
+	if rows := len(cells) / width; len(t.Rows)+rows > cap(t.Rows) {
+		// append grows a large slice by only a quarter, and would copy it five times over.
+		t.Rows = slices.Grow(t.Rows, len(t.Rows)+rows)
+	}
 	for row := range slices.Chunk(cells, width) {
 		t.Rows = append(t.Rows, Row{Table: t, cells: row})
 	}
