@@ -4,7 +4,7 @@
 // has no link to the machine's network.
 //
 // A lab outlives the process that built it. All that is known of it lies in one
-// folder under /run/juneau-top, and any process may open it by name.
+// folder under /run/juneau-top/labs, and any process may open it by name.
 //
-// Only Sockets exists on other systems.
+// Only Sockets and CheckName exist on other systems.
 package lab

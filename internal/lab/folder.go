@@ -16,7 +16,7 @@ import (
 // DefaultName names the lab of a command that names none.
 const DefaultName = "default"
 
-const root = "/run/juneau-top"
+const root = "/run/juneau-top/labs"
 
 // ErrNotFound reports that no lab has the name.
 var ErrNotFound = errors.New("no such lab")
@@ -24,12 +24,20 @@ var ErrNotFound = errors.New("no such lab")
 // The length keeps a socket's path within the kernel's 108 bytes.
 var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$`)
 
+// CheckName returns an error if no lab can have the name.
+func CheckName(name string) error {
+	if !validName.MatchString(name) {
+		return fmt.Errorf("invalid lab name %q: use up to 63 letters, digits, '-', '_' and '.', starting with a letter or digit", name)
+	}
+	return nil
+}
+
 // folder holds everything of one lab.
 type folder string
 
 func folderOf(name string) (folder, error) {
-	if !validName.MatchString(name) {
-		return "", fmt.Errorf("invalid lab name %q: use up to 63 letters, digits, '-', '_' and '.', starting with a letter or digit", name)
+	if err := CheckName(name); err != nil {
+		return "", err
 	}
 	return folder(filepath.Join(root, name)), nil
 }

@@ -1,0 +1,90 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/juneau-top/juneau-top/internal/demo"
+	"github.com/juneau-top/juneau-top/internal/lab"
+)
+
+const watchdogFlag = "watchdog-of"
+
+func newDemoCommand(t *target) *cobra.Command {
+	var headless bool
+	var watched int
+	cmd := &cobra.Command{
+		Use:   "demo",
+		Short: "Watch a small shop's traffic in the console",
+		Long: `Build a lab with a small shop on two nodes, send real traffic through it, and open
+the console. The lab is removed on exit. It needs root.
+Meanwhile, other commands reach it with --lab demo.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			t.lab = cmp.Or(t.lab, demo.DefaultLab)
+			if err := t.wholeLab(); err != nil {
+				return err
+			}
+			if watched != 0 {
+				return lab.Watch(cmd.Context(), t.lab, watched)
+			}
+			return runDemo(cmd, t, headless)
+		},
+	}
+	cmd.Flags().BoolVar(&headless, "headless", false, "run without the console, until interrupted")
+	cmd.Flags().IntVar(&watched, watchdogFlag, 0, "clean up after the demo with this pid")
+	cmd.Flag(watchdogFlag).Hidden = true
+	return cmd
+}
+
+func runDemo(cmd *cobra.Command, t *target, headless bool) error {
+	if _, err := lab.Open(t.lab); err != nil {
+		return err
+	}
+	if !headless && !term.IsTerminal(int(os.Stdout.Fd())) {
+		return errors.New("the console needs a terminal: pass --headless to run the demo without it")
+	}
+	dismiss, err := startWatchdog(t.lab)
+	if err != nil {
+		return err
+	}
+	defer dismiss()
+
+	notice(cmd, "building lab %s", t.lab)
+	return demo.Run(cmd.Context(), t.lab, func(ctx context.Context) error {
+		if headless {
+			notice(cmd, "the demo is running: watch it with 'juneau-top --lab %s', and end it with Ctrl-C", t.lab)
+			<-ctx.Done()
+			return nil
+		}
+		return errors.New("this build has no console: pass --headless")
+	})
+}
+
+// startWatchdog starts a process that removes the lab if this one is killed.
+func startWatchdog(name string) (dismiss func(), err error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, fmt.Errorf("start the watchdog: %w", err)
+	}
+	watchdog := exec.Command(self, "demo", "--lab", name, "--"+watchdogFlag, strconv.Itoa(os.Getpid()))
+	// Signals to the terminal or the process group must not reach it.
+	watchdog.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if err := watchdog.Start(); err != nil {
+		return nil, fmt.Errorf("start the watchdog: %w", err)
+	}
+	return func() {
+		// Either can only report that it has ended.
+		_ = watchdog.Process.Kill()
+		_ = watchdog.Wait()
+	}, nil
+}

@@ -1,0 +1,240 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/juneau-top/juneau-top/internal/lab"
+	"github.com/juneau-top/juneau-top/internal/manifest"
+	"github.com/juneau-top/juneau-top/internal/output"
+	"github.com/juneau-top/juneau-top/internal/text"
+)
+
+func newLabCommand(t *target) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "lab",
+		Short: "Try policies on real packets, on this machine",
+		Long: `A lab is a network namespace for each node and Pod, with a real agent on every
+node and no link to this machine's network. It needs root.
+Labs with different names (--lab) coexist.`,
+		Example: `  juneau-top lab up -f shop.yaml
+  juneau-top trace pod shop/batch --to-pod shop/db --proto tcp --port 5432
+  juneau-top lab down`,
+		PersistentPreRunE: func(*cobra.Command, []string) error { return t.wholeLab() },
+	}
+	cmd.AddCommand(newLabUpCommand(t), newLabApplyCommand(t), newLabExecCommand(t), newLabAgentCommand(t), newLabDownCommand(t))
+	return cmd
+}
+
+// wholeLab refuses the target flags that a command on a lab would ignore.
+func (t *target) wholeLab() error {
+	if len(t.addrs) > 0 || len(t.nodes) > 0 {
+		return usagef("--addr and --node do not apply to this command: name a lab with --lab")
+	}
+	if t.lab != "" {
+		if err := lab.CheckName(t.lab); err != nil {
+			return usageError(err)
+		}
+	}
+	return nil
+}
+
+// labFiles is the -f flag of up and apply.
+type labFiles []string
+
+func (f *labFiles) addFlag(cmd *cobra.Command) {
+	cmd.Flags().StringArrayVarP((*[]string)(f), "filename", "f", nil, "manifest `file`, folder, or - for stdin (repeatable)")
+}
+
+func (f labFiles) load(cmd *cobra.Command) (*manifest.Bundle, error) {
+	if len(f) == 0 {
+		return nil, usagef("no manifests: pass -f FILE")
+	}
+	bundle, err := manifest.Load(f, cmd.InOrStdin())
+	if problems, ok := errors.AsType[manifest.Problems](err); ok && len(problems) > 1 {
+		for _, problem := range problems {
+			notice(cmd, "%s", problem)
+		}
+		return nil, fmt.Errorf("%d errors in the manifests: nothing was changed", len(problems))
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, n := range bundle.Notices {
+		notice(cmd, "%v", n)
+	}
+	return bundle, nil
+}
+
+func newLabUpCommand(t *target) *cobra.Command {
+	var files labFiles
+	var opts lab.Options
+	cmd := &cobra.Command{
+		Use:   "up -f FILE...",
+		Short: "Build a lab, and return once every node enforces the files",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			bundle, err := files.load(cmd)
+			if err != nil {
+				return err
+			}
+			l, err := lab.Up(cmd.Context(), t.labName(), bundle, opts)
+			if err != nil {
+				return err
+			}
+			return printLab(cmd, l)
+		},
+	}
+	files.addFlag(cmd)
+	cmd.Flags().StringArrayVar(&opts.AgentFlags, "agent-flag", nil, "pass this `flag` to every agent, such as --agent-flag=--track=policed (repeatable)")
+	return cmd
+}
+
+func newLabApplyCommand(t *target) *cobra.Command {
+	var files labFiles
+	cmd := &cobra.Command{
+		Use:   "apply -f FILE...",
+		Short: "Make a lab's objects exactly those in the files",
+		Long: `Make a lab's objects exactly those in the files, and return once every node
+enforces them. Unchanged Pods keep their addresses and connections. Invalid files
+change nothing.`,
+		Args: cobra.NoArgs,
+		RunE: onLab(t, func(cmd *cobra.Command, l *lab.Lab, _ []string) error {
+			bundle, err := files.load(cmd)
+			if err != nil {
+				return err
+			}
+			stopped, err := l.StoppedAgents(cmd.Context())
+			if err != nil {
+				return err
+			}
+			if err := l.Apply(cmd.Context(), bundle); err != nil {
+				return err
+			}
+			for _, node := range stopped {
+				notice(cmd, "the agent of %s was down, and has been started", node)
+			}
+			return printLab(cmd, l)
+		}),
+	}
+	files.addFlag(cmd)
+	return cmd
+}
+
+// printLab lists the Pods with the nodes and addresses that they were given.
+func printLab(cmd *cobra.Command, l *lab.Lab) error {
+	model, err := l.Model(cmd.Context())
+	if err != nil {
+		return err
+	}
+	notice(cmd, "lab %s is enforcing on %s", l.Name(), strings.Join(slices.Sorted(maps.Keys(model.Nodes)), ", "))
+	if len(model.Pods) == 0 {
+		notice(cmd, "it has no Pods: add some with 'juneau-top lab apply'")
+		return nil
+	}
+	var rows [][]string
+	for _, name := range slices.Sorted(maps.Keys(model.Pods)) {
+		pod := model.Pods[name]
+		rows = append(rows, []string{string(name), pod.Node, pod.Address.String(), model.VpcOf(pod).Name})
+	}
+	return output.WriteTable(cmd.OutOrStdout(), []string{"POD", "NODE", "ADDRESS", "VPC"}, rows)
+}
+
+func newLabExecCommand(t *target) *cobra.Command {
+	return &cobra.Command{
+		Use:   "exec NS/NAME|node/NAME -- COMMAND [ARG...]",
+		Short: "Run a command in the network namespace of a Pod or node",
+		Example: `  juneau-top lab exec shop/web -- curl 10.0.1.20:8080
+  juneau-top lab exec node/worker-1 -- tcpdump -ni eth0`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) < 2 || cmd.ArgsLenAtDash() != 1 {
+				return errors.New("exec takes a Pod or node, then --, then a command")
+			}
+			if !strings.Contains(args[0], "/") {
+				return fmt.Errorf("%q is neither NAMESPACE/NAME nor node/NAME", args[0])
+			}
+			return nil
+		},
+		RunE: onLab(t, func(cmd *cobra.Command, l *lab.Lab, args []string) error {
+			ns, err := l.Namespace(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			defer ns.Close()
+			path, err := exec.LookPath(args[1])
+			if err != nil {
+				return err
+			}
+			// The command takes this process's place, and so its streams, signals and status.
+			return ns.Do(func() error {
+				return fmt.Errorf("run %s: %w", path, syscall.Exec(path, args[1:], os.Environ()))
+			})
+		}),
+	}
+}
+
+func newLabAgentCommand(t *target) *cobra.Command {
+	cmd := &cobra.Command{Use: "agent", Short: "Kill or start a node's agent, or read its log"}
+	cmd.AddCommand(&cobra.Command{
+		Use:   "kill NODE",
+		Short: "End a node's agent with SIGKILL; its programs go on enforcing",
+		Args:  cobra.ExactArgs(1),
+		RunE: onLab(t, func(cmd *cobra.Command, l *lab.Lab, args []string) error {
+			return l.KillAgent(cmd.Context(), args[0])
+		}),
+	}, &cobra.Command{
+		Use:   "start NODE",
+		Short: "Start a node's agent, and return once it is ready",
+		Args:  cobra.ExactArgs(1),
+		RunE: onLab(t, func(cmd *cobra.Command, l *lab.Lab, args []string) error {
+			return l.StartAgent(cmd.Context(), args[0])
+		}),
+	}, &cobra.Command{
+		Use:   "log NODE",
+		Short: "Print what a node's agent has logged",
+		Args:  cobra.ExactArgs(1),
+		RunE: onLab(t, func(cmd *cobra.Command, l *lab.Lab, args []string) error {
+			log, err := l.AgentLog(cmd.Context(), args[0])
+			for line := range strings.Lines(string(log)) {
+				fmt.Fprintln(cmd.OutOrStdout(), text.Line(strings.TrimSuffix(line, "\n")))
+			}
+			return err
+		}),
+	})
+	return cmd
+}
+
+func newLabDownCommand(t *target) *cobra.Command {
+	return &cobra.Command{
+		Use:   "down",
+		Short: "Remove a lab",
+		Args:  cobra.NoArgs,
+		RunE: onLab(t, func(cmd *cobra.Command, l *lab.Lab, _ []string) error {
+			err := l.Down(cmd.Context())
+			if errors.Is(err, lab.ErrNotFound) {
+				notice(cmd, "lab %s is not up: nothing to remove", l.Name())
+				return nil
+			}
+			return err
+		}),
+	}
+}
+
+// onLab hands the target's lab to a command.
+func onLab(t *target, run func(*cobra.Command, *lab.Lab, []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		l, err := lab.Open(t.labName())
+		if err != nil {
+			return err
+		}
+		return run(cmd, l, args)
+	}
+}

@@ -1,0 +1,141 @@
+package demo
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"time"
+
+	"golang.org/x/net/icmp"
+	"golang.org/x/net/ipv4"
+	"golang.org/x/sys/unix"
+
+	"github.com/juneau-top/juneau-top/internal/lab"
+)
+
+const (
+	// dialTimeout ends a denied attempt before its SYN is sent again.
+	dialTimeout = 900 * ms
+	// answerTimeout leaves a revoked flow in conntrack, and sending, long enough to see.
+	answerTimeout = 3 * time.Second
+)
+
+// converse connects and calls talk, unless the network refuses.
+func (r route) converse(ctx context.Context, network, address string, talk func(net.Conn)) error {
+	var conn net.Conn
+	err := r.from.Do(func() error {
+		conn, _ = (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, network, address)
+		return nil
+	})
+	if conn == nil {
+		return err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	talk(conn)
+	return nil
+}
+
+// exchange sends a message and reports whether its echo came.
+func exchange(conn net.Conn, message []byte) bool {
+	err := conn.SetDeadline(time.Now().Add(answerTimeout))
+	if err == nil {
+		_, err = conn.Write(message)
+	}
+	if err == nil {
+		_, err = io.ReadFull(conn, message)
+	}
+	if tcp, ok := conn.(*net.TCPConn); ok && err != nil {
+		// Otherwise the kernel would go on retransmitting for minutes.
+		_ = tcp.SetLinger(0)
+	}
+	return err == nil
+}
+
+// request opens a flow for one message.
+func request(network string, size int) sender {
+	return func(ctx context.Context, r route) error {
+		return r.converse(ctx, network, r.to.String(), func(conn net.Conn) { exchange(conn, make([]byte, size)) })
+	}
+}
+
+// session keeps one flow open for as long as it answers.
+func session(network string, size int) sender {
+	return func(ctx context.Context, r route) error {
+		return r.converse(ctx, network, r.to.String(), func(conn net.Conn) {
+			message := make([]byte, size)
+			for exchange(conn, message) && r.rest(ctx) {
+			}
+		})
+	}
+}
+
+// ping sends echo requests with one identifier for as long as replies come.
+func ping(ctx context.Context, r route) error {
+	return r.converse(ctx, "ip4:icmp", r.to.Addr().String(), func(conn net.Conn) {
+		echo := &icmp.Echo{ID: rand.N(1 << 16), Data: make([]byte, 56)}
+		for {
+			echo.Seq++
+			message, err := (&icmp.Message{Type: ipv4.ICMPTypeEcho, Body: echo}).Marshal(nil)
+			if err != nil || !exchange(conn, message) || !r.rest(ctx) {
+				return
+			}
+		}
+	})
+}
+
+// strayFragment sends the end of a UDP datagram that had no beginning, so that
+// nothing can know its ports.
+func strayFragment(_ context.Context, r route) error {
+	const payload = 64
+	header := ipv4.Header{
+		Version: ipv4.Version, Len: ipv4.HeaderLen, TotalLen: ipv4.HeaderLen + payload,
+		FragOff: 1424 / 8, TTL: 64, Protocol: unix.IPPROTO_UDP, Dst: r.to.Addr().AsSlice(),
+	}
+	// The kernel fills in the source, the id and the checksum.
+	packet, err := header.Marshal()
+	if err != nil {
+		return err
+	}
+	return r.from.Do(func() error {
+		return sendRaw(unix.AF_INET, unix.SOCK_RAW, unix.IPPROTO_RAW,
+			append(packet, make([]byte, payload)...), &unix.SockaddrInet4{Addr: r.to.Addr().As4()})
+	})
+}
+
+// routerSolicitation goes from :: to ff02::2.
+var routerSolicitation = []byte{
+	0x60, 0, 0, 0, 0, 8, unix.IPPROTO_ICMPV6, 255,
+	0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+	0xff, 2, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 2,
+	133, 0, 0x7b, 0xb8, 0, 0, 0, 0,
+}
+
+// solicitRouters sends an IPv6 frame, as a host that looks for an address does.
+func solicitRouters(_ context.Context, r route) error {
+	return r.from.Do(func() error {
+		link, err := net.InterfaceByName(lab.Interface)
+		if err != nil {
+			return nil // The user has removed the Pod.
+		}
+		return sendRaw(unix.AF_PACKET, unix.SOCK_DGRAM, 0, routerSolicitation, &unix.SockaddrLinklayer{
+			Protocol: binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, unix.ETH_P_IPV6)),
+			Ifindex:  link.Index,
+			Halen:    6,
+			Addr:     [8]byte{0x33, 0x33, 0, 0, 0, 2},
+		})
+	})
+}
+
+func sendRaw(domain, kind, protocol int, packet []byte, to unix.Sockaddr) error {
+	fd, err := unix.Socket(domain, kind|unix.SOCK_CLOEXEC, protocol)
+	if err != nil {
+		return fmt.Errorf("open a raw socket: %w", err)
+	}
+	defer unix.Close(fd)
+	_ = unix.Sendto(fd, packet, 0, to) // A drop may come back as an error.
+	return nil
+}

@@ -1,0 +1,134 @@
+package demo
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"time"
+
+	"github.com/juneau-top/juneau-top/internal/lab"
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+const (
+	web       policy.PodName = "shop/web"
+	api       policy.PodName = "shop/api"
+	db        policy.PodName = "shop/db"
+	batch     policy.PodName = "shop/batch"
+	legacy    policy.PodName = "shop/legacy"
+	collector policy.PodName = "ops/collector"
+	metrics   policy.PodName = "ops/metrics"
+	dns       policy.PodName = "ops/dns"
+)
+
+const ms = time.Millisecond
+
+// flows is all that the Pods send.
+var flows = []flow{
+	// Allowed, on one node and across two.
+	{web, api, 8080, 300 * ms, request("tcp", 600)},
+	{web, api, 8080, 50 * ms, session("tcp", 300)},
+	{api, db, 5432, 80 * ms, session("tcp", 900)},
+	{api, db, 5432, 1500 * ms, request("tcp", 200)},
+	{api, db, 0, 1000 * ms, ping},
+	// Three fragments each way.
+	{db, batch, 5140, 700 * ms, session("udp", 4000)},
+	// Revoked whenever api-sg loses its export rule.
+	{batch, api, 9090, 200 * ms, session("tcp", 1200)},
+
+	// Passes db-acl, and is dropped by db-sg.
+	{batch, db, 5432, 1500 * ms, request("tcp", 200)},
+	// Dropped by web-sg before it leaves the Pod's node.
+	{web, db, 5432, 5000 * ms, request("tcp", 200)},
+	// Dropped by a rule of db-acl, and for want of one.
+	{legacy, db, 22, 3000 * ms, request("tcp", 100)},
+	{legacy, db, 161, 4000 * ms, request("udp", 80)},
+	// 304 and 305.
+	{legacy, api, 0, 6000 * ms, strayFragment},
+	{legacy, api, 0, 8000 * ms, solicitRouters},
+
+	// Vpc default, which the nodes' kernels forward.
+	{collector, metrics, 9090, 150 * ms, session("tcp", 1000)},
+	{collector, dns, 53, 2000 * ms, request("udp", 60)},
+	{metrics, dns, 53, 3000 * ms, request("udp", 60)},
+}
+
+// servers echo what they receive.
+var servers = []struct {
+	pod     policy.PodName
+	network string
+	port    uint16
+}{
+	{web, "tcp", 443},
+	{api, "tcp", 8080},
+	{api, "tcp", 9090},
+	{db, "tcp", 5432},
+	{batch, "udp", 5140},
+	{metrics, "tcp", 9090},
+	{dns, "udp", 53},
+}
+
+// flow is a habit of one Pod.
+type flow struct {
+	from, to policy.PodName
+	port     uint16
+	every    time.Duration
+	send     sender
+}
+
+// sender makes one attempt. A packet that gets no answer is what the demo is
+// for, so it returns an error only when the Pod could not send at all.
+type sender func(ctx context.Context, r route) error
+
+// route is a flow with its names resolved.
+type route struct {
+	from  *lab.Namespace
+	to    netip.AddrPort
+	every time.Duration
+}
+
+// rest waits for about one period, and reports false if ctx ended first.
+func (r route) rest(ctx context.Context) bool { return pause(ctx, r.every/2+rand.N(r.every)) }
+
+func (f flow) run(ctx context.Context, pods pods) error {
+	r := route{from: pods[f.from].namespace, to: netip.AddrPortFrom(pods[f.to].address, f.port), every: f.every}
+	for {
+		if err := f.send(ctx, r); err != nil {
+			return fmt.Errorf("send from %s to %s: %w", f.from, f.to, err)
+		}
+		if !r.rest(ctx) {
+			return nil
+		}
+	}
+}
+
+type pod struct {
+	namespace *lab.Namespace
+	address   netip.Addr
+}
+
+type pods map[policy.PodName]pod
+
+func openPods(ctx context.Context, l *lab.Lab) (pods, error) {
+	model, err := l.Model(ctx)
+	if err != nil {
+		return nil, err
+	}
+	opened := pods{}
+	for name, p := range model.Pods {
+		ns, err := l.Namespace(ctx, string(name))
+		if err != nil {
+			opened.close()
+			return nil, err
+		}
+		opened[name] = pod{ns, p.Address}
+	}
+	return opened, nil
+}
+
+func (ps pods) close() {
+	for _, p := range ps {
+		p.namespace.Close()
+	}
+}

@@ -1,0 +1,77 @@
+package lab
+
+import (
+	"encoding/json"
+	"net/netip"
+	"os"
+	"strconv"
+
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+// state lists the parts of a lab that are complete. Whatever else lies in the
+// folder was left by an interrupted command, and the next one prunes it.
+type state struct {
+	Agent agentCommand
+	Nodes map[string]node
+	Pods  map[policy.PodName]pod
+	// The ids given so far. None is used twice.
+	LastNode nodeID
+	LastPod  podID
+}
+
+type node struct {
+	ID      nodeID
+	Address netip.Addr
+}
+
+type pod struct {
+	ID podID
+	wiring
+}
+
+// wiring is all that a Pod's namespace is built from. A Pod whose wiring
+// changes is replaced.
+type wiring struct {
+	UID     string
+	Node    node
+	Vpc     string
+	Address netip.Prefix
+	Gateway netip.Addr
+}
+
+func (w wiring) chained() bool { return w.Vpc == policy.DefaultVpc }
+
+// podID numbers a Pod within its lab, and names its namespace and host-side veth.
+type podID int
+
+func (id podID) String() string { return "pod" + strconv.Itoa(int(id)) }
+
+const fabricName = "fabric"
+
+func (f folder) namespaces() string          { return f.path("netns") }
+func (f folder) fabricNamespace() string     { return f.path("netns", fabricName) }
+func (f folder) nodeNamespace(n node) string { return f.path("netns", n.ID.String()) }
+func (f folder) podNamespace(p pod) string   { return f.path("netns", p.ID.String()) }
+func (f folder) manifests() string           { return f.path("manifests") }
+func (f folder) manifestFile() string        { return f.path("manifests", "lab.yaml") }
+func (f folder) bpffs() string               { return f.path("bpf") }
+func (f folder) pins(id nodeID) string       { return f.path("bpf", id.String()) }
+func (f folder) log(id nodeID) string        { return f.path(id.String() + ".log") }
+
+func (f folder) save(s *state) error {
+	data, err := json.MarshalIndent(s, "", "  ")
+	if err != nil {
+		return err
+	}
+	return f.replace(f.stateFile(), data)
+}
+
+// replace writes a file so that no reader sees half of it.
+func (f folder) replace(path string, data []byte) error {
+	staged := f.path("staged")
+	if err := os.WriteFile(staged, data, 0o600); err != nil {
+		return err
+	}
+	return os.Rename(staged, path)
+}
