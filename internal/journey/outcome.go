@@ -130,6 +130,7 @@ func admission(visit Visit) string {
 			return ": conntrack knows its flow"
 		case reason == trace.ConntrackRelated:
 			return ": it concerns a flow that conntrack knows"
+		case reason == trace.ConntrackInstall: // It may repeat the rule of the step before.
 		case e.GetVerdict() == nodev1.Verdict_VERDICT_PASS && e.GetRule() != "":
 			allowed = append(allowed, "rule "+e.GetRule()+" of "+objects(e.GetPolicy()))
 		}

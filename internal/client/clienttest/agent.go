@@ -1,0 +1,181 @@
+// Package clienttest provides a stand-in agent, for tests of what lies on the
+// client's side of the gRPC API. It judges no packet: it sends the events that
+// the test gives it.
+package clienttest
+
+import (
+	"bytes"
+	"context"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+)
+
+// Agent serves the node API. Set its fields before Start.
+type Agent struct {
+	nodev1.UnimplementedNodeServer
+
+	Name string
+	// Skew is how far the agent's clock is ahead.
+	Skew  time.Duration
+	Pods  []*nodev1.Pod
+	State *nodev1.StatusResponse
+	// Refusal, if set, answers every request for events.
+	Refusal error
+	OnProbe func(*nodev1.ProbeRequest) *nodev1.ProbeResponse
+	// Socket is set by the first Start.
+	Socket string
+
+	server *grpc.Server
+
+	mu      sync.Mutex
+	history []*nodev1.Event
+	streams []chan *nodev1.EventBatch
+	traces  []*nodev1.TraceRequest
+	calls   int
+}
+
+// Start serves on a Unix socket until Stop or the end of the test. An agent that
+// starts again has the same socket and history.
+func (a *Agent) Start(t testing.TB) *Agent {
+	t.Helper()
+	if a.Socket == "" {
+		// t.TempDir can be too long for the path of a socket.
+		dir, err := os.MkdirTemp("", "agent")
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { os.RemoveAll(dir) })
+		a.Socket = filepath.Join(dir, "sock")
+	}
+	listener, err := net.Listen("unix", a.Socket)
+	if err != nil {
+		t.Fatal(err)
+	}
+	a.Serve(t, listener)
+	return a
+}
+
+// Serve is Start for a listener of the test's own.
+func (a *Agent) Serve(t testing.TB, listener net.Listener, opts ...grpc.ServerOption) {
+	server := grpc.NewServer(append(opts, grpc.WaitForHandlers(true))...)
+	nodev1.RegisterNodeServer(server, a)
+	var serving sync.WaitGroup
+	serving.Go(func() { _ = server.Serve(listener) }) // It fails only if stopped first.
+	a.server = server
+	t.Cleanup(func() {
+		server.Stop()
+		serving.Wait()
+	})
+}
+
+// Stop breaks every connection, as a crash would.
+func (a *Agent) Stop() { a.server.Stop() }
+
+// Emit adds the events to the history, and sends them on every open stream.
+func (a *Agent) Emit(events ...*nodev1.Event) { a.Send(&nodev1.EventBatch{Events: events}) }
+
+// Send is Emit for a whole batch.
+func (a *Agent) Send(batch *nodev1.EventBatch) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.history = append(a.history, batch.GetEvents()...)
+	for _, stream := range a.streams {
+		stream <- batch
+	}
+}
+
+// Traces returns every trace request so far.
+func (a *Agent) Traces() []*nodev1.TraceRequest {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return slices.Clone(a.traces)
+}
+
+// Contacted reports whether a client has ever asked who the agent is.
+func (a *Agent) Contacted() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.calls > 0
+}
+
+// Identify reads the skewed clock.
+func (a *Agent) Identify(context.Context, *nodev1.IdentifyRequest) (*nodev1.IdentifyResponse, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.calls++
+	return &nodev1.IdentifyResponse{Node: a.Name, Time: time.Now().Add(a.Skew).UnixNano()}, nil
+}
+
+// Status returns State under the agent's name and clock.
+func (a *Agent) Status(context.Context, *nodev1.StatusRequest) (*nodev1.StatusResponse, error) {
+	status := &nodev1.StatusResponse{Node: a.Name, Time: time.Now().Add(a.Skew).UnixNano()}
+	proto.Merge(status, a.State)
+	return status, nil
+}
+
+// ListPods sends the Pods that the request selects.
+func (a *Agent) ListPods(r *nodev1.ListPodsRequest, stream grpc.ServerStreamingServer[nodev1.ListPodsResponse]) error {
+	pods := slices.DeleteFunc(slices.Clone(a.Pods), func(pod *nodev1.Pod) bool {
+		owns := func(address []byte) bool { return bytes.Equal(address, pod.GetAddress()) }
+		return len(r.GetNames())+len(r.GetAddresses()) > 0 &&
+			!slices.Contains(r.GetNames(), pod.GetName()) && !slices.ContainsFunc(r.GetAddresses(), owns)
+	})
+	return stream.Send(&nodev1.ListPodsResponse{Pods: pods})
+}
+
+// Probe calls OnProbe.
+func (a *Agent) Probe(_ context.Context, r *nodev1.ProbeRequest) (*nodev1.ProbeResponse, error) {
+	return a.OnProbe(r), nil
+}
+
+// Events sends the history from the requested time on. It ignores filters.
+func (a *Agent) Events(r *nodev1.EventsRequest, stream grpc.ServerStreamingServer[nodev1.EventBatch]) error {
+	if a.Refusal != nil {
+		return a.Refusal
+	}
+	return a.serveEvents(stream, r.GetFollow(), func() []*nodev1.Event {
+		return slices.DeleteFunc(slices.Clone(a.history), func(e *nodev1.Event) bool { return e.GetTime() < r.GetSince() })
+	})
+}
+
+// Trace sends whatever is emitted from now on.
+func (a *Agent) Trace(r *nodev1.TraceRequest, stream grpc.ServerStreamingServer[nodev1.EventBatch]) error {
+	return a.serveEvents(stream, true, func() []*nodev1.Event {
+		a.traces = append(a.traces, r)
+		return nil
+	})
+}
+
+// serveEvents calls first under the lock that also opens the stream.
+func (a *Agent) serveEvents(stream grpc.ServerStreamingServer[nodev1.EventBatch], follow bool, first func() []*nodev1.Event) error {
+	live := make(chan *nodev1.EventBatch, 1024)
+	a.mu.Lock()
+	batch := &nodev1.EventBatch{Events: first()}
+	a.streams = append(a.streams, live)
+	a.mu.Unlock()
+	defer func() {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		a.streams = slices.DeleteFunc(a.streams, func(c chan *nodev1.EventBatch) bool { return c == live })
+	}()
+	for {
+		if err := stream.Send(batch); err != nil || !follow {
+			return err
+		}
+		select {
+		case batch = <-live:
+		case <-stream.Context().Done():
+			return nil
+		}
+	}
+}
