@@ -1,0 +1,118 @@
+package lab
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/manifest"
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+func podOn(name, node, address string) string {
+	return fmt.Sprintf("---\n{apiVersion: v1, kind: Pod, metadata: {namespace: a, name: %s}, spec: {nodeName: %q}, status: {podIP: %q}}\n", name, node, address)
+}
+
+func nodeAt(name, address string) string {
+	return fmt.Sprintf("---\n{apiVersion: v1, kind: Node, metadata: {name: %s}, status: {addresses: [{type: InternalIP, address: %q}]}}\n", name, address)
+}
+
+func tryPlan(s *state, manifests string) (*state, error) {
+	bundle, err := manifest.Load([]string{"-"}, strings.NewReader(manifests))
+	if err != nil {
+		return nil, err
+	}
+	next, _, err := s.plan(bundle, nil)
+	return next, err
+}
+
+func mustPlan(t *testing.T, s *state, manifests string) *state {
+	t.Helper()
+	next, err := tryPlan(s, manifests)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return next
+}
+
+func TestNodesComeFromTheFilesAndTheDefaults(t *testing.T) {
+	for manifests, want := range map[string]string{
+		podOn("p", "", ""):                                      "worker-1=198.18.0.1 worker-2=198.18.0.2",
+		podOn("p", "worker-9", ""):                              "worker-1=198.18.0.1 worker-2=198.18.0.2 worker-9=198.18.0.3",
+		podOn("p", "", "198.18.0.1"):                            "worker-1=198.18.0.2 worker-2=198.18.0.3",
+		nodeAt("solo", "10.9.0.1") + podOn("p", "", ""):         "solo=10.9.0.1",
+		nodeAt("z", "198.18.0.1") + podOn("p", "mentioned", ""): "mentioned=198.18.0.2 z=198.18.0.1",
+	} {
+		s := mustPlan(t, &state{}, manifests)
+		var got []string
+		for _, name := range slices.Sorted(maps.Keys(s.Nodes)) {
+			got = append(got, name+"="+s.Nodes[name].Address.String())
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("%sgives nodes %v, want %s", manifests, got, want)
+		}
+	}
+}
+
+func TestOnlyPodsWhoseWiringChangesAreReplaced(t *testing.T) {
+	stays := podOn("stays", "worker-1", "10.0.0.2")
+	before := mustPlan(t, &state{}, stays+podOn("moves", "worker-1", "10.0.0.3")+podOn("renumbered", "worker-1", "10.0.0.4"))
+	// The new node sorts first, and must not take another's address.
+	after := mustPlan(t, before, stays+podOn("moves", "alpha", "10.0.0.3")+podOn("renumbered", "worker-1", "10.0.0.5"))
+
+	kept := before.common(after)
+	if got := slices.Collect(maps.Keys(kept.Pods)); !slices.Equal(got, []policy.PodName{"a/stays"}) {
+		t.Errorf("kept Pods %v, want only a/stays", got)
+	}
+	if !maps.Equal(kept.Nodes, before.Nodes) {
+		t.Errorf("kept nodes %v, want %v", kept.Nodes, before.Nodes)
+	}
+	if id := after.Pods["a/moves"].ID; id <= before.LastPod {
+		t.Errorf("the replacement reuses %s", id)
+	}
+}
+
+func TestAddressThatTheKernelWouldRefuseIsRefusedFirst(t *testing.T) {
+	for manifests, address := range map[string]string{
+		podOn("p", "", "127.0.0.9"):                          "127.0.0.9",
+		podOn("p", "", "224.0.0.9"):                          "224.0.0.9",
+		nodeAt("n", "127.0.0.9"):                             "127.0.0.9",
+		nodeAt("n", "10.0.0.9") + podOn("p", "", "10.0.0.9"): "10.0.0.9",
+	} {
+		if _, err := tryPlan(&state{}, manifests); err == nil || !strings.Contains(err.Error(), address) {
+			t.Errorf("%sgives error %v, want one that names %s", manifests, err, address)
+		}
+	}
+}
+
+func TestNodeRoutesToEveryChainedPod(t *testing.T) {
+	s := mustPlan(t, &state{}, podOn("here", "worker-1", "10.0.0.2")+podOn("there", "worker-2", "10.0.0.3"))
+	peer := s.Nodes["worker-2"].Address
+	want := map[netip.Addr]hop{
+		peer:                            {link: Interface},
+		netip.MustParseAddr("10.0.0.2"): {link: s.Pods["a/here"].ID.String()},
+		netip.MustParseAddr("10.0.0.3"): {link: Interface, gateway: peer},
+	}
+	if got := s.routes(s.Nodes["worker-1"]); !maps.Equal(got, want) {
+		t.Errorf("routes are %v, want %v", got, want)
+	}
+}
+
+func TestAgentIsReadyOnlyWithTheRevisionAndHooksOnTheNewLink(t *testing.T) {
+	pods := map[policy.PodName]pod{"a/p": {ID: 7}}
+	for _, tc := range []struct {
+		revision string
+		id       uint32
+		link     string
+		ready    bool
+	}{{"new", 1, "pod7", true}, {"old", 1, "pod7", false}, {"new", 0, "", false}, {"new", 1, "pod6", false}} {
+		status := &nodev1.StatusResponse{Revision: tc.revision, Endpoints: []*nodev1.Endpoint{{Pod: "a/p", Id: tc.id, Interface: tc.link}}}
+		if lacks := pending(status, "new", pods); (lacks == "") != tc.ready {
+			t.Errorf("%+v: pending says %q", tc, lacks)
+		}
+	}
+}
