@@ -129,17 +129,15 @@ func (j *Joiner) place(visit Visit) *Journey {
 }
 
 // relate tells requests from replies. Conntrack's word is not enough: a reply
-// that it does not know is judged as a request, and vxlan_ingress has no opinion.
+// that it does not know is judged as a request, and vxlan_ingress only guesses.
 func (j *Joiner) relate(journey *Journey, visit Visit) {
 	e, flow := visit.last(), journey.flow
-	tracked := slices.ContainsFunc(visit.Events, func(e *nodev1.Event) bool {
-		return e.GetDirection() == nodev1.Direction_DIRECTION_REPLY
-	})
+	tracked := visit.Hook != nodev1.Hook_HOOK_VXLAN_INGRESS && e.GetDirection() == nodev1.Direction_DIRECTION_REPLY
 	if journey.Reply || !flow.saddr.IsValid() || len(journey.Visits) > 1 && !tracked {
 		return
 	}
 	request := j.requests[flow.reversed()]
-	if isICMP(e, icmpUnreachable, icmpTimeExceeded, icmpBadParameter) {
+	if IsICMPError(e) {
 		request = j.requests[flow.reversed().hosts()]
 	}
 	if tracked || request != nil && !opens(e) && j.requests[flow] == nil {

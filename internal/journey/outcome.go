@@ -164,9 +164,13 @@ func plainCause(e *nodev1.Event) string {
 		return "its ports cannot be read, and " + direction + " is policed"
 	case reason == trace.NotIPv4Drop:
 		return "it is not IPv4, and " + direction + " is policed"
-	case reason == trace.NoRouteDrop && e.GetHook() == nodev1.Hook_HOOK_POD_EGRESS:
+	case reason == trace.NoRouteDrop && e.GetHook() == nodev1.Hook_HOOK_POD_INGRESS:
+		return "it comes from outside the Pod's Vpc"
+	case reason == trace.NoRouteDrop:
 		addr, _ := netip.AddrFromSlice(e.GetDaddr())
 		return "the Vpc has no route to " + addr.String()
+	case reason == trace.SourceAddressDrop && len(e.GetSaddr()) == 0:
+		return "the frame could hide its source address"
 	case reason == trace.SourceAddressDrop:
 		addr, _ := netip.AddrFromSlice(e.GetSaddr())
 		return "the sender does not own the source address " + addr.String()

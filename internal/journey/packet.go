@@ -2,6 +2,7 @@ package journey
 
 import (
 	"net/netip"
+	"slices"
 	"strconv"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
@@ -62,15 +63,12 @@ func packetOf(e *nodev1.Event) packetID {
 func protocol(e *nodev1.Event) policy.Protocol { return policy.Protocol(e.GetProto() & 0xff) }
 
 func isICMP(e *nodev1.Event, types ...uint32) bool {
-	if protocol(e) != policy.ICMP || e.GetFragmentOffset() > 0 {
-		return false
-	}
-	for _, t := range types {
-		if e.GetIcmpType() == t {
-			return true
-		}
-	}
-	return false
+	return protocol(e) == policy.ICMP && e.GetFragmentOffset() == 0 && slices.Contains(types, e.GetIcmpType())
+}
+
+// IsICMPError reports whether the event's packet is about another packet.
+func IsICMPError(e *nodev1.Event) bool {
+	return isICMP(e, icmpUnreachable, icmpTimeExceeded, icmpBadParameter)
 }
 
 // opens reports whether the packet can only be a request.

@@ -12,7 +12,6 @@ import (
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/journey"
-	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/report"
 	"github.com/juneau-top/juneau-top/trace"
 )
@@ -149,8 +148,7 @@ func (r *tracing) concerns(e *nodev1.Event) bool {
 	case !bytes.Equal(e.GetDaddr(), p.GetSaddr()):
 		return false
 	}
-	icmpError := e.GetProto() == uint32(policy.ICMP) && r.Selector.Proto != policy.ICMP && e.GetDport() == 0
-	return e.GetDport() == p.GetSport() || icmpError
+	return e.GetDport() == p.GetSport() || journey.IsICMPError(e)
 }
 
 func (r *tracing) write(journeys []*journey.Journey) error {
