@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials/insecure"
@@ -87,6 +89,10 @@ func (f folder) startAgent(command agentCommand, name string, n node) (process, 
 		return 0, err
 	}
 	defer log.Close()
+
+	// A pipe or lock that this process inherited must not stay open in the agent.
+	// Kernels that lack the call are too old for the programs, as the agent will say.
+	_ = unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
 
 	args := []string{"run", "--manifests", f.manifests(), "--node", name, "--socket", f.socket(n.ID), "--pin-dir", f.pins(n.ID)}
 	cmd := exec.Command(command.Path, append(args, command.Flags...)...)
