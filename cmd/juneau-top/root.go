@@ -24,6 +24,7 @@ Without a command it opens the console.`,
 		Version:       version.String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
+		RunE:          runConsole(t),
 	}
 	t.addFlags(root)
 	root.AddCommand(

@@ -1,0 +1,110 @@
+package frame
+
+import (
+	"strings"
+
+	tea "github.com/charmbracelet/bubbletea"
+
+	"github.com/juneau-top/juneau-top/internal/nearest"
+	"github.com/juneau-top/juneau-top/tui/internal/prompt"
+	"github.com/juneau-top/juneau-top/tui/internal/screen"
+	"github.com/juneau-top/juneau-top/tui/internal/view"
+)
+
+// bar is the line that / and : open in place of the footer.
+type bar struct {
+	sign, hint string
+	prompt     *prompt.Prompt
+	// typed sees each change and may be nil. An error from accept keeps the bar open.
+	typed, accept func(input string) error
+	cancel        func()
+
+	err error
+	// refused is set when err came from enter, rather than from a term half typed.
+	refused bool
+}
+
+func (f *Frame) openFilter(filterer view.Filterer) {
+	set := func(input string) error { return filterer.SetFilter(strings.TrimSpace(input)) }
+	input := filterer.Filter()
+	if input != "" {
+		input += " "
+	}
+	f.bar = &bar{
+		sign: "/", hint: "tab completes  enter keeps  esc clears",
+		prompt: prompt.New(input, filterer.Complete),
+		typed:  set, accept: set,
+		cancel: func() { _ = set("") }, // No filter is always valid.
+	}
+}
+
+func (f *Frame) openCommand() {
+	var names []string
+	for _, tab := range f.config.Tabs {
+		names = append(names, strings.ToLower(tab.Name))
+	}
+	for _, tab := range f.config.Tabs {
+		names = append(names, tab.Aliases...)
+	}
+	names = append(names, "quit")
+	complete := func(input string) (choices []prompt.Choice) {
+		for _, name := range names {
+			if strings.HasPrefix(name, strings.ToLower(strings.TrimSpace(input))) {
+				choices = append(choices, prompt.Choice{Label: name, Input: name})
+			}
+		}
+		return choices
+	}
+	accept := func(input string) error {
+		name := strings.TrimSpace(input)
+		if name == "" {
+			return nil
+		}
+		if choices := complete(name); len(choices) > 0 && f.findTab(name) < 0 {
+			name = choices[0].Input
+		}
+		switch tab := f.findTab(name); {
+		case name == "quit":
+			f.leaving = true
+		case tab >= 0:
+			f.switchTo(tab)
+		default:
+			return nearest.Unknown("view", name, names)
+		}
+		return nil
+	}
+	f.bar = &bar{sign: ":", hint: "tab completes  enter goes  esc closes", prompt: prompt.New("", complete), accept: accept, cancel: func() {}}
+}
+
+func (f *Frame) typeInBar(key tea.KeyMsg) {
+	b := f.bar
+	switch {
+	case key.Type == tea.KeyEsc:
+		b.cancel()
+		f.bar = nil
+	case key.Type == tea.KeyEnter:
+		if b.err, b.refused = b.accept(b.prompt.Value()), true; b.err == nil {
+			f.bar = nil
+		}
+	case b.prompt.Type(key):
+		b.err, b.refused = nil, false
+		if b.typed != nil {
+			b.err = b.typed(b.prompt.Value())
+		}
+	}
+}
+
+// render puts what can be typed next, or else what is wrong, above the input.
+func (b *bar) render(width int) []screen.Line {
+	const maxErrorLines = 3
+	above := []screen.Line{b.prompt.Choices(width - 2)}
+	if b.err != nil && (b.refused || above[0] == nil) {
+		above = screen.Wrap(screen.Drop, "✗ "+b.err.Error(), width-2)
+		above = above[:min(len(above), maxErrorLines)]
+	}
+	input := screen.Pad(1).Add(screen.Key, b.sign).Join(b.prompt.Render(width - 3))
+	if hint := screen.Text(screen.Dim, b.hint+" "); input.Width()+hint.Width()+2 <= width {
+		input = screen.Spread(width, input, hint)
+	}
+	return append(screen.Indent(1, above), input)
+}

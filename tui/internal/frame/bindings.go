@@ -1,0 +1,81 @@
+package frame
+
+import (
+	"strings"
+
+	"github.com/juneau-top/juneau-top/tui/internal/keys"
+	"github.com/juneau-top/juneau-top/tui/internal/view"
+)
+
+// bindings is the one table behind the keys, the footer and the help.
+func (f *Frame) bindings() []keys.Binding {
+	return append(f.top().view.Bindings(), f.everywhere()...)
+}
+
+func (f *Frame) everywhere() []keys.Binding {
+	p := f.top()
+	filterer, filters := p.filterer()
+	_, polls := p.view.(view.Poller)
+	copier, copies := p.view.(view.Copier)
+	_, helping := p.view.(*help)
+	_, picking := p.view.(*nodePicker)
+	pause := "pause"
+	if p.paused {
+		pause = "resume"
+	}
+
+	bindings := append(f.jumps(),
+		keys.Bind("/", "filter", "filter as you type", func() { f.openFilter(filterer) }).If(filters),
+		keys.Bind("space", pause, "pause or resume", f.togglePause).If(polls),
+		f.escape(),
+		keys.Bind("c", "copy", "copy the selection", func() { f.copy(copier.Copy()) }).If(copies),
+		keys.Bind("ctrl-s", "", "save the view to a file", f.save),
+		keys.Bind("n", "nodes", "pick nodes", func() { f.Push(newNodePicker(f)) }).If(!picking),
+		keys.Bind(":", "", "go to a view or map by name", f.openCommand),
+	)
+	for i, tab := range f.config.Tabs {
+		bindings = append(bindings, keys.Bind(tab.Key, "", tab.Name, func() { f.switchTo(i) }))
+	}
+	toggleHelp := f.openHelp
+	if helping {
+		toggleHelp = f.Pop
+	}
+	return append(bindings,
+		keys.Bind("?", "help", "this help", toggleHelp),
+		keys.Bind("q ctrl-c", "quit", "quit", func() { f.leaving = true }))
+}
+
+func (f *Frame) escape() keys.Binding {
+	const help = "clear the filter, or go back"
+	p := f.top()
+	if filterer, ok := p.filterer(); ok && filterer.Filter() != "" && filterer.Filter() != p.opened {
+		return keys.Bind("esc", "clear filter", help, func() { _ = filterer.SetFilter("") }) // No filter is always valid.
+	}
+	if backer, ok := p.view.(view.Backer); ok && len(f.stack) == 1 && backer.Back() != nil {
+		return keys.Bind("esc", "back", help, backer.Back())
+	}
+	return keys.Bind("esc", "back", help, f.Pop).If(len(f.stack) > 1)
+}
+
+// jumps returns the keys that open another view on the selected flow.
+func (f *Frame) jumps() []keys.Binding {
+	var flow view.Flow
+	flower, selected := f.top().view.(view.Flower)
+	if selected {
+		flow, selected = flower.Flow()
+	}
+	var bindings []keys.Binding
+	for i, tab := range f.config.Tabs {
+		if jump := tab.Jump; jump != nil {
+			hint := jump.Hint
+			if i == f.top().tab {
+				hint = ""
+			}
+			open := func() { f.push(jump.Open(f, flow), i) }
+			bindings = append(bindings, keys.Bind(jump.Key, hint, jump.Help, open).If(selected))
+		}
+	}
+	return bindings
+}
+
+func (f *Frame) viewName() string { return strings.ToLower(f.config.Tabs[f.top().tab].Name) }

@@ -1,0 +1,138 @@
+package frame
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/text"
+	"github.com/juneau-top/juneau-top/trace"
+	"github.com/juneau-top/juneau-top/tui/internal/screen"
+	"github.com/juneau-top/juneau-top/tui/internal/view"
+)
+
+// totals is the header's figures for the picked nodes.
+type totals struct {
+	picked, up, auditing int
+	epochs               []uint32
+	rated                bool
+	packets, drops       float64
+	lost                 uint64
+	away                 []view.Node
+}
+
+func sum(nodes []view.Node) totals {
+	t := totals{picked: len(nodes)}
+	for _, n := range nodes {
+		if n.Err != nil {
+			t.away = append(t.away, n)
+			continue
+		}
+		if n.Status == nil {
+			continue
+		}
+		t.up++
+		if n.Status.GetMode() == nodev1.Mode_MODE_AUDIT {
+			t.auditing++
+		}
+		t.epochs = append(t.epochs, n.Status.GetEpoch())
+		t.rated = t.rated || n.Previous != nil
+		t.packets += n.Rate(func(e *nodev1.Endpoint) uint64 {
+			return e.GetReasons()[uint32(trace.EnterPodEgress)] + e.GetReasons()[uint32(trace.EnterPodIngress)]
+		})
+		t.drops += n.Rate(func(e *nodev1.Endpoint) (drops uint64) {
+			for _, count := range e.GetDrops() {
+				drops += count
+			}
+			return drops
+		})
+		for _, loss := range n.Status.GetLosses() {
+			t.lost += loss.GetCount()
+		}
+	}
+	return t
+}
+
+func (f *Frame) header(t totals) screen.Line {
+	const maxTarget = 32
+	state := f.state(t).Add(screen.Plain, " ")
+	line := screen.Text(screen.Key, " juneau-top").Join(screen.Text(screen.Strong, "  "+f.config.Source.Name()).Cut(min(maxTarget, f.width/4)))
+	for _, figure := range t.figures(len(f.cluster.nodes)) {
+		if line.Width()+2+figure.Width()+1+state.Width() > f.width {
+			break
+		}
+		line = line.Join(screen.Pad(2), figure)
+	}
+	return screen.Spread(f.width, line, state)
+}
+
+// figures lists what the header shows, the most needed first.
+func (t totals) figures(known int) []screen.Line {
+	figure := func(value, unit string, alarm screen.Style, alarming bool) screen.Line {
+		if !alarming {
+			alarm = screen.Plain
+		}
+		return screen.Text(alarm, value).Add(screen.Dim, " "+unit)
+	}
+	unit := "nodes"
+	if t.picked < known {
+		unit = fmt.Sprintf("nodes (of %d)", known)
+	}
+	figures := []screen.Line{figure(fmt.Sprintf("%d/%d", t.up, t.picked), unit, screen.Warn, len(t.away) > 0)}
+	if t.up == 0 {
+		return figures
+	}
+	if t.auditing > 0 {
+		figures = append(figures, figure(fmt.Sprint(t.auditing), "in audit", screen.Warn, true))
+	}
+	epoch := fmt.Sprint(slices.Min(t.epochs))
+	if newest := slices.Max(t.epochs); newest != slices.Min(t.epochs) {
+		epoch += fmt.Sprint("–", newest)
+	}
+	packets, drops := "–", "–"
+	if t.rated {
+		packets, drops = screen.Short(t.packets), screen.Short(t.drops)
+	}
+	return append(figures,
+		screen.Text(screen.Dim, "epoch ").Add(screen.Plain, epoch),
+		figure(packets, "pkt/s", screen.Plain, false),
+		figure(drops, "drops/s", screen.Drop, t.drops > 0),
+		figure(screen.Short(t.lost), "lost", screen.Warn, t.lost > 0))
+}
+
+func (f *Frame) state(t totals) screen.Line {
+	switch {
+	case f.top().paused:
+		return screen.Text(screen.Warn, "‖ paused")
+	case len(t.away) > 0:
+		return screen.Text(screen.Warn, "○ stale")
+	case t.up == 0:
+		return screen.Text(screen.Dim, "○ connecting")
+	}
+	return screen.Text(screen.Pass, "● live")
+}
+
+// divider is the rule under the tabs. It carries the news of nodes that are away.
+func (f *Frame) divider(away []view.Node) screen.Line {
+	if len(away) == 0 {
+		return screen.Rule(f.width)
+	}
+	var names []string
+	for _, n := range away {
+		names = append(names, n.Name)
+	}
+	news := fmt.Sprintf("%d nodes are stale: %s", len(away), strings.Join(names, ", "))
+	if len(away) == 1 {
+		news = away[0].Name + " is " + f.absence(away[0])
+	}
+	line := screen.Rule(1).Join(screen.Text(screen.Warn, " "+news).Cut(f.width-3), screen.Pad(1))
+	return line.Join(screen.Rule(f.width - line.Width()))
+}
+
+func (f *Frame) absence(n view.Node) string {
+	if n.Seen.IsZero() {
+		return "stale, never seen: " + text.Line(n.Err.Error())
+	}
+	return fmt.Sprintf("stale, last seen %s ago: %s", screen.Age(f.Now().Sub(n.Seen)), text.Line(n.Err.Error()))
+}

@@ -1,0 +1,87 @@
+package frame
+
+import (
+	"slices"
+
+	"github.com/juneau-top/juneau-top/internal/text"
+	"github.com/juneau-top/juneau-top/tui/internal/keys"
+	"github.com/juneau-top/juneau-top/tui/internal/screen"
+	"github.com/juneau-top/juneau-top/tui/internal/view"
+)
+
+const minWidth, minHeight = 40, 10
+
+func (f *Frame) render() []screen.Line {
+	if f.width < minWidth || f.height < minHeight {
+		return screen.Fill(f.height, screen.Wrap(screen.Warn, "The console needs 40×10. Enlarge the window, or press q.", f.width))
+	}
+	totals := sum(f.Nodes())
+	above := []screen.Line{f.header(totals), f.tabs(), f.divider(totals.away)}
+	below := f.footer()
+	height := f.height - len(above) - len(below)
+	return slices.Concat(above, screen.Fill(height, f.top().view.Render(f.width, height)), below)
+}
+
+// tabs tightens, and then keeps only the numbers of the other tabs, to fit.
+func (f *Frame) tabs() screen.Line {
+	var line screen.Line
+	for _, look := range []struct {
+		pad   string
+		names bool
+	}{{" ", true}, {"", true}, {"", false}} {
+		line = nil
+		for i, tab := range f.config.Tabs {
+			switch {
+			case i == f.top().tab:
+				line = line.Add(screen.Plain, " "[len(look.pad):]).Add(screen.Key, "["+tab.Key+" "+tab.Name+"]")
+			case look.names:
+				line = line.Add(screen.Accent, " "+tab.Key).Add(screen.Dim, " "+tab.Name+look.pad)
+			default:
+				line = line.Add(screen.Accent, " "+tab.Key)
+			}
+		}
+		if line.Width() <= f.width {
+			break
+		}
+	}
+	return line
+}
+
+func (f *Frame) footer() []screen.Line {
+	switch {
+	case f.bar != nil:
+		return append([]screen.Line{screen.Rule(f.width)}, f.bar.render(f.width)...)
+	case f.notice.text != "":
+		lines := screen.Wrap(f.notice.style, text.Line(f.notice.text), f.width-2)
+		return screen.Indent(1, lines[:min(len(lines), 3)])
+	}
+	bindings := f.bindings()
+	if typist, ok := f.top().view.(view.Typist); ok && typist.Typing() {
+		bindings = slices.DeleteFunc(bindings, func(b keys.Binding) bool { return b.Keys[0] != "enter" && b.Keys[0] != "esc" })
+	}
+	return []screen.Line{hints(bindings, f.width)}
+}
+
+// hints lists the keys that fit, and always the last two: help and quit.
+func hints(bindings []keys.Binding, width int) screen.Line {
+	var all []screen.Line
+	var seen []string
+	for _, b := range bindings {
+		if b.Do == nil || slices.Contains(seen, b.Keys[0]) {
+			continue
+		}
+		seen = append(seen, b.Keys[0])
+		if b.Hint != "" {
+			all = append(all, screen.Text(screen.Key, " "+b.Keys[0]).Add(screen.Dim, " "+b.Hint+" "))
+		}
+	}
+	split := max(len(all)-2, 0)
+	var line screen.Line
+	last := line.Join(all[split:]...)
+	for _, hint := range all[:split] {
+		if line.Width()+hint.Width()+last.Width() <= width {
+			line = line.Join(hint)
+		}
+	}
+	return line.Join(last)
+}

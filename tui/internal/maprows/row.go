@@ -1,0 +1,98 @@
+// Package maprows shows a BPF map of every node as one live table.
+package maprows
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/juneau-top/juneau-top/internal/maptable"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/tui/internal/screen"
+	"github.com/juneau-top/juneau-top/tui/internal/table"
+	"github.com/juneau-top/juneau-top/tui/internal/view"
+)
+
+// Row is one entry of a map on one node.
+type Row struct {
+	*maptable.Row
+	// Flow is the entry's flow, initiator first, if the map is keyed by one.
+	Flow view.Flow
+	// Reply says that the entry runs against Flow.
+	Reply bool
+	// Stale says that the node is away and this is what it last showed.
+	Stale bool
+}
+
+// Rows returns the rows of dumps.
+func Rows(stale bool, dumps ...*maptable.Table) []*Row {
+	var pointers []*Row
+	for _, dump := range dumps {
+		saddr, daddr, sport, dport := dump.Index("saddr"), dump.Index("daddr"), dump.Index("sport"), dump.Index("dport")
+		src, dst, proto := dump.Index("src_pod"), dump.Index("dst_pod"), dump.Index("proto")
+		vpc, direction := max(dump.Index("scope"), dump.Index("vpc_id")), dump.Index("direction")
+		rows := make([]Row, len(dump.Rows))
+		for i := range rows {
+			r := &rows[i]
+			r.Row, r.Stale = &dump.Rows[i], stale
+			r.Flow = view.Flow{
+				From:  view.End{Pod: r.Value(src).Text, Address: r.Value(saddr).Addr},
+				To:    view.End{Pod: r.Value(dst).Text, Address: r.Value(daddr).Addr},
+				Proto: policy.Protocol(r.Value(proto).Number & 0xff),
+				VpcID: uint32(r.Value(vpc).Number & 0xffffffff),
+			}
+			if r.Flow.Proto.HasPorts() {
+				r.Flow.From.Port, r.Flow.To.Port = uint16(r.Value(sport).Number&0xffff), uint16(r.Value(dport).Number&0xffff)
+			}
+			if r.Reply = direction >= 0 && r.Text(direction) == "reply"; r.Reply {
+				r.Flow = r.Flow.Reverse()
+			}
+			pointers = append(pointers, r)
+		}
+	}
+	return pointers
+}
+
+// Packets returns the ends of the packets that the entry matches.
+func (r *Row) Packets() view.Flow {
+	if r.Reply {
+		return r.Flow.Reverse()
+	}
+	return r.Flow
+}
+
+// Cell returns the text of the named column, or nothing if the map lacks it.
+func (r *Row) Cell(name string) string {
+	if i := r.Table.Index(name); i >= 0 {
+		return r.Text(i)
+	}
+	return ""
+}
+
+// Duration returns the cell of a column of nanoseconds.
+func (r *Row) Duration(name string) time.Duration {
+	return time.Duration(min(r.Get(name).Number, 1<<62))
+}
+
+// Column shows a column of the map as its filter would name it.
+func Column(title, name string) table.Column[*Row] {
+	return table.Column[*Row]{
+		Title: title,
+		Cell:  func(r *Row) screen.Line { return screen.Text(screen.Plain, r.Cell(name)) },
+		Compare: func(a, b *Row) int {
+			x, y := a.Get(name), b.Get(name)
+			return cmp.Or(x.Addr.Compare(y.Addr), cmp.Compare(x.Text, y.Text), cmp.Compare(x.Number, y.Number))
+		},
+	}
+}
+
+// Count shows a column of amounts.
+func Count(title, name string) table.Column[*Row] {
+	return table.Count(title, func(r *Row) uint64 { return r.Get(name).Number })
+}
+
+// Duration shows a column of nanoseconds.
+func Duration(title, name string) table.Column[*Row] {
+	column := Column(title, name)
+	column.Right = true
+	return column.Drawn(func(r *Row) screen.Line { return screen.Text(screen.Plain, screen.Age(r.Duration(name))) })
+}

@@ -1,0 +1,64 @@
+package screen
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Number returns n in full, such as 262,144.
+func Number[N int | uint32 | uint64](n N) string {
+	s := fmt.Sprint(n)
+	for i := len(s) - 3; i > 0 && s[i-1] != '-'; i -= 3 {
+		s = s[:i] + "," + s[i:]
+	}
+	return s
+}
+
+// Count returns n with a noun, such as "1 packet" or "2 entries".
+func Count[N int | uint32 | uint64](n N, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return Number(n) + " " + many
+}
+
+// Short returns n in a few characters, such as 31 or 12.4k.
+func Short[N int | uint32 | uint64 | float64](n N) string {
+	v, units := float64(n), []string{"", "k", "M", "G", "T", "P", "E"}
+	for v >= 999.5 && len(units) > 1 {
+		v, units = v/1000, units[1:]
+	}
+	if v >= 99.95 || units[0] == "" && (v >= 1 || v == 0) {
+		return strconv.FormatFloat(v, 'f', 0, 64) + units[0]
+	}
+	return strconv.FormatFloat(v, 'f', 1, 64) + units[0]
+}
+
+// Age returns a duration in its two largest units, such as 4s, 2m05s or 3d02h.
+func Age(d time.Duration) string {
+	s := int(max(d, 0) / time.Second)
+	switch {
+	case s < 60:
+		return fmt.Sprintf("%ds", s)
+	case s < 3600:
+		return fmt.Sprintf("%dm%02ds", s/60, s%60)
+	case s < 86400:
+		return fmt.Sprintf("%dh%02dm", s/3600, s/60%60)
+	}
+	return fmt.Sprintf("%dd%02dh", s/86400, s/3600%24)
+}
+
+// Clock returns the local time of day.
+func Clock(t time.Time) string { return t.Local().Format(time.TimeOnly) }
+
+// PlainText returns lines as a file holds them.
+func PlainText(lines []Line) string {
+	var b strings.Builder
+	for _, line := range lines {
+		b.WriteString(strings.TrimRight(line.String(), " "))
+		b.WriteByte('\n')
+	}
+	return strings.TrimRight(b.String(), "\n") + "\n"
+}

@@ -1,0 +1,68 @@
+package table
+
+import (
+	"cmp"
+
+	"github.com/juneau-top/juneau-top/tui/internal/screen"
+)
+
+// Column is one column of rows of type R.
+type Column[R any] struct {
+	Title string
+	// Cell must be a function of the row alone: it also runs off the UI goroutine.
+	Cell func(R) screen.Line
+	// Compare orders rows by this column. Without it the column is not sortable.
+	Compare func(a, b R) int
+	// Descending is the order that a sort by this column starts with.
+	Descending bool
+	// Drop is the order in which columns leave a narrow screen: 1 goes first, 0 never.
+	Drop int
+	// Min, if set, lets the column shrink to this width before any column is dropped.
+	Min   int
+	Right bool
+}
+
+// Text returns a sortable column of text.
+func Text[R any](title string, text func(R) string) Column[R] {
+	return Column[R]{
+		Title:   title,
+		Cell:    func(r R) screen.Line { return screen.Text(screen.Plain, text(r)) },
+		Compare: By(text),
+	}
+}
+
+// Count returns a sortable column of amounts, with its zeros dimmed.
+func Count[R any](title string, count func(R) uint64) Column[R] {
+	return Column[R]{
+		Title: title, Compare: By(count), Descending: true, Right: true,
+		Cell: func(r R) screen.Line {
+			if n := count(r); n > 0 {
+				return screen.Text(screen.Plain, screen.Short(n))
+			}
+			return screen.Text(screen.Dim, "0")
+		},
+	}
+}
+
+// By returns the order of a key.
+func By[R any, K cmp.Ordered](key func(R) K) func(a, b R) int {
+	return func(a, b R) int { return cmp.Compare(key(a), key(b)) }
+}
+
+// Dropped returns the column with its Drop set.
+func (c Column[R]) Dropped(order int) Column[R] {
+	c.Drop = order
+	return c
+}
+
+// Shrunk returns the column with its Min set.
+func (c Column[R]) Shrunk(least int) Column[R] {
+	c.Min = least
+	return c
+}
+
+// Drawn returns the column with another Cell.
+func (c Column[R]) Drawn(cell func(R) screen.Line) Column[R] {
+	c.Cell = cell
+	return c
+}

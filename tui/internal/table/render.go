@@ -1,0 +1,242 @@
+package table
+
+import (
+	"encoding/csv"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/juneau-top/juneau-top/tui/internal/screen"
+	"github.com/juneau-top/juneau-top/tui/internal/view"
+)
+
+const (
+	// gutter holds the cursor and a row's mark.
+	gutter = 2
+	gap    = 2
+	// roomyGap is the gap on a screen with width to spare.
+	roomyGap = 4
+	// narrowest is what a column shrinks to once nothing is left to drop.
+	narrowest = 4
+)
+
+// Render implements view.View.
+func (t *Table[R]) Render(width, height int) []screen.Line {
+	current := t.current.Load()
+	t.page = max(height-2, 1)
+	t.top = max(min(t.top, t.cursor, len(current.shown)-t.page), t.cursor-t.page+1, 0)
+	lines := []screen.Line{t.caption(current, width)}
+	if len(current.shown) == 0 {
+		return append(lines, t.empty(current).Render(width, height-1)...)
+	}
+
+	cells := [][]screen.Line{t.titles(current.order)}
+	for at := t.top; at < min(t.top+t.page, len(current.shown)); at++ {
+		cells = append(cells, t.cells(current.at(at).row))
+	}
+	for _, row := range cells {
+		for i, cell := range row {
+			t.widths[i] = max(t.widths[i], cell.Width())
+		}
+	}
+	widths, spacing := t.layout(width - gutter - 1)
+
+	lines = append(lines, screen.Pad(gutter).Join(t.join(cells[0], widths, spacing)))
+	for i, row := range cells[1:] {
+		lines = append(lines, t.decorate(t.join(row, widths, spacing), current.at(t.top+i), t.top+i == t.cursor, width))
+	}
+	return screen.Fill(height, lines)
+}
+
+func (t *Table[R]) caption(a *arrangement[R], width int) screen.Line {
+	left := screen.Pad(1).Add(screen.Strong, t.config.Title)
+	if a.set != nil {
+		count := screen.Count(a.set.present, t.config.One, t.config.Many)
+		if a.order.match != nil {
+			count = screen.Number(a.matching) + " of " + count
+		}
+		left = left.Add(screen.Plain, "  "+count)
+	}
+	if expr := t.Filter(); expr != "" {
+		left = left.Add(screen.Accent, "  /"+expr)
+	}
+	if t.failure != nil && len(a.shown) > 0 {
+		left = left.Add(screen.Warn, "  stale: "+t.failure.Error())
+	} else if t.Note != nil {
+		left = left.Join(screen.Pad(2), t.Note)
+	}
+	var right screen.Line
+	if len(a.shown) > t.page {
+		right = screen.Text(screen.Dim, fmt.Sprintf("%s/%s ", screen.Number(t.cursor+1), screen.Number(len(a.shown))))
+	}
+	return screen.Spread(width, left, right)
+}
+
+func (t *Table[R]) empty(a *arrangement[R]) screen.Empty {
+	switch {
+	case t.failure != nil:
+		return screen.Empty{Why: t.failure.Error(), Advice: "The console keeps trying.", Failed: true}
+	case a.set == nil:
+		return screen.Empty{Why: "Asking the nodes…"}
+	case a.order.match != nil:
+		return screen.Empty{
+			Why:    fmt.Sprintf("No %s matches %s", t.config.One, a.order.expr),
+			Advice: "Press / to change the filter, then esc to clear it.",
+		}
+	}
+	return t.config.Empty
+}
+
+func (t *Table[R]) titles(o *order[R]) []screen.Line {
+	titles := make([]screen.Line, len(t.config.Columns))
+	for i, column := range t.config.Columns {
+		titles[i] = screen.Text(screen.Heading, column.Title)
+		switch {
+		case i == o.column && o.descending:
+			titles[i] = titles[i].Add(screen.Key, "↓")
+		case i == o.column:
+			titles[i] = titles[i].Add(screen.Key, "↑")
+		}
+	}
+	return titles
+}
+
+func (t *Table[R]) cells(row R) []screen.Line {
+	cells := make([]screen.Line, len(t.config.Columns))
+	for i, column := range t.config.Columns {
+		cells[i] = column.Cell(row)
+	}
+	return cells
+}
+
+// layout fits the columns into room. It drops them in their order until the
+// rest fit at their least, and then shrinks the widest of those that may.
+func (t *Table[R]) layout(room int) (widths []int, spacing int) {
+	columns := t.config.Columns
+	widths = slices.Clone(t.widths)
+	least := slices.Clone(widths)
+	for i, column := range columns {
+		if column.Min > 0 {
+			least[i] = min(least[i], column.Min)
+		}
+	}
+	clear(t.dropped)
+	total := func(widths []int, spacing int) int {
+		sum := -spacing
+		for i, w := range widths {
+			if !t.dropped[i] {
+				sum += w + spacing
+			}
+		}
+		return sum
+	}
+	if total(widths, roomyGap) <= room {
+		return widths, roomyGap
+	}
+
+	for total(least, gap) > room {
+		next := -1
+		for i, column := range columns {
+			if column.Drop > 0 && !t.dropped[i] && (next < 0 || column.Drop < columns[next].Drop) {
+				next = i
+			}
+		}
+		if next < 0 {
+			for i := range least {
+				least[i] = min(least[i], narrowest)
+			}
+			break
+		}
+		t.dropped[next] = true
+	}
+	for excess := total(widths, gap) - room; excess > 0; excess-- {
+		widest := -1
+		for i, w := range widths {
+			if !t.dropped[i] && w > least[i] && (widest < 0 || w > widths[widest]) {
+				widest = i
+			}
+		}
+		if widest < 0 {
+			break
+		}
+		widths[widest]--
+	}
+	return widths, gap
+}
+
+func (t *Table[R]) join(cells []screen.Line, widths []int, spacing int) screen.Line {
+	var line screen.Line
+	for i, cell := range cells {
+		if t.dropped[i] {
+			continue
+		}
+		if line != nil {
+			line = append(line, screen.Pad(spacing)...)
+		}
+		if t.config.Columns[i].Right {
+			line = append(line, cell.FitRight(widths[i])...)
+		} else {
+			line = append(line, cell.Fit(widths[i])...)
+		}
+	}
+	return line
+}
+
+func (t *Table[R]) decorate(line screen.Line, e *entry[R], selected bool, width int) screen.Line {
+	mark := screen.Pad(1)
+	switch {
+	case e.gone:
+		mark = screen.Text(screen.Drop, "-")
+	case e.markedAt(t.host.Now()):
+		mark = screen.Text(screen.Pass, "+")
+	}
+	if e.gone || t.config.Faded != nil && t.config.Faded(e.row) {
+		line = line.Restyle(screen.Dim)
+	}
+	if selected {
+		return screen.Text(screen.Key, "▸").Join(mark, line).Fit(width).Select()
+	}
+	return screen.Pad(1).Join(mark, line)
+}
+
+func (t *Table[R]) texts(row R) []string {
+	texts := make([]string, len(t.config.Columns))
+	for i, cell := range t.cells(row) {
+		texts[i] = strings.TrimSpace(cell.String())
+	}
+	return texts
+}
+
+// Copy implements view.Copier with every column of the selected row.
+func (t *Table[R]) Copy() string {
+	row, ok := t.Selected()
+	if !ok {
+		return ""
+	}
+	return strings.Join(t.texts(row), "\t")
+}
+
+// Save implements view.Saver with every column of the rows that pass the filter.
+func (t *Table[R]) Save() view.File {
+	current := t.current.Load()
+	return view.File{Extension: "csv", Write: func(w io.Writer) error {
+		out := csv.NewWriter(w)
+		var titles []string
+		for _, column := range t.config.Columns {
+			titles = append(titles, column.Title)
+		}
+		if err := out.Write(titles); err != nil {
+			return err
+		}
+		for at := range current.shown {
+			if e := current.at(at); !e.gone {
+				if err := out.Write(t.texts(e.row)); err != nil {
+					return err
+				}
+			}
+		}
+		out.Flush()
+		return out.Error()
+	}}
+}

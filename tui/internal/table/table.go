@@ -1,0 +1,209 @@
+// Package table is the console's one table. Rows are compared, filtered and
+// sorted off the UI goroutine, and a frame touches only the visible ones, so its
+// cost does not grow with the table.
+//
+// A view that embeds a *Table gets moving, sorting, filtering, copying and saving.
+package table
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/juneau-top/juneau-top/tui/internal/keys"
+	"github.com/juneau-top/juneau-top/tui/internal/prompt"
+	"github.com/juneau-top/juneau-top/tui/internal/screen"
+	"github.com/juneau-top/juneau-top/tui/internal/view"
+)
+
+// Config describes a table. Rows must not change once the table has them.
+type Config[R any] struct {
+	// Title heads the table. One and Many are what a row is called.
+	Title, One, Many string
+	Columns          []Column[R]
+	// ID is a row's identity from one update to the next.
+	ID       func(R) string
+	Language Language[R]
+	// Sort is the title of the column to sort by at first. Without it, and
+	// among equals, rows keep the order they came in.
+	Sort string
+	// Faded tells rows to dim. It may be nil.
+	Faded func(R) bool
+	// Follow keeps a cursor that is on the first row there, as rows come in above it.
+	Follow bool
+	// Unmarked leaves out the marks of new and vanished rows.
+	Unmarked bool
+	// Empty is shown when there are no rows at all.
+	Empty screen.Empty
+}
+
+// Host is what a table needs of the console.
+type Host interface {
+	Go(view.Task)
+	Now() time.Time
+}
+
+// Table shows rows of type R. Only Prepare may be called off the UI goroutine.
+type Table[R any] struct {
+	// Note follows the row count above the table.
+	Note screen.Line
+
+	config Config[R]
+	host   Host
+
+	order   atomic.Pointer[order[R]]
+	current atomic.Pointer[arrangement[R]]
+	// rebased is set when the next rows cannot be compared with the last.
+	rebased   atomic.Bool
+	arranging bool
+	failure   error
+
+	cursor, top, page int
+	// widths only grow, so that columns hold still as rows come and go.
+	widths  []int
+	dropped []bool
+}
+
+// New returns a table that waits for its first rows.
+func New[R any](host Host, config Config[R]) *Table[R] {
+	n := len(config.Columns)
+	t := &Table[R]{config: config, host: host, widths: make([]int, n), dropped: make([]bool, n)}
+	o := &order[R]{column: -1}
+	for i, column := range config.Columns {
+		if column.Title == config.Sort {
+			o.column, o.descending = i, column.Descending
+		}
+	}
+	t.order.Store(o)
+	t.current.Store(&arrangement[R]{order: o})
+	return t
+}
+
+// Prepare does the work of replacing the table's rows, in the caller's
+// goroutine, and returns the cheap step that shows them.
+func (t *Table[R]) Prepare(rows []R) view.Apply {
+	before := t.current.Load().set
+	if t.rebased.Load() || t.config.Unmarked {
+		before = nil
+	}
+	next := t.arrange(compare(before, rows, t.config.ID, t.host.Now()), t.order.Load())
+	return func() {
+		t.rebased.Store(false)
+		t.failure = nil
+		t.show(next)
+	}
+}
+
+// Fail returns the step that says why there are no new rows. The old ones stay.
+func (t *Table[R]) Fail(err error) view.Apply {
+	return func() { t.failure = err }
+}
+
+// Rebase says that the next rows answer another question than the last, so
+// that the difference is not marked as rows coming and going.
+func (t *Table[R]) Rebase() { t.rebased.Store(true) }
+
+// show switches to an arrangement and keeps the cursor on its row.
+func (t *Table[R]) show(next *arrangement[R]) {
+	last := t.current.Swap(next)
+	following := t.cursor == 0 && (t.config.Follow || last.order != next.order)
+	if t.cursor < len(last.shown) && !following {
+		if at, ok := next.find(last.at(t.cursor).id); ok {
+			if t.top > 0 {
+				t.top += at - t.cursor
+			}
+			t.cursor = at
+		} else if last.order != next.order {
+			t.cursor = 0
+		}
+	}
+	t.move(0)
+	t.rearrange()
+}
+
+// rearrange catches up with a new filter or sort. One such task runs at a time,
+// however fast the user types.
+func (t *Table[R]) rearrange() {
+	current, o := t.current.Load(), t.order.Load()
+	if t.arranging || current.order == o || current.set == nil {
+		return
+	}
+	t.arranging = true
+	t.host.Go(func(context.Context) view.Apply {
+		next := t.arrange(current.set, o)
+		return func() {
+			t.arranging = false
+			if t.current.Load().set != next.set {
+				t.rearrange()
+				return
+			}
+			t.show(next)
+		}
+	})
+}
+
+func (t *Table[R]) reorder(change func(*order[R])) {
+	o := *t.order.Load()
+	change(&o)
+	t.order.Store(&o)
+	t.rearrange()
+}
+
+// Selected returns the row under the cursor.
+func (t *Table[R]) Selected() (row R, ok bool) {
+	current := t.current.Load()
+	if t.cursor >= len(current.shown) {
+		return row, false
+	}
+	return current.at(t.cursor).row, true
+}
+
+func (t *Table[R]) move(step int) {
+	t.cursor = max(min(t.cursor+step, len(t.current.Load().shown)-1), 0)
+}
+
+// Bindings implements view.View.
+func (t *Table[R]) Bindings() []keys.Binding {
+	return append(keys.Moves(t.page, t.move),
+		keys.Bind("s", "sort", "sort by the next column", t.sortByNext),
+		keys.Bind("S", "", "reverse the order", func() {
+			t.reorder(func(o *order[R]) { o.descending = !o.descending })
+		}))
+}
+
+// sortByNext skips the columns that the screen has no room for.
+func (t *Table[R]) sortByNext() {
+	columns := t.config.Columns
+	from := t.order.Load().column
+	for step := 1; step <= len(columns); step++ {
+		if i := (from + step) % len(columns); columns[i].Compare != nil && !t.dropped[i] {
+			t.reorder(func(o *order[R]) { o.column, o.descending = i, columns[i].Descending })
+			return
+		}
+	}
+}
+
+// Filter implements view.Filterer.
+func (t *Table[R]) Filter() string { return t.order.Load().expr }
+
+// SetFilter implements view.Filterer.
+func (t *Table[R]) SetFilter(expr string) error {
+	var match func(R) bool
+	if expr != "" {
+		var err error
+		if match, err = t.config.Language.Compile(expr); err != nil {
+			return err
+		}
+	}
+	t.reorder(func(o *order[R]) { o.expr, o.match = expr, match })
+	return nil
+}
+
+// Complete implements view.Filterer.
+func (t *Table[R]) Complete(expr string) []prompt.Choice {
+	rows := t.current.Load().set
+	return t.config.Language.Complete(expr, func(yield func(R) bool) {
+		for i := 0; rows != nil && i < rows.present && yield(rows.entries[i].row); i++ {
+		}
+	})
+}

@@ -1,0 +1,144 @@
+// Package view is the contract between the console's frame and its views.
+//
+// A view's methods all run on the UI goroutine and must not block. Whatever
+// takes time is a Task, which runs elsewhere and returns the Apply that changes
+// the view. So views need no locks, and do no I/O while a key is handled.
+package view
+
+import (
+	"context"
+	"io"
+	"time"
+
+	tea "github.com/charmbracelet/bubbletea"
+
+	"github.com/juneau-top/juneau-top/tui/internal/keys"
+	"github.com/juneau-top/juneau-top/tui/internal/prompt"
+	"github.com/juneau-top/juneau-top/tui/internal/screen"
+)
+
+// View is a page of the console. It gains more by implementing the other
+// interfaces of this package.
+type View interface {
+	// Render draws the view. The frame cuts what does not fit.
+	Render(width, height int) []screen.Line
+	// Bindings lists the view's keys as of now. They go before the frame's own.
+	Bindings() []keys.Binding
+}
+
+// Task runs off the UI goroutine, and so must not touch the view. It may return nil.
+type Task func(context.Context) Apply
+
+// Apply runs on the UI goroutine, with a task's result.
+type Apply func()
+
+// Poller is a view with live data.
+type Poller interface {
+	// Poll returns the task that fetches the data, or nil. It is called when the
+	// view comes up and then once a second, while the view is visible and not
+	// paused. Slow tasks are started less often.
+	Poll() Task
+}
+
+// Streamer is a Poller that collects a stream for its Poll to read.
+type Streamer interface {
+	Poller
+	// Stream returns the feed, or nil. The feed runs for as long as esc would
+	// lead back to the view, paused or not.
+	Stream() Feed
+}
+
+// Feed runs until its context ends. Calling changed, which never blocks, gets
+// the view polled in the next frame, once, however often it is called.
+type Feed func(ctx context.Context, changed func())
+
+// Rebaser is told when its next poll will not be comparable with the last,
+// since the view was hidden or other nodes were picked.
+type Rebaser interface{ Rebase() }
+
+// Filterer is a view that / works on.
+type Filterer interface {
+	Filter() string
+	// SetFilter keeps the filter in force if expr is invalid.
+	SetFilter(expr string) error
+	Complete(expr string) []prompt.Choice
+}
+
+// Delegator is a view whose Filterer comes and goes.
+type Delegator interface {
+	// Filterer returns nil while there is nothing to filter.
+	Filterer() Filterer
+}
+
+// Backer is a view with a step of its own for esc, once there is no page to go back to.
+type Backer interface {
+	// Back returns that step, or nil.
+	Back() func()
+}
+
+// Typist is a view that takes text.
+type Typist interface {
+	// Type sees each key before any binding does, and reports whether it took it.
+	Type(tea.KeyMsg) bool
+	// Typing reports whether letters are text just now, rather than keys.
+	Typing() bool
+}
+
+// Flower is a view whose selection is a flow, which other views can open on.
+type Flower interface {
+	Flow() (Flow, bool)
+}
+
+// Copier is a view that c works on.
+type Copier interface {
+	// Copy returns the selection as text, or nothing.
+	Copy() string
+}
+
+// Saver is a view that has more to save than what is on the screen.
+type Saver interface{ Save() File }
+
+// File is a view's content at one moment.
+type File struct {
+	Extension string
+	// Write runs off the UI goroutine.
+	Write func(io.Writer) error
+}
+
+// Console is what the frame offers a view. Only Now may be called off the UI goroutine.
+type Console interface {
+	// Source reaches the picked nodes. Use it in tasks and feeds only.
+	Source() Source
+	// Nodes returns the latest status of each picked node, by name.
+	Nodes() []Node
+	// Now is the source's time, which in a recording is not the wall clock's.
+	Now() time.Time
+
+	// Go runs a task once.
+	Go(Task)
+	// Refresh drops the visible view's poll and feed, and starts them again.
+	Refresh()
+	// Push shows a view until esc.
+	Push(View)
+	// Pop goes back from a view that was pushed.
+	Pop()
+	// Notify and Fail show a message in the footer for a moment.
+	Notify(message string)
+	Fail(error)
+}
+
+// Tab is a view with a number.
+type Tab struct {
+	Key, Name string
+	// Aliases are the other names that : takes for it.
+	Aliases []string
+	New     func(Console) View
+	// Jump, if set, opens the view on the flow that is selected in any other.
+	Jump *Jump
+}
+
+// Jump is a key that leads from a flow to a view of it.
+type Jump struct {
+	Key, Hint, Help string
+	Open            func(Console, Flow) View
+}

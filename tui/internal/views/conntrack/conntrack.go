@@ -1,0 +1,196 @@
+// Package conntrack is the view of policy_ct_map.
+package conntrack
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/juneau-top/juneau-top/tui/internal/keys"
+	"github.com/juneau-top/juneau-top/tui/internal/maprows"
+	"github.com/juneau-top/juneau-top/tui/internal/screen"
+	"github.com/juneau-top/juneau-top/tui/internal/table"
+	"github.com/juneau-top/juneau-top/tui/internal/view"
+)
+
+// Map is the name of the map.
+const Map = "policy_ct_map"
+
+type entry = *maprows.Row
+
+type entries struct {
+	*maprows.Table
+	console view.Console
+}
+
+// New returns the view of every entry.
+func New(console view.Console) view.View { return filtered(console, "") }
+
+// Open returns the view of a flow's entries.
+func Open(console view.Console, flow view.Flow) view.View { return filtered(console, terms(flow)) }
+
+func filtered(console view.Console, expr string) *entries {
+	v := &entries{console: console, Table: maprows.New(console, Map, table.Config[entry]{
+		Title: "Conntrack", One: "entry", Many: "entries", Sort: "FLOW", Columns: columns(),
+		Empty: screen.Empty{
+			Why:    "No flow is tracked",
+			Advice: "Entries appear when a Pod's hook admits a flow. Press 3 to trace a pair of Pods and send a probe.",
+		},
+	})}
+	v.setFilter(expr)
+	return v
+}
+
+// terms is the filter for a flow's entries, whichever way they run.
+func terms(flow view.Flow) string {
+	var terms []string
+	for _, end := range []view.End{flow.From, flow.To} {
+		switch {
+		case end.Address.IsValid():
+			terms = append(terms, "ip="+end.Address.String())
+		case end.Pod != "":
+			terms = append(terms, "pod="+end.Pod)
+		}
+	}
+	if flow.Proto >= 0 {
+		terms = append(terms, "proto="+flow.Proto.String())
+	}
+	for _, end := range []view.End{flow.To, flow.From} {
+		if end.Port != 0 {
+			terms = append(terms, fmt.Sprint("port=", end.Port))
+		}
+	}
+	if flow.VpcID != 0 {
+		terms = append(terms, fmt.Sprint("scope=", flow.VpcID))
+	}
+	return strings.Join(terms, " ")
+}
+
+func columns() []table.Column[entry] {
+	return []table.Column[entry]{
+		{Title: "FLOW", Min: 26, Compare: byFlow, Cell: func(e entry) screen.Line {
+			arrow := " → "
+			if e.Reply {
+				arrow = " ← "
+			}
+			return screen.Text(screen.Plain, e.Flow.From.String()).Add(screen.Accent, arrow).Add(screen.Plain, e.Flow.To.String())
+		}},
+		table.Text("SERVICE", func(e entry) string { return e.Flow.Service() }),
+		address("CLIENT", func(e entry) view.End { return e.Flow.From }).Dropped(5),
+		address("SERVER", func(e entry) view.End { return e.Flow.To }).Dropped(3),
+		maprows.Column("VPC", "vpc").Dropped(1),
+		maprows.Column("NODE", "node").Shrunk(12).Dropped(7),
+		maprows.Column("HOOK", "hook"),
+		maprows.Column("STATE", "state").Drawn(state),
+		maprows.Count("EPOCH", "epoch").Drawn(epoch),
+		maprows.Count("PKTS", "packets").Dropped(6),
+		maprows.Count("BYTES", "bytes").Dropped(4),
+		maprows.Column("FLAGS", "flags_seen").Dropped(2),
+		maprows.Duration("AGE", "age").Dropped(8),
+		maprows.Duration("LEFT", "expires_in").Dropped(9),
+	}
+}
+
+func address(title string, end func(entry) view.End) table.Column[entry] {
+	return table.Column[entry]{
+		Title: title,
+		Cell:  func(e entry) screen.Line { return screen.Text(screen.Dim, end(e).Socket()) },
+		Compare: func(a, b entry) int {
+			return cmp.Or(end(a).Address.Compare(end(b).Address), cmp.Compare(end(a).Port, end(b).Port))
+		},
+	}
+}
+
+// byFlow keeps a flow's entries together, in the order that its packets meet them.
+func byFlow(a, b entry) int {
+	x, y := &a.Flow, &b.Flow
+	if c := cmp.Or(strings.Compare(x.From.Pod, y.From.Pod), strings.Compare(x.To.Pod, y.To.Pod)); c != 0 {
+		return c
+	}
+	if c := cmp.Or(x.From.Address.Compare(y.From.Address), x.To.Address.Compare(y.To.Address),
+		cmp.Compare(x.Proto, y.Proto), cmp.Compare(x.To.Port, y.To.Port), cmp.Compare(x.From.Port, y.From.Port)); c != 0 {
+		return c
+	}
+	return cmp.Or(cmp.Compare(identifier(a), identifier(b)), cmp.Compare(turn(a), turn(b)))
+}
+
+// identifier tells one ping from another.
+func identifier(e entry) uint64 {
+	if e.Flow.Proto.HasPorts() {
+		return 0
+	}
+	return e.Get("sport").Number
+}
+
+// turn numbers a flow's entries: the request leaves and arrives, then the reply does.
+func turn(e entry) uint64 {
+	if e.Reply {
+		return e.Get("hook").Number + 2
+	}
+	return e.Get("hook").Number
+}
+
+func revoked(e entry) bool { return e.Get("revoked").Number != 0 }
+
+func state(e entry) screen.Line {
+	name := e.Cell("state")
+	switch {
+	case revoked(e):
+		return screen.Text(screen.Drop, "✗ revoked")
+	case name == "established":
+		return screen.Text(screen.Pass, name)
+	case name == "closed":
+		return screen.Text(screen.Dim, name)
+	}
+	return screen.Text(screen.Plain, name)
+}
+
+func epoch(e entry) screen.Line { return epochCell(e.Get("epoch").Number, e.CurrentEpoch()) }
+
+func epochCell(epoch uint64, current uint32) screen.Line {
+	if epoch < uint64(current) {
+		return screen.Text(screen.Warn, fmt.Sprint("old ", epoch))
+	}
+	return screen.Text(screen.Plain, fmt.Sprint(epoch))
+}
+
+// Bindings implements view.View.
+func (v *entries) Bindings() []keys.Binding {
+	row, selected := v.Selected()
+	return append([]keys.Binding{
+		keys.Bind("enter", "flow", "the flow's entries side by side", func() { v.console.Push(newFlow(v.console, row)) }).If(selected),
+		keys.Bind("H", "hook", "cycle the hook", func() { v.cycle("hook", "hook=pod_egress", "hook=pod_ingress") }),
+		keys.Bind("E", "epoch", "cycle the epoch: current, older", func() { v.cycle("epoch", "epoch=current", "epoch<current") }),
+		keys.Bind("b", "group", "group by hook and epoch", func() { v.console.Push(newGroups(v.console, v.Filter())) }),
+	}, v.Table.Bindings()...)
+}
+
+// cycle replaces the filter's terms on a column with the next of choices, or
+// after the last with none. So the keys also teach the language.
+func (v *entries) cycle(column string, choices ...string) {
+	next := 0
+	kept := slices.DeleteFunc(strings.Fields(v.Filter()), func(term string) bool {
+		rest, named := strings.CutPrefix(term, column)
+		if !named || strings.IndexAny(rest, "=!<>") != 0 || strings.Contains(rest, ",") {
+			return false
+		}
+		next = slices.Index(choices, term) + 1
+		return true
+	})
+	if next < len(choices) {
+		kept = append(kept, choices[next])
+	}
+	v.setFilter(strings.Join(kept, " "))
+}
+
+func (v *entries) setFilter(expr string) {
+	if err := v.SetFilter(expr); err != nil {
+		v.console.Fail(err)
+	}
+}
+
+// OfEpoch returns the view of the entries that a node last judged under an epoch.
+func OfEpoch(console view.Console, node string, epoch uint32) view.View {
+	return filtered(console, fmt.Sprintf("node=%s epoch=%d", node, epoch))
+}

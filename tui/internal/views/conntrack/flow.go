@@ -1,0 +1,139 @@
+package conntrack
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/juneau-top/juneau-top/tui/internal/maprows"
+	"github.com/juneau-top/juneau-top/tui/internal/pager"
+	"github.com/juneau-top/juneau-top/tui/internal/screen"
+	"github.com/juneau-top/juneau-top/tui/internal/table"
+	"github.com/juneau-top/juneau-top/tui/internal/view"
+)
+
+// flow shows the entries of one flow side by side.
+type flow struct {
+	*pager.Pager
+	console view.Console
+	opened  entry
+	// entries are the last that were seen, and news says if they are out of date.
+	entries []entry
+	news    string
+}
+
+func newFlow(console view.Console, opened entry) *flow {
+	v := &flow{console: console, opened: opened, entries: []entry{opened}, news: "Asking the nodes for its other entries…"}
+	v.Pager = pager.New(v.content)
+	return v
+}
+
+// Flow implements view.Flower.
+func (v *flow) Flow() (view.Flow, bool) { return v.opened.Flow, true }
+
+// Poll implements view.Poller.
+func (v *flow) Poll() view.Task {
+	source, want := view.Answering(v.console), v.opened
+	return func(ctx context.Context) view.Apply {
+		results := source.Dump(ctx, maprows.Request(source, Map, terms(want.Flow)))
+		if err := results.Err(); err != nil {
+			return func() { v.news = "Stale: " + err.Error() }
+		}
+		var found []entry
+		for _, result := range results.Answers() {
+			for _, e := range maprows.Rows(false, result.Value) {
+				if sameFlow(e, want) {
+					found = append(found, e)
+				}
+			}
+		}
+		if len(found) == 0 {
+			return func() { v.news = "The flow's entries are gone. This is how they were last seen." }
+		}
+		slices.SortFunc(found, table.By(turn))
+		return func() { v.entries, v.news = found, "" }
+	}
+}
+
+func sameFlow(a, b entry) bool {
+	return a.Flow.From.Socket() == b.Flow.From.Socket() && a.Flow.To.Socket() == b.Flow.To.Socket() && identifier(a) == identifier(b)
+}
+
+func (v *flow) content(width int) []screen.Line {
+	const labelWidth, least, most = 10, 17, 36
+	f := v.opened.Flow
+	lines := []screen.Line{
+		screen.Text(screen.Strong, fmt.Sprintf("%s → %s  %s", f.From, f.To, f.Service())).
+			Add(screen.Plain, "  "+screen.Count(len(v.entries), "entry", "entries")),
+	}
+	if v.news != "" {
+		lines = append(lines, screen.Wrap(screen.Warn, v.news, width)...)
+	} else {
+		lines = append(lines, screen.Wrap(screen.Dim, v.summary(), width)...)
+	}
+	across := len(v.entries)
+	for across > 1 && (width-labelWidth)/across < least {
+		across = (across + 1) / 2
+	}
+	cardWidth := min((width-labelWidth)/across, most)
+	for row := range slices.Chunk(v.entries, across) {
+		lines = append(lines, nil)
+		for _, field := range fields() {
+			line := screen.Text(screen.Dim, field.label).Fit(labelWidth)
+			for _, e := range row {
+				line = line.Join(field.cell(e).Cut(cardWidth - 1).Fit(cardWidth))
+			}
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}
+
+func (v *flow) summary() string {
+	f := v.opened.Flow
+	switch {
+	case slices.ContainsFunc(v.entries, revoked):
+		return "A policy change revoked this flow. It drops both ways until it expires or a later epoch allows it."
+	case len(v.entries) >= 4:
+		return "Both Pods' hooks admitted it, and each wrote an entry for either direction."
+	case f.From.Pod == "" || f.To.Pod == "":
+		return "Only one end is a Pod, so there is one pair of entries."
+	case turn(v.entries[0]) == 1:
+		return fmt.Sprintf("%s let it out, and no picked node shows %s letting it in. Press t to trace it.", f.From, f.To)
+	}
+	return fmt.Sprintf("%s let it in, and no picked node shows %s letting it out.", f.To, f.From)
+}
+
+type field struct {
+	label string
+	cell  func(entry) screen.Line
+}
+
+func fields() []field {
+	plain := func(label string, text func(entry) string) field {
+		return field{label, func(e entry) screen.Line { return screen.Text(screen.Plain, text(e)) }}
+	}
+	named := func(label, column string) field {
+		return plain(label, func(e entry) string { return e.Cell(column) })
+	}
+	return []field{
+		{"", func(e entry) screen.Line {
+			if e.Reply {
+				return screen.Text(screen.Heading, "← reply")
+			}
+			return screen.Text(screen.Heading, "→ request")
+		}},
+		{"hook", func(e entry) screen.Line { return screen.Text(screen.Strong, e.Cell("hook")) }},
+		named("of Pod", "pod"),
+		named("on node", "node"),
+		plain("from", func(e entry) string { return e.Packets().From.Socket() }),
+		plain("to", func(e entry) string { return e.Packets().To.Socket() }),
+		{"state", state},
+		{"epoch", epoch},
+		plain("packets", func(e entry) string { return screen.Number(e.Get("packets").Number) }),
+		plain("bytes", func(e entry) string { return screen.Number(e.Get("bytes").Number) }),
+		named("flags", "flags_seen"),
+		plain("age", func(e entry) string { return screen.Age(e.Duration("age")) }),
+		plain("time left", func(e entry) string { return screen.Age(e.Duration("expires_in")) }),
+	}
+}

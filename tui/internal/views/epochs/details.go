@@ -1,0 +1,67 @@
+package epochs
+
+import (
+	"fmt"
+	"slices"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/tui/internal/keys"
+	"github.com/juneau-top/juneau-top/tui/internal/pager"
+	"github.com/juneau-top/juneau-top/tui/internal/screen"
+	"github.com/juneau-top/juneau-top/tui/internal/view"
+	"github.com/juneau-top/juneau-top/tui/internal/views/conntrack"
+)
+
+type details struct {
+	*pager.Pager
+	entries keys.Binding
+}
+
+func newDetails(console view.Console, b bump) details {
+	effect := fmt.Sprintf("It revoked %s. Still judged under it: %s.",
+		screen.Count(b.revoked(), "flow", "flows"), screen.Count(b.entries(), "conntrack entry", "conntrack entries"))
+	if b.GetEpoch() < b.current && b.entries() > 0 {
+		effect += " Each is judged again when its flow next sends a packet."
+	}
+	return details{entries: showEntries(console, b), Pager: pager.New(func(width int) []screen.Line {
+		return slices.Concat([]screen.Line{headline(b)}, screen.Wrap(screen.Plain, effect, width), []screen.Line{nil}, changes(b, width))
+	})}
+}
+
+// Bindings implements view.View.
+func (d details) Bindings() []keys.Binding {
+	return append([]keys.Binding{d.entries}, d.Pager.Bindings()...)
+}
+
+func showEntries(console view.Console, b bump) keys.Binding {
+	return keys.Bind("C", "conntrack", "the entries still on this epoch", func() {
+		console.Push(conntrack.OfEpoch(console, b.node, b.GetEpoch()))
+	})
+}
+
+func headline(b bump) screen.Line {
+	why, known := map[nodev1.Cause]string{
+		nodev1.Cause_CAUSE_START:  "the agent started",
+		nodev1.Cause_CAUSE_POLICY: "policy changed",
+		nodev1.Cause_CAUSE_PODS:   "Pods changed",
+	}[b.GetCause()]
+	if !known {
+		why = "cause " + b.cause()
+	}
+	return screen.Text(screen.Strong, fmt.Sprintf("Epoch %d on %s", b.number(), b.node)).
+		Add(screen.Plain, fmt.Sprintf(" at %s: %s", screen.Clock(b.time()), why))
+}
+
+func changes(b bump, width int) []screen.Line {
+	var lines []screen.Line
+	for _, change := range b.GetChanges() {
+		lines = append(lines, changeLine(change))
+		if change.GetDetail() != "" {
+			lines = append(lines, screen.Indent(4, screen.Wrap(screen.Dim, change.GetDetail(), width-4))...)
+		}
+	}
+	if more := b.GetMoreChanges(); more > 0 {
+		lines = append(lines, screen.Text(screen.Dim, "and "+screen.Count(more, "more change", "more changes")))
+	}
+	return lines
+}

@@ -1,0 +1,189 @@
+// Package epochs is the view of each node's policy epoch and its bumps.
+package epochs
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/filter"
+	"github.com/juneau-top/juneau-top/tui/internal/keys"
+	"github.com/juneau-top/juneau-top/tui/internal/screen"
+	"github.com/juneau-top/juneau-top/tui/internal/table"
+	"github.com/juneau-top/juneau-top/tui/internal/view"
+)
+
+// Map is the name of the map that holds the epoch.
+const Map = "policy_epoch_map"
+
+type bump struct {
+	*nodev1.Epoch
+	node    string
+	current uint32
+	age     time.Duration
+	stale   bool
+}
+
+func (b bump) number() uint64  { return uint64(b.GetEpoch()) }
+func (b bump) entries() uint64 { return uint64(b.GetEntries()) }
+func (b bump) revoked() uint64 { return uint64(b.GetRevoked()) }
+func (b bump) time() time.Time { return time.Unix(0, b.GetTime()) }
+
+func (b bump) cause() string {
+	return strings.ToLower(strings.TrimPrefix(b.GetCause().String(), "CAUSE_"))
+}
+
+func (b bump) objects() string {
+	var objects []string
+	for _, change := range b.GetChanges() {
+		objects = append(objects, change.GetObject())
+	}
+	return strings.Join(objects, ",")
+}
+
+type epochs struct {
+	*table.Table[bump]
+	console view.Console
+	// last holds each node's latest answer.
+	last map[string][]*nodev1.Epoch
+}
+
+// New returns the view.
+func New(console view.Console) view.View {
+	node := func(b bump) string { return b.node }
+	return &epochs{console: console, Table: table.New(console, table.Config[bump]{
+		Title: "Epochs", One: "bump", Many: "bumps", Sort: "TIME", Follow: true,
+		ID:    func(b bump) string { return fmt.Sprint(b.node, " ", b.number()) },
+		Faded: func(b bump) bool { return b.stale },
+		Language: table.Fields(func(b bump) uint32 { return b.current },
+			table.TextField("node", filter.Text, node),
+			table.NumberField("epoch", filter.Epoch, bump.number),
+			table.NumberField("cause", filter.Enum, func(b bump) uint64 { return uint64(max(b.GetCause(), 0)) },
+				cause(nodev1.Cause_CAUSE_START), cause(nodev1.Cause_CAUSE_POLICY), cause(nodev1.Cause_CAUSE_PODS)),
+			table.TextField("object", filter.Names, bump.objects),
+			table.NumberField("entries", filter.Number, bump.entries),
+			table.NumberField("revoked", filter.Number, bump.revoked)),
+		Columns: []table.Column[bump]{
+			{Title: "TIME", Descending: true, Compare: table.By(bump.GetTime), Cell: func(b bump) screen.Line {
+				return screen.Text(screen.Plain, screen.Clock(b.time()))
+			}},
+			{Title: "AGO", Right: true, Drop: 1, Cell: func(b bump) screen.Line { return screen.Text(screen.Dim, screen.Age(b.age)) }},
+			table.Text("NODE", node).Shrunk(12),
+			table.Count("EPOCH", bump.number).Drawn(epochCell),
+			table.Text("CAUSE", bump.cause).Drawn(causeCell),
+			table.Count("ENTRIES", bump.entries).Dropped(2),
+			table.Count("REVOKED", bump.revoked).Dropped(3).Drawn(revokedCell),
+			{Title: "CHANGED", Min: 22, Cell: changesCell},
+		},
+		Empty: screen.Empty{Why: "No node has begun an epoch", Advice: "An agent begins one once it has read all its objects. 'juneau-top status' shows what holds it up."},
+	})}
+}
+
+func cause(c nodev1.Cause) filter.EnumValue {
+	return filter.EnumValue{Number: uint64(max(c, 0)), Label: c.String(), Short: bump{Epoch: &nodev1.Epoch{Cause: c}}.cause()}
+}
+
+func epochCell(b bump) screen.Line {
+	if b.GetEpoch() == b.current {
+		return screen.Text(screen.Pass, "● ").Add(screen.Strong, fmt.Sprint(b.number()))
+	}
+	return screen.Text(screen.Plain, fmt.Sprint(b.number()))
+}
+
+func causeCell(b bump) screen.Line {
+	if b.GetCause() == nodev1.Cause_CAUSE_POLICY {
+		return screen.Text(screen.Warn, b.cause())
+	}
+	return screen.Text(screen.Dim, b.cause())
+}
+
+func revokedCell(b bump) screen.Line {
+	if b.revoked() > 0 {
+		return screen.Text(screen.Drop, screen.Short(b.revoked()))
+	}
+	return screen.Text(screen.Dim, "0")
+}
+
+func changesCell(b bump) screen.Line {
+	changes := b.GetChanges()
+	if len(changes) == 0 {
+		return nil
+	}
+	line := changeLine(changes[0])
+	if more := len(changes) - 1 + int(b.GetMoreChanges()); more > 0 {
+		return line.Add(screen.Dim, fmt.Sprintf(" and %d more", more))
+	}
+	return line.Add(screen.Dim, "  "+changes[0].GetDetail())
+}
+
+func changeLine(change *nodev1.Change) screen.Line {
+	sign := screen.Text(screen.Warn, "~ ")
+	if op := change.GetOperation(); op == nodev1.Operation_OPERATION_ADDED {
+		sign = screen.Text(screen.Pass, "+ ")
+	} else if op == nodev1.Operation_OPERATION_REMOVED {
+		sign = screen.Text(screen.Drop, "- ")
+	}
+	return sign.Add(screen.Plain, change.GetObject())
+}
+
+// Poll implements view.Poller.
+func (v *epochs) Poll() view.Task {
+	source, picked, last := view.Answering(v.console), v.console.Source().Nodes(), v.last
+	return func(ctx context.Context) view.Apply {
+		results := source.Epochs(ctx)
+		if err := results.Err(); err != nil {
+			return v.Fail(err)
+		}
+		latest := map[string][]*nodev1.Epoch{}
+		for _, result := range results.Answers() {
+			latest[result.Node] = result.Value
+		}
+		var rows []bump
+		note := screen.Text(screen.Dim, "now")
+		for _, node := range picked {
+			list, fresh := latest[node]
+			if !fresh {
+				list, latest[node] = last[node], last[node]
+			}
+			if len(list) == 0 {
+				continue
+			}
+			current := list[len(list)-1].GetEpoch()
+			note = note.Add(screen.Dim, "  "+node+" ").Add(screen.Plain, fmt.Sprint(current))
+			for _, epoch := range list {
+				rows = append(rows, bump{epoch, node, current, source.Now().Sub(time.Unix(0, epoch.GetTime())), !fresh})
+			}
+		}
+		show := v.Prepare(rows)
+		return func() {
+			v.last, v.Note = latest, note[1:]
+			show()
+		}
+	}
+}
+
+// Render implements view.View. Under the table it says what the selected bump changed.
+func (v *epochs) Render(width, height int) []screen.Line {
+	b, selected := v.Selected()
+	pane := height / 4
+	if !selected || pane < 4 {
+		return v.Table.Render(width, height)
+	}
+	lines := append(v.Table.Render(width, height-pane-1), screen.Rule(width))
+	story := append([]screen.Line{headline(b)}, changes(b, width-2)...)
+	if len(story) > pane {
+		story = append(story[:pane-1], screen.Text(screen.Dim, "… enter shows the rest"))
+	}
+	return append(lines, screen.Indent(1, story)...)
+}
+
+// Bindings implements view.View.
+func (v *epochs) Bindings() []keys.Binding {
+	b, selected := v.Selected()
+	return append([]keys.Binding{
+		keys.Bind("enter", "details", "all that the bump changed", func() { v.console.Push(newDetails(v.console, b)) }).If(selected),
+		showEntries(v.console, b).If(selected),
+	}, v.Table.Bindings()...)
+}

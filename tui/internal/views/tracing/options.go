@@ -1,0 +1,195 @@
+package tracing
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sahilm/fuzzy"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/tui/internal/maprows"
+	"github.com/juneau-top/juneau-top/tui/internal/screen"
+	"github.com/juneau-top/juneau-top/tui/internal/table"
+	"github.com/juneau-top/juneau-top/tui/internal/view"
+	"github.com/juneau-top/juneau-top/tui/internal/views/conntrack"
+)
+
+// option is an end or a service to pick.
+type option struct {
+	name, remark string
+	// matched holds the byte offsets in name that the search found.
+	matched []int
+	end     client.End
+	service service
+}
+
+func (o option) id() string { return o.name }
+
+func (o option) highlighted() screen.Line {
+	var line screen.Line
+	for i, r := range o.name {
+		style := screen.Plain
+		if slices.Contains(o.matched, i) {
+			style = screen.Key
+		}
+		if last := len(line) - 1; last >= 0 && line[last].Style == style {
+			line[last].Text += string(r)
+		} else {
+			line = append(line, screen.Span{Text: string(r), Style: style})
+		}
+	}
+	return line
+}
+
+func endList() table.Config[option] {
+	return table.Config[option]{
+		Title: "Pick the source", One: "choice", Many: "choices", ID: option.id, Unmarked: true,
+		Columns: []table.Column[option]{
+			{Title: "POD", Min: 28, Cell: option.highlighted},
+			table.Text("ADDRESS", func(o option) string { return view.End{Address: o.end.Addr}.Socket() }),
+			table.Text("NODE", func(o option) string { return o.end.Pod.GetNode() }).Shrunk(12).Dropped(4),
+			table.Text("VPC", func(o option) string { return o.end.Pod.GetVpc() }).Dropped(2),
+			table.Text("SUBNET", func(o option) string { return o.end.Pod.GetSubnet() }).Dropped(1),
+			table.Text("GROUPS", func(o option) string { return strings.Join(o.end.Pod.GetSecurityGroups(), ",") }).Shrunk(12).Dropped(3),
+		},
+		Empty: screen.Empty{Why: "No Pod matches", Advice: "Type fewer letters, or a whole address."},
+	}
+}
+
+func endOptions(query string, pods []*nodev1.Pod) []option {
+	var all []option
+	for _, pod := range pods {
+		all = append(all, option{name: pod.GetName(), end: client.PodEnd(pod)})
+	}
+	all = append(all, option{name: "(anywhere)"})
+	if query == "" {
+		return all
+	}
+
+	var options []option
+	if addr, err := netip.ParseAddr(query); err == nil {
+		if options = slices.DeleteFunc(all, func(o option) bool { return o.end.Addr != addr }); len(options) > 0 {
+			return options
+		}
+		return []option{{name: "(no Pod)", end: client.End{Addr: addr}}}
+	}
+	names := make([]string, len(all))
+	for i, o := range all {
+		names[i] = o.name
+	}
+	for _, match := range fuzzy.Find(query, names) {
+		o := all[match.Index]
+		o.matched = match.MatchedIndexes
+		options = append(options, o)
+	}
+	for _, o := range all {
+		if strings.Contains(query, ".") && strings.HasPrefix(o.end.Addr.String(), query) {
+			options = append(options, o)
+		}
+	}
+	return options
+}
+
+type service struct {
+	proto policy.Protocol
+	port  uint16
+}
+
+func (s service) String() string {
+	return view.Flow{Proto: s.proto, To: view.End{Port: s.port}}.Service()
+}
+
+func serviceList() table.Config[option] {
+	return table.Config[option]{
+		Title: "Pick the protocol and port", One: "choice", Many: "choices", ID: option.id, Unmarked: true, Follow: true,
+		Columns: []table.Column[option]{
+			{Title: "SERVICE", Cell: option.highlighted},
+			{Cell: func(o option) screen.Line { return screen.Text(screen.Dim, o.remark) }},
+		},
+		Empty: screen.Empty{
+			Why:    "That is no protocol or port",
+			Advice: "Type a port from 1 to 65535, a protocol, or both, such as udp/53. Only tcp, udp and sctp have ports.",
+		},
+	}
+}
+
+// serviceOptions lists what the query spells out, and then what it begins.
+func serviceOptions(query string, seen []service) []option {
+	var options []option
+	add := func(s service, remark string) {
+		if !slices.ContainsFunc(options, func(o option) bool { return o.service == s }) {
+			options = append(options, option{name: s.String(), remark: remark, service: s})
+		}
+	}
+	query = strings.ToLower(query)
+	for _, s := range parseService(query) {
+		add(s, "")
+	}
+	suggest := func(s service, remark string) {
+		if strings.Contains(s.String(), query) {
+			add(s, remark)
+		}
+	}
+	for _, s := range seen {
+		suggest(s, "in conntrack now")
+	}
+	suggest(service{proto: policy.AnyProtocol}, "every packet; no probe")
+	suggest(service{proto: policy.ICMP}, "a probe is a ping")
+	suggest(service{proto: policy.TCP}, "every port; no probe")
+	suggest(service{proto: policy.UDP}, "every port; no probe")
+	return options
+}
+
+// parseService reads PORT, PROTOCOL or PROTOCOL/PORT.
+func parseService(query string) []service {
+	parsePort := func(s string) (uint16, bool) {
+		port, err := strconv.ParseUint(s, 10, 16)
+		return uint16(port), err == nil && port > 0
+	}
+	words := strings.FieldsFunc(query, func(r rune) bool { return strings.ContainsRune("/ :", r) })
+	if len(words) == 0 || len(words) > 2 {
+		return nil
+	}
+	proto, err := policy.ParseProtocol(words[0])
+	port, isPort := parsePort(words[len(words)-1])
+	var services []service
+	switch {
+	case len(words) == 2 && err == nil && isPort && proto.HasPorts():
+		return []service{{proto, port}}
+	case len(words) == 2:
+		return nil
+	case isPort:
+		services = []service{{policy.TCP, port}, {policy.UDP, port}}
+	}
+	if err == nil {
+		services = append(services, service{proto: proto})
+	}
+	return services
+}
+
+// servicesAt lists what is being dialled at an end, the busiest first. These are
+// only suggestions, so nodes that fail are passed over.
+func servicesAt(ctx context.Context, source view.Source, end client.End) []service {
+	const sample, most = 1024, 12
+	if !end.Addr.IsValid() {
+		return nil
+	}
+	request := &nodev1.DumpMapRequest{Name: conntrack.Map, Filters: []string{"direction=request daddr=" + end.Addr.String()}, Limit: sample}
+	flows := map[service]int{}
+	for _, result := range source.Dump(ctx, request).Answers() {
+		for _, row := range maprows.Rows(false, result.Value) {
+			flows[service{row.Flow.Proto, row.Flow.To.Port}]++
+		}
+	}
+	services := slices.SortedFunc(maps.Keys(flows), func(a, b service) int {
+		return cmp.Or(flows[b]-flows[a], cmp.Compare(a.proto, b.proto), cmp.Compare(a.port, b.port))
+	})
+	return services[:min(len(services), most)]
+}

@@ -1,0 +1,134 @@
+package tracing
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/journey"
+	"github.com/juneau-top/juneau-top/trace"
+	"github.com/juneau-top/juneau-top/tui/internal/screen"
+	"github.com/juneau-top/juneau-top/tui/internal/view"
+)
+
+// flow goes by the journey's direction: a step before conntrack knows none.
+func (p *packet) flow() view.Flow {
+	flow := view.EventFlow(p.Packet())
+	if p.Reply != (p.Packet().GetDirection() == nodev1.Direction_DIRECTION_REPLY) {
+		return flow.Reverse()
+	}
+	return flow
+}
+
+func (p *packet) fate() (string, screen.Style) {
+	switch p.Outcome().Fate {
+	case journey.Dropped:
+		return "✗ dropped", screen.Drop
+	case journey.Delivered:
+		return "✓ delivered", screen.Pass
+	case journey.Forwarded:
+		return "✓ passed on", screen.Pass
+	case journey.Missing:
+		return "? not seen to arrive", screen.Warn
+	case journey.Underway:
+	}
+	return "… underway", screen.Dim
+}
+
+// heading names the packet. The initiator is always on the left, as in the lanes.
+func (p *packet) heading() screen.Line {
+	arrow := "→"
+	if p.Reply {
+		arrow = "←"
+	}
+	flow := p.flow()
+	fate, style := p.fate()
+	return screen.Text(screen.Strong, fmt.Sprintf("#%d ", p.Number)).Add(screen.Accent, arrow).
+		Add(screen.Strong, " "+journey.Label(p.Packet())).Add(style, "  "+fate).
+		Add(screen.Dim, fmt.Sprintf("  %s  %s %s %s", screen.Clock(p.Time()), flow.From.Socket(), arrow, flow.To.Socket()))
+}
+
+// result is the sentence, and the rule that decided if one did.
+func (p *packet) result(width int) []screen.Line {
+	_, style := p.fate()
+	lines := screen.Wrap(style, p.sentence, width)
+	if o := p.Outcome(); o.Fate == journey.Dropped && o.Event.GetRuleText() != "" {
+		lines = append(lines, screen.Wrap(screen.Plain, "Rule: "+o.Event.GetRuleText(), width)...)
+	}
+	return lines
+}
+
+// story is all that is known of the packet.
+func (p *packet) story(width int) []screen.Line {
+	e := p.Packet()
+	facts := fmt.Sprintf("%s, %d bytes, IP id %d", p.Time().Local().Format("2006-01-02 15:04:05.000000"), e.GetLength(), e.GetIpId())
+	if p.ReplyTo > 0 {
+		facts += fmt.Sprintf(", in reply to #%d", p.ReplyTo)
+	}
+	lines := slices.Concat([]screen.Line{p.heading(), screen.Text(screen.Dim, facts), nil}, p.result(width))
+	var last journey.Step
+	for _, step := range p.steps {
+		if step.Node != last.Node || step.Event.GetHook() != last.Event.GetHook() {
+			lines = append(lines, nil, screen.Text(screen.Heading, trace.HookName(step.Event.GetHook())+" on "+step.Node).
+				Add(screen.Dim, fmt.Sprint("  epoch ", step.Event.GetEpoch())))
+		}
+		last = step
+		lines = append(lines, elapsed(step).Add(screen.Dim, fmt.Sprintf("%3d  ", step.Event.GetReason())).Join(stepText(step.Event, step.Event.GetPolicy()+" "+step.Event.GetRule())))
+		for _, more := range []string{step.Event.GetRuleText(), step.Event.GetNote()} {
+			if more != "" {
+				lines = append(lines, screen.Indent(gutter+7, screen.Wrap(screen.Dim, more, width-gutter-7))...)
+			}
+		}
+	}
+	return lines
+}
+
+// gutter is the width of the column of times.
+const gutter = 10
+
+func elapsed(step journey.Step) screen.Line {
+	var s string
+	switch d := step.Elapsed; {
+	case d < time.Millisecond:
+		s = fmt.Sprintf("+%dµs", d.Microseconds())
+	case d < time.Second:
+		s = fmt.Sprintf("+%.1fms", d.Seconds()*1000)
+	default:
+		s = fmt.Sprintf("+%.1fs", d.Seconds())
+	}
+	return screen.Text(screen.Dim, s).FitRight(gutter-2).Add(screen.Plain, "  ")
+}
+
+func enters(e *nodev1.Event) bool {
+	r := trace.Reason(e.GetReason())
+	return r == trace.EnterPodEgress || r == trace.EnterPodIngress || r == trace.EnterVXLANIngress
+}
+
+// stepText is a step with its sign, and who decided it.
+func stepText(e *nodev1.Event, decider string) screen.Line {
+	reason := trace.Reason(e.GetReason())
+	label := reason.String()
+	if enters(e) {
+		label = "enter"
+	}
+	var line screen.Line
+	switch verdict := e.GetVerdict(); {
+	case verdict == nodev1.Verdict_VERDICT_DROP:
+		line = screen.Text(screen.Drop, "✗ "+label)
+	case verdict == nodev1.Verdict_VERDICT_AUDIT:
+		line = screen.Text(screen.Warn, "! "+label+" (audit)")
+	case reason == trace.ConntrackFull:
+		line = screen.Text(screen.Warn, "! "+label)
+	case verdict == nodev1.Verdict_VERDICT_REDIRECT || reason == trace.PassToKernel:
+		line = screen.Text(screen.Accent, "› ").Add(screen.Plain, label)
+	case e.GetPolicy() != "" || reason == trace.ConntrackHit || reason == trace.ConntrackRelated:
+		line = screen.Text(screen.Pass, "✓ "+label)
+	default:
+		line = screen.Text(screen.Dim, "○ ").Add(screen.Plain, label)
+	}
+	if e.GetPolicy() != "" {
+		line = line.Add(screen.Plain, "  "+decider)
+	}
+	return line
+}

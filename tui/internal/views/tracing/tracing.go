@@ -1,0 +1,168 @@
+// Package tracing is the Trace view: a Pod picker, and then each packet's way
+// through the hooks.
+package tracing
+
+import (
+	"context"
+
+	tea "github.com/charmbracelet/bubbletea"
+
+	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/tui/internal/keys"
+	"github.com/juneau-top/juneau-top/tui/internal/pager"
+	"github.com/juneau-top/juneau-top/tui/internal/screen"
+	"github.com/juneau-top/juneau-top/tui/internal/view"
+)
+
+// tracing shows its session if it has one, and else its picker.
+type tracing struct {
+	console view.Console
+	picker  *picker
+	session *session
+}
+
+// New returns the view at its picker.
+func New(console view.Console) view.View { return newTracing(console) }
+
+// Start returns the view of a trace, which with probe set sends one probe once
+// every node is armed.
+func Start(console view.Console, selector client.Selector, probe bool) view.View {
+	v := newTracing(console)
+	v.session = newSession(console, selector.String(), resolved(selector), probe)
+	return v
+}
+
+// Open returns the view of a trace of a flow's pair and service.
+func Open(console view.Console, flow view.Flow) view.View {
+	v := newTracing(console)
+	title := flow.From.String() + " → " + flow.To.String()
+	v.session = newSession(console, title, func(ctx context.Context, source view.Source) (client.Selector, error) {
+		s := client.Selector{Proto: flow.Proto, Port: flow.To.Port}
+		var err error
+		if s.Source, err = findEnd(ctx, source, flow.From); err != nil {
+			return s, err
+		}
+		if s.Destination, err = findEnd(ctx, source, flow.To); err != nil {
+			return s, err
+		}
+		return source.Resolve(ctx, s)
+	}, false)
+	return v
+}
+
+func newTracing(console view.Console) *tracing {
+	v := &tracing{console: console}
+	v.picker = newPicker(console, func(s client.Selector) {
+		v.session = newSession(console, s.String(), func(ctx context.Context, source view.Source) (client.Selector, error) {
+			return source.Resolve(ctx, s)
+		}, false)
+		console.Refresh()
+	})
+	return v
+}
+
+func resolved(s client.Selector) resolver {
+	return func(context.Context, view.Source) (client.Selector, error) { return s, nil }
+}
+
+func findEnd(ctx context.Context, source view.Source, end view.End) (client.End, error) {
+	if end.Pod == "" {
+		return client.End{Addr: end.Address}, nil
+	}
+	pod, err := source.Pod(ctx, end.Pod)
+	return client.PodEnd(pod), err
+}
+
+// Render implements view.View.
+func (v *tracing) Render(width, height int) []screen.Line {
+	if v.session == nil {
+		return v.picker.render(width, height)
+	}
+	return v.session.render(width, height)
+}
+
+// Bindings implements view.View.
+func (v *tracing) Bindings() []keys.Binding {
+	if v.session == nil {
+		return v.picker.bindings()
+	}
+	return append(v.session.bindings(), keys.Bind("P", "pick", "pick other Pods", v.pickAgain))
+}
+
+func (v *tracing) pickAgain() {
+	v.session = nil
+	v.picker.restart()
+	v.console.Refresh()
+}
+
+// Back implements view.Backer.
+func (v *tracing) Back() func() {
+	if v.session == nil {
+		return nil
+	}
+	return v.pickAgain
+}
+
+// Type implements view.Typist.
+func (v *tracing) Type(key tea.KeyMsg) bool { return v.session == nil && v.picker.typeKey(key) }
+
+// Typing implements view.Typist.
+func (v *tracing) Typing() bool { return v.session == nil && v.picker.search != nil }
+
+// Poll implements view.Poller.
+func (v *tracing) Poll() view.Task {
+	if v.session == nil {
+		return v.picker.poll()
+	}
+	return v.session.poll()
+}
+
+// Stream implements view.Streamer.
+func (v *tracing) Stream() view.Feed {
+	if v.session == nil {
+		return nil
+	}
+	return v.session.collector.feed(v.console.Source())
+}
+
+// Filterer implements view.Delegator.
+func (v *tracing) Filterer() view.Filterer {
+	if v.session == nil {
+		return nil
+	}
+	return v.session
+}
+
+// Flow implements view.Flower.
+func (v *tracing) Flow() (view.Flow, bool) {
+	if v.session == nil {
+		return view.Flow{}, false
+	}
+	return v.session.flow()
+}
+
+// Copy implements view.Copier.
+func (v *tracing) Copy() string {
+	if v.session == nil {
+		return v.picker.list.Copy()
+	}
+	if p := v.session.selected(); p != nil {
+		return screen.PlainText(p.story(savedWidth))
+	}
+	return ""
+}
+
+// savedWidth is where prose wraps in a file or on the clipboard.
+const savedWidth = 120
+
+// Save implements view.Saver.
+func (v *tracing) Save() view.File {
+	if v.session == nil {
+		return v.picker.list.Save()
+	}
+	lines := []screen.Line{screen.Text(screen.Plain, v.session.title)}
+	for _, p := range v.session.packets {
+		lines = append(append(lines, nil), p.story(savedWidth)...)
+	}
+	return pager.TextFile(lines)
+}

@@ -1,0 +1,78 @@
+// Package tui is juneau-top's console.
+package tui
+
+import (
+	"context"
+	"io"
+	"os"
+	"time"
+
+	tea "github.com/charmbracelet/bubbletea"
+	"github.com/charmbracelet/lipgloss"
+
+	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/tui/internal/frame"
+	"github.com/juneau-top/juneau-top/tui/internal/screen"
+	"github.com/juneau-top/juneau-top/tui/internal/view"
+	"github.com/juneau-top/juneau-top/tui/internal/views/tracing"
+)
+
+// Source is where the console gets its data, and the time.
+type Source = view.Source
+
+// Live returns the Source of a cluster's nodes.
+func Live(cluster *client.Cluster) Source { return live{cluster} }
+
+type live struct{ *client.Cluster }
+
+func (live) Now() time.Time { return time.Now() }
+
+func (l live) Only(nodes ...string) (Source, error) {
+	cluster, err := l.Cluster.Only(nodes...)
+	if err != nil {
+		return nil, err
+	}
+	return live{cluster}, nil
+}
+
+// Options says how the console opens. The zero value opens its first view.
+type Options struct {
+	// Trace, if set, opens the console on this trace.
+	Trace *client.Selector
+	// Probe sends one probe of that trace, once every node is armed.
+	Probe bool
+}
+
+// Run shows the console on the process's terminal until the user quits or ctx
+// ends. Neither is an error.
+func Run(ctx context.Context, source Source, opts Options) error {
+	tasks, stop := context.WithCancel(ctx)
+	defer stop()
+	config := configure(source, opts, screen.NewTheme(lipgloss.ColorProfile(), darkBackground()), os.Stdout)
+	_, err := tea.NewProgram(frame.New(tasks, config),
+		tea.WithContext(ctx), tea.WithAltScreen(), tea.WithMouseCellMotion(), tea.WithFPS(30)).Run()
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+func configure(source Source, opts Options, theme *screen.Theme, terminal io.Writer) frame.Config {
+	config := frame.Config{Source: source, Tabs: tabs(), Theme: theme, Terminal: terminal, Beat: time.Second}
+	if opts.Trace != nil {
+		config.Start = "trace"
+		config.Open = func(c view.Console) view.View { return tracing.Start(c, *opts.Trace, opts.Probe) }
+	}
+	return config
+}
+
+// darkBackground lets the user overrule a terminal that does not tell, as tmux may not.
+func darkBackground() bool {
+	switch os.Getenv("JUNEAU_THEME") {
+	case "dark":
+		return true
+	case "light":
+		return false
+	}
+	return lipgloss.HasDarkBackground()
+}

@@ -1,0 +1,24 @@
+package tui
+
+import (
+	"github.com/juneau-top/juneau-top/tui/internal/view"
+	"github.com/juneau-top/juneau-top/tui/internal/views/conntrack"
+	"github.com/juneau-top/juneau-top/tui/internal/views/epochs"
+	"github.com/juneau-top/juneau-top/tui/internal/views/fragments"
+	"github.com/juneau-top/juneau-top/tui/internal/views/tracing"
+)
+
+// tabs lists the views. The console opens on the first. A new view is a package
+// under internal/views and a line here.
+func tabs() []view.Tab {
+	return []view.Tab{
+		{Key: "3", Name: "Trace", New: tracing.New, Jump: &view.Jump{
+			Key: "t", Hint: "trace", Help: "trace the selected pair", Open: tracing.Open,
+		}},
+		{Key: "4", Name: "Conntrack", Aliases: []string{"ct", conntrack.Map}, New: conntrack.New, Jump: &view.Jump{
+			Key: "C", Hint: "conntrack", Help: "its conntrack entries", Open: conntrack.Open,
+		}},
+		{Key: "5", Name: "Fragments", Aliases: []string{fragments.Map}, New: fragments.New},
+		{Key: "6", Name: "Epochs", Aliases: []string{epochs.Map}, New: epochs.New},
+	}
+}
