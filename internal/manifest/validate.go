@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/juneau-top/juneau-top/api/v1alpha1"
 	"github.com/juneau-top/juneau-top/internal/manifest/convert"
@@ -54,8 +55,14 @@ func (a *assembly) validate() owners {
 	return addresses
 }
 
+// provesMissing reports whether a name that is not found deserves an error of its
+// own. It does not when it is empty or invalid, or may be in an unreadable file.
+func (a *assembly) provesMissing(name string) bool {
+	return !a.partial && len(validation.IsDNS1123Subdomain(name)) == 0
+}
+
 func (a *assembly) requireVpc(e *entry, name string) {
-	if name != "" && a.model.Vpcs[name] == nil && !a.partial {
+	if a.model.Vpcs[name] == nil && a.provesMissing(name) {
 		a.fail(e.problem("spec.vpc", "%v", nearest.Unknown("Vpc", name, slices.Sorted(maps.Keys(a.model.Vpcs)))))
 	}
 }
@@ -84,7 +91,7 @@ func (a *assembly) claimNodeAddresses(e *entry, node *policy.Node, addresses own
 
 func (a *assembly) validatePod(pod *newPod, addresses owners) {
 	e, subnet := pod.entry, a.model.Subnets[pod.Subnet]
-	if pod.Subnet != "" && subnet == nil && !a.partial {
+	if subnet == nil && a.provesMissing(pod.Subnet) {
 		a.fail(e.problem(convert.Annotation(v1alpha1.AnnotationSubnet).String(),
 			"%v", nearest.Unknown("Subnet", pod.Subnet, slices.Sorted(maps.Keys(a.model.Subnets)))))
 	}

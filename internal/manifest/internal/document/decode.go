@@ -72,7 +72,7 @@ func (d *Decoder) value(v Value, out reflect.Value, path string) {
 		return
 	case json.Unmarshaler:
 		if err := target.UnmarshalJSON(appendJSON(nil, v)); err != nil {
-			d.add(Fault{Line: v.node.Line, Field: path, Message: err.Error()})
+			d.expected(v, path, "a "+strings.ToLower(out.Type().Name()))
 		}
 		return
 	}

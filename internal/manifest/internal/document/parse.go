@@ -109,25 +109,38 @@ var (
 	yamlError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
 	// causes are the usual reasons behind the parser's more cryptic errors.
 	causes = []struct {
-		pattern *regexp.Regexp
+		line    *regexp.Regexp
 		message string
 	}{
-		{regexp.MustCompile(`(?m)^<<<<<<< `), "the file has an unresolved merge conflict"},
-		{regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`), "the line is indented with a tab: use spaces"},
-		{regexp.MustCompile(`(?m)^ *\x{a0}`), "the line is indented with a no-break space: use plain spaces"},
+		{regexp.MustCompile(`^(<{7} |={7}\s|>{7} )`), "the file has an unresolved merge conflict"},
+		{regexp.MustCompile("^```"), "the line is a Markdown code fence: remove it"},
+		{regexp.MustCompile(`^\s*(//|/\*)`), "JSON has no comments, and those of YAML begin with #"},
+		{regexp.MustCompile(`^ *\t\s*[^\s#"{}\[\]]`), "the line is indented with a tab: use spaces"},
+		{regexp.MustCompile(`^[ -]*([\w./-]+:)?\x{a0}`), "the line has a no-break space: use plain spaces"},
 	}
 )
 
+// nearby is how far from its cause the parser may stumble, in lines.
+const nearby = 2
+
 func syntaxFault(text []byte, err error) *Fault {
-	for _, cause := range causes {
-		if at := cause.pattern.FindIndex(text); at != nil && !looksLikeJSON(text) {
-			return &Fault{Line: 1 + bytes.Count(text[:at[0]], []byte("\n")), Message: "invalid YAML: " + cause.message}
+	match := yamlError.FindStringSubmatch(err.Error())
+	// The parser leaves out the number of the first line.
+	stumbled, _ := strconv.Atoi(match[1])
+	prefix := "invalid YAML: "
+	if looksLikeJSON(text) {
+		prefix = "invalid JSON or YAML: "
+	}
+	number := 0
+	for line := range bytes.Lines(text) {
+		if number++; number < stumbled-nearby || number > stumbled+nearby {
+			continue
+		}
+		for _, cause := range causes {
+			if cause.line.Match(line) {
+				return &Fault{Line: number, Message: prefix + cause.message}
+			}
 		}
 	}
-	match := yamlError.FindStringSubmatch(err.Error())
-	line, _ := strconv.Atoi(match[1])
-	if looksLikeJSON(text) {
-		return &Fault{Line: line, Message: "invalid JSON or YAML: " + match[2]}
-	}
-	return &Fault{Line: line, Message: "invalid YAML: " + match[2]}
+	return &Fault{Line: stumbled, Message: prefix + match[2]}
 }
