@@ -15,6 +15,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/report"
 	"github.com/juneau-top/juneau-top/internal/watch"
+	"github.com/juneau-top/juneau-top/tui"
 )
 
 type traceFlags struct {
@@ -22,6 +23,7 @@ type traceFlags struct {
 	proto       string
 	port        int
 	observeOnly bool
+	ui          bool
 	timeout     time.Duration
 	expect      string
 	outputFile  string
@@ -58,9 +60,13 @@ is the destination.`,
 	flags.DurationVar(&f.timeout, "timeout", 10*time.Second, "stop after this long; 0 for never")
 	flags.StringVar(&f.expect, "expect", "", "exit with status 3 unless the `verdict` is this one: allow or drop")
 	flags.StringVar(&f.outputFile, "output-file", "", "write the output to this `file` instead of stdout")
+	flags.BoolVar(&f.ui, "ui", false, "open the trace in the console")
 	f.format = output.AddFlag(cmd, output.Tree, output.JSON, output.YAML)
 	cmd.MarkFlagsMutuallyExclusive("from-pod", "from-ip")
 	cmd.MarkFlagsMutuallyExclusive("to-pod", "to-ip")
+	for _, printing := range []string{"output", "output-file", "expect"} {
+		cmd.MarkFlagsMutuallyExclusive("ui", printing)
+	}
 	return cmd
 }
 
@@ -81,6 +87,9 @@ func (f *traceFlags) run(cmd *cobra.Command, t *target, args []string) error {
 	if selector.Isolated() {
 		from, to := selector.Source.Pod, selector.Destination.Pod
 		notice(cmd, "%s is in Vpc %s and %s in Vpc %s: no packet crosses between Vpcs", from.GetName(), from.GetVpc(), to.GetName(), to.GetVpc())
+	}
+	if f.ui {
+		return openConsole(ctx, cluster, tui.Options{Trace: &selector, Probe: !f.observeOnly})
 	}
 	return f.print(cmd, cluster, selector)
 }

@@ -169,6 +169,8 @@ func plainCause(e *nodev1.Event) string {
 	case reason == trace.NoRouteDrop:
 		addr, _ := netip.AddrFromSlice(e.GetDaddr())
 		return "the Vpc has no route to " + addr.String()
+	case reason == trace.SourceAddressDrop && e.GetHook() == nodev1.Hook_HOOK_VXLAN_INGRESS:
+		return "it did not come through the tunnel from the node of its source address"
 	case reason == trace.SourceAddressDrop && len(e.GetSaddr()) == 0:
 		return "the frame could hide its source address"
 	case reason == trace.SourceAddressDrop:
