@@ -11,10 +11,10 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/juneau-top/juneau-top/internal/demo"
 	"github.com/juneau-top/juneau-top/internal/lab"
+	"github.com/juneau-top/juneau-top/tui"
 )
 
 const watchdogFlag = "watchdog-of"
@@ -50,7 +50,7 @@ func runDemo(cmd *cobra.Command, t *target, headless bool) error {
 	if _, err := lab.Open(t.lab); err != nil {
 		return err
 	}
-	if !headless && !term.IsTerminal(int(os.Stdout.Fd())) {
+	if !headless && needTerminal() != nil {
 		return errors.New("the console needs a terminal: pass --headless to run the demo without it")
 	}
 	dismiss, err := startWatchdog(t.lab)
@@ -66,7 +66,11 @@ func runDemo(cmd *cobra.Command, t *target, headless bool) error {
 			<-ctx.Done()
 			return nil
 		}
-		return errors.New("this build has no console: pass --headless")
+		cluster, err := t.connect(ctx)
+		if err != nil {
+			return err
+		}
+		return errors.Join(openConsole(ctx, cluster, tui.Options{}), cluster.Close())
 	})
 }
 
