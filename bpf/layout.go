@@ -55,15 +55,6 @@ type (
 	TraceFilter = datapathTraceFilter
 	// Visit is a record of event_ring, which ends after StepCount steps.
 	Visit = datapathVisit
-	// Hook has the numbers of the API's Hook.
-	Hook = datapathPolicyHook
-)
-
-// The hooks.
-const (
-	HookPodEgress    = datapathPolicyHookPOLICY_HOOK_POD_EGRESS
-	HookPodIngress   = datapathPolicyHookPOLICY_HOOK_POD_INGRESS
-	HookVxlanIngress = datapathPolicyHookPOLICY_HOOK_VXLAN_INGRESS
 )
 
 // The constants of enum limit.

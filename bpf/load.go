@@ -89,15 +89,6 @@ func Load(opts Options) (*Datapath, error) {
 	return d, nil
 }
 
-// Hooks returns the programs that get attached, by name.
-func (d *Datapath) Hooks() map[string]*ebpf.Program {
-	return map[string]*ebpf.Program{
-		datapathProgPodEgress:    d.PodEgress,
-		datapathProgPodIngress:   d.PodIngress,
-		datapathProgVxlanIngress: d.VxlanIngress,
-	}
-}
-
 func isScratch(mapName string) bool { return strings.HasPrefix(mapName, "_") }
 
 // explain turns a failure to load into one line that says what is missing.

@@ -27,3 +27,16 @@ func TestOptionsSizeTheTables(t *testing.T) {
 		t.Errorf("sizes are %d and %d, want 64 and 32", ct, frag)
 	}
 }
+
+func TestEachHookVerifiesWithinTheBudget(t *testing.T) {
+	kerneltest.Require(t)
+	costs, err := Verify()
+	if err != nil || len(costs) != len(Hooks()) {
+		t.Fatalf("got %v, %v", costs, err)
+	}
+	for _, c := range costs {
+		if c.Instructions == 0 || c.Instructions > InstructionBudget {
+			t.Errorf("%s takes %d instructions", c.Program, c.Instructions)
+		}
+	}
+}

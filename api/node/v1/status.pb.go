@@ -221,7 +221,7 @@ type StatusResponse struct {
 	// Identifies the manifest files in force.
 	Revision string     `protobuf:"bytes,6,opt,name=revision,proto3" json:"revision,omitempty"`
 	Programs []*Program `protobuf:"bytes,7,rep,name=programs,proto3" json:"programs,omitempty"`
-	// The maps that can fill up. Use is as of the last sweep or change.
+	// The maps that can fill up. Use is at most a second old.
 	Maps []*MapUse `protobuf:"bytes,8,rep,name=maps,proto3" json:"maps,omitempty"`
 	// Since the agent started.
 	Losses   []*Loss    `protobuf:"bytes,9,rep,name=losses,proto3" json:"losses,omitempty"`

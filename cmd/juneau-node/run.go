@@ -1,0 +1,66 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/juneau-top/juneau-top/node"
+)
+
+func newRunCommand() *cobra.Command {
+	cfg := node.DefaultConfig()
+	cfg.Node, _ = os.Hostname()
+	var track string
+	cmd := &cobra.Command{
+		Use:   "run",
+		Short: "Run the agent",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			switch {
+			case cfg.Manifests == "":
+				return usageError{errors.New("name a folder of manifests with --manifests")}
+			case track != "all" && track != "policed":
+				return usageError{fmt.Errorf("--track is %q: use all or policed", track)}
+			case cfg.TunnelPort == 0:
+				return usageError{errors.New("--tunnel-port is 0: use a port from 1 to 65535")}
+			}
+			cfg.TrackPolicedOnly = track == "policed"
+			cfg.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+			return node.Run(cmd.Context(), cfg)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&cfg.Manifests, "manifests", "", "follow the manifests in this `folder`")
+	flags.StringVar(&cfg.Node, "node", cfg.Node, "this node's `name`")
+	flags.StringVar(&cfg.Socket, "socket", cfg.Socket, "serve gRPC on this Unix socket")
+	flags.StringVar(&track, "track", "all", "keep conntrack entries for `all` Pods, or only for policed ones")
+	flags.Uint16Var(&cfg.TunnelPort, "tunnel-port", cfg.TunnelPort, "UDP `port` of the overlay, the same on every node")
+	flags.Uint32Var(&cfg.ConntrackEntries, "conntrack-entries", 0, "size of policy_ct_map (default 262144)")
+	flags.Uint32Var(&cfg.FragmentEntries, "fragment-entries", 0, "size of ipv4_frag_map (default 4096)")
+	flags.Uint32Var(&cfg.EventRate, "event-rate", cfg.EventRate, "drop events a second, and as many for new flows, for each hook of a Pod on each CPU")
+	flags.StringSliceVar(&cfg.RouterNamespaces, "router-namespaces", nil, "`namespaces` whose Pods may send from any address")
+	addPinDirFlag(cmd, &cfg.PinDir)
+	return cmd
+}
+
+func newUninstallCommand() *cobra.Command {
+	var pinDir string
+	cmd := &cobra.Command{
+		Use:   "uninstall",
+		Short: "Detach the hooks and delete their maps",
+		Args:  cobra.NoArgs,
+		RunE:  func(*cobra.Command, []string) error { return node.Uninstall(pinDir) },
+	}
+	addPinDirFlag(cmd, &pinDir)
+	return cmd
+}
+
+func addPinDirFlag(cmd *cobra.Command, dir *string) {
+	cmd.Flags().StringVar(dir, "pin-dir", node.DefaultConfig().PinDir, "`folder` on a BPF file system that holds the pinned maps and links")
+}

@@ -1,0 +1,131 @@
+//go:build linux
+
+package node
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/health"
+
+	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/mapview"
+	"github.com/juneau-top/juneau-top/node/internal/attach"
+	"github.com/juneau-top/juneau-top/node/internal/counter"
+	"github.com/juneau-top/juneau-top/node/internal/enforce"
+	"github.com/juneau-top/juneau-top/node/internal/epoch"
+	"github.com/juneau-top/juneau-top/node/internal/names"
+	"github.com/juneau-top/juneau-top/node/internal/server"
+	"github.com/juneau-top/juneau-top/node/internal/source"
+	"github.com/juneau-top/juneau-top/node/internal/sweep"
+	"github.com/juneau-top/juneau-top/node/internal/veth"
+	"github.com/juneau-top/juneau-top/trace"
+	"github.com/juneau-top/juneau-top/trace/pipeline"
+)
+
+// Run enforces and serves until ctx ends. The hooks and their maps stay behind,
+// and go on enforcing until the next agent adopts them or Uninstall is called.
+func Run(ctx context.Context, cfg Config) error {
+	unlock, err := lockPins(cfg.PinDir)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+
+	dp, err := bpf.Load(bpf.Options{PinDir: cfg.PinDir, ConntrackEntries: cfg.ConntrackEntries, FragmentEntries: cfg.FragmentEntries})
+	if err != nil {
+		return err
+	}
+	defer dp.Close()
+
+	a, err := newAgent(cfg, dp)
+	if err != nil {
+		return err
+	}
+	defer a.Pipeline.Close()
+	return a.run(ctx, source.Folder(cfg.Manifests))
+}
+
+// agent is the parts of a running node.
+type agent struct {
+	server.Server
+
+	cfg    Config
+	health *health.Server
+
+	// wake tells the reconciler that the pending updates or the links have changed.
+	wake    chan struct{}
+	mu      sync.Mutex
+	pending []source.Update
+	// applied is the latest update that is in force, without its objects.
+	applied atomic.Pointer[source.Update]
+}
+
+func newAgent(cfg Config, dp *bpf.Datapath) (*agent, error) {
+	a := &agent{cfg: cfg, health: health.NewServer(), wake: make(chan struct{}, 1)}
+	a.Node, a.Datapath = cfg.Node, dp
+	a.health.Shutdown() // until the objects are in force
+	a.applied.Store(&source.Update{})
+	a.Source = func() (string, []source.Problem) {
+		update := a.applied.Load()
+		return update.Revision, update.Problems
+	}
+	a.Sweeper = sweep.New(dp, a)
+
+	hooks, err := attach.Open(dp, cfg.PinDir)
+	if err != nil {
+		return nil, err
+	}
+	if a.Epochs, err = epoch.Open(dp, cfg.Log); err != nil {
+		return nil, err
+	}
+	directory := names.New(a.Epochs.Current)
+	if a.Enforcer, err = enforce.New(enforce.Config{
+		Node: cfg.Node, Datapath: dp, Hooks: hooks, Epochs: a.Epochs, Names: directory, Log: cfg.Log,
+		TunnelPort: cfg.TunnelPort, EventRate: cfg.EventRate, TrackAll: !cfg.TrackPolicedOnly, RouterNamespaces: cfg.RouterNamespaces,
+	}); err != nil {
+		return nil, err
+	}
+	if a.Maps, err = mapview.New(cfg.Node, dp, directory); err != nil {
+		return nil, err
+	}
+	if a.Pipeline, err = pipeline.New(pipeline.Config{Node: cfg.Node, Datapath: dp, Names: directory}); err != nil {
+		return nil, err
+	}
+	return a, nil
+}
+
+func (a *agent) run(ctx context.Context, objects source.Source) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return a.serve(ctx) })
+	group.Go(func() error { return objects.Follow(ctx, a.enqueue) })
+	group.Go(func() error { return veth.Watch(ctx, a.nudge) })
+	group.Go(func() error {
+		a.reconcile(ctx, func() {
+			// Until now, events had no names and every Pod would have looked gone.
+			group.Go(func() error { return a.Pipeline.Run(ctx) })
+			group.Go(func() error { a.Sweeper.Run(ctx, a.cfg.Log); return nil })
+			a.health.Resume()
+		})
+		return nil
+	})
+	return group.Wait()
+}
+
+// Gone implements sweep.Endpoints.
+func (a *agent) Gone() func(uint32) bool { return a.Enforcer.State().Gone }
+
+// Admissions implements sweep.Endpoints.
+func (a *agent) Admissions() uint64 {
+	var total uint64
+	for _, ep := range a.Enforcer.State().Endpoints {
+		for _, p := range attach.PodPoints(ep.Link.Index) {
+			// Counts that cannot be read at worst bring a sweep forward.
+			counts, _ := counter.Read(a.Datapath, ep.ID, p.Hook)
+			total += counts.Steps[uint32(trace.ConntrackInstall)] + counts.Steps[uint32(trace.ConntrackFull)]
+		}
+	}
+	return total
+}

@@ -1,0 +1,52 @@
+// Package compile turns the policy model into the contents of the rule maps.
+// It does no I/O.
+package compile
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+// SetID names a rule set or a layer by its content, so that equal content has
+// one id, before and after a restart.
+type SetID uint64
+
+// ClassID names a class of peers by its content.
+type ClassID uint64
+
+// digest hashes a sequence of fields without ambiguity.
+type digest []byte
+
+func (d *digest) number(n uint64) { *d = binary.AppendUvarint(*d, n) }
+
+func (d *digest) flag(b bool) {
+	if b {
+		d.number(1)
+	} else {
+		d.number(0)
+	}
+}
+
+func (d *digest) text(fields ...string) {
+	d.number(uint64(len(fields)))
+	for _, s := range fields {
+		d.number(uint64(len(s)))
+		*d = append(*d, s...)
+	}
+}
+
+// sum is never zero, which the maps read as "none". The hash is cryptographic
+// because tenants choose what goes into it.
+func (d *digest) sum() uint64 {
+	h := sha256.Sum256(*d)
+	return max(1, binary.LittleEndian.Uint64(h[:]))
+}
+
+// PodID tells a Pod from the earlier and later owners of its address.
+func PodID(pod *policy.Pod) uint32 {
+	var d digest
+	d.text(string(pod.Name), pod.UID)
+	return max(1, uint32(d.sum()))
+}

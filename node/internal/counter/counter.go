@@ -1,0 +1,44 @@
+//go:build linux
+
+// Package counter reads the exact counters that the programs keep for each Pod.
+package counter
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/cilium/ebpf"
+
+	"github.com/juneau-top/juneau-top/bpf"
+)
+
+// Counts is one hook of one endpoint, summed over the CPUs.
+type Counts struct {
+	Bytes uint64
+	// Steps and Drops go by reason, and leave out what never happened.
+	Steps, Drops map[uint32]uint64
+}
+
+// Read returns nothing counted for an endpoint that is gone.
+func Read(dp *bpf.Datapath, endpoint uint32, hook bpf.Hook) (Counts, error) {
+	counts := Counts{Steps: map[uint32]uint64{}, Drops: map[uint32]uint64{}}
+	var cpus []bpf.Counters
+	err := dp.CounterMap.Lookup(bpf.CounterKey{Endpoint: endpoint, Hook: hook}, &cpus)
+	if err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
+		return counts, fmt.Errorf("read counter_map: %w", err)
+	}
+	for i := range cpus {
+		counts.Bytes += cpus[i].Bytes
+		add(counts.Steps, cpus[i].Steps[:])
+		add(counts.Drops, cpus[i].Drops[:])
+	}
+	return counts, nil
+}
+
+func add(byReason map[uint32]uint64, slots []uint64) {
+	for slot, n := range slots {
+		if n != 0 {
+			byReason[bpf.ReasonAt(slot)] += n
+		}
+	}
+}

@@ -1,0 +1,142 @@
+//go:build linux
+
+package enforce
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/cilium/ebpf"
+
+	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/node/internal/attach"
+	"github.com/juneau-top/juneau-top/node/internal/compile"
+	"github.com/juneau-top/juneau-top/node/internal/epoch"
+)
+
+// writeEndpoints switches each Pod to its rules, and lets go of the links that
+// are no Pod's any more.
+func (s *round) writeEndpoints() {
+	wanted := map[uint32]bool{}
+	for _, ep := range s.next.Endpoints {
+		wanted[uint32(ep.Link.Index)] = true
+		for _, p := range attach.PodPoints(ep.Link.Index) {
+			s.points[p] = true
+		}
+		s.fail(ep.Name.Ref(), s.writeEndpoint(ep))
+	}
+	s.check(s.cfg.Hooks.Keep(s.points))
+
+	for ifindex, old := range s.endpoints.entries {
+		if !wanted[ifindex] {
+			_, err := s.endpoints.remove(ifindex)
+			s.check(errors.Join(err, s.removeCounters(old.Endpoint)))
+		}
+	}
+}
+
+func (s *round) writeEndpoint(ep *Endpoint) error {
+	ifindex := uint32(ep.Link.Index)
+	value := s.endpointValue(ep)
+	old, existed := s.endpoints.entries[ifindex]
+	if existed && old.PodId == value.PodId && old.VpcId == value.VpcId && old.Addr == value.Addr {
+		value.Endpoint = old.Endpoint
+	} else {
+		var err error
+		if value.Endpoint, err = s.newEndpointID(); err != nil {
+			return err
+		}
+	}
+	s.cfg.Names.NoteEndpoint(value.Endpoint, ep.Name, s.now)
+
+	changed, err := s.endpoints.put(ifindex, value)
+	if err != nil {
+		return err
+	}
+	s.mustBump = s.mustBump || changed
+	if value.Endpoint != old.Endpoint {
+		s.edits = append(s.edits, epoch.Edit{Ref: ep.Name.Ref(), Attached: ep.Link.Name})
+		if existed {
+			s.check(s.removeCounters(old.Endpoint))
+		}
+	}
+
+	for _, p := range attach.PodPoints(ep.Link.Index) {
+		if err := s.cfg.Hooks.Attach(p); err != nil {
+			return fmt.Errorf("not enforced: %w", err)
+		}
+	}
+	ep.ID = value.Endpoint
+	return nil
+}
+
+// endpointValue leaves the id to its caller.
+func (s *round) endpointValue(ep *Endpoint) bpf.Endpoint {
+	var v bpf.Endpoint
+	for dir, stance := range ep.Stances {
+		to := &v.Ingress
+		if policy.Direction(dir) == policy.Egress {
+			to = &v.Egress
+		}
+		for _, layer := range stance.Layers {
+			switch layer.Kind {
+			case policy.LayerACL:
+				to.Acl = uint64(layer.ID)
+			case policy.LayerGroups:
+				to.Groups = uint64(layer.ID)
+			}
+		}
+		if stance.PolicedBy != nil {
+			to.PolicedBy = uint64(stance.PolicedBy.ID)
+		}
+	}
+	if ep.Pod == nil {
+		return v
+	}
+
+	v.PodId = compile.PodID(ep.Pod)
+	v.Addr = bpf.FromAddr(ep.Pod.Address)
+	v.Router = flag(slices.Contains(s.cfg.RouterNamespaces, ep.Name.Namespace()))
+	if vpc := s.model.VpcOf(ep.Pod); vpc != nil {
+		v.VpcId = uint32(vpc.ID)
+		v.Overlay = flag(vpc.Name != policy.DefaultVpc)
+	}
+	if subnet := s.model.SubnetOf(ep.Pod); subnet != nil {
+		v.Gateway = bpf.FromAddr(subnet.Gateway())
+	}
+	return v
+}
+
+// newEndpointID records an id as taken before anything uses it, so that no
+// crash leads to its reuse, and adds its counters.
+func (s *round) newEndpointID() (uint32, error) {
+	config := s.config.entries[0]
+	config.LastEndpoint++
+	if _, err := s.config.put(0, config); err != nil {
+		return 0, err
+	}
+	id := config.LastEndpoint
+	return id, s.addCounters(bpf.CounterKey{Endpoint: id, Hook: bpf.HookPodEgress}, bpf.CounterKey{Endpoint: id, Hook: bpf.HookPodIngress})
+}
+
+func (s *round) addCounters(keys ...bpf.CounterKey) error {
+	cpus, err := ebpf.PossibleCPU()
+	if err != nil {
+		return err
+	}
+	for _, key := range keys {
+		if err := create(s.cfg.Datapath.CounterMap, key, make([]bpf.Counters, cpus)); err != nil {
+			return fmt.Errorf("write counter_map: %w", err)
+		}
+	}
+	return nil
+}
+
+func (s *round) removeCounters(id uint32) error {
+	return errors.Join(
+		remove(s.cfg.Datapath.CounterMap, bpf.CounterKey{Endpoint: id, Hook: bpf.HookPodEgress}),
+		remove(s.cfg.Datapath.CounterMap, bpf.CounterKey{Endpoint: id, Hook: bpf.HookPodIngress}),
+	)
+}

@@ -1,0 +1,252 @@
+//go:build linux
+
+// Package enforce keeps the kernel's maps and hooks in step with the objects.
+package enforce
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"reflect"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/node/internal/attach"
+	"github.com/juneau-top/juneau-top/node/internal/compile"
+	"github.com/juneau-top/juneau-top/node/internal/epoch"
+	"github.com/juneau-top/juneau-top/node/internal/names"
+	"github.com/juneau-top/juneau-top/node/internal/veth"
+)
+
+// Config is what an Enforcer works with.
+type Config struct {
+	Node     string
+	Datapath *bpf.Datapath
+	Hooks    *attach.Hooks
+	Epochs   *epoch.Log
+	Names    *names.Directory
+	Log      *slog.Logger
+
+	TunnelPort uint16
+	EventRate  uint32
+	TrackAll   bool
+	// RouterNamespaces lists the namespaces whose Pods may send from any address.
+	RouterNamespaces []string
+}
+
+// Enforcer owns the maps of one node. Put, Delete and Sync belong to one
+// goroutine; State and View may be called from any.
+type Enforcer struct {
+	cfg   Config
+	state atomic.Pointer[State]
+
+	mu    sync.RWMutex // guards writes to model, and reads from other goroutines
+	model *policy.Model
+	// local holds the model's Pods of this node.
+	local map[policy.PodName]*policy.Pod
+
+	// What the next Sync has to look at.
+	edits      []epoch.Edit
+	staleAddrs map[bpf.VpcAddr]bool
+	allStale   bool
+	mustBump   bool
+
+	compiler compile.Compiler
+	rules    *ruleStore
+	// classSizes counts the entries of members by class.
+	classSizes map[compile.ClassID]int
+
+	config    table[uint32, bpf.Config]
+	endpoints table[uint32, bpf.Endpoint]
+	members   table[bpf.VpcAddr, bpf.Member]
+	routes    table[bpf.VpcAddr, bpf.Route]
+	subnets   table[bpf.VpcAddr, bpf.Subnet]
+	nodeAddrs table[uint32, uint8]
+}
+
+// New adopts the maps as they are. Nothing changes until the first Sync.
+func New(cfg Config) (*Enforcer, error) {
+	e := &Enforcer{
+		cfg:        cfg,
+		model:      policy.NewModel(),
+		local:      map[policy.PodName]*policy.Pod{},
+		staleAddrs: map[bpf.VpcAddr]bool{},
+		allStale:   true,
+		mustBump:   true,
+		rules:      newRuleStore(cfg.Datapath),
+		classSizes: map[compile.ClassID]int{},
+	}
+	e.state.Store(&State{})
+	maps := cfg.Datapath.Maps
+	if err := errors.Join(
+		e.config.adopt(maps, "config_map"),
+		e.endpoints.adopt(maps, "ifindex_subnet"),
+		e.members.adopt(maps, "sg_membership_map"),
+		e.routes.adopt(maps, "route_map"),
+		e.subnets.adopt(maps, "subnet_map"),
+		e.nodeAddrs.adopt(maps, "node_addr_map"),
+	); err != nil {
+		return nil, err
+	}
+	for _, member := range e.members.entries {
+		e.classSizes[compile.ClassID(member.ClassId)]++
+	}
+	return e, nil
+}
+
+// View calls read with the objects, which it must not keep or change.
+func (e *Enforcer) View(read func(*policy.Model)) {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	read(e.model)
+}
+
+// Put adds or replaces an object, for the next Sync to enforce.
+func (e *Enforcer) Put(object policy.Object) {
+	e.edit(object.Ref(), func() { e.model.Put(object) })
+}
+
+// Delete removes an object, for the next Sync to enforce.
+func (e *Enforcer) Delete(ref policy.Ref) {
+	e.edit(ref, func() { e.model.Delete(ref) })
+}
+
+func (e *Enforcer) edit(ref policy.Ref, change func()) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	before := e.model.Get(ref)
+	change()
+	after := e.model.Get(ref)
+	if reflect.DeepEqual(before, after) {
+		return
+	}
+	if e.State().Synced {
+		e.edits = append(e.edits, epoch.Edit{Ref: ref, Before: before, After: after})
+	}
+
+	if pod, ok := before.(*policy.Pod); ok {
+		delete(e.local, pod.Name)
+		e.markStale(pod)
+	}
+	if pod, ok := after.(*policy.Pod); ok {
+		if pod.Node == e.cfg.Node {
+			e.local[pod.Name] = pod
+		}
+		e.markStale(pod)
+	}
+	switch ref.Kind {
+	case policy.KindVpc, policy.KindSubnet, policy.KindNode:
+		e.allStale = true
+	default:
+	}
+}
+
+// Sync makes the kernel enforce the objects on the given links. What fails is
+// in the new State's problems, and is tried again by the next Sync.
+//
+// It writes from the inside out, so that a packet never follows a reference to
+// something that is not there yet: rules, the peers' classes, the endpoints that
+// switch the rules in, and last the epoch that sends open flows back to them.
+func (e *Enforcer) Sync(links []veth.Link) {
+	s := &round{Enforcer: e, now: time.Now(), next: &State{Synced: true}}
+	s.bind(links)
+	s.writeRules()
+	s.writeNode()
+	s.writeMembers()
+	s.writeEndpoints()
+	s.bump()
+	s.writeRoutes()
+	s.check(e.rules.collect(s.now, s.layers, e.classSizes))
+	e.cfg.Names.Forget(s.now)
+	s.publish()
+}
+
+// round is one Sync.
+type round struct {
+	*Enforcer
+
+	now  time.Time
+	next *State
+	// layers holds the layers of next's endpoints, and points their hooks.
+	layers map[compile.SetID]bool
+	points map[attach.Point]bool
+	// retry is set when an address could not be written.
+	retry bool
+}
+
+// check records a failure of the node as a whole.
+func (s *round) check(err error) {
+	s.fail(policy.Ref{Kind: policy.KindNode, Name: s.cfg.Node}, err)
+}
+
+func (s *round) fail(object policy.Ref, err error) {
+	if err != nil {
+		s.next.Problems = append(s.next.Problems, Problem{Object: object, Message: err.Error()})
+	}
+}
+
+func (s *round) writeRules() {
+	s.layers = map[compile.SetID]bool{}
+	for _, ep := range s.next.Endpoints {
+		for dir, stance := range ep.Stances {
+			if stance.PolicedBy != nil {
+				s.cfg.Names.NoteLayer(stance.PolicedBy, s.now)
+			}
+			for _, layer := range stance.Layers {
+				s.cfg.Names.NoteLayer(layer, s.now)
+				s.layers[layer.ID] = true
+				err := s.rules.addLayer(layer)
+				if layer.Fault != "" {
+					err = errors.New(layer.Fault)
+				}
+				if err != nil {
+					s.fail(ep.Name.Ref(), fmt.Errorf("%s denies everything: %w", policy.Direction(dir), err))
+				}
+			}
+		}
+	}
+}
+
+func (s *round) bump() {
+	if s.mustBump {
+		if err := s.cfg.Epochs.Bump(s.relevantEdits(), !s.State().Synced); err != nil {
+			s.check(err)
+			return
+		}
+	}
+	s.mustBump, s.edits = false, nil
+}
+
+// relevantEdits leaves out the policy objects that no Pod of this node is under.
+func (s *round) relevantEdits() []epoch.Edit {
+	owners := map[policy.Ref]bool{}
+	for _, state := range []*State{s.State(), s.next} {
+		for _, ep := range state.Endpoints {
+			for _, stance := range ep.Stances {
+				for _, layer := range stance.Layers {
+					for _, ref := range layer.Owners {
+						owners[ref] = true
+					}
+				}
+			}
+		}
+	}
+	var edits []epoch.Edit
+	for _, edit := range s.edits {
+		switch edit.Ref.Kind {
+		case policy.KindNetworkACL, policy.KindSecurityGroup:
+			// A group that comes or goes also mends or breaks the rules that refer to it.
+			if !owners[edit.Ref] && (edit.Ref.Kind != policy.KindSecurityGroup || edit.Before != nil && edit.After != nil) {
+				continue
+			}
+		case policy.KindNode:
+			continue
+		default:
+		}
+		edits = append(edits, edit)
+	}
+	return edits
+}

@@ -1,0 +1,125 @@
+//go:build linux
+
+package enforce
+
+import (
+	"errors"
+	"iter"
+
+	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/node/internal/compile"
+)
+
+// markStale has the next Sync look at a Pod's address.
+func (e *Enforcer) markStale(pod *policy.Pod) {
+	if vpc := e.model.VpcOf(pod); vpc != nil && pod.Address.Is4() {
+		e.staleAddrs[vpcAddr(vpc, pod.Address)] = true
+	}
+}
+
+// retryOn records a failure, and has the next Sync write everything again.
+func (s *round) retryOn(err error) {
+	s.check(err)
+	s.retry = s.retry || err != nil
+}
+
+// writeMembers tells the kernel who has each address that changed.
+func (s *round) writeMembers() {
+	if s.allStale {
+		for _, pod := range s.model.Pods {
+			s.markStale(pod)
+		}
+		for key := range s.members.entries {
+			s.staleAddrs[key] = true
+		}
+		for key := range s.routes.entries {
+			s.staleAddrs[key] = true
+		}
+	}
+
+	hosted := map[uint32]bool{}
+	for _, ep := range s.next.Endpoints {
+		hosted[s.endpointValue(ep).VpcId] = true
+	}
+	for key, pod := range s.stalePods() {
+		changed, err := s.writeMember(key, pod)
+		// Only the Pods of a Vpc ever look up its members.
+		s.mustBump = s.mustBump || changed && hosted[key.VpcId]
+		s.retryOn(err)
+	}
+}
+
+// writeRoutes follows writeEndpoints, so that no route leads to a veth without hooks.
+func (s *round) writeRoutes() {
+	// Their links come and go without an edit.
+	for _, pod := range s.local {
+		s.markStale(pod)
+	}
+	for key, pod := range s.stalePods() {
+		s.retryOn(s.writeRoute(key, pod))
+	}
+	s.staleAddrs, s.allStale = map[bpf.VpcAddr]bool{}, s.retry
+}
+
+// stalePods yields each stale address with its owner, which is nil if it has none.
+func (s *round) stalePods() iter.Seq2[bpf.VpcAddr, *policy.Pod] {
+	vpcs := map[uint32]*policy.Vpc{}
+	for _, vpc := range s.model.Vpcs {
+		vpcs[uint32(vpc.ID)] = vpc
+	}
+	return func(yield func(bpf.VpcAddr, *policy.Pod) bool) {
+		for key := range s.staleAddrs {
+			if !yield(key, s.model.PodAt(vpcs[key.VpcId], bpf.ToAddr(key.Addr))) {
+				return
+			}
+		}
+	}
+}
+
+func (s *round) writeMember(key bpf.VpcAddr, pod *policy.Pod) (bool, error) {
+	s.cfg.Names.SetPod(key, pod, s.now)
+	s.countMember(key, -1)
+	defer s.countMember(key, +1)
+	if pod == nil {
+		return s.members.remove(key)
+	}
+
+	member := bpf.Member{PodId: compile.PodID(pod)}
+	var classErr error
+	if class := compile.ClassOf(pod); class != nil {
+		// Rules that match a class only ever allow, so a missing entry fails closed.
+		classErr = s.rules.addClass(class)
+		member.ClassId = uint64(class.ID)
+	}
+	changed, err := s.members.put(key, member)
+	return changed, errors.Join(classErr, err)
+}
+
+func (s *round) countMember(key bpf.VpcAddr, delta int) {
+	member, ok := s.members.entries[key]
+	if !ok {
+		return
+	}
+	class := compile.ClassID(member.ClassId)
+	if s.classSizes[class] += delta; s.classSizes[class] == 0 {
+		delete(s.classSizes, class)
+	}
+}
+
+func (s *round) writeRoute(key bpf.VpcAddr, pod *policy.Pod) (err error) {
+	var route bpf.Route
+	if pod != nil && key.VpcId != uint32(policy.DefaultVpcID) {
+		if pod.Node != s.cfg.Node {
+			route.NodeAddr = bpf.FromAddr(s.tunnelAddr(pod.Node))
+		} else if ep := s.next.Endpoint(pod.Name); ep != nil {
+			route = bpf.Route{NodeAddr: bpf.FromAddr(s.tunnelAddr(pod.Node)), Ifindex: uint32(ep.Link.Index), Mac: ep.Link.PeerMAC}
+		}
+	}
+	if route == (bpf.Route{}) {
+		_, err = s.routes.remove(key)
+	} else {
+		_, err = s.routes.put(key, route)
+	}
+	return err
+}

@@ -1,0 +1,93 @@
+//go:build linux
+
+package enforce
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/node/internal/compile"
+	"github.com/juneau-top/juneau-top/node/internal/veth"
+)
+
+// State is what the latest Sync left in force. It never changes.
+type State struct {
+	// Synced is false until the first Sync.
+	Synced bool
+	// Endpoints is sorted by name.
+	Endpoints []*Endpoint
+	// Waiting holds the Pods of this node whose veth has not been found.
+	Waiting  []*policy.Pod
+	Problems []Problem
+	// Entries counts what the agent has written, by map name.
+	Entries map[string]int
+	// Attachments counts the interfaces that run each hook.
+	Attachments map[bpf.Hook]uint32
+
+	live   map[uint32]bool
+	lastID uint32
+}
+
+// Endpoint is a Pod's veth.
+type Endpoint struct {
+	// ID is zero if the hooks could not be attached.
+	ID   uint32
+	Name policy.PodName
+	// Pod is nil when the veth names a Pod that this node does not know.
+	Pod     *policy.Pod
+	Link    veth.Link
+	Stances [2]compile.Stance // by policy.Direction
+}
+
+// Problem is an object that is not enforced as it was written.
+type Problem struct {
+	Object  policy.Ref
+	Message string
+}
+
+// State returns what is in force.
+func (e *Enforcer) State() *State { return e.state.Load() }
+
+// Endpoint returns the endpoint of a Pod whose hooks are attached, or nil.
+func (s *State) Endpoint(name policy.PodName) *Endpoint {
+	i := slices.IndexFunc(s.Endpoints, func(ep *Endpoint) bool { return ep.Name == name && ep.Pod != nil && ep.ID != 0 })
+	if i < 0 {
+		return nil
+	}
+	return s.Endpoints[i]
+}
+
+// Gone reports whether an endpoint id was given out and will not be used again.
+func (s *State) Gone(id uint32) bool { return id <= s.lastID && !s.live[id] }
+
+func (s *round) publish() {
+	next := s.next
+	slices.SortFunc(next.Problems, func(a, b Problem) int {
+		return cmp.Or(a.Object.Compare(b.Object), cmp.Compare(a.Message, b.Message))
+	})
+	next.Problems = slices.Compact(next.Problems)
+	for _, p := range next.Problems {
+		if !slices.Contains(s.State().Problems, p) {
+			s.cfg.Log.Warn(p.Message, "object", p.Object.String())
+		}
+	}
+
+	rules := 0
+	for _, set := range s.rules.sets {
+		rules += len(set.item.Rules)
+	}
+	next.Entries = map[string]int{
+		s.endpoints.name:  len(s.endpoints.entries),
+		s.members.name:    len(s.members.entries),
+		s.routes.name:     len(s.routes.entries),
+		"policy_rule_map": rules,
+	}
+	next.live, next.lastID = map[uint32]bool{}, s.config.entries[0].LastEndpoint
+	for _, value := range s.endpoints.entries {
+		next.live[value.Endpoint] = true
+	}
+	next.Attachments = s.cfg.Hooks.Count()
+	s.state.Store(next)
+}

@@ -1,0 +1,116 @@
+//go:build linux
+
+package enforce
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/cilium/ebpf"
+)
+
+// table is a kernel map that only the agent writes, with a copy of its entries,
+// so that writing what is already there costs nothing and counts as no change.
+type table[K, V comparable] struct {
+	name    string
+	m       *ebpf.Map
+	entries map[K]V
+}
+
+// adopt reads what an earlier agent left in a map.
+func (t *table[K, V]) adopt(maps map[string]*ebpf.Map, name string) error {
+	t.name, t.m, t.entries = name, maps[name], map[K]V{}
+	var (
+		key   K
+		value V
+	)
+	it := t.m.Iterate()
+	for it.Next(&key, &value) {
+		t.entries[key] = value
+	}
+	if err := it.Err(); err != nil {
+		return fmt.Errorf("read %s: %w", name, err)
+	}
+	return nil
+}
+
+// put reports whether it changed the map.
+func (t *table[K, V]) put(key K, value V) (bool, error) {
+	if old, ok := t.entries[key]; ok && old == value {
+		return false, nil
+	}
+	if err := t.m.Put(&key, &value); err != nil {
+		return false, fmt.Errorf("write %s: %w", t.name, err)
+	}
+	t.entries[key] = value
+	return true, nil
+}
+
+// remove reports whether it changed the map.
+func (t *table[K, V]) remove(key K) (bool, error) {
+	if _, ok := t.entries[key]; !ok {
+		return false, nil
+	}
+	if err := remove(t.m, key); err != nil {
+		return false, fmt.Errorf("write %s: %w", t.name, err)
+	}
+	delete(t.entries, key)
+	return true, nil
+}
+
+// replace makes the map hold exactly the wanted entries.
+func (t *table[K, V]) replace(wanted map[K]V) error {
+	var errs []error
+	for key, value := range wanted {
+		_, err := t.put(key, value)
+		errs = append(errs, err)
+	}
+	for key := range t.entries {
+		if _, ok := wanted[key]; !ok {
+			_, err := t.remove(key)
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// remove deletes a key that may be absent.
+func remove[K comparable](m *ebpf.Map, key K) error {
+	if err := m.Delete(&key); !errors.Is(err, ebpf.ErrKeyNotExist) {
+		return err
+	}
+	return nil
+}
+
+// create adds a key that may be present, and then keeps its counts.
+func create[K comparable, V any](m *ebpf.Map, key K, value V) error {
+	if err := m.Update(&key, value, ebpf.UpdateNoExist); !errors.Is(err, ebpf.ErrKeyExist) {
+		return err
+	}
+	return nil
+}
+
+// prune deletes the entries of a map whose keys are not wanted.
+func prune[K comparable](m *ebpf.Map, wanted func(K) bool) error {
+	var (
+		key      K
+		unwanted []K
+	)
+	err := m.NextKey(nil, &key)
+	for err == nil {
+		if !wanted(key) {
+			unwanted = append(unwanted, key)
+		}
+		previous := key
+		err = m.NextKey(&previous, &key)
+	}
+	if !errors.Is(err, ebpf.ErrKeyNotExist) {
+		return err
+	}
+	for _, key := range unwanted {
+		if err := remove(m, key); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,155 @@
+package epoch
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+const (
+	// maxChanges bounds the changes kept for one bump.
+	maxChanges = 16
+	// maxRuleDiffs bounds the rules quoted for one direction.
+	maxRuleDiffs = 4
+)
+
+// Edit is one thing that led to a bump.
+type Edit struct {
+	Ref policy.Ref
+	// Before is nil for a new object, and After for a deleted one.
+	Before, After policy.Object
+	// Attached names the veth of a Pod that got its hooks. The objects are then nil.
+	Attached string
+}
+
+func (e Edit) isChurn() bool {
+	return e.Ref.Kind == policy.KindPod || e.Ref.Kind == policy.KindNamespace
+}
+
+// describe fills in a bump's cause and changes.
+func describe(bump *nodev1.Epoch, edits []Edit) {
+	var policyEdits, churn []Edit
+	for _, edit := range edits {
+		if edit.isChurn() {
+			churn = append(churn, edit)
+		} else {
+			policyEdits = append(policyEdits, edit)
+		}
+	}
+	bump.Cause = nodev1.Cause_CAUSE_PODS
+	if len(policyEdits) > 0 {
+		bump.Cause = nodev1.Cause_CAUSE_POLICY
+	}
+	kept := min(len(edits), maxChanges)
+	for _, edit := range slices.Concat(policyEdits, churn)[:kept] {
+		bump.Changes = append(bump.Changes, edit.change())
+	}
+	bump.MoreChanges = uint32(len(edits) - kept)
+}
+
+func (e Edit) change() *nodev1.Change {
+	c := &nodev1.Change{Object: e.Ref.String(), Operation: nodev1.Operation_OPERATION_CHANGED}
+	switch {
+	case e.Attached != "":
+		c.Detail = "hooks attached to " + e.Attached
+	case e.Before == nil:
+		c.Operation = nodev1.Operation_OPERATION_ADDED
+	case e.After == nil:
+		c.Operation = nodev1.Operation_OPERATION_REMOVED
+	default:
+		c.Detail = strings.Join(differences(e.Before, e.After), "; ")
+	}
+	return c
+}
+
+// differences compares two versions of one object.
+func differences(before, after policy.Object) []string {
+	switch a := before.(type) {
+	case *policy.NetworkACL:
+		return rulesDiff(a.Rules, after.(*policy.NetworkACL).Rules)
+	case *policy.SecurityGroup:
+		return rulesDiff(a.Rules, after.(*policy.SecurityGroup).Rules)
+	case *policy.Vpc:
+		return fieldDiff("enforceSecurityGroups", a.EnforceSecurityGroups, after.(*policy.Vpc).EnforceSecurityGroups)
+	case *policy.Subnet:
+		b := after.(*policy.Subnet)
+		return slices.Concat(fieldDiff("networkACL", a.ACL, b.ACL), fieldDiff("cidr", a.CIDR, b.CIDR))
+	case *policy.Namespace:
+		return labelsDiff(a.Labels, after.(*policy.Namespace).Labels)
+	case *policy.Pod:
+		b := after.(*policy.Pod)
+		return slices.Concat(
+			fieldDiff("groups", strings.Join(a.Groups, ","), strings.Join(b.Groups, ",")),
+			fieldDiff("address", a.Address, b.Address), fieldDiff("node", a.Node, b.Node),
+			labelsDiff(a.Labels, b.Labels))
+	}
+	return nil
+}
+
+func fieldDiff[T comparable](name string, before, after T) []string {
+	if before == after {
+		return nil
+	}
+	show := func(v T) string {
+		if s := fmt.Sprint(v); s != "" {
+			return s
+		}
+		return "none"
+	}
+	return []string{fmt.Sprintf("%s: %s → %s", name, show(before), show(after))}
+}
+
+func labelsDiff(before, after map[string]string) []string {
+	both := maps.Clone(before)
+	if both == nil {
+		both = map[string]string{}
+	}
+	maps.Copy(both, after)
+	var diffs []string
+	for _, key := range slices.Sorted(maps.Keys(both)) {
+		diffs = append(diffs, fieldDiff("label "+key, before[key], after[key])...)
+	}
+	return diffs
+}
+
+func rulesDiff(before, after [2]policy.Rules) []string {
+	var diffs []string
+	for _, dir := range policy.Directions() {
+		a, b := before[dir], after[dir]
+		lines := slices.Concat(missing("-", a.List, b.List), missing("+", b.List, a.List))
+		if extra := len(lines) - maxRuleDiffs; extra > 0 {
+			lines = append(lines[:maxRuleDiffs], fmt.Sprintf("and %d more", extra))
+		}
+		switch {
+		case b.Fault != a.Fault && b.Fault != "":
+			lines = []string{b.Fault}
+		case a.Stated && !b.Stated:
+			lines = append(lines, "now omitted")
+		case !a.Stated && b.Stated && len(b.List) == 0:
+			lines = append(lines, "now []")
+		}
+		if len(lines) > 0 {
+			diffs = append(diffs, dir.String()+": "+strings.Join(lines, " "))
+		}
+	}
+	return diffs
+}
+
+// missing quotes the rules that others lacks.
+func missing(sign string, rules, others []policy.Rule) []string {
+	texts := make(map[string]bool, len(others))
+	for _, rule := range others {
+		texts[rule.Text] = true
+	}
+	var lines []string
+	for _, rule := range rules {
+		if !texts[rule.Text] {
+			lines = append(lines, sign+rule.Text)
+		}
+	}
+	return lines
+}

@@ -1,0 +1,90 @@
+// Package epoch bumps a node's epoch, and remembers why.
+package epoch
+
+import (
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/bpf"
+)
+
+// Log is a node's epoch and its recent bumps. It is safe for concurrent use.
+type Log struct {
+	dp      *bpf.Datapath
+	log     *slog.Logger
+	current atomic.Uint32
+
+	mu    sync.Mutex
+	bumps []*nodev1.Epoch
+}
+
+// Open continues from the epoch in the kernel.
+func Open(dp *bpf.Datapath, log *slog.Logger) (*Log, error) {
+	var epoch uint32
+	if err := dp.PolicyEpochMap.Lookup(uint32(0), &epoch); err != nil {
+		return nil, fmt.Errorf("read policy_epoch_map: %w", err)
+	}
+	l := &Log{dp: dp, log: log}
+	l.current.Store(epoch)
+	return l, nil
+}
+
+// Current returns the epoch in force.
+func (l *Log) Current() uint32 { return l.current.Load() }
+
+// Bump starts the next epoch, which has every open flow judged again. The rules
+// must be in place by then.
+func (l *Log) Bump(edits []Edit, atStart bool) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+
+	bump := &nodev1.Epoch{Epoch: l.Current() + 1, Time: time.Now().UnixNano(), Cause: nodev1.Cause_CAUSE_START}
+	if !atStart {
+		describe(bump, edits)
+	}
+	if err := l.dp.PolicyRevokedMap.Put(bump.Epoch%bpf.MaxEpochs, uint64(0)); err != nil {
+		return fmt.Errorf("write policy_revoked_map: %w", err)
+	}
+	if err := l.dp.PolicyEpochMap.Put(uint32(0), bump.Epoch); err != nil {
+		return fmt.Errorf("write policy_epoch_map: %w", err)
+	}
+	l.current.Store(bump.Epoch)
+
+	if len(l.bumps) == int(bpf.MaxEpochs) {
+		l.bumps = slices.Delete(l.bumps, 0, 1)
+	}
+	l.bumps = append(l.bumps, bump)
+
+	var objects []string
+	for _, change := range bump.Changes {
+		objects = append(objects, change.Object)
+	}
+	cause := strings.ToLower(strings.TrimPrefix(bump.Cause.String(), "CAUSE_"))
+	l.log.Info("new epoch", "epoch", bump.Epoch, "cause", cause, "objects", strings.Join(objects, ","))
+	return nil
+}
+
+// List returns the recent bumps, oldest first, given the conntrack entries by epoch.
+func (l *Log) List(entries map[uint32]uint32) ([]*nodev1.Epoch, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+
+	list := make([]*nodev1.Epoch, len(l.bumps))
+	for i, bump := range l.bumps {
+		var revoked uint64
+		if err := l.dp.PolicyRevokedMap.Lookup(bump.Epoch%bpf.MaxEpochs, &revoked); err != nil {
+			return nil, fmt.Errorf("read policy_revoked_map: %w", err)
+		}
+		list[i] = proto.CloneOf(bump)
+		list[i].Entries, list[i].Revoked = entries[bump.Epoch], uint32(revoked)
+	}
+	return list, nil
+}

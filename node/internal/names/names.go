@@ -1,0 +1,181 @@
+// Package names says what the numbers in the maps and in events stand for.
+package names
+
+import (
+	"maps"
+	"net/netip"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/mapview"
+	"github.com/juneau-top/juneau-top/node/internal/compile"
+	"github.com/juneau-top/juneau-top/trace/pipeline"
+)
+
+// retention is how long a name outlives its use, for events still on their way.
+const retention = time.Minute
+
+type noted[T any] struct {
+	value T
+	at    time.Time
+}
+
+// attribution is a set or a layer, in the words of an event.
+type attribution struct {
+	whole pipeline.Decision
+	rules []pipeline.Decision
+}
+
+// Directory implements pipeline.Names and mapview.Names. It is safe for
+// concurrent use.
+type Directory struct {
+	epoch func() uint32
+
+	mu        sync.RWMutex
+	vpcs      map[uint32]string
+	pods      map[bpf.VpcAddr]*policy.Pod
+	departed  map[bpf.VpcAddr]noted[policy.PodName]
+	endpoints map[uint32]noted[policy.PodName]
+	sets      map[compile.SetID]noted[*attribution]
+}
+
+// New returns an empty directory for a node whose current epoch is given by epoch.
+func New(epoch func() uint32) *Directory {
+	return &Directory{
+		epoch:     epoch,
+		pods:      map[bpf.VpcAddr]*policy.Pod{},
+		departed:  map[bpf.VpcAddr]noted[policy.PodName]{},
+		endpoints: map[uint32]noted[policy.PodName]{},
+		sets:      map[compile.SetID]noted[*attribution]{},
+	}
+}
+
+// SetVpcs replaces the Vpcs.
+func (d *Directory) SetVpcs(vpcs map[string]*policy.Vpc) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.vpcs = map[uint32]string{}
+	for name, vpc := range vpcs {
+		d.vpcs[uint32(vpc.ID)] = name
+	}
+}
+
+// SetPod gives an address to a Pod, or to nobody if pod is nil.
+func (d *Directory) SetPod(key bpf.VpcAddr, pod *policy.Pod, now time.Time) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if pod != nil {
+		d.pods[key] = pod
+	} else if old := d.pods[key]; old != nil {
+		d.departed[key] = noted[policy.PodName]{old.Name, now}
+		delete(d.pods, key)
+	}
+}
+
+// NoteEndpoint records that an endpoint is in use.
+func (d *Directory) NoteEndpoint(id uint32, pod policy.PodName, now time.Time) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.endpoints[id] = noted[policy.PodName]{pod, now}
+}
+
+// NoteLayer records that a layer and its sets are in use.
+func (d *Directory) NoteLayer(layer *compile.Layer, now time.Time) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.note(layer.ID, now, func() *attribution {
+		return &attribution{whole: pipeline.Decision{Policy: policy.JoinRefs(layer.Owners), Note: layer.Fault}}
+	})
+	for _, set := range layer.Sets {
+		d.note(set.ID, now, func() *attribution {
+			a := &attribution{whole: pipeline.Decision{Policy: set.Owner.String()}}
+			for _, rule := range set.Rules {
+				a.rules = append(a.rules, pipeline.Decision{Policy: a.whole.Policy, Rule: strconv.Itoa(rule.Number), RuleText: rule.Text})
+			}
+			return a
+		})
+	}
+}
+
+func (d *Directory) note(id compile.SetID, now time.Time, describe func() *attribution) {
+	a := d.sets[id].value
+	if a == nil {
+		a = describe()
+	}
+	d.sets[id] = noted[*attribution]{a, now}
+}
+
+// Forget drops what has been out of use for a minute.
+func (d *Directory) Forget(now time.Time) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	forget(d.departed, now)
+	forget(d.endpoints, now)
+	forget(d.sets, now)
+}
+
+func forget[K comparable, T any](m map[K]noted[T], now time.Time) {
+	maps.DeleteFunc(m, func(_ K, n noted[T]) bool { return now.Sub(n.at) > retention })
+}
+
+// Epoch implements pipeline.Names.
+func (d *Directory) Epoch() uint32 { return d.epoch() }
+
+// PodOf implements pipeline.Names.
+func (d *Directory) PodOf(endpoint uint32) string {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	return string(d.endpoints[endpoint].value)
+}
+
+// PodAt implements pipeline.Names.
+func (d *Directory) PodAt(vpcID uint32, addr netip.Addr) string {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	key := bpf.VpcAddr{VpcId: vpcID, Addr: bpf.FromAddr(addr)}
+	if pod := d.pods[key]; pod != nil {
+		return string(pod.Name)
+	}
+	return string(d.departed[key].value)
+}
+
+// Rule implements pipeline.Names.
+func (d *Directory) Rule(set uint64, index uint16) pipeline.Decision {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	switch a := d.sets[compile.SetID(set)].value; {
+	case a == nil:
+		return pipeline.Decision{Note: "decided by rules that changed while the agent was away"}
+	case int(index) < len(a.rules):
+		return a.rules[index]
+	default:
+		return a.whole
+	}
+}
+
+// Owner implements mapview.Names.
+func (d *Directory) Owner(vpcID uint32, addr netip.Addr) mapview.Pod {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	pod := d.pods[bpf.VpcAddr{VpcId: vpcID, Addr: bpf.FromAddr(addr)}]
+	if pod == nil {
+		return mapview.Pod{}
+	}
+	return mapview.Pod{Name: string(pod.Name), ID: compile.PodID(pod), Groups: pod.Groups}
+}
+
+// Endpoint implements mapview.Names.
+func (d *Directory) Endpoint(id uint32) string { return d.PodOf(id) }
+
+// Vpc implements mapview.Names.
+func (d *Directory) Vpc(id uint32) string {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	return d.vpcs[id]
+}
+
+// Policy implements mapview.Names.
+func (d *Directory) Policy(set uint64) string { return d.Rule(set, bpf.NoRule).Policy }

@@ -1,0 +1,171 @@
+//go:build linux
+
+// Package server answers the agent's gRPC API.
+package server
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"net/netip"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/internal/nearest"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/version"
+	"github.com/juneau-top/juneau-top/mapview"
+	"github.com/juneau-top/juneau-top/node/internal/enforce"
+	"github.com/juneau-top/juneau-top/node/internal/epoch"
+	"github.com/juneau-top/juneau-top/node/internal/probe"
+	"github.com/juneau-top/juneau-top/node/internal/source"
+	"github.com/juneau-top/juneau-top/node/internal/sweep"
+	"github.com/juneau-top/juneau-top/trace/pipeline"
+)
+
+// podsPerMessage keeps a message far below gRPC's limit.
+const podsPerMessage = 2048
+
+// Server implements nodev1.NodeServer over the parts of an agent.
+type Server struct {
+	nodev1.UnimplementedNodeServer
+
+	Node     string
+	Datapath *bpf.Datapath
+	Enforcer *enforce.Enforcer
+	Epochs   *epoch.Log
+	Sweeper  *sweep.Sweeper
+	Pipeline *pipeline.Pipeline
+	Maps     *mapview.View
+	// Source returns the revision in force and the source's problems.
+	Source func() (string, []source.Problem)
+}
+
+// Identify implements nodev1.NodeServer.
+func (s *Server) Identify(context.Context, *nodev1.IdentifyRequest) (*nodev1.IdentifyResponse, error) {
+	return &nodev1.IdentifyResponse{Node: s.Node, Version: version.String(), Time: time.Now().UnixNano()}, nil
+}
+
+// Events implements nodev1.NodeServer.
+func (s *Server) Events(req *nodev1.EventsRequest, stream grpc.ServerStreamingServer[nodev1.EventBatch]) error {
+	if err := s.ready(); err != nil {
+		return err
+	}
+	return s.Pipeline.Events(stream.Context(), req, stream.Send)
+}
+
+// Trace implements nodev1.NodeServer.
+func (s *Server) Trace(req *nodev1.TraceRequest, stream grpc.ServerStreamingServer[nodev1.EventBatch]) error {
+	if err := s.ready(); err != nil {
+		return err
+	}
+	return s.Pipeline.Trace(stream.Context(), req, stream.Send)
+}
+
+// ListMaps implements nodev1.NodeServer.
+func (s *Server) ListMaps(ctx context.Context, _ *nodev1.ListMapsRequest) (*nodev1.ListMapsResponse, error) {
+	return s.Maps.List(ctx)
+}
+
+// DumpMap implements nodev1.NodeServer.
+func (s *Server) DumpMap(req *nodev1.DumpMapRequest, stream grpc.ServerStreamingServer[nodev1.DumpMapResponse]) error {
+	return s.Maps.Dump(stream.Context(), req, stream.Send)
+}
+
+// ListEpochs implements nodev1.NodeServer.
+func (s *Server) ListEpochs(context.Context, *nodev1.ListEpochsRequest) (*nodev1.ListEpochsResponse, error) {
+	census, err := s.census()
+	if err != nil {
+		return nil, err
+	}
+	epochs, err := s.Epochs.List(census.ByEpoch)
+	return &nodev1.ListEpochsResponse{Epochs: epochs}, err
+}
+
+// ListPods implements nodev1.NodeServer.
+func (s *Server) ListPods(req *nodev1.ListPodsRequest, stream grpc.ServerStreamingServer[nodev1.ListPodsResponse]) error {
+	if err := s.ready(); err != nil {
+		return err
+	}
+	var pods []*policy.Pod
+	s.Enforcer.View(func(m *policy.Model) { pods = selectPods(m, req) })
+	for chunk := range slices.Chunk(pods, podsPerMessage) {
+		var reply nodev1.ListPodsResponse
+		s.Enforcer.View(func(m *policy.Model) {
+			for _, pod := range chunk {
+				reply.Pods = append(reply.Pods, describePod(m, pod))
+			}
+		})
+		if err := stream.Send(&reply); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func selectPods(m *policy.Model, req *nodev1.ListPodsRequest) []*policy.Pod {
+	var pods []*policy.Pod
+	for _, name := range req.GetNames() {
+		if pod := m.Pods[policy.PodName(name)]; pod != nil {
+			pods = append(pods, pod)
+		}
+	}
+	for _, raw := range req.GetAddresses() {
+		addr, _ := netip.AddrFromSlice(raw)
+		pods = append(pods, m.PodsAt(addr)...)
+	}
+	if len(req.GetNames())+len(req.GetAddresses()) == 0 {
+		for _, pod := range m.Pods {
+			pods = append(pods, pod)
+		}
+	}
+	slices.SortFunc(pods, func(a, b *policy.Pod) int { return cmp.Compare(a.Name, b.Name) })
+	return slices.Compact(pods)
+}
+
+func describePod(m *policy.Model, pod *policy.Pod) *nodev1.Pod {
+	p := &nodev1.Pod{Name: string(pod.Name), Node: pod.Node, Address: pod.Address.AsSlice(), SecurityGroups: pod.Groups}
+	if vpc := m.VpcOf(pod); vpc != nil {
+		p.Vpc, p.VpcId = vpc.Name, uint32(vpc.ID)
+	}
+	if subnet := m.SubnetOf(pod); subnet != nil {
+		p.Subnet = subnet.Name
+	}
+	return p
+}
+
+// Probe implements nodev1.NodeServer.
+func (s *Server) Probe(_ context.Context, req *nodev1.ProbeRequest) (*nodev1.ProbeResponse, error) {
+	to, _ := netip.AddrFromSlice(req.GetAddress())
+	if !to.Is4() || req.GetProto() > math.MaxUint8 || req.GetPort() > math.MaxUint16 {
+		return nil, status.Error(codes.InvalidArgument, "a probe needs an IPv4 address, a protocol up to 255 and a port up to 65535")
+	}
+	state := s.Enforcer.State()
+	ep := state.Endpoint(policy.PodName(req.GetPod()))
+	if ep == nil {
+		var known []string
+		for _, ep := range state.Endpoints {
+			known = append(known, string(ep.Name))
+		}
+		return nil, status.Errorf(codes.NotFound, "no hooks on %s: %v", s.Node, nearest.Unknown("Pod", req.GetPod(), known))
+	}
+	p := probe.New(ep.Pod.Address, to, policy.Protocol(req.GetProto()), uint16(req.GetPort()))
+	if err := p.Send(s.Datapath, ep.Link); err != nil {
+		return nil, status.Error(codes.FailedPrecondition, err.Error())
+	}
+	return &nodev1.ProbeResponse{Saddr: p.From.AsSlice(), Sport: uint32(p.SourcePort), IpId: uint32(p.ID)}, nil
+}
+
+// ready fails until the agent knows the objects, without which nothing has a name.
+func (s *Server) ready() error {
+	if s.Enforcer.State().Synced {
+		return nil
+	}
+	return status.Errorf(codes.Unavailable, "the agent on %s has not read its objects yet: see juneau-top status", s.Node)
+}

@@ -1,0 +1,121 @@
+//go:build linux
+
+package server
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/internal/version"
+	"github.com/juneau-top/juneau-top/node/internal/counter"
+	"github.com/juneau-top/juneau-top/node/internal/enforce"
+	"github.com/juneau-top/juneau-top/node/internal/sweep"
+)
+
+// Status implements nodev1.NodeServer.
+func (s *Server) Status(context.Context, *nodev1.StatusRequest) (*nodev1.StatusResponse, error) {
+	// The revision first: the state is then at least as new as it.
+	revision, problems := s.Source()
+	state := s.Enforcer.State()
+	reply := &nodev1.StatusResponse{
+		Node: s.Node, Version: version.String(), Time: time.Now().UnixNano(),
+		Epoch: s.Epochs.Current(), Mode: nodev1.Mode_MODE_ENFORCE, Revision: revision, Losses: s.Pipeline.Losses(),
+	}
+	for _, p := range problems {
+		reply.Problems = append(reply.Problems, &nodev1.Problem{Object: p.Where, Message: p.Message, Warning: p.Warning})
+	}
+	for _, p := range state.Problems {
+		reply.Problems = append(reply.Problems, &nodev1.Problem{Object: p.Object.String(), Message: p.Message})
+	}
+	for _, pod := range state.Waiting {
+		reply.Problems = append(reply.Problems, &nodev1.Problem{Object: pod.Ref().String(), Message: "not enforced: no veth of this Pod was found on the node"})
+	}
+
+	var err error
+	if reply.Endpoints, err = s.endpoints(state); err != nil {
+		return nil, err
+	}
+	if reply.Programs, err = s.programs(state); err != nil {
+		return nil, err
+	}
+	if reply.Maps, err = s.mapUse(state); err != nil {
+		return nil, err
+	}
+	return reply, nil
+}
+
+func (s *Server) endpoints(state *enforce.State) ([]*nodev1.Endpoint, error) {
+	var list []*nodev1.Endpoint
+	for _, pod := range state.Waiting {
+		list = append(list, &nodev1.Endpoint{Pod: string(pod.Name), Address: pod.Address.AsSlice()})
+	}
+	for _, ep := range state.Endpoints {
+		if ep.Pod == nil {
+			continue
+		}
+		egress, err := counter.Read(s.Datapath, ep.ID, bpf.HookPodEgress)
+		if err != nil {
+			return nil, err
+		}
+		ingress, err := counter.Read(s.Datapath, ep.ID, bpf.HookPodIngress)
+		if err != nil {
+			return nil, err
+		}
+		list = append(list, &nodev1.Endpoint{
+			Pod: string(ep.Name), Id: ep.ID, Interface: ep.Link.Name, Address: ep.Pod.Address.AsSlice(),
+			EgressBytes: egress.Bytes, IngressBytes: ingress.Bytes,
+			Reasons: sum(egress.Steps, ingress.Steps), Drops: sum(egress.Drops, ingress.Drops),
+		})
+	}
+	slices.SortStableFunc(list, func(a, b *nodev1.Endpoint) int { return cmp.Compare(a.GetPod(), b.GetPod()) })
+	return list, nil
+}
+
+func sum(into, more map[uint32]uint64) map[uint32]uint64 {
+	for reason, n := range more {
+		into[reason] += n
+	}
+	return into
+}
+
+func (s *Server) programs(state *enforce.State) ([]*nodev1.Program, error) {
+	var list []*nodev1.Program
+	for _, hook := range bpf.Hooks() {
+		prog := s.Datapath.Program(hook)
+		info, err := prog.Info()
+		if err != nil {
+			return nil, fmt.Errorf("read %s: %w", hook, err)
+		}
+		id, _ := info.ID()
+		instructions, _ := info.VerifiedInstructions()
+		p := &nodev1.Program{Name: hook.String(), Id: uint32(id), VerifiedInstructions: instructions, Attachments: state.Attachments[hook]}
+		if stats, err := prog.Stats(); err == nil {
+			p.RunCount, p.RunTimeNs = stats.RunCount, uint64(stats.Runtime)
+		}
+		list = append(list, p)
+	}
+	return list, nil
+}
+
+func (s *Server) mapUse(state *enforce.State) ([]*nodev1.MapUse, error) {
+	census, err := s.census()
+	if err != nil {
+		return nil, err
+	}
+	entries := map[string]int{"policy_ct_map": int(census.Entries)}
+	maps.Copy(entries, state.Entries)
+	var list []*nodev1.MapUse
+	for _, name := range slices.Sorted(maps.Keys(entries)) {
+		list = append(list, &nodev1.MapUse{Name: name, Entries: uint32(entries[name]), MaxEntries: s.Datapath.Maps[name].MaxEntries()})
+	}
+	return list, nil
+}
+
+// census counts conntrack at most once a second, however many consoles ask.
+func (s *Server) census() (sweep.Census, error) { return s.Sweeper.Census(time.Second) }

@@ -1,0 +1,59 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/juneau-top/juneau-top/internal/manifest"
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+// Folder is a Source that reads a folder of manifests. It takes all of them or
+// none: while one is invalid, nothing changes.
+type Folder string
+
+// Follow implements Source.
+func (f Folder) Follow(ctx context.Context, send func(Update)) error {
+	var (
+		revision string
+		known    []policy.Object
+	)
+	return manifest.Watch(ctx, string(f), func(bundle *manifest.Bundle, err error) {
+		if err != nil {
+			send(Update{Revision: revision, Problems: f.refusals(err)})
+			return
+		}
+		update := Update{Complete: true, Put: bundle.Objects, Revision: bundle.Revision}
+		for _, old := range known {
+			if _, found := slices.BinarySearchFunc(bundle.Objects, old.Ref(), func(o policy.Object, ref policy.Ref) int {
+				return o.Ref().Compare(ref)
+			}); !found {
+				update.Delete = append(update.Delete, old.Ref())
+			}
+		}
+		for _, notice := range bundle.Notices {
+			update.Problems = append(update.Problems, Problem{Where: string(f), Message: notice.String(), Warning: true})
+		}
+		for _, finding := range bundle.Model().Check() {
+			if finding.Severity() == policy.SeverityError && finding.Object.Kind != policy.KindPod {
+				update.Problems = append(update.Problems, Problem{Where: finding.Object.String(), Message: finding.Message})
+			}
+		}
+		revision, known = bundle.Revision, bundle.Objects
+		send(update)
+	})
+}
+
+func (f Folder) refusals(err error) []Problem {
+	const refused = "refused, and the rules in force stay: "
+	var all manifest.Problems
+	if !errors.As(err, &all) {
+		return []Problem{{Where: string(f), Message: refused + err.Error()}}
+	}
+	problems := make([]Problem, len(all))
+	for i, p := range all {
+		problems[i] = Problem{Where: string(f), Message: refused + p.String()}
+	}
+	return problems
+}

@@ -1,0 +1,179 @@
+//go:build linux
+
+// Package sweep deletes the conntrack entries that have expired.
+package sweep
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/cilium/ebpf"
+	"golang.org/x/sys/unix"
+
+	"github.com/juneau-top/juneau-top/bpf"
+)
+
+const (
+	interval = 30 * time.Second
+	// tick is how often the pressure on the table is gauged.
+	tick = time.Second
+	// batchSize is how many entries one system call reads.
+	batchSize = 4096
+	// ethernetHeader precedes the keys that ct_reap takes.
+	ethernetHeader = 14
+)
+
+// Endpoints is what a sweep needs to know about the node's Pods.
+type Endpoints interface {
+	// Gone returns a test for the endpoint ids that no Pod will use again.
+	Gone() func(id uint32) bool
+	// Admissions counts the flows admitted so far, with room in the table or without.
+	Admissions() uint64
+}
+
+// Census counts the entries of the table.
+type Census struct {
+	Entries uint32
+	ByEpoch map[uint32]uint32
+}
+
+// Sweeper sweeps one node's table. It is safe for concurrent use.
+type Sweeper struct {
+	dp        *bpf.Datapath
+	endpoints Endpoints
+
+	mu      sync.Mutex
+	keys    []bpf.CtKey
+	entries []bpf.CtEntry
+	census  Census
+	counted time.Time
+}
+
+// New returns a sweeper that has not swept yet.
+func New(dp *bpf.Datapath, endpoints Endpoints) *Sweeper {
+	return &Sweeper{dp: dp, endpoints: endpoints, keys: make([]bpf.CtKey, batchSize), entries: make([]bpf.CtEntry, batchSize)}
+}
+
+// Run sweeps every 30 s, and every second while new flows may have taken the
+// table past three quarters, until ctx ends.
+func (s *Sweeper) Run(ctx context.Context, log *slog.Logger) {
+	var (
+		swept      time.Time
+		left       uint32
+		admissions uint64
+	)
+	pressure := uint64(s.dp.PolicyCtMap.MaxEntries()) * 3 / 4
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	for {
+		// The count falls when a Pod leaves, and then its entries are worth a sweep too.
+		now := s.endpoints.Admissions()
+		if time.Since(swept) >= interval || now < admissions || now > admissions && uint64(left)+2*(now-admissions) > pressure {
+			census, err := s.Sweep()
+			if err != nil {
+				log.Error("sweep conntrack", "error", err)
+			}
+			swept, left, admissions = time.Now(), census.Entries, now
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+	}
+}
+
+// Sweep deletes the expired pairs and those of Pods that are gone, and counts the rest.
+func (s *Sweeper) Sweep() (Census, error) {
+	gone := s.endpoints.Gone()
+	now, err := monotonic()
+	if err != nil {
+		return Census{}, err
+	}
+	var idle, orphans []bpf.CtKey
+	census, err := s.scan(func(key *bpf.CtKey, entry *bpf.CtEntry) {
+		if gone(key.Endpoint) {
+			orphans = append(orphans, *key)
+		} else if now-time.Duration(entry.LastSeenNs) > bpf.Lifetime(key, entry) {
+			idle = append(idle, *key)
+		}
+	})
+	if err != nil {
+		return Census{}, err
+	}
+	for i := range orphans {
+		if err := s.dp.PolicyCtMap.Delete(&orphans[i]); err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
+			return Census{}, fmt.Errorf("delete from policy_ct_map: %w", err)
+		}
+	}
+	reaped, err := Reap(s.dp, idle)
+	census.Entries -= min(census.Entries, reaped+uint32(len(orphans)))
+	return census, err
+}
+
+// Reap deletes the pairs of those keys that are expired at this very moment, and
+// returns how many entries went. The kernel decides, so a tuple that was reused
+// after it was picked, or whose twin is fresh, stays.
+func Reap(dp *bpf.Datapath, keys []bpf.CtKey) (uint32, error) {
+	var deleted uint32
+	frame := make([]byte, ethernetHeader)
+	for batch := range slices.Chunk(keys, bpf.MaxReapKeys) {
+		frame, _ = binary.Append(frame[:ethernetHeader], binary.NativeEndian, batch)
+		n, err := dp.CtReap.Run(&ebpf.RunOptions{Data: frame})
+		if err != nil {
+			return deleted, fmt.Errorf("run ct_reap: %w", err)
+		}
+		deleted += n
+	}
+	return deleted, nil
+}
+
+// Census counts the table, unless it was counted within maxAge.
+func (s *Sweeper) Census(maxAge time.Duration) (Census, error) {
+	s.mu.Lock()
+	census, fresh := s.census, time.Since(s.counted) < maxAge
+	s.mu.Unlock()
+	if fresh {
+		return census, nil
+	}
+	return s.scan(func(*bpf.CtKey, *bpf.CtEntry) {})
+}
+
+// scan visits and counts every entry.
+func (s *Sweeper) scan(visit func(*bpf.CtKey, *bpf.CtEntry)) (Census, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+
+	census := Census{ByEpoch: map[uint32]uint32{}}
+	var cursor ebpf.MapBatchCursor
+	for {
+		n, err := s.dp.PolicyCtMap.BatchLookup(&cursor, s.keys, s.entries, nil)
+		for i := range n {
+			census.ByEpoch[s.entries[i].Epoch]++
+			visit(&s.keys[i], &s.entries[i])
+		}
+		census.Entries += uint32(n)
+		if errors.Is(err, ebpf.ErrKeyNotExist) {
+			s.census, s.counted = census, time.Now()
+			return census, nil
+		}
+		if err != nil {
+			return Census{}, fmt.Errorf("read policy_ct_map: %w", err)
+		}
+	}
+}
+
+// monotonic reads the clock that the entries' times are on.
+func monotonic() (time.Duration, error) {
+	var ts unix.Timespec
+	if err := unix.ClockGettime(unix.CLOCK_MONOTONIC, &ts); err != nil {
+		return 0, fmt.Errorf("read the monotonic clock: %w", err)
+	}
+	return time.Duration(ts.Nano()), nil
+}

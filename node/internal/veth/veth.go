@@ -1,0 +1,106 @@
+//go:build linux
+
+// Package veth finds the host-side ends of the Pods' veths.
+package veth
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netlink/nl"
+	"golang.org/x/sys/unix"
+
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+// aliasPrefix marks a veth as a Pod's: the rest of the alias is the Pod's name.
+const aliasPrefix = "juneau:"
+
+// rescanInterval catches what netlink does not announce to the node: changes
+// inside a Pod's namespace.
+const rescanInterval = 2 * time.Second
+
+// Link is the end of a veth in the node's namespace, whose peer is in another.
+type Link struct {
+	Index int
+	Name  string
+	MAC   [6]byte
+	// Bridge is the MAC address of the bridge that the link is a port of, if any.
+	Bridge [6]byte
+	// Pod is the name in the link's alias, if it has one.
+	Pod     policy.PodName
+	PeerMAC [6]byte
+	// PeerAddrs is read only for a link without a Pod's name.
+	PeerAddrs []netip.Addr
+}
+
+// List returns the veths that lead out of the current network namespace.
+func List() ([]Link, error) {
+	all, err := netlink.LinkList()
+	for errors.Is(err, netlink.ErrDumpInterrupted) {
+		all, err = netlink.LinkList()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("list interfaces: %w", err)
+	}
+	macs := map[int][6]byte{}
+	for _, l := range all {
+		macs[l.Attrs().Index] = toMAC(l.Attrs().HardwareAddr)
+	}
+
+	var links []Link
+	for _, l := range all {
+		attrs := l.Attrs()
+		if l.Type() != "veth" || attrs.NetNsID < 0 {
+			continue
+		}
+		link := Link{Index: attrs.Index, Name: attrs.Name, MAC: macs[attrs.Index], Bridge: macs[attrs.MasterIndex]}
+		if name, ok := strings.CutPrefix(attrs.Alias, aliasPrefix); ok {
+			link.Pod = policy.PodName(name)
+		}
+		link.PeerMAC, err = peerMAC(attrs.NetNsID, attrs.ParentIndex)
+		if err == nil && link.Pod == "" {
+			link.PeerAddrs, err = peerAddrs(attrs.NetNsID, attrs.ParentIndex)
+		}
+		// A peer that cannot be found is on its way out. The link stays listed,
+		// and so stays policed, until it is gone too.
+		if err != nil && !errors.Is(err, unix.EINVAL) && !errors.Is(err, unix.ENODEV) {
+			return nil, fmt.Errorf("read the peer of %s: %w", attrs.Name, err)
+		}
+		links = append(links, link)
+	}
+	return links, nil
+}
+
+// Watch calls changed whenever List may have a new answer, until ctx ends.
+func Watch(ctx context.Context, changed func()) error {
+	sock, err := nl.Subscribe(unix.NETLINK_ROUTE, unix.RTNLGRP_LINK, unix.RTNLGRP_IPV4_ROUTE)
+	if err != nil {
+		return fmt.Errorf("watch interfaces: %w", err)
+	}
+	defer context.AfterFunc(ctx, sock.Close)()
+	timeout := unix.NsecToTimeval(rescanInterval.Nanoseconds())
+	if err := sock.SetReceiveTimeout(&timeout); err != nil {
+		return fmt.Errorf("watch interfaces: %w", err)
+	}
+	for {
+		changed()
+		_, _, err := sock.Receive()
+		switch {
+		case ctx.Err() != nil:
+			return nil //nolint:nilerr // Closing the socket is what ended Receive.
+		case err != nil && !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.ENOBUFS):
+			return fmt.Errorf("watch interfaces: %w", err)
+		}
+	}
+}
+
+func toMAC(b []byte) (mac [6]byte) {
+	copy(mac[:], b)
+	return mac
+}

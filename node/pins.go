@@ -1,0 +1,61 @@
+//go:build linux
+
+package node
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/node/internal/attach"
+)
+
+// lockPins creates the folder of pins, and keeps other agents out of it until
+// unlock is called or the process ends.
+func lockPins(dir string) (unlock func(), err error) {
+	if os.Geteuid() != 0 {
+		return nil, errors.New("juneau-node needs root, to load BPF programs and attach them: run it with sudo")
+	}
+	existing := dir
+	var fs unix.Statfs_t
+	for errors.Is(unix.Statfs(existing, &fs), unix.ENOENT) {
+		existing = filepath.Dir(existing)
+	}
+	if uint32(fs.Type) != unix.BPF_FS_MAGIC {
+		return nil, fmt.Errorf("%s is not on a BPF file system: run mount -t bpf bpf /sys/fs/bpf, or name another --pin-dir", dir)
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	f, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		f.Close()
+		return nil, fmt.Errorf("an agent is running with its pins in %s: stop it first: %w", dir, err)
+	}
+	return func() { f.Close() }, nil
+}
+
+// Uninstall detaches the hooks, and deletes the maps pinned in pinDir and the
+// tunnel. Chained Pods go on without policy. It fails while an agent runs.
+func Uninstall(pinDir string) error {
+	unlock, err := lockPins(pinDir)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+
+	// The tunnel first: without its hook it would hand packets to the kernel.
+	if err := errors.Join(attach.RemoveTunnel(), attach.DetachAll(pinDir), os.RemoveAll(bpf.LayoutDir(pinDir))); err != nil {
+		return err
+	}
+	// The folder may be shared, or the file system's root, and then it stays.
+	_ = os.Remove(pinDir)
+	return nil
+}
