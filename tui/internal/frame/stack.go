@@ -60,6 +60,13 @@ func (f *Frame) findTab(name string) int {
 
 // switchTo starts the back stack afresh at a tab, whose view is as it was left.
 func (f *Frame) switchTo(tab int) {
+	if len(f.stack) > 0 && f.stack[0].tab == tab {
+		// Its feed goes on undisturbed.
+		for len(f.stack) > 1 {
+			f.Pop()
+		}
+		return
+	}
 	for _, p := range f.stack {
 		p.close()
 	}

@@ -21,7 +21,7 @@ const maxRows, minRowsPerNode = 262144, 4096
 // Request returns the request for as much of a map as the console holds.
 func Request(source view.Source, name string, filters ...string) *nodev1.DumpMapRequest {
 	limit := max(maxRows/max(len(source.Nodes()), 1), minRowsPerNode)
-	return &nodev1.DumpMapRequest{Name: name, Filters: filters, Limit: uint32(limit)} //nolint:gosec // At most maxRows.
+	return &nodev1.DumpMapRequest{Name: name, Filters: filters, Limit: uint32(limit)}
 }
 
 // Table is a view of one map.

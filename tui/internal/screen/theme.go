@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/charmbracelet/lipgloss"
+	"github.com/charmbracelet/x/ansi"
 	"github.com/muesli/termenv"
 
 	"github.com/juneau-top/juneau-top/internal/text"
@@ -94,24 +95,25 @@ func (t *Theme) learn(style Style, look lipgloss.Style) {
 
 // Paint returns lines as terminal output, none of them wider than width.
 func (t *Theme) Paint(lines []Line, width int) string {
-	var b strings.Builder
+	painted := make([]string, len(lines))
 	for i, line := range lines {
-		if i > 0 {
-			b.WriteByte('\n')
-		}
-		style := Plain
-		for _, span := range line.Cut(width) {
-			if span.Text == "" {
-				continue
-			}
-			if span.Style != style {
-				b.WriteString(t.sequences[style].close)
-				style = span.Style
-				b.WriteString(t.sequences[style].open)
-			}
-			b.WriteString(text.Safe(span.Text))
-		}
-		b.WriteString(t.sequences[style].close)
+		// Spans that each fit may still join into a wider character.
+		painted[i] = ansi.Truncate(t.paint(line.Cut(width)), width, "")
 	}
+	return strings.Join(painted, "\n")
+}
+
+func (t *Theme) paint(line Line) string {
+	var b strings.Builder
+	style := Plain
+	for _, span := range line {
+		if span.Style != style && span.Text != "" {
+			b.WriteString(t.sequences[style].close)
+			style = span.Style
+			b.WriteString(t.sequences[style].open)
+		}
+		b.WriteString(text.Safe(span.Text))
+	}
+	b.WriteString(t.sequences[style].close)
 	return b.String()
 }

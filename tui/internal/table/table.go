@@ -70,7 +70,7 @@ func New[R any](host Host, config Config[R]) *Table[R] {
 	t := &Table[R]{config: config, host: host, widths: make([]int, n), dropped: make([]bool, n)}
 	o := &order[R]{column: -1}
 	for i, column := range config.Columns {
-		if column.Title == config.Sort {
+		if config.Sort != "" && column.Title == config.Sort {
 			o.column, o.descending = i, column.Descending
 		}
 	}
