@@ -1,6 +1,7 @@
 package main
 
 import (
+	"strings"
 	"testing"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
@@ -27,4 +28,12 @@ func TestStatusShowsTheNodesThatAnswerAndWarnsOfTheRest(t *testing.T) {
 `, "warning: "+agent.Socket+".gone")
 	runLine(t.Context(), line+" -o json", nil).want(t, exitDone, `{"node":"worker-1","epoch":14,"mode":"enforce",`, "warning")
 	runLine(t.Context(), line+" -o yaml", nil).want(t, exitDone, "lost: 9\n", "warning")
+}
+
+func TestStatusInYAMLIsOneDocumentPerNode(t *testing.T) {
+	r := runLine(t.Context(), "status -o yaml"+newStandIns(t, nil).flags, nil)
+	documents := strings.Split(r.stdout, "---\n")
+	if len(documents) != 3 || !strings.Contains(documents[2], "node: worker-2") {
+		t.Errorf("got\n%s", r.stdout)
+	}
 }

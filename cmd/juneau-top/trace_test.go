@@ -50,6 +50,11 @@ func (s *standIns) deny(p jt.Packet) {
 		jt.Pass(trace.ACLPass).By("NetworkACL/db-acl", "100"), jt.Drop(trace.SGDrop).By("SecurityGroup/db-sg", "")))...)
 }
 
+func (s *standIns) loseEvents(p jt.Packet) {
+	s.leave(p)
+	s.far.Send(&nodev1.EventBatch{Losses: []*nodev1.Loss{{Stage: nodev1.LossStage_LOSS_STAGE_KERNEL, Count: 5}}})
+}
+
 func (s *standIns) deliver(p jt.Packet) {
 	s.leave(p)
 	s.far.Emit(slices.Concat(p.Tunnel(2*time.Second), p.Ingress(3*time.Second, jt.Pass(trace.PassToKernel)))...)
@@ -102,7 +107,8 @@ func TestExpectComparesTheProbesFate(t *testing.T) {
 		{(*standIns).deliver, " --expect allow", exitDone, "Delivered"},
 		{(*standIns).deliver, " --expect drop", exitUnexpected, "Delivered"},
 		{(*standIns).leave, " --expect drop", exitUnexpected, "Left worker-1 and never reached worker-2"},
-		{(*standIns).deny, " --expect allow --node worker-1", exitFailed, "does not see worker-2"},
+		{(*standIns).deny, " --expect allow --node worker-1", exitFailed, "does not see all that reaches worker-2"},
+		{(*standIns).loseEvents, " --expect allow", exitFailed, "does not see all that reaches worker-2"},
 		{func(*standIns, jt.Packet) {}, " --expect drop --timeout 200ms", exitFailed, ""},
 	} {
 		t.Run(test.stdout+test.flags, func(t *testing.T) {

@@ -159,7 +159,7 @@ func TestPacketIsMissingOnlyAfterPatienceAndOnlyWhereWatched(t *testing.T) {
 	lost := only(t, j.Settle(now.Add(Patience)))
 	for watched, want := range map[bool]string{
 		true:  "Left worker-1 and never reached worker-2:",
-		false: "Passed pod_egress on worker-1; the trace does not see worker-2",
+		false: "Passed pod_egress on worker-1; the trace does not see all that reaches worker-2",
 	} {
 		if got := lost.Sentence(func(string) (string, bool) { return "worker-2", watched }); !strings.HasPrefix(got, want) {
 			t.Errorf("got %q, want %q…", got, want)

@@ -105,7 +105,7 @@ func missing(o Outcome, locate Locator) string {
 	reason := trace.Reason(o.Event.GetReason())
 	switch {
 	case o.Unwatched(locate):
-		return fmt.Sprintf("Passed %s on %s; the trace does not see %s, the node of %s", trace.HookName(o.Event.GetHook()), o.Node, far, destination(o.Event))
+		return fmt.Sprintf("Passed %s on %s; the trace does not see all that reaches %s, the node of %s", trace.HookName(o.Event.GetHook()), o.Node, far, destination(o.Event))
 	case reason == trace.RedirectVXLAN:
 		return fmt.Sprintf("Left %s and never reached %s: check that the nodes can reach each other's tunnel port", o.Node, cmp.Or(far, "the node of "+destination(o.Event)))
 	case reason == trace.RedirectIfindex:

@@ -99,9 +99,6 @@ func (w *Events) table(events []nodeEvent) {
 func (w *Events) row(node string, e *nodev1.Event) []string {
 	source, destination := ends(e)
 	_, style := w.colors.verdict(e)
-	if e.GetVerdict() == nodev1.Verdict_VERDICT_PASS && trace.Reason(e.GetReason()) != trace.ConntrackFull {
-		style = w.colors.good
-	}
 	decider := cmp.Or(e.GetPolicy(), "-")
 	if e.GetRule() != "" {
 		decider += " rule " + e.GetRule()

@@ -89,7 +89,9 @@ func Status(w io.Writer, format output.Format, nodes []*nodev1.StatusResponse) e
 		case output.JSON:
 			err = output.WriteJSON(w, newNodeStatus(node))
 		case output.YAML:
-			err = output.WriteYAML(w, newNodeStatus(node))
+			if _, err = io.WriteString(w, "---\n"); err == nil {
+				err = output.WriteYAML(w, newNodeStatus(node))
+			}
 		default:
 			_, err = io.WriteString(w, strings.Repeat("\n", min(i, 1))+statusBlock(&colors, node))
 		}

@@ -89,13 +89,17 @@ func (t *Trace) tree(j *journey.Journey, locate journey.Locator) string {
 		}
 		steps = steps[len(visit.Events):]
 	}
-	result := c.warn
-	if fate := j.Outcome().Fate; fate == journey.Dropped {
+	outcome, result := j.Outcome(), c.warn
+	switch outcome.Fate {
+	case journey.Dropped:
 		result = c.bad
-	} else if fate == journey.Delivered || fate == journey.Forwarded {
+	case journey.Delivered, journey.Forwarded:
 		result = c.good
 	}
 	b.WriteString(c.faint.Render("└─ ") + result.Bold(true).Render(j.Sentence(locate)) + "\n")
+	if rule := outcome.Event.GetRuleText(); outcome.Fate == journey.Dropped && rule != "" {
+		b.WriteString("   " + text.Line(rule) + "\n")
+	}
 	return b.String()
 }
 
@@ -126,8 +130,8 @@ func (t *Trace) step(e *nodev1.Event) string {
 		return style.Render(label)
 	}
 	line := pad(style.Render(label), len("x acl pass")) + "  " + journey.Decider(e)
-	if e.GetRuleText() != "" {
-		line += "  " + t.colors.faint.Render(text.Line(e.GetRuleText()))
+	if e.GetRule() == "" && e.GetVerdict() == nodev1.Verdict_VERDICT_PASS {
+		line += "  " + t.colors.faint.Render("by default")
 	}
 	return line
 }

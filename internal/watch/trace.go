@@ -57,7 +57,7 @@ func (t Trace) Run(ctx context.Context, cluster *client.Cluster) (Tally, error) 
 		defer time.AfterFunc(t.Timeout, func() { cancel(context.DeadlineExceeded) }).Stop()
 	}
 
-	r := &tracing{Trace: t, nodes: nodes, joiner: journey.NewJoiner(window)}
+	r := &tracing{Trace: t, nodes: nodes, joiner: journey.NewJoiner(window), locate: nodes.locator(ctx, cluster)}
 	if t.Probe {
 		if r.probe, err = cluster.Probe(ctx, t.Selector); err != nil {
 			return Tally{}, err
@@ -82,6 +82,7 @@ type tracing struct {
 	Trace
 	nodes  *roster
 	joiner *journey.Joiner
+	locate journey.Locator
 	tally  Tally
 
 	probe *nodev1.ProbeResponse
@@ -168,14 +169,6 @@ func (r *tracing) write(journeys []*journey.Journey) error {
 		}
 	}
 	return r.Out.Journeys(journeys, r.locate)
-}
-
-func (r *tracing) locate(pod string) (node string, watched bool) {
-	node = r.Selector.NodeOf(pod)
-	if node == "" {
-		return "", false
-	}
-	return node, r.nodes.armed[node]
 }
 
 func (r *tracing) verdict(j *journey.Journey) journey.Fate {

@@ -6,8 +6,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/internal/journey"
 )
 
 // Notify shows a notice to the user. The text may come from the cluster.
@@ -17,6 +19,8 @@ type Notify func(string)
 type roster struct {
 	notify Notify
 	armed  map[string]bool
+	// gap is when each node last lost events, or came back.
+	gap map[string]time.Time
 	// failure is the last refusal.
 	failure error
 }
@@ -24,7 +28,7 @@ type roster struct {
 // muster waits for a first word from every node. It returns the updates so far,
 // and fails if no node is armed.
 func muster(ctx context.Context, stream *client.Stream, notify Notify) (*roster, []client.Update, error) {
-	r := &roster{notify: notify, armed: map[string]bool{}}
+	r := &roster{notify: notify, armed: map[string]bool{}, gap: map[string]time.Time{}}
 	var updates []client.Update
 	var first client.Results[struct{}]
 	for len(first) < len(stream.Nodes) {
@@ -50,6 +54,9 @@ func muster(ctx context.Context, stream *client.Stream, notify Notify) (*roster,
 func (r *roster) record(u client.Update) {
 	if u.State != client.Unchanged {
 		r.armed[u.Node] = u.Err == nil
+	}
+	if u.State == client.Back || len(u.Losses) > 0 {
+		r.gap[u.Node] = time.Now()
 	}
 	if u.State == client.Failed {
 		r.failure = &client.NodeError{Node: u.Node, Err: u.Err}
@@ -79,4 +86,19 @@ func (r *roster) nodes() []string {
 	}
 	slices.Sort(nodes)
 	return nodes
+}
+
+// locator counts a node as watched only if it cannot have missed a packet that is
+// overdue now: lost events must not read as lost packets.
+func (r *roster) locator(ctx context.Context, cluster *client.Cluster) journey.Locator {
+	hosts := map[string]string{}
+	return func(name string) (string, bool) {
+		host, known := hosts[name]
+		if !known && name != "" {
+			pod, _ := cluster.Pod(ctx, name) // A Pod that is gone has no node to name.
+			host = pod.GetNode()
+			hosts[name] = host
+		}
+		return host, r.armed[host] && time.Since(r.gap[host]) > 2*journey.Patience
+	}
 }
