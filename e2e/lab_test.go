@@ -141,6 +141,31 @@ func TestApplyMovesAPodToANewNodeAndBack(t *testing.T) {
 	}
 }
 
+func TestRemovedPodLosesItsLinkThoughItsNamespaceIsInUse(t *testing.T) {
+	t.Parallel()
+	stays := pod("a/stays", "worker-1")
+	l := startLab(t, stays+pod("a/first", "worker-1"))
+	for _, step := range []struct {
+		pod    string
+		remove func()
+	}{
+		{"a/first", func() { l.apply(stays) }},
+		{"a/stays", func() { check(t, l.Down(t.Context())) }},
+	} {
+		ns, err := l.Namespace(t.Context(), step.pod)
+		check(t, err)
+		defer ns.Close()
+		step.remove()
+		check(t, ns.Do(func() error {
+			links, err := netlink.LinkList()
+			if slices.ContainsFunc(links, func(link netlink.Link) bool { return link.Attrs().Name == lab.Interface }) {
+				t.Errorf("%s still has its link", step.pod)
+			}
+			return err
+		}))
+	}
+}
+
 func manifestFile(t *testing.T, manifests string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "lab.yaml")

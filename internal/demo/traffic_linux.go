@@ -50,8 +50,8 @@ var flows = []flow{
 
 	// Vpc default, which the nodes' kernels forward.
 	{collector, metrics, 9090, 150 * ms, session("tcp", 1000)},
-	{collector, dns, 53, 2000 * ms, request("udp", 60)},
-	{metrics, dns, 53, 3000 * ms, request("udp", 60)},
+	{collector, dns, 53, 1000 * ms, session("udp", 60)},
+	{metrics, dns, 53, 1000 * ms, session("udp", 60)},
 }
 
 // servers echo what they receive.

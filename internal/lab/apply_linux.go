@@ -42,10 +42,11 @@ func (f folder) apply(ctx context.Context, current *state, bundle *manifest.Bund
 	if err := f.prune(kept); err != nil {
 		return err
 	}
-	if err := f.build(ctx, kept, next); err != nil {
+	// As in a cluster, a Pod is an object before it is a link.
+	if err := f.replace(f.manifestFile(), manifests); err != nil {
 		return err
 	}
-	if err := f.replace(f.manifestFile(), manifests); err != nil {
+	if err := f.build(ctx, kept, next); err != nil {
 		return err
 	}
 	if err := f.enforce(ctx, next, placed.Revision, slices.Sorted(maps.Keys(next.Nodes))...); err != nil {

@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 
 	"github.com/juneau-top/juneau-top/internal/policy"
@@ -255,6 +256,10 @@ func setRoutes(routes map[netip.Addr]hop) error {
 	return nil
 }
 
+// doomedGroup gathers links to delete. Each deletion waits out RCU grace periods,
+// some 50 ms, whether of one link or of a whole group.
+const doomedGroup = 0x6a756e
+
 var labLink = regexp.MustCompile(`^(pod|node)\d+$`)
 
 // pruneLinks deletes the lab's veths in the current namespace, except those to
@@ -264,12 +269,23 @@ func pruneLinks(keep map[string]bool) error {
 	if err != nil {
 		return fmt.Errorf("list links: %w", err)
 	}
+	doomed := false
 	for _, link := range links {
 		if name := link.Attrs().Name; labLink.MatchString(name) && !keep[name] {
-			if err := netlink.LinkDel(link); err != nil && !errors.Is(err, unix.ENODEV) {
+			if err := netlink.LinkSetGroup(link, doomedGroup); err != nil && !errors.Is(err, unix.ENODEV) {
 				return fmt.Errorf("delete %s: %w", name, err)
 			}
+			doomed = true
 		}
+	}
+	if !doomed {
+		return nil
+	}
+	request := nl.NewNetlinkRequest(unix.RTM_DELLINK, unix.NLM_F_ACK)
+	request.AddData(nl.NewIfInfomsg(unix.AF_UNSPEC))
+	request.AddData(nl.NewRtAttr(unix.IFLA_GROUP, nl.Uint32Attr(doomedGroup)))
+	if _, err := request.Execute(unix.NETLINK_ROUTE, 0); err != nil && !errors.Is(err, unix.ENODEV) {
+		return fmt.Errorf("delete links: %w", err)
 	}
 	return nil
 }
