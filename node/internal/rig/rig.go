@@ -1,0 +1,197 @@
+//go:build linux
+
+// Package rig runs packets through the shipped programs with BPF_PROG_RUN, on
+// maps that the real enforcer has written. It is for tests.
+package rig
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"math"
+	"runtime"
+	"slices"
+	"testing"
+
+	"github.com/cilium/ebpf/ringbuf"
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/internal/kerneltest"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/node/internal/attach"
+	"github.com/juneau-top/juneau-top/node/internal/enforce"
+	"github.com/juneau-top/juneau-top/node/internal/epoch"
+	"github.com/juneau-top/juneau-top/node/internal/names"
+	"github.com/juneau-top/juneau-top/node/internal/veth"
+)
+
+// TunnelPort is the rig's overlay port.
+const TunnelPort = 8479
+
+// Options is what a test may change about its node.
+type Options struct {
+	ConntrackEntries uint32
+	TrackPolicedOnly bool
+	RouterNamespaces []string
+}
+
+// Node is one node, in network and mount namespaces of its own. Its methods
+// belong to one goroutine.
+type Node struct {
+	Name     string
+	Datapath *bpf.Datapath
+	Enforcer *enforce.Enforcer
+	Epochs   *epoch.Log
+
+	tb      testing.TB
+	opts    Options
+	pinDir  string
+	thread  chan func()
+	names   *names.Directory
+	ring    *ringbuf.Reader
+	objects []policy.Object
+	links   []veth.Link
+}
+
+// New returns a node with no objects, which the test's end removes.
+func New(tb testing.TB, name string, opts Options) *Node {
+	tb.Helper()
+	kerneltest.Require(tb)
+	n := &Node{Name: name, tb: tb, opts: opts, pinDir: tb.TempDir(), thread: make(chan func())}
+	go func() {
+		runtime.LockOSThread() // for good: the namespaces end with the thread
+		for f := range n.thread {
+			f()
+		}
+	}()
+	tb.Cleanup(func() {
+		n.stop()
+		n.Do(func() error { return unix.Unmount(n.pinDir, unix.MNT_DETACH) })
+		close(n.thread)
+	})
+	n.Do(func() error {
+		if err := unix.Unshare(unix.CLONE_NEWNET | unix.CLONE_NEWNS); err != nil {
+			return err
+		}
+		if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+			return err
+		}
+		return unix.Mount("bpf", n.pinDir, "bpf", 0, "")
+	})
+	n.Do(n.start)
+	return n
+}
+
+// Do runs f inside the node's namespaces, and fails the test if f does.
+func (n *Node) Do(f func() error) {
+	n.tb.Helper()
+	if err := n.try(f); err != nil {
+		n.tb.Fatal(err)
+	}
+}
+
+func (n *Node) try(f func() error) error {
+	done := make(chan error)
+	n.thread <- func() { done <- f() }
+	return <-done
+}
+
+func (n *Node) start() (err error) {
+	const smallTable = 4096
+	if n.Datapath, err = bpf.Load(bpf.Options{PinDir: n.pinDir, ConntrackEntries: cmp.Or(n.opts.ConntrackEntries, smallTable)}); err != nil {
+		return err
+	}
+	log := slog.New(slog.DiscardHandler)
+	if n.Epochs, err = epoch.Open(n.Datapath, log); err != nil {
+		return err
+	}
+	hooks, err := attach.Open(n.Datapath, n.pinDir)
+	if err != nil {
+		return err
+	}
+	n.names = names.New(n.Epochs.Current)
+	if n.Enforcer, err = enforce.New(enforce.Config{
+		Node: n.Name, Datapath: n.Datapath, Hooks: hooks, Epochs: n.Epochs, Names: n.names, Log: log,
+		TunnelPort: TunnelPort, EventRate: math.MaxUint32, TrackAll: !n.opts.TrackPolicedOnly, RouterNamespaces: n.opts.RouterNamespaces,
+	}); err != nil {
+		return err
+	}
+	if n.ring, err = ringbuf.NewReader(n.Datapath.EventRing); err != nil {
+		return err
+	}
+	// The zero filter in the first slot traces every packet.
+	return n.Datapath.TraceArmedMap.Put(uint32(0), uint32(1))
+}
+
+func (n *Node) stop() {
+	if n.ring != nil {
+		n.ring.Close()
+	}
+	if n.Datapath != nil {
+		n.Datapath.Close()
+	}
+}
+
+// Restart replaces the enforcer with one that has only the pins to go by, and no
+// objects until the next Apply.
+func (n *Node) Restart() {
+	n.tb.Helper()
+	n.stop()
+	n.Do(n.start)
+}
+
+// Apply makes the objects exactly these, and gives each Pod of the node a veth.
+func (n *Node) Apply(objects ...policy.Object) {
+	n.tb.Helper()
+	wanted := policy.NewModel(objects...)
+	for _, old := range n.objects {
+		if !slices.ContainsFunc(objects, func(o policy.Object) bool { return o.Ref() == old.Ref() }) {
+			n.Enforcer.Delete(old.Ref())
+		}
+	}
+	for _, object := range objects {
+		n.Enforcer.Put(object)
+	}
+	n.objects = objects
+
+	n.links = slices.DeleteFunc(n.links, func(l veth.Link) bool {
+		return wanted.Pods[l.Pod] == nil || wanted.Pods[l.Pod].Node != n.Name
+	})
+	n.Do(func() error {
+		for _, object := range objects {
+			if pod, ok := object.(*policy.Pod); ok && pod.Node == n.Name && n.ifindex(pod.Name) == 0 {
+				if err := n.addLink(pod.Name); err != nil {
+					return err
+				}
+			}
+		}
+		n.Enforcer.Sync(n.links)
+		return nil
+	})
+}
+
+// addLink makes a veth that stays down: a test run needs only its index.
+func (n *Node) addLink(pod policy.PodName) error {
+	all, err := netlink.LinkList()
+	if err != nil {
+		return err
+	}
+	attrs := netlink.NewLinkAttrs()
+	attrs.Name = fmt.Sprintf("pod%d", all[len(all)-1].Attrs().Index)
+	link := &netlink.Veth{LinkAttrs: attrs, PeerName: attrs.Name + "-peer"}
+	if err := netlink.LinkAdd(link); err != nil {
+		return err
+	}
+	n.links = append(n.links, veth.Link{Index: link.Index, Name: link.Name, Pod: pod, PeerMAC: [6]byte{2, 0, 0, 0, 0, byte(link.Index)}})
+	return nil
+}
+
+// ifindex returns zero for a Pod that has no veth here.
+func (n *Node) ifindex(pod policy.PodName) uint32 {
+	if i := slices.IndexFunc(n.links, func(l veth.Link) bool { return l.Pod == pod }); i >= 0 {
+		return uint32(n.links[i].Index)
+	}
+	return 0
+}

@@ -1,0 +1,108 @@
+//go:build linux
+
+package rig
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"time"
+	"unsafe"
+
+	"github.com/cilium/ebpf"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/trace"
+	"github.com/juneau-top/juneau-top/trace/pipeline"
+)
+
+const actionDrop = 2 // TC_ACT_SHOT
+
+// Step is one step of a visit, with what decided it.
+type Step struct {
+	pipeline.Decision
+
+	Reason  trace.Reason
+	Verdict nodev1.Verdict
+	// IsEvent is set if the step shows without a trace too.
+	IsEvent bool
+}
+
+// Visit is what one hook did with one packet.
+type Visit struct {
+	Dropped bool
+	Steps   []Step
+}
+
+// Last returns the final step, which for a drop is the one that says why.
+func (v Visit) Last() Step {
+	if len(v.Steps) == 0 {
+		return Step{}
+	}
+	return v.Steps[len(v.Steps)-1]
+}
+
+// Send runs a frame through a Pod's pod_egress.
+func (n *Node) Send(pod policy.PodName, frame []byte) Visit {
+	n.tb.Helper()
+	return n.visit(n.Datapath.PodEgress, skb{Ifindex: n.ifindex(pod)}, frame)
+}
+
+// Receive runs a frame through a Pod's pod_ingress, as if from the tunnel.
+func (n *Node) Receive(pod policy.PodName, frame []byte) Visit {
+	n.tb.Helper()
+	var config bpf.Config
+	if err := n.Datapath.ConfigMap.Lookup(uint32(0), &config); err != nil {
+		n.tb.Fatal(err)
+	}
+	return n.visit(n.Datapath.PodIngress, skb{Ifindex: n.ifindex(pod), IngressIfindex: config.TunnelIfindex}, frame)
+}
+
+// skb is struct __sk_buff, up to the fields that the hooks read.
+type skb struct {
+	_                       [9]uint32
+	IngressIfindex, Ifindex uint32
+}
+
+func (n *Node) visit(prog *ebpf.Program, ctx skb, frame []byte) (v Visit) {
+	n.tb.Helper()
+	n.Do(func() error {
+		if ctx.Ifindex == 0 {
+			return fmt.Errorf("the Pod is not on %s", n.Name)
+		}
+		action, err := prog.Run(&ebpf.RunOptions{Data: frame, Context: ctx})
+		if err != nil {
+			return err
+		}
+		v.Dropped = action == actionDrop
+		v.Steps, err = n.readSteps()
+		return err
+	})
+	return v
+}
+
+// readSteps returns none for a frame that no trace shows, such as ARP.
+func (n *Node) readSteps() ([]Step, error) {
+	n.ring.SetDeadline(time.Unix(1, 0))
+	var steps []Step
+	for {
+		record, err := n.ring.Read()
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			return steps, nil
+		}
+		if err != nil {
+			return nil, err
+		}
+		var visit bpf.Visit
+		copy(unsafe.Slice((*byte)(unsafe.Pointer(&visit)), unsafe.Sizeof(visit)), record.RawSample)
+		for _, s := range visit.Steps[:visit.StepCount] {
+			step := Step{Reason: trace.Reason(s.Reason), Verdict: nodev1.Verdict(s.Verdict), IsEvent: s.IsEvent != 0}
+			if s.Set != 0 {
+				step.Decision = n.names.Rule(s.Set, s.Rule)
+			}
+			steps = append(steps, step)
+		}
+	}
+}

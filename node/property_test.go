@@ -1,0 +1,144 @@
+//go:build linux
+
+package node_test
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"strconv"
+	"testing"
+
+	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/node/internal/rig"
+	"github.com/juneau-top/juneau-top/trace"
+)
+
+var (
+	propertySeed    = flag.Uint64("property.seed", 1, "seed of the kernel-against-evaluator test")
+	propertyPackets = flag.Int("property.packets", 100_000, "packets of the kernel-against-evaluator test")
+)
+
+const packetsPerScene = 500
+
+// verdict is one layer's say, in the words of an event.
+type verdict struct {
+	reason             trace.Reason
+	policy, rule, note string
+}
+
+func layerReasons() map[policy.LayerKind][2]trace.Reason {
+	return map[policy.LayerKind][2]trace.Reason{
+		policy.LayerACL:    {trace.ACLPass, trace.ACLDrop},
+		policy.LayerGroups: {trace.SGPass, trace.SGDrop},
+	}
+}
+
+// expected lists the evaluator's decisions, up to the first denial.
+func expected(decisions policy.Decisions) []verdict {
+	var verdicts []verdict
+	for _, d := range decisions {
+		v := verdict{reason: layerReasons()[d.Layer][0], policy: policy.JoinRefs(d.By), note: d.Fault}
+		if d.Rule != nil {
+			v.rule = strconv.Itoa(d.Rule.Number)
+		}
+		if !d.Allowed {
+			v.reason = layerReasons()[d.Layer][1]
+			return append(verdicts, v)
+		}
+		verdicts = append(verdicts, v)
+	}
+	return verdicts
+}
+
+// observed lists the steps in which a layer spoke.
+func observed(visit rig.Visit) []verdict {
+	var verdicts []verdict
+	for _, step := range visit.Steps {
+		for _, reasons := range layerReasons() {
+			if slices.Contains(reasons[:], step.Reason) {
+				verdicts = append(verdicts, verdict{step.Reason, step.Policy, step.Rule, step.Note})
+			}
+		}
+	}
+	return verdicts
+}
+
+// One node goes through all the scenes, so each is also a live change of the one
+// before. The test draws its own numbers: shrinking could not replay that history.
+func TestKernelAgreesWithTheEvaluator(t *testing.T) {
+	node := rig.New(t, localNode, rig.Options{ConntrackEntries: 16})
+	seen := map[string]int{}
+	var s scene
+	for sent := range *propertyPackets {
+		if sent%packetsPerScene == 0 {
+			s = newScene(rand.New(rand.NewPCG(*propertySeed, uint64(sent))))
+			node.Apply(s.objects...)
+		}
+		pod, dir, flow := s.flow()
+		packet := firstPacket(pod, dir, flow, s.port())
+		run := node.Receive
+		if dir == policy.Egress {
+			run = node.Send
+		}
+		visit := run(pod.Name, packet.Frame())
+		forgetFlows(t, node, visit)
+
+		decisions := s.model.Evaluate(pod, dir, flow)
+		want, got := expected(decisions), observed(visit)
+		// An overlay has no route to an address that no Pod owns, whatever policy says.
+		denied := visit.Dropped && visit.Last().Reason != trace.NoRouteDrop
+		if denied == decisions.Allowed() || !slices.Equal(got, want) {
+			t.Fatalf("seed %d, packet %d: %s of %s, %+v\nkernel:    %+v\nevaluator: %+v\nsteps: %+v",
+				*propertySeed, sent, dir, pod.Name, flow, got, want, visit.Steps)
+		}
+		for _, v := range want {
+			seen[fmt.Sprintf("%s by rule: %t", v.reason, v.rule != "")]++
+		}
+	}
+
+	// Agreement means little if the scenes never reach some kind of verdict.
+	t.Log(seen)
+	for kind, reasons := range layerReasons() {
+		for _, key := range []string{
+			fmt.Sprintf("%s by rule: true", reasons[0]),
+			fmt.Sprintf("%s by rule: false", reasons[1]),
+			fmt.Sprintf("%s by rule: %t", reasons[1], kind == policy.LayerACL),
+		} {
+			if seen[key] < *propertyPackets/100 {
+				t.Errorf("only %d packets met %q", seen[key], key)
+			}
+		}
+	}
+}
+
+func firstPacket(pod *policy.Pod, dir policy.Direction, flow policy.Flow, sourcePort uint16) rig.Packet {
+	from, to := pod.Address, flow.Peer
+	if dir == policy.Ingress {
+		from, to = to, from
+	}
+	const echoRequest = 8
+	packet := rig.Packet{From: netip.AddrPortFrom(from, sourcePort), To: netip.AddrPortFrom(to, flow.Port), Protocol: flow.Protocol, Flags: rig.SYN}
+	if flow.Protocol == policy.ICMP {
+		packet.Flags = echoRequest
+	}
+	return packet
+}
+
+// forgetFlows empties conntrack after an admission, so that every packet
+// is the first of its flow.
+func forgetFlows(t *testing.T, node *rig.Node, visit rig.Visit) {
+	t.Helper()
+	if !slices.ContainsFunc(visit.Steps, func(s rig.Step) bool { return s.Reason == trace.ConntrackInstall }) {
+		return
+	}
+	var key bpf.CtKey
+	for node.Datapath.PolicyCtMap.NextKey(nil, &key) == nil {
+		if err := node.Datapath.PolicyCtMap.Delete(&key); err != nil {
+			t.Fatal(err)
+		}
+	}
+}

@@ -1,0 +1,173 @@
+//go:build linux
+
+package node_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+const (
+	localNode  = "here"
+	remoteNode = "there"
+	// sceneGroups is one more than a Pod may have.
+	sceneGroups = policy.MaxGroups + 1
+)
+
+// scene is a random cluster. Addresses and ports come from small pools, and from
+// their edges, so that rules overlap and packets hit them.
+type scene struct {
+	*rand.Rand
+
+	objects []policy.Object
+	model   *policy.Model
+	local   []*policy.Pod
+}
+
+func newScene(r *rand.Rand) scene {
+	s := scene{Rand: r}
+	s.add(&policy.Node{Name: localNode, Addresses: []netip.Addr{netip.MustParseAddr("192.0.2.1")}})
+	s.add(&policy.Node{Name: remoteNode, Addresses: []netip.Addr{netip.MustParseAddr("192.0.2.2")}})
+	// Both Vpcs use the same addresses.
+	s.addVpc(&policy.Vpc{Name: policy.DefaultVpc, ID: policy.DefaultVpcID})
+	s.addVpc(&policy.Vpc{Name: "overlay", ID: 7, EnforceSecurityGroups: s.oneIn(4)})
+	s.model = policy.NewModel(s.objects...)
+	return s
+}
+
+func (s *scene) add(o policy.Object) { s.objects = append(s.objects, o) }
+
+func (s *scene) oneIn(n int) bool { return s.IntN(n) == 0 }
+
+func pick[T any](s *scene, from ...T) T { return from[s.IntN(len(from))] }
+
+func (s *scene) addVpc(vpc *policy.Vpc) {
+	s.add(vpc)
+	for i := range sceneGroups {
+		group := &policy.SecurityGroup{Name: fmt.Sprintf("%s-%d", vpc.Name, i), Vpc: vpc.Name}
+		group.Rules = s.bothWays(func(n int) policy.Rule { return s.groupRule(vpc, n) })
+		s.add(group)
+	}
+	for i := range 2 {
+		subnet := &policy.Subnet{Name: fmt.Sprintf("%s-%d", vpc.Name, i), Vpc: vpc.Name, CIDR: netip.MustParsePrefix(fmt.Sprintf("10.0.%d.0/24", i))}
+		if !s.oneIn(3) {
+			subnet.ACL = subnet.Name
+		}
+		s.add(subnet)
+		if !s.oneIn(20) {
+			s.add(&policy.NetworkACL{Name: subnet.Name, Vpc: vpc.Name, Rules: s.bothWays(s.aclRule)})
+		}
+		for host := range 4 {
+			s.addPod(vpc, subnet, netip.AddrFrom4([4]byte{10, 0, byte(i), byte(2 + host)}), pick(s, localNode, remoteNode))
+		}
+		s.addPod(vpc, subnet, netip.AddrFrom4([4]byte{10, 0, byte(i), 7}), localNode)
+	}
+}
+
+func (s *scene) addPod(vpc *policy.Vpc, subnet *policy.Subnet, addr netip.Addr, node string) {
+	pod := &policy.Pod{Name: policy.NewPodName(vpc.Name, addr.String()), Node: node, Address: addr}
+	if vpc.Name != policy.DefaultVpc {
+		pod.Subnet = subnet.Name
+	}
+	for _, i := range s.Perm(sceneGroups)[:pick(s, 0, 0, 0, 1, 1, 1, 2, 2, 3, policy.MaxGroups, policy.MaxGroups, sceneGroups)] {
+		pod.Groups = append(pod.Groups, fmt.Sprintf("%s-%d", vpc.Name, i))
+	}
+	slices.Sort(pod.Groups)
+	s.add(pod)
+	if node == localNode {
+		s.local = append(s.local, pod)
+	}
+}
+
+// bothWays makes each direction omitted, empty, short or, rarely, as long as allowed.
+func (s *scene) bothWays(rule func(n int) policy.Rule) (both [2]policy.Rules) {
+	for dir := range both {
+		if s.oneIn(5) {
+			continue
+		}
+		both[dir].Stated = true
+		count, skip := s.IntN(10), 0
+		if s.oneIn(40) {
+			// Rules that match nothing push the deciding one into every word of the bitmap.
+			count, skip = policy.MaxRules, s.IntN(policy.MaxRules)
+		}
+		for n := range count {
+			r := rule(n)
+			if n < skip {
+				r.Ports = []policy.Port{{Protocol: policy.TCP, From: uint16(20000 + n), To: uint16(20000 + n)}}
+			}
+			both[dir].List = append(both[dir].List, r)
+		}
+	}
+	return both
+}
+
+func (s *scene) aclRule(n int) policy.Rule {
+	return policy.Rule{Number: 10 * (n + 1), Deny: s.oneIn(4), Peers: []policy.Peer{{CIDR: s.prefix()}}, Ports: s.ports()}
+}
+
+func (s *scene) groupRule(vpc *policy.Vpc, n int) policy.Rule {
+	rule := policy.Rule{Number: n, Ports: s.ports()}
+	for range s.IntN(4) {
+		switch {
+		case s.oneIn(2000):
+			rule.Peers = append(rule.Peers, policy.Peer{Group: "missing"})
+		case s.oneIn(2):
+			rule.Peers = append(rule.Peers, policy.Peer{Group: fmt.Sprintf("%s-%d", vpc.Name, s.IntN(sceneGroups))})
+		default:
+			rule.Peers = append(rule.Peers, policy.Peer{CIDR: s.prefix()})
+		}
+	}
+	return rule
+}
+
+func (s *scene) addr() netip.Addr {
+	if s.oneIn(6) {
+		return netip.MustParseAddr(pick(s, "0.0.0.0", "9.255.255.255", "10.0.2.0", "192.0.2.1", "192.0.2.2", "255.255.255.255"))
+	}
+	return netip.AddrFrom4([4]byte{10, 0, byte(s.IntN(2)), byte(1 + s.IntN(8))})
+}
+
+func (s *scene) prefix() netip.Prefix {
+	return netip.PrefixFrom(s.addr(), pick(s, 0, 0, 1, 8, 23, 24, 24, 29, 30, 31, 32)).Masked()
+}
+
+func (s *scene) protocol() policy.Protocol {
+	return pick(s, policy.TCP, policy.TCP, policy.TCP, policy.UDP, policy.UDP, policy.SCTP, policy.ICMP, policy.GRE, 0, 255)
+}
+
+// port may be zero, which a packet can carry and a rule cannot name.
+func (s *scene) port() uint16 {
+	return pick[uint16](s, 1, 80, 256, 1024, 65534) + uint16(s.IntN(3)) - 1
+}
+
+func (s *scene) ports() []policy.Port {
+	if s.oneIn(4) {
+		return nil
+	}
+	protocol := s.protocol()
+	if !protocol.HasPorts() || s.oneIn(4) {
+		return []policy.Port{{Protocol: protocol}}
+	}
+	var ports []policy.Port
+	for range 1 + s.IntN(3) {
+		a, b := max(1, s.port()), max(1, s.port())
+		if s.oneIn(2) {
+			b = a
+		}
+		ports = append(ports, policy.Port{Protocol: protocol, From: min(a, b), To: max(a, b)})
+	}
+	return ports
+}
+
+func (s *scene) flow() (*policy.Pod, policy.Direction, policy.Flow) {
+	flow := policy.Flow{Peer: s.addr(), Protocol: s.protocol()}
+	if flow.Protocol.HasPorts() {
+		flow.Port = s.port()
+	}
+	return pick(s, s.local...), pick(s, policy.Ingress, policy.Egress), flow
+}
