@@ -33,7 +33,7 @@ func TestConntrackCyclesHookAndEpoch(t *testing.T) {
 	c.press("H")
 	c.sees("4 of 8 entries /hook=pod_egress")
 	c.press("H", "E", "E")
-	c.sees("2 of 8 entries /hook=pod_ingress epoch<current", "shop/api → shop/db…pod_ingress…old 13")
+	c.sees("2 of 8 entries /hook=pod_ingress epoch<current", "shop/api → shop/db…ingress…old 13")
 	c.press("H", "E")
 	c.sees("Conntrack 8 entries")
 }

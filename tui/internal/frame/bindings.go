@@ -28,10 +28,10 @@ func (f *Frame) everywhere() []keys.Binding {
 		keys.Bind("/", "filter", "filter as you type", func() { f.openFilter(filterer) }).If(filters),
 		keys.Bind("space", pause, "pause or resume", f.togglePause).If(polls),
 		f.escape(),
-		keys.Bind("c", "copy", "copy the selection", func() { f.copy(copier.Copy()) }).If(copies),
-		keys.Bind("ctrl-s", "", "save the view to a file", f.save),
-		keys.Bind("n", "nodes", "pick nodes", func() { f.Push(newNodePicker(f)) }).If(!picking),
-		keys.Bind(":", "", "go to a view or map by name", f.openCommand),
+		keys.Bind("c", "copy", "copy the selection", func() { f.copy(copier.Copy()) }).If(copies).Minor(),
+		keys.Bind("ctrl-s", "", "save the view", f.save),
+		keys.Bind("n", "nodes", "pick nodes", func() { f.Push(newNodePicker(f)) }).If(!picking).Minor(),
+		keys.Bind(":", "", "go to a view or map", f.openCommand),
 	)
 	for i, tab := range f.config.Tabs {
 		bindings = append(bindings, keys.Bind(tab.Key, "", tab.Name, func() { f.switchTo(i) }))
@@ -46,7 +46,7 @@ func (f *Frame) everywhere() []keys.Binding {
 }
 
 func (f *Frame) escape() keys.Binding {
-	const help = "clear the filter, or go back"
+	const help = "clear filter, go back"
 	p := f.top()
 	if filterer, ok := p.filterer(); ok && filterer.Filter() != "" && filterer.Filter() != p.opened {
 		return keys.Bind("esc", "clear filter", help, func() { _ = filterer.SetFilter("") }) // No filter is always valid.

@@ -62,6 +62,10 @@ func (f *Frame) pollStatus(answered func()) (started int) {
 			defer cancel()
 			result, now := source.Status(ctx)[0], source.Now()
 			return func() {
+				if node.Err == nil && result.Err != nil {
+					// The view's poll may be waiting for this node. The next one leaves it out.
+					f.top().dropPoll()
+				}
 				if node.Err = result.Err; node.Err == nil {
 					node.Previous, node.Status, node.Seen = node.Status, result.Value, now
 				}

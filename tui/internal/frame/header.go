@@ -94,11 +94,17 @@ func (t totals) figures(known int) []screen.Line {
 	if t.rated {
 		packets, drops = screen.Short(t.packets), screen.Short(t.drops)
 	}
-	return append(figures,
+	rates := []screen.Line{
 		screen.Text(screen.Dim, "epoch ").Add(screen.Plain, epoch),
 		figure(packets, "pkt/s", screen.Plain, false),
 		figure(drops, "drops/s", screen.Drop, t.drops > 0),
-		figure(screen.Short(t.lost), "lost", screen.Warn, t.lost > 0))
+	}
+	lost := []screen.Line{figure(screen.Short(t.lost), "lost", screen.Warn, t.lost > 0)}
+	if t.lost > 0 {
+		// Loss is never silent, not even on a narrow screen.
+		return slices.Concat(figures, lost, rates)
+	}
+	return slices.Concat(figures, rates, lost)
 }
 
 func (f *Frame) state(t totals) screen.Line {

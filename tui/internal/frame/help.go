@@ -32,7 +32,7 @@ func (f *Frame) openHelp() {
 		case left+right+screen.Widest(views) <= width:
 			return beside(own, left, beside(everywhere, right, views))
 		case left+right-gap <= width:
-			return beside(own, left, slices.Concat(everywhere, blank, views))
+			return beside(slices.Concat(own, blank, views), left, everywhere)
 		}
 		return slices.Concat(own, blank, everywhere, blank, views)
 	})})

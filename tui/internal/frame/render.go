@@ -62,26 +62,37 @@ func (f *Frame) footer() []screen.Line {
 	return []screen.Line{hints(bindings, f.width)}
 }
 
-// hints lists the keys that fit, and always the last two: help and quit.
+// hints lists the keys that fit. The ways out and the help always do.
 func hints(bindings []keys.Binding, width int) screen.Line {
-	var all []screen.Line
+	var major, minor []screen.Line
+	var last screen.Line
 	var seen []string
 	for _, b := range bindings {
-		if b.Do == nil || slices.Contains(seen, b.Keys[0]) {
+		key := b.Keys[0]
+		if b.Do == nil || slices.Contains(seen, key) {
 			continue
 		}
-		seen = append(seen, b.Keys[0])
-		if b.Hint != "" {
-			all = append(all, screen.Text(screen.Key, " "+b.Keys[0]).Add(screen.Dim, " "+b.Hint+" "))
+		seen = append(seen, key)
+		hint := screen.Text(screen.Key, "  "+key).Add(screen.Dim, " "+b.Hint)
+		switch {
+		case b.Hint == "":
+		case key == "esc" || key == "?" || key == "q":
+			last = last.Join(hint)
+		case b.Spare:
+			minor = append(minor, hint)
+		default:
+			major = append(major, hint)
 		}
 	}
-	split := max(len(all)-2, 0)
 	var line screen.Line
-	last := line.Join(all[split:]...)
-	for _, hint := range all[:split] {
-		if line.Width()+hint.Width()+last.Width() <= width {
-			line = line.Join(hint)
+	for _, hint := range append(major, minor...) {
+		if line.Width()+hint.Width()+last.Width() > width+1 {
+			break
 		}
+		line = line.Join(hint)
 	}
-	return line.Join(last)
+	if line = line.Join(last); len(line) > 0 {
+		line[0].Text = line[0].Text[1:]
+	}
+	return line
 }

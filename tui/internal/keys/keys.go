@@ -18,11 +18,19 @@ type Binding struct {
 	// Do is nil while the action does not apply. The key is then left to later
 	// bindings, and the footer omits it.
 	Do func()
+	// Spare hints are the first to leave a narrow footer.
+	Spare bool
 }
 
 // Bind returns a binding for keys, which are separated by spaces.
 func Bind(keys, hint, help string, do func()) Binding {
 	return Binding{Keys: strings.Fields(keys), Hint: hint, Help: help, Do: do}
+}
+
+// Minor returns the binding with Spare set.
+func (b Binding) Minor() Binding {
+	b.Spare = true
+	return b
 }
 
 // If returns the binding, switched off unless it applies.

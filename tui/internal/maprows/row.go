@@ -3,6 +3,7 @@ package maprows
 
 import (
 	"cmp"
+	"strings"
 	"time"
 
 	"github.com/juneau-top/juneau-top/internal/maptable"
@@ -52,14 +53,6 @@ func Rows(stale bool, dumps ...*maptable.Table) []*Row {
 	return pointers
 }
 
-// Packets returns the ends of the packets that the entry matches.
-func (r *Row) Packets() view.Flow {
-	if r.Reply {
-		return r.Flow.Reverse()
-	}
-	return r.Flow
-}
-
 // Cell returns the text of the named column, or nothing if the map lacks it.
 func (r *Row) Cell(name string) string {
 	if i := r.Table.Index(name); i >= 0 {
@@ -94,5 +87,10 @@ func Count(title, name string) table.Column[*Row] {
 func Duration(title, name string) table.Column[*Row] {
 	column := Column(title, name)
 	column.Right = true
-	return column.Drawn(func(r *Row) screen.Line { return screen.Text(screen.Plain, screen.Age(r.Duration(name))) })
+	age := func(r *Row) string { return screen.Age(r.Duration(name)) }
+	return column.Drawn(func(r *Row) screen.Line { return screen.Text(screen.Plain, age(r)) }).
+		Abridged(func(r *Row) string {
+			s := age(r)
+			return s[:strings.IndexAny(s, "smhd")+1]
+		})
 }

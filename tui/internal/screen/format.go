@@ -30,7 +30,7 @@ func Short[N int | uint32 | uint64 | float64](n N) string {
 	for v >= 999.5 && len(units) > 1 {
 		v, units = v/1000, units[1:]
 	}
-	if v >= 99.95 || units[0] == "" && (v >= 1 || v == 0) {
+	if v >= 99.95 || units[0] == "" && (v >= 0.95 || v == 0) {
 		return strconv.FormatFloat(v, 'f', 0, 64) + units[0]
 	}
 	return strconv.FormatFloat(v, 'f', 1, 64) + units[0]

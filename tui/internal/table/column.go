@@ -11,6 +11,8 @@ type Column[R any] struct {
 	Title string
 	// Cell must be a function of the row alone: it also runs off the UI goroutine.
 	Cell func(R) screen.Line
+	// Terse, if set, stands in for Cell on a narrow screen.
+	Terse func(R) screen.Line
 	// Compare orders rows by this column. Without it the column is not sortable.
 	Compare func(a, b R) int
 	// Descending is the order that a sort by this column starts with.
@@ -58,6 +60,12 @@ func (c Column[R]) Dropped(order int) Column[R] {
 // Shrunk returns the column with its Min set.
 func (c Column[R]) Shrunk(least int) Column[R] {
 	c.Min = least
+	return c
+}
+
+// Abridged returns the column with its Terse set.
+func (c Column[R]) Abridged(text func(R) string) Column[R] {
+	c.Terse = func(r R) screen.Line { return screen.Text(screen.Plain, text(r)) }
 	return c
 }
 

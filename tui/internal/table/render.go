@@ -19,11 +19,17 @@ const (
 	roomyGap = 4
 	// narrowest is what a column shrinks to once nothing is left to drop.
 	narrowest = 4
+	// terseBelow is the width under which cells are abridged.
+	terseBelow = 110
 )
 
 // Render implements view.View.
 func (t *Table[R]) Render(width, height int) []screen.Line {
 	current := t.current.Load()
+	if width != t.width {
+		t.width = width
+		clear(t.widths)
+	}
 	t.page = max(height-2, 1)
 	t.top = max(min(t.top, t.cursor, len(current.shown)-t.page), t.cursor-t.page+1, 0)
 	lines := []screen.Line{t.caption(current, width)}
@@ -33,7 +39,7 @@ func (t *Table[R]) Render(width, height int) []screen.Line {
 
 	cells := [][]screen.Line{t.titles(current.order)}
 	for at := t.top; at < min(t.top+t.page, len(current.shown)); at++ {
-		cells = append(cells, t.cells(current.at(at).row))
+		cells = append(cells, t.cells(current.at(at).row, width < terseBelow))
 	}
 	for _, row := range cells {
 		for i, cell := range row {
@@ -102,10 +108,14 @@ func (t *Table[R]) titles(o *order[R]) []screen.Line {
 	return titles
 }
 
-func (t *Table[R]) cells(row R) []screen.Line {
+func (t *Table[R]) cells(row R, terse bool) []screen.Line {
 	cells := make([]screen.Line, len(t.config.Columns))
 	for i, column := range t.config.Columns {
-		cells[i] = column.Cell(row)
+		if terse && column.Terse != nil {
+			cells[i] = column.Terse(row)
+		} else {
+			cells[i] = column.Cell(row)
+		}
 	}
 	return cells
 }
@@ -202,7 +212,7 @@ func (t *Table[R]) decorate(line screen.Line, e *entry[R], selected bool, width 
 
 func (t *Table[R]) texts(row R) []string {
 	texts := make([]string, len(t.config.Columns))
-	for i, cell := range t.cells(row) {
+	for i, cell := range t.cells(row, false) {
 		texts[i] = strings.TrimSpace(cell.String())
 	}
 	return texts

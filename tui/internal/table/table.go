@@ -1,6 +1,6 @@
-// Package table is the console's one table. Rows are compared, filtered and
-// sorted off the UI goroutine, and a frame touches only the visible ones, so its
-// cost does not grow with the table.
+// Package table is the console's one table. Large sets of rows are compared,
+// filtered and sorted off the UI goroutine, and a frame touches only the visible
+// ones, so its cost does not grow with the table.
 //
 // A view that embeds a *Table gets moving, sorting, filtering, copying and saving.
 package table
@@ -58,7 +58,7 @@ type Table[R any] struct {
 	arranging bool
 	failure   error
 
-	cursor, top, page int
+	cursor, top, page, width int
 	// widths only grow, so that columns hold still as rows come and go.
 	widths  []int
 	dropped []bool
@@ -121,11 +121,19 @@ func (t *Table[R]) show(next *arrangement[R]) {
 	t.rearrange()
 }
 
+// instantRows is how many rows take less than a frame to arrange. Up to there, a
+// key that follows a filter closely finds the filter in force.
+const instantRows = 2048
+
 // rearrange catches up with a new filter or sort. One such task runs at a time,
 // however fast the user types.
 func (t *Table[R]) rearrange() {
 	current, o := t.current.Load(), t.order.Load()
 	if t.arranging || current.order == o || current.set == nil {
+		return
+	}
+	if len(current.set.entries) <= instantRows {
+		t.show(t.arrange(current.set, o))
 		return
 	}
 	t.arranging = true
@@ -165,7 +173,7 @@ func (t *Table[R]) move(step int) {
 // Bindings implements view.View.
 func (t *Table[R]) Bindings() []keys.Binding {
 	return append(keys.Moves(t.page, t.move),
-		keys.Bind("s", "sort", "sort by the next column", t.sortByNext),
+		keys.Bind("s", "sort", "sort by the next column", t.sortByNext).Minor(),
 		keys.Bind("S", "", "reverse the order", func() {
 			t.reorder(func(o *order[R]) { o.descending = !o.descending })
 		}))

@@ -72,7 +72,8 @@ func wantRows(t *testing.T, numbers *table.Table[uint64], want ...string) {
 	var got []string
 	for _, line := range numbers.Render(80, 10)[2:] {
 		if line != nil {
-			got = append(got, strings.ReplaceAll(string([]rune(line.String())[:5]), " ", ""))
+			cells := []rune(line.String())
+			got = append(got, strings.ReplaceAll(string(cells[:2]), " ", "")+strings.Fields(string(cells[2:]))[0])
 		}
 	}
 	if !slices.Equal(got, want) {
@@ -90,7 +91,6 @@ func TestCursorStaysOnItsRowAndMarksFade(t *testing.T) {
 	numbers.Prepare([]uint64{4, 3, 2, 1})()
 	wantRows(t, numbers, "1", "2", "3", "▸4")
 	keys.Press(numbers.Bindings(), "S")
-	h.finish()
 	wantRows(t, numbers, "▸4", "3", "2", "1")
 }
 
@@ -102,9 +102,9 @@ func TestRebasedRowsAreNotMarked(t *testing.T) {
 }
 
 func TestLatestFilterAndLatestRowsWinWhateverFinishesFirst(t *testing.T) {
-	h, numbers := newTable(1, 2, 3)
-	late := numbers.Prepare([]uint64{1, 2, 3, 4})
-	for _, expr := range []string{"n=1", "n=2", "n>2"} {
+	h, numbers := newTable(upTo(9000)...)
+	late := numbers.Prepare(upTo(9001))
+	for _, expr := range []string{"n=1", "n=2", "n=3|9000"} {
 		if err := numbers.SetFilter(expr); err != nil {
 			t.Fatal(err)
 		}
@@ -114,7 +114,7 @@ func TestLatestFilterAndLatestRowsWinWhateverFinishesFirst(t *testing.T) {
 	}
 	late()
 	h.finish()
-	wantRows(t, numbers, "▸3", "+4")
+	wantRows(t, numbers, "▸3", "+9000")
 }
 
 func TestColumnsDropInTheirOrder(t *testing.T) {

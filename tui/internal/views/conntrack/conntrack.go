@@ -69,7 +69,7 @@ func terms(flow view.Flow) string {
 
 func columns() []table.Column[entry] {
 	return []table.Column[entry]{
-		{Title: "FLOW", Min: 26, Compare: byFlow, Cell: func(e entry) screen.Line {
+		{Title: "FLOW", Min: 25, Compare: byFlow, Cell: func(e entry) screen.Line {
 			arrow := " → "
 			if e.Reply {
 				arrow = " ← "
@@ -81,7 +81,7 @@ func columns() []table.Column[entry] {
 		address("SERVER", func(e entry) view.End { return e.Flow.To }).Dropped(3),
 		maprows.Column("VPC", "vpc").Dropped(1),
 		maprows.Column("NODE", "node").Shrunk(12).Dropped(7),
-		maprows.Column("HOOK", "hook"),
+		maprows.Column("HOOK", "hook").Abridged(func(e entry) string { return strings.TrimPrefix(e.Cell("hook"), "pod_") }),
 		maprows.Column("STATE", "state").Drawn(state),
 		maprows.Count("EPOCH", "epoch").Drawn(epoch),
 		maprows.Count("PKTS", "packets").Dropped(6),
@@ -159,9 +159,9 @@ func epochCell(epoch uint64, current uint32) screen.Line {
 func (v *entries) Bindings() []keys.Binding {
 	row, selected := v.Selected()
 	return append([]keys.Binding{
-		keys.Bind("enter", "flow", "the flow's entries side by side", func() { v.console.Push(newFlow(v.console, row)) }).If(selected),
+		keys.Bind("enter", "flow", "the flow's entries", func() { v.console.Push(newFlow(v.console, row)) }).If(selected),
 		keys.Bind("H", "hook", "cycle the hook", func() { v.cycle("hook", "hook=pod_egress", "hook=pod_ingress") }),
-		keys.Bind("E", "epoch", "cycle the epoch: current, older", func() { v.cycle("epoch", "epoch=current", "epoch<current") }),
+		keys.Bind("E", "epoch", "cycle the epoch", func() { v.cycle("epoch", "epoch=current", "epoch<current") }),
 		keys.Bind("b", "group", "group by hook and epoch", func() { v.console.Push(newGroups(v.console, v.Filter())) }),
 	}, v.Table.Bindings()...)
 }

@@ -126,8 +126,14 @@ func fields() []field {
 		{"hook", func(e entry) screen.Line { return screen.Text(screen.Strong, e.Cell("hook")) }},
 		named("of Pod", "pod"),
 		named("on node", "node"),
-		plain("from", func(e entry) string { return e.Packets().From.Socket() }),
-		plain("to", func(e entry) string { return e.Packets().To.Socket() }),
+		named("from", "saddr"),
+		named("to", "daddr"),
+		plain("ports", func(e entry) string {
+			if !e.Flow.Proto.HasPorts() {
+				return "none"
+			}
+			return e.Cell("sport") + " → " + e.Cell("dport")
+		}),
 		{"state", state},
 		{"epoch", epoch},
 		plain("packets", func(e entry) string { return screen.Number(e.Get("packets").Number) }),

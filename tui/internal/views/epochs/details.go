@@ -34,7 +34,7 @@ func (d details) Bindings() []keys.Binding {
 }
 
 func showEntries(console view.Console, b bump) keys.Binding {
-	return keys.Bind("C", "conntrack", "the entries still on this epoch", func() {
+	return keys.Bind("C", "conntrack", "entries on this epoch", func() {
 		console.Push(conntrack.OfEpoch(console, b.node, b.GetEpoch()))
 	})
 }

@@ -141,7 +141,7 @@ func (v *epochs) Poll() view.Task {
 			latest[result.Node] = result.Value
 		}
 		var rows []bump
-		note := screen.Text(screen.Dim, "now")
+		var note screen.Line
 		for _, node := range picked {
 			list, fresh := latest[node]
 			if !fresh {
@@ -151,14 +151,14 @@ func (v *epochs) Poll() view.Task {
 				continue
 			}
 			current := list[len(list)-1].GetEpoch()
-			note = note.Add(screen.Dim, "  "+node+" ").Add(screen.Plain, fmt.Sprint(current))
+			note = note.Add(screen.Dim, node+" is at ").Add(screen.Plain, fmt.Sprint(current, "  "))
 			for _, epoch := range list {
 				rows = append(rows, bump{epoch, node, current, source.Now().Sub(time.Unix(0, epoch.GetTime())), !fresh})
 			}
 		}
 		show := v.Prepare(rows)
 		return func() {
-			v.last, v.Note = latest, note[1:]
+			v.last, v.Note = latest, note
 			show()
 		}
 	}

@@ -50,7 +50,7 @@ func (o option) highlighted() screen.Line {
 
 func endList() table.Config[option] {
 	return table.Config[option]{
-		Title: "Pick the source", One: "choice", Many: "choices", ID: option.id, Unmarked: true,
+		One: "choice", Many: "choices", ID: option.id, Unmarked: true,
 		Columns: []table.Column[option]{
 			{Title: "POD", Min: 28, Cell: option.highlighted},
 			table.Text("ADDRESS", func(o option) string { return view.End{Address: o.end.Addr}.Socket() }),

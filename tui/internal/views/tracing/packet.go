@@ -76,7 +76,7 @@ func (p *packet) story(width int) []screen.Line {
 		last = step
 		lines = append(lines, elapsed(step).Add(screen.Dim, fmt.Sprintf("%3d  ", step.Event.GetReason())).Join(stepText(step.Event, step.Event.GetPolicy()+" "+step.Event.GetRule())))
 		for _, more := range []string{step.Event.GetRuleText(), step.Event.GetNote()} {
-			if more != "" {
+			if more != "" && !installs(step.Event) {
 				lines = append(lines, screen.Indent(gutter+7, screen.Wrap(screen.Dim, more, width-gutter-7))...)
 			}
 		}
@@ -105,6 +105,9 @@ func enters(e *nodev1.Event) bool {
 	return r == trace.EnterPodEgress || r == trace.EnterPodIngress || r == trace.EnterVXLANIngress
 }
 
+// installs tells the step that repeats the rule of the step before it.
+func installs(e *nodev1.Event) bool { return trace.Reason(e.GetReason()) == trace.ConntrackInstall }
+
 // stepText is a step with its sign, and who decided it.
 func stepText(e *nodev1.Event, decider string) screen.Line {
 	reason := trace.Reason(e.GetReason())
@@ -112,6 +115,7 @@ func stepText(e *nodev1.Event, decider string) screen.Line {
 	if enters(e) {
 		label = "enter"
 	}
+	decides := e.GetPolicy() != "" && !installs(e)
 	var line screen.Line
 	switch verdict := e.GetVerdict(); {
 	case verdict == nodev1.Verdict_VERDICT_DROP:
@@ -122,12 +126,12 @@ func stepText(e *nodev1.Event, decider string) screen.Line {
 		line = screen.Text(screen.Warn, "! "+label)
 	case verdict == nodev1.Verdict_VERDICT_REDIRECT || reason == trace.PassToKernel:
 		line = screen.Text(screen.Accent, "› ").Add(screen.Plain, label)
-	case e.GetPolicy() != "" || reason == trace.ConntrackHit || reason == trace.ConntrackRelated:
+	case decides || reason == trace.ConntrackHit || reason == trace.ConntrackRelated:
 		line = screen.Text(screen.Pass, "✓ "+label)
 	default:
 		line = screen.Text(screen.Dim, "○ ").Add(screen.Plain, label)
 	}
-	if e.GetPolicy() != "" {
+	if decides {
 		line = line.Add(screen.Plain, "  "+decider)
 	}
 	return line

@@ -63,10 +63,13 @@ func (p *picker) ask(q question, searching bool) {
 // relist starts the list afresh, with the cursor on the best match.
 func (p *picker) relist() {
 	config := endList()
-	if p.asking == askService {
-		config = serviceList()
-	} else if p.asking == askDestination {
+	switch p.asking {
+	case askSource:
+		config.Title = "Pick the source"
+	case askDestination:
 		config.Title = "Pick the destination"
+	case askService:
+		config = serviceList()
 	}
 	p.list = table.New(p.console, config)
 	p.fill()
@@ -155,8 +158,8 @@ func (p *picker) bindings() []keys.Binding {
 	hint := [...]string{askSource: "from here", askDestination: "to here", askService: "trace"}[p.asking]
 	bindings := []keys.Binding{
 		keys.Bind("enter", hint, "pick", func() { p.choose(o) }).If(selected),
-		keys.Bind("/", "search", "search by name, or type an address", func() { p.ask(p.asking, true) }).If(p.search == nil),
-		keys.Bind("esc", "back", "end the search, or go a step back", p.back).If(p.search != nil || p.asking > askSource),
+		keys.Bind("/", "search", "search by name or address", func() { p.ask(p.asking, true) }).If(p.search == nil),
+		keys.Bind("esc", "back", "a step back", p.back).If(p.search != nil || p.asking > askSource),
 	}
 	// The order is that of the best match, so there is no sorting.
 	return append(bindings, slices.DeleteFunc(p.list.Bindings(), func(b keys.Binding) bool { return strings.EqualFold(b.Keys[0], "s") })...)
