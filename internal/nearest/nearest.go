@@ -23,7 +23,7 @@ func Matches(name string, known []string) []string {
 	var matches []string
 	for _, k := range known {
 		lower := strings.ToLower(k)
-		d := levenshtein.ComputeDistance(name, lower)
+		d := edits(name, lower)
 		if _, seen := distance[k]; !seen && (d <= max(1, len(name)/3) || name != "" && strings.Contains(lower, name)) {
 			distance[k] = d
 			matches = append(matches, k)
@@ -33,6 +33,22 @@ func Matches(name string, known []string) []string {
 		return cmp.Or(cmp.Compare(distance[a], distance[b]), cmp.Compare(a, b))
 	})
 	return matches[:min(len(matches), maxMatches)]
+}
+
+// edits counts the slips of the finger between a and b. Two neighbours swapped at
+// the first difference count as one, or a short name would never be near its typo.
+func edits(a, b string) int {
+	d := levenshtein.ComputeDistance(a, b)
+	for i := range min(len(a), len(b)) - 1 {
+		if a[i] == b[i] {
+			continue
+		}
+		if a[i] == b[i+1] && a[i+1] == b[i] {
+			return min(d, 1+levenshtein.ComputeDistance(a[i+2:], b[i+2:]))
+		}
+		break
+	}
+	return d
 }
 
 // Unknown returns the error for a name that is not among the known ones, such as

@@ -15,3 +15,9 @@ func TestUnknownNamesTheNearMatches(t *testing.T) {
 		}
 	}
 }
+
+func TestSwappedLettersAreNearEvenInAShortName(t *testing.T) {
+	if got := Matches("a/wbe", []string{"", "a/db", "a/web"}); len(got) != 1 || got[0] != "a/web" {
+		t.Errorf("got %q, want only a/web", got)
+	}
+}
