@@ -224,8 +224,8 @@ func (f *traceFlags) resolve(ctx context.Context, cluster *client.Cluster, s cli
 	if err != nil || f.observeOnly {
 		return s, err
 	}
-	if err := s.CanProbe(); err != nil {
+	if err = s.CanProbe(); err != nil && s.Source.Pod == nil {
 		return s, fmt.Errorf("%w: name the Pod, or pass --observe-only", err)
 	}
-	return s, nil
+	return s, err
 }

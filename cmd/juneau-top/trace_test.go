@@ -145,3 +145,8 @@ func TestObserveOnlyPrintsPacketsAndLossesUntilInterrupted(t *testing.T) {
 	})
 	r.want(t, exitDone, "1,200 events lost on worker-2 (queue)", "1 packet: 1 dropped")
 }
+
+func TestProbeToItsOwnSourceIsRefused(t *testing.T) {
+	s := newStandIns(t, func(*standIns, jt.Packet) { t.Error("a probe was sent") })
+	runLine(t.Context(), "trace pod shop/db --to-pod shop/db --timeout 200ms"+s.flags, nil).want(t, exitFailed, "", "stays on its loopback")
+}

@@ -47,7 +47,7 @@ func (t traceSubscription) open(ctx context.Context, s session) (receiver[*nodev
 // admit keeps everything: a trace has no history to repeat.
 func (traceSubscription) admit(events []*nodev1.Event) []*nodev1.Event { return events }
 
-// CanProbe says what s lacks for a probe, if anything.
+// CanProbe says why s cannot be probed, or returns nil.
 func (s Selector) CanProbe() error {
 	switch {
 	case s.Source.Pod == nil && s.Source.Addr.IsValid():
@@ -56,6 +56,8 @@ func (s Selector) CanProbe() error {
 		return fmt.Errorf("a probe to %s needs a source Pod", s.Destination)
 	case !s.Destination.Addr.IsValid():
 		return fmt.Errorf("a probe from %s needs a destination", s.Source)
+	case s.Destination.Addr == s.Source.Addr:
+		return fmt.Errorf("what %s sends to its own address stays on its loopback, where no policy applies", s.Source)
 	case s.Proto == policy.AnyProtocol:
 		return fmt.Errorf("a probe to %s needs a protocol", s.Destination)
 	case s.Proto.HasPorts() && s.Port == 0:
