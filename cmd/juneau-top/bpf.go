@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"math"
 	"slices"
 	"time"
 
@@ -58,12 +59,15 @@ func newBPFDumpCommand(t *target) *cobra.Command {
 	flags := cmd.Flags()
 	filters := flags.StringArray("filter", nil, "keep only the rows that match this `expression` (repeatable)")
 	innerKeys := flags.StringArray("inner-key", nil, "the same as --filter `expression`")
-	limit := flags.Uint32("limit", 4096, "print at most this many `rows` of each node; 0 for all")
+	limit := flags.Int64("limit", 4096, "print at most this many `rows` of each node; 0 for all")
 	allNodes := flags.Bool("all-nodes", true, "ask every node, unless --node names some")
 	wide := flags.Bool("wide", false, "in a table, show every column in full")
 	format := output.AddFlag(cmd, output.Table, output.Tree, output.JSON, output.YAML, output.CSV)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if *limit < 0 || *limit > math.MaxUint32 {
+			return usagef("--limit %d: use a number of rows, or 0 for all", *limit)
+		}
 		if !*allNodes && len(t.nodes) == 0 {
 			return usagef("--all-nodes=false needs --node NAME")
 		}
@@ -72,7 +76,7 @@ func newBPFDumpCommand(t *target) *cobra.Command {
 			return err
 		}
 		defer cluster.Close()
-		request := &nodev1.DumpMapRequest{Name: args[0], Filters: slices.Concat(*filters, *innerKeys), Limit: *limit}
+		request := &nodev1.DumpMapRequest{Name: args[0], Filters: slices.Concat(*filters, *innerKeys), Limit: uint32(*limit)}
 		nodes, err := answers(cmd, cluster.Dump(cmd.Context(), request))
 		if err != nil {
 			return err

@@ -62,15 +62,20 @@ is the destination.`,
 	flags.StringVar(&f.outputFile, "output-file", "", "write the output to this `file` instead of stdout")
 	flags.BoolVar(&f.ui, "ui", false, "open the trace in the console")
 	f.format = output.AddFlag(cmd, output.Tree, output.JSON, output.YAML)
-	cmd.MarkFlagsMutuallyExclusive("from-pod", "from-ip")
-	cmd.MarkFlagsMutuallyExclusive("to-pod", "to-ip")
-	for _, printing := range []string{"output", "output-file", "expect"} {
-		cmd.MarkFlagsMutuallyExclusive("ui", printing)
-	}
 	return cmd
 }
 
+// exclusiveTraceFlags are the pairs of flags that rule each other out.
+var exclusiveTraceFlags = [][2]string{
+	{"from-pod", "from-ip"}, {"to-pod", "to-ip"}, {"ui", "output"}, {"ui", "output-file"}, {"ui", "expect"},
+}
+
 func (f *traceFlags) run(cmd *cobra.Command, t *target, args []string) error {
+	for _, pair := range exclusiveTraceFlags {
+		if cmd.Flags().Changed(pair[0]) && cmd.Flags().Changed(pair[1]) {
+			return usagef("--%s does not go with --%s: pass only one", pair[0], pair[1])
+		}
+	}
 	selector, err := f.parse(args, cmd.Flags().Changed("port"))
 	if err != nil {
 		return usageError(err)
