@@ -5,6 +5,7 @@ package main
 import (
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -30,11 +31,11 @@ func newVerifierCheckCommand() *cobra.Command {
 		}
 		var (
 			rows [][]string
-			over error
+			over []string
 		)
 		for _, c := range costs {
 			if c.Instructions > *budget {
-				over = fmt.Errorf("%s takes %d instructions to verify, and the budget is %d", c.Program, c.Instructions, *budget)
+				over = append(over, c.Program)
 			}
 			rows = append(rows, []string{c.Program, strconv.Itoa(int(c.Instructions)), fmt.Sprintf("%.2f%%", 100*float64(c.Instructions)/kernelLimit)})
 			if *format == output.JSON {
@@ -48,7 +49,10 @@ func newVerifierCheckCommand() *cobra.Command {
 				return err
 			}
 		}
-		return over
+		if len(over) > 0 {
+			return fmt.Errorf("over the budget of %d instructions: %s", *budget, strings.Join(over, ", "))
+		}
+		return nil
 	}
 	return cmd
 }
