@@ -18,6 +18,18 @@ const (
 	ACK = 0x10
 )
 
+// ICMP types.
+const (
+	EchoReply   = 0
+	Unreachable = 3
+	Echo        = 8
+)
+
+const (
+	ethernetHeader = 14
+	moreFragments  = 0x2000
+)
+
 // Packet is an IPv4 packet. The hooks read no checksum, so it has none.
 type Packet struct {
 	From, To netip.AddrPort
@@ -31,6 +43,38 @@ type Packet struct {
 
 // Frame returns the packet in one Ethernet frame.
 func (p Packet) Frame() []byte { return p.wrap(0, p.transport()) }
+
+// Fragments cuts the packet into frames that carry size bytes each, a multiple of 8.
+func (p Packet) Fragments(size int) [][]byte {
+	var frames [][]byte
+	for offset := 0; offset < len(p.transport()); offset += size {
+		frames = append(frames, p.Fragment(offset, size))
+	}
+	return frames
+}
+
+// Fragment returns the frame that carries up to size bytes from offset on, both
+// counted from the start of the transport header.
+func (p Packet) Fragment(offset, size int) []byte {
+	rest, field := p.transport()[offset:], uint16(offset/8)
+	if size < len(rest) {
+		rest, field = rest[:size], field|moreFragments
+	}
+	return p.wrap(field, rest)
+}
+
+// Truncated returns a packet that ends after size bytes of its transport header.
+func (p Packet) Truncated(size int) []byte { return p.wrap(0, p.transport()[:size]) }
+
+// Rejection returns the ICMP error that from sends about the packet. It quotes
+// the least that RFC 792 allows.
+func (p Packet) Rejection(from netip.Addr) Packet {
+	body := p.transport()
+	return Packet{
+		From: netip.AddrPortFrom(from, 0), To: p.From, Protocol: policy.ICMP, Flags: Unreachable,
+		Payload: p.wrap(0, body[:min(8, len(body))])[ethernetHeader:],
+	}
+}
 
 func (p Packet) transport() []byte {
 	var header []byte

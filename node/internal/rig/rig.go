@@ -84,6 +84,13 @@ func New(tb testing.TB, name string, opts Options) *Node {
 	return n
 }
 
+// Lend has the node's failures go to a subtest, until that ends.
+func (n *Node) Lend(tb testing.TB) {
+	owner := n.tb
+	n.tb = tb
+	tb.Cleanup(func() { n.tb = owner })
+}
+
 // Do runs f inside the node's namespaces, and fails the test if f does.
 func (n *Node) Do(f func() error) {
 	n.tb.Helper()
@@ -192,6 +199,10 @@ func (n *Node) addLink(pod policy.PodName) error {
 func (n *Node) ifindex(pod policy.PodName) uint32 {
 	if i := slices.IndexFunc(n.links, func(l veth.Link) bool { return l.Pod == pod }); i >= 0 {
 		return uint32(n.links[i].Index)
+	}
+	// The test may have made the veth itself.
+	if ep := n.Enforcer.State().Endpoint(pod); ep != nil {
+		return uint32(ep.Link.Index)
 	}
 	return 0
 }

@@ -60,6 +60,13 @@ func (n *Node) Receive(pod policy.PodName, frame []byte) Visit {
 	return n.visit(n.Datapath.PodIngress, skb{Ifindex: n.ifindex(pod), IngressIfindex: config.TunnelIfindex}, frame)
 }
 
+// ReceiveFrom runs a frame through a Pod's pod_ingress, as if from the veth of
+// another Pod of the node, or from the node itself if sender is empty.
+func (n *Node) ReceiveFrom(sender, pod policy.PodName, frame []byte) Visit {
+	n.tb.Helper()
+	return n.visit(n.Datapath.PodIngress, skb{Ifindex: n.ifindex(pod), IngressIfindex: n.ifindex(sender)}, frame)
+}
+
 // skb is struct __sk_buff, up to the fields that the hooks read.
 type skb struct {
 	_                       [9]uint32

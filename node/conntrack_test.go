@@ -1,0 +1,265 @@
+//go:build linux
+
+package node_test
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/node/internal/counter"
+	"github.com/juneau-top/juneau-top/node/internal/rig"
+	"github.com/juneau-top/juneau-top/node/internal/sweep"
+	"github.com/juneau-top/juneau-top/trace"
+)
+
+func TestFlowLeavesATwinnedPairAtEachPod(t *testing.T) {
+	everywhere(t, func(w *world, a, b *pod) {
+		a.openAll(b)
+		timestamp := a.dial(b, policy.ICMP, 1).packet()
+		timestamp.Flags = 13
+		a.send(b, timestamp.Frame()).passes(trace.ConntrackInstall)
+		for _, p := range []*pod{a, b} {
+			entries := p.entries()
+			equal(w, "entries of "+p.name, len(entries), 2*(len(protocols())+1))
+			for key, entry := range entries {
+				if twin, ok := entries[bpf.Twin(key)]; !ok || twin.Direction == entry.Direction {
+					w.t.Errorf("bpf.Twin does not find the other direction of %+v", key)
+				}
+			}
+		}
+	})
+}
+
+// D13
+func TestOrdinaryCloseDropsNothing(t *testing.T) {
+	everywhere(t, func(w *world, a, b *pod) {
+		a.group(admitsNothing)
+		b.group(admits(policy.TCP, 80) + sealed)
+		f := a.dial(b, policy.TCP, 80)
+		for _, first := range []flow{f, f.reversed()} {
+			f.begin().passes(trace.ConntrackInstall)
+			w.inState(stateNew, a, b)
+			f.open()
+			w.inState(stateEstablished, a, b)
+
+			first.segment(rig.FIN | rig.ACK).passes()
+			for range 3 { // half-closed for longer than an idle entry would last
+				w.age(40 * time.Second)
+				first.reply().passes()
+				first.request().passes()
+				w.inState(stateFinWait, a, b)
+			}
+			first.reversed().segment(rig.FIN | rig.ACK).passes()
+			first.request().passes()
+			w.inState(stateClosed, a, b)
+		}
+	})
+}
+
+// D16
+func TestConnectionOutlivesAnIgnoredReset(t *testing.T) {
+	everywhere(t, func(w *world, a, b *pod) {
+		a.group(admitsNothing)
+		f := a.dial(b, policy.TCP, 80).open()
+		for _, resetter := range []flow{f, f.reversed()} {
+			for _, sender := range []flow{f, f.reversed()} {
+				resetter.segment(rig.RST).passes()
+				w.inState(stateClosed, a, b)
+				sender.request().passes()
+				w.inState(stateEstablished, a, b)
+				w.age(time.Minute)
+				f.reply().passes(trace.ConntrackHit)
+			}
+		}
+	})
+}
+
+func TestSYNOnAUsedTupleIsJudgedAfresh(t *testing.T) {
+	w, a, b := oneNode(t, rig.Options{})
+	a.group(admitsNothing)
+	b.group(admits(policy.TCP, 80) + sealed)
+	f := a.dial(b, policy.TCP, 80).open()
+
+	f.reversed().begin().stopsLeaving(trace.SGDrop)
+	a.receive(rig.Packet{From: f.answer().From, To: f.answer().To, Protocol: policy.TCP, Flags: rig.SYN}.Frame()).stopsArriving(trace.SGDrop)
+	w.inState(stateEstablished, a, b)
+
+	f.begin().passes(trace.SGPass, trace.ConntrackInstall)
+	w.inState(stateNew, a, b)
+}
+
+// sweep returns how many entries a sweep leaves on the Pod's node.
+func (p *pod) sweep() int {
+	p.w.t.Helper()
+	census, err := sweep.New(p.node.Datapath, endpoints{p.node}).Sweep()
+	p.w.check(err)
+	equal(p.w, "the sweep's count", int(census.Entries), len(p.node.Conntrack()))
+	return int(census.Entries)
+}
+
+type endpoints struct{ node *rig.Node }
+
+func (e endpoints) Gone() func(uint32) bool { return e.node.Enforcer.State().Gone }
+func (endpoints) Admissions() uint64        { return 0 }
+
+func TestIdleFlowsLastTheirLifetime(t *testing.T) {
+	w, a, b := oneNode(t, rig.Options{})
+	a.group(admitsNothing)
+	for _, c := range []struct {
+		protocol policy.Protocol
+		// flags are those of the only packet that is sent.
+		flags   uint8
+		seconds time.Duration
+	}{
+		{policy.TCP, rig.SYN, 120}, {policy.TCP, rig.ACK, 3600}, {policy.TCP, rig.FIN, 60}, {policy.TCP, rig.RST, 10},
+		{policy.UDP, 0, 60}, {policy.ICMP, rig.Echo, 30}, {policy.SCTP, 0, 120}, {policy.GRE, 0, 120},
+	} {
+		const margin = 3 * time.Second
+		f, lifetime := a.dial(b, c.protocol, 80), c.seconds*time.Second
+		f.segment(c.flags).passes()
+		for key, entry := range a.entries() {
+			equal(w, fmt.Sprintf("bpf.Lifetime of %v", c), bpf.Lifetime(&key, &entry), lifetime)
+		}
+
+		w.age(lifetime - margin)
+		// The kernel is asked too, since the sweep shows it only what looks idle.
+		reaped, err := sweep.Reap(a.node.Datapath, slices.Collect(maps.Keys(a.entries())))
+		w.check(err)
+		equal(w, fmt.Sprintf("entries of %v reaped early", c), reaped, 0)
+		equal(w, fmt.Sprintf("entries of %v near the end", c), a.sweep(), 4)
+
+		w.age(margin + 100*time.Millisecond)
+		a.receive(f.answer().Frame()).stopsArriving(trace.SGDrop)
+		equal(w, fmt.Sprintf("entries of %v past the end", c), a.sweep(), 0)
+	}
+}
+
+func TestTrafficEitherWayKeepsThePairAlive(t *testing.T) {
+	w, a, b := oneNode(t, rig.Options{})
+	a.group(admitsNothing)
+	b.group(admitsAll + sealed)
+	f := a.dial(b, policy.UDP, 53).open()
+	for _, speaker := range []flow{f, f.reversed()} {
+		for range 3 {
+			w.age(40 * time.Second)
+			equal(w, "entries", a.sweep(), 4)
+			speaker.request().passes(trace.ConntrackHit)
+		}
+		speaker.reply().passes(trace.ConntrackHit)
+	}
+}
+
+func TestDroppedTrafficKeepsNothingAlive(t *testing.T) {
+	w, a, b := oneNode(t, rig.Options{})
+	f := a.dial(b, policy.UDP, 53).open()
+	a.group(admitsNothing + sealed)
+	w.age(40 * time.Second)
+	f.request().stopsLeaving(trace.ConntrackRevoked)
+	a.receive(f.answer().Frame()).stopsArriving(trace.ConntrackRevoked)
+	w.age(40 * time.Second)
+	equal(w, "entries", a.sweep(), 0)
+}
+
+// L3
+func TestSweepSparesATupleThatWasReusedSinceItWasPicked(t *testing.T) {
+	w, a, b := oneNode(t, rig.Options{})
+	a.group(admitsNothing)
+	f := a.dial(b, policy.TCP, 80).open()
+	w.age(2 * time.Hour)
+	picked := slices.Collect(maps.Keys(a.node.Conntrack()))
+
+	f.begin().passes()
+	_, err := sweep.Reap(a.node.Datapath, picked)
+	w.check(err)
+	f.reply().passes(trace.ConntrackHit)
+}
+
+func TestSweepDeletesManyBatchesAndTheEntriesOfPodsThatLeft(t *testing.T) {
+	w, a, b := oneNode(t, rig.Options{})
+	for port := range uint16(bpf.MaxReapKeys + 1) {
+		a.dial(b, policy.UDP, port).request().passes()
+	}
+	a.dial(b, policy.TCP, 80).open()
+	w.age(2 * time.Minute)
+	equal(w, "entries", a.sweep(), 4)
+	w.replace(b, "c")
+	equal(w, "entries once b has left", a.sweep(), 2)
+}
+
+func TestFullTableTakesBothEntriesOrNeither(t *testing.T) {
+	w, a, b := oneNode(t, rig.Options{ConntrackEntries: 5})
+	a.group(admitsNothing)
+	idle := a.dial(b, policy.TCP, 80).open()
+
+	untracked := a.dial(b, policy.UDP, 53)
+	untracked.request().passes(trace.ConntrackFull)
+	equal(w, "entries", len(a.node.Conntrack()), 4)
+	untracked.reply().stopsArriving(trace.SGDrop)
+	idle.reply().passes(trace.ConntrackHit)
+
+	// A new connection on a tracked tuple needs no room.
+	idle.open()
+	w.inState(stateEstablished, a, b)
+}
+
+func TestTrackingOnlyPolicedPodsSavesTheOthersEntries(t *testing.T) {
+	w, a, b := oneNode(t, rig.Options{TrackPolicedOnly: true})
+	a.openAll(b)
+	equal(w, "entries with no layer", len(a.node.Conntrack()), 0)
+
+	// Its egress passes by default, and the replies still need their entries.
+	a.acl(admitsNothing)
+	flows := a.openAll(b)
+	equal(w, "entries of a", len(a.entries()), 2*len(flows))
+	equal(w, "entries of b", len(b.entries()), 0)
+
+	b.acl("egress: []")
+	a.dial(b, policy.TCP, 81).open()
+}
+
+func TestNewOwnerOfAnAddressInheritsNoFlow(t *testing.T) {
+	everywhere(t, func(w *world, a, b *pod) {
+		a.group(admitsNothing)
+		flows := a.openAll(b)
+		heir := w.replace(b, "heir")
+		for _, f := range flows {
+			f.server = heir
+			f.reply().stopsArriving(trace.SGDrop)
+		}
+
+		flows = a.openAll(heir)
+		second := w.replace(a, "second")
+		second.group(admitsNothing)
+		for _, f := range flows {
+			second.receive(f.answer().Frame()).stopsArriving(trace.SGDrop)
+		}
+	})
+}
+
+func TestCountersAreExact(t *testing.T) {
+	w, a, b := oneNode(t, rig.Options{})
+	b.group(admits(policy.UDP, 53))
+	allowed, denied := a.dial(b, policy.UDP, 53), a.dial(b, policy.UDP, 54)
+	for range 5 {
+		allowed.request().passes()
+	}
+	for range 3 {
+		denied.request().stopsArriving(trace.SGDrop)
+	}
+
+	counts, err := counter.Read(b.node.Datapath, b.endpoint(), bpf.HookPodIngress)
+	w.check(err)
+	steps := map[uint32]uint64{101: 8, 208: 4, 302: 1, 303: 3, 502: 5, 700: 4, 701: 1}
+	if !maps.Equal(counts.Steps, steps) || !maps.Equal(counts.Drops, map[uint32]uint64{303: 3}) {
+		t.Errorf("counted steps %v and drops %v, want %v and three of 303", counts.Steps, counts.Drops, steps)
+	}
+	equal(w, "bytes", int(counts.Bytes), 8*len(allowed.packet().Frame()))
+	rules := slices.Collect(maps.Values(b.node.Rules()))
+	equal(w, "rules", len(rules), 1)
+	equal(w, "hits of the rule", rules[0].Hits, 1)
+}

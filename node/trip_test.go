@@ -1,0 +1,197 @@
+//go:build linux
+
+package node_test
+
+import (
+	"net/netip"
+	"slices"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/node/internal/rig"
+	"github.com/juneau-top/juneau-top/trace"
+)
+
+// trip is what the hooks did with one frame.
+type trip struct {
+	w *world
+	// hook is the last one that the frame reached.
+	hook    bpf.Hook
+	dropped bool
+	steps   []rig.Step
+}
+
+func (t trip) then(hook bpf.Hook, visit rig.Visit) trip {
+	return trip{t.w, hook, visit.Dropped, slices.Concat(t.steps, visit.Steps)}
+}
+
+// emit runs a frame through the Pod's pod_egress alone.
+func (p *pod) emit(frame []byte) trip {
+	p.w.t.Helper()
+	return trip{w: p.w}.then(bpf.HookPodEgress, p.node.Send(p.id(), frame))
+}
+
+// receive runs a frame through the Pod's pod_ingress alone.
+func (p *pod) receive(frame []byte) trip {
+	p.w.t.Helper()
+	return trip{w: p.w}.then(bpf.HookPodIngress, p.node.Receive(p.id(), frame))
+}
+
+// send carries a frame through both Pods' hooks.
+func (p *pod) send(to *pod, frame []byte) trip {
+	p.w.t.Helper()
+	t := p.emit(frame)
+	switch {
+	case t.dropped:
+		return t
+	case p.node == to.node:
+		return t.then(bpf.HookPodIngress, to.node.ReceiveFrom(p.id(), to.id(), frame))
+	default:
+		return t.then(bpf.HookPodIngress, to.node.Receive(to.id(), frame))
+	}
+}
+
+func (t trip) reasons() []trace.Reason {
+	var reasons []trace.Reason
+	for _, step := range t.steps {
+		reasons = append(reasons, step.Reason)
+	}
+	return reasons
+}
+
+// passes checks that the frame got through, and took these steps among others.
+func (t trip) passes(through ...trace.Reason) {
+	t.w.t.Helper()
+	if t.dropped || slices.ContainsFunc(t.steps, func(s rig.Step) bool { return s.Verdict == nodev1.Verdict_VERDICT_DROP }) {
+		t.w.t.Fatalf("dropped at %s, want it to pass: %q", t.hook, t.reasons())
+	}
+	for _, reason := range through {
+		if !slices.Contains(t.reasons(), reason) {
+			t.w.t.Fatalf("passed without the step %q: %q", reason, t.reasons())
+		}
+	}
+}
+
+// stopsLeaving checks that the sender's hook dropped the frame, and returns the step that says why.
+func (t trip) stopsLeaving(reason trace.Reason) rig.Step {
+	t.w.t.Helper()
+	return t.stops(bpf.HookPodEgress, reason)
+}
+
+// stopsArriving is stopsLeaving for the receiver's hook.
+func (t trip) stopsArriving(reason trace.Reason) rig.Step {
+	t.w.t.Helper()
+	return t.stops(bpf.HookPodIngress, reason)
+}
+
+func (t trip) stops(hook bpf.Hook, reason trace.Reason) rig.Step {
+	t.w.t.Helper()
+	last := rig.Visit{Steps: t.steps}.Last()
+	if !t.dropped || t.hook != hook || last.Reason != reason || last.Verdict != nodev1.Verdict_VERDICT_DROP || !last.IsEvent {
+		t.w.t.Fatalf("want a drop event %q at %s, got dropped=%t at %s: %q", reason, hook, t.dropped, t.hook, t.reasons())
+	}
+	return last
+}
+
+// flow is a conversation that client begins.
+type flow struct {
+	client, server *pod
+	protocol       policy.Protocol
+	sport, dport   uint16
+}
+
+// dial sends nothing yet. For ICMP, port is the identifier.
+func (p *pod) dial(server *pod, protocol policy.Protocol, port uint16) flow {
+	if protocol == policy.ICMP {
+		return flow{p, server, protocol, port, port}
+	}
+	return flow{p, server, protocol, 40000, port}
+}
+
+// reversed is the same tuple, as a conversation that the server begins.
+func (f flow) reversed() flow { return flow{f.server, f.client, f.protocol, f.dport, f.sport} }
+
+// packet is the client's: a TCP segment in mid-stream, an echo request, or a plain one.
+func (f flow) packet() rig.Packet {
+	p := rig.Packet{From: netip.AddrPortFrom(f.client.addr, f.sport), To: netip.AddrPortFrom(f.server.addr, f.dport), Protocol: f.protocol, Flags: rig.ACK}
+	if f.protocol == policy.ICMP {
+		p.Flags = rig.Echo
+	}
+	return p
+}
+
+// answer is the server's counterpart of packet.
+func (f flow) answer() rig.Packet {
+	p := f.reversed().packet()
+	if f.protocol == policy.ICMP {
+		p.Flags = rig.EchoReply
+	}
+	return p
+}
+
+func (f flow) request() trip {
+	f.client.w.t.Helper()
+	return f.client.send(f.server, f.packet().Frame())
+}
+
+func (f flow) reply() trip {
+	f.client.w.t.Helper()
+	return f.server.send(f.client, f.answer().Frame())
+}
+
+// segment sends a TCP segment from the client.
+func (f flow) segment(flags uint8) trip {
+	f.client.w.t.Helper()
+	p := f.packet()
+	p.Flags = flags
+	return f.client.send(f.server, p.Frame())
+}
+
+// begin sends the first packet.
+func (f flow) begin() trip {
+	f.client.w.t.Helper()
+	if f.protocol == policy.TCP {
+		return f.segment(rig.SYN)
+	}
+	return f.request()
+}
+
+// open establishes the flow, which must be allowed.
+func (f flow) open() flow {
+	f.client.w.t.Helper()
+	f.begin().passes()
+	if f.protocol == policy.TCP {
+		f.reversed().segment(rig.SYN | rig.ACK).passes()
+		f.request().passes()
+	} else {
+		f.reply().passes()
+	}
+	return f
+}
+
+// protocols has one of each kind that conntrack tells apart.
+func protocols() []policy.Protocol {
+	return []policy.Protocol{policy.TCP, policy.UDP, policy.SCTP, policy.ICMP, policy.GRE}
+}
+
+// openAll opens a flow of each of protocols.
+func (p *pod) openAll(server *pod) []flow {
+	p.w.t.Helper()
+	var flows []flow
+	for _, protocol := range protocols() {
+		flows = append(flows, p.dial(server, protocol, 80).open())
+	}
+	return flows
+}
+
+// large fills a packet to 4,000 bytes, and gives it an IP id.
+func large(p rig.Packet, id uint16) rig.Packet {
+	p.ID, p.Payload = id, make([]byte, 4000)
+	return p
+}
+
+// fragmentSize is what a fragment carries on Ethernet.
+const fragmentSize = 1480
+
+func ipv6Frame() []byte { return rig.Ethernet(0x86dd, append([]byte{6 << 4}, make([]byte, 47)...)) }
