@@ -53,6 +53,8 @@ type Node struct {
 	ring    *ringbuf.Reader
 	objects []policy.Object
 	links   []veth.Link
+	// linksMade numbers the veths, which stay until the namespace ends.
+	linksMade int
 }
 
 // New returns a node with no objects, which the test's end removes.
@@ -181,12 +183,9 @@ func (n *Node) Apply(objects ...policy.Object) {
 
 // addLink makes a veth that stays down: a test run needs only its index.
 func (n *Node) addLink(pod policy.PodName) error {
-	all, err := netlink.LinkList()
-	if err != nil {
-		return err
-	}
+	n.linksMade++
 	attrs := netlink.NewLinkAttrs()
-	attrs.Name = fmt.Sprintf("pod%d", all[len(all)-1].Attrs().Index)
+	attrs.Name = fmt.Sprintf("pod%d", n.linksMade)
 	link := &netlink.Veth{LinkAttrs: attrs, PeerName: attrs.Name + "-peer"}
 	if err := netlink.LinkAdd(link); err != nil {
 		return err
