@@ -35,7 +35,7 @@ demo: build
 # sudo asks for its password once, before the packages run in parallel.
 test: build
 	$(if $(SUDO),@$(SUDO) true)
-	$(GO) test -count=1 -exec "$(SUDO) env CI='$(CI)' JUNEAU_BIN='$(CURDIR)/bin'" $(PACKAGES) $(TESTFLAGS)
+	$(GO) test -count=1 -exec "$(SUDO) env 'CI=$(CI)' 'JUNEAU_BIN=$(CURDIR)/bin'" $(PACKAGES) $(TESTFLAGS)
 
 verifier-check: build
 	$(SUDO) bin/juneau-node verifier-check
