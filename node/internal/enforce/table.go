@@ -5,9 +5,14 @@ package enforce
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/cilium/ebpf"
+	"golang.org/x/sys/unix"
 )
+
+// refillPatience bounds one pause of create.
+const refillPatience = 200 * time.Millisecond
 
 // table is a kernel map that only the agent writes, with a copy of its entries,
 // so that writing what is already there costs nothing and counts as no change.
@@ -83,11 +88,19 @@ func remove[K comparable](m *ebpf.Map, key K) error {
 }
 
 // create adds a key that may be present, and then keeps its counts.
+//
+// The kernel takes per-CPU values from a pool that a worker refills, so a burst
+// of them meets ENOMEM with memory to spare.
 func create[K comparable, V any](m *ebpf.Map, key K, value V) error {
-	if err := m.Update(&key, value, ebpf.UpdateNoExist); !errors.Is(err, ebpf.ErrKeyExist) {
-		return err
+	err := m.Update(&key, value, ebpf.UpdateNoExist)
+	for pause := time.Millisecond; errors.Is(err, unix.ENOMEM) && pause < refillPatience; pause *= 2 {
+		time.Sleep(pause)
+		err = m.Update(&key, value, ebpf.UpdateNoExist)
 	}
-	return nil
+	if errors.Is(err, ebpf.ErrKeyExist) {
+		return nil
+	}
+	return err
 }
 
 // prune deletes the entries of a map whose keys are not wanted.
