@@ -90,6 +90,29 @@ func lookup[K comparable, O Object](objects map[K]O, key K) Object {
 	return nil
 }
 
+// Objects lists the objects by reference. Given names, it lists only those Pods.
+func (m *Model) Objects(pods ...string) []Object {
+	objects := slices.Concat(values(m.Vpcs), values(m.Subnets), values(m.ACLs), values(m.Groups), values(m.Namespaces), values(m.Nodes))
+	if len(pods) == 0 {
+		objects = append(objects, values(m.Pods)...)
+	}
+	for _, name := range pods {
+		if pod := m.Pods[PodName(name)]; pod != nil {
+			objects = append(objects, pod)
+		}
+	}
+	slices.SortFunc(objects, func(a, b Object) int { return a.Ref().Compare(b.Ref()) })
+	return slices.Compact(objects)
+}
+
+func values[K comparable, O Object](objects map[K]O) []Object {
+	list := make([]Object, 0, len(objects))
+	for _, o := range objects {
+		list = append(list, o)
+	}
+	return list
+}
+
 // Delete removes an object. Deleting Vpc default resets it.
 func (m *Model) Delete(ref Ref) {
 	switch ref.Kind {

@@ -448,7 +448,7 @@ var File_api_node_v1_node_proto protoreflect.FileDescriptor
 
 const file_api_node_v1_node_proto_rawDesc = "" +
 	"\n" +
-	"\x16api/node/v1/node.proto\x12\x0ejuneau.node.v1\x1a\x17api/node/v1/event.proto\x1a\x15api/node/v1/map.proto\x1a\x18api/node/v1/status.proto\"\x11\n" +
+	"\x16api/node/v1/node.proto\x12\x0ejuneau.node.v1\x1a\x17api/node/v1/event.proto\x1a\x15api/node/v1/map.proto\x1a\x18api/node/v1/object.proto\x1a\x18api/node/v1/status.proto\"\x11\n" +
 	"\x0fIdentifyRequest\"T\n" +
 	"\x10IdentifyResponse\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
@@ -475,11 +475,13 @@ const file_api_node_v1_node_proto_rawDesc = "" +
 	"\rProbeResponse\x12\x14\n" +
 	"\x05saddr\x18\x01 \x01(\fR\x05saddr\x12\x14\n" +
 	"\x05sport\x18\x02 \x01(\rR\x05sport\x12\x13\n" +
-	"\x05ip_id\x18\x03 \x01(\rR\x04ipId2\xb3\x05\n" +
+	"\x05ip_id\x18\x03 \x01(\rR\x04ipId2\xe8\x06\n" +
 	"\x04Node\x12M\n" +
 	"\bIdentify\x12\x1f.juneau.node.v1.IdentifyRequest\x1a .juneau.node.v1.IdentifyResponse\x12G\n" +
 	"\x06Status\x12\x1d.juneau.node.v1.StatusRequest\x1a\x1e.juneau.node.v1.StatusResponse\x12O\n" +
-	"\bListPods\x12\x1f.juneau.node.v1.ListPodsRequest\x1a .juneau.node.v1.ListPodsResponse0\x01\x12S\n" +
+	"\bListPods\x12\x1f.juneau.node.v1.ListPodsRequest\x1a .juneau.node.v1.ListPodsResponse0\x01\x12X\n" +
+	"\vListObjects\x12\".juneau.node.v1.ListObjectsRequest\x1a#.juneau.node.v1.ListObjectsResponse0\x01\x12Y\n" +
+	"\fListRuleHits\x12#.juneau.node.v1.ListRuleHitsRequest\x1a$.juneau.node.v1.ListRuleHitsResponse\x12S\n" +
 	"\n" +
 	"ListEpochs\x12!.juneau.node.v1.ListEpochsRequest\x1a\".juneau.node.v1.ListEpochsResponse\x12E\n" +
 	"\x06Events\x12\x1d.juneau.node.v1.EventsRequest\x1a\x1a.juneau.node.v1.EventBatch0\x01\x12C\n" +
@@ -502,47 +504,55 @@ func file_api_node_v1_node_proto_rawDescGZIP() []byte {
 
 var file_api_node_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_api_node_v1_node_proto_goTypes = []any{
-	(*IdentifyRequest)(nil),    // 0: juneau.node.v1.IdentifyRequest
-	(*IdentifyResponse)(nil),   // 1: juneau.node.v1.IdentifyResponse
-	(*ListPodsRequest)(nil),    // 2: juneau.node.v1.ListPodsRequest
-	(*ListPodsResponse)(nil),   // 3: juneau.node.v1.ListPodsResponse
-	(*Pod)(nil),                // 4: juneau.node.v1.Pod
-	(*ProbeRequest)(nil),       // 5: juneau.node.v1.ProbeRequest
-	(*ProbeResponse)(nil),      // 6: juneau.node.v1.ProbeResponse
-	(*StatusRequest)(nil),      // 7: juneau.node.v1.StatusRequest
-	(*ListEpochsRequest)(nil),  // 8: juneau.node.v1.ListEpochsRequest
-	(*EventsRequest)(nil),      // 9: juneau.node.v1.EventsRequest
-	(*TraceRequest)(nil),       // 10: juneau.node.v1.TraceRequest
-	(*ListMapsRequest)(nil),    // 11: juneau.node.v1.ListMapsRequest
-	(*DumpMapRequest)(nil),     // 12: juneau.node.v1.DumpMapRequest
-	(*StatusResponse)(nil),     // 13: juneau.node.v1.StatusResponse
-	(*ListEpochsResponse)(nil), // 14: juneau.node.v1.ListEpochsResponse
-	(*EventBatch)(nil),         // 15: juneau.node.v1.EventBatch
-	(*ListMapsResponse)(nil),   // 16: juneau.node.v1.ListMapsResponse
-	(*DumpMapResponse)(nil),    // 17: juneau.node.v1.DumpMapResponse
+	(*IdentifyRequest)(nil),      // 0: juneau.node.v1.IdentifyRequest
+	(*IdentifyResponse)(nil),     // 1: juneau.node.v1.IdentifyResponse
+	(*ListPodsRequest)(nil),      // 2: juneau.node.v1.ListPodsRequest
+	(*ListPodsResponse)(nil),     // 3: juneau.node.v1.ListPodsResponse
+	(*Pod)(nil),                  // 4: juneau.node.v1.Pod
+	(*ProbeRequest)(nil),         // 5: juneau.node.v1.ProbeRequest
+	(*ProbeResponse)(nil),        // 6: juneau.node.v1.ProbeResponse
+	(*StatusRequest)(nil),        // 7: juneau.node.v1.StatusRequest
+	(*ListObjectsRequest)(nil),   // 8: juneau.node.v1.ListObjectsRequest
+	(*ListRuleHitsRequest)(nil),  // 9: juneau.node.v1.ListRuleHitsRequest
+	(*ListEpochsRequest)(nil),    // 10: juneau.node.v1.ListEpochsRequest
+	(*EventsRequest)(nil),        // 11: juneau.node.v1.EventsRequest
+	(*TraceRequest)(nil),         // 12: juneau.node.v1.TraceRequest
+	(*ListMapsRequest)(nil),      // 13: juneau.node.v1.ListMapsRequest
+	(*DumpMapRequest)(nil),       // 14: juneau.node.v1.DumpMapRequest
+	(*StatusResponse)(nil),       // 15: juneau.node.v1.StatusResponse
+	(*ListObjectsResponse)(nil),  // 16: juneau.node.v1.ListObjectsResponse
+	(*ListRuleHitsResponse)(nil), // 17: juneau.node.v1.ListRuleHitsResponse
+	(*ListEpochsResponse)(nil),   // 18: juneau.node.v1.ListEpochsResponse
+	(*EventBatch)(nil),           // 19: juneau.node.v1.EventBatch
+	(*ListMapsResponse)(nil),     // 20: juneau.node.v1.ListMapsResponse
+	(*DumpMapResponse)(nil),      // 21: juneau.node.v1.DumpMapResponse
 }
 var file_api_node_v1_node_proto_depIdxs = []int32{
 	4,  // 0: juneau.node.v1.ListPodsResponse.pods:type_name -> juneau.node.v1.Pod
 	0,  // 1: juneau.node.v1.Node.Identify:input_type -> juneau.node.v1.IdentifyRequest
 	7,  // 2: juneau.node.v1.Node.Status:input_type -> juneau.node.v1.StatusRequest
 	2,  // 3: juneau.node.v1.Node.ListPods:input_type -> juneau.node.v1.ListPodsRequest
-	8,  // 4: juneau.node.v1.Node.ListEpochs:input_type -> juneau.node.v1.ListEpochsRequest
-	9,  // 5: juneau.node.v1.Node.Events:input_type -> juneau.node.v1.EventsRequest
-	10, // 6: juneau.node.v1.Node.Trace:input_type -> juneau.node.v1.TraceRequest
-	5,  // 7: juneau.node.v1.Node.Probe:input_type -> juneau.node.v1.ProbeRequest
-	11, // 8: juneau.node.v1.Node.ListMaps:input_type -> juneau.node.v1.ListMapsRequest
-	12, // 9: juneau.node.v1.Node.DumpMap:input_type -> juneau.node.v1.DumpMapRequest
-	1,  // 10: juneau.node.v1.Node.Identify:output_type -> juneau.node.v1.IdentifyResponse
-	13, // 11: juneau.node.v1.Node.Status:output_type -> juneau.node.v1.StatusResponse
-	3,  // 12: juneau.node.v1.Node.ListPods:output_type -> juneau.node.v1.ListPodsResponse
-	14, // 13: juneau.node.v1.Node.ListEpochs:output_type -> juneau.node.v1.ListEpochsResponse
-	15, // 14: juneau.node.v1.Node.Events:output_type -> juneau.node.v1.EventBatch
-	15, // 15: juneau.node.v1.Node.Trace:output_type -> juneau.node.v1.EventBatch
-	6,  // 16: juneau.node.v1.Node.Probe:output_type -> juneau.node.v1.ProbeResponse
-	16, // 17: juneau.node.v1.Node.ListMaps:output_type -> juneau.node.v1.ListMapsResponse
-	17, // 18: juneau.node.v1.Node.DumpMap:output_type -> juneau.node.v1.DumpMapResponse
-	10, // [10:19] is the sub-list for method output_type
-	1,  // [1:10] is the sub-list for method input_type
+	8,  // 4: juneau.node.v1.Node.ListObjects:input_type -> juneau.node.v1.ListObjectsRequest
+	9,  // 5: juneau.node.v1.Node.ListRuleHits:input_type -> juneau.node.v1.ListRuleHitsRequest
+	10, // 6: juneau.node.v1.Node.ListEpochs:input_type -> juneau.node.v1.ListEpochsRequest
+	11, // 7: juneau.node.v1.Node.Events:input_type -> juneau.node.v1.EventsRequest
+	12, // 8: juneau.node.v1.Node.Trace:input_type -> juneau.node.v1.TraceRequest
+	5,  // 9: juneau.node.v1.Node.Probe:input_type -> juneau.node.v1.ProbeRequest
+	13, // 10: juneau.node.v1.Node.ListMaps:input_type -> juneau.node.v1.ListMapsRequest
+	14, // 11: juneau.node.v1.Node.DumpMap:input_type -> juneau.node.v1.DumpMapRequest
+	1,  // 12: juneau.node.v1.Node.Identify:output_type -> juneau.node.v1.IdentifyResponse
+	15, // 13: juneau.node.v1.Node.Status:output_type -> juneau.node.v1.StatusResponse
+	3,  // 14: juneau.node.v1.Node.ListPods:output_type -> juneau.node.v1.ListPodsResponse
+	16, // 15: juneau.node.v1.Node.ListObjects:output_type -> juneau.node.v1.ListObjectsResponse
+	17, // 16: juneau.node.v1.Node.ListRuleHits:output_type -> juneau.node.v1.ListRuleHitsResponse
+	18, // 17: juneau.node.v1.Node.ListEpochs:output_type -> juneau.node.v1.ListEpochsResponse
+	19, // 18: juneau.node.v1.Node.Events:output_type -> juneau.node.v1.EventBatch
+	19, // 19: juneau.node.v1.Node.Trace:output_type -> juneau.node.v1.EventBatch
+	6,  // 20: juneau.node.v1.Node.Probe:output_type -> juneau.node.v1.ProbeResponse
+	20, // 21: juneau.node.v1.Node.ListMaps:output_type -> juneau.node.v1.ListMapsResponse
+	21, // 22: juneau.node.v1.Node.DumpMap:output_type -> juneau.node.v1.DumpMapResponse
+	12, // [12:23] is the sub-list for method output_type
+	1,  // [1:12] is the sub-list for method input_type
 	1,  // [1:1] is the sub-list for extension type_name
 	1,  // [1:1] is the sub-list for extension extendee
 	0,  // [0:1] is the sub-list for field type_name
@@ -555,6 +565,7 @@ func file_api_node_v1_node_proto_init() {
 	}
 	file_api_node_v1_event_proto_init()
 	file_api_node_v1_map_proto_init()
+	file_api_node_v1_object_proto_init()
 	file_api_node_v1_status_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{

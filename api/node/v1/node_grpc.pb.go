@@ -25,15 +25,17 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Node_Identify_FullMethodName   = "/juneau.node.v1.Node/Identify"
-	Node_Status_FullMethodName     = "/juneau.node.v1.Node/Status"
-	Node_ListPods_FullMethodName   = "/juneau.node.v1.Node/ListPods"
-	Node_ListEpochs_FullMethodName = "/juneau.node.v1.Node/ListEpochs"
-	Node_Events_FullMethodName     = "/juneau.node.v1.Node/Events"
-	Node_Trace_FullMethodName      = "/juneau.node.v1.Node/Trace"
-	Node_Probe_FullMethodName      = "/juneau.node.v1.Node/Probe"
-	Node_ListMaps_FullMethodName   = "/juneau.node.v1.Node/ListMaps"
-	Node_DumpMap_FullMethodName    = "/juneau.node.v1.Node/DumpMap"
+	Node_Identify_FullMethodName     = "/juneau.node.v1.Node/Identify"
+	Node_Status_FullMethodName       = "/juneau.node.v1.Node/Status"
+	Node_ListPods_FullMethodName     = "/juneau.node.v1.Node/ListPods"
+	Node_ListObjects_FullMethodName  = "/juneau.node.v1.Node/ListObjects"
+	Node_ListRuleHits_FullMethodName = "/juneau.node.v1.Node/ListRuleHits"
+	Node_ListEpochs_FullMethodName   = "/juneau.node.v1.Node/ListEpochs"
+	Node_Events_FullMethodName       = "/juneau.node.v1.Node/Events"
+	Node_Trace_FullMethodName        = "/juneau.node.v1.Node/Trace"
+	Node_Probe_FullMethodName        = "/juneau.node.v1.Node/Probe"
+	Node_ListMaps_FullMethodName     = "/juneau.node.v1.Node/ListMaps"
+	Node_DumpMap_FullMethodName      = "/juneau.node.v1.Node/DumpMap"
 )
 
 // NodeClient is the client API for Node service.
@@ -45,6 +47,10 @@ type NodeClient interface {
 	Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*StatusResponse, error)
 	// ListPods lists the Pods that own an address, on any node.
 	ListPods(ctx context.Context, in *ListPodsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListPodsResponse], error)
+	// ListObjects lists the objects in force.
+	ListObjects(ctx context.Context, in *ListObjectsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListObjectsResponse], error)
+	// ListRuleHits lists the rules that have decided on this node.
+	ListRuleHits(ctx context.Context, in *ListRuleHitsRequest, opts ...grpc.CallOption) (*ListRuleHitsResponse, error)
 	// ListEpochs lists the recent bumps, oldest first.
 	ListEpochs(ctx context.Context, in *ListEpochsRequest, opts ...grpc.CallOption) (*ListEpochsResponse, error)
 	// Events streams admitted flows, drops and audit verdicts. Its first batch,
@@ -106,6 +112,35 @@ func (c *nodeClient) ListPods(ctx context.Context, in *ListPodsRequest, opts ...
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Node_ListPodsClient = grpc.ServerStreamingClient[ListPodsResponse]
 
+func (c *nodeClient) ListObjects(ctx context.Context, in *ListObjectsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListObjectsResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Node_ServiceDesc.Streams[1], Node_ListObjects_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ListObjectsRequest, ListObjectsResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Node_ListObjectsClient = grpc.ServerStreamingClient[ListObjectsResponse]
+
+func (c *nodeClient) ListRuleHits(ctx context.Context, in *ListRuleHitsRequest, opts ...grpc.CallOption) (*ListRuleHitsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListRuleHitsResponse)
+	err := c.cc.Invoke(ctx, Node_ListRuleHits_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *nodeClient) ListEpochs(ctx context.Context, in *ListEpochsRequest, opts ...grpc.CallOption) (*ListEpochsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListEpochsResponse)
@@ -118,7 +153,7 @@ func (c *nodeClient) ListEpochs(ctx context.Context, in *ListEpochsRequest, opts
 
 func (c *nodeClient) Events(ctx context.Context, in *EventsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[EventBatch], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Node_ServiceDesc.Streams[1], Node_Events_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Node_ServiceDesc.Streams[2], Node_Events_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -137,7 +172,7 @@ type Node_EventsClient = grpc.ServerStreamingClient[EventBatch]
 
 func (c *nodeClient) Trace(ctx context.Context, in *TraceRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[EventBatch], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Node_ServiceDesc.Streams[2], Node_Trace_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Node_ServiceDesc.Streams[3], Node_Trace_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -176,7 +211,7 @@ func (c *nodeClient) ListMaps(ctx context.Context, in *ListMapsRequest, opts ...
 
 func (c *nodeClient) DumpMap(ctx context.Context, in *DumpMapRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[DumpMapResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Node_ServiceDesc.Streams[3], Node_DumpMap_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Node_ServiceDesc.Streams[4], Node_DumpMap_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -202,6 +237,10 @@ type NodeServer interface {
 	Status(context.Context, *StatusRequest) (*StatusResponse, error)
 	// ListPods lists the Pods that own an address, on any node.
 	ListPods(*ListPodsRequest, grpc.ServerStreamingServer[ListPodsResponse]) error
+	// ListObjects lists the objects in force.
+	ListObjects(*ListObjectsRequest, grpc.ServerStreamingServer[ListObjectsResponse]) error
+	// ListRuleHits lists the rules that have decided on this node.
+	ListRuleHits(context.Context, *ListRuleHitsRequest) (*ListRuleHitsResponse, error)
 	// ListEpochs lists the recent bumps, oldest first.
 	ListEpochs(context.Context, *ListEpochsRequest) (*ListEpochsResponse, error)
 	// Events streams admitted flows, drops and audit verdicts. Its first batch,
@@ -232,6 +271,12 @@ func (UnimplementedNodeServer) Status(context.Context, *StatusRequest) (*StatusR
 }
 func (UnimplementedNodeServer) ListPods(*ListPodsRequest, grpc.ServerStreamingServer[ListPodsResponse]) error {
 	return status.Error(codes.Unimplemented, "method ListPods not implemented")
+}
+func (UnimplementedNodeServer) ListObjects(*ListObjectsRequest, grpc.ServerStreamingServer[ListObjectsResponse]) error {
+	return status.Error(codes.Unimplemented, "method ListObjects not implemented")
+}
+func (UnimplementedNodeServer) ListRuleHits(context.Context, *ListRuleHitsRequest) (*ListRuleHitsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListRuleHits not implemented")
 }
 func (UnimplementedNodeServer) ListEpochs(context.Context, *ListEpochsRequest) (*ListEpochsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListEpochs not implemented")
@@ -318,6 +363,35 @@ func _Node_ListPods_Handler(srv interface{}, stream grpc.ServerStream) error {
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Node_ListPodsServer = grpc.ServerStreamingServer[ListPodsResponse]
+
+func _Node_ListObjects_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(ListObjectsRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(NodeServer).ListObjects(m, &grpc.GenericServerStream[ListObjectsRequest, ListObjectsResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Node_ListObjectsServer = grpc.ServerStreamingServer[ListObjectsResponse]
+
+func _Node_ListRuleHits_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListRuleHitsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodeServer).ListRuleHits(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Node_ListRuleHits_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodeServer).ListRuleHits(ctx, req.(*ListRuleHitsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
 
 func _Node_ListEpochs_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListEpochsRequest)
@@ -422,6 +496,10 @@ var Node_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Node_Status_Handler,
 		},
 		{
+			MethodName: "ListRuleHits",
+			Handler:    _Node_ListRuleHits_Handler,
+		},
+		{
 			MethodName: "ListEpochs",
 			Handler:    _Node_ListEpochs_Handler,
 		},
@@ -438,6 +516,11 @@ var Node_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "ListPods",
 			Handler:       _Node_ListPods_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "ListObjects",
+			Handler:       _Node_ListObjects_Handler,
 			ServerStreams: true,
 		},
 		{

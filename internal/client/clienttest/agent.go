@@ -18,6 +18,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/policy/wire"
 )
 
 // Agent serves the node API. Set its fields before Start.
@@ -26,9 +28,11 @@ type Agent struct {
 
 	Name string
 	// Skew is how far the agent's clock is ahead.
-	Skew  time.Duration
-	Pods  []*nodev1.Pod
-	State *nodev1.StatusResponse
+	Skew    time.Duration
+	Pods    []*nodev1.Pod
+	State   *nodev1.StatusResponse
+	Objects []policy.Object
+	Hits    []*nodev1.RuleHits
 	// Refusal, if set, answers every request for events.
 	Refusal error
 	OnProbe func(*nodev1.ProbeRequest) *nodev1.ProbeResponse
@@ -131,6 +135,16 @@ func (a *Agent) ListPods(r *nodev1.ListPodsRequest, stream grpc.ServerStreamingS
 			!slices.Contains(r.GetNames(), pod.GetName()) && !slices.ContainsFunc(r.GetAddresses(), owns)
 	})
 	return stream.Send(&nodev1.ListPodsResponse{Pods: pods})
+}
+
+// ListObjects sends the Objects that the request selects.
+func (a *Agent) ListObjects(r *nodev1.ListObjectsRequest, stream grpc.ServerStreamingServer[nodev1.ListObjectsResponse]) error {
+	return stream.Send(&nodev1.ListObjectsResponse{Objects: wire.EncodeAll(policy.NewModel(a.Objects...).Objects(r.GetPods()...))})
+}
+
+// ListRuleHits returns Hits.
+func (a *Agent) ListRuleHits(context.Context, *nodev1.ListRuleHitsRequest) (*nodev1.ListRuleHitsResponse, error) {
+	return &nodev1.ListRuleHitsResponse{Rules: a.Hits}, nil
 }
 
 // Probe calls OnProbe.

@@ -17,13 +17,14 @@ const setBits = 64
 type Set struct {
 	ID    SetID
 	Owner policy.Ref
+	Dir   policy.Direction
 	Rules []policy.Rule
 
 	byGroup map[string]*bitmap
 }
 
 func newSet(list policy.RuleList, dir policy.Direction) *Set {
-	s := &Set{Owner: list.Owner, Rules: list.Rules, byGroup: map[string]*bitmap{}}
+	s := &Set{Owner: list.Owner, Dir: dir, Rules: list.Rules, byGroup: map[string]*bitmap{}}
 	var d digest
 	d.text("set", s.Owner.String(), dir.String())
 	for i, rule := range s.Rules {

@@ -224,13 +224,9 @@ func (s *round) bump() {
 func (s *round) relevantEdits() []epoch.Edit {
 	owners := map[policy.Ref]bool{}
 	for _, state := range []*State{s.State(), s.next} {
-		for _, ep := range state.Endpoints {
-			for _, stance := range ep.Stances {
-				for _, layer := range stance.Layers {
-					for _, ref := range layer.Owners {
-						owners[ref] = true
-					}
-				}
+		for layer := range state.Layers() {
+			for _, ref := range layer.Owners {
+				owners[ref] = true
 			}
 		}
 	}

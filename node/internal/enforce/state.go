@@ -4,6 +4,7 @@ package enforce
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 
 	"github.com/juneau-top/juneau-top/bpf"
@@ -57,6 +58,21 @@ func (s *State) Endpoint(name policy.PodName) *Endpoint {
 		return nil
 	}
 	return s.Endpoints[i]
+}
+
+// Layers yields the layers of every endpoint, a shared one once for each.
+func (s *State) Layers() iter.Seq[*compile.Layer] {
+	return func(yield func(*compile.Layer) bool) {
+		for _, ep := range s.Endpoints {
+			for _, stance := range ep.Stances {
+				for _, layer := range stance.Layers {
+					if !yield(layer) {
+						return
+					}
+				}
+			}
+		}
+	}
 }
 
 // Gone reports whether an endpoint id was given out and will not be used again.

@@ -13,6 +13,9 @@ import (
 // none: while one is invalid, nothing changes.
 type Folder string
 
+// where stands for the folder in a problem, whose message names the file.
+const where = "manifests"
+
 // Follow implements Source.
 func (f Folder) Follow(ctx context.Context, send func(Update)) error {
 	var (
@@ -21,7 +24,7 @@ func (f Folder) Follow(ctx context.Context, send func(Update)) error {
 	)
 	return manifest.Watch(ctx, string(f), func(bundle *manifest.Bundle, err error) {
 		if err != nil {
-			send(Update{Revision: revision, Problems: f.refusals(err)})
+			send(Update{Revision: revision, Problems: refusals(err)})
 			return
 		}
 		update := Update{Complete: true, Put: bundle.Objects, Revision: bundle.Revision}
@@ -33,7 +36,7 @@ func (f Folder) Follow(ctx context.Context, send func(Update)) error {
 			}
 		}
 		for _, notice := range bundle.Notices {
-			update.Problems = append(update.Problems, Problem{Where: string(f), Message: notice.String(), Warning: true})
+			update.Problems = append(update.Problems, Problem{Where: where, Message: notice.String(), Warning: true})
 		}
 		for _, finding := range bundle.Model().Check() {
 			if finding.Severity() == policy.SeverityError && finding.Object.Kind != policy.KindPod {
@@ -45,15 +48,15 @@ func (f Folder) Follow(ctx context.Context, send func(Update)) error {
 	})
 }
 
-func (f Folder) refusals(err error) []Problem {
+func refusals(err error) []Problem {
 	const refused = "refused, and the rules in force stay: "
 	var all manifest.Problems
 	if !errors.As(err, &all) {
-		return []Problem{{Where: string(f), Message: refused + err.Error()}}
+		return []Problem{{Where: where, Message: refused + err.Error()}}
 	}
 	problems := make([]Problem, len(all))
 	for i, p := range all {
-		problems[i] = Problem{Where: string(f), Message: refused + p.String()}
+		problems[i] = Problem{Where: where, Message: refused + p.String()}
 	}
 	return problems
 }

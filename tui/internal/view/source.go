@@ -7,6 +7,7 @@ import (
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/maptable"
+	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
 // Source is all that the console knows of a cluster, so a recording can stand
@@ -21,6 +22,11 @@ type Source interface {
 	Status(context.Context) client.Results[*nodev1.StatusResponse]
 	Epochs(context.Context) client.Results[[]*nodev1.Epoch]
 	Dump(context.Context, *nodev1.DumpMapRequest) client.Results[*maptable.Table]
+	Maps(context.Context) client.Results[[]*nodev1.Map]
+	Model(ctx context.Context, pods ...string) (*policy.Model, error)
+	RuleHits(context.Context) client.Results[[]*nodev1.RuleHits]
+	History(context.Context, client.EventQuery) client.Results[*nodev1.EventBatch]
+	Follow(context.Context, client.EventQuery) *client.Stream
 	Pods(context.Context) ([]*nodev1.Pod, error)
 	Pod(ctx context.Context, name string) (*nodev1.Pod, error)
 	Resolve(context.Context, client.Selector) (client.Selector, error)

@@ -1,0 +1,39 @@
+package client
+
+import (
+	"context"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/policy/wire"
+)
+
+// Model returns the objects in force; given names, with only those Pods. Every
+// node knows them all, so one node is asked.
+func (c *Cluster) Model(ctx context.Context, pods ...string) (*policy.Model, error) {
+	return askAny(ctx, c.nodes, func(ctx context.Context, s session) (*policy.Model, error) {
+		ctx, cancel := context.WithTimeout(ctx, listTimeout)
+		defer cancel()
+		stream, err := s.ListObjects(ctx, &nodev1.ListObjectsRequest{Pods: pods})
+		if err != nil {
+			return nil, err
+		}
+		model := policy.NewModel()
+		return model, drain(stream, func(part *nodev1.ListObjectsResponse) error {
+			for _, object := range wire.DecodeAll(part.GetObjects()) {
+				model.Put(object)
+			}
+			return nil
+		})
+	})
+}
+
+// RuleHits asks every node how often its rules have decided.
+func (c *Cluster) RuleHits(ctx context.Context) Results[[]*nodev1.RuleHits] {
+	return askAll(ctx, c.nodes, func(ctx context.Context, s session) ([]*nodev1.RuleHits, error) {
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		reply, err := s.ListRuleHits(ctx, &nodev1.ListRuleHitsRequest{})
+		return reply.GetRules(), err
+	})
+}

@@ -1,0 +1,75 @@
+// Package wire carries the policy model through the node API and recordings.
+package wire
+
+import (
+	"net/netip"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+// EncodeAll encodes each object.
+func EncodeAll(objects []policy.Object) []*nodev1.Object { return each(objects, Encode) }
+
+// Encode returns an object's message.
+func Encode(object policy.Object) *nodev1.Object {
+	ref := object.Ref()
+	m := &nodev1.Object{Namespace: ref.Namespace, Name: ref.Name}
+	switch o := object.(type) {
+	case *policy.Vpc:
+		m.Kind = &nodev1.Object_Vpc{Vpc: &nodev1.VpcSpec{Id: uint32(o.ID), EnforceSecurityGroups: o.EnforceSecurityGroups}}
+	case *policy.Subnet:
+		m.Kind = &nodev1.Object_Subnet{Subnet: &nodev1.SubnetSpec{Vpc: o.Vpc, Cidr: encodePrefix(o.CIDR), NetworkAcl: o.ACL}}
+	case *policy.NetworkACL:
+		m.Kind = &nodev1.Object_NetworkAcl{NetworkAcl: encodeRulesSpec(o.Vpc, o.Rules)}
+	case *policy.SecurityGroup:
+		m.Kind = &nodev1.Object_SecurityGroup{SecurityGroup: encodeRulesSpec(o.Vpc, o.Rules)}
+	case *policy.Namespace:
+		m.Kind = &nodev1.Object_NamespaceSpec{NamespaceSpec: &nodev1.NamespaceSpec{Labels: o.Labels}}
+	case *policy.Pod:
+		m.Kind = &nodev1.Object_Pod{Pod: &nodev1.PodSpec{
+			Uid: o.UID, Node: o.Node, Address: o.Address.AsSlice(), Subnet: o.Subnet, SecurityGroups: o.Groups, Labels: o.Labels,
+			ProbePorts: each(o.ProbePorts, func(port uint16) uint32 { return uint32(port) }),
+		}}
+	case *policy.Node:
+		m.Kind = &nodev1.Object_Node{Node: &nodev1.NodeSpec{Addresses: each(o.Addresses, netip.Addr.AsSlice)}}
+	}
+	return m
+}
+
+func encodeRulesSpec(vpc string, rules [2]policy.Rules) *nodev1.RulesSpec {
+	return &nodev1.RulesSpec{Vpc: vpc, Ingress: encodeRules(rules[policy.Ingress]), Egress: encodeRules(rules[policy.Egress])}
+}
+
+func encodeRules(rules policy.Rules) *nodev1.Rules {
+	if !rules.Stated {
+		return nil
+	}
+	return &nodev1.Rules{Fault: rules.Fault, Rules: each(rules.List, func(r policy.Rule) *nodev1.Rule {
+		return &nodev1.Rule{Number: uint32(r.Number), Deny: r.Deny, Text: r.Text, Peers: each(r.Peers, encodePeer), Ports: each(r.Ports, encodePort)}
+	})}
+}
+
+func encodePeer(p policy.Peer) *nodev1.Peer {
+	return &nodev1.Peer{Cidr: encodePrefix(p.CIDR), SecurityGroup: p.Group}
+}
+
+func encodePort(p policy.Port) *nodev1.Port {
+	return &nodev1.Port{Proto: uint32(p.Protocol), From: uint32(p.From), To: uint32(p.To)}
+}
+
+func encodePrefix(p netip.Prefix) string {
+	if !p.IsValid() {
+		return ""
+	}
+	return p.String()
+}
+
+// each keeps an empty list nil, as the model has it.
+func each[T, U any](list []T, convert func(T) U) []U {
+	var out []U
+	for _, item := range list {
+		out = append(out, convert(item))
+	}
+	return out
+}
