@@ -142,11 +142,9 @@ __global bool ct_install(const struct packet *p)
 
 static __always_inline void ct_stamp_one(const struct packet *p, struct ct_entry *entry, bool revoked)
 {
-	entry->revoked = revoked;
 	entry->_peer = p->peer.pod_id;
-	/* Last, so that no CPU sees the new epoch beside the old verdict. */
-	barrier();
-	entry->epoch = p->visit.epoch;
+	/* Two CPUs may judge a flow under different epochs, and must not mix their verdicts. */
+	*(volatile __u64 *)&entry->epoch = (__u64)revoked << 32 | p->visit.epoch;
 }
 
 /* Records in both entries of a pair that this epoch has judged it. */

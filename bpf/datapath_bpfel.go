@@ -53,12 +53,13 @@ type datapathCtEntry struct {
 	Packets    uint64
 	Bytes      uint64
 	Epoch      uint32
+	Revoked    uint8
+	StampPad   [3]uint8
 	Peer       uint32
 	State      datapathCtState
 	Direction  datapathFlowDirection
-	Revoked    uint8
 	FlagsSeen  uint8
-	Pad        uint32
+	Pad        uint8
 }
 
 type datapathCtKey struct {

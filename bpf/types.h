@@ -256,14 +256,16 @@ struct ct_entry {
 	/* Not atomic: two CPUs that pass one direction at once may count one packet. */
 	__u64 packets;
 	__u64 bytes;
+	/* These two share one word, which ct_stamp writes at once. */
 	epoch_t epoch;
+	flag_t revoked;
+	__u8 _stamp_pad[3];
 	/* Who had the peer's address, so that its next owner inherits nothing. */
 	pod_id_t _peer;
 	enum ct_state state;
 	enum flow_direction direction;
-	flag_t revoked;
 	tcp_flags_t flags_seen;
-	__u32 _pad;
+	__u8 _pad;
 };
 
 struct frag_key {

@@ -61,10 +61,12 @@ func (s *scene) addVpc(vpc *policy.Vpc) {
 		if !s.oneIn(20) {
 			s.add(&policy.NetworkACL{Name: subnet.Name, Vpc: vpc.Name, Rules: s.bothWays(s.aclRule)})
 		}
-		for host := range 4 {
-			s.addPod(vpc, subnet, netip.AddrFrom4([4]byte{10, 0, byte(i), byte(2 + host)}), pick(s, localNode, remoteNode))
+		// Pods keep their nodes, since attaching a hook waits for the kernel.
+		for host, node := range []string{localNode, remoteNode, localNode, remoteNode, localNode} {
+			if node == localNode || !s.oneIn(8) {
+				s.addPod(vpc, subnet, netip.AddrFrom4([4]byte{10, 0, byte(i), byte(2 + host)}), node)
+			}
 		}
-		s.addPod(vpc, subnet, netip.AddrFrom4([4]byte{10, 0, byte(i), 7}), localNode)
 	}
 }
 

@@ -63,23 +63,16 @@ func New(dp *bpf.Datapath, endpoints Endpoints) *Sweeper {
 // Run sweeps every 30 s, and every second while new flows may have taken the
 // table past three quarters, until ctx ends.
 func (s *Sweeper) Run(ctx context.Context, log *slog.Logger) {
-	var (
-		swept      time.Time
-		left       uint32
-		admissions uint64
-	)
-	pressure := uint64(s.dp.PolicyCtMap.MaxEntries()) * 3 / 4
+	pace := pacer{capacity: s.dp.PolicyCtMap.MaxEntries()}
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	for {
-		// The count falls when a Pod leaves, and then its entries are worth a sweep too.
-		now := s.endpoints.Admissions()
-		if time.Since(swept) >= interval || now < admissions || now > admissions && uint64(left)+2*(now-admissions) > pressure {
+		if now, admissions := time.Now(), s.endpoints.Admissions(); pace.due(now, admissions) {
 			census, err := s.Sweep()
 			if err != nil {
 				log.Error("sweep conntrack", "error", err)
 			}
-			swept, left, admissions = time.Now(), census.Entries, now
+			pace.swept, pace.left, pace.admissions = now, census.Entries, admissions
 		}
 		select {
 		case <-ctx.Done():
@@ -87,6 +80,23 @@ func (s *Sweeper) Run(ctx context.Context, log *slog.Logger) {
 		case <-ticker.C:
 		}
 	}
+}
+
+// pacer decides when to sweep, from how things stood at the last sweep.
+type pacer struct {
+	capacity   uint32
+	swept      time.Time
+	left       uint32
+	admissions uint64
+}
+
+func (p pacer) due(now time.Time, admissions uint64) bool {
+	// The count falls when a Pod leaves, and then its entries are worth a sweep too.
+	if now.Sub(p.swept) >= interval || admissions < p.admissions {
+		return true
+	}
+	added := 2 * (admissions - p.admissions)
+	return added > 0 && uint64(p.left)+added > uint64(p.capacity)*3/4
 }
 
 // Sweep deletes the expired pairs and those of Pods that are gone, and counts the rest.
@@ -114,6 +124,9 @@ func (s *Sweeper) Sweep() (Census, error) {
 	}
 	reaped, err := Reap(s.dp, idle)
 	census.Entries -= min(census.Entries, reaped+uint32(len(orphans)))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.counted = time.Time{} // that count includes what has just been deleted
 	return census, err
 }
 
