@@ -16,6 +16,14 @@ type Flow struct {
 	Proto policy.Protocol
 	// VpcID is zero when it is not known.
 	VpcID uint32
+	// At is where the flow was judged, if the view knows.
+	At Place
+}
+
+// Place is a Pod's hook at one time.
+type Place struct {
+	Node, Pod string
+	Epoch     uint32
 }
 
 // End is one end of a flow.

@@ -1,0 +1,77 @@
+package policy
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+// Miss is an allow rule, and the ways in which a flow falls outside it.
+type Miss struct {
+	Owner Ref
+	Rule  *Rule
+	// Peer, Protocol and Port are set for what differs.
+	Peer, Protocol, Port bool
+
+	// portGap is how far the flow's port lies from the rule's nearest.
+	portGap int
+}
+
+// Closest returns the allow rule of a Pod's layer that comes nearest to matching
+// a flow, and false if the layer allows nothing.
+//
+// A rule for the same service is nearest, since it says who may use it. Then
+// comes one for the same peer. Ties go to the nearer port, then to the earlier rule.
+func (m *Model) Closest(pod *Pod, layer Layer, flow Flow) (Miss, bool) {
+	peer := m.PodAt(m.VpcOf(pod), flow.Peer)
+	var misses []Miss
+	for _, list := range layer.Lists {
+		for i := range list.Rules {
+			rule := &list.Rules[i]
+			if rule.Deny {
+				continue
+			}
+			miss := Miss{Owner: list.Owner, Rule: rule, Peer: !rule.matchesPeer(flow.Peer, peer)}
+			if rule.matchesPort(flow) {
+				misses = append(misses, miss)
+				continue
+			}
+			for _, port := range rule.Ports {
+				miss.portGap = port.gap(flow)
+				miss.Protocol, miss.Port = port.Protocol != flow.Protocol, miss.portGap > 0
+				misses = append(misses, miss)
+			}
+		}
+	}
+	if len(misses) == 0 {
+		return Miss{}, false
+	}
+	return slices.MinFunc(misses, func(a, b Miss) int {
+		return cmp.Or(cmp.Compare(a.distance(), b.distance()), cmp.Compare(a.portGap, b.portGap))
+	}), true
+}
+
+func (m Miss) distance() int {
+	var d int
+	if m.Peer {
+		d += 2
+	}
+	switch {
+	case m.Protocol && m.Port:
+		d += 4
+	case m.Protocol || m.Port:
+		d += 3
+	}
+	return d
+}
+
+// gap is zero for a port within p, whatever the protocol, so that tcp/53 is near udp/53.
+func (p Port) gap(flow Flow) int {
+	switch {
+	case p.AllPorts() && p.Protocol == flow.Protocol:
+		return 0
+	case p.AllPorts() || !flow.Protocol.HasPorts():
+		return math.MaxUint16
+	}
+	return max(int(p.From)-int(flow.Port), int(flow.Port)-int(p.To), 0)
+}

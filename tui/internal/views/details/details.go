@@ -1,0 +1,214 @@
+// Package details is the page that says why: for an event, a flow or a conntrack
+// entry it shows the deciding rule, the flow's entries and the epoch.
+//
+// Other views open it, so it imports none. It leads to them by the frame's jumps.
+package details
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/why"
+	"github.com/juneau-top/juneau-top/tui/internal/maprows"
+	"github.com/juneau-top/juneau-top/tui/internal/pager"
+	"github.com/juneau-top/juneau-top/tui/internal/screen"
+	"github.com/juneau-top/juneau-top/tui/internal/view"
+)
+
+const (
+	conntrackMap = "policy_ct_map"
+	// maxEntries is how many entries a node is asked for.
+	maxEntries = 16
+)
+
+// Repeats says how often an event's like has been seen.
+type Repeats struct {
+	Count uint64
+	Since time.Time
+}
+
+// fetched is the latest answer to a question, and why there is none newer.
+type fetched[T any] struct {
+	value T
+	known bool
+	err   error
+}
+
+func (f *fetched[T]) set(value T, err error) {
+	if f.err = err; err == nil {
+		f.value, f.known = value, true
+	}
+}
+
+// news says that the answer is missing or stale, if it is.
+func (f *fetched[T]) news(width int) []screen.Line {
+	switch {
+	case f.err != nil && f.known:
+		return screen.Wrap(screen.Warn, "Stale: "+f.err.Error(), width)
+	case f.err != nil:
+		return screen.Wrap(screen.Warn, "Unknown: "+f.err.Error(), width)
+	case !f.known:
+		return []screen.Line{screen.Text(screen.Dim, "Asking the nodes…")}
+	}
+	return nil
+}
+
+type page struct {
+	*pager.Pager
+	console view.Console
+	flow    view.Flow
+	// event is nil on the page of a flow or an entry.
+	event   *nodev1.Event
+	repeats Repeats
+
+	model fetched[*policy.Model]
+	// modelOf is the state of the nodes when the model was fetched.
+	modelOf string
+	entries fetched[entries]
+	bumps   fetched[[]*nodev1.Epoch]
+}
+
+// Open returns the details of an event of a node.
+func Open(console view.Console, node string, e *nodev1.Event) view.View {
+	return OpenRepeated(console, node, e, Repeats{})
+}
+
+// OpenRepeated is Open for the latest of several like events.
+func OpenRepeated(console view.Console, node string, e *nodev1.Event, repeats Repeats) view.View {
+	p := newPage(console, Flow(node, e))
+	p.event, p.repeats = e, repeats
+	return p
+}
+
+// OpenFlow returns the details of a flow: what both its ends make of it now.
+func OpenFlow(console view.Console, flow view.Flow) view.View { return newPage(console, flow) }
+
+// OpenEntry returns the details of a conntrack entry's flow, with the entry's epoch.
+func OpenEntry(console view.Console, entry *maprows.Row) view.View {
+	flow := entry.Flow
+	flow.At = view.Place{Node: entry.Cell("node"), Pod: entry.Cell("pod"), Epoch: uint32(entry.Get("epoch").Number & 0xffffffff)}
+	return newPage(console, flow)
+}
+
+// Flow returns an event's flow, with the place that judged it.
+func Flow(node string, e *nodev1.Event) view.Flow {
+	flow := view.EventFlow(e)
+	q, _ := why.Asked(e)
+	flow.At = view.Place{Node: node, Pod: string(q.Pod), Epoch: e.GetEpoch()}
+	return flow
+}
+
+func newPage(console view.Console, flow view.Flow) *page {
+	p := &page{console: console, flow: flow}
+	p.Pager = pager.New(p.content)
+	return p
+}
+
+// Flow implements view.Flower.
+func (p *page) Flow() (view.Flow, bool) { return p.flow, true }
+
+// Poll implements view.Poller. The objects, which may be many, are fetched again
+// only once a node has moved on.
+func (p *page) Poll() view.Task {
+	source, all, flow := view.Answering(p.console), p.console.Source(), p.flow
+	var state string
+	for _, node := range p.console.Nodes() {
+		state += fmt.Sprintln(node.Status.GetEpoch(), node.Status.GetRevision())
+	}
+	outdated, tracked := state != p.modelOf || !p.model.known || p.model.err != nil, p.tracked()
+	var pods []string
+	if flow.From.Pod != "" && flow.To.Pod != "" {
+		pods = []string{flow.From.Pod, flow.To.Pod}
+	}
+	return func(ctx context.Context) view.Apply {
+		var applies []view.Apply
+		if flow.At.Node != "" {
+			bumps, err := fetchBumps(ctx, source, all, flow.At.Node)
+			applies = append(applies, func() { p.bumps.set(bumps, err) })
+		}
+		if outdated {
+			model, err := source.Model(ctx, pods...)
+			applies = append(applies, func() { p.model.set(model, err); p.modelOf = state })
+		}
+		if tracked {
+			found, err := fetchEntries(ctx, source, flow)
+			found.partial = found.partial || len(source.Nodes()) < len(all.Nodes())
+			applies = append(applies, func() { p.entries.set(found, err) })
+		}
+		return func() {
+			for _, apply := range applies {
+				apply()
+			}
+		}
+	}
+}
+
+func fetchBumps(ctx context.Context, answering, picked view.Source, node string) ([]*nodev1.Epoch, error) {
+	if !slices.Contains(picked.Nodes(), node) {
+		return nil, fmt.Errorf("%s is not among the picked nodes", node)
+	}
+	source, err := answering.Only(node)
+	if err != nil {
+		return nil, fmt.Errorf("%s is away", node)
+	}
+	results := source.Epochs(ctx)
+	if err := results.Err(); err != nil {
+		return nil, err
+	}
+	return results[0].Value, nil
+}
+
+// content puts first what answers "why", so that it needs no scrolling at 80×24.
+func (p *page) content(width int) []screen.Line {
+	const sideBySide, gap, readable = 150, 4, 110
+	if width < sideBySide {
+		width = min(width, readable)
+		ends := p.ends(width)
+		first := min(len(ends), 1)
+		if p.event == nil {
+			first = len(ends)
+		}
+		return stack(slices.Concat([][]screen.Line{p.summary(width)}, ends[:first],
+			[][]screen.Line{p.epoch(width), p.conntrack(width), p.packet(width)}, ends[first:])...)
+	}
+	half := (width - gap) / 2
+	return stack(p.summary(width), screen.Beside(width/2,
+		stack(p.ends(half)...),
+		screen.Indent(gap/2, stack(p.epoch(half), p.conntrack(half), p.packet(half)))))
+}
+
+// stack joins the blocks that are not empty, with a blank line between them.
+func stack(blocks ...[]screen.Line) []screen.Line {
+	var lines []screen.Line
+	for _, block := range blocks {
+		if len(block) > 0 && len(lines) > 0 {
+			lines = append(lines, nil)
+		}
+		lines = append(lines, block...)
+	}
+	return lines
+}
+
+// heading begins a section, and names the key that leads on from it.
+func heading(title, key, leads string, width int) []screen.Line {
+	right := screen.Pad(1).Add(screen.Key, key).Add(screen.Dim, " "+leads)
+	if key == "" {
+		right = nil
+	}
+	left := screen.Text(screen.Heading, title+" ").Cut(width - right.Width())
+	return []screen.Line{left.Join(screen.Rule(width-left.Width()-right.Width()), right)}
+}
+
+// hang wraps prose beside a lead, which the later lines stay clear of.
+func hang(lead screen.Line, style screen.Style, prose string, width int) []screen.Line {
+	indent := lead.Width()
+	if indent > width/2 {
+		return append([]screen.Line{lead}, screen.Indent(2, screen.Wrap(style, prose, width-2))...)
+	}
+	wrapped := screen.Wrap(style, prose, width-indent)
+	return append([]screen.Line{lead.Join(wrapped[0])}, screen.Indent(indent, wrapped[1:])...)
+}

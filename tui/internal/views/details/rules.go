@@ -1,0 +1,161 @@
+package details
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/why"
+	"github.com/juneau-top/juneau-top/trace"
+	"github.com/juneau-top/juneau-top/tui/internal/screen"
+	"github.com/juneau-top/juneau-top/tui/internal/view"
+)
+
+func denies(r why.Ruling) bool { return !r.Allowed }
+
+// judged is false for an event whose packet was dropped whatever the rules say.
+func (p *page) judged() bool {
+	return !slices.Contains([]trace.Reason{trace.L4UnreadableDrop, trace.NotIPv4Drop, trace.NoRouteDrop, trace.SourceAddressDrop},
+		trace.Reason(p.event.GetReason()))
+}
+
+// questions are for the ends that are Pods: the one that reported an event
+// first, and else in the order that a request meets them. It needs the model.
+func (p *page) questions() []why.Question {
+	f := p.flow
+	if f.Proto == policy.AnyProtocol || f.Proto.HasPorts() && f.To.Port == 0 && p.event == nil {
+		return nil
+	}
+	var questions []why.Question
+	ask := func(own, peer view.End, dir policy.Direction) {
+		if pod := p.model.value.Pods[policy.PodName(peer.Pod)]; pod != nil && !peer.Address.IsValid() {
+			peer.Address = pod.Address
+		}
+		if own.Pod != "" && peer.Address.IsValid() {
+			questions = append(questions, why.Question{
+				Pod: policy.PodName(own.Pod), Direction: dir, Flow: policy.Flow{Peer: peer.Address, Protocol: f.Proto, Port: f.To.Port},
+			})
+		}
+	}
+	ask(f.From, f.To, policy.Egress)
+	ask(f.To, f.From, policy.Ingress)
+	if q, asked := why.Asked(p.event); asked && q.Direction == policy.Ingress {
+		slices.Reverse(questions)
+	}
+	return questions
+}
+
+// ends returns a section for the policy of each end.
+func (p *page) ends(width int) [][]screen.Line {
+	if !p.judged() {
+		return nil
+	}
+	if !p.model.known {
+		return [][]screen.Line{append(heading("Policy", "R", "rules", width), p.model.news(width)...)}
+	}
+	var sections [][]screen.Line
+	for _, q := range p.questions() {
+		title, key := "Ingress of ", ""
+		if q.Direction == policy.Egress {
+			title = "Egress of "
+		}
+		title += string(q.Pod)
+		if p.event != nil && p.behind() {
+			title += ", as it is now"
+		}
+		if string(q.Pod) == p.flow.At.Pod || p.flow.At.Pod == "" && (q.Direction == policy.Ingress || p.flow.To.Pod == "") {
+			key = "R"
+		}
+		sections = append(sections, slices.Concat(heading(title, key, "all its rules", width), p.model.news(width), p.rulings(q, width)))
+	}
+	return sections
+}
+
+func (p *page) rulings(q why.Question, width int) []screen.Line {
+	rulings, known := q.Answer(p.model.value)
+	switch {
+	case !known:
+		return screen.Wrap(screen.Warn, "The Pod is gone.", width)
+	case len(rulings) == 0:
+		return []screen.Line{mark(true).Add(screen.Plain, "Nothing polices the Pod")}
+	}
+	var lines []screen.Line
+	for _, r := range rulings {
+		lead := mark(r.Allowed).Add(screen.Strong, why.Objects(r.By)).Add(screen.Plain, "  ")
+		lines = append(lines, hang(lead, screen.Plain, finding(r, q.Direction), width)...)
+		switch {
+		case r.Closest != nil:
+			lines = slices.Concat(lines, ruleText(r.Closest.Rule.Text, width), comparison(r.Closest, width))
+		case r.Rule != nil && p.quotes(r):
+			lines = append(lines, ruleText(r.Rule.Text, width)...)
+		}
+	}
+	return lines
+}
+
+// quotes is false for the rule that the summary has shown, and for one that
+// allows a packet which something else denied.
+func (p *page) quotes(r why.Ruling) bool {
+	if r.Rule.Text == p.event.GetRuleText() && policy.JoinRefs(r.By) == p.event.GetPolicy() {
+		return false
+	}
+	return !r.Allowed || !why.Denied(p.event) || slices.Contains(deciders(p.event), r.By[0].String())
+}
+
+func finding(r why.Ruling, dir policy.Direction) string {
+	switch {
+	case r.Fault != "":
+		return "fails closed: " + r.Fault
+	case r.Rule != nil && r.Allowed:
+		return fmt.Sprintf("rule %d allows it", r.Rule.Number)
+	case r.Rule != nil:
+		return fmt.Sprintf("rule %d denies it", r.Rule.Number)
+	case r.Allowed:
+		return fmt.Sprintf("omits %s, which allows all", dir)
+	case r.Closest == nil:
+		return fmt.Sprintf("has no %s rule that allows anything", dir)
+	case len(r.By) > 1:
+		return fmt.Sprintf("no rule matches. Closest is rule %d of %s:", r.Closest.Rule.Number, r.Closest.Owner.Name)
+	}
+	return fmt.Sprintf("no rule matches. Closest is rule %d:", r.Closest.Rule.Number)
+}
+
+func mark(ok bool) screen.Line {
+	if ok {
+		return screen.Text(screen.Pass, "✓ ")
+	}
+	return screen.Text(screen.Drop, "✗ ")
+}
+
+// ruleText quotes a rule as its author wrote it.
+func ruleText(text string, width int) []screen.Line {
+	bar := screen.Text(screen.Border, "  │ ")
+	lines := screen.Wrap(screen.Accent, text, width-bar.Width())
+	for i, line := range lines {
+		lines[i] = bar.Join(line)
+	}
+	return lines
+}
+
+// comparison lines up what the rule allows with what the flow is.
+func comparison(c *why.Comparison, width int) []screen.Line {
+	const nameWidth = 9
+	allowedWidth := max(screen.Width(c.Peer.Allowed), screen.Width(c.Service.Allowed)) + 2
+	var lines []screen.Line
+	for _, a := range []why.Aspect{c.Peer, c.Service} {
+		lead := screen.Pad(2).Join(mark(!a.Differs), screen.Text(screen.Dim, a.Name).Fit(nameWidth))
+		actual, style := a.Actual, screen.Dim
+		if a == c.Service {
+			actual = "this is " + actual
+		}
+		if a.Differs {
+			actual, style = "but "+actual, screen.Warn
+		}
+		if lead.Width()+allowedWidth > width/2 {
+			lines = slices.Concat(lines, hang(lead, screen.Plain, a.Allowed, width), hang(screen.Pad(lead.Width()), style, actual, width))
+		} else {
+			lines = append(lines, hang(lead.Join(screen.Text(screen.Plain, a.Allowed).Fit(allowedWidth)), style, actual, width)...)
+		}
+	}
+	return lines
+}

@@ -1,0 +1,122 @@
+package details
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/journey"
+	"github.com/juneau-top/juneau-top/internal/why"
+	"github.com/juneau-top/juneau-top/trace"
+	"github.com/juneau-top/juneau-top/tui/internal/screen"
+	"github.com/juneau-top/juneau-top/tui/internal/view"
+)
+
+// Verdict is an event's verdict with its sign.
+func Verdict(e *nodev1.Event) screen.Line {
+	sign, style := look(e)
+	return screen.Text(style, sign+" "+trace.VerdictName(e.GetVerdict()))
+}
+
+func look(e *nodev1.Event) (sign string, style screen.Style) {
+	switch {
+	case e.GetVerdict() == nodev1.Verdict_VERDICT_DROP:
+		return "✗", screen.Drop
+	case why.Denied(e) || trace.Reason(e.GetReason()) == trace.ConntrackFull:
+		return "!", screen.Warn
+	}
+	return "✓", screen.Pass
+}
+
+// Service names what an event's flow is for, or else the kind of its frame.
+func Service(e *nodev1.Event) string {
+	if len(e.GetSaddr()) == 0 {
+		return trace.ProtoName(e)
+	}
+	return view.EventFlow(e).Service()
+}
+
+// Sentence says what became of an event's packet, where, and why.
+func Sentence(node string, e *nodev1.Event, width int) []screen.Line {
+	fate, cause := "Passed", trace.Reason(e.GetReason()).String()
+	switch reason := trace.Reason(e.GetReason()); {
+	case e.GetVerdict() == nodev1.Verdict_VERDICT_DROP:
+		fate, cause = "Dropped", journey.Cause(e)
+	case why.Denied(e):
+		fate, cause = "Would be dropped", journey.Cause(e)
+	case e.GetRule() != "":
+		cause = fmt.Sprintf("rule %s of %s allows it", e.GetRule(), strings.Replace(e.GetPolicy(), "/", " ", 1))
+	case reason == trace.ConntrackInstall || reason == trace.ConntrackFull:
+		cause = "no rule restricts this direction"
+	}
+	_, style := look(e)
+	return screen.Wrap(style, fmt.Sprintf("%s at %s on %s, epoch %d: %s.", fate, trace.HookName(e.GetHook()), node, e.GetEpoch(), cause), width)
+}
+
+func (p *page) summary(width int) []screen.Line {
+	title := func(service string) screen.Line {
+		return screen.Text(screen.Strong, p.flow.From.String()).Add(screen.Accent, " → ").
+			Add(screen.Strong, p.flow.To.String()+"  "+service)
+	}
+	e := p.event
+	if e == nil {
+		return append([]screen.Line{title(p.flow.Service())}, p.outlook(width)...)
+	}
+	at := time.Unix(0, e.GetTime())
+	when := screen.Age(p.console.Now().Sub(at)) + " ago"
+	if p.repeats.Count > 1 {
+		when = fmt.Sprintf("%s× since %s, last %s", screen.Number(p.repeats.Count), screen.Clock(p.repeats.Since), when)
+	}
+	left, right := title(Service(e)), screen.Text(screen.Dim, when)
+	lines := []screen.Line{screen.Spread(width, left, right)}
+	if left.Width()+right.Width() >= width {
+		lines = []screen.Line{left, right}
+	}
+	lines = append(lines, Sentence(p.flow.At.Node, e, width)...)
+	if e.GetRuleText() != "" {
+		lines = append(lines, ruleText(e.GetRuleText(), width)...)
+	}
+	for _, note := range why.Notes(e) {
+		lines = append(lines, screen.Wrap(screen.Plain, note, width)...)
+	}
+	return append(lines, p.changedSince(width)...)
+}
+
+// outlook says what the objects in force make of a flow.
+func (p *page) outlook(width int) []screen.Line {
+	if !p.model.known {
+		return nil
+	}
+	questions := p.questions()
+	if len(questions) == 0 {
+		return screen.Wrap(screen.Dim, "The rules can be asked only about a Pod, a peer and a service.", width)
+	}
+	for _, q := range questions {
+		rulings, known := q.Answer(p.model.value)
+		if !known {
+			return screen.Wrap(screen.Warn, string(q.Pod)+" is gone.", width)
+		}
+		if i := slices.IndexFunc(rulings, denies); i >= 0 {
+			return screen.Wrap(screen.Drop, fmt.Sprintf("Denied by %s, at the %s of %s.", why.Objects(rulings[i].By), q.Direction, q.Pod), width)
+		}
+	}
+	return screen.Wrap(screen.Pass, "The rules in force allow it.", width)
+}
+
+func (p *page) packet(width int) []screen.Line {
+	e := p.event
+	if e == nil {
+		return nil
+	}
+	facts := journey.Label(e)
+	if from, to := p.flow.From.Socket(), p.flow.To.Socket(); e.GetDirection() == nodev1.Direction_DIRECTION_REPLY {
+		facts += fmt.Sprintf(" reply %s → %s", to, from)
+	} else if from != "" {
+		facts += fmt.Sprintf(" %s → %s", from, to)
+	}
+	facts += fmt.Sprintf(", %d bytes, reason %d (%s)", e.GetLength(), e.GetReason(), trace.Reason(e.GetReason()).Name())
+	title := "Packet at " + time.Unix(0, e.GetTime()).Local().Format("15:04:05.000")
+	return append(heading(title, "t", "trace the next", width), screen.Wrap(screen.Plain, facts, width)...)
+}
