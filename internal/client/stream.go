@@ -53,6 +53,8 @@ type Stream struct {
 	Nodes []string
 	// Updates is closed once the context has ended or every node has Failed.
 	Updates <-chan Update
+	// Note, if set, says why a trace has only the steps that ordinary events report.
+	Note string
 }
 
 // subscription is one node's part of a stream, across reconnections.

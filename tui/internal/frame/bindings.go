@@ -24,9 +24,9 @@ func (f *Frame) everywhere() []keys.Binding {
 		pause = "resume"
 	}
 
-	bindings := append(f.jumps(),
+	bindings := append(append(f.jumps(), f.playback()...),
 		keys.Bind("/", "filter", "filter as you type", func() { f.openFilter(filterer) }).If(filters),
-		keys.Bind("space", pause, "pause or resume", f.togglePause).If(polls),
+		keys.Bind("space", pause, "pause or resume", f.togglePause).If(polls && f.player() == nil),
 		f.escape(),
 		keys.Bind("c", "copy", "copy the selection", func() { f.copy(copier.Copy()) }).If(copies).Minor(),
 		keys.Bind("ctrl-s", "", "save the view", f.save),

@@ -66,7 +66,9 @@ func (f *Frame) pollStatus(answered func()) (started int) {
 					// The view's poll may be waiting for this node. The next one leaves it out.
 					f.top().dropPoll()
 				}
-				if node.Err = result.Err; node.Err == nil {
+				// A recording gives one status until it reaches the next, which is no new sample.
+				repeated := f.player() != nil && result.Value.GetTime() == node.Status.GetTime()
+				if node.Err = result.Err; node.Err == nil && !repeated {
 					node.Previous, node.Status, node.Seen = node.Status, result.Value, now
 				}
 			}

@@ -109,6 +109,8 @@ func (t totals) figures(known int) []screen.Line {
 
 func (f *Frame) state(t totals) screen.Line {
 	switch {
+	case f.player() != nil:
+		return playState(f.player())
 	case f.top().paused:
 		return screen.Text(screen.Warn, "‖ paused")
 	case len(t.away) > 0:
@@ -122,6 +124,9 @@ func (f *Frame) state(t totals) screen.Line {
 // divider is the rule under the tabs. It carries the news of nodes that are away.
 func (f *Frame) divider(away []view.Node) screen.Line {
 	if len(away) == 0 {
+		if p := f.player(); p != nil {
+			return timeline(p, f.width)
+		}
 		return screen.Rule(f.width)
 	}
 	var names []string
