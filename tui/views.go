@@ -19,6 +19,8 @@ func tabs() []view.Tab {
 			Key: "C", Hint: "conntrack", Help: "its conntrack entries", Open: conntrack.Open,
 		}},
 		{Key: "5", Name: "Fragments", Aliases: []string{fragments.Map}, New: fragments.New},
-		{Key: "6", Name: "Epochs", Aliases: []string{epochs.Map}, New: epochs.New},
+		{Key: "6", Name: "Epochs", Aliases: []string{epochs.Map}, New: epochs.New, Jump: &view.Jump{
+			Key: "e", Hint: "epoch", Help: "the epoch that judged it", Open: epochs.Open,
+		}},
 	}
 }

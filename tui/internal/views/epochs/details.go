@@ -20,6 +20,9 @@ type details struct {
 func newDetails(console view.Console, b bump) details {
 	effect := fmt.Sprintf("It revoked %s. Still judged under it: %s.",
 		screen.Count(b.revoked(), "flow", "flows"), screen.Count(b.entries(), "conntrack entry", "conntrack entries"))
+	if b.forgotten() {
+		effect = "Still judged under it: " + screen.Count(b.entries(), "conntrack entry", "conntrack entries") + "."
+	}
 	if b.GetEpoch() < b.current && b.entries() > 0 {
 		effect += " Each is judged again when its flow next sends a packet."
 	}
@@ -40,6 +43,10 @@ func showEntries(console view.Console, b bump) keys.Binding {
 }
 
 func headline(b bump) screen.Line {
+	name := screen.Text(screen.Strong, fmt.Sprintf("Epoch %d on %s", b.number(), b.node))
+	if b.forgotten() {
+		return name.Add(screen.Plain, " began before the bumps that its agent remembers")
+	}
 	why, known := map[nodev1.Cause]string{
 		nodev1.Cause_CAUSE_START:  "the agent started",
 		nodev1.Cause_CAUSE_POLICY: "policy changed",
@@ -48,11 +55,13 @@ func headline(b bump) screen.Line {
 	if !known {
 		why = "cause " + b.cause()
 	}
-	return screen.Text(screen.Strong, fmt.Sprintf("Epoch %d on %s", b.number(), b.node)).
-		Add(screen.Plain, fmt.Sprintf(" at %s: %s", screen.Clock(b.time()), why))
+	return name.Add(screen.Plain, fmt.Sprintf(" at %s: %s", screen.Clock(b.time()), why))
 }
 
 func changes(b bump, width int) []screen.Line {
+	if b.forgotten() {
+		return screen.Wrap(screen.Dim, "Conntrack entries outlive a restart of the agent, and its list of bumps does not. The agent's log has what changed.", width)
+	}
 	var lines []screen.Line
 	for _, change := range b.GetChanges() {
 		lines = append(lines, changeLine(change))

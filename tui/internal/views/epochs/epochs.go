@@ -31,7 +31,13 @@ func (b bump) entries() uint64 { return uint64(b.GetEntries()) }
 func (b bump) revoked() uint64 { return uint64(b.GetRevoked()) }
 func (b bump) time() time.Time { return time.Unix(0, b.GetTime()) }
 
+// forgotten tells an epoch that only conntrack entries still know of.
+func (b bump) forgotten() bool { return b.GetTime() == 0 }
+
 func (b bump) cause() string {
+	if b.GetCause() == nodev1.Cause_CAUSE_UNSPECIFIED {
+		return "unknown"
+	}
 	return strings.ToLower(strings.TrimPrefix(b.GetCause().String(), "CAUSE_"))
 }
 
@@ -51,7 +57,26 @@ type epochs struct {
 }
 
 // New returns the view.
-func New(console view.Console) view.View {
+func New(console view.Console) view.View { return newEpochs(console) }
+
+// Open returns the view of the epoch that judged a flow, or of its node's epochs
+// if the flow names none.
+func Open(console view.Console, flow view.Flow) view.View {
+	var terms []string
+	if flow.Node != "" {
+		terms = append(terms, "node="+flow.Node)
+	}
+	if flow.Epoch != 0 {
+		terms = append(terms, fmt.Sprint("epoch=", flow.Epoch))
+	}
+	v := newEpochs(console)
+	if err := v.SetFilter(strings.Join(terms, " ")); err != nil {
+		console.Fail(err)
+	}
+	return v
+}
+
+func newEpochs(console view.Console) *epochs {
 	node := func(b bump) string { return b.node }
 	return &epochs{console: console, Table: table.New(console, table.Config[bump]{
 		Title: "Epochs", One: "bump", Many: "bumps", Sort: "TIME", Follow: true,
@@ -67,9 +92,17 @@ func New(console view.Console) view.View {
 			table.NumberField("revoked", filter.Number, bump.revoked)),
 		Columns: []table.Column[bump]{
 			{Title: "TIME", Descending: true, Compare: table.By(bump.GetTime), Cell: func(b bump) screen.Line {
+				if b.forgotten() {
+					return screen.Text(screen.Dim, "earlier")
+				}
 				return screen.Text(screen.Plain, screen.Clock(b.time()))
 			}},
-			{Title: "AGO", Right: true, Drop: 1, Cell: func(b bump) screen.Line { return screen.Text(screen.Dim, screen.Age(b.age)) }},
+			{Title: "AGO", Right: true, Drop: 1, Cell: func(b bump) screen.Line {
+				if b.forgotten() {
+					return nil
+				}
+				return screen.Text(screen.Dim, screen.Age(b.age))
+			}},
 			table.Text("NODE", node).Shrunk(12),
 			table.Count("EPOCH", bump.number).Drawn(epochCell),
 			table.Text("CAUSE", bump.cause).Drawn(causeCell),
@@ -100,6 +133,9 @@ func causeCell(b bump) screen.Line {
 }
 
 func revokedCell(b bump) screen.Line {
+	if b.forgotten() {
+		return screen.Text(screen.Dim, "?")
+	}
 	if b.revoked() > 0 {
 		return screen.Text(screen.Drop, screen.Short(b.revoked()))
 	}
@@ -107,6 +143,9 @@ func revokedCell(b bump) screen.Line {
 }
 
 func changesCell(b bump) screen.Line {
+	if b.forgotten() {
+		return screen.Text(screen.Dim, "not remembered")
+	}
 	changes := b.GetChanges()
 	if len(changes) == 0 {
 		return nil
@@ -142,6 +181,9 @@ func (v *epochs) Poll() view.Task {
 		}
 		var rows []bump
 		var note screen.Line
+		for _, warning := range addEarlier(ctx, source, latest) {
+			note = note.Add(screen.Warn, warning+"  ")
+		}
 		for _, node := range picked {
 			list, fresh := latest[node]
 			if !fresh {
