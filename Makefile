@@ -18,7 +18,7 @@ LINT_VERSION  := v2.15.0
 LINT_DIR      := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/juneau-top/golangci-lint-$(LINT_VERSION)
 GOLANGCI_LINT ?= $(LINT_DIR)/golangci-lint
 
-.PHONY: build install demo test lint generate verifier-check clean
+.PHONY: build install demo demo-recording test lint generate verifier-check clean
 
 build:
 	$(GO) build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -31,6 +31,16 @@ install: build
 # sudo forgets the environment, and NO_COLOR with it.
 demo: build
 	$(if $(SUDO),$(SUDO) env NO_COLOR='$(NO_COLOR)' )bin/juneau-top demo
+
+# What "juneau-top demo" plays where no lab can run.
+demo-recording: build
+	$(SUDO) sh internal/demo/record.sh bin/juneau-top >internal/demo/demo.jrec.new
+	mv internal/demo/demo.jrec.new internal/demo/demo.jrec
+
+# For example: make screenshots SCREENSHOTFLAGS='-look light -out /tmp'
+screenshots: build
+	@command -v tmux >/dev/null || { echo "tmux is missing: apt-get install tmux fonts-dejavu-core" >&2; exit 1; }
+	$(GO) run -exec '$(SUDO) env' ./internal/screenshot $(SCREENSHOTFLAGS)
 
 # sudo asks for its password once, before the packages run in parallel.
 test: build
