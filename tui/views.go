@@ -4,6 +4,7 @@ import (
 	"github.com/juneau-top/juneau-top/tui/internal/view"
 	"github.com/juneau-top/juneau-top/tui/internal/views/conntrack"
 	"github.com/juneau-top/juneau-top/tui/internal/views/epochs"
+	"github.com/juneau-top/juneau-top/tui/internal/views/events"
 	"github.com/juneau-top/juneau-top/tui/internal/views/fragments"
 	"github.com/juneau-top/juneau-top/tui/internal/views/tracing"
 )
@@ -12,6 +13,7 @@ import (
 // under internal/views and a line here.
 func tabs() []view.Tab {
 	return []view.Tab{
+		{Key: "2", Name: "Events", New: events.New},
 		{Key: "3", Name: "Trace", New: tracing.New, Jump: &view.Jump{
 			Key: "t", Hint: "trace", Help: "trace the selected pair", Open: tracing.Open,
 		}},

@@ -1,0 +1,120 @@
+package events
+
+import (
+	"iter"
+	"strings"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/eventfilter"
+	"github.com/juneau-top/juneau-top/internal/filter"
+	"github.com/juneau-top/juneau-top/internal/journey"
+	"github.com/juneau-top/juneau-top/trace"
+	"github.com/juneau-top/juneau-top/tui/internal/prompt"
+	"github.com/juneau-top/juneau-top/tui/internal/screen"
+	"github.com/juneau-top/juneau-top/tui/internal/table"
+	"github.com/juneau-top/juneau-top/tui/internal/views/details"
+)
+
+func columns() []table.Column[*row] {
+	return []table.Column[*row]{
+		{Title: "FIRST", Descending: true, Drop: 7, Compare: func(a, b *row) int { return a.first.Compare(b.first) }, Cell: func(r *row) screen.Line {
+			return screen.Text(screen.Dim, screen.Clock(r.first))
+		}},
+		{Title: "LAST", Descending: true, Right: true, Drop: 8, Compare: func(a, b *row) int { return a.last.Compare(b.last) }, Cell: func(r *row) screen.Line {
+			age := screen.Age(r.idle)
+			return screen.Text(screen.Plain, age[:strings.IndexAny(age, "smhd")+1])
+		}},
+		table.Count("COUNT", func(r *row) uint64 { return r.count }),
+		{Title: "VERDICT", Descending: true, Compare: table.By(func(r *row) nodev1.Verdict { return r.verdict }), Cell: func(r *row) screen.Line {
+			if r.event == nil {
+				return screen.Text(screen.Warn, "? lost")
+			}
+			return details.Verdict(r.event)
+		}},
+		table.Text("FLOW", func(r *row) string { return flowCell(r).String() }).Drawn(flowCell).Shrunk(23),
+		ofEvent("SERVICE", details.Service),
+		table.Text("WHY", cause).Shrunk(10),
+		table.Text("NODE", func(r *row) string { return r.node }).Shrunk(12).Dropped(6),
+		ofEvent("HOOK", func(e *nodev1.Event) string { return trace.HookName(e.GetHook()) }).Dropped(5),
+		ofEvent("REASON", func(e *nodev1.Event) string { return trace.Reason(e.GetReason()).Name() }).Dropped(3),
+		table.Count("EPOCH", func(r *row) uint64 { return uint64(r.event.GetEpoch()) }).Drawn(epochCell).Dropped(4),
+		table.Text("SOURCE", func(r *row) string { return r.flow.From.Socket() }).Dropped(1),
+		table.Text("DESTINATION", func(r *row) string { return r.flow.To.Socket() }).Dropped(2),
+	}
+}
+
+// ofEvent returns a column that is blank for a gap.
+func ofEvent(title string, text func(*nodev1.Event) string) table.Column[*row] {
+	return table.Text(title, func(r *row) string {
+		if r.event == nil {
+			return ""
+		}
+		return text(r.event)
+	})
+}
+
+func epochCell(r *row) screen.Line {
+	if r.event == nil {
+		return nil
+	}
+	return screen.Text(screen.Plain, screen.Number(r.event.GetEpoch()))
+}
+
+func flowCell(r *row) screen.Line {
+	if r.event == nil {
+		return screen.Text(screen.Warn, "╌╌ gap on "+r.node+" ╌╌")
+	}
+	arrow := " → "
+	if r.direction == nodev1.Direction_DIRECTION_REPLY {
+		arrow = " ← "
+	}
+	return screen.Text(screen.Plain, r.flow.From.String()).Add(screen.Accent, arrow).Add(screen.Plain, r.flow.To.String())
+}
+
+// cause is the deciding object and rule, or the reason where that says more.
+func cause(r *row) string {
+	if r.event == nil {
+		return trace.StageName(r.stage)
+	}
+	word, special := map[trace.Reason]string{
+		trace.L4UnreadableDrop: "no ports", trace.NotIPv4Drop: "not IPv4", trace.NoRouteDrop: "no route",
+		trace.ConntrackRevoked: "revoked", trace.ConntrackFull: "untracked", trace.SourceAddressDrop: "bad source",
+	}[trace.Reason(r.reason)]
+	switch {
+	case special:
+		return word
+	case r.policy != "":
+		return journey.Decider(r.event)
+	case trace.Reason(r.reason) == trace.ConntrackInstall:
+		return "open"
+	}
+	return trace.Reason(r.reason).String()
+}
+
+// language is that of `juneau-top events`, over a row's latest event. Gaps pass
+// every filter, since what was lost may have matched.
+type language struct{ events table.Schema[*row] }
+
+func newLanguage() language {
+	return language{table.Schema[*row]{Columns: eventfilter.Columns(), Row: func(r *row) filter.Row {
+		return &eventfilter.Row{Event: r.event, Node: r.node, Epoch: r.epoch}
+	}}}
+}
+
+func (l language) Compile(expr string) (func(*row) bool, error) {
+	matches, err := l.events.Compile(expr)
+	if err != nil {
+		return nil, err
+	}
+	return func(r *row) bool { return r.event == nil || matches(r) }, nil
+}
+
+func (l language) Complete(expr string, rows iter.Seq[*row]) []prompt.Choice {
+	return l.events.Complete(expr, func(yield func(*row) bool) {
+		for r := range rows {
+			if r.event != nil && !yield(r) {
+				return
+			}
+		}
+	})
+}

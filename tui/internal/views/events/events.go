@@ -1,0 +1,169 @@
+// Package events is the view of admitted flows and drops: the nodes' history,
+// and then what happens.
+package events
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/tui/internal/keys"
+	"github.com/juneau-top/juneau-top/tui/internal/screen"
+	"github.com/juneau-top/juneau-top/tui/internal/table"
+	"github.com/juneau-top/juneau-top/tui/internal/view"
+	"github.com/juneau-top/juneau-top/tui/internal/views/details"
+)
+
+type events struct {
+	*table.Table[*row]
+	console view.Console
+	log     *log
+	preview preview
+	// seeking is set while d waits for a drop to go to.
+	seeking bool
+	// sought is the row that d went to. The cursor stays on it even at the top,
+	// where it would otherwise follow the newest.
+	sought string
+}
+
+// New returns the view of all events.
+func New(console view.Console) view.View { return Open(console, "") }
+
+// Open returns the view with a filter in force.
+func Open(console view.Console, expr string) view.View {
+	v := &events{console: console, log: newLog(), Table: table.New(console, table.Config[*row]{
+		Title: "Events", One: "row", Many: "rows", Sort: "FIRST", Follow: true,
+		Columns: columns(), Language: newLanguage(),
+		ID:    func(r *row) string { return r.id },
+		Faded: func(r *row) bool { return r.stale },
+		Empty: screen.Empty{
+			Why:    "No flow has been admitted or dropped yet",
+			Advice: "New flows and drops appear here as they happen. Press 3 to trace a pair of Pods and send a probe.",
+		},
+	})}
+	if err := v.SetFilter(expr); err != nil {
+		console.Fail(err)
+	}
+	return v
+}
+
+// Stream implements view.Streamer. It begins afresh, since the history comes again.
+func (v *events) Stream() view.Feed {
+	v.log = newLog()
+	return v.log.feed(v.console.Source())
+}
+
+// Poll implements view.Poller.
+func (v *events) Poll() view.Task {
+	log, epochs := v.log, map[string]uint32{}
+	for _, node := range v.console.Nodes() {
+		epochs[node.Name] = node.Status.GetEpoch()
+	}
+	nodes := len(v.console.Source().Nodes())
+	return func(context.Context) view.Apply {
+		s := log.snapshot(v.console.Now(), epochs)
+		failures := s.failures()
+		switch {
+		case len(s.rows) == 0 && len(s.nodes) < nodes:
+			return nil
+		case len(s.rows) == 0 && len(failures) == nodes && nodes > 0:
+			return v.Fail(failures[0])
+		}
+		show, note := v.Prepare(s.rows), s.note()
+		return func() {
+			before, _ := v.Selected()
+			show()
+			v.Note = note
+			if len(s.nodes) < nodes {
+				v.Rebase() // The history that is still to come is not news.
+			}
+			if before != nil && before.id == v.sought {
+				v.Seek(1, func(r *row) bool { return r.id == v.sought })
+			}
+			if v.seeking {
+				v.seeking = !v.onDrop() && !v.Seek(1, (*row).denied)
+				v.hold()
+			}
+			v.lookUp()
+		}
+	}
+}
+
+func (s snapshot) failures() []*client.NodeError {
+	var failures []*client.NodeError
+	for _, node := range slices.Sorted(maps.Keys(s.nodes)) {
+		if err := s.nodes[node].Err; err != nil {
+			failures = append(failures, &client.NodeError{Node: node, Err: err})
+		}
+	}
+	return failures
+}
+
+func (s snapshot) note() screen.Line {
+	if failures := s.failures(); len(failures) > 0 {
+		return screen.Text(screen.Warn, "stale: "+failures[0].Error())
+	}
+	var passed, denied uint64
+	for _, r := range s.rows {
+		if r.denied() {
+			denied += r.count
+		} else if r.event != nil {
+			passed += r.count
+		}
+	}
+	note := screen.Text(screen.Dim, screen.Short(passed)+" admitted, "+screen.Short(denied)+" denied")
+	if s.forgotten > 0 {
+		note = note.Add(screen.Warn, ", "+screen.Short(s.forgotten)+" older let go")
+	}
+	return note
+}
+
+func (v *events) onDrop() bool {
+	r, selected := v.Selected()
+	return selected && r.denied()
+}
+
+func (v *events) hold() {
+	if r, selected := v.Selected(); selected && r.denied() {
+		v.sought = r.id
+	}
+}
+
+func (v *events) seekDrop(step int) {
+	v.seeking = !v.Seek(step, (*row).denied)
+	if v.hold(); v.seeking {
+		v.console.Notify("No drop is listed. The cursor will go to the next.")
+	}
+}
+
+// Bindings implements view.View.
+func (v *events) Bindings() []keys.Binding {
+	r, selected := v.Selected()
+	bindings := append([]keys.Binding{
+		keys.Bind("enter", "why", "the rule, entries and epoch", func() {
+			v.console.Push(details.OpenRepeated(v.console, r.node, r.event, details.Repeats{Count: r.count, Since: r.first}))
+		}).If(selected && r.event != nil),
+		keys.Bind("d", "next drop", "to the next drop", func() { v.seekDrop(1) }),
+		keys.Bind("D", "", "to the previous drop", func() { v.seekDrop(-1) }),
+	}, v.Table.Bindings()...)
+	for i, b := range bindings {
+		if b.Do != nil {
+			bindings[i].Do = func() {
+				v.seeking, v.sought = false, ""
+				b.Do()
+				v.lookUp()
+			}
+		}
+	}
+	return bindings
+}
+
+// Flow implements view.Flower.
+func (v *events) Flow() (view.Flow, bool) {
+	r, selected := v.Selected()
+	if !selected || r.event == nil {
+		return view.Flow{}, false
+	}
+	return details.Flow(r.node, r.event), true
+}
