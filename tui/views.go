@@ -6,6 +6,9 @@ import (
 	"github.com/juneau-top/juneau-top/tui/internal/views/epochs"
 	"github.com/juneau-top/juneau-top/tui/internal/views/events"
 	"github.com/juneau-top/juneau-top/tui/internal/views/fragments"
+	"github.com/juneau-top/juneau-top/tui/internal/views/maps"
+	"github.com/juneau-top/juneau-top/tui/internal/views/policies"
+	"github.com/juneau-top/juneau-top/tui/internal/views/top"
 	"github.com/juneau-top/juneau-top/tui/internal/views/tracing"
 )
 
@@ -13,6 +16,7 @@ import (
 // under internal/views and a line here.
 func tabs() []view.Tab {
 	return []view.Tab{
+		{Key: "1", Name: "Top", New: top.New},
 		{Key: "2", Name: "Events", New: events.New},
 		{Key: "3", Name: "Trace", New: tracing.New, Jump: &view.Jump{
 			Key: "t", Hint: "trace", Help: "trace the selected pair", Open: tracing.Open,
@@ -20,9 +24,13 @@ func tabs() []view.Tab {
 		{Key: "4", Name: "Conntrack", Aliases: []string{"ct", conntrack.Map}, New: conntrack.New, Jump: &view.Jump{
 			Key: "C", Hint: "conntrack", Help: "its conntrack entries", Open: conntrack.Open,
 		}},
-		{Key: "5", Name: "Fragments", Aliases: []string{fragments.Map}, New: fragments.New},
+		{Key: "5", Name: "Fragments", Short: "Frags", Aliases: []string{fragments.Map}, New: fragments.New},
 		{Key: "6", Name: "Epochs", Aliases: []string{epochs.Map}, New: epochs.New, Jump: &view.Jump{
 			Key: "e", Hint: "epoch", Help: "the epoch that judged it", Open: epochs.Open,
 		}},
+		{Key: "7", Name: "Policy", Aliases: []string{"rules"}, New: policies.New, Jump: &view.Jump{
+			Key: "R", Hint: "rules", Help: "the rules that it meets", Open: policies.Open,
+		}},
+		{Key: "9", Name: "Maps", New: maps.New, Pages: maps.Pages},
 	}
 }

@@ -5,7 +5,6 @@ import (
 
 	tea "github.com/charmbracelet/bubbletea"
 
-	"github.com/juneau-top/juneau-top/internal/nearest"
 	"github.com/juneau-top/juneau-top/tui/internal/prompt"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
@@ -38,44 +37,6 @@ func (f *Frame) openFilter(filterer view.Filterer) {
 	}
 }
 
-func (f *Frame) openCommand() {
-	var names []string
-	for _, tab := range f.config.Tabs {
-		names = append(names, strings.ToLower(tab.Name))
-	}
-	for _, tab := range f.config.Tabs {
-		names = append(names, tab.Aliases...)
-	}
-	names = append(names, "quit")
-	complete := func(input string) (choices []prompt.Choice) {
-		for _, name := range names {
-			if strings.HasPrefix(name, strings.ToLower(strings.TrimSpace(input))) {
-				choices = append(choices, prompt.Choice{Label: name, Input: name})
-			}
-		}
-		return choices
-	}
-	accept := func(input string) error {
-		name := strings.TrimSpace(input)
-		if name == "" {
-			return nil
-		}
-		if choices := complete(name); len(choices) > 0 && f.findTab(name) < 0 {
-			name = choices[0].Input
-		}
-		switch tab := f.findTab(name); {
-		case name == "quit":
-			f.leaving = true
-		case tab >= 0:
-			f.switchTo(tab)
-		default:
-			return nearest.Unknown("view", name, names)
-		}
-		return nil
-	}
-	f.bar = &bar{sign: ":", hint: "tab completes  enter goes  esc closes", prompt: prompt.New("", complete), accept: accept, cancel: func() {}}
-}
-
 func (f *Frame) typeInBar(key tea.KeyMsg) {
 	b := f.bar
 	switch {
@@ -83,14 +44,19 @@ func (f *Frame) typeInBar(key tea.KeyMsg) {
 		b.cancel()
 		f.bar = nil
 	case key.Type == tea.KeyEnter:
-		if b.err, b.refused = b.accept(b.prompt.Value()), true; b.err == nil {
-			f.bar = nil
-		}
+		f.submit()
 	case b.prompt.Type(key):
 		b.err, b.refused = nil, false
 		if b.typed != nil {
 			b.err = b.typed(b.prompt.Value())
 		}
+	}
+}
+
+func (f *Frame) submit() {
+	b := f.bar
+	if b.err, b.refused = b.accept(b.prompt.Value()), true; b.err == nil {
+		f.bar = nil
 	}
 }
 

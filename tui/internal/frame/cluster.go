@@ -71,6 +71,9 @@ func (f *Frame) pollStatus(answered func()) (started int) {
 				if node.Err = result.Err; node.Err == nil && !repeated {
 					node.Previous, node.Status, node.Seen = node.Status, result.Value, now
 				}
+				if !repeated {
+					f.observe(*node)
+				}
 			}
 		}, func(apply view.Apply) {
 			delete(c.asked, node.Name)
@@ -79,6 +82,14 @@ func (f *Frame) pollStatus(answered func()) (started int) {
 		})
 	}
 	return started
+}
+
+func (f *Frame) observe(node view.Node) {
+	for _, root := range f.roots {
+		if observer, ok := root.(view.Observer); ok {
+			observer.Observe(node, f.top().view == root && !f.top().paused)
+		}
+	}
 }
 
 // pick narrows every view to the named nodes, or with none widens it to all.

@@ -72,6 +72,8 @@ func (f *Frame) Init() tea.Cmd {
 	}
 	f.switchTo(start)
 	f.onBeat()
+	// A rate takes two answers, and the first screen should not wait a beat for it.
+	f.after(f.config.Beat/3, func() { f.pollStatus(f.drawNow) })
 	return f.flush()
 }
 

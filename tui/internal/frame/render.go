@@ -1,6 +1,7 @@
 package frame
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/juneau-top/juneau-top/internal/text"
@@ -22,15 +23,18 @@ func (f *Frame) render() []screen.Line {
 	return slices.Concat(above, screen.Fill(height, f.top().view.Render(f.width, height)), below)
 }
 
-// tabs tightens, and then keeps only the numbers of the other tabs, to fit.
+// tabs tightens, shortens names, and then keeps only the numbers of the other tabs, to fit.
 func (f *Frame) tabs() screen.Line {
 	var line screen.Line
 	for _, look := range []struct {
-		pad   string
-		names bool
-	}{{" ", true}, {"", true}, {"", false}} {
+		pad          string
+		names, short bool
+	}{{pad: " ", names: true}, {names: true}, {names: true, short: true}, {}} {
 		line = nil
 		for i, tab := range f.config.Tabs {
+			if look.short {
+				tab.Name = cmp.Or(tab.Short, tab.Name)
+			}
 			switch {
 			case i == f.top().tab:
 				line = line.Add(screen.Plain, " "[len(look.pad):]).Add(screen.Key, "["+tab.Key+" "+tab.Name+"]")

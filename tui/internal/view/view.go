@@ -56,6 +56,14 @@ type Feed func(ctx context.Context, changed func())
 // since the view was hidden or other nodes were picked.
 type Rebaser interface{ Rebase() }
 
+// Observer is a tab's view that keeps a history of the nodes' status, which the
+// frame polls whichever view is visible.
+type Observer interface {
+	// Observe takes each new answer or failure. showing is false while the view
+	// is hidden or paused.
+	Observe(node Node, showing bool)
+}
+
 // Filterer is a view that / works on.
 type Filterer interface {
 	Filter() string
@@ -130,11 +138,22 @@ type Console interface {
 // Tab is a view with a number.
 type Tab struct {
 	Key, Name string
+	// Short, if set, stands in for Name where the tabs would not fit.
+	Short string
 	// Aliases are the other names that : takes for it.
 	Aliases []string
 	New     func(Console) View
 	// Jump, if set, opens the view on the flow that is selected in any other.
 	Jump *Jump
+	// Pages, if set, asks the nodes for more names that : takes. It runs off the
+	// UI goroutine.
+	Pages func(context.Context, Source) []Page
+}
+
+// Page is a part of a tab that has a name of its own.
+type Page struct {
+	Name string
+	Open func(Console) View
 }
 
 // Jump is a key that leads from a flow to a view of it.

@@ -1,0 +1,193 @@
+package policies
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/filter"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/tui/internal/keys"
+	"github.com/juneau-top/juneau-top/tui/internal/pager"
+	"github.com/juneau-top/juneau-top/tui/internal/screen"
+	"github.com/juneau-top/juneau-top/tui/internal/table"
+	"github.com/juneau-top/juneau-top/tui/internal/view"
+)
+
+// page is the rules of a Pod, of a flow or of an object, in the order of evaluation.
+type page struct {
+	*table.Table[step]
+	console view.Console
+	flow    *view.Flow
+	pods    []string
+	// build runs off the UI goroutine.
+	build   func(*state) content
+	state   *state
+	content content
+}
+
+type content struct {
+	steps    []step
+	problems []*nodev1.Problem
+	// verdict is what the rules make of the page's flow, if it names a whole one.
+	verdict screen.Line
+	mode    string
+}
+
+// Open returns the rules that a flow meets: its source's egress and then its
+// destination's ingress. A Pod on its own gets both of its directions.
+func Open(console view.Console, flow view.Flow) view.View {
+	title := flow.From.String() + " → " + flow.To.String() + "  " + flow.Service()
+	pods := slices.DeleteFunc([]string{flow.From.Pod, flow.To.Pod}, func(pod string) bool { return pod == "" })
+	build := func(s *state) content { return s.flowContent(flow) }
+	alone := len(pods) == 1 && (flow.From == view.End{} || flow.To == view.End{})
+	if alone {
+		title, build = pods[0], func(s *state) content { return s.podContent(policy.PodName(pods[0])) }
+	}
+	p := newPage(console, title, !alone, build, screen.Empty{
+		Why: "No known Pod is at either end", Advice: "Rules apply at Pods, and this one may have been deleted. Press 7 for those in force.",
+	})
+	p.flow, p.pods = &flow, pods
+	return p
+}
+
+func openObject(console view.Console, name string, ref policy.Ref) view.View {
+	return newPage(console, name, false, func(s *state) content {
+		return content{steps: s.objectSteps(ref), problems: s.problems[name]}
+	}, screen.Empty{Why: "It has no rules in force", Advice: "Press esc to go back."})
+}
+
+func (s *state) podContent(name policy.PodName) content {
+	pod := s.model.Pods[name]
+	if pod == nil {
+		return content{}
+	}
+	return content{steps: subject{pod: pod}.steps(s), problems: s.problems[pod.Ref().String()], mode: s.mode(pod.Node)}
+}
+
+func (s *state) flowContent(flow view.Flow) (c content) {
+	judged := flow.Proto != policy.AnyProtocol && (flow.To.Port != 0 || !flow.Proto.HasPorts())
+	var nodes []string
+	var denial screen.Line
+	for _, side := range []struct {
+		dir       policy.Direction
+		own, peer view.End
+	}{{policy.Egress, flow.From, flow.To}, {policy.Ingress, flow.To, flow.From}} {
+		pod := s.model.Pods[policy.PodName(side.own.Pod)]
+		if pod == nil {
+			continue
+		}
+		peer := side.peer.Address
+		if other := s.model.Pods[policy.PodName(side.peer.Pod)]; other != nil {
+			peer = other.Address
+		}
+		steps := s.podSteps(pod, side.dir)
+		if judged = judged && peer.Is4(); judged && denial == nil &&
+			!mark(steps, s.model.Evaluate(pod, side.dir, policy.Flow{Peer: peer, Protocol: flow.Proto, Port: flow.To.Port})) {
+			denial = screen.Text(screen.Drop, "✗ The rules now in force deny it at the "+side.dir.String()+" of "+side.own.Pod+".")
+		}
+		c.steps, nodes = append(c.steps, steps...), append(nodes, pod.Node)
+		c.problems = append(c.problems, s.problems[pod.Ref().String()]...)
+	}
+	if c.mode, c.verdict = s.mode(nodes...), denial; judged && denial == nil && len(c.steps) > 0 {
+		c.verdict = screen.Text(screen.Pass, "✓ The rules now in force allow it.")
+	}
+	return c
+}
+
+func newPage(console view.Console, title string, ofFlow bool, build func(*state) content, empty screen.Empty) *page {
+	direction, hits := func(s step) string { return s.direction.String() }, func(s step) uint64 { return s.hits }
+	act := func(s step) string { return string(s.action) }
+	columns := []table.Column[step]{
+		table.Text("DIRECTION", direction).Drawn(func(s step) screen.Line {
+			if s.decides {
+				return screen.Text(screen.Key, "● "+direction(s))
+			}
+			return screen.Text(screen.Accent, "  "+direction(s))
+		}),
+		table.Text("OBJECT", step.object).Abridged(step.briefObject).Shrunk(12),
+		{Title: "RULE", Right: true, Cell: func(s step) screen.Line { return screen.Text(screen.Plain, s.number()) }},
+		table.Text("ACTION", act).Drawn(step.drawAction),
+		table.Count("HITS", hits).Drawn(step.drawHits),
+		{Title: "MATCHES", Min: 28, Cell: step.drawMatch},
+	}
+	if ofFlow {
+		columns = slices.Insert(columns, 1, table.Text("OF", func(s step) string { return s.pod }).Shrunk(16).Dropped(1))
+	}
+	return &page{console: console, build: build, Table: table.New(console, table.Config[step]{
+		Title: title, One: "step", Many: "steps", ID: step.id, Columns: columns, Empty: empty,
+		Language: table.Fields(nil,
+			table.TextField("direction", filter.Text, direction), table.TextField("policy", filter.Names, step.object),
+			table.TextField("action", filter.Text, act), table.NumberField("hits", filter.Number, hits), table.TextField("matches", filter.Text, step.match)),
+	})}
+}
+
+// Poll implements view.Poller.
+func (p *page) Poll() view.Task {
+	return poll(p.console, p.state, p.pods, p.Fail, func(s *state) view.Apply {
+		c := p.build(s)
+		show := p.Prepare(c.steps)
+		return func() {
+			first := p.state == nil
+			p.state, p.content, p.Note = s, c, drawMode(c.mode).Join(screen.Pad(2), s.note())
+			show()
+			if first {
+				p.Seek(1, func(s step) bool { return s.decides && s.action != allow })
+			}
+		}
+	})
+}
+
+// Render implements view.View.
+func (p *page) Render(width, height int) []screen.Line {
+	var notes []screen.Line
+	if p.content.verdict != nil {
+		notes = append(notes, p.content.verdict.Add(screen.Key, "  ●").Add(screen.Dim, " decides"))
+	}
+	notes = append(notes, drawProblems(p.content.problems, width-2)...)
+	if s, ok := p.Selected(); ok {
+		notes = append(notes, s.source(width-2)...)
+	}
+	room := min(max(height/4, 1), 8)
+	below := append([]screen.Line{screen.Rule(width)}, screen.Indent(1, screen.Fill(room, notes))...)
+	return append(screen.Fill(height-len(below), p.Table.Render(width, height-len(below))), below...)
+}
+
+// source shows a step as its author wrote it.
+func (s step) source(width int) []screen.Line {
+	where := strings.TrimSpace(cmp.Or(s.object(), s.pod) + " " + s.direction.String())
+	switch {
+	case s.rule != nil:
+		return append([]screen.Line{screen.Text(screen.Strong, where+" rule "+s.number())}, screen.Wrap(screen.Plain, s.rule.Text, width)...)
+	case s.action == fail:
+		return screen.Wrap(screen.Drop, where+" fails closed and denies everything: "+s.remark+".", width)
+	case s.action == deny:
+		return screen.Wrap(screen.Plain, where+" denies whatever none of its rules matches.", width)
+	}
+	return screen.Wrap(screen.Plain, where+": "+strings.TrimSpace(string(s.action)+" "+s.remark)+".", width)
+}
+
+// Bindings implements view.View.
+func (p *page) Bindings() []keys.Binding {
+	s, selected := p.Selected()
+	open := keys.Bind("enter", "details", "the whole rule, as written", func() {
+		p.console.Push(pager.New(func(width int) []screen.Line {
+			lines := s.source(width)
+			if s.rule != nil {
+				hits := "It has decided " + screen.Count(s.hits, "time", "times") + " on the picked nodes, for all the Pods that it polices."
+				lines = slices.Concat(lines, []screen.Line{nil}, screen.Wrap(screen.Dim, hits, width))
+			}
+			return append(append(lines, nil), drawProblems(p.state.problems[s.object()], width)...)
+		}))
+	})
+	return append([]keys.Binding{open.If(selected)}, p.Table.Bindings()...)
+}
+
+// Flow implements view.Flower.
+func (p *page) Flow() (view.Flow, bool) {
+	if p.flow == nil {
+		return view.Flow{}, false
+	}
+	return *p.flow, true
+}

@@ -1,0 +1,218 @@
+package policies
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/tui/internal/screen"
+)
+
+// action is what a step does with the flows that reach and match it.
+type action string
+
+const (
+	allow action = "allow"
+	deny  action = "deny"
+	// fail denies everything, whatever the rules say.
+	fail action = "fail"
+)
+
+// step is a rule, or what a layer does where no rule matches.
+type step struct {
+	// pod is empty among an object's own rules.
+	pod       string
+	direction policy.Direction
+	layer     policy.LayerKind
+	owners    []policy.Ref
+	// rule is nil for a default; remark then says when it applies.
+	rule   *policy.Rule
+	remark string
+	action action
+	hits   uint64
+	// decides marks the step that judges the flow which the page was opened on.
+	decides bool
+}
+
+// podSteps lists what one direction of a Pod goes through, in order.
+func (s *state) podSteps(pod *policy.Pod, dir policy.Direction) (steps []step) {
+	layers := s.model.Layers(pod, dir)
+	base := step{pod: string(pod.Name), direction: dir}
+	if len(layers) == 0 {
+		return []step{base.otherwise(allow, "everything: nothing polices it")}
+	}
+	for _, layer := range layers {
+		base.layer, base.owners = layer.Kind, layer.Owners
+		for _, list := range layer.Lists {
+			steps = append(steps, s.listSteps(base, list)...)
+		}
+		switch {
+		case layer.Fault != "":
+			steps = append(steps, base.otherwise(fail, layer.Fault))
+		case layer.Open:
+			steps = append(steps, base.otherwise(allow, "everything: "+dir.String()+" is omitted"))
+		default:
+			steps = append(steps, base.otherwise(deny, "everything else"))
+		}
+	}
+	return steps
+}
+
+// objectSteps lists an object's own rules. What follows them depends on the Pod.
+func (s *state) objectSteps(ref policy.Ref) (steps []step) {
+	directions, ok := rulesOf(s.model.Get(ref))
+	if !ok {
+		return nil
+	}
+	for _, dir := range policy.Directions() {
+		base, rules := step{direction: dir, owners: []policy.Ref{ref}}, directions[dir]
+		switch {
+		case rules.Fault != "":
+			steps = append(steps, base.otherwise(fail, rules.Fault))
+		case !rules.Stated:
+			steps = append(steps, base.otherwise("", "omitted"))
+		case len(rules.List) == 0:
+			steps = append(steps, base.otherwise("", "an empty list, which allows nothing"))
+		default:
+			steps = append(steps, s.listSteps(base, policy.RuleList{Owner: ref, Rules: rules.List})...)
+		}
+	}
+	return steps
+}
+
+func rulesOf(object policy.Object) (rules [2]policy.Rules, ok bool) {
+	switch object := object.(type) {
+	case *policy.NetworkACL:
+		return object.Rules, true
+	case *policy.SecurityGroup:
+		return object.Rules, true
+	}
+	return rules, false
+}
+
+func (s *state) listSteps(base step, list policy.RuleList) []step {
+	steps, owner := make([]step, len(list.Rules)), list.Owner.String()
+	base.owners = []policy.Ref{list.Owner}
+	for i := range list.Rules {
+		base.rule, base.action = &list.Rules[i], allow
+		if base.rule.Deny {
+			base.action = deny
+		}
+		base.hits = s.hits[ruleKey{owner, base.direction == policy.Egress, base.rule.Number}]
+		steps[i] = base
+	}
+	return steps
+}
+
+func (s step) otherwise(a action, remark string) step {
+	s.action, s.remark = a, remark
+	return s
+}
+
+// mark finds the steps behind decisions, up to the first that denies, and
+// reports whether none did.
+func mark(steps []step, decisions policy.Decisions) bool {
+	if len(decisions) == 0 {
+		steps[0].decides = true
+	}
+	for _, d := range decisions {
+		i := slices.IndexFunc(steps, func(s step) bool {
+			if s.rule == nil || d.Rule == nil {
+				return s.layer == d.Layer && s.rule == d.Rule
+			}
+			return s.rule.Number == d.Rule.Number && slices.Equal(s.owners, d.By)
+		})
+		if i >= 0 {
+			steps[i].decides = true
+		}
+		if !d.Allowed {
+			return false
+		}
+	}
+	return true
+}
+
+func (s step) id() string { return fmt.Sprintln(s.pod, s.direction, s.layer, s.owners, s.number()) }
+
+func (s step) number() string {
+	if s.rule == nil {
+		return "–"
+	}
+	return strconv.Itoa(s.rule.Number)
+}
+
+func (s step) object() string { return policy.JoinRefs(s.owners) }
+
+func (s step) briefObject() string { return names(s.owners) }
+
+func names(refs []policy.Ref) string {
+	all := make([]string, len(refs))
+	for i, ref := range refs {
+		all[i] = ref.Name
+	}
+	return strings.Join(all, ",")
+}
+
+// match reads like "tcp/5432 from group api-sg".
+func (s step) match() string {
+	if s.rule == nil {
+		return s.remark
+	}
+	ports, peers := []string{"all"}, []string{"anywhere"}
+	if len(s.rule.Ports) > 0 {
+		ports = nil
+	}
+	for _, port := range s.rule.Ports {
+		text := port.Protocol.String()
+		if !port.AllPorts() {
+			text += fmt.Sprint("/", port.From)
+		}
+		if port.To > port.From {
+			text += fmt.Sprint("-", port.To)
+		}
+		ports = append(ports, text)
+	}
+	if len(s.rule.Peers) > 0 {
+		peers = nil
+	}
+	for _, peer := range s.rule.Peers {
+		if peer.CIDR.IsValid() {
+			peers = append(peers, peer.CIDR.String())
+		} else {
+			peers = append(peers, "group "+peer.Group)
+		}
+	}
+	return strings.Join(ports, ", ") + [...]string{policy.Ingress: " from ", policy.Egress: " to "}[s.direction] + strings.Join(peers, ", ")
+}
+
+func (s step) drawMatch() screen.Line {
+	switch {
+	case s.action == fail:
+		return screen.Text(screen.Drop, s.match())
+	case s.rule == nil:
+		return screen.Text(screen.Dim, s.match())
+	}
+	return screen.Text(screen.Plain, s.match())
+}
+
+func (s step) drawAction() screen.Line {
+	switch s.action {
+	case allow:
+		return screen.Text(screen.Pass, "✓ allow")
+	case deny, fail:
+		return screen.Text(screen.Drop, "✗ "+string(s.action))
+	}
+	return nil
+}
+
+func (s step) drawHits() screen.Line {
+	switch {
+	case s.rule == nil:
+		return nil
+	case s.hits == 0:
+		return screen.Text(screen.Dim, "0")
+	}
+	return screen.Text(screen.Strong, screen.Short(s.hits))
+}

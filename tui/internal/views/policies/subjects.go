@@ -1,0 +1,179 @@
+package policies
+
+import (
+	"maps"
+	"slices"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/filter"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/tui/internal/screen"
+	"github.com/juneau-top/juneau-top/tui/internal/table"
+	"github.com/juneau-top/juneau-top/tui/internal/view"
+)
+
+// subject is a Pod, an object with rules, or anything else that a node has a problem with.
+type subject struct {
+	name string
+	// pod is nil for the others, and ref zero for what the model lacks.
+	pod *policy.Pod
+	ref policy.Ref
+	// layers are a Pod's, by direction.
+	layers [2][]policy.Layer
+	// pods, rules and hits are an object's.
+	pods, rules, hits uint64
+	mode              string
+	problems          []*nodev1.Problem
+	stale             bool
+}
+
+// subjects lists the Pods of the picked nodes, and every object.
+func (s *state) subjects() (pods, objects []subject) {
+	policed := map[policy.Ref][]string{}
+	unlisted := maps.Clone(s.problems)
+	all := s.model.Objects()
+	for _, object := range all {
+		pod, ok := object.(*policy.Pod)
+		if !ok {
+			continue
+		}
+		delete(unlisted, pod.Ref().String())
+		node, picked := s.nodes[pod.Node]
+		if !picked {
+			continue
+		}
+		p := subject{name: string(pod.Name), pod: pod, mode: s.mode(pod.Node), stale: node.Err != nil, problems: s.problems[pod.Ref().String()]}
+		for _, dir := range policy.Directions() {
+			p.layers[dir] = s.model.Layers(pod, dir)
+		}
+		for _, owner := range p.owners() {
+			policed[owner] = append(policed[owner], pod.Node)
+		}
+		pods = append(pods, p)
+	}
+	for _, object := range all {
+		if _, ok := rulesOf(object); !ok {
+			continue
+		}
+		ref := object.Ref()
+		o := subject{name: ref.String(), ref: ref, pods: uint64(len(policed[ref])), mode: s.mode(policed[ref]...), problems: s.problems[ref.String()]}
+		for _, step := range s.objectSteps(ref) {
+			if step.rule != nil {
+				o.rules, o.hits = o.rules+1, o.hits+step.hits
+			}
+		}
+		delete(unlisted, o.name)
+		objects = append(objects, o)
+	}
+	for name, problems := range unlisted {
+		objects = append(objects, subject{name: name, problems: problems})
+	}
+	return pods, objects
+}
+
+func (s subject) owners() (owners []policy.Ref) {
+	for _, layer := range slices.Concat(s.layers[:]...) {
+		owners = append(owners, layer.Owners...)
+	}
+	slices.SortFunc(owners, policy.Ref.Compare)
+	return slices.Compact(owners)
+}
+
+func (s subject) steps(in *state) []step {
+	if s.pod == nil {
+		return in.objectSteps(s.ref)
+	}
+	return append(in.podSteps(s.pod, policy.Ingress), in.podSteps(s.pod, policy.Egress)...)
+}
+
+// health is ordered from good to bad.
+type health uint64
+
+const (
+	healthy health = iota
+	warned
+	failed
+)
+
+var healthNames = []filter.EnumValue{{Number: uint64(healthy), Label: "ok"}, {Number: uint64(warned), Label: "warning"}, {Number: uint64(failed), Label: "failed"}}
+
+func faulty(layer policy.Layer) bool { return layer.Fault != "" }
+
+func (s subject) health() health {
+	switch {
+	case slices.ContainsFunc(s.layers[policy.Ingress], faulty), slices.ContainsFunc(s.layers[policy.Egress], faulty),
+		slices.ContainsFunc(s.problems, func(p *nodev1.Problem) bool { return !p.GetWarning() }):
+		return failed
+	case len(s.problems) > 0:
+		return warned
+	}
+	return healthy
+}
+
+func (s subject) drawHealth() screen.Line {
+	return [...]screen.Line{
+		healthy: screen.Text(screen.Dim, "ok"), warned: screen.Text(screen.Warn, "! warning"), failed: screen.Text(screen.Drop, "✗ failed"),
+	}[s.health()]
+}
+
+func podTable(console view.Console) *table.Table[subject] {
+	node := func(s subject) string { return s.pod.Node }
+	return newTable(console, table.Config[subject]{
+		Title: "Policy by Pod", One: "Pod", Many: "Pods",
+		Columns: []table.Column[subject]{
+			table.Text("POD", subjectName).Shrunk(18), table.Text("NODE", node).Shrunk(12).Dropped(2),
+			{Title: "ADDRESS", Drop: 1, Cell: func(s subject) screen.Line { return screen.Text(screen.Dim, s.pod.Address.String()) }},
+			directionColumn("INGRESS", policy.Ingress), directionColumn("EGRESS", policy.Egress),
+		},
+		Empty: screen.Empty{Why: "No Pod runs on these nodes", Advice: "Press b for the objects, or n to pick other nodes."},
+	}, table.TextField("pod", filter.Pod, subjectName), table.TextField("node", filter.Text, node),
+		table.TextField("policy", filter.Names, func(s subject) string { return policy.JoinRefs(s.owners()) }))
+}
+
+// directionColumn names the objects that have a say in one direction.
+func directionColumn(title string, dir policy.Direction) table.Column[subject] {
+	cell := func(s subject) (line screen.Line) {
+		for _, layer := range s.layers[dir] {
+			switch {
+			case faulty(layer):
+				return screen.Text(screen.Drop, "✗ fails closed")
+			case layer.Open:
+				continue
+			case line != nil:
+				line = line.Add(screen.Dim, " › ")
+			}
+			line = line.Add(screen.Plain, names(layer.Owners))
+		}
+		if line == nil {
+			return screen.Text(screen.Dim, "open")
+		}
+		return line
+	}
+	return table.Text(title, func(s subject) string { return cell(s).String() }).Drawn(cell).Shrunk(15)
+}
+
+func objectTable(console view.Console) *table.Table[subject] {
+	pods, hits := func(s subject) uint64 { return s.pods }, func(s subject) uint64 { return s.hits }
+	return newTable(console, table.Config[subject]{
+		Title: "Policy by object", One: "object", Many: "objects",
+		Columns: []table.Column[subject]{
+			table.Text("OBJECT", subjectName).Shrunk(24), table.Count("PODS", pods).Dropped(2),
+			table.Count("RULES", func(s subject) uint64 { return s.rules }).Dropped(1), table.Count("HITS", hits),
+		},
+		Empty: screen.Empty{Why: "No policy is in force", Advice: "Every flow is allowed. Press b for the Pods."},
+	}, table.TextField("policy", filter.Names, subjectName), table.NumberField("pods", filter.Number, pods), table.NumberField("hits", filter.Number, hits))
+}
+
+func subjectName(s subject) string { return s.name }
+
+// newTable adds what Pods and objects have in common.
+func newTable(console view.Console, config table.Config[subject], fields ...table.Field[subject]) *table.Table[subject] {
+	mode, health := func(s subject) string { return s.mode }, func(s subject) uint64 { return uint64(s.health()) }
+	config.ID, config.Sort, config.Faded = subjectName, config.Columns[0].Title, func(s subject) bool { return s.stale }
+	config.Columns = append(config.Columns,
+		table.Text("MODE", mode).Drawn(func(s subject) screen.Line { return drawMode(s.mode) }).Dropped(3),
+		table.Column[subject]{Title: "STATE", Cell: subject.drawHealth, Compare: table.By(health), Descending: true})
+	config.Language = table.Fields(nil, append(fields,
+		table.TextField("mode", filter.Text, mode), table.NumberField("state", filter.Enum, health, healthNames...))...)
+	return table.New(console, config)
+}

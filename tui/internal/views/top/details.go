@@ -1,0 +1,77 @@
+package top
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/juneau-top/juneau-top/tui/internal/keys"
+	"github.com/juneau-top/juneau-top/tui/internal/pager"
+	"github.com/juneau-top/juneau-top/tui/internal/screen"
+	"github.com/juneau-top/juneau-top/tui/internal/view"
+)
+
+// details is the live page of one Pod or node.
+type details struct {
+	*pager.Pager
+	top    *top
+	row    row
+	gone   bool
+	height int
+}
+
+func newDetails(v *top, r row) *details {
+	d := &details{top: v, row: r}
+	d.Pager = pager.New(d.content)
+	return d
+}
+
+// Poll implements view.Poller. Top goes on collecting while it is hidden.
+func (d *details) Poll() view.Task {
+	return func(context.Context) view.Apply {
+		return func() {
+			h := d.top.histories[d.row.node]
+			t, ok := h.traffic, true
+			if d.row.pod != "" {
+				t, ok = h.pods[d.row.pod]
+			}
+			if d.gone = !ok; ok {
+				d.row.traffic = t
+			}
+		}
+	}
+}
+
+// Render implements view.View.
+func (d *details) Render(width, height int) []screen.Line {
+	d.height = height
+	return d.Pager.Render(width, height)
+}
+
+func (d *details) content(width int) []screen.Line {
+	r := d.row
+	title := screen.Text(screen.Strong, " "+r.node).Add(screen.Plain, "  "+screen.Count(r.pods, "Pod", "Pods"))
+	if r.pod != "" {
+		title = screen.Text(screen.Strong, " "+r.pod).Add(screen.Plain, fmt.Sprintf("  %s on %s", view.End{Address: r.address}.Socket(), r.node))
+	}
+	if d.gone {
+		title = title.Add(screen.Warn, "  gone")
+	}
+	volume := func(name string, t tally) screen.Line {
+		return screen.Text(screen.Dim, " "+name+" ").Add(screen.Plain, screen.Short(t.rate)+"B/s").Add(screen.Dim, ", "+screen.Short(t.total)+"B in all  ")
+	}
+	dropped := reasons("Drops by reason", r.drops, screen.Drop, "No packet has been dropped")
+	steps := reasons("Steps taken", r.steps, screen.Accent, "No packet has been seen")
+	return slices.Concat(
+		[]screen.Line{title, volume("in", r.in).Join(volume("out", r.out)), nil},
+		graphs(r.traffic, width, min(max(d.height/4-2, 1), 12)), []screen.Line{nil},
+		across(width, max(len(r.steps), len(r.drops), 1), dropped, steps))
+}
+
+// Bindings implements view.View.
+func (d *details) Bindings() []keys.Binding {
+	return append([]keys.Binding{dropsKey(d.top.console, d.row)}, d.Pager.Bindings()...)
+}
+
+// Flow implements view.Flower.
+func (d *details) Flow() (view.Flow, bool) { return d.row.flow() }

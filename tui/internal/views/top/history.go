@@ -1,0 +1,162 @@
+package top
+
+import (
+	"slices"
+	"time"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/trace"
+	"github.com/juneau-top/juneau-top/tui/internal/screen"
+	"github.com/juneau-top/juneau-top/tui/internal/view"
+)
+
+// kept is how many samples a series holds: enough for a graph on a wide screen.
+const kept = 120
+
+// measure is one of the things that Top counts.
+type measure int
+
+const (
+	packets measure = iota
+	flows
+	drops
+	measureCount
+)
+
+var measures = [measureCount]struct {
+	name, column, field string
+	style               screen.Style
+	read                func(*nodev1.Endpoint) uint64
+}{
+	packets: {"Packets", "PKT/S", "packets", screen.Accent, func(e *nodev1.Endpoint) uint64 {
+		return e.GetReasons()[uint32(trace.EnterPodEgress)] + e.GetReasons()[uint32(trace.EnterPodIngress)]
+	}},
+	flows: {"New flows", "FLOWS/S", "flows", screen.Pass, func(e *nodev1.Endpoint) uint64 {
+		return e.GetReasons()[uint32(trace.ConntrackInstall)]
+	}},
+	drops: {"Drops", "DROPS/S", "drops", screen.Drop, func(e *nodev1.Endpoint) (n uint64) {
+		for _, count := range e.GetDrops() {
+			n += count
+		}
+		return n
+	}},
+}
+
+// series is rates per second, oldest first. Samples never change once added, so
+// a copy is a snapshot.
+type series []float64
+
+func (s series) add(sample float64) series { return append(s[max(len(s)-kept+1, 0):], sample) }
+
+func (s series) now() float64 {
+	if len(s) == 0 {
+		return 0
+	}
+	return s[len(s)-1]
+}
+
+// plus adds two series that end at the same moment.
+func (s series) plus(o series) series {
+	if len(s) < len(o) {
+		s, o = o, s
+	}
+	sum := slices.Clone(s)
+	for i, sample := range o {
+		sum[len(s)-len(o)+i] += sample
+	}
+	return sum
+}
+
+// tally is a counter and how fast it grows.
+type tally struct {
+	total uint64
+	rate  float64
+}
+
+func (t tally) plus(o tally) tally { return tally{t.total + o.total, t.rate + o.rate} }
+
+// traffic is the latest of a Pod, a node or the cluster.
+type traffic struct {
+	rates   [measureCount]series
+	totals  [measureCount]uint64
+	in, out tally
+	// steps and drops are by reason. They never change once built.
+	steps, drops map[trace.Reason]tally
+}
+
+func newTraffic() traffic {
+	return traffic{steps: map[trace.Reason]tally{}, drops: map[trace.Reason]tally{}}
+}
+
+// include adds the counters of a part, but not its series.
+func (t *traffic) include(part traffic) {
+	for m := range measureCount {
+		t.totals[m] += part.totals[m]
+	}
+	t.in, t.out = t.in.plus(part.in), t.out.plus(part.out)
+	for reason, n := range part.steps {
+		t.steps[reason] = t.steps[reason].plus(n)
+	}
+	for reason, n := range part.drops {
+		t.drops[reason] = t.drops[reason].plus(n)
+	}
+}
+
+// history is what has been seen of one node.
+type history struct {
+	traffic
+	pods map[string]traffic
+}
+
+// next returns the history with a node's latest answer added. A node that is
+// away adds zeros, so that the series of all nodes stay in step.
+func (h history) next(node view.Node) history {
+	seconds := time.Duration(node.Status.GetTime() - node.Previous.GetTime()).Seconds()
+	if seconds < 0 {
+		// A recording was wound back.
+		h = history{}
+	}
+	sampled := node.Err != nil || node.Previous != nil && seconds > 0
+	before := map[uint32]*nodev1.Endpoint{}
+	if node.Err == nil && sampled {
+		for _, e := range node.Previous.GetEndpoints() {
+			before[e.GetId()] = e
+		}
+	}
+
+	next := history{traffic: newTraffic(), pods: map[string]traffic{}}
+	var sums [measureCount]float64
+	for _, e := range node.Status.GetEndpoints() {
+		was, known := before[e.GetId()]
+		count := func(now, then uint64) tally {
+			if !known || now < then {
+				return tally{total: now}
+			}
+			return tally{now, float64(now-then) / seconds}
+		}
+		pod := newTraffic()
+		pod.in, pod.out = count(e.GetIngressBytes(), was.GetIngressBytes()), count(e.GetEgressBytes(), was.GetEgressBytes())
+		for reason, n := range e.GetReasons() {
+			pod.steps[trace.Reason(reason)] = count(n, was.GetReasons()[reason])
+		}
+		for reason, n := range e.GetDrops() {
+			pod.drops[trace.Reason(reason)] = count(n, was.GetDrops()[reason])
+		}
+		for m := range measureCount {
+			n := count(measures[m].read(e), measures[m].read(was))
+			pod.totals[m] = n.total
+			if sampled {
+				pod.rates[m] = h.pods[e.GetPod()].rates[m].add(n.rate)
+				sums[m] += n.rate
+			}
+		}
+		next.pods[e.GetPod()] = pod
+		next.include(pod)
+	}
+	if sampled {
+		for m := range measureCount {
+			next.rates[m] = h.rates[m].add(sums[m])
+		}
+	}
+	return next
+}

@@ -1,0 +1,116 @@
+package top
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/trace"
+	"github.com/juneau-top/juneau-top/tui/internal/chart"
+	"github.com/juneau-top/juneau-top/tui/internal/screen"
+)
+
+// panel draws a title and at most height lines under it.
+type panel func(width, height int) (title screen.Line, lines []screen.Line)
+
+// across shares the width out among panels.
+func across(width, height int, panels ...panel) []screen.Line {
+	const gap = 2
+	each := width/len(panels) - gap
+	var blocks [][]screen.Line
+	for _, draw := range panels {
+		title, lines := draw(each, height)
+		blocks = append(blocks, screen.Indent(1, append([]screen.Line{chart.Title(title, each)}, screen.Fill(height, lines)...)))
+	}
+	return screen.Beside(each+gap, blocks...)
+}
+
+// listing is the title of a list, which owns up to the rows it has no room for.
+func listing(name string, rows, room int) screen.Line {
+	title := screen.Text(screen.Heading, name)
+	if rows > room {
+		title = title.Add(screen.Dim, fmt.Sprintf("  %d of %d", room, rows))
+	}
+	return title
+}
+
+func graphs(t traffic, width, height int) []screen.Line {
+	var panels []panel
+	for m := range measureCount {
+		panels = append(panels, func(width, height int) (screen.Line, []screen.Line) {
+			title := screen.Text(screen.Heading, measures[m].name+" ").Join(latest(m, t.rates[m])).Add(screen.Dim, "/s")
+			if peak := chart.Peak(t.rates[m], width); peak > 0 && width >= 32 {
+				title = title.Add(screen.Dim, "  peak "+screen.Short(peak))
+			}
+			return title, chart.Bars(measures[m].style, t.rates[m], width, height)
+		})
+	}
+	return across(width, height, panels...)
+}
+
+// reasons lists counters by their totals, so that the rows hold still.
+func reasons(name string, counts map[trace.Reason]tally, style screen.Style, none string) panel {
+	order := slices.DeleteFunc(slices.Collect(maps.Keys(counts)), func(r trace.Reason) bool { return counts[r].total == 0 })
+	slices.SortFunc(order, func(a, b trace.Reason) int {
+		return cmp.Or(cmp.Compare(counts[b].total, counts[a].total), cmp.Compare(a, b))
+	})
+	return func(width, height int) (screen.Line, []screen.Line) {
+		const figures = 8 + 7
+		var lines []screen.Line
+		label := 0
+		for _, reason := range order {
+			label = min(max(label, len(reason.String())+1), width-figures)
+		}
+		for _, reason := range order {
+			n, rate := counts[reason], screen.Dim
+			if n.rate > 0 {
+				rate = style
+			}
+			lines = append(lines, screen.Text(screen.Plain, reason.String()).Fit(label).Join(
+				chart.Meter(style, float64(n.total), float64(counts[order[0]].total), width-label-figures),
+				screen.Text(screen.Plain, screen.Short(n.total)).FitRight(7),
+				screen.Text(rate, screen.Short(n.rate)+"/s").FitRight(8)))
+		}
+		if len(lines) == 0 {
+			lines = screen.Wrap(screen.Dim, none, width)
+		}
+		return listing(name, len(order), height), lines
+	}
+}
+
+func mapUse(uses []*nodev1.MapUse) panel {
+	return func(width, height int) (screen.Line, []screen.Line) {
+		const label, percent = 19, 5
+		var lines []screen.Line
+		for _, m := range uses {
+			var count screen.Line
+			if width >= 56 {
+				count = screen.Text(screen.Dim, screen.Short(m.GetEntries())+" of "+screen.Short(m.GetMaxEntries())).FitRight(15)
+			}
+			lines = append(lines, screen.Text(screen.Plain, m.GetName()).Fit(min(label, width-percent)).
+				Join(chart.Use(m.GetEntries(), m.GetMaxEntries(), width-label-percent-count.Width()), count))
+		}
+		return listing("Fullest maps", len(uses), height), lines
+	}
+}
+
+func nodeList(nodes []row) panel {
+	nodes = slices.Clone(nodes)
+	slices.SortStableFunc(nodes, func(a, b row) int { return cmp.Compare(b.rates[packets].now(), a.rates[packets].now()) })
+	return func(width, height int) (screen.Line, []screen.Line) {
+		var lines []screen.Line
+		for _, n := range nodes[:min(len(nodes), height)] {
+			label := width / 4
+			line := screen.Text(screen.Plain, n.node).Fit(label).Join(screen.Pad(1))
+			if n.stale {
+				lines = append(lines, line.Add(screen.Warn, "○ stale"))
+				continue
+			}
+			lines = append(lines, line.Join(spark(packets, n.rates[packets], width-label-27)).Add(screen.Dim, " pkt/s").
+				Join(latest(drops, n.rates[drops]).FitRight(6)).Add(screen.Dim, " drops/s"))
+		}
+		return listing("Nodes", len(nodes), height), lines
+	}
+}

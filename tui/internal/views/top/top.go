@@ -1,0 +1,162 @@
+// Package top is the view of who sends, connects and is dropped the most.
+package top
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/tui/internal/keys"
+	"github.com/juneau-top/juneau-top/tui/internal/screen"
+	"github.com/juneau-top/juneau-top/tui/internal/table"
+	"github.com/juneau-top/juneau-top/tui/internal/view"
+	"github.com/juneau-top/juneau-top/tui/internal/views/events"
+)
+
+type top struct {
+	// Table is the visible one of the two; b swaps it with other.
+	*table.Table[row]
+	other  *table.Table[row]
+	byNode bool
+
+	console   view.Console
+	histories map[string]history
+	// due is set when the histories have news that the screen should show.
+	due   bool
+	shown snapshot
+	width int
+}
+
+// snapshot is everything on the screen, which a pause holds still.
+type snapshot struct {
+	cluster     traffic
+	pods, nodes []row
+	// maps has each map's use on the node where it is fullest.
+	maps []*nodev1.MapUse
+}
+
+// New returns the view.
+func New(console view.Console) view.View {
+	v := &top{console: console, histories: map[string]history{}, Table: podTable(console), other: nodeTable(console)}
+	for _, node := range console.Nodes() {
+		v.Observe(node, true)
+	}
+	return v
+}
+
+// Observe implements view.Observer.
+func (v *top) Observe(node view.Node, showing bool) {
+	v.histories[node.Name] = v.histories[node.Name].next(node)
+	v.due = v.due || showing
+}
+
+// Poll implements view.Poller. The frame has the data already.
+func (v *top) Poll() view.Task {
+	v.due = true
+	return nil
+}
+
+// Rebase implements view.Rebaser.
+func (v *top) Rebase() {
+	v.Table.Rebase()
+	v.other.Rebase()
+}
+
+func (v *top) snapshot() snapshot {
+	s := snapshot{cluster: newTraffic()}
+	for _, node := range v.console.Nodes() {
+		if node.Status == nil && node.Err == nil {
+			continue
+		}
+		h, stale := v.histories[node.Name], node.Err != nil
+		s.nodes = append(s.nodes, row{traffic: h.traffic, node: node.Name, pods: len(h.pods), stale: stale})
+		s.cluster.include(h.traffic)
+		for m := range measureCount {
+			s.cluster.rates[m] = s.cluster.rates[m].plus(h.rates[m])
+		}
+		for _, e := range node.Status.GetEndpoints() {
+			address, _ := netip.AddrFromSlice(e.GetAddress())
+			s.pods = append(s.pods, row{traffic: h.pods[e.GetPod()], node: node.Name, pod: e.GetPod(), address: address, stale: stale})
+		}
+		s.maps = append(s.maps, node.Status.GetMaps()...)
+	}
+	share := func(m *nodev1.MapUse) float64 { return float64(m.GetEntries()) / float64(max(m.GetMaxEntries(), 1)) }
+	slices.SortStableFunc(s.maps, func(a, b *nodev1.MapUse) int { return cmp.Compare(share(b), share(a)) })
+	seen := map[string]bool{}
+	s.maps = slices.DeleteFunc(s.maps, func(m *nodev1.MapUse) bool {
+		repeat := seen[m.GetName()]
+		seen[m.GetName()] = true
+		return repeat
+	})
+	return s
+}
+
+// update fills the tables, with sparklines as long as the width allows.
+func (v *top) update(width int) {
+	if !v.due && width == v.width {
+		return
+	}
+	if v.due {
+		if len(v.shown.nodes) < len(v.console.Nodes()) {
+			// The Pods of a node that has just answered are not new.
+			v.Rebase()
+		}
+		v.shown = v.snapshot()
+	}
+	v.due, v.width = false, width
+	if len(v.shown.nodes) == 0 {
+		return
+	}
+	pods, nodes := v.Table, v.other
+	if v.byNode {
+		pods, nodes = nodes, pods
+	}
+	pods.Prepare(sized(v.shown.pods, width))()
+	nodes.Prepare(sized(v.shown.nodes, width))()
+}
+
+// Render implements view.View. On a low screen the panels give way to the table.
+func (v *top) Render(width, height int) []screen.Line {
+	v.update(width)
+	var above, below []screen.Line
+	if height >= 13 {
+		above = append(graphs(v.shown.cluster, width, min(max(height/4-3, 1), 10)), nil)
+	}
+	if height >= 18 {
+		panels := []panel{reasons("Drops by reason", v.shown.cluster.drops, screen.Drop, "No packet has been dropped"), mapUse(v.shown.maps)}
+		if width >= 140 && !v.byNode {
+			panels = slices.Insert(panels, 0, nodeList(v.shown.nodes))
+		}
+		below = across(width, min(height/5, 12), panels...)
+	}
+	return slices.Concat(above, screen.Fill(height-len(above)-len(below), v.Table.Render(width, height-len(above)-len(below))), below)
+}
+
+// Bindings implements view.View.
+func (v *top) Bindings() []keys.Binding {
+	r, selected := v.Selected()
+	hint := "by node"
+	if v.byNode {
+		hint = "by Pod"
+	}
+	return append([]keys.Binding{
+		keys.Bind("enter", "details", "its graphs and counters", func() { v.console.Push(newDetails(v, r)) }).If(selected),
+		dropsKey(v.console, r).If(selected),
+		keys.Bind("b", hint, "list nodes, or Pods again", func() { v.Table, v.other, v.byNode = v.other, v.Table, !v.byNode }).Minor(),
+	}, v.Table.Bindings()...)
+}
+
+func dropsKey(console view.Console, r row) keys.Binding {
+	term := "node=" + r.node
+	if r.pod != "" {
+		term = "pod=" + r.pod
+	}
+	return keys.Bind("d", "drops", "the events of its drops", func() { console.Push(events.Open(console, "verdict=drop "+term)) })
+}
+
+// Flow implements view.Flower.
+func (v *top) Flow() (view.Flow, bool) {
+	r, _ := v.Selected()
+	return r.flow()
+}
