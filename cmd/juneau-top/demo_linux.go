@@ -26,8 +26,8 @@ func newDemoCommand(t *target) *cobra.Command {
 		Use:   "demo",
 		Short: "Watch a small shop's traffic in the console",
 		Long: `Build a lab with a small shop on two nodes, send real traffic through it, and open
-the console. The lab is removed on exit. It needs root.
-Meanwhile, other commands reach it with --lab demo.`,
+the console. The lab is removed on exit. Meanwhile, other commands reach it with
+--lab demo. Without root, a recording of the demo plays instead.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			t.lab = cmp.Or(t.lab, demo.DefaultLab)
@@ -36,6 +36,9 @@ Meanwhile, other commands reach it with --lab demo.`,
 			}
 			if watched != 0 {
 				return lab.Watch(cmd.Context(), t.lab, watched)
+			}
+			if os.Geteuid() != 0 && !headless {
+				return playDemo(cmd, t, "a live one needs root")
 			}
 			return runDemo(cmd, t, headless)
 		},

@@ -12,10 +12,6 @@ func newLabCommand(*target) *cobra.Command {
 	return linuxOnly("lab", "Try policies on real packets, on this machine")
 }
 
-func newDemoCommand(*target) *cobra.Command {
-	return linuxOnly("demo", "Watch a small shop's traffic in the console")
-}
-
 // linuxOnly stands in for a command, to say why it is missing.
 func linuxOnly(name, short string) *cobra.Command {
 	return &cobra.Command{

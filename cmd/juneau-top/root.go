@@ -33,6 +33,8 @@ Without a command it opens the console.`,
 		newEventsCommand(t),
 		newBPFCommand(t),
 		newStatusCommand(t),
+		newRecordCommand(t),
+		newReplayCommand(t),
 		newLabCommand(t),
 		newDemoCommand(t),
 	)

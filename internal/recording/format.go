@@ -1,0 +1,35 @@
+// Package recording saves what a cluster's nodes report to a file, and plays it
+// back. It needs no kernel. docs/recordings.md describes the format.
+//
+// A [Recorder] writes a file, a [Reader] lists its records, and a [Player]
+// answers as the nodes did. Strings in a file are anyone's: pass them through
+// package text to show them.
+package recording
+
+import "errors"
+
+// Version is the format that this package writes, and the newest that it reads.
+const Version = 1
+
+const (
+	// magic starts a file. As in PNG, a transfer as text would change it.
+	magic = "\x89JUNEAU-REC\r\n\x1a"
+	// preambleSize counts the magic and the version.
+	preambleSize = len(magic) + 2
+
+	// maxRecord and maxWindow bound what a file can make a Reader hold.
+	maxRecord = 16 << 20
+	maxWindow = 8 << 20
+)
+
+var (
+	// ErrForeign is returned for a file that is no recording.
+	ErrForeign = errors.New("not a juneau-top recording")
+	// ErrNewer is returned for a format that a later release introduced.
+	ErrNewer = errors.New("made by a newer juneau-top")
+	// ErrCut and ErrDamaged end a recording early. The records before them stand.
+	ErrCut     = errors.New("cut off")
+	ErrDamaged = errors.New("damaged")
+
+	errTooLarge = errors.New("too large for a recording")
+)
