@@ -28,11 +28,14 @@ func NewTrace(w io.Writer, format output.Format) *Trace {
 	return &Trace{records: records{w: w, format: format}, colors: newPalette(w)}
 }
 
+// Explainer says more about how a journey ended, or nothing.
+type Explainer func(journey.Outcome) string
+
 // Journeys writes finished journeys.
-func (t *Trace) Journeys(journeys []*journey.Journey, locate journey.Locator) error {
+func (t *Trace) Journeys(journeys []*journey.Journey, locate journey.Locator, explain Explainer) error {
 	for _, j := range journeys {
 		if t.records.format == output.Tree {
-			t.paragraph(t.tree(j, locate))
+			t.paragraph(t.tree(j, locate, explain))
 			continue
 		}
 		for _, visit := range j.Visits {
@@ -69,7 +72,7 @@ const (
 	elapsedWidth = len("+1.23ms")
 )
 
-func (t *Trace) tree(j *journey.Journey, locate journey.Locator) string {
+func (t *Trace) tree(j *journey.Journey, locate journey.Locator, explain Explainer) string {
 	c := &t.colors
 	for _, visit := range j.Visits {
 		t.nodeWidth = max(t.nodeWidth, lipgloss.Width(text.Safe(visit.Node)))
@@ -99,6 +102,9 @@ func (t *Trace) tree(j *journey.Journey, locate journey.Locator) string {
 	b.WriteString(c.faint.Render("└─ ") + result.Bold(true).Render(j.Sentence(locate)) + "\n")
 	if rule := outcome.Event.GetRuleText(); outcome.Fate == journey.Dropped && rule != "" {
 		b.WriteString("   " + text.Line(rule) + "\n")
+	}
+	if more := explain(outcome); more != "" {
+		b.WriteString("   " + text.Line(more) + "\n")
 	}
 	return b.String()
 }

@@ -57,7 +57,7 @@ func (t Trace) Run(ctx context.Context, cluster *client.Cluster) (Tally, error) 
 		defer time.AfterFunc(t.Timeout, func() { cancel(context.DeadlineExceeded) }).Stop()
 	}
 
-	r := &tracing{Trace: t, nodes: nodes, joiner: journey.NewJoiner(window), locate: nodes.locator(ctx, cluster)}
+	r := &tracing{Trace: t, nodes: nodes, joiner: journey.NewJoiner(window), locate: nodes.locator(ctx, cluster), explain: closest(ctx, cluster, t.Notify)}
 	if t.Probe {
 		if r.probe, err = cluster.Probe(ctx, t.Selector); err != nil {
 			return Tally{}, err
@@ -80,10 +80,11 @@ func (t Trace) Run(ctx context.Context, cluster *client.Cluster) (Tally, error) 
 // tracing is a Trace that runs.
 type tracing struct {
 	Trace
-	nodes  *roster
-	joiner *journey.Joiner
-	locate journey.Locator
-	tally  Tally
+	nodes   *roster
+	joiner  *journey.Joiner
+	locate  journey.Locator
+	explain report.Explainer
+	tally   Tally
 
 	probe *nodev1.ProbeResponse
 	// giveUp is when to stop waiting for a reply. It is zero until the probe's
@@ -168,7 +169,7 @@ func (r *tracing) write(journeys []*journey.Journey) error {
 			r.replied = true
 		}
 	}
-	return r.Out.Journeys(journeys, r.locate)
+	return r.Out.Journeys(journeys, r.locate, r.explain)
 }
 
 func (r *tracing) verdict(j *journey.Journey) journey.Fate {

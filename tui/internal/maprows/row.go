@@ -31,7 +31,7 @@ func Rows(stale bool, dumps ...*maptable.Table) []*Row {
 		saddr, daddr, sport, dport := dump.Index("saddr"), dump.Index("daddr"), dump.Index("sport"), dump.Index("dport")
 		src, dst, proto := dump.Index("src_pod"), dump.Index("dst_pod"), dump.Index("proto")
 		vpc, direction := max(dump.Index("scope"), dump.Index("vpc_id")), dump.Index("direction")
-		epoch := dump.Index("epoch")
+		owner, epoch := dump.Index("pod"), dump.Index("epoch")
 		rows := make([]Row, len(dump.Rows))
 		for i := range rows {
 			r := &rows[i]
@@ -41,8 +41,7 @@ func Rows(stale bool, dumps ...*maptable.Table) []*Row {
 				To:    view.End{Pod: r.Value(dst).Text, Address: r.Value(daddr).Addr},
 				Proto: policy.Protocol(r.Value(proto).Number & 0xff),
 				VpcID: uint32(r.Value(vpc).Number & 0xffffffff),
-				Node:  dump.Node,
-				Epoch: uint32(r.Value(epoch).Number & 0xffffffff),
+				At:    view.Place{Node: dump.Node, Pod: r.Value(owner).Text, Epoch: uint32(r.Value(epoch).Number & 0xffffffff)},
 			}
 			if r.Flow.Proto.HasPorts() {
 				r.Flow.From.Port, r.Flow.To.Port = uint16(r.Value(sport).Number&0xffff), uint16(r.Value(dport).Number&0xffff)

@@ -16,10 +16,6 @@ type Flow struct {
 	Proto policy.Protocol
 	// VpcID is zero when it is not known.
 	VpcID uint32
-	// Node and Epoch say where and under which epoch the selection was judged,
-	// if that is known. They do not narrow the flow.
-	Node  string
-	Epoch uint32
 	// At is where the flow was judged, if the view knows.
 	At Place
 }
@@ -70,7 +66,7 @@ func (f Flow) Service() string {
 
 // EventFlow returns the flow of an event's packet, be that a request or a reply.
 func EventFlow(e *nodev1.Event) Flow {
-	f := Flow{From: End{Pod: e.GetSrcPod()}, To: End{Pod: e.GetDstPod()}, Proto: policy.AnyProtocol, VpcID: e.GetVpcId(), Epoch: e.GetEpoch()}
+	f := Flow{From: End{Pod: e.GetSrcPod()}, To: End{Pod: e.GetDstPod()}, Proto: policy.AnyProtocol, VpcID: e.GetVpcId()}
 	f.From.Address, _ = netip.AddrFromSlice(e.GetSaddr())
 	f.To.Address, _ = netip.AddrFromSlice(e.GetDaddr())
 	if f.From.Address.IsValid() {

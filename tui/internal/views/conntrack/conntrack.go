@@ -12,6 +12,7 @@ import (
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/table"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
+	"github.com/juneau-top/juneau-top/tui/internal/views/details"
 )
 
 // Map is the name of the map.
@@ -28,7 +29,9 @@ type entries struct {
 func New(console view.Console) view.View { return filtered(console, "") }
 
 // Open returns the view of a flow's entries.
-func Open(console view.Console, flow view.Flow) view.View { return filtered(console, terms(flow)) }
+func Open(console view.Console, flow view.Flow) view.View {
+	return filtered(console, maprows.Terms(flow))
+}
 
 func filtered(console view.Console, expr string) *entries {
 	v := &entries{console: console, Table: maprows.New(console, Map, table.Config[entry]{
@@ -40,31 +43,6 @@ func filtered(console view.Console, expr string) *entries {
 	})}
 	v.setFilter(expr)
 	return v
-}
-
-// terms is the filter for a flow's entries, whichever way they run.
-func terms(flow view.Flow) string {
-	var terms []string
-	for _, end := range []view.End{flow.From, flow.To} {
-		switch {
-		case end.Address.IsValid():
-			terms = append(terms, "ip="+end.Address.String())
-		case end.Pod != "":
-			terms = append(terms, "pod="+end.Pod)
-		}
-	}
-	if flow.Proto >= 0 {
-		terms = append(terms, "proto="+flow.Proto.String())
-	}
-	for _, end := range []view.End{flow.To, flow.From} {
-		if end.Port != 0 {
-			terms = append(terms, fmt.Sprint("port=", end.Port))
-		}
-	}
-	if flow.VpcID != 0 {
-		terms = append(terms, fmt.Sprint("scope=", flow.VpcID))
-	}
-	return strings.Join(terms, " ")
 }
 
 func columns() []table.Column[entry] {
@@ -160,10 +138,15 @@ func (v *entries) Bindings() []keys.Binding {
 	row, selected := v.Selected()
 	return append([]keys.Binding{
 		keys.Bind("enter", "flow", "the flow's entries", func() { v.console.Push(newFlow(v.console, row)) }).If(selected),
+		showRule(v.console, row).If(selected),
 		keys.Bind("H", "hook", "cycle the hook", func() { v.cycle("hook", "hook=pod_egress", "hook=pod_ingress") }),
-		keys.Bind("E", "epoch", "cycle the epoch", func() { v.cycle("epoch", "epoch=current", "epoch<current") }),
+		keys.Bind("E", "old/new", "cycle the epoch", func() { v.cycle("epoch", "epoch=current", "epoch<current") }),
 		keys.Bind("b", "group", "group by hook and epoch", func() { v.console.Push(newGroups(v.console, v.Filter())) }),
 	}, v.Table.Bindings()...)
+}
+
+func showRule(console view.Console, e entry) keys.Binding {
+	return keys.Bind("r", "rule", "the rule that decided", func() { console.Push(details.OpenEntry(console, e)) })
 }
 
 // cycle replaces the filter's terms on a column with the next of choices, or

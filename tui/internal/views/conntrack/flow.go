@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/juneau-top/juneau-top/tui/internal/keys"
 	"github.com/juneau-top/juneau-top/tui/internal/maprows"
 	"github.com/juneau-top/juneau-top/tui/internal/pager"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
@@ -31,11 +32,16 @@ func newFlow(console view.Console, opened entry) *flow {
 // Flow implements view.Flower.
 func (v *flow) Flow() (view.Flow, bool) { return v.opened.Flow, true }
 
+// Bindings implements view.View.
+func (v *flow) Bindings() []keys.Binding {
+	return append([]keys.Binding{showRule(v.console, v.opened)}, v.Pager.Bindings()...)
+}
+
 // Poll implements view.Poller.
 func (v *flow) Poll() view.Task {
 	source, want := view.Answering(v.console), v.opened
 	return func(ctx context.Context) view.Apply {
-		results := source.Dump(ctx, maprows.Request(source, Map, terms(want.Flow)))
+		results := source.Dump(ctx, maprows.Request(source, Map, maprows.Terms(want.Flow)))
 		if err := results.Err(); err != nil {
 			return func() { v.news = "Stale: " + err.Error() }
 		}

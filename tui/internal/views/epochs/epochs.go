@@ -63,11 +63,11 @@ func New(console view.Console) view.View { return newEpochs(console) }
 // if the flow names none.
 func Open(console view.Console, flow view.Flow) view.View {
 	var terms []string
-	if flow.Node != "" {
-		terms = append(terms, "node="+flow.Node)
+	if flow.At.Node != "" {
+		terms = append(terms, "node="+flow.At.Node)
 	}
-	if flow.Epoch != 0 {
-		terms = append(terms, fmt.Sprint("epoch=", flow.Epoch))
+	if flow.At.Epoch != 0 {
+		terms = append(terms, fmt.Sprint("epoch=", flow.At.Epoch))
 	}
 	v := newEpochs(console)
 	if err := v.SetFilter(strings.Join(terms, " ")); err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/table"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
+	"github.com/juneau-top/juneau-top/tui/internal/views/details"
 )
 
 // Map is the name of the map.
@@ -82,21 +83,26 @@ func (v *fragments) Render(width, height int) []screen.Line {
 // Bindings implements view.View.
 func (v *fragments) Bindings() []keys.Binding {
 	e, selected := v.Selected()
-	open := keys.Bind("enter", "details", "the whole entry", func() { v.console.Push(newDetails(e)) })
-	return append([]keys.Binding{open.If(selected)}, v.Table.Bindings()...)
+	open := keys.Bind("enter", "details", "the whole entry", func() { v.console.Push(newPage(v.console, e)) })
+	return append([]keys.Binding{open.If(selected), showRule(v.console, e).If(selected)}, v.Table.Bindings()...)
 }
 
-type details struct {
+func showRule(console view.Console, e entry) keys.Binding {
+	return keys.Bind("r", "rule", "the rule that decides", func() { console.Push(details.OpenFlow(console, e.Flow)) })
+}
+
+type page struct {
 	*pager.Pager
-	entry entry
+	console view.Console
+	entry   entry
 }
 
-func newDetails(e entry) details {
+func newPage(console view.Console, e entry) page {
 	verdict := "Later fragments with this IP id take their ports from this entry."
 	if expired(e) {
 		verdict = "The entry is past 5 s and counts as absent: a later fragment with this IP id has no ports, and a policed direction drops it (304)."
 	}
-	return details{entry: e, Pager: pager.New(func(width int) []screen.Line {
+	return page{console: console, entry: e, Pager: pager.New(func(width int) []screen.Line {
 		lines := []screen.Line{screen.Text(screen.Strong, fmt.Sprintf("%s → %s  %s", e.Flow.From, e.Flow.To, e.Flow.Service()))}
 		lines = append(append(lines, screen.Wrap(screen.Dim, verdict, width)...), nil)
 		for i, column := range e.Table.Columns {
@@ -107,4 +113,9 @@ func newDetails(e entry) details {
 }
 
 // Flow implements view.Flower.
-func (d details) Flow() (view.Flow, bool) { return d.entry.Flow, true }
+func (p page) Flow() (view.Flow, bool) { return p.entry.Flow, true }
+
+// Bindings implements view.View.
+func (p page) Bindings() []keys.Binding {
+	return append([]keys.Binding{showRule(p.console, p.entry)}, p.Pager.Bindings()...)
+}

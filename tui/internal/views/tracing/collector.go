@@ -1,10 +1,12 @@
 package tracing
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
@@ -14,9 +16,11 @@ import (
 )
 
 const (
-	// keptPackets bounds a trace's memory.
+	// keptPackets bounds the packets, and the folds, that a trace shows.
 	keptPackets = 500
-	retryAfter  = time.Second
+	// joinWindow is how many packets one node's report may lag behind another's.
+	joinWindow = 4096
+	retryAfter = time.Second
 )
 
 // resolver finds the Pods of a trace.
@@ -28,9 +32,11 @@ type progress struct {
 	selector *client.Selector
 	// err says why the trace has not begun.
 	err error
+	// note says why the trace has only some steps, if it does.
+	note string
 	// nodes holds the latest change of each node that takes part.
-	nodes                map[string]client.Update
-	total, dropped, lost uint64
+	nodes                          map[string]client.Update
+	total, dropped, vanished, lost uint64
 }
 
 func (p progress) armed(node string) bool {
@@ -47,24 +53,32 @@ func (p progress) allArmed() bool {
 	return len(p.nodes) > 0
 }
 
-func (p progress) locate(pod string) (node string, watched bool) {
-	node = p.selector.NodeOf(pod)
-	return node, p.armed(node)
-}
-
 // collector joins a trace's events as they come. It is safe for concurrent use.
 type collector struct {
 	resolve resolver
+	// trap is set while the user waits for a drop.
+	trap atomic.Pointer[trap]
 
 	mu sync.Mutex
 	progress
 	joiner *journey.Joiner
 	// finished holds the packets that can no longer change, by number.
 	finished map[int]*packet
+	folds    folds
+	// homes holds each Pod's node, for the ends that the selector leaves open.
+	homes map[string]string
+	// blind holds when each node last lost events, went away or was armed.
+	blind map[string]time.Time
+}
+
+// trap catches the first packet that is stopped and matches.
+type trap struct {
+	match  func(*packet) bool
+	caught atomic.Pointer[packet]
 }
 
 func newCollector(resolve resolver) *collector {
-	return &collector{resolve: resolve, joiner: journey.NewJoiner(keptPackets)}
+	return &collector{resolve: resolve, joiner: journey.NewJoiner(joinWindow), folds: folds{}, blind: map[string]time.Time{}}
 }
 
 func (c *collector) change(do func()) {
@@ -97,6 +111,16 @@ func (c *collector) follow(ctx context.Context, source view.Source, changed func
 	if err != nil {
 		return err
 	}
+	homes := map[string]string{}
+	if selector.Source.Pod == nil || selector.Destination.Pod == nil {
+		pods, err := source.Pods(ctx)
+		if err != nil {
+			return err
+		}
+		for _, pod := range pods {
+			homes[pod.GetName()] = pod.GetNode()
+		}
+	}
 	stream, err := source.Trace(ctx, selector)
 	if err != nil {
 		return err
@@ -105,12 +129,17 @@ func (c *collector) follow(ctx context.Context, source view.Source, changed func
 	for _, node := range stream.Nodes {
 		nodes[node] = client.Update{Node: node}
 	}
-	c.change(func() { c.selector, c.nodes, c.err = &selector, nodes, nil })
+	c.change(func() { c.selector, c.nodes, c.homes, c.note, c.err = &selector, nodes, homes, stream.Note, nil })
+	// What a recording sends happened long before it comes.
+	_, replays := source.(view.Player)
 	for update := range stream.Updates {
 		c.change(func() {
 			if update.State != client.Unchanged {
 				nodes[update.Node] = client.Update{Node: update.Node, State: update.State, Err: update.Err}
 				err = update.Err
+			}
+			if update.State != client.Unchanged && !replays || len(update.Losses) > 0 {
+				c.blind[update.Node] = source.Now()
 			}
 			for _, loss := range update.Losses {
 				c.lost += loss.GetCount()
@@ -122,48 +151,93 @@ func (c *collector) follow(ctx context.Context, source view.Source, changed func
 	return err
 }
 
+// locator counts a node as watched if it has missed nothing since the packet set out.
+func (c *collector) locator(j *journey.Journey) journey.Locator {
+	return func(pod string) (string, bool) {
+		node := cmp.Or(c.selector.NodeOf(pod), c.homes[pod])
+		return node, c.note == "" && c.armed(node) && !c.blind[node].After(j.Time())
+	}
+}
+
 func (c *collector) count(finished []*journey.Journey) {
 	for _, j := range finished {
-		if j.Outcome().Fate == journey.Dropped {
+		outcome, locate := j.Outcome(), c.locator(j)
+		unwatched := outcome.Unwatched(locate)
+		c.folds.add(kindOf(j, unwatched), j.Time(), func() *packet { return newPacket(j, locate) })
+		switch {
+		case outcome.Fate == journey.Dropped:
 			c.dropped++
+		case outcome.Fate == journey.Missing && !unwatched:
+			c.vanished++
+		default:
+			continue
+		}
+		if t := c.trap.Load(); t != nil && t.caught.Load() == nil {
+			if p := newPacket(j, locate); t.match(p) {
+				t.caught.Store(p)
+			}
 		}
 	}
 }
 
-// snapshot returns the trace as of now, in values that never change.
-func (c *collector) snapshot(now time.Time) (progress, []*packet) {
+// snapshot is a trace at one moment, in values that never change.
+type snapshot struct {
+	progress
+	// singles has a row for each of the latest packets, and folded one for each kind.
+	singles, folded []row
+	// probe is the packet of the probe that was sought, once it is finished.
+	probe *packet
+}
+
+func (c *collector) snapshot(now time.Time, sought *nodev1.ProbeResponse) snapshot {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.count(c.joiner.Settle(now))
 	c.total = uint64(max(c.joiner.Count(), 0))
 
+	s := snapshot{progress: c.progress, folded: c.folds.rows()}
+	s.nodes = maps.Clone(s.nodes)
 	journeys := c.joiner.Journeys()
-	packets, finished := make([]*packet, len(journeys)), make(map[int]*packet, len(journeys))
-	for i, j := range journeys {
-		if packets[i] = c.finished[j.Number]; packets[i] == nil {
-			packets[i] = newPacket(j, c.locate)
-		}
-		if j.Finished {
-			finished[j.Number] = packets[i]
+	if sought != nil {
+		if i := slices.IndexFunc(journeys, func(j *journey.Journey) bool { return j.Finished && j.Is(sought) }); i >= 0 {
+			s.probe = newPacket(journeys[i], c.locator(journeys[i]))
 		}
 	}
+	finished := make(map[int]*packet, len(c.finished))
+	for _, j := range journeys[max(len(journeys)-keptPackets, 0):] {
+		p := c.finished[j.Number]
+		if p == nil {
+			p = newPacket(j, c.locator(j))
+		}
+		if j.Finished {
+			finished[j.Number] = p
+		}
+		s.singles = append(s.singles, single(p))
+	}
 	c.finished = finished
-
-	p := c.progress
-	p.nodes = maps.Clone(p.nodes)
-	return p, packets
+	return s
 }
 
 // packet is a journey at one moment.
 type packet struct {
 	journey.Journey
+	kind     kind
 	steps    []journey.Step
 	sentence string
+	// missed names where a packet that vanished was awaited.
+	missed string
 }
 
 func newPacket(j *journey.Journey, locate journey.Locator) *packet {
-	p := &packet{Journey: *j, steps: j.Steps(), sentence: j.Sentence(locate)}
+	o := j.Outcome()
+	unwatched := o.Unwatched(locate)
+	p := &packet{Journey: *j, kind: kindOf(j, unwatched), steps: j.Steps(), sentence: j.Sentence(locate)}
 	p.Visits = slices.Clone(j.Visits)
+	if o.Fate == journey.Missing && !unwatched {
+		if p.missed, _ = locate(o.Event.GetDstPod()); p.missed == "" || p.missed == o.Node {
+			p.missed = cmp.Or(o.Event.GetDstPod(), "its destination")
+		}
+	}
 	return p
 }
 

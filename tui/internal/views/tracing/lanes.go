@@ -18,7 +18,7 @@ type layout interface {
 }
 
 // newLayout returns lanes if they fit, and else a list.
-func newLayout(packets []*packet, width int) layout {
+func newLayout(packets []row, width int) layout {
 	var stops []stop
 	for _, p := range packets {
 		for _, visit := range p.Visits {
@@ -161,7 +161,14 @@ func (ls lanes) rows(p *packet) []screen.Line {
 		}
 		rows = append(rows, when.Join(ls.among(at, line)))
 	}
+	if p.missed != "" {
+		rows = append(rows, screen.Pad(gutter).Join(ls.among(laneOf(len(steps)-1), neverReached(p))))
+	}
 	return rows
+}
+
+func neverReached(p *packet) screen.Line {
+	return screen.Text(screen.Drop, "✗ never reached "+p.missed)
 }
 
 func (ls lanes) start(lane int) int {
@@ -213,6 +220,9 @@ func (l list) rows(p *packet) []screen.Line {
 	for _, step := range shown(p) {
 		e := step.Event
 		rows = append(rows, l.row(elapsed(step), screen.Dim, step.Node, trace.HookName(e.GetHook())).Join(stepText(e, journey.Decider(e))))
+	}
+	if p.missed != "" {
+		rows = append(rows, l.row(screen.Pad(gutter), screen.Dim, "", "").Join(neverReached(p)))
 	}
 	return rows
 }

@@ -80,20 +80,39 @@ func endOptions(query string, pods []*nodev1.Pod) []option {
 		}
 		return []option{{name: "(no Pod)", end: client.End{Addr: addr}}}
 	}
-	names := make([]string, len(all))
-	for i, o := range all {
-		names[i] = o.name
-	}
-	for _, match := range fuzzy.Find(query, names) {
-		o := all[match.Index]
-		o.matched = match.MatchedIndexes
-		options = append(options, o)
-	}
+	options = matches(strings.Fields(query), all)
 	for _, o := range all {
 		if strings.Contains(query, ".") && strings.HasPrefix(o.end.Addr.String(), query) {
 			options = append(options, o)
 		}
 	}
+	return options
+}
+
+// matches returns the options whose name holds the letters of every word, in any
+// order of the words: the best first, and among equals the shortest.
+func matches(words []string, all []option) []option {
+	names := make([]string, len(all))
+	for i, o := range all {
+		names[i] = o.name
+	}
+	found, score := make([]int, len(all)), map[string]int{}
+	for _, word := range words {
+		for _, match := range fuzzy.FindNoSort(word, names) {
+			found[match.Index]++
+			score[match.Str] += match.Score
+			all[match.Index].matched = append(all[match.Index].matched, match.MatchedIndexes...)
+		}
+	}
+	var options []option
+	for i, o := range all {
+		if found[i] == len(words) {
+			options = append(options, o)
+		}
+	}
+	slices.SortStableFunc(options, func(a, b option) int {
+		return cmp.Or(score[b.name]-score[a.name], len(a.name)-len(b.name))
+	})
 	return options
 }
 

@@ -10,14 +10,22 @@ import (
 	"github.com/juneau-top/juneau-top/trace"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
+	"github.com/juneau-top/juneau-top/tui/internal/views/details"
 )
 
-// flow goes by the journey's direction: a step before conntrack knows none.
-func (p *packet) flow() view.Flow {
-	flow := view.EventFlow(p.Packet())
-	if p.Reply != (p.Packet().GetDirection() == nodev1.Direction_DIRECTION_REPLY) {
+// flowOf goes by the journey's direction: a step before conntrack knows none.
+func flowOf(j *journey.Journey) view.Flow {
+	flow := view.EventFlow(j.Packet())
+	if j.Reply != (j.Packet().GetDirection() == nodev1.Direction_DIRECTION_REPLY) {
 		return flow.Reverse()
 	}
+	return flow
+}
+
+// flow carries the epoch of the packet's last word.
+func (p *packet) flow() view.Flow {
+	flow, o := flowOf(&p.Journey), p.Outcome()
+	flow.At = details.Flow(o.Node, o.Event).At
 	return flow
 }
 
@@ -30,6 +38,9 @@ func (p *packet) fate() (string, screen.Style) {
 	case journey.Forwarded:
 		return "✓ passed on", screen.Pass
 	case journey.Missing:
+		if p.missed != "" {
+			return "✗ never arrived", screen.Drop
+		}
 		return "? not seen to arrive", screen.Warn
 	case journey.Underway:
 	}
@@ -37,36 +48,57 @@ func (p *packet) fate() (string, screen.Style) {
 }
 
 // heading names the packet. The initiator is always on the left, as in the lanes.
-func (p *packet) heading() screen.Line {
+func (r row) heading() screen.Line {
 	arrow := "→"
-	if p.Reply {
+	if r.Reply {
 		arrow = "←"
 	}
-	flow := p.flow()
-	fate, style := p.fate()
-	return screen.Text(screen.Strong, fmt.Sprintf("#%d ", p.Number)).Add(screen.Accent, arrow).
-		Add(screen.Strong, " "+journey.Label(p.Packet())).Add(style, "  "+fate).
-		Add(screen.Dim, fmt.Sprintf("  %s  %s %s %s", screen.Clock(p.Time()), flow.From.Socket(), arrow, flow.To.Socket()))
+	flow := r.flow()
+	fate, style := r.fate()
+	line := screen.Text(screen.Strong, fmt.Sprintf("#%d ", r.place)).Add(screen.Accent, arrow).
+		Add(screen.Strong, " "+journey.Label(r.Packet())).Add(style, "  "+fate)
+	if r.count > 1 {
+		line = line.Add(screen.Key, " ×"+screen.Short(r.count))
+	}
+	return line.Add(screen.Dim, fmt.Sprintf("  %s  %s %s %s", screen.Clock(r.last), flow.From.Socket(), arrow, flow.To.Socket()))
 }
 
-// result is the sentence, and the rule that decided if one did.
-func (p *packet) result(width int) []screen.Line {
+// verdict is the step that decided: the drop, or else the last that a rule or
+// conntrack had a say in.
+func (p *packet) verdict() (node string, e *nodev1.Event) {
+	o := p.Outcome()
+	if o.Fate == journey.Dropped {
+		return o.Node, o.Event
+	}
+	for _, step := range slices.Backward(p.steps) {
+		if step.Event.GetPolicy() != "" || trace.Reason(step.Event.GetReason()) == trace.ConntrackHit {
+			return step.Node, step.Event
+		}
+	}
+	return o.Node, o.Event
+}
+
+// result is the sentence, and the rule that decided or came closest.
+func (p *packet) result(closest string, width int) []screen.Line {
 	_, style := p.fate()
 	lines := screen.Wrap(style, p.sentence, width)
 	if o := p.Outcome(); o.Fate == journey.Dropped && o.Event.GetRuleText() != "" {
 		lines = append(lines, screen.Wrap(screen.Plain, "Rule: "+o.Event.GetRuleText(), width)...)
 	}
+	if closest != "" {
+		lines = append(lines, screen.Wrap(screen.Plain, closest, width)...)
+	}
 	return lines
 }
 
 // story is all that is known of the packet.
-func (p *packet) story(width int) []screen.Line {
+func (p *packet) story(closest string, width int) []screen.Line {
 	e := p.Packet()
 	facts := fmt.Sprintf("%s, %d bytes, IP id %d", p.Time().Local().Format("2006-01-02 15:04:05.000000"), e.GetLength(), e.GetIpId())
 	if p.ReplyTo > 0 {
 		facts += fmt.Sprintf(", in reply to #%d", p.ReplyTo)
 	}
-	lines := slices.Concat([]screen.Line{p.heading(), screen.Text(screen.Dim, facts), nil}, p.result(width))
+	lines := slices.Concat([]screen.Line{single(p).heading(), screen.Text(screen.Dim, facts), nil}, p.result(closest, width))
 	var last journey.Step
 	for _, step := range p.steps {
 		if step.Node != last.Node || step.Event.GetHook() != last.Event.GetHook() {

@@ -38,7 +38,9 @@ type picker struct {
 	selector client.Selector
 	// search is nil unless keys go to it.
 	search *prompt.Prompt
-	list   *table.Table[option]
+	// insisted is set once / was pressed, after which digits are text too.
+	insisted bool
+	list     *table.Table[option]
 	// loaded is set once the nodes have listed their Pods.
 	loaded bool
 }
@@ -49,12 +51,11 @@ func newPicker(console view.Console, start func(client.Selector)) *picker {
 	return p
 }
 
-func (p *picker) restart() { p.ask(askSource, false) }
+func (p *picker) restart() { p.ask(askSource, true) }
 
 func (p *picker) ask(q question, searching bool) {
-	p.asking, p.search = q, nil
-	// A port begins with a digit, which would else switch views.
-	if searching || q == askService {
+	p.asking, p.search, p.insisted = q, nil, false
+	if searching {
 		p.search = prompt.New("", nil)
 	}
 	p.relist()
@@ -77,10 +78,7 @@ func (p *picker) relist() {
 
 // fill runs on the UI goroutine, so that enter right behind a search picks its match.
 func (p *picker) fill() {
-	var query string
-	if p.search != nil {
-		query = strings.TrimSpace(p.search.Value())
-	}
+	query := strings.TrimSpace(p.query())
 	switch {
 	case p.asking == askService:
 		p.list.Prepare(serviceOptions(query, p.seen))()
@@ -134,7 +132,7 @@ func (p *picker) choose(o option) {
 	switch p.asking {
 	case askSource:
 		p.selector.Source = o.end
-		p.ask(askDestination, p.search != nil)
+		p.ask(askDestination, true)
 	case askDestination:
 		p.selector.Destination, p.seen = o.end, nil
 		p.ask(askService, true)
@@ -145,33 +143,69 @@ func (p *picker) choose(o option) {
 	}
 }
 
+func (p *picker) query() string {
+	if p.search == nil {
+		return ""
+	}
+	return p.search.Value()
+}
+
+// idle reports whether nothing has been asked for yet, so that the user may only
+// be passing through on the way to another view.
+func (p *picker) idle() bool { return p.asking == askSource && p.query() == "" && !p.insisted }
+
+func (p *picker) insist() {
+	if p.search == nil {
+		p.ask(p.asking, true)
+	}
+	p.insisted = true
+}
+
 func (p *picker) back() {
-	if p.search != nil && p.asking != askService {
-		p.ask(p.asking, false)
-	} else {
-		p.ask(p.asking-1, false)
+	switch {
+	case p.query() != "":
+		p.ask(p.asking, true)
+	case p.asking == askSource:
+		p.ask(askSource, false)
+	default:
+		p.ask(p.asking-1, true)
 	}
 }
 
 func (p *picker) bindings() []keys.Binding {
 	o, selected := p.list.Selected()
 	hint := [...]string{askSource: "from here", askDestination: "to here", askService: "trace"}[p.asking]
+	back := "back"
+	if p.query() != "" {
+		back = "clear"
+	} else if p.asking == askSource {
+		back = "stop typing"
+	}
 	bindings := []keys.Binding{
 		keys.Bind("enter", hint, "pick", func() { p.choose(o) }).If(selected),
-		keys.Bind("/", "search", "search by name or address", func() { p.ask(p.asking, true) }).If(p.search == nil),
-		keys.Bind("esc", "back", "a step back", p.back).If(p.search != nil || p.asking > askSource),
+		keys.Bind("/", "search", "search by name or address", p.insist).If(p.search == nil),
+		keys.Bind("esc", back, "clear the search, go a step back", p.back).If(p.search != nil),
+		keys.Bind("ctrl-n tab", "", "the next match", func() { keys.Press(p.list.Bindings(), "↓") }),
+		keys.Bind("ctrl-p shift-tab", "", "the match before", func() { keys.Press(p.list.Bindings(), "↑") }),
 	}
 	// The order is that of the best match, so there is no sorting.
 	return append(bindings, slices.DeleteFunc(p.list.Bindings(), func(b keys.Binding) bool { return strings.EqualFold(b.Keys[0], "s") })...)
 }
 
 func (p *picker) typeKey(key tea.KeyMsg) bool {
-	steers := []tea.KeyType{tea.KeyEnter, tea.KeyEsc, tea.KeyUp, tea.KeyDown, tea.KeyPgUp, tea.KeyPgDown}
-	if p.search == nil || slices.Contains(steers, key.Type) {
-		return false
+	steers := []tea.KeyType{
+		tea.KeyEnter, tea.KeyEsc, tea.KeyUp, tea.KeyDown, tea.KeyPgUp, tea.KeyPgDown,
+		tea.KeyCtrlN, tea.KeyCtrlP, tea.KeyTab, tea.KeyShiftTab,
 	}
-	// Out of habit, / may open a search that is open already.
-	if (key.String() != "/" || p.search.Value() != "") && p.search.Type(key) {
+	switch name := key.String(); {
+	case p.search == nil, slices.Contains(steers, key.Type):
+		return false
+	case p.idle() && len(name) == 1 && strings.Contains("123456789:?", name):
+		return false
+	case name == "/" && p.query() == "":
+		p.insist()
+	case p.search.Type(key):
+		p.insisted = true
 		p.relist()
 	}
 	return true
@@ -195,6 +229,10 @@ func (p *picker) render(width, height int) []screen.Line {
 }
 
 func (p *picker) input(width int) screen.Line {
+	address := "an address"
+	if p.idle() {
+		address = "/ and an address"
+	}
 	switch {
 	case p.search == nil:
 		return screen.Text(screen.Dim, "pick a Pod below, or press / to search")
@@ -203,5 +241,5 @@ func (p *picker) input(width int) screen.Line {
 	case p.asking == askService:
 		return p.search.Render(width).Add(screen.Dim, "pick below, or type 5432, udp/53, icmp…")
 	}
-	return p.search.Render(width).Add(screen.Dim, "part of a Pod's name, or an address")
+	return p.search.Render(width).Add(screen.Dim, "type part of a Pod's name, or "+address)
 }

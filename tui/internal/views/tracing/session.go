@@ -3,19 +3,19 @@ package tracing
 import (
 	"context"
 	"errors"
-	"fmt"
-	"maps"
 	"slices"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/eventfilter"
 	"github.com/juneau-top/juneau-top/internal/filter"
+	"github.com/juneau-top/juneau-top/internal/journey"
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
 	"github.com/juneau-top/juneau-top/tui/internal/pager"
 	"github.com/juneau-top/juneau-top/tui/internal/prompt"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/table"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
+	"github.com/juneau-top/juneau-top/tui/internal/views/details"
 )
 
 // session is one trace on the screen.
@@ -24,16 +24,20 @@ type session struct {
 	collector *collector
 	title     string
 
-	progress progress
-	// packets are those of all that pass the filter, oldest first.
-	all, packets []*packet
-	expr         string
-	filter       *filter.Filter
+	snapshot
+	// rows are those that pass the filter, oldest first.
+	rows     []row
+	unfolded bool
+	expr     string
+	filter   *filter.Filter
 
-	// pinned is the selected packet, or nil while the cursor follows the newest.
+	// pinned is the selected packet, or nil while the cursor follows the newest row.
 	pinned *packet
-	// top is the number of the first packet on the screen.
+	// top is the place of the first row on the screen.
 	top int
+
+	// closest holds, for kinds of packet that no rule matched, which rule came nearest.
+	closest map[kind]string
 
 	probes []*nodev1.ProbeResponse
 	// wantProbe is a probe that waits for the nodes to be armed, and sought one
@@ -43,51 +47,100 @@ type session struct {
 }
 
 func newSession(console view.Console, title string, resolve resolver, probe bool) *session {
-	return &session{console: console, title: title, collector: newCollector(resolve), wantProbe: probe}
+	return &session{console: console, title: title, collector: newCollector(resolve), wantProbe: probe, closest: map[kind]string{}}
+}
+
+// restart forgets every packet.
+func (s *session) restart() {
+	waiting := s.waiting()
+	s.collector, s.snapshot, s.rows, s.pinned = newCollector(s.collector.resolve), snapshot{}, nil, nil
+	s.wait(waiting)
 }
 
 func (s *session) poll() view.Task {
+	collector, sought := s.collector, s.sought
 	return func(context.Context) view.Apply {
-		progress, packets := s.collector.snapshot(s.console.Now())
+		next := collector.snapshot(s.console.Now(), sought)
 		return func() {
-			s.progress, s.all = progress, packets
-			if progress.selector != nil {
-				s.title = progress.selector.String()
+			s.snapshot = next
+			if s.selector != nil {
+				s.title = s.selector.String()
+			}
+			if next.probe != nil && sought == s.sought {
+				s.pinned, s.sought = next.probe, nil
+			}
+			if t := s.collector.trap.Load(); t != nil && t.caught.Load() != nil {
+				s.pinned = t.caught.Load()
+				s.collector.trap.Store(nil)
+				s.console.Notify("Caught a drop. Press w for the next, or G to follow the trace.")
 			}
 			s.arrange()
-			if s.wantProbe && progress.allArmed() {
-				s.probe()
+			if s.wantProbe && s.allArmed() {
+				s.sendProbe()
 			}
 		}
 	}
 }
 
-// arrange filters the packets and finds the cursor's again. One that the trace
-// no longer keeps stays for as long as it is selected.
+func (s *session) all() []row {
+	if s.unfolded {
+		return s.singles
+	}
+	return s.folded
+}
+
+// holds reports whether a row stands for a packet.
+func (s *session) holds(r row, p *packet) bool {
+	return r.Number == p.Number || !s.unfolded && r.kind == p.kind
+}
+
+// arrange filters the rows and finds the cursor's again. The selected packet
+// stands for its fold, and stays even if the trace no longer keeps it.
 func (s *session) arrange() {
-	if s.pinned != nil && len(s.all) > 0 && s.pinned.Number < s.all[0].Number {
-		s.all = append([]*packet{s.pinned}, s.all...)
-	}
-	epochs := s.epochs()
-	s.packets = slices.DeleteFunc(slices.Clone(s.all), func(p *packet) bool {
-		for _, step := range p.steps {
-			if s.filter.Match(&eventfilter.Row{Event: step.Event, Node: step.Node, Epoch: epochs[step.Node]}) {
-				return false
-			}
-		}
-		return true
-	})
-	was := s.pinned
-	s.pinned = nil
-	for _, p := range s.packets {
-		if s.sought != nil && p.Is(s.sought) {
-			s.pinned, s.sought = p, nil
-			return
-		}
-		if was != nil && p.Number == was.Number {
-			s.pinned = p
+	s.rows = slices.Clone(s.all())
+	if p := s.pinned; p != nil {
+		switch i := slices.IndexFunc(s.rows, func(r row) bool { return s.holds(r, p) }); {
+		case i < 0:
+			at, _ := slices.BinarySearchFunc(s.rows, p.Number, func(r row, place int) int { return r.place - place })
+			s.rows = slices.Insert(s.rows, at, single(p))
+		case p.Finished:
+			s.rows[i].packet = p
+		default:
+			s.pinned = s.rows[i].packet
 		}
 	}
+	match := s.matcher()
+	s.rows = slices.DeleteFunc(s.rows, func(r row) bool { return !match(r.packet) })
+	if s.cursor() < 0 {
+		s.pinned = nil
+	}
+	s.explain()
+}
+
+// matcher returns the filter as of now, for any goroutine.
+func (s *session) matcher() func(*packet) bool {
+	f, epochs := s.filter, s.epochs()
+	return func(p *packet) bool {
+		return slices.ContainsFunc(p.steps, func(step journey.Step) bool {
+			return f.Match(&eventfilter.Row{Event: step.Event, Node: step.Node, Epoch: epochs[step.Node]})
+		})
+	}
+}
+
+func (s *session) toggleFolding() {
+	s.unfolded = !s.unfolded
+	s.arrange()
+}
+
+func (s *session) waiting() bool { return s.collector.trap.Load() != nil }
+
+// wait starts or stops waiting for a drop that passes the filter.
+func (s *session) wait(on bool) {
+	var t *trap
+	if on {
+		t = &trap{match: s.matcher()}
+	}
+	s.collector.trap.Store(t)
 }
 
 func (s *session) epochs() map[string]uint32 {
@@ -100,25 +153,26 @@ func (s *session) epochs() map[string]uint32 {
 
 func (s *session) cursor() int {
 	if s.pinned == nil {
-		return len(s.packets) - 1
+		return len(s.rows) - 1
 	}
-	return slices.Index(s.packets, s.pinned)
+	return slices.IndexFunc(s.rows, func(r row) bool { return r.packet == s.pinned })
 }
 
 func (s *session) selected() *packet {
-	if len(s.packets) == 0 {
+	if len(s.rows) == 0 {
 		return nil
 	}
-	return s.packets[s.cursor()]
+	return s.rows[s.cursor()].packet
 }
 
-// move follows the newest packet again when it goes past the end.
+// move follows the newest row again when it goes past the end.
 func (s *session) move(step int) {
 	to := s.cursor() + step
 	s.pinned = nil
-	if len(s.packets) > 0 && to < len(s.packets) {
-		s.pinned = s.packets[max(to, 0)]
+	if len(s.rows) > 0 && to < len(s.rows) {
+		s.pinned = s.rows[max(to, 0)].packet
 	}
+	s.arrange()
 }
 
 func (s *session) flow() (view.Flow, bool) {
@@ -136,7 +190,7 @@ func (s *session) flow() (view.Flow, bool) {
 	}, true
 }
 
-func (s *session) probe() {
+func (s *session) sendProbe() {
 	// The probe would pass unseen, so it waits for the trace.
 	if s.wantProbe = !s.progress.allArmed(); s.wantProbe {
 		s.console.Fail(errors.New("not every node is armed: the probe is sent once they are"))
@@ -151,7 +205,8 @@ func (s *session) probe() {
 				return
 			}
 			s.probes, s.sought = append(s.probes[max(len(s.probes)-keptPackets, 0):], sent), sent
-			s.arrange()
+			// Its events may have come before this answer.
+			s.console.Go(s.poll())
 		}
 	})
 }
@@ -159,9 +214,19 @@ func (s *session) probe() {
 func (s *session) bindings() []keys.Binding {
 	const packetsPerPage = 3
 	p := s.selected()
+	wait, fold := "next drop", "unfold"
+	if s.waiting() {
+		wait = "stop waiting"
+	}
+	if s.unfolded {
+		fold = "fold"
+	}
 	return append([]keys.Binding{
-		keys.Bind("enter", "details", "the packet, step by step", func() { s.console.Push(details{pager.New(p.story), p}) }).If(p != nil),
-		keys.Bind("p", "probe", "send a probe", s.probe),
+		keys.Bind("enter", "steps", "the packet, step by step", func() { s.console.Push(s.newStory(p)) }).If(p != nil),
+		showRule(s.console, p),
+		keys.Bind("p", "probe", "send a probe", s.sendProbe),
+		keys.Bind("w", wait, "wait for the next drop", func() { s.wait(!s.waiting()) }),
+		keys.Bind("f", fold, "fold identical packets", s.toggleFolding).Minor(),
 	}, keys.Moves(packetsPerPage, s.move)...)
 }
 
@@ -175,6 +240,7 @@ func (s *session) SetFilter(expr string) error {
 		return err
 	}
 	s.expr, s.filter = expr, f
+	s.wait(s.waiting())
 	s.arrange()
 	return nil
 }
@@ -183,7 +249,7 @@ func (s *session) SetFilter(expr string) error {
 func (s *session) Complete(expr string) []prompt.Choice {
 	schema := table.Schema[filter.Row]{Columns: eventfilter.Columns(), Row: func(r filter.Row) filter.Row { return r }}
 	return schema.Complete(expr, func(yield func(filter.Row) bool) {
-		for _, p := range slices.Backward(s.all) {
+		for _, p := range slices.Backward(s.all()) {
 			for _, step := range p.steps {
 				if !yield(&eventfilter.Row{Event: step.Event, Node: step.Node}) {
 					return
@@ -193,117 +259,29 @@ func (s *session) Complete(expr string) []prompt.Choice {
 	})
 }
 
-func (s *session) render(width, height int) []screen.Line {
-	lines := append([]screen.Line{s.caption(width)}, s.warnings(width)...)
-	selected := s.selected()
-	if selected == nil {
-		return append(lines, s.empty().Render(width, height-len(lines))...)
-	}
-
-	result := append([]screen.Line{screen.Rule(width)}, screen.Indent(1, selected.result(width-2))...)
-	// The room for the result does not follow its length, or the lanes would jump.
-	result = screen.Fill(min(max(len(result), 3), height/3), result)
-	layout := newLayout(s.packets, width)
-	lines = append(lines, layout.header()...)
-	room := height - len(lines) - len(result)
-	return slices.Concat(lines, screen.Fill(room, s.window(layout, width, room)), result)
+func showRule(console view.Console, p *packet) keys.Binding {
+	return keys.Bind("r", "rule", "the rule that decided", func() {
+		node, e := p.verdict()
+		console.Push(details.Open(console, node, e))
+	}).If(p != nil)
 }
 
-// window draws the packets around the cursor, and no others.
-func (s *session) window(layout layout, width, room int) []screen.Line {
-	cursor := s.cursor()
-	draw := func(i int) []screen.Line {
-		p := s.packets[i]
-		heading := p.heading()
-		if p.isAmong(s.probes) {
-			heading = heading.Add(screen.Accent, "  probe")
-		}
-		if i == cursor {
-			heading = screen.Text(screen.Key, "▸").Join(heading).Fit(width).Select()
-		} else {
-			heading = screen.Pad(1).Join(heading)
-		}
-		return append([]screen.Line{heading}, layout.rows(p)...)
-	}
-
-	lines := draw(cursor)
-	if over := len(lines) - max(room, 2); over > 0 {
-		// The end of a journey matters most.
-		lines = slices.Delete(lines, 1, 1+over)
-	}
-	first := cursor
-	prepend := func(from int) {
-		for first > 0 && s.packets[first-1].Number >= from {
-			above := draw(first - 1)
-			if len(above)+len(lines) > room {
-				return
-			}
-			lines, first = append(above, lines...), first-1
-		}
-	}
-	prepend(s.top)
-	for i := cursor + 1; i < len(s.packets) && len(lines) < room; i++ {
-		lines = append(lines, draw(i)...)
-	}
-	prepend(0)
-	s.top = s.packets[first].Number
-	return lines
-}
-
-func (s *session) caption(width int) screen.Line {
-	p := s.progress
-	left := screen.Pad(1).Add(screen.Strong, s.title)
-	if s.expr != "" {
-		left = left.Add(screen.Accent, "  /"+s.expr)
-	}
-	right := screen.Text(screen.Plain, screen.Count(p.total, "packet", "packets"))
-	if p.dropped > 0 {
-		right = right.Add(screen.Plain, ", ").Add(screen.Drop, screen.Number(p.dropped)+" dropped")
-	}
-	if p.lost > 0 {
-		right = right.Add(screen.Plain, ", ").Add(screen.Warn, screen.Count(p.lost, "event", "events")+" lost")
-	}
-	if newer := len(s.packets) - 1 - s.cursor(); newer > 0 {
-		right = screen.Text(screen.Accent, fmt.Sprintf("↓ %d newer (G)  ", newer)).Join(right)
-	}
-	return screen.Spread(width, left, right.Add(screen.Plain, " "))
-}
-
-// warnings says which packets the trace cannot see.
-func (s *session) warnings(width int) []screen.Line {
-	p := s.progress
-	if p.err != nil && len(s.packets) > 0 {
-		return []screen.Line{screen.Text(screen.Warn, " The trace has stopped: "+p.err.Error())}
-	}
-	for _, node := range slices.Sorted(maps.Keys(p.nodes)) {
-		if err := p.nodes[node].Err; err != nil && p.err == nil {
-			return []screen.Line{screen.Text(screen.Warn, fmt.Sprintf(" Packets on %s are not seen until it is back: %v", node, err)).Cut(width)}
-		}
-	}
-	return nil
-}
-
-func (s *session) empty() screen.Empty {
-	p := s.progress
-	switch {
-	case p.err != nil:
-		return screen.Empty{Why: p.err.Error(), Advice: "The console keeps trying. Press P to pick other Pods.", Failed: true}
-	case len(s.all) > 0:
-		return screen.Empty{Why: "No packet matches " + s.expr, Advice: "Press esc to clear the filter."}
-	case !p.allArmed():
-		return screen.Empty{Why: "Arming the nodes…"}
-	}
-	if err := p.selector.CanProbe(); err != nil {
-		return screen.Empty{Why: "The trace is armed, and no packet has matched yet", Advice: fmt.Sprintf("Wait for traffic, or press P to pick again: %v.", err)}
-	}
-	return screen.Empty{Why: "The trace is armed, and no packet has matched yet", Advice: "Press p to send a probe, or wait for traffic."}
-}
-
-// details is the page of one packet.
-type details struct {
+// story is the page of one packet.
+type story struct {
 	*pager.Pager
-	packet *packet
+	console view.Console
+	packet  *packet
+}
+
+func (s *session) newStory(p *packet) story {
+	content := func(width int) []screen.Line { return p.story(s.closest[p.kind], width) }
+	return story{pager.New(content), s.console, p}
+}
+
+// Bindings implements view.View.
+func (s story) Bindings() []keys.Binding {
+	return append([]keys.Binding{showRule(s.console, s.packet)}, s.Pager.Bindings()...)
 }
 
 // Flow implements view.Flower.
-func (d details) Flow() (view.Flow, bool) { return d.packet.flow(), true }
+func (s story) Flow() (view.Flow, bool) { return s.packet.flow(), true }

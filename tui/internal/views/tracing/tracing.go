@@ -86,7 +86,7 @@ func (v *tracing) Bindings() []keys.Binding {
 	if v.session == nil {
 		return v.picker.bindings()
 	}
-	return append(v.session.bindings(), keys.Bind("P", "pick", "pick other Pods", v.pickAgain))
+	return append(v.session.bindings(), keys.Bind("P", "pick", "pick other Pods", v.pickAgain).Minor())
 }
 
 func (v *tracing) pickAgain() {
@@ -122,6 +122,10 @@ func (v *tracing) Stream() view.Feed {
 	if v.session == nil {
 		return nil
 	}
+	if _, replays := v.console.Source().(view.Player); replays {
+		// A recording sends its trace from the start each time.
+		v.session.restart()
+	}
 	return v.session.collector.feed(v.console.Source())
 }
 
@@ -147,7 +151,7 @@ func (v *tracing) Copy() string {
 		return v.picker.list.Copy()
 	}
 	if p := v.session.selected(); p != nil {
-		return screen.PlainText(p.story(savedWidth))
+		return screen.PlainText(p.story(v.session.closest[p.kind], savedWidth))
 	}
 	return ""
 }
@@ -161,8 +165,8 @@ func (v *tracing) Save() view.File {
 		return v.picker.list.Save()
 	}
 	lines := []screen.Line{screen.Text(screen.Plain, v.session.title)}
-	for _, p := range v.session.packets {
-		lines = append(append(lines, nil), p.story(savedWidth)...)
+	for _, r := range v.session.rows {
+		lines = append(append(lines, nil, r.heading()), r.story(v.session.closest[r.kind], savedWidth)[1:]...)
 	}
 	return pager.TextFile(lines)
 }

@@ -1,0 +1,35 @@
+package tracing
+
+import (
+	"context"
+
+	"github.com/juneau-top/juneau-top/internal/why"
+	"github.com/juneau-top/juneau-top/tui/internal/view"
+)
+
+// explain asks for the rule that came closest to allowing the selected packet,
+// once for each kind of packet.
+func (s *session) explain() {
+	p := s.selected()
+	if p == nil {
+		return
+	}
+	e := p.Outcome().Event
+	if _, asked := s.closest[p.kind]; asked || !why.DefaultDeny(e) {
+		return
+	}
+	if len(s.closest) >= keptPackets {
+		clear(s.closest)
+	}
+	s.closest[p.kind] = ""
+	source := view.Answering(s.console)
+	s.console.Go(func(ctx context.Context) view.Apply {
+		model, err := source.Model(ctx, why.Pods(e)...)
+		if err != nil {
+			// The next poll asks again.
+			return func() { delete(s.closest, p.kind) }
+		}
+		sentence := why.Closest(model, e)
+		return func() { s.closest[p.kind] = sentence }
+	})
+}

@@ -1,0 +1,135 @@
+package tracing
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/juneau-top/juneau-top/tui/internal/screen"
+)
+
+func (s *session) render(width, height int) []screen.Line {
+	lines := append([]screen.Line{s.caption(width)}, s.warnings(width)...)
+	if s.waiting() {
+		lines = append(lines, screen.Text(screen.Accent, " Waiting for the next drop…"))
+	}
+	selected := s.selected()
+	if selected == nil {
+		return append(lines, s.empty().Render(width, height-len(lines))...)
+	}
+
+	result := append([]screen.Line{screen.Rule(width)}, screen.Indent(1, selected.result(s.closest[selected.kind], width-2))...)
+	// The room for the result does not follow its length, or the lanes would jump.
+	result = screen.Fill(min(max(len(result), resultRows(width)), height/3), result)
+	layout := newLayout(s.rows, width)
+	lines = append(lines, layout.header()...)
+	room := height - len(lines) - len(result)
+	return slices.Concat(lines, screen.Fill(room, s.window(layout, width, room)), result)
+}
+
+// resultRows is the room that a rule, a sentence and the closest rule mostly need.
+func resultRows(width int) int {
+	const unwrapped = 110
+	if width < unwrapped {
+		return 4
+	}
+	return 3
+}
+
+// window draws the packets around the cursor, and no others.
+func (s *session) window(layout layout, width, room int) []screen.Line {
+	cursor := s.cursor()
+	draw := func(i int) []screen.Line {
+		p := s.rows[i]
+		heading := p.heading()
+		if p.isAmong(s.probes) {
+			heading = heading.Add(screen.Accent, "  probe")
+		}
+		if i == cursor {
+			heading = screen.Text(screen.Key, "▸").Join(heading).Fit(width).Select()
+		} else {
+			heading = screen.Pad(1).Join(heading)
+		}
+		return append([]screen.Line{heading}, layout.rows(p.packet)...)
+	}
+
+	lines := draw(cursor)
+	if over := len(lines) - max(room, 2); over > 0 {
+		// The end of a journey matters most.
+		lines = slices.Delete(lines, 1, 1+over)
+	}
+	first := cursor
+	prepend := func(from int) {
+		for first > 0 && s.rows[first-1].place >= from {
+			above := draw(first - 1)
+			if len(above)+len(lines) > room {
+				return
+			}
+			lines, first = append(above, lines...), first-1
+		}
+	}
+	prepend(s.top)
+	for i := cursor + 1; i < len(s.rows) && len(lines) < room; i++ {
+		lines = append(lines, draw(i)...)
+	}
+	prepend(0)
+	s.top = s.rows[first].place
+	return lines
+}
+
+func (s *session) caption(width int) screen.Line {
+	p := s.progress
+	left := screen.Pad(1).Add(screen.Strong, s.title)
+	if s.expr != "" {
+		left = left.Add(screen.Accent, "  /"+s.expr)
+	}
+	right := screen.Text(screen.Plain, screen.Count(p.total, "packet", "packets"))
+	if p.dropped > 0 {
+		right = right.Add(screen.Plain, ", ").Add(screen.Drop, screen.Number(p.dropped)+" dropped")
+	}
+	if p.vanished > 0 {
+		right = right.Add(screen.Plain, ", ").Add(screen.Drop, screen.Number(p.vanished)+" never arrived")
+	}
+	if p.lost > 0 {
+		right = right.Add(screen.Plain, ", ").Add(screen.Warn, screen.Count(p.lost, "event", "events")+" lost")
+	}
+	if newer := len(s.rows) - 1 - s.cursor(); newer > 0 {
+		right = screen.Text(screen.Accent, fmt.Sprintf("↓ %d newer (G)  ", newer)).Join(right)
+	}
+	return screen.Spread(width, left, right.Add(screen.Plain, " "))
+}
+
+// warnings says which packets the trace cannot see.
+func (s *session) warnings(width int) []screen.Line {
+	p := s.progress
+	if p.err != nil && len(s.rows) > 0 {
+		return []screen.Line{screen.Text(screen.Warn, " The trace has stopped: "+p.err.Error())}
+	}
+	if p.note != "" {
+		return screen.Indent(1, screen.Wrap(screen.Warn, p.note, width-2))
+	}
+	for _, node := range slices.Sorted(maps.Keys(p.nodes)) {
+		if err := p.nodes[node].Err; err != nil && p.err == nil {
+			return []screen.Line{screen.Text(screen.Warn, fmt.Sprintf(" Packets on %s are not seen until it is back: %v", node, err)).Cut(width)}
+		}
+	}
+	return nil
+}
+
+func (s *session) empty() screen.Empty {
+	p := s.progress
+	switch {
+	case p.err != nil:
+		return screen.Empty{Why: p.err.Error(), Advice: "The console keeps trying. Press P to pick other Pods.", Failed: true}
+	case len(s.all()) > 0:
+		return screen.Empty{Why: "No packet matches " + s.expr, Advice: "Press esc to clear the filter."}
+	case p.total > 0:
+		return screen.Empty{Why: "A packet is on its way…"}
+	case !p.allArmed():
+		return screen.Empty{Why: "Arming the nodes…"}
+	}
+	if err := p.selector.CanProbe(); err != nil {
+		return screen.Empty{Why: "The trace is armed, and no packet has matched yet", Advice: fmt.Sprintf("Wait for traffic, or press P to pick again: %v.", err)}
+	}
+	return screen.Empty{Why: "The trace is armed, and no packet has matched yet", Advice: "Press p to send a probe, or wait for traffic."}
+}
