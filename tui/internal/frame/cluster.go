@@ -70,6 +70,9 @@ func (f *Frame) pollStatus(answered func()) (started int) {
 				repeated := f.player() != nil && result.Value.GetTime() == node.Status.GetTime()
 				if node.Err = result.Err; node.Err == nil && !repeated {
 					node.Previous, node.Status, node.Seen = node.Status, result.Value, now
+					if f.player() != nil && node.Status.GetTime() < node.Previous.GetTime() {
+						node.Previous = nil // A seek went back, which gives no rate.
+					}
 				}
 				if !repeated {
 					f.observe(*node)
