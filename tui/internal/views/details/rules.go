@@ -127,14 +127,42 @@ func mark(ok bool) screen.Line {
 	return screen.Text(screen.Drop, "✗ ")
 }
 
-// ruleText quotes a rule as its author wrote it.
+// ruleText quotes a rule as its author wrote it, breaking lines between its fields.
 func ruleText(text string, width int) []screen.Line {
 	bar := screen.Text(screen.Border, "  │ ")
-	lines := screen.Wrap(screen.Accent, text, width-bar.Width())
-	for i, line := range lines {
-		lines[i] = bar.Join(line)
+	width -= bar.Width()
+	var packed []string
+	for _, field := range fields(text) {
+		if last := len(packed) - 1; last >= 0 && screen.Width(packed[last]+field) <= width {
+			packed[last] += field
+		} else {
+			packed = append(packed, field)
+		}
+	}
+	var lines []screen.Line
+	for _, part := range packed {
+		for _, line := range screen.Wrap(screen.Accent, part, width) {
+			lines = append(lines, bar.Join(line))
+		}
 	}
 	return lines
+}
+
+// fields cuts a line of YAML after each comma of its outermost mapping.
+func fields(yaml string) []string {
+	var parts []string
+	var depth, start int
+	for i, c := range yaml {
+		switch {
+		case c == '{' || c == '[':
+			depth++
+		case c == '}' || c == ']':
+			depth--
+		case c == ' ' && depth == 1 && yaml[i-1] == ',':
+			parts, start = append(parts, yaml[start:i]), i
+		}
+	}
+	return append(parts, yaml[start:])
 }
 
 // comparison lines up what the rule allows with what the flow is.

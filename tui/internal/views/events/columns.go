@@ -17,10 +17,10 @@ import (
 
 func columns() []table.Column[*row] {
 	return []table.Column[*row]{
-		{Title: "FIRST", Descending: true, Drop: 7, Compare: func(a, b *row) int { return a.first.Compare(b.first) }, Cell: func(r *row) screen.Line {
+		{Title: "FIRST", Descending: true, Drop: 6, Compare: func(a, b *row) int { return a.first.Compare(b.first) }, Cell: func(r *row) screen.Line {
 			return screen.Text(screen.Dim, screen.Clock(r.first))
 		}},
-		{Title: "LAST", Descending: true, Right: true, Drop: 8, Compare: func(a, b *row) int { return a.last.Compare(b.last) }, Cell: func(r *row) screen.Line {
+		{Title: "LAST", Descending: true, Right: true, Drop: 7, Compare: func(a, b *row) int { return a.last.Compare(b.last) }, Cell: func(r *row) screen.Line {
 			age := screen.Age(r.idle)
 			return screen.Text(screen.Plain, age[:strings.IndexAny(age, "smhd")+1])
 		}},
@@ -31,11 +31,11 @@ func columns() []table.Column[*row] {
 			}
 			return details.Verdict(r.event)
 		}},
+		ofEvent("HOOK", func(e *nodev1.Event) string { return trace.HookName(e.GetHook()) }).Abridged(side),
 		table.Text("FLOW", func(r *row) string { return flowCell(r).String() }).Drawn(flowCell).Shrunk(23),
 		ofEvent("SERVICE", details.Service),
 		table.Text("WHY", cause).Shrunk(10),
-		table.Text("NODE", func(r *row) string { return r.node }).Shrunk(12).Dropped(6),
-		ofEvent("HOOK", func(e *nodev1.Event) string { return trace.HookName(e.GetHook()) }).Dropped(5),
+		table.Text("NODE", func(r *row) string { return r.node }).Shrunk(12).Dropped(5),
 		ofEvent("REASON", func(e *nodev1.Event) string { return trace.Reason(e.GetReason()).Name() }).Dropped(3),
 		table.Count("EPOCH", func(r *row) uint64 { return uint64(r.event.GetEpoch()) }).Drawn(epochCell).Dropped(4),
 		table.Text("SOURCE", func(r *row) string { return r.flow.From.Socket() }).Dropped(1),
@@ -51,6 +51,13 @@ func ofEvent(title string, text func(*nodev1.Event) string) table.Column[*row] {
 		}
 		return text(r.event)
 	})
+}
+
+// side tells apart the two rows that a flow between Pods makes.
+func side(r *row) string {
+	return map[nodev1.Hook]string{
+		nodev1.Hook_HOOK_POD_EGRESS: "out", nodev1.Hook_HOOK_POD_INGRESS: "in", nodev1.Hook_HOOK_VXLAN_INGRESS: "vx",
+	}[r.hook]
 }
 
 func epochCell(r *row) screen.Line {
