@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/tui/internal/views/conntrack"
 	"github.com/juneau-top/juneau-top/tui/internal/views/fragments"
 )
@@ -23,30 +22,26 @@ func busyShop(t *testing.T) (*shop, *console) {
 }
 
 func TestEveryPageFitsEverySizeWhateverTheNames(t *testing.T) {
-	hostile := pod("\x1b[2J\x1b]0;x\a日本語/"+strings.Repeat("界\r\n\u202e", 40), "worker-2", 9)
-	s := newShop(t, hostile)
-	s.setMap(conntrack.Map, connection(hostile, s.api, 80, shopEpoch))
-	s.setMap(fragments.Map, connection(hostile, s.api, 80, shopEpoch))
-	s.bump("worker-1", &nodev1.Epoch{Epoch: 1, Changes: []*nodev1.Change{{Object: hostile.GetName(), Detail: hostile.GetName()}}})
-	c := open(t, s.source, s.batchToDB())
-	c.sees("The trace is armed")
-	s.cross(s.batch, hostile, nodev1.Direction_DIRECTION_REQUEST, step{303, nodev1.Verdict_VERDICT_DROP, "SecurityGroup/" + hostile.GetName(), ""})
-
-	// The harness checks each frame.
-	resize := func() {
-		for _, size := range [][2]int{{200, 60}, {1, 1}, {39, 9}, {40, 10}, {57, 13}, {80, 24}} {
-			c.resize(size[0], size[1])
-		}
-	}
+	const hostile = "\x1b[2J\x1b]0;x\a日本語👩‍👧\u009b"
 	for _, tab := range tabs() {
-		c.press(tab.Key)
-		c.sees("["+tab.Key+" "+tab.Name+"]", `\x1b[2J`)
-		resize()
-		for _, key := range []string{"enter", "?", "n", "/", ":"} {
-			c.press(key)
+		t.Run(tab.Name, func(t *testing.T) {
+			c := openStill(t, tab, hostile+strings.Repeat("界\r\n\u202e", 40))
+			// The harness checks each frame.
+			resize := func() {
+				for _, size := range [][2]int{{1, 1}, {39, 9}, {40, 10}, {57, 13}, {80, 24}, {200, 60}} {
+					c.resize(size[0], size[1])
+				}
+			}
 			resize()
-			c.press("esc")
-		}
+			c.sees("["+tab.Key+" "+tab.Name+"]", `\x1b[2J`)
+			for _, key := range []string{"enter", "?", "n", "/", ":"} {
+				resize()
+				c.press(key)
+				c.rest(5)
+				resize()
+				c.press("esc")
+			}
+		})
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 	"unicode"
+	"unsafe"
 
 	tea "github.com/charmbracelet/bubbletea"
 	"github.com/charmbracelet/x/ansi"
@@ -28,22 +29,27 @@ var colours = regexp.MustCompile("\x1b\\[[0-9;]*m")
 // console drives the whole program. Every frame that it draws is checked
 // against the size of the screen and for stray control characters.
 type console struct {
-	t       *testing.T
+	t       testing.TB
 	program *tea.Program
 	saveDir string
 	done    chan struct{}
 
 	mu       sync.Mutex
 	screen   string
+	painted  string
+	redraws  int
 	terminal strings.Builder
 }
 
 // open starts the console at 80×24.
-func open(t *testing.T, source Source, opts Options) *console {
+func open(t testing.TB, source Source, opts Options, changes ...func(*frame.Config)) *console {
 	t.Helper()
 	c := &console{t: t, saveDir: t.TempDir(), done: make(chan struct{})}
 	config := configure(source, opts, screen.NewTheme(termenv.ANSI256, true), c)
 	config.Beat, config.SaveDir = testBeat, c.saveDir
+	for _, change := range changes {
+		change(&config)
+	}
 	ctx, stop := context.WithCancel(t.Context())
 	c.program = tea.NewProgram(&watched{Model: frame.New(ctx, config), console: c},
 		tea.WithInput(nil), tea.WithoutRenderer(), tea.WithoutSignalHandler())
@@ -79,10 +85,15 @@ type watched struct {
 // barrier is closed once every message before it has been drawn.
 type barrier chan struct{}
 
+// visit runs on the UI goroutine, with the frame.
+type visit func(tea.Model)
+
 func (w *watched) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	switch msg := msg.(type) {
 	case barrier:
 		close(msg)
+	case visit:
+		msg(w.Model)
 	case tea.WindowSizeMsg:
 		w.size = msg
 	}
@@ -92,7 +103,8 @@ func (w *watched) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 
 func (w *watched) View() string {
 	painted := w.Model.View()
-	if painted == w.last {
+	// The frame returns the very same string until it draws again.
+	if unsafe.StringData(painted) == unsafe.StringData(w.last) {
 		return painted
 	}
 	w.last = painted
@@ -110,7 +122,8 @@ func (w *watched) View() string {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.screen = ansi.Strip(painted)
+	c.screen, c.painted = ansi.Strip(painted), painted
+	c.redraws++
 	return painted
 }
 
@@ -145,6 +158,13 @@ func (c *console) text() string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.screen
+}
+
+// drawn returns the screen with its colours, and how often one has been drawn.
+func (c *console) drawn() (painted string, redraws int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.painted, c.redraws
 }
 
 func (c *console) until(what string, holds func() bool) {

@@ -32,6 +32,8 @@ type shop struct {
 	agents              map[string]*clienttest.Agent
 	web, api, batch, db *nodev1.Pod
 	packets             atomic.Uint32
+	// now stamps events and epochs.
+	now func() time.Time
 
 	mu     sync.Mutex
 	rows   map[string][]mapRow
@@ -46,9 +48,10 @@ func pod(name, node string, host byte) *nodev1.Pod {
 
 func address(p *nodev1.Pod) netip.Addr { return netip.AddrFrom4([4]byte(p.GetAddress())) }
 
-func newShop(t *testing.T, more ...*nodev1.Pod) *shop {
+func newShop(t testing.TB, more ...*nodev1.Pod) *shop {
 	t.Helper()
 	s := &shop{
+		now: time.Now,
 		web: pod("shop/web", "worker-1", 2), api: pod("shop/api", "worker-1", 3),
 		batch: pod("shop/batch", "worker-1", 4), db: pod("shop/db", "worker-2", 5),
 		agents: map[string]*clienttest.Agent{}, rows: map[string][]mapRow{}, epochs: map[string][]*nodev1.Epoch{}, dumps: map[string]int{},
@@ -95,7 +98,7 @@ func (s *shop) cross(from, to *nodev1.Pod, direction nodev1.Direction, last ...s
 		var events []*nodev1.Event
 		for _, st := range steps {
 			e := &nodev1.Event{
-				Time: time.Now().UnixNano(), Hook: hook, Reason: uint32(st.reason), Verdict: st.verdict, Direction: direction,
+				Time: s.now().UnixNano(), Hook: hook, Reason: uint32(st.reason), Verdict: st.verdict, Direction: direction,
 				Epoch: shopEpoch, VpcId: 2, EtherType: 0x0800, Proto: 6, IpId: id, TcpFlags: 0x02, Sport: 40000, Dport: 5432,
 				Saddr: from.GetAddress(), Daddr: to.GetAddress(), SrcPod: from.GetName(), DstPod: to.GetName(),
 				Policy: st.policy, Rule: st.rule, Visit: uint64(id)*4 + uint64(hook),
@@ -265,6 +268,6 @@ func (s shopSource) Epochs(ctx context.Context) client.Results[[]*nodev1.Epoch] 
 func (s *shop) bump(node string, epoch *nodev1.Epoch) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	epoch.Time = time.Now().UnixNano()
+	epoch.Time = s.now().UnixNano()
 	s.epochs[node] = append(s.epochs[node], epoch)
 }
