@@ -27,6 +27,7 @@ install: build
 	install -d '$(DESTDIR)$(PREFIX)/bin'
 	install -m 755 $(addprefix bin/,$(COMMANDS)) '$(DESTDIR)$(PREFIX)/bin'
 	ln -sf juneau-top '$(DESTDIR)$(PREFIX)/bin/kubectl-juneau'
+	ln -sf juneau-top '$(DESTDIR)$(PREFIX)/bin/kubectl_complete-juneau'
 
 # sudo forgets the environment, and NO_COLOR with it.
 demo: build

@@ -1,10 +1,8 @@
 package main
 
 import (
-	"context"
 	"math"
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -54,7 +52,6 @@ func newBPFDumpCommand(t *target) *cobra.Command {
 			}
 			return nil
 		},
-		ValidArgsFunction: completeMaps(t),
 	}
 	flags := cmd.Flags()
 	filters := flags.StringArray("filter", nil, "keep only the rows that match this `expression` (repeatable)")
@@ -94,26 +91,4 @@ func newBPFDumpCommand(t *target) *cobra.Command {
 		return nil
 	}
 	return cmd
-}
-
-func completeMaps(t *target) cobra.CompletionFunc {
-	// A shell waits for the answer with no sign of life.
-	const patience = 2 * time.Second
-	return func(cmd *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-		if len(args) > 0 {
-			return nil, cobra.ShellCompDirectiveNoFileComp
-		}
-		ctx, cancel := context.WithTimeout(cmd.Context(), patience)
-		defer cancel()
-		if cluster, err := t.connect(ctx); err == nil {
-			defer cluster.Close()
-			for _, node := range cluster.Maps(ctx).Answers() {
-				for _, m := range node.Value {
-					names = append(names, m.GetName())
-				}
-			}
-		}
-		slices.Sort(names)
-		return slices.Compact(names), cobra.ShellCompDirectiveNoFileComp
-	}
 }

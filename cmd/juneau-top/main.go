@@ -15,7 +15,8 @@ func main() {
 		signals = append(signals, syscall.SIGHUP)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), signals...)
-	code := run(ctx, newRootCommand(), os.Args[1:])
+	root := newRootCommand()
+	code := run(ctx, root, invokedAs(root, os.Args))
 	stop()
 	os.Exit(int(code))
 }

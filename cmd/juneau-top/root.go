@@ -38,6 +38,7 @@ Without a command it opens the console.`,
 		newLabCommand(t),
 		newDemoCommand(t),
 	)
+	addCompletions(root, t)
 	return root
 }
 

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -75,14 +76,20 @@ func readState[S any](f folder) (*S, error) {
 	return state, nil
 }
 
-func notFound(name string) error {
-	var running []string
+// Names lists the labs on this machine.
+func Names() []string {
+	var names []string
 	entries, _ := os.ReadDir(root) // Without the folder there are no labs.
 	for _, entry := range entries {
-		if entry.IsDir() && entry.Name() != name {
-			running = append(running, entry.Name())
+		if entry.IsDir() {
+			names = append(names, entry.Name())
 		}
 	}
+	return names
+}
+
+func notFound(name string) error {
+	running := slices.DeleteFunc(Names(), func(other string) bool { return other == name })
 	if len(running) == 0 {
 		return fmt.Errorf("%w %q: start one with `juneau-top lab up` or `juneau-top demo`", ErrNotFound, name)
 	}

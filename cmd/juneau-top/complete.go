@@ -1,0 +1,206 @@
+package main
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/internal/lab"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/watch"
+)
+
+// completionPatience bounds a completion: a shell waits with no sign of life.
+const completionPatience = time.Second
+
+// completer completes command lines. Whatever it cannot learn it leaves out, in silence.
+type completer struct{ target *target }
+
+// addCompletions gives every command under root its completions.
+func addCompletions(root *cobra.Command, t *target) {
+	c := completer{t}
+	// By "COMMAND --FLAG", or by "--FLAG" for every command that has it.
+	flags := map[string]cobra.CompletionFunc{
+		"--lab":                words(lab.Names),
+		"--node":               c.nodeList,
+		"--from-pod":           c.pods,
+		"--to-pod":             c.pods,
+		"--from-ip":            c.addresses,
+		"--to-ip":              c.addresses,
+		"--proto":              words(protocolNames),
+		"--expect":             fixed(string(watch.Allow), string(watch.Drop)),
+		"--filter":             c.eventFilter,
+		"bpf dump --filter":    c.mapFilter,
+		"bpf dump --inner-key": c.mapFilter,
+		"check --output":       fixed("text", "json"),
+	}
+	arguments := map[string]cobra.CompletionFunc{
+		"trace":           c.traceEnd,
+		"bpf dump":        firstArgument(c.maps),
+		"lab exec":        firstArgument(c.namespaces),
+		"lab agent kill":  firstArgument(c.nodes),
+		"lab agent start": firstArgument(c.nodes),
+		"lab agent log":   firstArgument(c.nodes),
+	}
+	var visit func(cmd *cobra.Command, path string)
+	visit = func(cmd *cobra.Command, path string) {
+		if complete := arguments[path]; complete != nil {
+			cmd.ValidArgsFunction = complete
+		} else if cmd.ValidArgsFunction == nil && !strings.HasPrefix(cmd.Use, cmd.Name()+" FILE") {
+			cmd.ValidArgsFunction = cobra.NoFileCompletions
+		}
+		register := func(flag *pflag.Flag) {
+			complete := flags[path+" --"+flag.Name]
+			if complete == nil {
+				complete = flags["--"+flag.Name]
+			}
+			if takes, _ := pflag.UnquoteUsage(flag); complete == nil && !takesPath(flag.Name, takes) {
+				complete = cobra.NoFileCompletions
+			}
+			if complete != nil {
+				// This fails only for a flag that brought its own completions.
+				_ = cmd.RegisterFlagCompletionFunc(flag.Name, complete)
+			}
+		}
+		cmd.Flags().VisitAll(register)
+		cmd.PersistentFlags().VisitAll(register)
+		for _, sub := range cmd.Commands() {
+			visit(sub, strings.TrimSpace(path+" "+sub.Name()))
+		}
+	}
+	visit(root, "")
+}
+
+func takesPath(flag, takes string) bool {
+	return takes == "file" || flag == "filename" || flag == "addr"
+}
+
+// offer returns the words that begin with typed, but for any that a shell could
+// take for more than a word: names come from the cluster.
+func offer(typed string, words []string) ([]string, cobra.ShellCompDirective) {
+	words = slices.DeleteFunc(slices.Clone(words), func(word string) bool {
+		rest, begins := strings.CutPrefix(word, typed)
+		return !begins || strings.ContainsFunc(rest, func(r rune) bool {
+			return r <= ' ' || r > '~' || strings.ContainsRune("\"'`$\\;&|<>(){}[]*?!#~", r)
+		})
+	})
+	slices.Sort(words)
+	return slices.Compact(words), cobra.ShellCompDirectiveNoFileComp
+}
+
+func words(list func() []string) cobra.CompletionFunc {
+	return func(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+		return offer(typed, list())
+	}
+}
+
+func fixed(list ...string) cobra.CompletionFunc { return words(func() []string { return list }) }
+
+func firstArgument(complete cobra.CompletionFunc) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		if len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return complete(cmd, args, typed)
+	}
+}
+
+func protocolNames() []string {
+	names := []string{policy.AnyProtocol.String()}
+	for _, p := range policy.NamedProtocols() {
+		names = append(names, p.String())
+	}
+	return names
+}
+
+// ask runs a question on the target, if that can be reached.
+func (c completer) ask(cmd *cobra.Command, question func(context.Context, *client.Cluster)) {
+	ctx, cancel := context.WithTimeout(cmd.Context(), completionPatience)
+	defer cancel()
+	// Every node is asked, since --node may be what is being typed.
+	whole := *c.target
+	whole.nodes = nil
+	if cluster, err := whole.connect(ctx); err == nil {
+		defer cluster.Close()
+		question(ctx, cluster)
+	}
+}
+
+func (c completer) nodeNames(cmd *cobra.Command) (names []string) {
+	c.ask(cmd, func(_ context.Context, cluster *client.Cluster) { names = cluster.Nodes() })
+	return names
+}
+
+func (c completer) nodes(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+	return offer(typed, c.nodeNames(cmd))
+}
+
+// nodeList completes the last of nodes that are separated by commas.
+func (c completer) nodeList(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+	before := typed[:strings.LastIndexByte(typed, ',')+1]
+	var lists []string
+	for _, node := range c.nodeNames(cmd) {
+		if !slices.Contains(strings.Split(before, ","), node) {
+			lists = append(lists, before+node)
+		}
+	}
+	return offer(typed, lists)
+}
+
+// podAddresses returns each Pod's address, by the Pod's name.
+func (c completer) podAddresses(cmd *cobra.Command) map[string]string {
+	addresses := map[string]string{}
+	c.ask(cmd, func(ctx context.Context, cluster *client.Cluster) {
+		pods, _ := cluster.Pods(ctx) // There are then none to offer.
+		for _, pod := range pods {
+			addresses[pod.GetName()] = client.PodEnd(pod).Addr.String()
+		}
+	})
+	return addresses
+}
+
+func (c completer) pods(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+	return offer(typed, slices.Collect(maps.Keys(c.podAddresses(cmd))))
+}
+
+func (c completer) addresses(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+	return offer(typed, slices.Collect(maps.Values(c.podAddresses(cmd))))
+}
+
+func (c completer) namespaces(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+	names := slices.Collect(maps.Keys(c.podAddresses(cmd)))
+	for _, node := range c.nodeNames(cmd) {
+		names = append(names, "node/"+node)
+	}
+	return offer(typed, names)
+}
+
+func (c completer) traceEnd(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	switch strings.Join(args, " ") {
+	case "":
+		return offer(typed, []string{"pod", "ip"})
+	case "pod":
+		return c.pods(cmd, args, typed)
+	case "ip":
+		return c.addresses(cmd, args, typed)
+	}
+	return nil, cobra.ShellCompDirectiveNoFileComp
+}
+
+func (c completer) maps(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+	var names []string
+	c.ask(cmd, func(ctx context.Context, cluster *client.Cluster) {
+		for _, node := range cluster.Maps(ctx).Answers() {
+			for _, m := range node.Value {
+				names = append(names, m.GetName())
+			}
+		}
+	})
+	return offer(typed, names)
+}
