@@ -151,6 +151,20 @@ func TestDetailsSayWhenTheObjectsHaveChangedSince(t *testing.T) {
 		"Ingress of shop/db, as it is now", "✓ SecurityGroup db-sg rule 0 allows it", "Epoch 13 on worker-2, which is now at 14")
 }
 
+func TestDetailsExplainAFrameThatNoRuleCanJudge(t *testing.T) {
+	s := newGuardedShop(t, "api-sg")
+	s.agents["worker-1"].Emit(&nodev1.Event{
+		Time: time.Now().UnixNano(), Hook: egress, Epoch: shopEpoch, EtherType: 0x86dd, SrcPod: s.batch.GetName(),
+		Reason: uint32(trace.NotIPv4Drop), Verdict: nodev1.Verdict_VERDICT_DROP, Policy: "SecurityGroup/batch-sg",
+	})
+	c := open(t, s.source, Options{})
+	c.press("2")
+	c.sees("✗ drop out shop/batch…ipv6 not IPv4")
+	c.press("enter")
+	c.sees("Rules speak of IPv4 only", "Policy of shop/batch", "SecurityGroup batch-sg polices this direction", "reason 305")
+	c.lacks("Conntrack ─")
+}
+
 func TestDetailsQuoteAnyRuleSafelyAndLeadOn(t *testing.T) {
 	s := newGuardedShop(t, "api-sg")
 	s.bump("worker-2", &nodev1.Epoch{Epoch: shopEpoch, Cause: nodev1.Cause_CAUSE_START})

@@ -3,6 +3,7 @@ package details
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/why"
@@ -48,7 +49,7 @@ func (p *page) questions() []why.Question {
 // ends returns a section for the policy of each end.
 func (p *page) ends(width int) [][]screen.Line {
 	if !p.judged() {
-		return nil
+		return p.policedBy(width)
 	}
 	if !p.model.known {
 		return [][]screen.Line{append(heading("Policy", "R", "rules", width), p.model.news(width)...)}
@@ -69,6 +70,18 @@ func (p *page) ends(width int) [][]screen.Line {
 		sections = append(sections, slices.Concat(heading(title, key, "all its rules", width), p.model.news(width), p.rulings(q, width)))
 	}
 	return sections
+}
+
+// policedBy names the objects that made a hook drop what it could not judge.
+func (p *page) policedBy(width int) [][]screen.Line {
+	if p.event.GetPolicy() == "" {
+		return nil
+	}
+	lines := heading("Policy of "+p.flow.At.Pod, "R", "all its rules", width)
+	for _, object := range deciders(p.event) {
+		lines = append(lines, screen.Text(screen.Strong, strings.Replace(object, "/", " ", 1)).Add(screen.Plain, "  polices this direction"))
+	}
+	return [][]screen.Line{lines}
 }
 
 func (p *page) rulings(q why.Question, width int) []screen.Line {

@@ -20,6 +20,8 @@ type events struct {
 	console view.Console
 	log     *log
 	preview preview
+	// loaded is set once every node has been heard from.
+	loaded bool
 	// seeking is set while d waits for a drop to go to.
 	seeking bool
 	// sought is the row that d went to. The cursor stays on it even at the top,
@@ -50,7 +52,7 @@ func Open(console view.Console, expr string) view.View {
 
 // Stream implements view.Streamer. It begins afresh, since the history comes again.
 func (v *events) Stream() view.Feed {
-	v.log = newLog()
+	v.log, v.loaded = newLog(), false
 	return v.log.feed(v.console.Source())
 }
 
@@ -75,7 +77,7 @@ func (v *events) Poll() view.Task {
 			before, _ := v.Selected()
 			show()
 			v.Note = note
-			if len(s.nodes) < nodes {
+			if v.loaded = len(s.nodes) >= nodes; !v.loaded {
 				v.Rebase() // The history that is still to come is not news.
 			}
 			if before != nil && before.id == v.sought {
@@ -132,7 +134,7 @@ func (v *events) hold() {
 
 func (v *events) seekDrop(step int) {
 	v.seeking = !v.Seek(step, (*row).denied)
-	if v.hold(); v.seeking {
+	if v.hold(); v.seeking && v.loaded {
 		v.console.Notify("No drop is listed. The cursor will go to the next.")
 	}
 }
