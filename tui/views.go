@@ -26,7 +26,7 @@ func tabs() []view.Tab {
 		}},
 		{Key: "5", Name: "Fragments", Short: "Frags", Aliases: []string{fragments.Map}, New: fragments.New},
 		{Key: "6", Name: "Epochs", Aliases: []string{epochs.Map}, New: epochs.New, Jump: &view.Jump{
-			Key: "e", Hint: "epoch", Help: "the epoch that judged it", Open: epochs.Open,
+			Key: "e", Help: "the epoch that judged it", Open: epochs.Open,
 		}},
 		{Key: "7", Name: "Policy", Aliases: []string{"rules"}, New: policies.New, Jump: &view.Jump{
 			Key: "R", Hint: "rules", Help: "the rules that it meets", Open: policies.Open,

@@ -31,6 +31,11 @@ func last(samples []float64, n int) []float64 { return samples[max(len(samples)-
 func Bars(style screen.Style, samples []float64, width, height int) []screen.Line {
 	samples = last(samples, width)
 	peak := Peak(samples, width)
+	levels := height * eighths
+	if height == 1 {
+		// Sparklines on adjacent rows must not touch.
+		levels--
+	}
 	lines := make([]screen.Line, height)
 	for row := range lines {
 		floor := (height - 1 - row) * eighths
@@ -42,7 +47,7 @@ func Bars(style screen.Style, samples []float64, width, height int) []screen.Lin
 			span := screen.Span{Text: " ", Style: style}
 			switch {
 			case sample > 0:
-				level := int(math.Ceil(sample / peak * float64(height*eighths)))
+				level := int(math.Ceil(sample / peak * float64(levels)))
 				span.Text = string(blocks[min(max(level-floor, 0), eighths)])
 			case floor == 0:
 				span = screen.Span{Text: "_", Style: screen.Border}

@@ -55,7 +55,7 @@ func columns(m *nodev1.Map) []table.Column[entry] {
 		}
 		// Among columns of equal worth, the last leaves first.
 		column.Drop = worth(c, role)*len(described) + len(described) - i
-		if c.Kind == filter.Pod || c.Name == "policy" {
+		if namesRow(c) {
 			names = append(names, column)
 		} else {
 			rest = append(rest, column)
@@ -63,6 +63,8 @@ func columns(m *nodev1.Map) []table.Column[entry] {
 	}
 	return slices.Concat(names, rest)
 }
+
+func namesRow(c filter.Column) bool { return c.Kind == filter.Pod || c.Name == "policy" }
 
 // worth ranks a column by how much it tells a person: names and addresses most,
 // and least the ids and timestamps that derived columns restate.
@@ -72,7 +74,9 @@ func worth(c filter.Column, role nodev1.ColumnRole) int {
 		return 0
 	case strings.HasSuffix(c.Name, "_id") || slices.Contains([]string{"scope", "endpoint", "set", "class"}, c.Name):
 		return 1
-	case c.Kind == filter.Pod || c.Kind == filter.Names || c.Kind.IsAddr() || c.Name == "policy":
+	case namesRow(c):
+		return 5
+	case c.Kind == filter.Names || c.Kind.IsAddr():
 		return 4
 	case role == nodev1.ColumnRole_COLUMN_ROLE_KEY:
 		return 3

@@ -100,9 +100,13 @@ func (v *list) preview(s subject, width, height int) []screen.Line {
 		if st.rule != nil {
 			hits = st.drawHits().Add(screen.Dim, " hits")
 		}
+		if st.action != fail {
+			// The reason for a failure gets this room.
+			hits = hits.FitRight(11)
+		}
 		lines = append(lines, direction.Fit(9).Join(
 			screen.Text(screen.Plain, object(st)).Fit(label), screen.Text(screen.Dim, st.number()).FitRight(6), screen.Pad(2),
-			st.drawAction().Fit(7), hits.FitRight(11), screen.Pad(2), st.drawMatch()))
+			st.drawAction().Fit(7), hits, screen.Pad(2), st.drawMatch()))
 	}
 	if more := len(steps) - len(shown); more > 0 {
 		lines = append(lines, screen.Text(screen.Dim, fmt.Sprintf("%d more: press enter", more)))

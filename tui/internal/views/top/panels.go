@@ -61,14 +61,14 @@ func reasons(name string, counts map[trace.Reason]tally, style screen.Style, non
 		var lines []screen.Line
 		label := 0
 		for _, reason := range order {
-			label = min(max(label, len(reason.String())+1), width-figures)
+			label = min(max(label, len(reason.String())+1), max(width-figures-12, 18), width-figures)
 		}
 		for _, reason := range order {
 			n, rate := counts[reason], screen.Dim
 			if n.rate > 0 {
 				rate = style
 			}
-			lines = append(lines, screen.Text(screen.Plain, reason.String()).Fit(label).Join(
+			lines = append(lines, screen.Text(screen.Plain, reason.String()).Fit(label-1).Join(screen.Pad(1),
 				chart.Meter(style, float64(n.total), float64(counts[order[0]].total), width-label-figures),
 				screen.Text(screen.Plain, screen.Short(n.total)).FitRight(7),
 				screen.Text(rate, screen.Short(n.rate)+"/s").FitRight(8)))
