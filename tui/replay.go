@@ -25,9 +25,9 @@ func (r replay) Flaw() string {
 	case flaw == nil:
 		return ""
 	case errors.Is(flaw, recording.ErrCut):
-		return "Cut off: plays up to its last whole record"
+		return "Cut off: ends early"
 	}
-	return "Damaged: plays as far as it can be read"
+	return "Damaged: ends early"
 }
 
 func (r replay) Only(nodes ...string) (Source, error) {
