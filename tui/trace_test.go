@@ -2,6 +2,7 @@ package tui
 
 import (
 	"testing"
+	"time"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/trace"
@@ -25,7 +26,7 @@ func TestPickedPairIsProbedAndShowsEachHookAndTheDecidingObject(t *testing.T) {
 		"│ │ ✓ acl pass db-acl 100",
 		"│ │ ✗ sg drop db-sg",
 		"Dropped at pod_ingress on worker-2, epoch 14: no ingress rule of")
-	c.press("enter")
+	c.press("enter", "G")
 	c.sees("pod_ingress on worker-2 epoch 14", "303 ✗ sg drop SecurityGroup/db-sg")
 	c.press("esc", "esc")
 	c.sees("Pick the source")
@@ -85,7 +86,7 @@ func TestTraceFilterKeepsPacketsWithAMatchingStep(t *testing.T) {
 
 func TestSelectedPacketOutlastsAFlood(t *testing.T) {
 	s, c := armed(t)
-	c.press("p")
+	c.press("f", "p")
 	c.sees("▸#1…dropped…probe")
 	for range 900 {
 		s.cross(s.batch, s.db, nodev1.Direction_DIRECTION_REQUEST, plain(trace.ConntrackHit))
@@ -103,4 +104,97 @@ func TestTraceResumesWhenAnAgentReturns(t *testing.T) {
 	c.sees("The trace is armed")
 	s.denied()
 	c.sees("Dropped at pod_ingress on worker-2")
+}
+
+func (s *shop) admitted() {
+	s.cross(s.batch, s.db, nodev1.Direction_DIRECTION_REQUEST, plain(trace.ConntrackHit))
+}
+
+func TestIdenticalPacketsFoldBeyondThoseKept(t *testing.T) {
+	s, c := armed(t)
+	c.resize(120, 40)
+	for range 600 {
+		s.admitted()
+	}
+	c.sees("#1 → SYN ✓ delivered ×600")
+	s.denied()
+	s.denied()
+	c.sees("602 packets, 2 dropped", "#1 → SYN ✓ delivered ×600", "▸#601 → SYN ✗ dropped ×2")
+	c.press("f")
+	c.sees("#600 → SYN ✓ delivered", "#601 → SYN ✗ dropped", "▸#602 → SYN ✗ dropped")
+	c.lacks("×")
+}
+
+func TestWaitingStopsAtTheNextDropOnly(t *testing.T) {
+	s, c := armed(t)
+	c.press("f")
+	s.denied()
+	c.sees("1 dropped")
+	c.press("d")
+	s.admitted()
+	c.sees("Waiting for the next drop", "▸#2")
+	s.denied()
+	s.denied()
+	c.sees("3 dropped", "▸#3 → SYN ✗ dropped")
+	c.lacks("Waiting")
+}
+
+// leave sends a packet of batch's into the tunnel, and no further.
+func (s *shop) leave() {
+	id := s.packets.Add(1)
+	s.agents["worker-1"].Emit(&nodev1.Event{
+		Time: time.Now().UnixNano(), Hook: egress, Reason: uint32(trace.RedirectVXLAN), Verdict: nodev1.Verdict_VERDICT_REDIRECT,
+		Proto: 6, IpId: id, Visit: uint64(id), Saddr: s.batch.GetAddress(), Daddr: s.db.GetAddress(), SrcPod: "shop/batch", DstPod: "shop/db",
+	})
+}
+
+func TestPacketLostBetweenNodesIsCalledOutOnlyIfTheFarNodeWasWatching(t *testing.T) {
+	s, c := armed(t)
+	s.leave()
+	c.sees("1 never arrived", "#1…✗ never arrived", "✗ never reached worker-2", "Left worker-1 and never reached worker-2")
+	s.agents["worker-2"].Stop()
+	c.sees("Packets on worker-2 are not seen")
+	s.leave()
+	c.sees("2 packets, 1 never arrived", "#2…? not seen to arrive")
+}
+
+func TestPickerTakesWordsAsTheyAreTyped(t *testing.T) {
+	c := open(t, newShop(t, pod("jobs/queue-2", "worker-1", 9)).source, Options{})
+	c.press("3")
+	c.sees("shop/web")
+	c.press("qu 2 job")
+	c.sees("1 choice", "jobs/queue-2")
+	c.press("enter", "zz")
+	c.sees("From jobs/queue-2", "No Pod matches")
+	c.press("esc", "tab", "enter")
+	c.sees("To shop/batch")
+	c.press("esc", "esc", "4")
+	c.sees("No flow is tracked")
+}
+
+func TestDropNamesTheClosestRuleAndLeadsToItsRuleAndEpoch(t *testing.T) {
+	s := newGuardedShop(t, "api-sg")
+	s.bump("worker-2", &nodev1.Epoch{Epoch: shopEpoch, Cause: nodev1.Cause_CAUSE_POLICY})
+	c := open(t, s.source, s.batchToDB())
+	c.sees("The trace is armed")
+	s.denied()
+	c.sees("Dropped at pod_ingress", "Closest: rule 0 allows tcp/5432 from group api-sg; shop/batch has batch-sg.")
+	c.press("e")
+	c.sees("/node=worker-2 epoch=14", "Epoch 14 on worker-2")
+	c.press("esc", "r")
+	c.lacks("vxlan_ingress")
+	c.sees("SecurityGroup db-sg")
+}
+
+func TestEntryFromBeforeARestartLeadsToItsEpochAndBack(t *testing.T) {
+	s := newShop(t)
+	s.setMap("policy_ct_map", connection(s.api, s.db, 5432, 9))
+	s.bump("worker-1", &nodev1.Epoch{Epoch: shopEpoch, Cause: nodev1.Cause_CAUSE_START})
+	c := open(t, s.source, Options{})
+	c.press("4")
+	c.sees("4 entries")
+	c.press("e")
+	c.sees("earlier worker-1 9 unknown 2 ? not remembered", "Epoch 9 on worker-1 began before")
+	c.press("C")
+	c.sees("2 of 4 entries /node=worker-1 epoch=9")
 }

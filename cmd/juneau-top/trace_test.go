@@ -76,6 +76,7 @@ func TestProbeShowsEachHookInOrderAndNoOtherTraffic(t *testing.T) {
 ├─ worker-2  pod_ingress _  ✓ acl pass  db-acl 100
 │ _  ✗ sg drop   db-sg
 └─ Dropped at pod_ingress on worker-2, epoch 14: no ingress rule of SecurityGroup db-sg matches.
+   The objects have changed since epoch 14: shop/db is gone.
 `, "trace armed on worker-1, worker-2: shop/batch → shop/db  tcp/5432\n"}
 	if r != want {
 		t.Errorf("got %v\nwant %v", r, want)

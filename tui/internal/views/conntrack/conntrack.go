@@ -146,7 +146,7 @@ func (v *entries) Bindings() []keys.Binding {
 }
 
 func showRule(console view.Console, e entry) keys.Binding {
-	return keys.Bind("r", "rule", "the rule that decided", func() { console.Push(details.OpenEntry(console, e)) })
+	return keys.Bind("r", "why", "the rule that decided", func() { console.Push(details.OpenEntry(console, e)) })
 }
 
 // cycle replaces the filter's terms on a column with the next of choices, or

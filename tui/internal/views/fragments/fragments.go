@@ -88,7 +88,7 @@ func (v *fragments) Bindings() []keys.Binding {
 }
 
 func showRule(console view.Console, e entry) keys.Binding {
-	return keys.Bind("r", "rule", "the rule that decides", func() { console.Push(details.OpenFlow(console, e.Flow)) })
+	return keys.Bind("r", "why", "the rule that decides", func() { console.Push(details.OpenFlow(console, e.Flow)) })
 }
 
 type page struct {

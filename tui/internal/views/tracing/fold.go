@@ -11,7 +11,7 @@ import (
 )
 
 // kind is what identical journeys share: the hosts, the service, the sort of
-// packet, every step and the fate. Times, lengths and client ports may differ.
+// packet, every step and the fate. Times, epochs and client ports may differ.
 type kind string
 
 func kindOf(j *journey.Journey, unwatched bool) kind {
@@ -43,7 +43,7 @@ func kindOf(j *journey.Journey, unwatched bool) kind {
 	for _, visit := range j.Visits {
 		for _, step := range visit.Events {
 			texts(visit.Node, step.GetPolicy(), step.GetRule())
-			numbers(int64(visit.Hook), int64(step.GetReason()), int64(step.GetVerdict()), int64(step.GetEpoch()))
+			numbers(int64(visit.Hook), int64(step.GetReason()), int64(step.GetVerdict()))
 		}
 	}
 	return kind(b)

@@ -18,7 +18,7 @@ func (s *session) render(width, height int) []screen.Line {
 		return append(lines, s.empty().Render(width, height-len(lines))...)
 	}
 
-	result := append([]screen.Line{screen.Rule(width)}, screen.Indent(1, selected.result(s.closest[selected.kind], width-2))...)
+	result := append([]screen.Line{screen.Rule(width)}, screen.Indent(1, selected.result(s.closest[selected.ruling()], width-2))...)
 	// The room for the result does not follow its length, or the lanes would jump.
 	result = screen.Fill(min(max(len(result), resultRows(width)), height/3), result)
 	layout := newLayout(s.rows, width)

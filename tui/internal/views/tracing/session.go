@@ -37,7 +37,7 @@ type session struct {
 	top int
 
 	// closest holds, for kinds of packet that no rule matched, which rule came nearest.
-	closest map[kind]string
+	closest map[ruling]string
 
 	probes []*nodev1.ProbeResponse
 	// wantProbe is a probe that waits for the nodes to be armed, and sought one
@@ -47,7 +47,7 @@ type session struct {
 }
 
 func newSession(console view.Console, title string, resolve resolver, probe bool) *session {
-	return &session{console: console, title: title, collector: newCollector(resolve), wantProbe: probe, closest: map[kind]string{}}
+	return &session{console: console, title: title, collector: newCollector(resolve), wantProbe: probe, closest: map[ruling]string{}}
 }
 
 // restart forgets every packet.
@@ -72,7 +72,7 @@ func (s *session) poll() view.Task {
 			if t := s.collector.trap.Load(); t != nil && t.caught.Load() != nil {
 				s.pinned = t.caught.Load()
 				s.collector.trap.Store(nil)
-				s.console.Notify("Caught a drop. Press w for the next, or G to follow the trace.")
+				s.console.Notify("Caught a drop. Press d for the next, or G to follow the trace.")
 			}
 			s.arrange()
 			if s.wantProbe && s.allArmed() {
@@ -225,7 +225,7 @@ func (s *session) bindings() []keys.Binding {
 		keys.Bind("enter", "steps", "the packet, step by step", func() { s.console.Push(s.newStory(p)) }).If(p != nil),
 		showRule(s.console, p),
 		keys.Bind("p", "probe", "send a probe", s.sendProbe),
-		keys.Bind("w", wait, "wait for the next drop", func() { s.wait(!s.waiting()) }),
+		keys.Bind("d w", wait, "wait for the next drop", func() { s.wait(!s.waiting()) }),
 		keys.Bind("f", fold, "fold identical packets", s.toggleFolding).Minor(),
 	}, keys.Moves(packetsPerPage, s.move)...)
 }
@@ -260,7 +260,7 @@ func (s *session) Complete(expr string) []prompt.Choice {
 }
 
 func showRule(console view.Console, p *packet) keys.Binding {
-	return keys.Bind("r", "rule", "the rule that decided", func() {
+	return keys.Bind("r", "why", "the rule that decided", func() {
 		node, e := p.verdict()
 		console.Push(details.Open(console, node, e))
 	}).If(p != nil)
@@ -274,7 +274,7 @@ type story struct {
 }
 
 func (s *session) newStory(p *packet) story {
-	content := func(width int) []screen.Line { return p.story(s.closest[p.kind], width) }
+	content := func(width int) []screen.Line { return p.story(s.closest[p.ruling()], width) }
 	return story{pager.New(content), s.console, p}
 }
 

@@ -151,7 +151,7 @@ func (v *tracing) Copy() string {
 		return v.picker.list.Copy()
 	}
 	if p := v.session.selected(); p != nil {
-		return screen.PlainText(p.story(v.session.closest[p.kind], savedWidth))
+		return screen.PlainText(p.story(v.session.closest[p.ruling()], savedWidth))
 	}
 	return ""
 }
@@ -166,7 +166,7 @@ func (v *tracing) Save() view.File {
 	}
 	lines := []screen.Line{screen.Text(screen.Plain, v.session.title)}
 	for _, r := range v.session.rows {
-		lines = append(append(lines, nil, r.heading()), r.story(v.session.closest[r.kind], savedWidth)[1:]...)
+		lines = append(append(lines, nil, r.heading()), r.story(v.session.closest[r.ruling()], savedWidth)[1:]...)
 	}
 	return pager.TextFile(lines)
 }
