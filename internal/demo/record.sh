@@ -2,7 +2,11 @@
 # Runs the demo with the juneau-top in $1, and writes a recording of it to stdout.
 set -eu
 top=$1
-lab=${LAB:-shop}
+lab=recorded-shop
+if "$top" status --lab "$lab" >/dev/null 2>&1; then
+	echo "lab $lab is already up, and would be recorded in place of a fresh demo" >&2
+	exit 1
+fi
 
 "$top" demo --headless --lab "$lab" >&2 &
 demo=$!
