@@ -76,8 +76,8 @@ func TestHelpOfThePluginSaysKubectlJuneau(t *testing.T) {
 	var stdout strings.Builder
 	root := newRootCommand()
 	root.SetOut(&stdout)
-	run(t.Context(), root, invokedAs(root, []string{"/bin/kubectl-juneau", "status", "--help"}))
-	if !strings.Contains(stdout.String(), "kubectl juneau status [flags]") {
+	status := run(t.Context(), root, invokedAs(root, []string{"/bin/kubectl-juneau", "status", "--help"}))
+	if status != exitDone || !strings.Contains(stdout.String(), "kubectl juneau status [flags]") {
 		t.Errorf("help is:\n%s", &stdout)
 	}
 }

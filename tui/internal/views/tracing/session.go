@@ -179,7 +179,7 @@ func (s *session) flow() (view.Flow, bool) {
 	if p := s.selected(); p != nil {
 		return p.flow(), true
 	}
-	sel := s.progress.selector
+	sel := s.selector
 	if sel == nil {
 		return view.Flow{}, false
 	}
@@ -192,11 +192,11 @@ func (s *session) flow() (view.Flow, bool) {
 
 func (s *session) sendProbe() {
 	// The probe would pass unseen, so it waits for the trace.
-	if s.wantProbe = !s.progress.allArmed(); s.wantProbe {
+	if s.wantProbe = !s.allArmed(); s.wantProbe {
 		s.console.Fail(errors.New("not every node is armed: the probe is sent once they are"))
 		return
 	}
-	source, selector := s.console.Source(), *s.progress.selector
+	source, selector := s.console.Source(), *s.selector
 	s.console.Go(func(ctx context.Context) view.Apply {
 		sent, err := source.Probe(ctx, selector)
 		return func() {
