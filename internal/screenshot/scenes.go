@@ -8,19 +8,26 @@ import (
 	"github.com/juneau-top/juneau-top/internal/screenshot/tmux"
 )
 
-const columns = 120
+const columns = 124
 
 // scenes are played in order, in one console.
 var scenes = []scene{
-	{"trace", 19, []step{
-		{see: []string{"2/2 nodes"}},
-		{press: "3", see: []string{"Pick the source", "shop/batch"}},
-		{press: "/shop/batch Enter shop/db Enter 5432 Enter", see: []string{"shop/batch → shop/db tcp/5432", "p probe"}},
-		{press: "p", see: []string{"drops/s", "dropped…probe", "sg drop", "Dropped at pod_ingress"}},
+	{"top", 30, []step{{see: []string{"2/2 nodes", "shop/"}}, {linger: 42 * time.Second, see: []string{"[1 Top]", "shop/db"}}}},
+	{"events", 30, []step{{press: "2", see: []string{"[2 Events]", "worker-1"}}, {press: "d", linger: 3 * time.Second, see: []string{"drop"}}}},
+	{"details", 28, []step{
+		{press: "/src_pod=shop/batch Space dst_pod=shop/db Space verdict=drop Enter", linger: time.Second, see: []string{"shop/batch…shop/db…db-sg"}},
+		{press: "Enter", see: []string{"Closest is rule 0", "Conntrack"}},
 	}},
-	{"conntrack", 26, []step{{press: "4", see: []string{"[4 Conntrack]", "established"}}}},
-	{"fragments", 18, []step{{press: "5", see: []string{"[5 Fragments]", "shop/db"}}}},
-	{"epochs", 18, []step{{press: "6", see: []string{"[6 Epochs]", "api-sg"}}}},
+	{"trace", 19, []step{
+		{press: "3", see: []string{"Pick the source", "shop/batch"}},
+		{press: "shop/batch Enter shop/db Enter 5432 Enter", see: []string{"shop/batch → shop/db tcp/5432", "p probe"}},
+		{press: "p", see: []string{"dropped…probe", "sg drop", "Dropped at pod_ingress", "Closest"}},
+	}},
+	{"conntrack", 26, []step{{press: "4", linger: time.Second, see: []string{"[4 Conntrack]", "established"}}}},
+	{"fragments", 21, []step{{press: "5", linger: time.Second, see: []string{"[5 Fragments]", "shop/db"}}}},
+	{"epochs", 21, []step{{press: "6", linger: time.Second, see: []string{"[6 Epochs]", "api-sg"}}}},
+	{"policy", 28, []step{{press: "7", see: []string{"[7 Policy]", "db-sg"}}, {press: "jjjjj", see: []string{"Rules of shop/db"}}}},
+	{"maps", 31, []step{{press: "9", linger: time.Second, see: []string{"[9 Maps]", "policy_ct_map"}}}},
 }
 
 // scene leads to one picture.

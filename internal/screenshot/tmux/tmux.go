@@ -84,7 +84,9 @@ func (t *Terminal) Await(ctx context.Context, want ...string) (string, error) {
 		select {
 		case <-time.After(50 * time.Millisecond):
 		case <-ctx.Done():
-			return "", fmt.Errorf("wait for %q: %w; the screen is\n%s", want, ctx.Err(), ansi.Strip(screen))
+			// The last words of a command that ended may have scrolled away.
+			screen, err := t.run("capture-pane", "-p", "-S", "-")
+			return "", errors.Join(fmt.Errorf("wait for %q: %w; the screen is\n%s", want, ctx.Err(), screen), err)
 		}
 	}
 }
