@@ -82,9 +82,10 @@ func (f *flooder) Events(_ *nodev1.EventsRequest, stream grpc.ServerStreamingSer
 }
 
 // BenchmarkFlood presses a key once a frame while the Events view is flooded.
-// It compares the live heap at the end with that after the first 100,000 events.
+// It compares the live heap at the end with that after the first million events,
+// by when every buffer is full.
 func BenchmarkFlood(b *testing.B) {
-	const frameTime, warmUp = time.Second / 30, 100_000
+	const frameTime, warmUp = time.Second / 30, 1_000_000
 	socket := b.TempDir() + "/s"
 	listener, err := net.Listen("unix", socket)
 	if err != nil {
