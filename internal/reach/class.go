@@ -1,0 +1,112 @@
+package reach
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+// subject is a Pod with its layers, which are costly to collect.
+type subject struct {
+	*policy.Pod
+	vpc    *policy.Vpc
+	layers [2][]policy.Layer // by Direction
+}
+
+func newSubject(m *policy.Model, pod *policy.Pod) *subject {
+	return &subject{pod, m.VpcOf(pod), [2][]policy.Layer{m.Layers(pod, policy.Ingress), m.Layers(pod, policy.Egress)}}
+}
+
+func (s *subject) allows(m *policy.Model, dir policy.Direction, flow policy.Flow) bool {
+	return m.Decide(s.layers[dir], s.Pod, dir, flow).Allowed()
+}
+
+// reaches judges two distinct Pods, or two of one class through a single member.
+func (s *subject) reaches(m *policy.Model, to *subject, port Port) bool {
+	return s.vpc != nil && s.vpc == to.vpc &&
+		s.allows(m, policy.Egress, port.flow(to.Address)) && to.allows(m, policy.Ingress, port.flow(s.Address))
+}
+
+// classifier tells which Pods no rule of a model can tell apart. One of them can
+// then be judged for all, so that replicas cost nothing.
+type classifier struct {
+	model     *policy.Model
+	prefixes  []netip.Prefix
+	selectors []*policy.PodSelector
+	nodeAddrs map[netip.Addr]bool
+}
+
+func newClassifier(m *policy.Model) classifier {
+	c := classifier{model: m, nodeAddrs: map[netip.Addr]bool{}}
+	prefixes, selectors := map[netip.Prefix]bool{}, map[string]*policy.PodSelector{}
+	for _, rule := range rulesOf(m) {
+		for _, peer := range rule.Peers {
+			if peer.Selector != nil {
+				selectors[peer.Selector.String()] = peer.Selector
+			} else if peer.CIDR.IsValid() {
+				prefixes[peer.CIDR] = true
+			}
+			for _, except := range peer.Except {
+				prefixes[except] = true
+			}
+		}
+	}
+	c.prefixes, c.selectors = slices.Collect(maps.Keys(prefixes)), slices.Collect(maps.Values(selectors))
+	for _, node := range m.Nodes {
+		for _, addr := range node.Addresses {
+			c.nodeAddrs[addr] = true
+		}
+	}
+	return c
+}
+
+// class is everything about a Pod that the evaluator reads, as either end.
+func (c classifier) class(pod *policy.Pod) string {
+	m := c.model
+	if m.PodAt(m.VpcOf(pod), pod.Address) != pod || c.nodeAddrs[pod.Address] || len(m.ServicesAt(pod.Address)) > 0 {
+		// Its address means something else as well.
+		return string(pod.Name)
+	}
+	var isolating []string
+	for name, p := range m.Policies[pod.Name.Namespace()] {
+		if p.Selects(pod) {
+			isolating = append(isolating, p.Namespace+"/"+name)
+		}
+	}
+	slices.Sort(isolating)
+	key := fmt.Appendf(nil, "%q %p %q %q %v ", pod.Subnet, m.SubnetOf(pod), pod.Groups, isolating, pod.Ports)
+	for i, prefix := range c.prefixes {
+		if prefix.Contains(pod.Address) {
+			key = fmt.Append(key, "p", i)
+		}
+	}
+	for i, selector := range c.selectors {
+		if m.Selects(selector, pod) {
+			key = fmt.Append(key, "s", i)
+		}
+	}
+	return string(key)
+}
+
+// rulesOf returns every rule of a model, in no set order.
+func rulesOf(m *policy.Model) []policy.Rule {
+	var rules []policy.Rule
+	add := func(both [2]policy.Rules) {
+		rules = append(append(rules, both[policy.Ingress].List...), both[policy.Egress].List...)
+	}
+	for _, acl := range m.ACLs {
+		add(acl.Rules)
+	}
+	for _, group := range m.Groups {
+		add(group.Rules)
+	}
+	for _, policies := range m.Policies {
+		for _, p := range policies {
+			add(p.Rules)
+		}
+	}
+	return rules
+}

@@ -1,0 +1,89 @@
+package reach
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+// Matrix says which Pod can open a flow to which, on one port. It never changes.
+type Matrix struct {
+	Port Port
+	// Pods are sorted by name. Their indexes are the rows and the columns.
+	Pods []*policy.Pod
+
+	classOf []int
+	classes int
+	// allowed has a row of cells for each class.
+	allowed []bool
+}
+
+// NewMatrix judges every pair of the Pods of some namespaces, or given none, of all.
+func NewMatrix(m *policy.Model, port Port, namespaces ...string) *Matrix {
+	x := &Matrix{Port: port, Pods: sortedPods(m)}
+	if len(namespaces) > 0 {
+		x.Pods = slices.DeleteFunc(x.Pods, func(p *policy.Pod) bool { return !slices.Contains(namespaces, p.Name.Namespace()) })
+	}
+	var subjects []*subject
+	classifier, numbers := newClassifier(m), map[string]int{}
+	for _, pod := range x.Pods {
+		class := classifier.class(pod)
+		if _, seen := numbers[class]; !seen {
+			numbers[class] = len(subjects)
+			subjects = append(subjects, newSubject(m, pod))
+		}
+		x.classOf = append(x.classOf, numbers[class])
+	}
+	x.classes, x.allowed = len(subjects), make([]bool, 0, len(subjects)*len(subjects))
+	for _, from := range subjects {
+		for _, to := range subjects {
+			x.allowed = append(x.allowed, from.reaches(m, to, port))
+		}
+	}
+	return x
+}
+
+func sortedPods(m *policy.Model) []*policy.Pod {
+	return slices.SortedFunc(maps.Values(m.Pods), func(a, b *policy.Pod) int { return cmp.Compare(a.Name, b.Name) })
+}
+
+// Allowed takes indexes of Pods. A Pod reaches itself.
+func (x *Matrix) Allowed(from, to int) bool {
+	return from == to || x.allowed[x.classOf[from]*x.classes+x.classOf[to]]
+}
+
+// Cell sums up the pairs of Pods between two workloads.
+type Cell struct {
+	// Pairs leaves out a Pod with itself, unless there is no other pair.
+	Allowed, Pairs int
+	// From and To are the pair to explain the cell by: a denied one, if there is any.
+	From, To *policy.Pod
+}
+
+// All reports whether every pair is allowed.
+func (c Cell) All() bool { return c.Allowed == c.Pairs }
+
+// None reports whether every pair is denied.
+func (c Cell) None() bool { return c.Allowed == 0 }
+
+// Cell takes two of the matrix's own [Matrix.Workloads].
+func (x *Matrix) Cell(from, to Workload) Cell {
+	var cell Cell
+	for _, i := range from.Pods {
+		for _, j := range to.Pods {
+			if i == j && len(from.Pods) > 1 {
+				continue
+			}
+			allowed := x.Allowed(i, j)
+			if cell.Pairs == 0 || !allowed && cell.All() {
+				cell.From, cell.To = x.Pods[i], x.Pods[j]
+			}
+			if cell.Pairs++; allowed {
+				cell.Allowed++
+			}
+		}
+	}
+	return cell
+}
