@@ -18,9 +18,10 @@ type assembly struct {
 	// entries is in the order of the files, so that a conflict blames the later.
 	entries []*entry
 	byRef   map[policy.Ref]*entry
-	// model holds everything but the Pods.
-	model *policy.Model
-	pods  []*newPod
+	// model holds everything but the Pods, and the Services as they were written.
+	model    *policy.Model
+	pods     []*newPod
+	services []*newService
 	// nodes take the Pods that name none.
 	nodes []string
 }
@@ -45,8 +46,8 @@ func assemble(w *written, placement Placement) (*Bundle, error) {
 	}
 	a.nodes = a.candidateNodes(w, placement)
 	a.addWorkloads(w)
-	for _, pod := range a.pods {
-		if name := pod.Name.Namespace(); a.model.Namespaces[name] == nil {
+	for _, e := range slices.Clone(a.entries) {
+		if name := e.object.Ref().Namespace; name != "" && a.model.Namespaces[name] == nil {
 			a.addImplied(&corev1.Namespace{
 				TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: string(policy.KindNamespace)},
 				ObjectMeta: metav1.ObjectMeta{Name: name},
@@ -68,12 +69,18 @@ func assemble(w *written, placement Placement) (*Bundle, error) {
 }
 
 func (a *assembly) add(e entry, replica int) {
-	if pod, ok := e.object.(*policy.Pod); ok {
-		own := *pod
+	switch object := e.object.(type) {
+	case *policy.Pod:
+		own := *object
 		e.object = &own
 		a.pods = append(a.pods, &newPod{&own, &e, replica})
-	} else {
-		a.model.Put(e.object)
+	case *policy.Service:
+		a.model.Put(object)
+		own := *object
+		e.object = &own
+		a.services = append(a.services, &newService{&own, &e, e.source.(*corev1.Service)})
+	default:
+		a.model.Put(object)
 	}
 	a.entries = append(a.entries, &e)
 	a.byRef[e.object.Ref()] = &e
@@ -83,7 +90,7 @@ func (a *assembly) add(e entry, replica int) {
 func (a *assembly) addImplied(src source) {
 	object, report := convertSource(src)
 	o := origin{ref: object.Ref()}
-	// A namespace's name was judged where a Pod mentioned it.
+	// A namespace's name was judged where an object mentioned it.
 	if o.ref.Kind != policy.KindNamespace {
 		a.report(o, report, nil)
 	}

@@ -3,7 +3,7 @@
 //
 // Files pass through four steps: they are read (files.go), decoded and converted
 // one object at a time (decode.go), judged together (validate.go), and their Pods
-// get nodes and addresses (place.go).
+// get nodes and addresses (place.go) and their Services backends (service.go).
 package manifest
 
 import (
@@ -84,7 +84,8 @@ type Placement struct {
 	// Nodes join the objects, in the place of Nodes of the same name. They take
 	// the Pods that name no node.
 	Nodes []*policy.Node
-	// Previous, if set, lends each Pod its earlier node and address while they fit.
+	// Previous, if set, lends each Pod its earlier node and address while they fit,
+	// and each Service its ClusterIP.
 	Previous *Bundle
 }
 
@@ -104,7 +105,7 @@ func (b *Bundle) Place(placement Placement) (*Bundle, error) {
 }
 
 // Marshal returns one YAML file that loads to the same Objects, with the node
-// and address of every Pod spelled out.
+// and address of every Pod, and the ClusterIP and slices of every Service, spelled out.
 func (b *Bundle) Marshal() ([]byte, error) {
 	if len(b.Objects) == 0 {
 		return []byte("apiVersion: v1\nkind: List\nitems: []\n"), nil

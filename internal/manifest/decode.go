@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -21,15 +23,23 @@ type entry struct {
 	object policy.Object
 }
 
-// placedSource returns the source, for a Pod with the place that it was given.
+// placedSource returns the source, with the node and address that it was given.
 func (e *entry) placedSource() source {
-	pod, ok := e.object.(*policy.Pod)
-	if !ok {
-		return e.source
+	switch object := e.object.(type) {
+	case *policy.Pod:
+		placed := *e.source.(*corev1.Pod)
+		placed.Spec.NodeName = object.Node
+		// Where podIP is IPv6, the IPv4 address is already in podIPs.
+		placed.Status.PodIP = cmp.Or(placed.Status.PodIP, object.Address.String())
+		return &placed
+	case *policy.Service:
+		placed := *e.source.(*corev1.Service)
+		if convert.NeedsClusterIP(&placed) {
+			placed.Spec.ClusterIP = object.ClusterIP.String()
+		}
+		return &placed
 	}
-	placed := *e.source.(*corev1.Pod)
-	placed.Spec.NodeName, placed.Status.PodIP = pod.Node, pod.Address.String()
-	return &placed
+	return e.source
 }
 
 // written is the objects as the files give them, each judged on its own.
@@ -129,11 +139,11 @@ func (w *written) object(o origin, meta metav1.TypeMeta) {
 	}
 	if k.empty == nil {
 		w.repeats(o)
-		w.notice(o.problem("", "skipped: %s", k.skipped))
+		w.notice(o.problem("", "skipped: kind %s of %q is not read", meta.Kind, meta.APIVersion))
 		return
 	}
 	src := k.empty()
-	undecoded := w.fill(o, src, k.apiVersion == v1alpha1.APIVersion)
+	undecoded := w.fill(o, src, k)
 	src.GetObjectKind().SetGroupVersionKind(schema.FromAPIVersionAndKind(meta.APIVersion, meta.Kind))
 	w.partial = w.partial || o.ref.Name == "" || undecoded["kind"]
 
@@ -155,16 +165,21 @@ func (w *written) object(o origin, meta metav1.TypeMeta) {
 }
 
 // fill decodes a document into src, and returns the fields that it could not.
-func (w *written) fill(o origin, src source, isPolicy bool) (undecoded map[string]bool) {
-	if w.decoder.Blank = podBlank; isPolicy {
+func (w *written) fill(o origin, src source, k kind) (undecoded map[string]bool) {
+	switch {
+	case k.apiVersion == v1alpha1.APIVersion:
 		w.decoder.Blank = policyBlank
+	case k.name == policy.KindNetworkPolicy:
+		w.decoder.Blank = networkPolicyBlank
+	default:
+		w.decoder.Blank = podBlank
 	}
 	undecoded = map[string]bool{}
 	for _, fault := range w.decoder.Decode(o.doc, src) {
 		switch f := fault.Field; {
 		case fault.Unknown && (f == "status" || strings.HasPrefix(f, "status.") && f != "status.podIp"):
 			// Status is written by controllers, whose fields come and go.
-		case fault.Unknown && !isPolicy && !mayHoldPolicy(f):
+		case fault.Unknown && !k.isStrict() && !mayHoldPolicy(f):
 			w.notice(o.fault(fault))
 		default:
 			undecoded[f] = true
@@ -197,6 +212,20 @@ func policyBlank(field string, null bool) string {
 	return "has no value: give it one, or remove the key"
 }
 
+// networkPolicyBlank refuses only the blanks that would open a rule to any peer or
+// port. Published policies leave others blank, such as ingress and matchLabels.
+func networkPolicyBlank(field string, null bool) string {
+	switch name := field[strings.LastIndex(field, ".")+1:]; {
+	case !null, !strings.HasPrefix(field, "spec."), strings.Contains(field, ".matchLabels["):
+		return ""
+	case name == "from", name == "to", name == "ports", name == "port":
+		return "has no value, which Kubernetes reads as any: give it one, or remove the key"
+	case strings.HasSuffix(name, "]"):
+		return "the list item is empty: fill it in or remove it"
+	}
+	return ""
+}
+
 func podBlank(field string, null bool) string {
 	if null && strings.Contains(field, "annotations["+v1alpha1.Group+"/") {
 		return "has no value: give it one, or remove the key"
@@ -215,6 +244,12 @@ func convertSource(src source) (policy.Object, convert.Report) {
 		return convert.NetworkACL(src)
 	case *v1alpha1.SecurityGroup:
 		return convert.SecurityGroup(src)
+	case *networkingv1.NetworkPolicy:
+		return convert.NetworkPolicy(src)
+	case *corev1.Service:
+		return convert.Service(src)
+	case *discoveryv1.EndpointSlice:
+		return convert.EndpointSlice(src)
 	case *corev1.Namespace:
 		return convert.Namespace(src)
 	case *corev1.Node:

@@ -3,10 +3,14 @@ package manifest
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
+	"github.com/agnivade/levenshtein"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -26,14 +30,11 @@ type kind struct {
 	apiVersion string
 	name       policy.Kind
 	namespaced bool
-	// empty returns an object to decode into. Without it, the kind is skipped,
-	// and the notice says what follows from that.
-	empty   func() source
-	skipped string
+	// empty returns an object to decode into. It is nil for a kind that is skipped.
+	empty func() source
 }
 
 func kinds() []kind {
-	const noServices = "Services are not enforced, and rules judge the address that a Pod dials"
 	return []kind{
 		{apiVersion: v1alpha1.APIVersion, name: policy.KindVpc, empty: func() source { return &v1alpha1.Vpc{} }},
 		{apiVersion: v1alpha1.APIVersion, name: policy.KindSubnet, empty: func() source { return &v1alpha1.Subnet{} }},
@@ -45,9 +46,9 @@ func kinds() []kind {
 		{apiVersion: "apps/v1", name: kindDeployment, namespaced: true, empty: func() source { return &appsv1.Deployment{} }},
 		{apiVersion: "apps/v1", name: kindStatefulSet, namespaced: true, empty: func() source { return &appsv1.StatefulSet{} }},
 		{apiVersion: "apps/v1", name: kindDaemonSet, namespaced: true, empty: func() source { return &appsv1.DaemonSet{} }},
-		{apiVersion: "networking.k8s.io/v1", name: "NetworkPolicy", namespaced: true, skipped: "NetworkPolicy is not enforced, so what it would deny still passes"},
-		{apiVersion: "v1", name: "Service", namespaced: true, skipped: noServices},
-		{apiVersion: "discovery.k8s.io/v1", name: "EndpointSlice", namespaced: true, skipped: noServices},
+		{apiVersion: "networking.k8s.io/v1", name: policy.KindNetworkPolicy, namespaced: true, empty: func() source { return &networkingv1.NetworkPolicy{} }},
+		{apiVersion: "v1", name: policy.KindService, namespaced: true, empty: func() source { return &corev1.Service{} }},
+		{apiVersion: "discovery.k8s.io/v1", name: policy.KindEndpointSlice, namespaced: true, empty: func() source { return &discoveryv1.EndpointSlice{} }},
 	}
 }
 
@@ -65,21 +66,35 @@ func lookupKind(apiVersion, name string) (kind, string, error) {
 			return k, "", nil
 		case string(k.name) == name && apiVersion == "":
 			return k, "apiVersion", fmt.Errorf("is required: use %s", k.apiVersion)
-		case string(k.name) == name && k.empty != nil && !isForeign(apiVersion):
+		case string(k.name) == name && !isForeign(apiVersion):
 			return k, "apiVersion", fmt.Errorf("%q has no %s: use %s", apiVersion, name, k.apiVersion)
-		case k.apiVersion == apiVersion && k.empty != nil:
+		case k.apiVersion == apiVersion:
 			siblings = append(siblings, string(k.name))
 		}
 	}
 	if len(nearest.Matches(name, siblings)) > 0 {
 		return kind{}, "kind", nearest.Unknown("kind", name, siblings)
 	}
-	return kind{skipped: fmt.Sprintf("kind %s of %q is not read", name, apiVersion)}, "", nil
+	return kind{}, "", nil
 }
 
 // isForeign reports whether an API version is another project's, which may well
 // have a Subnet of its own.
 func isForeign(apiVersion string) bool {
 	group, _, _ := strings.Cut(apiVersion, "/")
-	return strings.Contains(group, ".") && !strings.Contains(group, "juneau") && len(nearest.Matches(group, []string{v1alpha1.Group})) == 0
+	ours := []string{v1alpha1.Group, networkingv1.GroupName, discoveryv1.GroupName}
+	const maxTypo = 2 // networking.gke.io is three edits away.
+	misspelt := slices.ContainsFunc(ours, func(g string) bool { return levenshtein.ComputeDistance(strings.ToLower(group), g) <= maxTypo })
+	return strings.Contains(group, ".") && !misspelt && !strings.Contains(group, "juneau") && len(nearest.Matches(group, ours[:1])) == 0
+}
+
+// isStrict reports whether every unknown field of a kind is an error, since a
+// misspelling would change a verdict.
+func (k kind) isStrict() bool {
+	return k.apiVersion == v1alpha1.APIVersion || k.isNetworking()
+}
+
+// isNetworking reports whether a kind is held to all that the API server asks.
+func (k kind) isNetworking() bool {
+	return k.name == policy.KindNetworkPolicy || k.name == policy.KindService || k.name == policy.KindEndpointSlice
 }

@@ -12,6 +12,7 @@ import (
 
 // place gives Pods the nodes and addresses that they lack. Both come from a hash
 // of the name, so that every reader agrees and one Pod seldom moves another.
+// Services then get their ClusterIPs and slices.
 func (a *assembly) place(addresses owners, previous *Bundle) {
 	earlier := policy.NewModel()
 	if previous != nil {
@@ -20,6 +21,9 @@ func (a *assembly) place(addresses owners, previous *Bundle) {
 	slices.SortFunc(a.pods, func(x, y *newPod) int { return cmp.Compare(x.Name, y.Name) })
 	a.assignNodes(earlier)
 	a.allocateAddresses(addresses, earlier)
+	slices.SortFunc(a.services, func(x, y *newService) int { return x.Ref().Compare(y.Ref()) })
+	a.allocateClusterIPs(addresses, earlier)
+	a.addSlices()
 }
 
 func (a *assembly) assignNodes(earlier *policy.Model) {
@@ -76,14 +80,14 @@ func (a *assembly) allocateAddresses(addresses owners, earlier *policy.Model) {
 	}
 	for _, pod := range a.pods {
 		if !pod.Address.IsValid() {
-			claim(pod, poolOf(pod).choice(pod.Name, 0))
+			claim(pod, poolOf(pod).choice(string(pod.Name), 0))
 		}
 	}
 	full := map[string]bool{}
 	for _, pod := range a.pods {
 		p := poolOf(pod)
 		for try := uint32(1); !pod.Address.IsValid() && !full[pod.Subnet] && try < p.size; try++ {
-			claim(pod, p.choice(pod.Name, try))
+			claim(pod, p.choice(string(pod.Name), try))
 		}
 		if !pod.Address.IsValid() {
 			full[pod.Subnet] = true
@@ -126,10 +130,10 @@ func number(addr netip.Addr) uint32 { return binary.BigEndian.Uint32(addr.AsSlic
 
 func (p pool) holds(addr netip.Addr) bool { return number(addr)-p.first < p.size }
 
-// choice returns the address that a Pod asks for at a given try.
-func (p pool) choice(name policy.PodName, try uint32) netip.Addr {
+// choice returns the address that a Pod or Service asks for at a given try.
+func (p pool) choice(name string, try uint32) netip.Addr {
 	var addr [4]byte
-	offset := (uint64(hash(string(name))) + uint64(try)) % uint64(p.size)
+	offset := (uint64(hash(name)) + uint64(try)) % uint64(p.size)
 	binary.BigEndian.PutUint32(addr[:], p.first+uint32(offset))
 	return netip.AddrFrom4(addr)
 }

@@ -52,6 +52,14 @@ func (a *assembly) validate() owners {
 	for _, pod := range a.pods {
 		a.validatePod(pod, addresses)
 	}
+	for _, s := range a.services {
+		key := vpcAddress{policy.DefaultVpc, s.ClusterIP}
+		if other := addresses[key]; other != nil {
+			a.fail(s.entry.problem("spec.clusterIP", "%s is also the address of %s", s.ClusterIP, other.origin))
+		} else if s.ClusterIP.IsValid() {
+			addresses[key] = s.entry
+		}
+	}
 	return addresses
 }
 

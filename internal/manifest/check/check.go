@@ -121,7 +121,10 @@ func (r Result) summary() string {
 		return errs + ": the manifests do not load"
 	}
 	var kinds []string
-	for _, kind := range []policy.Kind{policy.KindVpc, policy.KindSubnet, policy.KindNetworkACL, policy.KindSecurityGroup, policy.KindPod, policy.KindNode} {
+	for _, kind := range []policy.Kind{
+		policy.KindVpc, policy.KindSubnet, policy.KindNetworkACL, policy.KindSecurityGroup,
+		policy.KindNetworkPolicy, policy.KindService, policy.KindPod, policy.KindNode,
+	} {
 		others := func(o policy.Object) bool { return o.Ref().Kind != kind }
 		if n := len(slices.DeleteFunc(slices.Clone(r.bundle.Objects), others)); n > 0 {
 			kinds = append(kinds, plural(n, string(kind)))
@@ -133,6 +136,9 @@ func (r Result) summary() string {
 func plural(n int, noun string) string {
 	if n == 1 {
 		return "1 " + noun
+	}
+	if stem, ok := strings.CutSuffix(noun, "y"); ok {
+		noun = stem + "ie"
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
 }

@@ -1,7 +1,6 @@
 package convert
 
 import (
-	"cmp"
 	"maps"
 	"math"
 	"net/netip"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/agnivade/levenshtein"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -36,9 +34,7 @@ func Pod(in *corev1.Pod) (*policy.Pod, Report) {
 		}
 		return nil, r
 	}
-	r.metadata(&in.ObjectMeta)
-	namespace := cmp.Or(in.Namespace, metav1.NamespaceDefault)
-	r.namespace(field.NewPath("metadata", "namespace"), namespace)
+	namespace := r.namespaced(&in.ObjectMeta)
 	r.annotationKeys(in.Annotations)
 	out := &policy.Pod{
 		Name:       policy.NewPodName(namespace, in.Name),
@@ -48,6 +44,8 @@ func Pod(in *corev1.Pod) (*policy.Pod, Report) {
 		Subnet:     strings.TrimSpace(in.Annotations[v1alpha1.AnnotationSubnet]),
 		Groups:     r.groups(in.Annotations[v1alpha1.AnnotationSecurityGroups]),
 		ProbePorts: probePorts(&in.Spec),
+		Ports:      r.namedPorts(&in.Spec),
+		DualStack:  hasIPv6(&in.Status),
 	}
 	if len(in.Labels) > 0 {
 		out.Labels = maps.Clone(in.Labels)
@@ -83,6 +81,10 @@ func statedAddress(in *corev1.Pod) (*field.Path, string) {
 		return field.NewPath("status", "podIP"), in.Status.PodIP
 	}
 	return Annotation(v1alpha1.AnnotationAddress), in.Annotations[v1alpha1.AnnotationAddress]
+}
+
+func hasIPv6(status *corev1.PodStatus) bool {
+	return strings.Contains(status.PodIP, ":") || slices.ContainsFunc(status.PodIPs, func(p corev1.PodIP) bool { return strings.Contains(p.IP, ":") })
 }
 
 func (r *Report) podAddress(in *corev1.Pod) netip.Addr {

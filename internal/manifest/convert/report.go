@@ -7,6 +7,7 @@
 package convert
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -47,15 +48,39 @@ func (r *Report) metadata(meta *metav1.ObjectMeta) {
 	r.name(field.NewPath("metadata", "name"), meta.Name)
 	for _, key := range slices.Sorted(maps.Keys(meta.Labels)) {
 		at, value := field.NewPath("metadata", "labels").Key(key), meta.Labels[key]
-		switch {
-		case len(validation.IsQualifiedName(key)) > 0:
-			r.errorf(at, "%q is not a valid label: use up to 63 letters, digits, '-', '_' and '.', after an optional domain and '/'", key)
-		case len(validation.IsValidLabelValue(value)) > 0:
-			r.errorf(at, "%q is not a valid label value: use up to 63 letters, digits, '-', '_' and '.'", value)
-		case key == v1alpha1.LabelAudit && value == "true":
+		if r.label(at, key, value) && key == v1alpha1.LabelAudit && value == "true" {
 			r.noticef(at, "audit is not supported: policy is enforced as if the label were absent")
 		}
 	}
+}
+
+// namespaced checks the metadata of a namespaced object, and returns its namespace.
+func (r *Report) namespaced(meta *metav1.ObjectMeta) string {
+	r.metadata(meta)
+	namespace := cmp.Or(meta.Namespace, metav1.NamespaceDefault)
+	r.namespace(field.NewPath("metadata", "namespace"), namespace)
+	return namespace
+}
+
+// label reports whether a label is valid.
+func (r *Report) label(at *field.Path, key, value string) bool {
+	return r.labelKey(at, key) && r.labelValue(at, value)
+}
+
+func (r *Report) labelKey(at *field.Path, key string) bool {
+	valid := len(validation.IsQualifiedName(key)) == 0
+	if !valid {
+		r.errorf(at, "%q is not a valid label: use up to 63 letters, digits, '-', '_' and '.', after an optional domain and '/'", key)
+	}
+	return valid
+}
+
+func (r *Report) labelValue(at *field.Path, value string) bool {
+	valid := len(validation.IsValidLabelValue(value)) == 0
+	if !valid {
+		r.errorf(at, "%q is not a valid label value: use up to 63 letters, digits, '-', '_' and '.'", value)
+	}
+	return valid
 }
 
 // name checks the name of an object, or a reference to one.

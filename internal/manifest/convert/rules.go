@@ -95,7 +95,7 @@ func (r *Report) aclRule(at *field.Path, in v1alpha1.NetworkACLRule) policy.Rule
 
 func (r *Report) groupRule(dir policy.Direction, index int, peers []v1alpha1.Peer, traffic v1alpha1.Traffic, description string) policy.Rule {
 	at := spec(dir.String()).Index(index)
-	side := [...]string{policy.Ingress: "from", policy.Egress: "to"}[dir]
+	side := peersField(dir)
 	out := policy.Rule{Number: index}
 	for i, peer := range peers {
 		out.Peers = append(out.Peers, r.peer(at.Child(side).Index(i), peer))
@@ -108,6 +108,10 @@ func (r *Report) groupRule(dir policy.Direction, index int, peers []v1alpha1.Pee
 	text.add("description", flowString(description))
 	out.Text = text.String()
 	return out
+}
+
+func peersField(dir policy.Direction) string {
+	return [...]string{policy.Ingress: "from", policy.Egress: "to"}[dir]
 }
 
 func (r *Report) peer(at *field.Path, in v1alpha1.Peer) policy.Peer {

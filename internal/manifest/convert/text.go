@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -46,6 +47,9 @@ func flowString(s string) string {
 	}
 	return strconv.Quote(s)
 }
+
+// flowValue is flowString for where an empty string must show.
+func flowValue(s string) string { return cmp.Or(flowString(s), `""`) }
 
 func protocolText(in v1alpha1.Traffic, ports []policy.Port) string {
 	switch {
