@@ -33,7 +33,10 @@ const (
 	ConntrackFull     Reason = 704
 	FragmentRecorded  Reason = 705
 	FragmentRecovered Reason = 706
+	NetpolPass        Reason = 710
+	NetpolDrop        Reason = 711
 	SourceAddressDrop Reason = 712
+	ServicePortDrop   Reason = 713
 )
 
 type reasonText struct {
@@ -64,7 +67,10 @@ var reasons = [...]reasonText{
 	{ConntrackFull, "conntrack_full", "conntrack full"},
 	{FragmentRecorded, "fragment_recorded", "fragment recorded"},
 	{FragmentRecovered, "fragment_recovered", "fragment recovered"},
+	{NetpolPass, "netpol_pass", "netpol pass"},
+	{NetpolDrop, "netpol_drop", "netpol drop"},
 	{SourceAddressDrop, "source_address_drop", "source address drop"},
+	{ServicePortDrop, "service_port_drop", "service port drop"},
 }
 
 // Reasons lists every reason, by ascending number.

@@ -22,8 +22,8 @@ type Miss struct {
 //
 // A rule for the same service is nearest, since it says who may use it. Then
 // comes one for the same peer. Ties go to the nearer port, then to the earlier rule.
-func (m *Model) Closest(pod *Pod, layer Layer, flow Flow) (Miss, bool) {
-	peer := m.PodAt(m.VpcOf(pod), flow.Peer)
+func (m *Model) Closest(pod *Pod, dir Direction, layer Layer, flow Flow) (Miss, bool) {
+	q := m.query(pod, dir, flow)
 	var misses []Miss
 	for _, list := range layer.Lists {
 		for i := range list.Rules {
@@ -31,8 +31,8 @@ func (m *Model) Closest(pod *Pod, layer Layer, flow Flow) (Miss, bool) {
 			if rule.Deny {
 				continue
 			}
-			miss := Miss{Owner: list.Owner, Rule: rule, Peer: !rule.matchesPeer(flow.Peer, peer)}
-			if rule.matchesPort(flow) {
+			miss := Miss{Owner: list.Owner, Rule: rule, Peer: !rule.matchesPeer(q)}
+			if rule.matchesPort(q) {
 				misses = append(misses, miss)
 				continue
 			}
@@ -70,7 +70,7 @@ func (p Port) gap(flow Flow) int {
 	switch {
 	case p.AllPorts() && p.Protocol == flow.Protocol:
 		return 0
-	case p.AllPorts() || !flow.Protocol.HasPorts():
+	case p.AllPorts() || p.Name != "" || !flow.Protocol.HasPorts():
 		return math.MaxUint16
 	}
 	return max(int(p.From)-int(flow.Port), int(flow.Port)-int(p.To), 0)

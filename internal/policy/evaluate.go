@@ -12,6 +12,9 @@ type Flow struct {
 	Protocol Protocol
 	// Port is the destination port, where the protocol has one.
 	Port uint16
+	// Open marks a flow that was admitted before. It lasts while any backend of
+	// its Service is allowed, where a new one needs all of them.
+	Open bool
 }
 
 // Decision is what one layer makes of a flow.
@@ -24,7 +27,22 @@ type Decision struct {
 	Rule *Rule
 	// Fault says why the layer fails closed.
 	Fault string
+	// Note is set when NetworkPolicy decided without its rules.
+	Note Note
+	// Service is set when NetworkPolicy judged a Service's address, and Backend
+	// when that one of its backends decided.
+	Service *Service
+	Backend netip.AddrPort
 }
+
+// Note is a reason that lies outside the rules.
+type Note string
+
+// The notes, as events carry them.
+const (
+	NoteOwnNode    Note = "the Pod's own node is always admitted"
+	NoteNoBackends Note = "the Service has no ready backend for this port"
+)
 
 // Decisions holds a Decision for each attached layer, in order.
 type Decisions []Decision
@@ -45,18 +63,69 @@ func (ds Decisions) Denial() *Decision {
 // Evaluate judges a new flow at one Pod. It is the reference for the programs:
 // a linear scan that asks every layer, where they stop at the first that denies.
 func (m *Model) Evaluate(pod *Pod, dir Direction, flow Flow) Decisions {
-	peer := m.PodAt(m.VpcOf(pod), flow.Peer)
+	return m.Decide(m.Layers(pod, dir), pod, dir, flow)
+}
+
+// Decide is Evaluate for a caller that keeps the Pod's layers.
+func (m *Model) Decide(layers []Layer, pod *Pod, dir Direction, flow Flow) Decisions {
 	var decisions Decisions
-	for _, layer := range m.Layers(pod, dir) {
-		decisions = append(decisions, layer.decide(flow, peer))
+	for _, layer := range layers {
+		if layer.Kind == LayerNetworkPolicy && m.VpcOf(pod).Name == DefaultVpc {
+			decisions = append(decisions, m.decideChained(layer, pod, dir, flow))
+		} else {
+			decisions = append(decisions, layer.decide(m.query(pod, dir, flow)))
+		}
 	}
 	return decisions
 }
 
-func (l Layer) decide(flow Flow, peer *Pod) Decision {
+// decideChained is NetworkPolicy in Vpc default, the one that has nodes and Services.
+func (m *Model) decideChained(layer Layer, pod *Pod, dir Direction, flow Flow) Decision {
+	if node := m.Nodes[pod.Node]; dir == Ingress && node != nil && slices.Contains(node.Addresses, flow.Peer) {
+		return Decision{Layer: layer.Kind, Allowed: true, By: layer.Owners, Note: NoteOwnNode}
+	}
+	target, isService := m.Target(flow)
+	if dir == Ingress || !isService {
+		return layer.decide(m.query(pod, dir, flow))
+	}
+
+	// The first backend speaks for all, unless one settles the matter: a denied one
+	// for a new flow, an allowed one for an open flow.
+	decision := Decision{Layer: layer.Kind, By: layer.Owners, Note: NoteNoBackends, Service: target.Service}
+	for i, backend := range target.Backends {
+		d := layer.decide(m.query(pod, dir, Flow{Peer: backend.Addr(), Protocol: flow.Protocol, Port: backend.Port()}))
+		d.Service, d.Backend = target.Service, backend
+		if d.Allowed == flow.Open {
+			return d
+		}
+		if i == 0 {
+			decision = d
+		}
+	}
+	return decision
+}
+
+// query is a flow, with what the model knows of its ends.
+type query struct {
+	Flow
+
+	model *Model
+	// peer and destination are nil for an address that no Pod of the Vpc owns.
+	peer, destination *Pod
+}
+
+func (m *Model) query(pod *Pod, dir Direction, flow Flow) query {
+	q := query{Flow: flow, model: m, peer: m.PodAt(m.VpcOf(pod), flow.Peer), destination: pod}
+	if dir == Egress {
+		q.destination = q.peer
+	}
+	return q
+}
+
+func (l Layer) decide(q query) Decision {
 	for _, list := range l.Lists {
 		for i := range list.Rules {
-			if rule := &list.Rules[i]; rule.matchesPeer(flow.Peer, peer) && rule.matchesPort(flow) {
+			if rule := &list.Rules[i]; rule.matchesPort(q) && rule.matchesPeer(q) {
 				return Decision{Layer: l.Kind, Allowed: !rule.Deny, By: []Ref{list.Owner}, Rule: rule}
 			}
 		}
@@ -64,18 +133,27 @@ func (l Layer) decide(flow Flow, peer *Pod) Decision {
 	return Decision{Layer: l.Kind, Allowed: l.Open, By: l.Owners, Fault: l.Fault}
 }
 
-// matchesPeer takes a nil pod for an address that no Pod of the Vpc owns.
-func (r *Rule) matchesPeer(addr netip.Addr, pod *Pod) bool {
+func (r *Rule) matchesPeer(q query) bool {
+	holds := func(p netip.Prefix) bool { return p.Contains(q.Peer) }
 	return len(r.Peers) == 0 || slices.ContainsFunc(r.Peers, func(p Peer) bool {
-		if p.Group != "" {
-			return pod != nil && slices.Contains(pod.Groups, p.Group)
+		switch {
+		case p.Group != "":
+			return q.peer != nil && slices.Contains(q.peer.Groups, p.Group)
+		case p.Selector != nil:
+			return q.peer != nil && q.model.Selects(p.Selector, q.peer)
 		}
-		return p.CIDR.Contains(addr)
+		return holds(p.CIDR) && !slices.ContainsFunc(p.Except, holds)
 	})
 }
 
-func (r *Rule) matchesPort(flow Flow) bool {
+func (r *Rule) matchesPort(q query) bool {
 	return len(r.Ports) == 0 || slices.ContainsFunc(r.Ports, func(p Port) bool {
-		return p.Protocol == flow.Protocol && (p.AllPorts() || p.From <= flow.Port && flow.Port <= p.To)
+		switch {
+		case p.Protocol != q.Protocol:
+			return false
+		case p.Name != "":
+			return q.destination != nil && slices.Contains(q.destination.Ports, NamedPort{p.Name, q.Protocol, q.Port})
+		}
+		return p.AllPorts() || p.From <= q.Port && q.Port <= p.To
 	})
 }

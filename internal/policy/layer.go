@@ -12,10 +12,11 @@ type LayerKind uint8
 const (
 	LayerACL LayerKind = iota
 	LayerGroups
+	LayerNetworkPolicy
 )
 
 func (k LayerKind) String() string {
-	return string([...]Kind{LayerACL: KindNetworkACL, LayerGroups: KindSecurityGroup}[k])
+	return string([...]Kind{LayerACL: KindNetworkACL, LayerGroups: KindSecurityGroup, LayerNetworkPolicy: KindNetworkPolicy}[k])
 }
 
 // Layer is what one layer asks of one direction of one Pod. The first matching
@@ -60,6 +61,9 @@ func (m *Model) Layers(pod *Pod, dir Direction) []Layer {
 			Kind: LayerGroups, Owners: []Ref{vpc.Ref()},
 			Fault: fmt.Sprintf("Vpc %s enforces SecurityGroups and the Pod has none", vpc.Name),
 		})
+	}
+	if layer, isolated := m.policyLayer(pod, dir); isolated {
+		layers = append(layers, layer)
 	}
 	return layers
 }

@@ -54,7 +54,8 @@ func (c *checker) checkLifelines() {
 // is unknown, they must deny it for every address. That end is a node or a
 // Service, so it is in no group.
 func (c *checker) cutters(pod *Pod, line lifeline) []Ref {
-	layers := c.Layers(pod, line.dir)
+	// NetworkPolicy admits the node, and judges the DNS Service by its backends.
+	layers := slices.DeleteFunc(c.Layers(pod, line.dir), func(l Layer) bool { return l.Kind == LayerNetworkPolicy })
 	if slices.ContainsFunc(layers, func(l Layer) bool { return l.Fault != "" }) {
 		return nil // It has a finding of its own.
 	}
@@ -66,7 +67,7 @@ func (c *checker) cutters(pod *Pod, line lifeline) []Ref {
 	for _, layer := range layers {
 		peers = slices.DeleteFunc(peers, func(peer netip.Addr) bool {
 			flow.Peer = peer
-			return !layer.decide(flow, nil).Allowed
+			return !layer.decide(query{Flow: flow}).Allowed
 		})
 		if len(peers) > 0 {
 			continue
@@ -89,7 +90,7 @@ func edges(layers []Layer, flow Flow) []netip.Addr {
 	for _, layer := range layers {
 		for _, list := range layer.Lists {
 			for _, rule := range list.Rules {
-				if !rule.matchesPort(flow) {
+				if !rule.matchesPort(query{Flow: flow}) {
 					continue
 				}
 				for _, peer := range rule.Peers {

@@ -15,10 +15,17 @@ type Model struct {
 	Namespaces map[string]*Namespace
 	Nodes      map[string]*Node
 	Pods       map[PodName]*Pod
+	// PodsIn and Policies go by namespace first.
+	PodsIn   map[string]map[PodName]*Pod
+	Policies map[string]map[string]*NetworkPolicy
+	Services map[Ref]*Service
+	Slices   map[Ref]*EndpointSlice
 
 	// byAddress holds several Pods when Vpcs reuse an address, or while one Pod
 	// hands it to the next. The newest is last.
-	byAddress map[netip.Addr][]*Pod
+	byAddress  map[netip.Addr][]*Pod
+	servicesAt map[netip.Addr][]*Service
+	slicesOf   map[Ref][]*EndpointSlice
 }
 
 // NewModel returns a model that holds Vpc default and the given objects.
@@ -31,6 +38,12 @@ func NewModel(objects ...Object) *Model {
 		Namespaces: map[string]*Namespace{},
 		Nodes:      map[string]*Node{},
 		Pods:       map[PodName]*Pod{},
+		PodsIn:     map[string]map[PodName]*Pod{},
+		Policies:   map[string]map[string]*NetworkPolicy{},
+		Services:   map[Ref]*Service{},
+		Slices:     map[Ref]*EndpointSlice{},
+		servicesAt: map[netip.Addr][]*Service{},
+		slicesOf:   map[Ref][]*EndpointSlice{},
 		byAddress:  map[netip.Addr][]*Pod{},
 	}
 	for _, o := range objects {
@@ -58,6 +71,12 @@ func (m *Model) Put(object Object) {
 		m.Nodes[o.Name] = o
 	case *Pod:
 		m.putPod(o)
+	case *NetworkPolicy:
+		putIn(m.Policies, o.Namespace, o.Name, o)
+	case *Service:
+		m.putService(o)
+	case *EndpointSlice:
+		m.putSlice(o)
 	}
 }
 
@@ -78,6 +97,12 @@ func (m *Model) Get(ref Ref) Object {
 		return lookup(m.Nodes, ref.Name)
 	case KindPod:
 		return lookup(m.Pods, NewPodName(ref.Namespace, ref.Name))
+	case KindNetworkPolicy:
+		return lookup(m.Policies[ref.Namespace], ref.Name)
+	case KindService:
+		return lookup(m.Services, ref)
+	case KindEndpointSlice:
+		return lookup(m.Slices, ref)
 	}
 	return nil
 }
@@ -92,7 +117,11 @@ func lookup[K comparable, O Object](objects map[K]O, key K) Object {
 
 // Objects lists the objects by reference. Given names, it lists only those Pods.
 func (m *Model) Objects(pods ...string) []Object {
-	objects := slices.Concat(values(m.Vpcs), values(m.Subnets), values(m.ACLs), values(m.Groups), values(m.Namespaces), values(m.Nodes))
+	objects := slices.Concat(values(m.Vpcs), values(m.Subnets), values(m.ACLs), values(m.Groups), values(m.Namespaces), values(m.Nodes),
+		values(m.Services), values(m.Slices))
+	for _, policies := range m.Policies {
+		objects = append(objects, values(policies)...)
+	}
 	if len(pods) == 0 {
 		objects = append(objects, values(m.Pods)...)
 	}
@@ -133,6 +162,12 @@ func (m *Model) Delete(ref Ref) {
 		delete(m.Nodes, ref.Name)
 	case KindPod:
 		m.deletePod(NewPodName(ref.Namespace, ref.Name))
+	case KindNetworkPolicy:
+		deleteIn(m.Policies, ref.Namespace, ref.Name)
+	case KindService:
+		m.deleteService(ref)
+	case KindEndpointSlice:
+		m.deleteSlice(ref)
 	}
 }
 
@@ -146,6 +181,7 @@ func (m *Model) putPod(pod *Pod) {
 		m.byAddress[pod.Address] = append(owners, pod)
 	}
 	m.Pods[pod.Name] = pod
+	putIn(m.PodsIn, pod.Name.Namespace(), pod.Name, pod)
 }
 
 func (m *Model) deletePod(name PodName) {
@@ -154,12 +190,8 @@ func (m *Model) deletePod(name PodName) {
 		return
 	}
 	delete(m.Pods, name)
-	owners := slices.DeleteFunc(m.byAddress[pod.Address], func(p *Pod) bool { return p == pod })
-	if len(owners) == 0 {
-		delete(m.byAddress, pod.Address)
-		return
-	}
-	m.byAddress[pod.Address] = owners
+	deleteIn(m.PodsIn, name.Namespace(), name)
+	unlist(m.byAddress, pod.Address, pod)
 }
 
 // PodsAt returns the Pods that claim an address, in any Vpc.

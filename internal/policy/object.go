@@ -70,6 +70,10 @@ type Pod struct {
 	Labels map[string]string
 	// ProbePorts are the TCP ports that the kubelet probes, sorted.
 	ProbePorts []uint16
+	// Ports are the containers' ports that have a name.
+	Ports []NamedPort
+	// DualStack is set when the Pod has an IPv6 address too.
+	DualStack bool
 }
 
 // Node is a machine that runs an agent.

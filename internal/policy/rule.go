@@ -45,12 +45,15 @@ type Rule struct {
 	Text string
 }
 
-// Peer selects the other end of a flow. Exactly one field is set.
+// Peer selects the other end of a flow. It is a CIDR, a Group or a Selector.
 type Peer struct {
 	// CIDR has no host bits.
 	CIDR netip.Prefix
+	// Except lies within CIDR.
+	Except []netip.Prefix
 	// Group names a SecurityGroup of the same Vpc.
-	Group string
+	Group    string
+	Selector *PodSelector
 }
 
 // Port selects a protocol and a range of destination ports.
@@ -58,7 +61,9 @@ type Port struct {
 	Protocol Protocol
 	// From and To are inclusive. Both are zero when the rule names no port.
 	From, To uint16
+	// Name, instead, is that of a port of the destination Pod.
+	Name string
 }
 
 // AllPorts reports whether p names no port.
-func (p Port) AllPorts() bool { return p.To == 0 }
+func (p Port) AllPorts() bool { return p.To == 0 && p.Name == "" }

@@ -39,7 +39,7 @@ func shadowing(earlier []Rule, rule *Rule) []*Rule {
 // coversPeer takes the zero Peer for any peer.
 func (r *Rule) coversPeer(peer Peer) bool {
 	return len(r.Peers) == 0 || slices.ContainsFunc(r.Peers, func(p Peer) bool {
-		return p == peer || p.CIDR.Bits() == 0 || p.CIDR.Bits() <= peer.CIDR.Bits() && p.CIDR.Contains(peer.CIDR.Addr())
+		return p.Group != "" && p.Group == peer.Group || p.CIDR.Bits() == 0 || p.CIDR.Bits() <= peer.CIDR.Bits() && p.CIDR.Contains(peer.CIDR.Addr())
 	})
 }
 

@@ -128,6 +128,9 @@ type Object struct {
 	//	*Object_NamespaceSpec
 	//	*Object_Pod
 	//	*Object_Node
+	//	*Object_NetworkPolicy
+	//	*Object_Service
+	//	*Object_EndpointSlice
 	Kind          isObject_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -247,6 +250,33 @@ func (x *Object) GetNode() *NodeSpec {
 	return nil
 }
 
+func (x *Object) GetNetworkPolicy() *NetworkPolicySpec {
+	if x != nil {
+		if x, ok := x.Kind.(*Object_NetworkPolicy); ok {
+			return x.NetworkPolicy
+		}
+	}
+	return nil
+}
+
+func (x *Object) GetService() *ServiceSpec {
+	if x != nil {
+		if x, ok := x.Kind.(*Object_Service); ok {
+			return x.Service
+		}
+	}
+	return nil
+}
+
+func (x *Object) GetEndpointSlice() *EndpointSliceSpec {
+	if x != nil {
+		if x, ok := x.Kind.(*Object_EndpointSlice); ok {
+			return x.EndpointSlice
+		}
+	}
+	return nil
+}
+
 type isObject_Kind interface {
 	isObject_Kind()
 }
@@ -279,6 +309,18 @@ type Object_Node struct {
 	Node *NodeSpec `protobuf:"bytes,16,opt,name=node,proto3,oneof"`
 }
 
+type Object_NetworkPolicy struct {
+	NetworkPolicy *NetworkPolicySpec `protobuf:"bytes,17,opt,name=network_policy,json=networkPolicy,proto3,oneof"`
+}
+
+type Object_Service struct {
+	Service *ServiceSpec `protobuf:"bytes,18,opt,name=service,proto3,oneof"`
+}
+
+type Object_EndpointSlice struct {
+	EndpointSlice *EndpointSliceSpec `protobuf:"bytes,19,opt,name=endpoint_slice,json=endpointSlice,proto3,oneof"`
+}
+
 func (*Object_Vpc) isObject_Kind() {}
 
 func (*Object_Subnet) isObject_Kind() {}
@@ -292,6 +334,12 @@ func (*Object_NamespaceSpec) isObject_Kind() {}
 func (*Object_Pod) isObject_Kind() {}
 
 func (*Object_Node) isObject_Kind() {}
+
+func (*Object_NetworkPolicy) isObject_Kind() {}
+
+func (*Object_Service) isObject_Kind() {}
+
+func (*Object_EndpointSlice) isObject_Kind() {}
 
 type VpcSpec struct {
 	state                 protoimpl.MessageState `protogen:"open.v1"`
@@ -604,6 +652,8 @@ type Peer struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Cidr          string                 `protobuf:"bytes,1,opt,name=cidr,proto3" json:"cidr,omitempty"`
 	SecurityGroup string                 `protobuf:"bytes,2,opt,name=security_group,json=securityGroup,proto3" json:"security_group,omitempty"`
+	Except        []string               `protobuf:"bytes,3,rep,name=except,proto3" json:"except,omitempty"`
+	Selector      *PodSelector           `protobuf:"bytes,4,opt,name=selector,proto3" json:"selector,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -652,19 +702,89 @@ func (x *Peer) GetSecurityGroup() string {
 	return ""
 }
 
+func (x *Peer) GetExcept() []string {
+	if x != nil {
+		return x.Except
+	}
+	return nil
+}
+
+func (x *Peer) GetSelector() *PodSelector {
+	if x != nil {
+		return x.Selector
+	}
+	return nil
+}
+
+// Selectors are written as for kubectl's --selector. An empty one matches all.
+type PodSelector struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Pods  string                 `protobuf:"bytes,1,opt,name=pods,proto3" json:"pods,omitempty"`
+	// Absent for the policy's own namespace.
+	Namespaces    *string `protobuf:"bytes,2,opt,name=namespaces,proto3,oneof" json:"namespaces,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PodSelector) Reset() {
+	*x = PodSelector{}
+	mi := &file_api_node_v1_object_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PodSelector) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PodSelector) ProtoMessage() {}
+
+func (x *PodSelector) ProtoReflect() protoreflect.Message {
+	mi := &file_api_node_v1_object_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PodSelector.ProtoReflect.Descriptor instead.
+func (*PodSelector) Descriptor() ([]byte, []int) {
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *PodSelector) GetPods() string {
+	if x != nil {
+		return x.Pods
+	}
+	return ""
+}
+
+func (x *PodSelector) GetNamespaces() string {
+	if x != nil && x.Namespaces != nil {
+		return *x.Namespaces
+	}
+	return ""
+}
+
 type Port struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Proto uint32                 `protobuf:"varint,1,opt,name=proto,proto3" json:"proto,omitempty"`
 	// Inclusive. Both are zero for all ports.
-	From          uint32 `protobuf:"varint,2,opt,name=from,proto3" json:"from,omitempty"`
-	To            uint32 `protobuf:"varint,3,opt,name=to,proto3" json:"to,omitempty"`
+	From uint32 `protobuf:"varint,2,opt,name=from,proto3" json:"from,omitempty"`
+	To   uint32 `protobuf:"varint,3,opt,name=to,proto3" json:"to,omitempty"`
+	// Instead, the name of a port of the destination Pod.
+	Name          string `protobuf:"bytes,4,opt,name=name,proto3" json:"name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Port) Reset() {
 	*x = Port{}
-	mi := &file_api_node_v1_object_proto_msgTypes[9]
+	mi := &file_api_node_v1_object_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -676,7 +796,7 @@ func (x *Port) String() string {
 func (*Port) ProtoMessage() {}
 
 func (x *Port) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[9]
+	mi := &file_api_node_v1_object_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -689,7 +809,7 @@ func (x *Port) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Port.ProtoReflect.Descriptor instead.
 func (*Port) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{9}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Port) GetProto() uint32 {
@@ -713,6 +833,13 @@ func (x *Port) GetTo() uint32 {
 	return 0
 }
 
+func (x *Port) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
 type NamespaceSpec struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Labels        map[string]string      `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
@@ -722,7 +849,7 @@ type NamespaceSpec struct {
 
 func (x *NamespaceSpec) Reset() {
 	*x = NamespaceSpec{}
-	mi := &file_api_node_v1_object_proto_msgTypes[10]
+	mi := &file_api_node_v1_object_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -734,7 +861,7 @@ func (x *NamespaceSpec) String() string {
 func (*NamespaceSpec) ProtoMessage() {}
 
 func (x *NamespaceSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[10]
+	mi := &file_api_node_v1_object_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -747,7 +874,7 @@ func (x *NamespaceSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NamespaceSpec.ProtoReflect.Descriptor instead.
 func (*NamespaceSpec) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{10}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *NamespaceSpec) GetLabels() map[string]string {
@@ -767,13 +894,15 @@ type PodSpec struct {
 	SecurityGroups []string          `protobuf:"bytes,5,rep,name=security_groups,json=securityGroups,proto3" json:"security_groups,omitempty"`
 	Labels         map[string]string `protobuf:"bytes,6,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	ProbePorts     []uint32          `protobuf:"varint,7,rep,packed,name=probe_ports,json=probePorts,proto3" json:"probe_ports,omitempty"`
+	Ports          []*NamedPort      `protobuf:"bytes,8,rep,name=ports,proto3" json:"ports,omitempty"`
+	DualStack      bool              `protobuf:"varint,9,opt,name=dual_stack,json=dualStack,proto3" json:"dual_stack,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
 
 func (x *PodSpec) Reset() {
 	*x = PodSpec{}
-	mi := &file_api_node_v1_object_proto_msgTypes[11]
+	mi := &file_api_node_v1_object_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -785,7 +914,7 @@ func (x *PodSpec) String() string {
 func (*PodSpec) ProtoMessage() {}
 
 func (x *PodSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[11]
+	mi := &file_api_node_v1_object_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -798,7 +927,7 @@ func (x *PodSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodSpec.ProtoReflect.Descriptor instead.
 func (*PodSpec) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{11}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *PodSpec) GetUid() string {
@@ -850,6 +979,20 @@ func (x *PodSpec) GetProbePorts() []uint32 {
 	return nil
 }
 
+func (x *PodSpec) GetPorts() []*NamedPort {
+	if x != nil {
+		return x.Ports
+	}
+	return nil
+}
+
+func (x *PodSpec) GetDualStack() bool {
+	if x != nil {
+		return x.DualStack
+	}
+	return false
+}
+
 type NodeSpec struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Addresses     [][]byte               `protobuf:"bytes,1,rep,name=addresses,proto3" json:"addresses,omitempty"`
@@ -859,7 +1002,7 @@ type NodeSpec struct {
 
 func (x *NodeSpec) Reset() {
 	*x = NodeSpec{}
-	mi := &file_api_node_v1_object_proto_msgTypes[12]
+	mi := &file_api_node_v1_object_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -871,7 +1014,7 @@ func (x *NodeSpec) String() string {
 func (*NodeSpec) ProtoMessage() {}
 
 func (x *NodeSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[12]
+	mi := &file_api_node_v1_object_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -884,7 +1027,7 @@ func (x *NodeSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeSpec.ProtoReflect.Descriptor instead.
 func (*NodeSpec) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{12}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *NodeSpec) GetAddresses() [][]byte {
@@ -892,6 +1035,247 @@ func (x *NodeSpec) GetAddresses() [][]byte {
 		return x.Addresses
 	}
 	return nil
+}
+
+type NetworkPolicySpec struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	PodSelector string                 `protobuf:"bytes,1,opt,name=pod_selector,json=podSelector,proto3" json:"pod_selector,omitempty"`
+	// Absent for a direction that is not in policyTypes.
+	Ingress       *Rules `protobuf:"bytes,2,opt,name=ingress,proto3" json:"ingress,omitempty"`
+	Egress        *Rules `protobuf:"bytes,3,opt,name=egress,proto3" json:"egress,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NetworkPolicySpec) Reset() {
+	*x = NetworkPolicySpec{}
+	mi := &file_api_node_v1_object_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NetworkPolicySpec) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NetworkPolicySpec) ProtoMessage() {}
+
+func (x *NetworkPolicySpec) ProtoReflect() protoreflect.Message {
+	mi := &file_api_node_v1_object_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NetworkPolicySpec.ProtoReflect.Descriptor instead.
+func (*NetworkPolicySpec) Descriptor() ([]byte, []int) {
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *NetworkPolicySpec) GetPodSelector() string {
+	if x != nil {
+		return x.PodSelector
+	}
+	return ""
+}
+
+func (x *NetworkPolicySpec) GetIngress() *Rules {
+	if x != nil {
+		return x.Ingress
+	}
+	return nil
+}
+
+func (x *NetworkPolicySpec) GetEgress() *Rules {
+	if x != nil {
+		return x.Egress
+	}
+	return nil
+}
+
+type ServiceSpec struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ClusterIp     []byte                 `protobuf:"bytes,1,opt,name=cluster_ip,json=clusterIp,proto3" json:"cluster_ip,omitempty"`
+	ExternalIps   [][]byte               `protobuf:"bytes,2,rep,name=external_ips,json=externalIps,proto3" json:"external_ips,omitempty"`
+	Ports         []*NamedPort           `protobuf:"bytes,3,rep,name=ports,proto3" json:"ports,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ServiceSpec) Reset() {
+	*x = ServiceSpec{}
+	mi := &file_api_node_v1_object_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ServiceSpec) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ServiceSpec) ProtoMessage() {}
+
+func (x *ServiceSpec) ProtoReflect() protoreflect.Message {
+	mi := &file_api_node_v1_object_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ServiceSpec.ProtoReflect.Descriptor instead.
+func (*ServiceSpec) Descriptor() ([]byte, []int) {
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *ServiceSpec) GetClusterIp() []byte {
+	if x != nil {
+		return x.ClusterIp
+	}
+	return nil
+}
+
+func (x *ServiceSpec) GetExternalIps() [][]byte {
+	if x != nil {
+		return x.ExternalIps
+	}
+	return nil
+}
+
+func (x *ServiceSpec) GetPorts() []*NamedPort {
+	if x != nil {
+		return x.Ports
+	}
+	return nil
+}
+
+type EndpointSliceSpec struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Service       string                 `protobuf:"bytes,1,opt,name=service,proto3" json:"service,omitempty"`
+	Ports         []*NamedPort           `protobuf:"bytes,2,rep,name=ports,proto3" json:"ports,omitempty"`
+	Ready         [][]byte               `protobuf:"bytes,3,rep,name=ready,proto3" json:"ready,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EndpointSliceSpec) Reset() {
+	*x = EndpointSliceSpec{}
+	mi := &file_api_node_v1_object_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EndpointSliceSpec) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EndpointSliceSpec) ProtoMessage() {}
+
+func (x *EndpointSliceSpec) ProtoReflect() protoreflect.Message {
+	mi := &file_api_node_v1_object_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EndpointSliceSpec.ProtoReflect.Descriptor instead.
+func (*EndpointSliceSpec) Descriptor() ([]byte, []int) {
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *EndpointSliceSpec) GetService() string {
+	if x != nil {
+		return x.Service
+	}
+	return ""
+}
+
+func (x *EndpointSliceSpec) GetPorts() []*NamedPort {
+	if x != nil {
+		return x.Ports
+	}
+	return nil
+}
+
+func (x *EndpointSliceSpec) GetReady() [][]byte {
+	if x != nil {
+		return x.Ready
+	}
+	return nil
+}
+
+type NamedPort struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Proto         uint32                 `protobuf:"varint,2,opt,name=proto,proto3" json:"proto,omitempty"`
+	Port          uint32                 `protobuf:"varint,3,opt,name=port,proto3" json:"port,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NamedPort) Reset() {
+	*x = NamedPort{}
+	mi := &file_api_node_v1_object_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NamedPort) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NamedPort) ProtoMessage() {}
+
+func (x *NamedPort) ProtoReflect() protoreflect.Message {
+	mi := &file_api_node_v1_object_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NamedPort.ProtoReflect.Descriptor instead.
+func (*NamedPort) Descriptor() ([]byte, []int) {
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *NamedPort) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *NamedPort) GetProto() uint32 {
+	if x != nil {
+		return x.Proto
+	}
+	return 0
+}
+
+func (x *NamedPort) GetPort() uint32 {
+	if x != nil {
+		return x.Port
+	}
+	return 0
 }
 
 type ListRuleHitsRequest struct {
@@ -902,7 +1286,7 @@ type ListRuleHitsRequest struct {
 
 func (x *ListRuleHitsRequest) Reset() {
 	*x = ListRuleHitsRequest{}
-	mi := &file_api_node_v1_object_proto_msgTypes[13]
+	mi := &file_api_node_v1_object_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -914,7 +1298,7 @@ func (x *ListRuleHitsRequest) String() string {
 func (*ListRuleHitsRequest) ProtoMessage() {}
 
 func (x *ListRuleHitsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[13]
+	mi := &file_api_node_v1_object_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -927,7 +1311,7 @@ func (x *ListRuleHitsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRuleHitsRequest.ProtoReflect.Descriptor instead.
 func (*ListRuleHitsRequest) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{13}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{18}
 }
 
 type ListRuleHitsResponse struct {
@@ -939,7 +1323,7 @@ type ListRuleHitsResponse struct {
 
 func (x *ListRuleHitsResponse) Reset() {
 	*x = ListRuleHitsResponse{}
-	mi := &file_api_node_v1_object_proto_msgTypes[14]
+	mi := &file_api_node_v1_object_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -951,7 +1335,7 @@ func (x *ListRuleHitsResponse) String() string {
 func (*ListRuleHitsResponse) ProtoMessage() {}
 
 func (x *ListRuleHitsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[14]
+	mi := &file_api_node_v1_object_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -964,7 +1348,7 @@ func (x *ListRuleHitsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRuleHitsResponse.ProtoReflect.Descriptor instead.
 func (*ListRuleHitsResponse) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{14}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ListRuleHitsResponse) GetRules() []*RuleHits {
@@ -990,7 +1374,7 @@ type RuleHits struct {
 
 func (x *RuleHits) Reset() {
 	*x = RuleHits{}
-	mi := &file_api_node_v1_object_proto_msgTypes[15]
+	mi := &file_api_node_v1_object_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1002,7 +1386,7 @@ func (x *RuleHits) String() string {
 func (*RuleHits) ProtoMessage() {}
 
 func (x *RuleHits) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[15]
+	mi := &file_api_node_v1_object_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1015,7 +1399,7 @@ func (x *RuleHits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RuleHits.ProtoReflect.Descriptor instead.
 func (*RuleHits) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{15}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *RuleHits) GetObject() string {
@@ -1054,7 +1438,7 @@ const file_api_node_v1_object_proto_rawDesc = "" +
 	"\x12ListObjectsRequest\x12\x12\n" +
 	"\x04pods\x18\x01 \x03(\tR\x04pods\"G\n" +
 	"\x13ListObjectsResponse\x120\n" +
-	"\aobjects\x18\x01 \x03(\v2\x16.juneau.node.v1.ObjectR\aobjects\"\xcc\x03\n" +
+	"\aobjects\x18\x01 \x03(\v2\x16.juneau.node.v1.ObjectR\aobjects\"\x9d\x05\n" +
 	"\x06Object\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12+\n" +
@@ -1066,7 +1450,10 @@ const file_api_node_v1_object_proto_rawDesc = "" +
 	"\x0esecurity_group\x18\r \x01(\v2\x19.juneau.node.v1.RulesSpecH\x00R\rsecurityGroup\x12F\n" +
 	"\x0enamespace_spec\x18\x0e \x01(\v2\x1d.juneau.node.v1.NamespaceSpecH\x00R\rnamespaceSpec\x12+\n" +
 	"\x03pod\x18\x0f \x01(\v2\x17.juneau.node.v1.PodSpecH\x00R\x03pod\x12.\n" +
-	"\x04node\x18\x10 \x01(\v2\x18.juneau.node.v1.NodeSpecH\x00R\x04nodeB\x06\n" +
+	"\x04node\x18\x10 \x01(\v2\x18.juneau.node.v1.NodeSpecH\x00R\x04node\x12J\n" +
+	"\x0enetwork_policy\x18\x11 \x01(\v2!.juneau.node.v1.NetworkPolicySpecH\x00R\rnetworkPolicy\x127\n" +
+	"\aservice\x18\x12 \x01(\v2\x1b.juneau.node.v1.ServiceSpecH\x00R\aservice\x12J\n" +
+	"\x0eendpoint_slice\x18\x13 \x01(\v2!.juneau.node.v1.EndpointSliceSpecH\x00R\rendpointSliceB\x06\n" +
 	"\x04kind\"Q\n" +
 	"\aVpcSpec\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x126\n" +
@@ -1089,19 +1476,28 @@ const file_api_node_v1_object_proto_rawDesc = "" +
 	"\x04deny\x18\x02 \x01(\bR\x04deny\x12*\n" +
 	"\x05peers\x18\x03 \x03(\v2\x14.juneau.node.v1.PeerR\x05peers\x12*\n" +
 	"\x05ports\x18\x04 \x03(\v2\x14.juneau.node.v1.PortR\x05ports\x12\x12\n" +
-	"\x04text\x18\x05 \x01(\tR\x04text\"A\n" +
+	"\x04text\x18\x05 \x01(\tR\x04text\"\x92\x01\n" +
 	"\x04Peer\x12\x12\n" +
 	"\x04cidr\x18\x01 \x01(\tR\x04cidr\x12%\n" +
-	"\x0esecurity_group\x18\x02 \x01(\tR\rsecurityGroup\"@\n" +
+	"\x0esecurity_group\x18\x02 \x01(\tR\rsecurityGroup\x12\x16\n" +
+	"\x06except\x18\x03 \x03(\tR\x06except\x127\n" +
+	"\bselector\x18\x04 \x01(\v2\x1b.juneau.node.v1.PodSelectorR\bselector\"U\n" +
+	"\vPodSelector\x12\x12\n" +
+	"\x04pods\x18\x01 \x01(\tR\x04pods\x12#\n" +
+	"\n" +
+	"namespaces\x18\x02 \x01(\tH\x00R\n" +
+	"namespaces\x88\x01\x01B\r\n" +
+	"\v_namespaces\"T\n" +
 	"\x04Port\x12\x14\n" +
 	"\x05proto\x18\x01 \x01(\rR\x05proto\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\rR\x04from\x12\x0e\n" +
-	"\x02to\x18\x03 \x01(\rR\x02to\"\x8d\x01\n" +
+	"\x02to\x18\x03 \x01(\rR\x02to\x12\x12\n" +
+	"\x04name\x18\x04 \x01(\tR\x04name\"\x8d\x01\n" +
 	"\rNamespaceSpec\x12A\n" +
 	"\x06labels\x18\x01 \x03(\v2).juneau.node.v1.NamespaceSpec.LabelsEntryR\x06labels\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa3\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf3\x02\n" +
 	"\aPodSpec\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x18\n" +
@@ -1110,12 +1506,32 @@ const file_api_node_v1_object_proto_rawDesc = "" +
 	"\x0fsecurity_groups\x18\x05 \x03(\tR\x0esecurityGroups\x12;\n" +
 	"\x06labels\x18\x06 \x03(\v2#.juneau.node.v1.PodSpec.LabelsEntryR\x06labels\x12\x1f\n" +
 	"\vprobe_ports\x18\a \x03(\rR\n" +
-	"probePorts\x1a9\n" +
+	"probePorts\x12/\n" +
+	"\x05ports\x18\b \x03(\v2\x19.juneau.node.v1.NamedPortR\x05ports\x12\x1d\n" +
+	"\n" +
+	"dual_stack\x18\t \x01(\bR\tdualStack\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"(\n" +
 	"\bNodeSpec\x12\x1c\n" +
-	"\taddresses\x18\x01 \x03(\fR\taddresses\"\x15\n" +
+	"\taddresses\x18\x01 \x03(\fR\taddresses\"\x96\x01\n" +
+	"\x11NetworkPolicySpec\x12!\n" +
+	"\fpod_selector\x18\x01 \x01(\tR\vpodSelector\x12/\n" +
+	"\aingress\x18\x02 \x01(\v2\x15.juneau.node.v1.RulesR\aingress\x12-\n" +
+	"\x06egress\x18\x03 \x01(\v2\x15.juneau.node.v1.RulesR\x06egress\"\x80\x01\n" +
+	"\vServiceSpec\x12\x1d\n" +
+	"\n" +
+	"cluster_ip\x18\x01 \x01(\fR\tclusterIp\x12!\n" +
+	"\fexternal_ips\x18\x02 \x03(\fR\vexternalIps\x12/\n" +
+	"\x05ports\x18\x03 \x03(\v2\x19.juneau.node.v1.NamedPortR\x05ports\"t\n" +
+	"\x11EndpointSliceSpec\x12\x18\n" +
+	"\aservice\x18\x01 \x01(\tR\aservice\x12/\n" +
+	"\x05ports\x18\x02 \x03(\v2\x19.juneau.node.v1.NamedPortR\x05ports\x12\x14\n" +
+	"\x05ready\x18\x03 \x03(\fR\x05ready\"I\n" +
+	"\tNamedPort\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05proto\x18\x02 \x01(\rR\x05proto\x12\x12\n" +
+	"\x04port\x18\x03 \x01(\rR\x04port\"\x15\n" +
 	"\x13ListRuleHitsRequest\"F\n" +
 	"\x14ListRuleHitsResponse\x12.\n" +
 	"\x05rules\x18\x01 \x03(\v2\x18.juneau.node.v1.RuleHitsR\x05rules\"b\n" +
@@ -1137,7 +1553,7 @@ func file_api_node_v1_object_proto_rawDescGZIP() []byte {
 	return file_api_node_v1_object_proto_rawDescData
 }
 
-var file_api_node_v1_object_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_api_node_v1_object_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_api_node_v1_object_proto_goTypes = []any{
 	(*ListObjectsRequest)(nil),   // 0: juneau.node.v1.ListObjectsRequest
 	(*ListObjectsResponse)(nil),  // 1: juneau.node.v1.ListObjectsResponse
@@ -1148,15 +1564,20 @@ var file_api_node_v1_object_proto_goTypes = []any{
 	(*Rules)(nil),                // 6: juneau.node.v1.Rules
 	(*Rule)(nil),                 // 7: juneau.node.v1.Rule
 	(*Peer)(nil),                 // 8: juneau.node.v1.Peer
-	(*Port)(nil),                 // 9: juneau.node.v1.Port
-	(*NamespaceSpec)(nil),        // 10: juneau.node.v1.NamespaceSpec
-	(*PodSpec)(nil),              // 11: juneau.node.v1.PodSpec
-	(*NodeSpec)(nil),             // 12: juneau.node.v1.NodeSpec
-	(*ListRuleHitsRequest)(nil),  // 13: juneau.node.v1.ListRuleHitsRequest
-	(*ListRuleHitsResponse)(nil), // 14: juneau.node.v1.ListRuleHitsResponse
-	(*RuleHits)(nil),             // 15: juneau.node.v1.RuleHits
-	nil,                          // 16: juneau.node.v1.NamespaceSpec.LabelsEntry
-	nil,                          // 17: juneau.node.v1.PodSpec.LabelsEntry
+	(*PodSelector)(nil),          // 9: juneau.node.v1.PodSelector
+	(*Port)(nil),                 // 10: juneau.node.v1.Port
+	(*NamespaceSpec)(nil),        // 11: juneau.node.v1.NamespaceSpec
+	(*PodSpec)(nil),              // 12: juneau.node.v1.PodSpec
+	(*NodeSpec)(nil),             // 13: juneau.node.v1.NodeSpec
+	(*NetworkPolicySpec)(nil),    // 14: juneau.node.v1.NetworkPolicySpec
+	(*ServiceSpec)(nil),          // 15: juneau.node.v1.ServiceSpec
+	(*EndpointSliceSpec)(nil),    // 16: juneau.node.v1.EndpointSliceSpec
+	(*NamedPort)(nil),            // 17: juneau.node.v1.NamedPort
+	(*ListRuleHitsRequest)(nil),  // 18: juneau.node.v1.ListRuleHitsRequest
+	(*ListRuleHitsResponse)(nil), // 19: juneau.node.v1.ListRuleHitsResponse
+	(*RuleHits)(nil),             // 20: juneau.node.v1.RuleHits
+	nil,                          // 21: juneau.node.v1.NamespaceSpec.LabelsEntry
+	nil,                          // 22: juneau.node.v1.PodSpec.LabelsEntry
 }
 var file_api_node_v1_object_proto_depIdxs = []int32{
 	2,  // 0: juneau.node.v1.ListObjectsResponse.objects:type_name -> juneau.node.v1.Object
@@ -1164,22 +1585,31 @@ var file_api_node_v1_object_proto_depIdxs = []int32{
 	4,  // 2: juneau.node.v1.Object.subnet:type_name -> juneau.node.v1.SubnetSpec
 	5,  // 3: juneau.node.v1.Object.network_acl:type_name -> juneau.node.v1.RulesSpec
 	5,  // 4: juneau.node.v1.Object.security_group:type_name -> juneau.node.v1.RulesSpec
-	10, // 5: juneau.node.v1.Object.namespace_spec:type_name -> juneau.node.v1.NamespaceSpec
-	11, // 6: juneau.node.v1.Object.pod:type_name -> juneau.node.v1.PodSpec
-	12, // 7: juneau.node.v1.Object.node:type_name -> juneau.node.v1.NodeSpec
-	6,  // 8: juneau.node.v1.RulesSpec.ingress:type_name -> juneau.node.v1.Rules
-	6,  // 9: juneau.node.v1.RulesSpec.egress:type_name -> juneau.node.v1.Rules
-	7,  // 10: juneau.node.v1.Rules.rules:type_name -> juneau.node.v1.Rule
-	8,  // 11: juneau.node.v1.Rule.peers:type_name -> juneau.node.v1.Peer
-	9,  // 12: juneau.node.v1.Rule.ports:type_name -> juneau.node.v1.Port
-	16, // 13: juneau.node.v1.NamespaceSpec.labels:type_name -> juneau.node.v1.NamespaceSpec.LabelsEntry
-	17, // 14: juneau.node.v1.PodSpec.labels:type_name -> juneau.node.v1.PodSpec.LabelsEntry
-	15, // 15: juneau.node.v1.ListRuleHitsResponse.rules:type_name -> juneau.node.v1.RuleHits
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	11, // 5: juneau.node.v1.Object.namespace_spec:type_name -> juneau.node.v1.NamespaceSpec
+	12, // 6: juneau.node.v1.Object.pod:type_name -> juneau.node.v1.PodSpec
+	13, // 7: juneau.node.v1.Object.node:type_name -> juneau.node.v1.NodeSpec
+	14, // 8: juneau.node.v1.Object.network_policy:type_name -> juneau.node.v1.NetworkPolicySpec
+	15, // 9: juneau.node.v1.Object.service:type_name -> juneau.node.v1.ServiceSpec
+	16, // 10: juneau.node.v1.Object.endpoint_slice:type_name -> juneau.node.v1.EndpointSliceSpec
+	6,  // 11: juneau.node.v1.RulesSpec.ingress:type_name -> juneau.node.v1.Rules
+	6,  // 12: juneau.node.v1.RulesSpec.egress:type_name -> juneau.node.v1.Rules
+	7,  // 13: juneau.node.v1.Rules.rules:type_name -> juneau.node.v1.Rule
+	8,  // 14: juneau.node.v1.Rule.peers:type_name -> juneau.node.v1.Peer
+	10, // 15: juneau.node.v1.Rule.ports:type_name -> juneau.node.v1.Port
+	9,  // 16: juneau.node.v1.Peer.selector:type_name -> juneau.node.v1.PodSelector
+	21, // 17: juneau.node.v1.NamespaceSpec.labels:type_name -> juneau.node.v1.NamespaceSpec.LabelsEntry
+	22, // 18: juneau.node.v1.PodSpec.labels:type_name -> juneau.node.v1.PodSpec.LabelsEntry
+	17, // 19: juneau.node.v1.PodSpec.ports:type_name -> juneau.node.v1.NamedPort
+	6,  // 20: juneau.node.v1.NetworkPolicySpec.ingress:type_name -> juneau.node.v1.Rules
+	6,  // 21: juneau.node.v1.NetworkPolicySpec.egress:type_name -> juneau.node.v1.Rules
+	17, // 22: juneau.node.v1.ServiceSpec.ports:type_name -> juneau.node.v1.NamedPort
+	17, // 23: juneau.node.v1.EndpointSliceSpec.ports:type_name -> juneau.node.v1.NamedPort
+	20, // 24: juneau.node.v1.ListRuleHitsResponse.rules:type_name -> juneau.node.v1.RuleHits
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_api_node_v1_object_proto_init() }
@@ -1195,14 +1625,18 @@ func file_api_node_v1_object_proto_init() {
 		(*Object_NamespaceSpec)(nil),
 		(*Object_Pod)(nil),
 		(*Object_Node)(nil),
+		(*Object_NetworkPolicy)(nil),
+		(*Object_Service)(nil),
+		(*Object_EndpointSlice)(nil),
 	}
+	file_api_node_v1_object_proto_msgTypes[9].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_node_v1_object_proto_rawDesc), len(file_api_node_v1_object_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   18,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -3,6 +3,8 @@ package wire
 import (
 	"net/netip"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
@@ -18,10 +20,10 @@ func DecodeAll(messages []*nodev1.Object) []policy.Object {
 	return objects
 }
 
-// Decode undoes Encode, and returns nil for an unknown kind. An address or a
-// CIDR that cannot be read matches nothing.
+// Decode undoes Encode, and returns nil for an unknown kind. An address, a
+// CIDR or a selector that cannot be read matches nothing.
 func Decode(m *nodev1.Object) policy.Object {
-	name := m.GetName()
+	namespace, name := m.GetNamespace(), m.GetName()
 	switch kind := m.GetKind().(type) {
 	case *nodev1.Object_Vpc:
 		return &policy.Vpc{Name: name, ID: policy.VpcID(kind.Vpc.GetId()), EnforceSecurityGroups: kind.Vpc.GetEnforceSecurityGroups()}
@@ -29,17 +31,32 @@ func Decode(m *nodev1.Object) policy.Object {
 		s := kind.Subnet
 		return &policy.Subnet{Name: name, Vpc: s.GetVpc(), CIDR: decodePrefix(s.GetCidr()), ACL: s.GetNetworkAcl()}
 	case *nodev1.Object_NetworkAcl:
-		return &policy.NetworkACL{Name: name, Vpc: kind.NetworkAcl.GetVpc(), Rules: decodeRulesSpec(kind.NetworkAcl)}
+		return &policy.NetworkACL{Name: name, Vpc: kind.NetworkAcl.GetVpc(), Rules: decodeBothWays(kind.NetworkAcl, "")}
 	case *nodev1.Object_SecurityGroup:
-		return &policy.SecurityGroup{Name: name, Vpc: kind.SecurityGroup.GetVpc(), Rules: decodeRulesSpec(kind.SecurityGroup)}
+		return &policy.SecurityGroup{Name: name, Vpc: kind.SecurityGroup.GetVpc(), Rules: decodeBothWays(kind.SecurityGroup, "")}
 	case *nodev1.Object_NamespaceSpec:
 		return &policy.Namespace{Name: name, Labels: kind.NamespaceSpec.GetLabels()}
 	case *nodev1.Object_Pod:
 		p := kind.Pod
 		return &policy.Pod{
-			Name: policy.NewPodName(m.GetNamespace(), name), UID: p.GetUid(), Node: p.GetNode(), Address: decodeAddr(p.GetAddress()),
+			Name: policy.NewPodName(namespace, name), UID: p.GetUid(), Node: p.GetNode(), Address: decodeAddr(p.GetAddress()),
 			Subnet: p.GetSubnet(), Groups: p.GetSecurityGroups(), Labels: p.GetLabels(),
 			ProbePorts: each(p.GetProbePorts(), func(port uint32) uint16 { return uint16(port) }),
+			Ports:      each(p.GetPorts(), decodeNamedPort), DualStack: p.GetDualStack(),
+		}
+	case *nodev1.Object_NetworkPolicy:
+		p := kind.NetworkPolicy
+		return &policy.NetworkPolicy{Namespace: namespace, Name: name, Selector: decodeSelector(p.GetPodSelector()), Rules: decodeBothWays(p, namespace)}
+	case *nodev1.Object_Service:
+		s := kind.Service
+		return &policy.Service{
+			Namespace: namespace, Name: name, ClusterIP: decodeAddr(s.GetClusterIp()),
+			ExternalIPs: each(s.GetExternalIps(), decodeAddr), Ports: each(s.GetPorts(), decodeNamedPort),
+		}
+	case *nodev1.Object_EndpointSlice:
+		s := kind.EndpointSlice
+		return &policy.EndpointSlice{
+			Namespace: namespace, Name: name, Service: s.GetService(), Ports: each(s.GetPorts(), decodeNamedPort), Ready: each(s.GetReady(), decodeAddr),
 		}
 	case *nodev1.Object_Node:
 		return &policy.Node{Name: name, Addresses: each(kind.Node.GetAddresses(), decodeAddr)}
@@ -47,25 +64,50 @@ func Decode(m *nodev1.Object) policy.Object {
 	return nil
 }
 
-func decodeRulesSpec(spec *nodev1.RulesSpec) [2]policy.Rules {
-	return [2]policy.Rules{policy.Ingress: decodeRules(spec.GetIngress()), policy.Egress: decodeRules(spec.GetEgress())}
+type bothWays interface {
+	GetIngress() *nodev1.Rules
+	GetEgress() *nodev1.Rules
 }
 
-func decodeRules(rules *nodev1.Rules) policy.Rules {
+func decodeBothWays(spec bothWays, namespace string) [2]policy.Rules {
+	return [2]policy.Rules{policy.Ingress: decodeRules(spec.GetIngress(), namespace), policy.Egress: decodeRules(spec.GetEgress(), namespace)}
+}
+
+func decodeRules(rules *nodev1.Rules, namespace string) policy.Rules {
 	return policy.Rules{Stated: rules != nil, Fault: rules.GetFault(), List: each(rules.GetRules(), func(r *nodev1.Rule) policy.Rule {
 		return policy.Rule{
 			Number: int(r.GetNumber()), Deny: r.GetDeny(), Text: r.GetText(),
-			Peers: each(r.GetPeers(), decodePeer), Ports: each(r.GetPorts(), decodePort),
+			Peers: each(r.GetPeers(), func(p *nodev1.Peer) policy.Peer { return decodePeer(p, namespace) }),
+			Ports: each(r.GetPorts(), decodePort),
 		}
 	})}
 }
 
-func decodePeer(p *nodev1.Peer) policy.Peer {
-	return policy.Peer{CIDR: decodePrefix(p.GetCidr()), Group: p.GetSecurityGroup()}
+func decodePeer(p *nodev1.Peer, namespace string) policy.Peer {
+	peer := policy.Peer{CIDR: decodePrefix(p.GetCidr()), Except: each(p.GetExcept(), decodePrefix), Group: p.GetSecurityGroup()}
+	if s := p.GetSelector(); s != nil {
+		peer.Selector = &policy.PodSelector{Namespace: namespace, Pods: decodeSelector(s.GetPods())}
+		if s.Namespaces != nil {
+			peer.Selector.Namespace, peer.Selector.Namespaces = "", decodeSelector(s.GetNamespaces())
+		}
+	}
+	return peer
+}
+
+func decodeSelector(s string) labels.Selector {
+	selector, err := labels.Parse(s)
+	if err != nil {
+		return labels.Nothing()
+	}
+	return selector
+}
+
+func decodeNamedPort(p *nodev1.NamedPort) policy.NamedPort {
+	return policy.NamedPort{Name: p.GetName(), Protocol: policy.Protocol(uint8(p.GetProto())), Port: uint16(p.GetPort())}
 }
 
 func decodePort(p *nodev1.Port) policy.Port {
-	return policy.Port{Protocol: policy.Protocol(uint8(p.GetProto())), From: uint16(p.GetFrom()), To: uint16(p.GetTo())}
+	return policy.Port{Protocol: policy.Protocol(uint8(p.GetProto())), From: uint16(p.GetFrom()), To: uint16(p.GetTo()), Name: p.GetName()}
 }
 
 func decodeAddr(b []byte) netip.Addr {

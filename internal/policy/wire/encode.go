@@ -30,6 +30,19 @@ func Encode(object policy.Object) *nodev1.Object {
 		m.Kind = &nodev1.Object_Pod{Pod: &nodev1.PodSpec{
 			Uid: o.UID, Node: o.Node, Address: o.Address.AsSlice(), Subnet: o.Subnet, SecurityGroups: o.Groups, Labels: o.Labels,
 			ProbePorts: each(o.ProbePorts, func(port uint16) uint32 { return uint32(port) }),
+			Ports:      each(o.Ports, encodeNamedPort), DualStack: o.DualStack,
+		}}
+	case *policy.NetworkPolicy:
+		m.Kind = &nodev1.Object_NetworkPolicy{NetworkPolicy: &nodev1.NetworkPolicySpec{
+			PodSelector: o.Selector.String(), Ingress: encodeRules(o.Rules[policy.Ingress]), Egress: encodeRules(o.Rules[policy.Egress]),
+		}}
+	case *policy.Service:
+		m.Kind = &nodev1.Object_Service{Service: &nodev1.ServiceSpec{
+			ClusterIp: o.ClusterIP.AsSlice(), ExternalIps: each(o.ExternalIPs, netip.Addr.AsSlice), Ports: each(o.Ports, encodeNamedPort),
+		}}
+	case *policy.EndpointSlice:
+		m.Kind = &nodev1.Object_EndpointSlice{EndpointSlice: &nodev1.EndpointSliceSpec{
+			Service: o.Service, Ports: each(o.Ports, encodeNamedPort), Ready: each(o.Ready, netip.Addr.AsSlice),
 		}}
 	case *policy.Node:
 		m.Kind = &nodev1.Object_Node{Node: &nodev1.NodeSpec{Addresses: each(o.Addresses, netip.Addr.AsSlice)}}
@@ -51,11 +64,22 @@ func encodeRules(rules policy.Rules) *nodev1.Rules {
 }
 
 func encodePeer(p policy.Peer) *nodev1.Peer {
-	return &nodev1.Peer{Cidr: encodePrefix(p.CIDR), SecurityGroup: p.Group}
+	m := &nodev1.Peer{Cidr: encodePrefix(p.CIDR), Except: each(p.Except, encodePrefix), SecurityGroup: p.Group}
+	if s := p.Selector; s != nil {
+		m.Selector = &nodev1.PodSelector{Pods: s.Pods.String()}
+		if s.Namespaces != nil {
+			m.Selector.Namespaces = new(s.Namespaces.String())
+		}
+	}
+	return m
+}
+
+func encodeNamedPort(p policy.NamedPort) *nodev1.NamedPort {
+	return &nodev1.NamedPort{Name: p.Name, Proto: uint32(p.Protocol), Port: uint32(p.Port)}
 }
 
 func encodePort(p policy.Port) *nodev1.Port {
-	return &nodev1.Port{Proto: uint32(p.Protocol), From: uint32(p.From), To: uint32(p.To)}
+	return &nodev1.Port{Proto: uint32(p.Protocol), From: uint32(p.From), To: uint32(p.To), Name: p.Name}
 }
 
 func encodePrefix(p netip.Prefix) string {

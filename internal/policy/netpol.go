@@ -1,0 +1,102 @@
+package policy
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+// NamespaceNameLabel is the label that the API server gives every Namespace.
+const NamespaceNameLabel = "kubernetes.io/metadata.name"
+
+// NetworkPolicy isolates the Pods of its namespace that it selects, in each
+// direction that it states, and admits what its rules match.
+type NetworkPolicy struct {
+	Namespace, Name string
+	Selector        labels.Selector
+	// Rules is stated for the directions in policyTypes.
+	Rules [2]Rules
+}
+
+// Ref implements Object.
+func (p *NetworkPolicy) Ref() Ref {
+	return Ref{Kind: KindNetworkPolicy, Namespace: p.Namespace, Name: p.Name}
+}
+
+// Selects reports whether the policy applies to a Pod.
+func (p *NetworkPolicy) Selects(pod *Pod) bool {
+	return pod.Name.Namespace() == p.Namespace && p.Selector.Matches(labels.Set(pod.Labels))
+}
+
+// PodSelector is a peer given by labels. It sees only the Vpc of the Pod that
+// the rule is for.
+type PodSelector struct {
+	// Namespaces is nil for the policy's own namespace, which is then in Namespace.
+	Namespaces labels.Selector
+	Namespace  string
+	Pods       labels.Selector
+}
+
+// String is the same for selectors that are written the same, such as
+// "Pods app=web in namespace shop".
+func (s *PodSelector) String() string {
+	pods := "any Pod"
+	if !s.Pods.Empty() {
+		pods = "Pods " + s.Pods.String()
+	}
+	switch {
+	case s.Namespaces == nil:
+		return pods + " in namespace " + s.Namespace
+	case s.Namespaces.Empty():
+		return pods + " in any namespace"
+	}
+	return pods + " in namespaces " + s.Namespaces.String()
+}
+
+// NamespaceLabels returns a namespace's labels. One that is not known yet has
+// only its name.
+func (m *Model) NamespaceLabels(name string) labels.Set {
+	if ns := m.Namespaces[name]; ns != nil {
+		return ns.Labels
+	}
+	return labels.Set{NamespaceNameLabel: name}
+}
+
+// SelectsNamespace reports whether a selector looks into a namespace.
+func (m *Model) SelectsNamespace(s *PodSelector, name string) bool {
+	if s.Namespaces == nil {
+		return name == s.Namespace
+	}
+	return s.Namespaces.Matches(m.NamespaceLabels(name))
+}
+
+// Selects reports whether a selector matches a Pod, whatever its Vpc.
+func (m *Model) Selects(s *PodSelector, pod *Pod) bool {
+	return s.Pods.Matches(labels.Set(pod.Labels)) && m.SelectsNamespace(s, pod.Name.Namespace())
+}
+
+// policyLayer reports false for a direction that no policy isolates.
+func (m *Model) policyLayer(pod *Pod, dir Direction) (Layer, bool) {
+	layer := Layer{Kind: LayerNetworkPolicy}
+	policies, count := m.Policies[pod.Name.Namespace()], 0
+	for _, name := range slices.Sorted(maps.Keys(policies)) {
+		p := policies[name]
+		if rules := p.Rules[dir]; rules.Stated && p.Selects(pod) {
+			layer.Owners = append(layer.Owners, p.Ref())
+			layer.Lists = append(layer.Lists, RuleList{Owner: p.Ref(), Rules: rules.List})
+			count += len(rules.List)
+			if rules.Fault != "" {
+				layer.Fault = fmt.Sprintf("NetworkPolicy %s/%s: %s", p.Namespace, name, rules.Fault)
+			}
+		}
+	}
+	if count > MaxRules {
+		layer.Fault = fmt.Sprintf("the NetworkPolicies that select the Pod have %d %s rules, and the limit is %d", count, dir, MaxRules)
+	}
+	if layer.Fault != "" {
+		layer.Lists = nil
+	}
+	return layer, len(layer.Owners) > 0
+}

@@ -1,0 +1,133 @@
+package policy
+
+import (
+	"net/netip"
+	"slices"
+)
+
+// Service gives addresses to a set of backends. It exists in Vpc default only.
+type Service struct {
+	Namespace, Name string
+	// ClusterIP is zero for a Service that has none in IPv4.
+	ClusterIP netip.Addr
+	// ExternalIPs includes those of load balancers.
+	ExternalIPs []netip.Addr
+	Ports       []NamedPort
+}
+
+// Addresses returns every address of the Service.
+func (s *Service) Addresses() []netip.Addr {
+	if !s.ClusterIP.IsValid() {
+		return s.ExternalIPs
+	}
+	return append([]netip.Addr{s.ClusterIP}, s.ExternalIPs...)
+}
+
+// EndpointSlice is some of a Service's backends.
+type EndpointSlice struct {
+	Namespace, Name string
+	Service         string
+	// Ports are the target ports, under the names of the Service's ports.
+	Ports []NamedPort
+	// Ready holds the IPv4 backends that take new flows.
+	Ready []netip.Addr
+}
+
+// NamedPort is a port of a container, a Service or an EndpointSlice. The only
+// port of a Service may have no name.
+type NamedPort struct {
+	Name     string
+	Protocol Protocol
+	Port     uint16
+}
+
+// Ref implements Object.
+func (s *Service) Ref() Ref { return Ref{Kind: KindService, Namespace: s.Namespace, Name: s.Name} }
+
+// Ref implements Object.
+func (s *EndpointSlice) Ref() Ref {
+	return Ref{Kind: KindEndpointSlice, Namespace: s.Namespace, Name: s.Name}
+}
+
+// ServiceRef returns the reference of the slice's Service.
+func (s *EndpointSlice) ServiceRef() Ref {
+	return Ref{Kind: KindService, Namespace: s.Namespace, Name: s.Service}
+}
+
+// Target is what a flow to a Service's address leads to.
+type Target struct {
+	Service *Service
+	// Declared is false for a port or protocol that a ClusterIP does not serve.
+	Declared bool
+	// Backends are the ready ones with their target ports, sorted.
+	Backends []netip.AddrPort
+}
+
+// ServicesAt returns the Services that have an address, by name.
+func (m *Model) ServicesAt(addr netip.Addr) []*Service { return m.servicesAt[addr] }
+
+// Target reports false for a flow that goes where it says. So does one to an
+// external IP on a port that no Service declares, since kube-proxy leaves it alone.
+func (m *Model) Target(flow Flow) (Target, bool) {
+	var t Target
+	for _, service := range m.servicesAt[flow.Peer] {
+		if t.Service == nil && service.ClusterIP == flow.Peer {
+			t.Service = service
+		}
+		for _, port := range service.Ports {
+			if port.Protocol == flow.Protocol && port.Port == flow.Port {
+				// Of Services that claim the same external IP and port, kube-proxy may pick any.
+				t = Target{Service: service, Declared: true, Backends: append(t.Backends, m.Backends(service, port)...)}
+			}
+		}
+	}
+	slices.SortFunc(t.Backends, netip.AddrPort.Compare)
+	t.Backends = slices.Compact(t.Backends)
+	return t, t.Service != nil
+}
+
+// Backends returns the ready backends of one port of a Service, in no set order.
+func (m *Model) Backends(service *Service, port NamedPort) []netip.AddrPort {
+	var backends []netip.AddrPort
+	for _, slice := range m.slicesOf[service.Ref()] {
+		for _, target := range slice.Ports {
+			if target.Name == port.Name && target.Protocol == port.Protocol {
+				for _, addr := range slice.Ready {
+					backends = append(backends, netip.AddrPortFrom(addr, target.Port))
+				}
+			}
+		}
+	}
+	return backends
+}
+
+func (m *Model) putService(s *Service) {
+	m.deleteService(s.Ref())
+	m.Services[s.Ref()] = s
+	for _, addr := range s.Addresses() {
+		m.servicesAt[addr] = append(m.servicesAt[addr], s)
+		slices.SortFunc(m.servicesAt[addr], func(a, b *Service) int { return a.Ref().Compare(b.Ref()) })
+	}
+}
+
+func (m *Model) deleteService(ref Ref) {
+	if s := m.Services[ref]; s != nil {
+		delete(m.Services, ref)
+		for _, addr := range s.Addresses() {
+			unlist(m.servicesAt, addr, s)
+		}
+	}
+}
+
+func (m *Model) putSlice(s *EndpointSlice) {
+	m.deleteSlice(s.Ref())
+	m.Slices[s.Ref()] = s
+	m.slicesOf[s.ServiceRef()] = append(m.slicesOf[s.ServiceRef()], s)
+}
+
+func (m *Model) deleteSlice(ref Ref) {
+	if s := m.Slices[ref]; s != nil {
+		delete(m.Slices, ref)
+		unlist(m.slicesOf, s.ServiceRef(), s)
+	}
+}
