@@ -13,21 +13,38 @@ import (
 	"github.com/cilium/ebpf"
 )
 
+type datapathBackend struct {
+	_    structs.HostLayout
+	Addr uint32
+	Port uint16
+	Pad  [2]uint8
+}
+
+type datapathBackendKey struct {
+	_     structs.HostLayout
+	List  uint64
+	Index uint32
+	Pad   uint32
+}
+
 type datapathClassKey struct {
 	_       structs.HostLayout
 	Set     uint64
 	ClassId uint64
+	Port    uint16
+	Proto   uint8
+	Pad     [5]uint8
 }
 
 type datapathConfig struct {
-	_             structs.HostLayout
-	TunnelAddr    uint32
-	TunnelIfindex uint32
-	EventRate     uint32
-	LastEndpoint  uint32
-	TunnelPort    uint16
-	TrackAll      uint8
-	Pad           uint8
+	_               structs.HostLayout
+	TunnelAddr      uint32
+	TunnelIfindex   uint32
+	EventRate       uint32
+	LastEndpoint    uint32
+	TunnelPort      uint16
+	TrackAll        uint8
+	GuardClusterIps uint8
 }
 
 type datapathCounterKey struct {
@@ -99,12 +116,14 @@ type datapathEndpoint struct {
 		_         structs.HostLayout
 		Acl       uint64
 		Groups    uint64
+		Netpol    uint64
 		PolicedBy uint64
 	}
 	Egress struct {
 		_         structs.HostLayout
 		Acl       uint64
 		Groups    uint64
+		Netpol    uint64
 		PolicedBy uint64
 	}
 }
@@ -158,14 +177,16 @@ const (
 type datapathLimit uint32
 
 const (
-	datapathLimitMAX_RULES      datapathLimit = 1024
-	datapathLimitMAX_LAYER_SETS datapathLimit = 8
-	datapathLimitMAX_STEPS      datapathLimit = 14
-	datapathLimitMAX_TRACES     datapathLimit = 32
-	datapathLimitMAX_EPOCHS     datapathLimit = 256
-	datapathLimitMAX_REAP_KEYS  datapathLimit = 128
-	datapathLimitREASON_SLOTS   datapathLimit = 112
-	datapathLimitNO_RULE        datapathLimit = 65535
+	datapathLimitMAX_RULES        datapathLimit = 1024
+	datapathLimitMAX_LAYER_SETS   datapathLimit = 8
+	datapathLimitMAX_STEPS        datapathLimit = 14
+	datapathLimitMAX_TRACES       datapathLimit = 32
+	datapathLimitMAX_EPOCHS       datapathLimit = 256
+	datapathLimitMAX_REAP_KEYS    datapathLimit = 128
+	datapathLimitREASON_SLOTS     datapathLimit = 112
+	datapathLimitNO_RULE          datapathLimit = 65535
+	datapathLimitRULE_OWN_NODE    datapathLimit = 65534
+	datapathLimitRULE_NO_BACKENDS datapathLimit = 65533
 )
 
 type datapathLosses struct {
@@ -187,6 +208,7 @@ type datapathPacket struct {
 	Now      uint64
 	Self     datapathEndpoint
 	Peer     datapathMember
+	Service  datapathService
 	Decision struct {
 		_      structs.HostLayout
 		Set    uint64
@@ -250,7 +272,10 @@ const (
 	datapathReasonREASON_CT_FULL             datapathReason = 704
 	datapathReasonREASON_FRAG_RECORDED       datapathReason = 705
 	datapathReasonREASON_FRAG_RECOVERED      datapathReason = 706
+	datapathReasonREASON_NETPOL_PASS         datapathReason = 710
+	datapathReasonREASON_NETPOL_DROP         datapathReason = 711
 	datapathReasonREASON_SOURCE_DROP         datapathReason = 712
+	datapathReasonREASON_SERVICE_PORT_DROP   datapathReason = 713
 )
 
 type datapathRoute struct {
@@ -278,6 +303,22 @@ type datapathRuleKey struct {
 	Set   uint64
 	Index uint32
 	Pad   uint32
+}
+
+type datapathService struct {
+	_        structs.HostLayout
+	List     uint64
+	Backends uint32
+	Declared uint8
+	Pad      [3]uint8
+}
+
+type datapathServiceKey struct {
+	_     structs.HostLayout
+	Addr  uint32
+	Port  uint16
+	Proto uint8
+	Pad   uint8
 }
 
 type datapathSubnet struct {
@@ -356,6 +397,7 @@ type datapathVpcAddr struct {
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
 	datapathMapPacket           = "_packet"
+	datapathMapBackendMap       = "backend_map"
 	datapathMapConfigMap        = "config_map"
 	datapathMapCounterMap       = "counter_map"
 	datapathMapEventLossMap     = "event_loss_map"
@@ -372,6 +414,7 @@ const (
 	datapathMapPolicyRevokedMap = "policy_revoked_map"
 	datapathMapPolicyRuleMap    = "policy_rule_map"
 	datapathMapRouteMap         = "route_map"
+	datapathMapServiceMap       = "service_map"
 	datapathMapSgMembershipMap  = "sg_membership_map"
 	datapathMapSubnetMap        = "subnet_map"
 	datapathMapTraceArmedMap    = "trace_armed_map"
@@ -439,6 +482,7 @@ type datapathProgramSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type datapathMapSpecs struct {
 	Packet           *ebpf.MapSpec `ebpf:"_packet"`
+	BackendMap       *ebpf.MapSpec `ebpf:"backend_map"`
 	ConfigMap        *ebpf.MapSpec `ebpf:"config_map"`
 	CounterMap       *ebpf.MapSpec `ebpf:"counter_map"`
 	EventLossMap     *ebpf.MapSpec `ebpf:"event_loss_map"`
@@ -455,6 +499,7 @@ type datapathMapSpecs struct {
 	PolicyRevokedMap *ebpf.MapSpec `ebpf:"policy_revoked_map"`
 	PolicyRuleMap    *ebpf.MapSpec `ebpf:"policy_rule_map"`
 	RouteMap         *ebpf.MapSpec `ebpf:"route_map"`
+	ServiceMap       *ebpf.MapSpec `ebpf:"service_map"`
 	SgMembershipMap  *ebpf.MapSpec `ebpf:"sg_membership_map"`
 	SubnetMap        *ebpf.MapSpec `ebpf:"subnet_map"`
 	TraceArmedMap    *ebpf.MapSpec `ebpf:"trace_armed_map"`
@@ -490,6 +535,7 @@ func (o *datapathObjects) Close() error {
 // It can be passed to loadDatapathObjects or ebpf.CollectionSpec.LoadAndAssign.
 type datapathMaps struct {
 	Packet           *ebpf.Map `ebpf:"_packet"`
+	BackendMap       *ebpf.Map `ebpf:"backend_map"`
 	ConfigMap        *ebpf.Map `ebpf:"config_map"`
 	CounterMap       *ebpf.Map `ebpf:"counter_map"`
 	EventLossMap     *ebpf.Map `ebpf:"event_loss_map"`
@@ -506,6 +552,7 @@ type datapathMaps struct {
 	PolicyRevokedMap *ebpf.Map `ebpf:"policy_revoked_map"`
 	PolicyRuleMap    *ebpf.Map `ebpf:"policy_rule_map"`
 	RouteMap         *ebpf.Map `ebpf:"route_map"`
+	ServiceMap       *ebpf.Map `ebpf:"service_map"`
 	SgMembershipMap  *ebpf.Map `ebpf:"sg_membership_map"`
 	SubnetMap        *ebpf.Map `ebpf:"subnet_map"`
 	TraceArmedMap    *ebpf.Map `ebpf:"trace_armed_map"`
@@ -515,6 +562,7 @@ type datapathMaps struct {
 func (m *datapathMaps) Close() error {
 	return _DatapathClose(
 		m.Packet,
+		m.BackendMap,
 		m.ConfigMap,
 		m.CounterMap,
 		m.EventLossMap,
@@ -531,6 +579,7 @@ func (m *datapathMaps) Close() error {
 		m.PolicyRevokedMap,
 		m.PolicyRuleMap,
 		m.RouteMap,
+		m.ServiceMap,
 		m.SgMembershipMap,
 		m.SubnetMap,
 		m.TraceArmedMap,

@@ -37,6 +37,14 @@ type (
 	ClassKey = datapathClassKey
 	// RuleBitmap is a value of the peer, port and class maps.
 	RuleBitmap = datapathRuleBitmap
+	// ServiceKey is a key of service_map.
+	ServiceKey = datapathServiceKey
+	// Service is a value of service_map.
+	Service = datapathService
+	// BackendKey is a key of backend_map.
+	BackendKey = datapathBackendKey
+	// Backend is a value of backend_map.
+	Backend = datapathBackend
 	// CtKey is a key of policy_ct_map.
 	CtKey = datapathCtKey
 	// CtEntry is a value of policy_ct_map.
@@ -59,10 +67,12 @@ type (
 
 // The constants of enum limit.
 const (
-	MaxTraces   = int(datapathLimitMAX_TRACES)
-	MaxEpochs   = uint32(datapathLimitMAX_EPOCHS)
-	MaxReapKeys = int(datapathLimitMAX_REAP_KEYS)
-	NoRule      = uint16(datapathLimitNO_RULE)
+	MaxTraces      = int(datapathLimitMAX_TRACES)
+	MaxEpochs      = uint32(datapathLimitMAX_EPOCHS)
+	MaxReapKeys    = int(datapathLimitMAX_REAP_KEYS)
+	NoRule         = uint16(datapathLimitNO_RULE)
+	RuleOwnNode    = uint16(datapathLimitRULE_OWN_NODE)
+	RuleNoBackends = uint16(datapathLimitRULE_NO_BACKENDS)
 )
 
 // ReasonAt returns the reason that a slot of Counters counts. It undoes reason_slot.

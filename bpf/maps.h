@@ -11,7 +11,7 @@ typedef __u32 index_t;
 typedef __u32 ifindex_t;
 typedef __u32 armed_t;
 typedef __u64 flows_t;
-typedef flag_t present_t;
+typedef flag_t own_t; /* an address of this node, not of another */
 
 #define MAP(name, kind, key_type, value_type, entries, flags) \
 	struct {                                              \
@@ -33,7 +33,7 @@ MAP(policy_revoked_map, ARRAY, index_t, flows_t, MAX_EPOCHS, 0);
 MAP(ifindex_subnet, HASH, ifindex_t, struct endpoint, 4096, SPARSE);
 MAP(subnet_map, HASH, struct vpc_addr, struct subnet, 4096, SPARSE);
 MAP(route_map, HASH, struct vpc_addr, struct route, 262144, SPARSE);
-MAP(node_addr_map, HASH, ipv4_t, present_t, 65536, SPARSE);
+MAP(node_addr_map, HASH, ipv4_t, own_t, 131072, SPARSE);
 
 MAP(sg_membership_map, HASH, struct vpc_addr, struct member, 262144, SPARSE);
 MAP(policy_layer_map, HASH, set_id_t, struct layer, 32768, SPARSE);
@@ -41,6 +41,9 @@ MAP(policy_rule_map, HASH, struct rule_key, struct rule, 262144, SPARSE);
 MAP(policy_peer_map, LPM_TRIE, struct peer_key, struct rule_bitmap, 4194304, SPARSE);
 MAP(policy_port_map, LPM_TRIE, struct port_key, struct rule_bitmap, 4194304, SPARSE);
 MAP(policy_class_map, HASH, struct class_key, struct rule_bitmap, 524288, SPARSE);
+
+MAP(service_map, HASH, struct service_key, struct service, 262144, SPARSE);
+MAP(backend_map, HASH, struct backend_key, struct backend, 1048576, SPARSE);
 
 /* Not an LRU: a flood of new flows must not evict an idle connection. */
 MAP(policy_ct_map, HASH, struct ct_key, struct ct_entry, 262144, 0);

@@ -29,6 +29,8 @@ struct packet {
 	struct endpoint self;
 	/* The peer, once a flow is being judged. */
 	struct member peer;
+	/* The Service that it goes to, or zero. */
+	struct service service;
 	struct decision decision;
 	struct ct_key flow;
 	/* For an ICMP error: the flow that it quotes, reversed to run its way. */
@@ -48,7 +50,8 @@ MAP(_packet, PERCPU_ARRAY, index_t, struct packet, 1, 0);
 
 /*
  * Global functions are verified once, apart from their callers. In return they
- * must check their pointers for NULL and return a scalar.
+ * must check their pointers for NULL and return a scalar. Calls nest at most
+ * eight deep, and the way to a Service's backend takes nearly all of that.
  */
 #define __global __attribute__((noinline))
 

@@ -57,6 +57,11 @@ static __always_inline __u32 transport_size(proto_t proto)
 	return 0;
 }
 
+static __always_inline bool has_ports(proto_t proto)
+{
+	return proto == IPPROTO_TCP || proto == IPPROTO_UDP || proto == IPPROTO_SCTP;
+}
+
 /* The other type of an ICMP query and answer, or the type itself. */
 static __always_inline __u8 icmp_counterpart(__u8 type)
 {

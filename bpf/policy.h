@@ -4,7 +4,7 @@
 
 #include "conntrack.h"
 #include "fragment.h"
-#include "rules.h"
+#include "judge.h"
 
 /* What an entry is worth under the current epoch. */
 enum standing {
@@ -33,7 +33,7 @@ __global enum standing rejudge(struct packet *p, const struct ct_key *key, struc
 	if (entry->_peer && entry->_peer != p->peer.pod_id)
 		return STANDING_VOID;
 
-	allowed = judge(p, key, entry->direction);
+	allowed = judge(p, key, entry->direction, true);
 	ct_stamp(p, key, entry, !allowed);
 	return allowed ? STANDING_ALLOWED : STANDING_REVOKED;
 }
@@ -48,8 +48,9 @@ static __always_inline bool is_tracked(const struct packet *p)
 {
 	const struct config *config = only(config_map);
 
-	/* A layer is attached in both directions or in neither. */
-	return p->self.egress.acl || p->self.egress.groups || !config || config->track_all;
+	/* Only NetworkPolicy can be attached in one direction alone. */
+	return p->self.egress.acl || p->self.egress.groups || p->self.egress.netpol || p->self.ingress.netpol ||
+	       !config || config->track_all;
 }
 
 /* Judges the packet as the first of a flow. A denial is left for the caller to report. */
@@ -58,7 +59,7 @@ __global bool admit(struct packet *p)
 	if (!p)
 		return false;
 	identify_peer(p, &p->flow);
-	if (!judge(p, &p->flow, FLOW_REQUEST))
+	if (!judge(p, &p->flow, FLOW_REQUEST, false))
 		return false;
 
 	p->visit.direction = FLOW_REQUEST;
@@ -84,13 +85,10 @@ __global bool is_related(struct packet *p)
 }
 
 /* Decides on a packet of a revoked flow. */
-__global bool reopen(struct packet *p)
+static __always_inline bool reopen(struct packet *p)
 {
-	struct decision denial;
+	struct decision denial = p->decision;
 
-	if (!p)
-		return false;
-	denial = p->decision;
 	/* Without a handshake, a reply cannot be told from the other side's own flow. */
 	if (p->visit.direction == FLOW_REPLY && p->flow.proto != IPPROTO_TCP && opens_flow(&p->flow) && admit(p))
 		return true;
@@ -157,13 +155,9 @@ static __always_inline bool source_is_own(const struct packet *p)
 }
 
 /* Reports whether the packet may go on. Every drop leaves exactly one step that says why. */
-__global bool apply_policy(struct packet *p)
+static __always_inline bool apply_policy(struct packet *p)
 {
-	set_id_t policed_by;
-
-	if (!p)
-		return false;
-	policed_by = is_egress(p) ? p->self.egress.policed_by : p->self.ingress.policed_by;
+	set_id_t policed_by = is_egress(p) ? p->self.egress.policed_by : p->self.ingress.policed_by;
 
 	if (p->parsed == PARSED_NOT_IPV4 && policed_by) {
 		step_by(p, REASON_NOT_IPV4, VERDICT_DROP, policed_by, NO_RULE);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: (GPL-2.0-only OR BSD-2-Clause) */
 /*
- * Judges a flow by the rules. A rule set is two tries and a hash: the rules
+ * Finds the rule for a flow. A rule set is two tries and a hash: the rules
  * that match an address, a class of Pods, and a protocol and port. The first
  * rule in both a peer's and a port's bitmap decides, at a cost that does not
  * depend on how many there are.
@@ -15,6 +15,9 @@ struct query {
 	ipv4_t peer;
 	port_t port;
 	proto_t proto;
+	flag_t egress;
+	/* Rules may name ports of the peer. Those of the Pod itself are resolved by the agent. */
+	flag_t named_ports;
 };
 
 #define KEY_BITS(key) ((sizeof(key) - sizeof((key).prefixlen)) * 8)
@@ -36,7 +39,7 @@ __global __u32 first_match(set_id_t set, const struct query *q)
 	struct port_key port_key = {.prefixlen = KEY_BITS(port_key), .set = set};
 	struct peer_key peer_key = {.prefixlen = KEY_BITS(peer_key), .set = set};
 	struct class_key class_key = {.set = set};
-	const struct rule_bitmap *by_port, *by_addr, *by_class = NULL;
+	const struct rule_bitmap *by_port, *by_addr, *by_class = NULL, *by_name = NULL;
 
 	if (!q)
 		return NO_RULE;
@@ -46,12 +49,24 @@ __global __u32 first_match(set_id_t set, const struct query *q)
 	class_key.class_id = q->class_id;
 
 	by_port = bpf_map_lookup_elem(&policy_port_map, &port_key);
+	if (q->class_id && q->named_ports && q->port) {
+		class_key.port = q->port;
+		class_key.proto = q->proto;
+		by_name = bpf_map_lookup_elem(&policy_class_map, &class_key);
+		class_key.port = class_key.proto = 0;
+	}
+	/* Either of two bitmaps stands in for the other, so that the loop tests neither. */
+	if (!by_port)
+		by_port = by_name;
 	if (!by_port)
 		return NO_RULE;
+	barrier_var(by_port);
+	if (!by_name)
+		by_name = by_port;
+
 	by_addr = bpf_map_lookup_elem(&policy_peer_map, &peer_key);
 	if (q->class_id)
 		by_class = bpf_map_lookup_elem(&policy_class_map, &class_key);
-	/* Either stands in for the other, so that the loop tests neither. */
 	if (!by_addr)
 		by_addr = by_class;
 	if (!by_addr)
@@ -61,7 +76,7 @@ __global __u32 first_match(set_id_t set, const struct query *q)
 		by_class = by_addr;
 
 	for (__u32 i = 0; i < MAX_RULES / 64; i++) {
-		__u64 word = by_port->rules[i] & (by_addr->rules[i] | by_class->rules[i]);
+		__u64 word = (by_port->rules[i] | by_name->rules[i]) & (by_addr->rules[i] | by_class->rules[i]);
 
 		if (word)
 			return i * 64 + trailing_zeros(word);
@@ -98,53 +113,4 @@ __global bool layer_allows(struct packet *p, set_id_t id, const struct query *q)
 		return !rule->deny;
 	}
 	return layer->open;
-}
-
-/* A denial is left for the caller to report, since it may be a revocation. */
-static __always_inline bool ask(struct packet *p, set_id_t layer, const struct query *q, enum reason pass,
-				enum reason drop)
-{
-	if (!layer)
-		return true;
-	if (!layer_allows(p, layer, q)) {
-		p->decision.reason = drop;
-		return false;
-	}
-	step_decided(p, pass, VERDICT_PASS);
-	return true;
-}
-
-static __always_inline ipv4_t peer_addr(const struct packet *p, const struct ct_key *flow)
-{
-	return is_egress(p) ? flow->daddr : flow->saddr;
-}
-
-/* Finds out who is at the other end of a flow. It precedes judge. */
-static __always_inline void identify_peer(struct packet *p, const struct ct_key *flow)
-{
-	struct vpc_addr key = {.vpc_id = flow->scope, .addr = peer_addr(p, flow)};
-	const struct member *member = bpf_map_lookup_elem(&sg_membership_map, &key);
-
-	p->peer = member ? *member : (struct member){};
-	p->visit.peer_unknown = !member;
-}
-
-/* Judges a flow as its initiator opened it. direction says which way the packet runs. */
-__global bool judge(struct packet *p, const struct ct_key *flow, enum flow_direction direction)
-{
-	bool request = direction == FLOW_REQUEST;
-	const struct stance *stance;
-	struct query q = {};
-
-	if (!p || !flow)
-		return false;
-	stance = is_egress(p) == request ? &p->self.egress : &p->self.ingress;
-	q.class_id = p->peer.class_id;
-	q.peer = peer_addr(p, flow);
-	q.proto = flow->proto;
-	q.port = request ? flow->dport : flow->sport;
-	p->decision = (struct decision){.rule = NO_RULE};
-
-	return ask(p, stance->acl, &q, REASON_ACL_PASS, REASON_ACL_DROP) &&
-	       ask(p, stance->groups, &q, REASON_SG_PASS, REASON_SG_DROP);
 }

@@ -16,10 +16,10 @@ static __always_inline bool addr_matches(ipv4_t want, ipv4_t addr)
 }
 
 static __always_inline enum trace_match flow_matches(const struct trace_filter *f, const struct ct_key *flow,
-						     ipv4_t saddr, bool has_ports)
+						     ipv4_t saddr, bool ports_known)
 {
 	/* A packet without ports may belong to the flow, and its drop is worth seeing. */
-	bool any_port = !f->has_port || !has_ports;
+	bool any_port = !f->has_port || !ports_known;
 
 	if (f->has_proto && f->proto != flow->proto)
 		return TRACE_NONE;
@@ -34,7 +34,7 @@ __global enum trace_match trace_slot_matches(const struct packet *p, __u32 slot)
 {
 	const struct trace_filter *f = bpf_map_lookup_elem(&trace_filter_map, &slot);
 	enum trace_match match;
-	bool has_ports;
+	bool ports_known;
 
 	if (!p || !f || (f->vpc_id && f->vpc_id != p->flow.scope))
 		return TRACE_NONE;
@@ -43,11 +43,11 @@ __global enum trace_match trace_slot_matches(const struct packet *p, __u32 slot)
 	if (p->parsed == PARSED_NOT_IPV4)
 		return (!f->saddr && !f->daddr) || f->saddr == p->self.addr || f->daddr == p->self.addr;
 
-	has_ports = p->parsed == PARSED_PORTS;
-	match = flow_matches(f, &p->flow, p->flow.saddr, has_ports);
+	ports_known = p->parsed == PARSED_PORTS;
+	match = flow_matches(f, &p->flow, p->flow.saddr, ports_known);
 	/* A trace of a Pod shows what it sends under another address too. */
 	if (!match && is_egress(p))
-		match = flow_matches(f, &p->flow, p->self.addr, has_ports);
+		match = flow_matches(f, &p->flow, p->self.addr, ports_known);
 	if (!match && p->has_quote)
 		match = flow_matches(f, &p->quoted, p->quoted.saddr, true);
 	return match;

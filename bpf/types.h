@@ -45,6 +45,9 @@ enum limit {
 	REASON_SLOTS = 112,
 	/* A step's rule when none decided. */
 	NO_RULE = 0xffff,
+	/* In its place, what NetworkPolicy decided by instead. */
+	RULE_OWN_NODE = 0xfffe,
+	RULE_NO_BACKENDS = 0xfffd,
 };
 
 enum __attribute__((packed)) policy_hook {
@@ -87,7 +90,10 @@ enum __attribute__((packed)) reason {
 	REASON_CT_FULL = 704,
 	REASON_FRAG_RECORDED = 705,
 	REASON_FRAG_RECOVERED = 706,
+	REASON_NETPOL_PASS = 710,
+	REASON_NETPOL_DROP = 711,
 	REASON_SOURCE_DROP = 712,
+	REASON_SERVICE_PORT_DROP = 713,
 };
 
 /* Counts by reason, sixteen slots to each hundred: see reason_slot. */
@@ -104,7 +110,8 @@ struct config {
 	port_t tunnel_port;
 	/* Track the flows of Pods that have no layer too. */
 	flag_t track_all;
-	__u8 _pad;
+	/* Drop, and not just report, what aims at a port that a ClusterIP lacks. */
+	flag_t guard_cluster_ips;
 };
 
 /* Endpoints and forwarding */
@@ -113,6 +120,7 @@ struct config {
 struct stance {
 	set_id_t acl;
 	set_id_t groups;
+	set_id_t netpol;
 	/* Names the objects that police the direction. Zero when none does. */
 	set_id_t policed_by;
 };
@@ -190,9 +198,16 @@ struct __attribute__((packed, aligned(4))) port_key {
 	port_t port;
 };
 
+/*
+ * Without a port: the rules that select the class as a peer. With one: the rules
+ * that name it, by a name that the class's Pods give it.
+ */
 struct class_key {
 	set_id_t set;
 	class_id_t class_id;
+	port_t port;
+	proto_t proto;
+	__u8 _pad[5];
 };
 
 struct rule_key {
@@ -206,6 +221,36 @@ struct rule {
 	__u64 hits;
 	flag_t deny;
 	__u8 _pad[7];
+};
+
+/* Services */
+
+/* With no port and no protocol, a ClusterIP as such. */
+struct service_key {
+	ipv4_t addr;
+	port_t port;
+	proto_t proto;
+	__u8 _pad;
+};
+
+struct service {
+	/* An immutable list in backend_map. It names the Service in events too. */
+	set_id_t list;
+	__u32 backends;
+	flag_t declared;
+	__u8 _pad[3];
+};
+
+struct backend_key {
+	set_id_t list;
+	__u32 index;
+	__u32 _pad;
+};
+
+struct backend {
+	ipv4_t addr;
+	port_t port;
+	__u8 _pad[2];
 };
 
 /* Conntrack and fragments */

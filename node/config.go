@@ -25,6 +25,9 @@ type Config struct {
 	EventRate uint32
 	// TrackPolicedOnly keeps no conntrack entries for Pods that have no layer.
 	TrackPolicedOnly bool
+	// GuardClusterIPs drops a Pod's packet to a port that a ClusterIP does not
+	// declare. Without it, such a packet gets an audit verdict.
+	GuardClusterIPs bool
 	// RouterNamespaces lists the namespaces whose Pods may send from any address.
 	RouterNamespaces []string
 

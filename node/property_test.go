@@ -32,8 +32,9 @@ type verdict struct {
 
 func layerReasons() map[policy.LayerKind][2]trace.Reason {
 	return map[policy.LayerKind][2]trace.Reason{
-		policy.LayerACL:    {trace.ACLPass, trace.ACLDrop},
-		policy.LayerGroups: {trace.SGPass, trace.SGDrop},
+		policy.LayerACL:           {trace.ACLPass, trace.ACLDrop},
+		policy.LayerGroups:        {trace.SGPass, trace.SGDrop},
+		policy.LayerNetworkPolicy: {trace.NetpolPass, trace.NetpolDrop},
 	}
 }
 
@@ -41,7 +42,7 @@ func layerReasons() map[policy.LayerKind][2]trace.Reason {
 func expected(decisions policy.Decisions) []verdict {
 	var verdicts []verdict
 	for _, d := range decisions {
-		v := verdict{reason: layerReasons()[d.Layer][0], policy: policy.JoinRefs(d.By), note: d.Fault}
+		v := verdict{reason: layerReasons()[d.Layer][0], policy: policy.JoinRefs(d.By), note: d.Fault + string(d.Note)}
 		if d.Rule != nil {
 			v.rule = strconv.Itoa(d.Rule.Number)
 		}
@@ -98,10 +99,21 @@ func TestKernelAgreesWithTheEvaluator(t *testing.T) {
 		for _, v := range want {
 			seen[fmt.Sprintf("%s by rule: %t", v.reason, v.rule != "")]++
 		}
+		for _, d := range decisions[:len(want)] {
+			seen[string(d.Note)]++
+			if d.Backend.IsValid() {
+				seen[fmt.Sprintf("backend allowed: %t", d.Allowed)]++
+			}
+		}
 	}
 
 	// Agreement means little if the scenes never reach some kind of verdict.
 	t.Log(seen)
+	for _, key := range []string{string(policy.NoteOwnNode), string(policy.NoteNoBackends), "backend allowed: true", "backend allowed: false"} {
+		if seen[key] < *propertyPackets/2000 {
+			t.Errorf("only %d packets met %q", seen[key], key)
+		}
+	}
 	for kind, reasons := range layerReasons() {
 		for _, key := range []string{
 			fmt.Sprintf("%s by rule: true", reasons[0]),

@@ -4,6 +4,7 @@ package node
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"slices"
 	"time"
@@ -36,7 +37,8 @@ func (a *agent) reconcile(ctx context.Context, started func()) {
 	for a.awaitChange(ctx) {
 		// Before the updates are taken, so that a failure leaves them pending.
 		links, err := veth.List()
-		if err != nil {
+		addrs, addrErr := veth.LocalAddresses()
+		if err := errors.Join(err, addrErr); err != nil {
 			a.cfg.Log.Error("find the Pods' interfaces", "error", err)
 			continue
 		}
@@ -56,6 +58,7 @@ func (a *agent) reconcile(ctx context.Context, started func()) {
 		}
 		if complete {
 			first := !a.Enforcer.State().Synced
+			a.Enforcer.SetLocalAddresses(addrs)
 			a.Enforcer.Sync(links)
 			if first {
 				started()

@@ -23,9 +23,10 @@ const (
 type scene struct {
 	*rand.Rand
 
-	objects []policy.Object
-	model   *policy.Model
-	local   []*policy.Pod
+	objects  []policy.Object
+	model    *policy.Model
+	local    []*policy.Pod
+	services []*policy.Service
 }
 
 func newScene(r *rand.Rand) scene {
@@ -35,6 +36,8 @@ func newScene(r *rand.Rand) scene {
 	// Both Vpcs use the same addresses.
 	s.addVpc(&policy.Vpc{Name: policy.DefaultVpc, ID: policy.DefaultVpcID})
 	s.addVpc(&policy.Vpc{Name: "overlay", ID: 7, EnforceSecurityGroups: s.oneIn(4)})
+	s.addPolicies()
+	s.addServices()
 	s.model = policy.NewModel(s.objects...)
 	return s
 }
@@ -54,7 +57,7 @@ func (s *scene) addVpc(vpc *policy.Vpc) {
 	}
 	for i := range 2 {
 		subnet := &policy.Subnet{Name: fmt.Sprintf("%s-%d", vpc.Name, i), Vpc: vpc.Name, CIDR: netip.MustParsePrefix(fmt.Sprintf("10.0.%d.0/24", i))}
-		if !s.oneIn(3) {
+		if s.oneIn(2) {
 			subnet.ACL = subnet.Name
 		}
 		s.add(subnet)
@@ -71,7 +74,8 @@ func (s *scene) addVpc(vpc *policy.Vpc) {
 }
 
 func (s *scene) addPod(vpc *policy.Vpc, subnet *policy.Subnet, addr netip.Addr, node string) {
-	pod := &policy.Pod{Name: policy.NewPodName(vpc.Name, addr.String()), Node: node, Address: addr}
+	namespace := sceneNamespaces()[int(addr.As4()[3])%len(sceneNamespaces())]
+	pod := &policy.Pod{Name: policy.NewPodName(namespace, vpc.Name+"-"+addr.String()), Node: node, Address: addr, Labels: s.labels(), Ports: s.namedPorts()}
 	if vpc.Name != policy.DefaultVpc {
 		pod.Subnet = subnet.Name
 	}
@@ -171,5 +175,6 @@ func (s *scene) flow() (*policy.Pod, policy.Direction, policy.Flow) {
 	if flow.Protocol.HasPorts() {
 		flow.Port = s.port()
 	}
-	return pick(s, s.local...), pick(s, policy.Ingress, policy.Egress), flow
+	pod, dir := pick(s, s.local...), pick(s, policy.Ingress, policy.Egress)
+	return pod, dir, s.aim(pod, dir, flow)
 }

@@ -16,7 +16,7 @@ import (
 func newRunCommand() *cobra.Command {
 	cfg := node.DefaultConfig()
 	cfg.Node, _ = os.Hostname()
-	var track string
+	var track, guard string
 	cmd := &cobra.Command{
 		Use:   "run",
 		Short: "Run the agent",
@@ -27,10 +27,13 @@ func newRunCommand() *cobra.Command {
 				return usageError{errors.New("name a folder of manifests with --manifests")}
 			case track != "all" && track != "policed":
 				return usageError{fmt.Errorf("--track is %q: use all or policed", track)}
+			case guard != "audit" && guard != "enforce":
+				return usageError{fmt.Errorf("--guard-cluster-ips is %q: use audit or enforce", guard)}
 			case cfg.TunnelPort == 0:
 				return usageError{errors.New("--tunnel-port is 0: use a port from 1 to 65535")}
 			}
 			cfg.TrackPolicedOnly = track == "policed"
+			cfg.GuardClusterIPs = guard == "enforce"
 			cfg.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 			return node.Run(cmd.Context(), cfg)
 		},
@@ -40,6 +43,7 @@ func newRunCommand() *cobra.Command {
 	flags.StringVar(&cfg.Node, "node", cfg.Node, "this node's `name`")
 	flags.StringVar(&cfg.Socket, "socket", cfg.Socket, "serve gRPC on this Unix socket")
 	flags.StringVar(&track, "track", "all", "keep conntrack entries for `all` Pods, or only for policed ones")
+	flags.StringVar(&guard, "guard-cluster-ips", "audit", "`audit` or enforce the guard against ports that a ClusterIP does not declare")
 	flags.Uint16Var(&cfg.TunnelPort, "tunnel-port", cfg.TunnelPort, "UDP `port` of the overlay, the same on every node")
 	flags.Uint32Var(&cfg.ConntrackEntries, "conntrack-entries", 0, "size of policy_ct_map (default 262144)")
 	flags.Uint32Var(&cfg.FragmentEntries, "fragment-entries", 0, "size of ipv4_frag_map (default 4096)")

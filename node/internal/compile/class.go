@@ -1,20 +1,156 @@
 package compile
 
-import "github.com/juneau-top/juneau-top/internal/policy"
+import (
+	"maps"
+	"slices"
 
-// Class is what rules can tell about a peer beyond its address. The Pods of a
-// class share their entries of policy_class_map, so one more costs one write.
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+// Class is what this node's rules can tell about a peer beyond its address. The
+// Pods of a class share their entries of policy_class_map, so one more costs one
+// write, and a label that no selector uses costs nothing.
 type Class struct {
-	ID     ClassID
-	Groups []string
+	ID ClassID
+
+	groups []string
+	// selectors are those that match, and ports those that a rule names.
+	selectors []string
+	ports     []policy.NamedPort
+}
+
+// PortName is a port as a rule names it.
+type PortName struct {
+	Name     string
+	Protocol policy.Protocol
+}
+
+// term is a selector, and the number of sets that use it.
+type term struct {
+	selector *policy.PodSelector
+	uses     int
+}
+
+// Vocabulary is the selectors and port names of the sets in use.
+//
+// When a word goes, the classes that mention it stay true, so only a new word
+// has Pods classed again.
+type Vocabulary struct {
+	// terms goes by the one namespace that a selector looks into, or else by "".
+	terms map[string]map[string]*term
+	ports map[PortName]int
+
+	newSelectors []*policy.PodSelector
+	newPorts     map[PortName]bool
+}
+
+// NewVocabulary returns an empty vocabulary.
+func NewVocabulary() *Vocabulary {
+	return &Vocabulary{terms: map[string]map[string]*term{}, ports: map[PortName]int{}, newPorts: map[PortName]bool{}}
+}
+
+// onlyNamespace returns the one namespace that a selector can match, or "".
+func onlyNamespace(s *policy.PodSelector) string {
+	if s.Namespaces == nil {
+		return s.Namespace
+	}
+	name, _ := s.Namespaces.RequiresExactMatch(policy.NamespaceNameLabel)
+	return name
+}
+
+// Add takes up the words of a set.
+func (v *Vocabulary) Add(set *Set) {
+	for key, selector := range set.selectors {
+		namespace := onlyNamespace(selector)
+		if v.terms[namespace] == nil {
+			v.terms[namespace] = map[string]*term{}
+		}
+		if v.terms[namespace][key] == nil {
+			v.terms[namespace][key] = &term{selector: selector}
+			v.newSelectors = append(v.newSelectors, selector)
+		}
+		v.terms[namespace][key].uses++
+	}
+	for name := range set.byPortName {
+		if v.ports[name]++; v.ports[name] == 1 {
+			v.newPorts[name] = true
+		}
+	}
+}
+
+// Remove undoes Add.
+func (v *Vocabulary) Remove(set *Set) {
+	for key, selector := range set.selectors {
+		namespace := onlyNamespace(selector)
+		terms := v.terms[namespace]
+		if terms[key].uses--; terms[key].uses == 0 {
+			delete(terms, key)
+		}
+		if len(terms) == 0 {
+			delete(v.terms, namespace)
+		}
+	}
+	for name := range set.byPortName {
+		if v.ports[name]--; v.ports[name] == 0 {
+			delete(v.ports, name)
+		}
+	}
+}
+
+// TakeNews returns the Pods that the words added since the last call apply to.
+func (v *Vocabulary) TakeNews(m *policy.Model) []*policy.Pod {
+	var pods []*policy.Pod
+	for _, selector := range v.newSelectors {
+		namespaces := maps.Keys(m.PodsIn)
+		if name := onlyNamespace(selector); name != "" {
+			namespaces = slices.Values([]string{name})
+		}
+		for name := range namespaces {
+			if !m.SelectsNamespace(selector, name) {
+				continue
+			}
+			for _, pod := range m.PodsIn[name] {
+				if m.Selects(selector, pod) {
+					pods = append(pods, pod)
+				}
+			}
+		}
+	}
+	if len(v.newPorts) > 0 {
+		for _, pod := range m.Pods {
+			if slices.ContainsFunc(pod.Ports, func(p policy.NamedPort) bool { return v.newPorts[PortName{p.Name, p.Protocol}] }) {
+				pods = append(pods, pod)
+			}
+		}
+	}
+	v.newSelectors = nil
+	clear(v.newPorts)
+	return pods
 }
 
 // ClassOf returns a Pod's class, or nil when only its address can match.
-func ClassOf(pod *policy.Pod) *Class {
-	if len(pod.Groups) == 0 {
+func (v *Vocabulary) ClassOf(m *policy.Model, pod *policy.Pod) *Class {
+	c := &Class{groups: pod.Groups}
+	for _, namespace := range []string{"", pod.Name.Namespace()} {
+		for key, t := range v.terms[namespace] {
+			if m.Selects(t.selector, pod) {
+				c.selectors = append(c.selectors, key)
+			}
+		}
+	}
+	slices.Sort(c.selectors)
+	for _, port := range pod.Ports {
+		if v.ports[PortName{port.Name, port.Protocol}] > 0 {
+			c.ports = append(c.ports, port)
+		}
+	}
+	if len(c.groups)+len(c.selectors)+len(c.ports) == 0 {
 		return nil
 	}
 	var d digest
-	d.text(pod.Groups...)
-	return &Class{ID: ClassID(d.sum()), Groups: pod.Groups}
+	d.text(c.groups...)
+	d.text(c.selectors...)
+	d.ports(c.ports)
+	c.ID = ClassID(d.sum())
+	return c
 }

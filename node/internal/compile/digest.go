@@ -50,3 +50,22 @@ func PodID(pod *policy.Pod) uint32 {
 	d.text(string(pod.Name), pod.UID)
 	return max(1, uint32(d.sum()))
 }
+
+func (d *digest) ports(ports []policy.NamedPort) {
+	d.number(uint64(len(ports)))
+	for _, port := range ports {
+		d.text(port.Name)
+		d.number(uint64(port.Protocol)<<16 | uint64(port.Port))
+	}
+}
+
+// ListID names the backends that one port of one address leads to.
+func ListID(flow policy.Flow, target policy.Target) SetID {
+	var d digest
+	d.text("backends", target.Service.Ref().String(), flow.Peer.String())
+	d.number(uint64(flow.Protocol)<<16 | uint64(flow.Port))
+	for _, backend := range target.Backends {
+		d, _ = backend.AppendBinary(d)
+	}
+	return SetID(d.sum())
+}

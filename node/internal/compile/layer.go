@@ -1,8 +1,6 @@
 package compile
 
 import (
-	"slices"
-
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
@@ -53,51 +51,10 @@ type Stance struct {
 	PolicedBy *Layer
 }
 
-// Compiler compiles stances, and remembers the sets that recur among them.
-type Compiler struct {
-	current, previous map[setKey]*Set
-}
-
-// setKey relies on objects being immutable: the same slice holds the same rules.
-type setKey struct {
-	owner policy.Ref
-	dir   policy.Direction
-	first *policy.Rule
-}
-
-// NextRound forgets the sets that no stance has used since the last call.
-func (c *Compiler) NextRound() { c.previous, c.current = c.current, map[setKey]*Set{} }
-
-// Stance compiles the layers of one direction.
-func (c *Compiler) Stance(layers []policy.Layer, dir policy.Direction) Stance {
-	var stance Stance
-	var police []policy.Ref
-	for i, layer := range layers {
-		l := &Layer{Kind: layer.Kind, Owners: layer.Owners, Open: layer.Open, Fault: layer.Fault}
-		for _, list := range layer.Lists {
-			if len(list.Rules) > 0 {
-				l.Sets = append(l.Sets, c.set(list, dir))
-			}
-		}
-		stance.Layers = append(stance.Layers, l.identify())
-		if policy.Policed(layers[i : i+1]) {
-			police = slices.Concat(police, layer.Owners)
-		}
+// NetworkPolicy returns that layer, or nil where no policy isolates the direction.
+func (s Stance) NetworkPolicy() *Layer {
+	if n := len(s.Layers); n > 0 && s.Layers[n-1].Kind == policy.LayerNetworkPolicy {
+		return s.Layers[n-1]
 	}
-	if police != nil {
-		stance.PolicedBy = Closed(layers[0].Kind, police, "")
-	}
-	return stance
-}
-
-func (c *Compiler) set(list policy.RuleList, dir policy.Direction) *Set {
-	key := setKey{list.Owner, dir, &list.Rules[0]}
-	set := c.current[key]
-	if set == nil {
-		if set = c.previous[key]; set == nil {
-			set = newSet(list, dir)
-		}
-		c.current[key] = set
-	}
-	return set
+	return nil
 }

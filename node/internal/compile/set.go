@@ -2,9 +2,11 @@ package compile
 
 import (
 	"encoding/binary"
+	"fmt"
 	"iter"
 	"math"
 	"net/netip"
+	"slices"
 
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/policy"
@@ -13,35 +15,57 @@ import (
 // setBits is the part of a trie's key that the set's id takes.
 const setBits = 64
 
-// Set is one direction of one object, ready for the maps. It is immutable.
+// Set is one direction of one object, or of all the NetworkPolicies of a Pod,
+// ready for the maps. It is immutable.
 type Set struct {
 	ID    SetID
-	Owner policy.Ref
 	Dir   policy.Direction
 	Rules []policy.Rule
+	// Owners holds each rule's object.
+	Owners []policy.Ref
 
-	byGroup map[string]*bitmap
+	// ownPorts resolves the port names of ingress rules.
+	ownPorts   []policy.NamedPort
+	byGroup    bitmaps[string]
+	bySelector bitmaps[string]
+	selectors  map[string]*policy.PodSelector
+	// byPortName is for egress rules, whose names each peer resolves.
+	byPortName bitmaps[PortName]
 }
 
-func newSet(list policy.RuleList, dir policy.Direction) *Set {
-	s := &Set{Owner: list.Owner, Dir: dir, Rules: list.Rules, byGroup: map[string]*bitmap{}}
-	var d digest
-	d.text("set", s.Owner.String(), dir.String())
-	for i, rule := range s.Rules {
-		digestRule(&d, rule)
-		for _, peer := range rule.Peers {
-			if peer.Group == "" {
-				continue
-			}
-			if s.byGroup[peer.Group] == nil {
-				s.byGroup[peer.Group] = new(bitmap)
-			}
-			s.byGroup[peer.Group].set(i)
+func newSet(id SetID, lists []policy.RuleList, dir policy.Direction, ownPorts []policy.NamedPort) *Set {
+	s := &Set{
+		ID: id, Dir: dir, ownPorts: ownPorts, selectors: map[string]*policy.PodSelector{},
+		byGroup: bitmaps[string]{}, bySelector: bitmaps[string]{}, byPortName: bitmaps[PortName]{},
+	}
+	for _, list := range lists {
+		for _, rule := range list.Rules {
+			s.index(rule, len(s.Rules))
+			s.Rules, s.Owners = append(s.Rules, rule), append(s.Owners, list.Owner)
 		}
 	}
-	s.ID = SetID(d.sum())
 	return s
 }
+
+func (s *Set) index(rule policy.Rule, i int) {
+	for _, peer := range rule.Peers {
+		if peer.Group != "" {
+			s.byGroup.add(peer.Group, i)
+		} else if peer.Selector != nil {
+			key := peer.Selector.String()
+			s.bySelector.add(key, i)
+			s.selectors[key] = peer.Selector
+		}
+	}
+	for _, port := range rule.Ports {
+		if port.Name != "" && s.Dir == policy.Egress {
+			s.byPortName.add(PortName{port.Name, port.Protocol}, i)
+		}
+	}
+}
+
+// Policy lists the objects that the set's rules come from.
+func (s *Set) Policy() string { return policy.JoinRefs(slices.Compact(slices.Clone(s.Owners))) }
 
 // digestRule covers the text too, since events quote it by the set's id.
 func digestRule(d *digest, rule policy.Rule) {
@@ -50,11 +74,16 @@ func digestRule(d *digest, rule policy.Rule) {
 	d.flag(rule.Deny)
 	d.number(uint64(len(rule.Peers)))
 	for _, peer := range rule.Peers {
-		d.text(peer.CIDR.String(), peer.Group)
+		var selector string
+		if peer.Selector != nil {
+			selector = peer.Selector.String()
+		}
+		d.text(peer.CIDR.String(), fmt.Sprint(peer.Except), peer.Group, selector)
 	}
 	d.number(uint64(len(rule.Ports)))
 	for _, port := range rule.Ports {
 		d.number(uint64(port.Protocol)<<32 | uint64(port.From)<<16 | uint64(port.To))
+		d.text(port.Name)
 	}
 }
 
@@ -66,8 +95,8 @@ func (s *Set) Peers() iter.Seq2[bpf.PeerKey, bpf.RuleBitmap] {
 			t.add(prefix{}, i)
 		}
 		for _, peer := range rule.Peers {
-			if addr := peer.CIDR.Addr(); addr.Is4() {
-				t.add(prefix{binary.BigEndian.Uint32(addr.AsSlice()), peer.CIDR.Bits()}, i)
+			if peer.CIDR.Addr().Is4() {
+				t.addExcept(prefixOf(peer.CIDR), peer.Except, i)
 			}
 		}
 	}
@@ -91,7 +120,15 @@ func (s *Set) Ports() iter.Seq2[bpf.PortKey, bpf.RuleBitmap] {
 			if port.AllPorts() {
 				to = math.MaxUint16
 			}
-			t.addRange(proto|uint32(port.From), proto|to, i)
+			if port.Name == "" {
+				t.addRange(proto|uint32(port.From), proto|to, i)
+				continue
+			}
+			for _, own := range s.ownPorts {
+				if own.Name == port.Name && own.Protocol == port.Protocol {
+					t.addRange(proto|uint32(own.Port), proto|uint32(own.Port), i)
+				}
+			}
 		}
 	}
 	return entries(t, func(p prefix) bpf.PortKey {
@@ -109,13 +146,26 @@ func entries[K bpf.PeerKey | bpf.PortKey](t trie, key func(prefix) K) iter.Seq2[
 	}
 }
 
-// Match returns the rules whose peers select a class, and whether there are any.
-func (s *Set) Match(class *Class) (bpf.RuleBitmap, bool) {
-	var rules bitmap
-	for _, group := range class.Groups {
-		if b := s.byGroup[group]; b != nil {
-			rules.or(b)
+// Match returns the set's entries of policy_class_map for a class.
+func (s *Set) Match(class *Class) map[bpf.ClassKey]bpf.RuleBitmap {
+	matches := map[bpf.ClassKey]bpf.RuleBitmap{}
+	add := func(key bpf.ClassKey, rules *bitmap) {
+		if rules == nil {
+			return
 		}
+		key.Set, key.ClassId = uint64(s.ID), uint64(class.ID)
+		sum := bitmap(matches[key].Rules)
+		sum.or(rules)
+		matches[key] = sum.value()
 	}
-	return rules.value(), rules != bitmap{}
+	for _, group := range class.groups {
+		add(bpf.ClassKey{}, s.byGroup[group])
+	}
+	for _, selector := range class.selectors {
+		add(bpf.ClassKey{}, s.bySelector[selector])
+	}
+	for _, port := range class.ports {
+		add(bpf.ClassKey{Proto: uint8(port.Protocol), Port: bpf.SwapPort(port.Port)}, s.byPortName[PortName{port.Name, port.Protocol}])
+	}
+	return matches
 }

@@ -2,8 +2,10 @@ package compile
 
 import (
 	"cmp"
+	"encoding/binary"
 	"maps"
 	"math/bits"
+	"net/netip"
 	"slices"
 
 	"github.com/juneau-top/juneau-top/bpf"
@@ -23,6 +25,16 @@ func (b *bitmap) or(other *bitmap) {
 
 func (b *bitmap) value() bpf.RuleBitmap { return bpf.RuleBitmap{Rules: *b} }
 
+// bitmaps holds the rules that name each key.
+type bitmaps[K comparable] map[K]*bitmap
+
+func (m bitmaps[K]) add(key K, rule int) {
+	if m[key] == nil {
+		m[key] = new(bitmap)
+	}
+	m[key].set(rule)
+}
+
 // prefix is the leading bits of a 32-bit value, whose other bits are zero.
 type prefix struct {
 	value uint32
@@ -33,14 +45,31 @@ func (p prefix) contains(q prefix) bool {
 	return p.bits <= q.bits && uint64(p.value^q.value)>>(32-p.bits) == 0
 }
 
-// trie maps prefixes to the rules that name them.
-type trie map[prefix]*bitmap
+func prefixOf(p netip.Prefix) prefix {
+	return prefix{binary.BigEndian.Uint32(p.Addr().AsSlice()), p.Bits()}
+}
 
-func (t trie) add(p prefix, rule int) {
-	if t[p] == nil {
-		t[p] = new(bitmap)
+// last returns the highest value within p.
+func (p prefix) last() uint32 { return p.value | uint32(uint64(1)<<(32-p.bits)-1) }
+
+// trie maps prefixes to the rules that name them.
+type trie bitmaps[prefix]
+
+func (t trie) add(p prefix, rule int) { bitmaps[prefix](t).add(p, rule) }
+
+// addExcept adds what is left of p without the holes, which lie within it.
+func (t trie) addExcept(p prefix, holes []netip.Prefix, rule int) {
+	next := uint64(p.value)
+	for _, hole := range slices.SortedFunc(slices.Values(holes), netip.Prefix.Compare) {
+		h := prefixOf(hole)
+		if uint64(h.value) > next {
+			t.addRange(uint32(next), h.value-1, rule)
+		}
+		next = max(next, uint64(h.last())+1)
 	}
-	t[p].set(rule)
+	if next <= uint64(p.last()) {
+		t.addRange(uint32(next), p.last(), rule)
+	}
 }
 
 // addRange adds the fewest prefixes that cover from to to, inclusive.

@@ -27,7 +27,7 @@ func (s *round) bind(links []veth.Link) {
 			ep.Name = ep.Pod.Name
 			bound[ep.Name] = true
 			for _, dir := range policy.Directions() {
-				ep.Stances[dir] = s.compiler.Stance(s.model.Layers(ep.Pod, dir), dir)
+				ep.Stances[dir] = s.compiler.Stance(ep.Pod, dir, s.model.Layers(ep.Pod, dir))
 			}
 		case link.Pod != "":
 			closed := compile.Closed(policy.LayerACL, []policy.Ref{link.Pod.Ref()}, "this node does not know the Pod")

@@ -86,6 +86,8 @@ func (s *round) endpointValue(ep *Endpoint) bpf.Endpoint {
 				to.Acl = uint64(layer.ID)
 			case policy.LayerGroups:
 				to.Groups = uint64(layer.ID)
+			case policy.LayerNetworkPolicy:
+				to.Netpol = uint64(layer.ID)
 			}
 		}
 		if stance.PolicedBy != nil {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"reflect"
 	"sync"
 	"sync/atomic"
@@ -33,6 +34,8 @@ type Config struct {
 	TunnelPort uint16
 	EventRate  uint32
 	TrackAll   bool
+	// GuardClusterIPs drops what aims at a port that a ClusterIP lacks.
+	GuardClusterIPs bool
 	// RouterNamespaces lists the namespaces whose Pods may send from any address.
 	RouterNamespaces []string
 }
@@ -47,14 +50,19 @@ type Enforcer struct {
 	model *policy.Model
 	// local holds the model's Pods of this node.
 	local map[policy.PodName]*policy.Pod
+	// The model's Node for this node is the declared one plus the localAddrs.
+	declared   *policy.Node
+	localAddrs []netip.Addr
 
 	// What the next Sync has to look at.
 	edits      []epoch.Edit
 	staleAddrs map[bpf.VpcAddr]bool
 	allStale   bool
+	nodesStale bool
 	mustBump   bool
 
 	compiler compile.Compiler
+	services *serviceStore
 	rules    *ruleStore
 	// classSizes counts the entries of members by class.
 	classSizes map[compile.ClassID]int
@@ -78,10 +86,12 @@ func New(cfg Config) (*Enforcer, error) {
 		mustBump:   true,
 		rules:      newRuleStore(cfg.Datapath),
 		classSizes: map[compile.ClassID]int{},
+		services:   newServiceStore(cfg.Datapath, cfg.Names),
 	}
 	e.state.Store(&State{})
 	maps := cfg.Datapath.Maps
 	if err := errors.Join(
+		e.services.adopt(),
 		e.config.adopt(maps, "config_map"),
 		e.endpoints.adopt(maps, "ifindex_subnet"),
 		e.members.adopt(maps, "sg_membership_map"),
@@ -106,11 +116,19 @@ func (e *Enforcer) View(read func(*policy.Model)) {
 
 // Put adds or replaces an object, for the next Sync to enforce.
 func (e *Enforcer) Put(object policy.Object) {
+	if node, ok := object.(*policy.Node); ok && node.Name == e.cfg.Node {
+		e.declareNode(node)
+		return
+	}
 	e.edit(object.Ref(), func() { e.model.Put(object) })
 }
 
 // Delete removes an object, for the next Sync to enforce.
 func (e *Enforcer) Delete(ref policy.Ref) {
+	if ref == (policy.Ref{Kind: policy.KindNode, Name: e.cfg.Node}) {
+		e.declareNode(nil)
+		return
+	}
 	e.edit(ref, func() { e.model.Delete(ref) })
 }
 
@@ -127,20 +145,38 @@ func (e *Enforcer) edit(ref policy.Ref, change func()) {
 		e.edits = append(e.edits, epoch.Edit{Ref: ref, Before: before, After: after})
 	}
 
-	if pod, ok := before.(*policy.Pod); ok {
-		delete(e.local, pod.Name)
-		e.markStale(pod)
+	if ref.Kind == policy.KindPod {
+		delete(e.local, policy.NewPodName(ref.Namespace, ref.Name))
 	}
-	if pod, ok := after.(*policy.Pod); ok {
-		if pod.Node == e.cfg.Node {
-			e.local[pod.Name] = pod
-		}
-		e.markStale(pod)
+	if pod, ok := after.(*policy.Pod); ok && pod.Node == e.cfg.Node {
+		e.local[pod.Name] = pod
 	}
-	switch ref.Kind {
-	case policy.KindVpc, policy.KindSubnet, policy.KindNode:
+	e.touch(before)
+	e.touch(after)
+	if ref.Kind == policy.KindNode && tunnelAddr(before) != tunnelAddr(after) {
 		e.allStale = true
-	default:
+	}
+}
+
+// touch marks what depends on one version of an object as stale.
+func (e *Enforcer) touch(object policy.Object) {
+	switch o := object.(type) {
+	case *policy.Pod:
+		e.markStale(o)
+	case *policy.Namespace:
+		for _, pod := range e.model.PodsIn[o.Name] {
+			e.markStale(pod)
+		}
+	case *policy.Service:
+		e.services.markStale(o)
+	case *policy.EndpointSlice:
+		if service := e.model.Services[o.ServiceRef()]; service != nil {
+			e.services.markStale(service)
+		}
+	case *policy.Node:
+		e.nodesStale = true
+	case *policy.Vpc, *policy.Subnet:
+		e.allStale = true
 	}
 }
 
@@ -156,6 +192,7 @@ func (e *Enforcer) Sync(links []veth.Link) {
 	s.writeRules()
 	s.writeNode()
 	s.writeMembers()
+	s.writeServices()
 	s.writeEndpoints()
 	s.bump()
 	s.writeRoutes()
@@ -191,6 +228,11 @@ func (s *round) fail(object policy.Ref, err error) {
 func (s *round) writeRules() {
 	s.layers = map[compile.SetID]bool{}
 	for _, ep := range s.next.Endpoints {
+		if ep.Pod != nil && ep.Pod.DualStack && (ep.Stances[0].PolicedBy != nil || ep.Stances[1].PolicedBy != nil) {
+			s.next.Problems = append(s.next.Problems, Problem{
+				Object: ep.Name.Ref(), Warning: true, Message: "its IPv6 is dropped where it is policed, since policy is for IPv4 only",
+			})
+		}
 		for dir, stance := range ep.Stances {
 			if stance.PolicedBy != nil {
 				s.cfg.Names.NoteLayer(stance.PolicedBy, s.now)
@@ -233,7 +275,7 @@ func (s *round) relevantEdits() []epoch.Edit {
 	var edits []epoch.Edit
 	for _, edit := range s.edits {
 		switch edit.Ref.Kind {
-		case policy.KindNetworkACL, policy.KindSecurityGroup:
+		case policy.KindNetworkACL, policy.KindSecurityGroup, policy.KindNetworkPolicy:
 			// A group that comes or goes also mends or breaks the rules that refer to it.
 			if !owners[edit.Ref] && (edit.Ref.Kind != policy.KindSecurityGroup || edit.Before != nil && edit.After != nil) {
 				continue

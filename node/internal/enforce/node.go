@@ -4,6 +4,7 @@ package enforce
 
 import (
 	"errors"
+	"maps"
 	"net"
 	"net/netip"
 	"slices"
@@ -18,9 +19,10 @@ import (
 func (s *round) writeNode() {
 	s.points = map[attach.Point]bool{}
 	config := s.config.entries[0]
-	config.TunnelAddr = bpf.FromAddr(s.tunnelAddr(s.cfg.Node))
+	config.TunnelAddr = bpf.FromAddr(tunnelAddr(s.declared))
 	config.TunnelPort = bpf.SwapPort(s.cfg.TunnelPort)
 	config.EventRate = s.cfg.EventRate
+	config.GuardClusterIps = flag(s.cfg.GuardClusterIPs)
 	config.TrackAll = flag(s.cfg.TrackAll)
 
 	var err error
@@ -38,7 +40,10 @@ func (s *round) writeNode() {
 
 	if s.allStale {
 		s.cfg.Names.SetVpcs(s.model.Vpcs)
-		s.retryOn(errors.Join(s.subnets.replace(s.subnetValues()), s.nodeAddrs.replace(s.nodeAddrValues())))
+		s.retryOn(s.subnets.replace(s.subnetValues()))
+	}
+	if s.allStale || s.nodesStale {
+		s.writeNodeAddrs()
 	}
 }
 
@@ -53,15 +58,37 @@ func (s *round) openTunnel(config *bpf.Config) error {
 		}
 		config.TunnelIfindex = uint32(p.Ifindex)
 	}
-	if config.TunnelAddr == 0 && len(s.model.Nodes) > 0 {
+	if config.TunnelAddr == 0 && len(s.model.Nodes) > 1 {
 		return errors.New("overlay Pods reach no other node: this Node has no IPv4 address among the objects")
 	}
 	return nil
 }
 
-// tunnelAddr returns the address that a node's tunnels end at, if it is known.
-func (e *Enforcer) tunnelAddr(name string) netip.Addr {
-	if node := e.model.Nodes[name]; node != nil {
+// SetLocalAddresses tells the next Sync the addresses of the node's interfaces,
+// from which NetworkPolicy admits everything.
+func (e *Enforcer) SetLocalAddresses(addrs []netip.Addr) {
+	if !slices.Equal(addrs, e.localAddrs) {
+		e.localAddrs = addrs
+		e.declareNode(e.declared)
+	}
+}
+
+// declareNode takes nil when the objects do not hold this node.
+func (e *Enforcer) declareNode(declared *policy.Node) {
+	e.allStale = e.allStale || tunnelAddr(declared) != tunnelAddr(e.declared)
+	e.declared = declared
+	node := &policy.Node{Name: e.cfg.Node}
+	if declared != nil {
+		node.Addresses = declared.Addresses
+	}
+	extra := slices.DeleteFunc(slices.Clone(e.localAddrs), func(a netip.Addr) bool { return slices.Contains(node.Addresses, a) })
+	node.Addresses = slices.Concat(node.Addresses, extra)
+	e.edit(node.Ref(), func() { e.model.Put(node) })
+}
+
+// tunnelAddr returns the address that a Node's tunnels end at, if there is one.
+func tunnelAddr(object policy.Object) netip.Addr {
+	if node, _ := object.(*policy.Node); node != nil {
 		if i := slices.IndexFunc(node.Addresses, netip.Addr.Is4); i >= 0 {
 			return node.Addresses[i]
 		}
@@ -80,16 +107,25 @@ func (s *round) subnetValues() map[bpf.VpcAddr]bpf.Subnet {
 	return values
 }
 
-func (s *round) nodeAddrValues() map[uint32]uint8 {
+func (s *round) writeNodeAddrs() {
 	values := map[uint32]uint8{}
 	for _, node := range s.model.Nodes {
 		for _, addr := range node.Addresses {
 			if addr.Is4() {
-				values[bpf.FromAddr(addr)] = 1
+				values[bpf.FromAddr(addr)] |= flag(node.Name == s.cfg.Node)
 			}
 		}
 	}
-	return values
+	own := func(all map[uint32]uint8) map[uint32]uint8 {
+		all = maps.Clone(all)
+		maps.DeleteFunc(all, func(_ uint32, own uint8) bool { return own == 0 })
+		return all
+	}
+	if s.next.isolates(policy.Ingress) && !maps.Equal(own(values), own(s.nodeAddrs.entries)) {
+		s.mustBump = true
+	}
+	s.retryOn(s.nodeAddrs.replace(values))
+	s.nodesStale = false
 }
 
 func vpcAddr(vpc *policy.Vpc, addr netip.Addr) bpf.VpcAddr {

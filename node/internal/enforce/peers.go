@@ -26,6 +26,9 @@ func (s *round) retryOn(err error) {
 
 // writeMembers tells the kernel who has each address that changed.
 func (s *round) writeMembers() {
+	for _, pod := range s.rules.vocabulary.TakeNews(s.model) {
+		s.markStale(pod)
+	}
 	if s.allStale {
 		for _, pod := range s.model.Pods {
 			s.markStale(pod)
@@ -87,7 +90,7 @@ func (s *round) writeMember(key bpf.VpcAddr, pod *policy.Pod) (bool, error) {
 
 	member := bpf.Member{PodId: compile.PodID(pod)}
 	var classErr error
-	if class := compile.ClassOf(pod); class != nil {
+	if class := s.rules.vocabulary.ClassOf(s.model, pod); class != nil {
 		// Rules that match a class only ever allow, so a missing entry fails closed.
 		classErr = s.rules.addClass(class)
 		member.ClassId = uint64(class.ID)
@@ -111,9 +114,9 @@ func (s *round) writeRoute(key bpf.VpcAddr, pod *policy.Pod) (err error) {
 	var route bpf.Route
 	if pod != nil && key.VpcId != uint32(policy.DefaultVpcID) {
 		if pod.Node != s.cfg.Node {
-			route.NodeAddr = bpf.FromAddr(s.tunnelAddr(pod.Node))
+			route.NodeAddr = bpf.FromAddr(tunnelAddr(s.model.Nodes[pod.Node]))
 		} else if ep := s.next.Endpoint(pod.Name); ep != nil {
-			route = bpf.Route{NodeAddr: bpf.FromAddr(s.tunnelAddr(pod.Node)), Ifindex: uint32(ep.Link.Index), Mac: ep.Link.PeerMAC}
+			route = bpf.Route{NodeAddr: bpf.FromAddr(tunnelAddr(s.declared)), Ifindex: uint32(ep.Link.Index), Mac: ep.Link.PeerMAC}
 		}
 	}
 	if route == (bpf.Route{}) {

@@ -43,15 +43,18 @@ type ruleStore struct {
 	// strays is held while the maps may have entries that the store does not
 	// know: those of an earlier agent, or of a write that failed halfway.
 	strays *held[struct{}]
+	// vocabulary holds what the sets ask about a peer.
+	vocabulary *compile.Vocabulary
 }
 
 func newRuleStore(dp *bpf.Datapath) *ruleStore {
 	return &ruleStore{
-		dp:      dp,
-		layers:  map[compile.SetID]*held[*compile.Layer]{},
-		sets:    map[compile.SetID]*held[*compile.Set]{},
-		classes: map[compile.ClassID]*held[*compile.Class]{},
-		strays:  &held[struct{}]{},
+		dp:         dp,
+		layers:     map[compile.SetID]*held[*compile.Layer]{},
+		sets:       map[compile.SetID]*held[*compile.Set]{},
+		classes:    map[compile.ClassID]*held[*compile.Class]{},
+		strays:     &held[struct{}]{},
+		vocabulary: compile.NewVocabulary(),
 	}
 }
 
@@ -64,7 +67,7 @@ func (r *ruleStore) addLayer(layer *compile.Layer) error {
 	for _, set := range layer.Sets {
 		if err := r.addSet(set); err != nil {
 			r.strays = &held[struct{}]{}
-			return fmt.Errorf("write the rules of %s: %w", set.Owner, err)
+			return fmt.Errorf("write the rules of %s: %w", set.Policy(), err)
 		}
 	}
 	if err := r.dp.PolicyLayerMap.Put(layer.ID, layer.Value()); err != nil {
@@ -99,6 +102,7 @@ func (r *ruleStore) addSet(set *compile.Set) error {
 		}
 	}
 	r.sets[set.ID] = &held[*compile.Set]{item: set}
+	r.vocabulary.Add(set)
 	return nil
 }
 
@@ -117,21 +121,20 @@ func (r *ruleStore) addClass(class *compile.Class) error {
 }
 
 func (r *ruleStore) pair(set *compile.Set, class *compile.Class) error {
-	rules, ok := set.Match(class)
-	if !ok {
-		return nil
-	}
-	if err := r.dp.PolicyClassMap.Put(classKey(set, class), &rules); err != nil {
-		return fmt.Errorf("policy_class_map: %w", err)
+	for key, rules := range set.Match(class) {
+		if err := r.dp.PolicyClassMap.Put(&key, &rules); err != nil {
+			return fmt.Errorf("policy_class_map: %w", err)
+		}
 	}
 	return nil
 }
 
 func (r *ruleStore) unpair(set *compile.Set, class *compile.Class) error {
-	if _, ok := set.Match(class); !ok {
-		return nil
+	var errs []error
+	for key := range set.Match(class) {
+		errs = append(errs, remove(r.dp.PolicyClassMap, key))
 	}
-	return remove(r.dp.PolicyClassMap, classKey(set, class))
+	return errors.Join(errs...)
 }
 
 // collect deletes what has been out of use for the grace.
@@ -185,6 +188,7 @@ func (r *ruleStore) removeSet(set *compile.Set) error {
 		errs = append(errs, remove(r.dp.PolicyRuleMap, ruleKey(set, i)))
 	}
 	delete(r.sets, set.ID)
+	r.vocabulary.Remove(set)
 	return errors.Join(errs...)
 }
 
@@ -204,10 +208,6 @@ func (r *ruleStore) removeStrays() error {
 
 func ruleKey(set *compile.Set, index int) bpf.RuleKey {
 	return bpf.RuleKey{Set: uint64(set.ID), Index: uint32(index)}
-}
-
-func classKey(set *compile.Set, class *compile.Class) bpf.ClassKey {
-	return bpf.ClassKey{Set: uint64(set.ID), ClassId: uint64(class.ID)}
 }
 
 func flag(b bool) uint8 {

@@ -46,6 +46,8 @@ type Endpoint struct {
 type Problem struct {
 	Object  policy.Ref
 	Message string
+	// Warning is set when it is enforced as written, to an effect that may surprise.
+	Warning bool
 }
 
 // State returns what is in force.
@@ -75,6 +77,11 @@ func (s *State) Layers() iter.Seq[*compile.Layer] {
 	}
 }
 
+// isolates reports whether NetworkPolicy isolates any endpoint in a direction.
+func (s *State) isolates(dir policy.Direction) bool {
+	return slices.ContainsFunc(s.Endpoints, func(ep *Endpoint) bool { return ep.Stances[dir].NetworkPolicy() != nil })
+}
+
 // Gone reports whether an endpoint id was given out and will not be used again.
 func (s *State) Gone(id uint32) bool { return id <= s.lastID && !s.live[id] }
 
@@ -95,10 +102,11 @@ func (s *round) publish() {
 		rules += len(set.item.Rules)
 	}
 	next.Entries = map[string]int{
-		s.endpoints.name:  len(s.endpoints.entries),
-		s.members.name:    len(s.members.entries),
-		s.routes.name:     len(s.routes.entries),
-		"policy_rule_map": rules,
+		s.endpoints.name:      len(s.endpoints.entries),
+		s.members.name:        len(s.members.entries),
+		s.routes.name:         len(s.routes.entries),
+		s.services.ports.name: len(s.services.ports.entries),
+		"policy_rule_map":     rules,
 	}
 	next.live, next.lastID = map[uint32]bool{}, s.config.entries[0].LastEndpoint
 	for _, value := range s.endpoints.entries {

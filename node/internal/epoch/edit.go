@@ -27,7 +27,7 @@ type Edit struct {
 }
 
 func (e Edit) isChurn() bool {
-	return e.Ref.Kind == policy.KindPod || e.Ref.Kind == policy.KindNamespace
+	return slices.Contains([]policy.Kind{policy.KindPod, policy.KindNamespace, policy.KindService, policy.KindEndpointSlice}, e.Ref.Kind)
 }
 
 // describe fills in a bump's cause and changes.
@@ -73,6 +73,11 @@ func differences(before, after policy.Object) []string {
 		return rulesDiff(a.Rules, after.(*policy.NetworkACL).Rules)
 	case *policy.SecurityGroup:
 		return rulesDiff(a.Rules, after.(*policy.SecurityGroup).Rules)
+	case *policy.NetworkPolicy:
+		b := after.(*policy.NetworkPolicy)
+		return slices.Concat(fieldDiff("podSelector", a.Selector.String(), b.Selector.String()), rulesDiff(a.Rules, b.Rules))
+	case *policy.EndpointSlice:
+		return fieldDiff("ready backends", len(a.Ready), len(after.(*policy.EndpointSlice).Ready))
 	case *policy.Vpc:
 		return fieldDiff("enforceSecurityGroups", a.EnforceSecurityGroups, after.(*policy.Vpc).EnforceSecurityGroups)
 	case *policy.Subnet:

@@ -40,6 +40,7 @@ type Directory struct {
 	departed  map[bpf.VpcAddr]noted[policy.PodName]
 	endpoints map[uint32]noted[policy.PodName]
 	sets      map[compile.SetID]noted[*attribution]
+	services  map[compile.SetID]string
 }
 
 // New returns an empty directory for a node whose current epoch is given by epoch.
@@ -50,6 +51,7 @@ func New(epoch func() uint32) *Directory {
 		departed:  map[bpf.VpcAddr]noted[policy.PodName]{},
 		endpoints: map[uint32]noted[policy.PodName]{},
 		sets:      map[compile.SetID]noted[*attribution]{},
+		services:  map[compile.SetID]string{},
 	}
 }
 
@@ -75,6 +77,17 @@ func (d *Directory) SetPod(key bpf.VpcAddr, pod *policy.Pod, now time.Time) {
 	}
 }
 
+// SetService names a list of backends, or forgets it if service is empty.
+func (d *Directory) SetService(list compile.SetID, service string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if service == "" {
+		delete(d.services, list)
+	} else {
+		d.services[list] = service
+	}
+}
+
 // NoteEndpoint records that an endpoint is in use.
 func (d *Directory) NoteEndpoint(id uint32, pod policy.PodName, now time.Time) {
 	d.mu.Lock()
@@ -91,9 +104,9 @@ func (d *Directory) NoteLayer(layer *compile.Layer, now time.Time) {
 	})
 	for _, set := range layer.Sets {
 		d.note(set.ID, now, func() *attribution {
-			a := &attribution{whole: pipeline.Decision{Policy: set.Owner.String()}}
-			for _, rule := range set.Rules {
-				a.rules = append(a.rules, pipeline.Decision{Policy: a.whole.Policy, Rule: strconv.Itoa(rule.Number), RuleText: rule.Text})
+			a := &attribution{whole: pipeline.Decision{Policy: set.Policy()}}
+			for i, rule := range set.Rules {
+				a.rules = append(a.rules, pipeline.Decision{Policy: set.Owners[i].String(), Rule: strconv.Itoa(rule.Number), RuleText: rule.Text})
 			}
 			return a
 		})
@@ -147,10 +160,16 @@ func (d *Directory) Rule(set uint64, index uint16) pipeline.Decision {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
 	switch a := d.sets[compile.SetID(set)].value; {
+	case d.services[compile.SetID(set)] != "":
+		return pipeline.Decision{Policy: d.services[compile.SetID(set)]}
 	case a == nil:
 		return pipeline.Decision{Note: "decided by rules that changed while the agent was away"}
 	case int(index) < len(a.rules):
 		return a.rules[index]
+	case index == bpf.RuleOwnNode:
+		return pipeline.Decision{Policy: a.whole.Policy, Note: string(policy.NoteOwnNode)}
+	case index == bpf.RuleNoBackends:
+		return pipeline.Decision{Policy: a.whole.Policy, Note: string(policy.NoteNoBackends)}
 	default:
 		return a.whole
 	}

@@ -35,6 +35,7 @@ type Options struct {
 	ConntrackEntries uint32
 	TrackPolicedOnly bool
 	RouterNamespaces []string
+	GuardClusterIPs  bool
 }
 
 // Node is one node, in network and mount namespaces of its own. Its methods
@@ -124,6 +125,7 @@ func (n *Node) start() (err error) {
 	if n.Enforcer, err = enforce.New(enforce.Config{
 		Node: n.Name, Datapath: n.Datapath, Hooks: hooks, Epochs: n.Epochs, Names: n.names, Log: log,
 		TunnelPort: TunnelPort, EventRate: math.MaxUint32, TrackAll: !n.opts.TrackPolicedOnly, RouterNamespaces: n.opts.RouterNamespaces,
+		GuardClusterIPs: n.opts.GuardClusterIPs,
 	}); err != nil {
 		return err
 	}

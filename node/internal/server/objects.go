@@ -62,7 +62,7 @@ func (s *Server) ListRuleHits(context.Context, *nodev1.ListRuleHitsRequest) (*no
 				}
 				if value.Hits > 0 {
 					reply.Rules = append(reply.Rules, &nodev1.RuleHits{
-						Object: set.Owner.String(), Egress: set.Dir == policy.Egress, Rule: uint32(rule.Number), Hits: value.Hits,
+						Object: set.Owners[i].String(), Egress: set.Dir == policy.Egress, Rule: uint32(rule.Number), Hits: value.Hits,
 					})
 				}
 			}

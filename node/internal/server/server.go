@@ -45,6 +45,8 @@ type Server struct {
 	Maps     *mapview.View
 	// Source returns the revision in force and the source's problems.
 	Source func() (string, []source.Problem)
+
+	splits splitSearch
 }
 
 // Identify implements nodev1.NodeServer.

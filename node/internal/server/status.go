@@ -31,8 +31,9 @@ func (s *Server) Status(context.Context, *nodev1.StatusRequest) (*nodev1.StatusR
 		reply.Problems = append(reply.Problems, &nodev1.Problem{Object: p.Where, Message: p.Message, Warning: p.Warning})
 	}
 	for _, p := range state.Problems {
-		reply.Problems = append(reply.Problems, &nodev1.Problem{Object: p.Object.String(), Message: p.Message})
+		reply.Problems = append(reply.Problems, &nodev1.Problem{Object: p.Object.String(), Message: p.Message, Warning: p.Warning})
 	}
+	reply.Problems = append(reply.Problems, s.splits.warnings(s.Enforcer, reply.Epoch)...)
 	for _, pod := range state.Waiting {
 		reply.Problems = append(reply.Problems, &nodev1.Problem{Object: pod.Ref().String(), Message: "not enforced: no veth of this Pod was found on the node"})
 	}

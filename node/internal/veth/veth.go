@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 
@@ -77,9 +78,28 @@ func List() ([]Link, error) {
 	return links, nil
 }
 
-// Watch calls changed whenever List may have a new answer, until ctx ends.
+// LocalAddresses returns the node's own IPv4 addresses, sorted, without loopback.
+func LocalAddresses() ([]netip.Addr, error) {
+	all, err := netlink.AddrList(nil, netlink.FAMILY_V4)
+	for errors.Is(err, netlink.ErrDumpInterrupted) {
+		all, err = netlink.AddrList(nil, netlink.FAMILY_V4)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("list addresses: %w", err)
+	}
+	var addrs []netip.Addr
+	for _, a := range all {
+		if addr, ok := netip.AddrFromSlice(a.IP.To4()); ok && !addr.IsLoopback() {
+			addrs = append(addrs, addr)
+		}
+	}
+	slices.SortFunc(addrs, netip.Addr.Compare)
+	return slices.Compact(addrs), nil
+}
+
+// Watch calls changed whenever List or LocalAddresses may have a new answer, until ctx ends.
 func Watch(ctx context.Context, changed func()) error {
-	sock, err := nl.Subscribe(unix.NETLINK_ROUTE, unix.RTNLGRP_LINK, unix.RTNLGRP_IPV4_ROUTE)
+	sock, err := nl.Subscribe(unix.NETLINK_ROUTE, unix.RTNLGRP_LINK, unix.RTNLGRP_IPV4_IFADDR, unix.RTNLGRP_IPV4_ROUTE)
 	if err != nil {
 		return fmt.Errorf("watch interfaces: %w", err)
 	}

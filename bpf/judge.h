@@ -1,0 +1,120 @@
+/* SPDX-License-Identifier: (GPL-2.0-only OR BSD-2-Clause) */
+/* Takes a flow through the layers of policy. */
+#pragma once
+
+#include "parse.h"
+#include "service.h"
+
+static __always_inline ipv4_t peer_addr(const struct packet *p, const struct ct_key *flow)
+{
+	return is_egress(p) ? flow->daddr : flow->saddr;
+}
+
+/* Finds out who is at the other end of a flow. It precedes judge. */
+static __always_inline void identify_peer(struct packet *p, const struct ct_key *flow)
+{
+	struct vpc_addr key = {.vpc_id = flow->scope, .addr = peer_addr(p, flow)};
+	const struct member *member = bpf_map_lookup_elem(&sg_membership_map, &key);
+
+	p->peer = member ? *member : (struct member){};
+	p->visit.peer_unknown = !member;
+}
+
+static __always_inline void decide(struct packet *p, enum reason reason, set_id_t set, __u16 rule)
+{
+	p->decision.reason = reason;
+	p->decision.set = set;
+	p->decision.rule = rule;
+}
+
+/* A denial is left for the caller to report, since it may be a revocation. */
+static __always_inline bool ask(struct packet *p, set_id_t layer, const struct query *q, enum reason pass,
+				enum reason drop)
+{
+	if (!layer)
+		return true;
+	if (!layer_allows(p, layer, q)) {
+		p->decision.reason = drop;
+		return false;
+	}
+	step_decided(p, pass, VERDICT_PASS);
+	return true;
+}
+
+static __always_inline bool is_own_node(ipv4_t addr)
+{
+	const own_t *own = bpf_map_lookup_elem(&node_addr_map, &addr);
+
+	return own && *own;
+}
+
+static __always_inline bool ask_netpol(struct packet *p, set_id_t layer, const struct query *flow, bool open)
+{
+	struct query q = *flow;
+
+	if (!layer)
+		return true;
+	if (!q.egress && !p->self.overlay && is_own_node(q.peer)) {
+		decide(p, REASON_NETPOL_PASS, layer, RULE_OWN_NODE);
+		step_decided(p, REASON_NETPOL_PASS, VERDICT_PASS);
+		return true;
+	}
+	if (p->service.list) {
+		__u32 backend = deciding_backend(&q, &p->service, layer, p->self.vpc_id, open);
+
+		if (!aim_at_backend(&q, p->service.list, backend, p->self.vpc_id)) {
+			decide(p, REASON_NETPOL_DROP, layer, RULE_NO_BACKENDS);
+			return false;
+		}
+	}
+	q.named_ports = q.egress;
+	return ask(p, layer, &q, REASON_NETPOL_PASS, REASON_NETPOL_DROP);
+}
+
+/*
+ * Looks the flow's address up among the Services. Under IPVS a ClusterIP is a
+ * local address of the node, so a port that the Service lacks leads to the host.
+ */
+static __always_inline bool guard_cluster_ip(struct packet *p, const struct query *q)
+{
+	const struct service *service = q->egress && !p->self.overlay ? find_service(q) : NULL;
+	const struct config *config = only(config_map);
+
+	p->service = service ? *service : (struct service){};
+	if (!service)
+		return true;
+	p->visit.peer_unknown = false;
+	if (p->service.declared || !has_ports(q->proto))
+		return true;
+
+	if (config && !config->guard_cluster_ips) {
+		step_by(p, REASON_SERVICE_PORT_DROP, VERDICT_AUDIT, p->service.list, NO_RULE);
+		return true;
+	}
+	decide(p, REASON_SERVICE_PORT_DROP, p->service.list, NO_RULE);
+	return false;
+}
+
+/*
+ * Judges a flow as its initiator opened it. direction says which way the packet
+ * runs, and open whether the flow was admitted before.
+ */
+__global bool judge(struct packet *p, const struct ct_key *flow, enum flow_direction direction, bool open)
+{
+	bool request = direction == FLOW_REQUEST;
+	const struct stance *stance;
+	struct query q = {};
+
+	if (!p || !flow)
+		return false;
+	q.egress = is_egress(p) == request;
+	q.class_id = p->peer.class_id;
+	q.peer = peer_addr(p, flow);
+	q.proto = flow->proto;
+	q.port = request ? flow->dport : flow->sport;
+	stance = q.egress ? &p->self.egress : &p->self.ingress;
+	p->decision = (struct decision){.rule = NO_RULE};
+
+	return guard_cluster_ip(p, &q) && ask(p, stance->acl, &q, REASON_ACL_PASS, REASON_ACL_DROP) &&
+	       ask(p, stance->groups, &q, REASON_SG_PASS, REASON_SG_DROP) && ask_netpol(p, stance->netpol, &q, open);
+}

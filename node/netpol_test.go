@@ -1,0 +1,115 @@
+//go:build linux
+
+package node_test
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/juneau-top/juneau-top/internal/netpolcases"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/node/internal/rig"
+	"github.com/juneau-top/juneau-top/trace"
+)
+
+func TestProgramsAgreeWithTheNetworkPolicyTruthTables(t *testing.T) {
+	scenes := netpolcases.Load(t)
+	nodes := map[string]*rig.Node{}
+	count := 0
+	for _, scene := range scenes {
+		for _, pod := range scene.Pods {
+			if nodes[pod.Node] == nil {
+				nodes[pod.Node] = rig.New(t, pod.Node, rig.Options{})
+			}
+		}
+		for _, node := range nodes {
+			node.Apply(scene.Objects...)
+			node.Forget()
+		}
+		for i, v := range scene.Verdicts {
+			// A source port of its own keeps each probe from passing as another's reply.
+			frame := firstPacket(v.From, policy.Egress, policy.Flow{Peer: v.To.Address, Protocol: v.Protocol, Port: v.Port}, uint16(1024+i)).Frame()
+			visit := nodes[v.From.Node].Send(v.From.Name, frame)
+			if !visit.Dropped {
+				visit = nodes[v.To.Node].Receive(v.To.Name, frame)
+			}
+			if visit.Dropped == v.Allowed || visit.Dropped && visit.Last().Reason != trace.NetpolDrop {
+				t.Fatalf("%s: %s should be allowed: %t; steps: %+v", scene.Name, v, v.Allowed, visit.Steps)
+			}
+			count++
+		}
+	}
+	t.Logf("%d verdicts in %d scenes", count, len(scenes))
+}
+
+// storefront is a client that may dial the Pods labelled tier=good, and a Service.
+type storefront struct {
+	*rig.Node
+
+	client *policy.Pod
+}
+
+func newStorefront(t *testing.T) storefront {
+	return storefront{rig.New(t, localNode, rig.Options{}), &policy.Pod{Name: "s/client", Node: localNode, Address: netip.MustParseAddr("10.0.0.2")}}
+}
+
+// serve gives the Service one backend for each tier.
+func (s storefront) serve(tiers ...string) {
+	good := policy.Peer{Selector: &policy.PodSelector{Namespace: "s", Pods: labels.SelectorFromSet(labels.Set{"tier": "good"})}}
+	slice := &policy.EndpointSlice{Namespace: "s", Name: "web-1", Service: "web", Ports: []policy.NamedPort{{Protocol: policy.TCP, Port: 8080}}}
+	objects := []policy.Object{
+		s.client, slice,
+		&policy.Service{Namespace: "s", Name: "web", ClusterIP: netip.MustParseAddr("10.96.0.1"), Ports: []policy.NamedPort{{Protocol: policy.TCP, Port: 80}}},
+		&policy.NetworkPolicy{Namespace: "s", Name: "out", Selector: labels.Everything(), Rules: [2]policy.Rules{
+			policy.Egress: {Stated: true, List: []policy.Rule{{Peers: []policy.Peer{good}}}},
+		}},
+	}
+	for i, tier := range tiers {
+		addr := netip.AddrFrom4([4]byte{10, 1, byte(i >> 8), byte(i)})
+		slice.Ready = append(slice.Ready, addr)
+		objects = append(objects, &policy.Pod{
+			Name: policy.NewPodName("s", fmt.Sprint("web-", i)), Node: remoteNode, Address: addr,
+			Labels: map[string]string{"tier": tier, "unique": fmt.Sprint(i)},
+		})
+	}
+	s.Apply(objects...)
+}
+
+func (s storefront) send(sourcePort uint16, flags uint8) rig.Visit {
+	packet := rig.Packet{From: netip.AddrPortFrom(s.client.Address, sourcePort), To: netip.MustParseAddrPort("10.96.0.1:80"), Protocol: policy.TCP, Flags: flags}
+	return s.Send(s.client.Name, packet.Frame())
+}
+
+func TestNewFlowNeedsEveryBackendAndAnOpenFlowAny(t *testing.T) {
+	s := newStorefront(t)
+	expect := func(what string, visit rig.Visit, want trace.Reason) {
+		t.Helper()
+		if got := visit.Last().Reason; got != want {
+			t.Fatalf("%s: got %s, want %s", what, got, want)
+		}
+	}
+	allGood := slices.Repeat([]string{"good"}, 500)
+
+	s.serve(allGood...)
+	expect("a new flow to good backends", s.send(1000, rig.SYN), trace.PassToKernel)
+	s.serve(append(allGood, "bad")...)
+	expect("a new flow with one bad backend", s.send(1001, rig.SYN), trace.NetpolDrop)
+	s.serve("bad", "good")
+	expect("the open flow with one good backend", s.send(1000, rig.ACK), trace.PassToKernel)
+	s.serve("bad")
+	expect("the open flow with none", s.send(1000, rig.ACK), trace.ConntrackRevoked)
+	s.serve()
+	expect("a new flow with no backend", s.send(1002, rig.SYN), trace.NetpolDrop)
+}
+
+func TestLabelsThatNoSelectorUsesCostNothing(t *testing.T) {
+	s := newStorefront(t)
+	s.serve(slices.Repeat([]string{"good", "bad"}, 100)...)
+	if got := s.RuleEntries()["policy_class_map"]; got != 1 {
+		t.Errorf("200 Pods with labels of their own take %d entries of policy_class_map, want 1", got)
+	}
+}
