@@ -50,5 +50,6 @@ func TestReplayTracesARecordedPairAndSaysWhenOneIsNot(t *testing.T) {
 		c.resize(200, 60)
 		c.press("$")
 		c.sees(want)
+		c.lacks("p probe")
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
@@ -29,68 +31,167 @@ type Aspect struct {
 
 // String reads "rule 0 allows tcp/5432 from group api-sg; shop/batch has batch-sg".
 func (c *Comparison) String() string {
-	var differences []string
+	var found []string
 	if c.Peer.Differs {
-		differences = append(differences, c.Peer.Actual)
+		found = append(found, c.Peer.Actual)
 	}
 	if c.Service.Differs {
-		differences = append(differences, "this is "+c.Service.Actual)
+		found = append(found, "this is "+c.Service.Actual)
 	}
 	return fmt.Sprintf("rule %d allows %s %s %s; %s",
-		c.Rule.Number, c.Service.Allowed, c.Peer.Name, c.Peer.Allowed, strings.Join(differences, ", and "))
+		c.Rule.Number, c.Service.Allowed, c.Peer.Name, c.Peer.Allowed, strings.Join(found, ", and "))
 }
 
-// compare takes a nil peer for an address that no Pod owns.
-func (q Question) compare(miss policy.Miss, peer *policy.Pod) *Comparison {
-	side := "from"
+// compare sets a miss beside the flow that the rules judged.
+func (q Question) compare(m *policy.Model, pod *policy.Pod, miss policy.Miss) *Comparison {
+	// The peer is nil for an address that no Pod owns.
+	peer := m.PodAt(m.VpcOf(pod), q.Flow.Peer)
+	side, destination := "from", pod
 	if q.Direction == policy.Egress {
-		side = "to"
+		side, destination = "to", peer
 	}
 	return &Comparison{
 		Owner: miss.Owner, Rule: miss.Rule,
 		Peer: Aspect{
 			Name: side, Differs: miss.Peer,
-			Allowed: list(miss.Rule.Peers, peerName, "anywhere"), Actual: q.peerAsSeenBy(miss.Rule, peer),
+			Allowed: list(miss.Rule.Peers, Peer, "anywhere"), Actual: q.peerAsSeenBy(m, miss, peer),
 		},
 		Service: Aspect{
 			Name: "service", Differs: miss.Protocol || miss.Port,
-			Allowed: list(miss.Rule.Ports, portName, "any service"),
-			Actual:  portName(policy.Port{Protocol: q.Flow.Protocol, From: q.Flow.Port, To: q.Flow.Port}),
+			Allowed: list(miss.Rule.Ports, Port, "any service"), Actual: q.serviceAsSeenBy(miss.Rule, destination),
 		},
 	}
 }
 
 // peerAsSeenBy describes the peer in the terms that the rule selects by.
-func (q Question) peerAsSeenBy(rule *policy.Rule, peer *policy.Pod) string {
-	byGroup := slices.ContainsFunc(rule.Peers, func(p policy.Peer) bool { return p.Group != "" })
-	byAddress := slices.ContainsFunc(rule.Peers, func(p policy.Peer) bool { return p.CIDR.IsValid() })
+func (q Question) peerAsSeenBy(m *policy.Model, miss policy.Miss, peer *policy.Pod) string {
+	var byGroup, byAddress bool
+	var selectors []*policy.PodSelector
+	address := q.Flow.Peer.String()
+	for _, p := range miss.Rule.Peers {
+		byGroup, byAddress = byGroup || p.Group != "", byAddress || p.CIDR.IsValid()
+		if p.Selector != nil {
+			selectors = append(selectors, p.Selector)
+		}
+		for _, except := range p.Except {
+			if miss.Peer && except.Contains(q.Flow.Peer) {
+				address = fmt.Sprintf("%s, within the excepted %s", q.Flow.Peer, except)
+			}
+		}
+	}
+	byPod := byGroup || len(selectors) > 0
 	switch {
-	case peer == nil && byGroup:
-		return q.Flow.Peer.String() + " is no Pod of the Vpc"
+	case peer == nil && byPod && address == q.Flow.Peer.String():
+		return address + " is no Pod of the Vpc"
 	case peer == nil:
-		return "the peer is " + q.Flow.Peer.String()
+		return "the peer is " + address
 	}
 	var facts []string
-	if byAddress || !byGroup {
-		facts = append(facts, "is "+q.Flow.Peer.String())
+	if byAddress || !byPod {
+		facts = append(facts, "is "+address)
 	}
 	if byGroup && len(peer.Groups) == 0 {
 		facts = append(facts, "has no group")
 	} else if byGroup {
 		facts = append(facts, "has "+strings.Join(peer.Groups, ", "))
 	}
+	if miss.Peer {
+		facts = append(facts, differences(m, selectors, peer)...)
+	} else if len(facts) == 0 {
+		facts = append(facts, "is one of them")
+	}
 	return string(peer.Name) + " " + strings.Join(facts, " and ")
 }
 
-func peerName(p policy.Peer) string {
-	if p.Group != "" {
-		return "group " + p.Group
+// differences says what keeps a Pod out of each selector.
+func differences(m *policy.Model, selectors []*policy.PodSelector, pod *policy.Pod) (facts []string) {
+	namespace := pod.Name.Namespace()
+	var own, ofNamespace []string
+	var elsewhere bool
+	for _, s := range selectors {
+		own = append(own, unmet(s.Pods, pod.Labels)...)
+		elsewhere = elsewhere || !m.SelectsNamespace(s, namespace)
+		if s.Namespaces != nil {
+			ofNamespace = append(ofNamespace, unmet(s.Namespaces, m.NamespaceLabels(namespace))...)
+		}
 	}
-	return p.CIDR.String()
+	// The namespace's name is said anyway.
+	ofNamespace = slices.DeleteFunc(ofNamespace, func(label string) bool { return label == policy.NamespaceNameLabel+"="+namespace })
+	join := func(all []string) string {
+		return strings.Join(slices.Compact(slices.Sorted(slices.Values(all))), ", ")
+	}
+	if len(own) > 0 {
+		facts = append(facts, "has "+join(own))
+	}
+	if len(ofNamespace) > 0 {
+		facts = append(facts, "is in namespace "+namespace+", which has "+join(ofNamespace))
+	} else if elsewhere {
+		facts = append(facts, "is in namespace "+namespace)
+	}
+	return facts
 }
 
-func portName(p policy.Port) string {
+// unmet returns what a set holds for each requirement that it fails.
+func unmet(selector labels.Selector, set labels.Set) (found []string) {
+	requirements, _ := selector.Requirements()
+	for _, r := range requirements {
+		switch key := r.Key(); {
+		case r.Matches(set):
+		case set.Has(key):
+			found = append(found, key+"="+set.Get(key))
+		default:
+			found = append(found, "no label "+key)
+		}
+	}
+	return found
+}
+
+// serviceAsSeenBy adds what the rule's port names mean at the destination, which may be nil.
+func (q Question) serviceAsSeenBy(rule *policy.Rule, destination *policy.Pod) string {
+	service := Port(policy.Port{Protocol: q.Flow.Protocol, From: q.Flow.Port, To: q.Flow.Port})
+	named := slices.DeleteFunc(slices.Clone(rule.Ports), func(p policy.Port) bool { return p.Name == "" })
 	switch {
+	case len(named) == 0:
+		return service
+	case destination == nil:
+		return service + " (only a Pod has named ports)"
+	}
+	var meanings []string
+	for _, p := range named[:min(len(named), listed)] {
+		meaning := "no " + Port(p)
+		for _, port := range destination.Ports {
+			if port.Name == p.Name && port.Protocol == p.Protocol {
+				meaning = fmt.Sprintf("%s at %d", p.Name, port.Port)
+			}
+		}
+		meanings = append(meanings, meaning)
+	}
+	return fmt.Sprintf("%s (%s has %s)", service, destination.Name, strings.Join(meanings, ", "))
+}
+
+// Peer names a rule's peer: "group api-sg", "10.0.0.0/8 except 10.1.0.0/16" or
+// "Pods app=web in namespace shop".
+func Peer(p policy.Peer) string {
+	switch {
+	case p.Group != "":
+		return "group " + p.Group
+	case p.Selector != nil:
+		return p.Selector.String()
+	case len(p.Except) == 0:
+		return p.CIDR.String()
+	}
+	excepted := make([]string, len(p.Except))
+	for i, except := range p.Except {
+		excepted[i] = except.String()
+	}
+	return p.CIDR.String() + " except " + strings.Join(excepted, " and ")
+}
+
+// Port names a rule's port: "tcp", "tcp/80", "tcp/80-90" or "tcp/http".
+func Port(p policy.Port) string {
+	switch {
+	case p.Name != "":
+		return p.Protocol.String() + "/" + p.Name
 	case p.AllPorts():
 		return p.Protocol.String()
 	case p.From == p.To:

@@ -11,6 +11,8 @@ import (
 
 const tcpSYN, tcpACK = 0x02, 0x10
 
+const undeclaredPort = "The Service does not declare this port. Where a ClusterIP is an address of the node, as under IPVS, the packet reaches the host's own listeners."
+
 // Notes says in plain words what an event's reason and rule leave unsaid, and
 // what to do about it. An ordinary verdict needs none.
 func Notes(e *nodev1.Event) []string {
@@ -24,7 +26,16 @@ func Notes(e *nodev1.Event) []string {
 	if !DefaultDeny(e) {
 		return notes
 	}
-	if e.GetPeerUnknown() && trace.Reason(e.GetReason()) != trace.ACLDrop {
+	q, _ := Asked(e)
+	netpol := strings.HasPrefix(e.GetPolicy(), string(policy.KindNetworkPolicy)+"/")
+	if netpol {
+		notes = append(notes, Isolation(q.Direction))
+	}
+	switch {
+	case !e.GetPeerUnknown() || trace.Reason(e.GetReason()) == trace.ACLDrop || ofService(e):
+	case netpol:
+		notes = append(notes, "Selectors match only Pods of the same Vpc, so any other address needs an ipBlock. If the peer is a new Pod, this node had not heard of it yet.")
+	default:
 		notes = append(notes, "Only a rule with a cidr, or with no peer, can match an address that is no Pod's. If the peer is a new Pod, this node had not heard of it yet.")
 	}
 	if midstream(e) {
@@ -35,7 +46,16 @@ func Notes(e *nodev1.Event) []string {
 
 // FailsClosed reports whether an event was denied by a layer that has a fault.
 func FailsClosed(e *nodev1.Event) bool {
-	return Denied(e) && e.GetPolicy() != "" && e.GetNote() != ""
+	return Denied(e) && e.GetPolicy() != "" && e.GetNote() != "" && !ofService(e)
+}
+
+// ofService reports whether an event's note is about a Service, and so is no fault.
+func ofService(e *nodev1.Event) bool {
+	return trace.Reason(e.GetReason()) == trace.ServicePortDrop || noBackends(e) || strings.HasPrefix(e.GetNote(), string(policy.KindService)+" ")
+}
+
+func noBackends(e *nodev1.Event) bool {
+	return strings.Contains(e.GetNote(), string(policy.NoteNoBackends))
 }
 
 func midstream(e *nodev1.Event) bool {
@@ -55,6 +75,14 @@ func meaning(e *nodev1.Event) string {
 		return "Vpcs are isolated, and no rule can open one to another."
 	case reason == trace.NoRouteDrop:
 		return "No rule is at fault: a Vpc reaches only its own Pods, and this node knew none at that address. Check the address, and that its Pod is up and in the same Vpc."
+	case reason == trace.ServicePortDrop && e.GetVerdict() == nodev1.Verdict_VERDICT_AUDIT:
+		return undeclaredPort + " It was let through: an agent drops it only with --guard-cluster-ips=enforce, outside audit mode."
+	case reason == trace.ServicePortDrop:
+		return undeclaredPort + " No rule can allow that: fix the client's port, or add it to the Service."
+	case noBackends(e):
+		return "NetworkPolicy judges a Service's address by its ready backends, and this port has none. Check the port, the Service's selector and its Pods' readiness."
+	case e.GetNote() == string(policy.NoteOwnNode):
+		return "NetworkPolicy never keeps a Pod's own node out, so that the kubelet's probes pass. A NetworkACL or SecurityGroup can."
 	case reason == trace.ConntrackRevoked:
 		return "The flow was open when the policy changed. It drops both ways until it expires or a later epoch allows it."
 	case reason == trace.ConntrackFull:
@@ -109,6 +137,18 @@ func Involved(m *policy.Model, e *nodev1.Event) []string {
 		for _, owner := range layer.Owners {
 			objects = append(objects, owner.String())
 		}
+	}
+	if target, ok := m.Target(q.Flow); ok {
+		objects = append(objects, target.Service.Ref().String())
+		for ref, slice := range m.Slices {
+			if slice.ServiceRef() == target.Service.Ref() {
+				objects = append(objects, ref.String())
+			}
+		}
+	}
+	// Selectors read the labels of the peer's namespace.
+	if peer := m.PodAt(m.VpcOf(pod), q.Flow.Peer); peer != nil {
+		objects = append(objects, policy.Ref{Kind: policy.KindNamespace, Name: peer.Name.Namespace()}.String())
 	}
 	if subnet := m.SubnetOf(pod); subnet != nil {
 		objects = append(objects, subnet.Ref().String())

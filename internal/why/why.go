@@ -43,6 +43,7 @@ func Asked(e *nodev1.Event) (Question, bool) {
 	if q.Flow.Protocol.HasPorts() {
 		q.Flow.Port = uint16(port & 0xffff)
 	}
+	q.Flow.Open = trace.Reason(e.GetReason()) == trace.ConntrackRevoked
 	q.Flow.Peer, _ = netip.AddrFromSlice(peer)
 	return q, q.Pod != "" && q.Flow.Peer.IsValid() && trace.Reason(e.GetReason()) != trace.L4UnreadableDrop
 }
@@ -56,38 +57,11 @@ func Pods(e *nodev1.Event) []string {
 	return []string{e.GetSrcPod(), e.GetDstPod()}
 }
 
-// Ruling is what one layer makes of a flow.
-type Ruling struct {
-	policy.Decision
-	// Closest is set for a default deny, unless the layer allows nothing.
-	Closest *Comparison
-}
-
-// Answer returns each layer's ruling, in order, and false if the model lacks the Pod.
-func (q Question) Answer(m *policy.Model) ([]Ruling, bool) {
-	pod := m.Pods[q.Pod]
-	if pod == nil {
-		return nil, false
-	}
-	layers := m.Layers(pod, q.Direction)
-	rulings := make([]Ruling, len(layers))
-	for i, decision := range m.Evaluate(pod, q.Direction, q.Flow) {
-		rulings[i].Decision = decision
-		if decision.Allowed || decision.Rule != nil {
-			continue
-		}
-		if miss, ok := m.Closest(pod, layers[i], q.Flow); ok {
-			rulings[i].Closest = q.compare(miss, m.PodAt(m.VpcOf(pod), q.Flow.Peer))
-		}
-	}
-	return rulings, true
-}
-
 // DefaultDeny reports whether an event's packet was denied since no rule matched.
 func DefaultDeny(e *nodev1.Event) bool {
 	reason := trace.Reason(e.GetReason())
-	return Denied(e) && e.GetPolicy() != "" && e.GetRule() == "" && e.GetNote() == "" &&
-		reason != trace.L4UnreadableDrop && reason != trace.NotIPv4Drop
+	return Denied(e) && e.GetPolicy() != "" && e.GetRule() == "" && !FailsClosed(e) && !noBackends(e) &&
+		reason != trace.L4UnreadableDrop && reason != trace.NotIPv4Drop && reason != trace.ServicePortDrop
 }
 
 // Denied reports whether an event is a drop, or would be one outside audit mode.
@@ -118,12 +92,17 @@ func Closest(m *policy.Model, e *nodev1.Event) string {
 		s = since + "they now allow it"
 	case rulings[i].Rule != nil || rulings[i].Fault != "" || policy.JoinRefs(rulings[i].By) != e.GetPolicy():
 		s = since + "it is now denied by " + Objects(rulings[i].By)
+	case rulings[i].Note == policy.NoteNoBackends:
+		s = since + string(rulings[i].Note)
 	case rulings[i].Closest == nil:
 		s = fmt.Sprintf("No %s rule there allows anything", q.Direction)
 	case len(rulings[i].By) > 1:
 		s = "Closest: " + rulings[i].Closest.Owner.Name + " " + rulings[i].Closest.String()
 	default:
 		s = "Closest: " + rulings[i].Closest.String()
+	}
+	if i >= 0 && rulings[i].Backend.IsValid() {
+		return text.Line(s + ". " + rulings[i].Via)
 	}
 	return text.Line(s + ".")
 }

@@ -62,6 +62,7 @@ func TestRevokedReplyIsJudgedAsItsRequest(t *testing.T) {
 	reply.SrcPod, reply.Saddr, reply.Sport = request.DstPod, request.Daddr, request.Dport
 	reply.DstPod, reply.Daddr, reply.Dport = request.SrcPod, request.Saddr, request.Sport
 	want, _ := Asked(request)
+	want.Flow.Open = true
 	if got, asked := Asked(reply); !asked || got != want {
 		t.Errorf("got %+v, %v; want %+v", got, asked, want)
 	}

@@ -18,3 +18,9 @@ type Player interface {
 	Paused() bool
 	SetPaused(bool)
 }
+
+// Recorded reports whether the console plays a recording, and so can send nothing.
+func Recorded(c Console) bool {
+	_, recorded := c.Source().(Player)
+	return recorded
+}

@@ -1,7 +1,7 @@
 package details
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
 	"strings"
 
@@ -16,7 +16,7 @@ func denies(r why.Ruling) bool { return !r.Allowed }
 
 // judged is false for an event whose packet was dropped whatever the rules say.
 func (p *page) judged() bool {
-	return !slices.Contains([]trace.Reason{trace.L4UnreadableDrop, trace.NotIPv4Drop, trace.NoRouteDrop, trace.SourceAddressDrop},
+	return !slices.Contains([]trace.Reason{trace.L4UnreadableDrop, trace.NotIPv4Drop, trace.NoRouteDrop, trace.SourceAddressDrop, trace.ServicePortDrop},
 		trace.Reason(p.event.GetReason()))
 }
 
@@ -28,19 +28,21 @@ func (p *page) questions() []why.Question {
 		return nil
 	}
 	var questions []why.Question
+	reported, asked := why.Asked(p.event)
 	ask := func(own, peer view.End, dir policy.Direction) {
 		if pod := p.model.value.Pods[policy.PodName(peer.Pod)]; pod != nil && !peer.Address.IsValid() {
 			peer.Address = pod.Address
 		}
 		if own.Pod != "" && peer.Address.IsValid() {
 			questions = append(questions, why.Question{
-				Pod: policy.PodName(own.Pod), Direction: dir, Flow: policy.Flow{Peer: peer.Address, Protocol: f.Proto, Port: f.To.Port},
+				Pod: policy.PodName(own.Pod), Direction: dir,
+				Flow: policy.Flow{Peer: peer.Address, Protocol: f.Proto, Port: f.To.Port, Open: reported.Flow.Open},
 			})
 		}
 	}
 	ask(f.From, f.To, policy.Egress)
 	ask(f.To, f.From, policy.Ingress)
-	if q, asked := why.Asked(p.event); asked && q.Direction == policy.Ingress {
+	if asked && reported.Direction == policy.Ingress {
 		slices.Reverse(questions)
 	}
 	return questions
@@ -49,6 +51,9 @@ func (p *page) questions() []why.Question {
 // ends returns a section for the policy of each end.
 func (p *page) ends(width int) [][]screen.Line {
 	if !p.judged() {
+		if trace.Reason(p.event.GetReason()) == trace.ServicePortDrop {
+			return p.service(width)
+		}
 		return p.policedBy(width)
 	}
 	if !p.model.known {
@@ -70,6 +75,27 @@ func (p *page) ends(width int) [][]screen.Line {
 		sections = append(sections, slices.Concat(heading(title, key, "all its rules", width), p.model.news(width), p.rulings(q, width)))
 	}
 	return sections
+}
+
+// service lists the ports of the Service whose ClusterIP the packet was for.
+func (p *page) service(width int) [][]screen.Line {
+	lines := append(heading("Service at "+p.flow.To.Address.String(), "", "", width), p.model.news(width)...)
+	if !p.model.known {
+		return [][]screen.Line{lines}
+	}
+	services := p.model.value.ServicesAt(p.flow.To.Address)
+	if len(services) == 0 {
+		lines = append(lines, screen.Text(screen.Warn, "The Service is gone."))
+	}
+	for _, service := range services {
+		var ports []string
+		for _, port := range service.Ports {
+			ports = append(ports, why.Port(policy.Port{Protocol: port.Protocol, From: port.Port, To: port.Port}))
+		}
+		lead := screen.Text(screen.Strong, why.Objects([]policy.Ref{service.Ref()})+"  ")
+		lines = append(lines, hang(lead, screen.Plain, "declares "+cmp.Or(strings.Join(ports, ", "), "no port"), width)...)
+	}
+	return [][]screen.Line{lines}
 }
 
 // policedBy names the objects that made a hook drop what it could not judge.
@@ -94,13 +120,25 @@ func (p *page) rulings(q why.Question, width int) []screen.Line {
 	}
 	var lines []screen.Line
 	for _, r := range rulings {
-		lead := mark(r.Allowed).Add(screen.Strong, why.Objects(r.By)).Add(screen.Plain, "  ")
-		lines = append(lines, hang(lead, screen.Plain, finding(r, q.Direction), width)...)
-		switch {
-		case r.Closest != nil:
-			lines = slices.Concat(lines, ruleText(r.Closest.Rule.Text, width), comparison(r.Closest, width))
-		case r.Rule != nil && p.quotes(r):
-			lines = append(lines, ruleText(r.Rule.Text, width)...)
+		lines = append(lines, Ruling(r, q.Direction, r.Rule != nil && p.quotes(r), why.Notes(p.event), width)...)
+	}
+	return lines
+}
+
+// Ruling draws what one layer makes of a flow, with its rule if quote is set. It
+// leaves out the remarks that have been said.
+func Ruling(r why.Ruling, dir policy.Direction, quote bool, said []string, width int) []screen.Line {
+	lead := mark(r.Allowed).Add(screen.Strong, why.Objects(r.By)).Add(screen.Plain, "  ")
+	lines := hang(lead, screen.Plain, r.Finding(dir), width)
+	switch {
+	case r.Closest != nil:
+		lines = slices.Concat(lines, ruleText(r.Closest.Rule.Text, width), comparison(r.Closest, width))
+	case quote:
+		lines = append(lines, ruleText(r.Rule.Text, width)...)
+	}
+	for _, remark := range r.Remarks(dir) {
+		if !slices.Contains(said, remark) {
+			lines = append(lines, hang(screen.Pad(2), screen.Plain, remark, width)...)
 		}
 	}
 	return lines
@@ -113,24 +151,6 @@ func (p *page) quotes(r why.Ruling) bool {
 		return false
 	}
 	return !r.Allowed || !why.Denied(p.event) || slices.Contains(deciders(p.event), r.By[0].String())
-}
-
-func finding(r why.Ruling, dir policy.Direction) string {
-	switch {
-	case r.Fault != "":
-		return "fails closed: " + r.Fault
-	case r.Rule != nil && r.Allowed:
-		return fmt.Sprintf("rule %d allows it", r.Rule.Number)
-	case r.Rule != nil:
-		return fmt.Sprintf("rule %d denies it", r.Rule.Number)
-	case r.Allowed:
-		return fmt.Sprintf("omits %s, which allows all", dir)
-	case r.Closest == nil:
-		return fmt.Sprintf("has no %s rule that allows anything", dir)
-	case len(r.By) > 1:
-		return fmt.Sprintf("no rule matches. Closest is rule %d of %s:", r.Closest.Rule.Number, r.Closest.Owner.Name)
-	}
-	return fmt.Sprintf("no rule matches. Closest is rule %d:", r.Closest.Rule.Number)
 }
 
 func mark(ok bool) screen.Line {

@@ -48,6 +48,8 @@ func Sentence(node string, e *nodev1.Event, width int) []screen.Line {
 		fate, cause = "Would be dropped", journey.Cause(e)
 	case e.GetRule() != "":
 		cause = fmt.Sprintf("rule %s of %s allows it", e.GetRule(), strings.Replace(e.GetPolicy(), "/", " ", 1))
+	case e.GetNote() != "":
+		cause = e.GetNote()
 	case e.GetPolicy() != "":
 		cause = strings.Replace(e.GetPolicy(), "/", " ", 1) + " does not restrict this direction"
 	case reason == trace.ConntrackInstall || reason == trace.ConntrackFull:

@@ -8,6 +8,7 @@ import (
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/filter"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/why"
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
 	"github.com/juneau-top/juneau-top/tui/internal/pager"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
@@ -32,7 +33,9 @@ type content struct {
 	problems []*nodev1.Problem
 	// verdict is what the rules make of the page's flow, if it names a whole one.
 	verdict screen.Line
-	mode    string
+	// via says how a Service's address was judged.
+	via  string
+	mode string
 }
 
 // Open returns the rules that a flow meets: its source's egress and then its
@@ -48,7 +51,11 @@ func Open(console view.Console, flow view.Flow) view.View {
 	p := newPage(console, title, !alone, build, screen.Empty{
 		Why: "No known Pod is at either end", Advice: "Rules apply at Pods, and this one may have been deleted. Press 7 for those in force.",
 	})
-	p.flow, p.pods = &flow, pods
+	p.flow = &flow
+	// An address may be a Service's, whose backends can be any Pods.
+	if alone || len(pods) == 2 {
+		p.pods = pods
+	}
 	return p
 }
 
@@ -83,9 +90,17 @@ func (s *state) flowContent(flow view.Flow) (c content) {
 			peer = other.Address
 		}
 		steps := s.podSteps(pod, side.dir)
-		if judged = judged && peer.Is4(); judged && denial == nil &&
-			!mark(steps, s.model.Evaluate(pod, side.dir, policy.Flow{Peer: peer, Protocol: flow.Proto, Port: flow.To.Port})) {
-			denial = screen.Text(screen.Drop, "✗ The rules now in force deny it at the "+side.dir.String()+" of "+side.own.Pod+".")
+		if judged = judged && peer.Is4(); judged && denial == nil {
+			q := why.Question{Pod: pod.Name, Direction: side.dir, Flow: policy.Flow{Peer: peer, Protocol: flow.Proto, Port: flow.To.Port}}
+			if !mark(steps, s.model.Evaluate(pod, side.dir, q.Flow)) {
+				denial = screen.Text(screen.Drop, "✗ The rules now in force deny it at the "+side.dir.String()+" of "+side.own.Pod+".")
+			}
+			rulings, _ := q.Answer(s.model)
+			for _, r := range rulings {
+				if r.Service != nil {
+					c.via = cmp.Or(r.Via, why.Objects([]policy.Ref{r.Service.Ref()})+" has no ready backend for this port.")
+				}
+			}
 		}
 		c.steps, nodes = append(c.steps, steps...), append(nodes, pod.Node)
 		c.problems = append(c.problems, s.problems[pod.Ref().String()]...)
@@ -145,6 +160,9 @@ func (p *page) Render(width, height int) []screen.Line {
 	if p.content.verdict != nil {
 		notes = append(notes, p.content.verdict.Add(screen.Key, "  ●").Add(screen.Dim, " decides"))
 	}
+	if p.content.via != "" {
+		notes = append(notes, screen.Wrap(screen.Plain, p.content.via, width-2)...)
+	}
 	notes = append(notes, drawProblems(p.content.problems, width-2)...)
 	if s, ok := p.Selected(); ok {
 		notes = append(notes, s.source(width-2)...)
@@ -162,6 +180,10 @@ func (s step) source(width int) []screen.Line {
 		return append([]screen.Line{screen.Text(screen.Strong, where+" rule "+s.number())}, screen.Wrap(screen.Plain, s.rule.Text, width)...)
 	case s.action == fail:
 		return screen.Wrap(screen.Drop, where+" fails closed and denies everything: "+s.remark+".", width)
+	case s.note == policy.NoteOwnNode:
+		return screen.Wrap(screen.Plain, where+": "+string(s.note)+", so that the kubelet's probes pass.", width)
+	case s.action == deny && s.layer == policy.LayerNetworkPolicy:
+		return screen.Wrap(screen.Plain, where+" denies the rest. "+why.Isolation(s.direction), width)
 	case s.action == deny:
 		return screen.Wrap(screen.Plain, where+" denies whatever none of its rules matches.", width)
 	}

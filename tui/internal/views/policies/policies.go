@@ -98,7 +98,11 @@ func (v *list) preview(s subject, width, height int) []screen.Line {
 			direction = screen.Text(screen.Accent, st.direction.String())
 		}
 		if st.rule != nil {
-			hits = st.drawHits().Add(screen.Dim, " hits")
+			unit := " hits"
+			if st.hits == 1 {
+				unit = " hit "
+			}
+			hits = st.drawHits().Add(screen.Dim, unit)
 		}
 		if st.action != fail {
 			// The reason for a failure gets this room.

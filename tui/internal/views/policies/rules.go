@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/why"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 )
 
@@ -20,6 +21,9 @@ const (
 	fail action = "fail"
 )
 
+// isolates marks the step of a NetworkPolicy that closes its direction.
+const isolates policy.Note = "isolates"
+
 // step is a rule, or what a layer does where no rule matches.
 type step struct {
 	// pod is empty among an object's own rules.
@@ -30,6 +34,8 @@ type step struct {
 	// rule is nil for a default; remark then says when it applies.
 	rule   *policy.Rule
 	remark string
+	// note is set on a step that lies outside the rules.
+	note   policy.Note
 	action action
 	hits   uint64
 	// decides marks the step that judges the flow which the page was opened on.
@@ -45,6 +51,11 @@ func (s *state) podSteps(pod *policy.Pod, dir policy.Direction) (steps []step) {
 	}
 	for _, layer := range layers {
 		base.layer, base.owners = layer.Kind, layer.Owners
+		if layer.Kind == policy.LayerNetworkPolicy && dir == policy.Ingress && s.model.VpcOf(pod).Name == policy.DefaultVpc {
+			own := base.otherwise(allow, "all from its own node")
+			own.note = policy.NoteOwnNode
+			steps = append(steps, own)
+		}
 		for _, list := range layer.Lists {
 			steps = append(steps, s.listSteps(base, list)...)
 		}
@@ -53,6 +64,8 @@ func (s *state) podSteps(pod *policy.Pod, dir policy.Direction) (steps []step) {
 			steps = append(steps, base.otherwise(fail, layer.Fault))
 		case layer.Open:
 			steps = append(steps, base.otherwise(allow, "everything: "+dir.String()+" is omitted"))
+		case layer.Kind == policy.LayerNetworkPolicy:
+			steps = append(steps, base.otherwise(deny, "everything else: the Pod is isolated"))
 		default:
 			steps = append(steps, base.otherwise(deny, "everything else"))
 		}
@@ -78,6 +91,11 @@ func (s *state) objectSteps(ref policy.Ref) (steps []step) {
 		default:
 			steps = append(steps, s.listSteps(base, policy.RuleList{Owner: ref, Rules: rules.List})...)
 		}
+		if p, ok := s.model.Get(ref).(*policy.NetworkPolicy); ok && rules.Stated && rules.Fault == "" {
+			base.layer, base.note = policy.LayerNetworkPolicy, isolates
+			selected := policy.PodSelector{Namespace: p.Namespace, Pods: p.Selector}
+			steps = append(steps, base.otherwise(deny, "what no policy allows, for "+selected.String()))
+		}
 	}
 	return steps
 }
@@ -85,6 +103,8 @@ func (s *state) objectSteps(ref policy.Ref) (steps []step) {
 func rulesOf(object policy.Object) (rules [2]policy.Rules, ok bool) {
 	switch object := object.(type) {
 	case *policy.NetworkACL:
+		return object.Rules, true
+	case *policy.NetworkPolicy:
 		return object.Rules, true
 	case *policy.SecurityGroup:
 		return object.Rules, true
@@ -120,7 +140,7 @@ func mark(steps []step, decisions policy.Decisions) bool {
 	for _, d := range decisions {
 		i := slices.IndexFunc(steps, func(s step) bool {
 			if s.rule == nil || d.Rule == nil {
-				return s.layer == d.Layer && s.rule == d.Rule
+				return s.layer == d.Layer && s.rule == d.Rule && (s.note == policy.NoteOwnNode) == (d.Note == policy.NoteOwnNode)
 			}
 			return s.rule.Number == d.Rule.Number && slices.Equal(s.owners, d.By)
 		})
@@ -134,7 +154,9 @@ func mark(steps []step, decisions policy.Decisions) bool {
 	return true
 }
 
-func (s step) id() string { return fmt.Sprintln(s.pod, s.direction, s.layer, s.owners, s.number()) }
+func (s step) id() string {
+	return fmt.Sprintln(s.pod, s.direction, s.layer, s.owners, s.number(), s.note)
+}
 
 func (s step) number() string {
 	if s.rule == nil {
@@ -165,24 +187,13 @@ func (s step) match() string {
 		ports = nil
 	}
 	for _, port := range s.rule.Ports {
-		text := port.Protocol.String()
-		if !port.AllPorts() {
-			text += fmt.Sprint("/", port.From)
-		}
-		if port.To > port.From {
-			text += fmt.Sprint("-", port.To)
-		}
-		ports = append(ports, text)
+		ports = append(ports, why.Port(port))
 	}
 	if len(s.rule.Peers) > 0 {
 		peers = nil
 	}
 	for _, peer := range s.rule.Peers {
-		if peer.CIDR.IsValid() {
-			peers = append(peers, peer.CIDR.String())
-		} else {
-			peers = append(peers, "group "+peer.Group)
-		}
+		peers = append(peers, why.Peer(peer))
 	}
 	return strings.Join(ports, ", ") + [...]string{policy.Ingress: " from ", policy.Egress: " to "}[s.direction] + strings.Join(peers, ", ")
 }

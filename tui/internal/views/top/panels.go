@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/trace"
@@ -59,16 +60,20 @@ func reasons(name string, counts map[trace.Reason]tally, style screen.Style, non
 	return func(width, height int) (screen.Line, []screen.Line) {
 		const figures = 8 + 7
 		var lines []screen.Line
-		label := 0
+		// The meter gives way to the names, and a name that is still too long to its brief form.
+		label, names := 0, map[trace.Reason]string{}
 		for _, reason := range order {
-			label = min(max(label, len(reason.String())+1), max(width-figures-12, 18), width-figures)
+			if names[reason] = reason.String(); len(names[reason]) >= width-figures {
+				names[reason] = strings.ReplaceAll(strings.TrimSuffix(reason.Name(), "_drop"), "_", " ")
+			}
+			label = min(max(label, len(names[reason])+1), width-figures)
 		}
 		for _, reason := range order {
 			n, rate := counts[reason], screen.Dim
 			if n.rate > 0 {
 				rate = style
 			}
-			lines = append(lines, screen.Text(screen.Plain, reason.String()).Fit(label-1).Join(screen.Pad(1),
+			lines = append(lines, screen.Text(screen.Plain, names[reason]).Fit(label-1).Join(screen.Pad(1),
 				chart.Meter(style, float64(n.total), float64(counts[order[0]].total), width-label-figures),
 				screen.Text(screen.Plain, screen.Short(n.total)).FitRight(7),
 				screen.Text(rate, screen.Short(n.rate)+"/s").FitRight(8)))

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
+	"github.com/juneau-top/juneau-top/tui/internal/view"
 )
 
 func (s *session) render(width, height int) []screen.Line {
@@ -127,6 +128,9 @@ func (s *session) empty() screen.Empty {
 		return screen.Empty{Why: "A packet is on its way…"}
 	case !p.allArmed():
 		return screen.Empty{Why: "Arming the nodes…"}
+	}
+	if view.Recorded(s.console) {
+		return screen.Empty{Why: "No packet has matched up to here", Advice: "Let the recording play on, or press ] to skip ahead."}
 	}
 	if err := p.selector.CanProbe(); err != nil {
 		return screen.Empty{Why: "The trace is armed, and no packet has matched yet", Advice: fmt.Sprintf("Wait for traffic, or press P to pick again: %v.", err)}

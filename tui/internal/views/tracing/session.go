@@ -224,7 +224,7 @@ func (s *session) bindings() []keys.Binding {
 	return append([]keys.Binding{
 		keys.Bind("enter", "steps", "the packet, step by step", func() { s.console.Push(s.newStory(p)) }).If(p != nil),
 		showRule(s.console, p),
-		keys.Bind("p", "probe", "send a probe", s.sendProbe),
+		keys.Bind("p", "probe", "send a probe", s.sendProbe).If(!view.Recorded(s.console)),
 		keys.Bind("d w", wait, "wait for the next drop", func() { s.wait(!s.waiting()) }),
 		keys.Bind("f", fold, "fold identical packets", s.toggleFolding).Minor(),
 	}, keys.Moves(packetsPerPage, s.move)...)
