@@ -7,6 +7,7 @@ import (
 	"github.com/juneau-top/juneau-top/tui/internal/views/events"
 	"github.com/juneau-top/juneau-top/tui/internal/views/fragments"
 	"github.com/juneau-top/juneau-top/tui/internal/views/maps"
+	"github.com/juneau-top/juneau-top/tui/internal/views/matrix"
 	"github.com/juneau-top/juneau-top/tui/internal/views/policies"
 	"github.com/juneau-top/juneau-top/tui/internal/views/top"
 	"github.com/juneau-top/juneau-top/tui/internal/views/tracing"
@@ -31,6 +32,7 @@ func tabs() []view.Tab {
 		{Key: "7", Name: "Policy", Aliases: []string{"rules"}, New: policies.New, Jump: &view.Jump{
 			Key: "R", Hint: "rules", Help: "the rules that it meets", Open: policies.Open,
 		}},
+		{Key: "8", Name: "Matrix", New: matrix.New},
 		{Key: "9", Name: "Maps", New: maps.New, Pages: maps.Pages},
 	}
 }

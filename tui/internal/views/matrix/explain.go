@@ -1,0 +1,184 @@
+package matrix
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/reach"
+	"github.com/juneau-top/juneau-top/internal/why"
+	"github.com/juneau-top/juneau-top/tui/internal/chart"
+	"github.com/juneau-top/juneau-top/tui/internal/pager"
+	"github.com/juneau-top/juneau-top/tui/internal/screen"
+	"github.com/juneau-top/juneau-top/tui/internal/view"
+	"github.com/juneau-top/juneau-top/tui/internal/views/details"
+)
+
+// listedPairs is how many pairs of Pods the page of a partly allowed cell lists.
+const listedPairs = 24
+
+func explain(m *policy.Model, from, to *policy.Pod, port reach.Port) reach.Explanation {
+	return reach.Explain(m, reach.Question{From: reach.PodEnd(m.Pods[from.Name]), To: reach.PodEnd(m.Pods[to.Name]), Port: port})
+}
+
+func sign(c reach.Cell) screen.Span {
+	switch {
+	case c.All():
+		return screen.Span{Text: "✓", Style: screen.Pass}
+	case c.None():
+		return screen.Span{Text: "✗", Style: screen.Drop}
+	}
+	return screen.Span{Text: "◐", Style: screen.Warn}
+}
+
+func verdict(c reach.Cell) string {
+	switch {
+	case c.All():
+		return "allowed"
+	case c.None():
+		return "denied"
+	}
+	return fmt.Sprintf("%s of %s pairs allowed", screen.Number(c.Allowed), screen.Number(c.Pairs))
+}
+
+// headline names the selected cell and its verdict.
+func (v *matrix) headline(c cell, width int) []screen.Line {
+	names, mark := v.names(), sign(c.shown)
+	pair := screen.Text(screen.Strong, names[sources]).Add(screen.Accent, " → ").Add(screen.Strong, names[destinations]+"  "+v.sheet.port.String()+"  ")
+	outcome := screen.Text(mark.Style, mark.Text+" "+verdict(c.shown))
+	if c.changed() {
+		outcome = outcome.Add(screen.Warn, " in the what-if; now "+verdict(c.actual))
+	}
+	if pair.Width()+outcome.Width() > width {
+		return []screen.Line{pair, outcome}
+	}
+	return []screen.Line{pair.Join(outcome)}
+}
+
+// story explains a cell in brief: every step that denies, or else the rules that allow.
+func (v *matrix) story(c cell, width int) []screen.Line {
+	lines := v.headline(c, width)
+	if c.alone() {
+		return append(lines, screen.Wrap(screen.Dim, "A Pod reaches itself without crossing a hook.", width)...)
+	}
+	if !c.shown.All() && !c.shown.None() {
+		lines = append(lines, screen.Text(screen.Plain, fmt.Sprintf("Denied, for one: %s → %s", c.shown.From.Name, c.shown.To.Name)))
+	}
+	e := explain(v.sheet.shown.model, c.shown.From, c.shown.To, v.sheet.port)
+	steps := e.Denials()
+	if e.Allowed {
+		steps = slices.DeleteFunc(e.Steps, func(s reach.Step) bool { return s.Rule == nil })
+	}
+	if len(steps) == 0 {
+		return append(lines, screen.Wrap(screen.Plain, "Nothing restricts the source's egress or the destination's ingress.", width)...)
+	}
+	for _, step := range steps {
+		lines = append(lines, drawStep(step, width)...)
+	}
+	if i := slices.IndexFunc(steps, func(s reach.Step) bool { return s.Closest != nil }); i >= 0 {
+		closest := steps[i].Closest
+		lines = append(lines, screen.Wrap(screen.Plain, "Closest: "+closest.Owner.Name+" "+closest.String()+".", width)...)
+	}
+	return lines
+}
+
+func drawStep(s reach.Step, width int) []screen.Line {
+	mark, prose := screen.Text(screen.Pass, "✓ "), strings.TrimSpace(why.Objects(s.By)+" "+s.Reason)
+	if s.Verdict == reach.Deny {
+		mark = screen.Text(screen.Drop, "✗ ")
+	}
+	if s.Pod != nil {
+		prose = fmt.Sprintf("%s, %s: %s", why.Objects(s.By), s.Direction, s.Reason)
+	}
+	wrapped := screen.Wrap(screen.Plain, prose, width-2)
+	return append([]screen.Line{mark.Join(wrapped[0])}, screen.Indent(2, wrapped[1:])...)
+}
+
+// layers is the page of one cell. It follows the objects as the matrix does.
+type layers struct {
+	*pager.Pager
+	matrix *matrix
+	names  [2]string
+}
+
+func (v *matrix) newLayers() *layers {
+	p := &layers{matrix: v, names: v.names()}
+	p.Pager = pager.New(p.content)
+	return p
+}
+
+// Poll implements view.Poller.
+func (p *layers) Poll() view.Task { return p.matrix.Poll() }
+
+// Flow implements view.Flower.
+func (p *layers) Flow() (view.Flow, bool) {
+	flow, ok := p.matrix.Flow()
+	return flow, ok && p.matrix.names() == p.names
+}
+
+func (p *layers) content(width int) []screen.Line {
+	const readable = 120
+	width = min(width, readable)
+	v, s := p.matrix, p.matrix.sheet
+	c, ok := v.selected()
+	if !ok || v.names() != p.names {
+		return screen.Wrap(screen.Warn, p.names[sources]+" or "+p.names[destinations]+" is gone.", width)
+	}
+	if c.alone() {
+		return v.story(c, width)
+	}
+	lines := slices.Concat(v.headline(c, width), v.staleness())
+	if s.off != nil {
+		lines = append(lines, screen.Wrap(screen.Warn, s.disclaimer("").String()+".", width)...)
+	}
+	heading := func(title string) { lines = append(lines, nil, chart.Title(screen.Text(screen.Heading, title), width)) }
+	m, from, to := s.shown.model, c.shown.From, c.shown.To
+	var rulings []why.Ruling
+	for _, step := range explain(m, from, to, s.port).Steps {
+		if step.Pod == nil {
+			heading("Between them")
+			lines = append(lines, drawStep(step, width)...)
+			continue
+		}
+		if step.Layer == policy.KindNetworkACL {
+			title, peer := "Egress of ", to
+			if step.Direction == policy.Ingress {
+				title, peer = "Ingress of ", from
+			}
+			heading(title + string(step.Pod.Name))
+			flow := policy.Flow{Peer: peer.Address, Protocol: s.port.Protocol, Port: s.port.Number}
+			rulings, _ = why.Question{Pod: step.Pod.Name, Direction: step.Direction, Flow: flow}.Answer(m)
+		}
+		if i := slices.IndexFunc(rulings, func(r why.Ruling) bool { return r.Layer.String() == string(step.Layer) }); i >= 0 {
+			lines = append(lines, details.Ruling(rulings[i], step.Direction, rulings[i].Rule != nil, nil, width)...)
+		} else {
+			lines = append(lines, screen.Text(screen.Dim, fmt.Sprintf("· %s  %s", step.Layer, step.Reason)))
+		}
+	}
+	if !c.shown.All() && !c.shown.None() {
+		heading("Pairs")
+		lines = append(lines, v.pairs(c)...)
+	}
+	return lines
+}
+
+func (v *matrix) pairs(c cell) (lines []screen.Line) {
+	s := v.sheet
+	for _, from := range s.axes[sources][v.cursor[sources]].pods {
+		for _, to := range s.axes[destinations][v.cursor[destinations]].pods {
+			if from == to {
+				continue
+			}
+			if len(lines) == listedPairs {
+				return append(lines, screen.Text(screen.Dim, screen.Number(c.shown.Pairs-listedPairs)+" more"))
+			}
+			mark := screen.Text(screen.Drop, "✗ ")
+			if explain(s.shown.model, from, to, s.port).Allowed {
+				mark = screen.Text(screen.Pass, "✓ ")
+			}
+			lines = append(lines, mark.Add(screen.Plain, fmt.Sprintf("%s → %s", from.Name, to.Name)))
+		}
+	}
+	return lines
+}

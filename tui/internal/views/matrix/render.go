@@ -1,0 +1,227 @@
+package matrix
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/tui/internal/screen"
+	"github.com/juneau-top/juneau-top/tui/internal/view"
+)
+
+const (
+	// From sideBySide columns, the list of policies opens beside the grid instead of under it.
+	sideBySide, switchesWidth = 120, 58
+	// A column is headed by its name if all fit at namedWidth, and else by its number.
+	namedWidth, numberedWidth = 7, 4
+	// headings is the lines above the cells: the title, the legend and two of column heads.
+	headings  = 4
+	axesLabel = "from ↓  to →"
+)
+
+// Render implements view.View.
+func (v *matrix) Render(width, height int) []screen.Line {
+	switch {
+	case v.sheet == nil && v.failure != nil:
+		return screen.Empty{Why: v.failure.Error(), Advice: "The console keeps trying.", Failed: true}.Render(width, height)
+	case v.sheet == nil:
+		return screen.Empty{Why: "Asking the nodes…"}.Render(width, height)
+	}
+	pane := min(max(height/3, 2), 8)
+	if v.switching && width < sideBySide {
+		pane = min(max(pane, 4), height-1)
+	}
+	above := height - pane - 1
+	var top, below []screen.Line
+	if v.switching && width >= sideBySide {
+		left := width - switchesWidth
+		top = screen.Fill(above, v.drawGrid(left-1, above))
+		for i, line := range screen.Fill(above, v.switches.Render(switchesWidth-1, above)) {
+			top[i] = top[i].Fit(left).Add(screen.Border, "│").Join(line)
+		}
+	} else {
+		top = v.drawGrid(width, above)
+	}
+	switch c, selected := v.selected(); {
+	case v.portPrompt != nil:
+		below = screen.Indent(1, v.drawPrompt(width-2))
+	case v.switching && width < sideBySide:
+		below = v.switches.Render(width, pane)
+	case selected:
+		if below = screen.Indent(1, v.story(c, width-2)); len(below) > pane {
+			below[pane-1] = screen.Text(screen.Dim, " … enter shows the rest")
+		}
+	}
+	return slices.Concat(screen.Fill(above, top), []screen.Line{v.divider(width)}, screen.Fill(pane, below))
+}
+
+// divider says which part of the grid is in view, if not all.
+func (v *matrix) divider(width int) screen.Line {
+	var position screen.Line
+	for axis, noun := range [2]string{sources: "rows", destinations: "columns"} {
+		if total := len(v.sheet.axes[axis]); v.page[axis] > 0 && v.page[axis] < total {
+			position = position.Add(screen.Dim, fmt.Sprintf(" %s %d–%d of %d ", noun, v.corner[axis]+1, v.corner[axis]+v.page[axis], total))
+		}
+	}
+	return screen.Rule(width - position.Width()).Join(position)
+}
+
+func (v *matrix) drawGrid(width, height int) []screen.Line {
+	s := v.sheet
+	var body []screen.Line
+	switch {
+	case len(s.world.workloads) == 0:
+		v.page = [2]int{}
+		body = screen.Empty{Why: "The nodes know of no Pod", Advice: "Workloads appear here as their Pods start."}.Render(width, height-2)
+	case len(s.axes[sources]) == 0 || len(s.axes[destinations]) == 0:
+		v.page = [2]int{}
+		body = screen.Empty{Why: "No pair of workloads matches " + s.filter.expr, Advice: "Press esc to clear the filter."}.Render(width, height-2)
+	default:
+		body = v.drawCells(width, height-headings)
+	}
+	lines := append([]screen.Line{v.drawTitle(width), v.drawLegend(width)}, body...)
+	if height <= headings {
+		// The cells come before the headings, but not before the label of a what-if.
+		lines = append(lines[1:2], lines[len(lines)-1])
+	}
+	return lines
+}
+
+func (v *matrix) drawTitle(width int) screen.Line {
+	s := v.sheet
+	count := screen.Count(len(s.world.workloads), "workload", "workloads")
+	if s.filter != nil {
+		count = fmt.Sprintf("%d×%d of %s", len(s.axes[sources]), len(s.axes[destinations]), count)
+	}
+	left := screen.Text(screen.Heading, " Matrix").Add(screen.Dim, "  "+count+"  ")
+	if s.filter != nil {
+		left = left.Join(screen.Text(screen.Accent, "/"+s.filter.expr).Cut(width/4), screen.Pad(2))
+	}
+	return left.Add(screen.Accent, "tab ").Join(s.drawPorts(width - left.Width() - len("tab ") - 1))
+}
+
+func (v *matrix) staleness() []screen.Line {
+	if v.failure == nil {
+		return nil
+	}
+	return []screen.Line{screen.Text(screen.Warn, "Stale: "+v.failure.Error())}
+}
+
+// drawLegend gives way to the label of a what-if, and to a failure.
+func (v *matrix) drawLegend(width int) screen.Line {
+	s := v.sheet
+	line := screen.Text(screen.Pass, "✓").Add(screen.Dim, " allowed  ").Add(screen.Drop, "✗").Add(screen.Dim, " denied  ").
+		Add(screen.Warn, "◐").Add(screen.Dim, " partly  · itself")
+	switch {
+	case s.off != nil && s.whole():
+		line = s.disclaimer(screen.Count(s.changes, "change", "changes") + " (*) ")
+	case s.off != nil:
+		end := [2]int{v.corner[sources] + v.page[sources], v.corner[destinations] + v.page[destinations]}
+		line = s.disclaimer(screen.Count(s.changesWithin(v.corner, end), "change", "changes") + " (*) in view ")
+	case slices.ContainsFunc(v.console.Nodes(), func(n view.Node) bool { return n.Status.GetMode() == nodev1.Mode_MODE_AUDIT }):
+		line = line.Add(screen.Warn, "  a node in audit passes what is denied")
+	}
+	if stale := v.staleness(); stale != nil && s.off == nil {
+		line = stale[0]
+	}
+	return screen.Pad(1).Join(line).Cut(width)
+}
+
+// scroll keeps the cursor among the rows or columns that fit, and returns them.
+func (v *matrix) scroll(axis, room int) []*workload {
+	all := v.sheet.axes[axis]
+	v.page[axis] = max(min(room, len(all), maxShown), 1)
+	v.corner[axis] = min(max(v.corner[axis], v.cursor[axis]-v.page[axis]+1), v.cursor[axis], len(all)-v.page[axis])
+	return all[v.corner[axis]:][:v.page[axis]]
+}
+
+func (w *workload) label() screen.Line {
+	line := screen.Text(screen.Plain, w.name)
+	if len(w.pods) > 1 {
+		line = line.Add(screen.Dim, fmt.Sprint(" ×", len(w.pods)))
+	}
+	return line
+}
+
+// drawCells returns two lines of column heads, and at most height rows.
+func (v *matrix) drawCells(width, height int) []screen.Line {
+	s := v.sheet
+	rows, all := v.scroll(sources, height), s.axes[destinations]
+	// The labels are measured over the judged rows, so that the grid holds still as it scrolls.
+	label, digits := screen.Width(axesLabel), len(strconv.Itoa(len(s.world.workloads)))
+	for _, w := range s.axes[sources][s.first[sources]:s.end[sources]] {
+		label = max(label, w.label().Width())
+	}
+	label = min(label, width/3) + 3
+	each := (width - label - 1) / len(all)
+	named := each >= namedWidth
+	if named {
+		longest := namedWidth
+		for _, w := range all {
+			namespace, name, _ := strings.Cut(w.name, "/")
+			longest = max(longest, screen.Width(name)+2, screen.Width(namespace)+2)
+		}
+		each = min(each, longest)
+	} else {
+		label, each = label+digits+1, max(numberedWidth, digits+2)
+	}
+	columns := v.scroll(destinations, (width-label-1)/each)
+
+	lines := v.drawHeads(columns, label, each, named)
+	for i, w := range rows {
+		row, lead, name := v.corner[sources]+i, screen.Pad(2), w.label()
+		if row == v.cursor[sources] {
+			lead, name = screen.Text(screen.Key, " ▸"), name.Restyle(screen.Key)
+		}
+		if !named {
+			lead = lead.Add(screen.Dim, fmt.Sprintf("%*d ", digits, w.number))
+		}
+		line := lead.Join(name).Cut(label - 1).Fit(label)
+		for j := range columns {
+			line = append(line, v.drawCell([2]int{row, v.corner[destinations] + j}, each)...)
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}
+
+// drawHeads heads columns by namespace and name, or else by the numbers of the rows.
+func (v *matrix) drawHeads(columns []*workload, label, each int, named bool) []screen.Line {
+	upper, lower := screen.Pad(label), screen.Text(screen.Dim, "  "+axesLabel).Fit(label)
+	var last string
+	for i, w := range columns {
+		namespace, name, _ := strings.Cut(w.name, "/")
+		if !named {
+			name = strconv.Itoa(w.number)
+		}
+		style := screen.Heading
+		if v.corner[destinations]+i == v.cursor[destinations] {
+			style = screen.Key
+		}
+		lower = lower.Join(screen.Text(style, " "+name).Fit(each))
+		if namespace != last {
+			upper, last = upper.Fit(label+i*each).Add(screen.Dim, " "+namespace+"/"), namespace
+		}
+	}
+	return []screen.Line{upper, lower}
+}
+
+// drawCell brackets the cursor and stars a change, so that neither rests on colour.
+func (v *matrix) drawCell(at [2]int, width int) screen.Line {
+	c, judged := v.sheet.at(at)
+	mark := screen.Line{sign(c.shown)}
+	switch {
+	case !judged:
+		mark = screen.Text(screen.Dim, "…")
+	case c.alone():
+		mark = screen.Text(screen.Dim, "·")
+	case c.changed():
+		mark = mark.Add(screen.Warn, "*")
+	}
+	if at == v.cursor {
+		return screen.Text(screen.Key, "[").Join(mark).Add(screen.Key, "]").Select().Fit(width)
+	}
+	return screen.Pad(1).Join(mark).Fit(width)
+}

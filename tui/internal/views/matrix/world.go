@@ -1,0 +1,136 @@
+package matrix
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/reach"
+)
+
+// world is the objects in force at one moment. It never changes.
+type world struct {
+	model *policy.Model
+	// others is every object but the Pods.
+	others    []policy.Object
+	workloads []*workload
+	policies  []policy.Ref
+	// ports are those that rules name, in order, and busiest the one that most do.
+	ports   []reach.Port
+	busiest reach.Port
+}
+
+type workload struct {
+	// number counts from 1, in the order of names.
+	number int
+	name   string
+	vpc    string
+	pods   []*policy.Pod
+}
+
+func newWorld(m *policy.Model) *world {
+	w := &world{model: m, busiest: reach.Port{Protocol: policy.TCP, Number: 80}}
+	byName := map[string]*workload{}
+	named := map[policy.Port][]reach.Port{}
+	var rules []policy.Rule
+	for _, object := range m.Objects() {
+		pod, isPod := object.(*policy.Pod)
+		if !isPod {
+			w.others = append(w.others, object)
+			if both, ok := rulesOf(object); ok {
+				w.policies = append(w.policies, object.Ref())
+				rules = append(append(rules, both[policy.Ingress].List...), both[policy.Egress].List...)
+			}
+			continue
+		}
+		name := reach.WorkloadOf(pod)
+		if byName[name] == nil {
+			byName[name] = &workload{name: name}
+			if vpc := m.VpcOf(pod); vpc != nil {
+				byName[name].vpc = vpc.Name
+			}
+		}
+		byName[name].pods = append(byName[name].pods, pod)
+		for _, p := range pod.Ports {
+			key, port := policy.Port{Protocol: p.Protocol, Name: p.Name}, reach.Port{Protocol: p.Protocol, Number: p.Port}
+			if !slices.Contains(named[key], port) {
+				named[key] = append(named[key], port)
+			}
+		}
+	}
+	for i, name := range slices.Sorted(maps.Keys(byName)) {
+		byName[name].number = i + 1
+		w.workloads = append(w.workloads, byName[name])
+	}
+	w.findPorts(rules, named)
+	return w
+}
+
+// findPorts takes a range by its first port, and a name by what it means at any Pod.
+func (w *world) findPorts(rules []policy.Rule, named map[policy.Port][]reach.Port) {
+	uses := map[reach.Port]int{}
+	for _, rule := range rules {
+		for _, p := range rule.Ports {
+			for _, port := range named[p] {
+				uses[port]++
+			}
+			if p.From > 0 || !p.Protocol.HasPorts() && p.Protocol != policy.AnyProtocol {
+				uses[reach.Port{Protocol: p.Protocol, Number: p.From}]++
+			}
+		}
+	}
+	w.ports = slices.SortedFunc(maps.Keys(uses), comparePorts)
+	if len(w.ports) > 0 {
+		w.busiest = slices.MaxFunc(w.ports, func(a, b reach.Port) int { return cmp.Compare(uses[a], uses[b]) })
+	}
+}
+
+func comparePorts(a, b reach.Port) int {
+	return cmp.Or(cmp.Compare(a.Protocol, b.Protocol), cmp.Compare(a.Number, b.Number))
+}
+
+func rulesOf(object policy.Object) (rules [2]policy.Rules, ok bool) {
+	switch object := object.(type) {
+	case *policy.NetworkACL:
+		return object.Rules, true
+	case *policy.SecurityGroup:
+		return object.Rules, true
+	case *policy.NetworkPolicy:
+		return object.Rules, true
+	}
+	return rules, false
+}
+
+// excerpt returns a model with only the Pods of some workloads, so that judging
+// it costs the same in a cluster of any size. A NetworkPolicy that is off is left
+// out, and a group or an ACL is detached: deleting one would fail closed.
+func (w *world) excerpt(off []policy.Ref, workloads []*workload) *policy.Model {
+	isOff := func(kind policy.Kind, name string) bool {
+		return slices.Contains(off, policy.Ref{Kind: kind, Name: name})
+	}
+	m := policy.NewModel(w.others...)
+	for _, ref := range off {
+		if ref.Kind == policy.KindNetworkPolicy {
+			m.Delete(ref)
+		}
+	}
+	for _, subnet := range w.model.Subnets {
+		if isOff(policy.KindNetworkACL, subnet.ACL) {
+			detached := *subnet
+			detached.ACL = ""
+			m.Put(&detached)
+		}
+	}
+	for _, load := range workloads {
+		for _, member := range load.pods {
+			// All who claim an address come along, in order, so that it keeps its owner.
+			for _, pod := range w.model.PodsAt(member.Address) {
+				detached := *pod
+				detached.Groups = slices.DeleteFunc(slices.Clone(pod.Groups), func(g string) bool { return isOff(policy.KindSecurityGroup, g) })
+				m.Put(&detached)
+			}
+		}
+	}
+	return m
+}
