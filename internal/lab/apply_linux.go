@@ -52,6 +52,10 @@ func (f folder) apply(ctx context.Context, current *state, bundle *manifest.Bund
 	if err := f.enforce(ctx, next, placed.Revision, slices.Sorted(maps.Keys(next.Nodes))...); err != nil {
 		return err
 	}
+	// No address leads to a backend before the hooks know that it does.
+	if err := f.proxy(next, placed.Model()); err != nil {
+		return err
+	}
 	for name, p := range next.Pods {
 		if kept.Pods[name] != p {
 			if err := f.connectPod(ctx, p); err != nil {

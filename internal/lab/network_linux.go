@@ -209,6 +209,10 @@ func (s *state) routes(self node) map[netip.Addr]hop {
 			routes[n.Address] = hop{link: Interface}
 		}
 	}
+	// The host needs a route to a Service before netfilter gets to pick a backend.
+	for _, addr := range s.ServiceAddresses {
+		routes[addr] = hop{link: Interface}
+	}
 	for _, p := range s.Pods {
 		switch {
 		case !p.chained():

@@ -57,6 +57,10 @@ func (s *state) plan(bundle, previous *manifest.Bundle) (*state, *manifest.Bundl
 		}
 		next.Pods[object.Name] = p
 	}
+	if next.ServiceAddresses, err = next.serviceAddresses(model); err != nil {
+		return nil, nil, err
+	}
+	next.Proxied = s.Proxied || len(model.Services) > 0
 	return &next, placed, nil
 }
 

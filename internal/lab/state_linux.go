@@ -15,6 +15,10 @@ type state struct {
 	Agent agentCommand
 	Nodes map[string]node
 	Pods  map[policy.PodName]pod
+	// ServiceAddresses are those that no node or Pod has.
+	ServiceAddresses []netip.Addr
+	// Proxied is set once the lab has had a Service. Until then it leaves netfilter alone.
+	Proxied bool
 	// The ids given so far. None is used twice.
 	LastNode nodeID
 	LastPod  podID
