@@ -31,6 +31,7 @@ func addCompletions(root *cobra.Command, t *target) {
 		"--node":               c.nodeList,
 		"--from-pod":           c.pods,
 		"--to-pod":             c.pods,
+		"--to-service":         c.services,
 		"--from-ip":            c.addresses,
 		"--to-ip":              c.addresses,
 		"--proto":              words(protocolNames),

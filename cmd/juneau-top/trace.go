@@ -30,8 +30,8 @@ type traceFlags struct {
 	format      *output.Format
 }
 
-// endFlags names one end of a trace, by Pod or by address.
-type endFlags struct{ pod, ip string }
+// endFlags names one end of a trace, by Pod, address or Service.
+type endFlags struct{ pod, ip, service string }
 
 func newTraceCommand(t *target) *cobra.Command {
 	var f traceFlags
@@ -46,6 +46,7 @@ The Pod or address after "trace" is the source. With --from-pod or --from-ip it
 is the destination.`,
 		Example: `  juneau-top trace pod shop/batch --to-pod shop/db --proto tcp --port 5432
   juneau-top trace pod shop/web --to-pod shop/api --port 8080 --expect allow
+  juneau-top trace pod ops/collector --to-service ops/metrics
   juneau-top trace --to-pod shop/db --observe-only --timeout 1m -o json`,
 		RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd, t, args) },
 	}
@@ -54,6 +55,7 @@ is the destination.`,
 	flags.StringVar(&f.from.ip, "from-ip", "", "source `address`")
 	flags.StringVar(&f.to.pod, "to-pod", "", "destination Pod, as `NAMESPACE/NAME`")
 	flags.StringVar(&f.to.ip, "to-ip", "", "destination `address`")
+	flags.StringVar(&f.to.service, "to-service", "", "destination Service, as `NAMESPACE/NAME`; one with a single port needs no --port")
 	flags.StringVar(&f.proto, "proto", "", "`protocol`, by name or number (a probe uses tcp with --port, else icmp)")
 	flags.IntVar(&f.port, "port", 0, "destination `port`")
 	flags.BoolVar(&f.observeOnly, "observe-only", false, "send no probe; show the packets that pass by")
@@ -67,7 +69,8 @@ is the destination.`,
 
 // exclusiveTraceFlags are the pairs of flags that rule each other out.
 var exclusiveTraceFlags = [][2]string{
-	{"from-pod", "from-ip"}, {"to-pod", "to-ip"}, {"ui", "output"}, {"ui", "output-file"}, {"ui", "expect"},
+	{"from-pod", "from-ip"}, {"to-pod", "to-ip"}, {"to-pod", "to-service"}, {"to-ip", "to-service"},
+	{"ui", "output"}, {"ui", "output-file"}, {"ui", "expect"},
 }
 
 func (f *traceFlags) run(cmd *cobra.Command, t *target, args []string) error {
@@ -155,7 +158,8 @@ func (f *traceFlags) parse(args []string, hasPort bool) (s client.Selector, err 
 	case f.from == endFlags{}:
 		return s, errors.New("a probe needs a source: use 'trace pod NAMESPACE/NAME', or pass --observe-only")
 	case f.to == endFlags{}:
-		return s, errors.New("a probe needs a destination: pass --to-pod or --to-ip, or --observe-only")
+		return s, errors.New("a probe needs a destination: pass --to-pod, --to-ip or --to-service, or --observe-only")
+	case f.to.service != "": // It has ports to choose from.
 	case s.Proto == policy.AnyProtocol:
 		return s, errors.New("a probe needs one protocol: pass another --proto, or --observe-only")
 	case s.Proto.HasPorts() && !hasPort:
@@ -192,7 +196,7 @@ func (f *traceFlags) protocol() (policy.Protocol, error) {
 	switch {
 	case f.proto != "":
 		return policy.ParseProtocol(f.proto)
-	case f.observeOnly:
+	case f.observeOnly, f.to.service != "":
 		return policy.AnyProtocol, nil
 	case f.port != 0:
 		return policy.TCP, nil
@@ -225,9 +229,19 @@ func (f *traceFlags) resolve(ctx context.Context, cluster *client.Cluster, s cli
 		}
 		*end.into = client.PodEnd(pod)
 	}
-	s, err := cluster.Resolve(ctx, s)
-	if err != nil || f.observeOnly {
+	var err error
+	if f.to.service != "" {
+		if s.Destination, err = cluster.Service(ctx, f.to.service); err != nil {
+			return s, err
+		}
+	}
+	if s, err = cluster.Resolve(ctx, s); err != nil || f.observeOnly {
 		return s, err
+	}
+	if f.to.service != "" {
+		if s, err = choosePort(s); err != nil {
+			return s, err
+		}
 	}
 	if err = s.CanProbe(); err != nil && s.Source.Pod == nil {
 		return s, fmt.Errorf("%w: name the Pod, or pass --observe-only", err)

@@ -16,7 +16,11 @@ type End struct {
 	Addr netip.Addr
 	// Pod owns Addr. It is nil if no Pod does, or if Pods of several Vpcs do.
 	Pod *nodev1.Pod
+	// Service is set for a destination that is a Service's address.
+	Service *Service
 }
+
+const defaultVpc = uint32(policy.DefaultVpcID)
 
 // PodEnd returns the End at a Pod. A nil Pod gives the zero End.
 func PodEnd(pod *nodev1.Pod) End {
@@ -24,11 +28,13 @@ func PodEnd(pod *nodev1.Pod) End {
 	return End{Addr: addr, Pod: pod}
 }
 
-// String returns the Pod's name, else the address, else "any".
+// String returns the Pod's or Service's name, else the address, else "any".
 func (e End) String() string {
 	switch {
 	case e.Pod != nil:
 		return e.Pod.GetName()
+	case e.Service != nil:
+		return "Service " + e.Service.Name
 	case e.Addr.IsValid():
 		return e.Addr.String()
 	}
@@ -80,6 +86,9 @@ func (s Selector) vpc() uint32 {
 	if s.Source.Pod != nil {
 		return s.Source.Pod.GetVpcId()
 	}
+	if s.Destination.Service != nil {
+		return defaultVpc
+	}
 	return s.Destination.Pod.GetVpcId()
 }
 
@@ -95,12 +104,12 @@ func (s Selector) request() *nodev1.TraceRequest {
 }
 
 // Resolve finds the Pod of each end that has only an address, within the Vpc of
-// the other end. It refuses Pods of two Vpcs if a trace between their addresses
-// would show some other Pod's packets as theirs.
+// the other end, or else the destination's Service. It refuses Pods of two Vpcs if
+// a trace between their addresses would show some other Pod's packets as theirs.
 func (c *Cluster) Resolve(ctx context.Context, s Selector) (Selector, error) {
 	// The source comes again because the destination may have settled its Vpc.
 	for _, end := range []*End{&s.Source, &s.Destination, &s.Source} {
-		if end.Pod != nil || !end.Addr.IsValid() {
+		if end.Pod != nil || end.Service != nil || !end.Addr.IsValid() {
 			continue
 		}
 		owners, err := c.owners(ctx, end.Addr, s.vpc())
@@ -111,7 +120,15 @@ func (c *Cluster) Resolve(ctx context.Context, s Selector) (Selector, error) {
 			end.Pod = owners[0]
 		}
 	}
-	if !s.Isolated() {
+	chained := s.vpc() == 0 || s.vpc() == defaultVpc
+	switch to := s.Destination; {
+	case to.Service != nil && !chained:
+		return s, fmt.Errorf("%s cannot reach %s: it is in Vpc %s, and Services are in Vpc %s", s.Source, to, s.Source.Pod.GetVpc(), policy.DefaultVpc)
+	case to.Service == nil && to.Pod == nil && to.Addr.IsValid() && chained:
+		var err error
+		s.Destination, err = c.serviceAt(ctx, s)
+		return s, err
+	case !s.Isolated():
 		return s, nil
 	}
 	from, to := s.Source.Pod, s.Destination.Pod

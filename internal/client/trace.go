@@ -21,6 +21,9 @@ func (c *Cluster) Trace(ctx context.Context, s Selector) (*Stream, error) {
 				strings.Join(hosts, " and "), strings.Join(c.Nodes(), ", "))
 		}
 	}
+	if s.Destination.Service != nil {
+		return merge(ctx, nodes, func() subscription { return &serviceSubscription{selector: s} }), nil
+	}
 	return merge(ctx, nodes, func() subscription { return traceSubscription{s} }), nil
 }
 
@@ -34,6 +37,12 @@ func (s Selector) hosts() []string {
 		if end.Pod != nil {
 			hosts = append(hosts, end.Pod.GetNode())
 		}
+	}
+	if s.Destination.Service != nil && s.Source.Pod != nil {
+		for _, leg := range s.Legs()[1:] {
+			hosts = append(hosts, leg.Destination.Pod.GetNode())
+		}
+		slices.Sort(hosts)
 	}
 	return slices.Compact(hosts)
 }

@@ -26,6 +26,7 @@ type Joiner struct {
 	open map[packetID][]*Journey
 	// requests holds the latest request of each flow, and of each pair of hosts.
 	requests map[flowID]*Journey
+	nat      *NAT
 }
 
 // NewJoiner returns a Joiner that keeps the latest capacity journeys.
@@ -113,7 +114,8 @@ func visits(node string, events []*nodev1.Event) []Visit {
 
 // place adds the visit to the oldest journey that can take it, or to a new one.
 func (j *Joiner) place(visit Visit) *Journey {
-	packet := packetOf(visit.last())
+	flow := j.nat.flowOf(visit.last())
+	packet := packetOf(visit.last(), flow)
 	for _, journey := range j.open[packet] {
 		if journey.accepts(visit) {
 			journey.Visits = append(journey.Visits, visit)
@@ -122,7 +124,7 @@ func (j *Joiner) place(visit Visit) *Journey {
 		}
 	}
 	j.count++
-	journey := &Journey{Number: j.count, Visits: []Visit{visit}, packet: packet, flow: flowOf(visit.last())}
+	journey := &Journey{Number: j.count, Visits: []Visit{visit}, packet: packet, flow: flow, nat: j.nat}
 	j.journeys = append(j.journeys, journey)
 	j.open[packet] = append(j.open[packet], journey)
 	return journey

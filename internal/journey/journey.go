@@ -36,6 +36,7 @@ type Journey struct {
 
 	packet packetID
 	flow   flowID
+	nat    *NAT
 	heard  time.Time
 	// overdue says that the next visit was awaited in vain.
 	overdue bool
@@ -93,7 +94,7 @@ func Order(hook nodev1.Hook) int {
 func (j *Journey) whole() bool {
 	first := j.Visits[0]
 	begun := first.Hook == nodev1.Hook_HOOK_POD_EGRESS ||
-		first.Hook == nodev1.Hook_HOOK_POD_INGRESS && first.last().GetSrcPod() == ""
+		first.Hook == nodev1.Hook_HOOK_POD_INGRESS && first.last().GetSrcPod() == "" && !j.nat.fromBackend(first.last())
 	return begun && j.Outcome().Fate != Underway
 }
 

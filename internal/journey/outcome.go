@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
@@ -35,6 +36,9 @@ type Outcome struct {
 	Node string
 	// Event is the drop, or else the last step.
 	Event *nodev1.Event
+
+	// awaited names the Pods that a packet for a Service may reach.
+	awaited []string
 }
 
 // Outcome returns how the journey ends, as far as is known.
@@ -52,7 +56,7 @@ func (j *Journey) Outcome() Outcome {
 	case visit.Hook == nodev1.Hook_HOOK_POD_INGRESS:
 		o.Fate = Delivered
 	case o.Event.GetVerdict() != nodev1.Verdict_VERDICT_REDIRECT && o.Event.GetDstPod() == "":
-		o.Fate = Forwarded
+		return j.onward(o)
 	case j.overdue:
 		o.Fate = Missing
 	}
@@ -71,20 +75,55 @@ type Locator func(pod string) (node string, watched bool)
 func (j *Journey) Sentence(locate Locator) string {
 	o := j.Outcome()
 	e := o.Event
-	var s string
+	var s, through string
+	to, service := destination(e), j.Service()
+	switch {
+	case service != "" && e.GetDstPod() == "":
+		to = "Service " + service
+	case service != "":
+		through = " through Service " + service
+	}
 	switch o.Fate {
 	case Dropped:
-		s = fmt.Sprintf("Dropped at %s on %s, epoch %d: %s", trace.HookName(e.GetHook()), o.Node, e.GetEpoch(), Cause(e))
+		if through != "" {
+			through = " on its way to " + to + through
+		}
+		s = fmt.Sprintf("Dropped at %s on %s%s, epoch %d: %s", trace.HookName(e.GetHook()), o.Node, through, e.GetEpoch(), Cause(e))
 	case Delivered:
-		s = fmt.Sprintf("Delivered to %s on %s, epoch %d%s", destination(e), o.Node, e.GetEpoch(), admission(j.Visits[len(j.Visits)-1]))
+		s = fmt.Sprintf("Delivered to %s on %s%s, epoch %d%s", to, o.Node, through, e.GetEpoch(), admission(j.Visits[len(j.Visits)-1]))
 	case Forwarded:
-		s = fmt.Sprintf("Passed to the kernel of %s for %s, epoch %d%s", o.Node, destination(e), e.GetEpoch(), admission(j.Visits[0]))
+		s = fmt.Sprintf("Passed to the kernel of %s for %s, epoch %d%s", o.Node, to, e.GetEpoch(), admission(j.Visits[0]))
 	case Missing:
 		s = missing(o, locate)
+		if service != "" && e.GetDstPod() == "" {
+			s = missingBackend(o, to, locate)
+		}
 	case Underway:
-		s = fmt.Sprintf("Passed %s on %s, on its way to %s", trace.HookName(e.GetHook()), o.Node, destination(e))
+		s = fmt.Sprintf("Passed %s on %s, on its way to %s", trace.HookName(e.GetHook()), o.Node, to)
 	}
-	return text.Line(s + ".")
+	return text.Line(s + "." + j.audit())
+}
+
+// audit returns a sentence about the first drop that was only reported, after a space.
+func (j *Journey) audit() string {
+	for _, visit := range j.Visits {
+		for _, e := range visit.Events {
+			if e.GetVerdict() == nodev1.Verdict_VERDICT_AUDIT {
+				return fmt.Sprintf(" Audit: %s would drop it, since %s.", trace.HookName(e.GetHook()), Cause(e))
+			}
+		}
+	}
+	return ""
+}
+
+func missingBackend(o Outcome, service string, locate Locator) string {
+	switch {
+	case len(o.awaited) == 0:
+		return fmt.Sprintf("Passed to the kernel of %s, but %s has no ready backend", o.Node, service)
+	case o.Unwatched(locate):
+		return fmt.Sprintf("Passed to the kernel of %s; the trace does not see all that reaches the backends of %s", o.Node, service)
+	}
+	return fmt.Sprintf("Passed to the kernel of %s and never reached a backend of %s: check kube-proxy and the routes", o.Node, service)
 }
 
 // Unwatched reports whether a Missing packet went to a node where the trace does
@@ -93,8 +132,11 @@ func (o Outcome) Unwatched(locate Locator) bool {
 	if o.Fate != Missing || locate == nil {
 		return false
 	}
-	node, watched := locate(o.Event.GetDstPod())
-	return node != "" && !watched
+	unwatched := func(pod string) bool {
+		node, watched := locate(pod)
+		return node != "" && !watched
+	}
+	return unwatched(o.Event.GetDstPod()) || slices.ContainsFunc(o.awaited, unwatched)
 }
 
 func missing(o Outcome, locate Locator) string {
@@ -148,7 +190,7 @@ func Cause(e *nodev1.Event) string {
 	if note := strings.TrimSuffix(e.GetNote(), "."); note != "" {
 		cause += " (" + note + ")"
 	}
-	if e.GetPeerUnknown() && e.GetRule() == "" && trace.Reason(e.GetReason()) == trace.SGDrop {
+	if reason := trace.Reason(e.GetReason()); e.GetPeerUnknown() && e.GetRule() == "" && (reason == trace.SGDrop || reason == trace.NetpolDrop) {
 		cause += "; no known Pod had the peer's address"
 	}
 	return text.Line(cause)
@@ -180,8 +222,17 @@ func plainCause(e *nodev1.Event) string {
 		return "its flow is revoked, since " + objects(e.GetPolicy()) + " no longer admits it"
 	case reason == trace.ConntrackRevoked:
 		return "its flow is revoked, since the policy no longer admits it"
+	case reason == trace.ServicePortDrop:
+		daddr, _ := netip.AddrFromSlice(e.GetDaddr())
+		port := trace.ProtoName(e)
+		if protocol(e).HasPorts() {
+			port = fmt.Sprintf("%s/%d", port, e.GetDport())
+		}
+		return fmt.Sprintf("%s does not declare %s", cmp.Or(objects(e.GetPolicy()), "the Service at "+daddr.String()), port)
 	case e.GetPolicy() == "":
 		return reason.String()
+	case reason == trace.NetpolDrop && e.GetRule() == "":
+		return fmt.Sprintf("the Pod is isolated, and no %s rule of %s matches", direction, objects(e.GetPolicy()))
 	case e.GetRule() != "":
 		return fmt.Sprintf("%s rule %s of %s denies it", direction, e.GetRule(), objects(e.GetPolicy()))
 	}

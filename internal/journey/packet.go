@@ -49,8 +49,8 @@ type packetID struct {
 	seq, flags            uint32
 }
 
-func packetOf(e *nodev1.Event) packetID {
-	p := packetID{flow: flowOf(e), etherType: e.GetEtherType(), id: e.GetIpId(), offset: e.GetFragmentOffset()}
+func packetOf(e *nodev1.Event, flow flowID) packetID {
+	p := packetID{flow: flow, etherType: e.GetEtherType(), id: e.GetIpId(), offset: e.GetFragmentOffset()}
 	if p.offset == 0 && protocol(e).HasPorts() {
 		p.seq, p.flags = e.GetTcpSeq(), e.GetTcpFlags()
 	} else {

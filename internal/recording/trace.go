@@ -18,8 +18,11 @@ import (
 func (p *Player) Trace(ctx context.Context, s client.Selector) (*client.Stream, error) {
 	traces, pair := p.tape.header.GetTraces(), describeTrace(s)
 	number := 1 + slices.IndexFunc(traces, func(t *recordpb.Trace) bool { return covers(t, pair) })
+	legs := s.Legs()
 	stream := p.stream(ctx, uint32(number), func(_ string, _ int64, events []*nodev1.Event) []*nodev1.Event {
-		return slices.DeleteFunc(events, func(e *nodev1.Event) bool { return !selects(s, e) })
+		return slices.DeleteFunc(events, func(e *nodev1.Event) bool {
+			return !slices.ContainsFunc(legs, func(leg client.Selector) bool { return selects(leg, e) })
+		})
 	})
 	if number == 0 {
 		stream.Note = "Not traced in this recording: only drops and new flows show."

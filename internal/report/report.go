@@ -42,8 +42,8 @@ func (p *palette) verdict(e *nodev1.Event) (string, lipgloss.Style) {
 		return "!", p.warn
 	case e.GetVerdict() == nodev1.Verdict_VERDICT_REDIRECT, reason == trace.PassToKernel:
 		return "›", p.moved
-	case reason == trace.ACLPass, reason == trace.SGPass, reason == trace.ConntrackHit, reason == trace.ConntrackRelated,
-		reason == trace.ConntrackInstall:
+	case reason == trace.ACLPass, reason == trace.SGPass, reason == trace.NetpolPass, reason == trace.ConntrackHit,
+		reason == trace.ConntrackRelated, reason == trace.ConntrackInstall:
 		return "✓", p.good
 	}
 	return "○", p.plain

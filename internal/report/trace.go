@@ -80,7 +80,10 @@ func (t *Trace) tree(j *journey.Journey, locate journey.Locator, explain Explain
 	var b strings.Builder
 	b.WriteString(t.heading(j) + "\n")
 	steps := j.Steps()
-	for _, visit := range j.Visits {
+	for i, visit := range j.Visits {
+		if change := j.Translation(i); change != "" {
+			b.WriteString(c.faint.Render("├─ ") + c.moved.Render("kube-proxy: "+change) + "\n")
+		}
 		branch := c.faint.Render("├─ ") + pad(text.Safe(visit.Node), t.nodeWidth) + "  " + pad(trace.HookName(visit.Hook), hookWidth)
 		for _, step := range steps[:len(visit.Events)] {
 			// The branch already says which hook was entered.
@@ -119,6 +122,9 @@ func (t *Trace) heading(j *journey.Journey) string {
 	detail := j.Time().Format("15:04:05.000000")
 	if j.ReplyTo != 0 {
 		detail += fmt.Sprintf("  reply to #%d", j.ReplyTo)
+	}
+	if service := j.Service(); service != "" {
+		detail = "Service " + text.Safe(service) + "  " + detail
 	}
 	// The initiator stays on the left, so that a conversation reads down the page.
 	pair := source + " → " + destination

@@ -58,6 +58,7 @@ func (t Trace) Run(ctx context.Context, cluster *client.Cluster) (Tally, error) 
 	}
 
 	r := &tracing{Trace: t, nodes: nodes, joiner: journey.NewJoiner(window), locate: nodes.locator(ctx, cluster), explain: closest(ctx, cluster, t.Notify)}
+	r.joiner.Follow(t.Selector.NAT())
 	if t.Probe {
 		if r.probe, err = cluster.Probe(ctx, t.Selector); err != nil {
 			return Tally{}, err
@@ -142,10 +143,14 @@ func (r *tracing) add(u client.Update) error {
 // concerns picks the probe and what answers it from the pair's other traffic.
 func (r *tracing) concerns(e *nodev1.Event) bool {
 	p := r.probe
+	// A Service may masquerade the source, so there its port must do.
+	proxied := r.Selector.Destination.Service != nil
 	switch {
 	case trace.Reason(e.GetReason()) == trace.NotIPv4Drop:
 		return true // No selector can name such a frame, so every trace shows it.
-	case bytes.Equal(e.GetSaddr(), p.GetSaddr()) && e.GetIpId() == p.GetIpId() && e.GetSport() == p.GetSport():
+	case (proxied || bytes.Equal(e.GetSaddr(), p.GetSaddr())) && e.GetIpId() == p.GetIpId() && e.GetSport() == p.GetSport():
+		return true
+	case proxied && e.GetDport() == p.GetSport():
 		return true
 	case !bytes.Equal(e.GetDaddr(), p.GetSaddr()):
 		return false
