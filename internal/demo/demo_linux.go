@@ -51,7 +51,11 @@ func Run(ctx context.Context, name string, watch func(context.Context) error) (e
 	}
 	defer func() { err = errors.Join(err, l.Close()) }()
 
-	pods, err := openPods(ctx, l)
+	model, err := l.Model(ctx)
+	if err != nil {
+		return err
+	}
+	pods, err := openPods(ctx, l, model)
 	if err != nil {
 		return err
 	}
@@ -65,7 +69,7 @@ func Run(ctx context.Context, name string, watch func(context.Context) error) (e
 			return err
 		}
 		for _, f := range flows {
-			group.Go(func() error { return f.run(ctx, pods) })
+			group.Go(func() error { return f.run(ctx, pods, model) })
 		}
 		group.Go(func() error { return changeRules(ctx, l, open, closed) })
 		defer stop()

@@ -4,8 +4,6 @@ import (
 	"reflect"
 	"slices"
 	"testing"
-
-	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
 func TestRuleChangeTouchesOnlyTheAPIsGroup(t *testing.T) {
@@ -28,12 +26,12 @@ func TestRuleChangeTouchesOnlyTheAPIsGroup(t *testing.T) {
 	}
 }
 
-func TestTrafficNamesOnlyPodsOfTheShop(t *testing.T) {
+func TestTrafficNamesOnlyAddressesOfTheShop(t *testing.T) {
 	open, _, err := bundles()
 	if err != nil {
 		t.Fatal(err)
 	}
-	var names []policy.PodName
+	var names []destination
 	for _, f := range flows {
 		names = append(names, f.from, f.to)
 	}
@@ -42,8 +40,8 @@ func TestTrafficNamesOnlyPodsOfTheShop(t *testing.T) {
 	}
 	model := open.Model()
 	for _, name := range names {
-		if model.Pods[name] == nil {
-			t.Errorf("the shop has no Pod %s", name)
+		if !addressIn(model, name).IsValid() {
+			t.Errorf("the shop has no %s", name.Ref())
 		}
 	}
 }

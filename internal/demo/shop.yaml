@@ -148,7 +148,9 @@ metadata:
   labels: {app: metrics}
   annotations:
     juneau.loutres.me/address: 10.244.2.10
-spec: {nodeName: worker-2}
+spec:
+  nodeName: worker-2
+  containers: [{name: metrics, image: metrics, ports: [{name: push, containerPort: 9090}]}]
 ---
 apiVersion: v1
 kind: Pod
@@ -159,3 +161,40 @@ metadata:
   annotations:
     juneau.loutres.me/address: 10.244.2.53
 spec: {nodeName: worker-2}
+---
+apiVersion: v1
+kind: Service
+metadata: {namespace: ops, name: metrics}
+spec:
+  clusterIP: 10.96.0.90
+  selector: {app: metrics}
+  ports: [{name: http, port: 80, targetPort: push}]
+---
+apiVersion: v1
+kind: Service
+metadata: {namespace: ops, name: dns}
+spec:
+  clusterIP: 10.96.0.10
+  selector: {app: dns}
+  ports: [{name: dns, protocol: UDP, port: 53}]
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {namespace: ops, name: metrics-in}
+spec:
+  podSelector: {matchLabels: {app: metrics}}
+  ingress:
+    - from: [{podSelector: {matchLabels: {app: collector}}}]
+      ports: [{port: push}]
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {namespace: ops, name: collector-out}
+spec:
+  podSelector: {matchLabels: {app: collector}}
+  policyTypes: [Egress]
+  egress:
+    - to: [{podSelector: {matchLabels: {app: metrics}}}]
+      ports: [{port: push}]
+    - to: [{podSelector: {matchLabels: {app: dns}}}]
+      ports: [{protocol: UDP, port: 53}]

@@ -22,6 +22,33 @@ const (
 	dns       policy.PodName = "ops/dns"
 )
 
+// service names a Service of the namespace ops.
+type service string
+
+const (
+	metricsService service = "metrics"
+	dnsService     service = "dns"
+)
+
+// Ref implements destination.
+func (s service) Ref() policy.Ref {
+	return policy.Ref{Kind: policy.KindService, Namespace: "ops", Name: string(s)}
+}
+
+// destination is a Pod or a Service.
+type destination interface{ Ref() policy.Ref }
+
+// addressIn returns the zero address for a destination that the model lacks.
+func addressIn(model *policy.Model, d destination) netip.Addr {
+	switch o := model.Get(d.Ref()).(type) {
+	case *policy.Pod:
+		return o.Address
+	case *policy.Service:
+		return o.ClusterIP
+	}
+	return netip.Addr{}
+}
+
 const ms = time.Millisecond
 
 // flows is all that the Pods send.
@@ -50,8 +77,14 @@ var flows = []flow{
 
 	// Vpc default, which the nodes' kernels forward.
 	{collector, metrics, 9090, 150 * ms, session("tcp", 1000)},
-	{collector, dns, 53, 1000 * ms, session("udp", 60)},
-	{metrics, dns, 53, 1000 * ms, session("udp", 60)},
+	{collector, metricsService, 80, 1200 * ms, request("tcp", 400)},
+	{collector, dnsService, 53, 1000 * ms, session("udp", 60)},
+	{metrics, dnsService, 53, 1000 * ms, session("udp", 60)},
+	// Dropped by metrics-in once the Service has led there, and by collector-out.
+	{dns, metricsService, 80, 2500 * ms, request("tcp", 200)},
+	{collector, dns, 9153, 4000 * ms, request("tcp", 100)},
+	// A port that the Service does not declare: 713, as an audit verdict.
+	{metrics, dnsService, 22, 7000 * ms, request("tcp", 100)},
 }
 
 // servers echo what they receive.
@@ -71,10 +104,11 @@ var servers = []struct {
 
 // flow is a habit of one Pod.
 type flow struct {
-	from, to policy.PodName
-	port     uint16
-	every    time.Duration
-	send     sender
+	from  policy.PodName
+	to    destination
+	port  uint16
+	every time.Duration
+	send  sender
 }
 
 // sender makes one attempt. A packet that gets no answer is what the demo is
@@ -91,8 +125,8 @@ type route struct {
 // rest waits for about one period, and reports false if ctx ended first.
 func (r route) rest(ctx context.Context) bool { return pause(ctx, r.every/2+rand.N(r.every)) }
 
-func (f flow) run(ctx context.Context, pods pods) error {
-	r := route{from: pods[f.from].namespace, to: netip.AddrPortFrom(pods[f.to].address, f.port), every: f.every}
+func (f flow) run(ctx context.Context, pods pods, model *policy.Model) error {
+	r := route{from: pods[f.from].namespace, to: netip.AddrPortFrom(addressIn(model, f.to), f.port), every: f.every}
 	for {
 		if err := f.send(ctx, r); err != nil {
 			return fmt.Errorf("send from %s to %s: %w", f.from, f.to, err)
@@ -110,11 +144,7 @@ type pod struct {
 
 type pods map[policy.PodName]pod
 
-func openPods(ctx context.Context, l *lab.Lab) (pods, error) {
-	model, err := l.Model(ctx)
-	if err != nil {
-		return nil, err
-	}
+func openPods(ctx context.Context, l *lab.Lab, model *policy.Model) (pods, error) {
 	opened := pods{}
 	for name, p := range model.Pods {
 		ns, err := l.Namespace(ctx, string(name))
