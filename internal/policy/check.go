@@ -42,6 +42,7 @@ const (
 	CodeMisplaced      Code = "misplaced"
 	CodeBlocksProbes   Code = "blocks-probes"
 	CodeBlocksDNS      Code = "blocks-dns"
+	CodeDropsIPv6      Code = "drops-ipv6"
 )
 
 // Severity returns the severity of every finding of that code.
@@ -65,6 +66,8 @@ const (
 	PartACL
 	PartGroups
 	PartNode
+	PartSelector
+	PartAddresses
 )
 
 func (d Direction) part() Part { return [...]Part{Ingress: PartIngress, Egress: PartEgress}[d] }
@@ -105,6 +108,9 @@ func (m *Model) Check() []Finding {
 			c.addf(CodeUnused, group.Ref(), PartObject, nil, "no Pod names it in its security-groups annotation, so it polices nothing")
 		}
 	}
+	for namespace := range c.Policies {
+		c.checkNamespace(namespace)
+	}
 	c.checkLifelines()
 	slices.SortStableFunc(c.findings, func(a, b Finding) int {
 		return cmp.Or(cmp.Compare(a.Severity(), b.Severity()), a.Object.Compare(b.Object), cmp.Compare(a.Part, b.Part))
@@ -142,6 +148,7 @@ func (c *checker) checkPod(pod *Pod) {
 		c.addf(CodeMisplaced, pod.Ref(), PartSubnet, nil, "%s is outside Subnet %s (%s), and in Vpc default the address decides the Subnet",
 			pod.Address, subnet.Name, subnet.CIDR)
 	}
+	c.checkDualStack(pod)
 	if len(pod.Groups) > MaxGroups {
 		c.addf(CodeOverLimit, pod.Ref(), PartGroups, nil, "%s: %s", c.groupLayer(vpc, pod, Ingress).Fault, denied)
 	}

@@ -36,21 +36,54 @@ func (c *checker) checkLifelines() {
 			lines = append(lines, lifeline{Ingress, TCP, port})
 		}
 		for _, line := range lines {
-			for _, owner := range c.cutters(pod, line) {
+			for _, owner := range slices.Concat(c.cutters(pod, line), c.policyCutters(pod, line)) {
 				victims[cut{owner, line}] = append(victims[cut{owner, line}], string(name))
 			}
 		}
 	}
 	for _, k := range slices.SortedFunc(maps.Keys(victims), func(a, b cut) int { return cmp.Compare(a.port, b.port) }) {
-		if pods := listSome(victims[k]); k.dir == Egress {
+		switch pods := listSome(victims[k]); {
+		case k.owner.Kind == KindNetworkPolicy:
+			c.addf(CodeBlocksDNS, k.owner, PartEgress, nil, "isolates the egress of %s, and no NetworkPolicy lets DNS out: allow udp/%d to the DNS Pods in kube-system", pods, k.port)
+		case k.dir == Egress:
 			c.addf(CodeBlocksDNS, k.owner, PartEgress, nil, "blocks the DNS of %s: allow udp/%d to the DNS Service's address", pods, k.port)
-		} else {
+		default:
 			c.addf(CodeBlocksProbes, k.owner, PartIngress, nil, "blocks the kubelet's probes of %s: allow tcp/%d from the nodes' addresses", pods, k.port)
 		}
 	}
 }
 
-// cutters returns the objects that deny a lifeline. Where the other end's address
+// policyCutters returns the first of the NetworkPolicies that leave a Pod no DNS,
+// since one rule in any of them would do. Probes always pass them. Unless the
+// model has the DNS Service and its backends, any rule that could lead there counts.
+func (c *checker) policyCutters(pod *Pod, line lifeline) []Ref {
+	if line.dir == Ingress {
+		return nil
+	}
+	layer, isolated := c.policyLayer(pod, Egress)
+	if !isolated || layer.Fault != "" {
+		return nil
+	}
+	flow := Flow{Protocol: line.protocol, Port: line.port}
+	if dns := c.Services[Ref{Kind: KindService, Namespace: "kube-system", Name: "kube-dns"}]; dns != nil {
+		flow.Peer = dns.ClusterIP
+	}
+	var allowed bool
+	if target, _ := c.Target(flow); len(target.Backends) > 0 {
+		allowed = c.Decide([]Layer{layer}, pod, Egress, flow).Allowed()
+	} else {
+		named := func(p Port) bool { return p.Name != "" && p.Protocol == flow.Protocol }
+		allowed = slices.ContainsFunc(layer.Lists, func(list RuleList) bool {
+			return slices.ContainsFunc(list.Rules, func(r Rule) bool { return r.matchesPort(query{Flow: flow}) || slices.ContainsFunc(r.Ports, named) })
+		})
+	}
+	if allowed {
+		return nil
+	}
+	return layer.Owners[:1]
+}
+
+// cutters returns the ACLs and groups that deny a lifeline. Where the other end's address
 // is unknown, they must deny it for every address. That end is a node or a
 // Service, so it is in no group.
 func (c *checker) cutters(pod *Pod, line lifeline) []Ref {

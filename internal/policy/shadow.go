@@ -5,9 +5,12 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
 )
 
 // shadowing returns the earlier rules that between them match all that rule
@@ -20,14 +23,27 @@ func shadowing(earlier []Rule, rule *Rule) []*Rule {
 	}
 	by := map[*Rule]bool{}
 	for _, peer := range peers {
+		var covering []*Rule
 		var spans []span
 		for i := range earlier {
 			if earlier[i].coversPeer(peer) {
-				spans = earlier[i].appendSpans(spans)
+				covering, spans = append(covering, &earlier[i]), earlier[i].appendSpans(spans)
 			}
 		}
 		slices.SortStableFunc(spans, func(a, b span) int { return cmp.Compare(a.from, b.from) })
-		for _, want := range rule.appendSpans(nil) {
+		wanted := rule.appendSpans(nil)
+		for _, port := range rule.Ports {
+			if port.Name == "" {
+				continue
+			}
+			// A name may stand for any number, so it takes the same name or all of them.
+			if i := slices.IndexFunc(covering, func(r *Rule) bool { return slices.Contains(r.Ports, port) }); i >= 0 {
+				by[covering[i]] = true
+			} else {
+				wanted = append(wanted, rule.span(Port{Protocol: port.Protocol}))
+			}
+		}
+		for _, want := range wanted {
 			if !want.coveredBy(spans, by) {
 				return nil
 			}
@@ -38,9 +54,44 @@ func shadowing(earlier []Rule, rule *Rule) []*Rule {
 
 // coversPeer takes the zero Peer for any peer.
 func (r *Rule) coversPeer(peer Peer) bool {
-	return len(r.Peers) == 0 || slices.ContainsFunc(r.Peers, func(p Peer) bool {
-		return p.Group != "" && p.Group == peer.Group || p.CIDR.Bits() == 0 || p.CIDR.Bits() <= peer.CIDR.Bits() && p.CIDR.Contains(peer.CIDR.Addr())
+	return len(r.Peers) == 0 || slices.ContainsFunc(r.Peers, func(p Peer) bool { return p.covers(peer) })
+}
+
+func (p Peer) covers(other Peer) bool {
+	switch {
+	case p.Group != "":
+		return p.Group == other.Group
+	case p.Selector != nil:
+		return other.Selector != nil && p.Selector.covers(other.Selector)
+	case !other.CIDR.IsValid():
+		return p.CIDR.Addr().Is4() && p.CIDR.Bits() == 0 && len(p.Except) == 0
+	}
+	// What p leaves out of the other's range, the other must leave out too.
+	return within(other.CIDR, p.CIDR) && !slices.ContainsFunc(p.Except, func(hole netip.Prefix) bool {
+		return hole.Overlaps(other.CIDR) && !slices.ContainsFunc(other.Except, func(e netip.Prefix) bool { return within(hole, e) })
 	})
+}
+
+func within(inner, outer netip.Prefix) bool {
+	return outer.Bits() <= inner.Bits() && outer.Contains(inner.Addr())
+}
+
+// covers holds whatever Pods there are.
+func (s *PodSelector) covers(other *PodSelector) bool {
+	switch {
+	case !asksNoMore(s.Pods, other.Pods):
+		return false
+	case s.Namespaces == nil:
+		return other.Namespaces == nil && s.Namespace == other.Namespace
+	}
+	return s.Namespaces.Empty() || other.Namespaces != nil && asksNoMore(s.Namespaces, other.Namespaces)
+}
+
+// asksNoMore reports whether every requirement of wide is also one of narrow.
+func asksNoMore(wide, narrow labels.Selector) bool {
+	asked, selectable := wide.Requirements()
+	met, _ := narrow.Requirements()
+	return selectable && !slices.ContainsFunc(asked, func(r labels.Requirement) bool { return !slices.ContainsFunc(met, r.Equal) })
 }
 
 // span is a range on the line of all protocols and ports, protocol<<16 | port.
@@ -49,17 +100,24 @@ type span struct {
 	rule     *Rule
 }
 
+// appendSpans leaves out named ports.
 func (r *Rule) appendSpans(spans []span) []span {
 	if len(r.Ports) == 0 {
 		return append(spans, span{0, math.MaxUint8<<16 | math.MaxUint16, r})
 	}
 	for _, p := range r.Ports {
-		if p.AllPorts() {
-			p.To = math.MaxUint16
+		if p.Name == "" {
+			spans = append(spans, r.span(p))
 		}
-		spans = append(spans, span{int(p.Protocol)<<16 | int(p.From), int(p.Protocol)<<16 | int(p.To), r})
 	}
 	return spans
+}
+
+func (r *Rule) span(p Port) span {
+	if p.AllPorts() {
+		p.To = math.MaxUint16
+	}
+	return span{int(p.Protocol)<<16 | int(p.From), int(p.Protocol)<<16 | int(p.To), r}
 }
 
 // coveredBy takes spans sorted by their start, and adds the rules it needs to by.

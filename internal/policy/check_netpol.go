@@ -1,0 +1,139 @@
+package policy
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+)
+
+// checkNamespace checks the NetworkPolicies of one namespace.
+func (c *checker) checkNamespace(namespace string) {
+	policies := slices.SortedFunc(maps.Values(c.Policies[namespace]), func(a, b *NetworkPolicy) int { return cmp.Compare(a.Name, b.Name) })
+	pods := slices.SortedFunc(maps.Values(c.PodsIn[namespace]), func(a, b *Pod) int { return cmp.Compare(a.Name, b.Name) })
+	for _, p := range policies {
+		c.checkPolicy(p, slices.DeleteFunc(slices.Clone(pods), func(pod *Pod) bool { return !p.Selects(pod) }))
+	}
+	for _, dir := range Directions() {
+		c.checkSharedLimit(policies, pods, dir)
+	}
+}
+
+func (c *checker) checkPolicy(p *NetworkPolicy, selected []*Pod) {
+	switch {
+	case len(selected) > 0 || len(c.Pods) == 0:
+	case len(c.PodsIn[p.Namespace]) == 0:
+		c.addf(CodeMatchesNothing, p.Ref(), PartSelector, nil, "namespace %s has no Pods, so the policy polices nothing", p.Namespace)
+	default:
+		c.addf(CodeMatchesNothing, p.Ref(), PartSelector, nil, "no Pod of namespace %s matches %s, so the policy polices nothing", p.Namespace, p.Selector)
+	}
+	vpcs := map[*Vpc]bool{}
+	for _, pod := range selected {
+		vpcs[c.VpcOf(pod)] = true
+	}
+	for _, dir := range Directions() {
+		list := p.Rules[dir].List
+		if len(list) > MaxRules {
+			c.addf(CodeOverLimit, p.Ref(), dir.part(), nil, "%s has %d rules, and the limit is %d: all %[1]s is denied", dir, len(list), MaxRules)
+			continue
+		}
+		for i := range list {
+			rule := &list[i]
+			for _, peer := range rule.Peers {
+				if reason := c.unmatched(peer, vpcs); reason != "" {
+					c.addf(CodeMatchesNothing, p.Ref(), dir.part(), rule, "%s", reason)
+				}
+			}
+			c.checkPortNames(p, dir, rule, selected)
+			if by := shadowing(list[:i], rule); len(by) > 0 {
+				c.addf(CodeShadowed, p.Ref(), dir.part(), rule, "%s", shadowMessage(rule, by))
+			}
+		}
+	}
+}
+
+// unmatched says why a peer matches nothing for Pods of the given Vpcs, if so.
+func (c *checker) unmatched(peer Peer, vpcs map[*Vpc]bool) string {
+	if peer.CIDR.Addr().Is6() {
+		return peer.CIDR.String() + " matches no peer, since only IPv4 is judged"
+	}
+	if peer.Selector == nil || len(c.Pods) == 0 {
+		return ""
+	}
+	reason := "matches no Pod"
+	for namespace, pods := range c.PodsIn {
+		if !c.SelectsNamespace(peer.Selector, namespace) {
+			continue
+		}
+		for _, pod := range pods {
+			if !c.Selects(peer.Selector, pod) {
+				continue
+			}
+			if len(vpcs) == 0 || vpcs[c.VpcOf(pod)] {
+				return ""
+			}
+			reason = "matches only Pods of other Vpcs, which it cannot see"
+		}
+	}
+	return "the selector for " + peer.Selector.String() + " " + reason
+}
+
+// checkPortNames looks for each name on the Pods that could be the destination.
+func (c *checker) checkPortNames(p *NetworkPolicy, dir Direction, rule *Rule, selected []*Pod) {
+	for _, port := range rule.Ports {
+		if port.Name == "" || len(selected) == 0 {
+			continue
+		}
+		destinations, which := selected, "that the policy selects"
+		if dir == Egress {
+			destinations, which = slices.Collect(maps.Values(c.Pods)), "among the rule's peers"
+		}
+		found := slices.ContainsFunc(destinations, func(pod *Pod) bool {
+			return slices.ContainsFunc(pod.Ports, func(n NamedPort) bool { return n.Name == port.Name && n.Protocol == port.Protocol }) &&
+				(dir == Ingress || rule.matchesPeer(query{Flow: Flow{Peer: pod.Address}, model: c.Model, peer: pod}))
+		})
+		if !found {
+			c.addf(CodeMatchesNothing, p.Ref(), dir.part(), rule, "no Pod %s has a %s port named %s", which, port.Protocol, port.Name)
+		}
+	}
+}
+
+// checkSharedLimit blames the largest of the policies that pass the limit together.
+func (c *checker) checkSharedLimit(policies []*NetworkPolicy, pods []*Pod, dir Direction) {
+	size := func(p *NetworkPolicy) int { return len(p.Rules[dir].List) }
+	victims := map[*NetworkPolicy][]string{}
+	for _, pod := range pods {
+		var largest *NetworkPolicy
+		total := 0
+		for _, p := range policies {
+			if !p.Selects(pod) {
+				continue
+			}
+			if total += size(p); largest == nil || size(p) > size(largest) {
+				largest = p
+			}
+		}
+		// A policy that passes it alone has a finding of its own.
+		if total > MaxRules && size(largest) <= MaxRules {
+			victims[largest] = append(victims[largest], string(pod.Name))
+		}
+	}
+	for p, names := range victims {
+		c.addf(CodeOverLimit, p.Ref(), dir.part(), nil, "with the other NetworkPolicies that select %s, its %d rules pass the limit of %d: all %s is denied",
+			listSome(names), size(p), MaxRules, dir)
+	}
+}
+
+func (c *checker) checkDualStack(pod *Pod) {
+	if !pod.DualStack {
+		return
+	}
+	var policed []string
+	for _, dir := range Directions() {
+		if Policed(c.Layers(pod, dir)) {
+			policed = append(policed, dir.String())
+		}
+	}
+	if len(policed) > 0 {
+		c.addf(CodeDropsIPv6, pod.Ref(), PartAddresses, nil, "the Pod is dual-stack and policed, so its IPv6 %s is dropped: only IPv4 is judged", listSome(policed))
+	}
+}
