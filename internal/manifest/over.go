@@ -1,0 +1,86 @@
+package manifest
+
+import (
+	"io"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+// Overlay is what files would write to a target.
+type Overlay struct {
+	// Objects are the files' own, sorted by reference.
+	Objects []policy.Object
+	// Workloads holds, by NAMESPACE/NAME, the Pods that stand for each workload.
+	Workloads map[string][]policy.PodName
+	Notices   []Problem
+}
+
+// LoadOver is Load for files that are to join the objects in kept, which they may
+// refer to and must not collide with. A Pod keeps its place in previous while that fits.
+func LoadOver(paths []string, stdin io.Reader, kept, previous *policy.Model) (*Overlay, error) {
+	w := decode(read(paths, stdin))
+	placement := Placement{Previous: &Bundle{Objects: previous.Objects()}}
+	var borrowed []*entry
+	borrow := func(object policy.Object, src source) {
+		if _, replaced := w.defined[object.Ref()]; !replaced {
+			borrowed = append(borrowed, &entry{origin: origin{ref: object.Ref()}, source: src, object: object})
+		}
+	}
+	joined := func() (*Bundle, error) {
+		all := *w
+		all.entries = slices.Concat(borrowed, w.entries)
+		return assemble(&all, placement)
+	}
+
+	// What is already broken in the target is no fault of the files, and stays out.
+	objects := kept.Objects()
+	for _, object := range objects {
+		switch o := object.(type) {
+		case *policy.Vpc, *policy.Namespace, *policy.Node:
+			borrow(o, nil)
+		case *policy.Subnet:
+			if _, defined := w.defined[policy.Ref{Kind: policy.KindVpc, Name: o.Vpc}]; defined || kept.Vpcs[o.Vpc] != nil {
+				borrow(o, nil)
+			}
+		}
+	}
+	// Which Pods the files replace shows only once their workloads are expanded.
+	alone, err := joined()
+	if err != nil {
+		return nil, err
+	}
+	for _, object := range objects {
+		if pod, ok := object.(*policy.Pod); ok && alone.entries[pod.Ref()] == nil && kept.PodAt(kept.VpcOf(pod), pod.Address) == pod {
+			borrow(pod, &corev1.Pod{Status: corev1.PodStatus{PodIP: pod.Address.String()}})
+		}
+	}
+	bundle, err := joined()
+	if err != nil {
+		return nil, err
+	}
+
+	overlay := &Overlay{Workloads: map[string][]policy.PodName{}, Notices: bundle.Notices}
+	for _, load := range w.workloads {
+		if !w.owners[load.ref] {
+			overlay.Workloads[load.ref.Namespace+"/"+load.ref.Name] = nil
+		}
+	}
+	for _, e := range borrowed {
+		delete(bundle.entries, e.ref)
+	}
+	for _, object := range bundle.Objects {
+		e := bundle.entries[object.Ref()]
+		if e == nil {
+			continue
+		}
+		overlay.Objects = append(overlay.Objects, object)
+		if pod, ok := object.(*policy.Pod); ok && e.template {
+			name := e.ref.Namespace + "/" + e.ref.Name
+			overlay.Workloads[name] = append(overlay.Workloads[name], pod.Name)
+		}
+	}
+	return overlay, nil
+}
