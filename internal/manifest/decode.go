@@ -113,7 +113,7 @@ func (w *written) repeats(o origin) {
 	var top struct {
 		metav1.TypeMeta `json:",inline"`
 	}
-	w.decoder.Blank = podBlank
+	w.decoder.Blank, w.decoder.Exact = podBlank, false
 	for _, fault := range w.decoder.Decode(o.doc, &top) {
 		if !fault.Unknown {
 			w.lose(o.fault(fault))
@@ -174,6 +174,7 @@ func (w *written) fill(o origin, src source, k kind) (undecoded map[string]bool)
 	default:
 		w.decoder.Blank = podBlank
 	}
+	w.decoder.Exact = k.isNetworking()
 	undecoded = map[string]bool{}
 	for _, fault := range w.decoder.Decode(o.doc, src) {
 		switch f := fault.Field; {

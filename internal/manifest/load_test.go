@@ -52,7 +52,12 @@ func mustLoad(t testing.TB, text string) *Bundle {
 
 func shop(t testing.TB) string {
 	t.Helper()
-	data, err := os.ReadFile("testdata/shop.yaml")
+	return sample(t, "shop.yaml")
+}
+
+func sample(t testing.TB, name string) string {
+	t.Helper()
+	data, err := os.ReadFile(filepath.Join("testdata", name))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -212,15 +217,18 @@ func TestOversizedInputIsRefused(t *testing.T) {
 
 func TestWhatDoesNothingGetsANotice(t *testing.T) {
 	for want, text := range map[string]string{
-		"NetworkPolicy is not enforced":                 "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: p}}",
-		"Services are not enforced":                     core("Service", "name: s", ""),
-		"kind RouteTable of":                            juneau("RouteTable", "r", "{}"),
-		`kind Subnet of "kubeovn.io/v1"`:                "{apiVersion: kubeovn.io/v1, kind: Subnet}",
-		"spec.service: is accepted and does nothing":    juneau("Vpc", "v", "{service: {consume: true, provider: [a, null]}}"),
-		"spec.routeTable: is accepted and does nothing": juneau("Subnet", "s", "{vpc: default, cidr: 10.0.0.0/8, routeTable: r}"),
-		"is read as 10.0.0.0/8":                         aclRule("cidr: 10.1.2.3/8"),
-		"SecurityGroups are not enforced":               core("Pod", "name: p, annotations: {@security-groups: g}", "spec: {hostNetwork: true}"),
-		"spec.fromTheFuture: unknown field":             core("Pod", "name: p", "spec: {fromTheFuture: 1}"),
+		"spec.egress: [] denies nothing on its own":         netpol("{egress: []}"),
+		"spec.egress: does nothing, since spec.policyTypes": netpol("{policyTypes: [Ingress], egress: [{}]}"),
+		"the slice belongs to no Service":                   slice("", "addressType: IPv4"),
+		`kind NetworkPolicy of "projectcalico.org/v3"`:      "{apiVersion: projectcalico.org/v3, kind: NetworkPolicy}",
+		"kind ServiceAccount of":                            core("ServiceAccount", "name: s", ""),
+		"kind RouteTable of":                                juneau("RouteTable", "r", "{}"),
+		`kind Subnet of "kubeovn.io/v1"`:                    "{apiVersion: kubeovn.io/v1, kind: Subnet}",
+		"spec.service: is accepted and does nothing":        juneau("Vpc", "v", "{service: {consume: true, provider: [a, null]}}"),
+		"spec.routeTable: is accepted and does nothing":     juneau("Subnet", "s", "{vpc: default, cidr: 10.0.0.0/8, routeTable: r}"),
+		"is read as 10.0.0.0/8":                             aclRule("cidr: 10.1.2.3/8"),
+		"SecurityGroups are not enforced":                   core("Pod", "name: p, annotations: {@security-groups: g}", "spec: {hostNetwork: true}"),
+		"spec.fromTheFuture: unknown field":                 core("Pod", "name: p", "spec: {fromTheFuture: 1}"),
 	} {
 		if notices := mustLoad(t, text).Notices; len(notices) != 1 || !strings.Contains(notices[0].String(), want) {
 			t.Errorf("want one notice with %s, got %q", want, notices)
@@ -257,6 +265,7 @@ func TestVpcIDDependsOnTheNameAlone(t *testing.T) {
 
 func FuzzLoad(f *testing.F) {
 	f.Add(shop(f))
+	f.Add(sample(f, "netpol.yaml"))
 	f.Add(aclRule(`<<: &a {description: "\e"}, protocol: 0`))
 	f.Add(`{"kind": "PodList", "apiVersion": "v1", "items": [{"metadata": {"name": "p"}}]}`)
 	f.Fuzz(func(t *testing.T, text string) {

@@ -56,9 +56,9 @@ func TestFindingsArePrintedOnceAtTheirLine(t *testing.T) {
 
 func TestJSONHasOneObjectPerFindingAndNoNotices(t *testing.T) {
 	var out, notices strings.Builder
-	err := Run([]string{"-"}, strings.NewReader(shadowed+"---\n{apiVersion: v1, kind: Service}")).WriteJSON(&out, &notices)
+	err := Run([]string{"-"}, strings.NewReader(shadowed+"---\n{apiVersion: v1, kind: ConfigMap}")).WriteJSON(&out, &notices)
 	const want = `{"severity":"warning","code":"shadowed","file":"<stdin>","line":7,"object":"NetworkACL/a","field":"spec.ingress[0]","message":`
-	if err != nil || !strings.HasPrefix(out.String(), want) || strings.Count(out.String(), "\n") != 1 || !strings.Contains(notices.String(), "not enforced") {
+	if err != nil || !strings.HasPrefix(out.String(), want) || strings.Count(out.String(), "\n") != 1 || !strings.Contains(notices.String(), "skipped") {
 		t.Errorf("got (%v):\n%s%s", err, &out, &notices)
 	}
 }

@@ -35,7 +35,7 @@ func (r *Report) optionalProtocol(at *field.Path, in *corev1.Protocol) policy.Pr
 func (r *Report) portName(at *field.Path, name string) string {
 	if len(validation.IsValidPortName(name)) > 0 {
 		r.errorf(at, "%q is not a port's name, which has up to 15 lower-case letters, digits and '-', with at least one letter: "+
-			"write one number, without quotes, or a name", name)
+			"write one name or one number", name)
 	}
 	return name
 }

@@ -25,6 +25,9 @@ type Decoder struct {
 	// Blank returns why a field may not be null or "", or else "". Fields that it
 	// lets pass keep their zero value.
 	Blank func(field string, null bool) string
+	// Exact refuses a quoted number, and a bare number or boolean for a string, as
+	// the API server does.
+	Exact bool
 
 	fields map[reflect.Type]map[string][]int
 	faults []Fault
@@ -63,6 +66,10 @@ func (d *Decoder) value(v Value, out reflect.Value, path string) {
 	}
 	switch target := out.Addr().Interface().(type) {
 	case *intstr.IntOrString:
+		if d.Exact {
+			d.exactIntOrString(v, target, path)
+			return
+		}
 		*target = intstr.FromString(v.Text())
 		if n, err := strconv.ParseInt(v.Text(), 10, 32); err == nil {
 			*target = intstr.FromInt32(int32(n))
@@ -100,8 +107,24 @@ func (d *Decoder) value(v Value, out reflect.Value, path string) {
 	}
 }
 
+func (d *Decoder) exactIntOrString(v Value, out *intstr.IntOrString, path string) {
+	_, err := strconv.Atoi(v.Text())
+	switch {
+	case v.node.Kind != yaml.ScalarNode:
+		d.expected(v, path, "one name or number")
+	case v.isString() && err != nil:
+		*out = intstr.FromString(v.Text())
+	default:
+		d.scalar(v, reflect.ValueOf(&out.IntVal).Elem(), path)
+	}
+}
+
 func (d *Decoder) scalar(v Value, out reflect.Value, path string) {
 	switch text := strings.TrimSpace(v.Text()); {
+	case d.Exact && out.Kind() == reflect.String && !v.isString():
+		d.add(Fault{Line: v.node.Line, Field: path, Message: fmt.Sprintf("Kubernetes wants a string here: write %s, in quotes", v.describe())})
+	case d.Exact && out.CanInt() && v.isString():
+		d.expected(v, path, "a number without quotes")
 	case out.Kind() == reflect.String:
 		out.SetString(v.Text())
 	case out.Kind() == reflect.Bool:

@@ -24,6 +24,12 @@ func (v Value) IsList() bool { return v.node != nil && v.node.Kind == yaml.Seque
 // IsMapping reports whether the value is a mapping.
 func (v Value) IsMapping() bool { return v.node != nil && v.node.Kind == yaml.MappingNode }
 
+// isString reports whether a scalar is neither a number nor a boolean.
+func (v Value) isString() bool {
+	tag := v.node.ShortTag()
+	return tag != "!!int" && tag != "!!float" && tag != "!!bool"
+}
+
 // Text returns a scalar as it was written, and "" for anything else.
 func (v Value) Text() string {
 	if v.IsNull() {
