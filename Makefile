@@ -46,7 +46,7 @@ screenshots: build
 # sudo asks for its password once, before the packages run in parallel.
 test: build
 	$(if $(SUDO),@$(SUDO) true)
-	$(GO) test -count=1 -exec "$(SUDO) env 'CI=$(CI)' 'JUNEAU_BIN=$(CURDIR)/bin'" $(PACKAGES) $(TESTFLAGS)
+	$(GO) test -count=1 -exec "$(SUDO) env 'CI=$(CI)' 'JUNEAU_BIN=$(CURDIR)/bin' 'JUNEAU_NETPOL_CASES=$(abspath $(JUNEAU_NETPOL_CASES))'" $(PACKAGES) $(TESTFLAGS)
 
 verifier-check: build
 	$(SUDO) bin/juneau-node verifier-check
