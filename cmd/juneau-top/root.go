@@ -29,6 +29,9 @@ Without a command it opens the console.`,
 	t.addFlags(root)
 	root.AddCommand(
 		newCheckCommand(),
+		newExplainCommand(t),
+		newMatrixCommand(t),
+		newPreviewCommand(t),
 		newTraceCommand(t),
 		newEventsCommand(t),
 		newBPFCommand(t),

@@ -2,6 +2,9 @@ package reach
 
 import (
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
@@ -27,3 +30,93 @@ func (s Span) String() string {
 }
 
 const maxPort = 1<<16 - 1
+
+// Ports is a set of protocols and ports.
+type Ports struct {
+	// Except turns Spans into what the set leaves out of everything.
+	Except bool
+	Spans  []Span
+}
+
+// Empty reports whether the set holds nothing.
+func (p Ports) Empty() bool { return !p.Except && len(p.Spans) == 0 }
+
+// String reads "tcp/80, udp/53", "everything" or "everything but tcp/80".
+func (p Ports) String() string {
+	names := make([]string, len(p.Spans))
+	for i, span := range p.Spans {
+		names[i] = span.String()
+	}
+	switch list := strings.Join(names, ", "); {
+	case !p.Except:
+		return list
+	case list == "":
+		return "everything"
+	default:
+		return "everything but " + list
+	}
+}
+
+// partition splits all traffic into spans within which some rules cannot differ.
+// The last has AnyProtocol, and stands for the protocols that none of them names.
+type partition []Span
+
+func newPartition(layers []policy.Layer, named []policy.NamedPort) partition {
+	starts := map[policy.Protocol][]int{}
+	cut := func(protocol policy.Protocol, from, to uint16) {
+		starts[protocol] = append(starts[protocol], 1, maxPort+1)
+		if to != 0 {
+			starts[protocol] = append(starts[protocol], max(1, int(from)), int(to)+1)
+		}
+	}
+	for _, rule := range rulesIn(layers) {
+		for _, port := range rule.Ports {
+			cut(port.Protocol, port.From, port.To)
+		}
+	}
+	for _, port := range named {
+		cut(port.Protocol, port.Port, port.Port)
+	}
+	var p partition
+	for _, protocol := range slices.Sorted(maps.Keys(starts)) {
+		list := slices.Compact(slices.Sorted(slices.Values(starts[protocol])))
+		for i := range len(list) - 1 {
+			p = append(p, Span{protocol, uint16(list[i] & maxPort), uint16((list[i+1] - 1) & maxPort)})
+		}
+	}
+	return append(p, Span{Protocol: policy.AnyProtocol})
+}
+
+// compare returns what only after allows, and what only before allows.
+func (p partition) compare(before, after func(Port) bool) (opened, closed Ports) {
+	opens, closes := make([]bool, len(p)), make([]bool, len(p))
+	for i, span := range p {
+		was, is := before(Port{span.Protocol, span.From}), after(Port{span.Protocol, span.From})
+		opens[i], closes[i] = is && !was, was && !is
+	}
+	return p.set(opens), p.set(closes)
+}
+
+func (p partition) set(holds []bool) Ports {
+	set := Ports{Except: holds[len(p)-1]}
+	for i, span := range p {
+		switch last := len(set.Spans) - 1; {
+		case holds[i] == set.Except:
+		case last >= 0 && set.Spans[last].Protocol == span.Protocol && set.Spans[last].To == span.From-1:
+			set.Spans[last].To = span.To
+		default:
+			set.Spans = append(set.Spans, span)
+		}
+	}
+	return set
+}
+
+func rulesIn(layers []policy.Layer) []policy.Rule {
+	var rules []policy.Rule
+	for _, layer := range layers {
+		for _, list := range layer.Lists {
+			rules = append(rules, list.Rules...)
+		}
+	}
+	return rules
+}

@@ -1,0 +1,83 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/juneau-top/juneau-top/internal/output"
+	"github.com/juneau-top/juneau-top/internal/reach"
+	"github.com/juneau-top/juneau-top/internal/reach/render"
+	"github.com/juneau-top/juneau-top/internal/watch"
+)
+
+type explainFlags struct {
+	source        modelSource
+	port          portFlags
+	expect, guard string
+	format        *output.Format
+}
+
+func newExplainCommand(t *target) *cobra.Command {
+	f := explainFlags{source: modelSource{target: t}}
+	cmd := &cobra.Command{
+		Use:   "explain SOURCE DESTINATION",
+		Short: "Say what every layer at both ends would make of a flow, without sending it",
+		Long: `Ask every layer at both ends, and print the rule that decides or the one that
+comes closest. Every layer that would deny is shown, not only the first.
+
+An end is a Pod as NAMESPACE/NAME, node/NAME or an address. The destination may
+also be svc/NAMESPACE/NAME, which is followed to each of its backends.`,
+		Example: `  juneau-top explain shop/batch shop/db --proto tcp --port 5432
+  juneau-top explain shop/web svc/shop/api --port 80 -f manifests/ --expect allow`,
+		Args:              cobra.ExactArgs(2),
+		ValidArgsFunction: f.source.completeEnds,
+		RunE:              func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0], args[1]) },
+	}
+	f.source.addFlag(cmd)
+	f.port.addFlags(cmd)
+	cmd.Flags().StringVar(&f.expect, "expect", "", "exit with status 3 unless the `verdict` is this one: allow or drop")
+	cmd.Flags().StringVar(&f.guard, "guard-cluster-ips", "audit", "the `mode` of the agents' ClusterIP guard: audit or enforce")
+	_ = cmd.RegisterFlagCompletionFunc("guard-cluster-ips", fixed("audit", "enforce")) // The flag exists.
+	f.format = output.AddFlag(cmd, textFormat, output.JSON)
+	return cmd
+}
+
+func (f *explainFlags) run(cmd *cobra.Command, source, destination string) error {
+	port, err := f.port.parse(cmd)
+	expect := watch.Expectation(f.expect)
+	switch {
+	case err != nil:
+		return err
+	case expect != "" && expect != watch.Allow && expect != watch.Drop:
+		return usagef("--expect %q: use %s or %s", f.expect, watch.Allow, watch.Drop)
+	case f.guard != "audit" && f.guard != "enforce":
+		return usagef("--guard-cluster-ips %q: use audit or enforce", f.guard)
+	}
+	model, err := f.source.model(cmd)
+	if err != nil {
+		return err
+	}
+	from, to, err := reach.Ends(model, source, destination)
+	if err != nil {
+		return err
+	}
+	if from.Pod == nil && to.Pod == nil && to.Service == nil {
+		return fmt.Errorf("neither %s nor %s is a Pod, so no policy judges the flow", from, to)
+	}
+	e := reach.Explain(model, reach.Question{From: from, To: to, Port: port, GuardEnforced: f.guard == "enforce"})
+	write, verdict := render.Explanation, watch.Drop
+	if *f.format == output.JSON {
+		write = render.ExplanationJSON
+	}
+	if err := write(cmd.OutOrStdout(), e); err != nil {
+		return err
+	}
+	if e.Allowed {
+		verdict = watch.Allow
+	}
+	if expect != "" && expect != verdict {
+		return statusError{fmt.Errorf("expected %s, but the verdict is %s", expect, verdict), exitUnexpected}
+	}
+	return nil
+}

@@ -1,0 +1,122 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/internal/manifest"
+	"github.com/juneau-top/juneau-top/internal/output"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/reach"
+)
+
+// textFormat is the default of explain, matrix and preview.
+const textFormat output.Format = "text"
+
+// modelSource is the objects that a question is put to: those of files, else the target's.
+type modelSource struct {
+	target *target
+	paths  []string
+}
+
+func (s *modelSource) addFlag(cmd *cobra.Command) {
+	cmd.Flags().StringArrayVarP(&s.paths, "filename", "f", nil, "answer offline from a file, a folder, or - for standard input (repeatable)")
+}
+
+func (s *modelSource) model(cmd *cobra.Command) (*policy.Model, error) {
+	if len(s.paths) == 0 {
+		cluster, err := s.target.connect(cmd.Context())
+		if err != nil {
+			return nil, err
+		}
+		defer cluster.Close()
+		return cluster.Model(cmd.Context())
+	}
+	if s.target.lab != "" || len(s.target.addrs) > 0 {
+		notice(cmd, "answering from the files alone, not from the target")
+	}
+	bundle, err := manifest.Load(s.paths, cmd.InOrStdin())
+	if err != nil {
+		return nil, listProblems(cmd, err)
+	}
+	for _, n := range bundle.Notices {
+		notice(cmd, "%v", n)
+	}
+	return bundle.Model(), nil
+}
+
+// listProblems gives each of several errors in manifests a line, and sums them up.
+func listProblems(cmd *cobra.Command, err error) error {
+	problems, _ := errors.AsType[manifest.Problems](err)
+	if len(problems) <= 1 {
+		return err
+	}
+	for _, problem := range problems {
+		notice(cmd, "%s", problem)
+	}
+	return fmt.Errorf("%d errors in the manifests", len(problems))
+}
+
+// complete offers the words that list finds in the model, if that is within reach.
+func (s *modelSource) complete(list func(*policy.Model) []string) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+		var names []string
+		if len(s.paths) == 0 {
+			completer{s.target}.ask(cmd, func(ctx context.Context, cluster *client.Cluster) {
+				if model, err := cluster.Model(ctx); err == nil {
+					names = list(model)
+				}
+			})
+		} else if bundle, err := manifest.Load(s.paths, nil); err == nil {
+			names = list(bundle.Model())
+		}
+		return offer(typed, names)
+	}
+}
+
+func (s *modelSource) completeEnds(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	if len(args) > 1 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	return s.complete(func(m *policy.Model) []string {
+		return slices.DeleteFunc(reach.Names(m), func(name string) bool { return len(args) == 0 && strings.Count(name, "/") > 1 })
+	})(cmd, args, typed)
+}
+
+// portFlags name one protocol and port.
+type portFlags struct {
+	proto  string
+	number int
+}
+
+func (f *portFlags) addFlags(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.proto, "proto", "tcp", "`protocol`, by name or number")
+	cmd.Flags().IntVar(&f.number, "port", 0, "destination `port`, for tcp, udp and sctp")
+	// The flag exists.
+	_ = cmd.RegisterFlagCompletionFunc("proto", fixed(slices.DeleteFunc(protocolNames(), func(name string) bool {
+		return name == policy.AnyProtocol.String()
+	})...))
+}
+
+func (f *portFlags) parse(cmd *cobra.Command) (reach.Port, error) {
+	protocol, err := policy.ParseProtocol(f.proto)
+	switch given := cmd.Flags().Changed("port"); {
+	case err != nil:
+		err = usageError(err)
+	case protocol == policy.AnyProtocol:
+		err = usagef("a flow has one protocol: pass another --proto than %s", protocol)
+	case given && !protocol.HasPorts():
+		err = usagef("--port goes with tcp, udp or sctp: %s has no ports", protocol)
+	case given && (f.number < 1 || f.number > 65535):
+		err = usagef("--port %d: use a number from 1 to 65535", f.number)
+	case !given && protocol.HasPorts():
+		err = usagef("a flow over %s needs --port", protocol)
+	}
+	return reach.Port{Protocol: protocol, Number: uint16(f.number & 0xffff)}, err
+}

@@ -1,0 +1,43 @@
+package main
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestAnswersFromFiles(t *testing.T) {
+	files := strings.NewReplacer("SHOP", "../../internal/reach/testdata/shop.yaml", "CHANGE", "../../internal/reach/testdata/change.yaml")
+	for line, want := range map[string]ran{
+		"explain shop/api-0 shop/db --port 5432 -f SHOP --expect allow": {exitDone, "ALLOWED", ""},
+		"explain shop/api-0 shop/db --port 5432 -f SHOP --expect drop":  {exitUnexpected, "ALLOWED", "expected drop"},
+		"explain shop/web shop/db --port 22 -f SHOP --expect allow":     {exitUnexpected, "Also denied by SecurityGroup db", "expected allow"},
+		"explain shop/web shop/db --port 22 -f SHOP -o json":            {exitDone, `{"allowed":false,`, ""},
+		"explain shop/web svc/shop/api --port 80 -f SHOP":               {exitDone, "its backends differ: policy allows 1 of 2", ""},
+		"explain shop/wbe shop/db --port 80 -f SHOP":                    {exitFailed, "", "shop/web"},
+		"explain shop/web shop/db -f SHOP":                              {exitUsage, "", "needs --port"},
+
+		"matrix --port 5432 -f SHOP": {exitDone, "shop/api ×2", ""},
+		"matrix --port 5432 -f SHOP -o json": {exitDone, `"pods":["shop/api-0","shop/api-1","shop/db","shop/web"],` +
+			`"allowed":[[true,false,true,true],[true,true,true,true],[true,false,true,true],[true,false,false,true]]`, ""},
+		"matrix --port 5432 -f SHOP -n shpo": {exitFailed, "", "shop"},
+
+		"preview --base SHOP -f CHANGE":                {exitDone, "Closes 2 paths", ""},
+		"preview --base SHOP -f CHANGE -o json":        {exitDone, `{"change":"open","from":"192.0.2.0/24","to":"shop/db","ports":"tcp/5440"}`, ""},
+		"preview --base SHOP -f CHANGE --prune":        {exitDone, "- NetworkPolicy/shop/canary", ""},
+		"preview --base SHOP -f SHOP":                  {exitDone, "No object would change", ""},
+		"preview --base SHOP -f SHOP --prune":          {exitDone, "No object would change", ""},
+		"preview --base SHOP --delete netpol/shop/web": {exitDone, "Closes nothing", ""},
+		"preview --base SHOP --delete sg/bd":           {exitFailed, "", "SecurityGroup/db"},
+		"preview --base SHOP --delete vpc/default":     {exitFailed, "", "always exists"},
+		"preview":               {exitUsage, "", "name the change"},
+		"preview -f - --base -": {exitUsage, "", "only one"},
+		"preview -f CHANGE --prune --delete sg/a": {exitUsage, "", "does not go with"},
+
+		"__complete explain -f SHOP shop/web svc":      {exitDone, "svc/shop/api\n", ""},
+		"__complete preview --base SHOP --delete Secu": {exitDone, "SecurityGroup/db\n", ""},
+	} {
+		t.Run(line, func(t *testing.T) {
+			runLine(t.Context(), files.Replace(line), nil).want(t, want.status, want.stdout, want.stderr)
+		})
+	}
+}

@@ -1,0 +1,74 @@
+package main
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/juneau-top/juneau-top/internal/nearest"
+	"github.com/juneau-top/juneau-top/internal/output"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/reach"
+	"github.com/juneau-top/juneau-top/internal/reach/render"
+)
+
+type matrixFlags struct {
+	source     modelSource
+	port       portFlags
+	namespaces []string
+	byPod      bool
+	format     *output.Format
+}
+
+func newMatrixCommand(t *target) *cobra.Command {
+	f := matrixFlags{source: modelSource{target: t}}
+	cmd := &cobra.Command{
+		Use:   "matrix",
+		Short: "Show who reaches whom on one protocol and port",
+		Long: `Judge every pair of Pods through all layers at both ends. A row is the source
+and a column the destination. Text groups replicas by workload; JSON lists Pods.`,
+		Example: `  juneau-top matrix --proto tcp --port 5432
+  juneau-top matrix --proto udp --port 53 -f manifests/ -o json`,
+		RunE: f.run,
+	}
+	f.source.addFlag(cmd)
+	f.port.addFlags(cmd)
+	cmd.Flags().StringSliceVarP(&f.namespaces, "namespace", "n", nil, "show only the Pods of this `namespace` (repeatable)")
+	_ = cmd.RegisterFlagCompletionFunc("namespace", f.source.complete(podNamespaces)) // The flag exists.
+	cmd.Flags().BoolVar(&f.byPod, "pods", false, "give each Pod a row, not each workload")
+	f.format = output.AddFlag(cmd, textFormat, output.JSON)
+	return cmd
+}
+
+func podNamespaces(m *policy.Model) []string { return slices.Sorted(maps.Keys(m.PodsIn)) }
+
+func (f *matrixFlags) run(cmd *cobra.Command, more []string) error {
+	if len(more) > 0 && len(f.source.paths) == 0 {
+		return usagef("unexpected argument %q: name manifests with -f", more[0])
+	}
+	// The shell turns -f *.yaml into one flag and further arguments.
+	f.source.paths = append(f.source.paths, more...)
+	port, err := f.port.parse(cmd)
+	if err != nil {
+		return err
+	}
+	model, err := f.source.model(cmd)
+	if err != nil {
+		return err
+	}
+	for _, name := range f.namespaces {
+		if model.PodsIn[name] == nil && model.Namespaces[name] == nil {
+			return nearest.Unknown("namespace", name, podNamespaces(model))
+		}
+	}
+	matrix := reach.NewMatrix(model, port, f.namespaces...)
+	switch {
+	case *f.format == output.JSON:
+		return render.MatrixJSON(cmd.OutOrStdout(), matrix)
+	case len(matrix.Pods) == 0:
+		notice(cmd, "there are no Pods")
+		return nil
+	}
+	return render.Matrix(cmd.OutOrStdout(), matrix, !f.byPod)
+}

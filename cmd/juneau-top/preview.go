@@ -1,0 +1,145 @@
+package main
+
+import (
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/internal/manifest"
+	"github.com/juneau-top/juneau-top/internal/maptable"
+	"github.com/juneau-top/juneau-top/internal/output"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/reach"
+	"github.com/juneau-top/juneau-top/internal/reach/render"
+)
+
+type previewFlags struct {
+	base             modelSource
+	paths, deletions []string
+	prune            bool
+	format           *output.Format
+}
+
+func newPreviewCommand(t *target) *cobra.Command {
+	f := previewFlags{base: modelSource{target: t}}
+	cmd := &cobra.Command{
+		Use:   "preview -f PATH...",
+		Short: "Show what a change would open and close, and which connections it would cut",
+		Long: `Lay manifests over the target's objects, as 'kubectl apply' would, and compare the
+two over every protocol and port. Each live connection is judged again, as its
+next packet would be. Nothing is changed.`,
+		Example: `  juneau-top preview -f deny-all.yaml
+  juneau-top preview --delete netpol/shop/db
+  juneau-top preview --base main/ -f branch/ --prune`,
+		RunE: f.run,
+	}
+	flags := cmd.Flags()
+	flags.StringArrayVarP(&f.paths, "filename", "f", nil, "a file, a folder, or - for standard input (repeatable)")
+	flags.StringArrayVar(&f.deletions, "delete", nil, "delete this `object`: KIND/NAME or KIND/NAMESPACE/NAME (repeatable)")
+	flags.BoolVar(&f.prune, "prune", false, "delete every object that the files lack, as 'lab apply' does")
+	flags.StringArrayVar(&f.base.paths, "base", nil, "compare offline with this `file` or folder, not with the target (repeatable)")
+	_ = cmd.RegisterFlagCompletionFunc("delete", f.base.complete(objectNames)) // The flag exists.
+	f.format = output.AddFlag(cmd, textFormat, output.JSON)
+	return cmd
+}
+
+func objectNames(m *policy.Model) []string {
+	var names []string
+	for _, o := range m.Objects() {
+		names = append(names, o.Ref().String())
+	}
+	return names
+}
+
+func (f *previewFlags) run(cmd *cobra.Command, more []string) error {
+	switch {
+	case len(f.paths) == 0 && (len(f.deletions) == 0 || len(more) > 0 || f.prune):
+		return usagef("name the change with -f FILE, -f FOLDER or -f -, or with --delete OBJECT")
+	case f.prune && len(f.deletions) > 0:
+		return usagef("--delete does not go with --prune: leave the object out of the files")
+	case len(more) > 0 && len(f.base.paths) > 0:
+		return usagef("%q could belong to -f or to --base: give each path its flag", more[0])
+	case slices.Contains(f.paths, "-") && slices.Contains(f.base.paths, "-"):
+		return usagef("only one of -f and --base can read standard input")
+	}
+	// The shell turns -f *.yaml into one flag and further arguments.
+	f.paths = append(f.paths, more...)
+
+	preview := render.Preview{Offline: len(f.base.paths) > 0}
+	before, live, err := f.present(cmd)
+	if err != nil {
+		return err
+	}
+	after, err := f.change(cmd, before)
+	if err != nil {
+		return err
+	}
+	preview.Difference, preview.Live, preview.Cuts = reach.Compare(before, after), len(live), reach.Cuts(before, after, live)
+	if *f.format == output.JSON {
+		return preview.WriteJSON(cmd.OutOrStdout())
+	}
+	return preview.WriteText(cmd.OutOrStdout())
+}
+
+// present returns the objects in force and, from a target, its live connections.
+func (f *previewFlags) present(cmd *cobra.Command) (*policy.Model, []reach.Connection, error) {
+	if len(f.base.paths) > 0 {
+		model, err := f.base.model(cmd)
+		return model, nil, err
+	}
+	cluster, err := f.base.target.connect(cmd.Context())
+	if err != nil {
+		return nil, nil, err
+	}
+	defer cluster.Close()
+	model, err := cluster.Model(cmd.Context())
+	if err != nil {
+		return nil, nil, err
+	}
+	live, err := connections(cmd, cluster, model)
+	return model, live, err
+}
+
+func connections(cmd *cobra.Command, cluster *client.Cluster, model *policy.Model) ([]reach.Connection, error) {
+	dumps := cluster.Dump(cmd.Context(), &nodev1.DumpMapRequest{Name: reach.ConntrackMap, Filters: []string{reach.ConntrackFilter}})
+	if err := dumps.Err(); err != nil {
+		return nil, err
+	}
+	for _, failure := range dumps.Failures() {
+		notice(cmd, "warning: connections that only this node tracks are left out: %v", failure)
+	}
+	var tables []*maptable.Table
+	for _, node := range dumps.Answers() {
+		tables = append(tables, node.Value)
+	}
+	return reach.Connections(model, tables...), nil
+}
+
+// change returns the model that the deletions and the files would leave.
+func (f *previewFlags) change(cmd *cobra.Command, before *policy.Model) (*policy.Model, error) {
+	var deleted []policy.Ref
+	for _, name := range f.deletions {
+		ref, err := reach.Find(before, name)
+		if err != nil {
+			return nil, err
+		}
+		deleted = append(deleted, ref)
+	}
+	kept := reach.Without(before, deleted...)
+	if f.prune {
+		kept = reach.Bare(before)
+	}
+	if len(f.paths) == 0 {
+		return kept, nil
+	}
+	overlay, err := manifest.LoadOver(f.paths, cmd.InOrStdin(), kept, before)
+	if err != nil {
+		return nil, listProblems(cmd, err)
+	}
+	for _, n := range overlay.Notices {
+		notice(cmd, "%v", n)
+	}
+	return reach.Apply(before, kept, overlay.Objects, overlay.Workloads), nil
+}

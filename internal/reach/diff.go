@@ -1,0 +1,259 @@
+package reach
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+// Outside names the addresses that no Pod owns and that no rule singles out.
+const Outside = "outside"
+
+// Path is the traffic that a change opens or closes from one end to another. An
+// end is a workload, a Pod, node/NAME, a CIDR or Outside.
+type Path struct {
+	From, To string
+	Ports    Ports
+}
+
+// Difference is how one model's answers differ from another's.
+type Difference struct {
+	Edits []Edit
+	// Opened and Closed are sorted by destination, then by source.
+	Opened, Closed []Path
+}
+
+// Compare judges, over every protocol and port, each pair of Pods and each Pod
+// with the addresses that are no Pod's. Pods that after lacks are left out.
+func Compare(before, after *policy.Model) Difference {
+	c := comparison{Difference: Difference{Edits: Edits(before, after)}, before: before, after: after, edited: map[policy.Ref]bool{}}
+	for _, edit := range c.Edits {
+		c.edited[edit.Object] = true
+	}
+	kinds := c.kinds()
+	for _, from := range kinds {
+		for _, to := range kinds {
+			if from.touched || to.touched {
+				c.comparePods(from, to)
+			}
+		}
+		if from.touched {
+			c.compareAddresses(from)
+		}
+	}
+	c.Opened, c.Closed = sortPaths(c.Opened), sortPaths(c.Closed)
+	return c.Difference
+}
+
+func sortPaths(paths []Path) []Path {
+	order := func(a, b Path) int {
+		return cmp.Or(cmp.Compare(a.To, b.To), cmp.Compare(a.From, b.From), cmp.Compare(a.Ports.String(), b.Ports.String()))
+	}
+	slices.SortFunc(paths, order)
+	return slices.CompactFunc(paths, func(a, b Path) bool { return order(a, b) == 0 })
+}
+
+type comparison struct {
+	Difference
+	before, after *policy.Model
+	edited        map[policy.Ref]bool
+}
+
+// kind is the Pods that neither model tells apart.
+type kind struct {
+	// was is nil for Pods that are new.
+	was, is *subject
+	// touched is false if the change cannot matter to them, as either end.
+	touched bool
+	// names are whole workloads where possible, and else Pods.
+	names []member
+}
+
+type member struct {
+	name string
+	pods []*policy.Pod
+}
+
+func (c *comparison) kinds() []*kind {
+	var kinds []*kind
+	was, is := newClassifier(c.before), newClassifier(c.after)
+	byClass, pods, replicas := map[[2]string]*kind{}, map[*kind]map[string][]*policy.Pod{}, map[string]int{}
+	for _, pod := range sortedPods(c.after) {
+		class, old := [2]string{1: is.class(pod)}, c.before.Pods[pod.Name]
+		if old != nil {
+			class[0] = was.class(old)
+		}
+		k := byClass[class]
+		if k == nil {
+			k = &kind{is: newSubject(c.after, pod)}
+			if old != nil {
+				k.was = newSubject(c.before, old)
+			}
+			k.touched = c.touches(k)
+			byClass[class], pods[k], kinds = k, map[string][]*policy.Pod{}, append(kinds, k)
+		}
+		workload := WorkloadOf(pod)
+		pods[k][workload] = append(pods[k][workload], pod)
+		replicas[workload]++
+	}
+	for k, workloads := range pods {
+		for workload, members := range workloads {
+			if len(members) > 1 && len(members) == replicas[workload] {
+				k.names = append(k.names, member{workload, members})
+				continue
+			}
+			for _, pod := range members {
+				k.names = append(k.names, member{string(pod.Name), []*policy.Pod{pod}})
+			}
+		}
+	}
+	return kinds
+}
+
+func (c *comparison) touches(k *kind) bool {
+	if k.was == nil || k.was.vpc == nil || k.is.vpc == nil || k.was.vpc.Name != k.is.vpc.Name ||
+		c.edited[k.is.Ref()] || c.edited[policy.Ref{Kind: policy.KindNamespace, Name: k.is.Name.Namespace()}] ||
+		c.edited[policy.Ref{Kind: policy.KindNode, Name: k.is.Node}] {
+		return true
+	}
+	for _, dir := range policy.Directions() {
+		if !slices.EqualFunc(k.was.layers[dir], k.is.layers[dir], func(a, b policy.Layer) bool {
+			return a.Fault == b.Fault && slices.Equal(a.Owners, b.Owners) &&
+				!slices.ContainsFunc(a.Owners, func(ref policy.Ref) bool { return c.edited[ref] })
+		}) {
+			return true
+		}
+	}
+	return false
+}
+
+func (k *kind) layers(dir policy.Direction) []policy.Layer {
+	if k.was == nil {
+		return k.is.layers[dir]
+	}
+	return slices.Concat(k.was.layers[dir], k.is.layers[dir])
+}
+
+func (k *kind) ports() []policy.NamedPort {
+	if k.was == nil {
+		return k.is.Ports
+	}
+	return slices.Concat(k.was.Ports, k.is.Ports)
+}
+
+func (c *comparison) comparePods(from, to *kind) {
+	opened, closed := newPartition(slices.Concat(from.layers(policy.Egress), to.layers(policy.Ingress)), to.ports()).compare(
+		func(p Port) bool { return from.was != nil && to.was != nil && from.was.reaches(c.before, to.was, p) },
+		func(p Port) bool { return from.is.reaches(c.after, to.is, p) })
+	if opened.Empty() && closed.Empty() {
+		return
+	}
+	for _, source := range from.names {
+		for _, destination := range to.names {
+			if source.pods[0] != destination.pods[0] || len(source.pods) > 1 {
+				c.record(source.name, destination.name, opened, closed)
+			}
+		}
+	}
+}
+
+// compareAddresses covers what only Vpc default has: nodes, and a way out.
+func (c *comparison) compareAddresses(k *kind) {
+	for _, dir := range policy.Directions() {
+		spans := newPartition(k.layers(dir), k.ports())
+		record := func(self, peer string, was, is *subject, addr netip.Addr) {
+			allows := func(m *policy.Model, s *subject) func(Port) bool {
+				return func(p Port) bool {
+					return s != nil && s.vpc == m.Vpcs[policy.DefaultVpc] && s.allows(m, dir, p.flow(addr))
+				}
+			}
+			if opened, closed := spans.compare(allows(c.before, was), allows(c.after, is)); dir == policy.Egress {
+				c.record(self, peer, opened, closed)
+			} else {
+				c.record(peer, self, opened, closed)
+			}
+		}
+		ranges := c.ranges(k.layers(dir))
+		for _, self := range k.names {
+			for name, addr := range ranges {
+				record(self.name, name, k.was, k.is, addr)
+			}
+			// The kubelet's probes come from the Pod's own node.
+			for _, pod := range self.pods {
+				if node := c.after.Nodes[pod.Node]; dir == policy.Ingress && node != nil && len(node.Addresses) > 0 {
+					record(self.name, "node/"+node.Name, k.was.as(c.before.Pods[pod.Name]), k.is.as(pod), node.Addresses[0])
+				}
+			}
+		}
+	}
+}
+
+// as lends a subject's layers to another Pod of its class.
+func (s *subject) as(pod *policy.Pod) *subject {
+	if s == nil {
+		return nil
+	}
+	return &subject{pod, s.vpc, s.layers}
+}
+
+// ranges returns, by name, a free address of each CIDR that the layers mention
+// and of the rest of the world. None lies in a narrower one of those CIDRs.
+func (c *comparison) ranges(layers []policy.Layer) map[string]netip.Addr {
+	world := netip.PrefixFrom(netip.IPv4Unspecified(), 0)
+	prefixes := []netip.Prefix{world}
+	for _, rule := range rulesIn(layers) {
+		for _, peer := range rule.Peers {
+			if peer.CIDR.Addr().Is4() {
+				prefixes = append(append(prefixes, peer.CIDR), peer.Except...)
+			}
+		}
+	}
+	slices.SortFunc(prefixes, func(a, b netip.Prefix) int { return cmp.Or(a.Addr().Compare(b.Addr()), a.Bits()-b.Bits()) })
+	prefixes = slices.Compact(prefixes)
+
+	ranges := map[string]netip.Addr{}
+	for i, prefix := range prefixes {
+		name, addr, later := prefix.String(), prefix.Addr(), prefixes[i+1:]
+		if prefix == world {
+			name = Outside
+		}
+		for prefix.Contains(addr) && !ranges[name].IsValid() {
+			switch {
+			case len(later) > 0 && later[0].Addr().Compare(addr) <= 0:
+				if later[0].Contains(addr) {
+					addr = pastEnd(later[0])
+				}
+				later = later[1:]
+			case c.inUse(addr):
+				addr = addr.Next()
+			default:
+				ranges[name] = addr
+			}
+		}
+	}
+	return ranges
+}
+
+func (c *comparison) inUse(addr netip.Addr) bool {
+	return EndAt(c.before, c.before.Vpcs[policy.DefaultVpc], addr).owned() || EndAt(c.after, c.after.Vpcs[policy.DefaultVpc], addr).owned()
+}
+
+// pastEnd returns the address after an IPv4 prefix, which is invalid if there is none.
+func pastEnd(p netip.Prefix) netip.Addr {
+	last := p.Addr().As4()
+	for bit := p.Bits(); bit < 32; bit++ {
+		last[bit/8] |= 0x80 >> (bit % 8)
+	}
+	return netip.AddrFrom4(last).Next()
+}
+
+func (c *comparison) record(from, to string, opened, closed Ports) {
+	if !opened.Empty() {
+		c.Opened = append(c.Opened, Path{from, to, opened})
+	}
+	if !closed.Empty() {
+		c.Closed = append(c.Closed, Path{from, to, closed})
+	}
+}

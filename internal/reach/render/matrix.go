@@ -1,0 +1,82 @@
+package render
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/charmbracelet/lipgloss"
+
+	"github.com/juneau-top/juneau-top/internal/output"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/reach"
+)
+
+// Matrix writes a grid of Pods or of workloads. Columns carry the rows' numbers.
+func Matrix(w io.Writer, x *reach.Matrix, byWorkload bool) error {
+	var groups []reach.Workload
+	if byWorkload {
+		groups = x.Workloads()
+	} else {
+		for i, pod := range x.Pods {
+			groups = append(groups, reach.Workload{Name: string(pod.Name), Pods: []int{i}})
+		}
+	}
+	p := newPage(w)
+	digits, labelWidth := len(strconv.Itoa(len(groups))), 0
+	number := func(i int) string { return p.faint(fmt.Sprintf(" %*d", digits, i+1)) }
+	labels, numbers := make([]string, len(groups)), make([]string, len(groups))
+	for i, group := range groups {
+		numbers[i] = number(i)
+		labels[i] = numbers[i] + " " + p.plain(group.Name)
+		if len(group.Pods) > 1 {
+			labels[i] += p.faint(fmt.Sprintf(" ×%d", len(group.Pods)))
+		}
+		labelWidth = max(labelWidth, lipgloss.Width(labels[i])+1)
+	}
+	corner := p.strong(x.Port.String()) + p.faint("  from ↓ to →")
+	labelWidth = max(labelWidth, lipgloss.Width(corner)+1)
+	p.line(pad(corner, labelWidth), strings.Join(numbers, ""))
+
+	gap, yes, no, some := pad("", digits), p.good("✓"), p.faint("·"), p.warn("◐")
+	mixed := false
+	for i, from := range groups {
+		cells := []string{pad(labels[i], labelWidth)}
+		for _, to := range groups {
+			switch cell := x.Cell(from, to); {
+			case cell.All():
+				cells = append(cells, gap, yes)
+			case cell.None():
+				cells = append(cells, gap, no)
+			default:
+				cells, mixed = append(cells, gap, some), true
+			}
+		}
+		p.line(cells...)
+	}
+	p.line()
+	if mixed {
+		p.line(yes, " allowed  ", no, " dropped  ", some, " some Pods only")
+	} else {
+		p.line(yes, " allowed  ", no, " dropped")
+	}
+	return p.flush(w)
+}
+
+// MatrixJSON writes one object, by Pod.
+func MatrixJSON(w io.Writer, x *reach.Matrix) error {
+	out := struct {
+		Proto   string           `json:"proto"`
+		Port    uint16           `json:"port"`
+		Pods    []policy.PodName `json:"pods"`
+		Allowed [][]bool         `json:"allowed"`
+	}{x.Port.Protocol.String(), x.Port.Number, make([]policy.PodName, len(x.Pods)), make([][]bool, len(x.Pods))}
+	for i, pod := range x.Pods {
+		out.Pods[i], out.Allowed[i] = pod.Name, make([]bool, len(x.Pods))
+		for j := range x.Pods {
+			out.Allowed[i][j] = x.Allowed(i, j)
+		}
+	}
+	return output.WriteJSON(w, out)
+}
