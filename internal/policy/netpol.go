@@ -64,12 +64,22 @@ func (m *Model) NamespaceLabels(name string) labels.Set {
 	return labels.Set{NamespaceNameLabel: name}
 }
 
-// SelectsNamespace reports whether a selector looks into a namespace.
+// SelectsNamespace reports whether a selector looks into a namespace. A Pod may be
+// heard of before its Namespace, whose labels are then unknown rather than absent:
+// they satisfy no requirement, not even NotIn or DoesNotExist.
 func (m *Model) SelectsNamespace(s *PodSelector, name string) bool {
 	if s.Namespaces == nil {
 		return name == s.Namespace
 	}
+	if m.Namespaces[name] == nil && asksBeyondName(s.Namespaces) {
+		return false
+	}
 	return s.Namespaces.Matches(m.NamespaceLabels(name))
+}
+
+func asksBeyondName(namespaces labels.Selector) bool {
+	requirements, _ := namespaces.Requirements()
+	return slices.ContainsFunc(requirements, func(r labels.Requirement) bool { return r.Key() != NamespaceNameLabel })
 }
 
 // Selects reports whether a selector matches a Pod, whatever its Vpc.

@@ -129,6 +129,18 @@ func TestSelectorSeesOnlyThePodsOwnVpc(t *testing.T) {
 	}
 }
 
+func TestUnknownNamespaceMatchesByNameOnly(t *testing.T) {
+	self, far := app("self", "10.0.0.2"), app("web", "10.0.0.3")
+	far.Name = "far/web"
+	for namespaces, whileUnknown := range map[string]bool{"": true, NamespaceNameLabel + "=far": true, "trust notin (none)": false, "!sandbox": false} {
+		peer := Peer{Selector: &PodSelector{Namespaces: selector(namespaces), Pods: selector("")}}
+		m := NewModel(self, far, netpol("p", "", rules(Rule{Peers: []Peer{peer}}), omitted))
+		expect(t, m, self, Ingress, map[Flow]bool{flow("10.0.0.3", TCP, 80): whileUnknown})
+		m.Put(&Namespace{Name: "far", Labels: labels.Set{NamespaceNameLabel: "far"}})
+		expect(t, m, self, Ingress, map[Flow]bool{flow("10.0.0.3", TCP, 80): true})
+	}
+}
+
 func TestCheckFindingsOfNetworkPolicy(t *testing.T) {
 	web, dual, resolver := app("web", "10.0.0.2", NamedPort{"http", TCP, 80}), app("web", "10.0.0.2"), app("dns", "10.0.0.9")
 	dual.DualStack, resolver.Name = true, "kube-system/dns"
