@@ -141,6 +141,8 @@ func TestWhatTheAPIServerRefusesIsRefusedWithItsField(t *testing.T) {
 		{`spec.ports: is required`, service("s", "{}")},
 		{`spec.selctor: unknown field`, service("s", "{selctor: {}, "+http+"}")},
 		{`spec.type: unknown type`, service("s", "{type: Headless, "+http+"}")},
+		{`spec.sessionAffinity: unknown value "clientIP": use None or ClientIP`, service("s", "{sessionAffinity: clientIP, "+http+"}")},
+		{`spec.ipFamilyPolicy: unknown value "DualStack"`, service("s", "{ipFamilyPolicy: DualStack, "+http+"}")},
 		{`spec.clusterIP: "none" is not an IP address`, service("s", "{clusterIP: none, "+http+"}")},
 		{`spec.ports[1].name: is required`, service("s", "{ports: [{name: a, port: 1}, {port: 2}]}")},
 		{`spec.ports[1].port: tcp/1 is declared twice`, service("s", "{ports: [{name: a, port: 1}, {name: b, port: 1}]}")},
@@ -192,6 +194,20 @@ func TestServiceGetsTheBackendsThatTheControllerWouldGiveIt(t *testing.T) {
 	}
 	if !m.Pods["default/new"].DualStack || m.Pods["default/old"].DualStack {
 		t.Error("DualStack does not follow status.podIPs")
+	}
+}
+
+// kube-proxy does not redirect such an address, so backends must not vouch for it.
+func TestServiceWithoutAnIPv4ClusterIPClaimsNoExternalIP(t *testing.T) {
+	for families, want := range map[string]int{
+		`clusterIP: "fd00::9"`: 0,
+		"ipFamilies: [IPv6]":   0,
+		"ipFamilies: [IPv6], ipFamilyPolicy: RequireDualStack": 2,
+	} {
+		m := mustLoad(t, service("s", "{"+families+", externalIPs: [192.0.2.2], ports: [{port: 80}]}")).Model()
+		if got := serviceOf(m, "s").Addresses(); len(got) != want {
+			t.Errorf("with %s the Service has %v, want %d addresses", families, got, want)
+		}
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -16,8 +17,8 @@ import (
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
-// Service converts a Service. Only its IPv4 addresses count, and one that is
-// headless or an ExternalName has none, since kube-proxy leaves it alone.
+// Service converts a Service. Only its IPv4 addresses count, and one that is headless,
+// an ExternalName or IPv6 only has none, since kube-proxy leaves them alone.
 func Service(in *corev1.Service) (*policy.Service, Report) {
 	var r Report
 	out := &policy.Service{Namespace: r.namespaced(&in.ObjectMeta), Name: in.Name}
@@ -28,8 +29,9 @@ func Service(in *corev1.Service) (*policy.Service, Report) {
 	for _, key := range slices.Sorted(maps.Keys(in.Spec.Selector)) {
 		r.label(spec("selector").Key(key), key, in.Spec.Selector[key])
 	}
+	r.serviceOptions(&in.Spec)
 	out.Ports = r.servicePorts(&in.Spec)
-	if cluster, external := r.clusterIP(&in.Spec), r.externalIPs(in); isProxied(&in.Spec) {
+	if cluster, external := r.clusterIP(&in.Spec), r.externalIPs(in); isProxied(&in.Spec) && (cluster.IsValid() || NeedsClusterIP(in)) {
 		out.ClusterIP = cluster
 		out.ExternalIPs = slices.DeleteFunc(external, func(a netip.Addr) bool { return a == cluster })
 	}
@@ -39,8 +41,10 @@ func Service(in *corev1.Service) (*policy.Service, Report) {
 // NeedsClusterIP reports whether the API server would allocate an IPv4 ClusterIP.
 func NeedsClusterIP(in *corev1.Service) bool {
 	s := &in.Spec
+	// A dual-stack Service that lists one family gets the other too.
+	dualStack := ptr.Deref(s.IPFamilyPolicy, corev1.IPFamilyPolicySingleStack) != corev1.IPFamilyPolicySingleStack
 	return isProxied(s) && s.ClusterIP == "" && len(s.ClusterIPs) == 0 &&
-		(len(s.IPFamilies) == 0 || slices.Contains(s.IPFamilies, corev1.IPv4Protocol))
+		(len(s.IPFamilies) == 0 || dualStack || slices.Contains(s.IPFamilies, corev1.IPv4Protocol))
 }
 
 func isHeadless(in *corev1.ServiceSpec) bool {
@@ -73,6 +77,19 @@ func (r *Report) serviceType(in *corev1.ServiceSpec) {
 			r.errorf(spec("ipFamilies").Index(i), "unknown family %q: use IPv4 or IPv6", family)
 		}
 	}
+}
+
+// serviceOptions checks the choices that change no verdict.
+func (r *Report) serviceOptions(in *corev1.ServiceSpec) {
+	oneOf := func(name, value string, choices ...string) {
+		if value != "" && !slices.Contains(choices, value) {
+			r.errorf(spec(name), "unknown value %q: use %s", value, strings.Join(choices, " or "))
+		}
+	}
+	oneOf("sessionAffinity", string(in.SessionAffinity), "None", "ClientIP")
+	oneOf("externalTrafficPolicy", string(in.ExternalTrafficPolicy), "Cluster", "Local")
+	oneOf("internalTrafficPolicy", string(ptr.Deref(in.InternalTrafficPolicy, "")), "Cluster", "Local")
+	oneOf("ipFamilyPolicy", string(ptr.Deref(in.IPFamilyPolicy, "")), "SingleStack", "PreferDualStack", "RequireDualStack")
 }
 
 func (r *Report) clusterIP(in *corev1.ServiceSpec) netip.Addr {
