@@ -12,7 +12,7 @@ func TestAnswersFromFiles(t *testing.T) {
 		"explain shop/api-0 shop/db --port 5432 -f SHOP --expect drop":  {exitUnexpected, "ALLOWED", "expected drop"},
 		"explain shop/web shop/db --port 22 -f SHOP --expect allow":     {exitUnexpected, "Also denied by SecurityGroup db", "expected allow"},
 		"explain shop/web shop/db --port 22 -f SHOP -o json":            {exitDone, `{"allowed":false,`, ""},
-		"explain shop/web svc/shop/api --port 80 -f SHOP":               {exitDone, "its backends differ: policy allows 1 of 2", ""},
+		"explain shop/web svc/shop/api --port 80 -f SHOP":               {exitDone, "has backends that differ: policy allows 1 of 2", ""},
 		"explain shop/wbe shop/db --port 80 -f SHOP":                    {exitFailed, "", "shop/web"},
 		"explain shop/web shop/db -f SHOP":                              {exitUsage, "", "needs --port"},
 
@@ -27,6 +27,7 @@ func TestAnswersFromFiles(t *testing.T) {
 		"preview --base SHOP -f SHOP":                  {exitDone, "No object would change", ""},
 		"preview --base SHOP -f SHOP --prune":          {exitDone, "No object would change", ""},
 		"preview --base SHOP --delete netpol/shop/web": {exitDone, "Closes nothing", ""},
+		"preview --base SHOP --delete sg/db":           {exitDone, "- SecurityGroup/db", "shop/db ingress would fail closed"},
 		"preview --base SHOP --delete sg/bd":           {exitFailed, "", "SecurityGroup/db"},
 		"preview --base SHOP --delete vpc/default":     {exitFailed, "", "always exists"},
 		"preview":               {exitUsage, "", "name the change"},

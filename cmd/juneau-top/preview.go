@@ -77,6 +77,9 @@ func (f *previewFlags) run(cmd *cobra.Command, more []string) error {
 		return err
 	}
 	preview.Difference, preview.Live, preview.Cuts = reach.Compare(before, after), len(live), reach.Cuts(before, after, live)
+	for _, fault := range preview.Faults {
+		notice(cmd, "warning: %s", fault)
+	}
 	if *f.format == output.JSON {
 		return preview.WriteJSON(cmd.OutOrStdout())
 	}

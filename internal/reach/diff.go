@@ -2,6 +2,7 @@ package reach
 
 import (
 	"cmp"
+	"fmt"
 	"net/netip"
 	"slices"
 
@@ -23,6 +24,8 @@ type Difference struct {
 	Edits []Edit
 	// Opened and Closed are sorted by destination, then by source.
 	Opened, Closed []Path
+	// Faults say, sorted, which directions would newly fail closed, and why.
+	Faults []string
 }
 
 // Compare judges, over every protocol and port, each pair of Pods and each Pod
@@ -41,8 +44,10 @@ func Compare(before, after *policy.Model) Difference {
 		}
 		if from.touched {
 			c.compareAddresses(from)
+			c.Faults = append(c.Faults, from.newFaults()...)
 		}
 	}
+	slices.Sort(c.Faults)
 	c.Opened, c.Closed = sortPaths(c.Opened), sortPaths(c.Closed)
 	return c.Difference
 }
@@ -127,6 +132,22 @@ func (c *comparison) touches(k *kind) bool {
 		}
 	}
 	return false
+}
+
+func (k *kind) newFaults() []string {
+	var faults []string
+	for _, dir := range policy.Directions() {
+		for _, layer := range k.is.layers[dir] {
+			known := func(old policy.Layer) bool { return old.Fault == layer.Fault }
+			if layer.Fault == "" || k.was != nil && slices.ContainsFunc(k.was.layers[dir], known) {
+				continue
+			}
+			for _, m := range k.names {
+				faults = append(faults, fmt.Sprintf("%s %s would fail closed: %s", m.name, dir, layer.Fault))
+			}
+		}
+	}
+	return faults
 }
 
 func (k *kind) layers(dir policy.Direction) []policy.Layer {

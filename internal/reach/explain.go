@@ -142,7 +142,7 @@ func (e *Explanation) follow(m *policy.Model, target policy.Target) {
 	}
 	switch count := len(e.Backends); {
 	case e.BackendsDiffer():
-		e.between(policy.KindService, Warn, service, "its backends differ: policy allows %d of %d", allowed, count)
+		e.between(policy.KindService, Warn, service, "has backends that differ: policy allows %d of %d", allowed, count)
 	case count == 1:
 		e.between(policy.KindService, Allow, service, "has 1 ready backend")
 	default:
