@@ -1,0 +1,62 @@
+package journey
+
+import (
+	"net/netip"
+	"strings"
+	"testing"
+
+	jt "github.com/juneau-top/juneau-top/internal/journey/journeytest"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/trace"
+)
+
+var toKernel = jt.Pass(trace.PassToKernel)
+
+// throughService returns a Joiner of a Service that leads to shop/db and to others,
+// and a SYN before and after the translation.
+func throughService(others ...Backend) (j *Joiner, sent, received jt.Packet) {
+	sent, received = jt.SYN(1), jt.SYN(1)
+	sent.DstPod, sent.Daddr, sent.Dport = "", []byte{10, 96, 0, 1}, 80
+	j = NewJoiner(10)
+	j.Follow(&NAT{Service: "shop/sql", Address: netip.MustParseAddr("10.96.0.1"), Ports: []NATPort{{
+		Protocol: policy.TCP, Port: 80, Backends: append(others, Backend{netip.MustParseAddrPort("10.0.2.7:5432"), "shop/db"}),
+	}}})
+	return j, sent, received
+}
+
+func TestAServicesReplyJoinsThoughTheClientsNodeReportsFirst(t *testing.T) {
+	j, sent, received := throughService()
+	j.Add("a", sent.Egress(µs, toKernel), now)
+	request := only(t, j.Add("b", received.Ingress(20*µs, hit), now))
+	if got, want := request.Translation(1), "destination 10.96.0.1:80 became 10.0.2.7:5432"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	if early := j.Add("a", sent.Reply().Ingress(60*µs, hit), now); len(early) != 0 {
+		t.Fatal("finished before the backend's node had reported")
+	}
+	reply := only(t, j.Add("b", received.Reply().Egress(40*µs, toKernel), now))
+	if got := route(reply); got != "b:pod_egress a:pod_ingress" || reply.ReplyTo != request.Number {
+		t.Errorf("the reply took %s and answers #%d", got, reply.ReplyTo)
+	}
+}
+
+func TestAPacketForAServiceIsLostOnlyIfEveryBackendWasWatched(t *testing.T) {
+	for _, c := range []struct {
+		others  []Backend
+		watched bool
+		want    string
+	}{
+		{nil, true, "never reached a backend of Service shop/sql"},
+		{nil, false, "the trace does not see all that reaches the backends"},
+		{[]Backend{{Address: netip.MustParseAddrPort("192.0.2.1:5432")}}, true, "Passed to the kernel of a for Service shop/sql"},
+	} {
+		j, sent, _ := throughService(c.others...)
+		j.Add("a", sent.Egress(µs, toKernel), now)
+		got := only(t, j.Settle(now.Add(Patience))).Sentence(func(pod string) (string, bool) {
+			return map[string]string{"shop/db": "b"}[pod], c.watched
+		})
+		if !strings.Contains(got, c.want) {
+			t.Errorf("got %q, want %q in it", got, c.want)
+		}
+	}
+}
