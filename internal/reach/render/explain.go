@@ -123,7 +123,7 @@ func (p *page) backends(backends []reach.Backend) {
 		} else if !b.Admitted {
 			verdict = p.bad("denied at its ingress")
 		}
-		rows = append(rows, []string{pad("", layerWidth), p.plain(b.End.String()), b.Port.String(), verdict})
+		rows = append(rows, []string{pad("", layerWidth), p.plain(b.String()), b.Port.String(), verdict})
 	}
 	p.columns(rows)
 }
