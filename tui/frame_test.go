@@ -57,7 +57,7 @@ func TestHelpListsTheKeysOfTheViewUnderIt(t *testing.T) {
 func TestCommandBarTakesViewAndMapNames(t *testing.T) {
 	_, c := busyShop(t)
 	c.press(":ipv4_frag_map", "enter")
-	c.sees("[5 Fragments]")
+	c.sees("[5 Frags]")
 	c.press(":epohcs", "enter")
 	c.sees(`unknown view "epohcs": did you mean epochs?`)
 	c.press("ctrl-u", "ep", "tab", "enter")

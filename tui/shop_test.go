@@ -160,7 +160,7 @@ func (r mapRow) CurrentEpoch() uint32 { return shopEpoch }
 func (r mapRow) Value(column int) filter.Value {
 	second := func(b bool) filter.Value { return filter.Value{Number: filter.BoolValue(b).Number + 1} }
 	return [...]filter.Value{
-		{Number: 2}, {Addr: address(r.from)}, {Addr: address(r.to)}, {Number: r.sport}, {Number: r.dport}, {Number: 6},
+		{Number: uint64(r.owner.GetVpcId())}, {Addr: address(r.from)}, {Addr: address(r.to)}, {Number: r.sport}, {Number: r.dport}, {Number: 6},
 		second(r.owner == r.to), second(r.reply), {Number: 2}, {Number: r.epoch},
 		{Text: r.owner.GetName()}, {Text: r.from.GetName()}, {Text: r.to.GetName()}, {Number: uint64(r.age)},
 	}[column]

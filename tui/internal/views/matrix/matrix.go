@@ -88,6 +88,10 @@ func (v *matrix) settle() {
 			for axis, name := range v.names() {
 				v.cursor[axis] = next.find(axis, name)
 			}
+			if v.sheet == nil && len(next.axes[destinations]) > 1 {
+				// The first cell is a workload with itself, which says little.
+				v.cursor[destinations] = 1
+			}
 			v.sheet, v.judging = next, false
 			showSwitches()
 			v.settle()

@@ -15,7 +15,7 @@ const (
 	// From sideBySide columns, the list of policies opens beside the grid instead of under it.
 	sideBySide, switchesWidth = 120, 58
 	// A column is headed by its name if all fit at namedWidth, and else by its number.
-	namedWidth, numberedWidth = 7, 4
+	namedWidth, longestHead, numberedWidth = 7, 24, 4
 	// headings is the lines above the cells: the title, the legend and two of column heads.
 	headings  = 4
 	axesLabel = "from ↓  to →"
@@ -155,21 +155,16 @@ func (v *matrix) drawCells(width, height int) []screen.Line {
 		label = max(label, w.label().Width())
 	}
 	label = min(label, width/3) + 3
-	each := (width - label - 1) / len(all)
-	named := each >= namedWidth
-	if named {
-		longest := namedWidth
-		for _, w := range all {
-			namespace, name, _ := strings.Cut(w.name, "/")
-			longest = max(longest, screen.Width(name)+2, screen.Width(namespace)+2)
-		}
-		each = min(each, longest)
-	} else {
-		label, each = label+digits+1, max(numberedWidth, digits+2)
+	widths := namedWidths(all, width-label)
+	named, room := widths != nil, len(all)
+	if !named {
+		each := max(numberedWidth, digits+2)
+		label += digits + 1
+		widths, room = slices.Repeat([]int{each}, maxShown), (width-label)/each
 	}
-	columns := v.scroll(destinations, (width-label-1)/each)
+	columns := v.scroll(destinations, room)
 
-	lines := v.drawHeads(columns, label, each, named)
+	lines := v.drawHeads(columns, label, widths, named)
 	for i, w := range rows {
 		row, lead, name := v.corner[sources]+i, screen.Pad(2), w.label()
 		if row == v.cursor[sources] {
@@ -180,15 +175,35 @@ func (v *matrix) drawCells(width, height int) []screen.Line {
 		}
 		line := lead.Join(name).Cut(label - 1).Fit(label)
 		for j := range columns {
-			line = append(line, v.drawCell([2]int{row, v.corner[destinations] + j}, each)...)
+			line = append(line, v.drawCell([2]int{row, v.corner[destinations] + j}, widths[j])...)
 		}
 		lines = append(lines, line)
 	}
 	return lines
 }
 
+// namedWidths cuts the longest names until all columns fit. It returns nil if they cannot.
+func namedWidths(columns []*workload, room int) []int {
+	if len(columns) > maxShown {
+		return nil
+	}
+	widths := make([]int, len(columns))
+	for limit := longestHead; limit >= namedWidth; limit-- {
+		total := 0
+		for i, w := range columns {
+			_, name, _ := strings.Cut(w.name, "/")
+			widths[i] = min(max(screen.Width(name)+2, numberedWidth+2), limit)
+			total += widths[i]
+		}
+		if total <= room {
+			return widths
+		}
+	}
+	return nil
+}
+
 // drawHeads heads columns by namespace and name, or else by the numbers of the rows.
-func (v *matrix) drawHeads(columns []*workload, label, each int, named bool) []screen.Line {
+func (v *matrix) drawHeads(columns []*workload, label int, widths []int, named bool) []screen.Line {
 	upper, lower := screen.Pad(label), screen.Text(screen.Dim, "  "+axesLabel).Fit(label)
 	var last string
 	for i, w := range columns {
@@ -200,10 +215,10 @@ func (v *matrix) drawHeads(columns []*workload, label, each int, named bool) []s
 		if v.corner[destinations]+i == v.cursor[destinations] {
 			style = screen.Key
 		}
-		lower = lower.Join(screen.Text(style, " "+name).Fit(each))
 		if namespace != last {
-			upper, last = upper.Fit(label+i*each).Add(screen.Dim, " "+namespace+"/"), namespace
+			upper, last = upper.Fit(lower.Width()).Add(screen.Dim, " "+namespace+"/"), namespace
 		}
+		lower = lower.Join(screen.Text(style, " "+name).Fit(widths[i]))
 	}
 	return []screen.Line{upper, lower}
 }
@@ -219,6 +234,9 @@ func (v *matrix) drawCell(at [2]int, width int) screen.Line {
 		mark = screen.Text(screen.Dim, "·")
 	case c.changed():
 		mark = mark.Add(screen.Warn, "*")
+	case v.sheet.axes[sources][at[sources]].vpc != v.sheet.axes[destinations][at[destinations]].vpc:
+		// No rule could open it, so it should not draw the eye.
+		mark = mark.Restyle(screen.Dim)
 	}
 	if at == v.cursor {
 		return screen.Text(screen.Key, "[").Join(mark).Add(screen.Key, "]").Select().Fit(width)

@@ -129,7 +129,10 @@ func (c *collector) follow(ctx context.Context, source view.Source, changed func
 	for _, node := range stream.Nodes {
 		nodes[node] = client.Update{Node: node}
 	}
-	c.change(func() { c.selector, c.nodes, c.homes, c.note, c.err = &selector, nodes, homes, stream.Note, nil })
+	c.change(func() {
+		c.selector, c.nodes, c.homes, c.note, c.err = &selector, nodes, homes, stream.Note, nil
+		c.joiner.Follow(selector.NAT())
+	})
 	// What a recording sends happened long before it comes.
 	_, replays := source.(view.Player)
 	for update := range stream.Updates {
@@ -236,6 +239,9 @@ func newPacket(j *journey.Journey, locate journey.Locator) *packet {
 	if o.Fate == journey.Missing && !unwatched {
 		if p.missed, _ = locate(o.Event.GetDstPod()); p.missed == "" || p.missed == o.Node {
 			p.missed = cmp.Or(o.Event.GetDstPod(), "its destination")
+			if o.Event.GetDstPod() == "" && j.Service() != "" {
+				p.missed = "a backend"
+			}
 		}
 	}
 	return p

@@ -100,8 +100,13 @@ func (p *packet) story(closest string, width int) []screen.Line {
 	}
 	lines := slices.Concat([]screen.Line{single(p).heading(), screen.Text(screen.Dim, facts), nil}, p.result(closest, width))
 	var last journey.Step
+	visit := 0
 	for _, step := range p.steps {
 		if step.Node != last.Node || step.Event.GetHook() != last.Event.GetHook() {
+			if change := p.Translation(visit); change != "" {
+				lines = slices.Concat(lines, []screen.Line{nil}, screen.Wrap(screen.Accent, "kube-proxy: "+change, width))
+			}
+			visit++
 			lines = append(lines, nil, screen.Text(screen.Heading, trace.HookName(step.Event.GetHook())+" on "+step.Node).
 				Add(screen.Dim, fmt.Sprint("  epoch ", step.Event.GetEpoch())))
 		}
