@@ -27,6 +27,12 @@ var scenes = []scene{
 	{"fragments", 21, []step{{press: "5", linger: time.Second, see: []string{"[5 Fragments]", "shop/db"}}}},
 	{"epochs", 21, []step{{press: "6", linger: time.Second, see: []string{"[6 Epochs]", "api-sg"}}}},
 	{"policy", 28, []step{{press: "7", see: []string{"[7 Policy]", "db-sg"}}, {press: "jjjjj", see: []string{"Rules of shop/db"}}}},
+	{"matrix", 27, []step{
+		{press: "8", see: []string{"[8 Matrix]", "shop/db"}},
+		{press: "p 9090 Enter", see: []string{"[tcp/9090]"}},
+		{press: "j l", see: []string{"ops/dns → ops/metrics…denied"}},
+		{press: "w Space", see: []string{"nothing is applied", "allowed in the what-if"}},
+	}},
 	{"maps", 31, []step{{press: "9", linger: time.Second, see: []string{"[9 Maps]", "policy_ct_map"}}}},
 }
 
