@@ -59,6 +59,7 @@ static __always_inline bool ask_netpol(struct packet *p, set_id_t layer, const s
 		step_decided(p, REASON_NETPOL_PASS, VERDICT_PASS);
 		return true;
 	}
+	q.named_ports = q.egress;
 	if (p->service.list) {
 		__u32 backend = deciding_backend(&q, &p->service, layer, p->self.vpc_id, open);
 
@@ -67,7 +68,6 @@ static __always_inline bool ask_netpol(struct packet *p, set_id_t layer, const s
 			return false;
 		}
 	}
-	q.named_ports = q.egress;
 	return ask(p, layer, &q, REASON_NETPOL_PASS, REASON_NETPOL_DROP);
 }
 

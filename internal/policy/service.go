@@ -31,6 +31,8 @@ type EndpointSlice struct {
 	Ports []NamedPort
 	// Ready holds the IPv4 backends that take new flows.
 	Ready []netip.Addr
+	// Draining holds those that are terminating and still serve.
+	Draining []netip.Addr
 }
 
 // NamedPort is a port of a container, a Service or an EndpointSlice. The only
@@ -87,18 +89,26 @@ func (m *Model) Target(flow Flow) (Target, bool) {
 }
 
 // Backends returns the ready backends of one port of a Service, in no set order.
+// Without any it returns the draining ones, to which kube-proxy then falls back.
 func (m *Model) Backends(service *Service, port NamedPort) []netip.AddrPort {
-	var backends []netip.AddrPort
+	var ready, draining []netip.AddrPort
 	for _, slice := range m.slicesOf[service.Ref()] {
 		for _, target := range slice.Ports {
-			if target.Name == port.Name && target.Protocol == port.Protocol {
-				for _, addr := range slice.Ready {
-					backends = append(backends, netip.AddrPortFrom(addr, target.Port))
-				}
+			if target.Name != port.Name || target.Protocol != port.Protocol {
+				continue
+			}
+			for _, addr := range slice.Ready {
+				ready = append(ready, netip.AddrPortFrom(addr, target.Port))
+			}
+			for _, addr := range slice.Draining {
+				draining = append(draining, netip.AddrPortFrom(addr, target.Port))
 			}
 		}
 	}
-	return backends
+	if len(ready) == 0 {
+		return draining
+	}
+	return ready
 }
 
 func (m *Model) putService(s *Service) {

@@ -1159,10 +1159,12 @@ func (x *ServiceSpec) GetPorts() []*NamedPort {
 }
 
 type EndpointSliceSpec struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Service       string                 `protobuf:"bytes,1,opt,name=service,proto3" json:"service,omitempty"`
-	Ports         []*NamedPort           `protobuf:"bytes,2,rep,name=ports,proto3" json:"ports,omitempty"`
-	Ready         [][]byte               `protobuf:"bytes,3,rep,name=ready,proto3" json:"ready,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Service string                 `protobuf:"bytes,1,opt,name=service,proto3" json:"service,omitempty"`
+	Ports   []*NamedPort           `protobuf:"bytes,2,rep,name=ports,proto3" json:"ports,omitempty"`
+	Ready   [][]byte               `protobuf:"bytes,3,rep,name=ready,proto3" json:"ready,omitempty"`
+	// Terminating, and still serving.
+	Draining      [][]byte `protobuf:"bytes,4,rep,name=draining,proto3" json:"draining,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1214,6 +1216,13 @@ func (x *EndpointSliceSpec) GetPorts() []*NamedPort {
 func (x *EndpointSliceSpec) GetReady() [][]byte {
 	if x != nil {
 		return x.Ready
+	}
+	return nil
+}
+
+func (x *EndpointSliceSpec) GetDraining() [][]byte {
+	if x != nil {
+		return x.Draining
 	}
 	return nil
 }
@@ -1523,11 +1532,12 @@ const file_api_node_v1_object_proto_rawDesc = "" +
 	"\n" +
 	"cluster_ip\x18\x01 \x01(\fR\tclusterIp\x12!\n" +
 	"\fexternal_ips\x18\x02 \x03(\fR\vexternalIps\x12/\n" +
-	"\x05ports\x18\x03 \x03(\v2\x19.juneau.node.v1.NamedPortR\x05ports\"t\n" +
+	"\x05ports\x18\x03 \x03(\v2\x19.juneau.node.v1.NamedPortR\x05ports\"\x90\x01\n" +
 	"\x11EndpointSliceSpec\x12\x18\n" +
 	"\aservice\x18\x01 \x01(\tR\aservice\x12/\n" +
 	"\x05ports\x18\x02 \x03(\v2\x19.juneau.node.v1.NamedPortR\x05ports\x12\x14\n" +
-	"\x05ready\x18\x03 \x03(\fR\x05ready\"I\n" +
+	"\x05ready\x18\x03 \x03(\fR\x05ready\x12\x1a\n" +
+	"\bdraining\x18\x04 \x03(\fR\bdraining\"I\n" +
 	"\tNamedPort\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05proto\x18\x02 \x01(\rR\x05proto\x12\x12\n" +

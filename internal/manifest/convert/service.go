@@ -222,11 +222,15 @@ func EndpointSlice(in *discoveryv1.EndpointSlice) (*policy.EndpointSlice, Report
 	}
 	for i, endpoint := range in.Endpoints {
 		addrs := r.endpointAddresses(field.NewPath("endpoints").Index(i).Child("addresses"), in.AddressType, endpoint.Addresses)
-		if len(addrs) > 0 && ptr.Deref(endpoint.Conditions.Ready, true) {
+		switch is := endpoint.Conditions; {
+		case len(addrs) == 0:
+		case ptr.Deref(is.Ready, true):
 			out.Ready = append(out.Ready, addrs[0])
+		case ptr.Deref(is.Terminating, false) && ptr.Deref(is.Serving, true):
+			out.Draining = append(out.Draining, addrs[0])
 		}
 	}
-	out.Ready = sortedSet(out.Ready)
+	out.Ready, out.Draining = sortedSet(out.Ready), sortedSet(out.Draining)
 	return out, r
 }
 

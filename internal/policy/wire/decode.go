@@ -57,6 +57,7 @@ func Decode(m *nodev1.Object) policy.Object {
 		s := kind.EndpointSlice
 		return &policy.EndpointSlice{
 			Namespace: namespace, Name: name, Service: s.GetService(), Ports: each(s.GetPorts(), decodeNamedPort), Ready: each(s.GetReady(), decodeAddr),
+			Draining: each(s.GetDraining(), decodeAddr),
 		}
 	case *nodev1.Object_Node:
 		return &policy.Node{Name: name, Addresses: each(kind.Node.GetAddresses(), decodeAddr)}

@@ -43,6 +43,7 @@ func Encode(object policy.Object) *nodev1.Object {
 	case *policy.EndpointSlice:
 		m.Kind = &nodev1.Object_EndpointSlice{EndpointSlice: &nodev1.EndpointSliceSpec{
 			Service: o.Service, Ports: each(o.Ports, encodeNamedPort), Ready: each(o.Ready, netip.Addr.AsSlice),
+			Draining: each(o.Draining, netip.Addr.AsSlice),
 		}}
 	case *policy.Node:
 		m.Kind = &nodev1.Object_Node{Node: &nodev1.NodeSpec{Addresses: each(o.Addresses, netip.Addr.AsSlice)}}
