@@ -37,7 +37,7 @@ the console. The lab is removed on exit. Meanwhile, other commands reach it with
 			if watched != 0 {
 				return lab.Watch(cmd.Context(), t.lab, watched)
 			}
-			if os.Geteuid() != 0 && !headless {
+			if os.Geteuid() != 0 && !headless && needTerminal() == nil {
 				return playDemo(cmd, t, "a live one needs root")
 			}
 			return runDemo(cmd, t, headless)
