@@ -36,8 +36,10 @@ require (
 )
 
 require (
+	github.com/containernetworking/cni v1.3.1 // indirect
 	github.com/google/go-cmp v0.7.0 // indirect
 	github.com/mdlayher/socket v0.5.1 // indirect
+	k8s.io/client-go v0.37.2 // indirect
 )
 
 require (

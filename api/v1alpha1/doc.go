@@ -23,3 +23,9 @@ const (
 
 // LabelAudit, set to "true", asks for audit verdicts.
 const LabelAudit = Group + "/audit"
+
+// ConditionAddress is the condition in which the controller gives a Pod its
+// address in an overlay Vpc. It lies in the Pod's status, where the Pod's author
+// cannot forge it. When true, its message is "ADDRESS in Subnet NAME", and it
+// never changes again.
+const ConditionAddress = Group + "/Address"

@@ -1,0 +1,25 @@
+// Package install holds what the programs and the manifests in deploy/ agree on.
+package install
+
+// The objects of an installation.
+const (
+	Namespace = "juneau-system"
+	// AgentSelector selects the agents' Pods.
+	AgentSelector = "app.kubernetes.io/name=juneau-node"
+	// TokenSecret holds, under TokenKey, the token that agents demand on loopback.
+	TokenSecret = "juneau-token"
+	TokenKey    = "token"
+)
+
+// Where an agent listens.
+const (
+	Socket = "/run/juneau/node.sock"
+	// AgentPort is on the node's loopback.
+	AgentPort = 9479
+)
+
+// A call carries the token in its metadata, as TokenHeader: TokenScheme TOKEN.
+const (
+	TokenHeader = "authorization"
+	TokenScheme = "Bearer "
+)
