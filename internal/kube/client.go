@@ -1,0 +1,93 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/juneau-top/juneau-top/api/v1alpha1"
+	"github.com/juneau-top/juneau-top/internal/version"
+)
+
+// Client reads and writes typed objects over one connection: in protobuf, or in
+// JSON for custom resources. It is safe for concurrent use.
+type Client struct {
+	groups map[string]*rest.RESTClient
+}
+
+// NewClient does not contact the server.
+func NewClient(config *rest.Config) (*Client, error) {
+	scheme := runtime.NewScheme()
+	types := runtime.NewSchemeBuilder(corev1.AddToScheme, discoveryv1.AddToScheme, networkingv1.AddToScheme)
+	if err := types.AddToScheme(scheme); err != nil {
+		return nil, fmt.Errorf("register the API's types: %w", err)
+	}
+	config = rest.CopyConfig(config)
+	config.UserAgent = cmp.Or(config.UserAgent, "juneau/"+version.String())
+	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	transport, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, fmt.Errorf("set up the connection to %s: %w", config.Host, err)
+	}
+	c := &Client{groups: map[string]*rest.RESTClient{}}
+	for _, group := range []schema.GroupVersion{
+		corev1.SchemeGroupVersion, discoveryv1.SchemeGroupVersion, networkingv1.SchemeGroupVersion,
+		{Group: v1alpha1.Group, Version: v1alpha1.Version},
+	} {
+		config.GroupVersion, config.APIPath = &group, "/apis"
+		config.ContentType, config.AcceptContentTypes = runtime.ContentTypeProtobuf, runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON
+		switch group.Group {
+		case corev1.GroupName:
+			config.APIPath = "/api"
+		case v1alpha1.Group:
+			config.ContentType, config.AcceptContentTypes = runtime.ContentTypeJSON, runtime.ContentTypeJSON
+		}
+		if c.groups[group.Group], err = rest.RESTClientForConfigAndClient(config, transport); err != nil {
+			return nil, fmt.Errorf("set up the client of %s: %w", group, err)
+		}
+	}
+	return c, nil
+}
+
+// For returns the REST client of a resource's group. Its requests still need
+// Resource(r.Name).
+func (c *Client) For(r Resource) *rest.RESTClient { return c.groups[r.Group] }
+
+// List returns a typed list, such as a *corev1.PodList. An empty namespace means all.
+func (c *Client) List(ctx context.Context, r Resource, namespace string, options metav1.ListOptions) (runtime.Object, error) {
+	return c.collection(r, namespace, options).Do(ctx).Get()
+}
+
+// Watch is to changes what List is to objects.
+func (c *Client) Watch(ctx context.Context, r Resource, namespace string, options metav1.ListOptions) (watch.Interface, error) {
+	options.Watch = true
+	return c.collection(r, namespace, options).Watch(ctx)
+}
+
+func (c *Client) collection(r Resource, namespace string, options metav1.ListOptions) *rest.Request {
+	return c.For(r).Get().NamespaceIfScoped(namespace, namespace != "").Resource(r.Name).
+		SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
+}
+
+// ListWatch feeds an informer with a resource's objects in every namespace.
+func (c *Client) ListWatch(r Resource) *cache.ListWatch {
+	return &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			return c.List(ctx, r, metav1.NamespaceAll, options)
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			return c.Watch(ctx, r, metav1.NamespaceAll, options)
+		},
+	}
+}
