@@ -4,6 +4,8 @@
 // +kubebuilder:object:generate=true
 package v1alpha1
 
+//go:generate controller-gen object crd paths=. output:crd:dir=../../deploy/crds
+
 // The group and version of these types.
 const (
 	Group      = "juneau.loutres.me"

@@ -8,8 +8,16 @@ import (
 // Vpc is an isolated address space. Vpc "default" always exists.
 //
 // +kubebuilder:object:root=true
-// +kubebuilder:resource:scope=Cluster
+// +kubebuilder:resource:scope=Cluster,categories=juneau
 // +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name="ID",type=integer,JSONPath=`.status.id`
+// +kubebuilder:printcolumn:name="Enforce-Groups",type=boolean,JSONPath=`.spec.enforceSecurityGroups`
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:validation:XValidation:rule="!has(self.status) || !has(self.status.id) || (self.status.id == 1) == (self.metadata.name == 'default')",message="status.id is 1 for Vpc default, and only for it"
+// +kubebuilder:validation:XValidation:rule="!has(oldSelf.status) || !has(oldSelf.status.id) || has(self.status) && has(self.status.id) && self.status.id == oldSelf.status.id",message="status.id cannot change once it is set"
 type Vpc struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitzero"`
@@ -18,6 +26,16 @@ type Vpc struct {
 	Spec VpcSpec `json:"spec,omitzero"`
 	// +optional
 	Status VpcStatus `json:"status,omitzero"`
+}
+
+// VpcList is a list of Vpcs.
+//
+// +kubebuilder:object:root=true
+type VpcList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitzero"`
+
+	Items []Vpc `json:"items"`
 }
 
 // VpcSpec is what a Vpc's author asks for.
@@ -42,27 +60,59 @@ type VpcStatus struct {
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=16777215
 	ID int32 `json:"id,omitempty"`
+
+	Status `json:",inline"`
 }
 
 // Subnet is a range of a Vpc's addresses.
 //
 // +kubebuilder:object:root=true
-// +kubebuilder:resource:scope=Cluster
+// +kubebuilder:resource:scope=Cluster,categories=juneau
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name="Vpc",type=string,JSONPath=`.spec.vpc`
+// +kubebuilder:printcolumn:name="CIDR",type=string,JSONPath=`.spec.cidr`
+// +kubebuilder:printcolumn:name="ACL",type=string,JSONPath=`.spec.networkACL`
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 type Subnet struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitzero"`
 
 	Spec SubnetSpec `json:"spec"`
+	// +optional
+	Status Status `json:"status,omitzero"`
+}
+
+// SubnetList is a list of Subnets.
+//
+// +kubebuilder:object:root=true
+type SubnetList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitzero"`
+
+	Items []Subnet `json:"items"`
 }
 
 // SubnetSpec is what a Subnet's author asks for.
 type SubnetSpec struct {
 	// Vpc names the Subnet's Vpc.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="cannot change: delete the Subnet and create it again"
 	Vpc string `json:"vpc"`
 	// CIDR overlaps no other Subnet of the Vpc. Its first address is the gateway.
+	// +kubebuilder:validation:MaxLength=18
+	// +kubebuilder:validation:XValidation:rule="isCIDR(self) && !self.contains(':')",message="must be an IPv4 CIDR such as 10.0.0.0/24, or 10.0.0.5/32 for one address"
+	// +kubebuilder:validation:XValidation:rule="!isCIDR(self) || self.contains(':') || cidr(self).prefixLength() <= 30",message="has no room for a gateway and a Pod: use /30 or a larger range"
+	// +kubebuilder:validation:XValidation:rule="!isCIDR(self) || !['127.0.0.0/8', '169.254.0.0/16', '224.0.0.0/4'].exists(r, cidr(r).containsIP(cidr(self).masked().ip()))",message="is a loopback, link-local or multicast range, which Pods cannot use"
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="cannot change: delete the Subnet and create it again"
 	CIDR string `json:"cidr"`
 	// NetworkACL names the ACL that polices every Pod of the Subnet.
 	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$`
 	NetworkACL string `json:"networkACL,omitempty"`
 	// RouteTable is one of Juneau's routing fields. It is accepted and does nothing.
 	// +optional
