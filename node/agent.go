@@ -100,7 +100,9 @@ func newAgent(cfg Config, dp *bpf.Datapath) (*agent, error) {
 
 func (a *agent) run(ctx context.Context, objects source.Source) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return a.serve(ctx) })
+	group.Go(func() error { return a.serveSocket(ctx) })
+	group.Go(func() error { return a.serveTCP(ctx) })
+	group.Go(func() error { return a.serveHTTP(ctx) })
 	group.Go(func() error { return objects.Follow(ctx, a.enqueue) })
 	group.Go(func() error { return veth.Watch(ctx, a.nudge) })
 	group.Go(func() error {

@@ -2,16 +2,29 @@
 // what it decides over gRPC.
 package node
 
-import "log/slog"
+import (
+	"log/slog"
+	"net/netip"
+
+	"github.com/juneau-top/juneau-top/internal/install"
+)
 
 // Config says how to run an agent. Start from DefaultConfig.
 type Config struct {
 	// Node is this node's name.
 	Node string
-	// Manifests is the folder of manifests to follow.
-	Manifests string
+	// Manifests is the folder of manifests to follow. Without one the agent reads
+	// the cluster that Kubeconfig names, or else the one that it runs in.
+	Manifests, Kubeconfig string
 	// Socket is the Unix socket to serve on. Only its owner can open it.
 	Socket string
+	// Listen is a TCP address to serve on too, or zero. Callers need a certificate
+	// signed by TLSCA or, on loopback only, the token in TokenFile.
+	Listen                 netip.AddrPort
+	TokenFile              string
+	TLSCert, TLSKey, TLSCA string
+	// HTTPListen is the address of /healthz and /readyz, or empty.
+	HTTPListen string
 	// PinDir is a folder on a BPF file system, where maps and links outlast the agent.
 	PinDir string
 
@@ -34,10 +47,10 @@ type Config struct {
 	Log *slog.Logger
 }
 
-// DefaultConfig returns the defaults, which leave Node and Manifests to be set.
+// DefaultConfig returns the defaults, which leave Node to be set.
 func DefaultConfig() Config {
 	return Config{
-		Socket: "/run/juneau/node.sock",
+		Socket: install.Socket,
 		PinDir: "/sys/fs/bpf/juneau",
 		// Neither Calico's 4789 nor flannel's 8472, and below the ephemeral ports.
 		TunnelPort: 8479,

@@ -4,32 +4,59 @@ package node
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
-	"os"
-	"path/filepath"
-	"syscall"
+	"net/http"
+	"time"
 
-	"golang.org/x/sys/unix"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/node/internal/listen"
+	"github.com/juneau-top/juneau-top/node/internal/server"
 )
 
-// serve answers gRPC until ctx ends.
-func (a *agent) serve(ctx context.Context) error {
-	listener, err := listenUnix(ctx, a.cfg.Socket)
+// serveSocket answers root, and so juneau-cni too, until ctx ends.
+func (a *agent) serveSocket(ctx context.Context) error {
+	listener, err := listen.Unix(ctx, a.cfg.Socket)
 	if err != nil {
 		return fmt.Errorf("listen on %s: %w", a.cfg.Socket, err)
 	}
-	srv := grpc.NewServer(grpc.WaitForHandlers(true))
+	srv := a.newServer()
+	nodev1.RegisterSandboxServer(srv, &server.Sandboxes{Enforcer: a.Enforcer, Resync: a.nudge})
+	return serveGRPC(ctx, srv, listener)
+}
+
+// serveTCP answers consoles elsewhere, until ctx ends.
+func (a *agent) serveTCP(ctx context.Context) error {
+	if !a.cfg.Listen.IsValid() {
+		return nil
+	}
+	guard, err := listen.Guard(a.cfg.Listen, listen.Credentials{Token: a.cfg.TokenFile, Cert: a.cfg.TLSCert, Key: a.cfg.TLSKey, CA: a.cfg.TLSCA})
+	if err != nil {
+		return fmt.Errorf("listen on %s: %w", a.cfg.Listen, err)
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", a.cfg.Listen.String())
+	if err != nil {
+		return err
+	}
+	return serveGRPC(ctx, a.newServer(guard...), listener)
+}
+
+func (a *agent) newServer(options ...grpc.ServerOption) *grpc.Server {
+	// Clients ping, so that a proxy on the way does not cut a quiet stream.
+	pings := grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 10 * time.Second, PermitWithoutStream: true})
+	srv := grpc.NewServer(append(options, pings, grpc.WaitForHandlers(true))...)
 	nodev1.RegisterNodeServer(srv, &a.Server)
 	grpc_health_v1.RegisterHealthServer(srv, a.health)
 	reflection.Register(srv)
+	return srv
+}
 
+func serveGRPC(ctx context.Context, srv *grpc.Server, listener net.Listener) error {
 	defer srv.Stop()
 	defer context.AfterFunc(ctx, srv.Stop)()
 	if err := srv.Serve(listener); ctx.Err() == nil {
@@ -38,24 +65,25 @@ func (a *agent) serve(ctx context.Context) error {
 	return nil
 }
 
-// listenUnix makes a socket that only its owner can open, from the first instant.
-func listenUnix(ctx context.Context, path string) (net.Listener, error) {
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return nil, err
+// serveHTTP answers the kubelet's probes until ctx ends. Neither asks the API
+// server: an agent that has lost it still enforces, and a restart would not help.
+func (a *agent) serveHTTP(ctx context.Context) error {
+	if a.cfg.HTTPListen == "" {
+		return nil
 	}
-	if info, err := os.Lstat(path); err == nil && info.Mode().Type() == os.ModeSocket {
-		if conn, err := new(net.Dialer).DialContext(ctx, "unix", path); err == nil {
-			return nil, errors.Join(errors.New("another agent serves there"), conn.Close())
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if !a.Enforcer.State().Synced {
+			http.Error(w, "the objects have not been read yet", http.StatusServiceUnavailable)
+			return
 		}
-		if err := os.Remove(path); err != nil {
-			return nil, err
-		}
+		fmt.Fprintln(w, "ok")
+	})
+	srv := &http.Server{Addr: a.cfg.HTTPListen, Handler: mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
+	defer context.AfterFunc(ctx, func() { srv.Close() })()
+	if err := srv.ListenAndServe(); ctx.Err() == nil {
+		return err
 	}
-	// Linux gives the file the mode that the socket has when it is bound.
-	config := net.ListenConfig{Control: func(_, _ string, conn syscall.RawConn) error {
-		var chmodErr error
-		err := conn.Control(func(fd uintptr) { chmodErr = unix.Fchmod(int(fd), 0o600) })
-		return errors.Join(err, chmodErr)
-	}}
-	return config.Listen(ctx, "unix", path)
+	return nil
 }

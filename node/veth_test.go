@@ -26,17 +26,12 @@ func TestVethWithoutAnAliasIsFoundByItsPodsAddress(t *testing.T) {
 	for _, object := range w.objects() {
 		node.Enforcer.Put(object)
 	}
-	resync := func() {
-		node.Do(func() error {
-			links, err := veth.List()
-			node.Enforcer.Sync(links)
-			return err
-		})
-	}
+	resync := func() { node.Do(func() error { return syncLinks(node) }) }
 
-	assign := plug(w, node, "cni0")
+	_, assign := plug(w, node, "cni0")
 	assign(a.addr)
-	plug(w, node, "stranger0")(netip.MustParseAddr("10.0.9.9"))
+	_, assignStranger := plug(w, node, "stranger0")
+	assignStranger(netip.MustParseAddr("10.0.9.9"))
 	resync()
 	state := node.Enforcer.State()
 	equal(w, "endpoints", len(state.Endpoints), 1)
@@ -51,10 +46,18 @@ func TestVethWithoutAnAliasIsFoundByItsPodsAddress(t *testing.T) {
 	a.emit(b.dial(a, policy.TCP, 80).packet().Frame()).stopsLeaving(trace.SourceAddressDrop)
 }
 
-// plug adds a veth into a new namespace, as a foreign CNI would. It returns a
-// function that sets the only address of the far end.
-func plug(w *world, node *rig.Node, name string) func(netip.Addr) {
+// syncLinks runs inside the node's namespaces.
+func syncLinks(node *rig.Node) error {
+	links, err := veth.List()
+	node.Enforcer.Sync(links)
+	return err
+}
+
+// plug adds a veth into a new namespace, as a foreign CNI would. It returns the
+// near end's index, and a function that sets the only address of the far end.
+func plug(w *world, node *rig.Node, name string) (int, func(netip.Addr)) {
 	w.t.Helper()
+	near := &netlink.Veth{LinkAttrs: netlink.NewLinkAttrs(), PeerName: "eth0"}
 	var inside *netlink.Handle
 	node.Do(func() error {
 		home, err := netns.Get()
@@ -74,13 +77,13 @@ func plug(w *world, node *rig.Node, name string) func(netip.Addr) {
 			return err
 		}
 		w.t.Cleanup(func() { inside.Close() })
-		attrs := netlink.NewLinkAttrs()
-		attrs.Name = name
-		return netlink.LinkAdd(&netlink.Veth{LinkAttrs: attrs, PeerName: "eth0", PeerNamespace: netlink.NsFd(ns)})
+		near.Name, near.PeerNamespace = name, netlink.NsFd(ns)
+		return netlink.LinkAdd(near)
 	})
-	return func(addr netip.Addr) {
+	return near.Index, func(addr netip.Addr) {
 		link, err := inside.LinkByName("eth0")
 		w.check(err)
+		w.check(inside.LinkSetUp(link))
 		old, err := inside.AddrList(link, netlink.FAMILY_V4)
 		w.check(err)
 		for _, a := range old {

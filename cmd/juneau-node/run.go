@@ -23,8 +23,8 @@ func newRunCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			switch {
-			case cfg.Manifests == "":
-				return usageError{errors.New("name a folder of manifests with --manifests")}
+			case cfg.Manifests != "" && cfg.Kubeconfig != "":
+				return usageError{errors.New("--manifests and --kubeconfig both name the objects: pass only one")}
 			case track != "all" && track != "policed":
 				return usageError{fmt.Errorf("--track is %q: use all or policed", track)}
 			case guard != "audit" && guard != "enforce":
@@ -40,8 +40,15 @@ func newRunCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&cfg.Manifests, "manifests", "", "follow the manifests in this `folder`")
+	flags.StringVar(&cfg.Kubeconfig, "kubeconfig", "", "follow the cluster in this `file` (default: the cluster that the agent runs in)")
 	flags.StringVar(&cfg.Node, "node", cfg.Node, "this node's `name`")
 	flags.StringVar(&cfg.Socket, "socket", cfg.Socket, "serve gRPC on this Unix socket")
+	flags.TextVar(&cfg.Listen, "listen", cfg.Listen, "serve gRPC on this `IP:PORT` too, to callers with the token or a certificate")
+	flags.StringVar(&cfg.TokenFile, "token-file", "", "demand the token in this `file`, which is enough on loopback")
+	flags.StringVar(&cfg.TLSCert, "tls-cert", "", "the agent's certificate `file`")
+	flags.StringVar(&cfg.TLSKey, "tls-key", "", "its private key `file`")
+	flags.StringVar(&cfg.TLSCA, "tls-ca", "", "`file` of the CA that signs the callers' certificates")
+	flags.StringVar(&cfg.HTTPListen, "http-listen", "", "serve /healthz and /readyz on this `HOST:PORT`")
 	flags.StringVar(&track, "track", "all", "keep conntrack entries for `all` Pods, or only for policed ones")
 	flags.StringVar(&guard, "guard-cluster-ips", "audit", "`audit` or enforce the guard against ports that a ClusterIP does not declare")
 	flags.Uint16Var(&cfg.TunnelPort, "tunnel-port", cfg.TunnelPort, "UDP `port` of the overlay, the same on every node")

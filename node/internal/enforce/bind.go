@@ -4,6 +4,7 @@ package enforce
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/juneau-top/juneau-top/internal/policy"
@@ -23,18 +24,22 @@ func (s *round) bind(links []veth.Link) {
 	for _, link := range links {
 		ep := &Endpoint{Name: link.Pod, Link: link, Pod: s.owner(link, byID)}
 		switch {
-		case ep.Pod != nil:
+		case ep.Pod != nil && s.fits(ep.Pod, link):
 			ep.Name = ep.Pod.Name
 			bound[ep.Name] = true
 			for _, dir := range policy.Directions() {
 				ep.Stances[dir] = s.compiler.Stance(ep.Pod, dir, s.model.Layers(ep.Pod, dir))
 			}
+		case ep.Pod != nil:
+			bound[ep.Pod.Name] = true
+			ep.close("the Pod's Vpc or address has changed since it started: recreate it")
 		case link.Pod != "":
-			closed := compile.Closed(policy.LayerACL, []policy.Ref{link.Pod.Ref()}, "this node does not know the Pod")
-			stance := compile.Stance{Layers: []*compile.Layer{closed}, PolicedBy: closed}
-			ep.Stances = [2]compile.Stance{stance, stance}
+			ep.close("this node does not know the Pod")
 		default:
 			continue
+		}
+		if link.Bypass != "" {
+			s.fail(ep.Name.Ref(), fmt.Errorf("not enforced: %s, where pod_ingress cannot see them", link.Bypass))
 		}
 		s.next.Endpoints = append(s.next.Endpoints, ep)
 	}
@@ -48,9 +53,26 @@ func (s *round) bind(links []veth.Link) {
 	})
 }
 
+// close has an endpoint deny everything, and belong to no Pod.
+func (ep *Endpoint) close(why string) {
+	closed := compile.Closed(policy.LayerACL, []policy.Ref{ep.Name.Ref()}, why)
+	stance := compile.Stance{Layers: []*compile.Layer{closed}, PolicedBy: closed}
+	ep.Pod, ep.Stances = nil, [2]compile.Stance{stance, stance}
+}
+
+// fits reports whether a Pod is still what juneau-cni set its link up as. One
+// without a Vpc fits, since its layers deny and say why.
+func (s *round) fits(pod *policy.Pod, link veth.Link) bool {
+	vpc := s.model.VpcOf(pod)
+	return link.Sandbox.PodID == 0 || vpc == nil || link.Sandbox.Vpc == vpc.ID && link.Sandbox.Address == pod.Address
+}
+
 // owner returns the Pod that a link belongs to, or nil. The addresses inside a
 // Pod are the Pod's to change, so they only ever make the first match.
 func (s *round) owner(link veth.Link, byID map[uint32]*policy.Pod) *policy.Pod {
+	if link.Sandbox.PodID != 0 {
+		return byID[link.Sandbox.PodID]
+	}
 	if link.Pod != "" {
 		return s.local[link.Pod]
 	}

@@ -46,8 +46,10 @@ type Enforcer struct {
 	cfg   Config
 	state atomic.Pointer[State]
 
-	mu    sync.RWMutex // guards writes to model, and reads from other goroutines
+	mu    sync.RWMutex // guards writes to model and scheduled, and reads from other goroutines
 	model *policy.Model
+	// scheduled holds the Pods of this node as they were put, with an address or not.
+	scheduled map[policy.PodName]*policy.Pod
 	// local holds the model's Pods of this node.
 	local map[policy.PodName]*policy.Pod
 	// The model's Node for this node is the declared one plus the localAddrs.
@@ -80,6 +82,7 @@ func New(cfg Config) (*Enforcer, error) {
 	e := &Enforcer{
 		cfg:        cfg,
 		model:      policy.NewModel(),
+		scheduled:  map[policy.PodName]*policy.Pod{},
 		local:      map[policy.PodName]*policy.Pod{},
 		staleAddrs: map[bpf.VpcAddr]bool{},
 		allStale:   true,
@@ -88,7 +91,7 @@ func New(cfg Config) (*Enforcer, error) {
 		classSizes: map[compile.ClassID]int{},
 		services:   newServiceStore(cfg.Datapath, cfg.Names),
 	}
-	e.state.Store(&State{})
+	e.state.Store(newState())
 	maps := cfg.Datapath.Maps
 	if err := errors.Join(
 		e.services.adopt(),
@@ -120,6 +123,13 @@ func (e *Enforcer) Put(object policy.Object) {
 		e.declareNode(node)
 		return
 	}
+	if pod, ok := object.(*policy.Pod); ok {
+		if pod.Node == e.cfg.Node {
+			e.schedule(pod.Name, pod)
+			return
+		}
+		e.schedule(pod.Name, nil)
+	}
 	e.edit(object.Ref(), func() { e.model.Put(object) })
 }
 
@@ -128,6 +138,9 @@ func (e *Enforcer) Delete(ref policy.Ref) {
 	if ref == (policy.Ref{Kind: policy.KindNode, Name: e.cfg.Node}) {
 		e.declareNode(nil)
 		return
+	}
+	if ref.Kind == policy.KindPod {
+		e.schedule(policy.NewPodName(ref.Namespace, ref.Name), nil)
 	}
 	e.edit(ref, func() { e.model.Delete(ref) })
 }
@@ -187,7 +200,9 @@ func (e *Enforcer) touch(object policy.Object) {
 // something that is not there yet: rules, the peers' classes, the endpoints that
 // switch the rules in, and last the epoch that sends open flows back to them.
 func (e *Enforcer) Sync(links []veth.Link) {
-	s := &round{Enforcer: e, now: time.Now(), next: &State{Synced: true}}
+	s := &round{Enforcer: e, now: time.Now(), next: newState()}
+	s.next.Synced = true
+	s.place(links)
 	s.bind(links)
 	s.writeRules()
 	s.writeNode()

@@ -27,9 +27,15 @@ type State struct {
 	// Attachments counts the interfaces that run each hook.
 	Attachments map[bpf.Hook]uint32
 
-	live   map[uint32]bool
-	lastID uint32
+	live       map[uint32]bool
+	lastID     uint32
+	superseded chan struct{}
 }
+
+func newState() *State { return &State{superseded: make(chan struct{})} }
+
+// Superseded returns a channel that the next Sync closes.
+func (s *State) Superseded() <-chan struct{} { return s.superseded }
 
 // Endpoint is a Pod's veth.
 type Endpoint struct {
@@ -113,5 +119,5 @@ func (s *round) publish() {
 		next.live[value.Endpoint] = true
 	}
 	next.Attachments = s.cfg.Hooks.Count()
-	s.state.Store(next)
+	close(s.state.Swap(next).superseded)
 }

@@ -35,7 +35,7 @@ func (s *Server) Status(context.Context, *nodev1.StatusRequest) (*nodev1.StatusR
 	}
 	reply.Problems = append(reply.Problems, s.splits.warnings(s.Enforcer, reply.Epoch)...)
 	for _, pod := range state.Waiting {
-		reply.Problems = append(reply.Problems, &nodev1.Problem{Object: pod.Ref().String(), Message: "not enforced: no veth of this Pod was found on the node"})
+		reply.Problems = append(reply.Problems, &nodev1.Problem{Object: pod.Ref().String(), Message: "not enforced: no veth of this Pod was found on the node, and the hooks see no other kind of interface"})
 	}
 
 	var err error

@@ -15,7 +15,7 @@ import (
 // by, so the agent never has to find or enter a Pod's namespace. The netlink
 // package has no call for that.
 
-func peerMAC(nsid, index int) ([6]byte, error) {
+func peerLink(nsid, index int) (*netlink.LinkAttrs, error) {
 	req := nl.NewNetlinkRequest(unix.RTM_GETLINK, unix.NLM_F_ACK)
 	msg := nl.NewIfInfomsg(unix.AF_UNSPEC)
 	msg.Index = int32(index)
@@ -23,16 +23,16 @@ func peerMAC(nsid, index int) ([6]byte, error) {
 	req.AddData(nl.NewRtAttr(unix.IFLA_TARGET_NETNSID, nl.Uint32Attr(uint32(nsid))))
 	replies, err := req.Execute(unix.NETLINK_ROUTE, unix.RTM_NEWLINK)
 	if err != nil {
-		return [6]byte{}, err
+		return nil, err
 	}
 	if len(replies) == 0 {
-		return [6]byte{}, unix.ENODEV
+		return nil, unix.ENODEV
 	}
 	link, err := netlink.LinkDeserialize(nil, replies[0])
 	if err != nil {
-		return [6]byte{}, err
+		return nil, err
 	}
-	return toMAC(link.Attrs().HardwareAddr), nil
+	return link.Attrs(), nil
 }
 
 func peerAddrs(nsid, index int) ([]netip.Addr, error) {

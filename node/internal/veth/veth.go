@@ -34,10 +34,14 @@ type Link struct {
 	// Bridge is the MAC address of the bridge that the link is a port of, if any.
 	Bridge [6]byte
 	// Pod is the name in the link's alias, if it has one.
-	Pod     policy.PodName
+	Pod policy.PodName
+	// Sandbox is zero unless juneau-cni set the link up.
+	Sandbox Sandbox
 	PeerMAC [6]byte
 	// PeerAddrs is read only for a link without a Pod's name.
 	PeerAddrs []netip.Addr
+	// Bypass says how packets reach the Pod without crossing the link, if they do.
+	Bypass string
 }
 
 // List returns the veths that lead out of the current network namespace.
@@ -57,16 +61,22 @@ func List() ([]Link, error) {
 	var links []Link
 	for _, l := range all {
 		attrs := l.Attrs()
-		if l.Type() != "veth" || attrs.NetNsID < 0 {
+		if !leadsOut(l) {
 			continue
 		}
 		link := Link{Index: attrs.Index, Name: attrs.Name, MAC: macs[attrs.Index], Bridge: macs[attrs.MasterIndex]}
 		if name, ok := strings.CutPrefix(attrs.Alias, aliasPrefix); ok {
 			link.Pod = policy.PodName(name)
 		}
-		link.PeerMAC, err = peerMAC(attrs.NetNsID, attrs.ParentIndex)
-		if err == nil && link.Pod == "" {
-			link.PeerAddrs, err = peerAddrs(attrs.NetNsID, attrs.ParentIndex)
+		if name, sandbox, ok := parseSandbox(attrs.Alias); ok {
+			link.Pod, link.Sandbox = name, sandbox
+		}
+		peer, err := peerLink(attrs.NetNsID, attrs.ParentIndex)
+		if err == nil {
+			link.PeerMAC, link.Bypass = toMAC(peer.HardwareAddr), bypass(attrs, peer)
+			if link.Pod == "" {
+				link.PeerAddrs, err = peerAddrs(attrs.NetNsID, attrs.ParentIndex)
+			}
 		}
 		// A peer that cannot be found is on its way out. The link stays listed,
 		// and so stays policed, until it is gone too.
@@ -76,6 +86,24 @@ func List() ([]Link, error) {
 		links = append(links, link)
 	}
 	return links, nil
+}
+
+func leadsOut(l netlink.Link) bool { return l.Type() == "veth" && l.Attrs().NetNsID >= 0 }
+
+// bypass spots bpf_redirect_peer, which hands a packet to the far end of a veth.
+// Since Linux 6.7 that end counts it, and so has received more than this one sent.
+func bypass(near, far *netlink.LinkAttrs) string {
+	surplus := func(near *netlink.LinkAttrs) bool {
+		return near.Statistics != nil && far.Statistics != nil && far.Statistics.RxPackets > near.Statistics.TxPackets
+	}
+	if !surplus(near) {
+		return ""
+	}
+	// The near end was counted first, and may just have fallen behind.
+	if again, err := netlink.LinkByIndex(near.Index); err != nil || !surplus(again.Attrs()) {
+		return ""
+	}
+	return "another program redirects packets past " + near.Name
 }
 
 // LocalAddresses returns the node's own IPv4 addresses, sorted, without loopback.

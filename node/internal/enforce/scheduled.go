@@ -1,0 +1,89 @@
+//go:build linux
+
+package enforce
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/node/internal/compile"
+	"github.com/juneau-top/juneau-top/node/internal/veth"
+)
+
+// schedule takes nil for a Pod that is not on this node, or not any more.
+func (e *Enforcer) schedule(name policy.PodName, pod *policy.Pod) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if pod == nil {
+		delete(e.scheduled, name)
+	} else {
+		e.scheduled[name] = pod
+	}
+}
+
+// place puts the node's Pods into the model once they have an address. A chained
+// Pod has the one on its sandbox, which the kubelet reports only later.
+func (e *Enforcer) place(links []veth.Link) {
+	newest := map[uint32]veth.Link{}
+	for _, link := range links {
+		if id := link.Sandbox.PodID; link.Sandbox.Vpc == policy.DefaultVpcID && link.Index > newest[id].Index {
+			newest[id] = link
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(e.scheduled)) {
+		pod := e.scheduled[name]
+		if link, ok := newest[compile.PodID(pod)]; ok && e.isChained(pod) && pod.Address != link.Sandbox.Address {
+			addressed := *pod
+			addressed.Address = link.Sandbox.Address
+			pod = &addressed
+		}
+		if pod.Address.IsValid() {
+			e.edit(pod.Ref(), func() { e.model.Put(pod) })
+		} else {
+			e.edit(pod.Ref(), func() { e.model.Delete(pod.Ref()) })
+		}
+	}
+}
+
+func (e *Enforcer) isChained(pod *policy.Pod) bool {
+	vpc := e.model.VpcOf(pod)
+	return vpc != nil && vpc.Name == policy.DefaultVpc
+}
+
+// Plan is how a starting Pod joins its Vpc.
+type Plan struct {
+	// Sandbox lacks the address for a chained Pod.
+	Sandbox veth.Sandbox
+	// Subnet and Tunnel are set for an overlay Pod. Tunnel is the node's end.
+	Subnet *policy.Subnet
+	Tunnel netip.Addr
+}
+
+// Plan says what is missing while a Pod cannot start. An empty uid matches any.
+func (e *Enforcer) Plan(name policy.PodName, uid string) (Plan, error) {
+	if !e.State().Synced {
+		return Plan{}, fmt.Errorf("the agent on %s has not read its objects yet", e.cfg.Node)
+	}
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	pod := e.scheduled[name]
+	if pod == nil || uid != "" && pod.UID != "" && pod.UID != uid {
+		return Plan{}, fmt.Errorf("the agent on %s has not heard of Pod %s yet", e.cfg.Node, name)
+	}
+	vpc := e.model.VpcOf(pod)
+	if vpc == nil {
+		return Plan{}, fmt.Errorf("the Subnet %s of Pod %s does not exist, or its Vpc is not ready", pod.Subnet, name)
+	}
+	plan := Plan{Sandbox: veth.Sandbox{PodID: compile.PodID(pod), Vpc: vpc.ID}}
+	if e.isChained(pod) {
+		return plan, nil
+	}
+	if !pod.Address.IsValid() {
+		return Plan{}, fmt.Errorf("no address of Subnet %s is allocated to Pod %s yet: its conditions say why", pod.Subnet, name)
+	}
+	plan.Sandbox.Address, plan.Subnet, plan.Tunnel = pod.Address, e.model.SubnetOf(pod), tunnelAddr(e.model.Nodes[e.cfg.Node])
+	return plan, nil
+}

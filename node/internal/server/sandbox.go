@@ -1,0 +1,134 @@
+//go:build linux
+
+package server
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/node/internal/enforce"
+	"github.com/juneau-top/juneau-top/node/internal/veth"
+)
+
+const (
+	// tunnelOverhead is the outer IPv4, UDP and VXLAN headers, and the inner Ethernet one.
+	tunnelOverhead = 50
+	// answerTime is kept back from a caller's deadline, so that it hears the cause.
+	answerTime = 500 * time.Millisecond
+)
+
+// Sandboxes implements nodev1.SandboxServer.
+type Sandboxes struct {
+	nodev1.UnimplementedSandboxServer
+
+	Enforcer *enforce.Enforcer
+	// Resync asks for a Sync with the links as they are now.
+	Resync func()
+}
+
+// Plan implements nodev1.SandboxServer.
+func (s *Sandboxes) Plan(ctx context.Context, req *nodev1.PlanRequest) (*nodev1.PlanResponse, error) {
+	plan, err := s.plan(ctx, policy.PodName(req.GetPod()), req.GetUid())
+	if err != nil || plan.Subnet == nil {
+		return &nodev1.PlanResponse{}, err
+	}
+	mtu, err := veth.MTU(plan.Tunnel)
+	if err != nil {
+		return nil, status.Errorf(codes.Unavailable, "find the tunnel's MTU: %v", err)
+	}
+	return &nodev1.PlanResponse{Overlay: &nodev1.Overlay{
+		Address: plan.Sandbox.Address.AsSlice(), PrefixLength: uint32(plan.Subnet.CIDR.Bits()),
+		Gateway: plan.Subnet.Gateway().AsSlice(), Mtu: uint32(mtu - tunnelOverhead),
+	}}, nil
+}
+
+func (s *Sandboxes) plan(ctx context.Context, pod policy.PodName, uid string) (plan enforce.Plan, err error) {
+	err = s.await(ctx, func(*enforce.State) (lack error) {
+		plan, lack = s.Enforcer.Plan(pod, uid)
+		return lack
+	})
+	return plan, err
+}
+
+// Attach implements nodev1.SandboxServer.
+func (s *Sandboxes) Attach(ctx context.Context, req *nodev1.AttachRequest) (*nodev1.AttachResponse, error) {
+	pod, index := policy.PodName(req.GetPod()), int(req.GetIfindex())
+	addr, _ := netip.AddrFromSlice(req.GetAddress())
+	if !addr.Is4() {
+		return nil, status.Errorf(codes.InvalidArgument, "Pod %s has no IPv4 address, and policy is for IPv4 only", pod)
+	}
+	plan, err := s.plan(ctx, pod, req.GetUid())
+	if err != nil {
+		return nil, err
+	}
+	if plan.Subnet != nil && plan.Sandbox.Address != addr {
+		return nil, status.Errorf(codes.Unavailable, "Pod %s was set up with %s, and Subnet %s gives it %s", pod, addr, plan.Subnet.Name, plan.Sandbox.Address)
+	}
+	plan.Sandbox.Address = addr
+	if err := veth.Mark(index, pod, plan.Sandbox); err != nil {
+		return nil, status.Error(codes.FailedPrecondition, err.Error())
+	}
+	s.Resync()
+	return &nodev1.AttachResponse{}, s.await(ctx, func(state *enforce.State) error {
+		ep, err := enforced(state, pod, index)
+		if err == nil && ep.Link.Sandbox != plan.Sandbox {
+			return fmt.Errorf("the agent has not taken up %s yet", ep.Link.Name)
+		}
+		return err
+	})
+}
+
+// Check implements nodev1.SandboxServer.
+func (s *Sandboxes) Check(_ context.Context, req *nodev1.CheckRequest) (*nodev1.CheckResponse, error) {
+	state := s.Enforcer.State()
+	if !state.Synced {
+		return nil, status.Error(codes.Unavailable, "the agent has not read its objects yet")
+	}
+	if _, err := enforced(state, policy.PodName(req.GetPod()), int(req.GetIfindex())); err != nil {
+		return nil, status.Error(codes.FailedPrecondition, err.Error())
+	}
+	return &nodev1.CheckResponse{}, nil
+}
+
+// enforced returns the endpoint on an interface, or why the Pod's policy is not in force there.
+func enforced(state *enforce.State, pod policy.PodName, index int) (*enforce.Endpoint, error) {
+	for _, ep := range state.Endpoints {
+		if ep.Link.Index == index && ep.Name == pod && ep.Pod != nil && ep.ID != 0 && ep.Link.Bypass == "" {
+			return ep, nil
+		}
+	}
+	for _, p := range state.Problems {
+		if p.Object == pod.Ref() && !p.Warning {
+			return nil, fmt.Errorf("%s: %s", pod, p.Message)
+		}
+	}
+	return nil, fmt.Errorf("interface %d does not have the hooks of Pod %s", index, pod)
+}
+
+// await asks after every Sync, until nothing is lacking or the caller's time is nearly up.
+func (s *Sandboxes) await(ctx context.Context, lacking func(*enforce.State) error) error {
+	if deadline, ok := ctx.Deadline(); ok {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, deadline.Add(-answerTime))
+		defer cancel()
+	}
+	for {
+		state := s.Enforcer.State()
+		lack := lacking(state)
+		if lack == nil {
+			return nil
+		}
+		select {
+		case <-state.Superseded():
+		case <-ctx.Done():
+			return status.Error(codes.Unavailable, lack.Error())
+		}
+	}
+}
