@@ -176,19 +176,19 @@ type SecurityGroupRef struct {
 	Name string `json:"name"`
 }
 
-// CEL prices a string function on an int-or-string as if it filled a whole
-// request, so the spellings of the protocols that have ports are listed.
+// CEL prices an int-or-string as if it filled a whole request. So the rules for
+// Protocol stand on the struct, and list spellings where they would fold case.
 
 // Traffic selects a protocol and destination ports.
 //
-// +kubebuilder:validation:XValidation:rule="!has(self.ports) || size(self.ports) == 0 || has(self.protocol) && (type(self.protocol) == int ? self.protocol in [6, 17, 132] : self.protocol in ['tcp', 'udp', 'sctp', 'TCP', 'UDP', 'SCTP', 'Tcp', 'Udp', 'Sctp', '6', '17', '132'])",message="only tcp, udp and sctp take ports: set protocol to one of them"
+// +kubebuilder:validation:XValidation:rule="!has(self.ports) || size(self.ports) == 0 || has(self.protocol) && (type(self.protocol) == int ? self.protocol in [6, 17, 132] : self.protocol in ['tcp', 'udp', 'sctp', 'TCP', 'UDP', 'SCTP', 'Tcp', 'Udp', 'Sctp', '6', '17', '132'])",message="only tcp, udp and sctp take ports: set protocol to one of them",fieldPath=".ports"
+// +kubebuilder:validation:XValidation:rule="!has(self.protocol) || type(self.protocol) == string || self.protocol >= 0 && self.protocol <= 255",message="must be a name, or a number from 0 to 255",fieldPath=".protocol"
 type Traffic struct {
 	// Protocol is all (the default), icmp, tcp, udp, gre, esp, ah, sctp, or a
 	// number from 0 to 255.
 	// +optional
 	// +kubebuilder:validation:XIntOrString
 	// +kubebuilder:validation:Pattern=`^(?i:all|icmp|tcp|udp|gre|esp|ah|sctp|1?[0-9]?[0-9]|2[0-4][0-9]|25[0-5])$`
-	// +kubebuilder:validation:XValidation:rule="type(self) != int || self >= 0 && self <= 255",message="must be a name, or a number from 0 to 255"
 	Protocol *intstr.IntOrString `json:"protocol,omitempty"`
 	// Ports is empty for all ports. Only tcp, udp and sctp take ports.
 	// +optional

@@ -119,9 +119,6 @@ spec:
                         number from 0 to 255.
                       pattern: ^(?i:all|icmp|tcp|udp|gre|esp|ah|sctp|1?[0-9]?[0-9]|2[0-4][0-9]|25[0-5])$
                       x-kubernetes-int-or-string: true
-                      x-kubernetes-validations:
-                      - message: must be a name, or a number from 0 to 255
-                        rule: type(self) != int || self >= 0 && self <= 255
                     to:
                       description: To is empty for any peer.
                       items:
@@ -154,12 +151,17 @@ spec:
                       type: array
                   type: object
                   x-kubernetes-validations:
-                  - message: 'only tcp, udp and sctp take ports: set protocol to one
+                  - fieldPath: .ports
+                    message: 'only tcp, udp and sctp take ports: set protocol to one
                       of them'
                     rule: '!has(self.ports) || size(self.ports) == 0 || has(self.protocol)
                       && (type(self.protocol) == int ? self.protocol in [6, 17, 132]
                       : self.protocol in [''tcp'', ''udp'', ''sctp'', ''TCP'', ''UDP'',
                       ''SCTP'', ''Tcp'', ''Udp'', ''Sctp'', ''6'', ''17'', ''132''])'
+                  - fieldPath: .protocol
+                    message: must be a name, or a number from 0 to 255
+                    rule: '!has(self.protocol) || type(self.protocol) == string ||
+                      self.protocol >= 0 && self.protocol <= 255'
                 maxItems: 1024
                 type: array
               ingress:
@@ -247,17 +249,19 @@ spec:
                         number from 0 to 255.
                       pattern: ^(?i:all|icmp|tcp|udp|gre|esp|ah|sctp|1?[0-9]?[0-9]|2[0-4][0-9]|25[0-5])$
                       x-kubernetes-int-or-string: true
-                      x-kubernetes-validations:
-                      - message: must be a name, or a number from 0 to 255
-                        rule: type(self) != int || self >= 0 && self <= 255
                   type: object
                   x-kubernetes-validations:
-                  - message: 'only tcp, udp and sctp take ports: set protocol to one
+                  - fieldPath: .ports
+                    message: 'only tcp, udp and sctp take ports: set protocol to one
                       of them'
                     rule: '!has(self.ports) || size(self.ports) == 0 || has(self.protocol)
                       && (type(self.protocol) == int ? self.protocol in [6, 17, 132]
                       : self.protocol in [''tcp'', ''udp'', ''sctp'', ''TCP'', ''UDP'',
                       ''SCTP'', ''Tcp'', ''Udp'', ''Sctp'', ''6'', ''17'', ''132''])'
+                  - fieldPath: .protocol
+                    message: must be a name, or a number from 0 to 255
+                    rule: '!has(self.protocol) || type(self.protocol) == string ||
+                      self.protocol >= 0 && self.protocol <= 255'
                 maxItems: 1024
                 type: array
               vpc:
