@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/pool"
 )
 
 // place gives Pods the nodes and addresses that they lack. Both come from a hash
@@ -60,11 +61,11 @@ func hash(s string) uint32 {
 
 func (a *assembly) allocateAddresses(addresses owners, earlier *policy.Model) {
 	fallback := a.defaultRange()
-	poolOf := func(pod *newPod) pool {
+	poolOf := func(pod *newPod) pool.Pool {
 		if pod.Subnet == "" {
-			return newPool(fallback)
+			return pool.New(fallback)
 		}
-		return newPool(a.model.Subnets[pod.Subnet].CIDR)
+		return pool.New(a.model.Subnets[pod.Subnet].CIDR)
 	}
 	claim := func(pod *newPod, addr netip.Addr) {
 		if key := (vpcAddress{a.model.VpcOf(pod.Pod).Name, addr}); addresses[key] == nil {
@@ -74,24 +75,24 @@ func (a *assembly) allocateAddresses(addresses owners, earlier *policy.Model) {
 	// Each round ends before the next begins, so that a Pod which lost its own
 	// choice cannot take that of another.
 	for _, pod := range a.pods {
-		if old := earlier.Pods[pod.Name]; !pod.Address.IsValid() && old != nil && poolOf(pod).holds(old.Address) {
+		if old := earlier.Pods[pod.Name]; !pod.Address.IsValid() && old != nil && poolOf(pod).Holds(old.Address) {
 			claim(pod, old.Address)
 		}
 	}
 	for _, pod := range a.pods {
 		if !pod.Address.IsValid() {
-			claim(pod, poolOf(pod).choice(string(pod.Name), 0))
+			claim(pod, poolOf(pod).Choice(string(pod.Name), 0))
 		}
 	}
 	full := map[string]bool{}
 	for _, pod := range a.pods {
 		p := poolOf(pod)
-		for try := uint32(1); !pod.Address.IsValid() && !full[pod.Subnet] && try < p.size; try++ {
-			claim(pod, p.choice(string(pod.Name), try))
+		for try := uint32(1); !pod.Address.IsValid() && !full[pod.Subnet] && try < p.Size(); try++ {
+			claim(pod, p.Choice(string(pod.Name), try))
 		}
 		if !pod.Address.IsValid() {
 			full[pod.Subnet] = true
-			a.fail(pod.entry.problem("", "no address is left in %s: use a larger Subnet", p.cidr))
+			a.fail(pod.entry.problem("", "no address is left in %s: use a larger Subnet", p))
 		}
 	}
 }
@@ -114,26 +115,4 @@ func (a *assembly) defaultRange() netip.Prefix {
 		}
 	}
 	return candidate(first)
-}
-
-// pool is an IPv4 range less its network, gateway and broadcast addresses.
-type pool struct {
-	cidr        netip.Prefix
-	first, size uint32
-}
-
-func newPool(cidr netip.Prefix) pool {
-	return pool{cidr: cidr, first: number(cidr.Addr()) + 2, size: ^uint32(0)>>cidr.Bits() - 2}
-}
-
-func number(addr netip.Addr) uint32 { return binary.BigEndian.Uint32(addr.AsSlice()) }
-
-func (p pool) holds(addr netip.Addr) bool { return number(addr)-p.first < p.size }
-
-// choice returns the address that a Pod or Service asks for at a given try.
-func (p pool) choice(name string, try uint32) netip.Addr {
-	var addr [4]byte
-	offset := (uint64(hash(name)) + uint64(try)) % uint64(p.size)
-	binary.BigEndian.PutUint32(addr[:], p.first+uint32(offset))
-	return netip.AddrFrom4(addr)
 }

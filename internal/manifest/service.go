@@ -15,6 +15,7 @@ import (
 
 	"github.com/juneau-top/juneau-top/internal/manifest/convert"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/pool"
 )
 
 const (
@@ -34,7 +35,7 @@ type newService struct {
 // allocateClusterIPs works as allocateAddresses does: an earlier address first,
 // then the name's own choice, then the next free one.
 func (a *assembly) allocateClusterIPs(addresses owners, earlier *policy.Model) {
-	p := newPool(netip.MustParsePrefix(serviceRange))
+	p := pool.New(netip.MustParsePrefix(serviceRange))
 	waiting := slices.DeleteFunc(slices.Clone(a.services), func(s *newService) bool { return !convert.NeedsClusterIP(s.source) })
 	round := func(choice func(*newService) netip.Addr) {
 		waiting = slices.DeleteFunc(waiting, func(s *newService) bool {
@@ -51,11 +52,11 @@ func (a *assembly) allocateClusterIPs(addresses owners, earlier *policy.Model) {
 		}
 		return netip.Addr{}
 	})
-	for try := uint32(0); len(waiting) > 0 && try < p.size; try++ {
-		round(func(s *newService) netip.Addr { return p.choice(s.Ref().String(), try) })
+	for try := uint32(0); len(waiting) > 0 && try < p.Size(); try++ {
+		round(func(s *newService) netip.Addr { return p.Choice(s.Ref().String(), try) })
 	}
 	for _, s := range waiting {
-		a.fail(s.entry.problem("spec.clusterIP", "no address is left in %s: state one", p.cidr))
+		a.fail(s.entry.problem("spec.clusterIP", "no address is left in %s: state one", p))
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/manifest/convert"
 	"github.com/juneau-top/juneau-top/internal/nearest"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/pool"
 )
 
 // vpcAddress is an address within a Vpc.
@@ -112,7 +113,7 @@ func (a *assembly) validatePod(pod *newPod, addresses owners) {
 	switch other := addresses[vpcAddress{vpc.Name, pod.Address}]; {
 	case overlay && !subnet.CIDR.Contains(pod.Address):
 		a.fail(e.problem(field, "%s is outside Subnet %s (%s)", pod.Address, subnet.Name, subnet.CIDR))
-	case overlay && !newPool(subnet.CIDR).holds(pod.Address):
+	case overlay && !pool.New(subnet.CIDR).Holds(pod.Address):
 		a.fail(e.problem(field, "%s is the network, gateway or broadcast address of Subnet %s (%s)", pod.Address, subnet.Name, subnet.CIDR))
 	case other != nil && other.ref == e.ref:
 		a.fail(e.problem(field, "several Pods cannot share %s", pod.Address))
