@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/health"
 
 	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/internal/kube"
 	"github.com/juneau-top/juneau-top/mapview"
 	"github.com/juneau-top/juneau-top/node/internal/attach"
 	"github.com/juneau-top/juneau-top/node/internal/counter"
@@ -28,6 +29,10 @@ import (
 // Run enforces and serves until ctx ends. The hooks and their maps stay behind,
 // and go on enforcing until the next agent adopts them or Uninstall is called.
 func Run(ctx context.Context, cfg Config) error {
+	objects, err := openSource(cfg)
+	if err != nil {
+		return err
+	}
 	unlock, err := lockPins(cfg.PinDir)
 	if err != nil {
 		return err
@@ -45,7 +50,18 @@ func Run(ctx context.Context, cfg Config) error {
 		return err
 	}
 	defer a.Pipeline.Close()
-	return a.run(ctx, source.Folder(cfg.Manifests))
+	return a.run(ctx, objects)
+}
+
+func openSource(cfg Config) (source.Source, error) {
+	if cfg.Manifests != "" {
+		return source.Folder(cfg.Manifests), nil
+	}
+	config, err := kube.Config(cfg.Kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	return source.NewCluster(config, cfg.Node, cfg.Log)
 }
 
 // agent is the parts of a running node.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/juneau-top/juneau-top/internal/kube"
 	"github.com/juneau-top/juneau-top/node"
 )
 
@@ -25,6 +26,8 @@ func newRunCommand() *cobra.Command {
 			switch {
 			case cfg.Manifests != "" && cfg.Kubeconfig != "":
 				return usageError{errors.New("--manifests and --kubeconfig both name the objects: pass only one")}
+			case cfg.Manifests+cfg.Kubeconfig+os.Getenv("KUBERNETES_SERVICE_HOST") == "":
+				return usageError{errors.New("outside a cluster, name the objects with --manifests or --kubeconfig")}
 			case track != "all" && track != "policed":
 				return usageError{fmt.Errorf("--track is %q: use all or policed", track)}
 			case guard != "audit" && guard != "enforce":
@@ -35,6 +38,7 @@ func newRunCommand() *cobra.Command {
 			cfg.TrackPolicedOnly = track == "policed"
 			cfg.GuardClusterIPs = guard == "enforce"
 			cfg.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+			kube.RouteLogs(cfg.Log)
 			return node.Run(cmd.Context(), cfg)
 		},
 	}
