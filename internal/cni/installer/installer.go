@@ -122,7 +122,6 @@ func (in Installer) reconcile(executable string) error {
 	if len(originals) == 0 {
 		errs = append(errs, errNoNetwork)
 	}
-	// Past a file that it cannot load, containerd stops but CRI-O goes on.
 	for _, path := range originals {
 		target, err := in.chainInto(path)
 		standIns = slices.DeleteFunc(standIns, func(s string) bool { return s == target })
@@ -130,6 +129,11 @@ func (in Installer) reconcile(executable string) error {
 			break
 		}
 		errs = append(errs, fmt.Errorf("%s is left as it is: %w", filepath.Base(path), err))
+		// CRI-O goes on to the next file. That may be a network which should not have
+		// the plugin, so it is spared while this one may be half written.
+		if info, err := os.Stat(path); err == nil && time.Since(info.ModTime()).Abs() < rescanInterval {
+			break
+		}
 	}
 	return errors.Join(append(errs, in.remove(standIns...))...)
 }
