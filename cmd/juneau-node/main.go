@@ -34,7 +34,7 @@ func run() int {
 		SilenceErrors:    true,
 		PersistentPreRun: func(*cobra.Command, []string) { started = true },
 	}
-	root.AddCommand(newRunCommand(), newVerifierCheckCommand(), newUninstallCommand())
+	root.AddCommand(newRunCommand(), newControllerCommand(), newVerifierCheckCommand(), newUninstallCommand())
 
 	err := root.ExecuteContext(ctx)
 	if err == nil {

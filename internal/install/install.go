@@ -9,6 +9,10 @@ const (
 	// TokenSecret holds, under TokenKey, the token that agents demand on loopback.
 	TokenSecret = "juneau-token"
 	TokenKey    = "token"
+	// ControllerLease elects the controller that writes.
+	ControllerLease = "juneau-controller"
+	// ViewerRole is the Role, in Namespace, that grants what juneau-top needs.
+	ViewerRole = "juneau-viewer"
 )
 
 // Where an agent listens.

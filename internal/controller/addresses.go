@@ -1,0 +1,122 @@
+package controller
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/juneau-top/juneau-top/api/v1alpha1"
+	"github.com/juneau-top/juneau-top/internal/install"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/pool"
+)
+
+type vpcAddress struct {
+	vpc  string
+	addr netip.Addr
+}
+
+// anyVpc is the Vpc of a Pod whose Subnet is gone, and may come back in any.
+const anyVpc = ""
+
+// ledger says which Pod holds each address, during one plan.
+type ledger struct {
+	*view
+	standings map[*record]verdict
+	holders   map[vpcAddress]*record
+	// full holds the Subnets that were searched in vain.
+	full map[*record]bool
+}
+
+func (p *planner) planPods(v *view, standings map[*record]verdict) []change {
+	l := &ledger{v, standings, map[vpcAddress]*record{}, map[*record]bool{}}
+	var changes []change
+	var wishing, others []*record
+	for _, pod := range v.byKind[policy.KindPod] {
+		switch promise, promised := p.promised[pod.revision()]; {
+		case pod.allocation.Address.IsValid():
+			l.hold(pod, pod.allocation)
+		case promised:
+			l.hold(pod, promise.newAllocation)
+			changes = append(changes, promise)
+		case pod.wish != "":
+			wishing = append(wishing, pod)
+		default:
+			others = append(others, pod)
+		}
+	}
+	// A Pod that takes any address must not take the one that another asks for.
+	for _, pod := range slices.Concat(wishing, others) {
+		changes = append(changes, l.allocate(pod))
+	}
+	return changes
+}
+
+func (l *ledger) hold(pod *record, allocation install.Allocation) {
+	vpc := anyVpc
+	if subnet := l.find(policy.KindSubnet, allocation.Subnet); subnet != nil {
+		vpc = subnet.vpc
+	}
+	l.holders[vpcAddress{vpc, allocation.Address}] = pod
+}
+
+func (l *ledger) holder(vpc string, addr netip.Addr) *record {
+	if pod := l.holders[vpcAddress{vpc, addr}]; pod != nil {
+		return pod
+	}
+	return l.holders[vpcAddress{anyVpc, addr}]
+}
+
+func (l *ledger) allocate(pod *record) change {
+	c := change{record: pod}
+	switch subnet := l.find(policy.KindSubnet, pod.subnet); {
+	case pod.subnet == "", subnet != nil && subnet.vpc == policy.DefaultVpc:
+		// The cluster's own CNI gives the address.
+	case subnet == nil:
+		c.verdict = l.missing(v1alpha1.ReasonSubnetNotFound, policy.KindSubnet, pod.subnet)
+	case pod.started:
+		c.verdict = verdictf(v1alpha1.ReasonAlreadyStarted, "the Pod started outside Subnet %s: create it again to move it there", subnet.Name)
+	case !l.standings[subnet].ok():
+		c.verdict = verdictf(v1alpha1.ReasonSubnetNotReady, "Subnet %s is not ready: %s", subnet.Name, l.standings[subnet].message)
+	default:
+		var addr netip.Addr
+		if addr, c.verdict = l.choose(pod, subnet); addr.IsValid() {
+			c.newAllocation = install.Allocation{Address: addr, Subnet: subnet.Name}
+			c.verdict = verdict{v1alpha1.ReasonAllocated, c.newAllocation.String()}
+			l.hold(pod, c.newAllocation)
+		}
+	}
+	return c
+}
+
+// choose returns a free address, or else why there is none.
+func (l *ledger) choose(pod, subnet *record) (netip.Addr, verdict) {
+	if pod.wish != "" {
+		return l.grant(pod.wish, subnet)
+	}
+	addresses, name := pool.New(subnet.cidr), string(policy.NewPodName(pod.Namespace, pod.Name))
+	for try := uint32(0); try < addresses.Size() && !l.full[subnet]; try++ {
+		if addr := addresses.Choice(name, try); l.holder(subnet.vpc, addr) == nil {
+			return addr, verdict{}
+		}
+	}
+	l.full[subnet] = true
+	return netip.Addr{}, verdictf(v1alpha1.ReasonSubnetFull, "no address is left in Subnet %s (%s)", subnet.Name, subnet.cidr)
+}
+
+func (l *ledger) grant(wish string, subnet *record) (netip.Addr, verdict) {
+	var refusal verdict
+	addr, err := netip.ParseAddr(wish)
+	switch holder := l.holder(subnet.vpc, addr); {
+	case err != nil || !addr.Is4():
+		refusal = verdictf(v1alpha1.ReasonAddressInvalid, "annotation %s is %.64q, which is not an IPv4 address such as 10.0.0.5", v1alpha1.AnnotationAddress, wish)
+	case !subnet.cidr.Contains(addr):
+		refusal = verdictf(v1alpha1.ReasonAddressInvalid, "%s is outside Subnet %s (%s)", addr, subnet.Name, subnet.cidr)
+	case !pool.New(subnet.cidr).Holds(addr):
+		refusal = verdictf(v1alpha1.ReasonAddressInvalid, "%s is the network, gateway or broadcast address of Subnet %s (%s)", addr, subnet.Name, subnet.cidr)
+	case holder != nil:
+		refusal = verdictf(v1alpha1.ReasonAddressInUse, "%s is the address of Pod %s/%s", addr, holder.Namespace, holder.Name)
+	default:
+		return addr, verdict{}
+	}
+	return netip.Addr{}, refusal
+}

@@ -1,0 +1,122 @@
+// Package controller gives Vpcs their ids and overlay Pods their addresses, and
+// says in conditions what is ready and what is not.
+package controller
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/rest"
+
+	"github.com/juneau-top/juneau-top/internal/kube"
+)
+
+const (
+	requestTimeout = 10 * time.Second
+	// writers bounds the load on the API server, in place of a rate.
+	writers = 8
+
+	firstRetry, lastRetry = 250 * time.Millisecond, 15 * time.Second
+)
+
+// Term is one unbroken time as the leader.
+type Term interface {
+	// Holder is a name that no other term has.
+	Holder() string
+	// Confirm returns nil only if no later term had begun when it was called.
+	Confirm(context.Context) error
+}
+
+// Controller writes the status of a cluster's objects.
+type Controller struct {
+	client *kube.Client
+	log    *slog.Logger
+}
+
+// New does not contact the server.
+func New(config *rest.Config, log *slog.Logger) (*Controller, error) {
+	config = rest.CopyConfig(config)
+	config.QPS = -1
+	client, err := kube.NewClient(config)
+	if err != nil {
+		return nil, err
+	}
+	return &Controller{client, log}, nil
+}
+
+// Lead works until ctx ends, and retries whatever fails. It calls listed once it
+// has read every object. Nothing is kept from one term to the next.
+func (c *Controller) Lead(ctx context.Context, term Term, listed func()) {
+	var informers sync.WaitGroup
+	defer informers.Wait()
+	w := newWatcher(c.client)
+	if w.start(ctx, &informers) != nil {
+		return
+	}
+	listed()
+	c.log.Info("leading", "holder", term.Holder())
+
+	r := &reign{Controller: c, term: term, planner: newPlanner(term.Holder(), w.view())}
+	for delay := firstRetry; ; {
+		var retry <-chan time.Time
+		if err := r.pass(ctx, w.view()); err == nil {
+			delay = firstRetry
+		} else if ctx.Err() == nil {
+			c.log.Warn("will retry", "in", delay, "error", err)
+			retry, delay = time.After(delay), min(2*delay, lastRetry)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-w.changed:
+		case <-retry:
+		}
+	}
+}
+
+// reign is the state of one term.
+type reign struct {
+	*Controller
+	term    Term
+	planner *planner
+	// past holds the revisions that the view shows and the API server no longer has.
+	past map[revision]bool
+}
+
+func (r *reign) pass(ctx context.Context, v *view) error {
+	return errors.Join(r.createMissing(ctx, v), r.apply(ctx, r.planner.plan(v)))
+}
+
+func (r *reign) apply(ctx context.Context, changes []change) error {
+	past := map[revision]bool{}
+	changes = slices.DeleteFunc(changes, func(c change) bool {
+		past[c.revision()] = r.past[c.revision()]
+		return past[c.revision()]
+	})
+	r.past = past
+	// A leader that was frozen does not know that it is deposed. Asking after the
+	// view was taken proves that a successor lists these revisions or later ones.
+	if slices.ContainsFunc(changes, change.allocates) {
+		if err := r.term.Confirm(ctx); err != nil {
+			return err
+		}
+	}
+	var group errgroup.Group
+	var mu sync.Mutex
+	group.SetLimit(writers)
+	for _, c := range changes {
+		group.Go(func() error {
+			err := r.write(ctx, c)
+			mu.Lock()
+			defer mu.Unlock()
+			past[c.revision()] = err == nil
+			return err
+		})
+	}
+	return group.Wait()
+}

@@ -1,0 +1,109 @@
+package controller
+
+import (
+	"maps"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/juneau-top/juneau-top/api/v1alpha1"
+	"github.com/juneau-top/juneau-top/internal/install"
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+// change is the status that one revision of an object should have.
+type change struct {
+	*record
+	verdict
+	// newID or newAllocation is set if the change allocates.
+	newID         policy.VpcID
+	newAllocation install.Allocation
+}
+
+func (c change) allocates() bool { return c.newID != 0 || c.newAllocation.Address.IsValid() }
+
+func (c change) condition() metav1.Condition {
+	condition := metav1.Condition{
+		Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse,
+		Reason: string(c.reason), Message: c.message, ObservedGeneration: c.Generation,
+	}
+	if c.kind == policy.KindPod {
+		condition.Type, condition.ObservedGeneration = v1alpha1.ConditionAddress, 0
+	}
+	if c.ok() {
+		condition.Status = metav1.ConditionTrue
+	}
+	return condition
+}
+
+func (c change) needed() bool {
+	want := c.condition()
+	have := meta.FindStatusCondition(c.conditions, want.Type)
+	if have == nil {
+		return c.verdict != verdict{}
+	}
+	want.LastTransitionTime = have.LastTransitionTime
+	return c.allocates() || want != *have
+}
+
+// planner decides the changes of one term. Allocations are stored nowhere but in
+// the objects, so two things could give one out twice: a write of this term that
+// the view does not show yet, and a late write of an earlier term. Both name a
+// revision, and so stop being a threat once the view is past it.
+type planner struct {
+	holder string
+	// promised holds the allocations that were planned on a revision still in view.
+	promised map[revision]change
+	// inherited holds the revisions still in view that waited when the term began.
+	inherited map[revision]bool
+}
+
+// newPlanner takes a view that was read after the term began.
+func newPlanner(holder string, first *view) *planner {
+	p := &planner{holder: holder, promised: map[revision]change{}, inherited: map[revision]bool{}}
+	for _, r := range first.byRef {
+		if r.waiting() {
+			p.inherited[r.revision()] = true
+		}
+	}
+	return p
+}
+
+// plan returns what is to be written. It repeats a change until the view shows it.
+func (p *planner) plan(v *view) []change {
+	current := make(map[revision]bool, len(v.byRef))
+	for _, r := range v.byRef {
+		current[r.revision()] = true
+	}
+	maps.DeleteFunc(p.promised, func(at revision, _ change) bool { return !current[at] })
+	maps.DeleteFunc(p.inherited, func(at revision, _ bool) bool { return !current[at] })
+
+	var changes []change
+	add := func(list ...change) {
+		for _, c := range list {
+			if c.allocates() {
+				p.promised[c.revision()] = c
+			}
+			if c.needed() {
+				changes = append(changes, c)
+			}
+		}
+	}
+	standings := v.subnetStandings()
+	if len(p.inherited) == 0 {
+		add(p.planVpcs(v)...)
+		add(p.planPods(v, standings)...)
+	}
+	for _, r := range v.byRef {
+		switch {
+		case p.inherited[r.revision()]:
+			// Any write makes a new revision, and no other term has this message.
+			add(change{record: r, verdict: verdictf(v1alpha1.ReasonAllocating, "controller %s is taking over", p.holder)})
+		case r.kind == policy.KindSubnet:
+			add(change{record: r, verdict: v.readiness(r, standings[r])})
+		case r.kind == policy.KindNetworkACL, r.kind == policy.KindSecurityGroup:
+			add(change{record: r, verdict: v.readiness(r, v.standing(r))})
+		}
+	}
+	return changes
+}

@@ -1,0 +1,127 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/juneau-top/juneau-top/internal/install"
+	"github.com/juneau-top/juneau-top/internal/kube"
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+const (
+	// ownsAddress selects Pods, so that one which finishes is seen as deleted.
+	ownsAddress = "spec.hostNetwork=false,status.phase!=Succeeded,status.phase!=Failed"
+
+	kindSecret policy.Kind = "Secret"
+)
+
+// watcher keeps the records that matter.
+type watcher struct {
+	client *kube.Client
+	// changed holds a signal if a record changed since it was last received from.
+	changed chan struct{}
+	feeds   []cache.Controller
+
+	mu      sync.Mutex
+	records map[policy.Ref]*record
+}
+
+func newWatcher(client *kube.Client) *watcher {
+	w := &watcher{client: client, changed: make(chan struct{}, 1), records: map[policy.Ref]*record{}}
+	follow(w, kube.Vpcs, metav1.NamespaceAll, "", vpcRecord)
+	follow(w, kube.Subnets, metav1.NamespaceAll, "", subnetRecord)
+	follow(w, kube.NetworkACLs, metav1.NamespaceAll, "", aclRecord)
+	follow(w, kube.SecurityGroups, metav1.NamespaceAll, "", groupRecord)
+	follow(w, kube.Pods, metav1.NamespaceAll, ownsAddress, podRecord)
+	follow(w, kube.Secrets, install.Namespace, "metadata.name="+install.TokenSecret, func(in *corev1.Secret) *record {
+		return newRecord(kindSecret, &in.ObjectMeta, nil)
+	})
+	return w
+}
+
+func follow[T any, P interface {
+	*T
+	runtime.Object
+}](w *watcher, resource kube.Resource, namespace, selector string, digest func(P) *record) {
+	_, feed := cache.NewInformerWithOptions(cache.InformerOptions{
+		ObjectType: P(new(T)),
+		ListerWatcher: &cache.ListWatch{
+			ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+				// An informer would take any old list, which may lack an allocation.
+				options.FieldSelector, options.ResourceVersion = selector, ""
+				return w.client.List(ctx, resource, namespace, options)
+			},
+			WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+				options.FieldSelector = selector
+				return w.client.Watch(ctx, resource, namespace, options)
+			},
+		},
+		Transform: func(object any) (any, error) {
+			if whole, ok := object.(P); ok {
+				return digest(whole), nil
+			}
+			return object, nil
+		},
+		Handler: cache.ResourceEventHandlerFuncs{
+			AddFunc:    func(object any) { w.note(object.(*record), true) },
+			UpdateFunc: func(_, object any) { w.note(object.(*record), true) },
+			DeleteFunc: func(object any) {
+				if missed, ok := object.(cache.DeletedFinalStateUnknown); ok {
+					object = missed.Obj
+				}
+				if r, ok := object.(*record); ok {
+					w.note(r, false)
+				}
+			},
+		},
+	})
+	w.feeds = append(w.feeds, feed)
+}
+
+func (w *watcher) note(r *record, exists bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch ref := r.ref(); {
+	case exists && r.matters():
+		w.records[ref] = r
+	case w.records[ref] != nil:
+		delete(w.records, ref)
+	default:
+		return
+	}
+	select {
+	case w.changed <- struct{}{}:
+	default:
+	}
+}
+
+// start runs the informers in group until ctx ends, and returns once they have
+// all listed. They retry, and log why, for as long as that takes.
+func (w *watcher) start(ctx context.Context, group *sync.WaitGroup) error {
+	var synced []cache.InformerSynced
+	for _, feed := range w.feeds {
+		group.Go(func() { feed.RunWithContext(ctx) })
+		synced = append(synced, feed.HasSynced)
+	}
+	if !cache.WaitForCacheSync(ctx.Done(), synced...) {
+		return fmt.Errorf("list the objects: %w", ctx.Err())
+	}
+	return nil
+}
+
+func (w *watcher) view() *view {
+	w.mu.Lock()
+	records := slices.Collect(maps.Values(w.records))
+	w.mu.Unlock()
+	return newView(records)
+}
