@@ -104,7 +104,7 @@ func TestNodeThatIsAwayShowsAsStaleAndComesBack(t *testing.T) {
 func TestPickingANodeNarrowsTheView(t *testing.T) {
 	_, c := busyShop(t)
 	c.press("n", "j", "enter")
-	c.sees("1/1 nodes (of 2)", "Conntrack 2 entries")
+	c.sees("1 of 2 nodes", "Conntrack 2 entries")
 	c.press("n", "a")
 	c.sees("2/2 nodes", "Conntrack 8 entries")
 }

@@ -35,6 +35,8 @@ func (l live) Only(nodes ...string) (Source, error) {
 	return live{cluster}, nil
 }
 
+func (l live) Covering(nodes ...string) Source { return live{l.Cluster.Covering(nodes...)} }
+
 // Options says how the console opens. The zero value opens its first view.
 type Options struct {
 	// Trace, if set, opens the console on this trace.

@@ -26,7 +26,7 @@ func newBPFListCommand(t *target) *cobra.Command {
 	}
 	format := output.AddFlag(cmd, output.Table, output.Tree, output.JSON, output.YAML, output.CSV)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		cluster, err := t.connect(cmd.Context())
+		cluster, err := t.survey(cmd)
 		if err != nil {
 			return err
 		}
@@ -57,7 +57,7 @@ func newBPFDumpCommand(t *target) *cobra.Command {
 	filters := flags.StringArray("filter", nil, "keep only the rows that match this `expression` (repeatable)")
 	innerKeys := flags.StringArray("inner-key", nil, "the same as --filter `expression`")
 	limit := flags.Int64("limit", 4096, "print at most this many `rows` of each node; 0 for all")
-	allNodes := flags.Bool("all-nodes", true, "ask every node, unless --node names some")
+	allNodes := flags.Bool("all-nodes", true, "ask every node up to --max-nodes, unless --node names some")
 	wide := flags.Bool("wide", false, "in a table, show every column in full")
 	format := output.AddFlag(cmd, output.Table, output.Tree, output.JSON, output.YAML, output.CSV)
 
@@ -68,7 +68,7 @@ func newBPFDumpCommand(t *target) *cobra.Command {
 		if !*allNodes && len(t.nodes) == 0 {
 			return usagef("--all-nodes=false needs --node NAME")
 		}
-		cluster, err := t.connect(cmd.Context())
+		cluster, err := t.survey(cmd)
 		if err != nil {
 			return err
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/lab"
@@ -17,7 +18,8 @@ import (
 )
 
 // completionPatience bounds a completion: a shell waits with no sign of life.
-const completionPatience = time.Second
+// It allows for a port-forward from across an ocean.
+const completionPatience = 3 * time.Second
 
 // completer completes command lines. Whatever it cannot learn it leaves out, in silence.
 type completer struct{ target *target }
@@ -28,6 +30,9 @@ func addCompletions(root *cobra.Command, t *target) {
 	// By "COMMAND --FLAG", or by "--FLAG" for every command that has it.
 	flags := map[string]cobra.CompletionFunc{
 		"--lab":                words(lab.Names),
+		"--context":            words(sectionNames(t.kube, func(c *clientcmdapi.Config) map[string]*clientcmdapi.Context { return c.Contexts })),
+		"--cluster":            words(sectionNames(t.kube, func(c *clientcmdapi.Config) map[string]*clientcmdapi.Cluster { return c.Clusters })),
+		"--user":               words(sectionNames(t.kube, func(c *clientcmdapi.Config) map[string]*clientcmdapi.AuthInfo { return c.AuthInfos })),
 		"--node":               c.nodeList,
 		"--from-pod":           c.pods,
 		"--to-pod":             c.pods,
@@ -79,7 +84,7 @@ func addCompletions(root *cobra.Command, t *target) {
 }
 
 func takesPath(flag, takes string) bool {
-	return takes == "file" || flag == "filename" || flag == "addr"
+	return takes == "file" || slices.Contains([]string{"filename", "addr", "certificate-authority", "client-certificate", "client-key"}, flag)
 }
 
 // offer returns the words that begin with typed, but for any that a shell could
@@ -127,6 +132,9 @@ func (c completer) ask(cmd *cobra.Command, question func(context.Context, *clien
 	// Every node is asked, since --node may be what is being typed.
 	whole := *c.target
 	whole.nodes = nil
+	if strings.HasPrefix(cmd.CommandPath(), cmd.Root().CommandPath()+" lab ") {
+		whole.lab = whole.labName()
+	}
 	if cluster, err := whole.connect(ctx); err == nil {
 		defer cluster.Close()
 		question(ctx, cluster)
@@ -134,7 +142,7 @@ func (c completer) ask(cmd *cobra.Command, question func(context.Context, *clien
 }
 
 func (c completer) nodeNames(cmd *cobra.Command) (names []string) {
-	c.ask(cmd, func(_ context.Context, cluster *client.Cluster) { names = cluster.Nodes() })
+	c.ask(cmd, func(_ context.Context, cluster *client.Cluster) { names = cluster.Known() })
 	return names
 }
 

@@ -36,8 +36,8 @@ func openConsole(ctx context.Context, cluster *client.Cluster, opts tui.Options)
 	if err := needTerminal(); err != nil {
 		return err
 	}
-	// The console waits for nodes that are away, but waiting gives nobody root.
-	if err := cluster.Check(ctx); errors.Is(err, client.ErrNeedRoot) {
+	// The console waits for nodes that are away, but waiting lets nobody in.
+	if err := cluster.Check(ctx); client.IsRefusal(err) {
 		return err
 	}
 	return tui.Run(ctx, tui.Live(cluster), opts)

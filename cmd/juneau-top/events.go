@@ -36,7 +36,7 @@ func newEventsCommand(t *target) *cobra.Command {
 		if _, err := eventfilter.Parse(query.Filters...); err != nil {
 			return usageError(err)
 		}
-		cluster, err := t.connect(cmd.Context())
+		cluster, err := t.survey(cmd)
 		if err != nil {
 			return err
 		}

@@ -54,6 +54,7 @@ func (f *explainFlags) run(cmd *cobra.Command, source, destination string) error
 	case f.guard != "audit" && f.guard != "enforce":
 		return usagef("--guard-cluster-ips %q: use audit or enforce", f.guard)
 	}
+	f.source.pod = source
 	model, err := f.source.model(cmd)
 	if err != nil {
 		return err

@@ -23,6 +23,8 @@ const textFormat output.Format = "text"
 type modelSource struct {
 	target *target
 	paths  []string
+	// pod, if set, is the Pod that the question is about. Its node is asked.
+	pod string
 }
 
 func (s *modelSource) addFlag(cmd *cobra.Command) {
@@ -36,9 +38,10 @@ func (s *modelSource) model(cmd *cobra.Command) (*policy.Model, error) {
 			return nil, err
 		}
 		defer cluster.Close()
+		cluster.Approach(cmd.Context(), s.pod)
 		return cluster.Model(cmd.Context())
 	}
-	if s.target.lab != "" || len(s.target.addrs) > 0 {
+	if len(s.target.given()) > 0 {
 		notice(cmd, "answering from the files alone, not from the target")
 	}
 	bundle, err := manifest.Load(s.paths, cmd.InOrStdin())

@@ -39,6 +39,9 @@ func (t *target) wholeLab() error {
 	if len(t.addrs) > 0 || len(t.nodes) > 0 {
 		return usagef("--addr and --node do not apply to this command: name a lab with --lab")
 	}
+	if flag := t.kube.given(); flag != "" {
+		return usagef("%s does not apply to this command: a lab is on this machine", flag)
+	}
 	if t.lab != "" {
 		if err := lab.CheckName(t.lab); err != nil {
 			return usageError(err)
@@ -89,6 +92,9 @@ func newLabUpCommand(t *target) *cobra.Command {
 			l, err := lab.Up(cmd.Context(), t.labName(), bundle, opts)
 			if err != nil {
 				return err
+			}
+			if current := t.kube.current(); t.lab == "" && current != "" {
+				notice(cmd, "other commands go to the kubeconfig context %s: pass them --lab %s", current, l.Name())
 			}
 			return printLab(cmd, l)
 		},

@@ -92,7 +92,7 @@ func (f *previewFlags) present(cmd *cobra.Command) (*policy.Model, []reach.Conne
 		model, err := f.base.model(cmd)
 		return model, nil, err
 	}
-	cluster, err := f.base.target.connect(cmd.Context())
+	cluster, err := f.base.target.survey(cmd)
 	if err != nil {
 		return nil, nil, err
 	}

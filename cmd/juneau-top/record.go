@@ -65,7 +65,7 @@ func (f *recordFlags) run(cmd *cobra.Command, t *target, path string) error {
 		return err
 	}
 	ctx := cmd.Context()
-	cluster, err := t.connect(ctx)
+	cluster, err := t.survey(cmd)
 	if err != nil {
 		return err
 	}

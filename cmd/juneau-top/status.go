@@ -16,7 +16,7 @@ func newStatusCommand(t *target) *cobra.Command {
 	}
 	format := output.AddFlag(cmd, output.Table, output.JSON, output.YAML)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		cluster, err := t.connect(cmd.Context())
+		cluster, err := t.survey(cmd)
 		if err != nil {
 			return err
 		}

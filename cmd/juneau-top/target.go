@@ -5,85 +5,161 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/lab"
+	"github.com/juneau-top/juneau-top/internal/text"
 )
 
 // target holds the flags that say which nodes a command talks to.
 type target struct {
+	kube *kubeconfig
 	// lab is empty unless --lab was given.
-	lab   string
-	addrs []string
-	nodes []string
-	tls   client.TLSFiles
+	lab         string
+	addrs       []string
+	credentials client.Credentials
+	nodes       []string
+	maxNodes    uint16
 }
 
 func (t *target) addFlags(root *cobra.Command) {
 	flags := root.PersistentFlags()
-	flags.StringVar(&t.lab, "lab", "", "use the lab of this `name` (default \""+lab.DefaultName+"\")")
+	t.kube = &kubeconfig{}
+	t.kube.addFlags(flags)
+	flags.StringVar(&t.lab, "lab", "", "use the lab of this `name` (without a kubeconfig context: \""+lab.DefaultName+"\")")
 	flags.StringArrayVar(&t.addrs, "addr", nil, "use the agent at this `address`: a Unix socket or HOST:PORT (repeatable)")
-	flags.StringSliceVar(&t.nodes, "node", nil, "use only the node of this `name` (repeatable)")
-	flags.StringVar(&t.tls.Cert, "tls-cert", "", "client certificate `file`, for HOST:PORT")
-	flags.StringVar(&t.tls.Key, "tls-key", "", "its private key `file`")
-	flags.StringVar(&t.tls.CA, "tls-ca", "", "`file` of the CA that signs the agents' certificates")
+	flags.StringSliceVar(&t.nodes, "node", nil, "use only the nodes of this `name`, or pattern such as 'pool-a-*' (repeatable)")
+	flags.Uint16Var(&t.maxNodes, "max-nodes", 32, "cover at most this `many` nodes; 0 for all")
+	flags.StringVar(&t.credentials.Token, "token-file", "", "`file` of the agents' token, for --addr 127.0.0.1:PORT")
+	flags.StringVar(&t.credentials.Cert, "tls-cert", "", "client certificate `file`, for --addr HOST:PORT")
+	flags.StringVar(&t.credentials.Key, "tls-key", "", "its private key `file`")
+	flags.StringVar(&t.credentials.CA, "tls-ca", "", "`file` of the CA that signs the agents' certificates")
 }
 
 // labName names the lab that the command is about.
 func (t *target) labName() string { return cmp.Or(t.lab, lab.DefaultName) }
 
+// given returns one flag of each kind of target that the command line names.
+func (t *target) given() (flags []string) {
+	if t.lab != "" {
+		flags = append(flags, "--lab")
+	}
+	if len(t.addrs) > 0 {
+		flags = append(flags, "--addr")
+	}
+	if flag := t.kube.given(); flag != "" {
+		flags = append(flags, flag)
+	}
+	return flags
+}
+
 // connect returns the target's nodes. The caller closes the cluster.
 func (t *target) connect(ctx context.Context) (*client.Cluster, error) {
-	name, routes, err := t.routes()
+	whole, err := t.whole(ctx)
 	if err != nil {
 		return nil, err
 	}
-	whole, err := client.Connect(ctx, name, routes)
-	if err != nil {
-		return nil, err
-	}
-	cluster, err := whole.Only(t.nodes...)
+	cluster, err := t.narrow(whole)
 	if err != nil {
 		return nil, errors.Join(err, whole.Close())
+	}
+	return cluster.Limit(int(t.maxNodes)), nil
+}
+
+// survey is connect for a command that asks every node. It says if some are left out.
+func (t *target) survey(cmd *cobra.Command) (*client.Cluster, error) {
+	cluster, err := t.connect(cmd.Context())
+	if err != nil {
+		return nil, err
+	}
+	if covered, known := len(cluster.Nodes()), len(cluster.Known()); covered < known {
+		notice(cmd, "covering %s of %s nodes: choose others with --node, or more with --max-nodes", text.Number(covered), text.Number(known))
 	}
 	return cluster, nil
 }
 
-func (t *target) routes() (name string, routes []client.Route, err error) {
-	if len(t.addrs) == 0 {
-		routes, err = t.labRoutes()
-		return t.labName(), routes, err
-	}
-	if t.lab != "" {
-		return "", nil, usagef("--lab and --addr both name a target: pass only one")
-	}
-	for _, addr := range t.addrs {
-		route, err := client.ParseRoute(addr, t.tls)
-		if errors.Is(err, client.ErrNeedTLS) {
-			return "", nil, usagef("%w: pass --tls-cert, --tls-key and --tls-ca", err)
+func (t *target) narrow(cluster *client.Cluster) (*client.Cluster, error) {
+	var names []string
+	for _, pattern := range t.nodes {
+		if !strings.ContainsAny(pattern, "*?[") || slices.Contains(cluster.Known(), pattern) {
+			names = append(names, pattern)
+			continue
 		}
-		if err != nil {
-			return "", nil, usageError(err)
+		before := len(names)
+		for _, name := range cluster.Known() {
+			switch matches, err := path.Match(pattern, name); {
+			case err != nil:
+				return nil, usagef("--node %q: %w", pattern, err)
+			case matches:
+				names = append(names, name)
+			}
+		}
+		if len(names) == before {
+			return nil, fmt.Errorf("no node matches %q", pattern)
+		}
+	}
+	return cluster.Only(names...)
+}
+
+func (t *target) whole(ctx context.Context) (*client.Cluster, error) {
+	given := t.given()
+	switch {
+	case len(given) > 1:
+		return nil, usagef("%s and %s belong to different targets: pass only one", given[0], given[1])
+	case len(t.addrs) > 0:
+		return t.connectAddrs(ctx)
+	case t.credentials != client.Credentials{}:
+		return nil, usagef("--token-file, --tls-cert, --tls-key and --tls-ca go with --addr")
+	case t.lab != "":
+		return t.connectLab(ctx)
+	}
+	config, err := t.kube.load()
+	if err != nil {
+		return nil, err
+	}
+	if len(given) == 0 && config.CurrentContext == "" {
+		return t.connectLab(ctx)
+	}
+	cluster, err := t.kube.connect(ctx, config)
+	if err != nil && len(given) == 0 && slices.Contains(lab.Names(), lab.DefaultName) {
+		return nil, fmt.Errorf("context %s: %w (for the lab, pass --lab %s)", config.CurrentContext, err, lab.DefaultName)
+	}
+	return cluster, err
+}
+
+func (t *target) connectAddrs(ctx context.Context) (*client.Cluster, error) {
+	var routes []client.Route
+	for _, addr := range t.addrs {
+		route, err := client.ParseRoute(addr, t.credentials)
+		switch {
+		case errors.Is(err, client.ErrNeedToken):
+			return nil, usagef("%w: pass --token-file, or --tls-cert, --tls-key and --tls-ca if it serves TLS", err)
+		case errors.Is(err, client.ErrNeedTLS):
+			return nil, usagef("%w: pass --tls-cert, --tls-key and --tls-ca", err)
+		case err != nil:
+			return nil, usageError(err)
 		}
 		routes = append(routes, route)
 	}
-	return strings.Join(t.addrs, ","), routes, nil
+	return client.Connect(ctx, strings.Join(t.addrs, ","), routes)
 }
 
-func (t *target) labRoutes() ([]client.Route, error) {
+func (t *target) connectLab(ctx context.Context) (*client.Cluster, error) {
 	sockets, err := lab.Sockets(t.labName())
 	if errors.Is(err, lab.ErrNotFound) && t.lab == "" {
-		return nil, fmt.Errorf("no target, and no lab named %q is up: pass --lab NAME or --addr ADDRESS, or try 'juneau-top demo'", lab.DefaultName)
+		return nil, fmt.Errorf("no target: there is no current kubeconfig context, and no lab named %q is up: pass --context, --lab or --addr, or try 'juneau-top demo'", lab.DefaultName)
 	}
 	if err != nil {
 		return nil, err
 	}
 	var routes []client.Route
-	for node, path := range sockets {
-		routes = append(routes, client.SocketRoute(node, path))
+	for node, socket := range sockets {
+		routes = append(routes, client.SocketRoute(node, socket))
 	}
-	return routes, nil
+	return client.Connect(ctx, t.labName(), routes)
 }

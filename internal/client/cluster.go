@@ -6,7 +6,6 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -14,7 +13,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
-	"github.com/juneau-top/juneau-top/internal/nearest"
 )
 
 // maxParallel is how many nodes are asked at once.
@@ -22,10 +20,14 @@ const maxParallel = 32
 
 // Cluster is a set of nodes. It is safe for concurrent use.
 type Cluster struct {
-	name  string
+	name string
+	// nodes are asked the cluster-wide questions.
 	nodes []*node
-	// all includes the nodes that Only left out.
-	all []*node
+	// known includes the nodes that Limit left out, and all those that Only did.
+	known, all []*node
+	// limit bounds how many nodes a trace arms. Zero is no bound.
+	limit  int
+	locate Locator
 }
 
 // Connect returns the cluster of the nodes at routes. It contacts only those
@@ -47,15 +49,16 @@ func Connect(ctx context.Context, name string, routes []Route) (*Cluster, error)
 	if failures := reach(ctx, unnamed).Failures(); len(failures) == len(nodes) {
 		return nil, errors.Join(Summarize(failures), c.Close())
 	}
-	slices.SortStableFunc(nodes, func(a, b *node) int { return cmp.Compare(a.name(), b.name()) })
+	slices.SortStableFunc(nodes, byName)
 	c.nodes = slices.CompactFunc(slices.Clone(nodes), func(a, b *node) bool { return a.name() == b.name() })
+	c.known = c.nodes
 	return c, nil
 }
 
 // Name is what the user calls the cluster, such as the name of a lab.
 func (c *Cluster) Name() string { return c.name }
 
-// Nodes returns the names of the nodes, in the order of all Results.
+// Nodes returns the names of the covered nodes, in the order of all Results.
 func (c *Cluster) Nodes() []string { return names(c.nodes) }
 
 func names(nodes []*node) []string {
@@ -64,25 +67,6 @@ func names(nodes []*node) []string {
 		out[i] = n.name()
 	}
 	return out
-}
-
-// Only narrows the cluster to the named nodes; with no name it keeps them all.
-// The result shares its connections with c, so closing either closes both.
-func (c *Cluster) Only(nodes ...string) (*Cluster, error) {
-	if len(nodes) == 0 {
-		return c, nil
-	}
-	known := c.Nodes()
-	for _, name := range nodes {
-		if !slices.Contains(known, name) {
-			return nil, nearest.Unknown("node", name, known)
-		}
-	}
-	return &Cluster{name: c.name, nodes: named(c.nodes, nodes), all: c.all}, nil
-}
-
-func named(nodes []*node, names []string) []*node {
-	return slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return !slices.Contains(names, n.name()) })
 }
 
 // Close ends every connection.
@@ -96,7 +80,7 @@ func (c *Cluster) Close() error {
 
 // Check returns an error if no node answers.
 func (c *Cluster) Check(ctx context.Context) error {
-	_, err := askAny(ctx, c.nodes, func(context.Context, session) (struct{}, error) { return struct{}{}, nil })
+	_, err := askAny(ctx, c.informants(), func(context.Context, session) (struct{}, error) { return struct{}{}, nil })
 	return err
 }
 
@@ -166,10 +150,11 @@ func askAll[T any](ctx context.Context, nodes []*node, do call[T]) Results[T] {
 	return results
 }
 
-// askAny returns the first answer to a question that any node can answer.
+// askAny returns the first answer to a question that any node can answer. It
+// starts with the nodes that have answered before, which need no new connection.
 func askAny[T any](ctx context.Context, nodes []*node, do call[T]) (T, error) {
 	var results Results[T]
-	for _, n := range nodes {
+	for _, n := range first(nodes, (*node).answered) {
 		r := ask(ctx, n, do)
 		if r.Err == nil {
 			return r.Value, nil

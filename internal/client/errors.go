@@ -38,6 +38,9 @@ func plain(err error) error {
 	return &callError{code: s.Code(), cause: errors.New(message)}
 }
 
+// Refusal marks a Tunnel's error as one that trying again would not mend.
+func Refusal(err error) error { return &callError{code: codes.PermissionDenied, cause: err} }
+
 // IsBadRequest reports whether a node refused what it was asked, such as a filter
 // with an unknown column, so that asking again is of no use.
 func IsBadRequest(err error) bool { return status.Code(err) == codes.InvalidArgument }

@@ -38,6 +38,13 @@ func (n *node) name() string {
 	return cmp.Or(n.route.Node, n.reported, n.route.Address)
 }
 
+// answered reports whether the node has been reached, and not found away since.
+func (n *node) answered() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return !n.measured.IsZero()
+}
+
 // session is a node that is ready for calls.
 type session struct {
 	nodev1.NodeClient

@@ -11,7 +11,7 @@ import (
 // Model returns the objects in force; given names, with only those Pods. Every
 // node knows them all, so one node is asked.
 func (c *Cluster) Model(ctx context.Context, pods ...string) (*policy.Model, error) {
-	return askAny(ctx, c.nodes, func(ctx context.Context, s session) (*policy.Model, error) {
+	return askAny(ctx, c.informants(), func(ctx context.Context, s session) (*policy.Model, error) {
 		ctx, cancel := context.WithTimeout(ctx, listTimeout)
 		defer cancel()
 		stream, err := s.ListObjects(ctx, &nodev1.ListObjectsRequest{Pods: pods})

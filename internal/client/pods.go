@@ -30,6 +30,7 @@ func (c *Cluster) Pod(ctx context.Context, name string) (*nodev1.Pod, error) {
 	if !strings.Contains(name, "/") {
 		full = "default/" + name
 	}
+	c.Approach(ctx, full)
 	pods, err := c.listPods(ctx, &nodev1.ListPodsRequest{Names: []string{full}})
 	if err != nil {
 		return nil, err
@@ -53,7 +54,7 @@ func (c *Cluster) PodsAt(ctx context.Context, addr netip.Addr) ([]*nodev1.Pod, e
 }
 
 func (c *Cluster) listPods(ctx context.Context, request *nodev1.ListPodsRequest) ([]*nodev1.Pod, error) {
-	return askAny(ctx, c.nodes, func(ctx context.Context, s session) ([]*nodev1.Pod, error) {
+	return askAny(ctx, c.informants(), func(ctx context.Context, s session) ([]*nodev1.Pod, error) {
 		ctx, cancel := context.WithTimeout(ctx, listTimeout)
 		defer cancel()
 		stream, err := s.ListPods(ctx, request)

@@ -9,18 +9,14 @@ import (
 	"io"
 	"io/fs"
 	"net"
+	"net/netip"
 	"os"
 	"strings"
-	"sync/atomic"
 	"syscall"
-	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
-	"google.golang.org/grpc/status"
 )
 
 // Route says how to reach one node. It is all that a Cluster knows of transports.
@@ -43,22 +39,43 @@ type Conn interface {
 // SocketRoute reaches an agent through its Unix socket.
 func SocketRoute(node, path string) Route {
 	return Route{Node: node, Address: path, Open: func() (Conn, error) {
-		return dial("unix", path, "localhost", insecure.NewCredentials())
+		return dial("localhost", netDialer("unix", path), insecure.NewCredentials())
 	}}
 }
 
-// TLSFiles names the PEM files for mutual TLS.
-type TLSFiles struct {
-	// CA signs the agents' certificates. If empty, the system's roots do.
-	CA        string
-	Cert, Key string
+// Tunnel leads to the loopback of one node. It is safe for concurrent use.
+type Tunnel interface {
+	// Dial opens a connection to the agent. The context bounds only the opening.
+	Dial(context.Context) (net.Conn, error)
+	// Token returns what the agent demands.
+	Token() string
 }
 
-// ErrNeedTLS is returned for a TCP address without a client certificate.
-var ErrNeedTLS = errors.New("an agent on TCP demands mutual TLS")
+// TunnelRoute reaches an agent through a tunnel, which is trusted to encrypt.
+func TunnelRoute(node string, tunnel Tunnel) Route {
+	return Route{Node: node, Open: func() (Conn, error) {
+		return dial("localhost", tunnel.Dial, insecure.NewCredentials(), grpc.WithPerRPCCredentials(bearer(tunnel.Token)), watchful())
+	}}
+}
+
+// Credentials names the files that let a client in over TCP.
+type Credentials struct {
+	// Token holds what an agent demands on loopback.
+	Token string
+	// Cert and Key are the PEM files for mutual TLS.
+	Cert, Key string
+	// CA signs the agents' certificates. If empty, the system's roots do.
+	CA string
+}
+
+// The errors for a TCP address without the credentials that it takes.
+var (
+	ErrNeedToken = errors.New("an agent on loopback demands a token")
+	ErrNeedTLS   = errors.New("an agent beyond loopback demands mutual TLS")
+)
 
 // ParseRoute reads HOST:PORT, tcp://HOST:PORT, unix://PATH or a path.
-func ParseRoute(address string, files TLSFiles) (Route, error) {
+func ParseRoute(address string, files Credentials) (Route, error) {
 	if path, ok := strings.CutPrefix(address, "unix:"); ok {
 		return SocketRoute("", strings.TrimPrefix(path, "//")), nil
 	}
@@ -66,22 +83,49 @@ func ParseRoute(address string, files TLSFiles) (Route, error) {
 	if !tcp && address != "" && (strings.ContainsAny(address, `/\`) || !strings.Contains(address, ":")) && !strings.Contains(address, "://") {
 		return SocketRoute("", address), nil
 	}
-	if host, port, err := net.SplitHostPort(hostPort); err != nil || host == "" || port == "" || strings.Contains(hostPort, "/") {
+	host, port, err := net.SplitHostPort(hostPort)
+	if err != nil || host == "" || port == "" || strings.Contains(hostPort, "/") {
 		return Route{}, fmt.Errorf("address %q is neither the path of a Unix socket nor HOST:PORT", address)
 	}
-	if files.Cert == "" || files.Key == "" {
+	transport, options := insecure.NewCredentials(), []grpc.DialOption{watchful()}
+	switch addr, _ := netip.ParseAddr(host); {
+	case files.Cert != "" && files.Key != "":
+		config, err := files.loadTLS()
+		if err != nil {
+			return Route{}, err
+		}
+		transport = credentials.NewTLS(config)
+	case !addr.IsLoopback() && host != "localhost":
+		// Not even with a token, which would cross the network in the clear.
 		return Route{}, fmt.Errorf("%s: %w", hostPort, ErrNeedTLS)
+	case files.Token == "":
+		return Route{}, fmt.Errorf("%s: %w", hostPort, ErrNeedToken)
 	}
-	config, err := files.load()
-	if err != nil {
-		return Route{}, err
+	if files.Token != "" {
+		token, err := files.loadToken()
+		if err != nil {
+			return Route{}, err
+		}
+		options = append(options, grpc.WithPerRPCCredentials(bearer(func() string { return token })))
 	}
 	return Route{Address: hostPort, Open: func() (Conn, error) {
-		return dial("tcp", hostPort, hostPort, credentials.NewTLS(config))
+		return dial(hostPort, netDialer("tcp", hostPort), transport, options...)
 	}}, nil
 }
 
-func (f TLSFiles) load() (*tls.Config, error) {
+func (f Credentials) loadToken() (string, error) {
+	content, err := os.ReadFile(f.Token)
+	if err != nil {
+		return "", fmt.Errorf("load token: %w", err)
+	}
+	token := strings.TrimSpace(string(content))
+	if token == "" || strings.ContainsFunc(token, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return "", fmt.Errorf("load token: %s must hold one line of printable ASCII", f.Token)
+	}
+	return token, nil
+}
+
+func (f Credentials) loadTLS() (*tls.Config, error) {
 	cert, err := tls.LoadX509KeyPair(f.Cert, f.Key)
 	if err != nil {
 		return nil, fmt.Errorf("load client certificate %s: %w", f.Cert, err)
@@ -101,56 +145,15 @@ func (f TLSFiles) load() (*tls.Config, error) {
 	return config, nil
 }
 
-// maxMessage leaves room for a large batch of map rows.
-const maxMessage = 64 << 20
-
-// dialedConn remembers why dialling failed, which gRPC flattens to a string.
-type dialedConn struct {
-	*grpc.ClientConn
-	failure atomic.Pointer[error]
-}
-
-func dial(network, address, authority string, creds credentials.TransportCredentials) (Conn, error) {
-	c := &dialedConn{}
-	var err error
-	c.ClientConn, err = grpc.NewClient("passthrough:///"+authority,
-		grpc.WithTransportCredentials(creds),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessage)),
-		// By default gRPC waits up to two minutes for an agent that is long back.
-		grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           backoff.Config{BaseDelay: minRetry, Multiplier: 1.6, Jitter: 0.2, MaxDelay: maxRetry},
-			MinConnectTimeout: 5 * time.Second,
-		}),
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
-			conn, err := new(net.Dialer).DialContext(ctx, network, address)
-			failure := explainDial(address, err)
-			c.failure.Store(&failure)
-			return conn, err
-		}))
-	if err != nil {
-		return nil, fmt.Errorf("connect to %s: %w", address, err)
-	}
-	return c, nil
-}
-
-func (c *dialedConn) Invoke(ctx context.Context, method string, args, reply any, opts ...grpc.CallOption) error {
-	return c.cause(c.ClientConn.Invoke(ctx, method, args, reply, opts...))
-}
-
-func (c *dialedConn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, opts ...grpc.CallOption) (grpc.ClientStream, error) {
-	stream, err := c.ClientConn.NewStream(ctx, desc, method, opts...)
-	return stream, c.cause(err)
-}
-
-func (c *dialedConn) cause(err error) error {
-	if failure := c.failure.Load(); status.Code(err) == codes.Unavailable && failure != nil && *failure != nil {
-		return &callError{code: codes.Unavailable, cause: *failure}
-	}
-	return err
-}
-
 // ErrNeedRoot is returned when the caller may not open an agent's socket.
 var ErrNeedRoot = errors.New("permission denied: only root can open an agent's socket: run with sudo")
+
+func netDialer(network, address string) dialer {
+	return func(ctx context.Context) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, address)
+		return conn, explainDial(address, err)
+	}
+}
 
 func explainDial(address string, err error) error {
 	switch {

@@ -27,7 +27,7 @@ func must[T any](v T, err error) T {
 }
 
 // selfSigned writes a certificate for 127.0.0.1 that is its own CA.
-func selfSigned(t *testing.T) TLSFiles {
+func selfSigned(t *testing.T) Credentials {
 	public, private, err := ed25519.GenerateKey(nil)
 	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{{127, 0, 0, 1}}}
 	cert, key := filepath.Join(t.TempDir(), "cert"), filepath.Join(t.TempDir(), "key")
@@ -40,23 +40,23 @@ func selfSigned(t *testing.T) TLSFiles {
 	); err != nil {
 		t.Fatal(err)
 	}
-	return TLSFiles{CA: cert, Cert: cert, Key: key}
+	return Credentials{CA: cert, Cert: cert, Key: key}
 }
 
 func TestTCPNeedsBothSidesToTrustEachOther(t *testing.T) {
 	trusted, stranger := selfSigned(t), selfSigned(t)
-	config := must(trusted.load())
+	config := must(trusted.loadTLS())
 	config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, config.RootCAs
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	(&clienttest.Agent{Name: "a"}).Serve(t, listener, grpc.Creds(credentials.NewTLS(config)))
 
 	for name, test := range map[string]struct {
-		files TLSFiles
+		files Credentials
 		works bool
 	}{
 		"trusted":          {trusted, true},
-		"unknown client":   {TLSFiles{CA: trusted.CA, Cert: stranger.Cert, Key: stranger.Key}, false},
-		"unexpected agent": {TLSFiles{CA: stranger.CA, Cert: trusted.Cert, Key: trusted.Key}, false},
+		"unknown client":   {Credentials{CA: trusted.CA, Cert: stranger.Cert, Key: stranger.Key}, false},
+		"unexpected agent": {Credentials{CA: stranger.CA, Cert: trusted.Cert, Key: trusted.Key}, false},
 	} {
 		c, err := Connect(t.Context(), "test", []Route{must(ParseRoute(listener.Addr().String(), test.files))})
 		if (err == nil) != test.works {
@@ -70,17 +70,17 @@ func TestTCPNeedsBothSidesToTrustEachOther(t *testing.T) {
 
 func TestAddressIsAPathOrHostAndPort(t *testing.T) {
 	for address, path := range map[string]string{"/run/a:b.sock": "/run/a:b.sock", "a.sock": "a.sock", "unix:///run/a": "/run/a", "unix:a": "a"} {
-		if route, err := ParseRoute(address, TLSFiles{}); err != nil || route.Address != path {
+		if route, err := ParseRoute(address, Credentials{}); err != nil || route.Address != path {
 			t.Errorf("%s: got %q, %v", address, route.Address, err)
 		}
 	}
 	for _, address := range []string{"127.0.0.1:9", "tcp://[::1]:9"} {
-		if _, err := ParseRoute(address, TLSFiles{}); !errors.Is(err, ErrNeedTLS) {
+		if _, err := ParseRoute(address, Credentials{}); !errors.Is(err, ErrNeedTLS) {
 			t.Errorf("%s: got %v", address, err)
 		}
 	}
 	for _, address := range []string{"", ":9", "tcp://localhost", "https://localhost:9"} {
-		_, err := ParseRoute(address, TLSFiles{})
+		_, err := ParseRoute(address, Credentials{})
 		wantError(t, err, "neither the path of a Unix socket nor HOST:PORT")
 	}
 }

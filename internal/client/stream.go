@@ -51,6 +51,8 @@ type Update struct {
 type Stream struct {
 	// Nodes names the nodes that take part.
 	Nodes []string
+	// Omitted counts the nodes that a trace would also arm, but for the limit.
+	Omitted int
 	// Updates is closed once the context has ended or every node has Failed.
 	Updates <-chan Update
 	// Note, if set, says why a trace has only the steps that ordinary events report.
@@ -93,7 +95,7 @@ func (f *follower) run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		if refused(err) {
+		if IsRefusal(err) {
 			f.send(ctx, Update{Node: f.node.name(), State: Failed, Err: err})
 			return
 		}
@@ -146,8 +148,8 @@ func (f *follower) send(ctx context.Context, u Update) {
 	}
 }
 
-// refused reports whether trying again would meet the same answer.
-func refused(err error) bool {
+// IsRefusal reports whether trying again would meet the same answer.
+func IsRefusal(err error) bool {
 	code := status.Code(err)
 	return code == codes.InvalidArgument || code == codes.Unimplemented || code == codes.PermissionDenied ||
 		code == codes.Unauthenticated || errors.Is(err, ErrNeedRoot)

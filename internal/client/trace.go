@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
@@ -14,37 +13,46 @@ import (
 // that such packets can cross are contacted, and a node that comes back is armed
 // again. Packets that cross a node while it is Away are not seen.
 func (c *Cluster) Trace(ctx context.Context, s Selector) (*Stream, error) {
-	nodes := c.nodes
-	if hosts := s.hosts(); hosts != nil {
-		if nodes = named(nodes, hosts); len(nodes) == 0 {
-			return nil, fmt.Errorf("these packets cross only %s, and the target has only %s",
-				strings.Join(hosts, " and "), strings.Join(c.Nodes(), ", "))
+	hosts, only := s.hosts()
+	nodes, involved := c.Covering(hosts...).nodes, len(c.known)
+	if only {
+		if nodes = named(c.known, hosts); len(nodes) == 0 {
+			return nil, fmt.Errorf("these packets cross only %s, and the target has %s", strings.Join(hosts, " and "), c.instead())
 		}
+		involved, nodes = len(nodes), c.within(nodes, hosts)
 	}
+	subscribe := func() subscription { return traceSubscription{s} }
 	if s.Destination.Service != nil {
-		return merge(ctx, nodes, func() subscription { return &serviceSubscription{selector: s} }), nil
+		subscribe = func() subscription { return &serviceSubscription{selector: s} }
 	}
-	return merge(ctx, nodes, func() subscription { return traceSubscription{s} }), nil
+	stream := merge(ctx, nodes, subscribe)
+	stream.Omitted = involved - len(nodes)
+	return stream, nil
 }
 
-// hosts returns the nodes whose hooks can see the packets, or nil for any node.
-func (s Selector) hosts() []string {
-	var hosts []string
-	for _, end := range []End{s.Source, s.Destination} {
-		if !end.Addr.IsValid() {
-			return nil
-		}
-		if end.Pod != nil {
-			hosts = append(hosts, end.Pod.GetNode())
+// instead says what the target has in place of a node that it lacks.
+func (c *Cluster) instead() string {
+	const listed = 8
+	if len(c.known) > listed {
+		return "no agent there"
+	}
+	return "only " + strings.Join(c.Known(), ", ")
+}
+
+// hosts returns the nodes of the Pods at the ends, the source's first, and
+// whether theirs are the only hooks that can see the packets.
+func (s Selector) hosts() (hosts []string, only bool) {
+	ends := []End{s.Source}
+	for _, leg := range s.Legs() {
+		ends = append(ends, leg.Destination)
+	}
+	seen := map[string]bool{}
+	for _, end := range ends {
+		if node := end.Pod.GetNode(); end.Pod != nil && !seen[node] {
+			seen[node], hosts = true, append(hosts, node)
 		}
 	}
-	if s.Destination.Service != nil && s.Source.Pod != nil {
-		for _, leg := range s.Legs()[1:] {
-			hosts = append(hosts, leg.Destination.Pod.GetNode())
-		}
-		slices.Sort(hosts)
-	}
-	return slices.Compact(hosts)
+	return hosts, s.Source.Addr.IsValid() && s.Destination.Addr.IsValid() && (s.Source.Pod != nil || s.Destination.Pod != nil)
 }
 
 type traceSubscription struct{ selector Selector }

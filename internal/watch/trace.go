@@ -13,6 +13,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/journey"
 	"github.com/juneau-top/juneau-top/internal/report"
+	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/trace"
 )
 
@@ -53,6 +54,10 @@ func (t Trace) Run(ctx context.Context, cluster *client.Cluster) (Tally, error) 
 		return Tally{}, err
 	}
 	t.Notify(fmt.Sprintf("trace armed on %s: %s", strings.Join(nodes.nodes(), ", "), t.Selector))
+	if stream.Omitted > 0 {
+		t.Notify(fmt.Sprintf("covering %s of the %s nodes that these packets can cross: choose others with --node, or more with --max-nodes",
+			text.Number(len(stream.Nodes)), text.Number(len(stream.Nodes)+stream.Omitted)))
+	}
 	if t.Timeout > 0 {
 		defer time.AfterFunc(t.Timeout, func() { cancel(context.DeadlineExceeded) }).Stop()
 	}

@@ -13,24 +13,50 @@ const statusTimeout = 3 * time.Second
 
 // cluster is what the frame knows of the nodes.
 type cluster struct {
+	// nodes holds all that can be picked, by name.
 	nodes []view.Node
-	// picked is empty for all nodes; source reaches just those.
+	// picked is empty until the user chooses.
 	picked []string
+	// source reaches the shown nodes, which point into nodes.
 	source view.Source
+	shown  []*view.Node
 	// asked holds the nodes whose status is being fetched.
 	asked map[string]bool
+	// bounded says that the nodes are too many to show them all.
+	bounded bool
 }
 
 func newCluster(source view.Source) cluster {
-	c := cluster{source: source, asked: map[string]bool{}}
-	for _, name := range source.Nodes() {
+	c, names := cluster{asked: map[string]bool{}}, source.Nodes()
+	if b, ok := source.(view.Bounded); ok {
+		names = b.Known()
+	}
+	for _, name := range names {
 		c.nodes = append(c.nodes, view.Node{Name: name})
 	}
+	c.show(source)
+	c.bounded = len(c.shown) < len(c.nodes)
 	return c
 }
 
-func (c *cluster) isPicked(node string) bool {
-	return len(c.picked) == 0 || slices.Contains(c.picked, node)
+func (c *cluster) show(source view.Source) {
+	names := map[string]bool{}
+	for _, name := range source.Nodes() {
+		names[name] = true
+	}
+	c.source, c.shown = source, nil
+	for i := range c.nodes {
+		switch node := &c.nodes[i]; {
+		case names[node.Name] || len(names) == len(c.nodes):
+			c.shown = append(c.shown, node)
+		case c.bounded:
+			*node = view.Node{Name: node.Name} // Or memory would grow with each node visited.
+		}
+	}
+}
+
+func (c *cluster) isShown(name string) bool {
+	return slices.ContainsFunc(c.shown, func(n *view.Node) bool { return n.Name == name })
 }
 
 // Source implements view.Console.
@@ -38,19 +64,31 @@ func (f *Frame) Source() view.Source { return f.cluster.source }
 
 // Nodes implements view.Console.
 func (f *Frame) Nodes() []view.Node {
-	return slices.DeleteFunc(slices.Clone(f.cluster.nodes), func(n view.Node) bool { return !f.cluster.isPicked(n.Name) })
+	nodes := make([]view.Node, len(f.cluster.shown))
+	for i, node := range f.cluster.shown {
+		nodes[i] = *node
+	}
+	return nodes
+}
+
+// Cover implements view.Console. The visible view, which asks, goes on undisturbed.
+func (f *Frame) Cover(nodes []string) {
+	c := &f.cluster
+	source, ok := c.source.(view.Bounded)
+	if ok && c.bounded && len(c.picked) == 0 && slices.ContainsFunc(nodes, func(name string) bool { return !c.isShown(name) }) {
+		f.show(source.Covering(nodes...))
+	}
 }
 
 // pollStatus asks each picked node by itself, so that one which hangs delays no
 // other. It returns how many times answered will be called.
 func (f *Frame) pollStatus(answered func()) (started int) {
 	c := &f.cluster
-	for i := range c.nodes {
-		node := &c.nodes[i]
-		if !c.isPicked(node.Name) || c.asked[node.Name] {
+	for _, node := range c.shown {
+		if c.asked[node.Name] {
 			continue
 		}
-		source, err := f.config.Source.Only(node.Name)
+		source, err := c.source.Only(node.Name)
 		if err != nil {
 			node.Err = err
 			continue
@@ -95,17 +133,23 @@ func (f *Frame) observe(node view.Node) {
 	}
 }
 
-// pick narrows every view to the named nodes, or with none widens it to all.
+// pick narrows every view to the named nodes, or with none goes back to those at the start.
 func (f *Frame) pick(nodes []string) {
 	source, err := f.config.Source.Only(nodes...)
 	if err != nil {
 		f.Fail(err)
 		return
 	}
-	f.cluster.picked, f.cluster.source = nodes, source
+	f.cluster.picked = nodes
+	f.show(source)
+	f.Refresh()
+}
+
+// show changes the source, also of the feeds behind the visible view.
+func (f *Frame) show(source view.Source) {
+	f.cluster.show(source)
 	for _, p := range f.stack[:len(f.stack)-1] {
 		p.close()
 		f.feed(p)
 	}
-	f.Refresh()
 }

@@ -75,11 +75,14 @@ func (t totals) figures(known int) []screen.Line {
 		}
 		return screen.Text(alarm, value).Add(screen.Dim, " "+unit)
 	}
-	unit := "nodes"
+	nodes := fmt.Sprintf("%d/%d", t.up, t.picked)
 	if t.picked < known {
-		unit = fmt.Sprintf("nodes (of %d)", known)
+		if t.up == t.picked {
+			nodes = screen.Number(t.up)
+		}
+		nodes += " of " + screen.Number(known)
 	}
-	figures := []screen.Line{figure(fmt.Sprintf("%d/%d", t.up, t.picked), unit, screen.Warn, len(t.away) > 0)}
+	figures := []screen.Line{figure(nodes, "nodes", screen.Warn, len(t.away) > 0)}
 	if t.up == 0 {
 		return figures
 	}

@@ -55,7 +55,7 @@ func (p *nodePicker) show() {
 	for _, node := range p.frame.cluster.nodes {
 		state := screen.Text(screen.Pass, "● live")
 		switch {
-		case !p.frame.cluster.isPicked(node.Name):
+		case !p.frame.cluster.isShown(node.Name):
 			state = screen.Text(screen.Dim, "not picked")
 		case node.Err != nil:
 			state = screen.Text(screen.Warn, "○ "+p.frame.absence(node))
@@ -83,6 +83,10 @@ func (p *nodePicker) Bindings() []keys.Binding {
 	if len(p.ticked) > 0 && !slices.Equal(slices.Sorted(maps.Keys(p.ticked)), p.frame.cluster.picked) {
 		enter = keys.Bind("enter", "use ticked", "show the ticked nodes", use(slices.Sorted(maps.Keys(p.ticked))))
 	}
+	all := keys.Bind("a", "all nodes", "show all nodes", use(nil))
+	if p.frame.cluster.bounded {
+		all = keys.Bind("a", "first nodes", "show the first nodes, up to --max-nodes", use(nil))
+	}
 	return append([]keys.Binding{
 		enter,
 		keys.Bind("space", "tick", "tick or untick this node", func() {
@@ -91,6 +95,6 @@ func (p *nodePicker) Bindings() []keys.Binding {
 			}
 			p.show()
 		}).If(selected),
-		keys.Bind("a", "all nodes", "show all nodes", use(nil)),
+		all,
 	}, p.Table.Bindings()...)
 }

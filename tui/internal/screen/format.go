@@ -5,16 +5,12 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/juneau-top/juneau-top/internal/text"
 )
 
 // Number returns n in full, such as 262,144.
-func Number[N int | uint32 | uint64](n N) string {
-	s := fmt.Sprint(n)
-	for i := len(s) - 3; i > 0 && s[i-1] != '-'; i -= 3 {
-		s = s[:i] + "," + s[i:]
-	}
-	return s
-}
+func Number[N int | uint32 | uint64](n N) string { return text.Number(n) }
 
 // Count returns n with a noun, such as "1 packet" or "2 entries".
 func Count[N int | uint32 | uint64](n N, one, many string) string {

@@ -34,6 +34,14 @@ type Source interface {
 	Probe(context.Context, client.Selector) (*nodev1.ProbeResponse, error)
 }
 
+// Bounded is a Source whose Nodes may be only some of those that it can reach.
+type Bounded interface {
+	// Known names them all. Only takes any of them.
+	Known() []string
+	// Covering puts the named nodes among its Nodes, in place of others.
+	Covering(nodes ...string) Source
+}
+
 // Answering returns the console's source without the nodes that are away, so
 // that one which hangs does not hold up the others. If all are away it keeps them.
 func Answering(c Console) Source {

@@ -119,6 +119,8 @@ type Console interface {
 	Source() Source
 	// Nodes returns the latest status of each picked node, by name.
 	Nodes() []Node
+	// Cover has every view show these nodes too, unless the user has picked some.
+	Cover(nodes []string)
 	// Now is the source's time, which in a recording is not the wall clock's.
 	Now() time.Time
 

@@ -3,6 +3,7 @@ package tracing
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
@@ -63,6 +64,8 @@ func (s *session) poll() view.Task {
 		next := collector.snapshot(s.console.Now(), sought)
 		return func() {
 			s.snapshot = next
+			// A packet's rule, entries and epoch are looked up where it was seen.
+			s.console.Cover(slices.Collect(maps.Keys(next.nodes)))
 			if s.selector != nil {
 				s.title = s.selector.String()
 			}
