@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"reflect"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -73,6 +74,12 @@ func (c *Client) List(ctx context.Context, r Resource, namespace string, options
 func (c *Client) Watch(ctx context.Context, r Resource, namespace string, options metav1.ListOptions) (watch.Interface, error) {
 	options.Watch = true
 	return c.collection(r, namespace, options).Watch(ctx)
+}
+
+// Unanswered reports whether w is the closed watch that Watch returns, with no
+// error, when the connection timed out or ended before the server's answer.
+func Unanswered(w watch.Interface) bool {
+	return reflect.TypeOf(w) == reflect.TypeOf(watch.NewEmptyWatch())
 }
 
 func (c *Client) collection(r Resource, namespace string, options metav1.ListOptions) *rest.Request {

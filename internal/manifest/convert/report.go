@@ -28,6 +28,8 @@ type Remark struct {
 	Message string
 }
 
+func (r Remark) String() string { return r.Field + ": " + r.Message }
+
 // Report is all that is wrong, or worth saying, about one object.
 type Report struct {
 	Errors  []Remark

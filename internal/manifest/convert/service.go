@@ -17,8 +17,11 @@ import (
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
+// labelProxyName makes kube-proxy leave a Service to another proxy.
+const labelProxyName = "service.kubernetes.io/service-proxy-name"
+
 // Service converts a Service. Only its IPv4 addresses count, and one that is headless,
-// an ExternalName or IPv6 only has none, since kube-proxy leaves them alone.
+// an ExternalName, IPv6 only or another proxy's has none, since kube-proxy leaves them alone.
 func Service(in *corev1.Service) (*policy.Service, Report) {
 	var r Report
 	out := &policy.Service{Namespace: r.namespaced(&in.ObjectMeta), Name: in.Name}
@@ -35,6 +38,13 @@ func Service(in *corev1.Service) (*policy.Service, Report) {
 		out.ClusterIP = cluster
 		out.ExternalIPs = slices.DeleteFunc(external, func(a netip.Addr) bool { return a == cluster })
 	}
+	if hasOtherProxy(in) {
+		// Were nothing to translate them, judging by the backends would open the
+		// way to any address that the Service's author lists.
+		out.ClusterIP, out.ExternalIPs = netip.Addr{}, nil
+		r.noticef(field.NewPath("metadata", "labels").Key(labelProxyName),
+			"kube-proxy leaves the Service alone, so egress to it is judged by its address and not by its backends")
+	}
 	return out, r
 }
 
@@ -43,8 +53,13 @@ func NeedsClusterIP(in *corev1.Service) bool {
 	s := &in.Spec
 	// A dual-stack Service that lists one family gets the other too.
 	dualStack := ptr.Deref(s.IPFamilyPolicy, corev1.IPFamilyPolicySingleStack) != corev1.IPFamilyPolicySingleStack
-	return isProxied(s) && s.ClusterIP == "" && len(s.ClusterIPs) == 0 &&
+	return isProxied(s) && !hasOtherProxy(in) && s.ClusterIP == "" && len(s.ClusterIPs) == 0 &&
 		(len(s.IPFamilies) == 0 || dualStack || slices.Contains(s.IPFamilies, corev1.IPv4Protocol))
+}
+
+func hasOtherProxy(in *corev1.Service) bool {
+	_, labelled := in.Labels[labelProxyName]
+	return labelled
 }
 
 func isHeadless(in *corev1.ServiceSpec) bool {
@@ -120,6 +135,10 @@ func (r *Report) externalIPs(in *corev1.Service) []netip.Addr {
 		addrs = r.appendIPv4(addrs, spec("externalIPs").Index(i), text)
 	}
 	for _, ingress := range in.Status.LoadBalancer.Ingress {
+		if ptr.Deref(ingress.IPMode, corev1.LoadBalancerIPModeVIP) != corev1.LoadBalancerIPModeVIP {
+			// kube-proxy lets these packets leave for the load balancer.
+			continue
+		}
 		// The API server admits any address here, such as 127.0.0.1 on a laptop.
 		if addr, err := netip.ParseAddr(ingress.IP); err == nil && addr.Is4() && addr.IsGlobalUnicast() {
 			addrs = append(addrs, addr)

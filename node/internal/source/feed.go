@@ -1,0 +1,202 @@
+package source
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/clock"
+
+	"github.com/juneau-top/juneau-top/internal/kube"
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+const (
+	// pageSize bounds the unconverted objects in memory, where the server cannot
+	// stream a list.
+	pageSize = 500
+	// The wait between attempts doubles from firstRetry to lastRetry, and jitter
+	// adds up to as much again. It starts over after retryReset.
+	firstRetry = 250 * time.Millisecond
+	lastRetry  = 5 * time.Second
+	retryReset = 2 * time.Minute
+)
+
+// feed keeps one kind of the mirror up to date. It is both ends of a reflector,
+// the ListerWatcher and the store, so that it converts each object on arrival.
+type feed struct {
+	*cluster
+	kind
+	mirror *mirror
+}
+
+var _ cache.TransformingStore = (*feed)(nil)
+
+func (f *feed) run(ctx context.Context) {
+	backoff := wait.Backoff{Duration: firstRetry, Cap: lastRetry, Factor: 2, Jitter: 1, Steps: math.MaxInt32}
+	reflector := cache.NewReflectorWithOptions(
+		&cache.ListWatch{ListWithContextFunc: f.list, WatchFuncWithContext: f.watch}, nil, f,
+		cache.ReflectorOptions{Name: f.resource.String(), TypeDescription: string(f.name), Backoff: &backoff, Clock: impatientClock{done: ctx.Done()}},
+	)
+	// The reflector's own loop would log an error for each attempt, where a
+	// Problem says it once.
+	delay := backoff.DelayWithReset(clock.RealClock{}, retryReset)
+	for ctx.Err() == nil {
+		if err := reflector.ListAndWatchWithContext(ctx); err != nil {
+			f.log.DebugContext(ctx, "list and watch", "resource", f.resource, "error", err)
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(delay()):
+		}
+	}
+}
+
+// impatientClock ends every wait once done is closed. While it retries a streamed
+// list the reflector ignores its context, which would hold up the agent's exit.
+type impatientClock struct {
+	clock.RealClock
+	done <-chan struct{}
+}
+
+func (c impatientClock) After(d time.Duration) <-chan time.Time {
+	over := make(chan time.Time, 1)
+	go func() {
+		select {
+		case <-c.done:
+		case <-time.After(d):
+		}
+		over <- time.Now()
+	}()
+	return over
+}
+
+// list returns records. It ignores the reflector's options, whose resource
+// version would have the server answer with everything in one page.
+func (f *feed) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+	all := &metav1.List{}
+	for {
+		answered := f.await(ctx)
+		page, err := f.client.List(ctx, f.resource, metav1.NamespaceAll, metav1.ListOptions{FieldSelector: f.fields, Limit: pageSize, Continue: all.Continue})
+		answered()
+		if err == nil {
+			err = f.addPage(all, page)
+		}
+		if err != nil {
+			f.fail(ctx, err)
+			return nil, err
+		}
+		if all.Continue == "" {
+			return all, nil
+		}
+	}
+}
+
+func (f *feed) addPage(all *metav1.List, page runtime.Object) error {
+	position, err := meta.ListAccessor(page)
+	if err != nil {
+		return err
+	}
+	all.ResourceVersion, all.Continue = position.GetResourceVersion(), position.GetContinue()
+	return meta.EachListItem(page, func(item runtime.Object) error {
+		r, err := f.record(item)
+		all.Items = append(all.Items, runtime.RawExtension{Object: r})
+		return err
+	})
+}
+
+func (f *feed) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	options.FieldSelector = f.fields
+	answered := f.await(ctx)
+	w, err := f.client.Watch(ctx, f.resource, metav1.NamespaceAll, options)
+	answered()
+	switch {
+	case options.SendInitialEvents != nil && (apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)):
+		// The server cannot stream a list, so the reflector asks for pages next.
+	case err != nil:
+		f.fail(ctx, err)
+	case kube.Unanswered(w):
+		f.fail(ctx, errNoAnswer)
+	default:
+		// A list that works is not enough: the watch may still be forbidden.
+		f.mirror.setFailure(f.name, Problem{})
+	}
+	return w, err
+}
+
+// record converts an object from the server, and passes a record through.
+func (f *feed) record(item any) (*record, error) {
+	if r, ok := item.(*record); ok {
+		return r, nil
+	}
+	object, _ := item.(runtime.Object)
+	r, ok := f.read(object)
+	metadata, err := meta.Accessor(item)
+	if !ok || err != nil {
+		return nil, fmt.Errorf("got a %T among %s", item, f.resource)
+	}
+	r.ref, r.created = f.ref(metadata), metadata.GetCreationTimestamp().Unix()
+	f.mirror.share(r)
+	return r, nil
+}
+
+func (f *feed) ref(object metav1.Object) policy.Ref {
+	return policy.Ref{Kind: f.name, Namespace: object.GetNamespace(), Name: object.GetName()}
+}
+
+// Transformer converts the objects of a streamed list, which the reflector
+// holds back until the last has come.
+func (f *feed) Transformer() cache.TransformFunc {
+	return func(item any) (any, error) { return f.record(item) }
+}
+
+// Replace implements cache.ReflectorStore.
+func (f *feed) Replace(items []any, revision string) error {
+	records := make([]*record, len(items))
+	for i, item := range items {
+		var err error
+		if records[i], err = f.record(item); err != nil {
+			return err
+		}
+	}
+	f.mirror.replace(f.name, records, revision)
+	return nil
+}
+
+// Add implements cache.ReflectorStore.
+func (f *feed) Add(item any) error { return f.Update(item) }
+
+// Update implements cache.ReflectorStore.
+func (f *feed) Update(item any) error {
+	metadata, err := meta.Accessor(item)
+	if err != nil {
+		return err
+	}
+	r, err := f.record(item)
+	if err != nil {
+		return err
+	}
+	f.mirror.change(r, metadata.GetResourceVersion())
+	return nil
+}
+
+// Delete implements cache.ReflectorStore.
+func (f *feed) Delete(item any) error {
+	metadata, err := meta.Accessor(item)
+	if err != nil {
+		return err
+	}
+	f.mirror.change(&record{ref: f.ref(metadata)}, metadata.GetResourceVersion())
+	return nil
+}
+
+// Resync implements cache.ReflectorStore.
+func (f *feed) Resync() error { return nil }

@@ -1,0 +1,228 @@
+package source
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+// maxProblems bounds the problems of objects in an update.
+const maxProblems = 100
+
+// mirror holds the cluster's objects as they were last sent, and sends what
+// changes. It is safe for concurrent use.
+type mirror struct {
+	mu   sync.Mutex
+	send func(Update)
+	// kinds is how many kinds objects has once all have been listed.
+	kinds   int
+	objects map[policy.Kind]map[objectName]held
+	pool    pool
+	// remarks has only the objects that there is something to say about.
+	remarks  map[policy.Ref]remarks
+	failures map[policy.Kind]Problem
+
+	// complete is set once every object has been sent.
+	complete bool
+	revision string
+	problems []Problem
+	// stale is set when problems may be out of date.
+	stale bool
+}
+
+type objectName struct{ namespace, name string }
+
+func nameOf(ref policy.Ref) objectName { return objectName{ref.Namespace, ref.Name} }
+
+// held is an object that the receiver of updates shares.
+type held struct {
+	object policy.Object
+	// created is in Unix seconds.
+	created int64
+}
+
+func newMirror(kinds int, send func(Update)) *mirror {
+	return &mirror{
+		send: send, kinds: kinds, pool: newPool(),
+		objects:  map[policy.Kind]map[objectName]held{},
+		remarks:  map[policy.Ref]remarks{},
+		failures: map[policy.Kind]Problem{},
+	}
+}
+
+// share makes a new record take little memory. An unchanged object gives way to
+// the one held, so that a second list does not double the heap.
+func (m *mirror) share(r *record) {
+	if r.object == nil {
+		return
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if old := m.objects[r.ref.Kind][nameOf(r.ref)].object; reflect.DeepEqual(old, r.object) {
+		r.object = old
+	} else {
+		m.pool.share(r.object)
+	}
+	r.ref = r.object.Ref()
+}
+
+// change takes one record that has been through share, of a kind that has been listed.
+func (m *mirror) change(r *record, revision string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var update Update
+	m.apply(r, &update)
+	m.publish(update, revision)
+}
+
+// replace takes all the records of a kind. What is not among them was deleted.
+func (m *mirror) replace(kind policy.Kind, records []*record, revision string) {
+	listed := make(map[objectName]struct{}, len(records))
+	for _, r := range records {
+		listed[nameOf(r.ref)] = struct{}{}
+	}
+	slices.SortFunc(records, func(a, b *record) int { return oldestFirst(a.held, b.held) })
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.objects[kind] == nil {
+		m.objects[kind] = make(map[objectName]held, len(records))
+	}
+	var update Update
+	forget := func(ref policy.Ref) {
+		if _, ok := listed[nameOf(ref)]; !ok && ref.Kind == kind {
+			m.apply(&record{ref: ref}, &update)
+		}
+	}
+	for _, h := range m.objects[kind] {
+		forget(h.object.Ref())
+	}
+	for ref := range m.remarks {
+		forget(ref)
+	}
+	for _, r := range records {
+		m.apply(r, &update)
+	}
+	m.publish(update, revision)
+}
+
+// oldestFirst is the order of a list's objects, since the model gives an address
+// that two Pods claim to the one put last.
+func oldestFirst(a, b held) int { return cmp.Compare(a.created, b.created) }
+
+// setFailure says why a kind cannot be read. The zero Problem says that it can.
+func (m *mirror) setFailure(kind policy.Kind, problem Problem) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.failures[kind] != problem {
+		m.failures[kind], m.stale = problem, true
+		m.publish(Update{}, m.revision)
+	}
+}
+
+func (m *mirror) apply(r *record, update *Update) {
+	if old := m.remarks[r.ref]; !old.equal(r.remarks) {
+		m.remarks[r.ref], m.stale = r.remarks, true
+		if r.equal(remarks{}) {
+			delete(m.remarks, r.ref)
+		}
+	}
+	objects, name := m.objects[r.ref.Kind], nameOf(r.ref)
+	switch {
+	case objects[name].object == r.object:
+		return
+	case r.object == nil:
+		delete(objects, name)
+		update.Delete = append(update.Delete, r.ref)
+	default:
+		objects[name] = r.held
+		update.Put = append(update.Put, r.object)
+	}
+	m.stale = m.stale || r.ref.Kind == policy.KindSubnet
+}
+
+// publish sends an update, unless it has nothing new.
+func (m *mirror) publish(update Update, revision string) {
+	switch {
+	case m.complete:
+		update.Complete = len(update.Put)+len(update.Delete) > 0
+		// Not earlier, when the pool serves objects of a list that are not held yet.
+		m.pool.prune(m.all)
+	case len(m.objects) == m.kinds:
+		update = Update{Complete: true, Put: m.everything()}
+		m.complete, m.stale = true, true
+	default:
+		update = Update{}
+	}
+	if update.Complete {
+		m.revision = revision
+	}
+	before := m.problems
+	if m.stale {
+		m.problems, m.stale = slices.Concat(m.serverProblems(), m.objectProblems()), false
+	}
+	if update.Complete || !slices.Equal(before, m.problems) {
+		update.Revision, update.Problems = m.revision, m.problems
+		m.send(update)
+	}
+}
+
+func (m *mirror) all(yield func(held) bool) {
+	for _, objects := range m.objects {
+		for _, h := range objects {
+			if !yield(h) {
+				return
+			}
+		}
+	}
+}
+
+func (m *mirror) everything() []policy.Object {
+	sorted := slices.SortedFunc(m.all, oldestFirst)
+	objects := make([]policy.Object, len(sorted))
+	for i, h := range sorted {
+		objects[i] = h.object
+	}
+	return objects
+}
+
+// serverProblems has one warning at most, since an outage strikes every kind.
+func (m *mirror) serverProblems() []Problem {
+	var problems []Problem
+	for _, kind := range slices.Sorted(maps.Keys(m.failures)) {
+		p := m.failures[kind]
+		if p != (Problem{}) && !slices.ContainsFunc(problems, func(q Problem) bool { return p == q || p.Warning && q.Warning }) {
+			problems = append(problems, p)
+		}
+	}
+	return problems
+}
+
+// objectProblems puts errors first. It has none before the objects are sent.
+func (m *mirror) objectProblems() []Problem {
+	if !m.complete {
+		return nil
+	}
+	var errs, warnings []Problem
+	for _, ref := range slices.SortedFunc(maps.Keys(m.remarks), policy.Ref.Compare) {
+		r := m.remarks[ref]
+		subnet, _ := m.objects[policy.KindSubnet][objectName{name: r.askedSubnet}].object.(*policy.Subnet)
+		for _, p := range slices.Concat(r.problems, strayWarning(r.askedSubnet, subnet)) {
+			if p.Where = ref.String(); p.Warning {
+				warnings = append(warnings, p)
+			} else {
+				errs = append(errs, p)
+			}
+		}
+	}
+	problems := append(errs, warnings...)
+	if more := len(problems) - maxProblems; more > 0 {
+		return append(problems[:maxProblems], Problem{Where: "cluster", Message: fmt.Sprintf("problems not shown: %d", more), Warning: len(errs) <= maxProblems})
+	}
+	return problems
+}

@@ -1,0 +1,102 @@
+package source
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/juneau-top/juneau-top/api/v1alpha1"
+	"github.com/juneau-top/juneau-top/internal/install"
+	"github.com/juneau-top/juneau-top/internal/manifest/convert"
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+// podReader reads Pods for the node that it names.
+type podReader string
+
+// read keeps a Pod of this node from the moment it is scheduled, since juneau-cni
+// asks about it before it has an address. Of another node's Pod it keeps only one
+// that has an address, and leaves the remarks to that node.
+func (node podReader) read(in *corev1.Pod) *record {
+	r := readPod(in)
+	if in.Spec.NodeName == string(node) {
+		return r
+	}
+	if pod, ok := r.object.(*policy.Pod); ok && pod.Address.IsValid() {
+		return recordOf(pod)
+	}
+	return &record{}
+}
+
+func readPod(in *corev1.Pod) *record {
+	// The annotation is a request to the controller, and anyone can write it.
+	delete(in.Annotations, v1alpha1.AnnotationAddress)
+	pod, report := convert.Pod(in)
+	r := &record{}
+	r.warn(report.Notices...)
+	if pod == nil {
+		return r
+	}
+	r.object = pod
+	// The kubelet knows a static Pod by this UID, and gives it to CNI plugins.
+	pod.UID = cmp.Or(in.Annotations[corev1.MirrorPodAnnotationKey], pod.UID)
+
+	// The API server has checked all but the annotations.
+	faults := slices.DeleteFunc(report.Errors, func(e convert.Remark) bool { return !strings.HasPrefix(e.Field, "metadata.annotations") })
+	switch message, allocated := addressCondition(in); {
+	case allocated:
+		allocation, ok := install.ParseAllocation(message)
+		if !ok || !allocation.Address.Is4() || allocation.Subnet == "" {
+			faults = append(faults, convert.Remark{Field: "status.conditions", Message: fmt.Sprintf("%q is not an allocated address", message)})
+			allocation = install.Allocation{Subnet: noSuchObject}
+		}
+		pod.Address, pod.Subnet, pod.DualStack = allocation.Address, allocation.Subnet, false
+	case in.Status.PodIP != "" || len(in.Status.PodIPs) > 0:
+		r.askedSubnet, pod.Subnet = pod.Subnet, ""
+		if pod.Address = podIPv4(&in.Status); !pod.Address.IsValid() {
+			r.warn(convert.Remark{Field: "status.podIPs", Message: "has no IPv4 address, and only IPv4 is supported"})
+		}
+	}
+	for _, fault := range faults {
+		pod.Groups, r.askedSubnet = []string{noSuchObject}, ""
+		r.errorf("%s: all traffic of the Pod is denied", fault)
+	}
+	return r
+}
+
+func addressCondition(in *corev1.Pod) (message string, isTrue bool) {
+	for _, c := range in.Status.Conditions {
+		if c.Type == v1alpha1.ConditionAddress && c.Status == corev1.ConditionTrue {
+			return c.Message, true
+		}
+	}
+	return "", false
+}
+
+// podIPv4 takes whatever the cluster's CNI gave, even from a range that a file may not use.
+func podIPv4(status *corev1.PodStatus) netip.Addr {
+	for _, ip := range append([]corev1.PodIP{{IP: status.PodIP}}, status.PodIPs...) {
+		plainIP(&ip.IP)
+		if addr, err := netip.ParseAddr(ip.IP); err == nil && addr.Is4() && !addr.IsUnspecified() {
+			return addr
+		}
+	}
+	return netip.Addr{}
+}
+
+// strayWarning is for a Pod of Vpc default whose annotation asks for a Subnet,
+// which is nil if it does not exist.
+func strayWarning(asked string, subnet *policy.Subnet) []Problem {
+	if asked == "" || subnet != nil && subnet.Vpc == policy.DefaultVpc {
+		return nil
+	}
+	message := fmt.Sprintf("names Subnet %s, which does not exist: the Pod is in Vpc default", asked)
+	if subnet != nil {
+		message = fmt.Sprintf("names Subnet %s of Vpc %s, but had its address from the cluster's CNI: it is in Vpc default until it is recreated", asked, subnet.Vpc)
+	}
+	return []Problem{{Message: message, Warning: true}}
+}

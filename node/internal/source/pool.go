@@ -1,0 +1,95 @@
+package source
+
+import (
+	"hash/maphash"
+	"iter"
+	"maps"
+
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+// minPool is the size below which a pool is not worth pruning.
+const minPool = 4096
+
+// pool lets objects share equal strings and label sets, as a workload's Pods have.
+type pool struct {
+	seed    maphash.Seed
+	strings map[string]string
+	// labels goes by hash. Of two sets that collide, it keeps the later.
+	labels map[uint64]map[string]string
+	// limit is the size at which to prune.
+	limit int
+}
+
+func newPool() pool {
+	return pool{seed: maphash.MakeSeed(), strings: map[string]string{}, labels: map[uint64]map[string]string{}, limit: minPool}
+}
+
+// share changes an object, which nobody else may hold yet.
+func (p *pool) share(object policy.Object) {
+	switch o := object.(type) {
+	case *policy.Pod:
+		o.Node, o.Subnet, o.Labels = p.text(o.Node), p.text(o.Subnet), p.set(o.Labels)
+		for i, group := range o.Groups {
+			o.Groups[i] = p.text(group)
+		}
+		for i, port := range o.Ports {
+			o.Ports[i].Name = p.text(port.Name)
+		}
+	case *policy.NetworkPolicy:
+		for _, rules := range o.Rules {
+			for i, rule := range rules.List {
+				rules.List[i].Text = p.text(rule.Text)
+			}
+		}
+	}
+}
+
+func (p *pool) text(s string) string {
+	if shared, ok := p.strings[s]; ok {
+		return shared
+	}
+	p.strings[s] = s
+	return s
+}
+
+func (p *pool) set(labels map[string]string) map[string]string {
+	if len(labels) == 0 {
+		return nil
+	}
+	hash := p.hash(labels)
+	if shared := p.labels[hash]; maps.Equal(shared, labels) {
+		return shared
+	}
+	shared := make(map[string]string, len(labels))
+	for key, value := range labels {
+		shared[p.text(key)] = p.text(value)
+	}
+	p.labels[hash] = shared
+	return shared
+}
+
+// hash is a sum, so that the order of iteration does not count.
+func (p *pool) hash(labels map[string]string) (sum uint64) {
+	for key, value := range labels {
+		sum += maphash.Comparable(p.seed, [2]string{key, value})
+	}
+	return sum
+}
+
+// prune starts over from the label sets still in use, each time that the pool has
+// doubled. Any other string that it forgets costs one more copy.
+func (p *pool) prune(live iter.Seq[held]) {
+	if p.size() < p.limit {
+		return
+	}
+	*p = newPool()
+	for h := range live {
+		if pod, ok := h.object.(*policy.Pod); ok && len(pod.Labels) > 0 {
+			p.labels[p.hash(pod.Labels)] = pod.Labels
+		}
+	}
+	p.limit = 2*p.size() + minPool
+}
+
+func (p *pool) size() int { return len(p.strings) + len(p.labels) }

@@ -1,0 +1,51 @@
+package source
+
+import (
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/juneau-top/juneau-top/internal/manifest/convert"
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+// record is all that is kept of an object from the API server. Its object is nil
+// when there is nothing to send.
+type record struct {
+	ref policy.Ref
+	held
+	remarks
+}
+
+// remarks is what there is to say about one object.
+type remarks struct {
+	// problems lack Where.
+	problems []Problem
+	// askedSubnet is the annotation of a local Pod that has its address from the
+	// cluster's CNI. Whether that is wrong depends on the Subnet.
+	askedSubnet string
+}
+
+func recordOf(object policy.Object) *record { return &record{held: held{object: object}} }
+
+// GetObjectKind implements runtime.Object, so that a list can hold records.
+func (*record) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }
+
+// DeepCopyObject implements runtime.Object. A listed record never changes.
+func (r *record) DeepCopyObject() runtime.Object { return r }
+
+func (r *remarks) equal(other remarks) bool {
+	return r.askedSubnet == other.askedSubnet && slices.Equal(r.problems, other.problems)
+}
+
+func (r *remarks) errorf(format string, args ...any) {
+	r.problems = append(r.problems, Problem{Message: fmt.Sprintf(format, args...)})
+}
+
+func (r *remarks) warn(list ...convert.Remark) {
+	for _, remark := range list {
+		r.problems = append(r.problems, Problem{Message: remark.String(), Warning: true})
+	}
+}
