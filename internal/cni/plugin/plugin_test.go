@@ -92,6 +92,7 @@ func TestPodWithoutVethOnTheNodeIsRefused(t *testing.T) {
 		n.enterNewNamespace()
 		must(t, netlink.LinkAdd(&netlink.Veth{LinkAttrs: netlink.LinkAttrs{Name: "veth1"}, PeerName: "eth0", PeerNamespace: netlink.NsFd(n.podNS)}))
 		n.podNS = ours
+		must(t, netlink.SetNetNsIdByFd(int(ours), 77))
 		_, err := n.add(n.args(prev))
 		expectError(t, err, types.ErrInvalidNetworkConfig, "a veth into another namespace")
 	})

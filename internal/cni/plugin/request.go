@@ -64,7 +64,7 @@ func parseRequest(args *skel.CmdArgs) (request, error) {
 	// LoadArgs matches keys to field names.
 	var k8s struct {
 		types.CommonArgs
-		K8S_POD_NAMESPACE, K8S_POD_NAME, K8S_POD_UID types.UnmarshallableString //nolint:staticcheck // The runtime chose the names.
+		K8S_POD_NAMESPACE, K8S_POD_NAME, K8S_POD_UID types.UnmarshallableString
 	}
 	k8s.IgnoreUnknown = true
 	if err := types.LoadArgs(args.Args, &k8s); err != nil {
