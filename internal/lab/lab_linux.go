@@ -192,7 +192,7 @@ func (l *Lab) Namespace(ctx context.Context, name string) (*Namespace, error) {
 	err := l.locked(ctx, func(s *state) error {
 		path, err := l.folder.namespaceOf(s, name)
 		if err == nil {
-			ns, err = openNamespace(path)
+			ns, err = OpenNamespace(path)
 		}
 		return err
 	})

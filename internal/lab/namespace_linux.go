@@ -18,7 +18,8 @@ type Namespace struct {
 	file *os.File
 }
 
-func openNamespace(path string) (*Namespace, error) {
+// OpenNamespace opens the network namespace at path, such as /proc/PID/ns/net.
+func OpenNamespace(path string) (*Namespace, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -71,7 +72,7 @@ func visit(enter, f func() error) error {
 
 // inNamespace calls f inside the namespace mounted at path.
 func inNamespace(path string, f func() error) error {
-	ns, err := openNamespace(path)
+	ns, err := OpenNamespace(path)
 	if err != nil {
 		return err
 	}
