@@ -35,6 +35,7 @@ func run() int {
 		PersistentPreRun: func(*cobra.Command, []string) { started = true },
 	}
 	root.AddCommand(newRunCommand(), newControllerCommand(), newVerifierCheckCommand(), newUninstallCommand())
+	root.AddCommand(podCommands()...)
 
 	err := root.ExecuteContext(ctx)
 	if err == nil {

@@ -1,0 +1,28 @@
+# The agent only reads. Its token is mounted, so it cannot read Secrets.
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: juneau-node, namespace: juneau-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: juneau-node}
+rules:
+  - apiGroups: [""]
+    resources: [namespaces, nodes, pods, services]
+    verbs: [list, watch]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [list, watch]
+  - apiGroups: [juneau.loutres.me]
+    resources: [vpcs, subnets, networkacls, securitygroups]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: juneau-node}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: juneau-node}
+subjects:
+  - {kind: ServiceAccount, name: juneau-node, namespace: juneau-system}

@@ -1,0 +1,100 @@
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: juneau-node
+  namespace: juneau-system
+  labels: {app.kubernetes.io/name: juneau-node}
+spec:
+  selector:
+    matchLabels: {app.kubernetes.io/name: juneau-node}
+  updateStrategy:
+    # No surge: a node has room for one agent. Its programs enforce on without it.
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: juneau-node}
+      annotations: {kubectl.kubernetes.io/default-container: agent}
+    spec:
+      serviceAccountName: juneau-node
+      hostNetwork: true
+      priorityClassName: system-node-critical
+      nodeSelector: {kubernetes.io/os: linux}
+      tolerations: [{operator: Exists}]
+      terminationGracePeriodSeconds: 10
+      securityContext:
+        # The usual AppArmor and SELinux profiles forbid writing to the node's folders.
+        appArmorProfile: {type: Unconfined}
+        seLinuxOptions: {type: spc_t}
+        seccompProfile: {type: RuntimeDefault}
+      initContainers:
+        - name: mount-bpffs
+          image: juneau
+          command: [/juneau-node, mount-bpffs]
+          resources:
+            requests: {cpu: 10m, memory: 32Mi}
+          # Only a privileged container's mounts reach the node.
+          securityContext: {privileged: true, readOnlyRootFilesystem: true}
+          volumeMounts:
+            - {name: bpffs, mountPath: /sys/fs/bpf, mountPropagation: Bidirectional}
+          terminationMessagePolicy: FallbackToLogsOnError
+      containers:
+        - name: agent
+          image: juneau
+          command: [/juneau-node, run]
+          args:
+            - --node=$(NODE_NAME)
+            - --listen=127.0.0.1:9479
+            - --token-file=/etc/juneau/token
+            - --http-listen=127.0.0.1:9480
+          env:
+            - name: NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+          startupProbe:
+            httpGet: {host: 127.0.0.1, port: 9480, path: /healthz}
+            periodSeconds: 1
+            failureThreshold: 120
+          livenessProbe:
+            httpGet: {host: 127.0.0.1, port: 9480, path: /healthz}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {host: 127.0.0.1, port: 9480, path: /readyz}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          # No limits: while the agent is away, no Pod starts on its node.
+          resources:
+            requests: {cpu: 100m, memory: 192Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL], add: [BPF, NET_ADMIN, PERFMON]}
+          volumeMounts:
+            - {name: bpffs, mountPath: /sys/fs/bpf, mountPropagation: HostToContainer}
+            - {name: socket, mountPath: /run/juneau}
+            - {name: token, mountPath: /etc/juneau, readOnly: true}
+          terminationMessagePolicy: FallbackToLogsOnError
+        - name: install-cni
+          image: juneau
+          command: [/juneau-cni, install]
+          resources:
+            requests: {cpu: 10m, memory: 32Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            # On some distributions the CNI folders do not belong to root.
+            capabilities: {drop: [ALL], add: [DAC_OVERRIDE]}
+          volumeMounts:
+            - {name: cni-bin, mountPath: /opt/cni/bin}
+            - {name: cni-conf, mountPath: /etc/cni/net.d}
+          terminationMessagePolicy: FallbackToLogsOnError
+      volumes:
+        - name: bpffs
+          hostPath: {path: /sys/fs/bpf, type: Directory}
+        - name: socket
+          hostPath: {path: /run/juneau, type: DirectoryOrCreate}
+        - name: cni-bin
+          hostPath: {path: /opt/cni/bin, type: Directory}
+        - name: cni-conf
+          hostPath: {path: /etc/cni/net.d, type: Directory}
+        # The controller creates it.
+        - name: token
+          secret: {secretName: juneau-token, defaultMode: 0400}
