@@ -12,13 +12,22 @@ SUDO ?= $(if $(filter 0,$(shell id -u)),,$(shell command -v sudo))
 
 COMMANDS := $(notdir $(wildcard cmd/*))
 LDFLAGS  := -X github.com/juneau-top/juneau-top/internal/version.stamp=$(VERSION)
+CACHE    := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/juneau-top
 
 # The linter takes minutes to build, so it is kept outside the clone.
 LINT_VERSION  := v2.15.0
-LINT_DIR      := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/juneau-top/golangci-lint-$(LINT_VERSION)
+LINT_DIR      := $(CACHE)/golangci-lint-$(LINT_VERSION)
 GOLANGCI_LINT ?= $(LINT_DIR)/golangci-lint
 
-.PHONY: build install demo demo-recording test lint generate verifier-check clean
+# The default is the name in deploy/image.
+IMAGE ?= registry.example/juneau:devel
+ARCH  ?= $(shell $(GO) env GOARCH)
+
+# etcd and Kubernetes, for the test cluster.
+KUBE_DIR := $(CACHE)/kube
+KUBE_BIN ?= $(KUBE_DIR)/bin
+
+.PHONY: build install image demo demo-recording test e2e cluster kube lint generate verifier-check clean
 
 build:
 	$(GO) build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -28,6 +37,12 @@ install: build
 	install -m 755 $(addprefix bin/,$(COMMANDS)) '$(DESTDIR)$(PREFIX)/bin'
 	ln -sf juneau-top '$(DESTDIR)$(PREFIX)/bin/kubectl-juneau'
 	ln -sf juneau-top '$(DESTDIR)$(PREFIX)/bin/kubectl_complete-juneau'
+
+# For example: make image IMAGE=registry.example/team/juneau:v1 ARCH=arm64
+image:
+	GOOS=linux GOARCH=$(ARCH) $(GO) build -ldflags '-s $(LDFLAGS)' -o dist/$(ARCH)/ ./cmd/juneau-node ./cmd/juneau-cni
+	$(GO) run ./internal/image/pack -name '$(IMAGE)' -arch $(ARCH) -version '$(VERSION)' -o dist/juneau.tar \
+		dist/$(ARCH)/juneau-node dist/$(ARCH)/juneau-cni
 
 # sudo forgets the environment, and NO_COLOR with it.
 demo: build
@@ -47,6 +62,22 @@ screenshots: build
 test: build
 	$(if $(SUDO),@$(SUDO) true)
 	$(GO) test -count=1 -exec "$(SUDO) env 'CI=$(CI)' 'JUNEAU_BIN=$(CURDIR)/bin' 'JUNEAU_NETPOL_CASES=$(abspath $(JUNEAU_NETPOL_CASES))'" $(PACKAGES) $(TESTFLAGS)
+
+# With JUNEAU_CLUSTER, which make cluster prints, the tests run on that cluster.
+e2e: build image
+	$(GO) test -count=1 -exec "$(SUDO) env 'CI=$(CI)' 'JUNEAU_BIN=$(CURDIR)/bin' 'JUNEAU_IMAGE=$(CURDIR)/dist/juneau.tar' \
+		'KUBE_BIN=$(abspath $(KUBE_BIN))' 'JUNEAU_CLUSTER=$(JUNEAU_CLUSTER)'" ./e2e/cluster $(TESTFLAGS)
+
+cluster: image
+	$(GO) build -o dist/cluster ./internal/testcluster/up
+	$(SUDO) env 'KUBE_BIN=$(abspath $(KUBE_BIN))' dist/cluster dist/juneau.tar
+
+kube: $(KUBE_DIR)/bin/kubelet
+
+$(KUBE_DIR)/bin/kubelet:
+	@command -v micromamba >/dev/null || { echo "micromamba is missing: install it, or set KUBE_BIN to a folder with etcd and Kubernetes" >&2; exit 1; }
+	micromamba create -qy -p '$(KUBE_DIR)' --override-channels -c conda-forge etcd \
+		kubernetes-server=1.34 kubernetes-node=1.34 kubernetes-client=1.34
 
 verifier-check: build
 	$(SUDO) bin/juneau-node verifier-check
