@@ -27,8 +27,8 @@ type ledger struct {
 	full map[*record]bool
 }
 
-func (p *planner) planPods(v *view, standings map[*record]verdict) []change {
-	l := &ledger{v, standings, map[vpcAddress]*record{}, map[*record]bool{}}
+func (p *planner) planPods(v *view) []change {
+	l := &ledger{v, v.subnetStandings(), map[vpcAddress]*record{}, map[*record]bool{}}
 	var changes []change
 	var wishing, others []*record
 	for _, pod := range v.byKind[policy.KindPod] {

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	requestTimeout = 10 * time.Second
+	requestTimeout = time.Minute
 	// writers bounds the load on the API server, in place of a rate.
 	writers = 8
 
@@ -52,19 +52,33 @@ func New(config *rest.Config, log *slog.Logger) (*Controller, error) {
 // Lead works until ctx ends, and retries whatever fails. It calls listed once it
 // has read every object. Nothing is kept from one term to the next.
 func (c *Controller) Lead(ctx context.Context, term Term, listed func()) {
-	var informers sync.WaitGroup
-	defer informers.Wait()
+	var group sync.WaitGroup
+	defer group.Wait()
 	w := newWatcher(c.client)
-	if w.start(ctx, &informers) != nil {
+	if w.start(ctx, &group) != nil {
 		return
 	}
 	listed()
 	c.log.Info("leading", "holder", term.Holder())
 
-	r := &reign{Controller: c, term: term, planner: newPlanner(term.Holder(), w.view())}
+	// The API server validates a whole object to write its status, which takes
+	// seconds for the largest. No Pod waits behind that.
+	judged := &writer{Controller: c, term: term}
+	group.Go(func() {
+		c.repeat(ctx, w.policyChanged, func() error {
+			v := w.view()
+			return errors.Join(c.createMissing(ctx, v), judged.apply(ctx, v.judge()))
+		})
+	})
+	planned, planner := &writer{Controller: c, term: term}, newPlanner(term.Holder(), w.view())
+	c.repeat(ctx, w.anyChanged, func() error { return planned.apply(ctx, planner.plan(w.view())) })
+}
+
+// repeat runs pass now, after each change, and some time after it fails.
+func (c *Controller) repeat(ctx context.Context, changed <-chan struct{}, pass func() error) {
 	for delay := firstRetry; ; {
 		var retry <-chan time.Time
-		if err := r.pass(ctx, w.view()); err == nil {
+		if err := pass(); err == nil {
 			delay = firstRetry
 		} else if ctx.Err() == nil {
 			c.log.Warn("will retry", "in", delay, "error", err)
@@ -73,36 +87,31 @@ func (c *Controller) Lead(ctx context.Context, term Term, listed func()) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-w.changed:
+		case <-changed:
 		case <-retry:
 		}
 	}
 }
 
-// reign is the state of one term.
-type reign struct {
+// writer applies successive lists of changes, each change once.
+type writer struct {
 	*Controller
-	term    Term
-	planner *planner
+	term Term
 	// past holds the revisions that the view shows and the API server no longer has.
 	past map[revision]bool
 }
 
-func (r *reign) pass(ctx context.Context, v *view) error {
-	return errors.Join(r.createMissing(ctx, v), r.apply(ctx, r.planner.plan(v)))
-}
-
-func (r *reign) apply(ctx context.Context, changes []change) error {
+func (w *writer) apply(ctx context.Context, changes []change) error {
 	past := map[revision]bool{}
 	changes = slices.DeleteFunc(changes, func(c change) bool {
-		past[c.revision()] = r.past[c.revision()]
+		past[c.revision()] = w.past[c.revision()]
 		return past[c.revision()]
 	})
-	r.past = past
+	w.past = past
 	// A leader that was frozen does not know that it is deposed. Asking after the
 	// view was taken proves that a successor lists these revisions or later ones.
 	if slices.ContainsFunc(changes, change.allocates) {
-		if err := r.term.Confirm(ctx); err != nil {
+		if err := w.term.Confirm(ctx); err != nil {
 			return err
 		}
 	}
@@ -111,7 +120,7 @@ func (r *reign) apply(ctx context.Context, changes []change) error {
 	group.SetLimit(writers)
 	for _, c := range changes {
 		group.Go(func() error {
-			err := r.write(ctx, c)
+			err := w.write(ctx, c)
 			mu.Lock()
 			defer mu.Unlock()
 			past[c.revision()] = err == nil

@@ -29,7 +29,7 @@ func TestAllocationIsWrittenUntilItLandsAndOnlyByTheLeader(t *testing.T) {
 		t.Fatal(err)
 	}
 	s := newStore()
-	r := &reign{Controller: c, planner: newPlanner("holder", s.view())}
+	w, p := &writer{Controller: c}, newPlanner("holder", s.view())
 	s.create(vpc("red", 0))
 
 	for _, step := range []struct {
@@ -44,9 +44,9 @@ func TestAllocationIsWrittenUntilItLandsAndOnlyByTheLeader(t *testing.T) {
 		{"view lags", nil, http.StatusOK, 0, false},
 		{"view still lags", nil, http.StatusOK, 0, false},
 	} {
-		r.term = &term{step.ended}
+		w.term = &term{step.ended}
 		status.Store(step.status)
-		err := r.apply(t.Context(), r.planner.plan(s.view()))
+		err := w.apply(t.Context(), p.plan(s.view()))
 		if got := requests.Swap(0); got != step.requests || (err != nil) != step.fails {
 			t.Errorf("%s: %d requests and error %v, want %d and failure %t", step.name, got, err, step.requests, step.fails)
 		}

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"maps"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -36,20 +37,20 @@ func (c change) condition() metav1.Condition {
 	return condition
 }
 
-func (c change) needed() bool {
+func (c change) done() bool {
 	want := c.condition()
 	have := meta.FindStatusCondition(c.conditions, want.Type)
 	if have == nil {
-		return c.verdict != verdict{}
+		return c.verdict == verdict{}
 	}
 	want.LastTransitionTime = have.LastTransitionTime
-	return c.allocates() || want != *have
+	return !c.allocates() && want == *have
 }
 
-// planner decides the changes of one term. Allocations are stored nowhere but in
-// the objects, so two things could give one out twice: a write of this term that
-// the view does not show yet, and a late write of an earlier term. Both name a
-// revision, and so stop being a threat once the view is past it.
+// planner decides the status of Vpcs and Pods for one term. Allocations are stored
+// only in the objects, so two things could give one out twice: a write of this
+// term that the view does not show yet, and a late write of an earlier term. Both
+// name a revision, and so stop being a threat once the view is past it.
 type planner struct {
 	holder string
 	// promised holds the allocations that were planned on a revision still in view.
@@ -79,31 +80,19 @@ func (p *planner) plan(v *view) []change {
 	maps.DeleteFunc(p.inherited, func(at revision, _ bool) bool { return !current[at] })
 
 	var changes []change
-	add := func(list ...change) {
-		for _, c := range list {
-			if c.allocates() {
-				p.promised[c.revision()] = c
-			}
-			if c.needed() {
-				changes = append(changes, c)
-			}
-		}
-	}
-	standings := v.subnetStandings()
 	if len(p.inherited) == 0 {
-		add(p.planVpcs(v)...)
-		add(p.planPods(v, standings)...)
+		changes = append(p.planVpcs(v), p.planPods(v)...)
 	}
 	for _, r := range v.byRef {
-		switch {
-		case p.inherited[r.revision()]:
+		if p.inherited[r.revision()] {
 			// Any write makes a new revision, and no other term has this message.
-			add(change{record: r, verdict: verdictf(v1alpha1.ReasonAllocating, "controller %s is taking over", p.holder)})
-		case r.kind == policy.KindSubnet:
-			add(change{record: r, verdict: v.readiness(r, standings[r])})
-		case r.kind == policy.KindNetworkACL, r.kind == policy.KindSecurityGroup:
-			add(change{record: r, verdict: v.readiness(r, v.standing(r))})
+			changes = append(changes, change{record: r, verdict: verdictf(v1alpha1.ReasonAllocating, "controller %s is taking over", p.holder)})
 		}
 	}
-	return changes
+	for _, c := range changes {
+		if c.allocates() {
+			p.promised[c.revision()] = c
+		}
+	}
+	return slices.DeleteFunc(changes, change.done)
 }

@@ -64,7 +64,7 @@ func (s *store) view() *view { return newView(slices.Collect(maps.Values(s.recor
 func (s *store) settle(t rapid.TB) {
 	p := newPlanner("settler-"+strconv.FormatInt(s.version, 10), s.view())
 	for range 3 {
-		changes := p.plan(s.view())
+		changes := append(p.plan(s.view()), s.view().judge()...)
 		if len(changes) == 0 {
 			return
 		}

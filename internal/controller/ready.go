@@ -2,6 +2,7 @@ package controller
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/juneau-top/juneau-top/api/v1alpha1"
 	"github.com/juneau-top/juneau-top/internal/nearest"
@@ -31,6 +32,18 @@ func (v *view) missing(reason v1alpha1.Reason, kind policy.Kind, name string) ve
 		return verdictf(reason, "%s %q does not exist (did you mean %s?)", kind, name, matches[0])
 	}
 	return verdictf(reason, "%s %q does not exist", kind, name)
+}
+
+// judge returns what is to be written of Subnets, ACLs and groups.
+func (v *view) judge() []change {
+	var changes []change
+	for subnet, standing := range v.subnetStandings() {
+		changes = append(changes, change{record: subnet, verdict: v.readiness(subnet, standing)})
+	}
+	for _, r := range slices.Concat(v.byKind[policy.KindNetworkACL], v.byKind[policy.KindSecurityGroup]) {
+		changes = append(changes, change{record: r, verdict: v.readiness(r, v.standing(r))})
+	}
+	return slices.DeleteFunc(changes, change.done)
 }
 
 // standing judges a Subnet, an ACL or a group, but for its references.

@@ -28,16 +28,21 @@ const (
 // watcher keeps the records that matter.
 type watcher struct {
 	client *kube.Client
-	// changed holds a signal if a record changed since it was last received from.
-	changed chan struct{}
-	feeds   []cache.Controller
+	// anyChanged and policyChanged hold a signal if a record changed since they
+	// were last received from. The second ignores Pods.
+	anyChanged, policyChanged chan struct{}
+
+	feeds []cache.Controller
 
 	mu      sync.Mutex
 	records map[policy.Ref]*record
 }
 
 func newWatcher(client *kube.Client) *watcher {
-	w := &watcher{client: client, changed: make(chan struct{}, 1), records: map[policy.Ref]*record{}}
+	w := &watcher{
+		client: client, records: map[policy.Ref]*record{},
+		anyChanged: make(chan struct{}, 1), policyChanged: make(chan struct{}, 1),
+	}
 	follow(w, kube.Vpcs, metav1.NamespaceAll, "", vpcRecord)
 	follow(w, kube.Subnets, metav1.NamespaceAll, "", subnetRecord)
 	follow(w, kube.NetworkACLs, metav1.NamespaceAll, "", aclRecord)
@@ -99,8 +104,15 @@ func (w *watcher) note(r *record, exists bool) {
 	default:
 		return
 	}
+	signal(w.anyChanged)
+	if r.kind != policy.KindPod {
+		signal(w.policyChanged)
+	}
+}
+
+func signal(changed chan<- struct{}) {
 	select {
-	case w.changed <- struct{}{}:
+	case changed <- struct{}{}:
 	default:
 	}
 }
