@@ -75,9 +75,12 @@ func TestAddressIsAPathOrHostAndPort(t *testing.T) {
 		}
 	}
 	for _, address := range []string{"127.0.0.1:9", "tcp://[::1]:9"} {
-		if _, err := ParseRoute(address, Credentials{}); !errors.Is(err, ErrNeedTLS) {
+		if _, err := ParseRoute(address, Credentials{}); !errors.Is(err, ErrNeedToken) {
 			t.Errorf("%s: got %v", address, err)
 		}
+	}
+	if _, err := ParseRoute("192.0.2.1:9", Credentials{Token: "file"}); !errors.Is(err, ErrNeedTLS) {
+		t.Errorf("a token beyond loopback: got %v", err)
 	}
 	for _, address := range []string{"", ":9", "tcp://localhost", "https://localhost:9"} {
 		_, err := ParseRoute(address, Credentials{})

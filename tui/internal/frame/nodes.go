@@ -19,6 +19,14 @@ type nodeRow struct {
 	state  screen.Line
 }
 
+// figure is padded to sort as text, and blank for a node that has not been asked.
+func (r nodeRow) figure(n int) string {
+	if r.Status == nil {
+		return ""
+	}
+	return fmt.Sprintf("%5d", n)
+}
+
 // nodePicker chooses the nodes that every view shows.
 type nodePicker struct {
 	*table.Table[nodeRow]
@@ -38,8 +46,8 @@ func newNodePicker(f *Frame) *nodePicker {
 				}
 				return screen.Text(screen.Dim, "[ ] ").Add(screen.Plain, r.Name)
 			}),
-			table.Text("EPOCH", func(r nodeRow) string { return fmt.Sprintf("%5d", r.Status.GetEpoch()) }).Dropped(2),
-			table.Count("PODS", func(r nodeRow) uint64 { return uint64(len(r.Status.GetEndpoints())) }).Dropped(1),
+			table.Text("EPOCH", func(r nodeRow) string { return r.figure(int(r.Status.GetEpoch())) }).Dropped(2),
+			table.Text("PODS", func(r nodeRow) string { return r.figure(len(r.Status.GetEndpoints())) }).Dropped(1),
 			{Title: "STATE", Min: 20, Cell: func(r nodeRow) screen.Line { return r.state }},
 		},
 	})}
