@@ -159,6 +159,31 @@ func TestConditionSaysWhy(t *testing.T) {
 	}
 }
 
+func TestLateWriteOfDeposedLeaderDuplicatesNothing(t *testing.T) {
+	for round := range 3 {
+		s := newStore(vpc("red", 2), subnet("tiny", "red", "10.0.0.0/30", ""))
+		old := newPlanner("old", s.view())
+		s.create(pod("any", "tiny", ""))
+		late := old.plan(s.view())
+		s.create(pod("choosy", "tiny", "10.0.0.2"))
+
+		// Only the successor's writes to the other Pod land before the late one.
+		successor := newPlanner("new", s.view())
+		for range round {
+			for _, c := range successor.plan(s.view()) {
+				if c.Name == "choosy" {
+					s.write(c)
+				}
+			}
+		}
+		for _, c := range late {
+			s.write(c)
+		}
+		s.settle(t)
+		checkUnique(t, s)
+	}
+}
+
 // twins returns two names of Vpcs that ask for the same id.
 func twins() []string {
 	names := map[policy.VpcID]string{}
@@ -225,7 +250,7 @@ func TestNothingIsAllocatedTwice(t *testing.T) {
 	})
 }
 
-func checkUnique(t *rapid.T, s *store) {
+func checkUnique(t rapid.TB, s *store) {
 	type grant struct {
 		id   policy.VpcID
 		addr netip.Addr
