@@ -33,13 +33,13 @@ func crowd(t *testing.T, pods ...*nodev1.Pod) (Source, *atomic.Int32) {
 func TestConsoleCoversSomeNodesAndPicksAmongAll(t *testing.T) {
 	source, opened := crowd(t)
 	c := open(t, source, Options{})
-	c.sees("4 of 7,000 nodes")
+	c.sees("prod 4 of 7,000 nodes")
 	c.press("n", "G")
-	c.sees("node-6999 not picked", "a first nodes")
+	c.sees("node-6999…not picked", "a first nodes")
 	c.press("enter")
-	c.sees("1 of 7,000 nodes")
+	c.sees("prod 1 of 7,000 nodes")
 	c.press("n", "a")
-	c.sees("4 of 7,000 nodes")
+	c.sees("prod 4 of 7,000 nodes")
 	if got := opened.Load(); got != 5 {
 		t.Errorf("%d nodes were opened, want 5", got)
 	}
@@ -49,9 +49,9 @@ func TestTraceBringsItsNodesIntoView(t *testing.T) {
 	from, to := pod("shop/web", "node-6998", 2), pod("shop/db", "node-6999", 3)
 	source, _ := crowd(t, from, to)
 	c := open(t, source, Options{Trace: &client.Selector{Source: client.PodEnd(from), Destination: client.PodEnd(to), Proto: policy.AnyProtocol}})
-	c.sees("4 of 7,000 nodes", "The trace is armed")
+	c.sees("prod 4 of 7,000 nodes", "The trace is armed")
 	c.press("n")
-	c.sees("node-0001 ● live", "node-0002 not picked")
+	c.sees("node-0001…● live", "node-0002…not picked")
 	c.press("G")
-	c.sees("node-6998 ● live", "node-6999 ● live")
+	c.sees("node-6998…● live", "node-6999…● live")
 }

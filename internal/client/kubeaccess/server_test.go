@@ -124,7 +124,7 @@ func (s *server) guard(verb, resource string, next http.HandlerFunc) http.Handle
 	return func(w http.ResponseWriter, r *http.Request) {
 		var denied bool
 		if s.change(func() { denied = s.denied == resource }); denied {
-			fail(w, apierrors.NewForbidden(corev1.Resource(resource), "", fmt.Errorf("User %q cannot %s resource %q", "oncall", verb, resource))) //nolint:staticcheck // RBAC's words.
+			fail(w, apierrors.NewForbidden(corev1.Resource(resource), "", fmt.Errorf("User %q cannot %s resource %q", "oncall", verb, resource)))
 			return
 		}
 		next(w, r)
