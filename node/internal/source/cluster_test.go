@@ -1,6 +1,7 @@
 package source
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"reflect"
@@ -8,6 +9,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
@@ -93,6 +95,18 @@ func TestOutageWarnsAndWhatWasMissedFollows(t *testing.T) {
 		s.refuse(kube.Pods, 0)
 		f.expectRecovery("put Pod/shop/recreated", "delete Pod/shop/gone")
 	})
+}
+
+func TestRefusalOfWhatWorkedIsAnErrorOnlyIfItLasts(t *testing.T) {
+	var last Update
+	f := &feed{cluster: &cluster{}, kind: kind{name: policy.KindPod, resource: kube.Pods}, mirror: newMirror(1, func(u Update) { last = u }), watched: true}
+	forbidden := apierrors.NewForbidden(corev1.Resource("pods"), "", errors.New("no role"))
+	f.fail(t.Context(), forbidden)
+	expectProblem(t, last, "pods is forbidden", true)
+
+	f.refusedSince = f.refusedSince.Add(-warmUp)
+	f.fail(t.Context(), forbidden)
+	expectProblem(t, last, "may not list and watch pods", false)
 }
 
 func TestAbsentServerGivesOneWarning(t *testing.T) {

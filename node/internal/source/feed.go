@@ -36,6 +36,10 @@ type feed struct {
 	*cluster
 	kind
 	mirror *mirror
+	// watched is set once a watch has begun.
+	watched bool
+	// refusedSince is when an unbroken run of refusals began, or zero.
+	refusedSince time.Time
 }
 
 var _ cache.TransformingStore = (*feed)(nil)
@@ -127,6 +131,7 @@ func (f *feed) watch(ctx context.Context, options metav1.ListOptions) (watch.Int
 		f.fail(ctx, errNoAnswer)
 	default:
 		// A list that works is not enough: the watch may still be forbidden.
+		f.watched, f.refusedSince = true, time.Time{}
 		f.mirror.setFailure(f.name, Problem{})
 	}
 	return w, err
