@@ -39,7 +39,7 @@ func (k *kubeconfig) addFlags(to *pflag.FlagSet) {
 		clientcmd.RecommendedConfigPathFlag: "",
 		clientcmd.FlagContext:               "use the kubeconfig context of this `name` (default: the current one)",
 		clientcmd.FlagImpersonate:           "act as this `user`",
-		clientcmd.FlagTimeout:               "give each request to the API server this `long` (default 30s)",
+		clientcmd.FlagTimeout:               "give up on a request to the API server after this `duration` (default 30s)",
 	}
 	k.flags.VisitAll(func(flag *pflag.Flag) {
 		usage, show := shown[flag.Name]

@@ -34,7 +34,7 @@ func (t *target) addFlags(root *cobra.Command) {
 	flags.StringVar(&t.lab, "lab", "", "use the lab of this `name` (without a kubeconfig context: \""+lab.DefaultName+"\")")
 	flags.StringArrayVar(&t.addrs, "addr", nil, "use the agent at this `address`: a Unix socket or HOST:PORT (repeatable)")
 	flags.StringSliceVar(&t.nodes, "node", nil, "use only the nodes of this `name`, or pattern such as 'pool-a-*' (repeatable)")
-	flags.Uint16Var(&t.maxNodes, "max-nodes", 32, "cover at most this `many` nodes; 0 for all")
+	flags.Uint16Var(&t.maxNodes, "max-nodes", 32, "cover at most this `number` of nodes; 0 for all")
 	flags.StringVar(&t.credentials.Token, "token-file", "", "`file` of the agents' token, for --addr 127.0.0.1:PORT")
 	flags.StringVar(&t.credentials.Cert, "tls-cert", "", "client certificate `file`, for --addr HOST:PORT")
 	flags.StringVar(&t.credentials.Key, "tls-key", "", "its private key `file`")
