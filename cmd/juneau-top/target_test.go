@@ -18,6 +18,14 @@ import (
 	"github.com/juneau-top/juneau-top/internal/install"
 )
 
+// TestMain keeps the tests away from the cluster of whoever runs them.
+func TestMain(m *testing.M) {
+	if err := os.Setenv("KUBECONFIG", os.DevNull); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
+
 func tempFile(t *testing.T, content string) string {
 	path := filepath.Join(t.TempDir(), "file")
 	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
