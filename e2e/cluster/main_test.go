@@ -53,8 +53,8 @@ func runTests(m *testing.M) (err error) {
 	defer stop()
 	if dir := os.Getenv("JUNEAU_CLUSTER"); dir == "" {
 		cluster, err = testcluster.Start(ctx, image)
-	} else if cluster, err = testcluster.Open(dir); err == nil {
-		err = cluster.Import(ctx, image)
+	} else {
+		cluster, err = join(ctx, dir, image)
 	}
 	if err != nil {
 		return err
@@ -82,6 +82,19 @@ func runTests(m *testing.M) (err error) {
 	}
 }
 
+// join opens a kept cluster, and ends the Pods that run an older image of the same name.
+func join(ctx context.Context, dir, image string) (*testcluster.Cluster, error) {
+	kept, err := testcluster.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := kept.Import(ctx, image); err != nil {
+		return nil, err
+	}
+	_, err = kept.Kubectl(ctx, "", "-n", install.Namespace, "delete", "pods", "--all")
+	return kept, err
+}
+
 func diagnosis(ctx context.Context) string {
 	pods, podsErr := cluster.Kubectl(ctx, "", "--request-timeout=5s", "get", "pods", "-A", "-o", "wide")
 	events, eventsErr := cluster.Kubectl(ctx, "", "--request-timeout=5s", "get", "events", "-A", "--field-selector=type=Warning")
@@ -98,13 +111,6 @@ func share(t *testing.T) {
 	sharers.Add(1)
 	t.Cleanup(sharers.Done)
 	t.Parallel()
-}
-
-// runLast returns once every test that called share has ended.
-func runLast(t *testing.T) {
-	needCluster(t)
-	t.Parallel()
-	sharers.Wait()
 }
 
 func needCluster(t *testing.T) {

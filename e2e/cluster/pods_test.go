@@ -41,8 +41,9 @@ type pod struct {
 
 	// start fills these in.
 	namespace string
-	ip        netip.Addr
-	network   *lab.Namespace
+	// In an overlay Vpc, ip is not the podIP that the cluster's CNI gave.
+	ip, podIP, hostIP netip.Addr
+	network           *lab.Namespace
 }
 
 // newNamespace makes a Namespace, with a name that no earlier run on a kept cluster took.
@@ -92,7 +93,8 @@ func await(t *testing.T, pods ...*pod) {
 		if err != nil || object.Name != p.name {
 			t.Fatalf("kubectl wait gave Pod %q for %s: %v", object.Name, p.name, err)
 		}
-		p.ip = addressOf(&object)
+		p.ip, p.podIP = addressOf(&object), netip.MustParseAddr(object.Status.PodIP)
+		p.hostIP = netip.MustParseAddr(object.Status.HostIP)
 		if p.network, err = cluster.PodNetwork(p.node, string(object.UID)); err != nil {
 			t.Fatal(err)
 		}
@@ -161,14 +163,24 @@ func (p *pod) reaches(server *pod, at netip.AddrPort) error {
 		return fmt.Errorf("%s does not reach %s: %w", p.name, server.name, err)
 	}
 	defer conn.Close()
-	defer time.AfterFunc(10*time.Second, func() { conn.Close() }).Stop()
-	fmt.Fprint(conn, "GET / HTTP/1.0\r\n\r\n")
-	page, err := io.ReadAll(conn)
+	return p.asks(server, conn)
+}
+
+func (p *pod) asks(server *pod, conn net.Conn) error {
+	page, err := get(conn, "/")
 	if err != nil {
 		return fmt.Errorf("%s reads from %s: %w", p.name, server.name, err)
 	}
-	if !strings.HasSuffix(string(page), "\n"+server.name+"\n") {
-		return fmt.Errorf("%s asked %s at %s, and got %q", p.name, server.name, at, page)
+	if !strings.HasSuffix(page, "\n"+server.name+"\n") {
+		return fmt.Errorf("%s asked %s at %s, and got %q", p.name, server.name, conn.RemoteAddr(), page)
 	}
 	return nil
+}
+
+// get returns the whole response to an HTTP request.
+func get(conn net.Conn, path string) (string, error) {
+	defer time.AfterFunc(10*time.Second, func() { conn.Close() }).Stop()
+	fmt.Fprintf(conn, "GET %s HTTP/1.0\r\n\r\n", path)
+	response, err := io.ReadAll(conn)
+	return string(response), err
 }

@@ -39,9 +39,13 @@ func nodes() []node {
 	}
 }
 
-// OnHost calls f in a host's network namespace, as lab.Namespace.Do does.
-func (c *Cluster) OnHost(host string, f func() error) error {
-	ns, err := networkOf(c.state.PIDs[host])
+// HostNetwork opens a host's network namespace.
+func (c *Cluster) HostNetwork(host string) (*lab.Namespace, error) {
+	return networkOf(c.state.PIDs[host])
+}
+
+func (c *Cluster) onHost(host string, f func() error) error {
+	ns, err := c.HostNetwork(host)
 	if err != nil {
 		return err
 	}
@@ -55,7 +59,7 @@ func networkOf(pid int) (*lab.Namespace, error) {
 
 // wire plugs the nodes into a bridge of the control plane. No host has a default route.
 func (c *Cluster) wire() error {
-	err := c.OnHost(ControlPlane, func() error {
+	err := c.onHost(ControlPlane, func() error {
 		// A bridge without an address of its own changes it as ports join.
 		bridge := &netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: "eth0", HardwareAddr: net.HardwareAddr{2, 0, 0, 0, 0, 1}}}
 		if err := netlink.LinkAdd(bridge); err != nil {
@@ -72,7 +76,7 @@ func (c *Cluster) wire() error {
 		return configureHost(apiAddress)
 	})
 	for _, n := range nodes() {
-		err = errors.Join(err, c.OnHost(n.name, func() error {
+		err = errors.Join(err, c.onHost(n.name, func() error {
 			return errors.Join(configureHost(n.address), addRoute(serviceRange, apiAddress),
 				os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0), os.WriteFile(bridgeFilter, []byte("1"), 0))
 		}))
@@ -138,7 +142,7 @@ func (c *Cluster) openGateway() error {
 func (c *Cluster) relay(ctx context.Context, client net.Conn) {
 	defer client.Close()
 	var server net.Conn
-	if c.OnHost(ControlPlane, func() (err error) {
+	if c.onHost(ControlPlane, func() (err error) {
 		server, err = new(net.Dialer).DialContext(ctx, "tcp", apiEndpoint)
 		return err
 	}) != nil {

@@ -1,0 +1,188 @@
+//go:build linux
+
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/netip"
+	"sync"
+	"testing"
+	"time"
+)
+
+// mustReach waits, since Services and other nodes learn of a Pod after it starts.
+func mustReach(t *testing.T, client, server *pod, at netip.AddrPort) {
+	t.Helper()
+	eventually(t, func() error { return client.reaches(server, at) })
+}
+
+// dropped is nil if a connection meets silence. A refusal is an answer, and so a failure.
+func dropped(client *pod, to netip.AddrPort) error {
+	conn, err := client.dial("tcp", to)
+	if err == nil {
+		conn.Close()
+		return fmt.Errorf("%s reaches %s", client.name, to)
+	}
+	if timeout, ok := errors.AsType[net.Error](err); !ok || !timeout.Timeout() {
+		return fmt.Errorf("%s to %s was not dropped: %w", client.name, to, err)
+	}
+	return nil
+}
+
+func mustBeDropped(t *testing.T, client *pod, to netip.AddrPort) {
+	t.Helper()
+	if err := dropped(client, to); err != nil {
+		t.Error(err)
+	}
+}
+
+// inboxPort takes datagrams that hold their sender's name. Nothing sends a lost one again.
+const inboxPort = 7000
+
+// inbox counts the datagrams that reach a Pod, by sender.
+type inbox struct {
+	owner *pod
+	mu    sync.Mutex
+	heard map[string]int
+}
+
+func listen(t *testing.T, p *pod) *inbox {
+	t.Helper()
+	conn := p.udpSocket(t, inboxPort)
+	in := &inbox{owner: p, heard: map[string]int{}}
+	var reader sync.WaitGroup
+	reader.Go(func() {
+		for buffer := make([]byte, 64); ; {
+			n, err := conn.Read(buffer)
+			if err != nil {
+				return
+			}
+			in.mu.Lock()
+			in.heard[string(buffer[:n])]++
+			in.mu.Unlock()
+		}
+	})
+	t.Cleanup(func() { conn.Close(); reader.Wait() })
+	return in
+}
+
+func (in *inbox) counts() map[string]int {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return maps.Clone(in.heard)
+}
+
+// mustHearOnly waits for the friend, whose datagrams were the last to be sent.
+func (in *inbox) mustHearOnly(t *testing.T, friend *pod) {
+	t.Helper()
+	eventually(t, func() error {
+		if in.counts()[friend.name] == 0 {
+			return fmt.Errorf("%s has not heard %s", in.owner.name, friend.name)
+		}
+		return nil
+	})
+	if heard := in.counts(); len(heard) > 1 {
+		t.Errorf("%s heard %v, want only %s", in.owner.name, heard, friend.name)
+	}
+}
+
+func (p *pod) udpSocket(t *testing.T, port int) (conn *net.UDPConn) {
+	t.Helper()
+	if err := p.network.Do(func() (err error) {
+		conn, err = net.ListenUDP("udp4", &net.UDPAddr{Port: port})
+		return err
+	}); err != nil {
+		t.Fatal(err)
+	}
+	return conn
+}
+
+// post sends one datagram from a new port, so that it is judged as a new flow.
+func post(from *pod, to netip.Addr) error {
+	conn, err := from.dial("udp", netip.AddrPortFrom(to, inboxPort))
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	_, err = conn.Write([]byte(from.name))
+	return err
+}
+
+func send(t *testing.T, from *pod, to netip.Addr) {
+	t.Helper()
+	if err := post(from, to); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// stream sends a server datagrams from a friend and a stranger, and keeps one
+// TCP connection open from the friend.
+type stream struct {
+	friend, stranger, server *pod
+	inbox                    *inbox
+}
+
+// during keeps the streams going while disrupt runs. Every datagram of the
+// friend must arrive, none of the stranger's may, and the connection must last.
+func during(t *testing.T, streams []stream, disrupt func()) {
+	t.Helper()
+	var checks []func()
+	for _, s := range streams {
+		checks = append(checks, s.begin(t))
+	}
+	disrupt()
+	for _, check := range checks {
+		check()
+	}
+}
+
+func (s stream) begin(t *testing.T) (check func()) {
+	t.Helper()
+	mustReach(t, s.friend, s.server, s.server.web())
+	held, err := s.friend.dial("tcp", s.server.web())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { held.Close() })
+
+	var (
+		sender  sync.WaitGroup
+		sent    int
+		sendErr error
+		done    = make(chan struct{})
+		before  = s.inbox.counts()[s.friend.name]
+	)
+	stop := sync.OnceFunc(func() { close(done); sender.Wait() })
+	t.Cleanup(stop)
+	sender.Go(func() {
+		for tick := time.Tick(5 * time.Millisecond); sendErr == nil; sent++ {
+			select {
+			case <-done:
+				return
+			case <-tick:
+				sendErr = errors.Join(post(s.stranger, s.server.ip), post(s.friend, s.server.ip))
+			}
+		}
+	})
+	return func() {
+		t.Helper()
+		stop()
+		if sendErr != nil {
+			t.Fatal(sendErr)
+		}
+		eventually(t, func() error {
+			if got := s.inbox.counts()[s.friend.name] - before; got != sent {
+				return fmt.Errorf("%s got %d of %s's %d datagrams", s.server.name, got, s.friend.name, sent)
+			}
+			return nil
+		})
+		s.inbox.mustHearOnly(t, s.friend)
+		if err := s.friend.asks(s.server, held); err != nil {
+			t.Errorf("on the connection from before: %v", err)
+		}
+		t.Logf("%s got all %d datagrams of %s, and none of %s", s.server.name, sent, s.friend.name, s.stranger.name)
+	}
+}
