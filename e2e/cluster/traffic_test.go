@@ -85,7 +85,7 @@ func (in *inbox) mustHearOnly(t *testing.T, friend *pod) {
 		return nil
 	})
 	if heard := in.counts(); len(heard) > 1 {
-		t.Errorf("%s heard %v, want only %s", in.owner.name, heard, friend.name)
+		t.Errorf("%s heard %#v, want only %s", in.owner.name, heard, friend.name)
 	}
 }
 
