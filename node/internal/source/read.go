@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/labels"
 	netutils "k8s.io/utils/net"
 
@@ -27,7 +28,7 @@ func readVpc(in *v1alpha1.Vpc) *record {
 	vpc, report := convert.Vpc(in)
 	r := &record{}
 	r.warn(report.Notices...)
-	switch {
+	switch ready := meta.FindStatusCondition(in.Status.Conditions, v1alpha1.ConditionReady); {
 	case in.Name == policy.DefaultVpc:
 		r.object = vpc
 		r.warn(report.Errors...)
@@ -35,6 +36,9 @@ func readVpc(in *v1alpha1.Vpc) *record {
 		r.errorf("%s: all traffic of the Vpc's Pods is denied", report.Errors[0])
 	case in.Status.ID == 0:
 		r.warn(convert.Remark{Field: "status.id", Message: "the controller has not set it yet, and until then all traffic of the Vpc's Pods is denied"})
+	case ready != nil && ready.Reason == string(v1alpha1.ReasonDuplicateID):
+		// The kernel knows a Vpc only by its id, and would take the two for one.
+		r.errorf("status.id: %d is also that of an older Vpc: all traffic of the Vpc's Pods is denied", in.Status.ID)
 	default:
 		r.object = vpc
 	}

@@ -113,6 +113,15 @@ func TestVpcWaitsForItsID(t *testing.T) {
 	}
 }
 
+func TestVpcWithAnothersIDIsLeftOut(t *testing.T) {
+	for reason, sent := range map[v1alpha1.Reason]bool{v1alpha1.ReasonValid: true, v1alpha1.ReasonDuplicateID: false} {
+		r := readVpc(parse[v1alpha1.Vpc](t, `{metadata: {name: blue}, status: {id: 7, conditions: [{type: Ready, reason: `+string(reason)+`}]}}`))
+		if (r.object != nil) != sent || (len(r.problems) == 0) != sent {
+			t.Errorf("%s: got %v with problems %v", reason, r.object, r.problems)
+		}
+	}
+}
+
 func TestServicesAreReadAsKubeProxyDoes(t *testing.T) {
 	const spec = `spec: {clusterIP: 10.96.0.5, externalIPs: [192.000.002.001], ports: [{port: 80}]}`
 	for text, want := range map[string]string{
