@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"net/http"
 	"time"
 
 	"google.golang.org/grpc"
@@ -15,6 +14,7 @@ import (
 	"google.golang.org/grpc/reflection"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/health"
 	"github.com/juneau-top/juneau-top/node/internal/listen"
 	"github.com/juneau-top/juneau-top/node/internal/server"
 )
@@ -68,22 +68,5 @@ func serveGRPC(ctx context.Context, srv *grpc.Server, listener net.Listener) err
 // serveHTTP answers the kubelet's probes until ctx ends. Neither asks the API
 // server: an agent that has lost it still enforces, and a restart would not help.
 func (a *agent) serveHTTP(ctx context.Context) error {
-	if a.cfg.HTTPListen == "" {
-		return nil
-	}
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if !a.Enforcer.State().Synced {
-			http.Error(w, "the objects have not been read yet", http.StatusServiceUnavailable)
-			return
-		}
-		fmt.Fprintln(w, "ok")
-	})
-	srv := &http.Server{Addr: a.cfg.HTTPListen, Handler: mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
-	defer context.AfterFunc(ctx, func() { srv.Close() })()
-	if err := srv.ListenAndServe(); ctx.Err() == nil {
-		return err
-	}
-	return nil
+	return health.Serve(ctx, a.cfg.HTTPListen, func() bool { return a.Enforcer.State().Synced }, "the objects have not been read yet")
 }

@@ -65,7 +65,9 @@ func (l *Log) Bump(edits []Edit, atStart bool) error {
 
 	var objects []string
 	for _, change := range bump.Changes {
-		objects = append(objects, change.Object)
+		if !slices.Contains(objects, change.Object) {
+			objects = append(objects, change.Object)
+		}
 	}
 	cause := strings.ToLower(strings.TrimPrefix(bump.Cause.String(), "CAUSE_"))
 	l.log.Info("new epoch", "epoch", bump.Epoch, "cause", cause, "objects", strings.Join(objects, ","))
