@@ -44,6 +44,15 @@ func TestVethWithoutAnAliasIsFoundByItsPodsAddress(t *testing.T) {
 	resync()
 	equal(w, "Pods without a veth", len(node.Enforcer.State().Waiting), 1)
 	a.emit(b.dial(a, policy.TCP, 80).packet().Frame()).stopsLeaving(trace.SourceAddressDrop)
+
+	// It may outlive its object.
+	assign(a.addr)
+	node.Enforcer.Delete(a.id().Ref())
+	for range 2 {
+		resync()
+		equal(w, "closed veth", node.Enforcer.State().Endpoints[0].Stances[policy.Egress].Layers[0].Fault, "its Pod has been deleted")
+		equal(w, "interfaces with pod_egress", node.Enforcer.State().Attachments[bpf.HookPodEgress], 1)
+	}
 }
 
 // syncLinks runs inside the node's namespaces.

@@ -35,6 +35,10 @@ func (s *round) bind(links []veth.Link) {
 			ep.close("the Pod's Vpc or address has changed since it started: recreate it")
 		case link.Pod != "":
 			ep.close("this node does not know the Pod")
+		case s.endpoints.entries[uint32(link.Index)].Endpoint != 0:
+			// A Pod deleted by force runs on until the kubelet stops it.
+			ep.Name = policy.NewPodName("veth", link.Name)
+			ep.close("its Pod has been deleted")
 		default:
 			continue
 		}
