@@ -28,6 +28,6 @@ const LabelAudit = Group + "/audit"
 
 // ConditionAddress is the condition in which the controller gives a Pod its
 // address in an overlay Vpc. It lies in the Pod's status, where the Pod's author
-// cannot forge it. When true, its message is "ADDRESS in Subnet NAME", and it
-// never changes again.
+// cannot forge it. When true, its message is "ADDRESS in Subnet NAME of Vpc NAME",
+// and it never changes again.
 const ConditionAddress = Group + "/Address"

@@ -15,9 +15,6 @@ type vpcAddress struct {
 	addr netip.Addr
 }
 
-// anyVpc is the Vpc of a Pod whose Subnet is gone, and may come back in any.
-const anyVpc = ""
-
 // ledger says which Pod holds each address, during one plan.
 type ledger struct {
 	*view
@@ -52,18 +49,11 @@ func (p *planner) planPods(v *view) []change {
 }
 
 func (l *ledger) hold(pod *record, allocation install.Allocation) {
-	vpc := anyVpc
-	if subnet := l.find(policy.KindSubnet, allocation.Subnet); subnet != nil {
-		vpc = subnet.vpc
-	}
-	l.holders[vpcAddress{vpc, allocation.Address}] = pod
+	l.holders[vpcAddress{allocation.Vpc, allocation.Address}] = pod
 }
 
 func (l *ledger) holder(vpc string, addr netip.Addr) *record {
-	if pod := l.holders[vpcAddress{vpc, addr}]; pod != nil {
-		return pod
-	}
-	return l.holders[vpcAddress{anyVpc, addr}]
+	return l.holders[vpcAddress{vpc, addr}]
 }
 
 func (l *ledger) allocate(pod *record) change {
@@ -80,7 +70,7 @@ func (l *ledger) allocate(pod *record) change {
 	default:
 		var addr netip.Addr
 		if addr, c.verdict = l.choose(pod, subnet); addr.IsValid() {
-			c.newAllocation = install.Allocation{Address: addr, Subnet: subnet.Name}
+			c.newAllocation = install.Allocation{Address: addr, Subnet: subnet.Name, Vpc: subnet.vpc}
 			c.verdict = verdict{v1alpha1.ReasonAllocated, c.newAllocation.String()}
 			l.hold(pod, c.newAllocation)
 		}

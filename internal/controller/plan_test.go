@@ -107,8 +107,8 @@ func started(pod *record) *record {
 	return pod
 }
 
-func holding(pod *record, addr string) *record {
-	pod.allocation.Address, pod.allocation.Subnet = netip.MustParseAddr(addr), pod.subnet
+func holding(pod *record, vpc, addr string) *record {
+	pod.allocation.Address, pod.allocation.Subnet, pod.allocation.Vpc = netip.MustParseAddr(addr), pod.subnet, vpc
 	return pod
 }
 
@@ -131,15 +131,16 @@ func TestConditionSaysWhy(t *testing.T) {
 		"past the CRD":        {[]*record{subnet("s", "red", "10.1.0.0/31", "")}, "False Invalid spec.cidr"},
 		"restored id":         {[]*record{vpc("green", 2)}, "False DuplicateID id 2 is also that of Vpc red"},
 
-		"address":            {[]*record{pod("p", "tiny", "")}, "True Allocated 10.0.0.2 in Subnet tiny"},
+		"address":            {[]*record{pod("p", "tiny", "")}, "True Allocated 10.0.0.2 in Subnet tiny of Vpc red"},
 		"full":               {[]*record{pod("q", "tiny", ""), pod("p", "tiny", "")}, "False SubnetFull"},
 		"wish goes first":    {[]*record{pod("q", "tiny", ""), pod("p", "tiny", "10.0.0.2")}, "True Allocated 10.0.0.2"},
-		"wish is taken":      {[]*record{holding(pod("q", "tiny", ""), "10.0.0.2"), pod("p", "tiny", "10.0.0.2")}, "False AddressInUse 10.0.0.2 is the address of Pod ns/q"},
+		"wish is taken":      {[]*record{holding(pod("q", "tiny", ""), "red", "10.0.0.2"), pod("p", "tiny", "10.0.0.2")}, "False AddressInUse 10.0.0.2 is the address of Pod ns/q"},
 		"wish is gateway":    {[]*record{pod("p", "tiny", "10.0.0.1")}, "False AddressInvalid 10.0.0.1 is the network, gateway"},
 		"wish is outside":    {[]*record{pod("p", "tiny", "10.0.1.2")}, "False AddressInvalid 10.0.1.2 is outside"},
 		"wish is no address": {[]*record{pod("p", "tiny", "::ffff:10.0.0.2")}, "False AddressInvalid annotation"},
-		"held in other Vpc":  {[]*record{subnet("s", "blue", "10.0.0.0/30", ""), holding(pod("q", "s", ""), "10.0.0.2"), pod("p", "tiny", "")}, "True Allocated 10.0.0.2"},
-		"held, Subnet gone":  {[]*record{holding(pod("q", "gone", ""), "10.0.0.2"), pod("p", "tiny", "")}, "False SubnetFull"},
+		"held in other Vpc":  {[]*record{subnet("s", "blue", "10.0.0.0/30", ""), holding(pod("q", "s", ""), "blue", "10.0.0.2"), pod("p", "tiny", "")}, "True Allocated 10.0.0.2"},
+		"held, Subnet gone":  {[]*record{holding(pod("q", "gone", ""), "red", "10.0.0.2"), pod("p", "tiny", "")}, "False SubnetFull"},
+		"held, Subnet moved": {[]*record{subnet("s", "blue", "10.0.0.0/30", ""), holding(pod("q", "s", ""), "red", "10.0.0.2"), pod("p", "tiny", "")}, "False SubnetFull"},
 		"no Subnet":          {[]*record{pod("p", "tinny", "")}, `False SubnetNotFound Subnet "tinny" does not exist (did you mean tiny?)`},
 		"overlapping Subnet": {[]*record{subnet("s", "red", "10.0.0.0/24", ""), pod("p", "s", "")}, "False SubnetNotReady"},
 		"already started":    {[]*record{started(pod("p", "tiny", ""))}, "False AlreadyStarted"},

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/juneau-top/juneau-top/internal/install"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
@@ -33,6 +34,8 @@ type mirror struct {
 	problems []Problem
 	// stale is set when problems may be out of date.
 	stale bool
+	// newSubnet is set when a Subnet has been put since the Pods were last placed.
+	newSubnet bool
 }
 
 type objectName struct{ namespace, name string }
@@ -44,6 +47,8 @@ type held struct {
 	object policy.Object
 	// created is in Unix seconds.
 	created int64
+	// allocation is set for an overlay Pod.
+	allocation *install.Allocation
 }
 
 func newMirror(kinds int, send func(Update)) *mirror {
@@ -133,21 +138,34 @@ func (m *mirror) apply(r *record, update *Update) {
 		}
 	}
 	objects, name := m.objects[r.ref.Kind], nameOf(r.ref)
+	old, next := objects[name].object, r.held
+	if next.allocation != nil {
+		if next.object = m.placed(next); reflect.DeepEqual(old, next.object) {
+			next.object = old
+		}
+	}
 	switch {
-	case objects[name].object == r.object:
+	case old == next.object:
+		if old != nil {
+			objects[name] = next
+		}
 		return
-	case r.object == nil:
+	case next.object == nil:
 		delete(objects, name)
 		update.Delete = append(update.Delete, r.ref)
 	default:
-		objects[name] = r.held
-		update.Put = append(update.Put, r.object)
+		objects[name] = next
+		update.Put = append(update.Put, next.object)
+		m.newSubnet = m.newSubnet || r.ref.Kind == policy.KindSubnet
 	}
 	m.stale = m.stale || r.ref.Kind == policy.KindSubnet
 }
 
 // publish sends an update, unless it has nothing new.
 func (m *mirror) publish(update Update, revision string) {
+	if m.newSubnet {
+		update.Put, m.newSubnet = append(update.Put, m.placePods()...), false
+	}
 	switch {
 	case m.complete:
 		update.Complete = len(update.Put)+len(update.Delete) > 0
@@ -211,8 +229,7 @@ func (m *mirror) objectProblems() []Problem {
 	var errs, warnings []Problem
 	for _, ref := range slices.SortedFunc(maps.Keys(m.remarks), policy.Ref.Compare) {
 		r := m.remarks[ref]
-		subnet, _ := m.objects[policy.KindSubnet][objectName{name: r.askedSubnet}].object.(*policy.Subnet)
-		for _, p := range slices.Concat(r.problems, strayWarning(r.askedSubnet, subnet)) {
+		for _, p := range slices.Concat(r.problems, strayWarning(r.askedSubnet, m.subnet(r.askedSubnet)), m.outlivedError(r.localAllocation)) {
 			if p.Where = ref.String(); p.Warning {
 				warnings = append(warnings, p)
 			} else {

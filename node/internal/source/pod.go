@@ -27,7 +27,7 @@ func (node podReader) read(in *corev1.Pod) *record {
 		return r
 	}
 	if pod, ok := r.object.(*policy.Pod); ok && pod.Address.IsValid() {
-		return recordOf(pod)
+		return &record{held: r.held}
 	}
 	return &record{}
 }
@@ -47,19 +47,28 @@ func readPod(in *corev1.Pod) *record {
 
 	// The API server has checked all but the annotations.
 	faults := slices.DeleteFunc(report.Errors, func(e convert.Remark) bool { return !strings.HasPrefix(e.Field, "metadata.annotations") })
-	switch message, allocated := addressCondition(in); {
-	case allocated:
-		allocation, ok := install.ParseAllocation(message)
-		if !ok || !allocation.Address.Is4() || allocation.Subnet == "" {
-			faults = append(faults, convert.Remark{Field: "status.conditions", Message: fmt.Sprintf("%q is not an allocated address", message)})
-			allocation = install.Allocation{Subnet: noSuchObject}
-		}
+	message, allocated := addressCondition(in)
+	allocation, valid := install.ParseAllocation(message)
+	if allocated && !valid {
+		faults = append(faults, convert.Remark{Field: "status.conditions", Message: fmt.Sprintf("%q is not an allocated address", message)})
+	}
+	started, podIP := in.Status.PodIP != "" || len(in.Status.PodIPs) > 0, podIPv4(&in.Status)
+	switch {
+	case valid && (!started || podIP == allocation.Address):
 		pod.Address, pod.Subnet, pod.DualStack = allocation.Address, allocation.Subnet, false
-	case in.Status.PodIP != "" || len(in.Status.PodIPs) > 0:
-		r.askedSubnet, pod.Subnet = pod.Subnet, ""
-		if pod.Address = podIPv4(&in.Status); !pod.Address.IsValid() {
+		r.allocation, r.localAllocation = &allocation, allocation
+	case started:
+		// Its veth can be found only by the address that it really has.
+		r.askedSubnet, pod.Subnet, pod.Address = pod.Subnet, "", podIP
+		if !podIP.IsValid() {
 			r.warn(convert.Remark{Field: "status.podIPs", Message: "has no IPv4 address, and only IPv4 is supported"})
 		}
+		if valid {
+			pod.Groups, r.askedSubnet = []string{noSuchObject}, ""
+			r.errorf("started without juneau-cni, at %s instead of %s: all traffic of the Pod is denied until you recreate it", in.Status.PodIP, allocation)
+		}
+	case allocated:
+		pod.Address, pod.Subnet = netip.Addr{}, noSuchObject
 	}
 	for _, fault := range faults {
 		pod.Groups, r.askedSubnet = []string{noSuchObject}, ""

@@ -26,14 +26,15 @@ func parse[T any](t *testing.T, text string) *T {
 func TestWherePodsAre(t *testing.T) {
 	const (
 		asks      = `juneau.loutres.me/subnet: web, juneau.loutres.me/address: 10.1.0.9`
-		allocated = `conditions: [{type: juneau.loutres.me/Address, status: "True", message: 10.1.0.5 in Subnet db}]`
-		refused   = `conditions: [{type: juneau.loutres.me/Address, status: "False", message: 10.1.0.5 in Subnet db}]`
+		allocated = `conditions: [{type: juneau.loutres.me/Address, status: "True", message: 10.1.0.5 in Subnet db of Vpc red}]`
+		refused   = `conditions: [{type: juneau.loutres.me/Address, status: "False", message: 10.1.0.5 in Subnet db of Vpc red}]`
 	)
 	for _, c := range []struct{ name, node, annotations, status, want string }{
 		{"local and new", "n1", "", "", "1 invalid IP "},
 		{"remote and new", "n2", asks, "", "not sent"},
 		{"waiting for the controller", "n1", asks, refused, "1 invalid IP web"},
-		{"allocated", "n2", asks, allocated + ", podIP: 10.244.0.2", "1 10.1.0.5 db"},
+		{"allocated", "n2", asks, allocated, "1 10.1.0.5 db"},
+		{"running in the overlay", "n2", asks, allocated + ", podIP: 10.1.0.5", "1 10.1.0.5 db"},
 		{"annotated too late", "n1", asks, "podIP: 10.244.0.2", "1 10.244.0.2 "},
 		{"static", "n1", "kubernetes.io/config.mirror: abc", "", "abc invalid IP "},
 		{"IPv6 first", "n2", "", `podIP: "fd00::2", podIPs: [{ip: "fd00::2"}, {ip: 10.244.0.2}]`, "1 10.244.0.2 "},

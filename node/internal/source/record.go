@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/juneau-top/juneau-top/internal/install"
 	"github.com/juneau-top/juneau-top/internal/manifest/convert"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
@@ -26,6 +27,8 @@ type remarks struct {
 	// askedSubnet is the annotation of a local Pod that has its address from the
 	// cluster's CNI. Whether that is wrong depends on the Subnet.
 	askedSubnet string
+	// localAllocation is that of a local overlay Pod, which its Subnet may no longer fit.
+	localAllocation install.Allocation
 }
 
 func recordOf(object policy.Object) *record { return &record{held: held{object: object}} }
@@ -37,7 +40,7 @@ func (*record) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind
 func (r *record) DeepCopyObject() runtime.Object { return r }
 
 func (r *remarks) equal(other remarks) bool {
-	return r.askedSubnet == other.askedSubnet && slices.Equal(r.problems, other.problems)
+	return r.askedSubnet == other.askedSubnet && r.localAllocation == other.localAllocation && slices.Equal(r.problems, other.problems)
 }
 
 func (r *remarks) errorf(format string, args ...any) {
