@@ -85,6 +85,8 @@ spec:
           volumeMounts:
             - {name: cni-bin, mountPath: /opt/cni/bin}
             - {name: cni-conf, mountPath: /etc/cni/net.d}
+            # A first installation waits for the agent to be healthy.
+            - {name: socket, mountPath: /run/juneau, readOnly: true}
           terminationMessagePolicy: FallbackToLogsOnError
       volumes:
         - name: bpffs

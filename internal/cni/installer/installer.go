@@ -45,9 +45,12 @@ func (in Installer) binary() string { return filepath.Join(in.BinDir, pluginType
 
 // Run installs executable as the plugin and keeps it in the configuration that
 // the runtime uses. When ctx ends it leaves both in place, so that no Pod starts
-// unprotected during an upgrade.
+// unprotected during an upgrade. Only a first installation waits for the agent.
 func (in Installer) Run(ctx context.Context, executable string) error {
 	if err := in.installBinary(executable); err != nil {
+		return err
+	}
+	if err := in.awaitFirstAgent(ctx); err != nil || ctx.Err() != nil {
 		return err
 	}
 	var events <-chan fsnotify.Event
@@ -166,7 +169,7 @@ func (in Installer) Uninstall(removeBinary bool) error {
 	if err != nil {
 		return err
 	}
-	errs := []error{in.remove(standIns...)}
+	errs := []error{in.remove(standIns...), in.remove(in.marker())}
 	for _, path := range originals {
 		wrote, err := derive(path, path, func(data []byte) ([]byte, error) {
 			if filepath.Ext(path) != listExtension || !bytes.Contains(data, []byte(pluginType)) {

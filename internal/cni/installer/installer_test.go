@@ -210,13 +210,17 @@ func TestEditYieldsToAnotherWriter(t *testing.T) {
 
 func TestRunFollowsThePrimaryCNI(t *testing.T) {
 	in, self := newInstaller(t)
-	files{pluginType: "old"}.write(t, in.BinDir)
+	// An upgrade, during which the agent is away.
+	in.Socket = filepath.Join(t.TempDir(), "s")
+	chained, standIn := withSocket(chained, in.Socket), withSocket(standIn, in.Socket)
+	installed := files{pluginType: "new", markerName: ""}
+	files{pluginType: "old", markerName: ""}.write(t, in.BinDir)
 	files{}.write(t, in.ConfDir)
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	done := make(chan error, 1)
 	go func() { done <- in.Run(ctx, self) }()
-	files{pluginType: "new"}.await(t, in.BinDir)
+	installed.await(t, in.BinDir)
 
 	// The primary CNI arrives, and later writes its file again.
 	for range 2 {
@@ -230,10 +234,10 @@ func TestRunFollowsThePrimaryCNI(t *testing.T) {
 	must(t, os.Remove(in.binary()))
 	must(t, os.Remove(filepath.Join(in.ConfDir, "10.conf")))
 	files{"20.conflist": chained}.await(t, in.ConfDir)
-	files{pluginType: "new"}.await(t, in.BinDir)
+	installed.await(t, in.BinDir)
 
 	stop()
 	must(t, <-done)
 	files{"20.conflist": chained}.expect(t, in.ConfDir)
-	files{pluginType: "new"}.expect(t, in.BinDir)
+	installed.expect(t, in.BinDir)
 }
