@@ -25,6 +25,8 @@ spec:
         - {key: CriticalAddonsOnly, operator: Exists}
         - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
         - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoSchedule}
+        # Agents need the token even before a cloud provider has initialized any node.
+        - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists, effect: NoSchedule}
       terminationGracePeriodSeconds: 10
       securityContext:
         runAsNonRoot: true
