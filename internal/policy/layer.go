@@ -38,8 +38,15 @@ type RuleList struct {
 	Rules []Rule
 }
 
-// Layers returns the layers attached to a Pod, in the order of evaluation.
-func (m *Model) Layers(pod *Pod, dir Direction) []Layer {
+// Layers returns the layers that are enforced for a Pod, in the order of
+// evaluation. Audited objects count as not attached.
+func (m *Model) Layers(pod *Pod, dir Direction) []Layer { return m.layers(pod, dir, false) }
+
+// IntendedLayers returns what Layers would if nothing were audited.
+func (m *Model) IntendedLayers(pod *Pod, dir Direction) []Layer { return m.layers(pod, dir, true) }
+
+func (m *Model) layers(pod *Pod, dir Direction, audited bool) []Layer {
+	skip := func(kind Kind, name string) bool { return !audited && m.Audited(Ref{Kind: kind, Name: name}) }
 	vpc := m.VpcOf(pod)
 	if vpc == nil {
 		subnet := Ref{Kind: KindSubnet, Name: pod.Subnet}
@@ -50,19 +57,21 @@ func (m *Model) Layers(pod *Pod, dir Direction) []Layer {
 		return []Layer{{Kind: LayerACL, Owners: []Ref{subnet}, Fault: fault}}
 	}
 	var layers []Layer
-	if subnet := m.SubnetOf(pod); subnet != nil && subnet.ACL != "" {
+	if subnet := m.SubnetOf(pod); subnet != nil && subnet.ACL != "" && !skip(KindNetworkACL, subnet.ACL) {
 		layers = append(layers, m.aclLayer(subnet, dir))
 	}
+	groups := slices.DeleteFunc(slices.Clone(pod.Groups), func(name string) bool { return skip(KindSecurityGroup, name) })
 	switch {
-	case len(pod.Groups) > 0:
-		layers = append(layers, m.groupLayer(vpc, pod, dir))
+	case len(groups) > 0:
+		layers = append(layers, m.groupLayer(vpc, groups, dir))
 	case vpc.EnforceSecurityGroups:
-		layers = append(layers, Layer{
-			Kind: LayerGroups, Owners: []Ref{vpc.Ref()},
-			Fault: fmt.Sprintf("Vpc %s enforces SecurityGroups and the Pod has none", vpc.Name),
-		})
+		fault := fmt.Sprintf("Vpc %s enforces SecurityGroups and the Pod has none", vpc.Name)
+		if len(pod.Groups) > 0 {
+			fault += " but audited ones"
+		}
+		layers = append(layers, Layer{Kind: LayerGroups, Owners: []Ref{vpc.Ref()}, Fault: fault})
 	}
-	if layer, isolated := m.policyLayer(pod, dir); isolated {
+	if layer, isolated := m.policyLayer(pod, dir, audited); isolated {
 		layers = append(layers, layer)
 	}
 	return layers
@@ -92,13 +101,13 @@ func (m *Model) aclLayer(subnet *Subnet, dir Direction) Layer {
 	return layer
 }
 
-func (m *Model) groupLayer(vpc *Vpc, pod *Pod, dir Direction) Layer {
+func (m *Model) groupLayer(vpc *Vpc, groups []string, dir Direction) Layer {
 	layer := Layer{Kind: LayerGroups}
-	for _, name := range pod.Groups {
+	for _, name := range groups {
 		layer.Owners = append(layer.Owners, Ref{Kind: KindSecurityGroup, Name: name})
 	}
-	if len(pod.Groups) > MaxGroups {
-		layer.Fault = fmt.Sprintf("the Pod has %d SecurityGroups, and the limit is %d", len(pod.Groups), MaxGroups)
+	if len(groups) > MaxGroups {
+		layer.Fault = fmt.Sprintf("the Pod has %d SecurityGroups, and the limit is %d", len(groups), MaxGroups)
 		return layer
 	}
 	var lists []RuleList

@@ -60,7 +60,7 @@ func (c *checker) policyCutters(pod *Pod, line lifeline) []Ref {
 	if line.dir == Ingress {
 		return nil
 	}
-	layer, isolated := c.policyLayer(pod, Egress)
+	layer, isolated := c.policyLayer(pod, Egress, true)
 	if !isolated || layer.Fault != "" {
 		return nil
 	}

@@ -21,6 +21,10 @@ type Model struct {
 	Services map[Ref]*Service
 	Slices   map[Ref]*EndpointSlice
 
+	// AuditPodLabels lets the audit label count on Pods. A Node that has it sets
+	// it, since the agents of a cluster share their flags.
+	AuditPodLabels bool
+
 	// byAddress holds several Pods when Vpcs reuse an address, or while one Pod
 	// hands it to the next. The newest is last.
 	byAddress  map[netip.Addr][]*Pod
@@ -69,6 +73,7 @@ func (m *Model) Put(object Object) {
 		m.Namespaces[o.Name] = o
 	case *Node:
 		m.Nodes[o.Name] = o
+		m.AuditPodLabels = m.AuditPodLabels || o.AuditPodLabels
 	case *Pod:
 		m.putPod(o)
 	case *NetworkPolicy:

@@ -18,6 +18,7 @@ type NetworkPolicy struct {
 	Selector        labels.Selector
 	// Rules is stated for the directions in policyTypes.
 	Rules [2]Rules
+	Audit bool
 }
 
 // Ref implements Object.
@@ -88,12 +89,15 @@ func (m *Model) Selects(s *PodSelector, pod *Pod) bool {
 }
 
 // policyLayer reports false for a direction that no policy isolates.
-func (m *Model) policyLayer(pod *Pod, dir Direction) (Layer, bool) {
+func (m *Model) policyLayer(pod *Pod, dir Direction, audited bool) (Layer, bool) {
 	layer := Layer{Kind: LayerNetworkPolicy}
+	if _, exempt := m.AuditedBy(pod); exempt && !audited {
+		return layer, false
+	}
 	policies, count := m.Policies[pod.Name.Namespace()], 0
 	for _, name := range slices.Sorted(maps.Keys(policies)) {
 		p := policies[name]
-		if rules := p.Rules[dir]; rules.Stated && p.Selects(pod) {
+		if rules := p.Rules[dir]; rules.Stated && (audited || !p.Audit) && p.Selects(pod) {
 			layer.Owners = append(layer.Owners, p.Ref())
 			layer.Lists = append(layer.Lists, RuleList{Owner: p.Ref(), Rules: rules.List})
 			count += len(rules.List)

@@ -41,6 +41,7 @@ type NetworkACL struct {
 	Name  string
 	Vpc   string
 	Rules [2]Rules // by Direction
+	Audit bool
 }
 
 // SecurityGroup polices the Pods that name it.
@@ -48,6 +49,7 @@ type SecurityGroup struct {
 	Name  string
 	Vpc   string
 	Rules [2]Rules // by Direction
+	Audit bool
 }
 
 // Namespace carries labels for selectors.
@@ -81,6 +83,10 @@ type Node struct {
 	Name string
 	// Addresses begins with the one that terminates the node's tunnels.
 	Addresses []netip.Addr
+	// Audit has the node report what it would drop by any layer.
+	Audit bool
+	// AuditPodLabels is set by an agent that runs with --audit-pod-labels.
+	AuditPodLabels bool
 }
 
 // Ref implements Object.

@@ -117,6 +117,8 @@ type Object struct {
 	// Empty for a cluster-scoped kind.
 	Namespace string `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	Name      string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// A policy object or a Node is audited. Pods and Namespaces say so in their labels.
+	Audit bool `protobuf:"varint,3,opt,name=audit,proto3" json:"audit,omitempty"`
 	// A reader skips the kinds that it does not know.
 	//
 	// Types that are valid to be assigned to Kind:
@@ -178,6 +180,13 @@ func (x *Object) GetName() string {
 		return x.Name
 	}
 	return ""
+}
+
+func (x *Object) GetAudit() bool {
+	if x != nil {
+		return x.Audit
+	}
+	return false
 }
 
 func (x *Object) GetKind() isObject_Kind {
@@ -994,10 +1003,12 @@ func (x *PodSpec) GetDualStack() bool {
 }
 
 type NodeSpec struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Addresses     [][]byte               `protobuf:"bytes,1,rep,name=addresses,proto3" json:"addresses,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Addresses [][]byte               `protobuf:"bytes,1,rep,name=addresses,proto3" json:"addresses,omitempty"`
+	// Set only on the Node of the agent that answers.
+	AuditPodLabels bool `protobuf:"varint,2,opt,name=audit_pod_labels,json=auditPodLabels,proto3" json:"audit_pod_labels,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *NodeSpec) Reset() {
@@ -1035,6 +1046,13 @@ func (x *NodeSpec) GetAddresses() [][]byte {
 		return x.Addresses
 	}
 	return nil
+}
+
+func (x *NodeSpec) GetAuditPodLabels() bool {
+	if x != nil {
+		return x.AuditPodLabels
+	}
+	return false
 }
 
 type NetworkPolicySpec struct {
@@ -1447,10 +1465,11 @@ const file_api_node_v1_object_proto_rawDesc = "" +
 	"\x12ListObjectsRequest\x12\x12\n" +
 	"\x04pods\x18\x01 \x03(\tR\x04pods\"G\n" +
 	"\x13ListObjectsResponse\x120\n" +
-	"\aobjects\x18\x01 \x03(\v2\x16.juneau.node.v1.ObjectR\aobjects\"\x9d\x05\n" +
+	"\aobjects\x18\x01 \x03(\v2\x16.juneau.node.v1.ObjectR\aobjects\"\xb3\x05\n" +
 	"\x06Object\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\x12+\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
+	"\x05audit\x18\x03 \x01(\bR\x05audit\x12+\n" +
 	"\x03vpc\x18\n" +
 	" \x01(\v2\x17.juneau.node.v1.VpcSpecH\x00R\x03vpc\x124\n" +
 	"\x06subnet\x18\v \x01(\v2\x1a.juneau.node.v1.SubnetSpecH\x00R\x06subnet\x12<\n" +
@@ -1521,9 +1540,10 @@ const file_api_node_v1_object_proto_rawDesc = "" +
 	"dual_stack\x18\t \x01(\bR\tdualStack\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"(\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"R\n" +
 	"\bNodeSpec\x12\x1c\n" +
-	"\taddresses\x18\x01 \x03(\fR\taddresses\"\x96\x01\n" +
+	"\taddresses\x18\x01 \x03(\fR\taddresses\x12(\n" +
+	"\x10audit_pod_labels\x18\x02 \x01(\bR\x0eauditPodLabels\"\x96\x01\n" +
 	"\x11NetworkPolicySpec\x12!\n" +
 	"\fpod_selector\x18\x01 \x01(\tR\vpodSelector\x12/\n" +
 	"\aingress\x18\x02 \x01(\v2\x15.juneau.node.v1.RulesR\aingress\x12-\n" +

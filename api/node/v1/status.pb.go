@@ -78,6 +78,8 @@ const (
 	Cause_CAUSE_POLICY      Cause = 2
 	// Pods came, went, or changed their labels or groups.
 	Cause_CAUSE_PODS Cause = 3
+	// "juneau-node mode" switched the node.
+	Cause_CAUSE_MODE Cause = 4
 )
 
 // Enum value maps for Cause.
@@ -87,12 +89,14 @@ var (
 		1: "CAUSE_START",
 		2: "CAUSE_POLICY",
 		3: "CAUSE_PODS",
+		4: "CAUSE_MODE",
 	}
 	Cause_value = map[string]int32{
 		"CAUSE_UNSPECIFIED": 0,
 		"CAUSE_START":       1,
 		"CAUSE_POLICY":      2,
 		"CAUSE_PODS":        3,
+		"CAUSE_MODE":        4,
 	}
 )
 
@@ -227,9 +231,12 @@ type StatusResponse struct {
 	Losses   []*Loss    `protobuf:"bytes,9,rep,name=losses,proto3" json:"losses,omitempty"`
 	Problems []*Problem `protobuf:"bytes,10,rep,name=problems,proto3" json:"problems,omitempty"`
 	// The Pods of this node.
-	Endpoints     []*Endpoint `protobuf:"bytes,11,rep,name=endpoints,proto3" json:"endpoints,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Endpoints []*Endpoint `protobuf:"bytes,11,rep,name=endpoints,proto3" json:"endpoints,omitempty"`
+	// When "juneau-node mode audit" opened the node. Zero unless it is open by that
+	// command: a node is also in audit mode by its label or the agent's flag.
+	BreakGlassSince int64 `protobuf:"varint,12,opt,name=break_glass_since,json=breakGlassSince,proto3" json:"break_glass_since,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *StatusResponse) Reset() {
@@ -337,6 +344,13 @@ func (x *StatusResponse) GetEndpoints() []*Endpoint {
 		return x.Endpoints
 	}
 	return nil
+}
+
+func (x *StatusResponse) GetBreakGlassSince() int64 {
+	if x != nil {
+		return x.BreakGlassSince
+	}
+	return 0
 }
 
 type Program struct {
@@ -560,7 +574,11 @@ type Endpoint struct {
 	// Steps taken, by reason number: 100 and 101 count all packets, 701 new flows.
 	Reasons map[uint32]uint64 `protobuf:"bytes,7,rep,name=reasons,proto3" json:"reasons,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// Packets dropped, by reason number.
-	Drops         map[uint32]uint64 `protobuf:"bytes,8,rep,name=drops,proto3" json:"drops,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Drops map[uint32]uint64 `protobuf:"bytes,8,rep,name=drops,proto3" json:"drops,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// Audit verdicts, by reason number.
+	Audits map[uint32]uint64 `protobuf:"bytes,9,rep,name=audits,proto3" json:"audits,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// The objects that apply to the Pod and are audited for it, not enforced.
+	Audited       []string `protobuf:"bytes,10,rep,name=audited,proto3" json:"audited,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -647,6 +665,20 @@ func (x *Endpoint) GetReasons() map[uint32]uint64 {
 func (x *Endpoint) GetDrops() map[uint32]uint64 {
 	if x != nil {
 		return x.Drops
+	}
+	return nil
+}
+
+func (x *Endpoint) GetAudits() map[uint32]uint64 {
+	if x != nil {
+		return x.Audits
+	}
+	return nil
+}
+
+func (x *Endpoint) GetAudited() []string {
+	if x != nil {
+		return x.Audited
 	}
 	return nil
 }
@@ -894,7 +926,7 @@ var File_api_node_v1_status_proto protoreflect.FileDescriptor
 const file_api_node_v1_status_proto_rawDesc = "" +
 	"\n" +
 	"\x18api/node/v1/status.proto\x12\x0ejuneau.node.v1\x1a\x17api/node/v1/event.proto\"\x0f\n" +
-	"\rStatusRequest\"\xaa\x03\n" +
+	"\rStatusRequest\"\xd6\x03\n" +
 	"\x0eStatusResponse\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x12\n" +
@@ -907,7 +939,8 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	"\x06losses\x18\t \x03(\v2\x14.juneau.node.v1.LossR\x06losses\x123\n" +
 	"\bproblems\x18\n" +
 	" \x03(\v2\x17.juneau.node.v1.ProblemR\bproblems\x126\n" +
-	"\tendpoints\x18\v \x03(\v2\x18.juneau.node.v1.EndpointR\tendpoints\"\xc1\x01\n" +
+	"\tendpoints\x18\v \x03(\v2\x18.juneau.node.v1.EndpointR\tendpoints\x12*\n" +
+	"\x11break_glass_since\x18\f \x01(\x03R\x0fbreakGlassSince\"\xc1\x01\n" +
 	"\aProgram\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\rR\x02id\x123\n" +
@@ -923,7 +956,7 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	"\aProblem\x12\x16\n" +
 	"\x06object\x18\x01 \x01(\tR\x06object\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x18\n" +
-	"\awarning\x18\x03 \x01(\bR\awarning\"\x9e\x03\n" +
+	"\awarning\x18\x03 \x01(\bR\awarning\"\xb1\x04\n" +
 	"\bEndpoint\x12\x10\n" +
 	"\x03pod\x18\x01 \x01(\tR\x03pod\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\rR\x02id\x12\x1c\n" +
@@ -932,12 +965,18 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	"\fegress_bytes\x18\x05 \x01(\x04R\vegressBytes\x12#\n" +
 	"\ringress_bytes\x18\x06 \x01(\x04R\fingressBytes\x12?\n" +
 	"\areasons\x18\a \x03(\v2%.juneau.node.v1.Endpoint.ReasonsEntryR\areasons\x129\n" +
-	"\x05drops\x18\b \x03(\v2#.juneau.node.v1.Endpoint.DropsEntryR\x05drops\x1a:\n" +
+	"\x05drops\x18\b \x03(\v2#.juneau.node.v1.Endpoint.DropsEntryR\x05drops\x12<\n" +
+	"\x06audits\x18\t \x03(\v2$.juneau.node.v1.Endpoint.AuditsEntryR\x06audits\x12\x18\n" +
+	"\aaudited\x18\n" +
+	" \x03(\tR\aaudited\x1a:\n" +
 	"\fReasonsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\x1a8\n" +
 	"\n" +
 	"DropsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\x1a9\n" +
+	"\vAuditsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\x13\n" +
 	"\x11ListEpochsRequest\"C\n" +
@@ -959,13 +998,15 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	"\x10MODE_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fMODE_ENFORCE\x10\x01\x12\x0e\n" +
 	"\n" +
-	"MODE_AUDIT\x10\x02*Q\n" +
+	"MODE_AUDIT\x10\x02*a\n" +
 	"\x05Cause\x12\x15\n" +
 	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vCAUSE_START\x10\x01\x12\x10\n" +
 	"\fCAUSE_POLICY\x10\x02\x12\x0e\n" +
 	"\n" +
-	"CAUSE_PODS\x10\x03*i\n" +
+	"CAUSE_PODS\x10\x03\x12\x0e\n" +
+	"\n" +
+	"CAUSE_MODE\x10\x04*i\n" +
 	"\tOperation\x12\x19\n" +
 	"\x15OPERATION_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fOPERATION_ADDED\x10\x01\x12\x15\n" +
@@ -985,7 +1026,7 @@ func file_api_node_v1_status_proto_rawDescGZIP() []byte {
 }
 
 var file_api_node_v1_status_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_api_node_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_api_node_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_api_node_v1_status_proto_goTypes = []any{
 	(Mode)(0),                  // 0: juneau.node.v1.Mode
 	(Cause)(0),                 // 1: juneau.node.v1.Cause
@@ -1002,26 +1043,28 @@ var file_api_node_v1_status_proto_goTypes = []any{
 	(*Change)(nil),             // 12: juneau.node.v1.Change
 	nil,                        // 13: juneau.node.v1.Endpoint.ReasonsEntry
 	nil,                        // 14: juneau.node.v1.Endpoint.DropsEntry
-	(*Loss)(nil),               // 15: juneau.node.v1.Loss
+	nil,                        // 15: juneau.node.v1.Endpoint.AuditsEntry
+	(*Loss)(nil),               // 16: juneau.node.v1.Loss
 }
 var file_api_node_v1_status_proto_depIdxs = []int32{
 	0,  // 0: juneau.node.v1.StatusResponse.mode:type_name -> juneau.node.v1.Mode
 	5,  // 1: juneau.node.v1.StatusResponse.programs:type_name -> juneau.node.v1.Program
 	6,  // 2: juneau.node.v1.StatusResponse.maps:type_name -> juneau.node.v1.MapUse
-	15, // 3: juneau.node.v1.StatusResponse.losses:type_name -> juneau.node.v1.Loss
+	16, // 3: juneau.node.v1.StatusResponse.losses:type_name -> juneau.node.v1.Loss
 	7,  // 4: juneau.node.v1.StatusResponse.problems:type_name -> juneau.node.v1.Problem
 	8,  // 5: juneau.node.v1.StatusResponse.endpoints:type_name -> juneau.node.v1.Endpoint
 	13, // 6: juneau.node.v1.Endpoint.reasons:type_name -> juneau.node.v1.Endpoint.ReasonsEntry
 	14, // 7: juneau.node.v1.Endpoint.drops:type_name -> juneau.node.v1.Endpoint.DropsEntry
-	11, // 8: juneau.node.v1.ListEpochsResponse.epochs:type_name -> juneau.node.v1.Epoch
-	1,  // 9: juneau.node.v1.Epoch.cause:type_name -> juneau.node.v1.Cause
-	12, // 10: juneau.node.v1.Epoch.changes:type_name -> juneau.node.v1.Change
-	2,  // 11: juneau.node.v1.Change.operation:type_name -> juneau.node.v1.Operation
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	15, // 8: juneau.node.v1.Endpoint.audits:type_name -> juneau.node.v1.Endpoint.AuditsEntry
+	11, // 9: juneau.node.v1.ListEpochsResponse.epochs:type_name -> juneau.node.v1.Epoch
+	1,  // 10: juneau.node.v1.Epoch.cause:type_name -> juneau.node.v1.Cause
+	12, // 11: juneau.node.v1.Epoch.changes:type_name -> juneau.node.v1.Change
+	2,  // 12: juneau.node.v1.Change.operation:type_name -> juneau.node.v1.Operation
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_api_node_v1_status_proto_init() }
@@ -1036,7 +1079,7 @@ func file_api_node_v1_status_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_node_v1_status_proto_rawDesc), len(file_api_node_v1_status_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

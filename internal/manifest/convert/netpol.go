@@ -17,7 +17,7 @@ import (
 // gives it. The limit on rules spans policies, so it is left to the model.
 func NetworkPolicy(in *networkingv1.NetworkPolicy) (*policy.NetworkPolicy, Report) {
 	var r Report
-	out := &policy.NetworkPolicy{Namespace: r.namespaced(&in.ObjectMeta), Name: in.Name}
+	out := &policy.NetworkPolicy{Namespace: r.namespaced(&in.ObjectMeta), Name: in.Name, Audit: policy.HasAuditLabel(in.Labels)}
 	out.Selector = r.selector(spec("podSelector"), &in.Spec.PodSelector)
 	var lists [2][]policy.Rule
 	for i, rule := range in.Spec.Ingress {

@@ -107,5 +107,5 @@ func Node(in *corev1.Node) (*policy.Node, Report) {
 	if len(tunnel) == 0 && len(r.Errors) == 0 {
 		r.noticef(at, "has no IPv4 InternalIP, which tunnels to this node need")
 	}
-	return &policy.Node{Name: in.Name, Addresses: append(tunnel, others...)}, r
+	return &policy.Node{Name: in.Name, Addresses: append(tunnel, others...), Audit: policy.HasAuditLabel(in.Labels)}, r
 }

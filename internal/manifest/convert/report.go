@@ -50,8 +50,8 @@ func (r *Report) metadata(meta *metav1.ObjectMeta) {
 	r.name(field.NewPath("metadata", "name"), meta.Name)
 	for _, key := range slices.Sorted(maps.Keys(meta.Labels)) {
 		at, value := field.NewPath("metadata", "labels").Key(key), meta.Labels[key]
-		if r.label(at, key, value) && key == v1alpha1.LabelAudit && value == "true" {
-			r.noticef(at, "audit is not supported: policy is enforced as if the label were absent")
+		if r.label(at, key, value) && key == v1alpha1.LabelAudit && value != "true" && value != "false" {
+			r.noticef(at, "only the value \"true\" asks for audit: policy is enforced")
 		}
 	}
 }

@@ -19,7 +19,7 @@ func NetworkACL(in *v1alpha1.NetworkACL) (*policy.NetworkACL, Report) {
 	var r Report
 	r.metadata(&in.ObjectMeta)
 	r.name(spec("vpc"), in.Spec.Vpc)
-	return &policy.NetworkACL{Name: in.Name, Vpc: in.Spec.Vpc, Rules: [2]policy.Rules{
+	return &policy.NetworkACL{Name: in.Name, Vpc: in.Spec.Vpc, Audit: policy.HasAuditLabel(in.Labels), Rules: [2]policy.Rules{
 		policy.Ingress: r.aclRules(policy.Ingress, in.Spec.Ingress),
 		policy.Egress:  r.aclRules(policy.Egress, in.Spec.Egress),
 	}}, r
@@ -37,7 +37,7 @@ func SecurityGroup(in *v1alpha1.SecurityGroup) (*policy.SecurityGroup, Report) {
 	for i, rule := range in.Spec.Egress {
 		egress = append(egress, r.groupRule(policy.Egress, i, rule.To, rule.Traffic, rule.Description))
 	}
-	return &policy.SecurityGroup{Name: in.Name, Vpc: in.Spec.Vpc, Rules: [2]policy.Rules{
+	return &policy.SecurityGroup{Name: in.Name, Vpc: in.Spec.Vpc, Audit: policy.HasAuditLabel(in.Labels), Rules: [2]policy.Rules{
 		policy.Ingress: limited(policy.Ingress, in.Spec.Ingress != nil, ingress),
 		policy.Egress:  limited(policy.Egress, in.Spec.Egress != nil, egress),
 	}}, r

@@ -31,9 +31,9 @@ func Decode(m *nodev1.Object) policy.Object {
 		s := kind.Subnet
 		return &policy.Subnet{Name: name, Vpc: s.GetVpc(), CIDR: decodePrefix(s.GetCidr()), ACL: s.GetNetworkAcl()}
 	case *nodev1.Object_NetworkAcl:
-		return &policy.NetworkACL{Name: name, Vpc: kind.NetworkAcl.GetVpc(), Rules: decodeBothWays(kind.NetworkAcl, "")}
+		return &policy.NetworkACL{Name: name, Vpc: kind.NetworkAcl.GetVpc(), Rules: decodeBothWays(kind.NetworkAcl, ""), Audit: m.GetAudit()}
 	case *nodev1.Object_SecurityGroup:
-		return &policy.SecurityGroup{Name: name, Vpc: kind.SecurityGroup.GetVpc(), Rules: decodeBothWays(kind.SecurityGroup, "")}
+		return &policy.SecurityGroup{Name: name, Vpc: kind.SecurityGroup.GetVpc(), Rules: decodeBothWays(kind.SecurityGroup, ""), Audit: m.GetAudit()}
 	case *nodev1.Object_NamespaceSpec:
 		return &policy.Namespace{Name: name, Labels: kind.NamespaceSpec.GetLabels()}
 	case *nodev1.Object_Pod:
@@ -46,7 +46,9 @@ func Decode(m *nodev1.Object) policy.Object {
 		}
 	case *nodev1.Object_NetworkPolicy:
 		p := kind.NetworkPolicy
-		return &policy.NetworkPolicy{Namespace: namespace, Name: name, Selector: decodeSelector(p.GetPodSelector()), Rules: decodeBothWays(p, namespace)}
+		return &policy.NetworkPolicy{
+			Namespace: namespace, Name: name, Selector: decodeSelector(p.GetPodSelector()), Rules: decodeBothWays(p, namespace), Audit: m.GetAudit(),
+		}
 	case *nodev1.Object_Service:
 		s := kind.Service
 		return &policy.Service{
@@ -60,7 +62,9 @@ func Decode(m *nodev1.Object) policy.Object {
 			Draining: each(s.GetDraining(), decodeAddr),
 		}
 	case *nodev1.Object_Node:
-		return &policy.Node{Name: name, Addresses: each(kind.Node.GetAddresses(), decodeAddr)}
+		return &policy.Node{
+			Name: name, Addresses: each(kind.Node.GetAddresses(), decodeAddr), Audit: m.GetAudit(), AuditPodLabels: kind.Node.GetAuditPodLabels(),
+		}
 	}
 	return nil
 }

@@ -21,8 +21,10 @@ func Encode(object policy.Object) *nodev1.Object {
 	case *policy.Subnet:
 		m.Kind = &nodev1.Object_Subnet{Subnet: &nodev1.SubnetSpec{Vpc: o.Vpc, Cidr: encodePrefix(o.CIDR), NetworkAcl: o.ACL}}
 	case *policy.NetworkACL:
+		m.Audit = o.Audit
 		m.Kind = &nodev1.Object_NetworkAcl{NetworkAcl: encodeRulesSpec(o.Vpc, o.Rules)}
 	case *policy.SecurityGroup:
+		m.Audit = o.Audit
 		m.Kind = &nodev1.Object_SecurityGroup{SecurityGroup: encodeRulesSpec(o.Vpc, o.Rules)}
 	case *policy.Namespace:
 		m.Kind = &nodev1.Object_NamespaceSpec{NamespaceSpec: &nodev1.NamespaceSpec{Labels: o.Labels}}
@@ -33,6 +35,7 @@ func Encode(object policy.Object) *nodev1.Object {
 			Ports:      each(o.Ports, encodeNamedPort), DualStack: o.DualStack,
 		}}
 	case *policy.NetworkPolicy:
+		m.Audit = o.Audit
 		m.Kind = &nodev1.Object_NetworkPolicy{NetworkPolicy: &nodev1.NetworkPolicySpec{
 			PodSelector: o.Selector.String(), Ingress: encodeRules(o.Rules[policy.Ingress]), Egress: encodeRules(o.Rules[policy.Egress]),
 		}}
@@ -46,7 +49,8 @@ func Encode(object policy.Object) *nodev1.Object {
 			Draining: each(o.Draining, netip.Addr.AsSlice),
 		}}
 	case *policy.Node:
-		m.Kind = &nodev1.Object_Node{Node: &nodev1.NodeSpec{Addresses: each(o.Addresses, netip.Addr.AsSlice)}}
+		m.Audit = o.Audit
+		m.Kind = &nodev1.Object_Node{Node: &nodev1.NodeSpec{Addresses: each(o.Addresses, netip.Addr.AsSlice), AuditPodLabels: o.AuditPodLabels}}
 	}
 	return m
 }
