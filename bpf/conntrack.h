@@ -124,6 +124,7 @@ __global bool ct_install(const struct packet *p)
 	entry.packets = 1;
 	entry.bytes = p->visit.length;
 	entry.epoch = p->visit.epoch;
+	entry.audited = p->audited;
 	entry._peer = p->peer.pod_id;
 	entry.state = tcp_state(CT_STATE_NEW, flags, flags, 0);
 	entry.flags_seen = flags;
@@ -144,7 +145,7 @@ static __always_inline void ct_stamp_one(const struct packet *p, struct ct_entry
 {
 	entry->_peer = p->peer.pod_id;
 	/* Two CPUs may judge a flow under different epochs, and must not mix their verdicts. */
-	*(volatile __u64 *)&entry->epoch = (__u64)revoked << 32 | p->visit.epoch;
+	*(volatile __u64 *)&entry->epoch = (__u64)p->audited << 40 | (__u64)revoked << 32 | p->visit.epoch;
 }
 
 /* Records in both entries of a pair that this epoch has judged it. */

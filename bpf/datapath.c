@@ -31,7 +31,7 @@ static __always_inline struct packet *begin(const struct __sk_buff *skb, enum po
 	p->visit.length = skb->len;
 	p->visit.ether_type = bpf_ntohs(skb->protocol);
 	p->flow = (struct ct_key){.hook = hook};
-	p->has_quote = false;
+	p->has_quote = p->audited = false;
 	p->now = bpf_ktime_get_coarse_ns();
 	return p;
 }
@@ -65,8 +65,8 @@ static __always_inline bool find_self(const struct __sk_buff *skb, struct packet
 
 static __always_inline int finish(struct packet *p, int action)
 {
-	/* Frames that are not IPv4 match every trace of their Pod, so only their drops show. */
-	if (p->parsed == PARSED_NOT_IPV4 && action != TC_ACT_SHOT)
+	/* Frames that are not IPv4 match every trace of their Pod, so only their verdicts show. */
+	if (p->parsed == PARSED_NOT_IPV4 && action != TC_ACT_SHOT && !p->audited)
 		p->visit.traces = 0;
 	report(p);
 	return action;

@@ -45,6 +45,8 @@ type datapathConfig struct {
 	TunnelPort      uint16
 	TrackAll        uint8
 	GuardClusterIps uint8
+	Audit           uint8
+	Pad             [3]uint8
 }
 
 type datapathCounterKey struct {
@@ -61,6 +63,7 @@ type datapathCounters struct {
 	Sent   [2]uint32
 	Steps  [112]uint64
 	Drops  [112]uint64
+	Audits [112]uint64
 }
 
 type datapathCtEntry struct {
@@ -71,7 +74,8 @@ type datapathCtEntry struct {
 	Bytes      uint64
 	Epoch      uint32
 	Revoked    uint8
-	StampPad   [3]uint8
+	Audited    uint8
+	StampPad   [2]uint8
 	Peer       uint32
 	State      datapathCtState
 	Direction  datapathFlowDirection
@@ -103,29 +107,19 @@ const (
 )
 
 type datapathEndpoint struct {
-	_        structs.HostLayout
-	Endpoint uint32
-	PodId    uint32
-	VpcId    uint32
-	Addr     uint32
-	Gateway  uint32
-	Overlay  uint8
-	Router   uint8
-	Pad      [2]uint8
-	Ingress  struct {
-		_         structs.HostLayout
-		Acl       uint64
-		Groups    uint64
-		Netpol    uint64
-		PolicedBy uint64
-	}
-	Egress struct {
-		_         structs.HostLayout
-		Acl       uint64
-		Groups    uint64
-		Netpol    uint64
-		PolicedBy uint64
-	}
+	_            structs.HostLayout
+	Endpoint     uint32
+	PodId        uint32
+	VpcId        uint32
+	Addr         uint32
+	Gateway      uint32
+	Overlay      uint8
+	Router       uint8
+	Pad          [2]uint8
+	Ingress      datapathStance
+	Egress       datapathStance
+	IngressAudit datapathStance
+	EgressAudit  datapathStance
 }
 
 type datapathFlowDirection uint8
@@ -203,6 +197,13 @@ type datapathMember struct {
 	Pad     uint32
 }
 
+type datapathMode struct {
+	_        structs.HostLayout
+	Switched uint64
+	Audit    uint8
+	Pad      [7]uint8
+}
+
 type datapathPacket struct {
 	_        structs.HostLayout
 	Now      uint64
@@ -219,8 +220,9 @@ type datapathPacket struct {
 	Flow     datapathCtKey
 	Quoted   datapathCtKey
 	HasQuote uint8
+	Audited  uint8
 	Parsed   uint8
-	_        [6]byte
+	_        [5]byte
 	Visit    datapathVisit
 }
 
@@ -321,6 +323,14 @@ type datapathServiceKey struct {
 	Pad   uint8
 }
 
+type datapathStance struct {
+	_         structs.HostLayout
+	Acl       uint64
+	Groups    uint64
+	Netpol    uint64
+	PolicedBy uint64
+}
+
 type datapathSubnet struct {
 	_       structs.HostLayout
 	Network uint32
@@ -404,6 +414,7 @@ const (
 	datapathMapEventRing        = "event_ring"
 	datapathMapIfindexSubnet    = "ifindex_subnet"
 	datapathMapIpv4FragMap      = "ipv4_frag_map"
+	datapathMapModeMap          = "mode_map"
 	datapathMapNodeAddrMap      = "node_addr_map"
 	datapathMapPolicyClassMap   = "policy_class_map"
 	datapathMapPolicyCtMap      = "policy_ct_map"
@@ -489,6 +500,7 @@ type datapathMapSpecs struct {
 	EventRing        *ebpf.MapSpec `ebpf:"event_ring"`
 	IfindexSubnet    *ebpf.MapSpec `ebpf:"ifindex_subnet"`
 	Ipv4FragMap      *ebpf.MapSpec `ebpf:"ipv4_frag_map"`
+	ModeMap          *ebpf.MapSpec `ebpf:"mode_map"`
 	NodeAddrMap      *ebpf.MapSpec `ebpf:"node_addr_map"`
 	PolicyClassMap   *ebpf.MapSpec `ebpf:"policy_class_map"`
 	PolicyCtMap      *ebpf.MapSpec `ebpf:"policy_ct_map"`
@@ -542,6 +554,7 @@ type datapathMaps struct {
 	EventRing        *ebpf.Map `ebpf:"event_ring"`
 	IfindexSubnet    *ebpf.Map `ebpf:"ifindex_subnet"`
 	Ipv4FragMap      *ebpf.Map `ebpf:"ipv4_frag_map"`
+	ModeMap          *ebpf.Map `ebpf:"mode_map"`
 	NodeAddrMap      *ebpf.Map `ebpf:"node_addr_map"`
 	PolicyClassMap   *ebpf.Map `ebpf:"policy_class_map"`
 	PolicyCtMap      *ebpf.Map `ebpf:"policy_ct_map"`
@@ -569,6 +582,7 @@ func (m *datapathMaps) Close() error {
 		m.EventRing,
 		m.IfindexSubnet,
 		m.Ipv4FragMap,
+		m.ModeMap,
 		m.NodeAddrMap,
 		m.PolicyClassMap,
 		m.PolicyCtMap,

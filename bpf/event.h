@@ -84,6 +84,8 @@ __global int count_step(struct packet *p, struct counters *c, __u64 i)
 	c->steps[slot]++;
 	if (s->verdict == VERDICT_DROP)
 		c->drops[slot]++;
+	if (s->verdict == VERDICT_AUDIT)
+		c->audits[slot]++;
 	if (!s->is_event)
 		return 0;
 	if (within_rate(c, p, s->reason == REASON_CT_INSTALL))

@@ -37,7 +37,8 @@ static __always_inline bool ask(struct packet *p, set_id_t layer, const struct q
 		p->decision.reason = drop;
 		return false;
 	}
-	step_decided(p, pass, VERDICT_PASS);
+	if (!q->again)
+		step_decided(p, pass, VERDICT_PASS);
 	return true;
 }
 
@@ -56,7 +57,8 @@ static __always_inline bool ask_netpol(struct packet *p, set_id_t layer, const s
 		return true;
 	if (!q.egress && !p->self.overlay && is_own_node(q.peer)) {
 		decide(p, REASON_NETPOL_PASS, layer, RULE_OWN_NODE);
-		step_decided(p, REASON_NETPOL_PASS, VERDICT_PASS);
+		if (!q.again)
+			step_decided(p, REASON_NETPOL_PASS, VERDICT_PASS);
 		return true;
 	}
 	q.named_ports = q.egress;
@@ -95,6 +97,36 @@ static __always_inline bool guard_cluster_ip(struct packet *p, const struct quer
 	return false;
 }
 
+/* A Pod that is in no Vpc stays closed, since isolation is never audited. */
+static __always_inline bool node_audits(const struct packet *p)
+{
+	const struct config *config = only(config_map);
+	const struct mode *mode = only(mode_map);
+
+	return p->self.vpc_id && config && mode && (config->audit || mode->audit);
+}
+
+/* Reports the latest denial as the drop that it would have been. */
+static __always_inline void tolerate(struct packet *p)
+{
+	step_decided(p, p->decision.reason, VERDICT_AUDIT);
+	p->audited = true;
+}
+
+/* Asks a stance's layers in order. asked is the stance that went before it. */
+static __always_inline bool ask_all(struct packet *p, const struct stance *stance, const struct stance *asked,
+				    struct query *q, bool open)
+{
+	q->again = asked && asked->acl;
+	if (!ask(p, stance->acl, q, REASON_ACL_PASS, REASON_ACL_DROP))
+		return false;
+	q->again = asked && asked->groups;
+	if (!ask(p, stance->groups, q, REASON_SG_PASS, REASON_SG_DROP))
+		return false;
+	q->again = asked && asked->netpol;
+	return ask_netpol(p, stance->netpol, q, open);
+}
+
 /*
  * Judges a flow as its initiator opened it. direction says which way the packet
  * runs, and open whether the flow was admitted before.
@@ -102,7 +134,8 @@ static __always_inline bool guard_cluster_ip(struct packet *p, const struct quer
 __global bool judge(struct packet *p, const struct ct_key *flow, enum flow_direction direction, bool open)
 {
 	bool request = direction == FLOW_REQUEST;
-	const struct stance *stance;
+	const struct stance *stance, *audit;
+	struct decision enforced = {.rule = NO_RULE};
 	struct query q = {};
 
 	if (!p || !flow)
@@ -113,8 +146,20 @@ __global bool judge(struct packet *p, const struct ct_key *flow, enum flow_direc
 	q.proto = flow->proto;
 	q.port = request ? flow->dport : flow->sport;
 	stance = q.egress ? &p->self.egress : &p->self.ingress;
-	p->decision = (struct decision){.rule = NO_RULE};
+	audit = q.egress ? &p->self.egress_audit : &p->self.ingress_audit;
+	p->decision = enforced;
+	p->audited = false;
 
-	return guard_cluster_ip(p, &q) && ask(p, stance->acl, &q, REASON_ACL_PASS, REASON_ACL_DROP) &&
-	       ask(p, stance->groups, &q, REASON_SG_PASS, REASON_SG_DROP) && ask_netpol(p, stance->netpol, &q, open);
+	if (guard_cluster_ip(p, &q) && ask_all(p, stance, NULL, &q, open)) {
+		enforced = p->decision;
+		if (!ask_all(p, audit, stance, &q, open))
+			tolerate(p);
+	} else if (node_audits(p)) {
+		tolerate(p);
+	} else {
+		return false;
+	}
+	/* An admission names what is enforced. */
+	p->decision = enforced;
+	return true;
 }

@@ -13,8 +13,12 @@ const LayoutVersion = 1
 type (
 	// Config is the value of config_map.
 	Config = datapathConfig
+	// Mode is the value of mode_map.
+	Mode = datapathMode
 	// Endpoint is a value of ifindex_subnet.
 	Endpoint = datapathEndpoint
+	// Stance is one direction of an Endpoint.
+	Stance = datapathStance
 	// VpcAddr keys the maps that look up an address.
 	VpcAddr = datapathVpcAddr
 	// Subnet is a value of subnet_map.

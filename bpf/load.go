@@ -89,6 +89,20 @@ func Load(opts Options) (*Datapath, error) {
 	return d, nil
 }
 
+// OpenPinned opens one of the maps that an agent has pinned below pinDir.
+func OpenPinned(pinDir, name string) (*ebpf.Map, error) {
+	m, err := ebpf.LoadPinnedMap(filepath.Join(LayoutDir(pinDir), name), nil)
+	switch {
+	case errors.Is(err, os.ErrNotExist):
+		return nil, fmt.Errorf("no agent of this version has pinned %s in %s: is that the right --pin-dir?", name, pinDir)
+	case errors.Is(err, os.ErrPermission):
+		return nil, fmt.Errorf("open %s: %w: run as root", name, os.ErrPermission)
+	case err != nil:
+		return nil, fmt.Errorf("open %s: %w", name, err)
+	}
+	return m, nil
+}
+
 func isScratch(mapName string) bool { return strings.HasPrefix(mapName, "_") }
 
 // explain turns a failure to load into one line that says what is missing.

@@ -26,7 +26,9 @@ typedef flag_t own_t; /* an address of this node, not of another */
 #define SPARSE BPF_F_NO_PREALLOC
 
 MAP(config_map, ARRAY, index_t, struct config, 1, 0);
-MAP(policy_epoch_map, ARRAY, index_t, epoch_t, 1, 0);
+MAP(mode_map, ARRAY, index_t, struct mode, 1, 0);
+/* Mappable, so that the agent and a switch of mode can both add to it atomically. */
+MAP(policy_epoch_map, ARRAY, index_t, epoch_t, 1, BPF_F_MMAPABLE);
 /* The flows that each recent epoch revoked, at epoch % MAX_EPOCHS. */
 MAP(policy_revoked_map, ARRAY, index_t, flows_t, MAX_EPOCHS, 0);
 

@@ -36,6 +36,8 @@ struct packet {
 	/* For an ICMP error: the flow that it quotes, reversed to run its way. */
 	struct ct_key quoted;
 	flag_t has_quote;
+	/* The latest judgement let the packet pass with an audit verdict. */
+	flag_t audited;
 	enum parsed parsed;
 	struct visit visit;
 };

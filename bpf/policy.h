@@ -44,13 +44,18 @@ static __always_inline bool opens_flow(const struct ct_key *flow)
 	return flow->proto != IPPROTO_ICMP || flow->icmp_type == ICMP_ECHO || flow->icmp_type == ICMP_TIMESTAMP;
 }
 
+static __always_inline bool has_layer(const struct stance *stance)
+{
+	return stance->acl | stance->groups | stance->netpol;
+}
+
 static __always_inline bool is_tracked(const struct packet *p)
 {
 	const struct config *config = only(config_map);
+	const struct endpoint *self = &p->self;
 
-	/* Only NetworkPolicy can be attached in one direction alone. */
-	return p->self.egress.acl || p->self.egress.groups || p->self.egress.netpol || p->self.ingress.netpol ||
-	       !config || config->track_all;
+	return !config || config->track_all || has_layer(&self->ingress) || has_layer(&self->egress) ||
+	       has_layer(&self->ingress_audit) || has_layer(&self->egress_audit);
 }
 
 /* Judges the packet as the first of a flow. A denial is left for the caller to report. */
@@ -154,24 +159,34 @@ static __always_inline bool source_is_own(const struct packet *p)
 	return p->visit.ether_type != ETH_P_8021Q && p->visit.ether_type != ETH_P_8021AD;
 }
 
+/* Decides on a packet that no rule can judge, which a policed direction drops. */
+static __always_inline bool passes_unjudged(struct packet *p, enum reason reason)
+{
+	set_id_t enforced = is_egress(p) ? p->self.egress.policed_by : p->self.ingress.policed_by;
+	set_id_t audited = is_egress(p) ? p->self.egress_audit.policed_by : p->self.ingress_audit.policed_by;
+
+	if (!enforced && !audited)
+		return true;
+	decide(p, reason, enforced ?: audited, NO_RULE);
+	if (enforced && !node_audits(p)) {
+		step_decided(p, reason, VERDICT_DROP);
+		return false;
+	}
+	tolerate(p);
+	return true;
+}
+
 /* Reports whether the packet may go on. Every drop leaves exactly one step that says why. */
 static __always_inline bool apply_policy(struct packet *p)
 {
-	set_id_t policed_by = is_egress(p) ? p->self.egress.policed_by : p->self.ingress.policed_by;
-
-	if (p->parsed == PARSED_NOT_IPV4 && policed_by) {
-		step_by(p, REASON_NOT_IPV4, VERDICT_DROP, policed_by, NO_RULE);
+	if (p->parsed == PARSED_NOT_IPV4 && !passes_unjudged(p, REASON_NOT_IPV4))
 		return false;
-	}
 	if (is_egress(p) && !source_is_own(p)) {
 		step(p, REASON_SOURCE_DROP, VERDICT_DROP);
 		return false;
 	}
-	if (p->parsed != PARSED_PORTS) {
-		if (policed_by)
-			step_by(p, REASON_L4_UNREADABLE, VERDICT_DROP, policed_by, NO_RULE);
-		return !policed_by;
-	}
+	if (p->parsed != PARSED_PORTS)
+		return p->parsed == PARSED_NOT_IPV4 || passes_unjudged(p, REASON_L4_UNREADABLE);
 
 	/* Before conntrack, since an established flow may start to fragment. */
 	frag_track(p);

@@ -18,6 +18,8 @@ struct query {
 	flag_t egress;
 	/* Rules may name ports of the peer. Those of the Pod itself are resolved by the agent. */
 	flag_t named_ports;
+	/* The layer has had its say without the audited objects, so a pass is no news. */
+	flag_t again;
 };
 
 #define KEY_BITS(key) ((sizeof(key) - sizeof((key).prefixlen)) * 8)
@@ -107,7 +109,8 @@ __global bool layer_allows(struct packet *p, set_id_t id, const struct query *q)
 		rule = bpf_map_lookup_elem(&policy_rule_map, &key);
 		if (!rule)
 			return false;
-		__sync_fetch_and_add(&rule->hits, 1);
+		if (q && !q->again)
+			__sync_fetch_and_add(&rule->hits, 1);
 		p->decision.set = key.set;
 		p->decision.rule = key.index;
 		return !rule->deny;

@@ -112,6 +112,17 @@ struct config {
 	flag_t track_all;
 	/* Drop, and not just report, what aims at a port that a ClusterIP lacks. */
 	flag_t guard_cluster_ips;
+	/* Report, and do not drop, what policy denies. */
+	flag_t audit;
+	__u8 _pad[3];
+};
+
+/* Audit mode by hand. It lies apart from the config because the agent never writes it. */
+struct mode {
+	/* In Unix nanoseconds. */
+	__u64 switched;
+	flag_t audit;
+	__u8 _pad[7];
 };
 
 /* Endpoints and forwarding */
@@ -139,6 +150,9 @@ struct endpoint {
 	__u8 _pad[2];
 	struct stance ingress;
 	struct stance egress;
+	/* What audited objects would turn the above into. Zero where they change nothing. */
+	struct stance ingress_audit;
+	struct stance egress_audit;
 };
 
 struct vpc_addr {
@@ -301,10 +315,12 @@ struct ct_entry {
 	/* Not atomic: two CPUs that pass one direction at once may count one packet. */
 	__u64 packets;
 	__u64 bytes;
-	/* These two share one word, which ct_stamp writes at once. */
+	/* These three share one word, which ct_stamp writes at once. */
 	epoch_t epoch;
 	flag_t revoked;
-	__u8 _stamp_pad[3];
+	/* The flow lives only because what denies it is audited. */
+	flag_t audited;
+	__u8 _stamp_pad[2];
 	/* Who had the peer's address, so that its next owner inherits nothing. */
 	pod_id_t _peer;
 	enum ct_state state;
@@ -403,6 +419,7 @@ struct counters {
 	__u32 _sent[2];
 	reason_counts_t steps;
 	reason_counts_t drops;
+	reason_counts_t audits;
 };
 
 /* Events that never reached the ring buffer. */

@@ -41,6 +41,11 @@ type Config struct {
 	// GuardClusterIPs drops a Pod's packet to a port that a ClusterIP does not
 	// declare. Without it, such a packet gets an audit verdict.
 	GuardClusterIPs bool
+	// Audit has the node report what policy would drop, and let it pass.
+	Audit bool
+	// AuditPodLabels lets the audit label count on Pods, whose authors can then
+	// lift NetworkPolicy from them.
+	AuditPodLabels bool
 	// RouterNamespaces lists the namespaces whose Pods may send from any address.
 	RouterNamespaces []string
 

@@ -80,19 +80,11 @@ func TestKernelAgreesWithTheEvaluator(t *testing.T) {
 			node.Apply(s.objects...)
 		}
 		pod, dir, flow := s.flow()
-		packet := firstPacket(pod, dir, flow, s.port())
-		run := node.Receive
-		if dir == policy.Egress {
-			run = node.Send
-		}
-		visit := run(pod.Name, packet.Frame())
-		forgetFlows(t, node, visit)
+		visit := firstVisit(t, node, pod, dir, flow, s.port())
 
 		decisions := s.model.Evaluate(pod, dir, flow)
 		want, got := expected(decisions), observed(visit)
-		// An overlay has no route to an address that no Pod owns, whatever policy says.
-		denied := visit.Dropped && visit.Last().Reason != trace.NoRouteDrop
-		if denied == decisions.Allowed() || !slices.Equal(got, want) {
+		if denies(visit) == decisions.Allowed() || !slices.Equal(got, want) {
 			t.Fatalf("seed %d, packet %d: %s of %s, %+v\nkernel:    %+v\nevaluator: %+v\nsteps: %+v",
 				*propertySeed, sent, dir, pod.Name, flow, got, want, visit.Steps)
 		}
@@ -126,6 +118,21 @@ func TestKernelAgreesWithTheEvaluator(t *testing.T) {
 		}
 	}
 }
+
+// firstVisit runs the first packet of a flow through the Pod's hook.
+func firstVisit(t *testing.T, node *rig.Node, pod *policy.Pod, dir policy.Direction, flow policy.Flow, sourcePort uint16) rig.Visit {
+	t.Helper()
+	run := node.Receive
+	if dir == policy.Egress {
+		run = node.Send
+	}
+	visit := run(pod.Name, firstPacket(pod, dir, flow, sourcePort).Frame())
+	forgetFlows(t, node, visit)
+	return visit
+}
+
+// denies leaves out that an overlay has no route to an address that no Pod owns.
+func denies(visit rig.Visit) bool { return visit.Dropped && visit.Last().Reason != trace.NoRouteDrop }
 
 func firstPacket(pod *policy.Pod, dir policy.Direction, flow policy.Flow, sourcePort uint16) rig.Packet {
 	from, to := pod.Address, flow.Peer

@@ -34,7 +34,7 @@ func run() int {
 		SilenceErrors:    true,
 		PersistentPreRun: func(*cobra.Command, []string) { started = true },
 	}
-	root.AddCommand(newRunCommand(), newControllerCommand(), newVerifierCheckCommand(), newUninstallCommand())
+	root.AddCommand(newRunCommand(), newControllerCommand(), newVerifierCheckCommand(), newModeCommand(), newUninstallCommand())
 	root.AddCommand(podCommands()...)
 
 	err := root.ExecuteContext(ctx)

@@ -53,6 +53,8 @@ func newRunCommand() *cobra.Command {
 	flags.StringVar(&cfg.TLSKey, "tls-key", "", "its private key `file`")
 	flags.StringVar(&cfg.TLSCA, "tls-ca", "", "`file` of the CA that signs the callers' certificates")
 	flags.StringVar(&cfg.HTTPListen, "http-listen", "", "serve /healthz and /readyz on this `HOST:PORT`")
+	flags.BoolVar(&cfg.Audit, "audit", false, "report what policy would drop on this node, and let it pass")
+	flags.BoolVar(&cfg.AuditPodLabels, "audit-pod-labels", false, "let the audit label count on Pods, which lets their authors lift NetworkPolicy")
 	flags.StringVar(&track, "track", "all", "keep conntrack entries for `all` Pods, or only for policed ones")
 	flags.StringVar(&guard, "guard-cluster-ips", "audit", "`audit` or enforce the guard against ports that a ClusterIP does not declare")
 	flags.Uint16Var(&cfg.TunnelPort, "tunnel-port", cfg.TunnelPort, "UDP `port` of the overlay, the same on every node")

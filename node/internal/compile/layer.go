@@ -1,6 +1,8 @@
 package compile
 
 import (
+	"slices"
+
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
@@ -49,6 +51,30 @@ type Stance struct {
 	// PolicedBy names the objects that police the direction, or is nil. It is
 	// never evaluated.
 	PolicedBy *Layer
+}
+
+// Value returns the stance as an entry of ifindex_subnet holds it.
+func (s Stance) Value() bpf.Stance {
+	var ids [policy.LayerNetworkPolicy + 1]uint64
+	for _, layer := range s.Layers {
+		ids[layer.Kind] = uint64(layer.ID)
+	}
+	v := bpf.Stance{Acl: ids[policy.LayerACL], Groups: ids[policy.LayerGroups], Netpol: ids[policy.LayerNetworkPolicy]}
+	if s.PolicedBy != nil {
+		v.PolicedBy = uint64(s.PolicedBy.ID)
+	}
+	return v
+}
+
+// Beyond returns the parts of s that differ from another stance's.
+func (s Stance) Beyond(other Stance) Stance {
+	beyond := Stance{Layers: slices.DeleteFunc(slices.Clone(s.Layers), func(l *Layer) bool {
+		return slices.ContainsFunc(other.Layers, func(o *Layer) bool { return o.ID == l.ID })
+	})}
+	if other.PolicedBy == nil {
+		beyond.PolicedBy = s.PolicedBy
+	}
+	return beyond
 }
 
 // NetworkPolicy returns that layer, or nil where no policy isolates the direction.

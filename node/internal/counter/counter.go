@@ -15,13 +15,13 @@ import (
 // Counts is one hook of one endpoint, summed over the CPUs.
 type Counts struct {
 	Bytes uint64
-	// Steps and Drops go by reason, and leave out what never happened.
-	Steps, Drops map[uint32]uint64
+	// These go by reason, and leave out what never happened.
+	Steps, Drops, Audits map[uint32]uint64
 }
 
 // Read returns nothing counted for an endpoint that is gone.
 func Read(dp *bpf.Datapath, endpoint uint32, hook bpf.Hook) (Counts, error) {
-	counts := Counts{Steps: map[uint32]uint64{}, Drops: map[uint32]uint64{}}
+	counts := Counts{Steps: map[uint32]uint64{}, Drops: map[uint32]uint64{}, Audits: map[uint32]uint64{}}
 	var cpus []bpf.Counters
 	err := dp.CounterMap.Lookup(bpf.CounterKey{Endpoint: endpoint, Hook: hook}, &cpus)
 	if err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
@@ -31,6 +31,7 @@ func Read(dp *bpf.Datapath, endpoint uint32, hook bpf.Hook) (Counts, error) {
 		counts.Bytes += cpus[i].Bytes
 		add(counts.Steps, cpus[i].Steps[:])
 		add(counts.Drops, cpus[i].Drops[:])
+		add(counts.Audits, cpus[i].Audits[:])
 	}
 	return counts, nil
 }

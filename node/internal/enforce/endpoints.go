@@ -74,25 +74,9 @@ func (s *round) writeEndpoint(ep *Endpoint) error {
 
 // endpointValue leaves the id to its caller.
 func (s *round) endpointValue(ep *Endpoint) bpf.Endpoint {
-	var v bpf.Endpoint
-	for dir, stance := range ep.Stances {
-		to := &v.Ingress
-		if policy.Direction(dir) == policy.Egress {
-			to = &v.Egress
-		}
-		for _, layer := range stance.Layers {
-			switch layer.Kind {
-			case policy.LayerACL:
-				to.Acl = uint64(layer.ID)
-			case policy.LayerGroups:
-				to.Groups = uint64(layer.ID)
-			case policy.LayerNetworkPolicy:
-				to.Netpol = uint64(layer.ID)
-			}
-		}
-		if stance.PolicedBy != nil {
-			to.PolicedBy = uint64(stance.PolicedBy.ID)
-		}
+	v := bpf.Endpoint{
+		Ingress: ep.Stances[policy.Ingress].Value(), IngressAudit: ep.Audits[policy.Ingress].Value(),
+		Egress: ep.Stances[policy.Egress].Value(), EgressAudit: ep.Audits[policy.Egress].Value(),
 	}
 	if ep.Pod == nil {
 		return v

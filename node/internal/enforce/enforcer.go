@@ -36,6 +36,8 @@ type Config struct {
 	TrackAll   bool
 	// GuardClusterIPs drops what aims at a port that a ClusterIP lacks.
 	GuardClusterIPs bool
+	// Audit puts the node in audit mode, and AuditPodLabels lets the label count on Pods.
+	Audit, AuditPodLabels bool
 	// RouterNamespaces lists the namespaces whose Pods may send from any address.
 	RouterNamespaces []string
 }
@@ -107,6 +109,7 @@ func New(cfg Config) (*Enforcer, error) {
 	for _, member := range e.members.entries {
 		e.classSizes[compile.ClassID(member.ClassId)]++
 	}
+	e.declareNode(nil)
 	return e, nil
 }
 
@@ -248,26 +251,38 @@ func (s *round) writeRules() {
 				Object: ep.Name.Ref(), Warning: true, Message: "its IPv6 is dropped where it is policed, since policy is for IPv4 only",
 			})
 		}
-		for dir, stance := range ep.Stances {
-			if stance.PolicedBy != nil {
-				s.cfg.Names.NoteLayer(stance.PolicedBy, s.now)
+		for _, dir := range policy.Directions() {
+			for _, err := range s.writeStance(ep.Stances[dir]) {
+				s.fail(ep.Name.Ref(), fmt.Errorf("%s denies everything: %w", dir, err))
 			}
-			for _, layer := range stance.Layers {
-				s.cfg.Names.NoteLayer(layer, s.now)
-				s.layers[layer.ID] = true
-				err := s.rules.addLayer(layer)
-				if layer.Fault != "" {
-					err = errors.New(layer.Fault)
-				}
-				if err != nil {
-					s.fail(ep.Name.Ref(), fmt.Errorf("%s denies everything: %w", policy.Direction(dir), err))
-				}
+			for _, err := range s.writeStance(ep.Audits[dir]) {
+				s.next.Problems = append(s.next.Problems, Problem{
+					Object: ep.Name.Ref(), Warning: true, Message: fmt.Sprintf("%s would deny everything without audit: %v", dir, err),
+				})
 			}
 		}
 	}
 }
 
+// writeStance returns why layers of the stance fail closed.
+func (s *round) writeStance(stance compile.Stance) (faults []error) {
+	if stance.PolicedBy != nil {
+		s.cfg.Names.NoteLayer(stance.PolicedBy, s.now)
+	}
+	for _, layer := range stance.Layers {
+		s.cfg.Names.NoteLayer(layer, s.now)
+		s.layers[layer.ID] = true
+		if err := s.rules.addLayer(layer); layer.Fault != "" {
+			faults = append(faults, errors.New(layer.Fault))
+		} else if err != nil {
+			faults = append(faults, err)
+		}
+	}
+	return faults
+}
+
 func (s *round) bump() {
+	s.check(s.cfg.Epochs.FollowMode())
 	if s.mustBump {
 		if err := s.cfg.Epochs.Bump(s.relevantEdits(), !s.State().Synced); err != nil {
 			s.check(err)
@@ -296,7 +311,9 @@ func (s *round) relevantEdits() []epoch.Edit {
 				continue
 			}
 		case policy.KindNode:
-			continue
+			if edit.Ref.Name != s.cfg.Node {
+				continue
+			}
 		default:
 		}
 		edits = append(edits, edit)

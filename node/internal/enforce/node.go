@@ -24,6 +24,9 @@ func (s *round) writeNode() {
 	config.EventRate = s.cfg.EventRate
 	config.GuardClusterIps = flag(s.cfg.GuardClusterIPs)
 	config.TrackAll = flag(s.cfg.TrackAll)
+	s.next.Audit = s.model.Nodes[s.cfg.Node].Audit
+	s.mustBump = s.mustBump || config.Audit != flag(s.next.Audit)
+	config.Audit = flag(s.next.Audit)
 
 	var err error
 	if len(s.model.Vpcs) > 1 {
@@ -77,9 +80,9 @@ func (e *Enforcer) SetLocalAddresses(addrs []netip.Addr) {
 func (e *Enforcer) declareNode(declared *policy.Node) {
 	e.allStale = e.allStale || tunnelAddr(declared) != tunnelAddr(e.declared)
 	e.declared = declared
-	node := &policy.Node{Name: e.cfg.Node}
+	node := &policy.Node{Name: e.cfg.Node, Audit: e.cfg.Audit, AuditPodLabels: e.cfg.AuditPodLabels}
 	if declared != nil {
-		node.Addresses = declared.Addresses
+		node.Addresses, node.Audit = declared.Addresses, node.Audit || declared.Audit
 	}
 	extra := slices.DeleteFunc(slices.Clone(e.localAddrs), func(a netip.Addr) bool { return slices.Contains(node.Addresses, a) })
 	node.Addresses = slices.Concat(node.Addresses, extra)

@@ -17,6 +17,8 @@ import (
 type State struct {
 	// Synced is false until the first Sync.
 	Synced bool
+	// Audit is set when the agent has put the node in audit mode.
+	Audit bool
 	// Endpoints is sorted by name.
 	Endpoints []*Endpoint
 	// Waiting holds the Pods of this node whose veth has not been found.
@@ -43,9 +45,24 @@ type Endpoint struct {
 	ID   uint32
 	Name policy.PodName
 	// Pod is nil when the veth names a Pod that this node does not know.
-	Pod     *policy.Pod
-	Link    veth.Link
-	Stances [2]compile.Stance // by policy.Direction
+	Pod  *policy.Pod
+	Link veth.Link
+	// Stances is what is enforced, by policy.Direction, and Audits what would
+	// change about it if nothing were audited.
+	Stances, Audits [2]compile.Stance
+}
+
+// Audited returns the objects that apply to the Pod and are not enforced for it.
+func (ep *Endpoint) Audited() []policy.Ref {
+	owners := func(stances [2]compile.Stance) (refs []policy.Ref) {
+		for _, layer := range slices.Concat(stances[0].Layers, stances[1].Layers) {
+			refs = append(refs, layer.Owners...)
+		}
+		slices.SortFunc(refs, policy.Ref.Compare)
+		return slices.Compact(refs)
+	}
+	enforced := owners(ep.Stances)
+	return slices.DeleteFunc(owners(ep.Audits), func(ref policy.Ref) bool { return slices.Contains(enforced, ref) })
 }
 
 // Problem is an object that is not enforced as it was written.
@@ -72,7 +89,7 @@ func (s *State) Endpoint(name policy.PodName) *Endpoint {
 func (s *State) Layers() iter.Seq[*compile.Layer] {
 	return func(yield func(*compile.Layer) bool) {
 		for _, ep := range s.Endpoints {
-			for _, stance := range ep.Stances {
+			for _, stance := range slices.Concat(ep.Stances[:], ep.Audits[:]) {
 				for _, layer := range stance.Layers {
 					if !yield(layer) {
 						return
@@ -83,9 +100,11 @@ func (s *State) Layers() iter.Seq[*compile.Layer] {
 	}
 }
 
-// isolates reports whether NetworkPolicy isolates any endpoint in a direction.
+// isolates reports whether NetworkPolicy isolates any endpoint in a direction, or would.
 func (s *State) isolates(dir policy.Direction) bool {
-	return slices.ContainsFunc(s.Endpoints, func(ep *Endpoint) bool { return ep.Stances[dir].NetworkPolicy() != nil })
+	return slices.ContainsFunc(s.Endpoints, func(ep *Endpoint) bool {
+		return ep.Stances[dir].NetworkPolicy() != nil || ep.Audits[dir].NetworkPolicy() != nil
+	})
 }
 
 // Gone reports whether an endpoint id was given out and will not be used again.

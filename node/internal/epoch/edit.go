@@ -27,6 +27,10 @@ type Edit struct {
 }
 
 func (e Edit) isChurn() bool {
+	if before, ok := e.Before.(*policy.Node); ok {
+		after, ok := e.After.(*policy.Node)
+		return ok && before.Audit == after.Audit
+	}
 	return slices.Contains([]policy.Kind{policy.KindPod, policy.KindNamespace, policy.KindService, policy.KindEndpointSlice}, e.Ref.Kind)
 }
 
@@ -70,12 +74,16 @@ func (e Edit) change() *nodev1.Change {
 func differences(before, after policy.Object) []string {
 	switch a := before.(type) {
 	case *policy.NetworkACL:
-		return rulesDiff(a.Rules, after.(*policy.NetworkACL).Rules)
+		b := after.(*policy.NetworkACL)
+		return slices.Concat(fieldDiff("audit", a.Audit, b.Audit), rulesDiff(a.Rules, b.Rules))
 	case *policy.SecurityGroup:
-		return rulesDiff(a.Rules, after.(*policy.SecurityGroup).Rules)
+		b := after.(*policy.SecurityGroup)
+		return slices.Concat(fieldDiff("audit", a.Audit, b.Audit), rulesDiff(a.Rules, b.Rules))
+	case *policy.Node:
+		return fieldDiff("audit", a.Audit, after.(*policy.Node).Audit)
 	case *policy.NetworkPolicy:
 		b := after.(*policy.NetworkPolicy)
-		return slices.Concat(fieldDiff("podSelector", a.Selector.String(), b.Selector.String()), rulesDiff(a.Rules, b.Rules))
+		return slices.Concat(fieldDiff("audit", a.Audit, b.Audit), fieldDiff("podSelector", a.Selector.String(), b.Selector.String()), rulesDiff(a.Rules, b.Rules))
 	case *policy.EndpointSlice:
 		return fieldDiff("ready backends", len(a.Ready), len(after.(*policy.EndpointSlice).Ready))
 	case *policy.Vpc:

@@ -1,3 +1,5 @@
+//go:build linux
+
 // Package epoch bumps a node's epoch, and remembers why.
 package epoch
 
@@ -24,13 +26,15 @@ type Log struct {
 
 	mu    sync.Mutex
 	bumps []*nodev1.Epoch
+	// mode is the latest that has been logged.
+	mode bpf.Mode
 }
 
 // Open continues from the epoch in the kernel.
 func Open(dp *bpf.Datapath, log *slog.Logger) (*Log, error) {
-	var epoch uint32
-	if err := dp.PolicyEpochMap.Lookup(uint32(0), &epoch); err != nil {
-		return nil, fmt.Errorf("read policy_epoch_map: %w", err)
+	epoch, err := readOnly[uint32](dp.PolicyEpochMap)
+	if err != nil {
+		return nil, err
 	}
 	l := &Log{dp: dp, log: log}
 	l.current.Store(epoch)
@@ -46,22 +50,22 @@ func (l *Log) Bump(edits []Edit, atStart bool) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 
-	bump := &nodev1.Epoch{Epoch: l.Current() + 1, Time: time.Now().UnixNano(), Cause: nodev1.Cause_CAUSE_START}
+	epoch, err := advance(l.dp.PolicyEpochMap, l.dp.PolicyRevokedMap)
+	if err != nil {
+		return err
+	}
+	bump := &nodev1.Epoch{Epoch: epoch, Time: time.Now().UnixNano(), Cause: nodev1.Cause_CAUSE_START}
 	if !atStart {
 		describe(bump, edits)
 	}
-	if err := l.dp.PolicyRevokedMap.Put(bump.Epoch%bpf.MaxEpochs, uint64(0)); err != nil {
-		return fmt.Errorf("write policy_revoked_map: %w", err)
-	}
-	if err := l.dp.PolicyEpochMap.Put(uint32(0), bump.Epoch); err != nil {
-		return fmt.Errorf("write policy_epoch_map: %w", err)
-	}
-	l.current.Store(bump.Epoch)
+	l.record(bump)
+	return nil
+}
 
-	if len(l.bumps) == int(bpf.MaxEpochs) {
-		l.bumps = slices.Delete(l.bumps, 0, 1)
-	}
-	l.bumps = append(l.bumps, bump)
+func (l *Log) record(bump *nodev1.Epoch) {
+	l.current.Store(bump.Epoch)
+	// Older bumps have given up their slots of policy_revoked_map.
+	l.bumps = append(slices.DeleteFunc(l.bumps, func(b *nodev1.Epoch) bool { return bump.Epoch-b.Epoch >= bpf.MaxEpochs }), bump)
 
 	var objects []string
 	for _, change := range bump.Changes {
@@ -71,7 +75,6 @@ func (l *Log) Bump(edits []Edit, atStart bool) error {
 	}
 	cause := strings.ToLower(strings.TrimPrefix(bump.Cause.String(), "CAUSE_"))
 	l.log.Info("new epoch", "epoch", bump.Epoch, "cause", cause, "objects", strings.Join(objects, ","))
-	return nil
 }
 
 // List returns the recent bumps, oldest first, given the conntrack entries by epoch.

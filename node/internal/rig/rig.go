@@ -125,7 +125,7 @@ func (n *Node) start() (err error) {
 	if n.Enforcer, err = enforce.New(enforce.Config{
 		Node: n.Name, Datapath: n.Datapath, Hooks: hooks, Epochs: n.Epochs, Names: n.names, Log: log,
 		TunnelPort: TunnelPort, EventRate: math.MaxUint32, TrackAll: !n.opts.TrackPolicedOnly, RouterNamespaces: n.opts.RouterNamespaces,
-		GuardClusterIPs: n.opts.GuardClusterIPs,
+		GuardClusterIPs: n.opts.GuardClusterIPs, AuditPodLabels: true,
 	}); err != nil {
 		return err
 	}
@@ -143,6 +143,12 @@ func (n *Node) stop() {
 	if n.Datapath != nil {
 		n.Datapath.Close()
 	}
+}
+
+// SwitchMode does what juneau-node mode does.
+func (n *Node) SwitchMode(audit bool) {
+	n.tb.Helper()
+	n.Do(func() error { return epoch.SwitchMode(n.pinDir, audit) })
 }
 
 // Restart replaces the enforcer with one that has only the pins to go by, and no

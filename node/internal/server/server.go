@@ -82,6 +82,9 @@ func (s *Server) DumpMap(req *nodev1.DumpMapRequest, stream grpc.ServerStreaming
 
 // ListEpochs implements nodev1.NodeServer.
 func (s *Server) ListEpochs(context.Context, *nodev1.ListEpochsRequest) (*nodev1.ListEpochsResponse, error) {
+	if err := s.Epochs.FollowMode(); err != nil {
+		return nil, err
+	}
 	census, err := s.census()
 	if err != nil {
 		return nil, err

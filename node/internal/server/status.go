@@ -20,12 +20,21 @@ import (
 
 // Status implements nodev1.NodeServer.
 func (s *Server) Status(context.Context, *nodev1.StatusRequest) (*nodev1.StatusResponse, error) {
+	if err := s.Epochs.FollowMode(); err != nil {
+		return nil, err
+	}
 	// The revision first: the state is then at least as new as it.
 	revision, problems := s.Source()
 	state := s.Enforcer.State()
 	reply := &nodev1.StatusResponse{
 		Node: s.Node, Version: version.String(), Time: time.Now().UnixNano(),
 		Epoch: s.Epochs.Current(), Mode: nodev1.Mode_MODE_ENFORCE, Revision: revision, Losses: s.Pipeline.Losses(),
+	}
+	if since := s.Epochs.BreakGlass(); !since.IsZero() {
+		reply.BreakGlassSince = since.UnixNano()
+	}
+	if state.Audit || reply.BreakGlassSince != 0 {
+		reply.Mode = nodev1.Mode_MODE_AUDIT
 	}
 	for _, p := range problems {
 		reply.Problems = append(reply.Problems, &nodev1.Problem{Object: p.Where, Message: p.Message, Warning: p.Warning})
@@ -68,10 +77,15 @@ func (s *Server) endpoints(state *enforce.State) ([]*nodev1.Endpoint, error) {
 		if err != nil {
 			return nil, err
 		}
+		var audited []string
+		for _, ref := range ep.Audited() {
+			audited = append(audited, ref.String())
+		}
 		list = append(list, &nodev1.Endpoint{
 			Pod: string(ep.Name), Id: ep.ID, Interface: ep.Link.Name, Address: ep.Pod.Address.AsSlice(),
 			EgressBytes: egress.Bytes, IngressBytes: ingress.Bytes,
-			Reasons: sum(egress.Steps, ingress.Steps), Drops: sum(egress.Drops, ingress.Drops),
+			Reasons: sum(egress.Steps, ingress.Steps), Drops: sum(egress.Drops, ingress.Drops), Audits: sum(egress.Audits, ingress.Audits),
+			Audited: audited,
 		})
 	}
 	slices.SortStableFunc(list, func(a, b *nodev1.Endpoint) int { return cmp.Compare(a.GetPod(), b.GetPod()) })

@@ -1,0 +1,182 @@
+//go:build linux
+
+package node_test
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/api/v1alpha1"
+	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/node/internal/rig"
+	"github.com/juneau-top/juneau-top/trace"
+)
+
+// experiment is a scene's objects with some of them audited.
+type experiment struct {
+	audited []policy.Object
+	// removed holds what got the label, as it was without.
+	removed []policy.Object
+	// wholeNode is set when it is the node that is audited, and everything is removed.
+	wholeNode bool
+}
+
+// newExperiment audits a random third of the policy objects, Namespaces and
+// Pods, or the node. It knows nothing of how the model treats audit.
+func newExperiment(s *scene) experiment {
+	label := func(labels map[string]string) map[string]string {
+		labels = maps.Clone(labels)
+		labels[v1alpha1.LabelAudit] = "true"
+		return labels
+	}
+	x := experiment{wholeNode: s.oneIn(8)}
+	gone := map[policy.Ref]bool{}
+	for _, object := range s.objects {
+		if _, isNode := object.(*policy.Node); !x.wholeNode && s.oneIn(3) || isNode && x.wholeNode {
+			gone[object.Ref()] = true
+			switch o := object.(type) {
+			case *policy.NetworkACL:
+				object = changed(o, func(o *policy.NetworkACL) { o.Audit = true })
+			case *policy.SecurityGroup:
+				object = changed(o, func(o *policy.SecurityGroup) { o.Audit = true })
+			case *policy.NetworkPolicy:
+				object = changed(o, func(o *policy.NetworkPolicy) { o.Audit = true })
+			case *policy.Namespace:
+				object = changed(o, func(o *policy.Namespace) { o.Labels = label(o.Labels) })
+			case *policy.Pod:
+				object = changed(o, func(o *policy.Pod) { o.Labels = label(o.Labels) })
+			case *policy.Node:
+				object = changed(o, func(o *policy.Node) { o.Audit = x.wholeNode })
+			}
+		}
+		x.audited = append(x.audited, object)
+	}
+	for ref := range gone {
+		x.removed = append(x.removed, s.model.Get(ref))
+	}
+	return x
+}
+
+func changed[O any](object *O, change func(*O)) *O {
+	duplicate := *object
+	change(&duplicate)
+	return &duplicate
+}
+
+// without judges a flow with the audited things taken off its Pod. The Pod's
+// peers stay in their groups, since other groups' rules may name those.
+func (x experiment) without(s *scene, pod *policy.Pod, dir policy.Direction, flow policy.Flow) policy.Decisions {
+	if x.wholeNode {
+		return nil
+	}
+	m, bare := policy.NewModel(s.objects...), changed(pod, func(p *policy.Pod) { p.Groups = slices.Clone(p.Groups) })
+	for _, object := range x.removed {
+		switch o := object.(type) {
+		case *policy.NetworkACL:
+			m.Put(changed(m.Subnets[o.Name], func(subnet *policy.Subnet) { subnet.ACL = "" }))
+		case *policy.SecurityGroup:
+			bare.Groups = slices.DeleteFunc(bare.Groups, func(name string) bool { return name == o.Name })
+		case *policy.NetworkPolicy:
+			m.Delete(o.Ref())
+		case *policy.Namespace, *policy.Pod:
+			if o.Ref() == pod.Ref() || o.Ref() == (policy.Ref{Kind: policy.KindNamespace, Name: pod.Name.Namespace()}) {
+				clear(m.Policies)
+			}
+		}
+	}
+	return m.Evaluate(bare, dir, flow)
+}
+
+// flagged returns a visit's audit verdicts by a layer.
+func flagged(visit rig.Visit) []verdict {
+	visit.Steps = slices.DeleteFunc(slices.Clone(visit.Steps), func(s rig.Step) bool { return s.Verdict != nodev1.Verdict_VERDICT_AUDIT || !s.IsEvent })
+	return observed(visit)
+}
+
+func TestAuditDeliversAsRemovalAndFlagsWhatEnforcingWouldDrop(t *testing.T) {
+	t.Parallel()
+	node := rig.New(t, localNode, rig.Options{ConntrackEntries: 16})
+	var (
+		s       scene
+		x       experiment
+		audited *policy.Model
+	)
+	seen, packets := map[string]int{}, *propertyPackets/5
+	for sent := range packets {
+		if sent%(packetsPerScene/2) == 0 {
+			s = newScene(rand.New(rand.NewPCG(*propertySeed+1, uint64(sent))))
+			x = newExperiment(&s)
+			node.Apply(x.audited...)
+			audited = policy.NewModel(x.audited...)
+			audited.AuditPodLabels = true
+		}
+		pod, dir, flow := s.flow()
+		visit := firstVisit(t, node, pod, dir, flow, s.port())
+
+		delivered := x.without(&s, pod, dir, flow).Allowed()
+		var want []verdict
+		if enforced := s.model.Evaluate(pod, dir, flow); delivered && !enforced.Allowed() {
+			want = expected(policy.Decisions{*enforced.Denial()})
+			seen[want[0].reason.String()]++
+		}
+		reference := audited.Verdict(audited.Pods[pod.Name], dir, flow)
+		if denies(visit) == delivered || !slices.Equal(flagged(visit), want) || (reference.Drop == nil) != delivered || (reference.Audit == nil) != (want == nil) {
+			t.Fatalf("seed %d, packet %d: %s of %s, %+v\nwant delivered=%t and the flags %+v\nsteps: %+v\nevaluator: %+v",
+				*propertySeed, sent, dir, pod.Name, flow, delivered, want, visit.Steps, reference)
+		}
+		seen[fmt.Sprintf("delivered: %t, flagged: %t", delivered, want != nil)]++
+	}
+	t.Log(seen)
+	for _, key := range []string{
+		trace.ACLDrop.String(), trace.SGDrop.String(), trace.NetpolDrop.String(), "delivered: true, flagged: false", "delivered: false, flagged: false",
+	} {
+		if seen[key] < packets/100 {
+			t.Errorf("only %d packets met %q", seen[key], key)
+		}
+	}
+}
+
+// isFlagged checks that the frame got through with this audit verdict.
+func (t trip) isFlagged(reason trace.Reason) {
+	t.w.t.Helper()
+	t.passes()
+	if !slices.ContainsFunc(t.steps, func(s rig.Step) bool {
+		return s.Reason == reason && s.Verdict == nodev1.Verdict_VERDICT_AUDIT && s.IsEvent
+	}) {
+		t.w.t.Fatalf("passed without the audit verdict %q: %+v", reason, t.steps)
+	}
+}
+
+func TestBreakGlassOpensPolicyButNotTheSourceCheck(t *testing.T) {
+	everywhere(t, func(w *world, a, b *pod) {
+		b.group(admits(policy.TCP, 80) + sealed)
+		allowed, denied := a.dial(b, policy.TCP, 80).open(), a.dial(b, policy.TCP, 81)
+		denied.begin().stopsArriving(trace.SGDrop)
+
+		b.node.SwitchMode(true)
+		denied.begin().isFlagged(trace.SGDrop)
+		denied.reply().passes(trace.ConntrackHit)
+		for key, entry := range b.entries() {
+			equal(w, "audited", entry.Audited != 0, slices.Contains([]uint16{key.Sport, key.Dport}, bpf.SwapPort(81)))
+		}
+		a.send(b, large(denied.packet(), 9).Fragments(fragmentSize)[1]).isFlagged(trace.L4UnreadableDrop)
+		if w.vpc == policy.DefaultVpc {
+			b.receive(ipv6Frame()).isFlagged(trace.NotIPv4Drop)
+		}
+		b.emit(allowed.packet().Frame()).stopsLeaving(trace.SourceAddressDrop)
+
+		b.node.Restart()
+		w.apply()
+		equal(w, "break glass after a restart", b.node.Epochs.BreakGlass().IsZero(), false)
+		denied.request().isFlagged(trace.SGDrop)
+
+		b.node.SwitchMode(false)
+		denied.reply().stopsLeaving(trace.ConntrackRevoked)
+		allowed.reply().passes()
+	})
+}

@@ -1,0 +1,117 @@
+//go:build linux
+
+package epoch
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cilium/ebpf"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/bpf"
+)
+
+// SwitchMode breaks or mends the glass on the pinned maps, without the agent. It
+// bumps the epoch even if the mode stays, in case the last switch was cut short.
+func SwitchMode(pinDir string, audit bool) error {
+	modes, modeErr := bpf.OpenPinned(pinDir, "mode_map")
+	defer modes.Close()
+	if modeErr != nil {
+		return modeErr
+	}
+	epochs, epochErr := bpf.OpenPinned(pinDir, "policy_epoch_map")
+	defer epochs.Close()
+	revoked, revokedErr := bpf.OpenPinned(pinDir, "policy_revoked_map")
+	defer revoked.Close()
+	old, modeErr := readOnly[bpf.Mode](modes)
+	if err := errors.Join(modeErr, epochErr, revokedErr); err != nil {
+		return err
+	}
+
+	mode := bpf.Mode{Switched: uint64(time.Now().UnixNano())}
+	if audit {
+		mode.Audit = 1
+	}
+	if mode.Audit != old.Audit {
+		if err := modes.Put(uint32(0), &mode); err != nil {
+			return fmt.Errorf("write mode_map: %w", err)
+		}
+	}
+	_, err := advance(epochs, revoked)
+	return err
+}
+
+// PinnedMode returns when the glass was broken, or zero, and whether the agent
+// has put the node in audit mode.
+func PinnedMode(pinDir string) (broken time.Time, audit bool, err error) {
+	modes, err := bpf.OpenPinned(pinDir, "mode_map")
+	if err != nil {
+		return time.Time{}, false, err
+	}
+	defer modes.Close()
+	configs, err := bpf.OpenPinned(pinDir, "config_map")
+	if err != nil {
+		return time.Time{}, false, err
+	}
+	defer configs.Close()
+	mode, modeErr := readOnly[bpf.Mode](modes)
+	config, configErr := readOnly[bpf.Config](configs)
+	return brokenSince(mode), config.Audit != 0, errors.Join(modeErr, configErr)
+}
+
+func brokenSince(mode bpf.Mode) time.Time {
+	if mode.Audit == 0 {
+		return time.Time{}
+	}
+	return time.Unix(0, int64(mode.Switched))
+}
+
+// readOnly reads the only element of an array.
+func readOnly[V bpf.Mode | bpf.Config | uint32](m *ebpf.Map) (value V, err error) {
+	if err := m.Lookup(uint32(0), &value); err != nil {
+		return value, fmt.Errorf("read %s: %w", m, err)
+	}
+	return value, nil
+}
+
+// FollowMode logs a switch of mode that has happened since the last call, or
+// before the agent started, and takes up its epoch.
+func (l *Log) FollowMode() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	// In the reverse of the order in which they are written.
+	epoch, epochErr := readOnly[uint32](l.dp.PolicyEpochMap)
+	mode, modeErr := readOnly[bpf.Mode](l.dp.ModeMap)
+	if err := errors.Join(epochErr, modeErr); err != nil {
+		return err
+	}
+
+	at, detail := time.Unix(0, int64(mode.Switched)), "juneau-node mode enforce"
+	if mode.Audit != 0 {
+		detail = "juneau-node mode audit"
+	}
+	switch {
+	case mode == l.mode:
+	case mode.Audit != 0:
+		l.log.Warn("break glass: this node drops nothing by policy until juneau-node mode enforce", "since", at)
+	default:
+		l.log.Info("break glass ended", "at", at)
+	}
+	l.mode = mode
+	if epoch != l.Current() {
+		l.record(&nodev1.Epoch{Epoch: epoch, Time: time.Now().UnixNano(), Cause: nodev1.Cause_CAUSE_MODE, Changes: []*nodev1.Change{
+			{Object: "mode", Operation: nodev1.Operation_OPERATION_CHANGED, Detail: detail},
+		}})
+	}
+	return nil
+}
+
+// BreakGlass returns when the node was opened by hand, as of the last
+// FollowMode, or zero.
+func (l *Log) BreakGlass() time.Time {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return brokenSince(l.mode)
+}
