@@ -48,6 +48,7 @@ func runController(ctx context.Context, kubeconfig, httpListen string, log *slog
 	election := leader.Election{
 		Namespace: install.Namespace,
 		Name:      install.ControllerLease,
+		Log:       log,
 		Lead: func(ctx context.Context, term *leader.Term) {
 			ready.Store(false)
 			c.Lead(ctx, term, func() { ready.Store(true) })

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -30,7 +31,7 @@ type Client struct {
 // NewClient does not contact the server.
 func NewClient(config *rest.Config) (*Client, error) {
 	scheme := runtime.NewScheme()
-	types := runtime.NewSchemeBuilder(corev1.AddToScheme, discoveryv1.AddToScheme, networkingv1.AddToScheme, v1alpha1.AddToScheme)
+	types := runtime.NewSchemeBuilder(coordinationv1.AddToScheme, corev1.AddToScheme, discoveryv1.AddToScheme, networkingv1.AddToScheme, v1alpha1.AddToScheme)
 	if err := types.AddToScheme(scheme); err != nil {
 		return nil, fmt.Errorf("register the API's types: %w", err)
 	}
@@ -43,7 +44,7 @@ func NewClient(config *rest.Config) (*Client, error) {
 	}
 	c := &Client{groups: map[string]*rest.RESTClient{}}
 	for _, group := range []schema.GroupVersion{
-		corev1.SchemeGroupVersion, discoveryv1.SchemeGroupVersion, networkingv1.SchemeGroupVersion,
+		coordinationv1.SchemeGroupVersion, corev1.SchemeGroupVersion, discoveryv1.SchemeGroupVersion, networkingv1.SchemeGroupVersion,
 		{Group: v1alpha1.Group, Version: v1alpha1.Version},
 	} {
 		config.GroupVersion, config.APIPath = &group, "/apis"

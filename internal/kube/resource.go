@@ -16,6 +16,7 @@ var (
 	Pods            = Resource{"", "v1", "pods"}
 	Secrets         = Resource{"", "v1", "secrets"}
 	Services        = Resource{"", "v1", "services"}
+	Leases          = Resource{"coordination.k8s.io", "v1", "leases"}
 	EndpointSlices  = Resource{"discovery.k8s.io", "v1", "endpointslices"}
 	NetworkPolicies = Resource{"networking.k8s.io", "v1", "networkpolicies"}
 	Vpcs            = Resource{v1alpha1.Group, v1alpha1.Version, "vpcs"}

@@ -1,21 +1,21 @@
-// Package leader elects one of several processes through a Lease. It stands
-// apart because client-go's election brings the whole clientset into the build.
+// Package leader elects one of several processes through a Lease.
+//
+// client-go's election imports the whole clientset. That nearly doubles
+// juneau-node, which runs on every node, for the sake of three requests.
 package leader
 
 import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"log/slog"
 	"os"
 	"strings"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/leaderelection"
-	"k8s.io/client-go/tools/leaderelection/resourcelock"
-	"k8s.io/utils/ptr"
+
+	"github.com/juneau-top/juneau-top/internal/kube"
 )
 
 // The timings of Kubernetes' own controllers.
@@ -28,6 +28,7 @@ const (
 // Election is a contest for one Lease.
 type Election struct {
 	Namespace, Name string
+	Log             *slog.Logger
 	// Lead runs once for each term, and must return when, and only when, ctx ends.
 	Lead func(ctx context.Context, term *Term)
 	// Follow is called when another process is seen to lead.
@@ -40,79 +41,83 @@ func (e Election) Run(ctx context.Context, config *rest.Config) error {
 	config = rest.CopyConfig(config)
 	// One hung request must not use up the time to renew.
 	config.Timeout = renewDeadline / 2
-	client, err := coordinationv1.NewForConfig(config)
+	client, err := kube.NewClient(config)
 	if err != nil {
-		return fmt.Errorf("set up the client of Leases: %w", err)
+		return err
 	}
 	host, err := os.Hostname()
 	if err != nil {
 		return fmt.Errorf("name this candidate: %w", err)
 	}
+	e.run(ctx, apiLease{client.For(kube.Leases), e.Namespace, e.Name}, host)
+	return nil
+}
+
+func (e Election) run(ctx context.Context, lease store, host string) {
 	for ctx.Err() == nil {
-		term := &Term{client.Leases(e.Namespace), e.Name, host + "_" + strings.ToLower(rand.Text()[:10])}
-		if err := e.stand(ctx, client, term); err != nil {
-			return err
+		term := &Term{lease: lease, holder: host + "_" + strings.ToLower(rand.Text()[:10])}
+		if won, ok := e.stand(ctx, term); ok {
+			e.serve(ctx, term, won)
 		}
 	}
-	return nil
 }
 
-func (e Election) stand(ctx context.Context, client coordinationv1.LeasesGetter, term *Term) error {
-	won := make(chan context.Context, 1)
-	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: &resourcelock.LeaseLock{
-			LeaseMeta:  metav1.ObjectMeta{Namespace: e.Namespace, Name: e.Name},
-			Client:     client,
-			LockConfig: resourcelock.ResourceLockConfig{Identity: term.holder},
-		},
-		LeaseDuration:   leaseDuration,
-		RenewDeadline:   renewDeadline,
-		RetryPeriod:     retryPeriod,
-		ReleaseOnCancel: true,
-		Callbacks: leaderelection.LeaderCallbacks{
-			OnStartedLeading: func(ctx context.Context) { won <- ctx },
-			OnStoppedLeading: func() {},
-			OnNewLeader: func(holder string) {
-				if holder != term.holder && holder != "" {
-					e.Follow(holder)
-				}
-			},
-		},
-	})
-	if err != nil {
-		return fmt.Errorf("set up the election: %w", err)
+// stand returns when the winning claim was sent, or false once ctx has ended.
+func (e Election) stand(ctx context.Context, term *Term) (time.Time, bool) {
+	for followed := ""; ; {
+		sent := time.Now()
+		holder, err := term.claim(ctx)
+		switch {
+		case err != nil && ctx.Err() == nil:
+			e.Log.Warn("stand for election", "error", err)
+		case holder == term.holder:
+			return sent, true
+		case holder != "" && holder != followed:
+			followed = holder
+			e.Follow(holder)
+		}
+		if !pause(ctx) {
+			return time.Time{}, false
+		}
 	}
-	over := make(chan struct{})
+}
+
+// serve leads for as long as the Lease is renewed in time.
+func (e Election) serve(ctx context.Context, term *Term, renewed time.Time) {
+	leading, resign := context.WithCancel(ctx)
+	overdue := time.AfterFunc(time.Until(renewed.Add(renewDeadline)), resign)
+	defer overdue.Stop()
+	done := make(chan struct{})
 	go func() {
-		defer close(over)
-		elector.Run(ctx)
-	}()
-	select {
-	case leading := <-won:
+		defer close(done)
 		e.Lead(leading, term)
-		<-over
-	case <-over:
+	}()
+	for pause(leading) {
+		sent := time.Now()
+		switch holder, err := term.claim(leading); {
+		case err != nil:
+			e.Log.Warn("renew the Lease", "error", err)
+		case holder == term.holder:
+			overdue.Reset(time.Until(sent.Add(renewDeadline)))
+		default:
+			resign()
+		}
 	}
-	return nil
+	resign()
+	<-done
+	if ctx.Err() != nil {
+		if err := term.release(context.WithoutCancel(ctx)); err != nil {
+			e.Log.Warn("give up the Lease", "error", err)
+		}
+	}
 }
 
-// Term is one unbroken time as the leader.
-type Term struct {
-	leases        coordinationv1.LeaseInterface
-	lease, holder string
-}
-
-// Holder names the term. No other has the same name.
-func (t *Term) Holder() string { return t.holder }
-
-// Confirm asks the API server whether the term still lasts.
-func (t *Term) Confirm(ctx context.Context) error {
-	lease, err := t.leases.Get(ctx, t.lease, metav1.GetOptions{})
-	if err != nil {
-		return fmt.Errorf("read Lease %s: %w", t.lease, err)
+// pause reports false once ctx has ended.
+func pause(ctx context.Context) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(retryPeriod):
+		return true
 	}
-	if holder := ptr.Deref(lease.Spec.HolderIdentity, ""); holder != t.holder {
-		return fmt.Errorf("the holder of Lease %s is now %q", t.lease, holder)
-	}
-	return nil
 }
