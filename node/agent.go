@@ -17,6 +17,8 @@ import (
 	"github.com/juneau-top/juneau-top/node/internal/counter"
 	"github.com/juneau-top/juneau-top/node/internal/enforce"
 	"github.com/juneau-top/juneau-top/node/internal/epoch"
+	"github.com/juneau-top/juneau-top/node/internal/flowlog"
+	"github.com/juneau-top/juneau-top/node/internal/metrics"
 	"github.com/juneau-top/juneau-top/node/internal/names"
 	"github.com/juneau-top/juneau-top/node/internal/server"
 	"github.com/juneau-top/juneau-top/node/internal/source"
@@ -68,13 +70,14 @@ func openSource(cfg Config) (source.Source, error) {
 type agent struct {
 	server.Server
 
-	cfg    Config
-	health *health.Server
+	cfg     Config
+	health  *health.Server
+	metrics *metrics.Metrics
 
 	// wake tells the reconciler that the pending updates or the links have changed.
 	wake    chan struct{}
 	mu      sync.Mutex
-	pending []source.Update
+	pending []arrival
 	// applied is the latest update that is in force, without its objects.
 	applied atomic.Pointer[source.Update]
 }
@@ -111,6 +114,10 @@ func newAgent(cfg Config, dp *bpf.Datapath) (*agent, error) {
 	if a.Pipeline, err = pipeline.New(pipeline.Config{Node: cfg.Node, Datapath: dp, Names: directory}); err != nil {
 		return nil, err
 	}
+	if log := cfg.FlowLog; log.Path != "" {
+		a.FlowLog = flowlog.New(flowlog.Config{Node: cfg.Node, Path: log.Path, MaxSize: int64(log.MiB) << 20, Files: int(log.Files), Log: cfg.Log})
+	}
+	a.metrics = metrics.New(metrics.Sources{Status: a.Status, Totals: a.Enforcer.Totals.Read, Ready: a.synced})
 	return a, nil
 }
 
@@ -119,6 +126,7 @@ func (a *agent) run(ctx context.Context, objects source.Source) error {
 	group.Go(func() error { return a.serveSocket(ctx) })
 	group.Go(func() error { return a.serveTCP(ctx) })
 	group.Go(func() error { return a.serveHTTP(ctx) })
+	group.Go(func() error { return a.logFlows(ctx) })
 	group.Go(func() error { return objects.Follow(ctx, a.enqueue) })
 	group.Go(func() error { return veth.Watch(ctx, a.nudge) })
 	group.Go(func() error {

@@ -23,8 +23,9 @@ type Config struct {
 	Listen                 netip.AddrPort
 	TokenFile              string
 	TLSCert, TLSKey, TLSCA string
-	// HTTPListen is the address of /healthz and /readyz, or empty.
+	// HTTPListen is the address of /healthz, /readyz and /metrics, or empty.
 	HTTPListen string
+	FlowLog    FlowLog
 	// PinDir is a folder on a BPF file system, where maps and links outlast the agent.
 	PinDir string
 
@@ -52,6 +53,16 @@ type Config struct {
 	Log *slog.Logger
 }
 
+// FlowLog says which events go to a file. Without a Path none do.
+type FlowLog struct {
+	Path string
+	// Filters are expressions that must all hold.
+	Filters []string
+	// MiB bounds each file, and Files their number, which is at least 2.
+	MiB   uint32
+	Files uint16
+}
+
 // DefaultConfig returns the defaults, which leave Node to be set.
 func DefaultConfig() Config {
 	return Config{
@@ -60,6 +71,7 @@ func DefaultConfig() Config {
 		// Neither Calico's 4789 nor flannel's 8472, and below the ephemeral ports.
 		TunnelPort: 8479,
 		EventRate:  1000,
+		FlowLog:    FlowLog{MiB: 100, Files: 5},
 		Log:        slog.Default(),
 	}
 }

@@ -16,9 +16,16 @@ import (
 // settle is how long a change waits for others to share its epoch.
 const settle = 15 * time.Millisecond
 
+// arrival is an update, and when it reached the agent.
+type arrival struct {
+	source.Update
+
+	at time.Time
+}
+
 func (a *agent) enqueue(update source.Update) {
 	a.mu.Lock()
-	a.pending = append(a.pending, update)
+	a.pending = append(a.pending, arrival{update, time.Now()})
 	a.mu.Unlock()
 	a.nudge()
 }
@@ -62,10 +69,12 @@ func (a *agent) reconcile(ctx context.Context, started func()) {
 			a.Enforcer.Sync(links)
 			if first {
 				started()
+			} else {
+				a.noteDelays(updates)
 			}
 		}
 		if len(updates) > 0 {
-			a.noteApplied(ctx, updates[len(updates)-1])
+			a.noteApplied(ctx, updates[len(updates)-1].Update)
 		}
 	}
 }
@@ -87,6 +96,14 @@ func (a *agent) awaitChange(ctx context.Context) bool {
 	default:
 	}
 	return true
+}
+
+func (a *agent) noteDelays(enforced []arrival) {
+	for _, update := range enforced {
+		if len(update.Put)+len(update.Delete) > 0 {
+			a.metrics.Enforced(update.at)
+		}
+	}
 }
 
 func (a *agent) noteApplied(ctx context.Context, update source.Update) {

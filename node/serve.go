@@ -65,8 +65,10 @@ func serveGRPC(ctx context.Context, srv *grpc.Server, listener net.Listener) err
 	return nil
 }
 
-// serveHTTP answers the kubelet's probes until ctx ends. Neither asks the API
+// serveHTTP answers the kubelet's probes and scrapes until ctx ends. None asks the API
 // server: an agent that has lost it still enforces, and a restart would not help.
 func (a *agent) serveHTTP(ctx context.Context) error {
-	return health.Serve(ctx, a.cfg.HTTPListen, func() bool { return a.Enforcer.State().Synced }, "the objects have not been read yet")
+	return health.Serve(ctx, a.cfg.HTTPListen, a.synced, "the objects have not been read yet", a.metrics)
 }
+
+func (a *agent) synced() bool { return a.Enforcer.State().Synced }

@@ -24,9 +24,9 @@ func DirectionName(direction nodev1.Direction) string {
 	return name(direction, "request", "reply")
 }
 
-// StageName returns "kernel", "rate_limit" or "queue".
+// StageName returns "kernel", "rate_limit", "queue" or "flow_log".
 func StageName(stage nodev1.LossStage) string {
-	return name(stage, "kernel", "rate_limit", "queue")
+	return name(stage, "kernel", "rate_limit", "queue", "flow_log")
 }
 
 // name picks from the names of the values 1, 2, 3 and so on.

@@ -62,7 +62,7 @@ func runController(ctx context.Context, kubeconfig, httpListen string, log *slog
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return election.Run(ctx, config) })
 	group.Go(func() error {
-		return health.Serve(ctx, httpListen, ready.Load, "no leader is known, or the objects have not been read yet")
+		return health.Serve(ctx, httpListen, ready.Load, "no leader is known, or the objects have not been read yet", nil)
 	})
 	return group.Wait()
 }

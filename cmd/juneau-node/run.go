@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/juneau-top/juneau-top/internal/install"
 	"github.com/juneau-top/juneau-top/internal/kube"
 	"github.com/juneau-top/juneau-top/node"
 )
@@ -35,6 +37,9 @@ func newRunCommand() *cobra.Command {
 			case cfg.TunnelPort == 0:
 				return usageError{errors.New("--tunnel-port is 0: use a port from 1 to 65535")}
 			}
+			if err := checkFlowLogFlags(cmd.Flags(), cfg.FlowLog); err != nil {
+				return usageError{err}
+			}
 			cfg.TrackPolicedOnly = track == "policed"
 			cfg.GuardClusterIPs = guard == "enforce"
 			cfg.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
@@ -52,7 +57,7 @@ func newRunCommand() *cobra.Command {
 	flags.StringVar(&cfg.TLSCert, "tls-cert", "", "the agent's certificate `file`")
 	flags.StringVar(&cfg.TLSKey, "tls-key", "", "its private key `file`")
 	flags.StringVar(&cfg.TLSCA, "tls-ca", "", "`file` of the CA that signs the callers' certificates")
-	flags.StringVar(&cfg.HTTPListen, "http-listen", "", "serve /healthz and /readyz on this `HOST:PORT`")
+	flags.StringVar(&cfg.HTTPListen, "http-listen", "", "serve /healthz, /readyz and /metrics on this `HOST:PORT`")
 	flags.BoolVar(&cfg.Audit, "audit", false, "report what policy would drop on this node, and let it pass")
 	flags.BoolVar(&cfg.AuditPodLabels, "audit-pod-labels", false, "let the audit label count on Pods, which lets their authors lift NetworkPolicy")
 	flags.StringVar(&track, "track", "all", "keep conntrack entries for `all` Pods, or only for policed ones")
@@ -62,6 +67,7 @@ func newRunCommand() *cobra.Command {
 	flags.Uint32Var(&cfg.FragmentEntries, "fragment-entries", 0, "size of ipv4_frag_map (default 4096)")
 	flags.Uint32Var(&cfg.EventRate, "event-rate", cfg.EventRate, "drop events a second, and as many for new flows, for each hook of a Pod on each CPU")
 	flags.StringSliceVar(&cfg.RouterNamespaces, "router-namespaces", nil, "`namespaces` whose Pods may send from any address")
+	addFlowLogFlags(flags, &cfg.FlowLog)
 	addPinDirFlag(cmd, &cfg.PinDir)
 	return cmd
 }
@@ -79,5 +85,6 @@ func newUninstallCommand() *cobra.Command {
 }
 
 func addPinDirFlag(cmd *cobra.Command, dir *string) {
-	cmd.Flags().StringVar(dir, "pin-dir", node.DefaultConfig().PinDir, "`folder` on a BPF file system that holds the pinned maps and links")
+	cmd.Flags().StringVar(dir, "pin-dir", cmp.Or(os.Getenv(install.PinDirVariable), node.DefaultConfig().PinDir),
+		"`folder` on a BPF file system that holds the pinned maps and links; $"+install.PinDirVariable+" sets the default")
 }

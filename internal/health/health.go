@@ -1,4 +1,4 @@
-// Package health answers the kubelet's probes.
+// Package health answers the kubelet's probes, and Prometheus.
 package health
 
 import (
@@ -9,8 +9,9 @@ import (
 )
 
 // Serve answers /healthz, which always passes, and /readyz, which fails with
-// whyNot unless ready, until ctx ends. Without an address it returns at once.
-func Serve(ctx context.Context, address string, ready func() bool, whyNot string) error {
+// whyNot unless ready, and /metrics unless metrics is nil, until ctx ends.
+// Without an address it returns at once.
+func Serve(ctx context.Context, address string, ready func() bool, whyNot string, metrics http.Handler) error {
 	if address == "" {
 		return nil
 	}
@@ -23,6 +24,9 @@ func Serve(ctx context.Context, address string, ready func() bool, whyNot string
 		}
 		fmt.Fprintln(w, "ok")
 	})
+	if metrics != nil {
+		mux.Handle("GET /metrics", metrics)
+	}
 	srv := &http.Server{Addr: address, Handler: mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
 	defer context.AfterFunc(ctx, func() { srv.Close() })()
 	if err := srv.ListenAndServe(); ctx.Err() == nil {

@@ -122,7 +122,7 @@ func (s *round) addCounters(keys ...bpf.CounterKey) error {
 
 func (s *round) removeCounters(id uint32) error {
 	return errors.Join(
-		remove(s.cfg.Datapath.CounterMap, bpf.CounterKey{Endpoint: id, Hook: bpf.HookPodEgress}),
-		remove(s.cfg.Datapath.CounterMap, bpf.CounterKey{Endpoint: id, Hook: bpf.HookPodIngress}),
+		s.Totals.Remove(bpf.CounterKey{Endpoint: id, Hook: bpf.HookPodEgress}),
+		s.Totals.Remove(bpf.CounterKey{Endpoint: id, Hook: bpf.HookPodIngress}),
 	)
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/node/internal/attach"
 	"github.com/juneau-top/juneau-top/node/internal/compile"
+	"github.com/juneau-top/juneau-top/node/internal/counter"
 	"github.com/juneau-top/juneau-top/node/internal/epoch"
 	"github.com/juneau-top/juneau-top/node/internal/names"
 	"github.com/juneau-top/juneau-top/node/internal/veth"
@@ -45,6 +46,9 @@ type Config struct {
 // Enforcer owns the maps of one node. Put, Delete and Sync belong to one
 // goroutine; State and View may be called from any.
 type Enforcer struct {
+	// Totals keeps the counts of the Pods that have left.
+	Totals *counter.Totals
+
 	cfg   Config
 	state atomic.Pointer[State]
 
@@ -81,7 +85,12 @@ type Enforcer struct {
 
 // New adopts the maps as they are. Nothing changes until the first Sync.
 func New(cfg Config) (*Enforcer, error) {
+	totals, err := counter.NewTotals(cfg.Datapath)
+	if err != nil {
+		return nil, err
+	}
 	e := &Enforcer{
+		Totals:     totals,
 		cfg:        cfg,
 		model:      policy.NewModel(),
 		scheduled:  map[policy.PodName]*policy.Pod{},

@@ -23,6 +23,7 @@ import (
 	"github.com/juneau-top/juneau-top/mapview"
 	"github.com/juneau-top/juneau-top/node/internal/enforce"
 	"github.com/juneau-top/juneau-top/node/internal/epoch"
+	"github.com/juneau-top/juneau-top/node/internal/flowlog"
 	"github.com/juneau-top/juneau-top/node/internal/probe"
 	"github.com/juneau-top/juneau-top/node/internal/source"
 	"github.com/juneau-top/juneau-top/node/internal/sweep"
@@ -43,6 +44,8 @@ type Server struct {
 	Sweeper  *sweep.Sweeper
 	Pipeline *pipeline.Pipeline
 	Maps     *mapview.View
+	// FlowLog is nil if the agent keeps none.
+	FlowLog *flowlog.Log
 	// Source returns the revision in force and the source's problems.
 	Source func() (string, []source.Problem)
 

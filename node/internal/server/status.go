@@ -46,6 +46,12 @@ func (s *Server) Status(context.Context, *nodev1.StatusRequest) (*nodev1.StatusR
 	for _, pod := range state.Waiting {
 		reply.Problems = append(reply.Problems, &nodev1.Problem{Object: pod.Ref().String(), Message: "not enforced: no veth of this Pod was found on the node, and the hooks see no other kind of interface"})
 	}
+	if s.FlowLog != nil {
+		reply.Losses = append(reply.Losses, &nodev1.Loss{Stage: nodev1.LossStage_LOSS_STAGE_FLOW_LOG, Count: s.FlowLog.Lost()})
+		if err := s.FlowLog.Err(); err != nil {
+			reply.Problems = append(reply.Problems, &nodev1.Problem{Object: "flow log", Message: "loses lines: " + err.Error(), Warning: true})
+		}
+	}
 
 	var err error
 	if reply.Endpoints, err = s.endpoints(state); err != nil {

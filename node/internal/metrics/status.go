@@ -1,0 +1,93 @@
+//go:build linux
+
+package metrics
+
+import (
+	"context"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/trace"
+)
+
+// status exports what "juneau-top status" shows, so that the two always agree.
+type status struct {
+	families
+
+	from                                    Sources
+	info, ready, epoch, audit, breakGlass   family
+	entries, capacity, lost, failed, warned family
+	pods                                    family
+}
+
+func newStatus(from Sources) *status {
+	const gauge = prometheus.GaugeValue
+	c := &status{from: from}
+	c.info = c.add(gauge, "build_info", "Always 1.", "version")
+	c.ready = c.add(gauge, "ready", "1 once the agent has read the objects and put them in force.")
+	c.epoch = c.add(gauge, "epoch", "The node's policy epoch.")
+	c.audit = c.add(gauge, "audit_mode", "1 while the whole node lets pass what policy denies, for whatever cause.")
+	c.breakGlass = c.add(gauge, "break_glass", `1 while "juneau-node mode audit" holds the node open.`)
+	c.entries = c.add(gauge, "map_entries", "Entries in a BPF map.", "map")
+	c.capacity = c.add(gauge, "map_max_entries", "Entries that a BPF map has room for.", "map")
+	c.lost = c.add(prometheus.CounterValue, "events_lost_total", "Events that a reader or the flow log did not get.", "stage")
+	c.failed = c.add(gauge, "failed_objects", "Objects and files that are not enforced as written.")
+	c.warned = c.add(gauge, "warned_objects", "Objects and files with a warning.")
+	c.pods = c.add(gauge, "pods", "Pods of the node: enforced, audited under at least one object, or without hooks.", "state")
+	return c
+}
+
+// Collect implements prometheus.Collector.
+func (c *status) Collect(out chan<- prometheus.Metric) {
+	s, err := c.from.Status(context.Background(), &nodev1.StatusRequest{})
+	if err != nil {
+		out <- prometheus.NewInvalidMetric(c.info.desc, err)
+		return
+	}
+	out <- c.info.at(1, s.GetVersion())
+	out <- c.ready.at(flag(c.from.Ready()))
+	out <- c.epoch.at(float64(s.GetEpoch()))
+	out <- c.audit.at(flag(s.GetMode() == nodev1.Mode_MODE_AUDIT))
+	out <- c.breakGlass.at(flag(s.GetBreakGlassSince() != 0))
+	for _, m := range s.GetMaps() {
+		out <- c.entries.at(float64(m.GetEntries()), m.GetName())
+		out <- c.capacity.at(float64(m.GetMaxEntries()), m.GetName())
+	}
+	for _, loss := range s.GetLosses() {
+		out <- c.lost.at(float64(loss.GetCount()), trace.StageName(loss.GetStage()))
+	}
+
+	failed, warned := map[string]bool{}, map[string]bool{}
+	for _, p := range s.GetProblems() {
+		if p.GetWarning() {
+			warned[p.GetObject()] = true
+		} else {
+			failed[p.GetObject()] = true
+		}
+	}
+	out <- c.failed.at(float64(len(failed)))
+	out <- c.warned.at(float64(len(warned)))
+
+	var enforced, audited, unhooked float64
+	for _, ep := range s.GetEndpoints() {
+		switch {
+		case ep.GetId() == 0:
+			unhooked++
+		case len(ep.GetAudited()) > 0:
+			audited++
+		default:
+			enforced++
+		}
+	}
+	out <- c.pods.at(enforced, "enforced")
+	out <- c.pods.at(audited, "audited")
+	out <- c.pods.at(unhooked, "unhooked")
+}
+
+func flag(set bool) float64 {
+	if set {
+		return 1
+	}
+	return 0
+}
