@@ -159,7 +159,8 @@ func newLabExecCommand(t *target) *cobra.Command {
 		Use:   "exec NS/NAME|node/NAME -- COMMAND [ARG...]",
 		Short: "Run a command in the network namespace of a Pod or node",
 		Example: `  juneau-top lab exec shop/web -- curl 10.0.1.20:8080
-  juneau-top lab exec node/worker-1 -- tcpdump -ni eth0`,
+  juneau-top lab exec node/worker-1 -- tcpdump -ni eth0
+  juneau-top lab exec node/worker-1 -- juneau-node mode audit`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) < 2 || cmd.ArgsLenAtDash() != 1 {
 				return errors.New("exec takes a Pod or node, then --, then a command")
@@ -175,6 +176,15 @@ func newLabExecCommand(t *target) *cobra.Command {
 				return err
 			}
 			defer ns.Close()
+			env, err := l.Environment(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			for key, value := range env {
+				if err := os.Setenv(key, value); err != nil {
+					return err
+				}
+			}
 			path, err := exec.LookPath(args[1])
 			if err != nil {
 				return err

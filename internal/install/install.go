@@ -22,6 +22,9 @@ const (
 	AgentPort = 9479
 )
 
+// PinDirVariable names the environment variable that --pin-dir defaults to.
+const PinDirVariable = "JUNEAU_PIN_DIR"
+
 // A call carries the token in its metadata, as TokenHeader: TokenScheme TOKEN.
 const (
 	TokenHeader = "authorization"

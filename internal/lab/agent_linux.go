@@ -94,7 +94,9 @@ func (f folder) startAgent(command agentCommand, name string, n node) (process, 
 	// Kernels that lack the call are too old for the programs, as the agent will say.
 	_ = unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
 
-	args := []string{"run", "--manifests", f.manifests(), "--node", name, "--socket", f.socket(n.ID), "--pin-dir", f.pins(n.ID)}
+	args := []string{
+		"run", "--manifests", f.manifests(), "--node", name, "--socket", f.socket(n.ID), "--pin-dir", f.pins(n.ID), "--audit-pod-labels",
+	}
 	cmd := exec.Command(command.Path, append(args, command.Flags...)...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = "/", log, log
 	// A session of its own outlives this command and its terminal.

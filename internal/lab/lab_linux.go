@@ -7,11 +7,13 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/juneau-top/juneau-top/internal/install"
 	"github.com/juneau-top/juneau-top/internal/manifest"
 	"github.com/juneau-top/juneau-top/internal/nearest"
 	"github.com/juneau-top/juneau-top/internal/policy"
@@ -190,7 +192,7 @@ func (l *Lab) Down(ctx context.Context) error {
 func (l *Lab) Namespace(ctx context.Context, name string) (*Namespace, error) {
 	var ns *Namespace
 	err := l.locked(ctx, func(s *state) error {
-		path, err := l.folder.namespaceOf(s, name)
+		path, _, err := l.folder.locate(s, name)
 		if err == nil {
 			ns, err = OpenNamespace(path)
 		}
@@ -199,14 +201,34 @@ func (l *Lab) Namespace(ctx context.Context, name string) (*Namespace, error) {
 	return ns, err
 }
 
-func (f folder) namespaceOf(s *state, name string) (string, error) {
+// Environment returns the variables that a command in a Pod or node needs, so that
+// juneau-node is found, and acts on that node of the lab and not on this machine.
+func (l *Lab) Environment(ctx context.Context, name string) (map[string]string, error) {
+	var env map[string]string
+	err := l.locked(ctx, func(s *state) error {
+		_, n, err := l.folder.locate(s, name)
+		if err != nil {
+			return err
+		}
+		path := filepath.SplitList(os.Getenv("PATH"))
+		if dir := filepath.Dir(s.Agent.Path); !slices.Contains(path, dir) {
+			path = slices.Insert(path, 0, dir)
+		}
+		env = map[string]string{install.PinDirVariable: l.folder.pins(n.ID), "PATH": strings.Join(path, ":")}
+		return nil
+	})
+	return env, err
+}
+
+// locate returns the path of a Pod's or node's namespace, and the node.
+func (f folder) locate(s *state, name string) (string, node, error) {
 	// A Pod comes first, in case its namespace is called "node".
 	p, err := lookup("Pod", s.Pods, policy.PodName(name))
 	if nodeName, ok := strings.CutPrefix(name, "node/"); ok && err != nil {
 		n, err := lookup("node", s.Nodes, nodeName)
-		return f.nodeNamespace(n), err
+		return f.nodeNamespace(n), n, err
 	}
-	return f.podNamespace(p), err
+	return f.podNamespace(p), p.Node, err
 }
 
 // KillAgent ends a node's agent with SIGKILL, as a crash would, and returns once

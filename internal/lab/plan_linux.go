@@ -79,7 +79,7 @@ func (s *state) chooseNodes(bundle *manifest.Bundle) ([]*policy.Node, error) {
 	}
 	nodes := map[string]*policy.Node{}
 	give := func(name string, addresses ...netip.Addr) {
-		nodes[name] = &policy.Node{Name: name, Addresses: addresses}
+		nodes[name] = &policy.Node{Name: name, Addresses: addresses, Audit: model.Audited(policy.Ref{Kind: policy.KindNode, Name: name})}
 		for _, address := range addresses {
 			taken[address] = true
 		}

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/juneau-top/juneau-top/api/v1alpha1"
 	"github.com/juneau-top/juneau-top/internal/manifest/convert"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
@@ -101,6 +102,9 @@ func nodeSource(node *policy.Node) *corev1.Node {
 	src := &corev1.Node{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: string(policy.KindNode)},
 		ObjectMeta: metav1.ObjectMeta{Name: node.Name},
+	}
+	if node.Audit {
+		src.Labels = map[string]string{v1alpha1.LabelAudit: "true"}
 	}
 	for _, addr := range node.Addresses {
 		src.Status.Addresses = append(src.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: addr.String()})
