@@ -74,7 +74,7 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
         - name: install-cni
           image: juneau
-          command: [/juneau-cni, install]
+          command: [/juneau-cni, install, --agent-binary=/juneau-node]
           resources:
             requests: {cpu: 10m, memory: 32Mi}
           securityContext:

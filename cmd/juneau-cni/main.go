@@ -74,6 +74,7 @@ func newInstallCommand(in *installer.Installer) *cobra.Command {
 		RunE:  func(cmd *cobra.Command, _ []string) error { return in.Run(cmd.Context(), "/proc/self/exe") },
 	}
 	cmd.Flags().StringVar(&in.Socket, "socket", "", "the `path` of the agent's socket on the node, if not "+install.Socket)
+	cmd.Flags().StringVar(&in.Agent, "agent-binary", "", "also copy this juneau-node `file` to the folder of plugins, for break glass")
 	return cmd
 }
 

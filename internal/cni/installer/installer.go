@@ -38,10 +38,15 @@ type Installer struct {
 	BinDir, ConfDir string
 	// Socket is the agent's, if it is not at the usual path.
 	Socket string
-	Log    *slog.Logger
+	// Agent, if set, is a juneau-node to leave beside the plugin. It breaks the
+	// glass for an operator who has only a shell on the node.
+	Agent string
+	Log   *slog.Logger
 }
 
 func (in Installer) binary() string { return filepath.Join(in.BinDir, pluginType) }
+
+func (in Installer) agentBinary() string { return filepath.Join(in.BinDir, "juneau-node") }
 
 // Run installs executable as the plugin and keeps it in the configuration that
 // the runtime uses. When ctx ends it leaves both in place, so that no Pod starts
@@ -49,6 +54,14 @@ func (in Installer) binary() string { return filepath.Join(in.BinDir, pluginType
 func (in Installer) Run(ctx context.Context, executable string) error {
 	if err := in.installBinary(executable); err != nil {
 		return err
+	}
+	if in.Agent != "" {
+		// Pods can do without this copy, and not without what follows.
+		if err := copyExecutable(in.Agent, in.agentBinary()); err != nil {
+			in.Log.Warn("cannot leave juneau-node on the node for break glass", "path", in.agentBinary(), "error", err)
+		} else {
+			in.Log.Info("installed juneau-node for break glass", "path", in.agentBinary())
+		}
 	}
 	if err := in.awaitFirstAgent(ctx); err != nil || ctx.Err() != nil {
 		return err
@@ -161,15 +174,15 @@ func (in Installer) chainInto(path string) (string, error) {
 	return target, err
 }
 
-// Uninstall takes the plugin out of every configuration. The binary stays unless
-// removeBinary is set: a runtime may delete a Pod with the chain that created
-// it, and cannot while a plugin of that chain is missing.
+// Uninstall takes the plugin out of every configuration, and removes juneau-node.
+// The plugin's binary stays unless removeBinary is set: a runtime may delete a Pod
+// with the chain that created it, and cannot while a plugin of that chain is missing.
 func (in Installer) Uninstall(removeBinary bool) error {
 	originals, standIns, err := in.list()
 	if err != nil {
 		return err
 	}
-	errs := []error{in.remove(standIns...), in.remove(in.marker())}
+	errs := []error{in.remove(standIns...), in.remove(in.marker(), in.agentBinary())}
 	for _, path := range originals {
 		wrote, err := derive(path, path, func(data []byte) ([]byte, error) {
 			if filepath.Ext(path) != listExtension || !bytes.Contains(data, []byte(pluginType)) {

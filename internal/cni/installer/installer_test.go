@@ -241,3 +241,22 @@ func TestRunFollowsThePrimaryCNI(t *testing.T) {
 	files{"20.conflist": chained}.expect(t, in.ConfDir)
 	installed.expect(t, in.BinDir)
 }
+
+func TestAgentBinaryStaysOnTheNodeUntilUninstall(t *testing.T) {
+	in, self := newInstaller(t)
+	files{"agent": "glass"}.write(t, filepath.Dir(self))
+	files{"juneau-node": "older"}.write(t, in.BinDir)
+	in.Agent, in.Socket = filepath.Join(filepath.Dir(self), "agent"), filepath.Join(t.TempDir(), "none.sock")
+	// The copy does not wait for an agent.
+	stopped, stop := context.WithCancel(t.Context())
+	stop()
+	must(t, in.Run(stopped, self))
+	files{pluginType: "new", "juneau-node": "glass"}.expect(t, in.BinDir)
+
+	must(t, in.Uninstall(false))
+	files{pluginType: "new"}.expect(t, in.BinDir)
+
+	in.Agent += "-missing"
+	must(t, in.Run(stopped, self))
+	files{pluginType: "new"}.expect(t, in.BinDir)
+}
