@@ -9,11 +9,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/manifest"
 	"github.com/juneau-top/juneau-top/internal/output"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/reach"
+	"github.com/juneau-top/juneau-top/internal/why"
 )
 
 // textFormat is the default of explain, matrix and preview.
@@ -39,7 +41,7 @@ func (s *modelSource) model(cmd *cobra.Command) (*policy.Model, error) {
 		}
 		defer cluster.Close()
 		cluster.Approach(cmd.Context(), s.pod)
-		return cluster.Model(cmd.Context())
+		return liveModel(cmd.Context(), cluster)
 	}
 	if len(s.target.given()) > 0 {
 		notice(cmd, "answering from the files alone, not from the target")
@@ -52,6 +54,19 @@ func (s *modelSource) model(cmd *cobra.Command) (*policy.Model, error) {
 		notice(cmd, "%v", n)
 	}
 	return bundle.Model(), nil
+}
+
+// liveModel returns the objects in force, and the modes of the nodes that answer.
+func liveModel(ctx context.Context, cluster *client.Cluster) (*policy.Model, error) {
+	model, err := cluster.Model(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var statuses []*nodev1.StatusResponse
+	for _, result := range cluster.Status(ctx).Answers() {
+		statuses = append(statuses, result.Value)
+	}
+	return why.WithModes(model, statuses), nil
 }
 
 // listProblems gives each of several errors in manifests a line, and sums them up.

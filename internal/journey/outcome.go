@@ -104,16 +104,34 @@ func (j *Journey) Sentence(locate Locator) string {
 	return text.Line(s + "." + j.audit())
 }
 
-// audit returns a sentence about the first drop that was only reported, after a space.
-func (j *Journey) audit() string {
+// Audit returns the first drop that was only reported. Its Event is nil if there is none.
+func (j *Journey) Audit() Outcome {
 	for _, visit := range j.Visits {
 		for _, e := range visit.Events {
 			if e.GetVerdict() == nodev1.Verdict_VERDICT_AUDIT {
-				return fmt.Sprintf(" Audit: %s would drop it, since %s.", trace.HookName(e.GetHook()), Cause(e))
+				return Outcome{Fate: Dropped, Node: visit.Node, Event: e}
 			}
 		}
 	}
-	return ""
+	return Outcome{}
+}
+
+// Denial returns the outcome to explain: the drop, or else the one that audit spared it.
+func (j *Journey) Denial() Outcome {
+	o := j.Outcome()
+	if audit := j.Audit(); o.Fate != Dropped && audit.Event != nil {
+		return audit
+	}
+	return o
+}
+
+// audit returns a sentence about [Journey.Audit], after a space.
+func (j *Journey) audit() string {
+	o := j.Audit()
+	if o.Event == nil {
+		return ""
+	}
+	return fmt.Sprintf(" Audit: it would be dropped by %s on %s, since %s.", trace.HookName(o.Event.GetHook()), o.Node, Cause(o.Event))
 }
 
 func missingBackend(o Outcome, service string, locate Locator) string {

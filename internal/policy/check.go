@@ -87,7 +87,8 @@ func (f Finding) Severity() Severity { return f.Code.Severity() }
 
 // Check finds what fails closed and what is probably a mistake. Errors come
 // first, and the order is stable. A model without Pods is taken for policy on
-// its own, so nothing is said about which Pods it matches.
+// its own, so nothing is said about which Pods it matches. Audited objects are
+// checked as if they were enforced.
 func (m *Model) Check() []Finding {
 	c := &checker{Model: m, members: map[string]bool{}, attached: map[string]bool{}}
 	for _, pod := range m.Pods {
@@ -154,6 +155,11 @@ func (c *checker) checkPod(pod *Pod) {
 	}
 	if len(pod.Groups) == 0 && vpc.EnforceSecurityGroups {
 		c.addf(CodeNoGroup, pod.Ref(), PartGroups, nil, "Vpc %s enforces SecurityGroups and the Pod has none: %s", vpc.Name, denied)
+	}
+	enforced := func(name string) bool { return !c.Audited(Ref{Kind: KindSecurityGroup, Name: name}) }
+	if len(pod.Groups) > 0 && vpc.EnforceSecurityGroups && !slices.ContainsFunc(pod.Groups, enforced) {
+		c.addf(CodeNoGroup, pod.Ref(), PartGroups, nil, "Vpc %s enforces SecurityGroups and the Pod has only audited ones (%s), which count as none: %s. Attach an enforced group too",
+			vpc.Name, listSome(pod.Groups), denied)
 	}
 	for _, name := range pod.Groups {
 		if fault := c.missingGroup(vpc, name); fault != "" {

@@ -129,7 +129,7 @@ func (c *checker) checkDualStack(pod *Pod) {
 	}
 	var policed []string
 	for _, dir := range Directions() {
-		if Policed(c.Layers(pod, dir)) {
+		if Policed(c.IntendedLayers(pod, dir)) {
 			policed = append(policed, dir.String())
 		}
 	}

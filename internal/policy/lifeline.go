@@ -88,7 +88,7 @@ func (c *checker) policyCutters(pod *Pod, line lifeline) []Ref {
 // Service, so it is in no group.
 func (c *checker) cutters(pod *Pod, line lifeline) []Ref {
 	// NetworkPolicy admits the node, and judges the DNS Service by its backends.
-	layers := slices.DeleteFunc(c.Layers(pod, line.dir), func(l Layer) bool { return l.Kind == LayerNetworkPolicy })
+	layers := slices.DeleteFunc(c.IntendedLayers(pod, line.dir), func(l Layer) bool { return l.Kind == LayerNetworkPolicy })
 	if slices.ContainsFunc(layers, func(l Layer) bool { return l.Fault != "" }) {
 		return nil // It has a finding of its own.
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/why"
 )
 
 // subject is a Pod with its layers, which are costly to collect.
@@ -14,14 +15,41 @@ type subject struct {
 	*policy.Pod
 	vpc    *policy.Vpc
 	layers [2][]policy.Layer // by Direction
+	// intended has the audited objects too. It is nil for a direction without any.
+	intended [2][]policy.Layer
+	// open is set on a node in audit mode.
+	open bool
 }
 
 func newSubject(m *policy.Model, pod *policy.Pod) *subject {
-	return &subject{pod, m.VpcOf(pod), [2][]policy.Layer{m.Layers(pod, policy.Ingress), m.Layers(pod, policy.Egress)}}
+	s := &subject{Pod: pod, vpc: m.VpcOf(pod), open: why.NodeAudit(m, pod) != ""}
+	for _, dir := range policy.Directions() {
+		s.layers[dir] = m.Layers(pod, dir)
+		intended := m.IntendedLayers(pod, dir)
+		if !slices.EqualFunc(intended, s.layers[dir], func(a, b policy.Layer) bool { return slices.Equal(a.Owners, b.Owners) }) {
+			s.intended[dir] = intended
+		}
+	}
+	return s
 }
 
+// allows reports whether the Pod's hook lets a flow pass.
 func (s *subject) allows(m *policy.Model, dir policy.Direction, flow policy.Flow) bool {
-	return m.Decide(s.layers[dir], s.Pod, dir, flow).Allowed()
+	return s.open || m.Decide(s.layers[dir], s.Pod, dir, flow).Allowed()
+}
+
+// flags reports whether a flow that the hook allows gets an audit verdict.
+func (s *subject) flags(m *policy.Model, dir policy.Direction, flow policy.Flow) bool {
+	return s.open && !m.Decide(s.layers[dir], s.Pod, dir, flow).Allowed() || !m.Decide(s.intended[dir], s.Pod, dir, flow).Allowed()
+}
+
+func (s *subject) audited() bool {
+	return s.open || s.intended[policy.Ingress] != nil || s.intended[policy.Egress] != nil
+}
+
+// tolerated reports whether the Pod reaches another only thanks to audit.
+func (s *subject) tolerated(m *policy.Model, to *subject, port Port) bool {
+	return (s.flags(m, policy.Egress, port.flow(to.Address)) || to.flags(m, policy.Ingress, port.flow(s.Address))) && s.reaches(m, to, port)
 }
 
 // reaches judges two distinct Pods, or two of one class through a single member.
@@ -77,7 +105,9 @@ func (c classifier) class(pod *policy.Pod) string {
 		}
 	}
 	slices.Sort(isolating)
-	key := fmt.Appendf(nil, "%q %p %q %q %v ", pod.Subnet, m.SubnetOf(pod), pod.Groups, isolating, pod.Ports)
+	_, audited := m.AuditedBy(pod)
+	open := m.Audited(policy.Ref{Kind: policy.KindNode, Name: pod.Node})
+	key := fmt.Appendf(nil, "%q %p %q %q %v %t %t ", pod.Subnet, m.SubnetOf(pod), pod.Groups, isolating, pod.Ports, audited, open)
 	for i, prefix := range c.prefixes {
 		if prefix.Contains(pod.Address) {
 			key = fmt.Append(key, "p", i)

@@ -24,6 +24,8 @@ type Difference struct {
 	Edits []Edit
 	// Opened and Closed are sorted by destination, then by source.
 	Opened, Closed []Path
+	// Tolerated would newly get audit verdicts: they are delivered until enforced.
+	Tolerated []Path
 	// Faults say, sorted, which directions would newly fail closed, and why.
 	Faults []string
 }
@@ -48,7 +50,7 @@ func Compare(before, after *policy.Model) Difference {
 		}
 	}
 	slices.Sort(c.Faults)
-	c.Opened, c.Closed = sortPaths(c.Opened), sortPaths(c.Closed)
+	c.Opened, c.Closed, c.Tolerated = sortPaths(c.Opened), sortPaths(c.Closed), sortPaths(c.Tolerated)
 	return c.Difference
 }
 
@@ -118,13 +120,13 @@ func (c *comparison) kinds() []*kind {
 }
 
 func (c *comparison) touches(k *kind) bool {
-	if k.was == nil || k.was.vpc == nil || k.is.vpc == nil || k.was.vpc.Name != k.is.vpc.Name ||
+	if k.was == nil || k.was.open != k.is.open || k.was.vpc == nil || k.is.vpc == nil || k.was.vpc.Name != k.is.vpc.Name ||
 		c.edited[k.is.Ref()] || c.edited[policy.Ref{Kind: policy.KindNamespace, Name: k.is.Name.Namespace()}] ||
 		c.edited[policy.Ref{Kind: policy.KindNode, Name: k.is.Node}] {
 		return true
 	}
 	for _, dir := range policy.Directions() {
-		if !slices.EqualFunc(k.was.layers[dir], k.is.layers[dir], func(a, b policy.Layer) bool {
+		if !slices.EqualFunc(k.was.all(dir), k.is.all(dir), func(a, b policy.Layer) bool {
 			return a.Fault == b.Fault && slices.Equal(a.Owners, b.Owners) &&
 				!slices.ContainsFunc(a.Owners, func(ref policy.Ref) bool { return c.edited[ref] })
 		}) {
@@ -152,9 +154,14 @@ func (k *kind) newFaults() []string {
 
 func (k *kind) layers(dir policy.Direction) []policy.Layer {
 	if k.was == nil {
-		return k.is.layers[dir]
+		return k.is.all(dir)
 	}
-	return slices.Concat(k.was.layers[dir], k.is.layers[dir])
+	return slices.Concat(k.was.all(dir), k.is.all(dir))
+}
+
+// all returns the enforced layers and then the intended ones.
+func (s *subject) all(dir policy.Direction) []policy.Layer {
+	return slices.Concat(s.layers[dir], s.intended[dir])
 }
 
 func (k *kind) ports() []policy.NamedPort {
@@ -165,16 +172,23 @@ func (k *kind) ports() []policy.NamedPort {
 }
 
 func (c *comparison) comparePods(from, to *kind) {
-	opened, closed := newPartition(slices.Concat(from.layers(policy.Egress), to.layers(policy.Ingress)), to.ports()).compare(
+	spans := newPartition(slices.Concat(from.layers(policy.Egress), to.layers(policy.Ingress)), to.ports())
+	opened, closed := spans.compare(
 		func(p Port) bool { return from.was != nil && to.was != nil && from.was.reaches(c.before, to.was, p) },
 		func(p Port) bool { return from.is.reaches(c.after, to.is, p) })
-	if opened.Empty() && closed.Empty() {
+	var tolerated Ports
+	if from.is.audited() || to.is.audited() {
+		tolerated, _ = spans.compare(
+			func(p Port) bool { return from.was != nil && to.was != nil && from.was.tolerated(c.before, to.was, p) },
+			func(p Port) bool { return from.is.tolerated(c.after, to.is, p) })
+	}
+	if opened.Empty() && closed.Empty() && tolerated.Empty() {
 		return
 	}
 	for _, source := range from.names {
 		for _, destination := range to.names {
 			if source.pods[0] != destination.pods[0] || len(source.pods) > 1 {
-				c.record(source.name, destination.name, opened, closed)
+				c.record(source.name, destination.name, opened, closed, tolerated)
 			}
 		}
 	}
@@ -190,10 +204,17 @@ func (c *comparison) compareAddresses(k *kind) {
 					return s != nil && s.vpc == m.Vpcs[policy.DefaultVpc] && s.allows(m, dir, p.flow(addr))
 				}
 			}
+			tolerates := func(m *policy.Model, s *subject) func(Port) bool {
+				return func(p Port) bool { return allows(m, s)(p) && s.flags(m, dir, p.flow(addr)) }
+			}
+			var tolerated Ports
+			if is.audited() {
+				tolerated, _ = spans.compare(tolerates(c.before, was), tolerates(c.after, is))
+			}
 			if opened, closed := spans.compare(allows(c.before, was), allows(c.after, is)); dir == policy.Egress {
-				c.record(self, peer, opened, closed)
+				c.record(self, peer, opened, closed, tolerated)
 			} else {
-				c.record(peer, self, opened, closed)
+				c.record(peer, self, opened, closed, tolerated)
 			}
 		}
 		ranges := c.ranges(k.layers(dir))
@@ -216,7 +237,9 @@ func (s *subject) as(pod *policy.Pod) *subject {
 	if s == nil {
 		return nil
 	}
-	return &subject{pod, s.vpc, s.layers}
+	lent := *s
+	lent.Pod = pod
+	return &lent
 }
 
 // ranges returns, by name, a free address of each CIDR that the layers mention
@@ -270,7 +293,10 @@ func pastEnd(p netip.Prefix) netip.Addr {
 	return netip.AddrFrom4(last).Next()
 }
 
-func (c *comparison) record(from, to string, opened, closed Ports) {
+func (c *comparison) record(from, to string, opened, closed, tolerated Ports) {
+	if !tolerated.Empty() {
+		c.Tolerated = append(c.Tolerated, Path{from, to, tolerated})
+	}
 	if !opened.Empty() {
 		c.Opened = append(c.Opened, Path{from, to, opened})
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/why"
 )
 
 // Question asks whether From can open a flow to To. The Pods are the model's own.
@@ -20,7 +21,7 @@ type Question struct {
 // Explanation is the answer to a Question.
 type Explanation struct {
 	Question
-	// Allowed is true if no step denies. For a Service, every backend must admit the flow.
+	// Allowed means delivered: no step denies, though one may audit. For a Service, every backend must admit the flow.
 	Allowed bool
 	// Steps are in the order of the packet's way. They go on past a denial.
 	Steps []Step
@@ -44,6 +45,14 @@ func (b Backend) Allowed() bool { return b.Sent && b.Admitted }
 func (e Explanation) Denials() []Step {
 	return slices.DeleteFunc(slices.Clone(e.Steps), func(s Step) bool { return s.Verdict != Deny })
 }
+
+// Audits returns the steps that would deny, were it not for audit.
+func (e Explanation) Audits() []Step {
+	return slices.DeleteFunc(slices.Clone(e.Steps), func(s Step) bool { return s.Verdict != Audit })
+}
+
+// Tolerated reports whether the flow is delivered only thanks to audit.
+func (e Explanation) Tolerated() bool { return e.Allowed && len(e.Audits()) > 0 }
 
 // BackendsDiffer reports whether policy allows some backends and not others.
 func (e Explanation) BackendsDiffer() bool {
@@ -110,6 +119,10 @@ func (e *Explanation) follow(m *policy.Model, target policy.Target) {
 	case !target.Declared && e.From.Pod == nil:
 		e.between(policy.KindService, Warn, service, "%s", undeclared(service, e.Port))
 		return
+	case !target.Declared && e.GuardEnforced && why.NodeAudit(m, e.From.Pod) != "":
+		e.between(policy.KindService, Audit, service, "%s, and the ClusterIP guard would drop that (713)", undeclared(service, e.Port))
+		e.Steps[len(e.Steps)-1].Audit = why.NodeAudit(m, e.From.Pod)
+		return
 	case !target.Declared && e.GuardEnforced:
 		e.between(policy.KindService, Deny, service, "%s, and the ClusterIP guard drops that (713)", undeclared(service, e.Port))
 		return
@@ -126,9 +139,7 @@ func (e *Explanation) follow(m *policy.Model, target policy.Target) {
 	for _, addr := range target.Backends {
 		b := Backend{End: EndAt(m, m.Vpcs[policy.DefaultVpc], addr.Addr()), Port: Port{e.Port.Protocol, addr.Port()}, Sent: true, Admitted: true}
 		if e.From.Pod != nil {
-			b.Sent = !slices.ContainsFunc(m.Evaluate(e.From.Pod, policy.Egress, b.Port.flow(b.Addr)), func(d policy.Decision) bool {
-				return d.Layer == policy.LayerNetworkPolicy && !d.Allowed
-			})
+			b.Sent = layerSteps(m, e.From.Pod, policy.Egress, b.Port.flow(b.Addr))[policy.LayerNetworkPolicy].Verdict != Deny
 		}
 		if b.Pod != nil {
 			steps := layerSteps(m, b.Pod, policy.Ingress, b.Port.flow(seenBy(m, b.Pod, e.From).Addr))

@@ -16,8 +16,8 @@ type Matrix struct {
 
 	classOf []int
 	classes int
-	// allowed has a row of cells for each class.
-	allowed []bool
+	// allowed and tolerated have a row of cells for each class.
+	allowed, tolerated []bool
 }
 
 // NewMatrix judges every pair of the Pods of some namespaces, or given none, of all.
@@ -40,6 +40,7 @@ func NewMatrix(m *policy.Model, port Port, namespaces ...string) *Matrix {
 	for _, from := range subjects {
 		for _, to := range subjects {
 			x.allowed = append(x.allowed, from.reaches(m, to, port))
+			x.tolerated = append(x.tolerated, from.tolerated(m, to, port))
 		}
 	}
 	return x
@@ -49,16 +50,23 @@ func sortedPods(m *policy.Model) []*policy.Pod {
 	return slices.SortedFunc(maps.Values(m.Pods), func(a, b *policy.Pod) int { return cmp.Compare(a.Name, b.Name) })
 }
 
-// Allowed takes indexes of Pods. A Pod reaches itself.
+// Allowed takes indexes of Pods, and reports whether a flow is delivered. A Pod reaches itself.
 func (x *Matrix) Allowed(from, to int) bool {
 	return from == to || x.allowed[x.classOf[from]*x.classes+x.classOf[to]]
+}
+
+// Tolerated reports whether a flow is delivered only thanks to audit.
+func (x *Matrix) Tolerated(from, to int) bool {
+	return from != to && x.tolerated[x.classOf[from]*x.classes+x.classOf[to]]
 }
 
 // Cell sums up the pairs of Pods between two workloads.
 type Cell struct {
 	// Pairs leaves out a Pod with itself, unless there is no other pair.
 	Allowed, Pairs int
-	// From and To are the pair to explain the cell by: a denied one, if there is any.
+	// Tolerated counts the allowed pairs that enforcing would drop.
+	Tolerated int
+	// From and To are the pair to explain the cell by: a denied one, or else a tolerated one.
 	From, To *policy.Pod
 }
 
@@ -76,12 +84,15 @@ func (x *Matrix) Cell(from, to Workload) Cell {
 			if i == j && len(from.Pods) > 1 {
 				continue
 			}
-			allowed := x.Allowed(i, j)
-			if cell.Pairs == 0 || !allowed && cell.All() {
+			allowed, tolerated := x.Allowed(i, j), x.Tolerated(i, j)
+			if cell.Pairs == 0 || cell.All() && (!allowed || tolerated && cell.Tolerated == 0) {
 				cell.From, cell.To = x.Pods[i], x.Pods[j]
 			}
 			if cell.Pairs++; allowed {
 				cell.Allowed++
+			}
+			if tolerated {
+				cell.Tolerated++
 			}
 		}
 	}

@@ -14,6 +14,8 @@ type Verdict string
 const (
 	Allow Verdict = "allow"
 	Deny  Verdict = "deny"
+	// Audit passes a flow that enforcing would drop.
+	Audit Verdict = "audit"
 	// Skip is a layer that is not attached.
 	Skip Verdict = "skip"
 	// Warn passes a flow that is unlikely to get where it was meant to.
@@ -39,6 +41,8 @@ type Step struct {
 	// Reason is the verdict's cause in a few words, such as "rule 0" or "no rule
 	// matches". Like the names of objects, it is not yet safe for a terminal.
 	Reason string
+	// Audit says why the layer is not enforced, if it is not.
+	Audit string
 }
 
 // layerSteps asks every layer of one Pod, the ones that are not attached too.
@@ -57,8 +61,10 @@ func layerSteps(m *policy.Model, pod *policy.Pod, dir policy.Direction, flow pol
 		step.Verdict, step.By, step.Rule, step.Closest = Deny, r.By, r.Rule, r.Closest
 		if r.Allowed {
 			step.Verdict = Allow
+		} else if r.Tolerates() {
+			step.Verdict = Audit
 		}
-		step.Reason = reason(r, dir)
+		step.Reason, step.Audit = reason(r, dir), r.Audit
 		if r.Backend.IsValid() && !r.Allowed {
 			step.Reason += fmt.Sprintf(" for backend %s", EndAt(m, m.VpcOf(pod), r.Backend.Addr()))
 		}

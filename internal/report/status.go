@@ -16,12 +16,15 @@ import (
 
 // nodeStatus is what `status` says of a node. Scripts rely on the field names.
 type nodeStatus struct {
-	Node     string `json:"node"`
-	Epoch    uint32 `json:"epoch"`
-	Mode     string `json:"mode"`
-	Version  string `json:"version"`
-	Revision string `json:"revision"`
-	Pods     int    `json:"pods"`
+	Node  string `json:"node"`
+	Epoch uint32 `json:"epoch"`
+	Mode  string `json:"mode"`
+	// BreakGlassSince is set while `juneau-node mode audit` holds the node open.
+	BreakGlassSince time.Time    `json:"break_glass_since,omitzero"`
+	Audited         []auditedPod `json:"audited"`
+	Version         string       `json:"version"`
+	Revision        string       `json:"revision"`
+	Pods            int          `json:"pods"`
 	// Unhooked names the Pods of the node that no program sees.
 	Unhooked    []string          `json:"unhooked"`
 	Lost        uint64            `json:"lost"`
@@ -29,6 +32,13 @@ type nodeStatus struct {
 	Programs    []programStatus   `json:"programs"`
 	Maps        []mapStatus       `json:"maps"`
 	Problems    []problem         `json:"problems"`
+}
+
+// auditedPod is a Pod with objects that are not enforced for it.
+type auditedPod struct {
+	Pod      string   `json:"pod"`
+	Objects  []string `json:"objects"`
+	Verdicts uint64   `json:"verdicts"`
 }
 
 type programStatus struct {
@@ -57,9 +67,19 @@ func newNodeStatus(r *nodev1.StatusResponse) nodeStatus {
 		Node: r.GetNode(), Epoch: r.GetEpoch(), Version: r.GetVersion(), Revision: r.GetRevision(), Pods: len(r.GetEndpoints()),
 		Mode: strings.ToLower(strings.TrimPrefix(r.GetMode().String(), "MODE_")),
 		// Empty rather than null, so that scripts can iterate.
-		Unhooked: []string{}, LostByStage: map[string]uint64{}, Programs: []programStatus{}, Maps: []mapStatus{}, Problems: []problem{},
+		Audited: []auditedPod{}, Unhooked: []string{}, LostByStage: map[string]uint64{}, Programs: []programStatus{}, Maps: []mapStatus{}, Problems: []problem{},
+	}
+	if since := r.GetBreakGlassSince(); since != 0 {
+		s.BreakGlassSince = time.Unix(0, since).UTC()
 	}
 	for _, e := range r.GetEndpoints() {
+		if len(e.GetAudited()) > 0 {
+			pod := auditedPod{Pod: e.GetPod(), Objects: e.GetAudited()}
+			for _, n := range e.GetAudits() {
+				pod.Verdicts += n
+			}
+			s.Audited = append(s.Audited, pod)
+		}
 		if e.GetId() == 0 {
 			s.Unhooked = append(s.Unhooked, e.GetPod())
 		}
@@ -161,6 +181,19 @@ func statusBlock(c *palette, node *nodev1.StatusResponse) string {
 	}
 	for _, pod := range s.Unhooked {
 		problems = append(problems, c.warn.Render("!")+" Pod/"+text.Safe(pod)+": has no hooks, so no policy applies to it")
+	}
+	if !s.BreakGlassSince.IsZero() {
+		section("BREAK GLASS", []string{c.bad.Render("no policy is enforced since "+s.BreakGlassSince.Local().Format(time.DateTime)) +
+			"; `juneau-node mode enforce` on the node ends it"})
+	} else if node.GetMode() == nodev1.Mode_MODE_AUDIT {
+		section("audit mode", []string{c.warn.Render("no policy is enforced") + ", by the Node's audit label or the agent's --audit"})
+	}
+	var audited []string
+	for _, a := range s.Audited {
+		audited = append(audited, fmt.Sprintf("%s %s: %s (%s)", c.warn.Render("!"), text.Safe(a.Pod), text.Safe(strings.Join(a.Objects, ", ")), plural(a.Verdicts, "audit verdict")))
+	}
+	if len(audited) > 0 {
+		section("audited", audited)
 	}
 	section("programs", programs)
 	section("maps", maps)

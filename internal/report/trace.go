@@ -100,8 +100,11 @@ func (t *Trace) tree(j *journey.Journey, locate journey.Locator, explain Explain
 	case journey.Dropped:
 		result = c.bad
 	case journey.Delivered, journey.Forwarded:
-		result = c.good
+		if j.Audit().Event == nil {
+			result = c.good
+		}
 	}
+	outcome = j.Denial()
 	b.WriteString(c.faint.Render("└─ ") + result.Bold(true).Render(j.Sentence(locate)) + "\n")
 	if rule := outcome.Event.GetRuleText(); outcome.Fate == journey.Dropped && rule != "" {
 		b.WriteString("   " + text.Line(rule) + "\n")

@@ -20,6 +20,9 @@ func Notes(e *nodev1.Event) []string {
 	if meaning := meaning(e); meaning != "" {
 		notes = append(notes, meaning)
 	}
+	if e.GetVerdict() == nodev1.Verdict_VERDICT_AUDIT && trace.Reason(e.GetReason()) != trace.ServicePortDrop {
+		notes = append(notes, "Audit let the packet pass. Enforcing will drop it.")
+	}
 	if FailsClosed(e) {
 		notes = append(notes, "The policy cannot be enforced as written, so this direction fails closed: it denies every flow until that is fixed.")
 	}
@@ -133,7 +136,7 @@ func Involved(m *policy.Model, e *nodev1.Event) []string {
 		return objects
 	}
 	pod := m.Pods[q.Pod]
-	for _, layer := range m.Layers(pod, q.Direction) {
+	for _, layer := range m.IntendedLayers(pod, q.Direction) {
 		for _, owner := range layer.Owners {
 			objects = append(objects, owner.String())
 		}
@@ -146,6 +149,9 @@ func Involved(m *policy.Model, e *nodev1.Event) []string {
 			}
 		}
 	}
+	// Either may carry the audit label.
+	objects = append(objects, policy.Ref{Kind: policy.KindNode, Name: pod.Node}.String(),
+		policy.Ref{Kind: policy.KindNamespace, Name: pod.Name.Namespace()}.String())
 	// Selectors read the labels of the peer's namespace.
 	if peer := m.PodAt(m.VpcOf(pod), q.Flow.Peer); peer != nil {
 		objects = append(objects, policy.Ref{Kind: policy.KindNamespace, Name: peer.Name.Namespace()}.String())

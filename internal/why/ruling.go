@@ -1,6 +1,7 @@
 package why
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -14,15 +15,43 @@ type Ruling struct {
 	Closest *Comparison
 	// Via is a sentence on the Service's backend that was judged in place of its address.
 	Via string
+	// Audit says why the ruling is not enforced. A denial then lets the flow pass.
+	Audit string
 }
 
+// Drops reports whether the ruling stops the flow.
+func (r Ruling) Drops() bool { return !r.Allowed && r.Audit == "" }
+
+// Tolerates reports whether the ruling would stop the flow, were it not for audit.
+func (r Ruling) Tolerates() bool { return !r.Allowed && r.Audit != "" }
+
 // Answer returns each layer's ruling, in order, and false if the model lacks the Pod.
+// Audited objects rule a layer where the enforced ones are absent, or allow what they deny.
 func (q Question) Answer(m *policy.Model) ([]Ruling, bool) {
 	pod := m.Pods[q.Pod]
 	if pod == nil {
 		return nil, false
 	}
-	layers := m.Layers(pod, q.Direction)
+	rulings := q.rule(m, pod, m.Layers(pod, q.Direction))
+	for i := range rulings {
+		if !rulings[i].Allowed {
+			rulings[i].Audit = NodeAudit(m, pod)
+		}
+	}
+	intended := m.IntendedLayers(pod, q.Direction)
+	for i, r := range q.rule(m, pod, intended) {
+		r.Audit = Audit(m, pod, r.Layer, intended[i].Owners)
+		at, enforced := slices.BinarySearchFunc(rulings, r.Layer, func(r Ruling, kind policy.LayerKind) int { return cmp.Compare(r.Layer, kind) })
+		if !enforced {
+			rulings = slices.Insert(rulings, at, r)
+		} else if rulings[at].Allowed && !r.Allowed {
+			rulings[at] = r
+		}
+	}
+	return rulings, true
+}
+
+func (q Question) rule(m *policy.Model, pod *policy.Pod, layers []policy.Layer) []Ruling {
 	rulings := make([]Ruling, len(layers))
 	for i, d := range m.Decide(layers, pod, q.Direction, q.Flow) {
 		rulings[i].Decision = d
@@ -38,7 +67,7 @@ func (q Question) Answer(m *policy.Model) ([]Ruling, bool) {
 			rulings[i].Closest = judged.compare(m, pod, miss)
 		}
 	}
-	return rulings, true
+	return rulings
 }
 
 func (q Question) via(m *policy.Model, d policy.Decision) string {
@@ -88,7 +117,7 @@ func (r Ruling) Finding(dir policy.Direction) string {
 	return fmt.Sprintf("no rule matches. Closest is rule %d:", r.Closest.Rule.Number)
 }
 
-// Remarks are the sentences that a NetworkPolicy's finding leaves unsaid.
+// Remarks are the sentences that a finding leaves unsaid.
 func (r Ruling) Remarks(dir policy.Direction) []string {
 	remarks := []string{r.Via}
 	if r.Note == policy.NoteNoBackends {
@@ -96,6 +125,9 @@ func (r Ruling) Remarks(dir policy.Direction) []string {
 	}
 	if r.Layer == policy.LayerNetworkPolicy && r.unmatched() {
 		remarks = append(remarks, Isolation(dir))
+	}
+	if r.Audit != "" {
+		remarks = append(remarks, "Audited, not enforced: "+r.Audit+".")
 	}
 	return slices.DeleteFunc(remarks, func(s string) bool { return s == "" })
 }

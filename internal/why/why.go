@@ -83,7 +83,13 @@ func Closest(m *policy.Model, e *nodev1.Event) string {
 	}
 	since := fmt.Sprintf("The objects have changed since epoch %d: ", e.GetEpoch())
 	rulings, known := q.Answer(m)
-	i := slices.IndexFunc(rulings, func(r Ruling) bool { return !r.Allowed })
+	i := slices.IndexFunc(rulings, Ruling.Drops)
+	if i < 0 {
+		i = slices.IndexFunc(rulings, func(r Ruling) bool { return !r.Allowed && policy.JoinRefs(r.By) == e.GetPolicy() })
+	}
+	if i < 0 {
+		i = slices.IndexFunc(rulings, Ruling.Tolerates)
+	}
 	var s string
 	switch {
 	case !known:
@@ -100,6 +106,9 @@ func Closest(m *policy.Model, e *nodev1.Event) string {
 		s = "Closest: " + rulings[i].Closest.Owner.Name + " " + rulings[i].Closest.String()
 	default:
 		s = "Closest: " + rulings[i].Closest.String()
+	}
+	if i >= 0 && rulings[i].Audit != "" {
+		s += ". Not enforced: " + rulings[i].Audit
 	}
 	if i >= 0 && rulings[i].Backend.IsValid() {
 		return text.Line(s + ". " + rulings[i].Via)

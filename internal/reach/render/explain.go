@@ -73,7 +73,7 @@ func places(steps []reach.Step) []place {
 
 func alike(a, b reach.Step) bool {
 	return a.Layer == b.Layer && a.Direction == b.Direction && a.Port == b.Port && a.Verdict == b.Verdict &&
-		a.Reason == b.Reason && slices.Equal(a.By, b.By) && closest(a) == closest(b)
+		a.Reason == b.Reason && a.Audit == b.Audit && slices.Equal(a.By, b.By) && closest(a) == closest(b)
 }
 
 func closest(s reach.Step) string {
@@ -94,7 +94,7 @@ func (p *page) step(s reach.Step) {
 	case reach.Allow:
 	case reach.Deny:
 		sign, color = "✗", p.bad
-	case reach.Warn:
+	case reach.Warn, reach.Audit:
 		sign, color = "!", p.warn
 	case reach.Skip:
 		sign, color, body = "·", p.faint, p.faint
@@ -111,6 +111,9 @@ func (p *page) step(s reach.Step) {
 	if s.Closest != nil {
 		p.line(indent, p.plain("closest: "+closest(s)))
 		p.line(indent, p.faint(s.Closest.Rule.Text))
+	}
+	if s.Audit != "" {
+		p.line(indent, p.warn("audited, not enforced: "+s.Audit))
 	}
 }
 
@@ -132,6 +135,13 @@ func (p *page) verdict(e reach.Explanation) {
 	denials := e.Denials()
 	warning := slices.IndexFunc(e.Steps, func(s reach.Step) bool { return s.Verdict == reach.Warn })
 	switch {
+	case e.Tolerated():
+		var culprits []string
+		for _, step := range e.Audits() {
+			culprits = append(culprits, culprit(step))
+		}
+		p.line(p.warn("AUDITED"), p.plain(": delivered, but would be dropped by "+few(culprits, 3)))
+		return
 	case e.Allowed && warning >= 0:
 		p.line(p.warn("ALLOWED"), p.plain(" by policy, but "+sentence(e.Steps[warning])))
 		return
@@ -155,6 +165,7 @@ func (p *page) verdict(e reach.Explanation) {
 
 type explanationJSON struct {
 	Allowed     bool          `json:"allowed"`
+	Audited     bool          `json:"audited,omitempty"`
 	Source      string        `json:"source"`
 	Destination string        `json:"destination"`
 	Saddr       netip.Addr    `json:"saddr"`
@@ -175,6 +186,7 @@ type stepJSON struct {
 	Policy      string         `json:"policy,omitempty"`
 	Rule        string         `json:"rule,omitempty"`
 	Reason      string         `json:"reason"`
+	Audit       string         `json:"audit,omitempty"`
 	Closest     string         `json:"closest,omitempty"`
 	ClosestRule string         `json:"closest_rule,omitempty"`
 }
@@ -189,13 +201,13 @@ type backendJSON struct {
 // ExplanationJSON writes one object.
 func ExplanationJSON(w io.Writer, e reach.Explanation) error {
 	out := explanationJSON{
-		Allowed: e.Allowed, Source: e.From.String(), Destination: e.To.String(), Saddr: e.From.Addr, Daddr: e.To.Addr,
+		Allowed: e.Allowed, Audited: e.Tolerated(), Source: e.From.String(), Destination: e.To.String(), Saddr: e.From.Addr, Daddr: e.To.Addr,
 		Proto: e.Port.Protocol.String(), Port: e.Port.Number, Differ: e.BackendsDiffer(),
 	}
 	for _, s := range e.Steps {
 		step := stepJSON{
 			Layer: s.Layer, Verdict: s.Verdict, Allowed: s.Verdict != reach.Deny,
-			Policy: policy.JoinRefs(s.By), Reason: s.Reason, Closest: closest(s),
+			Policy: policy.JoinRefs(s.By), Reason: s.Reason, Audit: s.Audit, Closest: closest(s),
 		}
 		if s.Pod != nil {
 			step.Pod, step.Direction = s.Pod.Name, s.Direction.String()

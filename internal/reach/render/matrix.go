@@ -40,11 +40,14 @@ func Matrix(w io.Writer, x *reach.Matrix, byWorkload bool) error {
 	p.line(pad(corner, labelWidth), strings.Join(numbers, ""))
 
 	gap, yes, no, some := pad("", digits), p.good("✓"), p.faint("·"), p.warn("◐")
-	mixed := false
+	audit := p.warn("!")
+	var mixed, audited bool
 	for i, from := range groups {
 		cells := []string{pad(labels[i], labelWidth)}
 		for _, to := range groups {
 			switch cell := x.Cell(from, to); {
+			case cell.All() && cell.Tolerated > 0:
+				cells, audited = append(cells, gap, audit), true
 			case cell.All():
 				cells = append(cells, gap, yes)
 			case cell.None():
@@ -56,11 +59,14 @@ func Matrix(w io.Writer, x *reach.Matrix, byWorkload bool) error {
 		p.line(cells...)
 	}
 	p.line()
+	legend := []string{yes, " allowed  ", no, " dropped  "}
 	if mixed {
-		p.line(yes, " allowed  ", no, " dropped  ", some, " some Pods only")
-	} else {
-		p.line(yes, " allowed  ", no, " dropped")
+		legend = append(legend, some, " some Pods only  ")
 	}
+	if audited {
+		legend = append(legend, audit, " audited: delivered, but would be dropped")
+	}
+	p.line(legend...)
 	return p.flush(w)
 }
 
@@ -71,11 +77,16 @@ func MatrixJSON(w io.Writer, x *reach.Matrix) error {
 		Port    uint16           `json:"port"`
 		Pods    []policy.PodName `json:"pods"`
 		Allowed [][]bool         `json:"allowed"`
-	}{x.Port.Protocol.String(), x.Port.Number, make([]policy.PodName, len(x.Pods)), make([][]bool, len(x.Pods))}
+		// Audited holds the indexes of the allowed pairs that enforcing would drop.
+		Audited [][2]int `json:"audited,omitempty"`
+	}{x.Port.Protocol.String(), x.Port.Number, make([]policy.PodName, len(x.Pods)), make([][]bool, len(x.Pods)), nil}
 	for i, pod := range x.Pods {
 		out.Pods[i], out.Allowed[i] = pod.Name, make([]bool, len(x.Pods))
 		for j := range x.Pods {
 			out.Allowed[i][j] = x.Allowed(i, j)
+			if x.Tolerated(i, j) {
+				out.Audited = append(out.Audited, [2]int{i, j})
+			}
 		}
 	}
 	return output.WriteJSON(w, out)

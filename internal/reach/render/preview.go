@@ -39,6 +39,9 @@ func (v Preview) WriteText(w io.Writer) error {
 	}
 	p.paths("Opens", p.good, v.Opened)
 	p.paths("Closes", p.bad, v.Closed)
+	if len(v.Tolerated) > 0 {
+		p.paths("Audits, and would close once enforced,", p.warn, v.Tolerated)
+	}
 	if !v.Offline {
 		p.cuts(v.Cuts, v.Live)
 	}
@@ -170,6 +173,9 @@ func (v Preview) WriteJSON(w io.Writer) error {
 	}
 	for _, path := range v.Closed {
 		errs = append(errs, output.WriteJSON(out, pathJSON{"close", path.From, path.To, path.Ports.String()}))
+	}
+	for _, path := range v.Tolerated {
+		errs = append(errs, output.WriteJSON(out, pathJSON{"audit", path.From, path.To, path.Ports.String()}))
 	}
 	for _, c := range v.Cuts {
 		cut := cutJSON{
