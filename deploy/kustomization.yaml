@@ -11,3 +11,4 @@ resources:
   - viewer.yaml
 components:
   - image
+  # - monitoring

@@ -44,11 +44,11 @@ func (c *verdicts) Collect(out chan<- prometheus.Metric) {
 			case trace.EnterPodEgress, trace.EnterPodIngress, trace.EnterVXLANIngress:
 				packets += n.Steps
 			case trace.ACLDrop, trace.SGDrop, trace.NetpolDrop, trace.L4UnreadableDrop, trace.NotIPv4Drop,
-				trace.ServicePortDrop, trace.SourceAddressDrop, trace.NoRouteDrop, trace.ConntrackRevoked, trace.ConntrackFull:
+				trace.ServicePortDrop, trace.SourceAddressDrop, trace.NoRouteDrop, trace.ConntrackRevoked:
 				verdict("drop", n.Drops)
 				verdict("audit", n.Audits)
 			case trace.ACLPass, trace.SGPass, trace.NetpolPass, trace.PassToKernel, trace.FragmentRecorded, trace.FragmentRecovered,
-				trace.ConntrackMiss, trace.ConntrackHit, trace.ConntrackInstall, trace.ConntrackRelated:
+				trace.ConntrackMiss, trace.ConntrackHit, trace.ConntrackInstall, trace.ConntrackRelated, trace.ConntrackFull:
 				verdict("pass", n.Steps)
 			case trace.RedirectIfindex, trace.RedirectVXLAN:
 				verdict("redirect", n.Steps)
