@@ -45,6 +45,8 @@ func TestLifecycle(t *testing.T) {
 		during(t, streams, func() { killAgentsWhileStalled(t) })
 	})
 
+	t.Run("HostBinaryBreaksTheGlass", func(t *testing.T) { breakGlass(t, chained) })
+
 	t.Run("RollingRestartDropsNothing", func(t *testing.T) {
 		during(t, streams, func() {
 			before := agentPIDs(t)
@@ -61,7 +63,7 @@ func TestLifecycle(t *testing.T) {
 	late1, late2 := &pod{name: "late1", node: n1}, &pod{name: "late2", node: n2}
 	if !t.Run("UninstallLeavesPodNetworkingWorking", func(t *testing.T) {
 		for _, node := range []string{n1, n2} {
-			if found := traces(t, node); len(found) != 2 {
+			if found := traces(t, node); len(found) != 3 {
 				t.Fatalf("before the uninstall, %s has only %v", node, found)
 			}
 		}
@@ -176,6 +178,9 @@ func traces(t *testing.T, node string) (found []string) {
 	}
 	if _, err := os.Stat(cluster.HostPath(node, "/sys/fs/bpf/juneau")); !errors.Is(err, fs.ErrNotExist) {
 		found = append(found, "pins")
+	}
+	if _, err := os.Stat(cluster.HostPath(node, hostAgent)); !errors.Is(err, fs.ErrNotExist) {
+		found = append(found, hostAgent)
 	}
 	return found
 }
