@@ -198,3 +198,15 @@ spec:
       ports: [{port: push}]
     - to: [{podSelector: {matchLabels: {app: dns}}}]
       ports: [{protocol: UDP, port: 53}]
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  namespace: ops
+  name: dns-in
+  labels: {juneau.loutres.me/audit: "true"} # On trial: it forgets that metrics needs DNS too.
+spec:
+  podSelector: {matchLabels: {app: dns}}
+  ingress:
+    - from: [{podSelector: {matchLabels: {app: collector}}}]
+      ports: [{protocol: UDP, port: 53}]

@@ -79,7 +79,8 @@ var flows = []flow{
 	{collector, metrics, 9090, 150 * ms, session("tcp", 1000)},
 	{collector, metricsService, 80, 1200 * ms, request("tcp", 400)},
 	{collector, dnsService, 53, 1000 * ms, session("udp", 60)},
-	{metrics, dnsService, 53, 1000 * ms, session("udp", 60)},
+	// Delivered, though dns-in, which is audited, would drop it.
+	{metrics, dnsService, 53, 1000 * ms, request("udp", 60)},
 	// Dropped by metrics-in once the Service has led there, and by collector-out.
 	{dns, metricsService, 80, 2500 * ms, request("tcp", 200)},
 	{collector, dns, 9153, 4000 * ms, request("tcp", 100)},

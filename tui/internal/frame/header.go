@@ -15,6 +15,7 @@ import (
 // totals is the header's figures for the picked nodes.
 type totals struct {
 	picked, up, auditing int
+	auditedPods          int
 	epochs               []uint32
 	rated                bool
 	packets, drops       float64
@@ -33,8 +34,13 @@ func sum(nodes []view.Node) totals {
 			continue
 		}
 		t.up++
-		if n.Status.GetMode() == nodev1.Mode_MODE_AUDIT {
+		if n.Status.GetMode() == nodev1.Mode_MODE_AUDIT && !brokenGlass(n) {
 			t.auditing++
+		}
+		for _, e := range n.Status.GetEndpoints() {
+			if len(e.GetAudited()) > 0 {
+				t.auditedPods++
+			}
 		}
 		t.epochs = append(t.epochs, n.Status.GetEpoch())
 		t.rated = t.rated || n.Previous != nil
@@ -87,7 +93,7 @@ func (t totals) figures(known int) []screen.Line {
 		return figures
 	}
 	if t.auditing > 0 {
-		figures = append(figures, figure(fmt.Sprint(t.auditing), "in audit", screen.Warn, true))
+		figures = append(figures, figure(fmt.Sprint(t.auditing), "in audit mode", screen.Warn, true))
 	}
 	epoch := fmt.Sprint(slices.Min(t.epochs))
 	if newest := slices.Max(t.epochs); newest != slices.Min(t.epochs) {
@@ -100,7 +106,10 @@ func (t totals) figures(known int) []screen.Line {
 	rates := []screen.Line{
 		screen.Text(screen.Dim, "epoch ").Add(screen.Plain, epoch),
 		figure(packets, "pkt/s", screen.Plain, false),
-		figure(drops, "drops/s", screen.Drop, t.drops > 0),
+		figure(drops, screen.PerSecond(t.drops, "drop", "drops"), screen.Drop, t.drops > 0),
+	}
+	if t.auditedPods > 0 {
+		rates = append(rates, figure(screen.Count(t.auditedPods, "Pod", "Pods"), "audited", screen.Warn, true))
 	}
 	lost := []screen.Line{figure(screen.Short(t.lost), "lost", screen.Warn, t.lost > 0)}
 	if t.lost > 0 {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/filter"
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
@@ -67,6 +68,10 @@ func (p *nodePicker) show() {
 			state = screen.Text(screen.Dim, "not picked")
 		case node.Err != nil:
 			state = screen.Text(screen.Warn, "○ "+p.frame.absence(node))
+		case brokenGlass(node):
+			state = state.Add(screen.Drop, "  BREAK GLASS")
+		case node.Status.GetMode() == nodev1.Mode_MODE_AUDIT:
+			state = state.Add(screen.Warn, "  audit mode")
 		}
 		rows = append(rows, nodeRow{node, p.ticked[node.Name], state})
 	}

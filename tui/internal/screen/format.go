@@ -20,6 +20,14 @@ func Count[N int | uint32 | uint64](n N, one, many string) string {
 	return Number(n) + " " + many
 }
 
+// PerSecond returns the unit of a rate that Short writes, such as "drop/s" after 1.
+func PerSecond(rate float64, one, many string) string {
+	if Short(rate) == "1" {
+		return one + "/s"
+	}
+	return many + "/s"
+}
+
 // Short returns n in a few characters, such as 31 or 12.4k.
 func Short[N int | uint32 | uint64 | float64](n N) string {
 	v, units := float64(n), []string{"", "k", "M", "G", "T", "P", "E"}

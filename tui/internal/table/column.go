@@ -19,6 +19,8 @@ type Column[R any] struct {
 	Descending bool
 	// Drop is the order in which columns leave a narrow screen: 1 goes first, 0 never.
 	Drop int
+	// Spare makes the column leave, in that order, before any other is shrunk.
+	Spare bool
 	// Min, if set, lets the column shrink to this width before any column is dropped.
 	Min   int
 	Right bool
@@ -54,6 +56,12 @@ func By[R any, K cmp.Ordered](key func(R) K) func(a, b R) int {
 // Dropped returns the column with its Drop set.
 func (c Column[R]) Dropped(order int) Column[R] {
 	c.Drop = order
+	return c
+}
+
+// Spared returns the column with its Drop and Spare set.
+func (c Column[R]) Spared(order int) Column[R] {
+	c.Drop, c.Spare = order, true
 	return c
 }
 

@@ -121,7 +121,8 @@ func (t *Table[R]) cells(row R, terse bool) []screen.Line {
 }
 
 // layout fits the columns into room. It drops them in their order until the
-// rest fit at their least, and then shrinks the widest of those that may.
+// rest fit at their least, or whole while a spare one is left, and then
+// shrinks the widest of those that may.
 func (t *Table[R]) layout(room int) (widths []int, spacing int) {
 	columns := t.config.Columns
 	widths = slices.Clone(t.widths)
@@ -145,12 +146,15 @@ func (t *Table[R]) layout(room int) (widths []int, spacing int) {
 		return widths, roomyGap
 	}
 
-	for total(least, gap) > room {
+	for total(widths, gap) > room {
 		next := -1
 		for i, column := range columns {
 			if column.Drop > 0 && !t.dropped[i] && (next < 0 || column.Drop < columns[next].Drop) {
 				next = i
 			}
+		}
+		if total(least, gap) <= room && (next < 0 || !columns[next].Spare) {
+			break
 		}
 		if next < 0 {
 			for i := range least {

@@ -8,6 +8,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/maptable"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/why"
 )
 
 // Source is all that the console knows of a cluster, so a recording can stand
@@ -46,13 +47,29 @@ type Bounded interface {
 // that one which hangs does not hold up the others. If all are away it keeps them.
 func Answering(c Console) Source {
 	var up []string
+	source := withModes{Source: c.Source()}
 	for _, node := range c.Nodes() {
+		source.statuses = append(source.statuses, node.Status)
 		if node.Err == nil {
 			up = append(up, node.Name)
 		}
 	}
-	if source, err := c.Source().Only(up...); err == nil {
-		return source
+	if only, err := c.Source().Only(up...); err == nil {
+		source.Source = only
 	}
-	return c.Source()
+	return source
+}
+
+// withModes is a Source whose models know which nodes are in audit mode.
+type withModes struct {
+	Source
+	statuses []*nodev1.StatusResponse
+}
+
+func (s withModes) Model(ctx context.Context, pods ...string) (*policy.Model, error) {
+	model, err := s.Source.Model(ctx, pods...)
+	if err != nil {
+		return nil, err
+	}
+	return why.WithModes(model, s.statuses), nil
 }

@@ -111,11 +111,15 @@ func turn(e entry) uint64 {
 
 func revoked(e entry) bool { return e.Get("revoked").Number != 0 }
 
+func audited(e entry) bool { return e.Get("audited").Number != 0 }
+
 func state(e entry) screen.Line {
 	name := e.Cell("state")
 	switch {
 	case revoked(e):
 		return screen.Text(screen.Drop, "✗ revoked")
+	case audited(e) && name != "closed":
+		return screen.Text(screen.Warn, "! audited")
 	case name == "established":
 		return screen.Text(screen.Pass, name)
 	case name == "closed":

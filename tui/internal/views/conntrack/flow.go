@@ -100,6 +100,8 @@ func (v *flow) summary() string {
 	switch {
 	case slices.ContainsFunc(v.entries, revoked):
 		return "A policy change revoked this flow. It drops both ways until it expires or a later epoch allows it."
+	case slices.ContainsFunc(v.entries, audited):
+		return "Only audit lets this flow pass: enforcing will cut it. Press r for the rule."
 	case len(v.entries) >= 4:
 		return "Both Pods' hooks admitted it, and each wrote an entry for either direction."
 	case f.From.Pod == "" || f.To.Pod == "":

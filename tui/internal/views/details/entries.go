@@ -80,6 +80,8 @@ func entryCells(r *maprows.Row) []screen.Line {
 	}
 	if r.Get("revoked").Number != 0 {
 		state = screen.Text(screen.Drop, "✗ revoked")
+	} else if r.Get("audited").Number != 0 {
+		state = screen.Text(screen.Warn, "! audited")
 	}
 	if r.Get("epoch").Number < uint64(r.CurrentEpoch()) {
 		epoch = screen.Text(screen.Warn, fmt.Sprint("old epoch ", r.Get("epoch").Number))

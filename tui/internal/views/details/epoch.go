@@ -40,11 +40,16 @@ func (p *page) changedSince(width int) []screen.Line {
 	var now string
 	if q, asked := why.Asked(p.event); asked {
 		rulings, known := q.Answer(p.model.value)
-		switch denied := slices.ContainsFunc(rulings, denies); {
+		verdict := p.event.GetVerdict()
+		switch denied := slices.ContainsFunc(rulings, why.Ruling.Drops); {
 		case !known:
 			now = " The Pod is gone."
-		case denied && !why.Denied(p.event):
+		case denied && verdict != nodev1.Verdict_VERDICT_DROP:
 			now = " The rules now deny it."
+		case !denied && slices.ContainsFunc(rulings, why.Ruling.Tolerates):
+			if verdict != nodev1.Verdict_VERDICT_AUDIT {
+				now = " The rules now audit it."
+			}
 		case !denied && why.Denied(p.event):
 			now = " The rules now allow it."
 		}
@@ -86,6 +91,9 @@ func (p *page) epoch(width int) []screen.Line {
 	began := "Began at " + screen.Clock(time.Unix(0, bump.GetTime()))
 	if bump.GetCause() == nodev1.Cause_CAUSE_START {
 		return append(lines, screen.Text(screen.Plain, began+", when the agent started."))
+	}
+	if bump.GetCause() == nodev1.Cause_CAUSE_MODE {
+		return append(lines, screen.Text(screen.Plain, began+", when `juneau-node mode` switched the node."))
 	}
 	return append(lines, p.changes(began, bump, width)...)
 }

@@ -12,8 +12,6 @@ import (
 	"github.com/juneau-top/juneau-top/tui/internal/view"
 )
 
-func denies(r why.Ruling) bool { return !r.Allowed }
-
 // judged is false for an event whose packet was dropped whatever the rules say.
 func (p *page) judged() bool {
 	return !slices.Contains([]trace.Reason{trace.L4UnreadableDrop, trace.NotIPv4Drop, trace.NoRouteDrop, trace.SourceAddressDrop, trace.ServicePortDrop},
@@ -128,7 +126,11 @@ func (p *page) rulings(q why.Question, width int) []screen.Line {
 // Ruling draws what one layer makes of a flow, with its rule if quote is set. It
 // leaves out the remarks that have been said.
 func Ruling(r why.Ruling, dir policy.Direction, quote bool, said []string, width int) []screen.Line {
-	lead := mark(r.Allowed).Add(screen.Strong, why.Objects(r.By)).Add(screen.Plain, "  ")
+	sign := mark(r.Allowed)
+	if r.Tolerates() {
+		sign = screen.Text(screen.Warn, "! ")
+	}
+	lead := sign.Add(screen.Strong, why.Objects(r.By)).Add(screen.Plain, "  ")
 	lines := hang(lead, screen.Plain, r.Finding(dir), width)
 	switch {
 	case r.Closest != nil:

@@ -97,16 +97,20 @@ func (p *page) outlook(width int) []screen.Line {
 	if len(questions) == 0 {
 		return screen.Wrap(screen.Dim, "The rules can be asked only about a Pod, a peer and a service.", width)
 	}
+	outlook := screen.Wrap(screen.Pass, "The rules in force allow it.", width)
 	for _, q := range questions {
 		rulings, known := q.Answer(p.model.value)
 		if !known {
 			return screen.Wrap(screen.Warn, string(q.Pod)+" is gone.", width)
 		}
-		if i := slices.IndexFunc(rulings, denies); i >= 0 {
+		if i := slices.IndexFunc(rulings, why.Ruling.Drops); i >= 0 {
 			return screen.Wrap(screen.Drop, fmt.Sprintf("Denied by %s, at the %s of %s.", why.Objects(rulings[i].By), q.Direction, q.Pod), width)
 		}
+		if i := slices.IndexFunc(rulings, why.Ruling.Tolerates); i >= 0 {
+			outlook = screen.Wrap(screen.Warn, fmt.Sprintf("Audited: delivered, but would be dropped by %s, at the %s of %s.", why.Objects(rulings[i].By), q.Direction, q.Pod), width)
+		}
 	}
-	return screen.Wrap(screen.Pass, "The rules in force allow it.", width)
+	return outlook
 }
 
 func (p *page) packet(width int) []screen.Line {

@@ -51,6 +51,7 @@ func headline(b bump) screen.Line {
 		nodev1.Cause_CAUSE_START:  "the agent started",
 		nodev1.Cause_CAUSE_POLICY: "policy changed",
 		nodev1.Cause_CAUSE_PODS:   "Pods changed",
+		nodev1.Cause_CAUSE_MODE:   "`juneau-node mode` switched the node",
 	}[b.GetCause()]
 	if !known {
 		why = "cause " + b.cause()

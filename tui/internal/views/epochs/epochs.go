@@ -86,7 +86,7 @@ func newEpochs(console view.Console) *epochs {
 			table.TextField("node", filter.Text, node),
 			table.NumberField("epoch", filter.Epoch, bump.number),
 			table.NumberField("cause", filter.Enum, func(b bump) uint64 { return uint64(max(b.GetCause(), 0)) },
-				cause(nodev1.Cause_CAUSE_START), cause(nodev1.Cause_CAUSE_POLICY), cause(nodev1.Cause_CAUSE_PODS)),
+				cause(nodev1.Cause_CAUSE_START), cause(nodev1.Cause_CAUSE_POLICY), cause(nodev1.Cause_CAUSE_PODS), cause(nodev1.Cause_CAUSE_MODE)),
 			table.TextField("object", filter.Names, bump.objects),
 			table.NumberField("entries", filter.Number, bump.entries),
 			table.NumberField("revoked", filter.Number, bump.revoked)),
@@ -126,7 +126,7 @@ func epochCell(b bump) screen.Line {
 }
 
 func causeCell(b bump) screen.Line {
-	if b.GetCause() == nodev1.Cause_CAUSE_POLICY {
+	if b.GetCause() == nodev1.Cause_CAUSE_POLICY || b.GetCause() == nodev1.Cause_CAUSE_MODE {
 		return screen.Text(screen.Warn, b.cause())
 	}
 	return screen.Text(screen.Dim, b.cause())

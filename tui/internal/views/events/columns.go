@@ -35,11 +35,11 @@ func columns() []table.Column[*row] {
 		table.Text("FLOW", func(r *row) string { return flowCell(r).String() }).Drawn(flowCell).Shrunk(23),
 		ofEvent("SERVICE", details.Service),
 		table.Text("WHY", cause).Shrunk(10),
-		table.Text("NODE", func(r *row) string { return r.node }).Shrunk(12).Dropped(5),
-		ofEvent("REASON", func(e *nodev1.Event) string { return trace.Reason(e.GetReason()).Name() }).Dropped(3),
-		table.Count("EPOCH", func(r *row) uint64 { return uint64(r.event.GetEpoch()) }).Drawn(epochCell).Dropped(4),
-		table.Text("SOURCE", func(r *row) string { return r.flow.From.Socket() }).Dropped(1),
-		table.Text("DESTINATION", func(r *row) string { return r.flow.To.Socket() }).Dropped(2),
+		table.Text("NODE", func(r *row) string { return r.node }).Shrunk(12).Spared(5),
+		ofEvent("REASON", func(e *nodev1.Event) string { return trace.Reason(e.GetReason()).Name() }).Spared(3),
+		table.Count("EPOCH", func(r *row) uint64 { return uint64(r.event.GetEpoch()) }).Drawn(epochCell).Spared(4),
+		table.Text("SOURCE", func(r *row) string { return r.flow.From.Socket() }).Spared(1),
+		table.Text("DESTINATION", func(r *row) string { return r.flow.To.Socket() }).Spared(2),
 	}
 }
 

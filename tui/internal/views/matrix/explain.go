@@ -24,6 +24,8 @@ func explain(m *policy.Model, from, to *policy.Pod, port reach.Port) reach.Expla
 
 func sign(c reach.Cell) screen.Span {
 	switch {
+	case c.All() && c.Tolerated > 0:
+		return screen.Span{Text: "!", Style: screen.Warn}
 	case c.All():
 		return screen.Span{Text: "✓", Style: screen.Pass}
 	case c.None():
@@ -34,6 +36,8 @@ func sign(c reach.Cell) screen.Span {
 
 func verdict(c reach.Cell) string {
 	switch {
+	case c.All() && c.Tolerated > 0:
+		return "audited: delivered, but would be dropped"
 	case c.All():
 		return "allowed"
 	case c.None():
@@ -67,7 +71,9 @@ func (v *matrix) story(c cell, width int) []screen.Line {
 	}
 	e := explain(v.sheet.shown.model, c.shown.From, c.shown.To, v.sheet.port)
 	steps := e.Denials()
-	if e.Allowed {
+	if e.Tolerated() {
+		steps = e.Audits()
+	} else if e.Allowed {
 		steps = slices.DeleteFunc(e.Steps, func(s reach.Step) bool { return s.Rule == nil })
 	}
 	if len(steps) == 0 {
@@ -88,8 +94,14 @@ func drawStep(s reach.Step, width int) []screen.Line {
 	if s.Verdict == reach.Deny {
 		mark = screen.Text(screen.Drop, "✗ ")
 	}
+	if s.Verdict == reach.Audit {
+		mark = screen.Text(screen.Warn, "! ")
+	}
 	if s.Pod != nil {
 		prose = fmt.Sprintf("%s, %s: %s", why.Objects(s.By), s.Direction, s.Reason)
+	}
+	if s.Audit != "" {
+		prose += " (not enforced: " + s.Audit + ")"
 	}
 	wrapped := screen.Wrap(screen.Plain, prose, width-2)
 	return append([]screen.Line{mark.Join(wrapped[0])}, screen.Indent(2, wrapped[1:])...)
@@ -174,7 +186,9 @@ func (v *matrix) pairs(c cell) (lines []screen.Line) {
 				return append(lines, screen.Text(screen.Dim, screen.Number(c.shown.Pairs-listedPairs)+" more"))
 			}
 			mark := screen.Text(screen.Drop, "✗ ")
-			if explain(s.shown.model, from, to, s.port).Allowed {
+			if e := explain(s.shown.model, from, to, s.port); e.Tolerated() {
+				mark = screen.Text(screen.Warn, "! ")
+			} else if e.Allowed {
 				mark = screen.Text(screen.Pass, "✓ ")
 			}
 			lines = append(lines, mark.Add(screen.Plain, fmt.Sprintf("%s → %s", from.Name, to.Name)))

@@ -6,9 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
-	"github.com/juneau-top/juneau-top/tui/internal/view"
 )
 
 const (
@@ -113,15 +111,13 @@ func (v *matrix) staleness() []screen.Line {
 func (v *matrix) drawLegend(width int) screen.Line {
 	s := v.sheet
 	line := screen.Text(screen.Pass, "✓").Add(screen.Dim, " allowed  ").Add(screen.Drop, "✗").Add(screen.Dim, " denied  ").
-		Add(screen.Warn, "◐").Add(screen.Dim, " partly  · itself")
+		Add(screen.Warn, "◐").Add(screen.Dim, " partly  ").Add(screen.Warn, "!").Add(screen.Dim, " audited  · itself")
 	switch {
 	case s.off != nil && s.whole():
 		line = s.disclaimer(screen.Count(s.changes, "change", "changes") + " (*) ")
 	case s.off != nil:
 		end := [2]int{v.corner[sources] + v.page[sources], v.corner[destinations] + v.page[destinations]}
 		line = s.disclaimer(screen.Count(s.changesWithin(v.corner, end), "change", "changes") + " (*) in view ")
-	case slices.ContainsFunc(v.console.Nodes(), func(n view.Node) bool { return n.Status.GetMode() == nodev1.Mode_MODE_AUDIT }):
-		line = line.Add(screen.Warn, "  a node in audit passes what is denied")
 	}
 	if stale := v.staleness(); stale != nil && s.off == nil {
 		line = stale[0]

@@ -95,7 +95,9 @@ func (s *sheet) judge(off []policy.Ref) *judgement {
 // cell is a pair of workloads, as shown and as it really is.
 type cell struct{ shown, actual reach.Cell }
 
-func (c cell) changed() bool { return c.shown.Allowed != c.actual.Allowed }
+func (c cell) changed() bool {
+	return c.shown.Allowed != c.actual.Allowed || c.shown.Tolerated != c.actual.Tolerated
+}
 
 // alone reports whether the cell is a single Pod with itself.
 func (c cell) alone() bool { return c.shown.From == c.shown.To }

@@ -70,13 +70,13 @@ func (s *state) podContent(name policy.PodName) content {
 	if pod == nil {
 		return content{}
 	}
-	return content{steps: subject{pod: pod}.steps(s), problems: s.problems[pod.Ref().String()], mode: s.mode(pod.Node)}
+	return content{steps: subject{pod: pod}.steps(s), problems: s.problems[pod.Ref().String()], mode: s.podMode(pod)}
 }
 
 func (s *state) flowContent(flow view.Flow) (c content) {
 	judged := flow.Proto != policy.AnyProtocol && (flow.To.Port != 0 || !flow.Proto.HasPorts())
-	var nodes []string
-	var denial screen.Line
+	var modes []string
+	var denial, audit screen.Line
 	for _, side := range []struct {
 		dir       policy.Direction
 		own, peer view.End
@@ -92,21 +92,27 @@ func (s *state) flowContent(flow view.Flow) (c content) {
 		steps := s.podSteps(pod, side.dir)
 		if judged = judged && peer.Is4(); judged && denial == nil {
 			q := why.Question{Pod: pod.Name, Direction: side.dir, Flow: policy.Flow{Peer: peer, Protocol: flow.Proto, Port: flow.To.Port}}
-			if !mark(steps, s.model.Evaluate(pod, side.dir, q.Flow)) {
+			rulings, _ := q.Answer(s.model)
+			if slices.ContainsFunc(rulings, why.Ruling.Tolerates) {
+				audit = screen.Text(screen.Warn, "! Delivered, but would be dropped at the "+side.dir.String()+" of "+side.own.Pod+".")
+			}
+			if !mark(steps, rulings) {
 				denial = screen.Text(screen.Drop, "✗ The rules now in force deny it at the "+side.dir.String()+" of "+side.own.Pod+".")
 			}
-			rulings, _ := q.Answer(s.model)
 			for _, r := range rulings {
 				if r.Service != nil {
 					c.via = cmp.Or(r.Via, why.Objects([]policy.Ref{r.Service.Ref()})+" has no ready backend for this port.")
 				}
 			}
 		}
-		c.steps, nodes = append(c.steps, steps...), append(nodes, pod.Node)
+		c.steps, modes = append(c.steps, steps...), append(modes, s.podMode(pod))
 		c.problems = append(c.problems, s.problems[pod.Ref().String()]...)
 	}
-	if c.mode, c.verdict = s.mode(nodes...), denial; judged && denial == nil && len(c.steps) > 0 {
+	if c.mode, c.verdict = common(modes), denial; judged && denial == nil && len(c.steps) > 0 {
 		c.verdict = screen.Text(screen.Pass, "✓ The rules now in force allow it.")
+		if audit != nil {
+			c.verdict = audit
+		}
 	}
 	return c
 }
@@ -163,6 +169,7 @@ func (p *page) Render(width, height int) []screen.Line {
 	if p.content.via != "" {
 		notes = append(notes, screen.Wrap(screen.Plain, p.content.via, width-2)...)
 	}
+	notes = append(notes, audits(p.content.steps, width-2)...)
 	notes = append(notes, drawProblems(p.content.problems, width-2)...)
 	if s, ok := p.Selected(); ok {
 		notes = append(notes, s.source(width-2)...)
@@ -178,6 +185,10 @@ func (s step) source(width int) []screen.Line {
 	switch {
 	case s.rule != nil:
 		return append([]screen.Line{screen.Text(screen.Strong, where+" rule "+s.number())}, screen.Wrap(screen.Plain, s.rule.Text, width)...)
+	case s.audit != "" && s.action == fail:
+		return screen.Wrap(screen.Warn, where+" would fail closed once enforced: "+s.remark+".", width)
+	case s.audit != "" && s.action == deny:
+		return screen.Wrap(screen.Plain, where+" would deny whatever no rule matches. For now that passes, with an audit verdict.", width)
 	case s.action == fail:
 		return screen.Wrap(screen.Drop, where+" fails closed and denies everything: "+s.remark+".", width)
 	case s.note == policy.NoteOwnNode:

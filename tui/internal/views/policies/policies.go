@@ -81,6 +81,7 @@ func (v *list) Render(width, height int) []screen.Line {
 func (v *list) preview(s subject, width, height int) []screen.Line {
 	lines := append([]screen.Line{chart.Title(screen.Text(screen.Heading, "Rules of "+s.name), width)}, drawProblems(s.problems, width)...)
 	steps := s.steps(v.state)
+	lines = append(lines, audits(steps, width)...)
 	shown := steps[:min(len(steps), max(height-len(lines), 0))]
 	if len(shown) < len(steps) && len(shown) > 0 {
 		shown = shown[:len(shown)-1]

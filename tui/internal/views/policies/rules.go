@@ -38,31 +38,47 @@ type step struct {
 	note   policy.Note
 	action action
 	hits   uint64
+	// audit says why the step is not enforced, if it is not.
+	audit string
 	// decides marks the step that judges the flow which the page was opened on.
 	decides bool
 }
 
 // podSteps lists what one direction of a Pod goes through, in order.
 func (s *state) podSteps(pod *policy.Pod, dir policy.Direction) (steps []step) {
-	layers := s.model.Layers(pod, dir)
+	layers := s.model.IntendedLayers(pod, dir)
+	enforced := s.model.Layers(pod, dir)
 	base := step{pod: string(pod.Name), direction: dir}
 	if len(layers) == 0 {
 		return []step{base.otherwise(allow, "everything: nothing polices it")}
 	}
 	for _, layer := range layers {
 		base.layer, base.owners = layer.Kind, layer.Owners
+		// What follows the rules is the enforced objects' doing, unless they leave the direction open.
+		rest := layer
+		i := slices.IndexFunc(enforced, func(l policy.Layer) bool { return l.Kind == layer.Kind })
+		if i >= 0 && (!enforced[i].Open || layer.Open) {
+			rest = enforced[i]
+		}
+		base.owners, base.audit = rest.Owners, why.Audit(s.model, pod, layer.Kind, rest.Owners)
 		if layer.Kind == policy.LayerNetworkPolicy && dir == policy.Ingress && s.model.VpcOf(pod).Name == policy.DefaultVpc {
 			own := base.otherwise(allow, "all from its own node")
 			own.note = policy.NoteOwnNode
 			steps = append(steps, own)
 		}
-		for _, list := range layer.Lists {
-			steps = append(steps, s.listSteps(base, list)...)
+		lists := layer.Lists
+		if layer.Fault != "" {
+			lists = rest.Lists
+		}
+		for _, list := range lists {
+			listed := base
+			listed.audit = why.Audit(s.model, pod, layer.Kind, []policy.Ref{list.Owner})
+			steps = append(steps, s.listSteps(listed, list)...)
 		}
 		switch {
-		case layer.Fault != "":
-			steps = append(steps, base.otherwise(fail, layer.Fault))
-		case layer.Open:
+		case rest.Fault != "":
+			steps = append(steps, base.otherwise(fail, rest.Fault))
+		case rest.Open:
 			steps = append(steps, base.otherwise(allow, "everything: "+dir.String()+" is omitted"))
 		case layer.Kind == policy.LayerNetworkPolicy:
 			steps = append(steps, base.otherwise(deny, "everything else: the Pod is isolated"))
@@ -81,6 +97,7 @@ func (s *state) objectSteps(ref policy.Ref) (steps []step) {
 	}
 	for _, dir := range policy.Directions() {
 		base, rules := step{direction: dir, owners: []policy.Ref{ref}}, directions[dir]
+		base.audit = s.objectAudit(ref)
 		switch {
 		case rules.Fault != "":
 			steps = append(steps, base.otherwise(fail, rules.Fault))
@@ -98,6 +115,28 @@ func (s *state) objectSteps(ref policy.Ref) (steps []step) {
 		}
 	}
 	return steps
+}
+
+// objectAudit says why an object is enforced for no Pod, if so.
+func (s *state) objectAudit(ref policy.Ref) string {
+	for _, by := range []policy.Ref{ref, {Kind: policy.KindNamespace, Name: ref.Namespace}} {
+		if s.model.Audited(by) {
+			return why.Labelled(by)
+		}
+	}
+	return ""
+}
+
+// audits says, once each, why steps are not enforced.
+func audits(steps []step, width int) (lines []screen.Line) {
+	var said []string
+	for _, s := range steps {
+		if s.audit != "" && !slices.Contains(said, s.audit) {
+			said = append(said, s.audit)
+			lines = append(lines, screen.Wrap(screen.Warn, "! Audited, not enforced: "+s.audit+".", width)...)
+		}
+	}
+	return lines
 }
 
 func rulesOf(object policy.Object) (rules [2]policy.Rules, ok bool) {
@@ -131,9 +170,9 @@ func (s step) otherwise(a action, remark string) step {
 	return s
 }
 
-// mark finds the steps behind decisions, up to the first that denies, and
+// mark finds the steps behind rulings, up to the first that drops, and
 // reports whether none did.
-func mark(steps []step, decisions policy.Decisions) bool {
+func mark(steps []step, decisions []why.Ruling) bool {
 	if len(decisions) == 0 {
 		steps[0].decides = true
 	}
@@ -147,7 +186,7 @@ func mark(steps []step, decisions policy.Decisions) bool {
 		if i >= 0 {
 			steps[i].decides = true
 		}
-		if !d.Allowed {
+		if d.Drops() {
 			return false
 		}
 	}
@@ -200,6 +239,8 @@ func (s step) match() string {
 
 func (s step) drawMatch() screen.Line {
 	switch {
+	case s.audit != "" && s.action == allow:
+		return screen.Text(screen.Plain, s.match()).Add(screen.Warn, " (audited)")
 	case s.action == fail:
 		return screen.Text(screen.Drop, s.match())
 	case s.rule == nil:
@@ -213,6 +254,9 @@ func (s step) drawAction() screen.Line {
 	case allow:
 		return screen.Text(screen.Pass, "✓ allow")
 	case deny, fail:
+		if s.audit != "" {
+			return screen.Text(screen.Warn, "! audit")
+		}
 		return screen.Text(screen.Drop, "✗ "+string(s.action))
 	}
 	return nil

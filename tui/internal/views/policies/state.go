@@ -1,6 +1,7 @@
 package policies
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -8,6 +9,7 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/why"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
 )
@@ -73,22 +75,39 @@ func poll(console view.Console, last *state, pods []string, fail func(error) vie
 	}
 }
 
-// mode says what becomes of a packet that the rules deny on these nodes.
-func (s *state) mode(nodes ...string) string {
-	var audit, enforce bool
-	for _, node := range nodes {
-		mode := s.nodes[node].Status.GetMode()
-		audit, enforce = audit || mode == nodev1.Mode_MODE_AUDIT, enforce || mode == nodev1.Mode_MODE_ENFORCE
-	}
-	switch {
-	case audit && enforce:
-		return "mixed"
-	case audit:
+// mode says what becomes of a packet that one of a Pod's objects denies.
+func (s *state) mode(pod *policy.Pod, layer policy.LayerKind, owner policy.Ref) string {
+	if why.Audit(s.model, pod, layer, []policy.Ref{owner}) != "" {
 		return "audit"
-	case enforce:
-		return "enforce"
 	}
-	return ""
+	return "enforce"
+}
+
+// podMode sums up the modes of all the objects of a Pod.
+func (s *state) podMode(pod *policy.Pod) string {
+	if why.NodeAudit(s.model, pod) != "" {
+		return "audit"
+	}
+	var modes []string
+	for _, dir := range policy.Directions() {
+		for _, layer := range slices.Concat(s.model.IntendedLayers(pod, dir), s.model.Layers(pod, dir)) {
+			for _, owner := range layer.Owners {
+				modes = append(modes, s.mode(pod, layer.Kind, owner))
+			}
+		}
+	}
+	return cmp.Or(common(modes), "enforce")
+}
+
+// common is the mode that all share, or "mixed".
+func common(modes []string) string {
+	if len(modes) == 0 {
+		return ""
+	}
+	if slices.Min(modes) != slices.Max(modes) {
+		return "mixed"
+	}
+	return modes[0]
 }
 
 func drawMode(mode string) screen.Line {

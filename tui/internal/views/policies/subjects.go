@@ -18,13 +18,15 @@ type subject struct {
 	// pod is nil for the others, and ref zero for what the model lacks.
 	pod *policy.Pod
 	ref policy.Ref
-	// layers are a Pod's, by direction.
-	layers [2][]policy.Layer
+	// layers are a Pod's, by direction, audited objects included, and enforced are those without.
+	layers, enforced [2][]policy.Layer
 	// pods, rules and hits are an object's.
 	pods, rules, hits uint64
-	mode              string
-	problems          []*nodev1.Problem
-	stale             bool
+	// modes has that of each object of a Pod.
+	modes    map[policy.Ref]string
+	mode     string
+	problems []*nodev1.Problem
+	stale    bool
 }
 
 // subjects lists the Pods of the picked nodes, and every object.
@@ -42,13 +44,20 @@ func (s *state) subjects() (pods, objects []subject) {
 		if !picked {
 			continue
 		}
-		p := subject{name: string(pod.Name), pod: pod, mode: s.mode(pod.Node), stale: node.Err != nil, problems: s.problems[pod.Ref().String()]}
+		p := subject{name: string(pod.Name), pod: pod, mode: s.podMode(pod), stale: node.Err != nil, problems: s.problems[pod.Ref().String()]}
+		modes := map[policy.Ref]string{}
 		for _, dir := range policy.Directions() {
-			p.layers[dir] = s.model.Layers(pod, dir)
+			p.layers[dir], p.enforced[dir] = s.model.IntendedLayers(pod, dir), s.model.Layers(pod, dir)
+			for _, layer := range p.layers[dir] {
+				for _, owner := range layer.Owners {
+					modes[owner] = s.mode(pod, layer.Kind, owner)
+				}
+			}
 		}
-		for _, owner := range p.owners() {
-			policed[owner] = append(policed[owner], pod.Node)
+		for owner, mode := range modes {
+			policed[owner] = append(policed[owner], mode)
 		}
+		p.modes = modes
 		pods = append(pods, p)
 	}
 	for _, object := range all {
@@ -56,7 +65,10 @@ func (s *state) subjects() (pods, objects []subject) {
 			continue
 		}
 		ref := object.Ref()
-		o := subject{name: ref.String(), ref: ref, pods: uint64(len(policed[ref])), mode: s.mode(policed[ref]...), problems: s.problems[ref.String()]}
+		o := subject{name: ref.String(), ref: ref, pods: uint64(len(policed[ref])), mode: common(policed[ref]), problems: s.problems[ref.String()]}
+		if s.objectAudit(ref) != "" {
+			o.mode = "audit"
+		}
 		for _, step := range s.objectSteps(ref) {
 			if step.rule != nil {
 				o.rules, o.hits = o.rules+1, o.hits+step.hits
@@ -101,7 +113,7 @@ func faulty(layer policy.Layer) bool { return layer.Fault != "" }
 
 func (s subject) health() health {
 	switch {
-	case slices.ContainsFunc(s.layers[policy.Ingress], faulty), slices.ContainsFunc(s.layers[policy.Egress], faulty),
+	case slices.ContainsFunc(s.enforced[policy.Ingress], faulty), slices.ContainsFunc(s.enforced[policy.Egress], faulty),
 		slices.ContainsFunc(s.problems, func(p *nodev1.Problem) bool { return !p.GetWarning() }):
 		return failed
 	case len(s.problems) > 0:
@@ -133,16 +145,24 @@ func podTable(console view.Console) *table.Table[subject] {
 // directionColumn names the objects that have a say in one direction.
 func directionColumn(title string, dir policy.Direction) table.Column[subject] {
 	cell := func(s subject) (line screen.Line) {
+		if slices.ContainsFunc(s.enforced[dir], faulty) {
+			return screen.Text(screen.Drop, "✗ fails closed")
+		}
 		for _, layer := range s.layers[dir] {
 			switch {
-			case faulty(layer):
-				return screen.Text(screen.Drop, "✗ fails closed")
 			case layer.Open:
 				continue
 			case line != nil:
 				line = line.Add(screen.Dim, " › ")
 			}
-			line = line.Add(screen.Plain, names(layer.Owners))
+			for i, owner := range layer.Owners {
+				if i > 0 {
+					line = line.Add(screen.Plain, ",")
+				}
+				if line = line.Add(screen.Plain, owner.Name); s.modes[owner] == "audit" {
+					line = line.Add(screen.Warn, " (audit)")
+				}
+			}
 		}
 		if line == nil {
 			return screen.Text(screen.Dim, "open")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
 	"github.com/juneau-top/juneau-top/tui/internal/pager"
@@ -60,12 +61,17 @@ func (d *details) content(width int) []screen.Line {
 	volume := func(name string, t tally) screen.Line {
 		return screen.Text(screen.Dim, " "+name+" ").Add(screen.Plain, screen.Short(t.rate)+"B/s").Add(screen.Dim, ", "+screen.Short(t.total)+"B in all  ")
 	}
-	dropped := reasons("Drops by reason", r.drops, screen.Drop, "No packet has been dropped")
-	steps := reasons("Steps taken", r.steps, screen.Accent, "No packet has been seen")
+	var audit []screen.Line
+	if r.open {
+		audit = screen.Wrap(screen.Warn, "! Node "+r.node+" is in audit mode: no policy is enforced.", width-2)
+	} else if len(r.audited) > 0 {
+		audit = screen.Wrap(screen.Warn, "! Audited, not enforced: "+strings.Join(r.audited, ", ")+".", width-2)
+	}
+	steps := reasons("Steps taken", counters(r.steps, screen.Accent, ""), "No packet has been seen")
 	return slices.Concat(
-		[]screen.Line{title, volume("in", r.in).Join(volume("out", r.out)), nil},
+		[]screen.Line{title, volume("in", r.in).Join(volume("out", r.out))}, screen.Indent(1, audit), []screen.Line{nil},
 		graphs(r.traffic, width, min(max(d.height/4-2, 1), 12)), []screen.Line{nil},
-		across(width, max(len(r.steps), len(r.drops), 1), dropped, steps))
+		across(width, max(len(r.steps), len(r.drops)+len(r.audits), 1), denials(r.traffic), steps))
 }
 
 // Bindings implements view.View.

@@ -80,12 +80,20 @@ type traffic struct {
 	rates   [measureCount]series
 	totals  [measureCount]uint64
 	in, out tally
-	// steps and drops are by reason. They never change once built.
-	steps, drops map[trace.Reason]tally
+	// steps, drops and audits are by reason. They never change once built. An
+	// audit verdict has the reason of a drop, and counts only among audits.
+	steps, drops, audits map[trace.Reason]tally
 }
 
 func newTraffic() traffic {
-	return traffic{steps: map[trace.Reason]tally{}, drops: map[trace.Reason]tally{}}
+	return traffic{steps: map[trace.Reason]tally{}, drops: map[trace.Reason]tally{}, audits: map[trace.Reason]tally{}}
+}
+
+func (t *traffic) auditVerdicts() (n uint64) {
+	for _, audit := range t.audits {
+		n += audit.total
+	}
+	return n
 }
 
 // include adds the counters of a part, but not its series.
@@ -99,6 +107,9 @@ func (t *traffic) include(part traffic) {
 	}
 	for reason, n := range part.drops {
 		t.drops[reason] = t.drops[reason].plus(n)
+	}
+	for reason, n := range part.audits {
+		t.audits[reason] = t.audits[reason].plus(n)
 	}
 }
 
@@ -136,8 +147,11 @@ func (h history) next(node view.Node) history {
 		}
 		pod := newTraffic()
 		pod.in, pod.out = count(e.GetIngressBytes(), was.GetIngressBytes()), count(e.GetEgressBytes(), was.GetEgressBytes())
-		for reason, n := range e.GetReasons() {
-			pod.steps[trace.Reason(reason)] = count(n, was.GetReasons()[reason])
+		for reason := range e.GetReasons() {
+			pod.steps[trace.Reason(reason)] = count(enforced(e, reason), enforced(was, reason))
+		}
+		for reason, n := range e.GetAudits() {
+			pod.audits[trace.Reason(reason)] = count(n, was.GetAudits()[reason])
 		}
 		for reason, n := range e.GetDrops() {
 			pod.drops[trace.Reason(reason)] = count(n, was.GetDrops()[reason])
@@ -159,4 +173,10 @@ func (h history) next(node view.Node) history {
 		}
 	}
 	return next
+}
+
+// enforced counts the steps of one reason that were no audit verdicts.
+func enforced(e *nodev1.Endpoint, reason uint32) uint64 {
+	steps := e.GetReasons()[reason]
+	return steps - min(steps, e.GetAudits()[reason])
 }

@@ -3,7 +3,6 @@ package top
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -51,37 +50,60 @@ func graphs(t traffic, width, height int) []screen.Line {
 	return across(width, height, panels...)
 }
 
+// counter is one row of a list of reasons.
+type counter struct {
+	tally
+	reason trace.Reason
+	style  screen.Style
+	prefix string
+}
+
+func counters(counts map[trace.Reason]tally, style screen.Style, prefix string) (rows []counter) {
+	for reason, n := range counts {
+		if n.total > 0 {
+			rows = append(rows, counter{n, reason, style, prefix})
+		}
+	}
+	return rows
+}
+
+// denials lists the drops and the audit verdicts.
+func denials(t traffic) panel {
+	name, audits := "Drops by reason", counters(t.audits, screen.Warn, "audit: ")
+	if len(audits) > 0 {
+		name = "Drops and audits"
+	}
+	return reasons(name, append(counters(t.drops, screen.Drop, ""), audits...), "No packet has been dropped")
+}
+
 // reasons lists counters by their totals, so that the rows hold still.
-func reasons(name string, counts map[trace.Reason]tally, style screen.Style, none string) panel {
-	order := slices.DeleteFunc(slices.Collect(maps.Keys(counts)), func(r trace.Reason) bool { return counts[r].total == 0 })
-	slices.SortFunc(order, func(a, b trace.Reason) int {
-		return cmp.Or(cmp.Compare(counts[b].total, counts[a].total), cmp.Compare(a, b))
-	})
+func reasons(name string, rows []counter, none string) panel {
+	slices.SortStableFunc(rows, func(a, b counter) int { return cmp.Or(cmp.Compare(b.total, a.total), cmp.Compare(a.reason, b.reason)) })
 	return func(width, height int) (screen.Line, []screen.Line) {
 		const figures = 8 + 7
 		var lines []screen.Line
 		// The meter gives way to the names, and a name that is still too long to its brief form.
-		label, names := 0, map[trace.Reason]string{}
-		for _, reason := range order {
-			if names[reason] = reason.String(); len(names[reason]) >= width-figures {
-				names[reason] = strings.ReplaceAll(strings.TrimSuffix(reason.Name(), "_drop"), "_", " ")
+		label, most, names := 0, uint64(0), make([]string, len(rows))
+		for i, n := range rows {
+			if names[i] = n.prefix + n.reason.String(); n.prefix != "" || len(names[i]) >= width-figures {
+				names[i] = n.prefix + strings.ReplaceAll(strings.TrimSuffix(n.reason.Name(), "_drop"), "_", " ")
 			}
-			label = min(max(label, len(names[reason])+1), width-figures)
+			label, most = min(max(label, len(names[i])+1), width-figures), max(most, n.total)
 		}
-		for _, reason := range order {
-			n, rate := counts[reason], screen.Dim
+		for i, n := range rows {
+			rate := screen.Dim
 			if n.rate > 0 {
-				rate = style
+				rate = n.style
 			}
-			lines = append(lines, screen.Text(screen.Plain, names[reason]).Fit(label-1).Join(screen.Pad(1),
-				chart.Meter(style, float64(n.total), float64(counts[order[0]].total), width-label-figures),
+			lines = append(lines, screen.Text(screen.Plain, names[i]).Fit(label-1).Join(screen.Pad(1),
+				chart.Meter(n.style, float64(n.total), float64(most), width-label-figures),
 				screen.Text(screen.Plain, screen.Short(n.total)).FitRight(7),
 				screen.Text(rate, screen.Short(n.rate)+"/s").FitRight(8)))
 		}
 		if len(lines) == 0 {
 			lines = screen.Wrap(screen.Dim, none, width)
 		}
-		return listing(name, len(order), height), lines
+		return listing(name, len(rows), height), lines
 	}
 }
 
@@ -114,7 +136,7 @@ func nodeList(nodes []row) panel {
 				continue
 			}
 			lines = append(lines, line.Join(spark(packets, n.rates[packets], width-label-27)).Add(screen.Dim, " pkt/s").
-				Join(latest(drops, n.rates[drops]).FitRight(6)).Add(screen.Dim, " drops/s"))
+				Join(latest(drops, n.rates[drops]).FitRight(6)).Add(screen.Dim, " "+screen.PerSecond(n.rates[drops].now(), "drop", "drops")))
 		}
 		return listing("Nodes", len(nodes), height), lines
 	}

@@ -21,6 +21,9 @@ type row struct {
 	address   netip.Addr
 	pods      int
 	stale     bool
+	// open is set on a node in audit mode, and audited lists what is not enforced for a Pod.
+	open    bool
+	audited []string
 	// span is the length of its sparklines.
 	span int
 }
@@ -40,6 +43,16 @@ func (r row) flow() (view.Flow, bool) {
 func podName(r row) string  { return r.pod }
 func nodeName(r row) string { return r.node }
 
+// marked is a column of names that points out the audited ones.
+func marked(title string, name func(row) string) table.Column[row] {
+	return table.Text(title, name).Drawn(func(r row) screen.Line {
+		if r.open || len(r.audited) > 0 {
+			return screen.Text(screen.Plain, name(r)).Add(screen.Warn, " ! audit")
+		}
+		return screen.Text(screen.Plain, name(r))
+	})
+}
+
 func podTable(console view.Console) *table.Table[row] {
 	address := table.Column[row]{
 		Title: "ADDRESS", Drop: 1, Compare: func(a, b row) int { return a.address.Compare(b.address) },
@@ -47,7 +60,7 @@ func podTable(console view.Console) *table.Table[row] {
 	}
 	return newTable(console, table.Config[row]{
 		Title: "Top Pods", One: "Pod", Many: "Pods",
-		Columns: []table.Column[row]{table.Text("POD", podName).Shrunk(20), table.Text("NODE", nodeName).Shrunk(12).Dropped(5), address},
+		Columns: []table.Column[row]{marked("POD", podName).Shrunk(20), table.Text("NODE", nodeName).Shrunk(12).Dropped(5), address},
 		Empty:   screen.Empty{Why: "No Pod runs on these nodes", Advice: "Press n to pick other nodes."},
 	}, table.TextField("pod", filter.Pod, podName), table.Field[row]{
 		Column: filter.Column{Name: "address", Kind: filter.Address},
@@ -59,7 +72,7 @@ func nodeTable(console view.Console) *table.Table[row] {
 	return newTable(console, table.Config[row]{
 		Title: "Top nodes", One: "node", Many: "nodes",
 		Columns: []table.Column[row]{
-			table.Text("NODE", nodeName).Shrunk(16),
+			marked("NODE", nodeName).Shrunk(16),
 			table.Count("PODS", func(r row) uint64 { return uint64(max(r.pods, 0)) }).Dropped(5),
 		},
 	})
@@ -75,9 +88,12 @@ func newTable(console view.Console, config table.Config[row], fields ...table.Fi
 		}))
 	}
 	dropped := func(r row) uint64 { return r.totals[drops] }
+	audits := func(r row) uint64 { return r.auditVerdicts() }
+	fields = append(fields, table.NumberField("audits", filter.Number, audits))
 	config.Columns = append(config.Columns,
 		table.Count("DROPPED", dropped).Dropped(4),
-		bytesColumn("IN/S", func(r row) float64 { return r.in.rate }).Dropped(3),
+		table.Count("AUDITS", audits).Dropped(3),
+		bytesColumn("IN/S", func(r row) float64 { return r.in.rate }).Dropped(2),
 		bytesColumn("OUT/S", func(r row) float64 { return r.out.rate }).Dropped(2))
 	config.Language = table.Fields(nil, append(fields, table.NumberField("dropped", filter.Number, dropped))...)
 	config.ID = func(r row) string { return r.node + " " + r.pod }

@@ -70,14 +70,15 @@ func (v *top) snapshot() snapshot {
 			continue
 		}
 		h, stale := v.histories[node.Name], node.Err != nil
-		s.nodes = append(s.nodes, row{traffic: h.traffic, node: node.Name, pods: len(h.pods), stale: stale})
+		open := node.Status.GetMode() == nodev1.Mode_MODE_AUDIT
+		s.nodes = append(s.nodes, row{traffic: h.traffic, node: node.Name, pods: len(h.pods), stale: stale, open: open})
 		s.cluster.include(h.traffic)
 		for m := range measureCount {
 			s.cluster.rates[m] = s.cluster.rates[m].plus(h.rates[m])
 		}
 		for _, e := range node.Status.GetEndpoints() {
 			address, _ := netip.AddrFromSlice(e.GetAddress())
-			s.pods = append(s.pods, row{traffic: h.pods[e.GetPod()], node: node.Name, pod: e.GetPod(), address: address, stale: stale})
+			s.pods = append(s.pods, row{traffic: h.pods[e.GetPod()], node: node.Name, pod: e.GetPod(), address: address, stale: stale, open: open, audited: e.GetAudited()})
 		}
 		s.maps = append(s.maps, node.Status.GetMaps()...)
 	}
@@ -124,7 +125,7 @@ func (v *top) Render(width, height int) []screen.Line {
 		above = append(graphs(v.shown.cluster, width, min(max(height/4-3, 1), 10)), nil)
 	}
 	if height >= 18 {
-		panels := []panel{reasons("Drops by reason", v.shown.cluster.drops, screen.Drop, "No packet has been dropped"), mapUse(v.shown.maps)}
+		panels := []panel{denials(v.shown.cluster), mapUse(v.shown.maps)}
 		if width >= 140 && !v.byNode {
 			panels = slices.Insert(panels, 0, nodeList(v.shown.nodes))
 		}
@@ -152,7 +153,11 @@ func dropsKey(console view.Console, r row) keys.Binding {
 	if r.pod != "" {
 		term = "pod=" + r.pod
 	}
-	return keys.Bind("d", "drops", "the events of its drops", func() { console.Push(events.Open(console, "verdict=drop "+term)) })
+	verdict := "verdict=drop "
+	if r.auditVerdicts() > 0 {
+		verdict = "verdict=drop,audit "
+	}
+	return keys.Bind("d", "drops", "the events of its drops", func() { console.Push(events.Open(console, verdict+term)) })
 }
 
 // Flow implements view.Flower.

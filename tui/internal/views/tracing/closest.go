@@ -13,7 +13,7 @@ type ruling struct {
 	epoch uint32
 }
 
-func (p *packet) ruling() ruling { return ruling{p.kind, p.Outcome().Event.GetEpoch()} }
+func (p *packet) ruling() ruling { return ruling{p.kind, p.Denial().Event.GetEpoch()} }
 
 // explain asks for the rule that came closest to allowing the selected packet,
 // once for each ruling.
@@ -22,7 +22,7 @@ func (s *session) explain() {
 	if p == nil {
 		return
 	}
-	e := p.Outcome().Event
+	e := p.Denial().Event
 	if _, asked := s.closest[p.ruling()]; asked || !why.DefaultDeny(e) {
 		return
 	}

@@ -24,13 +24,17 @@ func flowOf(j *journey.Journey) view.Flow {
 
 // flow carries the epoch of the packet's last word.
 func (p *packet) flow() view.Flow {
-	flow, o := flowOf(&p.Journey), p.Outcome()
+	flow, o := flowOf(&p.Journey), p.Denial()
 	flow.At = details.Flow(o.Node, o.Event).At
 	return flow
 }
 
 func (p *packet) fate() (string, screen.Style) {
-	switch p.Outcome().Fate {
+	fate := p.Outcome().Fate
+	if p.Audit().Event != nil && (fate == journey.Delivered || fate == journey.Forwarded) {
+		return "! audited", screen.Warn
+	}
+	switch fate {
 	case journey.Dropped:
 		return "✗ dropped", screen.Drop
 	case journey.Delivered:
@@ -63,10 +67,10 @@ func (r row) heading() screen.Line {
 	return line.Add(screen.Dim, fmt.Sprintf("  %s  %s %s %s", screen.Clock(r.last), flow.From.Socket(), arrow, flow.To.Socket()))
 }
 
-// verdict is the step that decided: the drop, or else the last that a rule or
+// verdict is the step that decided: the drop or audit verdict, or else the last that a rule or
 // conntrack had a say in.
 func (p *packet) verdict() (node string, e *nodev1.Event) {
-	o := p.Outcome()
+	o := p.Denial()
 	if o.Fate == journey.Dropped {
 		return o.Node, o.Event
 	}
@@ -82,7 +86,7 @@ func (p *packet) verdict() (node string, e *nodev1.Event) {
 func (p *packet) result(closest string, width int) []screen.Line {
 	_, style := p.fate()
 	lines := screen.Wrap(style, p.sentence, width)
-	if o := p.Outcome(); o.Fate == journey.Dropped && o.Event.GetRuleText() != "" {
+	if o := p.Denial(); o.Fate == journey.Dropped && o.Event.GetRuleText() != "" {
 		lines = append(lines, screen.Wrap(screen.Plain, "Rule: "+o.Event.GetRuleText(), width)...)
 	}
 	if closest != "" {

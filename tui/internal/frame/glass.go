@@ -1,0 +1,40 @@
+package frame
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/juneau-top/juneau-top/tui/internal/screen"
+	"github.com/juneau-top/juneau-top/tui/internal/view"
+)
+
+func brokenGlass(n view.Node) bool { return n.Status.GetBreakGlassSince() != 0 }
+
+// banner names the nodes that break glass has opened, the earliest first. A stale
+// node stays on it, since the mode outlasts the agent.
+func (f *Frame) banner() []screen.Line {
+	open := slices.DeleteFunc(slices.Clone(f.cluster.nodes), func(n view.Node) bool { return !brokenGlass(n) })
+	if len(open) == 0 {
+		return nil
+	}
+	slices.SortStableFunc(open, func(a, b view.Node) int {
+		return cmp.Compare(a.Status.GetBreakGlassSince(), b.Status.GetBreakGlassSince())
+	})
+	var names []string
+	for _, n := range open {
+		since := time.Unix(0, n.Status.GetBreakGlassSince())
+		names = append(names, fmt.Sprintf("%s since %s (%s)", n.Name, screen.Clock(since), screen.Age(f.Now().Sub(since))))
+	}
+	lead := "no policy enforced on "
+	if len(open) > 1 {
+		lead += screen.Count(len(open), "node", "nodes") + ": "
+	}
+	line := screen.Pad(1).Add(screen.Caret, " BREAK GLASS ").Add(screen.Drop, " "+lead+strings.Join(names, ", "))
+	if way := screen.Text(screen.Dim, "  `juneau-node mode enforce` ends it"); line.Width()+way.Width() <= f.width {
+		line = line.Join(way)
+	}
+	return []screen.Line{line.Cut(f.width)}
+}
