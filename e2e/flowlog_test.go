@@ -1,0 +1,91 @@
+//go:build linux
+
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/juneau-top/juneau-top/internal/kerneltest"
+)
+
+func TestFlowLogThroughRestartsAndBadDisks(t *testing.T) {
+	t.Parallel()
+	kerneltest.Require(t)
+	disk := t.TempDir()
+	check(t, unix.Mount("tmpfs", disk, "tmpfs", 0, "size=256k"))
+	t.Cleanup(func() { check(t, unix.Unmount(disk, unix.MNT_DETACH)) })
+	path, ballast := filepath.Join(disk, "flows.jsonl"), filepath.Join(disk, "ballast")
+
+	const web, db = "shop/web", "shop/db"
+	allow := func(port int) string {
+		return pod(web, "n") + pod(db, "n", "security-groups: db") +
+			object("SecurityGroup", "db", fmt.Sprintf("vpc: default, ingress: [{protocol: tcp, ports: [{port: %d}]}]", port))
+	}
+	l := startLab(t, allow(80), "--flow-log="+path, "--flow-log-filter=verdict=drop proto=tcp")
+	logged := func(part string) string {
+		t.Helper()
+		var content []byte
+		eventually(t, part+" in the flow log", func() bool {
+			content, _ = os.ReadFile(path) // It may not be there yet.
+			return strings.Contains(string(content), part)
+		})
+		return string(content)
+	}
+	printed := func() string { return l.top("events", "-o", "json", "--filter", "verdict=drop proto=tcp") }
+	l.serve(db, 80)
+	l.serve(db, 443)
+
+	// The lines are those of the command, and a restart repeats none.
+	echoes(t, l.connect(web, db, 80))
+	l.blocked(web, db, 81)
+	before := printed()
+	logged(before)
+	l.top("lab", "agent", "kill", "n")
+	l.top("lab", "agent", "start", "n")
+	l.blocked(web, db, 82)
+	if got, want := logged(`"dport":82,`), before+printed(); got != want {
+		t.Fatalf("the flow log holds\n%swant\n%s", got, want)
+	}
+
+	// A lease makes the agent's next open hang, as a stalled disk would.
+	lease, err := os.Open(path)
+	check(t, err)
+	defer lease.Close()
+	eventually(t, "a lease", func() bool {
+		_, err := unix.FcntlInt(lease.Fd(), unix.F_SETLEASE, unix.F_RDLCK)
+		return err == nil
+	})
+	l.blocked(web, db, 83)
+	eventually(t, "the agent to wait for the lease", func() bool {
+		kind, err := unix.FcntlInt(lease.Fd(), unix.F_GETLEASE, 0)
+		return err == nil && kind == unix.F_UNLCK
+	})
+	l.apply(allow(443))
+	echoes(t, l.connect(web, db, 443))
+	l.blocked(web, db, 84)
+	check(t, lease.Close())
+	logged(`"dport":84,`)
+
+	// A full disk costs lines, and says so.
+	check(t, os.Remove(path))
+	if err := os.WriteFile(ballast, make([]byte, 512<<10), 0o600); err == nil {
+		t.Fatal("the disk is not full")
+	}
+	l.blocked(web, db, 85)
+	eventually(t, "the loss in status", func() bool {
+		status := l.top("status")
+		return strings.Contains(status, "1 (flow_log)") && strings.Contains(status, "no space left on device")
+	})
+	echoes(t, l.connect(web, db, 443))
+	check(t, os.Remove(ballast))
+	l.blocked(web, db, 86)
+	if got := logged(`"dport":86,`); !strings.HasPrefix(got, `{"node":"n","lost":1,"stage":"flow_log"}`+"\n") {
+		t.Errorf("the flow log does not start with the loss:\n%s", got)
+	}
+}
