@@ -34,7 +34,7 @@ func newStatus(from Sources) *status {
 	c.lost = c.add(prometheus.CounterValue, "events_lost_total", "Events that a reader or the flow log did not get.", "stage")
 	c.failed = c.add(gauge, "failed_objects", "Objects and files that are not enforced as written.")
 	c.warned = c.add(gauge, "warned_objects", "Objects and files with a warning.")
-	c.pods = c.add(gauge, "pods", "Pods of the node: enforced, audited under at least one object, or without hooks.", "state")
+	c.pods = c.add(gauge, "pods", "Pods of the node: enforced, audited (with the node, or under any one object), or without hooks.", "state")
 	return c
 }
 
@@ -74,7 +74,7 @@ func (c *status) Collect(out chan<- prometheus.Metric) {
 		switch {
 		case ep.GetId() == 0:
 			unhooked++
-		case len(ep.GetAudited()) > 0:
+		case len(ep.GetAudited()) > 0 || s.GetMode() == nodev1.Mode_MODE_AUDIT:
 			audited++
 		default:
 			enforced++
