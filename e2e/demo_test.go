@@ -66,6 +66,7 @@ func TestDemo(t *testing.T) {
 			"reason=303 policy=SecurityGroup/web-sg hook=pod_egress",
 			"verdict=pass src_pod=ops/collector daddr=10.96.0.90 policy=NetworkPolicy/ops/collector-out",
 			"reason=711 policy=NetworkPolicy/ops/metrics-in src_pod=ops/dns",
+			"verdict=audit reason=711 policy=NetworkPolicy/ops/dns-in src_pod=ops/metrics",
 			"reason=711 policy=NetworkPolicy/ops/collector-out dport=9153",
 			"reason=713 verdict=audit src_pod=ops/metrics",
 			"reason=304 src_pod=shop/legacy",

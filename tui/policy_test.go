@@ -77,8 +77,8 @@ func TestPolicyListsAPodsRulesInOrderWithTheirHits(t *testing.T) {
 	_, c, _ := policedShop(t)
 	c.sees("shop/batch…open open enforce ok", "shop/db…db-acl › db-sg open audit ok")
 	c.press("jj")
-	c.sees("Rules of shop/db", "ingress db-acl 50 ✗ deny 0 hits tcp/22 from anywhere", "db-acl 100 ✓ allow 42 hits tcp/5432",
-		"db-acl – ✗ deny everything else", "db-sg 0 ✓ allow 0 hits tcp/5432 from group api-sg", "egress db-acl – ✓ allow")
+	c.sees("Rules of shop/db", "not enforced: node worker-2 is in audit mode", "ingress db-acl 50 ! audit 0 hits tcp/22 from anywhere", "db-acl 100 ✓ allow 42 hits tcp/5432",
+		"db-acl – ! audit everything else", "db-sg 0 ✓ allow 0 hits tcp/5432 from group api-sg", "egress db-acl – ✓ allow")
 	c.everySize()
 	c.press("enter")
 	c.sees("shop/db 7 steps audit")
@@ -103,7 +103,9 @@ func TestFlowLeadsToTheStepThatDecidesIt(t *testing.T) {
 	c.press("4")
 	c.sees("4 entries")
 	c.press("R")
-	c.sees("[7 Policy]", "shop/batch → shop/db tcp/5432", "● ingress…db-acl 100 ✓ allow", "▸ ● ingress…db-sg – ✗ deny", "deny it at the ingress of shop/db")
+	c.sees("[7 Policy]", "shop/batch → shop/db tcp/5432", "● ingress…db-acl 100 ✓ allow", "▸ ● ingress…db-sg – ! audit", "would be dropped at the ingress of shop/db")
+	apply(&policy.Pod{Name: "shop/batch", Node: "worker-1", Address: address(s.batch), Groups: []string{"gone-sg"}})
+	c.sees("● egress…✗ fail", "deny it at the egress of shop/batch")
 	apply(&policy.Pod{Name: "shop/batch", Node: "worker-1", Address: address(s.batch), Groups: []string{"api-sg"}})
 	c.sees("● ingress…db-sg 0 ✓ allow", "The rules now in force allow it")
 }

@@ -7,6 +7,7 @@ import (
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/filter"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/why"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/table"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
@@ -22,7 +23,7 @@ type subject struct {
 	layers, enforced [2][]policy.Layer
 	// pods, rules and hits are an object's.
 	pods, rules, hits uint64
-	// modes has that of each object of a Pod.
+	// modes has that of each object of a Pod, unless its node audits them all.
 	modes    map[policy.Ref]string
 	mode     string
 	problems []*nodev1.Problem
@@ -57,7 +58,9 @@ func (s *state) subjects() (pods, objects []subject) {
 		for owner, mode := range modes {
 			policed[owner] = append(policed[owner], mode)
 		}
-		p.modes = modes
+		if why.NodeAudit(s.model, pod) == "" {
+			p.modes = modes
+		}
 		pods = append(pods, p)
 	}
 	for _, object := range all {

@@ -1,0 +1,43 @@
+package tui
+
+import (
+	"testing"
+	"time"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/trace"
+	"github.com/juneau-top/juneau-top/tui/internal/frame"
+)
+
+func openEdited(t *testing.T, edit func(*nodev1.StatusResponse)) *console {
+	t.Helper()
+	return openStill(t, tabs()[0], "", func(config *frame.Config) { config.Source = restated{config.Source, edit} })
+}
+
+func TestHeaderTellsBreakGlassFromAuditMode(t *testing.T) {
+	t.Parallel()
+	c := openEdited(t, func(s *nodev1.StatusResponse) {
+		if s.Mode = nodev1.Mode_MODE_AUDIT; s.GetNode() == "worker-2" {
+			s.BreakGlassSince = noon.Add(-time.Minute).UnixNano()
+		}
+	})
+	c.sees("1 in audit mode", "BREAK GLASS…no policy enforced on worker-2 since 11:59:00")
+	c.press("7")
+	c.sees("shop/db…audit")
+}
+
+func TestTopKeepsAuditVerdictsApartFromDrops(t *testing.T) {
+	t.Parallel()
+	c := openEdited(t, func(s *nodev1.StatusResponse) {
+		for _, e := range s.GetEndpoints() {
+			if e.GetPod() == "shop/web" {
+				e.Audited, e.Audits = []string{"NetworkPolicy/shop/web"}, map[uint32]uint64{uint32(trace.NetpolDrop): 7}
+				e.Reasons[uint32(trace.NetpolDrop)] = 7
+			}
+		}
+	})
+	c.sees("shop/web ! audit", "audit: netpol")
+	c.press("/", "audits>0", "enter", "enter")
+	c.sees("Audited, not enforced: NetworkPolicy/shop/web.", "audit: netpol")
+	c.lacks("netpol drop")
+}
