@@ -198,10 +198,11 @@ type datapathMember struct {
 }
 
 type datapathMode struct {
-	_        structs.HostLayout
-	Switched uint64
-	Audit    uint8
-	Pad      [7]uint8
+	_     structs.HostLayout
+	Began uint64
+	Ended uint64
+	Audit uint8
+	Pad   [7]uint8
 }
 
 type datapathPacket struct {

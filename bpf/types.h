@@ -119,8 +119,8 @@ struct config {
 
 /* Audit mode by hand. It lies apart from the config because the agent never writes it. */
 struct mode {
-	/* In Unix nanoseconds. */
-	__u64 switched;
+	/* When it last began and ended, in Unix nanoseconds. */
+	__u64 began, ended;
 	flag_t audit;
 	__u8 _pad[7];
 };

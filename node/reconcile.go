@@ -72,6 +72,8 @@ func (a *agent) reconcile(ctx context.Context, started func()) {
 			} else {
 				a.noteDelays(updates)
 			}
+		} else if err := a.Epochs.FollowMode(); err != nil {
+			a.cfg.Log.Error("read the mode", "error", err)
 		}
 		if len(updates) > 0 {
 			a.noteApplied(ctx, updates[len(updates)-1].Update)

@@ -102,7 +102,6 @@ func New(cfg Config) (*Enforcer, error) {
 		classSizes: map[compile.ClassID]int{},
 		services:   newServiceStore(cfg.Datapath, cfg.Names),
 	}
-	e.state.Store(newState())
 	maps := cfg.Datapath.Maps
 	if err := errors.Join(
 		e.services.adopt(),
@@ -118,6 +117,9 @@ func New(cfg Config) (*Enforcer, error) {
 	for _, member := range e.members.entries {
 		e.classSizes[compile.ClassID(member.ClassId)]++
 	}
+	adopted := newState()
+	adopted.Audit = e.config.entries[0].Audit != 0
+	e.state.Store(adopted)
 	e.declareNode(nil)
 	return e, nil
 }
@@ -218,9 +220,11 @@ func (e *Enforcer) Sync(links []veth.Link) {
 	s.bind(links)
 	s.writeRules()
 	s.writeNode()
+	s.setAudit(true)
 	s.writeMembers()
 	s.writeServices()
 	s.writeEndpoints()
+	s.setAudit(false)
 	s.bump()
 	s.writeRoutes()
 	s.check(e.rules.collect(s.now, s.layers, e.classSizes))

@@ -25,8 +25,6 @@ func (s *round) writeNode() {
 	config.GuardClusterIps = flag(s.cfg.GuardClusterIPs)
 	config.TrackAll = flag(s.cfg.TrackAll)
 	s.next.Audit = s.model.Nodes[s.cfg.Node].Audit
-	s.mustBump = s.mustBump || config.Audit != flag(s.next.Audit)
-	config.Audit = flag(s.next.Audit)
 
 	var err error
 	if len(s.model.Vpcs) > 1 {
@@ -47,6 +45,17 @@ func (s *round) writeNode() {
 	}
 	if s.allStale || s.nodesStale {
 		s.writeNodeAddrs()
+	}
+}
+
+// setAudit opens the node before its rules change, and closes it only after.
+func (s *round) setAudit(audit bool) {
+	if s.next.Audit == audit {
+		config := s.config.entries[0]
+		config.Audit = flag(audit)
+		changed, err := s.config.put(0, config)
+		s.mustBump = s.mustBump || changed
+		s.check(err)
 	}
 }
 

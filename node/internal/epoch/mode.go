@@ -30,11 +30,14 @@ func SwitchMode(pinDir string, audit bool) error {
 		return err
 	}
 
-	mode := bpf.Mode{Switched: uint64(time.Now().UnixNano())}
-	if audit {
-		mode.Audit = 1
+	mode, now := old, uint64(time.Now().UnixNano())
+	switch {
+	case audit && old.Audit == 0:
+		mode = bpf.Mode{Began: now, Audit: 1}
+	case !audit && old.Audit != 0:
+		mode = bpf.Mode{Began: old.Began, Ended: now}
 	}
-	if mode.Audit != old.Audit {
+	if mode != old {
 		if err := modes.Put(uint32(0), &mode); err != nil {
 			return fmt.Errorf("write mode_map: %w", err)
 		}
@@ -65,7 +68,7 @@ func brokenSince(mode bpf.Mode) time.Time {
 	if mode.Audit == 0 {
 		return time.Time{}
 	}
-	return time.Unix(0, int64(mode.Switched))
+	return time.Unix(0, int64(mode.Began))
 }
 
 // readOnly reads the only element of an array.
@@ -88,16 +91,16 @@ func (l *Log) FollowMode() error {
 		return err
 	}
 
-	at, detail := time.Unix(0, int64(mode.Switched)), "juneau-node mode enforce"
+	began, detail := time.Unix(0, int64(mode.Began)), "juneau-node mode enforce"
 	if mode.Audit != 0 {
 		detail = "juneau-node mode audit"
 	}
 	switch {
 	case mode == l.mode:
 	case mode.Audit != 0:
-		l.log.Warn("break glass: this node drops nothing by policy until juneau-node mode enforce", "since", at)
+		l.log.Warn("break glass: this node drops nothing by policy until juneau-node mode enforce", "since", began)
 	default:
-		l.log.Info("break glass ended", "at", at)
+		l.log.Warn("break glass ended", "began", began, "ended", time.Unix(0, int64(mode.Ended)))
 	}
 	l.mode = mode
 	if epoch != l.Current() {
