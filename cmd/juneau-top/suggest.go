@@ -1,0 +1,233 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/recording"
+	"github.com/juneau-top/juneau-top/internal/suggest"
+)
+
+type suggestFlags struct {
+	objects                          modelSource
+	request                          suggest.Request
+	pods, logs                       []string
+	selector, kind, since, recording string
+}
+
+func newSuggestCommand(t *target) *cobra.Command {
+	f := &suggestFlags{objects: modelSource{target: t}}
+	cmd := &cobra.Command{
+		Use:   "suggest (--pod NS/NAME | --namespace NS | --selector LABELS)",
+		Short: "Write the policy that admits the observed flows",
+		Long: `Print the smallest NetworkPolicy or SecurityGroup for each workload that admits the
+flows that passed or were audited. They come from the target's recent events and
+open connections, from a recording, or from flow logs. Nothing is changed.`,
+		Example: `  juneau-top suggest --namespace shop > shop-policy.yaml
+  juneau-top suggest --pod shop/db-0 --kind SecurityGroup --recording night.jrec
+  juneau-top suggest --selector app=api --flow-log logs/ -f manifests/`,
+		RunE: f.run,
+	}
+	flags := cmd.Flags()
+	flags.StringArrayVar(&f.pods, "pod", nil, "suggest for the workload of this Pod, `NS/NAME` (repeatable)")
+	flags.StringVarP(&f.request.Namespace, "namespace", "n", "", "suggest for the workloads of this `namespace`")
+	flags.StringVarP(&f.selector, "selector", "l", "", "suggest for the workloads of the Pods with these `labels`")
+	flags.StringVar(&f.kind, "kind", string(policy.KindNetworkPolicy), "NetworkPolicy or SecurityGroup")
+	flags.StringVar(&f.recording, "recording", "", "read flows and objects from this `file` of 'juneau-top record'")
+	flags.StringArrayVar(&f.logs, "flow-log", nil, "read flows from this `file`, folder, or - for standard input (repeatable)")
+	flags.StringArrayVarP(&f.objects.paths, "filename", "f", nil, "with --flow-log, take Pods and Services from this `file` or folder, not from the target (repeatable)")
+	flags.StringVar(&f.since, "since", "", "ignore events before this `time`: a duration such as 5m, or RFC 3339")
+	flags.BoolVar(&f.request.Drops, "include-drops", false, "admit the flows that were dropped too")
+	flags.BoolVar(&f.request.Audit, "audit", false, "label the objects, so that they report rather than drop")
+	// The flags exist.
+	_ = cmd.RegisterFlagCompletionFunc("kind", fixed(string(policy.KindNetworkPolicy), string(policy.KindSecurityGroup)))
+	_ = cmd.RegisterFlagCompletionFunc("namespace", f.objects.complete(func(m *policy.Model) []string { return slices.Sorted(maps.Keys(m.PodsIn)) }))
+	_ = cmd.RegisterFlagCompletionFunc("pod", f.objects.complete(func(m *policy.Model) (names []string) {
+		for _, name := range slices.Sorted(maps.Keys(m.Pods)) {
+			names = append(names, string(name))
+		}
+		return names
+	}))
+	return cmd
+}
+
+func (f *suggestFlags) parse(more []string) (err error) {
+	// The shell turns a pattern into one flag and further arguments.
+	switch {
+	case len(more) == 0:
+	case len(f.logs) == 0:
+		return usagef("unexpected argument %q: name a Pod with --pod", more[0])
+	case len(f.objects.paths) > 0:
+		return usagef("%q could belong to -f or to --flow-log: give each path its flag, or name the folder", more[0])
+	}
+	f.logs = append(f.logs, more...)
+	switch {
+	case len(f.pods) == 0 && f.request.Namespace == "" && f.selector == "":
+		return usagef("say what to suggest for, with --pod, --namespace or --selector")
+	case f.recording != "" && (len(f.logs) > 0 || len(f.objects.target.given()) > 0):
+		return usagef("--recording holds both flows and objects: leave out --flow-log and the target")
+	case len(f.objects.paths) > 0 && len(f.logs) == 0:
+		return usagef("-f gives the objects for --flow-log: manifests hold no traffic")
+	case slices.Contains(f.logs, "-") && slices.Contains(f.objects.paths, "-"):
+		return usagef("only one of -f and --flow-log can read standard input")
+	}
+	switch strings.ToLower(f.kind) {
+	case "networkpolicy", "netpol":
+		f.request.Kind = policy.KindNetworkPolicy
+	case "securitygroup", "sg":
+		f.request.Kind = policy.KindSecurityGroup
+	default:
+		return usagef("--kind %q: use NetworkPolicy or SecurityGroup", f.kind)
+	}
+	for _, name := range f.pods {
+		if !strings.Contains(name, "/") {
+			name = cmp.Or(f.request.Namespace, "default") + "/" + name
+		}
+		f.request.Pods = append(f.request.Pods, policy.PodName(name))
+	}
+	if f.request.Selector, err = labels.Parse(f.selector); err != nil {
+		return usagef("--selector: %w", err)
+	}
+	return nil
+}
+
+func (f *suggestFlags) run(cmd *cobra.Command, more []string) error {
+	if err := f.parse(more); err != nil {
+		return err
+	}
+	since, err := parseSince(f.since)
+	if err != nil {
+		return err
+	}
+	read := f.readTarget
+	if f.recording != "" {
+		read = f.readRecording
+	} else if len(f.logs) > 0 {
+		read = f.readLogs
+	}
+	traffic := &suggest.Traffic{Since: since}
+	model, err := read(cmd, traffic)
+	if err != nil {
+		return err
+	}
+	suggestion, err := suggest.Policy(model, traffic, f.request)
+	if err != nil {
+		return err
+	}
+	out := cmd.OutOrStdout()
+	// On a terminal the YAML's own comment shows them.
+	if file, ok := out.(*os.File); !ok || !term.IsTerminal(int(file.Fd())) {
+		for _, warning := range suggestion.Warnings {
+			notice(cmd, "warning: %s", warning)
+		}
+	}
+	_, err = io.WriteString(out, suggestion.YAML)
+	return err
+}
+
+func (f *suggestFlags) readTarget(cmd *cobra.Command, traffic *suggest.Traffic) (*policy.Model, error) {
+	cluster, err := f.objects.target.connect(cmd.Context())
+	if err != nil {
+		return nil, err
+	}
+	defer cluster.Close()
+	model, err := cluster.Model(cmd.Context())
+	if err != nil {
+		return nil, err
+	}
+	hosts, err := f.request.Hosts(model)
+	if err != nil {
+		return nil, err
+	}
+	covering := cluster.Covering(hosts...)
+	if missing := slices.DeleteFunc(hosts, func(node string) bool { return slices.Contains(covering.Nodes(), node) }); len(missing) > 0 {
+		traffic.Gap("%d of the nodes that run these Pods were not asked, such as %s: see --node and --max-nodes", len(missing), missing[0])
+	}
+	return model, traffic.ReadNodes(cmd.Context(), covering, model)
+}
+
+func (f *suggestFlags) readRecording(cmd *cobra.Command, traffic *suggest.Traffic) (*policy.Model, error) {
+	file, err := os.Open(f.recording)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	player, err := recording.Open(cmd.Context(), file)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", f.recording, err)
+	}
+	if flaw := player.Flaw(); flaw != nil {
+		traffic.Gap("%s is %v", f.recording, flaw)
+	}
+	if player, err = player.Only(f.objects.target.nodes...); err != nil {
+		return nil, err
+	}
+	player.Seek(player.Length())
+	model, err := player.Model(cmd.Context())
+	if err != nil {
+		return nil, err
+	}
+	return model, traffic.ReadNodes(cmd.Context(), player, model)
+}
+
+func (f *suggestFlags) readLogs(cmd *cobra.Command, traffic *suggest.Traffic) (*policy.Model, error) {
+	model, err := f.objects.model(cmd)
+	if err != nil {
+		if len(f.objects.paths) == 0 {
+			err = fmt.Errorf("a flow log holds no labels, so pass -f or a target: %w", err)
+		}
+		return nil, err
+	}
+	for _, path := range slices.Compact(slices.Sorted(slices.Values(f.logs))) {
+		if path == "-" {
+			err = traffic.ReadLog("standard input", cmd.InOrStdin())
+		} else {
+			err = readLogsAt(path, traffic)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return model, nil
+}
+
+// readLogsAt reads a file, or all logs in a folder and below: one for each node, say.
+func readLogsAt(path string, traffic *suggest.Traffic) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || !info.IsDir() {
+		return traffic.ReadLog(path, file)
+	}
+	entries, err := file.ReadDir(-1)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if !entry.IsDir() && !entry.Type().IsRegular() || strings.HasPrefix(entry.Name(), ".") {
+			continue
+		}
+		// A file may be rotated away while the folder is read.
+		switch err := readLogsAt(filepath.Join(path, entry.Name()), traffic); {
+		case errors.Is(err, suggest.ErrNoFlowLog), errors.Is(err, os.ErrNotExist):
+			traffic.Gap("skipped %v", err)
+		case err != nil:
+			return err
+		}
+	}
+	return nil
+}

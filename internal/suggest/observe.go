@@ -1,0 +1,214 @@
+package suggest
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/netip"
+	"time"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/internal/maptable"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/reach"
+	"github.com/juneau-top/juneau-top/trace"
+)
+
+// The ports that Linux hands to clients by default, and the end of those that it never does.
+const (
+	firstEphemeral = 32768
+	lastEphemeral  = 60999
+	lastPrivileged = 1023
+)
+
+const (
+	tcpSYN = 0x02
+	tcpACK = 0x10
+)
+
+// flow is all the connections that one Pod's hook cannot tell apart by policy.
+type flow struct {
+	pod policy.PodName
+	dir policy.Direction
+	// peer is the address that was dialled, or that dialled. peerPod is who had it then.
+	peer    netip.Addr
+	peerPod policy.PodName
+	port    reach.Port
+}
+
+func (f flow) compare(o flow) int {
+	return cmp.Or(cmp.Compare(f.pod, o.pod), cmp.Compare(f.dir, o.dir), cmp.Compare(f.peerPod, o.peerPod),
+		f.peer.Compare(o.peer), comparePorts(f.port, o.port))
+}
+
+func comparePorts(a, b reach.Port) int {
+	return cmp.Or(cmp.Compare(a.Protocol, b.Protocol), cmp.Compare(a.Number, b.Number))
+}
+
+// fate is a set of what became of a flow's connections.
+type fate uint8
+
+const (
+	passed fate = 1 << iota
+	dropped
+	// backwards marks what looks like the reply of a connection that was not tracked.
+	backwards
+	// unreadable marks packets that are not IPv4, or have no ports to judge.
+	unreadable
+)
+
+// Traffic is what was observed. It grows with the distinct flows, not with the
+// events. The zero value is empty.
+type Traffic struct {
+	// Since, if set, has earlier events ignored.
+	Since time.Time
+
+	flows       map[flow]fate
+	first, last time.Time
+	lost        uint64
+	// open counts the connections that came from conntrack.
+	open int
+	// gaps says what could not be read.
+	gaps []string
+}
+
+// Gap notes that some of the traffic could not be read. The suggestion says so.
+func (t *Traffic) Gap(format string, args ...any) {
+	t.gaps = append(t.gaps, fmt.Sprintf(format, args...))
+}
+
+func (t *Traffic) mark(f flow, what fate) {
+	if !f.port.Protocol.HasPorts() {
+		f.port.Number = 0
+	}
+	if t.flows == nil {
+		t.flows = map[flow]fate{}
+	}
+	t.flows[f] |= what
+}
+
+func (t *Traffic) addEvent(e *nodev1.Event) {
+	at := time.Unix(0, e.GetTime()).UTC()
+	if at.Before(t.Since) {
+		return
+	}
+	if t.first.IsZero() || at.Before(t.first) {
+		t.first = at
+	}
+	if at.After(t.last) {
+		t.last = at
+	}
+	what := fateOf(e)
+	if what == 0 || e.GetDirection() == nodev1.Direction_DIRECTION_REPLY {
+		return
+	}
+	f := flow{port: reach.Port{Protocol: policy.Protocol(e.GetProto() & 0xff), Number: uint16(e.GetDport() & 0xffff)}}
+	switch src, dst := policy.PodName(e.GetSrcPod()), policy.PodName(e.GetDstPod()); e.GetHook() {
+	case nodev1.Hook_HOOK_POD_EGRESS:
+		f.pod, f.dir, f.peerPod = src, policy.Egress, dst
+		f.peer, _ = netip.AddrFromSlice(e.GetDaddr())
+	case nodev1.Hook_HOOK_POD_INGRESS:
+		f.pod, f.dir, f.peerPod = dst, policy.Ingress, src
+		f.peer, _ = netip.AddrFromSlice(e.GetSaddr())
+	default:
+		return
+	}
+	switch {
+	case what == unreadable || !f.peer.Is4() || f.port.Protocol.HasPorts() && f.port.Number == 0:
+		f, what = flow{pod: f.pod, dir: f.dir}, unreadable
+	case looksBackwards(e):
+		what = backwards
+	}
+	t.mark(f, what)
+}
+
+// fateOf is zero for a step that says nothing of what policy should admit: one
+// that decides nothing, a forged source, or a packet with nowhere to go.
+func fateOf(e *nodev1.Event) fate {
+	switch trace.Reason(e.GetReason()) {
+	case trace.ConntrackInstall, trace.ConntrackFull:
+		return passed
+	case trace.ACLDrop, trace.SGDrop, trace.NetpolDrop, trace.ServicePortDrop, trace.ConntrackRevoked:
+		if e.GetVerdict() == nodev1.Verdict_VERDICT_DROP {
+			return dropped
+		}
+		return passed
+	case trace.L4UnreadableDrop, trace.NotIPv4Drop:
+		if e.GetVerdict() == nodev1.Verdict_VERDICT_AUDIT {
+			return unreadable
+		}
+	default:
+	}
+	return 0
+}
+
+// looksBackwards reports whether a server spoke first. The programs take the
+// first packet that they see for the request, even in the middle of a connection.
+func looksBackwards(e *nodev1.Event) bool {
+	switch protocol := policy.Protocol(e.GetProto() & 0xff); {
+	case !protocol.HasPorts() || e.GetDport() < firstEphemeral:
+		return false
+	case protocol == policy.TCP:
+		return e.GetTcpFlags()&(tcpSYN|tcpACK) != tcpSYN && e.GetSport() < firstEphemeral
+	}
+	return e.GetSport() <= lastPrivileged
+}
+
+// Nodes is live nodes, or a recording of them.
+type Nodes interface {
+	History(context.Context, client.EventQuery) client.Results[*nodev1.EventBatch]
+	Dump(context.Context, *nodev1.DumpMapRequest) client.Results[*maptable.Table]
+}
+
+// ReadNodes adds the events that the nodes have kept, and the connections that
+// are open on them. It fails only if no node answers.
+func (t *Traffic) ReadNodes(ctx context.Context, nodes Nodes, m *policy.Model) error {
+	history := nodes.History(ctx, client.EventQuery{Since: t.Since})
+	if err := history.Err(); err != nil {
+		return err
+	}
+	for _, failure := range history.Failures() {
+		t.Gap("events are missing: %v", failure)
+	}
+	for _, node := range history.Answers() {
+		for _, e := range node.Value.GetEvents() {
+			t.addEvent(e)
+		}
+		for _, loss := range node.Value.GetLosses() {
+			t.lost += loss.GetCount()
+		}
+	}
+
+	dumps := nodes.Dump(ctx, &nodev1.DumpMapRequest{Name: reach.ConntrackMap, Filters: []string{reach.ConntrackFilter}})
+	for _, failure := range dumps.Failures() {
+		t.Gap("open connections are missing: %v", failure)
+	}
+	var tables []*maptable.Table
+	for _, node := range dumps.Answers() {
+		tables = append(tables, node.Value)
+	}
+	for _, c := range reach.Connections(m, tables...) {
+		t.addConnection(c)
+	}
+	return ctx.Err()
+}
+
+func (t *Traffic) addConnection(c reach.Connection) {
+	t.open++
+	out := flow{c.From, policy.Egress, c.Dialled.Addr(), c.To, reach.Port{Protocol: c.Protocol, Number: c.Dialled.Port()}}
+	if c.Dialled != c.Destination {
+		out.peerPod = ""
+	}
+	in := flow{c.To, policy.Ingress, c.Source.Addr(), c.From, reach.Port{Protocol: c.Protocol, Number: c.Destination.Port()}}
+	for _, f := range []flow{out, in} {
+		// An entry has no TCP flags, so it does not overrule an event that had.
+		switch {
+		case f.pod == "" || t.flows[f]&backwards != 0:
+		case c.Protocol.HasPorts() && f.port.Number >= firstEphemeral && c.Source.Port() <= lastPrivileged:
+			t.mark(f, backwards)
+		default:
+			t.mark(f, passed)
+		}
+	}
+}

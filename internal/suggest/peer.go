@@ -1,0 +1,245 @@
+package suggest
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/reach"
+)
+
+// peer is the other end in a rule. It has a workload, a group or a block.
+type peer struct {
+	workload *workload
+	group    string
+	block    netip.Prefix
+	// about says what a block stands for, if anything is known.
+	about string
+}
+
+func (p peer) compare(o peer) int {
+	if p.workload != nil && o.workload != nil {
+		return p.workload.compare(o.workload)
+	}
+	return cmp.Or(p.block.Compare(o.block), cmp.Compare(p.group, o.group), cmp.Compare(p.about, o.about))
+}
+
+// need is one peer on one port.
+type need struct {
+	peer peer
+	port reach.Port
+	// pod is the Pod that peer was chosen for, if any.
+	pod *policy.Pod
+	// declared is set for a port that an object names, which so is not ephemeral.
+	declared bool
+}
+
+type arrival struct {
+	from policy.PodName
+	to   *policy.Pod
+	port reach.Port
+}
+
+// leftOut says why a flow gets no rule.
+type leftOut string
+
+const (
+	wasDropped   leftOut = "flows that were dropped"
+	wasBackwards leftOut = "what looks like replies to an ephemeral port, of connections that were not tracked"
+	noPorts      leftOut = "protocols that NetworkPolicy cannot name, which it will drop (a SecurityGroup can name them)"
+	peerGone     leftOut = "peers that are Pods not among the objects, so that their labels are unknown"
+	noLabel      leftOut = "peers without a stable label, which will be dropped (give them one, such as app)"
+	noBackend    leftOut = "Service ports that have no ready backend"
+	otherVpc     leftOut = "peers in another Vpc"
+)
+
+func (f flow) describe(w *workload) string {
+	other := cmp.Or(string(f.peerPod), f.peer.String())
+	if f.dir == policy.Ingress {
+		return fmt.Sprintf("%s → %s %s", other, w, f.port)
+	}
+	return fmt.Sprintf("%s → %s %s", w, other, f.port)
+}
+
+// peerPod returns the Pod at the other end, or nil. The name goes first, since
+// the address may be another Pod's by now.
+func (d *draft) peerPod(pod *policy.Pod, f flow) *policy.Pod {
+	if f.peerPod != "" {
+		return d.workloads.find(f.peerPod)
+	}
+	return d.model.PodAt(d.model.VpcOf(pod), f.peer)
+}
+
+// asked returns a flow as the evaluator takes it, at today's addresses.
+func (d *draft) asked(pod *policy.Pod, f flow) policy.Flow {
+	asked := policy.Flow{Peer: f.peer, Protocol: f.port.Protocol, Port: f.port.Number}
+	if other := d.peerPod(pod, f); other != nil {
+		asked.Peer = other.Address
+	}
+	return asked
+}
+
+func (d *draft) service(pod *policy.Pod, f flow) (policy.Target, bool) {
+	if f.dir == policy.Ingress || f.peerPod != "" || d.model.VpcOf(pod).Name != policy.DefaultVpc {
+		return policy.Target{}, false
+	}
+	return d.model.Target(d.asked(pod, f))
+}
+
+// droppedOnArrival reports whether a flow left its sender only to be dropped.
+func (d *draft) droppedOnArrival(pod *policy.Pod, f flow) bool {
+	if f.dir == policy.Ingress {
+		return false
+	}
+	there := d.arrivals[arrival{f.pod, d.peerPod(pod, f), f.port}]
+	target, _ := d.service(pod, f)
+	for _, backend := range target.Backends {
+		port := reach.Port{Protocol: f.port.Protocol, Number: backend.Port()}
+		there |= d.arrivals[arrival{f.pod, d.model.PodAt(d.model.VpcOf(pod), backend.Addr()), port}]
+	}
+	return there&(passed|dropped) == dropped
+}
+
+func (d *draft) fromOwnNode(pod *policy.Pod, f flow) bool {
+	node := d.model.Nodes[pod.Node]
+	if f.dir == policy.Egress || f.peerPod != "" || d.model.VpcOf(pod).Name != policy.DefaultVpc {
+		return false
+	}
+	if pod.Name != f.pod && slices.Contains(pod.ProbePorts, f.port.Number) {
+		// The replica that is gone may have run anywhere.
+		return d.nodeAt[f.peer] != ""
+	}
+	return node != nil && slices.Contains(node.Addresses, f.peer)
+}
+
+// nodesByAddress names the node at each IPv4 address.
+func nodesByAddress(m *policy.Model) map[netip.Addr]string {
+	nodes := map[netip.Addr]string{}
+	for _, name := range slices.Sorted(maps.Keys(m.Nodes)) {
+		for _, addr := range m.Nodes[name].Addresses {
+			if addr.Is4() {
+				nodes[addr] = name
+			}
+		}
+	}
+	return nodes
+}
+
+// needs returns what it takes to admit a flow, or why that cannot or must not be.
+func (d *draft) needs(pod *policy.Pod, f flow) ([]need, leftOut) {
+	what, groups := d.traffic.flows[f], d.Kind == policy.KindSecurityGroup
+	target, isService := d.service(pod, f)
+	switch {
+	case what&(passed|dropped) == 0:
+		return nil, wasBackwards
+	case !d.Drops && (what&passed == 0 || d.droppedOnArrival(pod, f)):
+		return nil, wasDropped
+	case d.fromOwnNode(pod, f):
+		return d.everyNode(f.port), ""
+	case !groups && !f.port.Protocol.HasPorts():
+		return nil, noPorts
+	case isService && groups:
+		return []need{{peer: peer{block: host(f.peer), about: target.Service.Ref().String()}, port: f.port, declared: true}}, ""
+	case isService:
+		return d.backends(pod, f, target)
+	}
+	other := d.peerPod(pod, f)
+	if other == nil && f.peerPod != "" {
+		return nil, peerGone
+	}
+	n, why := d.need(pod, other, f.peer, f.port)
+	server := pod
+	if f.dir == policy.Egress {
+		server = other
+	}
+	n.declared = server != nil && slices.ContainsFunc(server.Ports, func(p policy.NamedPort) bool { return p.Port == f.port.Number })
+	return []need{n}, why
+}
+
+func (d *draft) backends(pod *policy.Pod, f flow, target policy.Target) ([]need, leftOut) {
+	if len(target.Backends) == 0 {
+		return nil, noBackend
+	}
+	var needs []need
+	for _, backend := range target.Backends {
+		port := reach.Port{Protocol: f.port.Protocol, Number: backend.Port()}
+		n, why := d.need(pod, d.model.PodAt(d.model.VpcOf(pod), backend.Addr()), backend.Addr(), port)
+		if why != "" {
+			return nil, why
+		}
+		if n.declared = true; n.peer.block.IsValid() {
+			n.peer.about = cmp.Or(n.peer.about, "backend of "+target.Service.Ref().String())
+		}
+		needs = append(needs, n)
+	}
+	return needs, ""
+}
+
+// everyNode admits the kubelet wherever the Pod lands next. NetworkPolicy needs no rule for that.
+func (d *draft) everyNode(port reach.Port) (needs []need) {
+	if d.Kind == policy.KindNetworkPolicy {
+		return nil
+	}
+	for addr, name := range d.nodeAt {
+		needs = append(needs, need{peer: peer{block: host(addr), about: "Node/" + name}, port: port, declared: true})
+	}
+	return needs
+}
+
+func host(addr netip.Addr) netip.Prefix { return netip.PrefixFrom(addr, addr.BitLen()) }
+
+// need names the other end, which is a Pod or else only an address.
+func (d *draft) need(pod, other *policy.Pod, addr netip.Addr, port reach.Port) (need, leftOut) {
+	n, vpc := need{port: port, pod: other}, d.model.VpcOf(pod)
+	switch {
+	case other == nil:
+		n.peer.block = host(addr)
+		if node := d.nodeAt[addr]; node != "" && vpc.Name == policy.DefaultVpc {
+			n.peer.about = "Node/" + node
+			break
+		}
+		for _, subnet := range d.model.Subnets {
+			if subnet.Vpc == vpc.Name && subnet.CIDR.Contains(addr) && addr != subnet.Gateway() {
+				return n, peerGone
+			}
+		}
+	case d.model.VpcOf(other) != vpc:
+		return n, otherVpc
+	case d.Kind == policy.KindSecurityGroup:
+		n.peer.group = d.groupOf(other)
+	default:
+		if n.peer.workload = d.workloads.of(other); len(n.peer.workload.labels) == 0 {
+			return n, noLabel
+		}
+	}
+	return n, ""
+}
+
+// groupOf returns the group by which rules name a Pod: the one that is being
+// suggested for it, else the smallest that it has, else a new one.
+func (d *draft) groupOf(pod *policy.Pod) string {
+	w := d.workloads.of(pod)
+	if o := d.objectOf(w); o != nil {
+		return o.name
+	}
+	usable := slices.DeleteFunc(slices.Clone(pod.Groups), func(name string) bool { return d.model.Groups[name] == nil })
+	if len(usable) > 0 {
+		return slices.MinFunc(usable, func(a, b string) int { return cmp.Compare(len(d.members(a)), len(d.members(b))) })
+	}
+	o := d.addObject(w)
+	o.nameOnly = true
+	d.warn("groups that only name a peer, and admit all of its traffic until you suggest for it too", o.name)
+	return o.name
+}
+
+func (d *draft) members(group string) []*policy.Pod {
+	for _, o := range d.objects {
+		if o.name == group {
+			return o.workload.pods
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(d.workloads.pods), func(pod *policy.Pod) bool { return !slices.Contains(pod.Groups, group) })
+}

@@ -1,0 +1,147 @@
+package suggest
+
+import (
+	"cmp"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/juneau-top/juneau-top/api/v1alpha1"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/reach"
+)
+
+var (
+	// unstable matches the labels that differ between a workload's Pods, or change
+	// with its next rollout or run, under any prefix.
+	unstable = regexp.MustCompile(`(^|[/._-])(hash|uid|revision|generation|version|chart|checksum|pod-name|pod-index|job-name|completion-index)$` +
+		`|^topology\.kubernetes\.io/`)
+	// generated matches what controllers append to a workload's name. Their random
+	// parts have no vowels.
+	generated = regexp.MustCompile(`(-[b-df-hj-np-tv-xz24-9]{6,10}|-\d{8,})?(-\d+)?-[b-df-hj-np-tv-xz24-9]{5}$|-\d+$`)
+)
+
+// stableKeys returns the keys of the labels that a selector may use, those that
+// name a workload first.
+func stableKeys(pod *policy.Pod) []string {
+	preferred := []string{"app.kubernetes.io/name", "app", "k8s-app", "name", "app.kubernetes.io/instance", "app.kubernetes.io/component", "component"}
+	rank := func(key string) int {
+		if i := slices.Index(preferred, key); i >= 0 {
+			return i
+		}
+		return len(preferred)
+	}
+	keys := slices.DeleteFunc(slices.Sorted(maps.Keys(pod.Labels)), func(key string) bool {
+		return key == v1alpha1.LabelAudit || unstable.MatchString(key)
+	})
+	slices.SortStableFunc(keys, func(a, b string) int { return cmp.Compare(rank(a), rank(b)) })
+	return keys
+}
+
+func stem(name policy.PodName) string { return generated.ReplaceAllString(string(name), "") }
+
+// workload is the Pods that a suggestion treats alike.
+type workload struct {
+	namespace, name string
+	// labels is empty if the Pods have none that is usable.
+	labels labels.Set
+	// pods is sorted. It holds all that labels match, of this workload or not.
+	pods []*policy.Pod
+}
+
+func (w *workload) String() string { return w.namespace + "/" + w.name }
+
+func (w *workload) compare(o *workload) int {
+	return cmp.Or(cmp.Compare(w.namespace, o.namespace), cmp.Compare(w.name, o.name), cmp.Compare(w.labels.String(), o.labels.String()))
+}
+
+// workloads finds the workloads of a model as they are asked for.
+type workloads struct {
+	model *policy.Model
+	// byLabels is unset for groups, which Pods join by annotation.
+	byLabels bool
+	pods     []*policy.Pod
+	stems    map[*policy.Pod]string
+	byStem   map[string]*policy.Pod
+	byPod    map[*policy.Pod]*workload
+	byKey    map[string]*workload
+}
+
+func newWorkloads(m *policy.Model, byLabels bool) *workloads {
+	ws := &workloads{
+		model: m, byLabels: byLabels, pods: sortedPods(m.Pods), stems: map[*policy.Pod]string{},
+		byStem: map[string]*policy.Pod{}, byPod: map[*policy.Pod]*workload{}, byKey: map[string]*workload{},
+	}
+	for _, pod := range slices.Backward(ws.pods) {
+		name := stem(pod.Name)
+		if name == string(pod.Name) || strings.HasSuffix(string(pod.Name), "-"+pod.Node) || pod.Labels["pod-template-hash"] != "" {
+			name = reach.WorkloadOf(pod)
+		}
+		ws.stems[pod], ws.byStem[name] = name, pod
+	}
+	return ws
+}
+
+func sortedPods(pods map[policy.PodName]*policy.Pod) []*policy.Pod {
+	return slices.SortedFunc(maps.Values(pods), func(a, b *policy.Pod) int { return cmp.Compare(a.Name, b.Name) })
+}
+
+// find returns the named Pod or, if that is gone, one of the same workload, or nil.
+func (ws *workloads) find(name policy.PodName) *policy.Pod {
+	if pod := ws.model.Pods[name]; pod != nil {
+		return pod
+	}
+	return ws.byStem[stem(name)]
+}
+
+// of returns the same workload for Pods that get the same selector.
+func (ws *workloads) of(pod *policy.Pod) *workload {
+	if w := ws.byPod[pod]; w != nil {
+		return w
+	}
+	neighbours := sortedPods(ws.model.PodsIn[pod.Name.Namespace()])
+	keys := stableKeys(pod)
+	var replicas, others []*policy.Pod
+	for _, p := range neighbours {
+		if ws.stems[p] == ws.stems[pod] && ws.model.VpcOf(p) == ws.model.VpcOf(pod) && (len(keys) == 0 || p.Labels[keys[0]] == pod.Labels[keys[0]]) {
+			replicas = append(replicas, p)
+		} else {
+			others = append(others, p)
+		}
+	}
+	w := &workload{namespace: pod.Name.Namespace(), name: policy.PodName(ws.stems[pod]).Ref().Name, pods: replicas}
+	key := "pod " + string(replicas[0].Name)
+	if ws.byLabels && len(keys) > 0 {
+		w.labels = fewestLabels(pod, keys, replicas, others)
+		w.pods = slices.DeleteFunc(neighbours, func(p *policy.Pod) bool { return !w.labels.AsSelectorPreValidated().Matches(labels.Set(p.Labels)) })
+		key = w.namespace + " " + w.labels.String()
+	}
+	if ws.byKey[key] == nil {
+		ws.byKey[key] = w
+	}
+	for _, replica := range replicas {
+		ws.byPod[replica] = ws.byKey[key]
+	}
+	ws.byPod[pod] = ws.byKey[key]
+	return ws.byKey[key]
+}
+
+// fewestLabels takes the first of keys, and then each that all replicas share and
+// that rules out some other Pod.
+func fewestLabels(pod *policy.Pod, keys []string, replicas, others []*policy.Pod) labels.Set {
+	set := labels.Set{}
+	for i, key := range keys {
+		differs := func(p *policy.Pod) bool {
+			value, has := p.Labels[key]
+			return !has || value != pod.Labels[key]
+		}
+		if i == 0 || !slices.ContainsFunc(replicas, differs) && slices.ContainsFunc(others, differs) {
+			set[key] = pod.Labels[key]
+			others = slices.DeleteFunc(others, differs)
+		}
+	}
+	return set
+}
