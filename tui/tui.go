@@ -60,7 +60,7 @@ func Run(ctx context.Context, source Source, opts Options) error {
 }
 
 func configure(source Source, opts Options, theme *screen.Theme, terminal io.Writer) frame.Config {
-	config := frame.Config{Source: source, Tabs: tabs(), Theme: theme, Terminal: terminal, Beat: time.Second}
+	config := frame.Config{Source: source, Tabs: tabs(), Jumps: jumps(), Theme: theme, Terminal: terminal, Beat: time.Second}
 	if opts.Trace != nil {
 		config.Start = "trace"
 		config.Open = func(c view.Console) view.View { return tracing.Start(c, *opts.Trace, opts.Probe) }

@@ -9,6 +9,7 @@ import (
 	"github.com/juneau-top/juneau-top/tui/internal/views/maps"
 	"github.com/juneau-top/juneau-top/tui/internal/views/matrix"
 	"github.com/juneau-top/juneau-top/tui/internal/views/policies"
+	"github.com/juneau-top/juneau-top/tui/internal/views/suggestion"
 	"github.com/juneau-top/juneau-top/tui/internal/views/top"
 	"github.com/juneau-top/juneau-top/tui/internal/views/tracing"
 )
@@ -35,4 +36,9 @@ func tabs() []view.Tab {
 		{Key: "8", Name: "Matrix", New: matrix.New},
 		{Key: "9", Name: "Maps", New: maps.New, Pages: maps.Pages},
 	}
+}
+
+// jumps lists the pages that open on a flow and have no tab.
+func jumps() []view.Jump {
+	return []view.Jump{{Key: "N", Help: "suggest a policy for it", Open: suggestion.Open}}
 }

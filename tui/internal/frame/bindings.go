@@ -75,6 +75,9 @@ func (f *Frame) jumps() []keys.Binding {
 			bindings = append(bindings, keys.Bind(jump.Key, hint, jump.Help, open).If(selected))
 		}
 	}
+	for _, jump := range f.config.Jumps {
+		bindings = append(bindings, keys.Bind(jump.Key, jump.Hint, jump.Help, func() { f.Push(jump.Open(f, flow)) }).If(selected))
+	}
 	return bindings
 }
 

@@ -18,6 +18,8 @@ import (
 type Config struct {
 	Source view.Source
 	Tabs   []view.Tab
+	// Jumps lead from a flow to the pages that have no tab.
+	Jumps []view.Jump
 	// Start is the name of the tab to open on. Open, if set, makes its view.
 	Start string
 	Open  func(view.Console) view.View

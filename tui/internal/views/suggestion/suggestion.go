@@ -1,0 +1,143 @@
+// Package suggestion shows the policy that would admit a Pod's observed flows.
+package suggestion
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"strings"
+
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/suggest"
+	"github.com/juneau-top/juneau-top/tui/internal/keys"
+	"github.com/juneau-top/juneau-top/tui/internal/pager"
+	"github.com/juneau-top/juneau-top/tui/internal/screen"
+	"github.com/juneau-top/juneau-top/tui/internal/view"
+)
+
+// page does not poll: what is saved must be what was read.
+type page struct {
+	*pager.Pager
+	console view.Console
+	request suggest.Request
+	// pod is the end of the flow that the suggestion is for, and other its peer.
+	pod, other string
+	// asked counts the requests, so that a late answer to an earlier one is ignored.
+	asked int
+	yaml  string
+	err   error
+}
+
+// Open suggests a policy for the Pod at which a flow was judged.
+func Open(console view.Console, flow view.Flow) view.View {
+	p := &page{console: console, request: suggest.Request{Kind: policy.KindNetworkPolicy}}
+	p.pod, p.other = cmp.Or(flow.At.Pod, flow.To.Pod, flow.From.Pod), flow.From.Pod
+	if p.other == p.pod {
+		p.other = flow.To.Pod
+	}
+	p.Pager = pager.New(p.content)
+	p.ask()
+	return p
+}
+
+func (p *page) ask() {
+	p.asked++
+	p.yaml, p.err = "", nil
+	if p.pod == "" {
+		p.err = errors.New("neither end of this flow is a Pod")
+		return
+	}
+	p.request.Pods = []policy.PodName{policy.PodName(p.pod)}
+	asked, request, source := p.asked, p.request, p.console.Source()
+	p.console.Go(func(ctx context.Context) view.Apply {
+		yaml, err := write(ctx, source, request)
+		return func() {
+			if asked == p.asked {
+				p.yaml, p.err = yaml, err
+			}
+		}
+	})
+}
+
+func write(ctx context.Context, source view.Source, request suggest.Request) (string, error) {
+	model, err := source.Model(ctx)
+	if err != nil {
+		return "", err
+	}
+	hosts, err := request.Hosts(model)
+	if err != nil {
+		return "", err
+	}
+	if bounded, ok := source.(view.Bounded); ok {
+		source = bounded.Covering(hosts...)
+	}
+	var traffic suggest.Traffic
+	if err := traffic.ReadNodes(ctx, source, model); err != nil {
+		return "", err
+	}
+	suggestion, err := suggest.Policy(model, &traffic, request)
+	if err != nil {
+		return "", err
+	}
+	return suggestion.YAML, nil
+}
+
+func (p *page) content(width int) []screen.Line {
+	lines := []screen.Line{screen.Text(screen.Heading, "Suggested "+string(p.request.Kind)+" for "+cmp.Or(p.pod, "this flow")), nil}
+	switch {
+	case p.err != nil:
+		return append(lines, screen.Wrap(screen.Warn, p.err.Error(), width)...)
+	case p.yaml == "":
+		return append(lines, screen.Text(screen.Dim, "Reading events and connections…"))
+	}
+	for line := range strings.SplitSeq(strings.TrimSuffix(p.yaml, "\n"), "\n") {
+		switch {
+		case strings.HasPrefix(line, "# Warning"):
+			lines = append(lines, screen.Wrap(screen.Warn, line, width)...)
+		case strings.HasPrefix(line, "#"):
+			lines = append(lines, screen.Wrap(screen.Dim, line, width)...)
+		default:
+			lines = append(lines, screen.Text(screen.Plain, line))
+		}
+	}
+	return lines
+}
+
+// Bindings implements view.View.
+func (p *page) Bindings() []keys.Binding {
+	kind, drops := policy.KindSecurityGroup, "admit drops"
+	if p.request.Kind == kind {
+		kind = policy.KindNetworkPolicy
+	}
+	if p.request.Drops {
+		drops = "leave drops out"
+	}
+	again := func(change func()) func() {
+		return func() {
+			change()
+			p.ask()
+		}
+	}
+	return append(p.Pager.Bindings(),
+		keys.Bind("K", string(kind), "suggest the other kind", again(func() { p.request.Kind = kind })),
+		keys.Bind("d", drops, "admit dropped flows, or not", again(func() { p.request.Drops = !p.request.Drops })),
+		keys.Bind("o", "other end", "suggest for the other end", again(func() { p.pod, p.other = p.other, p.pod })).If(p.other != ""),
+		keys.Bind("r", "", "read the flows again", p.ask),
+	)
+}
+
+// Copy implements view.Copier with the YAML, unwrapped.
+func (p *page) Copy() string { return p.yaml }
+
+// Save implements view.Saver with a file that can be applied.
+func (p *page) Save() view.File {
+	yaml := p.yaml
+	if yaml == "" {
+		return p.Pager.Save()
+	}
+	return view.File{Extension: "yaml", Write: func(w io.Writer) error {
+		_, err := io.WriteString(w, yaml)
+		return err
+	}}
+}
