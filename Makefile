@@ -27,7 +27,7 @@ ARCH  ?= $(shell $(GO) env GOARCH)
 KUBE_DIR := $(CACHE)/kube
 KUBE_BIN ?= $(KUBE_DIR)/bin
 
-.PHONY: build install image demo demo-recording test e2e cluster kube lint generate verifier-check clean
+.PHONY: build install image demo demo-recording test e2e bench cluster kube lint generate verifier-check clean
 
 build:
 	$(GO) build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -67,6 +67,14 @@ test: build
 e2e: build image
 	$(GO) test -count=1 -exec "$(SUDO) env 'CI=$(CI)' 'JUNEAU_BIN=$(CURDIR)/bin' 'JUNEAU_IMAGE=$(CURDIR)/dist/juneau.tar' \
 		'KUBE_BIN=$(abspath $(KUBE_BIN))' 'JUNEAU_CLUSTER=$(JUNEAU_CLUSTER)'" ./e2e/cluster $(TESTFLAGS)
+
+# It measures one row at a time, and wants the machine to itself.
+# For example: make bench PACKAGES=./node BENCH=Established
+bench: build
+	@mkdir -p dist
+	$(GO) test -p 1 -run '^$$' -bench '^BenchmarkTarget$(BENCH)' -benchtime 1x -timeout 30m \
+		-exec "$(SUDO) env 'CI=$(CI)' 'JUNEAU_BIN=$(CURDIR)/bin'" $(PACKAGES) >dist/bench.txt || { cat dist/bench.txt; exit 1; }
+	@sed -n 's/^= //p; /^--- SKIP/,+1p' dist/bench.txt
 
 cluster: image
 	$(GO) build -o dist/cluster ./internal/testcluster/up
