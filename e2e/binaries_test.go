@@ -41,7 +41,7 @@ func build() (dir string, err error) {
 }
 
 // juneauTop returns a command that is killed when the test ends.
-func juneauTop(t *testing.T, args ...string) *exec.Cmd {
+func juneauTop(t testing.TB, args ...string) *exec.Cmd {
 	return exec.CommandContext(t.Context(), filepath.Join(bin, "juneau-top"), args...)
 }
 
@@ -51,7 +51,7 @@ type result struct {
 	status         int
 }
 
-func run(t *testing.T, cmd *exec.Cmd) result {
+func run(t testing.TB, cmd *exec.Cmd) result {
 	t.Helper()
 	var stdout, stderr bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
@@ -62,7 +62,7 @@ func run(t *testing.T, cmd *exec.Cmd) result {
 }
 
 // succeed runs juneau-top, which must exit with 0, and returns its stdout.
-func succeed(t *testing.T, args ...string) string {
+func succeed(t testing.TB, args ...string) string {
 	t.Helper()
 	r := run(t, juneauTop(t, args...))
 	if r.status != 0 {
@@ -72,7 +72,7 @@ func succeed(t *testing.T, args ...string) string {
 }
 
 // decode reads output of one JSON object per line.
-func decode[T any](t *testing.T, output string) []T {
+func decode[T any](t testing.TB, output string) []T {
 	t.Helper()
 	var rows []T
 	for line := range strings.Lines(output) {
@@ -89,7 +89,7 @@ func decode[T any](t *testing.T, output string) []T {
 const patience = time.Minute
 
 // eventually waits until a condition holds.
-func eventually(t *testing.T, what string, holds func() bool) {
+func eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(patience); !holds(); time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(deadline) {

@@ -74,7 +74,7 @@ func (l *testLab) sendUDP(from, to string, port uint16, payload []byte) {
 	check(l.t, err)
 }
 
-func say(t *testing.T, conn net.Conn, message string) {
+func say(t testing.TB, conn net.Conn, message string) {
 	t.Helper()
 	_, err := io.WriteString(conn, message)
 	check(t, err)

@@ -16,7 +16,7 @@ import (
 // console is juneau-top in a terminal of 80×24.
 type console struct {
 	terminal *tmux.Terminal
-	t        *testing.T
+	t        testing.TB
 }
 
 func (l *testLab) openConsole(args ...string) console {

@@ -36,11 +36,11 @@ func uniqueName() string { return fmt.Sprintf("e2e-%d-%d", os.Getpid(), labCount
 // do not return.
 type testLab struct {
 	*lab.Lab
-	t *testing.T
+	t testing.TB
 }
 
 // startLab builds a lab from manifests, and removes it when the test ends.
-func startLab(t *testing.T, manifests string, agentFlags ...string) *testLab {
+func startLab(t testing.TB, manifests string, agentFlags ...string) *testLab {
 	t.Helper()
 	kerneltest.Require(t)
 	l, err := lab.Up(t.Context(), uniqueName(), load(t, manifests),
@@ -55,7 +55,7 @@ func startLab(t *testing.T, manifests string, agentFlags ...string) *testLab {
 
 // reserveLab returns a lab that is not up, for a command to build. Whatever has
 // its name is removed when the test ends.
-func reserveLab(t *testing.T) *testLab {
+func reserveLab(t testing.TB) *testLab {
 	t.Helper()
 	kerneltest.Require(t)
 	l, err := lab.Open(uniqueName())
@@ -70,7 +70,7 @@ func reserveLab(t *testing.T) *testLab {
 }
 
 // logAgents adds the agents' logs to the output of a test that failed.
-func logAgents(t *testing.T, l *lab.Lab) {
+func logAgents(t testing.TB, l *lab.Lab) {
 	if !t.Failed() {
 		return
 	}
@@ -82,14 +82,14 @@ func logAgents(t *testing.T, l *lab.Lab) {
 	}
 }
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-func load(t *testing.T, manifests string) *manifest.Bundle {
+func load(t testing.TB, manifests string) *manifest.Bundle {
 	t.Helper()
 	bundle, err := manifest.Load([]string{"-"}, strings.NewReader(manifests))
 	check(t, err)
@@ -210,7 +210,7 @@ func (l *testLab) blocked(from, to string, port uint16) {
 }
 
 // echoes checks that a message comes back from a server of serve.
-func echoes(t *testing.T, conn net.Conn) {
+func echoes(t testing.TB, conn net.Conn) {
 	t.Helper()
 	const message = "are you there?"
 	check(t, conn.SetDeadline(time.Now().Add(patience)))
