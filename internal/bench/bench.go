@@ -21,13 +21,20 @@ func AtMost(ratio float64) Target { return Target{max: ratio} }
 // AtLeast bounds a rate, or a speed-up.
 func AtLeast(ratio float64) Target { return Target{min: ratio} }
 
+// Verdict says whether a target was met.
+func Verdict(met bool) string {
+	if met {
+		return "met"
+	}
+	return "MISSED"
+}
+
 func (t Target) judge(ratio float64) string {
-	verdict := map[bool]string{true: "met", false: "MISSED"}
 	switch {
 	case t.max != 0:
-		return fmt.Sprintf("; at most %g×: %s", t.max, verdict[ratio <= t.max])
+		return fmt.Sprintf("; at most %g×: %s", t.max, Verdict(ratio <= t.max))
 	case t.min != 0:
-		return fmt.Sprintf("; at least %g×: %s", t.min, verdict[ratio >= t.min])
+		return fmt.Sprintf("; at least %g×: %s", t.min, Verdict(ratio >= t.min))
 	}
 	return ""
 }
