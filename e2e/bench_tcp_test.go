@@ -201,7 +201,15 @@ type tcpSocket int
 
 func newTCPSocket() (tcpSocket, error) {
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	return tcpSocket(fd), os.NewSyscallError("socket", err)
+	if err != nil {
+		return 0, os.NewSyscallError("socket", err)
+	}
+	// Every kernel has Reno. The default may be BBR, whose pacing would set the speed.
+	if err := unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno"); err != nil {
+		unix.Close(fd)
+		return 0, os.NewSyscallError("setsockopt", err)
+	}
+	return tcpSocket(fd), nil
 }
 
 func (s tcpSocket) close() { unix.Close(int(s)) }
