@@ -80,6 +80,22 @@ static __always_inline enum ct_state tcp_state(enum ct_state state, tcp_flags_t 
 	return state;
 }
 
+/* One load, since ct_stamp may write the epoch and the verdict on another CPU. */
+static __always_inline bool ct_allowed_under(const struct ct_entry *entry, epoch_t epoch)
+{
+	__u64 stamp = *(const volatile __u64 *)&entry->epoch;
+
+	return stamp << 24 == (__u64)epoch << 24; /* all but audited */
+}
+
+static __always_inline void ct_count(struct ct_entry *entry, mono_ns_t now, __u32 length, tcp_flags_t flags)
+{
+	entry->last_seen_ns = now;
+	entry->packets++;
+	entry->bytes += length;
+	entry->flags_seen |= flags;
+}
+
 /* Accounts for a packet that passes on an entry. */
 __global int ct_refresh(const struct packet *p, struct ct_entry *entry)
 {
@@ -90,10 +106,7 @@ __global int ct_refresh(const struct packet *p, struct ct_entry *entry)
 	if (!p || !entry)
 		return 0;
 	flags = p->visit.tcp_flags;
-	entry->last_seen_ns = p->now;
-	entry->packets++;
-	entry->bytes += p->visit.length;
-	entry->flags_seen |= flags;
+	ct_count(entry, p->now, p->visit.length, flags);
 
 	if (entry->state == CT_STATE_ESTABLISHED && !(flags & (TCP_FIN | TCP_RST)))
 		return 0;

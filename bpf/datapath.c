@@ -3,6 +3,7 @@
 //go:build ignore
 
 #include "forward.h"
+#include "lane.h"
 #include "policy.h"
 #include "trace.h"
 
@@ -76,8 +77,12 @@ static __always_inline int finish(struct packet *p, int action)
 SEC("tc")
 int pod_egress(struct __sk_buff *skb)
 {
-	struct packet *p = begin(skb, POLICY_HOOK_POD_EGRESS);
+	int action = take_lane(skb, POLICY_HOOK_POD_EGRESS);
+	struct packet *p;
 
+	if (action != LANE_UNSURE)
+		return action;
+	p = begin(skb, POLICY_HOOK_POD_EGRESS);
 	if (!p)
 		return TC_ACT_SHOT;
 	if (!find_self(skb, p))
@@ -89,7 +94,7 @@ int pod_egress(struct __sk_buff *skb)
 	if (!apply_policy(p))
 		return finish(p, TC_ACT_SHOT);
 	if (p->self.overlay)
-		return finish(p, forward_from_pod(skb, p));
+		return finish(p, forward(skb, p, find_route(p, p->flow.daddr)));
 	return finish(p, aims_at_tunnel(p) ? no_route(p) : pass_to_kernel(p));
 }
 
@@ -97,15 +102,19 @@ int pod_egress(struct __sk_buff *skb)
 SEC("tc")
 int pod_ingress(struct __sk_buff *skb)
 {
-	struct packet *p = begin(skb, POLICY_HOOK_POD_INGRESS);
+	int action = take_lane(skb, POLICY_HOOK_POD_INGRESS);
+	struct packet *p;
 
+	if (action != LANE_UNSURE)
+		return action;
+	p = begin(skb, POLICY_HOOK_POD_INGRESS);
 	if (!p)
 		return TC_ACT_SHOT;
 	if (!find_self(skb, p) || p->visit.ether_type == ETH_P_ARP)
 		return TC_NEXT;
 
 	enter(skb, p, REASON_ENTER_POD_INGRESS);
-	if (p->self.overlay && !came_from_vpc(skb, p))
+	if (p->self.overlay && !came_from_vpc(skb, p->self.vpc_id))
 		return finish(p, no_route(p));
 	return finish(p, apply_policy(p) ? pass_to_kernel(p) : TC_ACT_SHOT);
 }

@@ -61,6 +61,8 @@ type datapathCounters struct {
 	Bytes  uint64
 	Second uint64
 	Sent   [2]uint32
+	Lane   uint32
+	Pad    uint32
 	Steps  [112]uint64
 	Drops  [112]uint64
 	Audits [112]uint64
@@ -148,6 +150,24 @@ type datapathFragKey struct {
 	Pad   uint8
 }
 
+type datapathLane struct {
+	_        structs.HostLayout
+	Ifindex  uint32
+	Endpoint uint32
+	VpcId    uint32
+	Addr     uint32
+	Overlay  uint8
+	Pad      [15]uint8
+}
+
+type datapathLaneCounters struct {
+	_        structs.HostLayout
+	Ingress  datapathVolume
+	Egress   datapathVolume
+	ToVeth   datapathVolume
+	ToTunnel datapathVolume
+}
+
 type datapathLayer struct {
 	_    structs.HostLayout
 	Sets [8]uint64
@@ -175,6 +195,7 @@ const (
 	datapathLimitMAX_LAYER_SETS   datapathLimit = 8
 	datapathLimitMAX_STEPS        datapathLimit = 14
 	datapathLimitMAX_TRACES       datapathLimit = 32
+	datapathLimitMAX_LANES        datapathLimit = 1024
 	datapathLimitMAX_EPOCHS       datapathLimit = 256
 	datapathLimitMAX_REAP_KEYS    datapathLimit = 128
 	datapathLimitREASON_SLOTS     datapathLimit = 112
@@ -397,6 +418,12 @@ type datapathVisit struct {
 	}
 }
 
+type datapathVolume struct {
+	_       structs.HostLayout
+	Packets uint64
+	Bytes   uint64
+}
+
 type datapathVpcAddr struct {
 	_     structs.HostLayout
 	VpcId uint32
@@ -415,6 +442,8 @@ const (
 	datapathMapEventRing        = "event_ring"
 	datapathMapIfindexSubnet    = "ifindex_subnet"
 	datapathMapIpv4FragMap      = "ipv4_frag_map"
+	datapathMapLaneCounterMap   = "lane_counter_map"
+	datapathMapLaneMap          = "lane_map"
 	datapathMapModeMap          = "mode_map"
 	datapathMapNodeAddrMap      = "node_addr_map"
 	datapathMapPolicyClassMap   = "policy_class_map"
@@ -501,6 +530,8 @@ type datapathMapSpecs struct {
 	EventRing        *ebpf.MapSpec `ebpf:"event_ring"`
 	IfindexSubnet    *ebpf.MapSpec `ebpf:"ifindex_subnet"`
 	Ipv4FragMap      *ebpf.MapSpec `ebpf:"ipv4_frag_map"`
+	LaneCounterMap   *ebpf.MapSpec `ebpf:"lane_counter_map"`
+	LaneMap          *ebpf.MapSpec `ebpf:"lane_map"`
 	ModeMap          *ebpf.MapSpec `ebpf:"mode_map"`
 	NodeAddrMap      *ebpf.MapSpec `ebpf:"node_addr_map"`
 	PolicyClassMap   *ebpf.MapSpec `ebpf:"policy_class_map"`
@@ -555,6 +586,8 @@ type datapathMaps struct {
 	EventRing        *ebpf.Map `ebpf:"event_ring"`
 	IfindexSubnet    *ebpf.Map `ebpf:"ifindex_subnet"`
 	Ipv4FragMap      *ebpf.Map `ebpf:"ipv4_frag_map"`
+	LaneCounterMap   *ebpf.Map `ebpf:"lane_counter_map"`
+	LaneMap          *ebpf.Map `ebpf:"lane_map"`
 	ModeMap          *ebpf.Map `ebpf:"mode_map"`
 	NodeAddrMap      *ebpf.Map `ebpf:"node_addr_map"`
 	PolicyClassMap   *ebpf.Map `ebpf:"policy_class_map"`
@@ -583,6 +616,8 @@ func (m *datapathMaps) Close() error {
 		m.EventRing,
 		m.IfindexSubnet,
 		m.Ipv4FragMap,
+		m.LaneCounterMap,
+		m.LaneMap,
 		m.ModeMap,
 		m.NodeAddrMap,
 		m.PolicyClassMap,

@@ -73,38 +73,38 @@ static __always_inline const struct route *find_route(const struct packet *p, ip
 	return p->parsed == PARSED_NOT_IPV4 ? NULL : bpf_map_lookup_elem(&route_map, &key);
 }
 
-/* Not bpf_redirect_peer, which would skip the receiver's pod_ingress. */
-static __always_inline int deliver(struct __sk_buff *skb, struct packet *p, const struct route *route)
+/*
+ * Sends a packet on its route, or returns TC_ACT_SHOT with the packet unchanged.
+ * Not by bpf_redirect_peer, which would skip the receiver's pod_ingress.
+ */
+static __always_inline int redirect(struct __sk_buff *skb, vpc_id_t vpc, const struct route *route)
 {
+	const struct config *config = only(config_map);
+	struct bpf_tunnel_key tunnel = {.tunnel_id = vpc, .tunnel_ttl = 64};
 	struct {
 		mac_t dest, source;
 	} macs = {.source = GATEWAY_MAC};
 
-	__builtin_memcpy(macs.dest, route->mac, sizeof(mac_t));
-	if (bpf_skb_store_bytes(skb, 0, &macs, sizeof(macs), 0))
-		return no_route(p);
-	step(p, REASON_REDIRECT_IFINDEX, VERDICT_REDIRECT);
-	return bpf_redirect(route->ifindex, 0);
-}
-
-static __always_inline int forward_from_pod(struct __sk_buff *skb, struct packet *p)
-{
-	const struct route *route = find_route(p, p->flow.daddr);
-	const struct config *config = only(config_map);
-	struct bpf_tunnel_key tunnel = {.tunnel_id = p->flow.scope, .tunnel_ttl = 64};
-
-	if (!route || !config)
-		return no_route(p);
-	if (route->ifindex)
-		return deliver(skb, p, route);
-
+	if (route->ifindex) {
+		__builtin_memcpy(macs.dest, route->mac, sizeof(mac_t));
+		return bpf_skb_store_bytes(skb, 0, &macs, sizeof(macs), 0) ? TC_ACT_SHOT : bpf_redirect(route->ifindex, 0);
+	}
+	if (!config || !config->tunnel_ifindex)
+		return TC_ACT_SHOT;
 	/* The tunnel key holds its addresses in host order. */
 	tunnel.remote_ipv4 = bpf_ntohl(route->node_addr);
 	tunnel.local_ipv4 = bpf_ntohl(config->tunnel_addr);
-	if (!config->tunnel_ifindex || bpf_skb_set_tunnel_key(skb, &tunnel, sizeof(tunnel), BPF_F_ZERO_CSUM_TX))
-		return no_route(p);
-	step(p, REASON_REDIRECT_VXLAN, VERDICT_REDIRECT);
+	if (bpf_skb_set_tunnel_key(skb, &tunnel, sizeof(tunnel), BPF_F_ZERO_CSUM_TX))
+		return TC_ACT_SHOT;
 	return bpf_redirect(config->tunnel_ifindex, 0);
+}
+
+static __always_inline int forward(struct __sk_buff *skb, struct packet *p, const struct route *route)
+{
+	if (!route || redirect(skb, p->flow.scope, route) == TC_ACT_SHOT)
+		return no_route(p);
+	step(p, route->ifindex ? REASON_REDIRECT_IFINDEX : REASON_REDIRECT_VXLAN, VERDICT_REDIRECT);
+	return TC_ACT_REDIRECT;
 }
 
 /* Accepts a packet only from the node that hosts its inner source. */
@@ -121,18 +121,21 @@ static __always_inline int forward_from_tunnel(struct __sk_buff *skb, struct pac
 		return TC_ACT_SHOT;
 	}
 	route = find_route(p, p->flow.daddr);
-	return route && route->ifindex ? deliver(skb, p, route) : no_route(p);
+	return forward(skb, p, route && route->ifindex ? route : NULL);
+}
+
+static __always_inline bool is_tunnel_port(port_t port)
+{
+	const struct config *config = only(config_map);
+
+	return config && port == config->tunnel_port;
 }
 
 /* A chained Pod's packet may leave masqueraded as its node, which the tunnel would trust. */
 static __always_inline bool aims_at_tunnel(const struct packet *p)
 {
-	const struct config *config;
-
-	if (p->flow.proto != IPPROTO_UDP)
-		return false;
-	config = only(config_map);
-	return config && p->flow.dport == config->tunnel_port && bpf_map_lookup_elem(&node_addr_map, &p->flow.daddr);
+	return p->flow.proto == IPPROTO_UDP && is_tunnel_port(p->flow.dport) &&
+	       bpf_map_lookup_elem(&node_addr_map, &p->flow.daddr);
 }
 
 /*
@@ -140,7 +143,7 @@ static __always_inline bool aims_at_tunnel(const struct packet *p)
  * keeps the interface that a packet came in on, and neither the tunnel nor an
  * overlay Pod's veth lets anything reach the kernel's own forwarding.
  */
-static __always_inline bool came_from_vpc(const struct __sk_buff *skb, const struct packet *p)
+static __always_inline bool came_from_vpc(const struct __sk_buff *skb, vpc_id_t vpc)
 {
 	const struct config *config = only(config_map);
 	ifindex_t from = skb->ingress_ifindex;
@@ -149,5 +152,5 @@ static __always_inline bool came_from_vpc(const struct __sk_buff *skb, const str
 	if (from && config && from == config->tunnel_ifindex)
 		return true;
 	sender = bpf_map_lookup_elem(&ifindex_subnet, &from);
-	return sender && sender->vpc_id == p->self.vpc_id;
+	return sender && sender->vpc_id == vpc;
 }

@@ -19,6 +19,12 @@ type (
 	Endpoint = datapathEndpoint
 	// Stance is one direction of an Endpoint.
 	Stance = datapathStance
+	// Lane is a value of lane_map.
+	Lane = datapathLane
+	// Volume is a part of LaneCounters.
+	Volume = datapathVolume
+	// LaneCounters is one CPU's value in lane_counter_map.
+	LaneCounters = datapathLaneCounters
 	// VpcAddr keys the maps that look up an address.
 	VpcAddr = datapathVpcAddr
 	// Subnet is a value of subnet_map.
@@ -81,6 +87,12 @@ const (
 
 // ReasonAt returns the reason that a slot of Counters counts. It undoes reason_slot.
 func ReasonAt(slot int) uint32 { return uint32((slot/16+1)*100 + slot%16) }
+
+// SlotOf undoes ReasonAt.
+func SlotOf(reason uint32) int { return int((reason/100-1)*16 + reason%100) }
+
+// LaneOf returns an interface's index in lane_map.
+func LaneOf(ifindex uint32) uint32 { return ifindex % uint32(datapathLimitMAX_LANES) }
 
 // FromAddr returns an IPv4 address as the maps hold it, and zero for any other.
 func FromAddr(addr netip.Addr) uint32 {

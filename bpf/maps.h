@@ -33,6 +33,7 @@ MAP(policy_epoch_map, ARRAY, index_t, epoch_t, 1, BPF_F_MMAPABLE);
 MAP(policy_revoked_map, ARRAY, index_t, flows_t, MAX_EPOCHS, 0);
 
 MAP(ifindex_subnet, HASH, ifindex_t, struct endpoint, 4096, SPARSE);
+MAP(lane_map, ARRAY, index_t, struct lane, MAX_LANES, 0);
 MAP(subnet_map, HASH, struct vpc_addr, struct subnet, 4096, SPARSE);
 MAP(route_map, HASH, struct vpc_addr, struct route, 262144, SPARSE);
 MAP(node_addr_map, HASH, ipv4_t, own_t, 131072, SPARSE);
@@ -52,6 +53,7 @@ MAP(policy_ct_map, HASH, struct ct_key, struct ct_entry, 262144, 0);
 MAP(ipv4_frag_map, LRU_HASH, struct frag_key, struct frag_entry, 4096, 0);
 
 MAP(counter_map, PERCPU_HASH, struct counter_key, struct counters, 8192, SPARSE);
+MAP(lane_counter_map, PERCPU_ARRAY, index_t, struct lane_counters, MAX_LANES, 0);
 MAP(event_loss_map, PERCPU_ARRAY, index_t, struct losses, 1, 0);
 /* Bit n arms slot n of trace_filter_map. */
 MAP(trace_armed_map, ARRAY, index_t, armed_t, 1, 0);

@@ -16,7 +16,7 @@ enum standing {
 
 static __always_inline bool is_current(const struct packet *p, const struct ct_entry *entry)
 {
-	return entry->epoch == p->visit.epoch && !entry->revoked;
+	return ct_allowed_under(entry, p->visit.epoch);
 }
 
 /*

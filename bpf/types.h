@@ -38,6 +38,7 @@ enum limit {
 	MAX_LAYER_SETS = 8,
 	MAX_STEPS = 14,
 	MAX_TRACES = 32,
+	MAX_LANES = 1024,
 	/* The epochs whose revocations are still counted. */
 	MAX_EPOCHS = 256,
 	/* The keys in one run of ct_reap, whose input must fit a page. */
@@ -153,6 +154,16 @@ struct endpoint {
 	/* What audited objects would turn the above into. Zero where they change nothing. */
 	struct stance ingress_audit;
 	struct stance egress_audit;
+};
+
+/* What never changes about an endpoint, where an array finds it: at ifindex % MAX_LANES. */
+struct lane {
+	__u32 ifindex;
+	endpoint_id_t endpoint;
+	vpc_id_t vpc_id;
+	ipv4_t addr;
+	flag_t overlay;
+	__u8 _pad[15]; /* to a power of two */
 };
 
 struct vpc_addr {
@@ -417,9 +428,24 @@ struct counters {
 	/* The rate limit's second, and the events sent in it: drops, and the rest. */
 	__u64 _second;
 	__u32 _sent[2];
+	/* Where the rest is counted, if that lane is the endpoint's. */
+	__u32 _lane;
+	__u32 _pad;
 	reason_counts_t steps;
 	reason_counts_t drops;
 	reason_counts_t audits;
+};
+
+struct volume {
+	__u64 packets;
+	__u64 bytes;
+};
+
+struct lane_counters {
+	/* Passed to the kernel. */
+	struct volume ingress, egress;
+	/* Redirected, by pod_egress. */
+	struct volume to_veth, to_tunnel;
 };
 
 /* Events that never reached the ring buffer. */

@@ -5,7 +5,6 @@ package counter
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/cilium/ebpf"
 
@@ -22,10 +21,9 @@ type Counts struct {
 // Read returns nothing counted for an endpoint that is gone.
 func Read(dp *bpf.Datapath, endpoint uint32, hook bpf.Hook) (Counts, error) {
 	counts := Counts{Steps: map[uint32]uint64{}, Drops: map[uint32]uint64{}, Audits: map[uint32]uint64{}}
-	var cpus []bpf.Counters
-	err := dp.CounterMap.Lookup(bpf.CounterKey{Endpoint: endpoint, Hook: hook}, &cpus)
+	cpus, err := lookup(dp, bpf.CounterKey{Endpoint: endpoint, Hook: hook})
 	if err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
-		return counts, fmt.Errorf("read counter_map: %w", err)
+		return counts, err
 	}
 	for i := range cpus {
 		counts.Bytes += cpus[i].Bytes

@@ -26,7 +26,7 @@ type Tally struct{ Steps, Drops, Audits uint64 }
 // Totals sums the counters of a node's endpoints, present and past. The sums
 // start at zero and only grow. It is safe for concurrent use.
 type Totals struct {
-	counters *ebpf.Map
+	dp *bpf.Datapath
 
 	// mu keeps Read from seeing an endpoint both in the map and in offset, or in neither.
 	mu sync.Mutex
@@ -38,7 +38,7 @@ type Totals struct {
 // NewTotals starts counting. What an earlier agent's Pods counted is left out:
 // Prometheus would take a sum that fell, but not to zero, for a burst.
 func NewTotals(dp *bpf.Datapath) (*Totals, error) {
-	t := &Totals{counters: dp.CounterMap, offset: map[Step]Tally{}}
+	t := &Totals{dp: dp, offset: map[Step]Tally{}}
 	start, err := t.Read()
 	for step, n := range start {
 		t.offset[step] = Tally{-n.Steps, -n.Drops, -n.Audits}
@@ -55,8 +55,11 @@ func (t *Totals) Read() (map[Step]Tally, error) {
 		key  bpf.CounterKey
 		cpus []bpf.Counters
 	)
-	entries := t.counters.Iterate()
+	entries := t.dp.CounterMap.Iterate()
 	for entries.Next(&key, &cpus) {
+		if err := addLane(t.dp, key, cpus); err != nil {
+			return nil, err
+		}
 		tally(sums, key.Hook, cpus)
 	}
 	if err := entries.Err(); err != nil {
@@ -69,10 +72,9 @@ func (t *Totals) Read() (map[Step]Tally, error) {
 func (t *Totals) Remove(key bpf.CounterKey) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	var cpus []bpf.Counters
-	err := t.counters.Lookup(key, &cpus)
+	cpus, err := lookup(t.dp, key)
 	if err == nil {
-		err = t.counters.Delete(key)
+		err = t.dp.CounterMap.Delete(key)
 	}
 	switch {
 	case err == nil:

@@ -35,6 +35,7 @@ func (s *round) writeEndpoints() {
 			s.check(errors.Join(err, s.removeCounters(old.Endpoint)))
 		}
 	}
+	s.writeLanes()
 }
 
 func (s *round) writeEndpoint(ep *Endpoint) error {
@@ -45,7 +46,7 @@ func (s *round) writeEndpoint(ep *Endpoint) error {
 		value.Endpoint = old.Endpoint
 	} else {
 		var err error
-		if value.Endpoint, err = s.newEndpointID(); err != nil {
+		if value.Endpoint, err = s.newEndpointID(ifindex); err != nil {
 			return err
 		}
 	}
@@ -97,23 +98,27 @@ func (s *round) endpointValue(ep *Endpoint) bpf.Endpoint {
 
 // newEndpointID records an id as taken before anything uses it, so that no
 // crash leads to its reuse, and adds its counters.
-func (s *round) newEndpointID() (uint32, error) {
+func (s *round) newEndpointID(ifindex uint32) (uint32, error) {
 	config := s.config.entries[0]
 	config.LastEndpoint++
 	if _, err := s.config.put(0, config); err != nil {
 		return 0, err
 	}
 	id := config.LastEndpoint
-	return id, s.addCounters(bpf.CounterKey{Endpoint: id, Hook: bpf.HookPodEgress}, bpf.CounterKey{Endpoint: id, Hook: bpf.HookPodIngress})
+	return id, s.addLaneCounters(bpf.LaneOf(ifindex), bpf.CounterKey{Endpoint: id, Hook: bpf.HookPodEgress}, bpf.CounterKey{Endpoint: id, Hook: bpf.HookPodIngress})
 }
 
-func (s *round) addCounters(keys ...bpf.CounterKey) error {
+// addCounters is for a hook that is no Pod's.
+func (s *round) addCounters(keys ...bpf.CounterKey) error { return s.addLaneCounters(0, keys...) }
+
+func (s *round) addLaneCounters(lane uint32, keys ...bpf.CounterKey) error {
 	cpus, err := ebpf.PossibleCPU()
 	if err != nil {
 		return err
 	}
+	zero := slices.Repeat([]bpf.Counters{{Lane: lane}}, cpus)
 	for _, key := range keys {
-		if err := create(s.cfg.Datapath.CounterMap, key, make([]bpf.Counters, cpus)); err != nil {
+		if err := create(s.cfg.Datapath.CounterMap, key, zero); err != nil {
 			return fmt.Errorf("write counter_map: %w", err)
 		}
 	}

@@ -36,6 +36,9 @@ type Options struct {
 	TrackPolicedOnly bool
 	RouterNamespaces []string
 	GuardClusterIPs  bool
+	// Untraced leaves the hooks as they run in production: a visit then has
+	// steps only if it has an event, and events have their usual rate limit.
+	Untraced bool
 }
 
 // Node is one node, in network and mount namespaces of its own. Its methods
@@ -121,10 +124,14 @@ func (n *Node) start() (err error) {
 	if err != nil {
 		return err
 	}
+	rate, armed := uint32(math.MaxUint32), uint32(1)
+	if n.opts.Untraced {
+		rate, armed = 1000, 0
+	}
 	n.names = names.New(n.Epochs.Current)
 	if n.Enforcer, err = enforce.New(enforce.Config{
 		Node: n.Name, Datapath: n.Datapath, Hooks: hooks, Epochs: n.Epochs, Names: n.names, Log: log,
-		TunnelPort: TunnelPort, EventRate: math.MaxUint32, TrackAll: !n.opts.TrackPolicedOnly, RouterNamespaces: n.opts.RouterNamespaces,
+		TunnelPort: TunnelPort, EventRate: rate, TrackAll: !n.opts.TrackPolicedOnly, RouterNamespaces: n.opts.RouterNamespaces,
 		GuardClusterIPs: n.opts.GuardClusterIPs, AuditPodLabels: true,
 	}); err != nil {
 		return err
@@ -133,7 +140,7 @@ func (n *Node) start() (err error) {
 		return err
 	}
 	// The zero filter in the first slot traces every packet.
-	return n.Datapath.TraceArmedMap.Put(uint32(0), uint32(1))
+	return n.Datapath.TraceArmedMap.Put(uint32(0), armed)
 }
 
 func (n *Node) stop() {

@@ -67,6 +67,25 @@ func (n *Node) ReceiveFrom(sender, pod policy.PodName, frame []byte) Visit {
 	return n.visit(n.Datapath.PodIngress, skb{Ifindex: n.ifindex(pod), IngressIfindex: n.ifindex(sender)}, frame)
 }
 
+// Time returns the mean nanoseconds that a program takes for a frame on a Pod's
+// veth, as if from the tunnel, and whether it drops the frame.
+func (n *Node) Time(prog *ebpf.Program, pod policy.PodName, frame []byte) (ns float64, dropped bool) {
+	n.tb.Helper()
+	const runs = 100_000
+	var config bpf.Config
+	n.Do(func() error {
+		if err := n.Datapath.ConfigMap.Lookup(uint32(0), &config); err != nil {
+			return err
+		}
+		// The kernel's own figure is in whole nanoseconds.
+		start := time.Now()
+		action, err := prog.Run(&ebpf.RunOptions{Data: frame, Context: skb{Ifindex: n.ifindex(pod), IngressIfindex: config.TunnelIfindex}, Repeat: runs})
+		ns, dropped = float64(time.Since(start))/runs, action == actionDrop
+		return err
+	})
+	return ns, dropped
+}
+
 // skb is struct __sk_buff, up to the fields that the hooks read.
 type skb struct {
 	_                       [9]uint32

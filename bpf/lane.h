@@ -1,0 +1,101 @@
+/* SPDX-License-Identifier: (GPL-2.0-only OR BSD-2-Clause) */
+/*
+ * The short way for most packets: plain TCP or UDP on a flow that this epoch has
+ * allowed. It costs one hash lookup, and a second to forward in an overlay. All
+ * that it is unsure of it leaves to apply_policy, with nothing changed.
+ */
+#pragma once
+
+#include "conntrack.h"
+#include "forward.h"
+
+/* No verdict, since a lane never drops. */
+#define LANE_UNSURE TC_ACT_SHOT
+
+#define IP_VERSION_AND_BARE_HEADER 0x45
+
+struct __attribute__((packed, aligned(2))) plain_frame {
+	struct ethhdr eth;
+	struct iphdr ip;
+	union transport l4;
+};
+
+/* Reports whether a packet would leave its entry's state as it is. */
+static __always_inline bool keeps_state(const struct ct_entry *entry, proto_t proto)
+{
+	return entry->state == CT_STATE_ESTABLISHED || (proto == IPPROTO_UDP && entry->direction == FLOW_REQUEST);
+}
+
+/* Returns the action for a packet that has taken the steps enter, conntrack hit and one onward. */
+static __always_inline int take_lane(struct __sk_buff *skb, enum policy_hook hook)
+{
+	const struct plain_frame *frame = (void *)(long)skb->data;
+	const void *l4 = (void *)frame + offsetof(struct plain_frame, l4), *end = (void *)(long)skb->data_end;
+	const volatile epoch_t *epoch = only(policy_epoch_map);
+	const armed_t *armed = only(trace_armed_map);
+	index_t slot = skb->ifindex % MAX_LANES;
+	const struct lane *lane = bpf_map_lookup_elem(&lane_map, &slot);
+	struct lane_counters *counters = bpf_map_lookup_elem(&lane_counter_map, &slot);
+	struct ct_entry *entry;
+	struct volume *passed;
+	int action = TC_NEXT;
+	tcp_flags_t flags = 0;
+	struct ct_key key;
+	mono_ns_t now;
+
+	if (!epoch || !armed || *armed || !lane || !counters || lane->ifindex != skb->ifindex)
+		return LANE_UNSURE;
+	if (skb->protocol != bpf_htons(ETH_P_IP) || l4 + transport_size(IPPROTO_UDP) > end)
+		return LANE_UNSURE;
+	if (*((__u8 *)frame + ETH_HLEN) != IP_VERSION_AND_BARE_HEADER ||
+	    frame->ip.frag_off & bpf_htons(IP_MORE_FRAGMENTS | IP_OFFSET_MASK))
+		return LANE_UNSURE;
+
+	key = (struct ct_key){
+		.scope = lane->vpc_id,
+		.endpoint = lane->endpoint,
+		.saddr = frame->ip.saddr,
+		.daddr = frame->ip.daddr,
+		.sport = frame->l4.sport,
+		.dport = frame->l4.dport,
+		.proto = frame->ip.protocol,
+		.hook = hook,
+	};
+	if (key.proto == IPPROTO_TCP) {
+		if (l4 + transport_size(IPPROTO_TCP) > end)
+			return LANE_UNSURE;
+		flags = frame->l4.flags;
+	} else if (key.proto != IPPROTO_UDP || (hook == POLICY_HOOK_POD_EGRESS && is_tunnel_port(key.dport))) {
+		return LANE_UNSURE;
+	}
+	/* BIG TCP leaves the length zero, which wraps. */
+	if (flags & (TCP_SYN | TCP_FIN | TCP_RST) ||
+	    (__u32)bpf_ntohs(frame->ip.tot_len) - 1 < sizeof(struct iphdr) + transport_size(key.proto) - 1)
+		return LANE_UNSURE;
+	if (hook == POLICY_HOOK_POD_EGRESS && key.saddr != lane->addr)
+		return LANE_UNSURE;
+
+	entry = bpf_map_lookup_elem(&policy_ct_map, &key);
+	if (!entry || !ct_allowed_under(entry, *epoch) || !keeps_state(entry, key.proto))
+		return LANE_UNSURE;
+	now = bpf_ktime_get_coarse_ns();
+	if (older_than(entry->last_seen_ns, now, ct_lifetime(key.proto, CT_STATE_ESTABLISHED)))
+		return LANE_UNSURE;
+
+	passed = hook == POLICY_HOOK_POD_EGRESS ? &counters->egress : &counters->ingress;
+	if (lane->overlay && hook == POLICY_HOOK_POD_EGRESS) {
+		struct vpc_addr to = {.vpc_id = key.scope, .addr = key.daddr};
+		const struct route *route = bpf_map_lookup_elem(&route_map, &to);
+
+		if (!route || redirect(skb, key.scope, route) == TC_ACT_SHOT)
+			return LANE_UNSURE;
+		action = TC_ACT_REDIRECT;
+		passed = route->ifindex ? &counters->to_veth : &counters->to_tunnel;
+	} else if (lane->overlay && !came_from_vpc(skb, key.scope)) {
+		return LANE_UNSURE;
+	}
+	ct_count(entry, now, skb->len, flags);
+	passed->packets++;
+	passed->bytes += skb->len;
+	return action;
+}

@@ -1,0 +1,121 @@
+//go:build linux
+
+package node_test
+
+import (
+	"net/netip"
+	"testing"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+
+	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/internal/bench"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/node/internal/rig"
+)
+
+const (
+	benchPod    policy.PodName = "bench/server"
+	benchRounds                = 41
+)
+
+// lastRuleAllows returns a node whose Pod has an ACL of that many rules, each for a
+// /24 and a port of its own, and a packet that only the last of them matches.
+func lastRuleAllows(b *testing.B, vpc *policy.Vpc, count int) (*rig.Node, rig.Packet) {
+	node := rig.New(b, localNode, rig.Options{Untraced: true, ConntrackEntries: 262_144})
+	packet := rig.Packet{Protocol: policy.TCP, Flags: rig.ACK}
+	acl := &policy.NetworkACL{Name: "acl", Vpc: vpc.Name}
+	rules := &acl.Rules[policy.Ingress]
+	for i := range count {
+		peer, port := netip.AddrFrom4([4]byte{10, byte(1 + i/256), byte(i), 2}), uint16(1000+i)
+		rules.Stated, rules.List = true, append(rules.List, policy.Rule{
+			Number: i + 1, Peers: []policy.Peer{{CIDR: netip.PrefixFrom(peer, 24).Masked()}}, Ports: []policy.Port{{Protocol: policy.TCP, From: port, To: port}},
+		})
+		packet.From, packet.To = netip.AddrPortFrom(peer, 40000), netip.AddrPortFrom(netip.MustParseAddr("10.0.0.2"), port)
+	}
+	node.Apply(vpc, acl,
+		&policy.Node{Name: remoteNode, Addresses: []netip.Addr{netip.MustParseAddr("192.0.2.2")}},
+		&policy.Subnet{Name: "all", Vpc: vpc.Name, CIDR: netip.MustParsePrefix("10.0.0.0/8"), ACL: acl.Name},
+		&policy.Pod{Name: benchPod, Node: localNode, Subnet: "all", Address: packet.To.Addr()},
+		&policy.Pod{Name: "bench/client", Node: remoteNode, Subnet: "all", Address: packet.From.Addr()})
+	return node, packet
+}
+
+func passing(b *testing.B, node *rig.Node, prog *ebpf.Program, packet rig.Packet) func() float64 {
+	return func() float64 {
+		ns, dropped := node.Time(prog, benchPod, packet.Frame())
+		if dropped {
+			b.Fatalf("%s dropped the packet", prog)
+		}
+		return ns
+	}
+}
+
+// oneLookup is the reference. It checks the headers, looks the flow up in
+// policy_ct_map, and drops the packet if it is not there.
+func oneLookup(b *testing.B, node *rig.Node, vpc policy.VpcID, hook bpf.Hook) *ebpf.Program {
+	const frame, scratch, key = asm.R2, asm.R3, -24
+	into := func(to, from int16) asm.Instructions {
+		return asm.Instructions{asm.LoadMem(scratch, frame, from, asm.Word), asm.StoreMem(asm.RFP, key+to, scratch, asm.Word)}
+	}
+	insns := asm.Instructions{
+		asm.LoadMem(frame, asm.R1, 76, asm.Word), asm.LoadMem(asm.R4, asm.R1, 80, asm.Word),
+		asm.Mov.Reg(scratch, frame), asm.Add.Imm(scratch, 14+20+20), asm.JGT.Reg(scratch, asm.R4, "drop"),
+		asm.LoadMem(scratch, frame, 12, asm.Half), asm.JNE.Imm(scratch, int32(bpf.SwapPort(0x0800)), "drop"),
+		asm.LoadMem(scratch, frame, 14, asm.Byte), asm.JNE.Imm(scratch, 0x45, "drop"),
+		asm.StoreImm(asm.RFP, key, int64(vpc), asm.Word),
+		asm.StoreImm(asm.RFP, key+4, int64(node.Enforcer.State().Endpoint(benchPod).ID), asm.Word),
+		asm.LoadMem(scratch, frame, 23, asm.Byte), asm.Or.Imm(scratch, int32(hook)<<8), asm.StoreMem(asm.RFP, key+20, scratch, asm.Word),
+	}
+	insns = append(append(append(insns, into(8, 26)...), into(12, 30)...), into(16, 34)...)
+	insns = append(insns,
+		asm.LoadMapPtr(asm.R1, node.Datapath.PolicyCtMap.FD()), asm.Mov.Reg(asm.R2, asm.RFP), asm.Add.Imm(asm.R2, key),
+		asm.FnMapLookupElem.Call(), asm.JEq.Imm(asm.R0, 0, "drop"),
+		asm.Mov.Imm(asm.R0, 0), asm.Return(),
+		asm.Mov.Imm(asm.R0, 2).WithSymbol("drop"), asm.Return())
+	prog, err := ebpf.NewProgram(&ebpf.ProgramSpec{Name: "one_lookup", Type: ebpf.SchedCLS, Instructions: insns})
+	if err != nil {
+		b.Fatal(err)
+	}
+	b.Cleanup(func() { prog.Close() })
+	return prog
+}
+
+func BenchmarkTargetEstablishedPacket(b *testing.B) {
+	for _, vpc := range []*policy.Vpc{{Name: policy.DefaultVpc, ID: policy.DefaultVpcID}, {Name: "overlay", ID: 7}} {
+		node, request := lastRuleAllows(b, vpc, policy.MaxRules)
+		reply := request
+		reply.From, reply.To = request.To, request.From
+		for _, hook := range []bpf.Hook{bpf.HookPodIngress, bpf.HookPodEgress} {
+			packet := map[bpf.Hook]rig.Packet{bpf.HookPodIngress: request, bpf.HookPodEgress: reply}[hook]
+			bench.Row{
+				Name: "Established packet at " + hook.String() + ", Vpc " + vpc.Name + ", against one lookup", Unit: "ns", Rounds: benchRounds,
+				Subject: passing(b, node, node.Datapath.Program(hook), packet), Reference: passing(b, node, oneLookup(b, node, vpc.ID, hook), packet),
+				Target: bench.AtMost(1.5),
+			}.Run(b)
+		}
+	}
+}
+
+func BenchmarkTargetNewFlow(b *testing.B) {
+	opening := func(rules int) func() float64 {
+		node, packet := lastRuleAllows(b, &policy.Vpc{Name: policy.DefaultVpc, ID: policy.DefaultVpcID}, rules)
+		// A repeated SYN would hit its own entry. With a FIN, each is judged and installed afresh.
+		packet.Flags = rig.SYN | rig.FIN
+		b.Cleanup(func() {
+			var hits uint64
+			for _, rule := range node.Rules() {
+				hits += rule.Hits
+			}
+			if hits < benchRounds*1000 {
+				b.Errorf("only %d packets were judged", hits)
+			}
+		})
+		return passing(b, node, node.Datapath.PodIngress, packet)
+	}
+	bench.Row{
+		Name: "New flow, last of 1,024 rules against last of 8", Unit: "ns", Rounds: benchRounds,
+		Subject: opening(policy.MaxRules), Reference: opening(8), Target: bench.AtMost(1.25),
+	}.Run(b)
+}
