@@ -5,13 +5,13 @@ package sweep
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
 	"time"
+	"unsafe"
 
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
@@ -106,12 +106,16 @@ func (s *Sweeper) Sweep() (Census, error) {
 	if err != nil {
 		return Census{}, err
 	}
-	var idle, orphans []bpf.CtKey
+	var egress, ingress, orphans []bpf.CtKey
 	census, err := s.scan(func(key *bpf.CtKey, entry *bpf.CtEntry) {
-		if gone(key.Endpoint) {
+		switch {
+		case gone(key.Endpoint):
 			orphans = append(orphans, *key)
-		} else if now-time.Duration(entry.LastSeenNs) > bpf.Lifetime(key, entry) {
-			idle = append(idle, *key)
+		case now-time.Duration(entry.LastSeenNs) <= bpf.Lifetime(key, entry):
+		case key.Hook == bpf.HookPodEgress:
+			egress = append(egress, *key)
+		default:
+			ingress = append(ingress, *key)
 		}
 	})
 	if err != nil {
@@ -122,7 +126,14 @@ func (s *Sweeper) Sweep() (Census, error) {
 			return Census{}, fmt.Errorf("delete from policy_ct_map: %w", err)
 		}
 	}
-	reaped, err := Reap(s.dp, idle)
+	// One key takes its whole pair along. The ingress keys are needed only if idle
+	// entries are left over, since some of those may have no twin.
+	reaped, err := Reap(s.dp, egress)
+	if err == nil && int(reaped) != len(egress)+len(ingress) {
+		var more uint32
+		more, err = Reap(s.dp, ingress)
+		reaped += more
+	}
 	census.Entries -= min(census.Entries, reaped+uint32(len(orphans)))
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -137,7 +148,9 @@ func Reap(dp *bpf.Datapath, keys []bpf.CtKey) (uint32, error) {
 	var deleted uint32
 	frame := make([]byte, ethernetHeader)
 	for batch := range slices.Chunk(keys, bpf.MaxReapKeys) {
-		frame, _ = binary.Append(frame[:ethernetHeader], binary.NativeEndian, batch)
+		// encoding/binary would take as long over the keys as the kernel does.
+		raw := unsafe.Slice((*byte)(unsafe.Pointer(&batch[0])), len(batch)*int(unsafe.Sizeof(batch[0]))) //nolint:gosec // A CtKey has the kernel's layout.
+		frame = append(frame[:ethernetHeader], raw...)
 		n, err := dp.CtReap.Run(&ebpf.RunOptions{Data: frame})
 		if err != nil {
 			return deleted, fmt.Errorf("run ct_reap: %w", err)

@@ -1,0 +1,67 @@
+//go:build linux
+
+package sweep_test
+
+import (
+	"net/netip"
+	"testing"
+	"time"
+
+	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/internal/bench"
+	"github.com/juneau-top/juneau-top/internal/bench/fulltable"
+	"github.com/juneau-top/juneau-top/internal/kerneltest"
+	"github.com/juneau-top/juneau-top/node/internal/sweep"
+)
+
+// present holds the ids of the node's Pods.
+type present map[uint32]bool
+
+func (p present) Gone() func(uint32) bool { return func(id uint32) bool { return !p[id] } }
+func (present) Admissions() uint64        { return 0 }
+
+func BenchmarkTargetSweep(b *testing.B) {
+	kerneltest.Require(b)
+	dp, err := bpf.Load(bpf.Options{})
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer dp.Close()
+	var pods []fulltable.Pod
+	ids := present{}
+	for i := range byte(110) {
+		pods = append(pods, fulltable.Pod{Vpc: 1, Endpoint: uint32(i) + 1, Address: netip.AddrFrom4([4]byte{10, 0, 1, i})})
+		ids[uint32(i)+1] = true
+	}
+	table, sweeper := dp.PolicyCtMap, sweep.New(dp, ids)
+	read := fulltable.RawRead(b, table)
+	sweepLeaving := func(want uint32) float64 {
+		start := time.Now()
+		census, err := sweeper.Sweep()
+		took := fulltable.Since(start)
+		if err != nil || census.Entries != want {
+			b.Fatalf("the sweep left %d entries, want %d: %v", census.Entries, want, err)
+		}
+		return took
+	}
+
+	fulltable.Fill(b, table, pods, true)
+	bench.Row{
+		Name: "Sweep of a full table, nothing expired, against a raw batch read", Unit: "ms", Rounds: 15, Target: bench.AtMost(3),
+		Subject: func() float64 { return sweepLeaving(table.MaxEntries()) }, Reference: read,
+	}.Run(b)
+
+	fulltable.Fill(b, table, pods, false)
+	bench.Row{
+		Name: "Sweep of a full table, everything expired, against a raw batch read", Unit: "ms", Rounds: 9, Target: bench.AtMost(3),
+		Subject: func() float64 {
+			took := sweepLeaving(0)
+			if left, err := sweeper.Census(0); err != nil || left.Entries != 0 {
+				b.Fatalf("%d entries are still there: %v", left.Entries, err)
+			}
+			fulltable.Fill(b, table, pods, false)
+			return took
+		},
+		Reference: read,
+	}.Run(b)
+}
