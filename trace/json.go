@@ -18,14 +18,20 @@ const timeLayout = "2006-01-02T15:04:05.000000000Z"
 // newline. The fields up to "rule" are always there; the rest only where they
 // apply. No control character is left unescaped.
 func AppendEvent(b []byte, node string, e *nodev1.Event) []byte {
-	b = append(b, `{"time":"`...)
-	b = appendTime(b, e.Time)
+	b = appendTime(append(b, `{"time":"`...), e.Time)
+	return appendTail(appendDecision(appendFlow(appendStep(b, node, e), e), e), e)
+}
+
+func appendStep(b []byte, node string, e *nodev1.Event) []byte {
 	b = appendText(b, `","node":`, node)
 	b = appendText(b, `,"hook":`, HookName(e.Hook))
 	b = appendNumber(b, `,"reason":`, e.Reason)
 	b = appendText(b, `,"label":`, Reason(e.Reason).String())
 	b = appendText(b, `,"verdict":`, VerdictName(e.Verdict))
-	b = appendText(b, `,"direction":`, DirectionName(e.Direction))
+	return appendText(b, `,"direction":`, DirectionName(e.Direction))
+}
+
+func appendFlow(b []byte, e *nodev1.Event) []byte {
 	b = appendText(b, `,"proto":`, ProtoName(e))
 	b = appendAddress(b, `,"saddr":`, e.Saddr)
 	b = appendNumber(b, `,"sport":`, e.Sport)
@@ -33,7 +39,10 @@ func AppendEvent(b []byte, node string, e *nodev1.Event) []byte {
 	b = appendNumber(b, `,"dport":`, e.Dport)
 	b = appendText(b, `,"src_pod":`, e.SrcPod)
 	b = appendText(b, `,"dst_pod":`, e.DstPod)
-	b = appendNumber(b, `,"epoch":`, e.Epoch)
+	return appendNumber(b, `,"epoch":`, e.Epoch)
+}
+
+func appendDecision(b []byte, e *nodev1.Event) []byte {
 	b = appendText(b, `,"policy":`, e.Policy)
 	b = appendText(b, `,"rule":`, e.Rule)
 	if e.RuleText != "" {
@@ -45,6 +54,10 @@ func AppendEvent(b []byte, node string, e *nodev1.Event) []byte {
 	if e.PeerUnknown {
 		b = append(b, `,"peer_unknown":true`...)
 	}
+	return b
+}
+
+func appendTail(b []byte, e *nodev1.Event) []byte {
 	b = appendNumber(b, `,"vpc_id":`, e.VpcId)
 	b = appendNumber(b, `,"length":`, e.Length)
 	b = appendHeaders(b, e)

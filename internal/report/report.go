@@ -104,6 +104,7 @@ func lossLine(node string, loss *nodev1.Loss) string {
 type records struct {
 	w      io.Writer
 	format output.Format
+	json   trace.Encoder
 	buf    []byte
 }
 
@@ -112,7 +113,7 @@ func (r *records) event(node string, e *nodev1.Event) {
 		r.buf = trace.AppendEventYAML(r.buf, node, e)
 		return
 	}
-	r.buf = append(trace.AppendEvent(r.buf, node, e), '\n')
+	r.buf = append(r.json.AppendEvent(r.buf, node, e), '\n')
 }
 
 func (r *records) loss(node string, loss *nodev1.Loss) {
