@@ -96,18 +96,34 @@ func (j *Joiner) Flush() []*Journey {
 	return rest
 }
 
+// Release frees the events of finished journeys, for a caller that is done with
+// them. Such a journey has no Visits, and its methods must not be called.
+func Release(finished []*Journey) {
+	for _, journey := range finished {
+		journey.Visits = nil
+	}
+}
+
 // visits groups a batch by visit. CPUs may interleave theirs.
 func visits(node string, events []*nodev1.Event) []Visit {
-	var found []Visit
-	index := map[uint64]int{}
-	for _, e := range events {
-		i, ok := index[e.GetVisit()]
-		if !ok {
-			i = len(found)
-			index[e.GetVisit()] = i
-			found = append(found, Visit{Node: node, Hook: e.GetHook()})
+	const typicalSteps = 2
+	found := make([]Visit, 0, len(events)/typicalSteps)
+	var highest uint64
+	for len(events) > 0 {
+		id, run := events[0].GetVisit(), 1
+		for run < len(events) && events[run].GetVisit() == id {
+			run++
 		}
-		found[i].Events = append(found[i].Events, e)
+		// Ids count up, so only one that does not can have come before.
+		i := -1
+		if id <= highest {
+			i = slices.IndexFunc(found, func(v Visit) bool { return v.last().GetVisit() == id })
+		}
+		if i < 0 {
+			i, found = len(found), append(found, Visit{Node: node, Hook: events[0].GetHook()})
+		}
+		found[i].Events = append(found[i].Events, events[:run]...)
+		highest, events = max(highest, id), events[run:]
 	}
 	return found
 }
@@ -124,7 +140,7 @@ func (j *Joiner) place(visit Visit) *Journey {
 		}
 	}
 	j.count++
-	journey := &Journey{Number: j.count, Visits: []Visit{visit}, packet: packet, flow: flow, nat: j.nat}
+	journey := &Journey{Number: j.count, Visits: append(make([]Visit, 0, 2), visit), packet: packet, flow: flow, nat: j.nat}
 	j.journeys = append(j.journeys, journey)
 	j.open[packet] = append(j.open[packet], journey)
 	return journey

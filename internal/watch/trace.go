@@ -179,6 +179,7 @@ func (r *tracing) write(journeys []*journey.Journey) error {
 			r.replied = true
 		}
 	}
+	defer journey.Release(journeys)
 	return r.Out.Journeys(journeys, r.locate, r.explain)
 }
 
