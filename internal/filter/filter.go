@@ -11,6 +11,7 @@ package filter
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 )
 
@@ -55,6 +56,7 @@ func Parse(columns []Column, exprs ...string) (*Filter, error) {
 			case err != nil:
 				return nil, err
 			case t.op == contains:
+				t.columns = searchable(columns, t.patterns)
 				bare = append(bare, t)
 			default:
 				named = append(named, t)
@@ -64,7 +66,7 @@ func Parse(columns []Column, exprs ...string) (*Filter, error) {
 	if len(named)+len(bare) == 0 {
 		return nil, nil
 	}
-	// Bare words read every column, so they see only rows that passed the rest.
+	// Bare words read many columns, so they see only rows that passed the rest.
 	return &Filter{columns: columns, terms: append(named, bare...)}, nil
 }
 
@@ -77,7 +79,7 @@ func (f *Filter) Match(row Row) bool {
 	for i := range f.terms {
 		t := &f.terms[i]
 		if t.op == contains {
-			if !f.search(row, t.patterns) {
+			if !f.search(row, t) {
 				return false
 			}
 		} else if t.any(row) == (t.op == notEqual) {
@@ -87,27 +89,11 @@ func (f *Filter) Match(row Row) bool {
 	return true
 }
 
-// search reports whether any column's text holds any of the words.
-func (f *Filter) search(row Row, words []string) bool {
-	var buf [textBuffer]byte
-	for i := range f.columns {
-		c, v := &f.columns[i], row.Value(i)
-		var text []byte
-		if !c.Kind.IsText() {
-			text = c.AppendText(buf[:0], v)
-		}
-		if c.Kind == Enum && !v.Absent {
-			if e := c.Lookup(v.Number); e != nil {
-				v.Text = e.Label
-			}
-		}
-		for _, word := range words {
-			if glob(word, v.Text) || glob(word, text) {
-				return true
-			}
-		}
-	}
-	return false
+// Reads reports whether Match may ask a row for the named column.
+func (f *Filter) Reads(name string) bool {
+	return f != nil && slices.ContainsFunc(f.terms, func(t term) bool {
+		return slices.ContainsFunc(t.columns, func(i int) bool { return f.columns[i].Name == name })
+	})
 }
 
 type operator uint8
