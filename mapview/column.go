@@ -21,26 +21,28 @@ import (
 type column struct {
 	filter.Column
 	role nodev1.ColumnRole
-	cell func(*row) filter.Value
+	// A column has the one of these that suits its kind.
+	number func(*row) uint64
+	text   func(*row) string
+	cell   func(*row) filter.Value
 }
 
 // column chooses how to show a field, by the names of its type.
 func (f *field) column() column {
 	c := column{Column: filter.Column{Name: f.name}, role: f.role}
-	c.cell = func(r *row) filter.Value { return filter.Value{Number: f.number(r)} }
 	switch {
 	case f.is("mac_t"):
 		c.Kind = filter.Text
-		c.cell = func(r *row) filter.Value { return filter.Value{Text: net.HardwareAddr(f.bytes(r)[:f.count]).String()} }
+		c.text = func(r *row) string { return net.HardwareAddr(f.bytes(r)[:f.count]).String() }
 	case f.is("rule_bits_t"):
-		c.Kind, c.cell = filter.Names, f.list(setBits)
+		c.Kind, c.text = filter.Names, f.list(setBits)
 	case f.is("reason_counts_t"):
-		c.Kind, c.cell = filter.Names, f.list(func(slot int, n uint64) []string { return count(int(bpf.ReasonAt(slot)), n) })
+		c.Kind, c.text = filter.Names, f.list(func(slot int, n uint64) []string { return count(int(bpf.ReasonAt(slot)), n) })
 	case f.is("set_id_t"), f.is("class_id_t"):
 		// As JSON numbers, 64-bit digests would lose digits in jq.
-		c.Kind, c.cell = filter.Names, f.list(func(_ int, id uint64) []string { return []string{fmt.Sprintf("%016x", id)} })
+		c.Kind, c.text = filter.Names, f.list(func(_ int, id uint64) []string { return []string{fmt.Sprintf("%016x", id)} })
 	case f.count > 1:
-		c.Kind, c.cell = filter.Names, f.list(count)
+		c.Kind, c.text = filter.Names, f.list(count)
 	case f.is("ipv4_t") && f.masked:
 		c.Kind = filter.Prefix
 		c.cell = func(r *row) filter.Value { return filter.Value{Addr: f.addr(r), Number: uint64(f.covered(r))} }
@@ -48,8 +50,7 @@ func (f *field) column() column {
 		c.Kind = filter.Address
 		c.cell = func(r *row) filter.Value { return filter.Value{Addr: f.addr(r)} }
 	case f.is("port_t"):
-		c.Kind = filter.Port
-		c.cell = func(r *row) filter.Value { return filter.Value{Number: f.port(r)} }
+		c.Kind, c.number = filter.Port, f.port
 	case f.is("proto_t"):
 		c.Kind = filter.Protocol
 	case f.is("flag_t"):
@@ -64,6 +65,9 @@ func (f *field) column() column {
 	case f.enum != nil:
 		c.Kind, c.Values = filter.Enum, enumValues(f.enum)
 	}
+	if c.number == nil && c.text == nil && c.cell == nil {
+		c.number = f.number
+	}
 	return c
 }
 
@@ -72,15 +76,15 @@ func (f *field) addr(r *row) netip.Addr { return netip.AddrFrom4([4]byte(f.bytes
 func (f *field) port(r *row) uint64 { return uint64(binary.BigEndian.Uint16(f.bytes(r))) }
 
 // list shows an array as the items that its non-zero elements give.
-func (f *field) list(items func(index int, n uint64) []string) func(*row) filter.Value {
-	return func(r *row) filter.Value {
+func (f *field) list(items func(index int, n uint64) []string) func(*row) string {
+	return func(r *row) string {
 		var all []string
 		for i := range f.count {
 			if n := f.element(r, i); n != 0 {
 				all = append(all, items(i, n)...)
 			}
 		}
-		return filter.Value{Text: strings.Join(all, ",")}
+		return strings.Join(all, ",")
 	}
 }
 

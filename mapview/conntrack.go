@@ -3,25 +3,32 @@
 package mapview
 
 import (
+	"errors"
 	"hash/maphash"
 	"math/bits"
 	"time"
 	"unsafe"
+
+	"github.com/cilium/ebpf"
 
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/filter"
 	"github.com/juneau-top/juneau-top/mapview/internal/scan"
 )
 
-const conntrackMap = "policy_ct_map"
+const (
+	conntrackMap = "policy_ct_map"
+	// expiresIn is the one column that needs the entry's twin.
+	expiresIn = "expires_in"
+)
 
 func conntrackColumns() []column {
 	return []column{
 		text("src_pod", filter.Pod, func(r *row) string { return flowEnd(r, bpf.HookPodEgress, ctKey(r.key).Saddr) }),
 		text("dst_pod", filter.Pod, func(r *row) string { return flowEnd(r, bpf.HookPodIngress, ctKey(r.key).Daddr) }),
 		duration("age", func(r *row) time.Duration { return r.since(ctEntry(r.value).CreatedNs) }),
-		duration("expires_in", func(r *row) time.Duration {
-			return bpf.Lifetime(ctKey(r.key), ctEntry(r.value)) - max(r.since(r.flows.pairSeen(r.index)), 0)
+		duration(expiresIn, func(r *row) time.Duration {
+			return bpf.Lifetime(ctKey(r.key), ctEntry(r.value)) - max(r.since(r.flows.pairSeen(r)), 0)
 		}),
 	}
 }
@@ -46,19 +53,37 @@ func ctKey(b []byte) *bpf.CtKey { return (*bpf.CtKey)(unsafe.Pointer(&b[0])) } /
 
 func ctEntry(b []byte) *bpf.CtEntry { return (*bpf.CtEntry)(unsafe.Pointer(&b[0])) } //nolint:gosec // See above.
 
-// flows is a copy of the conntrack table, in which to pair the entries up.
-// Asking the kernel for each twin would cost a system call a row.
+// maxLookups is how many twins can be looked up, at a system call each, in a
+// fraction of the time that it takes to copy and pair up a full table.
+const maxLookups = 1 << 13
+
+// flows pairs the entries of the conntrack table up.
 type flows struct {
+	table *ebpf.Map
+	// batches is a copy of the table. Without one, each twin is looked up.
 	batches []*scan.Batch
-	// seen holds, for each entry in turn, when its pair last passed a packet.
+	// seen holds, for each entry of the copy in turn, when its pair last passed a packet.
 	seen []uint64
+
+	key  bpf.CtKey
+	twin bpf.CtEntry
+	// err is why a lookup failed.
+	err error
 }
 
-func (f *flows) pairSeen(entry int) uint64 {
-	if f.seen == nil {
-		f.seen = f.pairUp()
+// pairSeen returns when the row's entry or its twin last passed a packet.
+func (f *flows) pairSeen(r *row) uint64 {
+	if f.batches != nil {
+		if f.seen == nil {
+			f.seen = f.pairUp()
+		}
+		return f.seen[r.index]
 	}
-	return f.seen[entry]
+	f.key, f.twin = bpf.Twin(*ctKey(r.key)), bpf.CtEntry{}
+	if err := f.table.Lookup(&f.key, &f.twin); err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
+		f.err = err
+	}
+	return max(ctEntry(r.value).LastSeenNs, f.twin.LastSeenNs)
 }
 
 // pairUp knows a pair by a 64-bit hash of its egress key. It works in short loops

@@ -61,16 +61,14 @@ func derive(mapName string, fields []field) []column {
 }
 
 func text(name string, kind filter.Kind, get func(*row) string) column {
-	return column{filter.Column{Name: name, Kind: kind}, roleDerived, func(r *row) filter.Value {
-		return filter.Value{Text: get(r)}
-	}}
+	return column{Column: filter.Column{Name: name, Kind: kind}, role: roleDerived, text: get}
 }
 
 // duration is never negative: an entry may be newer than the dump's clock, or
 // expired and not yet swept.
 func duration(name string, get func(*row) time.Duration) column {
-	return column{filter.Column{Name: name, Kind: filter.Duration}, roleDerived, func(r *row) filter.Value {
-		return filter.Value{Number: uint64(max(get(r), 0))}
+	return column{Column: filter.Column{Name: name, Kind: filter.Duration}, role: roleDerived, number: func(r *row) uint64 {
+		return uint64(max(get(r), 0))
 	}}
 }
 

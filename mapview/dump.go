@@ -33,12 +33,12 @@ func (v *View) Dump(ctx context.Context, request *nodev1.DumpMapRequest, send fu
 	}
 
 	r := v.newRow(t)
-	batches, err := t.read(ctx, r)
-	if err != nil {
-		return err
-	}
 	if err := v.stamp(r); err != nil {
 		return status.Errorf(codes.Internal, "read the node's epoch and clock: %v", err)
+	}
+	batches, err := t.read(ctx, r, wanted, request.GetLimit())
+	if err != nil {
+		return err
 	}
 	header := &nodev1.DumpHeader{Map: t.describe(), Epoch: r.epoch, Time: time.Now().UnixNano(), MonotonicNs: uint64(r.now)}
 	out := maptable.NewWriter(header, send)
@@ -63,6 +63,9 @@ func (v *View) Dump(ctx context.Context, request *nodev1.DumpMapRequest, send fu
 			}
 		}
 	}
+	if err := t.check(ctx, r.flows.err); err != nil {
+		return err
+	}
 	return out.Close(summary)
 }
 
@@ -72,10 +75,10 @@ func (v *View) unknownMap(name string) error {
 	return nearest.Unknown("map", name[:min(len(name), longest)], v.mapNames())
 }
 
-// read returns the map's entries. Conntrack's rows depend on each other, so they
-// are all read first, into r.flows; other maps are read as they are sent.
-func (t *table) read(ctx context.Context, r *row) (iter.Seq2[*scan.Batch, error], error) {
-	if t.name != conntrackMap {
+// read returns the map's entries, which are read as they are sent. Conntrack's rows
+// depend on each other, so if many will need their twin, all are first copied to r.flows.
+func (t *table) read(ctx context.Context, r *row, wanted *filter.Filter, limit uint32) (iter.Seq2[*scan.Batch, error], error) {
+	if t.name != conntrackMap || !wanted.Reads(expiresIn) && t.sendsFew(r, wanted, limit) {
 		return scan.Batches(t.m), nil
 	}
 	for batch, err := range scan.Batches(t.m) {
@@ -91,6 +94,27 @@ func (t *table) read(ctx context.Context, r *row) (iter.Seq2[*scan.Batch, error]
 			}
 		}
 	}, nil
+}
+
+// sendsFew guesses whether a dump has at most maxLookups rows. Entries come in the
+// order of their hashes, so the first batch is a fair sample. A wrong guess costs only time.
+func (t *table) sendsFew(r *row, wanted *filter.Filter, limit uint32) bool {
+	if limit != 0 && limit <= maxLookups {
+		return true
+	}
+	for sample, err := range scan.Batches(t.m) {
+		if err != nil {
+			break
+		}
+		matched := 0
+		for i := range sample.Len {
+			if r.key, r.value = sample.Key(i), sample.Value(i); wanted.Match(r) {
+				matched++
+			}
+		}
+		return matched*int(t.m.MaxEntries()) <= maxLookups*sample.Len
+	}
+	return true
 }
 
 // stamp sets the epoch and the time that the rows are compared with.

@@ -197,6 +197,24 @@ func TestPairLivesAsLongAsItsFresherEntry(t *testing.T) {
 	n.expect("policy_ct_map", "sport=60001", "expires_in=0s")
 }
 
+func TestPairLivesAsLongInADumpOfFewRowsAsInOneOfAll(t *testing.T) {
+	const pairs = 5000 // More rows than are worth a lookup each.
+	n := newNode(t, 2*pairs)
+	start := time.Duration(n.ago(0))
+	n.fill(pairs)
+	for limit, rows := range map[uint32]int{0: 2 * pairs, 100: 100} {
+		table := n.dump("policy_ct_map", limit)
+		if len(table.Rows) != rows {
+			t.Fatalf("%d rows, want %d", len(table.Rows), rows)
+		}
+		for _, row := range table.Rows {
+			if left := time.Duration(row.Get("expires_in").Number); left > time.Hour || left < time.Hour-(table.Monotonic-start) {
+				t.Fatalf("limit %d: %v left, want an hour from the reply", limit, left)
+			}
+		}
+	}
+}
+
 func TestLimitCutsAndStillCounts(t *testing.T) {
 	n := newNode(t, 64)
 	n.fill(10)
@@ -282,30 +300,5 @@ func TestDumpEndsWhenItsReaderLeaves(t *testing.T) {
 	cancel()
 	if err := n.view.Dump(ctx, request, new(maptable.Parts).Send); status.Code(err) != codes.Canceled {
 		t.Errorf("got %v, want Canceled", err)
-	}
-}
-
-func BenchmarkFullConntrack(b *testing.B) {
-	const entries = 262144
-	n := newNode(b, entries)
-	n.fill(entries / 2)
-	b.Run("raw", func(b *testing.B) {
-		keys, values := make([]bpf.CtKey, entries), make([]bpf.CtEntry, entries)
-		for b.Loop() {
-			if got, err := n.PolicyCtMap.BatchLookup(new(ebpf.MapBatchCursor), keys, values, nil); got != entries {
-				b.Fatal(got, err)
-			}
-		}
-	})
-	for _, filter := range []string{"port=7", "pod=shop/none", "in-no-column", ""} {
-		b.Run("filter:"+filter, func(b *testing.B) {
-			b.ReportAllocs()
-			request := &nodev1.DumpMapRequest{Name: "policy_ct_map", Filters: []string{filter}}
-			for b.Loop() {
-				if err := n.view.Dump(b.Context(), request, func(*nodev1.DumpMapResponse) error { return nil }); err != nil {
-					b.Fatal(err)
-				}
-			}
-		})
 	}
 }

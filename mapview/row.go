@@ -31,7 +31,7 @@ type row struct {
 }
 
 func (v *View) newRow(t *table) *row {
-	r := &row{columns: t.columns, node: v.node}
+	r := &row{columns: t.columns, node: v.node, flows: flows{table: t.m}}
 	r.endpoints.ask, r.vpcs.ask, r.policies.ask = v.names.Endpoint, v.names.Vpc, v.names.Policy
 	r.owners.ask = func(key uint64) *Pod { return new(v.names.Owner(uint32(key>>32), bpf.ToAddr(uint32(key)))) }
 	return r
@@ -41,8 +41,18 @@ func (r *row) Value(column int) filter.Value {
 	if column == len(r.columns) {
 		return filter.Value{Text: r.node}
 	}
-	return r.columns[column].cell(r)
+	switch c := &r.columns[column]; {
+	case c.number != nil:
+		return filter.Value{Number: c.number(r)}
+	case c.text != nil:
+		return filter.Value{Text: c.text(r)}
+	default:
+		return c.cell(r)
+	}
 }
+
+// Number is the quick way to a cell that is neither a text nor an address.
+func (r *row) Number(column int) uint64 { return r.columns[column].number(r) }
 
 func (r *row) CurrentEpoch() uint32 { return r.epoch }
 
@@ -59,12 +69,29 @@ func (r *row) ownerAt(vpc, addr *field) *Pod {
 const maxRemembered = 1 << 16
 
 // memo remembers the agent's answers for the length of a dump.
-type memo[K comparable, V any] struct {
+type memo[K uint32 | uint64, V any] struct {
 	ask     func(K) V
 	answers map[K]V
+	// recent spares most rows the map, which would be a large part of their cost.
+	recent [1 << recentBits]struct {
+		key    K
+		filled bool
+		answer V
+	}
 }
 
+const recentBits = 9
+
 func (m *memo[K, V]) get(key K) V {
+	const goldenRatio = 0x9e3779b97f4a7c15
+	slot := &m.recent[uint64(key)*goldenRatio>>(64-recentBits)]
+	if !slot.filled || slot.key != key {
+		slot.key, slot.filled, slot.answer = key, true, m.recall(key)
+	}
+	return slot.answer
+}
+
+func (m *memo[K, V]) recall(key K) V {
 	answer, ok := m.answers[key]
 	if !ok {
 		if m.answers == nil || len(m.answers) == maxRemembered {

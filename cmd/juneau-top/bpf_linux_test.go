@@ -142,13 +142,3 @@ func TestBPFSaysWhatItLeftOutOrRefused(t *testing.T) {
 		}
 	}
 }
-
-func BenchmarkBPFDumpFullConntrackAsJSON(b *testing.B) {
-	socket := serveMaps(b, 262144)
-	b.ReportAllocs()
-	for b.Loop() {
-		if stderr, code := runBPF(b, socket, io.Discard, "dump policy_ct_map --limit 0 -o json"); code != exitDone {
-			b.Fatal(stderr)
-		}
-	}
-}

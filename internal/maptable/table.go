@@ -78,6 +78,15 @@ func (r *Row) Value(column int) filter.Value {
 	}
 }
 
+// Cell returns a cell as it was sent: Value.Number, or for a text or an address
+// a code that stands for it throughout the table.
+func (r *Row) Cell(column int) uint64 {
+	if column == len(r.cells) {
+		return 0
+	}
+	return r.cells[column]
+}
+
 // Get returns the cell of the named column.
 func (r *Row) Get(name string) filter.Value { return r.Value(r.Table.Index(name)) }
 

@@ -39,20 +39,31 @@ func NewWriter(header *nodev1.DumpHeader, send func(*nodev1.DumpMapResponse) err
 	}
 }
 
+// numbered is a row that can give Value.Number alone, at a fraction of the cost.
+type numbered interface {
+	Number(column int) uint64
+}
+
 // Write adds a row that has the header's columns.
 func (w *Writer) Write(row filter.Row) error {
 	cells := w.part.Cells
+	numbers, quick := row.(numbered)
 	for i := range w.columns {
-		v := row.Value(i)
+		var cell uint64
 		switch kind := w.columns[i].Kind; {
 		case kind.IsText():
-			v.Number = w.text(v.Text)
+			cell = w.text(row.Value(i).Text)
 		case kind == filter.Address:
-			v.Number = w.addr(v.Addr)
+			cell = w.addr(row.Value(i).Addr)
 		case kind == filter.Prefix:
-			v.Number = w.addr(v.Addr)<<prefixBits | v.Number&(1<<prefixBits-1)
+			v := row.Value(i)
+			cell = w.addr(v.Addr)<<prefixBits | v.Number&(1<<prefixBits-1)
+		case quick:
+			cell = numbers.Number(i)
+		default:
+			cell = row.Value(i).Number
 		}
-		cells = append(cells, v.Number)
+		cells = append(cells, cell)
 	}
 	w.part.Cells = cells
 	if len(cells)+len(w.columns) <= partCells && w.textBytes < partText {

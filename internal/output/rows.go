@@ -79,8 +79,8 @@ type syntax struct {
 const flushSize = 64 << 10
 
 func (r Rows) writeObjects(w io.Writer, s syntax) error {
-	leads := r.names()
-	for i, name := range leads {
+	fields := make([]field, len(r.Order))
+	for i, name := range r.names() {
 		if !s.bare || strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789_") != "" {
 			name = string(appendString(nil, name))
 		}
@@ -88,7 +88,7 @@ func (r Rows) writeObjects(w io.Writer, s syntax) error {
 		if i == 0 {
 			lead = s.open
 		}
-		leads[i] = lead + fmt.Sprintf(s.field, name)
+		fields[i] = field{index: r.Order[i], column: &r.Columns[r.Order[i]], lead: lead + fmt.Sprintf(s.field, name)}
 	}
 
 	buf, empty := make([]byte, 0, flushSize), true
@@ -99,10 +99,7 @@ func (r Rows) writeObjects(w io.Writer, s syntax) error {
 			}
 			buf = buf[:0]
 		}
-		for i, column := range r.Order {
-			buf = appendScalar(append(buf, leads[i]...), &r.Columns[column], row.Value(column))
-		}
-		buf, empty = append(buf, s.end...), false
+		buf, empty = append(appendFields(buf, fields, row), s.end...), false
 	}
 	if empty {
 		buf = append(buf, s.empty...)
