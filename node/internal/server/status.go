@@ -129,7 +129,11 @@ func (s *Server) mapUse(state *enforce.State) ([]*nodev1.MapUse, error) {
 	if err != nil {
 		return nil, err
 	}
-	entries := map[string]int{"policy_ct_map": int(census.Entries)}
+	fragments, err := sweep.LiveFragments(s.Datapath)
+	if err != nil {
+		return nil, err
+	}
+	entries := map[string]int{"policy_ct_map": int(census.Entries), "ipv4_frag_map": fragments}
 	maps.Copy(entries, state.Entries)
 	var list []*nodev1.MapUse
 	for _, name := range slices.Sorted(maps.Keys(entries)) {

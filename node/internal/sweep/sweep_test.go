@@ -37,3 +37,22 @@ func TestExpiredEntriesGoWithOrWithoutTheirTwin(t *testing.T) {
 		t.Errorf("%d entries are left: %v", left.Entries, err)
 	}
 }
+
+func TestExpiredFragmentsUseNoRoom(t *testing.T) {
+	kerneltest.Require(t)
+	dp, err := bpf.Load(bpf.Options{ConntrackEntries: 8})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer dp.Close()
+	const live = 300 // More than a batch.
+	for i := range uint32(2 * live) {
+		// Every other one was seen at boot, and the rest at a time that is yet to come.
+		if err := dp.Ipv4FragMap.Put(bpf.FragKey{Saddr: i}, bpf.FragEntry{LastSeenNs: uint64(i%2) << 62}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if got, err := sweep.LiveFragments(dp); err != nil || got != live {
+		t.Errorf("counted %d, want %d: %v", got, live, err)
+	}
+}
