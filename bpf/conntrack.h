@@ -88,39 +88,42 @@ static __always_inline bool ct_allowed_under(const struct ct_entry *entry, epoch
 	return stamp << 24 == (__u64)epoch << 24; /* all but audited */
 }
 
-static __always_inline void ct_count(struct ct_entry *entry, mono_ns_t now, __u32 length, tcp_flags_t flags)
+/* Moves a pair to the state that follows a packet. */
+__global int ct_advance(const struct ct_key *key, struct ct_entry *entry, tcp_flags_t flags)
+{
+	enum ct_state state = CT_STATE_ESTABLISHED;
+	struct ct_entry *twin;
+
+	if (!key || !entry)
+		return 0;
+	/* Outside TCP, the first reply establishes a flow. */
+	if (key->proto != IPPROTO_TCP && entry->direction == FLOW_REQUEST)
+		return 0;
+
+	twin = ct_twin(key);
+	if (!twin)
+		return 0;
+	if (key->proto == IPPROTO_TCP)
+		state = tcp_state(entry->state, flags, entry->flags_seen, twin->flags_seen);
+	entry->state = twin->state = state;
+	return 0;
+}
+
+/* Accounts for a packet that passes on an entry. */
+static __always_inline void ct_pass(const struct ct_key *key, struct ct_entry *entry, mono_ns_t now, __u32 length,
+				    tcp_flags_t flags)
 {
 	entry->last_seen_ns = now;
 	entry->packets++;
 	entry->bytes += length;
 	entry->flags_seen |= flags;
+	if (entry->state != CT_STATE_ESTABLISHED || flags & (TCP_FIN | TCP_RST))
+		ct_advance(key, entry, flags);
 }
 
-/* Accounts for a packet that passes on an entry. */
-__global int ct_refresh(const struct packet *p, struct ct_entry *entry)
+static __always_inline void ct_refresh(const struct packet *p, struct ct_entry *entry)
 {
-	enum ct_state state = CT_STATE_ESTABLISHED;
-	struct ct_entry *twin;
-	tcp_flags_t flags;
-
-	if (!p || !entry)
-		return 0;
-	flags = p->visit.tcp_flags;
-	ct_count(entry, p->now, p->visit.length, flags);
-
-	if (entry->state == CT_STATE_ESTABLISHED && !(flags & (TCP_FIN | TCP_RST)))
-		return 0;
-	/* Outside TCP, the first reply establishes a flow. */
-	if (p->flow.proto != IPPROTO_TCP && entry->direction == FLOW_REQUEST)
-		return 0;
-
-	twin = ct_twin(&p->flow);
-	if (!twin)
-		return 0;
-	if (p->flow.proto == IPPROTO_TCP)
-		state = tcp_state(entry->state, flags, entry->flags_seen, twin->flags_seen);
-	entry->state = twin->state = state;
-	return 0;
+	ct_pass(&p->flow, entry, p->now, p->visit.length, p->visit.tcp_flags);
 }
 
 /* Writes the pair of a flow that the packet opens: both entries or neither. */

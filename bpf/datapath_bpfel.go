@@ -166,6 +166,8 @@ type datapathLaneCounters struct {
 	Egress   datapathVolume
 	ToVeth   datapathVolume
 	ToTunnel datapathVolume
+	Jiffies  uint64
+	Now      uint64
 }
 
 type datapathLayer struct {

@@ -20,10 +20,16 @@ struct __attribute__((packed, aligned(2))) plain_frame {
 	union transport l4;
 };
 
-/* Reports whether a packet would leave its entry's state as it is. */
-static __always_inline bool keeps_state(const struct ct_entry *entry, proto_t proto)
+/* The coarse clock moves with the jiffies, which the verifier reads without a call. */
+static __always_inline mono_ns_t lane_clock(struct lane_counters *counters)
 {
-	return entry->state == CT_STATE_ESTABLISHED || (proto == IPPROTO_UDP && entry->direction == FLOW_REQUEST);
+	__u64 jiffies = bpf_jiffies64();
+
+	if (counters->_jiffies != jiffies) {
+		counters->_jiffies = jiffies;
+		counters->_now = bpf_ktime_get_coarse_ns();
+	}
+	return counters->_now;
 }
 
 /* Returns the action for a packet that has taken the steps enter, conntrack hit and one onward. */
@@ -69,17 +75,18 @@ static __always_inline int take_lane(struct __sk_buff *skb, enum policy_hook hoo
 		return LANE_UNSURE;
 	}
 	/* BIG TCP leaves the length zero, which wraps. */
-	if (flags & (TCP_SYN | TCP_FIN | TCP_RST) ||
+	if ((flags & (TCP_SYN | TCP_ACK)) == TCP_SYN ||
 	    (__u32)bpf_ntohs(frame->ip.tot_len) - 1 < sizeof(struct iphdr) + transport_size(key.proto) - 1)
 		return LANE_UNSURE;
 	if (hook == POLICY_HOOK_POD_EGRESS && key.saddr != lane->addr)
 		return LANE_UNSURE;
 
 	entry = bpf_map_lookup_elem(&policy_ct_map, &key);
-	if (!entry || !ct_allowed_under(entry, *epoch) || !keeps_state(entry, key.proto))
+	if (!entry || !ct_allowed_under(entry, *epoch))
 		return LANE_UNSURE;
-	now = bpf_ktime_get_coarse_ns();
-	if (older_than(entry->last_seen_ns, now, ct_lifetime(key.proto, CT_STATE_ESTABLISHED)))
+	now = lane_clock(counters);
+	/* No lifetime is shorter than this one, and few entries have been idle as long. */
+	if (older_than(entry->last_seen_ns, now, LIFETIME_TCP_CLOSED))
 		return LANE_UNSURE;
 
 	passed = hook == POLICY_HOOK_POD_EGRESS ? &counters->egress : &counters->ingress;
@@ -94,7 +101,7 @@ static __always_inline int take_lane(struct __sk_buff *skb, enum policy_hook hoo
 	} else if (lane->overlay && !came_from_vpc(skb, key.scope)) {
 		return LANE_UNSURE;
 	}
-	ct_count(entry, now, skb->len, flags);
+	ct_pass(&key, entry, now, skb->len, flags);
 	passed->packets++;
 	passed->bytes += skb->len;
 	return action;

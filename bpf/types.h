@@ -446,6 +446,9 @@ struct lane_counters {
 	struct volume ingress, egress;
 	/* Redirected, by pod_egress. */
 	struct volume to_veth, to_tunnel;
+	/* The coarse clock, as it was at these jiffies. */
+	__u64 _jiffies;
+	mono_ns_t _now;
 };
 
 /* Events that never reached the ring buffer. */

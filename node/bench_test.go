@@ -74,7 +74,11 @@ func oneLookup(b *testing.B, node *rig.Node, vpc policy.VpcID, hook bpf.Hook) *e
 		asm.FnMapLookupElem.Call(), asm.JEq.Imm(asm.R0, 0, "drop"),
 		asm.Mov.Imm(asm.R0, 0), asm.Return(),
 		asm.Mov.Imm(asm.R0, 2).WithSymbol("drop"), asm.Return())
-	prog, err := ebpf.NewProgram(&ebpf.ProgramSpec{Name: "one_lookup", Type: ebpf.SchedCLS, Instructions: insns})
+	return assemble(b, insns)
+}
+
+func assemble(b *testing.B, insns asm.Instructions) *ebpf.Program {
+	prog, err := ebpf.NewProgram(&ebpf.ProgramSpec{Name: "reference", Type: ebpf.SchedCLS, Instructions: insns})
 	if err != nil {
 		b.Fatal(err)
 	}
@@ -93,6 +97,13 @@ func BenchmarkTargetEstablishedPacket(b *testing.B) {
 				Name: "Established packet at " + hook.String() + ", Vpc " + vpc.Name + ", against one lookup", Unit: "ns", Rounds: benchRounds,
 				Subject: passing(b, node, node.Datapath.Program(hook), packet), Reference: passing(b, node, oneLookup(b, node, vpc.ID, hook), packet),
 				Target: bench.AtMost(1.5),
+			}.Run(b)
+		}
+		if vpc.ID == policy.DefaultVpcID {
+			bench.Row{
+				Name: "A program that only returns, against one lookup", Unit: "ns", Rounds: benchRounds,
+				Subject:   passing(b, node, assemble(b, asm.Instructions{asm.Mov.Imm(asm.R0, 0), asm.Return()}), request),
+				Reference: passing(b, node, oneLookup(b, node, vpc.ID, bpf.HookPodIngress), request),
 			}.Run(b)
 		}
 	}
