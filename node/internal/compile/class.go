@@ -1,7 +1,6 @@
 package compile
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/juneau-top/juneau-top/internal/policy"
@@ -98,14 +97,10 @@ func (v *Vocabulary) Remove(set *Set) {
 }
 
 // TakeNews returns the Pods that the words added since the last call apply to.
-func (v *Vocabulary) TakeNews(m *policy.Model) []*policy.Pod {
+func (v *Vocabulary) TakeNews(m *policy.Model, census *Census) []*policy.Pod {
 	var pods []*policy.Pod
 	for _, selector := range v.newSelectors {
-		namespaces := maps.Keys(m.PodsIn)
-		if name := onlyNamespace(selector); name != "" {
-			namespaces = slices.Values([]string{name})
-		}
-		for name := range namespaces {
+		for name := range census.searchFor(m, selector) {
 			if !m.SelectsNamespace(selector, name) {
 				continue
 			}
@@ -116,10 +111,12 @@ func (v *Vocabulary) TakeNews(m *policy.Model) []*policy.Pod {
 			}
 		}
 	}
-	if len(v.newPorts) > 0 {
-		for _, pod := range m.Pods {
-			if slices.ContainsFunc(pod.Ports, func(p policy.NamedPort) bool { return v.newPorts[PortName{p.Name, p.Protocol}] }) {
-				pods = append(pods, pod)
+	for port := range v.newPorts {
+		for _, home := range census.with(trait{port: port}) {
+			for _, pod := range m.PodsIn[home.namespace] {
+				if slices.ContainsFunc(pod.Ports, func(p policy.NamedPort) bool { return port == PortName{p.Name, p.Protocol} }) {
+					pods = append(pods, pod)
+				}
 			}
 		}
 	}

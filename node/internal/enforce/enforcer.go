@@ -61,12 +61,14 @@ type Enforcer struct {
 	// The model's Node for this node is the declared one plus the localAddrs.
 	declared   *policy.Node
 	localAddrs []netip.Addr
+	// census and nodes index the model.
+	census *compile.Census
+	nodes  nodeIndex
 
 	// What the next Sync has to look at.
 	edits      []epoch.Edit
 	staleAddrs map[bpf.VpcAddr]bool
 	allStale   bool
-	nodesStale bool
 	mustBump   bool
 
 	compiler compile.Compiler
@@ -77,6 +79,7 @@ type Enforcer struct {
 
 	config    table[uint32, bpf.Config]
 	endpoints table[uint32, bpf.Endpoint]
+	lanes     table[uint32, bpf.Lane]
 	members   table[bpf.VpcAddr, bpf.Member]
 	routes    table[bpf.VpcAddr, bpf.Route]
 	subnets   table[bpf.VpcAddr, bpf.Subnet]
@@ -96,6 +99,8 @@ func New(cfg Config) (*Enforcer, error) {
 		scheduled:  map[policy.PodName]*policy.Pod{},
 		local:      map[policy.PodName]*policy.Pod{},
 		staleAddrs: map[bpf.VpcAddr]bool{},
+		census:     compile.NewCensus(),
+		nodes:      newNodeIndex(),
 		allStale:   true,
 		mustBump:   true,
 		rules:      newRuleStore(cfg.Datapath),
@@ -107,6 +112,7 @@ func New(cfg Config) (*Enforcer, error) {
 		e.services.adopt(),
 		e.config.adopt(maps, "config_map"),
 		e.endpoints.adopt(maps, "ifindex_subnet"),
+		e.lanes.adopt(maps, "lane_map"),
 		e.members.adopt(maps, "sg_membership_map"),
 		e.routes.adopt(maps, "route_map"),
 		e.subnets.adopt(maps, "subnet_map"),
@@ -178,18 +184,23 @@ func (e *Enforcer) edit(ref policy.Ref, change func()) {
 	if pod, ok := after.(*policy.Pod); ok && pod.Node == e.cfg.Node {
 		e.local[pod.Name] = pod
 	}
-	e.touch(before)
-	e.touch(after)
+	e.touch(before, -1)
+	e.touch(after, +1)
 	if ref.Kind == policy.KindNode && tunnelAddr(before) != tunnelAddr(after) {
-		e.allStale = true
+		for _, pod := range e.nodes.routed[ref.Name] {
+			e.markStale(pod)
+		}
 	}
 }
 
-// touch marks what depends on one version of an object as stale.
-func (e *Enforcer) touch(object policy.Object) {
+// touch marks what depends on one version of an object as stale, and counts it
+// into the indexes or out of them.
+func (e *Enforcer) touch(object policy.Object, delta int) {
 	switch o := object.(type) {
 	case *policy.Pod:
 		e.markStale(o)
+		e.census.Count(o, delta)
+		e.nodes.countPod(o, delta)
 	case *policy.Namespace:
 		for _, pod := range e.model.PodsIn[o.Name] {
 			e.markStale(pod)
@@ -201,7 +212,7 @@ func (e *Enforcer) touch(object policy.Object) {
 			e.services.markStale(service)
 		}
 	case *policy.Node:
-		e.nodesStale = true
+		e.nodes.countNode(o, delta)
 	case *policy.Vpc, *policy.Subnet:
 		e.allStale = true
 	}

@@ -4,7 +4,6 @@ package enforce
 
 import (
 	"errors"
-	"maps"
 	"net"
 	"net/netip"
 	"slices"
@@ -43,9 +42,7 @@ func (s *round) writeNode() {
 		s.cfg.Names.SetVpcs(s.model.Vpcs)
 		s.retryOn(s.subnets.replace(s.subnetValues()))
 	}
-	if s.allStale || s.nodesStale {
-		s.writeNodeAddrs()
-	}
+	s.writeNodeAddrs()
 }
 
 // setAudit opens the node before its rules change, and closes it only after.
@@ -117,27 +114,6 @@ func (s *round) subnetValues() map[bpf.VpcAddr]bpf.Subnet {
 		}
 	}
 	return values
-}
-
-func (s *round) writeNodeAddrs() {
-	values := map[uint32]uint8{}
-	for _, node := range s.model.Nodes {
-		for _, addr := range node.Addresses {
-			if addr.Is4() {
-				values[bpf.FromAddr(addr)] |= flag(node.Name == s.cfg.Node)
-			}
-		}
-	}
-	own := func(all map[uint32]uint8) map[uint32]uint8 {
-		all = maps.Clone(all)
-		maps.DeleteFunc(all, func(_ uint32, own uint8) bool { return own == 0 })
-		return all
-	}
-	if s.next.isolates(policy.Ingress) && !maps.Equal(own(values), own(s.nodeAddrs.entries)) {
-		s.mustBump = true
-	}
-	s.retryOn(s.nodeAddrs.replace(values))
-	s.nodesStale = false
 }
 
 func vpcAddr(vpc *policy.Vpc, addr netip.Addr) bpf.VpcAddr {

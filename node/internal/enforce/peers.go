@@ -26,7 +26,7 @@ func (s *round) retryOn(err error) {
 
 // writeMembers tells the kernel who has each address that changed.
 func (s *round) writeMembers() {
-	for _, pod := range s.rules.vocabulary.TakeNews(s.model) {
+	for _, pod := range s.rules.vocabulary.TakeNews(s.model, s.census) {
 		s.markStale(pod)
 	}
 	if s.allStale {

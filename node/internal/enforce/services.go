@@ -66,11 +66,14 @@ func (s *serviceStore) markStale(service *policy.Service) {
 }
 
 func (s *round) writeServices() {
-	for addr := range s.services.stale {
+	// A Go map never shrinks, and the first round has every Service in this one.
+	stale := s.services.stale
+	s.services.stale = map[netip.Addr]bool{}
+	for addr := range stale {
 		changed, err := s.services.write(s.model, addr)
 		s.mustBump = s.mustBump || changed && (s.cfg.GuardClusterIPs || s.next.isolates(policy.Egress))
-		if s.check(err); err == nil {
-			delete(s.services.stale, addr)
+		if s.check(err); err != nil {
+			s.services.stale[addr] = true
 		}
 	}
 	s.check(s.services.collect(s.now))

@@ -41,6 +41,8 @@ type Directory struct {
 	endpoints map[uint32]noted[policy.PodName]
 	sets      map[compile.SetID]noted[*attribution]
 	services  map[compile.SetID]string
+	// swept is when Forget last looked.
+	swept time.Time
 }
 
 // New returns an empty directory for a node whose current epoch is given by epoch.
@@ -121,10 +123,15 @@ func (d *Directory) note(id compile.SetID, now time.Time, describe func() *attri
 	d.sets[id] = noted[*attribution]{a, now}
 }
 
-// Forget drops what has been out of use for a minute.
+// Forget drops what has been out of use for a minute. It looks only now and
+// then, since the Pods that have departed grow with the cluster.
 func (d *Directory) Forget(now time.Time) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if now.Sub(d.swept) < retention/6 {
+		return
+	}
+	d.swept = now
 	forget(d.departed, now)
 	forget(d.endpoints, now)
 	forget(d.sets, now)
