@@ -147,15 +147,3 @@ func TestMissingInstallationIsNamed(t *testing.T) {
 	_, err = Connect(t.Context(), "test", s.config)
 	wantError(t, err, "Secret juneau-system/juneau-token is missing")
 }
-
-func BenchmarkConnectTo7000Nodes(b *testing.B) {
-	s := newServer(b, 7000)
-	b.ReportAllocs()
-	for b.Loop() {
-		cluster, err := Connect(b.Context(), "test", s.config)
-		if err != nil {
-			b.Fatal(err)
-		}
-		cluster.Limit(32).Close()
-	}
-}
