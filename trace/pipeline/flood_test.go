@@ -162,19 +162,3 @@ func TestLongRulesMakeSmallerBatches(t *testing.T) {
 		t.Errorf("got %d events, want %d", events, len(records))
 	}
 }
-
-func BenchmarkRingBufferToWire(b *testing.B) {
-	r := newRig(b, defaultLimits())
-	move, events := newMover(r)
-	const refill = 256
-	b.ReportAllocs()
-	for i := 0; b.Loop(); i++ {
-		if i%refill == 0 {
-			b.StopTimer()
-			r.receive(denied(), refill*batchVisits)
-			b.StartTimer()
-		}
-		move()
-	}
-	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(*events), "ns/event")
-}

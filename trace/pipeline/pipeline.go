@@ -28,15 +28,20 @@ const (
 )
 
 func defaultLimits() fanout.Limits {
-	const history = 8192
+	const (
+		// 100,000 packets and their replies, each crossing two hooks.
+		burst = 409_600
+		// Four times the whole history, which each new reader is handed.
+		backlog = 1 << 16
+		reserve = 1024
+	)
 	return fanout.Limits{
 		Readers: 64,
-		History: history,
-		// A new reader's queue always has room for the whole history.
-		Events: fanout.QueueLimit{Reserve: 2 * history, Max: 1 << 16},
-		// 100,000 packets and their replies, each crossing two hooks.
-		Trace: fanout.QueueLimit{Reserve: 4096, Max: 409_600},
-		Spare: 2 * 409_600,
+		History: 8192,
+		Events:  fanout.QueueLimit{Reserve: reserve, Max: backlog},
+		Trace:   fanout.QueueLimit{Reserve: reserve, Max: burst},
+		Spare:   burst + backlog,
+		Kept:    backlog,
 	}
 }
 

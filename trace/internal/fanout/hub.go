@@ -39,6 +39,8 @@ type Limits struct {
 	Events, Trace QueueLimit
 	// Spare is what all queues together may hold beyond their reserves.
 	Spare int
+	// Kept is the part of Spare that traces leave to the readers of events.
+	Kept int
 }
 
 // QueueLimit says how far a queue grows: to Reserve whatever the others hold,
@@ -158,6 +160,7 @@ func (h *Hub) Trace(slot int, armed uint64) (*Subscription, error) {
 	}
 	s := h.join(visit.All, h.limits.Trace)
 	s.follow, s.slot, s.armed = true, slot, armed
+	s.queue.leave = chunksFor(h.limits.Kept)
 	return s, nil
 }
 

@@ -28,8 +28,8 @@ type arena struct {
 type queue struct {
 	arena *arena
 	// The queue can always grow to reserve chunks, and to limit chunks while
-	// the arena has spare ones.
-	reserve, limit int
+	// the arena has more than leave to spare.
+	reserve, limit, leave int
 
 	head, tail *chunk
 	chunks     int
@@ -73,7 +73,7 @@ func (q *queue) discard() {
 
 func (q *queue) grow() bool {
 	if q.chunks >= q.reserve {
-		if q.chunks >= q.limit || q.arena.spare == 0 {
+		if q.chunks >= q.limit || q.arena.spare <= q.leave {
 			return false
 		}
 		q.arena.spare--
