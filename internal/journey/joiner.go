@@ -48,6 +48,7 @@ func (j *Joiner) Add(node string, events []*nodev1.Event, now time.Time) []*Jour
 	for _, visit := range visits(node, events) {
 		journey := j.place(visit)
 		journey.heard = now
+		journey.left = journey.left || visit.Hook == nodev1.Hook_HOOK_POD_EGRESS
 		j.relate(journey, visit)
 		if journey.whole() {
 			finished = j.finish(finished, journey)
@@ -76,6 +77,7 @@ func (j *Joiner) Settle(now time.Time) []*Journey {
 	slices.SortFunc(finished, func(a, b *Journey) int { return a.Number - b.Number })
 	for _, journey := range finished {
 		journey.overdue = true
+		journey.translated = j.nat == nil && journey.request != nil && !journey.request.left
 		j.finish(nil, journey)
 	}
 	return finished
@@ -162,7 +164,7 @@ func (j *Joiner) relate(journey *Journey, visit Visit) {
 		j.forget(journey)
 		journey.Reply = true
 		if request != nil {
-			journey.ReplyTo = request.Number
+			journey.ReplyTo, journey.request = request.Number, request
 		}
 		return
 	}
@@ -190,7 +192,7 @@ func (j *Joiner) finish(finished []*Journey, journey *Journey) []*Journey {
 	if journey.Finished {
 		return finished
 	}
-	journey.Finished = true
+	journey.Finished, journey.request = true, nil
 	twins := slices.DeleteFunc(j.open[journey.packet], func(twin *Journey) bool { return twin == journey })
 	if len(twins) == 0 {
 		delete(j.open, journey.packet)

@@ -40,6 +40,13 @@ type Journey struct {
 	heard  time.Time
 	// overdue says that the next visit was awaited in vain.
 	overdue bool
+	// left says that pod_egress reported the packet.
+	left bool
+	// request is what an unfinished reply follows.
+	request *Journey
+	// translated says that the request arrived without being seen to leave, as
+	// when it was sent to a Service that the trace does not follow.
+	translated bool
 }
 
 // Packet returns the event that knows the most about the packet: ports that only

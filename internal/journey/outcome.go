@@ -39,6 +39,8 @@ type Outcome struct {
 
 	// awaited names the Pods that a packet for a Service may reach.
 	awaited []string
+	// translated says that a reply goes on under an address that is not traced.
+	translated bool
 }
 
 // Outcome returns how the journey ends, as far as is known.
@@ -59,6 +61,7 @@ func (j *Journey) Outcome() Outcome {
 		return j.onward(o)
 	case j.overdue:
 		o.Fate = Missing
+		o.translated = j.translated && trace.Reason(o.Event.GetReason()) == trace.PassToKernel
 	}
 	return o
 }
@@ -144,11 +147,11 @@ func missingBackend(o Outcome, service string, locate Locator) string {
 	return fmt.Sprintf("Passed to the kernel of %s and never reached a backend of %s: check kube-proxy and the routes", o.Node, service)
 }
 
-// Unwatched reports whether a Missing packet went to a node where the trace does
-// not stand, so that it may well have arrived.
+// Unwatched reports whether a Missing packet went where the trace does not see
+// it, so that it may well have arrived.
 func (o Outcome) Unwatched(locate Locator) bool {
-	if o.Fate != Missing || locate == nil {
-		return false
+	if o.Fate != Missing || locate == nil || o.translated {
+		return o.translated
 	}
 	unwatched := func(pod string) bool {
 		node, watched := locate(pod)
@@ -164,6 +167,8 @@ func missing(o Outcome, locate Locator) string {
 	}
 	reason := trace.Reason(o.Event.GetReason())
 	switch {
+	case o.translated:
+		return fmt.Sprintf("Passed to the kernel of %s; %s seems to have dialled a Service, so trace that Service to see the reply arrive", o.Node, destination(o.Event))
 	case o.Unwatched(locate):
 		return fmt.Sprintf("Passed %s on %s; the trace does not see all that reaches %s, the node of %s", trace.HookName(o.Event.GetHook()), o.Node, far, destination(o.Event))
 	case reason == trace.RedirectVXLAN:
