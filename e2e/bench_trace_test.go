@@ -203,7 +203,8 @@ func (f *flood) measure(packets int, read lineReader, command ...string) deliver
 	d := delivery{int(seen[floodPayload].Load()), time.Since(start)}
 	stop()
 	<-ended
-	f.tb.Logf("%s: %d of %d packets in %s", filepath.Base(command[0]), d.whole, packets, d.took.Round(time.Millisecond))
+	f.tb.Logf("%s: %d of %d packets in %s, on %s of its own CPU time", filepath.Base(command[0]), d.whole, packets,
+		d.took.Round(time.Millisecond), (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Round(time.Millisecond))
 	return d
 }
 
