@@ -66,7 +66,7 @@ func (f *field) column() column {
 		c.Kind, c.Values = filter.Enum, enumValues(f.enum)
 	}
 	if c.number == nil && c.text == nil && c.cell == nil {
-		c.number = f.number
+		c.number = f.reader()
 	}
 	return c
 }

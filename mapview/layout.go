@@ -125,6 +125,15 @@ func (f *field) bytes(r *row) []byte {
 // number returns the field in host order.
 func (f *field) number(r *row) uint64 { return load(f.bytes(r), f.size) }
 
+// reader returns number with its choices made once, for use on every row.
+func (f *field) reader() func(*row) uint64 {
+	offset, size := f.offset, f.size
+	if f.role == roleKey {
+		return func(r *row) uint64 { return load(r.key[offset:], size) }
+	}
+	return func(r *row) uint64 { return load(r.value[offset:], size) }
+}
+
 // element returns number i of an array.
 func (f *field) element(r *row, i int) uint64 { return load(f.bytes(r)[i*f.size:], f.size) }
 
