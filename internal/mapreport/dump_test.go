@@ -53,3 +53,16 @@ func TestNodesWithDifferentColumnsAreNotMixed(t *testing.T) {
 		t.Errorf("got %q, %v", &out, err)
 	}
 }
+
+func TestJSONGivesEachRowItsOwnValues(t *testing.T) {
+	var out strings.Builder
+	err := mapreport.Dump(&out, output.JSON, false, []*maptable.Table{table(t, "a", "id", 1, 257, 1), table(t, "b", "id", 1)})
+	const want = `{"node":"a","id":1,"vpc_id":7,"vpc":"prod"}
+{"node":"a","id":257,"vpc_id":7,"vpc":"prod"}
+{"node":"a","id":1,"vpc_id":7,"vpc":"prod"}
+{"node":"b","id":1,"vpc_id":7,"vpc":"prod"}
+`
+	if err != nil || out.String() != want {
+		t.Errorf("got %s%v", &out, err)
+	}
+}
