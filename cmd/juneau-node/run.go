@@ -44,6 +44,7 @@ func newRunCommand() *cobra.Command {
 			cfg.GuardClusterIPs = guard == "enforce"
 			cfg.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 			kube.RouteLogs(cfg.Log)
+			go limitMemory(cmd.Context())
 			return node.Run(cmd.Context(), cfg)
 		},
 	}

@@ -38,6 +38,8 @@ type Memory struct {
 	Resident, Peak float64
 	// Maps is the part of both that is BPF maps. A ring buffer is mapped twice.
 	Maps float64
+	// Kernel is what the BPF maps and programs that it holds take, mapped or not.
+	Kernel float64
 }
 
 // MemoryOf reads a running process's memory from Linux.
@@ -70,5 +72,22 @@ func MemoryOf(b *testing.B, pid int) Memory {
 	if m.Resident == 0 {
 		b.Fatalf("process %d has ended", pid)
 	}
+	m.Kernel = kernelMemory(pid)
 	return m
+}
+
+func kernelMemory(pid int) (mib float64) {
+	// The pattern is valid, and a descriptor that has closed since holds nothing.
+	files, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fdinfo/*", pid))
+	seen := map[string]bool{}
+	for _, file := range files {
+		text, _ := os.ReadFile(file)
+		// What follows has the object's id, and several descriptors may share one.
+		if _, rest, ok := strings.Cut(string(text), "memlock:\t"); ok && !seen[rest] {
+			number, _, _ := strings.Cut(rest, "\n")
+			size, _ := strconv.ParseFloat(number, 64)
+			mib, seen[rest] = mib+size/(1<<20), true
+		}
+	}
+	return mib
 }

@@ -137,10 +137,13 @@ func (f *feed) watch(ctx context.Context, options metav1.ListOptions) (watch.Int
 	return w, err
 }
 
-// record converts an object from the server, and passes a record through.
+// record converts an object from the server, and passes a converted one through.
 func (f *feed) record(item any) (*record, error) {
-	if r, ok := item.(*record); ok {
-		return r, nil
+	switch converted := item.(type) {
+	case *record:
+		return converted, nil
+	case held:
+		return &record{ref: converted.object.Ref(), held: converted}, nil
 	}
 	object, _ := item.(runtime.Object)
 	r, ok := f.read(object)
@@ -158,9 +161,15 @@ func (f *feed) ref(object metav1.Object) policy.Ref {
 }
 
 // Transformer converts the objects of a streamed list, which the reflector
-// holds back until the last has come.
+// holds back until the last has come. Most need only a quarter of their record.
 func (f *feed) Transformer() cache.TransformFunc {
-	return func(item any) (any, error) { return f.record(item) }
+	return func(item any) (any, error) {
+		r, err := f.record(item)
+		if err == nil && r.object != nil && r.equal(remarks{}) {
+			return r.held, nil
+		}
+		return r, err
+	}
 }
 
 // Replace implements cache.ReflectorStore.

@@ -87,10 +87,9 @@ func (m *mirror) change(r *record, revision string) {
 
 // replace takes all the records of a kind. What is not among them was deleted.
 func (m *mirror) replace(kind policy.Kind, records []*record, revision string) {
-	listed := make(map[objectName]struct{}, len(records))
-	for _, r := range records {
-		listed[nameOf(r.ref)] = struct{}{}
-	}
+	// A set of the names would add to the agent's peak memory, which is now.
+	listed := slices.Clone(records)
+	slices.SortFunc(listed, func(a, b *record) int { return a.ref.Compare(b.ref) })
 	slices.SortFunc(records, func(a, b *record) int { return oldestFirst(a.held, b.held) })
 
 	m.mu.Lock()
@@ -100,7 +99,7 @@ func (m *mirror) replace(kind policy.Kind, records []*record, revision string) {
 	}
 	var update Update
 	forget := func(ref policy.Ref) {
-		if _, ok := listed[nameOf(ref)]; !ok && ref.Kind == kind {
+		if _, ok := slices.BinarySearchFunc(listed, ref, func(r *record, ref policy.Ref) int { return r.ref.Compare(ref) }); !ok && ref.Kind == kind {
 			m.apply(&record{ref: ref}, &update)
 		}
 	}
@@ -229,7 +228,7 @@ func (m *mirror) objectProblems() []Problem {
 	var errs, warnings []Problem
 	for _, ref := range slices.SortedFunc(maps.Keys(m.remarks), policy.Ref.Compare) {
 		r := m.remarks[ref]
-		for _, p := range slices.Concat(r.problems, strayWarning(r.askedSubnet, m.subnet(r.askedSubnet)), m.outlivedError(r.localAllocation)) {
+		for _, p := range slices.Concat(r.problems, strayWarning(r.askedSubnet, m.subnet(r.askedSubnet)), m.outlivedError(r.allocated())) {
 			if p.Where = ref.String(); p.Warning {
 				warnings = append(warnings, p)
 			} else {

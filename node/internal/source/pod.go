@@ -56,7 +56,7 @@ func readPod(in *corev1.Pod) *record {
 	switch {
 	case valid && (!started || podIP == allocation.Address):
 		pod.Address, pod.Subnet, pod.DualStack = allocation.Address, allocation.Subnet, false
-		r.allocation, r.localAllocation = &allocation, allocation
+		r.allocation, r.localAllocation = &allocation, &allocation
 	case started:
 		// Its veth can be found only by the address that it really has.
 		r.askedSubnet, pod.Subnet, pod.Address = pod.Subnet, "", podIP

@@ -28,7 +28,7 @@ type remarks struct {
 	// cluster's CNI. Whether that is wrong depends on the Subnet.
 	askedSubnet string
 	// localAllocation is that of a local overlay Pod, which its Subnet may no longer fit.
-	localAllocation install.Allocation
+	localAllocation *install.Allocation
 }
 
 func recordOf(object policy.Object) *record { return &record{held: held{object: object}} }
@@ -40,7 +40,16 @@ func (*record) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind
 func (r *record) DeepCopyObject() runtime.Object { return r }
 
 func (r *remarks) equal(other remarks) bool {
-	return r.askedSubnet == other.askedSubnet && r.localAllocation == other.localAllocation && slices.Equal(r.problems, other.problems)
+	return r.askedSubnet == other.askedSubnet && r.allocated() == other.allocated() && slices.Equal(r.problems, other.problems)
+}
+
+// allocated is zero without a localAllocation, which is a pointer because a list
+// has a record for every Pod of the cluster.
+func (r *remarks) allocated() install.Allocation {
+	if r.localAllocation == nil {
+		return install.Allocation{}
+	}
+	return *r.localAllocation
 }
 
 func (r *remarks) errorf(format string, args ...any) {
