@@ -3,6 +3,7 @@
 #pragma once
 
 #include "parse.h"
+#include "share.h"
 
 static __always_inline struct ct_key ct_twin_key(const struct ct_key *key)
 {
@@ -126,12 +127,22 @@ static __always_inline void ct_refresh(const struct packet *p, struct ct_entry *
 	ct_pass(&p->flow, entry, p->now, p->visit.length, p->visit.tcp_flags);
 }
 
+/* Returns 1 for a new entry, 0 for one that replaces another, and -1 without room. */
+static __always_inline int ct_put(const struct ct_key *key, const struct ct_entry *entry, bool may_grow)
+{
+	if (may_grow && !bpf_map_update_elem(&policy_ct_map, key, entry, BPF_NOEXIST))
+		return 1;
+	return bpf_map_update_elem(&policy_ct_map, key, entry, BPF_EXIST) ? -1 : 0;
+}
+
 /* Writes the pair of a flow that the packet opens: both entries or neither. */
 __global bool ct_install(const struct packet *p)
 {
 	struct ct_entry entry = {.direction = FLOW_REQUEST};
+	int added, twin_added;
 	struct ct_key twin;
 	tcp_flags_t flags;
+	bool may_grow;
 
 	if (!p)
 		return false;
@@ -144,17 +155,19 @@ __global bool ct_install(const struct packet *p)
 	entry._peer = p->peer.pod_id;
 	entry.state = tcp_state(CT_STATE_NEW, flags, flags, 0);
 	entry.flags_seen = flags;
-	if (bpf_map_update_elem(&policy_ct_map, &p->flow, &entry, BPF_ANY))
+	may_grow = !share_spent(p->flow.endpoint);
+	added = ct_put(&p->flow, &entry, may_grow);
+	if (added < 0)
 		return false;
 
 	entry.direction = FLOW_REPLY;
 	entry.packets = entry.bytes = entry.flags_seen = 0;
 	twin = ct_twin_key(&p->flow);
-	if (bpf_map_update_elem(&policy_ct_map, &twin, &entry, BPF_ANY)) {
+	twin_added = ct_put(&twin, &entry, may_grow);
+	if (twin_added < 0)
 		bpf_map_delete_elem(&policy_ct_map, &p->flow);
-		return false;
-	}
-	return true;
+	share_add(p->flow.endpoint, added + twin_added);
+	return twin_added >= 0;
 }
 
 static __always_inline void ct_stamp_one(const struct packet *p, struct ct_entry *entry, bool revoked)
@@ -194,6 +207,7 @@ __global int ct_delete_expired(const struct ct_key *key, mono_ns_t now)
 {
 	const struct ct_entry *entry;
 	struct ct_key twin;
+	int deleted;
 
 	if (!key)
 		return 0;
@@ -201,5 +215,7 @@ __global int ct_delete_expired(const struct ct_key *key, mono_ns_t now)
 	if (!entry || !ct_expired(key, entry, now))
 		return 0;
 	twin = ct_twin_key(key);
-	return !bpf_map_delete_elem(&policy_ct_map, key) + !bpf_map_delete_elem(&policy_ct_map, &twin);
+	deleted = !bpf_map_delete_elem(&policy_ct_map, key) + !bpf_map_delete_elem(&policy_ct_map, &twin);
+	share_add(key->endpoint, -deleted);
+	return deleted;
 }

@@ -42,6 +42,8 @@ type datapathConfig struct {
 	TunnelIfindex   uint32
 	EventRate       uint32
 	LastEndpoint    uint32
+	CtCrowded       uint32
+	CtShare         uint32
 	TunnelPort      uint16
 	TrackAll        uint8
 	GuardClusterIps uint8
@@ -450,6 +452,7 @@ const (
 	datapathMapNodeAddrMap      = "node_addr_map"
 	datapathMapPolicyClassMap   = "policy_class_map"
 	datapathMapPolicyCtMap      = "policy_ct_map"
+	datapathMapPolicyCtUseMap   = "policy_ct_use_map"
 	datapathMapPolicyEpochMap   = "policy_epoch_map"
 	datapathMapPolicyLayerMap   = "policy_layer_map"
 	datapathMapPolicyPeerMap    = "policy_peer_map"
@@ -538,6 +541,7 @@ type datapathMapSpecs struct {
 	NodeAddrMap      *ebpf.MapSpec `ebpf:"node_addr_map"`
 	PolicyClassMap   *ebpf.MapSpec `ebpf:"policy_class_map"`
 	PolicyCtMap      *ebpf.MapSpec `ebpf:"policy_ct_map"`
+	PolicyCtUseMap   *ebpf.MapSpec `ebpf:"policy_ct_use_map"`
 	PolicyEpochMap   *ebpf.MapSpec `ebpf:"policy_epoch_map"`
 	PolicyLayerMap   *ebpf.MapSpec `ebpf:"policy_layer_map"`
 	PolicyPeerMap    *ebpf.MapSpec `ebpf:"policy_peer_map"`
@@ -594,6 +598,7 @@ type datapathMaps struct {
 	NodeAddrMap      *ebpf.Map `ebpf:"node_addr_map"`
 	PolicyClassMap   *ebpf.Map `ebpf:"policy_class_map"`
 	PolicyCtMap      *ebpf.Map `ebpf:"policy_ct_map"`
+	PolicyCtUseMap   *ebpf.Map `ebpf:"policy_ct_use_map"`
 	PolicyEpochMap   *ebpf.Map `ebpf:"policy_epoch_map"`
 	PolicyLayerMap   *ebpf.Map `ebpf:"policy_layer_map"`
 	PolicyPeerMap    *ebpf.Map `ebpf:"policy_peer_map"`
@@ -624,6 +629,7 @@ func (m *datapathMaps) Close() error {
 		m.NodeAddrMap,
 		m.PolicyClassMap,
 		m.PolicyCtMap,
+		m.PolicyCtUseMap,
 		m.PolicyEpochMap,
 		m.PolicyLayerMap,
 		m.PolicyPeerMap,

@@ -11,6 +11,7 @@ typedef __u32 index_t;
 typedef __u32 ifindex_t;
 typedef __u32 armed_t;
 typedef __u64 flows_t;
+typedef __s64 entries_t;
 typedef flag_t own_t; /* an address of this node, not of another */
 
 #define MAP(name, kind, key_type, value_type, entries, flags) \
@@ -50,6 +51,7 @@ MAP(backend_map, HASH, struct backend_key, struct backend, 1048576, SPARSE);
 
 /* Not an LRU: a flood of new flows must not evict an idle connection. */
 MAP(policy_ct_map, HASH, struct ct_key, struct ct_entry, 262144, 0);
+MAP(policy_ct_use_map, HASH, endpoint_id_t, entries_t, 8192, 0);
 MAP(ipv4_frag_map, LRU_HASH, struct frag_key, struct frag_entry, 4096, 0);
 
 MAP(counter_map, PERCPU_HASH, struct counter_key, struct counters, 8192, SPARSE);

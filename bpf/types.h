@@ -108,6 +108,8 @@ struct config {
 	/* Events a second for each hook of a Pod on each CPU, drops and the rest apart. */
 	__u32 event_rate;
 	endpoint_id_t last_endpoint;
+	/* Once policy_ct_map has ct_crowded entries, a Pod gets none beyond ct_share. */
+	__u32 ct_crowded, ct_share;
 	port_t tunnel_port;
 	/* Track the flows of Pods that have no layer too. */
 	flag_t track_all;

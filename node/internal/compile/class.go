@@ -18,6 +18,20 @@ type Class struct {
 	ports     []policy.NamedPort
 }
 
+// Succeeding returns the class under an id of its own, for those of its Pods that
+// were in an old class. c may be nil.
+func (c *Class) Succeeding(old ClassID) *Class {
+	var next Class
+	if c != nil {
+		next = *c
+	}
+	var d digest
+	d.number(uint64(next.ID))
+	d.number(uint64(old))
+	next.ID = ClassID(d.sum())
+	return &next
+}
+
 // PortName is a port as a rule names it.
 type PortName struct {
 	Name     string

@@ -22,6 +22,9 @@ func (s *round) writeNode() {
 	config.TunnelPort = bpf.SwapPort(s.cfg.TunnelPort)
 	config.EventRate = s.cfg.EventRate
 	config.GuardClusterIps = flag(s.cfg.GuardClusterIPs)
+	capacity := s.cfg.Datapath.PolicyCtMap.MaxEntries()
+	s.next.Share = Share{Crowded: capacity - capacity/4, Entries: max(2, capacity/uint32(max(1, len(s.next.Endpoints))))}
+	config.CtCrowded, config.CtShare = s.next.Share.Crowded, s.next.Share.Entries
 	config.TrackAll = flag(s.cfg.TrackAll)
 	s.next.Audit = s.model.Nodes[s.cfg.Node].Audit
 

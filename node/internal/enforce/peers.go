@@ -41,12 +41,18 @@ func (s *round) writeMembers() {
 		}
 	}
 
+	var inherited legacy
+	if !s.State().Synced {
+		var err error
+		inherited, err = s.rules.readLegacy()
+		s.check(err)
+	}
 	hosted := map[uint32]bool{}
 	for _, ep := range s.next.Endpoints {
 		hosted[s.endpointValue(ep).VpcId] = true
 	}
 	for key, pod := range s.stalePods() {
-		changed, err := s.writeMember(key, pod)
+		changed, err := s.writeMember(key, pod, inherited)
 		// Only the Pods of a Vpc ever look up its members.
 		s.mustBump = s.mustBump || changed && hosted[key.VpcId]
 		s.retryOn(err)
@@ -80,7 +86,7 @@ func (s *round) stalePods() iter.Seq2[bpf.VpcAddr, *policy.Pod] {
 	}
 }
 
-func (s *round) writeMember(key bpf.VpcAddr, pod *policy.Pod) (bool, error) {
+func (s *round) writeMember(key bpf.VpcAddr, pod *policy.Pod, inherited legacy) (bool, error) {
 	s.cfg.Names.SetPod(key, pod, s.now)
 	s.countMember(key, -1)
 	defer s.countMember(key, +1)
@@ -90,9 +96,13 @@ func (s *round) writeMember(key bpf.VpcAddr, pod *policy.Pod) (bool, error) {
 
 	member := bpf.Member{PodId: compile.PodID(pod)}
 	var classErr error
-	if class := s.rules.vocabulary.ClassOf(s.model, pod); class != nil {
+	class := s.rules.vocabulary.ClassOf(s.model, pod)
+	if old := s.members.entries[key]; old.PodId == member.PodId {
+		class, classErr = s.rules.bridge(inherited, compile.ClassID(old.ClassId), class)
+	}
+	if class != nil {
 		// Rules that match a class only ever allow, so a missing entry fails closed.
-		classErr = s.rules.addClass(class)
+		classErr = errors.Join(classErr, s.rules.addClass(class))
 		member.ClassId = uint64(class.ID)
 	}
 	changed, err := s.members.put(key, member)

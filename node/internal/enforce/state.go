@@ -19,6 +19,8 @@ type State struct {
 	Synced bool
 	// Audit is set when the agent has put the node in audit mode.
 	Audit bool
+	// Share is the limit on each Pod's conntrack entries.
+	Share Share
 	// Endpoints is sorted by name.
 	Endpoints []*Endpoint
 	// Waiting holds the Pods of this node whose veth has not been found.
@@ -38,6 +40,9 @@ func newState() *State { return &State{superseded: make(chan struct{})} }
 
 // Superseded returns a channel that the next Sync closes.
 func (s *State) Superseded() <-chan struct{} { return s.superseded }
+
+// Share limits a Pod to Entries once the table holds Crowded.
+type Share struct{ Crowded, Entries uint32 }
 
 // Endpoint is a Pod's veth.
 type Endpoint struct {

@@ -53,7 +53,11 @@ func (s *Server) Status(context.Context, *nodev1.StatusRequest) (*nodev1.StatusR
 		}
 	}
 
-	var err error
+	census, err := s.census()
+	if err != nil {
+		return nil, err
+	}
+	reply.Problems = append(reply.Problems, Crowding(state, census)...)
 	if reply.Endpoints, err = s.endpoints(state); err != nil {
 		return nil, err
 	}

@@ -39,8 +39,8 @@ type Endpoints interface {
 
 // Census counts the entries of the table.
 type Census struct {
-	Entries uint32
-	ByEpoch map[uint32]uint32
+	Entries             uint32
+	ByEpoch, ByEndpoint map[uint32]uint32
 }
 
 // Sweeper sweeps one node's table. It is safe for concurrent use.
@@ -106,6 +106,10 @@ func (s *Sweeper) Sweep() (Census, error) {
 	if err != nil {
 		return Census{}, err
 	}
+	before, err := s.readUse()
+	if err != nil {
+		return Census{}, err
+	}
 	var egress, ingress, orphans []bpf.CtKey
 	census, err := s.scan(func(key *bpf.CtKey, entry *bpf.CtEntry) {
 		switch {
@@ -119,6 +123,9 @@ func (s *Sweeper) Sweep() (Census, error) {
 		}
 	})
 	if err != nil {
+		return Census{}, err
+	}
+	if err := s.correctUse(before, census, gone); err != nil {
 		return Census{}, err
 	}
 	for i := range orphans {
@@ -176,12 +183,13 @@ func (s *Sweeper) scan(visit func(*bpf.CtKey, *bpf.CtEntry)) (Census, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 
-	census := Census{ByEpoch: map[uint32]uint32{}}
+	census := Census{ByEpoch: map[uint32]uint32{}, ByEndpoint: map[uint32]uint32{}}
 	var cursor ebpf.MapBatchCursor
 	for {
 		n, err := s.dp.PolicyCtMap.BatchLookup(&cursor, s.keys, s.entries, nil)
 		for i := range n {
 			census.ByEpoch[s.entries[i].Epoch]++
+			census.ByEndpoint[s.keys[i].Endpoint]++
 			visit(&s.keys[i], &s.entries[i])
 		}
 		census.Entries += uint32(n)

@@ -1,0 +1,46 @@
+//go:build linux
+
+package node_test
+
+import (
+	"net/netip"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/node/internal/rig"
+)
+
+func TestOldRulesStillKnowAPeerWhileANewAgentSwitchesThem(t *testing.T) {
+	t.Parallel()
+	w, node := &world{t: t}, rig.New(t, localNode, rig.Options{})
+	server := &policy.Pod{Name: "s/server", Node: localNode, Address: netip.MustParseAddr("10.0.0.1")}
+	peers := []*policy.Pod{
+		{Name: "s/always", Node: remoteNode, Address: netip.MustParseAddr("10.0.0.2"), Labels: labels.Set{"old": "yes", "new": "yes"}},
+		{Name: "s/later", Node: remoteNode, Address: netip.MustParseAddr("10.0.0.3"), Labels: labels.Set{"new": "yes"}},
+	}
+	admit := func(label string) {
+		from := policy.Peer{Selector: &policy.PodSelector{Namespace: "s", Pods: labels.SelectorFromSet(labels.Set{label: "yes"})}}
+		node.Apply(server, peers[0], peers[1], &policy.NetworkPolicy{Namespace: "s", Name: "in", Selector: labels.Everything(), Rules: [2]policy.Rules{
+			policy.Ingress: {Stated: true, List: []policy.Rule{{Peers: []policy.Peer{from}}}},
+		}})
+	}
+	admitted := func(peer *policy.Pod) bool {
+		return !denies(firstVisit(t, node, server, policy.Ingress, policy.Flow{Peer: peer.Address, Protocol: policy.TCP, Port: 80}, 1000))
+	}
+
+	admit("old")
+	ifindex := uint32(node.Enforcer.State().Endpoint(server.Name).Link.Index)
+	var before bpf.Endpoint
+	w.check(node.Datapath.IfindexSubnet.Lookup(ifindex, &before))
+	node.Restart()
+	admit("new")
+	equal(w, "both peers admitted by the new rules", admitted(peers[0]) && admitted(peers[1]), true)
+
+	// The maps as they were one write earlier.
+	w.check(node.Datapath.IfindexSubnet.Put(ifindex, &before))
+	equal(w, "admitted by the old rules too", admitted(peers[0]), true)
+	equal(w, "admitted before its time", admitted(peers[1]), false)
+}
