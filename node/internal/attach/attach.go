@@ -1,16 +1,17 @@
 //go:build linux
 
 // Package attach hooks the programs into interfaces, so that they outlast the agent.
+// It uses TCX links, and clsact filters on a kernel that has none.
 package attach
 
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 
 	"github.com/cilium/ebpf"
-	"github.com/cilium/ebpf/link"
 
 	"github.com/juneau-top/juneau-top/bpf"
 )
@@ -26,20 +27,46 @@ func PodPoints(ifindex int) []Point {
 	return []Point{{ifindex, bpf.HookPodIngress}, {ifindex, bpf.HookPodEgress}}
 }
 
+// ForceClsact names the environment variable that, when set, has new attachments
+// use clsact filters though the kernel has TCX.
+const ForceClsact = "JUNEAU_FORCE_CLSACT"
+
+// pinName names a point's pinned link. A filter cannot be pinned, so an empty
+// folder of that name stands for it.
 const pinName = "%d-%d"
+
+// attachment is how a point is hooked. It keeps its kind for life.
+type attachment struct {
+	filter bool
+	state  state
+}
+
+type state int
+
+const (
+	adopted state = iota // runs an earlier agent's program
+	current              // runs this agent's
+	broken               // may run none
+)
 
 // Hooks owns the attachments of one node. It is not safe for concurrent use.
 type Hooks struct {
-	dp  *bpf.Datapath
-	dir string
-	// attached is true for the points that run dp's programs, and false for
-	// those that still run an earlier agent's.
-	attached map[Point]bool
+	// Log hears of filters that had to be put back.
+	Log *slog.Logger
+
+	dp         *bpf.Datapath
+	dir        string
+	useFilters bool
+	attached   map[Point]attachment
+	programIDs map[bpf.Hook]ebpf.ProgramID
 }
 
-// Open adopts the attachments pinned below pinDir, and changes none of them.
+// Open adopts the attachments recorded below pinDir, and changes none of them.
 func Open(dp *bpf.Datapath, pinDir string) (*Hooks, error) {
-	h := &Hooks{dp: dp, dir: filepath.Join(pinDir, "links"), attached: map[Point]bool{}}
+	h := &Hooks{
+		Log: slog.New(slog.DiscardHandler), dp: dp, dir: filepath.Join(pinDir, "links"), useFilters: os.Getenv(ForceClsact) != "",
+		attached: map[Point]attachment{}, programIDs: map[bpf.Hook]ebpf.ProgramID{},
+	}
 	if err := os.MkdirAll(h.dir, 0o700); err != nil {
 		return nil, err
 	}
@@ -50,51 +77,75 @@ func Open(dp *bpf.Datapath, pinDir string) (*Hooks, error) {
 	for _, pin := range pins {
 		var p Point
 		if _, err := fmt.Sscanf(pin.Name(), pinName, &p.Ifindex, &p.Hook); err == nil {
-			h.attached[p] = false
+			h.attached[p] = attachment{filter: pin.IsDir()}
 		}
 	}
 	return h, nil
 }
 
 // Attach makes a point run this agent's program. An earlier one is replaced in
-// place, so no packet goes unjudged.
+// place, so no packet goes unjudged. Anyone may remove a filter or get ahead of
+// it, so each call checks a filter again, and puts it back or fails.
 func (h *Hooks) Attach(p Point) error {
-	if h.attached[p] {
-		return nil
-	}
 	if err := h.attach(p); err != nil {
 		return fmt.Errorf("attach to interface %d: %w", p.Ifindex, err)
 	}
-	h.attached[p] = true
 	return nil
 }
 
 func (h *Hooks) attach(p Point) error {
-	if old, err := link.LoadPinnedLink(h.path(p), nil); err == nil {
-		defer old.Close()
-		// Update fails if the interface is gone and this is a new one with its index.
-		if old.Update(h.dp.Program(p.Hook)) == nil {
-			return nil
-		}
-		if err := old.Unpin(); err != nil {
-			return err
-		}
+	a, known := h.attached[p]
+	switch {
+	case a.filter, !known && h.useFilters:
+		return h.attachFilter(p)
+	case a.state == current:
+		return nil
 	}
-
-	side := ebpf.AttachTCXIngress
-	if p.Hook == bpf.HookPodIngress {
-		side = ebpf.AttachTCXEgress
-	}
-	// First in line, since a program before it could redirect the packet past it.
-	l, err := link.AttachTCX(link.TCXOptions{Interface: p.Ifindex, Program: h.dp.Program(p.Hook), Attach: side, Anchor: link.Head()})
+	err := placeLink(p, h.dp.Program(p.Hook), h.path(p))
 	if errors.Is(err, ebpf.ErrNotSupported) {
-		return errors.New("this kernel has no TCX: Linux 6.6 or later is needed")
+		h.useFilters = true
+		return h.attachFilter(p)
 	}
+	if err == nil {
+		h.attached[p] = attachment{state: current}
+	}
+	return err
+}
+
+func (h *Hooks) attachFilter(p Point) error {
+	id, err := h.programID(p.Hook)
 	if err != nil {
 		return err
 	}
-	defer l.Close()
-	return l.Pin(h.path(p))
+	before := h.attached[p]
+	// The record comes first, so that no crash leaves a filter that nobody knows of.
+	if !before.filter {
+		if err := os.MkdirAll(h.path(p), 0o700); err != nil {
+			return err
+		}
+	}
+	changed, err := placeFilter(p, h.dp.Program(p.Hook), id)
+	if err != nil {
+		h.attached[p] = attachment{filter: true, state: broken}
+		return err
+	}
+	if changed && before.state == current {
+		h.Log.Warn("put back a tc filter that another program had removed or overtaken: packets may have passed unjudged",
+			"ifindex", p.Ifindex, "hook", p.Hook.String())
+	}
+	h.attached[p] = attachment{filter: true, state: current}
+	return nil
+}
+
+func (h *Hooks) programID(hook bpf.Hook) (ebpf.ProgramID, error) {
+	if _, ok := h.programIDs[hook]; !ok {
+		info, err := h.dp.Program(hook).Info()
+		if err != nil {
+			return 0, err
+		}
+		h.programIDs[hook], _ = info.ID() // Every kernel that loads the programs gives one.
+	}
+	return h.programIDs[hook], nil
 }
 
 // Keep detaches every point that wanted does not hold.
@@ -109,12 +160,13 @@ func (h *Hooks) Keep(wanted map[Point]bool) error {
 }
 
 func (h *Hooks) detach(p Point) error {
-	l, err := link.LoadPinnedLink(h.path(p), nil)
-	if err == nil {
-		// Unpinning alone would detach only some time later.
-		err = errors.Join(l.Detach(), l.Unpin(), l.Close())
+	var err error
+	if !h.attached[p].filter {
+		err = removeLink(h.path(p))
+	} else if err = removeFilter(p); err == nil {
+		err = os.Remove(h.path(p))
 	}
-	if err != nil && !errors.Is(err, os.ErrNotExist) {
+	if err != nil {
 		return fmt.Errorf("detach from interface %d: %w", p.Ifindex, err)
 	}
 	delete(h.attached, p)
@@ -128,13 +180,15 @@ func (h *Hooks) path(p Point) string {
 // Count returns how many interfaces run each hook.
 func (h *Hooks) Count() map[bpf.Hook]uint32 {
 	counts := map[bpf.Hook]uint32{}
-	for p := range h.attached {
-		counts[p.Hook]++
+	for p, a := range h.attached {
+		if a.state != broken {
+			counts[p.Hook]++
+		}
 	}
 	return counts
 }
 
-// DetachAll removes every attachment pinned below pinDir.
+// DetachAll removes every attachment recorded below pinDir.
 func DetachAll(pinDir string) error {
 	h, err := Open(nil, pinDir)
 	if err != nil {

@@ -125,9 +125,10 @@ func LocalAddresses() ([]netip.Addr, error) {
 	return slices.Compact(addrs), nil
 }
 
-// Watch calls changed whenever List or LocalAddresses may have a new answer, until ctx ends.
+// Watch calls changed whenever List or LocalAddresses may have a new answer, or a
+// tc filter has changed, until ctx ends.
 func Watch(ctx context.Context, changed func()) error {
-	sock, err := nl.Subscribe(unix.NETLINK_ROUTE, unix.RTNLGRP_LINK, unix.RTNLGRP_IPV4_IFADDR, unix.RTNLGRP_IPV4_ROUTE)
+	sock, err := nl.Subscribe(unix.NETLINK_ROUTE, unix.RTNLGRP_LINK, unix.RTNLGRP_IPV4_IFADDR, unix.RTNLGRP_IPV4_ROUTE, unix.RTNLGRP_TC)
 	if err != nil {
 		return fmt.Errorf("watch interfaces: %w", err)
 	}
