@@ -4,39 +4,62 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo deve
 # For example: make test PACKAGES=./e2e TESTFLAGS='-run Demo -v'
 PACKAGES  ?= ./...
 TESTFLAGS ?=
+# RACE=1 runs the tests under the race detector, which needs a C compiler.
+RACE ?=
 
 export CGO_ENABLED := 0
 
 # Only what loads programs or makes namespaces runs as root; the compiler never does.
 SUDO ?= $(if $(filter 0,$(shell id -u)),,$(shell command -v sudo))
 
-COMMANDS := $(notdir $(wildcard cmd/*))
+# The commands of a GOOS.
+commands  = juneau-top $(if $(filter linux,$(1)),juneau-node juneau-cni)
 LDFLAGS  := -X github.com/juneau-top/juneau-top/internal/version.stamp=$(VERSION)
 CACHE    := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/juneau-top
 
-# The linter takes minutes to build, so it is kept outside the clone.
-LINT_VERSION  := v2.15.0
+# The linter is kept outside the clone. Without micromamba it is built, which takes minutes.
+LINT_VERSION  := 2.12.2
 LINT_DIR      := $(CACHE)/golangci-lint-$(LINT_VERSION)
-GOLANGCI_LINT ?= $(LINT_DIR)/golangci-lint
+GOLANGCI_LINT ?= $(LINT_DIR)/bin/golangci-lint
 
 # The default is the name in deploy/image.
 IMAGE ?= registry.example/juneau:devel
 ARCH  ?= $(shell $(GO) env GOARCH)
 
+# What make dist builds for.
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+DISTFLAGS ?= -trimpath
+# The date of the files in an archive.
+SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || date +%s)
+
 # etcd and Kubernetes, for the test cluster.
 KUBE_DIR := $(CACHE)/kube
 KUBE_BIN ?= $(KUBE_DIR)/bin
 
-.PHONY: build install image demo demo-recording test e2e bench cluster kube lint generate verifier-check clean
+.PHONY: build install dist image demo demo-recording test e2e bench cluster kube lint linter generate verifier-check clean
 
 build:
 	$(GO) build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
 
+# It builds as you, and uses sudo only if the folder is not yours to write.
+install: BIN = bin
+install: DEST = $(DESTDIR)$(PREFIX)/bin
+install: AS = $(shell mkdir -p '$(DEST)' 2>/dev/null && test -w '$(DEST)' || echo '$(SUDO)')
 install: build
-	install -d '$(DESTDIR)$(PREFIX)/bin'
-	install -m 755 $(addprefix bin/,$(COMMANDS)) '$(DESTDIR)$(PREFIX)/bin'
-	ln -sf juneau-top '$(DESTDIR)$(PREFIX)/bin/kubectl-juneau'
-	ln -sf juneau-top '$(DESTDIR)$(PREFIX)/bin/kubectl_complete-juneau'
+	$(AS) mkdir -p '$(DEST)'
+	$(AS) install -m 755 $(foreach c,$(call commands,$(shell uname -s | tr A-Z a-z)),'$(BIN)/$(c)') '$(DEST)'
+	$(AS) ln -sf juneau-top '$(DEST)/kubectl-juneau'
+	$(AS) ln -sf juneau-top '$(DEST)/kubectl_complete-juneau'
+
+# For example: make dist PLATFORMS='linux/amd64 darwin/arm64' VERSION=v1.0.0
+dist: $(addprefix dist/programs/,$(PLATFORMS))
+	rm -rf dist/release && mkdir dist/release
+	$(GO) run ./internal/dist/pack -version '$(VERSION)' -date $(SOURCE_DATE_EPOCH) -o dist/release $^
+
+dist/programs/%: FORCE
+	GOOS=$(*D) GOARCH=$(*F) $(GO) build $(DISTFLAGS) -ldflags '-s $(LDFLAGS)' -o $@/ $(addprefix ./cmd/,$(call commands,$(*D)))
+
+FORCE:
 
 # For example: make image IMAGE=registry.example/team/juneau:v1 ARCH=arm64
 image:
@@ -61,7 +84,7 @@ screenshots: build
 # sudo asks for its password once, before the packages run in parallel.
 test: build
 	$(if $(SUDO),@$(SUDO) true)
-	$(GO) test -count=1 -exec "$(SUDO) env 'CI=$(CI)' 'JUNEAU_BIN=$(CURDIR)/bin' 'JUNEAU_NETPOL_CASES=$(abspath $(JUNEAU_NETPOL_CASES))'" $(PACKAGES) $(TESTFLAGS)
+	$(if $(RACE),CGO_ENABLED=1) $(GO) test $(if $(RACE),-race -vet=off) -count=1 -exec "$(SUDO) env 'CI=$(CI)' 'JUNEAU_BIN=$(CURDIR)/bin' 'JUNEAU_NETPOL_CASES=$(abspath $(JUNEAU_NETPOL_CASES))'" $(PACKAGES) $(TESTFLAGS)
 
 # With JUNEAU_CLUSTER, which make cluster prints, the tests run on that cluster.
 e2e: build image
@@ -93,8 +116,14 @@ verifier-check: build
 lint: $(GOLANGCI_LINT)
 	$(GOLANGCI_LINT) run --allow-serial-runners
 
-$(LINT_DIR)/golangci-lint:
-	GOBIN='$(LINT_DIR)' $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+linter: $(GOLANGCI_LINT)
+
+$(LINT_DIR)/bin/golangci-lint:
+ifneq ($(shell command -v micromamba),)
+	micromamba create -qy -p '$(LINT_DIR)' --override-channels -c conda-forge golangci-lint=$(LINT_VERSION)
+else
+	GOBIN='$(LINT_DIR)/bin' $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
+endif
 
 generate: .tools/installed
 	@for tool in clang-16 llvm-strip-16 protoc; do \
