@@ -36,7 +36,7 @@ SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || date +%s)
 KUBE_DIR := $(CACHE)/kube
 KUBE_BIN ?= $(KUBE_DIR)/bin
 
-.PHONY: build install dist image demo demo-recording test e2e bench cluster kube lint linter generate verifier-check clean
+.PHONY: build install dist image demo demo-recording test fuzz e2e bench cluster kube lint linter generate verifier-check clean
 
 build:
 	$(GO) build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -85,6 +85,16 @@ screenshots: build
 test: build
 	$(if $(SUDO),@$(SUDO) true)
 	$(if $(RACE),CGO_ENABLED=1) $(GO) test $(if $(RACE),-race -vet=off) -count=1 -exec "$(SUDO) env 'CI=$(CI)' 'JUNEAU_BIN=$(CURDIR)/bin' 'JUNEAU_NETPOL_CASES=$(abspath $(JUNEAU_NETPOL_CASES))'" $(PACKAGES) $(TESTFLAGS)
+
+# make test runs only the seeds. For example: make fuzz PACKAGES=./internal/filter FUZZTIME=10m
+FUZZTIME ?= 30s
+fuzz:
+	@set -e; for dir in $$($(GO) list -f '{{.Dir}}' $(PACKAGES)); do \
+		for target in $$(cat "$$dir"/*_test.go 2>/dev/null | sed -n 's/^func \(Fuzz[A-Za-z0-9]*\).*/\1/p'); do \
+			echo "$$target"; \
+			$(GO) test "$$dir" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 2s $(TESTFLAGS); \
+		done; \
+	done
 
 # With JUNEAU_CLUSTER, which make cluster prints, the tests run on that cluster.
 e2e: build image
