@@ -13,7 +13,7 @@ import (
 	"testing"
 )
 
-// guide runs the shell blocks of docs/rollout.md in turn, as if in one shell.
+// guide runs the shell blocks of the rollout in docs/audit.md in turn, as if in one shell.
 type guide struct {
 	lab    *testLab
 	blocks []string
@@ -21,10 +21,11 @@ type guide struct {
 }
 
 func openGuide(l *testLab) *guide {
-	page, err := os.ReadFile("../docs/rollout.md")
+	page, err := os.ReadFile("../docs/audit.md")
 	check(l.t, err)
+	_, rollout, _ := strings.Cut(string(page), "## Turning policy on without an outage")
 	g := &guide{lab: l, dir: l.t.TempDir()}
-	for _, match := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(string(page), -1) {
+	for _, match := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(rollout, -1) {
 		g.blocks = append(g.blocks, match[1])
 	}
 	return g
