@@ -93,9 +93,12 @@ func TestNoWriterPassesOnAControlCharacter(t *testing.T) {
 }
 
 func TestCSVHoldsNoFormula(t *testing.T) {
-	for _, cell := range []string{"=1+1", "+1", "-1", "@SUM(A1)", " =1"} {
-		if got := write(t, flows(cell), output.CSV); !strings.Contains(got, "\n'"+cell+",") {
-			t.Errorf("%q is written as %q", cell, got)
+	for cell, want := range map[string]string{
+		"=1+1": "'=1+1", "+1": "'+1", "-1": "'-1", "@SUM(A1)": "'@SUM(A1)", " =1": "' =1", "\t=1": `\t=1`, "\r=1": `\r=1`,
+		"a;=1; +2": "a;'=1;' +2", "-": "-", "shop/web-1": "shop/web-1", "app=web": "app=web",
+	} {
+		if got := write(t, flows(cell), output.CSV); !strings.Contains(got, "\n"+want+",") {
+			t.Errorf("%q is written as %q, want %q", cell, got, want)
 		}
 	}
 }

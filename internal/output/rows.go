@@ -1,7 +1,6 @@
 package output
 
 import (
-	"encoding/csv"
 	"fmt"
 	"io"
 	"iter"
@@ -10,7 +9,6 @@ import (
 	"github.com/mattn/go-runewidth"
 
 	"github.com/juneau-top/juneau-top/internal/filter"
-	"github.com/juneau-top/juneau-top/internal/text"
 )
 
 // Rows is a result with typed columns.
@@ -109,41 +107,25 @@ func (r Rows) writeObjects(w io.Writer, s syntax) error {
 }
 
 func (r Rows) writeCSV(w io.Writer) error {
-	out := csv.NewWriter(w)
-	record := r.names()
-	for i, name := range record {
-		record[i] = inert(name)
-	}
-	if err := out.Write(record); err != nil {
-		return err
-	}
-	var buf []byte
-	for row := range r.All {
-		for i, column := range r.Order {
-			c, v := &r.Columns[column], row.Value(column)
-			switch {
-			case v.Absent:
-				record[i] = ""
-			case c.Kind.IsText():
-				record[i] = inert(v.Text)
-			default:
-				buf = appendScalar(buf[:0], c, v)
-				record[i] = inert(strings.Trim(string(buf), `"`))
+	return WriteCSV(w, r.names(), func(yield func([]string) bool) {
+		record := make([]string, len(r.Order))
+		var buf []byte
+		for row := range r.All {
+			for i, column := range r.Order {
+				c, v := &r.Columns[column], row.Value(column)
+				switch {
+				case v.Absent:
+					record[i] = ""
+				case c.Kind.IsText():
+					record[i] = v.Text
+				default:
+					buf = appendScalar(buf[:0], c, v)
+					record[i] = strings.Trim(string(buf), `"`)
+				}
+			}
+			if !yield(record) {
+				return
 			}
 		}
-		if err := out.Write(record); err != nil {
-			return err
-		}
-	}
-	out.Flush()
-	return out.Error()
-}
-
-// inert keeps a spreadsheet from running a cell as a formula.
-func inert(cell string) string {
-	cell = text.Safe(cell)
-	if s := strings.TrimSpace(cell); s != "" && strings.ContainsAny(s[:1], "=+-@") {
-		return "'" + cell
-	}
-	return cell
+	})
 }

@@ -1,12 +1,12 @@
 package table
 
 import (
-	"encoding/csv"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
 
+	"github.com/juneau-top/juneau-top/internal/output"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
 )
@@ -235,22 +235,16 @@ func (t *Table[R]) Copy() string {
 func (t *Table[R]) Save() view.File {
 	current := t.current.Load()
 	return view.File{Extension: "csv", Write: func(w io.Writer) error {
-		out := csv.NewWriter(w)
 		var titles []string
 		for _, column := range t.config.Columns {
 			titles = append(titles, column.Title)
 		}
-		if err := out.Write(titles); err != nil {
-			return err
-		}
-		for at := range current.shown {
-			if e := current.at(at); !e.gone {
-				if err := out.Write(t.texts(e.row)); err != nil {
-					return err
+		return output.WriteCSV(w, titles, func(yield func([]string) bool) {
+			for at := range current.shown {
+				if e := current.at(at); !e.gone && !yield(t.texts(e.row)) {
+					return
 				}
 			}
-		}
-		out.Flush()
-		return out.Error()
+		})
 	}}
 }

@@ -148,3 +148,15 @@ func BenchmarkFrame(b *testing.B) {
 		})
 	}
 }
+
+func TestSavedFileHoldsNoFormula(t *testing.T) {
+	self := func(s string) string { return s }
+	notes := table.New(&host{}, table.Config[string]{
+		ID: self, Language: table.Fields[string](nil), Columns: []table.Column[string]{table.Text("NOTE", self)},
+	})
+	notes.Prepare([]string{"=1+1"})()
+	var saved strings.Builder
+	if err := notes.Save().Write(&saved); err != nil || saved.String() != "NOTE\n'=1+1\n" {
+		t.Errorf("saved %q, %v", saved.String(), err)
+	}
+}
