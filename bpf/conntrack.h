@@ -14,6 +14,14 @@ static __always_inline struct ct_key ct_twin_key(const struct ct_key *key)
 	return twin;
 }
 
+/* The key is copied, since Linux 6.1 takes none from memory that a global function was passed. */
+static __always_inline struct ct_entry *ct_lookup(const struct ct_key *key)
+{
+	struct ct_key copy = *key;
+
+	return bpf_map_lookup_elem(&policy_ct_map, &copy);
+}
+
 static __always_inline struct ct_entry *ct_twin(const struct ct_key *key)
 {
 	struct ct_key twin = ct_twin_key(key);
@@ -62,7 +70,7 @@ __global bool ct_expired(const struct ct_key *key, const struct ct_entry *entry,
 
 static __always_inline struct ct_entry *ct_find(const struct packet *p, const struct ct_key *key)
 {
-	struct ct_entry *entry = bpf_map_lookup_elem(&policy_ct_map, key);
+	struct ct_entry *entry = ct_lookup(key);
 
 	return entry && !ct_expired(key, entry, p->now) ? entry : NULL;
 }
@@ -140,7 +148,7 @@ __global bool ct_install(const struct packet *p)
 {
 	struct ct_entry entry = {.direction = FLOW_REQUEST};
 	int added, twin_added;
-	struct ct_key twin;
+	struct ct_key key;
 	tcp_flags_t flags;
 	bool may_grow;
 
@@ -156,16 +164,19 @@ __global bool ct_install(const struct packet *p)
 	entry.state = tcp_state(CT_STATE_NEW, flags, flags, 0);
 	entry.flags_seen = flags;
 	may_grow = !share_spent(p->flow.endpoint);
-	added = ct_put(&p->flow, &entry, may_grow);
+	key = p->flow;
+	added = ct_put(&key, &entry, may_grow);
 	if (added < 0)
 		return false;
 
 	entry.direction = FLOW_REPLY;
 	entry.packets = entry.bytes = entry.flags_seen = 0;
-	twin = ct_twin_key(&p->flow);
-	twin_added = ct_put(&twin, &entry, may_grow);
-	if (twin_added < 0)
-		bpf_map_delete_elem(&policy_ct_map, &p->flow);
+	key = ct_twin_key(&p->flow);
+	twin_added = ct_put(&key, &entry, may_grow);
+	if (twin_added < 0) {
+		key = p->flow;
+		bpf_map_delete_elem(&policy_ct_map, &key);
+	}
 	share_add(p->flow.endpoint, added + twin_added);
 	return twin_added >= 0;
 }
@@ -206,16 +217,17 @@ __global int ct_stamp(const struct packet *p, const struct ct_key *key, struct c
 __global int ct_delete_expired(const struct ct_key *key, mono_ns_t now)
 {
 	const struct ct_entry *entry;
-	struct ct_key twin;
+	struct ct_key own, twin;
 	int deleted;
 
 	if (!key)
 		return 0;
-	entry = bpf_map_lookup_elem(&policy_ct_map, key);
+	own = *key;
+	entry = bpf_map_lookup_elem(&policy_ct_map, &own);
 	if (!entry || !ct_expired(key, entry, now))
 		return 0;
 	twin = ct_twin_key(key);
-	deleted = !bpf_map_delete_elem(&policy_ct_map, key) + !bpf_map_delete_elem(&policy_ct_map, &twin);
+	deleted = !bpf_map_delete_elem(&policy_ct_map, &own) + !bpf_map_delete_elem(&policy_ct_map, &twin);
 	share_add(key->endpoint, -deleted);
 	return deleted;
 }

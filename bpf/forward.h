@@ -73,30 +73,36 @@ static __always_inline const struct route *find_route(const struct packet *p, ip
 	return p->parsed == PARSED_NOT_IPV4 ? NULL : bpf_map_lookup_elem(&route_map, &key);
 }
 
+/* Not inlined, or the tunnel key would add to the stack of every call below a hook. */
+static __noinline int redirect_to_tunnel(struct __sk_buff *skb, vpc_id_t vpc, ipv4_t node_addr)
+{
+	const struct config *config = only(config_map);
+	struct bpf_tunnel_key tunnel = {.tunnel_id = vpc, .tunnel_ttl = 64};
+
+	if (!config || !config->tunnel_ifindex)
+		return TC_ACT_SHOT;
+	/* The tunnel key holds its addresses in host order. */
+	tunnel.remote_ipv4 = bpf_ntohl(node_addr);
+	tunnel.local_ipv4 = bpf_ntohl(config->tunnel_addr);
+	if (bpf_skb_set_tunnel_key(skb, &tunnel, sizeof(tunnel), BPF_F_ZERO_CSUM_TX))
+		return TC_ACT_SHOT;
+	return bpf_redirect(config->tunnel_ifindex, 0);
+}
+
 /*
  * Sends a packet on its route, or returns TC_ACT_SHOT with the packet unchanged.
  * Not by bpf_redirect_peer, which would skip the receiver's pod_ingress.
  */
 static __always_inline int redirect(struct __sk_buff *skb, vpc_id_t vpc, const struct route *route)
 {
-	const struct config *config = only(config_map);
-	struct bpf_tunnel_key tunnel = {.tunnel_id = vpc, .tunnel_ttl = 64};
 	struct {
 		mac_t dest, source;
 	} macs = {.source = GATEWAY_MAC};
 
-	if (route->ifindex) {
-		__builtin_memcpy(macs.dest, route->mac, sizeof(mac_t));
-		return bpf_skb_store_bytes(skb, 0, &macs, sizeof(macs), 0) ? TC_ACT_SHOT : bpf_redirect(route->ifindex, 0);
-	}
-	if (!config || !config->tunnel_ifindex)
-		return TC_ACT_SHOT;
-	/* The tunnel key holds its addresses in host order. */
-	tunnel.remote_ipv4 = bpf_ntohl(route->node_addr);
-	tunnel.local_ipv4 = bpf_ntohl(config->tunnel_addr);
-	if (bpf_skb_set_tunnel_key(skb, &tunnel, sizeof(tunnel), BPF_F_ZERO_CSUM_TX))
-		return TC_ACT_SHOT;
-	return bpf_redirect(config->tunnel_ifindex, 0);
+	if (!route->ifindex)
+		return redirect_to_tunnel(skb, vpc, route->node_addr);
+	__builtin_memcpy(macs.dest, route->mac, sizeof(mac_t));
+	return bpf_skb_store_bytes(skb, 0, &macs, sizeof(macs), 0) ? TC_ACT_SHOT : bpf_redirect(route->ifindex, 0);
 }
 
 static __always_inline int forward(struct __sk_buff *skb, struct packet *p, const struct route *route)

@@ -53,7 +53,8 @@ MAP(_packet, PERCPU_ARRAY, index_t, struct packet, 1, 0);
 /*
  * Global functions are verified once, apart from their callers. In return they
  * must check their pointers for NULL and return a scalar. Calls nest at most
- * eight deep, and the way to a Service's backend takes nearly all of that.
+ * eight deep and share 512 bytes of stack, which Linux 6.1 hands out in steps of
+ * 32. The way to a Service's backend takes nearly all of both.
  */
 #define __global __attribute__((noinline))
 

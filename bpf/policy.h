@@ -74,13 +74,10 @@ __global bool admit(struct packet *p)
 }
 
 /* Reports whether the packet is an ICMP error about a flow that stands. */
-__global bool is_related(struct packet *p)
+static __always_inline bool is_related(struct packet *p)
 {
-	struct ct_entry *entry;
+	struct ct_entry *entry = ct_find(p, &p->quoted);
 
-	if (!p)
-		return false;
-	entry = ct_find(p, &p->quoted);
 	if (!entry || (!is_current(p, entry) && rejudge(p, &p->quoted, entry) != STANDING_ALLOWED))
 		return false;
 
