@@ -4,10 +4,11 @@
 package bpf
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/cilium/ebpf"
@@ -17,10 +18,13 @@ import (
 // Options says how to load the data plane. The zero value loads a private copy
 // of the default size.
 type Options struct {
-	// PinDir is a folder on a BPF file system. Maps found there are adopted.
+	// PinDir is a folder on a BPF file system. Maps found there are adopted,
+	// or if they do not fit, begin an Upgrade.
 	PinDir string
 	// ConntrackEntries and FragmentEntries size policy_ct_map and ipv4_frag_map.
 	ConntrackEntries, FragmentEntries uint32
+	// Log hears about an Upgrade. It may be nil.
+	Log *slog.Logger
 }
 
 // Datapath is the loaded programs and their maps.
@@ -31,22 +35,29 @@ type Datapath struct {
 	Spec *ebpf.CollectionSpec
 	// Maps holds, by name, the maps that are worth showing.
 	Maps map[string]*ebpf.Map
+	// Upgrade is what is left to do about the maps of an earlier agent.
+	Upgrade *Upgrade
 }
 
-// LayoutDir returns the folder below pinDir that this layout is pinned in.
-func LayoutDir(pinDir string) string {
-	return filepath.Join(pinDir, fmt.Sprintf("v%d", LayoutVersion))
-}
-
-// Load verifies the programs and creates or adopts their maps. It attaches nothing.
-func Load(opts Options) (*Datapath, error) {
+// loadSpec returns the maps and programs as they are loaded.
+func loadSpec() (*ebpf.CollectionSpec, schema, error) {
 	spec, err := loadDatapath()
 	if err != nil {
-		return nil, err
+		return nil, schema{}, err
 	}
 	// It holds only the variables that carry enums into BTF.
 	delete(spec.Maps, ".bss")
 	clear(spec.Variables)
+	ours, err := schemaOf(spec)
+	return spec, ours, err
+}
+
+// Load verifies the programs and creates or adopts their maps. It attaches nothing.
+func Load(opts Options) (*Datapath, error) {
+	spec, ours, err := loadSpec()
+	if err != nil {
+		return nil, err
+	}
 	for name, entries := range map[string]uint32{
 		datapathMapPolicyCtMap: opts.ConntrackEntries,
 		datapathMapIpv4FragMap: opts.FragmentEntries,
@@ -56,10 +67,13 @@ func Load(opts Options) (*Datapath, error) {
 		}
 	}
 
+	// Kernels since 5.11 charge a cgroup instead, so a failure here means nothing.
+	_ = rlimit.RemoveMemlock()
+	upgrade := &Upgrade{}
 	var collOpts ebpf.CollectionOptions
 	if opts.PinDir != "" {
 		collOpts.Maps.PinPath = LayoutDir(opts.PinDir)
-		if err := os.MkdirAll(collOpts.Maps.PinPath, 0o700); err != nil {
+		if upgrade, err = beginUpgrade(opts.PinDir, spec, ours, cmp.Or(opts.Log, slog.New(slog.DiscardHandler))); err != nil {
 			return nil, explain(err)
 		}
 		for name, m := range spec.Maps {
@@ -69,15 +83,13 @@ func Load(opts Options) (*Datapath, error) {
 		}
 	}
 
-	// Kernels since 5.11 charge a cgroup instead, so a failure here means nothing.
-	_ = rlimit.RemoveMemlock()
 	coll, err := ebpf.NewCollectionWithOptions(spec, collOpts)
 	if err != nil {
 		return nil, explain(err)
 	}
 	defer coll.Close()
 
-	d := &Datapath{Spec: spec, Maps: map[string]*ebpf.Map{}}
+	d := &Datapath{Spec: spec, Upgrade: upgrade, Maps: map[string]*ebpf.Map{}}
 	for name, m := range coll.Maps {
 		if !isScratch(name) {
 			d.Maps[name] = m
@@ -87,20 +99,6 @@ func Load(opts Options) (*Datapath, error) {
 		return nil, err
 	}
 	return d, nil
-}
-
-// OpenPinned opens one of the maps that an agent has pinned below pinDir.
-func OpenPinned(pinDir, name string) (*ebpf.Map, error) {
-	m, err := ebpf.LoadPinnedMap(filepath.Join(LayoutDir(pinDir), name), nil)
-	switch {
-	case errors.Is(err, os.ErrNotExist):
-		return nil, fmt.Errorf("no agent of this version has pinned %s in %s: is that the right --pin-dir?", name, pinDir)
-	case errors.Is(err, os.ErrPermission):
-		return nil, fmt.Errorf("open %s: %w: run as root", name, os.ErrPermission)
-	case err != nil:
-		return nil, fmt.Errorf("open %s: %w", name, err)
-	}
-	return m, nil
 }
 
 func isScratch(mapName string) bool { return strings.HasPrefix(mapName, "_") }

@@ -41,7 +41,7 @@ func Run(ctx context.Context, cfg Config) error {
 	}
 	defer unlock()
 
-	dp, err := bpf.Load(bpf.Options{PinDir: cfg.PinDir, ConntrackEntries: cfg.ConntrackEntries, FragmentEntries: cfg.FragmentEntries})
+	dp, err := bpf.Load(bpf.Options{PinDir: cfg.PinDir, ConntrackEntries: cfg.ConntrackEntries, FragmentEntries: cfg.FragmentEntries, Log: cfg.Log})
 	if err != nil {
 		return err
 	}

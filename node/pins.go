@@ -42,8 +42,8 @@ func lockPins(dir string) (unlock func(), err error) {
 	return func() { f.Close() }, nil
 }
 
-// Uninstall detaches the hooks, and deletes the maps pinned in pinDir and the
-// tunnel. Chained Pods go on without policy. It fails while an agent runs.
+// Uninstall detaches the hooks, and deletes the tunnel and the maps of every layout
+// in pinDir. Chained Pods go on without policy. It fails while an agent runs.
 func Uninstall(pinDir string) error {
 	unlock, err := lockPins(pinDir)
 	if err != nil {
@@ -52,7 +52,7 @@ func Uninstall(pinDir string) error {
 	defer unlock()
 
 	// The tunnel first: without its hook it would hand packets to the kernel.
-	if err := errors.Join(attach.RemoveTunnel(), attach.DetachAll(pinDir), os.RemoveAll(bpf.LayoutDir(pinDir))); err != nil {
+	if err := errors.Join(attach.RemoveTunnel(), attach.DetachAll(pinDir), bpf.Unpin(pinDir)); err != nil {
 		return err
 	}
 	// The folder may be shared, or the file system's root, and then it stays.

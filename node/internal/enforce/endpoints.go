@@ -20,12 +20,14 @@ import (
 // are no Pod's any more.
 func (s *round) writeEndpoints() {
 	wanted := map[uint32]bool{}
+	// An upgrade that could not carry the endpoints over leaves no telling which Pods are new.
+	allHooked := len(s.endpoints.entries) == 0 && s.cfg.Hooks.Count()[bpf.HookPodEgress] > 0
 	for _, ep := range s.next.Endpoints {
 		wanted[uint32(ep.Link.Index)] = true
 		for _, p := range attach.PodPoints(ep.Link.Index) {
 			s.points[p] = true
 		}
-		s.fail(ep.Name.Ref(), s.writeEndpoint(ep))
+		s.fail(ep.Name.Ref(), s.writeEndpoint(ep, allHooked))
 	}
 	s.check(s.cfg.Hooks.Keep(s.points))
 
@@ -38,7 +40,8 @@ func (s *round) writeEndpoints() {
 	s.writeLanes()
 }
 
-func (s *round) writeEndpoint(ep *Endpoint) error {
+// writeEndpoint hooks a new Pod at once, and leaves an earlier agent's Pod to swapHooks.
+func (s *round) writeEndpoint(ep *Endpoint, hooked bool) error {
 	ifindex := uint32(ep.Link.Index)
 	value := s.endpointValue(ep)
 	old, existed := s.endpoints.entries[ifindex]
@@ -64,12 +67,22 @@ func (s *round) writeEndpoint(ep *Endpoint) error {
 		}
 	}
 
+	ep.ID = value.Endpoint
+	if s.State().Synced || !hooked && value.Endpoint != old.Endpoint {
+		return s.attachPod(ep)
+	}
+	s.swaps = append(s.swaps, func() { s.fail(ep.Name.Ref(), s.attachPod(ep)) })
+	// The maps of a new layout have the id, and no counters for it.
+	return s.addPodCounters(ifindex, ep.ID)
+}
+
+func (s *round) attachPod(ep *Endpoint) error {
 	for _, p := range attach.PodPoints(ep.Link.Index) {
 		if err := s.cfg.Hooks.Attach(p); err != nil {
+			ep.ID = 0
 			return fmt.Errorf("not enforced: %w", err)
 		}
 	}
-	ep.ID = value.Endpoint
 	return nil
 }
 
@@ -104,8 +117,11 @@ func (s *round) newEndpointID(ifindex uint32) (uint32, error) {
 	if _, err := s.config.put(0, config); err != nil {
 		return 0, err
 	}
-	id := config.LastEndpoint
-	return id, s.addLaneCounters(bpf.LaneOf(ifindex), bpf.CounterKey{Endpoint: id, Hook: bpf.HookPodEgress}, bpf.CounterKey{Endpoint: id, Hook: bpf.HookPodIngress})
+	return config.LastEndpoint, s.addPodCounters(ifindex, config.LastEndpoint)
+}
+
+func (s *round) addPodCounters(ifindex, id uint32) error {
+	return s.addLaneCounters(bpf.LaneOf(ifindex), bpf.CounterKey{Endpoint: id, Hook: bpf.HookPodEgress}, bpf.CounterKey{Endpoint: id, Hook: bpf.HookPodIngress})
 }
 
 // addCounters is for a hook that is no Pod's.

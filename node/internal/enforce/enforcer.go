@@ -223,7 +223,8 @@ func (e *Enforcer) touch(object policy.Object, delta int) {
 //
 // It writes from the inside out, so that a packet never follows a reference to
 // something that is not there yet: rules, the peers' classes, the endpoints that
-// switch the rules in, and last the epoch that sends open flows back to them.
+// switch the rules in, the routes, the programs in place of an earlier agent's,
+// and last the epoch that sends open flows back to the rules.
 func (e *Enforcer) Sync(links []veth.Link) {
 	s := &round{Enforcer: e, now: time.Now(), next: newState()}
 	s.next.Synced = true
@@ -236,8 +237,10 @@ func (e *Enforcer) Sync(links []veth.Link) {
 	s.writeServices()
 	s.writeEndpoints()
 	s.setAudit(false)
-	s.bump()
 	s.writeRoutes()
+	s.swapHooks()
+	s.bump()
+	s.finishUpgrade()
 	s.check(e.rules.collect(s.now, s.layers, e.classSizes))
 	e.cfg.Names.Forget(s.now)
 	s.publish()
@@ -254,6 +257,8 @@ type round struct {
 	points map[attach.Point]bool
 	// retry is set when an address could not be written.
 	retry bool
+	// swaps replace an earlier agent's programs.
+	swaps []func()
 }
 
 // check records a failure of the node as a whole.

@@ -29,9 +29,13 @@ func (s *round) writeNode() {
 	s.next.Audit = s.model.Nodes[s.cfg.Node].Audit
 
 	var err error
-	if len(s.model.Vpcs) > 1 {
+	switch overlay := len(s.model.Vpcs) > 1; {
+	case overlay && config.TunnelIfindex != 0 && !s.State().Synced:
+		s.swaps = append(s.swaps, s.swapTunnel)
+		err = s.addCounters(bpf.CounterKey{Hook: bpf.HookVxlanIngress})
+	case overlay:
 		err = s.openTunnel(&config)
-	} else if config.TunnelIfindex != 0 {
+	case config.TunnelIfindex != 0:
 		config.TunnelIfindex = 0
 		err = attach.RemoveTunnel()
 	}

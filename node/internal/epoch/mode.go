@@ -15,35 +15,38 @@ import (
 
 // SwitchMode breaks or mends the glass on the pinned maps, without the agent. It
 // bumps the epoch even if the mode stays, in case the last switch was cut short.
+// During an upgrade it switches the old maps and the new.
 func SwitchMode(pinDir string, audit bool) error {
-	modes, modeErr := bpf.OpenPinned(pinDir, "mode_map")
-	defer modes.Close()
-	if modeErr != nil {
-		return modeErr
+	modes, err := bpf.OpenPinned(pinDir, "mode_map")
+	if err != nil {
+		return err
 	}
+	defer modes.Close()
 	epochs, epochErr := bpf.OpenPinned(pinDir, "policy_epoch_map")
 	defer epochs.Close()
 	revoked, revokedErr := bpf.OpenPinned(pinDir, "policy_revoked_map")
 	defer revoked.Close()
-	old, modeErr := readOnly[bpf.Mode](modes)
-	if err := errors.Join(modeErr, epochErr, revokedErr); err != nil {
+	if err := errors.Join(epochErr, revokedErr); err != nil {
 		return err
 	}
 
-	mode, now := old, uint64(time.Now().UnixNano())
-	switch {
-	case audit && old.Audit == 0:
-		mode = bpf.Mode{Began: now, Audit: 1}
-	case !audit && old.Audit != 0:
-		mode = bpf.Mode{Began: old.Began, Ended: now}
-	}
-	if mode != old {
-		if err := modes.Put(uint32(0), &mode); err != nil {
-			return fmt.Errorf("write mode_map: %w", err)
+	var errs []error
+	now := uint64(time.Now().UnixNano())
+	for _, m := range modes {
+		switch old, err := bpf.ReadOnly[bpf.Mode](m); {
+		case err != nil:
+			errs = append(errs, err)
+		case audit && old.Audit == 0:
+			errs = append(errs, m.WriteMode(bpf.Mode{Began: now, Audit: 1}))
+		case !audit && old.Audit != 0:
+			errs = append(errs, m.WriteMode(bpf.Mode{Began: old.Began, Ended: now}))
 		}
 	}
-	_, err := advance(epochs, revoked)
-	return err
+	for _, m := range epochs {
+		_, err := advance(m.Map, revoked[0].Map)
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
 }
 
 // PinnedMode returns when the glass was broken, or zero, and whether the agent
@@ -59,8 +62,9 @@ func PinnedMode(pinDir string) (broken time.Time, audit bool, err error) {
 		return time.Time{}, false, err
 	}
 	defer configs.Close()
-	mode, modeErr := readOnly[bpf.Mode](modes)
-	config, configErr := readOnly[bpf.Config](configs)
+	// During an upgrade the last are the old maps, which still enforce.
+	mode, modeErr := bpf.ReadOnly[bpf.Mode](modes[len(modes)-1])
+	config, configErr := bpf.ReadOnly[bpf.Config](configs[len(configs)-1])
 	return brokenSince(mode), config.Audit != 0, errors.Join(modeErr, configErr)
 }
 
@@ -72,7 +76,7 @@ func brokenSince(mode bpf.Mode) time.Time {
 }
 
 // readOnly reads the only element of an array.
-func readOnly[V bpf.Mode | bpf.Config | uint32](m *ebpf.Map) (value V, err error) {
+func readOnly[V bpf.Mode | uint32](m *ebpf.Map) (value V, err error) {
 	if err := m.Lookup(uint32(0), &value); err != nil {
 		return value, fmt.Errorf("read %s: %w", m, err)
 	}

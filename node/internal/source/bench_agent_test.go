@@ -90,7 +90,7 @@ func startAgent(b *testing.B, f fleet, streams bool) *agentProcess {
 	a.startUp = time.Since(began)
 	b.ReportMetric(0, "ns/op")
 
-	a.members, err = bpf.OpenPinned(pinDir, "sg_membership_map")
+	a.members, err = ebpf.LoadPinnedMap(filepath.Join(bpf.LayoutDir(pinDir), "sg_membership_map"), nil)
 	must(b, err)
 	b.Cleanup(func() { a.members.Close() })
 	hooks, err := os.ReadDir(filepath.Join(pinDir, "links"))

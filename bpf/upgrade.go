@@ -1,0 +1,225 @@
+package bpf
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+
+	"github.com/cilium/ebpf"
+)
+
+// carried lists the maps whose entries the objects cannot rebuild.
+var carried = map[string]struct {
+	// live maps are written by the programs or by a switch of mode, so old and new
+	// programs share one where they can. The others are the agent's, and are copied.
+	live bool
+	// flows are copied around the swap, and have a size that Options sets.
+	flows bool
+	// needs lists the maps without which the entries would mean something else.
+	needs []string
+}{
+	datapathMapConfigMap:        {},
+	datapathMapIfindexSubnet:    {needs: []string{datapathMapConfigMap}},
+	datapathMapModeMap:          {live: true},
+	datapathMapPolicyEpochMap:   {live: true},
+	datapathMapPolicyRevokedMap: {live: true, needs: []string{datapathMapPolicyEpochMap}},
+	datapathMapIpv4FragMap:      {live: true, flows: true},
+	datapathMapPolicyCtMap:      {live: true, flows: true, needs: []string{datapathMapIfindexSubnet, datapathMapPolicyEpochMap}},
+}
+
+// Upgrade takes over from maps of another layout or size, on which an earlier
+// agent's programs enforce until the hooks are swapped. All of its state is in
+// the pins, so the next Load resumes it. Without such maps it does nothing.
+type Upgrade struct {
+	log *slog.Logger
+	own folder
+	old []folder
+	// flows is the outcome of the latest CopyFlows.
+	flows   flowCount
+	copyErr error
+}
+
+// beginUpgrade leaves in this layout's folder only maps that fit the spec, with
+// what they inherit in them.
+func beginUpgrade(pinDir string, spec *ebpf.CollectionSpec, ours schema, log *slog.Logger) (*Upgrade, error) {
+	u := &Upgrade{log: log, own: folder{LayoutDir(pinDir), ours}}
+	if err := u.setAside(spec); err != nil {
+		return nil, err
+	}
+	if err := u.own.create(); err != nil {
+		return nil, err
+	}
+	folders, err := readFolders(pinDir)
+	if err != nil {
+		return nil, err
+	}
+	u.old = folders[1:]
+	for _, old := range u.old {
+		log.Info("upgrade: the old maps enforce until the new ones are written", "from", filepath.Base(old.dir), "to", filepath.Base(u.own.dir))
+		for name := range carried {
+			if !old.has(name) {
+				continue
+			}
+			if err := u.obstacle(old, name); err != nil {
+				log.Warn("upgrade: a map starts empty", "map", name, "reason", err)
+			} else if err := u.inherit(old, name, spec.Maps[name]); err != nil {
+				return nil, fmt.Errorf("carry %s over: %w", old.path(name), err)
+			}
+		}
+	}
+	return u, nil
+}
+
+// setAside moves away what does not fit: a table of flows alone, and otherwise
+// the whole folder, since its maps refer to each other.
+func (u *Upgrade) setAside(spec *ebpf.CollectionSpec) error {
+	found, err := readFolder(u.own.dir)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	if !reflect.DeepEqual(found.schema, u.own.schema) {
+		return os.Rename(found.dir, found.aside().dir)
+	}
+	for name := range found.schema.Maps {
+		p, err := found.open(name, found.schema)
+		if errors.Is(err, os.ErrNotExist) {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		fits := spec.Maps[name].Compatible(p.Map) == nil
+		p.Close()
+		if fits {
+			continue
+		}
+		aside := found.aside()
+		if !carried[name].flows {
+			return os.Rename(found.dir, aside.dir)
+		}
+		if err := aside.create(); err != nil {
+			return err
+		}
+		if err := os.Rename(found.path(name), aside.path(name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// obstacle says why a map of an old folder cannot be carried over.
+func (u *Upgrade) obstacle(old folder, name string) error {
+	theirs, ok := old.schema.Maps[name]
+	if !ok {
+		return errors.New("its layout is unknown")
+	}
+	if _, _, err := convertEntries(theirs, u.own.schema.Maps[name]); err != nil {
+		return err
+	}
+	if i := slices.IndexFunc(carried[name].needs, func(need string) bool { return u.obstacle(old, need) != nil }); i >= 0 {
+		return fmt.Errorf("it depends on %s", carried[name].needs[i])
+	}
+	return nil
+}
+
+// inherit pins the old map itself, or a copy once that is complete.
+func (u *Upgrade) inherit(old folder, name string, spec *ebpf.MapSpec) error {
+	if u.own.has(name) {
+		return nil
+	}
+	p, err := old.open(name, u.own.schema)
+	if err != nil {
+		return err
+	}
+	defer p.Close()
+
+	var m *ebpf.Map
+	switch {
+	case carried[name].live && reflect.DeepEqual(p.theirs, p.ours) && spec.Compatible(p.Map) == nil:
+		m, err = p.Clone() // Pinning p would move its pin.
+	case carried[name].flows:
+		return nil
+	default:
+		if m, err = ebpf.NewMap(spec); err == nil {
+			err = copyEntries(p, m, ebpf.UpdateAny)
+		}
+	}
+	defer m.Close()
+	if err != nil {
+		return err
+	}
+	return m.Pin(u.own.path(name))
+}
+
+// copyEntries leaves out what has no room.
+func copyEntries(from Pinned, to *ebpf.Map, flags ebpf.MapUpdateFlags) error {
+	return from.each(func(key, value []byte) error {
+		if err := to.Update(key, value, flags); !errors.Is(err, ebpf.ErrKeyExist) && !isFull(err) {
+			return err
+		}
+		return nil
+	})
+}
+
+// CopyFlows brings the new tables of flows up to date with the old ones. Call it
+// right before the hooks are swapped, and right after for what came meanwhile.
+func (u *Upgrade) CopyFlows() error {
+	u.flows, u.copyErr = flowCount{}, nil
+	for _, old := range u.old {
+		for _, name := range []string{datapathMapPolicyCtMap, datapathMapIpv4FragMap} {
+			if !old.has(name) || u.obstacle(old, name) != nil {
+				continue
+			}
+			if err := u.copyFlows(old, name); err != nil {
+				u.copyErr = errors.Join(u.copyErr, fmt.Errorf("carry %s over: %w", old.path(name), err))
+			}
+		}
+	}
+	return u.copyErr
+}
+
+func (u *Upgrade) copyFlows(old folder, name string) error {
+	from, fromErr := old.open(name, u.own.schema)
+	defer from.Close()
+	to, toErr := u.own.open(name, u.own.schema)
+	defer to.Close()
+	switch err := errors.Join(fromErr, toErr); {
+	case err != nil:
+		return err
+	case mapID(from.Map) == mapID(to.Map):
+		return nil
+	case name == datapathMapPolicyCtMap:
+		return u.flows.merge(from, to)
+	}
+	return copyEntries(from, to.Map, ebpf.UpdateNoExist)
+}
+
+// Finish unpins the old maps. Call it once no hook runs the old programs.
+func (u *Upgrade) Finish() error {
+	if len(u.old) == 0 {
+		return nil
+	}
+	if u.copyErr != nil {
+		if err := u.CopyFlows(); err != nil {
+			return err
+		}
+	}
+	for ; len(u.old) > 0; u.old = u.old[1:] {
+		if err := u.old[0].remove(); err != nil {
+			return fmt.Errorf("unpin the old maps: %w", err)
+		}
+	}
+	if u.flows.dropped > 0 {
+		u.log.Warn("upgrade: policy_ct_map is too small for all flows, and policy may drop the replies of those left out",
+			"pairs_kept", u.flows.kept, "pairs_dropped", u.flows.dropped, "established_tcp_dropped", u.flows.droppedOpen)
+	}
+	u.log.Info("upgrade: done", "pairs_copied", u.flows.kept)
+	return nil
+}

@@ -1,0 +1,231 @@
+package bpf
+
+import (
+	"bytes"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/btf"
+	"golang.org/x/sys/unix"
+
+	"github.com/juneau-top/juneau-top/internal/kerneltest"
+)
+
+// privatePins mounts a BPF file system that only the test's goroutine sees.
+func privatePins(t *testing.T) string {
+	t.Helper()
+	kerneltest.Require(t)
+	runtime.LockOSThread() // for good: the namespace ends with the thread
+	dir := t.TempDir()
+	check(t, unix.Unshare(unix.CLONE_NEWNS))
+	check(t, unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""))
+	check(t, unix.Mount("bpf", dir, "bpf", 0, ""))
+	dir = filepath.Join(dir, "juneau")
+	t.Cleanup(func() { check(t, unix.Unmount(filepath.Dir(dir), unix.MNT_DETACH)) })
+	return dir
+}
+
+func start(t *testing.T, pinDir string, entries uint32) (*Datapath, *bytes.Buffer) {
+	t.Helper()
+	log := new(bytes.Buffer)
+	d, err := Load(Options{PinDir: pinDir, ConntrackEntries: entries, Log: slog.New(slog.NewTextHandler(log, nil))})
+	check(t, err)
+	t.Cleanup(func() { d.Close() })
+	return d, log
+}
+
+func flow(port, lastSeen uint16, state datapathCtState) *pair {
+	p := &pair{key: CtKey{Endpoint: 7, Saddr: 1, Daddr: 2, Sport: port, Dport: 80, Proto: protoTCP, Hook: HookPodEgress}}
+	p.request = CtEntry{LastSeenNs: uint64(lastSeen), Epoch: 41, State: state, Direction: datapathFlowDirectionFLOW_REQUEST}
+	p.reply = p.request
+	p.reply.Direction = datapathFlowDirectionFLOW_REPLY
+	return p
+}
+
+func openFlow(port, lastSeen uint16) *pair {
+	return flow(port, lastSeen, datapathCtStateCT_STATE_ESTABLISHED)
+}
+
+func wantFlows(t *testing.T, d *Datapath, pairs ...*pair) {
+	t.Helper()
+	want, got := map[CtKey]CtEntry{}, map[CtKey]CtEntry{}
+	for _, p := range pairs {
+		want[p.key], want[Twin(p.key)] = p.request, p.reply
+	}
+	check(t, scan(d.PolicyCtMap, func(key, value []byte) error {
+		got[decode[CtKey](key)] = decode[CtEntry](value)
+		return nil
+	}))
+	if !maps.Equal(got, want) {
+		t.Errorf("policy_ct_map holds\n%v, want\n%v", got, want)
+	}
+}
+
+func wantFolders(t *testing.T, pinDir string, want ...string) {
+	t.Helper()
+	entries, err := os.ReadDir(pinDir)
+	check(t, err)
+	var got []string
+	for _, entry := range entries {
+		got = append(got, filepath.Join(pinDir, entry.Name()))
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("the folders are %v, want %v", got, want)
+	}
+}
+
+func wantLogged(t *testing.T, log *bytes.Buffer, want string) {
+	t.Helper()
+	if !strings.Contains(log.String(), want) {
+		t.Errorf("the log lacks %q:\n%s", want, log)
+	}
+}
+
+func TestASmallerTableKeepsTheBestWholePairs(t *testing.T) {
+	dir := privatePins(t)
+	old, _ := start(t, dir, 16)
+	idle, fresh := openFlow(1, 10), flow(2, 40, datapathCtStateCT_STATE_NEW)
+	for _, p := range []*pair{idle, fresh, flow(3, 30, datapathCtStateCT_STATE_NEW), flow(4, 20, datapathCtStateCT_STATE_CLOSED)} {
+		check(t, p.write(old.PolicyCtMap))
+	}
+	d, log := start(t, dir, 5)
+	check(t, d.Upgrade.CopyFlows())
+	check(t, d.Upgrade.Finish())
+	wantFlows(t, d, idle, fresh)
+	wantLogged(t, log, "pairs_kept=2 pairs_dropped=2 established_tcp_dropped=0")
+	wantFolders(t, dir, LayoutDir(dir))
+}
+
+func TestTheNextStartFinishesAnUpgradeWithTheFlowsOfEveryTable(t *testing.T) {
+	dir := privatePins(t)
+	old, _ := start(t, dir, 16)
+	check(t, openFlow(1, 10).write(old.PolicyCtMap))
+	check(t, openFlow(2, 10).write(old.PolicyCtMap))
+	crashed, _ := start(t, dir, 32)
+	check(t, crashed.Upgrade.CopyFlows())
+
+	// With half of the hooks swapped, both tables go on changing.
+	onOld, onNew := []*pair{openFlow(1, 20), openFlow(3, 20)}, []*pair{openFlow(2, 20), openFlow(4, 20)}
+	for i := range onOld {
+		check(t, onOld[i].write(old.PolicyCtMap))
+		check(t, onNew[i].write(crashed.PolicyCtMap))
+	}
+	d, _ := start(t, dir, 64)
+	check(t, d.Upgrade.CopyFlows())
+
+	// A flow opens just before the swap, and its reply is taken for a request.
+	late, mistaken := openFlow(5, 30), openFlow(5, 31)
+	mistaken.key, mistaken.request.CreatedNs, mistaken.reply.CreatedNs = Twin(late.key), 1, 1
+	check(t, late.write(old.PolicyCtMap))
+	check(t, mistaken.write(d.PolicyCtMap))
+	check(t, d.Upgrade.CopyFlows())
+	check(t, d.Upgrade.Finish())
+	wantFlows(t, d, slices.Concat(onOld, onNew, []*pair{late})...)
+	wantFolders(t, dir, LayoutDir(dir))
+}
+
+// pinForeign pins maps whose values begin with a field that this layout lacks.
+func pinForeign(t *testing.T, dir string, change func(*ebpf.CollectionSpec), contents map[string][]ebpf.MapKV) {
+	t.Helper()
+	spec, _, err := loadSpec()
+	check(t, err)
+	for name := range contents {
+		m := spec.Maps[name]
+		if value, ok := m.Value.(*btf.Struct); ok {
+			wider := &btf.Struct{Name: value.Name, Size: value.Size + 8, Members: []btf.Member{{Name: "extra", Type: &btf.Int{Name: "u64", Size: 8}}}}
+			for _, member := range value.Members {
+				member.Offset += 64
+				wider.Members = append(wider.Members, member)
+			}
+			m.Value, m.ValueSize = wider, wider.Size
+		}
+		m.MaxEntries, m.Contents = min(m.MaxEntries, 16), contents[name]
+	}
+	change(spec)
+	theirs, err := schemaOf(spec)
+	check(t, err)
+	f := folder{dir, theirs}
+	check(t, f.create())
+	for name := range contents {
+		m, err := ebpf.NewMap(spec.Maps[name])
+		check(t, err)
+		check(t, m.Pin(f.path(name)))
+		check(t, m.Close())
+	}
+}
+
+type wider[V any] struct {
+	Extra uint64
+	Value V
+}
+
+func foreignContents(p *pair) map[string][]ebpf.MapKV {
+	return map[string][]ebpf.MapKV{
+		"config_map":       {{Key: uint32(0), Value: wider[Config]{9, Config{LastEndpoint: 8}}}},
+		"mode_map":         {{Key: uint32(0), Value: wider[Mode]{9, Mode{Began: 5, Audit: 1}}}},
+		"policy_epoch_map": {{Key: uint32(0), Value: uint32(41)}},
+		"ifindex_subnet":   {{Key: uint32(3), Value: wider[Endpoint]{9, Endpoint{Endpoint: 7}}}},
+		"policy_ct_map":    {{Key: p.key, Value: wider[CtEntry]{9, p.request}}, {Key: Twin(p.key), Value: wider[CtEntry]{9, p.reply}}},
+	}
+}
+
+func lookup[V any](t *testing.T, m *ebpf.Map, key uint32) (value V) {
+	t.Helper()
+	check(t, m.Lookup(key, &value))
+	return value
+}
+
+func TestAnotherLayoutIsCarriedOverByFieldName(t *testing.T) {
+	for _, name := range []string{"v0", "v999", filepath.Base(LayoutDir(""))} {
+		t.Run(name, func(t *testing.T) {
+			dir, p := privatePins(t), openFlow(1, 10)
+			pinForeign(t, filepath.Join(dir, name), func(*ebpf.CollectionSpec) {}, foreignContents(p))
+			d, _ := start(t, dir, 16)
+			check(t, d.Upgrade.CopyFlows())
+			wantFlows(t, d, p)
+			got := [...]uint32{
+				lookup[Config](t, d.ConfigMap, 0).LastEndpoint, lookup[Endpoint](t, d.IfindexSubnet, 3).Endpoint,
+				lookup[uint32](t, d.PolicyEpochMap, 0), uint32(lookup[Mode](t, d.ModeMap, 0).Audit),
+			}
+			if want := [...]uint32{8, 7, 41, 1}; got != want {
+				t.Errorf("last id, id, epoch and break glass are %v, want %v", got, want)
+			}
+
+			modes, err := OpenPinned(dir, "mode_map")
+			check(t, err)
+			defer modes.Close()
+			mended := Mode{Began: 5, Ended: 6}
+			check(t, modes[1].WriteMode(mended))
+			if got := lookup[wider[Mode]](t, modes[1].Map, 0); got != (wider[Mode]{9, mended}) {
+				t.Errorf("the old mode_map holds %+v", got)
+			}
+			check(t, d.Upgrade.Finish())
+			wantFolders(t, dir, LayoutDir(dir))
+		})
+	}
+}
+
+func TestAMapThatCannotBeConvertedStartsEmptyWithThoseThatNeedIt(t *testing.T) {
+	dir := privatePins(t)
+	pinForeign(t, filepath.Join(dir, "v999"), func(spec *ebpf.CollectionSpec) {
+		spec.Maps["ifindex_subnet"].Key = &btf.Int{Name: "cookie_t", Size: 4}
+	}, foreignContents(openFlow(1, 10)))
+	d, log := start(t, dir, 16)
+	check(t, d.Upgrade.CopyFlows())
+	wantFlows(t, d)
+	wantLogged(t, log, `map=ifindex_subnet reason="field`)
+	wantLogged(t, log, `map=policy_ct_map reason="it depends on ifindex_subnet"`)
+
+	// What is not ours stays, whatever its name.
+	other := filepath.Join(dir, "v5")
+	check(t, os.Mkdir(other, 0o700))
+	check(t, Unpin(dir))
+	wantFolders(t, dir, other)
+}
