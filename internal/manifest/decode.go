@@ -81,6 +81,10 @@ func (w *written) lose(p Problem) {
 
 // document takes from implied what the items of a typed list leave out.
 func (w *written) document(file string, doc document.Value, implied metav1.TypeMeta) {
+	if w.full() {
+		w.partial = true
+		return
+	}
 	o := origin{file: file, doc: doc}
 	meta := metav1.TypeMeta{
 		APIVersion: cmp.Or(doc.Get("apiVersion").Text(), implied.APIVersion),
@@ -92,6 +96,9 @@ func (w *written) document(file string, doc document.Value, implied metav1.TypeM
 		for _, item := range doc.Items() {
 			w.document(file, item, implied)
 		}
+	case strings.HasPrefix(doc.Text(), "//"), strings.HasPrefix(doc.Text(), "/*"):
+		// YAML reads a comment and one line of JSON as a single string.
+		w.lose(o.problem("", document.NoComments))
 	case !doc.IsMapping():
 		w.lose(o.problem("", "expected an object with apiVersion, kind and metadata"))
 	case isList && doc.Get("items").IsList():

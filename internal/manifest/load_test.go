@@ -98,8 +98,8 @@ func TestShopLoadsAsWritten(t *testing.T) {
 
 func TestWaysOfSavingGiveTheSameObjects(t *testing.T) {
 	clean := shop(t)
-	utf16 := func(order unicode.Endianness, bom unicode.BOMPolicy) string {
-		text, _ := unicode.UTF16(order, bom).NewEncoder().String(clean)
+	utf16 := func(order unicode.Endianness, bom unicode.BOMPolicy, lineEnd string) string {
+		text, _ := unicode.UTF16(order, bom).NewEncoder().String(strings.ReplaceAll(clean, "\n", lineEnd))
 		return text
 	}
 	var asJSON []string
@@ -113,8 +113,10 @@ func TestWaysOfSavingGiveTheSameObjects(t *testing.T) {
 	for name, text := range map[string]string{
 		"CRLF":             strings.ReplaceAll(clean, "\n", "\r\n"),
 		"BOM":              "\ufeff" + clean,
-		"UTF-16":           utf16(unicode.LittleEndian, unicode.UseBOM),
-		"UTF-16 sans BOM":  utf16(unicode.BigEndian, unicode.IgnoreBOM),
+		"UTF-16":           utf16(unicode.LittleEndian, unicode.UseBOM, "\n"),
+		"UTF-16 sans BOM":  utf16(unicode.BigEndian, unicode.IgnoreBOM, "\n"),
+		"UTF-16 and CRLF":  utf16(unicode.BigEndian, unicode.UseBOM, "\r\n"),
+		"anchors":          strings.NewReplacer("name: db\n  namespace", "name: &db db\n  namespace", "groups: db", "groups: *db").Replace(clean),
 		"empty documents":  "---\n# nothing\n---\n" + clean + "---\n",
 		"upper case":       strings.NewReplacer("tcp", "TCP", "allow", "Allow").Replace(clean),
 		"protocol number":  strings.ReplaceAll(clean, "tcp", "6"),
@@ -180,6 +182,7 @@ func TestEachMistakeGivesOneErrorWithItsPlace(t *testing.T) {
 		`:1: invalid YAML: the line is a Markdown code fence`:     "```yaml\na: b\n```\n",
 		`:1: invalid YAML: the line has a no-break space`:         "apiVersion:\u00a0v1\nkind: Pod\n",
 		`JSON has no comments`:                                    "// note\n{\n\"kind\": \"Pod\"}",
+		`:1: JSON has no comments`:                                "// note\n{\"kind\":\"Pod\"}",
 		`spec.vpc: "SHOP" is not a valid name`:                    juneau("SecurityGroup", "g", "{vpc: SHOP}"),
 		`overhead[cpu]: expected a quantity, found "lots"`:        core("Pod", "name: p", "spec: {overhead: {cpu: lots}}"),
 		`aliases expand to more than`:                             bomb,
@@ -212,6 +215,17 @@ func TestOversizedInputIsRefused(t *testing.T) {
 	_, err := Load([]string{"-"}, io.MultiReader(strings.NewReader(shop(t)), bytes.NewReader(make([]byte, maxFileSize))))
 	if err == nil || !strings.Contains(err.Error(), "larger than 64 MiB") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAliasesWithinTheirLimitCannotMultiplyErrors(t *testing.T) {
+	text := "- &a0 [x, x]\n"
+	for i := range 16 {
+		text += fmt.Sprintf("- &a%d [*a%d, *a%[2]d]\n", i+1, i)
+	}
+	in := read([]string{"-"}, strings.NewReader(text))
+	if errs := decode(in).errors; len(errs) != maxProblems+1 || !strings.Contains(errs[maxProblems].Message, "more than 10000 errors") {
+		t.Errorf("%d errors were gathered", len(errs))
 	}
 }
 

@@ -97,8 +97,25 @@ type log struct {
 	notices []Problem
 }
 
-func (l *log) fail(p Problem)   { l.errors = append(l.errors, p) }
-func (l *log) notice(p Problem) { l.notices = append(l.notices, p) }
+// maxProblems bounds the errors, and the notices. A few lines of aliases can
+// stand for millions of either.
+const maxProblems = 10_000
+
+func (l *log) fail(p Problem)   { l.errors = appendBounded(l.errors, p, "errors") }
+func (l *log) notice(p Problem) { l.notices = appendBounded(l.notices, p, "notices") }
+
+// full reports whether further errors would go unlisted.
+func (l *log) full() bool { return len(l.errors) > maxProblems }
+
+func appendBounded(list []Problem, p Problem, what string) []Problem {
+	switch {
+	case len(list) < maxProblems:
+		return append(list, p)
+	case len(list) == maxProblems:
+		return append(list, Problem{File: p.File, Message: fmt.Sprintf("there are more than %d %s, and the rest are not listed", maxProblems, what)})
+	}
+	return list
+}
 
 func (l *log) clone() log { return log{slices.Clone(l.errors), slices.Clone(l.notices)} }
 

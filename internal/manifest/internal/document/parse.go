@@ -18,6 +18,9 @@ import (
 	"golang.org/x/text/transform"
 )
 
+// NoComments is the message for a comment as in C.
+const NoComments = "JSON has no comments, and those of YAML begin with #"
+
 // Fault is something wrong with a file's text or with the shape of a value.
 type Fault struct {
 	// Line is 0 when unknown.
@@ -114,7 +117,7 @@ var (
 	}{
 		{regexp.MustCompile(`^(<{7} |={7}\s|>{7} )`), "the file has an unresolved merge conflict"},
 		{regexp.MustCompile("^```"), "the line is a Markdown code fence: remove it"},
-		{regexp.MustCompile(`^\s*(//|/\*)`), "JSON has no comments, and those of YAML begin with #"},
+		{regexp.MustCompile(`^\s*(//|/\*)`), NoComments},
 		{regexp.MustCompile(`^ *\t\s*[^\s#"{}\[\]]`), "the line is indented with a tab: use spaces"},
 		{regexp.MustCompile(`^[ -]*([\w./-]+:)?\x{a0}`), "the line has a no-break space: use plain spaces"},
 	}
