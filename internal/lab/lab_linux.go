@@ -261,6 +261,14 @@ func (l *Lab) StartAgent(ctx context.Context, name string) error {
 	})
 }
 
+// SetAgentFlags replaces Options.AgentFlags for the agents that start from now on.
+func (l *Lab) SetAgentFlags(ctx context.Context, flags ...string) error {
+	return l.locked(ctx, func(s *state) error {
+		s.Agent.Flags = flags
+		return l.folder.save(s)
+	})
+}
+
 // StoppedAgents lists the nodes whose agent is down.
 func (l *Lab) StoppedAgents(ctx context.Context) ([]string, error) {
 	var stopped []string
