@@ -133,7 +133,7 @@ func ask[T any](ctx context.Context, n *node, do call[T]) Result[T] {
 	if err == nil {
 		value, err = do(ctx, s)
 	}
-	return Result[T]{Node: s.node, Value: value, Err: plain(err)}
+	return Result[T]{Node: s.node, Value: value, Err: n.explain(err)}
 }
 
 func askAll[T any](ctx context.Context, nodes []*node, do call[T]) Results[T] {

@@ -28,6 +28,7 @@ type node struct {
 	conn     Conn
 	closed   bool
 	reported string // the name that the agent gave
+	version  string
 	offset   time.Duration
 	measured time.Time
 }
@@ -36,6 +37,16 @@ func (n *node) name() string {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return cmp.Or(n.route.Node, n.reported, n.route.Address)
+}
+
+// explain puts the error of a call in an operator's words.
+func (n *node) explain(err error) error { return withVersions(plain(err), n.agentVersion()) }
+
+// agentVersion is empty until the node has answered.
+func (n *node) agentVersion() string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.version
 }
 
 // answered reports whether the node has been reached, and not found away since.
@@ -48,7 +59,7 @@ func (n *node) answered() bool {
 // session is a node that is ready for calls.
 type session struct {
 	nodev1.NodeClient
-	node string
+	node, version string
 	// offset is how far the node's clock is ahead of ours.
 	offset time.Duration
 }
@@ -73,7 +84,7 @@ func (n *node) open(ctx context.Context) (session, error) {
 	if err == nil && stale {
 		s.offset, err = n.identify(ctx, s)
 	}
-	s.node = n.name()
+	s.node, s.version = n.name(), n.agentVersion()
 	return s, err
 }
 
@@ -87,7 +98,7 @@ func (n *node) forgetClock() {
 func (n *node) identify(ctx context.Context, api nodev1.NodeClient) (time.Duration, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	var name string
+	var name, version string
 	var offset, fastest time.Duration
 	for i := range clockSamples {
 		sent := time.Now()
@@ -96,7 +107,7 @@ func (n *node) identify(ctx context.Context, api nodev1.NodeClient) (time.Durati
 			return 0, err
 		}
 		if trip := time.Since(sent); i == 0 || trip < fastest {
-			name, fastest = id.GetNode(), trip
+			name, version, fastest = id.GetNode(), id.GetVersion(), trip
 			offset = time.Duration(id.GetTime() - sent.Add(trip/2).UnixNano())
 		}
 	}
@@ -107,7 +118,7 @@ func (n *node) identify(ctx context.Context, api nodev1.NodeClient) (time.Durati
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.reported, n.offset, n.measured = name, offset, time.Now()
+	n.reported, n.version, n.offset, n.measured = name, version, offset, time.Now()
 	return offset, nil
 }
 

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"path"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/policy"
@@ -20,8 +21,12 @@ func (c *Cluster) Model(ctx context.Context, pods ...string) (*policy.Model, err
 		}
 		model := policy.NewModel()
 		return model, drain(stream, func(part *nodev1.ListObjectsResponse) error {
-			for _, object := range wire.DecodeAll(part.GetObjects()) {
-				model.Put(object)
+			for _, message := range part.GetObjects() {
+				if object := wire.Decode(message); object != nil {
+					model.Put(object)
+				} else {
+					model.Unread = append(model.Unread, path.Join(message.GetNamespace(), message.GetName()))
+				}
 			}
 			return nil
 		})

@@ -91,7 +91,7 @@ type follower struct {
 
 func (f *follower) run(ctx context.Context) {
 	for retry := minRetry; ; retry = min(2*retry, maxRetry) {
-		err := plain(f.receive(ctx))
+		err := f.node.explain(f.receive(ctx))
 		if ctx.Err() != nil {
 			return
 		}

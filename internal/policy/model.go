@@ -24,6 +24,9 @@ type Model struct {
 	// AuditPodLabels lets the audit label count on Pods. A Node that has it sets
 	// it, since the agents of a cluster share their flags.
 	AuditPodLabels bool
+	// Unread names the objects that a newer agent sent, of kinds that this build
+	// does not know. They may decide packets, and the model cannot say how.
+	Unread []string
 
 	// byAddress holds several Pods when Vpcs reuse an address, or while one Pod
 	// hands it to the next. The newest is last.

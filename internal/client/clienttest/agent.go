@@ -26,12 +26,14 @@ import (
 type Agent struct {
 	nodev1.UnimplementedNodeServer
 
-	Name string
+	Name, Version string
 	// Skew is how far the agent's clock is ahead.
 	Skew    time.Duration
 	Pods    []*nodev1.Pod
 	State   *nodev1.StatusResponse
 	Objects []policy.Object
+	// Foreign follows Objects as it is, for kinds that only a newer agent has.
+	Foreign []*nodev1.Object
 	Hits    []*nodev1.RuleHits
 	// Refusal, if set, answers every request for events.
 	Refusal error
@@ -117,7 +119,7 @@ func (a *Agent) Identify(context.Context, *nodev1.IdentifyRequest) (*nodev1.Iden
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.calls++
-	return &nodev1.IdentifyResponse{Node: a.Name, Time: time.Now().Add(a.Skew).UnixNano()}, nil
+	return &nodev1.IdentifyResponse{Node: a.Name, Version: a.Version, Time: time.Now().Add(a.Skew).UnixNano()}, nil
 }
 
 // Status returns State under the agent's name and clock.
@@ -139,7 +141,8 @@ func (a *Agent) ListPods(r *nodev1.ListPodsRequest, stream grpc.ServerStreamingS
 
 // ListObjects sends the Objects that the request selects.
 func (a *Agent) ListObjects(r *nodev1.ListObjectsRequest, stream grpc.ServerStreamingServer[nodev1.ListObjectsResponse]) error {
-	return stream.Send(&nodev1.ListObjectsResponse{Objects: wire.EncodeAll(policy.NewModel(a.Objects...).Objects(r.GetPods()...))})
+	objects := wire.EncodeAll(policy.NewModel(a.Objects...).Objects(r.GetPods()...))
+	return stream.Send(&nodev1.ListObjectsResponse{Objects: append(objects, a.Foreign...)})
 }
 
 // ListRuleHits returns Hits.
