@@ -45,7 +45,7 @@ func run() int {
 		Short: "Hold each Pod's start until its policy is in force",
 		Long: "juneau-cni is a chained CNI plugin that holds each Pod's start until its policy is in force.\n" +
 			"The container runtime runs it with CNI_COMMAND set. The commands below install and remove it.",
-		Version:           version.String(),
+		Version:           version.Current().String(),
 		SilenceUsage:      true,
 		SilenceErrors:     true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
@@ -53,7 +53,7 @@ func run() int {
 	}
 	root.PersistentFlags().StringVar(&in.BinDir, "bin-dir", "/opt/cni/bin", "the runtime's `folder` of CNI plugins")
 	root.PersistentFlags().StringVar(&in.ConfDir, "conf-dir", "/etc/cni/net.d", "the runtime's `folder` of network configurations")
-	root.AddCommand(newInstallCommand(in), newUninstallCommand(in))
+	root.AddCommand(newInstallCommand(in), newUninstallCommand(in), version.NewCommand())
 
 	err := root.ExecuteContext(ctx)
 	if err == nil {

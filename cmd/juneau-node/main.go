@@ -29,12 +29,12 @@ func run() int {
 	root := &cobra.Command{
 		Use:              "juneau-node",
 		Short:            "Enforce network policy on this node's Pods",
-		Version:          version.String(),
+		Version:          version.Current().String(),
 		SilenceUsage:     true,
 		SilenceErrors:    true,
 		PersistentPreRun: func(*cobra.Command, []string) { started = true },
 	}
-	root.AddCommand(newRunCommand(), newControllerCommand(), newVerifierCheckCommand(), newModeCommand(), newUninstallCommand())
+	root.AddCommand(newRunCommand(), newControllerCommand(), newVerifierCheckCommand(), newModeCommand(), newUninstallCommand(), version.NewCommand())
 	root.AddCommand(podCommands()...)
 
 	err := root.ExecuteContext(ctx)

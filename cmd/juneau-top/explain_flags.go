@@ -41,7 +41,7 @@ func (s *modelSource) model(cmd *cobra.Command) (*policy.Model, error) {
 		}
 		defer cluster.Close()
 		cluster.Approach(cmd.Context(), s.pod)
-		return liveModel(cmd.Context(), cluster)
+		return liveModel(cmd, cluster)
 	}
 	if len(s.target.given()) > 0 {
 		notice(cmd, "answering from the files alone, not from the target")
@@ -57,11 +57,13 @@ func (s *modelSource) model(cmd *cobra.Command) (*policy.Model, error) {
 }
 
 // liveModel returns the objects in force, and the modes of the nodes that answer.
-func liveModel(ctx context.Context, cluster *client.Cluster) (*policy.Model, error) {
+func liveModel(cmd *cobra.Command, cluster *client.Cluster) (*policy.Model, error) {
+	ctx := cmd.Context()
 	model, err := cluster.Model(ctx)
 	if err != nil {
 		return nil, err
 	}
+	warnOfUnread(cmd, model)
 	var statuses []*nodev1.StatusResponse
 	for _, result := range cluster.Status(ctx).Answers() {
 		statuses = append(statuses, result.Value)

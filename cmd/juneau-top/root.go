@@ -21,7 +21,7 @@ func newRootCommand() *cobra.Command {
 		Long: `juneau-top shows the hooks that a packet crossed, the rule that decided, the
 conntrack entries it left and the policy epoch it was judged under.
 Without a command it opens the console.`,
-		Version:       version.String(),
+		Version:       version.Current().String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		RunE:          runConsole(t),
@@ -41,6 +41,7 @@ Without a command it opens the console.`,
 		newReplayCommand(t),
 		newLabCommand(t),
 		newDemoCommand(t),
+		newVersionCommand(t),
 	)
 	addCompletions(root, t)
 	return root

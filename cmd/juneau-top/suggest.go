@@ -147,6 +147,7 @@ func (f *suggestFlags) readTarget(cmd *cobra.Command, traffic *suggest.Traffic) 
 	if err != nil {
 		return nil, err
 	}
+	warnOfUnread(cmd, model)
 	hosts, err := f.request.Hosts(model)
 	if err != nil {
 		return nil, err
