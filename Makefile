@@ -14,7 +14,8 @@ SUDO ?= $(if $(filter 0,$(shell id -u)),,$(shell command -v sudo))
 
 # The commands of a GOOS.
 commands  = juneau-top $(if $(filter linux,$(1)),juneau-node juneau-cni)
-LDFLAGS  := -X github.com/juneau-top/juneau-top/internal/version.stamp=$(VERSION)
+STAMP    := -X github.com/juneau-top/juneau-top/internal/version
+LDFLAGS  := $(STAMP).stamp=$(VERSION) $(STAMP).commit=$(shell git rev-parse HEAD 2>/dev/null)
 CACHE    := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/juneau-top
 
 # The linter is kept outside the clone. Without micromamba it is built, which takes minutes.

@@ -18,7 +18,12 @@ import (
 // startDemo returns once the demo says that it runs.
 func startDemo(t *testing.T, l *testLab) *exec.Cmd {
 	t.Helper()
-	cmd := juneauTop(t, "demo", "--headless", "--lab", l.Name())
+	return awaitDemo(t, juneauTop(t, "demo", "--headless", "--lab", l.Name()))
+}
+
+// awaitDemo is startDemo for a command of the test's own.
+func awaitDemo(t *testing.T, cmd *exec.Cmd) *exec.Cmd {
+	t.Helper()
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	stderr, err := cmd.StderrPipe()
 	check(t, err)
