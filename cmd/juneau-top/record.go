@@ -87,7 +87,11 @@ func (f *recordFlags) run(cmd *cobra.Command, t *target, path string) error {
 	if err != nil {
 		return err
 	}
-	notice(cmd, "recording %s to %s: end it with Ctrl-C", cluster.Name(), path)
+	if r.Duration > 0 {
+		notice(cmd, "recording %s to %s for %v", cluster.Name(), path, r.Duration)
+	} else {
+		notice(cmd, "recording %s to %s: end it with Ctrl-C", cluster.Name(), path)
+	}
 	tally, err := r.Run(ctx, file)
 	if err = errors.Join(err, file.Close()); err != nil {
 		return err
