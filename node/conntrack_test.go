@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -165,18 +166,43 @@ func TestDroppedTrafficKeepsNothingAlive(t *testing.T) {
 	equal(w, "entries", a.sweep(), 0)
 }
 
+// interrupted runs a function inside a sweep: after it has copied the table, and
+// before it deletes anything. That is when a sweep asks which Pods are gone.
+type interrupted struct {
+	endpoints
+
+	by func()
+}
+
+func (i interrupted) Gone() func(uint32) bool {
+	gone, once := i.endpoints.Gone(), sync.OnceFunc(i.by)
+	return func(id uint32) bool {
+		once()
+		return gone(id)
+	}
+}
+
 // L3
 func TestSweepSparesATupleThatWasReusedSinceItWasPicked(t *testing.T) {
-	w, a, b := oneNode(t, rig.Options{})
-	a.group(admitsNothing)
-	f := a.dial(b, policy.TCP, 80).open()
-	w.age(2 * time.Hour)
-	picked := slices.Collect(maps.Keys(a.node.Conntrack()))
-
-	f.begin().passes()
-	_, err := sweep.Reap(a.node.Datapath, picked)
-	w.check(err)
-	f.reply().passes(trace.ConntrackHit)
+	everywhere(t, func(w *world, a, b *pod) {
+		a.group(admitsNothing)
+		flows := a.openAll(b)
+		for _, swept := range []*pod{a, b} {
+			// This one is not reused, and shows that the sweep did delete.
+			a.dial(b, policy.UDP, 9).request().passes()
+			w.age(2 * time.Hour)
+			_, err := sweep.New(swept.node.Datapath, interrupted{endpoints{swept.node}, func() {
+				for _, f := range flows {
+					f.begin().passes()
+				}
+			}}).Sweep()
+			w.check(err)
+			equal(w, "entries of "+swept.name, len(swept.entries()), 2*len(flows))
+			for _, f := range flows {
+				f.reply().passes(trace.ConntrackHit)
+			}
+		}
+	})
 }
 
 func TestSweepDeletesManyBatchesAndTheEntriesOfPodsThatLeft(t *testing.T) {
