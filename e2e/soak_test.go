@@ -1,0 +1,291 @@
+//go:build linux
+
+package e2e
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"maps"
+	"math/rand/v2"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"google.golang.org/grpc"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+)
+
+var (
+	soakSeed     = flag.Uint64("soak.seed", 1, "chooses the soak's faults and their order")
+	soakDuration = flag.Duration("soak.duration", 0, "how long the soak lasts; every kind of fault comes at least once")
+)
+
+var trouble = regexp.MustCompile(`(?m)^(panic: |fatal error: |WARNING: DATA RACE|.* level=ERROR ).*`)
+
+// TestSoak is described in docs/faults.md.
+func TestSoak(t *testing.T) {
+	t.Parallel()
+	t.Logf("repeat with: make soak SEED=%d DURATION=%s", *soakSeed, *soakDuration)
+	opening := openingScene(1)
+	l := startLab(t, opening.manifests(), "--http-listen="+soakMetrics)
+	start := l.steadyHoldings()
+
+	ctx, fail := context.WithCancelCause(t.Context())
+	defer fail(nil)
+	s := &soak{
+		testLab: l, ctx: ctx, random: rand.New(rand.NewPCG(*soakSeed, 0)), scene: opening, tenants: 1, counts: map[string]int{},
+		traffic: &soakTraffic{l: l, fail: fail, stops: map[int][]func(){}},
+	}
+	defer s.releaseReaders()
+	defer s.traffic.stopAll()
+	for _, n := range soakNetworks {
+		s.traffic.serve(n.name + "/server")
+	}
+	s.traffic.expect(opening, opening)
+	// The first kills are aimed by how long these two take.
+	s.changeRules()
+	s.kill()
+
+	gentle := []fault{{"rule change", s.changeRules}, {"Pod change", s.changePods}, {"stall or release of readers", s.toggleReaders}}
+	deadly := []fault{
+		{"kill", s.kill}, {"change while dead", s.changeWhileDead},
+		{"kill during start-up", s.killStarting}, {"kill during a change", s.killChanging},
+	}
+	s.deal(*soakDuration*2/3, slices.Concat(gentle, deadly))
+	// A kill would hide leaked goroutines and descriptors, so the last agents get work too.
+	s.deal(*soakDuration/3, slices.Repeat(gentle, 2))
+
+	s.traffic.stopAll()
+	s.releaseReaders()
+	s.checkTraffic()
+	peak := l.holdings()
+	// Every Pod is replaced, so no conntrack entry has a reason to stay.
+	l.apply(openingScene(s.tenants + 1).manifests())
+	l.awaitHoldings(start)
+	s.checkAgents()
+	s.report(start, peak)
+}
+
+type fault struct {
+	name   string
+	inject func()
+}
+
+// soak injects faults into a lab, one at a time. Only the test's goroutine uses
+// it, and no draw from random depends on timing, so a seed repeats its faults.
+type soak struct {
+	*testLab
+
+	// ctx ends with the first packet that meets the wrong fate.
+	ctx     context.Context //nolint:containedctx // It is the test's.
+	random  *rand.Rand
+	traffic *soakTraffic
+	scene   soakScene
+	tenants int
+	stalled []*grpc.ClientConn
+	counts  map[string]int
+	// changeTime and startTime are how long the latest undisturbed ones took.
+	changeTime, startTime time.Duration
+}
+
+// deal injects the faults in shuffled rounds, at least one, until the time is up.
+func (s *soak) deal(duration time.Duration, faults []fault) {
+	// One draw, however many rounds there is time for.
+	next := rand.New(rand.NewPCG(s.random.Uint64(), 0))
+	defer func() { s.random = next }()
+	for end := time.Now().Add(duration); ; {
+		for _, i := range s.random.Perm(len(faults)) {
+			s.t.Log(time.Now().Format(time.StampMilli), faults[i].name)
+			s.counts[faults[i].name]++
+			faults[i].inject()
+			s.linger()
+			s.checkAgents()
+		}
+		if time.Now().After(end) {
+			return
+		}
+	}
+}
+
+// linger lets the traffic try the nodes as they are.
+func (s *soak) linger() {
+	time.Sleep(2*roundInterval + s.within(8*roundInterval))
+	s.checkTraffic()
+}
+
+func (s *soak) checkTraffic() {
+	if err := context.Cause(s.ctx); err != nil {
+		s.t.Fatalf("%v\nfrom %+v\nto   %+v", err, s.traffic.before, s.traffic.after)
+	}
+}
+
+// checkAgents finds a crash, which the next apply would hide by starting an agent.
+func (s *soak) checkAgents() {
+	stopped, err := s.StoppedAgents(s.t.Context())
+	check(s.t, err)
+	if len(stopped) > 0 {
+		s.t.Fatalf("the agents of %v ended by themselves", stopped)
+	}
+	for _, node := range soakNodes {
+		log, err := s.AgentLog(s.t.Context(), node)
+		check(s.t, err)
+		if line := trouble.Find(log); line != nil {
+			s.t.Fatalf("the agent of %s logged: %s", node, line)
+		}
+	}
+}
+
+func (s *soak) within(limit time.Duration) time.Duration {
+	return time.Duration(s.random.Float64() * float64(limit))
+}
+
+func (s *soak) anyNode() string { return soakNodes[s.random.IntN(len(soakNodes))] }
+
+func (s *soak) otherPods() soakScene {
+	s.tenants++
+	return s.scene.withOtherPods(s.random, s.tenants)
+}
+
+func (s *soak) otherRulesAndPods() soakScene { return s.otherPods().withOtherRules(s.random) }
+
+// change takes the lab to the next scene, and returns how long its apply took.
+// The disturbances come first, while either scene may be in force.
+func (s *soak) change(next soakScene, disturbances ...func()) time.Duration {
+	s.traffic.expect(s.scene, next)
+	s.checkTraffic()
+	for _, disturb := range disturbances {
+		disturb()
+		s.linger()
+	}
+	began := time.Now()
+	s.apply(next.manifests())
+	took := time.Since(began)
+	s.scene = next
+	s.traffic.expect(next, next)
+	return took
+}
+
+func (s *soak) changeRules() { s.changeTime = s.change(s.scene.withOtherRules(s.random)) }
+func (s *soak) changePods()  { s.change(s.otherPods()) }
+
+// killSome kills one agent or both, and leaves the old rules to be checked without them.
+func (s *soak) killSome() {
+	for _, node := range []string{s.anyNode(), s.anyNode()} {
+		check(s.t, s.KillAgent(s.t.Context(), node))
+	}
+	s.linger()
+}
+
+func (s *soak) kill() {
+	s.killSome()
+	s.startTime = s.change(s.scene)
+}
+
+func (s *soak) changeWhileDead() {
+	s.killSome()
+	s.change(s.otherRulesAndPods())
+}
+
+func (s *soak) killStarting() {
+	node, next := s.anyNode(), s.otherRulesAndPods()
+	check(s.t, s.KillAgent(s.t.Context(), node))
+	s.change(next, func() { s.interrupt(next, node, s.within(s.startTime), "start-ups cut short") })
+}
+
+func (s *soak) killChanging() {
+	node, next := s.anyNode(), s.otherRulesAndPods()
+	s.change(next, func() { s.interrupt(next, node, s.within(s.changeTime), "changes cut short") })
+}
+
+// interrupt applies a scene, and kills a node's agent after a delay. It counts
+// the kills that came before the agent had finished.
+func (s *soak) interrupt(next soakScene, node string, delay time.Duration, count string) {
+	bundle := load(s.t, next.manifests())
+	applied := make(chan error, 1)
+	go func() { applied <- s.Apply(s.t.Context(), bundle) }()
+	time.Sleep(delay)
+	// KillAgent would wait for its turn, until Apply is done.
+	eventually(s.t, "an agent to kill on "+node, func() bool { return s.killNow(node) })
+	if err := <-applied; err != nil {
+		s.t.Log(err)
+		s.counts[count]++
+	}
+}
+
+// killNow reports whether the lab had an agent on the node, which is then gone.
+func (s *soak) killNow(node string) bool {
+	for pid, args := range s.processes() {
+		if !slices.Contains(args, node) {
+			continue
+		}
+		process, err := unix.PidfdOpen(pid, 0)
+		check(s.t, err)
+		defer unix.Close(process)
+		check(s.t, unix.PidfdSendSignal(process, unix.SIGKILL, nil, 0))
+		for {
+			if _, err := unix.Poll([]unix.PollFd{{Fd: int32(process), Events: unix.POLLIN}}, -1); !errors.Is(err, unix.EINTR) {
+				return err == nil
+			}
+		}
+	}
+	return false
+}
+
+// toggleReaders has each node's events and a trace of everything go unread until
+// its next call. They do not stay for good, since a trace keeps packets off the fast path.
+func (s *soak) toggleReaders() {
+	if s.stalled != nil {
+		s.releaseReaders()
+		return
+	}
+	for _, node := range soakNodes {
+		conn := s.dialAgent(node)
+		s.stalled = append(s.stalled, conn)
+		events, err := nodev1.NewNodeClient(conn).Events(s.t.Context(), &nodev1.EventsRequest{Follow: true})
+		check(s.t, err)
+		trace, err := nodev1.NewNodeClient(conn).Trace(s.t.Context(), &nodev1.TraceRequest{})
+		check(s.t, err)
+		for _, stream := range []grpc.ServerStreamingClient[nodev1.EventBatch]{events, trace} {
+			_, err := stream.Recv() // The first batch says that the subscription stands.
+			check(s.t, err)
+			s.counts["stalled readers"]++
+		}
+	}
+}
+
+func (s *soak) releaseReaders() {
+	for _, conn := range s.stalled {
+		conn.Close()
+	}
+	s.stalled = nil
+}
+
+// report logs the counts, and fails a soak that has tried nothing.
+func (s *soak) report(start, peak holdings) {
+	tr := s.traffic
+	for name, n := range map[string]uint64{
+		"allowed datagrams, all echoed":      tr.datagrams[mustArrive].Load(),
+		"denied datagrams, none arrived":     tr.datagrams[mustNotArrive].Load(),
+		"datagrams with a changing verdict":  tr.datagrams[mayArrive].Load(),
+		"short TCP connections, all echoed":  tr.connections.Load(),
+		"denied TCP connections, none taken": tr.deniedDials.Load(),
+	} {
+		if s.counts[name] = int(n); n == 0 {
+			s.t.Errorf("%s: 0", name)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.counts)) {
+		s.t.Logf("%9d %s", s.counts[name], name)
+	}
+	for _, name := range slices.Sorted(maps.Keys(start)) {
+		// Of the many maps, only those that the soak has left fuller.
+		if !strings.Contains(name, "_") || peak[name] != start[name] {
+			s.t.Logf("%9d %s at the start and end, %d as the traffic stopped", start[name], name, peak[name])
+		}
+	}
+}
