@@ -37,7 +37,7 @@ SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || date +%s)
 KUBE_DIR := $(CACHE)/kube
 KUBE_BIN ?= $(KUBE_DIR)/bin
 
-.PHONY: build install dist image demo demo-recording test fuzz e2e bench cluster kube lint linter generate verifier-check clean
+.PHONY: build install dist image demo demo-recording test test-kernel fuzz e2e bench cluster kube lint linter generate verifier-check clean
 
 build:
 	$(GO) build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -87,13 +87,29 @@ test: build
 	$(if $(SUDO),@$(SUDO) true)
 	$(if $(RACE),CGO_ENABLED=1) $(GO) test $(if $(RACE),-race -vet=off) -count=1 -exec "$(SUDO) env 'CI=$(CI)' 'JUNEAU_BIN=$(CURDIR)/bin' 'JUNEAU_NETPOL_CASES=$(abspath $(JUNEAU_NETPOL_CASES))'" $(PACKAGES) $(TESTFLAGS)
 
+# The tests on Debian's Linux 6.1, under QEMU. SUITE=all runs every data-plane test.
+SUITE ?= quick
+test-kernel: $(CACHE)/linux-6.1/vmlinuz
+	GOOS=linux GOARCH=amd64 $(GO) test -c -vet=off -ldflags -s -o dist/vm/ ./bpf ./node ./node/internal/attach ./e2e
+	GOOS=linux GOARCH=amd64 $(GO) build -ldflags -s -o dist/vm/ ./cmd/juneau-node
+	sh internal/kerneltest/vm/run.sh '$(<D)' dist/vm '$(SUITE)'
+
+$(CACHE)/linux-6.1/vmlinuz:
+	sh internal/kerneltest/vm/fetch.sh '$(@D)'
+
+# make test runs a short one. For example: make soak SEED=8 DURATION=1h
+SEED     ?= $(shell date +%s)
+DURATION ?= 3m
+soak:
+	$(MAKE) test PACKAGES=./e2e TESTFLAGS='-v -timeout 0 -run ^TestSoak -soak.seed $(SEED) -soak.duration $(DURATION)'
+
 # make test runs only the seeds. For example: make fuzz PACKAGES=./internal/filter FUZZTIME=10m
 FUZZTIME ?= 30s
 fuzz:
 	@set -e; for dir in $$($(GO) list -f '{{.Dir}}' $(PACKAGES)); do \
 		for target in $$(cat "$$dir"/*_test.go 2>/dev/null | sed -n 's/^func \(Fuzz[A-Za-z0-9]*\).*/\1/p'); do \
 			echo "$$target"; \
-			$(GO) test "$$dir" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 2s $(TESTFLAGS); \
+			$(GO) test "$$dir" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 5x $(TESTFLAGS); \
 		done; \
 	done
 
