@@ -91,7 +91,7 @@ test: build
 SUITE ?= quick
 test-kernel: $(CACHE)/linux-6.1/vmlinuz
 	GOOS=linux GOARCH=amd64 $(GO) test -c -vet=off -ldflags -s -o dist/vm/ ./bpf ./node ./node/internal/attach ./e2e
-	GOOS=linux GOARCH=amd64 $(GO) build -ldflags -s -o dist/vm/ ./cmd/juneau-node
+	GOOS=linux GOARCH=amd64 $(GO) build -ldflags -s -o dist/vm/ ./cmd/juneau-node ./cmd/juneau-top
 	sh internal/kerneltest/vm/run.sh '$(<D)' dist/vm '$(SUITE)'
 
 $(CACHE)/linux-6.1/vmlinuz:

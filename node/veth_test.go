@@ -8,6 +8,7 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netns"
+	"golang.org/x/sys/unix"
 
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/policy"
@@ -82,7 +83,7 @@ func plug(w *world, node *rig.Node, name string) (int, func(netip.Addr)) {
 		if err := netns.Set(home); err != nil {
 			return err
 		}
-		if inside, err = netlink.NewHandleAt(ns); err != nil {
+		if inside, err = netlink.NewHandleAt(ns, unix.NETLINK_ROUTE); err != nil {
 			return err
 		}
 		w.t.Cleanup(func() { inside.Close() })
