@@ -1,9 +1,6 @@
-// Package trace is about events: the steps that the programs report of a packet.
+// Package trace names what is in events: the steps that the programs report of a
+// packet. See [Reason], [HookName] and its kin. It builds on every platform; package
+// pipeline carries events from the kernel to gRPC streams.
 //
-// It holds their vocabulary ([Reason], [HookName] and its kin) and their printed
-// form ([AppendEvent]), on every platform. Package pipeline carries them from the
-// kernel to gRPC streams.
-//
-// The numbers of reasons and the printed form are stable. The Go names may change
-// in any release.
+// The numbers of reasons are stable. The Go names may change in any release.
 package trace

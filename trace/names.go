@@ -4,6 +4,7 @@ import (
 	"strconv"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
 // HookName returns "pod_egress", "pod_ingress" or "vxlan_ingress".
@@ -11,26 +12,44 @@ import (
 // Like the other names, it is empty for the unspecified value, and the number
 // for a value that only a newer agent knows.
 func HookName(hook nodev1.Hook) string {
-	return name(hook, "pod_egress", "pod_ingress", "vxlan_ingress")
+	return name(int32(hook), "pod_egress", "pod_ingress", "vxlan_ingress")
 }
 
 // VerdictName returns "pass", "drop", "audit" or "redirect".
 func VerdictName(verdict nodev1.Verdict) string {
-	return name(verdict, "pass", "drop", "audit", "redirect")
+	return name(int32(verdict), "pass", "drop", "audit", "redirect")
 }
 
 // DirectionName returns "request" or "reply".
 func DirectionName(direction nodev1.Direction) string {
-	return name(direction, "request", "reply")
+	return name(int32(direction), "request", "reply")
 }
 
 // StageName returns "kernel", "rate_limit", "queue" or "flow_log".
 func StageName(stage nodev1.LossStage) string {
-	return name(stage, "kernel", "rate_limit", "queue", "flow_log")
+	return name(int32(stage), "kernel", "rate_limit", "queue", "flow_log")
 }
 
-// name picks from the names of the values 1, 2, 3 and so on.
-func name[E ~int32](value E, names ...string) string {
+// ProtoName names what an event's frame carries: its IP protocol as a manifest
+// would ("tcp", "253"), or else its EtherType ("arp", "ipv6", "0x88cc").
+func ProtoName(e *nodev1.Event) string {
+	if len(e.Saddr) > 0 {
+		return policy.Protocol(e.Proto & 0xff).String()
+	}
+	switch e.EtherType {
+	case 0x0800:
+		return "ipv4"
+	case 0x0806:
+		return "arp"
+	case 0x86dd:
+		return "ipv6"
+	}
+	return "0x" + strconv.FormatUint(uint64(e.EtherType)|0x10000, 16)[1:]
+}
+
+// name picks from the names of the values 1, 2, 3 and so on. It is not generic,
+// since names would then escape to the heap in callers from other packages.
+func name(value int32, names ...string) string {
 	switch {
 	case value == 0:
 		return ""

@@ -14,6 +14,7 @@ import (
 	"github.com/charmbracelet/lipgloss"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/eventjson"
 	"github.com/juneau-top/juneau-top/internal/output"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/text"
@@ -104,13 +105,13 @@ func lossLine(node string, loss *nodev1.Loss) string {
 type records struct {
 	w      io.Writer
 	format output.Format
-	json   trace.Encoder
+	json   eventjson.Encoder
 	buf    []byte
 }
 
 func (r *records) event(node string, e *nodev1.Event) {
 	if r.format == output.YAML {
-		r.buf = trace.AppendEventYAML(r.buf, node, e)
+		r.buf = eventjson.AppendEventYAML(r.buf, node, e)
 		return
 	}
 	r.buf = append(r.json.AppendEvent(r.buf, node, e), '\n')
@@ -118,10 +119,10 @@ func (r *records) event(node string, e *nodev1.Event) {
 
 func (r *records) loss(node string, loss *nodev1.Loss) {
 	if r.format == output.YAML {
-		r.buf = trace.AppendLossYAML(r.buf, node, loss)
+		r.buf = eventjson.AppendLossYAML(r.buf, node, loss)
 		return
 	}
-	r.buf = append(trace.AppendLoss(r.buf, node, loss), '\n')
+	r.buf = append(eventjson.AppendLoss(r.buf, node, loss), '\n')
 }
 
 func (r *records) flush() error {

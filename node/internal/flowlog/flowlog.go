@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
-	"github.com/juneau-top/juneau-top/trace"
+	"github.com/juneau-top/juneau-top/internal/eventjson"
 )
 
 // Config says where a Log writes.
@@ -49,10 +49,10 @@ func (l *Log) Write(batch *nodev1.EventBatch) {
 	}
 	l.lines = l.lines[:0]
 	for _, stage := range slices.Sorted(maps.Keys(l.untold)) {
-		l.lines = append(trace.AppendLoss(l.lines, l.cfg.Node, &nodev1.Loss{Stage: stage, Count: l.untold[stage]}), '\n')
+		l.lines = append(eventjson.AppendLoss(l.lines, l.cfg.Node, &nodev1.Loss{Stage: stage, Count: l.untold[stage]}), '\n')
 	}
 	for _, event := range batch.GetEvents() {
-		l.lines = append(trace.AppendEvent(l.lines, l.cfg.Node, event), '\n')
+		l.lines = append(eventjson.AppendEvent(l.lines, l.cfg.Node, event), '\n')
 	}
 
 	err := l.file.append(l.lines)

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/eventjson"
 	"github.com/juneau-top/juneau-top/internal/kerneltest"
 	"github.com/juneau-top/juneau-top/trace"
 )
@@ -31,7 +32,7 @@ func events(first, end int) (*nodev1.EventBatch, string) {
 	for i := first; i < end; i++ {
 		event := &nodev1.Event{Time: int64(i), Reason: uint32(trace.SGDrop)}
 		batch.Events = append(batch.Events, event)
-		lines = append(trace.AppendEvent(lines, "n", event), '\n')
+		lines = append(eventjson.AppendEvent(lines, "n", event), '\n')
 	}
 	return &batch, string(lines)
 }

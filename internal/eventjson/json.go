@@ -1,4 +1,5 @@
-package trace
+// Package eventjson prints events and losses as flat JSON or YAML, without allocating.
+package eventjson
 
 import (
 	"net/netip"
@@ -9,6 +10,7 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/trace"
 )
 
 // timeLayout has a fixed width, so that times sort as text.
@@ -24,15 +26,15 @@ func AppendEvent(b []byte, node string, e *nodev1.Event) []byte {
 
 func appendStep(b []byte, node string, e *nodev1.Event) []byte {
 	b = appendText(b, `","node":`, node)
-	b = appendText(b, `,"hook":`, HookName(e.Hook))
+	b = appendText(b, `,"hook":`, trace.HookName(e.Hook))
 	b = appendNumber(b, `,"reason":`, e.Reason)
-	b = appendText(b, `,"label":`, Reason(e.Reason).String())
-	b = appendText(b, `,"verdict":`, VerdictName(e.Verdict))
-	return appendText(b, `,"direction":`, DirectionName(e.Direction))
+	b = appendText(b, `,"label":`, trace.Reason(e.Reason).String())
+	b = appendText(b, `,"verdict":`, trace.VerdictName(e.Verdict))
+	return appendText(b, `,"direction":`, trace.DirectionName(e.Direction))
 }
 
 func appendFlow(b []byte, e *nodev1.Event) []byte {
-	b = appendText(b, `,"proto":`, ProtoName(e))
+	b = appendText(b, `,"proto":`, trace.ProtoName(e))
 	b = appendAddress(b, `,"saddr":`, e.Saddr)
 	b = appendNumber(b, `,"sport":`, e.Sport)
 	b = appendAddress(b, `,"daddr":`, e.Daddr)
@@ -70,25 +72,8 @@ func appendTail(b []byte, e *nodev1.Event) []byte {
 func AppendLoss(b []byte, node string, loss *nodev1.Loss) []byte {
 	b = appendText(b, `{"node":`, node)
 	b = appendNumber(b, `,"lost":`, loss.Count)
-	b = appendText(b, `,"stage":`, StageName(loss.Stage))
+	b = appendText(b, `,"stage":`, trace.StageName(loss.Stage))
 	return append(b, '}')
-}
-
-// ProtoName names what an event's frame carries: its IP protocol as a manifest
-// would ("tcp", "253"), or else its EtherType ("arp", "ipv6", "0x88cc").
-func ProtoName(e *nodev1.Event) string {
-	if isIP(e) {
-		return policy.Protocol(e.Proto & 0xff).String()
-	}
-	switch e.EtherType {
-	case 0x0800:
-		return "ipv4"
-	case 0x0806:
-		return "arp"
-	case 0x86dd:
-		return "ipv6"
-	}
-	return "0x" + strconv.FormatUint(uint64(e.EtherType)|0x10000, 16)[1:]
 }
 
 // isIP reports whether the programs read an IP header.
@@ -109,7 +94,7 @@ func appendHeaders(b []byte, e *nodev1.Event) []byte {
 	switch e.Proto {
 	case uint32(policy.TCP):
 		b = appendNumber(b, `,"tcp_seq":`, e.TcpSeq)
-		b = append(AppendTCPFlags(append(b, `,"tcp_flags":"`...), e.TcpFlags), '"')
+		b = append(trace.AppendTCPFlags(append(b, `,"tcp_flags":"`...), e.TcpFlags), '"')
 	case uint32(policy.ICMP):
 		b = appendNumber(b, `,"icmp_type":`, e.IcmpType)
 		b = appendNumber(b, `,"icmp_code":`, e.IcmpCode)

@@ -1,4 +1,4 @@
-package trace
+package eventjson
 
 import nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 
