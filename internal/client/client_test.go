@@ -187,8 +187,8 @@ func TestTraceContactsOnlyItsNodesAndArmsThemAgain(t *testing.T) {
 
 func TestNeedOfRootIsSaidOnceForAllNodes(t *testing.T) {
 	denied := explainDial("/run/agent.sock", syscall.EACCES)
-	err := Summarize([]*NodeError{{"a", denied}, {"b", denied}})
-	if !errors.Is(err, ErrNeedRoot) || err.Error() != ErrNeedRoot.Error() {
+	err := summarize([]*NodeError{{"a", denied}, {"b", denied}})
+	if !errors.Is(err, errNeedRoot) || err.Error() != errNeedRoot.Error() {
 		t.Errorf("got %v", err)
 	}
 }

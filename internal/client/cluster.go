@@ -47,7 +47,7 @@ func Connect(ctx context.Context, name string, routes []Route) (*Cluster, error)
 	}
 	c := &Cluster{name: name, all: nodes}
 	if failures := reach(ctx, unnamed).Failures(); len(failures) == len(nodes) {
-		return nil, errors.Join(Summarize(failures), c.Close())
+		return nil, errors.Join(summarize(failures), c.Close())
 	}
 	slices.SortStableFunc(nodes, byName)
 	c.nodes = slices.CompactFunc(slices.Clone(nodes), func(a, b *node) bool { return a.name() == b.name() })
@@ -122,7 +122,7 @@ func (rs Results[T]) Err() error {
 			return f.Err
 		}
 	}
-	return Summarize(failures)
+	return summarize(failures)
 }
 
 type call[T any] func(context.Context, session) (T, error)

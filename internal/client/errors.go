@@ -54,9 +54,9 @@ type NodeError struct {
 func (e *NodeError) Error() string { return e.Node + ": " + e.Err.Error() }
 func (e *NodeError) Unwrap() error { return e.Err }
 
-// Summarize turns the failures of every node asked into one error. A cause that
+// summarize turns the failures of every node asked into one error. A cause that
 // they all share is given once.
-func Summarize(failures []*NodeError) error {
+func summarize(failures []*NodeError) error {
 	if len(failures) == 0 {
 		return nil
 	}
@@ -67,7 +67,7 @@ func Summarize(failures []*NodeError) error {
 		shared = shared && f.Err.Error() == first.Err.Error()
 		all[i] = f
 	}
-	if shared && (len(failures) > 1 || errors.Is(first, ErrNeedRoot) || status.Code(first.Err) != codes.Unavailable) {
+	if shared && (len(failures) > 1 || errors.Is(first, errNeedRoot) || status.Code(first.Err) != codes.Unavailable) {
 		return first.Err
 	}
 	return nodeErrors(all)

@@ -145,8 +145,8 @@ func (f Credentials) loadTLS() (*tls.Config, error) {
 	return config, nil
 }
 
-// ErrNeedRoot is returned when the caller may not open an agent's socket.
-var ErrNeedRoot = errors.New("permission denied: only root can open an agent's socket: run with sudo")
+// errNeedRoot is returned when the caller may not open an agent's socket.
+var errNeedRoot = errors.New("permission denied: only root can open an agent's socket: run with sudo")
 
 func netDialer(network, address string) dialer {
 	return func(ctx context.Context) (net.Conn, error) {
@@ -158,7 +158,7 @@ func netDialer(network, address string) dialer {
 func explainDial(address string, err error) error {
 	switch {
 	case errors.Is(err, fs.ErrPermission):
-		return ErrNeedRoot
+		return errNeedRoot
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
 		return fmt.Errorf("no agent listens on %s", address)
 	}

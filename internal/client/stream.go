@@ -152,5 +152,5 @@ func (f *follower) send(ctx context.Context, u Update) {
 func IsRefusal(err error) bool {
 	code := status.Code(err)
 	return code == codes.InvalidArgument || code == codes.Unimplemented || code == codes.PermissionDenied ||
-		code == codes.Unauthenticated || errors.Is(err, ErrNeedRoot)
+		code == codes.Unauthenticated || errors.Is(err, errNeedRoot)
 }

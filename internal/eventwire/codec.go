@@ -28,7 +28,7 @@ func (c codec) Marshal(v any) (mem.BufferSlice, error) {
 		return c.CodecV2.Marshal(v)
 	}
 	buf := buffers.Get(0)
-	*buf = AppendBatch(*buf, batch)
+	*buf = appendBatch(*buf, batch)
 	return mem.BufferSlice{mem.NewBuffer(buf, &buffers)}, nil
 }
 

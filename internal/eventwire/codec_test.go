@@ -38,7 +38,7 @@ func fill[M proto.Message](message M) M {
 func TestEveryFieldIsWrittenAndReadAsProtobufDoes(t *testing.T) {
 	batch := fill(new(nodev1.EventBatch))
 	want, err := proto.Marshal(batch)
-	if got := AppendBatch(nil, batch); err != nil || !bytes.Equal(got, want) {
+	if got := appendBatch(nil, batch); err != nil || !bytes.Equal(got, want) {
 		t.Errorf("wrote %x, want %x (%v)", got, want, err)
 	}
 	if got := new(nodev1.EventBatch); !readBatch(want, got) || !proto.Equal(got, batch) {
@@ -49,13 +49,13 @@ func TestEveryFieldIsWrittenAndReadAsProtobufDoes(t *testing.T) {
 func TestWritingAllocatesNothing(t *testing.T) {
 	batch := fill(new(nodev1.EventBatch))
 	var b []byte
-	if n := testing.AllocsPerRun(100, func() { b = AppendBatch(b[:0], batch) }); n != 0 {
+	if n := testing.AllocsPerRun(100, func() { b = appendBatch(b[:0], batch) }); n != 0 {
 		t.Errorf("%v allocations per batch", n)
 	}
 }
 
 func FuzzReadingAgreesWithProtobuf(f *testing.F) {
-	whole := AppendBatch(nil, fill(new(nodev1.EventBatch)))
+	whole := appendBatch(nil, fill(new(nodev1.EventBatch)))
 	f.Add(whole)
 	f.Add(whole[:len(whole)/2])
 	for _, event := range []string{"", "\x08", "\xf8\x07\x01", "\xb2\x01\x01\xff", "\x52\x09", "\x08\xff\xff\xff\xff\xff\xff\xff\xff\xff\x02"} {

@@ -12,8 +12,8 @@ import (
 // The field numbers here and in read.go are those of event.proto. A test fails
 // if a field is missing.
 
-// AppendBatch appends the protobuf encoding of a batch, less any unknown fields.
-func AppendBatch(b []byte, batch *nodev1.EventBatch) []byte {
+// appendBatch appends the protobuf encoding of a batch, less any unknown fields.
+func appendBatch(b []byte, batch *nodev1.EventBatch) []byte {
 	for _, e := range batch.Events {
 		b = append(b, eventsTag, 0)
 		start := len(b)

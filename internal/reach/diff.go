@@ -281,7 +281,7 @@ func (c *comparison) ranges(layers []policy.Layer) map[string]netip.Addr {
 }
 
 func (c *comparison) inUse(addr netip.Addr) bool {
-	return EndAt(c.before, c.before.Vpcs[policy.DefaultVpc], addr).owned() || EndAt(c.after, c.after.Vpcs[policy.DefaultVpc], addr).owned()
+	return endAt(c.before, c.before.Vpcs[policy.DefaultVpc], addr).owned() || endAt(c.after, c.after.Vpcs[policy.DefaultVpc], addr).owned()
 }
 
 // pastEnd returns the address after an IPv4 prefix, which is invalid if there is none.

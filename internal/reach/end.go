@@ -148,12 +148,12 @@ func (e End) withOwner(m *policy.Model, other End) (End, error) {
 	if e.owned() {
 		return e, nil
 	}
-	if near := EndAt(m, other.vpc(m), e.Addr); near.owned() && (other.owned() || len(m.PodsAt(e.Addr)) <= 1) {
+	if near := endAt(m, other.vpc(m), e.Addr); near.owned() && (other.owned() || len(m.PodsAt(e.Addr)) <= 1) {
 		return near, nil
 	}
 	switch pods := m.PodsAt(e.Addr); len(pods) {
 	case 0:
-		return EndAt(m, m.Vpcs[policy.DefaultVpc], e.Addr), nil
+		return endAt(m, m.Vpcs[policy.DefaultVpc], e.Addr), nil
 	case 1:
 		return PodEnd(pods[0]), nil
 	default:
@@ -161,8 +161,8 @@ func (e End) withOwner(m *policy.Model, other End) (End, error) {
 	}
 }
 
-// EndAt returns an address with its owner in one Vpc, if it has one.
-func EndAt(m *policy.Model, vpc *policy.Vpc, addr netip.Addr) End {
+// endAt returns an address with its owner in one Vpc, if it has one.
+func endAt(m *policy.Model, vpc *policy.Vpc, addr netip.Addr) End {
 	end := End{Addr: addr, Pod: m.PodAt(vpc, addr)}
 	if end.Pod != nil || vpc == nil || vpc.Name != policy.DefaultVpc {
 		return end

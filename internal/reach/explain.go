@@ -137,7 +137,7 @@ func (e *Explanation) follow(m *policy.Model, target policy.Target) {
 	var arrivals []Step
 	allowed := 0
 	for _, addr := range target.Backends {
-		b := Backend{End: EndAt(m, m.Vpcs[policy.DefaultVpc], addr.Addr()), Port: Port{e.Port.Protocol, addr.Port()}, Sent: true, Admitted: true}
+		b := Backend{End: endAt(m, m.Vpcs[policy.DefaultVpc], addr.Addr()), Port: Port{e.Port.Protocol, addr.Port()}, Sent: true, Admitted: true}
 		if e.From.Pod != nil {
 			b.Sent = layerSteps(m, e.From.Pod, policy.Egress, b.Port.flow(b.Addr))[policy.LayerNetworkPolicy].Verdict != Deny
 		}

@@ -66,7 +66,7 @@ func layerSteps(m *policy.Model, pod *policy.Pod, dir policy.Direction, flow pol
 		}
 		step.Reason, step.Audit = reason(r, dir), r.Audit
 		if r.Backend.IsValid() && !r.Allowed {
-			step.Reason += fmt.Sprintf(" for backend %s", EndAt(m, m.VpcOf(pod), r.Backend.Addr()))
+			step.Reason += fmt.Sprintf(" for backend %s", endAt(m, m.VpcOf(pod), r.Backend.Addr()))
 		}
 	}
 	return steps

@@ -23,7 +23,7 @@ func Notes(e *nodev1.Event) []string {
 	if e.GetVerdict() == nodev1.Verdict_VERDICT_AUDIT && trace.Reason(e.GetReason()) != trace.ServicePortDrop {
 		notes = append(notes, "Audit let the packet pass. Enforcing will drop it.")
 	}
-	if FailsClosed(e) {
+	if failsClosed(e) {
 		notes = append(notes, "The policy cannot be enforced as written, so this direction fails closed: it denies every flow until that is fixed.")
 	}
 	if !DefaultDeny(e) {
@@ -47,8 +47,8 @@ func Notes(e *nodev1.Event) []string {
 	return notes
 }
 
-// FailsClosed reports whether an event was denied by a layer that has a fault.
-func FailsClosed(e *nodev1.Event) bool {
+// failsClosed reports whether an event was denied by a layer that has a fault.
+func failsClosed(e *nodev1.Event) bool {
 	return Denied(e) && e.GetPolicy() != "" && e.GetNote() != "" && !ofService(e)
 }
 

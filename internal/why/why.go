@@ -60,7 +60,7 @@ func Pods(e *nodev1.Event) []string {
 // DefaultDeny reports whether an event's packet was denied since no rule matched.
 func DefaultDeny(e *nodev1.Event) bool {
 	reason := trace.Reason(e.GetReason())
-	return Denied(e) && e.GetPolicy() != "" && e.GetRule() == "" && !FailsClosed(e) && !noBackends(e) &&
+	return Denied(e) && e.GetPolicy() != "" && e.GetRule() == "" && !failsClosed(e) && !noBackends(e) &&
 		reason != trace.L4UnreadableDrop && reason != trace.NotIPv4Drop && reason != trace.ServicePortDrop
 }
 

@@ -74,7 +74,7 @@ func Name(key string) string {
 }
 
 // Moves returns the keys that move through a list. The ends are reached with a
-// step of ±Far.
+// step of ±far.
 func Moves(page int, move func(step int)) []Binding {
 	by := func(step int) func() { return func() { move(step) } }
 	page = max(page, 1)
@@ -83,10 +83,10 @@ func Moves(page int, move func(step int)) []Binding {
 		Bind("k ↑", "", "up", by(-1)),
 		Bind("ctrl-f pgdn", "", "a page down", by(page)),
 		Bind("ctrl-b pgup", "", "a page up", by(-page)),
-		Bind("g home", "", "to the top", by(-Far)),
-		Bind("G end", "", "to the bottom", by(Far)),
+		Bind("g home", "", "to the top", by(-far)),
+		Bind("G end", "", "to the bottom", by(far)),
 	}
 }
 
-// Far is a step longer than any list.
-const Far = 1 << 30
+// far is a step longer than any list.
+const far = 1 << 30
