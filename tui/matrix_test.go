@@ -124,7 +124,9 @@ func TestDetailsExplainNetworkPolicyAndTheGuard(t *testing.T) {
 		Time: s.now().UnixNano(), Hook: egress, Reason: uint32(trace.ServicePortDrop), Verdict: nodev1.Verdict_VERDICT_AUDIT, Epoch: shopEpoch,
 		Proto: 6, TcpFlags: 0x02, SrcPod: "shop/api", Saddr: s.api.GetAddress(), Daddr: []byte{10, 96, 0, 9}, Dport: 22,
 	})
-	c.press("2", "/verdict=drop", "enter")
+	c.press("2")
+	c.sees("1 denied, 1 audited", "undeclared")
+	c.press("/verdict=drop", "enter")
 	c.sees("shop/batch")
 	c.press("enter")
 	c.sees("one allow closes", "Closest is rule 0", "Pods role=api in namespace shop", "but shop/batch has role=batch")

@@ -86,6 +86,7 @@ func cause(r *row) string {
 	word, special := map[trace.Reason]string{
 		trace.L4UnreadableDrop: "no ports", trace.NotIPv4Drop: "not IPv4", trace.NoRouteDrop: "no route",
 		trace.ConntrackRevoked: "revoked", trace.ConntrackFull: "untracked", trace.SourceAddressDrop: "bad source",
+		trace.ServicePortDrop: "undeclared port",
 	}[trace.Reason(r.reason)]
 	switch {
 	case special:

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
@@ -106,15 +107,21 @@ func (s snapshot) note() screen.Line {
 	if failures := s.failures(); len(failures) > 0 {
 		return screen.Text(screen.Warn, "stale: "+failures[0].Error())
 	}
-	var passed, denied uint64
+	var passed, denied, audited uint64
 	for _, r := range s.rows {
-		if r.denied() {
+		switch {
+		case r.event.GetVerdict() == nodev1.Verdict_VERDICT_AUDIT:
+			audited += r.count
+		case r.denied():
 			denied += r.count
-		} else if r.event != nil {
+		case r.event != nil:
 			passed += r.count
 		}
 	}
 	note := screen.Text(screen.Dim, screen.Short(passed)+" admitted, "+screen.Short(denied)+" denied")
+	if audited > 0 {
+		note = note.Add(screen.Dim, ", "+screen.Short(audited)+" audited")
+	}
 	if s.forgotten > 0 {
 		note = note.Add(screen.Warn, ", "+screen.Short(s.forgotten)+" older let go")
 	}
