@@ -23,7 +23,10 @@ var scenes = []scene{
 		{press: "shop/batch Enter shop/db Enter 5432 Enter", see: []string{"shop/batch → shop/db tcp/5432", "p probe"}},
 		{press: "p", see: []string{"dropped…probe", "sg drop", "Dropped at pod_ingress", "Closest"}},
 	}},
-	{"conntrack", 26, []step{{press: "4", linger: time.Second, see: []string{"[4 Conntrack]", "established"}}}},
+	{"conntrack", 26, []step{
+		{press: "4", see: []string{"[4 Conntrack]", "established"}},
+		{press: "/ns=shop Space state=established Enter", linger: time.Second, see: []string{"shop/api → shop/db"}},
+	}},
 	{"fragments", 21, []step{{press: "5", linger: time.Second, see: []string{"[5 Fragments]", "shop/db"}}}},
 	{"epochs", 21, []step{{press: "6", linger: time.Second, see: []string{"[6 Epochs]", "api-sg"}}}},
 	{"policy", 28, []step{{press: "7", see: []string{"[7 Policy]", "db-sg"}}, {press: "jjjjj", see: []string{"Rules of shop/db"}}}},
@@ -33,7 +36,7 @@ var scenes = []scene{
 		{press: "j l", see: []string{"ops/dns → ops/metrics…denied"}},
 		{press: "w Space", see: []string{"nothing is applied", "allowed in the what-if"}},
 	}},
-	{"maps", 31, []step{{press: "9", linger: time.Second, see: []string{"[9 Maps]", "policy_ct_map"}}}},
+	{"maps", 37, []step{{press: "9", linger: time.Second, see: []string{"[9 Maps]", "policy_ct_map"}}}},
 }
 
 // scene leads to one picture.
