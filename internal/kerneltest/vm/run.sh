@@ -24,5 +24,5 @@ cp "$here/init.sh" "$work/root/init"
 
 timeout --foreground $limit qemu-system-x86_64 -accel tcg -m 2048 -nodefaults -nic none -display none -serial stdio -no-reboot \
 	-kernel "$1/vmlinuz" -initrd "$work/initramfs" \
-	-append "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests init_on_alloc=0 suite=$3" </dev/null | tee "$work/console"
+	-append "console=ttyS0 quiet panic=-1 no_timer_check mitigations=off cryptomgr.notests init_on_alloc=0 suite=$3" </dev/null | tee "$work/console"
 grep -q '^every test passed' "$work/console"
