@@ -97,6 +97,7 @@ func newAgent(cfg Config, dp *bpf.Datapath) (*agent, error) {
 	if err != nil {
 		return nil, err
 	}
+	hooks.Log = cfg.Log
 	if a.Epochs, err = epoch.Open(dp, cfg.Log); err != nil {
 		return nil, err
 	}
