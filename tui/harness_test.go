@@ -3,7 +3,6 @@ package tui
 import (
 	"context"
 	"regexp"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -15,6 +14,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"github.com/muesli/termenv"
 
+	"github.com/juneau-top/juneau-top/internal/screenshot/tmux"
 	"github.com/juneau-top/juneau-top/tui/internal/frame"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 )
@@ -184,33 +184,10 @@ func (c *console) until(what string, holds func() bool) {
 // spaces count as one, and … in a want stands for any text.
 func (c *console) sees(want ...string) {
 	c.t.Helper()
-	c.until(strings.Join(want, " | "), func() bool {
-		lines := strings.Split(c.text(), "\n")
-		for _, w := range want {
-			i := slices.IndexFunc(lines, func(line string) bool { return holds(line, w) })
-			if i < 0 {
-				return false
-			}
-			lines = lines[i+1:]
-		}
-		return true
-	})
+	c.until(strings.Join(want, " | "), func() bool { return tmux.Shows(c.text(), want...) })
 }
 
 func (c *console) lacks(unwanted string) {
 	c.t.Helper()
-	c.until("the end of "+unwanted, func() bool {
-		return !slices.ContainsFunc(strings.Split(c.text(), "\n"), func(line string) bool { return holds(line, unwanted) })
-	})
-}
-
-func holds(line, want string) bool {
-	line = strings.Join(strings.Fields(line), " ")
-	for part := range strings.SplitSeq(want, "…") {
-		var found bool
-		if _, line, found = strings.Cut(line, part); !found {
-			return false
-		}
-	}
-	return true
+	c.until("the end of "+unwanted, func() bool { return !tmux.Shows(c.text(), unwanted) })
 }

@@ -14,6 +14,7 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/internal/screenshot/tmux"
 	"github.com/juneau-top/juneau-top/trace"
 	"github.com/juneau-top/juneau-top/tui/internal/frame"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
@@ -162,7 +163,7 @@ func TestNineTabsFitEightyColumnsByName(t *testing.T) {
 	f.Init()
 	f.Update(tea.WindowSizeMsg{Width: 80, Height: 24})
 	const want = "[1 Top] 2 Events 3 Trace 4 Conntrack 5 Frags 6 Epochs 7 Policy 8 Matrix 9 Maps"
-	if got := colours.ReplaceAllString(strings.Split(f.View(), "\n")[1], ""); !holds(got, want) {
+	if got := colours.ReplaceAllString(strings.Split(f.View(), "\n")[1], ""); !tmux.Shows(got, want) {
 		t.Errorf("the tabs are %q", got)
 	}
 }
