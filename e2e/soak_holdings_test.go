@@ -84,7 +84,9 @@ func (l *testLab) awaitHoldings(start holdings) {
 
 func (h holdings) differences(start holdings) (lines []string) {
 	for _, name := range slices.Sorted(maps.Keys(start)) {
-		if h[name] != start[name] {
+		// The count at the start may include a connection that was still closing.
+		fewerIsFine := strings.HasSuffix(name, "goroutines") || strings.HasSuffix(name, "descriptors")
+		if h[name] > start[name] || h[name] < start[name] && !fewerIsFine {
 			lines = append(lines, fmt.Sprintf("%s: %d, and %d at the start", name, h[name], start[name]))
 		}
 	}

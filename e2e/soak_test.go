@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"maps"
 	"math/rand/v2"
@@ -14,7 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sys/unix"
 	"google.golang.org/grpc"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
@@ -47,9 +45,8 @@ func TestSoak(t *testing.T) {
 		s.traffic.serve(n.name + "/server")
 	}
 	s.traffic.expect(opening, opening)
-	// The first kills are aimed by how long these two take.
-	s.changeRules()
-	s.kill()
+	s.counts["kill"]++
+	s.kill() // It measures a start, for killStarting to aim by.
 
 	gentle := []fault{{"rule change", s.changeRules}, {"Pod change", s.changePods}, {"stall or release of readers", s.toggleReaders}}
 	deadly := []fault{
@@ -89,8 +86,8 @@ type soak struct {
 	tenants int
 	stalled []*grpc.ClientConn
 	counts  map[string]int
-	// changeTime and startTime are how long the latest undisturbed ones took.
-	changeTime, startTime time.Duration
+	// startTime is how long the latest undisturbed start took.
+	startTime time.Duration
 }
 
 // deal injects the faults in shuffled rounds, at least one, until the time is up.
@@ -170,71 +167,8 @@ func (s *soak) change(next soakScene, disturbances ...func()) time.Duration {
 	return took
 }
 
-func (s *soak) changeRules() { s.changeTime = s.change(s.scene.withOtherRules(s.random)) }
+func (s *soak) changeRules() { s.change(s.scene.withOtherRules(s.random)) }
 func (s *soak) changePods()  { s.change(s.otherPods()) }
-
-// killSome kills one agent or both, and leaves the old rules to be checked without them.
-func (s *soak) killSome() {
-	for _, node := range []string{s.anyNode(), s.anyNode()} {
-		check(s.t, s.KillAgent(s.t.Context(), node))
-	}
-	s.linger()
-}
-
-func (s *soak) kill() {
-	s.killSome()
-	s.startTime = s.change(s.scene)
-}
-
-func (s *soak) changeWhileDead() {
-	s.killSome()
-	s.change(s.otherRulesAndPods())
-}
-
-func (s *soak) killStarting() {
-	node, next := s.anyNode(), s.otherRulesAndPods()
-	check(s.t, s.KillAgent(s.t.Context(), node))
-	s.change(next, func() { s.interrupt(next, node, s.within(s.startTime), "start-ups cut short") })
-}
-
-func (s *soak) killChanging() {
-	node, next := s.anyNode(), s.otherRulesAndPods()
-	s.change(next, func() { s.interrupt(next, node, s.within(s.changeTime), "changes cut short") })
-}
-
-// interrupt applies a scene, and kills a node's agent after a delay. It counts
-// the kills that came before the agent had finished.
-func (s *soak) interrupt(next soakScene, node string, delay time.Duration, count string) {
-	bundle := load(s.t, next.manifests())
-	applied := make(chan error, 1)
-	go func() { applied <- s.Apply(s.t.Context(), bundle) }()
-	time.Sleep(delay)
-	// KillAgent would wait for its turn, until Apply is done.
-	eventually(s.t, "an agent to kill on "+node, func() bool { return s.killNow(node) })
-	if err := <-applied; err != nil {
-		s.t.Log(err)
-		s.counts[count]++
-	}
-}
-
-// killNow reports whether the lab had an agent on the node, which is then gone.
-func (s *soak) killNow(node string) bool {
-	for pid, args := range s.processes() {
-		if !slices.Contains(args, node) {
-			continue
-		}
-		process, err := unix.PidfdOpen(pid, 0)
-		check(s.t, err)
-		defer unix.Close(process)
-		check(s.t, unix.PidfdSendSignal(process, unix.SIGKILL, nil, 0))
-		for {
-			if _, err := unix.Poll([]unix.PollFd{{Fd: int32(process), Events: unix.POLLIN}}, -1); !errors.Is(err, unix.EINTR) {
-				return err == nil
-			}
-		}
-	}
-	return false
-}
 
 // toggleReaders has each node's events and a trace of everything go unread until
 // its next call. They do not stay for good, since a trace keeps packets off the fast path.
