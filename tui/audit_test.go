@@ -40,4 +40,6 @@ func TestTopKeepsAuditVerdictsApartFromDrops(t *testing.T) {
 	c.press("/", "audits>0", "enter", "enter")
 	c.sees("Audited, not enforced: NetworkPolicy/shop/web.", "audit: netpol")
 	c.lacks("netpol drop")
+	c.press("d")
+	c.sees("verdict=drop|audit pod=shop/web")
 }

@@ -155,7 +155,7 @@ func dropsKey(console view.Console, r row) keys.Binding {
 	}
 	verdict := "verdict=drop "
 	if r.auditVerdicts() > 0 {
-		verdict = "verdict=drop,audit "
+		verdict = "verdict=drop|audit "
 	}
 	return keys.Bind("d", "drops", "the events of its drops", func() { console.Push(events.Open(console, verdict+term)) })
 }
