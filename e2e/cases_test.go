@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -208,22 +209,32 @@ func TestInvalidManifestsKeepTheRulesInForce(t *testing.T) {
 	p := pairs()[3]
 	server, client, addr := l.socket(p.b, "udp4", ":53"), l.socket(p.a, "udp4", ":0"), l.address(p.b)
 
-	// Apart from its last rule, this would open every port. Agents skip hidden files.
+	// Agents skip hidden files.
 	hidden := filepath.Join(l.folder(), "manifests", ".next")
-	check(t, os.WriteFile(hidden, []byte(pairsUnder("{}, {protocol: tpc}")), 0o600))
-	check(t, os.Rename(hidden, filepath.Join(l.folder(), "manifests", "lab.yaml")))
-	for _, node := range []string{"worker-1", "worker-2"} {
-		eventually(t, node+" to refuse the file", func() bool {
-			log, err := l.AgentLog(t.Context(), node)
-			check(t, err)
-			return bytes.Contains(log, []byte("the rules in force stay"))
-		})
-	}
+	denied := 0
+	for cause, text := range map[string]string{
+		// Apart from its last rule, this would open every port.
+		"unknown protocol":  pairsUnder("{}, {protocol: tpc}"),
+		"the file is empty": "",
+		"invalid YAML":      pairsUnder("{}") + "---\nspec: {ingress: [",
+	} {
+		check(t, os.WriteFile(hidden, []byte(text), 0o600))
+		check(t, os.Rename(hidden, filepath.Join(l.folder(), "manifests", "lab.yaml")))
+		refusal := regexp.MustCompile("the rules in force stay.*" + cause)
+		for _, node := range []string{"worker-1", "worker-2"} {
+			eventually(t, node+" to log "+cause, func() bool {
+				log, err := l.AgentLog(t.Context(), node)
+				check(t, err)
+				return refusal.Match(log)
+			})
+		}
 
-	for _, port := range []uint16{53, 54} {
-		_, err := client.WriteTo([]byte("hello"), net.UDPAddrFromAddrPort(netip.AddrPortFrom(addr, port)))
-		check(t, err)
+		for _, port := range []uint16{53, 54} {
+			_, err := client.WriteTo([]byte("hello"), net.UDPAddrFromAddrPort(netip.AddrPortFrom(addr, port)))
+			check(t, err)
+		}
+		receives(t, server, "hello")
+		denied++
+		eventually(t, "port 54 to be denied", func() bool { return len(l.events("verdict=drop dport=54")) == denied })
 	}
-	receives(t, server, "hello")
-	eventually(t, "port 54 to be denied", func() bool { return len(l.events("verdict=drop dport=54")) == 1 })
 }
