@@ -14,6 +14,9 @@ import (
 // replyWindow is how soon after a flow's start one in the other direction counts as its reply.
 const replyWindow = 5 * time.Second
 
+// clockSlack covers the coarse clock that the programs stamp entries by.
+const clockSlack = 100 * time.Millisecond
+
 // flowCount counts the pairs of old conntrack tables.
 type flowCount struct {
 	kept, dropped int
@@ -53,17 +56,21 @@ func (p *pair) supersedes(request, reply CtEntry) bool {
 	return mistaken || p.lastSeen() > max(request.LastSeenNs, reply.LastSeenNs)
 }
 
-// merge copies whole pairs, for as long as they fit.
-func (c *flowCount) merge(from, to Pinned) error {
-	present, err := readConntrack(to)
-	if err != nil {
-		return err
+// merge copies the whole pairs that were created since a time, for as long as
+// they fit. Those that it has missed were created after the time that it returns.
+func (c *flowCount) merge(from, to Pinned, since uint64) (uint64, error) {
+	began, old := time.Now(), map[CtKey]CtEntry{}
+	var newest uint64
+	if err := from.each(func(key, value []byte) error {
+		if entry := decode[CtEntry](value); entry.CreatedNs >= since {
+			old[decode[CtKey](key)], newest = entry, max(newest, entry.CreatedNs)
+		}
+		return nil
+	}); err != nil {
+		return since, err
 	}
-	// Last, to have as few flows as possible open between this and the swap.
-	old, err := readConntrack(from)
-	if err != nil {
-		return err
-	}
+	next := max(since, newest-min(newest, uint64(time.Since(began)+clockSlack)))
+
 	var pairs []*pair
 	for key, request := range old {
 		if request.Direction != datapathFlowDirectionFLOW_REQUEST {
@@ -80,17 +87,19 @@ func (c *flowCount) merge(from, to Pinned) error {
 	slices.SortFunc(pairs, byWorth)
 
 	for _, p := range pairs {
-		var err error
-		if request, ok := present[p.key]; !ok {
-			err = p.write(to.Map)
-		} else if reply, ok := present[Twin(p.key)]; !ok || p.supersedes(request, reply) {
+		var (
+			request, reply CtEntry
+			err            error
+		)
+		twin := Twin(p.key)
+		if to.Lookup(&p.key, &request) != nil || to.Lookup(&twin, &reply) != nil || p.supersedes(request, reply) {
 			err = p.write(to.Map)
 		}
 		switch {
 		case err == nil:
 			c.kept++
 		case !isFull(err):
-			return err
+			return since, err
 		case p.isOpen():
 			c.droppedOpen++
 			fallthrough
@@ -98,7 +107,7 @@ func (c *flowCount) merge(from, to Pinned) error {
 			c.dropped++
 		}
 	}
-	return nil
+	return next, nil
 }
 
 // write adds both entries or neither, as ct_install does.
@@ -112,14 +121,6 @@ func (p *pair) write(m *ebpf.Map) error {
 		_ = m.Delete(&p.key) // A lone entry would expire like any other.
 	}
 	return err
-}
-
-func readConntrack(p Pinned) (map[CtKey]CtEntry, error) {
-	entries := map[CtKey]CtEntry{}
-	return entries, p.each(func(key, value []byte) error {
-		entries[decode[CtKey](key)] = decode[CtEntry](value)
-		return nil
-	})
 }
 
 // decode spares a full table the reflection of encoding/binary.

@@ -39,14 +39,15 @@ type Upgrade struct {
 	own folder
 	old []folder
 	// flows is the outcome of the latest CopyFlows.
-	flows   flowCount
-	copyErr error
+	flows flowCount
+	// copied holds, by old folder, the time before which its flows have been copied.
+	copied map[string]uint64
 }
 
 // beginUpgrade leaves in this layout's folder only maps that fit the spec, with
 // what they inherit in them.
 func beginUpgrade(pinDir string, spec *ebpf.CollectionSpec, ours schema, log *slog.Logger) (*Upgrade, error) {
-	u := &Upgrade{log: log, own: folder{LayoutDir(pinDir), ours}}
+	u := &Upgrade{log: log, own: folder{LayoutDir(pinDir), ours}, copied: map[string]uint64{}}
 	if err := u.setAside(spec); err != nil {
 		return nil, err
 	}
@@ -168,21 +169,22 @@ func copyEntries(from Pinned, to *ebpf.Map, flags ebpf.MapUpdateFlags) error {
 	})
 }
 
-// CopyFlows brings the new tables of flows up to date with the old ones. Call it
-// right before the hooks are swapped, and right after for what came meanwhile.
+// CopyFlows copies the flows that have opened in the old tables since its last
+// call. Call it right before the hooks are swapped, and right after.
 func (u *Upgrade) CopyFlows() error {
-	u.flows, u.copyErr = flowCount{}, nil
+	u.flows = flowCount{}
+	var errs []error
 	for _, old := range u.old {
 		for _, name := range []string{datapathMapPolicyCtMap, datapathMapIpv4FragMap} {
 			if !old.has(name) || u.obstacle(old, name) != nil {
 				continue
 			}
 			if err := u.copyFlows(old, name); err != nil {
-				u.copyErr = errors.Join(u.copyErr, fmt.Errorf("carry %s over: %w", old.path(name), err))
+				errs = append(errs, fmt.Errorf("carry %s over: %w", old.path(name), err))
 			}
 		}
 	}
-	return u.copyErr
+	return errors.Join(errs...)
 }
 
 func (u *Upgrade) copyFlows(old folder, name string) error {
@@ -196,20 +198,21 @@ func (u *Upgrade) copyFlows(old folder, name string) error {
 	case mapID(from.Map) == mapID(to.Map):
 		return nil
 	case name == datapathMapPolicyCtMap:
-		return u.flows.merge(from, to)
+		u.copied[old.dir], err = u.flows.merge(from, to, u.copied[old.dir])
+		return err
 	}
 	return copyEntries(from, to.Map, ebpf.UpdateNoExist)
 }
 
-// Finish unpins the old maps. Call it once no hook runs the old programs.
+// Finish copies the last state of every flow, and unpins the old maps.
+// Call it once no hook runs the old programs.
 func (u *Upgrade) Finish() error {
 	if len(u.old) == 0 {
 		return nil
 	}
-	if u.copyErr != nil {
-		if err := u.CopyFlows(); err != nil {
-			return err
-		}
+	clear(u.copied)
+	if err := u.CopyFlows(); err != nil {
+		return err
 	}
 	for ; len(u.old) > 0; u.old = u.old[1:] {
 		if err := u.old[0].remove(); err != nil {

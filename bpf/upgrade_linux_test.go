@@ -122,10 +122,16 @@ func TestTheNextStartFinishesAnUpgradeWithTheFlowsOfEveryTable(t *testing.T) {
 
 	// A flow opens just before the swap, and its reply is taken for a request.
 	late, mistaken := openFlow(5, 30), openFlow(5, 31)
-	mistaken.key, mistaken.request.CreatedNs, mistaken.reply.CreatedNs = Twin(late.key), 1, 1
+	late.request.CreatedNs, late.reply.CreatedNs = 1e9, 1e9
+	mistaken.key, mistaken.request.CreatedNs, mistaken.reply.CreatedNs = Twin(late.key), 1e9+1, 1e9+1
 	check(t, late.write(old.PolicyCtMap))
 	check(t, mistaken.write(d.PolicyCtMap))
 	check(t, d.Upgrade.CopyFlows())
+	wantFlows(t, d, slices.Concat(onOld, onNew, []*pair{late})...)
+
+	// Only the last copy looks at the older flows again.
+	onOld[0] = flow(1, 50, datapathCtStateCT_STATE_CLOSED)
+	check(t, onOld[0].write(old.PolicyCtMap))
 	check(t, d.Upgrade.Finish())
 	wantFlows(t, d, slices.Concat(onOld, onNew, []*pair{late})...)
 	wantFolders(t, dir, LayoutDir(dir))

@@ -1,0 +1,252 @@
+//go:build linux
+
+package e2e
+
+import (
+	"errors"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/cilium/ebpf/link"
+
+	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/internal/install"
+)
+
+// upgraded is the node with every client of pairs, and half of the servers.
+const upgraded = "worker-1"
+
+// upgradeLab has, for each of pairs, an idle connection, a busy one and a stream
+// of denied datagrams. The clients admit nothing, so whatever a server sends
+// arrives by a conntrack entry alone.
+type upgradeLab struct {
+	*testLab
+
+	pinDir string
+	// listener is that of the last pair.
+	listener       *net.TCPListener
+	idle           [][2]*net.TCPConn
+	echoes, denied []*atomic.Int64
+	leaked         atomic.Int64
+}
+
+func startUpgradeLab(t *testing.T) *upgradeLab {
+	t.Helper()
+	l := &upgradeLab{testLab: startLab(t, pairsUnder("{protocol: tcp, ports: [{port: 80}, {port: 81}]}"), "--conntrack-entries=1024")}
+	env, err := l.Environment(t.Context(), "node/"+upgraded)
+	check(t, err)
+	l.pinDir = env[install.PinDirVariable]
+
+	var senders sync.WaitGroup
+	repeat := func(step func() error) *atomic.Int64 {
+		count := new(atomic.Int64)
+		senders.Go(func() {
+			for tick := time.Tick(time.Millisecond); t.Context().Err() == nil && step() == nil; <-tick {
+				count.Add(1)
+			}
+		})
+		return count
+	}
+	t.Cleanup(senders.Wait)
+	for _, p := range pairs() {
+		l.listener = l.listen(p.b, 80)
+		client, server := l.ends(p, l.listener)
+		l.idle = append(l.idle, [2]*net.TCPConn{client, server})
+
+		l.serve(p.b, 81)
+		busy, message := l.connect(p.a, p.b, 81), []byte{0}
+		l.echoes = append(l.echoes, repeat(func() error {
+			_, writeErr := busy.Write(message)
+			_, readErr := busy.Read(message)
+			return errors.Join(writeErr, readErr)
+		}))
+
+		sink := l.socket(p.b, "udp4", ":53")
+		check(t, sink.SetDeadline(time.Time{}))
+		senders.Go(func() {
+			if _, _, err := sink.ReadFrom(make([]byte, 1)); err == nil {
+				l.leaked.Add(1)
+			}
+		})
+		source, err := l.dial("udp", p.a, p.b, 53, patience)
+		check(t, err)
+		l.denied = append(l.denied, repeat(func() error { _, err := source.Write([]byte{0}); return err }))
+	}
+	l.awaitTraffic()
+	return l
+}
+
+func (l *upgradeLab) awaitTraffic() {
+	l.t.Helper()
+	for _, count := range slices.Concat(l.echoes, l.denied) {
+		before := count.Load()
+		eventually(l.t, "more traffic", func() bool { return count.Load() > before+1 })
+	}
+}
+
+// programs returns the program of each link, by the link's id.
+func (l *upgradeLab) programs() map[link.ID]uint32 {
+	l.t.Helper()
+	pins, err := filepath.Glob(filepath.Join(l.pinDir, "links", "*"))
+	check(l.t, err)
+	programs := map[link.ID]uint32{}
+	for _, pin := range pins {
+		if info, err := os.Stat(pin); err == nil && info.IsDir() {
+			l.t.Skip("the hooks are clsact filters, which have no link to compare")
+		}
+		hook, err := link.LoadPinnedLink(pin, nil)
+		check(l.t, err)
+		info, err := hook.Info()
+		check(l.t, errors.Join(err, hook.Close()))
+		programs[info.ID] = uint32(info.Program)
+	}
+	return programs
+}
+
+func (l *upgradeLab) layouts() []string {
+	l.t.Helper()
+	folders, err := filepath.Glob(filepath.Join(l.pinDir, "v*"))
+	check(l.t, err)
+	return folders
+}
+
+// upgrade kills the agent, calls meanwhile, and starts one with a table of that
+// size. It checks the swap, and returns what the new agent has logged.
+func (l *upgradeLab) upgrade(entries string, meanwhile func()) string {
+	l.t.Helper()
+	ctx := l.t.Context()
+	before, epoch := l.programs(), l.nodeStatus(upgraded).GetEpoch()
+	check(l.t, l.KillAgent(ctx, upgraded))
+	oldLog, err := l.AgentLog(ctx, upgraded)
+	check(l.t, err)
+	meanwhile()
+	check(l.t, l.SetAgentFlags(ctx, "--conntrack-entries="+entries))
+	check(l.t, l.StartAgent(ctx, upgraded))
+
+	after := l.programs()
+	if len(after) != len(before) || len(after) == 0 {
+		l.t.Errorf("the links went from %v to %v", before, after)
+	}
+	for id, program := range after {
+		if old, ok := before[id]; !ok || old == program {
+			l.t.Errorf("link %d went from program %d to %d, want a swap in place", id, old, program)
+		}
+	}
+	status := l.nodeStatus(upgraded)
+	if status.GetEpoch() <= epoch {
+		l.t.Errorf("the epoch went from %d to %d", epoch, status.GetEpoch())
+	}
+	for _, problem := range status.GetProblems() {
+		if !strings.Contains(problem.GetMessage(), "crowded table") {
+			l.t.Errorf("the new agent reports %v", problem)
+		}
+	}
+	if got := l.layouts(); !slices.Equal(got, []string{bpf.LayoutDir(l.pinDir)}) {
+		l.t.Errorf("the pins are in %v", got)
+	}
+	log, err := l.AgentLog(ctx, upgraded)
+	check(l.t, err)
+	return string(log[len(oldLog):])
+}
+
+// unharmed checks that no connection has lost a packet and no denied one has arrived.
+func (l *upgradeLab) unharmed(t *testing.T) {
+	t.Helper()
+	for _, ends := range l.idle {
+		say(t, ends[1], "the server speaks first")
+		hear(t, ends[0], "the server speaks first")
+	}
+	l.awaitTraffic()
+	// A node's events keep their order, so this one follows those of the swap.
+	p := pairs()[0]
+	l.blocked(p.a, p.b, 9)
+	if drops := slices.DeleteFunc(l.events("verdict=drop proto=tcp"), func(e event) bool { return e.Dport == 9 }); len(drops) > 0 {
+		t.Errorf("%d drops, the first being %+v", len(drops), drops[0])
+	}
+	if n := l.leaked.Load(); n > 0 {
+		t.Errorf("%d servers got a denied datagram", n)
+	}
+}
+
+// crashAfterLoad leaves the pins as an agent does that dies before it swaps a hook.
+func (l *upgradeLab) crashAfterLoad(entries uint32) {
+	l.t.Helper()
+	dp, err := bpf.Load(bpf.Options{PinDir: l.pinDir, ConntrackEntries: entries})
+	check(l.t, err)
+	check(l.t, errors.Join(dp.Upgrade.CopyFlows(), dp.Close()))
+}
+
+// disown makes the pins those of another layout.
+func (l *upgradeLab) disown(version string) {
+	l.t.Helper()
+	check(l.t, os.Rename(bpf.LayoutDir(l.pinDir), filepath.Join(l.pinDir, version)))
+}
+
+func TestUpgradesKeepFlowsAndLetNothingDeniedPass(t *testing.T) {
+	t.Parallel()
+	l := startUpgradeLab(t)
+
+	t.Log("restart")
+	if log := l.upgrade("1024", func() {}); strings.Contains(log, "upgrade:") {
+		t.Errorf("a restart replaced maps:\n%s", log)
+	}
+	l.unharmed(t)
+
+	t.Log("grow")
+	l.inOrder(l.upgrade("4096", func() {}), "from="+filepath.Base(bpf.LayoutDir("")), "upgrade: done")
+	l.unharmed(t)
+
+	t.Log("shrink to less than the table holds")
+	log := l.upgrade("64", func() {
+		for range 30 {
+			l.connect(pairs()[1].a, pairs()[1].b, 81).Close()
+		}
+	})
+	l.inOrder(log, "too small", "pairs_kept=32", "established_tcp_dropped=0")
+	l.unharmed(t)
+
+	t.Log("an older layout")
+	l.inOrder(l.upgrade("1024", func() { l.disown("v0") }), "from=v0", "upgrade: done")
+	l.unharmed(t)
+
+	t.Log("a newer layout, and a flow that opens after a crash halfway")
+	l.inOrder(l.upgrade("2048", func() {
+		l.disown("v999")
+		l.crashAfterLoad(2048)
+		client, server := l.ends(pairs()[3], l.listener)
+		l.idle = append(l.idle, [2]*net.TCPConn{client, server})
+	}), "from=v999", "upgrade: done")
+	l.unharmed(t)
+
+	t.Log("break glass before, halfway and after")
+	l.upgrade("2048", func() {
+		l.disown("v999")
+		l.mode(upgraded, "audit: break glass", "audit")
+		eventually(t, "the old maps to open", func() bool { return l.leaked.Load() > 0 })
+		l.crashAfterLoad(2048)
+		l.mode(upgraded, "enforce", "enforce")
+		if _, err := l.dial("tcp", pairs()[0].a, pairs()[0].b, 9, 50*time.Millisecond); !os.IsTimeout(err) {
+			t.Errorf("a denied connection met %v, want a timeout", err)
+		}
+		l.mode(upgraded, "audit: break glass", "audit")
+	})
+	if l.nodeStatus(upgraded).GetBreakGlassSince() == 0 {
+		t.Error("the upgrade mended the glass")
+	}
+
+	t.Log("uninstall halfway")
+	check(t, l.KillAgent(t.Context(), upgraded))
+	l.disown("v999")
+	l.crashAfterLoad(64)
+	succeed(t, "lab", "exec", "--lab", l.Name(), "node/"+upgraded, "--", "juneau-node", "uninstall")
+	if left := l.layouts(); len(left) > 0 {
+		t.Errorf("uninstall left %v", left)
+	}
+}
