@@ -87,11 +87,15 @@ test: build
 	$(if $(SUDO),@$(SUDO) true)
 	$(if $(RACE),CGO_ENABLED=1) $(GO) test $(if $(RACE),-race -vet=off) -count=1 -exec "$(SUDO) env 'CI=$(CI)' 'JUNEAU_BIN=$(CURDIR)/bin' 'JUNEAU_NETPOL_CASES=$(abspath $(JUNEAU_NETPOL_CASES))'" $(PACKAGES) $(TESTFLAGS)
 
-# The tests on Debian's Linux 6.1, under QEMU. SUITE=all runs every data-plane test.
+# The tests on Debian's Linux 6.1, under QEMU. SUITE=all runs every data-plane test, and a lab.
 SUITE ?= quick
 test-kernel: $(CACHE)/linux-6.1/vmlinuz
-	GOOS=linux GOARCH=amd64 $(GO) test -c -vet=off -ldflags -s -o dist/vm/ ./bpf ./node ./node/internal/attach ./e2e
+	rm -rf dist/vm
+	GOOS=linux GOARCH=amd64 $(GO) test -c -vet=off -ldflags -s -o dist/vm/ ./bpf ./node ./node/internal/attach
+ifeq ($(SUITE),all)
+	GOOS=linux GOARCH=amd64 $(GO) test -c -vet=off -ldflags -s -o dist/vm/ ./e2e
 	GOOS=linux GOARCH=amd64 $(GO) build -ldflags -s -o dist/vm/ ./cmd/juneau-node ./cmd/juneau-top
+endif
 	sh internal/kerneltest/vm/run.sh '$(<D)' dist/vm '$(SUITE)'
 
 $(CACHE)/linux-6.1/vmlinuz:

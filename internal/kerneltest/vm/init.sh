@@ -44,6 +44,7 @@ if [ "$suite" = all ]; then
 	run 'node.test -property.packets 10000' $(all node.test \
 		TestRedirectPastTheHooksIsCalledOut \
 		TestProgramsAgreeWithTheNetworkPolicyTruthTables)
+	run e2e.test TestReceiverDecidesWhereverThePodsAre
 else
 	# Emulated, each load of the programs takes over a second, so this is a selection.
 	run bpf.test TestEachHookVerifiesWithinTheBudget
@@ -59,7 +60,6 @@ else
 		TestPodThatLosesItsFiltersForGoodIsCalledUnenforced \
 		TestThreeCapabilitiesLoadAdoptAndAttach
 fi
-run e2e.test TestReceiverDecidesWhereverThePodsAre
 
 if [ -z "$failed" ]; then echo "every test passed"; else echo "failed, skipped or missing:$failed"; fi
 reboot -f
