@@ -17,7 +17,7 @@ import (
 
 const (
 	benchPod    policy.PodName = "bench/server"
-	benchRounds                = 41
+	benchRounds int            = 41
 )
 
 // lastRuleAllows returns a node whose Pod has an ACL of that many rules, each for a
@@ -119,7 +119,7 @@ func BenchmarkTargetNewFlow(b *testing.B) {
 			for _, rule := range node.Rules() {
 				hits += rule.Hits
 			}
-			if hits < benchRounds*1000 {
+			if hits < uint64(benchRounds)*1000 {
 				b.Errorf("only %d packets were judged", hits)
 			}
 		})
