@@ -174,17 +174,9 @@ func (l *testLab) serve(name string, port uint16) {
 }
 
 // dial opens a "tcp" or "udp" socket, which is closed when the test ends.
-func (l *testLab) dial(network, from, to string, port uint16, timeout time.Duration) (conn net.Conn, err error) {
+func (l *testLab) dial(network, from, to string, port uint16, timeout time.Duration) (net.Conn, error) {
 	l.t.Helper()
-	address := netip.AddrPortFrom(l.address(to), port).String()
-	err = l.in(from, func() (err error) {
-		conn, err = net.DialTimeout(network, address, timeout)
-		return err
-	})
-	if err == nil {
-		l.t.Cleanup(func() { conn.Close() })
-	}
-	return conn, err
+	return l.dialAt(network, from, netip.AddrPortFrom(l.address(to), port).String(), timeout)
 }
 
 // connect opens a TCP connection, which must be allowed.
