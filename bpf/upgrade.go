@@ -188,13 +188,17 @@ func (u *Upgrade) CopyFlows() error {
 }
 
 func (u *Upgrade) copyFlows(old folder, name string) error {
-	from, fromErr := old.open(name, u.own.schema)
-	defer from.Close()
-	to, toErr := u.own.open(name, u.own.schema)
-	defer to.Close()
-	switch err := errors.Join(fromErr, toErr); {
-	case err != nil:
+	from, err := old.open(name, u.own.schema)
+	if err != nil {
 		return err
+	}
+	defer from.Close()
+	to, err := u.own.open(name, u.own.schema)
+	if err != nil {
+		return err
+	}
+	defer to.Close()
+	switch {
 	case mapID(from.Map) == mapID(to.Map):
 		return nil
 	case name == datapathMapPolicyCtMap:

@@ -22,13 +22,16 @@ func SwitchMode(pinDir string, audit bool) error {
 		return err
 	}
 	defer modes.Close()
-	epochs, epochErr := bpf.OpenPinned(pinDir, "policy_epoch_map")
-	defer epochs.Close()
-	revoked, revokedErr := bpf.OpenPinned(pinDir, "policy_revoked_map")
-	defer revoked.Close()
-	if err := errors.Join(epochErr, revokedErr); err != nil {
+	epochs, err := bpf.OpenPinned(pinDir, "policy_epoch_map")
+	if err != nil {
 		return err
 	}
+	defer epochs.Close()
+	revoked, err := bpf.OpenPinned(pinDir, "policy_revoked_map")
+	if err != nil {
+		return err
+	}
+	defer revoked.Close()
 
 	var errs []error
 	now := uint64(time.Now().UnixNano())
