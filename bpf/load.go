@@ -1,6 +1,9 @@
 // Package bpf holds the data plane's programs, compiled, and loads them.
 //
 // Its types mirror the pinned maps of one [LayoutVersion].
+//
+// It is exported for the agent alone. Other modules should use the gRPC API: these
+// names may change in any release.
 package bpf
 
 import (
@@ -108,7 +111,7 @@ func explain(err error) error {
 	var verifier *ebpf.VerifierError
 	switch {
 	case errors.As(err, &verifier) && len(verifier.Log) > 0, errors.Is(err, ebpf.ErrNotSupported):
-		return fmt.Errorf("load the programs: this kernel is too old or lacks a BPF feature (Linux 6.6 or later is needed): %w", err)
+		return fmt.Errorf("load the programs: this kernel is too old or lacks a BPF feature (Linux 6.1 or later is needed): %w", err)
 	case errors.Is(err, os.ErrPermission):
 		return fmt.Errorf("load the programs: %w: run as root, or grant CAP_BPF, CAP_PERFMON and CAP_NET_ADMIN", os.ErrPermission)
 	}
