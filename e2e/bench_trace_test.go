@@ -202,7 +202,7 @@ func (f *flood) measure(packets int, read lineReader, command ...string) deliver
 	mark(endMarker)
 	d := delivery{int(seen[floodPayload].Load()), time.Since(start)}
 	stop()
-	<-ended //nolint:errcheck // It was killed.
+	<-ended // It was killed.
 	f.tb.Logf("%s: %d of %d packets in %s, on %s of its own CPU time", filepath.Base(command[0]), d.whole, packets,
 		d.took.Round(time.Millisecond), (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Round(time.Millisecond))
 	return d

@@ -41,7 +41,7 @@ func (a *agent) logFlows(ctx context.Context) error {
 	}
 	err := a.Pipeline.Close()
 	select {
-	case <-done: //nolint:errcheck // The stream can only fail for having been stopped.
+	case <-done: // The stream can only fail for having been stopped.
 	case <-time.After(flowLogGrace):
 		a.cfg.Log.Error("stopping without the last lines of the flow log: its disk is too slow")
 	}

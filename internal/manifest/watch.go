@@ -125,7 +125,7 @@ func (w *watcher) wait(ctx context.Context) bool {
 			return false
 		case <-timer.C:
 			return true
-		case <-w.events.Errors: //nolint:errcheck // Whatever went wrong, the cure is to read again.
+		case <-w.events.Errors: // Whatever went wrong, the cure is to read again.
 		case event := <-w.events.Events:
 			if !w.matters(event.Name) {
 				continue

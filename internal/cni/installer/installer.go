@@ -108,7 +108,7 @@ func wait(ctx context.Context, events <-chan fsnotify.Event, overflows <-chan er
 			if !isConfiguration(event.Name) {
 				continue
 			}
-		case <-overflows: //nolint:errcheck // Whatever was missed, looking again makes up for it.
+		case <-overflows: // Whatever was missed, looking again makes up for it.
 		case <-rescan:
 		}
 		return true
