@@ -129,12 +129,14 @@ func (a *agent) run(ctx context.Context, objects source.Source) error {
 	group.Go(func() error { return a.serveHTTP(ctx) })
 	group.Go(func() error { return a.logFlows(ctx) })
 	group.Go(func() error { return objects.Follow(ctx, a.enqueue) })
+	// Also while the objects cannot be read, or the table would fill with expired flows.
+	group.Go(func() error { a.Sweeper.Run(ctx, a.cfg.Log); return nil })
 	group.Go(func() error { return veth.Watch(ctx, a.nudge) })
 	group.Go(func() error {
 		a.reconcile(ctx, func() {
-			// Until now, events had no names and every Pod would have looked gone.
+			// Until now, events had no names, and no Pod counted as gone.
 			group.Go(func() error { return a.Pipeline.Run(ctx) })
-			group.Go(func() error { a.Sweeper.Run(ctx, a.cfg.Log); return nil })
+			a.Sweeper.Hasten()
 			a.health.Resume()
 		})
 		return nil

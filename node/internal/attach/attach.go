@@ -39,6 +39,8 @@ const pinName = "%d-%d"
 type attachment struct {
 	filter bool
 	state  state
+	// overtaken is set while another TCX program runs first.
+	overtaken bool
 }
 
 type state int
@@ -51,7 +53,7 @@ const (
 
 // Hooks owns the attachments of one node. It is not safe for concurrent use.
 type Hooks struct {
-	// Log hears of filters that had to be put back.
+	// Log hears of hooks that had to be put back.
 	Log *slog.Logger
 
 	dp         *bpf.Datapath
@@ -84,8 +86,8 @@ func Open(dp *bpf.Datapath, pinDir string) (*Hooks, error) {
 }
 
 // Attach makes a point run this agent's program. An earlier one is replaced in
-// place, so no packet goes unjudged. Anyone may remove a filter or get ahead of
-// it, so each call checks a filter again, and puts it back or fails.
+// place, so no packet goes unjudged. Anyone may remove a hook or get ahead of
+// it, so each call checks it again, and puts it back or fails.
 func (h *Hooks) Attach(p Point) error {
 	if err := h.attach(p); err != nil {
 		return fmt.Errorf("attach to interface %d: %w", p.Ifindex, err)
@@ -99,7 +101,17 @@ func (h *Hooks) attach(p Point) error {
 	case a.filter, !known && h.useFilters:
 		return h.attachFilter(p)
 	case a.state == current:
-		return nil
+		id, err := h.programID(p.Hook)
+		if err != nil {
+			return err
+		}
+		place, err := placeInLine(p, id)
+		if err != nil || place >= 0 {
+			h.attached[p] = attachment{state: current, overtaken: place > 0}
+			return err
+		}
+		h.attached[p] = attachment{state: broken}
+		h.Log.Warn("a hook was detached: packets may have passed unjudged", "ifindex", p.Ifindex, "hook", p.Hook.String())
 	}
 	err := placeLink(p, h.dp.Program(p.Hook), h.path(p))
 	if errors.Is(err, ebpf.ErrNotSupported) {
@@ -175,6 +187,19 @@ func (h *Hooks) detach(p Point) error {
 
 func (h *Hooks) path(p Point) string {
 	return filepath.Join(h.dir, fmt.Sprintf(pinName, p.Ifindex, p.Hook))
+}
+
+// Overtaken reports whether another program ran before a point's at the last Attach.
+func (h *Hooks) Overtaken(p Point) bool { return h.attached[p].overtaken }
+
+// Swapped reports whether no point runs an earlier agent's program.
+func (h *Hooks) Swapped() bool {
+	for _, a := range h.attached {
+		if a.state == adopted {
+			return false
+		}
+	}
+	return true
 }
 
 // Count returns how many interfaces run each hook.

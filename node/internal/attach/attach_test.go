@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/cilium/ebpf/link"
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
@@ -156,6 +157,31 @@ func TestDisplacedFilterIsPutBack(t *testing.T) {
 				t.Errorf("want one warning, got %q", log.String())
 			}
 		})
+	}
+}
+
+func TestDetachedLinkIsPutBackAndAnOvertakenOneNoticed(t *testing.T) {
+	w := newWire(t)
+	h := w.agent(1)
+	w.check(h.Attach(w.out))
+	if h.useFilters {
+		// TestDisplacedFilterIsPutBack is this kernel's counterpart.
+		w.expect("attached", 1)
+		return
+	}
+	pinned, err := link.LoadPinnedLink(h.path(w.out), nil)
+	w.check(err)
+	w.check(errors.Join(pinned.Detach(), pinned.Close()))
+	w.check(h.Attach(w.out))
+	w.expect("put back", 1)
+
+	ahead, err := link.AttachTCX(link.TCXOptions{Interface: w.out.Ifindex, Program: w.program(8), Attach: w.out.tcxSide(), Anchor: link.Head()})
+	w.check(err)
+	defer ahead.Close()
+	before := h.Overtaken(w.out)
+	w.check(h.Attach(w.out))
+	if before || !h.Overtaken(w.out) {
+		t.Errorf("overtaken: %t before the other program, and %t after", before, h.Overtaken(w.out))
 	}
 }
 

@@ -82,6 +82,11 @@ func (s *round) attachPod(ep *Endpoint) error {
 			ep.ID = 0
 			return fmt.Errorf("not enforced: %w", err)
 		}
+		if s.cfg.Hooks.Overtaken(p) {
+			s.next.Problems = append(s.next.Problems, Problem{
+				Object: ep.Name.Ref(), Warning: true, Message: fmt.Sprintf("another program runs before %s, and can take packets past it", p.Hook),
+			})
+		}
 	}
 	return nil
 }

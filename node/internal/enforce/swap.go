@@ -2,10 +2,7 @@
 
 package enforce
 
-import (
-	"errors"
-	"slices"
-)
+import "errors"
 
 // swapHooks replaces an earlier agent's programs, now that every map that the new
 // ones read is written. The epoch follows: the old programs may share it, and
@@ -34,7 +31,7 @@ func (s *round) swapTunnel() {
 
 // finishUpgrade lets go of the old maps, unless a Pod may still be on them.
 func (s *round) finishUpgrade() {
-	if !slices.ContainsFunc(s.next.Endpoints, func(ep *Endpoint) bool { return ep.ID == 0 }) {
+	if s.cfg.Hooks.Swapped() {
 		s.check(s.cfg.Datapath.Upgrade.Finish())
 	}
 }

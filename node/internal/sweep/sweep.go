@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -47,6 +48,7 @@ type Census struct {
 type Sweeper struct {
 	dp        *bpf.Datapath
 	endpoints Endpoints
+	hastened  atomic.Bool
 
 	mu      sync.Mutex
 	keys    []bpf.CtKey
@@ -67,7 +69,7 @@ func (s *Sweeper) Run(ctx context.Context, log *slog.Logger) {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	for {
-		if now, admissions := time.Now(), s.endpoints.Admissions(); pace.due(now, admissions) {
+		if now, admissions := time.Now(), s.endpoints.Admissions(); s.hastened.Swap(false) || pace.due(now, admissions) {
 			census, err := s.Sweep()
 			if err != nil {
 				log.Error("sweep conntrack", "error", err)
@@ -81,6 +83,9 @@ func (s *Sweeper) Run(ctx context.Context, log *slog.Logger) {
 		}
 	}
 }
+
+// Hasten has Run sweep within a second.
+func (s *Sweeper) Hasten() { s.hastened.Store(true) }
 
 // pacer decides when to sweep, from how things stood at the last sweep.
 type pacer struct {
