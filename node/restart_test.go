@@ -3,9 +3,11 @@
 package node_test
 
 import (
+	"errors"
 	"net/netip"
 	"testing"
 
+	"github.com/cilium/ebpf"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/juneau-top/juneau-top/bpf"
@@ -43,4 +45,23 @@ func TestOldRulesStillKnowAPeerWhileANewAgentSwitchesThem(t *testing.T) {
 	w.check(node.Datapath.IfindexSubnet.Put(ifindex, &before))
 	equal(w, "admitted by the old rules too", admitted(peers[0]), true)
 	equal(w, "admitted before its time", admitted(peers[1]), false)
+
+	admit("new")
+	classes := map[uint64]bool{}
+	for _, peer := range peers {
+		var member bpf.Member
+		w.check(node.Datapath.SgMembershipMap.Lookup(bpf.VpcAddr{VpcId: uint32(policy.DefaultVpcID), Addr: bpf.FromAddr(peer.Address)}, &member))
+		classes[member.ClassId] = true
+	}
+	equal(w, "classes of the peers after the next Sync", len(classes), 1)
+}
+
+func TestCountersThatAKilledAgentLeftBehindAreDeleted(t *testing.T) {
+	w, a, _ := oneNode(t, rig.Options{})
+	stray, counts := bpf.CounterKey{Endpoint: 99, Hook: bpf.HookPodEgress}, make([]bpf.Counters, ebpf.MustPossibleCPU())
+	w.check(a.node.Datapath.CounterMap.Put(stray, counts))
+	a.node.Restart()
+	w.apply()
+	w.check(a.node.Datapath.CounterMap.Lookup(bpf.CounterKey{Endpoint: a.endpoint(), Hook: bpf.HookPodEgress}, counts))
+	equal(w, "stray is gone", errors.Is(a.node.Datapath.CounterMap.Lookup(stray, counts), ebpf.ErrKeyNotExist), true)
 }

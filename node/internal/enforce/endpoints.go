@@ -37,6 +37,9 @@ func (s *round) writeEndpoints() {
 			s.check(errors.Join(err, s.removeCounters(old.Endpoint)))
 		}
 	}
+	if !s.State().Synced {
+		s.check(s.removeStrayCounters())
+	}
 	s.writeLanes()
 }
 
@@ -144,6 +147,27 @@ func (s *round) addLaneCounters(lane uint32, keys ...bpf.CounterKey) error {
 		}
 	}
 	return nil
+}
+
+// removeStrayCounters deletes those that a killed agent left without their endpoint.
+func (s *round) removeStrayCounters() error {
+	// The tunnel's counters have the id 0.
+	live := map[uint32]bool{0: true}
+	for _, ep := range s.endpoints.entries {
+		live[ep.Endpoint] = true
+	}
+	var strays []uint32
+	err := prune(s.cfg.Datapath.CounterMap, func(key bpf.CounterKey) bool {
+		if !live[key.Endpoint] {
+			strays = append(strays, key.Endpoint)
+		}
+		return true
+	})
+	// Not by prune, since the totals must not fall.
+	for _, id := range strays {
+		err = errors.Join(err, s.removeCounters(id))
+	}
+	return err
 }
 
 func (s *round) removeCounters(id uint32) error {

@@ -68,6 +68,7 @@ type Enforcer struct {
 	// What the next Sync has to look at.
 	edits      []epoch.Edit
 	staleAddrs map[bpf.VpcAddr]bool
+	bridged    []bpf.VpcAddr
 	allStale   bool
 	mustBump   bool
 

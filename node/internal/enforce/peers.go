@@ -41,6 +41,11 @@ func (s *round) writeMembers() {
 		}
 	}
 
+	// The old sets are out of use by now, so their peers return to their plain classes.
+	for _, key := range s.bridged {
+		s.staleAddrs[key] = true
+	}
+	s.bridged = nil
 	var inherited legacy
 	if !s.State().Synced {
 		var err error
@@ -98,7 +103,10 @@ func (s *round) writeMember(key bpf.VpcAddr, pod *policy.Pod, inherited legacy) 
 	var classErr error
 	class := s.rules.vocabulary.ClassOf(s.model, pod)
 	if old := s.members.entries[key]; old.PodId == member.PodId {
-		class, classErr = s.rules.bridge(inherited, compile.ClassID(old.ClassId), class)
+		plain := class
+		if class, classErr = s.rules.bridge(inherited, compile.ClassID(old.ClassId), plain); class != plain {
+			s.bridged = append(s.bridged, key)
+		}
 	}
 	if class != nil {
 		// Rules that match a class only ever allow, so a missing entry fails closed.
