@@ -2,7 +2,6 @@ package tracing
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 
@@ -196,7 +195,6 @@ func (s *session) flow() (view.Flow, bool) {
 func (s *session) sendProbe() {
 	// The probe would pass unseen, so it waits for the trace.
 	if s.wantProbe = !s.allArmed(); s.wantProbe {
-		s.console.Fail(errors.New("not every node is armed: the probe is sent once they are"))
 		return
 	}
 	source, selector := s.console.Source(), *s.selector
