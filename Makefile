@@ -14,7 +14,7 @@ SUDO ?= $(if $(filter 0,$(shell id -u)),,$(shell command -v sudo))
 
 # The commands of a GOOS.
 commands  = juneau-top $(if $(filter linux,$(1)),juneau-node juneau-cni)
-STAMP    := -X github.com/juneau-top/juneau-top/internal/version
+STAMP    := -X github.com/juneau-top/juneau-top/internal/install/version
 LDFLAGS  := $(STAMP).stamp=$(VERSION) $(STAMP).commit=$(shell git rev-parse HEAD 2>/dev/null)
 CACHE    := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/juneau-top
 
@@ -37,7 +37,7 @@ SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || date +%s)
 KUBE_DIR := $(CACHE)/kube
 KUBE_BIN ?= $(KUBE_DIR)/bin
 
-.PHONY: build install dist image demo demo-recording test test-kernel soak fuzz e2e bench cluster kube lint linter generate verifier-check clean
+.PHONY: build install dist image demo demo-recording test test-archive test-kernel soak fuzz e2e bench cluster kube lint linter generate verifier-check clean
 
 build:
 	$(GO) build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -55,7 +55,7 @@ install: build
 # For example: make dist PLATFORMS='linux/amd64 darwin/arm64' VERSION=v1.0.0
 dist: $(addprefix dist/programs/,$(PLATFORMS))
 	rm -rf dist/release && mkdir dist/release
-	$(GO) run ./internal/dist/pack -version '$(VERSION)' -date $(SOURCE_DATE_EPOCH) -o dist/release $^
+	$(GO) run ./tools/dist -version '$(VERSION)' -date $(SOURCE_DATE_EPOCH) -o dist/release $^
 
 dist/programs/%: FORCE
 	GOOS=$(*D) GOARCH=$(*F) $(GO) build $(DISTFLAGS) -ldflags '-s $(LDFLAGS)' -o $@/ $(addprefix ./cmd/,$(call commands,$(*D)))
@@ -65,7 +65,7 @@ FORCE:
 # For example: make image IMAGE=registry.example/team/juneau:v1 ARCH=arm64
 image:
 	GOOS=linux GOARCH=$(ARCH) $(GO) build -ldflags '-s $(LDFLAGS)' -o dist/$(ARCH)/ ./cmd/juneau-node ./cmd/juneau-cni
-	$(GO) run ./internal/image/pack -name '$(IMAGE)' -arch $(ARCH) -version '$(VERSION)' -o dist/juneau.tar \
+	$(GO) run ./tools/image -name '$(IMAGE)' -arch $(ARCH) -version '$(VERSION)' -o dist/juneau.tar \
 		dist/$(ARCH)/juneau-node dist/$(ARCH)/juneau-cni
 
 # sudo forgets the environment, and NO_COLOR with it.
@@ -74,18 +74,22 @@ demo: build
 
 # What "juneau-top demo" plays where no lab can run.
 demo-recording: build
-	$(SUDO) sh internal/demo/record.sh bin/juneau-top >internal/demo/demo.jrec.new
-	mv internal/demo/demo.jrec.new internal/demo/demo.jrec
+	$(SUDO) sh internal/lab/demo/record.sh bin/juneau-top >internal/lab/demo/demo.jrec.new
+	mv internal/lab/demo/demo.jrec.new internal/lab/demo/demo.jrec
 
 # For example: make screenshots SCREENSHOTFLAGS='-look light -out /tmp'
 screenshots: build
 	@command -v tmux >/dev/null || { echo "tmux is missing: apt-get install tmux fonts-dejavu-core" >&2; exit 1; }
-	$(GO) run -exec '$(SUDO) env' ./internal/screenshot $(SCREENSHOTFLAGS)
+	$(GO) run -exec '$(SUDO) env' ./tools/screenshot $(SCREENSHOTFLAGS)
 
 # sudo asks for its password once, before the packages run in parallel.
-test: build
+test: build $(if $(filter ./... ./e2e,$(PACKAGES)),test-archive)
 	$(if $(SUDO),@$(SUDO) true)
-	$(if $(RACE),CGO_ENABLED=1) $(GO) test $(if $(RACE),-race -vet=off) -count=1 -exec "$(SUDO) env 'CI=$(CI)' 'JUNEAU_BIN=$(CURDIR)/bin' 'JUNEAU_NETPOL_CASES=$(abspath $(JUNEAU_NETPOL_CASES))'" $(PACKAGES) $(TESTFLAGS)
+	$(if $(RACE),CGO_ENABLED=1) $(GO) test $(if $(RACE),-race -vet=off) -count=1 -exec "$(SUDO) env 'CI=$(CI)' 'JUNEAU_BIN=$(CURDIR)/bin' 'JUNEAU_ARCHIVE=$(CURDIR)/dist/test' 'JUNEAU_NETPOL_CASES=$(abspath $(JUNEAU_NETPOL_CASES))'" $(PACKAGES) $(TESTFLAGS)
+
+test-archive: build
+	@mkdir -p dist/test
+	$(GO) run ./tools/dist -version test -o dist/test bin
 
 # The tests on Debian's Linux 6.1, under QEMU. SUITE=all runs every data-plane test, and a lab.
 SUITE ?= quick
@@ -96,10 +100,10 @@ ifeq ($(SUITE),all)
 	GOOS=linux GOARCH=amd64 $(GO) test -c -vet=off -ldflags -s -o dist/vm/ ./e2e
 	GOOS=linux GOARCH=amd64 $(GO) build -ldflags -s -o dist/vm/ ./cmd/juneau-node ./cmd/juneau-top
 endif
-	sh internal/kerneltest/vm/run.sh '$(<D)' dist/vm '$(SUITE)'
+	sh internal/testenv/kerneltest/vm/run.sh '$(<D)' dist/vm '$(SUITE)'
 
 $(CACHE)/linux-6.1/vmlinuz:
-	sh internal/kerneltest/vm/fetch.sh '$(@D)'
+	sh internal/testenv/kerneltest/vm/fetch.sh '$(@D)'
 
 # make test runs a short one. For example: make soak SEED=8 DURATION=1h
 SEED     ?= $(shell date +%s)
@@ -131,7 +135,7 @@ bench: build
 	@sed -n 's/^= //p; /^--- SKIP/,+1p' dist/bench.txt
 
 cluster: image
-	$(GO) build -o dist/cluster ./internal/testcluster/up
+	$(GO) build -o dist/cluster ./e2e/internal/testcluster/up
 	$(SUDO) env 'KUBE_BIN=$(abspath $(KUBE_BIN))' dist/cluster dist/juneau.tar
 
 kube: $(KUBE_DIR)/bin/kubelet
@@ -163,8 +167,8 @@ generate: .tools/installed
 	done
 	PATH="$(CURDIR)/.tools:$$PATH" $(GO) generate ./...
 
-.tools/installed: tools/go.mod tools/go.sum
-	GOBIN='$(CURDIR)/.tools' $(GO) -C tools install tool
+.tools/installed: tools/generate/go.mod tools/generate/go.sum
+	GOBIN='$(CURDIR)/.tools' $(GO) -C tools/generate install tool
 	@touch $@
 
 clean:

@@ -1,9 +1,6 @@
 // Package bpf holds the data plane's programs, compiled, and loads them.
 //
 // Its types mirror the pinned maps of one [LayoutVersion].
-//
-// It is exported for the agent alone. Other modules should use the gRPC API: these
-// names may change in any release.
 package bpf
 
 import (

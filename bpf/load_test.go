@@ -3,8 +3,8 @@ package bpf
 import (
 	"testing"
 
-	"github.com/juneau-top/juneau-top/internal/kerneltest"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/testenv/kerneltest"
 )
 
 func TestLimitsMatchThePolicyModel(t *testing.T) {

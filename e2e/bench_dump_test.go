@@ -19,12 +19,12 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
-	"github.com/juneau-top/juneau-top/internal/bench"
-	"github.com/juneau-top/juneau-top/internal/bench/fulltable"
-	"github.com/juneau-top/juneau-top/internal/kerneltest"
 	"github.com/juneau-top/juneau-top/internal/lab"
 	"github.com/juneau-top/juneau-top/internal/manifest"
 	"github.com/juneau-top/juneau-top/internal/maptable"
+	"github.com/juneau-top/juneau-top/internal/testenv/bench"
+	"github.com/juneau-top/juneau-top/internal/testenv/bench/fulltable"
+	"github.com/juneau-top/juneau-top/internal/testenv/kerneltest"
 )
 
 func BenchmarkTargetDump(b *testing.B) {

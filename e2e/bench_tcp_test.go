@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/juneau-top/juneau-top/internal/bench"
-	"github.com/juneau-top/juneau-top/internal/kerneltest"
+	"github.com/juneau-top/juneau-top/internal/testenv/bench"
+	"github.com/juneau-top/juneau-top/internal/testenv/kerneltest"
 )
 
 const (

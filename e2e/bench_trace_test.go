@@ -18,10 +18,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/juneau-top/juneau-top/internal/bench"
-	"github.com/juneau-top/juneau-top/internal/kerneltest"
 	"github.com/juneau-top/juneau-top/internal/lab"
 	"github.com/juneau-top/juneau-top/internal/manifest"
+	"github.com/juneau-top/juneau-top/internal/testenv/bench"
+	"github.com/juneau-top/juneau-top/internal/testenv/kerneltest"
 )
 
 const (
@@ -93,7 +93,7 @@ func newFlood(tb testing.TB) *flood {
 
 	// Nobody reads this socket. It only keeps the Pod from answering with ICMP.
 	var sink *net.UDPConn
-	address := &net.UDPAddr{IP: model.Pods[floodTo].Address.AsSlice(), Port: floodPort}
+	address := &net.UDPAddr{IP: model.Pods[floodTo].IPv4().AsSlice(), Port: floodPort}
 	f.in(floodTo, func() (err error) { sink, err = net.ListenUDP("udp4", address); return err })
 	tb.Cleanup(func() { sink.Close() })
 	f.in(floodFrom, func() (err error) { f.conn, err = net.DialUDP("udp4", nil, address); return err })

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/juneau-top/juneau-top/internal/screenshot/tmux"
+	"github.com/juneau-top/juneau-top/internal/testenv/tmux"
 )
 
 // console is juneau-top in a terminal of 80×24.
@@ -47,7 +47,7 @@ func (c console) sees(want ...string) {
 // shop returns the demo's manifests.
 func shop(t *testing.T) string {
 	t.Helper()
-	manifests, err := os.ReadFile("../internal/demo/shop.yaml")
+	manifests, err := os.ReadFile("../internal/lab/demo/shop.yaml")
 	check(t, err)
 	return string(manifests)
 }

@@ -22,10 +22,10 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
-	"github.com/juneau-top/juneau-top/internal/kerneltest"
 	"github.com/juneau-top/juneau-top/internal/lab"
 	"github.com/juneau-top/juneau-top/internal/manifest"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/testenv/kerneltest"
 )
 
 var labCount atomic.Int32
@@ -125,7 +125,7 @@ func (l *testLab) address(name string) netip.Addr {
 	model, err := l.Model(l.t.Context())
 	check(l.t, err)
 	if pod, ok := model.Pods[policy.PodName(name)]; ok {
-		return pod.Address
+		return pod.IPv4()
 	}
 	node, ok := model.Nodes[strings.TrimPrefix(name, "node/")]
 	if !ok {

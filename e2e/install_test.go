@@ -6,23 +6,24 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
-
-	"github.com/juneau-top/juneau-top/internal/dist"
 )
 
 func TestUnpackedArchiveRunsTheDemo(t *testing.T) {
 	t.Parallel()
 	l := reserveLab(t)
-	archive, err := dist.Collect(os.DirFS(".."), bin, "test")
-	check(t, err)
-	dir := t.TempDir()
-	saved, _, err := archive.Save(dir)
-	check(t, err)
-	tool(t, "tar", "-xzf", saved, "-C", dir)
-	demoFrom(t, l, filepath.Join(dir, archive.Folder(), "juneau-top"))
+	// make test packs it beforehand, since the go command may be out of root's reach.
+	packed := os.Getenv("JUNEAU_ARCHIVE")
+	if packed == "" {
+		packed = t.TempDir()
+		tool(t, "go", "-C", "..", "run", "./tools/dist", "-version", "test", "-o", packed, bin)
+	}
+	name, dir := "juneau-top_test_linux_"+runtime.GOARCH, t.TempDir()
+	tool(t, "tar", "-xzf", filepath.Join(packed, name+".tar.gz"), "-C", dir)
+	demoFrom(t, l, filepath.Join(dir, name, "juneau-top"))
 }
 
 func TestMakeInstallRunsTheDemo(t *testing.T) {

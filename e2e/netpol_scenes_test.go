@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
-	"github.com/juneau-top/juneau-top/internal/netpolcases"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/testenv/netpolcases"
 	"github.com/juneau-top/juneau-top/trace"
 )
 
@@ -60,7 +60,7 @@ func (l *testLab) probeAll(agents []nodev1.NodeClient, scene netpolcases.Scene, 
 	sockets := map[rawSocket]net.PacketConn{}
 	for _, pod := range scene.Pods {
 		for _, protocol := range []policy.Protocol{policy.TCP, policy.UDP, policy.SCTP} {
-			socket := l.socket(string(pod.Name), fmt.Sprintf("ip4:%d", int(protocol)), pod.Address.String())
+			socket := l.socket(string(pod.Name), fmt.Sprintf("ip4:%d", int(protocol)), pod.IPv4().String())
 			sockets[rawSocket{pod.Name, protocol}] = socket
 			go func() {
 				for packet := make([]byte, 128); ; {
@@ -80,7 +80,7 @@ func (l *testLab) probeAll(agents []nodev1.NodeClient, scene netpolcases.Scene, 
 
 	before := l.netpolDrops(agents)
 	for i, v := range scene.Verdicts {
-		_, err := sockets[rawSocket{v.From.Name, v.Protocol}].WriteTo(opening(v.Protocol, firstPort+uint16(i), v.Port), &net.IPAddr{IP: v.To.Address.AsSlice()})
+		_, err := sockets[rawSocket{v.From.Name, v.Protocol}].WriteTo(opening(v.Protocol, firstPort+uint16(i), v.Port), &net.IPAddr{IP: v.To.IPv4().AsSlice()})
 		check(l.t, err)
 	}
 	eventually(l.t, "every packet to arrive or be dropped", func() bool {

@@ -16,10 +16,10 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/internal/client/recording"
 	"github.com/juneau-top/juneau-top/internal/filter"
 	"github.com/juneau-top/juneau-top/internal/lab"
 	"github.com/juneau-top/juneau-top/internal/maptable"
-	"github.com/juneau-top/juneau-top/internal/recording"
 )
 
 // replayed opens a file at its end, or returns nil if it has no header yet.

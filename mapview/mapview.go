@@ -4,9 +4,6 @@
 //
 // A map's columns come from its BTF, so a field added in C shows up here, in
 // filters and in every output format with no change to Go.
-//
-// It is exported for package node alone. Other modules should use
-// the gRPC API: these names may change in any release.
 package mapview
 
 import (

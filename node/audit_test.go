@@ -70,7 +70,7 @@ func changed[O any](object *O, change func(*O)) *O {
 
 // without judges a flow with the audited things taken off its Pod. The Pod's
 // peers stay in their groups, since other groups' rules may name those.
-func (x experiment) without(s *scene, pod *policy.Pod, dir policy.Direction, flow policy.Flow) policy.Decisions {
+func (x experiment) without(s *scene, pod *policy.Pod, dir policy.Direction, flow policy.Query) policy.Decisions {
 	if x.wholeNode {
 		return nil
 	}

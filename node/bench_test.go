@@ -10,8 +10,8 @@ import (
 	"github.com/cilium/ebpf/asm"
 
 	"github.com/juneau-top/juneau-top/bpf"
-	"github.com/juneau-top/juneau-top/internal/bench"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/testenv/bench"
 	"github.com/juneau-top/juneau-top/node/internal/rig"
 )
 
@@ -37,8 +37,8 @@ func lastRuleAllows(b *testing.B, vpc *policy.Vpc, count int) (*rig.Node, rig.Pa
 	node.Apply(vpc, acl,
 		&policy.Node{Name: remoteNode, Addresses: []netip.Addr{netip.MustParseAddr("192.0.2.2")}},
 		&policy.Subnet{Name: "all", Vpc: vpc.Name, CIDR: netip.MustParsePrefix("10.0.0.0/8"), ACL: acl.Name},
-		&policy.Pod{Name: benchPod, Node: localNode, Subnet: "all", Address: packet.To.Addr()},
-		&policy.Pod{Name: "bench/client", Node: remoteNode, Subnet: "all", Address: packet.From.Addr()})
+		&policy.Pod{Name: benchPod, Node: localNode, Subnet: "all", Addresses: []netip.Addr{packet.To.Addr()}},
+		&policy.Pod{Name: "bench/client", Node: remoteNode, Subnet: "all", Addresses: []netip.Addr{packet.From.Addr()}})
 	return node, packet
 }
 

@@ -17,7 +17,7 @@ import (
 func TestThreeCapabilitiesLoadAdoptAndAttach(t *testing.T) {
 	t.Parallel()
 	node := rig.New(t, localNode, rig.Options{})
-	first := &policy.Pod{Name: "a/a", Node: localNode, Address: netip.MustParseAddr("10.0.1.2")}
+	first := &policy.Pod{Name: "a/a", Node: localNode, Addresses: []netip.Addr{netip.MustParseAddr("10.0.1.2")}}
 	node.Apply(first)
 
 	// They belong to the node's thread alone.
@@ -30,7 +30,7 @@ func TestThreeCapabilitiesLoadAdoptAndAttach(t *testing.T) {
 	defer node.Do(func() error { return unix.Capset(&header, &all[0]) })
 
 	node.Restart()
-	node.Apply(first, &policy.Pod{Name: "a/b", Node: localNode, Address: netip.MustParseAddr("10.0.1.3")}, &policy.Vpc{Name: "blue", ID: 7})
+	node.Apply(first, &policy.Pod{Name: "a/b", Node: localNode, Addresses: []netip.Addr{netip.MustParseAddr("10.0.1.3")}}, &policy.Vpc{Name: "blue", ID: 7})
 	state := node.Enforcer.State()
 	if len(state.Problems) > 0 || state.Attachments[bpf.HookPodIngress] != 2 || state.Attachments[bpf.HookVxlanIngress] != 1 {
 		t.Errorf("problems %v, attachments %v", state.Problems, state.Attachments)

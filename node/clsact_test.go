@@ -17,7 +17,7 @@ import (
 func TestPodThatLosesItsFiltersForGoodIsCalledUnenforced(t *testing.T) {
 	t.Setenv(attach.ForceClsact, "1")
 	node := rig.New(t, localNode, rig.Options{})
-	pod := &policy.Pod{Name: "a/a", Node: localNode, Address: netip.MustParseAddr("10.0.1.2")}
+	pod := &policy.Pod{Name: "a/a", Node: localNode, Addresses: []netip.Addr{netip.MustParseAddr("10.0.1.2")}}
 	node.Apply(pod)
 	qdisc := netlink.QdiscAttrs{
 		LinkIndex: node.Enforcer.State().Endpoint(pod.Name).Link.Index, Parent: netlink.HANDLE_INGRESS, Handle: netlink.MakeHandle(0xffff, 0),

@@ -1,8 +1,5 @@
 // Package node is the agent: it enforces policy on one node's Pods, and serves
 // what it decides over gRPC.
-//
-// It is exported for cmd/juneau-node alone. Other modules should use
-// the gRPC API: these names may change in any release.
 package node
 
 import (

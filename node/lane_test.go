@@ -29,7 +29,7 @@ func TestLanesChangeNoVerdictCountOrEntry(t *testing.T) {
 		flows := scene{Rand: rand.New(rand.NewPCG(*propertySeed, 0))}
 		for range 60 {
 			pod, peer := pick(&flows, s.local...), netip.AddrPortFrom(flows.addr(), pick[uint16](&flows, 80, 1024, rig.TunnelPort))
-			out := rig.Packet{From: netip.AddrPortFrom(pod.Address, 80), To: peer, Protocol: pick(&flows, policy.TCP, policy.UDP)}
+			out := rig.Packet{From: netip.AddrPortFrom(pod.IPv4(), 80), To: peer, Protocol: pick(&flows, policy.TCP, policy.UDP)}
 			if flows.oneIn(5) {
 				// What a Pod receives for another address must not let it send from there.
 				out.From = netip.MustParseAddrPort("10.0.9.9:80")

@@ -10,8 +10,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/juneau-top/juneau-top/internal/netpolcases"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/testenv/netpolcases"
 	"github.com/juneau-top/juneau-top/node/internal/rig"
 	"github.com/juneau-top/juneau-top/trace"
 )
@@ -32,7 +32,7 @@ func TestProgramsAgreeWithTheNetworkPolicyTruthTables(t *testing.T) {
 		}
 		for i, v := range scene.Verdicts {
 			// A source port of its own keeps each probe from passing as another's reply.
-			frame := firstPacket(v.From, policy.Egress, policy.Flow{Peer: v.To.Address, Protocol: v.Protocol, Port: v.Port}, uint16(1024+i)).Frame()
+			frame := firstPacket(v.From, policy.Egress, policy.Query{Peer: v.To.IPv4(), Protocol: v.Protocol, Port: v.Port}, uint16(1024+i)).Frame()
 			visit := nodes[v.From.Node].Send(v.From.Name, frame)
 			if !visit.Dropped {
 				visit = nodes[v.To.Node].Receive(v.To.Name, frame)
@@ -54,7 +54,7 @@ type storefront struct {
 }
 
 func newStorefront(t *testing.T) storefront {
-	return storefront{rig.New(t, localNode, rig.Options{}), &policy.Pod{Name: "s/client", Node: localNode, Address: netip.MustParseAddr("10.0.0.2")}}
+	return storefront{rig.New(t, localNode, rig.Options{}), &policy.Pod{Name: "s/client", Node: localNode, Addresses: []netip.Addr{netip.MustParseAddr("10.0.0.2")}}}
 }
 
 // serve gives the Service one backend for each tier.
@@ -72,7 +72,7 @@ func (s storefront) serve(tiers ...string) {
 		addr := netip.AddrFrom4([4]byte{10, 1, byte(i >> 8), byte(i)})
 		slice.Ready = append(slice.Ready, addr)
 		objects = append(objects, &policy.Pod{
-			Name: policy.NewPodName("s", fmt.Sprint("web-", i)), Node: remoteNode, Address: addr,
+			Name: policy.NewPodName("s", fmt.Sprint("web-", i)), Node: remoteNode, Addresses: []netip.Addr{addr},
 			Labels: map[string]string{"tier": tier, "unique": fmt.Sprint(i)},
 		})
 	}
@@ -80,7 +80,7 @@ func (s storefront) serve(tiers ...string) {
 }
 
 func (s storefront) send(sourcePort uint16, flags uint8) rig.Visit {
-	packet := rig.Packet{From: netip.AddrPortFrom(s.client.Address, sourcePort), To: netip.MustParseAddrPort("10.96.0.1:80"), Protocol: policy.TCP, Flags: flags}
+	packet := rig.Packet{From: netip.AddrPortFrom(s.client.IPv4(), sourcePort), To: netip.MustParseAddrPort("10.96.0.1:80"), Protocol: policy.TCP, Flags: flags}
 	return s.Send(s.client.Name, packet.Frame())
 }
 

@@ -120,7 +120,7 @@ func TestKernelAgreesWithTheEvaluator(t *testing.T) {
 }
 
 // firstVisit runs the first packet of a flow through the Pod's hook.
-func firstVisit(t *testing.T, node *rig.Node, pod *policy.Pod, dir policy.Direction, flow policy.Flow, sourcePort uint16) rig.Visit {
+func firstVisit(t *testing.T, node *rig.Node, pod *policy.Pod, dir policy.Direction, flow policy.Query, sourcePort uint16) rig.Visit {
 	t.Helper()
 	run := node.Receive
 	if dir == policy.Egress {
@@ -134,8 +134,8 @@ func firstVisit(t *testing.T, node *rig.Node, pod *policy.Pod, dir policy.Direct
 // denies leaves out that an overlay has no route to an address that no Pod owns.
 func denies(visit rig.Visit) bool { return visit.Dropped && visit.Last().Reason != trace.NoRouteDrop }
 
-func firstPacket(pod *policy.Pod, dir policy.Direction, flow policy.Flow, sourcePort uint16) rig.Packet {
-	from, to := pod.Address, flow.Peer
+func firstPacket(pod *policy.Pod, dir policy.Direction, flow policy.Query, sourcePort uint16) rig.Packet {
+	from, to := pod.IPv4(), flow.Peer
 	if dir == policy.Ingress {
 		from, to = to, from
 	}

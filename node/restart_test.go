@@ -18,10 +18,10 @@ import (
 func TestOldRulesStillKnowAPeerWhileANewAgentSwitchesThem(t *testing.T) {
 	t.Parallel()
 	w, node := &world{t: t}, rig.New(t, localNode, rig.Options{})
-	server := &policy.Pod{Name: "s/server", Node: localNode, Address: netip.MustParseAddr("10.0.0.1")}
+	server := &policy.Pod{Name: "s/server", Node: localNode, Addresses: []netip.Addr{netip.MustParseAddr("10.0.0.1")}}
 	peers := []*policy.Pod{
-		{Name: "s/always", Node: remoteNode, Address: netip.MustParseAddr("10.0.0.2"), Labels: labels.Set{"old": "yes", "new": "yes"}},
-		{Name: "s/later", Node: remoteNode, Address: netip.MustParseAddr("10.0.0.3"), Labels: labels.Set{"new": "yes"}},
+		{Name: "s/always", Node: remoteNode, Addresses: []netip.Addr{netip.MustParseAddr("10.0.0.2")}, Labels: labels.Set{"old": "yes", "new": "yes"}},
+		{Name: "s/later", Node: remoteNode, Addresses: []netip.Addr{netip.MustParseAddr("10.0.0.3")}, Labels: labels.Set{"new": "yes"}},
 	}
 	admit := func(label string) {
 		from := policy.Peer{Selector: &policy.PodSelector{Namespace: "s", Pods: labels.SelectorFromSet(labels.Set{label: "yes"})}}
@@ -30,7 +30,7 @@ func TestOldRulesStillKnowAPeerWhileANewAgentSwitchesThem(t *testing.T) {
 		}})
 	}
 	admitted := func(peer *policy.Pod) bool {
-		return !denies(firstVisit(t, node, server, policy.Ingress, policy.Flow{Peer: peer.Address, Protocol: policy.TCP, Port: 80}, 1000))
+		return !denies(firstVisit(t, node, server, policy.Ingress, policy.Query{Peer: peer.IPv4(), Protocol: policy.TCP, Port: 80}, 1000))
 	}
 
 	admit("old")
@@ -50,7 +50,7 @@ func TestOldRulesStillKnowAPeerWhileANewAgentSwitchesThem(t *testing.T) {
 	classes := map[uint64]bool{}
 	for _, peer := range peers {
 		var member bpf.Member
-		w.check(node.Datapath.SgMembershipMap.Lookup(bpf.VpcAddr{VpcId: uint32(policy.DefaultVpcID), Addr: bpf.FromAddr(peer.Address)}, &member))
+		w.check(node.Datapath.SgMembershipMap.Lookup(bpf.VpcAddr{VpcId: uint32(policy.DefaultVpcID), Addr: bpf.FromAddr(peer.IPv4())}, &member))
 		classes[member.ClassId] = true
 	}
 	equal(w, "classes of the peers after the next Sync", len(classes), 1)

@@ -111,7 +111,7 @@ func TestAttachNamesWhatItWaitsFor(t *testing.T) {
 func TestSandboxIsClosedToAPodThatItWasNotMadeFor(t *testing.T) {
 	s := newStarting(t)
 	s.check(s.attach("first"))
-	s.put(policy.Pod{Name: "a/a", UID: "first", Node: localNode, Subnet: "blue", Address: s.addr})
+	s.put(policy.Pod{Name: "a/a", UID: "first", Node: localNode, Subnet: "blue", Addresses: []netip.Addr{s.addr}})
 	s.refuses(s.verify(), codes.FailedPrecondition, "recreate it")
 	s.put(policy.Pod{Name: "a/a", UID: "second", Node: localNode})
 	s.refuses(s.verify(), codes.FailedPrecondition, "does not know the Pod")

@@ -110,7 +110,7 @@ func (s *scene) addServices() {
 }
 
 // aim turns some flows towards a Service, or towards a port that has a name.
-func (s *scene) aim(pod *policy.Pod, dir policy.Direction, flow policy.Flow) policy.Flow {
+func (s *scene) aim(pod *policy.Pod, dir policy.Direction, flow policy.Query) policy.Query {
 	var ports []policy.NamedPort
 	switch peer := s.model.PodAt(s.model.VpcOf(pod), flow.Peer); {
 	case len(s.services) > 0 && s.oneIn(4):

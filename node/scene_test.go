@@ -75,7 +75,7 @@ func (s *scene) addVpc(vpc *policy.Vpc) {
 
 func (s *scene) addPod(vpc *policy.Vpc, subnet *policy.Subnet, addr netip.Addr, node string) {
 	namespace := sceneNamespaces()[int(addr.As4()[3])%len(sceneNamespaces())]
-	pod := &policy.Pod{Name: policy.NewPodName(namespace, vpc.Name+"-"+addr.String()), Node: node, Address: addr, Labels: s.labels(), Ports: s.namedPorts()}
+	pod := &policy.Pod{Name: policy.NewPodName(namespace, vpc.Name+"-"+addr.String()), Node: node, Addresses: []netip.Addr{addr}, Labels: s.labels(), Ports: s.namedPorts()}
 	if vpc.Name != policy.DefaultVpc {
 		pod.Subnet = subnet.Name
 	}
@@ -113,7 +113,7 @@ func (s *scene) bothWays(rule func(n int) policy.Rule) (both [2]policy.Rules) {
 }
 
 func (s *scene) aclRule(n int) policy.Rule {
-	return policy.Rule{Number: 10 * (n + 1), Deny: s.oneIn(4), Peers: []policy.Peer{{CIDR: s.prefix()}}, Ports: s.ports()}
+	return policy.Rule{Number: 10 * (n + 1), Action: map[bool]policy.Action{true: policy.Deny, false: policy.Allow}[s.oneIn(4)], Peers: []policy.Peer{{CIDR: s.prefix()}}, Ports: s.ports()}
 }
 
 func (s *scene) groupRule(vpc *policy.Vpc, n int) policy.Rule {
@@ -170,8 +170,8 @@ func (s *scene) ports() []policy.Port {
 	return ports
 }
 
-func (s *scene) flow() (*policy.Pod, policy.Direction, policy.Flow) {
-	flow := policy.Flow{Peer: s.addr(), Protocol: s.protocol()}
+func (s *scene) flow() (*policy.Pod, policy.Direction, policy.Query) {
+	flow := policy.Query{Peer: s.addr(), Protocol: s.protocol()}
 	if flow.Protocol.HasPorts() {
 		flow.Port = s.port()
 	}

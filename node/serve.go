@@ -14,8 +14,8 @@ import (
 	"google.golang.org/grpc/reflection"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
-	"github.com/juneau-top/juneau-top/internal/eventwire"
-	"github.com/juneau-top/juneau-top/internal/health"
+	"github.com/juneau-top/juneau-top/internal/event/eventwire"
+	"github.com/juneau-top/juneau-top/internal/kube/health"
 	"github.com/juneau-top/juneau-top/node/internal/listen"
 	"github.com/juneau-top/juneau-top/node/internal/server"
 )

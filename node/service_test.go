@@ -27,7 +27,7 @@ func TestEveryBackendResolvesAPortNameForItself(t *testing.T) {
 			addr := netip.AddrFrom4([4]byte{10, 1, 0, byte(i)})
 			slice.Ready = append(slice.Ready, addr)
 			objects = append(objects, &policy.Pod{
-				Name: policy.NewPodName("s", addr.String()), Node: remoteNode, Address: addr,
+				Name: policy.NewPodName("s", addr.String()), Node: remoteNode, Addresses: []netip.Addr{addr},
 				Ports: []policy.NamedPort{{Name: name, Protocol: policy.TCP, Port: 8080}},
 			})
 		}

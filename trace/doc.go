@@ -1,6 +1,4 @@
 // Package trace names what is in events: the steps that the programs report of a
 // packet. See [Reason], [HookName] and its kin. It builds on every platform; package
 // pipeline carries events from the kernel to gRPC streams.
-//
-// The numbers of reasons are stable. The Go names may change in any release.
 package trace

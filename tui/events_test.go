@@ -2,6 +2,7 @@ package tui
 
 import (
 	"context"
+	"net/netip"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -39,7 +40,7 @@ func newGuardedShop(t *testing.T, allowed string) *guardedShop {
 		return &policy.SecurityGroup{Name: name, Vpc: policy.DefaultVpc, Rules: [2]policy.Rules{{Stated: true, List: rules}}}
 	}
 	member := func(p *nodev1.Pod, group string) policy.Object {
-		return &policy.Pod{Name: policy.PodName(p.GetName()), Node: p.GetNode(), Address: address(p), Groups: []string{group}}
+		return &policy.Pod{Name: policy.PodName(p.GetName()), Node: p.GetNode(), Addresses: []netip.Addr{address(p)}, Groups: []string{group}}
 	}
 	s.model.Store(policy.NewModel(group("api-sg"), group("batch-sg"), group("db-sg", policy.Rule{
 		Peers: []policy.Peer{{Group: allowed}}, Ports: []policy.Port{{Protocol: policy.TCP, From: 5432, To: 5432}},

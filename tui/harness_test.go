@@ -14,7 +14,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"github.com/muesli/termenv"
 
-	"github.com/juneau-top/juneau-top/internal/screenshot/tmux"
+	"github.com/juneau-top/juneau-top/internal/testenv/tmux"
 	"github.com/juneau-top/juneau-top/tui/internal/frame"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 )

@@ -19,7 +19,7 @@ import (
 func labelledShop(t *testing.T) (*shop, *console, func(...policy.Object)) {
 	s := newShop(t)
 	member := func(p *nodev1.Pod, role string) *policy.Pod {
-		return &policy.Pod{Name: policy.PodName(p.GetName()), Node: p.GetNode(), Address: address(p), Labels: labels.Set{"role": role}}
+		return &policy.Pod{Name: policy.PodName(p.GetName()), Node: p.GetNode(), Addresses: []netip.Addr{address(p)}, Labels: labels.Set{"role": role}}
 	}
 	only := &policy.NetworkPolicy{Namespace: "shop", Name: "db-in", Selector: labels.Set{"role": "db"}.AsSelector()}
 	only.Rules[policy.Ingress] = policy.Rules{Stated: true, List: []policy.Rule{{
@@ -104,7 +104,7 @@ func TestLargeMatrixScrollsFiltersAndKeepsItsCursor(t *testing.T) {
 	var pods []policy.Object
 	for i := range 3000 {
 		name := policy.PodName(fmt.Sprintf("big/app%04d", i))
-		pods = append(pods, &policy.Pod{Name: name, Address: netip.AddrFrom4([4]byte{10, 1, byte(i >> 8), byte(i)})})
+		pods = append(pods, &policy.Pod{Name: name, Addresses: []netip.Addr{netip.AddrFrom4([4]byte{10, 1, byte(i >> 8), byte(i)})}})
 	}
 	apply(pods...)
 	c.sees("3,004 workloads", "▸3001 shop/api", "shop/api → shop/batch")

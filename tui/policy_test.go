@@ -40,7 +40,7 @@ func (r ruled) RuleHits(ctx context.Context) client.Results[[]*nodev1.RuleHits] 
 func policedShop(t *testing.T) (*shop, *console, func(...policy.Object)) {
 	s := newShop(t)
 	member := func(p *nodev1.Pod, groups ...string) *policy.Pod {
-		return &policy.Pod{Name: policy.PodName(p.GetName()), Node: p.GetNode(), Address: address(p), Groups: groups}
+		return &policy.Pod{Name: policy.PodName(p.GetName()), Node: p.GetNode(), Addresses: []netip.Addr{address(p)}, Groups: groups}
 	}
 	tcp := func(port uint16) []policy.Port { return []policy.Port{{Protocol: policy.TCP, From: port, To: port}} }
 	inbound := func(rules ...policy.Rule) [2]policy.Rules {
@@ -51,7 +51,7 @@ func policedShop(t *testing.T) (*shop, *console, func(...policy.Object)) {
 		member(s.api, "api-sg"), member(s.batch), member(s.db, "db-sg"), member(s.web, "gone-sg"),
 		&policy.Subnet{Name: "data", Vpc: policy.DefaultVpc, CIDR: netip.MustParsePrefix("10.0.0.5/32"), ACL: "db-acl"},
 		&policy.NetworkACL{Name: "db-acl", Vpc: policy.DefaultVpc, Rules: inbound(
-			policy.Rule{Number: 50, Deny: true, Ports: tcp(22), Text: "{priority: 50, action: deny}"},
+			policy.Rule{Number: 50, Action: policy.Deny, Ports: tcp(22), Text: "{priority: 50, action: deny}"},
 			policy.Rule{Number: 100, Ports: tcp(5432), Text: "{priority: 100, action: allow}"})},
 		&policy.SecurityGroup{Name: "api-sg", Vpc: policy.DefaultVpc},
 		&policy.SecurityGroup{Name: "db-sg", Vpc: policy.DefaultVpc, Rules: inbound(policy.Rule{Peers: []policy.Peer{{Group: "api-sg"}}, Ports: tcp(5432)})},
@@ -104,9 +104,9 @@ func TestFlowLeadsToTheStepThatDecidesIt(t *testing.T) {
 	c.sees("4 entries")
 	c.press("R")
 	c.sees("[7 Policy]", "shop/batch → shop/db tcp/5432", "● ingress…db-acl 100 ✓ allow", "▸ ● ingress…db-sg – ! audit", "would be dropped at the ingress of shop/db")
-	apply(&policy.Pod{Name: "shop/batch", Node: "worker-1", Address: address(s.batch), Groups: []string{"gone-sg"}})
+	apply(&policy.Pod{Name: "shop/batch", Node: "worker-1", Addresses: []netip.Addr{address(s.batch)}, Groups: []string{"gone-sg"}})
 	c.sees("● egress…✗ fail", "deny it at the egress of shop/batch")
-	apply(&policy.Pod{Name: "shop/batch", Node: "worker-1", Address: address(s.batch), Groups: []string{"api-sg"}})
+	apply(&policy.Pod{Name: "shop/batch", Node: "worker-1", Addresses: []netip.Addr{address(s.batch)}, Groups: []string{"api-sg"}})
 	c.sees("● ingress…db-sg 0 ✓ allow", "The rules now in force allow it")
 }
 

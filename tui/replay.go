@@ -3,7 +3,7 @@ package tui
 import (
 	"errors"
 
-	"github.com/juneau-top/juneau-top/internal/recording"
+	"github.com/juneau-top/juneau-top/internal/client/recording"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
 )
 

@@ -5,9 +5,9 @@ import (
 	"testing"
 
 	"github.com/juneau-top/juneau-top/internal/client"
-	"github.com/juneau-top/juneau-top/internal/demo"
+	"github.com/juneau-top/juneau-top/internal/client/recording"
+	"github.com/juneau-top/juneau-top/internal/lab/demo"
 	"github.com/juneau-top/juneau-top/internal/policy"
-	"github.com/juneau-top/juneau-top/internal/recording"
 )
 
 func pausedPlayer(t *testing.T, file string) *recording.Player {

@@ -35,7 +35,7 @@ type still struct {
 // description and on the names of shop/db, a program and a map.
 func openStill(t testing.TB, tab view.Tab, suffix string, changes ...func(*frame.Config)) *console {
 	t.Helper()
-	manifests, err := os.ReadFile("../internal/demo/shop.yaml")
+	manifests, err := os.ReadFile("../internal/lab/demo/shop.yaml")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -45,7 +45,7 @@ func openStill(t testing.TB, tab view.Tab, suffix string, changes ...func(*frame
 	}
 	s := newShop(t)
 	for _, p := range []*nodev1.Pod{s.web, s.api, s.batch, s.db} {
-		p.Address = bundle.Model().Pods[policy.PodName(p.GetName())].Address.AsSlice()
+		p.Address = bundle.Model().Pods[policy.PodName(p.GetName())].IPv4().AsSlice()
 	}
 	// No two things happen at once, so that their order is certain.
 	var ticks atomic.Int64

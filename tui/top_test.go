@@ -14,7 +14,7 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/client"
-	"github.com/juneau-top/juneau-top/internal/screenshot/tmux"
+	"github.com/juneau-top/juneau-top/internal/testenv/tmux"
 	"github.com/juneau-top/juneau-top/trace"
 	"github.com/juneau-top/juneau-top/tui/internal/frame"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"

@@ -1,7 +1,4 @@
 // Package tui is juneau-top's console.
-//
-// It is exported for cmd/juneau-top alone. Other modules should use
-// the gRPC API: these names may change in any release.
 package tui
 
 import (

@@ -19,7 +19,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/cni/installer"
 	"github.com/juneau-top/juneau-top/internal/cni/plugin"
 	"github.com/juneau-top/juneau-top/internal/install"
-	"github.com/juneau-top/juneau-top/internal/version"
+	"github.com/juneau-top/juneau-top/internal/install/version"
 )
 
 // The main thread stands for the process in /proc, so no other goroutine may

@@ -12,9 +12,9 @@ import (
 
 	"github.com/juneau-top/juneau-top/internal/controller"
 	"github.com/juneau-top/juneau-top/internal/controller/leader"
-	"github.com/juneau-top/juneau-top/internal/health"
 	"github.com/juneau-top/juneau-top/internal/install"
 	"github.com/juneau-top/juneau-top/internal/kube"
+	"github.com/juneau-top/juneau-top/internal/kube/health"
 )
 
 func newControllerCommand() *cobra.Command {

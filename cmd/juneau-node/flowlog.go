@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/juneau-top/juneau-top/internal/eventfilter"
+	"github.com/juneau-top/juneau-top/internal/event/eventfilter"
 	"github.com/juneau-top/juneau-top/node"
 )
 

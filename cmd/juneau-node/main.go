@@ -13,7 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/juneau-top/juneau-top/internal/version"
+	"github.com/juneau-top/juneau-top/internal/install/version"
 )
 
 func main() { os.Exit(run()) }

@@ -7,9 +7,9 @@ import (
 	"github.com/spf13/cobra"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
-	"github.com/juneau-top/juneau-top/internal/mapreport"
+	"github.com/juneau-top/juneau-top/internal/cli/mapreport"
+	"github.com/juneau-top/juneau-top/internal/cli/output"
 	"github.com/juneau-top/juneau-top/internal/maptable"
-	"github.com/juneau-top/juneau-top/internal/output"
 )
 
 func newBPFCommand(t *target) *cobra.Command {

@@ -10,7 +10,7 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/client"
-	"github.com/juneau-top/juneau-top/internal/eventfilter"
+	"github.com/juneau-top/juneau-top/internal/event/eventfilter"
 	"github.com/juneau-top/juneau-top/internal/filter"
 )
 

@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/juneau-top/juneau-top/internal/demo"
 	"github.com/juneau-top/juneau-top/internal/lab"
+	"github.com/juneau-top/juneau-top/internal/lab/demo"
 	"github.com/juneau-top/juneau-top/tui"
 )
 

@@ -5,11 +5,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/juneau-top/juneau-top/internal/cli/output"
+	"github.com/juneau-top/juneau-top/internal/cli/report"
+	"github.com/juneau-top/juneau-top/internal/cli/watch"
 	"github.com/juneau-top/juneau-top/internal/client"
-	"github.com/juneau-top/juneau-top/internal/eventfilter"
-	"github.com/juneau-top/juneau-top/internal/output"
-	"github.com/juneau-top/juneau-top/internal/report"
-	"github.com/juneau-top/juneau-top/internal/watch"
+	"github.com/juneau-top/juneau-top/internal/event/eventfilter"
 )
 
 func newEventsCommand(t *target) *cobra.Command {

@@ -5,10 +5,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/juneau-top/juneau-top/internal/output"
-	"github.com/juneau-top/juneau-top/internal/reach"
-	"github.com/juneau-top/juneau-top/internal/reach/render"
-	"github.com/juneau-top/juneau-top/internal/watch"
+	"github.com/juneau-top/juneau-top/internal/cli/output"
+	"github.com/juneau-top/juneau-top/internal/cli/render"
+	"github.com/juneau-top/juneau-top/internal/cli/watch"
+	"github.com/juneau-top/juneau-top/internal/explain/reach"
 )
 
 type explainFlags struct {

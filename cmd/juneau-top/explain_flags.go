@@ -10,12 +10,12 @@ import (
 	"github.com/spf13/cobra"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/cli/output"
 	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/internal/explain/reach"
+	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/internal/manifest"
-	"github.com/juneau-top/juneau-top/internal/output"
 	"github.com/juneau-top/juneau-top/internal/policy"
-	"github.com/juneau-top/juneau-top/internal/reach"
-	"github.com/juneau-top/juneau-top/internal/why"
 )
 
 // textFormat is the default of explain, matrix and preview.

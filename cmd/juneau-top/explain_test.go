@@ -6,7 +6,7 @@ import (
 )
 
 func TestAnswersFromFiles(t *testing.T) {
-	files := strings.NewReplacer("SHOP", "../../internal/reach/testdata/shop.yaml", "CHANGE", "../../internal/reach/testdata/change.yaml")
+	files := strings.NewReplacer("SHOP", "../../internal/explain/reach/testdata/shop.yaml", "CHANGE", "../../internal/explain/reach/testdata/change.yaml")
 	for line, want := range map[string]ran{
 		"explain shop/api-0 shop/db --port 5432 -f SHOP --expect allow": {exitDone, "ALLOWED", ""},
 		"explain shop/api-0 shop/db --port 5432 -f SHOP --expect drop":  {exitUnexpected, "ALLOWED", "expected drop"},

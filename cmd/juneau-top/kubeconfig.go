@@ -16,7 +16,7 @@ import (
 
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/client/kubeaccess"
-	"github.com/juneau-top/juneau-top/internal/nearest"
+	"github.com/juneau-top/juneau-top/internal/text/nearest"
 )
 
 // kubeconfig holds kubectl's flags.

@@ -12,9 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/juneau-top/juneau-top/internal/cli/output"
 	"github.com/juneau-top/juneau-top/internal/lab"
 	"github.com/juneau-top/juneau-top/internal/manifest"
-	"github.com/juneau-top/juneau-top/internal/output"
 	"github.com/juneau-top/juneau-top/internal/text"
 )
 
@@ -149,7 +149,7 @@ func printLab(cmd *cobra.Command, l *lab.Lab) error {
 	var rows [][]string
 	for _, name := range slices.Sorted(maps.Keys(model.Pods)) {
 		pod := model.Pods[name]
-		rows = append(rows, []string{string(name), pod.Node, pod.Address.String(), model.VpcOf(pod).Name})
+		rows = append(rows, []string{string(name), pod.Node, pod.IPv4().String(), model.VpcOf(pod).Name})
 	}
 	return output.WriteTable(cmd.OutOrStdout(), []string{"POD", "NODE", "ADDRESS", "VPC"}, rows)
 }

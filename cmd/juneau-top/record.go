@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/juneau-top/juneau-top/internal/client"
-	"github.com/juneau-top/juneau-top/internal/recording"
+	"github.com/juneau-top/juneau-top/internal/client/recording"
 )
 
 type recordFlags struct {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/juneau-top/juneau-top/internal/demo"
-	"github.com/juneau-top/juneau-top/internal/recording"
+	"github.com/juneau-top/juneau-top/internal/client/recording"
+	"github.com/juneau-top/juneau-top/internal/lab/demo"
 	"github.com/juneau-top/juneau-top/tui"
 )
 

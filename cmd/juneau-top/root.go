@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/juneau-top/juneau-top/internal/client"
-	"github.com/juneau-top/juneau-top/internal/nearest"
+	"github.com/juneau-top/juneau-top/internal/install/version"
 	"github.com/juneau-top/juneau-top/internal/text"
-	"github.com/juneau-top/juneau-top/internal/version"
+	"github.com/juneau-top/juneau-top/internal/text/nearest"
 )
 
 func newRootCommand() *cobra.Command {

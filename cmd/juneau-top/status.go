@@ -4,8 +4,8 @@ import (
 	"github.com/spf13/cobra"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
-	"github.com/juneau-top/juneau-top/internal/output"
-	"github.com/juneau-top/juneau-top/internal/report"
+	"github.com/juneau-top/juneau-top/internal/cli/output"
+	"github.com/juneau-top/juneau-top/internal/cli/report"
 )
 
 func newStatusCommand(t *target) *cobra.Command {

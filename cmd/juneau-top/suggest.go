@@ -15,8 +15,8 @@ import (
 	"golang.org/x/term"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/juneau-top/juneau-top/internal/client/recording"
 	"github.com/juneau-top/juneau-top/internal/policy"
-	"github.com/juneau-top/juneau-top/internal/recording"
 	"github.com/juneau-top/juneau-top/internal/suggest"
 )
 

@@ -10,11 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/juneau-top/juneau-top/internal/cli/output"
+	"github.com/juneau-top/juneau-top/internal/cli/report"
+	"github.com/juneau-top/juneau-top/internal/cli/watch"
 	"github.com/juneau-top/juneau-top/internal/client"
-	"github.com/juneau-top/juneau-top/internal/output"
 	"github.com/juneau-top/juneau-top/internal/policy"
-	"github.com/juneau-top/juneau-top/internal/report"
-	"github.com/juneau-top/juneau-top/internal/watch"
 	"github.com/juneau-top/juneau-top/tui"
 )
 

@@ -29,8 +29,8 @@ func TestExplainWarnsOfKindsThatOnlyANewerAgentKnows(t *testing.T) {
 	foreign := &nodev1.Object{Namespace: "shop", Name: "deny-all"}
 	foreign.ProtoReflect().SetUnknown(protowire.AppendBytes(protowire.AppendTag(nil, 99, protowire.BytesType), nil))
 	agent := (&clienttest.Agent{Name: "worker-1", Foreign: []*nodev1.Object{foreign}, Objects: []policy.Object{
-		&policy.Pod{Name: "shop/web", Node: "worker-1", Address: netip.MustParseAddr("10.0.0.2")},
-		&policy.Pod{Name: "shop/db", Node: "worker-1", Address: netip.MustParseAddr("10.0.0.3")},
+		&policy.Pod{Name: "shop/web", Node: "worker-1", Addresses: []netip.Addr{netip.MustParseAddr("10.0.0.2")}},
+		&policy.Pod{Name: "shop/db", Node: "worker-1", Addresses: []netip.Addr{netip.MustParseAddr("10.0.0.3")}},
 	}}).Start(t)
 	runLine(t.Context(), "explain shop/web shop/db --proto tcp --port 80 --addr "+agent.Socket, nil).
 		want(t, exitDone, "shop/db", "does not know, such as that of shop/deny-all")

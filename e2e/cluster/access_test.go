@@ -22,7 +22,7 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/install"
-	"github.com/juneau-top/juneau-top/internal/screenshot/tmux"
+	"github.com/juneau-top/juneau-top/internal/testenv/tmux"
 )
 
 // workstation has kubectl, the plugin, and the kubeconfig of one user.

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/juneau-top/juneau-top/internal/testcluster"
+	"github.com/juneau-top/juneau-top/e2e/internal/testcluster"
 )
 
 // hostAgent is where the DaemonSet leaves juneau-node.

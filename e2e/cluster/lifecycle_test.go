@@ -12,8 +12,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/juneau-top/juneau-top/e2e/internal/testcluster"
 	"github.com/juneau-top/juneau-top/internal/install"
-	"github.com/juneau-top/juneau-top/internal/testcluster"
 )
 
 const agentCommand = "juneau-node run"

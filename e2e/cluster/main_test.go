@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/juneau-top/juneau-top/e2e/internal/testcluster"
 	"github.com/juneau-top/juneau-top/internal/install"
-	"github.com/juneau-top/juneau-top/internal/testcluster"
 )
 
 const deploy = "../../deploy"

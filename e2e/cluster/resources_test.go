@@ -89,7 +89,7 @@ func TestAPIServerTakesWhatFilesTake(t *testing.T) {
 			"{priority: 2, action: allow, protocol: 132, ports: [{port: 1}]}, {priority: 3, action: allow, protocol: 0, ports: []}]") +
 		resource("SecurityGroup", "widest", "vpc: v, ingress: "+repeated("{}", policy.MaxRules)+", egress: [{protocol: udp, "+
 			"to: "+repeated("{cidr: 10.0.0.0/8}", policy.MaxPeers)+", ports: "+repeated("{port: 1}", policy.MaxPorts)+"}]")
-	demo, err := os.ReadFile("../../internal/demo/shop.yaml")
+	demo, err := os.ReadFile("../../internal/lab/demo/shop.yaml")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/juneau-top/juneau-top/internal/nearest"
+	"github.com/juneau-top/juneau-top/internal/text/nearest"
 )
 
 // The clusters that these methods return share their connections with the

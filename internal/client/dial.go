@@ -15,7 +15,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
 
-	"github.com/juneau-top/juneau-top/internal/eventwire"
+	"github.com/juneau-top/juneau-top/internal/event/eventwire"
 	"github.com/juneau-top/juneau-top/internal/install"
 )
 

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
-	"github.com/juneau-top/juneau-top/internal/nearest"
+	"github.com/juneau-top/juneau-top/internal/text/nearest"
 )
 
 // listTimeout allows for the Pods of a large cluster.

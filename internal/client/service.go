@@ -10,8 +10,8 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/journey"
-	"github.com/juneau-top/juneau-top/internal/nearest"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text/nearest"
 )
 
 // Service is what lay behind a Service's address when it was looked up.
@@ -96,7 +96,7 @@ func (c *Cluster) serviceAt(ctx context.Context, s Selector) (End, error) {
 		return s.Destination, nil
 	}
 	// Services may share an external address, each with ports of its own.
-	if target, ok := model.Target(policy.Flow{Peer: addr, Protocol: s.Proto, Port: s.Port}); ok {
+	if target, ok := model.Target(policy.Query{Peer: addr, Protocol: s.Proto, Port: s.Port}); ok {
 		return c.serviceEnd(ctx, model, target.Service, addr)
 	}
 	return c.serviceEnd(ctx, model, service[0], addr)
@@ -107,7 +107,7 @@ func (c *Cluster) serviceEnd(ctx context.Context, model *policy.Model, service *
 	request := &nodev1.ListPodsRequest{}
 	for _, port := range service.Ports {
 		declared := ServicePort{NamedPort: port}
-		target, _ := model.Target(policy.Flow{Peer: addr, Protocol: port.Protocol, Port: port.Port})
+		target, _ := model.Target(policy.Query{Peer: addr, Protocol: port.Protocol, Port: port.Port})
 		for _, backend := range target.Backends {
 			declared.Backends = append(declared.Backends, Backend{End{Addr: backend.Addr()}, backend.Port()})
 			request.Addresses = append(request.Addresses, backend.Addr().AsSlice())

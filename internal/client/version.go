@@ -8,7 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/juneau-top/juneau-top/internal/version"
+	"github.com/juneau-top/juneau-top/internal/install/version"
 )
 
 // Versions asks every node for the version of its agent.

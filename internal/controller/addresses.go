@@ -7,7 +7,7 @@ import (
 	"github.com/juneau-top/juneau-top/api/v1alpha1"
 	"github.com/juneau-top/juneau-top/internal/install"
 	"github.com/juneau-top/juneau-top/internal/policy"
-	"github.com/juneau-top/juneau-top/internal/pool"
+	"github.com/juneau-top/juneau-top/internal/policy/pool"
 )
 
 type vpcAddress struct {

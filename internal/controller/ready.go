@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/juneau-top/juneau-top/api/v1alpha1"
-	"github.com/juneau-top/juneau-top/internal/nearest"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text/nearest"
 )
 
 // verdict is the content of a condition. The zero value is no condition.

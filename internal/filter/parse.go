@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/juneau-top/juneau-top/internal/nearest"
+	"github.com/juneau-top/juneau-top/internal/text/nearest"
 )
 
 func parseTerm(columns []Column, s *scanner) (term, error) {

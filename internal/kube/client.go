@@ -19,7 +19,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/juneau-top/juneau-top/api/v1alpha1"
-	"github.com/juneau-top/juneau-top/internal/version"
+	"github.com/juneau-top/juneau-top/internal/install/version"
 )
 
 // Client reads and writes typed objects over one connection: in protobuf, or in

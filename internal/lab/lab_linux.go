@@ -15,8 +15,8 @@ import (
 
 	"github.com/juneau-top/juneau-top/internal/install"
 	"github.com/juneau-top/juneau-top/internal/manifest"
-	"github.com/juneau-top/juneau-top/internal/nearest"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text/nearest"
 )
 
 // ErrExists reports that a lab of the name is up already.

@@ -75,7 +75,7 @@ func (s *state) chooseNodes(bundle *manifest.Bundle) ([]*policy.Node, error) {
 
 	taken := map[netip.Addr]bool{}
 	for _, p := range model.Pods {
-		taken[p.Address] = taken[p.Address] || inDefaultVpc(model, p)
+		taken[p.IPv4()] = taken[p.IPv4()] || inDefaultVpc(model, p)
 	}
 	nodes := map[string]*policy.Node{}
 	give := func(name string, addresses ...netip.Addr) {
@@ -123,12 +123,12 @@ func wire(model *policy.Model, p *policy.Pod, n node, nodeAt map[netip.Addr]stri
 	}
 	w := wiring{UID: p.UID, Node: n, Vpc: vpc.Name}
 	if w.chained() {
-		w.Address, w.Gateway = host(p.Address), n.Address
-		return w, usable(p.Ref(), p.Address, nodeAt)
+		w.Address, w.Gateway = host(p.IPv4()), n.Address
+		return w, usable(p.Ref(), p.IPv4(), nodeAt)
 	}
 	subnet := model.SubnetOf(p)
-	w.Address, w.Gateway = netip.PrefixFrom(p.Address, subnet.CIDR.Bits()), subnet.Gateway()
-	return w, usable(p.Ref(), p.Address, nil)
+	w.Address, w.Gateway = netip.PrefixFrom(p.IPv4(), subnet.CIDR.Bits()), subnet.Gateway()
+	return w, usable(p.Ref(), p.IPv4(), nil)
 }
 
 // usable refuses an address that the kernel would, before anything is built.

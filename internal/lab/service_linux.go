@@ -23,7 +23,7 @@ func frontendsOf(model *policy.Model) frontends {
 	for _, service := range model.Services {
 		for _, addr := range service.Addresses() {
 			for _, port := range service.Ports {
-				target, _ := model.Target(policy.Flow{Peer: addr, Protocol: port.Protocol, Port: port.Port})
+				target, _ := model.Target(policy.Query{Peer: addr, Protocol: port.Protocol, Port: port.Port})
 				all[frontend{netip.AddrPortFrom(addr, port.Port), port.Protocol}] = target.Backends
 			}
 		}

@@ -11,9 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/juneau-top/juneau-top/api/v1alpha1"
-	"github.com/juneau-top/juneau-top/internal/manifest/convert"
 	"github.com/juneau-top/juneau-top/internal/manifest/internal/document"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/policy/convert"
 )
 
 // entry is one object on its way from a file into a Bundle.
@@ -30,7 +30,7 @@ func (e *entry) placedSource() source {
 		placed := *e.source.(*corev1.Pod)
 		placed.Spec.NodeName = object.Node
 		// Where podIP is IPv6, the IPv4 address is already in podIPs.
-		placed.Status.PodIP = cmp.Or(placed.Status.PodIP, object.Address.String())
+		placed.Status.PodIP = cmp.Or(placed.Status.PodIP, object.IPv4().String())
 		return &placed
 	case *policy.Service:
 		placed := *e.source.(*corev1.Service)

@@ -88,7 +88,7 @@ func TestShopLoadsAsWritten(t *testing.T) {
 	if m.Groups["api"].Rules[policy.Egress].Stated || !m.Groups["db"].Rules[policy.Egress].Stated {
 		t.Error("omitted and [] were confused")
 	}
-	if api := m.Pods["shop/api-1"]; !slices.Equal(api.ProbePorts, []uint16{8080}) || !m.Subnets["back"].CIDR.Contains(api.Address) {
+	if api := m.Pods["shop/api-1"]; !slices.Equal(api.ProbePorts, []uint16{8080}) || !m.Subnets["back"].CIDR.Contains(api.IPv4()) {
 		t.Errorf("the second replica is %+v", api)
 	}
 	if got := m.Namespaces["shop"].Labels["kubernetes.io/metadata.name"]; got != "shop" {

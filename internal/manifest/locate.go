@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/juneau-top/juneau-top/api/v1alpha1"
-	"github.com/juneau-top/juneau-top/internal/manifest/convert"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/policy/convert"
 )
 
 // Locate returns a finding about the Bundle's model with its file, line and field.

@@ -32,7 +32,7 @@ func serviceOf(m *policy.Model, name string) *policy.Service {
 }
 
 func backends(m *policy.Model, name string, protocol policy.Protocol, port uint16) string {
-	target, _ := m.Target(policy.Flow{Peer: serviceOf(m, name).ClusterIP, Protocol: protocol, Port: port})
+	target, _ := m.Target(policy.Query{Peer: serviceOf(m, name).ClusterIP, Protocol: protocol, Port: port})
 	return fmt.Sprint(target.Backends)
 }
 
@@ -192,8 +192,8 @@ func TestServiceGetsTheBackendsThatTheControllerWouldGiveIt(t *testing.T) {
 			t.Errorf("got %s, want %s", tc[0], tc[1])
 		}
 	}
-	if !m.Pods["default/new"].DualStack || m.Pods["default/old"].DualStack {
-		t.Error("DualStack does not follow status.podIPs")
+	if !m.Pods["default/new"].HasIPv6() || m.Pods["default/old"].HasIPv6() {
+		t.Error("the addresses do not follow status.podIPs")
 	}
 }
 

@@ -53,8 +53,8 @@ func LoadOver(paths []string, stdin io.Reader, kept, previous *policy.Model) (*O
 		return nil, err
 	}
 	for _, object := range objects {
-		if pod, ok := object.(*policy.Pod); ok && alone.entries[pod.Ref()] == nil && kept.PodAt(kept.VpcOf(pod), pod.Address) == pod {
-			borrow(pod, &corev1.Pod{Status: corev1.PodStatus{PodIP: pod.Address.String()}})
+		if pod, ok := object.(*policy.Pod); ok && alone.entries[pod.Ref()] == nil && kept.PodAt(kept.VpcOf(pod), pod.IPv4()) == pod {
+			borrow(pod, &corev1.Pod{Status: corev1.PodStatus{PodIP: pod.IPv4().String()}})
 		}
 	}
 	bundle, err := joined()

@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/juneau-top/juneau-top/internal/policy"
-	"github.com/juneau-top/juneau-top/internal/pool"
+	"github.com/juneau-top/juneau-top/internal/policy/pool"
 )
 
 // place gives Pods the nodes and addresses that they lack. Both come from a hash
@@ -69,28 +69,29 @@ func (a *assembly) allocateAddresses(addresses owners, earlier *policy.Model) {
 	}
 	claim := func(pod *newPod, addr netip.Addr) {
 		if key := (vpcAddress{a.model.VpcOf(pod.Pod).Name, addr}); addresses[key] == nil {
-			addresses[key], pod.Address = pod.entry, addr
+			addresses[key] = pod.entry
+			pod.SetIPv4(addr)
 		}
 	}
 	// Each round ends before the next begins, so that a Pod which lost its own
 	// choice cannot take that of another.
 	for _, pod := range a.pods {
-		if old := earlier.Pods[pod.Name]; !pod.Address.IsValid() && old != nil && poolOf(pod).Holds(old.Address) {
-			claim(pod, old.Address)
+		if old := earlier.Pods[pod.Name]; !pod.IPv4().IsValid() && old != nil && poolOf(pod).Holds(old.IPv4()) {
+			claim(pod, old.IPv4())
 		}
 	}
 	for _, pod := range a.pods {
-		if !pod.Address.IsValid() {
+		if !pod.IPv4().IsValid() {
 			claim(pod, poolOf(pod).Choice(string(pod.Name), 0))
 		}
 	}
 	full := map[string]bool{}
 	for _, pod := range a.pods {
 		p := poolOf(pod)
-		for try := uint32(1); !pod.Address.IsValid() && !full[pod.Subnet] && try < p.Size(); try++ {
+		for try := uint32(1); !pod.IPv4().IsValid() && !full[pod.Subnet] && try < p.Size(); try++ {
 			claim(pod, p.Choice(string(pod.Name), try))
 		}
-		if !pod.Address.IsValid() {
+		if !pod.IPv4().IsValid() {
 			full[pod.Subnet] = true
 			a.fail(pod.entry.problem("", "no address is left in %s: use a larger Subnet", p))
 		}

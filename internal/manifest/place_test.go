@@ -63,7 +63,7 @@ func TestPodsKeepTheirEarlierPlacesAsASubnetFills(t *testing.T) {
 	}
 	var hosts []byte
 	for _, pod := range after {
-		hosts = append(hosts, pod.Address.As4()[3])
+		hosts = append(hosts, pod.IPv4().As4()[3])
 	}
 	if slices.Sort(hosts); !slices.Equal(hosts, []byte{2, 3, 4, 5, 6}) {
 		t.Errorf("the Pods have hosts %v", hosts)
@@ -72,7 +72,7 @@ func TestPodsKeepTheirEarlierPlacesAsASubnetFills(t *testing.T) {
 
 func TestPodLeavesAnEarlierAddressThatNoLongerFits(t *testing.T) {
 	before := mustPlace(t, overlay("10.0.0.0/30")+podsIn("p"), nil, 1)
-	if got := mustPlace(t, overlay("10.9.0.0/30")+podsIn("p"), before, 1).Pods()[0].Address.String(); got != "10.9.0.2" {
+	if got := mustPlace(t, overlay("10.9.0.0/30")+podsIn("p"), before, 1).Pods()[0].IPv4().String(); got != "10.9.0.2" {
 		t.Errorf("the Pod has %s", got)
 	}
 }

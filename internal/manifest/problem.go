@@ -8,9 +8,9 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/juneau-top/juneau-top/internal/manifest/convert"
 	"github.com/juneau-top/juneau-top/internal/manifest/internal/document"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/policy/convert"
 )
 
 // Problem is an error or a notice, with as much of its place as is known.

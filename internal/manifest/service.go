@@ -13,9 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/juneau-top/juneau-top/internal/manifest/convert"
 	"github.com/juneau-top/juneau-top/internal/policy"
-	"github.com/juneau-top/juneau-top/internal/pool"
+	"github.com/juneau-top/juneau-top/internal/policy/convert"
+	"github.com/juneau-top/juneau-top/internal/policy/pool"
 )
 
 const (
@@ -69,7 +69,7 @@ func (a *assembly) addSlices() {
 	}
 	podsIn := map[string][]*newPod{}
 	for _, pod := range a.pods {
-		if a.model.VpcOf(pod.Pod).Name == policy.DefaultVpc && pod.Address.IsValid() {
+		if a.model.VpcOf(pod.Pod).Name == policy.DefaultVpc && pod.IPv4().IsValid() {
 			podsIn[pod.Name.Namespace()] = append(podsIn[pod.Name.Namespace()], pod)
 		}
 	}
@@ -137,7 +137,7 @@ func (s *newService) slice(name string, pods []*newPod) *discoveryv1.EndpointSli
 	for _, pod := range pods {
 		ready := s.source.Spec.PublishNotReadyAddresses || isReady(pod.entry.source.(*corev1.Pod))
 		out.Endpoints = append(out.Endpoints, discoveryv1.Endpoint{
-			Addresses: []string{pod.Address.String()}, Conditions: discoveryv1.EndpointConditions{Ready: &ready},
+			Addresses: []string{pod.IPv4().String()}, Conditions: discoveryv1.EndpointConditions{Ready: &ready},
 		})
 	}
 	return out

@@ -9,10 +9,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/juneau-top/juneau-top/api/v1alpha1"
-	"github.com/juneau-top/juneau-top/internal/manifest/convert"
-	"github.com/juneau-top/juneau-top/internal/nearest"
 	"github.com/juneau-top/juneau-top/internal/policy"
-	"github.com/juneau-top/juneau-top/internal/pool"
+	"github.com/juneau-top/juneau-top/internal/policy/convert"
+	"github.com/juneau-top/juneau-top/internal/policy/pool"
+	"github.com/juneau-top/juneau-top/internal/text/nearest"
 )
 
 // vpcAddress is an address within a Vpc.
@@ -105,21 +105,21 @@ func (a *assembly) validatePod(pod *newPod, addresses owners) {
 			"%v", nearest.Unknown("Subnet", pod.Subnet, slices.Sorted(maps.Keys(a.model.Subnets)))))
 	}
 	vpc := a.model.VpcOf(pod.Pod)
-	if vpc == nil || !pod.Address.IsValid() {
+	if vpc == nil || !pod.IPv4().IsValid() {
 		return
 	}
 	field := convert.AddressField(e.source.(*corev1.Pod)).String()
 	overlay := vpc.Name != policy.DefaultVpc && subnet.CIDR.IsValid()
-	switch other := addresses[vpcAddress{vpc.Name, pod.Address}]; {
-	case overlay && !subnet.CIDR.Contains(pod.Address):
-		a.fail(e.problem(field, "%s is outside Subnet %s (%s)", pod.Address, subnet.Name, subnet.CIDR))
-	case overlay && !pool.New(subnet.CIDR).Holds(pod.Address):
-		a.fail(e.problem(field, "%s is the network, gateway or broadcast address of Subnet %s (%s)", pod.Address, subnet.Name, subnet.CIDR))
+	switch other := addresses[vpcAddress{vpc.Name, pod.IPv4()}]; {
+	case overlay && !subnet.CIDR.Contains(pod.IPv4()):
+		a.fail(e.problem(field, "%s is outside Subnet %s (%s)", pod.IPv4(), subnet.Name, subnet.CIDR))
+	case overlay && !pool.New(subnet.CIDR).Holds(pod.IPv4()):
+		a.fail(e.problem(field, "%s is the network, gateway or broadcast address of Subnet %s (%s)", pod.IPv4(), subnet.Name, subnet.CIDR))
 	case other != nil && other.ref == e.ref:
-		a.fail(e.problem(field, "several Pods cannot share %s", pod.Address))
+		a.fail(e.problem(field, "several Pods cannot share %s", pod.IPv4()))
 	case other != nil:
-		a.fail(e.problem(field, "%s is also the address of %s in Vpc %s", pod.Address, other.origin, vpc.Name))
+		a.fail(e.problem(field, "%s is also the address of %s in Vpc %s", pod.IPv4(), other.origin, vpc.Name))
 	default:
-		addresses[vpcAddress{vpc.Name, pod.Address}] = e
+		addresses[vpcAddress{vpc.Name, pod.IPv4()}] = e
 	}
 }

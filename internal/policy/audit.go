@@ -42,7 +42,7 @@ type Verdict struct {
 }
 
 // Verdict is Evaluate with audit taken into account.
-func (m *Model) Verdict(pod *Pod, dir Direction, flow Flow) Verdict {
+func (m *Model) Verdict(pod *Pod, dir Direction, flow Query) Verdict {
 	denial := m.Evaluate(pod, dir, flow).Denial()
 	switch {
 	case denial == nil:

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/juneau-top/juneau-top/internal/nearest"
+	"github.com/juneau-top/juneau-top/internal/text/nearest"
 )
 
 // Severity says whether a finding makes traffic fail closed.
@@ -145,9 +145,9 @@ func (c *checker) checkPod(pod *Pod) {
 		c.addf(CodeBrokenReference, pod.Ref(), PartSubnet, nil, "%s: %s", c.Layers(pod, Ingress)[0].Fault, denied)
 		return
 	}
-	if subnet := c.Subnets[pod.Subnet]; subnet != nil && pod.Address.IsValid() && !subnet.CIDR.Contains(pod.Address) {
+	if subnet := c.Subnets[pod.Subnet]; subnet != nil && pod.IPv4().IsValid() && !subnet.CIDR.Contains(pod.IPv4()) {
 		c.addf(CodeMisplaced, pod.Ref(), PartSubnet, nil, "%s is outside Subnet %s (%s), and in Vpc default the address decides the Subnet",
-			pod.Address, subnet.Name, subnet.CIDR)
+			pod.IPv4(), subnet.Name, subnet.CIDR)
 	}
 	c.checkDualStack(pod)
 	if len(pod.Groups) > MaxGroups {

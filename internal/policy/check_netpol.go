@@ -65,7 +65,7 @@ func (c *checker) unmatched(peer Peer, vpcs map[*Vpc]bool) string {
 			continue
 		}
 		for _, pod := range pods {
-			if !c.Selects(peer.Selector, pod) {
+			if !c.Selects(peer.Selector, pod.Identity()) {
 				continue
 			}
 			if len(vpcs) == 0 || vpcs[c.VpcOf(pod)] {
@@ -89,7 +89,7 @@ func (c *checker) checkPortNames(p *NetworkPolicy, dir Direction, rule *Rule, se
 		}
 		found := slices.ContainsFunc(destinations, func(pod *Pod) bool {
 			return slices.ContainsFunc(pod.Ports, func(n NamedPort) bool { return n.Name == port.Name && n.Protocol == port.Protocol }) &&
-				(dir == Ingress || rule.matchesPeer(query{Flow: Flow{Peer: pod.Address}, model: c.Model, peer: pod}))
+				(dir == Ingress || rule.matchesPeer(resolved{Query: Query{Peer: pod.IPv4()}, model: c.Model, peer: pod}))
 		})
 		if !found {
 			c.addf(CodeMatchesNothing, p.Ref(), dir.part(), rule, "no Pod %s has a %s port named %s", which, port.Protocol, port.Name)
@@ -124,7 +124,7 @@ func (c *checker) checkSharedLimit(policies []*NetworkPolicy, pods []*Pod, dir D
 }
 
 func (c *checker) checkDualStack(pod *Pod) {
-	if !pod.DualStack {
+	if !pod.HasIPv6() {
 		return
 	}
 	var policed []string

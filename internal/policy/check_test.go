@@ -43,7 +43,7 @@ func TestCheckFindings(t *testing.T) {
 		"DNS blocked":    {[]Object{member, group("g", omitted, rules(Rule{Ports: tcp(53, 53)}))}, []string{"warning blocks-dns SecurityGroup/g"}},
 		"DNS allowed":    {[]Object{member, group("g", omitted, rules(Rule{Peers: cidr("10.96.0.10/32"), Ports: dns}))}, nil},
 		"DNS allowed above a denied range": {
-			[]Object{pod("p", "10.0.0.2"), subnet("acl"), acl(omitted, rules(Rule{Deny: true, Peers: cidr("0.0.0.0/5")}, Rule{Ports: dns}))}, nil,
+			[]Object{pod("p", "10.0.0.2"), subnet("acl"), acl(omitted, rules(Rule{Action: Deny, Peers: cidr("0.0.0.0/5")}, Rule{Ports: dns}))}, nil,
 		},
 	} {
 		var got []string
@@ -73,7 +73,7 @@ func TestShadowedRuleNeverDecides(t *testing.T) {
 			}
 			for n := range 5 * 7 * 3 * 2 {
 				f := flow(fmt.Sprint("10.0.0.", n%5), []Protocol{TCP, UDP, GRE}[n/35%3], uint16(n/5%7))
-				if layer.decide(query{Flow: f, peer: []*Pod{nil, {Groups: []string{"g"}}}[n/105]}).Rule == &list[i] {
+				if layer.decide(resolved{Query: f, peer: []*Pod{nil, {Groups: []string{"g"}}}[n/105]}).Rule == &list[i] {
 					t.Fatalf("rule %d is called shadowed, and decides %v", i, f)
 				}
 			}

@@ -22,13 +22,13 @@ type Miss struct {
 //
 // A rule for the same service is nearest, since it says who may use it. Then
 // comes one for the same peer. Ties go to the nearer port, then to the earlier rule.
-func (m *Model) Closest(pod *Pod, dir Direction, layer Layer, flow Flow) (Miss, bool) {
-	q := m.query(pod, dir, flow)
+func (m *Model) Closest(pod *Pod, dir Direction, layer Layer, flow Query) (Miss, bool) {
+	q := m.resolve(pod, dir, flow)
 	var misses []Miss
 	for _, list := range layer.Lists {
 		for i := range list.Rules {
 			rule := &list.Rules[i]
-			if rule.Deny {
+			if rule.Action == Deny {
 				continue
 			}
 			miss := Miss{Owner: list.Owner, Rule: rule, Peer: !rule.matchesPeer(q)}
@@ -66,7 +66,7 @@ func (m Miss) distance() int {
 }
 
 // gap is zero for a port within p, whatever the protocol, so that tcp/53 is near udp/53.
-func (p Port) gap(flow Flow) int {
+func (p Port) gap(flow Query) int {
 	switch {
 	case p.AllPorts() && p.Protocol == flow.Protocol:
 		return 0

@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// Flow is a flow as its initiator opens it, seen from one of its ends.
-type Flow struct {
+// Query is what one Pod's rules are asked about a flow.
+type Query struct {
 	// Peer is the address of the other end.
 	Peer     netip.Addr
 	Protocol Protocol
@@ -62,38 +62,38 @@ func (ds Decisions) Denial() *Decision {
 
 // Evaluate judges a new flow at one Pod. It is the reference for the programs:
 // a linear scan that asks every layer, where they stop at the first that denies.
-func (m *Model) Evaluate(pod *Pod, dir Direction, flow Flow) Decisions {
+func (m *Model) Evaluate(pod *Pod, dir Direction, flow Query) Decisions {
 	return m.Decide(m.Layers(pod, dir), pod, dir, flow)
 }
 
 // Decide is Evaluate for a caller that keeps the Pod's layers.
-func (m *Model) Decide(layers []Layer, pod *Pod, dir Direction, flow Flow) Decisions {
+func (m *Model) Decide(layers []Layer, pod *Pod, dir Direction, flow Query) Decisions {
 	var decisions Decisions
 	for _, layer := range layers {
 		if layer.Kind == LayerNetworkPolicy && m.VpcOf(pod).Name == DefaultVpc {
 			decisions = append(decisions, m.decideChained(layer, pod, dir, flow))
 		} else {
-			decisions = append(decisions, layer.decide(m.query(pod, dir, flow)))
+			decisions = append(decisions, layer.decide(m.resolve(pod, dir, flow)))
 		}
 	}
 	return decisions
 }
 
 // decideChained is NetworkPolicy in Vpc default, the one that has nodes and Services.
-func (m *Model) decideChained(layer Layer, pod *Pod, dir Direction, flow Flow) Decision {
+func (m *Model) decideChained(layer Layer, pod *Pod, dir Direction, flow Query) Decision {
 	if node := m.Nodes[pod.Node]; dir == Ingress && node != nil && slices.Contains(node.Addresses, flow.Peer) {
 		return Decision{Layer: layer.Kind, Allowed: true, By: layer.Owners, Note: NoteOwnNode}
 	}
 	target, isService := m.Target(flow)
 	if dir == Ingress || !isService {
-		return layer.decide(m.query(pod, dir, flow))
+		return layer.decide(m.resolve(pod, dir, flow))
 	}
 
 	// The first backend speaks for all, unless one settles the matter: a denied one
 	// for a new flow, an allowed one for an open flow.
 	decision := Decision{Layer: layer.Kind, By: layer.Owners, Note: NoteNoBackends, Service: target.Service}
 	for i, backend := range target.Backends {
-		d := layer.decide(m.query(pod, dir, Flow{Peer: backend.Addr(), Protocol: flow.Protocol, Port: backend.Port()}))
+		d := layer.decide(m.resolve(pod, dir, Query{Peer: backend.Addr(), Protocol: flow.Protocol, Port: backend.Port()}))
 		d.Service, d.Backend = target.Service, backend
 		if d.Allowed == flow.Open {
 			return d
@@ -105,48 +105,48 @@ func (m *Model) decideChained(layer Layer, pod *Pod, dir Direction, flow Flow) D
 	return decision
 }
 
-// query is a flow, with what the model knows of its ends.
-type query struct {
-	Flow
+// resolved is a flow, with what the model knows of its ends.
+type resolved struct {
+	Query
 
 	model *Model
 	// peer and destination are nil for an address that no Pod of the Vpc owns.
 	peer, destination *Pod
 }
 
-func (m *Model) query(pod *Pod, dir Direction, flow Flow) query {
-	q := query{Flow: flow, model: m, peer: m.PodAt(m.VpcOf(pod), flow.Peer), destination: pod}
+func (m *Model) resolve(pod *Pod, dir Direction, flow Query) resolved {
+	q := resolved{Query: flow, model: m, peer: m.PodAt(m.VpcOf(pod), flow.Peer), destination: pod}
 	if dir == Egress {
 		q.destination = q.peer
 	}
 	return q
 }
 
-func (l Layer) decide(q query) Decision {
+func (l Layer) decide(q resolved) Decision {
 	for _, list := range l.Lists {
 		for i := range list.Rules {
 			if rule := &list.Rules[i]; rule.matchesPort(q) && rule.matchesPeer(q) {
-				return Decision{Layer: l.Kind, Allowed: !rule.Deny, By: []Ref{list.Owner}, Rule: rule}
+				return Decision{Layer: l.Kind, Allowed: rule.Action == Allow, By: []Ref{list.Owner}, Rule: rule}
 			}
 		}
 	}
 	return Decision{Layer: l.Kind, Allowed: l.Open, By: l.Owners, Fault: l.Fault}
 }
 
-func (r *Rule) matchesPeer(q query) bool {
+func (r *Rule) matchesPeer(q resolved) bool {
 	holds := func(p netip.Prefix) bool { return p.Contains(q.Peer) }
 	return len(r.Peers) == 0 || slices.ContainsFunc(r.Peers, func(p Peer) bool {
 		switch {
 		case p.Group != "":
 			return q.peer != nil && slices.Contains(q.peer.Groups, p.Group)
 		case p.Selector != nil:
-			return q.peer != nil && q.model.Selects(p.Selector, q.peer)
+			return q.peer != nil && q.model.Selects(p.Selector, q.peer.Identity())
 		}
 		return holds(p.CIDR) && !slices.ContainsFunc(p.Except, holds)
 	})
 }
 
-func (r *Rule) matchesPort(q query) bool {
+func (r *Rule) matchesPort(q resolved) bool {
 	return len(r.Ports) == 0 || slices.ContainsFunc(r.Ports, func(p Port) bool {
 		switch {
 		case p.Protocol != q.Protocol:

@@ -30,11 +30,11 @@ func group(name string, ingress, egress Rules) *SecurityGroup {
 }
 
 func pod(name, addr string, groups ...string) *Pod {
-	return &Pod{Name: NewPodName("ns", name), Address: netip.MustParseAddr(addr), Groups: groups}
+	return &Pod{Name: NewPodName("ns", name), Addresses: []netip.Addr{netip.MustParseAddr(addr)}, Groups: groups}
 }
 
-func flow(peer string, protocol Protocol, port uint16) Flow {
-	return Flow{Peer: netip.MustParseAddr(peer), Protocol: protocol, Port: port}
+func flow(peer string, protocol Protocol, port uint16) Query {
+	return Query{Peer: netip.MustParseAddr(peer), Protocol: protocol, Port: port}
 }
 
 func TestOmittedEmptyAndStatedDirections(t *testing.T) {
@@ -77,12 +77,12 @@ func TestOmittedEmptyAndStatedDirections(t *testing.T) {
 
 func TestFirstMatchingACLRuleDecides(t *testing.T) {
 	m := NewModel(subnet("acl"), acl(rules(
-		Rule{Number: 1, Deny: true, Peers: cidr("10.0.0.128/25")},
+		Rule{Number: 1, Action: Deny, Peers: cidr("10.0.0.128/25")},
 		Rule{Number: 2, Ports: tcp(80, 90)},
 		Rule{Number: 3, Ports: []Port{{Protocol: 0}}},
 	), omitted))
 	for _, tc := range []struct {
-		flow    Flow
+		flow    Query
 		rule    int // 0 for the default deny
 		allowed bool
 	}{

@@ -64,7 +64,7 @@ func (c *checker) policyCutters(pod *Pod, line lifeline) []Ref {
 	if !isolated || layer.Fault != "" {
 		return nil
 	}
-	flow := Flow{Protocol: line.protocol, Port: line.port}
+	flow := Query{Protocol: line.protocol, Port: line.port}
 	if dns := c.Services[Ref{Kind: KindService, Namespace: "kube-system", Name: "kube-dns"}]; dns != nil {
 		flow.Peer = dns.ClusterIP
 	}
@@ -74,7 +74,7 @@ func (c *checker) policyCutters(pod *Pod, line lifeline) []Ref {
 	} else {
 		named := func(p Port) bool { return p.Name != "" && p.Protocol == flow.Protocol }
 		allowed = slices.ContainsFunc(layer.Lists, func(list RuleList) bool {
-			return slices.ContainsFunc(list.Rules, func(r Rule) bool { return r.matchesPort(query{Flow: flow}) || slices.ContainsFunc(r.Ports, named) })
+			return slices.ContainsFunc(list.Rules, func(r Rule) bool { return r.matchesPort(resolved{Query: flow}) || slices.ContainsFunc(r.Ports, named) })
 		})
 	}
 	if allowed {
@@ -92,7 +92,7 @@ func (c *checker) cutters(pod *Pod, line lifeline) []Ref {
 	if slices.ContainsFunc(layers, func(l Layer) bool { return l.Fault != "" }) {
 		return nil // It has a finding of its own.
 	}
-	flow := Flow{Protocol: line.protocol, Port: line.port}
+	flow := Query{Protocol: line.protocol, Port: line.port}
 	peers := edges(layers, flow)
 	if node := c.Nodes[pod.Node]; line.dir == Ingress && node != nil && len(node.Addresses) > 0 {
 		peers = slices.Clone(node.Addresses)
@@ -100,7 +100,7 @@ func (c *checker) cutters(pod *Pod, line lifeline) []Ref {
 	for _, layer := range layers {
 		peers = slices.DeleteFunc(peers, func(peer netip.Addr) bool {
 			flow.Peer = peer
-			return !layer.decide(query{Flow: flow}).Allowed
+			return !layer.decide(resolved{Query: flow}).Allowed
 		})
 		if len(peers) > 0 {
 			continue
@@ -118,12 +118,12 @@ func (c *checker) cutters(pod *Pod, line lifeline) []Ref {
 }
 
 // edges returns an address of each range that the layers can tell apart.
-func edges(layers []Layer, flow Flow) []netip.Addr {
+func edges(layers []Layer, flow Query) []netip.Addr {
 	addrs := []netip.Addr{netip.IPv4Unspecified()}
 	for _, layer := range layers {
 		for _, list := range layer.Lists {
 			for _, rule := range list.Rules {
-				if !rule.matchesPort(query{Flow: flow}) {
+				if !rule.matchesPort(resolved{Query: flow}) {
 					continue
 				}
 				for _, peer := range rule.Peers {

@@ -180,26 +180,34 @@ func (m *Model) Delete(ref Ref) {
 }
 
 func (m *Model) putPod(pod *Pod) {
-	owners := m.byAddress[pod.Address]
-	if i := slices.Index(owners, m.Pods[pod.Name]); i >= 0 {
-		// An update must not win the address back from a newer Pod.
-		owners[i] = pod
-	} else {
-		m.deletePod(pod.Name)
-		m.byAddress[pod.Address] = append(owners, pod)
+	old := m.Pods[pod.Name]
+	for _, addr := range pod.Addresses {
+		// An update keeps its place, or it would win the address back from a newer Pod.
+		if i := slices.Index(m.byAddress[addr], old); i >= 0 {
+			m.byAddress[addr][i] = pod
+		} else if !addr.IsUnspecified() {
+			m.byAddress[addr] = append(m.byAddress[addr], pod)
+		}
+	}
+	if old != nil && old != pod {
+		m.releaseAddresses(old)
 	}
 	m.Pods[pod.Name] = pod
 	putIn(m.PodsIn, pod.Name.Namespace(), pod.Name, pod)
 }
 
 func (m *Model) deletePod(name PodName) {
-	pod, ok := m.Pods[name]
-	if !ok {
-		return
+	if pod := m.Pods[name]; pod != nil {
+		delete(m.Pods, name)
+		deleteIn(m.PodsIn, name.Namespace(), name)
+		m.releaseAddresses(pod)
 	}
-	delete(m.Pods, name)
-	deleteIn(m.PodsIn, name.Namespace(), name)
-	unlist(m.byAddress, pod.Address, pod)
+}
+
+func (m *Model) releaseAddresses(pod *Pod) {
+	for _, addr := range pod.Addresses {
+		unlist(m.byAddress, addr, pod)
+	}
 }
 
 // PodsAt returns the Pods that claim an address, in any Vpc.
@@ -236,7 +244,7 @@ func (m *Model) SubnetOf(pod *Pod) *Subnet {
 	var found *Subnet
 	for _, s := range m.Subnets {
 		// Validation refuses overlaps; the name keeps the answer stable if one slips through.
-		if s.Vpc == DefaultVpc && s.CIDR.Contains(pod.Address) && (found == nil || s.Name < found.Name) {
+		if s.Vpc == DefaultVpc && s.CIDR.Contains(pod.IPv4()) && (found == nil || s.Name < found.Name) {
 			found = s
 		}
 	}

@@ -83,9 +83,9 @@ func asksBeyondName(namespaces labels.Selector) bool {
 	return slices.ContainsFunc(requirements, func(r labels.Requirement) bool { return r.Key() != NamespaceNameLabel })
 }
 
-// Selects reports whether a selector matches a Pod, whatever its Vpc.
-func (m *Model) Selects(s *PodSelector, pod *Pod) bool {
-	return s.Pods.Matches(labels.Set(pod.Labels)) && m.SelectsNamespace(s, pod.Name.Namespace())
+// Selects reports whether a selector matches a peer, whatever its Vpc.
+func (m *Model) Selects(s *PodSelector, peer Identity) bool {
+	return s.Pods.Matches(labels.Set(peer.Labels)) && m.SelectsNamespace(s, peer.Namespace)
 }
 
 // policyLayer reports false for a direction that no policy isolates.

@@ -40,14 +40,14 @@ func app(name, addr string, ports ...NamedPort) *Pod {
 func serve(namespace, name, clusterIP string, port NamedPort, target uint16, backends ...*Pod) []Object {
 	slice := &EndpointSlice{Namespace: namespace, Name: name, Service: name, Ports: []NamedPort{{port.Name, port.Protocol, target}}}
 	for _, b := range backends {
-		slice.Ready = append(slice.Ready, b.Address)
+		slice.Ready = append(slice.Ready, b.IPv4())
 	}
 	return []Object{&Service{Namespace: namespace, Name: name, ClusterIP: netip.MustParseAddr(clusterIP), Ports: []NamedPort{port}}, slice}
 }
 
 var port80 = NamedPort{Protocol: TCP, Port: 80}
 
-func expect(t *testing.T, m *Model, self *Pod, dir Direction, want map[Flow]bool) {
+func expect(t *testing.T, m *Model, self *Pod, dir Direction, want map[Query]bool) {
 	t.Helper()
 	for f, allowed := range want {
 		if got := m.Evaluate(self, dir, f).Allowed(); got != allowed {
@@ -60,7 +60,7 @@ func TestExceptNarrowsItsOwnRuleOnly(t *testing.T) {
 	self := app("self", "10.0.0.2")
 	world, db := Rule{Peers: except("0.0.0.0/0", "192.168.0.0/16")}, Rule{Peers: cidr("192.168.0.0/16"), Ports: tcp(3306, 3306)}
 	for _, list := range []Rules{rules(world, db), rules(db, world)} {
-		expect(t, NewModel(self, netpol("p", "", omitted, list)), self, Egress, map[Flow]bool{
+		expect(t, NewModel(self, netpol("p", "", omitted, list)), self, Egress, map[Query]bool{
 			flow("192.168.1.1", TCP, 3306): true, flow("192.168.1.1", TCP, 80): false, flow("192.169.1.1", TCP, 80): true,
 		})
 	}
@@ -68,21 +68,21 @@ func TestExceptNarrowsItsOwnRuleOnly(t *testing.T) {
 
 func TestIPv6BlockMatchesNothing(t *testing.T) {
 	self := app("self", "10.0.0.2")
-	expect(t, NewModel(self, netpol("p", "", rules(Rule{Peers: cidr("::/0")}), omitted)), self, Ingress, map[Flow]bool{flow("10.0.0.3", TCP, 80): false})
+	expect(t, NewModel(self, netpol("p", "", rules(Rule{Peers: cidr("::/0")}), omitted)), self, Ingress, map[Query]bool{flow("10.0.0.3", TCP, 80): false})
 }
 
 func TestServiceIsJudgedOnItsTargetPort(t *testing.T) {
 	self, web := app("self", "10.0.0.2"), app("web", "10.0.0.3")
 	m := NewModel(slices.Concat(serve("ns", "same", "10.96.0.1", port80, 80, web), serve("ns", "other", "10.96.0.2", port80, 8080, web),
 		[]Object{self, web, netpol("p", "app=self", omitted, rules(Rule{Peers: selected("app=web"), Ports: tcp(80, 80)}))})...)
-	expect(t, m, self, Egress, map[Flow]bool{flow("10.96.0.1", TCP, 80): true, flow("10.96.0.2", TCP, 80): false})
+	expect(t, m, self, Egress, map[Query]bool{flow("10.96.0.1", TCP, 80): true, flow("10.96.0.2", TCP, 80): false})
 }
 
 func TestClusterIPIsNoWayAroundAnExceptedPodRange(t *testing.T) {
 	self, web := app("self", "10.0.0.2"), app("web", "10.0.0.3")
 	m := NewModel(slices.Concat(serve("ns", "web", "10.96.0.1", port80, 80, web), serve("ns", "idle", "10.96.0.2", port80, 80),
 		[]Object{self, web, netpol("p", "", omitted, rules(Rule{Peers: except("0.0.0.0/0", "10.0.0.0/24")}))})...)
-	expect(t, m, self, Egress, map[Flow]bool{
+	expect(t, m, self, Egress, map[Query]bool{
 		flow("10.96.0.1", TCP, 80): false, flow("10.96.0.1", TCP, 22): false, flow("10.96.0.2", TCP, 80): false, flow("10.96.0.3", TCP, 80): true,
 	})
 }
@@ -94,7 +94,7 @@ func TestNewFlowNeedsAllBackendsAndAnOpenOneAny(t *testing.T) {
 	open.Open = true
 	for peers, want := range map[string][2]bool{"": {true, true}, "app=blue": {false, true}, "app=green": {false, true}, "app=red": {false, false}} {
 		m := NewModel(append(serve("ns", "web", "10.96.0.1", port80, 80, blue, green), self, blue, green, netpol("p", "", omitted, rules(Rule{Peers: selected(peers)})))...)
-		expect(t, m, self, Egress, map[Flow]bool{fresh: want[0], open: want[1]})
+		expect(t, m, self, Egress, map[Query]bool{fresh: want[0], open: want[1]})
 	}
 }
 
@@ -104,16 +104,16 @@ func TestOnlyTheOwnNodeIsAdmittedAndOnlyOnIngress(t *testing.T) {
 	m := NewModel(self, netpol("p", "", empty, empty),
 		&Node{Name: "own", Addresses: []netip.Addr{netip.MustParseAddr("192.168.0.1"), netip.MustParseAddr("10.0.0.1")}},
 		&Node{Name: "other", Addresses: []netip.Addr{netip.MustParseAddr("192.168.0.2")}})
-	expect(t, m, self, Ingress, map[Flow]bool{flow("192.168.0.1", TCP, 80): true, flow("10.0.0.1", TCP, 80): true, flow("192.168.0.2", TCP, 80): false})
-	expect(t, m, self, Egress, map[Flow]bool{flow("192.168.0.1", TCP, 80): false})
+	expect(t, m, self, Ingress, map[Query]bool{flow("192.168.0.1", TCP, 80): true, flow("10.0.0.1", TCP, 80): true, flow("192.168.0.2", TCP, 80): false})
+	expect(t, m, self, Egress, map[Query]bool{flow("192.168.0.1", TCP, 80): false})
 }
 
 func TestPortNameIsResolvedOnTheDestination(t *testing.T) {
 	self, web := app("self", "10.0.0.2", NamedPort{"http", TCP, 80}), app("web", "10.0.0.3", NamedPort{"http", TCP, 8080})
 	named := rules(Rule{Ports: []Port{{Protocol: TCP, Name: "http"}}})
 	m := NewModel(append(serve("ns", "web", "10.96.0.1", port80, 8080, web), self, web, netpol("p", "app=self", named, named))...)
-	expect(t, m, self, Ingress, map[Flow]bool{flow("10.0.0.3", TCP, 80): true, flow("10.0.0.3", TCP, 8080): false, flow("10.0.0.3", UDP, 80): false})
-	expect(t, m, self, Egress, map[Flow]bool{
+	expect(t, m, self, Ingress, map[Query]bool{flow("10.0.0.3", TCP, 80): true, flow("10.0.0.3", TCP, 8080): false, flow("10.0.0.3", UDP, 80): false})
+	expect(t, m, self, Egress, map[Query]bool{
 		flow("10.0.0.3", TCP, 8080): true, flow("10.0.0.3", TCP, 80): false, flow("192.0.2.1", TCP, 80): false, flow("10.96.0.1", TCP, 80): true,
 	})
 }
@@ -123,7 +123,7 @@ func TestSelectorSeesOnlyThePodsOwnVpc(t *testing.T) {
 	web.Subnet = "far"
 	m := NewModel(self, web, &Vpc{Name: "v"}, &Subnet{Name: "far", Vpc: "v", CIDR: netip.MustParsePrefix("10.0.0.0/24")},
 		netpol("p", "app=self", rules(Rule{Peers: selected("app=web")}), omitted))
-	expect(t, m, self, Ingress, map[Flow]bool{flow("10.0.0.3", TCP, 80): false})
+	expect(t, m, self, Ingress, map[Query]bool{flow("10.0.0.3", TCP, 80): false})
 	if found := m.Check(); len(found) != 1 || found[0].Code != CodeMatchesNothing {
 		t.Errorf("found %+v", found)
 	}
@@ -135,15 +135,15 @@ func TestUnknownNamespaceMatchesByNameOnly(t *testing.T) {
 	for namespaces, whileUnknown := range map[string]bool{"": true, NamespaceNameLabel + "=far": true, "trust notin (none)": false, "!sandbox": false} {
 		peer := Peer{Selector: &PodSelector{Namespaces: selector(namespaces), Pods: selector("")}}
 		m := NewModel(self, far, netpol("p", "", rules(Rule{Peers: []Peer{peer}}), omitted))
-		expect(t, m, self, Ingress, map[Flow]bool{flow("10.0.0.3", TCP, 80): whileUnknown})
+		expect(t, m, self, Ingress, map[Query]bool{flow("10.0.0.3", TCP, 80): whileUnknown})
 		m.Put(&Namespace{Name: "far", Labels: labels.Set{NamespaceNameLabel: "far"}})
-		expect(t, m, self, Ingress, map[Flow]bool{flow("10.0.0.3", TCP, 80): true})
+		expect(t, m, self, Ingress, map[Query]bool{flow("10.0.0.3", TCP, 80): true})
 	}
 }
 
 func TestCheckFindingsOfNetworkPolicy(t *testing.T) {
 	web, dual, resolver := app("web", "10.0.0.2", NamedPort{"http", TCP, 80}), app("web", "10.0.0.2"), app("dns", "10.0.0.9")
-	dual.DualStack, resolver.Name = true, "kube-system/dns"
+	dual.Addresses, resolver.Name = append(dual.Addresses, netip.MustParseAddr("fd00::2")), "kube-system/dns"
 	udp53 := []Port{{Protocol: UDP, From: 53, To: 53}}
 	dns := append(serve("kube-system", "kube-dns", "10.96.0.10", NamedPort{Protocol: UDP, Port: 53}, 53, resolver), resolver, web)
 	many := func(n int) Rules {

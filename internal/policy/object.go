@@ -1,6 +1,9 @@
 package policy
 
-import "net/netip"
+import (
+	"net/netip"
+	"slices"
+)
 
 // Object is a validated object. It never changes once a Model holds it.
 type Object interface {
@@ -62,9 +65,11 @@ type Namespace struct {
 type Pod struct {
 	Name PodName
 	// UID tells a Pod from an earlier one of the same name. Files may omit it.
-	UID     string
-	Node    string
-	Address netip.Addr
+	UID  string
+	Node string
+	// Addresses is empty until the Pod has one. The unspecified IPv6 address stands
+	// for one that an older agent did not tell.
+	Addresses []netip.Addr
 	// Subnet is the Pod's annotation. Without one the Pod is in Vpc default.
 	Subnet string
 	// Groups is sorted and has no repeats.
@@ -74,8 +79,41 @@ type Pod struct {
 	ProbePorts []uint16
 	// Ports are the containers' ports that have a name.
 	Ports []NamedPort
-	// DualStack is set when the Pod has an IPv6 address too.
-	DualStack bool
+}
+
+// IPv4 returns the Pod's first IPv4 address, or the zero address.
+func (p *Pod) IPv4() netip.Addr {
+	if i := slices.IndexFunc(p.Addresses, netip.Addr.Is4); i >= 0 {
+		return p.Addresses[i]
+	}
+	return netip.Addr{}
+}
+
+// HasIPv6 reports whether one of the Pod's addresses is IPv6.
+func (p *Pod) HasIPv6() bool { return slices.ContainsFunc(p.Addresses, netip.Addr.Is6) }
+
+// SetIPv4 replaces the Pod's IPv4 addresses by one, or by none if addr is zero.
+// It does not write to the old list, which a copy of the Pod may share.
+func (p *Pod) SetIPv4(addr netip.Addr) {
+	p.Addresses = slices.DeleteFunc(slices.Clone(p.Addresses), netip.Addr.Is4)
+	if addr.IsValid() {
+		p.Addresses = slices.Insert(p.Addresses, 0, addr)
+	}
+}
+
+// Identity is what a rule can tell about a peer besides its address. Rules are
+// matched against it, so that a peer need not be a Pod.
+type Identity struct {
+	Namespace string
+	Labels    map[string]string
+	// Groups is sorted and has no repeats.
+	Groups []string
+	Ports  []NamedPort
+}
+
+// Identity returns what rules see of the Pod.
+func (p *Pod) Identity() Identity {
+	return Identity{Namespace: p.Name.Namespace(), Labels: p.Labels, Groups: p.Groups, Ports: p.Ports}
 }
 
 // Node is a machine that runs an agent.

@@ -31,12 +31,21 @@ type Rules struct {
 	Fault string
 }
 
+// Action is what a rule does with a flow that it matches.
+type Action uint8
+
+// The actions.
+const (
+	Allow Action = iota
+	Deny
+)
+
 // Rule matches a flow whose peer is among Peers and whose protocol and
 // destination port are among Ports.
 type Rule struct {
 	// Number is an ACL rule's priority, or another rule's index.
 	Number int
-	Deny   bool
+	Action Action
 	// Peers is empty for any peer.
 	Peers []Peer
 	// Ports is empty for any protocol and port.

@@ -70,7 +70,7 @@ func (m *Model) ServicesAt(addr netip.Addr) []*Service { return m.servicesAt[add
 
 // Target reports false for a flow that goes where it says. So does one to an
 // external IP on a port that no Service declares, since kube-proxy leaves it alone.
-func (m *Model) Target(flow Flow) (Target, bool) {
+func (m *Model) Target(flow Query) (Target, bool) {
 	var t Target
 	for _, service := range m.servicesAt[flow.Peer] {
 		if t.Service == nil && service.ClusterIP == flow.Peer {

@@ -144,7 +144,7 @@ func shadowMessage(rule *Rule, by []*Rule) string {
 		subject = "rules " + listSome(numbers) + " match"
 	}
 	message := fmt.Sprintf("rule %d never decides: %s all of its traffic first", rule.Number, subject)
-	if rule.Deny && slices.ContainsFunc(by, func(r *Rule) bool { return !r.Deny }) {
+	if rule.Action == Deny && slices.ContainsFunc(by, func(r *Rule) bool { return r.Action == Allow }) {
 		message += ", so traffic that it denies is allowed"
 	}
 	return message

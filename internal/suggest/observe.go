@@ -9,9 +9,9 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/internal/explain/reach"
 	"github.com/juneau-top/juneau-top/internal/maptable"
 	"github.com/juneau-top/juneau-top/internal/policy"
-	"github.com/juneau-top/juneau-top/internal/reach"
 	"github.com/juneau-top/juneau-top/trace"
 )
 

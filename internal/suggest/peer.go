@@ -7,8 +7,8 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/juneau-top/juneau-top/internal/explain/reach"
 	"github.com/juneau-top/juneau-top/internal/policy"
-	"github.com/juneau-top/juneau-top/internal/reach"
 )
 
 // peer is the other end in a rule. It has a workload, a group or a block.
@@ -74,10 +74,10 @@ func (d *draft) peerPod(pod *policy.Pod, f flow) *policy.Pod {
 }
 
 // asked returns a flow as the evaluator takes it, at today's addresses.
-func (d *draft) asked(pod *policy.Pod, f flow) policy.Flow {
-	asked := policy.Flow{Peer: f.peer, Protocol: f.port.Protocol, Port: f.port.Number}
+func (d *draft) asked(pod *policy.Pod, f flow) policy.Query {
+	asked := policy.Query{Peer: f.peer, Protocol: f.port.Protocol, Port: f.port.Number}
 	if other := d.peerPod(pod, f); other != nil {
-		asked.Peer = other.Address
+		asked.Peer = other.IPv4()
 	}
 	return asked
 }

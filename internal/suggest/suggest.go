@@ -15,9 +15,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/juneau-top/juneau-top/internal/nearest"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/text"
+	"github.com/juneau-top/juneau-top/internal/text/nearest"
 )
 
 // Request says what to suggest, for the workloads of the Pods that match all of

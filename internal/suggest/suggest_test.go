@@ -10,10 +10,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/juneau-top/juneau-top/internal/explain/reach"
 	"github.com/juneau-top/juneau-top/internal/manifest"
 	"github.com/juneau-top/juneau-top/internal/manifest/check"
 	"github.com/juneau-top/juneau-top/internal/policy"
-	"github.com/juneau-top/juneau-top/internal/reach"
 )
 
 const api = "shop/api-7d9c6b5f4d-x2x7q"

@@ -4,7 +4,4 @@
 //
 // A slow reader slows neither packets nor other readers, and whatever a stage
 // loses is counted in the stream. Nothing is allocated per event. It needs Linux.
-//
-// It is exported for package node alone. Other modules should use
-// the gRPC API: these names may change in any release.
 package pipeline

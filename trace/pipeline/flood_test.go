@@ -8,7 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
-	"github.com/juneau-top/juneau-top/internal/eventfilter"
+	"github.com/juneau-top/juneau-top/internal/event/eventfilter"
 	"github.com/juneau-top/juneau-top/trace/internal/visit"
 )
 

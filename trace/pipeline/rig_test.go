@@ -16,7 +16,7 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/bpf"
-	"github.com/juneau-top/juneau-top/internal/kerneltest"
+	"github.com/juneau-top/juneau-top/internal/testenv/kerneltest"
 	"github.com/juneau-top/juneau-top/trace/internal/fanout"
 )
 

@@ -13,7 +13,7 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/bpf"
-	"github.com/juneau-top/juneau-top/internal/eventfilter"
+	"github.com/juneau-top/juneau-top/internal/event/eventfilter"
 	"github.com/juneau-top/juneau-top/internal/filter"
 	"github.com/juneau-top/juneau-top/trace/internal/fanout"
 	"github.com/juneau-top/juneau-top/trace/internal/kernel"

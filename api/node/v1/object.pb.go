@@ -894,10 +894,11 @@ func (x *NamespaceSpec) GetLabels() map[string]string {
 }
 
 type PodSpec struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Uid     string                 `protobuf:"bytes,1,opt,name=uid,proto3" json:"uid,omitempty"`
-	Node    string                 `protobuf:"bytes,2,opt,name=node,proto3" json:"node,omitempty"`
-	Address []byte                 `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Uid   string                 `protobuf:"bytes,1,opt,name=uid,proto3" json:"uid,omitempty"`
+	Node  string                 `protobuf:"bytes,2,opt,name=node,proto3" json:"node,omitempty"`
+	// The IPv4 address.
+	Address []byte `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
 	// The Subnet that the Pod's annotation names.
 	Subnet         string            `protobuf:"bytes,4,opt,name=subnet,proto3" json:"subnet,omitempty"`
 	SecurityGroups []string          `protobuf:"bytes,5,rep,name=security_groups,json=securityGroups,proto3" json:"security_groups,omitempty"`
@@ -905,6 +906,8 @@ type PodSpec struct {
 	ProbePorts     []uint32          `protobuf:"varint,7,rep,packed,name=probe_ports,json=probePorts,proto3" json:"probe_ports,omitempty"`
 	Ports          []*NamedPort      `protobuf:"bytes,8,rep,name=ports,proto3" json:"ports,omitempty"`
 	DualStack      bool              `protobuf:"varint,9,opt,name=dual_stack,json=dualStack,proto3" json:"dual_stack,omitempty"`
+	// The Pod's addresses besides that one.
+	OtherAddresses [][]byte `protobuf:"bytes,10,rep,name=other_addresses,json=otherAddresses,proto3" json:"other_addresses,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -1000,6 +1003,13 @@ func (x *PodSpec) GetDualStack() bool {
 		return x.DualStack
 	}
 	return false
+}
+
+func (x *PodSpec) GetOtherAddresses() [][]byte {
+	if x != nil {
+		return x.OtherAddresses
+	}
+	return nil
 }
 
 type NodeSpec struct {
@@ -1525,7 +1535,7 @@ const file_api_node_v1_object_proto_rawDesc = "" +
 	"\x06labels\x18\x01 \x03(\v2).juneau.node.v1.NamespaceSpec.LabelsEntryR\x06labels\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf3\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9c\x03\n" +
 	"\aPodSpec\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x18\n" +
@@ -1537,7 +1547,9 @@ const file_api_node_v1_object_proto_rawDesc = "" +
 	"probePorts\x12/\n" +
 	"\x05ports\x18\b \x03(\v2\x19.juneau.node.v1.NamedPortR\x05ports\x12\x1d\n" +
 	"\n" +
-	"dual_stack\x18\t \x01(\bR\tdualStack\x1a9\n" +
+	"dual_stack\x18\t \x01(\bR\tdualStack\x12'\n" +
+	"\x0fother_addresses\x18\n" +
+	" \x03(\fR\x0eotherAddresses\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"R\n" +

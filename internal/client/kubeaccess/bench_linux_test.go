@@ -16,8 +16,8 @@ import (
 	"google.golang.org/grpc"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
-	"github.com/juneau-top/juneau-top/internal/bench"
 	"github.com/juneau-top/juneau-top/internal/client/clienttest"
+	"github.com/juneau-top/juneau-top/internal/testenv/bench"
 )
 
 // covered is the default of --max-nodes.

@@ -26,7 +26,7 @@ import (
 	"google.golang.org/grpc"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
-	"github.com/juneau-top/juneau-top/internal/kerneltest"
+	"github.com/juneau-top/juneau-top/internal/testenv/kerneltest"
 )
 
 const podArgs = "K8S_POD_NAMESPACE=shop;K8S_POD_NAME=web;K8S_POD_INFRA_CONTAINER_ID=c1;K8S_POD_UID=u1"

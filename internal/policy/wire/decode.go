@@ -39,10 +39,10 @@ func Decode(m *nodev1.Object) policy.Object {
 	case *nodev1.Object_Pod:
 		p := kind.Pod
 		return &policy.Pod{
-			Name: policy.NewPodName(namespace, name), UID: p.GetUid(), Node: p.GetNode(), Address: decodeAddr(p.GetAddress()),
+			Name: policy.NewPodName(namespace, name), UID: p.GetUid(), Node: p.GetNode(), Addresses: decodePodAddresses(p),
 			Subnet: p.GetSubnet(), Groups: p.GetSecurityGroups(), Labels: p.GetLabels(),
 			ProbePorts: each(p.GetProbePorts(), func(port uint32) uint16 { return uint16(port) }),
-			Ports:      each(p.GetPorts(), decodeNamedPort), DualStack: p.GetDualStack(),
+			Ports:      each(p.GetPorts(), decodeNamedPort),
 		}
 	case *nodev1.Object_NetworkPolicy:
 		p := kind.NetworkPolicy
@@ -69,6 +69,24 @@ func Decode(m *nodev1.Object) policy.Object {
 	return nil
 }
 
+func decodePodAddresses(p *nodev1.PodSpec) []netip.Addr {
+	addrs := each(p.GetOtherAddresses(), decodeAddr)
+	if addrs == nil && p.GetDualStack() {
+		addrs = []netip.Addr{netip.IPv6Unspecified()}
+	}
+	if addr := decodeAddr(p.GetAddress()); addr.IsValid() {
+		addrs = append([]netip.Addr{addr}, addrs...)
+	}
+	return addrs
+}
+
+func decodeAction(r *nodev1.Rule) policy.Action {
+	if r.GetDeny() {
+		return policy.Deny
+	}
+	return policy.Allow
+}
+
 type bothWays interface {
 	GetIngress() *nodev1.Rules
 	GetEgress() *nodev1.Rules
@@ -81,7 +99,7 @@ func decodeBothWays(spec bothWays, namespace string) [2]policy.Rules {
 func decodeRules(rules *nodev1.Rules, namespace string) policy.Rules {
 	return policy.Rules{Stated: rules != nil, Fault: rules.GetFault(), List: each(rules.GetRules(), func(r *nodev1.Rule) policy.Rule {
 		return policy.Rule{
-			Number: int(r.GetNumber()), Deny: r.GetDeny(), Text: r.GetText(),
+			Number: int(r.GetNumber()), Action: decodeAction(r), Text: r.GetText(),
 			Peers: each(r.GetPeers(), func(p *nodev1.Peer) policy.Peer { return decodePeer(p, namespace) }),
 			Ports: each(r.GetPorts(), decodePort),
 		}

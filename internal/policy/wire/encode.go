@@ -3,6 +3,7 @@ package wire
 
 import (
 	"net/netip"
+	"slices"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/policy"
@@ -30,9 +31,10 @@ func Encode(object policy.Object) *nodev1.Object {
 		m.Kind = &nodev1.Object_NamespaceSpec{NamespaceSpec: &nodev1.NamespaceSpec{Labels: o.Labels}}
 	case *policy.Pod:
 		m.Kind = &nodev1.Object_Pod{Pod: &nodev1.PodSpec{
-			Uid: o.UID, Node: o.Node, Address: o.Address.AsSlice(), Subnet: o.Subnet, SecurityGroups: o.Groups, Labels: o.Labels,
+			Uid: o.UID, Node: o.Node, Address: o.IPv4().AsSlice(), Subnet: o.Subnet, SecurityGroups: o.Groups, Labels: o.Labels,
 			ProbePorts: each(o.ProbePorts, func(port uint16) uint32 { return uint32(port) }),
-			Ports:      each(o.Ports, encodeNamedPort), DualStack: o.DualStack,
+			Ports:      each(o.Ports, encodeNamedPort), DualStack: o.HasIPv6(),
+			OtherAddresses: each(slices.DeleteFunc(slices.Clone(o.Addresses), func(a netip.Addr) bool { return a == o.IPv4() }), netip.Addr.AsSlice),
 		}}
 	case *policy.NetworkPolicy:
 		m.Audit = o.Audit
@@ -64,7 +66,7 @@ func encodeRules(rules policy.Rules) *nodev1.Rules {
 		return nil
 	}
 	return &nodev1.Rules{Fault: rules.Fault, Rules: each(rules.List, func(r policy.Rule) *nodev1.Rule {
-		return &nodev1.Rule{Number: uint32(r.Number), Deny: r.Deny, Text: r.Text, Peers: each(r.Peers, encodePeer), Ports: each(r.Ports, encodePort)}
+		return &nodev1.Rule{Number: uint32(r.Number), Deny: r.Action == policy.Deny, Text: r.Text, Peers: each(r.Peers, encodePeer), Ports: each(r.Ports, encodePort)}
 	})}
 }
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/cilium/ebpf"
 
-	"github.com/juneau-top/juneau-top/internal/kerneltest"
+	"github.com/juneau-top/juneau-top/internal/testenv/kerneltest"
 )
 
 func TestBothWaysOfReadingGiveEveryEntryOnce(t *testing.T) {

@@ -40,7 +40,7 @@ func TestNewWordFindsThePodsThatAFullSearchWould(t *testing.T) {
 			}
 			v, selector := NewVocabulary(), &policy.PodSelector{Namespaces: labels.Everything(), Pods: pods}
 			v.Add(&Set{selectors: map[string]*policy.PodSelector{text: selector}})
-			expect(text, v, func(pod *policy.Pod) bool { return m.Selects(selector, pod) })
+			expect(text, v, func(pod *policy.Pod) bool { return m.Selects(selector, pod.Identity()) })
 		}
 		v := NewVocabulary()
 		v.Add(&Set{byPortName: bitmaps[PortName]{{"p1", policy.TCP}: nil}})

@@ -119,7 +119,7 @@ func (v *Vocabulary) TakeNews(m *policy.Model, census *Census) []*policy.Pod {
 				continue
 			}
 			for _, pod := range m.PodsIn[name] {
-				if m.Selects(selector, pod) {
+				if m.Selects(selector, pod.Identity()) {
 					pods = append(pods, pod)
 				}
 			}
@@ -144,7 +144,7 @@ func (v *Vocabulary) ClassOf(m *policy.Model, pod *policy.Pod) *Class {
 	c := &Class{groups: pod.Groups}
 	for _, namespace := range []string{"", pod.Name.Namespace()} {
 		for key, t := range v.terms[namespace] {
-			if m.Selects(t.selector, pod) {
+			if m.Selects(t.selector, pod.Identity()) {
 				c.selectors = append(c.selectors, key)
 			}
 		}

@@ -60,7 +60,7 @@ func (d *digest) ports(ports []policy.NamedPort) {
 }
 
 // ListID names the backends that one port of one address leads to.
-func ListID(flow policy.Flow, target policy.Target) SetID {
+func ListID(flow policy.Query, target policy.Target) SetID {
 	var d digest
 	d.text("backends", target.Service.Ref().String(), flow.Peer.String())
 	d.number(uint64(flow.Protocol)<<16 | uint64(flow.Port))

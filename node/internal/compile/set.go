@@ -71,7 +71,7 @@ func (s *Set) Policy() string { return policy.JoinRefs(slices.Compact(slices.Clo
 func digestRule(d *digest, rule policy.Rule) {
 	d.text(rule.Text)
 	d.number(uint64(rule.Number))
-	d.flag(rule.Deny)
+	d.flag(rule.Action == policy.Deny)
 	d.number(uint64(len(rule.Peers)))
 	for _, peer := range rule.Peers {
 		var selector string

@@ -15,8 +15,8 @@ import (
 
 func TestTotalsOutlastPodsAndStartAtZero(t *testing.T) {
 	node := rig.New(t, "n", rig.Options{})
-	a := &policy.Pod{Name: "shop/a", Node: "n", Address: netip.MustParseAddr("10.0.0.1")}
-	b := &policy.Pod{Name: "shop/b", Node: "n", Address: netip.MustParseAddr("10.0.0.2")}
+	a := &policy.Pod{Name: "shop/a", Node: "n", Addresses: []netip.Addr{netip.MustParseAddr("10.0.0.1")}}
+	b := &policy.Pod{Name: "shop/b", Node: "n", Addresses: []netip.Addr{netip.MustParseAddr("10.0.0.2")}}
 	send := func(pod *policy.Pod) { node.Send(pod.Name, rig.Ethernet(0x86dd, make([]byte, 40))) }
 	expect := func(when string, want uint64) {
 		t.Helper()

@@ -69,7 +69,7 @@ func (ep *Endpoint) close(why string) {
 // without a Vpc fits, since its layers deny and say why.
 func (s *round) fits(pod *policy.Pod, link veth.Link) bool {
 	vpc := s.model.VpcOf(pod)
-	return link.Sandbox.PodID == 0 || vpc == nil || link.Sandbox.Vpc == vpc.ID && link.Sandbox.Address == pod.Address
+	return link.Sandbox.PodID == 0 || vpc == nil || link.Sandbox.Vpc == vpc.ID && link.Sandbox.Address == pod.IPv4()
 }
 
 // owner returns the Pod that a link belongs to, or nil. The addresses inside a

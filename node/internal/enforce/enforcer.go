@@ -276,7 +276,7 @@ func (s *round) fail(object policy.Ref, err error) {
 func (s *round) writeRules() {
 	s.layers = map[compile.SetID]bool{}
 	for _, ep := range s.next.Endpoints {
-		if ep.Pod != nil && ep.Pod.DualStack && (ep.Stances[0].PolicedBy != nil || ep.Stances[1].PolicedBy != nil) {
+		if ep.Pod != nil && ep.Pod.HasIPv6() && (ep.Stances[0].PolicedBy != nil || ep.Stances[1].PolicedBy != nil) {
 			s.next.Problems = append(s.next.Problems, Problem{
 				Object: ep.Name.Ref(), Warning: true, Message: "its IPv6 is dropped where it is policed, since policy is for IPv4 only",
 			})

@@ -16,7 +16,7 @@ func TestRoutesAndNodeAddressesFollowANode(t *testing.T) {
 	node := func(name string, addr netip.Addr) *policy.Node {
 		return &policy.Node{Name: name, Addresses: []netip.Addr{addr}}
 	}
-	pod := &policy.Pod{Name: "shop/web", Node: "far", Subnet: "app", Address: netip.MustParseAddr("10.0.0.2")}
+	pod := &policy.Pod{Name: "shop/web", Node: "far", Subnet: "app", Addresses: []netip.Addr{netip.MustParseAddr("10.0.0.2")}}
 	n := rig.New(t, "near", rig.Options{})
 	for _, step := range []struct {
 		name  string
@@ -31,7 +31,7 @@ func TestRoutesAndNodeAddressesFollowANode(t *testing.T) {
 	} {
 		n.Apply(append(step.nodes, pod, &policy.Vpc{Name: "shop", ID: 2}, &policy.Subnet{Name: "app", Vpc: "shop", CIDR: netip.MustParsePrefix("10.0.0.0/24")})...)
 		var route bpf.Route
-		_ = n.Datapath.RouteMap.Lookup(bpf.VpcAddr{VpcId: 2, Addr: bpf.FromAddr(pod.Address)}, &route) // A missing one stays zero.
+		_ = n.Datapath.RouteMap.Lookup(bpf.VpcAddr{VpcId: 2, Addr: bpf.FromAddr(pod.IPv4())}, &route) // A missing one stays zero.
 		var known [2]bool
 		for i, addr := range []netip.Addr{first, second} {
 			known[i] = n.Datapath.NodeAddrMap.Lookup(bpf.FromAddr(addr), new(uint8)) == nil

@@ -13,8 +13,8 @@ import (
 
 // markStale has the next Sync look at a Pod's address.
 func (e *Enforcer) markStale(pod *policy.Pod) {
-	if vpc := e.model.VpcOf(pod); vpc != nil && pod.Address.Is4() {
-		e.staleAddrs[vpcAddr(vpc, pod.Address)] = true
+	if vpc := e.model.VpcOf(pod); vpc != nil && pod.IPv4().Is4() {
+		e.staleAddrs[vpcAddr(vpc, pod.IPv4())] = true
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/node/internal/compile"
 )
 
@@ -82,7 +83,7 @@ func (r *ruleStore) addSet(set *compile.Set) error {
 		return nil
 	}
 	for i, rule := range set.Rules {
-		if err := create(r.dp.PolicyRuleMap, ruleKey(set, i), &bpf.Rule{Deny: flag(rule.Deny)}); err != nil {
+		if err := create(r.dp.PolicyRuleMap, ruleKey(set, i), &bpf.Rule{Deny: flag(rule.Action == policy.Deny)}); err != nil {
 			return fmt.Errorf("policy_rule_map: %w", err)
 		}
 	}

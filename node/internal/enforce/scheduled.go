@@ -35,12 +35,12 @@ func (e *Enforcer) place(links []veth.Link) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(e.scheduled)) {
 		pod := e.scheduled[name]
-		if link, ok := newest[compile.PodID(pod)]; ok && e.isChained(pod) && pod.Address != link.Sandbox.Address {
+		if link, ok := newest[compile.PodID(pod)]; ok && e.isChained(pod) && pod.IPv4() != link.Sandbox.Address {
 			addressed := *pod
-			addressed.Address = link.Sandbox.Address
+			addressed.SetIPv4(link.Sandbox.Address)
 			pod = &addressed
 		}
-		if pod.Address.IsValid() {
+		if pod.IPv4().IsValid() {
 			e.edit(pod.Ref(), func() { e.model.Put(pod) })
 		} else {
 			e.edit(pod.Ref(), func() { e.model.Delete(pod.Ref()) })
@@ -81,9 +81,9 @@ func (e *Enforcer) Plan(name policy.PodName, uid string) (Plan, error) {
 	if e.isChained(pod) {
 		return plan, nil
 	}
-	if !pod.Address.IsValid() {
+	if !pod.IPv4().IsValid() {
 		return Plan{}, fmt.Errorf("no address of Subnet %s is allocated to Pod %s yet: its conditions say why", pod.Subnet, name)
 	}
-	plan.Sandbox.Address, plan.Subnet, plan.Tunnel = pod.Address, e.model.SubnetOf(pod), tunnelAddr(e.model.Nodes[e.cfg.Node])
+	plan.Sandbox.Address, plan.Subnet, plan.Tunnel = pod.IPv4(), e.model.SubnetOf(pod), tunnelAddr(e.model.Nodes[e.cfg.Node])
 	return plan, nil
 }

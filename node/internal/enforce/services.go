@@ -82,10 +82,10 @@ func (s *round) writeServices() {
 // write brings the ports of one address up to date, and reports whether any changed.
 func (s *serviceStore) write(m *policy.Model, addr netip.Addr) (changed bool, err error) {
 	// The flow with no protocol and no port finds a ClusterIP as such.
-	flows := []policy.Flow{{Peer: addr}}
+	flows := []policy.Query{{Peer: addr}}
 	for _, service := range m.ServicesAt(addr) {
 		for _, port := range service.Ports {
-			flows = append(flows, policy.Flow{Peer: addr, Protocol: port.Protocol, Port: port.Port})
+			flows = append(flows, policy.Query{Peer: addr, Protocol: port.Protocol, Port: port.Port})
 		}
 	}
 	var keys []bpf.ServiceKey

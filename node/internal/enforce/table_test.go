@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/juneau-top/juneau-top/bpf"
-	"github.com/juneau-top/juneau-top/internal/kerneltest"
+	"github.com/juneau-top/juneau-top/internal/testenv/kerneltest"
 )
 
 func TestCountersOfManyPodsCanBeAddedInABurst(t *testing.T) {

@@ -97,7 +97,7 @@ func differences(before, after policy.Object) []string {
 		b := after.(*policy.Pod)
 		return slices.Concat(
 			fieldDiff("groups", strings.Join(a.Groups, ","), strings.Join(b.Groups, ",")),
-			fieldDiff("address", a.Address, b.Address), fieldDiff("node", a.Node, b.Node),
+			fieldDiff("address", a.IPv4(), b.IPv4()), fieldDiff("node", a.Node, b.Node),
 			labelsDiff(a.Labels, b.Labels))
 	}
 	return nil

@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
-	"github.com/juneau-top/juneau-top/internal/eventjson"
+	"github.com/juneau-top/juneau-top/internal/event/eventjson"
 )
 
 // Config says where a Log writes.

@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
-	"github.com/juneau-top/juneau-top/internal/eventjson"
-	"github.com/juneau-top/juneau-top/internal/kerneltest"
+	"github.com/juneau-top/juneau-top/internal/event/eventjson"
+	"github.com/juneau-top/juneau-top/internal/testenv/kerneltest"
 	"github.com/juneau-top/juneau-top/trace"
 )
 

@@ -18,8 +18,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/juneau-top/juneau-top/bpf"
-	"github.com/juneau-top/juneau-top/internal/kerneltest"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/testenv/kerneltest"
 	"github.com/juneau-top/juneau-top/node/internal/attach"
 	"github.com/juneau-top/juneau-top/node/internal/enforce"
 	"github.com/juneau-top/juneau-top/node/internal/epoch"

@@ -17,9 +17,9 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/bpf"
-	"github.com/juneau-top/juneau-top/internal/nearest"
+	"github.com/juneau-top/juneau-top/internal/install/version"
 	"github.com/juneau-top/juneau-top/internal/policy"
-	"github.com/juneau-top/juneau-top/internal/version"
+	"github.com/juneau-top/juneau-top/internal/text/nearest"
 	"github.com/juneau-top/juneau-top/mapview"
 	"github.com/juneau-top/juneau-top/node/internal/enforce"
 	"github.com/juneau-top/juneau-top/node/internal/epoch"
@@ -138,7 +138,7 @@ func selectPods(m *policy.Model, req *nodev1.ListPodsRequest) []*policy.Pod {
 }
 
 func describePod(m *policy.Model, pod *policy.Pod) *nodev1.Pod {
-	p := &nodev1.Pod{Name: string(pod.Name), Node: pod.Node, Address: pod.Address.AsSlice(), SecurityGroups: pod.Groups}
+	p := &nodev1.Pod{Name: string(pod.Name), Node: pod.Node, Address: pod.IPv4().AsSlice(), SecurityGroups: pod.Groups}
 	if vpc := m.VpcOf(pod); vpc != nil {
 		p.Vpc, p.VpcId = vpc.Name, uint32(vpc.ID)
 	}
@@ -163,7 +163,7 @@ func (s *Server) Probe(_ context.Context, req *nodev1.ProbeRequest) (*nodev1.Pro
 		}
 		return nil, status.Errorf(codes.NotFound, "no hooks on %s: %v", s.Node, nearest.Unknown("Pod", req.GetPod(), known))
 	}
-	p := probe.New(ep.Pod.Address, to, policy.Protocol(req.GetProto()), uint16(req.GetPort()))
+	p := probe.New(ep.Pod.IPv4(), to, policy.Protocol(req.GetProto()), uint16(req.GetPort()))
 	if err := p.Send(s.Datapath, ep.Link); err != nil {
 		return nil, status.Error(codes.FailedPrecondition, err.Error())
 	}

@@ -71,7 +71,7 @@ func split(m *policy.Model, service *policy.Service, clients []*policy.Pod) *nod
 	for _, pod := range clients {
 		layers := slices.DeleteFunc(m.Layers(pod, policy.Egress), func(l policy.Layer) bool { return l.Kind != policy.LayerNetworkPolicy })
 		for _, port := range service.Ports {
-			flow := policy.Flow{Peer: service.Addresses()[0], Protocol: port.Protocol, Port: port.Port}
+			flow := policy.Query{Peer: service.Addresses()[0], Protocol: port.Protocol, Port: port.Port}
 			denial := m.Decide(layers, pod, policy.Egress, flow).Denial()
 			if flow.Open = true; denial != nil && m.Decide(layers, pod, policy.Egress, flow).Allowed() {
 				return &nodev1.Problem{Object: service.Ref().String(), Warning: true, Message: fmt.Sprintf(

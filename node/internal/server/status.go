@@ -12,7 +12,7 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/bpf"
-	"github.com/juneau-top/juneau-top/internal/version"
+	"github.com/juneau-top/juneau-top/internal/install/version"
 	"github.com/juneau-top/juneau-top/node/internal/counter"
 	"github.com/juneau-top/juneau-top/node/internal/enforce"
 	"github.com/juneau-top/juneau-top/node/internal/sweep"
@@ -73,7 +73,7 @@ func (s *Server) Status(context.Context, *nodev1.StatusRequest) (*nodev1.StatusR
 func (s *Server) endpoints(state *enforce.State) ([]*nodev1.Endpoint, error) {
 	var list []*nodev1.Endpoint
 	for _, pod := range state.Waiting {
-		list = append(list, &nodev1.Endpoint{Pod: string(pod.Name), Address: pod.Address.AsSlice()})
+		list = append(list, &nodev1.Endpoint{Pod: string(pod.Name), Address: pod.IPv4().AsSlice()})
 	}
 	for _, ep := range state.Endpoints {
 		if ep.Pod == nil {
@@ -92,7 +92,7 @@ func (s *Server) endpoints(state *enforce.State) ([]*nodev1.Endpoint, error) {
 			audited = append(audited, ref.String())
 		}
 		list = append(list, &nodev1.Endpoint{
-			Pod: string(ep.Name), Id: ep.ID, Interface: ep.Link.Name, Address: ep.Pod.Address.AsSlice(),
+			Pod: string(ep.Name), Id: ep.ID, Interface: ep.Link.Name, Address: ep.Pod.IPv4().AsSlice(),
 			EgressBytes: egress.Bytes, IngressBytes: ingress.Bytes,
 			Reasons: sum(egress.Steps, ingress.Steps), Drops: sum(egress.Drops, ingress.Drops), Audits: sum(egress.Audits, ingress.Audits),
 			Audited: audited,

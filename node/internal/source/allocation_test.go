@@ -26,7 +26,7 @@ func TestOverlayPodThatMissedThePluginIsClosed(t *testing.T) {
 	for _, node := range []string{"n1", "n2"} {
 		r, m := overlayPod(t, node, "10.244.0.2"), policy.NewModel()
 		p := r.object.(*policy.Pod)
-		if p.Address.String() != "10.244.0.2" || p.Subnet != "" || !denies(m, p, policy.Ingress) || !denies(m, p, policy.Egress) {
+		if p.IPv4().String() != "10.244.0.2" || p.Subnet != "" || !denies(m, p, policy.Ingress) || !denies(m, p, policy.Egress) {
 			t.Errorf("%s: got %+v, want it chained at its podIP and closed", node, p)
 		}
 		if asksToRecreate(r.problems) != (node == "n1") {

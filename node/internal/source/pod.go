@@ -11,8 +11,8 @@ import (
 
 	"github.com/juneau-top/juneau-top/api/v1alpha1"
 	"github.com/juneau-top/juneau-top/internal/install"
-	"github.com/juneau-top/juneau-top/internal/manifest/convert"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/policy/convert"
 )
 
 // podReader reads Pods for the node that it names.
@@ -26,7 +26,7 @@ func (node podReader) read(in *corev1.Pod) *record {
 	if in.Spec.NodeName == string(node) {
 		return r
 	}
-	if pod, ok := r.object.(*policy.Pod); ok && pod.Address.IsValid() {
+	if pod, ok := r.object.(*policy.Pod); ok && pod.IPv4().IsValid() {
 		return &record{held: r.held}
 	}
 	return &record{}
@@ -55,11 +55,12 @@ func readPod(in *corev1.Pod) *record {
 	started, podIP := in.Status.PodIP != "" || len(in.Status.PodIPs) > 0, podIPv4(&in.Status)
 	switch {
 	case valid && (!started || podIP == allocation.Address):
-		pod.Address, pod.Subnet, pod.DualStack = allocation.Address, allocation.Subnet, false
+		pod.Addresses, pod.Subnet = []netip.Addr{allocation.Address}, allocation.Subnet
 		r.allocation, r.localAllocation = &allocation, &allocation
 	case started:
 		// Its veth can be found only by the address that it really has.
-		r.askedSubnet, pod.Subnet, pod.Address = pod.Subnet, "", podIP
+		r.askedSubnet, pod.Subnet = pod.Subnet, ""
+		pod.SetIPv4(podIP)
 		if !podIP.IsValid() {
 			r.warn(convert.Remark{Field: "status.podIPs", Message: "has no IPv4 address, and only IPv4 is supported"})
 		}
@@ -68,7 +69,7 @@ func readPod(in *corev1.Pod) *record {
 			r.errorf("started without juneau-cni, at %s instead of %s: all traffic of the Pod is denied until you recreate it", in.Status.PodIP, allocation)
 		}
 	case allocated:
-		pod.Address, pod.Subnet = netip.Addr{}, noSuchObject
+		pod.Addresses, pod.Subnet = nil, noSuchObject
 	}
 	for _, fault := range faults {
 		pod.Groups, r.askedSubnet = []string{noSuchObject}, ""

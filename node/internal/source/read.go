@@ -13,8 +13,8 @@ import (
 	netutils "k8s.io/utils/net"
 
 	"github.com/juneau-top/juneau-top/api/v1alpha1"
-	"github.com/juneau-top/juneau-top/internal/manifest/convert"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/policy/convert"
 )
 
 // A file with an error can be refused. An object of the API server exists whether

@@ -46,7 +46,7 @@ func TestWherePodsAre(t *testing.T) {
 			fmt.Sprintf(`{metadata: {name: a, uid: "1", annotations: {%s}}, spec: {nodeName: %s}, status: {%s}}`, c.annotations, c.node, c.status)))
 		got := "not sent"
 		if p, ok := r.object.(*policy.Pod); ok {
-			if got = fmt.Sprintf("%s %s %s", p.UID, p.Address, p.Subnet); len(p.Groups) > 0 {
+			if got = fmt.Sprintf("%s %s %s", p.UID, p.IPv4(), p.Subnet); len(p.Groups) > 0 {
 				t.Errorf("%s: is closed by %v", c.name, r.problems)
 			}
 		}
@@ -81,7 +81,7 @@ func TestInvalidPolicyDenies(t *testing.T) {
 	netpol := func(spec string) *record {
 		return readNetworkPolicy(parse[networkingv1.NetworkPolicy](t, `{metadata: {name: p, namespace: shop}, spec: {`+spec+`}}`))
 	}
-	p := &policy.Pod{Name: "shop/a", Address: netip.MustParseAddr("10.0.0.2"), Groups: []string{"g"}}
+	p := &policy.Pod{Name: "shop/a", Addresses: []netip.Addr{netip.MustParseAddr("10.0.0.2")}, Groups: []string{"g"}}
 	for name, c := range map[string]struct {
 		record *record
 		want   [2]bool

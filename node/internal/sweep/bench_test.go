@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/juneau-top/juneau-top/bpf"
-	"github.com/juneau-top/juneau-top/internal/bench"
-	"github.com/juneau-top/juneau-top/internal/bench/fulltable"
-	"github.com/juneau-top/juneau-top/internal/kerneltest"
+	"github.com/juneau-top/juneau-top/internal/testenv/bench"
+	"github.com/juneau-top/juneau-top/internal/testenv/bench/fulltable"
+	"github.com/juneau-top/juneau-top/internal/testenv/kerneltest"
 	"github.com/juneau-top/juneau-top/node/internal/sweep"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/juneau-top/juneau-top/internal/nearest"
+	"github.com/juneau-top/juneau-top/internal/text/nearest"
 	"github.com/juneau-top/juneau-top/tui/internal/prompt"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
 )

@@ -6,9 +6,9 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/internal/maptable"
 	"github.com/juneau-top/juneau-top/internal/policy"
-	"github.com/juneau-top/juneau-top/internal/why"
 )
 
 // Source is all that the console knows of a cluster, so a recording can stand

@@ -13,7 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/juneau-top/juneau-top/internal/nearest"
+	"github.com/juneau-top/juneau-top/internal/text/nearest"
 )
 
 // maxFaults bounds the faults of one document, which aliases can multiply.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/internal/policy"
-	"github.com/juneau-top/juneau-top/internal/why"
 	"github.com/juneau-top/juneau-top/trace"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
@@ -29,12 +29,12 @@ func (p *page) questions() []why.Question {
 	reported, asked := why.Asked(p.event)
 	ask := func(own, peer view.End, dir policy.Direction) {
 		if pod := p.model.value.Pods[policy.PodName(peer.Pod)]; pod != nil && !peer.Address.IsValid() {
-			peer.Address = pod.Address
+			peer.Address = pod.IPv4()
 		}
 		if own.Pod != "" && peer.Address.IsValid() {
 			questions = append(questions, why.Question{
 				Pod: policy.PodName(own.Pod), Direction: dir,
-				Flow: policy.Flow{Peer: peer.Address, Protocol: f.Proto, Port: f.To.Port, Open: reported.Flow.Open},
+				Flow: policy.Query{Peer: peer.Address, Protocol: f.Proto, Port: f.To.Port, Open: reported.Flow.Open},
 			})
 		}
 	}

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/juneau-top/juneau-top/internal/explain/reach"
+	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/internal/policy"
-	"github.com/juneau-top/juneau-top/internal/reach"
-	"github.com/juneau-top/juneau-top/internal/why"
 	"github.com/juneau-top/juneau-top/tui/internal/chart"
 	"github.com/juneau-top/juneau-top/tui/internal/pager"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
@@ -159,7 +159,7 @@ func (p *layers) content(width int) []screen.Line {
 				title, peer = "Ingress of ", from
 			}
 			heading(title + string(step.Pod.Name))
-			flow := policy.Flow{Peer: peer.Address, Protocol: s.port.Protocol, Port: s.port.Number}
+			flow := policy.Query{Peer: peer.IPv4(), Protocol: s.port.Protocol, Port: s.port.Number}
 			rulings, _ = why.Question{Pod: step.Pod.Name, Direction: step.Direction, Flow: flow}.Answer(m)
 		}
 		if i := slices.IndexFunc(rulings, func(r why.Ruling) bool { return r.Layer.String() == string(step.Layer) }); i >= 0 {

@@ -168,8 +168,8 @@ func (v *matrix) Flow() (view.Flow, bool) {
 	}
 	from, to := c.shown.From, c.shown.To
 	flow := view.Flow{
-		From:  view.End{Pod: string(from.Name), Address: from.Address},
-		To:    view.End{Pod: string(to.Name), Address: to.Address, Port: v.sheet.port.Number},
+		From:  view.End{Pod: string(from.Name), Address: from.IPv4()},
+		To:    view.End{Pod: string(to.Name), Address: to.IPv4(), Port: v.sheet.port.Number},
 		Proto: v.sheet.port.Protocol,
 	}
 	if vpc := v.sheet.shown.model.VpcOf(from); vpc != nil {

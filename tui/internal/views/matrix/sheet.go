@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/juneau-top/juneau-top/internal/explain/reach"
 	"github.com/juneau-top/juneau-top/internal/policy"
-	"github.com/juneau-top/juneau-top/internal/reach"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/juneau-top/juneau-top/internal/explain/reach"
 	"github.com/juneau-top/juneau-top/internal/policy"
-	"github.com/juneau-top/juneau-top/internal/reach"
 )
 
 // world is the objects in force at one moment. It never changes.
@@ -125,7 +125,7 @@ func (w *world) excerpt(off []policy.Ref, workloads []*workload) *policy.Model {
 	for _, load := range workloads {
 		for _, member := range load.pods {
 			// All who claim an address come along, in order, so that it keeps its owner.
-			for _, pod := range w.model.PodsAt(member.Address) {
+			for _, pod := range w.model.PodsAt(member.IPv4()) {
 				detached := *pod
 				detached.Groups = slices.DeleteFunc(slices.Clone(pod.Groups), func(g string) bool { return isOff(policy.KindSecurityGroup, g) })
 				m.Put(&detached)

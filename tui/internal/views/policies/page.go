@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/internal/filter"
 	"github.com/juneau-top/juneau-top/internal/policy"
-	"github.com/juneau-top/juneau-top/internal/why"
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
 	"github.com/juneau-top/juneau-top/tui/internal/pager"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
@@ -87,11 +87,11 @@ func (s *state) flowContent(flow view.Flow) (c content) {
 		}
 		peer := side.peer.Address
 		if other := s.model.Pods[policy.PodName(side.peer.Pod)]; other != nil {
-			peer = other.Address
+			peer = other.IPv4()
 		}
 		steps := s.podSteps(pod, side.dir)
 		if judged = judged && peer.Is4(); judged && denial == nil {
-			q := why.Question{Pod: pod.Name, Direction: side.dir, Flow: policy.Flow{Peer: peer, Protocol: flow.Proto, Port: flow.To.Port}}
+			q := why.Question{Pod: pod.Name, Direction: side.dir, Flow: policy.Query{Peer: peer, Protocol: flow.Proto, Port: flow.To.Port}}
 			rulings, _ := q.Answer(s.model)
 			if slices.ContainsFunc(rulings, why.Ruling.Tolerates) {
 				audit = screen.Text(screen.Warn, "! Delivered, but would be dropped at the "+side.dir.String()+" of "+side.own.Pod+".")

@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/internal/policy"
-	"github.com/juneau-top/juneau-top/internal/why"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 )
 
@@ -156,7 +156,7 @@ func (s *state) listSteps(base step, list policy.RuleList) []step {
 	base.owners = []policy.Ref{list.Owner}
 	for i := range list.Rules {
 		base.rule, base.action = &list.Rules[i], allow
-		if base.rule.Deny {
+		if base.rule.Action == policy.Deny {
 			base.action = deny
 		}
 		base.hits = s.hits[ruleKey{owner, base.direction == policy.Egress, base.rule.Number}]

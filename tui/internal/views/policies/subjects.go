@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/internal/filter"
 	"github.com/juneau-top/juneau-top/internal/policy"
-	"github.com/juneau-top/juneau-top/internal/why"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/table"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
@@ -137,7 +137,7 @@ func podTable(console view.Console) *table.Table[subject] {
 		Title: "Policy by Pod", One: "Pod", Many: "Pods",
 		Columns: []table.Column[subject]{
 			table.Text("POD", subjectName).Shrunk(18), table.Text("NODE", node).Shrunk(12).Dropped(2),
-			{Title: "ADDRESS", Drop: 1, Cell: func(s subject) screen.Line { return screen.Text(screen.Dim, s.pod.Address.String()) }},
+			{Title: "ADDRESS", Drop: 1, Cell: func(s subject) screen.Line { return screen.Text(screen.Dim, s.pod.IPv4().String()) }},
 			directionColumn("INGRESS", policy.Ingress), directionColumn("EGRESS", policy.Egress),
 		},
 		Empty: screen.Empty{Why: "No Pod runs on these nodes", Advice: "Press b for the objects, or n to pick other nodes."},

@@ -3,7 +3,7 @@ package tracing
 import (
 	"context"
 
-	"github.com/juneau-top/juneau-top/internal/why"
+	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
 )
 

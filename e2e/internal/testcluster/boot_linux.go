@@ -1,0 +1,183 @@
+package testcluster
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	oci "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/juneau-top/juneau-top/internal/install/image"
+)
+
+// Busybox names an image that every node has. It sleeps unless given a command.
+const Busybox = "registry.example/busybox:test"
+
+const (
+	containerdSocket = "/run/containerd/containerd.sock"
+	containerdConfig = "/etc/containerd/config.toml"
+	kubeletConfig    = "/etc/kubernetes/kubelet.yaml"
+	cniBinDir        = "/opt/cni/bin"
+	cniConfDir       = "/etc/cni/net.d"
+
+	// Conflist is the path of each node's CNI configuration.
+	Conflist = cniConfDir + "/10-test.conflist"
+)
+
+func (c *Cluster) boot(ctx context.Context, images []string) error {
+	for _, step := range []func() error{
+		c.startHosts,
+		c.wire,
+		c.openGateway,
+		c.save,
+		c.writeCredentials,
+		c.startAPIServer,
+		func() error { return c.startRuntimes(ctx, images) },
+		func() error { return c.awaitKubectl(ctx, "the API server", "get", "--raw", "/readyz") },
+		func() error { return c.startNodes(ctx) },
+		func() error {
+			return c.awaitKubectl(ctx, "the nodes", "wait", "--for=condition=Ready", "--timeout=10s", "nodes", "--all")
+		},
+		func() error { return c.awaitKubectl(ctx, "the controller manager", "get", "serviceaccount", "default") },
+	} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Cluster) awaitKubectl(ctx context.Context, what string, args ...string) error {
+	return c.await(ctx, what, func(ctx context.Context) error {
+		_, err := c.Kubectl(ctx, "", args...)
+		return err
+	})
+}
+
+func (c *Cluster) startHosts() error {
+	const resolver, nobody = "/etc/resolv.conf", "nameserver 127.0.0.1\n"
+	err := c.startHost(hostSpec{Name: ControlPlane, Files: map[string]string{resolver: nobody}})
+	links := map[string]string{}
+	for _, plugin := range plugins() {
+		links[filepath.Join(cniBinDir, plugin)] = c.state.Programs[plugin]
+	}
+	for _, n := range nodes() {
+		err = errors.Join(err, c.startHost(hostSpec{Name: n.name, BPFFS: n.bpffs, Links: links, Files: map[string]string{
+			resolver: nobody,
+			Conflist: fmt.Sprintf(`{"cniVersion": "1.0.0", "name": "test", "plugins": [{%s,
+  "ipam": {"type": "host-local", "subnet": %q, "routes": [{"dst": "0.0.0.0/0"}]}}]}
+`, n.plugin, n.podCIDR),
+			// Lowering an OOM score takes CAP_SYS_RESOURCE, which root may lack.
+			containerdConfig: fmt.Sprintf(`version = 2
+[plugins."io.containerd.grpc.v1.cri"]
+sandbox_image = %q
+restrict_oom_score_adj = true
+cni = {bin_dir = %q, conf_dir = %q}
+`, Busybox, cniBinDir, cniConfDir),
+			kubeletConfig: fmt.Sprintf(`apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+authentication: {x509: {clientCAFile: %q}}
+containerRuntimeEndpoint: unix://%s
+evictionHard: {memory.available: 50Mi}
+failSwapOn: false
+imageGCHighThresholdPercent: 100
+localStorageCapacityIsolation: false
+oomScoreAdj: 0
+protectKernelDefaults: true
+resolvConf: ""
+volumePluginDir: /var/lib/volume-plugins
+`, c.path("ca.crt"), containerdSocket),
+		}}))
+	}
+	return err
+}
+
+func (c *Cluster) startAPIServer() error {
+	const etcd = "http://127.0.0.1:2379"
+	return errors.Join(
+		c.startDaemon(ControlPlane, "etcd", "--data-dir=/var/lib/etcd", "--listen-peer-urls=http://127.0.0.1:2380",
+			"--listen-client-urls="+etcd, "--advertise-client-urls="+etcd),
+		c.startDaemon(ControlPlane, "kube-apiserver", "--etcd-servers="+etcd, "--advertise-address="+apiAddress,
+			"--service-cluster-ip-range="+serviceRange, "--allow-privileged",
+			"--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction",
+			"--client-ca-file="+c.path("ca.crt"),
+			"--tls-cert-file="+c.path("server.crt"), "--tls-private-key-file="+c.path("server.key"),
+			"--service-account-issuer=https://kubernetes.default.svc",
+			"--service-account-key-file="+c.path("server.key"), "--service-account-signing-key-file="+c.path("server.key"),
+			"--kubelet-client-certificate="+c.path("admin.crt"), "--kubelet-client-key="+c.path("admin.key"),
+			"--kubelet-preferred-address-types=InternalIP"))
+}
+
+func (c *Cluster) startRuntimes(ctx context.Context, images []string) error {
+	busybox := c.path("busybox.tar")
+	err := writeBusybox(ctx, c.state.Programs["busybox"], busybox)
+	for _, n := range nodes() {
+		err = errors.Join(err, c.startDaemon(n.name, "containerd", "--config="+containerdConfig))
+	}
+	if err != nil {
+		return err
+	}
+	if err := c.await(ctx, "containerd", func(ctx context.Context) error { return c.Import(ctx, busybox) }); err != nil {
+		return err
+	}
+	for _, archive := range images {
+		if err := c.Import(ctx, archive); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func writeBusybox(ctx context.Context, program, path string) error {
+	content, readErr := os.ReadFile(program)
+	applets, listErr := exec.CommandContext(ctx, program, "--list").Output()
+	if err := errors.Join(readErr, listErr); err != nil {
+		return err
+	}
+	m := image.Image{
+		Name: Busybox, Architecture: runtime.GOARCH,
+		Config: oci.ImageConfig{Cmd: []string{"sleep", "365d"}, Env: []string{"PATH=/bin"}, StopSignal: "SIGKILL"},
+		Files:  []image.File{{Path: "/bin/busybox", Content: content}},
+	}
+	for applet := range strings.FieldsSeq(string(applets)) {
+		if applet != "busybox" {
+			m.Files = append(m.Files, image.File{Path: "/bin/" + applet, Link: "busybox"})
+		}
+	}
+	var archive bytes.Buffer
+	if err := m.Write(&archive); err != nil {
+		return err
+	}
+	return os.WriteFile(path, archive.Bytes(), 0o600)
+}
+
+func (c *Cluster) startNodes(ctx context.Context) error {
+	admin := "--kubeconfig=" + c.path("admin.kubeconfig")
+	// The routes are static, so the Nodes get their ranges here.
+	var manifests strings.Builder
+	for _, n := range nodes() {
+		fmt.Fprintf(&manifests, "---\n{apiVersion: v1, kind: Node, metadata: {name: %s}, spec: {podCIDR: %s}}\n", n.name, n.podCIDR)
+	}
+	if _, err := c.Kubectl(ctx, manifests.String(), "create", "--validate=false", "-f", "-"); err != nil {
+		return err
+	}
+	err := errors.Join(
+		c.startDaemon(ControlPlane, "kube-scheduler", admin, "--leader-elect=false", "--secure-port=0"),
+		c.startDaemon(ControlPlane, "kube-controller-manager", admin, "--leader-elect=false", "--secure-port=0",
+			"--root-ca-file="+c.path("ca.crt"), "--service-account-private-key-file="+c.path("server.key"),
+			"--flex-volume-plugin-dir=/var/lib/volume-plugins"))
+	for _, n := range nodes() {
+		err = errors.Join(err,
+			c.startDaemon(n.name, "kubelet", "--config="+kubeletConfig, "--kubeconfig="+c.path(n.name+".kubeconfig"), "--node-ip="+n.address),
+			// The zeros keep it from settings of the whole machine.
+			c.startDaemon(n.name, "kube-proxy", admin, "--conntrack-max-per-core=0", "--oom-score-adj=0",
+				"--proxy-mode=nftables", "--cluster-cidr="+podRange, "--bind-address="+n.address))
+	}
+	return err
+}

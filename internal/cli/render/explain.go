@@ -1,0 +1,227 @@
+package render
+
+import (
+	"fmt"
+	"io"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/juneau-top/juneau-top/internal/cli/output"
+	"github.com/juneau-top/juneau-top/internal/explain/reach"
+	"github.com/juneau-top/juneau-top/internal/explain/why"
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+// Explanation writes the steps under a heading for each place, then the verdict.
+func Explanation(w io.Writer, e reach.Explanation) error {
+	p := newPage(w)
+	p.line(p.strong(fmt.Sprintf("%s → %s  %s", e.From, e.To, e.Port)), p.faint(fmt.Sprintf("  (%s → %s)", e.From.Addr, e.To.Addr)))
+	for _, place := range places(e.Steps) {
+		p.line()
+		if first := place.steps[0]; first.Pod != nil {
+			heading := p.strong(fmt.Sprintf("%s %s", place.name(), first.Direction))
+			if e.To.Service != nil && first.Direction == policy.Ingress {
+				heading += p.faint("  backend, on " + first.Port.String())
+			}
+			p.line(heading)
+		}
+		for _, step := range place.steps {
+			p.step(step)
+		}
+		if place.steps[0].Pod == nil && e.BackendsDiffer() {
+			p.backends(e.Backends)
+		}
+	}
+	p.line()
+	p.verdict(e)
+	return p.flush(w)
+}
+
+// place is the steps at one hook, or at several backends where they read the same.
+type place struct {
+	pods  []string
+	steps []reach.Step
+}
+
+func (p place) name() string { return few(p.pods, 3) }
+
+func few(names []string, limit int) string {
+	if more := len(names) - limit; more > 1 {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:limit], ", "), more)
+	}
+	return strings.Join(names, ", ")
+}
+
+func places(steps []reach.Step) []place {
+	var all []place
+	for len(steps) > 0 {
+		n := 1
+		for n < len(steps) && steps[n].Pod == steps[0].Pod && steps[n].Direction == steps[0].Direction && steps[n].Port == steps[0].Port {
+			n++
+		}
+		here := place{[]string{string(podName(steps[0].Pod))}, steps[:n]}
+		if i := slices.IndexFunc(all, func(p place) bool { return slices.EqualFunc(p.steps, here.steps, alike) }); i >= 0 {
+			all[i].pods = append(all[i].pods, here.pods...)
+		} else {
+			all = append(all, here)
+		}
+		steps = steps[n:]
+	}
+	return all
+}
+
+func alike(a, b reach.Step) bool {
+	return a.Layer == b.Layer && a.Direction == b.Direction && a.Port == b.Port && a.Verdict == b.Verdict &&
+		a.Reason == b.Reason && a.Audit == b.Audit && slices.Equal(a.By, b.By) && closest(a) == closest(b)
+}
+
+func closest(s reach.Step) string {
+	switch {
+	case s.Closest == nil:
+		return ""
+	case len(s.By) > 1:
+		return s.Closest.Owner.Name + " " + s.Closest.String()
+	}
+	return s.Closest.String()
+}
+
+const layerWidth = len(policy.KindNetworkPolicy) + 2
+
+func (p *page) step(s reach.Step) {
+	sign, color, body := "✓", p.good, p.plain
+	switch s.Verdict {
+	case reach.Allow:
+	case reach.Deny:
+		sign, color = "✗", p.bad
+	case reach.Warn, reach.Audit:
+		sign, color = "!", p.warn
+	case reach.Skip:
+		sign, color, body = "·", p.faint, p.faint
+	}
+	objects := strings.TrimPrefix(why.Objects(s.By), string(s.Layer)+" ")
+	if objects != "" && s.Pod != nil {
+		objects += ":"
+	}
+	p.line("  ", color(sign+" "+pad(string(s.Layer), layerWidth)), body(strings.TrimSpace(objects+" "+s.Reason)))
+	indent := pad("", 4+layerWidth)
+	if s.Rule != nil {
+		p.line(indent, p.faint(s.Rule.Text))
+	}
+	if s.Closest != nil {
+		p.line(indent, p.plain("closest: "+closest(s)))
+		p.line(indent, p.faint(s.Closest.Rule.Text))
+	}
+	if s.Audit != "" {
+		p.line(indent, p.warn("audited, not enforced: "+s.Audit))
+	}
+}
+
+func (p *page) backends(backends []reach.Backend) {
+	var rows [][]string
+	for _, b := range backends {
+		verdict := p.good("allowed")
+		if !b.Sent {
+			verdict = p.bad("denied by the source's NetworkPolicy")
+		} else if !b.Admitted {
+			verdict = p.bad("denied at its ingress")
+		}
+		rows = append(rows, []string{pad("", layerWidth), p.plain(b.String()), b.Port.String(), verdict})
+	}
+	p.columns(rows)
+}
+
+func (p *page) verdict(e reach.Explanation) {
+	denials := e.Denials()
+	warning := slices.IndexFunc(e.Steps, func(s reach.Step) bool { return s.Verdict == reach.Warn })
+	switch {
+	case e.Tolerated():
+		var culprits []string
+		for _, step := range e.Audits() {
+			culprits = append(culprits, culprit(step))
+		}
+		p.line(p.warn("AUDITED"), p.plain(": delivered, but would be dropped by "+few(culprits, 3)))
+		return
+	case e.Allowed && warning >= 0:
+		p.line(p.warn("ALLOWED"), p.plain(" by policy, but "+sentence(e.Steps[warning])))
+		return
+	case e.Allowed:
+		p.line(p.good("ALLOWED"))
+		return
+	}
+	var culprits []string
+	for _, step := range denials {
+		culprits = append(culprits, culprit(step))
+	}
+	word := "DROPPED"
+	if denials[0].Pod != nil && denials[0].Direction == policy.Ingress && e.BackendsDiffer() {
+		word = "DROPPED for some backends"
+	}
+	p.line(p.bad(word), p.plain(" by "+culprits[0]))
+	if len(culprits) > 1 {
+		p.line(p.plain("Also denied by " + few(culprits[1:], 3)))
+	}
+}
+
+type explanationJSON struct {
+	Allowed     bool          `json:"allowed"`
+	Audited     bool          `json:"audited,omitempty"`
+	Source      string        `json:"source"`
+	Destination string        `json:"destination"`
+	Saddr       netip.Addr    `json:"saddr"`
+	Daddr       netip.Addr    `json:"daddr"`
+	Proto       string        `json:"proto"`
+	Port        uint16        `json:"port"`
+	Steps       []stepJSON    `json:"steps"`
+	Backends    []backendJSON `json:"backends,omitempty"`
+	Differ      bool          `json:"backends_differ,omitempty"`
+}
+
+type stepJSON struct {
+	Pod         policy.PodName `json:"pod,omitempty"`
+	Direction   string         `json:"direction,omitempty"`
+	Layer       policy.Kind    `json:"layer"`
+	Verdict     reach.Verdict  `json:"verdict"`
+	Allowed     bool           `json:"allowed"`
+	Policy      string         `json:"policy,omitempty"`
+	Rule        string         `json:"rule,omitempty"`
+	Reason      string         `json:"reason"`
+	Audit       string         `json:"audit,omitempty"`
+	Closest     string         `json:"closest,omitempty"`
+	ClosestRule string         `json:"closest_rule,omitempty"`
+}
+
+type backendJSON struct {
+	Pod     policy.PodName `json:"pod,omitempty"`
+	Addr    netip.Addr     `json:"addr"`
+	Port    uint16         `json:"port"`
+	Allowed bool           `json:"allowed"`
+}
+
+// ExplanationJSON writes one object.
+func ExplanationJSON(w io.Writer, e reach.Explanation) error {
+	out := explanationJSON{
+		Allowed: e.Allowed, Audited: e.Tolerated(), Source: e.From.String(), Destination: e.To.String(), Saddr: e.From.Addr, Daddr: e.To.Addr,
+		Proto: e.Port.Protocol.String(), Port: e.Port.Number, Differ: e.BackendsDiffer(),
+	}
+	for _, s := range e.Steps {
+		step := stepJSON{
+			Layer: s.Layer, Verdict: s.Verdict, Allowed: s.Verdict != reach.Deny,
+			Policy: policy.JoinRefs(s.By), Reason: s.Reason, Audit: s.Audit, Closest: closest(s),
+		}
+		if s.Pod != nil {
+			step.Pod, step.Direction = s.Pod.Name, s.Direction.String()
+		}
+		if s.Rule != nil {
+			step.Rule = s.Rule.Text
+		}
+		if s.Closest != nil {
+			step.ClosestRule = s.Closest.Rule.Text
+		}
+		out.Steps = append(out.Steps, step)
+	}
+	for _, b := range e.Backends {
+		out.Backends = append(out.Backends, backendJSON{podName(b.Pod), b.Addr, b.Port.Number, b.Allowed()})
+	}
+	return output.WriteJSON(w, out)
+}

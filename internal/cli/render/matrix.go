@@ -1,0 +1,93 @@
+package render
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/charmbracelet/lipgloss"
+
+	"github.com/juneau-top/juneau-top/internal/cli/output"
+	"github.com/juneau-top/juneau-top/internal/explain/reach"
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+// Matrix writes a grid of Pods or of workloads. Columns carry the rows' numbers.
+func Matrix(w io.Writer, x *reach.Matrix, byWorkload bool) error {
+	var groups []reach.Workload
+	if byWorkload {
+		groups = x.Workloads()
+	} else {
+		for i, pod := range x.Pods {
+			groups = append(groups, reach.Workload{Name: string(pod.Name), Pods: []int{i}})
+		}
+	}
+	p := newPage(w)
+	digits, labelWidth := len(strconv.Itoa(len(groups))), 0
+	number := func(i int) string { return p.faint(fmt.Sprintf(" %*d", digits, i+1)) }
+	labels, numbers := make([]string, len(groups)), make([]string, len(groups))
+	for i, group := range groups {
+		numbers[i] = number(i)
+		labels[i] = numbers[i] + " " + p.plain(group.Name)
+		if len(group.Pods) > 1 {
+			labels[i] += p.faint(fmt.Sprintf(" ×%d", len(group.Pods)))
+		}
+		labelWidth = max(labelWidth, lipgloss.Width(labels[i])+1)
+	}
+	corner := p.strong(x.Port.String()) + p.faint("  from ↓ to →")
+	labelWidth = max(labelWidth, lipgloss.Width(corner)+1)
+	p.line(pad(corner, labelWidth), strings.Join(numbers, ""))
+
+	gap, yes, no, some := pad("", digits), p.good("✓"), p.faint("·"), p.warn("◐")
+	audit := p.warn("!")
+	var mixed, audited bool
+	for i, from := range groups {
+		cells := []string{pad(labels[i], labelWidth)}
+		for _, to := range groups {
+			switch cell := x.Cell(from, to); {
+			case cell.All() && cell.Tolerated > 0:
+				cells, audited = append(cells, gap, audit), true
+			case cell.All():
+				cells = append(cells, gap, yes)
+			case cell.None():
+				cells = append(cells, gap, no)
+			default:
+				cells, mixed = append(cells, gap, some), true
+			}
+		}
+		p.line(cells...)
+	}
+	p.line()
+	legend := []string{yes, " allowed  ", no, " dropped  "}
+	if mixed {
+		legend = append(legend, some, " some Pods only  ")
+	}
+	if audited {
+		legend = append(legend, audit, " audited: delivered, but would be dropped")
+	}
+	p.line(legend...)
+	return p.flush(w)
+}
+
+// MatrixJSON writes one object, by Pod.
+func MatrixJSON(w io.Writer, x *reach.Matrix) error {
+	out := struct {
+		Proto   string           `json:"proto"`
+		Port    uint16           `json:"port"`
+		Pods    []policy.PodName `json:"pods"`
+		Allowed [][]bool         `json:"allowed"`
+		// Audited holds the indexes of the allowed pairs that enforcing would drop.
+		Audited [][2]int `json:"audited,omitempty"`
+	}{x.Port.Protocol.String(), x.Port.Number, make([]policy.PodName, len(x.Pods)), make([][]bool, len(x.Pods)), nil}
+	for i, pod := range x.Pods {
+		out.Pods[i], out.Allowed[i] = pod.Name, make([]bool, len(x.Pods))
+		for j := range x.Pods {
+			out.Allowed[i][j] = x.Allowed(i, j)
+			if x.Tolerated(i, j) {
+				out.Audited = append(out.Audited, [2]int{i, j})
+			}
+		}
+	}
+	return output.WriteJSON(w, out)
+}

@@ -1,0 +1,192 @@
+package render
+
+import (
+	"bufio"
+	"cmp"
+	"fmt"
+	"io"
+	"net/netip"
+	"slices"
+
+	"github.com/charmbracelet/lipgloss"
+
+	"github.com/juneau-top/juneau-top/internal/cli/output"
+	"github.com/juneau-top/juneau-top/internal/explain/reach"
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+// Preview is what a change would do.
+type Preview struct {
+	reach.Difference
+	// Offline is set when there is no conntrack to read.
+	Offline bool
+	// Live counts the connections, of which Cuts would end.
+	Live int
+	Cuts []reach.Cut
+}
+
+// WriteText writes a section each for the objects, what opens, what closes and what is cut.
+func (v Preview) WriteText(w io.Writer) error {
+	p := newPage(w)
+	if len(v.Edits) == 0 {
+		p.line("No object would change.")
+		return p.flush(w)
+	}
+	p.line(p.strong("Changes " + plural(len(v.Edits), "object")))
+	signs := map[reach.Operation]string{reach.Create: p.good("+"), reach.Update: p.warn("~"), reach.Delete: p.bad("-")}
+	for _, edit := range v.Edits {
+		p.line("  ", signs[edit.Operation], " ", p.plain(edit.Object.String()))
+	}
+	p.paths("Opens", p.good, v.Opened)
+	p.paths("Closes", p.bad, v.Closed)
+	if len(v.Tolerated) > 0 {
+		p.paths("Audits, and would close once enforced,", p.warn, v.Tolerated)
+	}
+	if !v.Offline {
+		p.cuts(v.Cuts, v.Live)
+	}
+	return p.flush(w)
+}
+
+// paths writes each destination once, with a line for the sources that share their ports.
+func (p *page) paths(verb string, color paint, paths []reach.Path) {
+	p.line()
+	if len(paths) == 0 {
+		p.line(p.strong(verb + " nothing"))
+		return
+	}
+	p.line(p.strong(verb + " " + plural(len(paths), "path")))
+	var rows [][]string
+	for len(paths) > 0 {
+		to, sources := paths[0].To, map[string][]string{}
+		var ports []string
+		for ; len(paths) > 0 && paths[0].To == to; paths = paths[1:] {
+			set := paths[0].Ports.String()
+			if sources[set] == nil {
+				ports = append(ports, set)
+			}
+			sources[set] = append(sources[set], paths[0].From)
+		}
+		slices.Sort(ports)
+		destination := p.faint("to ") + p.plain(to)
+		for _, set := range ports {
+			what, lead := color(set), p.faint("from ")
+			for _, names := range wrap(sources[set]) {
+				rows = append(rows, []string{destination, what, lead + p.plain(names)})
+				destination, what, lead = "", "", pad("", lipgloss.Width(lead))
+			}
+		}
+	}
+	p.columns(rows)
+}
+
+// wrap joins names into short lines.
+func wrap(names []string) []string {
+	const width = 48
+	lines := []string{names[0]}
+	for _, name := range names[1:] {
+		last := &lines[len(lines)-1]
+		if *last += ","; len(*last)+len(name) < width {
+			*last += " " + name
+		} else {
+			lines = append(lines, name)
+		}
+	}
+	return lines
+}
+
+// cuts lists the connections under what would cut them.
+func (p *page) cuts(cuts []reach.Cut, live int) {
+	p.line()
+	switch {
+	case live == 0:
+		p.line(p.strong("Cuts nothing: no connection is live"))
+	case len(cuts) == 0:
+		p.line(p.strong("Cuts nothing: " + plural(live, "live connection") + " would go on"))
+	default:
+		p.line(p.strong(fmt.Sprintf("Cuts %d of %s", len(cuts), plural(live, "live connection"))))
+	}
+	var causes []string
+	rows := map[string][][]string{}
+	for _, c := range cuts {
+		cause := sentence(c.Cause)
+		if rows[cause] == nil {
+			causes = append(causes, cause)
+		}
+		to := socket(c.To, c.Destination, c.Protocol)
+		if c.Dialled != c.Destination {
+			to += " through " + c.Dialled.String()
+		}
+		rows[cause] = append(rows[cause], []string{
+			"  " + p.bad("✗ ") + c.Protocol.String(), p.plain(socket(c.From, c.Source, c.Protocol) + " → " + to),
+		})
+	}
+	for _, cause := range causes {
+		p.line("  ", p.plain(cause))
+		p.columns(rows[cause])
+	}
+}
+
+func socket(pod policy.PodName, addr netip.AddrPort, protocol policy.Protocol) string {
+	name := cmp.Or(string(pod), addr.Addr().String())
+	if !protocol.HasPorts() {
+		return name
+	}
+	return fmt.Sprint(name, ":", addr.Port())
+}
+
+type editJSON struct {
+	Change reach.Operation `json:"change"`
+	Object string          `json:"object"`
+}
+
+type pathJSON struct {
+	Change string `json:"change"`
+	From   string `json:"from"`
+	To     string `json:"to"`
+	Ports  string `json:"ports"`
+}
+
+type cutJSON struct {
+	Change  string         `json:"change"`
+	Proto   string         `json:"proto"`
+	Saddr   netip.Addr     `json:"saddr"`
+	Sport   uint16         `json:"sport"`
+	Daddr   netip.Addr     `json:"daddr"`
+	Dport   uint16         `json:"dport"`
+	SrcPod  policy.PodName `json:"src_pod"`
+	DstPod  policy.PodName `json:"dst_pod"`
+	Through netip.AddrPort `json:"through,omitzero"`
+	Policy  string         `json:"policy"`
+	Reason  string         `json:"reason"`
+}
+
+// WriteJSON writes one flat object a line.
+func (v Preview) WriteJSON(w io.Writer) error {
+	out := bufio.NewWriter(w)
+	var errs []error
+	for _, edit := range v.Edits {
+		errs = append(errs, output.WriteJSON(out, editJSON{edit.Operation, edit.Object.String()}))
+	}
+	for _, path := range v.Opened {
+		errs = append(errs, output.WriteJSON(out, pathJSON{"open", path.From, path.To, path.Ports.String()}))
+	}
+	for _, path := range v.Closed {
+		errs = append(errs, output.WriteJSON(out, pathJSON{"close", path.From, path.To, path.Ports.String()}))
+	}
+	for _, path := range v.Tolerated {
+		errs = append(errs, output.WriteJSON(out, pathJSON{"audit", path.From, path.To, path.Ports.String()}))
+	}
+	for _, c := range v.Cuts {
+		cut := cutJSON{
+			Change: "cut", Proto: c.Protocol.String(), SrcPod: c.From, DstPod: c.To,
+			Saddr: c.Source.Addr(), Sport: c.Source.Port(), Daddr: c.Destination.Addr(), Dport: c.Destination.Port(),
+			Policy: policy.JoinRefs(c.Cause.By), Reason: sentence(c.Cause),
+		}
+		if c.Dialled != c.Destination {
+			cut.Through = c.Dialled
+		}
+		errs = append(errs, output.WriteJSON(out, cut))
+	}
+	return cmp.Or(cmp.Or(errs...), out.Flush())
+}

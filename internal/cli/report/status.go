@@ -1,0 +1,203 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/charmbracelet/lipgloss"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/cli/output"
+	"github.com/juneau-top/juneau-top/internal/text"
+	"github.com/juneau-top/juneau-top/trace"
+)
+
+// nodeStatus is what `status` says of a node. Scripts rely on the field names.
+type nodeStatus struct {
+	Node  string `json:"node"`
+	Epoch uint32 `json:"epoch"`
+	Mode  string `json:"mode"`
+	// BreakGlassSince is set while `juneau-node mode audit` holds the node open.
+	BreakGlassSince time.Time    `json:"break_glass_since,omitzero"`
+	Audited         []auditedPod `json:"audited"`
+	Version         string       `json:"version"`
+	Revision        string       `json:"revision"`
+	Pods            int          `json:"pods"`
+	// Unhooked names the Pods of the node that no program sees.
+	Unhooked    []string          `json:"unhooked"`
+	Lost        uint64            `json:"lost"`
+	LostByStage map[string]uint64 `json:"lost_by_stage"`
+	Programs    []programStatus   `json:"programs"`
+	Maps        []mapStatus       `json:"maps"`
+	Problems    []problem         `json:"problems"`
+}
+
+// auditedPod is a Pod with objects that are not enforced for it.
+type auditedPod struct {
+	Pod      string   `json:"pod"`
+	Objects  []string `json:"objects"`
+	Verdicts uint64   `json:"verdicts"`
+}
+
+type programStatus struct {
+	Name         string `json:"name"`
+	ID           uint32 `json:"id"`
+	Instructions uint32 `json:"instructions"`
+	Attachments  uint32 `json:"attachments"`
+	RunCount     uint64 `json:"run_count,omitempty"`
+	RunTime      uint64 `json:"run_time_ns,omitempty"`
+}
+
+type mapStatus struct {
+	Name       string `json:"name"`
+	Entries    uint32 `json:"entries"`
+	MaxEntries uint32 `json:"max_entries"`
+}
+
+type problem struct {
+	Object  string `json:"object"`
+	Message string `json:"message"`
+	Warning bool   `json:"warning"`
+}
+
+func newNodeStatus(r *nodev1.StatusResponse) nodeStatus {
+	s := nodeStatus{
+		Node: r.GetNode(), Epoch: r.GetEpoch(), Version: r.GetVersion(), Revision: r.GetRevision(), Pods: len(r.GetEndpoints()),
+		Mode: strings.ToLower(strings.TrimPrefix(r.GetMode().String(), "MODE_")),
+		// Empty rather than null, so that scripts can iterate.
+		Audited: []auditedPod{}, Unhooked: []string{}, LostByStage: map[string]uint64{}, Programs: []programStatus{}, Maps: []mapStatus{}, Problems: []problem{},
+	}
+	if since := r.GetBreakGlassSince(); since != 0 {
+		s.BreakGlassSince = time.Unix(0, since).UTC()
+	}
+	for _, e := range r.GetEndpoints() {
+		if len(e.GetAudited()) > 0 {
+			pod := auditedPod{Pod: e.GetPod(), Objects: e.GetAudited()}
+			for _, n := range e.GetAudits() {
+				pod.Verdicts += n
+			}
+			s.Audited = append(s.Audited, pod)
+		}
+		if e.GetId() == 0 {
+			s.Unhooked = append(s.Unhooked, e.GetPod())
+		}
+	}
+	for _, l := range r.GetLosses() {
+		s.Lost += l.GetCount()
+		s.LostByStage[trace.StageName(l.GetStage())] += l.GetCount()
+	}
+	for _, p := range r.GetPrograms() {
+		s.Programs = append(s.Programs, programStatus{p.GetName(), p.GetId(), p.GetVerifiedInstructions(), p.GetAttachments(), p.GetRunCount(), p.GetRunTimeNs()})
+	}
+	for _, m := range r.GetMaps() {
+		s.Maps = append(s.Maps, mapStatus{m.GetName(), m.GetEntries(), m.GetMaxEntries()})
+	}
+	for _, p := range r.GetProblems() {
+		s.Problems = append(s.Problems, problem{p.GetObject(), p.GetMessage(), p.GetWarning()})
+	}
+	return s
+}
+
+// Status writes the state of each node in the format Table, JSON or YAML.
+func Status(w io.Writer, format output.Format, nodes []*nodev1.StatusResponse) error {
+	colors := newPalette(w)
+	for i, node := range nodes {
+		var err error
+		switch format {
+		case output.JSON:
+			err = output.WriteJSON(w, newNodeStatus(node))
+		case output.YAML:
+			if _, err = io.WriteString(w, "---\n"); err == nil {
+				err = output.WriteYAML(w, newNodeStatus(node))
+			}
+		default:
+			_, err = io.WriteString(w, strings.Repeat("\n", min(i, 1))+statusBlock(&colors, node))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// crowded is the share of a map past which its use deserves attention.
+const crowded = 0.75
+
+func statusBlock(c *palette, node *nodev1.StatusResponse) string {
+	s := newNodeStatus(node)
+	mode := c.good
+	if node.GetMode() != nodev1.Mode_MODE_ENFORCE {
+		mode = c.warn
+	}
+	var b strings.Builder
+	fmt.Fprintf(&b, "%s  epoch %d  %s  %s  %s\n", c.strong.Render(text.Safe(s.Node)), s.Epoch, mode.Render(s.Mode),
+		plural(s.Pods, "Pod"), c.faint.Render("agent "+text.Safe(s.Version)))
+	section := func(title string, lines []string) {
+		if len(lines) == 0 {
+			lines = []string{"none"}
+		}
+		for _, line := range lines {
+			fmt.Fprintf(&b, "  %s  %s\n", pad(c.faint.Render(title), len("lost events")), line)
+			title = ""
+		}
+	}
+
+	width := 0
+	for _, p := range s.Programs {
+		width = max(width, lipgloss.Width(text.Safe(p.Name)))
+	}
+	for _, m := range s.Maps {
+		width = max(width, lipgloss.Width(text.Safe(m.Name)))
+	}
+	var programs, maps, lost, problems []string
+	for _, p := range s.Programs {
+		line := fmt.Sprintf("%s  %7s instructions, on %s", pad(text.Safe(p.Name), width), count(p.Instructions), plural(p.Attachments, "interface"))
+		if p.RunCount > 0 {
+			line += fmt.Sprintf(", %v a packet", time.Duration(p.RunTime/p.RunCount))
+		}
+		programs = append(programs, line)
+	}
+	for _, m := range s.Maps {
+		share, style := float64(m.Entries)/float64(max(1, m.MaxEntries)), c.faint
+		if share >= crowded {
+			style = c.warn
+		}
+		maps = append(maps, fmt.Sprintf("%s  %7s of %-9s  %s", pad(text.Safe(m.Name), width), count(m.Entries), count(m.MaxEntries),
+			style.Render(fmt.Sprintf("%3d%%", int(100*share)))))
+	}
+	for _, l := range node.GetLosses() {
+		if l.GetCount() > 0 {
+			lost = append(lost, c.warn.Render(count(l.GetCount())+" ("+trace.StageName(l.GetStage())+")"))
+		}
+	}
+	for _, p := range s.Problems {
+		sign := c.bad.Render("✗")
+		if p.Warning {
+			sign = c.warn.Render("!")
+		}
+		problems = append(problems, sign+" "+text.Safe(p.Object)+": "+text.Line(p.Message))
+	}
+	for _, pod := range s.Unhooked {
+		problems = append(problems, c.warn.Render("!")+" Pod/"+text.Safe(pod)+": has no hooks, so no policy applies to it")
+	}
+	if !s.BreakGlassSince.IsZero() {
+		section("BREAK GLASS", []string{c.bad.Render("no policy is enforced since "+s.BreakGlassSince.Local().Format(time.DateTime)) +
+			"; `juneau-node mode enforce` on the node ends it"})
+	} else if node.GetMode() == nodev1.Mode_MODE_AUDIT {
+		section("audit mode", []string{c.warn.Render("no policy is enforced") + ", by the Node's audit label or the agent's --audit"})
+	}
+	var audited []string
+	for _, a := range s.Audited {
+		audited = append(audited, fmt.Sprintf("%s %s: %s (%s)", c.warn.Render("!"), text.Safe(a.Pod), text.Safe(strings.Join(a.Objects, ", ")), plural(a.Verdicts, "audit verdict")))
+	}
+	if len(audited) > 0 {
+		section("audited", audited)
+	}
+	section("programs", programs)
+	section("maps", maps)
+	section("lost events", lost)
+	section("problems", problems)
+	return b.String()
+}

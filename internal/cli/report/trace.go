@@ -1,0 +1,152 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/charmbracelet/lipgloss"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/cli/output"
+	"github.com/juneau-top/juneau-top/internal/journey"
+	"github.com/juneau-top/juneau-top/internal/text"
+	"github.com/juneau-top/juneau-top/trace"
+)
+
+// Trace writes journeys as they finish: each as a tree, or as its events in order.
+type Trace struct {
+	records records
+	colors  palette
+	// nodeWidth only grows, so that trees line up with those before them.
+	nodeWidth int
+	started   bool
+}
+
+// NewTrace returns a writer for the format Tree, JSON or YAML.
+func NewTrace(w io.Writer, format output.Format) *Trace {
+	return &Trace{records: records{w: w, format: format}, colors: newPalette(w)}
+}
+
+// Explainer says more about how a journey ended, or nothing.
+type Explainer func(journey.Outcome) string
+
+// Journeys writes finished journeys.
+func (t *Trace) Journeys(journeys []*journey.Journey, locate journey.Locator, explain Explainer) error {
+	for _, j := range journeys {
+		if t.records.format == output.Tree {
+			t.paragraph(t.tree(j, locate, explain))
+			continue
+		}
+		for _, visit := range j.Visits {
+			for _, e := range visit.Events {
+				t.records.event(visit.Node, e)
+			}
+		}
+	}
+	return t.records.flush()
+}
+
+// Losses writes how many events a node lost.
+func (t *Trace) Losses(node string, losses []*nodev1.Loss) error {
+	for _, loss := range losses {
+		if t.records.format == output.Tree {
+			t.paragraph(t.colors.warn.Render(lossLine(node, loss)) + "\n")
+		} else {
+			t.records.loss(node, loss)
+		}
+	}
+	return t.records.flush()
+}
+
+func (t *Trace) paragraph(s string) {
+	if t.started {
+		t.records.buf = append(t.records.buf, '\n')
+	}
+	t.started = true
+	t.records.buf = append(t.records.buf, s...)
+}
+
+const (
+	hookWidth    = len("vxlan_ingress")
+	elapsedWidth = len("+1.23ms")
+)
+
+func (t *Trace) tree(j *journey.Journey, locate journey.Locator, explain Explainer) string {
+	c := &t.colors
+	for _, visit := range j.Visits {
+		t.nodeWidth = max(t.nodeWidth, lipgloss.Width(text.Safe(visit.Node)))
+	}
+	var b strings.Builder
+	b.WriteString(t.heading(j) + "\n")
+	steps := j.Steps()
+	for i, visit := range j.Visits {
+		if change := j.Translation(i); change != "" {
+			b.WriteString(c.faint.Render("├─ ") + c.moved.Render("kube-proxy: "+change) + "\n")
+		}
+		branch := c.faint.Render("├─ ") + pad(text.Safe(visit.Node), t.nodeWidth) + "  " + pad(trace.HookName(visit.Hook), hookWidth)
+		for _, step := range steps[:len(visit.Events)] {
+			// The branch already says which hook was entered.
+			if enters(step.Event) && len(visit.Events) > 1 {
+				continue
+			}
+			fmt.Fprintf(&b, "%s %s  %s\n", branch, c.faint.Render(fmt.Sprintf("%*s", elapsedWidth, elapsed(step.Elapsed))), t.step(step.Event))
+			branch = pad(c.faint.Render("│"), len("|- ")+t.nodeWidth+2+hookWidth)
+		}
+		steps = steps[len(visit.Events):]
+	}
+	outcome, result := j.Outcome(), c.warn
+	switch outcome.Fate {
+	case journey.Dropped:
+		result = c.bad
+	case journey.Delivered, journey.Forwarded:
+		if j.Audit().Event == nil {
+			result = c.good
+		}
+	}
+	outcome = j.Denial()
+	b.WriteString(c.faint.Render("└─ ") + result.Bold(true).Render(j.Sentence(locate)) + "\n")
+	if rule := outcome.Event.GetRuleText(); outcome.Fate == journey.Dropped && rule != "" {
+		b.WriteString("   " + text.Line(rule) + "\n")
+	}
+	if more := explain(outcome); more != "" {
+		b.WriteString("   " + text.Line(more) + "\n")
+	}
+	return b.String()
+}
+
+func enters(e *nodev1.Event) bool {
+	reason := trace.Reason(e.GetReason())
+	return reason == trace.EnterPodEgress || reason == trace.EnterPodIngress || reason == trace.EnterVXLANIngress
+}
+
+func (t *Trace) heading(j *journey.Journey) string {
+	source, destination := ends(j.Packet())
+	detail := j.Time().Format("15:04:05.000000")
+	if j.ReplyTo != 0 {
+		detail += fmt.Sprintf("  reply to #%d", j.ReplyTo)
+	}
+	if service := j.Service(); service != "" {
+		detail = "Service " + text.Safe(service) + "  " + detail
+	}
+	// The initiator stays on the left, so that a conversation reads down the page.
+	pair := source + " → " + destination
+	if j.Reply {
+		pair = destination + " ← " + source
+	}
+	return t.colors.strong.Render(fmt.Sprintf("#%d %s  %s", j.Number, pair, journey.Label(j.Packet()))) + "  " + t.colors.faint.Render(detail)
+}
+
+func (t *Trace) step(e *nodev1.Event) string {
+	sign, style := t.colors.verdict(e)
+	label := sign + " " + trace.Reason(e.GetReason()).String()
+	// An install repeats the rule of the step before it, for the sake of events.
+	if e.GetPolicy() == "" || trace.Reason(e.GetReason()) == trace.ConntrackInstall {
+		return style.Render(label)
+	}
+	line := pad(style.Render(label), len("x acl pass")) + "  " + journey.Decider(e)
+	if e.GetRule() == "" && e.GetVerdict() == nodev1.Verdict_VERDICT_PASS {
+		line += "  " + t.colors.faint.Render("by default")
+	}
+	return line
+}

@@ -1,0 +1,152 @@
+package recording
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/client/recording/recordpb"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/policy/wire"
+	"github.com/juneau-top/juneau-top/internal/text/nearest"
+)
+
+// agent is a client.Conn that answers from one node's snapshots, so that a
+// recording goes through the same client code as live nodes.
+type agent struct {
+	node  string
+	tape  *tape
+	clock *Clock
+}
+
+func (a *agent) answer(request any) ([]proto.Message, error) {
+	switch request := request.(type) {
+	case *nodev1.IdentifyRequest:
+		// Recorded times need no correction, which the client's own time tells it.
+		return []proto.Message{&nodev1.IdentifyResponse{Node: a.node, Time: time.Now().UnixNano()}}, nil
+	case *nodev1.StatusRequest:
+		record, err := a.snapshot(series{kind: kindStatus, node: a.node})
+		return []proto.Message{record.GetStatus()}, err
+	case *nodev1.ListEpochsRequest:
+		record, err := a.snapshot(series{kind: kindEpochs, node: a.node})
+		return []proto.Message{record.GetEpochs()}, err
+	case *nodev1.ListRuleHitsRequest:
+		record, err := a.snapshot(series{kind: kindRuleHits, node: a.node})
+		return []proto.Message{record.GetRuleHits()}, err
+	case *nodev1.ListMapsRequest:
+		record, err := a.snapshot(series{kind: kindMaps, node: a.node})
+		return []proto.Message{record.GetMaps()}, err
+	case *nodev1.ListPodsRequest:
+		record, err := a.snapshot(series{kind: kindPods})
+		return []proto.Message{&nodev1.ListPodsResponse{Pods: selectPods(record.GetPods().GetPods(), request)}}, err
+	case *nodev1.ListObjectsRequest:
+		record, err := a.snapshot(series{kind: kindObjects})
+		model := policy.NewModel(wire.DecodeAll(record.GetObjects().GetObjects())...)
+		return []proto.Message{&nodev1.ListObjectsResponse{Objects: wire.EncodeAll(model.Objects(request.GetPods()...))}}, err
+	case *nodev1.DumpMapRequest:
+		return a.dump(request)
+	}
+	return nil, status.Error(codes.Unimplemented, "a recording does not hold this")
+}
+
+func (a *agent) snapshot(s series) (*recordpb.Record, error) {
+	switch record := a.tape.snapshot(s, a.clock.Now().UnixNano()); {
+	case record == nil:
+		return nil, status.Errorf(codes.NotFound, "the recording has no snapshot of %s", s)
+	case record.GetError() != "":
+		return nil, status.Error(codes.Unavailable, record.GetError())
+	default:
+		return record, nil
+	}
+}
+
+func selectPods(pods []*nodev1.Pod, request *nodev1.ListPodsRequest) []*nodev1.Pod {
+	if len(request.GetNames())+len(request.GetAddresses()) == 0 {
+		return pods
+	}
+	return slices.DeleteFunc(pods, func(pod *nodev1.Pod) bool {
+		owns := func(address []byte) bool { return bytes.Equal(address, pod.GetAddress()) }
+		return !slices.Contains(request.GetNames(), pod.GetName()) && !slices.ContainsFunc(request.GetAddresses(), owns)
+	})
+}
+
+func (a *agent) dump(request *nodev1.DumpMapRequest) ([]proto.Message, error) {
+	list, err := a.snapshot(series{kind: kindMaps, node: a.node})
+	if err != nil {
+		return nil, err
+	}
+	var known []string
+	for _, m := range list.GetMaps().GetMaps() {
+		known = append(known, m.GetName())
+	}
+	if !slices.Contains(known, request.GetName()) {
+		return nil, status.Error(codes.InvalidArgument, nearest.Unknown("map", request.GetName(), known).Error())
+	}
+	record, err := a.snapshot(series{kind: kindDump, node: a.node, mapName: request.GetName()})
+	if err != nil {
+		return nil, err
+	}
+	parts, err := answerDump(a.node, record.GetDump().GetParts(), request)
+	replies := make([]proto.Message, len(parts))
+	for i, part := range parts {
+		replies[i] = part
+	}
+	return replies, err
+}
+
+// Invoke implements client.Conn.
+func (a *agent) Invoke(ctx context.Context, _ string, request, reply any, _ ...grpc.CallOption) error {
+	c := &call{ctx: ctx}
+	c.replies, c.err = a.answer(request)
+	return c.RecvMsg(reply)
+}
+
+// NewStream implements client.Conn.
+func (a *agent) NewStream(ctx context.Context, _ *grpc.StreamDesc, _ string, _ ...grpc.CallOption) (grpc.ClientStream, error) {
+	return &call{ctx: ctx, agent: a}, nil
+}
+
+// Close implements client.Conn.
+func (*agent) Close() error { return nil }
+
+// call is a grpc.ClientStream whose replies are all known once it has its request.
+type call struct {
+	ctx     context.Context
+	agent   *agent
+	replies []proto.Message
+	err     error
+}
+
+func (c *call) SendMsg(request any) error {
+	c.replies, c.err = c.agent.answer(request)
+	return nil
+}
+
+func (c *call) RecvMsg(reply any) error {
+	into, ok := reply.(proto.Message)
+	switch {
+	case c.err != nil:
+		return c.err
+	case !ok:
+		return status.Errorf(codes.Internal, "%T is no protobuf message", reply)
+	case len(c.replies) == 0:
+		return io.EOF
+	}
+	proto.Merge(into, c.replies[0])
+	c.replies = c.replies[1:]
+	return nil
+}
+
+func (c *call) Context() context.Context   { return c.ctx }
+func (*call) Header() (metadata.MD, error) { return metadata.MD{}, nil }
+func (*call) Trailer() metadata.MD         { return nil }
+func (*call) CloseSend() error             { return nil }

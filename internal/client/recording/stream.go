@@ -1,0 +1,138 @@
+package recording
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/internal/event/eventfilter"
+)
+
+// tick is how often a stream looks at the clock.
+const tick = 50 * time.Millisecond
+
+// sieve removes the unwanted events of a record.
+type sieve func(node string, time int64, events []*nodev1.Event) []*nodev1.Event
+
+// History returns the events that were recorded up to now, the nodes' own
+// history included.
+func (p *Player) History(_ context.Context, q client.EventQuery) client.Results[*nodev1.EventBatch] {
+	sift, err := p.query(q)
+	var results client.Results[*nodev1.EventBatch]
+	batches := map[string]*nodev1.EventBatch{}
+	for _, node := range p.Nodes() {
+		batches[node] = &nodev1.EventBatch{}
+		results = append(results, client.Result[*nodev1.EventBatch]{Node: node, Value: batches[node], Err: err})
+	}
+	if err != nil {
+		return results
+	}
+	entries := p.tape.streams[0]
+	for _, e := range entries[:upTo(entries, p.horizon())] {
+		if u := update(e, sift); batches[u.Node] != nil {
+			all := batches[u.Node]
+			all.Events, all.Losses = append(all.Events, u.Events...), append(all.Losses, u.Losses...)
+		}
+	}
+	return results
+}
+
+// Follow streams History, and then each event as the clock reaches it.
+func (p *Player) Follow(ctx context.Context, q client.EventQuery) *client.Stream {
+	sift, err := p.query(q)
+	if err == nil {
+		return p.stream(ctx, 0, sift)
+	}
+	nodes := p.Nodes()
+	updates := make(chan client.Update, len(nodes))
+	for _, node := range nodes {
+		updates <- client.Update{Node: node, State: client.Failed, Err: err}
+	}
+	close(updates)
+	return &client.Stream{Nodes: nodes, Updates: updates}
+}
+
+// badQuery is an error for which client.IsBadRequest holds.
+type badQuery struct{ error }
+
+func (e badQuery) GRPCStatus() *status.Status { return status.New(codes.InvalidArgument, e.Error()) }
+
+func (p *Player) query(q client.EventQuery) (sieve, error) {
+	wanted, err := eventfilter.Parse(q.Filters...)
+	if err != nil {
+		return nil, badQuery{err}
+	}
+	opened := p.Now().UnixNano()
+	return func(node string, time int64, events []*nodev1.Event) []*nodev1.Event {
+		row := eventfilter.Row{Node: node}
+		if len(q.Filters) > 0 {
+			// As on a node, the current epoch is that of the moment an event is sent.
+			row.Epoch = p.tape.snapshot(series{kind: kindStatus, node: node}, max(time, opened)).GetStatus().GetEpoch()
+		}
+		return slices.DeleteFunc(events, func(e *nodev1.Event) bool {
+			row.Event = e
+			return !q.Since.IsZero() && e.GetTime() < q.Since.UnixNano() || !wanted.Match(&row)
+		})
+	}, nil
+}
+
+// horizon is the time up to which streams have played. The nodes' history takes a
+// moment to arrive, and belongs to the start all the same.
+func (p *Player) horizon() int64 {
+	const arrival = 250 * time.Millisecond
+	return p.tape.start + int64(max(p.Position(), min(arrival, p.Length())))
+}
+
+func update(e entry, sift sieve) client.Update {
+	record := e.decode()
+	events := record.GetEvents()
+	u := client.Update{
+		Node: record.GetNode(), Events: sift(record.GetNode(), e.time, events.GetBatch().GetEvents()), Losses: events.GetBatch().GetLosses(),
+	}
+	if events.GetAway() != "" {
+		u.State, u.Err = client.Away, errors.New(events.GetAway())
+	}
+	return u
+}
+
+// stream plays one of the tape's streams from its start, until ctx ends.
+func (p *Player) stream(ctx context.Context, number uint32, sift sieve) *client.Stream {
+	nodes, updates := p.Nodes(), make(chan client.Update)
+	send := func(u client.Update) {
+		select {
+		case updates <- u:
+		case <-ctx.Done():
+		}
+	}
+	go func() {
+		defer close(updates)
+		away := map[string]bool{}
+		for _, node := range nodes {
+			away[node] = false
+			send(client.Update{Node: node, State: client.Armed})
+		}
+		entries := p.tape.streams[number]
+		every(ctx, tick, func() {
+			for horizon := p.horizon(); len(entries) > 0 && entries[0].time <= horizon && ctx.Err() == nil; entries = entries[1:] {
+				u := update(entries[0], sift)
+				wasAway, picked := away[u.Node]
+				if !picked {
+					continue
+				}
+				if away[u.Node] = u.Err != nil; wasAway && u.Err == nil {
+					u.State = client.Back
+				}
+				if u.State != client.Unchanged || len(u.Events)+len(u.Losses) > 0 {
+					send(u)
+				}
+			}
+		})
+	}()
+	return &client.Stream{Nodes: nodes, Updates: updates}
+}

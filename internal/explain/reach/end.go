@@ -1,0 +1,180 @@
+// Package reach says who reaches whom before a packet is sent: for one pair and
+// why, for every pair, and how a change of objects would alter that. It does no
+// I/O, and every verdict of a layer comes from the evaluator in package policy.
+package reach
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text/nearest"
+)
+
+// Port is a protocol and, where that has ports, a destination port.
+type Port struct {
+	Protocol policy.Protocol
+	Number   uint16
+}
+
+// String reads "tcp/80" or "icmp".
+func (p Port) String() string {
+	return Span{p.Protocol, p.Number, p.Number}.String()
+}
+
+func (p Port) flow(peer netip.Addr) policy.Query {
+	return policy.Query{Peer: peer, Protocol: p.Protocol, Port: p.Number}
+}
+
+// End is one end of a flow: an address, and at most one owner of it.
+type End struct {
+	Addr    netip.Addr
+	Pod     *policy.Pod
+	Service *policy.Service
+	Node    *policy.Node
+}
+
+// PodEnd returns a Pod as an End.
+func PodEnd(pod *policy.Pod) End { return End{Addr: pod.IPv4(), Pod: pod} }
+
+// String returns a name that [Ends] reads.
+func (e End) String() string {
+	switch {
+	case e.Pod != nil:
+		return string(e.Pod.Name)
+	case e.Service != nil:
+		return ServiceName(e.Service)
+	case e.Node != nil:
+		return "node/" + e.Node.Name
+	}
+	return e.Addr.String()
+}
+
+// ServiceName returns svc/NAMESPACE/NAME.
+func ServiceName(s *policy.Service) string { return "svc/" + s.Namespace + "/" + s.Name }
+
+// Ends finds the ends of a flow. Each is NAMESPACE/NAME, node/NAME or an address;
+// the destination may be svc/NAMESPACE/NAME too, and a name that no Pod has is
+// tried as a Service's. An address is looked up in the Vpc of the other end first.
+func Ends(m *policy.Model, source, destination string) (from, to End, err error) {
+	if from, err = parseEnd(m, source); err != nil {
+		return from, to, err
+	}
+	if to, err = parseEnd(m, destination); err != nil {
+		return from, to, err
+	}
+	// Either end may be the one that settles the Vpc.
+	owned, unsettled := from.withOwner(m, to)
+	if unsettled == nil {
+		from = owned
+	}
+	if to, err = to.withOwner(m, from); err != nil {
+		return from, to, err
+	}
+	if from, err = from.withOwner(m, to); err == nil && from.Service != nil {
+		err = fmt.Errorf("%s is a Service, which opens no flow: name a Pod as the source", source)
+	}
+	return from, to, err
+}
+
+func parseEnd(m *policy.Model, s string) (End, error) {
+	if addr, err := netip.ParseAddr(s); err == nil {
+		if addr = addr.Unmap(); !addr.Is4() {
+			return End{}, fmt.Errorf("%s is not IPv4: a policed direction drops IPv6, and any other passes it", s)
+		}
+		return End{Addr: addr}, nil
+	}
+	if s != "" && strings.Trim(s, "0123456789./") == "" && strings.Contains(s, ".") {
+		return End{}, fmt.Errorf("%q is not an IPv4 address", s)
+	}
+	parts := strings.Split(s, "/")
+	if len(parts) == 1 {
+		parts = []string{"default", s}
+	}
+	service := policy.Ref{Kind: policy.KindService, Namespace: parts[len(parts)-2], Name: parts[len(parts)-1]}
+	switch pod, node := m.Pods[policy.PodName(strings.Join(parts, "/"))], m.Nodes[service.Name]; {
+	case pod != nil:
+		return PodEnd(pod), nil
+	case len(parts) == 2 && parts[0] == "node" && node != nil:
+		if len(node.Addresses) == 0 {
+			return End{}, fmt.Errorf("node %s has no address", node.Name)
+		}
+		return End{Addr: node.Addresses[0], Node: node}, nil
+	case m.Services[service] != nil && (len(parts) == 2 || len(parts) == 3 && (parts[0] == "svc" || strings.EqualFold(parts[0], "service"))):
+		return serviceEnd(m.Services[service])
+	}
+	return End{}, nearest.Unknown("Pod or Service", s, Names(m))
+}
+
+func serviceEnd(s *policy.Service) (End, error) {
+	addrs := s.Addresses()
+	if len(addrs) == 0 {
+		return End{}, errors.New(ServiceName(s) + " has no address, so its clients dial its Pods: name one of those")
+	}
+	return End{Addr: addrs[0], Service: s}, nil
+}
+
+// Names lists the Pods, Services and nodes as [Ends] reads them, sorted.
+func Names(m *policy.Model) []string {
+	var names []string
+	for name := range m.Pods {
+		names = append(names, string(name))
+	}
+	for _, service := range m.Services {
+		names = append(names, ServiceName(service))
+	}
+	for name := range m.Nodes {
+		names = append(names, "node/"+name)
+	}
+	slices.Sort(names)
+	return names
+}
+
+func (e End) owned() bool { return e.Pod != nil || e.Service != nil || e.Node != nil }
+
+// vpc is nil for a Pod whose Subnet or Vpc is missing.
+func (e End) vpc(m *policy.Model) *policy.Vpc {
+	if e.Pod == nil {
+		return m.Vpcs[policy.DefaultVpc]
+	}
+	return m.VpcOf(e.Pod)
+}
+
+func (e End) withOwner(m *policy.Model, other End) (End, error) {
+	if e.owned() {
+		return e, nil
+	}
+	if near := endAt(m, other.vpc(m), e.Addr); near.owned() && (other.owned() || len(m.PodsAt(e.Addr)) <= 1) {
+		return near, nil
+	}
+	switch pods := m.PodsAt(e.Addr); len(pods) {
+	case 0:
+		return endAt(m, m.Vpcs[policy.DefaultVpc], e.Addr), nil
+	case 1:
+		return PodEnd(pods[0]), nil
+	default:
+		return e, fmt.Errorf("%s is the address of both %s and %s: name the Pod", e.Addr, pods[0].Name, pods[1].Name)
+	}
+}
+
+// endAt returns an address with its owner in one Vpc, if it has one.
+func endAt(m *policy.Model, vpc *policy.Vpc, addr netip.Addr) End {
+	end := End{Addr: addr, Pod: m.PodAt(vpc, addr)}
+	if end.Pod != nil || vpc == nil || vpc.Name != policy.DefaultVpc {
+		return end
+	}
+	for _, name := range slices.Sorted(maps.Keys(m.Nodes)) {
+		if slices.Contains(m.Nodes[name].Addresses, addr) {
+			end.Node = m.Nodes[name]
+			return end
+		}
+	}
+	if services := m.ServicesAt(addr); len(services) > 0 {
+		end.Service = services[0]
+	}
+	return end
+}

@@ -1,0 +1,106 @@
+// Package flow names a flow by its two ends, as its initiator opened it. Events and
+// conntrack rows become flows here, so that no other package turns a reply around.
+package flow
+
+import (
+	"net/netip"
+	"strconv"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+// End is one end of a flow. What is not known of it is zero.
+type End struct {
+	Pod  policy.PodName
+	Addr netip.Addr
+	// Port is the identifier of an ICMP query, and zero for other protocols without ports.
+	Port uint16
+}
+
+// String returns the Pod's name, else the address, else "anywhere".
+func (e End) String() string {
+	switch {
+	case e.Pod != "":
+		return string(e.Pod)
+	case e.Addr.IsValid():
+		return e.Addr.String()
+	}
+	return "anywhere"
+}
+
+// Flow is the packets between two ends. From is the initiator.
+type Flow struct {
+	From, To End
+	// Protocol is policy.AnyProtocol if it is not known: zero is a protocol of its own.
+	Protocol policy.Protocol
+	// Vpc is zero if it is not known.
+	Vpc policy.VpcID
+}
+
+// OfPacket returns the ends of an event's packet, its sender first.
+func OfPacket(e *nodev1.Event) Flow {
+	end := func(pod string, addr []byte, port uint32) End {
+		a, _ := netip.AddrFromSlice(addr)
+		return End{Pod: policy.PodName(pod), Addr: a, Port: uint16(port)}
+	}
+	f := Flow{
+		From: end(e.GetSrcPod(), e.GetSaddr(), e.GetSport()), To: end(e.GetDstPod(), e.GetDaddr(), e.GetDport()),
+		Protocol: policy.AnyProtocol, Vpc: policy.VpcID(e.GetVpcId()),
+	}
+	if f.From.Addr.IsValid() {
+		f.Protocol = policy.Protocol(uint8(e.GetProto()))
+	}
+	return f
+}
+
+// Of returns the flow that an event's packet belongs to, be that a request or a reply.
+func Of(e *nodev1.Event) Flow {
+	if e.GetDirection() == nodev1.Direction_DIRECTION_REPLY {
+		return OfPacket(e).Reverse()
+	}
+	return OfPacket(e)
+}
+
+// Side returns whose rules an event's hook asks: the initiator's egress rules, or
+// the responder's ingress rules. It reports false at a hook that is no Pod's.
+func Side(e *nodev1.Event) (policy.Direction, bool) {
+	leaving, reply := e.GetHook() == nodev1.Hook_HOOK_POD_EGRESS, e.GetDirection() == nodev1.Direction_DIRECTION_REPLY
+	atPod := leaving || e.GetHook() == nodev1.Hook_HOOK_POD_INGRESS
+	if leaving != reply {
+		return policy.Egress, atPod
+	}
+	return policy.Ingress, atPod
+}
+
+// Reverse swaps the ends.
+func (f Flow) Reverse() Flow {
+	f.From, f.To = f.To, f.From
+	return f
+}
+
+// Ends returns the end whose rules of a direction judge the flow, and then its peer.
+func (f Flow) Ends(dir policy.Direction) (own, peer End) {
+	if dir == policy.Egress {
+		return f.From, f.To
+	}
+	return f.To, f.From
+}
+
+// Query returns what the rules of a direction are asked about the flow.
+func (f Flow) Query(dir policy.Direction) policy.Query {
+	_, peer := f.Ends(dir)
+	q := policy.Query{Peer: peer.Addr, Protocol: f.Protocol}
+	if f.Protocol.HasPorts() {
+		q.Port = f.To.Port
+	}
+	return q
+}
+
+// Service reads like "tcp/5432" or "icmp".
+func (f Flow) Service() string {
+	if !f.Protocol.HasPorts() || f.To.Port == 0 {
+		return f.Protocol.String()
+	}
+	return f.Protocol.String() + "/" + strconv.Itoa(int(f.To.Port))
+}

@@ -1,0 +1,165 @@
+package demo
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"time"
+
+	"github.com/juneau-top/juneau-top/internal/lab"
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+const (
+	web       policy.PodName = "shop/web"
+	api       policy.PodName = "shop/api"
+	db        policy.PodName = "shop/db"
+	batch     policy.PodName = "shop/batch"
+	legacy    policy.PodName = "shop/legacy"
+	collector policy.PodName = "ops/collector"
+	metrics   policy.PodName = "ops/metrics"
+	dns       policy.PodName = "ops/dns"
+)
+
+// service names a Service of the namespace ops.
+type service string
+
+const (
+	metricsService service = "metrics"
+	dnsService     service = "dns"
+)
+
+// Ref implements destination.
+func (s service) Ref() policy.Ref {
+	return policy.Ref{Kind: policy.KindService, Namespace: "ops", Name: string(s)}
+}
+
+// destination is a Pod or a Service.
+type destination interface{ Ref() policy.Ref }
+
+// addressIn returns the zero address for a destination that the model lacks.
+func addressIn(model *policy.Model, d destination) netip.Addr {
+	switch o := model.Get(d.Ref()).(type) {
+	case *policy.Pod:
+		return o.IPv4()
+	case *policy.Service:
+		return o.ClusterIP
+	}
+	return netip.Addr{}
+}
+
+const ms = time.Millisecond
+
+// flows is all that the Pods send.
+var flows = []flow{
+	// Allowed, on one node and across two.
+	{web, api, 8080, 300 * ms, request("tcp", 600)},
+	{web, api, 8080, 50 * ms, session("tcp", 300)},
+	{api, db, 5432, 80 * ms, session("tcp", 900)},
+	{api, db, 5432, 1500 * ms, request("tcp", 200)},
+	{api, db, 0, 1000 * ms, ping},
+	// Three fragments each way.
+	{db, batch, 5140, 700 * ms, session("udp", 4000)},
+	// Revoked whenever api-sg loses its export rule.
+	{batch, api, 9090, 200 * ms, session("tcp", 1200)},
+
+	// Passes db-acl, and is dropped by db-sg.
+	{batch, db, 5432, 1500 * ms, request("tcp", 200)},
+	// Dropped by web-sg before it leaves the Pod's node.
+	{web, db, 5432, 5000 * ms, request("tcp", 200)},
+	// Dropped by a rule of db-acl, and for want of one.
+	{legacy, db, 22, 3000 * ms, request("tcp", 100)},
+	{legacy, db, 161, 4000 * ms, request("udp", 80)},
+	// 304 and 305.
+	{legacy, api, 0, 6000 * ms, strayFragment},
+	{legacy, api, 0, 8000 * ms, solicitRouters},
+
+	// Vpc default, which the nodes' kernels forward.
+	{collector, metrics, 9090, 150 * ms, session("tcp", 1000)},
+	{collector, metricsService, 80, 1200 * ms, request("tcp", 400)},
+	{collector, dnsService, 53, 1000 * ms, session("udp", 60)},
+	// Delivered, though dns-in, which is audited, would drop it.
+	{metrics, dnsService, 53, 1000 * ms, request("udp", 60)},
+	// Dropped by metrics-in once the Service has led there, and by collector-out.
+	{dns, metricsService, 80, 2500 * ms, request("tcp", 200)},
+	{collector, dns, 9153, 4000 * ms, request("tcp", 100)},
+	// A port that the Service does not declare: 713, as an audit verdict.
+	{metrics, dnsService, 22, 7000 * ms, request("tcp", 100)},
+}
+
+// servers echo what they receive.
+var servers = []struct {
+	pod     policy.PodName
+	network string
+	port    uint16
+}{
+	{web, "tcp", 443},
+	{api, "tcp", 8080},
+	{api, "tcp", 9090},
+	{db, "tcp", 5432},
+	{batch, "udp", 5140},
+	{metrics, "tcp", 9090},
+	{dns, "udp", 53},
+}
+
+// flow is a habit of one Pod.
+type flow struct {
+	from  policy.PodName
+	to    destination
+	port  uint16
+	every time.Duration
+	send  sender
+}
+
+// sender makes one attempt. A packet that gets no answer is what the demo is
+// for, so it returns an error only when the Pod could not send at all.
+type sender func(ctx context.Context, r route) error
+
+// route is a flow with its names resolved.
+type route struct {
+	from  *lab.Namespace
+	to    netip.AddrPort
+	every time.Duration
+}
+
+// rest waits for about one period, and reports false if ctx ended first.
+func (r route) rest(ctx context.Context) bool { return pause(ctx, r.every/2+rand.N(r.every)) }
+
+func (f flow) run(ctx context.Context, pods pods, model *policy.Model) error {
+	r := route{from: pods[f.from].namespace, to: netip.AddrPortFrom(addressIn(model, f.to), f.port), every: f.every}
+	for {
+		if err := f.send(ctx, r); err != nil {
+			return fmt.Errorf("send from %s to %s: %w", f.from, f.to, err)
+		}
+		if !r.rest(ctx) {
+			return nil
+		}
+	}
+}
+
+type pod struct {
+	namespace *lab.Namespace
+	address   netip.Addr
+}
+
+type pods map[policy.PodName]pod
+
+func openPods(ctx context.Context, l *lab.Lab, model *policy.Model) (pods, error) {
+	opened := pods{}
+	for name, p := range model.Pods {
+		ns, err := l.Namespace(ctx, string(name))
+		if err != nil {
+			opened.close()
+			return nil, err
+		}
+		opened[name] = pod{ns, p.IPv4()}
+	}
+	return opened, nil
+}
+
+func (ps pods) close() {
+	for _, p := range ps {
+		p.namespace.Close()
+	}
+}

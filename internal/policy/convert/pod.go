@@ -1,0 +1,176 @@
+package convert
+
+import (
+	"maps"
+	"math"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/juneau-top/juneau-top/api/v1alpha1"
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+// maxTypo is how many edits from one of our annotations a key is taken for a
+// misspelling, which would leave the Pod without its policy.
+const maxTypo = 3
+
+// Pod converts a Pod. It returns nil for one that owns no address, because it
+// has finished or shares its node's network. Addresses and Node are empty until
+// the Pod has them.
+func Pod(in *corev1.Pod) (*policy.Pod, Report) {
+	var r Report
+	if in.Status.Phase == corev1.PodSucceeded || in.Status.Phase == corev1.PodFailed {
+		return nil, r
+	}
+	if in.Spec.HostNetwork {
+		if in.Annotations[v1alpha1.AnnotationSubnet] != "" || in.Annotations[v1alpha1.AnnotationSecurityGroups] != "" {
+			r.noticef(spec("hostNetwork"), "the Pod shares its node's network, so its Subnet and SecurityGroups are not enforced")
+		}
+		return nil, r
+	}
+	namespace := r.namespaced(&in.ObjectMeta)
+	r.annotationKeys(in.Annotations)
+	out := &policy.Pod{
+		Name:       policy.NewPodName(namespace, in.Name),
+		UID:        string(in.UID),
+		Node:       in.Spec.NodeName,
+		Addresses:  ipv6Addresses(&in.Status),
+		Subnet:     strings.TrimSpace(in.Annotations[v1alpha1.AnnotationSubnet]),
+		Groups:     r.groups(in.Annotations[v1alpha1.AnnotationSecurityGroups]),
+		ProbePorts: probePorts(&in.Spec),
+		Ports:      r.namedPorts(&in.Spec),
+	}
+	out.SetIPv4(r.podAddress(in))
+	if len(in.Labels) > 0 {
+		out.Labels = maps.Clone(in.Labels)
+	}
+	if out.Node != "" {
+		r.name(spec("nodeName"), out.Node)
+	}
+	if out.Subnet != "" {
+		r.name(Annotation(v1alpha1.AnnotationSubnet), out.Subnet)
+	}
+	return out, r
+}
+
+// Annotation returns the path of an annotation.
+func Annotation(key string) *field.Path { return field.NewPath("metadata", "annotations").Key(key) }
+
+// AddressField returns the path of the field that gives a Pod its address.
+func AddressField(in *corev1.Pod) *field.Path {
+	at, _ := statedAddress(in)
+	return at
+}
+
+func statedAddress(in *corev1.Pod) (*field.Path, string) {
+	// A dual-stack Pod may list its IPv6 address first.
+	if ip := in.Status.PodIP; ip == "" || strings.Contains(ip, ":") {
+		for i, other := range in.Status.PodIPs {
+			if other.IP != "" && !strings.Contains(other.IP, ":") {
+				return field.NewPath("status", "podIPs").Index(i).Child("ip"), other.IP
+			}
+		}
+	}
+	if in.Status.PodIP != "" {
+		return field.NewPath("status", "podIP"), in.Status.PodIP
+	}
+	return Annotation(v1alpha1.AnnotationAddress), in.Annotations[v1alpha1.AnnotationAddress]
+}
+
+func ipv6Addresses(status *corev1.PodStatus) []netip.Addr {
+	var addrs []netip.Addr
+	for _, ip := range append([]corev1.PodIP{{IP: status.PodIP}}, status.PodIPs...) {
+		if addr, _ := netip.ParseAddr(ip.IP); addr.Is6() && !slices.Contains(addrs, addr) {
+			addrs = append(addrs, addr)
+		}
+	}
+	return addrs
+}
+
+func (r *Report) podAddress(in *corev1.Pod) netip.Addr {
+	at, text := statedAddress(in)
+	switch addr, err := netip.ParseAddr(strings.TrimSpace(text)); {
+	case text == "":
+	case err != nil:
+		r.errorf(at, "%q is not an IP address such as 10.0.0.5", text)
+	case !addr.Is4():
+		r.errorf(at, "%q is IPv6, and only IPv4 is supported", text)
+	case !addr.IsGlobalUnicast():
+		r.errorf(at, "%s is not an address that a Pod can own", addr)
+	default:
+		return addr
+	}
+	return netip.Addr{}
+}
+
+func (r *Report) groups(list string) []string {
+	var names []string
+	for name := range strings.SplitSeq(list, ",") {
+		switch name = strings.TrimSpace(name); {
+		case name == "":
+		case strings.ContainsAny(name, " ;\n"):
+			r.errorf(Annotation(v1alpha1.AnnotationSecurityGroups), "%q is not one name: separate SecurityGroups with commas", name)
+		default:
+			r.name(Annotation(v1alpha1.AnnotationSecurityGroups), name)
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func (r *Report) annotationKeys(annotations map[string]string) {
+	known := []string{v1alpha1.AnnotationSubnet, v1alpha1.AnnotationSecurityGroups, v1alpha1.AnnotationAddress}
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		meant := slices.IndexFunc(known, func(k string) bool {
+			return len(key) <= len(k)+maxTypo && levenshtein.ComputeDistance(strings.ToLower(key), k) <= maxTypo
+		})
+		switch {
+		case slices.Contains(known, key):
+		case meant >= 0:
+			r.errorf(Annotation(key), "unknown annotation: did you mean %s?", known[meant])
+		case strings.HasPrefix(key, v1alpha1.Group+"/"):
+			r.noticef(Annotation(key), "is not subnet, security-groups or address, and does nothing")
+		}
+	}
+}
+
+func probePorts(pod *corev1.PodSpec) []uint16 {
+	var ports []uint16
+	for _, c := range slices.Concat(pod.InitContainers, pod.Containers) {
+		for _, probe := range []*corev1.Probe{c.StartupProbe, c.ReadinessProbe, c.LivenessProbe} {
+			port := probePort(probe)
+			number := port.IntValue()
+			for _, named := range c.Ports {
+				if port.Type == intstr.String && named.Name == port.StrVal {
+					number = int(named.ContainerPort)
+				}
+			}
+			if number > 0 && number <= math.MaxUint16 {
+				ports = append(ports, uint16(number))
+			}
+		}
+	}
+	slices.Sort(ports)
+	return slices.Compact(ports)
+}
+
+// probePort is zero for a probe that sends nothing to the Pod.
+func probePort(probe *corev1.Probe) intstr.IntOrString {
+	switch {
+	case probe == nil:
+	case probe.HTTPGet != nil && probe.HTTPGet.Host == "":
+		return probe.HTTPGet.Port
+	case probe.TCPSocket != nil && probe.TCPSocket.Host == "":
+		return probe.TCPSocket.Port
+	case probe.GRPC != nil:
+		return intstr.FromInt32(probe.GRPC.Port)
+	}
+	return intstr.IntOrString{}
+}

@@ -1,0 +1,28 @@
+package netpolcases_test
+
+import (
+	"testing"
+
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/testenv/netpolcases"
+)
+
+func TestEvaluatorAgreesWithEveryVerdict(t *testing.T) {
+	const published = 111_036
+	judged := 0
+	for _, scene := range netpolcases.Load(t) {
+		model := policy.NewModel(scene.Objects...)
+		for _, v := range scene.Verdicts {
+			egress := model.Evaluate(v.From, policy.Egress, policy.Query{Peer: v.To.IPv4(), Protocol: v.Protocol, Port: v.Port})
+			ingress := model.Evaluate(v.To, policy.Ingress, policy.Query{Peer: v.From.IPv4(), Protocol: v.Protocol, Port: v.Port})
+			if allowed := egress.Allowed() && ingress.Allowed(); allowed != v.Allowed {
+				t.Errorf("%s: %s: allowed is %t, want %t", scene.Name, v, allowed, v.Allowed)
+				break
+			}
+			judged++
+		}
+	}
+	if judged != published {
+		t.Errorf("%d verdicts agree, want %d", judged, published)
+	}
+}
