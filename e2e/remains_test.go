@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-// folder is where docs/lab.md says that a lab lives.
+// folder is where docs/guides/lab.md says that a lab lives.
 func (l *testLab) folder() string { return filepath.Join("/run/juneau-top/labs", l.Name()) }
 
 // remains describes all that the machine holds of the lab.

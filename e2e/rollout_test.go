@@ -13,7 +13,7 @@ import (
 	"testing"
 )
 
-// guide runs the shell blocks of the rollout in docs/audit.md in turn, as if in one shell.
+// guide runs the shell blocks of the rollout in docs/guides/audit.md in turn, as if in one shell.
 type guide struct {
 	lab    *testLab
 	blocks []string
@@ -21,7 +21,7 @@ type guide struct {
 }
 
 func openGuide(l *testLab) *guide {
-	page, err := os.ReadFile("../docs/audit.md")
+	page, err := os.ReadFile("../docs/guides/audit.md")
 	check(l.t, err)
 	_, rollout, _ := strings.Cut(string(page), "## Turning policy on without an outage")
 	g := &guide{lab: l, dir: l.t.TempDir()}

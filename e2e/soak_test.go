@@ -25,7 +25,7 @@ var (
 
 var trouble = regexp.MustCompile(`(?m)^(panic: |fatal error: |WARNING: DATA RACE|.* level=ERROR ).*`)
 
-// TestSoak is described in docs/faults.md.
+// TestSoak is described in docs/internals/faults.md.
 func TestSoak(t *testing.T) {
 	t.Parallel()
 	t.Logf("repeat with: make soak SEED=%d DURATION=%s", *soakSeed, *soakDuration)

@@ -1,5 +1,5 @@
 // Package recording saves what a cluster's nodes report to a file, and plays it
-// back. It needs no kernel. docs/recordings.md describes the format.
+// back. It needs no kernel. docs/reference/recordings.md describes the format.
 //
 // A [Recorder] writes a file, a [Reader] lists its records, and a [Player]
 // answers as the nodes did. Strings in a file are anyone's: pass them through
