@@ -14,7 +14,7 @@ import (
 	"google.golang.org/grpc/reflection"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
-	"github.com/juneau-top/juneau-top/internal/event/eventwire"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/kube/health"
 	"github.com/juneau-top/juneau-top/node/internal/listen"
 	"github.com/juneau-top/juneau-top/node/internal/server"
@@ -50,7 +50,7 @@ func (a *agent) serveTCP(ctx context.Context) error {
 func (a *agent) newServer(options ...grpc.ServerOption) *grpc.Server {
 	// Clients ping, so that a proxy on the way does not cut a quiet stream.
 	pings := grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 10 * time.Second, PermitWithoutStream: true})
-	srv := grpc.NewServer(append(options, pings, grpc.WaitForHandlers(true), grpc.ForceServerCodecV2(eventwire.Codec()))...)
+	srv := grpc.NewServer(append(options, pings, grpc.WaitForHandlers(true), grpc.ForceServerCodecV2(event.Codec()))...)
 	nodev1.RegisterNodeServer(srv, &a.Server)
 	grpc_health_v1.RegisterHealthServer(srv, a.health)
 	reflection.Register(srv)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/juneau-top/juneau-top/internal/event/eventfilter"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/node"
 )
 
@@ -31,7 +31,7 @@ func checkFlowLogFlags(flags *pflag.FlagSet, cfg node.FlowLog) error {
 	if cfg.Files < 2 {
 		return fmt.Errorf("--flow-log-files is %d: use 2 or more, or rotating would delete the newest lines", cfg.Files)
 	}
-	if _, err := eventfilter.Parse(cfg.Filters...); err != nil {
+	if _, err := event.ParseFilter(cfg.Filters...); err != nil {
 		return fmt.Errorf("--flow-log-filter: %w", err)
 	}
 	return nil

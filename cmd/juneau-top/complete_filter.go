@@ -10,25 +10,25 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/client"
-	"github.com/juneau-top/juneau-top/internal/event/eventfilter"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/filter"
 )
 
 // eventFilter needs the target only for values such as Pods, which it takes from
 // the Pods themselves and from the recent events.
 func (c completer) eventFilter(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-	return offerTerms(typed, eventfilter.Columns(), func(yield func(filter.Row) bool) {
+	return offerTerms(typed, event.Columns(), func(yield func(filter.Row) bool) {
 		var rows []filter.Row
 		c.ask(cmd, func(ctx context.Context, cluster *client.Cluster) {
 			pods, _ := cluster.Pods(ctx) // There are then none to offer.
 			for _, pod := range pods {
 				e := &nodev1.Event{SrcPod: pod.GetName(), DstPod: pod.GetName(), Saddr: pod.GetAddress(), Daddr: pod.GetAddress()}
-				rows = append(rows, &eventfilter.Row{Event: e, Node: pod.GetNode()})
+				rows = append(rows, &event.Row{Event: e, Node: pod.GetNode()})
 			}
 			for _, node := range cluster.History(ctx, client.EventQuery{}).Answers() {
 				events := node.Value.GetEvents()
 				for _, e := range events[max(len(events)-sampledRows, 0):] {
-					rows = append(rows, &eventfilter.Row{Event: e, Node: node.Node})
+					rows = append(rows, &event.Row{Event: e, Node: node.Node})
 				}
 			}
 		})

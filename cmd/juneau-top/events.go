@@ -9,7 +9,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/cli/report"
 	"github.com/juneau-top/juneau-top/internal/cli/watch"
 	"github.com/juneau-top/juneau-top/internal/client"
-	"github.com/juneau-top/juneau-top/internal/event/eventfilter"
+	"github.com/juneau-top/juneau-top/internal/event"
 )
 
 func newEventsCommand(t *target) *cobra.Command {
@@ -33,7 +33,7 @@ func newEventsCommand(t *target) *cobra.Command {
 		if query.Since, err = parseSince(since); err != nil {
 			return err
 		}
-		if _, err := eventfilter.Parse(query.Filters...); err != nil {
+		if _, err := event.ParseFilter(query.Filters...); err != nil {
 			return usageError(err)
 		}
 		cluster, err := t.survey(cmd)

@@ -15,7 +15,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
 
-	"github.com/juneau-top/juneau-top/internal/event/eventwire"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/install"
 )
 
@@ -40,7 +40,7 @@ func dial(authority string, open dialer, transport credentials.TransportCredenti
 	var err error
 	c.ClientConn, err = grpc.NewClient("passthrough:///"+authority, append([]grpc.DialOption{
 		grpc.WithTransportCredentials(transport),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessage), grpc.ForceCodecV2(eventwire.Codec())),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessage), grpc.ForceCodecV2(event.Codec())),
 		grpc.WithIdleTimeout(idleTimeout),
 		// By default gRPC waits up to two minutes for an agent that is long back.
 		grpc.WithConnectParams(grpc.ConnectParams{

@@ -8,7 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
-	"github.com/juneau-top/juneau-top/internal/event/eventfilter"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/trace/internal/visit"
 )
 
@@ -107,7 +107,7 @@ func newMover(r *rig) (move func(), events *int) {
 		wire, err = proto.MarshalOptions{}.MarshalAppend(wire[:0], batch)
 		return err
 	}
-	match, err := eventfilter.Parse("verdict=drop ip=10.0.0.0/8")
+	match, err := event.ParseFilter("verdict=drop ip=10.0.0.0/8")
 	r.must(err)
 	ordinary, err := r.hub.Events(0, true)
 	r.must(err)

@@ -13,7 +13,7 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/bpf"
-	"github.com/juneau-top/juneau-top/internal/event/eventfilter"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/filter"
 	"github.com/juneau-top/juneau-top/trace/internal/fanout"
 	"github.com/juneau-top/juneau-top/trace/internal/kernel"
@@ -24,7 +24,7 @@ import (
 // error of send. A batch is reused once send returns, so the server must have no
 // stats handler or interceptor that keeps messages.
 func (p *Pipeline) Events(ctx context.Context, req *nodev1.EventsRequest, send func(*nodev1.EventBatch) error) error {
-	match, err := eventfilter.Parse(req.GetFilters()...)
+	match, err := event.ParseFilter(req.GetFilters()...)
 	if err != nil {
 		return status.Error(codes.InvalidArgument, err.Error())
 	}
@@ -90,13 +90,13 @@ type stream struct {
 	sub      *fanout.Subscription
 	send     func(*nodev1.EventBatch) error
 	match    *filter.Filter
-	row      eventfilter.Row
+	row      event.Row
 	visits   [batchVisits]visit.Visit
 	batch    visit.Batch
 }
 
 func (p *Pipeline) newStream(sub *fanout.Subscription, match *filter.Filter, send func(*nodev1.EventBatch) error) *stream {
-	return &stream{pipeline: p, sub: sub, send: send, match: match, row: eventfilter.Row{Node: p.node}}
+	return &stream{pipeline: p, sub: sub, send: send, match: match, row: event.Row{Node: p.node}}
 }
 
 func (s *stream) run(ctx context.Context) error {

@@ -15,7 +15,7 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/cli/output"
-	"github.com/juneau-top/juneau-top/internal/event/eventjson"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/trace"
@@ -105,13 +105,13 @@ func lossLine(node string, loss *nodev1.Loss) string {
 type records struct {
 	w      io.Writer
 	format output.Format
-	json   eventjson.Encoder
+	json   event.Encoder
 	buf    []byte
 }
 
 func (r *records) event(node string, e *nodev1.Event) {
 	if r.format == output.YAML {
-		r.buf = eventjson.AppendEventYAML(r.buf, node, e)
+		r.buf = event.AppendEventYAML(r.buf, node, e)
 		return
 	}
 	r.buf = append(r.json.AppendEvent(r.buf, node, e), '\n')
@@ -119,10 +119,10 @@ func (r *records) event(node string, e *nodev1.Event) {
 
 func (r *records) loss(node string, loss *nodev1.Loss) {
 	if r.format == output.YAML {
-		r.buf = eventjson.AppendLossYAML(r.buf, node, loss)
+		r.buf = event.AppendLossYAML(r.buf, node, loss)
 		return
 	}
-	r.buf = append(eventjson.AppendLoss(r.buf, node, loss), '\n')
+	r.buf = append(event.AppendLoss(r.buf, node, loss), '\n')
 }
 
 func (r *records) flush() error {

@@ -11,7 +11,7 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/client"
-	"github.com/juneau-top/juneau-top/internal/event/eventfilter"
+	"github.com/juneau-top/juneau-top/internal/event"
 )
 
 // tick is how often a stream looks at the clock.
@@ -64,13 +64,13 @@ type badQuery struct{ error }
 func (e badQuery) GRPCStatus() *status.Status { return status.New(codes.InvalidArgument, e.Error()) }
 
 func (p *Player) query(q client.EventQuery) (sieve, error) {
-	wanted, err := eventfilter.Parse(q.Filters...)
+	wanted, err := event.ParseFilter(q.Filters...)
 	if err != nil {
 		return nil, badQuery{err}
 	}
 	opened := p.Now().UnixNano()
 	return func(node string, time int64, events []*nodev1.Event) []*nodev1.Event {
-		row := eventfilter.Row{Node: node}
+		row := event.Row{Node: node}
 		if len(q.Filters) > 0 {
 			// As on a node, the current epoch is that of the moment an event is sent.
 			row.Epoch = p.tape.snapshot(series{kind: kindStatus, node: node}, max(time, opened)).GetStatus().GetEpoch()

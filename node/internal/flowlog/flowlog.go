@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
-	"github.com/juneau-top/juneau-top/internal/event/eventjson"
+	"github.com/juneau-top/juneau-top/internal/event"
 )
 
 // Config says where a Log writes.
@@ -49,10 +49,10 @@ func (l *Log) Write(batch *nodev1.EventBatch) {
 	}
 	l.lines = l.lines[:0]
 	for _, stage := range slices.Sorted(maps.Keys(l.untold)) {
-		l.lines = append(eventjson.AppendLoss(l.lines, l.cfg.Node, &nodev1.Loss{Stage: stage, Count: l.untold[stage]}), '\n')
+		l.lines = append(event.AppendLoss(l.lines, l.cfg.Node, &nodev1.Loss{Stage: stage, Count: l.untold[stage]}), '\n')
 	}
-	for _, event := range batch.GetEvents() {
-		l.lines = append(eventjson.AppendEvent(l.lines, l.cfg.Node, event), '\n')
+	for _, e := range batch.GetEvents() {
+		l.lines = append(event.AppendEvent(l.lines, l.cfg.Node, e), '\n')
 	}
 
 	err := l.file.append(l.lines)

@@ -14,7 +14,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
-	"github.com/juneau-top/juneau-top/internal/event/eventjson"
 	"github.com/juneau-top/juneau-top/internal/testenv/kerneltest"
 	"github.com/juneau-top/juneau-top/trace"
 )
@@ -32,7 +31,7 @@ func events(first, end int) (*nodev1.EventBatch, string) {
 	for i := first; i < end; i++ {
 		event := &nodev1.Event{Time: int64(i), Reason: uint32(trace.SGDrop)}
 		batch.Events = append(batch.Events, event)
-		lines = append(eventjson.AppendEvent(lines, "n", event), '\n')
+		lines = append(event.AppendEvent(lines, "n", event), '\n')
 	}
 	return &batch, string(lines)
 }

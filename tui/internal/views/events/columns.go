@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
-	"github.com/juneau-top/juneau-top/internal/event/eventfilter"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/filter"
 	"github.com/juneau-top/juneau-top/internal/journey"
 	"github.com/juneau-top/juneau-top/trace"
@@ -104,8 +104,8 @@ func cause(r *row) string {
 type language struct{ events table.Schema[*row] }
 
 func newLanguage() language {
-	return language{table.Schema[*row]{Columns: eventfilter.Columns(), Row: func(r *row) filter.Row {
-		return &eventfilter.Row{Event: r.event, Node: r.node, Epoch: r.epoch}
+	return language{table.Schema[*row]{Columns: event.Columns(), Row: func(r *row) filter.Row {
+		return &event.Row{Event: r.event, Node: r.node, Epoch: r.epoch}
 	}}}
 }
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
-	"github.com/juneau-top/juneau-top/internal/event/eventfilter"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/filter"
 	"github.com/juneau-top/juneau-top/internal/journey"
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
@@ -124,7 +124,7 @@ func (s *session) matcher() func(*packet) bool {
 	f, epochs := s.filter, s.epochs()
 	return func(p *packet) bool {
 		return slices.ContainsFunc(p.steps, func(step journey.Step) bool {
-			return f.Match(&eventfilter.Row{Event: step.Event, Node: step.Node, Epoch: epochs[step.Node]})
+			return f.Match(&event.Row{Event: step.Event, Node: step.Node, Epoch: epochs[step.Node]})
 		})
 	}
 }
@@ -236,7 +236,7 @@ func (s *session) Filter() string { return s.expr }
 
 // SetFilter implements view.Filterer.
 func (s *session) SetFilter(expr string) error {
-	f, err := eventfilter.Parse(expr)
+	f, err := event.ParseFilter(expr)
 	if err != nil {
 		return err
 	}
@@ -248,11 +248,11 @@ func (s *session) SetFilter(expr string) error {
 
 // Complete implements view.Filterer.
 func (s *session) Complete(expr string) []prompt.Choice {
-	schema := table.Schema[filter.Row]{Columns: eventfilter.Columns(), Row: func(r filter.Row) filter.Row { return r }}
+	schema := table.Schema[filter.Row]{Columns: event.Columns(), Row: func(r filter.Row) filter.Row { return r }}
 	return schema.Complete(expr, func(yield func(filter.Row) bool) {
 		for _, p := range slices.Backward(s.all()) {
 			for _, step := range p.steps {
-				if !yield(&eventfilter.Row{Event: step.Event, Node: step.Node}) {
+				if !yield(&event.Row{Event: step.Event, Node: step.Node}) {
 					return
 				}
 			}

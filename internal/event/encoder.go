@@ -1,4 +1,4 @@
-package eventjson
+package event
 
 import (
 	"bytes"

@@ -1,4 +1,4 @@
-package eventjson_test
+package event_test
 
 import (
 	"encoding/json"
@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
-	"github.com/juneau-top/juneau-top/internal/event/eventjson"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/trace"
 )
 
@@ -32,7 +32,7 @@ func TestEventIsOneFlatObject(t *testing.T) {
 		`"daddr":"10.0.2.7","dport":5432,"src_pod":"shop/batch","dst_pod":"shop/db","epoch":14,"policy":"NetworkACL/db",` +
 		`"rule":"100","rule_text":"{action: deny, description: \"a, b\"}","vpc_id":2,"length":74,"ip_id":9,"tcp_seq":77,` +
 		`"tcp_flags":"SYN,ECE,CWR","visit":3}`
-	if got := string(eventjson.AppendEvent(nil, "worker-2", deniedSYN())); got != want {
+	if got := string(event.AppendEvent(nil, "worker-2", deniedSYN())); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }
@@ -49,7 +49,7 @@ func TestOnlyHeadersThatThePacketHasArePrinted(t *testing.T) {
 		{&nodev1.Event{Saddr: ip, Proto: 6, FragmentOffset: 1480}, `"fragment_offset":1480,"more_fragments":false`, "tcp_seq"},
 		{&nodev1.Event{Saddr: ip, Proto: 253, Reason: 799}, `"label":"reason 799"`, "fragment_offset"},
 	} {
-		got := string(eventjson.AppendEvent(nil, "n", test.event))
+		got := string(event.AppendEvent(nil, "n", test.event))
 		if !strings.Contains(got, test.has) || strings.Contains(got, test.lacks) {
 			t.Errorf("%s: want %s and no %s", got, test.has, test.lacks)
 		}
@@ -58,10 +58,10 @@ func TestOnlyHeadersThatThePacketHasArePrinted(t *testing.T) {
 
 func TestLossIsOneFlatObject(t *testing.T) {
 	loss := &nodev1.Loss{Stage: nodev1.LossStage_LOSS_STAGE_RATE_LIMIT, Count: 12}
-	if got, want := string(eventjson.AppendLoss(nil, "a", loss)), `{"node":"a","lost":12,"stage":"rate_limit"}`; got != want {
+	if got, want := string(event.AppendLoss(nil, "a", loss)), `{"node":"a","lost":12,"stage":"rate_limit"}`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
-	got := string(eventjson.AppendLossYAML([]byte("# kept\n"), "a", loss))
+	got := string(event.AppendLossYAML([]byte("# kept\n"), "a", loss))
 	if want := "# kept\n---\nnode: \"a\"\nlost: 12\nstage: \"rate_limit\"\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
@@ -74,7 +74,7 @@ func FuzzTextStaysText(f *testing.F) {
 	f.Fuzz(func(t *testing.T, note string) {
 		e := deniedSYN()
 		e.Note = note
-		line := eventjson.AppendEvent(nil, "n", e)
+		line := event.AppendEvent(nil, "n", e)
 		if strings.ContainsFunc(string(line), func(r rune) bool { return !unicode.IsPrint(r) }) {
 			t.Fatalf("unprintable character in %q", line)
 		}
@@ -91,7 +91,7 @@ func FuzzTextStaysText(f *testing.F) {
 		if got, _ := fromJSON["note"].(string); got != want {
 			t.Errorf("note is %q, want %q", got, want)
 		}
-		document := eventjson.AppendEventYAML(nil, "n", e)
+		document := event.AppendEventYAML(nil, "n", e)
 		if err := yaml.Unmarshal(document, &fromYAML); err != nil || !reflect.DeepEqual(fromJSON, fromYAML) {
 			t.Errorf("YAML differs from JSON (%v):\n%s\n%s", err, document, line)
 		}
@@ -100,7 +100,7 @@ func FuzzTextStaysText(f *testing.F) {
 
 func TestEncodingAllocatesNothing(t *testing.T) {
 	e, b := deniedSYN(), make([]byte, 0, 4096)
-	if n := testing.AllocsPerRun(100, func() { eventjson.AppendEventYAML(eventjson.AppendEvent(b, "n", e), "n", e) }); n != 0 {
+	if n := testing.AllocsPerRun(100, func() { event.AppendEventYAML(event.AppendEvent(b, "n", e), "n", e) }); n != 0 {
 		t.Errorf("%v allocations per event", n)
 	}
 }
@@ -110,6 +110,6 @@ func BenchmarkAppendEvent(b *testing.B) {
 	var line []byte
 	b.ReportAllocs()
 	for b.Loop() {
-		line = eventjson.AppendEvent(line[:0], "worker-2", e)
+		line = event.AppendEvent(line[:0], "worker-2", e)
 	}
 }

@@ -1,5 +1,4 @@
-// Package eventjson prints events and losses as flat JSON or YAML, without allocating.
-package eventjson
+package event
 
 import (
 	"net/netip"

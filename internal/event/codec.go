@@ -1,9 +1,4 @@
-// Package eventwire is a gRPC codec that is quick with batches of events. The
-// bytes are ordinary protobuf, so either end works without it.
-//
-// The protobuf runtime walks a message twice to write it, and allocates every
-// string that it reads. In a flood nearly all of those repeat.
-package eventwire
+package event
 
 import (
 	"slices"
@@ -16,7 +11,12 @@ import (
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 )
 
-// Codec returns a codec that leaves other messages to gRPC's own. The events of
+// Codec returns a gRPC codec that is quick with batches of events, and leaves
+// other messages to gRPC's own. The protobuf runtime walks a message twice to
+// write it and allocates every string that it reads, though in a flood nearly all
+// of those repeat. The bytes are ordinary protobuf, so either end works without it.
+//
+// The events of
 // a batch that it has read share their addresses, which must not be written to.
 func Codec() encoding.CodecV2 { return codec{encoding.GetCodecV2(grpcproto.Name)} }
 

@@ -1,4 +1,4 @@
-package eventjson_test
+package event_test
 
 import (
 	"testing"
@@ -7,14 +7,14 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
-	"github.com/juneau-top/juneau-top/internal/event/eventjson"
+	"github.com/juneau-top/juneau-top/internal/event"
 )
 
 func TestEncoderNoticesAChangeOfAnyField(t *testing.T) {
-	var encoder eventjson.Encoder
+	var encoder event.Encoder
 	check := func(node string, e *nodev1.Event) {
 		t.Helper()
-		if got, want := encoder.AppendEvent(nil, node, e), eventjson.AppendEvent(nil, node, e); string(got) != string(want) {
+		if got, want := encoder.AppendEvent(nil, node, e), event.AppendEvent(nil, node, e); string(got) != string(want) {
 			t.Errorf("got  %s\nwant %s", got, want)
 		}
 	}

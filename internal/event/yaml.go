@@ -1,4 +1,4 @@
-package eventjson
+package event
 
 import nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 

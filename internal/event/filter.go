@@ -1,6 +1,4 @@
-// Package eventfilter lets the filter language select events, with the same
-// result on a node and in the console. Columns are named as in an event's JSON.
-package eventfilter
+package event
 
 import (
 	"net/netip"
@@ -12,8 +10,8 @@ import (
 	"github.com/juneau-top/juneau-top/trace"
 )
 
-// Parse returns the filter of events under which every expression holds.
-func Parse(exprs ...string) (*filter.Filter, error) {
+// ParseFilter returns the filter of events under which every expression holds.
+func ParseFilter(exprs ...string) (*filter.Filter, error) {
 	return filter.Parse(Columns(), exprs...)
 }
 
@@ -49,32 +47,32 @@ var columns = [...]struct {
 	values func() []filter.EnumValue
 	value  func(*Row) filter.Value
 }{
-	{"node", filter.Text, nil, func(r *Row) filter.Value { return text(r.Node) }},
-	{"hook", filter.Enum, hooks, func(r *Row) filter.Value { return enum(r.Event.Hook) }},
-	{"reason", filter.Enum, reasons, func(r *Row) filter.Value { return number(r.Event.Reason, true) }},
-	{"label", filter.Enum, reasons, func(r *Row) filter.Value { return number(r.Event.Reason, true) }},
-	{"verdict", filter.Enum, verdicts, func(r *Row) filter.Value { return enum(r.Event.Verdict) }},
-	{"direction", filter.Enum, directions, func(r *Row) filter.Value { return enum(r.Event.Direction) }},
-	{"proto", filter.Protocol, nil, func(r *Row) filter.Value { return number(r.Event.Proto, r.isIP()) }},
-	{"saddr", filter.Address, nil, func(r *Row) filter.Value { return address(r.Event.Saddr) }},
-	{"sport", filter.Port, nil, func(r *Row) filter.Value { return number(r.Event.Sport, r.hasPorts()) }},
-	{"daddr", filter.Address, nil, func(r *Row) filter.Value { return address(r.Event.Daddr) }},
-	{"dport", filter.Port, nil, func(r *Row) filter.Value { return number(r.Event.Dport, r.hasPorts()) }},
-	{"src_pod", filter.Pod, nil, func(r *Row) filter.Value { return text(r.Event.SrcPod) }},
-	{"dst_pod", filter.Pod, nil, func(r *Row) filter.Value { return text(r.Event.DstPod) }},
-	{"epoch", filter.Epoch, nil, func(r *Row) filter.Value { return number(r.Event.Epoch, true) }},
-	{"policy", filter.Names, nil, func(r *Row) filter.Value { return text(r.Event.Policy) }},
-	{"rule", filter.Text, nil, func(r *Row) filter.Value { return text(r.Event.Rule) }},
-	{"note", filter.Text, nil, func(r *Row) filter.Value { return text(r.Event.Note) }},
+	{"node", filter.Text, nil, func(r *Row) filter.Value { return textCell(r.Node) }},
+	{"hook", filter.Enum, hooks, func(r *Row) filter.Value { return enumCell(r.Event.Hook) }},
+	{"reason", filter.Enum, reasons, func(r *Row) filter.Value { return numberCell(r.Event.Reason, true) }},
+	{"label", filter.Enum, reasons, func(r *Row) filter.Value { return numberCell(r.Event.Reason, true) }},
+	{"verdict", filter.Enum, verdicts, func(r *Row) filter.Value { return enumCell(r.Event.Verdict) }},
+	{"direction", filter.Enum, directions, func(r *Row) filter.Value { return enumCell(r.Event.Direction) }},
+	{"proto", filter.Protocol, nil, func(r *Row) filter.Value { return numberCell(r.Event.Proto, r.isIP()) }},
+	{"saddr", filter.Address, nil, func(r *Row) filter.Value { return addressCell(r.Event.Saddr) }},
+	{"sport", filter.Port, nil, func(r *Row) filter.Value { return numberCell(r.Event.Sport, r.hasPorts()) }},
+	{"daddr", filter.Address, nil, func(r *Row) filter.Value { return addressCell(r.Event.Daddr) }},
+	{"dport", filter.Port, nil, func(r *Row) filter.Value { return numberCell(r.Event.Dport, r.hasPorts()) }},
+	{"src_pod", filter.Pod, nil, func(r *Row) filter.Value { return textCell(r.Event.SrcPod) }},
+	{"dst_pod", filter.Pod, nil, func(r *Row) filter.Value { return textCell(r.Event.DstPod) }},
+	{"epoch", filter.Epoch, nil, func(r *Row) filter.Value { return numberCell(r.Event.Epoch, true) }},
+	{"policy", filter.Names, nil, func(r *Row) filter.Value { return textCell(r.Event.Policy) }},
+	{"rule", filter.Text, nil, func(r *Row) filter.Value { return textCell(r.Event.Rule) }},
+	{"note", filter.Text, nil, func(r *Row) filter.Value { return textCell(r.Event.Note) }},
 	{"peer_unknown", filter.Bool, nil, func(r *Row) filter.Value { return filter.BoolValue(r.Event.PeerUnknown) }},
-	{"vpc_id", filter.Number, nil, func(r *Row) filter.Value { return number(r.Event.VpcId, true) }},
-	{"length", filter.Number, nil, func(r *Row) filter.Value { return number(r.Event.Length, true) }},
-	{"ether_type", filter.Number, nil, func(r *Row) filter.Value { return number(r.Event.EtherType, !r.isIP()) }},
-	{"ip_id", filter.Number, nil, func(r *Row) filter.Value { return number(r.Event.IpId, r.isIP()) }},
-	{"fragment_offset", filter.Number, nil, func(r *Row) filter.Value { return number(r.Event.FragmentOffset, r.isFragment()) }},
-	{"tcp_flags", filter.Flags, tcpFlags, func(r *Row) filter.Value { return number(r.Event.TcpFlags, r.hasHeader(policy.TCP)) }},
-	{"icmp_type", filter.Number, nil, func(r *Row) filter.Value { return number(r.Event.IcmpType, r.hasHeader(policy.ICMP)) }},
-	{"icmp_code", filter.Number, nil, func(r *Row) filter.Value { return number(r.Event.IcmpCode, r.hasHeader(policy.ICMP)) }},
+	{"vpc_id", filter.Number, nil, func(r *Row) filter.Value { return numberCell(r.Event.VpcId, true) }},
+	{"length", filter.Number, nil, func(r *Row) filter.Value { return numberCell(r.Event.Length, true) }},
+	{"ether_type", filter.Number, nil, func(r *Row) filter.Value { return numberCell(r.Event.EtherType, !r.isIP()) }},
+	{"ip_id", filter.Number, nil, func(r *Row) filter.Value { return numberCell(r.Event.IpId, r.isIP()) }},
+	{"fragment_offset", filter.Number, nil, func(r *Row) filter.Value { return numberCell(r.Event.FragmentOffset, r.isFragment()) }},
+	{"tcp_flags", filter.Flags, tcpFlags, func(r *Row) filter.Value { return numberCell(r.Event.TcpFlags, r.hasHeader(policy.TCP)) }},
+	{"icmp_type", filter.Number, nil, func(r *Row) filter.Value { return numberCell(r.Event.IcmpType, r.hasHeader(policy.ICMP)) }},
+	{"icmp_code", filter.Number, nil, func(r *Row) filter.Value { return numberCell(r.Event.IcmpCode, r.hasHeader(policy.ICMP)) }},
 }
 
 func (r *Row) isIP() bool { return len(r.Event.Saddr) > 0 }
@@ -90,15 +88,15 @@ func (r *Row) hasHeader(p policy.Protocol) bool {
 	return policy.Protocol(r.Event.Proto&0xff) == p && r.Event.FragmentOffset == 0
 }
 
-func text(s string) filter.Value { return filter.Value{Text: s} }
+func textCell(s string) filter.Value { return filter.Value{Text: s} }
 
-func number(n uint32, present bool) filter.Value {
+func numberCell(n uint32, present bool) filter.Value {
 	return filter.Value{Number: uint64(n), Absent: !present}
 }
 
-func enum[E ~int32](value E) filter.Value { return number(uint32(value), value > 0) }
+func enumCell[E ~int32](value E) filter.Value { return numberCell(uint32(value), value > 0) }
 
-func address(b []byte) filter.Value {
+func addressCell(b []byte) filter.Value {
 	addr, ok := netip.AddrFromSlice(b)
 	return filter.Value{Addr: addr, Absent: !ok}
 }

@@ -1,4 +1,4 @@
-package eventwire
+package event
 
 import (
 	"bytes"

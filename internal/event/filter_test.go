@@ -1,15 +1,15 @@
-package eventfilter_test
+package event_test
 
 import (
 	"strings"
 	"testing"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
-	"github.com/juneau-top/juneau-top/internal/event/eventfilter"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/trace"
 )
 
-func rows() map[string]*eventfilter.Row {
+func rows() map[string]*event.Row {
 	a, b := []byte{10, 0, 1, 5}, []byte{10, 0, 2, 7}
 	events := map[string]*nodev1.Event{
 		"syn": {
@@ -26,9 +26,9 @@ func rows() map[string]*eventfilter.Row {
 			Epoch: 7, EtherType: 0x86dd, SrcPod: "shop/web",
 		},
 	}
-	all := map[string]*eventfilter.Row{}
+	all := map[string]*event.Row{}
 	for name, e := range events {
-		all[name] = &eventfilter.Row{Event: e, Node: "worker-1", Epoch: 7}
+		all[name] = &event.Row{Event: e, Node: "worker-1", Epoch: 7}
 	}
 	return all
 }
@@ -62,7 +62,7 @@ func TestFiltersSelectEvents(t *testing.T) {
 		"batch":                        "syn",
 		"install":                      "ping",
 	} {
-		f, err := eventfilter.Parse(expr)
+		f, err := event.ParseFilter(expr)
 		if err != nil {
 			t.Errorf("%s: %v", expr, err)
 			continue
@@ -76,14 +76,14 @@ func TestFiltersSelectEvents(t *testing.T) {
 }
 
 func TestUnknownValueListsTheValidOnes(t *testing.T) {
-	_, err := eventfilter.Parse("verdict=denied")
+	_, err := event.ParseFilter("verdict=denied")
 	if err == nil || !strings.Contains(err.Error(), "drop") || !strings.Contains(err.Error(), "audit") {
 		t.Errorf("got %v, want a list of verdicts", err)
 	}
 }
 
 func TestMatchingAllocatesNothing(t *testing.T) {
-	f, err := eventfilter.Parse("verdict=drop ip=10.0.0.0/8 no-such-word")
+	f, err := event.ParseFilter("verdict=drop ip=10.0.0.0/8 no-such-word")
 	if err != nil {
 		t.Fatal(err)
 	}
