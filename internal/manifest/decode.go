@@ -98,7 +98,7 @@ func (w *written) document(file string, doc document.Value, implied metav1.TypeM
 		}
 	case strings.HasPrefix(doc.Text(), "//"), strings.HasPrefix(doc.Text(), "/*"):
 		// YAML reads a comment and one line of JSON as a single string.
-		w.lose(o.problem("", document.NoComments))
+		w.lose(o.problem("", "JSON has no comments, and those of YAML begin with #"))
 	case !doc.IsMapping():
 		w.lose(o.problem("", "expected an object with apiVersion, kind and metadata"))
 	case isList && doc.Get("items").IsList():

@@ -12,6 +12,7 @@ import (
 
 	"github.com/juneau-top/juneau-top/internal/manifest"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text"
 )
 
 // codeInvalid marks an error that keeps the manifests from loading.
@@ -116,7 +117,7 @@ func (r Result) writeNotices(w io.Writer) {
 }
 
 func (r Result) summary() string {
-	errs := plural(r.count(policy.SeverityError), "error")
+	errs := text.Count(r.count(policy.SeverityError), "error")
 	if r.bundle == nil {
 		return errs + ": the manifests do not load"
 	}
@@ -127,18 +128,8 @@ func (r Result) summary() string {
 	} {
 		others := func(o policy.Object) bool { return o.Ref().Kind != kind }
 		if n := len(slices.DeleteFunc(slices.Clone(r.bundle.Objects), others)); n > 0 {
-			kinds = append(kinds, plural(n, string(kind)))
+			kinds = append(kinds, text.Count(n, string(kind)))
 		}
 	}
-	return fmt.Sprintf("%s, %s in %s", errs, plural(r.count(policy.SeverityWarning), "warning"), cmp.Or(strings.Join(kinds, ", "), "no policy and no Pods"))
-}
-
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	if stem, ok := strings.CutSuffix(noun, "y"); ok {
-		noun = stem + "ie"
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
+	return fmt.Sprintf("%s, %s in %s", errs, text.Count(r.count(policy.SeverityWarning), "warning"), cmp.Or(strings.Join(kinds, ", "), "no policy and no Pods"))
 }

@@ -10,16 +10,12 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
-	textunicode "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
-
-// NoComments is the message for a comment as in C.
-const NoComments = "JSON has no comments, and those of YAML begin with #"
 
 // Fault is something wrong with a file's text or with the shape of a value.
 type Fault struct {
@@ -56,43 +52,21 @@ func Parse(data []byte) ([]Value, *Fault) {
 	return values, fault
 }
 
+// lineEnds also removes the byte order marks that files joined with cat keep.
+var lineEnds = strings.NewReplacer("\r\n\ufeff", "\n", "\n\ufeff", "\n", "\r\ufeff", "\n", "\r\n", "\n", "\r", "\n")
+
 // decodeText returns UTF-8 with Unix line ends.
 func decodeText(data []byte) ([]byte, *Fault) {
-	// UTF-16 without a byte order mark shows in its first character, which is ASCII.
-	var fallback transform.Transformer = transform.Nop
-	switch {
-	case len(data) < 2:
-	case data[0] != 0 && data[1] == 0:
-		fallback = textunicode.UTF16(textunicode.LittleEndian, textunicode.IgnoreBOM).NewDecoder()
-	case data[0] == 0 && data[1] != 0:
-		fallback = textunicode.UTF16(textunicode.BigEndian, textunicode.IgnoreBOM).NewDecoder()
+	unmarked := encoding.UTF8Validator
+	// YAML takes a zero in the first two bytes for UTF-16 without a byte order mark.
+	if zero := bytes.IndexByte(data, 0); zero == 0 || zero == 1 {
+		unmarked = unicode.UTF16(zero == 1, unicode.IgnoreBOM).NewDecoder()
 	}
-	text, _, err := transform.Bytes(textunicode.BOMOverride(fallback), data)
+	text, _, err := transform.Bytes(unicode.BOMOverride(unmarked), data)
 	if err != nil {
-		return nil, &Fault{Message: "the file is neither UTF-8 nor UTF-16: save it as UTF-8"}
+		return nil, &Fault{Line: bytes.Count(text, []byte("\n")) + 1, Message: "the text is not UTF-8: save the file as UTF-8"}
 	}
-	// Files joined with cat keep their byte order marks.
-	text = []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)))
-	text = bytes.ReplaceAll(text, []byte("\n\ufeff"), []byte("\n"))
-	number := 0
-	for line := range bytes.Lines(text) {
-		number++
-		if message := unreadable(line); message != "" {
-			return nil, &Fault{Line: number, Message: message}
-		}
-	}
-	return text, nil
-}
-
-// unreadable finds what the YAML parser would refuse without naming a line.
-func unreadable(line []byte) string {
-	if !utf8.Valid(line) {
-		return "the text is not UTF-8: save the file as UTF-8"
-	}
-	if i := bytes.IndexFunc(line, func(r rune) bool { return r < ' ' && r != '\t' && r != '\n' || r == unicode.MaxASCII }); i >= 0 {
-		return fmt.Sprintf("the text has the control character %U: remove it", rune(line[i]))
-	}
-	return ""
+	return []byte(lineEnds.Replace(string(text))), nil
 }
 
 func parseYAML(text []byte) ([]*yaml.Node, *Fault) {
@@ -108,42 +82,19 @@ func parseYAML(text []byte) ([]*yaml.Node, *Fault) {
 	}
 }
 
-var (
-	yamlError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
-	// causes are the usual reasons behind the parser's more cryptic errors.
-	causes = []struct {
-		line    *regexp.Regexp
-		message string
-	}{
-		{regexp.MustCompile(`^(<{7} |={7}\s|>{7} )`), "the file has an unresolved merge conflict"},
-		{regexp.MustCompile("^```"), "the line is a Markdown code fence: remove it"},
-		{regexp.MustCompile(`^\s*(//|/\*)`), NoComments},
-		{regexp.MustCompile(`^ *\t\s*[^\s#"{}\[\]]`), "the line is indented with a tab: use spaces"},
-		{regexp.MustCompile(`^[ -]*([\w./-]+:)?\x{a0}`), "the line has a no-break space: use plain spaces"},
-	}
-)
+var yamlError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
 
-// nearby is how far from its cause the parser may stumble, in lines.
-const nearby = 2
-
+// syntaxFault quotes the line, which makes a tab or a no-break space visible.
 func syntaxFault(text []byte, err error) *Fault {
 	match := yamlError.FindStringSubmatch(err.Error())
-	// The parser leaves out the number of the first line.
-	stumbled, _ := strconv.Atoi(match[1])
-	prefix := "invalid YAML: "
+	fault := &Fault{Message: "invalid YAML: " + match[2]}
 	if looksLikeJSON(text) {
-		prefix = "invalid JSON or YAML: "
+		fault.Message = "invalid JSON or YAML: " + match[2]
 	}
-	number := 0
-	for line := range bytes.Lines(text) {
-		if number++; number < stumbled-nearby || number > stumbled+nearby {
-			continue
-		}
-		for _, cause := range causes {
-			if cause.line.Match(line) {
-				return &Fault{Line: number, Message: prefix + cause.message}
-			}
-		}
+	// The parser leaves out the number of the first line.
+	fault.Line, _ = strconv.Atoi(match[1])
+	if lines := bytes.SplitN(text, []byte("\n"), fault.Line+1); fault.Line > 0 && fault.Line <= len(lines) {
+		fault.Message += fmt.Sprintf(", near %.40q", lines[fault.Line-1])
 	}
-	return &Fault{Line: stumbled, Message: prefix + match[2]}
+	return fault
 }
