@@ -37,7 +37,15 @@ SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || date +%s)
 KUBE_DIR := $(CACHE)/kube
 KUBE_BIN ?= $(KUBE_DIR)/bin
 
-.PHONY: build install dist image demo demo-recording test test-archive test-kernel soak fuzz e2e bench cluster kube lint linter generate verifier-check clean
+# The release that this tree must stay compatible with, as a commit or a tag.
+RELEASE     ?= 9995b14
+RELEASE_DIR := $(CACHE)/release-$(RELEASE)
+# Its programs, if git has it: a source archive or a shallow clone does not.
+RELEASE_BIN := $(if $(shell git rev-parse -q --verify '$(RELEASE)^{commit}' 2>/dev/null),$(RELEASE_DIR)/bin)
+# Lists where the compiler keeps the types of the public packages, for e2e/compat.
+LIST_EXPORTS = $(GO) list -export -f '{{.ImportPath}} {{.Export}}' ./api/... ./bpf/... ./mapview/... ./node/... ./trace/... ./tui/...
+
+.PHONY: build install dist image demo demo-recording test test-archive test-exports freeze test-kernel soak fuzz e2e bench cluster kube lint linter generate verifier-check clean
 
 build:
 	$(GO) build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -83,13 +91,32 @@ screenshots: build
 	$(GO) run -exec '$(SUDO) env' ./tools/screenshot $(SCREENSHOTFLAGS)
 
 # sudo asks for its password once, before the packages run in parallel.
-test: build $(if $(filter ./... ./e2e,$(PACKAGES)),test-archive)
+test: build $(if $(filter ./... ./e2e,$(PACKAGES)),test-archive $(RELEASE_BIN)) test-exports
 	$(if $(SUDO),@$(SUDO) true)
-	$(if $(RACE),CGO_ENABLED=1) $(GO) test $(if $(RACE),-race -vet=off) -count=1 -exec "$(SUDO) env 'CI=$(CI)' 'JUNEAU_BIN=$(CURDIR)/bin' 'JUNEAU_ARCHIVE=$(CURDIR)/dist/test' 'JUNEAU_NETPOL_CASES=$(abspath $(JUNEAU_NETPOL_CASES))'" $(PACKAGES) $(TESTFLAGS)
+	$(if $(RACE),CGO_ENABLED=1) $(GO) test $(if $(RACE),-race -vet=off) -count=1 -exec "$(SUDO) env 'CI=$(CI)' 'JUNEAU_BIN=$(CURDIR)/bin' 'JUNEAU_ARCHIVE=$(CURDIR)/dist/test' \
+		'JUNEAU_RELEASE_BIN=$(RELEASE_BIN)' 'JUNEAU_EXPORTS=$(CURDIR)/dist/exports.txt' 'JUNEAU_NETPOL_CASES=$(abspath $(JUNEAU_NETPOL_CASES))'" $(PACKAGES) $(TESTFLAGS)
 
 test-archive: build
 	@mkdir -p dist/test
 	$(GO) run ./tools/dist -version test -o dist/test bin
+
+test-exports: build
+	@mkdir -p dist
+	$(LIST_EXPORTS) >dist/exports.txt
+
+# It is built with the flags of make build, so the two share their compiled dependencies.
+$(RELEASE_DIR)/bin:
+	rm -rf '$(@D)' && mkdir -p '$(@D)/src'
+	git archive '$(RELEASE)' | tar -x -C '$(@D)/src'
+	GOFLAGS=-buildvcs=false $(MAKE) -C '$(@D)/src' build VERSION='$(RELEASE)'
+	mv '$(@D)/src/bin' '$@'
+
+# Rewrites e2e/compat/testdata from what RELEASE does, by running that package in its source.
+freeze: $(RELEASE_DIR)/bin
+	rm -rf '$(RELEASE_DIR)/src/e2e/compat' && cp -R e2e/compat '$(RELEASE_DIR)/src/e2e/'
+	cd '$(RELEASE_DIR)/src' && $(LIST_EXPORTS) >../exports.txt && $(GO) test -count=1 \
+		-exec "$(SUDO) env 'JUNEAU_BIN=$<' 'JUNEAU_EXPORTS=$(RELEASE_DIR)/exports.txt'" ./e2e/compat -freeze $(TESTFLAGS)
+	cp -R '$(RELEASE_DIR)/src/e2e/compat/testdata' e2e/compat/
 
 # The tests on Debian's Linux 6.1, under QEMU. SUITE=all runs every data-plane test, and a lab.
 SUITE ?= quick
