@@ -8,6 +8,7 @@ import (
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/client/clienttest"
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
@@ -48,7 +49,7 @@ func TestConsoleCoversSomeNodesAndPicksAmongAll(t *testing.T) {
 func TestTraceBringsItsNodesIntoView(t *testing.T) {
 	from, to := pod("shop/web", "node-6998", 2), pod("shop/db", "node-6999", 3)
 	source, _ := crowd(t, from, to)
-	c := open(t, source, Options{Trace: &client.Selector{Source: client.PodEnd(from), Destination: client.PodEnd(to), Proto: policy.AnyProtocol}})
+	c := open(t, source, Options{Trace: &client.Selector{Flow: flow.Flow{Protocol: policy.AnyProtocol}, FromPod: from, ToPod: to}})
 	c.sees("prod 4 of 7,000 nodes", "The trace is armed")
 	c.press("n")
 	c.sees("node-0001…● live", "node-0002…not picked")

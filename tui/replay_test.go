@@ -6,6 +6,7 @@ import (
 
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/client/recording"
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/lab/demo"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
@@ -36,16 +37,9 @@ func TestReplayOfACutFileSaysSo(t *testing.T) {
 }
 
 func TestReplayTracesARecordedPairAndSaysWhenOneIsNot(t *testing.T) {
-	for from, want := range map[string]string{"shop/batch": "vxlan_ingress", "shop/api": "Not traced in this recording"} {
+	for from, want := range map[policy.PodName]string{"shop/batch": "vxlan_ingress", "shop/api": "Not traced in this recording"} {
 		player := pausedPlayer(t, demo.Recording)
-		selector := client.Selector{Proto: policy.TCP, Port: 5432}
-		for name, end := range map[string]*client.End{from: &selector.Source, "shop/db": &selector.Destination} {
-			pod, err := player.Pod(t.Context(), name)
-			if err != nil {
-				t.Fatal(err)
-			}
-			*end = client.PodEnd(pod)
-		}
+		selector := client.Selector{Flow: flow.Flow{From: flow.End{Pod: from}, To: flow.End{Pod: "shop/db", Port: 5432}, Protocol: policy.TCP}}
 		c := open(t, Replay(player, "the demo"), Options{Trace: &selector})
 		c.resize(200, 60)
 		c.press("$")

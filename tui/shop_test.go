@@ -13,6 +13,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/client/clienttest"
 	"github.com/juneau-top/juneau-top/internal/filter"
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/maptable"
 	"github.com/juneau-top/juneau-top/trace"
 )
@@ -124,7 +125,7 @@ func (s *shop) denied() uint32 {
 }
 
 func (s *shop) batchToDB() Options {
-	return Options{Trace: &client.Selector{Source: client.PodEnd(s.batch), Destination: client.PodEnd(s.db), Proto: 6, Port: 5432}}
+	return Options{Trace: &client.Selector{Flow: flow.Flow{To: flow.End{Port: 5432}, Protocol: 6}, FromPod: s.batch, ToPod: s.db}}
 }
 
 // mapRow has the columns of both policy_ct_map and ipv4_frag_map.

@@ -50,7 +50,7 @@ func newEventsCommand(t *target) *cobra.Command {
 	return cmd
 }
 
-func printHistory(cmd *cobra.Command, cluster *client.Cluster, query client.EventQuery, out *report.Events) error {
+func printHistory(cmd *cobra.Command, cluster client.EventReader, query client.EventQuery, out *report.Events) error {
 	results, err := answers(cmd, cluster.History(cmd.Context(), query))
 	if err != nil {
 		return err

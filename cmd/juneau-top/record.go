@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,6 +13,8 @@ import (
 
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/client/recording"
+	"github.com/juneau-top/juneau-top/internal/flow"
+	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
 type recordFlags struct {
@@ -76,7 +77,7 @@ func (f *recordFlags) run(cmd *cobra.Command, t *target, path string) error {
 	r := f.recorder
 	r.Cluster, r.Notify = cluster, func(message string) { notice(cmd, "%s", message) }
 	for _, pair := range f.pairs {
-		selector, err := resolvePair(ctx, cluster, pair)
+		selector, err := cluster.Resolve(ctx, client.Selector{Flow: parsePair(pair)})
 		if err != nil {
 			return fmt.Errorf("--trace %s: %w", pair, err)
 		}
@@ -114,24 +115,14 @@ func createRecording(path string, force bool) (*os.File, error) {
 	return file, err
 }
 
-func resolvePair(ctx context.Context, cluster *client.Cluster, pair string) (s client.Selector, err error) {
+// parsePair reads SRC,DST, of which each is a Pod, an address or "any".
+func parsePair(pair string) flow.Flow {
+	end := func(name string) flow.End {
+		if addr, err := netip.ParseAddr(name); err == nil || name == "any" {
+			return flow.End{Addr: addr.Unmap()}
+		}
+		return flow.End{Pod: policy.PodName(name)}
+	}
 	from, to, _ := strings.Cut(pair, ",")
-	if s.Source, err = resolvePairEnd(ctx, cluster, from); err != nil {
-		return s, err
-	}
-	if s.Destination, err = resolvePairEnd(ctx, cluster, to); err != nil {
-		return s, err
-	}
-	return cluster.Resolve(ctx, s)
-}
-
-func resolvePairEnd(ctx context.Context, cluster *client.Cluster, name string) (client.End, error) {
-	if name == "any" {
-		return client.End{}, nil
-	}
-	if addr, err := netip.ParseAddr(name); err == nil {
-		return client.End{Addr: addr.Unmap()}, nil
-	}
-	pod, err := cluster.Pod(ctx, name)
-	return client.PodEnd(pod), err
+	return flow.Flow{From: end(from), To: end(to), Protocol: policy.AnyProtocol}
 }

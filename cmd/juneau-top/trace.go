@@ -14,6 +14,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/cli/report"
 	"github.com/juneau-top/juneau-top/internal/cli/watch"
 	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/tui"
 )
@@ -93,7 +94,7 @@ func (f *traceFlags) run(cmd *cobra.Command, t *target, args []string) error {
 		return err
 	}
 	if selector.Isolated() {
-		from, to := selector.Source.Pod, selector.Destination.Pod
+		from, to := selector.FromPod, selector.ToPod
 		notice(cmd, "%s is in Vpc %s and %s in Vpc %s: no packet crosses between Vpcs", from.GetName(), from.GetVpc(), to.GetName(), to.GetVpc())
 	}
 	if f.ui {
@@ -102,7 +103,7 @@ func (f *traceFlags) run(cmd *cobra.Command, t *target, args []string) error {
 	return f.print(cmd, cluster, selector)
 }
 
-func (f *traceFlags) print(cmd *cobra.Command, cluster *client.Cluster, selector client.Selector) (err error) {
+func (f *traceFlags) print(cmd *cobra.Command, cluster watch.Source, selector client.Selector) (err error) {
 	w := cmd.OutOrStdout()
 	if f.outputFile != "" {
 		file, createErr := os.Create(f.outputFile)
@@ -112,7 +113,7 @@ func (f *traceFlags) print(cmd *cobra.Command, cluster *client.Cluster, selector
 		defer func() { err = errors.Join(err, file.Close()) }()
 		w = file
 	}
-	tally, err := watch.Trace{
+	result, err := watch.Trace{
 		Selector: selector, Probe: !f.observeOnly, Timeout: f.timeout,
 		Out: report.NewTrace(w, *f.format), Notify: notifier(cmd),
 	}.Run(cmd.Context(), cluster)
@@ -120,29 +121,29 @@ func (f *traceFlags) print(cmd *cobra.Command, cluster *client.Cluster, selector
 	case err != nil:
 		return err
 	case f.observeOnly:
-		notice(cmd, "%v", tally)
+		notice(cmd, "%v", result.Tally)
 	case *f.format != output.Tree || f.outputFile != "":
-		notice(cmd, "%s", tally.Sentence)
+		notice(cmd, "%s", result.Sentence)
 	}
-	if err = tally.Check(watch.Expectation(f.expect)); errors.Is(err, watch.ErrUnexpected) {
+	if err = watch.Expectation(f.expect).Check(result.Tally); errors.Is(err, watch.ErrUnexpected) {
 		return statusError{err, exitUnexpected}
 	}
 	return err
 }
 
 // parse checks all that can be checked without a cluster, and returns a selector
-// that lacks only its Pods.
+// that is yet to be resolved.
 func (f *traceFlags) parse(args []string, hasPort bool) (s client.Selector, err error) {
 	if err := f.takeArguments(args); err != nil {
 		return s, err
 	}
-	if s.Source.Addr, err = f.from.address(); err != nil {
+	if s.From, err = f.from.end(); err != nil {
 		return s, err
 	}
-	if s.Destination.Addr, err = f.to.address(); err != nil {
+	if s.To, err = f.to.end(); err != nil {
 		return s, err
 	}
-	if s.Proto, err = f.protocol(); err != nil {
+	if s.Protocol, err = f.protocol(); err != nil {
 		return s, err
 	}
 	switch expect := watch.Expectation(f.expect); {
@@ -152,20 +153,20 @@ func (f *traceFlags) parse(args []string, hasPort bool) (s client.Selector, err 
 		return s, fmt.Errorf("--timeout %v is negative", f.timeout)
 	case hasPort && (f.port < 1 || f.port > 65535):
 		return s, fmt.Errorf("--port %d: use a number from 1 to 65535", f.port)
-	case hasPort && s.Proto != policy.AnyProtocol && !s.Proto.HasPorts():
-		return s, fmt.Errorf("--port goes with tcp, udp or sctp: %s has no ports", s.Proto)
+	case hasPort && s.Protocol != policy.AnyProtocol && !s.Protocol.HasPorts():
+		return s, fmt.Errorf("--port goes with tcp, udp or sctp: %s has no ports", s.Protocol)
 	case f.observeOnly:
 	case f.from == endFlags{}:
 		return s, errors.New("a probe needs a source: use 'trace pod NAMESPACE/NAME', or pass --observe-only")
 	case f.to == endFlags{}:
 		return s, errors.New("a probe needs a destination: pass --to-pod, --to-ip or --to-service, or --observe-only")
 	case f.to.service != "": // It has ports to choose from.
-	case s.Proto == policy.AnyProtocol:
+	case s.Protocol == policy.AnyProtocol:
 		return s, errors.New("a probe needs one protocol: pass another --proto, or --observe-only")
-	case s.Proto.HasPorts() && !hasPort:
-		return s, fmt.Errorf("a probe over %s needs --port", s.Proto)
+	case s.Protocol.HasPorts() && !hasPort:
+		return s, fmt.Errorf("a probe over %s needs --port", s.Protocol)
 	}
-	s.Port = uint16(f.port)
+	s.To.Port = uint16(f.port)
 	return s, nil
 }
 
@@ -204,38 +205,26 @@ func (f *traceFlags) protocol() (policy.Protocol, error) {
 	return policy.ICMP, nil
 }
 
-func (e endFlags) address() (netip.Addr, error) {
+func (e endFlags) end() (flow.End, error) {
 	if e.ip == "" {
-		return netip.Addr{}, nil
+		return flow.End{Pod: policy.PodName(e.pod)}, nil
 	}
 	addr, err := netip.ParseAddr(e.ip)
 	if err != nil {
-		return addr, fmt.Errorf("%q is not an IP address", e.ip)
+		return flow.End{}, fmt.Errorf("%q is not an IP address", e.ip)
 	}
-	return addr.Unmap(), nil
+	return flow.End{Addr: addr.Unmap()}, nil
 }
 
 func (f *traceFlags) resolve(ctx context.Context, cluster *client.Cluster, s client.Selector) (client.Selector, error) {
-	for _, end := range []struct {
-		pod  string
-		into *client.End
-	}{{f.from.pod, &s.Source}, {f.to.pod, &s.Destination}} {
-		if end.pod == "" {
-			continue
-		}
-		pod, err := cluster.Pod(ctx, end.pod)
-		if err != nil {
-			return s, err
-		}
-		*end.into = client.PodEnd(pod)
-	}
-	var err error
-	if f.to.service != "" {
-		if s.Destination, err = cluster.Service(ctx, f.to.service); err != nil {
-			return s, err
+	// The source Pod is looked up first, so that its node gets the questions that follow.
+	s, err := cluster.Resolve(ctx, s)
+	if err == nil && f.to.service != "" {
+		if s.ToService, err = cluster.Service(ctx, f.to.service); err == nil {
+			s, err = cluster.Resolve(ctx, s)
 		}
 	}
-	if s, err = cluster.Resolve(ctx, s); err != nil || f.observeOnly {
+	if err != nil || f.observeOnly {
 		return s, err
 	}
 	if f.to.service != "" {
@@ -243,7 +232,7 @@ func (f *traceFlags) resolve(ctx context.Context, cluster *client.Cluster, s cli
 			return s, err
 		}
 	}
-	if err = s.CanProbe(); err != nil && s.Source.Pod == nil {
+	if err = s.CanProbe(); err != nil && s.FromPod == nil {
 		return s, fmt.Errorf("%w: name the Pod, or pass --observe-only", err)
 	}
 	return s, err

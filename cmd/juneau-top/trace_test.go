@@ -40,13 +40,16 @@ func newStandIns(t *testing.T, onProbe func(s *standIns, probe jt.Packet)) *stan
 	return s
 }
 
+// now returns the time as package journeytest takes it.
+func (*standIns) now() time.Duration { return time.Duration(time.Now().UnixNano()) }
+
 func (s *standIns) leave(p jt.Packet) {
-	s.near.Emit(p.Egress(time.Second, jt.Pass(trace.ConntrackMiss), jt.Redirect(trace.RedirectVXLAN))...)
+	s.near.Emit(p.Egress(s.now(), jt.Pass(trace.ConntrackMiss), jt.Redirect(trace.RedirectVXLAN))...)
 }
 
 func (s *standIns) deny(p jt.Packet) {
 	s.leave(p)
-	s.far.Emit(slices.Concat(p.Tunnel(time.Second+30*time.Microsecond), p.Ingress(time.Second+35*time.Microsecond,
+	s.far.Emit(slices.Concat(p.Tunnel(s.now()+30*time.Microsecond), p.Ingress(s.now()+35*time.Microsecond,
 		jt.Pass(trace.ACLPass).By("NetworkACL/db-acl", "100"), jt.Drop(trace.SGDrop).By("SecurityGroup/db-sg", "")))...)
 }
 
@@ -57,7 +60,7 @@ func (s *standIns) loseEvents(p jt.Packet) {
 
 func (s *standIns) deliver(p jt.Packet) {
 	s.leave(p)
-	s.far.Emit(slices.Concat(p.Tunnel(2*time.Second), p.Ingress(3*time.Second, jt.Pass(trace.PassToKernel)))...)
+	s.far.Emit(slices.Concat(p.Tunnel(s.now()+2*time.Second), p.Ingress(s.now()+3*time.Second, jt.Pass(trace.PassToKernel)))...)
 }
 
 func TestProbeShowsEachHookInOrderAndNoOtherTraffic(t *testing.T) {
@@ -87,9 +90,9 @@ func TestProbeEndsWithItsReply(t *testing.T) {
 	s := newStandIns(t, func(s *standIns, p jt.Packet) {
 		reply, hit := p.Reply(), jt.Pass(trace.ConntrackHit)
 		s.leave(p)
-		s.far.Emit(slices.Concat(p.Tunnel(2*time.Second), p.Ingress(3*time.Second, jt.Pass(trace.PassToKernel)),
-			reply.Egress(4*time.Second, hit, jt.Redirect(trace.RedirectVXLAN)))...)
-		s.near.Emit(slices.Concat(reply.Tunnel(5*time.Second), reply.Ingress(6*time.Second, hit))...)
+		s.far.Emit(slices.Concat(p.Tunnel(s.now()+2*time.Second), p.Ingress(s.now()+3*time.Second, jt.Pass(trace.PassToKernel)),
+			reply.Egress(s.now()+4*time.Second, hit, jt.Redirect(trace.RedirectVXLAN)))...)
+		s.near.Emit(slices.Concat(reply.Tunnel(s.now()+5*time.Second), reply.Ingress(s.now()+6*time.Second, hit))...)
 	})
 	r := runLine(t.Context(), probeLine+s.flags, nil)
 	r.want(t, exitDone, "#2 shop/batch:40000 ← shop/db:5432  SYN,ACK", "")

@@ -14,6 +14,7 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/client/clienttest"
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
@@ -111,18 +112,18 @@ func TestUnknownPodListsNearMatches(t *testing.T) {
 }
 
 func TestAddressResolvesInTheVpcOfTheOtherEnd(t *testing.T) {
-	c, shared := connect(t, start(t, "a")), End{Addr: netip.MustParseAddr("10.0.0.3")}
+	c, shared := connect(t, start(t, "a")), flow.End{Addr: netip.MustParseAddr("10.0.0.3")}
 	for want, s := range map[string]Selector{
-		"shop/web → shop/db": {Source: PodEnd(web), Destination: shared},
-		"shop/db → shop/web": {Source: shared, Destination: End{Addr: PodEnd(web).Addr}},
-		"any → 10.0.0.3":     {Destination: shared},
+		"shop/web → shop/db": {Flow: flow.Flow{From: flow.End{Pod: "shop/web"}, To: shared}},
+		"shop/db → shop/web": {Flow: flow.Flow{From: shared, To: flow.End{Addr: PodEnd(web).Addr}}},
+		"any → 10.0.0.3":     {Flow: flow.Flow{To: shared}},
 	} {
-		s.Proto = policy.AnyProtocol
+		s.Protocol = policy.AnyProtocol
 		if got, err := c.Resolve(t.Context(), s); err != nil || got.String() != want {
 			t.Errorf("got %v, %v; want %s", got, err, want)
 		}
 	}
-	_, err := c.Resolve(t.Context(), Selector{Source: PodEnd(web), Destination: PodEnd(vault)})
+	_, err := c.Resolve(t.Context(), Selector{FromPod: web, ToPod: vault})
 	wantError(t, err, "10.0.0.3 is the address of shop/db")
 }
 
@@ -163,7 +164,9 @@ func TestRefusedStreamEndsInsteadOfRetrying(t *testing.T) {
 
 func TestTraceContactsOnlyItsNodesAndArmsThemAgain(t *testing.T) {
 	a, b, c := start(t, "a"), start(t, "b"), start(t, "c")
-	stream, err := connect(t, a, b, c).Trace(t.Context(), Selector{Source: PodEnd(web), Destination: PodEnd(db), Proto: 0})
+	s := Selector{FromPod: web, ToPod: db}
+	s.complete()
+	stream, err := connect(t, a, b, c).Trace(t.Context(), s)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -23,7 +24,7 @@ type Cluster struct {
 	name string
 	// nodes are asked the cluster-wide questions.
 	nodes []*node
-	// known includes the nodes that Limit left out, and all those that Only did.
+	// known also has the nodes that Limit left out, and all also those that Only did.
 	known, all []*node
 	// limit bounds how many nodes a trace arms. Zero is no bound.
 	limit  int
@@ -80,7 +81,7 @@ func (c *Cluster) Close() error {
 
 // Check returns an error if no node answers.
 func (c *Cluster) Check(ctx context.Context) error {
-	_, err := askAny(ctx, c.informants(), func(context.Context, session) (struct{}, error) { return struct{}{}, nil })
+	_, err := askAny(ctx, c.candidates(), callTimeout, nothing)
 	return err
 }
 
@@ -127,22 +128,25 @@ func (rs Results[T]) Err() error {
 
 type call[T any] func(context.Context, session) (T, error)
 
-func ask[T any](ctx context.Context, n *node, do call[T]) Result[T] {
+// ask connects to a node if need be, and gives the call until the timeout.
+func ask[T any](ctx context.Context, n *node, timeout time.Duration, do call[T]) Result[T] {
 	s, err := n.open(ctx)
 	var value T
 	if err == nil {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
 		value, err = do(ctx, s)
 	}
 	return Result[T]{Node: s.node, Value: value, Err: n.explain(err)}
 }
 
-func askAll[T any](ctx context.Context, nodes []*node, do call[T]) Results[T] {
+func askAll[T any](ctx context.Context, nodes []*node, timeout time.Duration, do call[T]) Results[T] {
 	results := make(Results[T], len(nodes))
 	var group errgroup.Group
 	group.SetLimit(maxParallel)
 	for i, n := range nodes {
 		group.Go(func() error {
-			results[i] = ask(ctx, n, do)
+			results[i] = ask(ctx, n, timeout, do)
 			return nil
 		})
 	}
@@ -152,10 +156,10 @@ func askAll[T any](ctx context.Context, nodes []*node, do call[T]) Results[T] {
 
 // askAny returns the first answer to a question that any node can answer. It
 // starts with the nodes that have answered before, which need no new connection.
-func askAny[T any](ctx context.Context, nodes []*node, do call[T]) (T, error) {
+func askAny[T any](ctx context.Context, nodes []*node, timeout time.Duration, do call[T]) (T, error) {
 	var results Results[T]
 	for _, n := range first(nodes, (*node).answered) {
-		r := ask(ctx, n, do)
+		r := ask(ctx, n, timeout, do)
 		if r.Err == nil {
 			return r.Value, nil
 		}
@@ -165,15 +169,17 @@ func askAny[T any](ctx context.Context, nodes []*node, do call[T]) (T, error) {
 	return zero, results.Err()
 }
 
+// reach connects to the nodes.
 func reach(ctx context.Context, nodes []*node) Results[struct{}] {
-	return askAll(ctx, nodes, func(context.Context, session) (struct{}, error) { return struct{}{}, nil })
+	return askAll(ctx, nodes, callTimeout, nothing)
 }
+
+// nothing is the call that only connects.
+func nothing(context.Context, session) (struct{}, error) { return struct{}{}, nil }
 
 // Status asks every node for its state.
 func (c *Cluster) Status(ctx context.Context) Results[*nodev1.StatusResponse] {
-	return askAll(ctx, c.nodes, func(ctx context.Context, s session) (*nodev1.StatusResponse, error) {
-		ctx, cancel := context.WithTimeout(ctx, callTimeout)
-		defer cancel()
+	return askAll(ctx, c.nodes, callTimeout, func(ctx context.Context, s session) (*nodev1.StatusResponse, error) {
 		status, err := s.Status(ctx, &nodev1.StatusRequest{})
 		if err != nil {
 			return nil, err
@@ -183,11 +189,9 @@ func (c *Cluster) Status(ctx context.Context) Results[*nodev1.StatusResponse] {
 	})
 }
 
-// Epochs asks every node for its recent bumps, oldest first.
+// Epochs asks every node for its recent epochs, oldest first.
 func (c *Cluster) Epochs(ctx context.Context) Results[[]*nodev1.Epoch] {
-	return askAll(ctx, c.nodes, func(ctx context.Context, s session) ([]*nodev1.Epoch, error) {
-		ctx, cancel := context.WithTimeout(ctx, callTimeout)
-		defer cancel()
+	return askAll(ctx, c.nodes, callTimeout, func(ctx context.Context, s session) ([]*nodev1.Epoch, error) {
 		list, err := s.ListEpochs(ctx, &nodev1.ListEpochsRequest{})
 		for _, epoch := range list.GetEpochs() {
 			epoch.Time = s.local(epoch.GetTime())

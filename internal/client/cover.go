@@ -86,8 +86,8 @@ func (c *Cluster) Approach(ctx context.Context, pod string) {
 	}
 }
 
-// informants returns the nodes to try for a question that any node can answer.
-func (c *Cluster) informants() []*node {
+// candidates returns the nodes to try for a question that any node can answer.
+func (c *Cluster) candidates() []*node {
 	return union(c.nodes, slices.DeleteFunc(slices.Clone(c.known), func(n *node) bool { return !n.answered() }))
 }
 

@@ -26,9 +26,7 @@ func (q EventQuery) request(s session) *nodev1.EventsRequest {
 
 // History asks every node for the events that it has kept.
 func (c *Cluster) History(ctx context.Context, q EventQuery) Results[*nodev1.EventBatch] {
-	return askAll(ctx, c.nodes, func(ctx context.Context, s session) (*nodev1.EventBatch, error) {
-		ctx, cancel := context.WithTimeout(ctx, listTimeout)
-		defer cancel()
+	return askAll(ctx, c.nodes, listTimeout, func(ctx context.Context, s session) (*nodev1.EventBatch, error) {
 		stream, err := s.Events(ctx, q.request(s))
 		if err != nil {
 			return nil, err

@@ -9,9 +9,7 @@ import (
 
 // Maps asks every node for its maps.
 func (c *Cluster) Maps(ctx context.Context) Results[[]*nodev1.Map] {
-	return askAll(ctx, c.nodes, func(ctx context.Context, s session) ([]*nodev1.Map, error) {
-		ctx, cancel := context.WithTimeout(ctx, listTimeout)
-		defer cancel()
+	return askAll(ctx, c.nodes, listTimeout, func(ctx context.Context, s session) ([]*nodev1.Map, error) {
 		list, err := s.ListMaps(ctx, &nodev1.ListMapsRequest{})
 		return list.GetMaps(), err
 	})
@@ -19,9 +17,7 @@ func (c *Cluster) Maps(ctx context.Context) Results[[]*nodev1.Map] {
 
 // Dump asks every node for the rows of a map. The limit holds for each node.
 func (c *Cluster) Dump(ctx context.Context, request *nodev1.DumpMapRequest) Results[*maptable.Table] {
-	return askAll(ctx, c.nodes, func(ctx context.Context, s session) (*maptable.Table, error) {
-		ctx, cancel := context.WithTimeout(ctx, listTimeout)
-		defer cancel()
+	return askAll(ctx, c.nodes, listTimeout, func(ctx context.Context, s session) (*maptable.Table, error) {
 		stream, err := s.DumpMap(ctx, request)
 		if err != nil {
 			return nil, err

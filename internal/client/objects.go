@@ -12,9 +12,7 @@ import (
 // Model returns the objects in force; given names, with only those Pods. Every
 // node knows them all, so one node is asked.
 func (c *Cluster) Model(ctx context.Context, pods ...string) (*policy.Model, error) {
-	return askAny(ctx, c.informants(), func(ctx context.Context, s session) (*policy.Model, error) {
-		ctx, cancel := context.WithTimeout(ctx, listTimeout)
-		defer cancel()
+	return askAny(ctx, c.candidates(), listTimeout, func(ctx context.Context, s session) (*policy.Model, error) {
 		stream, err := s.ListObjects(ctx, &nodev1.ListObjectsRequest{Pods: pods})
 		if err != nil {
 			return nil, err
@@ -35,9 +33,7 @@ func (c *Cluster) Model(ctx context.Context, pods ...string) (*policy.Model, err
 
 // RuleHits asks every node how often its rules have decided.
 func (c *Cluster) RuleHits(ctx context.Context) Results[[]*nodev1.RuleHits] {
-	return askAll(ctx, c.nodes, func(ctx context.Context, s session) ([]*nodev1.RuleHits, error) {
-		ctx, cancel := context.WithTimeout(ctx, callTimeout)
-		defer cancel()
+	return askAll(ctx, c.nodes, callTimeout, func(ctx context.Context, s session) ([]*nodev1.RuleHits, error) {
 		reply, err := s.ListRuleHits(ctx, &nodev1.ListRuleHitsRequest{})
 		return reply.GetRules(), err
 	})

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -26,10 +25,7 @@ func (c *Cluster) Pods(ctx context.Context) ([]*nodev1.Pod, error) {
 // Pod finds NAMESPACE/NAME. A bare NAME is in the namespace "default". The error
 // for an unknown Pod lists the near matches.
 func (c *Cluster) Pod(ctx context.Context, name string) (*nodev1.Pod, error) {
-	full := name
-	if !strings.Contains(name, "/") {
-		full = "default/" + name
-	}
+	full := qualified(name)
 	c.Approach(ctx, full)
 	pods, err := c.listPods(ctx, &nodev1.ListPodsRequest{Names: []string{full}})
 	if err != nil {
@@ -48,15 +44,16 @@ func (c *Cluster) Pod(ctx context.Context, name string) (*nodev1.Pod, error) {
 	return nil, nearest.Unknown("Pod", name, known)
 }
 
-// PodsAt lists the Pods that own an address: at most one in each Vpc.
-func (c *Cluster) PodsAt(ctx context.Context, addr netip.Addr) ([]*nodev1.Pod, error) {
-	return c.listPods(ctx, &nodev1.ListPodsRequest{Addresses: [][]byte{addr.AsSlice()}})
+// qualified puts a bare name into the namespace "default".
+func qualified(name string) string {
+	if strings.Contains(name, "/") {
+		return name
+	}
+	return "default/" + name
 }
 
 func (c *Cluster) listPods(ctx context.Context, request *nodev1.ListPodsRequest) ([]*nodev1.Pod, error) {
-	return askAny(ctx, c.informants(), func(ctx context.Context, s session) ([]*nodev1.Pod, error) {
-		ctx, cancel := context.WithTimeout(ctx, listTimeout)
-		defer cancel()
+	return askAny(ctx, c.candidates(), listTimeout, func(ctx context.Context, s session) ([]*nodev1.Pod, error) {
 		stream, err := s.ListPods(ctx, request)
 		if err != nil {
 			return nil, err

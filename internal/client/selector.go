@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
@@ -8,139 +9,184 @@ import (
 	"strconv"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
-// End is one end of a trace. The zero End matches any address.
-type End struct {
-	Addr netip.Addr
-	// Pod owns Addr. It is nil if no Pod does, or if Pods of several Vpcs do.
-	Pod *nodev1.Pod
-	// Service is set for a destination that is a Service's address.
-	Service *Service
-}
-
-const defaultVpc = uint32(policy.DefaultVpcID)
-
-// PodEnd returns the End at a Pod. A nil Pod gives the zero End.
-func PodEnd(pod *nodev1.Pod) End {
-	addr, _ := netip.AddrFromSlice(pod.GetAddress())
-	return End{Addr: addr, Pod: pod}
-}
-
-// String returns the Pod's or Service's name, else the address, else "any".
-func (e End) String() string {
-	switch {
-	case e.Pod != nil:
-		return e.Pod.GetName()
-	case e.Service != nil:
-		return "Service " + e.Service.Name
-	case e.Addr.IsValid():
-		return e.Addr.String()
-	}
-	return "any"
-}
-
-// Selector picks the packets from Source to Destination, and their replies.
+// Selector picks the packets of a flow, and their replies. What the Flow leaves
+// out matches anything, and so does the source port. [Cluster.Resolve] fills in
+// the rest, which a trace and a probe need.
 type Selector struct {
-	Source, Destination End
-	// Proto is policy.AnyProtocol to match all: zero is a protocol of its own.
-	Proto policy.Protocol
-	// Port is the destination port. Zero matches all.
-	Port uint16
+	flow.Flow
+	// FromPod and ToPod own the ends' addresses. Each is nil if no Pod does, or if
+	// Pods of several Vpcs do.
+	FromPod, ToPod *nodev1.Pod
+	// ToService is set if the destination is a Service's address.
+	ToService *Service
+
+	// hairpin marks the leg on which a Service leads a Pod back to itself.
+	hairpin bool
+}
+
+// PodEnd returns the end of a flow at a Pod. A nil Pod gives the zero End.
+func PodEnd(pod *nodev1.Pod) flow.End {
+	addr, _ := netip.AddrFromSlice(pod.GetAddress())
+	return flow.End{Pod: policy.PodName(pod.GetName()), Addr: addr}
+}
+
+// Source names the source by its Pod, else by its address, else as "any".
+func (s Selector) Source() string { return endName(s.From) }
+
+// Destination names the destination by its Service, or else as Source does.
+func (s Selector) Destination() string {
+	if s.ToService != nil {
+		return "Service " + s.ToService.Name
+	}
+	return endName(s.To)
+}
+
+func endName(e flow.End) string {
+	if e.Pod == "" && !e.Addr.IsValid() {
+		return "any"
+	}
+	return e.String()
 }
 
 // String reads like "shop/batch → shop/db  tcp/5432".
 func (s Selector) String() string {
-	pair := s.Source.String() + " → " + s.Destination.String()
-	switch port := strconv.Itoa(int(s.Port)); {
-	case s.Proto == policy.AnyProtocol && s.Port == 0:
-		return pair
-	case s.Proto == policy.AnyProtocol:
-		return pair + "  port " + port
-	case s.Port == 0:
-		return pair + "  " + s.Proto.String()
+	switch pair := s.Source() + " → " + s.Destination(); {
+	case s.Protocol != policy.AnyProtocol:
+		return pair + "  " + s.Service()
+	case s.To.Port != 0:
+		return pair + "  port " + strconv.Itoa(int(s.To.Port))
 	default:
-		return pair + "  " + s.Proto.String() + "/" + port
+		return pair
 	}
 }
 
 // NodeOf returns the node of the named Pod if it is one of the ends, or else "".
 func (s Selector) NodeOf(pod string) string {
-	for _, end := range []End{s.Source, s.Destination} {
-		if end.Pod.GetName() == pod {
-			return end.Pod.GetNode()
-		}
+	if s.FromPod.GetName() == pod {
+		return s.FromPod.GetNode()
+	}
+	if s.ToPod.GetName() == pod {
+		return s.ToPod.GetNode()
 	}
 	return ""
 }
 
 // Isolated reports whether the ends are Pods of different Vpcs.
 func (s Selector) Isolated() bool {
-	from, to := s.Source.Pod, s.Destination.Pod
-	return from != nil && to != nil && from.GetVpcId() != to.GetVpcId()
+	return s.FromPod != nil && s.ToPod != nil && s.FromPod.GetVpcId() != s.ToPod.GetVpcId()
 }
 
-// vpc returns the Vpc that the packets travel in, or zero for any.
-func (s Selector) vpc() uint32 {
-	if s.Source.Pod != nil {
-		return s.Source.Pod.GetVpcId()
+// Selects reports whether s picks an event's packet. It follows bpf/trace.h, except
+// that an event does not hold the packet that an ICMP error quotes.
+func (s Selector) Selects(e *nodev1.Event) bool {
+	p := flow.OfPacket(e)
+	switch {
+	case s.Vpc != 0 && s.Vpc != p.Vpc:
+		return false
+	case !p.From.Addr.IsValid():
+		// A frame that is not IP belongs to every trace of its Pod.
+		return !s.From.Addr.IsValid() && !s.To.Addr.IsValid() || s.NodeOf(string(cmp.Or(p.From.Pod, p.To.Pod))) != ""
+	case s.Protocol != policy.AnyProtocol && s.Protocol != p.Protocol:
+		return false
 	}
-	if s.Destination.Service != nil {
-		return defaultVpc
+	is := func(want, got flow.End) bool {
+		// The name catches what a Pod sends under another address.
+		return !want.Addr.IsValid() || want.Addr == got.Addr || got.Pod != "" && got.Pod == want.Pod
 	}
-	return s.Destination.Pod.GetVpcId()
+	anyPort := s.To.Port == 0 || !p.Protocol.HasPorts() || p.From.Port|p.To.Port == 0
+	requests := func(p flow.Flow) bool {
+		fromOtherPod := s.hairpin && p.From.Pod != "" && p.From.Addr != s.To.Addr
+		return is(s.From, p.From) && !fromOtherPod && is(s.To, p.To) && (anyPort || p.To.Port == s.To.Port)
+	}
+	return requests(p) || requests(p.Reverse())
 }
 
 func (s Selector) request() *nodev1.TraceRequest {
-	request := &nodev1.TraceRequest{Saddr: s.Source.Addr.AsSlice(), Daddr: s.Destination.Addr.AsSlice(), VpcId: s.vpc()}
-	if s.Proto != policy.AnyProtocol {
-		request.Proto = new(uint32(s.Proto))
+	request := &nodev1.TraceRequest{Saddr: s.From.Addr.AsSlice(), Daddr: s.To.Addr.AsSlice(), VpcId: uint32(s.Vpc)}
+	if s.Protocol != policy.AnyProtocol {
+		request.Proto = new(uint32(s.Protocol))
 	}
-	if s.Port != 0 {
-		request.Port = new(uint32(s.Port))
+	if s.To.Port != 0 {
+		request.Port = new(uint32(s.To.Port))
 	}
 	return request
 }
 
-// Resolve finds the Pod of each end that has only an address, within the Vpc of
-// the other end, or else the destination's Service. It refuses Pods of two Vpcs if
-// a trace between their addresses would show some other Pod's packets as theirs.
+// Resolve completes a selector. It looks up the Pods that the ends name. For an end
+// with only an address, it finds the Pod within the Vpc of the other end, or else
+// the destination's Service. It refuses Pods of two Vpcs if a trace between their
+// addresses would show some other Pod's packets as theirs.
 func (c *Cluster) Resolve(ctx context.Context, s Selector) (Selector, error) {
+	var err error
+	for _, end := range []struct {
+		name policy.PodName
+		pod  **nodev1.Pod
+	}{{s.From.Pod, &s.FromPod}, {s.To.Pod, &s.ToPod}} {
+		if end.name != "" && *end.pod == nil {
+			if *end.pod, err = c.Pod(ctx, string(end.name)); err != nil {
+				return s, err
+			}
+		}
+	}
 	// The source comes again because the destination may have settled its Vpc.
-	for _, end := range []*End{&s.Source, &s.Destination, &s.Source} {
-		if end.Pod != nil || end.Service != nil || !end.Addr.IsValid() {
+	for _, dir := range []policy.Direction{policy.Egress, policy.Ingress, policy.Egress} {
+		s.complete()
+		addr, pod := s.From.Addr, &s.FromPod
+		if dir == policy.Ingress {
+			addr, pod = s.To.Addr, &s.ToPod
+		}
+		if *pod != nil || !addr.IsValid() || dir == policy.Ingress && s.ToService != nil {
 			continue
 		}
-		owners, err := c.owners(ctx, end.Addr, s.vpc())
+		owners, err := c.owners(ctx, addr, s.Vpc)
 		if err != nil {
 			return s, err
 		}
 		if len(owners) == 1 {
-			end.Pod = owners[0]
+			*pod = owners[0]
 		}
 	}
-	chained := s.vpc() == 0 || s.vpc() == defaultVpc
-	switch to := s.Destination; {
-	case to.Service != nil && !chained:
-		return s, fmt.Errorf("%s cannot reach %s: it is in Vpc %s, and Services are in Vpc %s", s.Source, to, s.Source.Pod.GetVpc(), policy.DefaultVpc)
-	case to.Service == nil && to.Pod == nil && to.Addr.IsValid() && chained:
-		var err error
-		s.Destination, err = c.serviceAt(ctx, s)
+	s.complete()
+	switch reachesServices := s.Vpc == 0 || s.Vpc == policy.DefaultVpcID; {
+	case s.ToService != nil && !reachesServices:
+		return s, fmt.Errorf("%s cannot reach %s: it is in Vpc %s, and Services are in Vpc %s", s.Source(), s.Destination(), s.FromPod.GetVpc(), policy.DefaultVpc)
+	case s.ToService == nil && s.ToPod == nil && s.To.Addr.IsValid() && reachesServices:
+		s.ToService, err = c.serviceAt(ctx, s.Flow)
+		s.complete()
 		return s, err
 	case !s.Isolated():
 		return s, nil
 	}
-	from, to := s.Source.Pod, s.Destination.Pod
-	owners, err := c.owners(ctx, s.Destination.Addr, s.vpc())
+	owners, err := c.owners(ctx, s.To.Addr, s.Vpc)
 	if err == nil && len(owners) > 0 {
 		err = fmt.Errorf("%s cannot reach %s: Vpc %s is isolated from Vpc %s, and in it %s is the address of %s",
-			from.GetName(), to.GetName(), from.GetVpc(), to.GetVpc(), s.Destination.Addr, owners[0].GetName())
+			s.From, s.To, s.FromPod.GetVpc(), s.ToPod.GetVpc(), s.To.Addr, owners[0].GetName())
 	}
 	return s, err
 }
 
-func (c *Cluster) owners(ctx context.Context, addr netip.Addr, vpc uint32) ([]*nodev1.Pod, error) {
-	pods, err := c.PodsAt(ctx, addr)
-	return slices.DeleteFunc(pods, func(p *nodev1.Pod) bool { return vpc != 0 && p.GetVpcId() != vpc }), err
+// complete copies into the Flow what is known of the ends. The packets travel in
+// the source's Vpc, or if that is not known in the destination's.
+func (s *Selector) complete() {
+	port := s.To.Port
+	s.Vpc = 0
+	if s.ToService != nil {
+		s.To, s.Vpc = flow.End{Addr: s.ToService.Addr}, policy.DefaultVpcID
+	} else if s.ToPod != nil {
+		s.To, s.Vpc = PodEnd(s.ToPod), policy.VpcID(s.ToPod.GetVpcId())
+	}
+	if s.FromPod != nil {
+		s.From, s.Vpc = PodEnd(s.FromPod), policy.VpcID(s.FromPod.GetVpcId())
+	}
+	s.To.Port = port
+}
+
+// owners lists the Pods at an address in a Vpc, or with zero in all of them.
+func (c *Cluster) owners(ctx context.Context, addr netip.Addr, vpc policy.VpcID) ([]*nodev1.Pod, error) {
+	pods, err := c.listPods(ctx, &nodev1.ListPodsRequest{Addresses: [][]byte{addr.AsSlice()}})
+	return slices.DeleteFunc(pods, func(p *nodev1.Pod) bool { return vpc != 0 && p.GetVpcId() != uint32(vpc) }), err
 }

@@ -6,10 +6,9 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
-	"strings"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
-	"github.com/juneau-top/juneau-top/internal/journey"
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/text/nearest"
 )
@@ -18,6 +17,7 @@ import (
 type Service struct {
 	// Name is NAMESPACE/NAME.
 	Name  string
+	Addr  netip.Addr
 	Ports []ServicePort
 }
 
@@ -27,10 +27,11 @@ type ServicePort struct {
 	Backends []Backend
 }
 
-// Backend is an End with its target port.
+// Backend is a ready backend with its target port.
 type Backend struct {
-	End
-	Port uint16
+	netip.AddrPort
+	// Pod is nil for a backend that has no hooks, such as a node.
+	Pod *nodev1.Pod
 }
 
 // Select returns the ports of a protocol and number, either of which may be open
@@ -41,7 +42,7 @@ func (s *Service) Select(proto policy.Protocol, port uint16) []ServicePort {
 	})
 }
 
-// withoutPods returns the objects in force, less the Pods: none has an empty name.
+// withoutPods returns the objects in force without the Pods, by asking for a name that no Pod has.
 func (c *Cluster) withoutPods(ctx context.Context) (*policy.Model, error) { return c.Model(ctx, "") }
 
 func serviceName(s *policy.Service) string { return s.Namespace + "/" + s.Name }
@@ -63,87 +64,85 @@ func servicesByName(model *policy.Model) map[string]*policy.Service {
 	return services
 }
 
-// Service returns the End at the first address of NAMESPACE/NAME. A bare NAME is
-// in the namespace "default".
-func (c *Cluster) Service(ctx context.Context, name string) (End, error) {
+// Service looks up NAMESPACE/NAME, at its first address. A bare NAME is in the
+// namespace "default".
+func (c *Cluster) Service(ctx context.Context, name string) (*Service, error) {
 	model, err := c.withoutPods(ctx)
 	if err != nil {
-		return End{}, err
+		return nil, err
 	}
-	full, services := name, servicesByName(model)
-	if !strings.Contains(name, "/") {
-		full = "default/" + name
-	}
+	full, services := qualified(name), servicesByName(model)
 	service := services[full]
 	switch {
 	case service == nil:
-		return End{}, nearest.Unknown("Service", name, slices.Sorted(maps.Keys(services)))
+		return nil, nearest.Unknown("Service", name, slices.Sorted(maps.Keys(services)))
 	case len(service.Addresses()) == 0:
-		return End{}, fmt.Errorf("the Service %s has no IPv4 address: its clients dial its Pods, so trace one of those", full)
+		return nil, fmt.Errorf("the Service %s has no IPv4 address: its clients dial its Pods, so trace one of those", full)
 	}
-	return c.serviceEnd(ctx, model, service, service.Addresses()[0])
+	return c.withBackends(ctx, model, service, service.Addresses()[0])
 }
 
-// serviceAt returns the End at the selector's destination, with its Service if it has one.
-func (c *Cluster) serviceAt(ctx context.Context, s Selector) (End, error) {
+// serviceAt returns the Service that a flow is sent to, or nil if there is none.
+func (c *Cluster) serviceAt(ctx context.Context, f flow.Flow) (*Service, error) {
 	model, err := c.withoutPods(ctx)
 	if err != nil {
-		return s.Destination, err
-	}
-	addr := s.Destination.Addr
-	service := model.ServicesAt(addr)
-	if len(service) == 0 {
-		return s.Destination, nil
+		return nil, err
 	}
 	// Services may share an external address, each with ports of its own.
-	if target, ok := model.Target(policy.Query{Peer: addr, Protocol: s.Proto, Port: s.Port}); ok {
-		return c.serviceEnd(ctx, model, target.Service, addr)
+	if target, ok := model.Target(policy.Query{Peer: f.To.Addr, Protocol: f.Protocol, Port: f.To.Port}); ok {
+		return c.withBackends(ctx, model, target.Service, f.To.Addr)
 	}
-	return c.serviceEnd(ctx, model, service[0], addr)
+	if services := model.ServicesAt(f.To.Addr); len(services) > 0 {
+		return c.withBackends(ctx, model, services[0], f.To.Addr)
+	}
+	return nil, nil
 }
 
-func (c *Cluster) serviceEnd(ctx context.Context, model *policy.Model, service *policy.Service, addr netip.Addr) (End, error) {
-	end := End{Addr: addr, Service: &Service{Name: serviceName(service)}}
+// withBackends returns a Service at one of its addresses, with the Pods of its backends.
+func (c *Cluster) withBackends(ctx context.Context, model *policy.Model, service *policy.Service, addr netip.Addr) (*Service, error) {
+	found := &Service{Name: serviceName(service), Addr: addr}
 	request := &nodev1.ListPodsRequest{}
 	for _, port := range service.Ports {
 		declared := ServicePort{NamedPort: port}
 		target, _ := model.Target(policy.Query{Peer: addr, Protocol: port.Protocol, Port: port.Port})
 		for _, backend := range target.Backends {
-			declared.Backends = append(declared.Backends, Backend{End{Addr: backend.Addr()}, backend.Port()})
+			declared.Backends = append(declared.Backends, Backend{AddrPort: backend})
 			request.Addresses = append(request.Addresses, backend.Addr().AsSlice())
 		}
-		end.Service.Ports = append(end.Service.Ports, declared)
+		found.Ports = append(found.Ports, declared)
 	}
 	if len(request.GetAddresses()) == 0 {
-		return end, nil
+		return found, nil
 	}
 	pods, err := c.listPods(ctx, request)
 	owners := map[netip.Addr]*nodev1.Pod{}
 	for _, pod := range pods {
-		if pod.GetVpcId() == defaultVpc {
+		if policy.VpcID(pod.GetVpcId()) == policy.DefaultVpcID {
 			owners[PodEnd(pod).Addr] = pod
 		}
 	}
-	for _, port := range end.Service.Ports {
+	for _, port := range found.Ports {
 		for i, backend := range port.Backends {
-			port.Backends[i].Pod = owners[backend.Addr]
+			port.Backends[i].Pod = owners[backend.Addr()]
 		}
 	}
-	return end, err
+	return found, err
 }
 
 // Legs returns the selected packets as the hooks see them: as they were sent and,
 // if that is to a Service, as they reach each backend that is a Pod.
 func (s Selector) Legs() []Selector {
 	legs := []Selector{s}
-	if s.Destination.Service == nil {
+	if s.ToService == nil {
 		return legs
 	}
-	for _, port := range s.Destination.Service.Select(s.Proto, s.Port) {
+	for _, port := range s.ToService.Select(s.Protocol, s.To.Port) {
 		for _, backend := range port.Backends {
-			leg := Selector{Source: s.Source, Destination: backend.End, Proto: port.Protocol, Port: backend.Port}
-			if backend.Addr == s.Source.Addr {
-				leg.Source = End{} // It is masqueraded, as whichever address the node picks.
+			leg := s
+			leg.To, leg.ToPod, leg.ToService = PodEnd(backend.Pod), backend.Pod, nil
+			leg.Protocol, leg.To.Port = port.Protocol, backend.Port()
+			if leg.hairpin = backend.Addr() == s.From.Addr; leg.hairpin {
+				leg.From, leg.FromPod = flow.End{}, nil // It is masqueraded, as whichever address the node picks.
 			}
 			if backend.Pod != nil {
 				legs = append(legs, leg)
@@ -151,24 +150,6 @@ func (s Selector) Legs() []Selector {
 		}
 	}
 	return legs
-}
-
-// NAT returns what a Joiner must know to follow the packets through a Service, or
-// nil if they meet none.
-func (s Selector) NAT() *journey.NAT {
-	service := s.Destination.Service
-	if service == nil {
-		return nil
-	}
-	nat := &journey.NAT{Service: service.Name, Address: s.Destination.Addr, Client: s.Source.Addr}
-	for _, port := range service.Select(s.Proto, s.Port) {
-		declared := journey.NATPort{Protocol: port.Protocol, Port: port.Port}
-		for _, b := range port.Backends {
-			declared.Backends = append(declared.Backends, journey.Backend{Address: netip.AddrPortFrom(b.Addr, b.Port), Pod: b.Pod.GetName()})
-		}
-		nat.Ports = append(nat.Ports, declared)
-	}
-	return nat
 }
 
 // serviceSubscription follows several legs with one filter in the kernel, since a
@@ -181,54 +162,32 @@ type serviceSubscription struct {
 
 func (t *serviceSubscription) open(ctx context.Context, s session) (receiver[*nodev1.EventBatch], error) {
 	t.legs = slices.DeleteFunc(t.selector.Legs(), func(leg Selector) bool {
-		source := t.selector.Source.Pod
-		return source != nil && source.GetNode() != s.node && leg.Destination.Pod.GetNode() != s.node
+		source := t.selector.FromPod
+		return source != nil && source.GetNode() != s.node && leg.ToPod.GetNode() != s.node
 	})
 	if len(t.legs) == 0 {
 		t.legs = []Selector{t.selector}
 	}
 	wide := t.legs[0]
 	for _, leg := range t.legs[1:] {
-		if leg.Source.Addr != wide.Source.Addr {
-			// Only a hairpin differs, and the source is an end of it too.
-			wide.Port = 0
+		if leg.To.Addr != wide.To.Addr {
+			wide.To.Addr = netip.Addr{}
 		}
-		if leg.Destination.Addr != wide.Destination.Addr {
-			wide.Destination = End{}
-		}
-		if leg.Port != wide.Port {
-			wide.Port = 0
+		// Only a hairpin has another source, and the trace's source is an end of it too.
+		if leg.To.Port != wide.To.Port || leg.From.Addr != wide.From.Addr {
+			wide.To.Port = 0
 		}
 	}
-	request := wide.request()
-	request.VpcId = defaultVpc
-	return s.Trace(ctx, request)
+	return s.Trace(ctx, wide.request())
 }
 
 // admit keeps whole visits: the early steps of a fragment lack its ports.
 func (t *serviceSubscription) admit(events []*nodev1.Event) []*nodev1.Event {
-	foreign := map[uint64]bool{}
+	wanted := map[uint64]bool{}
 	for _, e := range events {
-		foreign[e.GetVisit()] = !slices.ContainsFunc(t.legs, func(leg Selector) bool { return t.carries(leg, e) })
+		// The kernel chose the first two by their Pod, or by the packet that they quote.
+		wanted[e.GetVisit()] = len(e.GetSaddr()) == 0 || flow.IsICMPError(e) ||
+			slices.ContainsFunc(t.legs, func(leg Selector) bool { return leg.Selects(e) })
 	}
-	return slices.DeleteFunc(events, func(e *nodev1.Event) bool { return foreign[e.GetVisit()] })
-}
-
-func (t *serviceSubscription) carries(leg Selector, e *nodev1.Event) bool {
-	// The kernel chose these by their Pod, or by the packet that they quote.
-	if len(e.GetSaddr()) == 0 || journey.IsICMPError(e) {
-		return true
-	}
-	proto := policy.Protocol(e.GetProto() & 0xff)
-	portless := !proto.HasPorts() || e.GetSport()|e.GetDport() == 0
-	runs := func(from []byte, fromPod string, to []byte, port uint32) bool {
-		saddr, _ := netip.AddrFromSlice(from)
-		daddr, _ := netip.AddrFromSlice(to)
-		source := t.selector.Source.Addr
-		masqueraded := !leg.Source.Addr.IsValid() && fromPod == ""
-		return (!source.IsValid() || saddr == source || masqueraded) && daddr == leg.Destination.Addr &&
-			(leg.Port == 0 || portless || port == uint32(leg.Port))
-	}
-	return (leg.Proto == policy.AnyProtocol || leg.Proto == proto) &&
-		(runs(e.GetSaddr(), e.GetSrcPod(), e.GetDaddr(), e.GetDport()) || runs(e.GetDaddr(), e.GetDstPod(), e.GetSaddr(), e.GetSport()))
+	return slices.DeleteFunc(events, func(e *nodev1.Event) bool { return !wanted[e.GetVisit()] })
 }

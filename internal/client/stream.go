@@ -3,6 +3,8 @@ package client
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -27,7 +29,7 @@ type State int
 const (
 	// Unchanged marks an Update that only carries data.
 	Unchanged State = iota
-	// Armed says that the node's subscription, or its trace, stands.
+	// Armed says that the node has begun to send its events, or its trace.
 	Armed
 	// Away says that the node cannot be reached. The stream keeps trying.
 	Away
@@ -42,9 +44,47 @@ type Update struct {
 	Node  string
 	State State
 	// Err is the cause of Away and Failed.
-	Err    error
+	Err error
+	// Time is when the update reached this machine, or in a recording the recorder.
+	Time   time.Time
 	Events []*nodev1.Event
 	Losses []*nodev1.Loss
+}
+
+// Lost returns how many events the update reports as lost.
+func (u Update) Lost() (count uint64) {
+	for _, loss := range u.Losses {
+		count += loss.GetCount()
+	}
+	return count
+}
+
+// States holds each node's latest change of State, without its data.
+type States map[string]Update
+
+// Record notes an update's change of State, if it has one.
+func (s States) Record(u Update) {
+	if u.State != Unchanged {
+		s[u.Node] = Update{Node: u.Node, State: u.State, Err: u.Err}
+	}
+}
+
+// Armed reports whether a node is sending its events.
+func (s States) Armed(node string) bool { return s[node].State == Armed || s[node].State == Back }
+
+// ArmedNodes returns the nodes that are Armed, sorted.
+func (s States) ArmedNodes() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(s)), func(node string) bool { return !s.Armed(node) })
+}
+
+// Failure returns the refusal of the first node by name that has Failed, or nil.
+func (s States) Failure() error {
+	for _, node := range slices.Sorted(maps.Keys(s)) {
+		if s[node].State == Failed {
+			return &NodeError{Node: node, Err: s[node].Err}
+		}
+	}
+	return nil
 }
 
 // Stream merges the Updates of several nodes, each node's in order.
@@ -57,6 +97,15 @@ type Stream struct {
 	Updates <-chan Update
 	// Note, if set, says why a trace has only the steps that ordinary events report.
 	Note string
+}
+
+// States returns the stream's nodes as they are before their first Update.
+func (s *Stream) States() States {
+	states := States{}
+	for _, node := range s.Nodes {
+		states[node] = Update{Node: node}
+	}
+	return states
 }
 
 // subscription is one node's part of a stream, across reconnections.
@@ -80,7 +129,7 @@ func merge(ctx context.Context, nodes []*node, subscribe func() subscription) *S
 	return &Stream{Nodes: names(nodes), Updates: updates}
 }
 
-// follower keeps one node's subscription standing.
+// follower keeps one node subscribed, and reconnects when its stream breaks.
 type follower struct {
 	node         *node
 	subscription subscription
@@ -142,6 +191,7 @@ func (f *follower) receive(ctx context.Context) error {
 }
 
 func (f *follower) send(ctx context.Context, u Update) {
+	u.Time = time.Now()
 	select {
 	case f.updates <- u:
 	case <-ctx.Done():

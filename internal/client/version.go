@@ -13,7 +13,7 @@ import (
 
 // Versions asks every node for the version of its agent.
 func (c *Cluster) Versions(ctx context.Context) Results[string] {
-	return askAll(ctx, c.nodes, func(_ context.Context, s session) (string, error) { return s.version, nil })
+	return askAll(ctx, c.nodes, callTimeout, func(_ context.Context, s session) (string, error) { return s.version, nil })
 }
 
 // What gRPC and its generated code answer in place of a missing handler.

@@ -5,13 +5,14 @@ import (
 	"time"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/flow"
 )
 
 const (
 	// Patience is how long a journey waits for its next visit. It covers the
 	// agents' batching and the way to the client, not only the packet's flight.
 	Patience = time.Second
-	// maxTwins bounds the search among unfinished packets with equal headers.
+	// maxTwins bounds the search among twins: unfinished packets with equal headers.
 	maxTwins = 256
 )
 
@@ -25,13 +26,13 @@ type Joiner struct {
 	// open holds the unfinished journeys, oldest first.
 	open map[packetID][]*Journey
 	// requests holds the latest request of each flow, and of each pair of hosts.
-	requests map[flowID]*Journey
-	nat      *NAT
+	requests map[flow.Flow]*Journey
+	nat      *nat
 }
 
 // NewJoiner returns a Joiner that keeps the latest capacity journeys.
 func NewJoiner(capacity int) *Joiner {
-	return &Joiner{capacity: max(1, capacity), open: map[packetID][]*Journey{}, requests: map[flowID]*Journey{}}
+	return &Joiner{capacity: max(1, capacity), open: map[packetID][]*Journey{}, requests: map[flow.Flow]*Journey{}}
 }
 
 // Journeys returns those kept, oldest first. The slice is valid until the next Add.
@@ -132,8 +133,8 @@ func visits(node string, events []*nodev1.Event) []Visit {
 
 // place adds the visit to the oldest journey that can take it, or to a new one.
 func (j *Joiner) place(visit Visit) *Journey {
-	flow := j.nat.flowOf(visit.last())
-	packet := packetOf(visit.last(), flow)
+	f := j.nat.flowOf(visit.last())
+	packet := packetOf(visit.last(), f)
 	for _, journey := range j.open[packet] {
 		if journey.accepts(visit) {
 			journey.Visits = append(journey.Visits, visit)
@@ -142,25 +143,25 @@ func (j *Joiner) place(visit Visit) *Journey {
 		}
 	}
 	j.count++
-	journey := &Journey{Number: j.count, Visits: append(make([]Visit, 0, 2), visit), packet: packet, flow: flow, nat: j.nat}
+	journey := &Journey{Number: j.count, Visits: append(make([]Visit, 0, 2), visit), packet: packet, flow: f, nat: j.nat}
 	j.journeys = append(j.journeys, journey)
 	j.open[packet] = append(j.open[packet], journey)
 	return journey
 }
 
-// relate tells requests from replies. Conntrack's word is not enough: a reply
+// relate tells requests from replies. Conntrack's direction is not enough: a reply
 // that it does not know is judged as a request, and vxlan_ingress only guesses.
 func (j *Joiner) relate(journey *Journey, visit Visit) {
-	e, flow := visit.last(), journey.flow
+	e, f := visit.last(), journey.flow
 	tracked := visit.Hook != nodev1.Hook_HOOK_VXLAN_INGRESS && e.GetDirection() == nodev1.Direction_DIRECTION_REPLY
-	if journey.Reply || !flow.saddr.IsValid() || len(journey.Visits) > 1 && !tracked {
+	if journey.Reply || !f.From.Addr.IsValid() || len(journey.Visits) > 1 && !tracked {
 		return
 	}
-	request := j.requests[flow.reversed()]
-	if IsICMPError(e) {
-		request = j.requests[flow.reversed().hosts()]
+	request := j.requests[f.Reverse()]
+	if flow.IsICMPError(e) {
+		request = j.requests[hosts(f.Reverse())]
 	}
-	if tracked || request != nil && !opens(e) && j.requests[flow] == nil {
+	if tracked || request != nil && !opens(e) && j.requests[f] == nil {
 		j.forget(journey)
 		journey.Reply = true
 		if request != nil {
@@ -168,13 +169,13 @@ func (j *Joiner) relate(journey *Journey, visit Visit) {
 		}
 		return
 	}
-	j.requests[flow], j.requests[flow.hosts()] = journey, journey
+	j.requests[f], j.requests[hosts(f)] = journey, journey
 }
 
 func (j *Joiner) forget(journey *Journey) {
-	for _, flow := range [...]flowID{journey.flow, journey.flow.hosts()} {
-		if j.requests[flow] == journey {
-			delete(j.requests, flow)
+	for _, f := range [...]flow.Flow{journey.flow, hosts(journey.flow)} {
+		if j.requests[f] == journey {
+			delete(j.requests, f)
 		}
 	}
 }

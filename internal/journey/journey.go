@@ -1,11 +1,13 @@
 // Package journey joins the events of one packet, from any hook and any node,
-// into the story of that packet, and says how the story ends.
+// into the path of that packet, and says how the path ends. A [Session] does so for
+// a whole trace, for the command and the console alike.
 package journey
 
 import (
 	"time"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/flow"
 )
 
 // Visit is a packet's stay at one hook.
@@ -35,8 +37,8 @@ type Journey struct {
 	Finished bool
 
 	packet packetID
-	flow   flowID
-	nat    *NAT
+	flow   flow.Flow
+	nat    *nat
 	heard  time.Time
 	// overdue says that the next visit was awaited in vain.
 	overdue bool

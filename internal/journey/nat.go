@@ -4,59 +4,50 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
-	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/internal/flow"
 )
 
-// NAT is a Service that kube-proxy serves between the hooks: a packet leaves its
-// Pod for the Service's address, and reaches a backend's.
-type NAT struct {
-	// Service is NAMESPACE/NAME.
-	Service string
-	Address netip.Addr
-	// Client is the trace's source, if it has one. As its own backend it sees its
+// nat is a Service that kube-proxy serves between the hooks: a packet leaves its
+// Pod for the Service's address, and reaches a backend's. It has only the traced ports.
+type nat struct {
+	client.Service
+	// source is the trace's source, if it has one. As its own backend it sees its
 	// packets come from its node.
-	Client netip.Addr
-	Ports  []NATPort
+	source netip.Addr
 }
 
-// NATPort is a port that the Service declares.
-type NATPort struct {
-	Protocol policy.Protocol
-	Port     uint16
-	Backends []Backend
+// Follow makes the Joiner see packets through a selector's Service, if it has one.
+func (j *Joiner) Follow(s client.Selector) {
+	j.nat = nil
+	if s.ToService != nil {
+		j.nat = &nat{Service: *s.ToService, source: s.From.Addr}
+		j.nat.Ports = s.ToService.Select(s.Protocol, s.To.Port)
+	}
 }
-
-// Backend is a ready backend with its target port.
-type Backend struct {
-	Address netip.AddrPort
-	// Pod is empty for one that has no hooks, such as a node.
-	Pod string
-}
-
-// Follow makes the Joiner see packets through a Service. With nil it sees through none.
-func (j *Joiner) Follow(nat *NAT) { j.nat = nat }
 
 // serves reports whether an end is the Service or a backend of it. Later
 // fragments may lack the port.
-func (n *NAT) serves(addr netip.Addr, port uint32) bool {
-	return addr == n.Address || slices.ContainsFunc(n.Ports, func(p NATPort) bool {
-		return slices.ContainsFunc(p.Backends, func(b Backend) bool {
-			return b.Address.Addr() == addr && (uint32(b.Address.Port()) == port || port == 0 && addr != n.Client)
+func (n *nat) serves(e flow.End) bool {
+	return e.Addr == n.Addr || slices.ContainsFunc(n.Ports, func(p client.ServicePort) bool {
+		return slices.ContainsFunc(p.Backends, func(b client.Backend) bool {
+			return b.Addr() == e.Addr && (b.Port() == e.Port || e.Port == 0 && e.Addr != n.source)
 		})
 	})
 }
 
 // flowOf returns a flow that is the same on both sides of the translation.
-func (n *NAT) flowOf(e *nodev1.Event) flowID {
-	switch f := flowOf(e); {
+func (n *nat) flowOf(e *nodev1.Event) flow.Flow {
+	switch f := headersOf(e); {
 	case n == nil:
 		return f
-	case n.serves(f.daddr, f.dport) && f.saddr != n.Address:
+	case n.serves(f.To) && f.From.Addr != n.Addr:
 		return n.dialled(f)
-	case n.serves(f.saddr, f.sport):
-		return n.dialled(f.reversed()).reversed()
+	case n.serves(f.From):
+		return n.dialled(f.Reverse()).Reverse()
 	default:
 		return f
 	}
@@ -64,19 +55,19 @@ func (n *NAT) flowOf(e *nodev1.Event) flowID {
 
 // dialled undoes the translation of a request. It drops the Service's port, since
 // several may lead to one target.
-func (n *NAT) dialled(f flowID) flowID {
-	if f.daddr == n.Client {
-		f.saddr = n.Client
+func (n *nat) dialled(f flow.Flow) flow.Flow {
+	if f.To.Addr == n.source {
+		f.From.Addr = n.source
 	}
-	f.daddr, f.dport = n.Address, 0
+	f.To = flow.End{Addr: n.Addr}
 	return f
 }
 
-// backends returns those behind an end, and whether the Service declares it.
-func (n *NAT) backends(proto uint32, addr netip.Addr, port uint32) ([]Backend, bool) {
-	if n != nil && addr == n.Address {
+// backends returns those behind a flow's destination, and whether the Service declares its port.
+func (n *nat) backends(f flow.Flow) ([]client.Backend, bool) {
+	if n != nil && f.To.Addr == n.Addr {
 		for _, p := range n.Ports {
-			if uint32(p.Protocol) == proto && uint32(p.Port) == port {
+			if p.Protocol == f.Protocol && p.Port == f.To.Port {
 				return p.Backends, true
 			}
 		}
@@ -84,28 +75,27 @@ func (n *NAT) backends(proto uint32, addr netip.Addr, port uint32) ([]Backend, b
 	return nil, false
 }
 
-func pods(backends []Backend) []string {
+func pods(backends []client.Backend) []string {
 	var names []string
 	for _, b := range backends {
-		if b.Pod != "" {
-			names = append(names, b.Pod)
+		if b.Pod != nil {
+			names = append(names, b.Pod.GetName())
 		}
 	}
 	return names
 }
 
-// fromBackend reports whether the packet comes from a Service that may have had a
-// Pod send it.
-func (n *NAT) fromBackend(e *nodev1.Event) bool {
-	f := flowOf(e)
-	backends, _ := n.backends(f.proto, f.saddr, f.sport)
+// fromBackend reports whether the packet has the Service as its source, so that a
+// backend's pod_egress may yet report it.
+func (n *nat) fromBackend(e *nodev1.Event) bool {
+	backends, _ := n.backends(headersOf(e).Reverse())
 	return len(pods(backends)) > 0
 }
 
 // onward judges a packet that left its Pod for an address that is no Pod's.
 func (j *Journey) onward(o Outcome) Outcome {
-	f := flowOf(o.Event)
-	backends, declared := j.nat.backends(f.proto, f.daddr, f.dport)
+	f := headersOf(o.Event)
+	backends, declared := j.nat.backends(f)
 	o.awaited = pods(backends)
 	switch {
 	case declared && len(backends) == 0:
@@ -114,7 +104,7 @@ func (j *Journey) onward(o Outcome) Outcome {
 		o.Fate = Forwarded
 		// The reply of a hairpin is sent to the node, which hands it back. If no
 		// hook reports that, the node itself had dialled.
-		if j.nat != nil && f.saddr == j.nat.Client && j.nat.serves(f.saddr, f.sport) && !j.overdue {
+		if j.nat != nil && f.From.Addr == j.nat.source && j.nat.serves(f.From) && !j.overdue {
 			o.Fate = Underway
 		}
 	case j.overdue && len(o.awaited) < len(backends):
@@ -128,8 +118,8 @@ func (j *Journey) onward(o Outcome) Outcome {
 // Service names the Service whose address the packet had at some hook, or is empty.
 func (j *Journey) Service() string {
 	for _, visit := range j.Visits {
-		if f := flowOf(visit.last()); j.nat != nil && (f.daddr == j.nat.Address || f.saddr == j.nat.Address) {
-			return j.nat.Service
+		if f := headersOf(visit.last()); j.nat != nil && (f.To.Addr == j.nat.Addr || f.From.Addr == j.nat.Addr) {
+			return j.nat.Name
 		}
 	}
 	return ""
@@ -141,18 +131,14 @@ func (j *Journey) Translation(visit int) string {
 	if visit == 0 || j.nat == nil {
 		return ""
 	}
-	before, after := flowOf(j.Visits[visit-1].last()), flowOf(j.Visits[visit].last())
-	var said string
-	tell := func(end string, was, is netip.Addr, wasPort, isPort uint32) {
-		if was == is {
-			return
+	before, after := headersOf(j.Visits[visit-1].last()), headersOf(j.Visits[visit].last())
+	var changes []string
+	tell := func(end string, was, is flow.End) {
+		if was.Addr != is.Addr {
+			changes = append(changes, fmt.Sprintf("%s %s:%d became %s:%d", end, was.Addr, was.Port, is.Addr, is.Port))
 		}
-		if said != "" {
-			said += ", "
-		}
-		said += fmt.Sprintf("%s %s:%d became %s:%d", end, was, wasPort, is, isPort)
 	}
-	tell("destination", before.daddr, after.daddr, before.dport, after.dport)
-	tell("source", before.saddr, after.saddr, before.sport, after.sport)
-	return said
+	tell("destination", before.To, after.To)
+	tell("source", before.From, after.From)
+	return strings.Join(changes, ", ")
 }

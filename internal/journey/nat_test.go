@@ -5,6 +5,9 @@ import (
 	"strings"
 	"testing"
 
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/internal/flow"
 	jt "github.com/juneau-top/juneau-top/internal/journey/journeytest"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/trace"
@@ -14,13 +17,15 @@ var toKernel = jt.Pass(trace.PassToKernel)
 
 // throughService returns a Joiner of a Service that leads to shop/db and to others,
 // and a SYN before and after the translation.
-func throughService(others ...Backend) (j *Joiner, sent, received jt.Packet) {
+func throughService(others ...client.Backend) (j *Joiner, sent, received jt.Packet) {
 	sent, received = jt.SYN(1), jt.SYN(1)
 	sent.DstPod, sent.Daddr, sent.Dport = "", []byte{10, 96, 0, 1}, 80
 	j = NewJoiner(10)
-	j.Follow(&NAT{Service: "shop/sql", Address: netip.MustParseAddr("10.96.0.1"), Ports: []NATPort{{
-		Protocol: policy.TCP, Port: 80, Backends: append(others, Backend{netip.MustParseAddrPort("10.0.2.7:5432"), "shop/db"}),
-	}}})
+	db := client.Backend{AddrPort: netip.MustParseAddrPort("10.0.2.7:5432"), Pod: &nodev1.Pod{Name: "shop/db"}}
+	j.Follow(client.Selector{Flow: flow.Flow{Protocol: policy.TCP}, ToService: &client.Service{
+		Name: "shop/sql", Addr: netip.MustParseAddr("10.96.0.1"),
+		Ports: []client.ServicePort{{NamedPort: policy.NamedPort{Protocol: policy.TCP, Port: 80}, Backends: append(others, db)}},
+	}})
 	return j, sent, received
 }
 
@@ -42,13 +47,13 @@ func TestAServicesReplyJoinsThoughTheClientsNodeReportsFirst(t *testing.T) {
 
 func TestAPacketForAServiceIsLostOnlyIfEveryBackendWasWatched(t *testing.T) {
 	for _, c := range []struct {
-		others  []Backend
+		others  []client.Backend
 		watched bool
 		want    string
 	}{
 		{nil, true, "never reached a backend of Service shop/sql"},
 		{nil, false, "the trace does not see all that reaches the backends"},
-		{[]Backend{{Address: netip.MustParseAddrPort("192.0.2.1:5432")}}, true, "Passed to the kernel of a for Service shop/sql"},
+		{[]client.Backend{{AddrPort: netip.MustParseAddrPort("192.0.2.1:5432")}}, true, "Passed to the kernel of a for Service shop/sql"},
 	} {
 		j, sent, _ := throughService(c.others...)
 		j.Add("a", sent.Egress(µs, toKernel), now)

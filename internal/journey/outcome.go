@@ -154,8 +154,8 @@ func (o Outcome) Unwatched(locate Locator) bool {
 		return o.translated
 	}
 	unwatched := func(pod string) bool {
-		node, watched := locate(pod)
-		return node != "" && !watched
+		_, watched := locate(pod)
+		return pod != "" && !watched
 	}
 	return unwatched(o.Event.GetDstPod()) || slices.ContainsFunc(o.awaited, unwatched)
 }
@@ -169,6 +169,8 @@ func missing(o Outcome, locate Locator) string {
 	switch {
 	case o.translated:
 		return fmt.Sprintf("Passed to the kernel of %s; %s seems to have dialled a Service, so trace that Service to see the reply arrive", o.Node, destination(o.Event))
+	case o.Unwatched(locate) && far == "":
+		return fmt.Sprintf("Passed %s on %s; the trace cannot find the node of %s", trace.HookName(o.Event.GetHook()), o.Node, destination(o.Event))
 	case o.Unwatched(locate):
 		return fmt.Sprintf("Passed %s on %s; the trace does not see all that reaches %s, the node of %s", trace.HookName(o.Event.GetHook()), o.Node, far, destination(o.Event))
 	case reason == trace.RedirectVXLAN:

@@ -32,10 +32,10 @@ func NewTrace(w io.Writer, format output.Format) *Trace {
 type Explainer func(journey.Outcome) string
 
 // Journeys writes finished journeys.
-func (t *Trace) Journeys(journeys []*journey.Journey, locate journey.Locator, explain Explainer) error {
+func (t *Trace) Journeys(journeys []*journey.Journey, locator func(*journey.Journey) journey.Locator, explain Explainer) error {
 	for _, j := range journeys {
 		if t.records.format == output.Tree {
-			t.paragraph(t.tree(j, locate, explain))
+			t.paragraph(t.tree(j, locator(j), explain))
 			continue
 		}
 		for _, visit := range j.Visits {

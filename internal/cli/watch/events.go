@@ -12,17 +12,22 @@ import (
 const gather = 100 * time.Millisecond
 
 // Events writes the nodes' history and then their live events, until ctx ends.
-func Events(ctx context.Context, cluster *client.Cluster, query client.EventQuery, out *report.Events, notify Notify) error {
+func Events(ctx context.Context, cluster client.EventReader, query client.EventQuery, out *report.Events, notify Notify) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stream := cluster.Follow(ctx, query)
-	nodes, updates, err := muster(ctx, stream, notify)
+	updates, err := awaitNodes(ctx, stream, notify)
 	if err != nil {
 		return err
 	}
 	var pending []report.Batch
-	for _, u := range updates {
+	nodes := stream.States()
+	add := func(u client.Update) {
+		nodes.Record(u)
 		pending = append(pending, report.Batch{Node: u.Node, Events: u.Events, Losses: u.Losses})
+	}
+	for _, u := range updates {
+		add(u)
 	}
 	tick := time.NewTicker(gather)
 	defer tick.Stop()
@@ -33,10 +38,10 @@ func Events(ctx context.Context, cluster *client.Cluster, query client.EventQuer
 				if err := out.Write(pending); err != nil || ctx.Err() != nil {
 					return err
 				}
-				return nodes.failure
+				return nodes.Failure()
 			}
-			nodes.update(u)
-			pending = append(pending, report.Batch{Node: u.Node, Events: u.Events, Losses: u.Losses})
+			announce(u, notify)
+			add(u)
 		case <-tick.C:
 			if err := out.Write(pending); err != nil {
 				return err

@@ -12,6 +12,7 @@ import (
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/cli/report"
 	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/journey"
 	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/trace"
@@ -21,7 +22,9 @@ const (
 	// replyWait is how long a delivered probe waits for its reply to show.
 	replyWait = 250 * time.Millisecond
 	// armWait is how long the nodes have to arm a trace.
-	armWait     = 10 * time.Second
+	armWait = 10 * time.Second
+	// modelWait is how long a drop waits for the objects that explain it.
+	modelWait   = 2 * time.Second
 	settleEvery = 50 * time.Millisecond
 	// window is how many packets one node's report may lag behind another's.
 	window = 1 << 16
@@ -38,22 +41,41 @@ type Trace struct {
 	Notify  Notify
 }
 
+// Source is what a Trace asks of a cluster.
+type Source interface {
+	client.Tracer
+	client.PolicyReader
+}
+
+// Result is what a Trace saw.
+type Result struct {
+	// Tally counts every packet, or of a probing trace only the probe.
+	Tally journey.Tally
+	// Sentence says what became of the probe.
+	Sentence string
+}
+
 // Run writes journeys until the probe's result is known, the timeout has passed
 // or ctx has ended.
-func (t Trace) Run(ctx context.Context, cluster *client.Cluster) (Tally, error) {
+func (t Trace) Run(ctx context.Context, source Source) (Result, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	stream, err := cluster.Trace(ctx, t.Selector)
+	r := &tracing{Trace: t, session: journey.NewSession(window), explain: explainer(ctx, source, t.Notify)}
+	stream, err := r.session.Open(ctx, source, t.Selector)
 	if err != nil {
-		return Tally{}, err
+		return Result{}, err
 	}
 	arming := time.AfterFunc(armWait, func() { cancel(fmt.Errorf("not all were armed within %v", armWait)) })
-	nodes, early, err := muster(ctx, stream, t.Notify)
+	early, err := awaitNodes(ctx, stream, t.Notify)
 	arming.Stop()
 	if err != nil {
-		return Tally{}, err
+		return Result{}, err
 	}
-	t.Notify(fmt.Sprintf("trace armed on %s: %s", strings.Join(nodes.nodes(), ", "), t.Selector))
+	nodes := stream.States()
+	for _, u := range early {
+		nodes.Record(u)
+	}
+	t.Notify(fmt.Sprintf("trace armed on %s: %s", strings.Join(nodes.ArmedNodes(), ", "), t.Selector))
 	if stream.Omitted > 0 {
 		t.Notify(fmt.Sprintf("covering %s of the %s nodes that these packets can cross: choose others with --node, or more with --max-nodes",
 			text.Number(len(stream.Nodes)), text.Number(len(stream.Nodes)+stream.Omitted)))
@@ -62,35 +84,50 @@ func (t Trace) Run(ctx context.Context, cluster *client.Cluster) (Tally, error) 
 		defer time.AfterFunc(t.Timeout, func() { cancel(context.DeadlineExceeded) }).Stop()
 	}
 
-	r := &tracing{Trace: t, nodes: nodes, joiner: journey.NewJoiner(window), locate: nodes.locator(ctx, cluster), explain: closest(ctx, cluster, t.Notify)}
-	r.joiner.Follow(t.Selector.NAT())
 	if t.Probe {
-		if r.probe, err = cluster.Probe(ctx, t.Selector); err != nil {
-			return Tally{}, err
+		if r.probe, err = source.Probe(ctx, t.Selector); err != nil {
+			return Result{}, err
 		}
 	}
 	for _, u := range early {
 		if err := r.add(u); err != nil {
-			return r.tally, err
+			return Result{}, err
 		}
 	}
-	if err := errors.Join(r.follow(ctx, stream), r.write(r.joiner.Flush())); err != nil {
-		return r.tally, err
+	err = errors.Join(r.follow(ctx, stream), r.write(r.session.Flush()))
+	if !t.Probe {
+		r.result.Tally = r.session.Tally
+	} else if err == nil && r.result.Tally.Packets() == 0 {
+		err = fmt.Errorf("the probe was sent, but no hook on %s reported it: see 'juneau-top status'", strings.Join(r.session.Nodes.ArmedNodes(), " or "))
 	}
-	if t.Probe && r.tally.Packets() == 0 {
-		return r.tally, fmt.Errorf("the probe was sent, but no hook on %s reported it: see 'juneau-top status'", strings.Join(nodes.nodes(), " or "))
+	return r.result, err
+}
+
+// explainer names the closest rule of a denial, and warns once if it cannot.
+func explainer(ctx context.Context, source client.PolicyReader, notify Notify) report.Explainer {
+	closest := journey.Closest{}
+	return func(denial journey.Outcome) string {
+		if pods, fetch := closest.Ask(denial); fetch {
+			// The last packets are written after the trace has ended.
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), modelWait)
+			defer cancel()
+			model, err := source.Model(ctx, pods...)
+			if err != nil {
+				notify("warning: cannot name the closest rule: " + err.Error())
+				return ""
+			}
+			closest.Put(denial, model)
+		}
+		return closest.Rule(denial)
 	}
-	return r.tally, nil
 }
 
 // tracing is a Trace that runs.
 type tracing struct {
 	Trace
-	nodes   *roster
-	joiner  *journey.Joiner
-	locate  journey.Locator
+	session *journey.Session
 	explain report.Explainer
-	tally   Tally
+	result  Result
 
 	probe *nodev1.ProbeResponse
 	// giveUp is when to stop waiting for a reply. It is zero until the probe's
@@ -110,15 +147,12 @@ func (r *tracing) follow(ctx context.Context, stream *client.Stream) error {
 				return nil
 			}
 			if !ok {
-				return r.nodes.failure
+				return r.session.Nodes.Failure()
 			}
-			r.nodes.update(u)
+			announce(u, r.Notify)
 			err = r.add(u)
 		case now := <-tick.C:
-			// A backlog, as behind a slow stdout, may hold the visits that are due.
-			if len(stream.Updates) == 0 {
-				err = r.write(r.joiner.Settle(now))
-			}
+			err = r.write(r.session.Settle(now))
 		}
 		if err != nil {
 			return err
@@ -132,7 +166,7 @@ func (r *tracing) done() bool {
 		return false
 	}
 	awaited := func(j *journey.Journey) bool { return j.Reply && !j.Finished }
-	return r.replied || !time.Now().Before(r.giveUp) && !slices.ContainsFunc(r.joiner.Journeys(), awaited)
+	return r.replied || !time.Now().Before(r.giveUp) && !slices.ContainsFunc(r.session.Journeys(), awaited)
 }
 
 func (r *tracing) add(u client.Update) error {
@@ -142,14 +176,14 @@ func (r *tracing) add(u client.Update) error {
 	if err := r.Out.Losses(u.Node, u.Losses); err != nil {
 		return err
 	}
-	return r.write(r.joiner.Add(u.Node, u.Events, time.Now()))
+	return r.write(r.session.Add(u, time.Now()))
 }
 
 // concerns picks the probe and what answers it from the pair's other traffic.
 func (r *tracing) concerns(e *nodev1.Event) bool {
 	p := r.probe
 	// A Service may masquerade the source, so there its port must do.
-	proxied := r.Selector.Destination.Service != nil
+	proxied := r.Selector.ToService != nil
 	switch {
 	case trace.Reason(e.GetReason()) == trace.NotIPv4Drop:
 		return true // No selector can name such a frame, so every trace shows it.
@@ -160,19 +194,18 @@ func (r *tracing) concerns(e *nodev1.Event) bool {
 	case !bytes.Equal(e.GetDaddr(), p.GetSaddr()):
 		return false
 	}
-	return e.GetDport() == p.GetSport() || journey.IsICMPError(e)
+	return e.GetDport() == p.GetSport() || flow.IsICMPError(e)
 }
 
 func (r *tracing) write(journeys []*journey.Journey) error {
 	for _, j := range journeys {
 		switch {
 		case !r.Probe:
-			r.tally.add(r.verdict(j))
 		case j.Is(r.probe):
-			r.tally.add(r.verdict(j))
-			r.tally.Sentence = j.Sentence(r.locate)
+			r.result.Tally.Add(r.session.Fate(j))
+			r.result.Sentence = j.Sentence(r.session.Locator(j))
 			r.giveUp = time.Now()
-			if r.tally.Passed > 0 {
+			if r.result.Tally.Passed > 0 {
 				r.giveUp = r.giveUp.Add(replyWait)
 			}
 		case j.Reply:
@@ -180,17 +213,5 @@ func (r *tracing) write(journeys []*journey.Journey) error {
 		}
 	}
 	defer journey.Release(journeys)
-	return r.Out.Journeys(journeys, r.locate, r.explain)
-}
-
-func (r *tracing) verdict(j *journey.Journey) journey.Fate {
-	o := j.Outcome()
-	switch {
-	case o.Unwatched(r.locate):
-		return journey.Underway
-	case o.Fate == journey.Forwarded && !j.Reply && r.Selector.Isolated():
-		// The address led out of the Vpc, and so not to the Pod that was meant.
-		return journey.Dropped
-	}
-	return o.Fate
+	return r.Out.Journeys(journeys, r.session.Locator, r.explain)
 }

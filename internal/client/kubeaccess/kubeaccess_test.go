@@ -10,6 +10,7 @@ import (
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/client/clienttest"
+	"github.com/juneau-top/juneau-top/internal/flow"
 )
 
 func wantError(t *testing.T, err error, parts ...string) {
@@ -74,15 +75,12 @@ func TestTraceConnectsOnlyToThePodsNodes(t *testing.T) {
 			s.run(i, &clienttest.Agent{Pods: pods})
 		}
 		cluster := s.connect().Limit(4)
-		var ends []client.End
-		for _, pod := range pods {
-			found, err := cluster.Pod(t.Context(), pod.GetName())
-			if err != nil {
-				t.Fatal(err)
-			}
-			ends = append(ends, client.PodEnd(found))
+		from, to := client.PodEnd(pods[0]), client.PodEnd(pods[1])
+		pair, err := cluster.Resolve(t.Context(), client.Selector{Flow: flow.Flow{From: from, To: to}})
+		if err != nil {
+			t.Fatal(err)
 		}
-		stream, err := cluster.Trace(t.Context(), client.Selector{Source: ends[0], Destination: ends[1]})
+		stream, err := cluster.Trace(t.Context(), pair)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -93,7 +91,7 @@ func TestTraceConnectsOnlyToThePodsNodes(t *testing.T) {
 		}
 
 		// With an open end any node may take part, but the Pod's own must.
-		if stream, err = cluster.Trace(t.Context(), client.Selector{Destination: ends[1]}); err != nil {
+		if stream, err = cluster.Trace(t.Context(), client.Selector{Flow: flow.Flow{To: to}, ToPod: pair.ToPod}); err != nil {
 			t.Fatal(err)
 		}
 		if want := []string{nodeName(0), nodeName(1), nodeName(2), nodeName(90)}; !slices.Equal(stream.Nodes, want) || stream.Omitted != 96 {

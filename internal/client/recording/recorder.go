@@ -173,9 +173,7 @@ func (t *take) count(trace uint32, u client.Update) {
 		what, counter = "the trace of "+pairOf(t.Traces[trace-1]).String(), &t.tally.Steps
 	}
 	*counter += uint64(len(u.Events))
-	for _, loss := range u.Losses {
-		t.tally.Lost += loss.GetCount()
-	}
+	t.tally.Lost += u.Lost()
 	if u.Err != nil {
 		t.notify("warning: %s: not recording %s: %v", u.Node, what, u.Err)
 	} else if u.State == client.Back {

@@ -14,6 +14,7 @@ import (
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/client/recording/recordpb"
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
@@ -109,10 +110,9 @@ func TestBadRequestsAreRefusedAsOnANode(t *testing.T) {
 func TestTraceHasEveryStepOnlyOfARecordedPair(t *testing.T) {
 	ctx := t.Context()
 	p := openAtEnd(ctx, version1())
-	trace := func(from string) *client.Stream {
-		return must(p.Trace(ctx, client.Selector{
-			Source: client.PodEnd(must(p.Pod(ctx, from))), Destination: client.PodEnd(must(p.Pod(ctx, "shop/db"))), Proto: policy.TCP, Port: 5432,
-		}))
+	trace := func(from policy.PodName) *client.Stream {
+		f := flow.Flow{From: flow.End{Pod: from}, To: flow.End{Pod: "shop/db", Port: 5432}, Protocol: policy.TCP}
+		return must(p.Trace(ctx, must(p.Resolve(ctx, client.Selector{Flow: f}))))
 	}
 	if note := trace("shop/api").Note; !strings.Contains(note, "shop/batch → shop/db") {
 		t.Errorf("the note of a pair that was not traced is %q, want the pairs that were", note)

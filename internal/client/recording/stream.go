@@ -17,13 +17,13 @@ import (
 // tick is how often a stream looks at the clock.
 const tick = 50 * time.Millisecond
 
-// sieve removes the unwanted events of a record.
-type sieve func(node string, time int64, events []*nodev1.Event) []*nodev1.Event
+// eventFilter removes the unwanted events of a record.
+type eventFilter func(node string, time int64, events []*nodev1.Event) []*nodev1.Event
 
 // History returns the events that were recorded up to now, the nodes' own
 // history included.
 func (p *Player) History(_ context.Context, q client.EventQuery) client.Results[*nodev1.EventBatch] {
-	sift, err := p.query(q)
+	keep, err := p.query(q)
 	var results client.Results[*nodev1.EventBatch]
 	batches := map[string]*nodev1.EventBatch{}
 	for _, node := range p.Nodes() {
@@ -35,7 +35,7 @@ func (p *Player) History(_ context.Context, q client.EventQuery) client.Results[
 	}
 	entries := p.tape.streams[0]
 	for _, e := range entries[:upTo(entries, p.horizon())] {
-		if u := update(e, sift); batches[u.Node] != nil {
+		if u := update(e, keep); batches[u.Node] != nil {
 			all := batches[u.Node]
 			all.Events, all.Losses = append(all.Events, u.Events...), append(all.Losses, u.Losses...)
 		}
@@ -45,9 +45,9 @@ func (p *Player) History(_ context.Context, q client.EventQuery) client.Results[
 
 // Follow streams History, and then each event as the clock reaches it.
 func (p *Player) Follow(ctx context.Context, q client.EventQuery) *client.Stream {
-	sift, err := p.query(q)
+	keep, err := p.query(q)
 	if err == nil {
-		return p.stream(ctx, 0, sift)
+		return p.stream(ctx, 0, keep)
 	}
 	nodes := p.Nodes()
 	updates := make(chan client.Update, len(nodes))
@@ -63,7 +63,7 @@ type badQuery struct{ error }
 
 func (e badQuery) GRPCStatus() *status.Status { return status.New(codes.InvalidArgument, e.Error()) }
 
-func (p *Player) query(q client.EventQuery) (sieve, error) {
+func (p *Player) query(q client.EventQuery) (eventFilter, error) {
 	wanted, err := event.ParseFilter(q.Filters...)
 	if err != nil {
 		return nil, badQuery{err}
@@ -89,11 +89,12 @@ func (p *Player) horizon() int64 {
 	return p.tape.start + int64(max(p.Position(), min(arrival, p.Length())))
 }
 
-func update(e entry, sift sieve) client.Update {
+func update(e entry, keep eventFilter) client.Update {
 	record := e.decode()
 	events := record.GetEvents()
 	u := client.Update{
-		Node: record.GetNode(), Events: sift(record.GetNode(), e.time, events.GetBatch().GetEvents()), Losses: events.GetBatch().GetLosses(),
+		Node: record.GetNode(), Time: time.Unix(0, e.time),
+		Events: keep(record.GetNode(), e.time, events.GetBatch().GetEvents()), Losses: events.GetBatch().GetLosses(),
 	}
 	if events.GetAway() != "" {
 		u.State, u.Err = client.Away, errors.New(events.GetAway())
@@ -102,7 +103,7 @@ func update(e entry, sift sieve) client.Update {
 }
 
 // stream plays one of the tape's streams from its start, until ctx ends.
-func (p *Player) stream(ctx context.Context, number uint32, sift sieve) *client.Stream {
+func (p *Player) stream(ctx context.Context, number uint32, keep eventFilter) *client.Stream {
 	nodes, updates := p.Nodes(), make(chan client.Update)
 	send := func(u client.Update) {
 		select {
@@ -120,7 +121,7 @@ func (p *Player) stream(ctx context.Context, number uint32, sift sieve) *client.
 		entries := p.tape.streams[number]
 		every(ctx, tick, func() {
 			for horizon := p.horizon(); len(entries) > 0 && entries[0].time <= horizon && ctx.Err() == nil; entries = entries[1:] {
-				u := update(entries[0], sift)
+				u := update(entries[0], keep)
 				wasAway, picked := away[u.Node]
 				if !picked {
 					continue

@@ -2,7 +2,6 @@ package recording
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -21,7 +20,7 @@ func (p *Player) Trace(ctx context.Context, s client.Selector) (*client.Stream, 
 	legs := s.Legs()
 	stream := p.stream(ctx, uint32(number), func(_ string, _ int64, events []*nodev1.Event) []*nodev1.Event {
 		return slices.DeleteFunc(events, func(e *nodev1.Event) bool {
-			return !slices.ContainsFunc(legs, func(leg client.Selector) bool { return selects(leg, e) })
+			return !slices.ContainsFunc(legs, func(leg client.Selector) bool { return leg.Selects(e) })
 		})
 	})
 	if number == 0 {
@@ -39,15 +38,12 @@ func (p *Player) Trace(ctx context.Context, s client.Selector) (*client.Stream, 
 
 // pairOf widens a selector to all that passes between its ends.
 func pairOf(s client.Selector) client.Selector {
-	return client.Selector{Source: s.Source, Destination: s.Destination, Proto: policy.AnyProtocol}
-}
-
-func vpcOf(s client.Selector) uint32 {
-	return cmp.Or(s.Source.Pod.GetVpcId(), s.Destination.Pod.GetVpcId())
+	s.Protocol, s.To.Port = policy.AnyProtocol, 0
+	return s
 }
 
 func describeTrace(s client.Selector) *recordpb.Trace {
-	return &recordpb.Trace{Title: s.String(), Saddr: s.Source.Addr.AsSlice(), Daddr: s.Destination.Addr.AsSlice(), VpcId: vpcOf(s)}
+	return &recordpb.Trace{Title: s.String(), Saddr: s.From.Addr.AsSlice(), Daddr: s.To.Addr.AsSlice(), VpcId: uint32(s.Vpc)}
 }
 
 // covers reports whether a recorded trace saw every packet of the wanted one.
@@ -56,30 +52,4 @@ func covers(recorded, wanted *recordpb.Trace) bool {
 	return (recorded.GetVpcId() == 0 || recorded.GetVpcId() == wanted.GetVpcId()) &&
 		(within(recorded.GetSaddr(), wanted.GetSaddr()) && within(recorded.GetDaddr(), wanted.GetDaddr()) ||
 			within(recorded.GetSaddr(), wanted.GetDaddr()) && within(recorded.GetDaddr(), wanted.GetSaddr()))
-}
-
-// selects follows bpf/trace.h, except that an event does not hold the packet
-// that an ICMP error quotes.
-func selects(s client.Selector, e *nodev1.Event) bool {
-	if vpc := vpcOf(s); vpc != 0 && vpc != e.GetVpcId() {
-		return false
-	}
-	is := func(end client.End, addr []byte, pod string) bool {
-		// The name catches what a Pod sends under another address.
-		return !end.Addr.IsValid() || bytes.Equal(end.Addr.AsSlice(), addr) || pod != "" && pod == end.Pod.GetName()
-	}
-	if len(e.GetSaddr()) == 0 {
-		// A frame that is not IP belongs to every trace of its Pod.
-		pod := cmp.Or(e.GetSrcPod(), e.GetDstPod())
-		return !s.Source.Addr.IsValid() && !s.Destination.Addr.IsValid() || s.NodeOf(pod) != ""
-	}
-	proto := policy.Protocol(e.GetProto() & 0xff)
-	if s.Proto != policy.AnyProtocol && s.Proto != proto {
-		return false
-	}
-	anyPort := s.Port == 0 || !proto.HasPorts() || e.GetSport()|e.GetDport() == 0
-	between := func(from, to client.End, port uint32) bool {
-		return is(from, e.GetSaddr(), e.GetSrcPod()) && is(to, e.GetDaddr(), e.GetDstPod()) && (anyPort || port == uint32(s.Port))
-	}
-	return between(s.Source, s.Destination, e.GetDport()) || between(s.Destination, s.Source, e.GetSport())
 }

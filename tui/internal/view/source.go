@@ -7,7 +7,6 @@ import (
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/explain/why"
-	"github.com/juneau-top/juneau-top/internal/maptable"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
@@ -20,19 +19,11 @@ type Source interface {
 	Now() time.Time
 	Only(nodes ...string) (Source, error)
 
-	Status(context.Context) client.Results[*nodev1.StatusResponse]
-	Epochs(context.Context) client.Results[[]*nodev1.Epoch]
-	Dump(context.Context, *nodev1.DumpMapRequest) client.Results[*maptable.Table]
-	Maps(context.Context) client.Results[[]*nodev1.Map]
-	Model(ctx context.Context, pods ...string) (*policy.Model, error)
-	RuleHits(context.Context) client.Results[[]*nodev1.RuleHits]
-	History(context.Context, client.EventQuery) client.Results[*nodev1.EventBatch]
-	Follow(context.Context, client.EventQuery) *client.Stream
-	Pods(context.Context) ([]*nodev1.Pod, error)
-	Pod(ctx context.Context, name string) (*nodev1.Pod, error)
-	Resolve(context.Context, client.Selector) (client.Selector, error)
-	Trace(context.Context, client.Selector) (*client.Stream, error)
-	Probe(context.Context, client.Selector) (*nodev1.ProbeResponse, error)
+	client.StatusReader
+	client.MapReader
+	client.PolicyReader
+	client.EventReader
+	client.Tracer
 }
 
 // Bounded is a Source whose Nodes may be only some of those that it can reach.

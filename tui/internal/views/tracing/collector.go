@@ -3,7 +3,6 @@ package tracing
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -23,52 +22,21 @@ const (
 	retryAfter = time.Second
 )
 
-// resolver finds the Pods of a trace.
-type resolver func(context.Context, view.Source) (client.Selector, error)
-
-// progress is how a trace stands.
-type progress struct {
-	// selector is nil until it is resolved.
-	selector *client.Selector
-	// err says why the trace has not begun.
-	err error
-	// note says why the trace has only some steps, if it does.
-	note string
-	// nodes holds the latest change of each node that takes part.
-	nodes                          map[string]client.Update
-	total, dropped, vanished, lost uint64
-}
-
-func (p progress) armed(node string) bool {
-	state := p.nodes[node].State
-	return state == client.Armed || state == client.Back
-}
-
-func (p progress) allArmed() bool {
-	for node := range p.nodes {
-		if !p.armed(node) {
-			return false
-		}
-	}
-	return len(p.nodes) > 0
-}
-
-// collector joins a trace's events as they come. It is safe for concurrent use.
+// collector reads a trace's stream into a session, and makes rows of its journeys.
+// It is safe for concurrent use.
 type collector struct {
-	resolve resolver
+	// wanted is the selector as it was picked, which may not be resolved.
+	wanted client.Selector
 	// trap is set while the user waits for a drop.
 	trap atomic.Pointer[trap]
 
-	mu sync.Mutex
-	progress
-	joiner *journey.Joiner
+	mu    sync.Mutex
+	trace *journey.Session
+	// err says why the trace has not begun, or has stopped.
+	err error
 	// finished holds the packets that can no longer change, by number.
 	finished map[int]*packet
 	folds    folds
-	// homes holds each Pod's node, for the ends that the selector leaves open.
-	homes map[string]string
-	// blind holds when each node last lost events, went away or was armed.
-	blind map[string]time.Time
 }
 
 // trap catches the first packet that is stopped and matches.
@@ -77,29 +45,27 @@ type trap struct {
 	caught atomic.Pointer[packet]
 }
 
-func newCollector(resolve resolver) *collector {
-	return &collector{resolve: resolve, joiner: journey.NewJoiner(joinWindow), folds: folds{}, blind: map[string]time.Time{}}
+func newCollector(wanted client.Selector) *collector {
+	return &collector{wanted: wanted, trace: journey.NewSession(joinWindow), folds: folds{}}
 }
 
-func (c *collector) change(do func()) {
+// change runs do under the lock, unless ctx has ended: another feed may have taken over.
+func (c *collector) change(ctx context.Context, do func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	do()
+	if ctx.Err() == nil {
+		do()
+	}
 }
 
-// feed keeps the trace going, through whatever keeps it from beginning.
+// feed runs the trace, and starts it again whenever it fails.
 func (c *collector) feed(source view.Source) view.Feed {
 	return func(ctx context.Context, changed func()) {
-		for {
+		for ctx.Err() == nil {
 			err := c.follow(ctx, source, changed)
-			if ctx.Err() != nil {
-				return
-			}
-			c.change(func() { c.err = err })
-			changed()
+			c.change(ctx, func() { c.err = err; changed() })
 			select {
 			case <-ctx.Done():
-				return
 			case <-time.After(retryAfter):
 			}
 		}
@@ -107,75 +73,32 @@ func (c *collector) feed(source view.Source) view.Feed {
 }
 
 func (c *collector) follow(ctx context.Context, source view.Source, changed func()) error {
-	selector, err := c.resolve(ctx, source)
+	selector, err := source.Resolve(ctx, c.wanted)
 	if err != nil {
 		return err
 	}
-	homes := map[string]string{}
-	if selector.Source.Pod == nil || selector.Destination.Pod == nil {
-		pods, err := source.Pods(ctx)
-		if err != nil {
-			return err
-		}
-		for _, pod := range pods {
-			homes[pod.GetName()] = pod.GetNode()
-		}
-	}
-	stream, err := source.Trace(ctx, selector)
-	if err != nil {
-		return err
-	}
-	nodes := map[string]client.Update{}
-	for _, node := range stream.Nodes {
-		nodes[node] = client.Update{Node: node}
-	}
-	c.change(func() {
-		c.selector, c.nodes, c.homes, c.note, c.err = &selector, nodes, homes, stream.Note, nil
-		c.joiner.Follow(selector.NAT())
+	var stream *client.Stream
+	c.change(ctx, func() {
+		stream, err = c.trace.Open(ctx, source, selector)
+		c.err = err
 	})
-	// What a recording sends happened long before it comes.
-	_, replays := source.(view.Player)
+	if stream == nil {
+		return err
+	}
 	for update := range stream.Updates {
-		c.change(func() {
-			if update.State != client.Unchanged {
-				nodes[update.Node] = client.Update{Node: update.Node, State: update.State, Err: update.Err}
-				err = update.Err
-			}
-			if update.State != client.Unchanged && !replays || len(update.Losses) > 0 {
-				c.blind[update.Node] = source.Now()
-			}
-			for _, loss := range update.Losses {
-				c.lost += loss.GetCount()
-			}
-			c.count(c.joiner.Add(update.Node, update.Events, source.Now()))
-		})
+		c.change(ctx, func() { c.fold(c.trace.Add(update, source.Now())) })
 		changed()
+		err = update.Err
 	}
 	return err
 }
 
-// locator counts a node as watched if it has missed nothing since the packet set out.
-func (c *collector) locator(j *journey.Journey) journey.Locator {
-	return func(pod string) (string, bool) {
-		node := cmp.Or(c.selector.NodeOf(pod), c.homes[pod])
-		return node, c.note == "" && c.armed(node) && !c.blind[node].After(j.Time())
-	}
-}
-
-func (c *collector) count(finished []*journey.Journey) {
+// fold adds finished journeys to their folds, and shows those that were stopped to the trap.
+func (c *collector) fold(finished []*journey.Journey) {
 	for _, j := range finished {
-		outcome, locate := j.Outcome(), c.locator(j)
-		unwatched := outcome.Unwatched(locate)
-		c.folds.add(kindOf(j, unwatched), j.Time(), func() *packet { return newPacket(j, locate) })
-		switch {
-		case outcome.Fate == journey.Dropped:
-			c.dropped++
-		case outcome.Fate == journey.Missing && !unwatched:
-			c.vanished++
-		default:
-			continue
-		}
-		if t := c.trap.Load(); t != nil && t.caught.Load() == nil {
+		locate, fate := c.trace.Locator(j), c.trace.Fate(j)
+		c.folds.add(kindOf(j, j.Outcome().Unwatched(locate)), j.Time(), func() *packet { return newPacket(j, locate) })
+		if t := c.trap.Load(); t != nil && t.caught.Load() == nil && (fate == journey.Dropped || fate == journey.Missing) {
 			if p := newPacket(j, locate); t.match(p) {
 				t.caught.Store(p)
 			}
@@ -185,32 +108,37 @@ func (c *collector) count(finished []*journey.Journey) {
 
 // snapshot is a trace at one moment, in values that never change.
 type snapshot struct {
-	progress
+	journey.Progress
+	err error
+	// total counts the packets, finished or not.
+	total int
 	// singles has a row for each of the latest packets, and folded one for each kind.
 	singles, folded []row
 	// probe is the packet of the probe that was sought, once it is finished.
 	probe *packet
 }
 
+func (s snapshot) allArmed() bool {
+	return len(s.Nodes) > 0 && len(s.Nodes.ArmedNodes()) == len(s.Nodes)
+}
+
 func (c *collector) snapshot(now time.Time, sought *nodev1.ProbeResponse) snapshot {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.count(c.joiner.Settle(now))
-	c.total = uint64(max(c.joiner.Count(), 0))
+	c.fold(c.trace.Settle(now))
 
-	s := snapshot{progress: c.progress, folded: c.folds.rows()}
-	s.nodes = maps.Clone(s.nodes)
-	journeys := c.joiner.Journeys()
+	s := snapshot{Progress: c.trace.Snapshot(), err: c.err, total: c.trace.Count(), folded: c.folds.rows()}
+	journeys := c.trace.Journeys()
 	if sought != nil {
 		if i := slices.IndexFunc(journeys, func(j *journey.Journey) bool { return j.Finished && j.Is(sought) }); i >= 0 {
-			s.probe = newPacket(journeys[i], c.locator(journeys[i]))
+			s.probe = newPacket(journeys[i], c.trace.Locator(journeys[i]))
 		}
 	}
 	finished := make(map[int]*packet, len(c.finished))
 	for _, j := range journeys[max(len(journeys)-keptPackets, 0):] {
 		p := c.finished[j.Number]
 		if p == nil {
-			p = newPacket(j, c.locator(j))
+			p = newPacket(j, c.trace.Locator(j))
 		}
 		if j.Finished {
 			finished[j.Number] = p
@@ -227,7 +155,7 @@ type packet struct {
 	kind     kind
 	steps    []journey.Step
 	sentence string
-	// missed names where a packet that vanished was awaited.
+	// missed names where a packet that never arrived was awaited.
 	missed string
 }
 
@@ -245,8 +173,4 @@ func newPacket(j *journey.Journey, locate journey.Locator) *packet {
 		}
 	}
 	return p
-}
-
-func (p *packet) isAmong(probes []*nodev1.ProbeResponse) bool {
-	return slices.ContainsFunc(probes, p.Is)
 }

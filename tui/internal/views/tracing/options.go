@@ -13,6 +13,7 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/tui/internal/maprows"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
@@ -26,7 +27,8 @@ type option struct {
 	name, remark string
 	// matched holds the byte offsets in name that the search found.
 	matched []int
-	end     client.End
+	end     flow.End
+	pod     *nodev1.Pod
 	service service
 }
 
@@ -54,10 +56,10 @@ func endList() table.Config[option] {
 		Columns: []table.Column[option]{
 			{Title: "POD", Min: 28, Cell: option.highlighted},
 			table.Text("ADDRESS", func(o option) string { return view.End{Address: o.end.Addr}.Socket() }),
-			table.Text("NODE", func(o option) string { return o.end.Pod.GetNode() }).Shrunk(12).Dropped(4),
-			table.Text("VPC", func(o option) string { return o.end.Pod.GetVpc() }).Dropped(2),
-			table.Text("SUBNET", func(o option) string { return o.end.Pod.GetSubnet() }).Dropped(1),
-			table.Text("GROUPS", func(o option) string { return strings.Join(o.end.Pod.GetSecurityGroups(), ",") }).Shrunk(12).Dropped(3),
+			table.Text("NODE", func(o option) string { return o.pod.GetNode() }).Shrunk(12).Dropped(4),
+			table.Text("VPC", func(o option) string { return o.pod.GetVpc() }).Dropped(2),
+			table.Text("SUBNET", func(o option) string { return o.pod.GetSubnet() }).Dropped(1),
+			table.Text("GROUPS", func(o option) string { return strings.Join(o.pod.GetSecurityGroups(), ",") }).Shrunk(12).Dropped(3),
 		},
 		Empty: screen.Empty{Why: "No Pod matches", Advice: "Type fewer letters, or a whole address."},
 	}
@@ -66,7 +68,7 @@ func endList() table.Config[option] {
 func endOptions(query string, pods []*nodev1.Pod) []option {
 	var all []option
 	for _, pod := range pods {
-		all = append(all, option{name: pod.GetName(), end: client.PodEnd(pod)})
+		all = append(all, option{name: pod.GetName(), end: client.PodEnd(pod), pod: pod})
 	}
 	all = append(all, option{name: "(anywhere)"})
 	if query == "" {
@@ -78,7 +80,7 @@ func endOptions(query string, pods []*nodev1.Pod) []option {
 		if options = slices.DeleteFunc(all, func(o option) bool { return o.end.Addr != addr }); len(options) > 0 {
 			return options
 		}
-		return []option{{name: "(no Pod)", end: client.End{Addr: addr}}}
+		return []option{{name: "(no Pod)", end: flow.End{Addr: addr}}}
 	}
 	options = matches(strings.Fields(query), all)
 	for _, o := range all {
@@ -195,7 +197,7 @@ func parseService(query string) []service {
 
 // servicesAt lists what is being dialled at an end, the busiest first. These are
 // only suggestions, so nodes that fail are passed over.
-func servicesAt(ctx context.Context, source view.Source, end client.End) []service {
+func servicesAt(ctx context.Context, source client.MapReader, end flow.End) []service {
 	const sample, most = 1024, 12
 	if !end.Addr.IsValid() {
 		return nil

@@ -38,9 +38,9 @@ type picker struct {
 	selector client.Selector
 	// search is nil unless keys go to it.
 	search *prompt.Prompt
-	// insisted is set once / was pressed, after which digits are text too.
-	insisted bool
-	list     *table.Table[option]
+	// committed is set once the user has pressed / or typed. Until then a digit switches views.
+	committed bool
+	list      *table.Table[option]
 	// loaded is set once the nodes have listed their Pods.
 	loaded bool
 }
@@ -54,7 +54,7 @@ func newPicker(console view.Console, start func(client.Selector)) *picker {
 func (p *picker) restart() { p.ask(askSource, true) }
 
 func (p *picker) ask(q question, searching bool) {
-	p.asking, p.search, p.insisted = q, nil, false
+	p.asking, p.search, p.committed = q, nil, false
 	if searching {
 		p.search = prompt.New("", nil)
 	}
@@ -83,7 +83,7 @@ func (p *picker) fill() {
 	case p.asking == askService:
 		p.list.Prepare(serviceOptions(query, p.seen))()
 	case p.loaded && p.asking == askDestination:
-		p.list.Prepare(endOptions(query, reachable(p.pods, p.selector.Source.Pod)))()
+		p.list.Prepare(endOptions(query, reachable(p.pods, p.selector.FromPod)))()
 	case p.loaded:
 		p.list.Prepare(endOptions(query, p.pods))()
 	}
@@ -105,7 +105,7 @@ func reachable(pods []*nodev1.Pod, source *nodev1.Pod) []*nodev1.Pod {
 }
 
 func (p *picker) poll() view.Task {
-	source, destination := view.Answering(p.console), p.selector.Destination
+	source, destination := view.Answering(p.console), p.selector.To
 	if p.asking == askService {
 		return func(ctx context.Context) view.Apply {
 			seen := servicesAt(ctx, source, destination)
@@ -131,14 +131,14 @@ func (p *picker) poll() view.Task {
 func (p *picker) choose(o option) {
 	switch p.asking {
 	case askSource:
-		p.selector.Source = o.end
+		p.selector.From, p.selector.FromPod = o.end, o.pod
 		p.ask(askDestination, true)
 	case askDestination:
-		p.selector.Destination, p.seen = o.end, nil
+		p.selector.To, p.selector.ToPod, p.seen = o.end, o.pod, nil
 		p.ask(askService, true)
 		p.console.Refresh()
 	case askService:
-		p.selector.Proto, p.selector.Port = o.service.proto, o.service.port
+		p.selector.Protocol, p.selector.To.Port = o.service.proto, o.service.port
 		p.start(p.selector)
 	}
 }
@@ -152,13 +152,13 @@ func (p *picker) query() string {
 
 // idle reports whether nothing has been asked for yet, so that the user may only
 // be passing through on the way to another view.
-func (p *picker) idle() bool { return p.asking == askSource && p.query() == "" && !p.insisted }
+func (p *picker) idle() bool { return p.asking == askSource && p.query() == "" && !p.committed }
 
-func (p *picker) insist() {
+func (p *picker) commit() {
 	if p.search == nil {
 		p.ask(p.asking, true)
 	}
-	p.insisted = true
+	p.committed = true
 }
 
 func (p *picker) back() {
@@ -183,7 +183,7 @@ func (p *picker) bindings() []keys.Binding {
 	}
 	bindings := []keys.Binding{
 		keys.Bind("enter", hint, "pick", func() { p.choose(o) }).If(selected),
-		keys.Bind("/", "search", "search by name or address", p.insist).If(p.search == nil),
+		keys.Bind("/", "search", "search by name or address", p.commit).If(p.search == nil),
 		keys.Bind("esc", back, "clear the search, go a step back", p.back).If(p.search != nil),
 		keys.Bind("ctrl-n tab", "", "the next match", func() { keys.Press(p.list.Bindings(), "↓") }),
 		keys.Bind("ctrl-p shift-tab", "", "the match before", func() { keys.Press(p.list.Bindings(), "↑") }),
@@ -203,16 +203,16 @@ func (p *picker) typeKey(key tea.KeyMsg) bool {
 	case p.idle() && len(name) == 1 && strings.Contains("123456789:?", name):
 		return false
 	case name == "/" && p.query() == "":
-		p.insist()
+		p.commit()
 	case p.search.Type(key):
-		p.insisted = true
+		p.committed = true
 		p.relist()
 	}
 	return true
 }
 
 func (p *picker) render(width, height int) []screen.Line {
-	answers := [...]string{askSource: p.selector.Source.String(), askDestination: p.selector.Destination.String(), askService: ""}
+	answers := [...]string{askSource: p.selector.Source(), askDestination: p.selector.Destination(), askService: ""}
 	var lines []screen.Line
 	for i, label := range []string{"From", "To", "Service"} {
 		line := screen.Text(screen.Dim, "   "+label).Fit(12)

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
 )
@@ -19,7 +20,7 @@ func (s *session) render(width, height int) []screen.Line {
 		return append(lines, s.empty().Render(width, height-len(lines))...)
 	}
 
-	result := append([]screen.Line{screen.Rule(width)}, screen.Indent(1, selected.result(s.closest[selected.ruling()], width-2))...)
+	result := append([]screen.Line{screen.Rule(width)}, screen.Indent(1, selected.result(s.closest.Rule(selected.Denial()), width-2))...)
 	// The room for the result does not follow its length, or the lanes would jump.
 	result = screen.Fill(min(max(len(result), resultRows(width)), height/3), result)
 	layout := newLayout(s.rows, width)
@@ -43,7 +44,7 @@ func (s *session) window(layout layout, width, room int) []screen.Line {
 	draw := func(i int) []screen.Line {
 		p := s.rows[i]
 		heading := p.heading()
-		if p.isAmong(s.probes) {
+		if slices.ContainsFunc(s.probes, p.Is) {
 			heading = heading.Add(screen.Accent, "  probe")
 		}
 		if i == cursor {
@@ -79,20 +80,19 @@ func (s *session) window(layout layout, width, room int) []screen.Line {
 }
 
 func (s *session) caption(width int) screen.Line {
-	p := s.progress
 	left := screen.Pad(1).Add(screen.Strong, s.title)
 	if s.expr != "" {
 		left = left.Add(screen.Accent, "  /"+s.expr)
 	}
-	right := screen.Text(screen.Plain, screen.Count(p.total, "packet", "packets"))
-	if p.dropped > 0 {
-		right = right.Add(screen.Plain, ", ").Add(screen.Drop, screen.Number(p.dropped)+" dropped")
+	right := screen.Text(screen.Plain, text.Count(s.total, "packet"))
+	if s.Tally.Dropped > 0 {
+		right = right.Add(screen.Plain, ", ").Add(screen.Drop, text.Number(s.Tally.Dropped)+" dropped")
 	}
-	if p.vanished > 0 {
-		right = right.Add(screen.Plain, ", ").Add(screen.Drop, screen.Number(p.vanished)+" never arrived")
+	if s.Tally.Missing > 0 {
+		right = right.Add(screen.Plain, ", ").Add(screen.Drop, text.Number(s.Tally.Missing)+" never arrived")
 	}
-	if p.lost > 0 {
-		right = right.Add(screen.Plain, ", ").Add(screen.Warn, screen.Count(p.lost, "event", "events")+" lost")
+	if s.LostEvents > 0 {
+		right = right.Add(screen.Plain, ", ").Add(screen.Warn, text.Count(s.LostEvents, "event")+" lost")
 	}
 	if newer := len(s.rows) - 1 - s.cursor(); newer > 0 {
 		right = screen.Text(screen.Accent, fmt.Sprintf("↓ %d newer (G)  ", newer)).Join(right)
@@ -102,15 +102,14 @@ func (s *session) caption(width int) screen.Line {
 
 // warnings says which packets the trace cannot see.
 func (s *session) warnings(width int) []screen.Line {
-	p := s.progress
-	if p.err != nil && len(s.rows) > 0 {
-		return []screen.Line{screen.Text(screen.Warn, " The trace has stopped: "+p.err.Error())}
+	if s.err != nil && len(s.rows) > 0 {
+		return []screen.Line{screen.Text(screen.Warn, " The trace has stopped: "+s.err.Error())}
 	}
-	if p.note != "" {
-		return screen.Indent(1, screen.Wrap(screen.Warn, p.note, width-2))
+	if s.Note != "" {
+		return screen.Indent(1, screen.Wrap(screen.Warn, s.Note, width-2))
 	}
-	for _, node := range slices.Sorted(maps.Keys(p.nodes)) {
-		if err := p.nodes[node].Err; err != nil && p.err == nil {
+	for _, node := range slices.Sorted(maps.Keys(s.Nodes)) {
+		if err := s.Nodes[node].Err; err != nil && s.err == nil {
 			return []screen.Line{screen.Text(screen.Warn, fmt.Sprintf(" Packets on %s are not seen until it is back: %v", node, err)).Cut(width)}
 		}
 	}
@@ -118,21 +117,20 @@ func (s *session) warnings(width int) []screen.Line {
 }
 
 func (s *session) empty() screen.Empty {
-	p := s.progress
 	switch {
-	case p.err != nil:
-		return screen.Empty{Why: p.err.Error(), Advice: "The console keeps trying. Press P to pick other Pods.", Failed: true}
+	case s.err != nil:
+		return screen.Empty{Why: s.err.Error(), Advice: "The console keeps trying. Press P to pick other Pods.", Failed: true}
 	case len(s.all()) > 0:
 		return screen.Empty{Why: "No packet matches " + s.expr, Advice: "Press esc to clear the filter."}
-	case p.total > 0:
+	case s.total > 0:
 		return screen.Empty{Why: "A packet is on its way…"}
-	case !p.allArmed():
+	case !s.allArmed():
 		return screen.Empty{Why: "Arming the nodes…"}
 	}
 	if view.Recorded(s.console) {
 		return screen.Empty{Why: "No packet has matched up to here", Advice: "Let the recording play on, or press ] to skip ahead."}
 	}
-	if err := p.selector.CanProbe(); err != nil {
+	if err := s.Selector.CanProbe(); err != nil {
 		return screen.Empty{Why: "The trace is armed, and no packet has matched yet", Advice: fmt.Sprintf("Wait for traffic, or press P to pick again: %v.", err)}
 	}
 	return screen.Empty{Why: "The trace is armed, and no packet has matched yet", Advice: "Press p to send a probe, or wait for traffic."}

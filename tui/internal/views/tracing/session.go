@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/filter"
 	"github.com/juneau-top/juneau-top/internal/journey"
@@ -36,8 +37,7 @@ type session struct {
 	// top is the place of the first row on the screen.
 	top int
 
-	// closest holds, for kinds of packet that no rule matched, which rule came nearest.
-	closest map[ruling]string
+	closest journey.Closest
 
 	probes []*nodev1.ProbeResponse
 	// wantProbe is a probe that waits for the nodes to be armed, and sought one
@@ -46,14 +46,14 @@ type session struct {
 	sought    *nodev1.ProbeResponse
 }
 
-func newSession(console view.Console, title string, resolve resolver, probe bool) *session {
-	return &session{console: console, title: title, collector: newCollector(resolve), wantProbe: probe, closest: map[ruling]string{}}
+func newSession(console view.Console, wanted client.Selector, probe bool) *session {
+	return &session{console: console, title: wanted.String(), collector: newCollector(wanted), wantProbe: probe, closest: journey.Closest{}}
 }
 
 // restart forgets every packet.
 func (s *session) restart() {
 	waiting := s.waiting()
-	s.collector, s.snapshot, s.rows, s.pinned = newCollector(s.collector.resolve), snapshot{}, nil, nil
+	s.collector, s.snapshot, s.rows, s.pinned = newCollector(s.collector.wanted), snapshot{}, nil, nil
 	s.wait(waiting)
 }
 
@@ -64,9 +64,9 @@ func (s *session) poll() view.Task {
 		return func() {
 			s.snapshot = next
 			// A packet's rule, entries and epoch are looked up where it was seen.
-			s.console.Cover(slices.Collect(maps.Keys(next.nodes)))
-			if s.selector != nil {
-				s.title = s.selector.String()
+			s.console.Cover(slices.Collect(maps.Keys(next.Nodes)))
+			if s.Selector != nil {
+				s.title = s.Selector.String()
 			}
 			if next.probe != nil && sought == s.sought {
 				s.pinned, s.sought = next.probe, nil
@@ -117,6 +117,27 @@ func (s *session) arrange() {
 		s.pinned = nil
 	}
 	s.explain()
+}
+
+// explain fetches the objects that name the selected packet's closest rule.
+func (s *session) explain() {
+	p := s.selected()
+	if p == nil {
+		return
+	}
+	denial := p.Denial()
+	pods, fetch := s.closest.Ask(denial)
+	if !fetch {
+		return
+	}
+	source := view.Answering(s.console)
+	s.console.Go(func(ctx context.Context) view.Apply {
+		model, err := source.Model(ctx, pods...)
+		if err != nil {
+			return func() { s.closest.Forget(denial) } // The next poll asks again.
+		}
+		return func() { s.closest.Put(denial, model) }
+	})
 }
 
 // matcher returns the filter as of now, for any goroutine.
@@ -181,14 +202,14 @@ func (s *session) flow() (view.Flow, bool) {
 	if p := s.selected(); p != nil {
 		return p.flow(), true
 	}
-	sel := s.selector
-	if sel == nil {
+	if s.Selector == nil {
 		return view.Flow{}, false
 	}
+	from, to := s.Selector.From, s.Selector.To
 	return view.Flow{
-		From:  view.End{Pod: sel.Source.Pod.GetName(), Address: sel.Source.Addr},
-		To:    view.End{Pod: sel.Destination.Pod.GetName(), Address: sel.Destination.Addr, Port: sel.Port},
-		Proto: sel.Proto,
+		From:  view.End{Pod: string(from.Pod), Address: from.Addr},
+		To:    view.End{Pod: string(to.Pod), Address: to.Addr, Port: to.Port},
+		Proto: s.Selector.Protocol,
 	}, true
 }
 
@@ -197,7 +218,7 @@ func (s *session) sendProbe() {
 	if s.wantProbe = !s.allArmed(); s.wantProbe {
 		return
 	}
-	source, selector := s.console.Source(), *s.selector
+	source, selector := s.console.Source(), *s.Selector
 	s.console.Go(func(ctx context.Context) view.Apply {
 		sent, err := source.Probe(ctx, selector)
 		return func() {
@@ -267,7 +288,7 @@ func showRule(console view.Console, p *packet) keys.Binding {
 	}).If(p != nil)
 }
 
-// story is the page of one packet.
+// story is the page that shows one packet, step by step.
 type story struct {
 	*pager.Pager
 	console view.Console
@@ -275,7 +296,7 @@ type story struct {
 }
 
 func (s *session) newStory(p *packet) story {
-	content := func(width int) []screen.Line { return p.story(s.closest[p.ruling()], width) }
+	content := func(width int) []screen.Line { return p.story(s.closest.Rule(p.Denial()), width) }
 	return story{pager.New(content), s.console, p}
 }
 

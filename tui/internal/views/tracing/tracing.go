@@ -3,11 +3,11 @@
 package tracing
 
 import (
-	"context"
-
 	tea "github.com/charmbracelet/bubbletea"
 
 	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/internal/flow"
+	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
 	"github.com/juneau-top/juneau-top/tui/internal/pager"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
@@ -28,49 +28,26 @@ func New(console view.Console) view.View { return newTracing(console) }
 // every node is armed.
 func Start(console view.Console, selector client.Selector, probe bool) view.View {
 	v := newTracing(console)
-	v.session = newSession(console, selector.String(), resolved(selector), probe)
+	v.session = newSession(console, selector, probe)
 	return v
 }
 
 // Open returns the view of a trace of a flow's pair and service.
-func Open(console view.Console, flow view.Flow) view.View {
-	v := newTracing(console)
-	title := flow.From.String() + " → " + flow.To.String()
-	v.session = newSession(console, title, func(ctx context.Context, source view.Source) (client.Selector, error) {
-		s := client.Selector{Proto: flow.Proto, Port: flow.To.Port}
-		var err error
-		if s.Source, err = findEnd(ctx, source, flow.From); err != nil {
-			return s, err
-		}
-		if s.Destination, err = findEnd(ctx, source, flow.To); err != nil {
-			return s, err
-		}
-		return source.Resolve(ctx, s)
-	}, false)
-	return v
+func Open(console view.Console, f view.Flow) view.View {
+	return Start(console, client.Selector{Flow: flow.Flow{
+		From:     flow.End{Pod: policy.PodName(f.From.Pod), Addr: f.From.Address},
+		To:       flow.End{Pod: policy.PodName(f.To.Pod), Addr: f.To.Address, Port: f.To.Port},
+		Protocol: f.Proto,
+	}}, false)
 }
 
 func newTracing(console view.Console) *tracing {
 	v := &tracing{console: console}
 	v.picker = newPicker(console, func(s client.Selector) {
-		v.session = newSession(console, s.String(), func(ctx context.Context, source view.Source) (client.Selector, error) {
-			return source.Resolve(ctx, s)
-		}, false)
+		v.session = newSession(console, s, false)
 		console.Refresh()
 	})
 	return v
-}
-
-func resolved(s client.Selector) resolver {
-	return func(context.Context, view.Source) (client.Selector, error) { return s, nil }
-}
-
-func findEnd(ctx context.Context, source view.Source, end view.End) (client.End, error) {
-	if end.Pod == "" {
-		return client.End{Addr: end.Address}, nil
-	}
-	pod, err := source.Pod(ctx, end.Pod)
-	return client.PodEnd(pod), err
 }
 
 // Render implements view.View.
@@ -122,7 +99,7 @@ func (v *tracing) Stream() view.Feed {
 	if v.session == nil {
 		return nil
 	}
-	if _, replays := v.console.Source().(view.Player); replays {
+	if view.Recorded(v.console) {
 		// A recording sends its trace from the start each time.
 		v.session.restart()
 	}
@@ -151,7 +128,7 @@ func (v *tracing) Copy() string {
 		return v.picker.list.Copy()
 	}
 	if p := v.session.selected(); p != nil {
-		return screen.PlainText(p.story(v.session.closest[p.ruling()], savedWidth))
+		return screen.PlainText(p.story(v.session.closest.Rule(p.Denial()), savedWidth))
 	}
 	return ""
 }
@@ -166,7 +143,7 @@ func (v *tracing) Save() view.File {
 	}
 	lines := []screen.Line{screen.Text(screen.Plain, v.session.title)}
 	for _, r := range v.session.rows {
-		lines = append(append(lines, nil, r.heading()), r.story(v.session.closest[r.ruling()], savedWidth)[1:]...)
+		lines = append(append(lines, nil, r.heading()), r.story(v.session.closest.Rule(r.Denial()), savedWidth)[1:]...)
 	}
 	return pager.TextFile(lines)
 }

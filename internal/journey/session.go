@@ -1,0 +1,141 @@
+package journey
+
+import (
+	"context"
+	"maps"
+	"time"
+
+	"github.com/juneau-top/juneau-top/internal/client"
+)
+
+// lookupTimeout bounds the search for a Pod's node, which holds up the trace.
+const lookupTimeout = 2 * time.Second
+
+// Session is a running trace. It joins the nodes' events into journeys, counts how
+// they end, and tells a packet that was lost from one that a node failed to report.
+// Its caller reads the stream that Open returns, and passes each update to Add.
+// It is not safe for concurrent use.
+type Session struct {
+	Progress
+	joiner *Joiner
+	stream *client.Stream
+	// gaps holds, for each node, the time up to which it may have missed packets.
+	gaps map[string]time.Time
+	// nodeOf returns the node of a Pod, or "" if it is not known.
+	nodeOf func(pod string) string
+}
+
+// Progress is how far a Session has come.
+type Progress struct {
+	// Selector is nil until the session is opened.
+	Selector *client.Selector
+	// Note says why the trace has only some steps, if it does.
+	Note string
+	// Nodes holds the latest change of each node that takes part.
+	Nodes client.States
+	// Tally counts the finished journeys.
+	Tally Tally
+	// LostEvents counts the events that the nodes could not deliver.
+	LostEvents uint64
+}
+
+// NewSession returns a session that keeps the latest window journeys. One node's
+// report of a packet may lag that many packets behind another's.
+func NewSession(window int) *Session {
+	return &Session{joiner: NewJoiner(window), gaps: map[string]time.Time{}}
+}
+
+// Open arms the nodes for a resolved selector, until ctx ends. It does not block.
+// A session that is opened again keeps its journeys and counts.
+func (s *Session) Open(ctx context.Context, tracer client.Tracer, selector client.Selector) (*client.Stream, error) {
+	stream, err := tracer.Trace(ctx, selector)
+	if err != nil {
+		return nil, err
+	}
+	s.stream, s.Selector, s.Note, s.Nodes = stream, &selector, stream.Note, stream.States()
+	s.joiner.Follow(selector)
+	nodes := map[string]string{"": ""}
+	s.nodeOf = func(name string) string {
+		if node := selector.NodeOf(name); node != "" {
+			return node
+		}
+		if _, asked := nodes[name]; !asked {
+			ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+			defer cancel()
+			pod, _ := tracer.Pod(ctx, name) // A Pod that cannot be found counts as unwatched.
+			nodes[name] = pod.GetNode()
+		}
+		return nodes[name]
+	}
+	return stream, nil
+}
+
+// Add takes an update of the stream at now, and returns the journeys that it finishes.
+func (s *Session) Add(u client.Update, now time.Time) []*Journey {
+	s.Nodes.Record(u)
+	gap := u.Time
+	if len(u.Losses) > 0 {
+		// A node that has lost events may still be losing them, and report that late.
+		gap = gap.Add(Patience)
+	}
+	if (u.State != client.Unchanged || len(u.Losses) > 0) && gap.After(s.gaps[u.Node]) {
+		s.gaps[u.Node] = gap
+	}
+	s.LostEvents += u.Lost()
+	return s.count(s.joiner.Add(u.Node, u.Events, now))
+}
+
+// Settle finishes the journeys that have been quiet for Patience, and returns them.
+// It waits while updates are unread, since those may hold the visits that are due.
+func (s *Session) Settle(now time.Time) []*Journey {
+	if s.stream == nil || len(s.stream.Updates) > 0 {
+		return nil
+	}
+	return s.count(s.joiner.Settle(now))
+}
+
+// Flush ends the trace, and returns the journeys that were not finished.
+func (s *Session) Flush() []*Journey { return s.count(s.joiner.Flush()) }
+
+// Journeys returns those kept, oldest first. The slice is valid until the next Add.
+func (s *Session) Journeys() []*Journey { return s.joiner.Journeys() }
+
+// Count returns how many journeys there have been, finished or not.
+func (s *Session) Count() int { return s.joiner.Count() }
+
+// Snapshot returns a copy of the Progress that the session does not change.
+func (s *Session) Snapshot() Progress {
+	p := s.Progress
+	p.Nodes = maps.Clone(p.Nodes)
+	return p
+}
+
+// Locator returns the Locator of a journey. A Pod is watched only if its node is
+// known, and has reported every step since the packet set out.
+func (s *Session) Locator(j *Journey) Locator {
+	return func(pod string) (string, bool) {
+		node := s.nodeOf(pod)
+		return node, s.Note == "" && s.Nodes.Armed(node) && !s.gaps[node].After(j.Time())
+	}
+}
+
+// Fate returns the fate that a journey counts under. A packet that went where the
+// trace does not see is Underway, not Missing.
+func (s *Session) Fate(j *Journey) Fate {
+	switch o := j.Outcome(); {
+	case o.Fate == Missing && o.Unwatched(s.Locator(j)):
+		return Underway
+	case o.Fate == Forwarded && !j.Reply && s.Selector.Isolated():
+		// The address led out of the Vpc, and so not to the Pod that was meant.
+		return Dropped
+	default:
+		return o.Fate
+	}
+}
+
+func (s *Session) count(finished []*Journey) []*Journey {
+	for _, j := range finished {
+		s.Tally.Add(s.Fate(j))
+	}
+	return finished
+}
