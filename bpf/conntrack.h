@@ -51,8 +51,8 @@ static __always_inline __u32 ct_lifetime(proto_t proto, enum ct_state state)
 }
 
 /*
- * A packet refreshes only its own entry. The twin is asked once that entry looks
- * idle, which spares every other packet a second lookup.
+ * Reports whether both entries of a pair are past their lifetime. A packet refreshes
+ * only its own entry, so the twin is looked up, but only once that entry looks idle.
  */
 __global bool ct_expired(const struct ct_key *key, const struct ct_entry *entry, mono_ns_t now)
 {
@@ -68,6 +68,7 @@ __global bool ct_expired(const struct ct_key *key, const struct ct_entry *entry,
 	return !twin || older_than(twin->last_seen_ns, now, lifetime);
 }
 
+/* Returns a key's entry, unless it is missing or expired. */
 static __always_inline struct ct_entry *ct_find(const struct packet *p, const struct ct_key *key)
 {
 	struct ct_entry *entry = ct_lookup(key);
@@ -89,7 +90,7 @@ static __always_inline enum ct_state tcp_state(enum ct_state state, tcp_flags_t 
 	return state;
 }
 
-/* One load, since ct_stamp may write the epoch and the verdict on another CPU. */
+/* Reports whether this epoch allowed the flow. It takes one load, since ct_stamp may run on another CPU. */
 static __always_inline bool ct_allowed_under(const struct ct_entry *entry, epoch_t epoch)
 {
 	__u64 stamp = *(const volatile __u64 *)&entry->epoch;
@@ -130,9 +131,11 @@ static __always_inline void ct_pass(const struct ct_key *key, struct ct_entry *e
 		ct_advance(key, entry, flags);
 }
 
+/* Calls ct_pass, unless the packet is about to drop: dropped traffic keeps no entry alive. */
 static __always_inline void ct_refresh(const struct packet *p, struct ct_entry *entry)
 {
-	ct_pass(&p->flow, entry, p->now, p->visit.length, p->visit.tcp_flags);
+	if (!p->unroutable)
+		ct_pass(&p->flow, entry, p->now, p->visit.length, p->visit.tcp_flags);
 }
 
 /* Returns 1 for a new entry, 0 for one that replaces another, and -1 without room. */

@@ -32,7 +32,7 @@ static __always_inline struct packet *begin(const struct __sk_buff *skb, enum po
 	p->visit.length = skb->len;
 	p->visit.ether_type = bpf_ntohs(skb->protocol);
 	p->flow = (struct ct_key){.hook = hook};
-	p->has_quote = p->audited = false;
+	p->has_quote = p->audited = p->unroutable = false;
 	p->now = bpf_ktime_get_coarse_ns();
 	return p;
 }
@@ -50,7 +50,7 @@ static __always_inline void enter(struct __sk_buff *skb, struct packet *p, enum 
 	step(p, reason, VERDICT_PASS);
 }
 
-/* Reports whether the interface is a Pod's. */
+/* Copies the interface's endpoint into the packet. Returns false if the interface is no Pod's. */
 static __always_inline bool find_self(const struct __sk_buff *skb, struct packet *p)
 {
 	ifindex_t ifindex = skb->ifindex;
@@ -64,6 +64,7 @@ static __always_inline bool find_self(const struct __sk_buff *skb, struct packet
 	return true;
 }
 
+/* Ends a visit, and returns the action. */
 static __always_inline int finish(struct packet *p, int action)
 {
 	/* Frames that are not IPv4 match every trace of their Pod, so only their verdicts show. */
@@ -78,6 +79,7 @@ SEC("tc")
 int pod_egress(struct __sk_buff *skb)
 {
 	int action = take_lane(skb, POLICY_HOOK_POD_EGRESS);
+	const struct route *route;
 	struct packet *p;
 
 	if (action != LANE_UNSURE)
@@ -91,11 +93,14 @@ int pod_egress(struct __sk_buff *skb)
 		return p->self.overlay ? answer_arp(skb, &p->self) : TC_NEXT;
 
 	enter(skb, p, REASON_ENTER_POD_EGRESS);
+	route = p->self.overlay ? usable_route(p) : NULL;
+	p->unroutable = p->self.overlay ? !route : aims_at_tunnel(p);
+	/* Policy goes first even without a route, so that a denial names its rule. */
 	if (!apply_policy(p))
 		return finish(p, TC_ACT_SHOT);
-	if (p->self.overlay)
-		return finish(p, forward(skb, p, find_route(p, p->flow.daddr)));
-	return finish(p, aims_at_tunnel(p) ? no_route(p) : pass_to_kernel(p));
+	if (p->unroutable)
+		return finish(p, no_route(p));
+	return finish(p, route ? forward(skb, p, route) : pass_to_kernel(p));
 }
 
 /* What a Pod receives: TC egress of its host-side veth. */

@@ -231,11 +231,33 @@ type datapathMode struct {
 }
 
 type datapathPacket struct {
-	_        structs.HostLayout
-	Now      uint64
-	Self     datapathEndpoint
-	Peer     datapathMember
-	Service  datapathService
+	_       structs.HostLayout
+	Now     uint64
+	Self    datapathEndpoint
+	Peer    datapathMember
+	Service datapathService
+	Query   struct {
+		_          structs.HostLayout
+		ClassId    uint64
+		Peer       uint32
+		Port       uint16
+		Proto      uint8
+		Egress     uint8
+		NamedPorts uint8
+		Again      uint8
+		_          [6]byte
+	}
+	NetpolQuery struct {
+		_          structs.HostLayout
+		ClassId    uint64
+		Peer       uint32
+		Port       uint16
+		Proto      uint8
+		Egress     uint8
+		NamedPorts uint8
+		Again      uint8
+		_          [6]byte
+	}
 	Decision struct {
 		_      structs.HostLayout
 		Set    uint64
@@ -243,13 +265,21 @@ type datapathPacket struct {
 		Rule   uint16
 		_      [4]byte
 	}
-	Flow     datapathCtKey
-	Quoted   datapathCtKey
-	HasQuote uint8
-	Audited  uint8
-	Parsed   uint8
-	_        [5]byte
-	Visit    datapathVisit
+	Enforced struct {
+		_      structs.HostLayout
+		Set    uint64
+		Reason datapathReason
+		Rule   uint16
+		_      [4]byte
+	}
+	Flow       datapathCtKey
+	Quoted     datapathCtKey
+	HasQuote   uint8
+	Audited    uint8
+	Unroutable uint8
+	Parsed     uint8
+	_          [4]byte
+	Visit      datapathVisit
 }
 
 type datapathPeerKey struct {
@@ -439,6 +469,7 @@ type datapathVpcAddr struct {
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
 	datapathMapPacket           = "_packet"
+	datapathMapReasonSlot       = "_reason_slot"
 	datapathMapBackendMap       = "backend_map"
 	datapathMapConfigMap        = "config_map"
 	datapathMapCounterMap       = "counter_map"
@@ -472,6 +503,7 @@ const (
 	datapathProgVxlanIngress    = "vxlan_ingress"
 	datapathVarLifetime         = "_lifetime"
 	datapathVarLimit            = "_limit"
+	datapathVarStepLimit        = "_step_limit"
 )
 
 // loadDatapath returns the embedded CollectionSpec for datapath.
@@ -528,6 +560,7 @@ type datapathProgramSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type datapathMapSpecs struct {
 	Packet           *ebpf.MapSpec `ebpf:"_packet"`
+	ReasonSlot       *ebpf.MapSpec `ebpf:"_reason_slot"`
 	BackendMap       *ebpf.MapSpec `ebpf:"backend_map"`
 	ConfigMap        *ebpf.MapSpec `ebpf:"config_map"`
 	CounterMap       *ebpf.MapSpec `ebpf:"counter_map"`
@@ -560,8 +593,9 @@ type datapathMapSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type datapathVariableSpecs struct {
-	Lifetime *ebpf.VariableSpec `ebpf:"_lifetime"`
-	Limit    *ebpf.VariableSpec `ebpf:"_limit"`
+	Lifetime  *ebpf.VariableSpec `ebpf:"_lifetime"`
+	Limit     *ebpf.VariableSpec `ebpf:"_limit"`
+	StepLimit *ebpf.VariableSpec `ebpf:"_step_limit"`
 }
 
 // datapathObjects contains all objects after they have been loaded into the kernel.
@@ -585,6 +619,7 @@ func (o *datapathObjects) Close() error {
 // It can be passed to loadDatapathObjects or ebpf.CollectionSpec.LoadAndAssign.
 type datapathMaps struct {
 	Packet           *ebpf.Map `ebpf:"_packet"`
+	ReasonSlot       *ebpf.Map `ebpf:"_reason_slot"`
 	BackendMap       *ebpf.Map `ebpf:"backend_map"`
 	ConfigMap        *ebpf.Map `ebpf:"config_map"`
 	CounterMap       *ebpf.Map `ebpf:"counter_map"`
@@ -616,6 +651,7 @@ type datapathMaps struct {
 func (m *datapathMaps) Close() error {
 	return _DatapathClose(
 		m.Packet,
+		m.ReasonSlot,
 		m.BackendMap,
 		m.ConfigMap,
 		m.CounterMap,
@@ -649,8 +685,9 @@ func (m *datapathMaps) Close() error {
 //
 // It can be passed to loadDatapathObjects or ebpf.CollectionSpec.LoadAndAssign.
 type datapathVariables struct {
-	Lifetime *ebpf.Variable `ebpf:"_lifetime"`
-	Limit    *ebpf.Variable `ebpf:"_limit"`
+	Lifetime  *ebpf.Variable `ebpf:"_lifetime"`
+	Limit     *ebpf.Variable `ebpf:"_limit"`
+	StepLimit *ebpf.Variable `ebpf:"_step_limit"`
 }
 
 // datapathPrograms contains all programs after they have been loaded into the kernel.

@@ -9,46 +9,20 @@
 
 #include "packet.h"
 
-static __always_inline __u32 reason_slot(enum reason reason)
+/* The most steps in a record. No visit takes as many today, so a test lowers it. */
+const volatile __u32 _step_limit = MAX_STEPS;
+
+/* Returns NULL for a hook that the agent has not attached, since it adds the counters first. */
+static __always_inline struct counters *find_counters(const struct packet *p)
 {
-	return (reason / 100U - 1) * 16 + reason % 100U;
-}
+	struct counter_key key = {.endpoint = p->flow.endpoint, .hook = p->visit.hook};
 
-static __always_inline void step_by(struct packet *p, enum reason reason, enum verdict verdict, set_id_t set,
-				    __u16 rule)
-{
-	__u32 n = p->visit.step_count;
-	struct step *s;
-
-	if (n >= MAX_STEPS)
-		return;
-	p->visit.step_count = n + 1;
-
-	s = &p->visit.steps[n];
-	s->set = set;
-	s->reason = reason;
-	s->rule = rule;
-	s->verdict = verdict;
-	s->is_event = verdict == VERDICT_DROP || verdict == VERDICT_AUDIT || reason == REASON_CT_INSTALL ||
-		      reason == REASON_CT_FULL;
-	s->elapsed_ns = p->visit.traces ? bpf_ktime_get_ns() - p->visit.time_ns : 0;
-}
-
-/* A step that no policy object had a part in. */
-static __always_inline void step(struct packet *p, enum reason reason, enum verdict verdict)
-{
-	step_by(p, reason, verdict, 0, NO_RULE);
-}
-
-/* A step that follows from the latest decision. */
-static __always_inline void step_decided(struct packet *p, enum reason reason, enum verdict verdict)
-{
-	step_by(p, reason, verdict, p->decision.set, p->decision.rule);
+	return bpf_map_lookup_elem(&counter_map, &key);
 }
 
 /*
- * Each hook of each Pod has its own allowance, and drops have theirs, so that
- * a flood hides neither another Pod's events nor the drops behind it.
+ * Applies the rate limit to one event. Each hook of each Pod has one allowance
+ * for admissions and one for drops, so a flood hides no other Pod's events and no drops.
  */
 static __always_inline bool within_rate(struct counters *c, const struct packet *p, bool passed)
 {
@@ -69,14 +43,19 @@ static __always_inline bool within_rate(struct counters *c, const struct packet 
 /* Counts step i. Returns 1 if it is an event that the rate limit lets through. */
 __global int count_step(struct packet *p, struct counters *c, __u64 i)
 {
+	const index_t *found;
 	struct losses *lost;
+	index_t reason, slot;
 	struct step *s;
-	__u32 slot;
 
 	if (!p || !c || i >= MAX_STEPS)
 		return 0;
 	s = &p->visit.steps[i];
-	slot = reason_slot(s->reason);
+	reason = s->reason;
+	found = bpf_map_lookup_elem(&_reason_slot, &reason);
+	if (!found)
+		return 0;
+	slot = *found;
 	barrier_var(slot); /* or clang checks a copy, and the verifier loses the bound */
 	if (slot >= REASON_SLOTS)
 		return 0;
@@ -98,6 +77,70 @@ __global int count_step(struct packet *p, struct counters *c, __u64 i)
 	return 0;
 }
 
+/*
+ * Frees a place in a full record. The oldest step that is neither the first nor
+ * an event is counted and removed, so the record keeps its events and its end.
+ */
+__global int make_room(struct packet *p)
+{
+	bool removed = false;
+	struct counters *c;
+
+	if (!p)
+		return 0;
+	c = find_counters(p);
+	for (__u32 i = 1; i < MAX_STEPS && i < _step_limit; i++) {
+		if (removed) {
+			p->visit.steps[i - 1] = p->visit.steps[i];
+		} else if (!p->visit.steps[i].is_event || i == _step_limit - 1) {
+			if (c)
+				count_step(p, c, i);
+			removed = true;
+		}
+	}
+	p->visit.step_count--;
+	return 0;
+}
+
+/* Adds a step to the visit. set and rule name what decided it. */
+__global int step_by(struct packet *p, enum reason reason, enum verdict verdict, set_id_t set, __u16 rule)
+{
+	struct step *s;
+	__u64 n;
+
+	if (!p)
+		return 0;
+	if (p->visit.step_count >= _step_limit)
+		make_room(p);
+	n = p->visit.step_count++;
+	barrier_var(n);
+	if (n >= MAX_STEPS) /* for the verifier */
+		return 0;
+
+	s = &p->visit.steps[n];
+	s->set = set;
+	s->reason = reason;
+	s->rule = rule;
+	s->verdict = verdict;
+	s->is_event = verdict == VERDICT_DROP || verdict == VERDICT_AUDIT || reason == REASON_CT_INSTALL ||
+		      reason == REASON_CT_FULL;
+	s->elapsed_ns = p->visit.traces ? bpf_ktime_get_ns() - p->visit.time_ns : 0;
+	return 0;
+}
+
+/* Adds a step that no policy object had a part in. */
+static __always_inline void step(struct packet *p, enum reason reason, enum verdict verdict)
+{
+	step_by(p, reason, verdict, 0, NO_RULE);
+}
+
+/* Adds a step that follows from the latest decision. */
+static __always_inline void step_decided(struct packet *p, enum reason reason, enum verdict verdict)
+{
+	step_by(p, reason, verdict, p->decision.set, p->decision.rule);
+}
+
+/* Sends the visit to the ring buffer, or counts its events and traced steps as lost. */
 __global int emit(struct packet *p, __u32 events)
 {
 	struct losses *lost;
@@ -134,19 +177,15 @@ __global int emit(struct packet *p, __u32 events)
 	return 0;
 }
 
-/* Ends a visit. */
+/* Ends a visit: counts its steps, and sends it if it has an event or is traced. */
 __global int report(struct packet *p)
 {
-	struct counter_key key = {};
 	struct counters *c;
 	__u32 events = 0;
 
 	if (!p)
 		return 0;
-	key.endpoint = p->flow.endpoint;
-	key.hook = p->visit.hook;
-	/* The agent adds the counters before it attaches a hook. */
-	c = bpf_map_lookup_elem(&counter_map, &key);
+	c = find_counters(p);
 	if (!c)
 		return 0;
 

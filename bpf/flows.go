@@ -36,8 +36,8 @@ func (p *pair) isOpen() bool {
 	return p.key.Proto == protoTCP && p.request.State == datapathCtStateCT_STATE_ESTABLISHED && p.request.Revoked == 0
 }
 
-// byWorth puts open connections first, and then what was used last.
-func byWorth(a, b *pair) int {
+// byPriority puts open connections first, and then what was used last.
+func byPriority(a, b *pair) int {
 	switch {
 	case a.isOpen() == b.isOpen():
 		return cmp.Compare(b.lastSeen(), a.lastSeen())
@@ -84,7 +84,7 @@ func (c *flowCount) merge(from, to Pinned, since uint64) (uint64, error) {
 		}
 		pairs = append(pairs, &pair{key, request, reply})
 	}
-	slices.SortFunc(pairs, byWorth)
+	slices.SortFunc(pairs, byPriority)
 
 	for _, p := range pairs {
 		var (
@@ -123,7 +123,7 @@ func (p *pair) write(m *ebpf.Map) error {
 	return err
 }
 
-// decode spares a full table the reflection of encoding/binary.
+// decode copies raw into a value. encoding/binary would be slow on a full table.
 func decode[T CtKey | CtEntry](raw []byte) (value T) {
 	copy(unsafe.Slice((*byte)(unsafe.Pointer(&value)), unsafe.Sizeof(value)), raw) //nolint:gosec // Both have the kernel's layout.
 	return value

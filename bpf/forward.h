@@ -28,7 +28,7 @@ struct __attribute__((packed)) arp_frame {
 };
 
 /* Answers for every other address of the Pod's Subnet. No ARP leaves an overlay Pod. */
-static __always_inline int answer_arp(struct __sk_buff *skb, const struct endpoint *self)
+static __noinline int answer_arp(struct __sk_buff *skb, const struct endpoint *self)
 {
 	struct vpc_addr key = {.vpc_id = self->vpc_id, .addr = self->gateway};
 	const struct subnet *subnet = bpf_map_lookup_elem(&subnet_map, &key);
@@ -71,6 +71,15 @@ static __always_inline const struct route *find_route(const struct packet *p, ip
 	struct vpc_addr key = {.vpc_id = p->flow.scope, .addr = addr};
 
 	return p->parsed == PARSED_NOT_IPV4 ? NULL : bpf_map_lookup_elem(&route_map, &key);
+}
+
+/* Returns the route to the packet's destination, unless that needs a tunnel and the node has none. */
+static __always_inline const struct route *usable_route(const struct packet *p)
+{
+	const struct route *route = find_route(p, p->flow.daddr);
+	const struct config *config = only(config_map);
+
+	return route && (route->ifindex || (config && config->tunnel_ifindex)) ? route : NULL;
 }
 
 /* Not inlined, or the tunnel key would add to the stack of every call below a hook. */
@@ -120,7 +129,7 @@ static __always_inline int forward_from_tunnel(struct __sk_buff *skb, struct pac
 	const struct route *route = find_route(p, p->flow.saddr);
 	const struct config *config = only(config_map);
 
-	/* aims_at_tunnel guards the addresses that every node knows, so no other may lead here. */
+	/* Only the tunnel's own address is accepted: aims_at_tunnel cannot guard those that other nodes do not know. */
 	if (!route || !config || route->ifindex || route->node_addr != bpf_htonl(tunnel->remote_ipv4) ||
 	    config->tunnel_addr != bpf_htonl(tunnel->local_ipv4)) {
 		step(p, REASON_SOURCE_DROP, VERDICT_DROP);
@@ -137,7 +146,10 @@ static __always_inline bool is_tunnel_port(port_t port)
 	return config && port == config->tunnel_port;
 }
 
-/* A chained Pod's packet may leave masqueraded as its node, which the tunnel would trust. */
+/*
+ * Reports whether a chained Pod sends to a node's tunnel port. Such a packet may
+ * leave masqueraded as its node, which the tunnel would trust.
+ */
 static __always_inline bool aims_at_tunnel(const struct packet *p)
 {
 	return p->flow.proto == IPPROTO_UDP && is_tunnel_port(p->flow.dport) &&

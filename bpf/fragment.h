@@ -17,40 +17,50 @@ static __always_inline struct frag_key frag_key(const struct packet *p)
 }
 
 /* Gives a later fragment its ports. It changes no map, so it may precede the source check. */
-static __always_inline void frag_recover(struct packet *p)
+__global int frag_recover(struct packet *p)
 {
-	struct frag_key key = frag_key(p);
 	struct frag_entry *first;
+	struct frag_key key;
 
-	/* It would rewrite the header that was judged (RFC 1858). */
-	if (p->visit.fragment_offset < transport_size(p->flow.proto))
-		return;
+	/* A fragment that overlaps the transport header would rewrite what was judged (RFC 1858). */
+	if (!p || p->visit.fragment_offset < transport_size(p->flow.proto))
+		return 0;
 
+	key = frag_key(p);
 	first = bpf_map_lookup_elem(&ipv4_frag_map, &key);
 	if (!first || older_than(first->last_seen_ns, p->now, LIFETIME_FRAGMENT))
-		return;
+		return 0;
 
 	p->flow.sport = first->sport;
 	p->flow.dport = first->dport;
 	p->flow.icmp_type = first->icmp_type;
 	p->parsed = PARSED_PORTS;
+	return 0;
 }
 
-/* Records a first fragment, and reports a later one that has its ports. */
+/* Records the ports of a first fragment, and reports whether it could. */
+__global bool frag_record(const struct packet *p)
+{
+	struct frag_entry first;
+	struct frag_key key;
+
+	if (!p)
+		return false;
+	key = frag_key(p);
+	first = (struct frag_entry){
+		.last_seen_ns = p->now,
+		.sport = p->flow.sport,
+		.dport = p->flow.dport,
+		.icmp_type = p->flow.icmp_type,
+	};
+	return !bpf_map_update_elem(&ipv4_frag_map, &key, &first, BPF_ANY);
+}
+
+/* Takes the step of a fragment whose ports are known. */
 static __always_inline void frag_track(struct packet *p)
 {
-	if (p->visit.fragment_offset) {
+	if (p->visit.fragment_offset)
 		step(p, REASON_FRAG_RECOVERED, VERDICT_PASS);
-	} else if (p->visit.more_fragments) {
-		struct frag_key key = frag_key(p);
-		struct frag_entry first = {
-			.last_seen_ns = p->now,
-			.sport = p->flow.sport,
-			.dport = p->flow.dport,
-			.icmp_type = p->flow.icmp_type,
-		};
-
-		if (!bpf_map_update_elem(&ipv4_frag_map, &key, &first, BPF_ANY))
-			step(p, REASON_FRAG_RECORDED, VERDICT_PASS);
-	}
+	else if (p->visit.more_fragments && frag_record(p))
+		step(p, REASON_FRAG_RECORDED, VERDICT_PASS);
 }

@@ -10,7 +10,7 @@ static __always_inline ipv4_t peer_addr(const struct packet *p, const struct ct_
 	return is_egress(p) ? flow->daddr : flow->saddr;
 }
 
-/* Finds out who is at the other end of a flow. It precedes judge. */
+/* Looks up the Pod at the other end of a flow. Call it before judge. */
 static __always_inline void identify_peer(struct packet *p, const struct ct_key *flow)
 {
 	struct vpc_addr key = {.vpc_id = flow->scope, .addr = peer_addr(p, flow)};
@@ -27,7 +27,7 @@ static __always_inline void decide(struct packet *p, enum reason reason, set_id_
 	p->decision.rule = rule;
 }
 
-/* A denial is left for the caller to report, since it may be a revocation. */
+/* Asks one layer, and reports a pass. The caller reports a denial, since it may be a revocation. */
 static __always_inline bool ask(struct packet *p, set_id_t layer, const struct query *q, enum reason pass,
 				enum reason drop)
 {
@@ -49,28 +49,26 @@ static __always_inline bool is_own_node(ipv4_t addr)
 	return own && *own;
 }
 
-static __always_inline bool ask_netpol(struct packet *p, set_id_t layer, const struct query *flow, bool open)
+/* Asks NetworkPolicy, which admits the Pod's own node and judges a Service by its backends. */
+static __always_inline bool ask_netpol(struct packet *p, set_id_t layer, bool open)
 {
-	struct query q = *flow;
+	struct query *q = &p->netpol_query;
 
 	if (!layer)
 		return true;
-	if (!q.egress && !p->self.overlay && is_own_node(q.peer)) {
+	*q = p->query;
+	if (!q->egress && !p->self.overlay && is_own_node(q->peer)) {
 		decide(p, REASON_NETPOL_PASS, layer, RULE_OWN_NODE);
-		if (!q.again)
+		if (!q->again)
 			step_decided(p, REASON_NETPOL_PASS, VERDICT_PASS);
 		return true;
 	}
-	q.named_ports = q.egress;
-	if (p->service.list) {
-		__u32 backend = deciding_backend(&q, &p->service, layer, p->self.vpc_id, open);
-
-		if (!aim_at_backend(&q, p->service.list, backend, p->self.vpc_id)) {
-			decide(p, REASON_NETPOL_DROP, layer, RULE_NO_BACKENDS);
-			return false;
-		}
+	q->named_ports = q->egress;
+	if (p->service.list && !aim_at_backend(p, deciding_backend(p, layer, open))) {
+		decide(p, REASON_NETPOL_DROP, layer, RULE_NO_BACKENDS);
+		return false;
 	}
-	return ask(p, layer, &q, REASON_NETPOL_PASS, REASON_NETPOL_DROP);
+	return ask(p, layer, q, REASON_NETPOL_PASS, REASON_NETPOL_DROP);
 }
 
 /*
@@ -97,7 +95,7 @@ static __always_inline bool guard_cluster_ip(struct packet *p, const struct quer
 	return false;
 }
 
-/* A Pod that is in no Vpc stays closed, since isolation is never audited. */
+/* Reports whether the node is in audit mode. That never opens a Pod that is in no Vpc. */
 static __always_inline bool node_audits(const struct packet *p)
 {
 	const struct config *config = only(config_map);
@@ -106,25 +104,26 @@ static __always_inline bool node_audits(const struct packet *p)
 	return p->self.vpc_id && config && mode && (config->audit || mode->audit);
 }
 
-/* Reports the latest denial as the drop that it would have been. */
-static __always_inline void tolerate(struct packet *p)
+/* Reports the latest denial as an audit verdict: the packet passes. */
+static __always_inline void report_audit(struct packet *p)
 {
 	step_decided(p, p->decision.reason, VERDICT_AUDIT);
 	p->audited = true;
 }
 
-/* Asks a stance's layers in order. asked is the stance that went before it. */
-static __always_inline bool ask_all(struct packet *p, const struct stance *stance, const struct stance *asked,
-				    struct query *q, bool open)
+/* Asks a direction's layers in order. asked is the enforced layers when these are the audited ones, or else NULL. */
+static __always_inline bool ask_all(struct packet *p, const struct stance *layers, const struct stance *asked, bool open)
 {
+	struct query *q = &p->query;
+
 	q->again = asked && asked->acl;
-	if (!ask(p, stance->acl, q, REASON_ACL_PASS, REASON_ACL_DROP))
+	if (!ask(p, layers->acl, q, REASON_ACL_PASS, REASON_ACL_DROP))
 		return false;
 	q->again = asked && asked->groups;
-	if (!ask(p, stance->groups, q, REASON_SG_PASS, REASON_SG_DROP))
+	if (!ask(p, layers->groups, q, REASON_SG_PASS, REASON_SG_DROP))
 		return false;
 	q->again = asked && asked->netpol;
-	return ask_netpol(p, stance->netpol, q, open);
+	return ask_netpol(p, layers->netpol, open);
 }
 
 /*
@@ -134,32 +133,31 @@ static __always_inline bool ask_all(struct packet *p, const struct stance *stanc
 __global bool judge(struct packet *p, const struct ct_key *flow, enum flow_direction direction, bool open)
 {
 	bool request = direction == FLOW_REQUEST;
-	const struct stance *stance, *audit;
-	struct decision enforced = {.rule = NO_RULE};
-	struct query q = {};
+	const struct stance *layers;
 
 	if (!p || !flow)
 		return false;
-	q.egress = is_egress(p) == request;
-	q.class_id = p->peer.class_id;
-	q.peer = peer_addr(p, flow);
-	q.proto = flow->proto;
-	q.port = request ? flow->dport : flow->sport;
-	stance = q.egress ? &p->self.egress : &p->self.ingress;
-	audit = q.egress ? &p->self.egress_audit : &p->self.ingress_audit;
-	p->decision = enforced;
+	p->query = (struct query){
+		.class_id = p->peer.class_id,
+		.peer = peer_addr(p, flow),
+		.port = request ? flow->dport : flow->sport,
+		.proto = flow->proto,
+		.egress = is_egress(p) == request,
+	};
+	layers = p->query.egress ? &p->self.egress : &p->self.ingress;
+	p->decision = p->enforced = (struct decision){.rule = NO_RULE};
 	p->audited = false;
 
-	if (guard_cluster_ip(p, &q) && ask_all(p, stance, NULL, &q, open)) {
-		enforced = p->decision;
-		if (!ask_all(p, audit, stance, &q, open))
-			tolerate(p);
+	if (guard_cluster_ip(p, &p->query) && ask_all(p, layers, NULL, open)) {
+		p->enforced = p->decision;
+		if (!ask_all(p, p->query.egress ? &p->self.egress_audit : &p->self.ingress_audit, layers, open))
+			report_audit(p);
 	} else if (node_audits(p)) {
-		tolerate(p);
+		report_audit(p);
 	} else {
 		return false;
 	}
-	/* An admission names what is enforced. */
-	p->decision = enforced;
+	/* An admission names the enforced rule, not an audited one. */
+	p->decision = p->enforced;
 	return true;
 }

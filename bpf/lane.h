@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: (GPL-2.0-only OR BSD-2-Clause) */
 /*
- * The short way for most packets: plain TCP or UDP on a flow that this epoch has
- * allowed. It costs one hash lookup, and a second to forward in an overlay. All
- * that it is unsure of it leaves to apply_policy, with nothing changed.
+ * The fast path, or lane: plain TCP or UDP on a flow that this epoch has allowed.
+ * It costs one hash lookup, and a second to forward in an overlay. Any other
+ * packet goes on to apply_policy, with nothing changed.
  */
 #pragma once
 
 #include "conntrack.h"
 #include "forward.h"
 
-/* No verdict, since a lane never drops. */
+/* Sends the packet to the full path. The value is free because a lane never drops. */
 #define LANE_UNSURE TC_ACT_SHOT
 
 #define IP_VERSION_AND_BARE_HEADER 0x45
@@ -20,7 +20,7 @@ struct __attribute__((packed, aligned(2))) plain_frame {
 	union transport l4;
 };
 
-/* The coarse clock moves with the jiffies, which the verifier reads without a call. */
+/* Returns the coarse clock, cached for each jiffy, since reading the jiffies costs no call. */
 static __always_inline mono_ns_t lane_clock(struct lane_counters *counters)
 {
 	__u64 jiffies = bpf_jiffies64();
@@ -32,7 +32,10 @@ static __always_inline mono_ns_t lane_clock(struct lane_counters *counters)
 	return counters->_now;
 }
 
-/* Returns the action for a packet that has taken the steps enter, conntrack hit and one onward. */
+/*
+ * Returns the packet's action, or LANE_UNSURE. User space counts each packet that
+ * passes here as three steps: enter, conntrack hit, and a pass or redirect.
+ */
 static __always_inline int take_lane(struct __sk_buff *skb, enum policy_hook hook)
 {
 	const struct plain_frame *frame = (void *)(long)skb->data;
@@ -85,7 +88,7 @@ static __always_inline int take_lane(struct __sk_buff *skb, enum policy_hook hoo
 	if (!entry || !ct_allowed_under(entry, *epoch))
 		return LANE_UNSURE;
 	now = lane_clock(counters);
-	/* No lifetime is shorter than this one, and few entries have been idle as long. */
+	/* An entry idle for the shortest lifetime may have expired, which only the full path can tell. */
 	if (older_than(entry->last_seen_ns, now, LIFETIME_TCP_CLOSED))
 		return LANE_UNSURE;
 

@@ -5,7 +5,8 @@ import (
 	"net/netip"
 )
 
-// LayoutVersion numbers the layout of the pinned maps. It names their folder.
+// LayoutVersion names the folder of the pinned maps. It need not change with
+// their types: Load compares those, and begins an [Upgrade] if they differ.
 const LayoutVersion = 1
 
 // The keys and values of the maps, generated from types.h, which documents them.
@@ -17,7 +18,7 @@ type (
 	Mode = datapathMode
 	// Endpoint is a value of ifindex_subnet.
 	Endpoint = datapathEndpoint
-	// Stance is one direction of an Endpoint.
+	// Stance is an Endpoint's layers of policy for one direction.
 	Stance = datapathStance
 	// Lane is a value of lane_map.
 	Lane = datapathLane
@@ -84,12 +85,6 @@ const (
 	RuleOwnNode    = uint16(datapathLimitRULE_OWN_NODE)
 	RuleNoBackends = uint16(datapathLimitRULE_NO_BACKENDS)
 )
-
-// ReasonAt returns the reason that a slot of Counters counts. It undoes reason_slot.
-func ReasonAt(slot int) uint32 { return uint32((slot/16+1)*100 + slot%16) }
-
-// SlotOf undoes ReasonAt.
-func SlotOf(reason uint32) int { return int((reason/100-1)*16 + reason%100) }
 
 // LaneOf returns an interface's index in lane_map.
 func LaneOf(ifindex uint32) uint32 { return ifindex % uint32(datapathLimitMAX_LANES) }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
 	"strings"
 
@@ -33,9 +34,9 @@ type Datapath struct {
 
 	// Spec describes the maps, with their BTF.
 	Spec *ebpf.CollectionSpec
-	// Maps holds, by name, the maps that are worth showing.
+	// Maps holds, by name, the maps that users may list and dump.
 	Maps map[string]*ebpf.Map
-	// Upgrade is what is left to do about the maps of an earlier agent.
+	// Upgrade finishes taking over an earlier agent's maps.
 	Upgrade *Upgrade
 }
 
@@ -47,7 +48,10 @@ func loadSpec() (*ebpf.CollectionSpec, schema, error) {
 	}
 	// It holds only the variables that carry enums into BTF.
 	delete(spec.Maps, ".bss")
-	clear(spec.Variables)
+	maps.DeleteFunc(spec.Variables, func(_ string, v *ebpf.VariableSpec) bool { return v.SectionName == ".bss" })
+	if err := fillSlotMap(spec); err != nil {
+		return nil, schema{}, err
+	}
 	ours, err := schemaOf(spec)
 	return spec, ours, err
 }
@@ -101,7 +105,8 @@ func Load(opts Options) (*Datapath, error) {
 	return d, nil
 }
 
-func isScratch(mapName string) bool { return strings.HasPrefix(mapName, "_") }
+// isScratch reports whether a map belongs to one load of the programs, and is neither pinned nor listed.
+func isScratch(mapName string) bool { return strings.HasPrefix(mapName, "_") || mapName == ".rodata" }
 
 // explain turns a failure to load into one line that says what is missing.
 func explain(err error) error {

@@ -6,7 +6,7 @@
 
 #include "types.h"
 
-/* Names that stand for a column when a key or value is a bare number. */
+/* A key or value that is a bare number takes its column name from one of these. */
 typedef __u32 index_t;
 typedef __u32 ifindex_t;
 typedef __u32 armed_t;
@@ -55,6 +55,8 @@ MAP(policy_ct_use_map, HASH, endpoint_id_t, entries_t, 8192, 0);
 MAP(ipv4_frag_map, LRU_HASH, struct frag_key, struct frag_entry, 4096, 0);
 
 MAP(counter_map, PERCPU_HASH, struct counter_key, struct counters, 8192, SPARSE);
+/* Each reason's slot in struct counters. The loader sizes and fills it from enum reason. */
+MAP(_reason_slot, ARRAY, index_t, index_t, 1, BPF_F_RDONLY_PROG);
 MAP(lane_counter_map, PERCPU_ARRAY, index_t, struct lane_counters, MAX_LANES, 0);
 MAP(event_loss_map, PERCPU_ARRAY, index_t, struct losses, 1, 0);
 /* Bit n arms slot n of trace_filter_map. */

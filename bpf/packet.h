@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: (GPL-2.0-only OR BSD-2-Clause) */
-/* What a program knows about the packet in hand. */
+/* What a program knows about the current packet. */
 #pragma once
 
 #include <stdbool.h>
@@ -22,6 +22,19 @@ struct decision {
 	__u16 rule;
 };
 
+/* What rules are matched against: a flow as its initiator opened it. */
+struct query {
+	class_id_t class_id;
+	ipv4_t peer;
+	port_t port;
+	proto_t proto;
+	flag_t egress;
+	/* Rules may name ports of the peer. Those of the Pod itself are resolved by the agent. */
+	flag_t named_ports;
+	/* The layer was already asked without the audited objects, so a pass is not reported or counted. */
+	flag_t again;
+};
+
 struct packet {
 	/* From the coarse clock, which costs a fraction of the exact one. */
 	mono_ns_t now;
@@ -31,13 +44,18 @@ struct packet {
 	struct member peer;
 	/* The Service that it goes to, or zero. */
 	struct service service;
-	struct decision decision;
+	/* The flow being judged, and NetworkPolicy's copy, which may be aimed at a backend. */
+	struct query query, netpol_query;
+	/* The latest decision, and the last one that an enforced layer made. */
+	struct decision decision, enforced;
 	struct ct_key flow;
 	/* For an ICMP error: the flow that it quotes, reversed to run its way. */
 	struct ct_key quoted;
 	flag_t has_quote;
 	/* The latest judgement let the packet pass with an audit verdict. */
 	flag_t audited;
+	/* The packet has no route, so it drops even if policy allows it, and must leave conntrack alone. */
+	flag_t unroutable;
 	enum parsed parsed;
 	struct visit visit;
 };
@@ -54,7 +72,8 @@ MAP(_packet, PERCPU_ARRAY, index_t, struct packet, 1, 0);
  * Global functions are verified once, apart from their callers. In return they
  * must check their pointers for NULL and return a scalar. Calls nest at most
  * eight deep and share 512 bytes of stack, which Linux 6.1 hands out in steps of
- * 32. The way to a Service's backend takes nearly all of both.
+ * 32. A test holds both to a budget. To save stack, keep state in struct packet,
+ * and do not inline a function with large locals into one that makes deep calls.
  */
 #define __global __attribute__((noinline))
 

@@ -72,7 +72,7 @@ func openPinned(pinDir, name string) (maps PinnedMaps, err error) {
 	return maps, nil
 }
 
-// mapID returns zero if the kernel does not tell.
+// mapID returns a map's id, or zero if the kernel does not tell.
 func mapID(m *ebpf.Map) (id ebpf.MapID) {
 	if info, err := m.Info(); err == nil {
 		id, _ = info.ID()

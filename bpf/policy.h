@@ -6,12 +6,12 @@
 #include "fragment.h"
 #include "judge.h"
 
-/* What an entry is worth under the current epoch. */
-enum standing {
-	/* The peer's address has passed to another Pod. */
-	STANDING_VOID,
-	STANDING_ALLOWED,
-	STANDING_REVOKED,
+/* The outcome of judging a tracked flow again. */
+enum rejudged {
+	/* The entry no longer applies: the peer's address has passed to another Pod, or to none. */
+	ENTRY_STALE,
+	ENTRY_ALLOWED,
+	ENTRY_REVOKED,
 };
 
 static __always_inline bool is_current(const struct packet *p, const struct ct_entry *entry)
@@ -23,30 +23,28 @@ static __always_inline bool is_current(const struct packet *p, const struct ct_e
  * Judges a tracked flow again. A revoked one comes here with every packet, so
  * that each drop names what denies it.
  */
-__global enum standing rejudge(struct packet *p, const struct ct_key *key, struct ct_entry *entry)
+static __always_inline enum rejudged rejudge(struct packet *p, const struct ct_key *key, struct ct_entry *entry)
 {
 	bool allowed;
 
-	if (!p || !key || !entry)
-		return STANDING_VOID;
 	identify_peer(p, key);
 	if (entry->_peer && entry->_peer != p->peer.pod_id)
-		return STANDING_VOID;
+		return ENTRY_STALE;
 
 	allowed = judge(p, key, entry->direction, true);
 	ct_stamp(p, key, entry, !allowed);
-	return allowed ? STANDING_ALLOWED : STANDING_REVOKED;
+	return allowed ? ENTRY_ALLOWED : ENTRY_REVOKED;
 }
 
-/* An ICMP answer or error opens no flow: its twin would let the queries in. */
+/* Reports whether the packet may get entries. An ICMP answer or error may not: its twin would let queries in. */
 static __always_inline bool opens_flow(const struct ct_key *flow)
 {
 	return flow->proto != IPPROTO_ICMP || flow->icmp_type == ICMP_ECHO || flow->icmp_type == ICMP_TIMESTAMP;
 }
 
-static __always_inline bool has_layer(const struct stance *stance)
+static __always_inline bool has_layer(const struct stance *layers)
 {
-	return stance->acl | stance->groups | stance->netpol;
+	return layers->acl | layers->groups | layers->netpol;
 }
 
 static __always_inline bool is_tracked(const struct packet *p)
@@ -59,26 +57,24 @@ static __always_inline bool is_tracked(const struct packet *p)
 }
 
 /* Judges the packet as the first of a flow. A denial is left for the caller to report. */
-__global bool admit(struct packet *p)
+static __always_inline bool admit(struct packet *p)
 {
-	if (!p)
-		return false;
 	identify_peer(p, &p->flow);
 	if (!judge(p, &p->flow, FLOW_REQUEST, false))
 		return false;
 
 	p->visit.direction = FLOW_REQUEST;
-	if (opens_flow(&p->flow) && is_tracked(p))
+	if (!p->unroutable && opens_flow(&p->flow) && is_tracked(p))
 		step_decided(p, ct_install(p) ? REASON_CT_INSTALL : REASON_CT_FULL, VERDICT_PASS);
 	return true;
 }
 
-/* Reports whether the packet is an ICMP error about a flow that stands. */
+/* Reports whether the packet is an ICMP error about a flow that is still allowed. */
 static __always_inline bool is_related(struct packet *p)
 {
 	struct ct_entry *entry = ct_find(p, &p->quoted);
 
-	if (!entry || (!is_current(p, entry) && rejudge(p, &p->quoted, entry) != STANDING_ALLOWED))
+	if (!entry || (!is_current(p, entry) && rejudge(p, &p->quoted, entry) != ENTRY_ALLOWED))
 		return false;
 
 	p->visit.direction = entry->direction;
@@ -86,7 +82,7 @@ static __always_inline bool is_related(struct packet *p)
 	return true;
 }
 
-/* Decides on a packet of a revoked flow. */
+/* Drops a packet of a revoked flow, unless it opens an allowed flow the other way. */
 static __always_inline bool reopen(struct packet *p)
 {
 	struct decision denial = p->decision;
@@ -107,7 +103,7 @@ static __always_inline bool restarts(const struct packet *p, const struct ct_ent
 	return entry->state != CT_STATE_NEW || entry->direction != FLOW_REQUEST || !is_current(p, entry);
 }
 
-/* Decides on a packet whose flow is known. */
+/* Decides on a packet whose ports are known: by conntrack, or else by the layers. */
 __global bool flow_passes(struct packet *p)
 {
 	struct ct_entry *entry;
@@ -129,13 +125,13 @@ __global bool flow_passes(struct packet *p)
 	if (!entry || entry->epoch != p->visit.epoch)
 		step(p, REASON_CT_MISS, VERDICT_PASS);
 	if (entry) {
-		enum standing standing = rejudge(p, &p->flow, entry);
+		enum rejudged outcome = rejudge(p, &p->flow, entry);
 
-		if (standing != STANDING_VOID)
+		if (outcome != ENTRY_STALE)
 			p->visit.direction = entry->direction;
-		if (standing == STANDING_REVOKED)
+		if (outcome == ENTRY_REVOKED)
 			return reopen(p);
-		if (standing == STANDING_ALLOWED) {
+		if (outcome == ENTRY_ALLOWED) {
 			ct_refresh(p, entry);
 			return true;
 		}
@@ -169,7 +165,7 @@ static __always_inline bool passes_unjudged(struct packet *p, enum reason reason
 		step_decided(p, reason, VERDICT_DROP);
 		return false;
 	}
-	tolerate(p);
+	report_audit(p);
 	return true;
 }
 

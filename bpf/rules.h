@@ -9,22 +9,9 @@
 
 #include "event.h"
 
-/* A flow as its initiator opened it. */
-struct query {
-	class_id_t class_id;
-	ipv4_t peer;
-	port_t port;
-	proto_t proto;
-	flag_t egress;
-	/* Rules may name ports of the peer. Those of the Pod itself are resolved by the agent. */
-	flag_t named_ports;
-	/* The layer has had its say without the audited objects, so a pass is no news. */
-	flag_t again;
-};
-
 #define KEY_BITS(key) ((sizeof(key) - sizeof((key).prefixlen)) * 8)
 
-/* BPF has no instruction for it. Branches would multiply the verifier's paths. */
+/* Counts by arithmetic: BPF has no such instruction, and branches would multiply the verifier's paths. */
 static __always_inline __u32 trailing_zeros(__u64 word)
 {
 	__u64 n = (word & -word) - 1;
@@ -57,7 +44,7 @@ __global __u32 first_match(set_id_t set, const struct query *q)
 		by_name = bpf_map_lookup_elem(&policy_class_map, &class_key);
 		class_key.port = class_key.proto = 0;
 	}
-	/* Either of two bitmaps stands in for the other, so that the loop tests neither. */
+	/* A missing bitmap is replaced by its partner, so that the loop needs no NULL checks. */
 	if (!by_port)
 		by_port = by_name;
 	if (!by_port)
@@ -86,7 +73,7 @@ __global __u32 first_match(set_id_t set, const struct query *q)
 	return NO_RULE;
 }
 
-/* Asks one layer, and leaves what decided in p->decision. What it cannot find denies. */
+/* Asks one layer, and leaves what decided in p->decision. A missing layer or rule denies. */
 __global bool layer_allows(struct packet *p, set_id_t id, const struct query *q)
 {
 	const struct layer *layer = bpf_map_lookup_elem(&policy_layer_map, &id);

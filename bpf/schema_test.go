@@ -1,27 +1,37 @@
 package bpf
 
 import (
-	"crypto/sha256"
-	"encoding/json"
 	"fmt"
+	"reflect"
 	"strings"
 	"testing"
 
+	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/btf"
 )
 
-func TestAChangedLayoutHasANewVersion(t *testing.T) {
-	// Add a line for each version. Those that have been released never change.
-	digests := map[int]string{
-		1: "d48a0409d2fcd7e1",
-	}
-	_, ours, err := loadSpec()
+// A new reason may move the slots that are not fixed, so the old counters must not be adopted.
+func TestANewReasonChangesTheSchema(t *testing.T) {
+	before, err := schemaOf(specWithReasons(t))
 	check(t, err)
-	text, err := json.Marshal(ours)
+	after, err := schemaOf(specWithReasons(t, 65535))
 	check(t, err)
-	if got := fmt.Sprintf("%.8x", sha256.Sum256(text)); got != digests[LayoutVersion] {
-		t.Errorf("the maps are not those of layout %d: raise LayoutVersion, and add its digest %s here", LayoutVersion, got)
+	if reflect.DeepEqual(before, after) {
+		t.Error("the schema is the same with one more reason")
 	}
+}
+
+// specWithReasons returns the object's spec as if enum reason had these members too.
+func specWithReasons(t *testing.T, more ...uint32) *ebpf.CollectionSpec {
+	t.Helper()
+	spec, err := loadDatapath()
+	check(t, err)
+	var enum *btf.Enum
+	check(t, spec.Types.TypeByName("reason", &enum))
+	for _, reason := range more {
+		enum.Values = append(enum.Values, btf.EnumValue{Name: "REASON_NEW", Value: uint64(reason)})
+	}
+	return spec
 }
 
 func check(t *testing.T, err error) {

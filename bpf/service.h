@@ -19,34 +19,38 @@ static __always_inline const struct service *find_service(const struct query *q)
 	return bpf_map_lookup_elem(&service_map, &key);
 }
 
-/* Turns a query into one about a backend. */
-__global bool aim_at_backend(struct query *q, set_id_t list, __u32 index, vpc_id_t vpc)
+/* Aims NetworkPolicy's query at a backend of the packet's Service. Returns false if there is no such backend. */
+__global bool aim_at_backend(struct packet *p, __u32 index)
 {
-	struct backend_key key = {.list = list, .index = index};
-	const struct backend *backend = bpf_map_lookup_elem(&backend_map, &key);
-	struct vpc_addr addr = {.vpc_id = vpc};
+	struct backend_key key = {.index = index};
+	const struct backend *backend;
 	const struct member *member;
+	struct vpc_addr addr;
 
-	if (!q || !backend)
+	if (!p)
 		return false;
-	q->peer = addr.addr = backend->addr;
-	q->port = backend->port;
+	key.list = p->service.list;
+	backend = bpf_map_lookup_elem(&backend_map, &key);
+	if (!backend)
+		return false;
+	addr = (struct vpc_addr){.vpc_id = p->self.vpc_id, .addr = backend->addr};
 	member = bpf_map_lookup_elem(&sg_membership_map, &addr);
-	q->class_id = member ? member->class_id : 0;
+	p->netpol_query.peer = addr.addr;
+	p->netpol_query.port = backend->port;
+	p->netpol_query.class_id = member ? member->class_id : 0;
 	return true;
 }
 
 struct backend_search {
-	struct query *q;
-	set_id_t list, rules;
-	vpc_id_t vpc;
+	struct packet *p;
+	set_id_t rules;
 	__u32 found;
 	bool want_allowed;
 };
 
 static long try_backend(__u32 index, struct backend_search *s)
 {
-	bool allowed = aim_at_backend(s->q, s->list, index, s->vpc) && first_match(s->rules, s->q) != NO_RULE;
+	bool allowed = aim_at_backend(s->p, index) && first_match(s->rules, &s->p->netpol_query) != NO_RULE;
 
 	if (allowed != s->want_allowed)
 		return 0;
@@ -55,20 +59,18 @@ static long try_backend(__u32 index, struct backend_search *s)
 }
 
 /*
- * Returns the backend that speaks for the Service: for a new flow the first that
+ * Returns the backend whose verdict is the Service's: for a new flow the first that
  * is denied, for an open one the first that is allowed, and else the very first.
  */
-__global __u32 deciding_backend(struct query *q, const struct service *service, set_id_t layer_id, vpc_id_t vpc,
-				bool open)
+__global __u32 deciding_backend(struct packet *p, set_id_t layer_id, bool open)
 {
 	const struct layer *layer = bpf_map_lookup_elem(&policy_layer_map, &layer_id);
-	struct backend_search search = {.q = q, .vpc = vpc, .want_allowed = open};
+	struct backend_search search = {.p = p, .want_allowed = open};
 
-	if (!q || !service || !layer)
+	if (!p || !layer)
 		return 0;
-	search.list = service->list;
 	/* All the policies of a Pod make one set. */
 	search.rules = layer->sets[0];
-	bpf_loop(service->backends, try_backend, &search, 0);
+	bpf_loop(p->service.backends, try_backend, &search, 0);
 	return search.found;
 }

@@ -67,7 +67,7 @@ __global int trace_select(struct packet *p, armed_t armed)
 		match = trace_slot_matches(p, slot);
 		if (match)
 			p->visit.traces |= 1U << slot;
-		/* At the Pod hooks conntrack knows better. */
+		/* At the Pod hooks, conntrack gives the direction instead. */
 		if (match == TRACE_BACKWARD && p->visit.hook == POLICY_HOOK_VXLAN_INGRESS)
 			p->visit.direction = FLOW_REPLY;
 	}

@@ -2,7 +2,8 @@
 /*
  * What the programs share with user space. Go reads these types through bpf2go
  * and BTF, so a column or a number is written here and nowhere else. A change
- * to one of them needs a new LayoutVersion, because the maps are pinned.
+ * needs no new LayoutVersion: the loader compares these types with those of the
+ * pinned maps, and upgrades the maps if they differ.
  *
  * A typedef's name tells a dump how to show the field. Members that start with
  * an underscore are not shown.
@@ -44,9 +45,9 @@ enum limit {
 	/* The keys in one run of ct_reap, whose input must fit a page. */
 	MAX_REAP_KEYS = 128,
 	REASON_SLOTS = 112,
-	/* A step's rule when none decided. */
+	/* A step's rule when no rule decided. */
 	NO_RULE = 0xffff,
-	/* In its place, what NetworkPolicy decided by instead. */
+	/* A step's rule when NetworkPolicy decided by one of its built-in cases. */
 	RULE_OWN_NODE = 0xfffe,
 	RULE_NO_BACKENDS = 0xfffd,
 };
@@ -69,6 +70,7 @@ enum __attribute__((packed)) flow_direction {
 	FLOW_REPLY = 2,
 };
 
+/* Why a step was taken. Any unused number will do: the loader finds it a counter slot. */
 enum __attribute__((packed)) reason {
 	REASON_ENTER_POD_EGRESS = 100,
 	REASON_ENTER_POD_INGRESS = 101,
@@ -97,7 +99,7 @@ enum __attribute__((packed)) reason {
 	REASON_SERVICE_PORT_DROP = 713,
 };
 
-/* Counts by reason, sixteen slots to each hundred: see reason_slot. */
+/* Counts by reason, at the slots that _reason_slot gives. */
 typedef __u64 reason_counts_t[REASON_SLOTS];
 
 /* The node */
@@ -120,7 +122,7 @@ struct config {
 	__u8 _pad[3];
 };
 
-/* Audit mode by hand. It lies apart from the config because the agent never writes it. */
+/* Audit mode as juneau-node mode sets it. It is not in the config, so the agent never overwrites it. */
 struct mode {
 	/* When it last began and ended, in Unix nanoseconds. */
 	__u64 began, ended;
@@ -130,7 +132,7 @@ struct mode {
 
 /* Endpoints and forwarding */
 
-/* The layers that judge the flows opened one way. */
+/* A Pod's layers of policy for one direction. */
 struct stance {
 	set_id_t acl;
 	set_id_t groups;
@@ -153,12 +155,12 @@ struct endpoint {
 	__u8 _pad[2];
 	struct stance ingress;
 	struct stance egress;
-	/* What audited objects would turn the above into. Zero where they change nothing. */
+	/* The same with the audited objects enforced too. Zero where they change nothing. */
 	struct stance ingress_audit;
 	struct stance egress_audit;
 };
 
-/* What never changes about an endpoint, where an array finds it: at ifindex % MAX_LANES. */
+/* The fixed facts of an endpoint that the fast path needs, at ifindex % MAX_LANES of lane_map. */
 struct lane {
 	__u32 ifindex;
 	endpoint_id_t endpoint;
@@ -252,7 +254,7 @@ struct rule {
 
 /* Services */
 
-/* With no port and no protocol, a ClusterIP as such. */
+/* A port of a Service. With no port and no protocol, its ClusterIP alone. */
 struct service_key {
 	ipv4_t addr;
 	port_t port;
@@ -430,7 +432,7 @@ struct counters {
 	/* The rate limit's second, and the events sent in it: drops, and the rest. */
 	__u64 _second;
 	__u32 _sent[2];
-	/* Where the rest is counted, if that lane is the endpoint's. */
+	/* The lane that counts the fast path's packets, if it belongs to this endpoint. */
 	__u32 _lane;
 	__u32 _pad;
 	reason_counts_t steps;

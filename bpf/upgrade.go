@@ -44,8 +44,8 @@ type Upgrade struct {
 	copied map[string]uint64
 }
 
-// beginUpgrade leaves in this layout's folder only maps that fit the spec, with
-// what they inherit in them.
+// beginUpgrade moves aside the pinned maps that do not fit the spec, and pins
+// new ones with the entries that can be carried over.
 func beginUpgrade(pinDir string, spec *ebpf.CollectionSpec, ours schema, log *slog.Logger) (*Upgrade, error) {
 	u := &Upgrade{log: log, own: folder{LayoutDir(pinDir), ours}, copied: map[string]uint64{}}
 	if err := u.setAside(spec); err != nil {
@@ -75,8 +75,8 @@ func beginUpgrade(pinDir string, spec *ebpf.CollectionSpec, ours schema, log *sl
 	return u, nil
 }
 
-// setAside moves away what does not fit: a table of flows alone, and otherwise
-// the whole folder, since its maps refer to each other.
+// setAside moves the pinned maps that do not fit the spec to another folder. A table
+// of flows moves alone. Any other map takes all with it, since they refer to each other.
 func (u *Upgrade) setAside(spec *ebpf.CollectionSpec) error {
 	found, err := readFolder(u.own.dir)
 	if errors.Is(err, os.ErrNotExist) {
@@ -159,7 +159,7 @@ func (u *Upgrade) inherit(old folder, name string, spec *ebpf.MapSpec) error {
 	return m.Pin(u.own.path(name))
 }
 
-// copyEntries leaves out what has no room.
+// copyEntries copies a map, and skips the entries that do not fit.
 func copyEntries(from Pinned, to *ebpf.Map, flags ebpf.MapUpdateFlags) error {
 	return from.each(func(key, value []byte) error {
 		if err := to.Update(key, value, flags); !errors.Is(err, ebpf.ErrKeyExist) && !isFull(err) {
