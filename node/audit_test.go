@@ -115,6 +115,7 @@ func TestAuditDeliversAsRemovalAndFlagsWhatEnforcingWouldDrop(t *testing.T) {
 			audited = policy.NewModel(x.audited...)
 			audited.AuditPodLabels = true
 		}
+		node.SetTraced(sent%2 == 0)
 		pod, dir, flow := s.flow()
 		visit := firstVisit(t, node, pod, dir, flow, s.port())
 
@@ -152,7 +153,7 @@ func (t trip) isFlagged(reason trace.Reason) {
 	}
 }
 
-func TestBreakGlassOpensPolicyButNotTheSourceCheck(t *testing.T) {
+func TestAuditModeOpensPolicyButNotTheSourceCheck(t *testing.T) {
 	everywhere(t, func(w *world, a, b *pod) {
 		b.group(admits(policy.TCP, 80) + sealed)
 		allowed, denied := a.dial(b, policy.TCP, 80).open(), a.dial(b, policy.TCP, 81)
@@ -172,7 +173,7 @@ func TestBreakGlassOpensPolicyButNotTheSourceCheck(t *testing.T) {
 
 		b.node.Restart()
 		w.apply()
-		equal(w, "break glass after a restart", b.node.Epochs.BreakGlass().IsZero(), false)
+		equal(w, "audit mode after a restart", b.node.Epochs.BreakGlass().IsZero(), false)
 		denied.request().isFlagged(trace.SGDrop)
 
 		b.node.SwitchMode(false)

@@ -36,7 +36,6 @@ func TestFlowLeavesATwinnedPairAtEachPod(t *testing.T) {
 	})
 }
 
-// D13
 func TestOrdinaryCloseDropsNothing(t *testing.T) {
 	everywhere(t, func(w *world, a, b *pod) {
 		a.group(admitsNothing)
@@ -62,7 +61,6 @@ func TestOrdinaryCloseDropsNothing(t *testing.T) {
 	})
 }
 
-// D16
 func TestConnectionOutlivesAnIgnoredReset(t *testing.T) {
 	everywhere(t, func(w *world, a, b *pod) {
 		a.group(admitsNothing)
@@ -81,17 +79,18 @@ func TestConnectionOutlivesAnIgnoredReset(t *testing.T) {
 }
 
 func TestSYNOnAUsedTupleIsJudgedAfresh(t *testing.T) {
-	w, a, b := oneNode(t, rig.Options{})
-	a.group(admitsNothing)
-	b.group(admits(policy.TCP, 80) + sealed)
-	f := a.dial(b, policy.TCP, 80).open()
+	onOneNode(t, rig.Options{}, func(w *world, a, b *pod) {
+		a.group(admitsNothing)
+		b.group(admits(policy.TCP, 80) + sealed)
+		f := a.dial(b, policy.TCP, 80).open()
 
-	f.reversed().begin().stopsLeaving(trace.SGDrop)
-	a.receive(rig.Packet{From: f.answer().From, To: f.answer().To, Protocol: policy.TCP, Flags: rig.SYN}.Frame()).stopsArriving(trace.SGDrop)
-	w.inState(stateEstablished, a, b)
+		f.reversed().begin().stopsLeaving(trace.SGDrop)
+		a.receive(rig.Packet{From: f.answer().From, To: f.answer().To, Protocol: policy.TCP, Flags: rig.SYN}.Frame()).stopsArriving(trace.SGDrop)
+		w.inState(stateEstablished, a, b)
 
-	f.begin().passes(trace.SGPass, trace.ConntrackInstall)
-	w.inState(stateNew, a, b)
+		f.begin().passes(trace.SGPass, trace.ConntrackInstall)
+		w.inState(stateNew, a, b)
+	})
 }
 
 // sweep returns how many entries a sweep leaves on the Pod's node.
@@ -109,61 +108,64 @@ func (e endpoints) Gone() func(uint32) bool { return e.node.Enforcer.State().Gon
 func (endpoints) Admissions() uint64        { return 0 }
 
 func TestIdleFlowsLastTheirLifetime(t *testing.T) {
-	w, a, b := oneNode(t, rig.Options{})
-	a.group(admitsNothing)
-	for _, c := range []struct {
-		protocol policy.Protocol
-		// flags are those of the only packet that is sent.
-		flags   uint8
-		seconds time.Duration
-	}{
-		{policy.TCP, rig.SYN, 120}, {policy.TCP, rig.ACK, 3600}, {policy.TCP, rig.FIN, 60}, {policy.TCP, rig.RST, 10},
-		{policy.UDP, 0, 60}, {policy.ICMP, rig.Echo, 30}, {policy.SCTP, 0, 120}, {policy.GRE, 0, 120},
-	} {
-		const margin = 3 * time.Second
-		f, lifetime := a.dial(b, c.protocol, 80), c.seconds*time.Second
-		f.segment(c.flags).passes()
-		for key, entry := range a.entries() {
-			equal(w, fmt.Sprintf("bpf.Lifetime of %v", c), bpf.Lifetime(&key, &entry), lifetime)
+	onOneNode(t, rig.Options{}, func(w *world, a, b *pod) {
+		a.group(admitsNothing)
+		for _, c := range []struct {
+			protocol policy.Protocol
+			// flags are those of the only packet that is sent.
+			flags   uint8
+			seconds time.Duration
+		}{
+			{policy.TCP, rig.SYN, 120}, {policy.TCP, rig.ACK, 3600}, {policy.TCP, rig.FIN, 60}, {policy.TCP, rig.RST, 10},
+			{policy.UDP, 0, 60}, {policy.ICMP, rig.Echo, 30}, {policy.SCTP, 0, 120}, {policy.GRE, 0, 120},
+		} {
+			const margin = 3 * time.Second
+			f, lifetime := a.dial(b, c.protocol, 80), c.seconds*time.Second
+			f.segment(c.flags).passes()
+			for key, entry := range a.entries() {
+				equal(w, fmt.Sprintf("bpf.Lifetime of %v", c), bpf.Lifetime(&key, &entry), lifetime)
+			}
+
+			w.age(lifetime - margin)
+			// The kernel is asked too, since the sweep shows it only what looks idle.
+			reaped, err := sweep.Reap(a.node.Datapath, slices.Collect(maps.Keys(a.entries())))
+			w.check(err)
+			equal(w, fmt.Sprintf("entries of %v reaped early", c), reaped, 0)
+			equal(w, fmt.Sprintf("entries of %v near the end", c), a.sweep(), 4)
+
+			w.age(margin + 100*time.Millisecond)
+			a.receive(f.answer().Frame()).stopsArriving(trace.SGDrop)
+			equal(w, fmt.Sprintf("entries of %v past the end", c), a.sweep(), 0)
 		}
-
-		w.age(lifetime - margin)
-		// The kernel is asked too, since the sweep shows it only what looks idle.
-		reaped, err := sweep.Reap(a.node.Datapath, slices.Collect(maps.Keys(a.entries())))
-		w.check(err)
-		equal(w, fmt.Sprintf("entries of %v reaped early", c), reaped, 0)
-		equal(w, fmt.Sprintf("entries of %v near the end", c), a.sweep(), 4)
-
-		w.age(margin + 100*time.Millisecond)
-		a.receive(f.answer().Frame()).stopsArriving(trace.SGDrop)
-		equal(w, fmt.Sprintf("entries of %v past the end", c), a.sweep(), 0)
-	}
+	})
 }
 
 func TestTrafficEitherWayKeepsThePairAlive(t *testing.T) {
-	w, a, b := oneNode(t, rig.Options{})
-	a.group(admitsNothing)
-	b.group(admitsAll + sealed)
-	f := a.dial(b, policy.UDP, 53).open()
-	for _, speaker := range []flow{f, f.reversed()} {
-		for range 3 {
-			w.age(40 * time.Second)
-			equal(w, "entries", a.sweep(), 4)
-			speaker.request().passes(trace.ConntrackHit)
+	onOneNode(t, rig.Options{}, func(w *world, a, b *pod) {
+		a.group(admitsNothing)
+		b.group(admitsAll + sealed)
+		f := a.dial(b, policy.UDP, 53).open()
+		for _, speaker := range []flow{f, f.reversed()} {
+			for range 3 {
+				w.age(40 * time.Second)
+				equal(w, "entries", a.sweep(), 4)
+				speaker.request().passes(trace.ConntrackHit)
+			}
+			speaker.reply().passes(trace.ConntrackHit)
 		}
-		speaker.reply().passes(trace.ConntrackHit)
-	}
+	})
 }
 
 func TestDroppedTrafficKeepsNothingAlive(t *testing.T) {
-	w, a, b := oneNode(t, rig.Options{})
-	f := a.dial(b, policy.UDP, 53).open()
-	a.group(admitsNothing + sealed)
-	w.age(40 * time.Second)
-	f.request().stopsLeaving(trace.ConntrackRevoked)
-	a.receive(f.answer().Frame()).stopsArriving(trace.ConntrackRevoked)
-	w.age(40 * time.Second)
-	equal(w, "entries", a.sweep(), 0)
+	onOneNode(t, rig.Options{}, func(w *world, a, b *pod) {
+		f := a.dial(b, policy.UDP, 53).open()
+		a.group(admitsNothing + sealed)
+		w.age(40 * time.Second)
+		f.request().stopsLeaving(trace.ConntrackRevoked)
+		a.receive(f.answer().Frame()).stopsArriving(trace.ConntrackRevoked)
+		w.age(40 * time.Second)
+		equal(w, "entries", a.sweep(), 0)
+	})
 }
 
 // interrupted runs a function inside a sweep: after it has copied the table, and
@@ -182,7 +184,6 @@ func (i interrupted) Gone() func(uint32) bool {
 	}
 }
 
-// L3
 func TestSweepSparesATupleThatWasReusedSinceItWasPicked(t *testing.T) {
 	everywhere(t, func(w *world, a, b *pod) {
 		a.group(admitsNothing)
@@ -206,46 +207,49 @@ func TestSweepSparesATupleThatWasReusedSinceItWasPicked(t *testing.T) {
 }
 
 func TestSweepDeletesManyBatchesAndTheEntriesOfPodsThatLeft(t *testing.T) {
-	w, a, b := oneNode(t, rig.Options{})
-	for port := range uint16(bpf.MaxReapKeys + 1) {
-		a.dial(b, policy.UDP, port).request().passes()
-	}
-	a.dial(b, policy.TCP, 80).open()
-	w.age(2 * time.Minute)
-	equal(w, "entries", a.sweep(), 4)
-	w.replace(b, "c")
-	equal(w, "entries once b has left", a.sweep(), 2)
+	onOneNode(t, rig.Options{}, func(w *world, a, b *pod) {
+		for port := range uint16(bpf.MaxReapKeys + 1) {
+			a.dial(b, policy.UDP, port).request().passes()
+		}
+		a.dial(b, policy.TCP, 80).open()
+		w.age(2 * time.Minute)
+		equal(w, "entries", a.sweep(), 4)
+		w.replace(b, "c")
+		equal(w, "entries once b has left", a.sweep(), 2)
+	})
 }
 
 func TestFullTableTakesBothEntriesOrNeither(t *testing.T) {
-	w, a, b := oneNode(t, rig.Options{ConntrackEntries: 5})
-	a.group(admitsNothing)
-	idle := a.dial(b, policy.TCP, 80).open()
+	onOneNode(t, rig.Options{ConntrackEntries: 5}, func(w *world, a, b *pod) {
+		a.group(admitsNothing)
+		idle := a.dial(b, policy.TCP, 80).open()
 
-	untracked := a.dial(b, policy.UDP, 53)
-	untracked.request().passes(trace.ConntrackFull)
-	equal(w, "entries", len(a.node.Conntrack()), 4)
-	untracked.reply().stopsArriving(trace.SGDrop)
-	idle.reply().passes(trace.ConntrackHit)
+		untracked := a.dial(b, policy.UDP, 53)
+		untracked.request().passes(trace.ConntrackFull)
+		equal(w, "entries", len(a.node.Conntrack()), 4)
+		untracked.reply().stopsArriving(trace.SGDrop)
+		idle.reply().passes(trace.ConntrackHit)
 
-	// A new connection on a tracked tuple needs no room.
-	idle.open()
-	w.inState(stateEstablished, a, b)
+		// A new connection on a tracked tuple needs no room.
+		idle.open()
+		w.inState(stateEstablished, a, b)
+	})
 }
 
 func TestTrackingOnlyPolicedPodsSavesTheOthersEntries(t *testing.T) {
-	w, a, b := oneNode(t, rig.Options{TrackPolicedOnly: true})
-	a.openAll(b)
-	equal(w, "entries with no layer", len(a.node.Conntrack()), 0)
+	onOneNode(t, rig.Options{TrackPolicedOnly: true}, func(w *world, a, b *pod) {
+		a.openAll(b)
+		equal(w, "entries with no layer", len(a.node.Conntrack()), 0)
 
-	// Its egress passes by default, and the replies still need their entries.
-	a.acl(admitsNothing)
-	flows := a.openAll(b)
-	equal(w, "entries of a", len(a.entries()), 2*len(flows))
-	equal(w, "entries of b", len(b.entries()), 0)
+		// Its egress passes by default, and the replies still need their entries.
+		a.acl(admitsNothing)
+		flows := a.openAll(b)
+		equal(w, "entries of a", len(a.entries()), 2*len(flows))
+		equal(w, "entries of b", len(b.entries()), 0)
 
-	b.acl("egress: []")
-	a.dial(b, policy.TCP, 81).open()
+		b.acl("egress: []")
+		a.dial(b, policy.TCP, 81).open()
+	})
 }
 
 func TestNewOwnerOfAnAddressInheritsNoFlow(t *testing.T) {
@@ -268,24 +272,25 @@ func TestNewOwnerOfAnAddressInheritsNoFlow(t *testing.T) {
 }
 
 func TestCountersAreExact(t *testing.T) {
-	w, a, b := oneNode(t, rig.Options{})
-	b.group(admits(policy.UDP, 53))
-	allowed, denied := a.dial(b, policy.UDP, 53), a.dial(b, policy.UDP, 54)
-	for range 5 {
-		allowed.request().passes()
-	}
-	for range 3 {
-		denied.request().stopsArriving(trace.SGDrop)
-	}
+	onOneNode(t, rig.Options{}, func(w *world, a, b *pod) {
+		b.group(admits(policy.UDP, 53))
+		allowed, denied := a.dial(b, policy.UDP, 53), a.dial(b, policy.UDP, 54)
+		for range 5 {
+			allowed.request().passes()
+		}
+		for range 3 {
+			denied.request().stopsArriving(trace.SGDrop)
+		}
 
-	counts, err := counter.Read(b.node.Datapath, b.endpoint(), bpf.HookPodIngress)
-	w.check(err)
-	steps := map[uint32]uint64{101: 8, 208: 4, 302: 1, 303: 3, 502: 5, 700: 4, 701: 1}
-	if !maps.Equal(counts.Steps, steps) || !maps.Equal(counts.Drops, map[uint32]uint64{303: 3}) {
-		t.Errorf("counted steps %v and drops %v, want %v and three of 303", counts.Steps, counts.Drops, steps)
-	}
-	equal(w, "bytes", int(counts.Bytes), 8*len(allowed.packet().Frame()))
-	rules := slices.Collect(maps.Values(b.node.Rules()))
-	equal(w, "rules", len(rules), 1)
-	equal(w, "hits of the rule", rules[0].Hits, 1)
+		counts, err := counter.Read(b.node.Datapath, b.endpoint(), bpf.HookPodIngress)
+		w.check(err)
+		steps := map[uint32]uint64{101: 8, 208: 4, 302: 1, 303: 3, 502: 5, 700: 4, 701: 1}
+		if !maps.Equal(counts.Steps, steps) || !maps.Equal(counts.Drops, map[uint32]uint64{303: 3}) {
+			w.t.Errorf("counted steps %v and drops %v, want %v and three of 303", counts.Steps, counts.Drops, steps)
+		}
+		equal(w, "bytes", int(counts.Bytes), 8*len(allowed.packet().Frame()))
+		rules := slices.Collect(maps.Values(b.node.Rules()))
+		equal(w, "rules", len(rules), 1)
+		equal(w, "hits of the rule", rules[0].Hits, 1)
+	})
 }

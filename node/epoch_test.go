@@ -14,7 +14,6 @@ import (
 	"github.com/juneau-top/juneau-top/trace"
 )
 
-// D3
 func TestUnrelatedChangeStallsNoReply(t *testing.T) {
 	everywhere(t, func(w *world, a, b *pod) {
 		c := w.add("c", a.node, "10.0.3.2")
@@ -34,7 +33,6 @@ func TestUnrelatedChangeStallsNoReply(t *testing.T) {
 	})
 }
 
-// D4
 func TestRevokedConnectionDropsBothWaysUntilItIsAllowedAgain(t *testing.T) {
 	everywhere(t, func(w *world, a, b *pod) {
 		b.group(admits(policy.TCP, 80))
@@ -58,7 +56,6 @@ func TestRevokedConnectionDropsBothWaysUntilItIsAllowedAgain(t *testing.T) {
 	})
 }
 
-// D5
 func TestFirstPolicyOfAPodCutsItsOpenFlows(t *testing.T) {
 	everywhere(t, func(w *world, a, b *pod) {
 		inbound, outbound := a.dial(b, policy.TCP, 80).open(), b.dial(a, policy.TCP, 81).open()
@@ -70,7 +67,6 @@ func TestFirstPolicyOfAPodCutsItsOpenFlows(t *testing.T) {
 	})
 }
 
-// D6
 func TestFlowsSurviveRuleSetsThatBothAllowThem(t *testing.T) {
 	everywhere(t, func(_ *world, a, b *pod) {
 		a.group(admitsNothing)
@@ -84,17 +80,18 @@ func TestFlowsSurviveRuleSetsThatBothAllowThem(t *testing.T) {
 }
 
 func TestOutsideTCPTheOtherSideMayOpenARevokedTuple(t *testing.T) {
-	_, a, b := oneNode(t, rig.Options{})
-	udp, ping := a.dial(b, policy.UDP, 53).open(), a.dial(b, policy.ICMP, 7).open()
-	b.group(admitsNothing + sealed)
-	udp.reply().stopsLeaving(trace.ConntrackRevoked)
+	onOneNode(t, rig.Options{}, func(_ *world, a, b *pod) {
+		udp, ping := a.dial(b, policy.UDP, 53).open(), a.dial(b, policy.ICMP, 7).open()
+		b.group(admitsNothing + sealed)
+		udp.reply().stopsLeaving(trace.ConntrackRevoked)
 
-	b.group(admitsNothing)
-	udp.request().stopsArriving(trace.ConntrackRevoked)
-	udp.reply().passes(trace.ConntrackInstall)
-	udp.request().passes()
-	// An echo reply is never the start of a flow.
-	ping.reply().stopsLeaving(trace.ConntrackRevoked)
+		b.group(admitsNothing)
+		udp.request().stopsArriving(trace.ConntrackRevoked)
+		udp.reply().passes(trace.ConntrackInstall)
+		udp.request().passes()
+		// An echo reply is never the start of a flow.
+		ping.reply().stopsLeaving(trace.ConntrackRevoked)
+	})
 }
 
 func TestPeerThatLeavesAGroupLosesItsFlows(t *testing.T) {
@@ -152,21 +149,22 @@ func TestEpochBumpsOnceForEachChangeAndSaysWhy(t *testing.T) {
 }
 
 func TestRestartKeepsEnforcingAndAdoptsTheFlows(t *testing.T) {
-	w, a, b := oneNode(t, rig.Options{})
-	a.group(admitsNothing)
-	b.group(admitsAll + sealed)
-	flows, id := a.openAll(b), a.endpoint()
+	onOneNode(t, rig.Options{}, func(w *world, a, b *pod) {
+		a.group(admitsNothing)
+		b.group(admitsAll + sealed)
+		flows, id := a.openAll(b), a.endpoint()
 
-	a.node.Restart()
-	for _, step := range []trace.Reason{trace.ConntrackHit, trace.ConntrackMiss} {
-		for _, f := range flows {
-			f.reply().passes(step)
+		a.node.Restart()
+		for _, step := range []trace.Reason{trace.ConntrackHit, trace.ConntrackMiss} {
+			for _, f := range flows {
+				f.reply().passes(step)
+			}
+			b.dial(a, policy.TCP, 22).begin().stopsLeaving(trace.SGDrop)
+			w.apply()
 		}
-		b.dial(a, policy.TCP, 22).begin().stopsLeaving(trace.SGDrop)
-		w.apply()
-	}
-	equal(w, "endpoint of a", a.endpoint(), id)
-	equal(w, "entries after a sweep", a.sweep(), 4*len(flows))
+		equal(w, "endpoint of a", a.endpoint(), id)
+		equal(w, "entries after a sweep", a.sweep(), 4*len(flows))
+	})
 }
 
 func TestUnusedRulesAreCollected(t *testing.T) {

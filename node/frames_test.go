@@ -116,23 +116,20 @@ func bodyOf(ip []byte) (body []byte, ok bool) {
 }
 
 func TestMangledFramesOpenNoWayIn(t *testing.T) {
-	t.Parallel()
-	for name, opts := range map[string]rig.Options{"traced": {}, "untraced": {Untraced: true}} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			node := rig.New(t, localNode, opts)
-			for _, vpc := range []string{policy.DefaultVpc, "blue"} {
-				node.Forget()
-				w := &world{t: t, nodes: []*rig.Node{node}, vpc: vpc}
-				mangleBetween(w, w.add("a", node, "10.0.1.2"), w.add("b", node, "10.0.2.2"), !opts.Untraced)
-			}
-		})
-	}
+	bothWays(t, rig.Options{}, func(t *testing.T, opts rig.Options) {
+		t.Parallel()
+		node := rig.New(t, localNode, opts)
+		for _, vpc := range []string{policy.DefaultVpc, "blue"} {
+			node.Forget()
+			w := &world{t: t, nodes: []*rig.Node{node}, vpc: vpc}
+			mangleBetween(w, w.add("a", node, "10.0.1.2"), w.add("b", node, "10.0.2.2"))
+		}
+	})
 }
 
 // mangleBetween has b admit nothing: first with flows of its own open, whose
 // replies take a lane unless traced, and then with those revoked, by each layer.
-func mangleBetween(w *world, a, b *pod, traced bool) {
+func mangleBetween(w *world, a, b *pod) {
 	m := mangler{rand.New(rand.NewPCG(*propertySeed, 0))}
 	local, peer := netip.AddrPortFrom(b.addr, 40000), netip.AddrPortFrom(a.addr, 80)
 	out := exchange(local, peer)
@@ -144,7 +141,7 @@ func mangleBetween(w *world, a, b *pod, traced bool) {
 			if etherType(frame) == unix.ETH_P_ARP {
 				return true
 			}
-			if traced && visit.Dropped && visit.Last().Verdict != nodev1.Verdict_VERDICT_DROP {
+			if visit.Dropped && visit.Last().Verdict != nodev1.Verdict_VERDICT_DROP {
 				w.t.Fatalf("Vpc %s: no step says why %x was dropped: %+v", w.vpc, frame, visit.Steps)
 			}
 			return visit.Dropped

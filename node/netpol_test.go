@@ -28,19 +28,24 @@ func TestProgramsAgreeWithTheNetworkPolicyTruthTables(t *testing.T) {
 		}
 		for _, node := range nodes {
 			node.Apply(scene.Objects...)
-			node.Forget()
 		}
-		for i, v := range scene.Verdicts {
-			// A source port of its own keeps each probe from passing as another's reply.
-			frame := firstPacket(v.From, policy.Egress, policy.Query{Peer: v.To.IPv4(), Protocol: v.Protocol, Port: v.Port}, uint16(1024+i)).Frame()
-			visit := nodes[v.From.Node].Send(v.From.Name, frame)
-			if !visit.Dropped {
-				visit = nodes[v.To.Node].Receive(v.To.Name, frame)
+		for way, traced := range ways() {
+			for _, node := range nodes {
+				node.Forget()
+				node.SetTraced(traced)
 			}
-			if visit.Dropped == v.Allowed || visit.Dropped && visit.Last().Reason != trace.NetpolDrop {
-				t.Fatalf("%s: %s should be allowed: %t; steps: %+v", scene.Name, v, v.Allowed, visit.Steps)
+			for i, v := range scene.Verdicts {
+				// A source port of its own keeps each probe from passing as another's reply.
+				frame := firstPacket(v.From, policy.Egress, policy.Query{Peer: v.To.IPv4(), Protocol: v.Protocol, Port: v.Port}, uint16(1024+i)).Frame()
+				visit := nodes[v.From.Node].Send(v.From.Name, frame)
+				if !visit.Dropped {
+					visit = nodes[v.To.Node].Receive(v.To.Name, frame)
+				}
+				if visit.Dropped == v.Allowed || visit.Dropped && visit.Last().Reason != trace.NetpolDrop {
+					t.Fatalf("%s, %s: %s should be allowed: %t; steps: %+v", scene.Name, way, v, v.Allowed, visit.Steps)
+				}
+				count++
 			}
-			count++
 		}
 	}
 	t.Logf("%d verdicts in %d scenes", count, len(scenes))
@@ -53,8 +58,8 @@ type storefront struct {
 	client *policy.Pod
 }
 
-func newStorefront(t *testing.T) storefront {
-	return storefront{rig.New(t, localNode, rig.Options{}), &policy.Pod{Name: "s/client", Node: localNode, Addresses: []netip.Addr{netip.MustParseAddr("10.0.0.2")}}}
+func newStorefront(t *testing.T, opts rig.Options) storefront {
+	return storefront{rig.New(t, localNode, opts), &policy.Pod{Name: "s/client", Node: localNode, Addresses: []netip.Addr{netip.MustParseAddr("10.0.0.2")}}}
 }
 
 // serve gives the Service one backend for each tier.
@@ -85,29 +90,35 @@ func (s storefront) send(sourcePort uint16, flags uint8) rig.Visit {
 }
 
 func TestNewFlowNeedsEveryBackendAndAnOpenFlowAny(t *testing.T) {
-	s := newStorefront(t)
-	expect := func(what string, visit rig.Visit, want trace.Reason) {
-		t.Helper()
-		if got := visit.Last().Reason; got != want {
-			t.Fatalf("%s: got %s, want %s", what, got, want)
+	bothWays(t, rig.Options{}, func(t *testing.T, opts rig.Options) {
+		s := newStorefront(t, opts)
+		expect := func(what string, visit rig.Visit, want trace.Reason) {
+			t.Helper()
+			got := trace.PassToKernel
+			if visit.Dropped {
+				got = visit.Last().Reason
+			}
+			if got != want {
+				t.Fatalf("%s: got %s, want %s", what, got, want)
+			}
 		}
-	}
-	allGood := slices.Repeat([]string{"good"}, 500)
+		allGood := slices.Repeat([]string{"good"}, 500)
 
-	s.serve(allGood...)
-	expect("a new flow to good backends", s.send(1000, rig.SYN), trace.PassToKernel)
-	s.serve(append(allGood, "bad")...)
-	expect("a new flow with one bad backend", s.send(1001, rig.SYN), trace.NetpolDrop)
-	s.serve("bad", "good")
-	expect("the open flow with one good backend", s.send(1000, rig.ACK), trace.PassToKernel)
-	s.serve("bad")
-	expect("the open flow with none", s.send(1000, rig.ACK), trace.ConntrackRevoked)
-	s.serve()
-	expect("a new flow with no backend", s.send(1002, rig.SYN), trace.NetpolDrop)
+		s.serve(allGood...)
+		expect("a new flow to good backends", s.send(1000, rig.SYN), trace.PassToKernel)
+		s.serve(append(allGood, "bad")...)
+		expect("a new flow with one bad backend", s.send(1001, rig.SYN), trace.NetpolDrop)
+		s.serve("bad", "good")
+		expect("the open flow with one good backend", s.send(1000, rig.ACK), trace.PassToKernel)
+		s.serve("bad")
+		expect("the open flow with none", s.send(1000, rig.ACK), trace.ConntrackRevoked)
+		s.serve()
+		expect("a new flow with no backend", s.send(1002, rig.SYN), trace.NetpolDrop)
+	})
 }
 
 func TestLabelsThatNoSelectorUsesCostNothing(t *testing.T) {
-	s := newStorefront(t)
+	s := newStorefront(t, rig.Options{})
 	s.serve(slices.Repeat([]string{"good", "bad"}, 100)...)
 	if got := s.RuleEntries()["policy_class_map"]; got != 1 {
 		t.Errorf("200 Pods with labels of their own take %d entries of policy_class_map, want 1", got)

@@ -79,6 +79,8 @@ func TestKernelAgreesWithTheEvaluator(t *testing.T) {
 			s = newScene(rand.New(rand.NewPCG(*propertySeed, uint64(sent))))
 			node.Apply(s.objects...)
 		}
+		// A first packet always has an event, so its steps show untraced too.
+		node.SetTraced(sent%2 == 0)
 		pod, dir, flow := s.flow()
 		visit := firstVisit(t, node, pod, dir, flow, s.port())
 

@@ -16,44 +16,45 @@ import (
 )
 
 func TestOldRulesStillKnowAPeerWhileANewAgentSwitchesThem(t *testing.T) {
-	t.Parallel()
-	w, node := &world{t: t}, rig.New(t, localNode, rig.Options{})
-	server := &policy.Pod{Name: "s/server", Node: localNode, Addresses: []netip.Addr{netip.MustParseAddr("10.0.0.1")}}
-	peers := []*policy.Pod{
-		{Name: "s/always", Node: remoteNode, Addresses: []netip.Addr{netip.MustParseAddr("10.0.0.2")}, Labels: labels.Set{"old": "yes", "new": "yes"}},
-		{Name: "s/later", Node: remoteNode, Addresses: []netip.Addr{netip.MustParseAddr("10.0.0.3")}, Labels: labels.Set{"new": "yes"}},
-	}
-	admit := func(label string) {
-		from := policy.Peer{Selector: &policy.PodSelector{Namespace: "s", Pods: labels.SelectorFromSet(labels.Set{label: "yes"})}}
-		node.Apply(server, peers[0], peers[1], &policy.NetworkPolicy{Namespace: "s", Name: "in", Selector: labels.Everything(), Rules: [2]policy.Rules{
-			policy.Ingress: {Stated: true, List: []policy.Rule{{Peers: []policy.Peer{from}}}},
-		}})
-	}
-	admitted := func(peer *policy.Pod) bool {
-		return !denies(firstVisit(t, node, server, policy.Ingress, policy.Query{Peer: peer.IPv4(), Protocol: policy.TCP, Port: 80}, 1000))
-	}
+	bothWays(t, rig.Options{}, func(t *testing.T, opts rig.Options) {
+		w, node := &world{t: t}, rig.New(t, localNode, opts)
+		server := &policy.Pod{Name: "s/server", Node: localNode, Addresses: []netip.Addr{netip.MustParseAddr("10.0.0.1")}}
+		peers := []*policy.Pod{
+			{Name: "s/always", Node: remoteNode, Addresses: []netip.Addr{netip.MustParseAddr("10.0.0.2")}, Labels: labels.Set{"old": "yes", "new": "yes"}},
+			{Name: "s/later", Node: remoteNode, Addresses: []netip.Addr{netip.MustParseAddr("10.0.0.3")}, Labels: labels.Set{"new": "yes"}},
+		}
+		admit := func(label string) {
+			from := policy.Peer{Selector: &policy.PodSelector{Namespace: "s", Pods: labels.SelectorFromSet(labels.Set{label: "yes"})}}
+			node.Apply(server, peers[0], peers[1], &policy.NetworkPolicy{Namespace: "s", Name: "in", Selector: labels.Everything(), Rules: [2]policy.Rules{
+				policy.Ingress: {Stated: true, List: []policy.Rule{{Peers: []policy.Peer{from}}}},
+			}})
+		}
+		admitted := func(peer *policy.Pod) bool {
+			return !denies(firstVisit(t, node, server, policy.Ingress, policy.Query{Peer: peer.IPv4(), Protocol: policy.TCP, Port: 80}, 1000))
+		}
 
-	admit("old")
-	ifindex := uint32(node.Enforcer.State().Endpoint(server.Name).Link.Index)
-	var before bpf.Endpoint
-	w.check(node.Datapath.IfindexSubnet.Lookup(ifindex, &before))
-	node.Restart()
-	admit("new")
-	equal(w, "both peers admitted by the new rules", admitted(peers[0]) && admitted(peers[1]), true)
+		admit("old")
+		ifindex := uint32(node.Enforcer.State().Endpoint(server.Name).Link.Index)
+		var before bpf.Endpoint
+		w.check(node.Datapath.IfindexSubnet.Lookup(ifindex, &before))
+		node.Restart()
+		admit("new")
+		equal(w, "both peers admitted by the new rules", admitted(peers[0]) && admitted(peers[1]), true)
 
-	// The maps as they were one write earlier.
-	w.check(node.Datapath.IfindexSubnet.Put(ifindex, &before))
-	equal(w, "admitted by the old rules too", admitted(peers[0]), true)
-	equal(w, "admitted before its time", admitted(peers[1]), false)
+		// The maps as they were one write earlier.
+		w.check(node.Datapath.IfindexSubnet.Put(ifindex, &before))
+		equal(w, "admitted by the old rules too", admitted(peers[0]), true)
+		equal(w, "admitted before its time", admitted(peers[1]), false)
 
-	admit("new")
-	classes := map[uint64]bool{}
-	for _, peer := range peers {
-		var member bpf.Member
-		w.check(node.Datapath.SgMembershipMap.Lookup(bpf.VpcAddr{VpcId: uint32(policy.DefaultVpcID), Addr: bpf.FromAddr(peer.IPv4())}, &member))
-		classes[member.ClassId] = true
-	}
-	equal(w, "classes of the peers after the next Sync", len(classes), 1)
+		admit("new")
+		classes := map[uint64]bool{}
+		for _, peer := range peers {
+			var member bpf.Member
+			w.check(node.Datapath.SgMembershipMap.Lookup(bpf.VpcAddr{VpcId: uint32(policy.DefaultVpcID), Addr: bpf.FromAddr(peer.IPv4())}, &member))
+			classes[member.ClassId] = true
+		}
+		equal(w, "classes of the peers after the next Sync", len(classes), 1)
+	})
 }
 
 func TestCountersThatAKilledAgentLeftBehindAreDeleted(t *testing.T) {

@@ -86,15 +86,18 @@ func (s *starting) syn() []byte {
 }
 
 func TestPodIsPolicedBeforeItsAddressIsReportedAndAcrossARestart(t *testing.T) {
-	s := newStarting(t)
-	equal(s.world, "Pods called unenforced", len(s.node.Enforcer.State().Waiting), 0)
-	s.check(s.attach("first"))
-	equal(s.world, "first packet", s.node.Send("a/a", s.syn()).Last().Reason, trace.SGDrop)
+	bothWays(t, rig.Options{}, func(t *testing.T, opts rig.Options) {
+		s := newStarting(t)
+		s.node.SetTraced(!opts.Untraced)
+		equal(s.world, "Pods called unenforced", len(s.node.Enforcer.State().Waiting), 0)
+		s.check(s.attach("first"))
+		equal(s.world, "first packet", s.node.Send("a/a", s.syn()).Last().Reason, trace.SGDrop)
 
-	s.node.Restart()
-	s.put(s.pod)
-	s.check(s.verify())
-	equal(s.world, "packet after the restart", s.node.Send("a/a", s.syn()).Last().Reason, trace.SGDrop)
+		s.node.Restart()
+		s.put(s.pod)
+		s.check(s.verify())
+		equal(s.world, "packet after the restart", s.node.Send("a/a", s.syn()).Last().Reason, trace.SGDrop)
+	})
 }
 
 func TestAttachNamesWhatItWaitsFor(t *testing.T) {

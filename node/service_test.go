@@ -13,60 +13,64 @@ import (
 )
 
 func TestEveryBackendResolvesAPortNameForItself(t *testing.T) {
-	s := newStorefront(t)
-	serve := func(portNames ...string) {
-		slice := &policy.EndpointSlice{Namespace: "s", Name: "web-1", Service: "web", Ports: []policy.NamedPort{{Protocol: policy.TCP, Port: 8080}}}
-		objects := []policy.Object{
-			s.client, slice,
-			&policy.Service{Namespace: "s", Name: "web", ClusterIP: netip.MustParseAddr("10.96.0.1"), Ports: []policy.NamedPort{{Protocol: policy.TCP, Port: 80}}},
-			&policy.NetworkPolicy{Namespace: "s", Name: "out", Selector: labels.Everything(), Rules: [2]policy.Rules{
-				policy.Egress: {Stated: true, List: []policy.Rule{{Ports: []policy.Port{{Protocol: policy.TCP, Name: "http"}}}}},
-			}},
+	bothWays(t, rig.Options{}, func(t *testing.T, opts rig.Options) {
+		s := newStorefront(t, opts)
+		serve := func(portNames ...string) {
+			slice := &policy.EndpointSlice{Namespace: "s", Name: "web-1", Service: "web", Ports: []policy.NamedPort{{Protocol: policy.TCP, Port: 8080}}}
+			objects := []policy.Object{
+				s.client, slice,
+				&policy.Service{Namespace: "s", Name: "web", ClusterIP: netip.MustParseAddr("10.96.0.1"), Ports: []policy.NamedPort{{Protocol: policy.TCP, Port: 80}}},
+				&policy.NetworkPolicy{Namespace: "s", Name: "out", Selector: labels.Everything(), Rules: [2]policy.Rules{
+					policy.Egress: {Stated: true, List: []policy.Rule{{Ports: []policy.Port{{Protocol: policy.TCP, Name: "http"}}}}},
+				}},
+			}
+			for i, name := range portNames {
+				addr := netip.AddrFrom4([4]byte{10, 1, 0, byte(i)})
+				slice.Ready = append(slice.Ready, addr)
+				objects = append(objects, &policy.Pod{
+					Name: policy.NewPodName("s", addr.String()), Node: remoteNode, Addresses: []netip.Addr{addr},
+					Ports: []policy.NamedPort{{Name: name, Protocol: policy.TCP, Port: 8080}},
+				})
+			}
+			s.Apply(objects...)
 		}
-		for i, name := range portNames {
-			addr := netip.AddrFrom4([4]byte{10, 1, 0, byte(i)})
-			slice.Ready = append(slice.Ready, addr)
-			objects = append(objects, &policy.Pod{
-				Name: policy.NewPodName("s", addr.String()), Node: remoteNode, Addresses: []netip.Addr{addr},
-				Ports: []policy.NamedPort{{Name: name, Protocol: policy.TCP, Port: 8080}},
-			})
-		}
-		s.Apply(objects...)
-	}
 
-	serve("http", "http")
-	if s.send(1000, rig.SYN).Dropped {
-		t.Fatal("a new flow is dropped, though every backend has the name")
-	}
-	serve("http", "admin")
-	if !s.send(1001, rig.SYN).Dropped {
-		t.Error("a new flow passes, though the second backend lacks the name")
-	}
-	serve("admin", "http")
-	if s.send(1000, rig.ACK).Dropped {
-		t.Error("the open flow is revoked, though the second backend has the name")
-	}
+		serve("http", "http")
+		if s.send(1000, rig.SYN).Dropped {
+			t.Fatal("a new flow is dropped, though every backend has the name")
+		}
+		serve("http", "admin")
+		if !s.send(1001, rig.SYN).Dropped {
+			t.Error("a new flow passes, though the second backend lacks the name")
+		}
+		serve("admin", "http")
+		if s.send(1000, rig.ACK).Dropped {
+			t.Error("the open flow is revoked, though the second backend has the name")
+		}
+	})
 }
 
 func TestOpenFlowOutlastsTheDrainOfItsLastBackend(t *testing.T) {
-	s := newStorefront(t)
-	backend, port := []netip.Addr{netip.MustParseAddr("10.1.0.1")}, []policy.NamedPort{{Protocol: policy.TCP, Port: 80}}
-	serve := func(ready, draining []netip.Addr) {
-		s.Apply(s.client,
-			&policy.Service{Namespace: "s", Name: "web", ClusterIP: netip.MustParseAddr("10.96.0.1"), Ports: port},
-			&policy.EndpointSlice{Namespace: "s", Name: "web-1", Service: "web", Ports: port, Ready: ready, Draining: draining},
-			&policy.NetworkPolicy{Namespace: "s", Name: "out", Selector: labels.Everything(), Rules: [2]policy.Rules{
-				policy.Egress: {Stated: true, List: []policy.Rule{{}}},
-			}})
-	}
-	serve(backend, nil)
-	s.send(1000, rig.SYN)
-	serve(nil, backend)
-	if s.send(1000, rig.ACK).Dropped {
-		t.Error("the flow is revoked while its backend drains")
-	}
-	serve(nil, nil)
-	if !s.send(1000, rig.ACK).Dropped {
-		t.Error("the flow outlasts its last backend")
-	}
+	bothWays(t, rig.Options{}, func(t *testing.T, opts rig.Options) {
+		s := newStorefront(t, opts)
+		backend, port := []netip.Addr{netip.MustParseAddr("10.1.0.1")}, []policy.NamedPort{{Protocol: policy.TCP, Port: 80}}
+		serve := func(ready, draining []netip.Addr) {
+			s.Apply(s.client,
+				&policy.Service{Namespace: "s", Name: "web", ClusterIP: netip.MustParseAddr("10.96.0.1"), Ports: port},
+				&policy.EndpointSlice{Namespace: "s", Name: "web-1", Service: "web", Ports: port, Ready: ready, Draining: draining},
+				&policy.NetworkPolicy{Namespace: "s", Name: "out", Selector: labels.Everything(), Rules: [2]policy.Rules{
+					policy.Egress: {Stated: true, List: []policy.Rule{{}}},
+				}})
+		}
+		serve(backend, nil)
+		s.send(1000, rig.SYN)
+		serve(nil, backend)
+		if s.send(1000, rig.ACK).Dropped {
+			t.Error("the flow is revoked while its backend drains")
+		}
+		serve(nil, nil)
+		if !s.send(1000, rig.ACK).Dropped {
+			t.Error("the flow outlasts its last backend")
+		}
+	})
 }

@@ -3,12 +3,14 @@
 package node_test
 
 import (
+	"maps"
 	"net/netip"
 	"slices"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/node/internal/counter"
 	"github.com/juneau-top/juneau-top/node/internal/rig"
 	"github.com/juneau-top/juneau-top/trace"
 )
@@ -19,40 +21,62 @@ type trip struct {
 	// hook is the last one that the frame reached.
 	hook    bpf.Hook
 	dropped bool
-	steps   []rig.Step
+	// steps holds those that the hooks reported: all if traced, and else those of visits with an event.
+	steps []rig.Step
+	// counted holds the reasons that the hooks counted, which includes the packets in a lane.
+	counted []trace.Reason
 }
 
-func (t trip) then(hook bpf.Hook, visit rig.Visit) trip {
-	return trip{t.w, hook, visit.Dropped, slices.Concat(t.steps, visit.Steps)}
+// through continues the trip with a visit to one of a Pod's hooks.
+func (t trip) through(p *pod, hook bpf.Hook, run func() rig.Visit) trip {
+	t.w.t.Helper()
+	counts := func() map[uint32]uint64 {
+		c, err := counter.Read(p.node.Datapath, p.endpoint(), hook)
+		t.w.check(err)
+		return c.Steps
+	}
+	before, visit, after := counts(), run(), counts()
+	t.hook, t.dropped, t.steps = hook, visit.Dropped, slices.Concat(t.steps, visit.Steps)
+	for _, reason := range slices.Sorted(maps.Keys(after)) {
+		if after[reason] > before[reason] {
+			t.counted = append(t.counted, trace.Reason(reason))
+		}
+	}
+	return t
 }
 
 // emit runs a frame through the Pod's pod_egress alone.
 func (p *pod) emit(frame []byte) trip {
 	p.w.t.Helper()
-	return trip{w: p.w}.then(bpf.HookPodEgress, p.node.Send(p.id(), frame))
+	return trip{w: p.w}.through(p, bpf.HookPodEgress, func() rig.Visit { return p.node.Send(p.id(), frame) })
 }
 
 // receive runs a frame through the Pod's pod_ingress alone.
 func (p *pod) receive(frame []byte) trip {
 	p.w.t.Helper()
-	return trip{w: p.w}.then(bpf.HookPodIngress, p.node.Receive(p.id(), frame))
+	return trip{w: p.w}.through(p, bpf.HookPodIngress, func() rig.Visit { return p.node.Receive(p.id(), frame) })
 }
 
 // send carries a frame through both Pods' hooks.
 func (p *pod) send(to *pod, frame []byte) trip {
 	p.w.t.Helper()
 	t := p.emit(frame)
-	switch {
-	case t.dropped:
+	if t.dropped {
 		return t
-	case p.node == to.node:
-		return t.then(bpf.HookPodIngress, to.node.ReceiveFrom(p.id(), to.id(), frame))
-	default:
-		return t.then(bpf.HookPodIngress, to.node.Receive(to.id(), frame))
 	}
+	return t.through(to, bpf.HookPodIngress, func() rig.Visit {
+		if p.node == to.node {
+			return to.node.ReceiveFrom(p.id(), to.id(), frame)
+		}
+		return to.node.Receive(to.id(), frame)
+	})
 }
 
+// reasons lists the steps taken: as the trace shows them, or else as they were counted.
 func (t trip) reasons() []trace.Reason {
+	if !t.w.nodes[0].Traced() {
+		return t.counted
+	}
 	var reasons []trace.Reason
 	for _, step := range t.steps {
 		reasons = append(reasons, step.Reason)

@@ -3,9 +3,12 @@
 package node_test
 
 import (
+	"maps"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/policy"
@@ -13,7 +16,6 @@ import (
 	"github.com/juneau-top/juneau-top/trace"
 )
 
-// D1
 func TestReceiverJudgesWhatTheSenderMaySend(t *testing.T) {
 	everywhere(t, func(w *world, a, b *pod) {
 		a.group("egress: [{}]")
@@ -28,7 +30,6 @@ func TestReceiverJudgesWhatTheSenderMaySend(t *testing.T) {
 	})
 }
 
-// D2
 func TestRepliesReachAPodThatAdmitsNothing(t *testing.T) {
 	everywhere(t, func(_ *world, a, b *pod) {
 		a.group(noRules)
@@ -41,7 +42,6 @@ func TestRepliesReachAPodThatAdmitsNothing(t *testing.T) {
 	})
 }
 
-// D7
 func TestForgedSourceOpensNoWayIn(t *testing.T) {
 	everywhere(t, func(w *world, a, b *pod) {
 		b.group(admitsNothing)
@@ -62,7 +62,6 @@ func TestForgedSourceOpensNoWayIn(t *testing.T) {
 	})
 }
 
-// D8
 func TestICMPErrorPassesOnlyAboutATrackedFlow(t *testing.T) {
 	everywhere(t, func(w *world, a, b *pod) {
 		router := netip.MustParseAddr("198.51.100.1")
@@ -94,7 +93,6 @@ func withSource(p rig.Packet, addr netip.Addr) rig.Packet {
 	return p
 }
 
-// D9
 func TestPingAdmitsOnlyItsEchoReplies(t *testing.T) {
 	everywhere(t, func(_ *world, a, b *pod) {
 		a.group(admitsNothing)
@@ -110,7 +108,6 @@ func TestPingAdmitsOnlyItsEchoReplies(t *testing.T) {
 	})
 }
 
-// D11
 func TestProtocolsWithoutPortsAreJudged(t *testing.T) {
 	everywhere(t, func(_ *world, a, b *pod) {
 		portless := []policy.Protocol{policy.GRE, policy.ESP, 0}
@@ -131,7 +128,6 @@ func TestProtocolsWithoutPortsAreJudged(t *testing.T) {
 	})
 }
 
-// D14
 func TestDirectionPastTheLimitFailsClosedAlone(t *testing.T) {
 	everywhere(t, func(w *world, a, b *pod) {
 		rules := func(n int) string {
@@ -154,7 +150,6 @@ func TestDirectionPastTheLimitFailsClosedAlone(t *testing.T) {
 	})
 }
 
-// D15
 func TestSCTPIsJudgedByItsPorts(t *testing.T) {
 	everywhere(t, func(_ *world, a, b *pod) {
 		a.group(admitsNothing)
@@ -166,62 +161,114 @@ func TestSCTPIsJudgedByItsPorts(t *testing.T) {
 	})
 }
 
-// D18
 func TestEachReceiverOfAMulticastHasItsOwnVerdict(t *testing.T) {
-	_, a, b := oneNode(t, rig.Options{})
-	a.group(admits(policy.UDP, 5353))
-	b.group(admitsNothing)
-	frame := rig.Packet{From: netip.MustParseAddrPort("10.0.9.9:5353"), To: netip.MustParseAddrPort("224.0.0.251:5353"), Protocol: policy.UDP}.Frame()
-	for range 2 {
-		a.receive(frame).passes()
-		b.receive(frame).stopsArriving(trace.SGDrop)
-	}
+	onOneNode(t, rig.Options{}, func(_ *world, a, b *pod) {
+		a.group(admits(policy.UDP, 5353))
+		b.group(admitsNothing)
+		frame := rig.Packet{From: netip.MustParseAddrPort("10.0.9.9:5353"), To: netip.MustParseAddrPort("224.0.0.251:5353"), Protocol: policy.UDP}.Frame()
+		for range 2 {
+			a.receive(frame).passes()
+			b.receive(frame).stopsArriving(trace.SGDrop)
+		}
+	})
 }
 
 func TestOnlyRouterNamespacesSendFromOtherAddresses(t *testing.T) {
-	_, a, b := oneNode(t, rig.Options{RouterNamespaces: []string{"a"}})
-	outside := netip.MustParseAddr("198.51.100.1")
-	a.group("egress: [{protocol: udp}]")
-	a.send(b, withSource(a.dial(b, policy.UDP, 53).packet(), outside).Frame()).passes()
-	a.send(b, withSource(a.dial(b, policy.TCP, 53).packet(), outside).Frame()).stopsLeaving(trace.SGDrop)
-	b.send(a, withSource(b.dial(a, policy.UDP, 53).packet(), outside).Frame()).stopsLeaving(trace.SourceAddressDrop)
+	onOneNode(t, rig.Options{RouterNamespaces: []string{"a"}}, func(_ *world, a, b *pod) {
+		outside := netip.MustParseAddr("198.51.100.1")
+		a.group("egress: [{protocol: udp}]")
+		a.send(b, withSource(a.dial(b, policy.UDP, 53).packet(), outside).Frame()).passes()
+		a.send(b, withSource(a.dial(b, policy.TCP, 53).packet(), outside).Frame()).stopsLeaving(trace.SGDrop)
+		b.send(a, withSource(b.dial(a, policy.UDP, 53).packet(), outside).Frame()).stopsLeaving(trace.SourceAddressDrop)
+	})
+}
+
+// hasNoRoute checks that the sender dropped the frame for want of a route, and reported nothing else.
+func (t trip) hasNoRoute() {
+	t.w.t.Helper()
+	t.stopsLeaving(trace.NoRouteDrop)
+	if slices.ContainsFunc(t.steps[:len(t.steps)-1], func(s rig.Step) bool { return s.IsEvent }) {
+		t.w.t.Fatalf("the drop is not the only event: %q", t.reasons())
+	}
+}
+
+func TestPacketWithoutARouteOpensNoFlow(t *testing.T) {
+	onOneNode(t, rig.Options{}, func(w *world, chained, _ *pod) {
+		w.vpc = "blue"
+		a, nobody := w.add("blue-a", chained.node, "10.0.1.2"), &pod{addr: netip.MustParseAddr("10.0.1.99")}
+		for _, spec := range []string{"", "egress: [{}]"} {
+			a.group(spec)
+			for _, protocol := range protocols() {
+				a.dial(nobody, protocol, 80).begin().hasNoRoute()
+			}
+		}
+		equal(w, "entries", len(a.node.Conntrack()), 0)
+
+		// A denial still names its policy.
+		a.group(admitsNothing + sealed)
+		a.dial(nobody, policy.TCP, 80).begin().stopsLeaving(trace.SGDrop)
+	})
+}
+
+func TestFlowThatLosesItsRouteIsNeitherReopenedNorKeptAlive(t *testing.T) {
+	onOneNode(t, rig.Options{}, func(w *world, chained, _ *pod) {
+		w.vpc = "blue"
+		a, b := w.add("blue-a", chained.node, "10.0.1.2"), w.add("blue-b", chained.node, "10.0.2.2")
+		f := a.dial(b, policy.UDP, 53).open()
+		w.check(a.node.Datapath.RouteMap.Delete(bpf.VpcAddr{VpcId: slices.Collect(maps.Keys(a.entries()))[0].Scope, Addr: bpf.FromAddr(b.addr)}))
+		for _, change := range []func(){
+			func() {},                          // The entry is current.
+			func() { a.group("egress: [{}]") }, // The flow is judged again.
+			func() { w.remove(b) },             // Its peer is gone too.
+		} {
+			change()
+			w.age(15 * time.Second)
+			f.request().hasNoRoute()
+		}
+		w.age(16 * time.Second)
+		equal(w, "entries a minute after the last delivery", a.sweep(), 0)
+	})
 }
 
 func TestChainedPodCannotSendToATunnelPort(t *testing.T) {
-	_, a, b := oneNode(t, rig.Options{})
-	for _, addr := range []string{"192.0.2.1", "192.0.2.2"} {
-		node := &pod{addr: netip.MustParseAddr(addr)}
-		tunnel := a.dial(node, policy.UDP, rig.TunnelPort).packet()
-		for _, frame := range append(large(tunnel, 1).Fragments(fragmentSize), tunnel.Frame()) {
-			a.emit(frame).stopsLeaving(trace.NoRouteDrop)
+	onOneNode(t, rig.Options{}, func(w *world, a, b *pod) {
+		for _, addr := range []string{"192.0.2.1", "192.0.2.2"} {
+			node := &pod{addr: netip.MustParseAddr(addr)}
+			tunnel := a.dial(node, policy.UDP, rig.TunnelPort).packet()
+			for _, frame := range append(large(tunnel, 1).Fragments(fragmentSize), tunnel.Frame()) {
+				a.emit(frame).hasNoRoute()
+			}
+			equal(w, "entries", len(a.entries()), 0)
+			a.emit(a.dial(node, policy.UDP, rig.TunnelPort+1).packet().Frame()).passes()
+			a.emit(a.dial(node, policy.TCP, rig.TunnelPort).packet().Frame()).passes()
+			a.node.Forget()
 		}
-		a.emit(a.dial(node, policy.UDP, rig.TunnelPort+1).packet().Frame()).passes()
-		a.emit(a.dial(node, policy.TCP, rig.TunnelPort).packet().Frame()).passes()
-	}
-	a.dial(b, policy.UDP, rig.TunnelPort).open()
+		a.dial(b, policy.UDP, rig.TunnelPort).open()
+	})
 }
 
 func TestVpcsWithTheSameAddressesShareNothing(t *testing.T) {
-	w, chained, _ := oneNode(t, rig.Options{})
-	node := chained.node
-	w.vpc = "blue"
-	blueA, blueB := w.add("blue-a", node, "10.0.1.2"), w.add("blue-b", node, "10.0.2.2")
-	blueOnly := w.add("blue-c", node, "10.0.3.2")
-	w.vpc = "red"
-	redA, redB := w.add("red-a", node, "10.0.1.2"), w.add("red-b", node, "10.0.2.2")
-	redB.group(admitsNothing)
+	onOneNode(t, rig.Options{}, func(w *world, chained, _ *pod) {
+		node := chained.node
+		w.vpc = "blue"
+		blueA, blueB := w.add("blue-a", node, "10.0.1.2"), w.add("blue-b", node, "10.0.2.2")
+		blueOnly := w.add("blue-c", node, "10.0.3.2")
+		w.vpc = "red"
+		redA, redB := w.add("red-a", node, "10.0.1.2"), w.add("red-b", node, "10.0.2.2")
+		redB.group(admitsNothing)
 
-	blue := blueA.dial(blueB, policy.UDP, 53).open()
-	redA.dial(redB, policy.UDP, 53).request().stopsArriving(trace.SGDrop)
-	redA.dial(blueOnly, policy.UDP, 53).request().stopsLeaving(trace.NoRouteDrop)
+		blue := blueA.dial(blueB, policy.UDP, 53).open()
+		redA.dial(redB, policy.UDP, 53).request().stopsArriving(trace.SGDrop)
+		redA.dial(blueOnly, policy.UDP, 53).request().stopsLeaving(trace.NoRouteDrop)
 
-	datagram := large(blue.packet(), 1)
-	blueA.send(blueB, datagram.Fragment(0, 8)).passes(trace.FragmentRecorded, trace.RedirectIfindex)
-	redA.send(redB, datagram.Fragment(8, 8)).stopsArriving(trace.L4UnreadableDrop)
+		datagram := large(blue.packet(), 1)
+		blueA.send(blueB, datagram.Fragment(0, 8)).passes(trace.FragmentRecorded, trace.RedirectIfindex)
+		redA.send(redB, datagram.Fragment(8, 8)).stopsArriving(trace.L4UnreadableDrop)
 
-	// Not even the tuple of an open flow gets in from another Vpc or from the node.
-	for _, sender := range []policy.PodName{redA.id(), chained.id(), ""} {
-		visit := node.ReceiveFrom(sender, blueB.id(), blue.packet().Frame())
-		trip{w: w}.then(bpf.HookPodIngress, visit).stopsArriving(trace.NoRouteDrop)
-	}
+		// Not even the tuple of an open flow gets in from another Vpc or from the node.
+		for _, sender := range []policy.PodName{redA.id(), chained.id(), ""} {
+			visit := func() rig.Visit { return node.ReceiveFrom(sender, blueB.id(), blue.packet().Frame()) }
+			trip{w: w}.through(blueB, bpf.HookPodIngress, visit).stopsArriving(trace.NoRouteDrop)
+		}
+	})
 }

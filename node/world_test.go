@@ -53,24 +53,50 @@ type pod struct {
 	groupSpec, aclSpec string
 }
 
-// everywhere tells a story about two Pods four times: on one node and across
-// two, chained and in an overlay.
+// ways names the two ways through the hooks, by whether a trace is armed. A
+// trace turns lanes off, so only the untraced way is the one that production takes.
+func ways() map[string]bool { return map[string]bool{"traced": true, "untraced": false} }
+
+// bothWays runs a test in parallel with itself, with options for each of ways.
+func bothWays(t *testing.T, opts rig.Options, test func(*testing.T, rig.Options)) {
+	t.Helper()
+	t.Parallel()
+	for way, traced := range ways() {
+		t.Run(way, func(t *testing.T) {
+			opts := opts
+			opts.Untraced = !traced
+			test(t, opts)
+		})
+	}
+}
+
+// everywhere tells a story about two Pods eight times: on one node and across
+// two, chained and in an overlay, traced and untraced.
 func everywhere(t *testing.T, story func(w *world, a, b *pod)) {
 	t.Helper()
 	t.Parallel()
 	nodes := []*rig.Node{rig.New(t, localNode, rig.Options{}), rig.New(t, remoteNode, rig.Options{})}
 	for _, vpc := range []string{policy.DefaultVpc, "blue"} {
 		for i, where := range []string{"one node", "two nodes"} {
-			t.Run(vpc+" on "+where, func(t *testing.T) {
-				for _, node := range nodes {
-					node.Lend(t)
-					node.Forget()
-				}
-				w := &world{t: t, nodes: nodes[:i+1], vpc: vpc}
-				story(w, w.add("a", nodes[0], "10.0.1.2"), w.add("b", nodes[i], "10.0.2.2"))
-			})
+			for way, traced := range ways() {
+				t.Run(vpc+" on "+where+" "+way, func(t *testing.T) {
+					for _, node := range nodes {
+						node.Lend(t)
+						node.Forget()
+						node.SetTraced(traced)
+					}
+					w := &world{t: t, nodes: nodes[:i+1], vpc: vpc}
+					story(w, w.add("a", nodes[0], "10.0.1.2"), w.add("b", nodes[i], "10.0.2.2"))
+				})
+			}
 		}
 	}
+}
+
+// onOneNode tells a story about two chained Pods twice: traced and untraced.
+func onOneNode(t *testing.T, opts rig.Options, story func(w *world, a, b *pod)) {
+	t.Helper()
+	bothWays(t, opts, func(t *testing.T, opts rig.Options) { story(oneNode(t, opts)) })
 }
 
 // oneNode returns a world of two chained Pods.
@@ -89,6 +115,13 @@ func (w *world) add(name string, node *rig.Node, addr string) *pod {
 	w.pods = append(w.pods, p)
 	w.apply()
 	return p
+}
+
+// remove deletes a Pod.
+func (w *world) remove(old *pod) {
+	w.t.Helper()
+	w.pods = slices.DeleteFunc(w.pods, func(p *pod) bool { return p == old })
+	w.apply()
 }
 
 // replace gives a Pod's address to a new Pod, in one change.
@@ -173,7 +206,7 @@ func (p *pod) acl(spec string) {
 	p.w.apply()
 }
 
-func (p *pod) endpoint() uint32 { return p.node.Enforcer.State().Endpoint(p.id()).ID }
+func (p *pod) endpoint() uint32 { return p.node.EndpointID(p.id()) }
 
 // entries returns what the Pod's two hooks have admitted.
 func (p *pod) entries() map[bpf.CtKey]bpf.CtEntry {

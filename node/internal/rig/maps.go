@@ -8,7 +8,18 @@ import (
 	"github.com/cilium/ebpf"
 
 	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/internal/policy"
 )
+
+// EndpointID returns the id that the programs know a Pod by, even right after a Restart.
+func (n *Node) EndpointID(pod policy.PodName) uint32 {
+	n.tb.Helper()
+	var endpoint bpf.Endpoint
+	if err := n.Datapath.IfindexSubnet.Lookup(n.ifindex(pod), &endpoint); err != nil {
+		n.tb.Fatal(err)
+	}
+	return endpoint.Endpoint
+}
 
 // Conntrack returns a copy of policy_ct_map.
 func (n *Node) Conntrack() map[bpf.CtKey]bpf.CtEntry {

@@ -36,9 +36,11 @@ type Options struct {
 	TrackPolicedOnly bool
 	RouterNamespaces []string
 	GuardClusterIPs  bool
-	// Untraced leaves the hooks as they run in production: a visit then has
-	// steps only if it has an event, and events have their usual rate limit.
+	// Untraced leaves the hooks as they run in production: packets may take a
+	// lane, and a visit has steps only if it has an event.
 	Untraced bool
+	// EventRate limits the events of each hook, per second. Zero is no limit.
+	EventRate uint32
 }
 
 // Node is one node, in network and mount namespaces of its own. Its methods
@@ -124,14 +126,10 @@ func (n *Node) start() (err error) {
 	if err != nil {
 		return err
 	}
-	rate, armed := uint32(math.MaxUint32), uint32(1)
-	if n.opts.Untraced {
-		rate, armed = 1000, 0
-	}
 	n.names = names.New(n.Epochs.Current)
 	if n.Enforcer, err = enforce.New(enforce.Config{
 		Node: n.Name, Datapath: n.Datapath, Hooks: hooks, Epochs: n.Epochs, Names: n.names, Log: log,
-		TunnelPort: TunnelPort, EventRate: rate, TrackAll: !n.opts.TrackPolicedOnly, RouterNamespaces: n.opts.RouterNamespaces,
+		TunnelPort: TunnelPort, EventRate: cmp.Or(n.opts.EventRate, math.MaxUint32), TrackAll: !n.opts.TrackPolicedOnly, RouterNamespaces: n.opts.RouterNamespaces,
 		GuardClusterIPs: n.opts.GuardClusterIPs, AuditPodLabels: true,
 	}); err != nil {
 		return err
@@ -139,7 +137,24 @@ func (n *Node) start() (err error) {
 	if n.ring, err = ringbuf.NewReader(n.Datapath.EventRing); err != nil {
 		return err
 	}
-	// The zero filter in the first slot traces every packet.
+	return n.armTrace()
+}
+
+// SetTraced overrides Options.Untraced from now on.
+func (n *Node) SetTraced(traced bool) {
+	n.tb.Helper()
+	n.opts.Untraced = !traced
+	n.Do(n.armTrace)
+}
+
+// Traced reports whether every packet is traced, and so takes the full path.
+func (n *Node) Traced() bool { return !n.opts.Untraced }
+
+func (n *Node) armTrace() error {
+	var armed uint32
+	if n.Traced() {
+		armed = 1 // The zero filter in the first slot matches every packet.
+	}
 	return n.Datapath.TraceArmedMap.Put(uint32(0), armed)
 }
 

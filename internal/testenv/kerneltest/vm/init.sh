@@ -47,7 +47,8 @@ if [ "$suite" = all ]; then
 	run e2e.test TestReceiverDecidesWhereverThePodsAre
 else
 	# Emulated, each load of the programs takes over a second, so this is a selection.
-	run bpf.test TestEachHookVerifiesWithinTheBudget
+	# The tests that send packets run both traced and untraced.
+	run bpf.test TestEachHookVerifiesWithinTheBudget TestFullRecordKeepsItsEventsAndItsLastStepAndAllAreCounted
 	# With this seed, so few packets still meet every kind of verdict.
 	run 'node.test -property.packets 2000 -property.seed 3' \
 		TestKernelAgreesWithTheEvaluator \
