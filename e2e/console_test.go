@@ -21,13 +21,18 @@ type console struct {
 
 func (l *testLab) openConsole(args ...string) console {
 	l.t.Helper()
+	return openConsole(l.t, append([]string{"--lab", l.Name()}, args...)...)
+}
+
+func openConsole(t testing.TB, args ...string) console {
+	t.Helper()
 	if _, err := exec.LookPath("tmux"); err != nil && os.Getenv("CI") == "" {
-		l.t.Skip("needs tmux")
+		t.Skip("needs tmux")
 	}
-	terminal, err := tmux.Start(80, 24, append([]string{filepath.Join(bin, "juneau-top"), "--lab", l.Name()}, args...)...)
-	check(l.t, err)
-	l.t.Cleanup(func() { check(l.t, terminal.Close()) })
-	return console{terminal, l.t}
+	terminal, err := tmux.Start(80, 24, append([]string{filepath.Join(bin, "juneau-top")}, args...)...)
+	check(t, err)
+	t.Cleanup(func() { check(t, terminal.Close()) })
+	return console{terminal, t}
 }
 
 func (c console) press(keys ...string) {

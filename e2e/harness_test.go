@@ -42,9 +42,15 @@ type testLab struct {
 // startLab builds a lab from manifests, and removes it when the test ends.
 func startLab(t testing.TB, manifests string, agentFlags ...string) *testLab {
 	t.Helper()
+	return startLabOf(t, filepath.Join(bin, "juneau-node"), manifests, agentFlags...)
+}
+
+// startLabOf is startLab with the agent at that path.
+func startLabOf(t testing.TB, agent, manifests string, agentFlags ...string) *testLab {
+	t.Helper()
 	kerneltest.Require(t)
 	l, err := lab.Up(t.Context(), uniqueName(), load(t, manifests),
-		lab.Options{Agent: filepath.Join(bin, "juneau-node"), AgentFlags: agentFlags, Temporary: true})
+		lab.Options{Agent: agent, AgentFlags: agentFlags, Temporary: true})
 	check(t, err)
 	t.Cleanup(func() {
 		logAgents(t, l)

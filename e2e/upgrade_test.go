@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/install"
+	"github.com/juneau-top/juneau-top/internal/lab"
 )
 
 // upgraded is the node with every client of pairs, and half of the servers.
@@ -35,26 +37,18 @@ type upgradeLab struct {
 	idle           [][2]*net.TCPConn
 	echoes, denied []*atomic.Int64
 	leaked         atomic.Int64
+	senders        sync.WaitGroup
 }
 
-func startUpgradeLab(t *testing.T) *upgradeLab {
+func startUpgradeLab(t *testing.T, agent string) *upgradeLab {
 	t.Helper()
-	l := &upgradeLab{testLab: startLab(t, pairsUnder("{protocol: tcp, ports: [{port: 80}, {port: 81}]}"), "--conntrack-entries=1024")}
+	const allowed = "{protocol: tcp, ports: [{port: 80}, {port: 81}]}, {protocol: udp, ports: [{port: 81}]}"
+	l := &upgradeLab{testLab: startLabOf(t, agent, pairsUnder(allowed), "--conntrack-entries=1024")}
 	env, err := l.Environment(t.Context(), "node/"+upgraded)
 	check(t, err)
 	l.pinDir = env[install.PinDirVariable]
 
-	var senders sync.WaitGroup
-	repeat := func(step func() error) *atomic.Int64 {
-		count := new(atomic.Int64)
-		senders.Go(func() {
-			for tick := time.Tick(time.Millisecond); t.Context().Err() == nil && step() == nil; <-tick {
-				count.Add(1)
-			}
-		})
-		return count
-	}
-	t.Cleanup(senders.Wait)
+	t.Cleanup(l.senders.Wait)
 	for _, p := range pairs() {
 		l.listener = l.listen(p.b, 80)
 		client, server := l.ends(p, l.listener)
@@ -62,7 +56,7 @@ func startUpgradeLab(t *testing.T) *upgradeLab {
 
 		l.serve(p.b, 81)
 		busy, message := l.connect(p.a, p.b, 81), []byte{0}
-		l.echoes = append(l.echoes, repeat(func() error {
+		l.echoes = append(l.echoes, l.repeat(func() error {
 			_, writeErr := busy.Write(message)
 			_, readErr := busy.Read(message)
 			return errors.Join(writeErr, readErr)
@@ -70,19 +64,54 @@ func startUpgradeLab(t *testing.T) *upgradeLab {
 
 		sink := l.socket(p.b, "udp4", ":53")
 		check(t, sink.SetDeadline(time.Time{}))
-		senders.Go(func() {
+		l.senders.Go(func() {
 			if _, _, err := sink.ReadFrom(make([]byte, 1)); err == nil {
 				l.leaked.Add(1)
 			}
 		})
 		source, err := l.dial("udp", p.a, p.b, 53, patience)
 		check(t, err)
-		l.denied = append(l.denied, repeat(func() error { _, err := source.Write([]byte{0}); return err }))
+		l.denied = append(l.denied, l.repeat(func() error { _, err := source.Write([]byte{0}); return err }))
 	}
 	l.awaitTraffic()
 	return l
 }
 
+// repeat calls step each millisecond until it fails or the test ends, and counts the calls.
+func (l *upgradeLab) repeat(step func() error) *atomic.Int64 {
+	count := new(atomic.Int64)
+	l.senders.Go(func() {
+		for tick := time.Tick(time.Millisecond); l.t.Context().Err() == nil && step() == nil; <-tick {
+			count.Add(1)
+		}
+	})
+	return count
+}
+
+// bounceDatagrams sends a datagram to and fro between each pair. Unlike TCP it
+// resends nothing, so one lost packet ends it, and awaitTraffic fails.
+func (l *upgradeLab) bounceDatagrams() {
+	l.t.Helper()
+	for _, p := range pairs() {
+		server, message := l.socket(p.b, "udp4", ":81"), []byte{0}
+		check(l.t, server.SetDeadline(time.Time{}))
+		client, err := l.dial("udp", p.a, p.b, 81, patience)
+		check(l.t, err)
+		l.echoes = append(l.echoes, l.repeat(func() error {
+			_, sendErr := client.Write(message)
+			_, from, err := server.ReadFrom(message)
+			if err != nil {
+				return err
+			}
+			_, replyErr := server.WriteTo(message, from)
+			_, err = client.Read(message)
+			return errors.Join(sendErr, replyErr, err)
+		}))
+	}
+	l.awaitTraffic()
+}
+
+// awaitTraffic waits until every stream has moved on.
 func (l *upgradeLab) awaitTraffic() {
 	l.t.Helper()
 	for _, count := range slices.Concat(l.echoes, l.denied) {
@@ -191,7 +220,7 @@ func (l *upgradeLab) disown(version string) {
 
 func TestUpgradesKeepFlowsAndLetNothingDeniedPass(t *testing.T) {
 	t.Parallel()
-	l := startUpgradeLab(t)
+	l := startUpgradeLab(t, filepath.Join(bin, "juneau-node"))
 
 	t.Log("restart")
 	if log := l.upgrade("1024", func() {}); strings.Contains(log, "upgrade:") {
@@ -238,7 +267,7 @@ func TestUpgradesKeepFlowsAndLetNothingDeniedPass(t *testing.T) {
 		l.mode(upgraded, "audit: break glass", "audit")
 	})
 	if l.nodeStatus(upgraded).GetBreakGlassSince() == 0 {
-		t.Error("the upgrade mended the glass")
+		t.Error("the upgrade ended break glass")
 	}
 
 	t.Log("uninstall halfway")
@@ -249,4 +278,101 @@ func TestUpgradesKeepFlowsAndLetNothingDeniedPass(t *testing.T) {
 	if left := l.layouts(); len(left) > 0 {
 		t.Errorf("uninstall left %v", left)
 	}
+}
+
+// releaseBin returns the folder of the last release's programs, which make test builds from git's history.
+func releaseBin(t *testing.T) string {
+	t.Helper()
+	dir := os.Getenv("JUNEAU_RELEASE_BIN")
+	if dir == "" {
+		const why = "needs the release's programs: run make test in a clone with its whole history"
+		if os.Getenv("CI") != "" {
+			t.Fatal(why)
+		}
+		t.Skip(why)
+	}
+	return dir
+}
+
+func TestReleasedAgentUpgradesUnderTrafficAndItsClientStillWorks(t *testing.T) {
+	t.Parallel()
+	release, agent := releaseBin(t), filepath.Join(t.TempDir(), "juneau-node")
+	check(t, os.Symlink(filepath.Join(release, "juneau-node"), agent))
+	l := startUpgradeLab(t, agent)
+	l.bounceDatagrams()
+
+	// The other node stays on the release, as in a rolling update.
+	l.upgrade("1024", func() {
+		check(t, os.Remove(agent))
+		check(t, os.Symlink(filepath.Join(bin, "juneau-node"), agent))
+	})
+	l.unharmed(t)
+
+	sockets, err := lab.Sockets(l.Name())
+	check(t, err)
+	released := func(command string) string {
+		t.Helper()
+		args := append(strings.Fields(command), "--addr", sockets[upgraded])
+		r := run(t, exec.CommandContext(t.Context(), filepath.Join(release, "juneau-top"), args...))
+		if r.status != 0 {
+			t.Fatalf("the released juneau-top %s: exit status %d\n%s%s", command, r.status, r.stdout, r.stderr)
+		}
+		return r.stdout
+	}
+	type versioned struct{ Version string }
+	today := decode[versioned](t, succeed(t, "version", "-o", "json"))
+	if got := decode[versioned](t, released("status -o json")); !slices.Equal(got, today) {
+		t.Errorf("status shows the agents %v, want %v", got, today)
+	}
+
+	p := pairs()[0]
+	// These are the SYN that unharmed saw dropped, and the idle connection that the release tracked.
+	drops, entries := "verdict=drop dport=9 src_pod="+p.a, "dport=80 src_pod="+p.a
+	filters := func(all string) string { return " -o json --filter " + strings.ReplaceAll(all, " ", " --filter ") }
+	got := slices.DeleteFunc(decode[event](t, released("events"+filters(drops))), func(e event) bool { return e.Reason == 0 })
+	if want := l.events(drops); len(got) == 0 || !slices.Equal(got, want) {
+		t.Errorf("events shows %+v, want %+v", got, want)
+	}
+	if got, want := decode[entry](t, released("bpf dump policy_ct_map"+filters(entries))), l.conntrack(entries); len(got) == 0 || !slices.Equal(got, want) {
+		t.Errorf("bpf dump shows %+v, want %+v", got, want)
+	}
+	for _, m := range decode[struct{ Name string }](t, released("bpf list -o json")) {
+		released("bpf dump " + m.Name)
+	}
+	for _, command := range []string{"trace pod " + p.a + " --to-pod " + p.b, "explain " + p.a + " " + p.b} {
+		released(command + " --port 81 --expect allow")
+		if answer := released(command + " --port 82 --expect drop"); !strings.Contains(answer, "chained-b") {
+			t.Errorf("%s does not name the group that denies:\n%s", command, answer)
+		}
+	}
+}
+
+func TestReleasedRecordingReplaysItsVerdictsNotesAndTrace(t *testing.T) {
+	t.Parallel()
+	// open replays the recording to its end, and selects the one event that matches.
+	open := func(filter string) console {
+		t.Helper()
+		c := openConsole(t, "replay", "compat/testdata/recording.jrec")
+		check(t, c.terminal.Resize(150, 45))
+		c.sees("1/1 nodes")
+		c.press("$", "2")
+		c.sees("8 admitted, 5 denied, 2 audited")
+		c.press("/", filter, "Enter")
+		return c
+	}
+	for filter, want := range map[string][]string{
+		"verdict=drop dst_pod=shop/legacy": {"Dropped at pod_ingress", "SecurityGroup gone does not exist", "cannot be enforced as written"},
+		"daddr=10.96.0.91":                 {"Dropped at pod_egress", "judges a Service's address by its ready backends"},
+		"verdict=audit dport=81":           {"The Service does not declare this port"},
+		"verdict=audit dport=53":           {"ops/metrics → ops/dns", "Audit let the packet pass"},
+	} {
+		c := open(filter)
+		c.press("Enter")
+		c.sees(want...)
+	}
+
+	// Only a trace holds the steps before the drop.
+	c := open("verdict=drop dport=22")
+	c.press("t")
+	c.sees("conntrack miss", "sg pass web 0", "redirect ifindex", "acl drop data 50")
 }

@@ -36,9 +36,9 @@ func (s *surface) addCommand(t *testing.T, command string) {
 		shorthand, name, value, usage := m[1], m[2], m[3], m[4]
 		fallback := "none"
 		if d := flagDefault.FindStringSubmatch(usage); d != nil {
-			fallback = d[1]
+			fallback = strings.Trim(d[1], `"`)
 		}
-		if name == "--node" && fallback == `"`+host+`"` {
+		if name == "--node" && fallback == host {
 			fallback = "the host's name"
 		}
 		s.add("%s %s takes %s, default %s", command, name, cmp.Or(value, "nothing"), fallback)

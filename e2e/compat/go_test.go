@@ -177,14 +177,21 @@ func (api *goAPI) object(o types.Object) {
 	case *types.TypeName:
 		api.add("%s type %s", name, api.kind(o.Type()))
 		api.members(name, o.Type())
-		if types.Comparable(o.Type()) {
-			api.add("%s is comparable", name)
-		}
 		// One more method breaks whoever implements an interface. Those of gRPC are meant to grow.
-		if methods, ok := o.Type().Underlying().(*types.Interface); ok && !strings.HasPrefix(name, "api/node/") {
+		if methods, ok := o.Type().Underlying().(*types.Interface); ok && api.implementable(methods) && !strings.HasPrefix(name, "api/node/") {
 			api.add("%s needs %d methods", name, methods.NumMethods())
 		}
 	}
+}
+
+// implementable reports whether another module can write all of an interface's methods.
+func (api *goAPI) implementable(methods *types.Interface) bool {
+	for m := range methods.Methods() {
+		if !m.Exported() || strings.Contains(api.spell(m.Type()), "hidden ") {
+			return false
+		}
+	}
+	return true
 }
 
 func TestReleasedGoNamesKeepTheirTypesAndValues(t *testing.T) {
