@@ -1,78 +1,28 @@
 package trace
 
 import (
-	"strconv"
-
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
-	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/event"
 )
 
 // HookName returns "pod_egress", "pod_ingress" or "vxlan_ingress".
 //
 // Like the other names, it is empty for the unspecified value, and the number
 // for a value that only a newer agent knows.
-func HookName(hook nodev1.Hook) string {
-	return name(int32(hook), "pod_egress", "pod_ingress", "vxlan_ingress")
-}
+func HookName(hook nodev1.Hook) string { return event.HookName(hook) }
 
 // VerdictName returns "pass", "drop", "audit" or "redirect".
-func VerdictName(verdict nodev1.Verdict) string {
-	return name(int32(verdict), "pass", "drop", "audit", "redirect")
-}
+func VerdictName(verdict nodev1.Verdict) string { return event.VerdictName(verdict) }
 
 // DirectionName returns "request" or "reply".
-func DirectionName(direction nodev1.Direction) string {
-	return name(int32(direction), "request", "reply")
-}
+func DirectionName(direction nodev1.Direction) string { return event.DirectionName(direction) }
 
 // StageName returns "kernel", "rate_limit", "queue" or "flow_log".
-func StageName(stage nodev1.LossStage) string {
-	return name(int32(stage), "kernel", "rate_limit", "queue", "flow_log")
-}
+func StageName(stage nodev1.LossStage) string { return event.StageName(stage) }
 
 // ProtoName names what an event's frame carries: its IP protocol as a manifest
 // would ("tcp", "253"), or else its EtherType ("arp", "ipv6", "0x88cc").
-func ProtoName(e *nodev1.Event) string {
-	if len(e.Saddr) > 0 {
-		return policy.Protocol(e.Proto & 0xff).String()
-	}
-	switch e.EtherType {
-	case 0x0800:
-		return "ipv4"
-	case 0x0806:
-		return "arp"
-	case 0x86dd:
-		return "ipv6"
-	}
-	return "0x" + strconv.FormatUint(uint64(e.EtherType)|0x10000, 16)[1:]
-}
-
-// name picks from the names of the values 1, 2, 3 and so on. It is not generic,
-// since names would then escape to the heap in callers from other packages.
-func name(value int32, names ...string) string {
-	switch {
-	case value == 0:
-		return ""
-	case value > 0 && int(value) <= len(names):
-		return names[value-1]
-	}
-	return strconv.Itoa(int(value))
-}
-
-// The bits of an event's TCP flags, lowest first.
-var tcpFlags = [...]string{"FIN", "SYN", "RST", "PSH", "ACK", "URG", "ECE", "CWR"}
+func ProtoName(e *nodev1.Event) string { return event.ProtoName(e) }
 
 // AppendTCPFlags appends the names of the flags that are set, as in "SYN,ACK".
-func AppendTCPFlags(b []byte, flags uint32) []byte {
-	start := len(b)
-	for bit, name := range tcpFlags {
-		if flags&(1<<bit) == 0 {
-			continue
-		}
-		if len(b) > start {
-			b = append(b, ',')
-		}
-		b = append(b, name...)
-	}
-	return b
-}
+func AppendTCPFlags(b []byte, flags uint32) []byte { return event.AppendTCPFlags(b, flags) }

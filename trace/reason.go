@@ -1,16 +1,12 @@
 package trace
 
-import (
-	"cmp"
-	"slices"
-	"strconv"
-)
+import "github.com/juneau-top/juneau-top/internal/event"
 
 // Reason is the number of a step. Scripts rely on numbers and labels alike, so
 // neither ever changes.
 type Reason uint32
 
-// The steps that a packet can take.
+// Steps that a packet can take. [Reasons] also lists those without a constant.
 const (
 	EnterPodEgress    Reason = 100
 	EnterPodIngress   Reason = 101
@@ -39,72 +35,18 @@ const (
 	ServicePortDrop   Reason = 713
 )
 
-type reasonText struct {
-	reason      Reason
-	name, label string
-}
-
-// reasons is sorted by number.
-var reasons = [...]reasonText{
-	{EnterPodEgress, "enter_pod_egress", "enter pod_egress"},
-	{EnterPodIngress, "enter_pod_ingress", "enter pod_ingress"},
-	{EnterVXLANIngress, "enter_vxlan_ingress", "enter vxlan_ingress"},
-	{ConntrackMiss, "conntrack_miss", "conntrack miss"},
-	{ACLPass, "acl_pass", "acl pass"},
-	{ACLDrop, "acl_drop", "acl drop"},
-	{SGPass, "sg_pass", "sg pass"},
-	{SGDrop, "sg_drop", "sg drop"},
-	{L4UnreadableDrop, "l4_unreadable", "policy drop (l4 header unreadable)"},
-	{NotIPv4Drop, "not_ipv4", "policy drop (not ipv4)"},
-	{RedirectIfindex, "redirect_ifindex", "redirect ifindex"},
-	{RedirectVXLAN, "redirect_vxlan", "redirect vxlan"},
-	{PassToKernel, "pass_to_kernel", "pass to kernel"},
-	{NoRouteDrop, "no_route", "drop (no route in the Vpc)"},
-	{ConntrackHit, "conntrack_hit", "conntrack hit"},
-	{ConntrackInstall, "conntrack_install", "conntrack install"},
-	{ConntrackRelated, "conntrack_related", "conntrack related"},
-	{ConntrackRevoked, "conntrack_revoked", "conntrack revoked"},
-	{ConntrackFull, "conntrack_full", "conntrack full"},
-	{FragmentRecorded, "fragment_recorded", "fragment recorded"},
-	{FragmentRecovered, "fragment_recovered", "fragment recovered"},
-	{NetpolPass, "netpol_pass", "netpol pass"},
-	{NetpolDrop, "netpol_drop", "netpol drop"},
-	{SourceAddressDrop, "source_address_drop", "source address drop"},
-	{ServicePortDrop, "service_port_drop", "service port drop"},
-}
-
 // Reasons lists every reason, by ascending number.
 func Reasons() []Reason {
-	all := make([]Reason, len(reasons))
-	for i, text := range reasons {
-		all[i] = text.reason
+	var all []Reason
+	for r := range event.Reasons() {
+		all = append(all, Reason(r.Number))
 	}
 	return all
 }
 
 // String returns the label, such as "acl drop". A number that only a newer agent
 // knows reads "reason 799".
-func (r Reason) String() string {
-	if text, ok := r.text(); ok {
-		return text.label
-	}
-	return "reason " + strconv.FormatUint(uint64(r), 10)
-}
+func (r Reason) String() string { return event.LookupReason(uint32(r)).Label }
 
 // Name returns one word for filters, such as "acl_drop", or else the number.
-func (r Reason) Name() string {
-	if text, ok := r.text(); ok {
-		return text.name
-	}
-	return strconv.FormatUint(uint64(r), 10)
-}
-
-func (r Reason) text() (reasonText, bool) {
-	i, ok := slices.BinarySearchFunc(reasons[:], r, func(text reasonText, r Reason) int {
-		return cmp.Compare(text.reason, r)
-	})
-	if !ok {
-		return reasonText{}, false
-	}
-	return reasons[i], true
-}
+func (r Reason) Name() string { return event.LookupReason(uint32(r)).Name }

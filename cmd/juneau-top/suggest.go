@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/juneau-top/juneau-top/internal/client/recording"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/suggest"
 )
@@ -224,7 +225,7 @@ func readLogsAt(path string, traffic *suggest.Traffic) error {
 		}
 		// A file may be rotated away while the folder is read.
 		switch err := readLogsAt(filepath.Join(path, entry.Name()), traffic); {
-		case errors.Is(err, suggest.ErrNoFlowLog), errors.Is(err, os.ErrNotExist):
+		case errors.Is(err, event.ErrNoFlowLog), errors.Is(err, os.ErrNotExist):
 			traffic.Gap("skipped %v", err)
 		case err != nil:
 			return err

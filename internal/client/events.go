@@ -6,6 +6,7 @@ import (
 	"time"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/event"
 )
 
 // EventQuery selects events.
@@ -37,6 +38,7 @@ func (c *Cluster) History(ctx context.Context, q EventQuery) Results[*nodev1.Eve
 			all.Losses = append(all.Losses, batch.GetLosses()...)
 			return nil
 		})
+		event.AddCauses(all.GetEvents()...)
 		for _, e := range all.GetEvents() {
 			e.Time = s.local(e.GetTime())
 		}

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/event"
 )
 
 const (
@@ -174,6 +175,7 @@ func (f *follower) receive(ctx context.Context) error {
 		return err
 	}
 	err = drain(stream, func(batch *nodev1.EventBatch) error {
+		event.AddCauses(batch.GetEvents()...)
 		u := Update{Node: s.node, State: f.next, Events: f.subscription.admit(batch.GetEvents()), Losses: batch.GetLosses()}
 		for _, e := range u.Events {
 			e.Time = s.local(e.GetTime())

@@ -16,8 +16,8 @@ import (
 // write it and allocates every string that it reads, though in a flood nearly all
 // of those repeat. The bytes are ordinary protobuf, so either end works without it.
 //
-// The events of
-// a batch that it has read share their addresses, which must not be written to.
+// The events of a batch that it has read share their addresses, which must not be
+// written to.
 func Codec() encoding.CodecV2 { return codec{encoding.GetCodecV2(grpcproto.Name)} }
 
 type codec struct{ encoding.CodecV2 }

@@ -11,8 +11,8 @@ import (
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 )
 
-// readBatch reports false for all that is unusual, be it damage or a field of a
-// newer agent. The protobuf runtime then has the last word.
+// readBatch decodes a batch. It reports false for damage or for a field of a newer
+// agent, and the caller then leaves the batch to the protobuf runtime.
 func readBatch(b []byte, batch *nodev1.EventBatch) bool {
 	const typicalEvent = 80
 	*batch = nodev1.EventBatch{Events: make([]*nodev1.Event, 0, len(b)/typicalEvent)}
@@ -94,6 +94,8 @@ func (r *reader) event(b []byte) *nodev1.Event {
 			e.PeerUnknown = n != 0
 		case 29 << 3:
 			e.Visit = n
+		case 30 << 3:
+			e.Cause = nodev1.EventCause(n)
 		default:
 			if tag&7 != uint64(protowire.BytesType) || n > uint64(len(b)-at) {
 				r.failed = true

@@ -73,6 +73,7 @@ func appendEvent(b []byte, e *nodev1.Event) []byte {
 	b = appendBytes(b, 27, e.Note)
 	b = appendVarint(b, 28, protowire.EncodeBool(e.PeerUnknown))
 	b = appendVarint(b, 29, e.Visit)
+	b = appendVarint(b, 30, e.Cause)
 	return b
 }
 

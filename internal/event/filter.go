@@ -7,7 +7,6 @@ import (
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/filter"
 	"github.com/juneau-top/juneau-top/internal/policy"
-	"github.com/juneau-top/juneau-top/trace"
 )
 
 // ParseFilter returns the filter of events under which every expression holds.
@@ -49,11 +48,11 @@ var columns = [...]struct {
 }{
 	{"node", filter.Text, nil, func(r *Row) filter.Value { return textCell(r.Node) }},
 	{"hook", filter.Enum, hooks, func(r *Row) filter.Value { return enumCell(r.Event.Hook) }},
-	{"reason", filter.Enum, reasons, func(r *Row) filter.Value { return numberCell(r.Event.Reason, true) }},
-	{"label", filter.Enum, reasons, func(r *Row) filter.Value { return numberCell(r.Event.Reason, true) }},
+	{"reason", filter.Enum, reasonValues, func(r *Row) filter.Value { return numberCell(r.Event.Reason, true) }},
+	{"label", filter.Enum, reasonValues, func(r *Row) filter.Value { return numberCell(r.Event.Reason, true) }},
 	{"verdict", filter.Enum, verdicts, func(r *Row) filter.Value { return enumCell(r.Event.Verdict) }},
 	{"direction", filter.Enum, directions, func(r *Row) filter.Value { return enumCell(r.Event.Direction) }},
-	{"proto", filter.Protocol, nil, func(r *Row) filter.Value { return numberCell(r.Event.Proto, r.isIP()) }},
+	{"proto", filter.Protocol, nil, func(r *Row) filter.Value { return numberCell(r.Event.Proto, isIP(r.Event)) }},
 	{"saddr", filter.Address, nil, func(r *Row) filter.Value { return addressCell(r.Event.Saddr) }},
 	{"sport", filter.Port, nil, func(r *Row) filter.Value { return numberCell(r.Event.Sport, r.hasPorts()) }},
 	{"daddr", filter.Address, nil, func(r *Row) filter.Value { return addressCell(r.Event.Daddr) }},
@@ -63,19 +62,18 @@ var columns = [...]struct {
 	{"epoch", filter.Epoch, nil, func(r *Row) filter.Value { return numberCell(r.Event.Epoch, true) }},
 	{"policy", filter.Names, nil, func(r *Row) filter.Value { return textCell(r.Event.Policy) }},
 	{"rule", filter.Text, nil, func(r *Row) filter.Value { return textCell(r.Event.Rule) }},
+	{"cause", filter.Enum, causeValues, func(r *Row) filter.Value { return enumCell(r.Event.Cause) }},
 	{"note", filter.Text, nil, func(r *Row) filter.Value { return textCell(r.Event.Note) }},
 	{"peer_unknown", filter.Bool, nil, func(r *Row) filter.Value { return filter.BoolValue(r.Event.PeerUnknown) }},
 	{"vpc_id", filter.Number, nil, func(r *Row) filter.Value { return numberCell(r.Event.VpcId, true) }},
 	{"length", filter.Number, nil, func(r *Row) filter.Value { return numberCell(r.Event.Length, true) }},
-	{"ether_type", filter.Number, nil, func(r *Row) filter.Value { return numberCell(r.Event.EtherType, !r.isIP()) }},
-	{"ip_id", filter.Number, nil, func(r *Row) filter.Value { return numberCell(r.Event.IpId, r.isIP()) }},
+	{"ether_type", filter.Number, nil, func(r *Row) filter.Value { return numberCell(r.Event.EtherType, !isIP(r.Event)) }},
+	{"ip_id", filter.Number, nil, func(r *Row) filter.Value { return numberCell(r.Event.IpId, isIP(r.Event)) }},
 	{"fragment_offset", filter.Number, nil, func(r *Row) filter.Value { return numberCell(r.Event.FragmentOffset, r.isFragment()) }},
 	{"tcp_flags", filter.Flags, tcpFlags, func(r *Row) filter.Value { return numberCell(r.Event.TcpFlags, r.hasHeader(policy.TCP)) }},
 	{"icmp_type", filter.Number, nil, func(r *Row) filter.Value { return numberCell(r.Event.IcmpType, r.hasHeader(policy.ICMP)) }},
 	{"icmp_code", filter.Number, nil, func(r *Row) filter.Value { return numberCell(r.Event.IcmpCode, r.hasHeader(policy.ICMP)) }},
 }
-
-func (r *Row) isIP() bool { return len(r.Event.Saddr) > 0 }
 
 func (r *Row) isFragment() bool { return r.Event.FragmentOffset > 0 || r.Event.MoreFragments }
 
@@ -104,7 +102,7 @@ func addressCell(b []byte) filter.Value {
 // hooks also answers to the labels of conntrack's hooks, so that one filter
 // serves both.
 func hooks() []filter.EnumValue {
-	values := enumValues(nodev1.Hook_name, trace.HookName)
+	values := enumValues(nodev1.Hook_name, HookName)
 	for i := range values {
 		v := &values[i]
 		if side, ok := strings.CutPrefix(v.Label, "pod_"); ok {
@@ -115,9 +113,9 @@ func hooks() []filter.EnumValue {
 	return values
 }
 
-func verdicts() []filter.EnumValue { return enumValues(nodev1.Verdict_name, trace.VerdictName) }
+func verdicts() []filter.EnumValue { return enumValues(nodev1.Verdict_name, VerdictName) }
 
-func directions() []filter.EnumValue { return enumValues(nodev1.Direction_name, trace.DirectionName) }
+func directions() []filter.EnumValue { return enumValues(nodev1.Direction_name, DirectionName) }
 
 // enumValues lists a protobuf enum that counts up from an unspecified zero.
 func enumValues[E ~int32](protoNames map[int32]string, name func(E) string) []filter.EnumValue {
@@ -128,10 +126,12 @@ func enumValues[E ~int32](protoNames map[int32]string, name func(E) string) []fi
 	return values
 }
 
-func reasons() []filter.EnumValue {
+func causeValues() []filter.EnumValue { return enumValues(nodev1.EventCause_name, CauseName) }
+
+func reasonValues() []filter.EnumValue {
 	var values []filter.EnumValue
-	for _, r := range trace.Reasons() {
-		values = append(values, filter.EnumValue{Number: uint64(r), Label: r.String(), Short: r.Name()})
+	for r := range Reasons() {
+		values = append(values, filter.EnumValue{Number: uint64(r.Number), Label: r.Label, Short: r.Name})
 	}
 	return values
 }
@@ -139,7 +139,7 @@ func reasons() []filter.EnumValue {
 func tcpFlags() []filter.EnumValue {
 	var values []filter.EnumValue
 	for bit := uint32(1); bit <= 0x80; bit <<= 1 {
-		values = append(values, filter.EnumValue{Number: uint64(bit), Label: string(trace.AppendTCPFlags(nil, bit))})
+		values = append(values, filter.EnumValue{Number: uint64(bit), Label: string(AppendTCPFlags(nil, bit))})
 	}
 	return values
 }

@@ -4,12 +4,10 @@ import (
 	"net/netip"
 	"strconv"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/policy"
-	"github.com/juneau-top/juneau-top/trace"
+	"github.com/juneau-top/juneau-top/internal/text"
 )
 
 // timeLayout has a fixed width, so that times sort as text.
@@ -25,15 +23,15 @@ func AppendEvent(b []byte, node string, e *nodev1.Event) []byte {
 
 func appendStep(b []byte, node string, e *nodev1.Event) []byte {
 	b = appendText(b, `","node":`, node)
-	b = appendText(b, `,"hook":`, trace.HookName(e.Hook))
+	b = appendText(b, `,"hook":`, HookName(e.Hook))
 	b = appendNumber(b, `,"reason":`, e.Reason)
-	b = appendText(b, `,"label":`, trace.Reason(e.Reason).String())
-	b = appendText(b, `,"verdict":`, trace.VerdictName(e.Verdict))
-	return appendText(b, `,"direction":`, trace.DirectionName(e.Direction))
+	b = appendText(b, `,"label":`, ReasonOf(e).Label)
+	b = appendText(b, `,"verdict":`, VerdictName(e.Verdict))
+	return appendText(b, `,"direction":`, DirectionName(e.Direction))
 }
 
 func appendFlow(b []byte, e *nodev1.Event) []byte {
-	b = appendText(b, `,"proto":`, trace.ProtoName(e))
+	b = appendText(b, `,"proto":`, ProtoName(e))
 	b = appendAddress(b, `,"saddr":`, e.Saddr)
 	b = appendNumber(b, `,"sport":`, e.Sport)
 	b = appendAddress(b, `,"daddr":`, e.Daddr)
@@ -46,6 +44,9 @@ func appendFlow(b []byte, e *nodev1.Event) []byte {
 func appendDecision(b []byte, e *nodev1.Event) []byte {
 	b = appendText(b, `,"policy":`, e.Policy)
 	b = appendText(b, `,"rule":`, e.Rule)
+	if e.Cause != 0 {
+		b = appendText(b, `,"cause":`, CauseName(e.Cause))
+	}
 	if e.RuleText != "" {
 		b = appendText(b, `,"rule_text":`, e.RuleText)
 	}
@@ -71,7 +72,7 @@ func appendTail(b []byte, e *nodev1.Event) []byte {
 func AppendLoss(b []byte, node string, loss *nodev1.Loss) []byte {
 	b = appendText(b, `{"node":`, node)
 	b = appendNumber(b, `,"lost":`, loss.Count)
-	b = appendText(b, `,"stage":`, trace.StageName(loss.Stage))
+	b = appendText(b, `,"stage":`, StageName(loss.Stage))
 	return append(b, '}')
 }
 
@@ -93,7 +94,7 @@ func appendHeaders(b []byte, e *nodev1.Event) []byte {
 	switch e.Proto {
 	case uint32(policy.TCP):
 		b = appendNumber(b, `,"tcp_seq":`, e.TcpSeq)
-		b = append(trace.AppendTCPFlags(append(b, `,"tcp_flags":"`...), e.TcpFlags), '"')
+		b = append(AppendTCPFlags(append(b, `,"tcp_flags":"`...), e.TcpFlags), '"')
 	case uint32(policy.ICMP):
 		b = appendNumber(b, `,"icmp_type":`, e.IcmpType)
 		b = appendNumber(b, `,"icmp_code":`, e.IcmpCode)
@@ -117,32 +118,4 @@ func appendAddress(b []byte, key string, address []byte) []byte {
 	return append(b, '"')
 }
 
-// appendText escapes more than JSON asks for: whatever does not print, so that
-// text from a cluster cannot steer the terminal that shows it.
-func appendText(b []byte, key, s string) []byte {
-	b = append(append(b, key...), '"')
-	plain := 0
-	for plain < len(s) && s[plain] >= ' ' && s[plain] <= '~' && s[plain] != '"' && s[plain] != '\\' {
-		plain++
-	}
-	b = append(b, s[:plain]...)
-	for _, r := range s[plain:] {
-		switch {
-		case r == '"' || r == '\\':
-			b = append(b, '\\', byte(r))
-		case unicode.IsPrint(r):
-			b = utf8.AppendRune(b, r)
-		case r > 0xffff:
-			// JSON would need a surrogate pair, which YAML refuses.
-			b = appendEscape(b, utf8.RuneError)
-		default:
-			b = appendEscape(b, r)
-		}
-	}
-	return append(b, '"')
-}
-
-func appendEscape(b []byte, r rune) []byte {
-	const hex = "0123456789abcdef"
-	return append(b, '\\', 'u', hex[r>>12&0xf], hex[r>>8&0xf], hex[r>>4&0xf], hex[r&0xf])
-}
+func appendText(b []byte, key, s string) []byte { return text.AppendJSON(append(b, key...), s) }

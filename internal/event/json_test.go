@@ -22,7 +22,7 @@ func deniedSYN() *nodev1.Event {
 		Direction: nodev1.Direction_DIRECTION_REQUEST, Epoch: 14, VpcId: 2, EtherType: 0x0800, Proto: 6,
 		Saddr: []byte{10, 0, 1, 5}, Daddr: []byte{10, 0, 2, 7}, Sport: 40000, Dport: 5432, IpId: 9, TcpSeq: 77, TcpFlags: 0xc2,
 		Length: 74, SrcPod: "shop/batch", DstPod: "shop/db", Policy: "NetworkACL/db", Rule: "100",
-		RuleText: `{action: deny, description: "a, b"}`, Visit: 3,
+		RuleText: `{action: deny, description: "a, b"}`, Visit: 3, Cause: nodev1.EventCause_EVENT_CAUSE_RULE,
 	}
 }
 
@@ -30,7 +30,7 @@ func TestEventIsOneFlatObject(t *testing.T) {
 	const want = `{"time":"2026-03-01T12:00:05.000031000Z","node":"worker-2","hook":"pod_ingress","reason":301,` +
 		`"label":"acl drop","verdict":"drop","direction":"request","proto":"tcp","saddr":"10.0.1.5","sport":40000,` +
 		`"daddr":"10.0.2.7","dport":5432,"src_pod":"shop/batch","dst_pod":"shop/db","epoch":14,"policy":"NetworkACL/db",` +
-		`"rule":"100","rule_text":"{action: deny, description: \"a, b\"}","vpc_id":2,"length":74,"ip_id":9,"tcp_seq":77,` +
+		`"rule":"100","cause":"rule","rule_text":"{action: deny, description: \"a, b\"}","vpc_id":2,"length":74,"ip_id":9,"tcp_seq":77,` +
 		`"tcp_flags":"SYN,ECE,CWR","visit":3}`
 	if got := string(event.AppendEvent(nil, "worker-2", deniedSYN())); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
@@ -75,19 +75,14 @@ func FuzzTextStaysText(f *testing.F) {
 		e := deniedSYN()
 		e.Note = note
 		line := event.AppendEvent(nil, "n", e)
-		if strings.ContainsFunc(string(line), func(r rune) bool { return !unicode.IsPrint(r) }) {
+		if strings.ContainsFunc(string(line), func(r rune) bool { return r <= 0xffff && !unicode.IsGraphic(r) }) {
 			t.Fatalf("unprintable character in %q", line)
 		}
 		var fromJSON, fromYAML map[string]any
 		if err := json.Unmarshal(line, &fromJSON); err != nil {
 			t.Fatalf("%s: %v", line, err)
 		}
-		want := strings.Map(func(r rune) rune {
-			if r > 0xffff && !unicode.IsPrint(r) {
-				return unicode.ReplacementChar
-			}
-			return r
-		}, note)
+		want := string([]rune(note))
 		if got, _ := fromJSON["note"].(string); got != want {
 			t.Errorf("note is %q, want %q", got, want)
 		}

@@ -14,7 +14,8 @@ func AppendLossYAML(b []byte, node string, loss *nodev1.Loss) []byte {
 }
 
 // toYAML rewrites the flat JSON object at b[start:] in block style. Values stay
-// as they are, since YAML reads JSON's, and quotes keep rule "100" a string.
+// as they are, since YAML reads JSON's, and quotes keep rule "100" a string. A YAML
+// library would sort the fields, and allocate for each.
 func toYAML(b []byte, start int) []byte {
 	end := len(b)
 	b = append(b, "---\n"...)

@@ -1,6 +1,7 @@
 package journey
 
 import (
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
@@ -27,7 +28,7 @@ func closestKeyOf(o Outcome) closestKey {
 // and Put it. It does so once, until Forget.
 func (c Closest) Ask(denial Outcome) (pods []string, fetch bool) {
 	const mostModels = 256
-	if _, asked := c[closestKeyOf(denial)]; asked || !why.DefaultDeny(denial.Event) {
+	if _, asked := c[closestKeyOf(denial)]; asked || !event.DefaultDeny(denial.Event) {
 		return nil, false
 	}
 	if len(c) >= mostModels {

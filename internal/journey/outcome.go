@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
-	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/trace"
 )
@@ -61,13 +61,13 @@ func (j *Journey) Outcome() Outcome {
 		return j.onward(o)
 	case j.overdue:
 		o.Fate = Missing
-		o.translated = j.translated && trace.Reason(o.Event.GetReason()) == trace.PassToKernel
+		o.translated = j.translated && event.ReasonOf(o.Event).Kind == event.Forward
 	}
 	return o
 }
 
 // Locator names the node of a Pod, or "" if that is unknown, and says whether the
-// trace stands there. A packet is lost only if somebody was waiting for it.
+// trace is armed there. A packet is lost only if somebody was waiting for it.
 type Locator func(pod string) (node string, watched bool)
 
 // Sentence says what became of the packet, in text that is safe for a terminal:
@@ -91,7 +91,7 @@ func (j *Journey) Sentence(locate Locator) string {
 		if through != "" {
 			through = " on its way to " + to + through
 		}
-		s = fmt.Sprintf("Dropped at %s on %s%s, epoch %d: %s", trace.HookName(e.GetHook()), o.Node, through, e.GetEpoch(), Cause(e))
+		s = fmt.Sprintf("Dropped at %s on %s%s, epoch %d: %s", trace.HookName(e.GetHook()), o.Node, through, e.GetEpoch(), event.Clause(e))
 	case Delivered:
 		s = fmt.Sprintf("Delivered to %s on %s%s, epoch %d%s", to, o.Node, through, e.GetEpoch(), admission(j.Visits[len(j.Visits)-1]))
 	case Forwarded:
@@ -119,7 +119,7 @@ func (j *Journey) Audit() Outcome {
 	return Outcome{}
 }
 
-// Denial returns the outcome to explain: the drop, or else the one that audit spared it.
+// Denial returns the outcome to explain: the drop, or else the first audit verdict.
 func (j *Journey) Denial() Outcome {
 	o := j.Outcome()
 	if audit := j.Audit(); o.Fate != Dropped && audit.Event != nil {
@@ -134,7 +134,7 @@ func (j *Journey) audit() string {
 	if o.Event == nil {
 		return ""
 	}
-	return fmt.Sprintf(" Audit: it would be dropped by %s on %s, since %s.", trace.HookName(o.Event.GetHook()), o.Node, Cause(o.Event))
+	return fmt.Sprintf(" Audit: it would be dropped by %s on %s, since %s.", trace.HookName(o.Event.GetHook()), o.Node, event.Clause(o.Event))
 }
 
 func missingBackend(o Outcome, service string, locate Locator) string {
@@ -192,90 +192,18 @@ func destination(e *nodev1.Event) string {
 func admission(visit Visit) string {
 	var allowed []string
 	for _, e := range visit.Events {
-		switch reason := trace.Reason(e.GetReason()); {
-		case reason == trace.ConntrackHit:
-			return ": conntrack knows its flow"
-		case reason == trace.ConntrackRelated:
-			return ": it concerns a flow that conntrack knows"
-		case reason == trace.ConntrackInstall: // It may repeat the rule of the step before.
+		switch kind := event.ReasonOf(e).Kind; {
+		case kind == event.Tracked:
+			return ": " + event.Clause(e)
+		case kind.Admits(): // It repeats the rule of the step before.
 		case e.GetVerdict() == nodev1.Verdict_VERDICT_PASS && e.GetRule() != "":
-			allowed = append(allowed, "rule "+e.GetRule()+" of "+objects(e.GetPolicy()))
+			allowed = append(allowed, "rule "+e.GetRule()+" of "+event.Objects(e))
 		}
 	}
 	if len(allowed) == 0 {
 		return ""
 	}
 	return ": allowed by " + strings.Join(allowed, " and ")
-}
-
-// Cause says why the event's packet was dropped, as a clause without a full stop.
-// It is safe for a terminal.
-func Cause(e *nodev1.Event) string {
-	cause := plainCause(e)
-	if note := strings.TrimSuffix(e.GetNote(), "."); note != "" {
-		cause += " (" + note + ")"
-	}
-	if reason := trace.Reason(e.GetReason()); e.GetPeerUnknown() && e.GetRule() == "" && (reason == trace.SGDrop || reason == trace.NetpolDrop) {
-		cause += "; no known Pod had the peer's address"
-	}
-	return text.Line(cause)
-}
-
-func plainCause(e *nodev1.Event) string {
-	direction := "ingress"
-	if e.GetHook() == nodev1.Hook_HOOK_POD_EGRESS {
-		direction = "egress"
-	}
-	switch reason := trace.Reason(e.GetReason()); {
-	case reason == trace.L4UnreadableDrop:
-		return "its ports cannot be read, and " + direction + " is policed"
-	case reason == trace.NotIPv4Drop:
-		return "it is not IPv4, and " + direction + " is policed"
-	case reason == trace.NoRouteDrop && e.GetHook() == nodev1.Hook_HOOK_POD_INGRESS:
-		return "it comes from outside the Pod's Vpc"
-	case reason == trace.NoRouteDrop:
-		addr, _ := netip.AddrFromSlice(e.GetDaddr())
-		return "the Vpc has no route to " + addr.String()
-	case reason == trace.SourceAddressDrop && e.GetHook() == nodev1.Hook_HOOK_VXLAN_INGRESS:
-		return "it did not come through the tunnel from the node of its source address"
-	case reason == trace.SourceAddressDrop && len(e.GetSaddr()) == 0:
-		return "the frame could hide its source address"
-	case reason == trace.SourceAddressDrop:
-		addr, _ := netip.AddrFromSlice(e.GetSaddr())
-		return "the sender does not own the source address " + addr.String()
-	case reason == trace.ConntrackRevoked && e.GetPolicy() != "":
-		return "its flow is revoked, since " + objects(e.GetPolicy()) + " no longer admits it"
-	case reason == trace.ConntrackRevoked:
-		return "its flow is revoked, since the policy no longer admits it"
-	case reason == trace.ServicePortDrop:
-		daddr, _ := netip.AddrFromSlice(e.GetDaddr())
-		port := trace.ProtoName(e)
-		if protocol(e).HasPorts() {
-			port = fmt.Sprintf("%s/%d", port, e.GetDport())
-		}
-		return fmt.Sprintf("%s does not declare %s", cmp.Or(objects(e.GetPolicy()), "the Service at "+daddr.String()), port)
-	case e.GetPolicy() == "":
-		return reason.String()
-	case reason == trace.NetpolDrop && e.GetRule() == "":
-		return fmt.Sprintf("the Pod is isolated, and no %s rule of %s matches", direction, objects(e.GetPolicy()))
-	case e.GetRule() != "":
-		return fmt.Sprintf("%s rule %s of %s denies it", direction, e.GetRule(), objects(e.GetPolicy()))
-	}
-	return fmt.Sprintf("no %s rule of %s matches", direction, objects(e.GetPolicy()))
-}
-
-// objects turns "SecurityGroup/a,SecurityGroup/b" into "SecurityGroup a or b".
-func objects(refs string) string {
-	var parts []string
-	var last policy.Kind
-	for ref := range strings.SplitSeq(refs, ",") {
-		kind, name, _ := strings.Cut(ref, "/")
-		if policy.Kind(kind) != last {
-			name = strings.TrimSpace(kind + " " + name)
-		}
-		parts, last = append(parts, name), policy.Kind(kind)
-	}
-	return strings.Join(parts, " or ")
 }
 
 // Decider names the objects and rule behind a step without their kind, which the

@@ -5,15 +5,13 @@ import (
 	"strconv"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/trace"
 )
 
 const (
-	tcpSYN = 0x02
-	tcpACK = 0x10
-
 	icmpEchoReply    = 0
 	icmpUnreachable  = 3
 	icmpEchoRequest  = 8
@@ -61,7 +59,7 @@ func isICMP(e *nodev1.Event, icmpType uint32) bool {
 
 // opens reports whether the packet can only be a request.
 func opens(e *nodev1.Event) bool {
-	return protocol(e) == policy.TCP && e.GetTcpFlags()&(tcpSYN|tcpACK) == tcpSYN || isICMP(e, icmpEchoRequest)
+	return protocol(e) == policy.TCP && event.IsSYN(e.GetTcpFlags()) || isICMP(e, icmpEchoRequest)
 }
 
 // Label names the kind of packet in a word or two, such as "SYN", "echo reply",

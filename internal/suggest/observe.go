@@ -9,10 +9,10 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/explain/reach"
 	"github.com/juneau-top/juneau-top/internal/maptable"
 	"github.com/juneau-top/juneau-top/internal/policy"
-	"github.com/juneau-top/juneau-top/trace"
 )
 
 // The ports that Linux hands to clients by default, and the end of those that it never does.
@@ -22,10 +22,7 @@ const (
 	lastPrivileged = 1023
 )
 
-const (
-	tcpSYN = 0x02
-	tcpACK = 0x10
-)
+const ()
 
 // flow is all the connections that one Pod's hook cannot tell apart by policy.
 type flow struct {
@@ -126,15 +123,15 @@ func (t *Traffic) addEvent(e *nodev1.Event) {
 // fateOf is zero for a step that says nothing of what policy should admit: one
 // that decides nothing, a forged source, or a packet with nowhere to go.
 func fateOf(e *nodev1.Event) fate {
-	switch trace.Reason(e.GetReason()) {
-	case trace.ConntrackInstall, trace.ConntrackFull:
+	switch event.ReasonOf(e).Kind {
+	case event.Admit, event.AdmitUntracked:
 		return passed
-	case trace.ACLDrop, trace.SGDrop, trace.NetpolDrop, trace.ServicePortDrop, trace.ConntrackRevoked:
+	case event.Deny, event.Revoke:
 		if e.GetVerdict() == nodev1.Verdict_VERDICT_DROP {
 			return dropped
 		}
 		return passed
-	case trace.L4UnreadableDrop, trace.NotIPv4Drop:
+	case event.Unreadable:
 		if e.GetVerdict() == nodev1.Verdict_VERDICT_AUDIT {
 			return unreadable
 		}
@@ -150,7 +147,7 @@ func looksBackwards(e *nodev1.Event) bool {
 	case !protocol.HasPorts() || e.GetDport() < firstEphemeral:
 		return false
 	case protocol == policy.TCP:
-		return e.GetTcpFlags()&(tcpSYN|tcpACK) != tcpSYN && e.GetSport() < firstEphemeral
+		return !event.IsSYN(e.GetTcpFlags()) && e.GetSport() < firstEphemeral
 	}
 	return e.GetSport() <= lastPrivileged
 }

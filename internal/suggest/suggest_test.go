@@ -190,7 +190,7 @@ func TestDamagedLogsKeepTheirWholeLines(t *testing.T) {
 			t.Errorf("%s: error %v, flows %v, gaps %q", name, err, traffic.flows, traffic.gaps)
 		}
 	}
-	if err := new(Traffic).ReadLog("yaml", strings.NewReader(shop())); !errors.Is(err, ErrNoFlowLog) {
+	if err := new(Traffic).ReadLog("yaml", strings.NewReader(shop())); !errors.Is(err, event.ErrNoFlowLog) {
 		t.Errorf("manifests read as a log: %v", err)
 	}
 }

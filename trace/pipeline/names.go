@@ -9,6 +9,7 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/trace/internal/visit"
 )
 
@@ -31,6 +32,9 @@ type Names interface {
 // Decision names what decided a step. The fields are those of an Event.
 type Decision struct {
 	Policy, Rule, RuleText, Note string
+	// Cause is needed only where it is neither the rule nor the lack of one, such
+	// as for a layer that fails closed.
+	Cause nodev1.EventCause
 }
 
 const (
@@ -104,9 +108,31 @@ func (n *namer) pod(raw *bpf.Visit, own, isIP bool, addr netip.Addr) string {
 	return ""
 }
 
-// path allocates only for steps that it has not seen under the same names.
+// isMidStream reports whether a TCP packet that is no SYN was judged as a new flow.
+// A step tells that it was: audit also flags the flows that conntrack knows.
+func isMidStream(raw *bpf.Visit) bool {
+	if !event.ContinuesTCP(uint32(raw.Proto), uint32(raw.FragmentOffset), uint32(raw.TcpFlags)) {
+		return false
+	}
+	for i := range raw.StepCount {
+		if s := &raw.Steps[i]; s.IsEvent != 0 {
+			kind := event.LookupReason(uint32(s.Reason)).Kind
+			if kind.Admits() || kind == event.Deny && nodev1.Verdict(s.Verdict) == nodev1.Verdict_VERDICT_DROP {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// path returns a visit's named steps. It allocates only for steps that it has not
+// seen under the same names.
 func (n *namer) path(raw *bpf.Visit) *visit.Path {
 	n.key, n.steps = n.key[:0], n.steps[:0]
+	midStream := isMidStream(raw)
+	if midStream {
+		n.key = append(n.key, 0)
+	}
 	for i := range raw.StepCount {
 		s := &raw.Steps[i]
 		n.key = binary.NativeEndian.AppendUint16(n.key, uint16(s.Reason))
@@ -117,8 +143,9 @@ func (n *namer) path(raw *bpf.Visit) *visit.Path {
 			n.key = binary.NativeEndian.AppendUint16(n.key, s.Rule)
 			d = n.names.Rule(s.Set, s.Rule)
 		}
+		cause := event.LookupReason(uint32(s.Reason)).CauseOf(event.Decision{Policy: d.Policy, Rule: d.Rule, Cause: d.Cause, MidStream: midStream})
 		n.steps = append(n.steps, visit.Step{
-			Reason: uint32(s.Reason), Verdict: nodev1.Verdict(s.Verdict), Ordinary: s.IsEvent != 0,
+			Reason: uint32(s.Reason), Verdict: nodev1.Verdict(s.Verdict), Cause: cause, Ordinary: s.IsEvent != 0,
 			Policy: d.Policy, Rule: d.Rule, RuleText: d.RuleText, Note: d.Note,
 		})
 	}

@@ -57,6 +57,7 @@ func TestDropArrivesWithItsPacketAndItsNames(t *testing.T) {
 		Direction: nodev1.Direction_DIRECTION_REQUEST, Epoch: testEpoch, VpcId: testVpc, EtherType: 0x0800, Proto: 6,
 		Saddr: db.AsSlice(), Daddr: web.AsSlice(), Sport: 40000, Dport: 80, IpId: 9, TcpSeq: 77, TcpFlags: syn, Length: 54,
 		SrcPod: "shop/db", DstPod: "shop/web", Policy: "SecurityGroup/web", Note: "a note", PeerUnknown: true, Visit: 1,
+		Cause: nodev1.EventCause_EVENT_CAUSE_NO_RULE,
 	}
 	if !proto.Equal(got, want) {
 		t.Errorf("got  %v\nwant %v", got, want)

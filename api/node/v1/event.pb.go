@@ -21,6 +21,89 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// EventCause says why a step had its verdict. docs/reference/events.md describes each value.
+type EventCause int32
+
+const (
+	EventCause_EVENT_CAUSE_UNSPECIFIED     EventCause = 0
+	EventCause_EVENT_CAUSE_RULE            EventCause = 1
+	EventCause_EVENT_CAUSE_NO_RULE         EventCause = 2
+	EventCause_EVENT_CAUSE_UNRESTRICTED    EventCause = 3
+	EventCause_EVENT_CAUSE_FAILS_CLOSED    EventCause = 4
+	EventCause_EVENT_CAUSE_OWN_NODE        EventCause = 5
+	EventCause_EVENT_CAUSE_NO_BACKENDS     EventCause = 6
+	EventCause_EVENT_CAUSE_UNDECLARED_PORT EventCause = 7
+	EventCause_EVENT_CAUSE_MID_STREAM      EventCause = 8
+	EventCause_EVENT_CAUSE_RULES_GONE      EventCause = 9
+	EventCause_EVENT_CAUSE_NO_PORTS        EventCause = 10
+	EventCause_EVENT_CAUSE_NOT_IPV4        EventCause = 11
+	EventCause_EVENT_CAUSE_NO_ROUTE        EventCause = 12
+	EventCause_EVENT_CAUSE_BAD_SOURCE      EventCause = 13
+)
+
+// Enum value maps for EventCause.
+var (
+	EventCause_name = map[int32]string{
+		0:  "EVENT_CAUSE_UNSPECIFIED",
+		1:  "EVENT_CAUSE_RULE",
+		2:  "EVENT_CAUSE_NO_RULE",
+		3:  "EVENT_CAUSE_UNRESTRICTED",
+		4:  "EVENT_CAUSE_FAILS_CLOSED",
+		5:  "EVENT_CAUSE_OWN_NODE",
+		6:  "EVENT_CAUSE_NO_BACKENDS",
+		7:  "EVENT_CAUSE_UNDECLARED_PORT",
+		8:  "EVENT_CAUSE_MID_STREAM",
+		9:  "EVENT_CAUSE_RULES_GONE",
+		10: "EVENT_CAUSE_NO_PORTS",
+		11: "EVENT_CAUSE_NOT_IPV4",
+		12: "EVENT_CAUSE_NO_ROUTE",
+		13: "EVENT_CAUSE_BAD_SOURCE",
+	}
+	EventCause_value = map[string]int32{
+		"EVENT_CAUSE_UNSPECIFIED":     0,
+		"EVENT_CAUSE_RULE":            1,
+		"EVENT_CAUSE_NO_RULE":         2,
+		"EVENT_CAUSE_UNRESTRICTED":    3,
+		"EVENT_CAUSE_FAILS_CLOSED":    4,
+		"EVENT_CAUSE_OWN_NODE":        5,
+		"EVENT_CAUSE_NO_BACKENDS":     6,
+		"EVENT_CAUSE_UNDECLARED_PORT": 7,
+		"EVENT_CAUSE_MID_STREAM":      8,
+		"EVENT_CAUSE_RULES_GONE":      9,
+		"EVENT_CAUSE_NO_PORTS":        10,
+		"EVENT_CAUSE_NOT_IPV4":        11,
+		"EVENT_CAUSE_NO_ROUTE":        12,
+		"EVENT_CAUSE_BAD_SOURCE":      13,
+	}
+)
+
+func (x EventCause) Enum() *EventCause {
+	p := new(EventCause)
+	*p = x
+	return p
+}
+
+func (x EventCause) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (EventCause) Descriptor() protoreflect.EnumDescriptor {
+	return file_api_node_v1_event_proto_enumTypes[0].Descriptor()
+}
+
+func (EventCause) Type() protoreflect.EnumType {
+	return &file_api_node_v1_event_proto_enumTypes[0]
+}
+
+func (x EventCause) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use EventCause.Descriptor instead.
+func (EventCause) EnumDescriptor() ([]byte, []int) {
+	return file_api_node_v1_event_proto_rawDescGZIP(), []int{0}
+}
+
 type Hook int32
 
 const (
@@ -57,11 +140,11 @@ func (x Hook) String() string {
 }
 
 func (Hook) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_node_v1_event_proto_enumTypes[0].Descriptor()
+	return file_api_node_v1_event_proto_enumTypes[1].Descriptor()
 }
 
 func (Hook) Type() protoreflect.EnumType {
-	return &file_api_node_v1_event_proto_enumTypes[0]
+	return &file_api_node_v1_event_proto_enumTypes[1]
 }
 
 func (x Hook) Number() protoreflect.EnumNumber {
@@ -70,7 +153,7 @@ func (x Hook) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Hook.Descriptor instead.
 func (Hook) EnumDescriptor() ([]byte, []int) {
-	return file_api_node_v1_event_proto_rawDescGZIP(), []int{0}
+	return file_api_node_v1_event_proto_rawDescGZIP(), []int{1}
 }
 
 type Verdict int32
@@ -114,11 +197,11 @@ func (x Verdict) String() string {
 }
 
 func (Verdict) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_node_v1_event_proto_enumTypes[1].Descriptor()
+	return file_api_node_v1_event_proto_enumTypes[2].Descriptor()
 }
 
 func (Verdict) Type() protoreflect.EnumType {
-	return &file_api_node_v1_event_proto_enumTypes[1]
+	return &file_api_node_v1_event_proto_enumTypes[2]
 }
 
 func (x Verdict) Number() protoreflect.EnumNumber {
@@ -127,7 +210,7 @@ func (x Verdict) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Verdict.Descriptor instead.
 func (Verdict) EnumDescriptor() ([]byte, []int) {
-	return file_api_node_v1_event_proto_rawDescGZIP(), []int{1}
+	return file_api_node_v1_event_proto_rawDescGZIP(), []int{2}
 }
 
 // Direction tells a flow's initiator from its responder.
@@ -164,11 +247,11 @@ func (x Direction) String() string {
 }
 
 func (Direction) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_node_v1_event_proto_enumTypes[2].Descriptor()
+	return file_api_node_v1_event_proto_enumTypes[3].Descriptor()
 }
 
 func (Direction) Type() protoreflect.EnumType {
-	return &file_api_node_v1_event_proto_enumTypes[2]
+	return &file_api_node_v1_event_proto_enumTypes[3]
 }
 
 func (x Direction) Number() protoreflect.EnumNumber {
@@ -177,7 +260,7 @@ func (x Direction) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Direction.Descriptor instead.
 func (Direction) EnumDescriptor() ([]byte, []int) {
-	return file_api_node_v1_event_proto_rawDescGZIP(), []int{2}
+	return file_api_node_v1_event_proto_rawDescGZIP(), []int{3}
 }
 
 type LossStage int32
@@ -222,11 +305,11 @@ func (x LossStage) String() string {
 }
 
 func (LossStage) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_node_v1_event_proto_enumTypes[3].Descriptor()
+	return file_api_node_v1_event_proto_enumTypes[4].Descriptor()
 }
 
 func (LossStage) Type() protoreflect.EnumType {
-	return &file_api_node_v1_event_proto_enumTypes[3]
+	return &file_api_node_v1_event_proto_enumTypes[4]
 }
 
 func (x LossStage) Number() protoreflect.EnumNumber {
@@ -235,7 +318,7 @@ func (x LossStage) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use LossStage.Descriptor instead.
 func (LossStage) EnumDescriptor() ([]byte, []int) {
-	return file_api_node_v1_event_proto_rawDescGZIP(), []int{3}
+	return file_api_node_v1_event_proto_rawDescGZIP(), []int{4}
 }
 
 type EventsRequest struct {
@@ -475,12 +558,15 @@ type Event struct {
 	// That rule as one line of YAML.
 	RuleText string `protobuf:"bytes,26,opt,name=rule_text,json=ruleText,proto3" json:"rule_text,omitempty"`
 	// Why the direction fails closed, or else what the reason alone does not say.
+	// It is for people: programs read cause.
 	Note string `protobuf:"bytes,27,opt,name=note,proto3" json:"note,omitempty"`
 	// The peer's address belonged to no known Pod when the packet was judged.
 	PeerUnknown bool `protobuf:"varint,28,opt,name=peer_unknown,json=peerUnknown,proto3" json:"peer_unknown,omitempty"`
 	// Shared by the steps of one packet at one hook, and unique on the node
 	// while the agent runs. A trace sends a visit's steps in one batch, in order.
-	Visit         uint64 `protobuf:"varint,29,opt,name=visit,proto3" json:"visit,omitempty"`
+	Visit uint64 `protobuf:"varint,29,opt,name=visit,proto3" json:"visit,omitempty"`
+	// Unspecified for a step that decides nothing, and from an agent that predates the field.
+	Cause         EventCause `protobuf:"varint,30,opt,name=cause,proto3,enum=juneau.node.v1.EventCause" json:"cause,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -718,6 +804,13 @@ func (x *Event) GetVisit() uint64 {
 	return 0
 }
 
+func (x *Event) GetCause() EventCause {
+	if x != nil {
+		return x.Cause
+	}
+	return EventCause_EVENT_CAUSE_UNSPECIFIED
+}
+
 // Loss counts events that never reached the reader.
 type Loss struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -791,7 +884,7 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"EventBatch\x12-\n" +
 	"\x06events\x18\x01 \x03(\v2\x15.juneau.node.v1.EventR\x06events\x12,\n" +
-	"\x06losses\x18\x02 \x03(\v2\x14.juneau.node.v1.LossR\x06losses\"\xb8\x06\n" +
+	"\x06losses\x18\x02 \x03(\v2\x14.juneau.node.v1.LossR\x06losses\"\xea\x06\n" +
 	"\x05Event\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12(\n" +
 	"\x04hook\x18\x02 \x01(\x0e2\x14.juneau.node.v1.HookR\x04hook\x12\x16\n" +
@@ -823,10 +916,28 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"\trule_text\x18\x1a \x01(\tR\bruleText\x12\x12\n" +
 	"\x04note\x18\x1b \x01(\tR\x04note\x12!\n" +
 	"\fpeer_unknown\x18\x1c \x01(\bR\vpeerUnknown\x12\x14\n" +
-	"\x05visit\x18\x1d \x01(\x04R\x05visit\"M\n" +
+	"\x05visit\x18\x1d \x01(\x04R\x05visit\x120\n" +
+	"\x05cause\x18\x1e \x01(\x0e2\x1a.juneau.node.v1.EventCauseR\x05cause\"M\n" +
 	"\x04Loss\x12/\n" +
 	"\x05stage\x18\x01 \x01(\x0e2\x19.juneau.node.v1.LossStageR\x05stage\x12\x14\n" +
-	"\x05count\x18\x02 \x01(\x04R\x05count*_\n" +
+	"\x05count\x18\x02 \x01(\x04R\x05count*\x8e\x03\n" +
+	"\n" +
+	"EventCause\x12\x1b\n" +
+	"\x17EVENT_CAUSE_UNSPECIFIED\x10\x00\x12\x14\n" +
+	"\x10EVENT_CAUSE_RULE\x10\x01\x12\x17\n" +
+	"\x13EVENT_CAUSE_NO_RULE\x10\x02\x12\x1c\n" +
+	"\x18EVENT_CAUSE_UNRESTRICTED\x10\x03\x12\x1c\n" +
+	"\x18EVENT_CAUSE_FAILS_CLOSED\x10\x04\x12\x18\n" +
+	"\x14EVENT_CAUSE_OWN_NODE\x10\x05\x12\x1b\n" +
+	"\x17EVENT_CAUSE_NO_BACKENDS\x10\x06\x12\x1f\n" +
+	"\x1bEVENT_CAUSE_UNDECLARED_PORT\x10\a\x12\x1a\n" +
+	"\x16EVENT_CAUSE_MID_STREAM\x10\b\x12\x1a\n" +
+	"\x16EVENT_CAUSE_RULES_GONE\x10\t\x12\x18\n" +
+	"\x14EVENT_CAUSE_NO_PORTS\x10\n" +
+	"\x12\x18\n" +
+	"\x14EVENT_CAUSE_NOT_IPV4\x10\v\x12\x18\n" +
+	"\x14EVENT_CAUSE_NO_ROUTE\x10\f\x12\x1a\n" +
+	"\x16EVENT_CAUSE_BAD_SOURCE\x10\r*_\n" +
 	"\x04Hook\x12\x14\n" +
 	"\x10HOOK_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fHOOK_POD_EGRESS\x10\x01\x12\x14\n" +
@@ -861,31 +972,33 @@ func file_api_node_v1_event_proto_rawDescGZIP() []byte {
 	return file_api_node_v1_event_proto_rawDescData
 }
 
-var file_api_node_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
+var file_api_node_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
 var file_api_node_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_api_node_v1_event_proto_goTypes = []any{
-	(Hook)(0),             // 0: juneau.node.v1.Hook
-	(Verdict)(0),          // 1: juneau.node.v1.Verdict
-	(Direction)(0),        // 2: juneau.node.v1.Direction
-	(LossStage)(0),        // 3: juneau.node.v1.LossStage
-	(*EventsRequest)(nil), // 4: juneau.node.v1.EventsRequest
-	(*TraceRequest)(nil),  // 5: juneau.node.v1.TraceRequest
-	(*EventBatch)(nil),    // 6: juneau.node.v1.EventBatch
-	(*Event)(nil),         // 7: juneau.node.v1.Event
-	(*Loss)(nil),          // 8: juneau.node.v1.Loss
+	(EventCause)(0),       // 0: juneau.node.v1.EventCause
+	(Hook)(0),             // 1: juneau.node.v1.Hook
+	(Verdict)(0),          // 2: juneau.node.v1.Verdict
+	(Direction)(0),        // 3: juneau.node.v1.Direction
+	(LossStage)(0),        // 4: juneau.node.v1.LossStage
+	(*EventsRequest)(nil), // 5: juneau.node.v1.EventsRequest
+	(*TraceRequest)(nil),  // 6: juneau.node.v1.TraceRequest
+	(*EventBatch)(nil),    // 7: juneau.node.v1.EventBatch
+	(*Event)(nil),         // 8: juneau.node.v1.Event
+	(*Loss)(nil),          // 9: juneau.node.v1.Loss
 }
 var file_api_node_v1_event_proto_depIdxs = []int32{
-	7, // 0: juneau.node.v1.EventBatch.events:type_name -> juneau.node.v1.Event
-	8, // 1: juneau.node.v1.EventBatch.losses:type_name -> juneau.node.v1.Loss
-	0, // 2: juneau.node.v1.Event.hook:type_name -> juneau.node.v1.Hook
-	1, // 3: juneau.node.v1.Event.verdict:type_name -> juneau.node.v1.Verdict
-	2, // 4: juneau.node.v1.Event.direction:type_name -> juneau.node.v1.Direction
-	3, // 5: juneau.node.v1.Loss.stage:type_name -> juneau.node.v1.LossStage
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	8, // 0: juneau.node.v1.EventBatch.events:type_name -> juneau.node.v1.Event
+	9, // 1: juneau.node.v1.EventBatch.losses:type_name -> juneau.node.v1.Loss
+	1, // 2: juneau.node.v1.Event.hook:type_name -> juneau.node.v1.Hook
+	2, // 3: juneau.node.v1.Event.verdict:type_name -> juneau.node.v1.Verdict
+	3, // 4: juneau.node.v1.Event.direction:type_name -> juneau.node.v1.Direction
+	0, // 5: juneau.node.v1.Event.cause:type_name -> juneau.node.v1.EventCause
+	4, // 6: juneau.node.v1.Loss.stage:type_name -> juneau.node.v1.LossStage
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_api_node_v1_event_proto_init() }
@@ -899,7 +1012,7 @@ func file_api_node_v1_event_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_node_v1_event_proto_rawDesc), len(file_api_node_v1_event_proto_rawDesc)),
-			NumEnums:      4,
+			NumEnums:      5,
 			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,

@@ -6,13 +6,11 @@ import (
 	"io"
 	"strconv"
 	"time"
-	"unicode"
-	"unicode/utf16"
-	"unicode/utf8"
 
 	"sigs.k8s.io/yaml"
 
 	"github.com/juneau-top/juneau-top/internal/filter"
+	"github.com/juneau-top/juneau-top/internal/text"
 )
 
 // WriteJSON writes v as one line.
@@ -33,7 +31,7 @@ func writeEscaped(w io.Writer, document []byte) error {
 		if r == '\n' {
 			out = append(out, '\n')
 		} else {
-			out = appendRune(out, r)
+			out = text.AppendJSONRune(out, r)
 		}
 	}
 	_, err := w.Write(out)
@@ -67,10 +65,10 @@ func appendScalar(b []byte, c *filter.Column, v filter.Value) []byte {
 	case filter.Duration:
 		return appendSeconds(b, time.Duration(v.Number))
 	case filter.Text, filter.Pod, filter.Names:
-		return appendString(b, v.Text)
+		return text.AppendJSON(b, v.Text)
 	case filter.Enum:
 		if e := c.Lookup(v.Number); e != nil {
-			return appendString(b, e.Label)
+			return text.AppendJSON(b, e.Label)
 		}
 	case filter.Address, filter.Prefix, filter.Protocol:
 	}
@@ -82,29 +80,4 @@ func appendSeconds(b []byte, d time.Duration) []byte {
 	ms := d.Milliseconds()
 	b = strconv.AppendInt(b, ms/1000, 10)
 	return append(b, '.', byte('0'+ms/100%10), byte('0'+ms/10%10), byte('0'+ms%10))
-}
-
-func appendString(b []byte, s string) []byte {
-	b = append(b, '"')
-	plain := 0
-	for plain < len(s) && s[plain] >= ' ' && s[plain] <= '~' && s[plain] != '"' && s[plain] != '\\' {
-		plain++
-	}
-	b = append(b, s[:plain]...)
-	for _, r := range s[plain:] {
-		if r == '"' || r == '\\' {
-			b = append(b, '\\')
-		}
-		b = appendRune(b, r)
-	}
-	return append(b, '"')
-}
-
-// appendRune escapes what a terminal would obey, or YAML refuse.
-func appendRune(b []byte, r rune) []byte {
-	if unicode.IsGraphic(r) || utf16.RuneLen(r) == 2 {
-		return utf8.AppendRune(b, r)
-	}
-	const digits = "0123456789abcdef"
-	return append(b, '\\', 'u', digits[r>>12&15], digits[r>>8&15], digits[r>>4&15], digits[r&15])
 }

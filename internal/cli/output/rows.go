@@ -9,6 +9,7 @@ import (
 	"github.com/mattn/go-runewidth"
 
 	"github.com/juneau-top/juneau-top/internal/filter"
+	"github.com/juneau-top/juneau-top/internal/text"
 )
 
 // Rows is a result with typed columns.
@@ -80,7 +81,7 @@ func (r Rows) writeObjects(w io.Writer, s syntax) error {
 	fields := make([]field, len(r.Order))
 	for i, name := range r.names() {
 		if !s.bare || strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789_") != "" {
-			name = string(appendString(nil, name))
+			name = string(text.AppendJSON(nil, name))
 		}
 		lead := s.between
 		if i == 0 {

@@ -12,8 +12,8 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/cli/output"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/text"
-	"github.com/juneau-top/juneau-top/trace"
 )
 
 // Batch is events and losses of one node.
@@ -106,13 +106,13 @@ func (w *Events) row(node string, e *nodev1.Event) []string {
 	return []string{
 		time.Unix(0, e.GetTime()).Format("15:04:05.000"),
 		text.Safe(node),
-		trace.HookName(e.GetHook()),
-		style.Render(trace.VerdictName(e.GetVerdict())),
-		trace.ProtoName(e),
+		event.HookName(e.GetHook()),
+		style.Render(event.VerdictName(e.GetVerdict())),
+		event.ProtoName(e),
 		source,
 		destination,
 		strconv.FormatUint(uint64(e.GetEpoch()), 10),
-		trace.Reason(e.GetReason()).String(),
+		event.ReasonOf(e).Label,
 		text.Safe(decider),
 	}
 }

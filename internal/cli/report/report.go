@@ -3,10 +3,8 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
 	"io"
-	"net/netip"
 	"strconv"
 	"strings"
 	"time"
@@ -16,9 +14,8 @@ import (
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/cli/output"
 	"github.com/juneau-top/juneau-top/internal/event"
-	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/text"
-	"github.com/juneau-top/juneau-top/trace"
 )
 
 // palette colours text only if the writer is a terminal that wants it. It keeps
@@ -36,15 +33,14 @@ func newPalette(w io.Writer) palette {
 
 // verdict returns the sign and the colour of a step.
 func (p *palette) verdict(e *nodev1.Event) (string, lipgloss.Style) {
-	switch reason := trace.Reason(e.GetReason()); {
+	switch kind := event.ReasonOf(e).Kind; {
 	case e.GetVerdict() == nodev1.Verdict_VERDICT_DROP:
 		return "✗", p.bad
-	case e.GetVerdict() == nodev1.Verdict_VERDICT_AUDIT, reason == trace.ConntrackFull:
+	case e.GetVerdict() == nodev1.Verdict_VERDICT_AUDIT, kind == event.AdmitUntracked:
 		return "!", p.warn
-	case e.GetVerdict() == nodev1.Verdict_VERDICT_REDIRECT, reason == trace.PassToKernel:
+	case e.GetVerdict() == nodev1.Verdict_VERDICT_REDIRECT, kind == event.Forward:
 		return "›", p.moved
-	case reason == trace.ACLPass, reason == trace.SGPass, reason == trace.NetpolPass, reason == trace.ConntrackHit,
-		reason == trace.ConntrackRelated, reason == trace.ConntrackInstall:
+	case kind == event.Allow, kind == event.Tracked, kind == event.Admit:
 		return "✓", p.good
 	}
 	return "○", p.plain
@@ -52,23 +48,6 @@ func (p *palette) verdict(e *nodev1.Event) (string, lipgloss.Style) {
 
 // pad fills s with spaces up to width cells.
 func pad(s string, width int) string { return s + strings.Repeat(" ", max(0, width-lipgloss.Width(s))) }
-
-// count writes n with thousands separators.
-func count[N uint32 | uint64 | int](n N) string {
-	digits := strconv.FormatUint(uint64(n), 10)
-	for i := len(digits) - 3; i > 0; i -= 3 {
-		digits = digits[:i] + "," + digits[i:]
-	}
-	return digits
-}
-
-// plural writes "1 Pod" or "2 Pods".
-func plural[N uint32 | uint64 | int](n N, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return count(n) + " " + noun
-}
 
 // elapsed writes a duration in at most three significant digits.
 func elapsed(d time.Duration) string {
@@ -84,21 +63,21 @@ func elapsed(d time.Duration) string {
 // ends names the source and the destination of an event's packet. An end is its
 // Pod, else its address, with the port if the packet has one.
 func ends(e *nodev1.Event) (source, destination string) {
-	end := func(pod string, address []byte, port uint32) string {
-		name := text.Safe(pod)
-		if addr, ok := netip.AddrFromSlice(address); ok {
-			name = cmp.Or(name, addr.String())
+	packet := flow.OfPacket(e)
+	name := func(end flow.End) string {
+		if end.Pod == "" && !end.Addr.IsValid() {
+			return "-"
 		}
-		if port == 0 || !policy.Protocol(e.GetProto()&0xff).HasPorts() {
-			return cmp.Or(name, "-")
+		if end.Port == 0 || !packet.Protocol.HasPorts() {
+			return text.Safe(end.String())
 		}
-		return name + ":" + strconv.FormatUint(uint64(port), 10)
+		return text.Safe(end.String()) + ":" + strconv.Itoa(int(end.Port))
 	}
-	return end(e.GetSrcPod(), e.GetSaddr(), e.GetSport()), end(e.GetDstPod(), e.GetDaddr(), e.GetDport())
+	return name(packet.From), name(packet.To)
 }
 
 func lossLine(node string, loss *nodev1.Loss) string {
-	return fmt.Sprintf("! %s lost on %s (%s)", plural(loss.GetCount(), "event"), text.Safe(node), trace.StageName(loss.GetStage()))
+	return fmt.Sprintf("! %s lost on %s (%s)", text.Count(loss.GetCount(), "event"), text.Safe(node), event.StageName(loss.GetStage()))
 }
 
 // records writes events and losses in a format for programs.

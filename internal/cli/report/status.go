@@ -10,8 +10,8 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/cli/output"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/text"
-	"github.com/juneau-top/juneau-top/trace"
 )
 
 // nodeStatus is what `status` says of a node. Scripts rely on the field names.
@@ -86,7 +86,7 @@ func newNodeStatus(r *nodev1.StatusResponse) nodeStatus {
 	}
 	for _, l := range r.GetLosses() {
 		s.Lost += l.GetCount()
-		s.LostByStage[trace.StageName(l.GetStage())] += l.GetCount()
+		s.LostByStage[event.StageName(l.GetStage())] += l.GetCount()
 	}
 	for _, p := range r.GetPrograms() {
 		s.Programs = append(s.Programs, programStatus{p.GetName(), p.GetId(), p.GetVerifiedInstructions(), p.GetAttachments(), p.GetRunCount(), p.GetRunTimeNs()})
@@ -133,7 +133,7 @@ func statusBlock(c *palette, node *nodev1.StatusResponse) string {
 	}
 	var b strings.Builder
 	fmt.Fprintf(&b, "%s  epoch %d  %s  %s  %s\n", c.strong.Render(text.Safe(s.Node)), s.Epoch, mode.Render(s.Mode),
-		plural(s.Pods, "Pod"), c.faint.Render("agent "+text.Safe(s.Version)))
+		text.Count(s.Pods, "Pod"), c.faint.Render("agent "+text.Safe(s.Version)))
 	section := func(title string, lines []string) {
 		if len(lines) == 0 {
 			lines = []string{"none"}
@@ -153,7 +153,7 @@ func statusBlock(c *palette, node *nodev1.StatusResponse) string {
 	}
 	var programs, maps, lost, problems []string
 	for _, p := range s.Programs {
-		line := fmt.Sprintf("%s  %7s instructions, on %s", pad(text.Safe(p.Name), width), count(p.Instructions), plural(p.Attachments, "interface"))
+		line := fmt.Sprintf("%s  %7s instructions, on %s", pad(text.Safe(p.Name), width), text.Number(p.Instructions), text.Count(p.Attachments, "interface"))
 		if p.RunCount > 0 {
 			line += fmt.Sprintf(", %v a packet", time.Duration(p.RunTime/p.RunCount))
 		}
@@ -164,12 +164,12 @@ func statusBlock(c *palette, node *nodev1.StatusResponse) string {
 		if share >= crowded {
 			style = c.warn
 		}
-		maps = append(maps, fmt.Sprintf("%s  %7s of %-9s  %s", pad(text.Safe(m.Name), width), count(m.Entries), count(m.MaxEntries),
+		maps = append(maps, fmt.Sprintf("%s  %7s of %-9s  %s", pad(text.Safe(m.Name), width), text.Number(m.Entries), text.Number(m.MaxEntries),
 			style.Render(fmt.Sprintf("%3d%%", int(100*share)))))
 	}
 	for _, l := range node.GetLosses() {
 		if l.GetCount() > 0 {
-			lost = append(lost, c.warn.Render(count(l.GetCount())+" ("+trace.StageName(l.GetStage())+")"))
+			lost = append(lost, c.warn.Render(text.Number(l.GetCount())+" ("+event.StageName(l.GetStage())+")"))
 		}
 	}
 	for _, p := range s.Problems {
@@ -190,7 +190,7 @@ func statusBlock(c *palette, node *nodev1.StatusResponse) string {
 	}
 	var audited []string
 	for _, a := range s.Audited {
-		audited = append(audited, fmt.Sprintf("%s %s: %s (%s)", c.warn.Render("!"), text.Safe(a.Pod), text.Safe(strings.Join(a.Objects, ", ")), plural(a.Verdicts, "audit verdict")))
+		audited = append(audited, fmt.Sprintf("%s %s: %s (%s)", c.warn.Render("!"), text.Safe(a.Pod), text.Safe(strings.Join(a.Objects, ", ")), text.Count(a.Verdicts, "audit verdict")))
 	}
 	if len(audited) > 0 {
 		section("audited", audited)

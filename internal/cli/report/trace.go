@@ -9,9 +9,9 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/cli/output"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/journey"
 	"github.com/juneau-top/juneau-top/internal/text"
-	"github.com/juneau-top/juneau-top/trace"
 )
 
 // Trace writes journeys as they finish: each as a tree, or as its events in order.
@@ -84,10 +84,10 @@ func (t *Trace) tree(j *journey.Journey, locate journey.Locator, explain Explain
 		if change := j.Translation(i); change != "" {
 			b.WriteString(c.faint.Render("├─ ") + c.moved.Render("kube-proxy: "+change) + "\n")
 		}
-		branch := c.faint.Render("├─ ") + pad(text.Safe(visit.Node), t.nodeWidth) + "  " + pad(trace.HookName(visit.Hook), hookWidth)
+		branch := c.faint.Render("├─ ") + pad(text.Safe(visit.Node), t.nodeWidth) + "  " + pad(event.HookName(visit.Hook), hookWidth)
 		for _, step := range steps[:len(visit.Events)] {
 			// The branch already says which hook was entered.
-			if enters(step.Event) && len(visit.Events) > 1 {
+			if event.ReasonOf(step.Event).Kind == event.Enter && len(visit.Events) > 1 {
 				continue
 			}
 			fmt.Fprintf(&b, "%s %s  %s\n", branch, c.faint.Render(fmt.Sprintf("%*s", elapsedWidth, elapsed(step.Elapsed))), t.step(step.Event))
@@ -115,11 +115,6 @@ func (t *Trace) tree(j *journey.Journey, locate journey.Locator, explain Explain
 	return b.String()
 }
 
-func enters(e *nodev1.Event) bool {
-	reason := trace.Reason(e.GetReason())
-	return reason == trace.EnterPodEgress || reason == trace.EnterPodIngress || reason == trace.EnterVXLANIngress
-}
-
 func (t *Trace) heading(j *journey.Journey) string {
 	source, destination := ends(j.Packet())
 	detail := j.Time().Format("15:04:05.000000")
@@ -139,9 +134,9 @@ func (t *Trace) heading(j *journey.Journey) string {
 
 func (t *Trace) step(e *nodev1.Event) string {
 	sign, style := t.colors.verdict(e)
-	label := sign + " " + trace.Reason(e.GetReason()).String()
-	// An install repeats the rule of the step before it, for the sake of events.
-	if e.GetPolicy() == "" || trace.Reason(e.GetReason()) == trace.ConntrackInstall {
+	label := sign + " " + event.ReasonOf(e).Label
+	// An install repeats the rule of the step before it, so that ordinary events have it.
+	if e.GetPolicy() == "" || event.ReasonOf(e).Kind == event.Admit {
 		return style.Render(label)
 	}
 	line := pad(style.Render(label), len("x acl pass")) + "  " + journey.Decider(e)

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/juneau-top/juneau-top/internal/client/recording/recordpb"
+	"github.com/juneau-top/juneau-top/internal/event"
 )
 
 const (
@@ -38,6 +39,7 @@ type entry struct {
 func (e entry) decode() *recordpb.Record {
 	record := &recordpb.Record{}
 	_ = proto.Unmarshal(e.raw, record) // The Reader has decoded these bytes before.
+	event.AddCauses(record.GetEvents().GetBatch().GetEvents()...)
 	return record
 }
 

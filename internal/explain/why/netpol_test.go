@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/trace"
 )
@@ -100,7 +101,7 @@ func TestNetworkPolicyAndGuardEventsGetOneNote(t *testing.T) {
 	} {
 		e := netpolDrop()
 		change(e)
-		if notes := Notes(e); len(notes) != 1 || !strings.Contains(notes[0], want) {
+		if notes := event.Notes(e); len(notes) != 1 || !strings.Contains(notes[0], want) {
 			t.Errorf("want only a note with %q; got %q", want, notes)
 		}
 	}

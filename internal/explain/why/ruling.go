@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
@@ -124,15 +125,10 @@ func (r Ruling) Remarks(dir policy.Direction) []string {
 		remarks = append(remarks, "The address is that of "+Objects([]policy.Ref{r.Service.Ref()})+".")
 	}
 	if r.Layer == policy.LayerNetworkPolicy && r.unmatched() {
-		remarks = append(remarks, Isolation(dir))
+		remarks = append(remarks, event.Isolation(dir))
 	}
 	if r.Audit != "" {
 		remarks = append(remarks, "Audited, not enforced: "+r.Audit+".")
 	}
 	return slices.DeleteFunc(remarks, func(s string) bool { return s == "" })
-}
-
-// Isolation states the trap of NetworkPolicy.
-func Isolation(dir policy.Direction) string {
-	return fmt.Sprintf("A NetworkPolicy isolates the Pods that it selects: one allow closes all their other %s.", dir)
 }

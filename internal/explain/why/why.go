@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/text"
-	"github.com/juneau-top/juneau-top/trace"
 )
 
 // Question asks what one Pod's policy makes of a flow.
@@ -43,9 +43,9 @@ func Asked(e *nodev1.Event) (Question, bool) {
 	if q.Flow.Protocol.HasPorts() {
 		q.Flow.Port = uint16(port & 0xffff)
 	}
-	q.Flow.Open = trace.Reason(e.GetReason()) == trace.ConntrackRevoked
+	q.Flow.Open = event.ReasonOf(e).Kind == event.Revoke
 	q.Flow.Peer, _ = netip.AddrFromSlice(peer)
-	return q, q.Pod != "" && q.Flow.Peer.IsValid() && trace.Reason(e.GetReason()) != trace.L4UnreadableDrop
+	return q, q.Pod != "" && q.Flow.Peer.IsValid() && event.ReasonOf(e).Kind != event.Unreadable
 }
 
 // Pods names the Pods that a model needs to explain an event. It returns none,
@@ -57,18 +57,6 @@ func Pods(e *nodev1.Event) []string {
 	return []string{e.GetSrcPod(), e.GetDstPod()}
 }
 
-// DefaultDeny reports whether an event's packet was denied since no rule matched.
-func DefaultDeny(e *nodev1.Event) bool {
-	reason := trace.Reason(e.GetReason())
-	return Denied(e) && e.GetPolicy() != "" && e.GetRule() == "" && !failsClosed(e) && !noBackends(e) &&
-		reason != trace.L4UnreadableDrop && reason != trace.NotIPv4Drop && reason != trace.ServicePortDrop
-}
-
-// Denied reports whether an event is a drop, or would be one outside audit mode.
-func Denied(e *nodev1.Event) bool {
-	return e.GetVerdict() == nodev1.Verdict_VERDICT_DROP || e.GetVerdict() == nodev1.Verdict_VERDICT_AUDIT
-}
-
 // Closest says, in text that is safe for a terminal, which rule came nearest to
 // allowing a packet that no rule matched:
 //
@@ -78,7 +66,7 @@ func Denied(e *nodev1.Event) bool {
 // any other event it returns nothing.
 func Closest(m *policy.Model, e *nodev1.Event) string {
 	q, asked := Asked(e)
-	if !asked || m == nil || !DefaultDeny(e) {
+	if !asked || m == nil || !event.DefaultDeny(e) {
 		return ""
 	}
 	since := fmt.Sprintf("The objects have changed since epoch %d: ", e.GetEpoch())

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/trace"
 )
@@ -33,7 +34,7 @@ func allow(peer string, protocol policy.Protocol, port uint16) policy.Rule {
 func drop() *nodev1.Event {
 	return &nodev1.Event{
 		Hook: nodev1.Hook_HOOK_POD_INGRESS, Reason: uint32(trace.SGDrop), Verdict: nodev1.Verdict_VERDICT_DROP, Epoch: 14,
-		Proto: 6, TcpFlags: tcpSYN, Policy: "SecurityGroup/db-sg",
+		Proto: 6, TcpFlags: event.SYN, Policy: "SecurityGroup/db-sg",
 		SrcPod: "shop/batch", Saddr: []byte{10, 0, 1, 5}, Sport: 40000, DstPod: "shop/db", Daddr: []byte{10, 0, 2, 7}, Dport: 5432,
 	}
 }
@@ -81,7 +82,7 @@ func TestUnusualDropsGetPlainWordsAndNoClosestRule(t *testing.T) {
 	} {
 		e := drop()
 		change(e)
-		if notes := Notes(e); len(notes) != 1 || !strings.Contains(notes[0], want) || Closest(m, e) != "" {
+		if notes := event.Notes(e); len(notes) != 1 || !strings.Contains(notes[0], want) || Closest(m, e) != "" {
 			t.Errorf("want only a note with %q; got %q and %q", want, notes, Closest(m, e))
 		}
 	}
@@ -90,8 +91,8 @@ func TestUnusualDropsGetPlainWordsAndNoClosestRule(t *testing.T) {
 func TestUnknownPeerIsInNoGroup(t *testing.T) {
 	e := drop()
 	e.SrcPod, e.Saddr, e.PeerUnknown = "", []byte{10, 0, 1, 99}, true
-	if got := Closest(shop(allow("api-sg", policy.TCP, 5432)), e); !strings.HasSuffix(got, "; 10.0.1.99 is no Pod of the Vpc.") || len(Notes(e)) != 1 {
-		t.Errorf("got %q and %q", got, Notes(e))
+	if got := Closest(shop(allow("api-sg", policy.TCP, 5432)), e); !strings.HasSuffix(got, "; 10.0.1.99 is no Pod of the Vpc.") || len(event.Notes(e)) != 1 {
+		t.Errorf("got %q and %q", got, event.Notes(e))
 	}
 }
 

@@ -6,8 +6,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/node/internal/counter"
-	"github.com/juneau-top/juneau-top/trace"
 )
 
 // verdicts exports the kernel's counters. Series exist at zero, because
@@ -35,23 +35,21 @@ func (c *verdicts) Collect(out chan<- prometheus.Metric) {
 	}
 	for _, hook := range bpf.Hooks() {
 		var packets uint64
-		for _, reason := range trace.Reasons() {
-			n := totals[counter.Step{Hook: hook, Reason: uint32(reason)}]
+		for reason := range event.Reasons() {
+			n := totals[counter.Step{Hook: hook, Reason: reason.Number}]
 			verdict := func(name string, count uint64) {
-				out <- c.verdicts.at(float64(count), hook.String(), reason.Name(), name)
+				out <- c.verdicts.at(float64(count), hook.String(), reason.Name, name)
 			}
-			switch reason {
-			case trace.EnterPodEgress, trace.EnterPodIngress, trace.EnterVXLANIngress:
+			switch {
+			case reason.Kind == event.Enter:
 				packets += n.Steps
-			case trace.ACLDrop, trace.SGDrop, trace.NetpolDrop, trace.L4UnreadableDrop, trace.NotIPv4Drop,
-				trace.ServicePortDrop, trace.SourceAddressDrop, trace.NoRouteDrop, trace.ConntrackRevoked:
+			case reason.Kind.Drops():
 				verdict("drop", n.Drops)
 				verdict("audit", n.Audits)
-			case trace.ACLPass, trace.SGPass, trace.NetpolPass, trace.PassToKernel, trace.FragmentRecorded, trace.FragmentRecovered,
-				trace.ConntrackMiss, trace.ConntrackHit, trace.ConntrackInstall, trace.ConntrackRelated, trace.ConntrackFull:
-				verdict("pass", n.Steps)
-			case trace.RedirectIfindex, trace.RedirectVXLAN:
+			case reason.Kind == event.Redirect:
 				verdict("redirect", n.Steps)
+			default:
+				verdict("pass", n.Steps)
 			}
 		}
 		out <- c.packets.at(float64(packets), hook.String())

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/mapview"
@@ -23,7 +24,7 @@ type noted[T any] struct {
 	at    time.Time
 }
 
-// attribution is a set or a layer, in the words of an event.
+// attribution holds what an event says of a set or a layer, and of each of its rules.
 type attribution struct {
 	whole pipeline.Decision
 	rules []pipeline.Decision
@@ -102,7 +103,11 @@ func (d *Directory) NoteLayer(layer *compile.Layer, now time.Time) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.note(layer.ID, now, func() *attribution {
-		return &attribution{whole: pipeline.Decision{Policy: policy.JoinRefs(layer.Owners), Note: layer.Fault}}
+		whole := pipeline.Decision{Policy: policy.JoinRefs(layer.Owners), Note: layer.Fault}
+		if layer.Fault != "" {
+			whole.Cause = nodev1.EventCause_EVENT_CAUSE_FAILS_CLOSED
+		}
+		return &attribution{whole: whole}
 	})
 	for _, set := range layer.Sets {
 		d.note(set.ID, now, func() *attribution {
@@ -168,15 +173,15 @@ func (d *Directory) Rule(set uint64, index uint16) pipeline.Decision {
 	defer d.mu.RUnlock()
 	switch a := d.sets[compile.SetID(set)].value; {
 	case d.services[compile.SetID(set)] != "":
-		return pipeline.Decision{Policy: d.services[compile.SetID(set)]}
+		return pipeline.Decision{Policy: d.services[compile.SetID(set)], Cause: nodev1.EventCause_EVENT_CAUSE_UNDECLARED_PORT}
 	case a == nil:
-		return pipeline.Decision{Note: "decided by rules that changed while the agent was away"}
+		return pipeline.Decision{Note: "decided by rules that changed while the agent was away", Cause: nodev1.EventCause_EVENT_CAUSE_RULES_GONE}
 	case int(index) < len(a.rules):
 		return a.rules[index]
 	case index == bpf.RuleOwnNode:
-		return pipeline.Decision{Policy: a.whole.Policy, Note: string(policy.NoteOwnNode)}
+		return pipeline.Decision{Policy: a.whole.Policy, Note: string(policy.NoteOwnNode), Cause: nodev1.EventCause_EVENT_CAUSE_OWN_NODE}
 	case index == bpf.RuleNoBackends:
-		return pipeline.Decision{Policy: a.whole.Policy, Note: string(policy.NoteNoBackends)}
+		return pipeline.Decision{Policy: a.whole.Policy, Note: string(policy.NoteNoBackends), Cause: nodev1.EventCause_EVENT_CAUSE_NO_BACKENDS}
 	default:
 		return a.whole
 	}

@@ -99,6 +99,7 @@ func (e *event) set(v *Visit, step int) {
 		Policy:         s.Policy,
 		Rule:           s.Rule,
 		RuleText:       s.RuleText,
+		Cause:          s.Cause,
 		Note:           s.Note,
 		PeerUnknown:    v.PeerUnknown,
 		Visit:          v.ID,

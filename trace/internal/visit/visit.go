@@ -72,6 +72,7 @@ type Path struct {
 type Step struct {
 	Reason   uint32
 	Verdict  nodev1.Verdict
+	Cause    nodev1.EventCause
 	Ordinary bool
 
 	Policy, Rule, RuleText, Note string

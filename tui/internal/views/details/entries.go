@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
-	"github.com/juneau-top/juneau-top/internal/explain/why"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/tui/internal/maprows"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
@@ -60,7 +60,7 @@ func (p *page) conntrack(width int) []screen.Line {
 		return lines
 	case found.partial:
 		lines = append(lines, screen.Text(screen.Warn, "A node is away, and its entries are missing."))
-	case found.total == 0 && why.Denied(p.event):
+	case found.total == 0 && event.Denied(p.event):
 		return append(lines, screen.Text(screen.Dim, "No entry: a hook tracks only what it admits."))
 	case found.total == 0:
 		return append(lines, screen.Text(screen.Dim, "No entry: the flow has ended, or was never tracked."))

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 )
@@ -50,7 +51,7 @@ func (p *page) changedSince(width int) []screen.Line {
 			if verdict != nodev1.Verdict_VERDICT_AUDIT {
 				now = " The rules now audit it."
 			}
-		case !denied && why.Denied(p.event):
+		case !denied && event.Denied(p.event):
 			now = " The rules now allow it."
 		}
 	}

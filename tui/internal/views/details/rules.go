@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/trace"
@@ -14,8 +15,8 @@ import (
 
 // judged is false for an event whose packet was dropped whatever the rules say.
 func (p *page) judged() bool {
-	return !slices.Contains([]trace.Reason{trace.L4UnreadableDrop, trace.NotIPv4Drop, trace.NoRouteDrop, trace.SourceAddressDrop, trace.ServicePortDrop},
-		trace.Reason(p.event.GetReason()))
+	reason := event.ReasonOf(p.event)
+	return reason.ByRules() || !reason.Kind.Drops()
 }
 
 // questions are for the ends that are Pods: the one that reported an event
@@ -118,7 +119,7 @@ func (p *page) rulings(q why.Question, width int) []screen.Line {
 	}
 	var lines []screen.Line
 	for _, r := range rulings {
-		lines = append(lines, Ruling(r, q.Direction, r.Rule != nil && p.quotes(r), why.Notes(p.event), width)...)
+		lines = append(lines, Ruling(r, q.Direction, r.Rule != nil && p.quotes(r), event.Notes(p.event), width)...)
 	}
 	return lines
 }
@@ -152,7 +153,7 @@ func (p *page) quotes(r why.Ruling) bool {
 	if r.Rule.Text == p.event.GetRuleText() && policy.JoinRefs(r.By) == p.event.GetPolicy() {
 		return false
 	}
-	return !r.Allowed || !why.Denied(p.event) || slices.Contains(deciders(p.event), r.By[0].String())
+	return !r.Allowed || !event.Denied(p.event) || slices.Contains(deciders(p.event), r.By[0].String())
 }
 
 func mark(ok bool) screen.Line {

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/internal/journey"
-	"github.com/juneau-top/juneau-top/trace"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
 )
@@ -17,14 +17,14 @@ import (
 // Verdict is an event's verdict with its sign.
 func Verdict(e *nodev1.Event) screen.Line {
 	sign, style := look(e)
-	return screen.Text(style, sign+" "+trace.VerdictName(e.GetVerdict()))
+	return screen.Text(style, sign+" "+event.VerdictName(e.GetVerdict()))
 }
 
 func look(e *nodev1.Event) (sign string, style screen.Style) {
 	switch {
 	case e.GetVerdict() == nodev1.Verdict_VERDICT_DROP:
 		return "✗", screen.Drop
-	case why.Denied(e) || trace.Reason(e.GetReason()) == trace.ConntrackFull:
+	case event.Denied(e) || event.ReasonOf(e).Kind == event.AdmitUntracked:
 		return "!", screen.Warn
 	}
 	return "✓", screen.Pass
@@ -33,30 +33,30 @@ func look(e *nodev1.Event) (sign string, style screen.Style) {
 // Service names what an event's flow is for, or else the kind of its frame.
 func Service(e *nodev1.Event) string {
 	if len(e.GetSaddr()) == 0 {
-		return trace.ProtoName(e)
+		return event.ProtoName(e)
 	}
 	return view.EventFlow(e).Service()
 }
 
 // Sentence says what became of an event's packet, where, and why.
 func Sentence(node string, e *nodev1.Event, width int) []screen.Line {
-	fate, cause := "Passed", trace.Reason(e.GetReason()).String()
-	switch reason := trace.Reason(e.GetReason()); {
+	fate, cause := "Passed", event.ReasonOf(e).Label
+	switch {
 	case e.GetVerdict() == nodev1.Verdict_VERDICT_DROP:
-		fate, cause = "Dropped", journey.Cause(e)
-	case why.Denied(e):
-		fate, cause = "Would be dropped", journey.Cause(e)
+		fate, cause = "Dropped", event.Clause(e)
+	case event.Denied(e):
+		fate, cause = "Would be dropped", event.Clause(e)
 	case e.GetRule() != "":
 		cause = fmt.Sprintf("rule %s of %s allows it", e.GetRule(), strings.Replace(e.GetPolicy(), "/", " ", 1))
 	case e.GetNote() != "":
 		cause = e.GetNote()
 	case e.GetPolicy() != "":
 		cause = strings.Replace(e.GetPolicy(), "/", " ", 1) + " does not restrict this direction"
-	case reason == trace.ConntrackInstall || reason == trace.ConntrackFull:
+	case event.ReasonOf(e).Kind.Admits():
 		cause = "no rule restricts this direction"
 	}
 	_, style := look(e)
-	return screen.Wrap(style, fmt.Sprintf("%s at %s on %s, epoch %d: %s.", fate, trace.HookName(e.GetHook()), node, e.GetEpoch(), cause), width)
+	return screen.Wrap(style, fmt.Sprintf("%s at %s on %s, epoch %d: %s.", fate, event.HookName(e.GetHook()), node, e.GetEpoch(), cause), width)
 }
 
 func (p *page) summary(width int) []screen.Line {
@@ -82,7 +82,7 @@ func (p *page) summary(width int) []screen.Line {
 	if e.GetRuleText() != "" {
 		lines = append(lines, ruleText(e.GetRuleText(), width)...)
 	}
-	for _, note := range why.Notes(e) {
+	for _, note := range event.Notes(e) {
 		lines = append(lines, screen.Wrap(screen.Plain, note, width)...)
 	}
 	return append(lines, p.changedSince(width)...)
@@ -124,7 +124,7 @@ func (p *page) packet(width int) []screen.Line {
 	} else if from != "" {
 		facts += fmt.Sprintf(" %s → %s", from, to)
 	}
-	facts += fmt.Sprintf(", %d bytes, reason %d (%s)", e.GetLength(), e.GetReason(), trace.Reason(e.GetReason()).Name())
+	facts += fmt.Sprintf(", %d bytes, reason %d (%s)", e.GetLength(), e.GetReason(), event.ReasonOf(e).Name)
 	title := "Packet at " + time.Unix(0, e.GetTime()).Local().Format("15:04:05.000")
 	return append(heading(title, "t", "trace the next", width), screen.Wrap(screen.Plain, facts, width)...)
 }

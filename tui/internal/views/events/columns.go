@@ -8,7 +8,6 @@ import (
 	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/filter"
 	"github.com/juneau-top/juneau-top/internal/journey"
-	"github.com/juneau-top/juneau-top/trace"
 	"github.com/juneau-top/juneau-top/tui/internal/prompt"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/table"
@@ -31,12 +30,12 @@ func columns() []table.Column[*row] {
 			}
 			return details.Verdict(r.event)
 		}},
-		ofEvent("HOOK", func(e *nodev1.Event) string { return trace.HookName(e.GetHook()) }).Abridged(side),
+		ofEvent("HOOK", func(e *nodev1.Event) string { return event.HookName(e.GetHook()) }).Abridged(side),
 		table.Text("FLOW", func(r *row) string { return flowCell(r).String() }).Drawn(flowCell).Shrunk(23),
 		ofEvent("SERVICE", details.Service),
 		table.Text("WHY", cause).Shrunk(10),
 		table.Text("NODE", func(r *row) string { return r.node }).Shrunk(12).Spared(5),
-		ofEvent("REASON", func(e *nodev1.Event) string { return trace.Reason(e.GetReason()).Name() }).Spared(3),
+		ofEvent("REASON", func(e *nodev1.Event) string { return event.ReasonOf(e).Name }).Spared(3),
 		table.Count("EPOCH", func(r *row) uint64 { return uint64(r.event.GetEpoch()) }).Drawn(epochCell).Spared(4),
 		table.Text("SOURCE", func(r *row) string { return r.flow.From.Socket() }).Spared(1),
 		table.Text("DESTINATION", func(r *row) string { return r.flow.To.Socket() }).Spared(2),
@@ -53,7 +52,7 @@ func ofEvent(title string, text func(*nodev1.Event) string) table.Column[*row] {
 	})
 }
 
-// side tells apart the two rows that a flow between Pods makes.
+// side abbreviates the hook, which tells apart the two rows of a flow between Pods.
 func side(r *row) string {
 	return map[nodev1.Hook]string{
 		nodev1.Hook_HOOK_POD_EGRESS: "out", nodev1.Hook_HOOK_POD_INGRESS: "in", nodev1.Hook_HOOK_VXLAN_INGRESS: "vx",
@@ -81,22 +80,18 @@ func flowCell(r *row) screen.Line {
 // cause is the deciding object and rule, or the reason where that says more.
 func cause(r *row) string {
 	if r.event == nil {
-		return trace.StageName(r.stage)
+		return event.StageName(r.stage)
 	}
-	word, special := map[trace.Reason]string{
-		trace.L4UnreadableDrop: "no ports", trace.NotIPv4Drop: "not IPv4", trace.NoRouteDrop: "no route",
-		trace.ConntrackRevoked: "revoked", trace.ConntrackFull: "untracked", trace.SourceAddressDrop: "bad source",
-		trace.ServicePortDrop: "undeclared port",
-	}[trace.Reason(r.reason)]
+	reason := event.ReasonOf(r.event)
 	switch {
-	case special:
-		return word
+	case reason.Brief != "":
+		return reason.Brief
 	case r.policy != "":
 		return journey.Decider(r.event)
-	case trace.Reason(r.reason) == trace.ConntrackInstall:
+	case reason.Kind == event.Admit:
 		return "open"
 	}
-	return trace.Reason(r.reason).String()
+	return reason.Label
 }
 
 // language is that of `juneau-top events`, over a row's latest event. Gaps pass

@@ -10,7 +10,7 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/client"
-	"github.com/juneau-top/juneau-top/internal/explain/why"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
 )
 
@@ -33,6 +33,7 @@ type likeness struct {
 	direction              nodev1.Direction
 	policy, rule, ruleText string
 	note                   string
+	cause                  nodev1.EventCause
 	// stage is set for a gap.
 	stage nodev1.LossStage
 }
@@ -52,7 +53,7 @@ type row struct {
 	stale bool
 }
 
-func (r *row) denied() bool { return why.Denied(r.event) }
+func (r *row) denied() bool { return event.Denied(r.event) }
 
 // shelf keeps the rows that were most lately repeated.
 type shelf struct {
@@ -128,11 +129,11 @@ func (l *log) add(update client.Update, now time.Time) {
 		like := likeness{
 			node: update.Node, flow: view.EventFlow(e), etherType: e.GetEtherType(), reason: e.GetReason(),
 			hook: e.GetHook(), verdict: e.GetVerdict(), direction: e.GetDirection(),
-			policy: e.GetPolicy(), rule: e.GetRule(), ruleText: e.GetRuleText(), note: e.GetNote(),
+			policy: e.GetPolicy(), rule: e.GetRule(), ruleText: e.GetRuleText(), note: e.GetNote(), cause: e.GetCause(),
 		}
 		like.flow.From.Port = 0
 		shelf := &l.passes
-		if why.Denied(e) {
+		if event.Denied(e) {
 			shelf = &l.drops
 		}
 		shelf.add(like, e, 1, time.Unix(0, e.GetTime()))

@@ -5,8 +5,9 @@ import (
 	"fmt"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/explain/why"
-	"github.com/juneau-top/juneau-top/trace"
+	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
 	"github.com/juneau-top/juneau-top/tui/internal/views/details"
@@ -24,7 +25,7 @@ type preview struct {
 // time, however fast the cursor moves.
 func (v *events) lookUp() {
 	r, selected := v.Selected()
-	if p := v.preview; !selected || p.asking || !why.DefaultDeny(r.event) || p.row == r.id && p.epoch == r.epoch {
+	if p := v.preview; !selected || p.asking || !event.DefaultDeny(r.event) || p.row == r.id && p.epoch == r.epoch {
 		return
 	}
 	v.preview.asking = true
@@ -63,11 +64,11 @@ func (v *events) Render(width, height int) []screen.Line {
 
 func (v *events) story(r *row, width int) []screen.Line {
 	if r.event == nil {
-		lost := fmt.Sprintf("%s lost on %s, at stage %s.", screen.Count(r.count, "event", "events"), r.node, trace.StageName(r.stage))
+		lost := fmt.Sprintf("%s lost on %s, at stage %s.", text.Count(r.count, "event"), r.node, event.StageName(r.stage))
 		return append(screen.Wrap(screen.Warn, lost, width), screen.Wrap(screen.Plain, lossCause(r.stage)+" The counters are still exact.", width)...)
 	}
 	lines := details.Sentence(r.node, r.event, width)
-	switch notes := why.Notes(r.event); {
+	switch notes := event.Notes(r.event); {
 	case r.ruleText != "":
 		return append(lines, screen.Wrap(screen.Accent, r.ruleText, width)...)
 	case v.preview.row == r.id:

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/internal/filter"
 	"github.com/juneau-top/juneau-top/internal/policy"
@@ -194,7 +195,7 @@ func (s step) source(width int) []screen.Line {
 	case s.note == policy.NoteOwnNode:
 		return screen.Wrap(screen.Plain, where+": "+string(s.note)+", so that the kubelet's probes pass.", width)
 	case s.action == deny && s.layer == policy.LayerNetworkPolicy:
-		return screen.Wrap(screen.Plain, where+" denies the rest. "+why.Isolation(s.direction), width)
+		return screen.Wrap(screen.Plain, where+" denies the rest. "+event.Isolation(s.direction), width)
 	case s.action == deny:
 		return screen.Wrap(screen.Plain, where+" denies whatever none of its rules matches.", width)
 	}

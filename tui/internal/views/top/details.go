@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
 	"github.com/juneau-top/juneau-top/tui/internal/pager"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
@@ -51,7 +52,7 @@ func (d *details) Render(width, height int) []screen.Line {
 
 func (d *details) content(width int) []screen.Line {
 	r := d.row
-	title := screen.Text(screen.Strong, " "+r.node).Add(screen.Plain, "  "+screen.Count(r.pods, "Pod", "Pods"))
+	title := screen.Text(screen.Strong, " "+r.node).Add(screen.Plain, "  "+text.Count(r.pods, "Pod"))
 	if r.pod != "" {
 		title = screen.Text(screen.Strong, " "+r.pod).Add(screen.Plain, fmt.Sprintf("  %s on %s", view.End{Address: r.address}.Socket(), r.node))
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/journey"
 	"github.com/juneau-top/juneau-top/trace"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
@@ -142,17 +143,16 @@ func elapsed(step journey.Step) screen.Line {
 }
 
 func enters(e *nodev1.Event) bool {
-	r := trace.Reason(e.GetReason())
-	return r == trace.EnterPodEgress || r == trace.EnterPodIngress || r == trace.EnterVXLANIngress
+	return event.ReasonOf(e).Kind == event.Enter
 }
 
 // installs tells the step that repeats the rule of the step before it.
-func installs(e *nodev1.Event) bool { return trace.Reason(e.GetReason()) == trace.ConntrackInstall }
+func installs(e *nodev1.Event) bool { return event.ReasonOf(e).Kind == event.Admit }
 
 // stepText is a step with its sign, and who decided it.
 func stepText(e *nodev1.Event, decider string) screen.Line {
-	reason := trace.Reason(e.GetReason())
-	label := reason.String()
+	reason := event.ReasonOf(e)
+	label := reason.Label
 	if enters(e) {
 		label = "enter"
 	}
@@ -163,11 +163,11 @@ func stepText(e *nodev1.Event, decider string) screen.Line {
 		line = screen.Text(screen.Drop, "✗ "+label)
 	case verdict == nodev1.Verdict_VERDICT_AUDIT:
 		line = screen.Text(screen.Warn, "! "+label+" (audit)")
-	case reason == trace.ConntrackFull:
+	case reason.Kind == event.AdmitUntracked:
 		line = screen.Text(screen.Warn, "! "+label)
-	case verdict == nodev1.Verdict_VERDICT_REDIRECT || reason == trace.PassToKernel:
+	case verdict == nodev1.Verdict_VERDICT_REDIRECT || reason.Kind == event.Forward:
 		line = screen.Text(screen.Accent, "› ").Add(screen.Plain, label)
-	case decides || reason == trace.ConntrackHit || reason == trace.ConntrackRelated:
+	case decides || reason.Kind == event.Tracked:
 		line = screen.Text(screen.Pass, "✓ "+label)
 	default:
 		line = screen.Text(screen.Dim, "○ ").Add(screen.Plain, label)

@@ -1,0 +1,118 @@
+package event
+
+import (
+	"strconv"
+	"strings"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+const (
+	noRule       = nodev1.EventCause_EVENT_CAUSE_NO_RULE
+	unrestricted = nodev1.EventCause_EVENT_CAUSE_UNRESTRICTED
+)
+
+// cause describes a value of nodev1.EventCause. Its clause and advice are as in a [wording].
+type cause struct {
+	name string
+	// unmatched says that the rules were asked, and none matched.
+	unmatched      bool
+	clause, advice string
+}
+
+// causes has a row for each value. A test holds it equal to the enum, and to
+// docs/reference/events.md.
+var causes = [...]cause{
+	nodev1.EventCause_EVENT_CAUSE_RULE:            {name: "rule", clause: "{side} rule {rule} of {policy} denies it"},
+	nodev1.EventCause_EVENT_CAUSE_NO_RULE:         {name: "no_rule", unmatched: true},
+	nodev1.EventCause_EVENT_CAUSE_UNRESTRICTED:    {name: "unrestricted"},
+	nodev1.EventCause_EVENT_CAUSE_FAILS_CLOSED:    {name: "fails_closed", advice: "The policy cannot be enforced as written, so this direction fails closed: it denies every flow until that is fixed."},
+	nodev1.EventCause_EVENT_CAUSE_OWN_NODE:        {name: "own_node", advice: "NetworkPolicy never keeps a Pod's own node out, so that the kubelet's probes pass. A NetworkACL or SecurityGroup can."},
+	nodev1.EventCause_EVENT_CAUSE_NO_BACKENDS:     {name: "no_backends", advice: "NetworkPolicy judges a Service's address by its ready backends, and this port has none. Check the port, the Service's selector and its Pods' readiness."},
+	nodev1.EventCause_EVENT_CAUSE_UNDECLARED_PORT: {name: "undeclared_port"},
+	nodev1.EventCause_EVENT_CAUSE_MID_STREAM:      {name: "mid_stream", unmatched: true, advice: "This is no SYN, and conntrack knew no flow for it, so it was judged as a new one. Its entry may have expired, or never fitted."},
+	nodev1.EventCause_EVENT_CAUSE_RULES_GONE:      {name: "rules_gone"},
+	nodev1.EventCause_EVENT_CAUSE_NO_PORTS:        {name: "no_ports"},
+	nodev1.EventCause_EVENT_CAUSE_NOT_IPV4:        {name: "not_ipv4"},
+	nodev1.EventCause_EVENT_CAUSE_NO_ROUTE:        {name: "no_route"},
+	nodev1.EventCause_EVENT_CAUSE_BAD_SOURCE:      {name: "bad_source"},
+}
+
+func lookupCause(c nodev1.EventCause) cause {
+	if c < 0 || int(c) >= len(causes) {
+		return cause{name: strconv.Itoa(int(c))}
+	}
+	return causes[c]
+}
+
+// CauseName returns a cause's word, such as "no_rule".
+func CauseName(c nodev1.EventCause) string { return lookupCause(c).name }
+
+// Decision is what the agent knows of how the rules decided a step.
+type Decision struct {
+	Policy, Rule string
+	// Cause is set if something other than a rule, or the lack of one, decided.
+	Cause nodev1.EventCause
+	// MidStream says that a packet from the middle of a connection was judged as a new flow.
+	MidStream bool
+}
+
+// CauseOf returns the cause of a step with this reason.
+func (r *Reason) CauseOf(d Decision) nodev1.EventCause {
+	switch {
+	case !r.ByRules():
+		return r.Cause
+	case d.Cause != 0 || d.Policy == "":
+		return d.Cause
+	case d.Rule != "":
+		return nodev1.EventCause_EVENT_CAUSE_RULE
+	case d.MidStream && r.Kind == Deny:
+		return nodev1.EventCause_EVENT_CAUSE_MID_STREAM
+	}
+	return r.Cause
+}
+
+// ContinuesTCP reports whether a packet has a TCP header, and is not a connection's first.
+func ContinuesTCP(proto, fragmentOffset, flags uint32) bool {
+	return proto == uint32(policy.TCP) && fragmentOffset == 0 && !IsSYN(flags)
+}
+
+// AddCauses gives a cause to the events of agents, recordings and flow logs that
+// predate the field. Whatever reads events in calls it.
+func AddCauses(events ...*nodev1.Event) {
+	for _, e := range events {
+		e.Cause = causeOf(e)
+	}
+}
+
+// causeOf returns an event's cause, and works it out if the event has none. It is
+// the only reader of a note's text. The texts are those that old agents wrote, and
+// must not follow a change to today's.
+func causeOf(e *nodev1.Event) nodev1.EventCause {
+	if e.GetCause() != 0 {
+		return e.GetCause()
+	}
+	// An audit verdict does not tell whether conntrack knew the flow.
+	midStream := e.GetVerdict() == nodev1.Verdict_VERDICT_DROP && ContinuesTCP(e.GetProto(), e.GetFragmentOffset(), e.GetTcpFlags())
+	d := Decision{Policy: e.GetPolicy(), Rule: e.GetRule(), MidStream: midStream}
+	switch note := e.GetNote(); {
+	case strings.HasPrefix(d.Policy, "Service/"):
+		d.Cause = nodev1.EventCause_EVENT_CAUSE_UNDECLARED_PORT
+	case note == "the Pod's own node is always admitted":
+		d.Cause = nodev1.EventCause_EVENT_CAUSE_OWN_NODE
+	case note == "the Service has no ready backend for this port":
+		d.Cause = nodev1.EventCause_EVENT_CAUSE_NO_BACKENDS
+	case note == "decided by rules that changed while the agent was away":
+		d.Cause = nodev1.EventCause_EVENT_CAUSE_RULES_GONE
+	case note != "" && Denied(e):
+		d.Cause = nodev1.EventCause_EVENT_CAUSE_FAILS_CLOSED
+	}
+	return ReasonOf(e).CauseOf(d)
+}
+
+// Denied reports whether an event is a drop, or would be one outside audit mode.
+func Denied(e *nodev1.Event) bool { return e.GetVerdict() == nodev1.Verdict_VERDICT_DROP || audited(e) }
+
+// DefaultDeny reports whether an event's packet was denied because no rule matched.
+func DefaultDeny(e *nodev1.Event) bool { return Denied(e) && lookupCause(causeOf(e)).unmatched }

@@ -1,0 +1,144 @@
+package event
+
+import (
+	"bufio"
+	"bytes"
+	"compress/gzip"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+// maxLine is far beyond an event that quotes the longest rule.
+const maxLine = 1 << 20
+
+// ErrNoFlowLog says that not one line of a file is an event or a count of lost ones.
+var ErrNoFlowLog = errors.New("not a flow log: expected JSON lines, as from 'juneau-top events -o json'")
+
+// LogGaps says what a flow log lacks. Lines count from 1.
+type LogGaps struct {
+	// Lost sums the log's own counts of lost events.
+	Lost uint64
+	// Skipped counts the lines that are cut off or damaged, from line FirstSkipped.
+	Skipped, FirstSkipped int
+	// CutOffAt is the line in which a gzipped log ends early, or zero.
+	CutOffAt int
+}
+
+// ReadLog calls add for each event of a flow log, plain or gzipped. An event has
+// the fields that say what became of which flow, and why.
+func ReadLog(r io.Reader, add func(*nodev1.Event)) (LogGaps, error) {
+	var gaps LogGaps
+	in := bufio.NewReaderSize(r, maxLine)
+	if magic, _ := in.Peek(2); string(magic) == "\x1f\x8b" { // An error comes again with the first line.
+		plain, err := gzip.NewReader(in)
+		if err != nil {
+			return gaps, err
+		}
+		in = bufio.NewReaderSize(plain, maxLine)
+	}
+	// A log that was cut off within its first line is still a log.
+	begins, _ := in.Peek(len(`{"time"`))
+	isLog, good := bytes.HasPrefix([]byte(`{"time"`), begins), false
+	for number := 1; ; number++ {
+		data, err := readLine(in)
+		var line logLine
+		if parsed := json.Unmarshal(data, &line) == nil; parsed && line.Lost != nil {
+			gaps.Lost, good = gaps.Lost+*line.Lost, true
+		} else if e := line.event(); parsed && e != nil {
+			add(e)
+			good = true
+		} else if len(bytes.TrimSpace(data)) > 0 {
+			if gaps.Skipped++; gaps.Skipped == 1 {
+				gaps.FirstSkipped = number
+			}
+		}
+		switch {
+		case err == nil:
+			continue
+		case errors.Is(err, io.ErrUnexpectedEOF):
+			gaps.CutOffAt = number
+		case !errors.Is(err, io.EOF):
+			return gaps, err
+		}
+		if !good && gaps.Skipped > 0 && (gaps.Skipped > 1 || !isLog) {
+			return gaps, ErrNoFlowLog
+		}
+		return gaps, nil
+	}
+}
+
+// readLine returns a line that is valid until the next read. One that is too
+// long comes back as a stub that is not JSON.
+func readLine(in *bufio.Reader) ([]byte, error) {
+	line, err := in.ReadSlice('\n')
+	for errors.Is(err, bufio.ErrBufferFull) {
+		line = []byte("{")
+		_, err = in.ReadSlice('\n')
+	}
+	return line, err
+}
+
+// logLine is an event, or with Lost a count of lost ones.
+type logLine struct {
+	Time                            time.Time
+	Hook, Verdict, Direction, Proto string
+	Policy, Rule, Cause, Note       string
+	Saddr, Daddr                    netip.Addr
+	Sport, Dport                    uint16
+	Reason                          uint32
+	SrcPod                          string `json:"src_pod"`
+	DstPod                          string `json:"dst_pod"`
+	FragmentOffset                  uint32 `json:"fragment_offset"`
+	TCPFlags                        string `json:"tcp_flags"`
+	Lost                            *uint64
+}
+
+// event returns the line's event, or nil if it is none.
+func (l *logLine) event() *nodev1.Event {
+	e := &nodev1.Event{
+		Time: l.Time.UnixNano(), Reason: l.Reason, SrcPod: l.SrcPod, DstPod: l.DstPod,
+		Saddr: l.Saddr.AsSlice(), Daddr: l.Daddr.AsSlice(), Sport: uint32(l.Sport), Dport: uint32(l.Dport),
+		Policy: l.Policy, Rule: l.Rule, Note: l.Note, FragmentOffset: l.FragmentOffset,
+		Hook:      named(l.Hook, nodev1.Hook_name, HookName),
+		Verdict:   named(l.Verdict, nodev1.Verdict_name, VerdictName),
+		Direction: named(l.Direction, nodev1.Direction_name, DirectionName),
+		Cause:     named(l.Cause, nodev1.EventCause_name, CauseName),
+	}
+	if l.Time.IsZero() || e.Hook == 0 || e.Verdict == 0 {
+		return nil
+	}
+	if l.Saddr.IsValid() {
+		protocol, err := policy.ParseProtocol(l.Proto)
+		if err != nil || protocol < 0 {
+			return nil
+		}
+		e.Proto = uint32(protocol)
+	}
+	for flag := range strings.SplitSeq(l.TCPFlags, ",") {
+		if bit := slices.Index(tcpFlagNames[:], flag); bit >= 0 {
+			e.TcpFlags |= 1 << bit
+		}
+	}
+	if l.Cause == "" {
+		AddCauses(e)
+	}
+	return e
+}
+
+// named returns the value of an enum that prints as word, or zero.
+func named[E ~int32](word string, values map[int32]string, name func(E) string) E {
+	for value := range values {
+		if name(E(value)) == word {
+			return E(value)
+		}
+	}
+	return 0
+}

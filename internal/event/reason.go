@@ -1,0 +1,150 @@
+package event
+
+import (
+	"iter"
+	"strconv"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+// Reason describes one step that the programs can report.
+type Reason struct {
+	// Number, Name and Label never change, since scripts rely on them.
+	Number      uint32
+	Name, Label string
+	Kind        Kind
+	// Layer is the kind of object whose rules decide the step, if it is always the same.
+	Layer policy.Kind
+	// Cause is that of its events, unless the rules give another: see [Reason.CauseOf].
+	Cause nodev1.EventCause
+	// Brief, if set, stands for the step in a narrow column, in place of the deciding rule.
+	Brief string
+	// wordings explain the step. The first that applies is used.
+	wordings []wording
+}
+
+// Kind groups the reasons that their readers treat alike. It is zero for a
+// reason that only a newer agent knows.
+type Kind uint8
+
+// The kinds of step.
+const (
+	// Enter is the first step at a hook.
+	Enter Kind = iota + 1
+	// Lookup reads or writes state, and decides nothing.
+	Lookup
+	// Tracked passes a packet because conntrack knows its flow.
+	Tracked
+	// Allow is one layer's consent to a flow.
+	Allow
+	// Admit lets a new flow in, and tracks it. It repeats the rule of the last Allow.
+	Admit
+	// AdmitUntracked is Admit for a flow that could not be tracked.
+	AdmitUntracked
+	// Deny is policy's refusal of a flow.
+	Deny
+	// Revoke is policy's refusal of a flow that it once admitted.
+	Revoke
+	// Unreadable drops, in a policed direction, a packet that no rule can judge.
+	Unreadable
+	// Invalid drops a packet whatever the policy: it is forged, or has nowhere to go.
+	Invalid
+	// Forward hands the packet to the kernel.
+	Forward
+	// Redirect sends the packet to another interface.
+	Redirect
+)
+
+// Admits reports whether the step lets a new flow in.
+func (k Kind) Admits() bool { return k == Admit || k == AdmitUntracked }
+
+// Drops reports whether the step's verdict is drop or audit.
+func (k Kind) Drops() bool { return k == Deny || k == Revoke || k == Unreadable || k == Invalid }
+
+// ByRules reports whether the rules decide the step.
+func (r *Reason) ByRules() bool { return r.Cause == noRule || r.Cause == unrestricted }
+
+// reasons is sorted by number. A test holds it equal to enum reason in the
+// programs, and to docs/reference/events.md.
+var reasons = [...]Reason{
+	{Number: 100, Name: "enter_pod_egress", Label: "enter pod_egress", Kind: Enter},
+	{Number: 101, Name: "enter_pod_ingress", Label: "enter pod_ingress", Kind: Enter},
+	{Number: 102, Name: "enter_vxlan_ingress", Label: "enter vxlan_ingress", Kind: Enter},
+	{Number: 208, Name: "conntrack_miss", Label: "conntrack miss", Kind: Lookup},
+	{Number: 300, Name: "acl_pass", Label: "acl pass", Kind: Allow, Layer: policy.KindNetworkACL, Cause: unrestricted},
+	{Number: 301, Name: "acl_drop", Label: "acl drop", Kind: Deny, Layer: policy.KindNetworkACL, Cause: noRule},
+	{Number: 302, Name: "sg_pass", Label: "sg pass", Kind: Allow, Layer: policy.KindSecurityGroup, Cause: unrestricted},
+	{Number: 303, Name: "sg_drop", Label: "sg drop", Kind: Deny, Layer: policy.KindSecurityGroup, Cause: noRule},
+	{Number: 304, Name: "l4_unreadable", Label: "policy drop (l4 header unreadable)", Kind: Unreadable, Cause: nodev1.EventCause_EVENT_CAUSE_NO_PORTS, Brief: "no ports", wordings: []wording{
+		{laterFragment, "its ports cannot be read, and {side} is policed", "Only a datagram's first fragment has ports. This one came before it, over 5 s after it, or without it. No rule can allow that: look for loss or reordering, or send less than the MTU."},
+		{always, "its ports cannot be read, and {side} is policed", "The packet's headers are cut short or malformed, so there is nothing to judge it by. No rule can allow that: look at the sender."},
+	}},
+	{Number: 305, Name: "not_ipv4", Label: "policy drop (not ipv4)", Kind: Unreadable, Cause: nodev1.EventCause_EVENT_CAUSE_NOT_IPV4, Brief: "not IPv4", wordings: []wording{
+		{always, "it is not IPv4, and {side} is policed", "Rules speak of IPv4 only, so a policed direction drops all else but ARP. A Pod's own IPv6 neighbour discovery ends here, and that is harmless."},
+	}},
+	{Number: 500, Name: "redirect_ifindex", Label: "redirect ifindex", Kind: Redirect},
+	{Number: 501, Name: "redirect_vxlan", Label: "redirect vxlan", Kind: Redirect},
+	{Number: 502, Name: "pass_to_kernel", Label: "pass to kernel", Kind: Forward},
+	{Number: 503, Name: "no_route", Label: "drop (no route in the Vpc)", Kind: Invalid, Cause: nodev1.EventCause_EVENT_CAUSE_NO_ROUTE, Brief: "no route", wordings: []wording{
+		{at(nodev1.Hook_HOOK_POD_INGRESS), "it comes from outside the Pod's Vpc", "Vpcs are isolated, and no rule can open one to another."},
+		{always, "the Vpc has no route to {daddr}", "No rule is at fault: a Vpc reaches only its own Pods, and this node knew none at that address. Check the address, and that its Pod is up and in the same Vpc."},
+	}},
+	{Number: 700, Name: "conntrack_hit", Label: "conntrack hit", Kind: Tracked, wordings: []wording{{always, "conntrack knows its flow", ""}}},
+	{Number: 701, Name: "conntrack_install", Label: "conntrack install", Kind: Admit, Cause: unrestricted},
+	{Number: 702, Name: "conntrack_related", Label: "conntrack related", Kind: Tracked, wordings: []wording{{always, "it concerns a flow that conntrack knows", ""}}},
+	{Number: 703, Name: "conntrack_revoked", Label: "conntrack revoked", Kind: Revoke, Cause: noRule, Brief: "revoked", wordings: []wording{
+		{always, "its flow is revoked, since {policy} no longer admits it", "The flow was open when the policy changed. It drops both ways until it expires or a later epoch allows it."},
+	}},
+	{Number: 704, Name: "conntrack_full", Label: "conntrack full", Kind: AdmitUntracked, Cause: unrestricted, Brief: "untracked", wordings: []wording{
+		{always, "", "policy_ct_map had no room, so the flow is not tracked and its replies are judged as new flows. Look in Conntrack for what fills it."},
+	}},
+	{Number: 705, Name: "fragment_recorded", Label: "fragment recorded", Kind: Lookup},
+	{Number: 706, Name: "fragment_recovered", Label: "fragment recovered", Kind: Lookup},
+	{Number: 710, Name: "netpol_pass", Label: "netpol pass", Kind: Allow, Layer: policy.KindNetworkPolicy, Cause: unrestricted},
+	{Number: 711, Name: "netpol_drop", Label: "netpol drop", Kind: Deny, Layer: policy.KindNetworkPolicy, Cause: noRule},
+	{Number: 712, Name: "source_address_drop", Label: "source address drop", Kind: Invalid, Cause: nodev1.EventCause_EVENT_CAUSE_BAD_SOURCE, Brief: "bad source", wordings: []wording{
+		{at(nodev1.Hook_HOOK_VXLAN_INGRESS), "it did not come through the tunnel from the node of its source address", "A node accepts a Pod's packets only from that Pod's node. The Pod may just have moved; otherwise the packet is forged."},
+		{isIP, "the sender does not own the source address {saddr}", ownAddressOnly},
+		{always, "the frame could hide its source address", ownAddressOnly},
+	}},
+	{Number: 713, Name: "service_port_drop", Label: "service port drop", Kind: Deny, Cause: nodev1.EventCause_EVENT_CAUSE_UNDECLARED_PORT, Brief: "undeclared port", wordings: []wording{
+		{audited, "{service} does not declare {port}", undeclaredPort + " It was let through: an agent drops it only with --guard-cluster-ips=enforce, outside audit mode."},
+		{always, "{service} does not declare {port}", undeclaredPort + " No rule can allow that: fix the client's port, or add it to the Service."},
+	}},
+}
+
+const (
+	ownAddressOnly = "A Pod may send only from its own address, or it could pose as another. No rule can allow that: look for a second address, or forwarding, in the Pod."
+	undeclaredPort = "The Service does not declare this port. Where a ClusterIP is an address of the node, as under IPVS, the packet reaches the host's own listeners."
+)
+
+// reasonsByNumber is a slice because the agent looks up every step of a flood.
+var reasonsByNumber = func() []*Reason {
+	index := make([]*Reason, reasons[len(reasons)-1].Number+1)
+	for r := range Reasons() {
+		index[r.Number] = r
+	}
+	return index
+}()
+
+// Reasons yields every reason, by ascending number. Callers must not change them.
+func Reasons() iter.Seq[*Reason] {
+	return func(yield func(*Reason) bool) {
+		for i := 0; i < len(reasons) && yield(&reasons[i]); i++ {
+		}
+	}
+}
+
+// ReasonOf returns the reason of an event.
+func ReasonOf(e *nodev1.Event) *Reason { return LookupReason(e.GetReason()) }
+
+// LookupReason returns the reason with a number. One that only a newer agent knows
+// has the number for its name, and a label such as "reason 799".
+func LookupReason(number uint32) *Reason {
+	if uint64(number) < uint64(len(reasonsByNumber)) && reasonsByNumber[number] != nil {
+		return reasonsByNumber[number]
+	}
+	name := strconv.FormatUint(uint64(number), 10)
+	return &Reason{Number: number, Name: name, Label: "reason " + name}
+}

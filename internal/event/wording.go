@@ -1,0 +1,112 @@
+package event
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/flow"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text"
+)
+
+// wording explains the events of a reason that it applies to.
+type wording struct {
+	applies func(*nodev1.Event) bool
+	// clause says why, after a colon. [Clause] fills in its {placeholders}.
+	clause string
+	// advice says in whole sentences what the step means, and what to do about it.
+	advice string
+}
+
+func always(*nodev1.Event) bool          { return true }
+func audited(e *nodev1.Event) bool       { return e.GetVerdict() == nodev1.Verdict_VERDICT_AUDIT }
+func laterFragment(e *nodev1.Event) bool { return e.GetFragmentOffset() > 0 }
+
+func at(hook nodev1.Hook) func(*nodev1.Event) bool {
+	return func(e *nodev1.Event) bool { return e.GetHook() == hook }
+}
+
+func wordingOf(e *nodev1.Event) wording {
+	for _, w := range ReasonOf(e).wordings {
+		if w.applies(e) {
+			return w
+		}
+	}
+	return wording{}
+}
+
+// Clause says why an event's packet was denied, or passed by conntrack, without a
+// full stop. It is safe for a terminal.
+func Clause(e *nodev1.Event) string {
+	r, clause := ReasonOf(e), cmp.Or(wordingOf(e).clause, lookupCause(causeOf(e)).clause)
+	switch {
+	case clause != "":
+	case e.GetPolicy() == "" || !r.ByRules():
+		clause = r.Label
+	case r.Layer == policy.KindNetworkPolicy:
+		clause = "the Pod is isolated, and no {side} rule of {policy} matches"
+	default:
+		clause = "no {side} rule of {policy} matches"
+	}
+	side, _ := flow.Side(e)
+	packet, opened := flow.OfPacket(e), flow.Of(e)
+	clause = strings.NewReplacer(
+		"{side}", side.String(), "{rule}", e.GetRule(), "{policy}", cmp.Or(Objects(e), "the policy"),
+		"{saddr}", packet.From.Addr.String(), "{daddr}", packet.To.Addr.String(),
+		"{service}", cmp.Or(Objects(e), "the Service at "+opened.To.Addr.String()), "{port}", opened.Service(),
+	).Replace(clause)
+	if note := strings.TrimSuffix(e.GetNote(), "."); note != "" {
+		clause += " (" + note + ")"
+	}
+	if e.GetPeerUnknown() && e.GetRule() == "" && r.Layer != "" && r.Layer != policy.KindNetworkACL {
+		clause += "; no known Pod had the peer's address"
+	}
+	return text.Line(clause)
+}
+
+// Objects names the objects that decided an event, as in "SecurityGroup a or b".
+func Objects(e *nodev1.Event) string {
+	var parts []string
+	var last string
+	for ref := range strings.SplitSeq(e.GetPolicy(), ",") {
+		kind, name, _ := strings.Cut(ref, "/")
+		if kind != last {
+			name = strings.TrimSpace(kind + " " + name)
+		}
+		parts, last = append(parts, name), kind
+	}
+	return strings.Join(parts, " or ")
+}
+
+// Notes says in plain words what an event's reason and rule leave unsaid, and
+// what to do about it. An ordinary verdict needs none.
+func Notes(e *nodev1.Event) []string {
+	cause := causeOf(e)
+	notes := []string{wordingOf(e).advice, lookupCause(cause).advice}
+	// A flag of the agent, and not only audit, lets an undeclared port through.
+	if audited(e) && cause != nodev1.EventCause_EVENT_CAUSE_UNDECLARED_PORT {
+		notes = append(notes, "Audit let the packet pass. Enforcing will drop it.")
+	}
+	if DefaultDeny(e) {
+		// A revoked flow's reason names no layer, so the objects have to.
+		netpol := strings.HasPrefix(e.GetPolicy(), string(policy.KindNetworkPolicy)+"/")
+		if side, _ := flow.Side(e); netpol {
+			notes = append(notes, Isolation(side))
+		}
+		switch {
+		case !e.GetPeerUnknown() || ReasonOf(e).Layer == policy.KindNetworkACL:
+		case netpol:
+			notes = append(notes, "Selectors match only Pods of the same Vpc, so any other address needs an ipBlock. If the peer is a new Pod, this node had not heard of it yet.")
+		default:
+			notes = append(notes, "Only a rule with a cidr, or with no peer, can match an address that is no Pod's. If the peer is a new Pod, this node had not heard of it yet.")
+		}
+	}
+	return slices.DeleteFunc(notes, func(note string) bool { return note == "" })
+}
+
+// Isolation explains why one NetworkPolicy that allows something denies all the rest.
+func Isolation(dir policy.Direction) string {
+	return "A NetworkPolicy isolates the Pods that it selects: one allow closes all their other " + dir.String() + "."
+}
