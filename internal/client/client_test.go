@@ -195,3 +195,13 @@ func TestNeedOfRootIsSaidOnceForAllNodes(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestEventsOfAnOlderAgentGetACause(t *testing.T) {
+	a := start(t, "a")
+	a.Emit(&nodev1.Event{Time: time.Now().UnixNano(), Reason: 303, Verdict: nodev1.Verdict_VERDICT_DROP, Policy: "SecurityGroup/db"})
+	c := connect(t, a)
+	history, live := c.History(t.Context(), EventQuery{})[0].Value.GetEvents(), next(t, c.Follow(t.Context(), EventQuery{}), Armed).Events
+	if want := nodev1.EventCause_EVENT_CAUSE_NO_RULE; history[0].GetCause() != want || live[0].GetCause() != want {
+		t.Errorf("the history has %v and the stream %v, want %v", history, live, want)
+	}
+}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/explain/reach"
 	"github.com/juneau-top/juneau-top/internal/manifest"
 	"github.com/juneau-top/juneau-top/internal/manifest/check"
@@ -50,9 +51,9 @@ func model(t *testing.T) *policy.Model {
 	return bundle.Model()
 }
 
-// event is a line of a flow log. An end is a Pod's name or an address, and more
+// logLine is a line of a flow log. An end is a Pod's name or an address, and more
 // overrides fields.
-func event(hook, from, to string, port int, more ...string) string {
+func logLine(hook, from, to string, port int, more ...string) string {
 	end := func(s string) (pod, addr string) {
 		if strings.Contains(s, "/") {
 			return s, "10.244.9.9"
@@ -66,10 +67,10 @@ func event(hook, from, to string, port int, more ...string) string {
 }
 
 func in(from string, port int, more ...string) string {
-	return event("pod_ingress", from, api, port, more...)
+	return logLine("pod_ingress", from, api, port, more...)
 }
 func out(to string, port int, more ...string) string {
-	return event("pod_egress", api, to, port, more...)
+	return logLine("pod_egress", api, to, port, more...)
 }
 
 func suggestFor(t *testing.T, r Request, lines ...string) string {
@@ -102,7 +103,7 @@ func TestFlowsBecomeRules(t *testing.T) {
 		"drop":                {log: []string{in("shop/db-0", 81, drop)}, want: []string{"left out flows that were dropped"}, not: []string{"app: db"}},
 		"drop on request":     {drops: true, log: []string{in("shop/db-0", 81, drop)}, want: []string{"port: 81"}},
 		"forged source":       {drops: true, log: []string{out("shop/db-0", 81, `"reason":712,"verdict":"drop"`)}, not: []string{"app: db"}},
-		"drop at the far end": {log: []string{out("10.96.0.5", 5000), event("pod_ingress", api, "shop/db-1", 5432, drop)}, want: []string{"egress: []"}},
+		"drop at the far end": {log: []string{out("10.96.0.5", 5000), logLine("pod_ingress", api, "shop/db-1", 5432, drop)}, want: []string{"egress: []"}},
 		"Service":             {log: []string{out("10.96.0.5", 5000)}, want: []string{"{app: db}", "port: 5432"}, not: []string{"10.96", "5000"}},
 		"Service for a group": {group: true, log: []string{out("10.96.0.5", 5000)}, want: []string{"cidr: 10.96.0.5/32 # Service/shop/db", "port: 5000"}},
 		"undeclared port":     {log: []string{out("10.96.0.5", 1)}, want: []string{"no ready backend", "egress: []"}},
@@ -110,7 +111,7 @@ func TestFlowsBecomeRules(t *testing.T) {
 		"node for a group":    {group: true, log: []string{in("192.168.0.1", 81)}, want: []string{"192.168.0.1/32", "192.168.0.2/32"}},
 		"icmp":                {log: []string{out("shop/db-0", 7, icmp)}, want: []string{"cannot name", "egress: []"}},
 		"icmp for a group":    {group: true, log: []string{out("shop/db-0", 7, icmp)}, want: []string{"protocol: icmp", "{name: shop-db-observed}"}},
-		"replaced replica":    {log: []string{event("pod_egress", "shop/api-5f6d7c8b9-zzzzz", "shop/db-7", 1)}, want: []string{"{app: db}"}},
+		"replaced replica":    {log: []string{logLine("pod_egress", "shop/api-5f6d7c8b9-zzzzz", "shop/db-7", 1)}, want: []string{"{app: db}"}},
 		"unknown Pod":         {log: []string{in("shop/gone", 81)}, want: []string{"not among the objects"}, not: []string{"10.244"}},
 		"no usable label":     {log: []string{in("shop/job-b2c4d", 81)}, want: []string{"without a stable label"}, not: []string{"port: 81"}},
 		"wide selector":       {log: []string{in("shop/web", 81)}, want: []string{"not seen there: shop/canary"}},
@@ -146,7 +147,7 @@ func TestFlowsBecomeRules(t *testing.T) {
 }
 
 func TestOnlyObservedWorkloadsGetAPolicy(t *testing.T) {
-	got := suggestFor(t, Request{Namespace: "shop", Kind: policy.KindNetworkPolicy}, event("pod_ingress", api, "shop/db-0", 5432))
+	got := suggestFor(t, Request{Namespace: "shop", Kind: policy.KindNetworkPolicy}, logLine("pod_ingress", api, "shop/db-0", 5432))
 	if strings.Count(got, "kind:") != 1 || !strings.Contains(got, "also applies to Pods of which no traffic was seen: shop/db-1") {
 		t.Errorf("want one policy, and a warning of shop/db-1:\n%s", got)
 	}
@@ -183,7 +184,7 @@ func TestDamagedLogsKeepTheirWholeLines(t *testing.T) {
 	}
 	for name, log := range map[string]string{
 		"cut at the end": whole + whole[:50], "cut at the start": whole[50:] + whole,
-		"endless line": strings.Repeat("x", 3*maxLine) + "\n" + whole, "cut gzip": zipped.String(),
+		"endless line": strings.Repeat("x", 3*(1<<20)) + "\n" + whole, "cut gzip": zipped.String(),
 	} {
 		var traffic Traffic
 		if err := traffic.ReadLog(name, strings.NewReader(log)); err != nil || len(traffic.flows) != 1 || len(traffic.gaps) != 1 {

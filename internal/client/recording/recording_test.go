@@ -201,3 +201,13 @@ func TestClockPausesSpeedsAndStopsAtTheEnd(t *testing.T) {
 		}
 	}
 }
+
+func TestRecordingWithoutCausesCanBeFilteredByCause(t *testing.T) {
+	found := 0
+	for _, node := range openAtEnd(t.Context(), version1()).History(t.Context(), client.EventQuery{Filters: []string{"cause=no_rule"}}) {
+		found += len(node.Value.GetEvents())
+	}
+	if found == 0 {
+		t.Error("no event has the cause no_rule")
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/trace"
 )
 
@@ -16,7 +17,7 @@ type Packet struct{ *nodev1.Event }
 // SYN returns the first packet from shop/batch to shop/db:5432.
 func SYN(ipID uint32) Packet {
 	return Packet{&nodev1.Event{
-		VpcId: 7, Epoch: 14, EtherType: 0x0800, Proto: 6, IpId: ipID, TcpSeq: 1000, TcpFlags: 0x02,
+		VpcId: 7, Epoch: 14, EtherType: 0x0800, Proto: 6, IpId: ipID, TcpSeq: 1000, TcpFlags: event.SYN,
 		SrcPod: "shop/batch", Saddr: []byte{10, 0, 1, 5}, Sport: 40000,
 		DstPod: "shop/db", Daddr: []byte{10, 0, 2, 7}, Dport: 5432,
 		Direction: nodev1.Direction_DIRECTION_REQUEST,
@@ -27,7 +28,7 @@ func SYN(ipID uint32) Packet {
 func (p Packet) Reply() Packet {
 	r := proto.CloneOf(p.Event)
 	r.SrcPod, r.Saddr, r.Sport, r.DstPod, r.Daddr, r.Dport = p.DstPod, p.Daddr, p.Dport, p.SrcPod, p.Saddr, p.Sport
-	r.IpId, r.TcpSeq, r.TcpFlags, r.Direction = 0, 9000, 0x12, nodev1.Direction_DIRECTION_REPLY
+	r.IpId, r.TcpSeq, r.TcpFlags, r.Direction = 0, 9000, event.SYN|event.ACK, nodev1.Direction_DIRECTION_REPLY
 	return Packet{r}
 }
 

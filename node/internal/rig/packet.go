@@ -7,15 +7,16 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
 // TCP flags.
 const (
-	FIN = 0x01
-	SYN = 0x02
-	RST = 0x04
-	ACK = 0x10
+	FIN = event.FIN
+	SYN = event.SYN
+	RST = event.RST
+	ACK = event.ACK
 )
 
 // ICMP types.
