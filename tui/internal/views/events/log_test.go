@@ -8,7 +8,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/client"
 )
 
-func event(verdict nodev1.Verdict, port int, at time.Duration) client.Update {
+func update(verdict nodev1.Verdict, port int, at time.Duration) client.Update {
 	return client.Update{Node: "worker-1", Events: []*nodev1.Event{{
 		Time: int64(at), Verdict: verdict, Proto: 6, Saddr: []byte{10, 0, 0, 1}, Daddr: []byte{10, 0, 0, 2}, Dport: uint32(port),
 	}}}
@@ -17,9 +17,9 @@ func event(verdict nodev1.Verdict, port int, at time.Duration) client.Update {
 func TestFloodOfPassesIsBoundedCountedAndLeavesTheDrop(t *testing.T) {
 	const flood = 20 * keptPasses
 	l := newLog()
-	l.add(event(nodev1.Verdict_VERDICT_DROP, 22, 0), time.Time{})
+	l.add(update(nodev1.Verdict_VERDICT_DROP, 22, 0), time.Time{})
 	for port := range flood {
-		l.add(event(nodev1.Verdict_VERDICT_PASS, port, 0), time.Time{})
+		l.add(update(nodev1.Verdict_VERDICT_PASS, port, 0), time.Time{})
 	}
 	s := l.snapshot(time.Time{}, nil)
 	if len(s.rows) != keptPasses+1 || len(l.passes.open) != keptPasses || s.forgotten != flood-keptPasses || !s.rows[0].denied() {
@@ -30,7 +30,7 @@ func TestFloodOfPassesIsBoundedCountedAndLeavesTheDrop(t *testing.T) {
 func TestRepeatAfterASilenceBeginsARow(t *testing.T) {
 	l := newLog()
 	for _, at := range []time.Duration{0, eventSilence, 3 * eventSilence} {
-		l.add(event(nodev1.Verdict_VERDICT_DROP, 22, at), time.Time{})
+		l.add(update(nodev1.Verdict_VERDICT_DROP, 22, at), time.Time{})
 	}
 	if rows := l.snapshot(time.Time{}, nil).rows; len(rows) != 2 || rows[0].count != 1 || rows[1].count != 2 || rows[0].id == rows[1].id {
 		t.Errorf("got %+v", rows)
@@ -39,7 +39,7 @@ func TestRepeatAfterASilenceBeginsARow(t *testing.T) {
 
 // Every event begins a row, as under a port scan.
 func BenchmarkFoldDistinctEvents(b *testing.B) {
-	l, update := newLog(), event(nodev1.Verdict_VERDICT_DROP, 0, 0)
+	l, update := newLog(), update(nodev1.Verdict_VERDICT_DROP, 0, 0)
 	b.ReportAllocs()
 	for b.Loop() {
 		update.Events[0].Dport++
