@@ -70,9 +70,9 @@ func changed[O any](object *O, change func(*O)) *O {
 
 // without judges a flow with the audited things taken off its Pod. The Pod's
 // peers stay in their groups, since other groups' rules may name those.
-func (x experiment) without(s *scene, pod *policy.Pod, dir policy.Direction, flow policy.Query) policy.Decisions {
+func (x experiment) without(s *scene, pod *policy.Pod, dir policy.Direction, flow policy.Query) policy.Verdict {
 	if x.wholeNode {
-		return nil
+		return policy.Verdict{}
 	}
 	m, bare := policy.NewModel(s.objects...), changed(pod, func(p *policy.Pod) { p.Groups = slices.Clone(p.Groups) })
 	for _, object := range x.removed {
@@ -122,11 +122,15 @@ func TestAuditDeliversAsRemovalAndFlagsWhatEnforcingWouldDrop(t *testing.T) {
 		delivered := x.without(&s, pod, dir, flow).Allowed()
 		var want []verdict
 		if enforced := s.model.Evaluate(pod, dir, flow); delivered && !enforced.Allowed() {
-			want = expected(policy.Decisions{*enforced.Denial()})
+			want = expected(*enforced.Denial())
 			seen[want[0].reason.String()]++
 		}
-		reference := audited.Verdict(audited.Pods[pod.Name], dir, flow)
-		if denies(visit) == delivered || !slices.Equal(flagged(visit), want) || (reference.Drop == nil) != delivered || (reference.Audit == nil) != (want == nil) {
+		reference := audited.Evaluate(audited.Pods[pod.Name], dir, flow)
+		var audits []verdict
+		if reference.Outcome == policy.Audited {
+			audits = expected(*reference.Denial())
+		}
+		if denies(visit) == delivered || !slices.Equal(flagged(visit), want) || reference.Allowed() != delivered || !slices.Equal(audits, want) {
 			t.Fatalf("seed %d, packet %d: %s of %s, %+v\nwant delivered=%t and the flags %+v\nsteps: %+v\nevaluator: %+v",
 				*propertySeed, sent, dir, pod.Name, flow, delivered, want, visit.Steps, reference)
 		}

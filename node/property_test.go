@@ -39,14 +39,14 @@ func layerReasons() map[policy.LayerKind][2]trace.Reason {
 }
 
 // expected lists the evaluator's decisions, up to the first denial.
-func expected(decisions policy.Decisions) []verdict {
+func expected(decisions ...policy.Decision) []verdict {
 	var verdicts []verdict
 	for _, d := range decisions {
 		v := verdict{reason: layerReasons()[d.Layer][0], policy: policy.JoinRefs(d.By), note: d.Fault + string(d.Note)}
 		if d.Rule != nil {
 			v.rule = strconv.Itoa(d.Rule.Number)
 		}
-		if !d.Allowed {
+		if !d.Allowed() {
 			v.reason = layerReasons()[d.Layer][1]
 			return append(verdicts, v)
 		}
@@ -84,19 +84,19 @@ func TestKernelAgreesWithTheEvaluator(t *testing.T) {
 		pod, dir, flow := s.flow()
 		visit := firstVisit(t, node, pod, dir, flow, s.port())
 
-		decisions := s.model.Evaluate(pod, dir, flow)
-		want, got := expected(decisions), observed(visit)
-		if denies(visit) == decisions.Allowed() || !slices.Equal(got, want) {
+		reference := s.model.Evaluate(pod, dir, flow)
+		want, got := expected(reference.Decisions...), observed(visit)
+		if denies(visit) == reference.Allowed() || !slices.Equal(got, want) {
 			t.Fatalf("seed %d, packet %d: %s of %s, %+v\nkernel:    %+v\nevaluator: %+v\nsteps: %+v",
 				*propertySeed, sent, dir, pod.Name, flow, got, want, visit.Steps)
 		}
 		for _, v := range want {
 			seen[fmt.Sprintf("%s by rule: %t", v.reason, v.rule != "")]++
 		}
-		for _, d := range decisions[:len(want)] {
+		for _, d := range reference.Decisions[:len(want)] {
 			seen[string(d.Note)]++
 			if d.Backend.IsValid() {
-				seen[fmt.Sprintf("backend allowed: %t", d.Allowed)]++
+				seen[fmt.Sprintf("backend allowed: %t", d.Allowed())]++
 			}
 		}
 	}

@@ -66,7 +66,7 @@ func (f *explainFlags) run(cmd *cobra.Command, source, destination string) error
 	if from.Pod == nil && to.Pod == nil && to.Service == nil {
 		return fmt.Errorf("neither %s nor %s is a Pod, so no policy judges the flow", from, to)
 	}
-	e := reach.Explain(model, reach.Question{From: from, To: to, Port: port, GuardEnforced: f.guard == "enforce"})
+	e := reach.Explain(model, from, to, port, f.guard == "enforce")
 	write, verdict := render.Explanation, watch.Drop
 	if *f.format == output.JSON {
 		write = render.ExplanationJSON

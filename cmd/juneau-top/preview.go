@@ -5,7 +5,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/cli/output"
 	"github.com/juneau-top/juneau-top/internal/cli/render"
 	"github.com/juneau-top/juneau-top/internal/client"
@@ -106,7 +105,7 @@ func (f *previewFlags) present(cmd *cobra.Command) (*policy.Model, []reach.Conne
 }
 
 func connections(cmd *cobra.Command, cluster *client.Cluster, model *policy.Model) ([]reach.Connection, error) {
-	dumps := cluster.Dump(cmd.Context(), &nodev1.DumpMapRequest{Name: reach.ConntrackMap, Filters: []string{reach.ConntrackFilter}})
+	dumps := cluster.Dump(cmd.Context(), reach.ConntrackRequest())
 	if err := dumps.Err(); err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@
 package flow
 
 import (
+	"cmp"
 	"net/netip"
 	"strconv"
 
@@ -27,6 +28,25 @@ func (e End) String() string {
 		return e.Addr.String()
 	}
 	return "anywhere"
+}
+
+// AddrPort returns the end's address and port.
+func (e End) AddrPort() netip.AddrPort { return netip.AddrPortFrom(e.Addr, e.Port) }
+
+// Compare orders ends by Pod, address and port.
+func (e End) Compare(o End) int {
+	return cmp.Or(cmp.Compare(e.Pod, o.Pod), e.AddrPort().Compare(o.AddrPort()))
+}
+
+// Socket returns the end's address, with its port if it has one.
+func (e End) Socket() string {
+	switch {
+	case !e.Addr.IsValid():
+		return ""
+	case e.Port == 0:
+		return e.Addr.String()
+	}
+	return e.AddrPort().String()
 }
 
 // Flow is the packets between two ends. From is the initiator.
@@ -71,6 +91,24 @@ func Side(e *nodev1.Event) (policy.Direction, bool) {
 		return policy.Egress, atPod
 	}
 	return policy.Ingress, atPod
+}
+
+// JudgedBy returns the Pod at whose hook an event happened, or nothing.
+func JudgedBy(e *nodev1.Event) policy.PodName {
+	if dir, atPod := Side(e); atPod {
+		own, _ := Of(e).Ends(dir)
+		return own.Pod
+	}
+	return ""
+}
+
+// WithoutIdentifier clears the ports of a protocol that has none, so that all
+// pings between two ends are one flow.
+func (f Flow) WithoutIdentifier() Flow {
+	if !f.Protocol.HasPorts() {
+		f.From.Port, f.To.Port = 0, 0
+	}
+	return f
 }
 
 // Reverse swaps the ends.

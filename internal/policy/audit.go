@@ -1,11 +1,15 @@
 package policy
 
-import "github.com/juneau-top/juneau-top/api/v1alpha1"
+import (
+	"slices"
+
+	"github.com/juneau-top/juneau-top/api/v1alpha1"
+)
 
 // HasAuditLabel reports whether labels ask for audit verdicts.
 func HasAuditLabel(labels map[string]string) bool { return labels[v1alpha1.LabelAudit] == "true" }
 
-// Audited reports whether an object carries the audit label, to any effect.
+// Audited reports whether an object has an audit label that takes effect.
 func (m *Model) Audited(ref Ref) bool {
 	switch o := m.Get(ref).(type) {
 	case *NetworkACL:
@@ -24,31 +28,51 @@ func (m *Model) Audited(ref Ref) bool {
 	return false
 }
 
-// AuditedBy returns the Namespace or Pod whose label has all of a Pod's
-// NetworkPolicies audited. Tenants write those labels, so they reach no other layer.
-func (m *Model) AuditedBy(pod *Pod) (Ref, bool) {
-	if namespace := (Ref{Kind: KindNamespace, Name: pod.Name.Namespace()}); m.Audited(namespace) {
-		return namespace, true
-	}
-	return pod.Ref(), m.AuditPodLabels && HasAuditLabel(pod.Labels)
-}
+// Audit is the reason why a layer is not enforced: its Node in audit mode, or the
+// objects that have the audit label. It is nil for a layer that is enforced.
+type Audit []Ref
 
-// Verdict is what becomes of a flow at one Pod. It has at most one decision.
-type Verdict struct {
-	// Drop is the decision that drops the flow.
-	Drop *Decision
-	// Audit is the one that would, were it not for audit.
-	Audit *Decision
-}
-
-// Verdict is Evaluate with audit taken into account.
-func (m *Model) Verdict(pod *Pod, dir Direction, flow Query) Verdict {
-	denial := m.Evaluate(pod, dir, flow).Denial()
+// String reads "Namespace shop has the audit label". It is empty for nil.
+func (a Audit) String() string {
 	switch {
-	case denial == nil:
-		return Verdict{Audit: m.Decide(m.IntendedLayers(pod, dir), pod, dir, flow).Denial()}
-	case m.Audited(Ref{Kind: KindNode, Name: pod.Node}) && m.VpcOf(pod) != nil:
-		return Verdict{Audit: denial}
+	case len(a) == 0:
+		return ""
+	case a[0].Kind == KindNode:
+		return "node " + a[0].Name + " is in audit mode"
+	case len(a) == 1:
+		return Describe(a...) + " has the audit label"
 	}
-	return Verdict{Drop: denial}
+	return Describe(a...) + " have the audit label"
+}
+
+// AuditOf returns why some of the given objects are not enforced for a Pod, or nil.
+func (m *Model) AuditOf(pod *Pod, layer LayerKind, owners ...Ref) Audit {
+	if by := m.TenantAudit(pod); by != nil && layer == LayerNetworkPolicy {
+		return by
+	}
+	if labelled := slices.DeleteFunc(slices.Clone(owners), func(ref Ref) bool { return !m.Audited(ref) }); len(labelled) > 0 {
+		return labelled
+	}
+	return m.NodeAudit(pod)
+}
+
+// TenantAudit returns the Namespace or Pod whose label audits all of a Pod's
+// NetworkPolicies, or nil. Tenants write those labels, so they affect no other layer.
+func (m *Model) TenantAudit(pod *Pod) Audit {
+	if namespace := (Ref{Kind: KindNamespace, Name: pod.Name.Namespace()}); m.Audited(namespace) {
+		return Audit{namespace}
+	}
+	if m.AuditPodLabels && HasAuditLabel(pod.Labels) {
+		return Audit{pod.Ref()}
+	}
+	return nil
+}
+
+// NodeAudit returns the Pod's Node if that is in audit mode, or nil. A Pod
+// without a Vpc has no network, in any mode.
+func (m *Model) NodeAudit(pod *Pod) Audit {
+	if node := (Ref{Kind: KindNode, Name: pod.Node}); m.Audited(node) && m.VpcOf(pod) != nil {
+		return Audit{node}
+	}
+	return nil
 }

@@ -151,7 +151,7 @@ func (c *checker) checkPod(pod *Pod) {
 	}
 	c.checkDualStack(pod)
 	if len(pod.Groups) > MaxGroups {
-		c.addf(CodeOverLimit, pod.Ref(), PartGroups, nil, "%s: %s", c.groupLayer(vpc, pod.Groups, Ingress).Fault, denied)
+		c.addf(CodeOverLimit, pod.Ref(), PartGroups, nil, "%s: %s", c.groupsLayer(vpc, pod.Groups, Ingress).Fault, denied)
 	}
 	if len(pod.Groups) == 0 && vpc.EnforceSecurityGroups {
 		c.addf(CodeNoGroup, pod.Ref(), PartGroups, nil, "Vpc %s enforces SecurityGroups and the Pod has none: %s", vpc.Name, denied)

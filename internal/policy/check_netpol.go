@@ -89,7 +89,7 @@ func (c *checker) checkPortNames(p *NetworkPolicy, dir Direction, rule *Rule, se
 		}
 		found := slices.ContainsFunc(destinations, func(pod *Pod) bool {
 			return slices.ContainsFunc(pod.Ports, func(n NamedPort) bool { return n.Name == port.Name && n.Protocol == port.Protocol }) &&
-				(dir == Ingress || rule.matchesPeer(resolved{Query: Query{Peer: pod.IPv4()}, model: c.Model, peer: pod}))
+				(dir == Ingress || rule.matchesPeer(&resolved{Query: Query{Peer: pod.IPv4()}, model: c.Model, peer: pod.Identity(), identified: true}))
 		})
 		if !found {
 			c.addf(CodeMatchesNothing, p.Ref(), dir.part(), rule, "no Pod %s has a %s port named %s", which, port.Protocol, port.Name)

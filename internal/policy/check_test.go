@@ -73,7 +73,7 @@ func TestShadowedRuleNeverDecides(t *testing.T) {
 			}
 			for n := range 5 * 7 * 3 * 2 {
 				f := flow(fmt.Sprint("10.0.0.", n%5), []Protocol{TCP, UDP, GRE}[n/35%3], uint16(n/5%7))
-				if layer.decide(resolved{Query: f, peer: []*Pod{nil, {Groups: []string{"g"}}}[n/105]}).Rule == &list[i] {
+				if layer.decide(resolved{Query: f, peer: Identity{Groups: []string{"g"}}, identified: n >= 105}).Rule == &list[i] {
 					t.Fatalf("rule %d is called shadowed, and decides %v", i, f)
 				}
 			}

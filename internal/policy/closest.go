@@ -17,22 +17,22 @@ type Miss struct {
 	portGap int
 }
 
-// Closest returns the allow rule of a Pod's layer that comes nearest to matching
-// a flow, and false if the layer allows nothing.
+// Closest returns the allow rule that came nearest to matching a flow, in a layer
+// where none matched. It reports false if the layer allows nothing.
 //
 // A rule for the same service is nearest, since it says who may use it. Then
 // comes one for the same peer. Ties go to the nearer port, then to the earlier rule.
-func (m *Model) Closest(pod *Pod, dir Direction, layer Layer, flow Query) (Miss, bool) {
-	q := m.resolve(pod, dir, flow)
+func (e *Evaluator) Closest(d Decision, flow Query) (Miss, bool) {
+	q := e.resolve(flow)
 	var misses []Miss
-	for _, list := range layer.Lists {
+	for _, list := range d.lists {
 		for i := range list.Rules {
 			rule := &list.Rules[i]
 			if rule.Action == Deny {
 				continue
 			}
-			miss := Miss{Owner: list.Owner, Rule: rule, Peer: !rule.matchesPeer(q)}
-			if rule.matchesPort(q) {
+			miss := Miss{Owner: list.Owner, Rule: rule, Peer: !rule.matchesPeer(&q)}
+			if rule.matchesPort(&q) {
 				misses = append(misses, miss)
 				continue
 			}

@@ -5,97 +5,105 @@ import (
 	"slices"
 )
 
-// Query is what one Pod's rules are asked about a flow.
-type Query struct {
-	// Peer is the address of the other end.
-	Peer     netip.Addr
-	Protocol Protocol
-	// Port is the destination port, where the protocol has one.
-	Port uint16
-	// Open marks a flow that was admitted before. It lasts while any backend of
-	// its Service is allowed, where a new one needs all of them.
-	Open bool
+// Evaluator judges flows in one direction of one Pod. It holds the Pod's layers,
+// which are costly to collect, so keep it for as long as the model is unchanged.
+type Evaluator struct {
+	Pod       *Pod
+	Direction Direction
+	// Vpc is nil if the Pod's Subnet or Vpc is missing.
+	Vpc *Vpc
+	// Enforced leaves out the audited objects. Intended has them, and has every
+	// kind of layer that Enforced has.
+	Enforced, Intended []Layer
+	NodeAudit          Audit
+
+	model *Model
+	// audits says why an intended layer differs from the enforced one, if it does.
+	audits [LayerCount]Audit
 }
 
-// Decision is what one layer makes of a flow.
-type Decision struct {
-	Layer   LayerKind
-	Allowed bool
-	// By is the object whose Rule decided, or else all that are attached.
-	By []Ref
-	// Rule is nil for an omitted direction, a default deny and a fault.
-	Rule *Rule
-	// Fault says why the layer fails closed.
-	Fault string
-	// Note is set when NetworkPolicy decided without its rules.
-	Note Note
-	// Service is set when NetworkPolicy judged a Service's address, and Backend
-	// when that one of its backends decided.
-	Service *Service
-	Backend netip.AddrPort
+// Evaluator prepares the layers of one direction of a Pod.
+func (m *Model) Evaluator(pod *Pod, dir Direction) *Evaluator {
+	e := m.Enforcing(pod, dir, m.Layers(pod, dir)...)
+	e.Intended, e.NodeAudit = m.IntendedLayers(pod, dir), m.NodeAudit(pod)
+	for _, layer := range e.Intended {
+		if enforced := e.EnforcedLayer(layer.Kind); enforced == nil || !slices.Equal(enforced.Owners, layer.Owners) {
+			e.audits[layer.Kind] = m.AuditOf(pod, layer.Kind, layer.Owners...)
+		}
+	}
+	return e
 }
 
-// Note is a reason that lies outside the rules.
-type Note string
+// Enforcing returns an Evaluator that enforces just the given layers, and audits nothing.
+func (m *Model) Enforcing(pod *Pod, dir Direction, layers ...Layer) *Evaluator {
+	return &Evaluator{Pod: pod, Direction: dir, Vpc: m.VpcOf(pod), Enforced: layers, Intended: layers, model: m}
+}
 
-// The notes, as events carry them.
-const (
-	NoteOwnNode    Note = "the Pod's own node is always admitted"
-	NoteNoBackends Note = "the Service has no ready backend for this port"
-)
-
-// Decisions holds a Decision for each attached layer, in order.
-type Decisions []Decision
-
-// Allowed reports whether no layer denies.
-func (ds Decisions) Allowed() bool { return ds.Denial() == nil }
-
-// Denial returns the decision that drops the flow, or nil.
-func (ds Decisions) Denial() *Decision {
-	for i := range ds {
-		if !ds[i].Allowed {
-			return &ds[i]
+// EnforcedLayer returns the enforced layer of a kind, or nil.
+func (e *Evaluator) EnforcedLayer(kind LayerKind) *Layer {
+	for i := range e.Enforced {
+		if e.Enforced[i].Kind == kind {
+			return &e.Enforced[i]
 		}
 	}
 	return nil
 }
 
-// Evaluate judges a new flow at one Pod. It is the reference for the programs:
-// a linear scan that asks every layer, where they stop at the first that denies.
-func (m *Model) Evaluate(pod *Pod, dir Direction, flow Query) Decisions {
-	return m.Decide(m.Layers(pod, dir), pod, dir, flow)
-}
-
-// Decide is Evaluate for a caller that keeps the Pod's layers.
-func (m *Model) Decide(layers []Layer, pod *Pod, dir Direction, flow Query) Decisions {
-	var decisions Decisions
-	for _, layer := range layers {
-		if layer.Kind == LayerNetworkPolicy && m.VpcOf(pod).Name == DefaultVpc {
-			decisions = append(decisions, m.decideChained(layer, pod, dir, flow))
-		} else {
-			decisions = append(decisions, layer.decide(m.resolve(pod, dir, flow)))
+// Evaluate judges a flow by a linear scan of every layer. The programs are tested
+// against it, and every command and view asks it.
+//
+// Audited objects decide a layer that has no enforced object, or whose enforced
+// objects allow what they deny.
+func (e *Evaluator) Evaluate(query Query) Verdict {
+	q, v := e.resolve(query), Verdict{Decisions: make([]Decision, len(e.Intended))}
+	for i := range e.Intended {
+		d, intended := &v.Decisions[i], &e.Intended[i]
+		enforced := e.EnforcedLayer(intended.Kind)
+		if enforced != nil {
+			if *d = e.decide(enforced, q); !d.Allowed() {
+				d.Audit = e.NodeAudit
+			}
 		}
+		if audit := e.audits[intended.Kind]; enforced == nil || audit != nil && d.Allowed() {
+			if trial := e.decide(intended, q); enforced == nil || !trial.Allowed() {
+				trial.Audit = audit
+				*d = trial
+			}
+		}
+		v.Outcome = max(v.Outcome, d.Outcome())
 	}
-	return decisions
+	return v
 }
 
-// decideChained is NetworkPolicy in Vpc default, the one that has nodes and Services.
-func (m *Model) decideChained(layer Layer, pod *Pod, dir Direction, flow Query) Decision {
-	if node := m.Nodes[pod.Node]; dir == Ingress && node != nil && slices.Contains(node.Addresses, flow.Peer) {
-		return Decision{Layer: layer.Kind, Allowed: true, By: layer.Owners, Note: NoteOwnNode}
+// Evaluate prepares an [Evaluator] and asks it about one flow.
+func (m *Model) Evaluate(pod *Pod, dir Direction, q Query) Verdict {
+	return m.Evaluator(pod, dir).Evaluate(q)
+}
+
+// decide adds to a layer's rules what NetworkPolicy knows in Vpc default: the
+// Pod's own node, and Services.
+func (e *Evaluator) decide(layer *Layer, q resolved) Decision {
+	if layer.Kind != LayerNetworkPolicy || e.Vpc.Name != DefaultVpc {
+		return layer.decide(q)
 	}
-	target, isService := m.Target(flow)
-	if dir == Ingress || !isService {
-		return layer.decide(m.resolve(pod, dir, flow))
+	if e.Direction == Ingress {
+		if node := e.model.Nodes[e.Pod.Node]; node != nil && slices.Contains(node.Addresses, q.Peer) {
+			return Decision{Layer: layer.Kind, Action: Allow, By: layer.Owners, Note: NoteOwnNode}
+		}
+		return layer.decide(q)
+	}
+	target, isService := e.model.Target(q.Query)
+	if !isService {
+		return layer.decide(q)
 	}
 
-	// The first backend speaks for all, unless one settles the matter: a denied one
-	// for a new flow, an allowed one for an open flow.
-	decision := Decision{Layer: layer.Kind, By: layer.Owners, Note: NoteNoBackends, Service: target.Service}
+	// One denied backend decides a new flow, and one allowed backend an open flow.
+	// Without such a backend they all agree, and the first is reported.
+	decision := Decision{Layer: layer.Kind, Action: Deny, By: layer.Owners, Note: NoteNoBackends, Service: target.Service}
 	for i, backend := range target.Backends {
-		d := layer.decide(m.resolve(pod, dir, Query{Peer: backend.Addr(), Protocol: flow.Protocol, Port: backend.Port()}))
+		d := layer.decide(e.resolve(Query{Peer: backend.Addr(), Protocol: q.Protocol, Port: backend.Port()}))
 		d.Service, d.Backend = target.Service, backend
-		if d.Allowed == flow.Open {
+		if d.Allowed() == q.Open {
 			return d
 		}
 		if i == 0 {
@@ -105,54 +113,63 @@ func (m *Model) decideChained(layer Layer, pod *Pod, dir Direction, flow Query) 
 	return decision
 }
 
-// resolved is a flow, with what the model knows of its ends.
+// resolved is a query, with what the model knows of the flow's ends.
 type resolved struct {
 	Query
 
 	model *Model
-	// peer and destination are nil for an address that no Pod of the Vpc owns.
-	peer, destination *Pod
+	// peer is valid only if identified is set. Other peers match by address alone.
+	peer       Identity
+	identified bool
+	// ports are the destination's named ports.
+	ports []NamedPort
 }
 
-func (m *Model) resolve(pod *Pod, dir Direction, flow Query) resolved {
-	q := resolved{Query: flow, model: m, peer: m.PodAt(m.VpcOf(pod), flow.Peer), destination: pod}
-	if dir == Egress {
-		q.destination = q.peer
+func (e *Evaluator) resolve(query Query) resolved {
+	q := resolved{Query: query, model: e.model, ports: e.Pod.Ports}
+	if pod := e.model.PodAt(e.Vpc, q.Peer); pod != nil {
+		q.peer, q.identified = pod.Identity(), true
+	}
+	if e.Direction == Egress {
+		q.ports = q.peer.Ports
 	}
 	return q
 }
 
-func (l Layer) decide(q resolved) Decision {
+func (l *Layer) decide(q resolved) Decision {
 	for _, list := range l.Lists {
 		for i := range list.Rules {
-			if rule := &list.Rules[i]; rule.matchesPort(q) && rule.matchesPeer(q) {
-				return Decision{Layer: l.Kind, Allowed: rule.Action == Allow, By: []Ref{list.Owner}, Rule: rule}
+			if rule := &list.Rules[i]; rule.matchesPort(&q) && rule.matchesPeer(&q) {
+				return Decision{Layer: l.Kind, Action: rule.Action, By: []Ref{list.Owner}, Rule: rule}
 			}
 		}
 	}
-	return Decision{Layer: l.Kind, Allowed: l.Open, By: l.Owners, Fault: l.Fault}
+	if l.Open {
+		return Decision{Layer: l.Kind, Action: Allow, By: l.Owners}
+	}
+	return Decision{Layer: l.Kind, Action: Deny, By: l.Owners, Fault: l.Fault, lists: l.Lists}
 }
 
-func (r *Rule) matchesPeer(q resolved) bool {
+func (r *Rule) matchesPeer(q *resolved) bool {
 	holds := func(p netip.Prefix) bool { return p.Contains(q.Peer) }
 	return len(r.Peers) == 0 || slices.ContainsFunc(r.Peers, func(p Peer) bool {
 		switch {
 		case p.Group != "":
-			return q.peer != nil && slices.Contains(q.peer.Groups, p.Group)
+			return q.identified && slices.Contains(q.peer.Groups, p.Group)
 		case p.Selector != nil:
-			return q.peer != nil && q.model.Selects(p.Selector, q.peer.Identity())
+			return q.identified && q.model.Selects(p.Selector, q.peer)
 		}
 		return holds(p.CIDR) && !slices.ContainsFunc(p.Except, holds)
 	})
 }
 
-func (r *Rule) matchesPort(q resolved) bool {
+func (r *Rule) matchesPort(q *resolved) bool {
 	return len(r.Ports) == 0 || slices.ContainsFunc(r.Ports, func(p Port) bool {
 		switch {
 		case p.Protocol != q.Protocol:
 			return false
 		case p.Name != "":
-			return q.destination != nil && slices.Contains(q.destination.Ports, NamedPort{p.Name, q.Protocol, q.Port})
+			return slices.Contains(q.ports, NamedPort{p.Name, q.Protocol, q.Port})
 		}
 		return p.AllPorts() || p.From <= q.Port && q.Port <= p.To
 	})

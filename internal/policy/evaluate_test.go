@@ -94,12 +94,12 @@ func TestFirstMatchingACLRuleDecides(t *testing.T) {
 		{flow("10.0.0.127", GRE, 0), 0, false},
 		{flow("10.0.0.127", 0, 0), 3, true},
 	} {
-		d, rule := m.Evaluate(pod("self", "10.0.0.2"), Ingress, tc.flow)[0], 0
+		d, rule := m.Evaluate(pod("self", "10.0.0.2"), Ingress, tc.flow).Decisions[0], 0
 		if d.Rule != nil {
 			rule = d.Rule.Number
 		}
-		if d.Allowed != tc.allowed || rule != tc.rule || JoinRefs(d.By) != "NetworkACL/acl" {
-			t.Errorf("%v: allowed %t by rule %d of %v", tc.flow, d.Allowed, rule, d.By)
+		if d.Allowed() != tc.allowed || rule != tc.rule || JoinRefs(d.By) != "NetworkACL/acl" {
+			t.Errorf("%v: allowed %t by rule %d of %v", tc.flow, d.Allowed(), rule, d.By)
 		}
 	}
 }

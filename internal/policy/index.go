@@ -1,6 +1,15 @@
 package policy
 
-import "slices"
+import (
+	"cmp"
+	"maps"
+	"slices"
+)
+
+// SortedPods returns the Pods by name.
+func (m *Model) SortedPods() []*Pod {
+	return slices.SortedFunc(maps.Values(m.Pods), func(a, b *Pod) int { return cmp.Compare(a.Name, b.Name) })
+}
 
 // The model's indexes keep no empty entry, so that churn does not grow them.
 

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 )
 
@@ -13,11 +14,33 @@ const (
 	LayerACL LayerKind = iota
 	LayerGroups
 	LayerNetworkPolicy
+	// LayerCount is the number of layers.
+	LayerCount
 )
 
-func (k LayerKind) String() string {
-	return string([...]Kind{LayerACL: KindNetworkACL, LayerGroups: KindSecurityGroup, LayerNetworkPolicy: KindNetworkPolicy}[k])
+// LayerInfo describes one kind of layer.
+type LayerInfo struct {
+	// Kind is that of the objects which hold the layer's rules.
+	Kind Kind
+	// RuleWord stands before a rule's number.
+	RuleWord string
+	// Absent is said of a Pod that does not have the layer.
+	Absent string
+
+	// collect returns a Pod's layer, with or without the audited objects, if it has one.
+	collect func(m *Model, pod *Pod, dir Direction, audited bool) (Layer, bool)
 }
+
+// Info returns the layer's row in the table of layers.
+func (k LayerKind) Info() LayerInfo {
+	return [LayerCount]LayerInfo{
+		LayerACL:           {KindNetworkACL, "priority", "none attached", (*Model).aclLayer},
+		LayerGroups:        {KindSecurityGroup, "rule", "none attached", (*Model).groupLayer},
+		LayerNetworkPolicy: {KindNetworkPolicy, "rule", "none isolates the Pod", (*Model).policyLayer},
+	}[k]
+}
+
+func (k LayerKind) String() string { return string(k.Info().Kind) }
 
 // Layer is what one layer asks of one direction of one Pod. The first matching
 // rule of its lists decides, and without one the layer denies, unless it is Open.
@@ -46,9 +69,7 @@ func (m *Model) Layers(pod *Pod, dir Direction) []Layer { return m.layers(pod, d
 func (m *Model) IntendedLayers(pod *Pod, dir Direction) []Layer { return m.layers(pod, dir, true) }
 
 func (m *Model) layers(pod *Pod, dir Direction, audited bool) []Layer {
-	skip := func(kind Kind, name string) bool { return !audited && m.Audited(Ref{Kind: kind, Name: name}) }
-	vpc := m.VpcOf(pod)
-	if vpc == nil {
+	if m.VpcOf(pod) == nil {
 		subnet := Ref{Kind: KindSubnet, Name: pod.Subnet}
 		fault := fmt.Sprintf("Subnet %s does not exist", pod.Subnet)
 		if s, ok := m.Subnets[pod.Subnet]; ok {
@@ -57,24 +78,27 @@ func (m *Model) layers(pod *Pod, dir Direction, audited bool) []Layer {
 		return []Layer{{Kind: LayerACL, Owners: []Ref{subnet}, Fault: fault}}
 	}
 	var layers []Layer
-	if subnet := m.SubnetOf(pod); subnet != nil && subnet.ACL != "" && !skip(KindNetworkACL, subnet.ACL) {
-		layers = append(layers, m.aclLayer(subnet, dir))
-	}
-	groups := slices.DeleteFunc(slices.Clone(pod.Groups), func(name string) bool { return skip(KindSecurityGroup, name) })
-	switch {
-	case len(groups) > 0:
-		layers = append(layers, m.groupLayer(vpc, groups, dir))
-	case vpc.EnforceSecurityGroups:
-		fault := fmt.Sprintf("Vpc %s enforces SecurityGroups and the Pod has none", vpc.Name)
-		if len(pod.Groups) > 0 {
-			fault += " but audited ones"
+	for kind := range LayerCount {
+		if layer, attached := kind.Info().collect(m, pod, dir, audited); attached {
+			layers = append(layers, layer)
 		}
-		layers = append(layers, Layer{Kind: LayerGroups, Owners: []Ref{vpc.Ref()}, Fault: fault})
-	}
-	if layer, isolated := m.policyLayer(pod, dir, audited); isolated {
-		layers = append(layers, layer)
 	}
 	return layers
+}
+
+// RulesIn yields every rule of the layers.
+func RulesIn(layers []Layer) iter.Seq[*Rule] {
+	return func(yield func(*Rule) bool) {
+		for _, layer := range layers {
+			for _, list := range layer.Lists {
+				for i := range list.Rules {
+					if !yield(&list.Rules[i]) {
+						return
+					}
+				}
+			}
+		}
+	}
 }
 
 // Policed reports whether layers police their direction, which then drops what
@@ -83,7 +107,11 @@ func Policed(layers []Layer) bool {
 	return slices.ContainsFunc(layers, func(l Layer) bool { return !l.Open || l.Kind == LayerGroups })
 }
 
-func (m *Model) aclLayer(subnet *Subnet, dir Direction) Layer {
+func (m *Model) aclLayer(pod *Pod, dir Direction, audited bool) (Layer, bool) {
+	subnet := m.SubnetOf(pod)
+	if subnet == nil || subnet.ACL == "" || !audited && m.Audited(Ref{Kind: KindNetworkACL, Name: subnet.ACL}) {
+		return Layer{}, false
+	}
 	ref := Ref{Kind: KindNetworkACL, Name: subnet.ACL}
 	layer := Layer{Kind: LayerACL, Owners: []Ref{ref}}
 	switch acl, ok := m.ACLs[subnet.ACL]; {
@@ -98,10 +126,26 @@ func (m *Model) aclLayer(subnet *Subnet, dir Direction) Layer {
 	default:
 		layer.Lists = []RuleList{{Owner: ref, Rules: acl.Rules[dir].List}}
 	}
-	return layer
+	return layer, true
 }
 
-func (m *Model) groupLayer(vpc *Vpc, groups []string, dir Direction) Layer {
+func (m *Model) groupLayer(pod *Pod, dir Direction, audited bool) (Layer, bool) {
+	vpc := m.VpcOf(pod)
+	groups := slices.DeleteFunc(slices.Clone(pod.Groups), func(name string) bool {
+		return !audited && m.Audited(Ref{Kind: KindSecurityGroup, Name: name})
+	})
+	if len(groups) > 0 || !vpc.EnforceSecurityGroups {
+		return m.groupsLayer(vpc, groups, dir), len(groups) > 0
+	}
+	fault := fmt.Sprintf("Vpc %s enforces SecurityGroups and the Pod has none", vpc.Name)
+	if len(pod.Groups) > 0 {
+		fault += " but audited ones"
+	}
+	return Layer{Kind: LayerGroups, Owners: []Ref{vpc.Ref()}, Fault: fault}, true
+}
+
+// groupsLayer joins the rules of the named groups.
+func (m *Model) groupsLayer(vpc *Vpc, groups []string, dir Direction) Layer {
 	layer := Layer{Kind: LayerGroups}
 	for _, name := range groups {
 		layer.Owners = append(layer.Owners, Ref{Kind: KindSecurityGroup, Name: name})

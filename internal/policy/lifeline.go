@@ -9,7 +9,8 @@ import (
 
 const dnsPort = 53
 
-// lifeline is traffic that a Pod needs though nobody writes it down.
+// lifeline is traffic that a Pod needs and that policies often forget: DNS, and
+// the kubelet's probes.
 type lifeline struct {
 	dir      Direction
 	protocol Protocol
@@ -26,8 +27,7 @@ type cut struct {
 // It leaves out overlay Pods, which neither the kubelet nor the cluster's DNS reach.
 func (c *checker) checkLifelines() {
 	victims := map[cut][]string{}
-	for _, name := range slices.Sorted(maps.Keys(c.Pods)) {
-		pod := c.Pods[name]
+	for _, pod := range c.SortedPods() {
 		if vpc := c.VpcOf(pod); vpc == nil || vpc.Name != DefaultVpc {
 			continue
 		}
@@ -37,7 +37,7 @@ func (c *checker) checkLifelines() {
 		}
 		for _, line := range lines {
 			for _, owner := range slices.Concat(c.cutters(pod, line), c.policyCutters(pod, line)) {
-				victims[cut{owner, line}] = append(victims[cut{owner, line}], string(name))
+				victims[cut{owner, line}] = append(victims[cut{owner, line}], string(pod.Name))
 			}
 		}
 	}
@@ -70,11 +70,11 @@ func (c *checker) policyCutters(pod *Pod, line lifeline) []Ref {
 	}
 	var allowed bool
 	if target, _ := c.Target(flow); len(target.Backends) > 0 {
-		allowed = c.Decide([]Layer{layer}, pod, Egress, flow).Allowed()
+		allowed = c.Enforcing(pod, Egress, layer).Evaluate(flow).Allowed()
 	} else {
 		named := func(p Port) bool { return p.Name != "" && p.Protocol == flow.Protocol }
 		allowed = slices.ContainsFunc(layer.Lists, func(list RuleList) bool {
-			return slices.ContainsFunc(list.Rules, func(r Rule) bool { return r.matchesPort(resolved{Query: flow}) || slices.ContainsFunc(r.Ports, named) })
+			return slices.ContainsFunc(list.Rules, func(r Rule) bool { return r.matchesPort(&resolved{Query: flow}) || slices.ContainsFunc(r.Ports, named) })
 		})
 	}
 	if allowed {
@@ -100,7 +100,7 @@ func (c *checker) cutters(pod *Pod, line lifeline) []Ref {
 	for _, layer := range layers {
 		peers = slices.DeleteFunc(peers, func(peer netip.Addr) bool {
 			flow.Peer = peer
-			return !layer.decide(resolved{Query: flow}).Allowed
+			return !layer.decide(resolved{Query: flow}).Allowed()
 		})
 		if len(peers) > 0 {
 			continue
@@ -120,24 +120,20 @@ func (c *checker) cutters(pod *Pod, line lifeline) []Ref {
 // edges returns an address of each range that the layers can tell apart.
 func edges(layers []Layer, flow Query) []netip.Addr {
 	addrs := []netip.Addr{netip.IPv4Unspecified()}
-	for _, layer := range layers {
-		for _, list := range layer.Lists {
-			for _, rule := range list.Rules {
-				if !rule.matchesPort(resolved{Query: flow}) {
-					continue
-				}
-				for _, peer := range rule.Peers {
-					addrs = append(addrs, peer.CIDR.Addr(), after(peer.CIDR))
-				}
-			}
+	for rule := range RulesIn(layers) {
+		if !rule.matchesPort(&resolved{Query: flow}) {
+			continue
+		}
+		for _, peer := range rule.Peers {
+			addrs = append(addrs, peer.CIDR.Addr(), AddrAfter(peer.CIDR))
 		}
 	}
 	slices.SortFunc(addrs, netip.Addr.Compare)
 	return slices.DeleteFunc(slices.Compact(addrs), func(a netip.Addr) bool { return !a.IsValid() })
 }
 
-// after returns the first address above a prefix, or the zero Addr.
-func after(prefix netip.Prefix) netip.Addr {
+// AddrAfter returns the first address above a prefix, or the zero Addr.
+func AddrAfter(prefix netip.Prefix) netip.Addr {
 	last := prefix.Addr().AsSlice()
 	for bit := max(0, prefix.Bits()); bit < len(last)*8; bit++ {
 		last[bit/8] |= 0x80 >> (bit % 8)

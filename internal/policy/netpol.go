@@ -91,7 +91,7 @@ func (m *Model) Selects(s *PodSelector, peer Identity) bool {
 // policyLayer reports false for a direction that no policy isolates.
 func (m *Model) policyLayer(pod *Pod, dir Direction, audited bool) (Layer, bool) {
 	layer := Layer{Kind: LayerNetworkPolicy}
-	if _, exempt := m.AuditedBy(pod); exempt && !audited {
+	if !audited && m.TenantAudit(pod) != nil {
 		return layer, false
 	}
 	policies, count := m.Policies[pod.Name.Namespace()], 0

@@ -208,7 +208,7 @@ func TestShadowedNetworkPolicyRuleNeverDecides(t *testing.T) {
 			}
 			for n := range 5 * 4 * 2 {
 				f := flow(fmt.Sprint("10.0.0.", n%5), []Protocol{TCP, UDP}[n/20], uint16(n/5%4))
-				if m.Evaluate(self, Ingress, f)[0].Rule == &list[i] {
+				if m.Evaluate(self, Ingress, f).Decisions[0].Rule == &list[i] {
 					t.Fatalf("rule %d is called shadowed, and decides %v", i, f)
 				}
 			}

@@ -51,6 +51,18 @@ func JoinRefs(refs []Ref) string {
 	return strings.Join(names, ",")
 }
 
+// Describe names objects as a sentence does: "SecurityGroup a, b".
+func Describe(refs ...Ref) string {
+	names := make([]string, len(refs))
+	for i, ref := range refs {
+		names[i] = strings.TrimPrefix(ref.String(), string(ref.Kind)+"/")
+		if i == 0 || refs[i-1].Kind != ref.Kind {
+			names[i] = string(ref.Kind) + " " + names[i]
+		}
+	}
+	return strings.Join(names, ", ")
+}
+
 // PodName is NAMESPACE/NAME.
 type PodName string
 

@@ -31,6 +31,19 @@ type Rules struct {
 	Fault string
 }
 
+// RulesOf returns an object's rules by Direction, and false for a kind without rules.
+func RulesOf(object Object) (rules [2]Rules, ok bool) {
+	switch o := object.(type) {
+	case *NetworkACL:
+		return o.Rules, true
+	case *SecurityGroup:
+		return o.Rules, true
+	case *NetworkPolicy:
+		return o.Rules, true
+	}
+	return rules, false
+}
+
 // Action is what a rule does with a flow that it matches.
 type Action uint8
 

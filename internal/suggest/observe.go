@@ -11,6 +11,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/explain/reach"
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/maptable"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
@@ -24,8 +25,9 @@ const (
 
 const ()
 
-// flow is all the connections that one Pod's hook cannot tell apart by policy.
-type flow struct {
+// sighting is the part of a flow that one Pod's rules see. Flows that differ only
+// in their source port are one sighting.
+type sighting struct {
 	pod policy.PodName
 	dir policy.Direction
 	// peer is the address that was dialled, or that dialled. peerPod is who had it then.
@@ -34,13 +36,15 @@ type flow struct {
 	port    reach.Port
 }
 
-func (f flow) compare(o flow) int {
+func (f sighting) compare(o sighting) int {
 	return cmp.Or(cmp.Compare(f.pod, o.pod), cmp.Compare(f.dir, o.dir), cmp.Compare(f.peerPod, o.peerPod),
-		f.peer.Compare(o.peer), comparePorts(f.port, o.port))
+		f.peer.Compare(o.peer), f.port.Compare(o.port))
 }
 
-func comparePorts(a, b reach.Port) int {
-	return cmp.Or(cmp.Compare(a.Protocol, b.Protocol), cmp.Compare(a.Number, b.Number))
+// sight returns what the rules of one direction see of a flow.
+func sight(f flow.Flow, dir policy.Direction) sighting {
+	own, peer := f.Ends(dir)
+	return sighting{own.Pod, dir, peer.Addr, peer.Pod, reach.Port{Protocol: f.Protocol, Number: f.Query(dir).Port}}
 }
 
 // fate is a set of what became of a flow's connections.
@@ -61,7 +65,7 @@ type Traffic struct {
 	// Since, if set, has earlier events ignored.
 	Since time.Time
 
-	flows       map[flow]fate
+	flows       map[sighting]fate
 	first, last time.Time
 	lost        uint64
 	// open counts the connections that came from conntrack.
@@ -75,12 +79,9 @@ func (t *Traffic) Gap(format string, args ...any) {
 	t.gaps = append(t.gaps, fmt.Sprintf(format, args...))
 }
 
-func (t *Traffic) mark(f flow, what fate) {
-	if !f.port.Protocol.HasPorts() {
-		f.port.Number = 0
-	}
+func (t *Traffic) mark(f sighting, what fate) {
 	if t.flows == nil {
-		t.flows = map[flow]fate{}
+		t.flows = map[sighting]fate{}
 	}
 	t.flows[f] |= what
 }
@@ -97,23 +98,14 @@ func (t *Traffic) addEvent(e *nodev1.Event) {
 		t.last = at
 	}
 	what := fateOf(e)
-	if what == 0 || e.GetDirection() == nodev1.Direction_DIRECTION_REPLY {
+	dir, atPod := flow.Side(e)
+	if what == 0 || !atPod || e.GetDirection() == nodev1.Direction_DIRECTION_REPLY {
 		return
 	}
-	f := flow{port: reach.Port{Protocol: policy.Protocol(e.GetProto() & 0xff), Number: uint16(e.GetDport() & 0xffff)}}
-	switch src, dst := policy.PodName(e.GetSrcPod()), policy.PodName(e.GetDstPod()); e.GetHook() {
-	case nodev1.Hook_HOOK_POD_EGRESS:
-		f.pod, f.dir, f.peerPod = src, policy.Egress, dst
-		f.peer, _ = netip.AddrFromSlice(e.GetDaddr())
-	case nodev1.Hook_HOOK_POD_INGRESS:
-		f.pod, f.dir, f.peerPod = dst, policy.Ingress, src
-		f.peer, _ = netip.AddrFromSlice(e.GetSaddr())
-	default:
-		return
-	}
+	f := sight(flow.Of(e), dir)
 	switch {
 	case what == unreadable || !f.peer.Is4() || f.port.Protocol.HasPorts() && f.port.Number == 0:
-		f, what = flow{pod: f.pod, dir: f.dir}, unreadable
+		f, what = sighting{pod: f.pod, dir: f.dir}, unreadable
 	case looksBackwards(e):
 		what = backwards
 	}
@@ -177,7 +169,7 @@ func (t *Traffic) ReadNodes(ctx context.Context, nodes Nodes, m *policy.Model) e
 		}
 	}
 
-	dumps := nodes.Dump(ctx, &nodev1.DumpMapRequest{Name: reach.ConntrackMap, Filters: []string{reach.ConntrackFilter}})
+	dumps := nodes.Dump(ctx, reach.ConntrackRequest())
 	for _, failure := range dumps.Failures() {
 		t.Gap("open connections are missing: %v", failure)
 	}
@@ -193,16 +185,12 @@ func (t *Traffic) ReadNodes(ctx context.Context, nodes Nodes, m *policy.Model) e
 
 func (t *Traffic) addConnection(c reach.Connection) {
 	t.open++
-	out := flow{c.From, policy.Egress, c.Dialled.Addr(), c.To, reach.Port{Protocol: c.Protocol, Number: c.Dialled.Port()}}
-	if c.Dialled != c.Destination {
-		out.peerPod = ""
-	}
-	in := flow{c.To, policy.Ingress, c.Source.Addr(), c.From, reach.Port{Protocol: c.Protocol, Number: c.Destination.Port()}}
-	for _, f := range []flow{out, in} {
+	for _, dir := range policy.Directions() {
+		f := sight(c.At(dir), dir)
 		// An entry has no TCP flags, so it does not overrule an event that had.
 		switch {
 		case f.pod == "" || t.flows[f]&backwards != 0:
-		case c.Protocol.HasPorts() && f.port.Number >= firstEphemeral && c.Source.Port() <= lastPrivileged:
+		case c.Protocol.HasPorts() && f.port.Number >= firstEphemeral && c.From.Port <= lastPrivileged:
 			t.mark(f, backwards)
 		default:
 			t.mark(f, passed)

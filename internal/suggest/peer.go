@@ -56,7 +56,7 @@ const (
 	otherVpc     leftOut = "peers in another Vpc"
 )
 
-func (f flow) describe(w *workload) string {
+func (f sighting) describe(w *workload) string {
 	other := cmp.Or(string(f.peerPod), f.peer.String())
 	if f.dir == policy.Ingress {
 		return fmt.Sprintf("%s → %s %s", other, w, f.port)
@@ -66,7 +66,7 @@ func (f flow) describe(w *workload) string {
 
 // peerPod returns the Pod at the other end, or nil. The name goes first, since
 // the address may be another Pod's by now.
-func (d *draft) peerPod(pod *policy.Pod, f flow) *policy.Pod {
+func (d *draft) peerPod(pod *policy.Pod, f sighting) *policy.Pod {
 	if f.peerPod != "" {
 		return d.workloads.find(f.peerPod)
 	}
@@ -74,7 +74,7 @@ func (d *draft) peerPod(pod *policy.Pod, f flow) *policy.Pod {
 }
 
 // asked returns a flow as the evaluator takes it, at today's addresses.
-func (d *draft) asked(pod *policy.Pod, f flow) policy.Query {
+func (d *draft) asked(pod *policy.Pod, f sighting) policy.Query {
 	asked := policy.Query{Peer: f.peer, Protocol: f.port.Protocol, Port: f.port.Number}
 	if other := d.peerPod(pod, f); other != nil {
 		asked.Peer = other.IPv4()
@@ -82,7 +82,7 @@ func (d *draft) asked(pod *policy.Pod, f flow) policy.Query {
 	return asked
 }
 
-func (d *draft) service(pod *policy.Pod, f flow) (policy.Target, bool) {
+func (d *draft) service(pod *policy.Pod, f sighting) (policy.Target, bool) {
 	if f.dir == policy.Ingress || f.peerPod != "" || d.model.VpcOf(pod).Name != policy.DefaultVpc {
 		return policy.Target{}, false
 	}
@@ -90,7 +90,7 @@ func (d *draft) service(pod *policy.Pod, f flow) (policy.Target, bool) {
 }
 
 // droppedOnArrival reports whether a flow left its sender only to be dropped.
-func (d *draft) droppedOnArrival(pod *policy.Pod, f flow) bool {
+func (d *draft) droppedOnArrival(pod *policy.Pod, f sighting) bool {
 	if f.dir == policy.Ingress {
 		return false
 	}
@@ -103,7 +103,7 @@ func (d *draft) droppedOnArrival(pod *policy.Pod, f flow) bool {
 	return there&(passed|dropped) == dropped
 }
 
-func (d *draft) fromOwnNode(pod *policy.Pod, f flow) bool {
+func (d *draft) fromOwnNode(pod *policy.Pod, f sighting) bool {
 	node := d.model.Nodes[pod.Node]
 	if f.dir == policy.Egress || f.peerPod != "" || d.model.VpcOf(pod).Name != policy.DefaultVpc {
 		return false
@@ -129,7 +129,7 @@ func nodesByAddress(m *policy.Model) map[netip.Addr]string {
 }
 
 // needs returns what it takes to admit a flow, or why that cannot or must not be.
-func (d *draft) needs(pod *policy.Pod, f flow) ([]need, leftOut) {
+func (d *draft) needs(pod *policy.Pod, f sighting) ([]need, leftOut) {
 	what, groups := d.traffic.flows[f], d.Kind == policy.KindSecurityGroup
 	target, isService := d.service(pod, f)
 	switch {
@@ -159,7 +159,7 @@ func (d *draft) needs(pod *policy.Pod, f flow) ([]need, leftOut) {
 	return []need{n}, why
 }
 
-func (d *draft) backends(pod *policy.Pod, f flow, target policy.Target) ([]need, leftOut) {
+func (d *draft) backends(pod *policy.Pod, f sighting, target policy.Target) ([]need, leftOut) {
 	if len(target.Backends) == 0 {
 		return nil, noBackend
 	}

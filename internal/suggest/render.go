@@ -58,7 +58,7 @@ func (d *draft) header(warnings []string) string {
 		p.line("# Seen: %s to %s (%s).", first.Format(time.RFC3339), last.Format(time.RFC3339), last.Sub(first))
 	}
 	if t.open > 0 {
-		p.line("# Also read: %s.", count(t.open, "open connection"))
+		p.line("# Also read: %s.", text.Count(t.open, "open connection"))
 	}
 	p.line("# Events lost: %s.", text.Number(t.lost))
 	if d.Drops {

@@ -32,7 +32,7 @@ type object struct {
 // admitted is a flow that an object must admit.
 type admitted struct {
 	pod  *policy.Pod
-	flow flow
+	flow sighting
 }
 
 func (o *object) ref() policy.Ref {
@@ -181,7 +181,7 @@ func (d *draft) rules(o *object, needs []need) []rule {
 	}
 	var rules []rule
 	for _, p := range slices.SortedFunc(maps.Keys(ports), peer.compare) {
-		for _, list := range d.split(d.ranges(o, slices.SortedFunc(maps.Keys(ports[p]), comparePorts), declared)) {
+		for _, list := range d.split(d.ranges(o, slices.SortedFunc(maps.Keys(ports[p]), reach.Port.Compare), declared)) {
 			i := slices.IndexFunc(rules, func(r rule) bool { return slices.Equal(r.ports, list) && len(r.peers) < policy.MaxPeers })
 			if i < 0 {
 				i, rules = len(rules), append(rules, rule{ports: list})

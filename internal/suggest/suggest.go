@@ -44,7 +44,7 @@ type Suggestion struct {
 
 // selected returns the Pods that the request names, sorted. There is at least one.
 func (r Request) selected(m *policy.Model) ([]*policy.Pod, error) {
-	pods := sortedPods(m.Pods)
+	pods := m.SortedPods()
 	for _, name := range r.Pods {
 		if m.Pods[name] == nil {
 			return nil, nearest.Unknown("Pod", string(name), podNames(pods))
@@ -94,7 +94,7 @@ type draft struct {
 	workloads *workloads
 	nodeAt    map[netip.Addr]string
 	// flows holds each Pod's flows in order, with those of the replicas that are gone.
-	flows map[*policy.Pod][]flow
+	flows map[*policy.Pod][]sighting
 	// arrivals is what became of the flows between two Pods at the receiver.
 	arrivals map[arrival]fate
 	objects  []*object
@@ -111,7 +111,7 @@ func Policy(m *policy.Model, traffic *Traffic, r Request) (*Suggestion, error) {
 	}
 	d := &draft{
 		Request: r, model: m, traffic: traffic, nodeAt: nodesByAddress(m), workloads: newWorkloads(m, r.Kind == policy.KindNetworkPolicy),
-		flows: map[*policy.Pod][]flow{}, arrivals: map[arrival]fate{}, warnings: map[string]map[string]bool{},
+		flows: map[*policy.Pod][]sighting{}, arrivals: map[arrival]fate{}, warnings: map[string]map[string]bool{},
 	}
 	d.index(pods)
 	for _, pod := range pods {
@@ -137,7 +137,7 @@ func (d *draft) index(subjects []*policy.Pod) {
 	for _, pod := range subjects {
 		namespaces[pod.Name.Namespace()] = true
 	}
-	for _, f := range slices.SortedFunc(maps.Keys(d.traffic.flows), flow.compare) {
+	for _, f := range slices.SortedFunc(maps.Keys(d.traffic.flows), sighting.compare) {
 		pod := d.workloads.find(f.pod)
 		if pod == nil {
 			if len(d.Pods) == 0 && namespaces[f.pod.Namespace()] {
@@ -195,11 +195,4 @@ func (d *draft) listWarnings() []string {
 		list[i] = text.Line(list[i])
 	}
 	return list
-}
-
-func count[N int | uint64](n N, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return text.Number(n) + " " + noun
 }

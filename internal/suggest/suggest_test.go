@@ -12,6 +12,7 @@ import (
 
 	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/explain/reach"
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/manifest"
 	"github.com/juneau-top/juneau-top/internal/manifest/check"
 	"github.com/juneau-top/juneau-top/internal/policy"
@@ -158,8 +159,9 @@ func TestOnlyObservedWorkloadsGetAPolicy(t *testing.T) {
 
 func TestOpenConnectionCountsWithoutAnEvent(t *testing.T) {
 	var traffic Traffic
-	db := netip.MustParseAddrPort("10.244.0.11:5432")
-	traffic.addConnection(reach.Connection{From: api, To: "shop/db-0", Protocol: policy.TCP, Source: netip.MustParseAddrPort("10.244.0.10:40000"), Dialled: db, Destination: db})
+	from := flow.End{Pod: api, Addr: netip.MustParseAddr("10.244.0.10"), Port: 40000}
+	db := flow.End{Pod: "shop/db-0", Addr: netip.MustParseAddr("10.244.0.11"), Port: 5432}
+	traffic.addConnection(reach.Connection{Flow: flow.Flow{From: from, To: db, Protocol: policy.TCP}, Dialled: db})
 	s, err := Policy(model(t), &traffic, Request{Namespace: "shop", Kind: policy.KindNetworkPolicy})
 	if err != nil || strings.Count(s.YAML, "port: 5432") != 2 {
 		t.Errorf("want a rule at each end, got %v, %v", s, err)
@@ -169,7 +171,7 @@ func TestOpenConnectionCountsWithoutAnEvent(t *testing.T) {
 func TestVerificationCatchesAMissingRule(t *testing.T) {
 	m := model(t)
 	d := &draft{Request: Request{Kind: policy.KindNetworkPolicy}, model: m, workloads: newWorkloads(m, true)}
-	d.addObject(d.workloads.of(m.Pods[api])).admits = []admitted{{m.Pods[api], flow{pod: api, peerPod: "shop/web", port: reach.Port{Protocol: policy.TCP, Number: 80}}}}
+	d.addObject(d.workloads.of(m.Pods[api])).admits = []admitted{{m.Pods[api], sighting{pod: api, peerPod: "shop/web", port: reach.Port{Protocol: policy.TCP, Number: 80}}}}
 	if err := d.verify(d.documents()); err == nil || !strings.Contains(err.Error(), "does not admit shop/web") {
 		t.Errorf("got %v", err)
 	}

@@ -22,7 +22,7 @@ func (d *draft) verify(documents string) error {
 			var alone []policy.Layer
 			for _, layer := range after.IntendedLayers(pod, dir) {
 				if !slices.Contains(layer.Owners, o.ref()) {
-					if denial := after.Decide([]policy.Layer{layer}, pod, dir, asked).Denial(); denial != nil {
+					if denial := after.Enforcing(pod, dir, layer).Evaluate(asked).Denial(); denial != nil {
 						d.warn("another layer, "+policy.JoinRefs(denial.By)+", denies", a.flow.describe(o.workload))
 					}
 					continue
@@ -38,7 +38,7 @@ func (d *draft) verify(documents string) error {
 				layer.Lists = slices.DeleteFunc(layer.Lists, func(list policy.RuleList) bool { return list.Owner != o.ref() })
 				alone = append(alone, layer)
 			}
-			if len(alone) != 1 || alone[0].Open || !after.Decide(alone, pod, dir, asked).Allowed() {
+			if len(alone) != 1 || alone[0].Open || !after.Enforcing(pod, dir, alone...).Evaluate(asked).Allowed() {
 				return fmt.Errorf("%s does not admit %s", o, a.flow.describe(o.workload))
 			}
 		}

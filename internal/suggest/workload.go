@@ -72,7 +72,7 @@ type workloads struct {
 
 func newWorkloads(m *policy.Model, byLabels bool) *workloads {
 	ws := &workloads{
-		model: m, byLabels: byLabels, pods: sortedPods(m.Pods), stems: map[*policy.Pod]string{},
+		model: m, byLabels: byLabels, pods: m.SortedPods(), stems: map[*policy.Pod]string{},
 		byStem: map[string]*policy.Pod{}, byPod: map[*policy.Pod]*workload{}, byKey: map[string]*workload{},
 	}
 	for _, pod := range slices.Backward(ws.pods) {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/juneau-top/juneau-top/internal/cli/output"
 	"github.com/juneau-top/juneau-top/internal/explain/reach"
-	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
@@ -72,8 +71,8 @@ func places(steps []reach.Step) []place {
 }
 
 func alike(a, b reach.Step) bool {
-	return a.Layer == b.Layer && a.Direction == b.Direction && a.Port == b.Port && a.Verdict == b.Verdict &&
-		a.Reason == b.Reason && a.Audit == b.Audit && slices.Equal(a.By, b.By) && closest(a) == closest(b)
+	return a.Kind == b.Kind && a.Direction == b.Direction && a.Port == b.Port && a.Verdict == b.Verdict &&
+		a.Reason == b.Reason && slices.Equal(a.Audit, b.Audit) && slices.Equal(a.By, b.By) && closest(a) == closest(b)
 }
 
 func closest(s reach.Step) string {
@@ -99,11 +98,11 @@ func (p *page) step(s reach.Step) {
 	case reach.Skip:
 		sign, color, body = "·", p.faint, p.faint
 	}
-	objects := strings.TrimPrefix(why.Objects(s.By), string(s.Layer)+" ")
+	objects := strings.TrimPrefix(policy.Describe(s.By...), string(s.Kind)+" ")
 	if objects != "" && s.Pod != nil {
 		objects += ":"
 	}
-	p.line("  ", color(sign+" "+pad(string(s.Layer), layerWidth)), body(strings.TrimSpace(objects+" "+s.Reason)))
+	p.line("  ", color(sign+" "+pad(string(s.Kind), layerWidth)), body(strings.TrimSpace(objects+" "+s.Reason)))
 	indent := pad("", 4+layerWidth)
 	if s.Rule != nil {
 		p.line(indent, p.faint(s.Rule.Text))
@@ -112,8 +111,8 @@ func (p *page) step(s reach.Step) {
 		p.line(indent, p.plain("closest: "+closest(s)))
 		p.line(indent, p.faint(s.Closest.Rule.Text))
 	}
-	if s.Audit != "" {
-		p.line(indent, p.warn("audited, not enforced: "+s.Audit))
+	if s.Audit != nil {
+		p.line(indent, p.warn("audited, not enforced: "+s.Audit.String()))
 	}
 }
 
@@ -206,8 +205,8 @@ func ExplanationJSON(w io.Writer, e reach.Explanation) error {
 	}
 	for _, s := range e.Steps {
 		step := stepJSON{
-			Layer: s.Layer, Verdict: s.Verdict, Allowed: s.Verdict != reach.Deny,
-			Policy: policy.JoinRefs(s.By), Reason: s.Reason, Audit: s.Audit, Closest: closest(s),
+			Layer: s.Kind, Verdict: s.Verdict, Allowed: s.Verdict != reach.Deny,
+			Policy: policy.JoinRefs(s.By), Reason: s.Reason, Audit: s.Audit.String(), Closest: closest(s),
 		}
 		if s.Pod != nil {
 			step.Pod, step.Direction = s.Pod.Name, s.Direction.String()

@@ -12,7 +12,9 @@ import (
 
 	"github.com/juneau-top/juneau-top/internal/cli/output"
 	"github.com/juneau-top/juneau-top/internal/explain/reach"
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text"
 )
 
 // Preview is what a change would do.
@@ -32,7 +34,7 @@ func (v Preview) WriteText(w io.Writer) error {
 		p.line("No object would change.")
 		return p.flush(w)
 	}
-	p.line(p.strong("Changes " + plural(len(v.Edits), "object")))
+	p.line(p.strong("Changes " + text.Count(len(v.Edits), "object")))
 	signs := map[reach.Operation]string{reach.Create: p.good("+"), reach.Update: p.warn("~"), reach.Delete: p.bad("-")}
 	for _, edit := range v.Edits {
 		p.line("  ", signs[edit.Operation], " ", p.plain(edit.Object.String()))
@@ -55,7 +57,7 @@ func (p *page) paths(verb string, color paint, paths []reach.Path) {
 		p.line(p.strong(verb + " nothing"))
 		return
 	}
-	p.line(p.strong(verb + " " + plural(len(paths), "path")))
+	p.line(p.strong(verb + " " + text.Count(len(paths), "path")))
 	var rows [][]string
 	for len(paths) > 0 {
 		to, sources := paths[0].To, map[string][]string{}
@@ -102,9 +104,9 @@ func (p *page) cuts(cuts []reach.Cut, live int) {
 	case live == 0:
 		p.line(p.strong("Cuts nothing: no connection is live"))
 	case len(cuts) == 0:
-		p.line(p.strong("Cuts nothing: " + plural(live, "live connection") + " would go on"))
+		p.line(p.strong("Cuts nothing: " + text.Count(live, "live connection") + " would go on"))
 	default:
-		p.line(p.strong(fmt.Sprintf("Cuts %d of %s", len(cuts), plural(live, "live connection"))))
+		p.line(p.strong(fmt.Sprintf("Cuts %d of %s", len(cuts), text.Count(live, "live connection"))))
 	}
 	var causes []string
 	rows := map[string][][]string{}
@@ -113,12 +115,12 @@ func (p *page) cuts(cuts []reach.Cut, live int) {
 		if rows[cause] == nil {
 			causes = append(causes, cause)
 		}
-		to := socket(c.To, c.Destination, c.Protocol)
-		if c.Dialled != c.Destination {
-			to += " through " + c.Dialled.String()
+		to := socket(c.To, c.Protocol)
+		if c.Dialled != c.To {
+			to += " through " + c.Dialled.AddrPort().String()
 		}
 		rows[cause] = append(rows[cause], []string{
-			"  " + p.bad("✗ ") + c.Protocol.String(), p.plain(socket(c.From, c.Source, c.Protocol) + " → " + to),
+			"  " + p.bad("✗ ") + c.Protocol.String(), p.plain(socket(c.From, c.Protocol) + " → " + to),
 		})
 	}
 	for _, cause := range causes {
@@ -127,12 +129,11 @@ func (p *page) cuts(cuts []reach.Cut, live int) {
 	}
 }
 
-func socket(pod policy.PodName, addr netip.AddrPort, protocol policy.Protocol) string {
-	name := cmp.Or(string(pod), addr.Addr().String())
+func socket(end flow.End, protocol policy.Protocol) string {
 	if !protocol.HasPorts() {
-		return name
+		return end.String()
 	}
-	return fmt.Sprint(name, ":", addr.Port())
+	return fmt.Sprint(end, ":", end.Port)
 }
 
 type editJSON struct {
@@ -179,12 +180,12 @@ func (v Preview) WriteJSON(w io.Writer) error {
 	}
 	for _, c := range v.Cuts {
 		cut := cutJSON{
-			Change: "cut", Proto: c.Protocol.String(), SrcPod: c.From, DstPod: c.To,
-			Saddr: c.Source.Addr(), Sport: c.Source.Port(), Daddr: c.Destination.Addr(), Dport: c.Destination.Port(),
+			Change: "cut", Proto: c.Protocol.String(), SrcPod: c.From.Pod, DstPod: c.To.Pod,
+			Saddr: c.From.Addr, Sport: c.From.Port, Daddr: c.To.Addr, Dport: c.To.Port,
 			Policy: policy.JoinRefs(c.Cause.By), Reason: sentence(c.Cause),
 		}
-		if c.Dialled != c.Destination {
-			cut.Through = c.Dialled
+		if c.Dialled != c.To {
+			cut.Through = c.Dialled.AddrPort()
 		}
 		errs = append(errs, output.WriteJSON(out, cut))
 	}

@@ -10,7 +10,6 @@ import (
 	"github.com/charmbracelet/lipgloss"
 
 	"github.com/juneau-top/juneau-top/internal/explain/reach"
-	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/text"
 )
@@ -63,18 +62,11 @@ func (p *page) flush(w io.Writer) error {
 
 func pad(s string, width int) string { return s + strings.Repeat(" ", max(0, width-lipgloss.Width(s))) }
 
-func plural(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
-}
-
 // culprit reads "SecurityGroup db-sg at shop/db ingress".
 func culprit(s reach.Step) string {
-	objects := why.Objects(s.By)
+	objects := policy.Describe(s.By...)
 	if objects == "" {
-		objects = string(s.Layer)
+		objects = string(s.Kind)
 	}
 	if s.Pod == nil {
 		return objects
@@ -90,7 +82,7 @@ func sentence(s reach.Step) string {
 	case len(s.By) == 0:
 		return s.Reason
 	}
-	return why.Objects(s.By) + " " + s.Reason
+	return policy.Describe(s.By...) + " " + s.Reason
 }
 
 func podName(pod *policy.Pod) policy.PodName {

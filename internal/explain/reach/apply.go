@@ -68,7 +68,7 @@ func Apply(target, kept *policy.Model, objects []policy.Object, workloads map[st
 		after.Put(o)
 	}
 	running := map[string][]*policy.Pod{}
-	for _, pod := range sortedPods(target) {
+	for _, pod := range target.SortedPods() {
 		if written.Pods[pod.Name] == nil {
 			running[WorkloadOf(pod)] = append(running[WorkloadOf(pod)], pod)
 		}

@@ -2,7 +2,6 @@ package reach_test
 
 import (
 	"fmt"
-	"net/netip"
 	"strings"
 	"testing"
 
@@ -33,10 +32,10 @@ func trial(t *testing.T, labels string) *policy.Model {
 const auditLabel = `juneau.loutres.me/audit: "true"`
 
 func TestAuditDeliversAndMarksWhatEnforcingWouldDrop(t *testing.T) {
-	glass := []*nodev1.StatusResponse{{Node: "n1", Mode: nodev1.Mode_MODE_AUDIT}}
+	statuses := []*nodev1.StatusResponse{{Node: "n1", Mode: nodev1.Mode_MODE_AUDIT}}
 	for cause, m := range map[string]*policy.Model{
 		"NetworkPolicy x/p has the audit label": trial(t, auditLabel),
-		"node n1 is in audit mode":              why.WithModes(trial(t, ""), glass),
+		"node n1 is in audit mode":              why.WithModes(trial(t, ""), statuses),
 	} {
 		e := explain(t, m, "x/b", "x/db", 80)
 		want(t, e.Audits(), func(s reach.Step) string { return fmt.Sprint(s.Audit, " ", s.Closest != nil) }, cause+" true")
@@ -51,14 +50,8 @@ func TestAuditDeliversAndMarksWhatEnforcingWouldDrop(t *testing.T) {
 
 func TestRemovingTheAuditLabelCutsWhatWasTolerated(t *testing.T) {
 	audited, enforced := trial(t, auditLabel), trial(t, "")
-	var entries []reach.Connection
-	for _, from := range []policy.PodName{"x/a", "x/b"} {
-		db := netip.AddrPortFrom(audited.Pods["x/db"].IPv4(), 80)
-		entries = append(entries, reach.Connection{
-			From: from, To: "x/db", Protocol: policy.TCP, Source: netip.AddrPortFrom(audited.Pods[from].IPv4(), 4000), Dialled: db, Destination: db,
-		})
-	}
-	want(t, reach.Cuts(audited, enforced, reach.Live(audited, entries)), func(c reach.Cut) string { return string(c.From) }, "x/b")
+	entries := []reach.Connection{connection(audited, "x/a", "x/db", 4000, 80), connection(audited, "x/b", "x/db", 4000, 80)}
+	want(t, reach.Cuts(audited, enforced, reach.Live(audited, entries)), func(c reach.Cut) string { return c.From.String() }, "x/b")
 
 	source := func(p reach.Path) string { return p.From }
 	want(t, reach.Compare(audited, enforced).Closed, source, reach.Outside, "x/b")

@@ -6,56 +6,52 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
-// subject is a Pod with its layers, which are costly to collect.
+// subject is a Pod with an evaluator for each direction. A nil subject is a Pod
+// that does not exist.
 type subject struct {
 	*policy.Pod
-	vpc    *policy.Vpc
-	layers [2][]policy.Layer // by Direction
-	// intended has the audited objects too. It is nil for a direction without any.
-	intended [2][]policy.Layer
-	// open is set on a node in audit mode.
-	open bool
+	vpc   *policy.Vpc
+	rules [2]*policy.Evaluator
 }
 
 func newSubject(m *policy.Model, pod *policy.Pod) *subject {
-	s := &subject{Pod: pod, vpc: m.VpcOf(pod), open: why.NodeAudit(m, pod) != ""}
-	for _, dir := range policy.Directions() {
-		s.layers[dir] = m.Layers(pod, dir)
-		intended := m.IntendedLayers(pod, dir)
-		if !slices.EqualFunc(intended, s.layers[dir], func(a, b policy.Layer) bool { return slices.Equal(a.Owners, b.Owners) }) {
-			s.intended[dir] = intended
-		}
+	if pod == nil {
+		return nil
 	}
-	return s
+	return &subject{pod, m.VpcOf(pod), [2]*policy.Evaluator{m.Evaluator(pod, policy.Ingress), m.Evaluator(pod, policy.Egress)}}
 }
 
-// allows reports whether the Pod's hook lets a flow pass.
-func (s *subject) allows(m *policy.Model, dir policy.Direction, flow policy.Query) bool {
-	return s.open || m.Decide(s.layers[dir], s.Pod, dir, flow).Allowed()
+// reaches judges a flow between two Pods at both ends. Given the same subject
+// twice, it answers for two Pods of that class.
+func (s *subject) reaches(to *subject, port Port) policy.Outcome {
+	if s == nil || to == nil || s.vpc == nil || s.vpc != to.vpc {
+		return policy.Dropped
+	}
+	sent := s.rules[policy.Egress].Evaluate(port.query(to.IPv4())).Outcome
+	if sent == policy.Dropped {
+		return sent
+	}
+	return max(sent, to.rules[policy.Ingress].Evaluate(port.query(s.IPv4())).Outcome)
 }
 
-// flags reports whether a flow that the hook allows gets an audit verdict.
-func (s *subject) flags(m *policy.Model, dir policy.Direction, flow policy.Query) bool {
-	return s.open && !m.Decide(s.layers[dir], s.Pod, dir, flow).Allowed() || !m.Decide(s.intended[dir], s.Pod, dir, flow).Allowed()
+// meets judges a flow between the Pod and an address that is no Pod's. Only Vpc
+// default has a route to those.
+func (s *subject) meets(dir policy.Direction, addr netip.Addr, port Port) policy.Outcome {
+	if s == nil || s.vpc == nil || s.vpc.Name != policy.DefaultVpc {
+		return policy.Dropped
+	}
+	return s.rules[dir].Evaluate(port.query(addr)).Outcome
 }
 
-func (s *subject) audited() bool {
-	return s.open || s.intended[policy.Ingress] != nil || s.intended[policy.Egress] != nil
-}
-
-// tolerated reports whether the Pod reaches another only thanks to audit.
-func (s *subject) tolerated(m *policy.Model, to *subject, port Port) bool {
-	return (s.flags(m, policy.Egress, port.flow(to.IPv4())) || to.flags(m, policy.Ingress, port.flow(s.IPv4()))) && s.reaches(m, to, port)
-}
-
-// reaches judges two distinct Pods, or two of one class through a single member.
-func (s *subject) reaches(m *policy.Model, to *subject, port Port) bool {
-	return s.vpc != nil && s.vpc == to.vpc &&
-		s.allows(m, policy.Egress, port.flow(to.IPv4())) && to.allows(m, policy.Ingress, port.flow(s.IPv4()))
+// layers returns the enforced layers and then the intended ones.
+func (s *subject) layers(dir policy.Direction) []policy.Layer {
+	if s == nil {
+		return nil
+	}
+	return slices.Concat(s.rules[dir].Enforced, s.rules[dir].Intended)
 }
 
 // classifier tells which Pods no rule of a model can tell apart. One of them can
@@ -70,7 +66,12 @@ type classifier struct {
 func newClassifier(m *policy.Model) classifier {
 	c := classifier{model: m, nodeAddrs: map[netip.Addr]bool{}}
 	prefixes, selectors := map[netip.Prefix]bool{}, map[string]*policy.PodSelector{}
-	for _, rule := range rulesOf(m) {
+	var rules []policy.Rule
+	for _, object := range m.Objects() {
+		both, _ := policy.RulesOf(object)
+		rules = append(append(rules, both[policy.Ingress].List...), both[policy.Egress].List...)
+	}
+	for _, rule := range rules {
 		for _, peer := range rule.Peers {
 			if peer.Selector != nil {
 				selectors[peer.Selector.String()] = peer.Selector
@@ -105,9 +106,7 @@ func (c classifier) class(pod *policy.Pod) string {
 		}
 	}
 	slices.Sort(isolating)
-	_, audited := m.AuditedBy(pod)
-	open := m.Audited(policy.Ref{Kind: policy.KindNode, Name: pod.Node})
-	key := fmt.Appendf(nil, "%q %p %q %q %v %t %t ", pod.Subnet, m.SubnetOf(pod), pod.Groups, isolating, pod.Ports, audited, open)
+	key := fmt.Appendf(nil, "%q %p %q %q %v %t %t ", pod.Subnet, m.SubnetOf(pod), pod.Groups, isolating, pod.Ports, m.TenantAudit(pod) != nil, m.NodeAudit(pod) != nil)
 	for i, prefix := range c.prefixes {
 		if prefix.Contains(pod.IPv4()) {
 			key = fmt.Append(key, "p", i)
@@ -119,24 +118,4 @@ func (c classifier) class(pod *policy.Pod) string {
 		}
 	}
 	return string(key)
-}
-
-// rulesOf returns every rule of a model, in no set order.
-func rulesOf(m *policy.Model) []policy.Rule {
-	var rules []policy.Rule
-	add := func(both [2]policy.Rules) {
-		rules = append(append(rules, both[policy.Ingress].List...), both[policy.Egress].List...)
-	}
-	for _, acl := range m.ACLs {
-		add(acl.Rules)
-	}
-	for _, group := range m.Groups {
-		add(group.Rules)
-	}
-	for _, policies := range m.Policies {
-		for _, p := range policies {
-			add(p.Rules)
-		}
-	}
-	return rules
 }

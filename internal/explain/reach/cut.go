@@ -2,30 +2,34 @@ package reach
 
 import (
 	"cmp"
-	"net/netip"
 	"slices"
 
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/maptable"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
-// The dump that [Connections] reads: each flow as its initiator opened it.
-const (
-	ConntrackMap    = "policy_ct_map"
-	ConntrackFilter = "direction=request"
-)
+// ConntrackRequest asks for the dump that [Connections] reads.
+func ConntrackRequest() *nodev1.DumpMapRequest {
+	return &nodev1.DumpMapRequest{Name: flow.ConntrackMap, Filters: []string{"direction=request"}}
+}
 
-// Connection is a tracked flow, from its initiator.
+// Connection is a tracked flow. To is the Service's backend, where that is known.
 type Connection struct {
-	// From and To are empty for an end that is no Pod.
-	From, To policy.PodName
-	Protocol policy.Protocol
-	// Source is the initiator's socket, and Dialled the one it sent to.
-	Source, Dialled netip.AddrPort
-	// Destination differs from Dialled where a Service's backend is known.
-	Destination netip.AddrPort
+	flow.Flow
+	// Dialled is what the initiator sent to.
+	Dialled flow.End
 	// Over marks a flow that has closed, expired or been revoked at either end.
 	Over bool
+}
+
+// At returns the flow as the rules of a direction see it.
+func (c Connection) At(dir policy.Direction) flow.Flow {
+	if dir == policy.Egress {
+		c.To = c.Dialled
+	}
+	return c.Flow
 }
 
 // Connections joins the entries of the nodes' dumps into one Connection a flow,
@@ -33,25 +37,13 @@ type Connection struct {
 func Connections(m *policy.Model, dumps ...*maptable.Table) []Connection {
 	var entries []Connection
 	for _, dump := range dumps {
-		for i := range dump.Rows {
-			entries = append(entries, readEntry(&dump.Rows[i]))
+		for i, entry := range flow.Entries(dump) {
+			row := &dump.Rows[i]
+			expired := int64(row.Get("expires_in").Number) <= 0 //nolint:gosec // A duration's bits.
+			entries = append(entries, Connection{entry.Flow, entry.To, expired || row.Get("revoked").Number != 0 || row.Text(dump.Index("state")) == "closed"})
 		}
 	}
 	return Live(m, entries)
-}
-
-func readEntry(row *maptable.Row) Connection {
-	socket := func(addr, port string) netip.AddrPort {
-		return netip.AddrPortFrom(row.Get(addr).Addr, uint16(row.Get(port).Number&maxPort))
-	}
-	c := Connection{
-		From: policy.PodName(row.Get("src_pod").Text), To: policy.PodName(row.Get("dst_pod").Text),
-		Protocol: policy.Protocol(row.Get("proto").Number & 0xff),
-		Source:   socket("saddr", "sport"), Dialled: socket("daddr", "dport"), Destination: socket("daddr", "dport"),
-	}
-	expired := int64(row.Get("expires_in").Number) <= 0 //nolint:gosec // A duration's bits.
-	c.Over = expired || row.Get("revoked").Number != 0 || row.Text(row.Table.Index("state")) == "closed"
-	return c
 }
 
 // Live is [Connections] for entries that are already read.
@@ -59,16 +51,15 @@ func Live(m *policy.Model, entries []Connection) []Connection {
 	// A flow through a Service has the Service's address at its source, and the
 	// backend's at its destination. The source's socket ties the two together.
 	type socket struct {
-		pod      policy.PodName
+		from     flow.End
 		protocol policy.Protocol
-		addr     netip.AddrPort
 	}
 	over, arrivals := map[Connection]bool{}, map[socket][]Connection{}
 	for _, c := range entries {
 		ended := c.Over
 		c.Over = false
-		if _, seen := over[c]; !seen && c.To != "" {
-			at := socket{c.From, c.Protocol, c.Source}
+		if _, seen := over[c]; !seen && c.To.Pod != "" {
+			at := socket{c.From, c.Protocol}
 			arrivals[at] = append(arrivals[at], c)
 		}
 		over[c] = over[c] || ended
@@ -76,15 +67,15 @@ func Live(m *policy.Model, entries []Connection) []Connection {
 	var live []Connection
 	joined := map[Connection]bool{}
 	for c, ended := range over {
-		target, isService := m.Target(c.flow(c.Dialled.Addr(), c.Dialled))
-		if !isService || c.To != "" {
+		target, isService := m.Target(c.Query(policy.Egress))
+		if !isService || c.To.Pod != "" {
 			continue
 		}
 		joined[c] = true
-		for _, arrival := range arrivals[socket{c.From, c.Protocol, c.Source}] {
-			if slices.Contains(target.Backends, arrival.Destination) {
+		for _, arrival := range arrivals[socket{c.From, c.Protocol}] {
+			if slices.Contains(target.Backends, arrival.To.AddrPort()) {
 				joined[arrival], ended = true, ended || over[arrival]
-				c.To, c.Destination = arrival.To, arrival.Destination
+				c.To = arrival.To
 			}
 		}
 		if !ended {
@@ -100,51 +91,30 @@ func Live(m *policy.Model, entries []Connection) []Connection {
 	// An entry is revoked only by the flow's next packet, and a sender has one even
 	// for a packet that the other end dropped.
 	judge := newJudge(m)
-	live = slices.DeleteFunc(live, func(c Connection) bool { return c.orphaned(m) || !judge.allows(c) })
+	live = slices.DeleteFunc(live, func(c Connection) bool {
+		return c.orphaned(m) || judge.drops(c, policy.Egress) || judge.drops(c, policy.Ingress)
+	})
 	slices.SortFunc(live, func(a, b Connection) int {
-		return cmp.Or(cmp.Compare(a.To, b.To), a.Destination.Compare(b.Destination), cmp.Compare(a.From, b.From),
-			a.Source.Compare(b.Source), cmp.Compare(a.Protocol, b.Protocol), a.Dialled.Compare(b.Dialled))
+		return cmp.Or(a.To.Compare(b.To), a.From.Compare(b.From), cmp.Compare(a.Protocol, b.Protocol), a.Dialled.Compare(b.Dialled))
 	})
 	return live
 }
 
-func (c Connection) flow(peer netip.Addr, to netip.AddrPort) policy.Query {
-	flow := policy.Query{Peer: peer, Protocol: c.Protocol, Open: true}
-	if c.Protocol.HasPorts() {
-		flow.Port = to.Port()
-	}
-	return flow
-}
-
 // orphaned reports whether the flow's Pods are gone, or another has an address of theirs.
 func (c Connection) orphaned(m *policy.Model) bool {
-	from, to := m.Pods[c.From], m.Pods[c.To]
+	from, to := m.Pods[c.From.Pod], m.Pods[c.To.Pod]
 	switch {
-	case from == nil && (to == nil || c.From != ""), to == nil && c.To != "":
+	case from == nil && (to == nil || c.From.Pod != ""), to == nil && c.To.Pod != "":
 		return true
 	case from == nil:
-		return m.PodAt(m.VpcOf(to), c.Source.Addr()) != nil
+		return m.PodAt(m.VpcOf(to), c.From.Addr) != nil
 	case to == nil:
-		return m.PodAt(m.VpcOf(from), c.Destination.Addr()) != nil
+		return m.PodAt(m.VpcOf(from), c.To.Addr) != nil
 	}
 	return false
 }
 
-// hook is one end's view of a Connection.
-type hook struct {
-	pod  policy.PodName
-	dir  policy.Direction
-	flow policy.Query
-}
-
-func (c Connection) hooks() []hook {
-	return slices.DeleteFunc([]hook{
-		{c.From, policy.Egress, c.flow(c.Dialled.Addr(), c.Dialled)},
-		{c.To, policy.Ingress, c.flow(c.Source.Addr(), c.Destination)},
-	}, func(h hook) bool { return h.pod == "" })
-}
-
-// judge keeps the layers of the Pods that it has been asked about.
+// judge keeps the evaluators of the Pods that it has been asked about.
 type judge struct {
 	model    *policy.Model
 	subjects map[policy.PodName]*subject
@@ -152,19 +122,21 @@ type judge struct {
 
 func newJudge(m *policy.Model) judge { return judge{m, map[policy.PodName]*subject{}} }
 
-func (j judge) allows(c Connection) bool {
-	return !slices.ContainsFunc(c.hooks(), func(h hook) bool {
-		if j.subjects[h.pod] == nil {
-			j.subjects[h.pod] = newSubject(j.model, j.model.Pods[h.pod])
-		}
-		return !j.subjects[h.pod].allows(j.model, h.dir, h.flow)
-	})
+// drops reports whether one end of a connection is a Pod that drops its next packet.
+func (j judge) drops(c Connection, dir policy.Direction) bool {
+	own, _ := c.Ends(dir)
+	if j.subjects[own.Pod] == nil {
+		j.subjects[own.Pod] = newSubject(j.model, j.model.Pods[own.Pod])
+	}
+	s, q := j.subjects[own.Pod], c.At(dir).Query(dir)
+	q.Open = true
+	return s != nil && !s.rules[dir].Evaluate(q).Allowed()
 }
 
 // Cut is a connection that a change would end, and the first step that would deny it.
 type Cut struct {
 	Connection
-	// Cause has KindPod for its layer if the Pod itself goes or moves.
+	// Cause has KindPod for its kind if the Pod itself goes or moves.
 	Cause Step
 }
 
@@ -172,32 +144,40 @@ type Cut struct {
 // at their next packet.
 func Cuts(before, after *policy.Model, live []Connection) []Cut {
 	var cuts []Cut
-	judge, causes := newJudge(after), map[hook][]Step{}
+	// Connections that differ only in their source port have the same cause.
+	judge, causes := newJudge(after), map[Connection][]Step{}
 	for _, c := range live {
-		var steps []Step
-		for _, h := range c.hooks() {
-			if fate := fate(before, after, h.pod); fate != "" {
-				steps = append(steps, Step{Layer: policy.KindPod, Verdict: Deny, By: []policy.Ref{h.pod.Ref()}, Reason: fate})
-			}
-		}
-		if len(steps) == 0 && !judge.allows(c) {
-			for _, h := range c.hooks() {
-				if causes[h] == nil {
-					causes[h] = layerSteps(after, after.Pods[h.pod], h.dir, h.flow)
+		alike := c
+		alike.From.Port = 0
+		steps, known := causes[alike]
+		if !known {
+			for _, pod := range []policy.PodName{c.From.Pod, c.To.Pod} {
+				if fate := fate(before, after, pod); fate != "" {
+					step := Step{Kind: policy.KindPod, Verdict: Deny, Reason: fate}
+					step.By = []policy.Ref{pod.Ref()}
+					steps = append(steps, step)
 				}
-				steps = append(steps, causes[h]...)
 			}
+			for _, dir := range []policy.Direction{policy.Egress, policy.Ingress} {
+				if steps == nil && judge.drops(c, dir) {
+					steps = layerSteps(after, c.At(dir), dir, true)
+				}
+			}
+			causes[alike] = steps
 		}
-		if i := slices.IndexFunc(steps, func(s Step) bool { return s.Verdict == Deny }); i >= 0 {
+		if i := slices.IndexFunc(steps, Step.denies); i >= 0 {
 			cuts = append(cuts, Cut{c, steps[i]})
 		}
 	}
 	return cuts
 }
 
-// fate is empty for a Pod that stays where it is.
+// fate says whether a Pod is deleted or replaced. It is empty if the Pod stays.
 func fate(before, after *policy.Model, name policy.PodName) string {
 	old, pod := before.Pods[name], after.Pods[name]
+	if old == nil {
+		return ""
+	}
 	if pod == nil {
 		return "is deleted"
 	}

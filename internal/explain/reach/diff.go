@@ -68,7 +68,7 @@ type comparison struct {
 	edited        map[policy.Ref]bool
 }
 
-// kind is the Pods that neither model tells apart.
+// kind is a set of Pods that no rule of either model tells apart.
 type kind struct {
 	// was is nil for Pods that are new.
 	was, is *subject
@@ -87,17 +87,14 @@ func (c *comparison) kinds() []*kind {
 	var kinds []*kind
 	was, is := newClassifier(c.before), newClassifier(c.after)
 	byClass, pods, replicas := map[[2]string]*kind{}, map[*kind]map[string][]*policy.Pod{}, map[string]int{}
-	for _, pod := range sortedPods(c.after) {
+	for _, pod := range c.after.SortedPods() {
 		class, old := [2]string{1: is.class(pod)}, c.before.Pods[pod.Name]
 		if old != nil {
 			class[0] = was.class(old)
 		}
 		k := byClass[class]
 		if k == nil {
-			k = &kind{is: newSubject(c.after, pod)}
-			if old != nil {
-				k.was = newSubject(c.before, old)
-			}
+			k = &kind{was: newSubject(c.before, old), is: newSubject(c.after, pod)}
 			k.touched = c.touches(k)
 			byClass[class], pods[k], kinds = k, map[string][]*policy.Pod{}, append(kinds, k)
 		}
@@ -120,13 +117,14 @@ func (c *comparison) kinds() []*kind {
 }
 
 func (c *comparison) touches(k *kind) bool {
-	if k.was == nil || k.was.open != k.is.open || k.was.vpc == nil || k.is.vpc == nil || k.was.vpc.Name != k.is.vpc.Name ||
+	if k.was == nil || !slices.Equal(c.before.NodeAudit(k.was.Pod), c.after.NodeAudit(k.is.Pod)) ||
+		k.was.vpc == nil || k.is.vpc == nil || k.was.vpc.Name != k.is.vpc.Name ||
 		c.edited[k.is.Ref()] || c.edited[policy.Ref{Kind: policy.KindNamespace, Name: k.is.Name.Namespace()}] ||
 		c.edited[policy.Ref{Kind: policy.KindNode, Name: k.is.Node}] {
 		return true
 	}
 	for _, dir := range policy.Directions() {
-		if !slices.EqualFunc(k.was.all(dir), k.is.all(dir), func(a, b policy.Layer) bool {
+		if !slices.EqualFunc(k.was.layers(dir), k.is.layers(dir), func(a, b policy.Layer) bool {
 			return a.Fault == b.Fault && slices.Equal(a.Owners, b.Owners) &&
 				!slices.ContainsFunc(a.Owners, func(ref policy.Ref) bool { return c.edited[ref] })
 		}) {
@@ -139,9 +137,9 @@ func (c *comparison) touches(k *kind) bool {
 func (k *kind) newFaults() []string {
 	var faults []string
 	for _, dir := range policy.Directions() {
-		for _, layer := range k.is.layers[dir] {
+		for _, layer := range k.is.rules[dir].Enforced {
 			known := func(old policy.Layer) bool { return old.Fault == layer.Fault }
-			if layer.Fault == "" || k.was != nil && slices.ContainsFunc(k.was.layers[dir], known) {
+			if layer.Fault == "" || k.was != nil && slices.ContainsFunc(k.was.rules[dir].Enforced, known) {
 				continue
 			}
 			for _, m := range k.names {
@@ -153,15 +151,7 @@ func (k *kind) newFaults() []string {
 }
 
 func (k *kind) layers(dir policy.Direction) []policy.Layer {
-	if k.was == nil {
-		return k.is.all(dir)
-	}
-	return slices.Concat(k.was.all(dir), k.is.all(dir))
-}
-
-// all returns the enforced layers and then the intended ones.
-func (s *subject) all(dir policy.Direction) []policy.Layer {
-	return slices.Concat(s.layers[dir], s.intended[dir])
+	return slices.Concat(k.was.layers(dir), k.is.layers(dir))
 }
 
 func (k *kind) ports() []policy.NamedPort {
@@ -173,49 +163,29 @@ func (k *kind) ports() []policy.NamedPort {
 
 func (c *comparison) comparePods(from, to *kind) {
 	spans := newPartition(slices.Concat(from.layers(policy.Egress), to.layers(policy.Ingress)), to.ports())
-	opened, closed := spans.compare(
-		func(p Port) bool { return from.was != nil && to.was != nil && from.was.reaches(c.before, to.was, p) },
-		func(p Port) bool { return from.is.reaches(c.after, to.is, p) })
-	var tolerated Ports
-	if from.is.audited() || to.is.audited() {
-		tolerated, _ = spans.compare(
-			func(p Port) bool { return from.was != nil && to.was != nil && from.was.tolerated(c.before, to.was, p) },
-			func(p Port) bool { return from.is.tolerated(c.after, to.is, p) })
-	}
-	if opened.Empty() && closed.Empty() && tolerated.Empty() {
+	ch := spans.compare(func(p Port) (was, is policy.Outcome) { return from.was.reaches(to.was, p), from.is.reaches(to.is, p) })
+	if ch.opened.Empty() && ch.closed.Empty() && ch.tolerated.Empty() {
 		return
 	}
 	for _, source := range from.names {
 		for _, destination := range to.names {
 			if source.pods[0] != destination.pods[0] || len(source.pods) > 1 {
-				c.record(source.name, destination.name, opened, closed, tolerated)
+				c.record(source.name, destination.name, ch)
 			}
 		}
 	}
 }
 
-// compareAddresses covers what only Vpc default has: nodes, and a way out.
+// compareAddresses judges flows with nodes and with addresses outside the cluster.
 func (c *comparison) compareAddresses(k *kind) {
 	for _, dir := range policy.Directions() {
 		spans := newPartition(k.layers(dir), k.ports())
 		record := func(self, peer string, was, is *subject, addr netip.Addr) {
-			allows := func(m *policy.Model, s *subject) func(Port) bool {
-				return func(p Port) bool {
-					return s != nil && s.vpc == m.Vpcs[policy.DefaultVpc] && s.allows(m, dir, p.flow(addr))
-				}
+			from, to := self, peer
+			if dir == policy.Ingress {
+				from, to = peer, self
 			}
-			tolerates := func(m *policy.Model, s *subject) func(Port) bool {
-				return func(p Port) bool { return allows(m, s)(p) && s.flags(m, dir, p.flow(addr)) }
-			}
-			var tolerated Ports
-			if is.audited() {
-				tolerated, _ = spans.compare(tolerates(c.before, was), tolerates(c.after, is))
-			}
-			if opened, closed := spans.compare(allows(c.before, was), allows(c.after, is)); dir == policy.Egress {
-				c.record(self, peer, opened, closed, tolerated)
-			} else {
-				c.record(peer, self, opened, closed, tolerated)
-			}
+			c.record(from, to, spans.compare(func(p Port) (policy.Outcome, policy.Outcome) { return was.meets(dir, addr, p), is.meets(dir, addr, p) }))
 		}
 		ranges := c.ranges(k.layers(dir))
 		for _, self := range k.names {
@@ -232,14 +202,14 @@ func (c *comparison) compareAddresses(k *kind) {
 	}
 }
 
-// as lends a subject's layers to another Pod of its class.
+// as reuses a subject's ingress layers for another Pod of its class.
 func (s *subject) as(pod *policy.Pod) *subject {
 	if s == nil {
 		return nil
 	}
-	lent := *s
-	lent.Pod = pod
-	return &lent
+	other, ingress := *s, *s.rules[policy.Ingress]
+	other.Pod, ingress.Pod, other.rules[policy.Ingress] = pod, pod, &ingress
+	return &other
 }
 
 // ranges returns, by name, a free address of each CIDR that the layers mention
@@ -247,7 +217,7 @@ func (s *subject) as(pod *policy.Pod) *subject {
 func (c *comparison) ranges(layers []policy.Layer) map[string]netip.Addr {
 	world := netip.PrefixFrom(netip.IPv4Unspecified(), 0)
 	prefixes := []netip.Prefix{world}
-	for _, rule := range rulesIn(layers) {
+	for rule := range policy.RulesIn(layers) {
 		for _, peer := range rule.Peers {
 			if peer.CIDR.Addr().Is4() {
 				prefixes = append(append(prefixes, peer.CIDR), peer.Except...)
@@ -267,7 +237,7 @@ func (c *comparison) ranges(layers []policy.Layer) map[string]netip.Addr {
 			switch {
 			case len(later) > 0 && later[0].Addr().Compare(addr) <= 0:
 				if later[0].Contains(addr) {
-					addr = pastEnd(later[0])
+					addr = policy.AddrAfter(later[0])
 				}
 				later = later[1:]
 			case c.inUse(addr):
@@ -284,23 +254,14 @@ func (c *comparison) inUse(addr netip.Addr) bool {
 	return endAt(c.before, c.before.Vpcs[policy.DefaultVpc], addr).owned() || endAt(c.after, c.after.Vpcs[policy.DefaultVpc], addr).owned()
 }
 
-// pastEnd returns the address after an IPv4 prefix, which is invalid if there is none.
-func pastEnd(p netip.Prefix) netip.Addr {
-	last := p.Addr().As4()
-	for bit := p.Bits(); bit < 32; bit++ {
-		last[bit/8] |= 0x80 >> (bit % 8)
+func (c *comparison) record(from, to string, ch change) {
+	if !ch.tolerated.Empty() {
+		c.Tolerated = append(c.Tolerated, Path{from, to, ch.tolerated})
 	}
-	return netip.AddrFrom4(last).Next()
-}
-
-func (c *comparison) record(from, to string, opened, closed, tolerated Ports) {
-	if !tolerated.Empty() {
-		c.Tolerated = append(c.Tolerated, Path{from, to, tolerated})
+	if !ch.opened.Empty() {
+		c.Opened = append(c.Opened, Path{from, to, ch.opened})
 	}
-	if !opened.Empty() {
-		c.Opened = append(c.Opened, Path{from, to, opened})
-	}
-	if !closed.Empty() {
-		c.Closed = append(c.Closed, Path{from, to, closed})
+	if !ch.closed.Empty() {
+		c.Closed = append(c.Closed, Path{from, to, ch.closed})
 	}
 }

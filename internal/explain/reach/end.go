@@ -4,6 +4,7 @@
 package reach
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/text/nearest"
 )
@@ -26,11 +28,21 @@ func (p Port) String() string {
 	return Span{p.Protocol, p.Number, p.Number}.String()
 }
 
-func (p Port) flow(peer netip.Addr) policy.Query {
+// Compare orders ports by protocol and number.
+func (p Port) Compare(o Port) int {
+	return cmp.Or(cmp.Compare(p.Protocol, o.Protocol), cmp.Compare(p.Number, o.Number))
+}
+
+// flow returns a flow to this port.
+func (p Port) flow(from, to End) flow.Flow {
+	return flow.Flow{From: from.end(0), To: to.end(p.Number), Protocol: p.Protocol}
+}
+
+func (p Port) query(peer netip.Addr) policy.Query {
 	return policy.Query{Peer: peer, Protocol: p.Protocol, Port: p.Number}
 }
 
-// End is one end of a flow: an address, and at most one owner of it.
+// End is an address, and the one object of the model that owns it, if any does.
 type End struct {
 	Addr    netip.Addr
 	Pod     *policy.Pod
@@ -52,6 +64,14 @@ func (e End) String() string {
 		return "node/" + e.Node.Name
 	}
 	return e.Addr.String()
+}
+
+func (e End) end(port uint16) flow.End {
+	end := flow.End{Addr: e.Addr, Port: port}
+	if e.Pod != nil {
+		end.Pod = e.Pod.Name
+	}
+	return end
 }
 
 // ServiceName returns svc/NAMESPACE/NAME.

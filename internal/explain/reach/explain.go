@@ -5,22 +5,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text"
 )
 
-// Question asks whether From can open a flow to To. The Pods are the model's own.
-type Question struct {
+// Explanation says whether From can open a flow to To, and why.
+type Explanation struct {
 	From, To End
 	Port     Port
-	// GuardEnforced says that the source's node drops what is sent to a port that
-	// a ClusterIP does not declare. By default it only reports that.
-	GuardEnforced bool
-}
-
-// Explanation is the answer to a Question.
-type Explanation struct {
-	Question
 	// Allowed means delivered: no step denies, though one may audit. For a Service, every backend must admit the flow.
 	Allowed bool
 	// Steps are in the order of the packet's way. They go on past a denial.
@@ -59,34 +51,34 @@ func (e Explanation) BackendsDiffer() bool {
 	return slices.ContainsFunc(e.Backends, func(b Backend) bool { return b.Allowed() != e.Backends[0].Allowed() })
 }
 
-// Explain asks every layer at both ends.
-func Explain(m *policy.Model, q Question) Explanation {
-	e := Explanation{Question: q}
-	if q.From.Pod != nil && q.From.Pod == q.To.Pod {
+// Explain asks every layer at both ends, whose Pods must be the model's own. With
+// guarded, the source's node drops what is sent to a port that a ClusterIP does
+// not declare. By default it only reports that.
+func Explain(m *policy.Model, from, to End, port Port, guarded bool) Explanation {
+	e, f := Explanation{From: from, To: to, Port: port}, port.flow(from, to)
+	if from.Pod != nil && from.Pod == to.Pod {
 		e.between(policy.KindVpc, Allow, nil, "a Pod reaches itself without crossing a hook")
 		e.Allowed = true
 		return e
 	}
-	if q.From.Pod != nil {
-		e.Steps = layerSteps(m, q.From.Pod, policy.Egress, q.Port.flow(q.To.Addr))
-	}
+	e.Steps = layerSteps(m, f, policy.Egress, false)
 	connected := e.cross(m)
-	target, isService := m.Target(q.Port.flow(q.To.Addr))
+	target, isService := m.Target(f.Query(policy.Egress))
 	switch {
-	case q.To.Pod != nil:
-		e.Steps = append(e.Steps, layerSteps(m, q.To.Pod, policy.Ingress, q.Port.flow(q.From.Addr))...)
+	case to.Pod != nil:
+		e.Steps = append(e.Steps, layerSteps(m, f, policy.Ingress, false)...)
 	case connected && isService:
-		e.To = End{Addr: q.To.Addr, Service: target.Service}
-		e.follow(m, target)
-	case connected && q.To.Service != nil:
-		e.between(policy.KindService, Warn, q.To.Service, "%s, so the packet goes to %s itself", undeclared(q.To.Service, q.Port), q.To.Addr)
+		e.To = End{Addr: to.Addr, Service: target.Service}
+		e.follow(m, target, guarded)
+	case connected && to.Service != nil:
+		e.between(policy.KindService, Warn, to.Service, "%s, so the packet goes to %s itself", undeclared(to.Service, port), to.Addr)
 	}
 	e.Allowed = len(e.Denials()) == 0
 	return e
 }
 
-func (e *Explanation) between(layer policy.Kind, verdict Verdict, by policy.Object, format string, args ...any) {
-	step := Step{Layer: layer, Verdict: verdict, Port: e.Port, Reason: fmt.Sprintf(format, args...)}
+func (e *Explanation) between(kind policy.Kind, verdict Verdict, by policy.Object, format string, args ...any) {
+	step := Step{Kind: kind, Verdict: verdict, Port: e.Port, Reason: fmt.Sprintf(format, args...)}
 	if by != nil {
 		step.By = []policy.Ref{by.Ref()}
 	}
@@ -113,17 +105,17 @@ func (e *Explanation) cross(m *policy.Model) bool {
 }
 
 // follow takes a flow from a Service's address to each backend's ingress.
-func (e *Explanation) follow(m *policy.Model, target policy.Target) {
+func (e *Explanation) follow(m *policy.Model, target policy.Target, guarded bool) {
 	service := target.Service
 	switch {
 	case !target.Declared && e.From.Pod == nil:
 		e.between(policy.KindService, Warn, service, "%s", undeclared(service, e.Port))
 		return
-	case !target.Declared && e.GuardEnforced && why.NodeAudit(m, e.From.Pod) != "":
+	case !target.Declared && guarded && m.NodeAudit(e.From.Pod) != nil:
 		e.between(policy.KindService, Audit, service, "%s, and the ClusterIP guard would drop that (713)", undeclared(service, e.Port))
-		e.Steps[len(e.Steps)-1].Audit = why.NodeAudit(m, e.From.Pod)
+		e.Steps[len(e.Steps)-1].Audit = m.NodeAudit(e.From.Pod)
 		return
-	case !target.Declared && e.GuardEnforced:
+	case !target.Declared && guarded:
 		e.between(policy.KindService, Deny, service, "%s, and the ClusterIP guard drops that (713)", undeclared(service, e.Port))
 		return
 	case !target.Declared:
@@ -139,11 +131,11 @@ func (e *Explanation) follow(m *policy.Model, target policy.Target) {
 	for _, addr := range target.Backends {
 		b := Backend{End: endAt(m, m.Vpcs[policy.DefaultVpc], addr.Addr()), Port: Port{e.Port.Protocol, addr.Port()}, Sent: true, Admitted: true}
 		if e.From.Pod != nil {
-			b.Sent = layerSteps(m, e.From.Pod, policy.Egress, b.Port.flow(b.Addr))[policy.LayerNetworkPolicy].Verdict != Deny
+			b.Sent = !layerSteps(m, b.Port.flow(e.From, b.End), policy.Egress, false)[policy.LayerNetworkPolicy].denies()
 		}
 		if b.Pod != nil {
-			steps := layerSteps(m, b.Pod, policy.Ingress, b.Port.flow(seenBy(m, b.Pod, e.From).Addr))
-			b.Admitted = !slices.ContainsFunc(steps, func(s Step) bool { return s.Verdict == Deny })
+			steps := layerSteps(m, b.Port.flow(seenBy(m, b.Pod, e.From), b.End), policy.Ingress, false)
+			b.Admitted = !slices.ContainsFunc(steps, Step.denies)
 			arrivals = append(arrivals, steps...)
 		}
 		if b.Allowed() {
@@ -151,13 +143,10 @@ func (e *Explanation) follow(m *policy.Model, target policy.Target) {
 		}
 		e.Backends = append(e.Backends, b)
 	}
-	switch count := len(e.Backends); {
-	case e.BackendsDiffer():
+	if count := len(e.Backends); e.BackendsDiffer() {
 		e.between(policy.KindService, Warn, service, "has backends that differ: policy allows %d of %d", allowed, count)
-	case count == 1:
-		e.between(policy.KindService, Allow, service, "has 1 ready backend")
-	default:
-		e.between(policy.KindService, Allow, service, "has %d ready backends", count)
+	} else {
+		e.between(policy.KindService, Allow, service, "has %s", text.Count(count, "ready backend"))
 	}
 	e.Steps = append(e.Steps, arrivals...)
 }

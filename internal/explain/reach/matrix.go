@@ -1,8 +1,6 @@
 package reach
 
 import (
-	"cmp"
-	"maps"
 	"slices"
 
 	"github.com/juneau-top/juneau-top/internal/policy"
@@ -16,13 +14,13 @@ type Matrix struct {
 
 	classOf []int
 	classes int
-	// allowed and tolerated have a row of cells for each class.
-	allowed, tolerated []bool
+	// outcomes has a row and a column for each class.
+	outcomes []policy.Outcome
 }
 
 // NewMatrix judges every pair of the Pods of some namespaces, or given none, of all.
 func NewMatrix(m *policy.Model, port Port, namespaces ...string) *Matrix {
-	x := &Matrix{Port: port, Pods: sortedPods(m)}
+	x := &Matrix{Port: port, Pods: m.SortedPods()}
 	if len(namespaces) > 0 {
 		x.Pods = slices.DeleteFunc(x.Pods, func(p *policy.Pod) bool { return !slices.Contains(namespaces, p.Name.Namespace()) })
 	}
@@ -36,28 +34,23 @@ func NewMatrix(m *policy.Model, port Port, namespaces ...string) *Matrix {
 		}
 		x.classOf = append(x.classOf, numbers[class])
 	}
-	x.classes, x.allowed = len(subjects), make([]bool, 0, len(subjects)*len(subjects))
+	x.classes, x.outcomes = len(subjects), make([]policy.Outcome, 0, len(subjects)*len(subjects))
 	for _, from := range subjects {
 		for _, to := range subjects {
-			x.allowed = append(x.allowed, from.reaches(m, to, port))
-			x.tolerated = append(x.tolerated, from.tolerated(m, to, port))
+			x.outcomes = append(x.outcomes, from.reaches(to, port))
 		}
 	}
 	return x
 }
 
-func sortedPods(m *policy.Model) []*policy.Pod {
-	return slices.SortedFunc(maps.Values(m.Pods), func(a, b *policy.Pod) int { return cmp.Compare(a.Name, b.Name) })
-}
-
 // Allowed takes indexes of Pods, and reports whether a flow is delivered. A Pod reaches itself.
 func (x *Matrix) Allowed(from, to int) bool {
-	return from == to || x.allowed[x.classOf[from]*x.classes+x.classOf[to]]
+	return from == to || x.outcomes[x.classOf[from]*x.classes+x.classOf[to]] != policy.Dropped
 }
 
 // Tolerated reports whether a flow is delivered only thanks to audit.
 func (x *Matrix) Tolerated(from, to int) bool {
-	return from != to && x.tolerated[x.classOf[from]*x.classes+x.classOf[to]]
+	return from != to && x.outcomes[x.classOf[from]*x.classes+x.classOf[to]] == policy.Audited
 }
 
 // Cell sums up the pairs of Pods between two workloads.

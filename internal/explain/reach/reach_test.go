@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/juneau-top/juneau-top/internal/explain/reach"
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/manifest"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
@@ -38,7 +39,7 @@ func explain(t *testing.T, m *policy.Model, source, destination string, port uin
 	if err != nil {
 		t.Fatal(err)
 	}
-	return reach.Explain(m, reach.Question{From: from, To: to, Port: tcp(port)})
+	return reach.Explain(m, from, to, tcp(port), false)
 }
 
 func want[T any](t *testing.T, list []T, line func(T) string, lines ...string) {
@@ -104,19 +105,20 @@ func TestCompareFindsThePortsThatAllLayersLeave(t *testing.T) {
 	}
 }
 
+func connection(m *policy.Model, from, to policy.PodName, sport, dport uint16) reach.Connection {
+	dialled := flow.End{Pod: to, Addr: m.Pods[to].IPv4(), Port: dport}
+	return reach.Connection{Flow: flow.Flow{From: flow.End{Pod: from, Addr: m.Pods[from].IPv4(), Port: sport}, To: dialled, Protocol: policy.TCP}, Dialled: dialled}
+}
+
 func TestCutsAreAmongTheLiveConnections(t *testing.T) {
 	m := shop(t)
 	entry := func(from, to policy.PodName, sport, dport uint16) reach.Connection {
-		dialled := netip.AddrPortFrom(m.Pods[to].IPv4(), dport)
-		return reach.Connection{
-			From: from, To: to, Protocol: policy.TCP,
-			Source: netip.AddrPortFrom(m.Pods[from].IPv4(), sport), Dialled: dialled, Destination: dialled,
-		}
+		return connection(m, from, to, sport, dport)
 	}
 	doomed, closed, toService := entry("shop/api-1", "shop/db", 1, 5432), entry("shop/api-1", "shop/db", 2, 5432), entry("shop/web", "shop/api-0", 3, 8080)
 	closed.Over = true
-	toService.To, toService.Dialled = "", netip.MustParseAddrPort("10.96.0.80:80")
-	toService.Destination = toService.Dialled
+	toService.To = flow.End{Addr: netip.MustParseAddr("10.96.0.80"), Port: 80}
+	toService.Dialled = toService.To
 	live := reach.Live(m, []reach.Connection{
 		doomed, doomed, // One for each hook.
 		closed, entry("shop/api-1", "shop/db", 2, 5432), // Closed at one end only.
@@ -124,10 +126,10 @@ func TestCutsAreAmongTheLiveConnections(t *testing.T) {
 		entry("shop/api-0", "shop/db", 4, 5432),
 		entry("shop/api-0", "shop/db", 5, 22), // Sent, and dropped on arrival.
 	})
-	want(t, live, func(c reach.Connection) string { return fmt.Sprint(c.Source.Port(), " ", c.To, " ", c.Dialled) },
+	want(t, live, func(c reach.Connection) string { return fmt.Sprint(c.From.Port, " ", c.To, " ", c.Dialled.Socket()) },
 		"3 shop/api-0 10.96.0.80:80", "4 shop/db 10.244.1.13:5432", "1 shop/db 10.244.1.13:5432")
 
-	cut := func(c reach.Cut) string { return fmt.Sprint(c.Source.Port(), " ", policy.JoinRefs(c.Cause.By)) }
+	cut := func(c reach.Cut) string { return fmt.Sprint(c.From.Port, " ", policy.JoinRefs(c.Cause.By)) }
 	want(t, reach.Cuts(m, changed(t, m), live), cut, "1 NetworkPolicy/shop/db")
 	want(t, reach.Cuts(m, reach.Without(m, m.Pods["shop/web"].Ref()), live), cut, "3 Pod/shop/web")
 }

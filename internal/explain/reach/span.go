@@ -69,7 +69,7 @@ func newPartition(layers []policy.Layer, named []policy.NamedPort) partition {
 			starts[protocol] = append(starts[protocol], max(1, int(from)), int(to)+1)
 		}
 	}
-	for _, rule := range rulesIn(layers) {
+	for rule := range policy.RulesIn(layers) {
 		for _, port := range rule.Ports {
 			cut(port.Protocol, port.From, port.To)
 		}
@@ -87,14 +87,21 @@ func newPartition(layers []policy.Layer, named []policy.NamedPort) partition {
 	return append(p, Span{Protocol: policy.AnyProtocol})
 }
 
-// compare returns what only after allows, and what only before allows.
-func (p partition) compare(before, after func(Port) bool) (opened, closed Ports) {
-	opens, closes := make([]bool, len(p)), make([]bool, len(p))
+// change is what a change of objects does to the traffic between two ends.
+type change struct {
+	// tolerated newly gets audit verdicts.
+	opened, closed, tolerated Ports
+}
+
+// compare judges each span once before a change and once after it.
+func (p partition) compare(judge func(Port) (was, is policy.Outcome)) change {
+	opens, closes, audits := make([]bool, len(p)), make([]bool, len(p)), make([]bool, len(p))
 	for i, span := range p {
-		was, is := before(Port{span.Protocol, span.From}), after(Port{span.Protocol, span.From})
-		opens[i], closes[i] = is && !was, was && !is
+		if was, is := judge(Port{span.Protocol, span.From}); was != is {
+			opens[i], closes[i], audits[i] = was == policy.Dropped, is == policy.Dropped, is == policy.Audited
+		}
 	}
-	return p.set(opens), p.set(closes)
+	return change{p.set(opens), p.set(closes), p.set(audits)}
 }
 
 func (p partition) set(holds []bool) Ports {
@@ -109,14 +116,4 @@ func (p partition) set(holds []bool) Ports {
 		}
 	}
 	return set
-}
-
-func rulesIn(layers []policy.Layer) []policy.Rule {
-	var rules []policy.Rule
-	for _, layer := range layers {
-		for _, list := range layer.Lists {
-			rules = append(rules, list.Rules...)
-		}
-	}
-	return rules
 }

@@ -4,10 +4,11 @@ import (
 	"fmt"
 
 	"github.com/juneau-top/juneau-top/internal/explain/why"
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
-// Verdict is what one step makes of a flow.
+// Verdict is how a step is shown: the outcome of its layer, or Skip, or Warn.
 type Verdict string
 
 // The verdicts. Only Deny stops a flow.
@@ -24,68 +25,60 @@ const (
 
 // Step is one layer at one Pod, or what lies between the Pods.
 type Step struct {
-	// Layer is the kind of a layer of policy, or else KindVpc or KindService.
-	Layer   policy.Kind
+	// Ruling is the layer's. Between the Pods it has only By and Audit.
+	why.Ruling
+	// Kind is that of a layer of policy, or else KindVpc or KindService.
+	Kind    policy.Kind
 	Verdict Verdict
-	// Pod and Direction say where a layer judges. Pod is nil between the Pods.
-	Pod       *policy.Pod
-	Direction policy.Direction
+	// Pod is nil between the Pods.
+	Pod *policy.Pod
 	// Port is the one judged, which at a Service's backend is the target port.
 	Port Port
-	// By is the object that decided, or else all that police the Pod.
-	By []policy.Ref
-	// Rule is the rule that decided, if one did.
-	Rule *policy.Rule
-	// Closest is set for a default deny, unless the layer allows nothing.
-	Closest *why.Comparison
 	// Reason is the verdict's cause in a few words, such as "rule 0" or "no rule
 	// matches". Like the names of objects, it is not yet safe for a terminal.
 	Reason string
-	// Audit says why the layer is not enforced, if it is not.
-	Audit string
 }
 
-// layerSteps asks every layer of one Pod, the ones that are not attached too.
-func layerSteps(m *policy.Model, pod *policy.Pod, dir policy.Direction, flow policy.Query) []Step {
-	steps := []Step{
-		policy.LayerACL:           {Layer: policy.KindNetworkACL, Reason: "none attached"},
-		policy.LayerGroups:        {Layer: policy.KindSecurityGroup, Reason: "none attached"},
-		policy.LayerNetworkPolicy: {Layer: policy.KindNetworkPolicy, Reason: "none isolates the Pod"},
+func (s Step) denies() bool { return s.Verdict == Deny }
+
+// layerSteps returns a step for every layer, attached or not, in one direction of a
+// flow. It returns none if that end is no Pod.
+func layerSteps(m *policy.Model, f flow.Flow, dir policy.Direction, open bool) []Step {
+	answer, isPod := why.Ask(m, f, dir, open)
+	if !isPod {
+		return nil
 	}
-	for i := range steps {
-		steps[i].Verdict, steps[i].Pod, steps[i].Direction, steps[i].Port = Skip, pod, dir, Port{flow.Protocol, flow.Port}
-	}
-	rulings, _ := why.Question{Pod: pod.Name, Direction: dir, Flow: flow}.Answer(m)
-	for _, r := range rulings {
-		step := &steps[r.Layer]
-		step.Verdict, step.By, step.Rule, step.Closest = Deny, r.By, r.Rule, r.Closest
-		if r.Allowed {
-			step.Verdict = Allow
-		} else if r.Tolerates() {
-			step.Verdict = Audit
+	own, _ := f.Ends(dir)
+	steps := make([]Step, policy.LayerCount)
+	for layer := range policy.LayerCount {
+		steps[layer] = Step{
+			Ruling: why.Ruling{Direction: dir}, Kind: layer.Info().Kind, Verdict: Skip, Reason: layer.Info().Absent,
+			Pod: m.Pods[own.Pod], Port: Port{f.Protocol, f.Query(dir).Port},
 		}
-		step.Reason, step.Audit = reason(r, dir), r.Audit
-		if r.Backend.IsValid() && !r.Allowed {
-			step.Reason += fmt.Sprintf(" for backend %s", endAt(m, m.VpcOf(pod), r.Backend.Addr()))
+	}
+	for _, r := range answer.Rulings {
+		step := &steps[r.Layer]
+		step.Ruling, step.Reason = r, reason(r)
+		step.Verdict = [...]Verdict{policy.Passed: Allow, policy.Audited: Audit, policy.Dropped: Deny}[r.Outcome()]
+		if r.Backend.IsValid() && !r.Allowed() {
+			step.Reason += fmt.Sprintf(" for backend %s", endAt(m, m.VpcOf(step.Pod), r.Backend.Addr()))
 		}
 	}
 	return steps
 }
 
-func reason(r why.Ruling, dir policy.Direction) string {
+func reason(r why.Ruling) string {
 	switch {
-	case r.Rule != nil && r.Layer == policy.LayerACL:
-		return fmt.Sprint("priority ", r.Rule.Number)
 	case r.Rule != nil:
-		return fmt.Sprint("rule ", r.Rule.Number)
+		return fmt.Sprint(r.Layer.Info().RuleWord, " ", r.Rule.Number)
 	case r.Fault != "":
 		return "fails closed: " + r.Fault
 	case r.Note != "":
 		return string(r.Note)
-	case r.Allowed:
-		return fmt.Sprintf("%s is not restricted", dir)
+	case r.Allowed():
+		return fmt.Sprintf("%s is not restricted", r.Direction)
 	case r.Closest == nil:
-		return fmt.Sprintf("allows no %s", dir)
+		return fmt.Sprintf("allows no %s", r.Direction)
 	}
 	return "no rule matches"
 }

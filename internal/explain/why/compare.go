@@ -43,45 +43,45 @@ func (c *Comparison) String() string {
 }
 
 // compare sets a miss beside the flow that the rules judged.
-func (q Question) compare(m *policy.Model, pod *policy.Pod, miss policy.Miss) *Comparison {
+func compare(m *policy.Model, e *policy.Evaluator, q policy.Query, miss policy.Miss) *Comparison {
 	// The peer is nil for an address that no Pod owns.
-	peer := m.PodAt(m.VpcOf(pod), q.Flow.Peer)
-	side, destination := "from", pod
-	if q.Direction == policy.Egress {
+	peer := m.PodAt(e.Vpc, q.Peer)
+	side, destination := "from", e.Pod
+	if e.Direction == policy.Egress {
 		side, destination = "to", peer
 	}
 	return &Comparison{
 		Owner: miss.Owner, Rule: miss.Rule,
 		Peer: Aspect{
 			Name: side, Differs: miss.Peer,
-			Allowed: list(miss.Rule.Peers, Peer, "anywhere"), Actual: q.peerAsSeenBy(m, miss, peer),
+			Allowed: list(miss.Rule.Peers, Peer, "anywhere"), Actual: peerAsSeenBy(m, q, miss, peer),
 		},
 		Service: Aspect{
 			Name: "service", Differs: miss.Protocol || miss.Port,
-			Allowed: list(miss.Rule.Ports, Port, "any service"), Actual: q.serviceAsSeenBy(miss.Rule, destination),
+			Allowed: list(miss.Rule.Ports, Port, "any service"), Actual: serviceAsSeenBy(q, miss.Rule, destination),
 		},
 	}
 }
 
 // peerAsSeenBy describes the peer in the terms that the rule selects by.
-func (q Question) peerAsSeenBy(m *policy.Model, miss policy.Miss, peer *policy.Pod) string {
+func peerAsSeenBy(m *policy.Model, q policy.Query, miss policy.Miss, peer *policy.Pod) string {
 	var byGroup, byAddress bool
 	var selectors []*policy.PodSelector
-	address := q.Flow.Peer.String()
+	address := q.Peer.String()
 	for _, p := range miss.Rule.Peers {
 		byGroup, byAddress = byGroup || p.Group != "", byAddress || p.CIDR.IsValid()
 		if p.Selector != nil {
 			selectors = append(selectors, p.Selector)
 		}
 		for _, except := range p.Except {
-			if miss.Peer && except.Contains(q.Flow.Peer) {
-				address = fmt.Sprintf("%s, within the excepted %s", q.Flow.Peer, except)
+			if miss.Peer && except.Contains(q.Peer) {
+				address = fmt.Sprintf("%s, within the excepted %s", q.Peer, except)
 			}
 		}
 	}
 	byPod := byGroup || len(selectors) > 0
 	switch {
-	case peer == nil && byPod && address == q.Flow.Peer.String():
+	case peer == nil && byPod && address == q.Peer.String():
 		return address + " is no Pod of the Vpc"
 	case peer == nil:
 		return "the peer is " + address
@@ -147,8 +147,8 @@ func unmet(selector labels.Selector, set labels.Set) (found []string) {
 }
 
 // serviceAsSeenBy adds what the rule's port names mean at the destination, which may be nil.
-func (q Question) serviceAsSeenBy(rule *policy.Rule, destination *policy.Pod) string {
-	service := Port(policy.Port{Protocol: q.Flow.Protocol, From: q.Flow.Port, To: q.Flow.Port})
+func serviceAsSeenBy(q policy.Query, rule *policy.Rule, destination *policy.Pod) string {
+	service := Port(policy.Port{Protocol: q.Protocol, From: q.Port, To: q.Port})
 	named := slices.DeleteFunc(slices.Clone(rule.Ports), func(p policy.Port) bool { return p.Name == "" })
 	switch {
 	case len(named) == 0:

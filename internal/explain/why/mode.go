@@ -6,9 +6,9 @@ import (
 )
 
 // WithModes returns a model that knows which nodes are in audit mode. The objects
-// show only a Node's label, not break glass or an agent's flag. It leaves m as it is.
+// show only a Node's label, not `juneau-node mode` or an agent's flag. It leaves m as it is.
 func WithModes(m *policy.Model, statuses []*nodev1.StatusResponse) *policy.Model {
-	var opened []policy.Object
+	var audited []policy.Object
 	for _, status := range statuses {
 		node := policy.Node{Name: status.GetNode()}
 		if known := m.Nodes[node.Name]; known != nil {
@@ -16,14 +16,14 @@ func WithModes(m *policy.Model, statuses []*nodev1.StatusResponse) *policy.Model
 		}
 		if status.GetMode() == nodev1.Mode_MODE_AUDIT && !node.Audit {
 			node.Audit = true
-			opened = append(opened, &node)
+			audited = append(audited, &node)
 		}
 	}
-	if len(opened) == 0 {
+	if len(audited) == 0 {
 		return m
 	}
 	with := policy.NewModel(m.Objects()...)
-	for _, node := range opened {
+	for _, node := range audited {
 		with.Put(node)
 	}
 	return with

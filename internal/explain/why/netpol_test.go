@@ -10,6 +10,7 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/event"
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/trace"
 )
@@ -78,13 +79,15 @@ func TestServiceIsExplainedByItsDecidingBackend(t *testing.T) {
 }
 
 func TestRulingsOutsideTheRulesSaySoAndHaveNoClosestRule(t *testing.T) {
-	for want, q := range map[string]Question{
-		"own node":         {"shop/db", policy.Ingress, policy.Query{Peer: netip.MustParseAddr("192.0.2.1"), Protocol: policy.TCP, Port: 80}},
-		"no ready backend": {"shop/db", policy.Egress, policy.Query{Peer: netip.MustParseAddr("10.96.0.9"), Protocol: policy.TCP, Port: 22}},
-	} {
-		rulings, _ := q.Answer(isolated(q.Direction, selecting(labels.Set{"app": "api"}, nil)))
-		if r := rulings[0]; !strings.Contains(r.Finding(q.Direction), want) || r.Closest != nil {
-			t.Errorf("want %q alone; got %q and %v", want, r.Finding(q.Direction), r.Closest)
+	db, node, store := flow.End{Pod: "shop/db"}, netip.MustParseAddr("192.0.2.1"), netip.MustParseAddr("10.96.0.9")
+	flows := [2]flow.Flow{
+		policy.Ingress: {From: flow.End{Addr: node}, To: db, Protocol: policy.TCP},
+		policy.Egress:  {From: db, To: flow.End{Addr: store, Port: 22}, Protocol: policy.TCP},
+	}
+	for want, dir := range map[string]policy.Direction{"own node": policy.Ingress, "no ready backend": policy.Egress} {
+		answer, _ := Ask(isolated(dir, selecting(labels.Set{"app": "api"}, nil)), flows[dir], dir, false)
+		if r := answer.Rulings[0]; !strings.Contains(r.Finding(), want) || r.Closest != nil {
+			t.Errorf("want %q alone; got %q and %v", want, r.Finding(), r.Closest)
 		}
 	}
 }

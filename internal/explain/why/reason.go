@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
@@ -41,17 +42,17 @@ func Involved(m *policy.Model, e *nodev1.Event) []string {
 	for _, name := range []string{e.GetSrcPod(), e.GetDstPod()} {
 		objects = append(objects, policy.PodName(name).Ref().String())
 	}
-	q, _ := Asked(e)
-	if m == nil || m.Pods[q.Pod] == nil {
+	if m == nil || m.Pods[flow.JudgedBy(e)] == nil {
 		return objects
 	}
-	pod := m.Pods[q.Pod]
-	for _, layer := range m.IntendedLayers(pod, q.Direction) {
+	dir, _ := flow.Side(e)
+	pod, q := m.Pods[flow.JudgedBy(e)], flow.Of(e).Query(dir)
+	for _, layer := range m.IntendedLayers(pod, dir) {
 		for _, owner := range layer.Owners {
 			objects = append(objects, owner.String())
 		}
 	}
-	if target, ok := m.Target(q.Flow); ok {
+	if target, ok := m.Target(q); ok {
 		objects = append(objects, target.Service.Ref().String())
 		for ref, slice := range m.Slices {
 			if slice.ServiceRef() == target.Service.Ref() {
@@ -63,7 +64,7 @@ func Involved(m *policy.Model, e *nodev1.Event) []string {
 	objects = append(objects, policy.Ref{Kind: policy.KindNode, Name: pod.Node}.String(),
 		policy.Ref{Kind: policy.KindNamespace, Name: pod.Name.Namespace()}.String())
 	// Selectors read the labels of the peer's namespace.
-	if peer := m.PodAt(m.VpcOf(pod), q.Flow.Peer); peer != nil {
+	if peer := m.PodAt(m.VpcOf(pod), q.Peer); peer != nil {
 		objects = append(objects, policy.Ref{Kind: policy.KindNamespace, Name: peer.Name.Namespace()}.String())
 	}
 	if subnet := m.SubnetOf(pod); subnet != nil {

@@ -4,48 +4,27 @@ package why
 
 import (
 	"fmt"
-	"net/netip"
 	"slices"
 	"strings"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/event"
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/text"
 )
 
-// Question asks what one Pod's policy makes of a flow.
-type Question struct {
-	Pod       policy.PodName
-	Direction policy.Direction
-	Flow      policy.Query
+// Judged reports whether an event's hook asked the rules about its packet. None
+// does at the tunnel, or for a packet without an address or ports.
+func Judged(e *nodev1.Event) bool {
+	f := flow.Of(e)
+	return flow.JudgedBy(e) != "" && f.From.Addr.IsValid() && f.To.Addr.IsValid() && event.ReasonOf(e).Kind != event.Unreadable
 }
 
-// Asked returns the question that an event's hook put to the rules. There is
-// none at the tunnel, or for a packet without an address or ports to judge.
-func Asked(e *nodev1.Event) (Question, bool) {
-	q := Question{Flow: policy.Query{Protocol: policy.Protocol(e.GetProto() & 0xff)}}
-	var peer []byte
-	leaving := e.GetHook() == nodev1.Hook_HOOK_POD_EGRESS
-	if leaving {
-		q.Pod, peer = policy.PodName(e.GetSrcPod()), e.GetDaddr()
-	} else if e.GetHook() == nodev1.Hook_HOOK_POD_INGRESS {
-		q.Pod, peer = policy.PodName(e.GetDstPod()), e.GetSaddr()
-	}
-	port := e.GetDport()
-	// A reply is judged as the request that opened its flow.
-	if e.GetDirection() == nodev1.Direction_DIRECTION_REPLY {
-		leaving, port = !leaving, e.GetSport()
-	}
-	if leaving {
-		q.Direction = policy.Egress
-	}
-	if q.Flow.Protocol.HasPorts() {
-		q.Flow.Port = uint16(port & 0xffff)
-	}
-	q.Flow.Open = event.ReasonOf(e).Kind == event.Revoke
-	q.Flow.Peer, _ = netip.AddrFromSlice(peer)
-	return q, q.Pod != "" && q.Flow.Peer.IsValid() && event.ReasonOf(e).Kind != event.Unreadable
+// Rejudge asks a model what an event's hook asked. It reports false if the Pod is gone.
+func Rejudge(m *policy.Model, e *nodev1.Event) (Answer, bool) {
+	dir, _ := flow.Side(e)
+	return Ask(m, flow.Of(e), dir, event.ReasonOf(e).Kind == event.Revoke)
 }
 
 // Pods names the Pods that a model needs to explain an event. It returns none,
@@ -65,53 +44,38 @@ func Pods(e *nodev1.Event) []string {
 // If the model no longer denies the packet in that way, it says so instead. For
 // any other event it returns nothing.
 func Closest(m *policy.Model, e *nodev1.Event) string {
-	q, asked := Asked(e)
-	if !asked || m == nil || !event.DefaultDeny(e) {
+	if !Judged(e) || m == nil || !event.DefaultDeny(e) {
 		return ""
 	}
 	since := fmt.Sprintf("The objects have changed since epoch %d: ", e.GetEpoch())
-	rulings, known := q.Answer(m)
-	i := slices.IndexFunc(rulings, Ruling.Drops)
-	if i < 0 {
-		i = slices.IndexFunc(rulings, func(r Ruling) bool { return !r.Allowed && policy.JoinRefs(r.By) == e.GetPolicy() })
+	answer, known := Rejudge(m, e)
+	switch {
+	case !known:
+		return text.Line(since + string(flow.JudgedBy(e)) + " is gone.")
+	case answer.Outcome == policy.Passed:
+		return since + "they now allow it."
 	}
-	if i < 0 {
-		i = slices.IndexFunc(rulings, Ruling.Tolerates)
+	// Of several audited denials, prefer the one that the event reported.
+	r := answer.Rulings[slices.IndexFunc(answer.Rulings, func(r Ruling) bool { return r.Outcome() == answer.Outcome })]
+	reported := func(r Ruling) bool { return !r.Allowed() && policy.JoinRefs(r.By) == e.GetPolicy() }
+	if i := slices.IndexFunc(answer.Rulings, reported); i >= 0 && answer.Outcome == policy.Audited {
+		r = answer.Rulings[i]
 	}
 	var s string
 	switch {
-	case !known:
-		s = since + string(q.Pod) + " is gone"
-	case i < 0:
-		s = since + "they now allow it"
-	case rulings[i].Rule != nil || rulings[i].Fault != "" || policy.JoinRefs(rulings[i].By) != e.GetPolicy():
-		s = since + "it is now denied by " + Objects(rulings[i].By)
-	case rulings[i].Note == policy.NoteNoBackends:
-		s = since + string(rulings[i].Note)
-	case rulings[i].Closest == nil:
-		s = fmt.Sprintf("No %s rule there allows anything", q.Direction)
-	case len(rulings[i].By) > 1:
-		s = "Closest: " + rulings[i].Closest.Owner.Name + " " + rulings[i].Closest.String()
+	case r.Rule != nil || r.Fault != "" || !reported(r):
+		s = since + "it is now denied by " + policy.Describe(r.By...)
+	case r.Note == policy.NoteNoBackends:
+		s = since + string(r.Note)
+	case r.Closest == nil:
+		s = fmt.Sprintf("No %s rule there allows anything", r.Direction)
+	case len(r.By) > 1:
+		s = "Closest: " + r.Closest.Owner.Name + " " + r.Closest.String()
 	default:
-		s = "Closest: " + rulings[i].Closest.String()
+		s = "Closest: " + r.Closest.String()
 	}
-	if i >= 0 && rulings[i].Audit != "" {
-		s += ". Not enforced: " + rulings[i].Audit
+	if r.Audit != nil {
+		s += ". Not enforced: " + r.Audit.String()
 	}
-	if i >= 0 && rulings[i].Backend.IsValid() {
-		return text.Line(s + ". " + rulings[i].Via)
-	}
-	return text.Line(s + ".")
-}
-
-// Objects names objects as prose does: "SecurityGroup a, b".
-func Objects(refs []policy.Ref) string {
-	names := make([]string, len(refs))
-	for i, ref := range refs {
-		names[i] = strings.TrimPrefix(ref.String(), string(ref.Kind)+"/")
-		if i == 0 || refs[i-1].Kind != ref.Kind {
-			names[i] = string(ref.Kind) + " " + names[i]
-		}
-	}
-	return strings.Join(names, ", ")
+	return text.Line(strings.TrimSpace(s + ". " + r.Via))
 }

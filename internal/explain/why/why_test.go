@@ -62,10 +62,9 @@ func TestRevokedReplyIsJudgedAsItsRequest(t *testing.T) {
 	reply.Hook, reply.Direction, reply.Reason = nodev1.Hook_HOOK_POD_EGRESS, nodev1.Direction_DIRECTION_REPLY, uint32(trace.ConntrackRevoked)
 	reply.SrcPod, reply.Saddr, reply.Sport = request.DstPod, request.Daddr, request.Dport
 	reply.DstPod, reply.Daddr, reply.Dport = request.SrcPod, request.Saddr, request.Sport
-	want, _ := Asked(request)
-	want.Flow.Open = true
-	if got, asked := Asked(reply); !asked || got != want {
-		t.Errorf("got %+v, %v; want %+v", got, asked, want)
+	m := shop(allow("api-sg", policy.TCP, 5432))
+	if got, want := Closest(m, reply), Closest(m, request); got == "" || got != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 

@@ -70,10 +70,11 @@ func split(m *policy.Model, service *policy.Service, clients []*policy.Pod) *nod
 	}
 	for _, pod := range clients {
 		layers := slices.DeleteFunc(m.Layers(pod, policy.Egress), func(l policy.Layer) bool { return l.Kind != policy.LayerNetworkPolicy })
+		egress := m.Enforcing(pod, policy.Egress, layers...)
 		for _, port := range service.Ports {
 			flow := policy.Query{Peer: service.Addresses()[0], Protocol: port.Protocol, Port: port.Port}
-			denial := m.Decide(layers, pod, policy.Egress, flow).Denial()
-			if flow.Open = true; denial != nil && m.Decide(layers, pod, policy.Egress, flow).Allowed() {
+			denial := egress.Evaluate(flow).Denial()
+			if flow.Open = true; denial != nil && egress.Evaluate(flow).Allowed() {
 				return &nodev1.Problem{Object: service.Ref().String(), Warning: true, Message: fmt.Sprintf(
 					"its backends differ: NetworkPolicy lets %s reach some but not %s, so new flows to %s/%d are denied",
 					pod.Name, denial.Backend, port.Protocol, port.Port)}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/maptable"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
@@ -28,27 +29,12 @@ type Row struct {
 func Rows(stale bool, dumps ...*maptable.Table) []*Row {
 	var pointers []*Row
 	for _, dump := range dumps {
-		saddr, daddr, sport, dport := dump.Index("saddr"), dump.Index("daddr"), dump.Index("sport"), dump.Index("dport")
-		src, dst, proto := dump.Index("src_pod"), dump.Index("dst_pod"), dump.Index("proto")
-		vpc, direction := max(dump.Index("scope"), dump.Index("vpc_id")), dump.Index("direction")
 		owner, epoch := dump.Index("pod"), dump.Index("epoch")
 		rows := make([]Row, len(dump.Rows))
-		for i := range rows {
+		for i, entry := range flow.Entries(dump) {
 			r := &rows[i]
-			r.Row, r.Stale = &dump.Rows[i], stale
-			r.Flow = view.Flow{
-				From:  view.End{Pod: r.Value(src).Text, Address: r.Value(saddr).Addr},
-				To:    view.End{Pod: r.Value(dst).Text, Address: r.Value(daddr).Addr},
-				Proto: policy.Protocol(r.Value(proto).Number & 0xff),
-				VpcID: uint32(r.Value(vpc).Number & 0xffffffff),
-				At:    view.Place{Node: dump.Node, Pod: r.Value(owner).Text, Epoch: uint32(r.Value(epoch).Number & 0xffffffff)},
-			}
-			if r.Flow.Proto.HasPorts() {
-				r.Flow.From.Port, r.Flow.To.Port = uint16(r.Value(sport).Number&0xffff), uint16(r.Value(dport).Number&0xffff)
-			}
-			if r.Reply = direction >= 0 && r.Text(direction) == "reply"; r.Reply {
-				r.Flow = r.Flow.Reverse()
-			}
+			r.Row, r.Reply, r.Stale, r.Flow.Flow = &dump.Rows[i], entry.Reply, stale, entry.WithoutIdentifier()
+			r.Flow.At = view.Place{Node: dump.Node, Pod: policy.PodName(r.Value(owner).Text), Epoch: uint32(r.Value(epoch).Number & 0xffffffff)}
 			pointers = append(pointers, r)
 		}
 	}

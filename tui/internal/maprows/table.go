@@ -120,7 +120,7 @@ func (t *Table) Flow() (view.Flow, bool) {
 	if !ok {
 		return view.Flow{}, false
 	}
-	return row.Flow, row.Flow.From.Address.IsValid()
+	return row.Flow, row.Flow.From.Addr.IsValid()
 }
 
 // language filters rows by the columns of their own dump: a filter may be set

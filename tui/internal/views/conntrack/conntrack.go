@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
 	"github.com/juneau-top/juneau-top/tui/internal/maprows"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
@@ -16,7 +17,7 @@ import (
 )
 
 // Map is the name of the map.
-const Map = "policy_ct_map"
+const Map = flow.ConntrackMap
 
 type entry = *maprows.Row
 
@@ -29,8 +30,8 @@ type entries struct {
 func New(console view.Console) view.View { return filtered(console, "") }
 
 // Open returns the view of a flow's entries.
-func Open(console view.Console, flow view.Flow) view.View {
-	return filtered(console, maprows.Terms(flow))
+func Open(console view.Console, f view.Flow) view.View {
+	return filtered(console, maprows.Terms(f))
 }
 
 func filtered(console view.Console, expr string) *entries {
@@ -55,8 +56,8 @@ func columns() []table.Column[entry] {
 			return screen.Text(screen.Plain, e.Flow.From.String()).Add(screen.Accent, arrow).Add(screen.Plain, e.Flow.To.String())
 		}},
 		table.Text("SERVICE", func(e entry) string { return e.Flow.Service() }),
-		address("CLIENT", func(e entry) view.End { return e.Flow.From }).Dropped(5),
-		address("SERVER", func(e entry) view.End { return e.Flow.To }).Dropped(3),
+		address("CLIENT", func(e entry) flow.End { return e.Flow.From }).Dropped(5),
+		address("SERVER", func(e entry) flow.End { return e.Flow.To }).Dropped(3),
 		maprows.Column("VPC", "vpc").Dropped(1),
 		maprows.Column("NODE", "node").Shrunk(12).Dropped(7),
 		maprows.Column("HOOK", "hook").Abridged(func(e entry) string { return strings.TrimPrefix(e.Cell("hook"), "pod_") }),
@@ -70,12 +71,12 @@ func columns() []table.Column[entry] {
 	}
 }
 
-func address(title string, end func(entry) view.End) table.Column[entry] {
+func address(title string, end func(entry) flow.End) table.Column[entry] {
 	return table.Column[entry]{
 		Title: title,
 		Cell:  func(e entry) screen.Line { return screen.Text(screen.Dim, end(e).Socket()) },
 		Compare: func(a, b entry) int {
-			return cmp.Or(end(a).Address.Compare(end(b).Address), cmp.Compare(end(a).Port, end(b).Port))
+			return cmp.Or(end(a).Addr.Compare(end(b).Addr), cmp.Compare(end(a).Port, end(b).Port))
 		},
 	}
 }
@@ -83,11 +84,11 @@ func address(title string, end func(entry) view.End) table.Column[entry] {
 // byFlow keeps a flow's entries together, in the order that its packets meet them.
 func byFlow(a, b entry) int {
 	x, y := &a.Flow, &b.Flow
-	if c := cmp.Or(strings.Compare(x.From.Pod, y.From.Pod), strings.Compare(x.To.Pod, y.To.Pod)); c != 0 {
+	if c := cmp.Or(cmp.Compare(x.From.Pod, y.From.Pod), cmp.Compare(x.To.Pod, y.To.Pod)); c != 0 {
 		return c
 	}
-	if c := cmp.Or(x.From.Address.Compare(y.From.Address), x.To.Address.Compare(y.To.Address),
-		cmp.Compare(x.Proto, y.Proto), cmp.Compare(x.To.Port, y.To.Port), cmp.Compare(x.From.Port, y.From.Port)); c != 0 {
+	if c := cmp.Or(x.From.Addr.Compare(y.From.Addr), x.To.Addr.Compare(y.To.Addr),
+		cmp.Compare(x.Protocol, y.Protocol), cmp.Compare(x.To.Port, y.To.Port), cmp.Compare(x.From.Port, y.From.Port)); c != 0 {
 		return c
 	}
 	return cmp.Or(cmp.Compare(identifier(a), identifier(b)), cmp.Compare(turn(a), turn(b)))
@@ -95,7 +96,7 @@ func byFlow(a, b entry) int {
 
 // identifier tells one ping from another.
 func identifier(e entry) uint64 {
-	if e.Flow.Proto.HasPorts() {
+	if e.Flow.Protocol.HasPorts() {
 		return 0
 	}
 	return e.Get("sport").Number

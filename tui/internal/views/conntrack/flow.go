@@ -13,8 +13,8 @@ import (
 	"github.com/juneau-top/juneau-top/tui/internal/view"
 )
 
-// flow shows the entries of one flow side by side.
-type flow struct {
+// flowPage shows the entries of one flow side by side.
+type flowPage struct {
 	*pager.Pager
 	console view.Console
 	opened  entry
@@ -23,22 +23,22 @@ type flow struct {
 	news    string
 }
 
-func newFlow(console view.Console, opened entry) *flow {
-	v := &flow{console: console, opened: opened, entries: []entry{opened}, news: "Asking the nodes for its other entries…"}
+func newFlow(console view.Console, opened entry) *flowPage {
+	v := &flowPage{console: console, opened: opened, entries: []entry{opened}, news: "Asking the nodes for its other entries…"}
 	v.Pager = pager.New(v.content)
 	return v
 }
 
 // Flow implements view.Flower.
-func (v *flow) Flow() (view.Flow, bool) { return v.opened.Flow, true }
+func (v *flowPage) Flow() (view.Flow, bool) { return v.opened.Flow, true }
 
 // Bindings implements view.View.
-func (v *flow) Bindings() []keys.Binding {
+func (v *flowPage) Bindings() []keys.Binding {
 	return append([]keys.Binding{showRule(v.console, v.opened)}, v.Pager.Bindings()...)
 }
 
 // Poll implements view.Poller.
-func (v *flow) Poll() view.Task {
+func (v *flowPage) Poll() view.Task {
 	source, want := view.Answering(v.console), v.opened
 	return func(ctx context.Context) view.Apply {
 		results := source.Dump(ctx, maprows.Request(source, Map, maprows.Terms(want.Flow)))
@@ -65,7 +65,7 @@ func sameFlow(a, b entry) bool {
 	return a.Flow.From.Socket() == b.Flow.From.Socket() && a.Flow.To.Socket() == b.Flow.To.Socket() && identifier(a) == identifier(b)
 }
 
-func (v *flow) content(width int) []screen.Line {
+func (v *flowPage) content(width int) []screen.Line {
 	const labelWidth, least, most = 10, 17, 36
 	f := v.opened.Flow
 	lines := []screen.Line{
@@ -95,7 +95,7 @@ func (v *flow) content(width int) []screen.Line {
 	return lines
 }
 
-func (v *flow) summary() string {
+func (v *flowPage) summary() string {
 	f := v.opened.Flow
 	switch {
 	case slices.ContainsFunc(v.entries, revoked):
@@ -137,7 +137,7 @@ func fields() []field {
 		named("from", "saddr"),
 		named("to", "daddr"),
 		plain("ports", func(e entry) string {
-			if !e.Flow.Proto.HasPorts() {
+			if !e.Flow.Protocol.HasPorts() {
 				return "none"
 			}
 			return e.Cell("sport") + " → " + e.Cell("dport")

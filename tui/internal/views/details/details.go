@@ -11,7 +11,7 @@ import (
 	"time"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
-	"github.com/juneau-top/juneau-top/internal/explain/why"
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/tui/internal/maprows"
 	"github.com/juneau-top/juneau-top/tui/internal/pager"
@@ -19,11 +19,8 @@ import (
 	"github.com/juneau-top/juneau-top/tui/internal/view"
 )
 
-const (
-	conntrackMap = "policy_ct_map"
-	// maxEntries is how many entries a node is asked for.
-	maxEntries = 16
-)
+// maxEntries is how many entries a node is asked for.
+const maxEntries = 16
 
 // Repeats says how often an event's like has been seen.
 type Repeats struct {
@@ -85,25 +82,22 @@ func OpenRepeated(console view.Console, node string, e *nodev1.Event, repeats Re
 }
 
 // OpenFlow returns the details of a flow: what both its ends make of it now.
-func OpenFlow(console view.Console, flow view.Flow) view.View { return newPage(console, flow) }
+func OpenFlow(console view.Console, f view.Flow) view.View { return newPage(console, f) }
 
 // OpenEntry returns the details of a conntrack entry's flow, with the entry's epoch.
 func OpenEntry(console view.Console, entry *maprows.Row) view.View {
-	flow := entry.Flow
-	flow.At = view.Place{Node: entry.Cell("node"), Pod: entry.Cell("pod"), Epoch: uint32(entry.Get("epoch").Number & 0xffffffff)}
-	return newPage(console, flow)
+	return newPage(console, entry.Flow)
 }
 
 // Flow returns an event's flow, with the place that judged it.
 func Flow(node string, e *nodev1.Event) view.Flow {
-	flow := view.EventFlow(e)
-	q, _ := why.Asked(e)
-	flow.At = view.Place{Node: node, Pod: string(q.Pod), Epoch: e.GetEpoch()}
-	return flow
+	f := view.EventFlow(e)
+	f.At = view.Place{Node: node, Pod: flow.JudgedBy(e), Epoch: e.GetEpoch()}
+	return f
 }
 
-func newPage(console view.Console, flow view.Flow) *page {
-	p := &page{console: console, flow: flow}
+func newPage(console view.Console, f view.Flow) *page {
+	p := &page{console: console, flow: f}
 	p.Pager = pager.New(p.content)
 	return p
 }
@@ -114,20 +108,20 @@ func (p *page) Flow() (view.Flow, bool) { return p.flow, true }
 // Poll implements view.Poller. The objects, which may be many, are fetched again
 // only once a node has moved on.
 func (p *page) Poll() view.Task {
-	source, all, flow := view.Answering(p.console), p.console.Source(), p.flow
+	source, all, f := view.Answering(p.console), p.console.Source(), p.flow
 	var state string
 	for _, node := range p.console.Nodes() {
 		state += fmt.Sprintln(node.Status.GetEpoch(), node.Status.GetRevision())
 	}
 	outdated, tracked := state != p.modelOf || !p.model.known || p.model.err != nil, p.tracked()
 	var pods []string
-	if flow.From.Pod != "" && flow.To.Pod != "" {
-		pods = []string{flow.From.Pod, flow.To.Pod}
+	if f.From.Pod != "" && f.To.Pod != "" {
+		pods = []string{string(f.From.Pod), string(f.To.Pod)}
 	}
 	return func(ctx context.Context) view.Apply {
 		var applies []view.Apply
-		if flow.At.Node != "" {
-			bumps, err := fetchBumps(ctx, source, all, flow.At.Node)
+		if f.At.Node != "" {
+			bumps, err := fetchBumps(ctx, source, all, f.At.Node)
 			applies = append(applies, func() { p.bumps.set(bumps, err) })
 		}
 		if outdated {
@@ -135,7 +129,7 @@ func (p *page) Poll() view.Task {
 			applies = append(applies, func() { p.model.set(model, err); p.modelOf = state })
 		}
 		if tracked {
-			found, err := fetchEntries(ctx, source, flow)
+			found, err := fetchEntries(ctx, source, f)
 			found.partial = found.partial || len(source.Nodes()) < len(all.Nodes())
 			applies = append(applies, func() { p.entries.set(found, err) })
 		}

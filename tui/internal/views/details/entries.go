@@ -8,6 +8,7 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/event"
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/tui/internal/maprows"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
@@ -29,8 +30,8 @@ func (p *page) tracked() bool {
 	return p.event == nil || p.judged() && len(p.event.GetSaddr()) > 0
 }
 
-func fetchEntries(ctx context.Context, source view.Source, flow view.Flow) (entries, error) {
-	results := source.Dump(ctx, &nodev1.DumpMapRequest{Name: conntrackMap, Filters: []string{maprows.Terms(flow)}, Limit: maxEntries})
+func fetchEntries(ctx context.Context, source view.Source, f view.Flow) (entries, error) {
+	results := source.Dump(ctx, &nodev1.DumpMapRequest{Name: flow.ConntrackMap, Filters: []string{maprows.Terms(f)}, Limit: maxEntries})
 	found := entries{partial: len(results.Failures()) > 0}
 	for _, result := range results.Answers() {
 		found.total += result.Value.Matched

@@ -9,6 +9,7 @@ import (
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/explain/why"
+	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 )
 
@@ -39,19 +40,16 @@ func (p *page) changedSince(width int) []screen.Line {
 		return nil
 	}
 	var now string
-	if q, asked := why.Asked(p.event); asked {
-		rulings, known := q.Answer(p.model.value)
-		verdict := p.event.GetVerdict()
-		switch denied := slices.ContainsFunc(rulings, why.Ruling.Drops); {
+	if why.Judged(p.event) {
+		answer, known := why.Rejudge(p.model.value, p.event)
+		switch verdict := p.event.GetVerdict(); {
 		case !known:
 			now = " The Pod is gone."
-		case denied && verdict != nodev1.Verdict_VERDICT_DROP:
+		case answer.Outcome == policy.Dropped && verdict != nodev1.Verdict_VERDICT_DROP:
 			now = " The rules now deny it."
-		case !denied && slices.ContainsFunc(rulings, why.Ruling.Tolerates):
-			if verdict != nodev1.Verdict_VERDICT_AUDIT {
-				now = " The rules now audit it."
-			}
-		case !denied && event.Denied(p.event):
+		case answer.Outcome == policy.Audited && verdict != nodev1.Verdict_VERDICT_AUDIT:
+			now = " The rules now audit it."
+		case answer.Outcome == policy.Passed && event.Denied(p.event):
 			now = " The rules now allow it."
 		}
 	}

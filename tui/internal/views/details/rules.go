@@ -7,10 +7,10 @@ import (
 
 	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/explain/why"
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/trace"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
-	"github.com/juneau-top/juneau-top/tui/internal/view"
 )
 
 // judged is false for an event whose packet was dropped whatever the rules say.
@@ -19,32 +19,37 @@ func (p *page) judged() bool {
 	return reason.ByRules() || !reason.Kind.Drops()
 }
 
-// questions are for the ends that are Pods: the one that reported an event
+// side is what the rules at one end of the page's flow say now.
+type side struct {
+	why.Answer
+	pod policy.PodName
+	dir policy.Direction
+	// known is false if the Pod is gone.
+	known bool
+}
+
+// sides judges the flow at the ends that are Pods: the one that reported an event
 // first, and else in the order that a request meets them. It needs the model.
-func (p *page) questions() []why.Question {
-	f := p.flow
-	if f.Proto == policy.AnyProtocol || f.Proto.HasPorts() && f.To.Port == 0 && p.event == nil {
+func (p *page) sides() (sides []side) {
+	f, m := p.flow.Flow, p.model.value
+	if f.Protocol == policy.AnyProtocol || f.Protocol.HasPorts() && f.To.Port == 0 && p.event == nil {
 		return nil
 	}
-	var questions []why.Question
-	reported, asked := why.Asked(p.event)
-	ask := func(own, peer view.End, dir policy.Direction) {
-		if pod := p.model.value.Pods[policy.PodName(peer.Pod)]; pod != nil && !peer.Address.IsValid() {
-			peer.Address = pod.IPv4()
-		}
-		if own.Pod != "" && peer.Address.IsValid() {
-			questions = append(questions, why.Question{
-				Pod: policy.PodName(own.Pod), Direction: dir,
-				Flow: policy.Query{Peer: peer.Address, Protocol: f.Proto, Port: f.To.Port, Open: reported.Flow.Open},
-			})
+	for _, end := range []*flow.End{&f.From, &f.To} {
+		if pod := m.Pods[end.Pod]; pod != nil && !end.Addr.IsValid() {
+			end.Addr = pod.IPv4()
 		}
 	}
-	ask(f.From, f.To, policy.Egress)
-	ask(f.To, f.From, policy.Ingress)
-	if asked && reported.Direction == policy.Ingress {
-		slices.Reverse(questions)
+	for _, dir := range []policy.Direction{policy.Egress, policy.Ingress} {
+		if own, peer := f.Ends(dir); own.Pod != "" && peer.Addr.IsValid() {
+			answer, known := why.Ask(m, f, dir, event.ReasonOf(p.event).Kind == event.Revoke)
+			sides = append(sides, side{answer, own.Pod, dir, known})
+		}
 	}
-	return questions
+	if dir, _ := flow.Side(p.event); why.Judged(p.event) && dir == policy.Ingress {
+		slices.Reverse(sides)
+	}
+	return sides
 }
 
 // ends returns a section for the policy of each end.
@@ -59,30 +64,30 @@ func (p *page) ends(width int) [][]screen.Line {
 		return [][]screen.Line{append(heading("Policy", "R", "rules", width), p.model.news(width)...)}
 	}
 	var sections [][]screen.Line
-	for _, q := range p.questions() {
+	for _, s := range p.sides() {
 		title, key := "Ingress of ", ""
-		if q.Direction == policy.Egress {
+		if s.dir == policy.Egress {
 			title = "Egress of "
 		}
-		title += string(q.Pod)
+		title += string(s.pod)
 		if p.event != nil && p.behind() {
 			title += ", as it is now"
 		}
-		if string(q.Pod) == p.flow.At.Pod || p.flow.At.Pod == "" && (q.Direction == policy.Ingress || p.flow.To.Pod == "") {
+		if s.pod == p.flow.At.Pod || p.flow.At.Pod == "" && (s.dir == policy.Ingress || p.flow.To.Pod == "") {
 			key = "R"
 		}
-		sections = append(sections, slices.Concat(heading(title, key, "all its rules", width), p.model.news(width), p.rulings(q, width)))
+		sections = append(sections, slices.Concat(heading(title, key, "all its rules", width), p.model.news(width), p.rulings(s, width)))
 	}
 	return sections
 }
 
 // service lists the ports of the Service whose ClusterIP the packet was for.
 func (p *page) service(width int) [][]screen.Line {
-	lines := append(heading("Service at "+p.flow.To.Address.String(), "", "", width), p.model.news(width)...)
+	lines := append(heading("Service at "+p.flow.To.Addr.String(), "", "", width), p.model.news(width)...)
 	if !p.model.known {
 		return [][]screen.Line{lines}
 	}
-	services := p.model.value.ServicesAt(p.flow.To.Address)
+	services := p.model.value.ServicesAt(p.flow.To.Addr)
 	if len(services) == 0 {
 		lines = append(lines, screen.Text(screen.Warn, "The Service is gone."))
 	}
@@ -91,7 +96,7 @@ func (p *page) service(width int) [][]screen.Line {
 		for _, port := range service.Ports {
 			ports = append(ports, why.Port(policy.Port{Protocol: port.Protocol, From: port.Port, To: port.Port}))
 		}
-		lead := screen.Text(screen.Strong, why.Objects([]policy.Ref{service.Ref()})+"  ")
+		lead := screen.Text(screen.Strong, policy.Describe(service.Ref())+"  ")
 		lines = append(lines, hang(lead, screen.Plain, "declares "+cmp.Or(strings.Join(ports, ", "), "no port"), width)...)
 	}
 	return [][]screen.Line{lines}
@@ -102,44 +107,43 @@ func (p *page) policedBy(width int) [][]screen.Line {
 	if p.event.GetPolicy() == "" {
 		return nil
 	}
-	lines := heading("Policy of "+p.flow.At.Pod, "R", "all its rules", width)
+	lines := heading("Policy of "+string(p.flow.At.Pod), "R", "all its rules", width)
 	for _, object := range deciders(p.event) {
 		lines = append(lines, screen.Text(screen.Strong, strings.Replace(object, "/", " ", 1)).Add(screen.Plain, "  polices this direction"))
 	}
 	return [][]screen.Line{lines}
 }
 
-func (p *page) rulings(q why.Question, width int) []screen.Line {
-	rulings, known := q.Answer(p.model.value)
+func (p *page) rulings(s side, width int) []screen.Line {
 	switch {
-	case !known:
+	case !s.known:
 		return screen.Wrap(screen.Warn, "The Pod is gone.", width)
-	case len(rulings) == 0:
+	case len(s.Rulings) == 0:
 		return []screen.Line{mark(true).Add(screen.Plain, "Nothing polices the Pod")}
 	}
 	var lines []screen.Line
-	for _, r := range rulings {
-		lines = append(lines, Ruling(r, q.Direction, r.Rule != nil && p.quotes(r), event.Notes(p.event), width)...)
+	for _, r := range s.Rulings {
+		lines = append(lines, Ruling(r, r.Rule != nil && p.quotes(r), event.Notes(p.event), width)...)
 	}
 	return lines
 }
 
 // Ruling draws what one layer makes of a flow, with its rule if quote is set. It
 // leaves out the remarks that have been said.
-func Ruling(r why.Ruling, dir policy.Direction, quote bool, said []string, width int) []screen.Line {
-	sign := mark(r.Allowed)
-	if r.Tolerates() {
+func Ruling(r why.Ruling, quote bool, said []string, width int) []screen.Line {
+	sign := mark(r.Allowed())
+	if r.Outcome() == policy.Audited {
 		sign = screen.Text(screen.Warn, "! ")
 	}
-	lead := sign.Add(screen.Strong, why.Objects(r.By)).Add(screen.Plain, "  ")
-	lines := hang(lead, screen.Plain, r.Finding(dir), width)
+	lead := sign.Add(screen.Strong, policy.Describe(r.By...)).Add(screen.Plain, "  ")
+	lines := hang(lead, screen.Plain, r.Finding(), width)
 	switch {
 	case r.Closest != nil:
 		lines = slices.Concat(lines, ruleText(r.Closest.Rule.Text, width), comparison(r.Closest, width))
 	case quote:
 		lines = append(lines, ruleText(r.Rule.Text, width)...)
 	}
-	for _, remark := range r.Remarks(dir) {
+	for _, remark := range r.Remarks() {
 		if !slices.Contains(said, remark) {
 			lines = append(lines, hang(screen.Pad(2), screen.Plain, remark, width)...)
 		}
@@ -153,7 +157,7 @@ func (p *page) quotes(r why.Ruling) bool {
 	if r.Rule.Text == p.event.GetRuleText() && policy.JoinRefs(r.By) == p.event.GetPolicy() {
 		return false
 	}
-	return !r.Allowed || !event.Denied(p.event) || slices.Contains(deciders(p.event), r.By[0].String())
+	return !r.Allowed() || !event.Denied(p.event) || slices.Contains(deciders(p.event), r.By[0].String())
 }
 
 func mark(ok bool) screen.Line {

@@ -2,14 +2,13 @@ package details
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/event"
-	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/internal/journey"
+	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
 )
@@ -93,21 +92,19 @@ func (p *page) outlook(width int) []screen.Line {
 	if !p.model.known {
 		return nil
 	}
-	questions := p.questions()
-	if len(questions) == 0 {
+	sides := p.sides()
+	if len(sides) == 0 {
 		return screen.Wrap(screen.Dim, "The rules can be asked only about a Pod, a peer and a service.", width)
 	}
 	outlook := screen.Wrap(screen.Pass, "The rules in force allow it.", width)
-	for _, q := range questions {
-		rulings, known := q.Answer(p.model.value)
-		if !known {
-			return screen.Wrap(screen.Warn, string(q.Pod)+" is gone.", width)
-		}
-		if i := slices.IndexFunc(rulings, why.Ruling.Drops); i >= 0 {
-			return screen.Wrap(screen.Drop, fmt.Sprintf("Denied by %s, at the %s of %s.", why.Objects(rulings[i].By), q.Direction, q.Pod), width)
-		}
-		if i := slices.IndexFunc(rulings, why.Ruling.Tolerates); i >= 0 {
-			outlook = screen.Wrap(screen.Warn, fmt.Sprintf("Audited: delivered, but would be dropped by %s, at the %s of %s.", why.Objects(rulings[i].By), q.Direction, q.Pod), width)
+	for _, s := range sides {
+		switch {
+		case !s.known:
+			return screen.Wrap(screen.Warn, string(s.pod)+" is gone.", width)
+		case s.Outcome == policy.Dropped:
+			return screen.Wrap(screen.Drop, fmt.Sprintf("Denied by %s, at the %s of %s.", policy.Describe(s.Denial().By...), s.dir, s.pod), width)
+		case s.Outcome == policy.Audited:
+			outlook = screen.Wrap(screen.Warn, fmt.Sprintf("Audited: delivered, but would be dropped by %s, at the %s of %s.", policy.Describe(s.Denial().By...), s.dir, s.pod), width)
 		}
 	}
 	return outlook

@@ -159,7 +159,7 @@ func (l *log) snapshot(now time.Time, epochs map[string]uint32) snapshot {
 			kept := rowOf(element)
 			if kept.id == "" {
 				kept.id = fmt.Sprintf("%s %d %d %d %d %d %s %s %s", kept.node, kept.first.UnixNano(), kept.stage, kept.hook, kept.reason,
-					kept.flow.Proto, kept.flow.From.Socket(), kept.flow.To.Socket(), kept.policy)
+					kept.flow.Protocol, kept.flow.From.Socket(), kept.flow.To.Socket(), kept.policy)
 			}
 			r := *kept
 			r.idle, r.epoch, r.stale = now.Sub(r.last), epochs[r.node], l.nodes[r.node].Err != nil

@@ -7,7 +7,6 @@ import (
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/filter"
 	"github.com/juneau-top/juneau-top/internal/maptable"
-	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
 	"github.com/juneau-top/juneau-top/tui/internal/maprows"
 	"github.com/juneau-top/juneau-top/tui/internal/pager"
@@ -101,11 +100,11 @@ func (v *dump) Flow() (view.Flow, bool) {
 
 // flowOf returns the flow that an entry tracks, or else the Pod that it is about.
 func flowOf(e entry) (view.Flow, bool) {
-	if e.Flow.From.Address.IsValid() {
+	if e.Flow.From.Addr.IsValid() {
 		return e.Flow, true
 	}
 	pod := e.Cell("pod")
-	return view.Flow{From: view.End{Pod: pod}, Proto: policy.AnyProtocol}, pod != ""
+	return view.PodFlow(pod)
 }
 
 type details struct {

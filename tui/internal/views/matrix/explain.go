@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/juneau-top/juneau-top/internal/explain/reach"
-	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/tui/internal/chart"
 	"github.com/juneau-top/juneau-top/tui/internal/pager"
@@ -19,7 +18,7 @@ import (
 const listedPairs = 24
 
 func explain(m *policy.Model, from, to *policy.Pod, port reach.Port) reach.Explanation {
-	return reach.Explain(m, reach.Question{From: reach.PodEnd(m.Pods[from.Name]), To: reach.PodEnd(m.Pods[to.Name]), Port: port})
+	return reach.Explain(m, reach.PodEnd(m.Pods[from.Name]), reach.PodEnd(m.Pods[to.Name]), port, false)
 }
 
 func sign(c reach.Cell) screen.Span {
@@ -90,7 +89,7 @@ func (v *matrix) story(c cell, width int) []screen.Line {
 }
 
 func drawStep(s reach.Step, width int) []screen.Line {
-	mark, prose := screen.Text(screen.Pass, "✓ "), strings.TrimSpace(why.Objects(s.By)+" "+s.Reason)
+	mark, prose := screen.Text(screen.Pass, "✓ "), strings.TrimSpace(policy.Describe(s.By...)+" "+s.Reason)
 	if s.Verdict == reach.Deny {
 		mark = screen.Text(screen.Drop, "✗ ")
 	}
@@ -98,10 +97,10 @@ func drawStep(s reach.Step, width int) []screen.Line {
 		mark = screen.Text(screen.Warn, "! ")
 	}
 	if s.Pod != nil {
-		prose = fmt.Sprintf("%s, %s: %s", why.Objects(s.By), s.Direction, s.Reason)
+		prose = fmt.Sprintf("%s, %s: %s", policy.Describe(s.By...), s.Direction, s.Reason)
 	}
-	if s.Audit != "" {
-		prose += " (not enforced: " + s.Audit + ")"
+	if s.Audit != nil {
+		prose += " (not enforced: " + s.Audit.String() + ")"
 	}
 	wrapped := screen.Wrap(screen.Plain, prose, width-2)
 	return append([]screen.Line{mark.Join(wrapped[0])}, screen.Indent(2, wrapped[1:])...)
@@ -145,27 +144,19 @@ func (p *layers) content(width int) []screen.Line {
 		lines = append(lines, screen.Wrap(screen.Warn, s.disclaimer("").String()+".", width)...)
 	}
 	heading := func(title string) { lines = append(lines, nil, chart.Title(screen.Text(screen.Heading, title), width)) }
-	m, from, to := s.shown.model, c.shown.From, c.shown.To
-	var rulings []why.Ruling
-	for _, step := range explain(m, from, to, s.port).Steps {
+	for _, step := range explain(s.shown.model, c.shown.From, c.shown.To, s.port).Steps {
 		if step.Pod == nil {
 			heading("Between them")
 			lines = append(lines, drawStep(step, width)...)
 			continue
 		}
-		if step.Layer == policy.KindNetworkACL {
-			title, peer := "Egress of ", to
-			if step.Direction == policy.Ingress {
-				title, peer = "Ingress of ", from
-			}
-			heading(title + string(step.Pod.Name))
-			flow := policy.Query{Peer: peer.IPv4(), Protocol: s.port.Protocol, Port: s.port.Number}
-			rulings, _ = why.Question{Pod: step.Pod.Name, Direction: step.Direction, Flow: flow}.Answer(m)
+		if step.Kind == policy.KindNetworkACL {
+			heading([...]string{policy.Ingress: "Ingress of ", policy.Egress: "Egress of "}[step.Direction] + string(step.Pod.Name))
 		}
-		if i := slices.IndexFunc(rulings, func(r why.Ruling) bool { return r.Layer.String() == string(step.Layer) }); i >= 0 {
-			lines = append(lines, details.Ruling(rulings[i], step.Direction, rulings[i].Rule != nil, nil, width)...)
+		if step.Verdict != reach.Skip {
+			lines = append(lines, details.Ruling(step.Ruling, step.Rule != nil, nil, width)...)
 		} else {
-			lines = append(lines, screen.Text(screen.Dim, fmt.Sprintf("· %s  %s", step.Layer, step.Reason)))
+			lines = append(lines, screen.Text(screen.Dim, fmt.Sprintf("· %s  %s", step.Kind, step.Reason)))
 		}
 	}
 	if !c.shown.All() && !c.shown.None() {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
 	"github.com/juneau-top/juneau-top/tui/internal/prompt"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
@@ -167,15 +168,15 @@ func (v *matrix) Flow() (view.Flow, bool) {
 		return view.Flow{}, false
 	}
 	from, to := c.shown.From, c.shown.To
-	flow := view.Flow{
-		From:  view.End{Pod: string(from.Name), Address: from.IPv4()},
-		To:    view.End{Pod: string(to.Name), Address: to.IPv4(), Port: v.sheet.port.Number},
-		Proto: v.sheet.port.Protocol,
+	f := flow.Flow{
+		From:     flow.End{Pod: from.Name, Addr: from.IPv4()},
+		To:       flow.End{Pod: to.Name, Addr: to.IPv4(), Port: v.sheet.port.Number},
+		Protocol: v.sheet.port.Protocol,
 	}
 	if vpc := v.sheet.shown.model.VpcOf(from); vpc != nil {
-		flow.VpcID = uint32(vpc.ID)
+		f.Vpc = vpc.ID
 	}
-	return flow, true
+	return view.Flow{Flow: f}, true
 }
 
 // Copy implements view.Copier with the cell's explanation.

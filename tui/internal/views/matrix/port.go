@@ -50,7 +50,7 @@ func (v *matrix) cyclePort(step int) {
 		v.askPort()
 		return
 	}
-	at, listed := slices.BinarySearchFunc(ports, v.want.port, comparePorts)
+	at, listed := slices.BinarySearchFunc(ports, v.want.port, reach.Port.Compare)
 	if listed || step < 0 {
 		at += step
 	}
@@ -108,7 +108,7 @@ func (v *matrix) drawPrompt(width int) []screen.Line {
 // drawPorts lists the ports that rules name, from a little before the one shown.
 func (s *sheet) drawPorts(width int) screen.Line {
 	ports := s.world.ports
-	at, listed := slices.BinarySearchFunc(ports, s.port, comparePorts)
+	at, listed := slices.BinarySearchFunc(ports, s.port, reach.Port.Compare)
 	if !listed {
 		ports = slices.Insert(slices.Clone(ports), at, s.port)
 	}

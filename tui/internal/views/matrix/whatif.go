@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/juneau-top/juneau-top/internal/explain/reach"
-	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/internal/filter"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
@@ -107,5 +106,5 @@ func (v *matrix) forgetDeleted() {
 // disclaimer heads whatever shows a what-if. changes may be empty.
 func (s *sheet) disclaimer(changes string) screen.Line {
 	off := slices.SortedFunc(slices.Values(s.switchedOff()), policy.Ref.Compare)
-	return screen.Text(screen.Warn, "What-if, nothing is applied: "+changes+"without "+why.Objects(off))
+	return screen.Text(screen.Warn, "What-if, nothing is applied: "+changes+"without "+policy.Describe(off...))
 }

@@ -38,7 +38,7 @@ func newWorld(m *policy.Model) *world {
 		pod, isPod := object.(*policy.Pod)
 		if !isPod {
 			w.others = append(w.others, object)
-			if both, ok := rulesOf(object); ok {
+			if both, ok := policy.RulesOf(object); ok {
 				w.policies = append(w.policies, object.Ref())
 				rules = append(append(rules, both[policy.Ingress].List...), both[policy.Egress].List...)
 			}
@@ -80,26 +80,10 @@ func (w *world) findPorts(rules []policy.Rule, named map[policy.Port][]reach.Por
 			}
 		}
 	}
-	w.ports = slices.SortedFunc(maps.Keys(uses), comparePorts)
+	w.ports = slices.SortedFunc(maps.Keys(uses), reach.Port.Compare)
 	if len(w.ports) > 0 {
 		w.busiest = slices.MaxFunc(w.ports, func(a, b reach.Port) int { return cmp.Compare(uses[a], uses[b]) })
 	}
-}
-
-func comparePorts(a, b reach.Port) int {
-	return cmp.Or(cmp.Compare(a.Protocol, b.Protocol), cmp.Compare(a.Number, b.Number))
-}
-
-func rulesOf(object policy.Object) (rules [2]policy.Rules, ok bool) {
-	switch object := object.(type) {
-	case *policy.NetworkACL:
-		return object.Rules, true
-	case *policy.SecurityGroup:
-		return object.Rules, true
-	case *policy.NetworkPolicy:
-		return object.Rules, true
-	}
-	return rules, false
 }
 
 // excerpt returns a model with only the Pods of some workloads, so that judging

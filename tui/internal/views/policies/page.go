@@ -9,6 +9,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/internal/filter"
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
 	"github.com/juneau-top/juneau-top/tui/internal/pager"
@@ -41,18 +42,18 @@ type content struct {
 
 // Open returns the rules that a flow meets: its source's egress and then its
 // destination's ingress. A Pod on its own gets both of its directions.
-func Open(console view.Console, flow view.Flow) view.View {
-	title := flow.From.String() + " → " + flow.To.String() + "  " + flow.Service()
-	pods := slices.DeleteFunc([]string{flow.From.Pod, flow.To.Pod}, func(pod string) bool { return pod == "" })
-	build := func(s *state) content { return s.flowContent(flow) }
-	alone := len(pods) == 1 && (flow.From == view.End{} || flow.To == view.End{})
+func Open(console view.Console, f view.Flow) view.View {
+	title := f.From.String() + " → " + f.To.String() + "  " + f.Service()
+	pods := slices.DeleteFunc([]string{string(f.From.Pod), string(f.To.Pod)}, func(pod string) bool { return pod == "" })
+	build := func(s *state) content { return s.flowContent(f.Flow) }
+	alone := len(pods) == 1 && (f.From == flow.End{} || f.To == flow.End{})
 	if alone {
 		title, build = pods[0], func(s *state) content { return s.podContent(policy.PodName(pods[0])) }
 	}
 	p := newPage(console, title, !alone, build, screen.Empty{
 		Why: "No known Pod is at either end", Advice: "Rules apply at Pods, and this one may have been deleted. Press 7 for those in force.",
 	})
-	p.flow = &flow
+	p.flow = &f
 	// An address may be a Service's, whose backends can be any Pods.
 	if alone || len(pods) == 2 {
 		p.pods = pods
@@ -74,35 +75,33 @@ func (s *state) podContent(name policy.PodName) content {
 	return content{steps: subject{pod: pod}.steps(s), problems: s.problems[pod.Ref().String()], mode: s.podMode(pod)}
 }
 
-func (s *state) flowContent(flow view.Flow) (c content) {
-	judged := flow.Proto != policy.AnyProtocol && (flow.To.Port != 0 || !flow.Proto.HasPorts())
+func (s *state) flowContent(f flow.Flow) (c content) {
+	judged := f.Protocol != policy.AnyProtocol && (f.To.Port != 0 || !f.Protocol.HasPorts())
+	for _, end := range []*flow.End{&f.From, &f.To} {
+		if pod := s.model.Pods[end.Pod]; pod != nil {
+			end.Addr = pod.IPv4()
+		}
+	}
 	var modes []string
 	var denial, audit screen.Line
-	for _, side := range []struct {
-		dir       policy.Direction
-		own, peer view.End
-	}{{policy.Egress, flow.From, flow.To}, {policy.Ingress, flow.To, flow.From}} {
-		pod := s.model.Pods[policy.PodName(side.own.Pod)]
+	for _, dir := range []policy.Direction{policy.Egress, policy.Ingress} {
+		own, peer := f.Ends(dir)
+		pod := s.model.Pods[own.Pod]
 		if pod == nil {
 			continue
 		}
-		peer := side.peer.Address
-		if other := s.model.Pods[policy.PodName(side.peer.Pod)]; other != nil {
-			peer = other.IPv4()
-		}
-		steps := s.podSteps(pod, side.dir)
-		if judged = judged && peer.Is4(); judged && denial == nil {
-			q := why.Question{Pod: pod.Name, Direction: side.dir, Flow: policy.Query{Peer: peer, Protocol: flow.Proto, Port: flow.To.Port}}
-			rulings, _ := q.Answer(s.model)
-			if slices.ContainsFunc(rulings, why.Ruling.Tolerates) {
-				audit = screen.Text(screen.Warn, "! Delivered, but would be dropped at the "+side.dir.String()+" of "+side.own.Pod+".")
+		steps := s.podSteps(pod, dir)
+		if judged = judged && peer.Addr.Is4(); judged && denial == nil {
+			answer, _ := why.Ask(s.model, f, dir, false)
+			mark(steps, answer.Decisions)
+			if where := " at the " + dir.String() + " of " + own.String() + "."; answer.Outcome == policy.Audited {
+				audit = screen.Text(screen.Warn, "! Delivered, but would be dropped"+where)
+			} else if answer.Outcome == policy.Dropped {
+				denial = screen.Text(screen.Drop, "✗ The rules now in force deny it"+where)
 			}
-			if !mark(steps, rulings) {
-				denial = screen.Text(screen.Drop, "✗ The rules now in force deny it at the "+side.dir.String()+" of "+side.own.Pod+".")
-			}
-			for _, r := range rulings {
+			for _, r := range answer.Rulings {
 				if r.Service != nil {
-					c.via = cmp.Or(r.Via, why.Objects([]policy.Ref{r.Service.Ref()})+" has no ready backend for this port.")
+					c.via = cmp.Or(r.Via, policy.Describe(r.Service.Ref())+" has no ready backend for this port.")
 				}
 			}
 		}

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
-	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/tui/internal/chart"
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
@@ -152,5 +151,6 @@ func (v *list) Bindings() []keys.Binding {
 // Flow implements view.Flower.
 func (v *list) Flow() (view.Flow, bool) {
 	s, _ := v.Selected()
-	return view.Flow{From: view.End{Pod: s.name}, Proto: policy.AnyProtocol}, s.pod != nil
+	f, _ := view.PodFlow(s.name)
+	return f, s.pod != nil
 }

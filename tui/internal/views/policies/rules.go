@@ -46,22 +46,19 @@ type step struct {
 
 // podSteps lists what one direction of a Pod goes through, in order.
 func (s *state) podSteps(pod *policy.Pod, dir policy.Direction) (steps []step) {
-	layers := s.model.IntendedLayers(pod, dir)
-	enforced := s.model.Layers(pod, dir)
+	e := s.model.Evaluator(pod, dir)
 	base := step{pod: string(pod.Name), direction: dir}
-	if len(layers) == 0 {
+	if len(e.Intended) == 0 {
 		return []step{base.otherwise(allow, "everything: nothing polices it")}
 	}
-	for _, layer := range layers {
-		base.layer, base.owners = layer.Kind, layer.Owners
-		// What follows the rules is the enforced objects' doing, unless they leave the direction open.
+	for _, layer := range e.Intended {
+		// The enforced objects decide what no rule matches, unless they leave the direction open.
 		rest := layer
-		i := slices.IndexFunc(enforced, func(l policy.Layer) bool { return l.Kind == layer.Kind })
-		if i >= 0 && (!enforced[i].Open || layer.Open) {
-			rest = enforced[i]
+		if enforced := e.EnforcedLayer(layer.Kind); enforced != nil && (!enforced.Open || layer.Open) {
+			rest = *enforced
 		}
-		base.owners, base.audit = rest.Owners, why.Audit(s.model, pod, layer.Kind, rest.Owners)
-		if layer.Kind == policy.LayerNetworkPolicy && dir == policy.Ingress && s.model.VpcOf(pod).Name == policy.DefaultVpc {
+		base.layer, base.owners, base.audit = layer.Kind, rest.Owners, s.model.AuditOf(pod, layer.Kind, rest.Owners...).String()
+		if layer.Kind == policy.LayerNetworkPolicy && dir == policy.Ingress && e.Vpc.Name == policy.DefaultVpc {
 			own := base.otherwise(allow, "all from its own node")
 			own.note = policy.NoteOwnNode
 			steps = append(steps, own)
@@ -72,7 +69,7 @@ func (s *state) podSteps(pod *policy.Pod, dir policy.Direction) (steps []step) {
 		}
 		for _, list := range lists {
 			listed := base
-			listed.audit = why.Audit(s.model, pod, layer.Kind, []policy.Ref{list.Owner})
+			listed.audit = s.model.AuditOf(pod, layer.Kind, list.Owner).String()
 			steps = append(steps, s.listSteps(listed, list)...)
 		}
 		switch {
@@ -91,7 +88,7 @@ func (s *state) podSteps(pod *policy.Pod, dir policy.Direction) (steps []step) {
 
 // objectSteps lists an object's own rules. What follows them depends on the Pod.
 func (s *state) objectSteps(ref policy.Ref) (steps []step) {
-	directions, ok := rulesOf(s.model.Get(ref))
+	directions, ok := policy.RulesOf(s.model.Get(ref))
 	if !ok {
 		return nil
 	}
@@ -121,7 +118,7 @@ func (s *state) objectSteps(ref policy.Ref) (steps []step) {
 func (s *state) objectAudit(ref policy.Ref) string {
 	for _, by := range []policy.Ref{ref, {Kind: policy.KindNamespace, Name: ref.Namespace}} {
 		if s.model.Audited(by) {
-			return why.Labelled(by)
+			return policy.Audit{by}.String()
 		}
 	}
 	return ""
@@ -137,18 +134,6 @@ func audits(steps []step, width int) (lines []screen.Line) {
 		}
 	}
 	return lines
-}
-
-func rulesOf(object policy.Object) (rules [2]policy.Rules, ok bool) {
-	switch object := object.(type) {
-	case *policy.NetworkACL:
-		return object.Rules, true
-	case *policy.NetworkPolicy:
-		return object.Rules, true
-	case *policy.SecurityGroup:
-		return object.Rules, true
-	}
-	return rules, false
 }
 
 func (s *state) listSteps(base step, list policy.RuleList) []step {
@@ -170,9 +155,8 @@ func (s step) otherwise(a action, remark string) step {
 	return s
 }
 
-// mark finds the steps behind rulings, up to the first that drops, and
-// reports whether none did.
-func mark(steps []step, decisions []why.Ruling) bool {
+// mark sets decides on the steps that made the decisions, up to the first that drops.
+func mark(steps []step, decisions []policy.Decision) {
 	if len(decisions) == 0 {
 		steps[0].decides = true
 	}
@@ -186,11 +170,10 @@ func mark(steps []step, decisions []why.Ruling) bool {
 		if i >= 0 {
 			steps[i].decides = true
 		}
-		if d.Drops() {
-			return false
+		if d.Outcome() == policy.Dropped {
+			return
 		}
 	}
-	return true
 }
 
 func (s step) id() string {

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
-	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
@@ -77,7 +76,7 @@ func poll(console view.Console, last *state, pods []string, fail func(error) vie
 
 // mode says what becomes of a packet that one of a Pod's objects denies.
 func (s *state) mode(pod *policy.Pod, layer policy.LayerKind, owner policy.Ref) string {
-	if why.Audit(s.model, pod, layer, []policy.Ref{owner}) != "" {
+	if s.model.AuditOf(pod, layer, owner) != nil {
 		return "audit"
 	}
 	return "enforce"
@@ -85,7 +84,7 @@ func (s *state) mode(pod *policy.Pod, layer policy.LayerKind, owner policy.Ref) 
 
 // podMode sums up the modes of all the objects of a Pod.
 func (s *state) podMode(pod *policy.Pod) string {
-	if why.NodeAudit(s.model, pod) != "" {
+	if s.model.NodeAudit(pod) != nil {
 		return "audit"
 	}
 	var modes []string

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
-	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/internal/filter"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
@@ -58,13 +57,13 @@ func (s *state) subjects() (pods, objects []subject) {
 		for owner, mode := range modes {
 			policed[owner] = append(policed[owner], mode)
 		}
-		if why.NodeAudit(s.model, pod) == "" {
+		if s.model.NodeAudit(pod) == nil {
 			p.modes = modes
 		}
 		pods = append(pods, p)
 	}
 	for _, object := range all {
-		if _, ok := rulesOf(object); !ok {
+		if _, ok := policy.RulesOf(object); !ok {
 			continue
 		}
 		ref := object.Ref()

@@ -22,7 +22,7 @@ type page struct {
 	console view.Console
 	request suggest.Request
 	// pod is the end of the flow that the suggestion is for, and other its peer.
-	pod, other string
+	pod, other policy.PodName
 	// asked counts the requests, so that a late answer to an earlier one is ignored.
 	asked int
 	yaml  string
@@ -48,7 +48,7 @@ func (p *page) ask() {
 		p.err = errors.New("neither end of this flow is a Pod")
 		return
 	}
-	p.request.Pods = []policy.PodName{policy.PodName(p.pod)}
+	p.request.Pods = []policy.PodName{p.pod}
 	asked, request, source := p.asked, p.request, p.console.Source()
 	p.console.Go(func(ctx context.Context) view.Apply {
 		yaml, err := write(ctx, source, request)
@@ -84,7 +84,7 @@ func write(ctx context.Context, source view.Source, request suggest.Request) (st
 }
 
 func (p *page) content(width int) []screen.Line {
-	lines := []screen.Line{screen.Text(screen.Heading, "Suggested "+string(p.request.Kind)+" for "+cmp.Or(p.pod, "this flow")), nil}
+	lines := []screen.Line{screen.Text(screen.Heading, "Suggested "+string(p.request.Kind)+" for "+cmp.Or(string(p.pod), "this flow")), nil}
 	switch {
 	case p.err != nil:
 		return append(lines, screen.Wrap(screen.Warn, p.err.Error(), width)...)

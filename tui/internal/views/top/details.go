@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
 	"github.com/juneau-top/juneau-top/tui/internal/pager"
@@ -54,7 +55,7 @@ func (d *details) content(width int) []screen.Line {
 	r := d.row
 	title := screen.Text(screen.Strong, " "+r.node).Add(screen.Plain, "  "+text.Count(r.pods, "Pod"))
 	if r.pod != "" {
-		title = screen.Text(screen.Strong, " "+r.pod).Add(screen.Plain, fmt.Sprintf("  %s on %s", view.End{Address: r.address}.Socket(), r.node))
+		title = screen.Text(screen.Strong, " "+r.pod).Add(screen.Plain, fmt.Sprintf("  %s on %s", flow.End{Addr: r.address}.Socket(), r.node))
 	}
 	if d.gone {
 		title = title.Add(screen.Warn, "  gone")

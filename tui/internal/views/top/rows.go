@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/juneau-top/juneau-top/internal/filter"
-	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/tui/internal/chart"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/table"
@@ -37,7 +37,7 @@ func sized(rows []row, width int) []row {
 }
 
 func (r row) flow() (view.Flow, bool) {
-	return view.Flow{From: view.End{Pod: r.pod}, Proto: policy.AnyProtocol}, r.pod != ""
+	return view.PodFlow(r.pod)
 }
 
 func podName(r row) string  { return r.pod }
@@ -56,7 +56,7 @@ func marked(title string, name func(row) string) table.Column[row] {
 func podTable(console view.Console) *table.Table[row] {
 	address := table.Column[row]{
 		Title: "ADDRESS", Drop: 1, Compare: func(a, b row) int { return a.address.Compare(b.address) },
-		Cell: func(r row) screen.Line { return screen.Text(screen.Dim, view.End{Address: r.address}.Socket()) },
+		Cell: func(r row) screen.Line { return screen.Text(screen.Dim, flow.End{Addr: r.address}.Socket()) },
 	}
 	return newTable(console, table.Config[row]{
 		Title: "Top Pods", One: "Pod", Many: "Pods",

@@ -32,7 +32,7 @@ func kindOf(j *journey.Journey, unwatched bool) kind {
 	if j.Reply {
 		way, port = "reply", e.GetSport()
 	}
-	if !flowOf(j).Proto.HasPorts() {
+	if !flowOf(j).Protocol.HasPorts() {
 		port = 0
 	}
 	if unwatched {

@@ -18,7 +18,6 @@ import (
 	"github.com/juneau-top/juneau-top/tui/internal/maprows"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/table"
-	"github.com/juneau-top/juneau-top/tui/internal/view"
 	"github.com/juneau-top/juneau-top/tui/internal/views/conntrack"
 )
 
@@ -55,7 +54,7 @@ func endList() table.Config[option] {
 		One: "choice", Many: "choices", ID: option.id, Unmarked: true,
 		Columns: []table.Column[option]{
 			{Title: "POD", Min: 28, Cell: option.highlighted},
-			table.Text("ADDRESS", func(o option) string { return view.End{Address: o.end.Addr}.Socket() }),
+			table.Text("ADDRESS", func(o option) string { return flow.End{Addr: o.end.Addr}.Socket() }),
 			table.Text("NODE", func(o option) string { return o.pod.GetNode() }).Shrunk(12).Dropped(4),
 			table.Text("VPC", func(o option) string { return o.pod.GetVpc() }).Dropped(2),
 			table.Text("SUBNET", func(o option) string { return o.pod.GetSubnet() }).Dropped(1),
@@ -124,7 +123,7 @@ type service struct {
 }
 
 func (s service) String() string {
-	return view.Flow{Proto: s.proto, To: view.End{Port: s.port}}.Service()
+	return flow.Flow{Protocol: s.proto, To: flow.End{Port: s.port}}.Service()
 }
 
 func serviceList() table.Config[option] {
@@ -206,7 +205,7 @@ func servicesAt(ctx context.Context, source client.MapReader, end flow.End) []se
 	flows := map[service]int{}
 	for _, result := range source.Dump(ctx, request).Answers() {
 		for _, row := range maprows.Rows(false, result.Value) {
-			flows[service{row.Flow.Proto, row.Flow.To.Port}]++
+			flows[service{row.Flow.Protocol, row.Flow.To.Port}]++
 		}
 	}
 	services := slices.SortedFunc(maps.Keys(flows), func(a, b service) int {

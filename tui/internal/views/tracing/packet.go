@@ -18,7 +18,7 @@ import (
 func flowOf(j *journey.Journey) view.Flow {
 	flow := view.EventFlow(j.Packet())
 	if j.Reply != (j.Packet().GetDirection() == nodev1.Direction_DIRECTION_REPLY) {
-		return flow.Reverse()
+		flow.Flow = flow.Reverse()
 	}
 	return flow
 }

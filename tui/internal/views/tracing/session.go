@@ -205,12 +205,9 @@ func (s *session) flow() (view.Flow, bool) {
 	if s.Selector == nil {
 		return view.Flow{}, false
 	}
-	from, to := s.Selector.From, s.Selector.To
-	return view.Flow{
-		From:  view.End{Pod: string(from.Pod), Address: from.Addr},
-		To:    view.End{Pod: string(to.Pod), Address: to.Addr, Port: to.Port},
-		Proto: s.Selector.Protocol,
-	}, true
+	f := s.Selector.Flow
+	f.From.Port, f.Vpc = 0, 0
+	return view.Flow{Flow: f}, true
 }
 
 func (s *session) sendProbe() {

@@ -6,8 +6,6 @@ import (
 	tea "github.com/charmbracelet/bubbletea"
 
 	"github.com/juneau-top/juneau-top/internal/client"
-	"github.com/juneau-top/juneau-top/internal/flow"
-	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
 	"github.com/juneau-top/juneau-top/tui/internal/pager"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
@@ -34,11 +32,8 @@ func Start(console view.Console, selector client.Selector, probe bool) view.View
 
 // Open returns the view of a trace of a flow's pair and service.
 func Open(console view.Console, f view.Flow) view.View {
-	return Start(console, client.Selector{Flow: flow.Flow{
-		From:     flow.End{Pod: policy.PodName(f.From.Pod), Addr: f.From.Address},
-		To:       flow.End{Pod: policy.PodName(f.To.Pod), Addr: f.To.Address, Port: f.To.Port},
-		Protocol: f.Proto,
-	}}, false)
+	f.From.Port, f.Vpc = 0, 0
+	return Start(console, client.Selector{Flow: f.Flow}, false)
 }
 
 func newTracing(console view.Console) *tracing {
