@@ -17,9 +17,9 @@ import (
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
-// completionPatience bounds a completion: a shell waits with no sign of life.
-// It allows for a port-forward from across an ocean.
-const completionPatience = 3 * time.Second
+// completionTimeout bounds a completion, during which a shell shows nothing.
+// It allows for a port-forward to a distant cluster.
+const completionTimeout = 3 * time.Second
 
 // completer completes command lines. Whatever it cannot learn it leaves out, in silence.
 type completer struct{ target *target }
@@ -127,7 +127,7 @@ func protocolNames() []string {
 
 // ask runs a question on the target, if that can be reached.
 func (c completer) ask(cmd *cobra.Command, question func(context.Context, *client.Cluster)) {
-	ctx, cancel := context.WithTimeout(cmd.Context(), completionPatience)
+	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 	defer cancel()
 	// Every node is asked, since --node may be what is being typed.
 	whole := *c.target

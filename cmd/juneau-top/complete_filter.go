@@ -36,7 +36,7 @@ func (c completer) eventFilter(cmd *cobra.Command, _ []string, typed string) ([]
 	})
 }
 
-// sampledRows is how many rows of each node lend their values to a filter.
+// sampledRows is how many rows of each node are read for the values to offer.
 const sampledRows = 500
 
 func (c completer) mapFilter(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
@@ -67,7 +67,7 @@ func (c completer) mapFilter(cmd *cobra.Command, args []string, typed string) ([
 
 // offerTerms completes the last term of a filter.
 func offerTerms(typed string, columns []filter.Column, rows iter.Seq[filter.Row]) ([]string, cobra.ShellCompDirective) {
-	// A shell passes on the quote that it has yet to see closed.
+	// A shell passes on an opening quote that is not closed yet.
 	typed = strings.TrimLeft(typed, `'"`)
 	start, endings := filter.Complete(columns, typed, rows)
 	for i, ending := range endings {

@@ -36,7 +36,7 @@ func openConsole(ctx context.Context, cluster *client.Cluster, opts tui.Options)
 	if err := needTerminal(); err != nil {
 		return err
 	}
-	// The console waits for nodes that are away, but waiting lets nobody in.
+	// The console waits for nodes that are away, but a refusal will not pass with time.
 	if err := cluster.Check(ctx); client.IsRefusal(err) {
 		return err
 	}

@@ -90,7 +90,7 @@ func startWatchdog(name string) (dismiss func(), err error) {
 		return nil, fmt.Errorf("start the watchdog: %w", err)
 	}
 	return func() {
-		// Either can only report that it has ended.
+		// Either call fails only if the process has already ended.
 		_ = watchdog.Process.Kill()
 		_ = watchdog.Wait()
 	}, nil

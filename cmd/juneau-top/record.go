@@ -107,7 +107,7 @@ func createRecording(path string, force bool) (*os.File, error) {
 	if force {
 		mode = os.O_TRUNC
 	}
-	// Root records, and others replay.
+	// Others must be able to read a file that root has recorded.
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|mode, 0o666)
 	if errors.Is(err, fs.ErrExist) {
 		return nil, fmt.Errorf("%s exists: name another file, or pass --force to overwrite it", path)

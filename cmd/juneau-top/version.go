@@ -37,7 +37,7 @@ func newVersionCommand(t *target) *cobra.Command {
 		if len(t.given())+len(t.nodes) > 0 {
 			v.Agents, unreached = agentVersions(cmd, t)
 		}
-		// A report of a fault needs the client's version most when no agent answers.
+		// The client's version is printed even if no agent answers: a bug report needs it.
 		if err := v.write(cmd.OutOrStdout(), *format); err != nil {
 			return err
 		}

@@ -79,7 +79,7 @@ func (c *Cluster) WithLocator(locate Locator) *Cluster {
 
 // Approach connects to the node of a Pod, unless some node has answered already.
 // That node then gets the questions that any can answer, so a command about the
-// Pod troubles no bystander. If it fails, another is asked.
+// Pod contacts no other node. If it fails, another is asked.
 func (c *Cluster) Approach(ctx context.Context, pod string) {
 	if c.locate != nil && strings.Contains(pod, "/") && !slices.ContainsFunc(c.known, (*node).answered) {
 		reach(ctx, named(c.known, []string{c.locate(ctx, pod)}))

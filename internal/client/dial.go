@@ -79,8 +79,8 @@ func (c *dialedConn) cause(err error) error {
 	return &callError{code: codes.Unavailable, cause: *failure}
 }
 
-// watchful notices a network that has gone silent, which a quiet stream would not.
-func watchful() grpc.DialOption {
+// keepAlive pings the agent, since a quiet stream would not notice a broken network.
+func keepAlive() grpc.DialOption {
 	return grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 30 * time.Second, Timeout: 2 * callTimeout})
 }
 

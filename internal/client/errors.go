@@ -38,7 +38,7 @@ func plain(err error) error {
 	return &callError{code: s.Code(), cause: errors.New(message)}
 }
 
-// Refusal marks a Tunnel's error as one that trying again would not mend.
+// Refusal marks a Tunnel's error as one that trying again would not fix.
 func Refusal(err error) error { return &callError{code: codes.PermissionDenied, cause: err} }
 
 // IsBadRequest reports whether a node refused what it was asked, such as a filter

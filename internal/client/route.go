@@ -54,7 +54,7 @@ type Tunnel interface {
 // TunnelRoute reaches an agent through a tunnel, which is trusted to encrypt.
 func TunnelRoute(node string, tunnel Tunnel) Route {
 	return Route{Node: node, Open: func() (Conn, error) {
-		return dial("localhost", tunnel.Dial, insecure.NewCredentials(), grpc.WithPerRPCCredentials(bearer(tunnel.Token)), watchful())
+		return dial("localhost", tunnel.Dial, insecure.NewCredentials(), grpc.WithPerRPCCredentials(bearer(tunnel.Token)), keepAlive())
 	}}
 }
 
@@ -87,7 +87,7 @@ func ParseRoute(address string, files Credentials) (Route, error) {
 	if err != nil || host == "" || port == "" || strings.Contains(hostPort, "/") {
 		return Route{}, fmt.Errorf("address %q is neither the path of a Unix socket nor HOST:PORT", address)
 	}
-	transport, options := insecure.NewCredentials(), []grpc.DialOption{watchful()}
+	transport, options := insecure.NewCredentials(), []grpc.DialOption{keepAlive()}
 	switch addr, _ := netip.ParseAddr(host); {
 	case files.Cert != "" && files.Key != "":
 		config, err := files.loadTLS()

@@ -32,7 +32,7 @@ func (a *api) explain(err error, needs permission) error {
 	case apierrors.IsForbidden(err):
 		return client.Refusal(forbidden(err, needs))
 	case apierrors.IsUnauthorized(err):
-		// No refusal: a credential plugin gets a new token for the next try.
+		// This is not a client.Refusal: a credential plugin gets a new token for the next try.
 		return fmt.Errorf("the API server at %s does not accept your credentials: log in again", a.config.Host)
 	case apierrors.IsNotFound(err) && needs == getToken:
 		return fmt.Errorf("the Secret %s/%s is missing: juneau's controller creates it, so see why that does not run: kubectl -n %[1]s get pods",
@@ -50,7 +50,7 @@ func (a *api) explain(err error, needs permission) error {
 func forbidden(err error, needs permission) error {
 	denied := deniedUser.FindStringSubmatch(err.Error())
 	if denied == nil {
-		// Such as impersonation or an admission policy, which no binding of the role mends.
+		// Such as impersonation or an admission policy, which binding the role would not fix.
 		return fmt.Errorf("forbidden to %s in namespace %s, which the Role %s grants: %w", needs, install.Namespace, install.ViewerRole, err)
 	}
 	return fmt.Errorf("%s may not %s in namespace %s: the Role %s grants that: kubectl -n %[3]s create rolebinding NAME --role %[4]s --user %[1]s",

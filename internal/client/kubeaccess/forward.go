@@ -93,7 +93,7 @@ type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }
 
-// openPort returns once the agent has spoken, as a gRPC server does unasked:
+// openPort returns once the agent has sent its first bytes, as a gRPC server does unasked:
 // until then nothing tells an open port from a closed one.
 func openPort(session httpstream.Connection) (io.Writer, io.Reader, error) {
 	open := func(kind string) (httpstream.Stream, error) {

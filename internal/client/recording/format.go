@@ -2,7 +2,7 @@
 // back. It needs no kernel. docs/reference/recordings.md describes the format.
 //
 // A [Recorder] writes a file, a [Reader] lists its records, and a [Player]
-// answers as the nodes did. Strings in a file are anyone's: pass them through
+// answers as the nodes did. Strings in a file are untrusted: pass them through
 // package text to show them.
 package recording
 
@@ -27,7 +27,7 @@ var (
 	ErrForeign = errors.New("not a juneau-top recording")
 	// ErrNewer is returned for a format that a later release introduced.
 	ErrNewer = errors.New("made by a newer juneau-top")
-	// ErrCut and ErrDamaged end a recording early. The records before them stand.
+	// ErrCut and ErrDamaged end a recording early. The records before them are valid.
 	ErrCut     = errors.New("cut off")
 	ErrDamaged = errors.New("damaged")
 

@@ -57,7 +57,7 @@ func (r Recorder) Run(ctx context.Context, out io.Writer) (Tally, error) {
 	if err != nil {
 		return Tally{}, err
 	}
-	t := &take{Recorder: r, writer: w, start: time.Now(), stop: stop}
+	t := &recording{Recorder: r, writer: w, start: time.Now(), stop: stop}
 	t.put(&recordpb.Record{Body: &recordpb.Record_Header{Header: header}})
 	t.flush()
 	if r.Duration > 0 {
@@ -93,8 +93,8 @@ func every(ctx context.Context, interval time.Duration, do func()) {
 	}
 }
 
-// take is one run of a Recorder.
-type take struct {
+// recording is one run of a Recorder.
+type recording struct {
 	Recorder
 	start time.Time
 	stop  func()
@@ -108,15 +108,15 @@ type take struct {
 	mu     sync.Mutex
 	writer *writer
 	tally  Tally
-	// err is the first failure to write, which ends the take.
+	// err is the first failure to write, which ends the recording.
 	err error
 }
 
 // now follows the monotonic clock, so that setting the time cannot reorder records.
-func (t *take) now() int64 { return t.start.UnixNano() + int64(time.Since(t.start)) }
+func (t *recording) now() int64 { return t.start.UnixNano() + int64(time.Since(t.start)) }
 
 // put writes a record. A snapshot that is too large is recorded as a failure.
-func (t *take) put(record *recordpb.Record) {
+func (t *recording) put(record *recordpb.Record) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.err != nil {
@@ -131,7 +131,7 @@ func (t *take) put(record *recordpb.Record) {
 	t.fail(err)
 }
 
-func (t *take) flush() {
+func (t *recording) flush() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.err == nil {
@@ -140,13 +140,13 @@ func (t *take) flush() {
 }
 
 // fail and notify need t.mu.
-func (t *take) fail(err error) {
+func (t *recording) fail(err error) {
 	if t.err = err; err != nil {
 		t.stop()
 	}
 }
 
-func (t *take) notify(format string, args ...any) {
+func (t *recording) notify(format string, args ...any) {
 	if t.Notify != nil {
 		t.Notify(fmt.Sprintf(format, args...))
 	}
@@ -154,7 +154,7 @@ func (t *take) notify(format string, args ...any) {
 
 // follow records a stream to its end. An update is one message of the node's, so
 // it fits a record, and a visit's steps stay together.
-func (t *take) follow(trace uint32, stream *client.Stream) {
+func (t *recording) follow(trace uint32, stream *client.Stream) {
 	for u := range stream.Updates {
 		events := &recordpb.Events{Trace: trace, Batch: &nodev1.EventBatch{Events: u.Events, Losses: u.Losses}}
 		if u.Err != nil {
@@ -165,7 +165,7 @@ func (t *take) follow(trace uint32, stream *client.Stream) {
 	}
 }
 
-func (t *take) count(trace uint32, u client.Update) {
+func (t *recording) count(trace uint32, u client.Update) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	what, counter := "events", &t.tally.Events

@@ -65,7 +65,7 @@ func failed(record *recordpb.Record, err error) *recordpb.Record {
 }
 
 // putEach records every node's answer or failure.
-func putEach[T any](ctx context.Context, t *take, results client.Results[T], wrap func(T) *recordpb.Record) {
+func putEach[T any](ctx context.Context, t *recording, results client.Results[T], wrap func(T) *recordpb.Record) {
 	for _, result := range results {
 		record := wrap(result.Value)
 		record.Node = result.Node
@@ -79,7 +79,7 @@ func putEach[T any](ctx context.Context, t *take, results client.Results[T], wra
 }
 
 // takeState records what is cheap to ask for, and the objects if they changed.
-func (t *take) takeState(ctx context.Context) {
+func (t *recording) takeState(ctx context.Context) {
 	statuses := t.Cluster.Status(ctx)
 	putEach(ctx, t, statuses, func(s *nodev1.StatusResponse) *recordpb.Record {
 		return &recordpb.Record{Body: &recordpb.Record_Status{Status: s}}
@@ -109,8 +109,8 @@ func (t *take) takeState(ctx context.Context) {
 }
 
 // takeObjects records the Pods and the objects where they changed. While no node
-// answers, the last ones stand.
-func (t *take) takeObjects(ctx context.Context) {
+// answers, the last ones stay in force.
+func (t *recording) takeObjects(ctx context.Context) {
 	t.listing.Lock()
 	defer t.listing.Unlock()
 	putChanged := func(last **recordpb.Record, record *recordpb.Record) {
@@ -129,7 +129,7 @@ func (t *take) takeObjects(ctx context.Context) {
 }
 
 // takeMaps records the maps of each node that can list them.
-func (t *take) takeMaps(ctx context.Context) {
+func (t *recording) takeMaps(ctx context.Context) {
 	lists := t.Cluster.Maps(ctx)
 	putEach(ctx, t, lists, func(list []*nodev1.Map) *recordpb.Record {
 		return &recordpb.Record{Body: &recordpb.Record_Maps{Maps: &nodev1.ListMapsResponse{Maps: list}}}

@@ -14,7 +14,7 @@ import (
 type bar struct {
 	sign, hint string
 	prompt     *prompt.Prompt
-	// typed sees each change and may be nil. An error from accept keeps the bar open.
+	// typed, if set, is called at each change. An error from accept keeps the bar open.
 	typed, accept func(input string) error
 	cancel        func()
 

@@ -13,7 +13,7 @@ import (
 
 var errAsking = errors.New("still asking the nodes for their maps")
 
-// command is what : opens: it goes to a place by its name.
+// command is the prompt of the : key, which opens a view or a page by its name.
 type command struct {
 	frame *Frame
 	// places are in the order that completion offers them.
@@ -53,7 +53,7 @@ func (c *command) add(name string, visit func()) {
 	}
 }
 
-// ask fetches a tab's pages, and then honours an enter that came before them.
+// ask fetches a tab's pages, and then acts on an enter that was pressed while it waited.
 func (c *command) ask(tab int) {
 	f := c.frame
 	b, source, list := f.bar, view.Answering(f), f.config.Tabs[tab].Pages

@@ -54,7 +54,7 @@ func (f *Frame) save() {
 	})
 }
 
-// write numbers the file rather than replace another.
+// write saves a file. If the name is taken, it adds a number.
 func write(stem string, file view.File) (string, error) {
 	path := stem + "." + file.Extension
 	for n := 2; ; n++ {

@@ -28,7 +28,7 @@ type Config struct {
 	Terminal io.Writer
 	// SaveDir is where ctrl-s writes.
 	SaveDir string
-	// Beat is how often to poll.
+	// Beat is the time between polls.
 	Beat time.Duration
 }
 
@@ -112,7 +112,7 @@ func (f *Frame) View() string {
 	return f.painted
 }
 
-// onKeys takes apart keys that came in one read, as they do over a slow link.
+// onKeys splits up keys that came in one read, as they do over a slow link.
 func (f *Frame) onKeys(msg tea.KeyMsg) {
 	f.stale, f.notice = true, notice{}
 	if msg.Alt && (msg.Type == tea.KeyRunes || msg.Type == tea.KeyEsc) && f.bar == nil {

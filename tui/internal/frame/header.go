@@ -34,7 +34,7 @@ func sum(nodes []view.Node) totals {
 			continue
 		}
 		t.up++
-		if n.Status.GetMode() == nodev1.Mode_MODE_AUDIT && !brokenGlass(n) {
+		if n.Status.GetMode() == nodev1.Mode_MODE_AUDIT && !enforcementOff(n) {
 			t.auditing++
 		}
 		for _, e := range n.Status.GetEndpoints() {
@@ -113,7 +113,7 @@ func (t totals) figures(known int) []screen.Line {
 	}
 	lost := []screen.Line{figure(screen.Short(t.lost), "lost", screen.Warn, t.lost > 0)}
 	if t.lost > 0 {
-		// Loss is never silent, not even on a narrow screen.
+		// Lost events are shown even on a narrow screen.
 		return slices.Concat(figures, lost, rates)
 	}
 	return slices.Concat(figures, rates, lost)
@@ -133,7 +133,7 @@ func (f *Frame) state(t totals) screen.Line {
 	return screen.Text(screen.Pass, "● live")
 }
 
-// divider is the rule under the tabs. It carries the news of nodes that are away.
+// divider is the rule under the tabs. It also names the nodes that are away.
 func (f *Frame) divider(away []view.Node) screen.Line {
 	if len(away) == 0 {
 		if p := f.player(); p != nil {

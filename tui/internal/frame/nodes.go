@@ -68,7 +68,7 @@ func (p *nodePicker) show() {
 			state = screen.Text(screen.Dim, "not picked")
 		case node.Err != nil:
 			state = screen.Text(screen.Warn, "○ "+p.frame.absence(node))
-		case brokenGlass(node):
+		case enforcementOff(node):
 			state = state.Add(screen.Drop, "  BREAK GLASS")
 		case node.Status.GetMode() == nodev1.Mode_MODE_AUDIT:
 			state = state.Add(screen.Warn, "  audit mode")

@@ -46,7 +46,7 @@ func (f *Frame) onBeat() {
 
 func (f *Frame) drawNow() { f.stale = true }
 
-// poll starts a page's poll, unless one is out, and reports whether it did.
+// poll starts a page's poll, unless one is running, and reports whether it did.
 func (f *Frame) poll(p *page, answered func()) bool {
 	poller, ok := p.view.(view.Poller)
 	if !ok || p.stopPoll != nil {

@@ -23,7 +23,8 @@ func (f *Frame) render() []screen.Line {
 	return slices.Concat(above, screen.Fill(height, f.top().view.Render(f.width, height)), below)
 }
 
-// tabs tightens, shortens names, and then keeps only the numbers of the other tabs, to fit.
+// tabs draws the row of tabs. To fit, it narrows the gaps, then shortens the names,
+// and then keeps only the numbers of the other tabs.
 func (f *Frame) tabs() screen.Line {
 	var line screen.Line
 	for _, look := range []struct {
@@ -66,7 +67,7 @@ func (f *Frame) footer() []screen.Line {
 	return []screen.Line{hints(bindings, f.width)}
 }
 
-// hints lists the keys that fit. The ways out and the help always do.
+// hints lists the keys that fit. Those that go back, quit and show the help always stay.
 func hints(bindings []keys.Binding, width int) screen.Line {
 	var major, minor []screen.Line
 	var last screen.Line

@@ -16,13 +16,13 @@ const (
 	longSeek           = time.Minute
 )
 
-// player returns nil unless the source is a recording.
+// player returns the recording that the console plays, or nil if the nodes are live.
 func (f *Frame) player() view.Player {
 	p, _ := f.config.Source.(view.Player)
 	return p
 }
 
-// playback returns the keys of a recording. Its space stops the clock, and so
+// playback returns the keys of a recording. Space stops its clock, and so
 // every view.
 func (f *Frame) playback() []keys.Binding {
 	p := f.player()

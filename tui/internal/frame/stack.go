@@ -18,11 +18,11 @@ type page struct {
 	// opened is the filter that the page came with, which esc does not clear.
 	opened string
 
-	// stopPoll is set while a poll is out, and stopFeed while a feed runs.
+	// stopPoll is set while a poll runs, and stopFeed while a feed runs.
 	stopPoll, stopFeed context.CancelFunc
 	// rested is when a slow poll may run again.
 	rested time.Time
-	// changed is set when the feed has news that no poll has gone for.
+	// changed is set when the feed has new data that no poll has read.
 	changed bool
 }
 

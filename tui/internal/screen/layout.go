@@ -8,7 +8,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/text"
 )
 
-// Spread puts left and right at the two ends of a line. Left gives way.
+// Spread puts left and right at the two ends of a line. If both do not fit, left is cut.
 func Spread(width int, left, right Line) Line {
 	right = right.Cut(width)
 	room := width - right.Width()

@@ -86,7 +86,7 @@ func NewTheme(colours termenv.Profile, dark bool) *Theme {
 	return t
 }
 
-// learn keeps a look's sequences, since a frame has thousands of spans and
+// learn caches a style's escape sequences, since a frame has thousands of spans and
 // lipgloss would work them out anew for each.
 func (t *Theme) learn(style Style, look lipgloss.Style) {
 	s := &t.sequences[style]

@@ -53,25 +53,25 @@ func By[R any, K cmp.Ordered](key func(R) K) func(a, b R) int {
 	return func(a, b R) int { return cmp.Compare(key(a), key(b)) }
 }
 
-// Dropped returns the column with its Drop set.
+// Dropped returns the column, which a narrow screen leaves out in this order.
 func (c Column[R]) Dropped(order int) Column[R] {
 	c.Drop = order
 	return c
 }
 
-// Spared returns the column with its Drop and Spare set.
+// Spared is Dropped for a column that leaves before any other is shrunk.
 func (c Column[R]) Spared(order int) Column[R] {
 	c.Drop, c.Spare = order, true
 	return c
 }
 
-// Shrunk returns the column with its Min set.
+// Shrunk returns the column, which a narrow screen may cut to this width.
 func (c Column[R]) Shrunk(least int) Column[R] {
 	c.Min = least
 	return c
 }
 
-// Abridged returns the column with its Terse set.
+// Abridged returns the column with a shorter cell for a narrow screen.
 func (c Column[R]) Abridged(text func(R) string) Column[R] {
 	c.Terse = func(r R) screen.Line { return screen.Text(screen.Plain, text(r)) }
 	return c

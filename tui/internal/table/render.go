@@ -120,9 +120,9 @@ func (t *Table[R]) cells(row R, terse bool) []screen.Line {
 	return cells
 }
 
-// layout fits the columns into room. It drops them in their order until the
-// rest fit at their least, or whole while a spare one is left, and then
-// shrinks the widest of those that may.
+// layout fits the columns into room. It drops spare columns until the rest fit
+// whole, then others until the rest fit at their least widths, and then shrinks
+// the widest of those that may shrink.
 func (t *Table[R]) layout(room int) (widths []int, spacing int) {
 	columns := t.config.Columns
 	widths = slices.Clone(t.widths)

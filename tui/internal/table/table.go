@@ -27,7 +27,7 @@ type Config[R any] struct {
 	// Sort is the title of the column to sort by at first. Without it, and
 	// among equals, rows keep the order they came in.
 	Sort string
-	// Faded tells rows to dim. It may be nil.
+	// Faded, if set, reports whether to dim a row.
 	Faded func(R) bool
 	// Follow keeps a cursor that is on the first row there, as rows come in above it.
 	Follow bool
@@ -125,7 +125,7 @@ func (t *Table[R]) show(next *arrangement[R]) {
 // key that follows a filter closely finds the filter in force.
 const instantRows = 2048
 
-// rearrange catches up with a new filter or sort. One such task runs at a time,
+// rearrange applies a new filter or sort. One such task runs at a time,
 // however fast the user types.
 func (t *Table[R]) rearrange() {
 	current, o := t.current.Load(), t.order.Load()

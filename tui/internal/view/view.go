@@ -52,7 +52,7 @@ type Streamer interface {
 // the view polled in the next frame, once, however often it is called.
 type Feed func(ctx context.Context, changed func())
 
-// Rebaser is told when its next poll will not be comparable with the last,
+// Rebaser is a view that is told when its next poll cannot be compared with the last,
 // since the view was hidden or other nodes were picked.
 type Rebaser interface{ Rebase() }
 

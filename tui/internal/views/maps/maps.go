@@ -26,7 +26,7 @@ type summary struct {
 func (s summary) name() string { return s.fullest.GetName() }
 func (s summary) kind() string { return s.fullest.GetKind() }
 
-// fills reports whether the map can run out of room. An array is always whole.
+// fills reports whether the map can run out of room. An array cannot: it always has all its entries.
 func (s summary) fills() bool {
 	return !slices.Contains([]string{"array", "percpu_array", "ringbuf"}, s.kind())
 }

@@ -14,7 +14,8 @@ import (
 	"github.com/juneau-top/juneau-top/tui/internal/views/details"
 )
 
-// flowOf goes by the journey's direction: a step before conntrack knows none.
+// flowOf returns a journey's flow as its initiator opened it. It goes by the
+// journey's direction, since a step before conntrack has none.
 func flowOf(j *journey.Journey) view.Flow {
 	flow := view.EventFlow(j.Packet())
 	if j.Reply != (j.Packet().GetDirection() == nodev1.Direction_DIRECTION_REPLY) {
@@ -23,7 +24,7 @@ func flowOf(j *journey.Journey) view.Flow {
 	return flow
 }
 
-// flow carries the epoch of the packet's last word.
+// flow returns the packet's flow, with the place and epoch of its verdict.
 func (p *packet) flow() view.Flow {
 	flow, o := flowOf(&p.Journey), p.Denial()
 	flow.At = details.Flow(o.Node, o.Event).At

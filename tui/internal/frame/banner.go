@@ -11,12 +11,13 @@ import (
 	"github.com/juneau-top/juneau-top/tui/internal/view"
 )
 
-func brokenGlass(n view.Node) bool { return n.Status.GetBreakGlassSince() != 0 }
+// enforcementOff reports whether `juneau-node mode audit` has switched off a node's enforcement.
+func enforcementOff(n view.Node) bool { return n.Status.GetBreakGlassSince() != 0 }
 
-// banner names the nodes that break glass has opened, the earliest first. A stale
-// node stays on it, since the mode outlasts the agent.
+// banner names the nodes whose enforcement is switched off, the earliest first. A
+// node that is away stays on it, since the mode outlasts the agent.
 func (f *Frame) banner() []screen.Line {
-	open := slices.DeleteFunc(slices.Clone(f.cluster.nodes), func(n view.Node) bool { return !brokenGlass(n) })
+	open := slices.DeleteFunc(slices.Clone(f.cluster.nodes), func(n view.Node) bool { return !enforcementOff(n) })
 	if len(open) == 0 {
 		return nil
 	}
