@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"math"
 	"slices"
 
@@ -9,6 +10,7 @@ import (
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/cli/mapreport"
 	"github.com/juneau-top/juneau-top/internal/cli/output"
+	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/maptable"
 )
 
@@ -26,12 +28,7 @@ func newBPFListCommand(t *target) *cobra.Command {
 	}
 	format := output.AddFlag(cmd, output.Table, output.Tree, output.JSON, output.YAML, output.CSV)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		cluster, err := t.survey(cmd)
-		if err != nil {
-			return err
-		}
-		defer cluster.Close()
-		nodes, err := answers(cmd, cluster.Maps(cmd.Context()))
+		nodes, err := askNodes(cmd, t, (*client.Cluster).Maps)
 		if err != nil {
 			return err
 		}
@@ -68,20 +65,14 @@ func newBPFDumpCommand(t *target) *cobra.Command {
 		if !*allNodes && len(t.nodes) == 0 {
 			return usagef("--all-nodes=false needs --node NAME")
 		}
-		cluster, err := t.survey(cmd)
-		if err != nil {
-			return err
-		}
-		defer cluster.Close()
 		request := &nodev1.DumpMapRequest{Name: args[0], Filters: slices.Concat(*filters, *innerKeys), Limit: uint32(*limit)}
-		nodes, err := answers(cmd, cluster.Dump(cmd.Context(), request))
+		nodes, err := askNodes(cmd, t, func(c *client.Cluster, ctx context.Context) client.Results[*maptable.Table] {
+			return c.Dump(ctx, request)
+		})
 		if err != nil {
 			return err
 		}
-		var tables []*maptable.Table
-		for _, node := range nodes {
-			tables = append(tables, node.Value)
-		}
+		tables := nodes.Values()
 		if err := mapreport.Dump(cmd.OutOrStdout(), *format, *wide, tables); err != nil {
 			return err
 		}

@@ -75,7 +75,7 @@ func (f *recordFlags) run(cmd *cobra.Command, t *target, path string) error {
 		return err
 	}
 	r := f.recorder
-	r.Cluster, r.Notify = cluster, func(message string) { notice(cmd, "%s", message) }
+	r.Cluster, r.Notify = cluster, notifier(cmd)
 	for _, pair := range f.pairs {
 		selector, err := cluster.Resolve(ctx, client.Selector{Flow: parsePair(pair)})
 		if err != nil {

@@ -3,9 +3,9 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/cli/output"
 	"github.com/juneau-top/juneau-top/internal/cli/report"
+	"github.com/juneau-top/juneau-top/internal/client"
 )
 
 func newStatusCommand(t *target) *cobra.Command {
@@ -16,20 +16,11 @@ func newStatusCommand(t *target) *cobra.Command {
 	}
 	format := output.AddFlag(cmd, output.Table, output.JSON, output.YAML)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		cluster, err := t.survey(cmd)
+		results, err := askNodes(cmd, t, (*client.Cluster).Status)
 		if err != nil {
 			return err
 		}
-		defer cluster.Close()
-		results, err := answers(cmd, cluster.Status(cmd.Context()))
-		if err != nil {
-			return err
-		}
-		nodes := make([]*nodev1.StatusResponse, len(results))
-		for i, r := range results {
-			nodes[i] = r.Value
-		}
-		return report.Status(cmd.OutOrStdout(), *format, nodes)
+		return report.Status(cmd.OutOrStdout(), *format, results.Values())
 	}
 	return cmd
 }

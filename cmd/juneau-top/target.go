@@ -83,6 +83,16 @@ func (t *target) survey(cmd *cobra.Command) (*client.Cluster, error) {
 	return cluster, nil
 }
 
+// askNodes puts one question to the target's nodes, and returns their answers.
+func askNodes[T any](cmd *cobra.Command, t *target, ask func(*client.Cluster, context.Context) client.Results[T]) (client.Results[T], error) {
+	cluster, err := t.survey(cmd)
+	if err != nil {
+		return nil, err
+	}
+	defer cluster.Close()
+	return answers(cmd, ask(cluster, cmd.Context()))
+}
+
 func (t *target) narrow(cluster *client.Cluster) (*client.Cluster, error) {
 	var names []string
 	for _, pattern := range t.nodes {

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/juneau-top/juneau-top/internal/cli/output"
+	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/install/version"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
@@ -47,12 +48,7 @@ func newVersionCommand(t *target) *cobra.Command {
 }
 
 func agentVersions(cmd *cobra.Command, t *target) ([]agentVersion, error) {
-	cluster, err := t.survey(cmd)
-	if err != nil {
-		return nil, err
-	}
-	defer cluster.Close()
-	results, err := answers(cmd, cluster.Versions(cmd.Context()))
+	results, err := askNodes(cmd, t, (*client.Cluster).Versions)
 	var agents []agentVersion
 	for _, r := range results {
 		agents = append(agents, agentVersion{r.Node, r.Value})

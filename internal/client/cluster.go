@@ -100,6 +100,15 @@ func (rs Results[T]) Answers() Results[T] {
 	return slices.DeleteFunc(slices.Clone(rs), func(r Result[T]) bool { return r.Err != nil })
 }
 
+// Values returns each result's Value.
+func (rs Results[T]) Values() []T {
+	values := make([]T, len(rs))
+	for i, r := range rs {
+		values[i] = r.Value
+	}
+	return values
+}
+
 // Failures returns the errors of the nodes that did not answer. Unless Err is set,
 // they are warnings.
 func (rs Results[T]) Failures() []*NodeError {

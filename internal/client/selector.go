@@ -122,32 +122,29 @@ func (s Selector) request() *nodev1.TraceRequest {
 // addresses would show some other Pod's packets as theirs.
 func (c *Cluster) Resolve(ctx context.Context, s Selector) (Selector, error) {
 	var err error
-	for _, end := range []struct {
-		name policy.PodName
-		pod  **nodev1.Pod
-	}{{s.From.Pod, &s.FromPod}, {s.To.Pod, &s.ToPod}} {
-		if end.name != "" && *end.pod == nil {
-			if *end.pod, err = c.Pod(ctx, string(end.name)); err != nil {
+	ends := []struct {
+		*flow.End
+		owner **nodev1.Pod
+	}{{&s.From, &s.FromPod}, {&s.To, &s.ToPod}}
+	for _, end := range ends {
+		if end.Pod != "" && *end.owner == nil {
+			if *end.owner, err = c.Pod(ctx, string(end.Pod)); err != nil {
 				return s, err
 			}
 		}
 	}
 	// The source comes again because the destination may have settled its Vpc.
-	for _, dir := range []policy.Direction{policy.Egress, policy.Ingress, policy.Egress} {
+	for _, end := range append(ends, ends[0]) {
 		s.complete()
-		addr, pod := s.From.Addr, &s.FromPod
-		if dir == policy.Ingress {
-			addr, pod = s.To.Addr, &s.ToPod
-		}
-		if *pod != nil || !addr.IsValid() || dir == policy.Ingress && s.ToService != nil {
+		if *end.owner != nil || !end.Addr.IsValid() || end.End == &s.To && s.ToService != nil {
 			continue
 		}
-		owners, err := c.owners(ctx, addr, s.Vpc)
+		owners, err := c.owners(ctx, end.Addr, s.Vpc)
 		if err != nil {
 			return s, err
 		}
 		if len(owners) == 1 {
-			*pod = owners[0]
+			*end.owner = owners[0]
 		}
 	}
 	s.complete()

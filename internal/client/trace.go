@@ -3,9 +3,12 @@ package client
 import (
 	"context"
 	"fmt"
+	"net/netip"
+	"slices"
 	"strings"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
@@ -21,11 +24,7 @@ func (c *Cluster) Trace(ctx context.Context, s Selector) (*Stream, error) {
 		}
 		involved, nodes = len(nodes), c.within(nodes, hosts)
 	}
-	subscribe := func() subscription { return traceSubscription{s} }
-	if s.ToService != nil {
-		subscribe = func() subscription { return &serviceSubscription{selector: s} }
-	}
-	stream := merge(ctx, nodes, subscribe)
+	stream := merge(ctx, nodes, func() subscription { return &traceSubscription{selector: s} })
 	stream.Omitted = involved - len(nodes)
 	return stream, nil
 }
@@ -55,14 +54,48 @@ func (s Selector) hosts() (hosts []string, only bool) {
 	return hosts, s.From.Addr.IsValid() && s.To.Addr.IsValid() && (s.FromPod != nil || s.ToPod != nil)
 }
 
-type traceSubscription struct{ selector Selector }
-
-func (t traceSubscription) open(ctx context.Context, s session) (receiver[*nodev1.EventBatch], error) {
-	return s.Trace(ctx, t.selector.request())
+// traceSubscription is one node's part of a trace. It follows all legs with one
+// filter in the kernel, since a node has few, and discards what else that lets through.
+type traceSubscription struct {
+	selector Selector
+	// legs are those that cross the node.
+	legs []Selector
 }
 
-// admit keeps everything: a trace has no history to repeat.
-func (traceSubscription) admit(events []*nodev1.Event) []*nodev1.Event { return events }
+func (t *traceSubscription) open(ctx context.Context, s session) (receiver[*nodev1.EventBatch], error) {
+	t.legs = slices.DeleteFunc(t.selector.Legs(), func(leg Selector) bool {
+		source := t.selector.FromPod
+		return source != nil && source.GetNode() != s.node && leg.ToPod.GetNode() != s.node
+	})
+	if len(t.legs) == 0 {
+		t.legs = []Selector{t.selector}
+	}
+	wide := t.legs[0]
+	for _, leg := range t.legs[1:] {
+		if leg.To.Addr != wide.To.Addr {
+			wide.To.Addr = netip.Addr{}
+		}
+		// Only a hairpin has another source, and the trace's source is an end of it too.
+		if leg.To.Port != wide.To.Port || leg.From.Addr != wide.From.Addr {
+			wide.To.Port = 0
+		}
+	}
+	return s.Trace(ctx, wide.request())
+}
+
+// admit keeps whole visits: the early steps of a fragment lack its ports.
+func (t *traceSubscription) admit(events []*nodev1.Event) []*nodev1.Event {
+	if t.selector.ToService == nil {
+		return events
+	}
+	wanted := map[uint64]bool{}
+	for _, e := range events {
+		// The kernel chose the first two by their Pod, or by the packet that they quote.
+		wanted[e.GetVisit()] = len(e.GetSaddr()) == 0 || flow.IsICMPError(e) ||
+			slices.ContainsFunc(t.legs, func(leg Selector) bool { return leg.Selects(e) })
+	}
+	return slices.DeleteFunc(events, func(e *nodev1.Event) bool { return !wanted[e.GetVisit()] })
+}
 
 // CanProbe says why s cannot be probed, or returns nil.
 func (s Selector) CanProbe() error {

@@ -16,18 +16,17 @@ func Events(ctx context.Context, cluster client.EventReader, query client.EventQ
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stream := cluster.Follow(ctx, query)
-	updates, err := awaitNodes(ctx, stream, notify)
+	nodes, pending, err := awaitNodes(ctx, stream, notify)
 	if err != nil {
 		return err
 	}
-	var pending []report.Batch
-	nodes := stream.States()
-	add := func(u client.Update) {
-		nodes.Record(u)
-		pending = append(pending, report.Batch{Node: u.Node, Events: u.Events, Losses: u.Losses})
-	}
-	for _, u := range updates {
-		add(u)
+	write := func() error {
+		var batches []report.Batch
+		for _, u := range pending {
+			batches = append(batches, report.Batch{Node: u.Node, Events: u.Events, Losses: u.Losses})
+		}
+		pending = nil
+		return out.Write(batches)
 	}
 	tick := time.NewTicker(gather)
 	defer tick.Stop()
@@ -35,18 +34,18 @@ func Events(ctx context.Context, cluster client.EventReader, query client.EventQ
 		select {
 		case u, ok := <-stream.Updates:
 			if !ok {
-				if err := out.Write(pending); err != nil || ctx.Err() != nil {
+				if err := write(); err != nil || ctx.Err() != nil {
 					return err
 				}
 				return nodes.Failure()
 			}
 			announce(u, notify)
-			add(u)
+			nodes.Record(u)
+			pending = append(pending, u)
 		case <-tick.C:
-			if err := out.Write(pending); err != nil {
+			if err := write(); err != nil {
 				return err
 			}
-			pending = nil
 		}
 	}
 }

@@ -66,14 +66,10 @@ func (t Trace) Run(ctx context.Context, source Source) (Result, error) {
 		return Result{}, err
 	}
 	arming := time.AfterFunc(armWait, func() { cancel(fmt.Errorf("not all were armed within %v", armWait)) })
-	early, err := awaitNodes(ctx, stream, t.Notify)
+	nodes, early, err := awaitNodes(ctx, stream, t.Notify)
 	arming.Stop()
 	if err != nil {
 		return Result{}, err
-	}
-	nodes := stream.States()
-	for _, u := range early {
-		nodes.Record(u)
 	}
 	t.Notify(fmt.Sprintf("trace armed on %s: %s", strings.Join(nodes.ArmedNodes(), ", "), t.Selector))
 	if stream.Omitted > 0 {

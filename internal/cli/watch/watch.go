@@ -5,7 +5,6 @@ package watch
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/juneau-top/juneau-top/internal/client"
 )
@@ -14,27 +13,29 @@ import (
 type Notify func(string)
 
 // awaitNodes waits for the first update of every node, and warns of those that are
-// not armed. It returns the updates so far, and fails if no node is armed.
-func awaitNodes(ctx context.Context, stream *client.Stream, notify Notify) ([]client.Update, error) {
+// not armed. It returns their states and the updates so far, and fails if no node is armed.
+func awaitNodes(ctx context.Context, stream *client.Stream, notify Notify) (client.States, []client.Update, error) {
+	nodes := stream.States()
 	var updates []client.Update
 	var first client.Results[struct{}]
 	for len(first) < len(stream.Nodes) {
 		u, ok := <-stream.Updates
 		if !ok {
-			return nil, fmt.Errorf("wait for the nodes: %w", context.Cause(ctx))
+			return nil, nil, fmt.Errorf("wait for the nodes: %w", context.Cause(ctx))
 		}
-		if !slices.ContainsFunc(first, func(r client.Result[struct{}]) bool { return r.Node == u.Node }) {
+		if nodes[u.Node].State == client.Unchanged {
 			first = append(first, client.Result[struct{}]{Node: u.Node, Err: u.Err})
 		}
+		nodes.Record(u)
 		updates = append(updates, u)
 	}
 	if err := first.Err(); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	for _, failure := range first.Failures() {
 		notify("warning: " + failure.Error())
 	}
-	return updates, nil
+	return nodes, updates, nil
 }
 
 // announce tells the user of a node that goes or comes back.

@@ -12,6 +12,7 @@ import (
 
 	tea "github.com/charmbracelet/bubbletea"
 
+	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
 	"github.com/juneau-top/juneau-top/tui/internal/prompt"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
@@ -149,7 +150,7 @@ type Tab struct {
 	Jump *Jump
 	// Pages, if set, asks the nodes for more names that : takes. It runs off the
 	// UI goroutine.
-	Pages func(context.Context, Source) []Page
+	Pages func(context.Context, client.MapReader) []Page
 }
 
 // Page is a part of a tab that has a name of its own.

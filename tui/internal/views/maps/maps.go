@@ -52,7 +52,7 @@ func summarize(results client.Results[[]*nodev1.Map]) (all []summary) {
 }
 
 // Pages lists a page for each map that the nodes have.
-func Pages(ctx context.Context, source view.Source) (pages []view.Page) {
+func Pages(ctx context.Context, source client.MapReader) (pages []view.Page) {
 	for _, s := range summarize(source.Maps(ctx)) {
 		pages = append(pages, view.Page{Name: s.name(), Open: func(console view.Console) view.View { return newDump(console, s.fullest) }})
 	}
