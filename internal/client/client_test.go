@@ -205,3 +205,21 @@ func TestEventsOfAnOlderAgentGetACause(t *testing.T) {
 		t.Errorf("the history has %v and the stream %v, want %v", history, live, want)
 	}
 }
+
+func TestHairpinLegSelectsItsOwnPodsPacketsAndNoOthers(t *testing.T) {
+	backend := Backend{netip.AddrPortFrom(PodEnd(web).Addr, 8080), web}
+	s := Selector{Flow: flow.Flow{Protocol: policy.TCP}, FromPod: web, ToService: &Service{
+		Addr: netip.MustParseAddr("10.96.0.1"), Ports: []ServicePort{{policy.NamedPort{Protocol: policy.TCP, Port: 80}, []Backend{backend}}},
+	}}
+	s.complete()
+	node := &nodev1.Pod{Address: []byte{192, 0, 2, 1}}
+	for from, want := range map[*nodev1.Pod]bool{web: true, node: true, db: false} {
+		e := &nodev1.Event{
+			VpcId: web.GetVpcId(), Proto: uint32(policy.TCP), SrcPod: from.GetName(), Saddr: from.GetAddress(), Sport: 40000,
+			DstPod: web.GetName(), Daddr: web.GetAddress(), Dport: 8080,
+		}
+		if got := s.Legs()[1].Selects(e); got != want {
+			t.Errorf("from %v: selected %t, want %t", PodEnd(from), got, want)
+		}
+	}
+}
