@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/testenv/kerneltest"
 	"github.com/juneau-top/juneau-top/trace"
 )
@@ -29,9 +30,9 @@ func events(first, end int) (*nodev1.EventBatch, string) {
 		lines []byte
 	)
 	for i := first; i < end; i++ {
-		event := &nodev1.Event{Time: int64(i), Reason: uint32(trace.SGDrop)}
-		batch.Events = append(batch.Events, event)
-		lines = append(event.AppendEvent(lines, "n", event), '\n')
+		e := &nodev1.Event{Time: int64(i), Reason: uint32(trace.SGDrop)}
+		batch.Events = append(batch.Events, e)
+		lines = append(event.AppendEvent(lines, "n", e), '\n')
 	}
 	return &batch, string(lines)
 }
