@@ -9,7 +9,7 @@ import (
 
 // The model finds a Pod's Vpc through the name of its Subnet. If that name is
 // reused, the Pod's address could pass for another Pod's in the new Subnet's Vpc.
-// So such a Pod is sent without a Subnet that exists, which puts it in no Vpc.
+// So such a Pod is sent with a fault that puts it in no Vpc.
 
 func (m *mirror) subnet(name string) *policy.Subnet {
 	subnet, _ := m.objects[policy.KindSubnet][objectName{name: name}].object.(*policy.Subnet)
@@ -24,20 +24,21 @@ func (m *mirror) outlived(a install.Allocation) bool {
 
 // placed returns an overlay Pod as it is to be sent: itself, or a changed copy.
 func (m *mirror) placed(h held) policy.Object {
-	subnet := h.allocation.Subnet
-	if m.outlived(*h.allocation) {
-		subnet = noSuchObject
-	}
 	pod, ok := h.object.(*policy.Pod)
-	if !ok || pod.Subnet == subnet {
+	if !ok {
 		return h.object
 	}
 	moved := *pod
-	moved.Subnet = subnet
+	if moved.Subnet = h.allocation.Subnet; m.outlived(*h.allocation) {
+		moved.Fail(policy.FaultSubnet)
+	}
+	if moved.Subnet == pod.Subnet {
+		return pod
+	}
 	return &moved
 }
 
-// placePods holds every overlay Pod against its Subnet, and returns those that changed.
+// placePods checks every overlay Pod against its Subnet, and returns those that changed.
 func (m *mirror) placePods() []policy.Object {
 	var changed []policy.Object
 	pods := m.objects[policy.KindPod]

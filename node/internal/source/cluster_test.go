@@ -40,7 +40,6 @@ func expectProblem(t *testing.T, u Update, text string, warning bool) {
 func TestNothingIsSentUntilEveryKindIsListed(t *testing.T) {
 	for status, want := range map[int]string{
 		http.StatusForbidden:    "may not list and watch subnets.juneau.loutres.me",
-		http.StatusNotFound:     "CRD subnets.juneau.loutres.me is not installed",
 		http.StatusUnauthorized: "refuses the agent's credentials",
 	} {
 		t.Run(http.StatusText(status), func(t *testing.T) {

@@ -43,13 +43,21 @@ func (f *feed) fail(ctx context.Context, err error) {
 		return
 	}
 	refusal := f.refusal(err)
-	switch {
-	case refusal == "":
-		f.refusedSince = time.Time{}
-	case f.refusedSince.IsZero():
-		f.refusedSince = time.Now()
+	if refusal != f.refused {
+		f.refused, f.refusedSince, f.serverWasReady = refusal, time.Now(), false
 	}
-	if refusal != "" && (!f.watched || time.Since(f.refusedSince) >= warmUp) {
+	lasted := time.Since(f.refusedSince) >= warmUp
+	switch {
+	case f.notInstalled(err) && (lasted || f.serverWasReady):
+		f.mirror.setAbsent(f.name, Problem{Where: "CustomResourceDefinition/" + f.resource.String(), Message: refusal, Warning: true})
+		return
+	case f.notInstalled(err):
+		// A server that is starting may answer 404 for a CRD that it has, and to believe
+		// it would lift policy. So only a 404 that follows its readiness counts at once.
+		if f.serverWasReady = !f.watched && f.serverReady(ctx); f.serverWasReady {
+			return
+		}
+	case refusal != "" && (lasted || !f.watched):
 		f.mirror.setFailure(f.name, Problem{Where: whereServer, Message: refusal})
 		return
 	}
@@ -61,13 +69,24 @@ func (f *feed) fail(ctx context.Context, err error) {
 	f.mirror.setFailure(f.name, Problem{Where: whereServer, Message: message, Warning: true})
 }
 
-// refusal is empty unless err is for the operator to cure.
+// notInstalled reports whether err says that the kind's CRD is missing. Every custom
+// kind is optional: a cluster that lacks one has no such objects, and whatever names
+// one of them fails closed.
+func (f *feed) notInstalled(err error) bool { return f.resource.Custom() && apierrors.IsNotFound(err) }
+
+func (f *feed) serverReady(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	return f.client.For(f.resource).Get().AbsPath("/readyz").Do(ctx).Error() == nil
+}
+
+// refusal says what the operator can do about err, or is empty if only waiting helps.
 func (f *feed) refusal(err error) string {
 	switch {
 	case apierrors.IsForbidden(err):
 		return fmt.Sprintf("the agent may not list and watch %s: grant both verbs in its ClusterRole", f.resource)
-	case apierrors.IsNotFound(err) && f.resource.Custom():
-		return fmt.Sprintf("CRD %s is not installed: apply deploy/crds", f.resource)
+	case f.notInstalled(err):
+		return fmt.Sprintf("CRD %s is not installed, so the node enforces without any %s: apply deploy/crds to use them", f.resource, f.name)
 	case apierrors.IsUnauthorized(err):
 		return fmt.Sprintf("%s refuses the agent's credentials: check its service account or kubeconfig", f.server)
 	}

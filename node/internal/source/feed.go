@@ -38,8 +38,11 @@ type feed struct {
 	mirror *mirror
 	// watched is set once a watch has begun.
 	watched bool
-	// refusedSince is when an unbroken run of refusals began, or zero.
+	// refused is the refusal that every attempt has met since refusedSince, or empty.
+	refused      string
 	refusedSince time.Time
+	// serverWasReady is set if the server has called itself ready since then.
+	serverWasReady bool
 }
 
 var _ cache.TransformingStore = (*feed)(nil)
@@ -131,7 +134,7 @@ func (f *feed) watch(ctx context.Context, options metav1.ListOptions) (watch.Int
 		f.fail(ctx, errNoAnswer)
 	default:
 		// A list that works is not enough: the watch may still be forbidden.
-		f.watched, f.refusedSince = true, time.Time{}
+		f.watched, f.refused = true, ""
 		f.mirror.setFailure(f.name, Problem{})
 	}
 	return w, err

@@ -30,8 +30,9 @@ type mirror struct {
 
 	// complete is set once every object has been sent.
 	complete bool
-	revision string
-	problems []Problem
+	// revision is that of the last complete update, and latest the last one seen.
+	revision, latest string
+	problems         []Problem
 	// stale is set when problems may be out of date.
 	stale bool
 	// newSubnet is set when a Subnet has been put since the Pods were last placed.
@@ -125,8 +126,16 @@ func (m *mirror) setFailure(kind policy.Kind, problem Problem) {
 	defer m.mu.Unlock()
 	if m.failures[kind] != problem {
 		m.failures[kind], m.stale = problem, true
-		m.publish(Update{}, m.revision)
+		m.publish(Update{}, "")
 	}
+}
+
+// setAbsent says that the cluster does not have a kind, which then counts as listed and empty.
+func (m *mirror) setAbsent(kind policy.Kind, notice Problem) {
+	m.mu.Lock()
+	m.failures[kind], m.stale = notice, m.stale || m.failures[kind] != notice
+	m.mu.Unlock()
+	m.replace(kind, nil, "")
 }
 
 func (m *mirror) apply(r *record, update *Update) {
@@ -160,8 +169,9 @@ func (m *mirror) apply(r *record, update *Update) {
 	m.stale = m.stale || r.ref.Kind == policy.KindSubnet
 }
 
-// publish sends an update, unless it has nothing new.
+// publish sends an update, unless it has nothing new. The revision may be empty.
 func (m *mirror) publish(update Update, revision string) {
+	m.latest = cmp.Or(revision, m.latest)
 	if m.newSubnet {
 		update.Put, m.newSubnet = append(update.Put, m.placePods()...), false
 	}
@@ -177,7 +187,7 @@ func (m *mirror) publish(update Update, revision string) {
 		update = Update{}
 	}
 	if update.Complete {
-		m.revision = revision
+		m.revision = m.latest
 	}
 	before := m.problems
 	if m.stale {
@@ -208,19 +218,19 @@ func (m *mirror) everything() []policy.Object {
 	return objects
 }
 
-// serverProblems has one warning at most, since an outage strikes every kind.
+// serverProblems says why kinds cannot be read. An outage strikes every kind, and gets one warning.
 func (m *mirror) serverProblems() []Problem {
 	var problems []Problem
 	for _, kind := range slices.Sorted(maps.Keys(m.failures)) {
 		p := m.failures[kind]
-		if p != (Problem{}) && !slices.ContainsFunc(problems, func(q Problem) bool { return p == q || p.Warning && q.Warning }) {
+		if p != (Problem{}) && !slices.ContainsFunc(problems, func(q Problem) bool { return p == q || p.Where == q.Where && p.Warning && q.Warning }) {
 			problems = append(problems, p)
 		}
 	}
 	return problems
 }
 
-// objectProblems puts errors first. It has none before the objects are sent.
+// objectProblems lists the problems of objects, errors first. It has none before the objects are sent.
 func (m *mirror) objectProblems() []Problem {
 	if !m.complete {
 		return nil

@@ -65,14 +65,17 @@ func readPod(in *corev1.Pod) *record {
 			r.warn(convert.Remark{Field: "status.podIPs", Message: "has no IPv4 address, and only IPv4 is supported"})
 		}
 		if valid {
-			pod.Groups, r.askedSubnet = []string{noSuchObject}, ""
+			pod.Fail(policy.FaultGroups)
+			r.askedSubnet = ""
 			r.errorf("started without juneau-cni, at %s instead of %s: all traffic of the Pod is denied until you recreate it", in.Status.PodIP, allocation)
 		}
 	case allocated:
-		pod.Addresses, pod.Subnet = nil, noSuchObject
+		pod.Addresses = nil
+		pod.Fail(policy.FaultSubnet)
 	}
 	for _, fault := range faults {
-		pod.Groups, r.askedSubnet = []string{noSuchObject}, ""
+		pod.Fail(policy.FaultGroups)
+		r.askedSubnet = ""
 		r.errorf("%s: all traffic of the Pod is denied", fault)
 	}
 	return r

@@ -21,9 +21,6 @@ import (
 // or not it converts, so each function here decides what an error makes of it:
 // policy denies, and the rest is kept as far as it could be read.
 
-// noSuchObject is a name that no object can have. What refers to it fails closed.
-const noSuchObject = "(invalid)"
-
 func readVpc(in *v1alpha1.Vpc) *record {
 	vpc, report := convert.Vpc(in)
 	r := &record{}
@@ -57,7 +54,8 @@ func readSubnet(in *v1alpha1.Subnet) *record {
 		r.errorf("%s: all traffic of the Subnet's Pods is denied", report.Errors[0])
 	case subnet.CIDR.IsValid():
 		// In Vpc default, leaving the Subnet out would free its Pods of its ACL.
-		r.object, subnet.ACL = subnet, noSuchObject
+		subnet.Fail()
+		r.object = subnet
 		r.errorf("%s: all traffic of the Subnet's Pods is denied", report.Errors[0])
 	default:
 		r.errorf("%s: the Subnet holds no Pod, so its ACL polices none", report.Errors[0])
@@ -150,7 +148,7 @@ func readSlice(in *discoveryv1.EndpointSlice) *record {
 	return kept(slice, report)
 }
 
-// kept is for the kinds that hold no rules.
+// kept records an object that holds no rules, with its errors as warnings.
 func kept(object policy.Object, report convert.Report) *record {
 	r := recordOf(object)
 	r.warn(report.Errors...)

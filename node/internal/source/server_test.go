@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -42,6 +43,8 @@ type apiServer struct {
 
 	mu          sync.Mutex
 	collections map[string]*collection
+	// starting makes /readyz fail.
+	starting atomic.Bool
 }
 
 type collection struct {
@@ -100,6 +103,12 @@ func (s *apiServer) refuse(r kube.Resource, status int) {
 }
 
 func (s *apiServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Path == "/readyz" {
+		if s.starting.Load() {
+			w.WriteHeader(http.StatusInternalServerError)
+		}
+		return
+	}
 	query := r.URL.Query()
 	isWatch, wantsStream := query.Has("watch"), query.Has("sendInitialEvents")
 	events := make(chan watch.Event, 100)
