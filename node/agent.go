@@ -79,7 +79,10 @@ type agent struct {
 	mu      sync.Mutex
 	pending []arrival
 	// applied is the latest update that is in force, without its objects.
-	applied atomic.Pointer[source.Update]
+	applied    atomic.Pointer[source.Update]
+	interfaces veth.Cache
+	// listErr is set while the interfaces cannot be listed.
+	listErr atomic.Pointer[error]
 }
 
 func newAgent(cfg Config, dp *bpf.Datapath) (*agent, error) {
@@ -89,6 +92,9 @@ func newAgent(cfg Config, dp *bpf.Datapath) (*agent, error) {
 	a.applied.Store(&source.Update{})
 	a.Source = func() (string, []source.Problem) {
 		update := a.applied.Load()
+		if err := a.listErr.Load(); err != nil {
+			return update.Revision, append([]source.Problem{{Where: "Node/" + cfg.Node, Message: (*err).Error()}}, update.Problems...)
+		}
 		return update.Revision, update.Problems
 	}
 	a.Sweeper = sweep.New(dp, a)
@@ -118,7 +124,7 @@ func newAgent(cfg Config, dp *bpf.Datapath) (*agent, error) {
 	if log := cfg.FlowLog; log.Path != "" {
 		a.FlowLog = flowlog.New(flowlog.Config{Node: cfg.Node, Path: log.Path, MaxSize: int64(log.MiB) << 20, Files: int(log.Files), Log: cfg.Log})
 	}
-	a.metrics = metrics.New(metrics.Sources{Status: a.Status, Totals: a.Enforcer.Totals.Read, Ready: a.synced})
+	a.metrics = metrics.New(metrics.Sources{Status: a.Status, Totals: a.Enforcer.Totals.Read, Ready: func() bool { return a.ready() == nil }})
 	return a, nil
 }
 
@@ -131,7 +137,8 @@ func (a *agent) run(ctx context.Context, objects source.Source) error {
 	group.Go(func() error { return objects.Follow(ctx, a.enqueue) })
 	// Also while the objects cannot be read, or the table would fill with expired flows.
 	group.Go(func() error { a.Sweeper.Run(ctx, a.cfg.Log); return nil })
-	group.Go(func() error { return veth.Watch(ctx, a.nudge) })
+	group.Go(func() error { return a.interfaces.Watch(ctx, a.nudge) })
+	group.Go(func() error { a.WatchBackends(ctx); return nil })
 	group.Go(func() error {
 		a.reconcile(ctx, func() {
 			// Until now, events had no names, and no Pod counted as gone.

@@ -215,7 +215,7 @@ func TestSweepDeletesManyBatchesAndTheEntriesOfPodsThatLeft(t *testing.T) {
 		w.age(2 * time.Minute)
 		equal(w, "entries", a.sweep(), 4)
 		w.replace(b, "c")
-		equal(w, "entries once b has left", a.sweep(), 2)
+		equal(w, "entries once b has left", a.sweep(), 0)
 	})
 }
 

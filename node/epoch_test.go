@@ -141,6 +141,8 @@ func TestEpochBumpsOnceForEachChangeAndSaysWhy(t *testing.T) {
 	bumps(nodev1.Cause_CAUSE_START, "", a.node.Restart)
 
 	c := w.add("c", far, "10.0.3.2")
+	c.group(admitsNothing)
+	b.group("ingress: [{from: [{securityGroupRef: {name: c}}]}]")
 	bumps(nodev1.Cause_CAUSE_PODS, "Pod/c/c", func() { c.addr = c.addr.Next() })
 
 	before := a.node.Epochs.Current()

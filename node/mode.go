@@ -10,7 +10,7 @@ import (
 
 // Mode says whether a node lets pass what policy denies, and why.
 type Mode struct {
-	// BreakGlass is when the node was opened by hand, or zero.
+	// BreakGlass is when the function of that name put the node into audit mode, or zero.
 	BreakGlass time.Time
 	// Audit is set by Config.Audit or the label on the Node.
 	Audit bool

@@ -4,13 +4,12 @@ package node
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"time"
 
 	"github.com/juneau-top/juneau-top/node/internal/source"
-	"github.com/juneau-top/juneau-top/node/internal/veth"
 )
 
 // settle is how long a change waits for others to share its epoch.
@@ -40,15 +39,11 @@ func (a *agent) nudge() {
 // reconcile enforces the updates until ctx ends. It changes nothing before the
 // source has read every object, and calls started once those are in force.
 func (a *agent) reconcile(ctx context.Context, started func()) {
-	complete := false
+	var (
+		complete bool
+		latest   source.Update
+	)
 	for a.awaitChange(ctx) {
-		// Before the updates are taken, so that a failure leaves them pending.
-		links, err := veth.List()
-		addrs, addrErr := veth.LocalAddresses()
-		if err := errors.Join(err, addrErr); err != nil {
-			a.cfg.Log.Error("find the Pods' interfaces", "error", err)
-			continue
-		}
 		a.mu.Lock()
 		updates := a.pending
 		a.pending = nil
@@ -63,25 +58,42 @@ func (a *agent) reconcile(ctx context.Context, started func()) {
 				a.Enforcer.Put(object)
 			}
 		}
-		if complete {
-			first := !a.Enforcer.State().Synced
-			a.Enforcer.SetLocalAddresses(addrs)
-			a.Enforcer.Sync(links)
-			if first {
-				started()
-			} else {
-				a.noteDelays(updates)
-			}
-		} else if err := a.Epochs.FollowMode(); err != nil {
-			a.cfg.Log.Error("read the mode", "error", err)
-		}
 		if len(updates) > 0 {
-			a.noteApplied(ctx, updates[len(updates)-1].Update)
+			latest.Revision, latest.Problems = updates[len(updates)-1].Revision, updates[len(updates)-1].Problems
 		}
+		wasSynced := a.Enforcer.State().Synced
+		if complete {
+			a.noteListing(a.Enforcer.SyncInterfaces(&a.interfaces))
+		}
+		applied := latest
+		switch {
+		case wasSynced:
+			a.noteDelays(updates)
+		case a.Enforcer.State().Synced:
+			started()
+		default:
+			applied.Revision = "" // none is in force yet
+			if err := a.Epochs.FollowMode(); err != nil {
+				a.cfg.Log.Error("read the mode", "error", err)
+			}
+		}
+		a.noteApplied(ctx, applied)
 	}
 }
 
-// awaitChange reports false once ctx has ended.
+// noteListing records whether the interfaces could be listed, for status and /readyz.
+func (a *agent) noteListing(err error) {
+	if err == nil {
+		a.listErr.Store(nil)
+		return
+	}
+	err = fmt.Errorf("new Pods are not enforced, since their veths cannot be found: %w", err)
+	if a.listErr.Swap(&err) == nil {
+		a.cfg.Log.Error(err.Error())
+	}
+}
+
+// awaitChange waits for a change and for others to join it. It reports false once ctx has ended.
 func (a *agent) awaitChange(ctx context.Context) bool {
 	select {
 	case <-ctx.Done():
@@ -109,7 +121,7 @@ func (a *agent) noteDelays(enforced []arrival) {
 }
 
 func (a *agent) noteApplied(ctx context.Context, update source.Update) {
-	old := a.applied.Swap(&source.Update{Revision: update.Revision, Problems: update.Problems})
+	old := a.applied.Swap(&update)
 	for _, p := range update.Problems {
 		if slices.Contains(old.Problems, p) {
 			continue

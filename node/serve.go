@@ -4,6 +4,7 @@ package node
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"time"
@@ -27,7 +28,10 @@ func (a *agent) serveSocket(ctx context.Context) error {
 		return fmt.Errorf("listen on %s: %w", a.cfg.Socket, err)
 	}
 	srv := a.newServer()
-	nodev1.RegisterSandboxServer(srv, &server.Sandboxes{Enforcer: a.Enforcer, Resync: a.nudge})
+	nodev1.RegisterSandboxServer(srv, &server.Sandboxes{Enforcer: a.Enforcer, Resync: func() {
+		a.interfaces.Invalidate()
+		a.nudge()
+	}})
 	return serveGRPC(ctx, srv, listener)
 }
 
@@ -69,7 +73,16 @@ func serveGRPC(ctx context.Context, srv *grpc.Server, listener net.Listener) err
 // serveHTTP answers the kubelet's probes and scrapes until ctx ends. None asks the API
 // server: an agent that has lost it still enforces, and a restart would not help.
 func (a *agent) serveHTTP(ctx context.Context) error {
-	return health.Serve(ctx, a.cfg.HTTPListen, a.synced, "the objects have not been read yet", a.metrics)
+	return health.Serve(ctx, a.cfg.HTTPListen, a.ready, a.metrics)
 }
 
-func (a *agent) synced() bool { return a.Enforcer.State().Synced }
+// ready returns why the agent does not enforce every Pod of its node, or nil.
+func (a *agent) ready() error {
+	if err := a.listErr.Load(); err != nil {
+		return *err
+	}
+	if !a.Enforcer.State().Synced {
+		return errors.New("the objects have not been read yet")
+	}
+	return nil
+}

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync/atomic"
 
@@ -62,7 +63,12 @@ func runController(ctx context.Context, kubeconfig, httpListen string, log *slog
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return election.Run(ctx, config) })
 	group.Go(func() error {
-		return health.Serve(ctx, httpListen, ready.Load, "no leader is known, or the objects have not been read yet", nil)
+		return health.Serve(ctx, httpListen, func() error {
+			if !ready.Load() {
+				return errors.New("no leader is known, or the objects have not been read yet")
+			}
+			return nil
+		}, nil)
 	})
 	return group.Wait()
 }

@@ -9,17 +9,17 @@ import (
 )
 
 // Serve answers /healthz, which always passes, and /readyz, which fails with
-// whyNot unless ready, and /metrics unless metrics is nil, until ctx ends.
+// the error of ready, and /metrics unless metrics is nil, until ctx ends.
 // Without an address it returns at once.
-func Serve(ctx context.Context, address string, ready func() bool, whyNot string, metrics http.Handler) error {
+func Serve(ctx context.Context, address string, ready func() error, metrics http.Handler) error {
 	if address == "" {
 		return nil
 	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if !ready() {
-			http.Error(w, whyNot, http.StatusServiceUnavailable)
+		if err := ready(); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 			return
 		}
 		fmt.Fprintln(w, "ok")

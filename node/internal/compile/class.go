@@ -7,7 +7,7 @@ import (
 )
 
 // Class is what this node's rules can tell about a peer beyond its address. The
-// Pods of a class share their entries of policy_class_map, so one more costs one
+// peers of a class share their entries of policy_class_map, so one more costs one
 // write, and a label that no selector uses costs nothing.
 type Class struct {
 	ID ClassID
@@ -18,8 +18,8 @@ type Class struct {
 	ports     []policy.NamedPort
 }
 
-// Succeeding returns the class under an id of its own, for those of its Pods that
-// were in an old class. c may be nil.
+// Succeeding returns a copy of the class with a new id, for those of its peers that
+// were in the class old under the previous agent. c may be nil.
 func (c *Class) Succeeding(old ClassID) *Class {
 	var next Class
 	if c != nil {
@@ -44,11 +44,11 @@ type term struct {
 	uses     int
 }
 
-// Vocabulary is the selectors and port names of the sets in use.
+// Classifier sorts peers into classes, by the selectors and port names of the sets in use.
 //
-// When a word goes, the classes that mention it stay true, so only a new word
-// has Pods classed again.
-type Vocabulary struct {
+// A class stays correct when one of its selectors goes out of use, so peers are
+// classed again only for a new selector or port name.
+type Classifier struct {
 	// terms goes by the one namespace that a selector looks into, or else by "".
 	terms map[string]map[string]*term
 	ports map[PortName]int
@@ -57,9 +57,9 @@ type Vocabulary struct {
 	newPorts     map[PortName]bool
 }
 
-// NewVocabulary returns an empty vocabulary.
-func NewVocabulary() *Vocabulary {
-	return &Vocabulary{terms: map[string]map[string]*term{}, ports: map[PortName]int{}, newPorts: map[PortName]bool{}}
+// NewClassifier returns a classifier that knows no set.
+func NewClassifier() *Classifier {
+	return &Classifier{terms: map[string]map[string]*term{}, ports: map[PortName]int{}, newPorts: map[PortName]bool{}}
 }
 
 // onlyNamespace returns the one namespace that a selector can match, or "".
@@ -71,8 +71,8 @@ func onlyNamespace(s *policy.PodSelector) string {
 	return name
 }
 
-// Add takes up the words of a set.
-func (v *Vocabulary) Add(set *Set) {
+// Add registers the selectors and port names of a set.
+func (v *Classifier) Add(set *Set) {
 	for key, selector := range set.selectors {
 		namespace := onlyNamespace(selector)
 		if v.terms[namespace] == nil {
@@ -92,7 +92,7 @@ func (v *Vocabulary) Add(set *Set) {
 }
 
 // Remove undoes Add.
-func (v *Vocabulary) Remove(set *Set) {
+func (v *Classifier) Remove(set *Set) {
 	for key, selector := range set.selectors {
 		namespace := onlyNamespace(selector)
 		terms := v.terms[namespace]
@@ -110,11 +110,11 @@ func (v *Vocabulary) Remove(set *Set) {
 	}
 }
 
-// TakeNews returns the Pods that the words added since the last call apply to.
-func (v *Vocabulary) TakeNews(m *policy.Model, census *Census) []*policy.Pod {
+// TakeAffected returns the Pods that match a selector or port name added since the last call.
+func (v *Classifier) TakeAffected(m *policy.Model, index *LabelIndex) []*policy.Pod {
 	var pods []*policy.Pod
 	for _, selector := range v.newSelectors {
-		for name := range census.searchFor(m, selector) {
+		for name := range index.searchFor(m, selector) {
 			if !m.SelectsNamespace(selector, name) {
 				continue
 			}
@@ -126,9 +126,9 @@ func (v *Vocabulary) TakeNews(m *policy.Model, census *Census) []*policy.Pod {
 		}
 	}
 	for port := range v.newPorts {
-		for _, home := range census.with(trait{port: port}) {
-			for _, pod := range m.PodsIn[home.namespace] {
-				if slices.ContainsFunc(pod.Ports, func(p policy.NamedPort) bool { return port == PortName{p.Name, p.Protocol} }) {
+		for _, count := range index.with(trait{port: port}) {
+			for _, pod := range m.PodsIn[count.namespace] {
+				if slices.ContainsFunc(pod.Identity().Ports, func(p policy.NamedPort) bool { return port == PortName{p.Name, p.Protocol} }) {
 					pods = append(pods, pod)
 				}
 			}
@@ -139,18 +139,18 @@ func (v *Vocabulary) TakeNews(m *policy.Model, census *Census) []*policy.Pod {
 	return pods
 }
 
-// ClassOf returns a Pod's class, or nil when only its address can match.
-func (v *Vocabulary) ClassOf(m *policy.Model, pod *policy.Pod) *Class {
-	c := &Class{groups: pod.Groups}
-	for _, namespace := range []string{"", pod.Name.Namespace()} {
+// ClassOf returns a peer's class, or nil when only its address can match.
+func (v *Classifier) ClassOf(m *policy.Model, peer policy.Identity) *Class {
+	c := &Class{groups: peer.Groups}
+	for _, namespace := range []string{"", peer.Namespace} {
 		for key, t := range v.terms[namespace] {
-			if m.Selects(t.selector, pod.Identity()) {
+			if m.Selects(t.selector, peer) {
 				c.selectors = append(c.selectors, key)
 			}
 		}
 	}
 	slices.Sort(c.selectors)
-	for _, port := range pod.Ports {
+	for _, port := range peer.Ports {
 		if v.ports[PortName{port.Name, port.Protocol}] > 0 {
 			c.ports = append(c.ports, port)
 		}

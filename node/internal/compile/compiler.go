@@ -6,9 +6,9 @@ import (
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
-// Compiler compiles stances, and remembers the rules that recur among them.
+// Compiler compiles the layers of Pods, and caches the rule sets that they share.
 type Compiler struct {
-	lists cache[listKey, *listFacts]
+	lists cache[listKey, *listSummary]
 	sets  cache[SetID, *Set]
 }
 
@@ -18,13 +18,13 @@ type listKey struct {
 	first *policy.Rule
 }
 
-type listFacts struct {
+type listSummary struct {
 	digest    uint64
 	portNames map[PortName]bool
 }
 
 // cache keeps what this round or the one before has used.
-type cache[K comparable, V *listFacts | *Set] struct{ current, previous map[K]V }
+type cache[K comparable, V *listSummary | *Set] struct{ current, previous map[K]V }
 
 func (c *cache[K, V]) get(key K, build func() V) V {
 	if c.current[key] == nil {
@@ -37,7 +37,7 @@ func (c *cache[K, V]) get(key K, build func() V) V {
 
 func (c *cache[K, V]) nextRound() { c.previous, c.current = c.current, map[K]V{} }
 
-// NextRound forgets what no stance has used since the last call.
+// NextRound forgets what Stance has not used since the last call.
 func (c *Compiler) NextRound() {
 	c.lists.nextRound()
 	c.sets.nextRound()
@@ -58,6 +58,12 @@ func (c *Compiler) Stance(pod *policy.Pod, dir policy.Direction, layers []policy
 		for chunk := range slices.Chunk(lists, perSet) {
 			l.Sets = append(l.Sets, c.set(pod, dir, chunk))
 		}
+		for _, set := range l.Sets {
+			if fault := set.unsupportedDeny(layer.Kind); fault != "" {
+				l.Sets, l.Open, l.Fault = nil, false, fault
+				break
+			}
+		}
 		stance.Layers = append(stance.Layers, l.identify())
 		if policy.Policed(layers[i : i+1]) {
 			police = slices.Concat(police, layer.Owners)
@@ -76,10 +82,10 @@ func (c *Compiler) set(pod *policy.Pod, dir policy.Direction, lists []policy.Rul
 	)
 	d.text("set", dir.String())
 	for _, list := range lists {
-		facts := c.lists.get(listKey{list.Owner, &list.Rules[0]}, func() *listFacts { return study(list) })
-		d.number(facts.digest)
+		summary := c.lists.get(listKey{list.Owner, &list.Rules[0]}, func() *listSummary { return summarize(list) })
+		d.number(summary.digest)
 		for _, port := range pod.Ports {
-			if dir == policy.Ingress && facts.portNames[PortName{port.Name, port.Protocol}] {
+			if dir == policy.Ingress && summary.portNames[PortName{port.Name, port.Protocol}] {
 				ownPorts = append(ownPorts, port)
 			}
 		}
@@ -89,18 +95,18 @@ func (c *Compiler) set(pod *policy.Pod, dir policy.Direction, lists []policy.Rul
 	return c.sets.get(id, func() *Set { return newSet(id, lists, dir, ownPorts) })
 }
 
-func study(list policy.RuleList) *listFacts {
-	facts := &listFacts{portNames: map[PortName]bool{}}
+func summarize(list policy.RuleList) *listSummary {
+	summary := &listSummary{portNames: map[PortName]bool{}}
 	var d digest
 	d.text(list.Owner.String())
 	for _, rule := range list.Rules {
 		digestRule(&d, rule)
 		for _, port := range rule.Ports {
 			if port.Name != "" {
-				facts.portNames[PortName{port.Name, port.Protocol}] = true
+				summary.portNames[PortName{port.Name, port.Protocol}] = true
 			}
 		}
 	}
-	facts.digest = d.sum()
-	return facts
+	summary.digest = d.sum()
+	return summary
 }

@@ -44,7 +44,8 @@ func (d *digest) sum() uint64 {
 	return max(1, binary.LittleEndian.Uint64(h[:]))
 }
 
-// PodID tells a Pod from the earlier and later owners of its address.
+// PodID returns a Pod's pod_id. It has only 32 bits, and a tenant can choose names
+// that collide, so it never identifies a Pod on its own.
 func PodID(pod *policy.Pod) uint32 {
 	var d digest
 	d.text(string(pod.Name), pod.UID)

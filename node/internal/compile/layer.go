@@ -45,7 +45,7 @@ func (l *Layer) identify() *Layer {
 	return l
 }
 
-// Stance is the layers of one direction of one Pod.
+// Stance is the layers of one direction of one Pod: the compiled form of a bpf.Stance.
 type Stance struct {
 	Layers []*Layer
 	// PolicedBy names the objects that police the direction, or is nil. It is

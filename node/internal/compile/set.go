@@ -31,6 +31,8 @@ type Set struct {
 	selectors  map[string]*policy.PodSelector
 	// byPortName is for egress rules, whose names each peer resolves.
 	byPortName bitmaps[PortName]
+	// denies lists the rules that deny.
+	denies []int
 }
 
 func newSet(id SetID, lists []policy.RuleList, dir policy.Direction, ownPorts []policy.NamedPort) *Set {
@@ -48,6 +50,9 @@ func newSet(id SetID, lists []policy.RuleList, dir policy.Direction, ownPorts []
 }
 
 func (s *Set) index(rule policy.Rule, i int) {
+	if rule.Action != policy.Allow {
+		s.denies = append(s.denies, i)
+	}
 	for _, peer := range rule.Peers {
 		if peer.Group != "" {
 			s.byGroup.add(peer.Group, i)
@@ -64,6 +69,21 @@ func (s *Set) index(rule policy.Rule, i int) {
 	}
 }
 
+// unsupportedDeny describes a deny rule that the programs could miss, or returns "".
+// A rule that matches by class is skipped for a peer that the node does not know
+// yet, and the search among a Service's backends takes any match for an allow.
+func (s *Set) unsupportedDeny(kind policy.LayerKind) string {
+	for _, i := range s.denies {
+		rule := s.Rules[i]
+		if kind == policy.LayerNetworkPolicy ||
+			slices.ContainsFunc(rule.Peers, func(p policy.Peer) bool { return p.Group != "" || p.Selector != nil }) ||
+			slices.ContainsFunc(rule.Ports, func(p policy.Port) bool { return p.Name != "" }) {
+			return fmt.Sprintf("%s: rule %d: a rule can deny only by CIDR and port number, and not in a NetworkPolicy", s.Owners[i], rule.Number)
+		}
+	}
+	return ""
+}
+
 // Policy lists the objects that the set's rules come from.
 func (s *Set) Policy() string { return policy.JoinRefs(slices.Compact(slices.Clone(s.Owners))) }
 
@@ -71,7 +91,7 @@ func (s *Set) Policy() string { return policy.JoinRefs(slices.Compact(slices.Clo
 func digestRule(d *digest, rule policy.Rule) {
 	d.text(rule.Text)
 	d.number(uint64(rule.Number))
-	d.flag(rule.Action == policy.Deny)
+	d.number(uint64(rule.Action))
 	d.number(uint64(len(rule.Peers)))
 	for _, peer := range rule.Peers {
 		var selector string

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/node/internal/compile"
 	"github.com/juneau-top/juneau-top/node/internal/veth"
@@ -15,14 +16,10 @@ import (
 // bind decides which link is whose, and compiles each Pod's layers.
 func (s *round) bind(links []veth.Link) {
 	s.compiler.NextRound()
-	byID := make(map[uint32]*policy.Pod, len(s.local))
-	for _, pod := range s.local {
-		byID[compile.PodID(pod)] = pod
-	}
-
+	local := indexByID(s.local)
 	bound := map[policy.PodName]bool{}
 	for _, link := range links {
-		ep := &Endpoint{Name: link.Pod, Link: link, Pod: s.owner(link, byID)}
+		ep := &Endpoint{Name: link.Pod, Link: link, Pod: s.owner(link, local)}
 		switch {
 		case ep.Pod != nil && s.fits(ep.Pod, link):
 			ep.Name = ep.Pod.Name
@@ -41,7 +38,11 @@ func (s *round) bind(links []veth.Link) {
 			ep.Name = policy.NewPodName("veth", link.Name)
 			ep.close("its Pod has been deleted")
 		default:
+			s.check(link.Err)
 			continue
+		}
+		if link.Err != nil {
+			s.warn(ep.Name.Ref(), "%v: its policy stays in force", link.Err)
 		}
 		if link.Bypass != "" {
 			s.fail(ep.Name.Ref(), fmt.Errorf("not enforced: %s, where pod_ingress cannot see them", link.Bypass))
@@ -72,16 +73,43 @@ func (s *round) fits(pod *policy.Pod, link veth.Link) bool {
 	return link.Sandbox.PodID == 0 || vpc == nil || link.Sandbox.Vpc == vpc.ID && link.Sandbox.Address == pod.IPv4()
 }
 
+// podsByID holds Pods by their pod_id, which several may share.
+type podsByID map[uint32][]*policy.Pod
+
+func indexByID(pods map[policy.PodName]*policy.Pod) podsByID {
+	index := make(podsByID, len(pods))
+	for _, pod := range pods {
+		id := compile.PodID(pod)
+		index[id] = append(index[id], pod)
+	}
+	return index
+}
+
+// find returns the Pod that has the id and passes the test, or nil.
+func (index podsByID) find(id uint32, test func(*policy.Pod) bool) *policy.Pod {
+	if i := slices.IndexFunc(index[id], test); i >= 0 {
+		return index[id][i]
+	}
+	return nil
+}
+
 // owner returns the Pod that a link belongs to, or nil. The addresses inside a
 // Pod are the Pod's to change, so they only ever make the first match.
-func (s *round) owner(link veth.Link, byID map[uint32]*policy.Pod) *policy.Pod {
+func (s *round) owner(link veth.Link, local podsByID) *policy.Pod {
 	if link.Sandbox.PodID != 0 {
-		return byID[link.Sandbox.PodID]
+		return local.find(link.Sandbox.PodID, link.Names)
 	}
 	if link.Pod != "" {
 		return s.local[link.Pod]
 	}
-	if pod := byID[s.endpoints.entries[uint32(link.Index)].PodId]; pod != nil {
+	old := s.endpoints.entries[uint32(link.Index)]
+	if pod := local.find(old.PodId, func(pod *policy.Pod) bool {
+		if name := s.cfg.Names.PodOf(old.Endpoint); name != "" {
+			return name == string(pod.Name)
+		}
+		// After a restart only the map tells whose the link was.
+		return old.Addr == bpf.FromAddr(pod.IPv4())
+	}); pod != nil {
 		return pod
 	}
 	for _, addr := range link.PeerAddrs {

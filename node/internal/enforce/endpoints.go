@@ -16,7 +16,7 @@ import (
 	"github.com/juneau-top/juneau-top/node/internal/epoch"
 )
 
-// writeEndpoints switches each Pod to its rules, and lets go of the links that
+// writeEndpoints switches each Pod to its rules, and releases the links that
 // are no Pod's any more.
 func (s *round) writeEndpoints() {
 	wanted := map[uint32]bool{}
@@ -86,15 +86,13 @@ func (s *round) attachPod(ep *Endpoint) error {
 			return fmt.Errorf("not enforced: %w", err)
 		}
 		if s.cfg.Hooks.Overtaken(p) {
-			s.next.Problems = append(s.next.Problems, Problem{
-				Object: ep.Name.Ref(), Warning: true, Message: fmt.Sprintf("another program runs before %s, and can take packets past it", p.Hook),
-			})
+			s.warn(ep.Name.Ref(), "another program runs before %s, and can take packets past it", p.Hook)
 		}
 	}
 	return nil
 }
 
-// endpointValue leaves the id to its caller.
+// endpointValue returns the endpoint's entry of ifindex_subnet, without its id.
 func (s *round) endpointValue(ep *Endpoint) bpf.Endpoint {
 	v := bpf.Endpoint{
 		Ingress: ep.Stances[policy.Ingress].Value(), IngressAudit: ep.Audits[policy.Ingress].Value(),
@@ -132,7 +130,7 @@ func (s *round) addPodCounters(ifindex, id uint32) error {
 	return s.addLaneCounters(bpf.LaneOf(ifindex), bpf.CounterKey{Endpoint: id, Hook: bpf.HookPodEgress}, bpf.CounterKey{Endpoint: id, Hook: bpf.HookPodIngress})
 }
 
-// addCounters is for a hook that is no Pod's.
+// addCounters adds the counters of a hook that is no Pod's.
 func (s *round) addCounters(keys ...bpf.CounterKey) error { return s.addLaneCounters(0, keys...) }
 
 func (s *round) addLaneCounters(lane uint32, keys ...bpf.CounterKey) error {

@@ -5,13 +5,11 @@ package enforce
 
 import (
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/netip"
 	"reflect"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/policy"
@@ -20,7 +18,7 @@ import (
 	"github.com/juneau-top/juneau-top/node/internal/counter"
 	"github.com/juneau-top/juneau-top/node/internal/epoch"
 	"github.com/juneau-top/juneau-top/node/internal/names"
-	"github.com/juneau-top/juneau-top/node/internal/veth"
+	"github.com/juneau-top/juneau-top/node/internal/sweep"
 )
 
 // Config is what an Enforcer works with.
@@ -43,8 +41,8 @@ type Config struct {
 	RouterNamespaces []string
 }
 
-// Enforcer owns the maps of one node. Put, Delete and Sync belong to one
-// goroutine; State and View may be called from any.
+// Enforcer owns the maps of one node. State, View and Plan may be called from any
+// goroutine, and the other methods belong to one.
 type Enforcer struct {
 	// Totals keeps the counts of the Pods that have left.
 	Totals *counter.Totals
@@ -61,16 +59,22 @@ type Enforcer struct {
 	// The model's Node for this node is the declared one plus the localAddrs.
 	declared   *policy.Node
 	localAddrs []netip.Addr
-	// census and nodes index the model.
-	census *compile.Census
+	// labels and nodes index the model.
+	labels *compile.LabelIndex
 	nodes  nodeIndex
 
 	// What the next Sync has to look at.
 	edits      []epoch.Edit
 	staleAddrs map[bpf.VpcAddr]bool
-	bridged    []bpf.VpcAddr
-	allStale   bool
-	mustBump   bool
+	// transitional holds the addresses that have a transitional class.
+	transitional []bpf.VpcAddr
+	departures   sweep.Departures
+	allStale     bool
+	mustBump     bool
+	// podArrived is set when a local Pod is new or has a new address.
+	podArrived bool
+	// version is the next State's Version.
+	version uint64
 
 	compiler compile.Compiler
 	services *serviceStore
@@ -100,7 +104,7 @@ func New(cfg Config) (*Enforcer, error) {
 		scheduled:  map[policy.PodName]*policy.Pod{},
 		local:      map[policy.PodName]*policy.Pod{},
 		staleAddrs: map[bpf.VpcAddr]bool{},
-		census:     compile.NewCensus(),
+		labels:     compile.NewLabelIndex(),
 		nodes:      newNodeIndex(),
 		allStale:   true,
 		mustBump:   true,
@@ -166,6 +170,7 @@ func (e *Enforcer) Delete(ref policy.Ref) {
 	e.edit(ref, func() { e.model.Delete(ref) })
 }
 
+// edit makes a change to one object of the model, and notes what the next Sync must rewrite.
 func (e *Enforcer) edit(ref policy.Ref, change func()) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -175,6 +180,7 @@ func (e *Enforcer) edit(ref policy.Ref, change func()) {
 	if reflect.DeepEqual(before, after) {
 		return
 	}
+	e.version++
 	if e.State().Synced {
 		e.edits = append(e.edits, epoch.Edit{Ref: ref, Before: before, After: after})
 	}
@@ -200,7 +206,7 @@ func (e *Enforcer) touch(object policy.Object, delta int) {
 	switch o := object.(type) {
 	case *policy.Pod:
 		e.markStale(o)
-		e.census.Count(o, delta)
+		e.labels.Count(o.Identity(), delta)
 		e.nodes.countPod(o, delta)
 	case *policy.Namespace:
 		for _, pod := range e.model.PodsIn[o.Name] {
@@ -217,136 +223,4 @@ func (e *Enforcer) touch(object policy.Object, delta int) {
 	case *policy.Vpc, *policy.Subnet:
 		e.allStale = true
 	}
-}
-
-// Sync makes the kernel enforce the objects on the given links. What fails is
-// in the new State's problems, and is tried again by the next Sync.
-//
-// It writes from the inside out, so that a packet never follows a reference to
-// something that is not there yet: rules, the peers' classes, the endpoints that
-// switch the rules in, the routes, the programs in place of an earlier agent's,
-// and last the epoch that sends open flows back to the rules.
-func (e *Enforcer) Sync(links []veth.Link) {
-	s := &round{Enforcer: e, now: time.Now(), next: newState()}
-	s.next.Synced = true
-	s.place(links)
-	s.bind(links)
-	s.writeRules()
-	s.writeNode()
-	s.setAudit(true)
-	s.writeMembers()
-	s.writeServices()
-	s.writeEndpoints()
-	s.setAudit(false)
-	s.writeRoutes()
-	s.swapHooks()
-	s.bump()
-	s.finishUpgrade()
-	s.check(e.rules.collect(s.now, s.layers, e.classSizes))
-	e.cfg.Names.Forget(s.now)
-	s.publish()
-}
-
-// round is one Sync.
-type round struct {
-	*Enforcer
-
-	now  time.Time
-	next *State
-	// layers holds the layers of next's endpoints, and points their hooks.
-	layers map[compile.SetID]bool
-	points map[attach.Point]bool
-	// retry is set when an address could not be written.
-	retry bool
-	// swaps replace an earlier agent's programs.
-	swaps []func()
-}
-
-// check records a failure of the node as a whole.
-func (s *round) check(err error) {
-	s.fail(policy.Ref{Kind: policy.KindNode, Name: s.cfg.Node}, err)
-}
-
-func (s *round) fail(object policy.Ref, err error) {
-	if err != nil {
-		s.next.Problems = append(s.next.Problems, Problem{Object: object, Message: err.Error()})
-	}
-}
-
-func (s *round) writeRules() {
-	s.layers = map[compile.SetID]bool{}
-	for _, ep := range s.next.Endpoints {
-		if ep.Pod != nil && ep.Pod.HasIPv6() && (ep.Stances[0].PolicedBy != nil || ep.Stances[1].PolicedBy != nil) {
-			s.next.Problems = append(s.next.Problems, Problem{
-				Object: ep.Name.Ref(), Warning: true, Message: "its IPv6 is dropped where it is policed, since policy is for IPv4 only",
-			})
-		}
-		for _, dir := range policy.Directions() {
-			for _, err := range s.writeStance(ep.Stances[dir]) {
-				s.fail(ep.Name.Ref(), fmt.Errorf("%s denies everything: %w", dir, err))
-			}
-			for _, err := range s.writeStance(ep.Audits[dir]) {
-				s.next.Problems = append(s.next.Problems, Problem{
-					Object: ep.Name.Ref(), Warning: true, Message: fmt.Sprintf("%s would deny everything without audit: %v", dir, err),
-				})
-			}
-		}
-	}
-}
-
-// writeStance returns why layers of the stance fail closed.
-func (s *round) writeStance(stance compile.Stance) (faults []error) {
-	if stance.PolicedBy != nil {
-		s.cfg.Names.NoteLayer(stance.PolicedBy, s.now)
-	}
-	for _, layer := range stance.Layers {
-		s.cfg.Names.NoteLayer(layer, s.now)
-		s.layers[layer.ID] = true
-		if err := s.rules.addLayer(layer); layer.Fault != "" {
-			faults = append(faults, errors.New(layer.Fault))
-		} else if err != nil {
-			faults = append(faults, err)
-		}
-	}
-	return faults
-}
-
-func (s *round) bump() {
-	s.check(s.cfg.Epochs.FollowMode())
-	if s.mustBump {
-		if err := s.cfg.Epochs.Bump(s.relevantEdits(), !s.State().Synced); err != nil {
-			s.check(err)
-			return
-		}
-	}
-	s.mustBump, s.edits = false, nil
-}
-
-// relevantEdits leaves out the policy objects that no Pod of this node is under.
-func (s *round) relevantEdits() []epoch.Edit {
-	owners := map[policy.Ref]bool{}
-	for _, state := range []*State{s.State(), s.next} {
-		for layer := range state.Layers() {
-			for _, ref := range layer.Owners {
-				owners[ref] = true
-			}
-		}
-	}
-	var edits []epoch.Edit
-	for _, edit := range s.edits {
-		switch edit.Ref.Kind {
-		case policy.KindNetworkACL, policy.KindSecurityGroup, policy.KindNetworkPolicy:
-			// A group that comes or goes also mends or breaks the rules that refer to it.
-			if !owners[edit.Ref] && (edit.Ref.Kind != policy.KindSecurityGroup || edit.Before != nil && edit.After != nil) {
-				continue
-			}
-		case policy.KindNode:
-			if edit.Ref.Name != s.cfg.Node {
-				continue
-			}
-		default:
-		}
-		edits = append(edits, edit)
-	}
-	return edits
 }

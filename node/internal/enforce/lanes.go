@@ -27,8 +27,8 @@ func (s *round) writeLanes() {
 	}
 }
 
-// handOver closes a lane first. An array's element is not replaced at once, and
-// a packet must not see one Pod's interface with another's identity.
+// handOver gives a lane to another Pod, or to none. It empties the lane first: an array's
+// element is not replaced atomically, and a packet must not see one Pod's interface with another's identity.
 func (s *round) handOver(slot uint32, to bpf.Lane) error {
 	cpus, err := ebpf.PossibleCPU()
 	if err != nil {

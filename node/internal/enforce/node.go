@@ -52,15 +52,28 @@ func (s *round) writeNode() {
 	s.writeNodeAddrs()
 }
 
-// setAudit opens the node before its rules change, and closes it only after.
-func (s *round) setAudit(audit bool) {
-	if s.next.Audit == audit {
-		config := s.config.entries[0]
-		config.Audit = flag(audit)
-		changed, err := s.config.put(0, config)
-		s.mustBump = s.mustBump || changed
-		s.check(err)
+// enterAudit puts the node into audit mode if it is to be. It precedes the switch
+// to new rules, so that they never drop a packet of a node that audits.
+func (s *round) enterAudit() {
+	if s.next.Audit {
+		s.writeAudit()
 	}
+}
+
+// leaveAudit has the node enforce if it is to. It follows the switch to new rules,
+// so that the old ones, which were only audited, never drop a packet.
+func (s *round) leaveAudit() {
+	if !s.next.Audit {
+		s.writeAudit()
+	}
+}
+
+func (s *round) writeAudit() {
+	config := s.config.entries[0]
+	config.Audit = flag(s.next.Audit)
+	changed, err := s.config.put(0, config)
+	s.mustBump = s.mustBump || changed
+	s.check(err)
 }
 
 func (s *round) openTunnel(config *bpf.Config) error {
@@ -80,16 +93,17 @@ func (s *round) openTunnel(config *bpf.Config) error {
 	return nil
 }
 
-// SetLocalAddresses tells the next Sync the addresses of the node's interfaces,
+// setLocalAddresses tells the next Sync the addresses of the node's interfaces,
 // from which NetworkPolicy admits everything.
-func (e *Enforcer) SetLocalAddresses(addrs []netip.Addr) {
+func (e *Enforcer) setLocalAddresses(addrs []netip.Addr) {
 	if !slices.Equal(addrs, e.localAddrs) {
 		e.localAddrs = addrs
 		e.declareNode(e.declared)
 	}
 }
 
-// declareNode takes nil when the objects do not hold this node.
+// declareNode puts this node into the model: its Node object, which may be nil, with
+// the agent's flags and the addresses of its interfaces.
 func (e *Enforcer) declareNode(declared *policy.Node) {
 	e.allStale = e.allStale || tunnelAddr(declared) != tunnelAddr(e.declared)
 	e.declared = declared

@@ -11,10 +11,13 @@ import (
 	"github.com/juneau-top/juneau-top/node/internal/compile"
 )
 
-// markStale has the next Sync look at a Pod's address.
+// markStale has the next Sync look at a Pod's IPv4 addresses.
 func (e *Enforcer) markStale(pod *policy.Pod) {
-	if vpc := e.model.VpcOf(pod); vpc != nil && pod.IPv4().Is4() {
-		e.staleAddrs[vpcAddr(vpc, pod.IPv4())] = true
+	vpc := e.model.VpcOf(pod)
+	for _, addr := range pod.Addresses {
+		if vpc != nil && addr.Is4() {
+			e.staleAddrs[vpcAddr(vpc, addr)] = true
+		}
 	}
 }
 
@@ -26,7 +29,7 @@ func (s *round) retryOn(err error) {
 
 // writeMembers tells the kernel who has each address that changed.
 func (s *round) writeMembers() {
-	for _, pod := range s.rules.vocabulary.TakeNews(s.model, s.census) {
+	for _, pod := range s.rules.classifier.TakeAffected(s.model, s.labels) {
 		s.markStale(pod)
 	}
 	if s.allStale {
@@ -42,14 +45,14 @@ func (s *round) writeMembers() {
 	}
 
 	// The old sets are out of use by now, so their peers return to their plain classes.
-	for _, key := range s.bridged {
+	for _, key := range s.transitional {
 		s.staleAddrs[key] = true
 	}
-	s.bridged = nil
-	var inherited legacy
+	s.transitional = nil
+	var inherited inheritedMatches
 	if !s.State().Synced {
 		var err error
-		inherited, err = s.rules.readLegacy()
+		inherited, err = s.rules.readInherited()
 		s.check(err)
 	}
 	hosted := map[uint32]bool{}
@@ -57,10 +60,31 @@ func (s *round) writeMembers() {
 		hosted[s.endpointValue(ep).VpcId] = true
 	}
 	for key, pod := range s.stalePods() {
-		changed, err := s.writeMember(key, pod, inherited)
+		old, oldName := s.members.entries[key], s.cfg.Names.PodAt(key.VpcId, bpf.ToAddr(key.Addr))
+		s.retryOn(s.writeMember(key, pod, inherited))
 		// Only the Pods of a Vpc ever look up its members.
-		s.mustBump = s.mustBump || changed && hosted[key.VpcId]
-		s.retryOn(err)
+		if hosted[key.VpcId] {
+			// The ids of two Pods may be equal, so the names are compared too.
+			s.noteMember(key, old, pod != nil && oldName != "" && oldName != string(pod.Name))
+		}
+	}
+}
+
+// noteMember decides what a rewritten member means for open flows. Those of a Pod
+// that has left the address are deleted. The others need a new epoch only if the
+// class has changed, and a rule matches the old one or the new.
+func (s *round) noteMember(key bpf.VpcAddr, old bpf.Member, renamed bool) {
+	member, owned := s.members.entries[key]
+	if old.PodId != 0 && (old.PodId != member.PodId || renamed) {
+		s.check(s.departures.Add(key))
+	}
+	if owned {
+		s.departures.Reuse(key)
+	}
+	// The first Sync starts an epoch anyway.
+	if s.State().Synced && old.ClassId != member.ClassId &&
+		(s.rules.selects(compile.ClassID(old.ClassId)) || s.rules.selects(compile.ClassID(member.ClassId))) {
+		s.mustBump, s.reclassed[bpf.ToAddr(key.Addr)] = true, true
 	}
 }
 
@@ -91,30 +115,31 @@ func (s *round) stalePods() iter.Seq2[bpf.VpcAddr, *policy.Pod] {
 	}
 }
 
-func (s *round) writeMember(key bpf.VpcAddr, pod *policy.Pod, inherited legacy) (bool, error) {
+func (s *round) writeMember(key bpf.VpcAddr, pod *policy.Pod, inherited inheritedMatches) error {
 	s.cfg.Names.SetPod(key, pod, s.now)
 	s.countMember(key, -1)
 	defer s.countMember(key, +1)
 	if pod == nil {
-		return s.members.remove(key)
+		_, err := s.members.remove(key)
+		return err
 	}
 
 	member := bpf.Member{PodId: compile.PodID(pod)}
 	var classErr error
-	class := s.rules.vocabulary.ClassOf(s.model, pod)
+	class := s.rules.classifier.ClassOf(s.model, pod.Identity())
 	if old := s.members.entries[key]; old.PodId == member.PodId {
 		plain := class
-		if class, classErr = s.rules.bridge(inherited, compile.ClassID(old.ClassId), plain); class != plain {
-			s.bridged = append(s.bridged, key)
+		if class, classErr = s.rules.transitionalClass(inherited, compile.ClassID(old.ClassId), plain); class != plain {
+			s.transitional = append(s.transitional, key)
 		}
 	}
 	if class != nil {
-		// Rules that match a class only ever allow, so a missing entry fails closed.
+		// A missing entry fails closed, since the compiler refuses a rule that denies by class.
 		classErr = errors.Join(classErr, s.rules.addClass(class))
 		member.ClassId = uint64(class.ID)
 	}
-	changed, err := s.members.put(key, member)
-	return changed, errors.Join(classErr, err)
+	_, err := s.members.put(key, member)
+	return errors.Join(classErr, err)
 }
 
 func (s *round) countMember(key bpf.VpcAddr, delta int) {
@@ -135,6 +160,9 @@ func (s *round) writeRoute(key bpf.VpcAddr, pod *policy.Pod) (err error) {
 			route.NodeAddr = bpf.FromAddr(tunnelAddr(s.model.Nodes[pod.Node]))
 		} else if ep := s.next.Endpoint(pod.Name); ep != nil {
 			route = bpf.Route{NodeAddr: bpf.FromAddr(tunnelAddr(s.declared)), Ifindex: uint32(ep.Link.Index), Mac: ep.Link.PeerMAC}
+			if old := s.routes.entries[key]; ep.Link.Err != nil && old.Ifindex == route.Ifindex {
+				route.Mac = old.Mac
+			}
 		}
 	}
 	if route == (bpf.Route{}) {

@@ -44,8 +44,8 @@ type ruleStore struct {
 	// strays is held while the maps may have entries that the store does not
 	// know: those of an earlier agent, or of a write that failed halfway.
 	strays *held[struct{}]
-	// vocabulary holds what the sets ask about a peer.
-	vocabulary *compile.Vocabulary
+	// classifier knows the selectors and port names of the sets.
+	classifier *compile.Classifier
 }
 
 func newRuleStore(dp *bpf.Datapath) *ruleStore {
@@ -55,7 +55,7 @@ func newRuleStore(dp *bpf.Datapath) *ruleStore {
 		sets:       map[compile.SetID]*held[*compile.Set]{},
 		classes:    map[compile.ClassID]*held[*compile.Class]{},
 		strays:     &held[struct{}]{},
-		vocabulary: compile.NewVocabulary(),
+		classifier: compile.NewClassifier(),
 	}
 }
 
@@ -83,7 +83,7 @@ func (r *ruleStore) addSet(set *compile.Set) error {
 		return nil
 	}
 	for i, rule := range set.Rules {
-		if err := create(r.dp.PolicyRuleMap, ruleKey(set, i), &bpf.Rule{Deny: flag(rule.Action == policy.Deny)}); err != nil {
+		if err := create(r.dp.PolicyRuleMap, ruleKey(set, i), &bpf.Rule{Deny: flag(rule.Action != policy.Allow)}); err != nil {
 			return fmt.Errorf("policy_rule_map: %w", err)
 		}
 	}
@@ -103,7 +103,7 @@ func (r *ruleStore) addSet(set *compile.Set) error {
 		}
 	}
 	r.sets[set.ID] = &held[*compile.Set]{item: set}
-	r.vocabulary.Add(set)
+	r.classifier.Add(set)
 	return nil
 }
 
@@ -121,6 +121,22 @@ func (r *ruleStore) addClass(class *compile.Class) error {
 	return nil
 }
 
+// selects reports whether a rule of any set matches the peers of a class. It takes
+// a class that the store does not have for one that is matched.
+func (r *ruleStore) selects(id compile.ClassID) bool {
+	class := r.classes[id]
+	if class == nil {
+		return id != 0
+	}
+	for _, set := range r.sets {
+		if len(set.item.Match(class.item)) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// pair writes which rules of a set match a class.
 func (r *ruleStore) pair(set *compile.Set, class *compile.Class) error {
 	for key, rules := range set.Match(class) {
 		if err := r.dp.PolicyClassMap.Put(&key, &rules); err != nil {
@@ -189,7 +205,7 @@ func (r *ruleStore) removeSet(set *compile.Set) error {
 		errs = append(errs, remove(r.dp.PolicyRuleMap, ruleKey(set, i)))
 	}
 	delete(r.sets, set.ID)
-	r.vocabulary.Remove(set)
+	r.classifier.Remove(set)
 	return errors.Join(errs...)
 }
 

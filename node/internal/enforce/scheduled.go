@@ -13,29 +13,31 @@ import (
 	"github.com/juneau-top/juneau-top/node/internal/veth"
 )
 
-// schedule takes nil for a Pod that is not on this node, or not any more.
+// schedule records a Pod of this node, or forgets the name if pod is nil.
 func (e *Enforcer) schedule(name policy.PodName, pod *policy.Pod) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if pod == nil {
 		delete(e.scheduled, name)
-	} else {
-		e.scheduled[name] = pod
+		return
 	}
+	old := e.scheduled[name]
+	e.podArrived = e.podArrived || old == nil || old.UID != pod.UID || old.IPv4() != pod.IPv4()
+	e.scheduled[name] = pod
 }
 
 // place puts the node's Pods into the model once they have an address. A chained
 // Pod has the one on its sandbox, which the kubelet reports only later.
 func (e *Enforcer) place(links []veth.Link) {
-	newest := map[uint32]veth.Link{}
+	scheduled, newest := indexByID(e.scheduled), map[*policy.Pod]veth.Link{}
 	for _, link := range links {
-		if id := link.Sandbox.PodID; link.Sandbox.Vpc == policy.DefaultVpcID && link.Index > newest[id].Index {
-			newest[id] = link
+		if pod := scheduled.find(link.Sandbox.PodID, link.Names); link.Sandbox.Vpc == policy.DefaultVpcID && link.Index > newest[pod].Index {
+			newest[pod] = link
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(e.scheduled)) {
 		pod := e.scheduled[name]
-		if link, ok := newest[compile.PodID(pod)]; ok && e.isChained(pod) && pod.IPv4() != link.Sandbox.Address {
+		if link, ok := newest[pod]; ok && e.isChained(pod) && pod.IPv4() != link.Sandbox.Address {
 			addressed := *pod
 			addressed.SetIPv4(link.Sandbox.Address)
 			pod = &addressed
@@ -62,7 +64,8 @@ type Plan struct {
 	Tunnel netip.Addr
 }
 
-// Plan says what is missing while a Pod cannot start. An empty uid matches any.
+// Plan returns how a Pod is to be set up, or what is still missing for it to start.
+// An empty uid matches any.
 func (e *Enforcer) Plan(name policy.PodName, uid string) (Plan, error) {
 	if !e.State().Synced {
 		return Plan{}, fmt.Errorf("the agent on %s has not read its objects yet", e.cfg.Node)

@@ -79,7 +79,8 @@ func (s *round) writeServices() {
 	s.check(s.services.collect(s.now))
 }
 
-// write brings the ports of one address up to date, and reports whether any changed.
+// write brings the ports of one address up to date, and reports whether an open
+// flow may have lost its admission.
 func (s *serviceStore) write(m *policy.Model, addr netip.Addr) (changed bool, err error) {
 	// The flow with no protocol and no port finds a ClusterIP as such.
 	flows := []policy.Query{{Peer: addr}}
@@ -121,7 +122,7 @@ func (s *serviceStore) put(key bpf.ServiceKey, id compile.SetID, target policy.T
 	// Until the port uses the list, so that a failure leaves nothing behind.
 	s.retired[value.List] = &held[bpf.Service]{item: value}
 	for i, backend := range target.Backends {
-		entry := bpf.Backend{Addr: bpf.FromAddr(backend.Addr()), Port: bpf.SwapPort(backend.Port())}
+		entry := backendValue(backend)
 		if err := s.dp.BackendMap.Put(&bpf.BackendKey{List: value.List, Index: uint32(i)}, &entry); err != nil {
 			return false, fmt.Errorf("write the backends of %s: %w", target.Service.Ref(), err)
 		}
@@ -130,10 +131,34 @@ func (s *serviceStore) put(key bpf.ServiceKey, id compile.SetID, target policy.T
 		return false, err
 	}
 	delete(s.retired, value.List)
-	if existed {
-		s.retired[old.List] = &held[bpf.Service]{item: old}
+	if !existed {
+		return true, nil
 	}
-	return true, nil
+	s.retired[old.List] = &held[bpf.Service]{item: old}
+	// An open flow stands while any backend is allowed, so one more cannot revoke it.
+	return old.Declared != value.Declared || !s.keepsAll(old, target.Backends), nil
+}
+
+// keepsAll reports whether every backend of an old list is among backends.
+func (s *serviceStore) keepsAll(old bpf.Service, backends []netip.AddrPort) bool {
+	if int(old.Backends) > len(backends) {
+		return false
+	}
+	kept := make(map[bpf.Backend]bool, len(backends))
+	for _, backend := range backends {
+		kept[backendValue(backend)] = true
+	}
+	for i := range old.Backends {
+		var backend bpf.Backend
+		if s.dp.BackendMap.Lookup(&bpf.BackendKey{List: old.List, Index: i}, &backend) != nil || !kept[backend] {
+			return false
+		}
+	}
+	return true
+}
+
+func backendValue(backend netip.AddrPort) bpf.Backend {
+	return bpf.Backend{Addr: bpf.FromAddr(backend.Addr()), Port: bpf.SwapPort(backend.Port())}
 }
 
 func (s *serviceStore) collect(now time.Time) error {

@@ -17,6 +17,8 @@ import (
 type State struct {
 	// Synced is false until the first Sync.
 	Synced bool
+	// Version grows with every change of an object and every epoch that the agent starts.
+	Version uint64
 	// Audit is set when the agent has put the node in audit mode.
 	Audit bool
 	// Share is the limit on each Pod's conntrack entries.
@@ -52,8 +54,8 @@ type Endpoint struct {
 	// Pod is nil when the veth names a Pod that this node does not know.
 	Pod  *policy.Pod
 	Link veth.Link
-	// Stances is what is enforced, by policy.Direction, and Audits what would
-	// change about it if nothing were audited.
+	// Stances holds the enforced layers, by policy.Direction. Audits holds those
+	// that would differ if nothing were audited.
 	Stances, Audits [2]compile.Stance
 }
 
@@ -117,6 +119,7 @@ func (s *State) Gone(id uint32) bool { return id <= s.lastID && !s.live[id] }
 
 func (s *round) publish() {
 	next := s.next
+	next.Version = s.version
 	slices.SortFunc(next.Problems, func(a, b Problem) int {
 		return cmp.Or(a.Object.Compare(b.Object), cmp.Compare(a.Message, b.Message))
 	})

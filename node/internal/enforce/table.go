@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// refillPatience bounds one pause of create.
-const refillPatience = 200 * time.Millisecond
+// maxRefillPause bounds one pause of create.
+const maxRefillPause = 200 * time.Millisecond
 
 // table is a kernel map that only the agent writes, with a copy of its entries,
 // so that writing what is already there costs nothing and counts as no change.
@@ -39,7 +39,7 @@ func (t *table[K, V]) adopt(maps map[string]*ebpf.Map, name string) error {
 	return nil
 }
 
-// put reports whether it changed the map.
+// put writes an entry, and reports whether it changed the map.
 func (t *table[K, V]) put(key K, value V) (bool, error) {
 	if old, ok := t.entries[key]; ok && old == value {
 		return false, nil
@@ -51,7 +51,7 @@ func (t *table[K, V]) put(key K, value V) (bool, error) {
 	return true, nil
 }
 
-// remove reports whether it changed the map.
+// remove deletes an entry, and reports whether it changed the map.
 func (t *table[K, V]) remove(key K) (bool, error) {
 	if _, ok := t.entries[key]; !ok {
 		return false, nil
@@ -93,7 +93,7 @@ func remove[K comparable](m *ebpf.Map, key K) error {
 // of them meets ENOMEM with memory to spare.
 func create[K comparable, V any](m *ebpf.Map, key K, value V) error {
 	err := m.Update(&key, value, ebpf.UpdateNoExist)
-	for pause := time.Millisecond; errors.Is(err, unix.ENOMEM) && pause < refillPatience; pause *= 2 {
+	for pause := time.Millisecond; errors.Is(err, unix.ENOMEM) && pause < maxRefillPause; pause *= 2 {
 		time.Sleep(pause)
 		err = m.Update(&key, value, ebpf.UpdateNoExist)
 	}

@@ -26,6 +26,7 @@ type Edit struct {
 	Attached string
 }
 
+// isChurn reports whether the edit is one of workloads, not of policy.
 func (e Edit) isChurn() bool {
 	if before, ok := e.Before.(*policy.Node); ok {
 		after, ok := e.After.(*policy.Node)

@@ -13,8 +13,8 @@ import (
 	"github.com/juneau-top/juneau-top/bpf"
 )
 
-// SwitchMode breaks or mends the glass on the pinned maps, without the agent. It
-// bumps the epoch even if the mode stays, in case the last switch was cut short.
+// SwitchMode puts the node into audit mode, or back into enforcement, through the
+// pinned maps and without the agent. It bumps the epoch even if the mode stays, in case the last switch was cut short.
 // During an upgrade it switches the old maps and the new.
 func SwitchMode(pinDir string, audit bool) error {
 	modes, err := bpf.OpenPinned(pinDir, "mode_map")
@@ -52,9 +52,9 @@ func SwitchMode(pinDir string, audit bool) error {
 	return errors.Join(errs...)
 }
 
-// PinnedMode returns when the glass was broken, or zero, and whether the agent
-// has put the node in audit mode.
-func PinnedMode(pinDir string) (broken time.Time, audit bool, err error) {
+// PinnedMode returns when SwitchMode put the node into audit mode, or zero, and
+// whether the agent has done so.
+func PinnedMode(pinDir string) (switched time.Time, audit bool, err error) {
 	modes, err := bpf.OpenPinned(pinDir, "mode_map")
 	if err != nil {
 		return time.Time{}, false, err
@@ -68,10 +68,10 @@ func PinnedMode(pinDir string) (broken time.Time, audit bool, err error) {
 	// During an upgrade the last are the old maps, which still enforce.
 	mode, modeErr := bpf.ReadOnly[bpf.Mode](modes[len(modes)-1])
 	config, configErr := bpf.ReadOnly[bpf.Config](configs[len(configs)-1])
-	return brokenSince(mode), config.Audit != 0, errors.Join(modeErr, configErr)
+	return auditSince(mode), config.Audit != 0, errors.Join(modeErr, configErr)
 }
 
-func brokenSince(mode bpf.Mode) time.Time {
+func auditSince(mode bpf.Mode) time.Time {
 	if mode.Audit == 0 {
 		return time.Time{}
 	}
@@ -87,7 +87,7 @@ func readOnly[V bpf.Mode | uint32](m *ebpf.Map) (value V, err error) {
 }
 
 // FollowMode logs a switch of mode that has happened since the last call, or
-// before the agent started, and takes up its epoch.
+// before the agent started, and adopts its epoch.
 func (l *Log) FollowMode() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -118,10 +118,10 @@ func (l *Log) FollowMode() error {
 	return nil
 }
 
-// BreakGlass returns when the node was opened by hand, as of the last
+// BreakGlass returns when SwitchMode put the node into audit mode, as of the last
 // FollowMode, or zero.
 func (l *Log) BreakGlass() time.Time {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return brokenSince(l.mode)
+	return auditSince(l.mode)
 }

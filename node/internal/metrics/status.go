@@ -25,7 +25,7 @@ func newStatus(from Sources) *status {
 	const gauge = prometheus.GaugeValue
 	c := &status{from: from}
 	c.info = c.add(gauge, "build_info", "Always 1.", "version")
-	c.ready = c.add(gauge, "ready", "1 once the agent has read the objects and put them in force.")
+	c.ready = c.add(gauge, "ready", "1 once the agent has put the objects in force, while it can list the veths.")
 	c.epoch = c.add(gauge, "epoch", "The node's policy epoch.")
 	c.audit = c.add(gauge, "audit_mode", "1 while the whole node lets pass what policy denies, for whatever cause.")
 	c.breakGlass = c.add(gauge, "break_glass", `1 while "juneau-node mode audit" holds the node open.`)

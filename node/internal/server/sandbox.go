@@ -81,6 +81,10 @@ func (s *Sandboxes) Attach(ctx context.Context, req *nodev1.AttachRequest) (*nod
 		if err == nil && ep.Link.Sandbox != plan.Sandbox {
 			return fmt.Errorf("the agent has not taken up %s yet", ep.Link.Name)
 		}
+		if err == nil && plan.Subnet != nil {
+			// The overlay delivers to the far end's MAC address.
+			return ep.Link.Err
+		}
 		return err
 	})
 }

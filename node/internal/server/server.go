@@ -9,6 +9,7 @@ import (
 	"math"
 	"net/netip"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -46,10 +47,11 @@ type Server struct {
 	Maps     *mapview.View
 	// FlowLog is nil if the agent keeps none.
 	FlowLog *flowlog.Log
-	// Source returns the revision in force and the source's problems.
+	// Source returns the revision in force and the problems of the agent's inputs.
 	Source func() (string, []source.Problem)
 
-	splits splitSearch
+	// backendWarnings is the latest result of WatchBackends.
+	backendWarnings atomic.Pointer[[]*nodev1.Problem]
 }
 
 // Identify implements nodev1.NodeServer.
@@ -88,11 +90,11 @@ func (s *Server) ListEpochs(context.Context, *nodev1.ListEpochsRequest) (*nodev1
 	if err := s.Epochs.FollowMode(); err != nil {
 		return nil, err
 	}
-	census, err := s.census()
+	conntrack, err := s.Sweeper.Census(maxCountAge)
 	if err != nil {
 		return nil, err
 	}
-	epochs, err := s.Epochs.List(census.ByEpoch)
+	epochs, err := s.Epochs.List(conntrack.ByEpoch)
 	return &nodev1.ListEpochsResponse{Epochs: epochs}, err
 }
 

@@ -18,6 +18,9 @@ import (
 	"github.com/juneau-top/juneau-top/node/internal/sweep"
 )
 
+// maxCountAge has conntrack counted at most once a second, however many consoles ask.
+const maxCountAge = time.Second
+
 // Status implements nodev1.NodeServer.
 func (s *Server) Status(context.Context, *nodev1.StatusRequest) (*nodev1.StatusResponse, error) {
 	if err := s.Epochs.FollowMode(); err != nil {
@@ -42,7 +45,9 @@ func (s *Server) Status(context.Context, *nodev1.StatusRequest) (*nodev1.StatusR
 	for _, p := range state.Problems {
 		reply.Problems = append(reply.Problems, &nodev1.Problem{Object: p.Object.String(), Message: p.Message, Warning: p.Warning})
 	}
-	reply.Problems = append(reply.Problems, s.splits.warnings(s.Enforcer, reply.Epoch)...)
+	if warnings := s.backendWarnings.Load(); warnings != nil {
+		reply.Problems = append(reply.Problems, *warnings...)
+	}
 	for _, pod := range state.Waiting {
 		reply.Problems = append(reply.Problems, &nodev1.Problem{Object: pod.Ref().String(), Message: "not enforced: no veth of this Pod was found on the node, and the hooks see no other kind of interface"})
 	}
@@ -53,18 +58,18 @@ func (s *Server) Status(context.Context, *nodev1.StatusRequest) (*nodev1.StatusR
 		}
 	}
 
-	census, err := s.census()
+	conntrack, err := s.Sweeper.Census(maxCountAge)
 	if err != nil {
 		return nil, err
 	}
-	reply.Problems = append(reply.Problems, Crowding(state, census)...)
+	reply.Problems = append(reply.Problems, Crowding(state, conntrack)...)
 	if reply.Endpoints, err = s.endpoints(state); err != nil {
 		return nil, err
 	}
 	if reply.Programs, err = s.programs(state); err != nil {
 		return nil, err
 	}
-	if reply.Maps, err = s.mapUse(state); err != nil {
+	if reply.Maps, err = s.mapUse(state, conntrack); err != nil {
 		return nil, err
 	}
 	return reply, nil
@@ -128,16 +133,12 @@ func (s *Server) programs(state *enforce.State) ([]*nodev1.Program, error) {
 	return list, nil
 }
 
-func (s *Server) mapUse(state *enforce.State) ([]*nodev1.MapUse, error) {
-	census, err := s.census()
-	if err != nil {
-		return nil, err
-	}
+func (s *Server) mapUse(state *enforce.State, conntrack sweep.Census) ([]*nodev1.MapUse, error) {
 	fragments, err := sweep.LiveFragments(s.Datapath)
 	if err != nil {
 		return nil, err
 	}
-	entries := map[string]int{"policy_ct_map": int(census.Entries), "ipv4_frag_map": fragments}
+	entries := map[string]int{"policy_ct_map": int(conntrack.Entries), "ipv4_frag_map": fragments}
 	maps.Copy(entries, state.Entries)
 	var list []*nodev1.MapUse
 	for _, name := range slices.Sorted(maps.Keys(entries)) {
@@ -145,6 +146,3 @@ func (s *Server) mapUse(state *enforce.State) ([]*nodev1.MapUse, error) {
 	}
 	return list, nil
 }
-
-// census counts conntrack at most once a second, however many consoles ask.
-func (s *Server) census() (sweep.Census, error) { return s.Sweeper.Census(time.Second) }

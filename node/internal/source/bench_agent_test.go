@@ -4,6 +4,7 @@ package source
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/cilium/ebpf"
 	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netns"
 	"golang.org/x/sys/unix"
 
 	"github.com/juneau-top/juneau-top/bpf"
@@ -105,26 +107,41 @@ func startAgent(b *testing.B, f fleet, streams bool) *agentProcess {
 // local Pods' veths and a BPF file system, whose path it returns.
 func enterNode(b *testing.B, f fleet) string {
 	goruntime.LockOSThread()
-	must(b, unix.Unshare(unix.CLONE_NEWNET))
-	pods, err := os.Open("/proc/thread-self/ns/net")
-	must(b, err)
-	b.Cleanup(func() { pods.Close() })
-
 	pinDir := b.TempDir()
 	must(b, unix.Unshare(unix.CLONE_NEWNET|unix.CLONE_NEWNS))
 	must(b, unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""))
 	must(b, unix.Mount("bpf", pinDir, "bpf", 0, ""))
 	b.Cleanup(func() { must(b, unix.Unmount(pinDir, unix.MNT_DETACH)) })
 	must(b, netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: "lo"}}))
+	must(b, addVeths(b, f))
+	return pinDir
+}
+
+// addVeths gives each local Pod a veth from the thread's network namespace into a new one.
+func addVeths(b *testing.B, f fleet) error {
+	home, err := netns.Get()
+	if err != nil {
+		return err
+	}
+	defer home.Close()
+	pods, err := netns.New()
+	if err != nil {
+		return err
+	}
+	b.Cleanup(func() { pods.Close() })
+	if err := netns.Set(home); err != nil {
+		return err
+	}
 	for n := range localPods {
 		attrs, pod := netlink.NewLinkAttrs(), f.pod(localPod(n))
 		attrs.Name = fmt.Sprint("pod", n)
 		link := netlink.NewVeth(attrs)
-		link.PeerName, link.PeerNamespace = fmt.Sprint("eth", n), netlink.NsFd(pods.Fd())
-		must(b, netlink.LinkAdd(link))
-		must(b, netlink.LinkSetAlias(link, "juneau:"+pod.Namespace+"/"+pod.Name))
+		link.PeerName, link.PeerNamespace = fmt.Sprint("eth", n), netlink.NsFd(pods)
+		if err := errors.Join(netlink.LinkAdd(link), netlink.LinkSetAlias(link, "juneau:"+pod.Namespace+"/"+pod.Name)); err != nil {
+			return err
+		}
 	}
-	return pinDir
+	return nil
 }
 
 // relist expires the watch of Pods, and waits for a Pod that came meanwhile.

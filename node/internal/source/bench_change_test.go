@@ -3,6 +3,7 @@
 package source
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	goruntime "runtime"
@@ -22,7 +23,7 @@ import (
 )
 
 // BenchmarkTargetOneChange times a change from its decoded watch event until the
-// kernel's maps have it.
+// kernel's maps have it. It finds the Pods' veths as the agent does.
 func BenchmarkTargetOneChange(b *testing.B) {
 	full, tenth := newFleetAgent(b, fullFleet), newFleetAgent(b, fullFleet/10)
 	goruntime.GC()
@@ -43,6 +44,10 @@ func BenchmarkTargetOneChange(b *testing.B) {
 		}},
 		{"a Service loses a backend", (*fleetAgent).dropBackend},
 		{"a Node joins", (*fleetAgent).addNode},
+		{"a Pod starts elsewhere, just after a veth has changed", func(a *fleetAgent) time.Duration {
+			a.interfaces.Invalidate()
+			return a.addPod()
+		}},
 	} {
 		sample := func(a *fleetAgent) func() float64 {
 			return func() float64 {
@@ -59,26 +64,18 @@ func BenchmarkTargetOneChange(b *testing.B) {
 
 // fleetAgent is the source and the enforcer of localNode, on real maps.
 type fleetAgent struct {
-	b     *testing.B
-	fleet fleet
-	node  *rig.Node
-	links []veth.Link
-	feeds map[policy.Kind]*feed
+	b          *testing.B
+	fleet      fleet
+	node       *rig.Node
+	interfaces veth.Cache
+	feeds      map[policy.Kind]*feed
 	// changes makes each change a new one.
 	changes int
 }
 
 func newFleetAgent(b *testing.B, f fleet) *fleetAgent {
 	a := &fleetAgent{b: b, fleet: f, node: rig.New(b, localNode, rig.Options{}), feeds: map[policy.Kind]*feed{}}
-	var local []policy.Object
-	for n := range localPods {
-		local = append(local, readPod(f.pod(localPod(n))).object)
-	}
-	a.node.Apply(local...)
-	for _, ep := range a.node.Enforcer.State().Endpoints {
-		a.links = append(a.links, ep.Link)
-	}
-	a.node.Restart()
+	a.node.Do(func() error { return addVeths(b, f) })
 
 	c := &cluster{node: localNode}
 	objects := newMirror(len(c.kinds()), func(update Update) {
@@ -98,7 +95,7 @@ func newFleetAgent(b *testing.B, f fleet) *fleetAgent {
 		objects.replace(k.name, records, "1")
 		a.feeds[k.name] = feed
 	}
-	a.node.Do(func() error { a.node.Enforcer.Sync(a.links); return nil })
+	a.node.Do(func() error { return a.node.Enforcer.SyncInterfaces(&a.interfaces) })
 	if state := a.node.Enforcer.State(); state.Entries["sg_membership_map"] != f.pods() || len(state.Endpoints) != localPods || len(state.Waiting)+len(state.Problems) > 0 {
 		b.Fatalf("%d endpoints, %d waiting, entries %v, problems %v", len(state.Endpoints), len(state.Waiting), state.Entries, state.Problems)
 	}
@@ -110,8 +107,7 @@ func (a *fleetAgent) change(kind policy.Kind, object runtime.Object, observe fun
 	before := observe()
 	a.node.Do(func() error {
 		began := time.Now()
-		err := a.feeds[kind].Update(object)
-		a.node.Enforcer.Sync(a.links)
+		err := errors.Join(a.feeds[kind].Update(object), a.node.Enforcer.SyncInterfaces(&a.interfaces))
 		took = time.Since(began)
 		return err
 	})

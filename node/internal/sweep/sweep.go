@@ -133,10 +133,8 @@ func (s *Sweeper) Sweep() (Census, error) {
 	if err := s.correctUse(before, census, gone); err != nil {
 		return Census{}, err
 	}
-	for i := range orphans {
-		if err := s.dp.PolicyCtMap.Delete(&orphans[i]); err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
-			return Census{}, fmt.Errorf("delete from policy_ct_map: %w", err)
-		}
+	if err := deleteEntries(s.dp, orphans); err != nil {
+		return Census{}, err
 	}
 	// One key takes its whole pair along. The ingress keys are needed only if idle
 	// entries are left over, since some of those may have no twin.

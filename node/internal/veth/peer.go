@@ -11,12 +11,32 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Netlink answers for another namespace when given the id that this one knows it
-// by, so the agent never has to find or enter a Pod's namespace. The netlink
-// package has no call for that.
+// peers reads the far ends of veths, over one socket. Netlink answers for another
+// namespace when given the id that this one knows it by, so the agent never has to
+// find or enter a Pod's namespace. The netlink package has no call for that.
+type peers struct{ nl.SocketHandle }
 
-func peerLink(nsid, index int) (*netlink.LinkAttrs, error) {
-	req := nl.NewNetlinkRequest(unix.RTM_GETLINK, unix.NLM_F_ACK)
+func openPeers() (*peers, error) {
+	sock, err := nl.Subscribe(unix.NETLINK_ROUTE)
+	if err != nil {
+		return nil, err
+	}
+	// Without strict checking, a dump of addresses ignores the namespace and the index.
+	if err := unix.SetsockoptInt(sock.GetFd(), unix.SOL_NETLINK, unix.NETLINK_GET_STRICT_CHK, 1); err != nil {
+		sock.Close()
+		return nil, err
+	}
+	return &peers{nl.SocketHandle{Socket: sock}}, nil
+}
+
+func (p *peers) request(kind, flags int) *nl.NetlinkRequest {
+	req := nl.NewNetlinkRequest(kind, flags)
+	req.Sockets = map[int]*nl.SocketHandle{unix.NETLINK_ROUTE: &p.SocketHandle}
+	return req
+}
+
+func (p *peers) link(nsid, index int) (*netlink.LinkAttrs, error) {
+	req := p.request(unix.RTM_GETLINK, 0)
 	msg := nl.NewIfInfomsg(unix.AF_UNSPEC)
 	msg.Index = int32(index)
 	req.AddData(msg)
@@ -35,19 +55,8 @@ func peerLink(nsid, index int) (*netlink.LinkAttrs, error) {
 	return link.Attrs(), nil
 }
 
-func peerAddrs(nsid, index int) ([]netip.Addr, error) {
-	sock, err := nl.Subscribe(unix.NETLINK_ROUTE)
-	if err != nil {
-		return nil, err
-	}
-	defer sock.Close()
-	// Without strict checking, the kernel ignores the namespace and the index.
-	if err := unix.SetsockoptInt(sock.GetFd(), unix.SOL_NETLINK, unix.NETLINK_GET_STRICT_CHK, 1); err != nil {
-		return nil, err
-	}
-
-	req := nl.NewNetlinkRequest(unix.RTM_GETADDR, unix.NLM_F_DUMP)
-	req.Sockets = map[int]*nl.SocketHandle{unix.NETLINK_ROUTE: {Socket: sock}}
+func (p *peers) addrs(nsid, index int) ([]netip.Addr, error) {
+	req := p.request(unix.RTM_GETADDR, unix.NLM_F_DUMP)
 	msg := nl.NewIfAddrmsg(unix.AF_INET)
 	msg.Index = uint32(index)
 	req.AddData(msg)

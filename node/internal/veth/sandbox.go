@@ -3,8 +3,10 @@
 package veth
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"net/netip"
+	"strings"
 
 	"github.com/vishvananda/netlink"
 
@@ -12,8 +14,10 @@ import (
 )
 
 const (
+	// sandboxAlias holds the Pod's id, Vpc, address and name.
 	sandboxAlias = "juneau-cni:%08x %d %s %s"
-	// maxAlias is IFALIASZ without the terminator. It may cut a Pod's name short.
+	// maxAlias is IFALIASZ without the terminator. A name that does not fit is cut
+	// short, and followed by a space and its digest, which older agents ignore.
 	maxAlias = 255
 )
 
@@ -34,11 +38,30 @@ func Mark(index int, pod policy.PodName, s Sandbox) error {
 	if !leadsOut(link) {
 		return fmt.Errorf("%s is not a veth into another network namespace, so the hooks would not see the Pod's traffic", link.Attrs().Name)
 	}
-	alias := fmt.Sprintf(sandboxAlias, s.PodID, s.Vpc, s.Address, pod)
-	if err := netlink.LinkSetAlias(link, alias[:min(len(alias), maxAlias)]); err != nil {
+	if err := netlink.LinkSetAlias(link, s.alias(pod)); err != nil {
 		return fmt.Errorf("mark %s: %w", link.Attrs().Name, err)
 	}
 	return nil
+}
+
+func (s Sandbox) alias(pod policy.PodName) string {
+	alias := fmt.Sprintf(sandboxAlias, s.PodID, s.Vpc, s.Address, pod)
+	if len(alias) < maxAlias {
+		return alias
+	}
+	sum := sha256.Sum256([]byte(pod))
+	digest := fmt.Sprintf(" %x", sum[:16])
+	return alias[:maxAlias-len(digest)] + digest
+}
+
+// Names reports whether the link's alias names the Pod.
+func (l Link) Names(pod *policy.Pod) bool {
+	if len(l.alias) < maxAlias || l.Sandbox.PodID == 0 {
+		return l.Pod == pod.Name
+	}
+	// Older agents cut a name without adding its digest. The address then has to decide.
+	return l.alias == l.Sandbox.alias(pod.Name) ||
+		strings.HasPrefix(fmt.Sprintf(sandboxAlias, l.Sandbox.PodID, l.Sandbox.Vpc, pod.IPv4(), pod.Name), l.alias)
 }
 
 func parseSandbox(alias string) (pod policy.PodName, s Sandbox, ok bool) {
@@ -50,7 +73,7 @@ func parseSandbox(alias string) (pod policy.PodName, s Sandbox, ok bool) {
 	return pod, s, err == nil
 }
 
-// MTU returns that of the interface with this address.
+// MTU returns the MTU of the interface with this address.
 func MTU(addr netip.Addr) (int, error) {
 	all, err := netlink.AddrList(nil, netlink.FAMILY_V4)
 	if err != nil {

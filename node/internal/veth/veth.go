@@ -4,16 +4,13 @@
 package veth
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/vishvananda/netlink"
-	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 
 	"github.com/juneau-top/juneau-top/internal/policy"
@@ -22,10 +19,6 @@ import (
 // aliasPrefix marks a veth as a Pod's: the rest of the alias is the Pod's name.
 const aliasPrefix = "juneau:"
 
-// rescanInterval catches what netlink does not announce to the node: changes
-// inside a Pod's namespace.
-const rescanInterval = 2 * time.Second
-
 // Link is the end of a veth in the node's namespace, whose peer is in another.
 type Link struct {
 	Index int
@@ -33,7 +26,7 @@ type Link struct {
 	MAC   [6]byte
 	// Bridge is the MAC address of the bridge that the link is a port of, if any.
 	Bridge [6]byte
-	// Pod is the name in the link's alias, if it has one.
+	// Pod is the name in the link's alias, if it has one. A long one is cut short: see Names.
 	Pod policy.PodName
 	// Sandbox is zero unless juneau-cni set the link up.
 	Sandbox Sandbox
@@ -42,6 +35,10 @@ type Link struct {
 	PeerAddrs []netip.Addr
 	// Bypass says how packets reach the Pod without crossing the link, if they do.
 	Bypass string
+	// Err says why the far end could not be read. PeerMAC, PeerAddrs and Bypass may then be empty.
+	Err error
+
+	alias string
 }
 
 // List returns the veths that lead out of the current network namespace.
@@ -53,6 +50,11 @@ func List() ([]Link, error) {
 	if err != nil {
 		return nil, fmt.Errorf("list interfaces: %w", err)
 	}
+	far, err := openPeers()
+	if err != nil {
+		return nil, fmt.Errorf("open a netlink socket: %w", err)
+	}
+	defer far.Close()
 	macs := map[int][6]byte{}
 	for _, l := range all {
 		macs[l.Attrs().Index] = toMAC(l.Attrs().HardwareAddr)
@@ -64,28 +66,33 @@ func List() ([]Link, error) {
 		if !leadsOut(l) {
 			continue
 		}
-		link := Link{Index: attrs.Index, Name: attrs.Name, MAC: macs[attrs.Index], Bridge: macs[attrs.MasterIndex]}
+		link := Link{Index: attrs.Index, Name: attrs.Name, MAC: macs[attrs.Index], Bridge: macs[attrs.MasterIndex], alias: attrs.Alias}
 		if name, ok := strings.CutPrefix(attrs.Alias, aliasPrefix); ok {
 			link.Pod = policy.PodName(name)
 		}
 		if name, sandbox, ok := parseSandbox(attrs.Alias); ok {
 			link.Pod, link.Sandbox = name, sandbox
 		}
-		peer, err := peerLink(attrs.NetNsID, attrs.ParentIndex)
-		if err == nil {
-			link.PeerMAC, link.Bypass = toMAC(peer.HardwareAddr), bypass(attrs, peer)
-			if link.Pod == "" {
-				link.PeerAddrs, err = peerAddrs(attrs.NetNsID, attrs.ParentIndex)
-			}
-		}
 		// A peer that cannot be found is on its way out. The link stays listed,
 		// and so stays policed, until it is gone too.
-		if err != nil && !errors.Is(err, unix.EINVAL) && !errors.Is(err, unix.ENODEV) {
-			return nil, fmt.Errorf("read the peer of %s: %w", attrs.Name, err)
+		if err := link.readPeer(far, attrs); err != nil && !errors.Is(err, unix.EINVAL) && !errors.Is(err, unix.ENODEV) {
+			link.Err = fmt.Errorf("read the far end of %s: %w", attrs.Name, err)
 		}
 		links = append(links, link)
 	}
 	return links, nil
+}
+
+func (l *Link) readPeer(far *peers, near *netlink.LinkAttrs) error {
+	peer, err := far.link(near.NetNsID, near.ParentIndex)
+	if err != nil {
+		return err
+	}
+	l.PeerMAC, l.Bypass = toMAC(peer.HardwareAddr), bypass(near, peer)
+	if l.Pod == "" {
+		l.PeerAddrs, err = far.addrs(near.NetNsID, near.ParentIndex)
+	}
+	return err
 }
 
 func leadsOut(l netlink.Link) bool { return l.Type() == "veth" && l.Attrs().NetNsID >= 0 }
@@ -106,8 +113,8 @@ func bypass(near, far *netlink.LinkAttrs) string {
 	return "another program redirects packets past " + near.Name
 }
 
-// LocalAddresses returns the node's own IPv4 addresses, sorted, without loopback.
-func LocalAddresses() ([]netip.Addr, error) {
+// localAddresses returns the node's own IPv4 addresses, sorted, without loopback.
+func localAddresses() ([]netip.Addr, error) {
 	all, err := netlink.AddrList(nil, netlink.FAMILY_V4)
 	for errors.Is(err, netlink.ErrDumpInterrupted) {
 		all, err = netlink.AddrList(nil, netlink.FAMILY_V4)
@@ -123,30 +130,6 @@ func LocalAddresses() ([]netip.Addr, error) {
 	}
 	slices.SortFunc(addrs, netip.Addr.Compare)
 	return slices.Compact(addrs), nil
-}
-
-// Watch calls changed whenever List or LocalAddresses may have a new answer, or a
-// tc filter has changed, until ctx ends.
-func Watch(ctx context.Context, changed func()) error {
-	sock, err := nl.Subscribe(unix.NETLINK_ROUTE, unix.RTNLGRP_LINK, unix.RTNLGRP_IPV4_IFADDR, unix.RTNLGRP_IPV4_ROUTE, unix.RTNLGRP_TC)
-	if err != nil {
-		return fmt.Errorf("watch interfaces: %w", err)
-	}
-	defer context.AfterFunc(ctx, sock.Close)()
-	timeout := unix.NsecToTimeval(rescanInterval.Nanoseconds())
-	if err := sock.SetReceiveTimeout(&timeout); err != nil {
-		return fmt.Errorf("watch interfaces: %w", err)
-	}
-	for {
-		changed()
-		_, _, err := sock.Receive()
-		switch {
-		case ctx.Err() != nil:
-			return nil //nolint:nilerr // Closing the socket is what ended Receive.
-		case err != nil && !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.ENOBUFS):
-			return fmt.Errorf("watch interfaces: %w", err)
-		}
-	}
 }
 
 func toMAC(b []byte) (mac [6]byte) {

@@ -11,8 +11,8 @@ import (
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
-func TestNewWordFindsThePodsThatAFullSearchWould(t *testing.T) {
-	m, census, random := policy.NewModel(), NewCensus(), rand.New(rand.NewPCG(1, 2))
+func TestNewSelectorFindsThePodsThatAFullSearchWould(t *testing.T) {
+	m, index, random := policy.NewModel(), NewLabelIndex(), rand.New(rand.NewPCG(1, 2))
 	for range 500 {
 		pod := &policy.Pod{
 			Name:   policy.NewPodName(fmt.Sprint("n", random.IntN(8)), fmt.Sprint(random.IntN(2))),
@@ -20,13 +20,13 @@ func TestNewWordFindsThePodsThatAFullSearchWould(t *testing.T) {
 			Ports:  []policy.NamedPort{{Name: fmt.Sprint("p", random.IntN(6)), Protocol: policy.TCP}},
 		}
 		if old := m.Pods[pod.Name]; old != nil {
-			census.Count(old, -1)
+			index.Count(old.Identity(), -1)
 		}
-		census.Count(pod, +1)
+		index.Count(pod.Identity(), +1)
 		m.Put(pod)
 
-		expect := func(word string, v *Vocabulary, applies func(*policy.Pod) bool) {
-			found := v.TakeNews(m, census)
+		expect := func(word string, v *Classifier, applies func(*policy.Pod) bool) {
+			found := v.TakeAffected(m, index)
 			for _, pod := range m.Pods {
 				if slices.Contains(found, pod) != applies(pod) {
 					t.Fatalf("%s: wrong about %+v", word, pod)
@@ -38,18 +38,18 @@ func TestNewWordFindsThePodsThatAFullSearchWould(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			v, selector := NewVocabulary(), &policy.PodSelector{Namespaces: labels.Everything(), Pods: pods}
+			v, selector := NewClassifier(), &policy.PodSelector{Namespaces: labels.Everything(), Pods: pods}
 			v.Add(&Set{selectors: map[string]*policy.PodSelector{text: selector}})
 			expect(text, v, func(pod *policy.Pod) bool { return m.Selects(selector, pod.Identity()) })
 		}
-		v := NewVocabulary()
+		v := NewClassifier()
 		v.Add(&Set{byPortName: bitmaps[PortName]{{"p1", policy.TCP}: nil}})
 		expect("port p1", v, func(pod *policy.Pod) bool { return pod.Ports[0].Name == "p1" })
 	}
 	for _, pod := range m.Pods {
-		census.Count(pod, -1)
+		index.Count(pod.Identity(), -1)
 	}
-	if len(census.homes) > 0 {
-		t.Errorf("a census of no Pods holds %v", census.homes)
+	if len(index.counts) > 0 {
+		t.Errorf("an empty index holds %v", index.counts)
 	}
 }

@@ -9,18 +9,18 @@ import (
 	"github.com/juneau-top/juneau-top/node/internal/compile"
 )
 
-// legacy is what the sets of an earlier agent, which this one does not know, say
-// about that agent's classes.
+// inheritedMatches holds, by class, the entries of policy_class_map that the previous
+// agent wrote for sets that this one does not have.
 //
 // Peers get their new classes just before the Pods switch to their new sets. If
 // the rules changed while no agent ran, the old sets would not know the new
 // classes, and deny in between what both allow.
-type legacy map[compile.ClassID]map[bpf.ClassKey]bpf.RuleBitmap
+type inheritedMatches map[compile.ClassID]map[bpf.ClassKey]bpf.RuleBitmap
 
-// readLegacy follows the first writeRules.
-func (r *ruleStore) readLegacy() (legacy, error) {
+// readInherited reads those entries. Call it after the first writeRules.
+func (r *ruleStore) readInherited() (inheritedMatches, error) {
 	var (
-		found = legacy{}
+		found = inheritedMatches{}
 		key   bpf.ClassKey
 		rules bpf.RuleBitmap
 	)
@@ -39,16 +39,17 @@ func (r *ruleStore) readLegacy() (legacy, error) {
 	return found, nil
 }
 
-// bridge returns a class that is the new one to the new sets, and the old one to the old.
-func (r *ruleStore) bridge(l legacy, old compile.ClassID, class *compile.Class) (*compile.Class, error) {
-	if l[old] == nil || class != nil && class.ID == old {
+// transitionalClass returns a class that the new sets match as they match class, and
+// the previous agent's sets as they match old.
+func (r *ruleStore) transitionalClass(inherited inheritedMatches, old compile.ClassID, class *compile.Class) (*compile.Class, error) {
+	if inherited[old] == nil || class != nil && class.ID == old {
 		return class, nil
 	}
 	class = class.Succeeding(old)
 	if r.classes[class.ID] != nil {
 		return class, nil
 	}
-	for key, rules := range l[old] {
+	for key, rules := range inherited[old] {
 		key.ClassId = uint64(class.ID)
 		if err := r.dp.PolicyClassMap.Put(&key, &rules); err != nil {
 			return class, fmt.Errorf("policy_class_map: %w", err)

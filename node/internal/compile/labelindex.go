@@ -1,0 +1,106 @@
+package compile
+
+import (
+	"cmp"
+	"hash/maphash"
+	"iter"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/selection"
+
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+// LabelIndex knows which namespaces have peers with a label or a port name, so that a
+// new selector is not tried on the whole cluster. It counts by namespace because a
+// list of the peers themselves would take many times the memory.
+type LabelIndex struct {
+	seed maphash.Seed
+	// counts goes by the hash of a trait, and is sorted by namespace. A collision
+	// only adds namespaces to search.
+	counts map[uint64][]namespaceCount
+}
+
+// trait is a label, a label's key, or a port name.
+type trait struct {
+	key, value string
+	anyValue   bool
+	port       PortName
+}
+
+type namespaceCount struct {
+	namespace string
+	peers     int
+}
+
+// NewLabelIndex returns an empty index.
+func NewLabelIndex() *LabelIndex {
+	return &LabelIndex{seed: maphash.MakeSeed(), counts: map[uint64][]namespaceCount{}}
+}
+
+// Count adds a peer to the index with +1, and removes it with -1.
+func (x *LabelIndex) Count(peer policy.Identity, delta int) {
+	for key, value := range peer.Labels {
+		x.count(trait{key: key, value: value}, peer.Namespace, delta)
+		x.count(trait{key: key, anyValue: true}, peer.Namespace, delta)
+	}
+	for _, port := range peer.Ports {
+		x.count(trait{port: PortName{port.Name, port.Protocol}}, peer.Namespace, delta)
+	}
+}
+
+func (x *LabelIndex) count(t trait, namespace string, delta int) {
+	hash := maphash.Comparable(x.seed, t)
+	counts := x.counts[hash]
+	i, found := slices.BinarySearchFunc(counts, namespace, func(h namespaceCount, name string) int { return cmp.Compare(h.namespace, name) })
+	switch {
+	case !found:
+		x.counts[hash] = slices.Insert(counts, i, namespaceCount{namespace, delta})
+	case counts[i].peers+delta > 0:
+		counts[i].peers += delta
+	case len(counts) > 1:
+		x.counts[hash] = slices.Delete(counts, i, i+1)
+	default:
+		delete(x.counts, hash)
+	}
+}
+
+func (x *LabelIndex) with(t trait) []namespaceCount { return x.counts[maphash.Comparable(x.seed, t)] }
+
+// searchFor yields every namespace in which a selector may match a Pod, some
+// perhaps twice. It goes by the rarest label that the selector demands.
+func (x *LabelIndex) searchFor(m *policy.Model, s *policy.PodSelector) iter.Seq[string] {
+	if name := onlyNamespace(s); name != "" {
+		return slices.Values([]string{name})
+	}
+	namespaces, fewest := maps.Keys(m.PodsIn), len(m.PodsIn)
+	requirements, _ := s.Pods.Requirements()
+	for _, r := range requirements {
+		var counts []namespaceCount
+		switch r.Operator() {
+		case selection.Equals, selection.DoubleEquals, selection.In:
+			for _, value := range r.ValuesUnsorted() {
+				counts = append(counts, x.with(trait{key: r.Key(), value: value})...)
+			}
+		case selection.Exists:
+			counts = x.with(trait{key: r.Key(), anyValue: true})
+		default:
+			continue
+		}
+		if len(counts) < fewest {
+			namespaces, fewest = namespacesOf(counts), len(counts)
+		}
+	}
+	return namespaces
+}
+
+func namespacesOf(counts []namespaceCount) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for _, h := range counts {
+			if !yield(h.namespace) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,129 @@
+//go:build linux
+
+package enforce
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"time"
+
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/node/internal/attach"
+	"github.com/juneau-top/juneau-top/node/internal/compile"
+	"github.com/juneau-top/juneau-top/node/internal/veth"
+)
+
+// SyncInterfaces is Sync on the node's own interfaces. While they cannot be listed it
+// goes by the last listing. Without one it changes nothing, since a Sync with no
+// links would take every hook off.
+func (e *Enforcer) SyncInterfaces(cache *veth.Cache) error {
+	if e.podArrived {
+		// Its veth may be known only by an address, which netlink does not announce.
+		cache.Invalidate()
+		e.podArrived = false
+	}
+	found, err := cache.Read()
+	if found != nil {
+		e.setLocalAddresses(found.Addresses)
+		e.Sync(found.Links)
+	}
+	return err
+}
+
+// Sync makes the kernel enforce the objects on the given links. What fails is
+// in the new State's problems, and is tried again by the next Sync.
+//
+// It writes from the inside out, so that a packet never follows a reference to
+// something that is not there yet: rules, the peers' classes, the endpoints that
+// switch the rules in, the routes, the programs in place of an earlier agent's,
+// and last the epoch that sends open flows back to the rules.
+func (e *Enforcer) Sync(links []veth.Link) {
+	s := &round{Enforcer: e, now: time.Now(), next: newState(), reclassed: map[netip.Addr]bool{}}
+	s.next.Synced = true
+	s.place(links)
+	s.bind(links)
+	s.writeRules()
+	s.writeNode()
+	s.enterAudit()
+	s.writeMembers()
+	s.writeServices()
+	s.writeEndpoints()
+	s.leaveAudit()
+	s.writeRoutes()
+	s.swapHooks()
+	s.check(e.departures.Flush(e.cfg.Datapath))
+	s.bump()
+	s.finishUpgrade()
+	s.check(e.rules.collect(s.now, s.layers, e.classSizes))
+	e.cfg.Names.Forget(s.now)
+	s.publish()
+}
+
+// round is one Sync.
+type round struct {
+	*Enforcer
+
+	now  time.Time
+	next *State
+	// layers holds the layers of next's endpoints, and points their hooks.
+	layers map[compile.SetID]bool
+	points map[attach.Point]bool
+	// reclassed holds the addresses whose change of owner or class matters to a rule.
+	reclassed map[netip.Addr]bool
+	// retry is set when an address could not be written.
+	retry bool
+	// swaps replace an earlier agent's programs.
+	swaps []func()
+}
+
+// check records a failure of the node as a whole.
+func (s *round) check(err error) {
+	s.fail(policy.Ref{Kind: policy.KindNode, Name: s.cfg.Node}, err)
+}
+
+// fail records that an object is not enforced as written, unless err is nil.
+func (s *round) fail(object policy.Ref, err error) {
+	if err != nil {
+		s.next.Problems = append(s.next.Problems, Problem{Object: object, Message: err.Error()})
+	}
+}
+
+// warn records an effect that may surprise.
+func (s *round) warn(object policy.Ref, format string, args ...any) {
+	s.next.Problems = append(s.next.Problems, Problem{Object: object, Message: fmt.Sprintf(format, args...), Warning: true})
+}
+
+func (s *round) writeRules() {
+	s.layers = map[compile.SetID]bool{}
+	for _, ep := range s.next.Endpoints {
+		if ep.Pod != nil && ep.Pod.HasIPv6() && (ep.Stances[0].PolicedBy != nil || ep.Stances[1].PolicedBy != nil) {
+			s.warn(ep.Name.Ref(), "its IPv6 is dropped where it is policed, since policy is for IPv4 only")
+		}
+		for _, dir := range policy.Directions() {
+			for _, err := range s.writeStance(ep.Stances[dir]) {
+				s.fail(ep.Name.Ref(), fmt.Errorf("%s denies everything: %w", dir, err))
+			}
+			for _, err := range s.writeStance(ep.Audits[dir]) {
+				s.warn(ep.Name.Ref(), "%s would deny everything without audit: %v", dir, err)
+			}
+		}
+	}
+}
+
+// writeStance writes the layers of one direction, and returns why any of them fails closed.
+func (s *round) writeStance(stance compile.Stance) (faults []error) {
+	if stance.PolicedBy != nil {
+		s.cfg.Names.NoteLayer(stance.PolicedBy, s.now)
+	}
+	for _, layer := range stance.Layers {
+		s.cfg.Names.NoteLayer(layer, s.now)
+		s.layers[layer.ID] = true
+		if err := s.rules.addLayer(layer); layer.Fault != "" {
+			faults = append(faults, errors.New(layer.Fault))
+		} else if err != nil {
+			faults = append(faults, err)
+		}
+	}
+	return faults
+}

@@ -1,0 +1,94 @@
+//go:build linux
+
+package server
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/node/internal/compile"
+	"github.com/juneau-top/juneau-top/node/internal/enforce"
+)
+
+// searchPause is how many times as long as a search took the next one waits, so
+// that searching takes a small part of a CPU in a cluster that never rests.
+const searchPause = 30
+
+// WatchBackends keeps the warnings about Services up to date, until ctx ends. It
+// looks for those of which a local Pod may reach some backends but not all, and so none.
+func (s *Server) WatchBackends(ctx context.Context) {
+	var searched uint64
+	for ctx.Err() == nil {
+		state := s.Enforcer.State()
+		if state.Version == searched {
+			select {
+			case <-ctx.Done():
+			case <-state.Superseded():
+			}
+			continue
+		}
+		began := time.Now()
+		s.backendWarnings.Store(new(s.searchBackends(ctx, state)))
+		searched = state.Version
+		select {
+		case <-ctx.Done():
+		case <-time.After(searchPause * time.Since(began)):
+		}
+	}
+}
+
+// searchBackends takes the model's lock for one Service at a time, so that it holds up no edit.
+func (s *Server) searchBackends(ctx context.Context, state *enforce.State) (warnings []*nodev1.Problem) {
+	// Pods under the same policies get the same answer.
+	var clients []*policy.Pod
+	seen := map[compile.SetID]bool{}
+	for _, ep := range state.Endpoints {
+		if layer := ep.Stances[policy.Egress].NetworkPolicy(); layer != nil && !seen[layer.ID] {
+			clients, seen[layer.ID] = append(clients, ep.Pod), true
+		}
+	}
+	if len(clients) == 0 {
+		return nil
+	}
+	var services []*policy.Service
+	s.Enforcer.View(func(m *policy.Model) { services = slices.Collect(maps.Values(m.Services)) })
+	for _, service := range services {
+		if ctx.Err() != nil {
+			break
+		}
+		s.Enforcer.View(func(m *policy.Model) {
+			if warning := mixedBackends(m, service, clients); warning != nil {
+				warnings = append(warnings, warning)
+			}
+		})
+	}
+	slices.SortFunc(warnings, func(a, b *nodev1.Problem) int { return cmp.Compare(a.GetObject(), b.GetObject()) })
+	return warnings
+}
+
+// mixedBackends returns a warning if a client may reach only some of a Service's backends.
+func mixedBackends(m *policy.Model, service *policy.Service, clients []*policy.Pod) *nodev1.Problem {
+	if len(service.Addresses()) == 0 {
+		return nil
+	}
+	for _, pod := range clients {
+		layers := slices.DeleteFunc(m.Layers(pod, policy.Egress), func(l policy.Layer) bool { return l.Kind != policy.LayerNetworkPolicy })
+		egress := m.Enforcing(pod, policy.Egress, layers...)
+		for _, port := range service.Ports {
+			flow := policy.Query{Peer: service.Addresses()[0], Protocol: port.Protocol, Port: port.Port}
+			denial := egress.Evaluate(flow).Denial()
+			if flow.Open = true; denial != nil && egress.Evaluate(flow).Allowed() {
+				return &nodev1.Problem{Object: service.Ref().String(), Warning: true, Message: fmt.Sprintf(
+					"its backends differ: NetworkPolicy lets %s reach some but not %s, so new flows to %s/%d are denied",
+					pod.Name, denial.Backend, port.Protocol, port.Port)}
+			}
+		}
+	}
+	return nil
+}

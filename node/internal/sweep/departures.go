@@ -1,0 +1,77 @@
+//go:build linux
+
+package sweep
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cilium/ebpf"
+
+	"github.com/juneau-top/juneau-top/bpf"
+)
+
+// pausePerEntry spaces out the scans of a large table, so that they take a small
+// part of a CPU however often Pods leave. A full default table pauses for 1.3 s.
+const pausePerEntry = 5 * time.Microsecond
+
+// Departures deletes the conntrack entries of peers that have given up their
+// address, so that its next owner inherits no open flow. The zero value is ready.
+type Departures struct {
+	// left holds when each address was given up, on the entries' clock.
+	left map[bpf.VpcAddr]time.Duration
+	due  time.Time
+}
+
+// Add records that the owner of an address has just left.
+func (d *Departures) Add(addr bpf.VpcAddr) (err error) {
+	if d.left == nil {
+		d.left = map[bpf.VpcAddr]time.Duration{}
+	}
+	d.left[addr], err = monotonic()
+	return err
+}
+
+// Reuse records that an address has an owner. If the last one's entries are
+// still there, the next Flush does not wait.
+func (d *Departures) Reuse(addr bpf.VpcAddr) {
+	if _, pending := d.left[addr]; pending {
+		d.due = time.Time{}
+	}
+}
+
+// Flush deletes the entries that were made before their peer left, unless the last
+// scan was too recent. The next Sweep corrects the counts of entries in use.
+func (d *Departures) Flush(dp *bpf.Datapath) error {
+	if len(d.left) == 0 || time.Now().Before(d.due) {
+		return nil
+	}
+	var stale []bpf.CtKey
+	count, err := New(dp, nil).scan(func(key *bpf.CtKey, entry *bpf.CtEntry) {
+		peer := bpf.VpcAddr{VpcId: key.Scope, Addr: key.Saddr}
+		if key.Hook == bpf.HookPodEgress {
+			peer.Addr = key.Daddr
+		}
+		if left, ok := d.left[peer]; ok && time.Duration(entry.CreatedNs) <= left {
+			stale = append(stale, *key)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	if err := deleteEntries(dp, stale); err != nil {
+		return err
+	}
+	d.left, d.due = nil, time.Now().Add(time.Duration(count.Entries)*pausePerEntry)
+	return nil
+}
+
+func deleteEntries(dp *bpf.Datapath, keys []bpf.CtKey) error {
+	for i := range keys {
+		if err := dp.PolicyCtMap.Delete(&keys[i]); err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
+			return fmt.Errorf("delete from policy_ct_map: %w", err)
+		}
+	}
+	return nil
+}
