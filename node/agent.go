@@ -110,8 +110,10 @@ func newAgent(cfg Config, dp *bpf.Datapath) (*agent, error) {
 	directory := names.New(a.Epochs.Current)
 	if a.Enforcer, err = enforce.New(enforce.Config{
 		Node: cfg.Node, Datapath: dp, Hooks: hooks, Epochs: a.Epochs, Names: directory, Log: cfg.Log,
-		TunnelPort: cfg.TunnelPort, EventRate: cfg.EventRate, TrackAll: !cfg.TrackPolicedOnly, RouterNamespaces: cfg.RouterNamespaces,
-		GuardClusterIPs: cfg.GuardClusterIPs, Audit: cfg.Audit, AuditPodLabels: cfg.AuditPodLabels,
+		Options: enforce.Options{
+			TunnelPort: cfg.TunnelPort, EventRate: cfg.EventRate, TrackPolicedOnly: cfg.TrackPolicedOnly, RouterNamespaces: cfg.RouterNamespaces,
+			GuardClusterIPs: cfg.GuardClusterIPs, Audit: cfg.Audit, AuditPodLabels: cfg.AuditPodLabels,
+		},
 	}); err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/testenv/bench"
+	"github.com/juneau-top/juneau-top/node/internal/enforce"
 	"github.com/juneau-top/juneau-top/node/internal/rig"
 )
 
@@ -23,7 +24,7 @@ const (
 // lastRuleAllows returns a node whose Pod has an ACL of that many rules, each for a
 // /24 and a port of its own, and a packet that only the last of them matches.
 func lastRuleAllows(b *testing.B, vpc *policy.Vpc, count int) (*rig.Node, rig.Packet) {
-	node := rig.New(b, localNode, rig.Options{Untraced: true, EventRate: 1000, ConntrackEntries: 262_144})
+	node := rig.New(b, localNode, rig.Options{Untraced: true, Enforce: enforce.Options{EventRate: 1000}, ConntrackEntries: 262_144})
 	packet := rig.Packet{Protocol: policy.TCP, Flags: rig.ACK}
 	acl := &policy.NetworkACL{Name: "acl", Vpc: vpc.Name}
 	rules := &acl.Rules[policy.Ingress]

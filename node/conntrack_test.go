@@ -13,6 +13,7 @@ import (
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/node/internal/counter"
+	"github.com/juneau-top/juneau-top/node/internal/enforce"
 	"github.com/juneau-top/juneau-top/node/internal/rig"
 	"github.com/juneau-top/juneau-top/node/internal/sweep"
 	"github.com/juneau-top/juneau-top/trace"
@@ -237,7 +238,7 @@ func TestFullTableTakesBothEntriesOrNeither(t *testing.T) {
 }
 
 func TestTrackingOnlyPolicedPodsSavesTheOthersEntries(t *testing.T) {
-	onOneNode(t, rig.Options{TrackPolicedOnly: true}, func(w *world, a, b *pod) {
+	onOneNode(t, rig.Options{Enforce: enforce.Options{TrackPolicedOnly: true}}, func(w *world, a, b *pod) {
 		a.openAll(b)
 		equal(w, "entries with no layer", len(a.node.Conntrack()), 0)
 

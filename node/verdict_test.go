@@ -12,6 +12,7 @@ import (
 
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/node/internal/enforce"
 	"github.com/juneau-top/juneau-top/node/internal/rig"
 	"github.com/juneau-top/juneau-top/trace"
 )
@@ -174,7 +175,7 @@ func TestEachReceiverOfAMulticastHasItsOwnVerdict(t *testing.T) {
 }
 
 func TestOnlyRouterNamespacesSendFromOtherAddresses(t *testing.T) {
-	onOneNode(t, rig.Options{RouterNamespaces: []string{"a"}}, func(_ *world, a, b *pod) {
+	onOneNode(t, rig.Options{Enforce: enforce.Options{RouterNamespaces: []string{"a"}}}, func(_ *world, a, b *pod) {
 		outside := netip.MustParseAddr("198.51.100.1")
 		a.group("egress: [{protocol: udp}]")
 		a.send(b, withSource(a.dial(b, policy.UDP, 53).packet(), outside).Frame()).passes()

@@ -23,21 +23,24 @@ import (
 
 // Config is what an Enforcer works with.
 type Config struct {
+	Options
+
 	Node     string
 	Datapath *bpf.Datapath
 	Hooks    *attach.Hooks
 	Epochs   *epoch.Log
 	Names    *names.Directory
 	Log      *slog.Logger
+}
 
-	TunnelPort uint16
-	EventRate  uint32
-	TrackAll   bool
-	// GuardClusterIPs drops what aims at a port that a ClusterIP lacks.
-	GuardClusterIPs bool
-	// Audit puts the node in audit mode, and AuditPodLabels lets the label count on Pods.
-	Audit, AuditPodLabels bool
-	// RouterNamespaces lists the namespaces whose Pods may send from any address.
+// Options are the fields of node.Config that shape enforcement, and mean the same.
+type Options struct {
+	TunnelPort       uint16
+	EventRate        uint32
+	TrackPolicedOnly bool
+	GuardClusterIPs  bool
+	Audit            bool
+	AuditPodLabels   bool
 	RouterNamespaces []string
 }
 

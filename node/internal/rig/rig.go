@@ -33,14 +33,11 @@ const TunnelPort = 8479
 // Options is what a test may change about its node.
 type Options struct {
 	ConntrackEntries uint32
-	TrackPolicedOnly bool
-	RouterNamespaces []string
-	GuardClusterIPs  bool
+	// Enforce takes an EventRate of zero for no limit. The rig sets TunnelPort and AuditPodLabels.
+	Enforce enforce.Options
 	// Untraced leaves the hooks as they run in production: packets may take a
 	// lane, and a visit has steps only if it has an event.
 	Untraced bool
-	// EventRate limits the events of each hook, per second. Zero is no limit.
-	EventRate uint32
 }
 
 // Node is one node, in network and mount namespaces of its own. Its methods
@@ -126,11 +123,11 @@ func (n *Node) start() (err error) {
 	if err != nil {
 		return err
 	}
+	opts := n.opts.Enforce
+	opts.TunnelPort, opts.AuditPodLabels, opts.EventRate = TunnelPort, true, cmp.Or(opts.EventRate, math.MaxUint32)
 	n.names = names.New(n.Epochs.Current)
 	if n.Enforcer, err = enforce.New(enforce.Config{
-		Node: n.Name, Datapath: n.Datapath, Hooks: hooks, Epochs: n.Epochs, Names: n.names, Log: log,
-		TunnelPort: TunnelPort, EventRate: cmp.Or(n.opts.EventRate, math.MaxUint32), TrackAll: !n.opts.TrackPolicedOnly, RouterNamespaces: n.opts.RouterNamespaces,
-		GuardClusterIPs: n.opts.GuardClusterIPs, AuditPodLabels: true,
+		Node: n.Name, Datapath: n.Datapath, Hooks: hooks, Epochs: n.Epochs, Names: n.names, Log: log, Options: opts,
 	}); err != nil {
 		return err
 	}
