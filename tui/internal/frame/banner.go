@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
 )
@@ -31,7 +32,7 @@ func (f *Frame) banner() []screen.Line {
 	}
 	lead := "no policy enforced on "
 	if len(open) > 1 {
-		lead += screen.Count(len(open), "node", "nodes") + ": "
+		lead += text.Count(len(open), "node") + ": "
 	}
 	line := screen.Pad(1).Add(screen.Caret, " BREAK GLASS ").Add(screen.Drop, " "+lead+strings.Join(names, ", "))
 	if way := screen.Text(screen.Dim, "  `juneau-node mode enforce` ends it"); line.Width()+way.Width() <= f.width {

@@ -11,23 +11,23 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
+	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/tui/internal/pager"
-	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
 )
 
-// copy hands text to the terminal's clipboard with OSC 52, which works over SSH.
-func (f *Frame) copy(text string) {
-	if text == "" {
+// copy hands s to the terminal's clipboard with OSC 52, which works over SSH.
+func (f *Frame) copy(s string) {
+	if s == "" {
 		f.Fail(errors.New("nothing to copy"))
 		return
 	}
 	terminal := f.config.Terminal
 	f.Go(func(context.Context) view.Apply {
-		if _, err := io.WriteString(terminal, ansi.SetSystemClipboard(text)); err != nil {
+		if _, err := io.WriteString(terminal, ansi.SetSystemClipboard(s)); err != nil {
 			return func() { f.Fail(fmt.Errorf("copy: %w", err)) }
 		}
-		return func() { f.Notify("Copied " + screen.Count(len([]rune(text)), "character", "characters")) }
+		return func() { f.Notify("Copied " + text.Count(len([]rune(s)), "character")) }
 	})
 }
 

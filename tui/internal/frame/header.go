@@ -84,9 +84,9 @@ func (t totals) figures(known int) []screen.Line {
 	nodes := fmt.Sprintf("%d/%d", t.up, t.picked)
 	if t.picked < known {
 		if t.up == t.picked {
-			nodes = screen.Number(t.up)
+			nodes = text.Number(t.up)
 		}
-		nodes += " of " + screen.Number(known)
+		nodes += " of " + text.Number(known)
 	}
 	figures := []screen.Line{figure(nodes, "nodes", screen.Warn, len(t.away) > 0)}
 	if t.up == 0 {
@@ -106,10 +106,10 @@ func (t totals) figures(known int) []screen.Line {
 	rates := []screen.Line{
 		screen.Text(screen.Dim, "epoch ").Add(screen.Plain, epoch),
 		figure(packets, "pkt/s", screen.Plain, false),
-		figure(drops, screen.PerSecond(t.drops, "drop", "drops"), screen.Drop, t.drops > 0),
+		figure(drops, screen.PerSecond(t.drops, "drop"), screen.Drop, t.drops > 0),
 	}
 	if t.auditedPods > 0 {
-		rates = append(rates, figure(screen.Count(t.auditedPods, "Pod", "Pods"), "audited", screen.Warn, true))
+		rates = append(rates, figure(text.Count(t.auditedPods, "Pod"), "audited", screen.Warn, true))
 	}
 	lost := []screen.Line{figure(screen.Short(t.lost), "lost", screen.Warn, t.lost > 0)}
 	if t.lost > 0 {

@@ -38,7 +38,7 @@ type nodePicker struct {
 func newNodePicker(f *Frame) *nodePicker {
 	name := func(r nodeRow) string { return r.Name }
 	p := &nodePicker{frame: f, ticked: map[string]bool{}, Table: table.New(f, table.Config[nodeRow]{
-		Title: "Pick nodes", One: "node", Many: "nodes", ID: name, Unmarked: true,
+		Title: "Pick nodes", Noun: "node", ID: name, Unmarked: true,
 		Language: table.Fields(nil, table.TextField("node", filter.Text, name)),
 		Columns: []table.Column[nodeRow]{
 			table.Text("NODE", name).Shrunk(24).Drawn(func(r nodeRow) screen.Line {

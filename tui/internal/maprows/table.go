@@ -9,6 +9,7 @@ import (
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/filter"
 	"github.com/juneau-top/juneau-top/internal/maptable"
+	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/tui/internal/prompt"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/table"
@@ -105,7 +106,7 @@ func (t *Table) Poll() view.Task {
 
 func use(total, capacity, withheld int) screen.Line {
 	if withheld > 0 {
-		return screen.Text(screen.Warn, screen.Number(withheld)+" more on the nodes: filter to reach them")
+		return screen.Text(screen.Warn, text.Number(withheld)+" more on the nodes: filter to reach them")
 	}
 	style := screen.Dim
 	if total*4 >= capacity*3 {

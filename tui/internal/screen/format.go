@@ -5,27 +5,14 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/juneau-top/juneau-top/internal/text"
 )
 
-// Number returns n in full, such as 262,144.
-func Number[N int | uint32 | uint64](n N) string { return text.Number(n) }
-
-// Count returns n with a noun, such as "1 packet" or "2 entries".
-func Count[N int | uint32 | uint64](n N, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return Number(n) + " " + many
-}
-
 // PerSecond returns the unit of a rate that Short writes, such as "drop/s" after 1.
-func PerSecond(rate float64, one, many string) string {
+func PerSecond(rate float64, noun string) string {
 	if Short(rate) == "1" {
-		return one + "/s"
+		return noun + "/s"
 	}
-	return many + "/s"
+	return noun + "s/s"
 }
 
 // Short returns n in a few characters, such as 31 or 12.4k.

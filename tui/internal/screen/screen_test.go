@@ -49,7 +49,7 @@ func TestThemeUsesOnlyWhatTheTerminalHas(t *testing.T) {
 func TestAmountsAndAgesReadShort(t *testing.T) {
 	for _, c := range [][2]string{
 		{screen.Short(0), "0"}, {screen.Short(0.4), "0.4"}, {screen.Short(999), "999"}, {screen.Short(12400), "12.4k"},
-		{screen.Short(999999), "1.0M"}, {screen.Number(262144), "262,144"},
+		{screen.Short(999999), "1.0M"},
 		{screen.Age(-time.Second), "0s"}, {screen.Age(125 * time.Second), "2m05s"}, {screen.Age(74 * time.Hour), "3d02h"},
 	} {
 		if c[0] != c[1] {

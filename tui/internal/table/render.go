@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/juneau-top/juneau-top/internal/cli/output"
+	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
 )
@@ -58,9 +59,9 @@ func (t *Table[R]) Render(width, height int) []screen.Line {
 func (t *Table[R]) caption(a *arrangement[R], width int) screen.Line {
 	left := screen.Pad(1).Add(screen.Strong, t.config.Title)
 	if a.set != nil {
-		count := screen.Count(a.set.present, t.config.One, t.config.Many)
+		count := text.Count(a.set.present, t.config.Noun)
 		if a.order.match != nil {
-			count = screen.Number(a.matching) + " of " + count
+			count = text.Number(a.matching) + " of " + count
 		}
 		left = left.Add(screen.Plain, "  "+count)
 	}
@@ -74,7 +75,7 @@ func (t *Table[R]) caption(a *arrangement[R], width int) screen.Line {
 	}
 	var right screen.Line
 	if len(a.shown) > t.page {
-		right = screen.Text(screen.Dim, fmt.Sprintf("%s/%s ", screen.Number(t.cursor+1), screen.Number(len(a.shown))))
+		right = screen.Text(screen.Dim, fmt.Sprintf("%s/%s ", text.Number(t.cursor+1), text.Number(len(a.shown))))
 	}
 	return screen.Spread(width, left, right)
 }
@@ -87,7 +88,7 @@ func (t *Table[R]) empty(a *arrangement[R]) screen.Empty {
 		return screen.Empty{Why: "Asking the nodes…"}
 	case a.order.match != nil:
 		return screen.Empty{
-			Why:    fmt.Sprintf("No %s matches %s", t.config.One, a.order.expr),
+			Why:    fmt.Sprintf("No %s matches %s", t.config.Noun, a.order.expr),
 			Advice: "Press / to change the filter, then esc to clear it.",
 		}
 	}

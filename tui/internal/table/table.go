@@ -18,9 +18,9 @@ import (
 
 // Config describes a table. Rows must not change once the table has them.
 type Config[R any] struct {
-	// Title heads the table. One and Many are what a row is called.
-	Title, One, Many string
-	Columns          []Column[R]
+	// Title heads the table. Noun is what one row is called.
+	Title, Noun string
+	Columns     []Column[R]
 	// ID is a row's identity from one update to the next.
 	ID       func(R) string
 	Language Language[R]

@@ -42,7 +42,7 @@ func newTable(rows ...uint64) (*host, *table.Table[uint64]) {
 	self := func(n uint64) uint64 { return n }
 	id := func(n uint64) string { return strconv.FormatUint(n, 10) }
 	t := table.New(h, table.Config[uint64]{
-		Title: "Numbers", One: "number", Many: "numbers", ID: id, Sort: "N",
+		Title: "Numbers", Noun: "number", ID: id, Sort: "N",
 		Language: table.Fields(nil, table.NumberField("n", filter.Number, self)),
 		Columns: []table.Column[uint64]{
 			{Title: "N", Compare: table.By(self), Cell: func(n uint64) screen.Line {

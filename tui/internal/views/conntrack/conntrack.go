@@ -36,7 +36,7 @@ func Open(console view.Console, f view.Flow) view.View {
 
 func filtered(console view.Console, expr string) *entries {
 	v := &entries{console: console, Table: maprows.New(console, Map, table.Config[entry]{
-		Title: "Conntrack", One: "entry", Many: "entries", Sort: "FLOW", Columns: columns(),
+		Title: "Conntrack", Noun: "entry", Sort: "FLOW", Columns: columns(),
 		Empty: screen.Empty{
 			Why:    "No flow is tracked",
 			Advice: "Entries appear when a Pod's hook admits a flow. Press 3 to trace a pair of Pods and send a probe.",

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
 	"github.com/juneau-top/juneau-top/tui/internal/maprows"
 	"github.com/juneau-top/juneau-top/tui/internal/pager"
@@ -70,7 +71,7 @@ func (v *flowPage) content(width int) []screen.Line {
 	f := v.opened.Flow
 	lines := []screen.Line{
 		screen.Text(screen.Strong, fmt.Sprintf("%s → %s  %s", f.From, f.To, f.Service())).
-			Add(screen.Plain, "  "+screen.Count(len(v.entries), "entry", "entries")),
+			Add(screen.Plain, "  "+text.Count(len(v.entries), "entry")),
 	}
 	if v.news != "" {
 		lines = append(lines, screen.Wrap(screen.Warn, v.news, width)...)
@@ -144,8 +145,8 @@ func fields() []field {
 		}),
 		{"state", state},
 		{"epoch", epoch},
-		plain("packets", func(e entry) string { return screen.Number(e.Get("packets").Number) }),
-		plain("bytes", func(e entry) string { return screen.Number(e.Get("bytes").Number) }),
+		plain("packets", func(e entry) string { return text.Number(e.Get("packets").Number) }),
+		plain("bytes", func(e entry) string { return text.Number(e.Get("bytes").Number) }),
 		named("flags", "flags_seen"),
 		plain("age", func(e entry) string { return screen.Age(e.Duration("age")) }),
 		plain("time left", func(e entry) string { return screen.Age(e.Duration("expires_in")) }),

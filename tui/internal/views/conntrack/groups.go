@@ -48,7 +48,7 @@ func newGroups(console view.Console, expr string) *groups {
 	epoch, count := func(g *group) uint64 { return g.epoch }, func(g *group) uint64 { return g.entries }
 	revoked := func(g *group) uint64 { return g.revoked }
 	return &groups{console: console, expr: expr, Table: table.New(console, table.Config[*group]{
-		Title: "Conntrack by hook and epoch", One: "group", Many: "groups",
+		Title: "Conntrack by hook and epoch", Noun: "group",
 		ID: func(g *group) string { return g.terms() },
 		Language: table.Fields(func(g *group) uint32 { return g.current },
 			table.TextField("node", filter.Text, node), table.TextField("hook", filter.Text, hook),

@@ -9,6 +9,7 @@ import (
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/flow"
+	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/tui/internal/maprows"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
@@ -53,7 +54,7 @@ func (p *page) conntrack(width int) []screen.Line {
 	found := p.entries.value
 	title := "Conntrack"
 	if found.total > 0 {
-		title += ", " + screen.Count(found.total, "entry", "entries")
+		title += ", " + text.Count(found.total, "entry")
 	}
 	lines := append(heading(title, "C", "entries", width), p.entries.news(width)...)
 	switch {
@@ -91,7 +92,7 @@ func entryCells(r *maprows.Row) []screen.Line {
 		screen.Text(screen.Accent, arrow).Add(screen.Plain, r.Cell("hook")),
 		screen.Text(screen.Plain, r.Cell("pod")),
 		state, epoch,
-		screen.Text(screen.Dim, screen.Count(r.Get("packets").Number, "packet", "packets")),
+		screen.Text(screen.Dim, text.Count(r.Get("packets").Number, "packet")),
 		screen.Text(screen.Dim, screen.Age(r.Duration("expires_in"))+" left"),
 		screen.Text(screen.Dim, r.Cell("node")),
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 )
 
@@ -122,7 +123,7 @@ func (p *page) changes(began string, bump *nodev1.Epoch, width int) []screen.Lin
 		began += ": " + story
 	}
 	if bump.GetRevoked() > 0 {
-		began += ". It revoked " + screen.Count(bump.GetRevoked(), "flow", "flows")
+		began += ". It revoked " + text.Count(bump.GetRevoked(), "flow")
 	}
 	return append(screen.Wrap(screen.Plain, began+".", width), diffs...)
 }

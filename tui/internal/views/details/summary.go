@@ -9,6 +9,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/journey"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
 )
@@ -70,7 +71,7 @@ func (p *page) summary(width int) []screen.Line {
 	at := time.Unix(0, e.GetTime())
 	when := screen.Age(p.console.Now().Sub(at)) + " ago"
 	if p.repeats.Count > 1 {
-		when = fmt.Sprintf("%s× since %s, last %s", screen.Number(p.repeats.Count), screen.Clock(p.repeats.Since), when)
+		when = fmt.Sprintf("%s× since %s, last %s", text.Number(p.repeats.Count), screen.Clock(p.repeats.Since), when)
 	}
 	left, right := title(Service(e)), screen.Text(screen.Dim, when)
 	lines := []screen.Line{screen.Spread(width, left, right)}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
 	"github.com/juneau-top/juneau-top/tui/internal/pager"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
@@ -19,9 +20,9 @@ type details struct {
 
 func newDetails(console view.Console, b bump) details {
 	effect := fmt.Sprintf("It revoked %s. Still judged under it: %s.",
-		screen.Count(b.revoked(), "flow", "flows"), screen.Count(b.entries(), "conntrack entry", "conntrack entries"))
+		text.Count(b.revoked(), "flow"), text.Count(b.entries(), "conntrack entry"))
 	if b.forgotten() {
-		effect = "Still judged under it: " + screen.Count(b.entries(), "conntrack entry", "conntrack entries") + "."
+		effect = "Still judged under it: " + text.Count(b.entries(), "conntrack entry") + "."
 	}
 	if b.GetEpoch() < b.current && b.entries() > 0 {
 		effect += " Each is judged again when its flow next sends a packet."
@@ -71,7 +72,7 @@ func changes(b bump, width int) []screen.Line {
 		}
 	}
 	if more := b.GetMoreChanges(); more > 0 {
-		lines = append(lines, screen.Text(screen.Dim, "and "+screen.Count(more, "more change", "more changes")))
+		lines = append(lines, screen.Text(screen.Dim, "and "+text.Count(more, "more change")))
 	}
 	return lines
 }

@@ -79,7 +79,7 @@ func Open(console view.Console, flow view.Flow) view.View {
 func newEpochs(console view.Console) *epochs {
 	node := func(b bump) string { return b.node }
 	return &epochs{console: console, Table: table.New(console, table.Config[bump]{
-		Title: "Epochs", One: "bump", Many: "bumps", Sort: "TIME", Follow: true,
+		Title: "Epochs", Noun: "bump", Sort: "TIME", Follow: true,
 		ID:    func(b bump) string { return fmt.Sprint(b.node, " ", b.number()) },
 		Faded: func(b bump) bool { return b.stale },
 		Language: table.Fields(func(b bump) uint32 { return b.current },

@@ -8,6 +8,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/filter"
 	"github.com/juneau-top/juneau-top/internal/journey"
+	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/tui/internal/prompt"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/table"
@@ -63,7 +64,7 @@ func epochCell(r *row) screen.Line {
 	if r.event == nil {
 		return nil
 	}
-	return screen.Text(screen.Plain, screen.Number(r.event.GetEpoch()))
+	return screen.Text(screen.Plain, text.Number(r.event.GetEpoch()))
 }
 
 func flowCell(r *row) screen.Line {

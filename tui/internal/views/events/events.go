@@ -36,7 +36,7 @@ func New(console view.Console) view.View { return Open(console, "") }
 // Open returns the view with a filter in force.
 func Open(console view.Console, expr string) view.View {
 	v := &events{console: console, log: newLog(), Table: table.New(console, table.Config[*row]{
-		Title: "Events", One: "row", Many: "rows", Sort: "FIRST", Follow: true,
+		Title: "Events", Noun: "row", Sort: "FIRST", Follow: true,
 		Columns: columns(), Language: newLanguage(),
 		ID:    func(r *row) string { return r.id },
 		Faded: func(r *row) bool { return r.stale },

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/trace"
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
 	"github.com/juneau-top/juneau-top/tui/internal/maprows"
@@ -31,7 +32,7 @@ type fragments struct {
 // New returns the view.
 func New(console view.Console) view.View {
 	return &fragments{console: console, Table: maprows.New(console, Map, table.Config[entry]{
-		Title: "Fragments", One: "datagram", Many: "datagrams", Sort: "AGE", Follow: true, Faded: expired,
+		Title: "Fragments", Noun: "datagram", Sort: "AGE", Follow: true, Faded: expired,
 		Columns: []table.Column[entry]{
 			table.Text("FROM", func(e entry) string { return e.Flow.From.String() }).Shrunk(16),
 			table.Text("TO", func(e entry) string { return e.Flow.To.String() }).Shrunk(16),
@@ -73,9 +74,9 @@ func (v *fragments) Render(width, height int) []screen.Line {
 		alarm = screen.Drop
 	}
 	counts := screen.Pad(1).
-		Add(screen.Strong, screen.Number(recorded)).Add(screen.Plain, " recorded  ").
-		Add(screen.Strong, screen.Number(recovered)).Add(screen.Plain, " recovered  ").
-		Add(alarm, screen.Number(missed)).Add(screen.Plain, " missed").
+		Add(screen.Strong, text.Number(recorded)).Add(screen.Plain, " recorded  ").
+		Add(screen.Strong, text.Number(recovered)).Add(screen.Plain, " recovered  ").
+		Add(alarm, text.Number(missed)).Add(screen.Plain, " missed").
 		Add(screen.Dim, " (304: no ports to judge by)")
 	return append(v.Table.Render(width, height-2), screen.Rule(width), counts)
 }

@@ -30,7 +30,7 @@ func newDump(console view.Console, m *nodev1.Map) *dump {
 	}
 	all := columns(m)
 	return &dump{console: console, Table: maprows.New(console, m.GetName(), table.Config[entry]{
-		Title: m.GetName(), One: "entry", Many: "entries", Columns: all, Sort: all[0].Title, Empty: empty,
+		Title: m.GetName(), Noun: "entry", Columns: all, Sort: all[0].Title, Empty: empty,
 	})}
 }
 

@@ -69,7 +69,7 @@ type list struct {
 func New(console view.Console) view.View {
 	entries := func(s summary) uint64 { return s.entries }
 	return &list{console: console, Table: table.New(console, table.Config[summary]{
-		Title: "Maps", One: "map", Many: "maps", ID: summary.name, Sort: "MAP",
+		Title: "Maps", Noun: "map", ID: summary.name, Sort: "MAP",
 		Language: table.Fields(nil,
 			table.TextField("map", filter.Text, summary.name), table.TextField("kind", filter.Text, summary.kind),
 			table.NumberField("entries", filter.Number, entries)),

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/juneau-top/juneau-top/internal/filter"
+	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/tui/internal/chart"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/table"
@@ -57,7 +58,7 @@ func (p program) cost() screen.Line {
 	if !timed(p) {
 		return screen.Text(screen.Dim, "–")
 	}
-	return screen.Text(screen.Plain, screen.Number(p.mean())+" ns")
+	return screen.Text(screen.Plain, text.Number(p.mean())+" ns")
 }
 
 func programPanel(programs []program, width int) []screen.Line {
@@ -71,8 +72,8 @@ func programPanel(programs []program, width int) []screen.Line {
 	lines := []screen.Line{chart.Title(title, width-2)}
 	for _, p := range programs {
 		line := screen.Text(screen.Plain, p.name).Fit(16).
-			Join(screen.Text(screen.Strong, screen.Number(p.verified)).FitRight(8)).Add(screen.Dim, " verified insns").
-			Join(screen.Text(screen.Plain, screen.Number(p.attachments)).FitRight(6)).Add(screen.Dim, " attached")
+			Join(screen.Text(screen.Strong, text.Number(p.verified)).FitRight(8)).Add(screen.Dim, " verified insns").
+			Join(screen.Text(screen.Plain, text.Number(p.attachments)).FitRight(6)).Add(screen.Dim, " attached")
 		if timed(p) {
 			line = line.Join(p.cost().FitRight(11)).Add(screen.Dim, " a run")
 		}
@@ -90,7 +91,7 @@ func newPrograms(console view.Console) *programs {
 	name, node := func(p program) string { return p.name }, func(p program) string { return p.node }
 	verified := func(p program) uint64 { return uint64(p.verified) }
 	return &programs{console: console, Table: table.New(console, table.Config[program]{
-		Title: "Programs", One: "program", Many: "programs", Sort: "PROGRAM",
+		Title: "Programs", Noun: "program", Sort: "PROGRAM",
 		ID: func(p program) string { return p.node + " " + p.name }, Faded: func(p program) bool { return p.stale },
 		Language: table.Fields(nil, table.TextField("program", filter.Text, name), table.TextField("node", filter.Text, node),
 			table.NumberField("verified", filter.Number, verified)),
@@ -98,7 +99,7 @@ func newPrograms(console view.Console) *programs {
 			table.Text("PROGRAM", name).Shrunk(14),
 			table.Text("NODE", node).Shrunk(12),
 			table.Text("ID", func(p program) string { return fmt.Sprintf("%6d", p.id) }).Dropped(1),
-			table.Count("VERIFIED", verified).Drawn(func(p program) screen.Line { return screen.Text(screen.Plain, screen.Number(p.verified)) }),
+			table.Count("VERIFIED", verified).Drawn(func(p program) screen.Line { return screen.Text(screen.Plain, text.Number(p.verified)) }),
 			table.Count("ATTACHED", func(p program) uint64 { return uint64(p.attachments) }).Dropped(3),
 			table.Count("RUNS", func(p program) uint64 { return p.runs }).Dropped(4),
 			table.Count("PER RUN", program.mean).Drawn(program.cost),

@@ -7,6 +7,7 @@ import (
 
 	"github.com/juneau-top/juneau-top/internal/explain/reach"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/tui/internal/chart"
 	"github.com/juneau-top/juneau-top/tui/internal/pager"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
@@ -42,7 +43,7 @@ func verdict(c reach.Cell) string {
 	case c.None():
 		return "denied"
 	}
-	return fmt.Sprintf("%s of %s pairs allowed", screen.Number(c.Allowed), screen.Number(c.Pairs))
+	return fmt.Sprintf("%s of %s pairs allowed", text.Number(c.Allowed), text.Number(c.Pairs))
 }
 
 // headline names the selected cell and its verdict.
@@ -174,7 +175,7 @@ func (v *matrix) pairs(c cell) (lines []screen.Line) {
 				continue
 			}
 			if len(lines) == listedPairs {
-				return append(lines, screen.Text(screen.Dim, screen.Number(c.shown.Pairs-listedPairs)+" more"))
+				return append(lines, screen.Text(screen.Dim, text.Number(c.shown.Pairs-listedPairs)+" more"))
 			}
 			mark := screen.Text(screen.Drop, "✗ ")
 			if e := explain(s.shown.model, from, to, s.port); e.Tolerated() {

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 )
 
@@ -89,7 +90,7 @@ func (v *matrix) drawGrid(width, height int) []screen.Line {
 
 func (v *matrix) drawTitle(width int) screen.Line {
 	s := v.sheet
-	count := screen.Count(len(s.world.workloads), "workload", "workloads")
+	count := text.Count(len(s.world.workloads), "workload")
 	if s.filter != nil {
 		count = fmt.Sprintf("%d×%d of %s", len(s.axes[sources]), len(s.axes[destinations]), count)
 	}
@@ -114,10 +115,10 @@ func (v *matrix) drawLegend(width int) screen.Line {
 		Add(screen.Warn, "◐").Add(screen.Dim, " partly  ").Add(screen.Warn, "!").Add(screen.Dim, " audited  · itself")
 	switch {
 	case s.off != nil && s.whole():
-		line = s.disclaimer(screen.Count(s.changes, "change", "changes") + " (*) ")
+		line = s.disclaimer(text.Count(s.changes, "change") + " (*) ")
 	case s.off != nil:
 		end := [2]int{v.corner[sources] + v.page[sources], v.corner[destinations] + v.page[destinations]}
-		line = s.disclaimer(screen.Count(s.changesWithin(v.corner, end), "change", "changes") + " (*) in view ")
+		line = s.disclaimer(text.Count(s.changesWithin(v.corner, end), "change") + " (*) in view ")
 	}
 	if stale := v.staleness(); stale != nil && s.off == nil {
 		line = stale[0]

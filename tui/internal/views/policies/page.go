@@ -11,6 +11,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/filter"
 	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
 	"github.com/juneau-top/juneau-top/tui/internal/pager"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
@@ -137,7 +138,7 @@ func newPage(console view.Console, title string, ofFlow bool, build func(*state)
 		columns = slices.Insert(columns, 1, table.Text("OF", func(s step) string { return s.pod }).Shrunk(16).Dropped(1))
 	}
 	return &page{console: console, build: build, Table: table.New(console, table.Config[step]{
-		Title: title, One: "step", Many: "steps", ID: step.id, Columns: columns, Empty: empty,
+		Title: title, Noun: "step", ID: step.id, Columns: columns, Empty: empty,
 		Language: table.Fields(nil,
 			table.TextField("direction", filter.Text, direction), table.TextField("policy", filter.Names, step.object),
 			table.TextField("action", filter.Text, act), table.NumberField("hits", filter.Number, hits), table.TextField("matches", filter.Text, step.match)),
@@ -208,7 +209,7 @@ func (p *page) Bindings() []keys.Binding {
 		p.console.Push(pager.New(func(width int) []screen.Line {
 			lines := s.source(width)
 			if s.rule != nil {
-				hits := "It has decided " + screen.Count(s.hits, "time", "times") + " on the picked nodes, for all the Pods that it polices."
+				hits := "It has decided " + text.Count(s.hits, "time") + " on the picked nodes, for all the Pods that it polices."
 				lines = slices.Concat(lines, []screen.Line{nil}, screen.Wrap(screen.Dim, hits, width))
 			}
 			return append(append(lines, nil), drawProblems(p.state.problems[s.object()], width)...)

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/tui/internal/chart"
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
@@ -64,7 +65,7 @@ func failures(objects []subject) screen.Line {
 	if n == 0 {
 		return nil
 	}
-	return screen.Text(screen.Drop, "✗ "+screen.Count(n, "object", "objects")+" failed: press b  ")
+	return screen.Text(screen.Drop, "✗ "+text.Count(n, "object")+" failed: press b  ")
 }
 
 // Render implements view.View. The selected row's rules show under the list.

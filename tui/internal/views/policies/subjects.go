@@ -133,7 +133,7 @@ func (s subject) drawHealth() screen.Line {
 func podTable(console view.Console) *table.Table[subject] {
 	node := func(s subject) string { return s.pod.Node }
 	return newTable(console, table.Config[subject]{
-		Title: "Policy by Pod", One: "Pod", Many: "Pods",
+		Title: "Policy by Pod", Noun: "Pod",
 		Columns: []table.Column[subject]{
 			table.Text("POD", subjectName).Shrunk(18), table.Text("NODE", node).Shrunk(12).Dropped(2),
 			{Title: "ADDRESS", Drop: 1, Cell: func(s subject) screen.Line { return screen.Text(screen.Dim, s.pod.IPv4().String()) }},
@@ -177,7 +177,7 @@ func directionColumn(title string, dir policy.Direction) table.Column[subject] {
 func objectTable(console view.Console) *table.Table[subject] {
 	pods, hits := func(s subject) uint64 { return s.pods }, func(s subject) uint64 { return s.hits }
 	return newTable(console, table.Config[subject]{
-		Title: "Policy by object", One: "object", Many: "objects",
+		Title: "Policy by object", Noun: "object",
 		Columns: []table.Column[subject]{
 			table.Text("OBJECT", subjectName).Shrunk(24), table.Count("PODS", pods).Dropped(2),
 			table.Count("RULES", func(s subject) uint64 { return s.rules }).Dropped(1), table.Count("HITS", hits),

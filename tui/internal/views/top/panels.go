@@ -136,7 +136,7 @@ func nodeList(nodes []row) panel {
 				continue
 			}
 			lines = append(lines, line.Join(spark(packets, n.rates[packets], width-label-27)).Add(screen.Dim, " pkt/s").
-				Join(latest(drops, n.rates[drops]).FitRight(6)).Add(screen.Dim, " "+screen.PerSecond(n.rates[drops].now(), "drop", "drops")))
+				Join(latest(drops, n.rates[drops]).FitRight(6)).Add(screen.Dim, " "+screen.PerSecond(n.rates[drops].now(), "drop")))
 		}
 		return listing("Nodes", len(nodes), height), lines
 	}

@@ -59,7 +59,7 @@ func podTable(console view.Console) *table.Table[row] {
 		Cell: func(r row) screen.Line { return screen.Text(screen.Dim, flow.End{Addr: r.address}.Socket()) },
 	}
 	return newTable(console, table.Config[row]{
-		Title: "Top Pods", One: "Pod", Many: "Pods",
+		Title: "Top Pods", Noun: "Pod",
 		Columns: []table.Column[row]{marked("POD", podName).Shrunk(20), table.Text("NODE", nodeName).Shrunk(12).Dropped(5), address},
 		Empty:   screen.Empty{Why: "No Pod runs on these nodes", Advice: "Press n to pick other nodes."},
 	}, table.TextField("pod", filter.Pod, podName), table.Field[row]{
@@ -70,7 +70,7 @@ func podTable(console view.Console) *table.Table[row] {
 
 func nodeTable(console view.Console) *table.Table[row] {
 	return newTable(console, table.Config[row]{
-		Title: "Top nodes", One: "node", Many: "nodes",
+		Title: "Top nodes", Noun: "node",
 		Columns: []table.Column[row]{
 			marked("NODE", nodeName).Shrunk(16),
 			table.Count("PODS", func(r row) uint64 { return uint64(max(r.pods, 0)) }).Dropped(5),

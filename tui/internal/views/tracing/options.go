@@ -51,7 +51,7 @@ func (o option) highlighted() screen.Line {
 
 func endList() table.Config[option] {
 	return table.Config[option]{
-		One: "choice", Many: "choices", ID: option.id, Unmarked: true,
+		Noun: "choice", ID: option.id, Unmarked: true,
 		Columns: []table.Column[option]{
 			{Title: "POD", Min: 28, Cell: option.highlighted},
 			table.Text("ADDRESS", func(o option) string { return flow.End{Addr: o.end.Addr}.Socket() }),
@@ -128,7 +128,7 @@ func (s service) String() string {
 
 func serviceList() table.Config[option] {
 	return table.Config[option]{
-		Title: "Pick the protocol and port", One: "choice", Many: "choices", ID: option.id, Unmarked: true, Follow: true,
+		Title: "Pick the protocol and port", Noun: "choice", ID: option.id, Unmarked: true, Follow: true,
 		Columns: []table.Column[option]{
 			{Title: "SERVICE", Cell: option.highlighted},
 			{Cell: func(o option) screen.Line { return screen.Text(screen.Dim, o.remark) }},
