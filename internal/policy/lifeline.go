@@ -23,7 +23,7 @@ type cut struct {
 	lifeline
 }
 
-// checkLifelines warns once for each object and port, however many Pods suffer.
+// checkLifelines warns once for each object and port, however many Pods it affects.
 // It leaves out overlay Pods, which neither the kubelet nor the cluster's DNS reach.
 func (c *checker) checkLifelines() {
 	victims := map[cut][]string{}
@@ -36,7 +36,7 @@ func (c *checker) checkLifelines() {
 			lines = append(lines, lifeline{Ingress, TCP, port})
 		}
 		for _, line := range lines {
-			for _, owner := range slices.Concat(c.cutters(pod, line), c.policyCutters(pod, line)) {
+			for _, owner := range slices.Concat(c.blockers(pod, line), c.policyBlockers(pod, line)) {
 				victims[cut{owner, line}] = append(victims[cut{owner, line}], string(pod.Name))
 			}
 		}
@@ -53,10 +53,10 @@ func (c *checker) checkLifelines() {
 	}
 }
 
-// policyCutters returns the first of the NetworkPolicies that leave a Pod no DNS,
+// policyBlockers returns the first of the NetworkPolicies that leave a Pod no DNS,
 // since one rule in any of them would do. Probes always pass them. Unless the
 // model has the DNS Service and its backends, any rule that could lead there counts.
-func (c *checker) policyCutters(pod *Pod, line lifeline) []Ref {
+func (c *checker) policyBlockers(pod *Pod, line lifeline) []Ref {
 	if line.dir == Ingress {
 		return nil
 	}
@@ -83,10 +83,10 @@ func (c *checker) policyCutters(pod *Pod, line lifeline) []Ref {
 	return layer.Owners[:1]
 }
 
-// cutters returns the ACLs and groups that deny a lifeline. Where the other end's address
+// blockers returns the ACLs and groups that deny a lifeline. Where the other end's address
 // is unknown, they must deny it for every address. That end is a node or a
 // Service, so it is in no group.
-func (c *checker) cutters(pod *Pod, line lifeline) []Ref {
+func (c *checker) blockers(pod *Pod, line lifeline) []Ref {
 	// NetworkPolicy admits the node, and judges the DNS Service by its backends.
 	layers := slices.DeleteFunc(c.IntendedLayers(pod, line.dir), func(l Layer) bool { return l.Kind == LayerNetworkPolicy })
 	if slices.ContainsFunc(layers, func(l Layer) bool { return l.Fault != "" }) {

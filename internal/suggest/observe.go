@@ -47,7 +47,7 @@ func sight(f flow.Flow, dir policy.Direction) sighting {
 	return sighting{own.Pod, dir, peer.Addr, peer.Pod, reach.Port{Protocol: f.Protocol, Number: f.Query(dir).Port}}
 }
 
-// fate is a set of what became of a flow's connections.
+// fate is a set of flags for what happened to the connections of a sighting.
 type fate uint8
 
 const (

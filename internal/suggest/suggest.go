@@ -1,6 +1,6 @@
 // Package suggest writes the smallest readable policy that admits observed traffic.
 //
-// Events become flows (observe.go, flowlog.go), a flow's ends become workloads
+// Events become sightings (observe.go, flowlog.go), whose ends become workloads
 // (workload.go) and peers (peer.go), and those become rules (rules.go) and YAML
 // (render.go). The YAML is then read back and put to the reference evaluator (verify.go).
 package suggest

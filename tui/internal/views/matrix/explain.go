@@ -151,7 +151,7 @@ func (p *layers) content(width int) []screen.Line {
 			lines = append(lines, drawStep(step, width)...)
 			continue
 		}
-		if step.Kind == policy.KindNetworkACL {
+		if step.Kind == policy.LayerKind(0).Info().Kind {
 			heading([...]string{policy.Ingress: "Ingress of ", policy.Egress: "Egress of "}[step.Direction] + string(step.Pod.Name))
 		}
 		if step.Verdict != reach.Skip {
