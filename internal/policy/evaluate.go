@@ -55,7 +55,17 @@ func (e *Evaluator) EnforcedLayer(kind LayerKind) *Layer {
 // Audited objects decide a layer that has no enforced object, or whose enforced
 // objects allow what they deny.
 func (e *Evaluator) Evaluate(query Query) Verdict {
-	q, v := e.resolve(query), Verdict{Decisions: make([]Decision, len(e.Intended))}
+	// This much is inlined, so the decisions stay on the stack of a caller that
+	// does not keep them. A matrix asks millions of times.
+	var decisions [LayerCount]Decision
+	return e.evaluate(query, decisions[:len(e.Intended)])
+}
+
+func (e *Evaluator) evaluate(query Query, decisions []Decision) Verdict {
+	if len(decisions) == 0 {
+		return Verdict{}
+	}
+	q, v := e.resolve(query), Verdict{Decisions: decisions}
 	for i := range e.Intended {
 		d, intended := &v.Decisions[i], &e.Intended[i]
 		enforced := e.EnforcedLayer(intended.Kind)
