@@ -94,8 +94,10 @@ func TestAnyReasonNumberIsCountedAsItself(t *testing.T) {
 		spec := specWithReasons(t, awkward...)
 		insns := spec.Programs[datapathProgPodIngress].Instructions
 		for i, ins := range insns {
-			if ins.OpCode.ALUOp() == asm.Mov && ins.Constant == int64(datapathReasonREASON_PASS_TO_KERNEL) {
-				insns[i].Constant = int64(reason)
+			// The compiler may pack the step's next members into the same constant.
+			isConstant := ins.OpCode.ALUOp() == asm.Mov || ins.IsConstantLoad(asm.DWord)
+			if isConstant && datapathReason(ins.Constant) == datapathReasonREASON_PASS_TO_KERNEL {
+				insns[i].Constant = ins.Constant&^0xffff | int64(reason)
 			}
 		}
 		_, counts := receiveDatagram(t, spec, Stance{})
