@@ -101,3 +101,16 @@ func anchors(prose string) (names []string) {
 	}
 	return names
 }
+
+func TestIndexListsEveryPage(t *testing.T) {
+	docs := os.DirFS(".")
+	pages, err := fs.Glob(docs, "*/*.md")
+	if err != nil || len(pages) == 0 {
+		t.Fatalf("found the pages %q: %v", pages, err)
+	}
+	for _, page := range pages {
+		if !strings.Contains(prose(t, docs, "README.md"), "("+page+")") {
+			t.Errorf("docs/README.md does not list %s", page)
+		}
+	}
+}
