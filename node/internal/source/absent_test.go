@@ -1,6 +1,7 @@
 package source
 
 import (
+	"log/slog"
 	"net/http"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 
 	"github.com/juneau-top/juneau-top/api/v1alpha1"
 	"github.com/juneau-top/juneau-top/internal/kube"
@@ -70,7 +72,12 @@ func TestNotFoundFromAStartingServerIsNotAMissingCRD(t *testing.T) {
 func TestObjectsOfARemovedCRDGoOnlyOnceItStaysAway(t *testing.T) {
 	var last Update
 	m := newMirror(1, func(u Update) { last = u })
-	f := &feed{cluster: &cluster{}, kind: kind{name: policy.KindNetworkACL, resource: kube.NetworkACLs}, mirror: m, watched: true}
+	s := newAPIServer(t, false)
+	source, err := NewCluster(&rest.Config{Host: s.URL}, "n1", slog.New(slog.DiscardHandler))
+	if err != nil {
+		t.Fatal(err)
+	}
+	f := &feed{cluster: source.(*cluster), kind: kind{name: policy.KindNetworkACL, resource: kube.NetworkACLs}, mirror: m, watched: true}
 	acl := recordOf(&policy.NetworkACL{Name: "acl"})
 	m.share(acl)
 	m.replace(f.name, []*record{acl}, "1")
@@ -82,7 +89,17 @@ func TestObjectsOfARemovedCRDGoOnlyOnceItStaysAway(t *testing.T) {
 	f.fail(t.Context(), notFound)
 	expectProblem(t, last, "the rules in force stay", true)
 
+	// However long it takes to start, a server that is not ready lifts no policy.
+	s.starting.Store(true)
 	f.refusedSince = f.refusedSince.Add(-warmUp)
+	f.fail(t.Context(), notFound)
+	f.fail(t.Context(), notFound)
+	expectProblem(t, last, "the rules in force stay", true)
+
+	// This 404 may have been sent before the server was ready, and the next cannot.
+	s.starting.Store(false)
+	f.fail(t.Context(), notFound)
+	expectProblem(t, last, "the rules in force stay", true)
 	f.fail(t.Context(), notFound)
 	expectProblem(t, last, "is not installed", true)
 	if !last.Complete || !slices.Equal(last.Delete, []policy.Ref{acl.ref}) {

@@ -48,13 +48,13 @@ func (f *feed) fail(ctx context.Context, err error) {
 	}
 	lasted := time.Since(f.refusedSince) >= warmUp
 	switch {
-	case f.notInstalled(err) && (lasted || f.serverWasReady):
+	case f.notInstalled(err) && f.serverWasReady:
 		f.mirror.setAbsent(f.name, Problem{Where: "CustomResourceDefinition/" + f.resource.String(), Message: refusal, Warning: true})
 		return
 	case f.notInstalled(err):
 		// A server that is starting may answer 404 for a CRD that it has, and to believe
-		// it would lift policy. So only a 404 that follows its readiness counts at once.
-		if f.serverWasReady = !f.watched && f.serverReady(ctx); f.serverWasReady {
+		// it would lift policy. So only a 404 that follows its readiness counts.
+		if f.serverWasReady = (lasted || !f.watched) && f.serverReady(ctx, lasted); f.serverWasReady {
 			return
 		}
 	case refusal != "" && (lasted || !f.watched):
@@ -74,10 +74,13 @@ func (f *feed) fail(ctx context.Context, err error) {
 // one of them fails closed.
 func (f *feed) notInstalled(err error) bool { return f.resource.Custom() && apierrors.IsNotFound(err) }
 
-func (f *feed) serverReady(ctx context.Context) bool {
+// serverReady asks /readyz. A server that keeps that from the agent counts as ready
+// once it has had the time to warm up.
+func (f *feed) serverReady(ctx context.Context, warm bool) bool {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	return f.client.For(f.resource).Get().AbsPath("/readyz").Do(ctx).Error() == nil
+	err := f.client.For(f.resource).Get().AbsPath("/readyz").Do(ctx).Error()
+	return err == nil || warm && (apierrors.IsForbidden(err) || apierrors.IsNotFound(err))
 }
 
 // refusal says what the operator can do about err, or is empty if only waiting helps.
