@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"net/netip"
 	"slices"
 	"testing"
 
@@ -184,4 +185,21 @@ func TestAuditModeOpensPolicyButNotTheSourceCheck(t *testing.T) {
 		denied.reply().stopsLeaving(trace.ConntrackRevoked)
 		allowed.reply().passes()
 	})
+}
+
+func TestAuditingNodeFlagsAnEnforcedDenialBeforeAnAuditedOne(t *testing.T) {
+	t.Parallel()
+	node := rig.New(t, localNode, rig.Options{})
+	pod := &policy.Pod{Name: "t/a", Node: localNode, Addresses: []netip.Addr{netip.MustParseAddr("10.0.1.2")}, Groups: []string{"sealed"}}
+	objects := []policy.Object{
+		pod, sealedGroup(), &policy.Node{Name: localNode, Audit: true},
+		&policy.Subnet{Name: "s", Vpc: policy.DefaultVpc, CIDR: netip.MustParsePrefix("10.0.1.0/24"), ACL: "trial"},
+		&policy.NetworkACL{Name: "trial", Vpc: policy.DefaultVpc, Audit: true, Rules: sealedGroup().Rules},
+	}
+	node.Apply(objects...)
+	flow := policy.Query{Peer: netip.MustParseAddr("192.0.2.9"), Protocol: policy.TCP, Port: 80}
+	got := flagged(firstVisit(t, node, pod, policy.Egress, flow, 40000))
+	if want := expected(*policy.NewModel(objects...).Evaluate(pod, policy.Egress, flow).Denial()); !slices.Equal(got, want) {
+		t.Errorf("the kernel flags %+v, and the evaluator %+v", got, want)
+	}
 }

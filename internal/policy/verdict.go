@@ -37,14 +37,20 @@ type Verdict struct {
 func (v Verdict) Allowed() bool { return v.Outcome != Dropped }
 
 // Denial returns the first decision that drops the flow, or else the first that
-// would if it were enforced. It is nil for a flow that no layer denies.
+// would if it were enforced. It is nil for a flow that no layer denies. As in the
+// programs, what only the node's audit mode lets through precedes the audited objects.
 func (v Verdict) Denial() *Decision {
+	var labelled *Decision
 	for i := range v.Decisions {
-		if d := &v.Decisions[i]; !d.Allowed() && d.Outcome() == v.Outcome {
+		switch d := &v.Decisions[i]; {
+		case d.Allowed() || d.Outcome() != v.Outcome:
+		case d.Audit == nil || d.Audit[0].Kind == KindNode:
 			return d
+		case labelled == nil:
+			labelled = d
 		}
 	}
-	return nil
+	return labelled
 }
 
 // Decision is what one layer does with a flow.
