@@ -90,13 +90,7 @@ func newAgent(cfg Config, dp *bpf.Datapath) (*agent, error) {
 	a.Node, a.Datapath = cfg.Node, dp
 	a.health.Shutdown() // until the objects are in force
 	a.applied.Store(&source.Update{})
-	a.Source = func() (string, []source.Problem) {
-		update := a.applied.Load()
-		if err := a.listErr.Load(); err != nil {
-			return update.Revision, append([]source.Problem{{Where: "Node/" + cfg.Node, Message: (*err).Error()}}, update.Problems...)
-		}
-		return update.Revision, update.Problems
-	}
+	a.Source = a.inputs
 	a.Sweeper = sweep.New(dp, a)
 
 	hooks, err := attach.Open(dp, cfg.PinDir)

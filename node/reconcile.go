@@ -133,3 +133,12 @@ func (a *agent) noteApplied(ctx context.Context, update source.Update) {
 		a.cfg.Log.Log(ctx, level, p.Message, "in", p.Where)
 	}
 }
+
+// inputs returns the revision in force, and what is wrong with the objects or the interfaces.
+func (a *agent) inputs() (string, []source.Problem) {
+	update := a.applied.Load()
+	if err := a.listErr.Load(); err != nil {
+		return update.Revision, append([]source.Problem{{Where: "Node/" + a.cfg.Node, Message: (*err).Error()}}, update.Problems...)
+	}
+	return update.Revision, update.Problems
+}

@@ -20,7 +20,7 @@ spec:
           for: 5m
           labels: {severity: critical}
           annotations:
-            summary: The agent at {{ $labels.instance }} has not read its objects.
+            summary: The agent at {{ $labels.instance }} has not read its objects, or cannot list the veths.
             description: juneau-top status says why.
         - alert: JuneauBreakGlass
           expr: juneau_break_glass == 1
