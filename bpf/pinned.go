@@ -5,9 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"reflect"
 
 	"github.com/cilium/ebpf"
+
+	"github.com/juneau-top/juneau-top/internal/maptable/bpfmap"
 )
 
 // Pinned is a map that an agent of any layout has pinned.
@@ -119,35 +120,18 @@ func (p Pinned) each(visit func(key, value []byte) error) error {
 		return err
 	}
 	key, value := make([]byte, p.ours.Key.Size), make([]byte, p.ours.Value.Size)
-	return scan(p.Map, func(oldKey, oldValue []byte) error {
-		keyFields.apply(oldKey, key)
-		valueFields.apply(oldValue, value)
-		return visit(key, value)
-	})
-}
-
-// scan reads in batches, which unlike a walk by key does not start over when the
-// programs delete an entry.
-func scan(m *ebpf.Map, visit func(key, value []byte) error) error {
-	count := int(min(m.MaxEntries(), 4096))
-	// The library takes the count from a slice's length, so an element has to be a whole key.
-	batch := func(size uint32) reflect.Value {
-		return reflect.MakeSlice(reflect.SliceOf(reflect.ArrayOf(int(size), reflect.TypeFor[byte]())), count, count)
-	}
-	keys, values := batch(m.KeySize()), batch(m.ValueSize())
-	var cursor ebpf.MapBatchCursor
-	for {
-		n, err := m.BatchLookup(&cursor, keys.Interface(), values.Interface(), nil)
-		for i := range n {
-			if err := visit(keys.Index(i).Bytes(), values.Index(i).Bytes()); err != nil {
-				return err
-			}
-		}
-		if errors.Is(err, ebpf.ErrKeyNotExist) {
-			return nil
-		}
+	// Unlike a walk by key, batches do not start over when the programs delete an entry.
+	for batch, err := range bpfmap.Batches(p.Map) {
 		if err != nil {
 			return err
 		}
+		for i := range batch.Len {
+			keyFields.apply(batch.Key(i), key)
+			valueFields.apply(batch.Value(i), value)
+			if err := visit(key, value); err != nil {
+				return err
+			}
+		}
 	}
+	return nil
 }

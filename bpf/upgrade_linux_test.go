@@ -15,6 +15,7 @@ import (
 	"github.com/cilium/ebpf/btf"
 	"golang.org/x/sys/unix"
 
+	"github.com/juneau-top/juneau-top/internal/maptable/bpfmap"
 	"github.com/juneau-top/juneau-top/internal/testenv/kerneltest"
 )
 
@@ -59,10 +60,7 @@ func wantFlows(t *testing.T, d *Datapath, pairs ...*pair) {
 	for _, p := range pairs {
 		want[p.key], want[Twin(p.key)] = p.request, p.reply
 	}
-	check(t, scan(d.PolicyCtMap, func(key, value []byte) error {
-		got[decode[CtKey](key)] = decode[CtEntry](value)
-		return nil
-	}))
+	check(t, bpfmap.Each(d.PolicyCtMap, func(key *CtKey, entry *CtEntry) { got[*key] = *entry }))
 	if !maps.Equal(got, want) {
 		t.Errorf("policy_ct_map holds\n%v, want\n%v", got, want)
 	}

@@ -17,8 +17,8 @@ const module = "github.com/juneau-top/juneau-top/"
 
 // order lists the folders from the bottom up. Each may import only those before it.
 var order = []string{
-	"api", "bpf", "internal/text", "internal/install", "internal/kube",
-	"internal/policy", "internal/filter", "internal/maptable", "internal/flow", "internal/event", "trace",
+	"api", "internal/text", "internal/install", "internal/kube",
+	"internal/policy", "internal/filter", "internal/maptable", "bpf", "internal/flow", "internal/event", "trace",
 	"internal/manifest", "internal/explain", "internal/client", "internal/journey", "internal/suggest", "internal/cli",
 	"internal/cni", "internal/controller", "internal/lab",
 	"mapview", "node", "tui", "cmd",

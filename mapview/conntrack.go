@@ -13,7 +13,7 @@ import (
 
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/filter"
-	"github.com/juneau-top/juneau-top/mapview/internal/scan"
+	"github.com/juneau-top/juneau-top/internal/maptable/bpfmap"
 )
 
 const (
@@ -61,7 +61,7 @@ const maxLookups = 1 << 13
 type flows struct {
 	table *ebpf.Map
 	// batches is a copy of the table. Without one, each twin is looked up.
-	batches []*scan.Batch
+	batches []*bpfmap.Batch
 	// seen holds, for each entry of the copy in turn, when its pair last passed a packet.
 	seen []uint64
 

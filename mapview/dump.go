@@ -7,15 +7,14 @@ import (
 	"iter"
 	"time"
 
-	"golang.org/x/sys/unix"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/filter"
 	"github.com/juneau-top/juneau-top/internal/maptable"
+	"github.com/juneau-top/juneau-top/internal/maptable/bpfmap"
 	"github.com/juneau-top/juneau-top/internal/text/nearest"
-	"github.com/juneau-top/juneau-top/mapview/internal/scan"
 )
 
 // Dump sends the rows of a map that match the request's filters. It reads on past
@@ -33,8 +32,9 @@ func (v *View) Dump(ctx context.Context, request *nodev1.DumpMapRequest, send fu
 	}
 
 	r := v.newRow(t)
-	if err := v.stamp(r); err != nil {
-		return status.Errorf(codes.Internal, "read the node's epoch and clock: %v", err)
+	r.now = bpfmap.Now()
+	if err := v.epochs.Lookup(uint32(0), &r.epoch); err != nil {
+		return status.Errorf(codes.Internal, "read the node's epoch: %v", err)
 	}
 	batches, err := t.read(ctx, r, wanted, request.GetLimit())
 	if err != nil {
@@ -77,17 +77,17 @@ func (v *View) unknownMap(name string) error {
 
 // read returns the map's entries, which are read as they are sent. Conntrack's rows
 // depend on each other, so if many will need their twin, all are first copied to r.flows.
-func (t *table) read(ctx context.Context, r *row, wanted *filter.Filter, limit uint32) (iter.Seq2[*scan.Batch, error], error) {
+func (t *table) read(ctx context.Context, r *row, wanted *filter.Filter, limit uint32) (iter.Seq2[*bpfmap.Batch, error], error) {
 	if t.name != conntrackMap || !wanted.Reads(expiresIn) && t.sendsFew(r, wanted, limit) {
-		return scan.Batches(t.m), nil
+		return bpfmap.Batches(t.m), nil
 	}
-	for batch, err := range scan.Batches(t.m) {
+	for batch, err := range bpfmap.Batches(t.m) {
 		if err := t.check(ctx, err); err != nil {
 			return nil, err
 		}
 		r.flows.batches = append(r.flows.batches, batch.Clone())
 	}
-	return func(yield func(*scan.Batch, error) bool) {
+	return func(yield func(*bpfmap.Batch, error) bool) {
 		for _, batch := range r.flows.batches {
 			if !yield(batch, nil) {
 				return
@@ -102,7 +102,7 @@ func (t *table) sendsFew(r *row, wanted *filter.Filter, limit uint32) bool {
 	if limit != 0 && limit <= maxLookups {
 		return true
 	}
-	for sample, err := range scan.Batches(t.m) {
+	for sample, err := range bpfmap.Batches(t.m) {
 		if err != nil {
 			break
 		}
@@ -115,16 +115,6 @@ func (t *table) sendsFew(r *row, wanted *filter.Filter, limit uint32) bool {
 		return matched*int(t.m.MaxEntries()) <= maxLookups*sample.Len
 	}
 	return true
-}
-
-// stamp sets the epoch and the time that the rows are compared with.
-func (v *View) stamp(r *row) error {
-	var now unix.Timespec
-	if err := unix.ClockGettime(unix.CLOCK_MONOTONIC, &now); err != nil {
-		return err
-	}
-	r.now = time.Duration(now.Nano())
-	return v.epochs.Lookup(uint32(0), &r.epoch)
 }
 
 // sumCPUs adds every CPU's counters to the first's.

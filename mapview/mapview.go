@@ -22,7 +22,7 @@ import (
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/filter"
 	"github.com/juneau-top/juneau-top/internal/maptable"
-	"github.com/juneau-top/juneau-top/mapview/internal/scan"
+	"github.com/juneau-top/juneau-top/internal/maptable/bpfmap"
 )
 
 // Names tells what the numbers in the maps stand for. Its methods are called
@@ -98,7 +98,7 @@ func newTable(spec *ebpf.MapSpec, m *ebpf.Map) (*table, error) {
 	t.id, _ = info.ID()
 	for _, f := range fields {
 		t.columns = append(t.columns, f.column())
-		if f.role == roleValue && scan.PerCPU(m.Type()) {
+		if f.role == roleValue && bpfmap.PerCPU(m.Type()) {
 			t.counters = append(t.counters, f)
 		}
 	}
@@ -120,7 +120,7 @@ func (v *View) List(ctx context.Context) (*nodev1.ListMapsResponse, error) {
 	for _, name := range v.mapNames() {
 		t := v.tables[name]
 		m := t.describe()
-		for batch, err := range scan.Batches(t.m) {
+		for batch, err := range bpfmap.Batches(t.m) {
 			if err := t.check(ctx, err); err != nil {
 				return nil, err
 			}

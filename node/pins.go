@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/node/internal/attach"
+	"github.com/juneau-top/juneau-top/node/internal/epoch"
 )
 
 // lockPins creates the folder of pins, and keeps other agents out of it until
@@ -59,3 +61,21 @@ func Uninstall(pinDir string) error {
 	_ = os.Remove(pinDir)
 	return nil
 }
+
+// Mode says whether a node lets pass what policy denies, and why.
+type Mode struct {
+	// BreakGlass is when the function of that name put the node into audit mode, or zero.
+	BreakGlass time.Time
+	// Audit is set by Config.Audit or the label on the Node.
+	Audit bool
+}
+
+// ReadMode returns the mode in the maps pinned in pinDir.
+func ReadMode(pinDir string) (mode Mode, err error) {
+	mode.BreakGlass, mode.Audit, err = epoch.PinnedMode(pinDir)
+	return mode, err
+}
+
+// BreakGlass puts the node in audit mode at once, or with false takes that back.
+// It needs no agent, and lasts as long as the maps pinned in pinDir.
+func BreakGlass(pinDir string, broken bool) error { return epoch.SwitchMode(pinDir, broken) }

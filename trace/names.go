@@ -5,6 +5,55 @@ import (
 	"github.com/juneau-top/juneau-top/internal/event"
 )
 
+// Reason is the number of a step. Scripts rely on numbers and labels alike, so
+// neither ever changes.
+type Reason uint32
+
+// Steps that a packet can take. [Reasons] also lists those without a constant.
+const (
+	EnterPodEgress    Reason = 100
+	EnterPodIngress   Reason = 101
+	EnterVXLANIngress Reason = 102
+	ConntrackMiss     Reason = 208
+	ACLPass           Reason = 300
+	ACLDrop           Reason = 301
+	SGPass            Reason = 302
+	SGDrop            Reason = 303
+	L4UnreadableDrop  Reason = 304
+	NotIPv4Drop       Reason = 305
+	RedirectIfindex   Reason = 500
+	RedirectVXLAN     Reason = 501
+	PassToKernel      Reason = 502
+	NoRouteDrop       Reason = 503
+	ConntrackHit      Reason = 700
+	ConntrackInstall  Reason = 701
+	ConntrackRelated  Reason = 702
+	ConntrackRevoked  Reason = 703
+	ConntrackFull     Reason = 704
+	FragmentRecorded  Reason = 705
+	FragmentRecovered Reason = 706
+	NetpolPass        Reason = 710
+	NetpolDrop        Reason = 711
+	SourceAddressDrop Reason = 712
+	ServicePortDrop   Reason = 713
+)
+
+// Reasons lists every reason, by ascending number.
+func Reasons() []Reason {
+	var all []Reason
+	for r := range event.Reasons() {
+		all = append(all, Reason(r.Number))
+	}
+	return all
+}
+
+// String returns the label, such as "acl drop". A number that only a newer agent
+// knows reads "reason 799".
+func (r Reason) String() string { return event.LookupReason(uint32(r)).Label }
+
+// Name returns one word for filters, such as "acl_drop", or else the number.
+func (r Reason) Name() string { return event.LookupReason(uint32(r)).Name }
+
 // HookName returns "pod_egress", "pod_ingress" or "vxlan_ingress".
 //
 // Like the other names, it is empty for the unspecified value, and the number

@@ -55,7 +55,7 @@ func (c *Controller) Lead(ctx context.Context, term Term, listed func()) {
 	var group sync.WaitGroup
 	defer group.Wait()
 	w := newWatcher(c.client)
-	if w.start(ctx, &group) != nil {
+	if !w.start(ctx, &group) {
 		return
 	}
 	listed()

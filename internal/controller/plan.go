@@ -10,6 +10,7 @@ import (
 	"github.com/juneau-top/juneau-top/api/v1alpha1"
 	"github.com/juneau-top/juneau-top/internal/install"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/policy/convert"
 )
 
 // change is the status that one revision of an object should have.
@@ -50,7 +51,7 @@ func (c change) done() bool {
 // planner decides the status of Vpcs and Pods for one term. Allocations are stored
 // only in the objects, so two things could give one out twice: a write of this
 // term that the view does not show yet, and a late write of an earlier term. Both
-// name a revision, and so stop being a threat once the view is past it.
+// name a revision, so neither can land once the view shows a later one.
 type planner struct {
 	holder string
 	// promised holds the allocations that were planned on a revision still in view.
@@ -95,4 +96,46 @@ func (p *planner) plan(v *view) []change {
 		}
 	}
 	return slices.DeleteFunc(changes, change.done)
+}
+
+func (p *planner) planVpcs(v *view) []change {
+	var changes []change
+	var waiting []*record
+	owners := map[policy.VpcID]*record{}
+	for _, vpc := range v.byKind[policy.KindVpc] {
+		promise, promised := p.promised[vpc.revision()]
+		switch older := owners[vpc.id]; {
+		case promised:
+			owners[promise.newID] = vpc
+			changes = append(changes, promise)
+		case vpc.id == 0:
+			waiting = append(waiting, vpc)
+		case older != nil:
+			// Someone else wrote the status, as a restore from a backup does.
+			changes = append(changes, change{record: vpc, verdict: verdictf(v1alpha1.ReasonDuplicateID,
+				"id %d is also that of Vpc %s: delete this Vpc and create it again", vpc.id, older.Name)})
+		default:
+			owners[vpc.id] = vpc
+			changes = append(changes, change{record: vpc, verdict: valid()})
+		}
+	}
+	for _, vpc := range waiting {
+		id := freeID(vpc.Name, owners)
+		owners[id] = vpc
+		changes = append(changes, change{record: vpc, verdict: valid(), newID: id})
+	}
+	return changes
+}
+
+// freeID starts from the id that the Vpc would have in files. So a new Vpc does
+// not inherit the id of one just deleted, which a slow node may still use.
+func freeID(name string, owners map[policy.VpcID]*record) policy.VpcID {
+	vpc, _ := convert.Vpc(&v1alpha1.Vpc{ObjectMeta: metav1.ObjectMeta{Name: name}})
+	id := vpc.ID
+	for name != policy.DefaultVpc && owners[id] != nil {
+		if id++; id > policy.MaxVpcID {
+			id = policy.DefaultVpcID + 1
+		}
+	}
+	return id
 }

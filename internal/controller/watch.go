@@ -2,7 +2,6 @@ package controller
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -117,18 +116,15 @@ func signal(changed chan<- struct{}) {
 	}
 }
 
-// start runs the informers in group until ctx ends, and returns once they have
-// all listed. They retry, and log why, for as long as that takes.
-func (w *watcher) start(ctx context.Context, group *sync.WaitGroup) error {
+// start runs the informers in group until ctx ends, and reports whether they
+// all listed before that. They retry, and log why, for as long as that takes.
+func (w *watcher) start(ctx context.Context, group *sync.WaitGroup) bool {
 	var synced []cache.InformerSynced
 	for _, feed := range w.feeds {
 		group.Go(func() { feed.RunWithContext(ctx) })
 		synced = append(synced, feed.HasSynced)
 	}
-	if !cache.WaitForCacheSync(ctx.Done(), synced...) {
-		return fmt.Errorf("list the objects: %w", ctx.Err())
-	}
-	return nil
+	return cache.WaitForCacheSync(ctx.Done(), synced...)
 }
 
 func (w *watcher) view() *view {
@@ -136,4 +132,33 @@ func (w *watcher) view() *view {
 	records := slices.Collect(maps.Values(w.records))
 	w.mu.Unlock()
 	return newView(records)
+}
+
+// view is the records that matter, at one moment.
+type view struct {
+	byRef map[policy.Ref]*record
+	// byKind lists the oldest first.
+	byKind map[policy.Kind][]*record
+}
+
+func newView(records []*record) *view {
+	v := &view{byRef: make(map[policy.Ref]*record, len(records)), byKind: map[policy.Kind][]*record{}}
+	for _, r := range slices.SortedFunc(slices.Values(records), olderFirst) {
+		v.byRef[r.ref()] = r
+		v.byKind[r.kind] = append(v.byKind[r.kind], r)
+	}
+	return v
+}
+
+// find returns an object that has no namespace, or nil.
+func (v *view) find(kind policy.Kind, name string) *record {
+	return v.byRef[policy.Ref{Kind: kind, Name: name}]
+}
+
+func (v *view) names(kind policy.Kind) []string {
+	var names []string
+	for _, r := range v.byKind[kind] {
+		names = append(names, r.Name)
+	}
+	return names
 }

@@ -53,18 +53,11 @@ func (c change) patch() statusPatch {
 	return p
 }
 
-func resourceOf(kind policy.Kind) (kube.Resource, types.PatchType) {
-	switch kind {
-	case policy.KindVpc:
-		return kube.Vpcs, types.MergePatchType
-	case policy.KindSubnet:
-		return kube.Subnets, types.MergePatchType
-	case policy.KindNetworkACL:
-		return kube.NetworkACLs, types.MergePatchType
-	case policy.KindSecurityGroup:
-		return kube.SecurityGroups, types.MergePatchType
-	}
-	return kube.Pods, types.StrategicMergePatchType
+var customResources = map[policy.Kind]kube.Resource{
+	policy.KindVpc:           kube.Vpcs,
+	policy.KindSubnet:        kube.Subnets,
+	policy.KindNetworkACL:    kube.NetworkACLs,
+	policy.KindSecurityGroup: kube.SecurityGroups,
 }
 
 // write returns nil once the change's revision is past, whoever replaced it.
@@ -73,7 +66,10 @@ func (c *Controller) write(ctx context.Context, change change) error {
 	if err != nil {
 		return fmt.Errorf("encode the status of %s: %w", change.ref(), err)
 	}
-	resource, patchType := resourceOf(change.kind)
+	resource, patchType := customResources[change.kind], types.MergePatchType
+	if change.kind == policy.KindPod {
+		resource, patchType = kube.Pods, types.StrategicMergePatchType
+	}
 	err = c.client.For(resource).Patch(patchType).
 		NamespaceIfScoped(change.Namespace, change.Namespace != "").Resource(resource.Name).Name(change.Name).SubResource("status").
 		Timeout(requestTimeout).Body(body).Do(ctx).Error()

@@ -1,9 +1,13 @@
+// Package kube reaches the Kubernetes API server. It stands in for client-go's
+// clientset, which would bring every API group into the build.
 package kube
 
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"log/slog"
 	"reflect"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -16,7 +20,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
 
 	"github.com/juneau-top/juneau-top/api/v1alpha1"
 	"github.com/juneau-top/juneau-top/internal/install/version"
@@ -88,14 +93,68 @@ func (c *Client) collection(r Resource, namespace string, options metav1.ListOpt
 		SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
 }
 
-// ListWatch feeds an informer with a resource's objects in every namespace.
-func (c *Client) ListWatch(r Resource) *cache.ListWatch {
-	return &cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return c.List(ctx, r, metav1.NamespaceAll, options)
-		},
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			return c.Watch(ctx, r, metav1.NamespaceAll, options)
-		},
+// Config reads a kubeconfig file or, given no path, the credentials of the Pod
+// that the program runs in.
+func Config(kubeconfig string) (*rest.Config, error) {
+	if kubeconfig == "" {
+		config, err := rest.InClusterConfig()
+		if errors.Is(err, rest.ErrNotInCluster) {
+			return nil, errors.New("find the API server: this is not a Pod of a cluster: give --kubeconfig")
+		}
+		if err != nil {
+			return nil, fmt.Errorf("read the Pod's service account: %w", err)
+		}
+		return config, nil
 	}
+	rules := &clientcmd.ClientConfigLoadingRules{ExplicitPath: kubeconfig}
+	raw, err := rules.Load()
+	if err != nil {
+		return nil, fmt.Errorf("read kubeconfig: %w", err)
+	}
+	config, err := clientcmd.NewNonInteractiveClientConfig(*raw, "", &clientcmd.ConfigOverrides{}, rules).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, fmt.Errorf("read kubeconfig %s: it has no current context that names a server", kubeconfig)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read kubeconfig %s: %w", kubeconfig, err)
+	}
+	return config, nil
 }
+
+// RouteLogs sends what client-go logs to log. It acts on the whole process, so
+// call it once, before any client exists.
+func RouteLogs(log *slog.Logger) { klog.SetSlogLogger(log) }
+
+// Resource is a collection of objects on the API server.
+type Resource struct {
+	Group, Version string
+	// Name is the plural that URLs and RBAC rules use.
+	Name string
+}
+
+// The resources that a Client can decode.
+var (
+	Namespaces      = Resource{"", "v1", "namespaces"}
+	Nodes           = Resource{"", "v1", "nodes"}
+	Pods            = Resource{"", "v1", "pods"}
+	Secrets         = Resource{"", "v1", "secrets"}
+	Services        = Resource{"", "v1", "services"}
+	Leases          = Resource{"coordination.k8s.io", "v1", "leases"}
+	EndpointSlices  = Resource{"discovery.k8s.io", "v1", "endpointslices"}
+	NetworkPolicies = Resource{"networking.k8s.io", "v1", "networkpolicies"}
+	Vpcs            = Resource{v1alpha1.Group, v1alpha1.Version, "vpcs"}
+	Subnets         = Resource{v1alpha1.Group, v1alpha1.Version, "subnets"}
+	NetworkACLs     = Resource{v1alpha1.Group, v1alpha1.Version, "networkacls"}
+	SecurityGroups  = Resource{v1alpha1.Group, v1alpha1.Version, "securitygroups"}
+)
+
+// String names the resource as kubectl does, such as "vpcs.juneau.loutres.me".
+func (r Resource) String() string {
+	if r.Group == "" {
+		return r.Name
+	}
+	return r.Name + "." + r.Group
+}
+
+// Custom reports whether a CRD defines the resource.
+func (r Resource) Custom() bool { return r.Group == v1alpha1.Group }

@@ -101,7 +101,7 @@ func (f folder) startAgent(command agentCommand, name string, n node) (process, 
 	cmd.Dir, cmd.Stdout, cmd.Stderr = "/", log, log
 	// A session of its own outlives this command and its terminal.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if err := inNamespace(f.nodeNamespace(n), cmd.Start); err != nil {
+	if err := InNamespace(f.nodeNamespace(n), cmd.Start); err != nil {
 		return 0, err
 	}
 	// Until Wait, the pid cannot be reused.

@@ -86,7 +86,7 @@ func (f folder) build(ctx context.Context, kept, next *state) error {
 		}
 	}
 	for name, n := range next.Nodes {
-		if err := inNamespace(f.nodeNamespace(n), func() error { return setRoutes(next.routes(n)) }); err != nil {
+		if err := InNamespace(f.nodeNamespace(n), func() error { return setRoutes(next.routes(n)) }); err != nil {
 			return fmt.Errorf("node %s: %w", name, err)
 		}
 	}

@@ -9,24 +9,18 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 const pollInterval = 10 * time.Millisecond
 
 // poll calls done until it reports true or fails, and at least once.
 func poll(ctx context.Context, done func() (bool, error)) error {
-	tick := time.NewTicker(pollInterval)
-	defer tick.Stop()
-	for {
-		if ok, err := done(); ok || err != nil {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-tick.C:
-		}
+	err := wait.PollUntilContextCancel(ctx, pollInterval, true, func(context.Context) (bool, error) { return done() })
+	if err != nil && errors.Is(err, ctx.Err()) {
+		return context.Cause(ctx)
 	}
+	return err
 }
 
 // tryLock reports whether it got the file's lock, which lasts until the file is

@@ -70,8 +70,8 @@ func visit(enter, f func() error) error {
 	return f()
 }
 
-// inNamespace calls f inside the namespace mounted at path.
-func inNamespace(path string, f func() error) error {
+// InNamespace calls f inside the namespace mounted at path.
+func InNamespace(path string, f func() error) error {
 	ns, err := OpenNamespace(path)
 	if err != nil {
 		return err

@@ -128,7 +128,7 @@ func (f folder) createNode(ctx context.Context, n node) error {
 	if err := createNamespace(path, func() error { return prepare(sysctl{"ipv4/ip_forward", "1"}) }); err != nil {
 		return err
 	}
-	return inNamespace(f.fabricNamespace(), func() error {
+	return InNamespace(f.fabricNamespace(), func() error {
 		port, err := addVeth(n.ID.String(), nodeMTU, path)
 		if err != nil {
 			return err
@@ -140,7 +140,7 @@ func (f folder) createNode(ctx context.Context, n node) error {
 		if err := errors.Join(netlink.LinkSetMaster(port, bridge), netlink.LinkSetUp(port)); err != nil {
 			return err
 		}
-		err = inNamespace(path, func() error {
+		err = InNamespace(path, func() error {
 			if _, err := configure(host(n.Address)); err != nil {
 				return err
 			}
@@ -164,7 +164,7 @@ func (f folder) createPod(name policy.PodName, p pod) error {
 	if !p.chained() {
 		mtu -= vxlanHeader
 	}
-	return inNamespace(f.nodeNamespace(p.Node), func() error {
+	return InNamespace(f.nodeNamespace(p.Node), func() error {
 		veth, err := addVeth(p.ID.String(), mtu, path)
 		if err != nil {
 			return err
@@ -177,7 +177,7 @@ func (f folder) createPod(name policy.PodName, p pod) error {
 }
 
 func (f folder) connectPod(ctx context.Context, p pod) error {
-	err := inNamespace(f.podNamespace(p), func() error {
+	err := InNamespace(f.podNamespace(p), func() error {
 		link, err := configure(p.Address)
 		if err != nil {
 			return err
@@ -191,7 +191,7 @@ func (f folder) connectPod(ctx context.Context, p pod) error {
 	if err != nil {
 		return err
 	}
-	return inNamespace(f.nodeNamespace(p.Node), func() error { return awaitCarrier(ctx, p.ID.String()) })
+	return InNamespace(f.nodeNamespace(p.Node), func() error { return awaitCarrier(ctx, p.ID.String()) })
 }
 
 // hop is where a node sends packets for one address.

@@ -28,7 +28,7 @@ func (f folder) prune(s *state) error {
 		hosts = append(hosts, f.nodeNamespace(n))
 	}
 	for _, path := range hosts {
-		if err := inNamespace(path, func() error { return pruneLinks(keep) }); err != nil {
+		if err := InNamespace(path, func() error { return pruneLinks(keep) }); err != nil {
 			return err
 		}
 	}
@@ -71,7 +71,7 @@ func (f folder) retire(id nodeID, namespace string) error {
 	}
 	// A process of `lab exec` can keep a node alive, and its Pods must not talk
 	// once their hooks are unpinned. A half-made node has no namespace to enter.
-	_ = inNamespace(namespace, func() error { return pruneLinks(nil) })
+	_ = InNamespace(namespace, func() error { return pruneLinks(nil) })
 	return errors.Join(os.RemoveAll(f.pins(id)), os.RemoveAll(f.socket(id)), os.RemoveAll(f.log(id)))
 }
 

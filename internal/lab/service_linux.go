@@ -61,7 +61,7 @@ func (f folder) proxy(s *state, model *policy.Model) error {
 	}
 	fronts := frontendsOf(model)
 	for name, n := range s.Nodes {
-		err := inNamespace(f.nodeNamespace(n), func() error {
+		err := InNamespace(f.nodeNamespace(n), func() error {
 			if err := setNAT(s, n, fronts); err != nil {
 				return err
 			}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path/filepath"
 
 	"golang.org/x/sys/unix"
 )
@@ -15,18 +16,7 @@ func (l *Lab) Close() error {
 		return nil
 	}
 	defer l.owner.Close()
-	lock, err := l.folder.lock(context.Background())
-	if errors.Is(err, ErrNotFound) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	defer lock.Close()
-	if !sameFile(l.owner, l.folder.ownerFile()) {
-		return nil
-	}
-	return l.folder.destroy()
+	return l.folder.destroyIf(context.Background(), func() bool { return sameFile(l.owner, l.folder.ownerFile()) })
 }
 
 // Watch waits for the end of this process's parent, whose pid is given, and then
@@ -49,11 +39,11 @@ func Watch(ctx context.Context, name string, parent int) error {
 	if err != nil && !errors.Is(err, unix.ESRCH) {
 		return err
 	}
-	return l.folder.reclaim(ctx)
+	return l.folder.destroyIf(ctx, l.folder.abandoned)
 }
 
-// reclaim removes the lab if it is abandoned.
-func (f folder) reclaim(ctx context.Context) error {
+// destroyIf removes the lab if it exists and meets a condition, which is tested under its lock.
+func (f folder) destroyIf(ctx context.Context, condition func() bool) error {
 	lock, err := f.lock(ctx)
 	if errors.Is(err, ErrNotFound) {
 		return nil
@@ -62,7 +52,7 @@ func (f folder) reclaim(ctx context.Context) error {
 		return err
 	}
 	defer lock.Close()
-	if !f.abandoned() {
+	if !condition() {
 		return nil
 	}
 	return f.destroy()
@@ -73,14 +63,10 @@ func (f folder) reclaim(ctx context.Context) error {
 func reclaimTemporary() {
 	noWait, cancel := context.WithCancel(context.Background())
 	cancel()
-	entries, _ := os.ReadDir(root)
-	for _, entry := range entries {
-		f, err := folderOf(entry.Name())
-		if err != nil {
-			continue
-		}
+	for _, name := range Names() {
+		f := folder(filepath.Join(root, name))
 		if _, err := os.Stat(f.ownerFile()); err == nil {
-			_ = f.reclaim(noWait)
+			_ = f.destroyIf(noWait, f.abandoned)
 		}
 	}
 }

@@ -22,28 +22,18 @@ const (
 	SCTP        Protocol = 132
 )
 
+var protocolNames = [...]string{ICMP: "icmp", TCP: "tcp", UDP: "udp", GRE: "gre", ESP: "esp", AH: "ah", SCTP: "sctp"}
+
 // NamedProtocols lists the IP protocols that have a name.
 func NamedProtocols() []Protocol { return []Protocol{ICMP, TCP, UDP, GRE, ESP, AH, SCTP} }
 
 // String returns the lower-case name, or else the number.
 func (p Protocol) String() string {
-	switch p {
-	case AnyProtocol:
+	switch {
+	case p == AnyProtocol:
 		return "all"
-	case ICMP:
-		return "icmp"
-	case TCP:
-		return "tcp"
-	case UDP:
-		return "udp"
-	case GRE:
-		return "gre"
-	case ESP:
-		return "esp"
-	case AH:
-		return "ah"
-	case SCTP:
-		return "sctp"
+	case p >= 0 && int(p) < len(protocolNames) && protocolNames[p] != "":
+		return protocolNames[p]
 	}
 	return strconv.Itoa(int(p))
 }

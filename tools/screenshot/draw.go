@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"image"
 	"image/color"
+	imagedraw "image/draw"
 	"os"
 	"path/filepath"
 	"slices"
@@ -51,11 +52,7 @@ func (f faces) glyph(c cell) (*image.Alpha, error) {
 	mask := image.NewAlpha(image.Rect(0, 0, cellWidth, cellHeight))
 	if parts := shape(c.char); parts != nil {
 		for _, part := range parts {
-			for y := part.Min.Y; y < part.Max.Y; y++ {
-				for x := part.Min.X; x < part.Max.X; x++ {
-					mask.SetAlpha(x, y, color.Alpha{0xff})
-				}
-			}
+			imagedraw.Draw(mask, part, image.Opaque, image.Point{}, imagedraw.Src)
 		}
 		return mask, nil
 	}

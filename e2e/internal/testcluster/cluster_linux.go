@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/juneau-top/juneau-top/internal/install"
 )
 
 // The hosts.
@@ -25,9 +27,9 @@ type Cluster struct {
 	state state
 
 	// Only the process that started the cluster has these.
-	lock    *os.File
-	hosts   map[string]*host
-	gateway *gateway
+	lock         *os.File
+	hosts        map[string]*host
+	closeGateway func()
 }
 
 // Start returns once both nodes are ready and have Busybox and the given
@@ -97,8 +99,8 @@ func (c *Cluster) Close() error {
 		return nil
 	}
 	defer c.lock.Close()
-	if c.gateway != nil {
-		c.gateway.close()
+	if c.closeGateway != nil {
+		c.closeGateway()
 	}
 	for _, h := range c.hosts {
 		h.stop()
@@ -130,4 +132,39 @@ func (c *Cluster) await(ctx context.Context, what string, try func(context.Conte
 		case <-time.After(200 * time.Millisecond):
 		}
 	}
+}
+
+// Apply applies a kustomization of deploy/, and waits for the rollouts in its namespace.
+func (c *Cluster) Apply(ctx context.Context, kustomization string) error {
+	if _, err := c.Kubectl(ctx, "", "apply", "-k", kustomization); err != nil {
+		return err
+	}
+	_, err := c.Kubectl(ctx, "", "-n", install.Namespace, "rollout", "status", "--timeout=2m", "deployments,daemonsets")
+	return err
+}
+
+// DaemonLogs returns the end of the log of every daemon.
+func (c *Cluster) DaemonLogs() string { return c.tails(8, "*", "*.log") }
+
+// PodLogs returns the end of the log of every container in a namespace. It
+// works without the API server.
+func (c *Cluster) PodLogs(namespace string) string {
+	return c.tails(30, "*", "pods", namespace+"_*", "*", "*.log")
+}
+
+func (c *Cluster) tails(count int, pattern ...string) string {
+	var out strings.Builder
+	paths, _ := filepath.Glob(c.path(pattern...))
+	for _, path := range paths {
+		content, _ := os.ReadFile(path) // The kubelet removes those of a deleted Pod.
+		if len(content) == 0 {
+			continue
+		}
+		fmt.Fprintf(&out, "==> %s\n", strings.TrimPrefix(path, c.dir+"/"))
+		lines := strings.Split(strings.TrimSpace(string(content)), "\n")
+		for _, line := range lines[max(0, len(lines)-count):] {
+			fmt.Fprintf(&out, "%.400s\n", line)
+		}
+	}
+	return out.String()
 }

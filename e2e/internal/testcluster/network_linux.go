@@ -41,21 +41,14 @@ func nodes() []node {
 
 // HostNetwork opens a host's network namespace.
 func (c *Cluster) HostNetwork(host string) (*lab.Namespace, error) {
-	return networkOf(c.state.PIDs[host])
+	return lab.OpenNamespace(networkOf(c.state.PIDs[host]))
 }
 
 func (c *Cluster) onHost(host string, f func() error) error {
-	ns, err := c.HostNetwork(host)
-	if err != nil {
-		return err
-	}
-	defer ns.Close()
-	return ns.Do(f)
+	return lab.InNamespace(networkOf(c.state.PIDs[host]), f)
 }
 
-func networkOf(pid int) (*lab.Namespace, error) {
-	return lab.OpenNamespace(fmt.Sprintf("/proc/%d/ns/net", pid))
-}
+func networkOf(pid int) string { return fmt.Sprintf("/proc/%d/ns/net", pid) }
 
 // wire plugs the nodes into a bridge of the control plane. No host has a default route.
 func (c *Cluster) wire() error {
@@ -111,30 +104,29 @@ func addRoute(cidr, via string) error {
 	return netlink.RouteAdd(&netlink.Route{Dst: dst, Gw: net.ParseIP(via)})
 }
 
-// gateway relays a port of the machine's loopback to the API server.
-type gateway struct {
-	listener net.Listener
-	cancel   context.CancelFunc
-	relays   sync.WaitGroup
-}
-
+// openGateway relays a port of the machine's loopback to the API server.
 func (c *Cluster) openGateway() error {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	g := &gateway{listener: listener, cancel: cancel}
-	g.relays.Go(func() {
+	var relays sync.WaitGroup
+	relays.Go(func() {
 		for {
 			client, err := listener.Accept()
 			if err != nil {
 				return
 			}
-			g.relays.Go(func() { c.relay(ctx, client) })
+			relays.Go(func() { c.relay(ctx, client) })
 		}
 	})
-	c.gateway, c.state.Gateway = g, listener.Addr().String()
+	c.state.Gateway = listener.Addr().String()
+	c.closeGateway = func() {
+		listener.Close()
+		cancel()
+		relays.Wait()
+	}
 	return nil
 }
 
@@ -154,10 +146,4 @@ func (c *Cluster) relay(ctx context.Context, client net.Conn) {
 	copies.Go(func() { _, _ = io.Copy(server, client); hangUp() })
 	copies.Go(func() { _, _ = io.Copy(client, server); hangUp() })
 	copies.Wait()
-}
-
-func (g *gateway) close() {
-	g.listener.Close()
-	g.cancel()
-	g.relays.Wait()
 }

@@ -38,8 +38,8 @@ type Installer struct {
 	BinDir, ConfDir string
 	// Socket is the agent's, if it is not at the usual path.
 	Socket string
-	// Agent, if set, is a juneau-node to leave beside the plugin. It breaks the
-	// glass for an operator who has only a shell on the node.
+	// Agent, if set, is a juneau-node to leave beside the plugin. With it, an
+	// operator who has only a shell on the node can switch to audit mode.
 	Agent string
 	Log   *slog.Logger
 }

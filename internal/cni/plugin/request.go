@@ -3,6 +3,7 @@
 package plugin
 
 import (
+	"cmp"
 	"encoding/json"
 	"net"
 	"net/netip"
@@ -26,9 +27,7 @@ func parseConfig(data []byte) (*config, error) {
 	if err := json.Unmarshal(data, conf); err != nil {
 		return nil, types.NewError(types.ErrDecodingFailure, "read the network configuration", err.Error())
 	}
-	if conf.Socket == "" {
-		conf.Socket = install.Socket
-	}
+	conf.Socket = cmp.Or(conf.Socket, install.Socket)
 	return conf, nil
 }
 
@@ -50,10 +49,7 @@ func parseRequest(args *skel.CmdArgs) (request, error) {
 		return request{}, types.NewError(types.ErrInvalidNetworkConfig,
 			"no prevResult: juneau-cni must come after the plugin that creates the Pod's interface", "")
 	}
-	req := request{version: conf.CNIVersion, socket: conf.Socket}
-	if req.version == "" {
-		req.version = "0.1.0"
-	}
+	req := request{version: cmp.Or(conf.CNIVersion, "0.1.0"), socket: conf.Socket}
 	if err = version.ParsePrevResult(&conf.PluginConf); err == nil {
 		req.result, err = current.NewResultFromResult(conf.PrevResult)
 	}

@@ -90,7 +90,7 @@ func (r *Report) policyPeer(at *field.Path, namespace string, in networkingv1.Ne
 		r.errorf(at, "a peer needs podSelector, namespaceSelector or ipBlock: write podSelector: {} for every Pod of the namespace")
 		return policy.Peer{}
 	}
-	out := &policy.PodSelector{Pods: everything()}
+	out := &policy.PodSelector{Pods: labels.NewSelector()} // Empty, as parsing gives it.
 	if in.PodSelector != nil {
 		out.Pods = r.selector(at.Child("podSelector"), in.PodSelector)
 	}
@@ -101,9 +101,6 @@ func (r *Report) policyPeer(at *field.Path, namespace string, in networkingv1.Ne
 	}
 	return policy.Peer{Selector: out}
 }
-
-// everything is the empty selector, in the form that parsing gives it.
-func everything() labels.Selector { return labels.NewSelector() }
 
 // ipBlock keeps an IPv6 block as it is. Dropping it could leave the rule without
 // peers, which means any.

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/charmbracelet/x/ansi"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // Terminal is the only pane of a tmux server of its own.
@@ -93,17 +94,14 @@ func (t *Terminal) Await(ctx context.Context, want ...string) (string, error) {
 
 // AwaitExit waits for the command to end.
 func (t *Terminal) AwaitExit(ctx context.Context) error {
-	for {
+	err := wait.PollUntilContextCancel(ctx, 50*time.Millisecond, true, func(context.Context) (bool, error) {
 		dead, err := t.run("display-message", "-p", "#{pane_dead}")
-		if err != nil || strings.TrimSpace(dead) == "1" {
-			return err
-		}
-		select {
-		case <-time.After(50 * time.Millisecond):
-		case <-ctx.Done():
-			return fmt.Errorf("wait for the command to end: %w", ctx.Err())
-		}
+		return strings.TrimSpace(dead) == "1", err
+	})
+	if err != nil {
+		return fmt.Errorf("wait for the command to end: %w", err)
 	}
+	return nil
 }
 
 // Shows reports whether Await would accept a screen.

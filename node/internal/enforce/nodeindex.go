@@ -70,7 +70,7 @@ func (s *round) writeNodeAddrs() {
 		if s.nodes.claims[addr] > 0 {
 			_, err = s.nodeAddrs.put(key, own)
 		} else {
-			_, err = s.nodeAddrs.remove(key)
+			err = s.nodeAddrs.remove(key)
 		}
 		s.retryOn(err)
 	}

@@ -4,9 +4,11 @@ package enforce
 
 import (
 	"errors"
+	"fmt"
 	"iter"
 
 	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/internal/maptable/bpfmap"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/node/internal/compile"
 )
@@ -76,7 +78,7 @@ func (s *round) writeMembers() {
 func (s *round) noteMember(key bpf.VpcAddr, old bpf.Member, renamed bool) {
 	member, owned := s.members.entries[key]
 	if old.PodId != 0 && (old.PodId != member.PodId || renamed) {
-		s.check(s.departures.Add(key))
+		s.departures.Add(key)
 	}
 	if owned {
 		s.departures.Reuse(key)
@@ -120,8 +122,7 @@ func (s *round) writeMember(key bpf.VpcAddr, pod *policy.Pod, inherited inherite
 	s.countMember(key, -1)
 	defer s.countMember(key, +1)
 	if pod == nil {
-		_, err := s.members.remove(key)
-		return err
+		return s.members.remove(key)
 	}
 
 	member := bpf.Member{PodId: compile.PodID(pod)}
@@ -153,7 +154,7 @@ func (s *round) countMember(key bpf.VpcAddr, delta int) {
 	}
 }
 
-func (s *round) writeRoute(key bpf.VpcAddr, pod *policy.Pod) (err error) {
+func (s *round) writeRoute(key bpf.VpcAddr, pod *policy.Pod) error {
 	var route bpf.Route
 	if pod != nil && key.VpcId != uint32(policy.DefaultVpcID) {
 		if pod.Node != s.cfg.Node {
@@ -166,9 +167,52 @@ func (s *round) writeRoute(key bpf.VpcAddr, pod *policy.Pod) (err error) {
 		}
 	}
 	if route == (bpf.Route{}) {
-		_, err = s.routes.remove(key)
-	} else {
-		_, err = s.routes.put(key, route)
+		return s.routes.remove(key)
 	}
+	_, err := s.routes.put(key, route)
 	return err
+}
+
+// inheritedMatches holds, by class, the entries of policy_class_map that the previous
+// agent wrote for sets that this one does not have.
+//
+// Peers get their new classes just before the Pods switch to their new sets. If
+// the rules changed while no agent ran, the old sets would not know the new
+// classes, and deny in between what both allow.
+type inheritedMatches map[compile.ClassID]map[bpf.ClassKey]bpf.RuleBitmap
+
+// readInherited reads those entries. Call it after the first writeRules.
+func (r *ruleStore) readInherited() (inheritedMatches, error) {
+	found := inheritedMatches{}
+	err := bpfmap.Each(r.dp.PolicyClassMap, func(key *bpf.ClassKey, rules *bpf.RuleBitmap) {
+		if id := compile.ClassID(key.ClassId); r.sets[compile.SetID(key.Set)] == nil {
+			if found[id] == nil {
+				found[id] = map[bpf.ClassKey]bpf.RuleBitmap{}
+			}
+			found[id][*key] = *rules
+		}
+	})
+	if err != nil {
+		return nil, fmt.Errorf("read policy_class_map: %w", err)
+	}
+	return found, nil
+}
+
+// transitionalClass returns a class that the new sets match as they match class, and
+// the previous agent's sets as they match old.
+func (r *ruleStore) transitionalClass(inherited inheritedMatches, old compile.ClassID, class *compile.Class) (*compile.Class, error) {
+	if inherited[old] == nil || class != nil && class.ID == old {
+		return class, nil
+	}
+	class = class.Succeeding(old)
+	if r.classes[class.ID] != nil {
+		return class, nil
+	}
+	for key, rules := range inherited[old] {
+		key.ClassId = uint64(class.ID)
+		if err := r.dp.PolicyClassMap.Put(&key, &rules); err != nil {
+			return class, fmt.Errorf("policy_class_map: %w", err)
+		}
+	}
+	return class, nil
 }

@@ -99,7 +99,7 @@ func (s *serviceStore) write(m *policy.Model, addr netip.Addr) (changed bool, er
 	}
 	for _, key := range s.keys[addr] {
 		if old, ok := s.ports.entries[key]; ok && !slices.Contains(keys, key) {
-			if _, removeErr := s.ports.remove(key); removeErr != nil {
+			if removeErr := s.ports.remove(key); removeErr != nil {
 				keys, err = append(keys, key), errors.Join(err, removeErr)
 				continue
 			}

@@ -9,6 +9,8 @@ import (
 
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
+
+	"github.com/juneau-top/juneau-top/internal/maptable/bpfmap"
 )
 
 // maxRefillPause bounds one pause of create.
@@ -25,15 +27,7 @@ type table[K, V comparable] struct {
 // adopt reads what an earlier agent left in a map.
 func (t *table[K, V]) adopt(maps map[string]*ebpf.Map, name string) error {
 	t.name, t.m, t.entries = name, maps[name], map[K]V{}
-	var (
-		key   K
-		value V
-	)
-	it := t.m.Iterate()
-	for it.Next(&key, &value) {
-		t.entries[key] = value
-	}
-	if err := it.Err(); err != nil {
+	if err := bpfmap.Each(t.m, func(key *K, value *V) { t.entries[*key] = *value }); err != nil {
 		return fmt.Errorf("read %s: %w", name, err)
 	}
 	return nil
@@ -51,16 +45,16 @@ func (t *table[K, V]) put(key K, value V) (bool, error) {
 	return true, nil
 }
 
-// remove deletes an entry, and reports whether it changed the map.
-func (t *table[K, V]) remove(key K) (bool, error) {
+// remove deletes an entry that may be absent.
+func (t *table[K, V]) remove(key K) error {
 	if _, ok := t.entries[key]; !ok {
-		return false, nil
+		return nil
 	}
 	if err := remove(t.m, key); err != nil {
-		return false, fmt.Errorf("write %s: %w", t.name, err)
+		return fmt.Errorf("write %s: %w", t.name, err)
 	}
 	delete(t.entries, key)
-	return true, nil
+	return nil
 }
 
 // replace makes the map hold exactly the wanted entries.
@@ -72,8 +66,7 @@ func (t *table[K, V]) replace(wanted map[K]V) error {
 	}
 	for key := range t.entries {
 		if _, ok := wanted[key]; !ok {
-			_, err := t.remove(key)
-			errs = append(errs, err)
+			errs = append(errs, t.remove(key))
 		}
 	}
 	return errors.Join(errs...)

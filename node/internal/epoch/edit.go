@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
@@ -118,11 +120,7 @@ func fieldDiff[T comparable](name string, before, after T) []string {
 }
 
 func labelsDiff(before, after map[string]string) []string {
-	both := maps.Clone(before)
-	if both == nil {
-		both = map[string]string{}
-	}
-	maps.Copy(both, after)
+	both := labels.Merge(before, after)
 	var diffs []string
 	for _, key := range slices.Sorted(maps.Keys(both)) {
 		diffs = append(diffs, fieldDiff("label "+key, before[key], after[key])...)

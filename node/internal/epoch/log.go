@@ -6,12 +6,16 @@ package epoch
 import (
 	"fmt"
 	"log/slog"
+	"os"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+	"unsafe"
 
+	"github.com/cilium/ebpf"
+	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/proto"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
@@ -92,4 +96,19 @@ func (l *Log) List(entries map[uint32]uint32) ([]*nodev1.Epoch, error) {
 		list[i].Entries, list[i].Revoked = entries[bump.Epoch], uint32(revoked)
 	}
 	return list, nil
+}
+
+// advance starts the next epoch and returns it. It takes no lock, so a switch of
+// mode gets through whatever state the agent is in, and neither loses the other's bump.
+func advance(epochs, revoked *ebpf.Map) (uint32, error) {
+	page, err := unix.Mmap(epochs.FD(), 0, os.Getpagesize(), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	if err != nil {
+		return 0, fmt.Errorf("map policy_epoch_map: %w", err)
+	}
+	defer unix.Munmap(page) //nolint:errcheck // It fails only for a range that was never mapped.
+	epoch := (*atomic.Uint32)(unsafe.Pointer(&page[0]))
+	if err := revoked.Put((epoch.Load()+1)%bpf.MaxEpochs, uint64(0)); err != nil {
+		return 0, fmt.Errorf("write policy_revoked_map: %w", err)
+	}
+	return epoch.Add(1), nil
 }

@@ -53,11 +53,12 @@ func (n *Node) Send(pod policy.PodName, frame []byte) Visit {
 // Receive runs a frame through a Pod's pod_ingress, as if from the tunnel.
 func (n *Node) Receive(pod policy.PodName, frame []byte) Visit {
 	n.tb.Helper()
-	var config bpf.Config
-	if err := n.Datapath.ConfigMap.Lookup(uint32(0), &config); err != nil {
-		n.tb.Fatal(err)
-	}
-	return n.visit(n.Datapath.PodIngress, skb{Ifindex: n.ifindex(pod), IngressIfindex: config.TunnelIfindex}, frame)
+	return n.visit(n.Datapath.PodIngress, n.fromTunnel(pod), frame)
+}
+
+func (n *Node) fromTunnel(pod policy.PodName) skb {
+	n.tb.Helper()
+	return skb{Ifindex: n.ifindex(pod), IngressIfindex: entries[uint32, bpf.Config](n, n.Datapath.ConfigMap)[0].TunnelIfindex}
 }
 
 // ReceiveFrom runs a frame through a Pod's pod_ingress, as if from the veth of
@@ -72,14 +73,11 @@ func (n *Node) ReceiveFrom(sender, pod policy.PodName, frame []byte) Visit {
 func (n *Node) Time(prog *ebpf.Program, pod policy.PodName, frame []byte) (ns float64, dropped bool) {
 	n.tb.Helper()
 	const runs = 100_000
-	var config bpf.Config
+	ctx := n.fromTunnel(pod)
 	n.Do(func() error {
-		if err := n.Datapath.ConfigMap.Lookup(uint32(0), &config); err != nil {
-			return err
-		}
 		// The kernel's own figure is in whole nanoseconds.
 		start := time.Now()
-		action, err := prog.Run(&ebpf.RunOptions{Data: frame, Context: skb{Ifindex: n.ifindex(pod), IngressIfindex: config.TunnelIfindex}, Repeat: runs})
+		action, err := prog.Run(&ebpf.RunOptions{Data: frame, Context: ctx, Repeat: runs})
 		ns, dropped = float64(time.Since(start))/runs, action == actionDrop
 		return err
 	})

@@ -6,6 +6,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"maps"
 	"math"
 	"net/netip"
 	"slices"
@@ -131,9 +132,7 @@ func selectPods(m *policy.Model, req *nodev1.ListPodsRequest) []*policy.Pod {
 		pods = append(pods, m.PodsAt(addr)...)
 	}
 	if len(req.GetNames())+len(req.GetAddresses()) == 0 {
-		for _, pod := range m.Pods {
-			pods = append(pods, pod)
-		}
+		pods = slices.Collect(maps.Values(m.Pods))
 	}
 	slices.SortFunc(pods, func(a, b *policy.Pod) int { return cmp.Compare(a.Name, b.Name) })
 	return slices.Compact(pods)

@@ -10,6 +10,7 @@ import (
 	"github.com/cilium/ebpf"
 
 	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/internal/maptable/bpfmap"
 )
 
 // pausePerEntry spaces out the scans of a large table, so that they take a small
@@ -25,12 +26,11 @@ type Departures struct {
 }
 
 // Add records that the owner of an address has just left.
-func (d *Departures) Add(addr bpf.VpcAddr) (err error) {
+func (d *Departures) Add(addr bpf.VpcAddr) {
 	if d.left == nil {
 		d.left = map[bpf.VpcAddr]time.Duration{}
 	}
-	d.left[addr], err = monotonic()
-	return err
+	d.left[addr] = bpfmap.Now()
 }
 
 // Reuse records that an address has an owner. If the last one's entries are

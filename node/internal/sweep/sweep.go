@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -15,17 +16,15 @@ import (
 	"unsafe"
 
 	"github.com/cilium/ebpf"
-	"golang.org/x/sys/unix"
 
 	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/internal/maptable/bpfmap"
 )
 
 const (
 	interval = 30 * time.Second
 	// tick is how often the pressure on the table is gauged.
 	tick = time.Second
-	// batchSize is how many entries one system call reads.
-	batchSize = 4096
 	// ethernetHeader precedes the keys that ct_reap takes.
 	ethernetHeader = 14
 )
@@ -51,15 +50,13 @@ type Sweeper struct {
 	hastened  atomic.Bool
 
 	mu      sync.Mutex
-	keys    []bpf.CtKey
-	entries []bpf.CtEntry
 	census  Census
 	counted time.Time
 }
 
 // New returns a sweeper that has not swept yet.
 func New(dp *bpf.Datapath, endpoints Endpoints) *Sweeper {
-	return &Sweeper{dp: dp, endpoints: endpoints, keys: make([]bpf.CtKey, batchSize), entries: make([]bpf.CtEntry, batchSize)}
+	return &Sweeper{dp: dp, endpoints: endpoints}
 }
 
 // Run sweeps every 30 s, and every second while new flows may have taken the
@@ -107,10 +104,7 @@ func (p pacer) due(now time.Time, admissions uint64) bool {
 // Sweep deletes the expired pairs and those of Pods that are gone, and counts the rest.
 func (s *Sweeper) Sweep() (Census, error) {
 	gone := s.endpoints.Gone()
-	now, err := monotonic()
-	if err != nil {
-		return Census{}, err
-	}
+	now := bpfmap.Now()
 	before, err := s.readUse()
 	if err != nil {
 		return Census{}, err
@@ -187,30 +181,76 @@ func (s *Sweeper) scan(visit func(*bpf.CtKey, *bpf.CtEntry)) (Census, error) {
 	defer s.mu.Unlock()
 
 	census := Census{ByEpoch: map[uint32]uint32{}, ByEndpoint: map[uint32]uint32{}}
-	var cursor ebpf.MapBatchCursor
-	for {
-		n, err := s.dp.PolicyCtMap.BatchLookup(&cursor, s.keys, s.entries, nil)
-		for i := range n {
-			census.ByEpoch[s.entries[i].Epoch]++
-			census.ByEndpoint[s.keys[i].Endpoint]++
-			visit(&s.keys[i], &s.entries[i])
-		}
-		census.Entries += uint32(n)
-		if errors.Is(err, ebpf.ErrKeyNotExist) {
-			s.census, s.counted = census, time.Now()
-			return census, nil
-		}
-		if err != nil {
-			return Census{}, fmt.Errorf("read policy_ct_map: %w", err)
-		}
+	err := bpfmap.Each(s.dp.PolicyCtMap, func(key *bpf.CtKey, entry *bpf.CtEntry) {
+		census.Entries++
+		census.ByEpoch[entry.Epoch]++
+		census.ByEndpoint[key.Endpoint]++
+		visit(key, entry)
+	})
+	if err != nil {
+		return Census{}, fmt.Errorf("read policy_ct_map: %w", err)
 	}
+	s.census, s.counted = census, time.Now()
+	return census, nil
 }
 
-// monotonic reads the clock that the entries' times are on.
-func monotonic() (time.Duration, error) {
-	var ts unix.Timespec
-	if err := unix.ClockGettime(unix.CLOCK_MONOTONIC, &ts); err != nil {
-		return 0, fmt.Errorf("read the monotonic clock: %w", err)
+// LiveFragments counts the entries of ipv4_frag_map that have not expired. The map
+// needs no sweep: the others stay until their room is wanted, so they use none.
+func LiveFragments(dp *bpf.Datapath) (int, error) {
+	now, live := bpfmap.Now(), 0
+	err := bpfmap.Each(dp.Ipv4FragMap, func(_ *bpf.FragKey, entry *bpf.FragEntry) {
+		if now-time.Duration(entry.LastSeenNs) <= bpf.FragmentLifetime {
+			live++
+		}
+	})
+	if err != nil {
+		return 0, fmt.Errorf("read ipv4_frag_map: %w", err)
 	}
-	return time.Duration(ts.Nano()), nil
+	return live, nil
+}
+
+// wholeTable is the key of the sum in policy_ct_use_map.
+const wholeTable = 0
+
+// readUse returns the programs' own count of the entries, by endpoint.
+func (s *Sweeper) readUse() (map[uint32]int64, error) {
+	use := map[uint32]int64{}
+	if err := bpfmap.Each(s.dp.PolicyCtUseMap, func(id *uint32, entries *int64) { use[*id] = *entries }); err != nil {
+		return nil, fmt.Errorf("read policy_ct_use_map: %w", err)
+	}
+	return use, nil
+}
+
+// correctUse holds the programs' counts to those of a scan, leaving out the Pods
+// that are gone. The scan may have missed what was added since before.
+func (s *Sweeper) correctUse(before map[uint32]int64, census Census, gone func(uint32) bool) error {
+	now, err := s.readUse()
+	if err != nil {
+		return err
+	}
+	counted := map[uint32]int64{}
+	for id, entries := range census.ByEndpoint {
+		if !gone(id) {
+			counted[id] = int64(entries)
+			counted[wholeTable] += int64(entries)
+		}
+	}
+	ids := maps.Clone(counted)
+	maps.Copy(ids, now)
+
+	var errs []error
+	for id := range ids {
+		switch right := min(max(now[id], counted[id]), counted[id]+max(0, now[id]-before[id])); {
+		case right == 0 || id != wholeTable && gone(id):
+			if err := s.dp.PolicyCtUseMap.Delete(id); !errors.Is(err, ebpf.ErrKeyNotExist) {
+				errs = append(errs, err)
+			}
+		case right != now[id]:
+			errs = append(errs, s.dp.PolicyCtUseMap.Put(id, right))
+		}
+	}
+	if err := errors.Join(errs...); err != nil {
+		return fmt.Errorf("write policy_ct_use_map: %w", err)
+	}
+	return nil
 }

@@ -7,15 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/juneau-top/juneau-top/internal/maptable/bpfmap"
 )
-
-// Monotonic returns the time on the programs' clock, in nanoseconds.
-func Monotonic() uint64 {
-	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) // every kernel has this clock
-	return uint64(now.Nano())                         //nolint:gosec // It counts up from boot.
-}
 
 // Clock turns the programs' times into wall time. It is safe for concurrent use,
 // and needs a Sync before the first.
@@ -35,7 +28,7 @@ func (c *Clock) Sync() {
 	offset, noise := int64(0), int64(math.MaxInt64)
 	for range 5 {
 		before := time.Now()
-		now := int64(Monotonic()) //nolint:gosec // As in Wall.
+		now := bpfmap.Now().Nanoseconds()
 		if took := time.Since(before).Nanoseconds(); took < noise {
 			offset, noise = before.UnixNano()+took/2-now, took
 		}

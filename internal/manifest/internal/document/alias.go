@@ -20,8 +20,6 @@ type expansion struct {
 	added int
 }
 
-func newExpansion() *expansion { return &expansion{sizes: map[*yaml.Node]int{}} }
-
 func (e *expansion) resolve(node *yaml.Node) (*yaml.Node, int, *Fault) {
 	if node.Kind == yaml.AliasNode {
 		size, ended := e.sizes[node.Alias]

@@ -78,7 +78,7 @@ func (d *Decoder) value(v Value, out reflect.Value, path string) {
 		}
 		return
 	case json.Unmarshaler:
-		if err := target.UnmarshalJSON(appendJSON(nil, v)); err != nil {
+		if text, err := json.Marshal(v.plain()); err != nil || target.UnmarshalJSON(text) != nil {
 			d.expected(v, path, "a "+strings.ToLower(out.Type().Name()))
 		}
 		return
@@ -223,36 +223,24 @@ func (d *Decoder) examples(t reflect.Type) string {
 	return strings.Join(names[:min(len(names), 3)], ", ")
 }
 
-// appendJSON serves the types that read themselves: times, quantities and raw
-// values. All of them take a scalar as a string.
-func appendJSON(out []byte, v Value) []byte {
+// plain returns a value for json.Marshal, which serves the types that read themselves:
+// times, quantities and raw values. All of them take a scalar as a string.
+func (v Value) plain() any {
 	switch {
 	case v.IsNull():
-		return append(out, "null"...)
+		return nil
 	case v.IsList():
-		out = append(out, '[')
+		items := []any{}
 		for _, item := range v.Items() {
-			out = append(appendJSON(out, item), ',')
+			items = append(items, item.plain())
 		}
-		return closeJSON(out, ']')
+		return items
 	case v.IsMapping():
-		out = append(out, '{')
+		fields := map[string]any{}
 		for key, value := range v.entries() {
-			out = append(appendJSON(append(appendString(out, key.Value), ':'), value), ',')
+			fields[key.Value] = value.plain()
 		}
-		return closeJSON(out, '}')
+		return fields
 	}
-	return appendString(out, v.Text())
-}
-
-func appendString(out []byte, s string) []byte {
-	quoted, _ := json.Marshal(s) // A string always marshals.
-	return append(out, quoted...)
-}
-
-func closeJSON(out []byte, end byte) []byte {
-	if out[len(out)-1] == ',' {
-		out = out[:len(out)-1]
-	}
-	return append(out, end)
+	return v.Text()
 }

@@ -39,7 +39,7 @@ func Parse(data []byte) ([]Value, *Fault) {
 		nodes, fault = parseYAML(text)
 	}
 	var values []Value
-	aliases := newExpansion()
+	aliases := &expansion{sizes: map[*yaml.Node]int{}}
 	for _, node := range nodes {
 		node, _, err := aliases.resolve(node)
 		if err != nil {

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/internal/maptable/bpfmap"
 )
 
 // The flows go to Ports ports, from FirstPort on, and as many to each.
@@ -30,10 +31,7 @@ type Pod struct {
 func Fill(b *testing.B, m *ebpf.Map, pods []Pod, live bool) {
 	b.Helper()
 	const established, closed, request, reply = 2, 4, 1, 2
-	var now unix.Timespec
-	if err := unix.ClockGettime(unix.CLOCK_MONOTONIC, &now); err != nil {
-		b.Fatal(err)
-	}
+	now := bpfmap.Now()
 	keys, entries := make([]bpf.CtKey, 0, m.MaxEntries()), make([]bpf.CtEntry, 0, m.MaxEntries())
 	for i := range cap(keys) / 2 {
 		from, to := pods[i%len(pods)], pods[(i+1+i/len(pods)%(len(pods)-1))%len(pods)]
@@ -42,7 +40,7 @@ func Fill(b *testing.B, m *ebpf.Map, pods []Pod, live bool) {
 			Saddr: bpf.FromAddr(from.Address), Daddr: bpf.FromAddr(to.Address),
 			Sport: bpf.SwapPort(uint16(32768 + i%28229)), Dport: bpf.SwapPort(uint16(FirstPort + i%Ports)),
 		}
-		seen := uint64(now.Nano() - int64(15*time.Second) - int64(i)*10_007)
+		seen := uint64(int64(now) - int64(15*time.Second) - int64(i)*10_007)
 		entry := bpf.CtEntry{
 			State: closed, Direction: request, Epoch: 1, FlagsSeen: 0x1a,
 			Packets: uint64(3 + i%997), Bytes: uint64(180 + 13*i), CreatedNs: seen - uint64(i)*20_011, LastSeenNs: seen,

@@ -1,4 +1,4 @@
-package scan
+package bpfmap
 
 import (
 	"bytes"

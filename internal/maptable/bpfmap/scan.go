@@ -1,5 +1,6 @@
-// Package scan reads all entries of a BPF map as bytes, in few system calls.
-package scan
+// Package bpfmap reads all entries of a BPF map in few system calls, and the
+// clock that their times are on.
+package bpfmap
 
 import (
 	"errors"
@@ -73,6 +74,20 @@ func Batches(m *ebpf.Map) iter.Seq2[*Batch, error] {
 			yield(nil, err)
 		}
 	}
+}
+
+// Each visits the entries of a map that is not per-CPU. K and V must have the
+// kernel's layout, and the pointers are valid only during the call.
+func Each[K, V any](m *ebpf.Map, visit func(*K, *V)) error {
+	for b, err := range Batches(m) {
+		if err != nil {
+			return err
+		}
+		for i := range b.Len {
+			visit((*K)(unsafe.Pointer(&b.Key(i)[0])), (*V)(unsafe.Pointer(&b.Value(i)[0]))) //nolint:gosec // Entries lie end to end, so each is aligned.
+		}
+	}
+	return nil
 }
 
 func newBatch(m *ebpf.Map) (*Batch, error) {
