@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -34,11 +35,11 @@ func addCompletions(root *cobra.Command, t *target) {
 		"--cluster":            words(sectionNames(t.kube, func(c *clientcmdapi.Config) map[string]*clientcmdapi.Cluster { return c.Clusters })),
 		"--user":               words(sectionNames(t.kube, func(c *clientcmdapi.Config) map[string]*clientcmdapi.AuthInfo { return c.AuthInfos })),
 		"--node":               c.nodeList,
-		"--from-pod":           c.pods,
-		"--to-pod":             c.pods,
-		"--to-service":         c.services,
-		"--from-ip":            c.addresses,
-		"--to-ip":              c.addresses,
+		"--from-pod":           c.from(podNames),
+		"--to-pod":             c.from(podNames),
+		"--to-service":         c.from(serviceNames),
+		"--from-ip":            c.from(podAddresses),
+		"--to-ip":              c.from(podAddresses),
 		"--proto":              words(protocolNames),
 		"--expect":             fixed(string(watch.Allow), string(watch.Drop)),
 		"--filter":             c.eventFilter,
@@ -48,11 +49,11 @@ func addCompletions(root *cobra.Command, t *target) {
 	}
 	arguments := map[string]cobra.CompletionFunc{
 		"trace":           c.traceEnd,
-		"bpf dump":        firstArgument(c.maps),
-		"lab exec":        firstArgument(c.namespaces),
-		"lab agent kill":  firstArgument(c.nodes),
-		"lab agent start": firstArgument(c.nodes),
-		"lab agent log":   firstArgument(c.nodes),
+		"bpf dump":        firstArgument(c.from(mapNames)),
+		"lab exec":        firstArgument(c.from(labNamespaces)),
+		"lab agent kill":  firstArgument(c.from(nodeNames)),
+		"lab agent start": firstArgument(c.from(nodeNames)),
+		"lab agent log":   firstArgument(c.from(nodeNames)),
 	}
 	var visit func(cmd *cobra.Command, path string)
 	visit = func(cmd *cobra.Command, path string) {
@@ -141,53 +142,17 @@ func (c completer) ask(cmd *cobra.Command, question func(context.Context, *clien
 	}
 }
 
-func (c completer) nodeNames(cmd *cobra.Command) (names []string) {
-	c.ask(cmd, func(_ context.Context, cluster *client.Cluster) { names = cluster.Known() })
-	return names
-}
-
-func (c completer) nodes(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-	return offer(typed, c.nodeNames(cmd))
-}
-
 // nodeList completes the last of nodes that are separated by commas.
 func (c completer) nodeList(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
 	before := typed[:strings.LastIndexByte(typed, ',')+1]
-	var lists []string
-	for _, node := range c.nodeNames(cmd) {
-		if !slices.Contains(strings.Split(before, ","), node) {
-			lists = append(lists, before+node)
+	return c.from(func(_ context.Context, cluster *client.Cluster) (lists []string) {
+		for _, node := range cluster.Known() {
+			if !slices.Contains(strings.Split(before, ","), node) {
+				lists = append(lists, before+node)
+			}
 		}
-	}
-	return offer(typed, lists)
-}
-
-// podAddresses returns each Pod's address, by the Pod's name.
-func (c completer) podAddresses(cmd *cobra.Command) map[string]string {
-	addresses := map[string]string{}
-	c.ask(cmd, func(ctx context.Context, cluster *client.Cluster) {
-		pods, _ := cluster.Pods(ctx) // There are then none to offer.
-		for _, pod := range pods {
-			addresses[pod.GetName()] = client.PodEnd(pod).Addr.String()
-		}
-	})
-	return addresses
-}
-
-func (c completer) pods(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-	return offer(typed, slices.Collect(maps.Keys(c.podAddresses(cmd))))
-}
-
-func (c completer) addresses(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-	return offer(typed, slices.Collect(maps.Values(c.podAddresses(cmd))))
-}
-
-func (c completer) namespaces(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-	names := slices.Collect(maps.Keys(c.podAddresses(cmd)))
-	for _, node := range c.nodeNames(cmd) {
-		names = append(names, "node/"+node)
-	}
-	return offer(typed, names)
+		return lists
+	})(cmd, nil, typed)
 }
 
 func (c completer) traceEnd(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
@@ -195,21 +160,71 @@ func (c completer) traceEnd(cmd *cobra.Command, args []string, typed string) ([]
 	case "":
 		return offer(typed, []string{"pod", "ip"})
 	case "pod":
-		return c.pods(cmd, args, typed)
+		return c.from(podNames)(cmd, args, typed)
 	case "ip":
-		return c.addresses(cmd, args, typed)
+		return c.from(podAddresses)(cmd, args, typed)
 	}
 	return nil, cobra.ShellCompDirectiveNoFileComp
 }
 
-func (c completer) maps(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-	var names []string
-	c.ask(cmd, func(ctx context.Context, cluster *client.Cluster) {
-		for _, node := range cluster.Maps(ctx).Answers() {
-			for _, m := range node.Value {
-				names = append(names, m.GetName())
-			}
-		}
-	})
-	return offer(typed, names)
+// from offers the words that list finds on the target.
+func (c completer) from(list func(context.Context, *client.Cluster) []string) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+		var names []string
+		c.ask(cmd, func(ctx context.Context, cluster *client.Cluster) { names = list(ctx, cluster) })
+		return offer(typed, names)
+	}
+}
+
+func nodeNames(_ context.Context, cluster *client.Cluster) []string { return cluster.Known() }
+
+// addressesByPod returns each Pod's address, by the Pod's name.
+func addressesByPod(ctx context.Context, cluster *client.Cluster) map[string]string {
+	addresses := map[string]string{}
+	pods, _ := cluster.Pods(ctx) // There are then none to offer.
+	for _, pod := range pods {
+		addresses[pod.GetName()] = client.PodEnd(pod).Addr.String()
+	}
+	return addresses
+}
+
+func podNames(ctx context.Context, cluster *client.Cluster) []string {
+	return slices.Collect(maps.Keys(addressesByPod(ctx, cluster)))
+}
+
+func podAddresses(ctx context.Context, cluster *client.Cluster) []string {
+	return slices.Collect(maps.Values(addressesByPod(ctx, cluster)))
+}
+
+func labNamespaces(ctx context.Context, cluster *client.Cluster) []string {
+	names := podNames(ctx, cluster)
+	for _, node := range cluster.Known() {
+		names = append(names, "node/"+node)
+	}
+	return names
+}
+
+func serviceNames(ctx context.Context, cluster *client.Cluster) []string {
+	names, _ := cluster.Services(ctx) // There are then none to offer.
+	return names
+}
+
+func mapNames(ctx context.Context, cluster *client.Cluster) (names []string) {
+	for _, m := range slices.Concat(cluster.Maps(ctx).Values()...) {
+		names = append(names, m.GetName())
+	}
+	return names
+}
+
+// invokedAs adapts root to the name of the program's file, and returns the
+// arguments to run it with. kubectl runs kubectl-juneau for "kubectl juneau", and
+// kubectl_complete-juneau to complete it.
+func invokedAs(root *cobra.Command, argv []string) []string {
+	switch strings.TrimSuffix(filepath.Base(argv[0]), ".exe") {
+	case "kubectl-juneau":
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl juneau"}
+	case "kubectl_complete-juneau":
+		return append([]string{cobra.ShellCompRequestCmd}, argv[1:]...)
+	}
+	return argv[1:]
 }

@@ -46,7 +46,7 @@ func (c completer) mapFilter(cmd *cobra.Command, args []string, typed string) ([
 	var columns []filter.Column
 	var rows []filter.Row
 	c.ask(cmd, func(ctx context.Context, cluster *client.Cluster) {
-		for _, dump := range cluster.Dump(ctx, &nodev1.DumpMapRequest{Name: args[0], Limit: sampledRows}).Answers().Values() {
+		for _, dump := range cluster.Dump(ctx, &nodev1.DumpMapRequest{Name: args[0], Limit: sampledRows}).Values() {
 			if columns == nil {
 				columns = dump.Columns
 			}

@@ -3,24 +3,85 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
+	"path/filepath"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/internal/client/recording"
+	"github.com/juneau-top/juneau-top/internal/lab/demo"
 	"github.com/juneau-top/juneau-top/tui"
 )
 
-// runConsole is what the root command does.
-func runConsole(t *target) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, _ []string) error {
-		cluster, err := t.connect(cmd.Context())
-		if err != nil {
-			return err
-		}
-		return errors.Join(openConsole(cmd.Context(), cluster, tui.Options{}), cluster.Close())
+func newReplayCommand(t *target) *cobra.Command {
+	return &cobra.Command{
+		Use:   "replay FILE",
+		Short: "Open a recording in the console",
+		Long: `Open a file from 'juneau-top record' in the console. It needs no root and no cluster.
+Space pauses, [ and ] seek, and + and - change the speed.`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if t.lab != "" || len(t.addrs) > 0 {
+				return usagef("replay reads only its file: leave out --lab and --addr")
+			}
+			player, err := openRecording(cmd, args[0])
+			if err != nil {
+				return err
+			}
+			if flaw := player.Flaw(); flaw != nil {
+				notice(cmd, "warning: %s is %v; %v of it can be played", args[0], flaw, player.Length().Round(100*time.Millisecond))
+			}
+			return play(cmd, t, player, filepath.Base(args[0]))
+		},
 	}
+}
+
+// playDemo stands in for the demo where no lab can run, and says why.
+func playDemo(cmd *cobra.Command, t *target, why string) error {
+	player, err := recording.Open(cmd.Context(), strings.NewReader(demo.Recording))
+	if err != nil {
+		return fmt.Errorf("the recording of the demo: %w", err)
+	}
+	notice(cmd, "playing a recording of the demo, since %s", why)
+	return play(cmd, t, player, "Recorded demo ("+why+")")
+}
+
+func play(cmd *cobra.Command, t *target, player *recording.Player, caption string) error {
+	player, err := player.Only(t.nodes...)
+	if err != nil {
+		return err
+	}
+	if err := needTerminal(); err != nil {
+		return err
+	}
+	return tui.Run(cmd.Context(), tui.Replay(player, caption), tui.Options{})
+}
+
+func openRecording(cmd *cobra.Command, path string) (*recording.Player, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	player, err := recording.Open(cmd.Context(), file)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return player, nil
+}
+
+// runConsole connects to the target, and shows it in the console.
+func runConsole(ctx context.Context, t *target) error {
+	cluster, err := t.connect(ctx)
+	if err != nil {
+		return err
+	}
+	return errors.Join(openConsole(ctx, cluster, tui.Options{}), cluster.Close())
 }
 
 // needTerminal says why the console cannot open, if it cannot.

@@ -14,7 +14,6 @@ import (
 
 	"github.com/juneau-top/juneau-top/internal/lab"
 	"github.com/juneau-top/juneau-top/internal/lab/demo"
-	"github.com/juneau-top/juneau-top/tui"
 )
 
 const watchdogFlag = "watchdog-of"
@@ -69,11 +68,7 @@ func runDemo(cmd *cobra.Command, t *target, headless bool) error {
 			<-ctx.Done()
 			return nil
 		}
-		cluster, err := t.connect(ctx)
-		if err != nil {
-			return err
-		}
-		return errors.Join(openConsole(ctx, cluster, tui.Options{}), cluster.Close())
+		return runConsole(ctx, t)
 	})
 }
 

@@ -55,10 +55,10 @@ func printHistory(cmd *cobra.Command, cluster client.EventReader, query client.E
 	if err != nil {
 		return err
 	}
-	var batches []report.Batch
+	var batches []client.Update
 	events := 0
 	for _, r := range results {
-		batches = append(batches, report.Batch{Node: r.Node, Events: r.Value.GetEvents(), Losses: r.Value.GetLosses()})
+		batches = append(batches, client.Update{Node: r.Node, Events: r.Value.GetEvents(), Losses: r.Value.GetLosses()})
 		events += len(r.Value.GetEvents())
 	}
 	if events == 0 {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/cli/output"
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/explain/reach"
@@ -46,14 +45,23 @@ func (s *modelSource) model(cmd *cobra.Command) (*policy.Model, error) {
 	if len(s.target.given()) > 0 {
 		notice(cmd, "answering from the files alone, not from the target")
 	}
-	bundle, err := manifest.Load(s.paths, cmd.InOrStdin())
+	bundle, err := loadManifests(cmd, s.paths, "")
 	if err != nil {
-		return nil, listProblems(cmd, err)
+		return nil, err
+	}
+	return bundle.Model(), nil
+}
+
+// loadManifests reads files and prints their notices. upshot is as for listProblems.
+func loadManifests(cmd *cobra.Command, paths []string, upshot string) (*manifest.Bundle, error) {
+	bundle, err := manifest.Load(paths, cmd.InOrStdin())
+	if err != nil {
+		return nil, listProblems(cmd, err, upshot)
 	}
 	for _, n := range bundle.Notices {
 		notice(cmd, "%v", n)
 	}
-	return bundle.Model(), nil
+	return bundle, nil
 }
 
 // liveModel returns the objects in force, and the modes of the nodes that answer.
@@ -64,15 +72,12 @@ func liveModel(cmd *cobra.Command, cluster *client.Cluster) (*policy.Model, erro
 		return nil, err
 	}
 	warnOfUnread(cmd, model)
-	var statuses []*nodev1.StatusResponse
-	for _, result := range cluster.Status(ctx).Answers() {
-		statuses = append(statuses, result.Value)
-	}
-	return why.WithModes(model, statuses), nil
+	return why.WithModes(model, cluster.Status(ctx).Values()), nil
 }
 
-// listProblems gives each of several errors in manifests a line, and sums them up.
-func listProblems(cmd *cobra.Command, err error) error {
+// listProblems gives each of several errors in manifests a line, and returns their
+// count, followed by upshot.
+func listProblems(cmd *cobra.Command, err error, upshot string) error {
 	problems, _ := errors.AsType[manifest.Problems](err)
 	if len(problems) <= 1 {
 		return err
@@ -80,7 +85,7 @@ func listProblems(cmd *cobra.Command, err error) error {
 	for _, problem := range problems {
 		notice(cmd, "%s", problem)
 	}
-	return fmt.Errorf("%d errors in the manifests", len(problems))
+	return fmt.Errorf("%d errors in the manifests%s", len(problems), upshot)
 }
 
 // complete offers the words that list finds in the model, if that is within reach.

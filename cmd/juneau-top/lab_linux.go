@@ -61,20 +61,7 @@ func (f labFiles) load(cmd *cobra.Command) (*manifest.Bundle, error) {
 	if len(f) == 0 {
 		return nil, usagef("no manifests: pass -f FILE")
 	}
-	bundle, err := manifest.Load(f, cmd.InOrStdin())
-	if problems, ok := errors.AsType[manifest.Problems](err); ok && len(problems) > 1 {
-		for _, problem := range problems {
-			notice(cmd, "%s", problem)
-		}
-		return nil, fmt.Errorf("%d errors in the manifests: nothing was changed", len(problems))
-	}
-	if err != nil {
-		return nil, err
-	}
-	for _, n := range bundle.Notices {
-		notice(cmd, "%v", n)
-	}
-	return bundle, nil
+	return loadManifests(cmd, f, ": nothing was changed")
 }
 
 func newLabUpCommand(t *target) *cobra.Command {

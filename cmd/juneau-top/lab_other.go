@@ -3,23 +3,28 @@
 package main
 
 import (
-	"fmt"
+	"errors"
 
 	"github.com/spf13/cobra"
 )
 
+// newLabCommand stands in for the command, to say why it is missing.
 func newLabCommand(*target) *cobra.Command {
-	return linuxOnly("lab", "Try policies on real packets, on this machine")
-}
-
-// linuxOnly stands in for a command, to say why it is missing.
-func linuxOnly(name, short string) *cobra.Command {
 	return &cobra.Command{
-		Use:                name,
-		Short:              short + " (Linux only)",
+		Use:                "lab",
+		Short:              "Try policies on real packets, on this machine (Linux only)",
 		DisableFlagParsing: true,
 		RunE: func(*cobra.Command, []string) error {
-			return fmt.Errorf("%s needs Linux, for network namespaces and eBPF: run it in a virtual machine", name)
+			return errors.New("lab needs Linux, for network namespaces and eBPF: run it in a virtual machine")
 		},
+	}
+}
+
+func newDemoCommand(t *target) *cobra.Command {
+	return &cobra.Command{
+		Use:   "demo",
+		Short: "Watch a recording of a small shop's traffic in the console",
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return playDemo(cmd, t, "a live one needs Linux") },
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/explain/reach"
 	"github.com/juneau-top/juneau-top/internal/manifest"
-	"github.com/juneau-top/juneau-top/internal/maptable"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
@@ -112,11 +111,7 @@ func connections(cmd *cobra.Command, cluster *client.Cluster, model *policy.Mode
 	for _, failure := range dumps.Failures() {
 		notice(cmd, "warning: connections that only this node tracks are left out: %v", failure)
 	}
-	var tables []*maptable.Table
-	for _, node := range dumps.Answers() {
-		tables = append(tables, node.Value)
-	}
-	return reach.Connections(model, tables...), nil
+	return reach.Connections(model, dumps.Values()...), nil
 }
 
 // change returns the model that the deletions and the files would leave.
@@ -138,7 +133,7 @@ func (f *previewFlags) change(cmd *cobra.Command, before *policy.Model) (*policy
 	}
 	overlay, err := manifest.LoadOver(f.paths, cmd.InOrStdin(), kept, before)
 	if err != nil {
-		return nil, listProblems(cmd, err)
+		return nil, listProblems(cmd, err, "")
 	}
 	for _, n := range overlay.Notices {
 		notice(cmd, "%v", n)

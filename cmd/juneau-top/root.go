@@ -24,7 +24,7 @@ Without a command it opens the console.`,
 		Version:       version.Current().String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
-		RunE:          runConsole(t),
+		RunE:          func(cmd *cobra.Command, _ []string) error { return runConsole(cmd.Context(), t) },
 	}
 	t.addFlags(root)
 	root.AddCommand(

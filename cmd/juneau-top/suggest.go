@@ -15,7 +15,6 @@ import (
 	"golang.org/x/term"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/juneau-top/juneau-top/internal/client/recording"
 	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/suggest"
@@ -54,7 +53,7 @@ open connections, from a recording, or from flow logs. Nothing is changed.`,
 	flags.BoolVar(&f.request.Audit, "audit", false, "label the objects, so that they report rather than drop")
 	// The flags exist.
 	_ = cmd.RegisterFlagCompletionFunc("kind", fixed(string(policy.KindNetworkPolicy), string(policy.KindSecurityGroup)))
-	_ = cmd.RegisterFlagCompletionFunc("namespace", f.objects.complete(func(m *policy.Model) []string { return slices.Sorted(maps.Keys(m.PodsIn)) }))
+	_ = cmd.RegisterFlagCompletionFunc("namespace", f.objects.complete(podNamespaces))
 	_ = cmd.RegisterFlagCompletionFunc("pod", f.objects.complete(func(m *policy.Model) (names []string) {
 		for _, name := range slices.Sorted(maps.Keys(m.Pods)) {
 			names = append(names, string(name))
@@ -161,14 +160,9 @@ func (f *suggestFlags) readTarget(cmd *cobra.Command, traffic *suggest.Traffic) 
 }
 
 func (f *suggestFlags) readRecording(cmd *cobra.Command, traffic *suggest.Traffic) (*policy.Model, error) {
-	file, err := os.Open(f.recording)
+	player, err := openRecording(cmd, f.recording)
 	if err != nil {
 		return nil, err
-	}
-	defer file.Close()
-	player, err := recording.Open(cmd.Context(), file)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", f.recording, err)
 	}
 	if flaw := player.Flaw(); flaw != nil {
 		traffic.Gap("%s is %v", f.recording, flaw)

@@ -16,6 +16,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/tui"
 )
 
@@ -236,4 +237,22 @@ func (f *traceFlags) resolve(ctx context.Context, cluster *client.Cluster, s cli
 		return s, fmt.Errorf("%w: name the Pod, or pass --observe-only", err)
 	}
 	return s, err
+}
+
+// choosePort fills in what a probe to a Service leaves out. A port that the
+// Service does not declare is kept: the trace then shows how it is dropped.
+func choosePort(s client.Selector) (client.Selector, error) {
+	service := s.ToService
+	switch ports := service.Select(s.Protocol, s.To.Port); {
+	case len(ports) == 1:
+		s.Protocol, s.To.Port = ports[0].Protocol, ports[0].Port
+	case s.To.Port != 0 && s.Protocol == policy.AnyProtocol:
+		s.Protocol = policy.TCP
+	case len(service.Ports) == 0 && s.To.Port == 0:
+		return s, usagef("%s declares no port: pass --port", s.Destination())
+	case s.To.Port == 0 && (s.Protocol == policy.AnyProtocol || s.Protocol.HasPorts()):
+		declared := text.Join(service.Ports, ", ", func(p client.ServicePort) string { return fmt.Sprintf("%s/%d", p.Protocol, p.Port) })
+		return s, usagef("%s has %s: choose with --port and --proto", s.Destination(), declared)
+	}
+	return s, nil
 }

@@ -100,11 +100,10 @@ func (rs Results[T]) Answers() Results[T] {
 	return slices.DeleteFunc(slices.Clone(rs), func(r Result[T]) bool { return r.Err != nil })
 }
 
-// Values returns each result's Value.
-func (rs Results[T]) Values() []T {
-	values := make([]T, len(rs))
-	for i, r := range rs {
-		values[i] = r.Value
+// Values returns what the nodes answered, and leaves out the failures.
+func (rs Results[T]) Values() (values []T) {
+	for _, r := range rs.Answers() {
+		values = append(values, r.Value)
 	}
 	return values
 }

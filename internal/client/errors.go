@@ -6,6 +6,8 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/juneau-top/juneau-top/internal/text"
 )
 
 // callError is a failed call in an operator's words. It keeps its gRPC code.
@@ -79,12 +81,9 @@ func (e nodeErrors) Unwrap() []error { return e }
 
 func (e nodeErrors) Error() string {
 	const shown = 3
-	var parts []string
-	for _, err := range e[:min(len(e), shown)] {
-		parts = append(parts, err.Error())
-	}
+	s := text.Join(e[:min(len(e), shown)], "; ", error.Error)
 	if len(e) > shown {
-		parts = append(parts, "…")
+		s += "; …"
 	}
-	return strings.Join(parts, "; ")
+	return s
 }

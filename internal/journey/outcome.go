@@ -45,12 +45,8 @@ type Outcome struct {
 
 // Outcome returns how the journey ends, as far as is known.
 func (j *Journey) Outcome() Outcome {
-	for _, visit := range j.Visits {
-		for _, e := range visit.Events {
-			if e.GetVerdict() == nodev1.Verdict_VERDICT_DROP {
-				return Outcome{Fate: Dropped, Node: visit.Node, Event: e}
-			}
-		}
+	if drop := j.first(nodev1.Verdict_VERDICT_DROP); drop.Event != nil {
+		return drop
 	}
 	visit := j.Visits[len(j.Visits)-1]
 	o := Outcome{Node: visit.Node, Event: visit.last()}
@@ -108,10 +104,12 @@ func (j *Journey) Sentence(locate Locator) string {
 }
 
 // Audit returns the first drop that was only reported. Its Event is nil if there is none.
-func (j *Journey) Audit() Outcome {
+func (j *Journey) Audit() Outcome { return j.first(nodev1.Verdict_VERDICT_AUDIT) }
+
+func (j *Journey) first(denial nodev1.Verdict) Outcome {
 	for _, visit := range j.Visits {
 		for _, e := range visit.Events {
-			if e.GetVerdict() == nodev1.Verdict_VERDICT_AUDIT {
+			if e.GetVerdict() == denial {
 				return Outcome{Fate: Dropped, Node: visit.Node, Event: e}
 			}
 		}

@@ -3,9 +3,14 @@ package journey
 import (
 	"context"
 	"maps"
+	"strings"
 	"time"
 
 	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/internal/event"
+	"github.com/juneau-top/juneau-top/internal/explain/why"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text"
 )
 
 // lookupTimeout bounds the search for a Pod's node, which holds up the trace.
@@ -138,4 +143,90 @@ func (s *Session) count(finished []*Journey) []*Journey {
 		s.Tally.Add(s.Fate(j))
 	}
 	return finished
+}
+
+// Tally counts packets by their fate.
+type Tally struct {
+	Passed, Dropped int
+	// Missing packets were sent on and never arrived.
+	Missing int
+	// Unknown packets went where the trace does not see, or outlasted it.
+	Unknown int
+}
+
+// Add counts a packet.
+func (t *Tally) Add(fate Fate) {
+	switch fate {
+	case Delivered, Forwarded:
+		t.Passed++
+	case Dropped:
+		t.Dropped++
+	case Missing:
+		t.Missing++
+	case Underway:
+		t.Unknown++
+	}
+}
+
+// Packets returns how many packets were counted.
+func (t Tally) Packets() int { return t.Passed + t.Dropped + t.Missing + t.Unknown }
+
+// String reads like "3 packets: 2 passed, 1 dropped".
+func (t Tally) String() string {
+	var parts []string
+	for _, part := range []struct {
+		count int
+		fate  string
+	}{{t.Passed, "passed"}, {t.Dropped, "dropped"}, {t.Missing, "never arrived"}, {t.Unknown, "not seen to the end"}} {
+		if part.count > 0 {
+			parts = append(parts, text.Number(part.count)+" "+part.fate)
+		}
+	}
+	if len(parts) == 0 {
+		return "no packet matched"
+	}
+	return text.Count(t.Packets(), "packet") + ": " + strings.Join(parts, ", ")
+}
+
+// Closest names the rule that came nearest to allowing a denied packet. It keeps the
+// objects that its caller fetches, so that a pair's are fetched once an epoch,
+// however many of its packets are dropped. It is not safe for concurrent use.
+type Closest map[closestKey]*policy.Model
+
+type closestKey struct {
+	node, from, to string
+	epoch          uint32
+}
+
+func closestKeyOf(o Outcome) closestKey {
+	k := closestKey{node: o.Node, epoch: o.Event.GetEpoch()}
+	if why.Pods(o.Event) != nil {
+		k.from, k.to = o.Event.GetSrcPod(), o.Event.GetDstPod()
+	}
+	return k
+}
+
+// Ask reports whether the caller should fetch the model of these Pods for a denial,
+// and Put it. It does so once, until Forget.
+func (c Closest) Ask(denial Outcome) (pods []string, fetch bool) {
+	const mostModels = 256
+	if _, asked := c[closestKeyOf(denial)]; asked || !event.DefaultDeny(denial.Event) {
+		return nil, false
+	}
+	if len(c) >= mostModels {
+		clear(c)
+	}
+	c.Put(denial, nil)
+	return why.Pods(denial.Event), true
+}
+
+// Put keeps the model that Ask asked for.
+func (c Closest) Put(denial Outcome, model *policy.Model) { c[closestKeyOf(denial)] = model }
+
+// Forget makes Ask ask again.
+func (c Closest) Forget(denial Outcome) { delete(c, closestKeyOf(denial)) }
+
+// Rule returns a sentence about the closest rule, or "" if there is none or no model yet.
+func (c Closest) Rule(denial Outcome) string {
+	return why.Closest(c[closestKeyOf(denial)], denial.Event)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"net/netip"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/maptable"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text"
 )
 
 // The ports that Linux hands to clients by default, and the end of those that it never does.
@@ -22,8 +24,6 @@ const (
 	lastEphemeral  = 60999
 	lastPrivileged = 1023
 )
-
-const ()
 
 // sighting is the part of a flow that one Pod's rules see. Flows that differ only
 // in their source port are one sighting.
@@ -173,11 +173,7 @@ func (t *Traffic) ReadNodes(ctx context.Context, nodes Nodes, m *policy.Model) e
 	for _, failure := range dumps.Failures() {
 		t.Gap("open connections are missing: %v", failure)
 	}
-	var tables []*maptable.Table
-	for _, node := range dumps.Answers() {
-		tables = append(tables, node.Value)
-	}
-	for _, c := range reach.Connections(m, tables...) {
+	for _, c := range reach.Connections(m, dumps.Values()...) {
 		t.addConnection(c)
 	}
 	return ctx.Err()
@@ -196,4 +192,21 @@ func (t *Traffic) addConnection(c reach.Connection) {
 			t.mark(f, passed)
 		}
 	}
+}
+
+// ReadLog adds a flow log, plain or gzipped. Files may come in any order, and
+// overlap. Lines that are cut off or damaged are skipped, and noted under name.
+func (t *Traffic) ReadLog(name string, r io.Reader) error {
+	gaps, err := event.ReadLog(r, t.addEvent)
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	t.lost += gaps.Lost
+	if gaps.CutOffAt > 0 {
+		t.Gap("%s is cut off at line %d", name, gaps.CutOffAt)
+	}
+	if gaps.Skipped > 0 {
+		t.Gap("%s: skipped %s, cut off or damaged, from line %d", name, text.Count(gaps.Skipped, "line"), gaps.FirstSkipped)
+	}
+	return nil
 }

@@ -41,11 +41,8 @@ func scalar(s string) string {
 }
 
 func mapping(set map[string]string) string {
-	var pairs []string
-	for _, key := range slices.Sorted(maps.Keys(set)) {
-		pairs = append(pairs, scalar(key)+": "+scalar(set[key]))
-	}
-	return "{" + strings.Join(pairs, ", ") + "}"
+	pair := func(key string) string { return scalar(key) + ": " + scalar(set[key]) }
+	return "{" + text.Join(slices.Sorted(maps.Keys(set)), ", ", pair) + "}"
 }
 
 func (d *draft) header(warnings []string) string {

@@ -85,10 +85,6 @@ func newWorkloads(m *policy.Model, byLabels bool) *workloads {
 	return ws
 }
 
-func sortedPods(pods map[policy.PodName]*policy.Pod) []*policy.Pod {
-	return slices.SortedFunc(maps.Values(pods), func(a, b *policy.Pod) int { return cmp.Compare(a.Name, b.Name) })
-}
-
 // find returns the named Pod or, if that is gone, one of the same workload, or nil.
 func (ws *workloads) find(name policy.PodName) *policy.Pod {
 	if pod := ws.model.Pods[name]; pod != nil {
@@ -102,7 +98,7 @@ func (ws *workloads) of(pod *policy.Pod) *workload {
 	if w := ws.byPod[pod]; w != nil {
 		return w
 	}
-	neighbours := sortedPods(ws.model.PodsIn[pod.Name.Namespace()])
+	neighbours := slices.SortedFunc(maps.Values(ws.model.PodsIn[pod.Name.Namespace()]), func(a, b *policy.Pod) int { return cmp.Compare(a.Name, b.Name) })
 	keys := stableKeys(pod)
 	var replicas, others []*policy.Pod
 	for _, p := range neighbours {

@@ -5,7 +5,11 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 )
 
 // Safe returns s as one line that a terminal shows and does not obey. Control
@@ -53,4 +57,49 @@ func Line(s string) string {
 // steers reports whether r moves the cursor or reorders its neighbours.
 func steers(r rune) bool {
 	return unicode.IsControl(r) || unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+}
+
+// Join lists items by their names, with sep between them. It does not make the names safe.
+func Join[T any](items []T, sep string, name func(T) string) string {
+	names := make([]string, len(items))
+	for i, item := range items {
+		names[i] = name(item)
+	}
+	return strings.Join(names, sep)
+}
+
+// Number writes a count with its thousands apart, as in 262,144.
+func Number[N int | uint32 | uint64](n N) string { return humanize.Comma(int64(n)) }
+
+// Count returns a number and its noun, such as "1 Pod", "2 policies" or "1,024 addresses".
+func Count[N int | uint32 | uint64](n N, noun string) string {
+	return Number(n) + " " + english.PluralWord(int(min(n, 2)), noun, "")
+}
+
+// AppendJSON appends s as a quoted string that is both JSON and YAML, and that
+// cannot steer the terminal that shows it.
+func AppendJSON(b []byte, s string) []byte {
+	b = append(b, '"')
+	plain := 0
+	for plain < len(s) && s[plain] >= ' ' && s[plain] <= '~' && s[plain] != '"' && s[plain] != '\\' {
+		plain++
+	}
+	b = append(b, s[:plain]...)
+	for _, r := range s[plain:] {
+		if r == '"' || r == '\\' {
+			b = append(b, '\\')
+		}
+		b = AppendJSONRune(b, r)
+	}
+	return append(b, '"')
+}
+
+// AppendJSONRune appends r, escaped if a terminal would obey it or YAML refuse it.
+// Beyond U+FFFF nothing is escaped: JSON would need a surrogate pair, which YAML refuses.
+func AppendJSONRune(b []byte, r rune) []byte {
+	if unicode.IsGraphic(r) || utf16.RuneLen(r) == 2 {
+		return utf8.AppendRune(b, r)
+	}
+	const digits = "0123456789abcdef"
+	return append(b, '\\', 'u', digits[r>>12&15], digits[r>>8&15], digits[r>>4&15], digits[r&15])
 }

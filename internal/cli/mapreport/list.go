@@ -11,6 +11,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/cli/output"
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/filter"
+	"github.com/juneau-top/juneau-top/internal/text"
 )
 
 // cells is a row that is already decoded.
@@ -27,13 +28,10 @@ func List(w io.Writer, format output.Format, nodes client.Results[[]*nodev1.Map]
 	var rows []filter.Row
 	for _, node := range nodes {
 		for _, m := range node.Value {
-			var names []string
-			for _, c := range m.GetColumns() {
-				names = append(names, c.GetName())
-			}
+			names := text.Join(m.GetColumns(), ",", (*nodev1.Column).GetName)
 			rows = append(rows, cells{
 				{Text: node.Node}, {Text: m.GetName()}, {Number: uint64(m.GetId())}, {Text: m.GetKind()},
-				{Number: uint64(m.GetEntries())}, {Number: uint64(m.GetMaxEntries())}, {Text: strings.Join(names, ",")},
+				{Number: uint64(m.GetEntries())}, {Number: uint64(m.GetMaxEntries())}, {Text: names},
 			})
 		}
 	}

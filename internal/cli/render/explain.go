@@ -10,6 +10,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/cli/output"
 	"github.com/juneau-top/juneau-top/internal/explain/reach"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text"
 )
 
 // Explanation writes the steps under a heading for each place, then the verdict.
@@ -39,17 +40,21 @@ func Explanation(w io.Writer, e reach.Explanation) error {
 
 // place is the steps at one hook, or at several backends where they read the same.
 type place struct {
-	pods  []string
+	pods  []*policy.Pod
 	steps []reach.Step
 }
 
-func (p place) name() string { return few(p.pods, 3) }
+func (p place) name() string {
+	return few(p.pods, func(pod *policy.Pod) string { return string(podName(pod)) })
+}
 
-func few(names []string, limit int) string {
-	if more := len(names) - limit; more > 1 {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:limit], ", "), more)
+// few lists items by name. If it would leave out two or more, it names only the first three.
+func few[T any](items []T, name func(T) string) string {
+	const limit = 3
+	if more := len(items) - limit; more > 1 {
+		return fmt.Sprintf("%s and %d more", text.Join(items[:limit], ", ", name), more)
 	}
-	return strings.Join(names, ", ")
+	return text.Join(items, ", ", name)
 }
 
 func places(steps []reach.Step) []place {
@@ -59,7 +64,7 @@ func places(steps []reach.Step) []place {
 		for n < len(steps) && steps[n].Pod == steps[0].Pod && steps[n].Direction == steps[0].Direction && steps[n].Port == steps[0].Port {
 			n++
 		}
-		here := place{[]string{string(podName(steps[0].Pod))}, steps[:n]}
+		here := place{[]*policy.Pod{steps[0].Pod}, steps[:n]}
 		if i := slices.IndexFunc(all, func(p place) bool { return slices.EqualFunc(p.steps, here.steps, alike) }); i >= 0 {
 			all[i].pods = append(all[i].pods, here.pods...)
 		} else {
@@ -135,11 +140,7 @@ func (p *page) verdict(e reach.Explanation) {
 	warning := slices.IndexFunc(e.Steps, func(s reach.Step) bool { return s.Verdict == reach.Warn })
 	switch {
 	case e.Tolerated():
-		var culprits []string
-		for _, step := range e.Audits() {
-			culprits = append(culprits, culprit(step))
-		}
-		p.line(p.warn("AUDITED"), p.plain(": delivered, but would be dropped by "+few(culprits, 3)))
+		p.line(p.warn("AUDITED"), p.plain(": delivered, but would be dropped by "+few(e.Audits(), culprit)))
 		return
 	case e.Allowed && warning >= 0:
 		p.line(p.warn("ALLOWED"), p.plain(" by policy, but "+sentence(e.Steps[warning])))
@@ -148,17 +149,13 @@ func (p *page) verdict(e reach.Explanation) {
 		p.line(p.good("ALLOWED"))
 		return
 	}
-	var culprits []string
-	for _, step := range denials {
-		culprits = append(culprits, culprit(step))
-	}
 	word := "DROPPED"
 	if denials[0].Pod != nil && denials[0].Direction == policy.Ingress && e.BackendsDiffer() {
 		word = "DROPPED for some backends"
 	}
-	p.line(p.bad(word), p.plain(" by "+culprits[0]))
-	if len(culprits) > 1 {
-		p.line(p.plain("Also denied by " + few(culprits[1:], 3)))
+	p.line(p.bad(word), p.plain(" by "+culprit(denials[0])))
+	if len(denials) > 1 {
+		p.line(p.plain("Also denied by " + few(denials[1:], culprit)))
 	}
 }
 

@@ -169,14 +169,11 @@ func (v Preview) WriteJSON(w io.Writer) error {
 	for _, edit := range v.Edits {
 		errs = append(errs, output.WriteJSON(out, editJSON{edit.Operation, edit.Object.String()}))
 	}
-	for _, path := range v.Opened {
-		errs = append(errs, output.WriteJSON(out, pathJSON{"open", path.From, path.To, path.Ports.String()}))
-	}
-	for _, path := range v.Closed {
-		errs = append(errs, output.WriteJSON(out, pathJSON{"close", path.From, path.To, path.Ports.String()}))
-	}
-	for _, path := range v.Tolerated {
-		errs = append(errs, output.WriteJSON(out, pathJSON{"audit", path.From, path.To, path.Ports.String()}))
+	paths := map[string][]reach.Path{"open": v.Opened, "close": v.Closed, "audit": v.Tolerated}
+	for _, change := range []string{"open", "close", "audit"} {
+		for _, path := range paths[change] {
+			errs = append(errs, output.WriteJSON(out, pathJSON{change, path.From, path.To, path.Ports.String()}))
+		}
 	}
 	for _, c := range v.Cuts {
 		cut := cutJSON{

@@ -12,16 +12,10 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/cli/output"
+	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/text"
 )
-
-// Batch is events and losses of one node.
-type Batch struct {
-	Node   string
-	Events []*nodev1.Event
-	Losses []*nodev1.Loss
-}
 
 // Events writes events as they come, as a table or as JSON lines.
 type Events struct {
@@ -43,7 +37,7 @@ type nodeEvent struct {
 }
 
 // Write writes the events of the batches in order of time, and then their losses.
-func (w *Events) Write(batches []Batch) error {
+func (w *Events) Write(batches []client.Update) error {
 	var events []nodeEvent
 	for _, batch := range batches {
 		for _, e := range batch.Events {

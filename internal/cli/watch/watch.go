@@ -5,7 +5,9 @@ package watch
 import (
 	"context"
 	"fmt"
+	"time"
 
+	"github.com/juneau-top/juneau-top/internal/cli/report"
 	"github.com/juneau-top/juneau-top/internal/client"
 )
 
@@ -48,5 +50,41 @@ func announce(u client.Update, notify Notify) {
 	case client.Failed:
 		notify(fmt.Sprintf("warning: %s: %v", u.Node, u.Err))
 	case client.Armed, client.Unchanged:
+	}
+}
+
+// gather is how long events wait for those of other nodes, to be put in order.
+const gather = 100 * time.Millisecond
+
+// Events writes the nodes' history and then their live events, until ctx ends.
+func Events(ctx context.Context, cluster client.EventReader, query client.EventQuery, out *report.Events, notify Notify) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream := cluster.Follow(ctx, query)
+	nodes, pending, err := awaitNodes(ctx, stream, notify)
+	if err != nil {
+		return err
+	}
+
+	tick := time.NewTicker(gather)
+	defer tick.Stop()
+	for {
+		select {
+		case u, ok := <-stream.Updates:
+			if !ok {
+				if err := out.Write(pending); err != nil || ctx.Err() != nil {
+					return err
+				}
+				return nodes.Failure()
+			}
+			announce(u, notify)
+			nodes.Record(u)
+			pending = append(pending, u)
+		case <-tick.C:
+			if err := out.Write(pending); err != nil {
+				return err
+			}
+			pending = nil
+		}
 	}
 }

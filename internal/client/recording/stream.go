@@ -1,6 +1,7 @@
 package recording
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"slices"
@@ -11,7 +12,10 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/internal/client/recording/recordpb"
 	"github.com/juneau-top/juneau-top/internal/event"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text"
 )
 
 // tick is how often a stream looks at the clock.
@@ -136,4 +140,42 @@ func (p *Player) stream(ctx context.Context, number uint32, keep eventFilter) *c
 		})
 	}()
 	return &client.Stream{Nodes: nodes, Updates: updates}
+}
+
+// Trace streams the selected packets from the recording's start. If no recorded
+// trace covers them, it streams their ordinary events, and has a Note.
+func (p *Player) Trace(ctx context.Context, s client.Selector) (*client.Stream, error) {
+	traces, pair := p.tape.header.GetTraces(), describeTrace(s)
+	number := 1 + slices.IndexFunc(traces, func(t *recordpb.Trace) bool { return covers(t, pair) })
+	legs := s.Legs()
+	stream := p.stream(ctx, uint32(number), func(_ string, _ int64, events []*nodev1.Event) []*nodev1.Event {
+		return slices.DeleteFunc(events, func(e *nodev1.Event) bool {
+			return !slices.ContainsFunc(legs, func(leg client.Selector) bool { return leg.Selects(e) })
+		})
+	})
+	if number == 0 {
+		stream.Note = "Not traced in this recording: only drops and new flows show."
+		if len(traces) > 0 {
+			stream.Note += " Traced: " + text.Join(traces, ", ", (*recordpb.Trace).GetTitle)
+		}
+	}
+	return stream, nil
+}
+
+// pairOf widens a selector to all that passes between its ends.
+func pairOf(s client.Selector) client.Selector {
+	s.Protocol, s.To.Port = policy.AnyProtocol, 0
+	return s
+}
+
+func describeTrace(s client.Selector) *recordpb.Trace {
+	return &recordpb.Trace{Title: s.String(), Saddr: s.From.Addr.AsSlice(), Daddr: s.To.Addr.AsSlice(), VpcId: uint32(s.Vpc)}
+}
+
+// covers reports whether a recorded trace saw every packet of the wanted one.
+func covers(recorded, wanted *recordpb.Trace) bool {
+	within := func(wide, narrow []byte) bool { return len(wide) == 0 || bytes.Equal(wide, narrow) }
+	return (recorded.GetVpcId() == 0 || recorded.GetVpcId() == wanted.GetVpcId()) &&
+		(within(recorded.GetSaddr(), wanted.GetSaddr()) && within(recorded.GetDaddr(), wanted.GetDaddr()) ||
+			within(recorded.GetSaddr(), wanted.GetDaddr()) && within(recorded.GetDaddr(), wanted.GetSaddr()))
 }

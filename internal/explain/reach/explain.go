@@ -3,7 +3,6 @@ package reach
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/text"
@@ -164,9 +163,6 @@ func undeclared(service *policy.Service, port Port) string {
 	if len(service.Ports) == 0 {
 		return "declares no port"
 	}
-	declared := make([]string, len(service.Ports))
-	for i, p := range service.Ports {
-		declared[i] = Port{p.Protocol, p.Port}.String()
-	}
-	return fmt.Sprintf("declares %s and not %s", strings.Join(declared, ", "), port)
+	declared := text.Join(service.Ports, ", ", func(p policy.NamedPort) string { return Port{p.Protocol, p.Port}.String() })
+	return fmt.Sprintf("declares %s and not %s", declared, port)
 }

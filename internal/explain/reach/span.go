@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text"
 )
 
 // Span is a protocol and, where that has ports, an inclusive range of them.
@@ -43,11 +43,7 @@ func (p Ports) Empty() bool { return !p.Except && len(p.Spans) == 0 }
 
 // String reads "tcp/80, udp/53", "everything" or "everything but tcp/80".
 func (p Ports) String() string {
-	names := make([]string, len(p.Spans))
-	for i, span := range p.Spans {
-		names[i] = span.String()
-	}
-	switch list := strings.Join(names, ", "); {
+	switch list := text.Join(p.Spans, ", ", Span.String); {
 	case !p.Except:
 		return list
 	case list == "":

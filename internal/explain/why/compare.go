@@ -2,12 +2,14 @@ package why
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text"
 )
 
 // listed is how many of a rule's peers or ports are named.
@@ -180,11 +182,7 @@ func Peer(p policy.Peer) string {
 	case len(p.Except) == 0:
 		return p.CIDR.String()
 	}
-	excepted := make([]string, len(p.Except))
-	for i, except := range p.Except {
-		excepted[i] = except.String()
-	}
-	return p.CIDR.String() + " except " + strings.Join(excepted, " and ")
+	return p.CIDR.String() + " except " + text.Join(p.Except, " and ", netip.Prefix.String)
 }
 
 // Port names a rule's port: "tcp", "tcp/80", "tcp/80-90" or "tcp/http".
@@ -204,12 +202,9 @@ func list[T any](items []T, name func(T) string, none string) string {
 	if len(items) == 0 {
 		return none
 	}
-	var names []string
-	for _, item := range items[:min(len(items), listed)] {
-		names = append(names, name(item))
-	}
+	names := text.Join(items[:min(len(items), listed)], " or ", name)
 	if more := len(items) - listed; more > 0 {
-		names = append(names, fmt.Sprint(more, " more"))
+		names += fmt.Sprintf(" or %d more", more)
 	}
-	return strings.Join(names, " or ")
+	return names
 }

@@ -1,13 +1,14 @@
 package frame
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/text"
-	"github.com/juneau-top/juneau-top/trace"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
 )
@@ -44,15 +45,8 @@ func sum(nodes []view.Node) totals {
 		}
 		t.epochs = append(t.epochs, n.Status.GetEpoch())
 		t.rated = t.rated || n.Previous != nil
-		t.packets += n.Rate(func(e *nodev1.Endpoint) uint64 {
-			return e.GetReasons()[uint32(trace.EnterPodEgress)] + e.GetReasons()[uint32(trace.EnterPodIngress)]
-		})
-		t.drops += n.Rate(func(e *nodev1.Endpoint) (drops uint64) {
-			for _, count := range e.GetDrops() {
-				drops += count
-			}
-			return drops
-		})
+		t.packets += n.Rate(view.Packets)
+		t.drops += n.Rate(view.Drops)
 		for _, loss := range n.Status.GetLosses() {
 			t.lost += loss.GetCount()
 		}
@@ -141,11 +135,7 @@ func (f *Frame) divider(away []view.Node) screen.Line {
 		}
 		return screen.Rule(f.width)
 	}
-	var names []string
-	for _, n := range away {
-		names = append(names, n.Name)
-	}
-	news := fmt.Sprintf("%d nodes are stale: %s", len(away), strings.Join(names, ", "))
+	news := fmt.Sprintf("%d nodes are stale: %s", len(away), text.Join(away, ", ", func(n view.Node) string { return n.Name }))
 	if len(away) == 1 {
 		news = away[0].Name + " is " + f.absence(away[0])
 	}
@@ -158,4 +148,33 @@ func (f *Frame) absence(n view.Node) string {
 		return "stale, never seen: " + text.Line(n.Err.Error())
 	}
 	return fmt.Sprintf("stale, last seen %s ago: %s", screen.Age(f.Now().Sub(n.Seen)), text.Line(n.Err.Error()))
+}
+
+// enforcementOff reports whether `juneau-node mode audit` has switched off a node's enforcement.
+func enforcementOff(n view.Node) bool { return n.Status.GetBreakGlassSince() != 0 }
+
+// banner names the nodes whose enforcement is switched off, the earliest first. A
+// node that is away stays on it, since the mode outlasts the agent.
+func (f *Frame) banner() []screen.Line {
+	open := slices.DeleteFunc(slices.Clone(f.cluster.nodes), func(n view.Node) bool { return !enforcementOff(n) })
+	if len(open) == 0 {
+		return nil
+	}
+	slices.SortStableFunc(open, func(a, b view.Node) int {
+		return cmp.Compare(a.Status.GetBreakGlassSince(), b.Status.GetBreakGlassSince())
+	})
+	var names []string
+	for _, n := range open {
+		since := time.Unix(0, n.Status.GetBreakGlassSince())
+		names = append(names, fmt.Sprintf("%s since %s (%s)", n.Name, screen.Clock(since), screen.Age(f.Now().Sub(since))))
+	}
+	lead := "no policy enforced on "
+	if len(open) > 1 {
+		lead += text.Count(len(open), "node") + ": "
+	}
+	line := screen.Pad(1).Add(screen.Caret, " BREAK GLASS ").Add(screen.Drop, " "+lead+strings.Join(names, ", "))
+	if way := screen.Text(screen.Dim, "  `juneau-node mode enforce` ends it"); line.Width()+way.Width() <= f.width {
+		line = line.Join(way)
+	}
+	return []screen.Line{line.Cut(f.width)}
 }

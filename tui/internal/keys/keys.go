@@ -3,6 +3,7 @@
 package keys
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 )
@@ -54,24 +55,10 @@ func Press(bindings []Binding, key string) bool {
 
 // Name turns bubbletea's name for a key into the one that bindings use.
 func Name(key string) string {
-	switch key {
-	case " ":
-		return "space"
-	case "up":
-		return "↑"
-	case "down":
-		return "↓"
-	case "left":
-		return "←"
-	case "right":
-		return "→"
-	case "pgdown":
-		return "pgdn"
-	case "+":
-		return key
-	}
-	return strings.ReplaceAll(key, "+", "-")
+	return cmp.Or(names[key], strings.ReplaceAll(key, "+", "-"))
 }
+
+var names = map[string]string{" ": "space", "up": "↑", "down": "↓", "left": "←", "right": "→", "pgdown": "pgdn", "+": "+"}
 
 // Moves returns the keys that move through a list. The ends are reached with a
 // step of ±far.

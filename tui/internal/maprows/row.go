@@ -3,6 +3,7 @@ package maprows
 
 import (
 	"cmp"
+	"fmt"
 	"strings"
 	"time"
 
@@ -42,12 +43,7 @@ func Rows(stale bool, dumps ...*maptable.Table) []*Row {
 }
 
 // Cell returns the text of the named column, or nothing if the map lacks it.
-func (r *Row) Cell(name string) string {
-	if i := r.Table.Index(name); i >= 0 {
-		return r.Text(i)
-	}
-	return ""
-}
+func (r *Row) Cell(name string) string { return r.Text(r.Table.Index(name)) }
 
 // Duration returns the cell of a column of nanoseconds.
 func (r *Row) Duration(name string) time.Duration {
@@ -81,4 +77,29 @@ func Duration(title, name string) table.Column[*Row] {
 			s := age(r)
 			return s[:strings.IndexAny(s, "smhd")+1]
 		})
+}
+
+// Terms is the filter for a flow's conntrack entries, whichever way they run.
+func Terms(f view.Flow) string {
+	var terms []string
+	for _, end := range []flow.End{f.From, f.To} {
+		switch {
+		case end.Addr.IsValid():
+			terms = append(terms, "ip="+end.Addr.String())
+		case end.Pod != "":
+			terms = append(terms, "pod="+string(end.Pod))
+		}
+	}
+	if f.Protocol >= 0 {
+		terms = append(terms, "proto="+f.Protocol.String())
+	}
+	for _, end := range []flow.End{f.To, f.From} {
+		if end.Port != 0 {
+			terms = append(terms, fmt.Sprint("port=", end.Port))
+		}
+	}
+	if f.Vpc != 0 {
+		terms = append(terms, fmt.Sprint("scope=", f.Vpc))
+	}
+	return strings.Join(terms, " ")
 }

@@ -3,7 +3,7 @@ package pager
 
 import (
 	"fmt"
-	"io"
+	"slices"
 
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
@@ -15,10 +15,24 @@ type Pager struct {
 	content   func(width int) []screen.Line
 	lines     []screen.Line
 	top, page int
+	own       []keys.Binding
+	flow      view.Flow
+	hasFlow   bool
 }
 
-// New returns a pager that calls content for each frame.
-func New(content func(width int) []screen.Line) *Pager { return &Pager{content: content} }
+// New returns a pager that calls content for each frame, and has these keys besides its own.
+func New(content func(width int) []screen.Line, own ...keys.Binding) *Pager {
+	return &Pager{content: content, own: own}
+}
+
+// About sets what Flow returns, so that other views can open on the page's flow.
+func (p *Pager) About(flow view.Flow, ok bool) *Pager {
+	p.flow, p.hasFlow = flow, ok
+	return p
+}
+
+// Flow implements view.Flower.
+func (p *Pager) Flow() (view.Flow, bool) { return p.flow, p.hasFlow }
 
 // Render implements view.View.
 func (p *Pager) Render(width, height int) []screen.Line {
@@ -37,7 +51,7 @@ func (p *Pager) Render(width, height int) []screen.Line {
 func (p *Pager) scroll(step int) { p.top = max(min(p.top+step, len(p.lines)-p.page), 0) }
 
 // Bindings implements view.View.
-func (p *Pager) Bindings() []keys.Binding { return keys.Moves(p.page, p.scroll) }
+func (p *Pager) Bindings() []keys.Binding { return slices.Concat(p.own, keys.Moves(p.page, p.scroll)) }
 
 // Copy implements view.Copier with the whole text.
 func (p *Pager) Copy() string { return screen.PlainText(p.lines) }
@@ -46,9 +60,4 @@ func (p *Pager) Copy() string { return screen.PlainText(p.lines) }
 func (p *Pager) Save() view.File { return TextFile(p.lines) }
 
 // TextFile returns lines as a file to save.
-func TextFile(lines []screen.Line) view.File {
-	return view.File{Extension: "txt", Write: func(w io.Writer) error {
-		_, err := io.WriteString(w, screen.PlainText(lines))
-		return err
-	}}
-}
+func TextFile(lines []screen.Line) view.File { return view.FileOf("txt", screen.PlainText(lines)) }

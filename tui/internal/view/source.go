@@ -8,6 +8,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/trace"
 )
 
 // Source is all that the console knows of a cluster, so a recording can stand
@@ -63,4 +64,72 @@ func (s withModes) Model(ctx context.Context, pods ...string) (*policy.Model, er
 		return nil, err
 	}
 	return why.WithModes(model, s.statuses), nil
+}
+
+// Player is a Source that plays a recording. Its streams start with all that was
+// recorded up to now, and none of its own methods blocks.
+type Player interface {
+	Source
+	// Caption says what the recording is of. Flaw says what it lacks, if anything.
+	Caption() string
+	Flaw() string
+
+	Length() time.Duration
+	Position() time.Duration
+	Seek(to time.Duration)
+	Speed() float64
+	SetSpeed(float64)
+	Paused() bool
+	SetPaused(bool)
+}
+
+// Recorded reports whether the console plays a recording, and so can send nothing.
+func Recorded(c Console) bool {
+	_, recorded := c.Source().(Player)
+	return recorded
+}
+
+// Node is what the console last heard of a node.
+type Node struct {
+	Name string
+	// Status is the latest answer and Previous the one before it, to take rates
+	// from. Either may be nil.
+	Status, Previous *nodev1.StatusResponse
+	// Seen is when Status came.
+	Seen time.Time
+	// Err says why the node is away. Status is then stale.
+	Err error
+}
+
+// Rate returns how fast a counter of the node's endpoints grows, per second.
+// Endpoints that came or went between the two answers do not disturb it.
+func (n Node) Rate(counter func(*nodev1.Endpoint) uint64) float64 {
+	elapsed := time.Duration(n.Status.GetTime() - n.Previous.GetTime())
+	if n.Err != nil || n.Previous == nil || elapsed <= 0 {
+		return 0
+	}
+	before := make(map[uint32]uint64, len(n.Previous.GetEndpoints()))
+	for _, e := range n.Previous.GetEndpoints() {
+		before[e.GetId()] = counter(e)
+	}
+	var grown uint64
+	for _, e := range n.Status.GetEndpoints() {
+		if was, ok := before[e.GetId()]; ok {
+			grown += max(counter(e), was) - was
+		}
+	}
+	return float64(grown) / elapsed.Seconds()
+}
+
+// Packets counts what has entered an endpoint's two hooks.
+func Packets(e *nodev1.Endpoint) uint64 {
+	return e.GetReasons()[uint32(trace.EnterPodEgress)] + e.GetReasons()[uint32(trace.EnterPodIngress)]
+}
+
+// Drops counts what an endpoint's hooks have dropped, for any reason.
+func Drops(e *nodev1.Endpoint) (n uint64) {
+	for _, count := range e.GetDrops() {
+		n += count
+	}
+	return n
 }

@@ -12,7 +12,10 @@ import (
 
 	tea "github.com/charmbracelet/bubbletea"
 
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/internal/flow"
+	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
 	"github.com/juneau-top/juneau-top/tui/internal/prompt"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
@@ -114,6 +117,14 @@ type File struct {
 	Write func(io.Writer) error
 }
 
+// FileOf returns a File that holds content.
+func FileOf(extension, content string) File {
+	return File{extension, func(w io.Writer) error {
+		_, err := io.WriteString(w, content)
+		return err
+	}}
+}
+
 // Console is what the frame offers a view. Only Now may be called off the UI goroutine.
 type Console interface {
 	// Source reaches the picked nodes. Use it in tasks and feeds only.
@@ -163,4 +174,26 @@ type Page struct {
 type Jump struct {
 	Key, Hint, Help string
 	Open            func(Console, Flow) View
+}
+
+// Flow is what one view hands another: a flow, in which whatever is left out
+// matches anything, and where it was judged, if the view knows.
+type Flow struct {
+	flow.Flow
+	At Place
+}
+
+// Place is a Pod's hook at one time.
+type Place struct {
+	Node  string
+	Pod   policy.PodName
+	Epoch uint32
+}
+
+// EventFlow returns the flow of an event's packet, be that a request or a reply.
+func EventFlow(e *nodev1.Event) Flow { return Flow{Flow: flow.Of(e).WithoutIdentifier()} }
+
+// PodFlow returns a Flow that matches all traffic of a Pod, and false for no Pod.
+func PodFlow(pod string) (Flow, bool) {
+	return Flow{Flow: flow.Flow{From: flow.End{Pod: policy.PodName(pod)}, Protocol: policy.AnyProtocol}}, pod != ""
 }

@@ -73,11 +73,9 @@ func columns() []table.Column[entry] {
 
 func address(title string, end func(entry) flow.End) table.Column[entry] {
 	return table.Column[entry]{
-		Title: title,
-		Cell:  func(e entry) screen.Line { return screen.Text(screen.Dim, end(e).Socket()) },
-		Compare: func(a, b entry) int {
-			return cmp.Or(end(a).Addr.Compare(end(b).Addr), cmp.Compare(end(a).Port, end(b).Port))
-		},
+		Title:   title,
+		Cell:    func(e entry) screen.Line { return screen.Text(screen.Dim, end(e).Socket()) },
+		Compare: func(a, b entry) int { return end(a).AddrPort().Compare(end(b).AddrPort()) },
 	}
 }
 
@@ -151,7 +149,7 @@ func (v *entries) Bindings() []keys.Binding {
 }
 
 func showRule(console view.Console, e entry) keys.Binding {
-	return keys.Bind("r", "why", "the rule that decided", func() { console.Push(details.OpenEntry(console, e)) })
+	return keys.Bind("r", "why", "the rule that decided", func() { console.Push(details.OpenFlow(console, e.Flow)) })
 }
 
 // cycle replaces the filter's terms on a column with the next of choices, or

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/juneau-top/juneau-top/internal/text"
-	"github.com/juneau-top/juneau-top/tui/internal/keys"
 	"github.com/juneau-top/juneau-top/tui/internal/maprows"
 	"github.com/juneau-top/juneau-top/tui/internal/pager"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
@@ -26,16 +25,8 @@ type flowPage struct {
 
 func newFlow(console view.Console, opened entry) *flowPage {
 	v := &flowPage{console: console, opened: opened, entries: []entry{opened}, news: "Asking the nodes for its other entries…"}
-	v.Pager = pager.New(v.content)
+	v.Pager = pager.New(v.content, showRule(console, opened)).About(opened.Flow, true)
 	return v
-}
-
-// Flow implements view.Flower.
-func (v *flowPage) Flow() (view.Flow, bool) { return v.opened.Flow, true }
-
-// Bindings implements view.View.
-func (v *flowPage) Bindings() []keys.Binding {
-	return append([]keys.Binding{showRule(v.console, v.opened)}, v.Pager.Bindings()...)
 }
 
 // Poll implements view.Poller.
@@ -46,14 +37,7 @@ func (v *flowPage) Poll() view.Task {
 		if err := results.Err(); err != nil {
 			return func() { v.news = "Stale: " + err.Error() }
 		}
-		var found []entry
-		for _, result := range results.Answers() {
-			for _, e := range maprows.Rows(false, result.Value) {
-				if sameFlow(e, want) {
-					found = append(found, e)
-				}
-			}
-		}
+		found := slices.DeleteFunc(maprows.Rows(false, results.Values()...), func(e entry) bool { return !sameFlow(e, want) })
 		if len(found) == 0 {
 			return func() { v.news = "The flow's entries are gone. This is how they were last seen." }
 		}

@@ -13,7 +13,6 @@ import (
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
-	"github.com/juneau-top/juneau-top/tui/internal/maprows"
 	"github.com/juneau-top/juneau-top/tui/internal/pager"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
@@ -84,11 +83,6 @@ func OpenRepeated(console view.Console, node string, e *nodev1.Event, repeats Re
 // OpenFlow returns the details of a flow: what both its ends make of it now.
 func OpenFlow(console view.Console, f view.Flow) view.View { return newPage(console, f) }
 
-// OpenEntry returns the details of a conntrack entry's flow, with the entry's epoch.
-func OpenEntry(console view.Console, entry *maprows.Row) view.View {
-	return newPage(console, entry.Flow)
-}
-
 // Flow returns an event's flow, with the place that judged it.
 func Flow(node string, e *nodev1.Event) view.Flow {
 	f := view.EventFlow(e)
@@ -98,12 +92,9 @@ func Flow(node string, e *nodev1.Event) view.Flow {
 
 func newPage(console view.Console, f view.Flow) *page {
 	p := &page{console: console, flow: f}
-	p.Pager = pager.New(p.content)
+	p.Pager = pager.New(p.content).About(f, true)
 	return p
 }
-
-// Flow implements view.Flower.
-func (p *page) Flow() (view.Flow, bool) { return p.flow, true }
 
 // Poll implements view.Poller. The objects, which may be many, are fetched again
 // only once a node has moved on.

@@ -119,7 +119,7 @@ func (p *page) rulings(s side, width int) []screen.Line {
 	case !s.known:
 		return screen.Wrap(screen.Warn, "The Pod is gone.", width)
 	case len(s.Rulings) == 0:
-		return []screen.Line{mark(true).Add(screen.Plain, "Nothing polices the Pod")}
+		return []screen.Line{Mark(true, false).Add(screen.Plain, "Nothing polices the Pod")}
 	}
 	var lines []screen.Line
 	for _, r := range s.Rulings {
@@ -131,11 +131,7 @@ func (p *page) rulings(s side, width int) []screen.Line {
 // Ruling draws what one layer makes of a flow, with its rule if quote is set. It
 // leaves out the remarks that have been said.
 func Ruling(r why.Ruling, quote bool, said []string, width int) []screen.Line {
-	sign := mark(r.Allowed())
-	if r.Outcome() == policy.Audited {
-		sign = screen.Text(screen.Warn, "! ")
-	}
-	lead := sign.Add(screen.Strong, policy.Describe(r.By...)).Add(screen.Plain, "  ")
+	lead := Mark(r.Allowed(), r.Outcome() == policy.Audited).Add(screen.Strong, policy.Describe(r.By...)).Add(screen.Plain, "  ")
 	lines := hang(lead, screen.Plain, r.Finding(), width)
 	switch {
 	case r.Closest != nil:
@@ -160,8 +156,12 @@ func (p *page) quotes(r why.Ruling) bool {
 	return !r.Allowed() || !event.Denied(p.event) || slices.Contains(deciders(p.event), r.By[0].String())
 }
 
-func mark(ok bool) screen.Line {
-	if ok {
+// Mark is the sign of a flow that passes, is dropped, or passes only thanks to audit.
+func Mark(passes, audited bool) screen.Line {
+	switch {
+	case audited:
+		return screen.Text(screen.Warn, "! ")
+	case passes:
 		return screen.Text(screen.Pass, "✓ ")
 	}
 	return screen.Text(screen.Drop, "✗ ")
@@ -211,7 +211,7 @@ func comparison(c *why.Comparison, width int) []screen.Line {
 	allowedWidth := max(screen.Width(c.Peer.Allowed), screen.Width(c.Service.Allowed)) + 2
 	var lines []screen.Line
 	for _, a := range []why.Aspect{c.Peer, c.Service} {
-		lead := screen.Pad(2).Join(mark(!a.Differs), screen.Text(screen.Dim, a.Name).Fit(nameWidth))
+		lead := screen.Pad(2).Join(Mark(!a.Differs, false), screen.Text(screen.Dim, a.Name).Fit(nameWidth))
 		actual, style := a.Actual, screen.Dim
 		if a == c.Service {
 			actual = "this is " + actual

@@ -13,12 +13,7 @@ import (
 	"github.com/juneau-top/juneau-top/tui/internal/views/conntrack"
 )
 
-type details struct {
-	*pager.Pager
-	entries keys.Binding
-}
-
-func newDetails(console view.Console, b bump) details {
+func newDetails(console view.Console, b bump) view.View {
 	effect := fmt.Sprintf("It revoked %s. Still judged under it: %s.",
 		text.Count(b.revoked(), "flow"), text.Count(b.entries(), "conntrack entry"))
 	if b.forgotten() {
@@ -27,14 +22,9 @@ func newDetails(console view.Console, b bump) details {
 	if b.GetEpoch() < b.current && b.entries() > 0 {
 		effect += " Each is judged again when its flow next sends a packet."
 	}
-	return details{entries: showEntries(console, b), Pager: pager.New(func(width int) []screen.Line {
+	return pager.New(func(width int) []screen.Line {
 		return slices.Concat([]screen.Line{headline(b)}, screen.Wrap(screen.Plain, effect, width), []screen.Line{nil}, changes(b, width))
-	})}
-}
-
-// Bindings implements view.View.
-func (d details) Bindings() []keys.Binding {
-	return append([]keys.Binding{d.entries}, d.Pager.Bindings()...)
+	}, showEntries(console, b))
 }
 
 func showEntries(console view.Console, b bump) keys.Binding {

@@ -92,31 +92,17 @@ func showRule(console view.Console, e entry) keys.Binding {
 	return keys.Bind("r", "why", "the rule that decides", func() { console.Push(details.OpenFlow(console, e.Flow)) })
 }
 
-type page struct {
-	*pager.Pager
-	console view.Console
-	entry   entry
-}
-
-func newPage(console view.Console, e entry) page {
+func newPage(console view.Console, e entry) view.View {
 	verdict := "Later fragments with this IP id take their ports from this entry."
 	if expired(e) {
 		verdict = "The entry is past 5 s and counts as absent: a later fragment with this IP id has no ports, and a policed direction drops it (304)."
 	}
-	return page{console: console, entry: e, Pager: pager.New(func(width int) []screen.Line {
+	return pager.New(func(width int) []screen.Line {
 		lines := []screen.Line{screen.Text(screen.Strong, fmt.Sprintf("%s → %s  %s", e.Flow.From, e.Flow.To, e.Flow.Service()))}
 		lines = append(append(lines, screen.Wrap(screen.Dim, verdict, width)...), nil)
 		for i, column := range e.Table.Columns {
 			lines = append(lines, screen.Text(screen.Dim, column.Name).Fit(15).Add(screen.Plain, e.Text(i)))
 		}
 		return lines
-	})}
-}
-
-// Flow implements view.Flower.
-func (p page) Flow() (view.Flow, bool) { return p.entry.Flow, true }
-
-// Bindings implements view.View.
-func (p page) Bindings() []keys.Binding {
-	return append([]keys.Binding{showRule(p.console, p.entry)}, p.Pager.Bindings()...)
+	}, showRule(console, e)).About(e.Flow, true)
 }

@@ -103,17 +103,11 @@ func flowOf(e entry) (view.Flow, bool) {
 	if e.Flow.From.Addr.IsValid() {
 		return e.Flow, true
 	}
-	pod := e.Cell("pod")
-	return view.PodFlow(pod)
+	return view.PodFlow(e.Cell("pod"))
 }
 
-type details struct {
-	*pager.Pager
-	entry entry
-}
-
-func newDetails(e entry) details {
-	return details{entry: e, Pager: pager.New(func(width int) []screen.Line {
+func newDetails(e entry) view.View {
+	return pager.New(func(width int) []screen.Line {
 		const label = 20
 		t := e.Table
 		lines := []screen.Line{screen.Text(screen.Strong, t.Map.GetName()).Add(screen.Plain, " on "+t.Node).Add(screen.Dim, "  at "+screen.Clock(t.Time))}
@@ -138,8 +132,5 @@ func newDetails(e entry) details {
 			}
 		}
 		return lines
-	})}
+	}).About(flowOf(e))
 }
-
-// Flow implements view.Flower.
-func (d details) Flow() (view.Flow, bool) { return flowOf(d.entry) }

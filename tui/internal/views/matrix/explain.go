@@ -22,37 +22,28 @@ func explain(m *policy.Model, from, to *policy.Pod, port reach.Port) reach.Expla
 	return reach.Explain(m, reach.PodEnd(m.Pods[from.Name]), reach.PodEnd(m.Pods[to.Name]), port, false)
 }
 
-func sign(c reach.Cell) screen.Span {
+// verdict returns a cell's sign, and what it means.
+func verdict(c reach.Cell) (sign screen.Span, words string) {
 	switch {
 	case c.All() && c.Tolerated > 0:
-		return screen.Span{Text: "!", Style: screen.Warn}
+		return screen.Span{Text: "!", Style: screen.Warn}, "audited: delivered, but would be dropped"
 	case c.All():
-		return screen.Span{Text: "✓", Style: screen.Pass}
+		return screen.Span{Text: "✓", Style: screen.Pass}, "allowed"
 	case c.None():
-		return screen.Span{Text: "✗", Style: screen.Drop}
+		return screen.Span{Text: "✗", Style: screen.Drop}, "denied"
 	}
-	return screen.Span{Text: "◐", Style: screen.Warn}
-}
-
-func verdict(c reach.Cell) string {
-	switch {
-	case c.All() && c.Tolerated > 0:
-		return "audited: delivered, but would be dropped"
-	case c.All():
-		return "allowed"
-	case c.None():
-		return "denied"
-	}
-	return fmt.Sprintf("%s of %s pairs allowed", text.Number(c.Allowed), text.Number(c.Pairs))
+	return screen.Span{Text: "◐", Style: screen.Warn}, fmt.Sprintf("%s of %s pairs allowed", text.Number(c.Allowed), text.Number(c.Pairs))
 }
 
 // headline names the selected cell and its verdict.
 func (v *matrix) headline(c cell, width int) []screen.Line {
-	names, mark := v.names(), sign(c.shown)
+	names := v.names()
+	mark, words := verdict(c.shown)
 	pair := screen.Text(screen.Strong, names[sources]).Add(screen.Accent, " → ").Add(screen.Strong, names[destinations]+"  "+v.sheet.port.String()+"  ")
-	outcome := screen.Text(mark.Style, mark.Text+" "+verdict(c.shown))
+	outcome := screen.Text(mark.Style, mark.Text+" "+words)
 	if c.changed() {
-		outcome = outcome.Add(screen.Warn, " in the what-if; now "+verdict(c.actual))
+		_, words = verdict(c.actual)
+		outcome = outcome.Add(screen.Warn, " in the what-if; now "+words)
 	}
 	if pair.Width()+outcome.Width() > width {
 		return []screen.Line{pair, outcome}
@@ -90,13 +81,8 @@ func (v *matrix) story(c cell, width int) []screen.Line {
 }
 
 func drawStep(s reach.Step, width int) []screen.Line {
-	mark, prose := screen.Text(screen.Pass, "✓ "), strings.TrimSpace(policy.Describe(s.By...)+" "+s.Reason)
-	if s.Verdict == reach.Deny {
-		mark = screen.Text(screen.Drop, "✗ ")
-	}
-	if s.Verdict == reach.Audit {
-		mark = screen.Text(screen.Warn, "! ")
-	}
+	mark := details.Mark(s.Verdict != reach.Deny, s.Verdict == reach.Audit)
+	prose := strings.TrimSpace(policy.Describe(s.By...) + " " + s.Reason)
 	if s.Pod != nil {
 		prose = fmt.Sprintf("%s, %s: %s", policy.Describe(s.By...), s.Direction, s.Reason)
 	}
@@ -177,13 +163,8 @@ func (v *matrix) pairs(c cell) (lines []screen.Line) {
 			if len(lines) == listedPairs {
 				return append(lines, screen.Text(screen.Dim, text.Number(c.shown.Pairs-listedPairs)+" more"))
 			}
-			mark := screen.Text(screen.Drop, "✗ ")
-			if e := explain(s.shown.model, from, to, s.port); e.Tolerated() {
-				mark = screen.Text(screen.Warn, "! ")
-			} else if e.Allowed {
-				mark = screen.Text(screen.Pass, "✓ ")
-			}
-			lines = append(lines, mark.Add(screen.Plain, fmt.Sprintf("%s → %s", from.Name, to.Name)))
+			e := explain(s.shown.model, from, to, s.port)
+			lines = append(lines, details.Mark(e.Allowed, e.Tolerated()).Add(screen.Plain, fmt.Sprintf("%s → %s", from.Name, to.Name)))
 		}
 	}
 	return lines

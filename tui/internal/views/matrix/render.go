@@ -223,7 +223,8 @@ func (v *matrix) drawHeads(columns []*workload, label int, widths []int, named b
 // drawCell brackets the cursor and stars a change, so that neither rests on colour.
 func (v *matrix) drawCell(at [2]int, width int) screen.Line {
 	c, judged := v.sheet.at(at)
-	mark := screen.Line{sign(c.shown)}
+	sign, _ := verdict(c.shown)
+	mark := screen.Line{sign}
 	switch {
 	case !judged:
 		mark = screen.Text(screen.Dim, "…")

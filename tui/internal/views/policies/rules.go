@@ -1,13 +1,14 @@
 package policies
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 )
 
@@ -189,14 +190,8 @@ func (s step) number() string {
 
 func (s step) object() string { return policy.JoinRefs(s.owners) }
 
-func (s step) briefObject() string { return names(s.owners) }
-
-func names(refs []policy.Ref) string {
-	all := make([]string, len(refs))
-	for i, ref := range refs {
-		all[i] = ref.Name
-	}
-	return strings.Join(all, ",")
+func (s step) briefObject() string {
+	return text.Join(s.owners, ",", func(ref policy.Ref) string { return ref.Name })
 }
 
 // match reads like "tcp/5432 from group api-sg".
@@ -204,20 +199,9 @@ func (s step) match() string {
 	if s.rule == nil {
 		return s.remark
 	}
-	ports, peers := []string{"all"}, []string{"anywhere"}
-	if len(s.rule.Ports) > 0 {
-		ports = nil
-	}
-	for _, port := range s.rule.Ports {
-		ports = append(ports, why.Port(port))
-	}
-	if len(s.rule.Peers) > 0 {
-		peers = nil
-	}
-	for _, peer := range s.rule.Peers {
-		peers = append(peers, why.Peer(peer))
-	}
-	return strings.Join(ports, ", ") + [...]string{policy.Ingress: " from ", policy.Egress: " to "}[s.direction] + strings.Join(peers, ", ")
+	ports := cmp.Or(text.Join(s.rule.Ports, ", ", why.Port), "all")
+	peers := cmp.Or(text.Join(s.rule.Peers, ", ", why.Peer), "anywhere")
+	return ports + [...]string{policy.Ingress: " from ", policy.Egress: " to "}[s.direction] + peers
 }
 
 func (s step) drawMatch() screen.Line {

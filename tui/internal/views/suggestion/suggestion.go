@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"strings"
 
 	"github.com/juneau-top/juneau-top/internal/policy"
@@ -132,12 +131,8 @@ func (p *page) Copy() string { return p.yaml }
 
 // Save implements view.Saver with a file that can be applied.
 func (p *page) Save() view.File {
-	yaml := p.yaml
-	if yaml == "" {
+	if p.yaml == "" {
 		return p.Pager.Save()
 	}
-	return view.File{Extension: "yaml", Write: func(w io.Writer) error {
-		_, err := io.WriteString(w, yaml)
-		return err
-	}}
+	return view.FileOf("yaml", p.yaml)
 }

@@ -25,7 +25,7 @@ type details struct {
 
 func newDetails(v *top, r row) *details {
 	d := &details{top: v, row: r}
-	d.Pager = pager.New(d.content)
+	d.Pager = pager.New(d.content).About(view.PodFlow(r.pod))
 	return d
 }
 
@@ -80,6 +80,3 @@ func (d *details) content(width int) []screen.Line {
 func (d *details) Bindings() []keys.Binding {
 	return append([]keys.Binding{dropsKey(d.top.console, d.row)}, d.Pager.Bindings()...)
 }
-
-// Flow implements view.Flower.
-func (d *details) Flow() (view.Flow, bool) { return d.row.flow() }

@@ -28,18 +28,11 @@ var measures = [measureCount]struct {
 	style               screen.Style
 	read                func(*nodev1.Endpoint) uint64
 }{
-	packets: {"Packets", "PKT/S", "packets", screen.Accent, func(e *nodev1.Endpoint) uint64 {
-		return e.GetReasons()[uint32(trace.EnterPodEgress)] + e.GetReasons()[uint32(trace.EnterPodIngress)]
-	}},
+	packets: {"Packets", "PKT/S", "packets", screen.Accent, view.Packets},
 	flows: {"New flows", "FLOWS/S", "flows", screen.Pass, func(e *nodev1.Endpoint) uint64 {
 		return e.GetReasons()[uint32(trace.ConntrackInstall)]
 	}},
-	drops: {"Drops", "DROPS/S", "drops", screen.Drop, func(e *nodev1.Endpoint) (n uint64) {
-		for _, count := range e.GetDrops() {
-			n += count
-		}
-		return n
-	}},
+	drops: {"Drops", "DROPS/S", "drops", screen.Drop, view.Drops},
 }
 
 // series is rates per second, oldest first. Samples never change once added, so

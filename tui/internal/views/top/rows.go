@@ -36,10 +36,6 @@ func sized(rows []row, width int) []row {
 	return rows
 }
 
-func (r row) flow() (view.Flow, bool) {
-	return view.PodFlow(r.pod)
-}
-
 func podName(r row) string  { return r.pod }
 func nodeName(r row) string { return r.node }
 

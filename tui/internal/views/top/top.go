@@ -163,5 +163,5 @@ func dropsKey(console view.Console, r row) keys.Binding {
 // Flow implements view.Flower.
 func (v *top) Flow() (view.Flow, bool) {
 	r, _ := v.Selected()
-	return r.flow()
+	return view.PodFlow(r.pod)
 }

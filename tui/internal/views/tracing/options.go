@@ -203,10 +203,8 @@ func servicesAt(ctx context.Context, source client.MapReader, end flow.End) []se
 	}
 	request := &nodev1.DumpMapRequest{Name: conntrack.Map, Filters: []string{"direction=request daddr=" + end.Addr.String()}, Limit: sample}
 	flows := map[service]int{}
-	for _, result := range source.Dump(ctx, request).Answers() {
-		for _, row := range maprows.Rows(false, result.Value) {
-			flows[service{row.Flow.Protocol, row.Flow.To.Port}]++
-		}
+	for _, row := range maprows.Rows(false, source.Dump(ctx, request).Values()...) {
+		flows[service{row.Flow.Protocol, row.Flow.To.Port}]++
 	}
 	services := slices.SortedFunc(maps.Keys(flows), func(a, b service) int {
 		return cmp.Or(flows[b]-flows[a], cmp.Compare(a.proto, b.proto), cmp.Compare(a.port, b.port))

@@ -285,22 +285,8 @@ func showRule(console view.Console, p *packet) keys.Binding {
 	}).If(p != nil)
 }
 
-// story is the page that shows one packet, step by step.
-type story struct {
-	*pager.Pager
-	console view.Console
-	packet  *packet
-}
-
-func (s *session) newStory(p *packet) story {
+// newStory returns the page that shows one packet, step by step.
+func (s *session) newStory(p *packet) view.View {
 	content := func(width int) []screen.Line { return p.story(s.closest.Rule(p.Denial()), width) }
-	return story{pager.New(content), s.console, p}
+	return pager.New(content, showRule(s.console, p)).About(p.flow(), true)
 }
-
-// Bindings implements view.View.
-func (s story) Bindings() []keys.Binding {
-	return append([]keys.Binding{showRule(s.console, s.packet)}, s.Pager.Bindings()...)
-}
-
-// Flow implements view.Flower.
-func (s story) Flow() (view.Flow, bool) { return s.packet.flow(), true }

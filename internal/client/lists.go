@@ -5,11 +5,15 @@ import (
 	"context"
 	"errors"
 	"io"
+	"path"
 	"slices"
 	"strings"
 	"time"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/maptable"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/policy/wire"
 	"github.com/juneau-top/juneau-top/internal/text/nearest"
 )
 
@@ -84,4 +88,58 @@ func drain[T any](stream receiver[T], use func(T) error) error {
 			return err
 		}
 	}
+}
+
+// Model returns the objects in force; given names, with only those Pods. Every
+// node knows them all, so one node is asked.
+func (c *Cluster) Model(ctx context.Context, pods ...string) (*policy.Model, error) {
+	return askAny(ctx, c.candidates(), listTimeout, func(ctx context.Context, s session) (*policy.Model, error) {
+		stream, err := s.ListObjects(ctx, &nodev1.ListObjectsRequest{Pods: pods})
+		if err != nil {
+			return nil, err
+		}
+		model := policy.NewModel()
+		return model, drain(stream, func(part *nodev1.ListObjectsResponse) error {
+			for _, message := range part.GetObjects() {
+				if object := wire.Decode(message); object != nil {
+					model.Put(object)
+				} else {
+					model.Unread = append(model.Unread, path.Join(message.GetNamespace(), message.GetName()))
+				}
+			}
+			return nil
+		})
+	})
+}
+
+// RuleHits asks every node how often its rules have decided.
+func (c *Cluster) RuleHits(ctx context.Context) Results[[]*nodev1.RuleHits] {
+	return askAll(ctx, c.nodes, callTimeout, func(ctx context.Context, s session) ([]*nodev1.RuleHits, error) {
+		reply, err := s.ListRuleHits(ctx, &nodev1.ListRuleHitsRequest{})
+		return reply.GetRules(), err
+	})
+}
+
+// Maps asks every node for its maps.
+func (c *Cluster) Maps(ctx context.Context) Results[[]*nodev1.Map] {
+	return askAll(ctx, c.nodes, listTimeout, func(ctx context.Context, s session) ([]*nodev1.Map, error) {
+		list, err := s.ListMaps(ctx, &nodev1.ListMapsRequest{})
+		return list.GetMaps(), err
+	})
+}
+
+// Dump asks every node for the rows of a map. The limit holds for each node.
+func (c *Cluster) Dump(ctx context.Context, request *nodev1.DumpMapRequest) Results[*maptable.Table] {
+	return askAll(ctx, c.nodes, listTimeout, func(ctx context.Context, s session) (*maptable.Table, error) {
+		stream, err := s.DumpMap(ctx, request)
+		if err != nil {
+			return nil, err
+		}
+		table, err := maptable.Read(s.node, stream)
+		if err != nil {
+			return nil, err
+		}
+		table.Time = table.Time.Add(-s.offset)
+		return table, nil
+	})
 }
