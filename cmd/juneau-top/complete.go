@@ -12,10 +12,12 @@ import (
 	"github.com/spf13/pflag"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/cli/watch"
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/lab"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text"
 )
 
 // completionTimeout bounds a completion, during which a shell shows nothing.
@@ -119,11 +121,7 @@ func firstArgument(complete cobra.CompletionFunc) cobra.CompletionFunc {
 }
 
 func protocolNames() []string {
-	names := []string{policy.AnyProtocol.String()}
-	for _, p := range policy.NamedProtocols() {
-		names = append(names, p.String())
-	}
-	return names
+	return append(text.Names(policy.NamedProtocols(), policy.Protocol.String), policy.AnyProtocol.String())
 }
 
 // ask runs a question on the target, if that can be reached.
@@ -209,11 +207,8 @@ func serviceNames(ctx context.Context, cluster *client.Cluster) []string {
 	return names
 }
 
-func mapNames(ctx context.Context, cluster *client.Cluster) (names []string) {
-	for _, m := range slices.Concat(cluster.Maps(ctx).Values()...) {
-		names = append(names, m.GetName())
-	}
-	return names
+func mapNames(ctx context.Context, cluster *client.Cluster) []string {
+	return text.Names(slices.Concat(cluster.Maps(ctx).Values()...), (*nodev1.Map).GetName)
 }
 
 // invokedAs adapts root to the name of the program's file, and returns the

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -186,31 +187,22 @@ func newLabExecCommand(t *target) *cobra.Command {
 
 func newLabAgentCommand(t *target) *cobra.Command {
 	cmd := &cobra.Command{Use: "agent", Short: "Kill or start a node's agent, or read its log"}
-	cmd.AddCommand(&cobra.Command{
-		Use:   "kill NODE",
-		Short: "End a node's agent with SIGKILL; its programs go on enforcing",
-		Args:  cobra.ExactArgs(1),
-		RunE: onLab(t, func(cmd *cobra.Command, l *lab.Lab, args []string) error {
-			return l.KillAgent(cmd.Context(), args[0])
-		}),
-	}, &cobra.Command{
-		Use:   "start NODE",
-		Short: "Start a node's agent, and return once it is ready",
-		Args:  cobra.ExactArgs(1),
-		RunE: onLab(t, func(cmd *cobra.Command, l *lab.Lab, args []string) error {
-			return l.StartAgent(cmd.Context(), args[0])
-		}),
-	}, &cobra.Command{
-		Use:   "log NODE",
-		Short: "Print what a node's agent has logged",
-		Args:  cobra.ExactArgs(1),
-		RunE: onLab(t, func(cmd *cobra.Command, l *lab.Lab, args []string) error {
-			log, err := l.AgentLog(cmd.Context(), args[0])
-			for line := range strings.Lines(string(log)) {
-				fmt.Fprintln(cmd.OutOrStdout(), text.Line(strings.TrimSuffix(line, "\n")))
-			}
-			return err
-		}),
+	onNode := func(name, short string, run func(*lab.Lab, context.Context, string) error) {
+		cmd.AddCommand(&cobra.Command{
+			Use:   name + " NODE",
+			Short: short,
+			Args:  cobra.ExactArgs(1),
+			RunE:  onLab(t, func(cmd *cobra.Command, l *lab.Lab, args []string) error { return run(l, cmd.Context(), args[0]) }),
+		})
+	}
+	onNode("kill", "End a node's agent with SIGKILL; its programs go on enforcing", (*lab.Lab).KillAgent)
+	onNode("start", "Start a node's agent, and return once it is ready", (*lab.Lab).StartAgent)
+	onNode("log", "Print what a node's agent has logged", func(l *lab.Lab, ctx context.Context, node string) error {
+		log, err := l.AgentLog(ctx, node)
+		for line := range strings.Lines(string(log)) {
+			fmt.Fprintln(cmd.OutOrStdout(), text.Line(strings.TrimSuffix(line, "\n")))
+		}
+		return err
 	})
 	return cmd
 }

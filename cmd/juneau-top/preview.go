@@ -11,6 +11,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/explain/reach"
 	"github.com/juneau-top/juneau-top/internal/manifest"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text"
 )
 
 type previewFlags struct {
@@ -44,11 +45,7 @@ next packet would be. Nothing is changed.`,
 }
 
 func objectNames(m *policy.Model) []string {
-	var names []string
-	for _, o := range m.Objects() {
-		names = append(names, o.Ref().String())
-	}
-	return names
+	return text.Names(m.Objects(), func(o policy.Object) string { return o.Ref().String() })
 }
 
 func (f *previewFlags) run(cmd *cobra.Command, more []string) error {

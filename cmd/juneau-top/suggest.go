@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,6 +17,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/suggest"
+	"github.com/juneau-top/juneau-top/internal/text"
 )
 
 type suggestFlags struct {
@@ -54,11 +54,8 @@ open connections, from a recording, or from flow logs. Nothing is changed.`,
 	// The flags exist.
 	_ = cmd.RegisterFlagCompletionFunc("kind", fixed(string(policy.KindNetworkPolicy), string(policy.KindSecurityGroup)))
 	_ = cmd.RegisterFlagCompletionFunc("namespace", f.objects.complete(podNamespaces))
-	_ = cmd.RegisterFlagCompletionFunc("pod", f.objects.complete(func(m *policy.Model) (names []string) {
-		for _, name := range slices.Sorted(maps.Keys(m.Pods)) {
-			names = append(names, string(name))
-		}
-		return names
+	_ = cmd.RegisterFlagCompletionFunc("pod", f.objects.complete(func(m *policy.Model) []string {
+		return text.Names(m.SortedPods(), func(pod *policy.Pod) string { return string(pod.Name) })
 	}))
 	return cmd
 }

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/text"
 )
 
 // maxParallel is how many nodes are asked at once.
@@ -62,13 +63,7 @@ func (c *Cluster) Name() string { return c.name }
 // Nodes returns the names of the covered nodes, in the order of all Results.
 func (c *Cluster) Nodes() []string { return names(c.nodes) }
 
-func names(nodes []*node) []string {
-	out := make([]string, len(nodes))
-	for i, n := range nodes {
-		out[i] = n.name()
-	}
-	return out
-}
+func names(nodes []*node) []string { return text.Names(nodes, (*node).name) }
 
 // Close ends every connection.
 func (c *Cluster) Close() error {
@@ -182,7 +177,7 @@ func reach(ctx context.Context, nodes []*node) Results[struct{}] {
 	return askAll(ctx, nodes, callTimeout, nothing)
 }
 
-// nothing is the call that only connects.
+// nothing is a call that asks nothing, so that ask only connects.
 func nothing(context.Context, session) (struct{}, error) { return struct{}{}, nil }
 
 // Status asks every node for its state.

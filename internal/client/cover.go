@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/juneau-top/juneau-top/internal/text/nearest"
 )
 
@@ -27,9 +29,9 @@ func (c *Cluster) Only(nodes ...string) (*Cluster, error) {
 		only.nodes = named(c.known, nodes)
 	}
 	only.known = only.nodes
-	found := set(only.Nodes())
+	found := sets.New(only.Nodes()...)
 	for _, name := range nodes {
-		if !found[name] {
+		if !found.Has(name) {
 			return nil, nearest.Unknown("node", name, c.Known())
 		}
 	}
@@ -93,17 +95,9 @@ func (c *Cluster) candidates() []*node {
 
 func byName(a, b *node) int { return cmp.Compare(a.name(), b.name()) }
 
-func set[T comparable](items []T) map[T]bool {
-	members := make(map[T]bool, len(items))
-	for _, item := range items {
-		members[item] = true
-	}
-	return members
-}
-
 func named(nodes []*node, names []string) []*node {
-	wanted := set(names)
-	return slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return !wanted[n.name()] })
+	wanted := sets.New(names...)
+	return slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return !wanted.Has(n.name()) })
 }
 
 func union(a, b []*node) []*node {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/event"
 )
@@ -76,24 +78,21 @@ type eventSubscription struct {
 	// delivered event from then on.
 	resume int64
 	// delivered is recent as it was at the last reconnection.
-	delivered map[eventID]bool
+	delivered sets.Set[eventID]
 }
 
 func (e *eventSubscription) open(ctx context.Context, s session) (receiver[*nodev1.EventBatch], error) {
 	request := e.query.request(s)
 	request.Follow = true
 	request.Since = max(request.GetSince(), e.resume)
-	e.delivered = make(map[eventID]bool, len(e.recent))
-	for _, id := range e.recent {
-		e.delivered[id] = true
-	}
+	e.delivered = sets.New(e.recent...)
 	return s.Events(ctx, request)
 }
 
 func (e *eventSubscription) admit(events []*nodev1.Event) []*nodev1.Event {
 	return slices.DeleteFunc(events, func(event *nodev1.Event) bool {
 		id := eventID{event.GetTime(), event.GetVisit(), event.GetReason()}
-		if e.delivered[id] {
+		if e.delivered.Has(id) {
 			return true
 		}
 		e.resume = max(e.resume, id.time-int64(overlap))

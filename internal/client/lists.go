@@ -14,6 +14,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/maptable"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/policy/wire"
+	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/internal/text/nearest"
 )
 
@@ -41,11 +42,7 @@ func (c *Cluster) Pod(ctx context.Context, name string) (*nodev1.Pod, error) {
 	if pods, err = c.Pods(ctx); err != nil {
 		return nil, err
 	}
-	known := make([]string, len(pods))
-	for i, pod := range pods {
-		known[i] = pod.GetName()
-	}
-	return nil, nearest.Unknown("Pod", name, known)
+	return nil, nearest.Unknown("Pod", name, text.Names(pods, (*nodev1.Pod).GetName))
 }
 
 // qualified puts a bare name into the namespace "default".

@@ -18,10 +18,7 @@ func ParseFilter(exprs ...string) (*filter.Filter, error) {
 func Columns() []filter.Column {
 	all := make([]filter.Column, len(columns))
 	for i, c := range columns {
-		all[i] = filter.Column{Name: c.name, Kind: c.kind}
-		if c.values != nil {
-			all[i].Values = c.values()
-		}
+		all[i] = filter.Column{Name: c.name, Kind: c.kind, Values: c.values}
 	}
 	return all
 }
@@ -43,15 +40,15 @@ func (r *Row) CurrentEpoch() uint32 { return r.Epoch }
 var columns = [...]struct {
 	name   string
 	kind   filter.Kind
-	values func() []filter.EnumValue
+	values []filter.EnumValue
 	value  func(*Row) filter.Value
 }{
 	{"node", filter.Text, nil, func(r *Row) filter.Value { return textCell(r.Node) }},
-	{"hook", filter.Enum, hooks, func(r *Row) filter.Value { return enumCell(r.Event.Hook) }},
-	{"reason", filter.Enum, reasonValues, func(r *Row) filter.Value { return numberCell(r.Event.Reason, true) }},
-	{"label", filter.Enum, reasonValues, func(r *Row) filter.Value { return numberCell(r.Event.Reason, true) }},
-	{"verdict", filter.Enum, verdicts, func(r *Row) filter.Value { return enumCell(r.Event.Verdict) }},
-	{"direction", filter.Enum, directions, func(r *Row) filter.Value { return enumCell(r.Event.Direction) }},
+	{"hook", filter.Enum, hooks(), func(r *Row) filter.Value { return enumCell(r.Event.Hook) }},
+	{"reason", filter.Enum, reasonValues(), func(r *Row) filter.Value { return numberCell(r.Event.Reason, true) }},
+	{"label", filter.Enum, reasonValues(), func(r *Row) filter.Value { return numberCell(r.Event.Reason, true) }},
+	{"verdict", filter.Enum, enumValues(nodev1.Verdict_name, VerdictName), func(r *Row) filter.Value { return enumCell(r.Event.Verdict) }},
+	{"direction", filter.Enum, enumValues(nodev1.Direction_name, DirectionName), func(r *Row) filter.Value { return enumCell(r.Event.Direction) }},
 	{"proto", filter.Protocol, nil, func(r *Row) filter.Value { return numberCell(r.Event.Proto, isIP(r.Event)) }},
 	{"saddr", filter.Address, nil, func(r *Row) filter.Value { return addressCell(r.Event.Saddr) }},
 	{"sport", filter.Port, nil, func(r *Row) filter.Value { return numberCell(r.Event.Sport, r.hasPorts()) }},
@@ -62,7 +59,7 @@ var columns = [...]struct {
 	{"epoch", filter.Epoch, nil, func(r *Row) filter.Value { return numberCell(r.Event.Epoch, true) }},
 	{"policy", filter.Names, nil, func(r *Row) filter.Value { return textCell(r.Event.Policy) }},
 	{"rule", filter.Text, nil, func(r *Row) filter.Value { return textCell(r.Event.Rule) }},
-	{"cause", filter.Enum, causeValues, func(r *Row) filter.Value { return enumCell(r.Event.Cause) }},
+	{"cause", filter.Enum, enumValues(nodev1.EventCause_name, CauseName), func(r *Row) filter.Value { return enumCell(r.Event.Cause) }},
 	{"note", filter.Text, nil, func(r *Row) filter.Value { return textCell(r.Event.Note) }},
 	{"peer_unknown", filter.Bool, nil, func(r *Row) filter.Value { return filter.BoolValue(r.Event.PeerUnknown) }},
 	{"vpc_id", filter.Number, nil, func(r *Row) filter.Value { return numberCell(r.Event.VpcId, true) }},
@@ -70,7 +67,7 @@ var columns = [...]struct {
 	{"ether_type", filter.Number, nil, func(r *Row) filter.Value { return numberCell(r.Event.EtherType, !isIP(r.Event)) }},
 	{"ip_id", filter.Number, nil, func(r *Row) filter.Value { return numberCell(r.Event.IpId, isIP(r.Event)) }},
 	{"fragment_offset", filter.Number, nil, func(r *Row) filter.Value { return numberCell(r.Event.FragmentOffset, r.isFragment()) }},
-	{"tcp_flags", filter.Flags, tcpFlags, func(r *Row) filter.Value { return numberCell(r.Event.TcpFlags, r.hasHeader(policy.TCP)) }},
+	{"tcp_flags", filter.Flags, tcpFlags(), func(r *Row) filter.Value { return numberCell(r.Event.TcpFlags, r.hasHeader(policy.TCP)) }},
 	{"icmp_type", filter.Number, nil, func(r *Row) filter.Value { return numberCell(r.Event.IcmpType, r.hasHeader(policy.ICMP)) }},
 	{"icmp_code", filter.Number, nil, func(r *Row) filter.Value { return numberCell(r.Event.IcmpCode, r.hasHeader(policy.ICMP)) }},
 }
@@ -113,10 +110,6 @@ func hooks() []filter.EnumValue {
 	return values
 }
 
-func verdicts() []filter.EnumValue { return enumValues(nodev1.Verdict_name, VerdictName) }
-
-func directions() []filter.EnumValue { return enumValues(nodev1.Direction_name, DirectionName) }
-
 // enumValues lists a protobuf enum that counts up from an unspecified zero.
 func enumValues[E ~int32](protoNames map[int32]string, name func(E) string) []filter.EnumValue {
 	var values []filter.EnumValue
@@ -125,8 +118,6 @@ func enumValues[E ~int32](protoNames map[int32]string, name func(E) string) []fi
 	}
 	return values
 }
-
-func causeValues() []filter.EnumValue { return enumValues(nodev1.EventCause_name, CauseName) }
 
 func reasonValues() []filter.EnumValue {
 	var values []filter.EnumValue

@@ -3,6 +3,8 @@ package filter
 import (
 	"slices"
 	"strings"
+
+	"github.com/juneau-top/juneau-top/internal/text"
 )
 
 // field is what a term names: one column, or several for an alias.
@@ -65,11 +67,7 @@ func findField(columns []Column, name string) (field, bool) {
 }
 
 func fieldNames(columns []Column) []string {
-	var names []string
-	for _, f := range fields(columns) {
-		names = append(names, f.name)
-	}
-	return names
+	return text.Names(fields(columns), func(f field) string { return f.name })
 }
 
 // choices lists the names that the field takes as values, as one would type them.

@@ -207,9 +207,6 @@ func admission(visit Visit) string {
 // Decider names the objects and rule behind a step without their kind, which the
 // step's label gives: "db-acl 100". It is safe for a terminal.
 func Decider(e *nodev1.Event) string {
-	var names []string
-	for ref := range strings.SplitSeq(e.GetPolicy(), ",") {
-		names = append(names, ref[strings.IndexByte(ref, '/')+1:])
-	}
-	return text.Safe(strings.TrimSpace(strings.Join(names, ",") + " " + e.GetRule()))
+	names := text.Join(strings.Split(e.GetPolicy(), ","), ",", func(ref string) string { return ref[strings.IndexByte(ref, '/')+1:] })
+	return text.Safe(strings.TrimSpace(names + " " + e.GetRule()))
 }

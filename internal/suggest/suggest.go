@@ -47,7 +47,7 @@ func (r Request) selected(m *policy.Model) ([]*policy.Pod, error) {
 	pods := m.SortedPods()
 	for _, name := range r.Pods {
 		if m.Pods[name] == nil {
-			return nil, nearest.Unknown("Pod", string(name), podNames(pods))
+			return nil, nearest.Unknown("Pod", string(name), text.Names(pods, podName))
 		}
 	}
 	if r.Namespace != "" && len(m.PodsIn[r.Namespace]) == 0 && m.Namespaces[r.Namespace] == nil {
@@ -78,13 +78,7 @@ func (r Request) Hosts(m *policy.Model) ([]string, error) {
 	return slices.Sorted(maps.Keys(nodes)), err
 }
 
-func podNames(pods []*policy.Pod) []string {
-	names := make([]string, len(pods))
-	for i, pod := range pods {
-		names[i] = string(pod.Name)
-	}
-	return names
-}
+func podName(pod *policy.Pod) string { return string(pod.Name) }
 
 // draft is a suggestion in the making.
 type draft struct {
@@ -166,7 +160,7 @@ func (d *draft) addSubject(w *workload) {
 		d.warn("no policy for workloads of which no traffic was seen", w.String())
 	default:
 		o := d.addObject(w)
-		d.warn(o.String()+" also applies to Pods of which no traffic was seen", podNames(idle)...)
+		d.warn(o.String()+" also applies to Pods of which no traffic was seen", text.Names(idle, podName)...)
 	}
 }
 

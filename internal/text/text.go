@@ -59,13 +59,18 @@ func steers(r rune) bool {
 	return unicode.IsControl(r) || unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
 
-// Join lists items by their names, with sep between them. It does not make the names safe.
-func Join[T any](items []T, sep string, name func(T) string) string {
+// Names returns the name of each item. It does not make the names safe.
+func Names[T any](items []T, name func(T) string) []string {
 	names := make([]string, len(items))
 	for i, item := range items {
 		names[i] = name(item)
 	}
-	return strings.Join(names, sep)
+	return names
+}
+
+// Join lists items by their [Names], with sep between them.
+func Join[T any](items []T, sep string, name func(T) string) string {
+	return strings.Join(Names(items, name), sep)
 }
 
 // Number writes a count with its thousands apart, as in 262,144.

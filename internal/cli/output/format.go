@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/internal/text/nearest"
 )
 
@@ -26,10 +27,7 @@ const (
 // AddFlag gives cmd the flag -o, --output, with shell completion. It takes only
 // the given formats, and defaults to the first.
 func AddFlag(cmd *cobra.Command, formats ...Format) *Format {
-	f := &flag{format: formats[0]}
-	for _, format := range formats {
-		f.choices = append(f.choices, string(format))
-	}
+	f := &flag{format: formats[0], choices: text.Names(formats, func(f Format) string { return string(f) })}
 	cmd.Flags().VarP(f, "output", "o", "output format: "+strings.Join(f.choices, ", "))
 	// This fails only for a flag that is missing or already has completions.
 	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(f.choices, cobra.ShellCompDirectiveNoFileComp))

@@ -48,11 +48,7 @@ func (r Rows) Write(w io.Writer, format Format) error {
 }
 
 func (r Rows) names() []string {
-	names := make([]string, len(r.Order))
-	for i, column := range r.Order {
-		names[i] = r.Columns[column].Name
-	}
-	return names
+	return text.Names(r.Order, func(column int) string { return r.Columns[column].Name })
 }
 
 func (r Rows) writeTable(w io.Writer) error {

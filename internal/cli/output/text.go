@@ -2,6 +2,7 @@ package output
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/csv"
 	"io"
 	"iter"
@@ -16,11 +17,7 @@ import (
 // WriteTable writes rows in aligned columns, under the header in upper case. An
 // empty cell shows as "-", so that awk can count fields.
 func WriteTable(w io.Writer, header []string, rows [][]string) error {
-	titles := make([]string, len(header))
-	for i, name := range header {
-		titles[i] = strings.ToUpper(name)
-	}
-	rows = append([][]string{titles}, rows...)
+	rows = append([][]string{text.Names(header, strings.ToUpper)}, rows...)
 	widths := make([]int, len(header))
 	for _, row := range rows {
 		for i, cell := range row {
@@ -46,12 +43,7 @@ func WriteTable(w io.Writer, header []string, rows [][]string) error {
 	return out.Flush()
 }
 
-func shown(cell string) string {
-	if cell == "" {
-		return "-"
-	}
-	return text.Safe(cell)
-}
+func shown(cell string) string { return cmp.Or(text.Safe(cell), "-") }
 
 // Branch is a line of a tree, with the lines below it.
 type Branch struct {

@@ -19,6 +19,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/maptable"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/policy/wire"
+	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/internal/text/nearest"
 )
 
@@ -86,10 +87,7 @@ func (a *agent) dump(request *nodev1.DumpMapRequest) ([]proto.Message, error) {
 	if err != nil {
 		return nil, err
 	}
-	var known []string
-	for _, m := range list.GetMaps().GetMaps() {
-		known = append(known, m.GetName())
-	}
+	known := text.Names(list.GetMaps().GetMaps(), (*nodev1.Map).GetName)
 	if !slices.Contains(known, request.GetName()) {
 		return nil, status.Error(codes.InvalidArgument, nearest.Unknown("map", request.GetName(), known).Error())
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/internal/text/nearest"
 	"github.com/juneau-top/juneau-top/tui/internal/prompt"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
@@ -99,11 +100,7 @@ func (c *command) accept(input string) error {
 	case c.asking > 0:
 		return errAsking
 	default:
-		var names []string
-		for _, p := range c.places {
-			names = append(names, p.name)
-		}
-		return nearest.Unknown("view", name, names)
+		return nearest.Unknown("view", name, text.Names(c.places, func(p place) string { return p.name }))
 	}
 	return nil
 }

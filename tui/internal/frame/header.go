@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
@@ -163,16 +162,15 @@ func (f *Frame) banner() []screen.Line {
 	slices.SortStableFunc(open, func(a, b view.Node) int {
 		return cmp.Compare(a.Status.GetBreakGlassSince(), b.Status.GetBreakGlassSince())
 	})
-	var names []string
-	for _, n := range open {
+	names := text.Join(open, ", ", func(n view.Node) string {
 		since := time.Unix(0, n.Status.GetBreakGlassSince())
-		names = append(names, fmt.Sprintf("%s since %s (%s)", n.Name, screen.Clock(since), screen.Age(f.Now().Sub(since))))
-	}
+		return fmt.Sprintf("%s since %s (%s)", n.Name, screen.Clock(since), screen.Age(f.Now().Sub(since)))
+	})
 	lead := "no policy enforced on "
 	if len(open) > 1 {
 		lead += text.Count(len(open), "node") + ": "
 	}
-	line := screen.Pad(1).Add(screen.Caret, " BREAK GLASS ").Add(screen.Drop, " "+lead+strings.Join(names, ", "))
+	line := screen.Pad(1).Add(screen.Caret, " BREAK GLASS ").Add(screen.Drop, " "+lead+names)
 	if way := screen.Text(screen.Dim, "  `juneau-node mode enforce` ends it"); line.Width()+way.Width() <= f.width {
 		line = line.Join(way)
 	}

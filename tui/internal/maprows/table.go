@@ -68,10 +68,9 @@ func (t *Table) Poll() view.Task {
 			return t.Fail(err)
 		}
 		dumps := map[string]*maptable.Table{}
-		var rows []*Row
+		rows := Rows(false, results.Values()...)
 		for _, result := range results.Answers() {
 			dumps[result.Node] = result.Value
-			rows = append(rows, Rows(false, result.Value)...)
 		}
 		var columns []filter.Column
 		var total, capacity, withheld int

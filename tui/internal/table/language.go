@@ -18,7 +18,8 @@ type Language[R any] interface {
 // Schema is the filter language over rows that the filter package can read.
 type Schema[R any] struct {
 	Columns []filter.Column
-	Row     func(R) filter.Row
+	// Row returns nil for a row that passes every filter.
+	Row func(R) filter.Row
 }
 
 // Compile implements Language.
@@ -27,14 +28,17 @@ func (s Schema[R]) Compile(expr string) (func(R) bool, error) {
 	if err != nil {
 		return nil, err
 	}
-	return func(row R) bool { return f.Match(s.Row(row)) }, nil
+	return func(row R) bool {
+		cells := s.Row(row)
+		return cells == nil || f.Match(cells)
+	}, nil
 }
 
 // Complete implements Language.
 func (s Schema[R]) Complete(expr string, rows iter.Seq[R]) []prompt.Choice {
 	start, words := filter.Complete(s.Columns, expr, func(yield func(filter.Row) bool) {
 		for row := range rows {
-			if !yield(s.Row(row)) {
+			if cells := s.Row(row); cells != nil && !yield(cells) {
 				return
 			}
 		}

@@ -216,11 +216,7 @@ func (t *Table[R]) decorate(line screen.Line, e *entry[R], selected bool, width 
 }
 
 func (t *Table[R]) texts(row R) []string {
-	texts := make([]string, len(t.config.Columns))
-	for i, cell := range t.cells(row, false) {
-		texts[i] = strings.TrimSpace(cell.String())
-	}
-	return texts
+	return text.Names(t.cells(row, false), func(cell screen.Line) string { return strings.TrimSpace(cell.String()) })
 }
 
 // Copy implements view.Copier with every column of the selected row.
@@ -236,10 +232,7 @@ func (t *Table[R]) Copy() string {
 func (t *Table[R]) Save() view.File {
 	current := t.current.Load()
 	return view.File{Extension: "csv", Write: func(w io.Writer) error {
-		var titles []string
-		for _, column := range t.config.Columns {
-			titles = append(titles, column.Title)
-		}
+		titles := text.Names(t.config.Columns, func(c Column[R]) string { return c.Title })
 		return output.WriteCSV(w, titles, func(yield func([]string) bool) {
 			for at := range current.shown {
 				if e := current.at(at); !e.gone && !yield(t.texts(e.row)) {

@@ -2,12 +2,14 @@ package view
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/trace"
 )
 
@@ -132,4 +134,18 @@ func Drops(e *nodev1.Endpoint) (n uint64) {
 		n += count
 	}
 	return n
+}
+
+// Epochs returns the epoch of each picked node.
+func Epochs(c Console) map[string]uint32 {
+	epochs := map[string]uint32{}
+	for _, node := range c.Nodes() {
+		epochs[node.Name] = node.Status.GetEpoch()
+	}
+	return epochs
+}
+
+// Version returns a text that changes with any picked node's epoch or revision.
+func Version(c Console) string {
+	return text.Join(c.Nodes(), "\n", func(n Node) string { return fmt.Sprintln(n.Name, n.Status.GetEpoch(), n.Status.GetRevision()) })
 }

@@ -68,13 +68,8 @@ type page struct {
 	bumps   fetched[[]*nodev1.Epoch]
 }
 
-// Open returns the details of an event of a node.
-func Open(console view.Console, node string, e *nodev1.Event) view.View {
-	return OpenRepeated(console, node, e, Repeats{})
-}
-
-// OpenRepeated is Open for the latest of several like events.
-func OpenRepeated(console view.Console, node string, e *nodev1.Event, repeats Repeats) view.View {
+// Open returns the details of an event of a node. repeats is zero for one that stands alone.
+func Open(console view.Console, node string, e *nodev1.Event, repeats Repeats) view.View {
 	p := newPage(console, Flow(node, e))
 	p.event, p.repeats = e, repeats
 	return p
@@ -100,10 +95,7 @@ func newPage(console view.Console, f view.Flow) *page {
 // only once a node has moved on.
 func (p *page) Poll() view.Task {
 	source, all, f := view.Answering(p.console), p.console.Source(), p.flow
-	var state string
-	for _, node := range p.console.Nodes() {
-		state += fmt.Sprintln(node.Status.GetEpoch(), node.Status.GetRevision())
-	}
+	state := view.Version(p.console)
 	outdated, tracked := state != p.modelOf || !p.model.known || p.model.err != nil, p.tracked()
 	var pods []string
 	if f.From.Pod != "" && f.To.Pod != "" {

@@ -33,10 +33,9 @@ func (p *page) tracked() bool {
 
 func fetchEntries(ctx context.Context, source view.Source, f view.Flow) (entries, error) {
 	results := source.Dump(ctx, &nodev1.DumpMapRequest{Name: flow.ConntrackMap, Filters: []string{maprows.Terms(f)}, Limit: maxEntries})
-	found := entries{partial: len(results.Failures()) > 0}
-	for _, result := range results.Answers() {
-		found.total += result.Value.Matched
-		found.rows = append(found.rows, maprows.Rows(false, result.Value)...)
+	found := entries{partial: len(results.Failures()) > 0, rows: maprows.Rows(false, results.Values()...)}
+	for _, dump := range results.Values() {
+		found.total += dump.Matched
 	}
 	// The order is that in which a request, and then its reply, meet the entries.
 	slices.SortStableFunc(found.rows, func(a, b *maprows.Row) int {

@@ -12,6 +12,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
+	"github.com/juneau-top/juneau-top/tui/internal/view"
 )
 
 // shownChanges is how many changes of a bump are listed. Epochs has the rest.
@@ -21,12 +22,7 @@ func deciders(e *nodev1.Event) []string { return strings.Split(e.GetPolicy(), ",
 
 // current returns the epoch that the node is at, or zero.
 func (p *page) current() uint32 {
-	var epoch uint32
-	for _, node := range p.console.Nodes() {
-		if node.Name == p.flow.At.Node {
-			epoch = node.Status.GetEpoch()
-		}
-	}
+	epoch := view.Epochs(p.console)[p.flow.At.Node]
 	if bumps := p.bumps.value; len(bumps) > 0 {
 		epoch = max(epoch, bumps[len(bumps)-1].GetEpoch())
 	}

@@ -36,7 +36,7 @@ func (b bump) entries() uint64 { return uint64(b.GetEntries()) }
 func (b bump) revoked() uint64 { return uint64(b.GetRevoked()) }
 func (b bump) time() time.Time { return time.Unix(0, b.GetTime()) }
 
-// forgotten tells an epoch that only conntrack entries still know of.
+// forgotten reports whether only conntrack entries still know of the epoch.
 func (b bump) forgotten() bool { return b.GetTime() == 0 }
 
 func (b bump) cause() string {

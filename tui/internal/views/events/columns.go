@@ -1,7 +1,6 @@
 package events
 
 import (
-	"iter"
 	"strings"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
@@ -9,7 +8,6 @@ import (
 	"github.com/juneau-top/juneau-top/internal/filter"
 	"github.com/juneau-top/juneau-top/internal/journey"
 	"github.com/juneau-top/juneau-top/internal/text"
-	"github.com/juneau-top/juneau-top/tui/internal/prompt"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/table"
 	"github.com/juneau-top/juneau-top/tui/internal/views/details"
@@ -95,30 +93,13 @@ func cause(r *row) string {
 	return reason.Label
 }
 
-// language is that of `juneau-top events`, over a row's latest event. Gaps pass
+// newLanguage returns that of `juneau-top events`, over a row's latest event. Gaps pass
 // every filter, since what was lost may have matched.
-type language struct{ events table.Schema[*row] }
-
-func newLanguage() language {
-	return language{table.Schema[*row]{Columns: event.Columns(), Row: func(r *row) filter.Row {
-		return &event.Row{Event: r.event, Node: r.node, Epoch: r.epoch}
-	}}}
-}
-
-func (l language) Compile(expr string) (func(*row) bool, error) {
-	matches, err := l.events.Compile(expr)
-	if err != nil {
-		return nil, err
-	}
-	return func(r *row) bool { return r.event == nil || matches(r) }, nil
-}
-
-func (l language) Complete(expr string, rows iter.Seq[*row]) []prompt.Choice {
-	return l.events.Complete(expr, func(yield func(*row) bool) {
-		for r := range rows {
-			if r.event != nil && !yield(r) {
-				return
-			}
+func newLanguage() table.Schema[*row] {
+	return table.Schema[*row]{Columns: event.Columns(), Row: func(r *row) filter.Row {
+		if r.event == nil {
+			return nil
 		}
-	})
+		return &event.Row{Event: r.event, Node: r.node, Epoch: r.epoch}
+	}}
 }

@@ -59,10 +59,7 @@ func (v *events) Stream() view.Feed {
 
 // Poll implements view.Poller.
 func (v *events) Poll() view.Task {
-	log, epochs := v.log, map[string]uint32{}
-	for _, node := range v.console.Nodes() {
-		epochs[node.Name] = node.Status.GetEpoch()
-	}
+	log, epochs := v.log, view.Epochs(v.console)
 	nodes := len(v.console.Source().Nodes())
 	return func(context.Context) view.Apply {
 		s := log.snapshot(v.console.Now(), epochs)
@@ -151,7 +148,7 @@ func (v *events) Bindings() []keys.Binding {
 	r, selected := v.Selected()
 	bindings := append([]keys.Binding{
 		keys.Bind("enter", "why", "the rule, entries and epoch", func() {
-			v.console.Push(details.OpenRepeated(v.console, r.node, r.event, details.Repeats{Count: r.count, Since: r.first}))
+			v.console.Push(details.Open(v.console, r.node, r.event, details.Repeats{Count: r.count, Since: r.first}))
 		}).If(selected && r.event != nil),
 		keys.Bind("d", "next drop", "to the next drop", func() { v.seekDrop(1) }),
 		keys.Bind("D", "", "to the previous drop", func() { v.seekDrop(-1) }),

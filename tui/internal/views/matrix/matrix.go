@@ -4,7 +4,6 @@ package matrix
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/juneau-top/juneau-top/internal/flow"
@@ -51,10 +50,7 @@ func New(console view.Console) view.View {
 // Poll implements view.Poller.
 func (v *matrix) Poll() view.Task {
 	source, now := view.Answering(v.console), v.console.Now()
-	var version string
-	for _, node := range v.console.Nodes() {
-		version += fmt.Sprintln(node.Name, node.Status.GetEpoch(), node.Status.GetRevision())
-	}
+	version := view.Version(v.console)
 	if v.want.world != nil && v.failure == nil && version == v.version && now.Sub(v.read).Abs() < worldLife {
 		return nil
 	}

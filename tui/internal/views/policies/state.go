@@ -3,7 +3,6 @@ package policies
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -42,10 +41,9 @@ type ruleKey struct {
 // names, its model holds only those Pods.
 func poll(console view.Console, last *state, pods []string, fail func(error) view.Apply, show func(*state) view.Apply) view.Task {
 	source := view.Answering(console)
-	s := &state{read: console.Now(), nodes: map[string]view.Node{}, hits: map[ruleKey]uint64{}, problems: map[string][]*nodev1.Problem{}}
+	s := &state{version: view.Version(console), read: console.Now(), nodes: map[string]view.Node{}, hits: map[ruleKey]uint64{}, problems: map[string][]*nodev1.Problem{}}
 	for _, node := range console.Nodes() {
 		s.nodes[node.Name] = node
-		s.version += fmt.Sprintln(node.Name, node.Status.GetEpoch(), node.Status.GetRevision())
 		for _, p := range node.Status.GetProblems() {
 			known := s.problems[p.GetObject()]
 			if !slices.ContainsFunc(known, func(k *nodev1.Problem) bool { return k.GetMessage() == p.GetMessage() }) {

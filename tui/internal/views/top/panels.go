@@ -27,7 +27,7 @@ func across(width, height int, panels ...panel) []screen.Line {
 	return screen.Beside(each+gap, blocks...)
 }
 
-// listing is the title of a list, which owns up to the rows it has no room for.
+// listing is the title of a list, with a count if not all of its rows fit.
 func listing(name string, rows, room int) screen.Line {
 	title := screen.Text(screen.Heading, name)
 	if rows > room {

@@ -15,6 +15,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/tui/internal/maprows"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/table"
@@ -93,10 +94,7 @@ func endOptions(query string, pods []*nodev1.Pod) []option {
 // matches returns the options whose name holds the letters of every word, in any
 // order of the words: the best first, and among equals the shortest.
 func matches(words []string, all []option) []option {
-	names := make([]string, len(all))
-	for i, o := range all {
-		names[i] = o.name
-	}
+	names := text.Names(all, option.id)
 	found, score := make([]int, len(all)), map[string]int{}
 	for _, word := range words {
 		for _, match := range fuzzy.FindNoSort(word, names) {

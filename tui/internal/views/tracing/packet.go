@@ -143,11 +143,9 @@ func elapsed(step journey.Step) screen.Line {
 	return screen.Text(screen.Dim, s).FitRight(gutter-2).Add(screen.Plain, "  ")
 }
 
-func enters(e *nodev1.Event) bool {
-	return event.ReasonOf(e).Kind == event.Enter
-}
+func enters(e *nodev1.Event) bool { return event.ReasonOf(e).Kind == event.Enter }
 
-// installs tells the step that repeats the rule of the step before it.
+// installs reports whether a step tracks a new flow, and so repeats the rule of the step before it.
 func installs(e *nodev1.Event) bool { return event.ReasonOf(e).Kind == event.Admit }
 
 // stepText is a step with its sign, and who decided it.

@@ -142,7 +142,7 @@ func (s *session) explain() {
 
 // matcher returns the filter as of now, for any goroutine.
 func (s *session) matcher() func(*packet) bool {
-	f, epochs := s.filter, s.epochs()
+	f, epochs := s.filter, view.Epochs(s.console)
 	return func(p *packet) bool {
 		return slices.ContainsFunc(p.steps, func(step journey.Step) bool {
 			return f.Match(&event.Row{Event: step.Event, Node: step.Node, Epoch: epochs[step.Node]})
@@ -164,14 +164,6 @@ func (s *session) wait(on bool) {
 		t = &trap{match: s.matcher()}
 	}
 	s.collector.trap.Store(t)
-}
-
-func (s *session) epochs() map[string]uint32 {
-	epochs := map[string]uint32{}
-	for _, node := range s.console.Nodes() {
-		epochs[node.Name] = node.Status.GetEpoch()
-	}
-	return epochs
 }
 
 func (s *session) cursor() int {
@@ -281,7 +273,7 @@ func (s *session) Complete(expr string) []prompt.Choice {
 func showRule(console view.Console, p *packet) keys.Binding {
 	return keys.Bind("r", "why", "the rule that decided", func() {
 		node, e := p.verdict()
-		console.Push(details.Open(console, node, e))
+		console.Push(details.Open(console, node, e, details.Repeats{}))
 	}).If(p != nil)
 }
 
