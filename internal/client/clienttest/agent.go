@@ -41,7 +41,7 @@ type Agent struct {
 	// Socket is set by the first Start.
 	Socket string
 
-	server *grpc.Server
+	stop func()
 
 	mu      sync.Mutex
 	history []*nodev1.Event
@@ -77,15 +77,15 @@ func (a *Agent) Serve(t testing.TB, listener net.Listener, opts ...grpc.ServerOp
 	nodev1.RegisterNodeServer(server, a)
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = server.Serve(listener) }) // It fails only if stopped first.
-	a.server = server
-	t.Cleanup(func() {
+	a.stop = func() {
 		server.Stop()
-		serving.Wait()
-	})
+		serving.Wait() // Until Serve has run, the listener is open.
+	}
+	t.Cleanup(a.stop)
 }
 
 // Stop breaks every connection, as a crash would.
-func (a *Agent) Stop() { a.server.Stop() }
+func (a *Agent) Stop() { a.stop() }
 
 // Emit adds the events to the history, and sends them on every open stream.
 func (a *Agent) Emit(events ...*nodev1.Event) { a.Send(&nodev1.EventBatch{Events: events}) }
