@@ -166,6 +166,7 @@ __global bool ct_install(const struct packet *p)
 	entry._peer = p->peer.pod_id;
 	entry.state = tcp_state(CT_STATE_NEW, flags, flags, 0);
 	entry.flags_seen = flags;
+	entry.real = p->seen;
 	may_grow = !share_spent(p->flow.endpoint);
 	key = p->flow;
 	added = ct_put(&key, &entry, may_grow);

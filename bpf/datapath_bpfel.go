@@ -85,6 +85,7 @@ type datapathCtEntry struct {
 	Direction  datapathFlowDirection
 	FlagsSeen  uint8
 	Pad        uint8
+	Real       datapathRealPeer
 }
 
 type datapathCtKey struct {
@@ -111,19 +112,22 @@ const (
 )
 
 type datapathEndpoint struct {
-	_            structs.HostLayout
-	Endpoint     uint32
-	PodId        uint32
-	VpcId        uint32
-	Addr         uint32
-	Gateway      uint32
-	Overlay      uint8
-	Router       uint8
-	Pad          [2]uint8
-	Ingress      datapathStance
-	Egress       datapathStance
-	IngressAudit datapathStance
-	EgressAudit  datapathStance
+	_             structs.HostLayout
+	Endpoint      uint32
+	PodId         uint32
+	VpcId         uint32
+	Addr          uint32
+	Gateway       uint32
+	Overlay       uint8
+	Router        uint8
+	Pad           [2]uint8
+	Ingress       datapathStance
+	Egress        datapathStance
+	IngressAudit  datapathStance
+	EgressAudit   datapathStance
+	NetfilterNext uint8
+	Bypassed      uint8
+	FlagsPad      [6]uint8
 }
 
 type datapathFlowDirection uint8
@@ -245,7 +249,8 @@ type datapathPacket struct {
 		Egress     uint8
 		NamedPorts uint8
 		Again      uint8
-		_          [6]byte
+		AnyPeer    uint8
+		_          [5]byte
 	}
 	NetpolQuery struct {
 		_          structs.HostLayout
@@ -256,7 +261,8 @@ type datapathPacket struct {
 		Egress     uint8
 		NamedPorts uint8
 		Again      uint8
-		_          [6]byte
+		AnyPeer    uint8
+		_          [5]byte
 	}
 	Decision struct {
 		_      structs.HostLayout
@@ -273,12 +279,15 @@ type datapathPacket struct {
 		_      [4]byte
 	}
 	Flow       datapathCtKey
+	Seen       datapathRealPeer
 	Quoted     datapathCtKey
 	HasQuote   uint8
 	Audited    uint8
 	Unroutable uint8
+	Observing  uint8
+	Deferred   uint8
 	Parsed     uint8
-	_          [4]byte
+	_          [2]byte
 	Visit      datapathVisit
 }
 
@@ -288,6 +297,17 @@ type datapathPeerKey struct {
 	Set       uint64
 	Addr      uint32
 }
+
+type datapathPeerKind uint8
+
+const (
+	datapathPeerKindPEER_UNRECORDED   datapathPeerKind = 0
+	datapathPeerKindPEER_DIRECT       datapathPeerKind = 1
+	datapathPeerKindPEER_OWN_NODE     datapathPeerKind = 2
+	datapathPeerKindPEER_MASQUERADED  datapathPeerKind = 3
+	datapathPeerKindPEER_BACKEND      datapathPeerKind = 4
+	datapathPeerKindPEER_UNTRANSLATED datapathPeerKind = 5
+)
 
 type datapathPolicyHook uint8
 
@@ -304,6 +324,14 @@ type datapathPortKey struct {
 	Proto     uint8
 	Pad       uint8
 	Port      uint16
+}
+
+type datapathRealPeer struct {
+	_    structs.HostLayout
+	Addr uint32
+	Port uint16
+	Kind datapathPeerKind
+	Pad  uint8
 }
 
 type datapathReason uint16
@@ -440,6 +468,7 @@ type datapathVisit struct {
 	PeerUnknown    uint8
 	StepCount      uint8
 	Pad            [5]uint8
+	Real           datapathRealPeer
 	Steps          [14]struct {
 		_         structs.HostLayout
 		Set       uint64
@@ -496,13 +525,18 @@ const (
 	datapathMapSubnetMap        = "subnet_map"
 	datapathMapTraceArmedMap    = "trace_armed_map"
 	datapathMapTraceFilterMap   = "trace_filter_map"
+	datapathProgAfterNat        = "after_nat"
 	datapathProgCtReap          = "ct_reap"
+	datapathProgObserveEgress   = "observe_egress"
+	datapathProgObserveIngress  = "observe_ingress"
+	datapathProgObserveNat      = "observe_nat"
 	datapathProgPodEgress       = "pod_egress"
 	datapathProgPodIngress      = "pod_ingress"
 	datapathProgProbeSend       = "probe_send"
 	datapathProgVxlanIngress    = "vxlan_ingress"
 	datapathVarLifetime         = "_lifetime"
 	datapathVarLimit            = "_limit"
+	datapathVarReadsNat         = "_reads_nat"
 	datapathVarStepLimit        = "_step_limit"
 )
 
@@ -548,11 +582,15 @@ type datapathSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type datapathProgramSpecs struct {
-	CtReap       *ebpf.ProgramSpec `ebpf:"ct_reap"`
-	PodEgress    *ebpf.ProgramSpec `ebpf:"pod_egress"`
-	PodIngress   *ebpf.ProgramSpec `ebpf:"pod_ingress"`
-	ProbeSend    *ebpf.ProgramSpec `ebpf:"probe_send"`
-	VxlanIngress *ebpf.ProgramSpec `ebpf:"vxlan_ingress"`
+	AfterNat       *ebpf.ProgramSpec `ebpf:"after_nat"`
+	CtReap         *ebpf.ProgramSpec `ebpf:"ct_reap"`
+	ObserveEgress  *ebpf.ProgramSpec `ebpf:"observe_egress"`
+	ObserveIngress *ebpf.ProgramSpec `ebpf:"observe_ingress"`
+	ObserveNat     *ebpf.ProgramSpec `ebpf:"observe_nat"`
+	PodEgress      *ebpf.ProgramSpec `ebpf:"pod_egress"`
+	PodIngress     *ebpf.ProgramSpec `ebpf:"pod_ingress"`
+	ProbeSend      *ebpf.ProgramSpec `ebpf:"probe_send"`
+	VxlanIngress   *ebpf.ProgramSpec `ebpf:"vxlan_ingress"`
 }
 
 // datapathMapSpecs contains maps before they are loaded into the kernel.
@@ -595,6 +633,7 @@ type datapathMapSpecs struct {
 type datapathVariableSpecs struct {
 	Lifetime  *ebpf.VariableSpec `ebpf:"_lifetime"`
 	Limit     *ebpf.VariableSpec `ebpf:"_limit"`
+	ReadsNat  *ebpf.VariableSpec `ebpf:"_reads_nat"`
 	StepLimit *ebpf.VariableSpec `ebpf:"_step_limit"`
 }
 
@@ -687,6 +726,7 @@ func (m *datapathMaps) Close() error {
 type datapathVariables struct {
 	Lifetime  *ebpf.Variable `ebpf:"_lifetime"`
 	Limit     *ebpf.Variable `ebpf:"_limit"`
+	ReadsNat  *ebpf.Variable `ebpf:"_reads_nat"`
 	StepLimit *ebpf.Variable `ebpf:"_step_limit"`
 }
 
@@ -694,16 +734,24 @@ type datapathVariables struct {
 //
 // It can be passed to loadDatapathObjects or ebpf.CollectionSpec.LoadAndAssign.
 type datapathPrograms struct {
-	CtReap       *ebpf.Program `ebpf:"ct_reap"`
-	PodEgress    *ebpf.Program `ebpf:"pod_egress"`
-	PodIngress   *ebpf.Program `ebpf:"pod_ingress"`
-	ProbeSend    *ebpf.Program `ebpf:"probe_send"`
-	VxlanIngress *ebpf.Program `ebpf:"vxlan_ingress"`
+	AfterNat       *ebpf.Program `ebpf:"after_nat"`
+	CtReap         *ebpf.Program `ebpf:"ct_reap"`
+	ObserveEgress  *ebpf.Program `ebpf:"observe_egress"`
+	ObserveIngress *ebpf.Program `ebpf:"observe_ingress"`
+	ObserveNat     *ebpf.Program `ebpf:"observe_nat"`
+	PodEgress      *ebpf.Program `ebpf:"pod_egress"`
+	PodIngress     *ebpf.Program `ebpf:"pod_ingress"`
+	ProbeSend      *ebpf.Program `ebpf:"probe_send"`
+	VxlanIngress   *ebpf.Program `ebpf:"vxlan_ingress"`
 }
 
 func (p *datapathPrograms) Close() error {
 	return _DatapathClose(
+		p.AfterNat,
 		p.CtReap,
+		p.ObserveEgress,
+		p.ObserveIngress,
+		p.ObserveNat,
 		p.PodEgress,
 		p.PodIngress,
 		p.ProbeSend,

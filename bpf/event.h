@@ -120,7 +120,7 @@ static __always_inline void step_by(struct packet *p, enum reason reason, enum v
 	s->set = set;
 	s->reason = reason;
 	s->rule = rule;
-	s->verdict = verdict;
+	s->verdict = verdict == VERDICT_DROP && p->observing ? VERDICT_AUDIT : verdict;
 	s->is_event = verdict == VERDICT_DROP || verdict == VERDICT_AUDIT || reason == REASON_CT_INSTALL ||
 		      reason == REASON_CT_FULL;
 	s->elapsed_ns = p->visit.traces ? bpf_ktime_get_ns() - p->visit.time_ns : 0;

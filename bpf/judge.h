@@ -2,11 +2,13 @@
 /* Takes a flow through the layers of policy. */
 #pragma once
 
-#include "parse.h"
 #include "service.h"
 
+/* Returns the address that the layers judge. Set visit.real first. */
 static __always_inline ipv4_t peer_addr(const struct packet *p, const struct ct_key *flow)
 {
+	if (p->visit.real.kind == PEER_MASQUERADED)
+		return p->visit.real.addr;
 	return is_egress(p) ? flow->daddr : flow->saddr;
 }
 
@@ -42,14 +44,14 @@ static __always_inline bool ask(struct packet *p, set_id_t layer, const struct q
 	return true;
 }
 
-static __always_inline bool is_own_node(ipv4_t addr)
+static __always_inline bool from_own_node(const struct packet *p, const struct query *q)
 {
-	const own_t *own = bpf_map_lookup_elem(&node_addr_map, &addr);
-
-	return own && *own;
+	if (q->egress || p->self.overlay)
+		return false;
+	return p->visit.real.kind == PEER_OWN_NODE || (p->visit.real.kind == PEER_UNRECORDED && is_own_node(q->peer));
 }
 
-/* Asks NetworkPolicy, which admits the Pod's own node and judges a Service by its backends. */
+/* Asks NetworkPolicy, which admits the Pod's own node and judges a Service by its backend. */
 static __always_inline bool ask_netpol(struct packet *p, set_id_t layer, bool open)
 {
 	struct query *q = &p->netpol_query;
@@ -57,14 +59,16 @@ static __always_inline bool ask_netpol(struct packet *p, set_id_t layer, bool op
 	if (!layer)
 		return true;
 	*q = p->query;
-	if (!q->egress && !p->self.overlay && is_own_node(q->peer)) {
+	if (from_own_node(p, q)) {
 		decide(p, REASON_NETPOL_PASS, layer, RULE_OWN_NODE);
 		if (!q->again)
 			step_decided(p, REASON_NETPOL_PASS, VERDICT_PASS);
 		return true;
 	}
 	q->named_ports = q->egress;
-	if (p->service.list && !aim_at_backend(p, deciding_backend(p, layer, open))) {
+	if (p->visit.real.kind == PEER_BACKEND) {
+		aim_at(p, p->visit.real.addr, p->visit.real.port);
+	} else if (p->service.list && !aim_at_service(p, layer, open)) {
 		decide(p, REASON_NETPOL_DROP, layer, RULE_NO_BACKENDS);
 		return false;
 	}
@@ -95,12 +99,14 @@ static __always_inline bool guard_cluster_ip(struct packet *p, const struct quer
 	return false;
 }
 
-/* Reports whether the node is in audit mode. That never opens a Pod that is in no Vpc. */
+/* Reports whether denials are only reported. Audit mode never opens a Pod that is in no Vpc. */
 static __always_inline bool node_audits(const struct packet *p)
 {
 	const struct config *config = only(config_map);
 	const struct mode *mode = only(mode_map);
 
+	if (p->observing || p->self.bypassed)
+		return true;
 	return p->self.vpc_id && config && mode && (config->audit || mode->audit);
 }
 

@@ -36,7 +36,7 @@ static __always_inline mono_ns_t lane_clock(struct lane_counters *counters)
  * Returns the packet's action, or LANE_UNSURE. User space counts each packet that
  * passes here as three steps: enter, conntrack hit, and a pass or redirect.
  */
-static __always_inline int take_lane(struct __sk_buff *skb, enum policy_hook hook)
+static __always_inline int take_lane(struct __sk_buff *skb, enum policy_hook hook, bool observe)
 {
 	const struct plain_frame *frame = (void *)(long)skb->data;
 	const void *l4 = (void *)frame + offsetof(struct plain_frame, l4), *end = (void *)(long)skb->data_end;
@@ -78,7 +78,7 @@ static __always_inline int take_lane(struct __sk_buff *skb, enum policy_hook hoo
 		return LANE_UNSURE;
 	}
 	/* BIG TCP leaves the length zero, which wraps. */
-	if ((flags & (TCP_SYN | TCP_ACK)) == TCP_SYN ||
+	if (is_syn(flags) ||
 	    (__u32)bpf_ntohs(frame->ip.tot_len) - 1 < sizeof(struct iphdr) + transport_size(key.proto) - 1)
 		return LANE_UNSURE;
 	if (hook == POLICY_HOOK_POD_EGRESS && key.saddr != lane->addr)
@@ -87,13 +87,16 @@ static __always_inline int take_lane(struct __sk_buff *skb, enum policy_hook hoo
 	entry = bpf_map_lookup_elem(&policy_ct_map, &key);
 	if (!entry || !ct_allowed_under(entry, *epoch))
 		return LANE_UNSURE;
+	/* NAT may have given the tuple to another flow. */
+	if (key.proto == IPPROTO_UDP && entry->real.kind > PEER_DIRECT && entry->direction == FLOW_REQUEST)
+		return LANE_UNSURE;
 	now = lane_clock(counters);
 	/* An entry idle for the shortest lifetime may have expired, which only the full path can tell. */
 	if (older_than(entry->last_seen_ns, now, LIFETIME_TCP_CLOSED))
 		return LANE_UNSURE;
 
 	passed = hook == POLICY_HOOK_POD_EGRESS ? &counters->egress : &counters->ingress;
-	if (lane->overlay && hook == POLICY_HOOK_POD_EGRESS) {
+	if (!observe && lane->overlay && hook == POLICY_HOOK_POD_EGRESS) {
 		struct vpc_addr to = {.vpc_id = key.scope, .addr = key.daddr};
 		const struct route *route = bpf_map_lookup_elem(&route_map, &to);
 

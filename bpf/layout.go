@@ -60,6 +60,8 @@ type (
 	CtKey = datapathCtKey
 	// CtEntry is a value of policy_ct_map.
 	CtEntry = datapathCtEntry
+	// RealPeer is the peer that a CtEntry or a Visit was judged by.
+	RealPeer = datapathRealPeer
 	// FragKey is a key of ipv4_frag_map.
 	FragKey = datapathFragKey
 	// FragEntry is a value of ipv4_frag_map.
@@ -74,6 +76,14 @@ type (
 	TraceFilter = datapathTraceFilter
 	// Visit is a record of event_ring, which ends after StepCount steps.
 	Visit = datapathVisit
+)
+
+// The kinds of RealPeer.
+const (
+	PeerOwnNode      = datapathPeerKindPEER_OWN_NODE
+	PeerMasqueraded  = datapathPeerKindPEER_MASQUERADED
+	PeerBackend      = datapathPeerKindPEER_BACKEND
+	PeerUntranslated = datapathPeerKindPEER_UNTRANSLATED
 )
 
 // The constants of enum limit.

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/btf"
 	"github.com/cilium/ebpf/rlimit"
 )
 
@@ -24,6 +25,9 @@ type Options struct {
 	PinDir string
 	// ConntrackEntries and FragmentEntries size policy_ct_map and ipv4_frag_map.
 	ConntrackEntries, FragmentEntries uint32
+	// Observe loads programs that report what they would drop, and that cannot
+	// drop, redirect or change a packet. VxlanIngress is then nil.
+	Observe bool
 	// Log hears about an Upgrade. It may be nil.
 	Log *slog.Logger
 }
@@ -38,6 +42,9 @@ type Datapath struct {
 	Maps map[string]*ebpf.Map
 	// Upgrade finishes taking over an earlier agent's maps.
 	Upgrade *Upgrade
+	// NATLimit says what this kernel keeps the programs from seeing of NAT. Unless
+	// it is nil, AfterNat is.
+	NATLimit error
 }
 
 // loadSpec returns the maps and programs as they are loaded.
@@ -74,7 +81,12 @@ func Load(opts Options) (*Datapath, error) {
 	// Kernels since 5.11 charge a cgroup instead, so a failure here means nothing.
 	_ = rlimit.RemoveMemlock()
 	upgrade := &Upgrade{}
-	var collOpts ebpf.CollectionOptions
+	collOpts := ebpf.CollectionOptions{Cache: btf.NewCache()}
+	choosePrograms(spec, opts.Observe)
+	var natLimit error
+	if collOpts.Programs.KernelTypes, natLimit, err = fitToKernel(spec, collOpts.Cache); err != nil {
+		return nil, err
+	}
 	if opts.PinDir != "" {
 		collOpts.Maps.PinPath = LayoutDir(opts.PinDir)
 		if upgrade, err = beginUpgrade(opts.PinDir, spec, ours, cmp.Or(opts.Log, slog.New(slog.DiscardHandler))); err != nil {
@@ -93,15 +105,16 @@ func Load(opts Options) (*Datapath, error) {
 	}
 	defer coll.Close()
 
-	d := &Datapath{Spec: spec, Upgrade: upgrade, Maps: map[string]*ebpf.Map{}}
+	d := &Datapath{Spec: spec, Upgrade: upgrade, NATLimit: natLimit, Maps: map[string]*ebpf.Map{}}
 	for name, m := range coll.Maps {
 		if !isScratch(name) {
 			d.Maps[name] = m
 		}
 	}
-	if err := errors.Join(coll.Assign(&d.datapathPrograms), coll.Assign(&d.datapathMaps)); err != nil {
+	if err := coll.Assign(&d.datapathMaps); err != nil {
 		return nil, err
 	}
+	d.takePrograms(coll)
 	return d, nil
 }
 

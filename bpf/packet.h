@@ -33,6 +33,8 @@ struct query {
 	flag_t named_ports;
 	/* The layer was already asked without the audited objects, so a pass is not reported or counted. */
 	flag_t again;
+	/* The peer is not known, so only a rule for every address matches. */
+	flag_t any_peer;
 };
 
 struct packet {
@@ -49,6 +51,8 @@ struct packet {
 	/* The latest decision, and the last one that an enforced layer made. */
 	struct decision decision, enforced;
 	struct ct_key flow;
+	/* The real peer that this packet shows. visit.real is the one that is judged, which may be an entry's. */
+	struct real_peer seen;
 	/* For an ICMP error: the flow that it quotes, reversed to run its way. */
 	struct ct_key quoted;
 	flag_t has_quote;
@@ -56,6 +60,10 @@ struct packet {
 	flag_t audited;
 	/* The packet has no route, so it drops even if policy allows it, and must leave conntrack alone. */
 	flag_t unroutable;
+	/* The program only observes, so every drop is reported as an audit verdict. */
+	flag_t observing;
+	/* Its verdict is left for after_nat. */
+	flag_t deferred;
 	enum parsed parsed;
 	struct visit visit;
 };
@@ -64,9 +72,10 @@ struct packet {
  * A packet lives in a map, not on the stack. It would not fit there, and the
  * verifier does not track a map's contents, so paths that differ only in them
  * are verified once. TC programs run with bottom halves off and do not nest.
+ * The netfilter program has an element of its own, since they may interrupt it.
  * Names that start with an underscore are neither pinned nor listed.
  */
-MAP(_packet, PERCPU_ARRAY, index_t, struct packet, 1, 0);
+MAP(_packet, PERCPU_ARRAY, index_t, struct packet, 2, 0);
 
 /*
  * Global functions are verified once, apart from their callers. In return they

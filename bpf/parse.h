@@ -62,6 +62,12 @@ static __always_inline bool has_ports(proto_t proto)
 	return proto == IPPROTO_TCP || proto == IPPROTO_UDP || proto == IPPROTO_SCTP;
 }
 
+/* Reports whether a segment opens a connection. */
+static __always_inline bool is_syn(tcp_flags_t flags)
+{
+	return (flags & (TCP_SYN | TCP_ACK)) == TCP_SYN;
+}
+
 /* The other type of an ICMP query and answer, or the type itself. */
 static __always_inline __u8 icmp_counterpart(__u8 type)
 {
@@ -140,6 +146,29 @@ static __always_inline void parse_quote(struct __sk_buff *skb, struct packet *p,
 	p->has_quote = true;
 }
 
+static __always_inline bool ip_is_valid(const struct iphdr *ip)
+{
+	return ip->version == 4 && ip->ihl >= 5;
+}
+
+static __always_inline void read_ip(struct packet *p, const struct iphdr *ip)
+{
+	__u16 fragment = bpf_ntohs(ip->frag_off);
+
+	flow_set_addresses(&p->flow, ip);
+	p->visit.ip_id = bpf_ntohs(ip->id);
+	if (!ip_is_valid(ip))
+		return;
+	p->visit.fragment_offset = (fragment & IP_OFFSET_MASK) * 8;
+	p->visit.more_fragments = !!(fragment & IP_MORE_FRAGMENTS);
+}
+
+static __always_inline void read_tcp(struct packet *p, const union transport *l4)
+{
+	p->visit.tcp_seq = bpf_ntohl(l4->seq);
+	p->visit.tcp_flags = l4->flags;
+}
+
 /* Reads the transport header of a packet that is whole, or a first fragment. */
 static __always_inline bool parse_transport(struct __sk_buff *skb, struct packet *p, const struct iphdr *ip)
 {
@@ -157,8 +186,7 @@ static __always_inline bool parse_transport(struct __sk_buff *skb, struct packet
 	if (ip->protocol == IPPROTO_TCP) {
 		if (bpf_skb_load_bytes(skb, offset, &l4, sizeof(l4)))
 			return false;
-		p->visit.tcp_seq = bpf_ntohl(l4.seq);
-		p->visit.tcp_flags = l4.flags;
+		read_tcp(p, &l4);
 	} else if (bpf_skb_load_bytes(skb, offset, &l4, 8)) {
 		return false;
 	}
@@ -176,22 +204,14 @@ static __always_inline bool parse_transport(struct __sk_buff *skb, struct packet
 __global enum parsed parse(struct __sk_buff *skb, struct packet *p)
 {
 	struct iphdr ip;
-	__u16 fragment;
 
 	if (!p || skb->protocol != bpf_htons(ETH_P_IP))
 		return PARSED_NOT_IPV4;
 	if (bpf_skb_load_bytes(skb, ETH_HLEN, &ip, sizeof(ip)))
 		return PARSED_NOT_IPV4;
 
-	fragment = bpf_ntohs(ip.frag_off);
-	flow_set_addresses(&p->flow, &ip);
-	p->visit.ip_id = bpf_ntohs(ip.id);
-	if (ip.version != 4 || ip.ihl < 5)
-		return PARSED_ADDRESSES;
-
-	p->visit.fragment_offset = (fragment & IP_OFFSET_MASK) * 8;
-	p->visit.more_fragments = !!(fragment & IP_MORE_FRAGMENTS);
-	if (p->visit.fragment_offset || !parse_transport(skb, p, &ip))
+	read_ip(p, &ip);
+	if (!ip_is_valid(&ip) || p->visit.fragment_offset || !parse_transport(skb, p, &ip))
 		return PARSED_ADDRESSES;
 	return PARSED_PORTS;
 }

@@ -27,6 +27,7 @@ static __always_inline enum rejudged rejudge(struct packet *p, const struct ct_k
 {
 	bool allowed;
 
+	p->visit.real = entry->real;
 	identify_peer(p, key);
 	if (entry->_peer && entry->_peer != p->peer.pod_id)
 		return ENTRY_STALE;
@@ -59,6 +60,7 @@ static __always_inline bool is_tracked(const struct packet *p)
 /* Judges the packet as the first of a flow. A denial is left for the caller to report. */
 static __always_inline bool admit(struct packet *p)
 {
+	p->visit.real = p->seen;
 	identify_peer(p, &p->flow);
 	if (!judge(p, &p->flow, FLOW_REQUEST, false))
 		return false;
@@ -98,7 +100,7 @@ static __always_inline bool reopen(struct packet *p)
 /* A SYN starts a connection anew, unless it repeats the one that opened the entry. */
 static __always_inline bool restarts(const struct packet *p, const struct ct_entry *entry)
 {
-	if ((p->visit.tcp_flags & (TCP_SYN | TCP_ACK)) != TCP_SYN)
+	if (!is_syn(p->visit.tcp_flags))
 		return false;
 	return entry->state != CT_STATE_NEW || entry->direction != FLOW_REQUEST || !is_current(p, entry);
 }
@@ -111,10 +113,11 @@ __global bool flow_passes(struct packet *p)
 	if (!p)
 		return false;
 	entry = ct_find(p, &p->flow);
-	if (entry && restarts(p, entry))
+	if (entry && (restarts(p, entry) || peer_changed(p, entry)))
 		entry = NULL;
 	if (entry && is_current(p, entry)) {
 		p->visit.direction = entry->direction;
+		p->visit.real = entry->real;
 		ct_refresh(p, entry);
 		step(p, REASON_CT_HIT, VERDICT_PASS);
 		return true;
@@ -169,19 +172,25 @@ static __always_inline bool passes_unjudged(struct packet *p, enum reason reason
 	return true;
 }
 
-/* Reports whether the packet may go on. Every drop leaves exactly one step that says why. */
+/* Reports whether the packet may go on, if only to after_nat. Every drop leaves exactly one step that says why. */
 static __always_inline bool apply_policy(struct packet *p)
 {
 	if (p->parsed == PARSED_NOT_IPV4 && !passes_unjudged(p, REASON_NOT_IPV4))
 		return false;
 	if (is_egress(p) && !source_is_own(p)) {
-		step(p, REASON_SOURCE_DROP, VERDICT_DROP);
-		return false;
+		/* In an overlay the source check is part of keeping Vpcs apart, which is never audited. */
+		if (p->self.overlay || !node_audits(p)) {
+			step(p, REASON_SOURCE_DROP, VERDICT_DROP);
+			return false;
+		}
+		step(p, REASON_SOURCE_DROP, VERDICT_AUDIT);
+		p->audited = true;
 	}
 	if (p->parsed != PARSED_PORTS)
 		return p->parsed == PARSED_NOT_IPV4 || passes_unjudged(p, REASON_L4_UNREADABLE);
 
 	/* Before conntrack, since an established flow may start to fragment. */
 	frag_track(p);
-	return flow_passes(p);
+	p->deferred = is_egress(p) && awaits_backend(p);
+	return p->deferred || flow_passes(p);
 }

@@ -35,6 +35,8 @@ __global __u32 first_match(set_id_t set, const struct query *q)
 	port_key.proto = q->proto;
 	port_key.port = q->port;
 	peer_key.addr = q->peer;
+	if (q->any_peer)
+		peer_key.prefixlen -= sizeof(peer_key.addr) * 8;
 	class_key.class_id = q->class_id;
 
 	by_port = bpf_map_lookup_elem(&policy_port_map, &port_key);

@@ -9,8 +9,8 @@ import (
 
 // The kernel allows 512 bytes and 8 frames. The rest is kept for features to come.
 const (
-	stackBudget = 352
-	frameBudget = 6
+	stackBudget = 384
+	frameBudget = 7
 )
 
 // function is one function of a program, as the verifier sees its stack.

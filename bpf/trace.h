@@ -48,6 +48,8 @@ __global enum trace_match trace_slot_matches(const struct packet *p, __u32 slot)
 	/* A trace of a Pod shows what it sends under another address too. */
 	if (!match && is_egress(p))
 		match = flow_matches(f, &p->flow, p->self.addr, ports_known);
+	if (!match && p->seen.kind == PEER_MASQUERADED)
+		match = flow_matches(f, &p->flow, p->seen.addr, ports_known);
 	if (!match && p->has_quote)
 		match = flow_matches(f, &p->quoted, p->quoted.saddr, true);
 	return match;

@@ -158,6 +158,11 @@ struct endpoint {
 	/* The same with the audited objects enforced too. Zero where they change nothing. */
 	struct stance ingress_audit;
 	struct stance egress_audit;
+	/* What the Pod sends goes from pod_egress straight to netfilter, where after_nat is attached. */
+	flag_t netfilter_next;
+	/* Packets reach the Pod past pod_ingress, so replies cannot be told apart and nothing is dropped. */
+	flag_t bypassed;
+	__u8 _flags_pad[6];
 };
 
 /* The fixed facts of an endpoint that the fast path needs, at ifindex % MAX_LANES of lane_map. */
@@ -323,6 +328,29 @@ struct ct_key {
 	__u8 _pad;
 };
 
+/* How the address in a flow's packets relates to its real peer. */
+enum __attribute__((packed)) peer_kind {
+	/* The entry is from a version that went by the address alone. */
+	PEER_UNRECORDED = 0,
+	PEER_DIRECT = 1,
+	/* The node itself sent it, from whatever address, or a Service led the Pod to itself. */
+	PEER_OWN_NODE = 2,
+	/* The node replaced the source. */
+	PEER_MASQUERADED = 3,
+	/* The node replaced a Service's address by a backend. */
+	PEER_BACKEND = 4,
+	/* The node left a Service's address as it was. */
+	PEER_UNTRANSLATED = 5,
+};
+
+/* The peer that a flow is judged by. The address and port are zero unless NAT hides them. */
+struct real_peer {
+	ipv4_t addr;
+	port_t port;
+	enum peer_kind kind;
+	__u8 _pad;
+};
+
 struct ct_entry {
 	/* Of this entry alone. A pair lives as long as its fresher entry. */
 	mono_ns_t last_seen_ns;
@@ -342,6 +370,7 @@ struct ct_entry {
 	enum flow_direction direction;
 	tcp_flags_t flags_seen;
 	__u8 _pad;
+	struct real_peer real;
 };
 
 struct frag_key {
@@ -417,6 +446,7 @@ struct visit {
 	flag_t peer_unknown;
 	__u8 step_count;
 	__u8 _pad[5];
+	struct real_peer real;
 	struct step steps[MAX_STEPS];
 };
 

@@ -158,7 +158,7 @@ func (t trip) isFlagged(reason trace.Reason) {
 	}
 }
 
-func TestAuditModeOpensPolicyButNotTheSourceCheck(t *testing.T) {
+func TestAuditModeOpensPolicyAndAChainedPodsSourceCheck(t *testing.T) {
 	everywhere(t, func(w *world, a, b *pod) {
 		b.group(admits(policy.TCP, 80) + sealed)
 		allowed, denied := a.dial(b, policy.TCP, 80).open(), a.dial(b, policy.TCP, 81)
@@ -173,8 +173,10 @@ func TestAuditModeOpensPolicyButNotTheSourceCheck(t *testing.T) {
 		a.send(b, large(denied.packet(), 9).Fragments(fragmentSize)[1]).isFlagged(trace.L4UnreadableDrop)
 		if w.vpc == policy.DefaultVpc {
 			b.receive(ipv6Frame()).isFlagged(trace.NotIPv4Drop)
+			b.emit(allowed.packet().Frame()).isFlagged(trace.SourceAddressDrop)
+		} else {
+			b.emit(allowed.packet().Frame()).stopsLeaving(trace.SourceAddressDrop)
 		}
-		b.emit(allowed.packet().Frame()).stopsLeaving(trace.SourceAddressDrop)
 
 		b.node.Restart()
 		w.apply()

@@ -127,10 +127,20 @@ func firstVisit(t *testing.T, node *rig.Node, pod *policy.Pod, dir policy.Direct
 	run := node.Receive
 	if dir == policy.Egress {
 		run = node.Send
+	} else if sentByNode(node, pod, flow.Peer) {
+		run = func(pod policy.PodName, frame []byte) rig.Visit { return node.ReceiveFrom("", pod, frame) }
 	}
 	visit := run(pod.Name, firstPacket(pod, dir, flow, sourcePort).Frame())
 	forgetFlows(t, node, visit)
 	return visit
+}
+
+// sentByNode reports whether a peer is the node of a chained Pod, which sends from its own addresses.
+func sentByNode(node *rig.Node, pod *policy.Pod, peer netip.Addr) (own bool) {
+	node.Enforcer.View(func(m *policy.Model) {
+		own = m.VpcOf(pod) == m.Vpcs[policy.DefaultVpc] && slices.Contains(m.Nodes[node.Name].Addresses, peer)
+	})
+	return own
 }
 
 // denies leaves out that an overlay has no route to an address that no Pod owns.

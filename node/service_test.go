@@ -59,7 +59,7 @@ func TestOpenFlowOutlastsTheDrainOfItsLastBackend(t *testing.T) {
 				&policy.Service{Namespace: "s", Name: "web", ClusterIP: netip.MustParseAddr("10.96.0.1"), Ports: port},
 				&policy.EndpointSlice{Namespace: "s", Name: "web-1", Service: "web", Ports: port, Ready: ready, Draining: draining},
 				&policy.NetworkPolicy{Namespace: "s", Name: "out", Selector: labels.Everything(), Rules: [2]policy.Rules{
-					policy.Egress: {Stated: true, List: []policy.Rule{{}}},
+					policy.Egress: {Stated: true, List: []policy.Rule{{Peers: []policy.Peer{{CIDR: netip.MustParsePrefix("10.1.0.0/16")}}}}},
 				}})
 		}
 		serve(backend, nil)

@@ -107,6 +107,14 @@ func (e *Evaluator) decide(layer *Layer, q resolved) Decision {
 		return layer.decide(q)
 	}
 
+	if len(target.Backends) == 0 {
+		// A rule for every address allows whatever backend may come.
+		d := layer.decide(resolved{Query: Query{Protocol: q.Protocol, Port: q.Port}, model: e.model})
+		if d.Service = target.Service; d.Allowed() {
+			return d
+		}
+	}
+
 	// One denied backend decides a new flow, and one allowed backend an open flow.
 	// Without such a backend they all agree, and the first is reported.
 	decision := Decision{Layer: layer.Kind, Action: Deny, By: layer.Owners, Note: NoteNoBackends, Service: target.Service}
@@ -168,6 +176,9 @@ func (r *Rule) matchesPeer(q *resolved) bool {
 			return q.identified && slices.Contains(q.peer.Groups, p.Group)
 		case p.Selector != nil:
 			return q.identified && q.model.Selects(p.Selector, q.peer)
+		}
+		if !q.Peer.IsValid() {
+			return p.CIDR.Bits() == 0 && p.CIDR.Addr().Is4() && len(p.Except) == 0
 		}
 		return holds(p.CIDR) && !slices.ContainsFunc(p.Except, holds)
 	})

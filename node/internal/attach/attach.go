@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/cilium/ebpf"
 
@@ -61,13 +62,18 @@ type Hooks struct {
 	useFilters bool
 	attached   map[Point]attachment
 	programIDs map[bpf.Hook]ebpf.ProgramID
+	// mapDir holds afterNAT, the pin of this agent's netfilter link.
+	mapDir, afterNAT string
+	// shared remembers for a moment which points have other programs too.
+	shared   map[Point]bool
+	sharedAt time.Time
 }
 
 // Open adopts the attachments recorded below pinDir, and changes none of them.
 func Open(dp *bpf.Datapath, pinDir string) (*Hooks, error) {
 	h := &Hooks{
 		Log: slog.New(slog.DiscardHandler), dp: dp, dir: filepath.Join(pinDir, "links"), useFilters: os.Getenv(ForceClsact) != "",
-		attached: map[Point]attachment{}, programIDs: map[bpf.Hook]ebpf.ProgramID{},
+		attached: map[Point]attachment{}, programIDs: map[bpf.Hook]ebpf.ProgramID{}, mapDir: bpf.LayoutDir(pinDir),
 	}
 	if err := os.MkdirAll(h.dir, 0o700); err != nil {
 		return nil, err

@@ -57,6 +57,12 @@ type Endpoint struct {
 	// Stances holds the enforced layers, by policy.Direction. Audits holds those
 	// that would differ if nothing were audited.
 	Stances, Audits [2]compile.Stance
+	// NATLimit says why the Pod's flows to a Service cannot be judged by the backend
+	// that they get. They then need all of its backends allowed.
+	NATLimit error
+
+	// netfilterNext is set when after_nat judges those flows.
+	netfilterNext bool
 }
 
 // Audited returns the objects that apply to the Pod and are not enforced for it.
@@ -109,9 +115,11 @@ func (s *State) Layers() iter.Seq[*compile.Layer] {
 
 // isolates reports whether NetworkPolicy isolates any endpoint in a direction, or would.
 func (s *State) isolates(dir policy.Direction) bool {
-	return slices.ContainsFunc(s.Endpoints, func(ep *Endpoint) bool {
-		return ep.Stances[dir].NetworkPolicy() != nil || ep.Audits[dir].NetworkPolicy() != nil
-	})
+	return slices.ContainsFunc(s.Endpoints, func(ep *Endpoint) bool { return ep.isolated(dir) })
+}
+
+func (ep *Endpoint) isolated(dir policy.Direction) bool {
+	return ep.Stances[dir].NetworkPolicy() != nil || ep.Audits[dir].NetworkPolicy() != nil
 }
 
 // Gone reports whether an endpoint id was given out and will not be used again.

@@ -50,6 +50,7 @@ func (e *Enforcer) Sync(links []veth.Link) {
 	s.enterAudit()
 	s.writeMembers()
 	s.writeServices()
+	s.hookNAT()
 	s.writeEndpoints()
 	s.leaveAudit()
 	s.writeRoutes()

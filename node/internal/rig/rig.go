@@ -6,6 +6,7 @@ package rig
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"log/slog"
 	"math"
@@ -217,7 +218,10 @@ func (n *Node) addLink(pod policy.PodName) error {
 	if err := netlink.LinkAdd(link); err != nil {
 		return err
 	}
-	n.links = append(n.links, veth.Link{Index: link.Index, Name: link.Name, Pod: pod, PeerMAC: [6]byte{2, 0, 0, 0, 0, byte(link.Index)}})
+	n.links = append(n.links, veth.Link{
+		Index: link.Index, Name: link.Name, Pod: pod, PeerMAC: [6]byte{2, 0, 0, 0, 0, byte(link.Index)},
+		NATLimit: errors.New("a test run does not go on to netfilter"),
+	})
 	return nil
 }
 

@@ -3,6 +3,7 @@
 package rig
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -18,7 +19,11 @@ import (
 	"github.com/juneau-top/juneau-top/trace/pipeline"
 )
 
-const actionDrop = 2 // TC_ACT_SHOT
+const (
+	actionDrop = 2 // TC_ACT_SHOT
+	// uplink stands for the interface that leads to the other nodes.
+	uplink = 1 << 20
+)
 
 // Step is one step of a visit, with what decided it.
 type Step struct {
@@ -50,7 +55,8 @@ func (n *Node) Send(pod policy.PodName, frame []byte) Visit {
 	return n.visit(n.Datapath.PodEgress, skb{Ifindex: n.ifindex(pod)}, frame)
 }
 
-// Receive runs a frame through a Pod's pod_ingress, as if from the tunnel.
+// Receive runs a frame through a Pod's pod_ingress, as if from another node: through
+// the tunnel if there is one.
 func (n *Node) Receive(pod policy.PodName, frame []byte) Visit {
 	n.tb.Helper()
 	return n.visit(n.Datapath.PodIngress, n.fromTunnel(pod), frame)
@@ -58,7 +64,7 @@ func (n *Node) Receive(pod policy.PodName, frame []byte) Visit {
 
 func (n *Node) fromTunnel(pod policy.PodName) skb {
 	n.tb.Helper()
-	return skb{Ifindex: n.ifindex(pod), IngressIfindex: entries[uint32, bpf.Config](n, n.Datapath.ConfigMap)[0].TunnelIfindex}
+	return skb{Ifindex: n.ifindex(pod), IngressIfindex: cmp.Or(entries[uint32, bpf.Config](n, n.Datapath.ConfigMap)[0].TunnelIfindex, uplink)}
 }
 
 // ReceiveFrom runs a frame through a Pod's pod_ingress, as if from the veth of

@@ -35,6 +35,8 @@ type Link struct {
 	PeerAddrs []netip.Addr
 	// Bypass says how packets reach the Pod without crossing the link, if they do.
 	Bypass string
+	// NATLimit says why netfilter's prerouting may not show where the Pod's packets end up.
+	NATLimit error
 	// Err says why the far end could not be read. PeerMAC, PeerAddrs and Bypass may then be empty.
 	Err error
 
@@ -55,9 +57,10 @@ func List() ([]Link, error) {
 		return nil, fmt.Errorf("open a netlink socket: %w", err)
 	}
 	defer far.Close()
-	macs := map[int][6]byte{}
+	macs, kinds, nat := map[int][6]byte{}, map[int]string{}, readNAT()
 	for _, l := range all {
 		macs[l.Attrs().Index] = toMAC(l.Attrs().HardwareAddr)
+		kinds[l.Attrs().Index] = l.Type()
 	}
 
 	var links []Link
@@ -67,6 +70,7 @@ func List() ([]Link, error) {
 			continue
 		}
 		link := Link{Index: attrs.Index, Name: attrs.Name, MAC: macs[attrs.Index], Bridge: macs[attrs.MasterIndex], alias: attrs.Alias}
+		link.NATLimit = nat.limit(kinds[attrs.MasterIndex])
 		if name, ok := strings.CutPrefix(attrs.Alias, aliasPrefix); ok {
 			link.Pod = policy.PodName(name)
 		}

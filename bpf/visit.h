@@ -1,0 +1,175 @@
+/* SPDX-License-Identifier: (GPL-2.0-only OR BSD-2-Clause) */
+/*
+ * What each hook does with a packet, from its first step to its last. Every
+ * function takes observe as a constant, so the compiler leaves whatever redirects
+ * or rewrites a packet out of the programs that only observe.
+ */
+#pragma once
+
+#include "chatter.h"
+#include "forward.h"
+#include "lane.h"
+#include "policy.h"
+#include "trace.h"
+
+/* The elements of _packet. */
+enum scratch {
+	SCRATCH_TC,
+	SCRATCH_NETFILTER,
+};
+
+/*
+ * Starts a visit. The epoch is read here, before the endpoint and its rules:
+ * the agent writes them in the other order, so an old verdict never gets a new
+ * epoch.
+ */
+static __always_inline struct packet *begin(index_t scratch, enum policy_hook hook, bool observe)
+{
+	const volatile epoch_t *epoch = only(policy_epoch_map);
+	struct packet *p = bpf_map_lookup_elem(&_packet, &scratch);
+
+	if (!p || !epoch)
+		return NULL;
+	__builtin_memset(&p->visit, 0, offsetof(struct visit, steps));
+	p->visit.epoch = *epoch;
+	p->visit.hook = hook;
+	p->visit.direction = FLOW_REQUEST;
+	p->flow = (struct ct_key){.hook = hook};
+	p->seen = (struct real_peer){.kind = PEER_DIRECT};
+	p->has_quote = p->audited = p->unroutable = p->deferred = false;
+	p->observing = observe;
+	return p;
+}
+
+static __always_inline struct packet *begin_frame(const struct __sk_buff *skb, enum policy_hook hook, bool observe)
+{
+	struct packet *p = begin(SCRATCH_TC, hook, observe);
+
+	if (!p)
+		return NULL;
+	p->visit.length = skb->len;
+	p->visit.ether_type = bpf_ntohs(skb->protocol);
+	p->now = bpf_ktime_get_coarse_ns();
+	return p;
+}
+
+/* Takes the first step, once the packet has been parsed. */
+static __always_inline void enter(struct packet *p, enum reason reason)
+{
+	const armed_t *armed = only(trace_armed_map);
+
+	if (p->visit.fragment_offset)
+		frag_recover(p);
+	if (armed && *armed)
+		trace_select(p, *armed);
+	step(p, reason, VERDICT_PASS);
+}
+
+/* Copies the interface's endpoint into the packet. Returns false if the interface is no Pod's. */
+static __always_inline bool find_self(struct packet *p, ifindex_t ifindex)
+{
+	const struct endpoint *self = bpf_map_lookup_elem(&ifindex_subnet, &ifindex);
+
+	if (!self)
+		return false;
+	p->self = *self;
+	p->flow.scope = p->self.vpc_id;
+	p->flow.endpoint = p->self.endpoint;
+	return true;
+}
+
+/* Ends a visit, and returns the action. */
+static __always_inline int finish(struct packet *p, int action)
+{
+	/* Frames that are not IPv4 match every trace of their Pod, so only their verdicts show. */
+	if (p->parsed == PARSED_NOT_IPV4 && action != TC_ACT_SHOT && !p->audited)
+		p->visit.traces = 0;
+	report(p);
+	return action;
+}
+
+static __always_inline int visit_egress(struct __sk_buff *skb, bool observe)
+{
+	int action = take_lane(skb, POLICY_HOOK_POD_EGRESS, observe);
+	const struct route *route;
+	struct packet *p;
+	bool overlay;
+
+	if (action != LANE_UNSURE)
+		return action;
+	p = begin_frame(skb, POLICY_HOOK_POD_EGRESS, observe);
+	if (!p)
+		return TC_ACT_SHOT;
+	if (!find_self(p, skb->ifindex))
+		return TC_NEXT;
+	overlay = !observe && p->self.overlay;
+	if (p->visit.ether_type == ETH_P_ARP)
+		return overlay ? answer_arp(skb, &p->self) : TC_NEXT;
+	if (is_chatter(skb))
+		return overlay ? TC_ACT_SHOT : TC_NEXT;
+
+	p->parsed = parse(skb, p);
+	enter(p, REASON_ENTER_POD_EGRESS);
+	route = overlay ? usable_route(p) : NULL;
+	p->unroutable = overlay ? !route : aims_at_tunnel(p);
+	/* Policy goes first even without a route, so that a denial names its rule. */
+	if (!apply_policy(p))
+		return finish(p, TC_ACT_SHOT);
+	if (p->deferred) {
+		/* TC_ACT_OK keeps a later program from taking it past netfilter, and copies the class to tc_index. */
+		skb->tc_index = skb->tc_classid = AWAITS_NAT;
+		return TC_ACT_OK;
+	}
+	if (p->unroutable)
+		return finish(p, no_route(p));
+	return finish(p, route ? forward(skb, p, route) : pass_to_kernel(p));
+}
+
+/* Takes the visit that pod_egress left undone, and returns whether the packet may go on. */
+static __always_inline bool visit_after_nat(struct sk_buff *skb, bool observe)
+{
+	struct packet *p;
+
+	if (skb->tc_index != AWAITS_NAT)
+		return true;
+	p = begin(SCRATCH_NETFILTER, POLICY_HOOK_POD_EGRESS, observe);
+	if (!p)
+		return false;
+	/* The mark survives a veth, so the packet may have been judged by another node of this machine. */
+	if (!find_self(p, skb->skb_iif))
+		return true;
+	p->visit.length = ETH_HLEN + skb->len;
+	p->visit.ether_type = ETH_P_IP;
+	/* Netfilter programs have no coarse clock. */
+	p->now = bpf_ktime_get_ns();
+
+	p->parsed = parse_after_nat(skb, p);
+	enter(p, REASON_ENTER_POD_EGRESS);
+	if (p->parsed == PARSED_PORTS ? !flow_passes(p) : !passes_unjudged(p, REASON_L4_UNREADABLE))
+		return finish(p, TC_ACT_SHOT) != TC_ACT_SHOT;
+	return finish(p, pass_to_kernel(p)) != TC_ACT_SHOT;
+}
+
+static __always_inline int visit_ingress(struct __sk_buff *skb, bool observe)
+{
+	int action = take_lane(skb, POLICY_HOOK_POD_INGRESS, observe);
+	struct packet *p;
+
+	if (action != LANE_UNSURE)
+		return action;
+	p = begin_frame(skb, POLICY_HOOK_POD_INGRESS, observe);
+	if (!p)
+		return TC_ACT_SHOT;
+	if (!find_self(p, skb->ifindex) || p->visit.ether_type == ETH_P_ARP)
+		return TC_NEXT;
+	if (is_chatter(skb))
+		return p->self.overlay ? TC_ACT_SHOT : TC_NEXT;
+
+	p->parsed = parse(skb, p);
+	if (!p->self.overlay)
+		find_sender(skb, p);
+	enter(p, REASON_ENTER_POD_INGRESS);
+	if (p->self.overlay && !came_from_vpc(skb, p->self.vpc_id))
+		return finish(p, no_route(p));
+	return finish(p, apply_policy(p) ? pass_to_kernel(p) : TC_ACT_SHOT);
+}

@@ -1,0 +1,91 @@
+//go:build linux
+
+package attach
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/cilium/ebpf/link"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// natPin and an id name the link of after_nat. It lies beside the maps,
+	// so an agent of any version removes it with them.
+	natPin = "after_nat_"
+	// Destination NAT has priority -100. Two links cannot share a priority, so the
+	// next agent takes another before it removes this one's.
+	firstPriority, lastPriority = -99, -90
+)
+
+// AttachAfterNAT makes netfilter run this agent's after_nat program, which judges a
+// flow to a Service by its backend. It links it again if its pin has been removed.
+func (h *Hooks) AttachAfterNAT() error {
+	if h.dp.NATLimit != nil {
+		return h.dp.NATLimit
+	}
+	if _, err := os.Stat(h.afterNAT); err == nil {
+		return nil
+	}
+	earlier, err := filepath.Glob(filepath.Join(h.mapDir, natPin+"*"))
+	if err != nil {
+		return err
+	}
+	if h.afterNAT, err = h.linkAfterNAT(); err != nil {
+		return fmt.Errorf("attach after_nat to netfilter: %w", err)
+	}
+	for _, pin := range earlier {
+		err = errors.Join(err, removeLink(pin))
+	}
+	return err
+}
+
+func (h *Hooks) linkAfterNAT() (pin string, err error) {
+	for priority := int32(firstPriority); ; priority++ {
+		l, err := link.AttachNetfilter(link.NetfilterOptions{
+			Program: h.dp.AfterNat, ProtocolFamily: link.NetfilterProtoIPv4, Hook: link.NetfilterInetPreRouting, Priority: priority,
+		})
+		if errors.Is(err, unix.EBUSY) && priority < lastPriority {
+			continue
+		}
+		if err != nil {
+			return "", err
+		}
+		defer l.Close()
+		info, err := l.Info()
+		if err != nil {
+			return "", err
+		}
+		pin = filepath.Join(h.mapDir, fmt.Sprint(natPin, info.ID))
+		return pin, l.Pin(pin)
+	}
+}
+
+// sharedFor is how long an answer of Shared is reused, since every sync asks for every Pod.
+const sharedFor = time.Second
+
+// Shared reports whether a point has a program or a filter that is not ours, which
+// may forward packets without netfilter. One that cannot be read counts as shared.
+func (h *Hooks) Shared(p Point) bool {
+	if time.Since(h.sharedAt) > sharedFor {
+		h.shared, h.sharedAt = map[Point]bool{}, time.Now()
+	}
+	shared, known := h.shared[p]
+	if !known {
+		ours := 0
+		if a, ok := h.attached[p]; ok && !a.filter {
+			ours = 1
+		}
+		filters, err := listFilters(p)
+		line, lineErr := link.QueryPrograms(link.QueryOptions{Target: p.Ifindex, Attach: p.tcxSide()})
+		// A kernel without TCX has no line.
+		shared = err != nil || len(slices.DeleteFunc(filters, isOurs)) > 0 || lineErr == nil && len(line.Programs) > ours
+		h.shared[p] = shared
+	}
+	return shared
+}

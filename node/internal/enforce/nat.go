@@ -1,0 +1,33 @@
+//go:build linux
+
+package enforce
+
+import (
+	"errors"
+
+	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/node/internal/attach"
+)
+
+// hookNAT decides for which Pods netfilter can tell the backend of a Service, and
+// attaches the program that does before any endpoint relies on it. A node on which no
+// verdict depends on a backend leaves netfilter alone.
+func (s *round) hookNAT() {
+	for _, ep := range s.next.Endpoints {
+		ep.NATLimit = ep.Link.NATLimit
+		if s.cfg.Datapath.NATLimit != nil {
+			ep.NATLimit = s.cfg.Datapath.NATLimit
+		}
+		if len(s.model.Services) == 0 || ep.Pod == nil || !s.isChained(ep.Pod) || !ep.isolated(policy.Egress) {
+			continue
+		}
+		if ep.NATLimit == nil && s.cfg.Hooks.Shared(attach.Point{Ifindex: ep.Link.Index, Hook: bpf.HookPodEgress}) {
+			ep.NATLimit = errors.New("another tc program sees its packets before netfilter")
+		}
+		if ep.NATLimit == nil {
+			ep.NATLimit = s.cfg.Hooks.AttachAfterNAT()
+		}
+		ep.netfilterNext = ep.NATLimit == nil
+	}
+}
