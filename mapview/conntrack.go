@@ -40,6 +40,9 @@ func flowEnd(r *row, self bpf.Hook, addr uint32) string {
 	if key.Hook == self {
 		return r.endpoints.get(key.Endpoint)
 	}
+	if peer := ctEntry(r.value).Real; peer.Kind == bpf.PeerMasqueraded {
+		addr = peer.Addr
+	}
 	// A Pod that inherited the address had no part in the flow.
 	if pod, peer := r.owner(key.Scope, addr), ctEntry(r.value).Peer; peer == 0 || peer == pod.ID {
 		return pod.Name

@@ -22,7 +22,12 @@ var (
 	propertyPackets = flag.Int("property.packets", 100_000, "packets of the kernel-against-evaluator test")
 )
 
-const packetsPerScene = 500
+const (
+	packetsPerScene = 500
+
+	forwardedAsNode = "forwarded, from an address of the node"
+	sentAsAnother   = "sent by the node, from another's address"
+)
 
 // verdict is one layer's say, in the words of an event.
 type verdict struct {
@@ -82,6 +87,12 @@ func TestKernelAgreesWithTheEvaluator(t *testing.T) {
 		// A first packet always has an event, so its steps show untraced too.
 		node.SetTraced(sent%2 == 0)
 		pod, dir, flow := s.flow()
+		if dir == policy.Ingress && pod.Subnet == "" {
+			flow.Sender = pick(&s, policy.SenderByAddress, policy.SenderByAddress, policy.SenderOther, policy.SenderOwnNode)
+			if flow.Sender == policy.SenderOther && s.oneIn(4) {
+				flow.Peer = s.model.Nodes[localNode].Addresses[0]
+			}
+		}
 		visit := firstVisit(t, node, pod, dir, flow, s.port())
 
 		reference := s.model.Evaluate(pod, dir, flow)
@@ -95,6 +106,11 @@ func TestKernelAgreesWithTheEvaluator(t *testing.T) {
 		}
 		for _, d := range reference.Decisions[:len(want)] {
 			seen[string(d.Note)]++
+			if own := s.model.OnNodeOf(pod, flow.Peer); d.Layer == policy.LayerNetworkPolicy && own && flow.Sender == policy.SenderOther {
+				seen[forwardedAsNode]++
+			} else if d.Note == policy.NoteOwnNode && !own {
+				seen[sentAsAnother]++
+			}
 			if d.Backend.IsValid() {
 				seen[fmt.Sprintf("backend allowed: %t", d.Allowed())]++
 			}
@@ -103,7 +119,7 @@ func TestKernelAgreesWithTheEvaluator(t *testing.T) {
 
 	// Agreement means little if the scenes never reach some kind of verdict.
 	t.Log(seen)
-	for _, key := range []string{string(policy.NoteOwnNode), string(policy.NoteNoBackends), "backend allowed: true", "backend allowed: false"} {
+	for _, key := range []string{string(policy.NoteOwnNode), string(policy.NoteNoBackends), "backend allowed: true", "backend allowed: false", forwardedAsNode, sentAsAnother} {
 		if seen[key] < *propertyPackets/2000 {
 			t.Errorf("only %d packets met %q", seen[key], key)
 		}
@@ -127,7 +143,7 @@ func firstVisit(t *testing.T, node *rig.Node, pod *policy.Pod, dir policy.Direct
 	run := node.Receive
 	if dir == policy.Egress {
 		run = node.Send
-	} else if sentByNode(node, pod, flow.Peer) {
+	} else if sentByNode(node, pod, flow) {
 		run = func(pod policy.PodName, frame []byte) rig.Visit { return node.ReceiveFrom("", pod, frame) }
 	}
 	visit := run(pod.Name, firstPacket(pod, dir, flow, sourcePort).Frame())
@@ -135,10 +151,10 @@ func firstVisit(t *testing.T, node *rig.Node, pod *policy.Pod, dir policy.Direct
 	return visit
 }
 
-// sentByNode reports whether a peer is the node of a chained Pod, which sends from its own addresses.
-func sentByNode(node *rig.Node, pod *policy.Pod, peer netip.Addr) (own bool) {
+// sentByNode reports whether the node itself opens a flow to a chained Pod.
+func sentByNode(node *rig.Node, pod *policy.Pod, flow policy.Query) (own bool) {
 	node.Enforcer.View(func(m *policy.Model) {
-		own = m.VpcOf(pod) == m.Vpcs[policy.DefaultVpc] && slices.Contains(m.Nodes[node.Name].Addresses, peer)
+		own = m.VpcOf(pod) == m.Vpcs[policy.DefaultVpc] && m.FromOwnNode(pod, flow)
 	})
 	return own
 }

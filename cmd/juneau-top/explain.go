@@ -54,11 +54,12 @@ func (f *explainFlags) run(cmd *cobra.Command, source, destination string) error
 	case f.guard != "audit" && f.guard != "enforce":
 		return usagef("--guard-cluster-ips %q: use audit or enforce", f.guard)
 	}
-	f.source.pod = source
+	f.source.ends = []string{source, destination}
 	model, err := f.source.model(cmd)
 	if err != nil {
 		return err
 	}
+	model = model.WithGateways()
 	from, to, err := reach.Ends(model, source, destination)
 	if err != nil {
 		return err
@@ -76,6 +77,9 @@ func (f *explainFlags) run(cmd *cobra.Command, source, destination string) error
 	}
 	if e.Allowed {
 		verdict = watch.Allow
+	}
+	if expect != "" && e.Partly {
+		return statusError{fmt.Errorf("expected %s, but the verdict depends on the backend that kube-proxy picks", expect), exitUnexpected}
 	}
 	if expect != "" && expect != verdict {
 		return statusError{fmt.Errorf("expected %s, but the verdict is %s", expect, verdict), exitUnexpected}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/cli/output"
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/explain/reach"
@@ -24,8 +25,8 @@ const textFormat output.Format = "text"
 type modelSource struct {
 	target *target
 	paths  []string
-	// pod, if set, is the Pod that the question is about. Its node is asked.
-	pod string
+	// ends, if set, are the source and the destination that the question is about. Their nodes are asked.
+	ends []string
 }
 
 func (s *modelSource) addFlag(cmd *cobra.Command) {
@@ -39,8 +40,10 @@ func (s *modelSource) model(cmd *cobra.Command) (*policy.Model, error) {
 			return nil, err
 		}
 		defer cluster.Close()
-		cluster.Approach(cmd.Context(), s.pod)
-		return liveModel(cmd, cluster)
+		if len(s.ends) > 0 {
+			cluster.Approach(cmd.Context(), s.ends[0])
+		}
+		return liveModel(cmd, cluster, s.ends...)
 	}
 	if len(s.target.given()) > 0 {
 		notice(cmd, "answering from the files alone, not from the target")
@@ -64,15 +67,21 @@ func loadManifests(cmd *cobra.Command, paths []string, upshot string) (*manifest
 	return bundle, nil
 }
 
-// liveModel returns the objects in force, and the modes of the nodes that answer.
-func liveModel(cmd *cobra.Command, cluster *client.Cluster) (*policy.Model, error) {
+// liveModel returns the objects in force, with what the nodes that answer know of themselves.
+// Those of the given ends are among the nodes asked.
+func liveModel(cmd *cobra.Command, cluster *client.Cluster, ends ...string) (*policy.Model, error) {
 	ctx := cmd.Context()
 	model, err := cluster.Model(ctx)
 	if err != nil {
 		return nil, err
 	}
 	warnOfUnread(cmd, model)
-	return why.WithModes(model, cluster.Status(ctx).Values()), nil
+	hosts := reach.Hosts(model, ends...)
+	statuses := cluster.Covering(hosts...).Status(ctx).Values()
+	if len(hosts) > 0 && !slices.ContainsFunc(statuses, func(s *nodev1.StatusResponse) bool { return s.GetNode() == hosts[0] }) {
+		notice(cmd, "no answer from node %s: assuming that it enforces, and judges a Service by the backend that a flow gets", hosts[0])
+	}
+	return why.WithStatus(model, statuses), nil
 }
 
 // listProblems gives each of several errors in manifests a line, and returns their

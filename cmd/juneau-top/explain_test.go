@@ -6,7 +6,7 @@ import (
 )
 
 func TestAnswersFromFiles(t *testing.T) {
-	files := strings.NewReplacer("SHOP", "../../internal/explain/reach/testdata/shop.yaml", "CHANGE", "../../internal/explain/reach/testdata/change.yaml")
+	files := strings.NewReplacer("SHOP", "../../internal/explain/reach/testdata/shop.yaml", "FLANNEL", "../../internal/explain/reach/testdata/flannel.yaml", "CHANGE", "../../internal/explain/reach/testdata/change.yaml")
 	for line, want := range map[string]ran{
 		"explain shop/api-0 shop/db --port 5432 -f SHOP --expect allow": {exitDone, "ALLOWED", ""},
 		"explain shop/api-0 shop/db --port 5432 -f SHOP --expect drop":  {exitUnexpected, "ALLOWED", "expected drop"},
@@ -15,6 +15,12 @@ func TestAnswersFromFiles(t *testing.T) {
 		"explain shop/web svc/shop/api --port 80 -f SHOP":               {exitDone, "has backends that differ: policy allows 1 of 2", ""},
 		"explain shop/wbe shop/db --port 80 -f SHOP":                    {exitFailed, "", "shop/web"},
 		"explain shop/web shop/db -f SHOP":                              {exitUsage, "", "needs --port"},
+
+		"explain shop/web svc/shop/api --port 80 -f FLANNEL":                       {exitDone, "ALLOWED to shop/api\nDROPPED when kube-proxy picks shop/canary, by NetworkPolicy", ""},
+		"explain shop/web svc/shop/api --port 80 -f FLANNEL --expect allow":        {exitUnexpected, "DROPPED", "depends on the backend"},
+		"explain shop/web svc/shop/api --port 80 -f FLANNEL --expect drop -o json": {exitUnexpected, `"partly_allowed":true`, "depends on the backend"},
+		"explain 10.244.2.1 shop/db --port 80 -f FLANNEL --expect allow":           {exitDone, "node/b → shop/db", ""},
+		"explain 10.244.4.0 shop/db --port 80 -f FLANNEL --expect drop":            {exitDone, "node/d → shop/db", ""},
 
 		"matrix --port 5432 -f SHOP": {exitDone, "shop/api ×2", ""},
 		"matrix --port 5432 -f SHOP -o json": {exitDone, `"pods":["shop/api-0","shop/api-1","shop/db","shop/web"],` +

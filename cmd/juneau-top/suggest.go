@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/juneau-top/juneau-top/internal/event"
+	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/suggest"
 	"github.com/juneau-top/juneau-top/internal/text"
@@ -153,6 +154,7 @@ func (f *suggestFlags) readTarget(cmd *cobra.Command, traffic *suggest.Traffic) 
 	if missing := slices.DeleteFunc(hosts, func(node string) bool { return slices.Contains(covering.Nodes(), node) }); len(missing) > 0 {
 		traffic.Gap("%d of the nodes that run these Pods were not asked, such as %s: see --node and --max-nodes", len(missing), missing[0])
 	}
+	model = why.WithStatus(model, covering.Status(cmd.Context()).Values())
 	return model, traffic.ReadNodes(cmd.Context(), covering, model)
 }
 
@@ -172,6 +174,7 @@ func (f *suggestFlags) readRecording(cmd *cobra.Command, traffic *suggest.Traffi
 	if err != nil {
 		return nil, err
 	}
+	model = why.WithStatus(model, player.Status(cmd.Context()).Values())
 	return model, traffic.ReadNodes(cmd.Context(), player, model)
 }
 

@@ -102,7 +102,8 @@ func (s Selector) Selects(e *nodev1.Event) bool {
 		fromOtherPod := s.hairpin && p.From.Pod != "" && p.From.Addr != s.To.Addr
 		return is(s.From, p.From) && !fromOtherPod && is(s.To, p.To) && (anyPort || p.To.Port == s.To.Port)
 	}
-	return requests(p) || requests(p.Reverse())
+	// A masqueraded request matches by its real source too.
+	return requests(p) || requests(p.Reverse()) || e.GetRealKind() == nodev1.RealKind_REAL_KIND_MASQUERADED && requests(flow.Of(e))
 }
 
 func (s Selector) request() *nodev1.TraceRequest {

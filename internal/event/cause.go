@@ -28,7 +28,7 @@ var causes = [...]cause{
 	nodev1.EventCause_EVENT_CAUSE_NO_RULE:         {name: "no_rule", unmatched: true},
 	nodev1.EventCause_EVENT_CAUSE_UNRESTRICTED:    {name: "unrestricted"},
 	nodev1.EventCause_EVENT_CAUSE_FAILS_CLOSED:    {name: "fails_closed", advice: "The policy cannot be enforced as written, so this direction fails closed: it denies every flow until that is fixed."},
-	nodev1.EventCause_EVENT_CAUSE_OWN_NODE:        {name: "own_node", advice: "NetworkPolicy never keeps a Pod's own node out, so that the kubelet's probes pass. A NetworkACL or SecurityGroup can."},
+	nodev1.EventCause_EVENT_CAUSE_OWN_NODE:        {name: "own_node", advice: "NetworkPolicy admits whatever a Pod's own node itself sends, so that the kubelet's probes pass. A NetworkACL or SecurityGroup can."},
 	nodev1.EventCause_EVENT_CAUSE_NO_BACKENDS:     {name: "no_backends", advice: "NetworkPolicy judges a Service's address by its ready backends, and this port has none. Check the port, the Service's selector and its Pods' readiness."},
 	nodev1.EventCause_EVENT_CAUSE_UNDECLARED_PORT: {name: "undeclared_port"},
 	nodev1.EventCause_EVENT_CAUSE_MID_STREAM:      {name: "mid_stream", unmatched: true, advice: "This is no SYN, and conntrack knew no flow for it, so it was judged as a new one. Its entry may have expired, or never fitted."},

@@ -96,6 +96,10 @@ func (r *reader) event(b []byte) *nodev1.Event {
 			e.Visit = n
 		case 30 << 3:
 			e.Cause = nodev1.EventCause(n)
+		case 60 << 3:
+			e.RealKind = nodev1.RealKind(n)
+		case 62 << 3:
+			e.RealPort = uint32(n)
 		default:
 			if tag&7 != uint64(protowire.BytesType) || n > uint64(len(b)-at) {
 				r.failed = true
@@ -140,6 +144,8 @@ func (r *reader) setBytes(e *nodev1.Event, field uint64, value []byte) {
 		e.RuleText = r.text(&r.last.RuleText, value)
 	case 27:
 		e.Note = r.text(&r.last.Note, value)
+	case 61:
+		e.RealAddr = shared(&r.last.RealAddr, value)
 	default:
 		r.failed = true
 	}

@@ -28,7 +28,7 @@ func fill[M proto.Message](message M) M {
 		}
 		m.Set(field, protoreflect.ValueOf(map[protoreflect.Kind]any{
 			protoreflect.BoolKind: true, protoreflect.EnumKind: protoreflect.EnumNumber(-n), protoreflect.Int64Kind: -int64(n),
-			protoreflect.Uint32Kind: uint32(n) << n, protoreflect.Uint64Kind: uint64(n) << 50,
+			protoreflect.Uint32Kind: uint32(n) << (n % 28), protoreflect.Uint64Kind: uint64(n) << 50,
 			protoreflect.StringKind: strings.Repeat("é", int(n)), protoreflect.BytesKind: []byte{10, 0, 0, byte(n)},
 		}[field.Kind()]))
 	}

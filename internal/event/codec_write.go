@@ -74,6 +74,9 @@ func appendEvent(b []byte, e *nodev1.Event) []byte {
 	b = appendVarint(b, 28, protowire.EncodeBool(e.PeerUnknown))
 	b = appendVarint(b, 29, e.Visit)
 	b = appendVarint(b, 30, e.Cause)
+	b = appendVarint(b, 60, e.RealKind)
+	b = appendBytes(b, 61, e.RealAddr)
+	b = appendVarint(b, 62, e.RealPort)
 	return b
 }
 

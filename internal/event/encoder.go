@@ -69,7 +69,8 @@ func (c *Encoder) step(node string, e *nodev1.Event) []byte {
 // sameFlow compares all that appendFlow reads.
 func sameFlow(a, b *nodev1.Event) bool {
 	return a.Sport == b.Sport && a.Dport == b.Dport && a.Proto == b.Proto && a.EtherType == b.EtherType && a.Epoch == b.Epoch &&
-		bytes.Equal(a.Saddr, b.Saddr) && bytes.Equal(a.Daddr, b.Daddr) && a.SrcPod == b.SrcPod && a.DstPod == b.DstPod
+		bytes.Equal(a.Saddr, b.Saddr) && bytes.Equal(a.Daddr, b.Daddr) && a.SrcPod == b.SrcPod && a.DstPod == b.DstPod &&
+		a.RealKind == b.RealKind && a.RealPort == b.RealPort && bytes.Equal(a.RealAddr, b.RealAddr)
 }
 
 // sameTail compares all that appendTail reads.

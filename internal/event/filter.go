@@ -70,6 +70,9 @@ var columns = [...]struct {
 	{"tcp_flags", filter.Flags, tcpFlags(), func(r *Row) filter.Value { return numberCell(r.Event.TcpFlags, r.hasHeader(policy.TCP)) }},
 	{"icmp_type", filter.Number, nil, func(r *Row) filter.Value { return numberCell(r.Event.IcmpType, r.hasHeader(policy.ICMP)) }},
 	{"icmp_code", filter.Number, nil, func(r *Row) filter.Value { return numberCell(r.Event.IcmpCode, r.hasHeader(policy.ICMP)) }},
+	{"real_kind", filter.Enum, enumValues(nodev1.RealKind_name, RealKindName), func(r *Row) filter.Value { return enumCell(r.Event.RealKind) }},
+	{"real_addr", filter.Address, nil, func(r *Row) filter.Value { return addressCell(r.Event.RealAddr) }},
+	{"real_port", filter.Port, nil, func(r *Row) filter.Value { return numberCell(r.Event.RealPort, r.hasPorts() && r.Event.RealPort != 0) }},
 }
 
 func (r *Row) isFragment() bool { return r.Event.FragmentOffset > 0 || r.Event.MoreFragments }

@@ -14,8 +14,8 @@ import (
 const timeLayout = "2006-01-02T15:04:05.000000000Z"
 
 // AppendEvent appends an event of a node as one flat JSON object, without a
-// newline. The fields up to "rule" are always there; the rest only where they
-// apply. No control character is left unescaped.
+// newline. The fields up to "rule" are always there, except the real peer's; the
+// rest only where they apply. No control character is left unescaped.
 func AppendEvent(b []byte, node string, e *nodev1.Event) []byte {
 	b = appendTime(append(b, `{"time":"`...), e.Time)
 	return appendTail(appendDecision(appendFlow(appendStep(b, node, e), e), e), e)
@@ -38,6 +38,13 @@ func appendFlow(b []byte, e *nodev1.Event) []byte {
 	b = appendNumber(b, `,"dport":`, e.Dport)
 	b = appendText(b, `,"src_pod":`, e.SrcPod)
 	b = appendText(b, `,"dst_pod":`, e.DstPod)
+	if e.RealKind != 0 {
+		b = appendText(b, `,"real_kind":`, RealKindName(e.RealKind))
+	}
+	if len(e.RealAddr) > 0 {
+		b = appendAddress(b, `,"real_addr":`, e.RealAddr)
+		b = appendNumber(b, `,"real_port":`, e.RealPort)
+	}
 	return appendNumber(b, `,"epoch":`, e.Epoch)
 }
 

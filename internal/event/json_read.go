@@ -94,10 +94,13 @@ type logLine struct {
 	Saddr, Daddr                    netip.Addr
 	Sport, Dport                    uint16
 	Reason                          uint32
-	SrcPod                          string `json:"src_pod"`
-	DstPod                          string `json:"dst_pod"`
-	FragmentOffset                  uint32 `json:"fragment_offset"`
-	TCPFlags                        string `json:"tcp_flags"`
+	SrcPod                          string     `json:"src_pod"`
+	DstPod                          string     `json:"dst_pod"`
+	FragmentOffset                  uint32     `json:"fragment_offset"`
+	TCPFlags                        string     `json:"tcp_flags"`
+	RealKind                        string     `json:"real_kind"`
+	RealAddr                        netip.Addr `json:"real_addr"`
+	RealPort                        uint16     `json:"real_port"`
 	Lost                            *uint64
 }
 
@@ -111,6 +114,8 @@ func (l *logLine) event() *nodev1.Event {
 		Verdict:   named(l.Verdict, nodev1.Verdict_name, VerdictName),
 		Direction: named(l.Direction, nodev1.Direction_name, DirectionName),
 		Cause:     named(l.Cause, nodev1.EventCause_name, CauseName),
+		RealKind:  named(l.RealKind, nodev1.RealKind_name, RealKindName),
+		RealAddr:  l.RealAddr.AsSlice(), RealPort: uint32(l.RealPort),
 	}
 	if l.Time.IsZero() || e.Hook == 0 || e.Verdict == 0 {
 		return nil

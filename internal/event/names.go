@@ -25,6 +25,11 @@ func DirectionName(direction nodev1.Direction) string {
 	return name(int32(direction), "request", "reply")
 }
 
+// RealKindName returns "direct", "own_node", "masqueraded", "backend" or "untranslated".
+func RealKindName(kind nodev1.RealKind) string {
+	return name(int32(kind), "direct", "own_node", "masqueraded", "backend", "untranslated")
+}
+
 // StageName returns "kernel", "rate_limit", "queue" or "flow_log".
 func StageName(stage nodev1.LossStage) string {
 	return name(int32(stage), "kernel", "rate_limit", "queue", "flow_log")

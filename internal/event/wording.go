@@ -63,7 +63,22 @@ func Clause(e *nodev1.Event) string {
 	if e.GetPeerUnknown() && e.GetRule() == "" && r.Layer != "" && r.Layer != policy.KindNetworkACL {
 		clause += "; no known Pod had the peer's address"
 	}
+	if nat := NAT(e); nat != "" && Denied(e) {
+		clause += "; " + nat
+	}
 	return text.Line(clause)
+}
+
+// NAT says what the node's NAT did to an event's flow, without a full stop. It is
+// empty if the flow was judged by the addresses in its packets.
+func NAT(e *nodev1.Event) string {
+	switch f := flow.Of(e); {
+	case e.GetRealKind() == nodev1.RealKind_REAL_KIND_MASQUERADED:
+		return "the node masqueraded " + f.From.Addr.String() + " as " + flow.AsSeen(e).From.Addr.String()
+	case f.Query(policy.Egress).Translated():
+		return "kube-proxy picked backend " + f.Backend.String()
+	}
+	return ""
 }
 
 // Objects names the objects that decided an event, as in "SecurityGroup a or b".

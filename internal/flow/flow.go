@@ -50,13 +50,17 @@ func (e End) Socket() string {
 	return e.AddrPort().String()
 }
 
-// Flow is the packets between two ends. From is the initiator.
+// Flow is the packets between two ends. From is the initiator, as it was before any
+// masquerade that the node knows of, and To is what it dialled.
 type Flow struct {
 	From, To End
 	// Protocol is policy.AnyProtocol if it is not known: zero is a protocol of its own.
 	Protocol policy.Protocol
 	// Vpc is zero if it is not known.
 	Vpc policy.VpcID
+	// Sender and Backend are as in a [policy.Query], where a node has recorded them.
+	Sender  policy.Sender
+	Backend netip.AddrPort
 }
 
 // OfPacket returns the ends of an event's packet, its sender first.
@@ -76,11 +80,57 @@ func OfPacket(e *nodev1.Event) Flow {
 }
 
 // Of returns the flow that an event's packet belongs to, be that a request or a reply.
-func Of(e *nodev1.Event) Flow {
+func Of(e *nodev1.Event) Flow { return AsSeen(e).withRealEnds(e.GetRealKind(), realPeerOf(e)) }
+
+// AsSeen is Of with the addresses that the hook saw in the packet.
+func AsSeen(e *nodev1.Event) Flow {
 	if e.GetDirection() == nodev1.Direction_DIRECTION_REPLY {
 		return OfPacket(e).Reverse()
 	}
 	return OfPacket(e)
+}
+
+// Unmasqueraded is OfPacket with the initiator's address and port from before a masquerade.
+func Unmasqueraded(e *nodev1.Event) Flow {
+	switch {
+	case e.GetRealKind() != nodev1.RealKind_REAL_KIND_MASQUERADED:
+		return OfPacket(e)
+	case e.GetDirection() == nodev1.Direction_DIRECTION_REPLY:
+		return AsSeen(e).from(realPeerOf(e)).Reverse()
+	}
+	return OfPacket(e).from(realPeerOf(e))
+}
+
+func realPeerOf(e *nodev1.Event) netip.AddrPort {
+	addr, _ := netip.AddrFromSlice(e.GetRealAddr())
+	return netip.AddrPortFrom(addr, uint16(e.GetRealPort()))
+}
+
+func (f Flow) from(source netip.AddrPort) Flow {
+	f.From.Addr, f.From.Port = source.Addr(), source.Port()
+	return f
+}
+
+// withRealEnds applies what a node recorded of the flow's real peer.
+func (f Flow) withRealEnds(kind nodev1.RealKind, peer netip.AddrPort) Flow {
+	switch kind {
+	case nodev1.RealKind_REAL_KIND_OWN_NODE:
+		f.Sender, f.From.Pod = policy.SenderOwnNode, ""
+	case nodev1.RealKind_REAL_KIND_MASQUERADED:
+		f = f.from(peer)
+		fallthrough
+	case nodev1.RealKind_REAL_KIND_DIRECT:
+		// A Pod's address says as much, and the flow then reads the same at both of its hooks.
+		if f.From.Pod == "" {
+			f.Sender = policy.SenderOther
+		}
+	case nodev1.RealKind_REAL_KIND_BACKEND:
+		f.Backend = peer
+	case nodev1.RealKind_REAL_KIND_UNTRANSLATED:
+		f.Backend = f.To.AddrPort()
+	case nodev1.RealKind_REAL_KIND_UNSPECIFIED:
+	}
+	return f
 }
 
 // Side returns whose rules an event's hook asks: the initiator's egress rules, or
@@ -130,6 +180,11 @@ func (f Flow) Ends(dir policy.Direction) (own, peer End) {
 func (f Flow) Query(dir policy.Direction) policy.Query {
 	_, peer := f.Ends(dir)
 	q := policy.Query{Peer: peer.Addr, Protocol: f.Protocol}
+	if dir == policy.Egress {
+		q.Backend = f.Backend
+	} else {
+		q.Sender = f.Sender
+	}
 	if f.Protocol.HasPorts() {
 		q.Port = f.To.Port
 	}
@@ -172,12 +227,18 @@ func Entries(dump *maptable.Table) []Entry {
 	}
 	from, to := end("src_pod", "saddr", "sport"), end("dst_pod", "daddr", "dport")
 	proto, vpc, direction := dump.Index("proto"), max(dump.Index("scope"), dump.Index("vpc_id")), dump.Index("direction")
+	hook, realKind, realPeer := dump.Index("hook"), dump.Index("real_kind"), end("", "real_addr", "real_port")
 	entries := make([]Entry, len(dump.Rows))
 	for i := range entries {
 		e, r := &entries[i], &dump.Rows[i]
-		e.Flow = Flow{from(r), to(r), policy.Protocol(r.Value(proto).Number & 0xff), policy.VpcID(r.Value(vpc).Number & 0xffffffff)}
+		e.Flow = Flow{From: from(r), To: to(r), Protocol: policy.Protocol(r.Value(proto).Number & 0xff), Vpc: policy.VpcID(r.Value(vpc).Number & 0xffffffff)}
 		if e.Reply = direction >= 0 && r.Text(direction) == "reply"; e.Reply {
 			e.Flow = e.Reverse()
+		}
+		// That a flow is direct says who sent it only at the responder's hook.
+		kind, atResponder := nodev1.RealKind(r.Value(realKind).Number&0xff), (r.Value(hook).Number == uint64(nodev1.Hook_HOOK_POD_INGRESS)) != e.Reply
+		if kind != nodev1.RealKind_REAL_KIND_DIRECT || atResponder {
+			e.Flow = e.withRealEnds(kind, realPeer(r).AddrPort())
 		}
 	}
 	return entries

@@ -65,23 +65,27 @@ type row []filter.Value
 func (r row) Value(column int) filter.Value { return r[column] }
 func (r row) CurrentEpoch() uint32          { return 0 }
 
-func TestConntrackRowsOfBothDirectionsAreOneFlow(t *testing.T) {
+// entries reads back the two conntrack rows that a flow has at its responder.
+func entries(t *testing.T, f flow.Flow, kind nodev1.RealKind, peer netip.AddrPort) []flow.Entry {
+	t.Helper()
 	m := &nodev1.Map{}
 	for _, c := range []filter.Column{
 		{Name: "src_pod", Kind: filter.Pod}, {Name: "saddr", Kind: filter.Address}, {Name: "sport", Kind: filter.Port},
 		{Name: "dst_pod", Kind: filter.Pod}, {Name: "daddr", Kind: filter.Address}, {Name: "dport", Kind: filter.Port},
 		{Name: "proto", Kind: filter.Protocol}, {Name: "scope"},
 		{Name: "direction", Kind: filter.Enum, Values: []filter.EnumValue{{Number: 0, Label: "request"}, {Number: 1, Label: "reply"}}},
+		{Name: "hook"}, {Name: "real_kind"}, {Name: "real_addr", Kind: filter.Address}, {Name: "real_port", Kind: filter.Port},
 	} {
 		m.Columns = append(m.Columns, maptable.EncodeColumn(c, nodev1.ColumnRole_COLUMN_ROLE_KEY))
 	}
 	var parts maptable.Parts
-	f, w := webToDB(), maptable.NewWriter(&nodev1.DumpHeader{Map: m}, parts.Send)
+	w := maptable.NewWriter(&nodev1.DumpHeader{Map: m}, parts.Send)
 	for direction, p := range []flow.Flow{f, f.Reverse()} {
 		if err := w.Write(row{
 			{Text: string(p.From.Pod)}, {Addr: p.From.Addr}, {Number: uint64(p.From.Port)},
 			{Text: string(p.To.Pod)}, {Addr: p.To.Addr}, {Number: uint64(p.To.Port)},
 			{Number: 6}, {Number: 7}, {Number: uint64(direction)},
+			{Number: uint64(int(nodev1.Hook_HOOK_POD_INGRESS) - direction)}, {Number: uint64(kind)}, {Addr: peer.Addr()}, {Number: uint64(peer.Port())},
 		}); err != nil {
 			t.Fatal(err)
 		}
@@ -93,7 +97,41 @@ func TestConntrackRowsOfBothDirectionsAreOneFlow(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got, want := flow.Entries(dump), []flow.Entry{{Flow: f}, {Flow: f, Reply: true}}; !slices.Equal(got, want) {
+	return flow.Entries(dump)
+}
+
+func TestConntrackRowsOfBothDirectionsAreOneFlow(t *testing.T) {
+	f := webToDB()
+	if got, want := entries(t, f, nodev1.RealKind_REAL_KIND_DIRECT, netip.MustParseAddrPort("0.0.0.0:0")), []flow.Entry{{Flow: f}, {Flow: f, Reply: true}}; !slices.Equal(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func TestEventsAndConntrackRowsGiveTheRealEnds(t *testing.T) {
+	seen, peer := webToDB(), netip.MustParseAddrPort("203.0.113.9:4000")
+	seen.From.Pod = ""
+	for kind, change := range map[nodev1.RealKind]func(*flow.Flow){
+		nodev1.RealKind_REAL_KIND_DIRECT:   func(f *flow.Flow) { f.Sender = policy.SenderOther },
+		nodev1.RealKind_REAL_KIND_OWN_NODE: func(f *flow.Flow) { f.Sender = policy.SenderOwnNode },
+		nodev1.RealKind_REAL_KIND_MASQUERADED: func(f *flow.Flow) {
+			f.From, f.Sender = flow.End{Addr: peer.Addr(), Port: peer.Port()}, policy.SenderOther
+		},
+		nodev1.RealKind_REAL_KIND_BACKEND:      func(f *flow.Flow) { f.Backend = peer },
+		nodev1.RealKind_REAL_KIND_UNTRANSLATED: func(f *flow.Flow) { f.Backend = f.To.AddrPort() },
+	} {
+		want := seen
+		change(&want)
+		reply := &nodev1.Event{
+			Direction: nodev1.Direction_DIRECTION_REPLY, Proto: 6, VpcId: 7,
+			SrcPod: string(seen.To.Pod), Saddr: seen.To.Addr.AsSlice(), Sport: uint32(seen.To.Port),
+			Daddr: seen.From.Addr.AsSlice(), Dport: uint32(seen.From.Port),
+			RealKind: kind, RealAddr: peer.Addr().AsSlice(), RealPort: uint32(peer.Port()),
+		}
+		if got := flow.Of(reply); got != want || flow.Unmasqueraded(reply).To != want.From {
+			t.Errorf("%s: the event gives %+v, want %+v", kind, got, want)
+		}
+		if got := entries(t, seen, kind, peer); !slices.Equal(got, []flow.Entry{{Flow: want}, {Flow: want, Reply: true}}) {
+			t.Errorf("%s: the rows give %+v, want %+v", kind, got, want)
+		}
 	}
 }

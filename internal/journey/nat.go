@@ -41,7 +41,7 @@ func (n *nat) serves(e flow.End) bool {
 
 // flowOf returns a flow that is the same on both sides of the translation.
 func (n *nat) flowOf(e *nodev1.Event) flow.Flow {
-	switch f := headersOf(e); {
+	switch f := unnamed(flow.Unmasqueraded(e)); {
 	case n == nil:
 		return f
 	case n.serves(f.To) && f.From.Addr != n.Addr:

@@ -65,3 +65,17 @@ func TestAPacketForAServiceIsLostOnlyIfEveryBackendWasWatched(t *testing.T) {
 		}
 	}
 }
+
+func TestAMasqueradedPacketJoinsByItsRealSource(t *testing.T) {
+	j, sent, received := throughService()
+	j.Add("a", sent.Egress(µs, toKernel), now)
+	arrival := received.Ingress(20*µs, hit)
+	for _, e := range arrival {
+		e.RealKind, e.RealAddr, e.RealPort = nodev1.RealKind_REAL_KIND_MASQUERADED, e.GetSaddr(), e.GetSport()
+		e.Saddr, e.Sport = []byte{192, 0, 2, 1}, 999
+	}
+	request := only(t, j.Add("a", arrival, now))
+	if got := request.Translation(1); request.Outcome().Fate != Delivered || !strings.HasSuffix(got, "became 192.0.2.1:999") {
+		t.Errorf("%s %s", request.Sentence(nil), got)
+	}
+}

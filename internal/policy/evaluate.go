@@ -97,14 +97,23 @@ func (e *Evaluator) decide(layer *Layer, q resolved) Decision {
 		return layer.decide(q)
 	}
 	if e.Direction == Ingress {
-		if node := e.model.Nodes[e.Pod.Node]; node != nil && slices.Contains(node.Addresses, q.Peer) {
+		if e.model.FromOwnNode(e.Pod, q.Query) {
 			return Decision{Layer: layer.Kind, Action: Allow, By: layer.Owners, Note: NoteOwnNode}
 		}
 		return layer.decide(q)
 	}
+	if q.Translated() {
+		return e.decideBackend(layer, q.Protocol, e.model.serviceOf(q.Query), q.Backend)
+	}
 	target, isService := e.model.Target(q.Query)
 	if !isService {
 		return layer.decide(q)
+	}
+	// A server on the node, such as a DNS cache, may hold the address. A rule for the address then does.
+	if q.Untranslated() && e.model.OnNodeOf(e.Pod, q.Peer) {
+		if d := layer.decide(q); d.Allowed() {
+			return d
+		}
 	}
 
 	if len(target.Backends) == 0 {
@@ -119,8 +128,7 @@ func (e *Evaluator) decide(layer *Layer, q resolved) Decision {
 	// Without such a backend they all agree, and the first is reported.
 	decision := Decision{Layer: layer.Kind, Action: Deny, By: layer.Owners, Note: NoteNoBackends, Service: target.Service}
 	for i, backend := range target.Backends {
-		d := layer.decide(e.resolve(Query{Peer: backend.Addr(), Protocol: q.Protocol, Port: backend.Port()}))
-		d.Service, d.Backend = target.Service, backend
+		d := e.decideBackend(layer, q.Protocol, target.Service, backend)
 		if d.Allowed() == q.Open {
 			return d
 		}
@@ -129,6 +137,12 @@ func (e *Evaluator) decide(layer *Layer, q resolved) Decision {
 		}
 	}
 	return decision
+}
+
+func (e *Evaluator) decideBackend(layer *Layer, protocol Protocol, service *Service, backend netip.AddrPort) Decision {
+	d := layer.decide(e.resolve(Query{Peer: backend.Addr(), Protocol: protocol, Port: backend.Port()}))
+	d.Service, d.Backend = service, backend
+	return d
 }
 
 // resolved is a query, with what the model knows of the flow's ends.

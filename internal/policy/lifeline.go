@@ -21,6 +21,8 @@ type lifeline struct {
 type cut struct {
 	owner Ref
 	lifeline
+	// needsCache marks DNS that is allowed only if a cache on the node holds the Service's address.
+	needsCache bool
 }
 
 // checkLifelines warns once for each object and port, however many Pods it affects.
@@ -36,13 +38,19 @@ func (c *checker) checkLifelines() {
 			lines = append(lines, lifeline{Ingress, TCP, port})
 		}
 		for _, line := range lines {
-			for _, owner := range slices.Concat(c.blockers(pod, line), c.policyBlockers(pod, line)) {
-				victims[cut{owner, line}] = append(victims[cut{owner, line}], string(pod.Name))
+			cuts := c.policyCuts(pod, line)
+			for _, owner := range c.blockers(pod, line) {
+				cuts = append(cuts, cut{owner: owner, lifeline: line})
+			}
+			for _, k := range cuts {
+				victims[k] = append(victims[k], string(pod.Name))
 			}
 		}
 	}
 	for _, k := range slices.SortedFunc(maps.Keys(victims), func(a, b cut) int { return cmp.Compare(a.port, b.port) }) {
 		switch pods := listSome(victims[k]); {
+		case k.needsCache:
+			c.addf(CodeBlocksDNS, k.owner, PartEgress, nil, "lets the DNS of %s out only to the DNS Service's address, which works only where a cache on the node holds it: allow udp/%d to the DNS Pods in kube-system too", pods, k.port)
 		case k.owner.Kind == KindNetworkPolicy:
 			c.addf(CodeBlocksDNS, k.owner, PartEgress, nil, "isolates the egress of %s, and no NetworkPolicy lets DNS out: allow udp/%d to the DNS Pods in kube-system", pods, k.port)
 		case k.dir == Egress:
@@ -53,10 +61,10 @@ func (c *checker) checkLifelines() {
 	}
 }
 
-// policyBlockers returns the first of the NetworkPolicies that leave a Pod no DNS,
+// policyCuts blames the first of the NetworkPolicies that leave a Pod no DNS,
 // since one rule in any of them would do. Probes always pass them. Unless the
 // model has the DNS Service and its backends, any rule that could lead there counts.
-func (c *checker) policyBlockers(pod *Pod, line lifeline) []Ref {
+func (c *checker) policyCuts(pod *Pod, line lifeline) []cut {
 	if line.dir == Ingress {
 		return nil
 	}
@@ -68,9 +76,13 @@ func (c *checker) policyBlockers(pod *Pod, line lifeline) []Ref {
 	if dns := c.Services[Ref{Kind: KindService, Namespace: "kube-system", Name: "kube-dns"}]; dns != nil {
 		flow.Peer = dns.ClusterIP
 	}
-	var allowed bool
+	var allowed, needsCache bool
 	if target, _ := c.Target(flow); len(target.Backends) > 0 {
-		allowed = c.Enforcing(pod, Egress, layer).Evaluate(flow).Allowed()
+		egress := c.Enforcing(pod, Egress, layer)
+		// One allowed backend answers some lookups, and the agent warns of the others.
+		flow.Open = true
+		needsCache = layer.decide(egress.resolve(flow)).Allowed()
+		allowed = egress.Evaluate(flow).Allowed() || needsCache && c.ServedOnNode(pod, flow.Peer)
 	} else {
 		named := func(p Port) bool { return p.Name != "" && p.Protocol == flow.Protocol }
 		allowed = slices.ContainsFunc(layer.Lists, func(list RuleList) bool {
@@ -80,7 +92,7 @@ func (c *checker) policyBlockers(pod *Pod, line lifeline) []Ref {
 	if allowed {
 		return nil
 	}
-	return layer.Owners[:1]
+	return []cut{{layer.Owners[0], line, needsCache}}
 }
 
 // blockers returns the ACLs and groups that deny a lifeline. Where the other end's address

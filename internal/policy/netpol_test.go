@@ -215,3 +215,59 @@ func TestShadowedNetworkPolicyRuleNeverDecides(t *testing.T) {
 		}
 	})
 }
+
+func TestFlowIsJudgedByTheBackendItGot(t *testing.T) {
+	self, blue, green := app("self", "10.0.0.2"), app("blue", "10.0.0.3"), app("green", "10.0.0.4")
+	got := func(backend string, open bool) Query {
+		q := flow("10.96.0.1", TCP, 80)
+		q.Backend, q.Open = netip.MustParseAddrPort(backend), open
+		return q
+	}
+	web := serve("ns", "web", "10.96.0.1", port80, 80, blue, green)
+	m := NewModel(append(web, self, blue, green, netpol("p", "", omitted, rules(Rule{Peers: selected("app=blue")})))...)
+	want := map[Query]bool{got("10.0.0.3:80", false): true, got("10.0.0.4:80", false): false, got("10.0.0.4:80", true): false, got("10.96.0.1:80", false): false}
+	expect(t, m, self, Egress, want)
+	m.Delete(web[0].Ref())
+	expect(t, m, self, Egress, want)
+}
+
+func TestRuleForAServicesAddressCountsOnlyWhereTheNodeServesIt(t *testing.T) {
+	self, dns := app("self", "10.0.0.2"), app("dns", "10.0.0.3")
+	self.Node = "own"
+	unknown := flow("10.96.0.10", TCP, 80)
+	cached, proxied := unknown, unknown
+	cached.Backend, proxied.Backend = netip.MustParseAddrPort("10.96.0.10:80"), netip.MustParseAddrPort("10.0.0.3:80")
+	m := NewModel(append(serve("ns", "dns", "10.96.0.10", port80, 80, dns), self, dns, netpol("p", "", omitted, rules(Rule{Peers: cidr("10.96.0.10/32")})))...)
+	expect(t, m, self, Egress, map[Query]bool{cached: false})
+	m.Put(&Node{Name: "own", Addresses: []netip.Addr{unknown.Peer}})
+	expect(t, m, self, Egress, map[Query]bool{cached: true, proxied: false, unknown: false})
+}
+
+func TestGatewaysAreInferredOnlyWhereThePodsBearThemOut(t *testing.T) {
+	node := func(name, podCIDR string, reported ...string) *Node {
+		n := &Node{Name: name, PodCIDR: netip.MustParsePrefix(podCIDR), Reported: len(reported) > 0}
+		for _, addr := range reported {
+			n.Addresses = append(n.Addresses, netip.MustParseAddr(addr))
+		}
+		return n
+	}
+	for name, c := range map[string]struct {
+		pod      string
+		reported []string
+		want     string
+	}{
+		"Flannel":                  {"10.244.1.5", []string{"10.244.1.0", "10.244.1.1"}, "[10.244.2.0 10.244.2.1]"},
+		"a bridge alone":           {"10.244.1.5", []string{"10.244.1.1"}, "[10.244.2.1]"},
+		"no gateway on the node":   {"10.244.1.5", []string{"192.0.2.1"}, "[]"},
+		"no agent":                 {"10.244.1.5", nil, "[10.244.2.0 10.244.2.1]"},
+		"an IPAM of its own":       {"10.244.2.5", nil, "[]"},
+		"a Pod at a range's start": {"10.244.1.1", nil, "[]"},
+	} {
+		pod := app("web", c.pod)
+		pod.Node = "a"
+		m := NewModel(pod, node("a", "10.244.1.0/24", c.reported...), node("b", "10.244.2.0/24"))
+		if got := fmt.Sprint(m.WithGateways().Nodes["b"].Addresses); got != c.want || len(m.Nodes["b"].Addresses) > 0 {
+			t.Errorf("%s: node b has %s, want %s; and in the original %s", name, got, c.want, m.Nodes["b"].Addresses)
+		}
+	}
+}

@@ -125,6 +125,15 @@ type Node struct {
 	Audit bool
 	// AuditPodLabels is set by an agent that runs with --audit-pod-labels.
 	AuditPodLabels bool
+	// PodCIDR is the IPv4 range that Kubernetes gave the node, if any. A CNI may ignore it.
+	PodCIDR netip.Prefix
+
+	// A client fills in the rest from the status of the node's agent.
+
+	// Reported is set once Addresses holds those of all the node's interfaces.
+	Reported bool
+	// NATLimits says, for each Pod whose flows to a Service are judged by all of its backends, why.
+	NATLimits map[PodName]string
 }
 
 // Ref implements Object.

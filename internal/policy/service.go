@@ -88,6 +88,17 @@ func (m *Model) Target(flow Query) (Target, bool) {
 	return t, t.Service != nil
 }
 
+// serviceOf returns the Service that declares a flow's address and port, or nil.
+// Unlike Target, it costs the same for any number of backends.
+func (m *Model) serviceOf(flow Query) *Service {
+	for _, service := range slices.Backward(m.servicesAt[flow.Peer]) {
+		if slices.ContainsFunc(service.Ports, func(p NamedPort) bool { return p.Protocol == flow.Protocol && p.Port == flow.Port }) {
+			return service
+		}
+	}
+	return nil
+}
+
 // Backends returns the ready backends of one port of a Service, in no set order.
 // Without any it returns the draining ones, to which kube-proxy then falls back.
 func (m *Model) Backends(service *Service, port NamedPort) []netip.AddrPort {

@@ -9,10 +9,36 @@ type Query struct {
 	Protocol Protocol
 	// Port is the destination port, where the protocol has one.
 	Port uint16
-	// Open marks a flow that was admitted before. It lasts while any backend of
-	// its Service is allowed, where a new one needs all of them.
+	// Open marks a flow that was admitted before. Without a Backend, it lasts while
+	// any backend of its Service is allowed, where a new one needs all of them.
 	Open bool
+	// Sender matters on ingress.
+	Sender Sender
+	// Backend is where the node sent a flow to a Service, if that is known. It equals
+	// Peer and Port if kube-proxy left them alone.
+	Backend netip.AddrPort
 }
+
+// Untranslated reports whether the flow is known to have gone to the Service's address itself.
+func (q Query) Untranslated() bool {
+	return q.Backend.IsValid() && q.Backend == netip.AddrPortFrom(q.Peer, q.Port)
+}
+
+// Translated reports whether the flow is known to have gone to Backend instead of its address.
+func (q Query) Translated() bool { return q.Backend.IsValid() && !q.Untranslated() }
+
+// Sender says whether the node of a Pod itself opened a flow to it.
+type Sender uint8
+
+// The senders.
+const (
+	// SenderByAddress takes a flow from an address of the node for the node's own.
+	SenderByAddress Sender = iota
+	// SenderOwnNode is the node, from any address, or the Pod itself through a Service.
+	SenderOwnNode
+	// SenderOther is anyone else, even from an address of the node.
+	SenderOther
+)
 
 // Outcome is what happens to a flow. Of two outcomes, the greater prevails.
 type Outcome uint8
@@ -67,7 +93,7 @@ type Decision struct {
 	// Note is set when NetworkPolicy decided without its rules.
 	Note Note
 	// Service is set when NetworkPolicy judged a Service's address, and Backend
-	// when that one of its backends decided.
+	// when that one of its backends decided. An open flow's Backend may outlast its Service.
 	Service *Service
 	Backend netip.AddrPort
 	// Audit is set when the decision is reported and not enforced.

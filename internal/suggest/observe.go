@@ -34,17 +34,25 @@ type sighting struct {
 	peer    netip.Addr
 	peerPod policy.PodName
 	port    reach.Port
+	sender  policy.Sender
 }
 
 func (f sighting) compare(o sighting) int {
 	return cmp.Or(cmp.Compare(f.pod, o.pod), cmp.Compare(f.dir, o.dir), cmp.Compare(f.peerPod, o.peerPod),
-		f.peer.Compare(o.peer), f.port.Compare(o.port))
+		f.peer.Compare(o.peer), f.port.Compare(o.port), cmp.Compare(f.sender, o.sender))
 }
 
 // sight returns what the rules of one direction see of a flow.
 func sight(f flow.Flow, dir policy.Direction) sighting {
 	own, peer := f.Ends(dir)
-	return sighting{own.Pod, dir, peer.Addr, peer.Pod, reach.Port{Protocol: f.Protocol, Number: f.Query(dir).Port}}
+	q := f.Query(dir)
+	return sighting{own.Pod, dir, peer.Addr, peer.Pod, reach.Port{Protocol: f.Protocol, Number: q.Port}, q.Sender}
+}
+
+// pick is a backend that a sighting's flow to a Service got.
+type pick struct {
+	sighting
+	backend netip.AddrPort
 }
 
 // fate is a set of flags for what happened to the connections of a sighting.
@@ -65,7 +73,9 @@ type Traffic struct {
 	// Since, if set, has earlier events ignored.
 	Since time.Time
 
-	flows       map[sighting]fate
+	flows map[sighting]fate
+	// picks is what became of the flows to each backend that kube-proxy was seen to pick.
+	picks       map[pick]fate
 	first, last time.Time
 	lost        uint64
 	// open counts the connections that came from conntrack.
@@ -79,11 +89,15 @@ func (t *Traffic) Gap(format string, args ...any) {
 	t.gaps = append(t.gaps, fmt.Sprintf(format, args...))
 }
 
-func (t *Traffic) mark(f sighting, what fate) {
+// mark records a fate. backend is zero unless the flow is known to have got one.
+func (t *Traffic) mark(f sighting, backend netip.AddrPort, what fate) {
 	if t.flows == nil {
-		t.flows = map[sighting]fate{}
+		t.flows, t.picks = map[sighting]fate{}, map[pick]fate{}
 	}
 	t.flows[f] |= what
+	if f.dir == policy.Egress && backend.IsValid() {
+		t.picks[pick{f, backend}] |= what
+	}
 }
 
 func (t *Traffic) addEvent(e *nodev1.Event) {
@@ -102,14 +116,15 @@ func (t *Traffic) addEvent(e *nodev1.Event) {
 	if what == 0 || !atPod || e.GetDirection() == nodev1.Direction_DIRECTION_REPLY {
 		return
 	}
-	f := sight(flow.Of(e), dir)
+	opened := flow.Of(e)
+	f := sight(opened, dir)
 	switch {
 	case what == unreadable || !f.peer.Is4() || f.port.Protocol.HasPorts() && f.port.Number == 0:
 		f, what = sighting{pod: f.pod, dir: f.dir}, unreadable
 	case looksBackwards(e):
 		what = backwards
 	}
-	t.mark(f, what)
+	t.mark(f, opened.Backend, what)
 }
 
 // fateOf is zero for a step that says nothing of what policy should admit: one
@@ -187,9 +202,9 @@ func (t *Traffic) addConnection(c reach.Connection) {
 		switch {
 		case f.pod == "" || t.flows[f]&backwards != 0:
 		case c.Protocol.HasPorts() && f.port.Number >= firstEphemeral && c.From.Port <= lastPrivileged:
-			t.mark(f, backwards)
+			t.mark(f, c.Backend, backwards)
 		default:
-			t.mark(f, passed)
+			t.mark(f, c.Backend, passed)
 		}
 	}
 }

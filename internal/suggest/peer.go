@@ -3,7 +3,6 @@ package suggest
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"net/netip"
 	"slices"
 
@@ -75,7 +74,7 @@ func (d *draft) peerPod(pod *policy.Pod, f sighting) *policy.Pod {
 
 // asked returns a flow as the evaluator takes it, at today's addresses.
 func (d *draft) asked(pod *policy.Pod, f sighting) policy.Query {
-	asked := policy.Query{Peer: f.peer, Protocol: f.port.Protocol, Port: f.port.Number}
+	asked := policy.Query{Peer: f.peer, Protocol: f.port.Protocol, Port: f.port.Number, Sender: f.sender}
 	if other := d.peerPod(pod, f); other != nil {
 		asked.Peer = other.IPv4()
 	}
@@ -104,24 +103,28 @@ func (d *draft) droppedOnArrival(pod *policy.Pod, f sighting) bool {
 }
 
 func (d *draft) fromOwnNode(pod *policy.Pod, f sighting) bool {
-	node := d.model.Nodes[pod.Node]
 	if f.dir == policy.Egress || f.peerPod != "" || d.model.VpcOf(pod).Name != policy.DefaultVpc {
 		return false
 	}
-	if pod.Name != f.pod && slices.Contains(pod.ProbePorts, f.port.Number) {
+	if f.sender == policy.SenderByAddress && pod.Name != f.pod && slices.Contains(pod.ProbePorts, f.port.Number) {
 		// The replica that is gone may have run anywhere.
 		return d.nodeAt[f.peer] != ""
 	}
-	return node != nil && slices.Contains(node.Addresses, f.peer)
+	return d.model.FromOwnNode(pod, d.asked(pod, f))
 }
 
-// nodesByAddress names the node at each IPv4 address.
+// nodesByAddress says which node each IPv4 address of a node stands for. It leaves out the
+// ClusterIPs that nodes hold under IPVS.
 func nodesByAddress(m *policy.Model) map[netip.Addr]string {
 	nodes := map[netip.Addr]string{}
-	for _, name := range slices.Sorted(maps.Keys(m.Nodes)) {
-		for _, addr := range m.Nodes[name].Addresses {
-			if addr.Is4() {
-				nodes[addr] = name
+	for _, node := range m.Nodes {
+		for _, addr := range node.Addresses {
+			switch {
+			case !addr.Is4() || m.IsClusterIP(addr):
+			case nodes[addr] == "":
+				nodes[addr] = node.Ref().String()
+			default:
+				nodes[addr] = "several nodes"
 			}
 		}
 	}
@@ -138,7 +141,11 @@ func (d *draft) needs(pod *policy.Pod, f sighting) ([]need, leftOut) {
 	case !d.Drops && (what&passed == 0 || d.droppedOnArrival(pod, f)):
 		return nil, wasDropped
 	case d.fromOwnNode(pod, f):
-		return d.everyNode(f.port), ""
+		needs := d.everyNode(f.port)
+		if groups && d.nodeAt[f.peer] == "" {
+			needs = append(needs, need{peer: peer{block: host(f.peer), about: "sent by the Pod's own node"}, port: f.port, declared: true})
+		}
+		return needs, ""
 	case !groups && !f.port.Protocol.HasPorts():
 		return nil, noPorts
 	case isService && groups:
@@ -163,8 +170,15 @@ func (d *draft) backends(pod *policy.Pod, f sighting, target policy.Target) ([]n
 	if len(target.Backends) == 0 {
 		return nil, noBackend
 	}
+	wanted := d.wantedBackends(f, target)
+	if len(wanted) == 0 {
+		return nil, wasDropped
+	}
+	if len(wanted) < len(target.Backends) {
+		d.warn("left out the backends to which every flow was dropped, of", target.Service.Ref().String())
+	}
 	var needs []need
-	for _, backend := range target.Backends {
+	for _, backend := range wanted {
 		port := reach.Port{Protocol: f.port.Protocol, Number: backend.Port()}
 		n, why := d.need(pod, d.model.PodAt(d.model.VpcOf(pod), backend.Addr()), backend.Addr(), port)
 		if why != "" {
@@ -178,13 +192,21 @@ func (d *draft) backends(pod *policy.Pod, f sighting, target policy.Target) ([]n
 	return needs, ""
 }
 
+// wantedBackends returns the backends that a flow's rule must admit. That includes those
+// that kube-proxy was not seen to pick, since it may pick them next.
+func (d *draft) wantedBackends(f sighting, target policy.Target) []netip.AddrPort {
+	return slices.DeleteFunc(slices.Clone(target.Backends), func(backend netip.AddrPort) bool {
+		return !d.Drops && d.traffic.picks[pick{f, backend}]&(passed|dropped) == dropped
+	})
+}
+
 // everyNode admits the kubelet wherever the Pod lands next. NetworkPolicy needs no rule for that.
 func (d *draft) everyNode(port reach.Port) (needs []need) {
 	if d.Kind == policy.KindNetworkPolicy {
 		return nil
 	}
 	for addr, name := range d.nodeAt {
-		needs = append(needs, need{peer: peer{block: host(addr), about: "Node/" + name}, port: port, declared: true})
+		needs = append(needs, need{peer: peer{block: host(addr), about: name}, port: port, declared: true})
 	}
 	return needs
 }
@@ -198,7 +220,7 @@ func (d *draft) need(pod, other *policy.Pod, addr netip.Addr, port reach.Port) (
 	case other == nil:
 		n.peer.block = host(addr)
 		if node := d.nodeAt[addr]; node != "" && vpc.Name == policy.DefaultVpc {
-			n.peer.about = "Node/" + node
+			n.peer.about = node
 			break
 		}
 		for _, subnet := range d.model.Subnets {

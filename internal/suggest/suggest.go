@@ -103,6 +103,7 @@ func Policy(m *policy.Model, traffic *Traffic, r Request) (*Suggestion, error) {
 	if err != nil {
 		return nil, err
 	}
+	m = m.WithGateways()
 	d := &draft{
 		Request: r, model: m, traffic: traffic, nodeAt: nodesByAddress(m), workloads: newWorkloads(m, r.Kind == policy.KindNetworkPolicy),
 		flows: map[*policy.Pod][]sighting{}, arrivals: map[arrival]fate{}, warnings: map[string]map[string]bool{},

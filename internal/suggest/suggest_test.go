@@ -21,9 +21,9 @@ import (
 const api = "shop/api-7d9c6b5f4d-x2x7q"
 
 func shop() string {
-	objects := `{apiVersion: v1, kind: Node, metadata: {name: a}, status: {addresses: [{type: InternalIP, address: 192.168.0.1}]}}
+	objects := `{apiVersion: v1, kind: Node, metadata: {name: a}, spec: {podCIDR: 10.244.0.0/24}, status: {addresses: [{type: InternalIP, address: 192.168.0.1}]}}
 ---
-{apiVersion: v1, kind: Node, metadata: {name: b}, status: {addresses: [{type: InternalIP, address: 192.168.0.2}]}}
+{apiVersion: v1, kind: Node, metadata: {name: b}, spec: {podCIDR: 10.244.1.0/24}, status: {addresses: [{type: InternalIP, address: 192.168.0.2}]}}
 ---
 {apiVersion: v1, kind: Service, metadata: {namespace: shop, name: db}, spec: {clusterIP: 10.96.0.5, selector: {app: db}, ports: [{port: 5000, targetPort: 5432}]}}
 `
@@ -98,32 +98,42 @@ func TestFlowsBecomeRules(t *testing.T) {
 		log          []string
 		want, not    []string
 	}{
-		"stable labels only":  {log: []string{out("shop/db-0", 5432)}, want: []string{"{app: api}", "{app: db}"}, not: []string{"10.244", "hash", "version", "index"}},
-		"audit verdict":       {log: []string{in("ops/scraper", 9090, audit)}, want: []string{"{kubernetes.io/metadata.name: ops}", "port: 9090"}},
-		"reply":               {log: []string{in("shop/db-0", 81, `"direction":"reply"`)}, not: []string{"app: db"}},
-		"drop":                {log: []string{in("shop/db-0", 81, drop)}, want: []string{"left out flows that were dropped"}, not: []string{"app: db"}},
-		"drop on request":     {drops: true, log: []string{in("shop/db-0", 81, drop)}, want: []string{"port: 81"}},
-		"forged source":       {drops: true, log: []string{out("shop/db-0", 81, `"reason":712,"verdict":"drop"`)}, not: []string{"app: db"}},
-		"drop at the far end": {log: []string{out("10.96.0.5", 5000), logLine("pod_ingress", api, "shop/db-1", 5432, drop)}, want: []string{"egress: []"}},
-		"Service":             {log: []string{out("10.96.0.5", 5000)}, want: []string{"{app: db}", "port: 5432"}, not: []string{"10.96", "5000"}},
-		"Service for a group": {group: true, log: []string{out("10.96.0.5", 5000)}, want: []string{"cidr: 10.96.0.5/32 # Service/shop/db", "port: 5000"}},
-		"undeclared port":     {log: []string{out("10.96.0.5", 1)}, want: []string{"no ready backend", "egress: []"}},
-		"own node":            {log: []string{in("192.168.0.1", 81)}, not: []string{"192.168"}},
-		"node for a group":    {group: true, log: []string{in("192.168.0.1", 81)}, want: []string{"192.168.0.1/32", "192.168.0.2/32"}},
-		"icmp":                {log: []string{out("shop/db-0", 7, icmp)}, want: []string{"cannot name", "egress: []"}},
-		"icmp for a group":    {group: true, log: []string{out("shop/db-0", 7, icmp)}, want: []string{"protocol: icmp", "{name: shop-db-observed}"}},
-		"replaced replica":    {log: []string{logLine("pod_egress", "shop/api-5f6d7c8b9-zzzzz", "shop/db-7", 1)}, want: []string{"{app: db}"}},
-		"unknown Pod":         {log: []string{in("shop/gone", 81)}, want: []string{"not among the objects"}, not: []string{"10.244"}},
-		"no usable label":     {log: []string{in("shop/job-b2c4d", 81)}, want: []string{"without a stable label"}, not: []string{"port: 81"}},
-		"wide selector":       {log: []string{in("shop/web", 81)}, want: []string{"not seen there: shop/canary"}},
-		"narrowed selector":   {log: []string{in("shop/canary", 81)}, want: []string{`{app: web, track: "yes"}`}},
-		"neighbouring ports":  {log: []string{out("shop/db-0", 1), out("shop/db-1", 2)}, want: []string{"port: 1, endPort: 2"}},
-		"one high port":       {log: []string{out("shop/db-0", 50051)}, want: []string{"may differ", "port: 50051"}},
-		"many high ports":     {log: []string{out("shop/db-0", 40001), out("shop/db-0", 41000), out("shop/db-0", 42000), out("shop/db-0", 43000)}, want: []string{"port: 32768, endPort: 60999"}},
-		"untracked reply":     {log: []string{out("shop/db-0", 40001, `"sport":8080,"tcp_flags":"ACK"`)}, want: []string{"looks like replies", "egress: []"}},
-		"the Internet":        {log: crowd, want: []string{"0.0.0.0/0, except: [10.0.0.0/8, "}, not: []string{"203.0"}},
-		"period and losses":   {log: []string{`{"lost":1840}` + "\n", in("shop/web", 1, `"time":"2026-03-01T13:00:05Z"`)}, want: []string{"12:00:05Z to 2026-03-01T13:00:05Z (1h0m0s)", "lost: 1,840."}},
-		"text stays text":     {log: []string{in("shop/x\nkind: Evil", 1)}, not: []string{"\nkind: Evil"}},
+		"stable labels only":    {log: []string{out("shop/db-0", 5432)}, want: []string{"{app: api}", "{app: db}"}, not: []string{"10.244", "hash", "version", "index"}},
+		"audit verdict":         {log: []string{in("ops/scraper", 9090, audit)}, want: []string{"{kubernetes.io/metadata.name: ops}", "port: 9090"}},
+		"reply":                 {log: []string{in("shop/db-0", 81, `"direction":"reply"`)}, not: []string{"app: db"}},
+		"drop":                  {log: []string{in("shop/db-0", 81, drop)}, want: []string{"left out flows that were dropped"}, not: []string{"app: db"}},
+		"drop on request":       {drops: true, log: []string{in("shop/db-0", 81, drop)}, want: []string{"port: 81"}},
+		"forged source":         {drops: true, log: []string{out("shop/db-0", 81, `"reason":712,"verdict":"drop"`)}, not: []string{"app: db"}},
+		"drop at the far end":   {log: []string{out("10.96.0.5", 5000), logLine("pod_ingress", api, "shop/db-1", 5432, drop)}, want: []string{"egress: []"}},
+		"Service":               {log: []string{out("10.96.0.5", 5000)}, want: []string{"{app: db}", "port: 5432"}, not: []string{"10.96", "5000"}},
+		"Service for a group":   {group: true, log: []string{out("10.96.0.5", 5000)}, want: []string{"cidr: 10.96.0.5/32 # Service/shop/db", "port: 5000"}},
+		"undeclared port":       {log: []string{out("10.96.0.5", 1)}, want: []string{"no ready backend", "egress: []"}},
+		"own node":              {log: []string{in("192.168.0.1", 81)}, not: []string{"192.168"}},
+		"node for a group":      {group: true, log: []string{in("192.168.0.1", 81)}, want: []string{"192.168.0.1/32", "192.168.0.2/32"}},
+		"masqueraded client":    {log: []string{in("192.168.0.1", 81, `"real_kind":"masqueraded","real_addr":"203.0.113.9","real_port":4000`)}, want: []string{"203.0.113.9/32"}, not: []string{"192.168"}},
+		"sent by the node":      {log: []string{in("198.51.100.1", 81, `"real_kind":"own_node"`)}, not: []string{"198.51"}},
+		"the same for a group":  {group: true, log: []string{in("198.51.100.1", 81, `"real_kind":"own_node"`)}, want: []string{"198.51.100.1/32"}},
+		"forwarded as the node": {log: []string{in("192.168.0.1", 81, `"real_kind":"direct"`)}, want: []string{"192.168.0.1/32"}},
+		"own cni0":              {log: []string{in("10.244.0.1", 81)}, not: []string{"10.244"}},
+		"another's flannel.1":   {log: []string{in("10.244.1.0", 81)}, want: []string{"10.244.1.0/32", "Node/b"}},
+		"denied backend": {log: []string{
+			out("10.96.0.5", 5000, `"real_kind":"backend","real_addr":"10.244.0.11","real_port":5432`),
+			out("10.96.0.5", 5000, `"real_kind":"backend","real_addr":"10.244.0.12","real_port":5432`, drop),
+		}, want: []string{"left out the backends", "port: 5432"}},
+		"icmp":               {log: []string{out("shop/db-0", 7, icmp)}, want: []string{"cannot name", "egress: []"}},
+		"icmp for a group":   {group: true, log: []string{out("shop/db-0", 7, icmp)}, want: []string{"protocol: icmp", "{name: shop-db-observed}"}},
+		"replaced replica":   {log: []string{logLine("pod_egress", "shop/api-5f6d7c8b9-zzzzz", "shop/db-7", 1)}, want: []string{"{app: db}"}},
+		"unknown Pod":        {log: []string{in("shop/gone", 81)}, want: []string{"not among the objects"}, not: []string{"10.244"}},
+		"no usable label":    {log: []string{in("shop/job-b2c4d", 81)}, want: []string{"without a stable label"}, not: []string{"port: 81"}},
+		"wide selector":      {log: []string{in("shop/web", 81)}, want: []string{"not seen there: shop/canary"}},
+		"narrowed selector":  {log: []string{in("shop/canary", 81)}, want: []string{`{app: web, track: "yes"}`}},
+		"neighbouring ports": {log: []string{out("shop/db-0", 1), out("shop/db-1", 2)}, want: []string{"port: 1, endPort: 2"}},
+		"one high port":      {log: []string{out("shop/db-0", 50051)}, want: []string{"may differ", "port: 50051"}},
+		"many high ports":    {log: []string{out("shop/db-0", 40001), out("shop/db-0", 41000), out("shop/db-0", 42000), out("shop/db-0", 43000)}, want: []string{"port: 32768, endPort: 60999"}},
+		"untracked reply":    {log: []string{out("shop/db-0", 40001, `"sport":8080,"tcp_flags":"ACK"`)}, want: []string{"looks like replies", "egress: []"}},
+		"the Internet":       {log: crowd, want: []string{"0.0.0.0/0, except: [10.0.0.0/8, "}, not: []string{"203.0"}},
+		"period and losses":  {log: []string{`{"lost":1840}` + "\n", in("shop/web", 1, `"time":"2026-03-01T13:00:05Z"`)}, want: []string{"12:00:05Z to 2026-03-01T13:00:05Z (1h0m0s)", "lost: 1,840."}},
+		"text stays text":    {log: []string{in("shop/x\nkind: Evil", 1)}, not: []string{"\nkind: Evil"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := Request{Pods: []policy.PodName{api}, Kind: policy.KindNetworkPolicy, Drops: c.drops}

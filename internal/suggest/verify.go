@@ -19,6 +19,12 @@ func (d *draft) verify(documents string) error {
 	for _, o := range d.objects {
 		for _, a := range o.admits {
 			pod, dir, asked := after.Pods[a.pod.Name], a.flow.dir, d.asked(a.pod, a.flow)
+			// Where some backends are left out, one of the others stands for them.
+			if target, ok := d.service(a.pod, a.flow); ok {
+				if wanted := d.wantedBackends(a.flow, target); len(wanted) > 0 && len(wanted) < len(target.Backends) {
+					asked.Backend = wanted[0]
+				}
+			}
 			var alone []policy.Layer
 			for _, layer := range after.IntendedLayers(pod, dir) {
 				if !slices.Contains(layer.Owners, o.ref()) {

@@ -94,14 +94,26 @@ func (n *namer) name(r *visit.Record, raw *bpf.Visit, wall int64) {
 	}
 	v.SrcPod = n.pod(raw, raw.Hook == bpf.HookPodEgress, v.IsIP, src)
 	v.DstPod = n.pod(raw, raw.Hook == bpf.HookPodIngress, v.IsIP, dst)
+
+	// Nearly every flow is direct. That is news only where the node itself might have been the sender.
+	kind := nodev1.RealKind(raw.Real.Kind)
+	if kind != nodev1.RealKind_REAL_KIND_DIRECT ||
+		raw.Hook == bpf.HookPodIngress && nodev1.Direction(raw.Direction) == nodev1.Direction_DIRECTION_REQUEST && v.SrcPod == "" {
+		v.RealKind = uint8(kind)
+	}
+	if raw.Real.Addr != 0 {
+		v.RealAddr, v.RealPort = bpf.ToAddr(raw.Real.Addr).As4(), bpf.SwapPort(raw.Real.Port)
+	}
 }
 
 // pod names one end. The hook's own end is the interface's owner, whatever
-// address the packet claims.
+// address the packet claims. A masqueraded peer goes by its real address.
 func (n *namer) pod(raw *bpf.Visit, own, isIP bool, addr netip.Addr) string {
 	switch {
 	case own:
 		return n.names.PodOf(raw.Endpoint)
+	case raw.Real.Kind == bpf.PeerMasqueraded:
+		return n.names.PodAt(raw.VpcId, bpf.ToAddr(raw.Real.Addr))
 	case isIP:
 		return n.names.PodAt(raw.VpcId, addr)
 	}

@@ -58,6 +58,8 @@ func TestDropArrivesWithItsPacketAndItsNames(t *testing.T) {
 		Saddr: db.AsSlice(), Daddr: web.AsSlice(), Sport: 40000, Dport: 80, IpId: 9, TcpSeq: 77, TcpFlags: syn, Length: 54,
 		SrcPod: "shop/db", DstPod: "shop/web", Policy: "SecurityGroup/web", Note: "a note", PeerUnknown: true, Visit: 1,
 		Cause: nodev1.EventCause_EVENT_CAUSE_NO_RULE,
+		// A test run has a socket and came in on no interface.
+		RealKind: nodev1.RealKind_REAL_KIND_OWN_NODE,
 	}
 	if !proto.Equal(got, want) {
 		t.Errorf("got  %v\nwant %v", got, want)

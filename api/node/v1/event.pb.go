@@ -104,6 +104,71 @@ func (EventCause) EnumDescriptor() ([]byte, []int) {
 	return file_api_node_v1_event_proto_rawDescGZIP(), []int{0}
 }
 
+// RealKind has the numbers of the column real_kind of policy_ct_map.
+type RealKind int32
+
+const (
+	// Nothing needs saying, or the agent predates the field.
+	RealKind_REAL_KIND_UNSPECIFIED RealKind = 0
+	// The node forwarded the flow to the Pod, from an address that is no Pod's.
+	RealKind_REAL_KIND_DIRECT RealKind = 1
+	// The node itself sent it, from whatever address, or a Service led the Pod to itself.
+	RealKind_REAL_KIND_OWN_NODE RealKind = 2
+	// The node replaced the source.
+	RealKind_REAL_KIND_MASQUERADED RealKind = 3
+	// The node replaced a Service's address by a backend.
+	RealKind_REAL_KIND_BACKEND RealKind = 4
+	// The node left a Service's address as it was.
+	RealKind_REAL_KIND_UNTRANSLATED RealKind = 5
+)
+
+// Enum value maps for RealKind.
+var (
+	RealKind_name = map[int32]string{
+		0: "REAL_KIND_UNSPECIFIED",
+		1: "REAL_KIND_DIRECT",
+		2: "REAL_KIND_OWN_NODE",
+		3: "REAL_KIND_MASQUERADED",
+		4: "REAL_KIND_BACKEND",
+		5: "REAL_KIND_UNTRANSLATED",
+	}
+	RealKind_value = map[string]int32{
+		"REAL_KIND_UNSPECIFIED":  0,
+		"REAL_KIND_DIRECT":       1,
+		"REAL_KIND_OWN_NODE":     2,
+		"REAL_KIND_MASQUERADED":  3,
+		"REAL_KIND_BACKEND":      4,
+		"REAL_KIND_UNTRANSLATED": 5,
+	}
+)
+
+func (x RealKind) Enum() *RealKind {
+	p := new(RealKind)
+	*p = x
+	return p
+}
+
+func (x RealKind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (RealKind) Descriptor() protoreflect.EnumDescriptor {
+	return file_api_node_v1_event_proto_enumTypes[1].Descriptor()
+}
+
+func (RealKind) Type() protoreflect.EnumType {
+	return &file_api_node_v1_event_proto_enumTypes[1]
+}
+
+func (x RealKind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use RealKind.Descriptor instead.
+func (RealKind) EnumDescriptor() ([]byte, []int) {
+	return file_api_node_v1_event_proto_rawDescGZIP(), []int{1}
+}
+
 type Hook int32
 
 const (
@@ -140,11 +205,11 @@ func (x Hook) String() string {
 }
 
 func (Hook) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_node_v1_event_proto_enumTypes[1].Descriptor()
+	return file_api_node_v1_event_proto_enumTypes[2].Descriptor()
 }
 
 func (Hook) Type() protoreflect.EnumType {
-	return &file_api_node_v1_event_proto_enumTypes[1]
+	return &file_api_node_v1_event_proto_enumTypes[2]
 }
 
 func (x Hook) Number() protoreflect.EnumNumber {
@@ -153,7 +218,7 @@ func (x Hook) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Hook.Descriptor instead.
 func (Hook) EnumDescriptor() ([]byte, []int) {
-	return file_api_node_v1_event_proto_rawDescGZIP(), []int{1}
+	return file_api_node_v1_event_proto_rawDescGZIP(), []int{2}
 }
 
 type Verdict int32
@@ -197,11 +262,11 @@ func (x Verdict) String() string {
 }
 
 func (Verdict) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_node_v1_event_proto_enumTypes[2].Descriptor()
+	return file_api_node_v1_event_proto_enumTypes[3].Descriptor()
 }
 
 func (Verdict) Type() protoreflect.EnumType {
-	return &file_api_node_v1_event_proto_enumTypes[2]
+	return &file_api_node_v1_event_proto_enumTypes[3]
 }
 
 func (x Verdict) Number() protoreflect.EnumNumber {
@@ -210,7 +275,7 @@ func (x Verdict) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Verdict.Descriptor instead.
 func (Verdict) EnumDescriptor() ([]byte, []int) {
-	return file_api_node_v1_event_proto_rawDescGZIP(), []int{2}
+	return file_api_node_v1_event_proto_rawDescGZIP(), []int{3}
 }
 
 // Direction tells a flow's initiator from its responder.
@@ -247,11 +312,11 @@ func (x Direction) String() string {
 }
 
 func (Direction) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_node_v1_event_proto_enumTypes[3].Descriptor()
+	return file_api_node_v1_event_proto_enumTypes[4].Descriptor()
 }
 
 func (Direction) Type() protoreflect.EnumType {
-	return &file_api_node_v1_event_proto_enumTypes[3]
+	return &file_api_node_v1_event_proto_enumTypes[4]
 }
 
 func (x Direction) Number() protoreflect.EnumNumber {
@@ -260,7 +325,7 @@ func (x Direction) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Direction.Descriptor instead.
 func (Direction) EnumDescriptor() ([]byte, []int) {
-	return file_api_node_v1_event_proto_rawDescGZIP(), []int{3}
+	return file_api_node_v1_event_proto_rawDescGZIP(), []int{4}
 }
 
 type LossStage int32
@@ -305,11 +370,11 @@ func (x LossStage) String() string {
 }
 
 func (LossStage) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_node_v1_event_proto_enumTypes[4].Descriptor()
+	return file_api_node_v1_event_proto_enumTypes[5].Descriptor()
 }
 
 func (LossStage) Type() protoreflect.EnumType {
-	return &file_api_node_v1_event_proto_enumTypes[4]
+	return &file_api_node_v1_event_proto_enumTypes[5]
 }
 
 func (x LossStage) Number() protoreflect.EnumNumber {
@@ -318,7 +383,7 @@ func (x LossStage) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use LossStage.Descriptor instead.
 func (LossStage) EnumDescriptor() ([]byte, []int) {
-	return file_api_node_v1_event_proto_rawDescGZIP(), []int{4}
+	return file_api_node_v1_event_proto_rawDescGZIP(), []int{5}
 }
 
 type EventsRequest struct {
@@ -566,7 +631,12 @@ type Event struct {
 	// while the agent runs. A trace sends a visit's steps in one batch, in order.
 	Visit uint64 `protobuf:"varint,29,opt,name=visit,proto3" json:"visit,omitempty"`
 	// Unspecified for a step that decides nothing, and from an agent that predates the field.
-	Cause         EventCause `protobuf:"varint,30,opt,name=cause,proto3,enum=juneau.node.v1.EventCause" json:"cause,omitempty"`
+	Cause EventCause `protobuf:"varint,30,opt,name=cause,proto3,enum=juneau.node.v1.EventCause" json:"cause,omitempty"`
+	// How the packet's addresses relate to the peer that its flow was judged by.
+	RealKind RealKind `protobuf:"varint,60,opt,name=real_kind,json=realKind,proto3,enum=juneau.node.v1.RealKind" json:"real_kind,omitempty"`
+	// The source before the masquerade, or the Service's backend. A reply has its request's.
+	RealAddr      []byte `protobuf:"bytes,61,opt,name=real_addr,json=realAddr,proto3" json:"real_addr,omitempty"`
+	RealPort      uint32 `protobuf:"varint,62,opt,name=real_port,json=realPort,proto3" json:"real_port,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -811,6 +881,27 @@ func (x *Event) GetCause() EventCause {
 	return EventCause_EVENT_CAUSE_UNSPECIFIED
 }
 
+func (x *Event) GetRealKind() RealKind {
+	if x != nil {
+		return x.RealKind
+	}
+	return RealKind_REAL_KIND_UNSPECIFIED
+}
+
+func (x *Event) GetRealAddr() []byte {
+	if x != nil {
+		return x.RealAddr
+	}
+	return nil
+}
+
+func (x *Event) GetRealPort() uint32 {
+	if x != nil {
+		return x.RealPort
+	}
+	return 0
+}
+
 // Loss counts events that never reached the reader.
 type Loss struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -884,7 +975,7 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"EventBatch\x12-\n" +
 	"\x06events\x18\x01 \x03(\v2\x15.juneau.node.v1.EventR\x06events\x12,\n" +
-	"\x06losses\x18\x02 \x03(\v2\x14.juneau.node.v1.LossR\x06losses\"\xea\x06\n" +
+	"\x06losses\x18\x02 \x03(\v2\x14.juneau.node.v1.LossR\x06losses\"\xdb\a\n" +
 	"\x05Event\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12(\n" +
 	"\x04hook\x18\x02 \x01(\x0e2\x14.juneau.node.v1.HookR\x04hook\x12\x16\n" +
@@ -917,7 +1008,10 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"\x04note\x18\x1b \x01(\tR\x04note\x12!\n" +
 	"\fpeer_unknown\x18\x1c \x01(\bR\vpeerUnknown\x12\x14\n" +
 	"\x05visit\x18\x1d \x01(\x04R\x05visit\x120\n" +
-	"\x05cause\x18\x1e \x01(\x0e2\x1a.juneau.node.v1.EventCauseR\x05cause\"M\n" +
+	"\x05cause\x18\x1e \x01(\x0e2\x1a.juneau.node.v1.EventCauseR\x05cause\x125\n" +
+	"\treal_kind\x18< \x01(\x0e2\x18.juneau.node.v1.RealKindR\brealKind\x12\x1b\n" +
+	"\treal_addr\x18= \x01(\fR\brealAddr\x12\x1b\n" +
+	"\treal_port\x18> \x01(\rR\brealPort\"M\n" +
 	"\x04Loss\x12/\n" +
 	"\x05stage\x18\x01 \x01(\x0e2\x19.juneau.node.v1.LossStageR\x05stage\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x04R\x05count*\x8e\x03\n" +
@@ -937,7 +1031,14 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"\x12\x18\n" +
 	"\x14EVENT_CAUSE_NOT_IPV4\x10\v\x12\x18\n" +
 	"\x14EVENT_CAUSE_NO_ROUTE\x10\f\x12\x1a\n" +
-	"\x16EVENT_CAUSE_BAD_SOURCE\x10\r*_\n" +
+	"\x16EVENT_CAUSE_BAD_SOURCE\x10\r*\xa1\x01\n" +
+	"\bRealKind\x12\x19\n" +
+	"\x15REAL_KIND_UNSPECIFIED\x10\x00\x12\x14\n" +
+	"\x10REAL_KIND_DIRECT\x10\x01\x12\x16\n" +
+	"\x12REAL_KIND_OWN_NODE\x10\x02\x12\x19\n" +
+	"\x15REAL_KIND_MASQUERADED\x10\x03\x12\x15\n" +
+	"\x11REAL_KIND_BACKEND\x10\x04\x12\x1a\n" +
+	"\x16REAL_KIND_UNTRANSLATED\x10\x05*_\n" +
 	"\x04Hook\x12\x14\n" +
 	"\x10HOOK_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fHOOK_POD_EGRESS\x10\x01\x12\x14\n" +
@@ -972,33 +1073,35 @@ func file_api_node_v1_event_proto_rawDescGZIP() []byte {
 	return file_api_node_v1_event_proto_rawDescData
 }
 
-var file_api_node_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
+var file_api_node_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
 var file_api_node_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_api_node_v1_event_proto_goTypes = []any{
 	(EventCause)(0),       // 0: juneau.node.v1.EventCause
-	(Hook)(0),             // 1: juneau.node.v1.Hook
-	(Verdict)(0),          // 2: juneau.node.v1.Verdict
-	(Direction)(0),        // 3: juneau.node.v1.Direction
-	(LossStage)(0),        // 4: juneau.node.v1.LossStage
-	(*EventsRequest)(nil), // 5: juneau.node.v1.EventsRequest
-	(*TraceRequest)(nil),  // 6: juneau.node.v1.TraceRequest
-	(*EventBatch)(nil),    // 7: juneau.node.v1.EventBatch
-	(*Event)(nil),         // 8: juneau.node.v1.Event
-	(*Loss)(nil),          // 9: juneau.node.v1.Loss
+	(RealKind)(0),         // 1: juneau.node.v1.RealKind
+	(Hook)(0),             // 2: juneau.node.v1.Hook
+	(Verdict)(0),          // 3: juneau.node.v1.Verdict
+	(Direction)(0),        // 4: juneau.node.v1.Direction
+	(LossStage)(0),        // 5: juneau.node.v1.LossStage
+	(*EventsRequest)(nil), // 6: juneau.node.v1.EventsRequest
+	(*TraceRequest)(nil),  // 7: juneau.node.v1.TraceRequest
+	(*EventBatch)(nil),    // 8: juneau.node.v1.EventBatch
+	(*Event)(nil),         // 9: juneau.node.v1.Event
+	(*Loss)(nil),          // 10: juneau.node.v1.Loss
 }
 var file_api_node_v1_event_proto_depIdxs = []int32{
-	8, // 0: juneau.node.v1.EventBatch.events:type_name -> juneau.node.v1.Event
-	9, // 1: juneau.node.v1.EventBatch.losses:type_name -> juneau.node.v1.Loss
-	1, // 2: juneau.node.v1.Event.hook:type_name -> juneau.node.v1.Hook
-	2, // 3: juneau.node.v1.Event.verdict:type_name -> juneau.node.v1.Verdict
-	3, // 4: juneau.node.v1.Event.direction:type_name -> juneau.node.v1.Direction
-	0, // 5: juneau.node.v1.Event.cause:type_name -> juneau.node.v1.EventCause
-	4, // 6: juneau.node.v1.Loss.stage:type_name -> juneau.node.v1.LossStage
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	9,  // 0: juneau.node.v1.EventBatch.events:type_name -> juneau.node.v1.Event
+	10, // 1: juneau.node.v1.EventBatch.losses:type_name -> juneau.node.v1.Loss
+	2,  // 2: juneau.node.v1.Event.hook:type_name -> juneau.node.v1.Hook
+	3,  // 3: juneau.node.v1.Event.verdict:type_name -> juneau.node.v1.Verdict
+	4,  // 4: juneau.node.v1.Event.direction:type_name -> juneau.node.v1.Direction
+	0,  // 5: juneau.node.v1.Event.cause:type_name -> juneau.node.v1.EventCause
+	1,  // 6: juneau.node.v1.Event.real_kind:type_name -> juneau.node.v1.RealKind
+	5,  // 7: juneau.node.v1.Loss.stage:type_name -> juneau.node.v1.LossStage
+	8,  // [8:8] is the sub-list for method output_type
+	8,  // [8:8] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_api_node_v1_event_proto_init() }
@@ -1012,7 +1115,7 @@ func file_api_node_v1_event_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_node_v1_event_proto_rawDesc), len(file_api_node_v1_event_proto_rawDesc)),
-			NumEnums:      5,
+			NumEnums:      6,
 			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,

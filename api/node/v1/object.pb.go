@@ -1017,8 +1017,10 @@ type NodeSpec struct {
 	Addresses [][]byte               `protobuf:"bytes,1,rep,name=addresses,proto3" json:"addresses,omitempty"`
 	// Set only on the Node of the agent that answers.
 	AuditPodLabels bool `protobuf:"varint,2,opt,name=audit_pod_labels,json=auditPodLabels,proto3" json:"audit_pod_labels,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The IPv4 range that Kubernetes gave the node for its Pods.
+	PodCidr       string `protobuf:"bytes,60,opt,name=pod_cidr,json=podCidr,proto3" json:"pod_cidr,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *NodeSpec) Reset() {
@@ -1063,6 +1065,13 @@ func (x *NodeSpec) GetAuditPodLabels() bool {
 		return x.AuditPodLabels
 	}
 	return false
+}
+
+func (x *NodeSpec) GetPodCidr() string {
+	if x != nil {
+		return x.PodCidr
+	}
+	return ""
 }
 
 type NetworkPolicySpec struct {
@@ -1552,10 +1561,11 @@ const file_api_node_v1_object_proto_rawDesc = "" +
 	" \x03(\fR\x0eotherAddresses\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"R\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"m\n" +
 	"\bNodeSpec\x12\x1c\n" +
 	"\taddresses\x18\x01 \x03(\fR\taddresses\x12(\n" +
-	"\x10audit_pod_labels\x18\x02 \x01(\bR\x0eauditPodLabels\"\x96\x01\n" +
+	"\x10audit_pod_labels\x18\x02 \x01(\bR\x0eauditPodLabels\x12\x19\n" +
+	"\bpod_cidr\x18< \x01(\tR\apodCidr\"\x96\x01\n" +
 	"\x11NetworkPolicySpec\x12!\n" +
 	"\fpod_selector\x18\x01 \x01(\tR\vpodSelector\x12/\n" +
 	"\aingress\x18\x02 \x01(\v2\x15.juneau.node.v1.RulesR\aingress\x12-\n" +

@@ -235,8 +235,10 @@ type StatusResponse struct {
 	// When "juneau-node mode audit" opened the node. Zero unless it is open by that
 	// command: a node is also in audit mode by its label or the agent's flag.
 	BreakGlassSince int64 `protobuf:"varint,12,opt,name=break_glass_since,json=breakGlassSince,proto3" json:"break_glass_since,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Those of the Node object, then those of the node's interfaces.
+	Addresses     [][]byte `protobuf:"bytes,60,rep,name=addresses,proto3" json:"addresses,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StatusResponse) Reset() {
@@ -351,6 +353,13 @@ func (x *StatusResponse) GetBreakGlassSince() int64 {
 		return x.BreakGlassSince
 	}
 	return 0
+}
+
+func (x *StatusResponse) GetAddresses() [][]byte {
+	if x != nil {
+		return x.Addresses
+	}
+	return nil
 }
 
 type Program struct {
@@ -578,7 +587,10 @@ type Endpoint struct {
 	// Audit verdicts, by reason number.
 	Audits map[uint32]uint64 `protobuf:"bytes,9,rep,name=audits,proto3" json:"audits,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// The objects that apply to the Pod and are audited for it, not enforced.
-	Audited       []string `protobuf:"bytes,10,rep,name=audited,proto3" json:"audited,omitempty"`
+	Audited []string `protobuf:"bytes,10,rep,name=audited,proto3" json:"audited,omitempty"`
+	// Why NetworkPolicy judges the Pod's flows to a Service by all of its backends.
+	// Empty if it judges the one that kube-proxy picks; absent from an agent that never does.
+	NatLimit      *string `protobuf:"bytes,60,opt,name=nat_limit,json=natLimit,proto3,oneof" json:"nat_limit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -681,6 +693,13 @@ func (x *Endpoint) GetAudited() []string {
 		return x.Audited
 	}
 	return nil
+}
+
+func (x *Endpoint) GetNatLimit() string {
+	if x != nil && x.NatLimit != nil {
+		return *x.NatLimit
+	}
+	return ""
 }
 
 type ListEpochsRequest struct {
@@ -926,7 +945,7 @@ var File_api_node_v1_status_proto protoreflect.FileDescriptor
 const file_api_node_v1_status_proto_rawDesc = "" +
 	"\n" +
 	"\x18api/node/v1/status.proto\x12\x0ejuneau.node.v1\x1a\x17api/node/v1/event.proto\"\x0f\n" +
-	"\rStatusRequest\"\xd6\x03\n" +
+	"\rStatusRequest\"\xf4\x03\n" +
 	"\x0eStatusResponse\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x12\n" +
@@ -940,7 +959,8 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	"\bproblems\x18\n" +
 	" \x03(\v2\x17.juneau.node.v1.ProblemR\bproblems\x126\n" +
 	"\tendpoints\x18\v \x03(\v2\x18.juneau.node.v1.EndpointR\tendpoints\x12*\n" +
-	"\x11break_glass_since\x18\f \x01(\x03R\x0fbreakGlassSince\"\xc1\x01\n" +
+	"\x11break_glass_since\x18\f \x01(\x03R\x0fbreakGlassSince\x12\x1c\n" +
+	"\taddresses\x18< \x03(\fR\taddresses\"\xc1\x01\n" +
 	"\aProgram\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\rR\x02id\x123\n" +
@@ -956,7 +976,7 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	"\aProblem\x12\x16\n" +
 	"\x06object\x18\x01 \x01(\tR\x06object\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x18\n" +
-	"\awarning\x18\x03 \x01(\bR\awarning\"\xb1\x04\n" +
+	"\awarning\x18\x03 \x01(\bR\awarning\"\xe1\x04\n" +
 	"\bEndpoint\x12\x10\n" +
 	"\x03pod\x18\x01 \x01(\tR\x03pod\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\rR\x02id\x12\x1c\n" +
@@ -968,7 +988,8 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	"\x05drops\x18\b \x03(\v2#.juneau.node.v1.Endpoint.DropsEntryR\x05drops\x12<\n" +
 	"\x06audits\x18\t \x03(\v2$.juneau.node.v1.Endpoint.AuditsEntryR\x06audits\x12\x18\n" +
 	"\aaudited\x18\n" +
-	" \x03(\tR\aaudited\x1a:\n" +
+	" \x03(\tR\aaudited\x12 \n" +
+	"\tnat_limit\x18< \x01(\tH\x00R\bnatLimit\x88\x01\x01\x1a:\n" +
 	"\fReasonsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\x1a8\n" +
@@ -978,7 +999,9 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\x1a9\n" +
 	"\vAuditsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\x13\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01B\f\n" +
+	"\n" +
+	"_nat_limit\"\x13\n" +
 	"\x11ListEpochsRequest\"C\n" +
 	"\x12ListEpochsResponse\x12-\n" +
 	"\x06epochs\x18\x01 \x03(\v2\x15.juneau.node.v1.EpochR\x06epochs\"\xe7\x01\n" +
@@ -1073,6 +1096,7 @@ func file_api_node_v1_status_proto_init() {
 		return
 	}
 	file_api_node_v1_event_proto_init()
+	file_api_node_v1_status_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -149,11 +149,17 @@ func (p *page) verdict(e reach.Explanation) {
 		p.line(p.good("ALLOWED"))
 		return
 	}
-	word := "DROPPED"
-	if denials[0].Pod != nil && denials[0].Direction == policy.Ingress && e.BackendsDiffer() {
-		word = "DROPPED for some backends"
+	if e.Partly {
+		allowed := slices.DeleteFunc(slices.Clone(e.Backends), func(b reach.Backend) bool { return !b.Allowed() })
+		denied := slices.DeleteFunc(slices.Clone(e.Backends), reach.Backend.Allowed)
+		p.line(p.warn("ALLOWED"), p.plain(" to "+few(allowed, reach.Backend.String)))
+		p.line(p.bad("DROPPED"), p.plain(" when kube-proxy picks "+few(denied, reach.Backend.String)+", by "+culprit(denials[0])))
+	} else {
+		p.line(p.bad("DROPPED"), p.plain(" by "+culprit(denials[0])))
 	}
-	p.line(p.bad(word), p.plain(" by "+culprit(denials[0])))
+	if e.NATLimit != "" {
+		p.line(p.plain("Every connection fails, since this Pod needs all backends allowed: " + e.NATLimit))
+	}
 	if len(denials) > 1 {
 		p.line(p.plain("Also denied by " + few(denials[1:], culprit)))
 	}
@@ -171,6 +177,8 @@ type explanationJSON struct {
 	Steps       []stepJSON    `json:"steps"`
 	Backends    []backendJSON `json:"backends,omitempty"`
 	Differ      bool          `json:"backends_differ,omitempty"`
+	Partly      bool          `json:"partly_allowed,omitempty"`
+	NATLimit    string        `json:"nat_limit,omitempty"`
 }
 
 type stepJSON struct {
@@ -198,7 +206,7 @@ type backendJSON struct {
 func ExplanationJSON(w io.Writer, e reach.Explanation) error {
 	out := explanationJSON{
 		Allowed: e.Allowed, Audited: e.Tolerated(), Source: e.From.String(), Destination: e.To.String(), Saddr: e.From.Addr, Daddr: e.To.Addr,
-		Proto: e.Port.Protocol.String(), Port: e.Port.Number, Differ: e.BackendsDiffer(),
+		Proto: e.Port.Protocol.String(), Port: e.Port.Number, Differ: e.BackendsDiffer(), Partly: e.Partly, NATLimit: e.NATLimit,
 	}
 	for _, s := range e.Steps {
 		step := stepJSON{

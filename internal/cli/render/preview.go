@@ -118,6 +118,8 @@ func (p *page) cuts(cuts []reach.Cut, live int) {
 		to := socket(c.To, c.Protocol)
 		if c.Dialled != c.To {
 			to += " through " + c.Dialled.AddrPort().String()
+		} else if c.Query(policy.Egress).Translated() {
+			to = c.Backend.String() + " through " + to
 		}
 		rows[cause] = append(rows[cause], []string{
 			"  " + p.bad("✗ ") + c.Protocol.String(), p.plain(socket(c.From, c.Protocol) + " → " + to),

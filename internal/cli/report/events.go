@@ -97,6 +97,9 @@ func (w *Events) row(node string, e *nodev1.Event) []string {
 	if e.GetRule() != "" {
 		decider += " rule " + e.GetRule()
 	}
+	if nat := event.NAT(e); nat != "" && event.Denied(e) {
+		decider += " (" + nat + ")"
+	}
 	return []string{
 		time.Unix(0, e.GetTime()).Format("15:04:05.000"),
 		text.Safe(node),

@@ -61,9 +61,9 @@ func elapsed(d time.Duration) string {
 }
 
 // ends names the source and the destination of an event's packet. An end is its
-// Pod, else its address, with the port if the packet has one.
+// Pod, else its address before any masquerade, with the port if the packet has one.
 func ends(e *nodev1.Event) (source, destination string) {
-	packet := flow.OfPacket(e)
+	packet := flow.Unmasqueraded(e)
 	name := func(end flow.End) string {
 		if end.Pod == "" && !end.Addr.IsValid() {
 			return "-"

@@ -35,7 +35,7 @@ func TestAuditDeliversAndMarksWhatEnforcingWouldDrop(t *testing.T) {
 	statuses := []*nodev1.StatusResponse{{Node: "n1", Mode: nodev1.Mode_MODE_AUDIT}}
 	for cause, m := range map[string]*policy.Model{
 		"NetworkPolicy x/p has the audit label": trial(t, auditLabel),
-		"node n1 is in audit mode":              why.WithModes(trial(t, ""), statuses),
+		"node n1 is in audit mode":              why.WithStatus(trial(t, ""), statuses),
 	} {
 		e := explain(t, m, "x/b", "x/db", 80)
 		want(t, e.Audits(), func(s reach.Step) string { return fmt.Sprint(s.Audit, " ", s.Closest != nil) }, cause+" true")

@@ -68,12 +68,12 @@ func Live(m *policy.Model, entries []Connection) []Connection {
 	joined := map[Connection]bool{}
 	for c, ended := range over {
 		target, isService := m.Target(c.Query(policy.Egress))
-		if !isService || c.To.Pod != "" {
+		if !isService && !c.Backend.IsValid() || c.To.Pod != "" {
 			continue
 		}
 		joined[c] = true
 		for _, arrival := range arrivals[socket{c.From, c.Protocol}] {
-			if slices.Contains(target.Backends, arrival.To.AddrPort()) {
+			if to := arrival.To.AddrPort(); to == c.Backend || !c.Backend.IsValid() && slices.Contains(target.Backends, to) {
 				joined[arrival], ended = true, ended || over[arrival]
 				c.To = arrival.To
 			}
@@ -107,7 +107,7 @@ func (c Connection) orphaned(m *policy.Model) bool {
 	case from == nil && (to == nil || c.From.Pod != ""), to == nil && c.To.Pod != "":
 		return true
 	case from == nil:
-		return m.PodAt(m.VpcOf(to), c.From.Addr) != nil
+		return c.Sender != policy.SenderOwnNode && m.PodAt(m.VpcOf(to), c.From.Addr) != nil
 	case to == nil:
 		return m.PodAt(m.VpcOf(from), c.To.Addr) != nil
 	}

@@ -251,7 +251,18 @@ func (c *comparison) ranges(layers []policy.Layer) map[string]netip.Addr {
 }
 
 func (c *comparison) inUse(addr netip.Addr) bool {
-	return endAt(c.before, c.before.Vpcs[policy.DefaultVpc], addr).owned() || endAt(c.after, c.after.Vpcs[policy.DefaultVpc], addr).owned()
+	for _, m := range []*policy.Model{c.before, c.after} {
+		if endAt(m, m.Vpcs[policy.DefaultVpc], addr).owned() {
+			return true
+		}
+		// An address that several nodes have is none's by name.
+		for _, node := range m.Nodes {
+			if slices.Contains(node.Addresses, addr) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (c *comparison) record(from, to string, ch change) {

@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -101,6 +100,50 @@ func Ends(m *policy.Model, source, destination string) (from, to End, err error)
 	return from, to, err
 }
 
+// Hosts names the nodes whose agents know something about these ends that the objects
+// lack, the most telling first. The ends are written as for [Ends], which reports bad ones.
+func Hosts(m *policy.Model, ends ...string) []string {
+	var hosts, behind []string
+	for _, s := range ends {
+		end, err := parseEnd(m, s)
+		if err != nil {
+			continue
+		}
+		if !end.owned() {
+			end = endAt(m, m.Vpcs[policy.DefaultVpc], end.Addr)
+		}
+		switch {
+		case end.Pod != nil:
+			hosts = append(hosts, end.Pod.Node)
+		case end.Service != nil:
+			behind = append(behind, backendHosts(m, end.Service)...)
+		case end.Node == nil:
+			for name, node := range m.Nodes {
+				if node.PodCIDR.Contains(end.Addr) {
+					hosts = append(hosts, name)
+				}
+			}
+		}
+	}
+	seen := map[string]bool{"": true}
+	return slices.DeleteFunc(append(hosts, behind...), func(name string) bool {
+		repeated := seen[name]
+		seen[name] = true
+		return repeated
+	})
+}
+
+func backendHosts(m *policy.Model, service *policy.Service) (hosts []string) {
+	for _, port := range service.Ports {
+		for _, backend := range m.Backends(service, port) {
+			if pod := m.PodAt(m.Vpcs[policy.DefaultVpc], backend.Addr()); pod != nil {
+				hosts = append(hosts, pod.Node)
+			}
+		}
+	}
+	return hosts
+}
+
 func parseEnd(m *policy.Model, s string) (End, error) {
 	if addr, err := netip.ParseAddr(s); err == nil {
 		if addr = addr.Unmap(); !addr.Is4() {
@@ -168,6 +211,10 @@ func (e End) withOwner(m *policy.Model, other End) (End, error) {
 	if e.owned() {
 		return e, nil
 	}
+	// Several nodes may have the address, and a Pod meets its own node's.
+	if pod := other.Pod; pod != nil && other.vpc(m) == m.Vpcs[policy.DefaultVpc] && m.OnNodeOf(pod, e.Addr) && !m.IsClusterIP(e.Addr) && m.PodAt(other.vpc(m), e.Addr) == nil {
+		return End{Addr: e.Addr, Node: m.Nodes[pod.Node]}, nil
+	}
 	if near := endAt(m, other.vpc(m), e.Addr); near.owned() && (other.owned() || len(m.PodsAt(e.Addr)) <= 1) {
 		return near, nil
 	}
@@ -187,12 +234,11 @@ func endAt(m *policy.Model, vpc *policy.Vpc, addr netip.Addr) End {
 	if end.Pod != nil || vpc == nil || vpc.Name != policy.DefaultVpc {
 		return end
 	}
-	for _, name := range slices.Sorted(maps.Keys(m.Nodes)) {
-		if slices.Contains(m.Nodes[name].Addresses, addr) {
-			end.Node = m.Nodes[name]
-			return end
-		}
+	// Under IPVS, or with a DNS cache, nodes hold ClusterIPs too.
+	if end.Node = m.NodeAt(addr); end.Node != nil && !m.IsClusterIP(addr) {
+		return end
 	}
+	end.Node = nil
 	if services := m.ServicesAt(addr); len(services) > 0 {
 		end.Service = services[0]
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/text"
 )
@@ -18,6 +19,10 @@ type Explanation struct {
 	Steps []Step
 	// Backends are the ready ones, when the destination is a Service.
 	Backends []Backend
+	// Partly is set when the flow is not Allowed, yet is delivered if kube-proxy picks an allowed backend.
+	Partly bool
+	// NATLimit says why the source's node denies a flow to the Service for one denied backend, if it does.
+	NATLimit string
 }
 
 // Backend is one place that a flow to a Service may be taken to.
@@ -120,6 +125,9 @@ func (e *Explanation) follow(m *policy.Model, target policy.Target, guarded bool
 	case !target.Declared:
 		e.between(policy.KindService, Warn, service, "%s: the ClusterIP guard reports that (713), and drops it only if enforced", undeclared(service, e.Port))
 		return
+	case e.From.Pod != nil && m.ServedOnNode(e.From.Pod, e.To.Addr):
+		e.between(policy.KindService, Allow, service, "is served by node/%s itself, which holds %s", e.From.Pod.Node, e.To.Addr)
+		return
 	case len(target.Backends) == 0:
 		e.between(policy.KindService, Warn, service, "has no ready backend for %s, so nothing answers", e.Port)
 		return
@@ -133,7 +141,7 @@ func (e *Explanation) follow(m *policy.Model, target policy.Target, guarded bool
 			b.Sent = !layerSteps(m, b.Port.flow(e.From, b.End), policy.Egress, false)[policy.LayerNetworkPolicy].denies()
 		}
 		if b.Pod != nil {
-			steps := layerSteps(m, b.Port.flow(seenBy(m, b.Pod, e.From), b.End), policy.Ingress, false)
+			steps := layerSteps(m, arrival(m, e.From, b), policy.Ingress, false)
 			b.Admitted = !slices.ContainsFunc(steps, Step.denies)
 			arrivals = append(arrivals, steps...)
 		}
@@ -142,6 +150,12 @@ func (e *Explanation) follow(m *policy.Model, target policy.Target, guarded bool
 		}
 		e.Backends = append(e.Backends, b)
 	}
+	// So far the steps are those on the way to every backend, but for NetworkPolicy's.
+	blocked := slices.ContainsFunc(e.Steps, func(s Step) bool { return s.denies() && s.Kind != policy.KindNetworkPolicy })
+	if allowed > 0 && slices.ContainsFunc(e.Backends, func(b Backend) bool { return !b.Sent }) {
+		e.NATLimit = m.NATLimit(e.From.Pod)
+	}
+	e.Partly = e.BackendsDiffer() && !blocked && e.NATLimit == ""
 	if count := len(e.Backends); e.BackendsDiffer() {
 		e.between(policy.KindService, Warn, service, "has backends that differ: policy allows %d of %d", allowed, count)
 	} else {
@@ -150,13 +164,17 @@ func (e *Explanation) follow(m *policy.Model, target policy.Target, guarded bool
 	e.Steps = append(e.Steps, arrivals...)
 }
 
-// seenBy returns the source as a backend sees it. kube-proxy masquerades a flow
-// that it hands back to its sender.
-func seenBy(m *policy.Model, backend *policy.Pod, from End) End {
-	if node := m.Nodes[backend.Node]; backend == from.Pod && node != nil && len(node.Addresses) > 0 {
-		return End{Addr: node.Addresses[0], Node: node}
+// arrival returns the flow as a backend sees it. kube-proxy masquerades a flow that it
+// hands back to its sender, which then counts as its node's.
+func arrival(m *policy.Model, from End, b Backend) flow.Flow {
+	f := b.Port.flow(from, b.End)
+	if b.Pod == from.Pod {
+		f.Sender = policy.SenderOwnNode
+		if node := m.Nodes[b.Pod.Node]; node != nil && len(node.Addresses) > 0 {
+			f.From = flow.End{Addr: node.Addresses[0]}
+		}
 	}
-	return from
+	return f
 }
 
 func undeclared(service *policy.Service, port Port) string {

@@ -78,6 +78,24 @@ func TestServiceIsExplainedByItsDecidingBackend(t *testing.T) {
 	}
 }
 
+func TestEventIsExplainedByItsRealEnds(t *testing.T) {
+	picked, masqueraded := netpolDrop(), netpolDrop()
+	picked.Hook, picked.DstPod, picked.Daddr, picked.Dport = nodev1.Hook_HOOK_POD_EGRESS, "", []byte{10, 96, 0, 9}, 80
+	picked.RealKind, picked.RealAddr, picked.RealPort = nodev1.RealKind_REAL_KIND_BACKEND, []byte{10, 0, 2, 7}, 8080
+	masqueraded.RealKind, masqueraded.RealAddr, masqueraded.Saddr = nodev1.RealKind_REAL_KIND_MASQUERADED, masqueraded.GetSaddr(), []byte{192, 0, 2, 1}
+	api := selecting(labels.Set{"app": "api"}, nil)
+	for want, got := range map[string]string{
+		"shop/db has app=db. 10.96.0.9 is Service shop/store, judged by the backend that the flow got: shop/db at 10.0.2.7:8080.": Closest(isolated(policy.Egress, api), picked),
+		"; shop/batch has app=batch.":                  Closest(isolated(policy.Ingress, api), masqueraded),
+		"; kube-proxy picked backend 10.0.2.7:8080":    event.Clause(picked),
+		"; the node masqueraded 10.0.1.5 as 192.0.2.1": event.Clause(masqueraded),
+	} {
+		if !strings.HasSuffix(got, want) {
+			t.Errorf("got  %s\nwant …%s", got, want)
+		}
+	}
+}
+
 func TestRulingsOutsideTheRulesSaySoAndHaveNoClosestRule(t *testing.T) {
 	db, node, store := flow.End{Pod: "shop/db"}, netip.MustParseAddr("192.0.2.1"), netip.MustParseAddr("10.96.0.9")
 	flows := [2]flow.Flow{

@@ -2,6 +2,7 @@ package why
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 
 	"github.com/juneau-top/juneau-top/internal/event"
@@ -28,17 +29,26 @@ type Ruling struct {
 // Ask judges a new or an open flow by its initiator's egress rules, or by its
 // responder's ingress rules. It reports false if the model lacks that Pod.
 func Ask(m *policy.Model, f flow.Flow, dir policy.Direction, open bool) (Answer, bool) {
+	return ask(m, f, dir, open, false)
+}
+
+// ask is Ask. With observed, a flow that names no backend was judged by all of them.
+func ask(m *policy.Model, f flow.Flow, dir policy.Direction, open, observed bool) (Answer, bool) {
 	own, _ := f.Ends(dir)
-	if m.Pods[own.Pod] == nil {
+	pod := m.Pods[own.Pod]
+	if pod == nil {
 		return Answer{}, false
 	}
-	e, q := m.Evaluator(m.Pods[own.Pod], dir), f.Query(dir)
+	e, q := m.Evaluator(pod, dir), f.Query(dir)
 	q.Open = open
+	if dir == policy.Egress && !observed && !q.Backend.IsValid() && m.ServedOnNode(pod, q.Peer) {
+		q.Backend = netip.AddrPortFrom(q.Peer, q.Port)
+	}
 	answer := Answer{Verdict: e.Evaluate(q)}
 	for _, d := range answer.Decisions {
 		r, judged := Ruling{Decision: d, Direction: dir}, q
 		if d.Backend.IsValid() {
-			judged.Peer, judged.Port, r.Via = d.Backend.Addr(), d.Backend.Port(), via(m, q, d)
+			judged.Peer, judged.Port, r.Via = d.Backend.Addr(), d.Backend.Port(), via(m, q, d, m.NATLimit(pod), observed)
 		}
 		if miss, ok := e.Closest(d, judged); ok {
 			r.Closest = compare(m, e, judged, miss)
@@ -48,12 +58,19 @@ func Ask(m *policy.Model, f flow.Flow, dir policy.Direction, open bool) (Answer,
 	return answer, true
 }
 
-func via(m *policy.Model, q policy.Query, d policy.Decision) string {
+// via says which backend of a Service decided. limit is the source's [policy.Model.NATLimit].
+func via(m *policy.Model, q policy.Query, d policy.Decision, limit string, observed bool) string {
 	backend := d.Backend.String()
 	if pod := m.PodAt(m.Vpcs[policy.DefaultVpc], d.Backend.Addr()); pod != nil {
 		backend = fmt.Sprintf("%s at %s", pod.Name, backend)
 	}
-	lead := fmt.Sprintf("%s is %s", q.Peer, policy.Describe(d.Service.Ref()))
+	lead := q.Peer.String() + " was a Service"
+	if d.Service != nil {
+		lead = fmt.Sprintf("%s is %s", q.Peer, policy.Describe(d.Service.Ref()))
+	}
+	if q.Translated() {
+		return fmt.Sprintf("%s, judged by the backend that the flow got: %s.", lead, backend)
+	}
 	target, _ := m.Target(q)
 	switch n := len(target.Backends); {
 	case n == 1:
@@ -64,8 +81,12 @@ func via(m *policy.Model, q policy.Query, d policy.Decision) string {
 		return fmt.Sprintf("%s. All its %d backends are allowed; this is the rule for %s.", lead, n, backend)
 	case q.Open:
 		return fmt.Sprintf("%s. None of its %d backends is allowed, such as %s.", lead, n, backend)
-	default:
+	case limit != "":
+		return fmt.Sprintf("%s. A new flow needs all its %d backends allowed (%s), and %s is not.", lead, n, limit, backend)
+	case observed || q.Untranslated():
 		return fmt.Sprintf("%s. A new flow needs all its %d backends allowed, and %s is not.", lead, n, backend)
+	default:
+		return fmt.Sprintf("%s. A flow is denied when kube-proxy picks %s, one of its %d backends.", lead, backend, n)
 	}
 }
 

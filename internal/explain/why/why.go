@@ -4,6 +4,7 @@ package why
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -24,7 +25,7 @@ func Judged(e *nodev1.Event) bool {
 // Rejudge asks a model what an event's hook asked. It reports false if the Pod is gone.
 func Rejudge(m *policy.Model, e *nodev1.Event) (Answer, bool) {
 	dir, _ := flow.Side(e)
-	return Ask(m, flow.Of(e), dir, event.ReasonOf(e).Kind == event.Revoke)
+	return ask(m, flow.Of(e), dir, event.ReasonOf(e).Kind == event.Revoke, true)
 }
 
 // Pods names the Pods that a model needs to explain an event. It returns none,
@@ -80,26 +81,42 @@ func Closest(m *policy.Model, e *nodev1.Event) string {
 	return text.Line(strings.TrimSpace(s + ". " + r.Via))
 }
 
-// WithModes returns a model that knows which nodes are in audit mode. The objects
-// show only a Node's label, not `juneau-node mode` or an agent's flag. It leaves m as it is.
-func WithModes(m *policy.Model, statuses []*nodev1.StatusResponse) *policy.Model {
-	var audited []policy.Object
+// WithStatus returns a model that knows what only each node's own agent does: whether
+// the node is in audit mode, the addresses of its interfaces, and which of its Pods have
+// a Service judged by all backends. It leaves m as it is.
+func WithStatus(m *policy.Model, statuses []*nodev1.StatusResponse) *policy.Model {
+	var nodes []*policy.Node
 	for _, status := range statuses {
+		if status == nil {
+			continue
+		}
 		node := policy.Node{Name: status.GetNode()}
 		if known := m.Nodes[node.Name]; known != nil {
 			node = *known
 		}
-		if status.GetMode() == nodev1.Mode_MODE_AUDIT && !node.Audit {
-			node.Audit = true
-			audited = append(audited, &node)
+		node.Audit = node.Audit || status.GetMode() == nodev1.Mode_MODE_AUDIT
+		if node.Reported = len(status.GetAddresses()) > 0; node.Reported {
+			node.Addresses = nil
+		}
+		for _, raw := range status.GetAddresses() {
+			if addr, ok := netip.AddrFromSlice(raw); ok {
+				node.Addresses = append(node.Addresses, addr)
+			}
+		}
+		node.NATLimits = natLimits(status)
+		nodes = append(nodes, &node)
+	}
+	return m.WithNodes(nodes...)
+}
+
+func natLimits(status *nodev1.StatusResponse) map[policy.PodName]string {
+	limits := map[policy.PodName]string{}
+	for _, ep := range status.GetEndpoints() {
+		if name := policy.PodName(ep.GetPod()); ep.GetNatLimit() != "" {
+			limits[name] = ep.GetNatLimit()
+		} else if ep.NatLimit == nil && ep.GetId() != 0 {
+			limits[name] = "the node's agent is of an earlier release"
 		}
 	}
-	if len(audited) == 0 {
-		return m
-	}
-	with := policy.NewModel(m.Objects()...)
-	for _, node := range audited {
-		with.Put(node)
-	}
-	return with
+	return limits
 }

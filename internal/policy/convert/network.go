@@ -107,5 +107,12 @@ func Node(in *corev1.Node) (*policy.Node, Report) {
 	if len(tunnel) == 0 && len(r.Errors) == 0 {
 		r.noticef(at, "has no IPv4 InternalIP, which tunnels to this node need")
 	}
-	return &policy.Node{Name: in.Name, Addresses: append(tunnel, others...), Audit: policy.HasAuditLabel(in.Labels)}, r
+	node := &policy.Node{Name: in.Name, Addresses: append(tunnel, others...), Audit: policy.HasAuditLabel(in.Labels)}
+	for _, cidr := range append([]string{in.Spec.PodCIDR}, in.Spec.PodCIDRs...) {
+		// The range only helps to name addresses, so one that cannot be read is left out.
+		if prefix, err := netip.ParsePrefix(cidr); err == nil && prefix.Addr().Is4() {
+			node.PodCIDR = prefix.Masked()
+		}
+	}
+	return node, r
 }

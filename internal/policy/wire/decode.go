@@ -62,8 +62,10 @@ func Decode(m *nodev1.Object) policy.Object {
 			Draining: each(s.GetDraining(), decodeAddr),
 		}
 	case *nodev1.Object_Node:
+		podCIDR, _ := netip.ParsePrefix(kind.Node.GetPodCidr()) // A node without one has the zero prefix.
 		return &policy.Node{
 			Name: name, Addresses: each(kind.Node.GetAddresses(), decodeAddr), Audit: m.GetAudit(), AuditPodLabels: kind.Node.GetAuditPodLabels(),
+			PodCIDR: podCIDR,
 		}
 	}
 	return nil

@@ -52,7 +52,11 @@ func Encode(object policy.Object) *nodev1.Object {
 		}}
 	case *policy.Node:
 		m.Audit = o.Audit
-		m.Kind = &nodev1.Object_Node{Node: &nodev1.NodeSpec{Addresses: each(o.Addresses, netip.Addr.AsSlice), AuditPodLabels: o.AuditPodLabels}}
+		spec := &nodev1.NodeSpec{Addresses: each(o.Addresses, netip.Addr.AsSlice), AuditPodLabels: o.AuditPodLabels}
+		if o.PodCIDR.IsValid() {
+			spec.PodCidr = o.PodCIDR.String()
+		}
+		m.Kind = &nodev1.Object_Node{Node: spec}
 	}
 	return m
 }

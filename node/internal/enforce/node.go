@@ -27,6 +27,7 @@ func (s *round) writeNode() {
 	config.CtCrowded, config.CtShare = s.next.Share.Crowded, s.next.Share.Entries
 	config.TrackAll = flag(!s.cfg.TrackPolicedOnly)
 	s.next.Audit = s.model.Nodes[s.cfg.Node].Audit
+	s.next.Addresses = s.model.Nodes[s.cfg.Node].Addresses
 
 	var err error
 	switch overlay := len(s.model.Vpcs) > 1; {
@@ -109,7 +110,7 @@ func (e *Enforcer) declareNode(declared *policy.Node) {
 	e.declared = declared
 	node := &policy.Node{Name: e.cfg.Node, Audit: e.cfg.Audit, AuditPodLabels: e.cfg.AuditPodLabels}
 	if declared != nil {
-		node.Addresses, node.Audit = declared.Addresses, node.Audit || declared.Audit
+		node.Addresses, node.PodCIDR, node.Audit = declared.Addresses, declared.PodCIDR, node.Audit || declared.Audit
 	}
 	extra := slices.DeleteFunc(slices.Clone(e.localAddrs), func(a netip.Addr) bool { return slices.Contains(node.Addresses, a) })
 	node.Addresses = slices.Concat(node.Addresses, extra)

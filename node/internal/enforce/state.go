@@ -5,6 +5,7 @@ package enforce
 import (
 	"cmp"
 	"iter"
+	"net/netip"
 	"slices"
 
 	"github.com/juneau-top/juneau-top/bpf"
@@ -21,6 +22,8 @@ type State struct {
 	Version uint64
 	// Audit is set when the agent has put the node in audit mode.
 	Audit bool
+	// Addresses are those of the Node object, then those of the node's interfaces.
+	Addresses []netip.Addr
 	// Share is the limit on each Pod's conntrack entries.
 	Share Share
 	// Endpoints is sorted by name.

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -21,7 +22,7 @@ import (
 const searchPause = 30
 
 // WatchBackends keeps the warnings about Services up to date, until ctx ends. It
-// looks for those of which a local Pod may reach some backends but not all, and so none.
+// looks for those of which a local Pod may reach some backends but not all.
 func (s *Server) WatchBackends(ctx context.Context) {
 	var searched uint64
 	for ctx.Err() == nil {
@@ -46,11 +47,15 @@ func (s *Server) WatchBackends(ctx context.Context) {
 // searchBackends takes the model's lock for one Service at a time, so that it holds up no edit.
 func (s *Server) searchBackends(ctx context.Context, state *enforce.State) (warnings []*nodev1.Problem) {
 	// Pods under the same policies get the same answer.
-	var clients []*policy.Pod
-	seen := map[compile.SetID]bool{}
+	type likeness struct {
+		layer compile.SetID
+		limit string
+	}
+	var clients []*enforce.Endpoint
+	seen := map[likeness]bool{}
 	for _, ep := range state.Endpoints {
-		if layer := ep.Stances[policy.Egress].NetworkPolicy(); layer != nil && !seen[layer.ID] {
-			clients, seen[layer.ID] = append(clients, ep.Pod), true
+		if layer := ep.Stances[policy.Egress].NetworkPolicy(); layer != nil && !seen[likeness{layer.ID, natLimit(ep)}] {
+			clients, seen[likeness{layer.ID, natLimit(ep)}] = append(clients, ep), true
 		}
 	}
 	if len(clients) == 0 {
@@ -73,22 +78,40 @@ func (s *Server) searchBackends(ctx context.Context, state *enforce.State) (warn
 }
 
 // mixedBackends returns a warning if a client may reach only some of a Service's backends.
-func mixedBackends(m *policy.Model, service *policy.Service, clients []*policy.Pod) *nodev1.Problem {
+func mixedBackends(m *policy.Model, service *policy.Service, clients []*enforce.Endpoint) *nodev1.Problem {
 	if len(service.Addresses()) == 0 {
 		return nil
 	}
-	for _, pod := range clients {
-		layers := slices.DeleteFunc(m.Layers(pod, policy.Egress), func(l policy.Layer) bool { return l.Kind != policy.LayerNetworkPolicy })
-		egress := m.Enforcing(pod, policy.Egress, layers...)
+	for _, ep := range clients {
+		layers := slices.DeleteFunc(m.Layers(ep.Pod, policy.Egress), func(l policy.Layer) bool { return l.Kind != policy.LayerNetworkPolicy })
+		egress, limit := m.Enforcing(ep.Pod, policy.Egress, layers...), natLimit(ep)
 		for _, port := range service.Ports {
 			flow := policy.Query{Peer: service.Addresses()[0], Protocol: port.Protocol, Port: port.Port}
-			denial := egress.Evaluate(flow).Denial()
-			if flow.Open = true; denial != nil && egress.Evaluate(flow).Allowed() {
-				return &nodev1.Problem{Object: service.Ref().String(), Warning: true, Message: fmt.Sprintf(
-					"its backends differ: NetworkPolicy lets %s reach some but not %s, so new flows to %s/%d are denied",
-					pod.Name, denial.Backend, port.Protocol, port.Port)}
+			if limit == "" && m.ServedOnNode(ep.Pod, flow.Peer) {
+				flow.Backend = netip.AddrPortFrom(flow.Peer, flow.Port)
 			}
+			denial := egress.Evaluate(flow).Denial()
+			if flow.Open = true; denial == nil || !egress.Evaluate(flow).Allowed() {
+				continue
+			}
+			upshot := "a new flow to %s/%d is dropped when kube-proxy picks that one"
+			if limit != "" || flow.Untranslated() {
+				upshot = "all new flows to %s/%d are denied"
+			}
+			message := fmt.Sprintf("its backends differ: NetworkPolicy lets %s reach some but not %s, so "+upshot, ep.Name, denial.Backend, port.Protocol, port.Port)
+			if limit != "" {
+				message += " (" + limit + ")"
+			}
+			return &nodev1.Problem{Object: service.Ref().String(), Warning: true, Message: message}
 		}
 	}
 	return nil
+}
+
+// natLimit says why a Pod's flows to a Service are judged by all of its backends, or is empty.
+func natLimit(ep *enforce.Endpoint) string {
+	if ep.NATLimit == nil {
+		return ""
+	}
+	return ep.NATLimit.Error()
 }

@@ -39,6 +39,9 @@ func (s *Server) Status(context.Context, *nodev1.StatusRequest) (*nodev1.StatusR
 	if state.Audit || reply.BreakGlassSince != 0 {
 		reply.Mode = nodev1.Mode_MODE_AUDIT
 	}
+	for _, addr := range state.Addresses {
+		reply.Addresses = append(reply.Addresses, addr.AsSlice())
+	}
 	for _, p := range problems {
 		reply.Problems = append(reply.Problems, &nodev1.Problem{Object: p.Where, Message: p.Message, Warning: p.Warning})
 	}
@@ -100,7 +103,7 @@ func (s *Server) endpoints(state *enforce.State) ([]*nodev1.Endpoint, error) {
 			Pod: string(ep.Name), Id: ep.ID, Interface: ep.Link.Name, Address: ep.Pod.IPv4().AsSlice(),
 			EgressBytes: egress.Bytes, IngressBytes: ingress.Bytes,
 			Reasons: sum(egress.Steps, ingress.Steps), Drops: sum(egress.Drops, ingress.Drops), Audits: sum(egress.Audits, ingress.Audits),
-			Audited: audited,
+			Audited: audited, NatLimit: new(natLimit(ep)),
 		})
 	}
 	slices.SortStableFunc(list, func(a, b *nodev1.Endpoint) int { return cmp.Compare(a.GetPod(), b.GetPod()) })

@@ -21,7 +21,7 @@ type Batch struct {
 
 type event struct {
 	nodev1.Event
-	saddr, daddr [4]byte
+	saddr, daddr, realAddr [4]byte
 }
 
 // Add appends an event for each of the visit's selected steps that keep accepts.
@@ -73,7 +73,7 @@ func (b *Batch) Flush(send func(*nodev1.EventBatch) error) error {
 
 func (e *event) set(v *Visit, step int) {
 	s := &v.Path.steps[step]
-	e.saddr, e.daddr = v.Saddr, v.Daddr
+	e.saddr, e.daddr, e.realAddr = v.Saddr, v.Daddr, v.RealAddr
 	e.Event = nodev1.Event{
 		Time:           v.Time + int64(v.Elapsed[step]),
 		Hook:           nodev1.Hook(v.Hook),
@@ -103,6 +103,11 @@ func (e *event) set(v *Visit, step int) {
 		Note:           s.Note,
 		PeerUnknown:    v.PeerUnknown,
 		Visit:          v.ID,
+		RealKind:       nodev1.RealKind(v.RealKind),
+		RealPort:       uint32(v.RealPort),
+	}
+	if v.RealAddr != [4]byte{} {
+		e.RealAddr = e.realAddr[:]
 	}
 	if v.IsIP {
 		e.Saddr, e.Daddr = e.saddr[:], e.daddr[:]

@@ -29,11 +29,11 @@ type Visit struct {
 	Elapsed [MaxSteps]uint32
 
 	Epoch, VpcID, TCPSeq, Length uint32
-	Saddr, Daddr                 [4]byte
-	Sport, Dport                 uint16
+	Saddr, Daddr, RealAddr       [4]byte
+	Sport, Dport, RealPort       uint16
 	EtherType, IPID              uint16
 	FragmentOffset               uint16
-	Hook, Direction              uint8
+	Hook, Direction, RealKind    uint8
 	Proto, TCPFlags              uint8
 	ICMPType, ICMPCode           uint8
 	// IsIP says that the addresses are set.

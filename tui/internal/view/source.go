@@ -41,7 +41,7 @@ type Bounded interface {
 // that one which hangs does not hold up the others. If all are away it keeps them.
 func Answering(c Console) Source {
 	var up []string
-	source := withModes{Source: c.Source()}
+	source := withStatus{Source: c.Source()}
 	for _, node := range c.Nodes() {
 		source.statuses = append(source.statuses, node.Status)
 		if node.Err == nil {
@@ -54,18 +54,18 @@ func Answering(c Console) Source {
 	return source
 }
 
-// withModes is a Source whose models know which nodes are in audit mode.
-type withModes struct {
+// withStatus is a Source whose models know what the nodes' statuses add to the objects.
+type withStatus struct {
 	Source
 	statuses []*nodev1.StatusResponse
 }
 
-func (s withModes) Model(ctx context.Context, pods ...string) (*policy.Model, error) {
+func (s withStatus) Model(ctx context.Context, pods ...string) (*policy.Model, error) {
 	model, err := s.Source.Model(ctx, pods...)
 	if err != nil {
 		return nil, err
 	}
-	return why.WithModes(model, s.statuses), nil
+	return why.WithStatus(model, s.statuses), nil
 }
 
 // Player is a Source that plays a recording. Its streams start with all that was

@@ -7,6 +7,7 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/event"
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/journey"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/text"
@@ -54,6 +55,9 @@ func Sentence(node string, e *nodev1.Event, width int) []screen.Line {
 		cause = strings.Replace(e.GetPolicy(), "/", " ", 1) + " does not restrict this direction"
 	case event.ReasonOf(e).Kind.Admits():
 		cause = "no rule restricts this direction"
+	}
+	if nat := event.NAT(e); nat != "" && !event.Denied(e) {
+		cause += "; " + nat
 	}
 	_, style := look(e)
 	return screen.Wrap(style, fmt.Sprintf("%s at %s on %s, epoch %d: %s.", fate, event.HookName(e.GetHook()), node, e.GetEpoch(), cause), width)
@@ -117,7 +121,8 @@ func (p *page) packet(width int) []screen.Line {
 		return nil
 	}
 	facts := journey.Label(e)
-	if from, to := p.flow.From.Socket(), p.flow.To.Socket(); e.GetDirection() == nodev1.Direction_DIRECTION_REPLY {
+	seen := flow.AsSeen(e).WithoutIdentifier()
+	if from, to := seen.From.Socket(), seen.To.Socket(); e.GetDirection() == nodev1.Direction_DIRECTION_REPLY {
 		facts += fmt.Sprintf(" reply %s → %s", to, from)
 	} else if from != "" {
 		facts += fmt.Sprintf(" %s → %s", from, to)

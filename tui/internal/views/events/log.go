@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/netip"
 	"sync"
 	"time"
 
@@ -132,9 +133,10 @@ func (l *log) add(update client.Update, now time.Time) {
 			policy: e.GetPolicy(), rule: e.GetRule(), ruleText: e.GetRuleText(), note: e.GetNote(), cause: e.GetCause(),
 		}
 		like.flow.From.Port = 0
-		shelf := &l.passes
-		if event.Denied(e) {
-			shelf = &l.drops
+		shelf := &l.drops
+		if !event.Denied(e) {
+			// A row for each of a Service's allowed backends would crowd the others out.
+			shelf, like.flow.Backend = &l.passes, netip.AddrPort{}
 		}
 		shelf.add(like, e, 1, time.Unix(0, e.GetTime()))
 	}

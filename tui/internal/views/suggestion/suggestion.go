@@ -49,8 +49,9 @@ func (p *page) ask() {
 	}
 	p.request.Pods = []policy.PodName{p.pod}
 	asked, request, source := p.asked, p.request, p.console.Source()
+	objects := view.Answering(p.console)
 	p.console.Go(func(ctx context.Context) view.Apply {
-		yaml, err := write(ctx, source, request)
+		yaml, err := write(ctx, objects, source, request)
 		return func() {
 			if asked == p.asked {
 				p.yaml, p.err = yaml, err
@@ -59,8 +60,9 @@ func (p *page) ask() {
 	})
 }
 
-func write(ctx context.Context, source view.Source, request suggest.Request) (string, error) {
-	model, err := source.Model(ctx)
+// write takes the model from objects, which knows the nodes' own addresses, and the traffic from source.
+func write(ctx context.Context, objects, source view.Source, request suggest.Request) (string, error) {
+	model, err := objects.Model(ctx)
 	if err != nil {
 		return "", err
 	}
