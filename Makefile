@@ -149,9 +149,10 @@ fuzz:
 	done
 
 # With JUNEAU_CLUSTER, which make cluster prints, the tests run on that cluster.
+# PROXYFLAGS go to kube-proxy. For example: make e2e PROXYFLAGS=--proxy-mode=iptables
 e2e: build image
 	$(GO) test -count=1 -exec "$(SUDO) env 'CI=$(CI)' 'JUNEAU_BIN=$(CURDIR)/bin' 'JUNEAU_IMAGE=$(CURDIR)/dist/juneau.tar' \
-		'KUBE_BIN=$(abspath $(KUBE_BIN))' 'JUNEAU_CLUSTER=$(JUNEAU_CLUSTER)'" ./e2e/cluster $(TESTFLAGS)
+		'KUBE_BIN=$(abspath $(KUBE_BIN))' 'JUNEAU_CLUSTER=$(JUNEAU_CLUSTER)' 'JUNEAU_PROXY_FLAGS=$(PROXYFLAGS)'" ./e2e/cluster $(TESTFLAGS)
 
 # It measures one row at a time, and wants the machine to itself.
 # For example: make bench PACKAGES=./node BENCH=Established
@@ -163,7 +164,7 @@ bench: build
 
 cluster: image
 	$(GO) build -o dist/cluster ./e2e/internal/testcluster/up
-	$(SUDO) env 'KUBE_BIN=$(abspath $(KUBE_BIN))' dist/cluster dist/juneau.tar
+	$(SUDO) env 'KUBE_BIN=$(abspath $(KUBE_BIN))' 'JUNEAU_PROXY_FLAGS=$(PROXYFLAGS)' dist/cluster dist/juneau.tar
 
 kube: $(KUBE_DIR)/bin/kubelet
 

@@ -5,6 +5,7 @@ package cluster
 import (
 	"fmt"
 	"net/netip"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -79,6 +80,59 @@ func TestNetworkPolicyHoldsThroughAClusterIP(t *testing.T) {
 	})
 }
 
+func TestMasqueradeHidesNoClient(t *testing.T) {
+	onEachPlugin(t, func(t *testing.T, here, there string) {
+		ns := newNamespace(t, "masquerade")
+		applyAs(t, ns, clientsToServer)
+		server, stranger, friend := &pod{name: "server", node: here, probed: true}, &pod{name: "stranger", node: here}, &pod{name: "friend", node: here, app: "client"}
+		create(t, ns, server, stranger, friend)
+		clusterIP := expose(t, server)
+		port, err := strconv.ParseUint(kubectl(t, "-n", ns, "patch", "service", "server", "-p", `{"spec": {"type": "NodePort"}}`,
+			"-o", "jsonpath={.spec.ports[0].nodePort}"), 10, 16)
+		if err != nil {
+			t.Fatal(err)
+		}
+		await(t, server, stranger, friend)
+		nodePort := netip.AddrPortFrom(server.hostIP, uint16(port))
+
+		// kube-proxy masquerades what comes to a NodePort, and with --masquerade-all to the ClusterIP too.
+		mustReach(t, friend, server, clusterIP)
+		mustBeDropped(t, stranger, clusterIP)
+		mustReach(t, hostAsPod(t, here), server, nodePort)
+		mustBeDropped(t, hostAsPod(t, there), nodePort)
+		mustBeDropped(t, stranger, nodePort)
+		for _, service := range []netip.AddrPort{clusterIP, nodePort} {
+			mustReach(t, server, server, service)
+		}
+		kubectl(t, "-n", ns, "label", "pod", "stranger", "--overwrite", "app=client")
+		kubectl(t, "-n", ns, "delete", "networkpolicy", "client")
+		mustReach(t, stranger, server, nodePort)
+	})
+}
+
+func TestServiceIsReachedThoughOneBackendIsDenied(t *testing.T) {
+	onEachPlugin(t, func(t *testing.T, here, there string) {
+		ns := newNamespace(t, "canary")
+		applyAs(t, ns, clientsToServer)
+		client, server, canary := &pod{name: "client", node: here}, &pod{name: "server", node: there}, &pod{name: "canary", node: here}
+		create(t, ns, client, server, canary)
+		kubectl(t, "-n", ns, "label", "pod", "canary", "--overwrite", "name=server")
+		service := expose(t, server)
+		await(t, client, server, canary)
+
+		mustReach(t, client, server, service)
+		mustReach(t, server, canary, service)
+		eventually(t, func() error {
+			err := client.reaches(canary, service)
+			if err == nil {
+				t.Fatal("the client reached the denied backend")
+			}
+			return dropped(client, service)
+		})
+		mustReach(t, client, server, service)
+	})
+}
+
 func TestReadinessProbesPassUnderDenyAll(t *testing.T) {
 	onEachPlugin(t, func(t *testing.T, here, there string) {
 		ns := newNamespace(t, "closed")
@@ -104,7 +158,7 @@ func hostAsPod(t *testing.T, node string) *pod {
 	return &pod{name: node, network: network}
 }
 
-// Case N5: kube-proxy masquerades a flow that returns to its sender.
+// kube-proxy masquerades a flow that returns to its sender.
 func TestPodReachesItselfThroughItsService(t *testing.T) {
 	onEachPlugin(t, func(t *testing.T, here, there string) {
 		ns := newNamespace(t, "hairpin")
@@ -124,7 +178,6 @@ spec: {podSelector: {}, ingress: [{from: [{podSelector: {}}]}]}
 	})
 }
 
-// Case L2.
 func TestFirstPacketOfAPodIsPoliced(t *testing.T) {
 	onEachPlugin(t, func(t *testing.T, here, _ string) {
 		ns := newNamespace(t, "first")

@@ -176,8 +176,9 @@ func (c *Cluster) startNodes(ctx context.Context) error {
 		err = errors.Join(err,
 			c.startDaemon(n.name, "kubelet", "--config="+kubeletConfig, "--kubeconfig="+c.path(n.name+".kubeconfig"), "--node-ip="+n.address),
 			// The zeros keep it from settings of the whole machine.
-			c.startDaemon(n.name, "kube-proxy", admin, "--conntrack-max-per-core=0", "--oom-score-adj=0",
-				"--proxy-mode=nftables", "--cluster-cidr="+podRange, "--bind-address="+n.address))
+			c.startDaemon(n.name, "kube-proxy", append([]string{
+				admin, "--conntrack-max-per-core=0", "--oom-score-adj=0", "--proxy-mode=nftables", "--cluster-cidr=" + podRange, "--bind-address=" + n.address,
+			}, strings.Fields(os.Getenv("JUNEAU_PROXY_FLAGS"))...)...))
 	}
 	return err
 }
