@@ -5,6 +5,10 @@
 #include "parse.h"
 #include "share.h"
 
+/* In seconds. None may be below LIFETIME_TCP_CLOSED, which the fast path takes for the shortest. */
+const volatile __u32 _established_lifetime = LIFETIME_TCP_ESTABLISHED;
+const volatile __u32 _half_closed_lifetime = LIFETIME_TCP_FIN_WAIT;
+
 static __always_inline struct ct_key ct_twin_key(const struct ct_key *key)
 {
 	struct ct_key twin = *key;
@@ -40,9 +44,9 @@ static __always_inline __u32 ct_lifetime(proto_t proto, enum ct_state state)
 
 	switch (state) {
 	case CT_STATE_ESTABLISHED:
-		return LIFETIME_TCP_ESTABLISHED;
+		return _established_lifetime;
 	case CT_STATE_FIN_WAIT:
-		return LIFETIME_TCP_FIN_WAIT;
+		return _half_closed_lifetime;
 	case CT_STATE_CLOSED:
 		return LIFETIME_TCP_CLOSED;
 	default:
@@ -82,6 +86,9 @@ static __always_inline enum ct_state tcp_state(enum ct_state state, tcp_flags_t 
 {
 	if (flags & TCP_RST || own & other & TCP_FIN)
 		return CT_STATE_CLOSED;
+	/* The next two states last long and are never evicted, so one side alone must not reach them. */
+	if (!(own & other & TCP_ACK))
+		return state;
 	if ((own | other) & TCP_FIN)
 		return CT_STATE_FIN_WAIT;
 	/* Also from CLOSED: the endpoint may have ignored the reset. */
@@ -213,6 +220,15 @@ __global int ct_stamp(const struct packet *p, const struct ct_key *key, struct c
 	return 0;
 }
 
+/* Deletes a pair, and returns how many entries went. */
+static __always_inline int ct_delete(const struct ct_key *key, const struct ct_key *twin)
+{
+	int deleted = !bpf_map_delete_elem(&policy_ct_map, key) + !bpf_map_delete_elem(&policy_ct_map, twin);
+
+	share_add(key->endpoint, -deleted);
+	return deleted;
+}
+
 /*
  * Deletes a pair if it is still expired, and returns how many entries went. The
  * sweep picks its victims from a copy of the table, and a Pod may have reused
@@ -222,7 +238,6 @@ __global int ct_delete_expired(const struct ct_key *key, mono_ns_t now)
 {
 	const struct ct_entry *entry;
 	struct ct_key own, twin;
-	int deleted;
 
 	if (!key)
 		return 0;
@@ -231,7 +246,5 @@ __global int ct_delete_expired(const struct ct_key *key, mono_ns_t now)
 	if (!entry || !ct_expired(key, entry, now))
 		return 0;
 	twin = ct_twin_key(key);
-	deleted = !bpf_map_delete_elem(&policy_ct_map, &own) + !bpf_map_delete_elem(&policy_ct_map, &twin);
-	share_add(key->endpoint, -deleted);
-	return deleted;
+	return ct_delete(&own, &twin);
 }

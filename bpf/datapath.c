@@ -89,6 +89,20 @@ int ct_reap(struct __sk_buff *skb)
 	return deleted;
 }
 
+/* Takes tickets after an Ethernet header, and queues them. */
+SEC("tc")
+int ct_enqueue(struct __sk_buff *skb)
+{
+	struct ct_ticket ticket;
+
+	for (__u32 i = 0; i < MAX_RUN_TICKETS; i++) {
+		if (bpf_skb_load_bytes(skb, ETH_HLEN + i * sizeof(ticket), &ticket, sizeof(ticket)))
+			break;
+		ticket_issue(&ticket);
+	}
+	return 0;
+}
+
 /*
  * Makes a frame arrive on the interface in cb[0], as if its Pod had sent it. A
  * probe thus needs neither the Pod's namespace nor a socket of its protocol.

@@ -59,15 +59,16 @@ type datapathCounterKey struct {
 }
 
 type datapathCounters struct {
-	_      structs.HostLayout
-	Bytes  uint64
-	Second uint64
-	Sent   [2]uint32
-	Lane   uint32
-	Pad    uint32
-	Steps  [112]uint64
-	Drops  [112]uint64
-	Audits [112]uint64
+	_        structs.HostLayout
+	Bytes    uint64
+	Second   uint64
+	Sent     [2]uint32
+	Lane     uint32
+	Pad      uint32
+	Steps    [112]uint64
+	Drops    [112]uint64
+	Audits   [112]uint64
+	NoRoomNs uint64
 }
 
 type datapathCtEntry struct {
@@ -110,6 +111,13 @@ const (
 	datapathCtStateCT_STATE_FIN_WAIT    datapathCtState = 3
 	datapathCtStateCT_STATE_CLOSED      datapathCtState = 4
 )
+
+type datapathCtTicket struct {
+	_       structs.HostLayout
+	Key     datapathCtKey
+	Ifindex uint32
+	Created uint32
+}
 
 type datapathEndpoint struct {
 	_             structs.HostLayout
@@ -187,8 +195,8 @@ type datapathLifetime uint32
 
 const (
 	datapathLifetimeLIFETIME_TCP_NEW         datapathLifetime = 120
-	datapathLifetimeLIFETIME_TCP_ESTABLISHED datapathLifetime = 3600
-	datapathLifetimeLIFETIME_TCP_FIN_WAIT    datapathLifetime = 60
+	datapathLifetimeLIFETIME_TCP_ESTABLISHED datapathLifetime = 86400
+	datapathLifetimeLIFETIME_TCP_FIN_WAIT    datapathLifetime = 3600
 	datapathLifetimeLIFETIME_TCP_CLOSED      datapathLifetime = 10
 	datapathLifetimeLIFETIME_UDP             datapathLifetime = 60
 	datapathLifetimeLIFETIME_ICMP            datapathLifetime = 30
@@ -206,6 +214,7 @@ const (
 	datapathLimitMAX_LANES        datapathLimit = 1024
 	datapathLimitMAX_EPOCHS       datapathLimit = 256
 	datapathLimitMAX_REAP_KEYS    datapathLimit = 128
+	datapathLimitMAX_RUN_TICKETS  datapathLimit = 96
 	datapathLimitREASON_SLOTS     datapathLimit = 112
 	datapathLimitNO_RULE          datapathLimit = 65535
 	datapathLimitRULE_OWN_NODE    datapathLimit = 65534
@@ -217,6 +226,20 @@ type datapathLosses struct {
 	RingFull    uint64
 	RateLimited uint64
 	Traces      [32]uint64
+}
+
+type datapathLostSlot struct {
+	_          structs.HostLayout
+	Unfinished struct {
+		_           structs.HostLayout
+		Fingerprint uint32
+		Until       uint32
+	}
+	Finished struct {
+		_           structs.HostLayout
+		Fingerprint uint32
+		Until       uint32
+	}
 }
 
 type datapathMember struct {
@@ -238,6 +261,8 @@ type datapathPacket struct {
 	_       structs.HostLayout
 	Now     uint64
 	Self    datapathEndpoint
+	Ifindex uint32
+	_       [4]byte
 	Peer    datapathMember
 	Service datapathService
 	Query   struct {
@@ -358,6 +383,7 @@ const (
 	datapathReasonREASON_CT_FULL             datapathReason = 704
 	datapathReasonREASON_FRAG_RECORDED       datapathReason = 705
 	datapathReasonREASON_FRAG_RECOVERED      datapathReason = 706
+	datapathReasonREASON_CT_LOST             datapathReason = 707
 	datapathReasonREASON_NETPOL_PASS         datapathReason = 710
 	datapathReasonREASON_NETPOL_DROP         datapathReason = 711
 	datapathReasonREASON_SOURCE_DROP         datapathReason = 712
@@ -497,47 +523,55 @@ type datapathVpcAddr struct {
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
-	datapathMapPacket           = "_packet"
-	datapathMapReasonSlot       = "_reason_slot"
-	datapathMapBackendMap       = "backend_map"
-	datapathMapConfigMap        = "config_map"
-	datapathMapCounterMap       = "counter_map"
-	datapathMapEventLossMap     = "event_loss_map"
-	datapathMapEventRing        = "event_ring"
-	datapathMapIfindexSubnet    = "ifindex_subnet"
-	datapathMapIpv4FragMap      = "ipv4_frag_map"
-	datapathMapLaneCounterMap   = "lane_counter_map"
-	datapathMapLaneMap          = "lane_map"
-	datapathMapModeMap          = "mode_map"
-	datapathMapNodeAddrMap      = "node_addr_map"
-	datapathMapPolicyClassMap   = "policy_class_map"
-	datapathMapPolicyCtMap      = "policy_ct_map"
-	datapathMapPolicyCtUseMap   = "policy_ct_use_map"
-	datapathMapPolicyEpochMap   = "policy_epoch_map"
-	datapathMapPolicyLayerMap   = "policy_layer_map"
-	datapathMapPolicyPeerMap    = "policy_peer_map"
-	datapathMapPolicyPortMap    = "policy_port_map"
-	datapathMapPolicyRevokedMap = "policy_revoked_map"
-	datapathMapPolicyRuleMap    = "policy_rule_map"
-	datapathMapRouteMap         = "route_map"
-	datapathMapServiceMap       = "service_map"
-	datapathMapSgMembershipMap  = "sg_membership_map"
-	datapathMapSubnetMap        = "subnet_map"
-	datapathMapTraceArmedMap    = "trace_armed_map"
-	datapathMapTraceFilterMap   = "trace_filter_map"
-	datapathProgAfterNat        = "after_nat"
-	datapathProgCtReap          = "ct_reap"
-	datapathProgObserveEgress   = "observe_egress"
-	datapathProgObserveIngress  = "observe_ingress"
-	datapathProgObserveNat      = "observe_nat"
-	datapathProgPodEgress       = "pod_egress"
-	datapathProgPodIngress      = "pod_ingress"
-	datapathProgProbeSend       = "probe_send"
-	datapathProgVxlanIngress    = "vxlan_ingress"
-	datapathVarLifetime         = "_lifetime"
-	datapathVarLimit            = "_limit"
-	datapathVarReadsNat         = "_reads_nat"
-	datapathVarStepLimit        = "_step_limit"
+	datapathMapCtLost              = "_ct_lost"
+	datapathMapCtQueued            = "_ct_queued"
+	datapathMapCtTickets           = "_ct_tickets"
+	datapathMapPacket              = "_packet"
+	datapathMapReasonSlot          = "_reason_slot"
+	datapathMapBackendMap          = "backend_map"
+	datapathMapConfigMap           = "config_map"
+	datapathMapCounterMap          = "counter_map"
+	datapathMapEventLossMap        = "event_loss_map"
+	datapathMapEventRing           = "event_ring"
+	datapathMapIfindexSubnet       = "ifindex_subnet"
+	datapathMapIpv4FragMap         = "ipv4_frag_map"
+	datapathMapLaneCounterMap      = "lane_counter_map"
+	datapathMapLaneMap             = "lane_map"
+	datapathMapModeMap             = "mode_map"
+	datapathMapNodeAddrMap         = "node_addr_map"
+	datapathMapPolicyClassMap      = "policy_class_map"
+	datapathMapPolicyCtMap         = "policy_ct_map"
+	datapathMapPolicyCtUseMap      = "policy_ct_use_map"
+	datapathMapPolicyEpochMap      = "policy_epoch_map"
+	datapathMapPolicyLayerMap      = "policy_layer_map"
+	datapathMapPolicyPeerMap       = "policy_peer_map"
+	datapathMapPolicyPortMap       = "policy_port_map"
+	datapathMapPolicyRevokedMap    = "policy_revoked_map"
+	datapathMapPolicyRuleMap       = "policy_rule_map"
+	datapathMapRouteMap            = "route_map"
+	datapathMapServiceMap          = "service_map"
+	datapathMapSgMembershipMap     = "sg_membership_map"
+	datapathMapSubnetMap           = "subnet_map"
+	datapathMapTraceArmedMap       = "trace_armed_map"
+	datapathMapTraceFilterMap      = "trace_filter_map"
+	datapathProgAfterNat           = "after_nat"
+	datapathProgCtEnqueue          = "ct_enqueue"
+	datapathProgCtReap             = "ct_reap"
+	datapathProgObserveEgress      = "observe_egress"
+	datapathProgObserveIngress     = "observe_ingress"
+	datapathProgObserveNat         = "observe_nat"
+	datapathProgPodEgress          = "pod_egress"
+	datapathProgPodIngress         = "pod_ingress"
+	datapathProgProbeSend          = "probe_send"
+	datapathProgVxlanIngress       = "vxlan_ingress"
+	datapathVarCtCapacity          = "_ct_capacity"
+	datapathVarCtLostSlots         = "_ct_lost_slots"
+	datapathVarEstablishedLifetime = "_established_lifetime"
+	datapathVarHalfClosedLifetime  = "_half_closed_lifetime"
+	datapathVarLifetime            = "_lifetime"
+	datapathVarLimit               = "_limit"
+	datapathVarReadsNat            = "_reads_nat"
+	datapathVarStepLimit           = "_step_limit"
 )
 
 // loadDatapath returns the embedded CollectionSpec for datapath.
@@ -583,6 +617,7 @@ type datapathSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type datapathProgramSpecs struct {
 	AfterNat       *ebpf.ProgramSpec `ebpf:"after_nat"`
+	CtEnqueue      *ebpf.ProgramSpec `ebpf:"ct_enqueue"`
 	CtReap         *ebpf.ProgramSpec `ebpf:"ct_reap"`
 	ObserveEgress  *ebpf.ProgramSpec `ebpf:"observe_egress"`
 	ObserveIngress *ebpf.ProgramSpec `ebpf:"observe_ingress"`
@@ -597,6 +632,9 @@ type datapathProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type datapathMapSpecs struct {
+	CtLost           *ebpf.MapSpec `ebpf:"_ct_lost"`
+	CtQueued         *ebpf.MapSpec `ebpf:"_ct_queued"`
+	CtTickets        *ebpf.MapSpec `ebpf:"_ct_tickets"`
 	Packet           *ebpf.MapSpec `ebpf:"_packet"`
 	ReasonSlot       *ebpf.MapSpec `ebpf:"_reason_slot"`
 	BackendMap       *ebpf.MapSpec `ebpf:"backend_map"`
@@ -631,10 +669,14 @@ type datapathMapSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type datapathVariableSpecs struct {
-	Lifetime  *ebpf.VariableSpec `ebpf:"_lifetime"`
-	Limit     *ebpf.VariableSpec `ebpf:"_limit"`
-	ReadsNat  *ebpf.VariableSpec `ebpf:"_reads_nat"`
-	StepLimit *ebpf.VariableSpec `ebpf:"_step_limit"`
+	CtCapacity          *ebpf.VariableSpec `ebpf:"_ct_capacity"`
+	CtLostSlots         *ebpf.VariableSpec `ebpf:"_ct_lost_slots"`
+	EstablishedLifetime *ebpf.VariableSpec `ebpf:"_established_lifetime"`
+	HalfClosedLifetime  *ebpf.VariableSpec `ebpf:"_half_closed_lifetime"`
+	Lifetime            *ebpf.VariableSpec `ebpf:"_lifetime"`
+	Limit               *ebpf.VariableSpec `ebpf:"_limit"`
+	ReadsNat            *ebpf.VariableSpec `ebpf:"_reads_nat"`
+	StepLimit           *ebpf.VariableSpec `ebpf:"_step_limit"`
 }
 
 // datapathObjects contains all objects after they have been loaded into the kernel.
@@ -657,6 +699,9 @@ func (o *datapathObjects) Close() error {
 //
 // It can be passed to loadDatapathObjects or ebpf.CollectionSpec.LoadAndAssign.
 type datapathMaps struct {
+	CtLost           *ebpf.Map `ebpf:"_ct_lost"`
+	CtQueued         *ebpf.Map `ebpf:"_ct_queued"`
+	CtTickets        *ebpf.Map `ebpf:"_ct_tickets"`
 	Packet           *ebpf.Map `ebpf:"_packet"`
 	ReasonSlot       *ebpf.Map `ebpf:"_reason_slot"`
 	BackendMap       *ebpf.Map `ebpf:"backend_map"`
@@ -689,6 +734,9 @@ type datapathMaps struct {
 
 func (m *datapathMaps) Close() error {
 	return _DatapathClose(
+		m.CtLost,
+		m.CtQueued,
+		m.CtTickets,
 		m.Packet,
 		m.ReasonSlot,
 		m.BackendMap,
@@ -724,10 +772,14 @@ func (m *datapathMaps) Close() error {
 //
 // It can be passed to loadDatapathObjects or ebpf.CollectionSpec.LoadAndAssign.
 type datapathVariables struct {
-	Lifetime  *ebpf.Variable `ebpf:"_lifetime"`
-	Limit     *ebpf.Variable `ebpf:"_limit"`
-	ReadsNat  *ebpf.Variable `ebpf:"_reads_nat"`
-	StepLimit *ebpf.Variable `ebpf:"_step_limit"`
+	CtCapacity          *ebpf.Variable `ebpf:"_ct_capacity"`
+	CtLostSlots         *ebpf.Variable `ebpf:"_ct_lost_slots"`
+	EstablishedLifetime *ebpf.Variable `ebpf:"_established_lifetime"`
+	HalfClosedLifetime  *ebpf.Variable `ebpf:"_half_closed_lifetime"`
+	Lifetime            *ebpf.Variable `ebpf:"_lifetime"`
+	Limit               *ebpf.Variable `ebpf:"_limit"`
+	ReadsNat            *ebpf.Variable `ebpf:"_reads_nat"`
+	StepLimit           *ebpf.Variable `ebpf:"_step_limit"`
 }
 
 // datapathPrograms contains all programs after they have been loaded into the kernel.
@@ -735,6 +787,7 @@ type datapathVariables struct {
 // It can be passed to loadDatapathObjects or ebpf.CollectionSpec.LoadAndAssign.
 type datapathPrograms struct {
 	AfterNat       *ebpf.Program `ebpf:"after_nat"`
+	CtEnqueue      *ebpf.Program `ebpf:"ct_enqueue"`
 	CtReap         *ebpf.Program `ebpf:"ct_reap"`
 	ObserveEgress  *ebpf.Program `ebpf:"observe_egress"`
 	ObserveIngress *ebpf.Program `ebpf:"observe_ingress"`
@@ -748,6 +801,7 @@ type datapathPrograms struct {
 func (p *datapathPrograms) Close() error {
 	return _DatapathClose(
 		p.AfterNat,
+		p.CtEnqueue,
 		p.CtReap,
 		p.ObserveEgress,
 		p.ObserveIngress,

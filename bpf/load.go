@@ -25,6 +25,8 @@ type Options struct {
 	PinDir string
 	// ConntrackEntries and FragmentEntries size policy_ct_map and ipv4_frag_map.
 	ConntrackEntries, FragmentEntries uint32
+	// Lifetimes says how long TCP connections may idle.
+	Lifetimes Lifetimes
 	// Observe loads programs that report what they would drop, and that cannot
 	// drop, redirect or change a packet. VxlanIngress is then nil.
 	Observe bool
@@ -40,6 +42,8 @@ type Datapath struct {
 	Spec *ebpf.CollectionSpec
 	// Maps holds, by name, the maps that users may list and dump.
 	Maps map[string]*ebpf.Map
+	// Lifetimes are those that the programs go by.
+	Lifetimes Lifetimes
 	// Upgrade finishes taking over an earlier agent's maps.
 	Upgrade *Upgrade
 	// NATLimit says what this kernel keeps the programs from seeing of NAT. Unless
@@ -76,6 +80,9 @@ func Load(opts Options) (*Datapath, error) {
 		if entries != 0 {
 			spec.Maps[name].MaxEntries = entries
 		}
+	}
+	if err := errors.Join(sizeReclaim(spec), opts.Lifetimes.apply(spec)); err != nil {
+		return nil, err
 	}
 
 	// Kernels since 5.11 charge a cgroup instead, so a failure here means nothing.
@@ -115,6 +122,7 @@ func Load(opts Options) (*Datapath, error) {
 		return nil, err
 	}
 	d.takePrograms(coll)
+	d.Lifetimes, upgrade.issueTickets = opts.Lifetimes, d.issueTickets
 	return d, nil
 }
 

@@ -49,7 +49,7 @@ MAP(policy_class_map, HASH, struct class_key, struct rule_bitmap, 524288, SPARSE
 MAP(service_map, HASH, struct service_key, struct service, 262144, SPARSE);
 MAP(backend_map, HASH, struct backend_key, struct backend, 1048576, SPARSE);
 
-/* Not an LRU: a flood of new flows must not evict an idle connection. */
+/* Not an LRU, which would let a flood evict an idle connection. reclaim.h makes room instead. */
 MAP(policy_ct_map, HASH, struct ct_key, struct ct_entry, 262144, 0);
 MAP(policy_ct_use_map, HASH, endpoint_id_t, entries_t, 8192, 0);
 MAP(ipv4_frag_map, LRU_HASH, struct frag_key, struct frag_entry, 4096, 0);

@@ -42,6 +42,7 @@ struct packet {
 	mono_ns_t now;
 	/* A copy, since the agent may replace the map's element at any time. */
 	struct endpoint self;
+	ifindex_t ifindex;
 	/* The peer, once a flow is being judged. */
 	struct member peer;
 	/* The Service that it goes to, or zero. */

@@ -2,9 +2,9 @@
 /* The order of evaluation, which both Pod hooks share. */
 #pragma once
 
-#include "conntrack.h"
 #include "fragment.h"
 #include "judge.h"
+#include "reclaim.h"
 
 /* The outcome of judging a tracked flow again. */
 enum rejudged {
@@ -43,31 +43,35 @@ static __always_inline bool opens_flow(const struct ct_key *flow)
 	return flow->proto != IPPROTO_ICMP || flow->icmp_type == ICMP_ECHO || flow->icmp_type == ICMP_TIMESTAMP;
 }
 
-static __always_inline bool has_layer(const struct stance *layers)
-{
-	return layers->acl | layers->groups | layers->netpol;
-}
-
 static __always_inline bool is_tracked(const struct packet *p)
 {
 	const struct config *config = only(config_map);
-	const struct endpoint *self = &p->self;
 
-	return !config || config->track_all || has_layer(&self->ingress) || has_layer(&self->egress) ||
-	       has_layer(&self->ingress_audit) || has_layer(&self->egress_audit);
+	return !config || config->track_all || is_policed(&p->self);
 }
 
 /* Judges the packet as the first of a flow. A denial is left for the caller to report. */
 static __always_inline bool admit(struct packet *p)
 {
+	bool allowed, tracked;
+
 	p->visit.real = p->seen;
 	identify_peer(p, &p->flow);
-	if (!judge(p, &p->flow, FLOW_REQUEST, false))
+	allowed = judge(p, &p->flow, FLOW_REQUEST, false);
+	if ((!allowed || p->audited) && is_lost_reply(p)) {
+		step(p, REASON_CT_LOST, VERDICT_PASS);
+		lost_stamp(p);
+	}
+	if (!allowed)
 		return false;
 
 	p->visit.direction = FLOW_REQUEST;
-	if (!p->unroutable && opens_flow(&p->flow) && is_tracked(p))
-		step_decided(p, ct_install(p) ? REASON_CT_INSTALL : REASON_CT_FULL, VERDICT_PASS);
+	if (p->unroutable || !opens_flow(&p->flow) || !is_tracked(p))
+		return true;
+	tracked = ct_track(p);
+	if (!tracked)
+		lost_stamp(p);
+	step_decided(p, tracked ? REASON_CT_INSTALL : REASON_CT_FULL, VERDICT_PASS);
 	return true;
 }
 
@@ -102,7 +106,8 @@ static __always_inline bool restarts(const struct packet *p, const struct ct_ent
 {
 	if (!is_syn(p->visit.tcp_flags))
 		return false;
-	return entry->state != CT_STATE_NEW || entry->direction != FLOW_REQUEST || !is_current(p, entry);
+	return entry->state != CT_STATE_NEW || entry->direction != FLOW_REQUEST || !(entry->flags_seen & TCP_SYN) ||
+	       entry->flags_seen & TCP_FIN || !is_current(p, entry);
 }
 
 /* Decides on a packet whose ports are known: by conntrack, or else by the layers. */

@@ -26,6 +26,14 @@ static __always_inline bool share_spent(endpoint_id_t endpoint)
 	       share_used(endpoint) + 2 > config->ct_share;
 }
 
+/* Reports whether a Pod holds at most half its share, and so is not what fills the table. */
+static __always_inline bool share_half_unused(endpoint_id_t endpoint)
+{
+	const struct config *config = only(config_map);
+
+	return config && share_used(endpoint) <= config->ct_share / 2;
+}
+
 static __always_inline void share_add_one(endpoint_id_t endpoint, entries_t entries)
 {
 	entries_t *used = bpf_map_lookup_elem(&policy_ct_use_map, &endpoint);

@@ -44,6 +44,8 @@ enum limit {
 	MAX_EPOCHS = 256,
 	/* The keys in one run of ct_reap, whose input must fit a page. */
 	MAX_REAP_KEYS = 128,
+	/* The same for the tickets in one run of ct_enqueue. */
+	MAX_RUN_TICKETS = 96,
 	REASON_SLOTS = 112,
 	/* A step's rule when no rule decided. */
 	NO_RULE = 0xffff,
@@ -93,6 +95,7 @@ enum __attribute__((packed)) reason {
 	REASON_CT_FULL = 704,
 	REASON_FRAG_RECORDED = 705,
 	REASON_FRAG_RECOVERED = 706,
+	REASON_CT_LOST = 707,
 	REASON_NETPOL_PASS = 710,
 	REASON_NETPOL_DROP = 711,
 	REASON_SOURCE_DROP = 712,
@@ -296,11 +299,11 @@ enum __attribute__((packed)) ct_state {
 	CT_STATE_CLOSED = 4,
 };
 
-/* Idle lifetimes, in seconds. */
+/* Idle lifetimes, in seconds. The loader may replace those of established and half-closed connections. */
 enum lifetime {
 	LIFETIME_TCP_NEW = 120,
-	LIFETIME_TCP_ESTABLISHED = 3600,
-	LIFETIME_TCP_FIN_WAIT = 60,
+	LIFETIME_TCP_ESTABLISHED = 86400,
+	LIFETIME_TCP_FIN_WAIT = 3600,
 	LIFETIME_TCP_CLOSED = 10,
 	LIFETIME_UDP = 60,
 	LIFETIME_ICMP = 30,
@@ -371,6 +374,15 @@ struct ct_entry {
 	tcp_flags_t flags_seen;
 	__u8 _pad;
 	struct real_peer real;
+};
+
+/* A pair's place in the queue that reclaim.h evicts from. */
+struct ct_ticket {
+	/* That of the request's entry. */
+	struct ct_key key;
+	__u32 ifindex;
+	/* The low bits of created_ns, which tell the pair from a later one with its key. */
+	__u32 created;
 };
 
 struct frag_key {
@@ -468,6 +480,8 @@ struct counters {
 	reason_counts_t steps;
 	reason_counts_t drops;
 	reason_counts_t audits;
+	/* When a flow last went untracked here, or a reply was denied for want of its entry. */
+	mono_ns_t _no_room_ns;
 };
 
 struct volume {

@@ -8,8 +8,11 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/cilium/ebpf"
+
+	"github.com/juneau-top/juneau-top/internal/maptable/bpfmap"
 )
 
 // carried lists the maps whose entries the objects cannot rebuild.
@@ -33,7 +36,7 @@ var carried = map[string]struct {
 
 // Upgrade takes over from maps of another layout or size, on which an earlier
 // agent's programs enforce until the hooks are swapped. All of its state is in
-// the pins, so the next Load resumes it. Without such maps it does nothing.
+// the pins, so the next Load resumes it.
 type Upgrade struct {
 	log *slog.Logger
 	own folder
@@ -42,6 +45,9 @@ type Upgrade struct {
 	flows flowCount
 	// copied holds, by old folder, the time before which its flows have been copied.
 	copied map[string]uint64
+	// ticketed is the time before which every flow has been given to issueTickets.
+	ticketed     time.Duration
+	issueTickets func(since time.Duration) error
 }
 
 // beginUpgrade moves aside the pinned maps that do not fit the spec, and pins
@@ -170,8 +176,10 @@ func copyEntries(from Pinned, to *ebpf.Map, flags ebpf.MapUpdateFlags) error {
 }
 
 // CopyFlows copies the flows that have opened in the old tables since its last
-// call. Call it right before the hooks are swapped, and right after.
+// call, and lets the new programs evict those that the old ones tracked. Call it
+// right before the hooks are swapped and right after, even if the maps were adopted.
 func (u *Upgrade) CopyFlows() error {
+	began := bpfmap.Now()
 	u.flows = flowCount{}
 	var errs []error
 	for _, old := range u.old {
@@ -184,7 +192,12 @@ func (u *Upgrade) CopyFlows() error {
 			}
 		}
 	}
-	return errors.Join(errs...)
+	errs = append(errs, u.issueTickets(u.ticketed))
+	err := errors.Join(errs...)
+	if err == nil {
+		u.ticketed = max(0, began-clockSlack)
+	}
+	return err
 }
 
 func (u *Upgrade) copyFlows(old folder, name string) error {

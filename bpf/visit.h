@@ -73,6 +73,7 @@ static __always_inline bool find_self(struct packet *p, ifindex_t ifindex)
 	if (!self)
 		return false;
 	p->self = *self;
+	p->ifindex = ifindex;
 	p->flow.scope = p->self.vpc_id;
 	p->flow.endpoint = p->self.endpoint;
 	return true;

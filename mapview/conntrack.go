@@ -28,7 +28,7 @@ func conntrackColumns() []column {
 		text("dst_pod", filter.Pod, func(r *row) string { return flowEnd(r, bpf.HookPodIngress, ctKey(r.key).Daddr) }),
 		duration("age", func(r *row) time.Duration { return r.since(ctEntry(r.value).CreatedNs) }),
 		duration(expiresIn, func(r *row) time.Duration {
-			return bpf.Lifetime(ctKey(r.key), ctEntry(r.value)) - max(r.since(r.flows.pairSeen(r)), 0)
+			return r.flows.lifetimes.Of(ctKey(r.key), ctEntry(r.value)) - max(r.since(r.flows.pairSeen(r)), 0)
 		}),
 	}
 }
@@ -62,7 +62,8 @@ const maxLookups = 1 << 13
 
 // flows pairs the entries of the conntrack table up.
 type flows struct {
-	table *ebpf.Map
+	table     *ebpf.Map
+	lifetimes bpf.Lifetimes
 	// batches is a copy of the table. Without one, each twin is looked up.
 	batches []*bpfmap.Batch
 	// seen holds, for each entry of the copy in turn, when its pair last passed a packet.

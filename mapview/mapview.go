@@ -52,10 +52,11 @@ type Pod struct {
 
 // View shows the maps of one node. It is safe for concurrent use.
 type View struct {
-	node   string
-	names  Names
-	epochs *ebpf.Map
-	tables map[string]*table
+	node      string
+	names     Names
+	epochs    *ebpf.Map
+	tables    map[string]*table
+	lifetimes bpf.Lifetimes
 }
 
 // table is a map with its columns.
@@ -73,7 +74,7 @@ type table struct {
 // New returns a view of the maps of datapath, which must stay open while the
 // view is in use.
 func New(node string, datapath *bpf.Datapath, names Names) (*View, error) {
-	v := &View{node: node, names: names, epochs: datapath.PolicyEpochMap, tables: map[string]*table{}}
+	v := &View{node: node, names: names, epochs: datapath.PolicyEpochMap, lifetimes: datapath.Lifetimes, tables: map[string]*table{}}
 	for name, m := range datapath.Maps {
 		t, err := newTable(datapath.Spec.Maps[name], m)
 		if err != nil {

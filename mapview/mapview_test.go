@@ -189,11 +189,11 @@ func TestPairLivesAsLongAsItsFresherEntry(t *testing.T) {
 	}
 	for _, row := range table.Rows {
 		left, age := time.Duration(row.Get("expires_in").Number), time.Duration(row.Get("age").Number)
-		if left > time.Hour || left < time.Hour-(table.Monotonic-start) || age < 20*time.Second {
-			t.Fatalf("%v left at age %v, want an hour from the reply", left, age)
+		if left > 24*time.Hour || left < 24*time.Hour-(table.Monotonic-start) || age < 20*time.Second {
+			t.Fatalf("%v left at age %v, want a day from the reply", left, age)
 		}
 	}
-	n.expect("policy_ct_map", "sport=60000 expires_in>50m expires_in<=59m40s", "state=established")
+	n.expect("policy_ct_map", "sport=60000 expires_in>23h50m expires_in<=23h59m40s", "state=established")
 	n.expect("policy_ct_map", "sport=60001", "expires_in=0s")
 }
 
@@ -208,8 +208,8 @@ func TestPairLivesAsLongInADumpOfFewRowsAsInOneOfAll(t *testing.T) {
 			t.Fatalf("%d rows, want %d", len(table.Rows), rows)
 		}
 		for _, row := range table.Rows {
-			if left := time.Duration(row.Get("expires_in").Number); left > time.Hour || left < time.Hour-(table.Monotonic-start) {
-				t.Fatalf("limit %d: %v left, want an hour from the reply", limit, left)
+			if left := time.Duration(row.Get("expires_in").Number); left > 24*time.Hour || left < 24*time.Hour-(table.Monotonic-start) {
+				t.Fatalf("limit %d: %v left, want a day from the reply", limit, left)
 			}
 		}
 	}

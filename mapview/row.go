@@ -31,7 +31,7 @@ type row struct {
 }
 
 func (v *View) newRow(t *table) *row {
-	r := &row{columns: t.columns, node: v.node, flows: flows{table: t.m}}
+	r := &row{columns: t.columns, node: v.node, flows: flows{table: t.m, lifetimes: v.lifetimes}}
 	r.endpoints.ask, r.vpcs.ask, r.policies.ask = v.names.Endpoint, v.names.Vpc, v.names.Policy
 	r.owners.ask = func(key uint64) *Pod { return new(v.names.Owner(uint32(key>>32), bpf.ToAddr(uint32(key)))) }
 	return r

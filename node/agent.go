@@ -3,18 +3,20 @@
 package node
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
 	"google.golang.org/grpc/health"
 
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/kube"
 	"github.com/juneau-top/juneau-top/mapview"
 	"github.com/juneau-top/juneau-top/node/internal/attach"
-	"github.com/juneau-top/juneau-top/node/internal/counter"
 	"github.com/juneau-top/juneau-top/node/internal/enforce"
 	"github.com/juneau-top/juneau-top/node/internal/epoch"
 	"github.com/juneau-top/juneau-top/node/internal/flowlog"
@@ -24,7 +26,6 @@ import (
 	"github.com/juneau-top/juneau-top/node/internal/source"
 	"github.com/juneau-top/juneau-top/node/internal/sweep"
 	"github.com/juneau-top/juneau-top/node/internal/veth"
-	"github.com/juneau-top/juneau-top/trace"
 	"github.com/juneau-top/juneau-top/trace/pipeline"
 )
 
@@ -41,7 +42,12 @@ func Run(ctx context.Context, cfg Config) error {
 	}
 	defer unlock()
 
-	dp, err := bpf.Load(bpf.Options{PinDir: cfg.PinDir, ConntrackEntries: cfg.ConntrackEntries, FragmentEntries: cfg.FragmentEntries, Log: cfg.Log})
+	var system unix.Sysinfo_t
+	if err := unix.Sysinfo(&system); err != nil {
+		return fmt.Errorf("read the size of the node's memory: %w", err)
+	}
+	cfg.ConntrackEntries = cmp.Or(cfg.ConntrackEntries, bpf.ConntrackEntriesFor(system.Totalram*uint64(system.Unit)))
+	dp, err := bpf.Load(bpf.Options{PinDir: cfg.PinDir, ConntrackEntries: cfg.ConntrackEntries, FragmentEntries: cfg.FragmentEntries, Lifetimes: cfg.Lifetimes, Log: cfg.Log})
 	if err != nil {
 		return err
 	}
@@ -131,7 +137,7 @@ func (a *agent) run(ctx context.Context, objects source.Source) error {
 	group.Go(func() error { return a.serveHTTP(ctx) })
 	group.Go(func() error { return a.logFlows(ctx) })
 	group.Go(func() error { return objects.Follow(ctx, a.enqueue) })
-	// Also while the objects cannot be read, or the table would fill with expired flows.
+	// Also while the objects cannot be read, so that expired flows do not linger.
 	group.Go(func() error { a.Sweeper.Run(ctx, a.cfg.Log); return nil })
 	group.Go(func() error { return a.interfaces.Watch(ctx, a.nudge) })
 	group.Go(func() error { a.WatchBackends(ctx); return nil })
@@ -149,16 +155,3 @@ func (a *agent) run(ctx context.Context, objects source.Source) error {
 
 // Gone implements sweep.Endpoints.
 func (a *agent) Gone() func(uint32) bool { return a.Enforcer.State().Gone }
-
-// Admissions implements sweep.Endpoints.
-func (a *agent) Admissions() uint64 {
-	var total uint64
-	for _, ep := range a.Enforcer.State().Endpoints {
-		for _, p := range attach.PodPoints(ep.Link.Index) {
-			// Counts that cannot be read at worst bring a sweep forward.
-			counts, _ := counter.Read(a.Datapath, ep.ID, p.Hook)
-			total += counts.Steps[uint32(trace.ConntrackInstall)] + counts.Steps[uint32(trace.ConntrackFull)]
-		}
-	}
-	return total
-}

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/netip"
 
+	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/install"
 )
 
@@ -32,8 +33,10 @@ type Config struct {
 	// TunnelPort is the UDP port of the overlay, the same on every node.
 	TunnelPort uint16
 	// ConntrackEntries and FragmentEntries size policy_ct_map and ipv4_frag_map.
-	// Zero leaves them at their default.
+	// Zero leaves them at their default, which for policy_ct_map follows the node's memory.
 	ConntrackEntries, FragmentEntries uint32
+	// Lifetimes says how long TCP connections may idle.
+	Lifetimes bpf.Lifetimes
 	// EventRate limits the events a second of each hook of each Pod, on each CPU.
 	// Drops and admitted flows each have that many.
 	EventRate uint32
@@ -71,6 +74,7 @@ func DefaultConfig() Config {
 		// Neither Calico's 4789 nor flannel's 8472, and below the ephemeral ports.
 		TunnelPort: 8479,
 		EventRate:  1000,
+		Lifetimes:  bpf.DefaultLifetimes(),
 		FlowLog:    FlowLog{MiB: 100, Files: 5},
 		Log:        slog.Default(),
 	}

@@ -106,7 +106,6 @@ func (p *pod) sweep() int {
 type endpoints struct{ node *rig.Node }
 
 func (e endpoints) Gone() func(uint32) bool { return e.node.Enforcer.State().Gone }
-func (endpoints) Admissions() uint64        { return 0 }
 
 func TestIdleFlowsLastTheirLifetime(t *testing.T) {
 	onOneNode(t, rig.Options{}, func(w *world, a, b *pod) {
@@ -117,7 +116,7 @@ func TestIdleFlowsLastTheirLifetime(t *testing.T) {
 			flags   uint8
 			seconds time.Duration
 		}{
-			{policy.TCP, rig.SYN, 120}, {policy.TCP, rig.ACK, 3600}, {policy.TCP, rig.FIN, 60}, {policy.TCP, rig.RST, 10},
+			{policy.TCP, rig.SYN, 120}, {policy.TCP, rig.ACK, 120}, {policy.TCP, rig.FIN, 120}, {policy.TCP, rig.RST, 10},
 			{policy.UDP, 0, 60}, {policy.ICMP, rig.Echo, 30}, {policy.SCTP, 0, 120}, {policy.GRE, 0, 120},
 		} {
 			const margin = 3 * time.Second
@@ -192,7 +191,7 @@ func TestSweepSparesATupleThatWasReusedSinceItWasPicked(t *testing.T) {
 		for _, swept := range []*pod{a, b} {
 			// This one is not reused, and shows that the sweep did delete.
 			a.dial(b, policy.UDP, 9).request().passes()
-			w.age(2 * time.Hour)
+			w.age(48 * time.Hour)
 			_, err := sweep.New(swept.node.Datapath, interrupted{endpoints{swept.node}, func() {
 				for _, f := range flows {
 					f.begin().passes()

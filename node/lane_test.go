@@ -56,7 +56,7 @@ func TestLanesChangeNoVerdictCountOrEntry(t *testing.T) {
 		}
 		// Far from every lifetime, so that a slow run cannot part the two nodes.
 		if s.oneIn(3) {
-			both(func(n *rig.Node) { n.Age(2 * time.Hour) })
+			both(func(n *rig.Node) { n.Age(48 * time.Hour) })
 		}
 	}
 

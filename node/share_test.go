@@ -3,7 +3,7 @@
 package node_test
 
 import (
-	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -15,49 +15,66 @@ import (
 	"github.com/juneau-top/juneau-top/trace"
 )
 
-func TestPodThatFloodsTheTableLeavesRoomForOthers(t *testing.T) {
-	const capacity = 256
+// warnings returns what status says of the Pod's conntrack entries.
+func (p *pod) warnings() string {
+	p.w.t.Helper()
+	census, err := sweep.New(p.node.Datapath, endpoints{p.node}).Census(0)
+	p.w.check(err)
+	problems, err := server.Crowding(p.node.Datapath, p.node.Enforcer.State(), census)
+	p.w.check(err)
+	var text strings.Builder
+	for _, problem := range problems {
+		if problem.GetObject() == p.id().Ref().String() {
+			text.WriteString(problem.GetMessage() + "\n")
+		}
+	}
+	return text.String()
+}
+
+func (p *pod) wantWarning(part string) {
+	p.w.t.Helper()
+	if got := p.warnings(); !strings.Contains(got, part) {
+		p.w.t.Fatalf("status says %q of %s, want %q in it", got, p.name, part)
+	}
+}
+
+func TestPodThatFillsTheTableWithConnectionsLeavesRoomForOthers(t *testing.T) {
+	const capacity, crowded = 256, 256 * 7 / 8
 	onOneNode(t, rig.Options{ConntrackEntries: capacity}, func(w *world, a, b *pod) {
 		hog := w.add("hog", a.node, "10.0.3.2")
 		a.group(admitsNothing)
+		hog.group(admitsNothing)
 		idle := a.dial(b, policy.TCP, 80).open()
-		flood := func(port uint16) trip {
-			return hog.emit(rig.Packet{
-				From: netip.AddrPortFrom(hog.addr, port), To: netip.MustParseAddrPort("192.0.2.99:53"), Protocol: policy.UDP,
-			}.Frame())
-		}
-		warnings := func() string {
-			census, err := sweep.New(a.node.Datapath, endpoints{a.node}).Census(0)
-			w.check(err)
-			var text strings.Builder
-			for _, p := range server.Crowding(a.node.Enforcer.State(), census) {
-				text.WriteString(p.GetObject() + " ")
-			}
-			return text.String()
-		}
+		next := outbound{hog, policy.UDP, 1}
 
-		for port := range uint16(capacity) {
-			flood(port).passes()
+		for port := range uint16(crowded/2 - 2) {
+			hog.connect(port)
 		}
-		flood(capacity).passes(trace.ConntrackFull)
-		equal(w, "entries", len(a.node.Conntrack()), capacity*3/4)
-		equal(w, "Pods named in status", warnings(), "Pod/hog/hog ")
+		hog.emit(next.packet(0).Frame()).passes(trace.ConntrackFull)
+		reply := hog.receive(next.answer(0))
+		reply.stopsArriving(trace.SGDrop)
+		equal(w, "the reply says that its flow is untracked", slices.Contains(reply.reasons(), trace.ConntrackLost), true)
+		equal(w, "entries", len(a.node.Conntrack()), crowded)
+		hog.wantWarning("holds 220 conntrack entries")
 		idle.reply().passes(trace.ConntrackHit)
-		a.dial(b, policy.TCP, 81).open()
+		a.connect(1)
+		equal(w, "warnings about another Pod", a.warnings(), "")
 
-		a.sweep()
-		flood(capacity + 1).passes(trace.ConntrackFull)
-		w.age(2 * time.Minute)
-		equal(w, "entries once the flood has expired", a.sweep(), 8)
-		equal(w, "Pods named in status", warnings(), "")
-		flood(capacity + 2).passes(trace.ConntrackInstall)
+		w.age(25 * time.Hour)
+		equal(w, "entries once the connections have expired", a.sweep(), 0)
+		a.node.Restart()
+		w.apply()
+		equal(w, "the Pod is still said to hold too much", strings.Contains(hog.warnings(), "holds"), false)
+		hog.wantWarning("flows untracked: 1, replies denied: 1")
 
 		// Entries that go behind the programs' back must not stay on the Pod's account.
-		for port := range uint16(capacity) {
-			flood(port)
+		for port := range uint16(crowded / 2) {
+			hog.connect(port)
 		}
-		a.node.Forget()
+		for key := range a.node.Conntrack() {
+			w.check(a.node.Datapath.PolicyCtMap.Delete(key))
+		}
 		a.sweep()
-		flood(0).passes(trace.ConntrackInstall)
+		hog.emit(next.packet(0).Frame()).passes(trace.ConntrackInstall)
 	})
 }

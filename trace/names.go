@@ -32,6 +32,7 @@ const (
 	ConntrackFull     Reason = 704
 	FragmentRecorded  Reason = 705
 	FragmentRecovered Reason = 706
+	ConntrackLost     Reason = 707
 	NetpolPass        Reason = 710
 	NetpolDrop        Reason = 711
 	SourceAddressDrop Reason = 712

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/install"
 	"github.com/juneau-top/juneau-top/internal/kube"
@@ -38,6 +39,12 @@ func newRunCommand() *cobra.Command {
 				return usageError{fmt.Errorf("--guard-cluster-ips is %q: use audit or enforce", guard)}
 			case cfg.TunnelPort == 0:
 				return usageError{errors.New("--tunnel-port is 0: use a port from 1 to 65535")}
+			}
+			if err := bpf.CheckLifetime(cfg.Lifetimes.Established); err != nil {
+				return usageError{fmt.Errorf("--conntrack-tcp-established: %w", err)}
+			}
+			if err := bpf.CheckLifetime(cfg.Lifetimes.HalfClosed); err != nil {
+				return usageError{fmt.Errorf("--conntrack-tcp-half-closed: %w", err)}
 			}
 			if err := checkFlowLogFlags(cmd.Flags(), cfg.FlowLog); err != nil {
 				return usageError{err}
@@ -66,7 +73,9 @@ func newRunCommand() *cobra.Command {
 	flags.StringVar(&track, "track", "all", "the `Pods` that get conntrack entries: all or policed")
 	flags.StringVar(&guard, "guard-cluster-ips", "audit", "the `mode` of the guard against ports that a ClusterIP does not declare: audit or enforce")
 	flags.Uint16Var(&cfg.TunnelPort, "tunnel-port", cfg.TunnelPort, "UDP `port` of the overlay, the same on every node")
-	flags.Uint32Var(&cfg.ConntrackEntries, "conntrack-entries", 0, "size of policy_ct_map (default 262144)")
+	flags.Uint32Var(&cfg.ConntrackEntries, "conntrack-entries", 0, "size of policy_ct_map (default: one for each 64 KiB of memory, from 262144 to 2097152)")
+	flags.DurationVar(&cfg.Lifetimes.Established, "conntrack-tcp-established", cfg.Lifetimes.Established, "how long an established TCP connection may idle")
+	flags.DurationVar(&cfg.Lifetimes.HalfClosed, "conntrack-tcp-half-closed", cfg.Lifetimes.HalfClosed, "how long a half-closed TCP connection may idle")
 	flags.Uint32Var(&cfg.FragmentEntries, "fragment-entries", 0, "size of ipv4_frag_map (default 4096)")
 	flags.Uint32Var(&cfg.EventRate, "event-rate", cfg.EventRate, "drop events a second, and as many for new flows, for each hook of a Pod on each CPU")
 	flags.StringSliceVar(&cfg.RouterNamespaces, "router-namespaces", nil, "`namespaces` whose Pods may send from any address")

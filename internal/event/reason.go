@@ -99,10 +99,11 @@ var reasons = [...]Reason{
 		{always, "its flow is revoked, since {policy} no longer admits it", "The flow was open when the policy changed. It drops both ways until it expires or a later epoch allows it."},
 	}},
 	{Number: 704, Name: "conntrack_full", Label: "conntrack full", Kind: AdmitUntracked, Cause: unrestricted, Brief: "untracked", wordings: []wording{
-		{always, "", "policy_ct_map had no room, so the flow is not tracked and its replies are judged as new flows. Look in Conntrack for what fills it."},
+		{always, "", "policy_ct_map had no room and nothing that may be evicted, so the flow is not tracked and its replies are judged as new flows. Look in Conntrack for what fills it."},
 	}},
 	{Number: 705, Name: "fragment_recorded", Label: "fragment recorded", Kind: Lookup},
 	{Number: 706, Name: "fragment_recovered", Label: "fragment recovered", Kind: Lookup},
+	{Number: 707, Name: "conntrack_lost", Label: "conntrack lost", Kind: Lookup},
 	{Number: 710, Name: "netpol_pass", Label: "netpol pass", Kind: Allow, Layer: policy.KindNetworkPolicy, Cause: unrestricted},
 	{Number: 711, Name: "netpol_drop", Label: "netpol drop", Kind: Deny, Layer: policy.KindNetworkPolicy, Cause: noRule},
 	{Number: 712, Name: "source_address_drop", Label: "source address drop", Kind: Invalid, Cause: nodev1.EventCause_EVENT_CAUSE_BAD_SOURCE, Brief: "bad source", wordings: []wording{

@@ -6,6 +6,7 @@ package counter
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/cilium/ebpf"
 
@@ -18,6 +19,8 @@ type Counts struct {
 	Bytes uint64
 	// These go by reason, and leave out what never happened.
 	Steps, Drops, Audits map[uint32]uint64
+	// NoRoom is when a flow last suffered from a full conntrack table, on the monotonic clock.
+	NoRoom time.Duration
 }
 
 // Read returns nothing counted for an endpoint that is gone.
@@ -29,6 +32,7 @@ func Read(dp *bpf.Datapath, endpoint uint32, hook bpf.Hook) (Counts, error) {
 	}
 	for i := range cpus {
 		counts.Bytes += cpus[i].Bytes
+		counts.NoRoom = max(counts.NoRoom, time.Duration(cpus[i].NoRoomNs))
 		add(counts.Steps, cpus[i].Steps[:])
 		add(counts.Drops, cpus[i].Drops[:])
 		add(counts.Audits, cpus[i].Audits[:])

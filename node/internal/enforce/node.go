@@ -23,7 +23,7 @@ func (s *round) writeNode() {
 	config.EventRate = s.cfg.EventRate
 	config.GuardClusterIps = flag(s.cfg.GuardClusterIPs)
 	capacity := s.cfg.Datapath.PolicyCtMap.MaxEntries()
-	s.next.Share = Share{Crowded: capacity - capacity/4, Entries: max(2, capacity/uint32(max(1, len(s.next.Endpoints))))}
+	s.next.Share = Share{Crowded: capacity - capacity/8, Entries: max(2, capacity/uint32(max(1, len(s.next.Endpoints))))}
 	config.CtCrowded, config.CtShare = s.next.Share.Crowded, s.next.Share.Entries
 	config.TrackAll = flag(!s.cfg.TrackPolicedOnly)
 	s.next.Audit = s.model.Nodes[s.cfg.Node].Audit

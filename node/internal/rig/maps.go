@@ -33,7 +33,9 @@ func (n *Node) Age(d time.Duration) {
 	n.tb.Helper()
 	for key, entry := range n.Conntrack() {
 		entry.LastSeenNs -= uint64(d)
-		n.Do(func() error { return n.Datapath.PolicyCtMap.Put(key, entry) })
+		if err := n.Datapath.PolicyCtMap.Put(&key, &entry); err != nil {
+			n.tb.Fatal(err)
+		}
 	}
 	for key, entry := range entries[bpf.FragKey, bpf.FragEntry](n, n.Datapath.Ipv4FragMap) {
 		entry.LastSeenNs -= uint64(d)
@@ -46,6 +48,9 @@ func (n *Node) Forget() {
 	n.tb.Helper()
 	for key := range n.Conntrack() {
 		n.Do(func() error { return n.Datapath.PolicyCtMap.Delete(key) })
+	}
+	for key := range entries[uint32, int64](n, n.Datapath.PolicyCtUseMap) {
+		n.Do(func() error { return n.Datapath.PolicyCtUseMap.Delete(key) })
 	}
 	for key := range entries[bpf.FragKey, bpf.FragEntry](n, n.Datapath.Ipv4FragMap) {
 		n.Do(func() error { return n.Datapath.Ipv4FragMap.Delete(key) })

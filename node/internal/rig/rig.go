@@ -34,6 +34,7 @@ const TunnelPort = 8479
 // Options is what a test may change about its node.
 type Options struct {
 	ConntrackEntries uint32
+	Lifetimes        bpf.Lifetimes
 	// Enforce takes an EventRate of zero for no limit. The rig sets TunnelPort and AuditPodLabels.
 	Enforce enforce.Options
 	// Untraced leaves the hooks as they run in production: packets may take a
@@ -113,7 +114,7 @@ func (n *Node) try(f func() error) error {
 
 func (n *Node) start() (err error) {
 	const smallTable = 4096
-	if n.Datapath, err = bpf.Load(bpf.Options{PinDir: n.pinDir, ConntrackEntries: cmp.Or(n.opts.ConntrackEntries, smallTable)}); err != nil {
+	if n.Datapath, err = bpf.Load(bpf.Options{PinDir: n.pinDir, ConntrackEntries: cmp.Or(n.opts.ConntrackEntries, smallTable), Lifetimes: n.opts.Lifetimes}); err != nil {
 		return err
 	}
 	log := slog.New(slog.DiscardHandler)
@@ -177,6 +178,13 @@ func (n *Node) Restart() {
 	n.tb.Helper()
 	n.stop()
 	n.Do(n.start)
+}
+
+// Resize is Restart with another size of policy_ct_map.
+func (n *Node) Resize(conntrackEntries uint32) {
+	n.tb.Helper()
+	n.opts.ConntrackEntries = conntrackEntries
+	n.Restart()
 }
 
 // Apply makes the objects exactly these, and gives each Pod of the node a veth.

@@ -65,7 +65,11 @@ func (s *Server) Status(context.Context, *nodev1.StatusRequest) (*nodev1.StatusR
 	if err != nil {
 		return nil, err
 	}
-	reply.Problems = append(reply.Problems, Crowding(state, conntrack)...)
+	crowding, err := Crowding(s.Datapath, state, conntrack)
+	if err != nil {
+		return nil, err
+	}
+	reply.Problems = append(reply.Problems, crowding...)
 	if reply.Endpoints, err = s.endpoints(state); err != nil {
 		return nil, err
 	}
@@ -148,20 +152,4 @@ func (s *Server) mapUse(state *enforce.State, conntrack sweep.Census) ([]*nodev1
 		list = append(list, &nodev1.MapUse{Name: name, Entries: uint32(entries[name]), MaxEntries: s.Datapath.Maps[name].MaxEntries()})
 	}
 	return list, nil
-}
-
-// Crowding names the Pods that get no more conntrack entries.
-func Crowding(state *enforce.State, conntrack sweep.Census) []*nodev1.Problem {
-	if conntrack.Entries < state.Share.Crowded {
-		return nil
-	}
-	var problems []*nodev1.Problem
-	for _, ep := range state.Endpoints {
-		if held := conntrack.ByEndpoint[ep.ID]; held+2 > state.Share.Entries {
-			problems = append(problems, &nodev1.Problem{Object: ep.Name.Ref().String(), Message: fmt.Sprintf(
-				"holds %d conntrack entries of a crowded table, where its share is %d: its new flows are not tracked, so their replies may be denied",
-				held, state.Share.Entries)})
-		}
-	}
-	return problems
 }

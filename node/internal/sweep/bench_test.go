@@ -18,7 +18,6 @@ import (
 type present map[uint32]bool
 
 func (p present) Gone() func(uint32) bool { return func(id uint32) bool { return !p[id] } }
-func (present) Admissions() uint64        { return 0 }
 
 func BenchmarkTargetSweep(b *testing.B) {
 	kerneltest.Require(b)

@@ -1,6 +1,7 @@
 //go:build linux
 
-// Package sweep deletes the conntrack entries that have expired.
+// Package sweep deletes the conntrack entries that have expired or lost their Pod,
+// and corrects the programs' counts of them. Under load the programs make room themselves.
 package sweep
 
 import (
@@ -11,7 +12,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -23,8 +23,6 @@ import (
 
 const (
 	interval = 30 * time.Second
-	// tick is how often the pressure on the table is gauged.
-	tick = time.Second
 	// ethernetHeader precedes the keys that ct_reap takes.
 	ethernetHeader = 14
 )
@@ -33,8 +31,6 @@ const (
 type Endpoints interface {
 	// Gone returns a test for the endpoint ids that no Pod will use again.
 	Gone() func(id uint32) bool
-	// Admissions counts the flows admitted so far, with room in the table or without.
-	Admissions() uint64
 }
 
 // Census counts the entries of the table.
@@ -47,7 +43,7 @@ type Census struct {
 type Sweeper struct {
 	dp        *bpf.Datapath
 	endpoints Endpoints
-	hastened  atomic.Bool
+	hastened  chan struct{}
 
 	mu      sync.Mutex
 	census  Census
@@ -56,49 +52,32 @@ type Sweeper struct {
 
 // New returns a sweeper that has not swept yet.
 func New(dp *bpf.Datapath, endpoints Endpoints) *Sweeper {
-	return &Sweeper{dp: dp, endpoints: endpoints}
+	return &Sweeper{dp: dp, endpoints: endpoints, hastened: make(chan struct{}, 1)}
 }
 
-// Run sweeps every 30 s, and every second while new flows may have taken the
-// table past three quarters, until ctx ends.
+// Run sweeps at once and then every 30 s, until ctx ends.
 func (s *Sweeper) Run(ctx context.Context, log *slog.Logger) {
-	pace := pacer{capacity: s.dp.PolicyCtMap.MaxEntries()}
-	ticker := time.NewTicker(tick)
+	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
 	for {
-		if now, admissions := time.Now(), s.endpoints.Admissions(); s.hastened.Swap(false) || pace.due(now, admissions) {
-			census, err := s.Sweep()
-			if err != nil {
-				log.Error("sweep conntrack", "error", err)
-			}
-			pace.swept, pace.left, pace.admissions = now, census.Entries, admissions
+		if _, err := s.Sweep(); err != nil {
+			log.Error("sweep conntrack", "error", err)
 		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
+		case <-s.hastened:
 		}
 	}
 }
 
-// Hasten has Run sweep within a second.
-func (s *Sweeper) Hasten() { s.hastened.Store(true) }
-
-// pacer decides when to sweep, from how things stood at the last sweep.
-type pacer struct {
-	capacity   uint32
-	swept      time.Time
-	left       uint32
-	admissions uint64
-}
-
-func (p pacer) due(now time.Time, admissions uint64) bool {
-	// The count falls when a Pod leaves, and then its entries are worth a sweep too.
-	if now.Sub(p.swept) >= interval || admissions < p.admissions {
-		return true
+// Hasten has Run sweep now.
+func (s *Sweeper) Hasten() {
+	select {
+	case s.hastened <- struct{}{}:
+	default:
 	}
-	added := 2 * (admissions - p.admissions)
-	return added > 0 && uint64(p.left)+added > uint64(p.capacity)*3/4
 }
 
 // Sweep deletes the expired pairs and those of Pods that are gone, and counts the rest.
@@ -114,7 +93,7 @@ func (s *Sweeper) Sweep() (Census, error) {
 		switch {
 		case gone(key.Endpoint):
 			orphans = append(orphans, *key)
-		case now-time.Duration(entry.LastSeenNs) <= bpf.Lifetime(key, entry):
+		case now-time.Duration(entry.LastSeenNs) <= s.dp.Lifetimes.Of(key, entry):
 		case key.Hook == bpf.HookPodEgress:
 			egress = append(egress, *key)
 		default:

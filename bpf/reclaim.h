@@ -1,0 +1,208 @@
+/* SPDX-License-Identifier: (GPL-2.0-only OR BSD-2-Clause) */
+/*
+ * Makes room in policy_ct_map, with the agent up or down.
+ *
+ * A program cannot walk a hash map a little at a time, so each pair has a ticket
+ * in a queue, oldest first. A new flow takes a few tickets from the head, evicts
+ * the pairs that may go, and sends the others to the back. What may go widens
+ * with each sixteenth of the table that is in use. The queue goes round at least
+ * once while a sixteenth fills, so cheap pairs are gone before dearer ones are touched.
+ */
+#pragma once
+
+#include "lost.h"
+
+/* The size of policy_ct_map and of _ct_tickets. The loader sets it. */
+const volatile __u32 _ct_capacity = 1;
+
+/* The agent issues tickets afresh when it starts, so neither map is pinned. */
+struct {
+	__uint(type, BPF_MAP_TYPE_QUEUE);
+	__type(value, struct ct_ticket);
+	__uint(max_entries, 1);
+} _ct_tickets SEC(".maps");
+MAP(_ct_queued, ARRAY, index_t, entries_t, 1, 0);
+
+/* A lap of up to 3/4 of _ct_capacity tickets then takes fewer flows than fill a sixteenth. */
+#define TICKETS_PER_FLOW 32
+/* A pair that has passed a packet this recently may be about to pass another: an answer, or the last ACK. */
+#define QUIET_SECONDS 1
+/* A request and its answers take no longer. */
+#define EXCHANGE_SECONDS 2
+
+/* How many sixteenths of the table must be in use before a pair may go. */
+enum band {
+	BAND_STALE = 0, /* the ticket's pair has gone already */
+	BAND_EXPIRED = 8,
+	BAND_CLOSED = 9,
+	/* Its Pod has no policy, so the replies pass without it. */
+	BAND_UNPOLICED = 10,
+	/* Every request of a short exchange has had its answer. */
+	BAND_FINISHED = 11,
+	/* A request or a handshake awaits its answer, or the flow has a packet only now and then. */
+	BAND_UNFINISHED = 12,
+	/* Any of the above that is not quiet yet. */
+	BAND_RECENT = 13,
+	/* A finished or unfinished pair of a Pod that holds at most half its share. */
+	BAND_SMALL_POD = 15,
+	/* An established or half-closed connection, or a stream: a steady flow, or one whose server sends unasked. */
+	BAND_NEVER = 17,
+};
+
+static __always_inline void count_tickets(entries_t change)
+{
+	entries_t *queued = only(_ct_queued);
+
+	if (queued)
+		__sync_fetch_and_add(queued, change);
+}
+
+static __always_inline void ticket_issue(const struct ct_ticket *ticket)
+{
+	if (!bpf_map_push_elem(&_ct_tickets, ticket, 0))
+		count_tickets(1);
+}
+
+static __always_inline bool has_layer(const struct stance *layers)
+{
+	return layers->acl | layers->groups | layers->netpol;
+}
+
+static __always_inline bool is_policed(const struct endpoint *pod)
+{
+	return has_layer(&pod->ingress) || has_layer(&pod->egress) || has_layer(&pod->ingress_audit) ||
+	       has_layer(&pod->egress_audit);
+}
+
+/* Returns the band of a pair that has not expired, by its traffic alone. */
+static __always_inline enum band traffic_band(proto_t proto, const struct ct_entry *request,
+					      const struct ct_entry *reply, mono_ns_t now)
+{
+	__u64 packets = request->packets + reply->packets;
+
+	if (request->state == CT_STATE_CLOSED)
+		return BAND_CLOSED;
+	if (request->state == CT_STATE_NEW)
+		return BAND_UNFINISHED;
+	if (proto != IPPROTO_UDP && proto != IPPROTO_ICMP)
+		return BAND_NEVER;
+	if (reply->packets > request->packets && older_than(request->last_seen_ns, reply->last_seen_ns, EXCHANGE_SECONDS))
+		return BAND_NEVER;
+	/*
+	 * Age alone makes no stream: a busy resolver comes back to each of its ports now and
+	 * then. Asking for a packet a second bounds the streams by the node's packet rate.
+	 */
+	if (packets > 2 && older_than(request->created_ns, request->last_seen_ns, EXCHANGE_SECONDS))
+		return (now - request->created_ns) / NS_PER_SECOND <= packets ? BAND_NEVER : BAND_UNFINISHED;
+	return reply->packets >= request->packets ? BAND_FINISHED : BAND_UNFINISHED;
+}
+
+/* Evicts a ticket's pair if the table's use has reached the pair's band. Returns that band. */
+static __always_inline enum band evict(const struct ct_ticket *ticket, enum band reached, mono_ns_t now)
+{
+	const struct ct_entry *request = bpf_map_lookup_elem(&policy_ct_map, &ticket->key), *reply;
+	const struct endpoint *pod;
+	enum band traffic, band;
+	struct ct_key reply_key;
+
+	if (!request || (__u32)request->created_ns != ticket->created)
+		return BAND_STALE;
+	reply_key = ct_twin_key(&ticket->key);
+	if (ct_expired(&ticket->key, request, now)) {
+		if (reached >= BAND_EXPIRED)
+			ct_delete(&ticket->key, &reply_key);
+		return BAND_EXPIRED;
+	}
+	if (reached < BAND_CLOSED)
+		return BAND_NEVER;
+	reply = bpf_map_lookup_elem(&policy_ct_map, &reply_key);
+	band = traffic = reply ? traffic_band(ticket->key.proto, request, reply, now) : BAND_NEVER;
+	if (band == BAND_NEVER)
+		return band;
+
+	if (band != BAND_CLOSED) {
+		pod = bpf_map_lookup_elem(&ifindex_subnet, &ticket->ifindex);
+		if (pod && !is_policed(pod))
+			band = traffic = BAND_UNPOLICED;
+		else if (share_half_unused(ticket->key.endpoint))
+			band = BAND_SMALL_POD;
+	}
+	if (band < BAND_RECENT &&
+	    !(older_than(request->last_seen_ns, now, QUIET_SECONDS) && older_than(reply->last_seen_ns, now, QUIET_SECONDS)))
+		band = BAND_RECENT;
+	if (reached < band)
+		return band;
+
+	if (traffic >= BAND_FINISHED)
+		lost_record(&reply_key, traffic == BAND_FINISHED, now);
+	ct_delete(&ticket->key, &reply_key);
+	return band;
+}
+
+/* Deals with the oldest ticket, and returns its band. It stays queued if that is above reached. */
+__global int ticket_turn(enum band reached, mono_ns_t now)
+{
+	struct ct_ticket ticket = {};
+	enum band band;
+
+	if (bpf_map_pop_elem(&_ct_tickets, &ticket))
+		return -1;
+	band = evict(&ticket, reached, now);
+	if (band <= reached || bpf_map_push_elem(&_ct_tickets, &ticket, 0))
+		count_tickets(-1);
+	return band;
+}
+
+/*
+ * Makes room for one ticket, and for one pair if the table is to grow.
+ *
+ * Evicting one pair holds the table's use, and evicting two lowers it. It is held
+ * in the lower half of the band that the victims belong to. There the oldest ticket
+ * is usually the next victim, so a flood costs one turn a flow, and every pair stays
+ * as long as it can.
+ */
+static __always_inline void ct_reclaim(bool grows, mono_ns_t now)
+{
+	const entries_t *queued = only(_ct_queued);
+	entries_t used = grows ? share_used(WHOLE_TABLE) : 0;
+	__u32 half_bands = used > 0 ? (__u64)used * 32 / _ct_capacity : 0;
+	enum band reached = half_bands < 32 ? half_bands / 2 : 16;
+	bool short_of_room = reached >= BAND_EXPIRED;
+	int freed = 0;
+
+	/* Sweeps and reused tuples leave stale tickets behind. */
+	if (!short_of_room && (!queued || *queued <= _ct_capacity / 4 * 3))
+		return;
+	for (int i = 0; i < TICKETS_PER_FLOW && freed < 2; i++) {
+		int band = ticket_turn(reached, now);
+
+		if (band < 0 || (short_of_room && (__u32)band * 2 == half_bands))
+			break;
+		if (band <= (int)reached && (band != BAND_STALE || !short_of_room))
+			freed++;
+	}
+}
+
+/* Gives a flow that the packet opens a pair and a ticket. Returns false if there is no room. */
+__global bool ct_track(const struct packet *p)
+{
+	const struct ct_entry *old;
+	struct ct_ticket ticket;
+	bool has_ticket;
+
+	if (!p)
+		return false;
+	ticket = (struct ct_ticket){.key = p->flow, .ifindex = p->ifindex, .created = p->now};
+	old = bpf_map_lookup_elem(&policy_ct_map, &ticket.key);
+	/* Within one tick of the clock, the ticket of the pair that is replaced fits the new one. */
+	has_ticket = old && old->created_ns == p->now && old->direction == FLOW_REQUEST;
+	ct_reclaim(!old, p->now);
+	if (!ct_install(p)) {
+		ticket.key = ct_twin_key(&p->flow);
+		lost_record(&ticket.key, false, p->now);
+		return false;
+	}
+	if (!has_ticket)
+		ticket_issue(&ticket);
+	return true;
+}
