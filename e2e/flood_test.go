@@ -14,10 +14,10 @@ import (
 )
 
 const (
-	// A flood goes to the ports from floodPort to floodLastPort, which policy must allow. With
+	// A flood goes to the ports from floodFirstPort to floodLastPort, which policy must allow. With
 	// several, one client has more tuples than the table has room for, and still reuses some.
-	floodPort     = 7000
-	floodLastPort = floodPort + 15
+	floodFirstPort = 7000
+	floodLastPort  = floodFirstPort + 15
 	// floodBatch is the most flows that are open at once. A socket's buffer holds their datagrams.
 	floodBatch = 50
 	// floodPatience ends before TCP's first repeat of a SYN, which would hide its loss.
@@ -81,7 +81,7 @@ func (f *flooder) socket() (int, error) {
 }
 
 func (f *flooder) listen() error {
-	for port := floodPort; port <= floodLastPort; port++ {
+	for port := floodFirstPort; port <= floodLastPort; port++ {
 		s, err := f.socket()
 		if err != nil {
 			return err
@@ -144,7 +144,7 @@ func (f *flooder) request(listener int) (answer func() error, closeBoth func(), 
 		return nil, closeBoth, err
 	}
 	// An interrupted handshake goes on, and accept waits for it.
-	if err := unix.Connect(client, &unix.SockaddrInet4{Addr: f.server, Port: floodPort + listener}); err != nil && !errors.Is(err, unix.EINTR) {
+	if err := unix.Connect(client, &unix.SockaddrInet4{Addr: f.server, Port: floodFirstPort + listener}); err != nil && !errors.Is(err, unix.EINTR) {
 		return nil, closeBoth, os.NewSyscallError("connect", err)
 	}
 	if f.kind == unix.SOCK_STREAM {

@@ -92,6 +92,9 @@ func BenchmarkTargetEstablishedPacket(b *testing.B) {
 		node, request := lastRuleAllows(b, vpc, policy.MaxRules)
 		reply := request
 		reply.From, reply.To = request.To, request.From
+		// A connection is established once both sides have been heard.
+		node.Receive(benchPod, request.Frame())
+		node.Send(benchPod, reply.Frame())
 		for _, hook := range []bpf.Hook{bpf.HookPodIngress, bpf.HookPodEgress} {
 			packet := map[bpf.Hook]rig.Packet{bpf.HookPodIngress: request, bpf.HookPodEgress: reply}[hook]
 			bench.Row{

@@ -71,10 +71,10 @@ func (p *pod) connect(port uint16) outbound {
 	return outbound{p, policy.TCP, port}.send(rig.SYN).hear(rig.SYN | rig.ACK).send(rig.ACK)
 }
 
-// backdate makes every flow have begun 8.6 s earlier. That leaves the bits in its ticket as they are.
+// backdate makes every flow have begun 69 s earlier. That leaves the bits in its ticket as they are.
 func (w *world) backdate() {
 	for key, entry := range w.nodes[0].Conntrack() {
-		entry.CreatedNs -= 2 << 32
+		entry.CreatedNs -= 16 << 32
 		w.check(w.nodes[0].Datapath.PolicyCtMap.Put(key, entry))
 	}
 }
