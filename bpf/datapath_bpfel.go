@@ -49,6 +49,8 @@ type datapathConfig struct {
 	GuardClusterIps uint8
 	Audit           uint8
 	Pad             [3]uint8
+	Observe         uint8
+	ObservePad      [3]uint8
 }
 
 type datapathCounterKey struct {

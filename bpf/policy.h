@@ -66,6 +66,9 @@ static __always_inline bool admit(struct packet *p)
 		return false;
 
 	p->visit.direction = FLOW_REQUEST;
+	/* The connection may be older than an observer, which then cannot tell that this is its server. */
+	if (p->observing && p->audited && p->flow.proto == IPPROTO_TCP && !is_syn(p->visit.tcp_flags))
+		return true;
 	if (p->unroutable || !opens_flow(&p->flow) || !is_tracked(p))
 		return true;
 	tracked = ct_track(p);

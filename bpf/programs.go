@@ -31,6 +31,9 @@ func choosePrograms(spec *ebpf.CollectionSpec, observe bool) {
 	}
 }
 
+// Observes reports whether the programs are those of Options.Observe.
+func (d *Datapath) Observes() bool { return d.VxlanIngress == nil }
+
 // fitToKernel takes out of the spec what this kernel cannot do about NAT. It returns
 // the types to relocate against, and what the programs cannot tell as a result.
 func fitToKernel(spec *ebpf.CollectionSpec, cache *btf.Cache) (types *btf.Spec, limit, err error) {

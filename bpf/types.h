@@ -123,6 +123,9 @@ struct config {
 	/* Report, and do not drop, what policy denies. */
 	flag_t audit;
 	__u8 _pad[3];
+	/* The programs are those that only observe. They do not read this: it is for juneau-node mode and the next agent. */
+	flag_t observe;
+	__u8 _observe_pad[3];
 };
 
 /* Audit mode as juneau-node mode sets it. It is not in the config, so the agent never overwrites it. */

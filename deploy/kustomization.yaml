@@ -2,13 +2,11 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
-  - namespace.yaml
+  - common
   - crds
-  - agent-rbac.yaml
   - agent.yaml
   - controller-rbac.yaml
   - controller.yaml
-  - viewer.yaml
 components:
   - image
   # - monitoring

@@ -5,6 +5,7 @@ package node
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -31,7 +32,8 @@ import (
 
 // Run enforces and serves until ctx ends. The hooks and their maps stay behind,
 // and go on enforcing until the next agent adopts them or Uninstall is called.
-func Run(ctx context.Context, cfg Config) error {
+// Only an observer with a Config.DaemonSet removes them itself.
+func Run(ctx context.Context, cfg Config) (err error) {
 	objects, err := openSource(cfg)
 	if err != nil {
 		return err
@@ -41,13 +43,21 @@ func Run(ctx context.Context, cfg Config) error {
 		return err
 	}
 	defer unlock()
+	if cfg.Observe {
+		if err := checkObservable(cfg); err != nil {
+			return err
+		}
+		if cfg.DaemonSet != "" {
+			defer func() { err = errors.Join(err, stopObserving(ctx, cfg)) }()
+		}
+	}
 
 	var system unix.Sysinfo_t
 	if err := unix.Sysinfo(&system); err != nil {
 		return fmt.Errorf("read the size of the node's memory: %w", err)
 	}
 	cfg.ConntrackEntries = cmp.Or(cfg.ConntrackEntries, bpf.ConntrackEntriesFor(system.Totalram*uint64(system.Unit)))
-	dp, err := bpf.Load(bpf.Options{PinDir: cfg.PinDir, ConntrackEntries: cfg.ConntrackEntries, FragmentEntries: cfg.FragmentEntries, Lifetimes: cfg.Lifetimes, Log: cfg.Log})
+	dp, err := bpf.Load(bpf.Options{PinDir: cfg.PinDir, ConntrackEntries: cfg.ConntrackEntries, FragmentEntries: cfg.FragmentEntries, Lifetimes: cfg.Lifetimes, Observe: cfg.Observe, Log: cfg.Log})
 	if err != nil {
 		return err
 	}

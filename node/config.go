@@ -47,6 +47,12 @@ type Config struct {
 	GuardClusterIPs bool
 	// Audit has the node report what policy would drop, and let it pass.
 	Audit bool
+	// Observe is Audit with programs that cannot drop or redirect a packet. The
+	// node carries no overlay, and holds up no Pod's start.
+	Observe bool
+	// DaemonSet names the DaemonSet of an agent that observes. With it, the agent removes
+	// its hooks and maps when it stops, unless that DaemonSet has been changed to enforce.
+	DaemonSet string
 	// AuditPodLabels lets the audit label count on Pods, whose authors can then
 	// lift NetworkPolicy from them.
 	AuditPodLabels bool

@@ -39,10 +39,12 @@ func (m mangler) frames(packets ...rig.Packet) (frames [][]byte) {
 			frames = append(frames, m.damage(slices.Clone(whole)))
 		}
 	}
-	// Recent kernels refuse to test-run an IP frame that ends inside its IP header.
-	return slices.DeleteFunc(frames, func(frame []byte) bool {
-		return etherType(frame) == unix.ETH_P_IP && len(frame) < transportAt || etherType(frame) == unix.ETH_P_IPV6 && len(frame) < ipAt+40
-	})
+	return slices.DeleteFunc(frames, func(frame []byte) bool { return !isRunnable(frame) })
+}
+
+// isRunnable is false for an IP frame that ends inside its IP header, which recent kernels refuse to test-run.
+func isRunnable(frame []byte) bool {
+	return (etherType(frame) != unix.ETH_P_IP || len(frame) >= transportAt) && (etherType(frame) != unix.ETH_P_IPV6 || len(frame) >= ipAt+40)
 }
 
 func (m mangler) damage(frame []byte) []byte {

@@ -54,7 +54,12 @@ func Uninstall(pinDir string) error {
 	defer unlock()
 
 	// The tunnel first: without its hook it would hand packets to the kernel.
-	if err := errors.Join(attach.RemoveTunnel(), attach.DetachAll(pinDir), bpf.Unpin(pinDir)); err != nil {
+	return errors.Join(attach.RemoveTunnel(), removePins(pinDir))
+}
+
+// removePins detaches the hooks and deletes their maps. The caller holds the lock.
+func removePins(pinDir string) error {
+	if err := errors.Join(attach.DetachAll(pinDir), bpf.Unpin(pinDir)); err != nil {
 		return err
 	}
 	// The folder may be shared, or the file system's root, and then it stays.
@@ -66,13 +71,19 @@ func Uninstall(pinDir string) error {
 type Mode struct {
 	// BreakGlass is when the function of that name put the node into audit mode, or zero.
 	BreakGlass time.Time
-	// Audit is set by Config.Audit or the label on the Node.
+	// Audit is set by Config.Audit, Config.Observe or the label on the Node.
 	Audit bool
+	// Observe is set while the programs are those of Config.Observe.
+	Observe bool
 }
 
 // ReadMode returns the mode in the maps pinned in pinDir.
 func ReadMode(pinDir string) (mode Mode, err error) {
-	mode.BreakGlass, mode.Audit, err = epoch.PinnedMode(pinDir)
+	if mode.BreakGlass, err = epoch.PinnedBreakGlass(pinDir); err != nil {
+		return mode, err
+	}
+	config, err := epoch.PinnedConfig(pinDir)
+	mode.Audit, mode.Observe = config.Audit != 0, config.Observe != 0
 	return mode, err
 }
 

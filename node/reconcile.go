@@ -23,6 +23,10 @@ type arrival struct {
 }
 
 func (a *agent) enqueue(update source.Update) {
+	if a.cfg.Observe {
+		// deploy/observe installs no CRD, so their absence is no news.
+		update.Problems = slices.DeleteFunc(slices.Clone(update.Problems), source.Problem.IsMissingCRD)
+	}
 	a.mu.Lock()
 	a.pending = append(a.pending, arrival{update, time.Now()})
 	a.mu.Unlock()

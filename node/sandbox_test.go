@@ -4,6 +4,7 @@ package node_test
 
 import (
 	"context"
+	"errors"
 	"net/netip"
 	"strings"
 	"testing"
@@ -20,6 +21,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/node/internal/rig"
 	"github.com/juneau-top/juneau-top/node/internal/server"
+	"github.com/juneau-top/juneau-top/node/internal/veth"
 	"github.com/juneau-top/juneau-top/trace"
 )
 
@@ -120,9 +122,10 @@ func TestSandboxIsClosedToAPodThatItWasNotMadeFor(t *testing.T) {
 	s.refuses(s.verify(), codes.FailedPrecondition, "does not know the Pod")
 }
 
-func TestRedirectPastTheHooksIsCalledOut(t *testing.T) {
+func TestRedirectPastTheHooksIsCalledOutAndDropsNothing(t *testing.T) {
 	s := newStarting(t)
 	s.check(s.attach("first"))
+	equal(s.world, "dropped before the bypass", s.node.Send("a/a", s.syn()).Dropped, true)
 	past, err := ebpf.NewProgram(&ebpf.ProgramSpec{Type: ebpf.SchedCLS, Instructions: asm.Instructions{
 		asm.Mov.Imm(asm.R1, int32(s.index)), asm.Mov.Imm(asm.R2, 0), asm.FnRedirectPeer.Call(), asm.Return(),
 	}})
@@ -151,4 +154,20 @@ func TestRedirectPastTheHooksIsCalledOut(t *testing.T) {
 	})
 	s.put(s.pod)
 	s.refuses(s.verify(), codes.FailedPrecondition, "not enforced: another program redirects packets past cni0")
+	equal(s.world, "audited objects", len(s.node.Enforcer.State().Endpoint("a/a").Audited()), 1)
+	visit := s.node.Send("a/a", s.syn())
+	equal(s.world, "dropped, or not flagged", visit.Dropped || len(flagged(visit)) != 1, false)
+
+	// It holds across a restart, and while the far end cannot be read.
+	s.node.Restart()
+	s.put(s.pod)
+	s.node.Do(func() error {
+		links, err := veth.List()
+		for i := range links {
+			links[i].Bypass, links[i].Err = "", errors.New("unreadable")
+		}
+		s.node.Enforcer.Sync(links)
+		return err
+	})
+	equal(s.world, "bypassed", s.node.Enforcer.State().Endpoint("a/a").Bypassed, true)
 }

@@ -28,11 +28,18 @@ func (a *agent) serveSocket(ctx context.Context) error {
 		return fmt.Errorf("listen on %s: %w", a.cfg.Socket, err)
 	}
 	srv := a.newServer()
-	nodev1.RegisterSandboxServer(srv, &server.Sandboxes{Enforcer: a.Enforcer, Resync: func() {
+	nodev1.RegisterSandboxServer(srv, a.sandboxes())
+	return serveGRPC(ctx, srv, listener)
+}
+
+func (a *agent) sandboxes() nodev1.SandboxServer {
+	if a.cfg.Observe {
+		return server.UnheldSandboxes{}
+	}
+	return &server.Sandboxes{Enforcer: a.Enforcer, Resync: func() {
 		a.interfaces.Invalidate()
 		a.nudge()
-	}})
-	return serveGRPC(ctx, srv, listener)
+	}}
 }
 
 // serveTCP answers consoles elsewhere, until ctx ends.

@@ -26,6 +26,15 @@ func TestHeaderTellsBreakGlassFromAuditMode(t *testing.T) {
 	c.sees("shop/db…audit")
 }
 
+func TestHeaderAndPolicyTellObservingFromAuditMode(t *testing.T) {
+	t.Parallel()
+	c := openEdited(t, func(s *nodev1.StatusResponse) { s.Mode, s.Observing = nodev1.Mode_MODE_AUDIT, true })
+	c.sees("2 observing")
+	c.lacks("in audit mode")
+	c.press("7")
+	c.sees("shop/db…audit")
+}
+
 func TestTopKeepsAuditVerdictsApartFromDrops(t *testing.T) {
 	t.Parallel()
 	c := openEdited(t, func(s *nodev1.StatusResponse) {

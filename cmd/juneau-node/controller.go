@@ -20,21 +20,23 @@ import (
 
 func newControllerCommand() *cobra.Command {
 	var kubeconfig, httpListen string
+	var tokenOnly bool
 	cmd := &cobra.Command{
 		Use:   "controller",
 		Short: "Allocate ids and addresses, and write status, in a cluster",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return runController(cmd.Context(), kubeconfig, httpListen, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))
+			return runController(cmd.Context(), kubeconfig, httpListen, tokenOnly, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))
 		},
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&kubeconfig, "kubeconfig", "", "serve the cluster in this `file` (default: the cluster that the controller runs in)")
 	flags.StringVar(&httpListen, "http-listen", "", "serve /healthz and /readyz on this `HOST:PORT`")
+	flags.BoolVar(&tokenOnly, "token-only", false, "only create the agents' token, which is all that observing needs")
 	return cmd
 }
 
-func runController(ctx context.Context, kubeconfig, httpListen string, log *slog.Logger) error {
+func runController(ctx context.Context, kubeconfig, httpListen string, tokenOnly bool, log *slog.Logger) error {
 	kube.RouteLogs(log)
 	config, err := kube.Config(kubeconfig)
 	if err != nil {
@@ -61,7 +63,11 @@ func runController(ctx context.Context, kubeconfig, httpListen string, log *slog
 		},
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return election.Run(ctx, config) })
+	if tokenOnly {
+		group.Go(func() error { c.KeepToken(ctx, func() { ready.Store(true) }); return nil })
+	} else {
+		group.Go(func() error { return election.Run(ctx, config) })
+	}
 	group.Go(func() error {
 		return health.Serve(ctx, httpListen, func() error {
 			if !ready.Load() {

@@ -43,6 +43,10 @@ neither the agent nor the API server, and lasts until "enforce" or a reboot.
 
 func describeMode(mode node.Mode) string {
 	switch {
+	case mode.Observe && !mode.BreakGlass.IsZero():
+		return "observe: the agent's --observe drops nothing; an enforcing agent would start in break glass, until 'juneau-node mode enforce'"
+	case mode.Observe:
+		return "observe: nothing is dropped until an agent runs without --observe"
 	case !mode.BreakGlass.IsZero():
 		return "audit: break glass since " + mode.BreakGlass.Format(time.RFC3339) + ", until 'juneau-node mode enforce'"
 	case mode.Audit:

@@ -37,6 +37,8 @@ func newRunCommand() *cobra.Command {
 				return usageError{fmt.Errorf("--track is %q: use all or policed", track)}
 			case guard != "audit" && guard != "enforce":
 				return usageError{fmt.Errorf("--guard-cluster-ips is %q: use audit or enforce", guard)}
+			case cfg.DaemonSet != "" && (!cfg.Observe || cfg.Manifests != ""):
+				return usageError{errors.New("--daemonset is for an agent that follows a cluster with --observe")}
 			case cfg.TunnelPort == 0:
 				return usageError{errors.New("--tunnel-port is 0: use a port from 1 to 65535")}
 			}
@@ -69,6 +71,8 @@ func newRunCommand() *cobra.Command {
 	flags.StringVar(&cfg.TLSCA, "tls-ca", "", "`file` of the CA that signs the callers' certificates")
 	flags.StringVar(&cfg.HTTPListen, "http-listen", "", "serve /healthz, /readyz and /metrics on this `HOST:PORT`")
 	flags.BoolVar(&cfg.Audit, "audit", false, "report what policy would drop on this node, and let it pass")
+	flags.BoolVar(&cfg.Observe, "observe", false, "like --audit, with programs that cannot drop or redirect a packet")
+	flags.StringVar(&cfg.DaemonSet, "daemonset", "", "with --observe: remove the hooks on exit, unless the DaemonSet of this `name` now enforces")
 	flags.BoolVar(&cfg.AuditPodLabels, "audit-pod-labels", false, "let the audit label count on Pods, which lets their authors lift NetworkPolicy")
 	flags.StringVar(&track, "track", "all", "the `Pods` that get conntrack entries: all or policed")
 	flags.StringVar(&guard, "guard-cluster-ips", "audit", "the `mode` of the guard against ports that a ClusterIP does not declare: audit or enforce")

@@ -8,7 +8,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The agent at {{ $labels.instance }} does not answer.
-          description: Its node enforces the policy that it last had, and no Pod starts there.
+          description: Unless it only observes, its node enforces the policy that it last had, and no Pod starts there.
       - alert: JuneauAgentNotReady
         expr: juneau_ready == 0
         for: 5m
@@ -23,7 +23,7 @@ groups:
           summary: The node at {{ $labels.instance }} was opened by hand, and lets pass what policy denies.
           description: juneau-node mode enforce, on the node, closes it again.
       - alert: JuneauNodeLeftInAudit
-        expr: juneau_audit_mode == 1 unless juneau_break_glass == 1
+        expr: juneau_audit_mode == 1 unless juneau_break_glass == 1 unless juneau_observe_mode == 1
         for: 1d
         labels: {severity: info}
         annotations:

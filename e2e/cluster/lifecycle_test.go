@@ -89,6 +89,8 @@ func TestLifecycle(t *testing.T) {
 		return
 	}
 
+	t.Run("ObservingFlagsLeavesNothingAndHandsOverItsFlows", func(t *testing.T) { observeThenEnforce(t, chained) })
+
 	t.Run("InstallFindsRunningPods", func(t *testing.T) {
 		await(t, late1, late2)
 		kubectl(t, "-n", ns, "label", "pods", "late1", "late2", "app=server", "--overwrite")
@@ -97,7 +99,7 @@ func TestLifecycle(t *testing.T) {
 		}
 		for _, server := range []*pod{late1, late2, chained.server} {
 			mustReach(t, chained.friend, server, server.web())
-			mustBeDropped(t, chained.stranger, server.web())
+			eventually(t, func() error { return dropped(chained.stranger, server.web()) })
 		}
 	})
 }

@@ -74,6 +74,17 @@ func (c *Controller) Lead(ctx context.Context, term Term, listed func()) {
 	c.repeat(ctx, w.anyChanged, func() error { return planned.apply(ctx, planner.plan(w.view())) })
 }
 
+// KeepToken creates the agents' token whenever it is missing, until ctx ends. It needs
+// no CRD, and no election, since of two creations one fails. It calls listed as Lead does.
+func (c *Controller) KeepToken(ctx context.Context, listed func()) {
+	var group sync.WaitGroup
+	defer group.Wait()
+	if w := newTokenWatcher(c.client); w.start(ctx, &group) {
+		listed()
+		c.repeat(ctx, w.anyChanged, func() error { return c.createToken(ctx, w.view()) })
+	}
+}
+
 // repeat runs pass now, after each change, and some time after it fails.
 func (c *Controller) repeat(ctx context.Context, changed <-chan struct{}, pass func() error) {
 	for delay := firstRetry; ; {

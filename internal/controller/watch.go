@@ -37,19 +37,25 @@ type watcher struct {
 	records map[policy.Ref]*record
 }
 
-func newWatcher(client *kube.Client) *watcher {
+// newTokenWatcher follows the token alone.
+func newTokenWatcher(client *kube.Client) *watcher {
 	w := &watcher{
 		client: client, records: map[policy.Ref]*record{},
 		anyChanged: make(chan struct{}, 1), policyChanged: make(chan struct{}, 1),
 	}
+	follow(w, kube.Secrets, install.Namespace, "metadata.name="+install.TokenSecret, func(in *corev1.Secret) *record {
+		return newRecord(kindSecret, &in.ObjectMeta, nil)
+	})
+	return w
+}
+
+func newWatcher(client *kube.Client) *watcher {
+	w := newTokenWatcher(client)
 	follow(w, kube.Vpcs, metav1.NamespaceAll, "", vpcRecord)
 	follow(w, kube.Subnets, metav1.NamespaceAll, "", subnetRecord)
 	follow(w, kube.NetworkACLs, metav1.NamespaceAll, "", aclRecord)
 	follow(w, kube.SecurityGroups, metav1.NamespaceAll, "", groupRecord)
 	follow(w, kube.Pods, metav1.NamespaceAll, ownsAddress, podRecord)
-	follow(w, kube.Secrets, install.Namespace, "metadata.name="+install.TokenSecret, func(in *corev1.Secret) *record {
-		return newRecord(kindSecret, &in.ObjectMeta, nil)
-	})
 	return w
 }
 

@@ -85,17 +85,21 @@ func (c *Controller) write(ctx context.Context, change change) error {
 
 // createMissing creates Vpc default and the token.
 func (c *Controller) createMissing(ctx context.Context, v *view) error {
-	var vpcErr, tokenErr error
+	var vpcErr error
 	if v.find(policy.KindVpc, policy.DefaultVpc) == nil {
 		vpcErr = c.create(ctx, kube.Vpcs, &v1alpha1.Vpc{ObjectMeta: metav1.ObjectMeta{Name: policy.DefaultVpc}})
 	}
-	if len(v.byKind[kindSecret]) == 0 {
-		tokenErr = c.create(ctx, kube.Secrets, &corev1.Secret{
-			ObjectMeta: metav1.ObjectMeta{Namespace: install.Namespace, Name: install.TokenSecret},
-			Data:       map[string][]byte{install.TokenKey: []byte(rand.Text() + rand.Text())},
-		})
+	return errors.Join(vpcErr, c.createToken(ctx, v))
+}
+
+func (c *Controller) createToken(ctx context.Context, v *view) error {
+	if len(v.byKind[kindSecret]) > 0 {
+		return nil
 	}
-	return errors.Join(vpcErr, tokenErr)
+	return c.create(ctx, kube.Secrets, &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Namespace: install.Namespace, Name: install.TokenSecret},
+		Data:       map[string][]byte{install.TokenKey: []byte(rand.Text() + rand.Text())},
+	})
 }
 
 type object interface {

@@ -83,7 +83,7 @@ var reasons = [...]Reason{
 		{always, "its ports cannot be read, and {side} is policed", "The packet's headers are cut short or malformed, so there is nothing to judge it by. No rule can allow that: look at the sender."},
 	}},
 	{Number: 305, Name: "not_ipv4", Label: "policy drop (not ipv4)", Kind: Unreadable, Cause: nodev1.EventCause_EVENT_CAUSE_NOT_IPV4, Brief: "not IPv4", wordings: []wording{
-		{always, "it is not IPv4, and {side} is policed", "Rules speak of IPv4 only, so a policed direction drops all else but ARP. A Pod's own IPv6 neighbour discovery ends here, and that is harmless."},
+		{always, "it is not IPv4, and {side} is policed", "Rules speak of IPv4 only, so a policed direction drops all else but ARP. Only what a kernel sends by itself on a link passes too: router solicitations, checks for a duplicate address and multicast listener messages."},
 	}},
 	{Number: 500, Name: "redirect_ifindex", Label: "redirect ifindex", Kind: Redirect},
 	{Number: 501, Name: "redirect_vxlan", Label: "redirect vxlan", Kind: Redirect},
@@ -108,8 +108,8 @@ var reasons = [...]Reason{
 	{Number: 711, Name: "netpol_drop", Label: "netpol drop", Kind: Deny, Layer: policy.KindNetworkPolicy, Cause: noRule},
 	{Number: 712, Name: "source_address_drop", Label: "source address drop", Kind: Invalid, Cause: nodev1.EventCause_EVENT_CAUSE_BAD_SOURCE, Brief: "bad source", wordings: []wording{
 		{at(nodev1.Hook_HOOK_VXLAN_INGRESS), "it did not come through the tunnel from the node of its source address", "A node accepts a Pod's packets only from that Pod's node. The Pod may just have moved; otherwise the packet is forged."},
-		{isIP, "the sender does not own the source address {saddr}", ownAddressOnly},
-		{always, "the frame could hide its source address", ownAddressOnly},
+		{isIP, "the sender does not own the source address {saddr}", ownAddressOnly + " No rule can allow that. If the Pod holds a floating address or forwards for others, name its namespace in the agent's --router-namespaces."},
+		{always, "the frame could hide its source address", ownAddressOnly + " No rule can allow that: look for VLAN tags in the Pod."},
 	}},
 	{Number: 713, Name: "service_port_drop", Label: "service port drop", Kind: Deny, Cause: nodev1.EventCause_EVENT_CAUSE_UNDECLARED_PORT, Brief: "undeclared port", wordings: []wording{
 		{audited, "{service} does not declare {port}", undeclaredPort + " It was let through: an agent drops it only with --guard-cluster-ips=enforce, outside audit mode."},
@@ -118,7 +118,7 @@ var reasons = [...]Reason{
 }
 
 const (
-	ownAddressOnly = "A Pod may send only from its own address, or it could pose as another. No rule can allow that: look for a second address, or forwarding, in the Pod."
+	ownAddressOnly = "A Pod may send only from its own address, or it could pose as another."
 	undeclaredPort = "The Service does not declare this port. Where a ClusterIP is an address of the node, as under IPVS, the packet reaches the host's own listeners."
 )
 

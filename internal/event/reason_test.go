@@ -111,3 +111,13 @@ func TestReplyIsExplainedByTheRulesThatJudgedItsFlow(t *testing.T) {
 		}
 	}
 }
+
+func TestAuditedSourceCheckSaysHowToAllowTheAddress(t *testing.T) {
+	e := &nodev1.Event{
+		Reason: 712, Verdict: nodev1.Verdict_VERDICT_AUDIT, Hook: nodev1.Hook_HOOK_POD_EGRESS, EtherType: 0x0800,
+		Saddr: []byte{10, 0, 0, 9}, Daddr: []byte{10, 0, 0, 2},
+	}
+	if notes := strings.Join(Notes(e), " "); !strings.Contains(notes, "--router-namespaces") {
+		t.Errorf("the notes are %q", notes)
+	}
+}

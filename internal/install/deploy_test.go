@@ -3,6 +3,7 @@ package install
 import (
 	"os"
 	"path"
+	"reflect"
 	"slices"
 	"testing"
 
@@ -31,6 +32,24 @@ func TestControllerRunsOnANewClustersNodes(t *testing.T) {
 		if !slices.Contains(tolerations, corev1.Toleration{Key: taint, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}) {
 			t.Errorf("the controller does not tolerate %s", taint)
 		}
+	}
+}
+
+func TestObserverMountsNothingOfTheNodeButItsBPFFileSystem(t *testing.T) {
+	spec := podSpec(t, "observe/agent.yaml")
+	for _, v := range spec.Volumes {
+		if v.HostPath != nil && (v.HostPath.Path != "/sys/fs/bpf" || *v.HostPath.Type != corev1.HostPathDirectory) {
+			t.Errorf("volume %s is %v", v.Name, v.HostPath)
+		}
+	}
+	if len(spec.Containers) != 1 || !slices.Contains(spec.Containers[0].Args, "--observe") {
+		t.Fatalf("want only an agent with --observe, got %v", spec.Containers)
+	}
+	// What an observer leaves out, it leaves out on purpose.
+	observer, enforcer := spec.Containers[0], podSpec(t, "agent.yaml").Containers[0]
+	observer.Args = slices.DeleteFunc(observer.Args, func(arg string) bool { return arg == "--observe" || arg == "--daemonset=juneau-node" })
+	if observer.VolumeMounts = enforcer.VolumeMounts; !reflect.DeepEqual(observer, enforcer) {
+		t.Errorf("the agents differ:\n%v\n%v", observer, enforcer)
 	}
 }
 

@@ -32,6 +32,17 @@ func (m *Model) Audited(ref Ref) bool {
 // objects that have the audit label. It is nil for a layer that is enforced.
 type Audit []Ref
 
+// The kinds of an Audit that no object's label explains.
+const (
+	kindObserver Kind = "observing Node"
+	kindBypassed Kind = "bypassed Pod"
+)
+
+// byNode reports whether the Audit is one of [Model.NodeAudit].
+func (a Audit) byNode() bool {
+	return a[0].Kind == KindNode || a[0].Kind == kindObserver || a[0].Kind == kindBypassed
+}
+
 // String reads "Namespace shop has the audit label". It is empty for nil.
 func (a Audit) String() string {
 	switch {
@@ -39,6 +50,10 @@ func (a Audit) String() string {
 		return ""
 	case a[0].Kind == KindNode:
 		return "node " + a[0].Name + " is in audit mode"
+	case a[0].Kind == kindObserver:
+		return "node " + a[0].Name + " only observes"
+	case a[0].Kind == kindBypassed:
+		return "the CNI delivers past the hooks of Pod " + a[0].Name
 	case len(a) == 1:
 		return Describe(a...) + " has the audit label"
 	}
@@ -68,11 +83,17 @@ func (m *Model) TenantAudit(pod *Pod) Audit {
 	return nil
 }
 
-// NodeAudit returns the Pod's Node if that is in audit mode, or nil. A Pod
-// without a Vpc has no network, in any mode.
+// NodeAudit returns why the Pod's node enforces no layer for it, or nil. A Pod
+// without a Vpc has no network, unless its node only observes.
 func (m *Model) NodeAudit(pod *Pod) Audit {
-	if node := (Ref{Kind: KindNode, Name: pod.Node}); m.Audited(node) && m.VpcOf(pod) != nil {
-		return Audit{node}
+	switch node := m.Nodes[pod.Node]; {
+	case node == nil:
+	case node.Observing:
+		return Audit{{Kind: kindObserver, Name: node.Name}}
+	case node.Audit && m.VpcOf(pod) != nil:
+		return Audit{node.Ref()}
+	case slices.Contains(node.Bypassed, pod.Name):
+		return Audit{{Kind: kindBypassed, Name: string(pod.Name)}}
 	}
 	return nil
 }

@@ -123,6 +123,10 @@ type Node struct {
 	Addresses []netip.Addr
 	// Audit has the node report what it would drop by any layer.
 	Audit bool
+	// Observing and Bypassed come from the agent's status. The first says that it runs with
+	// --observe, and the second lists the Pods that receive packets past their hooks.
+	Observing bool
+	Bypassed  []PodName
 	// AuditPodLabels is set by an agent that runs with --audit-pod-labels.
 	AuditPodLabels bool
 	// PodCIDR is the IPv4 range that Kubernetes gave the node, if any. A CNI may ignore it.

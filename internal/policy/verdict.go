@@ -70,7 +70,7 @@ func (v Verdict) Denial() *Decision {
 	for i := range v.Decisions {
 		switch d := &v.Decisions[i]; {
 		case d.Allowed() || d.Outcome() != v.Outcome:
-		case d.Audit == nil || d.Audit[0].Kind == KindNode:
+		case d.Audit == nil || d.Audit.byNode():
 			return d
 		case labelled == nil:
 			labelled = d

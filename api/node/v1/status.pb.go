@@ -235,6 +235,9 @@ type StatusResponse struct {
 	// When "juneau-node mode audit" opened the node. Zero unless it is open by that
 	// command: a node is also in audit mode by its label or the agent's flag.
 	BreakGlassSince int64 `protobuf:"varint,12,opt,name=break_glass_since,json=breakGlassSince,proto3" json:"break_glass_since,omitempty"`
+	// The node's programs cannot drop or redirect. Its mode is MODE_AUDIT, so that a
+	// client that predates this field does not take it for enforcing.
+	Observing bool `protobuf:"varint,45,opt,name=observing,proto3" json:"observing,omitempty"`
 	// Those of the Node object, then those of the node's interfaces.
 	Addresses     [][]byte `protobuf:"bytes,60,rep,name=addresses,proto3" json:"addresses,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -353,6 +356,13 @@ func (x *StatusResponse) GetBreakGlassSince() int64 {
 		return x.BreakGlassSince
 	}
 	return 0
+}
+
+func (x *StatusResponse) GetObserving() bool {
+	if x != nil {
+		return x.Observing
+	}
+	return false
 }
 
 func (x *StatusResponse) GetAddresses() [][]byte {
@@ -588,6 +598,8 @@ type Endpoint struct {
 	Audits map[uint32]uint64 `protobuf:"bytes,9,rep,name=audits,proto3" json:"audits,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// The objects that apply to the Pod and are audited for it, not enforced.
 	Audited []string `protobuf:"bytes,10,rep,name=audited,proto3" json:"audited,omitempty"`
+	// The CNI delivers packets past the Pod's hooks, so its policy is only audited.
+	Bypassed bool `protobuf:"varint,45,opt,name=bypassed,proto3" json:"bypassed,omitempty"`
 	// Why NetworkPolicy judges the Pod's flows to a Service by all of its backends.
 	// Empty if it judges the one that kube-proxy picks; absent from an agent that never does.
 	NatLimit      *string `protobuf:"bytes,60,opt,name=nat_limit,json=natLimit,proto3,oneof" json:"nat_limit,omitempty"`
@@ -693,6 +705,13 @@ func (x *Endpoint) GetAudited() []string {
 		return x.Audited
 	}
 	return nil
+}
+
+func (x *Endpoint) GetBypassed() bool {
+	if x != nil {
+		return x.Bypassed
+	}
+	return false
 }
 
 func (x *Endpoint) GetNatLimit() string {
@@ -945,7 +964,7 @@ var File_api_node_v1_status_proto protoreflect.FileDescriptor
 const file_api_node_v1_status_proto_rawDesc = "" +
 	"\n" +
 	"\x18api/node/v1/status.proto\x12\x0ejuneau.node.v1\x1a\x17api/node/v1/event.proto\"\x0f\n" +
-	"\rStatusRequest\"\xf4\x03\n" +
+	"\rStatusRequest\"\x92\x04\n" +
 	"\x0eStatusResponse\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x12\n" +
@@ -960,6 +979,7 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	" \x03(\v2\x17.juneau.node.v1.ProblemR\bproblems\x126\n" +
 	"\tendpoints\x18\v \x03(\v2\x18.juneau.node.v1.EndpointR\tendpoints\x12*\n" +
 	"\x11break_glass_since\x18\f \x01(\x03R\x0fbreakGlassSince\x12\x1c\n" +
+	"\tobserving\x18- \x01(\bR\tobserving\x12\x1c\n" +
 	"\taddresses\x18< \x03(\fR\taddresses\"\xc1\x01\n" +
 	"\aProgram\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
@@ -976,7 +996,7 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	"\aProblem\x12\x16\n" +
 	"\x06object\x18\x01 \x01(\tR\x06object\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x18\n" +
-	"\awarning\x18\x03 \x01(\bR\awarning\"\xe1\x04\n" +
+	"\awarning\x18\x03 \x01(\bR\awarning\"\xfd\x04\n" +
 	"\bEndpoint\x12\x10\n" +
 	"\x03pod\x18\x01 \x01(\tR\x03pod\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\rR\x02id\x12\x1c\n" +
@@ -988,7 +1008,8 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	"\x05drops\x18\b \x03(\v2#.juneau.node.v1.Endpoint.DropsEntryR\x05drops\x12<\n" +
 	"\x06audits\x18\t \x03(\v2$.juneau.node.v1.Endpoint.AuditsEntryR\x06audits\x12\x18\n" +
 	"\aaudited\x18\n" +
-	" \x03(\tR\aaudited\x12 \n" +
+	" \x03(\tR\aaudited\x12\x1a\n" +
+	"\bbypassed\x18- \x01(\bR\bbypassed\x12 \n" +
 	"\tnat_limit\x18< \x01(\tH\x00R\bnatLimit\x88\x01\x01\x1a:\n" +
 	"\fReasonsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +

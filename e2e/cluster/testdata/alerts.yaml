@@ -31,6 +31,9 @@ tests:
       - {series: 'juneau_break_glass{instance="ill"}', values: 1x1500}
       - {series: 'juneau_break_glass{instance="well"}', values: 0x1500}
       - {series: 'juneau_audit_mode{instance="ill"}', values: 1x1500}
+      - {series: 'juneau_observe_mode{instance="ill"}', values: 0x1500}
+      - {series: 'juneau_audit_mode{instance="observer"}', values: 1x1500}
+      - {series: 'juneau_observe_mode{instance="observer"}', values: 1x1500}
       - {series: 'juneau_audit_mode{instance="well"}', values: 0x1500}
     promql_expr_test:
       - expr: ALERTS{alertstate="firing"}

@@ -100,6 +100,9 @@ func (w *Events) row(node string, e *nodev1.Event) []string {
 	if nat := event.NAT(e); nat != "" && event.Denied(e) {
 		decider += " (" + nat + ")"
 	}
+	if e.GetVerdict() == nodev1.Verdict_VERDICT_AUDIT {
+		decider += " (would drop)"
+	}
 	return []string{
 		time.Unix(0, e.GetTime()).Format("15:04:05.000"),
 		text.Safe(node),

@@ -69,6 +69,9 @@ func newNodeStatus(r *nodev1.StatusResponse) nodeStatus {
 		// Empty rather than null, so that scripts can iterate.
 		Audited: []auditedPod{}, Unhooked: []string{}, LostByStage: map[string]uint64{}, Programs: []programStatus{}, Maps: []mapStatus{}, Problems: []problem{},
 	}
+	if r.GetObserving() {
+		s.Mode = "observe"
+	}
 	if since := r.GetBreakGlassSince(); since != 0 {
 		s.BreakGlassSince = time.Unix(0, since).UTC()
 	}
@@ -185,8 +188,11 @@ func statusBlock(c *palette, node *nodev1.StatusResponse) string {
 	if !s.BreakGlassSince.IsZero() {
 		section("BREAK GLASS", []string{c.bad.Render("no policy is enforced since "+s.BreakGlassSince.Local().Format(time.DateTime)) +
 			"; `juneau-node mode enforce` on the node ends it"})
-	} else if node.GetMode() == nodev1.Mode_MODE_AUDIT {
+	} else if node.GetMode() == nodev1.Mode_MODE_AUDIT && !node.GetObserving() {
 		section("audit mode", []string{c.warn.Render("no policy is enforced") + ", by the Node's audit label or the agent's --audit"})
+	}
+	if node.GetObserving() {
+		section("observing", []string{c.warn.Render("this agent drops nothing") + ", and reports what it would drop as audit verdicts"})
 	}
 	var audited []string
 	for _, a := range s.Audited {

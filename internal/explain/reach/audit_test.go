@@ -36,6 +36,10 @@ func TestAuditDeliversAndMarksWhatEnforcingWouldDrop(t *testing.T) {
 	for cause, m := range map[string]*policy.Model{
 		"NetworkPolicy x/p has the audit label": trial(t, auditLabel),
 		"node n1 is in audit mode":              why.WithStatus(trial(t, ""), statuses),
+		"node n1 only observes":                 why.WithStatus(trial(t, ""), []*nodev1.StatusResponse{{Node: "n1", Mode: nodev1.Mode_MODE_AUDIT, Observing: true}}),
+		"the CNI delivers past the hooks of Pod x/db": why.WithStatus(trial(t, ""), []*nodev1.StatusResponse{
+			{Node: "n1", Mode: nodev1.Mode_MODE_ENFORCE, Endpoints: []*nodev1.Endpoint{{Pod: "x/db", Bypassed: true}}},
+		}),
 	} {
 		e := explain(t, m, "x/b", "x/db", 80)
 		want(t, e.Audits(), func(s reach.Step) string { return fmt.Sprint(s.Audit, " ", s.Closest != nil) }, cause+" true")

@@ -82,8 +82,8 @@ func Closest(m *policy.Model, e *nodev1.Event) string {
 }
 
 // WithStatus returns a model that knows what only each node's own agent does: whether
-// the node is in audit mode, the addresses of its interfaces, and which of its Pods have
-// a Service judged by all backends. It leaves m as it is.
+// the node audits or observes, the addresses of its interfaces, and which of its Pods are
+// bypassed or have a Service judged by all backends. It leaves m as it is.
 func WithStatus(m *policy.Model, statuses []*nodev1.StatusResponse) *policy.Model {
 	var nodes []*policy.Node
 	for _, status := range statuses {
@@ -101,6 +101,12 @@ func WithStatus(m *policy.Model, statuses []*nodev1.StatusResponse) *policy.Mode
 		for _, raw := range status.GetAddresses() {
 			if addr, ok := netip.AddrFromSlice(raw); ok {
 				node.Addresses = append(node.Addresses, addr)
+			}
+		}
+		node.Observing, node.Bypassed = status.GetObserving(), nil
+		for _, ep := range status.GetEndpoints() {
+			if ep.GetBypassed() {
+				node.Bypassed = append(node.Bypassed, policy.PodName(ep.GetPod()))
 			}
 		}
 		node.NATLimits = natLimits(status)

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
 	"path/filepath"
 	"time"
@@ -225,8 +226,16 @@ func DetachAll(pinDir string) error {
 	if err != nil {
 		return err
 	}
+	filtered := maps.Clone(h.attached)
 	if err := h.Keep(nil); err != nil {
 		return err
+	}
+	for p, a := range filtered {
+		if a.filter {
+			if err := removeEmptyClsact(p.Ifindex); err != nil {
+				return err
+			}
+		}
 	}
 	return os.Remove(h.dir)
 }

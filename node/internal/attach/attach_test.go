@@ -64,6 +64,18 @@ func TestHookRunsFirstAndOtherFiltersOutliveIt(t *testing.T) {
 	})
 }
 
+func TestUninstallLeavesRoomForAnIngressQdisc(t *testing.T) {
+	t.Setenv(ForceClsact, "1")
+	w := newWire(t)
+	w.check(w.agent(1).Attach(w.out))
+	w.check(DetachAll(w.pinDir))
+	w.check(netlink.QdiscAdd(&netlink.Ingress{QdiscAttrs: w.qdisc()}))
+
+	// That qdisc is another program's, and stays.
+	w.check(removeEmptyClsact(w.out.Ifindex))
+	w.check(netlink.QdiscDel(&netlink.Ingress{QdiscAttrs: w.qdisc()}))
+}
+
 func TestRestartsLetNoFramePassUnseen(t *testing.T) {
 	bothWays(t, func(w *wire) {
 		w.check(w.agent(1).Attach(w.out))

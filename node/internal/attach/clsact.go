@@ -97,6 +97,26 @@ func removeFilter(p Point) error {
 	return deleteOurs(line)
 }
 
+// removeEmptyClsact removes an interface's clsact qdisc unless a filter uses it.
+// Left behind, it would keep an ingress qdisc off the interface.
+func removeEmptyClsact(ifindex int) error {
+	device := Point{Ifindex: ifindex}.device()
+	for _, parent := range []uint32{netlink.HANDLE_MIN_INGRESS, netlink.HANDLE_MIN_EGRESS} {
+		if filters, err := dump(func() ([]netlink.Filter, error) { return netlink.FilterList(device, parent) }); err != nil || len(filters) > 0 {
+			return err
+		}
+	}
+	qdiscs, err := dump(func() ([]netlink.Qdisc, error) { return netlink.QdiscList(device) })
+	if i := slices.IndexFunc(qdiscs, func(q netlink.Qdisc) bool { return q.Type() == "clsact" }); i >= 0 {
+		err = netlink.QdiscDel(qdiscs[i])
+	}
+	// The qdisc or its interface may just have gone.
+	if err != nil && !errors.Is(err, unix.EINVAL) && !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENODEV) {
+		return fmt.Errorf("remove the clsact qdisc of interface %d: %w", ifindex, err)
+	}
+	return nil
+}
+
 func deleteOurs(filters []netlink.Filter) error {
 	for _, f := range filters {
 		if !isOurs(f) {

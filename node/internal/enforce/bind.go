@@ -4,6 +4,7 @@ package enforce
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -44,8 +45,9 @@ func (s *round) bind(links []veth.Link) {
 		if link.Err != nil {
 			s.warn(ep.Name.Ref(), "%v: its policy stays in force", link.Err)
 		}
-		if link.Bypass != "" {
-			s.fail(ep.Name.Ref(), fmt.Errorf("not enforced: %s, where pod_ingress cannot see them", link.Bypass))
+		s.noteBypass(ep)
+		if s.cfg.Datapath.Observes() && ep.Pod != nil && s.model.VpcOf(ep.Pod) != nil && !s.isChained(ep.Pod) {
+			s.fail(ep.Name.Ref(), errors.New("is in an overlay Vpc, which a node that only observes does not forward"))
 		}
 		s.next.Endpoints = append(s.next.Endpoints, ep)
 	}
@@ -57,6 +59,22 @@ func (s *round) bind(links []veth.Link) {
 	slices.SortFunc(s.next.Endpoints, func(a, b *Endpoint) int {
 		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(b.Link.Index, a.Link.Index))
 	})
+}
+
+// noteBypass stops dropping for a chained Pod that receives packets past its hooks.
+// Conntrack misses the flows that they open, so the Pod's replies would be dropped.
+// An overlay Pod's flows come through the hooks whatever else reaches it.
+func (s *round) noteBypass(ep *Endpoint) {
+	chained := ep.Pod != nil && s.isChained(ep.Pod)
+	if old := s.endpoints.entries[uint32(ep.Link.Index)]; chained && ep.Link.Err != nil && old.Bypassed != 0 {
+		// A bypass never ends, and only the far end's counters show it.
+		ep.Link.Bypass = veth.BypassOf(ep.Link.Name)
+	}
+	if ep.Link.Bypass == "" {
+		return
+	}
+	ep.Bypassed = chained
+	s.fail(ep.Name.Ref(), fmt.Errorf("not enforced: %s, where pod_ingress cannot see them", ep.Link.Bypass))
 }
 
 // close has an endpoint deny everything, and belong to no Pod.

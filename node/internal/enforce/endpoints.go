@@ -103,6 +103,7 @@ func (s *round) endpointValue(ep *Endpoint) bpf.Endpoint {
 
 	v.PodId = compile.PodID(ep.Pod)
 	v.Addr = bpf.FromAddr(ep.Pod.IPv4())
+	v.Bypassed = flag(ep.Bypassed)
 	v.NetfilterNext = flag(ep.netfilterNext)
 	v.Router = flag(slices.Contains(s.cfg.RouterNamespaces, ep.Name.Namespace()))
 	if vpc := s.model.VpcOf(ep.Pod); vpc != nil {

@@ -132,7 +132,10 @@ func New(cfg Config) (*Enforcer, error) {
 		e.classSizes[compile.ClassID(member.ClassId)]++
 	}
 	adopted := newState()
-	adopted.Audit = e.config.entries[0].Audit != 0
+	// Until the first Sync the earlier agent's programs run, if there was one.
+	earlier := e.config.entries[0]
+	adopted.Observing = earlier.Observe != 0 || cfg.Datapath.Observes() && len(e.endpoints.entries) == 0
+	adopted.Audit = earlier.Audit != 0 || adopted.Observing
 	e.state.Store(adopted)
 	e.declareNode(nil)
 	return e, nil

@@ -14,7 +14,7 @@ import (
 )
 
 // writeNode writes what holds for the node as a whole, and sets up its tunnel
-// while there is an overlay Vpc.
+// while there is an overlay Vpc to forward.
 func (s *round) writeNode() {
 	s.points = map[attach.Point]bool{}
 	config := s.config.entries[0]
@@ -26,11 +26,12 @@ func (s *round) writeNode() {
 	s.next.Share = Share{Crowded: capacity - capacity/8, Entries: max(2, capacity/uint32(max(1, len(s.next.Endpoints))))}
 	config.CtCrowded, config.CtShare = s.next.Share.Crowded, s.next.Share.Entries
 	config.TrackAll = flag(!s.cfg.TrackPolicedOnly)
-	s.next.Audit = s.model.Nodes[s.cfg.Node].Audit
+	s.next.Audit, s.next.Observing = s.model.Nodes[s.cfg.Node].Audit, s.cfg.Datapath.Observes()
+	config.Observe = flag(s.next.Observing)
 	s.next.Addresses = s.model.Nodes[s.cfg.Node].Addresses
 
 	var err error
-	switch overlay := len(s.model.Vpcs) > 1; {
+	switch overlay := len(s.model.Vpcs) > 1 && !s.next.Observing; {
 	case overlay && config.TunnelIfindex != 0 && !s.State().Synced:
 		s.swaps = append(s.swaps, s.swapTunnel)
 		err = s.addCounters(bpf.CounterKey{Hook: bpf.HookVxlanIngress})
@@ -108,7 +109,7 @@ func (e *Enforcer) setLocalAddresses(addrs []netip.Addr) {
 func (e *Enforcer) declareNode(declared *policy.Node) {
 	e.allStale = e.allStale || tunnelAddr(declared) != tunnelAddr(e.declared)
 	e.declared = declared
-	node := &policy.Node{Name: e.cfg.Node, Audit: e.cfg.Audit, AuditPodLabels: e.cfg.AuditPodLabels}
+	node := &policy.Node{Name: e.cfg.Node, Audit: e.cfg.Audit || e.cfg.Datapath.Observes(), AuditPodLabels: e.cfg.AuditPodLabels}
 	if declared != nil {
 		node.Addresses, node.PodCIDR, node.Audit = declared.Addresses, declared.PodCIDR, node.Audit || declared.Audit
 	}

@@ -22,6 +22,8 @@ type State struct {
 	Version uint64
 	// Audit is set when the agent has put the node in audit mode.
 	Audit bool
+	// Observing is set when the programs only observe. So is Audit.
+	Observing bool
 	// Addresses are those of the Node object, then those of the node's interfaces.
 	Addresses []netip.Addr
 	// Share is the limit on each Pod's conntrack entries.
@@ -60,6 +62,8 @@ type Endpoint struct {
 	// Stances holds the enforced layers, by policy.Direction. Audits holds those
 	// that would differ if nothing were audited.
 	Stances, Audits [2]compile.Stance
+	// Bypassed is set when packets reach the Pod past its hooks, and nothing is dropped.
+	Bypassed bool
 	// NATLimit says why the Pod's flows to a Service cannot be judged by the backend
 	// that they get. They then need all of its backends allowed.
 	NATLimit error
@@ -70,12 +74,17 @@ type Endpoint struct {
 
 // Audited returns the objects that apply to the Pod and are not enforced for it.
 func (ep *Endpoint) Audited() []policy.Ref {
-	owners := func(stances [2]compile.Stance) (refs []policy.Ref) {
-		for _, layer := range slices.Concat(stances[0].Layers, stances[1].Layers) {
-			refs = append(refs, layer.Owners...)
+	owners := func(pairs ...[2]compile.Stance) (refs []policy.Ref) {
+		for _, stances := range pairs {
+			for _, layer := range slices.Concat(stances[0].Layers, stances[1].Layers) {
+				refs = append(refs, layer.Owners...)
+			}
 		}
 		slices.SortFunc(refs, policy.Ref.Compare)
 		return slices.Compact(refs)
+	}
+	if ep.Bypassed {
+		return owners(ep.Stances, ep.Audits)
 	}
 	enforced := owners(ep.Stances)
 	return slices.DeleteFunc(owners(ep.Audits), func(ref policy.Ref) bool { return slices.Contains(enforced, ref) })

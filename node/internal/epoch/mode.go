@@ -52,23 +52,25 @@ func SwitchMode(pinDir string, audit bool) error {
 	return errors.Join(errs...)
 }
 
-// PinnedMode returns when SwitchMode put the node into audit mode, or zero, and
-// whether the agent has done so.
-func PinnedMode(pinDir string) (switched time.Time, audit bool, err error) {
-	modes, err := bpf.OpenPinned(pinDir, "mode_map")
+// PinnedBreakGlass returns when SwitchMode put the node into audit mode, or zero.
+func PinnedBreakGlass(pinDir string) (time.Time, error) {
+	mode, err := readPinned[bpf.Mode](pinDir, "mode_map")
+	return auditSince(mode), err
+}
+
+// PinnedConfig returns what the last agent wrote for the node as a whole.
+func PinnedConfig(pinDir string) (bpf.Config, error) {
+	return readPinned[bpf.Config](pinDir, "config_map")
+}
+
+func readPinned[V bpf.Mode | bpf.Config](pinDir, name string) (value V, err error) {
+	maps, err := bpf.OpenPinned(pinDir, name)
 	if err != nil {
-		return time.Time{}, false, err
+		return value, err
 	}
-	defer modes.Close()
-	configs, err := bpf.OpenPinned(pinDir, "config_map")
-	if err != nil {
-		return time.Time{}, false, err
-	}
-	defer configs.Close()
-	// During an upgrade the last are the old maps, which still enforce.
-	mode, modeErr := bpf.ReadOnly[bpf.Mode](modes[len(modes)-1])
-	config, configErr := bpf.ReadOnly[bpf.Config](configs[len(configs)-1])
-	return auditSince(mode), config.Audit != 0, errors.Join(modeErr, configErr)
+	defer maps.Close()
+	// During an upgrade the last is the old map, which still enforces.
+	return bpf.ReadOnly[V](maps[len(maps)-1])
 }
 
 func auditSince(mode bpf.Mode) time.Time {

@@ -18,7 +18,7 @@ type status struct {
 	from                                    Sources
 	info, ready, epoch, audit, breakGlass   family
 	entries, capacity, lost, failed, warned family
-	pods                                    family
+	pods, observing                         family
 }
 
 func newStatus(from Sources) *status {
@@ -28,6 +28,7 @@ func newStatus(from Sources) *status {
 	c.ready = c.add(gauge, "ready", "1 once the agent has put the objects in force, while it can list the veths.")
 	c.epoch = c.add(gauge, "epoch", "The node's policy epoch.")
 	c.audit = c.add(gauge, "audit_mode", "1 while the whole node lets pass what policy denies, for whatever cause.")
+	c.observing = c.add(gauge, "observe_mode", "1 while the node's programs are those of --observe, which cannot drop.")
 	c.breakGlass = c.add(gauge, "break_glass", `1 while "juneau-node mode audit" holds the node open.`)
 	c.entries = c.add(gauge, "map_entries", "Entries in a BPF map.", "map")
 	c.capacity = c.add(gauge, "map_max_entries", "Entries that a BPF map has room for.", "map")
@@ -49,6 +50,7 @@ func (c *status) Collect(out chan<- prometheus.Metric) {
 	out <- c.ready.at(flag(c.from.Ready()))
 	out <- c.epoch.at(float64(s.GetEpoch()))
 	out <- c.audit.at(flag(s.GetMode() == nodev1.Mode_MODE_AUDIT))
+	out <- c.observing.at(flag(s.GetObserving()))
 	out <- c.breakGlass.at(flag(s.GetBreakGlassSince() != 0))
 	for _, m := range s.GetMaps() {
 		out <- c.entries.at(float64(m.GetEntries()), m.GetName())

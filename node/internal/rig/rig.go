@@ -40,6 +40,8 @@ type Options struct {
 	// Untraced leaves the hooks as they run in production: packets may take a
 	// lane, and a visit has steps only if it has an event.
 	Untraced bool
+	// Observe loads the programs that only observe.
+	Observe bool
 }
 
 // Node is one node, in network and mount namespaces of its own. Its methods
@@ -114,7 +116,7 @@ func (n *Node) try(f func() error) error {
 
 func (n *Node) start() (err error) {
 	const smallTable = 4096
-	if n.Datapath, err = bpf.Load(bpf.Options{PinDir: n.pinDir, ConntrackEntries: cmp.Or(n.opts.ConntrackEntries, smallTable), Lifetimes: n.opts.Lifetimes}); err != nil {
+	if n.Datapath, err = bpf.Load(bpf.Options{PinDir: n.pinDir, Observe: n.opts.Observe, ConntrackEntries: cmp.Or(n.opts.ConntrackEntries, smallTable), Lifetimes: n.opts.Lifetimes}); err != nil {
 		return err
 	}
 	log := slog.New(slog.DiscardHandler)
@@ -184,6 +186,16 @@ func (n *Node) Restart() {
 func (n *Node) Resize(conntrackEntries uint32) {
 	n.tb.Helper()
 	n.opts.ConntrackEntries = conntrackEntries
+	n.Restart()
+}
+
+// PinDir returns the folder of the pins, which only Do can see.
+func (n *Node) PinDir() string { return n.pinDir }
+
+// RestartAs is Restart with the programs that observe, or those that enforce.
+func (n *Node) RestartAs(observe bool) {
+	n.tb.Helper()
+	n.opts.Observe = observe
 	n.Restart()
 }
 

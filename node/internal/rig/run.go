@@ -3,6 +3,7 @@
 package rig
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -20,7 +21,8 @@ import (
 )
 
 const (
-	actionDrop = 2 // TC_ACT_SHOT
+	actionDrop = 2  // TC_ACT_SHOT
+	actionNext = -1 // TC_ACT_UNSPEC
 	// uplink stands for the interface that leads to the other nodes.
 	uplink = 1 << 20
 )
@@ -38,7 +40,9 @@ type Step struct {
 // Visit is what one hook did with one packet.
 type Visit struct {
 	Dropped bool
-	Steps   []Step
+	// Untouched is set if the packet went on to the next program as it came.
+	Untouched bool
+	Steps     []Step
 }
 
 // Last returns the final step, which for a drop is the one that says why.
@@ -102,11 +106,12 @@ func (n *Node) visit(prog *ebpf.Program, ctx skb, frame []byte) (v Visit) {
 		if ctx.Ifindex == 0 {
 			return fmt.Errorf("the Pod is not on %s", n.Name)
 		}
-		action, err := prog.Run(&ebpf.RunOptions{Data: frame, Context: ctx})
+		run := ebpf.RunOptions{Data: frame, DataOut: make([]byte, len(frame)), Context: ctx}
+		action, err := prog.Run(&run)
 		if err != nil {
 			return err
 		}
-		v.Dropped = action == actionDrop
+		v.Dropped, v.Untouched = action == actionDrop, int32(action) == actionNext && bytes.Equal(run.DataOut, frame)
 		v.Steps, err = n.readSteps()
 		return err
 	})

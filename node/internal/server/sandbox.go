@@ -136,3 +136,24 @@ func (s *Sandboxes) await(ctx context.Context, lacking func(*enforce.State) erro
 		}
 	}
 }
+
+// UnheldSandboxes implements nodev1.SandboxServer for an agent that only observes.
+// Every Pod starts at once, with the address that the cluster's CNI gave it.
+type UnheldSandboxes struct {
+	nodev1.UnimplementedSandboxServer
+}
+
+// Plan implements nodev1.SandboxServer.
+func (UnheldSandboxes) Plan(context.Context, *nodev1.PlanRequest) (*nodev1.PlanResponse, error) {
+	return &nodev1.PlanResponse{}, nil
+}
+
+// Attach implements nodev1.SandboxServer.
+func (UnheldSandboxes) Attach(context.Context, *nodev1.AttachRequest) (*nodev1.AttachResponse, error) {
+	return &nodev1.AttachResponse{}, nil
+}
+
+// Check implements nodev1.SandboxServer.
+func (UnheldSandboxes) Check(context.Context, *nodev1.CheckRequest) (*nodev1.CheckResponse, error) {
+	return &nodev1.CheckResponse{}, nil
+}

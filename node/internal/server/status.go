@@ -36,6 +36,7 @@ func (s *Server) Status(context.Context, *nodev1.StatusRequest) (*nodev1.StatusR
 	if since := s.Epochs.BreakGlass(); !since.IsZero() {
 		reply.BreakGlassSince = since.UnixNano()
 	}
+	reply.Observing = state.Observing
 	if state.Audit || reply.BreakGlassSince != 0 {
 		reply.Mode = nodev1.Mode_MODE_AUDIT
 	}
@@ -107,7 +108,7 @@ func (s *Server) endpoints(state *enforce.State) ([]*nodev1.Endpoint, error) {
 			Pod: string(ep.Name), Id: ep.ID, Interface: ep.Link.Name, Address: ep.Pod.IPv4().AsSlice(),
 			EgressBytes: egress.Bytes, IngressBytes: ingress.Bytes,
 			Reasons: sum(egress.Steps, ingress.Steps), Drops: sum(egress.Drops, ingress.Drops), Audits: sum(egress.Audits, ingress.Audits),
-			Audited: audited, NatLimit: new(natLimit(ep)),
+			Audited: audited, Bypassed: ep.Bypassed, NatLimit: new(natLimit(ep)),
 		})
 	}
 	slices.SortStableFunc(list, func(a, b *nodev1.Endpoint) int { return cmp.Compare(a.GetPod(), b.GetPod()) })
@@ -125,6 +126,9 @@ func (s *Server) programs(state *enforce.State) ([]*nodev1.Program, error) {
 	var list []*nodev1.Program
 	for _, hook := range bpf.Hooks() {
 		prog := s.Datapath.Program(hook)
+		if prog == nil {
+			continue
+		}
 		info, err := prog.Info()
 		if err != nil {
 			return nil, fmt.Errorf("read %s: %w", hook, err)

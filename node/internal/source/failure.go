@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -19,6 +20,12 @@ const warmUp = 20 * time.Second
 
 // whereServer stands for the API server in a problem.
 const whereServer = "API server"
+
+// whereCRD precedes the name of a CRD that is not installed.
+const whereCRD = "CustomResourceDefinition/"
+
+// IsMissingCRD reports whether the problem is only that an optional CRD is not installed.
+func (p Problem) IsMissingCRD() bool { return strings.HasPrefix(p.Where, whereCRD) }
 
 var errNoAnswer = errors.New("it does not answer")
 
@@ -49,7 +56,7 @@ func (f *feed) fail(ctx context.Context, err error) {
 	lasted := time.Since(f.refusedSince) >= warmUp
 	switch {
 	case f.notInstalled(err) && f.serverWasReady:
-		f.mirror.setAbsent(f.name, Problem{Where: "CustomResourceDefinition/" + f.resource.String(), Message: refusal, Warning: true})
+		f.mirror.setAbsent(f.name, Problem{Where: whereCRD + f.resource.String(), Message: refusal, Warning: true})
 		return
 	case f.notInstalled(err):
 		// A server that is starting may answer 404 for a CRD that it has, and to believe

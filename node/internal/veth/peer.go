@@ -35,7 +35,7 @@ func (p *peers) request(kind, flags int) *nl.NetlinkRequest {
 	return req
 }
 
-func (p *peers) link(nsid, index int) (*netlink.LinkAttrs, error) {
+func (p *peers) link(nsid, index int) (netlink.Link, error) {
 	req := p.request(unix.RTM_GETLINK, 0)
 	msg := nl.NewIfInfomsg(unix.AF_UNSPEC)
 	msg.Index = int32(index)
@@ -48,11 +48,7 @@ func (p *peers) link(nsid, index int) (*netlink.LinkAttrs, error) {
 	if len(replies) == 0 {
 		return nil, unix.ENODEV
 	}
-	link, err := netlink.LinkDeserialize(nil, replies[0])
-	if err != nil {
-		return nil, err
-	}
-	return link.Attrs(), nil
+	return netlink.LinkDeserialize(nil, replies[0])
 }
 
 func (p *peers) addrs(nsid, index int) ([]netip.Addr, error) {

@@ -92,7 +92,14 @@ func (l *Link) readPeer(far *peers, near *netlink.LinkAttrs) error {
 	if err != nil {
 		return err
 	}
-	l.PeerMAC, l.Bypass = toMAC(peer.HardwareAddr), bypass(near, peer)
+	l.PeerMAC = toMAC(peer.Attrs().HardwareAddr)
+	bypassed, err := bypass(near, peer)
+	if err != nil {
+		return err
+	}
+	if bypassed {
+		l.Bypass = BypassOf(l.Name)
+	}
 	if l.Pod == "" {
 		l.PeerAddrs, err = far.addrs(near.NetNsID, near.ParentIndex)
 	}
@@ -100,22 +107,6 @@ func (l *Link) readPeer(far *peers, near *netlink.LinkAttrs) error {
 }
 
 func leadsOut(l netlink.Link) bool { return l.Type() == "veth" && l.Attrs().NetNsID >= 0 }
-
-// bypass spots bpf_redirect_peer, which hands a packet to the far end of a veth.
-// Since Linux 6.7 that end counts it, and so has received more than this one sent.
-func bypass(near, far *netlink.LinkAttrs) string {
-	surplus := func(near *netlink.LinkAttrs) bool {
-		return near.Statistics != nil && far.Statistics != nil && far.Statistics.RxPackets > near.Statistics.TxPackets
-	}
-	if !surplus(near) {
-		return ""
-	}
-	// The near end was counted first, and may just have fallen behind.
-	if again, err := netlink.LinkByIndex(near.Index); err != nil || !surplus(again.Attrs()) {
-		return ""
-	}
-	return "another program redirects packets past " + near.Name
-}
 
 // localAddresses returns the node's own IPv4 addresses, sorted, without loopback.
 func localAddresses() ([]netip.Addr, error) {

@@ -17,6 +17,7 @@ type totals struct {
 	picked, up, auditing int
 	auditedPods          int
 	epochs               []uint32
+	observing            int
 	rated                bool
 	packets, drops       float64
 	lost                 uint64
@@ -34,7 +35,9 @@ func sum(nodes []view.Node) totals {
 			continue
 		}
 		t.up++
-		if n.Status.GetMode() == nodev1.Mode_MODE_AUDIT && !enforcementOff(n) {
+		if n.Status.GetObserving() {
+			t.observing++
+		} else if n.Status.GetMode() == nodev1.Mode_MODE_AUDIT && !enforcementOff(n) {
 			t.auditing++
 		}
 		for _, e := range n.Status.GetEndpoints() {
@@ -84,6 +87,9 @@ func (t totals) figures(known int) []screen.Line {
 	figures := []screen.Line{figure(nodes, "nodes", screen.Warn, len(t.away) > 0)}
 	if t.up == 0 {
 		return figures
+	}
+	if t.observing > 0 {
+		figures = append(figures, figure(fmt.Sprint(t.observing), "observing", screen.Warn, true))
 	}
 	if t.auditing > 0 {
 		figures = append(figures, figure(fmt.Sprint(t.auditing), "in audit mode", screen.Warn, true))

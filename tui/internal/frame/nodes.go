@@ -70,6 +70,8 @@ func (p *nodePicker) show() {
 			state = screen.Text(screen.Warn, "○ "+p.frame.absence(node))
 		case enforcementOff(node):
 			state = state.Add(screen.Drop, "  BREAK GLASS")
+		case node.Status.GetObserving():
+			state = state.Add(screen.Warn, "  observing")
 		case node.Status.GetMode() == nodev1.Mode_MODE_AUDIT:
 			state = state.Add(screen.Warn, "  audit mode")
 		}

@@ -18,6 +18,9 @@ import (
 // Verdict is an event's verdict with its sign.
 func Verdict(e *nodev1.Event) screen.Line {
 	sign, style := look(e)
+	if e.GetVerdict() == nodev1.Verdict_VERDICT_AUDIT {
+		return screen.Text(style, sign+" would drop")
+	}
 	return screen.Text(style, sign+" "+event.VerdictName(e.GetVerdict()))
 }
 

@@ -64,7 +64,9 @@ func (d *details) content(width int) []screen.Line {
 		return screen.Text(screen.Dim, " "+name+" ").Add(screen.Plain, screen.Short(t.rate)+"B/s").Add(screen.Dim, ", "+screen.Short(t.total)+"B in all  ")
 	}
 	var audit []screen.Line
-	if r.open {
+	if r.observing {
+		audit = screen.Wrap(screen.Warn, "! Node "+r.node+" only observes: it reports what it would drop.", width-2)
+	} else if r.open {
 		audit = screen.Wrap(screen.Warn, "! Node "+r.node+" is in audit mode: no policy is enforced.", width-2)
 	} else if len(r.audited) > 0 {
 		audit = screen.Wrap(screen.Warn, "! Audited, not enforced: "+strings.Join(r.audited, ", ")+".", width-2)

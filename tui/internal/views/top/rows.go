@@ -22,8 +22,8 @@ type row struct {
 	pods      int
 	stale     bool
 	// open is set on a node in audit mode, and audited lists what is not enforced for a Pod.
-	open    bool
-	audited []string
+	open, observing bool
+	audited         []string
 	// span is the length of its sparklines.
 	span int
 }

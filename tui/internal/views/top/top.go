@@ -70,15 +70,15 @@ func (v *top) snapshot() snapshot {
 			continue
 		}
 		h, stale := v.histories[node.Name], node.Err != nil
-		open := node.Status.GetMode() == nodev1.Mode_MODE_AUDIT
-		s.nodes = append(s.nodes, row{traffic: h.traffic, node: node.Name, pods: len(h.pods), stale: stale, open: open})
+		open, observing := node.Status.GetMode() == nodev1.Mode_MODE_AUDIT, node.Status.GetObserving()
+		s.nodes = append(s.nodes, row{traffic: h.traffic, node: node.Name, pods: len(h.pods), stale: stale, open: open, observing: observing})
 		s.cluster.include(h.traffic)
 		for m := range measureCount {
 			s.cluster.rates[m] = s.cluster.rates[m].plus(h.rates[m])
 		}
 		for _, e := range node.Status.GetEndpoints() {
 			address, _ := netip.AddrFromSlice(e.GetAddress())
-			s.pods = append(s.pods, row{traffic: h.pods[e.GetPod()], node: node.Name, pod: e.GetPod(), address: address, stale: stale, open: open, audited: e.GetAudited()})
+			s.pods = append(s.pods, row{traffic: h.pods[e.GetPod()], node: node.Name, pod: e.GetPod(), address: address, stale: stale, open: open, observing: observing, audited: e.GetAudited()})
 		}
 		s.maps = append(s.maps, node.Status.GetMaps()...)
 	}

@@ -161,7 +161,7 @@ func stepText(e *nodev1.Event, decider string) screen.Line {
 	case verdict == nodev1.Verdict_VERDICT_DROP:
 		line = screen.Text(screen.Drop, "✗ "+label)
 	case verdict == nodev1.Verdict_VERDICT_AUDIT:
-		line = screen.Text(screen.Warn, "! "+label+" (audit)")
+		line = screen.Text(screen.Warn, "! "+label+" (would drop)")
 	case reason.Kind == event.AdmitUntracked:
 		line = screen.Text(screen.Warn, "! "+label)
 	case verdict == nodev1.Verdict_VERDICT_REDIRECT || reason.Kind == event.Forward:

@@ -1,0 +1,7 @@
+# What deploy and deploy/observe share.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - namespace.yaml
+  - agent-rbac.yaml
+  - viewer.yaml
