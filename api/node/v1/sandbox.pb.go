@@ -383,6 +383,87 @@ func (*CheckResponse) Descriptor() ([]byte, []int) {
 	return file_api_node_v1_sandbox_proto_rawDescGZIP(), []int{6}
 }
 
+type ReportInstallRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Why the runtime may not run the plugin. Empty if the installer sees no reason.
+	Problem       string `protobuf:"bytes,1,opt,name=problem,proto3" json:"problem,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReportInstallRequest) Reset() {
+	*x = ReportInstallRequest{}
+	mi := &file_api_node_v1_sandbox_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReportInstallRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReportInstallRequest) ProtoMessage() {}
+
+func (x *ReportInstallRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_node_v1_sandbox_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReportInstallRequest.ProtoReflect.Descriptor instead.
+func (*ReportInstallRequest) Descriptor() ([]byte, []int) {
+	return file_api_node_v1_sandbox_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ReportInstallRequest) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
+type ReportInstallResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReportInstallResponse) Reset() {
+	*x = ReportInstallResponse{}
+	mi := &file_api_node_v1_sandbox_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReportInstallResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReportInstallResponse) ProtoMessage() {}
+
+func (x *ReportInstallResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_node_v1_sandbox_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReportInstallResponse.ProtoReflect.Descriptor instead.
+func (*ReportInstallResponse) Descriptor() ([]byte, []int) {
+	return file_api_node_v1_sandbox_proto_rawDescGZIP(), []int{8}
+}
+
 var File_api_node_v1_sandbox_proto protoreflect.FileDescriptor
 
 const file_api_node_v1_sandbox_proto_rawDesc = "" +
@@ -407,11 +488,15 @@ const file_api_node_v1_sandbox_proto_rawDesc = "" +
 	"\fCheckRequest\x12\x10\n" +
 	"\x03pod\x18\x01 \x01(\tR\x03pod\x12\x18\n" +
 	"\aifindex\x18\x02 \x01(\rR\aifindex\"\x0f\n" +
-	"\rCheckResponse2\xdb\x01\n" +
+	"\rCheckResponse\"0\n" +
+	"\x14ReportInstallRequest\x12\x18\n" +
+	"\aproblem\x18\x01 \x01(\tR\aproblem\"\x17\n" +
+	"\x15ReportInstallResponse2\xb9\x02\n" +
 	"\aSandbox\x12A\n" +
 	"\x04Plan\x12\x1b.juneau.node.v1.PlanRequest\x1a\x1c.juneau.node.v1.PlanResponse\x12G\n" +
 	"\x06Attach\x12\x1d.juneau.node.v1.AttachRequest\x1a\x1e.juneau.node.v1.AttachResponse\x12D\n" +
-	"\x05Check\x12\x1c.juneau.node.v1.CheckRequest\x1a\x1d.juneau.node.v1.CheckResponseB5Z3github.com/juneau-top/juneau-top/api/node/v1;nodev1b\x06proto3"
+	"\x05Check\x12\x1c.juneau.node.v1.CheckRequest\x1a\x1d.juneau.node.v1.CheckResponse\x12\\\n" +
+	"\rReportInstall\x12$.juneau.node.v1.ReportInstallRequest\x1a%.juneau.node.v1.ReportInstallResponseB5Z3github.com/juneau-top/juneau-top/api/node/v1;nodev1b\x06proto3"
 
 var (
 	file_api_node_v1_sandbox_proto_rawDescOnce sync.Once
@@ -425,26 +510,30 @@ func file_api_node_v1_sandbox_proto_rawDescGZIP() []byte {
 	return file_api_node_v1_sandbox_proto_rawDescData
 }
 
-var file_api_node_v1_sandbox_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_api_node_v1_sandbox_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_api_node_v1_sandbox_proto_goTypes = []any{
-	(*PlanRequest)(nil),    // 0: juneau.node.v1.PlanRequest
-	(*PlanResponse)(nil),   // 1: juneau.node.v1.PlanResponse
-	(*Overlay)(nil),        // 2: juneau.node.v1.Overlay
-	(*AttachRequest)(nil),  // 3: juneau.node.v1.AttachRequest
-	(*AttachResponse)(nil), // 4: juneau.node.v1.AttachResponse
-	(*CheckRequest)(nil),   // 5: juneau.node.v1.CheckRequest
-	(*CheckResponse)(nil),  // 6: juneau.node.v1.CheckResponse
+	(*PlanRequest)(nil),           // 0: juneau.node.v1.PlanRequest
+	(*PlanResponse)(nil),          // 1: juneau.node.v1.PlanResponse
+	(*Overlay)(nil),               // 2: juneau.node.v1.Overlay
+	(*AttachRequest)(nil),         // 3: juneau.node.v1.AttachRequest
+	(*AttachResponse)(nil),        // 4: juneau.node.v1.AttachResponse
+	(*CheckRequest)(nil),          // 5: juneau.node.v1.CheckRequest
+	(*CheckResponse)(nil),         // 6: juneau.node.v1.CheckResponse
+	(*ReportInstallRequest)(nil),  // 7: juneau.node.v1.ReportInstallRequest
+	(*ReportInstallResponse)(nil), // 8: juneau.node.v1.ReportInstallResponse
 }
 var file_api_node_v1_sandbox_proto_depIdxs = []int32{
 	2, // 0: juneau.node.v1.PlanResponse.overlay:type_name -> juneau.node.v1.Overlay
 	0, // 1: juneau.node.v1.Sandbox.Plan:input_type -> juneau.node.v1.PlanRequest
 	3, // 2: juneau.node.v1.Sandbox.Attach:input_type -> juneau.node.v1.AttachRequest
 	5, // 3: juneau.node.v1.Sandbox.Check:input_type -> juneau.node.v1.CheckRequest
-	1, // 4: juneau.node.v1.Sandbox.Plan:output_type -> juneau.node.v1.PlanResponse
-	4, // 5: juneau.node.v1.Sandbox.Attach:output_type -> juneau.node.v1.AttachResponse
-	6, // 6: juneau.node.v1.Sandbox.Check:output_type -> juneau.node.v1.CheckResponse
-	4, // [4:7] is the sub-list for method output_type
-	1, // [1:4] is the sub-list for method input_type
+	7, // 4: juneau.node.v1.Sandbox.ReportInstall:input_type -> juneau.node.v1.ReportInstallRequest
+	1, // 5: juneau.node.v1.Sandbox.Plan:output_type -> juneau.node.v1.PlanResponse
+	4, // 6: juneau.node.v1.Sandbox.Attach:output_type -> juneau.node.v1.AttachResponse
+	6, // 7: juneau.node.v1.Sandbox.Check:output_type -> juneau.node.v1.CheckResponse
+	8, // 8: juneau.node.v1.Sandbox.ReportInstall:output_type -> juneau.node.v1.ReportInstallResponse
+	5, // [5:9] is the sub-list for method output_type
+	1, // [1:5] is the sub-list for method input_type
 	1, // [1:1] is the sub-list for extension type_name
 	1, // [1:1] is the sub-list for extension extendee
 	0, // [0:1] is the sub-list for field type_name
@@ -461,7 +550,7 @@ func file_api_node_v1_sandbox_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_node_v1_sandbox_proto_rawDesc), len(file_api_node_v1_sandbox_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

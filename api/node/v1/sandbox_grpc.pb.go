@@ -19,9 +19,10 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Sandbox_Plan_FullMethodName   = "/juneau.node.v1.Sandbox/Plan"
-	Sandbox_Attach_FullMethodName = "/juneau.node.v1.Sandbox/Attach"
-	Sandbox_Check_FullMethodName  = "/juneau.node.v1.Sandbox/Check"
+	Sandbox_Plan_FullMethodName          = "/juneau.node.v1.Sandbox/Plan"
+	Sandbox_Attach_FullMethodName        = "/juneau.node.v1.Sandbox/Attach"
+	Sandbox_Check_FullMethodName         = "/juneau.node.v1.Sandbox/Check"
+	Sandbox_ReportInstall_FullMethodName = "/juneau.node.v1.Sandbox/ReportInstall"
 )
 
 // SandboxClient is the client API for Sandbox service.
@@ -38,6 +39,9 @@ type SandboxClient interface {
 	Attach(ctx context.Context, in *AttachRequest, opts ...grpc.CallOption) (*AttachResponse, error)
 	// Check fails unless that still holds.
 	Check(ctx context.Context, in *CheckRequest, opts ...grpc.CallOption) (*CheckResponse, error)
+	// ReportInstall tells the agent how the plugin's installer fares, for status.
+	// The installer repeats it every few seconds.
+	ReportInstall(ctx context.Context, in *ReportInstallRequest, opts ...grpc.CallOption) (*ReportInstallResponse, error)
 }
 
 type sandboxClient struct {
@@ -78,6 +82,16 @@ func (c *sandboxClient) Check(ctx context.Context, in *CheckRequest, opts ...grp
 	return out, nil
 }
 
+func (c *sandboxClient) ReportInstall(ctx context.Context, in *ReportInstallRequest, opts ...grpc.CallOption) (*ReportInstallResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReportInstallResponse)
+	err := c.cc.Invoke(ctx, Sandbox_ReportInstall_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // SandboxServer is the server API for Sandbox service.
 // All implementations must embed UnimplementedSandboxServer
 // for forward compatibility.
@@ -92,6 +106,9 @@ type SandboxServer interface {
 	Attach(context.Context, *AttachRequest) (*AttachResponse, error)
 	// Check fails unless that still holds.
 	Check(context.Context, *CheckRequest) (*CheckResponse, error)
+	// ReportInstall tells the agent how the plugin's installer fares, for status.
+	// The installer repeats it every few seconds.
+	ReportInstall(context.Context, *ReportInstallRequest) (*ReportInstallResponse, error)
 	mustEmbedUnimplementedSandboxServer()
 }
 
@@ -110,6 +127,9 @@ func (UnimplementedSandboxServer) Attach(context.Context, *AttachRequest) (*Atta
 }
 func (UnimplementedSandboxServer) Check(context.Context, *CheckRequest) (*CheckResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Check not implemented")
+}
+func (UnimplementedSandboxServer) ReportInstall(context.Context, *ReportInstallRequest) (*ReportInstallResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReportInstall not implemented")
 }
 func (UnimplementedSandboxServer) mustEmbedUnimplementedSandboxServer() {}
 func (UnimplementedSandboxServer) testEmbeddedByValue()                 {}
@@ -186,6 +206,24 @@ func _Sandbox_Check_Handler(srv interface{}, ctx context.Context, dec func(inter
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Sandbox_ReportInstall_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReportInstallRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SandboxServer).ReportInstall(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Sandbox_ReportInstall_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SandboxServer).ReportInstall(ctx, req.(*ReportInstallRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Sandbox_ServiceDesc is the grpc.ServiceDesc for Sandbox service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -204,6 +242,10 @@ var Sandbox_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Check",
 			Handler:    _Sandbox_Check_Handler,
+		},
+		{
+			MethodName: "ReportInstall",
+			Handler:    _Sandbox_ReportInstall_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

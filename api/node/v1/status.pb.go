@@ -180,7 +180,9 @@ func (Operation) EnumDescriptor() ([]byte, []int) {
 }
 
 type StatusRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Asks for StatusResponse.nodes.
+	ListNodes     bool `protobuf:"varint,55,opt,name=list_nodes,json=listNodes,proto3" json:"list_nodes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -215,6 +217,13 @@ func (*StatusRequest) Descriptor() ([]byte, []int) {
 	return file_api_node_v1_status_proto_rawDescGZIP(), []int{0}
 }
 
+func (x *StatusRequest) GetListNodes() bool {
+	if x != nil {
+		return x.ListNodes
+	}
+	return false
+}
+
 type StatusResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Node    string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
@@ -239,7 +248,11 @@ type StatusResponse struct {
 	// client that predates this field does not take it for enforcing.
 	Observing bool `protobuf:"varint,45,opt,name=observing,proto3" json:"observing,omitempty"`
 	// Those of the Node object, then those of the node's interfaces.
-	Addresses     [][]byte `protobuf:"bytes,60,rep,name=addresses,proto3" json:"addresses,omitempty"`
+	Addresses [][]byte `protobuf:"bytes,60,rep,name=addresses,proto3" json:"addresses,omitempty"`
+	// Other NetworkPolicy engines that were found on the node, at most ten seconds ago.
+	PolicyEngines []*PolicyEngine `protobuf:"bytes,55,rep,name=policy_engines,json=policyEngines,proto3" json:"policy_engines,omitempty"`
+	// The names of the cluster's Nodes, if the request asks for them.
+	Nodes         []string `protobuf:"bytes,56,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -372,6 +385,76 @@ func (x *StatusResponse) GetAddresses() [][]byte {
 	return nil
 }
 
+func (x *StatusResponse) GetPolicyEngines() []*PolicyEngine {
+	if x != nil {
+		return x.PolicyEngines
+	}
+	return nil
+}
+
+func (x *StatusResponse) GetNodes() []string {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+// PolicyEngine is another program that can enforce NetworkPolicy. The agent has
+// seen a sign of it, and does not know what it enforces.
+type PolicyEngine struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Such as "Calico".
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// What was seen, such as "chain cali-FORWARD".
+	Evidence      string `protobuf:"bytes,2,opt,name=evidence,proto3" json:"evidence,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PolicyEngine) Reset() {
+	*x = PolicyEngine{}
+	mi := &file_api_node_v1_status_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PolicyEngine) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PolicyEngine) ProtoMessage() {}
+
+func (x *PolicyEngine) ProtoReflect() protoreflect.Message {
+	mi := &file_api_node_v1_status_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PolicyEngine.ProtoReflect.Descriptor instead.
+func (*PolicyEngine) Descriptor() ([]byte, []int) {
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *PolicyEngine) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *PolicyEngine) GetEvidence() string {
+	if x != nil {
+		return x.Evidence
+	}
+	return ""
+}
+
 type Program struct {
 	state                protoimpl.MessageState `protogen:"open.v1"`
 	Name                 string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -388,7 +471,7 @@ type Program struct {
 
 func (x *Program) Reset() {
 	*x = Program{}
-	mi := &file_api_node_v1_status_proto_msgTypes[2]
+	mi := &file_api_node_v1_status_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -400,7 +483,7 @@ func (x *Program) String() string {
 func (*Program) ProtoMessage() {}
 
 func (x *Program) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[2]
+	mi := &file_api_node_v1_status_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -413,7 +496,7 @@ func (x *Program) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Program.ProtoReflect.Descriptor instead.
 func (*Program) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{2}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Program) GetName() string {
@@ -469,7 +552,7 @@ type MapUse struct {
 
 func (x *MapUse) Reset() {
 	*x = MapUse{}
-	mi := &file_api_node_v1_status_proto_msgTypes[3]
+	mi := &file_api_node_v1_status_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -481,7 +564,7 @@ func (x *MapUse) String() string {
 func (*MapUse) ProtoMessage() {}
 
 func (x *MapUse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[3]
+	mi := &file_api_node_v1_status_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -494,7 +577,7 @@ func (x *MapUse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MapUse.ProtoReflect.Descriptor instead.
 func (*MapUse) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{3}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *MapUse) GetName() string {
@@ -531,7 +614,7 @@ type Problem struct {
 
 func (x *Problem) Reset() {
 	*x = Problem{}
-	mi := &file_api_node_v1_status_proto_msgTypes[4]
+	mi := &file_api_node_v1_status_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -543,7 +626,7 @@ func (x *Problem) String() string {
 func (*Problem) ProtoMessage() {}
 
 func (x *Problem) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[4]
+	mi := &file_api_node_v1_status_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -556,7 +639,7 @@ func (x *Problem) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Problem.ProtoReflect.Descriptor instead.
 func (*Problem) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{4}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Problem) GetObject() string {
@@ -609,7 +692,7 @@ type Endpoint struct {
 
 func (x *Endpoint) Reset() {
 	*x = Endpoint{}
-	mi := &file_api_node_v1_status_proto_msgTypes[5]
+	mi := &file_api_node_v1_status_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -621,7 +704,7 @@ func (x *Endpoint) String() string {
 func (*Endpoint) ProtoMessage() {}
 
 func (x *Endpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[5]
+	mi := &file_api_node_v1_status_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -634,7 +717,7 @@ func (x *Endpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Endpoint.ProtoReflect.Descriptor instead.
 func (*Endpoint) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{5}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Endpoint) GetPod() string {
@@ -729,7 +812,7 @@ type ListEpochsRequest struct {
 
 func (x *ListEpochsRequest) Reset() {
 	*x = ListEpochsRequest{}
-	mi := &file_api_node_v1_status_proto_msgTypes[6]
+	mi := &file_api_node_v1_status_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -741,7 +824,7 @@ func (x *ListEpochsRequest) String() string {
 func (*ListEpochsRequest) ProtoMessage() {}
 
 func (x *ListEpochsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[6]
+	mi := &file_api_node_v1_status_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -754,7 +837,7 @@ func (x *ListEpochsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEpochsRequest.ProtoReflect.Descriptor instead.
 func (*ListEpochsRequest) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{6}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{7}
 }
 
 type ListEpochsResponse struct {
@@ -766,7 +849,7 @@ type ListEpochsResponse struct {
 
 func (x *ListEpochsResponse) Reset() {
 	*x = ListEpochsResponse{}
-	mi := &file_api_node_v1_status_proto_msgTypes[7]
+	mi := &file_api_node_v1_status_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -778,7 +861,7 @@ func (x *ListEpochsResponse) String() string {
 func (*ListEpochsResponse) ProtoMessage() {}
 
 func (x *ListEpochsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[7]
+	mi := &file_api_node_v1_status_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -791,7 +874,7 @@ func (x *ListEpochsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEpochsResponse.ProtoReflect.Descriptor instead.
 func (*ListEpochsResponse) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{7}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ListEpochsResponse) GetEpochs() []*Epoch {
@@ -821,7 +904,7 @@ type Epoch struct {
 
 func (x *Epoch) Reset() {
 	*x = Epoch{}
-	mi := &file_api_node_v1_status_proto_msgTypes[8]
+	mi := &file_api_node_v1_status_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -833,7 +916,7 @@ func (x *Epoch) String() string {
 func (*Epoch) ProtoMessage() {}
 
 func (x *Epoch) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[8]
+	mi := &file_api_node_v1_status_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -846,7 +929,7 @@ func (x *Epoch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Epoch.ProtoReflect.Descriptor instead.
 func (*Epoch) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{8}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Epoch) GetEpoch() uint32 {
@@ -910,7 +993,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_api_node_v1_status_proto_msgTypes[9]
+	mi := &file_api_node_v1_status_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -922,7 +1005,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[9]
+	mi := &file_api_node_v1_status_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -935,7 +1018,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{9}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Change) GetObject() string {
@@ -963,8 +1046,10 @@ var File_api_node_v1_status_proto protoreflect.FileDescriptor
 
 const file_api_node_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x18api/node/v1/status.proto\x12\x0ejuneau.node.v1\x1a\x17api/node/v1/event.proto\"\x0f\n" +
-	"\rStatusRequest\"\x92\x04\n" +
+	"\x18api/node/v1/status.proto\x12\x0ejuneau.node.v1\x1a\x17api/node/v1/event.proto\".\n" +
+	"\rStatusRequest\x12\x1d\n" +
+	"\n" +
+	"list_nodes\x187 \x01(\bR\tlistNodes\"\xed\x04\n" +
 	"\x0eStatusResponse\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x12\n" +
@@ -980,7 +1065,12 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	"\tendpoints\x18\v \x03(\v2\x18.juneau.node.v1.EndpointR\tendpoints\x12*\n" +
 	"\x11break_glass_since\x18\f \x01(\x03R\x0fbreakGlassSince\x12\x1c\n" +
 	"\tobserving\x18- \x01(\bR\tobserving\x12\x1c\n" +
-	"\taddresses\x18< \x03(\fR\taddresses\"\xc1\x01\n" +
+	"\taddresses\x18< \x03(\fR\taddresses\x12C\n" +
+	"\x0epolicy_engines\x187 \x03(\v2\x1c.juneau.node.v1.PolicyEngineR\rpolicyEngines\x12\x14\n" +
+	"\x05nodes\x188 \x03(\tR\x05nodes\">\n" +
+	"\fPolicyEngine\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
+	"\bevidence\x18\x02 \x01(\tR\bevidence\"\xc1\x01\n" +
 	"\aProgram\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\rR\x02id\x123\n" +
@@ -1070,45 +1160,47 @@ func file_api_node_v1_status_proto_rawDescGZIP() []byte {
 }
 
 var file_api_node_v1_status_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_api_node_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_api_node_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_api_node_v1_status_proto_goTypes = []any{
 	(Mode)(0),                  // 0: juneau.node.v1.Mode
 	(Cause)(0),                 // 1: juneau.node.v1.Cause
 	(Operation)(0),             // 2: juneau.node.v1.Operation
 	(*StatusRequest)(nil),      // 3: juneau.node.v1.StatusRequest
 	(*StatusResponse)(nil),     // 4: juneau.node.v1.StatusResponse
-	(*Program)(nil),            // 5: juneau.node.v1.Program
-	(*MapUse)(nil),             // 6: juneau.node.v1.MapUse
-	(*Problem)(nil),            // 7: juneau.node.v1.Problem
-	(*Endpoint)(nil),           // 8: juneau.node.v1.Endpoint
-	(*ListEpochsRequest)(nil),  // 9: juneau.node.v1.ListEpochsRequest
-	(*ListEpochsResponse)(nil), // 10: juneau.node.v1.ListEpochsResponse
-	(*Epoch)(nil),              // 11: juneau.node.v1.Epoch
-	(*Change)(nil),             // 12: juneau.node.v1.Change
-	nil,                        // 13: juneau.node.v1.Endpoint.ReasonsEntry
-	nil,                        // 14: juneau.node.v1.Endpoint.DropsEntry
-	nil,                        // 15: juneau.node.v1.Endpoint.AuditsEntry
-	(*Loss)(nil),               // 16: juneau.node.v1.Loss
+	(*PolicyEngine)(nil),       // 5: juneau.node.v1.PolicyEngine
+	(*Program)(nil),            // 6: juneau.node.v1.Program
+	(*MapUse)(nil),             // 7: juneau.node.v1.MapUse
+	(*Problem)(nil),            // 8: juneau.node.v1.Problem
+	(*Endpoint)(nil),           // 9: juneau.node.v1.Endpoint
+	(*ListEpochsRequest)(nil),  // 10: juneau.node.v1.ListEpochsRequest
+	(*ListEpochsResponse)(nil), // 11: juneau.node.v1.ListEpochsResponse
+	(*Epoch)(nil),              // 12: juneau.node.v1.Epoch
+	(*Change)(nil),             // 13: juneau.node.v1.Change
+	nil,                        // 14: juneau.node.v1.Endpoint.ReasonsEntry
+	nil,                        // 15: juneau.node.v1.Endpoint.DropsEntry
+	nil,                        // 16: juneau.node.v1.Endpoint.AuditsEntry
+	(*Loss)(nil),               // 17: juneau.node.v1.Loss
 }
 var file_api_node_v1_status_proto_depIdxs = []int32{
 	0,  // 0: juneau.node.v1.StatusResponse.mode:type_name -> juneau.node.v1.Mode
-	5,  // 1: juneau.node.v1.StatusResponse.programs:type_name -> juneau.node.v1.Program
-	6,  // 2: juneau.node.v1.StatusResponse.maps:type_name -> juneau.node.v1.MapUse
-	16, // 3: juneau.node.v1.StatusResponse.losses:type_name -> juneau.node.v1.Loss
-	7,  // 4: juneau.node.v1.StatusResponse.problems:type_name -> juneau.node.v1.Problem
-	8,  // 5: juneau.node.v1.StatusResponse.endpoints:type_name -> juneau.node.v1.Endpoint
-	13, // 6: juneau.node.v1.Endpoint.reasons:type_name -> juneau.node.v1.Endpoint.ReasonsEntry
-	14, // 7: juneau.node.v1.Endpoint.drops:type_name -> juneau.node.v1.Endpoint.DropsEntry
-	15, // 8: juneau.node.v1.Endpoint.audits:type_name -> juneau.node.v1.Endpoint.AuditsEntry
-	11, // 9: juneau.node.v1.ListEpochsResponse.epochs:type_name -> juneau.node.v1.Epoch
-	1,  // 10: juneau.node.v1.Epoch.cause:type_name -> juneau.node.v1.Cause
-	12, // 11: juneau.node.v1.Epoch.changes:type_name -> juneau.node.v1.Change
-	2,  // 12: juneau.node.v1.Change.operation:type_name -> juneau.node.v1.Operation
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	6,  // 1: juneau.node.v1.StatusResponse.programs:type_name -> juneau.node.v1.Program
+	7,  // 2: juneau.node.v1.StatusResponse.maps:type_name -> juneau.node.v1.MapUse
+	17, // 3: juneau.node.v1.StatusResponse.losses:type_name -> juneau.node.v1.Loss
+	8,  // 4: juneau.node.v1.StatusResponse.problems:type_name -> juneau.node.v1.Problem
+	9,  // 5: juneau.node.v1.StatusResponse.endpoints:type_name -> juneau.node.v1.Endpoint
+	5,  // 6: juneau.node.v1.StatusResponse.policy_engines:type_name -> juneau.node.v1.PolicyEngine
+	14, // 7: juneau.node.v1.Endpoint.reasons:type_name -> juneau.node.v1.Endpoint.ReasonsEntry
+	15, // 8: juneau.node.v1.Endpoint.drops:type_name -> juneau.node.v1.Endpoint.DropsEntry
+	16, // 9: juneau.node.v1.Endpoint.audits:type_name -> juneau.node.v1.Endpoint.AuditsEntry
+	12, // 10: juneau.node.v1.ListEpochsResponse.epochs:type_name -> juneau.node.v1.Epoch
+	1,  // 11: juneau.node.v1.Epoch.cause:type_name -> juneau.node.v1.Cause
+	13, // 12: juneau.node.v1.Epoch.changes:type_name -> juneau.node.v1.Change
+	2,  // 13: juneau.node.v1.Change.operation:type_name -> juneau.node.v1.Operation
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_api_node_v1_status_proto_init() }
@@ -1117,14 +1209,14 @@ func file_api_node_v1_status_proto_init() {
 		return
 	}
 	file_api_node_v1_event_proto_init()
-	file_api_node_v1_status_proto_msgTypes[5].OneofWrappers = []any{}
+	file_api_node_v1_status_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_node_v1_status_proto_rawDesc), len(file_api_node_v1_status_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   13,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

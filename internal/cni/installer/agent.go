@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -15,6 +16,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health/grpc_health_v1"
 
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/install"
 )
 
@@ -28,24 +30,49 @@ const (
 
 func (in Installer) marker() string { return filepath.Join(in.BinDir, markerName) }
 
-// awaitFirstAgent blocks a first installation until the agent is healthy or ctx
-// ends. With the plugin and an agent that cannot start, no Pod would start either.
-func (in Installer) awaitFirstAgent(ctx context.Context) error {
-	if _, err := os.Stat(in.marker()); err == nil {
-		return nil
-	}
-	socket := cmp.Or(in.Socket, install.Socket)
-	conn, err := grpc.NewClient("unix:"+socket,
+func (in Installer) socket() string { return cmp.Or(in.Socket, install.Socket) }
+
+// dial returns a connection to the agent, which need not be up.
+func (in Installer) dial() (*grpc.ClientConn, error) {
+	conn, err := grpc.NewClient("unix:"+in.socket(),
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: agentRetry, Multiplier: 1, MaxDelay: agentRetry},
 			MinConnectTimeout: rescanInterval,
 		}))
 	if err != nil {
-		return fmt.Errorf("socket %q: %w", socket, err)
+		return nil, fmt.Errorf("socket %q: %w", in.socket(), err)
 	}
-	defer conn.Close()
-	in.Log.Info("waiting for a healthy agent before adding the plugin: until then Pods start without policy", "socket", socket)
+	return conn, nil
+}
+
+// report tells the agent of a problem, or that there is none. An agent that
+// is away misses it, and gets the next.
+func report(ctx context.Context, conn *grpc.ClientConn, problem string) {
+	ctx, cancel := context.WithTimeout(ctx, rescanInterval)
+	defer cancel()
+	_, _ = nodev1.NewSandboxClient(conn).ReportInstall(ctx, &nodev1.ReportInstallRequest{Problem: strings.ToValidUTF8(problem, "?")})
+}
+
+// keepReporting reports each problem that it receives, and repeats the latest for
+// an agent that has restarted, until the channel is closed.
+func keepReporting(ctx context.Context, conn *grpc.ClientConn, problems <-chan string) {
+	for problem, open := <-problems; open; {
+		report(ctx, conn, problem)
+		select {
+		case problem, open = <-problems:
+		case <-time.After(rescanInterval):
+		}
+	}
+}
+
+// awaitFirstAgent blocks a first installation until the agent is healthy or ctx
+// ends. With the plugin and an agent that cannot start, no Pod would start either.
+func (in Installer) awaitFirstAgent(ctx context.Context, conn *grpc.ClientConn) error {
+	if _, err := os.Stat(in.marker()); err == nil {
+		return nil
+	}
+	in.Log.Info("waiting for a healthy agent before adding the plugin: until then Pods start without policy", "socket", in.socket())
 	for !becomesHealthy(ctx, conn) {
 		select {
 		case <-ctx.Done():

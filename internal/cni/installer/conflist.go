@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/containernetworking/cni/pkg/version"
@@ -21,11 +22,21 @@ type entry struct {
 	Socket string `json:"socket,omitempty"`
 }
 
-// span is where a plugin's entry lies in the text of a conflist. Edits splice
-// that text, so every other byte stays as the primary CNI wrote it.
+// span is where an element of a list lies in the text of a configuration. Edits
+// splice that text, so every other byte stays as the primary CNI wrote it.
 type span struct {
 	start, end int
-	ours       bool
+	// kind is the element's type, if it has one.
+	kind string
+}
+
+func (s span) ours() bool { return s.kind == pluginType }
+
+func (s span) in(data []byte) []byte { return data[s.start:s.end] }
+
+// replaced returns a copy of data with text in the span's place.
+func (s span) replaced(data, text []byte) []byte {
+	return slices.Concat(data[:s.start], text, data[s.end:])
 }
 
 // header is what a conflist and a plain configuration have in common.
@@ -50,18 +61,33 @@ func locate(data []byte) ([]span, error) {
 	if _, err := parseHeader(data); err != nil {
 		return nil, err
 	}
-	dec := json.NewDecoder(bytes.NewReader(data))
+	spans, err := elements(data, "plugins")
+	if err != nil {
+		return nil, err
+	}
+	if len(spans) == 0 {
+		return nil, errors.New("it lists no plugins")
+	}
+	if i := slices.IndexFunc(spans, func(s span) bool { return s.kind == "" }); i >= 0 {
+		return nil, fmt.Errorf("plugin %d has no type", i+1)
+	}
+	return spans, nil
+}
+
+// elements returns those of the list that a JSON object has under a key.
+func elements(object []byte, key string) ([]span, error) {
+	dec := json.NewDecoder(bytes.NewReader(object))
 	if _, err := dec.Token(); err != nil {
 		return nil, err
 	}
 	var spans []span
 	for dec.More() {
-		key, err := dec.Token()
+		name, err := dec.Token()
 		if err != nil {
 			return nil, err
 		}
-		if key == "plugins" {
-			spans, err = locateElements(dec)
+		if name == key {
+			spans, err = readList(dec, key)
 		} else {
 			err = dec.Decode(new(json.RawMessage))
 		}
@@ -69,15 +95,12 @@ func locate(data []byte) ([]span, error) {
 			return nil, err
 		}
 	}
-	if len(spans) == 0 {
-		return nil, errors.New("it lists no plugins")
-	}
 	return spans, nil
 }
 
-func locateElements(dec *json.Decoder) ([]span, error) {
+func readList(dec *json.Decoder, key string) ([]span, error) {
 	if open, err := dec.Token(); err != nil || open != json.Delim('[') {
-		return nil, errors.New(`"plugins" is not a list`)
+		return nil, fmt.Errorf("%q is not a list", key)
 	}
 	var spans []span
 	for dec.More() {
@@ -85,12 +108,8 @@ func locateElements(dec *json.Decoder) ([]span, error) {
 		if err := dec.Decode(&raw); err != nil {
 			return nil, err
 		}
-		kind := typeOf(raw)
-		if kind == "" {
-			return nil, fmt.Errorf("plugin %d has no type", len(spans)+1)
-		}
 		end := int(dec.InputOffset())
-		spans = append(spans, span{end - len(raw), end, kind == pluginType})
+		spans = append(spans, span{end - len(raw), end, typeOf(raw)})
 	}
 	_, err := dec.Token()
 	return spans, err
@@ -123,13 +142,13 @@ func chain(data []byte, socket string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if i := slices.IndexFunc(spans, func(s span) bool { return s.ours }); i >= 0 {
+	if i := slices.IndexFunc(spans, span.ours); i >= 0 {
 		var have entry
 		s := spans[i]
-		if socket == "" || json.Unmarshal(data[s.start:s.end], &have) == nil && have == want {
+		if socket == "" || json.Unmarshal(s.in(data), &have) == nil && have == want {
 			return data, nil
 		}
-		return slices.Concat(data[:s.start], text, data[s.end:]), nil
+		return s.replaced(data, text), nil
 	}
 	last := spans[len(spans)-1]
 	indent := data[len(bytes.TrimRight(data[:last.start], " \t\r\n")):last.start]
@@ -143,7 +162,7 @@ func unchain(data []byte) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		switch i := slices.IndexFunc(spans, func(s span) bool { return s.ours }); {
+		switch i := slices.IndexFunc(spans, span.ours); {
 		case i < 0:
 			return data, nil
 		case len(spans) == 1:
@@ -156,18 +175,41 @@ func unchain(data []byte) ([]byte, error) {
 	}
 }
 
-// wrap returns a conflist whose one plugin is a plain configuration.
-func wrap(data []byte) ([]byte, error) {
-	h, err := parseHeader(data)
+// list is a conflist as this package writes one.
+type list struct {
+	header
+	Plugins []json.RawMessage `json:"plugins"`
+}
+
+// wrap returns the conflist that stands in for a plain configuration. It keeps the
+// entries that other installers, such as Istio's, have added to the old stand-in.
+// It returns old itself if that says the same, however they have formatted it.
+func wrap(plain, old []byte) ([]byte, error) {
+	h, err := parseHeader(plain)
 	if err != nil {
 		return nil, err
 	}
-	if typeOf(data) == "" {
+	kind := typeOf(plain)
+	if kind == "" {
 		return nil, errors.New("it has no type")
 	}
-	list, err := json.MarshalIndent(struct {
-		header
-		Plugins []json.RawMessage `json:"plugins"`
-	}{h, []json.RawMessage{data}}, "", "  ")
-	return append(list, '\n'), err
+	var have list
+	if _, err := locate(old); err != nil || json.Unmarshal(old, &have) != nil {
+		have = list{Plugins: make([]json.RawMessage, 1)}
+	}
+	primary := max(0, slices.IndexFunc(have.Plugins, func(p json.RawMessage) bool { return typeOf(p) == kind }))
+	if have.header == h && sameJSON(have.Plugins[primary], plain) {
+		return old, nil
+	}
+	have.header, have.Plugins[primary] = h, plain
+	text, err := json.MarshalIndent(have, "", "  ")
+	return append(text, '\n'), err
 }
+
+func sameJSON(a, b []byte) bool {
+	var x, y any
+	return json.Unmarshal(a, &x) == nil && json.Unmarshal(b, &y) == nil && reflect.DeepEqual(x, y)
+}
+
+// namesPlugin reports whether text has the plugin's type as a JSON string.
+func namesPlugin(text []byte) bool { return bytes.Contains(text, []byte(`"`+pluginType+`"`)) }

@@ -12,14 +12,16 @@ import (
 	"syscall"
 )
 
+// temporaryPattern names files that are being written. No runtime loads its extension.
+const temporaryPattern = "." + pluginType + "-*.tmp"
+
 // errChanged means that another program wrote a file while it was being edited.
 var errChanged = errors.New("it changed meanwhile")
 
 // replace gives path new content in one step, so that a reader, or a crash,
 // sees all of the old or all of the new. prepare has the last word before that.
 func replace(path string, content io.Reader, prepare func(*os.File) error) error {
-	// No runtime loads a file with this extension.
-	tmp, err := os.CreateTemp(filepath.Dir(path), "."+pluginType+"-*.tmp")
+	tmp, err := os.CreateTemp(filepath.Dir(path), temporaryPattern)
 	if err != nil {
 		return err
 	}
@@ -37,19 +39,17 @@ func replace(path string, content io.Reader, prepare func(*os.File) error) error
 	return os.Rename(tmp.Name(), path)
 }
 
-// derive makes the file at to hold change(the file at from), with the mode and
-// owner of the latter, and reports whether that took a write. They may be one file.
-func derive(from, to string, change func([]byte) ([]byte, error)) (bool, error) {
-	before, err := os.ReadFile(from)
+// derive makes the file at to hold change(the file at from, the file at to), with the
+// mode and owner of the former, and reports whether that took a write. They may be one file.
+func derive(from, to string, change func(source, old []byte) ([]byte, error)) (bool, error) {
+	source, err := os.ReadFile(from)
 	if err != nil {
 		return false, err
 	}
-	after, err := change(before)
-	if err != nil {
+	old, _ := os.ReadFile(to) // It need not exist.
+	after, err := change(source, old)
+	if err != nil || bytes.Equal(old, after) {
 		return false, err
-	}
-	if have, err := os.ReadFile(to); err == nil && bytes.Equal(have, after) {
-		return false, nil
 	}
 	if target, err := filepath.EvalSymlinks(to); err == nil {
 		to = target
@@ -68,7 +68,10 @@ func derive(from, to string, change func([]byte) ([]byte, error)) (bool, error) 
 				return err
 			}
 		}
-		if now, err := os.ReadFile(from); err != nil || !bytes.Equal(now, before) {
+		if now, err := os.ReadFile(from); err != nil || !bytes.Equal(now, source) {
+			return errChanged
+		}
+		if now, _ := os.ReadFile(to); !bytes.Equal(now, old) {
 			return errChanged
 		}
 		return nil

@@ -4,8 +4,9 @@
 package installer
 
 import (
-	"bytes"
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,9 +15,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/fsnotify/fsnotify"
+	"google.golang.org/grpc"
 )
 
 const (
@@ -31,7 +34,7 @@ const (
 	rescanInterval = 2 * time.Second
 )
 
-var errNoNetwork = errors.New("no network configuration yet: waiting for the primary CNI")
+var errNoNetwork = errors.New("the folder has no network configuration: the primary CNI has not written one yet, or the runtime reads another folder")
 
 // Installer names the folders of a node's container runtime.
 type Installer struct {
@@ -51,7 +54,38 @@ func (in Installer) agentBinary() string { return filepath.Join(in.BinDir, "june
 // Run installs executable as the plugin and keeps it in the configuration that
 // the runtime uses. When ctx ends it leaves both in place, so that no Pod starts
 // unprotected during an upgrade. Only a first installation waits for the agent.
+// The agent hears of every problem, and shows it in its status.
 func (in Installer) Run(ctx context.Context, executable string) error {
+	conn, err := in.dial()
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	if err := in.prepare(ctx, conn, executable); err != nil {
+		report(ctx, conn, err.Error())
+		return err
+	}
+	if ctx.Err() != nil {
+		return nil
+	}
+	problems := make(chan string, 1)
+	var reporting sync.WaitGroup
+	reporting.Go(func() { keepReporting(ctx, conn, problems) })
+	defer reporting.Wait()
+	defer close(problems)
+	in.keep(ctx, executable, func(problem string) {
+		// Only the latest counts, so a slow agent holds up no edit.
+		select {
+		case <-problems:
+		default:
+		}
+		problems <- problem
+	})
+	return nil
+}
+
+// prepare does all that comes before the first edit of a configuration.
+func (in Installer) prepare(ctx context.Context, conn *grpc.ClientConn, executable string) error {
 	if err := in.installBinary(executable); err != nil {
 		return err
 	}
@@ -63,9 +97,11 @@ func (in Installer) Run(ctx context.Context, executable string) error {
 			in.Log.Info("installed juneau-node for break glass", "path", in.agentBinary())
 		}
 	}
-	if err := in.awaitFirstAgent(ctx); err != nil || ctx.Err() != nil {
-		return err
-	}
+	return in.awaitFirstAgent(ctx, conn)
+}
+
+// keep reconciles after every change until ctx ends, and tells what problem is left each time.
+func (in Installer) keep(ctx context.Context, executable string, tell func(problem string)) {
 	var events <-chan fsnotify.Event
 	var overflows <-chan error
 	watcher, err := fsnotify.NewWatcher()
@@ -78,21 +114,31 @@ func (in Installer) Run(ctx context.Context, executable string) error {
 	rescan := time.NewTicker(rescanInterval)
 	defer rescan.Stop()
 
-	var reported string
+	var (
+		logged   string
+		rewrites rewrites
+	)
 	for {
 		if watcher != nil {
 			_ = watcher.Add(in.ConfDir) // The rescan covers for it, and tries again.
 		}
+		live, wrote, err := in.reconcile(executable)
+		pause := rewrites.note(time.Now(), wrote)
 		problem := ""
-		if err := in.reconcile(executable); err != nil {
+		if err := cmp.Or(rewrites.conflict(live), err, in.checkBinDir(live)); err != nil {
 			problem = err.Error()
 		}
-		if problem != "" && problem != reported {
+		if problem != "" && problem != logged {
 			in.Log.Warn("new Pods may start before their policy is in force", "folder", in.ConfDir, "cause", problem)
 		}
-		reported = problem
+		logged = problem
+		tell(problem)
+		select {
+		case <-ctx.Done():
+		case <-time.After(pause):
+		}
 		if !wait(ctx, events, overflows, rescan.C) {
-			return nil
+			return
 		}
 	}
 }
@@ -123,25 +169,26 @@ func (in Installer) installBinary(executable string) error {
 	return nil
 }
 
-func (in Installer) reconcile(executable string) error {
+// reconcile puts the plugin into the first configuration that can take it. It returns
+// the file that holds the plugin, if one does, and whether that had to be written.
+func (in Installer) reconcile(executable string) (live string, wrote bool, err error) {
 	// A binary that differs is left alone: it is a newer installer's.
 	if _, err := os.Stat(in.binary()); errors.Is(err, fs.ErrNotExist) {
 		if err := in.installBinary(executable); err != nil {
-			return err
+			return "", false, err
 		}
 	}
 	originals, standIns, err := in.list()
 	if err != nil {
-		return err
+		return "", false, err
 	}
 	var errs []error
 	if len(originals) == 0 {
 		errs = append(errs, errNoNetwork)
 	}
 	for _, path := range originals {
-		target, err := in.chainInto(path)
-		standIns = slices.DeleteFunc(standIns, func(s string) bool { return s == target })
-		if err == nil {
+		if wrote, err = in.chainInto(path); err == nil {
+			live = targetOf(path)
 			break
 		}
 		errs = append(errs, fmt.Errorf("%s is left as it is: %w", filepath.Base(path), err))
@@ -151,72 +198,74 @@ func (in Installer) reconcile(executable string) error {
 			break
 		}
 	}
-	return errors.Join(append(errs, in.remove(standIns...))...)
+	// A stand-in lasts as long as its original, even behind another file: Multus may delegate to it.
+	for _, standIn := range standIns {
+		i := slices.IndexFunc(originals, func(path string) bool { return targetOf(path) == standIn })
+		if i < 0 {
+			errs = append(errs, in.remove(standIn))
+		} else if live != "" && standIn > live {
+			_, err := in.chainInto(originals[i])
+			errs = append(errs, err)
+		}
+	}
+	return live, wrote, errors.Join(errs...)
 }
 
-// chainInto adds the plugin to a configuration, and returns the file that is to hold it.
-func (in Installer) chainInto(path string) (string, error) {
-	target, extension := path, filepath.Ext(path)
-	if extension != listExtension {
-		target = strings.TrimSuffix(path, extension) + standInSuffix
+// targetOf returns the file that is to hold the plugin for a configuration: itself, or its stand-in.
+func targetOf(path string) string {
+	if filepath.Ext(path) == listExtension || isThinMultus(path) {
+		return path
 	}
-	wrote, err := derive(path, target, func(data []byte) (_ []byte, err error) {
+	return standInOf(path)
+}
+
+func standInOf(path string) string {
+	return strings.TrimSuffix(path, filepath.Ext(path)) + standInSuffix
+}
+
+// chainInto adds the plugin to a configuration, and reports whether that took a write.
+func (in Installer) chainInto(path string) (bool, error) {
+	target := targetOf(path)
+	wrote, err := derive(path, target, func(data, old []byte) (_ []byte, err error) {
 		if target != path {
-			if data, err = wrap(data); err != nil {
+			if data, err = wrap(data, old); err != nil {
 				return nil, err
 			}
+		} else if filepath.Ext(path) != listExtension {
+			return chainDelegate(data, in.Socket)
 		}
 		return chain(data, in.Socket)
 	})
 	if wrote {
 		in.Log.Info("added the plugin to the network", "path", target)
 	}
-	return target, err
+	return wrote, err
 }
 
-// Uninstall takes the plugin out of every configuration, and removes juneau-node.
-// The plugin's binary stays unless removeBinary is set: a runtime may delete a Pod
-// with the chain that created it, and cannot while a plugin of that chain is missing.
-func (in Installer) Uninstall(removeBinary bool) error {
-	originals, standIns, err := in.list()
-	if err != nil {
-		return err
+// checkBinDir returns an error if the first plugin of a configuration is not beside
+// this one. The runtime has it somewhere, so it may not look in BinDir at all.
+func (in Installer) checkBinDir(path string) error {
+	var network list
+	data, _ := os.ReadFile(path) // What cannot be read names no plugin.
+	first := typeOf(data)
+	if json.Unmarshal(data, &network) == nil && len(network.Plugins) > 0 {
+		first = typeOf(network.Plugins[0])
 	}
-	errs := []error{in.remove(standIns...), in.remove(in.marker(), in.agentBinary())}
-	for _, path := range originals {
-		wrote, err := derive(path, path, func(data []byte) ([]byte, error) {
-			if filepath.Ext(path) != listExtension || !bytes.Contains(data, []byte(pluginType)) {
-				return data, nil
-			}
-			return unchain(data)
-		})
-		if err != nil {
-			errs = append(errs, fmt.Errorf("take the plugin out of %s: %w", path, err))
-		} else if wrote {
-			in.Log.Info("took the plugin out of the network", "path", path)
-		}
-	}
-	if err := errors.Join(errs...); err != nil {
-		return err
-	}
-	if removeBinary {
-		return in.remove(in.binary())
-	}
-	if _, err := os.Stat(in.binary()); err == nil {
-		in.Log.Info("kept the binary, which deleting the running Pods may need", "path", in.binary())
+	if _, err := os.Lstat(filepath.Join(in.BinDir, first)); errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s runs %q, which is not in the folder of plugins: the runtime may look for plugins in another folder", filepath.Base(path), first)
 	}
 	return nil
 }
 
 // list returns the paths of the configurations, in the order in which runtimes try them.
 func (in Installer) list() (originals, standIns []string, err error) {
-	files, err := os.ReadDir(in.ConfDir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	paths, err := in.files()
+	if err != nil {
 		return nil, nil, err
 	}
-	for _, file := range files {
-		switch path := filepath.Join(in.ConfDir, file.Name()); {
-		case file.IsDir() || !isConfiguration(path):
+	for _, path := range paths {
+		switch {
+		case !isConfiguration(path):
 		case strings.HasSuffix(path, standInSuffix):
 			standIns = append(standIns, path)
 		default:

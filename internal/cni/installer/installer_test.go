@@ -99,6 +99,11 @@ func newInstaller(t *testing.T) (in Installer, executable string) {
 	}, filepath.Join(dir, "self")
 }
 
+func (in Installer) once(executable string) error {
+	_, _, err := in.reconcile(executable)
+	return err
+}
+
 func TestUninstallUndoesInstallByteForByte(t *testing.T) {
 	for name, c := range map[string]struct{ before, changes files }{
 		"only the first file": {
@@ -114,7 +119,7 @@ func TestUninstallUndoesInstallByteForByte(t *testing.T) {
 			after := maps.Clone(c.before)
 			maps.Copy(after, c.changes)
 			for range 2 {
-				must(t, in.reconcile(self))
+				must(t, in.once(self))
 				after.expect(t, in.ConfDir)
 			}
 			for range 2 {
@@ -143,7 +148,7 @@ func TestUnusableFileIsLeftAsItIs(t *testing.T) {
 		in, self := newInstaller(t)
 		before := files{"10.conflist": content, "20.conflist": primary}
 		before.write(t, in.ConfDir)
-		if err := in.reconcile(self); err == nil || !strings.Contains(err.Error(), cause) {
+		if err := in.once(self); err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%q: got %v, want %q", content, err, cause)
 		}
 		must(t, in.Uninstall(false))
@@ -159,7 +164,7 @@ func TestFileThatStaysBrokenIsPassedOver(t *testing.T) {
 		second string
 	}{{-time.Second, primary}, {time.Hour, chained}} {
 		must(t, os.Chtimes(filepath.Join(in.ConfDir, "10.conflist"), time.Time{}, time.Now().Add(-c.age)))
-		if in.reconcile(self) == nil {
+		if in.once(self) == nil {
 			t.Error("the broken file is not reported")
 		}
 		files{"10.conflist": "{", "20.conflist": c.second}.expect(t, in.ConfDir)
@@ -183,7 +188,7 @@ func TestEditKeepsLinkAndMode(t *testing.T) {
 	files{"real": primary}.write(t, in.ConfDir)
 	must(t, os.Chmod(filepath.Join(in.ConfDir, "real"), 0o664))
 	must(t, os.Symlink("real", filepath.Join(in.ConfDir, "10.conflist")))
-	must(t, in.reconcile(self))
+	must(t, in.once(self))
 	files{"real": chained, "10.conflist": chained}.expect(t, in.ConfDir)
 	for path, want := range map[string]os.FileMode{filepath.Join(in.ConfDir, "real"): 0o664, in.binary(): 0o755} {
 		info, err := os.Stat(path)
@@ -198,7 +203,7 @@ func TestEditYieldsToAnotherWriter(t *testing.T) {
 	dir := t.TempDir()
 	files{"a": "old"}.write(t, dir)
 	path := filepath.Join(dir, "a")
-	_, err := derive(path, path, func([]byte) ([]byte, error) {
+	_, err := derive(path, path, func(_, _ []byte) ([]byte, error) {
 		files{"a": "theirs"}.write(t, dir)
 		return []byte("ours"), nil
 	})
