@@ -68,6 +68,7 @@ func (f *explainFlags) run(cmd *cobra.Command, source, destination string) error
 		return fmt.Errorf("neither %s nor %s is a Pod, so no policy judges the flow", from, to)
 	}
 	e := reach.Explain(model, from, to, port, f.guard == "enforce")
+	e.OtherEngines = f.source.engines
 	write, verdict := render.Explanation, watch.Drop
 	if *f.format == output.JSON {
 		write = render.ExplanationJSON

@@ -27,6 +27,8 @@ type modelSource struct {
 	paths  []string
 	// ends, if set, are the source and the destination that the question is about. Their nodes are asked.
 	ends []string
+	// engines names the other NetworkPolicy engines that the target's nodes reported with the model.
+	engines []string
 }
 
 func (s *modelSource) addFlag(cmd *cobra.Command) {
@@ -43,7 +45,7 @@ func (s *modelSource) model(cmd *cobra.Command) (*policy.Model, error) {
 		if len(s.ends) > 0 {
 			cluster.Approach(cmd.Context(), s.ends[0])
 		}
-		return liveModel(cmd, cluster, s.ends...)
+		return s.liveModel(cmd, cluster)
 	}
 	if len(s.target.given()) > 0 {
 		notice(cmd, "answering from the files alone, not from the target")
@@ -68,19 +70,20 @@ func loadManifests(cmd *cobra.Command, paths []string, upshot string) (*manifest
 }
 
 // liveModel returns the objects in force, with what the nodes that answer know of themselves.
-// Those of the given ends are among the nodes asked.
-func liveModel(cmd *cobra.Command, cluster *client.Cluster, ends ...string) (*policy.Model, error) {
+// Those of the ends are among the nodes asked.
+func (s *modelSource) liveModel(cmd *cobra.Command, cluster *client.Cluster) (*policy.Model, error) {
 	ctx := cmd.Context()
 	model, err := cluster.Model(ctx)
 	if err != nil {
 		return nil, err
 	}
 	warnOfUnread(cmd, model)
-	hosts := reach.Hosts(model, ends...)
+	hosts := reach.Hosts(model, s.ends...)
 	statuses := cluster.Covering(hosts...).Status(ctx).Values()
 	if len(hosts) > 0 && !slices.ContainsFunc(statuses, func(s *nodev1.StatusResponse) bool { return s.GetNode() == hosts[0] }) {
 		notice(cmd, "no answer from node %s: assuming that it enforces, and judges a Service by the backend that a flow gets", hosts[0])
 	}
+	s.engines = warnOfEngines(cmd, statuses)
 	return why.WithStatus(model, statuses), nil
 }
 

@@ -92,7 +92,7 @@ func (f *previewFlags) present(cmd *cobra.Command) (*policy.Model, []reach.Conne
 		return nil, nil, err
 	}
 	defer cluster.Close()
-	model, err := liveModel(cmd, cluster)
+	model, err := f.base.liveModel(cmd, cluster)
 	if err != nil {
 		return nil, nil, err
 	}

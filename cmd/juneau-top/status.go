@@ -3,14 +3,18 @@ package main
 import (
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 
 	"github.com/spf13/cobra"
 
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/cli/output"
 	"github.com/juneau-top/juneau-top/internal/cli/report"
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/install/version"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text"
 )
 
 // versions is what the version command reports.
@@ -90,11 +94,40 @@ func newStatusCommand(t *target) *cobra.Command {
 	}
 	format := output.AddFlag(cmd, output.Table, output.JSON, output.YAML)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		results, err := askNodes(cmd, t, (*client.Cluster).Status)
+		cluster, err := t.survey(cmd)
 		if err != nil {
 			return err
 		}
-		return report.Status(cmd.OutOrStdout(), *format, results.Values())
+		defer cluster.Close()
+		results, err := answers(cmd, cluster.Status(cmd.Context()))
+		if err != nil {
+			return err
+		}
+		withoutAgent, err := cluster.NodesWithoutAgent(cmd.Context())
+		if err != nil {
+			notice(cmd, "warning: cannot tell whether every node has an agent: %v", err)
+		}
+		withoutAgent = slices.DeleteFunc(withoutAgent, func(node string) bool { return !t.selects(node) })
+		return report.Status(cmd.OutOrStdout(), *format, results.Values(), withoutAgent)
 	}
 	return cmd
+}
+
+// warnOfEngines says which other NetworkPolicy engines the nodes have found, and returns their names.
+func warnOfEngines(cmd *cobra.Command, statuses []*nodev1.StatusResponse) []string {
+	nodes := map[string][]string{}
+	for _, status := range statuses {
+		for _, engine := range status.GetPolicyEngines() {
+			nodes[engine.GetName()] = append(nodes[engine.GetName()], status.GetNode())
+		}
+	}
+	engines := slices.Sorted(maps.Keys(nodes))
+	for _, engine := range engines {
+		where := nodes[engine][0]
+		if others := len(nodes[engine]) - 1; others > 0 {
+			where += " and " + text.Count(others, "other node")
+		}
+		notice(cmd, "warning: %s was found on %s, and %s", engine, where, report.EngineCaution)
+	}
+	return engines
 }

@@ -116,6 +116,14 @@ func (t *target) narrow(cluster *client.Cluster) (*client.Cluster, error) {
 	return cluster.Only(names...)
 }
 
+// selects reports whether --node leaves a node in.
+func (t *target) selects(node string) bool {
+	return len(t.nodes) == 0 || slices.ContainsFunc(t.nodes, func(pattern string) bool {
+		matches, _ := path.Match(pattern, node) // narrow refuses a bad pattern.
+		return matches
+	})
+}
+
 func (t *target) whole(ctx context.Context) (*client.Cluster, error) {
 	given := t.given()
 	switch {

@@ -30,6 +30,8 @@ type Cluster struct {
 	// limit bounds how many nodes a trace arms. Zero is no bound.
 	limit  int
 	locate Locator
+	// complete is set if all has every agent that there is.
+	complete bool
 }
 
 // Connect returns the cluster of the nodes at routes. It contacts only those

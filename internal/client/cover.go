@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/text/nearest"
 )
 
@@ -67,6 +68,27 @@ func (c *Cluster) within(nodes []*node, wanted []string) []*node {
 	kept := slices.Clone(nodes)
 	slices.SortStableFunc(kept, func(a, b *node) int { return cmp.Compare(rank[a.name()], rank[b.name()]) })
 	return slices.SortedFunc(slices.Values(kept[:c.limit]), byName)
+}
+
+// WithEveryAgent records that the cluster's routes lead to all of its agents, so
+// that any other node has none.
+func (c *Cluster) WithEveryAgent() *Cluster {
+	complete := *c
+	complete.complete = true
+	return &complete
+}
+
+// NodesWithoutAgent returns, sorted, the Nodes that an agent knows of and that have
+// none themselves. It returns none without WithEveryAgent.
+func (c *Cluster) NodesWithoutAgent(ctx context.Context) ([]string, error) {
+	if !c.complete {
+		return nil, nil
+	}
+	nodes, err := askAny(ctx, c.candidates(), callTimeout, func(ctx context.Context, s session) ([]string, error) {
+		status, err := s.Status(ctx, &nodev1.StatusRequest{ListNodes: true})
+		return status.GetNodes(), err
+	})
+	return sets.List(sets.New(nodes...).Delete(names(c.all)...)), err
 }
 
 // Locator returns the node of the Pod NAMESPACE/NAME, or "" if it cannot tell.

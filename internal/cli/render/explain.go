@@ -139,6 +139,10 @@ func (p *page) verdict(e reach.Explanation) {
 	denials := e.Denials()
 	warning := slices.IndexFunc(e.Steps, func(s reach.Step) bool { return s.Verdict == reach.Warn })
 	switch {
+	case e.Tolerated() && len(e.OtherEngines) > 0:
+		p.line(p.warn("AUDITED"), p.plain(": let through here, but would be dropped by "+few(e.Audits(), culprit)))
+		p.line(p.warn(strings.Join(e.OtherEngines, " or ") + " may drop it all the same: audit does not lift another policy engine"))
+		return
 	case e.Tolerated():
 		p.line(p.warn("AUDITED"), p.plain(": delivered, but would be dropped by "+few(e.Audits(), culprit)))
 		return
@@ -179,6 +183,7 @@ type explanationJSON struct {
 	Differ      bool          `json:"backends_differ,omitempty"`
 	Partly      bool          `json:"partly_allowed,omitempty"`
 	NATLimit    string        `json:"nat_limit,omitempty"`
+	Engines     []string      `json:"policy_engines,omitempty"`
 }
 
 type stepJSON struct {
@@ -207,6 +212,7 @@ func ExplanationJSON(w io.Writer, e reach.Explanation) error {
 	out := explanationJSON{
 		Allowed: e.Allowed, Audited: e.Tolerated(), Source: e.From.String(), Destination: e.To.String(), Saddr: e.From.Addr, Daddr: e.To.Addr,
 		Proto: e.Port.Protocol.String(), Port: e.Port.Number, Differ: e.BackendsDiffer(), Partly: e.Partly, NATLimit: e.NATLimit,
+		Engines: e.OtherEngines,
 	}
 	for _, s := range e.Steps {
 		step := stepJSON{

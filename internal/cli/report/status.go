@@ -32,6 +32,37 @@ type nodeStatus struct {
 	Programs    []programStatus   `json:"programs"`
 	Maps        []mapStatus       `json:"maps"`
 	Problems    []problem         `json:"problems"`
+	Engines     []policyEngine    `json:"policy_engines,omitempty"`
+	// WithoutAgent is the same for every node. A row of its own would pass for a node's with older scripts.
+	WithoutAgent someNodes `json:"nodes_without_agent,omitzero"`
+}
+
+// EngineCaution is what follows from finding another NetworkPolicy engine.
+const EngineCaution = "may enforce NetworkPolicy too: audit and break glass do not lift it, and its drops are not shown"
+
+type policyEngine struct {
+	Name     string `json:"name"`
+	Evidence string `json:"evidence"`
+}
+
+// maxNamed bounds a list of nodes.
+const maxNamed = 20
+
+// someNodes counts nodes, and names the first of them.
+type someNodes struct {
+	Count int      `json:"count"`
+	Names []string `json:"names"`
+}
+
+// IsZero has an empty list left out of JSON.
+func (n someNodes) IsZero() bool { return n.Count == 0 }
+
+func (n someNodes) String() string {
+	names := text.Safe(strings.Join(n.Names, ", "))
+	if more := n.Count - len(n.Names); more > 0 {
+		return names + " and " + text.Number(more) + " more"
+	}
+	return names
 }
 
 // auditedPod is a Pod with objects that are not enforced for it.
@@ -100,20 +131,27 @@ func newNodeStatus(r *nodev1.StatusResponse) nodeStatus {
 	for _, p := range r.GetProblems() {
 		s.Problems = append(s.Problems, problem{p.GetObject(), p.GetMessage(), p.GetWarning()})
 	}
+	for _, e := range r.GetPolicyEngines() {
+		s.Engines = append(s.Engines, policyEngine{e.GetName(), e.GetEvidence()})
+	}
 	return s
 }
 
-// Status writes the state of each node in the format Table, JSON or YAML.
-func Status(w io.Writer, format output.Format, nodes []*nodev1.StatusResponse) error {
+// Status writes the state of each node in the format Table, JSON or YAML, and
+// names the nodes that have no agent.
+func Status(w io.Writer, format output.Format, nodes []*nodev1.StatusResponse, withoutAgent []string) error {
 	colors := newPalette(w)
+	bare := someNodes{len(withoutAgent), withoutAgent[:min(len(withoutAgent), maxNamed)]}
 	for i, node := range nodes {
+		row := newNodeStatus(node)
+		row.WithoutAgent = bare
 		var err error
 		switch format {
 		case output.JSON:
-			err = output.WriteJSON(w, newNodeStatus(node))
+			err = output.WriteJSON(w, row)
 		case output.YAML:
 			if _, err = io.WriteString(w, "---\n"); err == nil {
-				err = output.WriteYAML(w, newNodeStatus(node))
+				err = output.WriteYAML(w, row)
 			}
 		default:
 			_, err = io.WriteString(w, strings.Repeat("\n", min(i, 1))+statusBlock(&colors, node))
@@ -122,7 +160,11 @@ func Status(w io.Writer, format output.Format, nodes []*nodev1.StatusResponse) e
 			return err
 		}
 	}
-	return nil
+	if format != output.Table || bare.IsZero() {
+		return nil
+	}
+	_, err := fmt.Fprintf(w, "\n%s %s without an agent, where Juneau sees and enforces nothing: %s\n", colors.bad.Render("✗"), text.Count(bare.Count, "node"), bare)
+	return err
 }
 
 // crowded is the share of a map past which its use deserves attention.
@@ -184,6 +226,9 @@ func statusBlock(c *palette, node *nodev1.StatusResponse) string {
 	}
 	for _, pod := range s.Unhooked {
 		problems = append(problems, c.warn.Render("!")+" Pod/"+text.Safe(pod)+": has no hooks, so no policy applies to it")
+	}
+	for _, e := range s.Engines {
+		problems = append(problems, fmt.Sprintf("%s %s was found (%s), and %s", c.warn.Render("!"), text.Safe(e.Name), text.Safe(e.Evidence), EngineCaution))
 	}
 	if !s.BreakGlassSince.IsZero() {
 		section("BREAK GLASS", []string{c.bad.Render("no policy is enforced since "+s.BreakGlassSince.Local().Format(time.DateTime)) +

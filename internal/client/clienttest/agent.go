@@ -123,9 +123,12 @@ func (a *Agent) Identify(context.Context, *nodev1.IdentifyRequest) (*nodev1.Iden
 }
 
 // Status returns State under the agent's name and clock.
-func (a *Agent) Status(context.Context, *nodev1.StatusRequest) (*nodev1.StatusResponse, error) {
+func (a *Agent) Status(_ context.Context, r *nodev1.StatusRequest) (*nodev1.StatusResponse, error) {
 	status := &nodev1.StatusResponse{Node: a.Name, Time: time.Now().Add(a.Skew).UnixNano()}
 	proto.Merge(status, a.State)
+	if !r.GetListNodes() {
+		status.Nodes = nil
+	}
 	return status, nil
 }
 

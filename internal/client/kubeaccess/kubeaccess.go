@@ -60,7 +60,7 @@ func Connect(ctx context.Context, name string, config *rest.Config) (*client.Clu
 	if err != nil {
 		return nil, err
 	}
-	return cluster.WithLocator(a.locate), nil
+	return cluster.WithLocator(a.locate).WithEveryAgent(), nil
 }
 
 func newAPI(config *rest.Config) (*api, error) {

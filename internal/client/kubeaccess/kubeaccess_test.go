@@ -145,3 +145,20 @@ func TestMissingInstallationIsNamed(t *testing.T) {
 	_, err = Connect(t.Context(), "test", s.config)
 	wantError(t, err, "Secret juneau-system/juneau-token is missing")
 }
+
+func TestNodesWithoutAgentAreToldFromThoseLeftOut(t *testing.T) {
+	s := newServer(t, 7000)
+	nodes := []string{"windows-1", "new-1"}
+	for i := range 7000 {
+		nodes = append(nodes, nodeName(i))
+	}
+	s.run(1, &clienttest.Agent{State: &nodev1.StatusResponse{Nodes: nodes}})
+	cluster, err := s.connect().Only(nodeName(1), nodeName(2))
+	if err != nil {
+		t.Fatal(err)
+	}
+	got, err := cluster.Limit(1).NodesWithoutAgent(t.Context())
+	if want := []string{"new-1", "windows-1"}; err != nil || !slices.Equal(got, want) || len(s.forwarded()) != 1 {
+		t.Errorf("got %v, %v through %v, want %v through one Pod", got, err, s.forwarded(), want)
+	}
+}

@@ -11,6 +11,9 @@ import (
 
 // Explanation says whether From can open a flow to To, and why.
 type Explanation struct {
+	// OtherEngines names the programs that may enforce NetworkPolicy too. The caller sets it.
+	OtherEngines []string
+
 	From, To End
 	Port     Port
 	// Allowed means delivered: no step denies, though one may audit. For a Service, every backend must admit the flow.

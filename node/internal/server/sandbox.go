@@ -8,12 +8,14 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/vishvananda/netlink"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/node/internal/enforce"
+	"github.com/juneau-top/juneau-top/node/internal/neighbour"
 	"github.com/juneau-top/juneau-top/node/internal/veth"
 )
 
@@ -31,6 +33,13 @@ type Sandboxes struct {
 	Enforcer *enforce.Enforcer
 	// Resync asks for a Sync with the links as they are now.
 	Resync func()
+	// Installer hears the installer's reports, and of every run of the plugin.
+	Installer *neighbour.Installer
+}
+
+// ReportInstall implements nodev1.SandboxServer.
+func (s *Sandboxes) ReportInstall(_ context.Context, req *nodev1.ReportInstallRequest) (*nodev1.ReportInstallResponse, error) {
+	return &nodev1.ReportInstallResponse{}, s.Installer.Report(req.GetProblem(), time.Now())
 }
 
 // Plan implements nodev1.SandboxServer.
@@ -59,6 +68,7 @@ func (s *Sandboxes) plan(ctx context.Context, pod policy.PodName, uid string) (p
 
 // Attach implements nodev1.SandboxServer.
 func (s *Sandboxes) Attach(ctx context.Context, req *nodev1.AttachRequest) (*nodev1.AttachResponse, error) {
+	s.Installer.PluginRan()
 	pod, index := policy.PodName(req.GetPod()), int(req.GetIfindex())
 	addr, _ := netip.AddrFromSlice(req.GetAddress())
 	if !addr.Is4() {
@@ -72,6 +82,9 @@ func (s *Sandboxes) Attach(ctx context.Context, req *nodev1.AttachRequest) (*nod
 		return nil, status.Errorf(codes.Unavailable, "Pod %s was set up with %s, and Subnet %s gives it %s", pod, addr, plan.Subnet.Name, plan.Sandbox.Address)
 	}
 	plan.Sandbox.Address = addr
+	if err := s.checkAddress(index, pod, plan); err != nil {
+		return nil, status.Error(codes.FailedPrecondition, err.Error())
+	}
 	if err := veth.Mark(index, pod, plan.Sandbox); err != nil {
 		return nil, status.Error(codes.FailedPrecondition, err.Error())
 	}
@@ -87,6 +100,18 @@ func (s *Sandboxes) Attach(ctx context.Context, req *nodev1.AttachRequest) (*nod
 		}
 		return err
 	})
+}
+
+// checkAddress returns an error if Calico would confuse a starting Pod with another owner of its address.
+func (s *Sandboxes) checkAddress(index int, pod policy.PodName, plan enforce.Plan) error {
+	link, err := netlink.LinkByIndex(index)
+	if err != nil {
+		return fmt.Errorf("find interface %d: %w", index, err)
+	}
+	if neighbour.RoutedByPodIP(link.Attrs().Name) {
+		s.Enforcer.View(func(m *policy.Model) { err = neighbour.CheckAddress(m, pod, plan.Sandbox.Address, plan.Subnet != nil) })
+	}
+	return err
 }
 
 // Check implements nodev1.SandboxServer.

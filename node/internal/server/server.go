@@ -26,6 +26,7 @@ import (
 	"github.com/juneau-top/juneau-top/node/internal/enforce"
 	"github.com/juneau-top/juneau-top/node/internal/epoch"
 	"github.com/juneau-top/juneau-top/node/internal/flowlog"
+	"github.com/juneau-top/juneau-top/node/internal/neighbour"
 	"github.com/juneau-top/juneau-top/node/internal/probe"
 	"github.com/juneau-top/juneau-top/node/internal/source"
 	"github.com/juneau-top/juneau-top/node/internal/sweep"
@@ -50,6 +51,10 @@ type Server struct {
 	FlowLog *flowlog.Log
 	// Source returns the revision in force and the problems of the agent's inputs.
 	Source func() (string, []source.Problem)
+	// Installer is what is known of the CNI plugin's installation.
+	Installer neighbour.Installer
+
+	engines neighbour.Engines
 
 	// backendWarnings is the latest result of WatchBackends.
 	backendWarnings atomic.Pointer[[]*nodev1.Problem]

@@ -22,7 +22,7 @@ import (
 const maxCountAge = time.Second
 
 // Status implements nodev1.NodeServer.
-func (s *Server) Status(context.Context, *nodev1.StatusRequest) (*nodev1.StatusResponse, error) {
+func (s *Server) Status(_ context.Context, req *nodev1.StatusRequest) (*nodev1.StatusResponse, error) {
 	if err := s.Epochs.FollowMode(); err != nil {
 		return nil, err
 	}
@@ -55,6 +55,7 @@ func (s *Server) Status(context.Context, *nodev1.StatusRequest) (*nodev1.StatusR
 	for _, pod := range state.Waiting {
 		reply.Problems = append(reply.Problems, &nodev1.Problem{Object: pod.Ref().String(), Message: "not enforced: no veth of this Pod was found on the node, and the hooks see no other kind of interface"})
 	}
+	s.addNeighbours(reply, state, req.GetListNodes())
 	if s.FlowLog != nil {
 		reply.Losses = append(reply.Losses, &nodev1.Loss{Stage: nodev1.LossStage_LOSS_STAGE_FLOW_LOG, Count: s.FlowLog.Lost()})
 		if err := s.FlowLog.Err(); err != nil {
