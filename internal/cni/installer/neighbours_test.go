@@ -264,13 +264,13 @@ func TestInstallerBacksOffFromExclusiveCilium(t *testing.T) {
 			}
 		}
 	}()
-	await := runReporting(t, in, self)
-	// Each report follows a rewrite, or is a repeat after two seconds.
-	for range 2 {
+	began, await := time.Now(), runReporting(t, in, self)
+	for restored.Load() < freeRewrites+2 {
 		await("keeps taking the plugin out of 05-cilium.conflist: let it share the folder, with cni.exclusive=false")
 	}
-	if n := restored.Load(); n > freeRewrites+3 {
-		t.Errorf("Cilium had to restore its file %d times", n)
+	// A slow machine only lengthens this.
+	if took := time.Since(began); took < firstPause {
+		t.Errorf("Cilium had to restore its file %d times in %v", restored.Load(), took)
 	}
 }
 
