@@ -13,7 +13,7 @@ import (
 	"github.com/juneau-top/juneau-top/node/internal/rig"
 )
 
-// The capabilities are those of deploy/agent.yaml.
+// The capabilities are those of deploy/enforce/agent.yaml.
 func TestThreeCapabilitiesLoadAdoptAndAttach(t *testing.T) {
 	t.Parallel()
 	node := rig.New(t, localNode, rig.Options{})

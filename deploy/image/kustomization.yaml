@@ -1,4 +1,4 @@
-# Where the nodes pull the image from, for deploy, deploy/observe and deploy/uninstall alike.
+# Where the nodes pull the image from, for every installation and uninstall here.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 images:

@@ -57,9 +57,9 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
       volumes:
-        - name: bpffs
-          hostPath: {path: /sys/fs/bpf, type: Directory}
         - name: cni-bin
           hostPath: {path: /opt/cni/bin, type: Directory}
         - name: cni-conf
           hostPath: {path: /etc/cni/net.d, type: Directory}
+        - name: bpffs
+          hostPath: {path: /sys/fs/bpf, type: Directory}

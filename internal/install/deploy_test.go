@@ -27,7 +27,7 @@ func podSpec(t *testing.T, file string) corev1.PodSpec {
 }
 
 func TestControllerRunsOnANewClustersNodes(t *testing.T) {
-	tolerations := podSpec(t, "controller.yaml").Tolerations
+	tolerations := podSpec(t, "enforce/controller.yaml").Tolerations
 	for _, taint := range []string{corev1.TaintNodeNotReady, "node.cloudprovider.kubernetes.io/uninitialized"} {
 		if !slices.Contains(tolerations, corev1.Toleration{Key: taint, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}) {
 			t.Errorf("the controller does not tolerate %s", taint)
@@ -46,7 +46,7 @@ func TestObserverMountsNothingOfTheNodeButItsBPFFileSystem(t *testing.T) {
 		t.Fatalf("want only an agent with --observe, got %v", spec.Containers)
 	}
 	// What an observer leaves out, it leaves out on purpose.
-	observer, enforcer := spec.Containers[0], podSpec(t, "agent.yaml").Containers[0]
+	observer, enforcer := spec.Containers[0], podSpec(t, "enforce/agent.yaml").Containers[0]
 	observer.Args = slices.DeleteFunc(observer.Args, func(arg string) bool { return arg == "--observe" || arg == "--daemonset=juneau-node" })
 	if observer.VolumeMounts = enforcer.VolumeMounts; !reflect.DeepEqual(observer, enforcer) {
 		t.Errorf("the agents differ:\n%v\n%v", observer, enforcer)
@@ -55,7 +55,7 @@ func TestObserverMountsNothingOfTheNodeButItsBPFFileSystem(t *testing.T) {
 
 func TestAgentAndInstallerShareTheSocket(t *testing.T) {
 	var sharing []string
-	for _, c := range podSpec(t, "agent.yaml").Containers {
+	for _, c := range podSpec(t, "enforce/agent.yaml").Containers {
 		if slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == "socket" && m.MountPath == path.Dir(Socket) }) {
 			sharing = append(sharing, c.Name)
 		}

@@ -89,14 +89,14 @@ spec:
             - {name: socket, mountPath: /run/juneau, readOnly: true}
           terminationMessagePolicy: FallbackToLogsOnError
       volumes:
-        - name: bpffs
-          hostPath: {path: /sys/fs/bpf, type: Directory}
-        - name: socket
-          hostPath: {path: /run/juneau, type: DirectoryOrCreate}
         - name: cni-bin
           hostPath: {path: /opt/cni/bin, type: Directory}
         - name: cni-conf
           hostPath: {path: /etc/cni/net.d, type: Directory}
+        - name: bpffs
+          hostPath: {path: /sys/fs/bpf, type: Directory}
+        - name: socket
+          hostPath: {path: /run/juneau, type: DirectoryOrCreate}
         # The controller creates it.
         - name: token
           secret: {secretName: juneau-token, defaultMode: 0400}

@@ -1,0 +1,9 @@
+# What deploy, deploy/gke and deploy/k3s share. Kustomize lets no overlay refer to a folder above it.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - ../common
+  - ../crds
+  - agent.yaml
+  - controller-rbac.yaml
+  - controller.yaml

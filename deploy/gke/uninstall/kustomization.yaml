@@ -1,0 +1,9 @@
+# kubectl apply -k deploy/gke/uninstall
+# kubectl -n juneau-system rollout status daemonset juneau-node
+# kubectl delete -k deploy/gke
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - ../../uninstall
+components:
+  - ../folders

@@ -1,0 +1,9 @@
+# kubectl apply -k deploy/k3s
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - ../enforce
+components:
+  - folders
+  - ../image
+  # - ../monitoring
