@@ -96,6 +96,11 @@ func (n *nat) fromBackend(e *nodev1.Event) bool {
 func (j *Journey) onward(o Outcome) Outcome {
 	f := headersOf(o.Event)
 	backends, declared := j.nat.backends(f)
+	// Where the event names the backend that the packet got, no other is waited for.
+	picked := flow.Of(o.Event).Backend
+	if i := slices.IndexFunc(backends, func(b client.Backend) bool { return b.AddrPort == picked }); i >= 0 {
+		backends = backends[i : i+1]
+	}
 	o.awaited = pods(backends)
 	switch {
 	case declared && len(backends) == 0:

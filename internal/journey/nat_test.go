@@ -79,3 +79,17 @@ func TestAMasqueradedPacketJoinsByItsRealSource(t *testing.T) {
 		t.Errorf("%s %s", request.Sentence(nil), got)
 	}
 }
+
+func TestOnlyThePickedBackendIsWaitedFor(t *testing.T) {
+	const host, db = "192.0.2.1:5432", "10.0.2.7:5432"
+	for picked, want := range map[string]Fate{host: Forwarded, db: Missing} {
+		j, sent, _ := throughService(client.Backend{AddrPort: netip.MustParseAddrPort(host)})
+		events, backend := sent.Egress(µs, toKernel), netip.MustParseAddrPort(picked)
+		for _, e := range events {
+			e.RealKind, e.RealAddr, e.RealPort = nodev1.RealKind_REAL_KIND_BACKEND, backend.Addr().AsSlice(), uint32(backend.Port())
+		}
+		if got := only(t, append(j.Add("a", events, now), j.Settle(now.Add(Patience))...)); got.Outcome().Fate != want {
+			t.Errorf("sent to %s: %s", picked, got.Sentence(nil))
+		}
+	}
+}

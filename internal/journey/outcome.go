@@ -142,7 +142,7 @@ func missingBackend(o Outcome, service string, locate Locator) string {
 	case o.Unwatched(locate):
 		return fmt.Sprintf("Passed to the kernel of %s; the trace does not see all that reaches the backends of %s", o.Node, service)
 	}
-	return fmt.Sprintf("Passed to the kernel of %s and never reached a backend of %s: check kube-proxy and the routes", o.Node, service)
+	return fmt.Sprintf("Passed to the kernel of %s and never reached a backend of %s: check kube-proxy and the routes. If kube-proxy masquerades it to another node, it may have arrived unseen", o.Node, service)
 }
 
 // Unwatched reports whether a Missing packet went where the trace does not see
