@@ -136,7 +136,7 @@ $(CACHE)/linux-6.1/vmlinuz:
 SEED     ?= $(shell date +%s)
 DURATION ?= 3m
 soak:
-	$(MAKE) test PACKAGES=./e2e TESTFLAGS='-v -timeout 0 -run ^TestSoak -soak.seed $(SEED) -soak.duration $(DURATION)'
+	$(MAKE) test PACKAGES=./e2e TESTFLAGS='-v -timeout 0 -run ^TestSoak -soak.seed $(SEED) -soak.duration $(DURATION) -soak.flood 10000'
 
 # make test runs only the seeds. For example: make fuzz PACKAGES=./internal/filter FUZZTIME=10m
 FUZZTIME ?= 30s

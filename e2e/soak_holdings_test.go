@@ -38,7 +38,7 @@ func (l *testLab) holdings() holdings {
 		}
 		return err
 	}))
-	for _, node := range soakNodes {
+	for _, node := range soakAgents {
 		metrics := l.scrape(node)
 		h[node+" goroutines"] = l.gauge(metrics, "go_goroutines")
 		h[node+" descriptors"] = l.gauge(metrics, "process_open_fds")

@@ -5,6 +5,7 @@ package e2e
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 )
 
@@ -40,7 +41,14 @@ const (
 // namespace, and the prefix is the first three bytes of the addresses.
 var soakNetworks = []struct{ name, vpc, prefix string }{{"chained", "default", "10.2.0"}, {"overlay", "overlay", "10.1.0"}}
 
-var soakNodes = []string{"worker-1", "worker-2"}
+// soakNodes enforce, and soakAgents has the node that only observes too.
+var (
+	soakNodes  = []string{"worker-1", "worker-2"}
+	soakAgents = append(slices.Clone(soakNodes), observerNode)
+)
+
+// soakService leads to the chained network's server.
+const soakService = "10.96.0.9"
 
 // A seat is an address that one client after another takes.
 type seat struct {
@@ -175,7 +183,13 @@ func (s soakScene) manifests() string {
 			}
 		}
 	}
-	return out.String()
+	var ports []string
+	for port := portOpen; port < portsEnd; port++ {
+		ports = append(ports, fmt.Sprintf("{name: t%[1]d, port: %[1]d}, {name: u%[1]d, port: %[1]d, protocol: UDP}", port))
+	}
+	fmt.Fprintf(&out, "---\napiVersion: v1\nkind: Service\nmetadata: {namespace: chained, name: server}\nspec: {selector: {app: server}, clusterIP: %s, ports: [%s]}\n",
+		soakService, strings.Join(ports, ", "))
+	return out.String() + neighbourManifests(s.server)
 }
 
 func seatName(seat int) string { return fmt.Sprintf("client-%d", seat) }

@@ -21,6 +21,7 @@ import (
 var (
 	soakSeed     = flag.Uint64("soak.seed", 1, "chooses the soak's faults and their order")
 	soakDuration = flag.Duration("soak.duration", 0, "how long the soak lasts; every kind of fault comes at least once")
+	soakFlood    = flag.Int("soak.flood", 1000, "new flows a second of the soak's flood")
 )
 
 var trouble = regexp.MustCompile(`(?m)^(panic: |fatal error: |WARNING: DATA RACE|.* level=ERROR ).*`)
@@ -30,7 +31,7 @@ func TestSoak(t *testing.T) {
 	t.Parallel()
 	t.Logf("repeat with: make soak SEED=%d DURATION=%s", *soakSeed, *soakDuration)
 	opening := openingScene(1)
-	l := startLab(t, opening.manifests(), "--http-listen="+soakMetrics)
+	l := startLabOf(t, observingOn(t, observerNode), opening.manifests(), "--http-listen="+soakMetrics)
 	start := l.steadyHoldings()
 
 	ctx, fail := context.WithCancelCause(t.Context())
@@ -45,6 +46,7 @@ func TestSoak(t *testing.T) {
 		s.traffic.serve(n.name + "/server")
 	}
 	s.traffic.expect(opening, opening)
+	stopNeighbours := s.startNeighbours()
 	s.counts["kill"]++
 	s.kill() // It measures a start, for killStarting to aim by.
 
@@ -58,6 +60,7 @@ func TestSoak(t *testing.T) {
 	s.deal(*soakDuration/3, slices.Repeat(gentle, 2))
 
 	s.traffic.stopAll()
+	stopNeighbours()
 	s.releaseReaders()
 	s.checkTraffic()
 	peak := l.holdings()
@@ -128,7 +131,7 @@ func (s *soak) checkAgents() {
 	if len(stopped) > 0 {
 		s.t.Fatalf("the agents of %v ended by themselves", stopped)
 	}
-	for _, node := range soakNodes {
+	for _, node := range soakAgents {
 		log, err := s.AgentLog(s.t.Context(), node)
 		check(s.t, err)
 		if line := trouble.Find(log); line != nil {
@@ -141,7 +144,7 @@ func (s *soak) within(limit time.Duration) time.Duration {
 	return time.Duration(s.random.Float64() * float64(limit))
 }
 
-func (s *soak) anyNode() string { return soakNodes[s.random.IntN(len(soakNodes))] }
+func (s *soak) anyNode() string { return soakAgents[s.random.IntN(len(soakAgents))] }
 
 func (s *soak) otherPods() soakScene {
 	s.tenants++

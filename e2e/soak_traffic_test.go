@@ -147,6 +147,10 @@ func (tr *soakTraffic) startClient(network string, seat int) (stop func()) {
 	ns, err := tr.l.Namespace(tr.l.t.Context(), name)
 	check(tr.l.t, err)
 	c := &soakClient{soakTraffic: tr, seat: seat, ns: ns, server: tr.l.address(network + "/server"), flows: map[uint16]net.Conn{}}
+	// One resident and one visitor go through the Service.
+	if network == "chained" && seat%2 == 1 {
+		c.server = netip.MustParseAddr(soakService)
+	}
 	ctx, cancel := context.WithCancel(tr.l.t.Context())
 	var running sync.WaitGroup
 	running.Go(func() {
