@@ -91,7 +91,7 @@ func Load(opts Options) (*Datapath, error) {
 	collOpts := ebpf.CollectionOptions{Cache: btf.NewCache()}
 	choosePrograms(spec, opts.Observe)
 	var natLimit error
-	if collOpts.Programs.KernelTypes, natLimit, err = fitToKernel(spec, collOpts.Cache); err != nil {
+	if collOpts.Programs.KernelTypes, natLimit, err = fitToKernel(spec, collOpts.Cache.Kernel); err != nil {
 		return nil, err
 	}
 	if opts.PinDir != "" {

@@ -36,8 +36,8 @@ func (d *Datapath) Observes() bool { return d.VxlanIngress == nil }
 
 // fitToKernel takes out of the spec what this kernel cannot do about NAT. It returns
 // the types to relocate against, and what the programs cannot tell as a result.
-func fitToKernel(spec *ebpf.CollectionSpec, cache *btf.Cache) (types *btf.Spec, limit, err error) {
-	types, limit = cache.Kernel()
+func fitToKernel(spec *ebpf.CollectionSpec, kernelTypes func() (*btf.Spec, error)) (types *btf.Spec, limit, err error) {
+	types, limit = kernelTypes()
 	if limit == nil {
 		limit = errors.Join(types.TypeByName("nf_conn", new(*btf.Struct)), features.HaveProgramHelper(ebpf.SchedCLS, asm.FnProbeReadKernel))
 	}

@@ -48,7 +48,7 @@ if [ "$suite" = all ]; then
 else
 	# Emulated, each load of the programs takes over a second, so this is a selection.
 	# The tests that send packets run both traced and untraced.
-	run bpf.test TestEachHookVerifiesWithinTheBudget TestFullRecordKeepsItsEventsAndItsLastStepAndAllAreCounted
+	run bpf.test TestEachHookVerifiesWithinTheBudget TestProgramsReadNetfilterOrLoadWithout TestFullRecordKeepsItsEventsAndItsLastStepAndAllAreCounted
 	# With this seed, so few packets still meet every kind of verdict.
 	run 'node.test -property.packets 2000 -property.seed 3' \
 		TestKernelAgreesWithTheEvaluator \
