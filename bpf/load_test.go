@@ -1,7 +1,9 @@
 package bpf
 
 import (
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/testenv/kerneltest"
@@ -37,6 +39,25 @@ func TestEachHookVerifiesWithinTheBudget(t *testing.T) {
 	for _, c := range costs {
 		if c.Instructions == 0 || c.Instructions > InstructionBudget {
 			t.Errorf("%s takes %d instructions", c.Program, c.Instructions)
+		}
+	}
+}
+
+func TestConntrackGrowsWithMemoryInSteps(t *testing.T) {
+	const MiB, GiB = 1 << 20, 1 << 30
+	for memory, want := range map[uint64]uint32{
+		512 * MiB: 262_144, 16*GiB - 400*MiB: 262_144, 24 * GiB: 524_288, 32*GiB - 800*MiB: 524_288, 63 * GiB: 1_048_576, 4096 * GiB: 2_097_152,
+	} {
+		if got := ConntrackEntriesFor(memory); got != want {
+			t.Errorf("%d MiB gets %d entries, want %d", memory/MiB, got, want)
+		}
+	}
+}
+
+func TestImpossibleLifetimeIsRefused(t *testing.T) {
+	for _, d := range []time.Duration{-time.Hour, 9 * time.Second, 10500 * time.Millisecond, 9000 * time.Hour} {
+		if _, err := Load(Options{Lifetimes: Lifetimes{HalfClosed: d}}); err == nil || !strings.Contains(err.Error(), "a lifetime of "+d.String()) {
+			t.Errorf("%s: got %v", d, err)
 		}
 	}
 }

@@ -166,6 +166,24 @@ func TestDetailsExplainAFrameThatNoRuleCanJudge(t *testing.T) {
 	c.lacks("Conntrack ─")
 }
 
+func TestDetailsBlameNoRuleForAPacketThatLackedItsEntry(t *testing.T) {
+	for cause, says := range map[nodev1.EventCause][2]string{
+		nodev1.EventCause_EVENT_CAUSE_MID_STREAM:      {"mid-stream", "conntrack did not know its"},
+		nodev1.EventCause_EVENT_CAUSE_UNTRACKED_REPLY: {"untracked", "it answers an allowed flow"},
+	} {
+		s := newGuardedShop(t, "api-sg")
+		e := s.query(s.batch, 5432)
+		e.Reason, e.Verdict, e.Rule, e.TcpFlags, e.Cause = uint32(trace.SGDrop), nodev1.Verdict_VERDICT_DROP, "", 0x10, cause
+		s.agents[s.db.GetNode()].Emit(e)
+		c := open(t, s.source, Options{})
+		c.press("2")
+		c.sees(says[0])
+		c.press("enter")
+		c.sees(says[1], "reason 303")
+		c.lacks("db-sg")
+	}
+}
+
 func TestDetailsQuoteAnyRuleSafelyAndLeadOn(t *testing.T) {
 	s := newGuardedShop(t, "api-sg")
 	s.bump("worker-2", &nodev1.Epoch{Epoch: shopEpoch, Cause: nodev1.Cause_CAUSE_START})

@@ -17,7 +17,9 @@ const (
 type cause struct {
 	name string
 	// unmatched says that the rules were asked, and none matched.
-	unmatched      bool
+	unmatched bool
+	// brief is set if the packet was denied for want of a conntrack entry. It stands for the cause in a narrow column.
+	brief          string
 	clause, advice string
 }
 
@@ -31,12 +33,19 @@ var causes = [...]cause{
 	nodev1.EventCause_EVENT_CAUSE_OWN_NODE:        {name: "own_node", advice: "NetworkPolicy admits whatever a Pod's own node itself sends, so that the kubelet's probes pass. A NetworkACL or SecurityGroup can."},
 	nodev1.EventCause_EVENT_CAUSE_NO_BACKENDS:     {name: "no_backends", advice: "NetworkPolicy judges a Service's address by its ready backends, and this port has none. Check the port, the Service's selector and its Pods' readiness."},
 	nodev1.EventCause_EVENT_CAUSE_UNDECLARED_PORT: {name: "undeclared_port"},
-	nodev1.EventCause_EVENT_CAUSE_MID_STREAM:      {name: "mid_stream", unmatched: true, advice: "This is no SYN, and conntrack knew no flow for it, so it was judged as a new one. Its entry may have expired, or never fitted."},
-	nodev1.EventCause_EVENT_CAUSE_RULES_GONE:      {name: "rules_gone"},
-	nodev1.EventCause_EVENT_CAUSE_NO_PORTS:        {name: "no_ports"},
-	nodev1.EventCause_EVENT_CAUSE_NOT_IPV4:        {name: "not_ipv4"},
-	nodev1.EventCause_EVENT_CAUSE_NO_ROUTE:        {name: "no_route"},
-	nodev1.EventCause_EVENT_CAUSE_BAD_SOURCE:      {name: "bad_source"},
+	nodev1.EventCause_EVENT_CAUSE_MID_STREAM: {
+		name: "mid_stream", brief: "mid-stream", clause: "conntrack did not know its connection",
+		advice: "This is no SYN, so it is the middle of a connection, and may be a reply. Without an entry it was judged as a new flow from its sender, so a rule is not the cure. The connection may have idled past its lifetime, closed, or begun before the Pod was tracked.",
+	},
+	nodev1.EventCause_EVENT_CAUSE_RULES_GONE: {name: "rules_gone"},
+	nodev1.EventCause_EVENT_CAUSE_NO_PORTS:   {name: "no_ports"},
+	nodev1.EventCause_EVENT_CAUSE_NOT_IPV4:   {name: "not_ipv4"},
+	nodev1.EventCause_EVENT_CAUSE_NO_ROUTE:   {name: "no_route"},
+	nodev1.EventCause_EVENT_CAUSE_BAD_SOURCE: {name: "bad_source"},
+	nodev1.EventCause_EVENT_CAUSE_UNTRACKED_REPLY: {
+		name: "untracked_reply", brief: "untracked reply", clause: "it answers an allowed flow that conntrack had no room for",
+		advice: "The flow went untracked, or its entry was evicted, so this reply was judged as a new flow. A rule is not the cure: look in Conntrack for what fills the table, or raise the agent's --conntrack-entries.",
+	},
 }
 
 func lookupCause(c nodev1.EventCause) cause {
@@ -56,6 +65,8 @@ type Decision struct {
 	Cause nodev1.EventCause
 	// MidStream says that a packet from the middle of a connection was judged as a new flow.
 	MidStream bool
+	// LostReply says that it answers a flow that went untracked or was evicted.
+	LostReply bool
 }
 
 // CauseOf returns the cause of a step with this reason.
@@ -63,12 +74,14 @@ func (r *Reason) CauseOf(d Decision) nodev1.EventCause {
 	switch {
 	case !r.ByRules():
 		return r.Cause
+	case d.LostReply && r.Kind == Deny:
+		return nodev1.EventCause_EVENT_CAUSE_UNTRACKED_REPLY
 	case d.Cause != 0 || d.Policy == "":
 		return d.Cause
-	case d.Rule != "":
-		return nodev1.EventCause_EVENT_CAUSE_RULE
 	case d.MidStream && r.Kind == Deny:
 		return nodev1.EventCause_EVENT_CAUSE_MID_STREAM
+	case d.Rule != "":
+		return nodev1.EventCause_EVENT_CAUSE_RULE
 	}
 	return r.Cause
 }
@@ -95,7 +108,7 @@ func causeOf(e *nodev1.Event) nodev1.EventCause {
 	}
 	// An audit verdict does not tell whether conntrack knew the flow.
 	midStream := e.GetVerdict() == nodev1.Verdict_VERDICT_DROP && ContinuesTCP(e.GetProto(), e.GetFragmentOffset(), e.GetTcpFlags())
-	d := Decision{Policy: e.GetPolicy(), Rule: e.GetRule(), MidStream: midStream}
+	d := Decision{Policy: e.GetPolicy(), Rule: e.GetRule(), MidStream: midStream && e.GetRule() == ""}
 	switch note := e.GetNote(); {
 	case strings.HasPrefix(d.Policy, "Service/"):
 		d.Cause = nodev1.EventCause_EVENT_CAUSE_UNDECLARED_PORT
@@ -113,6 +126,10 @@ func causeOf(e *nodev1.Event) nodev1.EventCause {
 
 // Denied reports whether an event is a drop, or would be one outside audit mode.
 func Denied(e *nodev1.Event) bool { return e.GetVerdict() == nodev1.Verdict_VERDICT_DROP || audited(e) }
+
+// MissingEntry says in a word or two that an event's packet was denied for want of a
+// conntrack entry, and that the rules which judged it are not at fault. It is empty otherwise.
+func MissingEntry(e *nodev1.Event) string { return lookupCause(causeOf(e)).brief }
 
 // DefaultDeny reports whether an event's packet was denied because no rule matched.
 func DefaultDeny(e *nodev1.Event) bool { return Denied(e) && lookupCause(causeOf(e)).unmatched }

@@ -60,7 +60,7 @@ func Clause(e *nodev1.Event) string {
 	if note := strings.TrimSuffix(e.GetNote(), "."); note != "" {
 		clause += " (" + note + ")"
 	}
-	if e.GetPeerUnknown() && e.GetRule() == "" && r.Layer != "" && r.Layer != policy.KindNetworkACL {
+	if e.GetPeerUnknown() && e.GetRule() == "" && MissingEntry(e) == "" && r.Layer != "" && r.Layer != policy.KindNetworkACL {
 		clause += "; no known Pod had the peer's address"
 	}
 	if nat := NAT(e); nat != "" && Denied(e) {

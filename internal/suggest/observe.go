@@ -121,7 +121,7 @@ func (t *Traffic) addEvent(e *nodev1.Event) {
 	switch {
 	case what == unreadable || !f.peer.Is4() || f.port.Protocol.HasPorts() && f.port.Number == 0:
 		f, what = sighting{pod: f.pod, dir: f.dir}, unreadable
-	case looksBackwards(e):
+	case looksBackwards(e), e.GetCause() == nodev1.EventCause_EVENT_CAUSE_UNTRACKED_REPLY:
 		what = backwards
 	}
 	t.mark(f, opened.Backend, what)

@@ -20,6 +20,33 @@ func TestFilterTellsAMidStreamDropByItsCause(t *testing.T) {
 	if got := c.first[0]; got.Sport != 40001 {
 		t.Errorf("got %v, want the drop of the ACK", got)
 	}
+	wantNoBlame(t, c.first[0], "conntrack did not know its connection")
+}
+
+// wantNoBlame checks that an event is explained by conntrack, and leads to no search for the closest rule.
+func wantNoBlame(t *testing.T, e *nodev1.Event, clause string) {
+	t.Helper()
+	e.Note = ""
+	if got := event.Clause(e); got != clause || event.DefaultDeny(e) || len(event.Notes(e)) != 1 {
+		t.Errorf("%v reads %q with the notes %q, want %q and one note", e, got, event.Notes(e), clause)
+	}
+}
+
+func TestReplyToAnUntrackedFlowHasItsOwnCause(t *testing.T) {
+	r := newRig(t, defaultLimits())
+	r.start()
+	for i := range r.datapath.PolicyCtMap.MaxEntries() {
+		r.must(r.datapath.PolicyCtMap.Put(bpf.CtKey{Saddr: i}, bpf.CtEntry{}))
+	}
+	c := r.events(&nodev1.EventsRequest{Follow: true, Filters: []string{"cause=untracked_reply"}})
+	r.transmit(tcp(web, db, 40000, 5432, syn))
+	r.receive(tcp(db, web, 5432, 40001, synAck), 1)
+	r.receive(tcp(db, web, 5432, 40000, synAck), 1)
+	c.await(1)
+	if got := c.first[0]; got.Dport != 40000 || got.Verdict != nodev1.Verdict_VERDICT_DROP {
+		t.Errorf("got %v, want the drop of the answer to the SYN", got)
+	}
+	wantNoBlame(t, c.first[0], "it answers an allowed flow that conntrack had no room for")
 }
 
 func TestReplyFlaggedUnderAnIngressPolicyBlamesIngress(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/event"
+	"github.com/juneau-top/juneau-top/trace"
 	"github.com/juneau-top/juneau-top/trace/internal/visit"
 )
 
@@ -137,11 +138,21 @@ func isMidStream(raw *bpf.Visit) bool {
 	return false
 }
 
+// isLostReply reports whether the packet answers a flow that conntrack had no room for.
+func isLostReply(raw *bpf.Visit) bool {
+	for i := range raw.StepCount {
+		if trace.Reason(raw.Steps[i].Reason) == trace.ConntrackLost {
+			return true
+		}
+	}
+	return false
+}
+
 // path returns a visit's named steps. It allocates only for steps that it has not
 // seen under the same names.
 func (n *namer) path(raw *bpf.Visit) *visit.Path {
 	n.key, n.steps = n.key[:0], n.steps[:0]
-	midStream := isMidStream(raw)
+	midStream, lostReply := isMidStream(raw), isLostReply(raw)
 	if midStream {
 		n.key = append(n.key, 0)
 	}
@@ -155,7 +166,7 @@ func (n *namer) path(raw *bpf.Visit) *visit.Path {
 			n.key = binary.NativeEndian.AppendUint16(n.key, s.Rule)
 			d = n.names.Rule(s.Set, s.Rule)
 		}
-		cause := event.LookupReason(uint32(s.Reason)).CauseOf(event.Decision{Policy: d.Policy, Rule: d.Rule, Cause: d.Cause, MidStream: midStream})
+		cause := event.LookupReason(uint32(s.Reason)).CauseOf(event.Decision{Policy: d.Policy, Rule: d.Rule, Cause: d.Cause, MidStream: midStream, LostReply: lostReply})
 		n.steps = append(n.steps, visit.Step{
 			Reason: uint32(s.Reason), Verdict: nodev1.Verdict(s.Verdict), Cause: cause, Ordinary: s.IsEvent != 0,
 			Policy: d.Policy, Rule: d.Rule, RuleText: d.RuleText, Note: d.Note,

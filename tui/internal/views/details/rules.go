@@ -13,10 +13,10 @@ import (
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 )
 
-// judged is false for an event whose packet was dropped whatever the rules say.
+// judged is false for an event whose packet was dropped whatever the rules say, or for want of a conntrack entry.
 func (p *page) judged() bool {
 	reason := event.ReasonOf(p.event)
-	return reason.ByRules() || !reason.Kind.Drops()
+	return event.MissingEntry(p.event) == "" && (reason.ByRules() || !reason.Kind.Drops())
 }
 
 // side is what the rules at one end of the page's flow say now.
@@ -104,7 +104,7 @@ func (p *page) service(width int) [][]screen.Line {
 
 // policedBy names the objects that made a hook drop what it could not judge.
 func (p *page) policedBy(width int) [][]screen.Line {
-	if p.event.GetPolicy() == "" {
+	if p.event.GetPolicy() == "" || event.MissingEntry(p.event) != "" {
 		return nil
 	}
 	lines := heading("Policy of "+string(p.flow.At.Pod), "R", "all its rules", width)

@@ -85,6 +85,8 @@ func cause(r *row) string {
 	switch {
 	case reason.Brief != "":
 		return reason.Brief
+	case event.MissingEntry(r.event) != "":
+		return event.MissingEntry(r.event)
 	case r.policy != "":
 		return journey.Decider(r.event)
 	case reason.Kind == event.Admit:
