@@ -56,6 +56,7 @@ else
 		TestICMPErrorPassesOnlyAboutATrackedFlow \
 		TestFragmentedRepliesReachAPodThatAdmitsNothing \
 		TestFullTableTakesBothEntriesOrNeither \
+		TestReplyToAnEvictedFlowSaysSo \
 		TestSweepDeletesManyBatchesAndTheEntriesOfPodsThatLeft \
 		TestRestartKeepsEnforcingAndAdoptsTheFlows \
 		TestPodThatLosesItsFiltersForGoodIsCalledUnenforced \
