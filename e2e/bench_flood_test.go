@@ -21,7 +21,6 @@ func BenchmarkTargetFlood(b *testing.B) {
 		node                = "worker-1"
 		pods                = 100
 		rate, bystanderRate = 10_000, 50
-		phase               = 15 * time.Second
 		// Both Pods are on the node, and each holds a pair.
 		entriesPerFlow = 4
 	)
@@ -41,6 +40,8 @@ func BenchmarkTargetFlood(b *testing.B) {
 	l.serve("n1/server", floodLastPort+1)
 	idle := l.connect("n1/client", "n1/server", floodLastPort+1)
 	entries, bytes := conntrackMemory(l, node)
+	// Each flood would fill the table by itself.
+	phase := max(15*time.Second, time.Duration(entries)*time.Second/(rate*entriesPerFlow))
 
 	for _, agent := range []string{"up", "killed"} {
 		if agent == "killed" {
