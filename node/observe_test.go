@@ -52,9 +52,8 @@ func oddFrame(s *scene, packet rig.Packet) []byte {
 
 func TestObserverDeliversEveryPacketAndFlagsWhatEnforcementDrops(t *testing.T) {
 	t.Parallel()
-	// Room for every packet's flow, since Forget does not give a Pod its share back.
-	packets := *propertyPackets / 20
-	entries := uint32(8 * packets)
+	const entries = 256
+	packets := *propertyPackets / 10
 	enforcer := rig.New(t, localNode, rig.Options{ConntrackEntries: entries})
 	observer := rig.New(t, localNode, rig.Options{ConntrackEntries: entries, Observe: true})
 	var s scene
