@@ -187,10 +187,11 @@ type datapathLaneCounters struct {
 }
 
 type datapathLayer struct {
-	_    structs.HostLayout
-	Sets [8]uint64
-	Open uint8
-	Pad  [7]uint8
+	_        structs.HostLayout
+	Sets     [8]uint64
+	Open     uint8
+	Pad      [7]uint8
+	OwnPorts uint64
 }
 
 type datapathLifetime uint32

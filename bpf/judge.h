@@ -69,7 +69,8 @@ static __always_inline bool ask_netpol(struct packet *p, set_id_t layer, bool op
 	if (p->visit.real.kind == PEER_BACKEND) {
 		aim_at(p, p->visit.real.addr, p->visit.real.port);
 	} else if (p->service.list && !aim_at_service(p, layer, open)) {
-		decide(p, REASON_NETPOL_DROP, layer, RULE_NO_BACKENDS);
+		/* A list that should have backends is missing, and its name says why. */
+		decide(p, REASON_NETPOL_DROP, p->service.backends ? p->service.list : layer, RULE_NO_BACKENDS);
 		return false;
 	}
 	return ask(p, layer, q, REASON_NETPOL_PASS, REASON_NETPOL_DROP);

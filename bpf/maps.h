@@ -40,11 +40,12 @@ MAP(route_map, HASH, struct vpc_addr, struct route, 262144, SPARSE);
 MAP(node_addr_map, HASH, ipv4_t, own_t, 131072, SPARSE);
 
 MAP(sg_membership_map, HASH, struct vpc_addr, struct member, 262144, SPARSE);
-MAP(policy_layer_map, HASH, set_id_t, struct layer, 32768, SPARSE);
-MAP(policy_rule_map, HASH, struct rule_key, struct rule, 262144, SPARSE);
+/* The rules in force take at most half of each of these five, so that their successors fit beside them. */
+MAP(policy_layer_map, HASH, set_id_t, struct layer, 65536, SPARSE);
+MAP(policy_rule_map, HASH, struct rule_key, struct rule, 524288, SPARSE);
 MAP(policy_peer_map, LPM_TRIE, struct peer_key, struct rule_bitmap, 4194304, SPARSE);
 MAP(policy_port_map, LPM_TRIE, struct port_key, struct rule_bitmap, 4194304, SPARSE);
-MAP(policy_class_map, HASH, struct class_key, struct rule_bitmap, 524288, SPARSE);
+MAP(policy_class_map, HASH, struct class_key, struct rule_bitmap, 1048576, SPARSE);
 
 MAP(service_map, HASH, struct service_key, struct service, 262144, SPARSE);
 MAP(backend_map, HASH, struct backend_key, struct backend, 1048576, SPARSE);

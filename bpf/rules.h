@@ -22,8 +22,8 @@ static __always_inline __u32 trailing_zeros(__u64 word)
 	return n * 0x0101010101010101 >> 56;
 }
 
-/* Returns the index of the set's first matching rule, or NO_RULE. */
-__global __u32 first_match(set_id_t set, const struct query *q)
+/* Returns the index of the set's first matching rule, or NO_RULE. own_ports is the layer's. */
+__global __u32 first_match(set_id_t set, const struct query *q, class_id_t own_ports)
 {
 	struct port_key port_key = {.prefixlen = KEY_BITS(port_key), .set = set};
 	struct peer_key peer_key = {.prefixlen = KEY_BITS(peer_key), .set = set};
@@ -37,10 +37,11 @@ __global __u32 first_match(set_id_t set, const struct query *q)
 	peer_key.addr = q->peer;
 	if (q->any_peer)
 		peer_key.prefixlen -= sizeof(peer_key.addr) * 8;
-	class_key.class_id = q->class_id;
+	/* A port's name is the destination's to resolve. */
+	class_key.class_id = q->named_ports ? q->class_id : own_ports;
 
 	by_port = bpf_map_lookup_elem(&policy_port_map, &port_key);
-	if (q->class_id && q->named_ports && q->port) {
+	if (class_key.class_id && q->port) {
 		class_key.port = q->port;
 		class_key.proto = q->proto;
 		by_name = bpf_map_lookup_elem(&policy_class_map, &class_key);
@@ -56,6 +57,7 @@ __global __u32 first_match(set_id_t set, const struct query *q)
 		by_name = by_port;
 
 	by_addr = bpf_map_lookup_elem(&policy_peer_map, &peer_key);
+	class_key.class_id = q->class_id;
 	if (q->class_id)
 		by_class = bpf_map_lookup_elem(&policy_class_map, &class_key);
 	if (!by_addr)
@@ -91,7 +93,7 @@ __global bool layer_allows(struct packet *p, set_id_t id, const struct query *q)
 		struct rule_key key = {.set = layer->sets[i]};
 		struct rule *rule;
 
-		key.index = first_match(key.set, q);
+		key.index = first_match(key.set, q, layer->own_ports);
 		if (key.index == NO_RULE)
 			continue;
 

@@ -214,6 +214,8 @@ struct layer {
 	/* Allow what no rule matches. */
 	flag_t open;
 	__u8 _pad[7];
+	/* The class that holds the Pod's own ports, if an ingress rule names one. */
+	class_id_t own_ports;
 };
 
 /* Bit n stands for rule n of a set. */

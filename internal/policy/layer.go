@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
 )
 
 // LayerKind is one of the layers of policy, in the order of evaluation.
@@ -59,6 +61,15 @@ type Layer struct {
 type RuleList struct {
 	Owner Ref
 	Rules []Rule
+	// Selector picks the Pods of a NetworkPolicy. It is nil for other owners.
+	Selector labels.Selector
+}
+
+// Unfit is a layer of a Pod for which its node has no room. It denies everything.
+type Unfit struct {
+	Direction Direction
+	Layer     LayerKind
+	Fault     string
 }
 
 // Layers returns the layers that are enforced for a Pod, in the order of
@@ -80,6 +91,11 @@ func (m *Model) layers(pod *Pod, dir Direction, audited bool) []Layer {
 	var layers []Layer
 	for kind := range LayerCount {
 		if layer, attached := kind.Info().collect(m, pod, dir, audited); attached {
+			for _, unfit := range pod.Unfit {
+				if unfit.Direction == dir && unfit.Layer == kind {
+					layer.Lists, layer.Open, layer.Fault = nil, false, unfit.Fault
+				}
+			}
 			layers = append(layers, layer)
 		}
 	}

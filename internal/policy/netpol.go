@@ -99,7 +99,7 @@ func (m *Model) policyLayer(pod *Pod, dir Direction, audited bool) (Layer, bool)
 		p := policies[name]
 		if rules := p.Rules[dir]; rules.Stated && (audited || !p.Audit) && p.Selects(pod) {
 			layer.Owners = append(layer.Owners, p.Ref())
-			layer.Lists = append(layer.Lists, RuleList{Owner: p.Ref(), Rules: rules.List})
+			layer.Lists = append(layer.Lists, RuleList{Owner: p.Ref(), Rules: rules.List, Selector: p.Selector})
 			count += len(rules.List)
 			if rules.Fault != "" {
 				layer.Fault = fmt.Sprintf("NetworkPolicy %s/%s: %s", p.Namespace, name, rules.Fault)

@@ -79,6 +79,8 @@ type Pod struct {
 	ProbePorts []uint16
 	// Ports are the containers' ports that have a name.
 	Ports []NamedPort
+	// Unfit is set only by clients, from the status of the Pod's node.
+	Unfit []Unfit
 }
 
 // IPv4 returns the Pod's first IPv4 address, or the zero address.

@@ -40,6 +40,7 @@ const (
 	EventCause_EVENT_CAUSE_NO_ROUTE        EventCause = 12
 	EventCause_EVENT_CAUSE_BAD_SOURCE      EventCause = 13
 	EventCause_EVENT_CAUSE_UNTRACKED_REPLY EventCause = 14
+	EventCause_EVENT_CAUSE_NO_ROOM         EventCause = 15
 )
 
 // Enum value maps for EventCause.
@@ -60,6 +61,7 @@ var (
 		12: "EVENT_CAUSE_NO_ROUTE",
 		13: "EVENT_CAUSE_BAD_SOURCE",
 		14: "EVENT_CAUSE_UNTRACKED_REPLY",
+		15: "EVENT_CAUSE_NO_ROOM",
 	}
 	EventCause_value = map[string]int32{
 		"EVENT_CAUSE_UNSPECIFIED":     0,
@@ -77,6 +79,7 @@ var (
 		"EVENT_CAUSE_NO_ROUTE":        12,
 		"EVENT_CAUSE_BAD_SOURCE":      13,
 		"EVENT_CAUSE_UNTRACKED_REPLY": 14,
+		"EVENT_CAUSE_NO_ROOM":         15,
 	}
 )
 
@@ -1017,7 +1020,7 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"\treal_port\x18> \x01(\rR\brealPort\"M\n" +
 	"\x04Loss\x12/\n" +
 	"\x05stage\x18\x01 \x01(\x0e2\x19.juneau.node.v1.LossStageR\x05stage\x12\x14\n" +
-	"\x05count\x18\x02 \x01(\x04R\x05count*\xaf\x03\n" +
+	"\x05count\x18\x02 \x01(\x04R\x05count*\xc8\x03\n" +
 	"\n" +
 	"EventCause\x12\x1b\n" +
 	"\x17EVENT_CAUSE_UNSPECIFIED\x10\x00\x12\x14\n" +
@@ -1035,7 +1038,8 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"\x14EVENT_CAUSE_NOT_IPV4\x10\v\x12\x18\n" +
 	"\x14EVENT_CAUSE_NO_ROUTE\x10\f\x12\x1a\n" +
 	"\x16EVENT_CAUSE_BAD_SOURCE\x10\r\x12\x1f\n" +
-	"\x1bEVENT_CAUSE_UNTRACKED_REPLY\x10\x0e*\xa1\x01\n" +
+	"\x1bEVENT_CAUSE_UNTRACKED_REPLY\x10\x0e\x12\x17\n" +
+	"\x13EVENT_CAUSE_NO_ROOM\x10\x0f*\xa1\x01\n" +
 	"\bRealKind\x12\x19\n" +
 	"\x15REAL_KIND_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10REAL_KIND_DIRECT\x10\x01\x12\x16\n" +

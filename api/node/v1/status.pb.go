@@ -685,7 +685,9 @@ type Endpoint struct {
 	Bypassed bool `protobuf:"varint,45,opt,name=bypassed,proto3" json:"bypassed,omitempty"`
 	// Why NetworkPolicy judges the Pod's flows to a Service by all of its backends.
 	// Empty if it judges the one that kube-proxy picks; absent from an agent that never does.
-	NatLimit      *string `protobuf:"bytes,60,opt,name=nat_limit,json=natLimit,proto3,oneof" json:"nat_limit,omitempty"`
+	NatLimit *string `protobuf:"bytes,60,opt,name=nat_limit,json=natLimit,proto3,oneof" json:"nat_limit,omitempty"`
+	// The Pod's enforced layers for which the node has no room.
+	Unfit         []*UnfitLayer `protobuf:"bytes,50,rep,name=unfit,proto3" json:"unfit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -804,6 +806,76 @@ func (x *Endpoint) GetNatLimit() string {
 	return ""
 }
 
+func (x *Endpoint) GetUnfit() []*UnfitLayer {
+	if x != nil {
+		return x.Unfit
+	}
+	return nil
+}
+
+// UnfitLayer denies everything, whatever its rules say.
+type UnfitLayer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// NetworkACL, SecurityGroup or NetworkPolicy.
+	Kind   string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	Egress bool   `protobuf:"varint,2,opt,name=egress,proto3" json:"egress,omitempty"`
+	// Says which map is full.
+	Fault         string `protobuf:"bytes,3,opt,name=fault,proto3" json:"fault,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UnfitLayer) Reset() {
+	*x = UnfitLayer{}
+	mi := &file_api_node_v1_status_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UnfitLayer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UnfitLayer) ProtoMessage() {}
+
+func (x *UnfitLayer) ProtoReflect() protoreflect.Message {
+	mi := &file_api_node_v1_status_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UnfitLayer.ProtoReflect.Descriptor instead.
+func (*UnfitLayer) Descriptor() ([]byte, []int) {
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *UnfitLayer) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *UnfitLayer) GetEgress() bool {
+	if x != nil {
+		return x.Egress
+	}
+	return false
+}
+
+func (x *UnfitLayer) GetFault() string {
+	if x != nil {
+		return x.Fault
+	}
+	return ""
+}
+
 type ListEpochsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -812,7 +884,7 @@ type ListEpochsRequest struct {
 
 func (x *ListEpochsRequest) Reset() {
 	*x = ListEpochsRequest{}
-	mi := &file_api_node_v1_status_proto_msgTypes[7]
+	mi := &file_api_node_v1_status_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -824,7 +896,7 @@ func (x *ListEpochsRequest) String() string {
 func (*ListEpochsRequest) ProtoMessage() {}
 
 func (x *ListEpochsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[7]
+	mi := &file_api_node_v1_status_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -837,7 +909,7 @@ func (x *ListEpochsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEpochsRequest.ProtoReflect.Descriptor instead.
 func (*ListEpochsRequest) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{7}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{8}
 }
 
 type ListEpochsResponse struct {
@@ -849,7 +921,7 @@ type ListEpochsResponse struct {
 
 func (x *ListEpochsResponse) Reset() {
 	*x = ListEpochsResponse{}
-	mi := &file_api_node_v1_status_proto_msgTypes[8]
+	mi := &file_api_node_v1_status_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -861,7 +933,7 @@ func (x *ListEpochsResponse) String() string {
 func (*ListEpochsResponse) ProtoMessage() {}
 
 func (x *ListEpochsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[8]
+	mi := &file_api_node_v1_status_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -874,7 +946,7 @@ func (x *ListEpochsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEpochsResponse.ProtoReflect.Descriptor instead.
 func (*ListEpochsResponse) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{8}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ListEpochsResponse) GetEpochs() []*Epoch {
@@ -904,7 +976,7 @@ type Epoch struct {
 
 func (x *Epoch) Reset() {
 	*x = Epoch{}
-	mi := &file_api_node_v1_status_proto_msgTypes[9]
+	mi := &file_api_node_v1_status_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -916,7 +988,7 @@ func (x *Epoch) String() string {
 func (*Epoch) ProtoMessage() {}
 
 func (x *Epoch) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[9]
+	mi := &file_api_node_v1_status_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -929,7 +1001,7 @@ func (x *Epoch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Epoch.ProtoReflect.Descriptor instead.
 func (*Epoch) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{9}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Epoch) GetEpoch() uint32 {
@@ -993,7 +1065,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_api_node_v1_status_proto_msgTypes[10]
+	mi := &file_api_node_v1_status_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1005,7 +1077,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[10]
+	mi := &file_api_node_v1_status_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1018,7 +1090,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{10}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Change) GetObject() string {
@@ -1086,7 +1158,7 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	"\aProblem\x12\x16\n" +
 	"\x06object\x18\x01 \x01(\tR\x06object\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x18\n" +
-	"\awarning\x18\x03 \x01(\bR\awarning\"\xfd\x04\n" +
+	"\awarning\x18\x03 \x01(\bR\awarning\"\xaf\x05\n" +
 	"\bEndpoint\x12\x10\n" +
 	"\x03pod\x18\x01 \x01(\tR\x03pod\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\rR\x02id\x12\x1c\n" +
@@ -1100,7 +1172,8 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	"\aaudited\x18\n" +
 	" \x03(\tR\aaudited\x12\x1a\n" +
 	"\bbypassed\x18- \x01(\bR\bbypassed\x12 \n" +
-	"\tnat_limit\x18< \x01(\tH\x00R\bnatLimit\x88\x01\x01\x1a:\n" +
+	"\tnat_limit\x18< \x01(\tH\x00R\bnatLimit\x88\x01\x01\x120\n" +
+	"\x05unfit\x182 \x03(\v2\x1a.juneau.node.v1.UnfitLayerR\x05unfit\x1a:\n" +
 	"\fReasonsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\x1a8\n" +
@@ -1112,7 +1185,12 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01B\f\n" +
 	"\n" +
-	"_nat_limit\"\x13\n" +
+	"_nat_limit\"N\n" +
+	"\n" +
+	"UnfitLayer\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x16\n" +
+	"\x06egress\x18\x02 \x01(\bR\x06egress\x12\x14\n" +
+	"\x05fault\x18\x03 \x01(\tR\x05fault\"\x13\n" +
 	"\x11ListEpochsRequest\"C\n" +
 	"\x12ListEpochsResponse\x12-\n" +
 	"\x06epochs\x18\x01 \x03(\v2\x15.juneau.node.v1.EpochR\x06epochs\"\xe7\x01\n" +
@@ -1160,7 +1238,7 @@ func file_api_node_v1_status_proto_rawDescGZIP() []byte {
 }
 
 var file_api_node_v1_status_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_api_node_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_api_node_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_api_node_v1_status_proto_goTypes = []any{
 	(Mode)(0),                  // 0: juneau.node.v1.Mode
 	(Cause)(0),                 // 1: juneau.node.v1.Cause
@@ -1172,35 +1250,37 @@ var file_api_node_v1_status_proto_goTypes = []any{
 	(*MapUse)(nil),             // 7: juneau.node.v1.MapUse
 	(*Problem)(nil),            // 8: juneau.node.v1.Problem
 	(*Endpoint)(nil),           // 9: juneau.node.v1.Endpoint
-	(*ListEpochsRequest)(nil),  // 10: juneau.node.v1.ListEpochsRequest
-	(*ListEpochsResponse)(nil), // 11: juneau.node.v1.ListEpochsResponse
-	(*Epoch)(nil),              // 12: juneau.node.v1.Epoch
-	(*Change)(nil),             // 13: juneau.node.v1.Change
-	nil,                        // 14: juneau.node.v1.Endpoint.ReasonsEntry
-	nil,                        // 15: juneau.node.v1.Endpoint.DropsEntry
-	nil,                        // 16: juneau.node.v1.Endpoint.AuditsEntry
-	(*Loss)(nil),               // 17: juneau.node.v1.Loss
+	(*UnfitLayer)(nil),         // 10: juneau.node.v1.UnfitLayer
+	(*ListEpochsRequest)(nil),  // 11: juneau.node.v1.ListEpochsRequest
+	(*ListEpochsResponse)(nil), // 12: juneau.node.v1.ListEpochsResponse
+	(*Epoch)(nil),              // 13: juneau.node.v1.Epoch
+	(*Change)(nil),             // 14: juneau.node.v1.Change
+	nil,                        // 15: juneau.node.v1.Endpoint.ReasonsEntry
+	nil,                        // 16: juneau.node.v1.Endpoint.DropsEntry
+	nil,                        // 17: juneau.node.v1.Endpoint.AuditsEntry
+	(*Loss)(nil),               // 18: juneau.node.v1.Loss
 }
 var file_api_node_v1_status_proto_depIdxs = []int32{
 	0,  // 0: juneau.node.v1.StatusResponse.mode:type_name -> juneau.node.v1.Mode
 	6,  // 1: juneau.node.v1.StatusResponse.programs:type_name -> juneau.node.v1.Program
 	7,  // 2: juneau.node.v1.StatusResponse.maps:type_name -> juneau.node.v1.MapUse
-	17, // 3: juneau.node.v1.StatusResponse.losses:type_name -> juneau.node.v1.Loss
+	18, // 3: juneau.node.v1.StatusResponse.losses:type_name -> juneau.node.v1.Loss
 	8,  // 4: juneau.node.v1.StatusResponse.problems:type_name -> juneau.node.v1.Problem
 	9,  // 5: juneau.node.v1.StatusResponse.endpoints:type_name -> juneau.node.v1.Endpoint
 	5,  // 6: juneau.node.v1.StatusResponse.policy_engines:type_name -> juneau.node.v1.PolicyEngine
-	14, // 7: juneau.node.v1.Endpoint.reasons:type_name -> juneau.node.v1.Endpoint.ReasonsEntry
-	15, // 8: juneau.node.v1.Endpoint.drops:type_name -> juneau.node.v1.Endpoint.DropsEntry
-	16, // 9: juneau.node.v1.Endpoint.audits:type_name -> juneau.node.v1.Endpoint.AuditsEntry
-	12, // 10: juneau.node.v1.ListEpochsResponse.epochs:type_name -> juneau.node.v1.Epoch
-	1,  // 11: juneau.node.v1.Epoch.cause:type_name -> juneau.node.v1.Cause
-	13, // 12: juneau.node.v1.Epoch.changes:type_name -> juneau.node.v1.Change
-	2,  // 13: juneau.node.v1.Change.operation:type_name -> juneau.node.v1.Operation
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	15, // 7: juneau.node.v1.Endpoint.reasons:type_name -> juneau.node.v1.Endpoint.ReasonsEntry
+	16, // 8: juneau.node.v1.Endpoint.drops:type_name -> juneau.node.v1.Endpoint.DropsEntry
+	17, // 9: juneau.node.v1.Endpoint.audits:type_name -> juneau.node.v1.Endpoint.AuditsEntry
+	10, // 10: juneau.node.v1.Endpoint.unfit:type_name -> juneau.node.v1.UnfitLayer
+	13, // 11: juneau.node.v1.ListEpochsResponse.epochs:type_name -> juneau.node.v1.Epoch
+	1,  // 12: juneau.node.v1.Epoch.cause:type_name -> juneau.node.v1.Cause
+	14, // 13: juneau.node.v1.Epoch.changes:type_name -> juneau.node.v1.Change
+	2,  // 14: juneau.node.v1.Change.operation:type_name -> juneau.node.v1.Operation
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_api_node_v1_status_proto_init() }
@@ -1216,7 +1296,7 @@ func file_api_node_v1_status_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_node_v1_status_proto_rawDesc), len(file_api_node_v1_status_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -107,6 +107,9 @@ func (c classifier) class(pod *policy.Pod) string {
 	}
 	slices.Sort(isolating)
 	key := fmt.Appendf(nil, "%q %p %q %q %v %t %t ", pod.Subnet, m.SubnetOf(pod), pod.Groups, isolating, pod.Ports, m.TenantAudit(pod) != nil, m.NodeAudit(pod) != nil)
+	if pod.Unfit != nil {
+		key = fmt.Append(key, pod.Unfit)
+	}
 	for i, prefix := range c.prefixes {
 		if prefix.Contains(pod.IPv4()) {
 			key = fmt.Append(key, "p", i)

@@ -83,8 +83,9 @@ func Closest(m *policy.Model, e *nodev1.Event) string {
 
 // WithStatus returns a model that knows what only each node's own agent does: whether
 // the node audits or observes, the addresses of its interfaces, and which of its Pods are
-// bypassed or have a Service judged by all backends. It leaves m as it is.
+// bypassed, have a Service judged by all backends, or have rules that do not fit. It leaves m as it is.
 func WithStatus(m *policy.Model, statuses []*nodev1.StatusResponse) *policy.Model {
+	m = withUnfit(m, statuses)
 	var nodes []*policy.Node
 	for _, status := range statuses {
 		if status == nil {

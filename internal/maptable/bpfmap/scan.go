@@ -90,6 +90,16 @@ func Each[K, V any](m *ebpf.Map, visit func(*K, *V)) error {
 	return nil
 }
 
+// Count returns how many keys a map has. It reads no values, which are large in a
+// per-CPU map. A deletion meanwhile restarts the walk, so the count may be too high.
+func Count(m *ebpf.Map) (n int, err error) {
+	key, err := m.NextKeyBytes(nil)
+	for ; key != nil && n < int(m.MaxEntries()); n++ {
+		key, err = m.NextKeyBytes(key)
+	}
+	return n, err
+}
+
 func newBatch(m *ebpf.Map) (*Batch, error) {
 	b := &Batch{keySize: int(m.KeySize()), valueSize: int(m.ValueSize()), cpus: 1}
 	if PerCPU(m.Type()) {

@@ -19,8 +19,11 @@ type listKey struct {
 }
 
 type listSummary struct {
-	digest    uint64
-	portNames map[PortName]bool
+	digest uint64
+	// weight estimates the map entries that a copy of the list takes.
+	weight int
+	// selector is that of a NetworkPolicy's Pods.
+	selector string
 }
 
 // cache keeps what this round or the one before has used.
@@ -50,18 +53,22 @@ func (c *Compiler) Stance(pod *policy.Pod, dir policy.Direction, layers []policy
 	for i, layer := range layers {
 		l := &Layer{Kind: layer.Kind, Owners: layer.Owners, Open: layer.Open, Fault: layer.Fault}
 		lists := slices.DeleteFunc(slices.Clone(layer.Lists), func(l policy.RuleList) bool { return len(l.Rules) == 0 })
-		// Any number of policies may select a Pod, and they share one limit and one set.
-		perSet := 1
+		chunks := slices.Chunk(lists, 1)
 		if layer.Kind == policy.LayerNetworkPolicy {
-			perSet = max(1, len(lists))
+			chunks = slices.Values(c.split(lists))
 		}
-		for chunk := range slices.Chunk(lists, perSet) {
-			l.Sets = append(l.Sets, c.set(pod, dir, chunk))
+		for chunk := range chunks {
+			l.Sets = append(l.Sets, c.set(dir, chunk))
 		}
 		for _, set := range l.Sets {
 			if fault := set.unsupportedDeny(layer.Kind); fault != "" {
 				l.Sets, l.Open, l.Fault = nil, false, fault
 				break
+			}
+		}
+		for _, port := range pod.Ports {
+			if slices.ContainsFunc(l.Sets, func(s *Set) bool { return s.byOwnPort[PortName{port.Name, port.Protocol}] != nil }) {
+				l.ownPorts = append(l.ownPorts, port)
 			}
 		}
 		stance.Layers = append(stance.Layers, l.identify())
@@ -75,38 +82,30 @@ func (c *Compiler) Stance(pod *policy.Pod, dir policy.Direction, layers []policy
 	return stance
 }
 
-func (c *Compiler) set(pod *policy.Pod, dir policy.Direction, lists []policy.RuleList) *Set {
-	var (
-		d        digest
-		ownPorts []policy.NamedPort
-	)
+func (c *Compiler) set(dir policy.Direction, lists []policy.RuleList) *Set {
+	var d digest
 	d.text("set", dir.String())
 	for _, list := range lists {
-		summary := c.lists.get(listKey{list.Owner, &list.Rules[0]}, func() *listSummary { return summarize(list) })
-		d.number(summary.digest)
-		for _, port := range pod.Ports {
-			if dir == policy.Ingress && summary.portNames[PortName{port.Name, port.Protocol}] {
-				ownPorts = append(ownPorts, port)
-			}
-		}
+		d.number(c.summary(list).digest)
 	}
-	d.ports(ownPorts)
+	d.number(0) // as in earlier versions, so that an upgrade finds its sets in the maps
 	id := SetID(d.sum())
-	return c.sets.get(id, func() *Set { return newSet(id, lists, dir, ownPorts) })
+	return c.sets.get(id, func() *Set { return newSet(id, lists, dir) })
 }
 
-func summarize(list policy.RuleList) *listSummary {
-	summary := &listSummary{portNames: map[PortName]bool{}}
-	var d digest
-	d.text(list.Owner.String())
-	for _, rule := range list.Rules {
-		digestRule(&d, rule)
-		for _, port := range rule.Ports {
-			if port.Name != "" {
-				summary.portNames[PortName{port.Name, port.Protocol}] = true
-			}
+func (c *Compiler) summary(list policy.RuleList) *listSummary {
+	return c.lists.get(listKey{list.Owner, &list.Rules[0]}, func() *listSummary {
+		summary := &listSummary{}
+		if list.Selector != nil {
+			summary.selector = list.Selector.String()
 		}
-	}
-	summary.digest = d.sum()
-	return summary
+		var d digest
+		d.text(list.Owner.String())
+		for _, rule := range list.Rules {
+			digestRule(&d, rule)
+			summary.weight += weigh(rule)
+		}
+		summary.digest = d.sum()
+		return summary
+	})
 }

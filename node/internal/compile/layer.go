@@ -15,6 +15,28 @@ type Layer struct {
 	Sets   []*Set
 	Open   bool
 	Fault  string
+	// Unfit is set when the fault is that the node could not hold the rules.
+	Unfit bool
+
+	// ownPorts are the Pod's ports that an ingress rule names.
+	ownPorts []policy.NamedPort
+}
+
+// OwnPorts returns which rules name each of the Pod's own ports. The entries have
+// the layer's id for a class, so Pods that number a port differently share their sets.
+func (l *Layer) OwnPorts() ClassEntries {
+	entries := ClassEntries{}
+	for _, port := range l.ownPorts {
+		for _, set := range l.Sets {
+			entries.add(set.ID, ClassID(l.ID), port, set.byOwnPort[PortName{port.Name, port.Protocol}])
+		}
+	}
+	return entries
+}
+
+// Refused returns the layer that takes the place of one that the node cannot hold.
+func (l *Layer) Refused(fault string) *Layer {
+	return (&Layer{Kind: l.Kind, Owners: l.Owners, Fault: fault, Unfit: true}).identify()
 }
 
 // Value returns the layer's entry of policy_layer_map.
@@ -25,6 +47,9 @@ func (l *Layer) Value() bpf.Layer {
 	}
 	if l.Open {
 		v.Open = 1
+	}
+	if len(l.ownPorts) > 0 {
+		v.OwnPorts = uint64(l.ID)
 	}
 	return v
 }
@@ -40,6 +65,9 @@ func (l *Layer) identify() *Layer {
 	d.flag(l.Open)
 	for _, set := range l.Sets {
 		d.number(uint64(set.ID))
+	}
+	if len(l.ownPorts) > 0 {
+		d.ports(l.ownPorts)
 	}
 	l.ID = SetID(d.sum())
 	return l

@@ -15,7 +15,7 @@ import (
 // setBits is the part of a trie's key that the set's id takes.
 const setBits = 64
 
-// Set is one direction of one object, or of all the NetworkPolicies of a Pod,
+// Set is one direction of one object, or of several NetworkPolicies of a Pod,
 // ready for the maps. It is immutable.
 type Set struct {
 	ID    SetID
@@ -24,21 +24,20 @@ type Set struct {
 	// Owners holds each rule's object.
 	Owners []policy.Ref
 
-	// ownPorts resolves the port names of ingress rules.
-	ownPorts   []policy.NamedPort
 	byGroup    bitmaps[string]
 	bySelector bitmaps[string]
 	selectors  map[string]*policy.PodSelector
-	// byPortName is for egress rules, whose names each peer resolves.
-	byPortName bitmaps[PortName]
+	// byPortName is for egress rules, whose names each peer resolves, and byOwnPort
+	// for ingress rules, whose names each layer resolves.
+	byPortName, byOwnPort bitmaps[PortName]
 	// denies lists the rules that deny.
 	denies []int
 }
 
-func newSet(id SetID, lists []policy.RuleList, dir policy.Direction, ownPorts []policy.NamedPort) *Set {
+func newSet(id SetID, lists []policy.RuleList, dir policy.Direction) *Set {
 	s := &Set{
-		ID: id, Dir: dir, ownPorts: ownPorts, selectors: map[string]*policy.PodSelector{},
-		byGroup: bitmaps[string]{}, bySelector: bitmaps[string]{}, byPortName: bitmaps[PortName]{},
+		ID: id, Dir: dir, selectors: map[string]*policy.PodSelector{},
+		byGroup: bitmaps[string]{}, bySelector: bitmaps[string]{}, byPortName: bitmaps[PortName]{}, byOwnPort: bitmaps[PortName]{},
 	}
 	for _, list := range lists {
 		for _, rule := range list.Rules {
@@ -62,9 +61,13 @@ func (s *Set) index(rule policy.Rule, i int) {
 			s.selectors[key] = peer.Selector
 		}
 	}
+	named := s.byOwnPort
+	if s.Dir == policy.Egress {
+		named = s.byPortName
+	}
 	for _, port := range rule.Ports {
-		if port.Name != "" && s.Dir == policy.Egress {
-			s.byPortName.add(PortName{port.Name, port.Protocol}, i)
+		if port.Name != "" {
+			named.add(PortName{port.Name, port.Protocol}, i)
 		}
 	}
 }
@@ -142,12 +145,6 @@ func (s *Set) Ports() iter.Seq2[bpf.PortKey, bpf.RuleBitmap] {
 			}
 			if port.Name == "" {
 				t.addRange(proto|uint32(port.From), proto|to, i)
-				continue
-			}
-			for _, own := range s.ownPorts {
-				if own.Name == port.Name && own.Protocol == port.Protocol {
-					t.addRange(proto|uint32(own.Port), proto|uint32(own.Port), i)
-				}
 			}
 		}
 	}
@@ -166,26 +163,32 @@ func entries[K bpf.PeerKey | bpf.PortKey](t trie, key func(prefix) K) iter.Seq2[
 	}
 }
 
-// Match returns the set's entries of policy_class_map for a class.
-func (s *Set) Match(class *Class) map[bpf.ClassKey]bpf.RuleBitmap {
-	matches := map[bpf.ClassKey]bpf.RuleBitmap{}
-	add := func(key bpf.ClassKey, rules *bitmap) {
-		if rules == nil {
-			return
-		}
-		key.Set, key.ClassId = uint64(s.ID), uint64(class.ID)
-		sum := bitmap(matches[key].Rules)
-		sum.or(rules)
-		matches[key] = sum.value()
+// ClassEntries are entries of policy_class_map.
+type ClassEntries map[bpf.ClassKey]bpf.RuleBitmap
+
+// add joins rules, which may be nil, to a set's entry for a class and a port. The
+// zero port stands for the class as a peer.
+func (e ClassEntries) add(set SetID, class ClassID, port policy.NamedPort, rules *bitmap) {
+	if rules == nil {
+		return
 	}
+	key := bpf.ClassKey{Set: uint64(set), ClassId: uint64(class), Proto: uint8(port.Protocol), Port: bpf.SwapPort(port.Port)}
+	sum := bitmap(e[key].Rules)
+	sum.or(rules)
+	e[key] = sum.value()
+}
+
+// Match returns the set's entries for a class.
+func (s *Set) Match(class *Class) ClassEntries {
+	matches := ClassEntries{}
 	for _, group := range class.groups {
-		add(bpf.ClassKey{}, s.byGroup[group])
+		matches.add(s.ID, class.ID, policy.NamedPort{}, s.byGroup[group])
 	}
 	for _, selector := range class.selectors {
-		add(bpf.ClassKey{}, s.bySelector[selector])
+		matches.add(s.ID, class.ID, policy.NamedPort{}, s.bySelector[selector])
 	}
 	for _, port := range class.ports {
-		add(bpf.ClassKey{Proto: uint8(port.Protocol), Port: bpf.SwapPort(port.Port)}, s.byPortName[PortName{port.Name, port.Protocol}])
+		matches.add(s.ID, class.ID, port, s.byPortName[PortName{port.Name, port.Protocol}])
 	}
 	return matches
 }

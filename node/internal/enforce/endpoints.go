@@ -45,6 +45,9 @@ func (s *round) writeEndpoints() {
 // writeEndpoint hooks a new Pod at once, and leaves an earlier agent's Pod to swapHooks.
 func (s *round) writeEndpoint(ep *Endpoint, hooked bool) error {
 	ifindex := uint32(ep.Link.Index)
+	if !s.endpoints.fits(ifindex) {
+		return errors.New("not enforced: " + s.cfg.noRoom(s.endpoints.name, "the Pod"))
+	}
 	value := s.endpointValue(ep)
 	old, existed := s.endpoints.entries[ifindex]
 	if existed && old.PodId == value.PodId && old.VpcId == value.VpcId && old.Addr == value.Addr {

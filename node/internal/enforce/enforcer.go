@@ -31,6 +31,8 @@ type Config struct {
 	Epochs   *epoch.Log
 	Names    *names.Directory
 	Log      *slog.Logger
+	// MapEntries has maps count as smaller than they are, by name. It is for tests.
+	MapEntries map[string]int
 }
 
 // Options are the fields of node.Config that shape enforcement, and mean the same.
@@ -111,20 +113,19 @@ func New(cfg Config) (*Enforcer, error) {
 		nodes:      newNodeIndex(),
 		allStale:   true,
 		mustBump:   true,
-		rules:      newRuleStore(cfg.Datapath),
+		rules:      newRuleStore(cfg),
 		classSizes: map[compile.ClassID]int{},
-		services:   newServiceStore(cfg.Datapath, cfg.Names),
+		services:   newServiceStore(cfg),
 	}
-	maps := cfg.Datapath.Maps
 	if err := errors.Join(
 		e.services.adopt(),
-		e.config.adopt(maps, "config_map"),
-		e.endpoints.adopt(maps, "ifindex_subnet"),
-		e.lanes.adopt(maps, "lane_map"),
-		e.members.adopt(maps, "sg_membership_map"),
-		e.routes.adopt(maps, "route_map"),
-		e.subnets.adopt(maps, "subnet_map"),
-		e.nodeAddrs.adopt(maps, "node_addr_map"),
+		e.config.adopt(cfg, "config_map"),
+		e.endpoints.adopt(cfg, "ifindex_subnet"),
+		e.lanes.adopt(cfg, "lane_map"),
+		e.members.adopt(cfg, "sg_membership_map"),
+		e.routes.adopt(cfg, "route_map"),
+		e.subnets.adopt(cfg, "subnet_map"),
+		e.nodeAddrs.adopt(cfg, "node_addr_map"),
 	); err != nil {
 		return nil, err
 	}

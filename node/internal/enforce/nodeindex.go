@@ -57,7 +57,7 @@ func (s *round) writeNodeAddrs() {
 		for addr := range s.nodes.claims {
 			stale[addr] = true
 		}
-		for key := range s.nodeAddrs.entries {
+		for key := range s.nodeAddrs.keys() {
 			stale[bpf.ToAddr(key)] = true
 		}
 	}
@@ -68,10 +68,26 @@ func (s *round) writeNodeAddrs() {
 		}
 		var err error
 		if s.nodes.claims[addr] > 0 {
-			_, err = s.nodeAddrs.put(key, own)
+			if own != 0 && !s.nodeAddrs.fits(key) {
+				s.retryOn(s.displaceNodeAddr())
+			}
+			err = s.nodeAddrs.offer(key, own)
 		} else {
 			err = s.nodeAddrs.remove(key)
 		}
 		s.retryOn(err)
 	}
+}
+
+// displaceNodeAddr has another node's address wait, to make room for one of this
+// node, on which all of its Pods depend.
+func (s *round) displaceNodeAddr() error {
+	for key, own := range s.nodeAddrs.entries {
+		if own == 0 {
+			err := s.nodeAddrs.remove(key)
+			s.nodeAddrs.waiting[key] = own
+			return err
+		}
+	}
+	return nil
 }

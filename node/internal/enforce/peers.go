@@ -3,7 +3,6 @@
 package enforce
 
 import (
-	"errors"
 	"fmt"
 	"iter"
 
@@ -29,8 +28,8 @@ func (s *round) retryOn(err error) {
 	s.retry = s.retry || err != nil
 }
 
-// writeMembers tells the kernel who has each address that changed.
-func (s *round) writeMembers() {
+// classify finds the class of each address that changed, ahead of writeMembers.
+func (s *round) classify() {
 	for _, pod := range s.rules.classifier.TakeAffected(s.model, s.labels) {
 		s.markStale(pod)
 	}
@@ -38,10 +37,10 @@ func (s *round) writeMembers() {
 		for _, pod := range s.model.Pods {
 			s.markStale(pod)
 		}
-		for key := range s.members.entries {
+		for key := range s.members.keys() {
 			s.staleAddrs[key] = true
 		}
-		for key := range s.routes.entries {
+		for key := range s.routes.keys() {
 			s.staleAddrs[key] = true
 		}
 	}
@@ -57,13 +56,45 @@ func (s *round) writeMembers() {
 		inherited, err = s.rules.readInherited()
 		s.check(err)
 	}
+	s.classes, s.classGrowth = map[bpf.VpcAddr]compile.ClassID{}, map[compile.ClassID]int{}
+	for key, pod := range s.stalePods() {
+		old, _ := s.members.wanted(key)
+		s.classGrowth[compile.ClassID(old.ClassId)]--
+		if pod == nil {
+			continue
+		}
+		class := s.rules.classifier.ClassOf(s.model, pod.Identity())
+		if inherited != nil && old.PodId == compile.PodID(pod) {
+			next, err := s.rules.transitionalClass(inherited, compile.ClassID(old.ClassId), class)
+			if s.retryOn(err); next != class {
+				class, s.transitional = next, append(s.transitional, key)
+			}
+		}
+		if class != nil {
+			s.rules.learnClass(class)
+			s.classes[key] = class.ID
+			s.classGrowth[class.ID]++
+		}
+	}
+}
+
+// hasMembers reports whether a class is in use, and willHaveMembers whether it is
+// after writeMembers.
+func (s *round) hasMembers(id compile.ClassID) bool { return s.classSizes[id] > 0 }
+
+func (s *round) willHaveMembers(id compile.ClassID) bool {
+	return s.classSizes[id]+s.classGrowth[id] > 0
+}
+
+// writeMembers tells the kernel who has each address that changed.
+func (s *round) writeMembers() {
 	hosted := map[uint32]bool{}
 	for _, ep := range s.next.Endpoints {
 		hosted[s.endpointValue(ep).VpcId] = true
 	}
 	for key, pod := range s.stalePods() {
 		old, oldName := s.members.entries[key], s.cfg.Names.PodAt(key.VpcId, bpf.ToAddr(key.Addr))
-		s.retryOn(s.writeMember(key, pod, inherited))
+		s.retryOn(s.writeMember(key, pod))
 		// Only the Pods of a Vpc ever look up its members.
 		if hosted[key.VpcId] {
 			// The ids of two Pods may be equal, so the names are compared too.
@@ -117,34 +148,18 @@ func (s *round) stalePods() iter.Seq2[bpf.VpcAddr, *policy.Pod] {
 	}
 }
 
-func (s *round) writeMember(key bpf.VpcAddr, pod *policy.Pod, inherited inheritedMatches) error {
+func (s *round) writeMember(key bpf.VpcAddr, pod *policy.Pod) error {
 	s.cfg.Names.SetPod(key, pod, s.now)
 	s.countMember(key, -1)
 	defer s.countMember(key, +1)
 	if pod == nil {
 		return s.members.remove(key)
 	}
-
-	member := bpf.Member{PodId: compile.PodID(pod)}
-	var classErr error
-	class := s.rules.classifier.ClassOf(s.model, pod.Identity())
-	if old := s.members.entries[key]; old.PodId == member.PodId {
-		plain := class
-		if class, classErr = s.rules.transitionalClass(inherited, compile.ClassID(old.ClassId), plain); class != plain {
-			s.transitional = append(s.transitional, key)
-		}
-	}
-	if class != nil {
-		// A missing entry fails closed, since the compiler refuses a rule that denies by class.
-		classErr = errors.Join(classErr, s.rules.addClass(class))
-		member.ClassId = uint64(class.ID)
-	}
-	_, err := s.members.put(key, member)
-	return errors.Join(classErr, err)
+	return s.members.offer(key, bpf.Member{PodId: compile.PodID(pod), ClassId: uint64(s.classes[key])})
 }
 
 func (s *round) countMember(key bpf.VpcAddr, delta int) {
-	member, ok := s.members.entries[key]
+	member, ok := s.members.wanted(key)
 	if !ok {
 		return
 	}
@@ -169,8 +184,7 @@ func (s *round) writeRoute(key bpf.VpcAddr, pod *policy.Pod) error {
 	if route == (bpf.Route{}) {
 		return s.routes.remove(key)
 	}
-	_, err := s.routes.put(key, route)
-	return err
+	return s.routes.offer(key, route)
 }
 
 // inheritedMatches holds, by class, the entries of policy_class_map that the previous
@@ -181,7 +195,7 @@ func (s *round) writeRoute(key bpf.VpcAddr, pod *policy.Pod) error {
 // classes, and deny in between what both allow.
 type inheritedMatches map[compile.ClassID]map[bpf.ClassKey]bpf.RuleBitmap
 
-// readInherited reads those entries. Call it after the first writeRules.
+// readInherited reads those entries. Call it once the first sets are known.
 func (r *ruleStore) readInherited() (inheritedMatches, error) {
 	found := inheritedMatches{}
 	err := bpfmap.Each(r.dp.PolicyClassMap, func(key *bpf.ClassKey, rules *bpf.RuleBitmap) {

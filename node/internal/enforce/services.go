@@ -5,56 +5,121 @@ package enforce
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"time"
 
 	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/internal/maptable/bpfmap"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/node/internal/compile"
-	"github.com/juneau-top/juneau-top/node/internal/names"
 )
+
+const backendMap = "backend_map"
 
 // serviceStore keeps service_map and backend_map. A list of backends is
 // immutable: a port is switched to a new one with one write.
 type serviceStore struct {
+	cfg   Config
 	dp    *bpf.Datapath
-	names *names.Directory
 	ports table[bpf.ServiceKey, bpf.Service]
 	// keys indexes ports by address.
 	keys  map[netip.Addr][]bpf.ServiceKey
 	stale map[netip.Addr]bool
-	// retired holds the lists that no port uses any more.
-	retired map[uint64]*held[bpf.Service]
+	// retired holds the length of each list that no port uses any more.
+	retired map[uint64]*held[int]
+	// stored counts the entries of backend_map, retired ones included.
+	stored int
+
+	// charges says what each port takes, and from whose namespace.
+	charges             map[bpf.ServiceKey]charge
+	portUse, backendUse quota
+	// noPort and noBackends hold, by address, the Services that did not fit each
+	// map. freed is set when room was freed since they were tried.
+	noPort, noBackends map[netip.Addr][]policy.Ref
+	freed              bool
 }
 
-func newServiceStore(dp *bpf.Datapath, names *names.Directory) *serviceStore {
-	return &serviceStore{
-		dp: dp, names: names,
-		keys: map[netip.Addr][]bpf.ServiceKey{}, stale: map[netip.Addr]bool{}, retired: map[uint64]*held[bpf.Service]{},
+type charge struct {
+	namespace string
+	backends  int
+}
+
+// quota counts the entries in use of a map, by namespace.
+type quota struct {
+	limit, total int
+	namespaces   map[string]int
+}
+
+// allows reports whether a namespace may have more entries. The last eighth of the
+// limit is for those that have little, so that no namespace starves the others.
+func (q *quota) allows(namespace string, more int) bool {
+	limit := q.limit
+	if q.namespaces[namespace]+more > q.limit/64 {
+		limit -= q.limit / 8
+	}
+	return more <= 0 || q.total+more <= limit
+}
+
+func (q *quota) add(namespace string, n int) {
+	q.total += n
+	if q.namespaces[namespace] += n; q.namespaces[namespace] == 0 {
+		delete(q.namespaces, namespace)
 	}
 }
+
+func newServiceStore(cfg Config) *serviceStore {
+	s := &serviceStore{
+		cfg: cfg, dp: cfg.Datapath,
+		keys: map[netip.Addr][]bpf.ServiceKey{}, stale: map[netip.Addr]bool{}, retired: map[uint64]*held[int]{},
+		charges: map[bpf.ServiceKey]charge{}, noPort: map[netip.Addr][]policy.Ref{}, noBackends: map[netip.Addr][]policy.Ref{},
+	}
+	s.portUse = quota{limit: cfg.capacity("service_map"), namespaces: map[string]int{}}
+	s.backendUse = quota{limit: cfg.capacity(backendMap) - s.longestList(), namespaces: map[string]int{}}
+	return s
+}
+
+// longestList bounds one list. That much of backend_map stays free, so that any list
+// can be written beside the one that it replaces.
+func (s *serviceStore) longestList() int { return s.cfg.capacity(backendMap) / 8 }
 
 // adopt also retires the lists that an earlier agent had not deleted yet.
 func (s *serviceStore) adopt() error {
-	if err := s.ports.adopt(s.dp.Maps, "service_map"); err != nil {
+	lengths := map[uint64]int{}
+	if err := errors.Join(s.ports.adopt(s.cfg, "service_map"), bpfmap.Each(s.dp.BackendMap, func(key *bpf.BackendKey, _ *bpf.Backend) {
+		lengths[key.List] = max(lengths[key.List], int(key.Index)+1)
+	})); err != nil {
 		return err
 	}
-	inUse := map[uint64]bool{}
+	for id, length := range lengths {
+		s.stored += length
+		s.retired[id] = &held[int]{item: length}
+	}
 	for key, port := range s.ports.entries {
 		addr := bpf.ToAddr(key.Addr)
-		s.keys[addr], s.stale[addr], inUse[port.List] = append(s.keys[addr], key), true, true
+		s.keys[addr], s.stale[addr] = append(s.keys[addr], key), true
+		s.charge(key, charge{backends: lengths[port.List]})
+		delete(s.retired, port.List)
 	}
-	return prune(s.dp.BackendMap, func(key bpf.BackendKey) bool {
-		if !inUse[key.List] {
-			if s.retired[key.List] == nil {
-				s.retired[key.List] = &held[bpf.Service]{item: bpf.Service{List: key.List}}
-			}
-			list := &s.retired[key.List].item
-			list.Backends = max(list.Backends, key.Index+1)
-		}
-		return true
-	})
+	return nil
+}
+
+// charge records what a port takes from now on.
+func (s *serviceStore) charge(key bpf.ServiceKey, c charge) {
+	s.freed = s.freed || c.backends < s.charges[key].backends
+	s.refund(key)
+	s.charges[key] = c
+	s.portUse.add(c.namespace, 1)
+	s.backendUse.add(c.namespace, c.backends)
+}
+
+func (s *serviceStore) refund(key bpf.ServiceKey) {
+	if c, ok := s.charges[key]; ok {
+		delete(s.charges, key)
+		s.portUse.add(c.namespace, -1)
+		s.backendUse.add(c.namespace, -c.backends)
+	}
 }
 
 func (s *serviceStore) markStale(service *policy.Service) {
@@ -66,22 +131,39 @@ func (s *serviceStore) markStale(service *policy.Service) {
 }
 
 func (s *round) writeServices() {
+	store := s.services
 	// A Go map never shrinks, and the first round has every Service in this one.
-	stale := s.services.stale
-	s.services.stale = map[netip.Addr]bool{}
-	for addr := range stale {
+	stale := store.stale
+	store.stale = map[netip.Addr]bool{}
+	s.writeServicesAt(slices.Collect(maps.Keys(stale)))
+	if store.freed {
+		store.freed = false
+		s.writeServicesAt(slices.AppendSeq(slices.Collect(maps.Keys(store.noPort)), maps.Keys(store.noBackends)))
+	}
+	s.check(store.collect(s.now, false))
+	s.failAll(slices.Concat(slices.Collect(maps.Values(store.noPort))...), s.cfg.noRoom(store.ports.name, "a port, so it does not know that as a Service's"))
+	s.failAll(slices.Concat(slices.Collect(maps.Values(store.noBackends))...), store.backendsFault())
+}
+
+func (s *round) writeServicesAt(addrs []netip.Addr) {
+	for _, addr := range addrs {
 		changed, err := s.services.write(s.model, addr)
 		s.mustBump = s.mustBump || changed && (s.cfg.GuardClusterIPs || s.next.isolates(policy.Egress))
 		if s.check(err); err != nil {
 			s.services.stale[addr] = true
 		}
 	}
-	s.check(s.services.collect(s.now))
+}
+
+func (s *serviceStore) backendsFault() string {
+	return s.cfg.noRoom(backendMap, "the Service's backends")
 }
 
 // write brings the ports of one address up to date, and reports whether an open
 // flow may have lost its admission.
 func (s *serviceStore) write(m *policy.Model, addr netip.Addr) (changed bool, err error) {
+	delete(s.noPort, addr)
+	delete(s.noBackends, addr)
 	// The flow with no protocol and no port finds a ClusterIP as such.
 	flows := []policy.Query{{Peer: addr}}
 	for _, service := range m.ServicesAt(addr) {
@@ -93,7 +175,7 @@ func (s *serviceStore) write(m *policy.Model, addr netip.Addr) (changed bool, er
 	for _, flow := range flows {
 		if target, ok := m.Target(flow); ok {
 			key := bpf.ServiceKey{Addr: bpf.FromAddr(addr), Proto: uint8(flow.Protocol), Port: bpf.SwapPort(flow.Port)}
-			wrote, putErr := s.put(key, compile.ListID(flow, target), target)
+			wrote, putErr := s.put(key, flow, target)
 			keys, changed, err = append(keys, key), changed || wrote, errors.Join(err, putErr)
 		}
 	}
@@ -103,7 +185,9 @@ func (s *serviceStore) write(m *policy.Model, addr netip.Addr) (changed bool, er
 				keys, err = append(keys, key), errors.Join(err, removeErr)
 				continue
 			}
-			s.retired[old.List], changed = &held[bpf.Service]{item: old}, true
+			s.retired[old.List] = &held[int]{item: s.charges[key].backends}
+			s.refund(key)
+			s.freed, changed = true, true
 		}
 	}
 	if s.keys[addr] = keys; len(keys) == 0 {
@@ -112,31 +196,61 @@ func (s *serviceStore) write(m *policy.Model, addr netip.Addr) (changed bool, er
 	return changed, err
 }
 
-func (s *serviceStore) put(key bpf.ServiceKey, id compile.SetID, target policy.Target) (bool, error) {
-	value := bpf.Service{List: uint64(id), Backends: uint32(len(target.Backends)), Declared: flag(target.Declared)}
-	s.names.SetService(id, target.Service.Ref().String())
+// put writes one port. If its backends do not fit, it gets a list that is missing,
+// which NetworkPolicy denies: the old list might admit what the new one would not.
+func (s *serviceStore) put(key bpf.ServiceKey, flow policy.Query, target policy.Target) (bool, error) {
+	service, had := target.Service.Ref(), s.charges[key].backends
 	old, existed := s.ports.entries[key]
-	if old == value {
+	if !existed && !s.portUse.allows(service.Namespace, 1) {
+		s.noPort[flow.Peer] = append(s.noPort[flow.Peer], service)
 		return false, nil
 	}
-	// Until the port uses the list, so that a failure leaves nothing behind.
-	s.retired[value.List] = &held[bpf.Service]{item: value}
-	for i, backend := range target.Backends {
-		entry := backendValue(backend)
-		if err := s.dp.BackendMap.Put(&bpf.BackendKey{List: value.List, Index: uint32(i)}, &entry); err != nil {
-			return false, fmt.Errorf("write the backends of %s: %w", target.Service.Ref(), err)
+	value := bpf.Service{List: uint64(compile.ListID(flow, target)), Backends: uint32(len(target.Backends)), Declared: flag(target.Declared)}
+	var fault string
+	if n := len(target.Backends); n > max(had, s.longestList()) || !s.backendUse.allows(service.Namespace, n-had) {
+		s.noBackends[flow.Peer] = append(s.noBackends[flow.Peer], service)
+		target.Backends, fault = nil, s.backendsFault()
+		value.List, value.Backends = ^uint64(compile.ListID(flow, target)), 1
+	}
+	if old != value {
+		if err := s.writeList(value.List, target.Backends); err != nil {
+			return false, fmt.Errorf("write the backends of %s: %w", service, err)
 		}
 	}
-	if _, err := s.ports.put(key, value); err != nil {
+	s.cfg.Names.SetService(compile.SetID(value.List), service.String(), fault)
+	changed, err := s.ports.put(key, value)
+	if err != nil {
 		return false, err
 	}
 	delete(s.retired, value.List)
-	if !existed {
-		return true, nil
+	s.charge(key, charge{service.Namespace, len(target.Backends)})
+	if !existed || !changed {
+		return changed, nil
 	}
-	s.retired[old.List] = &held[bpf.Service]{item: old}
+	s.retired[old.List] = &held[int]{item: had}
 	// An open flow stands while any backend is allowed, so one more cannot revoke it.
 	return old.Declared != value.Declared || !s.keepsAll(old, target.Backends), nil
+}
+
+// writeList writes a list as a retired one, so that a failure leaves nothing behind.
+func (s *serviceStore) writeList(id uint64, backends []netip.AddrPort) error {
+	if s.stored+len(backends) > s.cfg.capacity(backendMap) {
+		time.Sleep(shortGrace)
+		if err := s.collect(time.Now(), true); err != nil {
+			return err
+		}
+	}
+	if old := s.retired[id]; old != nil {
+		s.stored -= old.item
+	}
+	s.stored += len(backends)
+	s.retired[id] = &held[int]{item: len(backends)}
+	for i, backend := range backends {
+		if err := s.dp.BackendMap.Put(&bpf.BackendKey{List: id, Index: uint32(i)}, new(backendValue(backend))); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // keepsAll reports whether every backend of an old list is among backends.
@@ -161,16 +275,18 @@ func backendValue(backend netip.AddrPort) bpf.Backend {
 	return bpf.Backend{Addr: bpf.FromAddr(backend.Addr()), Port: bpf.SwapPort(backend.Port())}
 }
 
-func (s *serviceStore) collect(now time.Time) error {
+// collect deletes the retired lists whose grace is over, or with haste all of them.
+func (s *serviceStore) collect(now time.Time, haste bool) error {
 	var errs []error
 	for id, list := range s.retired {
-		if !list.expired(false, now) {
+		if !list.expired(false, now) && !haste {
 			continue
 		}
-		for i := range list.item.Backends {
+		for i := range uint32(list.item) {
 			errs = append(errs, remove(s.dp.BackendMap, bpf.BackendKey{List: id, Index: i}))
 		}
-		s.names.SetService(compile.SetID(id), "")
+		s.stored -= list.item
+		s.cfg.Names.SetService(compile.SetID(id), "", "")
 		delete(s.retired, id)
 	}
 	return errors.Join(errs...)

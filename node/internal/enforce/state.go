@@ -35,6 +35,8 @@ type State struct {
 	Problems []Problem
 	// Entries counts what the agent has written, by map name.
 	Entries map[string]int
+	// Limits holds what may be in use of the maps that keep room for a change.
+	Limits map[string]int
 	// Attachments counts the interfaces that run each hook.
 	Attachments map[bpf.Hook]uint32
 
@@ -150,16 +152,18 @@ func (s *round) publish() {
 		}
 	}
 
-	rules := 0
-	for _, set := range s.rules.sets {
-		rules += len(set.item.Rules)
-	}
 	next.Entries = map[string]int{
 		s.endpoints.name:      len(s.endpoints.entries),
 		s.members.name:        len(s.members.entries),
 		s.routes.name:         len(s.routes.entries),
+		s.subnets.name:        len(s.subnets.entries),
+		s.nodeAddrs.name:      len(s.nodeAddrs.entries),
 		s.services.ports.name: len(s.services.ports.entries),
-		"policy_rule_map":     rules,
+		backendMap:            s.services.stored,
+	}
+	next.Limits = map[string]int{backendMap: s.services.backendUse.limit}
+	for m := range ruleMapCount {
+		next.Entries[m.String()], next.Limits[m.String()] = s.rules.used[m], s.rules.limit()[m]
 	}
 	next.live, next.lastID = map[uint32]bool{}, s.config.entries[0].LastEndpoint
 	for _, value := range s.endpoints.entries {

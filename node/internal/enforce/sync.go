@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/node/internal/attach"
 	"github.com/juneau-top/juneau-top/node/internal/compile"
@@ -54,11 +55,12 @@ func (e *Enforcer) Sync(links []veth.Link) {
 	s.writeEndpoints()
 	s.leaveAudit()
 	s.writeRoutes()
+	s.writeWaiting()
 	s.swapHooks()
 	s.check(e.departures.Flush(e.cfg.Datapath))
 	s.bump()
 	s.finishUpgrade()
-	s.check(e.rules.collect(s.now, s.layers, e.classSizes))
+	s.check(e.rules.collect(s.now, inUse{s.layers, s.asked, s.hasMembers}, false))
 	e.cfg.Names.Forget(s.now)
 	s.publish()
 }
@@ -70,8 +72,14 @@ type round struct {
 	now  time.Time
 	next *State
 	// layers holds the layers of next's endpoints, and points their hooks.
-	layers map[compile.SetID]bool
+	layers map[compile.SetID]*compile.Layer
 	points map[attach.Point]bool
+	// asked holds the sets that the endpoints ask for, whether they fit or not.
+	asked map[compile.SetID]bool
+	// classes holds the class of each stale address, and classGrowth how many
+	// members each class gains by that.
+	classes     map[bpf.VpcAddr]compile.ClassID
+	classGrowth map[compile.ClassID]int
 	// reclassed holds the addresses whose change of owner or class matters to a rule.
 	reclassed map[netip.Addr]bool
 	// retry is set when an address could not be written.
@@ -95,40 +103,6 @@ func (s *round) fail(object policy.Ref, err error) {
 // warn records an effect that may surprise.
 func (s *round) warn(object policy.Ref, format string, args ...any) {
 	s.next.Problems = append(s.next.Problems, Problem{Object: object, Message: fmt.Sprintf(format, args...), Warning: true})
-}
-
-func (s *round) writeRules() {
-	s.layers = map[compile.SetID]bool{}
-	for _, ep := range s.next.Endpoints {
-		if ep.Pod != nil && ep.Pod.HasIPv6() && (ep.Stances[0].PolicedBy != nil || ep.Stances[1].PolicedBy != nil) {
-			s.warn(ep.Name.Ref(), "its IPv6 is dropped where it is policed, since policy is for IPv4 only")
-		}
-		for _, dir := range policy.Directions() {
-			for _, err := range s.writeStance(ep.Stances[dir]) {
-				s.fail(ep.Name.Ref(), fmt.Errorf("%s denies everything: %w", dir, err))
-			}
-			for _, err := range s.writeStance(ep.Audits[dir]) {
-				s.warn(ep.Name.Ref(), "%s would deny everything without audit: %v", dir, err)
-			}
-		}
-	}
-}
-
-// writeStance writes the layers of one direction, and returns why any of them fails closed.
-func (s *round) writeStance(stance compile.Stance) (faults []error) {
-	if stance.PolicedBy != nil {
-		s.cfg.Names.NoteLayer(stance.PolicedBy, s.now)
-	}
-	for _, layer := range stance.Layers {
-		s.cfg.Names.NoteLayer(layer, s.now)
-		s.layers[layer.ID] = true
-		if err := s.rules.addLayer(layer); layer.Fault != "" {
-			faults = append(faults, errors.New(layer.Fault))
-		} else if err != nil {
-			faults = append(faults, err)
-		}
-	}
-	return faults
 }
 
 // swapHooks replaces an earlier agent's programs, now that every map that the new
@@ -180,21 +154,21 @@ func (s *round) bump() {
 
 // relevantEdits leaves out the edits that cannot have changed a verdict on this node.
 func (s *round) relevantEdits() []epoch.Edit {
-	inUse := map[policy.Ref]bool{}
+	owners := map[policy.Ref]bool{}
 	for _, state := range []*State{s.State(), s.next} {
 		for layer := range state.Layers() {
 			for _, ref := range layer.Owners {
-				inUse[ref] = true
+				owners[ref] = true
 			}
 		}
 	}
 	return slices.DeleteFunc(s.edits, func(edit epoch.Edit) bool {
 		switch edit.Ref.Kind {
 		case policy.KindNetworkACL, policy.KindNetworkPolicy:
-			return !inUse[edit.Ref]
+			return !owners[edit.Ref]
 		case policy.KindSecurityGroup:
 			// A group that comes or goes also changes the rules that refer to it.
-			return !inUse[edit.Ref] && edit.Before != nil && edit.After != nil
+			return !owners[edit.Ref] && edit.Before != nil && edit.After != nil
 		case policy.KindNode:
 			return edit.Ref.Name != s.cfg.Node
 		case policy.KindPod:

@@ -5,6 +5,9 @@ package enforce
 import (
 	"errors"
 	"fmt"
+	"iter"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/cilium/ebpf"
@@ -22,11 +25,14 @@ type table[K, V comparable] struct {
 	name    string
 	m       *ebpf.Map
 	entries map[K]V
+	// waiting holds what was offered while the map had capacity entries.
+	waiting  map[K]V
+	capacity int
 }
 
 // adopt reads what an earlier agent left in a map.
-func (t *table[K, V]) adopt(maps map[string]*ebpf.Map, name string) error {
-	t.name, t.m, t.entries = name, maps[name], map[K]V{}
+func (t *table[K, V]) adopt(cfg Config, name string) error {
+	*t = table[K, V]{name: name, m: cfg.Datapath.Maps[name], entries: map[K]V{}, waiting: map[K]V{}, capacity: cfg.capacity(name)}
 	if err := bpfmap.Each(t.m, func(key *K, value *V) { t.entries[*key] = *value }); err != nil {
 		return fmt.Errorf("read %s: %w", name, err)
 	}
@@ -45,8 +51,60 @@ func (t *table[K, V]) put(key K, value V) (bool, error) {
 	return true, nil
 }
 
+// fits reports whether the map has a key, or room for it.
+func (t *table[K, V]) fits(key K) bool {
+	_, ok := t.entries[key]
+	return ok || len(t.entries) < t.capacity
+}
+
+// offer writes an entry, or keeps it for fill if the map is full.
+func (t *table[K, V]) offer(key K, value V) error {
+	if !t.fits(key) {
+		t.waiting[key] = value
+		return nil
+	}
+	_, err := t.put(key, value)
+	if err == nil {
+		delete(t.waiting, key)
+	}
+	return err
+}
+
+// fill writes the waiting entries for which there is room by now.
+func (t *table[K, V]) fill() error {
+	for key, value := range t.waiting {
+		if !t.fits(key) {
+			break
+		}
+		if err := t.offer(key, value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *table[K, V]) waits(key K) bool {
+	_, ok := t.waiting[key]
+	return ok
+}
+
+// wanted returns an entry, written or waiting.
+func (t *table[K, V]) wanted(key K) (V, bool) {
+	value, ok := t.waiting[key]
+	if !ok {
+		value, ok = t.entries[key]
+	}
+	return value, ok
+}
+
+// keys yields those of the written and the waiting entries.
+func (t *table[K, V]) keys() iter.Seq[K] {
+	return slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(t.entries)), maps.Keys(t.waiting)))
+}
+
 // remove deletes an entry that may be absent.
 func (t *table[K, V]) remove(key K) error {
+	delete(t.waiting, key)
 	if _, ok := t.entries[key]; !ok {
 		return nil
 	}
@@ -60,14 +118,13 @@ func (t *table[K, V]) remove(key K) error {
 // replace makes the map hold exactly the wanted entries.
 func (t *table[K, V]) replace(wanted map[K]V) error {
 	var errs []error
-	for key, value := range wanted {
-		_, err := t.put(key, value)
-		errs = append(errs, err)
-	}
-	for key := range t.entries {
+	for key := range t.keys() {
 		if _, ok := wanted[key]; !ok {
 			errs = append(errs, t.remove(key))
 		}
+	}
+	for key, value := range wanted {
+		errs = append(errs, t.offer(key, value))
 	}
 	return errors.Join(errs...)
 }

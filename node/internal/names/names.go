@@ -30,6 +30,9 @@ type attribution struct {
 	rules []pipeline.Decision
 }
 
+// backendList is the Service of a list of backends, and why the list is missing, if it is.
+type backendList struct{ service, fault string }
+
 // Directory implements pipeline.Names and mapview.Names. It is safe for
 // concurrent use.
 type Directory struct {
@@ -41,7 +44,7 @@ type Directory struct {
 	departed  map[bpf.VpcAddr]noted[policy.PodName]
 	endpoints map[uint32]noted[policy.PodName]
 	sets      map[compile.SetID]noted[*attribution]
-	services  map[compile.SetID]string
+	services  map[compile.SetID]backendList
 	// swept is when Forget last looked.
 	swept time.Time
 }
@@ -54,7 +57,7 @@ func New(epoch func() uint32) *Directory {
 		departed:  map[bpf.VpcAddr]noted[policy.PodName]{},
 		endpoints: map[uint32]noted[policy.PodName]{},
 		sets:      map[compile.SetID]noted[*attribution]{},
-		services:  map[compile.SetID]string{},
+		services:  map[compile.SetID]backendList{},
 	}
 }
 
@@ -80,14 +83,15 @@ func (d *Directory) SetPod(key bpf.VpcAddr, pod *policy.Pod, now time.Time) {
 	}
 }
 
-// SetService names a list of backends, or forgets it if service is empty.
-func (d *Directory) SetService(list compile.SetID, service string) {
+// SetService names a list of backends, or forgets it if service is empty. fault is
+// set for a list that did not fit.
+func (d *Directory) SetService(list compile.SetID, service, fault string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if service == "" {
 		delete(d.services, list)
 	} else {
-		d.services[list] = service
+		d.services[list] = backendList{service, fault}
 	}
 }
 
@@ -104,7 +108,9 @@ func (d *Directory) NoteLayer(layer *compile.Layer, now time.Time) {
 	defer d.mu.Unlock()
 	d.note(layer.ID, now, func() *attribution {
 		whole := pipeline.Decision{Policy: policy.JoinRefs(layer.Owners), Note: layer.Fault}
-		if layer.Fault != "" {
+		if layer.Unfit {
+			whole.Cause = nodev1.EventCause_EVENT_CAUSE_NO_ROOM
+		} else if layer.Fault != "" {
 			whole.Cause = nodev1.EventCause_EVENT_CAUSE_FAILS_CLOSED
 		}
 		return &attribution{whole: whole}
@@ -171,9 +177,13 @@ func (d *Directory) PodAt(vpcID uint32, addr netip.Addr) string {
 func (d *Directory) Rule(set uint64, index uint16) pipeline.Decision {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
-	switch a := d.sets[compile.SetID(set)].value; {
-	case d.services[compile.SetID(set)] != "":
-		return pipeline.Decision{Policy: d.services[compile.SetID(set)], Cause: nodev1.EventCause_EVENT_CAUSE_UNDECLARED_PORT}
+	switch a, list := d.sets[compile.SetID(set)].value, d.services[compile.SetID(set)]; {
+	case list.fault != "":
+		return pipeline.Decision{Policy: list.service, Note: list.fault, Cause: nodev1.EventCause_EVENT_CAUSE_NO_ROOM}
+	case list.service != "" && index != bpf.RuleNoBackends:
+		return pipeline.Decision{Policy: list.service, Cause: nodev1.EventCause_EVENT_CAUSE_UNDECLARED_PORT}
+	case list.service != "":
+		return pipeline.Decision{Policy: list.service, Note: string(policy.NoteNoBackends), Cause: nodev1.EventCause_EVENT_CAUSE_NO_BACKENDS}
 	case a == nil:
 		return pipeline.Decision{Note: "decided by rules that changed while the agent was away", Cause: nodev1.EventCause_EVENT_CAUSE_RULES_GONE}
 	case int(index) < len(a.rules):

@@ -14,7 +14,7 @@ func TestDecisionOutsideTheRulesHasItsCause(t *testing.T) {
 	d := New(nil)
 	d.NoteLayer(&compile.Layer{ID: sound}, time.Now())
 	d.NoteLayer(&compile.Layer{ID: faulty, Fault: "SecurityGroup db does not exist"}, time.Now())
-	d.SetService(service, "Service/shop/db")
+	d.SetService(service, "Service/shop/db", "")
 	for want, rule := range map[string]struct {
 		set   uint64
 		index uint16

@@ -35,6 +35,8 @@ const TunnelPort = 8479
 type Options struct {
 	ConntrackEntries uint32
 	Lifetimes        bpf.Lifetimes
+	// MapEntries is as in enforce.Config.
+	MapEntries map[string]int
 	// Enforce takes an EventRate of zero for no limit. The rig sets TunnelPort and AuditPodLabels.
 	Enforce enforce.Options
 	// Untraced leaves the hooks as they run in production: packets may take a
@@ -131,7 +133,7 @@ func (n *Node) start() (err error) {
 	opts.TunnelPort, opts.AuditPodLabels, opts.EventRate = TunnelPort, true, cmp.Or(opts.EventRate, math.MaxUint32)
 	n.names = names.New(n.Epochs.Current)
 	if n.Enforcer, err = enforce.New(enforce.Config{
-		Node: n.Name, Datapath: n.Datapath, Hooks: hooks, Epochs: n.Epochs, Names: n.names, Log: log, Options: opts,
+		Node: n.Name, Datapath: n.Datapath, Hooks: hooks, Epochs: n.Epochs, Names: n.names, Log: log, Options: opts, MapEntries: n.opts.MapEntries,
 	}); err != nil {
 		return err
 	}

@@ -13,6 +13,8 @@ import (
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/install/version"
+	"github.com/juneau-top/juneau-top/internal/maptable/bpfmap"
+	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/node/internal/counter"
 	"github.com/juneau-top/juneau-top/node/internal/enforce"
 	"github.com/juneau-top/juneau-top/node/internal/sweep"
@@ -109,11 +111,22 @@ func (s *Server) endpoints(state *enforce.State) ([]*nodev1.Endpoint, error) {
 			Pod: string(ep.Name), Id: ep.ID, Interface: ep.Link.Name, Address: ep.Pod.IPv4().AsSlice(),
 			EgressBytes: egress.Bytes, IngressBytes: ingress.Bytes,
 			Reasons: sum(egress.Steps, ingress.Steps), Drops: sum(egress.Drops, ingress.Drops), Audits: sum(egress.Audits, ingress.Audits),
-			Audited: audited, Bypassed: ep.Bypassed, NatLimit: new(natLimit(ep)),
+			Audited: audited, Bypassed: ep.Bypassed, NatLimit: new(natLimit(ep)), Unfit: unfitLayers(ep),
 		})
 	}
 	slices.SortStableFunc(list, func(a, b *nodev1.Endpoint) int { return cmp.Compare(a.GetPod(), b.GetPod()) })
 	return list, nil
+}
+
+func unfitLayers(ep *enforce.Endpoint) (unfit []*nodev1.UnfitLayer) {
+	for _, dir := range policy.Directions() {
+		for _, layer := range ep.Stances[dir].Layers {
+			if layer.Unfit {
+				unfit = append(unfit, &nodev1.UnfitLayer{Kind: layer.Kind.String(), Egress: dir == policy.Egress, Fault: layer.Fault})
+			}
+		}
+	}
+	return unfit
 }
 
 func sum(into, more map[uint32]uint64) map[uint32]uint64 {
@@ -152,9 +165,15 @@ func (s *Server) mapUse(state *enforce.State, conntrack sweep.Census) ([]*nodev1
 	}
 	entries := map[string]int{"policy_ct_map": int(conntrack.Entries), "ipv4_frag_map": fragments}
 	maps.Copy(entries, state.Entries)
+	// These have only an entry or two for each Pod.
+	for _, name := range []string{"counter_map", "policy_ct_use_map"} {
+		if entries[name], err = bpfmap.Count(s.Datapath.Maps[name]); err != nil {
+			return nil, fmt.Errorf("read %s: %w", name, err)
+		}
+	}
 	var list []*nodev1.MapUse
 	for _, name := range slices.Sorted(maps.Keys(entries)) {
-		list = append(list, &nodev1.MapUse{Name: name, Entries: uint32(entries[name]), MaxEntries: s.Datapath.Maps[name].MaxEntries()})
+		list = append(list, &nodev1.MapUse{Name: name, Entries: uint32(entries[name]), MaxEntries: cmp.Or(uint32(state.Limits[name]), s.Datapath.Maps[name].MaxEntries())})
 	}
 	return list, nil
 }

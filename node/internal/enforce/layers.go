@@ -1,0 +1,206 @@
+//go:build linux
+
+package enforce
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/node/internal/compile"
+)
+
+// writeRules writes the layers that the endpoints ask for. One that does not fit
+// is replaced by a layer that denies and says why, and nothing of it is written.
+func (s *round) writeRules() {
+	claims := s.claims()
+	s.asked = map[compile.SetID]bool{}
+	for _, c := range claims {
+		for _, set := range (*c.layer).Sets {
+			s.rules.learnSet(set)
+			s.asked[set.ID] = true
+		}
+	}
+	s.classify()
+	s.grant(claims)
+
+	s.layers = map[compile.SetID]*compile.Layer{}
+	for _, c := range claims {
+		if c.granted {
+			s.layers[(*c.layer).ID] = *c.layer
+		}
+	}
+	s.makeRoom()
+	failures := map[compile.SetID]error{}
+	for id, layer := range s.layers {
+		if failures[id] = s.rules.writeLayer(layer); failures[id] != nil {
+			delete(s.layers, id)
+			continue
+		}
+		for _, set := range layer.Sets {
+			if err := s.rules.pair(s.rules.sets[set.ID], s.willHaveMembers); err != nil {
+				s.fail(set.Owners[0], fmt.Errorf("its rules miss some of the Pods that they select: %w", err))
+			}
+		}
+	}
+	for _, c := range claims {
+		if err := failures[(*c.layer).ID]; err != nil {
+			c.refuse(fmt.Sprintf("node %s could not store these rules: %v", s.cfg.Node, err))
+		}
+	}
+	// Peers get their new classes just before the Pods leave their old sets. If those
+	// cannot learn the classes, they deny the peers' new flows for that moment.
+	for layer := range s.State().Layers() {
+		for _, set := range layer.Sets {
+			if s.layers[layer.ID] == nil {
+				_ = s.rules.pair(s.rules.sets[set.ID], s.willHaveMembers)
+			}
+		}
+	}
+	s.reportLayers()
+}
+
+// claims lists the layers that the endpoints ask for.
+func (s *round) claims() (claims []*claim) {
+	for _, ep := range s.next.Endpoints {
+		for _, dir := range policy.Directions() {
+			for i := range ep.Stances[dir].Layers {
+				claims = append(claims, &claim{layer: &ep.Stances[dir].Layers[i], endpoint: ep, dir: dir})
+			}
+			for i := range ep.Audits[dir].Layers {
+				claims = append(claims, &claim{layer: &ep.Audits[dir].Layers[i], endpoint: ep, dir: dir, audited: true})
+			}
+		}
+	}
+	return claims
+}
+
+// refuse has the claim's direction deny everything. The programs deny by a layer that
+// they cannot find, so that takes no room. A layer with a fault of its own keeps it.
+func (c *claim) refuse(why string) {
+	if (*c.layer).Fault == "" {
+		*c.layer = (*c.layer).Refused(why)
+	}
+}
+
+// grant decides which claims fit.
+func (s *round) grant(claims []*claim) {
+	limit := s.rules.limit()
+	// This also counts the classes on their way out, which saves looking at each.
+	atMost := newBudget(func(set *compile.Set) usage {
+		stored := s.rules.sets[set.ID]
+		return stored.size.plus(usage{classMap: stored.pairs})
+	})
+	for _, c := range claims {
+		atMost.take(*c.layer)
+	}
+	if atMost.total.within(limit) {
+		for _, c := range claims {
+			c.granted = true
+		}
+		return
+	}
+
+	sizes := map[compile.SetID]usage{}
+	for id, set := range s.rules.sets {
+		sizes[id] = set.size.plus(usage{classMap: s.liveEntries(set.paired) + s.liveEntries(set.unpaired)})
+	}
+	setSize := func(set *compile.Set) usage { return sizes[set.ID] }
+	for _, c := range claims {
+		c.inForce = !c.audited && s.inForce(c, newBudget(setSize))
+	}
+	b := newBudget(setSize)
+	b.share(claims, limit)
+	for _, c := range claims {
+		if !c.granted {
+			full, _ := b.total.plus(b.cost(*c.layer)).exceeds(limit)
+			c.refuse(s.cfg.noRoom(full.String(), "these rules"))
+		}
+	}
+}
+
+// inForce reports whether a Pod has the layer that it claims, or one that is no smaller.
+func (s *round) inForce(c *claim, empty *budget) bool {
+	layer := *c.layer
+	// After a restart only the map tells.
+	entry := s.endpoints.entries[uint32(c.endpoint.Link.Index)]
+	if slices.Contains([]uint64{entry.Ingress.Acl, entry.Ingress.Groups, entry.Ingress.Netpol, entry.Egress.Acl, entry.Egress.Groups, entry.Egress.Netpol}, uint64(layer.ID)) {
+		return true
+	}
+	old := s.State().Endpoint(c.endpoint.Name)
+	return old != nil && slices.ContainsFunc(old.Stances[c.dir].Layers, func(l *compile.Layer) bool {
+		return l.Kind == layer.Kind && !l.Unfit && empty.cost(layer).within(empty.cost(l))
+	})
+}
+
+// liveEntries sums counts by class, over the classes that will have members.
+func (s *round) liveEntries(byClass map[compile.ClassID]int) (sum int) {
+	for id, n := range byClass {
+		if s.willHaveMembers(id) {
+			sum += n
+		}
+	}
+	return sum
+}
+
+// makeRoom cuts short the grace of unused rules, if the granted layers need their room.
+func (s *round) makeRoom() {
+	need := newBudget(func(set *compile.Set) (missing usage) {
+		stored := s.rules.sets[set.ID]
+		if !stored.written {
+			missing = stored.size
+		}
+		return missing.plus(usage{classMap: s.liveEntries(stored.unpaired)})
+	})
+	need.total = s.rules.used
+	for id, layer := range s.layers {
+		if need.take(layer); s.rules.layers[id] != nil {
+			need.total = need.total.minus(layerSize(layer))
+		}
+	}
+	if need.total.within(s.rules.capacity) {
+		return
+	}
+	// Only what is in force stays. That takes at most half, and so do the granted layers.
+	use := inUse{layers: map[compile.SetID]*compile.Layer{}, asked: s.asked, class: func(id compile.ClassID) bool { return s.hasMembers(id) || s.willHaveMembers(id) }}
+	for layer := range s.State().Layers() {
+		use.layers[layer.ID] = layer
+	}
+	time.Sleep(shortGrace)
+	s.check(s.rules.collect(s.now, use, true))
+}
+
+// reportLayers names the layers for events, and records those that fail closed.
+func (s *round) reportLayers() {
+	for _, ep := range s.next.Endpoints {
+		if ep.Pod != nil && ep.Pod.HasIPv6() && (ep.Stances[0].PolicedBy != nil || ep.Stances[1].PolicedBy != nil) {
+			s.warn(ep.Name.Ref(), "its IPv6 is dropped where it is policed, since policy is for IPv4 only")
+		}
+		for _, dir := range policy.Directions() {
+			for _, err := range s.noteStance(ep.Stances[dir]) {
+				s.fail(ep.Name.Ref(), fmt.Errorf("%s denies everything: %w", dir, err))
+			}
+			for _, err := range s.noteStance(ep.Audits[dir]) {
+				s.warn(ep.Name.Ref(), "%s would deny everything without audit: %v", dir, err)
+			}
+		}
+	}
+}
+
+// noteStance names the layers of one direction, and returns why any of them fails closed.
+func (s *round) noteStance(stance compile.Stance) (faults []error) {
+	if stance.PolicedBy != nil {
+		s.cfg.Names.NoteLayer(stance.PolicedBy, s.now)
+	}
+	for _, layer := range stance.Layers {
+		s.cfg.Names.NoteLayer(layer, s.now)
+		if layer.Unfit {
+			faults = append(faults, fmt.Errorf("%s: %s", policy.Describe(layer.Owners...), layer.Fault))
+		} else if layer.Fault != "" {
+			faults = append(faults, errors.New(layer.Fault))
+		}
+	}
+	return faults
+}
