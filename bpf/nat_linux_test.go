@@ -30,6 +30,15 @@ func TestProgramsReadNetfilterOrLoadWithout(t *testing.T) {
 		if err != nil {
 			t.Fatalf("with BTF: %t: %v", hasBTF, err)
 		}
+		for name, program := range coll.Programs {
+			info, err := program.Info()
+			if err != nil {
+				t.Fatal(err)
+			}
+			if n, _ := info.VerifiedInstructions(); n > InstructionBudget {
+				t.Errorf("%s takes %d instructions", name, n)
+			}
+		}
 		coll.Close()
 	}
 }

@@ -2,7 +2,7 @@
 /* Matches a packet against the armed traces, before any event exists. */
 #pragma once
 
-#include "packet.h"
+#include "conntrack.h"
 
 enum trace_match {
 	TRACE_NONE,
@@ -16,16 +16,16 @@ static __always_inline bool addr_matches(ipv4_t want, ipv4_t addr)
 }
 
 static __always_inline enum trace_match flow_matches(const struct trace_filter *f, const struct ct_key *flow,
-						     ipv4_t saddr, bool ports_known)
+						     ipv4_t saddr, ipv4_t daddr, bool ports_known)
 {
 	/* A packet without ports may belong to the flow, and its drop is worth seeing. */
 	bool any_port = !f->has_port || !ports_known;
 
 	if (f->has_proto && f->proto != flow->proto)
 		return TRACE_NONE;
-	if (addr_matches(f->saddr, saddr) && addr_matches(f->daddr, flow->daddr) && (any_port || f->port == flow->dport))
+	if (addr_matches(f->saddr, saddr) && addr_matches(f->daddr, daddr) && (any_port || f->port == flow->dport))
 		return TRACE_FORWARD;
-	if (addr_matches(f->saddr, flow->daddr) && addr_matches(f->daddr, saddr) && (any_port || f->port == flow->sport))
+	if (addr_matches(f->saddr, daddr) && addr_matches(f->daddr, saddr) && (any_port || f->port == flow->sport))
 		return TRACE_BACKWARD;
 	return TRACE_NONE;
 }
@@ -44,22 +44,30 @@ __global enum trace_match trace_slot_matches(const struct packet *p, __u32 slot)
 		return (!f->saddr && !f->daddr) || f->saddr == p->self.addr || f->daddr == p->self.addr;
 
 	ports_known = p->parsed == PARSED_PORTS;
-	match = flow_matches(f, &p->flow, p->flow.saddr, ports_known);
+	match = flow_matches(f, &p->flow, p->flow.saddr, p->flow.daddr, ports_known);
 	/* A trace of a Pod shows what it sends under another address too. */
 	if (!match && is_egress(p))
-		match = flow_matches(f, &p->flow, p->self.addr, ports_known);
+		match = flow_matches(f, &p->flow, p->self.addr, p->flow.daddr, ports_known);
 	if (!match && p->seen.kind == PEER_MASQUERADED)
-		match = flow_matches(f, &p->flow, p->seen.addr, ports_known);
+		match = flow_matches(f, &p->flow, p->seen.addr, p->flow.daddr, ports_known);
+	if (!match && is_egress(p) && p->visit.real.kind == PEER_MASQUERADED)
+		match = flow_matches(f, &p->flow, p->flow.saddr, p->visit.real.addr, ports_known);
 	if (!match && p->has_quote)
-		match = flow_matches(f, &p->quoted, p->quoted.saddr, true);
+		match = flow_matches(f, &p->quoted, p->quoted.saddr, p->quoted.daddr, true);
 	return match;
 }
 
 /* Sets the visit's traces, and starts its clock if there are any. */
 __global int trace_select(struct packet *p, armed_t armed)
 {
+	const struct ct_entry *entry;
+
 	if (!p)
 		return 0;
+	/* Only its entry tells where the reply of a masqueraded flow is really going. */
+	entry = is_egress(p) ? ct_lookup(&p->flow) : NULL;
+	if (entry)
+		p->visit.real = entry->real;
 
 	for (__u32 slot = 0; slot < MAX_TRACES; slot++) {
 		enum trace_match match;

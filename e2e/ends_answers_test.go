@@ -51,6 +51,11 @@ func TestAnswersNameTheRealEnds(t *testing.T) {
 		t.Errorf("closing the server cuts %+v, want the client's connection", cuts)
 	}
 	l.inOrder(l.top("trace", "pod", "n1/client", "--to-service", "n1/near", "--expect", "allow"), "source 10.244.1.1:", "Delivered to n1/server")
+	// A probe waits only briefly for its reply, which a busy machine can outlast.
+	eventually(t, "the reply at both hooks", func() bool {
+		_, reply, _ := strings.Cut(l.top("trace", "pod", "n1/client", "--to-service", "n1/near"), "reply to #1")
+		return strings.Contains(reply, "pod_egress") && strings.Contains(reply, "Delivered to n1/client")
+	})
 
 	// Addresses that only their own node knows.
 	for node, addr := range map[string]string{"worker-1": "198.51.100.1", "worker-2": "198.51.100.2"} {
