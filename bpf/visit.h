@@ -113,6 +113,9 @@ static __always_inline int visit_egress(struct __sk_buff *skb, bool observe)
 	enter(p, REASON_ENTER_POD_EGRESS);
 	route = overlay ? usable_route(p) : NULL;
 	p->unroutable = overlay ? !route : aims_at_tunnel(p);
+	/* A bridge hides a tagged frame from netfilter, which then takes it for the bridge's own. */
+	if (skb->vlan_present)
+		p->self.netfilter_next = false;
 	/* Policy goes first even without a route, so that a denial names its rule. */
 	if (!apply_policy(p))
 		return finish(p, TC_ACT_SHOT);

@@ -1,0 +1,76 @@
+//go:build linux
+
+package node_test
+
+import (
+	"encoding/binary"
+	"errors"
+	"net/netip"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/node/internal/counter"
+	"github.com/juneau-top/juneau-top/node/internal/rig"
+	"github.com/juneau-top/juneau-top/node/internal/veth"
+	"github.com/juneau-top/juneau-top/trace"
+)
+
+func TestFlowToAServiceIsJudgedOnABridgeWithOrWithoutAPriorityTag(t *testing.T) {
+	t.Parallel()
+	s, w := newStorefront(t, rig.Options{}), &world{t: t}
+	s.serve("bad")
+	plain := rig.Packet{From: netip.AddrPortFrom(s.client.IPv4(), 1000), To: netip.MustParseAddrPort("10.96.0.1:80"), Protocol: policy.TCP, Flags: rig.SYN}.Frame()
+	// Netfilter sees only packets with a right checksum.
+	header, sum := plain[14:34], 0
+	for word := range slices.Chunk(header, 2) {
+		sum += int(binary.BigEndian.Uint16(word))
+	}
+	binary.BigEndian.PutUint16(header[10:], ^uint16(sum%0xffff))
+	tagged := slices.Concat(plain[:12], []byte{0x81, 0, 0, 0}, plain[12:])
+
+	var socket int
+	var far unix.SockaddrLinklayer
+	s.Do(func() (err error) {
+		bridge := &netlink.Bridge{LinkAttrs: netlink.NewLinkAttrs()}
+		bridge.Name, bridge.HardwareAddr = "cni0", plain[:6]
+		if err := netlink.LinkAdd(bridge); err != nil {
+			return err
+		}
+		near := &netlink.Veth{LinkAttrs: netlink.NewLinkAttrs(), PeerName: "far"}
+		near.Name, near.MasterIndex = "near", bridge.Index
+		if err := netlink.LinkAdd(near); err != nil {
+			return err
+		}
+		peer, err := netlink.LinkByName(near.PeerName)
+		if err != nil {
+			return err
+		}
+		s.Enforcer.Sync([]veth.Link{{Index: near.Index, Name: near.Name, Pod: s.client.Name}})
+		far.Ifindex = peer.Attrs().Index
+		socket, err = unix.Socket(unix.AF_PACKET, unix.SOCK_RAW|unix.SOCK_CLOEXEC, 0)
+		return errors.Join(err, netlink.LinkSetUp(bridge), netlink.LinkSetUp(near), netlink.LinkSetUp(peer))
+	})
+	defer unix.Close(socket)
+
+	drops := func() uint64 {
+		counts, err := counter.Read(s.Datapath, s.Enforcer.State().Endpoint(s.client.Name).ID, bpf.HookPodEgress)
+		w.check(err)
+		return counts.Drops[uint32(trace.NetpolDrop)]
+	}
+	// The bridge forwards only once it has noticed the carrier, so each frame is repeated.
+	for i, frame := range [][]byte{plain, tagged} {
+		for before, deadline := drops(), time.Now().Add(10*time.Second); drops() == before; time.Sleep(20 * time.Millisecond) {
+			if time.Now().After(deadline) {
+				t.Fatalf("a frame with %d tags is not dropped", i)
+			}
+			// A drop may come back as an error.
+			_ = unix.Sendto(socket, frame, 0, &far)
+		}
+	}
+}
