@@ -88,7 +88,7 @@ static __always_inline int take_lane(struct __sk_buff *skb, enum policy_hook hoo
 	if (!entry || !ct_allowed_under(entry, *epoch))
 		return LANE_UNSURE;
 	/* NAT may have given the tuple to another flow. */
-	if (key.proto == IPPROTO_UDP && entry->real.kind > PEER_DIRECT && entry->direction == FLOW_REQUEST)
+	if (key.proto == IPPROTO_UDP && entry->real.kind != PEER_DIRECT && entry->direction == FLOW_REQUEST)
 		return LANE_UNSURE;
 	now = lane_clock(counters);
 	/* An entry idle for the shortest lifetime may have expired, which only the full path can tell. */

@@ -37,6 +37,19 @@ static __always_inline bool is_own_node(ipv4_t addr)
 	return own && *own;
 }
 
+/*
+ * Reports whether the node sent a packet that came in on no interface. Others lose
+ * theirs too: ipvlan forwards them with a Pod's socket, and Open vSwitch with none.
+ */
+static __always_inline bool sent_by_node(const struct sk_buff *skb, ipv4_t source)
+{
+	const struct sock *sk = _reads_nat ? BPF_CORE_READ(skb, sk) : NULL;
+
+	if (_reads_nat && sk)
+		return BPF_CORE_READ(sk, __sk_common.skc_net.net) == BPF_CORE_READ(skb, dev, nd_net.net);
+	return is_own_node(source);
+}
+
 /* Sets p->seen for a packet that a chained Pod is about to receive. */
 __global int find_sender(struct __sk_buff *skb, struct packet *p)
 {
@@ -45,11 +58,7 @@ __global int find_sender(struct __sk_buff *skb, struct packet *p)
 
 	if (!p)
 		return 0;
-	/*
-	 * A forwarded packet came in on some interface. So did one that Open vSwitch
-	 * rebuilt in user space, which has forgotten that but has no socket either.
-	 */
-	if (!skb->ingress_ifindex && (skb->sk || is_own_node(p->flow.saddr))) {
+	if (!skb->ingress_ifindex && sent_by_node((const struct sk_buff *)skb, p->flow.saddr)) {
 		p->seen.kind = PEER_OWN_NODE;
 		return 0;
 	}
@@ -99,6 +108,14 @@ __global bool awaits_backend(const struct packet *p)
 	if (!bpf_map_lookup_elem(&service_map, &key))
 		return false;
 	return p->flow.proto != IPPROTO_TCP || is_syn(p->visit.tcp_flags) || !ct_lookup(&p->flow);
+}
+
+/* Reports whether a bridge has passed the packet up as its own, without showing it to netfilter first. */
+static __always_inline bool came_up_from_bridge(const struct sk_buff *skb)
+{
+	const struct net_device *dev = skb->dev;
+
+	return BPF_CORE_READ_BITFIELD_PROBED(dev, priv_flags) & IFF_EBRIDGE;
 }
 
 extern int bpf_dynptr_from_skb(struct sk_buff *skb, __u64 flags, struct bpf_dynptr *ptr) __ksym __weak;

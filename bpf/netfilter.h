@@ -6,7 +6,28 @@
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
+struct net;
+
+typedef struct {
+	struct net *net;
+} possible_net_t;
+
+struct net_device {
+	unsigned long priv_flags;
+	possible_net_t nd_net;
+};
+
+struct sock_common {
+	possible_net_t skc_net;
+};
+
+struct sock {
+	struct sock_common __sk_common;
+};
+
 struct sk_buff {
+	struct net_device *dev;
+	struct sock *sk;
 	unsigned int len;
 	int skb_iif;
 	__u16 tc_index;
@@ -39,6 +60,8 @@ struct bpf_nf_ctx {
 	const void *state;
 	struct sk_buff *skb;
 };
+
+#define IFF_EBRIDGE 2
 
 #define NF_DROP 0
 #define NF_ACCEPT 1

@@ -36,7 +36,7 @@ func OpenPinned(pinDir, name string) (PinnedMaps, error) {
 	case err == nil && len(maps) > 0:
 		return maps, nil
 	case err == nil, errors.Is(err, os.ErrNotExist):
-		err = fmt.Errorf("no agent has pinned %s in %s: is that the right --pin-dir?", name, pinDir)
+		err = notPinned(fmt.Sprintf("no agent has pinned %s in %s: is that the right --pin-dir?", name, pinDir))
 	case errors.Is(err, os.ErrPermission):
 		err = fmt.Errorf("open %s: %w: run as root", name, os.ErrPermission)
 	default:
@@ -45,6 +45,12 @@ func OpenPinned(pinDir, name string) (PinnedMaps, error) {
 	maps.Close()
 	return nil, err
 }
+
+// notPinned is an [os.ErrNotExist] with its own message.
+type notPinned string
+
+func (e notPinned) Error() string { return string(e) }
+func (notPinned) Unwrap() error   { return os.ErrNotExist }
 
 func openPinned(pinDir, name string) (maps PinnedMaps, err error) {
 	_, ours, err := loadSpec()

@@ -139,9 +139,12 @@ static __always_inline bool visit_after_nat(struct sk_buff *skb, bool observe)
 	p = begin(SCRATCH_NETFILTER, POLICY_HOOK_POD_EGRESS, observe);
 	if (!p)
 		return false;
-	/* The mark survives a veth, so the packet may have been judged by another node of this machine. */
+	/*
+	 * The mark survives a veth, so another node of this machine may have judged the packet.
+	 * From a bridge, it is a Pod's that can no longer be told.
+	 */
 	if (!find_self(p, skb->skb_iif))
-		return true;
+		return !came_up_from_bridge(skb);
 	p->visit.length = ETH_HLEN + skb->len;
 	p->visit.ether_type = ETH_P_IP;
 	/* Netfilter programs have no coarse clock. */

@@ -5,8 +5,11 @@ package node_test
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"net/netip"
+	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -72,5 +75,28 @@ func TestFlowToAServiceIsJudgedOnABridgeWithOrWithoutAPriorityTag(t *testing.T) 
 			// A drop may come back as an error.
 			_ = unix.Sendto(socket, frame, 0, &far)
 		}
+	}
+
+	// Until the agent notices, a bridge that skips netfilter hides which Pod sent the frame.
+	var netns string
+	s.Do(func() error {
+		netns = fmt.Sprintf("/proc/%d/net/snmp", unix.Gettid())
+		// A missing module skips netfilter too.
+		if err := os.WriteFile("/proc/sys/net/bridge/bridge-nf-call-iptables", []byte("0"), 0); !errors.Is(err, os.ErrNotExist) {
+			w.check(err)
+		}
+		return os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("0"), 0)
+	})
+	// A packet that netfilter accepts is counted next as one for another host.
+	received := func() (all, routed string) {
+		stats, err := os.ReadFile(netns)
+		w.check(err)
+		values := strings.Fields(strings.Split(string(stats), "\n")[1])
+		return values[3], values[5]
+	}
+	allBefore, routedBefore := received()
+	_ = unix.Sendto(socket, plain, 0, &far)
+	if all, routed := received(); all == allBefore || routed != routedBefore {
+		t.Errorf("the node received %s packets and then %s, and tried to route %s and then %s", allBefore, all, routedBefore, routed)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
@@ -23,9 +24,10 @@ const successorTimeout = 3 * time.Second
 
 // checkObservable refuses to take over from an enforcing agent that Pods depend on.
 func checkObservable(cfg Config) error {
-	// Without readable pins there was no agent, or loading is about to fail and say why.
-	earlier, _ := epoch.PinnedConfig(cfg.PinDir)
+	earlier, err := epoch.PinnedConfig(cfg.PinDir)
 	switch {
+	case err != nil && !errors.Is(err, os.ErrNotExist):
+		return fmt.Errorf("cannot tell whether this node enforces: %w", err)
 	case earlier.TunnelPort == 0 || earlier.Observe != 0:
 		return nil
 	case cfg.DaemonSet != "":

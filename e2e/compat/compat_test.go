@@ -4,6 +4,7 @@ package compat
 
 import (
 	"bytes"
+	"cmp"
 	"flag"
 	"fmt"
 	"os"
@@ -23,6 +24,12 @@ type surface []string
 
 func (s *surface) add(format string, args ...any) { *s = append(*s, fmt.Sprintf(format, args...)) }
 
+// succeeded holds the released facts that were changed on purpose, with what stands in their place.
+var succeeded = map[string]string{
+	// The table now grows with the node's memory, and is never smaller than it was.
+	"juneau-node run --conntrack-entries takes uint32, default 262144": "juneau-node run --conntrack-entries takes uint32, default none",
+}
+
 // keeps fails the test for each line of a file in testdata that s lacks.
 func (s surface) keeps(t *testing.T, name string) {
 	t.Helper()
@@ -33,7 +40,7 @@ func (s surface) keeps(t *testing.T, name string) {
 		return
 	}
 	for line := range strings.SplitSeq(strings.TrimSuffix(read(t, path), "\n"), "\n") {
-		if at, found := slices.BinarySearch(s, line); !found {
+		if at, found := slices.BinarySearch(s, cmp.Or(succeeded[line], line)); !found {
 			t.Errorf("released, and now gone or changed:\n%s\nthe closest today:\n%s",
 				line, strings.Join(s[max(at-1, 0):min(at+1, len(s))], "\n"))
 		}

@@ -24,11 +24,17 @@ var restated = map[string]string{
 // Dump prints one map's rows from one or more nodes. The formats for people sort
 // them by key, and a table that is not wide leaves out what it says twice.
 func Dump(w io.Writer, format output.Format, wide bool, tables []*maptable.Table) error {
-	first := tables[0]
+	// During an upgrade the newer agents have more columns. Those that all have are printed.
+	first := slices.MinFunc(tables, func(a, b *maptable.Table) int { return cmp.Compare(len(a.Columns), len(b.Columns)) })
+	positions := map[*maptable.Table][]int{}
 	for _, t := range tables {
-		if !slices.EqualFunc(t.Columns, first.Columns, func(a, b filter.Column) bool { return a.Name == b.Name && a.Kind == b.Kind }) {
-			return fmt.Errorf("%s has different columns on %s and %s, whose agents differ in version: choose one with --node",
-				first.Map.GetName(), first.Node, t.Node)
+		for _, c := range first.Columns {
+			i := t.Index(c.Name)
+			if i < 0 || t.Columns[i].Kind != c.Kind {
+				return fmt.Errorf("%s has different columns on %s and %s, whose agents differ in version: choose one with --node",
+					first.Map.GetName(), first.Node, t.Node)
+			}
+			positions[t] = append(positions[t], i)
 		}
 	}
 	if format == output.Tree {
@@ -51,8 +57,13 @@ func Dump(w io.Writer, format output.Format, wide bool, tables []*maptable.Table
 			if format == output.Table {
 				rows = sorted(t)
 			}
+			alike := len(t.Columns) == len(first.Columns) && slices.IsSorted(positions[t])
 			for i := range rows {
-				if !yield(&rows[i]) {
+				var row filter.Row = &rows[i]
+				if !alike {
+					row = rearranged{row, positions[t]}
+				}
+				if !yield(row) {
 					return
 				}
 			}
@@ -60,6 +71,15 @@ func Dump(w io.Writer, format output.Format, wide bool, tables []*maptable.Table
 	}
 	return out.Write(w, format)
 }
+
+// rearranged is a row whose column i lies at positions[i].
+type rearranged struct {
+	filter.Row
+
+	positions []int
+}
+
+func (r rearranged) Value(column int) filter.Value { return r.Row.Value(r.positions[column]) }
 
 func sorted(t *maptable.Table) []maptable.Row {
 	var keys []int

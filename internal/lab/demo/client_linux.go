@@ -106,22 +106,22 @@ func strayFragment(_ context.Context, r route) error {
 	})
 }
 
-// routerSolicitation goes from :: to ff02::2.
-var routerSolicitation = []byte{
+// ipv6Echo goes from :: to ff02::2.
+var ipv6Echo = []byte{
 	0x60, 0, 0, 0, 0, 8, unix.IPPROTO_ICMPV6, 255,
 	0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
 	0xff, 2, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 2,
-	133, 0, 0x7b, 0xb8, 0, 0, 0, 0,
+	128, 0, 0x80, 0xb8, 0, 0, 0, 0,
 }
 
-// solicitRouters sends an IPv6 frame, as a host that looks for an address does.
-func solicitRouters(_ context.Context, r route) error {
+// pingRouters sends an IPv6 frame.
+func pingRouters(_ context.Context, r route) error {
 	return r.from.Do(func() error {
 		link, err := net.InterfaceByName(lab.Interface)
 		if err != nil {
 			return nil // The user has removed the Pod.
 		}
-		return sendRaw(unix.AF_PACKET, unix.SOCK_DGRAM, 0, routerSolicitation, &unix.SockaddrLinklayer{
+		return sendRaw(unix.AF_PACKET, unix.SOCK_DGRAM, 0, ipv6Echo, &unix.SockaddrLinklayer{
 			Protocol: binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, unix.ETH_P_IPV6)),
 			Ifindex:  link.Index,
 			Halen:    6,

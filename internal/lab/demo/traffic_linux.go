@@ -73,7 +73,7 @@ var flows = []flow{
 	{legacy, db, 161, 4000 * ms, request("udp", 80)},
 	// 304 and 305.
 	{legacy, api, 0, 6000 * ms, strayFragment},
-	{legacy, api, 0, 8000 * ms, solicitRouters},
+	{legacy, api, 0, 8000 * ms, pingRouters},
 
 	// Vpc default, which the nodes' kernels forward.
 	{collector, metrics, 9090, 150 * ms, session("tcp", 1000)},

@@ -20,7 +20,7 @@ const (
 	natPin = "after_nat_"
 	// Destination NAT has priority -100. Two links cannot share a priority, so the
 	// next agent takes another before it removes this one's.
-	firstPriority, lastPriority = -99, -90
+	firstPriority, lastPriority = -99, -1
 )
 
 // AttachAfterNAT makes netfilter run this agent's after_nat program, which judges a
@@ -32,15 +32,22 @@ func (h *Hooks) AttachAfterNAT() error {
 	if _, err := os.Stat(h.afterNAT); err == nil {
 		return nil
 	}
-	earlier, err := filepath.Glob(filepath.Join(h.mapDir, natPin+"*"))
+	pin, err := h.linkAfterNAT()
 	if err != nil {
-		return err
-	}
-	if h.afterNAT, err = h.linkAfterNAT(); err != nil {
 		return fmt.Errorf("attach after_nat to netfilter: %w", err)
 	}
-	for _, pin := range earlier {
-		err = errors.Join(err, removeLink(pin))
+	h.afterNAT = pin
+	return nil
+}
+
+// DetachEarlierNAT removes the after_nat programs of earlier agents. Call it once their
+// other hooks are gone, since until then those may read another conntrack table.
+func (h *Hooks) DetachEarlierNAT() error {
+	pins, err := filepath.Glob(filepath.Join(h.mapDir, natPin+"*"))
+	for _, pin := range pins {
+		if pin != h.afterNAT {
+			err = errors.Join(err, removeLink(pin))
+		}
 	}
 	return err
 }

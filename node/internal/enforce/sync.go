@@ -133,6 +133,7 @@ func (s *round) swapTunnel() {
 // finishUpgrade lets go of the old maps, unless a Pod may still be on them.
 func (s *round) finishUpgrade() {
 	if s.cfg.Hooks.Swapped() {
+		s.check(s.cfg.Hooks.DetachEarlierNAT())
 		s.check(s.cfg.Datapath.Upgrade.Finish())
 	}
 }
