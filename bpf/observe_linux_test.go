@@ -78,7 +78,7 @@ func TestObserversCanOnlyLetAPacketGoOn(t *testing.T) {
 				}
 			}
 			if found := powers(d.Spec.Programs[datapathProgPodEgress].Instructions, tcNext); !observe &&
-				!(slices.Contains(found, "FnRedirect") && slices.Contains(found, "FnSkbStoreBytes") && slices.Contains(found, "FnSkbSetTunnelKey")) {
+				(!slices.Contains(found, "FnRedirect") || !slices.Contains(found, "FnSkbStoreBytes") || !slices.Contains(found, "FnSkbSetTunnelKey")) {
 				t.Errorf("pod_egress forwards, yet has only the powers %q", found)
 			}
 			if observe && (writesPackets(t, d.PodEgress) || writesPackets(t, d.PodIngress)) {
