@@ -50,7 +50,8 @@ type datapathConfig struct {
 	Audit           uint8
 	Pad             [3]uint8
 	Observe         uint8
-	ObservePad      [3]uint8
+	ServicesMissing uint8
+	FlagsPad        [2]uint8
 }
 
 type datapathCounterKey struct {

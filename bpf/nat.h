@@ -96,6 +96,7 @@ __global int find_sender(struct __sk_buff *skb, struct packet *p)
  */
 __global bool awaits_backend(const struct packet *p)
 {
+	const struct config *config = only(config_map);
 	struct service_key key = {};
 
 	if (!p || !p->self.netfilter_next || !(p->self.egress.netpol | p->self.egress_audit.netpol))
@@ -105,7 +106,7 @@ __global bool awaits_backend(const struct packet *p)
 	key.addr = p->flow.daddr;
 	key.port = p->flow.dport;
 	key.proto = p->flow.proto;
-	if (!bpf_map_lookup_elem(&service_map, &key))
+	if (!bpf_map_lookup_elem(&service_map, &key) && !(config && config->services_missing))
 		return false;
 	return p->flow.proto != IPPROTO_TCP || is_syn(p->visit.tcp_flags) || !ct_lookup(&p->flow);
 }

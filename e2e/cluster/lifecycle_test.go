@@ -40,7 +40,6 @@ func TestLifecycle(t *testing.T) {
 	streams := []stream{chained, overlay}
 	sharers.Wait()
 
-	// Case L1.
 	t.Run("KilledAgentsComeBackToAStalledAPIServer", func(t *testing.T) {
 		during(t, streams, func() { killAgentsWhileStalled(t) })
 	})

@@ -141,6 +141,10 @@ func (s *round) writeServices() {
 		s.writeServicesAt(slices.AppendSeq(slices.Collect(maps.Keys(store.noPort)), maps.Keys(store.noBackends)))
 	}
 	s.check(store.collect(s.now, false))
+	config := s.config.entries[0]
+	config.ServicesMissing = flag(len(store.noPort) > 0)
+	_, err := s.config.put(0, config)
+	s.check(err)
 	s.failAll(slices.Concat(slices.Collect(maps.Values(store.noPort))...), s.cfg.noRoom(store.ports.name, "a port, so it does not know that as a Service's"))
 	s.failAll(slices.Concat(slices.Collect(maps.Values(store.noBackends))...), store.backendsFault())
 }

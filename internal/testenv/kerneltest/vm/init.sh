@@ -40,9 +40,12 @@ all() {
 run attach.test $(all attach.test)
 if [ "$suite" = all ]; then
 	run bpf.test $(all bpf.test)
-	# The first needs TCX and the veth counters of Linux 6.7, the second a file from outside the repository.
+	# The first needs TCX and the veth counters of Linux 6.7, the next two the netfilter programs of 6.4,
+	# and the last a file from outside the repository.
 	run 'node.test -property.packets 10000' $(all node.test \
 		TestRedirectPastTheHooksIsCalledOut \
+		TestFlowToAServiceIsJudgedOnABridgeWithOrWithoutAPriorityTag \
+		TestEveryFlowWaitsForNATWhileAServiceDoesNotFit \
 		TestProgramsAgreeWithTheNetworkPolicyTruthTables)
 	run e2e.test TestReceiverDecidesWhereverThePodsAre
 else

@@ -100,3 +100,21 @@ func TestFlowToAServiceIsJudgedOnABridgeWithOrWithoutAPriorityTag(t *testing.T) 
 		t.Errorf("the node received %s packets and then %s, and tried to route %s and then %s", allBefore, all, routedBefore, routed)
 	}
 }
+
+func TestEveryFlowWaitsForNATWhileAServiceDoesNotFit(t *testing.T) {
+	t.Parallel()
+	// A Service takes one entry for its address, and one for its port.
+	for entries, wantDeferred := range map[int]bool{1: true, 2: false} {
+		s := newStorefront(t, rig.Options{MapEntries: map[string]int{"service_map": entries}})
+		s.serve("bad")
+		link := s.Enforcer.State().Endpoint(s.client.Name).Link
+		link.NATLimit = nil
+		s.Do(func() error { s.Enforcer.Sync([]veth.Link{link}); return s.Enforcer.State().Endpoint(s.client.Name).NATLimit })
+
+		packet := rig.Packet{From: netip.AddrPortFrom(s.client.IPv4(), 1000), To: netip.MustParseAddrPort("192.0.2.7:80"), Protocol: policy.TCP, Flags: rig.SYN}
+		visit := s.Send(s.client.Name, packet.Frame())
+		if deferred := !visit.Dropped && len(visit.Steps) == 0; deferred != wantDeferred {
+			t.Errorf("with %d entries in service_map, left for after_nat: %t; steps: %+v", entries, deferred, visit.Steps)
+		}
+	}
+}
