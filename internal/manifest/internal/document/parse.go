@@ -84,7 +84,7 @@ func parseYAML(text []byte) ([]*yaml.Node, *Fault) {
 
 var yamlError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
 
-// syntaxFault quotes the line, which makes a tab or a no-break space visible.
+// syntaxFault quotes the line and the one before it, which makes a tab or a no-break space visible.
 func syntaxFault(text []byte, err error) *Fault {
 	match := yamlError.FindStringSubmatch(err.Error())
 	fault := &Fault{Message: "invalid YAML: " + match[2]}
@@ -92,9 +92,11 @@ func syntaxFault(text []byte, err error) *Fault {
 		fault.Message = "invalid JSON or YAML: " + match[2]
 	}
 	// The parser leaves out the number of the first line.
-	fault.Line, _ = strconv.Atoi(match[1])
+	if fault.Line, _ = strconv.Atoi(match[1]); fault.Line == 0 && strings.HasPrefix(match[2], "found ") {
+		fault.Line = 1
+	}
 	if lines := bytes.SplitN(text, []byte("\n"), fault.Line+1); fault.Line > 0 && fault.Line <= len(lines) {
-		fault.Message += fmt.Sprintf(", near %.40q", lines[fault.Line-1])
+		fault.Message += fmt.Sprintf(", near %.80q", bytes.Join(lines[max(0, fault.Line-2):fault.Line], []byte("\n")))
 	}
 	return fault
 }
