@@ -148,15 +148,6 @@ func TestServiceFlowIsJudgedByTheBackendThatItGets(t *testing.T) {
 	}
 	drops := func(proto string) int { return len(l.events("reason=711 daddr=10.96.0.1 proto=" + proto)) }
 
-	var open net.Conn
-	eventually(t, "a connection to one backend, and a drop on the way to the other", func() bool {
-		if conn, err := l.dialAt("tcp", "n1/client", "10.96.0.1:80", 200*time.Millisecond); err == nil {
-			open = conn
-		}
-		return open != nil && drops("tcp") > 0
-	})
-	echoes(t, open)
-
 	// One socket, whose datagrams get another backend whenever netfilter has forgotten it. They are fragmented too.
 	udp, err := l.dialAt("udp", "n1/client", "10.96.0.1:80", patience)
 	check(t, err)
@@ -171,6 +162,15 @@ func TestServiceFlowIsJudgedByTheBackendThatItGets(t *testing.T) {
 		}
 		return dropsWhenAnswered >= 0 && drops("udp") > dropsWhenAnswered
 	})
+
+	var open net.Conn
+	eventually(t, "a connection to one backend, and a drop on the way to the other", func() bool {
+		if conn, err := l.dialAt("tcp", "n1/client", "10.96.0.1:80", 200*time.Millisecond); err == nil {
+			open = conn
+		}
+		return open != nil && drops("tcp") > 0
+	})
+	echoes(t, open)
 	if reached := l.events("hook=ingress dst_pod=n1/canary"); len(reached) > 0 {
 		t.Errorf("packets reached the denied backend: %+v", reached)
 	}
