@@ -140,7 +140,7 @@ static __always_inline enum band evict(const struct ct_ticket *ticket, enum band
 }
 
 /* Deals with the oldest ticket, and returns its band. It stays queued if that is above reached. */
-__global int ticket_turn(enum band reached, mono_ns_t now)
+static __always_inline int ticket_turn(enum band reached, mono_ns_t now)
 {
 	struct ct_ticket ticket = {};
 	enum band band;
@@ -151,6 +151,27 @@ __global int ticket_turn(enum band reached, mono_ns_t now)
 	if (band <= reached || bpf_map_push_elem(&_ct_tickets, &ticket, 0))
 		count_tickets(-1);
 	return band;
+}
+
+struct reclaim {
+	mono_ns_t now;
+	/* The table's use, in halves of a band and in bands. */
+	__u32 half_bands;
+	enum band reached;
+	__u32 freed;
+};
+
+/* One turn of ct_reclaim. Returns 1 to stop. As a plain loop, it would take Linux 6.1's verifier past the budget. */
+static long reclaim_one(__u32 turn __attribute__((unused)), struct reclaim *r)
+{
+	bool short_of_room = r->reached >= BAND_EXPIRED;
+	int band = ticket_turn(r->reached, r->now);
+
+	if (band < 0 || (short_of_room && (__u32)band * 2 == r->half_bands))
+		return 1;
+	if (band <= (int)r->reached && (band != BAND_STALE || !short_of_room))
+		r->freed++;
+	return r->freed >= 2;
 }
 
 /*
@@ -165,22 +186,12 @@ static __always_inline void ct_reclaim(bool grows, mono_ns_t now)
 {
 	const entries_t *queued = only(_ct_queued);
 	entries_t used = grows ? share_used(WHOLE_TABLE) : 0;
-	__u32 half_bands = used > 0 ? (__u64)used * 32 / _ct_capacity : 0;
-	enum band reached = half_bands < 32 ? half_bands / 2 : 16;
-	bool short_of_room = reached >= BAND_EXPIRED;
-	int freed = 0;
+	struct reclaim r = {.now = now, .half_bands = used > 0 ? (__u64)used * 32 / _ct_capacity : 0};
 
+	r.reached = r.half_bands < 32 ? r.half_bands / 2 : 16;
 	/* Sweeps and reused tuples leave stale tickets behind. */
-	if (!short_of_room && (!queued || *queued <= _ct_capacity / 4 * 3))
-		return;
-	for (int i = 0; i < TICKETS_PER_FLOW && freed < 2; i++) {
-		int band = ticket_turn(reached, now);
-
-		if (band < 0 || (short_of_room && (__u32)band * 2 == half_bands))
-			break;
-		if (band <= (int)reached && (band != BAND_STALE || !short_of_room))
-			freed++;
-	}
+	if (r.reached >= BAND_EXPIRED || (queued && *queued > _ct_capacity / 4 * 3))
+		bpf_loop(TICKETS_PER_FLOW, reclaim_one, &r, 0);
 }
 
 /* Gives a flow that the packet opens a pair and a ticket. Returns false if there is no room. */

@@ -32,7 +32,7 @@ func observeThenEnforce(t *testing.T, s stream) {
 	}
 	w := newWorkstation(t, s.server.namespace)
 	w.becomeViewer()
-	w.run(0, "juneau status -o json", `"mode":"observe"`, `"problems":[]`)
+	w.run(0, "juneau status -o json", `"mode":"observe"`, `"unhooked":[]`)
 	mustReach(t, s.stranger, s.server, s.server.web())
 	eventually(t, func() error {
 		return w.try(0, "juneau events --filter verdict=audit", "/"+s.stranger.name, "netpol drop", "would drop")

@@ -180,7 +180,11 @@ func (s *round) reportLayers() {
 		}
 		for _, dir := range policy.Directions() {
 			for _, err := range s.noteStance(ep.Stances[dir]) {
-				s.fail(ep.Name.Ref(), fmt.Errorf("%s denies everything: %w", dir, err))
+				if s.cfg.Datapath.Observes() {
+					s.warn(ep.Name.Ref(), "%s would deny everything if the node enforced: %v", dir, err)
+				} else {
+					s.fail(ep.Name.Ref(), fmt.Errorf("%s denies everything: %w", dir, err))
+				}
 			}
 			for _, err := range s.noteStance(ep.Audits[dir]) {
 				s.warn(ep.Name.Ref(), "%s would deny everything without audit: %v", dir, err)
