@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"testing"
@@ -14,7 +15,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/testenv/bench"
 )
 
-// BenchmarkTargetFlood sends new flows to a server that may open none itself, on a node
+// BenchmarkTargetFlood sends new flows to two servers that may open none themselves, on a node
 // of 100 Pods with default sizes. A bystander that admits nothing talks to another server.
 func BenchmarkTargetFlood(b *testing.B) {
 	const (
@@ -26,7 +27,7 @@ func BenchmarkTargetFlood(b *testing.B) {
 	)
 	var manifests strings.Builder
 	manifests.WriteString("{apiVersion: v1, kind: Node, metadata: {name: " + node + "}}\n")
-	roles := [][2]string{{"client", "closed"}, {"bystander", "closed"}, {"server", "locked"}, {"other", "locked"}}
+	roles := [][2]string{{"client", "closed"}, {"bystander", "closed"}, {"server", "locked"}, {"other", "locked"}, {"client-2", "closed"}, {"server-2", "locked"}}
 	for i := range pods {
 		role := [2]string{fmt.Sprint("idle-", i), "closed"}
 		if i < len(roles) {
@@ -48,9 +49,12 @@ func BenchmarkTargetFlood(b *testing.B) {
 			check(b, l.KillAgent(b.Context(), node))
 		}
 		for _, network := range []string{"udp", "tcp"} {
-			stop, stopBystander := l.flood(network, "n1/client", "n1/server", rate), l.flood("udp", "n1/bystander", "n1/other", bystanderRate)
+			// One thread cannot open and close that many TCP connections.
+			stopSecond := l.flood(network, "n1/client-2", "n1/server-2", rate/2)
+			stop, stopBystander := l.flood(network, "n1/client", "n1/server", rate/2), l.flood("udp", "n1/bystander", "n1/other", bystanderRate)
 			time.Sleep(phase)
-			flood, bystander := stop(), stopBystander()
+			flood, second, bystander := stop(), stopSecond(), stopBystander()
+			flood.flows, flood.lost, flood.firstLoss = flood.flows+second.flows, flood.lost+second.lost, cmp.Or(flood.firstLoss, second.firstLoss)
 			bench.Figure(fmt.Sprintf("Flood of new %s flows, agent %s: %.0f a second, %.1f tables' worth; replies lost: %d of %d, and %d of a bystander's %d; none at %d a second: %s",
 				strings.ToUpper(network), agent, flood.rate(), float64(flood.flows*entriesPerFlow)/float64(entries),
 				flood.lost, flood.flows, bystander.lost, bystander.flows, rate, bench.Verdict(flood.lost+bystander.lost == 0 && flood.rate() >= 0.99*rate)))
