@@ -39,6 +39,10 @@ func neighbourManifests(tenant int) string {
 // startNeighbours starts their traffic. Not one flow of it may be lost.
 func (s *soak) startNeighbours() (stop func()) {
 	const observedRate = 100
+	// Netfilter's own table has room for about 2,000 such flows a second, and the flood needs no NAT.
+	if *soakFlood > 1000 {
+		s.nft(soakNodes[0], "table ip flood { chain in { type filter hook prerouting priority raw; ip saddr 10.244.1.0/30 notrack; }; }")
+	}
 	stops := map[string]func() floodResult{}
 	for _, network := range []string{"udp", "tcp"} {
 		stops[network+" flows of the flood"] = s.flood(network, "n1/flooder", "n1/flooded", *soakFlood/2)
