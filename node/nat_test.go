@@ -109,7 +109,10 @@ func TestEveryFlowWaitsForNATWhileAServiceDoesNotFit(t *testing.T) {
 		s.serve("bad")
 		link := s.Enforcer.State().Endpoint(s.client.Name).Link
 		link.NATLimit = nil
-		s.Do(func() error { s.Enforcer.Sync([]veth.Link{link}); return s.Enforcer.State().Endpoint(s.client.Name).NATLimit })
+		s.Do(func() error {
+			s.Enforcer.Sync([]veth.Link{link})
+			return s.Enforcer.State().Endpoint(s.client.Name).NATLimit
+		})
 
 		packet := rig.Packet{From: netip.AddrPortFrom(s.client.IPv4(), 1000), To: netip.MustParseAddrPort("192.0.2.7:80"), Protocol: policy.TCP, Flags: rig.SYN}
 		visit := s.Send(s.client.Name, packet.Frame())
