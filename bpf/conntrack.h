@@ -126,6 +126,12 @@ __global int ct_advance(const struct ct_key *key, struct ct_entry *entry, tcp_fl
 	return 0;
 }
 
+/* Reports whether a packet may change its pair's state. Most cannot, and are spared the lookup of the twin. */
+static __always_inline bool may_advance(const struct ct_entry *entry, tcp_flags_t flags)
+{
+	return flags & (TCP_FIN | TCP_RST) || (entry->state != CT_STATE_ESTABLISHED && !(flags & TCP_SYN));
+}
+
 /* Accounts for a packet that passes on an entry. */
 static __always_inline void ct_pass(const struct ct_key *key, struct ct_entry *entry, mono_ns_t now, __u32 length,
 				    tcp_flags_t flags)
@@ -134,7 +140,7 @@ static __always_inline void ct_pass(const struct ct_key *key, struct ct_entry *e
 	entry->packets++;
 	entry->bytes += length;
 	entry->flags_seen |= flags;
-	if (entry->state != CT_STATE_ESTABLISHED || flags & (TCP_FIN | TCP_RST))
+	if (may_advance(entry, flags))
 		ct_advance(key, entry, flags);
 }
 

@@ -89,6 +89,14 @@ __global int find_sender(struct __sk_buff *skb, struct packet *p)
 	return 0;
 }
 
+/* Returns a port of a Service, or with no port and protocol its ClusterIP. */
+static __always_inline const struct service *service_at(ipv4_t addr, port_t port, proto_t proto)
+{
+	struct service_key key = {.addr = addr, .port = port, .proto = proto};
+
+	return bpf_map_lookup_elem(&service_map, &key);
+}
+
 /*
  * Reports whether a packet's verdict depends on the backend that kube-proxy is
  * about to pick. A TCP connection keeps its backend. Other flows may get a new
@@ -97,16 +105,12 @@ __global int find_sender(struct __sk_buff *skb, struct packet *p)
 __global bool awaits_backend(const struct packet *p)
 {
 	const struct config *config = only(config_map);
-	struct service_key key = {};
 
 	if (!p || !p->self.netfilter_next || !(p->self.egress.netpol | p->self.egress_audit.netpol))
 		return false;
 	if (!has_ports(p->flow.proto) || p->audited || p->unroutable)
 		return false;
-	key.addr = p->flow.daddr;
-	key.port = p->flow.dport;
-	key.proto = p->flow.proto;
-	if (!bpf_map_lookup_elem(&service_map, &key) && !(config && config->services_missing))
+	if (!service_at(p->flow.daddr, p->flow.dport, p->flow.proto) && !(config && config->services_missing))
 		return false;
 	return p->flow.proto != IPPROTO_TCP || is_syn(p->visit.tcp_flags) || !ct_lookup(&p->flow);
 }

@@ -70,4 +70,3 @@ struct bpf_nf_ctx {
 #define IP_CT_ESTABLISHED 0
 #define IP_CT_NEW 2
 #define IP_CT_DIR_ORIGINAL 0
-#define IP_CT_DIR_REPLY 1

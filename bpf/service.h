@@ -11,13 +11,7 @@
 /* Returns the port of a Service, else the ClusterIP that lacks the port, else NULL. */
 static __always_inline const struct service *find_service(const struct query *q)
 {
-	struct service_key key = {.addr = q->peer, .port = q->port, .proto = q->proto};
-	const struct service *service = bpf_map_lookup_elem(&service_map, &key);
-
-	if (service)
-		return service;
-	key.port = key.proto = 0;
-	return bpf_map_lookup_elem(&service_map, &key);
+	return service_at(q->peer, q->port, q->proto) ?: service_at(q->peer, 0, 0);
 }
 
 /* Aims NetworkPolicy's query at a backend. */
