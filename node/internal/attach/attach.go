@@ -65,6 +65,8 @@ type Hooks struct {
 	programIDs map[bpf.Hook]ebpf.ProgramID
 	// mapDir holds afterNAT, the pin of this agent's netfilter link.
 	mapDir, afterNAT string
+	// soleNAT is set once the netfilter links of earlier agents are gone.
+	soleNAT bool
 	// shared remembers for a moment which points have other programs too.
 	shared   map[Point]bool
 	sharedAt time.Time

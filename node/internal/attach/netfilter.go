@@ -43,12 +43,16 @@ func (h *Hooks) AttachAfterNAT() error {
 // DetachEarlierNAT removes the after_nat programs of earlier agents. Call it once their
 // other hooks are gone, since until then those may read another conntrack table.
 func (h *Hooks) DetachEarlierNAT() error {
+	if h.soleNAT {
+		return nil
+	}
 	pins, err := filepath.Glob(filepath.Join(h.mapDir, natPin+"*"))
 	for _, pin := range pins {
 		if pin != h.afterNAT {
 			err = errors.Join(err, removeLink(pin))
 		}
 	}
+	h.soleNAT = err == nil
 	return err
 }
 
