@@ -51,7 +51,7 @@ func (a Audit) String() string {
 	case a[0].Kind == KindNode:
 		return "node " + a[0].Name + " is in audit mode"
 	case a[0].Kind == kindObserver:
-		return "node " + a[0].Name + " only observes"
+		return "node " + a[0].Name + " only observes and drops nothing"
 	case a[0].Kind == kindBypassed:
 		return "the CNI delivers past the hooks of Pod " + a[0].Name
 	case len(a) == 1:

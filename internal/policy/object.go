@@ -138,6 +138,9 @@ type Node struct {
 
 	// Reported is set once Addresses holds those of all the node's interfaces.
 	Reported bool
+	// NoRoom holds, by the text of a Ref, what the node says of the objects whose address, port
+	// or backends do not fit its maps. The node's own Ref also stands for those too many to list.
+	NoRoom map[string][]string
 	// NATLimits says, for each Pod whose flows to a Service are judged by all of its backends, why.
 	NATLimits map[PodName]string
 }

@@ -605,9 +605,12 @@ func (x *MapUse) GetMaxEntries() uint32 {
 type Problem struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Kind/name, Kind/namespace/name, or a file.
-	Object        string `protobuf:"bytes,1,opt,name=object,proto3" json:"object,omitempty"`
-	Message       string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
-	Warning       bool   `protobuf:"varint,3,opt,name=warning,proto3" json:"warning,omitempty"`
+	Object  string `protobuf:"bytes,1,opt,name=object,proto3" json:"object,omitempty"`
+	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	Warning bool   `protobuf:"varint,3,opt,name=warning,proto3" json:"warning,omitempty"`
+	// Set when the object's address, port or backends do not fit a map, which the message names.
+	// The node itself stands for the objects that are too many to list.
+	NoRoom        bool `protobuf:"varint,4,opt,name=no_room,json=noRoom,proto3" json:"no_room,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -659,6 +662,13 @@ func (x *Problem) GetMessage() string {
 func (x *Problem) GetWarning() bool {
 	if x != nil {
 		return x.Warning
+	}
+	return false
+}
+
+func (x *Problem) GetNoRoom() bool {
+	if x != nil {
+		return x.NoRoom
 	}
 	return false
 }
@@ -1154,11 +1164,12 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aentries\x18\x02 \x01(\rR\aentries\x12\x1f\n" +
 	"\vmax_entries\x18\x03 \x01(\rR\n" +
-	"maxEntries\"U\n" +
+	"maxEntries\"n\n" +
 	"\aProblem\x12\x16\n" +
 	"\x06object\x18\x01 \x01(\tR\x06object\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x18\n" +
-	"\awarning\x18\x03 \x01(\bR\awarning\"\xaf\x05\n" +
+	"\awarning\x18\x03 \x01(\bR\awarning\x12\x17\n" +
+	"\ano_room\x18\x04 \x01(\bR\x06noRoom\"\xaf\x05\n" +
 	"\bEndpoint\x12\x10\n" +
 	"\x03pod\x18\x01 \x01(\tR\x03pod\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\rR\x02id\x12\x1c\n" +

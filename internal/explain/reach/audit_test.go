@@ -34,9 +34,9 @@ const auditLabel = `juneau.loutres.me/audit: "true"`
 func TestAuditDeliversAndMarksWhatEnforcingWouldDrop(t *testing.T) {
 	statuses := []*nodev1.StatusResponse{{Node: "n1", Mode: nodev1.Mode_MODE_AUDIT}}
 	for cause, m := range map[string]*policy.Model{
-		"NetworkPolicy x/p has the audit label": trial(t, auditLabel),
-		"node n1 is in audit mode":              why.WithStatus(trial(t, ""), statuses),
-		"node n1 only observes":                 why.WithStatus(trial(t, ""), []*nodev1.StatusResponse{{Node: "n1", Mode: nodev1.Mode_MODE_AUDIT, Observing: true}}),
+		"NetworkPolicy x/p has the audit label":   trial(t, auditLabel),
+		"node n1 is in audit mode":                why.WithStatus(trial(t, ""), statuses),
+		"node n1 only observes and drops nothing": why.WithStatus(trial(t, ""), []*nodev1.StatusResponse{{Node: "n1", Mode: nodev1.Mode_MODE_AUDIT, Observing: true}}),
 		"the CNI delivers past the hooks of Pod x/db": why.WithStatus(trial(t, ""), []*nodev1.StatusResponse{
 			{Node: "n1", Mode: nodev1.Mode_MODE_ENFORCE, Endpoints: []*nodev1.Endpoint{{Pod: "x/db", Bypassed: true}}},
 		}),
@@ -62,4 +62,22 @@ func TestRemovingTheAuditLabelCutsWhatWasTolerated(t *testing.T) {
 	added := reach.Compare(reach.Without(audited, policy.Ref{Kind: policy.KindNetworkPolicy, Namespace: "x", Name: "p"}), audited)
 	want(t, added.Closed, source)
 	want(t, added.Tolerated, source, reach.Outside, "x/b")
+}
+
+func TestObserverCutsOffNoPodForAMissingSubnet(t *testing.T) {
+	for _, observing := range []bool{false, true} {
+		m := trial(t, "")
+		lost := *m.Pods["x/b"]
+		lost.Subnet = "gone"
+		m.Put(&lost)
+		m = why.WithStatus(m, []*nodev1.StatusResponse{{Node: "n1", Mode: nodev1.Mode_MODE_AUDIT, Observing: observing}})
+		e := explain(t, m, "x/b", "x/a", 80)
+		if x := reach.NewMatrix(m, tcp(80)); e.Tolerated() != observing || x.Tolerated(1, 0) != observing {
+			t.Errorf("observing %t: explain tolerates the flow: %t, and the matrix: %t", observing, e.Tolerated(), x.Tolerated(1, 0))
+		}
+		if observing {
+			const cause = " node n1 only observes and drops nothing"
+			want(t, e.Audits(), func(s reach.Step) string { return fmt.Sprint(s.Kind, " ", s.Audit) }, "NetworkACL"+cause, "Vpc"+cause)
+		}
+	}
 }

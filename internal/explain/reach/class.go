@@ -21,7 +21,7 @@ func newSubject(m *policy.Model, pod *policy.Pod) *subject {
 	if pod == nil {
 		return nil
 	}
-	return &subject{pod, m.VpcOf(pod), [2]*policy.Evaluator{m.Evaluator(pod, policy.Ingress), m.Evaluator(pod, policy.Egress)}}
+	return &subject{pod, networkOf(m, pod), [2]*policy.Evaluator{m.Evaluator(pod, policy.Ingress), m.Evaluator(pod, policy.Egress)}}
 }
 
 // reaches judges a flow between two Pods at both ends. Given the same subject

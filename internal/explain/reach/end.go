@@ -204,7 +204,17 @@ func (e End) vpc(m *policy.Model) *policy.Vpc {
 	if e.Pod == nil {
 		return m.Vpcs[policy.DefaultVpc]
 	}
-	return m.VpcOf(e.Pod)
+	return networkOf(m, e.Pod)
+}
+
+// networkOf returns the Vpc that carries a Pod's packets, or nil. A node that only
+// observes leaves a Pod whose Subnet or Vpc is missing on the cluster's own network.
+func networkOf(m *policy.Model, pod *policy.Pod) *policy.Vpc {
+	vpc := m.VpcOf(pod)
+	if node := m.Nodes[pod.Node]; vpc == nil && node != nil && node.Observing {
+		return m.Vpcs[policy.DefaultVpc]
+	}
+	return vpc
 }
 
 func (e End) withOwner(m *policy.Model, other End) (End, error) {

@@ -80,6 +80,7 @@ func Explain(m *policy.Model, from, to End, port Port, guarded bool) Explanation
 	case connected && to.Service != nil:
 		e.between(policy.KindService, Warn, to.Service, "%s, so the packet goes to %s itself", undeclared(to.Service, port), to.Addr)
 	}
+	e.warnOfFullMaps(m)
 	e.Allowed = len(e.Denials()) == 0
 	return e
 }
@@ -99,6 +100,13 @@ func (e *Explanation) cross(m *policy.Model) bool {
 	case from == nil || to == nil:
 		e.between(policy.KindVpc, Deny, nil, "a Pod whose Subnet or Vpc is missing has no network")
 	case from == to:
+		for _, pod := range []*policy.Pod{e.From.Pod, e.To.Pod} {
+			if pod != nil && m.VpcOf(pod) == nil {
+				e.between(policy.KindVpc, Audit, nil, "enforcing would cut off %s, whose Subnet or Vpc is missing", pod.Name)
+				e.Steps[len(e.Steps)-1].Audit = m.NodeAudit(pod)
+				return true
+			}
+		}
 		e.between(policy.KindVpc, Allow, from, "holds both ends")
 		return true
 	case !e.To.owned():

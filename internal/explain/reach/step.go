@@ -27,7 +27,7 @@ const (
 type Step struct {
 	// Ruling is the layer's. Between the Pods it has only By and Audit.
 	why.Ruling
-	// Kind is that of a layer of policy, or else KindVpc or KindService.
+	// Kind is that of a layer of policy, or else KindVpc, KindService or KindNode.
 	Kind    policy.Kind
 	Verdict Verdict
 	// Pod is nil between the Pods.

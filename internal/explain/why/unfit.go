@@ -41,3 +41,14 @@ func unfitLayers(ep *nodev1.Endpoint) (unfit []policy.Unfit) {
 	}
 	return unfit
 }
+
+// noRoom returns a status's problems as policy.Node.NoRoom holds them.
+func noRoom(status *nodev1.StatusResponse) map[string][]string {
+	byObject := map[string][]string{}
+	for _, p := range status.GetProblems() {
+		if p.GetNoRoom() {
+			byObject[p.GetObject()] = append(byObject[p.GetObject()], p.GetMessage())
+		}
+	}
+	return byObject
+}

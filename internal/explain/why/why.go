@@ -82,8 +82,8 @@ func Closest(m *policy.Model, e *nodev1.Event) string {
 }
 
 // WithStatus returns a model that knows what only each node's own agent does: whether
-// the node audits or observes, the addresses of its interfaces, and which of its Pods are
-// bypassed, have a Service judged by all backends, or have rules that do not fit. It leaves m as it is.
+// the node audits or observes, the addresses of its interfaces, what its maps lack, and which of its
+// Pods are bypassed, have a Service judged by all backends, or have rules that do not fit. It leaves m as it is.
 func WithStatus(m *policy.Model, statuses []*nodev1.StatusResponse) *policy.Model {
 	m = withUnfit(m, statuses)
 	var nodes []*policy.Node
@@ -110,7 +110,7 @@ func WithStatus(m *policy.Model, statuses []*nodev1.StatusResponse) *policy.Mode
 				node.Bypassed = append(node.Bypassed, policy.PodName(ep.GetPod()))
 			}
 		}
-		node.NATLimits = natLimits(status)
+		node.NATLimits, node.NoRoom = natLimits(status), noRoom(status)
 		nodes = append(nodes, &node)
 	}
 	return m.WithNodes(nodes...)

@@ -98,6 +98,8 @@ type Problem struct {
 	Message string
 	// Warning is set when it is enforced as written, to an effect that may surprise.
 	Warning bool
+	// NoRoom is set when its address, port or backends do not fit a map.
+	NoRoom bool
 }
 
 // State returns what is in force.

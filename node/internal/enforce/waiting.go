@@ -52,14 +52,17 @@ func (s *round) podsAt(keys iter.Seq[bpf.VpcAddr]) (pods []policy.Ref) {
 	return pods
 }
 
-// failAll records one failure for the first few objects, and counts the others.
+// failAll records one lack of room for the first few objects, and counts the others.
 func (s *round) failAll(objects []policy.Ref, message string) {
 	slices.SortFunc(objects, policy.Ref.Compare)
 	objects = slices.Compact(objects)
 	for _, object := range objects[:min(len(objects), maxNamed)] {
-		s.fail(object, errors.New(message))
+		s.next.Problems = append(s.next.Problems, Problem{Object: object, Message: message, NoRoom: true})
 	}
 	if more := len(objects) - maxNamed; more > 0 {
-		s.check(fmt.Errorf("and for %d more of kind %s: %s", more, objects[0].Kind, message))
+		s.next.Problems = append(s.next.Problems, Problem{
+			Object: policy.Ref{Kind: policy.KindNode, Name: s.cfg.Node}, NoRoom: true,
+			Message: fmt.Sprintf("and for %d more of kind %s: %s", more, objects[0].Kind, message),
+		})
 	}
 }

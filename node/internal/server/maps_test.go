@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/explain/reach"
 	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/internal/maptable/bpfmap"
 	"github.com/juneau-top/juneau-top/internal/policy"
@@ -112,4 +113,46 @@ func TestClientsLearnFromStatusWhichRulesDoNotFit(t *testing.T) {
 	if !model.Evaluate(model.Pods[pod.Name], policy.Ingress, flow).Allowed() {
 		t.Error("ingress is denied, though its rule fits")
 	}
+}
+
+func TestExplainWarnsOfTheFlowsEntriesThatDoNotFit(t *testing.T) {
+	node := rig.New(t, "near", rig.Options{MapEntries: map[string]int{"sg_membership_map": 2, "backend_map": 8}})
+	pod := func(name, node string, last byte) *policy.Pod {
+		return &policy.Pod{Name: policy.NewPodName("a", name), Node: node, Addresses: []netip.Addr{netip.AddrFrom4([4]byte{10, 0, 0, last})}}
+	}
+	ports := []policy.NamedPort{{Protocol: policy.TCP, Port: 80}}
+	objects := []policy.Object{pod("here", "near", 1), pod("early", "far", 2)}
+	// check wants a warning with these words, or none if there are none.
+	check := func(destination, want string) {
+		t.Helper()
+		m := why.WithStatus(policy.NewModel(objects...), []*nodev1.StatusResponse{{Node: "near", Problems: enforcementProblems(node.Enforcer.State())}})
+		from, to, err := reach.Ends(m, "a/here", destination)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var got string
+		for _, step := range reach.Explain(m, from, to, reach.Port{Protocol: policy.TCP, Number: 80}, false).Steps {
+			if step.Verdict == reach.Warn {
+				got += step.Reason
+			}
+		}
+		if !strings.Contains(got, want) || want == "" && got != "" {
+			t.Errorf("to %s: the warnings are %q, want %q", destination, got, want)
+		}
+	}
+	node.Apply(objects...)
+	objects = append(objects, pod("late", "far", 3),
+		&policy.Service{Namespace: "a", Name: "s", ClusterIP: netip.MustParseAddr("10.96.0.1"), Ports: ports},
+		&policy.EndpointSlice{Namespace: "a", Name: "s", Service: "s", Ports: ports, Ready: []netip.Addr{netip.MustParseAddr("10.0.0.1"), netip.MustParseAddr("10.0.0.2")}})
+	node.Apply(objects...)
+	check("a/early", "")
+	check("a/late", "Pod/a/late: node near has no room in sg_membership_map")
+	check("svc/a/s", "Service/a/s: node near has no room in backend_map")
+
+	// Status names only the first objects by name.
+	for i := range byte(20) {
+		objects = append(objects, pod(fmt.Sprint("ahead-", i), "far", 10+i))
+	}
+	node.Apply(objects...)
+	check("a/late", "1 more of kind Pod: node near has no room in sg_membership_map")
 }

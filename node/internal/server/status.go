@@ -48,9 +48,7 @@ func (s *Server) Status(_ context.Context, req *nodev1.StatusRequest) (*nodev1.S
 	for _, p := range problems {
 		reply.Problems = append(reply.Problems, &nodev1.Problem{Object: p.Where, Message: p.Message, Warning: p.Warning})
 	}
-	for _, p := range state.Problems {
-		reply.Problems = append(reply.Problems, &nodev1.Problem{Object: p.Object.String(), Message: p.Message, Warning: p.Warning})
-	}
+	reply.Problems = append(reply.Problems, enforcementProblems(state)...)
 	if warnings := s.backendWarnings.Load(); warnings != nil {
 		reply.Problems = append(reply.Problems, *warnings...)
 	}
@@ -84,6 +82,13 @@ func (s *Server) Status(_ context.Context, req *nodev1.StatusRequest) (*nodev1.S
 		return nil, err
 	}
 	return reply, nil
+}
+
+func enforcementProblems(state *enforce.State) (list []*nodev1.Problem) {
+	for _, p := range state.Problems {
+		list = append(list, &nodev1.Problem{Object: p.Object.String(), Message: p.Message, Warning: p.Warning, NoRoom: p.NoRoom})
+	}
+	return list
 }
 
 func (s *Server) endpoints(state *enforce.State) ([]*nodev1.Endpoint, error) {

@@ -65,7 +65,7 @@ func (v *matrix) story(c cell, width int) []screen.Line {
 	if e.Tolerated() {
 		steps = e.Audits()
 	} else if e.Allowed {
-		steps = slices.DeleteFunc(e.Steps, func(s reach.Step) bool { return s.Rule == nil })
+		steps = slices.DeleteFunc(e.Steps, func(s reach.Step) bool { return s.Rule == nil && s.Verdict != reach.Warn })
 	}
 	if len(steps) == 0 {
 		return append(lines, screen.Wrap(screen.Plain, "Nothing restricts the source's egress or the destination's ingress.", width)...)
@@ -81,7 +81,7 @@ func (v *matrix) story(c cell, width int) []screen.Line {
 }
 
 func drawStep(s reach.Step, width int) []screen.Line {
-	mark := details.Mark(s.Verdict != reach.Deny, s.Verdict == reach.Audit)
+	mark := details.Mark(s.Verdict != reach.Deny, s.Verdict == reach.Audit || s.Verdict == reach.Warn)
 	prose := strings.TrimSpace(policy.Describe(s.By...) + " " + s.Reason)
 	if s.Pod != nil {
 		prose = fmt.Sprintf("%s, %s: %s", policy.Describe(s.By...), s.Direction, s.Reason)
@@ -131,9 +131,12 @@ func (p *layers) content(width int) []screen.Line {
 		lines = append(lines, screen.Wrap(screen.Warn, s.disclaimer("").String()+".", width)...)
 	}
 	heading := func(title string) { lines = append(lines, nil, chart.Title(screen.Text(screen.Heading, title), width)) }
-	for _, step := range explain(s.shown.model, c.shown.From, c.shown.To, s.port).Steps {
+	steps := explain(s.shown.model, c.shown.From, c.shown.To, s.port).Steps
+	for i, step := range steps {
 		if step.Pod == nil {
-			heading("Between them")
+			if i == 0 || steps[i-1].Pod != nil {
+				heading("Between them")
+			}
 			lines = append(lines, drawStep(step, width)...)
 			continue
 		}
