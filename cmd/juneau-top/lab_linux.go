@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/cli/output"
 	"github.com/juneau-top/juneau-top/internal/lab"
 	"github.com/juneau-top/juneau-top/internal/manifest"
@@ -84,7 +85,7 @@ func newLabUpCommand(t *target) *cobra.Command {
 			if current := t.kube.current(); t.lab == "" && current != "" {
 				notice(cmd, "other commands go to the kubeconfig context %s: pass them --lab %s", current, l.Name())
 			}
-			return printLab(cmd, l)
+			return printLab(cmd, t, l)
 		},
 	}
 	files.addFlag(cmd)
@@ -116,7 +117,7 @@ change nothing.`,
 			for _, node := range stopped {
 				notice(cmd, "the agent of %s was down, and has been started", node)
 			}
-			return printLab(cmd, l)
+			return printLab(cmd, t, l)
 		}),
 	}
 	files.addFlag(cmd)
@@ -124,12 +125,14 @@ change nothing.`,
 }
 
 // printLab lists the Pods with the nodes and addresses that they were given.
-func printLab(cmd *cobra.Command, l *lab.Lab) error {
+func printLab(cmd *cobra.Command, t *target, l *lab.Lab) error {
 	model, err := l.Model(cmd.Context())
 	if err != nil {
 		return err
 	}
-	notice(cmd, "lab %s is enforcing on %s", l.Name(), strings.Join(slices.Sorted(maps.Keys(model.Nodes)), ", "))
+	if err := announceModes(cmd, t); err != nil {
+		notice(cmd, "warning: lab %s is up, but cannot say whether it enforces: %v", l.Name(), err)
+	}
 	if len(model.Pods) == 0 {
 		notice(cmd, "it has no Pods: add some with 'juneau-top lab apply'")
 		return nil
@@ -140,6 +143,30 @@ func printLab(cmd *cobra.Command, l *lab.Lab) error {
 		rows = append(rows, []string{string(name), pod.Node, pod.IPv4().String(), model.VpcOf(pod).Name})
 	}
 	return output.WriteTable(cmd.OutOrStdout(), []string{"POD", "NODE", "ADDRESS", "VPC"}, rows)
+}
+
+// announceModes says which of a lab's nodes enforce, which audit, and which only observe.
+func announceModes(cmd *cobra.Command, t *target) error {
+	cluster, err := t.connectLab(cmd.Context())
+	if err != nil {
+		return err
+	}
+	defer cluster.Close()
+	results, err := answers(cmd, cluster.Status(cmd.Context()))
+	nodes := map[string][]string{}
+	for _, r := range results {
+		mode := "is enforcing"
+		if r.Value.GetObserving() {
+			mode = "only observes and drops nothing"
+		} else if r.Value.GetMode() == nodev1.Mode_MODE_AUDIT {
+			mode = "is in audit mode"
+		}
+		nodes[mode] = append(nodes[mode], r.Node)
+	}
+	for _, mode := range slices.Sorted(maps.Keys(nodes)) {
+		notice(cmd, "lab %s %s on %s", cluster.Name(), mode, strings.Join(nodes[mode], ", "))
+	}
+	return err
 }
 
 func newLabExecCommand(t *target) *cobra.Command {

@@ -12,6 +12,7 @@ import (
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/cli/report"
 	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/journey"
 	"github.com/juneau-top/juneau-top/internal/text"
@@ -45,6 +46,7 @@ type Trace struct {
 type Source interface {
 	client.Tracer
 	client.PolicyReader
+	Only(nodes ...string) (*client.Cluster, error)
 }
 
 // Result is what a Trace saw.
@@ -100,7 +102,7 @@ func (t Trace) Run(ctx context.Context, source Source) (Result, error) {
 }
 
 // explainer names the closest rule of a denial, and warns once if it cannot.
-func explainer(ctx context.Context, source client.PolicyReader, notify Notify) report.Explainer {
+func explainer(ctx context.Context, source Source, notify Notify) report.Explainer {
 	closest := journey.Closest{}
 	return func(denial journey.Outcome) string {
 		if pods, fetch := closest.Ask(denial); fetch {
@@ -111,6 +113,10 @@ func explainer(ctx context.Context, source client.PolicyReader, notify Notify) r
 			if err != nil {
 				notify("warning: cannot name the closest rule: " + err.Error())
 				return ""
+			}
+			// Only its status tells a node that observes from one in audit mode.
+			if node, err := source.Only(denial.Node); err == nil && denial.Event.GetVerdict() == nodev1.Verdict_VERDICT_AUDIT {
+				model = why.WithStatus(model, node.Status(ctx).Values())
 			}
 			closest.Put(denial, model)
 		}
