@@ -64,7 +64,7 @@ func (t *target) connect(ctx context.Context) (*client.Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	cluster, err := t.narrow(whole)
+	cluster, err := t.narrow(ctx, whole)
 	if err != nil {
 		return nil, errors.Join(err, whole.Close())
 	}
@@ -93,7 +93,24 @@ func askNodes[T any](cmd *cobra.Command, t *target, ask func(*client.Cluster, co
 	return answers(cmd, ask(cluster, cmd.Context()))
 }
 
-func (t *target) narrow(cluster *client.Cluster) (*client.Cluster, error) {
+// narrow applies --node. If that fails because it names a node without an agent, the error says so.
+func (t *target) narrow(ctx context.Context, cluster *client.Cluster) (*client.Cluster, error) {
+	narrowed, err := t.only(cluster)
+	if err == nil {
+		return narrowed, nil
+	}
+	// If no agent can list the nodes, the first error stands.
+	withoutAgent, _ := cluster.Limit(int(t.maxNodes)).NodesWithoutAgent(ctx)
+	for _, pattern := range t.nodes {
+		selected := func(node string) bool { return matchesNode(pattern, node) }
+		if i := slices.IndexFunc(withoutAgent, selected); i >= 0 && !slices.ContainsFunc(cluster.Known(), selected) {
+			return nil, fmt.Errorf("node %s has no agent, so Juneau sees and enforces nothing there", withoutAgent[i])
+		}
+	}
+	return nil, err
+}
+
+func (t *target) only(cluster *client.Cluster) (*client.Cluster, error) {
 	var names []string
 	for _, pattern := range t.nodes {
 		if !strings.ContainsAny(pattern, "*?[") || slices.Contains(cluster.Known(), pattern) {
@@ -118,10 +135,12 @@ func (t *target) narrow(cluster *client.Cluster) (*client.Cluster, error) {
 
 // selects reports whether --node leaves a node in.
 func (t *target) selects(node string) bool {
-	return len(t.nodes) == 0 || slices.ContainsFunc(t.nodes, func(pattern string) bool {
-		matches, _ := path.Match(pattern, node) // narrow refuses a bad pattern.
-		return matches
-	})
+	return len(t.nodes) == 0 || slices.ContainsFunc(t.nodes, func(pattern string) bool { return matchesNode(pattern, node) })
+}
+
+func matchesNode(pattern, node string) bool {
+	matches, _ := path.Match(pattern, node) // narrow refuses a bad pattern.
+	return matches
 }
 
 func (t *target) whole(ctx context.Context) (*client.Cluster, error) {

@@ -14,6 +14,8 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/client/clienttest"
 	"github.com/juneau-top/juneau-top/internal/install"
 )
@@ -98,4 +100,23 @@ func TestCommandSaysHowManyNodesItCovers(t *testing.T) {
 		}
 	}
 	runLine(t.Context(), line+" --node c-*", nil).want(t, exitFailed, "", "no node matches")
+}
+
+func TestNodeWithoutAgentIsNotCalledUnknown(t *testing.T) {
+	agent := (&clienttest.Agent{Name: "a-1", State: &nodev1.StatusResponse{Nodes: []string{"a-1", "a-2", "b-1"}}}).Start(t)
+	cluster, err := client.Connect(t.Context(), "test", []client.Route{client.SocketRoute(agent.Name, agent.Socket)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer cluster.Close()
+	for nodes, want := range map[string]string{
+		"a-2":     "node a-2 has no agent",
+		"a-1 b-*": "node b-1 has no agent",
+		"a-* c-1": `unknown node "c-1"`,
+	} {
+		_, err := (&target{nodes: strings.Fields(nodes)}).narrow(t.Context(), cluster.WithEveryAgent())
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("--node %s: got %v, want %q", nodes, err, want)
+		}
+	}
 }
