@@ -344,6 +344,7 @@ const (
 	datapathPolicyHookPOLICY_HOOK_POD_EGRESS    datapathPolicyHook = 1
 	datapathPolicyHookPOLICY_HOOK_POD_INGRESS   datapathPolicyHook = 2
 	datapathPolicyHookPOLICY_HOOK_VXLAN_INGRESS datapathPolicyHook = 3
+	datapathPolicyHookPOLICY_HOOK_KERNEL        datapathPolicyHook = 4
 )
 
 type datapathPortKey struct {
@@ -392,6 +393,11 @@ const (
 	datapathReasonREASON_NETPOL_DROP         datapathReason = 711
 	datapathReasonREASON_SOURCE_DROP         datapathReason = 712
 	datapathReasonREASON_SERVICE_PORT_DROP   datapathReason = 713
+	datapathReasonREASON_KERNEL_DROP         datapathReason = 720
+	datapathReasonREASON_CONNECTED           datapathReason = 721
+	datapathReasonREASON_REFUSED             datapathReason = 722
+	datapathReasonREASON_UNANSWERED          datapathReason = 723
+	datapathReasonREASON_RESET               datapathReason = 724
 )
 
 type datapathRoute struct {

@@ -58,6 +58,8 @@ enum __attribute__((packed)) policy_hook {
 	POLICY_HOOK_POD_EGRESS = 1,
 	POLICY_HOOK_POD_INGRESS = 2,
 	POLICY_HOOK_VXLAN_INGRESS = 3,
+	/* No program of ours decides there: it only watches the kernel drop a packet. */
+	POLICY_HOOK_KERNEL = 4,
 };
 
 enum __attribute__((packed)) verdict {
@@ -100,6 +102,11 @@ enum __attribute__((packed)) reason {
 	REASON_NETPOL_DROP = 711,
 	REASON_SOURCE_DROP = 712,
 	REASON_SERVICE_PORT_DROP = 713,
+	REASON_KERNEL_DROP = 720,
+	REASON_CONNECTED = 721,
+	REASON_REFUSED = 722,
+	REASON_UNANSWERED = 723,
+	REASON_RESET = 724,
 };
 
 /* Counts by reason, at the slots that _reason_slot gives. */

@@ -37,6 +37,11 @@ const (
 	NetpolDrop        Reason = 711
 	SourceAddressDrop Reason = 712
 	ServicePortDrop   Reason = 713
+	KernelDrop        Reason = 720
+	Connected         Reason = 721
+	Refused           Reason = 722
+	Unanswered        Reason = 723
+	Reset             Reason = 724
 )
 
 // Reasons lists every reason, by ascending number.
@@ -55,7 +60,7 @@ func (r Reason) String() string { return event.LookupReason(uint32(r)).Label }
 // Name returns one word for filters, such as "acl_drop", or else the number.
 func (r Reason) Name() string { return event.LookupReason(uint32(r)).Name }
 
-// HookName returns "pod_egress", "pod_ingress" or "vxlan_ingress".
+// HookName returns "pod_egress", "pod_ingress", "vxlan_ingress" or "kernel".
 //
 // Like the other names, it is empty for the unspecified value, and the number
 // for a value that only a newer agent knows.

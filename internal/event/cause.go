@@ -1,6 +1,7 @@
 package event
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 
@@ -47,6 +48,24 @@ var causes = [...]cause{
 		advice: "The flow went untracked, or its entry was evicted, so this reply was judged as a new flow. A rule is not the cure: look in Conntrack for what fills the table, or raise the agent's --conntrack-entries.",
 	},
 	nodev1.EventCause_EVENT_CAUSE_NO_ROOM: {name: "no_room", advice: "A map of the node is full, so this fails closed whatever the rules say. Status names what does not fit: make that smaller, or spread the Pods over more nodes."},
+
+	// The faults explain these.
+	nodev1.EventCause_EVENT_CAUSE_FIREWALL:          {name: "firewall"},
+	nodev1.EventCause_EVENT_CAUSE_TOO_BIG:           {name: "too_big"},
+	nodev1.EventCause_EVENT_CAUSE_NOT_LISTENING:     {name: "not_listening"},
+	nodev1.EventCause_EVENT_CAUSE_LOOPBACK_ONLY:     {name: "loopback_only"},
+	nodev1.EventCause_EVENT_CAUSE_TARGET_PORT:       {name: "target_port"},
+	nodev1.EventCause_EVENT_CAUSE_ACCEPT_QUEUE_FULL: {name: "accept_queue_full"},
+	nodev1.EventCause_EVENT_CAUSE_REJECTED:          {name: "rejected"},
+	nodev1.EventCause_EVENT_CAUSE_UNREACHABLE:       {name: "unreachable"},
+	nodev1.EventCause_EVENT_CAUSE_NO_NEIGHBOUR:      {name: "no_neighbour"},
+	nodev1.EventCause_EVENT_CAUSE_REVERSE_PATH:      {name: "reverse_path"},
+	nodev1.EventCause_EVENT_CAUSE_BUFFER_FULL:       {name: "buffer_full"},
+	nodev1.EventCause_EVENT_CAUSE_QUEUE_FULL:        {name: "queue_full"},
+	nodev1.EventCause_EVENT_CAUSE_TTL_EXCEEDED:      {name: "ttl_exceeded"},
+	nodev1.EventCause_EVENT_CAUSE_OTHER_PROGRAM:     {name: "other_program"},
+	nodev1.EventCause_EVENT_CAUSE_MALFORMED:         {name: "malformed"},
+	nodev1.EventCause_EVENT_CAUSE_KERNEL:            {name: "kernel"},
 }
 
 func lookupCause(c nodev1.EventCause) cause {
@@ -73,6 +92,8 @@ type Decision struct {
 // CauseOf returns the cause of a step with this reason.
 func (r *Reason) CauseOf(d Decision) nodev1.EventCause {
 	switch {
+	case r.Kind == Kernel || r.Kind == Fail:
+		return cmp.Or(d.Cause, r.Cause)
 	case !r.ByRules():
 		return r.Cause
 	case d.LostReply && r.Kind == Deny:
@@ -125,8 +146,13 @@ func causeOf(e *nodev1.Event) nodev1.EventCause {
 	return ReasonOf(e).CauseOf(d)
 }
 
-// Denied reports whether an event is a drop, or would be one outside audit mode.
-func Denied(e *nodev1.Event) bool { return e.GetVerdict() == nodev1.Verdict_VERDICT_DROP || audited(e) }
+// Denied reports whether our programs dropped an event's packet, or would have outside audit mode.
+func Denied(e *nodev1.Event) bool {
+	return e.GetVerdict() == nodev1.Verdict_VERDICT_DROP && e.GetHook() != nodev1.Hook_HOOK_KERNEL || audited(e)
+}
+
+// Failed reports whether an event tells of any trouble: it is [Denied], or [IsFault].
+func Failed(e *nodev1.Event) bool { return Denied(e) || IsFault(e) }
 
 // MissingEntry says in a word or two that an event's packet was denied for want of a
 // conntrack entry, and that the rules which judged it are not at fault. It is empty otherwise.

@@ -96,6 +96,22 @@ func (r *reader) event(b []byte) *nodev1.Event {
 			e.Visit = n
 		case 30 << 3:
 			e.Cause = nodev1.EventCause(n)
+		case 32 << 3:
+			e.Where = nodev1.Place(n)
+		case 34 << 3:
+			e.Count = n
+		case 36 << 3:
+			e.Passage = nodev1.Passage(n)
+		case 37 << 3:
+			e.Mtu = uint32(n)
+		case 38 << 3:
+			e.HandshakeNs = n
+		case 39 << 3:
+			e.QuotedProto = uint32(n)
+		case 41 << 3:
+			e.QuotedSport = uint32(n)
+		case 42 << 3:
+			e.QuotedDport = uint32(n)
 		case 60 << 3:
 			e.RealKind = nodev1.RealKind(n)
 		case 62 << 3:
@@ -144,6 +160,14 @@ func (r *reader) setBytes(e *nodev1.Event, field uint64, value []byte) {
 		e.RuleText = r.text(&r.last.RuleText, value)
 	case 27:
 		e.Note = r.text(&r.last.Note, value)
+	case 31:
+		e.KernelReason = r.text(&r.last.KernelReason, value)
+	case 33:
+		e.Interface = r.text(&r.last.Interface, value)
+	case 35:
+		e.KernelFunction = r.text(&r.last.KernelFunction, value)
+	case 40:
+		e.QuotedDaddr = shared(&r.last.QuotedDaddr, value)
 	case 61:
 		e.RealAddr = shared(&r.last.RealAddr, value)
 	default:

@@ -49,7 +49,7 @@ func (c *Encoder) AppendEvent(b []byte, node string, e *nodev1.Event) []byte {
 	b = appendNumber(b[:point], "", uint64(second+e.Time%second))
 	b[point] = '.'
 	b = append(append(b, 'Z'), c.step(node, e)...)
-	return append(appendDecision(append(b, c.flow...), e), c.tail...)
+	return append(appendKernel(appendDecision(append(b, c.flow...), e), e), c.tail...)
 }
 
 func (c *Encoder) step(node string, e *nodev1.Event) []byte {
@@ -77,5 +77,6 @@ func sameFlow(a, b *nodev1.Event) bool {
 func sameTail(a, b *nodev1.Event) bool {
 	return a.Visit == b.Visit && a.VpcId == b.VpcId && a.Length == b.Length && isIP(a) == isIP(b) && a.EtherType == b.EtherType &&
 		a.IpId == b.IpId && a.FragmentOffset == b.FragmentOffset && a.MoreFragments == b.MoreFragments && a.Proto == b.Proto &&
-		a.TcpSeq == b.TcpSeq && a.TcpFlags == b.TcpFlags && a.IcmpType == b.IcmpType && a.IcmpCode == b.IcmpCode
+		a.TcpSeq == b.TcpSeq && a.TcpFlags == b.TcpFlags && a.IcmpType == b.IcmpType && a.IcmpCode == b.IcmpCode &&
+		a.QuotedProto == b.QuotedProto && a.QuotedSport == b.QuotedSport && a.QuotedDport == b.QuotedDport && bytes.Equal(a.QuotedDaddr, b.QuotedDaddr)
 }

@@ -73,6 +73,13 @@ var columns = [...]struct {
 	{"real_kind", filter.Enum, enumValues(nodev1.RealKind_name, RealKindName), func(r *Row) filter.Value { return enumCell(r.Event.RealKind) }},
 	{"real_addr", filter.Address, nil, func(r *Row) filter.Value { return addressCell(r.Event.RealAddr) }},
 	{"real_port", filter.Port, nil, func(r *Row) filter.Value { return numberCell(r.Event.RealPort, r.hasPorts() && r.Event.RealPort != 0) }},
+	{"kernel_reason", filter.Text, nil, func(r *Row) filter.Value { return textCell(r.Event.KernelReason) }},
+	{"kernel_function", filter.Text, nil, func(r *Row) filter.Value { return textCell(r.Event.KernelFunction) }},
+	{"where", filter.Enum, enumValues(nodev1.Place_name, PlaceName), func(r *Row) filter.Value { return enumCell(r.Event.Where) }},
+	{"passage", filter.Enum, enumValues(nodev1.Passage_name, PassageName), func(r *Row) filter.Value { return enumCell(r.Event.Passage) }},
+	{"interface", filter.Text, nil, func(r *Row) filter.Value { return textCell(r.Event.Interface) }},
+	{"count", filter.Number, nil, func(r *Row) filter.Value { return filter.Value{Number: r.Event.Count, Absent: r.Event.Count == 0} }},
+	{"mtu", filter.Number, nil, func(r *Row) filter.Value { return numberCell(r.Event.Mtu, r.Event.Mtu != 0) }},
 }
 
 func (r *Row) isFragment() bool { return r.Event.FragmentOffset > 0 || r.Event.MoreFragments }

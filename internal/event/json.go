@@ -18,7 +18,7 @@ const timeLayout = "2006-01-02T15:04:05.000000000Z"
 // rest only where they apply. No control character is left unescaped.
 func AppendEvent(b []byte, node string, e *nodev1.Event) []byte {
 	b = appendTime(append(b, `{"time":"`...), e.Time)
-	return appendTail(appendDecision(appendFlow(appendStep(b, node, e), e), e), e)
+	return appendTail(appendKernel(appendDecision(appendFlow(appendStep(b, node, e), e), e), e), e)
 }
 
 func appendStep(b []byte, node string, e *nodev1.Event) []byte {
@@ -51,19 +51,24 @@ func appendFlow(b []byte, e *nodev1.Event) []byte {
 func appendDecision(b []byte, e *nodev1.Event) []byte {
 	b = appendText(b, `,"policy":`, e.Policy)
 	b = appendText(b, `,"rule":`, e.Rule)
-	if e.Cause != 0 {
-		b = appendText(b, `,"cause":`, CauseName(e.Cause))
-	}
-	if e.RuleText != "" {
-		b = appendText(b, `,"rule_text":`, e.RuleText)
-	}
-	if e.Note != "" {
-		b = appendText(b, `,"note":`, e.Note)
-	}
+	b = appendAnyText(b, `,"cause":`, CauseName(e.Cause))
+	b = appendAnyText(b, `,"rule_text":`, e.RuleText)
+	b = appendAnyText(b, `,"note":`, e.Note)
 	if e.PeerUnknown {
 		b = append(b, `,"peer_unknown":true`...)
 	}
 	return b
+}
+
+func appendKernel(b []byte, e *nodev1.Event) []byte {
+	b = appendAnyText(b, `,"kernel_reason":`, e.KernelReason)
+	b = appendAnyText(b, `,"kernel_function":`, e.KernelFunction)
+	b = appendAnyText(b, `,"where":`, PlaceName(e.Where))
+	b = appendAnyText(b, `,"passage":`, PassageName(e.Passage))
+	b = appendAnyText(b, `,"interface":`, e.Interface)
+	b = appendNonZero(b, `,"count":`, e.Count)
+	b = appendNonZero(b, `,"mtu":`, e.Mtu)
+	return appendNonZero(b, `,"handshake_ns":`, e.HandshakeNs)
 }
 
 func appendTail(b []byte, e *nodev1.Event) []byte {
@@ -106,6 +111,12 @@ func appendHeaders(b []byte, e *nodev1.Event) []byte {
 		b = appendNumber(b, `,"icmp_type":`, e.IcmpType)
 		b = appendNumber(b, `,"icmp_code":`, e.IcmpCode)
 	}
+	if len(e.QuotedDaddr) > 0 {
+		b = appendText(b, `,"quoted_proto":`, policy.Protocol(e.QuotedProto&0xff).String())
+		b = appendNumber(b, `,"quoted_sport":`, e.QuotedSport)
+		b = appendAddress(b, `,"quoted_daddr":`, e.QuotedDaddr)
+		b = appendNumber(b, `,"quoted_dport":`, e.QuotedDport)
+	}
 	return b
 }
 
@@ -115,6 +126,21 @@ func appendTime(b []byte, unixNano int64) []byte {
 
 func appendNumber[N uint32 | uint64](b []byte, key string, n N) []byte {
 	return strconv.AppendUint(append(b, key...), uint64(n), 10)
+}
+
+func appendNonZero[N uint32 | uint64](b []byte, key string, n N) []byte {
+	if n == 0 {
+		return b
+	}
+	return appendNumber(b, key, n)
+}
+
+// appendAnyText leaves an empty field out.
+func appendAnyText(b []byte, key, s string) []byte {
+	if s == "" {
+		return b
+	}
+	return appendText(b, key, s)
 }
 
 func appendAddress(b []byte, key string, address []byte) []byte {

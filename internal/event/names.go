@@ -7,12 +7,20 @@ import (
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
-// HookName returns "pod_egress", "pod_ingress" or "vxlan_ingress".
+// HookName returns "pod_egress", "pod_ingress", "vxlan_ingress" or "kernel".
 //
 // Like the other names, it is empty for the unspecified value, and the number
 // for a value that only a newer agent knows.
 func HookName(hook nodev1.Hook) string {
-	return name(int32(hook), "pod_egress", "pod_ingress", "vxlan_ingress")
+	return name(int32(hook), "pod_egress", "pod_ingress", "vxlan_ingress", "kernel")
+}
+
+// PlaceName returns "node" or "pod".
+func PlaceName(place nodev1.Place) string { return name(int32(place), "node", "pod") }
+
+// PassageName returns "receiving", "forwarding" or "sending".
+func PassageName(passage nodev1.Passage) string {
+	return name(int32(passage), "receiving", "forwarding", "sending")
 }
 
 // VerdictName returns "pass", "drop", "audit" or "redirect".

@@ -56,13 +56,21 @@ const (
 	Forward
 	// Redirect sends the packet to another interface.
 	Redirect
+	// Kernel is a drop that the kernel made, and not policy.
+	Kernel
+	// Connect says that a connection's first packet has been answered.
+	Connect
+	// Fail says that a flow which policy admitted was refused, unanswered or reset. The packet itself passes.
+	Fail
 )
 
 // Admits reports whether the step lets a new flow in.
 func (k Kind) Admits() bool { return k == Admit || k == AdmitUntracked }
 
 // Drops reports whether the step's verdict is drop or audit.
-func (k Kind) Drops() bool { return k == Deny || k == Revoke || k == Unreadable || k == Invalid }
+func (k Kind) Drops() bool {
+	return k == Deny || k == Revoke || k == Unreadable || k == Invalid || k == Kernel
+}
 
 // ByRules reports whether the rules decide the step.
 func (r *Reason) ByRules() bool { return r.Cause == noRule || r.Cause == unrestricted }
@@ -115,6 +123,11 @@ var reasons = [...]Reason{
 		{audited, "{service} does not declare {port}", undeclaredPort + " It was let through: an agent drops it only with --guard-cluster-ips=enforce, outside audit mode."},
 		{always, "{service} does not declare {port}", undeclaredPort + " No rule can allow that: fix the client's port, or add it to the Service."},
 	}},
+	{Number: 720, Name: "kernel_drop", Label: "kernel drop", Kind: Kernel, Cause: nodev1.EventCause_EVENT_CAUSE_KERNEL},
+	{Number: 721, Name: "connected", Label: "connected", Kind: Connect},
+	{Number: 722, Name: "refused", Label: "refused", Kind: Fail},
+	{Number: 723, Name: "unanswered", Label: "unanswered", Kind: Fail},
+	{Number: 724, Name: "reset", Label: "reset", Kind: Fail},
 }
 
 const (

@@ -40,6 +40,9 @@ func wordingOf(e *nodev1.Event) wording {
 // Clause says why an event's packet was denied, or passed by conntrack, without a
 // full stop. It is safe for a terminal.
 func Clause(e *nodev1.Event) string {
+	if IsFault(e) {
+		return text.Line(faultOf(e).clause("", e))
+	}
 	r, clause := ReasonOf(e), cmp.Or(wordingOf(e).clause, lookupCause(causeOf(e)).clause)
 	switch {
 	case clause != "":
@@ -98,6 +101,9 @@ func Objects(e *nodev1.Event) string {
 // Notes says in plain words what an event's reason and rule leave unsaid, and
 // what to do about it. An ordinary verdict needs none.
 func Notes(e *nodev1.Event) []string {
+	if IsFault(e) {
+		return []string{text.Line(expand(faultOf(e).advice, "", e))}
+	}
 	cause := causeOf(e)
 	notes := []string{wordingOf(e).advice, lookupCause(cause).advice}
 	// A flag of the agent, and not only audit, lets an undeclared port through.

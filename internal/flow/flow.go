@@ -84,10 +84,28 @@ func Of(e *nodev1.Event) Flow { return AsSeen(e).withRealEnds(e.GetRealKind(), r
 
 // AsSeen is Of with the addresses that the hook saw in the packet.
 func AsSeen(e *nodev1.Event) Flow {
-	if e.GetDirection() == nodev1.Direction_DIRECTION_REPLY {
-		return OfPacket(e).Reverse()
+	f := OfPacket(e)
+	if quoted, ok := Quoted(e); ok {
+		f = quoted.Reverse()
 	}
-	return OfPacket(e)
+	if e.GetDirection() == nodev1.Direction_DIRECTION_REPLY {
+		return f.Reverse()
+	}
+	return f
+}
+
+// Quoted returns the ends of the packet that an ICMP error quotes, its sender first.
+func Quoted(e *nodev1.Event) (Flow, bool) {
+	to, ok := netip.AddrFromSlice(e.GetQuotedDaddr())
+	if !ok {
+		return Flow{}, false
+	}
+	f := OfPacket(e).Reverse()
+	if f.To.Addr != to {
+		f.To = End{Addr: to}
+	}
+	f.Protocol, f.From.Port, f.To.Port = policy.Protocol(uint8(e.GetQuotedProto())), uint16(e.GetQuotedSport()), uint16(e.GetQuotedDport())
+	return f, true
 }
 
 // Unmasqueraded is OfPacket with the initiator's address and port from before a masquerade.
@@ -200,7 +218,7 @@ func (f Flow) Service() string {
 }
 
 // IsICMPError reports whether an event's packet is an ICMP error. Such a packet
-// belongs to the flow of the packet that it quotes, which the event does not hold.
+// belongs to the flow of the packet that it quotes, which only some events hold: see [Quoted].
 func IsICMPError(e *nodev1.Event) bool {
 	const unreachable, timeExceeded, badParameter = 3, 11, 12
 	t := e.GetIcmpType()

@@ -25,22 +25,38 @@ const (
 type EventCause int32
 
 const (
-	EventCause_EVENT_CAUSE_UNSPECIFIED     EventCause = 0
-	EventCause_EVENT_CAUSE_RULE            EventCause = 1
-	EventCause_EVENT_CAUSE_NO_RULE         EventCause = 2
-	EventCause_EVENT_CAUSE_UNRESTRICTED    EventCause = 3
-	EventCause_EVENT_CAUSE_FAILS_CLOSED    EventCause = 4
-	EventCause_EVENT_CAUSE_OWN_NODE        EventCause = 5
-	EventCause_EVENT_CAUSE_NO_BACKENDS     EventCause = 6
-	EventCause_EVENT_CAUSE_UNDECLARED_PORT EventCause = 7
-	EventCause_EVENT_CAUSE_MID_STREAM      EventCause = 8
-	EventCause_EVENT_CAUSE_RULES_GONE      EventCause = 9
-	EventCause_EVENT_CAUSE_NO_PORTS        EventCause = 10
-	EventCause_EVENT_CAUSE_NOT_IPV4        EventCause = 11
-	EventCause_EVENT_CAUSE_NO_ROUTE        EventCause = 12
-	EventCause_EVENT_CAUSE_BAD_SOURCE      EventCause = 13
-	EventCause_EVENT_CAUSE_UNTRACKED_REPLY EventCause = 14
-	EventCause_EVENT_CAUSE_NO_ROOM         EventCause = 15
+	EventCause_EVENT_CAUSE_UNSPECIFIED       EventCause = 0
+	EventCause_EVENT_CAUSE_RULE              EventCause = 1
+	EventCause_EVENT_CAUSE_NO_RULE           EventCause = 2
+	EventCause_EVENT_CAUSE_UNRESTRICTED      EventCause = 3
+	EventCause_EVENT_CAUSE_FAILS_CLOSED      EventCause = 4
+	EventCause_EVENT_CAUSE_OWN_NODE          EventCause = 5
+	EventCause_EVENT_CAUSE_NO_BACKENDS       EventCause = 6
+	EventCause_EVENT_CAUSE_UNDECLARED_PORT   EventCause = 7
+	EventCause_EVENT_CAUSE_MID_STREAM        EventCause = 8
+	EventCause_EVENT_CAUSE_RULES_GONE        EventCause = 9
+	EventCause_EVENT_CAUSE_NO_PORTS          EventCause = 10
+	EventCause_EVENT_CAUSE_NOT_IPV4          EventCause = 11
+	EventCause_EVENT_CAUSE_NO_ROUTE          EventCause = 12
+	EventCause_EVENT_CAUSE_BAD_SOURCE        EventCause = 13
+	EventCause_EVENT_CAUSE_UNTRACKED_REPLY   EventCause = 14
+	EventCause_EVENT_CAUSE_NO_ROOM           EventCause = 15
+	EventCause_EVENT_CAUSE_FIREWALL          EventCause = 16
+	EventCause_EVENT_CAUSE_TOO_BIG           EventCause = 17
+	EventCause_EVENT_CAUSE_NOT_LISTENING     EventCause = 18
+	EventCause_EVENT_CAUSE_LOOPBACK_ONLY     EventCause = 19
+	EventCause_EVENT_CAUSE_TARGET_PORT       EventCause = 20
+	EventCause_EVENT_CAUSE_ACCEPT_QUEUE_FULL EventCause = 21
+	EventCause_EVENT_CAUSE_REJECTED          EventCause = 22
+	EventCause_EVENT_CAUSE_UNREACHABLE       EventCause = 23
+	EventCause_EVENT_CAUSE_NO_NEIGHBOUR      EventCause = 24
+	EventCause_EVENT_CAUSE_REVERSE_PATH      EventCause = 25
+	EventCause_EVENT_CAUSE_BUFFER_FULL       EventCause = 26
+	EventCause_EVENT_CAUSE_QUEUE_FULL        EventCause = 27
+	EventCause_EVENT_CAUSE_TTL_EXCEEDED      EventCause = 28
+	EventCause_EVENT_CAUSE_OTHER_PROGRAM     EventCause = 29
+	EventCause_EVENT_CAUSE_MALFORMED         EventCause = 30
+	EventCause_EVENT_CAUSE_KERNEL            EventCause = 31
 )
 
 // Enum value maps for EventCause.
@@ -62,24 +78,56 @@ var (
 		13: "EVENT_CAUSE_BAD_SOURCE",
 		14: "EVENT_CAUSE_UNTRACKED_REPLY",
 		15: "EVENT_CAUSE_NO_ROOM",
+		16: "EVENT_CAUSE_FIREWALL",
+		17: "EVENT_CAUSE_TOO_BIG",
+		18: "EVENT_CAUSE_NOT_LISTENING",
+		19: "EVENT_CAUSE_LOOPBACK_ONLY",
+		20: "EVENT_CAUSE_TARGET_PORT",
+		21: "EVENT_CAUSE_ACCEPT_QUEUE_FULL",
+		22: "EVENT_CAUSE_REJECTED",
+		23: "EVENT_CAUSE_UNREACHABLE",
+		24: "EVENT_CAUSE_NO_NEIGHBOUR",
+		25: "EVENT_CAUSE_REVERSE_PATH",
+		26: "EVENT_CAUSE_BUFFER_FULL",
+		27: "EVENT_CAUSE_QUEUE_FULL",
+		28: "EVENT_CAUSE_TTL_EXCEEDED",
+		29: "EVENT_CAUSE_OTHER_PROGRAM",
+		30: "EVENT_CAUSE_MALFORMED",
+		31: "EVENT_CAUSE_KERNEL",
 	}
 	EventCause_value = map[string]int32{
-		"EVENT_CAUSE_UNSPECIFIED":     0,
-		"EVENT_CAUSE_RULE":            1,
-		"EVENT_CAUSE_NO_RULE":         2,
-		"EVENT_CAUSE_UNRESTRICTED":    3,
-		"EVENT_CAUSE_FAILS_CLOSED":    4,
-		"EVENT_CAUSE_OWN_NODE":        5,
-		"EVENT_CAUSE_NO_BACKENDS":     6,
-		"EVENT_CAUSE_UNDECLARED_PORT": 7,
-		"EVENT_CAUSE_MID_STREAM":      8,
-		"EVENT_CAUSE_RULES_GONE":      9,
-		"EVENT_CAUSE_NO_PORTS":        10,
-		"EVENT_CAUSE_NOT_IPV4":        11,
-		"EVENT_CAUSE_NO_ROUTE":        12,
-		"EVENT_CAUSE_BAD_SOURCE":      13,
-		"EVENT_CAUSE_UNTRACKED_REPLY": 14,
-		"EVENT_CAUSE_NO_ROOM":         15,
+		"EVENT_CAUSE_UNSPECIFIED":       0,
+		"EVENT_CAUSE_RULE":              1,
+		"EVENT_CAUSE_NO_RULE":           2,
+		"EVENT_CAUSE_UNRESTRICTED":      3,
+		"EVENT_CAUSE_FAILS_CLOSED":      4,
+		"EVENT_CAUSE_OWN_NODE":          5,
+		"EVENT_CAUSE_NO_BACKENDS":       6,
+		"EVENT_CAUSE_UNDECLARED_PORT":   7,
+		"EVENT_CAUSE_MID_STREAM":        8,
+		"EVENT_CAUSE_RULES_GONE":        9,
+		"EVENT_CAUSE_NO_PORTS":          10,
+		"EVENT_CAUSE_NOT_IPV4":          11,
+		"EVENT_CAUSE_NO_ROUTE":          12,
+		"EVENT_CAUSE_BAD_SOURCE":        13,
+		"EVENT_CAUSE_UNTRACKED_REPLY":   14,
+		"EVENT_CAUSE_NO_ROOM":           15,
+		"EVENT_CAUSE_FIREWALL":          16,
+		"EVENT_CAUSE_TOO_BIG":           17,
+		"EVENT_CAUSE_NOT_LISTENING":     18,
+		"EVENT_CAUSE_LOOPBACK_ONLY":     19,
+		"EVENT_CAUSE_TARGET_PORT":       20,
+		"EVENT_CAUSE_ACCEPT_QUEUE_FULL": 21,
+		"EVENT_CAUSE_REJECTED":          22,
+		"EVENT_CAUSE_UNREACHABLE":       23,
+		"EVENT_CAUSE_NO_NEIGHBOUR":      24,
+		"EVENT_CAUSE_REVERSE_PATH":      25,
+		"EVENT_CAUSE_BUFFER_FULL":       26,
+		"EVENT_CAUSE_QUEUE_FULL":        27,
+		"EVENT_CAUSE_TTL_EXCEEDED":      28,
+		"EVENT_CAUSE_OTHER_PROGRAM":     29,
+		"EVENT_CAUSE_MALFORMED":         30,
+		"EVENT_CAUSE_KERNEL":            31,
 	}
 )
 
@@ -108,6 +156,110 @@ func (x EventCause) Number() protoreflect.EnumNumber {
 // Deprecated: Use EventCause.Descriptor instead.
 func (EventCause) EnumDescriptor() ([]byte, []int) {
 	return file_api_node_v1_event_proto_rawDescGZIP(), []int{0}
+}
+
+// Place is the network namespace in which the kernel dropped a packet.
+type Place int32
+
+const (
+	Place_PLACE_UNSPECIFIED Place = 0
+	Place_PLACE_NODE        Place = 1
+	// That of the packet's source while it is being sent, or else that of its destination.
+	Place_PLACE_POD Place = 2
+)
+
+// Enum value maps for Place.
+var (
+	Place_name = map[int32]string{
+		0: "PLACE_UNSPECIFIED",
+		1: "PLACE_NODE",
+		2: "PLACE_POD",
+	}
+	Place_value = map[string]int32{
+		"PLACE_UNSPECIFIED": 0,
+		"PLACE_NODE":        1,
+		"PLACE_POD":         2,
+	}
+)
+
+func (x Place) Enum() *Place {
+	p := new(Place)
+	*p = x
+	return p
+}
+
+func (x Place) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Place) Descriptor() protoreflect.EnumDescriptor {
+	return file_api_node_v1_event_proto_enumTypes[1].Descriptor()
+}
+
+func (Place) Type() protoreflect.EnumType {
+	return &file_api_node_v1_event_proto_enumTypes[1]
+}
+
+func (x Place) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Place.Descriptor instead.
+func (Place) EnumDescriptor() ([]byte, []int) {
+	return file_api_node_v1_event_proto_rawDescGZIP(), []int{1}
+}
+
+// Passage is what the kernel was doing with a packet, as seen from its Place.
+type Passage int32
+
+const (
+	Passage_PASSAGE_UNSPECIFIED Passage = 0
+	Passage_PASSAGE_RECEIVING   Passage = 1
+	Passage_PASSAGE_FORWARDING  Passage = 2
+	Passage_PASSAGE_SENDING     Passage = 3
+)
+
+// Enum value maps for Passage.
+var (
+	Passage_name = map[int32]string{
+		0: "PASSAGE_UNSPECIFIED",
+		1: "PASSAGE_RECEIVING",
+		2: "PASSAGE_FORWARDING",
+		3: "PASSAGE_SENDING",
+	}
+	Passage_value = map[string]int32{
+		"PASSAGE_UNSPECIFIED": 0,
+		"PASSAGE_RECEIVING":   1,
+		"PASSAGE_FORWARDING":  2,
+		"PASSAGE_SENDING":     3,
+	}
+)
+
+func (x Passage) Enum() *Passage {
+	p := new(Passage)
+	*p = x
+	return p
+}
+
+func (x Passage) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Passage) Descriptor() protoreflect.EnumDescriptor {
+	return file_api_node_v1_event_proto_enumTypes[2].Descriptor()
+}
+
+func (Passage) Type() protoreflect.EnumType {
+	return &file_api_node_v1_event_proto_enumTypes[2]
+}
+
+func (x Passage) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Passage.Descriptor instead.
+func (Passage) EnumDescriptor() ([]byte, []int) {
+	return file_api_node_v1_event_proto_rawDescGZIP(), []int{2}
 }
 
 // RealKind has the numbers of the column real_kind of policy_ct_map.
@@ -159,11 +311,11 @@ func (x RealKind) String() string {
 }
 
 func (RealKind) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_node_v1_event_proto_enumTypes[1].Descriptor()
+	return file_api_node_v1_event_proto_enumTypes[3].Descriptor()
 }
 
 func (RealKind) Type() protoreflect.EnumType {
-	return &file_api_node_v1_event_proto_enumTypes[1]
+	return &file_api_node_v1_event_proto_enumTypes[3]
 }
 
 func (x RealKind) Number() protoreflect.EnumNumber {
@@ -172,7 +324,7 @@ func (x RealKind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use RealKind.Descriptor instead.
 func (RealKind) EnumDescriptor() ([]byte, []int) {
-	return file_api_node_v1_event_proto_rawDescGZIP(), []int{1}
+	return file_api_node_v1_event_proto_rawDescGZIP(), []int{3}
 }
 
 type Hook int32
@@ -182,6 +334,8 @@ const (
 	Hook_HOOK_POD_EGRESS    Hook = 1
 	Hook_HOOK_POD_INGRESS   Hook = 2
 	Hook_HOOK_VXLAN_INGRESS Hook = 3
+	// The kernel itself dropped the packet, between our hooks or inside a Pod.
+	Hook_HOOK_KERNEL Hook = 4
 )
 
 // Enum value maps for Hook.
@@ -191,12 +345,14 @@ var (
 		1: "HOOK_POD_EGRESS",
 		2: "HOOK_POD_INGRESS",
 		3: "HOOK_VXLAN_INGRESS",
+		4: "HOOK_KERNEL",
 	}
 	Hook_value = map[string]int32{
 		"HOOK_UNSPECIFIED":   0,
 		"HOOK_POD_EGRESS":    1,
 		"HOOK_POD_INGRESS":   2,
 		"HOOK_VXLAN_INGRESS": 3,
+		"HOOK_KERNEL":        4,
 	}
 )
 
@@ -211,11 +367,11 @@ func (x Hook) String() string {
 }
 
 func (Hook) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_node_v1_event_proto_enumTypes[2].Descriptor()
+	return file_api_node_v1_event_proto_enumTypes[4].Descriptor()
 }
 
 func (Hook) Type() protoreflect.EnumType {
-	return &file_api_node_v1_event_proto_enumTypes[2]
+	return &file_api_node_v1_event_proto_enumTypes[4]
 }
 
 func (x Hook) Number() protoreflect.EnumNumber {
@@ -224,7 +380,7 @@ func (x Hook) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Hook.Descriptor instead.
 func (Hook) EnumDescriptor() ([]byte, []int) {
-	return file_api_node_v1_event_proto_rawDescGZIP(), []int{2}
+	return file_api_node_v1_event_proto_rawDescGZIP(), []int{4}
 }
 
 type Verdict int32
@@ -268,11 +424,11 @@ func (x Verdict) String() string {
 }
 
 func (Verdict) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_node_v1_event_proto_enumTypes[3].Descriptor()
+	return file_api_node_v1_event_proto_enumTypes[5].Descriptor()
 }
 
 func (Verdict) Type() protoreflect.EnumType {
-	return &file_api_node_v1_event_proto_enumTypes[3]
+	return &file_api_node_v1_event_proto_enumTypes[5]
 }
 
 func (x Verdict) Number() protoreflect.EnumNumber {
@@ -281,7 +437,7 @@ func (x Verdict) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Verdict.Descriptor instead.
 func (Verdict) EnumDescriptor() ([]byte, []int) {
-	return file_api_node_v1_event_proto_rawDescGZIP(), []int{3}
+	return file_api_node_v1_event_proto_rawDescGZIP(), []int{5}
 }
 
 // Direction tells a flow's initiator from its responder.
@@ -318,11 +474,11 @@ func (x Direction) String() string {
 }
 
 func (Direction) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_node_v1_event_proto_enumTypes[4].Descriptor()
+	return file_api_node_v1_event_proto_enumTypes[6].Descriptor()
 }
 
 func (Direction) Type() protoreflect.EnumType {
-	return &file_api_node_v1_event_proto_enumTypes[4]
+	return &file_api_node_v1_event_proto_enumTypes[6]
 }
 
 func (x Direction) Number() protoreflect.EnumNumber {
@@ -331,7 +487,7 @@ func (x Direction) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Direction.Descriptor instead.
 func (Direction) EnumDescriptor() ([]byte, []int) {
-	return file_api_node_v1_event_proto_rawDescGZIP(), []int{4}
+	return file_api_node_v1_event_proto_rawDescGZIP(), []int{6}
 }
 
 type LossStage int32
@@ -376,11 +532,11 @@ func (x LossStage) String() string {
 }
 
 func (LossStage) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_node_v1_event_proto_enumTypes[5].Descriptor()
+	return file_api_node_v1_event_proto_enumTypes[7].Descriptor()
 }
 
 func (LossStage) Type() protoreflect.EnumType {
-	return &file_api_node_v1_event_proto_enumTypes[5]
+	return &file_api_node_v1_event_proto_enumTypes[7]
 }
 
 func (x LossStage) Number() protoreflect.EnumNumber {
@@ -389,7 +545,7 @@ func (x LossStage) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use LossStage.Descriptor instead.
 func (LossStage) EnumDescriptor() ([]byte, []int) {
-	return file_api_node_v1_event_proto_rawDescGZIP(), []int{5}
+	return file_api_node_v1_event_proto_rawDescGZIP(), []int{7}
 }
 
 type EventsRequest struct {
@@ -638,6 +794,25 @@ type Event struct {
 	Visit uint64 `protobuf:"varint,29,opt,name=visit,proto3" json:"visit,omitempty"`
 	// Unspecified for a step that decides nothing, and from an agent that predates the field.
 	Cause EventCause `protobuf:"varint,30,opt,name=cause,proto3,enum=juneau.node.v1.EventCause" json:"cause,omitempty"`
+	// At HOOK_KERNEL: the kernel's name for why it dropped the packet, in lower case.
+	KernelReason string `protobuf:"bytes,31,opt,name=kernel_reason,json=kernelReason,proto3" json:"kernel_reason,omitempty"`
+	Where        Place  `protobuf:"varint,32,opt,name=where,proto3,enum=juneau.node.v1.Place" json:"where,omitempty"`
+	// The device at which the kernel held the packet, if any.
+	Interface string `protobuf:"bytes,33,opt,name=interface,proto3" json:"interface,omitempty"`
+	// How many dropped packets the event stands for. A flood is summed.
+	Count uint64 `protobuf:"varint,34,opt,name=count,proto3" json:"count,omitempty"`
+	// The function that dropped it, if the kernel's symbols can be read.
+	KernelFunction string  `protobuf:"bytes,35,opt,name=kernel_function,json=kernelFunction,proto3" json:"kernel_function,omitempty"`
+	Passage        Passage `protobuf:"varint,36,opt,name=passage,proto3,enum=juneau.node.v1.Passage" json:"passage,omitempty"`
+	// The largest IP packet that fits, for one that was too big or an ICMP error that says so.
+	Mtu uint32 `protobuf:"varint,37,opt,name=mtu,proto3" json:"mtu,omitempty"`
+	// For the step "connected": from the SYN to its answer, as this hook saw them.
+	HandshakeNs uint64 `protobuf:"varint,38,opt,name=handshake_ns,json=handshakeNs,proto3" json:"handshake_ns,omitempty"`
+	// For an ICMP error: the packet that it quotes, whose source is daddr.
+	QuotedProto uint32 `protobuf:"varint,39,opt,name=quoted_proto,json=quotedProto,proto3" json:"quoted_proto,omitempty"`
+	QuotedDaddr []byte `protobuf:"bytes,40,opt,name=quoted_daddr,json=quotedDaddr,proto3" json:"quoted_daddr,omitempty"`
+	QuotedSport uint32 `protobuf:"varint,41,opt,name=quoted_sport,json=quotedSport,proto3" json:"quoted_sport,omitempty"`
+	QuotedDport uint32 `protobuf:"varint,42,opt,name=quoted_dport,json=quotedDport,proto3" json:"quoted_dport,omitempty"`
 	// How the packet's addresses relate to the peer that its flow was judged by.
 	RealKind RealKind `protobuf:"varint,60,opt,name=real_kind,json=realKind,proto3,enum=juneau.node.v1.RealKind" json:"real_kind,omitempty"`
 	// The source before the masquerade, or the Service's backend. A reply has its request's.
@@ -887,6 +1062,90 @@ func (x *Event) GetCause() EventCause {
 	return EventCause_EVENT_CAUSE_UNSPECIFIED
 }
 
+func (x *Event) GetKernelReason() string {
+	if x != nil {
+		return x.KernelReason
+	}
+	return ""
+}
+
+func (x *Event) GetWhere() Place {
+	if x != nil {
+		return x.Where
+	}
+	return Place_PLACE_UNSPECIFIED
+}
+
+func (x *Event) GetInterface() string {
+	if x != nil {
+		return x.Interface
+	}
+	return ""
+}
+
+func (x *Event) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Event) GetKernelFunction() string {
+	if x != nil {
+		return x.KernelFunction
+	}
+	return ""
+}
+
+func (x *Event) GetPassage() Passage {
+	if x != nil {
+		return x.Passage
+	}
+	return Passage_PASSAGE_UNSPECIFIED
+}
+
+func (x *Event) GetMtu() uint32 {
+	if x != nil {
+		return x.Mtu
+	}
+	return 0
+}
+
+func (x *Event) GetHandshakeNs() uint64 {
+	if x != nil {
+		return x.HandshakeNs
+	}
+	return 0
+}
+
+func (x *Event) GetQuotedProto() uint32 {
+	if x != nil {
+		return x.QuotedProto
+	}
+	return 0
+}
+
+func (x *Event) GetQuotedDaddr() []byte {
+	if x != nil {
+		return x.QuotedDaddr
+	}
+	return nil
+}
+
+func (x *Event) GetQuotedSport() uint32 {
+	if x != nil {
+		return x.QuotedSport
+	}
+	return 0
+}
+
+func (x *Event) GetQuotedDport() uint32 {
+	if x != nil {
+		return x.QuotedDport
+	}
+	return 0
+}
+
 func (x *Event) GetRealKind() RealKind {
 	if x != nil {
 		return x.RealKind
@@ -981,7 +1240,8 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"EventBatch\x12-\n" +
 	"\x06events\x18\x01 \x03(\v2\x15.juneau.node.v1.EventR\x06events\x12,\n" +
-	"\x06losses\x18\x02 \x03(\v2\x14.juneau.node.v1.LossR\x06losses\"\xdb\a\n" +
+	"\x06losses\x18\x02 \x03(\v2\x14.juneau.node.v1.LossR\x06losses\"\xfe\n" +
+	"\n" +
 	"\x05Event\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12(\n" +
 	"\x04hook\x18\x02 \x01(\x0e2\x14.juneau.node.v1.HookR\x04hook\x12\x16\n" +
@@ -1014,13 +1274,25 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"\x04note\x18\x1b \x01(\tR\x04note\x12!\n" +
 	"\fpeer_unknown\x18\x1c \x01(\bR\vpeerUnknown\x12\x14\n" +
 	"\x05visit\x18\x1d \x01(\x04R\x05visit\x120\n" +
-	"\x05cause\x18\x1e \x01(\x0e2\x1a.juneau.node.v1.EventCauseR\x05cause\x125\n" +
+	"\x05cause\x18\x1e \x01(\x0e2\x1a.juneau.node.v1.EventCauseR\x05cause\x12#\n" +
+	"\rkernel_reason\x18\x1f \x01(\tR\fkernelReason\x12+\n" +
+	"\x05where\x18  \x01(\x0e2\x15.juneau.node.v1.PlaceR\x05where\x12\x1c\n" +
+	"\tinterface\x18! \x01(\tR\tinterface\x12\x14\n" +
+	"\x05count\x18\" \x01(\x04R\x05count\x12'\n" +
+	"\x0fkernel_function\x18# \x01(\tR\x0ekernelFunction\x121\n" +
+	"\apassage\x18$ \x01(\x0e2\x17.juneau.node.v1.PassageR\apassage\x12\x10\n" +
+	"\x03mtu\x18% \x01(\rR\x03mtu\x12!\n" +
+	"\fhandshake_ns\x18& \x01(\x04R\vhandshakeNs\x12!\n" +
+	"\fquoted_proto\x18' \x01(\rR\vquotedProto\x12!\n" +
+	"\fquoted_daddr\x18( \x01(\fR\vquotedDaddr\x12!\n" +
+	"\fquoted_sport\x18) \x01(\rR\vquotedSport\x12!\n" +
+	"\fquoted_dport\x18* \x01(\rR\vquotedDport\x125\n" +
 	"\treal_kind\x18< \x01(\x0e2\x18.juneau.node.v1.RealKindR\brealKind\x12\x1b\n" +
 	"\treal_addr\x18= \x01(\fR\brealAddr\x12\x1b\n" +
 	"\treal_port\x18> \x01(\rR\brealPort\"M\n" +
 	"\x04Loss\x12/\n" +
 	"\x05stage\x18\x01 \x01(\x0e2\x19.juneau.node.v1.LossStageR\x05stage\x12\x14\n" +
-	"\x05count\x18\x02 \x01(\x04R\x05count*\xc8\x03\n" +
+	"\x05count\x18\x02 \x01(\x04R\x05count*\x95\a\n" +
 	"\n" +
 	"EventCause\x12\x1b\n" +
 	"\x17EVENT_CAUSE_UNSPECIFIED\x10\x00\x12\x14\n" +
@@ -1039,19 +1311,46 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"\x14EVENT_CAUSE_NO_ROUTE\x10\f\x12\x1a\n" +
 	"\x16EVENT_CAUSE_BAD_SOURCE\x10\r\x12\x1f\n" +
 	"\x1bEVENT_CAUSE_UNTRACKED_REPLY\x10\x0e\x12\x17\n" +
-	"\x13EVENT_CAUSE_NO_ROOM\x10\x0f*\xa1\x01\n" +
+	"\x13EVENT_CAUSE_NO_ROOM\x10\x0f\x12\x18\n" +
+	"\x14EVENT_CAUSE_FIREWALL\x10\x10\x12\x17\n" +
+	"\x13EVENT_CAUSE_TOO_BIG\x10\x11\x12\x1d\n" +
+	"\x19EVENT_CAUSE_NOT_LISTENING\x10\x12\x12\x1d\n" +
+	"\x19EVENT_CAUSE_LOOPBACK_ONLY\x10\x13\x12\x1b\n" +
+	"\x17EVENT_CAUSE_TARGET_PORT\x10\x14\x12!\n" +
+	"\x1dEVENT_CAUSE_ACCEPT_QUEUE_FULL\x10\x15\x12\x18\n" +
+	"\x14EVENT_CAUSE_REJECTED\x10\x16\x12\x1b\n" +
+	"\x17EVENT_CAUSE_UNREACHABLE\x10\x17\x12\x1c\n" +
+	"\x18EVENT_CAUSE_NO_NEIGHBOUR\x10\x18\x12\x1c\n" +
+	"\x18EVENT_CAUSE_REVERSE_PATH\x10\x19\x12\x1b\n" +
+	"\x17EVENT_CAUSE_BUFFER_FULL\x10\x1a\x12\x1a\n" +
+	"\x16EVENT_CAUSE_QUEUE_FULL\x10\x1b\x12\x1c\n" +
+	"\x18EVENT_CAUSE_TTL_EXCEEDED\x10\x1c\x12\x1d\n" +
+	"\x19EVENT_CAUSE_OTHER_PROGRAM\x10\x1d\x12\x19\n" +
+	"\x15EVENT_CAUSE_MALFORMED\x10\x1e\x12\x16\n" +
+	"\x12EVENT_CAUSE_KERNEL\x10\x1f*=\n" +
+	"\x05Place\x12\x15\n" +
+	"\x11PLACE_UNSPECIFIED\x10\x00\x12\x0e\n" +
+	"\n" +
+	"PLACE_NODE\x10\x01\x12\r\n" +
+	"\tPLACE_POD\x10\x02*f\n" +
+	"\aPassage\x12\x17\n" +
+	"\x13PASSAGE_UNSPECIFIED\x10\x00\x12\x15\n" +
+	"\x11PASSAGE_RECEIVING\x10\x01\x12\x16\n" +
+	"\x12PASSAGE_FORWARDING\x10\x02\x12\x13\n" +
+	"\x0fPASSAGE_SENDING\x10\x03*\xa1\x01\n" +
 	"\bRealKind\x12\x19\n" +
 	"\x15REAL_KIND_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10REAL_KIND_DIRECT\x10\x01\x12\x16\n" +
 	"\x12REAL_KIND_OWN_NODE\x10\x02\x12\x19\n" +
 	"\x15REAL_KIND_MASQUERADED\x10\x03\x12\x15\n" +
 	"\x11REAL_KIND_BACKEND\x10\x04\x12\x1a\n" +
-	"\x16REAL_KIND_UNTRANSLATED\x10\x05*_\n" +
+	"\x16REAL_KIND_UNTRANSLATED\x10\x05*p\n" +
 	"\x04Hook\x12\x14\n" +
 	"\x10HOOK_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fHOOK_POD_EGRESS\x10\x01\x12\x14\n" +
 	"\x10HOOK_POD_INGRESS\x10\x02\x12\x16\n" +
-	"\x12HOOK_VXLAN_INGRESS\x10\x03*o\n" +
+	"\x12HOOK_VXLAN_INGRESS\x10\x03\x12\x0f\n" +
+	"\vHOOK_KERNEL\x10\x04*o\n" +
 	"\aVerdict\x12\x17\n" +
 	"\x13VERDICT_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fVERDICT_PASS\x10\x01\x12\x10\n" +
@@ -1081,35 +1380,39 @@ func file_api_node_v1_event_proto_rawDescGZIP() []byte {
 	return file_api_node_v1_event_proto_rawDescData
 }
 
-var file_api_node_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
+var file_api_node_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 8)
 var file_api_node_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_api_node_v1_event_proto_goTypes = []any{
 	(EventCause)(0),       // 0: juneau.node.v1.EventCause
-	(RealKind)(0),         // 1: juneau.node.v1.RealKind
-	(Hook)(0),             // 2: juneau.node.v1.Hook
-	(Verdict)(0),          // 3: juneau.node.v1.Verdict
-	(Direction)(0),        // 4: juneau.node.v1.Direction
-	(LossStage)(0),        // 5: juneau.node.v1.LossStage
-	(*EventsRequest)(nil), // 6: juneau.node.v1.EventsRequest
-	(*TraceRequest)(nil),  // 7: juneau.node.v1.TraceRequest
-	(*EventBatch)(nil),    // 8: juneau.node.v1.EventBatch
-	(*Event)(nil),         // 9: juneau.node.v1.Event
-	(*Loss)(nil),          // 10: juneau.node.v1.Loss
+	(Place)(0),            // 1: juneau.node.v1.Place
+	(Passage)(0),          // 2: juneau.node.v1.Passage
+	(RealKind)(0),         // 3: juneau.node.v1.RealKind
+	(Hook)(0),             // 4: juneau.node.v1.Hook
+	(Verdict)(0),          // 5: juneau.node.v1.Verdict
+	(Direction)(0),        // 6: juneau.node.v1.Direction
+	(LossStage)(0),        // 7: juneau.node.v1.LossStage
+	(*EventsRequest)(nil), // 8: juneau.node.v1.EventsRequest
+	(*TraceRequest)(nil),  // 9: juneau.node.v1.TraceRequest
+	(*EventBatch)(nil),    // 10: juneau.node.v1.EventBatch
+	(*Event)(nil),         // 11: juneau.node.v1.Event
+	(*Loss)(nil),          // 12: juneau.node.v1.Loss
 }
 var file_api_node_v1_event_proto_depIdxs = []int32{
-	9,  // 0: juneau.node.v1.EventBatch.events:type_name -> juneau.node.v1.Event
-	10, // 1: juneau.node.v1.EventBatch.losses:type_name -> juneau.node.v1.Loss
-	2,  // 2: juneau.node.v1.Event.hook:type_name -> juneau.node.v1.Hook
-	3,  // 3: juneau.node.v1.Event.verdict:type_name -> juneau.node.v1.Verdict
-	4,  // 4: juneau.node.v1.Event.direction:type_name -> juneau.node.v1.Direction
+	11, // 0: juneau.node.v1.EventBatch.events:type_name -> juneau.node.v1.Event
+	12, // 1: juneau.node.v1.EventBatch.losses:type_name -> juneau.node.v1.Loss
+	4,  // 2: juneau.node.v1.Event.hook:type_name -> juneau.node.v1.Hook
+	5,  // 3: juneau.node.v1.Event.verdict:type_name -> juneau.node.v1.Verdict
+	6,  // 4: juneau.node.v1.Event.direction:type_name -> juneau.node.v1.Direction
 	0,  // 5: juneau.node.v1.Event.cause:type_name -> juneau.node.v1.EventCause
-	1,  // 6: juneau.node.v1.Event.real_kind:type_name -> juneau.node.v1.RealKind
-	5,  // 7: juneau.node.v1.Loss.stage:type_name -> juneau.node.v1.LossStage
-	8,  // [8:8] is the sub-list for method output_type
-	8,  // [8:8] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	1,  // 6: juneau.node.v1.Event.where:type_name -> juneau.node.v1.Place
+	2,  // 7: juneau.node.v1.Event.passage:type_name -> juneau.node.v1.Passage
+	3,  // 8: juneau.node.v1.Event.real_kind:type_name -> juneau.node.v1.RealKind
+	7,  // 9: juneau.node.v1.Loss.stage:type_name -> juneau.node.v1.LossStage
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_api_node_v1_event_proto_init() }
@@ -1123,7 +1426,7 @@ func file_api_node_v1_event_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_node_v1_event_proto_rawDesc), len(file_api_node_v1_event_proto_rawDesc)),
-			NumEnums:      6,
+			NumEnums:      8,
 			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,

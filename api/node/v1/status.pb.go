@@ -689,6 +689,8 @@ type Endpoint struct {
 	Drops map[uint32]uint64 `protobuf:"bytes,8,rep,name=drops,proto3" json:"drops,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// Audit verdicts, by reason number.
 	Audits map[uint32]uint64 `protobuf:"bytes,9,rep,name=audits,proto3" json:"audits,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// Packets from or to the Pod that the kernel dropped, by the kernel's reason. Their sum is drops[720].
+	KernelDrops map[string]uint64 `protobuf:"bytes,11,rep,name=kernel_drops,json=kernelDrops,proto3" json:"kernel_drops,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// The objects that apply to the Pod and are audited for it, not enforced.
 	Audited []string `protobuf:"bytes,10,rep,name=audited,proto3" json:"audited,omitempty"`
 	// The CNI delivers packets past the Pod's hooks, so its policy is only audited.
@@ -791,6 +793,13 @@ func (x *Endpoint) GetDrops() map[uint32]uint64 {
 func (x *Endpoint) GetAudits() map[uint32]uint64 {
 	if x != nil {
 		return x.Audits
+	}
+	return nil
+}
+
+func (x *Endpoint) GetKernelDrops() map[string]uint64 {
+	if x != nil {
+		return x.KernelDrops
 	}
 	return nil
 }
@@ -1169,7 +1178,7 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	"\x06object\x18\x01 \x01(\tR\x06object\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x18\n" +
 	"\awarning\x18\x03 \x01(\bR\awarning\x12\x17\n" +
-	"\ano_room\x18\x04 \x01(\bR\x06noRoom\"\xaf\x05\n" +
+	"\ano_room\x18\x04 \x01(\bR\x06noRoom\"\xbd\x06\n" +
 	"\bEndpoint\x12\x10\n" +
 	"\x03pod\x18\x01 \x01(\tR\x03pod\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\rR\x02id\x12\x1c\n" +
@@ -1179,7 +1188,8 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	"\ringress_bytes\x18\x06 \x01(\x04R\fingressBytes\x12?\n" +
 	"\areasons\x18\a \x03(\v2%.juneau.node.v1.Endpoint.ReasonsEntryR\areasons\x129\n" +
 	"\x05drops\x18\b \x03(\v2#.juneau.node.v1.Endpoint.DropsEntryR\x05drops\x12<\n" +
-	"\x06audits\x18\t \x03(\v2$.juneau.node.v1.Endpoint.AuditsEntryR\x06audits\x12\x18\n" +
+	"\x06audits\x18\t \x03(\v2$.juneau.node.v1.Endpoint.AuditsEntryR\x06audits\x12L\n" +
+	"\fkernel_drops\x18\v \x03(\v2).juneau.node.v1.Endpoint.KernelDropsEntryR\vkernelDrops\x12\x18\n" +
 	"\aaudited\x18\n" +
 	" \x03(\tR\aaudited\x12\x1a\n" +
 	"\bbypassed\x18- \x01(\bR\bbypassed\x12 \n" +
@@ -1194,6 +1204,9 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\x1a9\n" +
 	"\vAuditsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\x1a>\n" +
+	"\x10KernelDropsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01B\f\n" +
 	"\n" +
 	"_nat_limit\"N\n" +
@@ -1249,7 +1262,7 @@ func file_api_node_v1_status_proto_rawDescGZIP() []byte {
 }
 
 var file_api_node_v1_status_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_api_node_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_api_node_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_api_node_v1_status_proto_goTypes = []any{
 	(Mode)(0),                  // 0: juneau.node.v1.Mode
 	(Cause)(0),                 // 1: juneau.node.v1.Cause
@@ -1269,29 +1282,31 @@ var file_api_node_v1_status_proto_goTypes = []any{
 	nil,                        // 15: juneau.node.v1.Endpoint.ReasonsEntry
 	nil,                        // 16: juneau.node.v1.Endpoint.DropsEntry
 	nil,                        // 17: juneau.node.v1.Endpoint.AuditsEntry
-	(*Loss)(nil),               // 18: juneau.node.v1.Loss
+	nil,                        // 18: juneau.node.v1.Endpoint.KernelDropsEntry
+	(*Loss)(nil),               // 19: juneau.node.v1.Loss
 }
 var file_api_node_v1_status_proto_depIdxs = []int32{
 	0,  // 0: juneau.node.v1.StatusResponse.mode:type_name -> juneau.node.v1.Mode
 	6,  // 1: juneau.node.v1.StatusResponse.programs:type_name -> juneau.node.v1.Program
 	7,  // 2: juneau.node.v1.StatusResponse.maps:type_name -> juneau.node.v1.MapUse
-	18, // 3: juneau.node.v1.StatusResponse.losses:type_name -> juneau.node.v1.Loss
+	19, // 3: juneau.node.v1.StatusResponse.losses:type_name -> juneau.node.v1.Loss
 	8,  // 4: juneau.node.v1.StatusResponse.problems:type_name -> juneau.node.v1.Problem
 	9,  // 5: juneau.node.v1.StatusResponse.endpoints:type_name -> juneau.node.v1.Endpoint
 	5,  // 6: juneau.node.v1.StatusResponse.policy_engines:type_name -> juneau.node.v1.PolicyEngine
 	15, // 7: juneau.node.v1.Endpoint.reasons:type_name -> juneau.node.v1.Endpoint.ReasonsEntry
 	16, // 8: juneau.node.v1.Endpoint.drops:type_name -> juneau.node.v1.Endpoint.DropsEntry
 	17, // 9: juneau.node.v1.Endpoint.audits:type_name -> juneau.node.v1.Endpoint.AuditsEntry
-	10, // 10: juneau.node.v1.Endpoint.unfit:type_name -> juneau.node.v1.UnfitLayer
-	13, // 11: juneau.node.v1.ListEpochsResponse.epochs:type_name -> juneau.node.v1.Epoch
-	1,  // 12: juneau.node.v1.Epoch.cause:type_name -> juneau.node.v1.Cause
-	14, // 13: juneau.node.v1.Epoch.changes:type_name -> juneau.node.v1.Change
-	2,  // 14: juneau.node.v1.Change.operation:type_name -> juneau.node.v1.Operation
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	18, // 10: juneau.node.v1.Endpoint.kernel_drops:type_name -> juneau.node.v1.Endpoint.KernelDropsEntry
+	10, // 11: juneau.node.v1.Endpoint.unfit:type_name -> juneau.node.v1.UnfitLayer
+	13, // 12: juneau.node.v1.ListEpochsResponse.epochs:type_name -> juneau.node.v1.Epoch
+	1,  // 13: juneau.node.v1.Epoch.cause:type_name -> juneau.node.v1.Cause
+	14, // 14: juneau.node.v1.Epoch.changes:type_name -> juneau.node.v1.Change
+	2,  // 15: juneau.node.v1.Change.operation:type_name -> juneau.node.v1.Operation
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_api_node_v1_status_proto_init() }
@@ -1307,7 +1322,7 @@ func file_api_node_v1_status_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_node_v1_status_proto_rawDesc), len(file_api_node_v1_status_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   15,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
