@@ -22,7 +22,13 @@ const bothClosed = "policyTypes: [Ingress, Egress]"
 // nft adds rules to a node, beside those of the lab.
 func (l *testLab) nft(node, rules string) {
 	l.t.Helper()
-	check(l.t, l.in("node/"+node, func() error {
+	l.nftIn("node/"+node, rules)
+}
+
+// nftIn is nft for NS/NAME or node/NAME.
+func (l *testLab) nftIn(name, rules string) {
+	l.t.Helper()
+	check(l.t, l.in(name, func() error {
 		cmd := exec.Command("nft", "-f", "-")
 		cmd.Stdin = strings.NewReader(rules)
 		if out, err := cmd.CombinedOutput(); err != nil {

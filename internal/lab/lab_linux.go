@@ -201,6 +201,17 @@ func (l *Lab) Namespace(ctx context.Context, name string) (*Namespace, error) {
 	return ns, err
 }
 
+// SetFabricMTU sets the MTU of the link that leads to a node, at the end that no node sees.
+func (l *Lab) SetFabricMTU(ctx context.Context, name string, mtu int) error {
+	return l.locked(ctx, func(s *state) error {
+		n, err := lookup("node", s.Nodes, name)
+		if err != nil {
+			return err
+		}
+		return InNamespace(l.folder.fabricNamespace(), func() error { return setMTU(n.ID.String(), mtu) })
+	})
+}
+
 // Environment returns the variables that a command in a Pod or node needs, so that
 // juneau-node is found, and acts on that node of the lab and not on this machine.
 func (l *Lab) Environment(ctx context.Context, name string) (map[string]string, error) {

@@ -72,6 +72,14 @@ func raise(name string) (netlink.Link, error) {
 	return link, privileged("bring up "+name, err)
 }
 
+func setMTU(name string, mtu int) error {
+	link, err := netlink.LinkByName(name)
+	if err == nil {
+		err = netlink.LinkSetMTU(link, mtu)
+	}
+	return privileged("set the MTU of "+name, err)
+}
+
 // awaitCarrier waits until a link sends. The kernel starts its queue some time
 // after the other end has come up.
 func awaitCarrier(ctx context.Context, name string) error {
