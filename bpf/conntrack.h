@@ -159,10 +159,17 @@ static __always_inline int ct_put(const struct ct_key *key, const struct ct_entr
 	return bpf_map_update_elem(&policy_ct_map, key, entry, BPF_EXIST) ? -1 : 0;
 }
 
-/* Writes the pair of a flow that the packet opens: both entries or neither. */
-__global bool ct_install(const struct packet *p)
+/* Keeps count of the pairs that wait for an answer, so that the agent scans the table only if some are overdue. */
+static __always_inline void count_waiting(struct outcomes *totals, mono_ns_t created, int change)
 {
-	struct ct_entry entry = {.direction = FLOW_REQUEST};
+	if (totals)
+		totals->waiting[created / NS_PER_SECOND % WAITING_SECONDS] += change;
+}
+
+/* Writes the pair of a flow that the packet opens: both entries or neither. */
+__global bool ct_install(const struct packet *p, mono_ns_t created)
+{
+	struct ct_entry entry = {.direction = FLOW_REQUEST, .created_ns = created};
 	int added, twin_added;
 	struct ct_key key;
 	tcp_flags_t flags;
@@ -171,7 +178,7 @@ __global bool ct_install(const struct packet *p)
 	if (!p)
 		return false;
 	flags = p->visit.tcp_flags;
-	entry.last_seen_ns = entry.created_ns = p->now;
+	entry.last_seen_ns = p->now;
 	entry.packets = 1;
 	entry.bytes = p->visit.length;
 	entry.epoch = p->visit.epoch;
@@ -180,6 +187,7 @@ __global bool ct_install(const struct packet *p)
 	entry.state = tcp_state(CT_STATE_NEW, flags, flags, 0);
 	entry.flags_seen = flags;
 	entry.real = p->seen;
+	entry.outcome = is_syn(flags) ? OUTCOME_WAITING : OUTCOME_NONE;
 	may_grow = !share_spent(p->flow.endpoint);
 	key = p->flow;
 	added = ct_put(&key, &entry, may_grow);
@@ -193,6 +201,8 @@ __global bool ct_install(const struct packet *p)
 	if (twin_added < 0) {
 		key = p->flow;
 		bpf_map_delete_elem(&policy_ct_map, &key);
+	} else if (entry.outcome == OUTCOME_WAITING) {
+		count_waiting(only(_outcomes), entry.created_ns, 1);
 	}
 	share_add(p->flow.endpoint, added + twin_added);
 	return twin_added >= 0;

@@ -8,6 +8,7 @@ char _license[] SEC("license") = "Dual BSD/GPL";
 
 /* Puts the constants into BTF, where bpf2go finds them. */
 const enum limit *_limit __attribute__((unused));
+const enum outcome_limit *_outcome_limit __attribute__((unused));
 const enum lifetime *_lifetime __attribute__((unused));
 
 /* What a Pod sends: TC ingress of its host-side veth. */
@@ -87,6 +88,21 @@ int ct_reap(struct __sk_buff *skb)
 		deleted += ct_delete_expired(&key, now);
 	}
 	return deleted;
+}
+
+/* Takes keys as ct_reap does, and returns how many of their flows it reported as unanswered. */
+SEC("tc")
+int ct_overdue(struct __sk_buff *skb)
+{
+	struct ct_key key;
+	int reported = 0;
+
+	for (__u32 i = 0; i < MAX_REAP_KEYS; i++) {
+		if (bpf_skb_load_bytes(skb, ETH_HLEN + i * sizeof(key), &key, sizeof(key)))
+			break;
+		reported += visit_overdue(&key);
+	}
+	return reported;
 }
 
 /* Takes tickets after an Ethernet header, and queues them. */

@@ -75,21 +75,23 @@ type datapathCounters struct {
 }
 
 type datapathCtEntry struct {
-	_          structs.HostLayout
-	LastSeenNs uint64
-	CreatedNs  uint64
-	Packets    uint64
-	Bytes      uint64
-	Epoch      uint32
-	Revoked    uint8
-	Audited    uint8
-	StampPad   [2]uint8
-	Peer       uint32
-	State      datapathCtState
-	Direction  datapathFlowDirection
-	FlagsSeen  uint8
-	Pad        uint8
-	Real       datapathRealPeer
+	_           structs.HostLayout
+	LastSeenNs  uint64
+	CreatedNs   uint64
+	Packets     uint64
+	Bytes       uint64
+	Epoch       uint32
+	Revoked     uint8
+	Audited     uint8
+	StampPad    [2]uint8
+	Peer        uint32
+	State       datapathCtState
+	Direction   datapathFlowDirection
+	FlagsSeen   uint8
+	Pad         uint8
+	Real        datapathRealPeer
+	Outcome     datapathOutcome
+	HandshakeUs uint32
 }
 
 type datapathCtKey struct {
@@ -178,13 +180,15 @@ type datapathLane struct {
 }
 
 type datapathLaneCounters struct {
-	_        structs.HostLayout
-	Ingress  datapathVolume
-	Egress   datapathVolume
-	ToVeth   datapathVolume
-	ToTunnel datapathVolume
-	Jiffies  uint64
-	Now      uint64
+	_                structs.HostLayout
+	Ingress          datapathVolume
+	Egress           datapathVolume
+	ToVeth           datapathVolume
+	ToTunnel         datapathVolume
+	Jiffies          uint64
+	Now              uint64
+	ConnectedIngress uint64
+	ConnectedEgress  uint64
 }
 
 type datapathLayer struct {
@@ -259,6 +263,46 @@ type datapathMode struct {
 	Ended uint64
 	Audit uint8
 	Pad   [7]uint8
+}
+
+type datapathOutcome uint32
+
+const (
+	datapathOutcomeOUTCOME_NONE       datapathOutcome = 0
+	datapathOutcomeOUTCOME_WAITING    datapathOutcome = 1
+	datapathOutcomeOUTCOME_UNANSWERED datapathOutcome = 2
+	datapathOutcomeOUTCOME_REFUSED    datapathOutcome = 3
+	datapathOutcomeOUTCOME_CONNECTED  datapathOutcome = 4
+	datapathOutcomeOUTCOME_RESET      datapathOutcome = 5
+)
+
+type datapathOutcomeCounts struct {
+	_          structs.HostLayout
+	Connected  uint64
+	Refused    uint64
+	Unanswered uint64
+	Reset      uint64
+	Late       uint64
+}
+
+type datapathOutcomeLimit uint32
+
+const (
+	datapathOutcomeLimitANSWER_SECONDS           datapathOutcomeLimit = 2
+	datapathOutcomeLimitSILENCE_SECONDS          datapathOutcomeLimit = 10
+	datapathOutcomeLimitWAITING_SECONDS          datapathOutcomeLimit = 16
+	datapathOutcomeLimitHANDSHAKE_BUCKETS        datapathOutcomeLimit = 10
+	datapathOutcomeLimitFIRST_HANDSHAKE_BOUND_US datapathOutcomeLimit = 125
+	datapathOutcomeLimitHANDSHAKE_BOUND_FACTOR   datapathOutcomeLimit = 4
+)
+
+type datapathOutcomes struct {
+	_           structs.HostLayout
+	Client      datapathOutcomeCounts
+	Server      datapathOutcomeCounts
+	HandshakeUs uint64
+	Handshakes  [10]uint64
+	Waiting     [16]int64
 }
 
 type datapathPacket struct {
@@ -354,6 +398,16 @@ type datapathPortKey struct {
 	Proto     uint8
 	Pad       uint8
 	Port      uint16
+}
+
+type datapathQuote struct {
+	_     structs.HostLayout
+	Daddr uint32
+	Sport uint16
+	Dport uint16
+	Mtu   uint16
+	Proto uint8
+	Pad   uint8
 }
 
 type datapathRealPeer struct {
@@ -505,6 +559,8 @@ type datapathVisit struct {
 	StepCount      uint8
 	Pad            [5]uint8
 	Real           datapathRealPeer
+	Quote          datapathQuote
+	HandshakeUs    uint32
 	Steps          [14]struct {
 		_         structs.HostLayout
 		Set       uint64
@@ -536,6 +592,7 @@ const (
 	datapathMapCtLost              = "_ct_lost"
 	datapathMapCtQueued            = "_ct_queued"
 	datapathMapCtTickets           = "_ct_tickets"
+	datapathMapOutcomes            = "_outcomes"
 	datapathMapPacket              = "_packet"
 	datapathMapReasonSlot          = "_reason_slot"
 	datapathMapBackendMap          = "backend_map"
@@ -566,6 +623,7 @@ const (
 	datapathMapTraceFilterMap      = "trace_filter_map"
 	datapathProgAfterNat           = "after_nat"
 	datapathProgCtEnqueue          = "ct_enqueue"
+	datapathProgCtOverdue          = "ct_overdue"
 	datapathProgCtReap             = "ct_reap"
 	datapathProgObserveEgress      = "observe_egress"
 	datapathProgObserveIngress     = "observe_ingress"
@@ -580,6 +638,7 @@ const (
 	datapathVarHalfClosedLifetime  = "_half_closed_lifetime"
 	datapathVarLifetime            = "_lifetime"
 	datapathVarLimit               = "_limit"
+	datapathVarOutcomeLimit        = "_outcome_limit"
 	datapathVarReadsNat            = "_reads_nat"
 	datapathVarStepLimit           = "_step_limit"
 )
@@ -628,6 +687,7 @@ type datapathSpecs struct {
 type datapathProgramSpecs struct {
 	AfterNat       *ebpf.ProgramSpec `ebpf:"after_nat"`
 	CtEnqueue      *ebpf.ProgramSpec `ebpf:"ct_enqueue"`
+	CtOverdue      *ebpf.ProgramSpec `ebpf:"ct_overdue"`
 	CtReap         *ebpf.ProgramSpec `ebpf:"ct_reap"`
 	ObserveEgress  *ebpf.ProgramSpec `ebpf:"observe_egress"`
 	ObserveIngress *ebpf.ProgramSpec `ebpf:"observe_ingress"`
@@ -645,6 +705,7 @@ type datapathMapSpecs struct {
 	CtLost           *ebpf.MapSpec `ebpf:"_ct_lost"`
 	CtQueued         *ebpf.MapSpec `ebpf:"_ct_queued"`
 	CtTickets        *ebpf.MapSpec `ebpf:"_ct_tickets"`
+	Outcomes         *ebpf.MapSpec `ebpf:"_outcomes"`
 	Packet           *ebpf.MapSpec `ebpf:"_packet"`
 	ReasonSlot       *ebpf.MapSpec `ebpf:"_reason_slot"`
 	BackendMap       *ebpf.MapSpec `ebpf:"backend_map"`
@@ -685,6 +746,7 @@ type datapathVariableSpecs struct {
 	HalfClosedLifetime  *ebpf.VariableSpec `ebpf:"_half_closed_lifetime"`
 	Lifetime            *ebpf.VariableSpec `ebpf:"_lifetime"`
 	Limit               *ebpf.VariableSpec `ebpf:"_limit"`
+	OutcomeLimit        *ebpf.VariableSpec `ebpf:"_outcome_limit"`
 	ReadsNat            *ebpf.VariableSpec `ebpf:"_reads_nat"`
 	StepLimit           *ebpf.VariableSpec `ebpf:"_step_limit"`
 }
@@ -712,6 +774,7 @@ type datapathMaps struct {
 	CtLost           *ebpf.Map `ebpf:"_ct_lost"`
 	CtQueued         *ebpf.Map `ebpf:"_ct_queued"`
 	CtTickets        *ebpf.Map `ebpf:"_ct_tickets"`
+	Outcomes         *ebpf.Map `ebpf:"_outcomes"`
 	Packet           *ebpf.Map `ebpf:"_packet"`
 	ReasonSlot       *ebpf.Map `ebpf:"_reason_slot"`
 	BackendMap       *ebpf.Map `ebpf:"backend_map"`
@@ -747,6 +810,7 @@ func (m *datapathMaps) Close() error {
 		m.CtLost,
 		m.CtQueued,
 		m.CtTickets,
+		m.Outcomes,
 		m.Packet,
 		m.ReasonSlot,
 		m.BackendMap,
@@ -788,6 +852,7 @@ type datapathVariables struct {
 	HalfClosedLifetime  *ebpf.Variable `ebpf:"_half_closed_lifetime"`
 	Lifetime            *ebpf.Variable `ebpf:"_lifetime"`
 	Limit               *ebpf.Variable `ebpf:"_limit"`
+	OutcomeLimit        *ebpf.Variable `ebpf:"_outcome_limit"`
 	ReadsNat            *ebpf.Variable `ebpf:"_reads_nat"`
 	StepLimit           *ebpf.Variable `ebpf:"_step_limit"`
 }
@@ -798,6 +863,7 @@ type datapathVariables struct {
 type datapathPrograms struct {
 	AfterNat       *ebpf.Program `ebpf:"after_nat"`
 	CtEnqueue      *ebpf.Program `ebpf:"ct_enqueue"`
+	CtOverdue      *ebpf.Program `ebpf:"ct_overdue"`
 	CtReap         *ebpf.Program `ebpf:"ct_reap"`
 	ObserveEgress  *ebpf.Program `ebpf:"observe_egress"`
 	ObserveIngress *ebpf.Program `ebpf:"observe_ingress"`
@@ -812,6 +878,7 @@ func (p *datapathPrograms) Close() error {
 	return _DatapathClose(
 		p.AfterNat,
 		p.CtEnqueue,
+		p.CtOverdue,
 		p.CtReap,
 		p.ObserveEgress,
 		p.ObserveIngress,

@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "conntrack.h"
 #include "forward.h"
+#include "outcome.h"
 
 /* Sends the packet to the full path. The value is free because a lane never drops. */
 #define LANE_UNSURE TC_ACT_SHOT
@@ -48,6 +48,7 @@ static __always_inline int take_lane(struct __sk_buff *skb, enum policy_hook hoo
 	struct ct_entry *entry;
 	struct volume *passed;
 	int action = TC_NEXT;
+	bool connects = false;
 	tcp_flags_t flags = 0;
 	struct ct_key key;
 	mono_ns_t now;
@@ -94,6 +95,14 @@ static __always_inline int take_lane(struct __sk_buff *skb, enum policy_hook hoo
 	/* An entry idle for the shortest lifetime may have expired, which only the full path can tell. */
 	if (older_than(entry->last_seen_ns, now, LIFETIME_TCP_CLOSED))
 		return LANE_UNSURE;
+	/* Of the outcomes, only a connection made at the first try is no event. */
+	if (__builtin_expect(flags & (TCP_SYN | TCP_RST), 0)) {
+		enum outcome shown = segment_outcome(entry, flags, now);
+
+		connects = shown == OUTCOME_CONNECTED && entry->outcome == OUTCOME_WAITING;
+		if (shown && !connects)
+			return LANE_UNSURE;
+	}
 
 	passed = hook == POLICY_HOOK_POD_EGRESS ? &counters->egress : &counters->ingress;
 	if (!observe && lane->overlay && hook == POLICY_HOOK_POD_EGRESS) {
@@ -107,6 +116,8 @@ static __always_inline int take_lane(struct __sk_buff *skb, enum policy_hook hoo
 	} else if (lane->overlay && !came_from_vpc(skb, key.scope)) {
 		return LANE_UNSURE;
 	}
+	if (connects && outcome_record(&key, entry, OUTCOME_CONNECTED) < OUTCOME_CONNECTED)
+		*(hook == POLICY_HOOK_POD_EGRESS ? &counters->connected_egress : &counters->connected_ingress) += 1;
 	ct_pass(&key, entry, now, skb->len, flags);
 	passed->packets++;
 	passed->bytes += skb->len;

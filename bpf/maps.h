@@ -53,6 +53,7 @@ MAP(backend_map, HASH, struct backend_key, struct backend, 1048576, SPARSE);
 /* Not an LRU, which would let a flood evict an idle connection. reclaim.h makes room instead. */
 MAP(policy_ct_map, HASH, struct ct_key, struct ct_entry, 262144, 0);
 MAP(policy_ct_use_map, HASH, endpoint_id_t, entries_t, 8192, 0);
+MAP(_outcomes, PERCPU_ARRAY, index_t, struct outcomes, 1, 0);
 MAP(ipv4_frag_map, LRU_HASH, struct frag_key, struct frag_entry, 4096, 0);
 
 MAP(counter_map, PERCPU_HASH, struct counter_key, struct counters, 8192, SPARSE);

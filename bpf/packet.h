@@ -73,10 +73,10 @@ struct packet {
  * A packet lives in a map, not on the stack. It would not fit there, and the
  * verifier does not track a map's contents, so paths that differ only in them
  * are verified once. TC programs run with bottom halves off and do not nest.
- * The netfilter program has an element of its own, since they may interrupt it.
+ * The netfilter program and ct_overdue have elements of their own, since TC programs may interrupt them.
  * Names that start with an underscore are neither pinned nor listed.
  */
-MAP(_packet, PERCPU_ARRAY, index_t, struct packet, 2, 0);
+MAP(_packet, PERCPU_ARRAY, index_t, struct packet, 3, 0);
 
 /*
  * Global functions are verified once, apart from their callers. In return they

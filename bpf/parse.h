@@ -28,6 +28,9 @@
 #define ICMP_PARAMETER_PROBLEM 12
 #define ICMP_TIMESTAMP 13
 #define ICMP_TIMESTAMP_REPLY 14
+/* Codes of ICMP_UNREACHABLE and of ICMP_TIME_EXCEEDED. */
+#define ICMP_FRAGMENTATION_NEEDED 4
+#define ICMP_TTL_EXCEEDED 0
 
 /* The start of a transport header. An ICMP error quotes only the first 8 bytes. */
 union transport {
@@ -38,7 +41,7 @@ union transport {
 	};
 	struct {
 		__u8 type, code;
-		__be16 checksum, id;
+		__be16 checksum, id, mtu;
 	} icmp;
 };
 
@@ -142,6 +145,10 @@ static __always_inline void parse_quote(struct __sk_buff *skb, struct packet *p,
 			return;
 		flow_set_ports(&p->quoted, &l4);
 	}
+	p->visit.quote.daddr = ip.daddr;
+	p->visit.quote.sport = p->quoted.sport;
+	p->visit.quote.dport = p->quoted.dport;
+	p->visit.quote.proto = ip.protocol;
 	flow_reverse(&p->quoted);
 	p->has_quote = true;
 }
@@ -194,6 +201,8 @@ static __always_inline bool parse_transport(struct __sk_buff *skb, struct packet
 
 	if (ip->protocol == IPPROTO_ICMP) {
 		p->visit.icmp_code = l4.icmp.code;
+		if (l4.icmp.type == ICMP_UNREACHABLE && l4.icmp.code == ICMP_FRAGMENTATION_NEEDED)
+			p->visit.quote.mtu = bpf_ntohs(l4.icmp.mtu);
 		if (icmp_is_error(l4.icmp.type))
 			parse_quote(skb, p, offset + size);
 	}

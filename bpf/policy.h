@@ -4,9 +4,10 @@
 
 #include "fragment.h"
 #include "judge.h"
+#include "outcome.h"
 #include "reclaim.h"
 
-/* The outcome of judging a tracked flow again. */
+/* The result of judging a tracked flow again. */
 enum rejudged {
 	/* The entry no longer applies: the peer's address has passed to another Pod, or to none. */
 	ENTRY_STALE,
@@ -87,7 +88,10 @@ static __always_inline bool is_related(struct packet *p)
 		return false;
 
 	p->visit.direction = entry->direction;
+	p->visit.real = entry->real;
 	step(p, REASON_CT_RELATED, VERDICT_PASS);
+	if (error_refuses(p, entry))
+		outcome_step(p, &p->quoted, entry, OUTCOME_REFUSED);
 	return true;
 }
 
@@ -126,8 +130,9 @@ __global bool flow_passes(struct packet *p)
 	if (entry && is_current(p, entry)) {
 		p->visit.direction = entry->direction;
 		p->visit.real = entry->real;
-		ct_refresh(p, entry);
 		step(p, REASON_CT_HIT, VERDICT_PASS);
+		outcome_observe(p, entry);
+		ct_refresh(p, entry);
 		return true;
 	}
 	if (p->has_quote && is_related(p))
@@ -136,13 +141,14 @@ __global bool flow_passes(struct packet *p)
 	if (!entry || entry->epoch != p->visit.epoch)
 		step(p, REASON_CT_MISS, VERDICT_PASS);
 	if (entry) {
-		enum rejudged outcome = rejudge(p, &p->flow, entry);
+		enum rejudged result = rejudge(p, &p->flow, entry);
 
-		if (outcome != ENTRY_STALE)
+		if (result != ENTRY_STALE)
 			p->visit.direction = entry->direction;
-		if (outcome == ENTRY_REVOKED)
+		if (result == ENTRY_REVOKED)
 			return reopen(p);
-		if (outcome == ENTRY_ALLOWED) {
+		if (result == ENTRY_ALLOWED) {
+			outcome_observe(p, entry);
 			ct_refresh(p, entry);
 			return true;
 		}

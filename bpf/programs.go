@@ -60,7 +60,7 @@ func (d *Datapath) takePrograms(coll *ebpf.Collection) {
 	for name, program := range map[string]**ebpf.Program{
 		datapathProgPodEgress: &d.PodEgress, datapathProgPodIngress: &d.PodIngress, datapathProgVxlanIngress: &d.VxlanIngress,
 		datapathProgAfterNat: &d.AfterNat, datapathProgCtReap: &d.CtReap, datapathProgProbeSend: &d.ProbeSend,
-		datapathProgCtEnqueue: &d.CtEnqueue,
+		datapathProgCtEnqueue: &d.CtEnqueue, datapathProgCtOverdue: &d.CtOverdue,
 	} {
 		*program = coll.DetachProgram(name)
 	}

@@ -199,16 +199,19 @@ __global bool ct_track(const struct packet *p)
 {
 	const struct ct_entry *old;
 	struct ct_ticket ticket;
+	mono_ns_t created;
 	bool has_ticket;
 
 	if (!p)
 		return false;
-	ticket = (struct ct_ticket){.key = p->flow, .ifindex = p->ifindex, .created = p->now};
+	/* A handshake is over long before the coarse clock ticks. */
+	created = is_syn(p->visit.tcp_flags) ? bpf_ktime_get_ns() : p->now;
+	ticket = (struct ct_ticket){.key = p->flow, .ifindex = p->ifindex, .created = created};
 	old = bpf_map_lookup_elem(&policy_ct_map, &ticket.key);
 	/* Within one tick of the clock, the ticket of the pair that is replaced fits the new one. */
-	has_ticket = old && old->created_ns == p->now && old->direction == FLOW_REQUEST;
+	has_ticket = old && old->created_ns == created && old->direction == FLOW_REQUEST;
 	ct_reclaim(!old, p->now);
-	if (!ct_install(p)) {
+	if (!ct_install(p, created)) {
 		ticket.key = ct_twin_key(&p->flow);
 		lost_record(&ticket.key, false, p->now);
 		return false;

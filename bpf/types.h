@@ -368,9 +368,50 @@ struct real_peer {
 	__u8 _pad;
 };
 
+/* What became of a flow. It only ever moves down this list. A whole word, so that it can be swapped atomically. */
+enum outcome {
+	/* The flow is not TCP and has met no error, or its start was not seen. */
+	OUTCOME_NONE = 0,
+	OUTCOME_WAITING = 1,
+	OUTCOME_UNANSWERED = 2,
+	OUTCOME_REFUSED = 3,
+	OUTCOME_CONNECTED = 4,
+	OUTCOME_RESET = 5,
+};
+
+enum outcome_limit {
+	/* A SYN that has waited this long is unanswered, even if it is never repeated. */
+	ANSWER_SECONDS = 2,
+	/* A client that has sent nothing for this long is not just hanging up when it sends a reset. */
+	SILENCE_SECONDS = 10,
+	WAITING_SECONDS = 16,
+	/* Each bucket's upper bound is a multiple of the one before. The last has none. */
+	HANDSHAKE_BUCKETS = 10,
+	FIRST_HANDSHAKE_BOUND_US = 125,
+	HANDSHAKE_BOUND_FACTOR = 4,
+};
+
+struct outcome_counts {
+	__u64 connected, refused, unanswered, reset;
+	/* Those of connected that had been counted as unanswered or refused. */
+	__u64 late;
+};
+
+/* The outcomes of the whole node since the programs were loaded. */
+struct outcomes {
+	/* By the part that the node's Pod has in the flow. */
+	struct outcome_counts client, server;
+	/* The clients' handshakes: their total time, and how many fell in each bucket. */
+	__u64 handshake_us;
+	__u64 handshakes[HANDSHAKE_BUCKETS];
+	/* The pairs that began to wait in each second, modulo WAITING_SECONDS, less those that have an outcome. */
+	__s64 waiting[WAITING_SECONDS];
+};
+
 struct ct_entry {
 	/* Of this entry alone. A pair lives as long as its fresher entry. */
 	mono_ns_t last_seen_ns;
+	/* From the exact clock if a SYN opened the flow. */
 	mono_ns_t created_ns;
 	/* Not atomic: two CPUs that pass one direction at once may count one packet. */
 	__u64 packets;
@@ -388,6 +429,9 @@ struct ct_entry {
 	tcp_flags_t flags_seen;
 	__u8 _pad;
 	struct real_peer real;
+	enum outcome outcome;
+	/* From the first SYN to its answer. Zero until the flow has connected. */
+	__u32 handshake_us;
 };
 
 /* A pair's place in the queue that reclaim.h evicts from. */
@@ -443,6 +487,18 @@ struct step {
 	__u8 _pad[6];
 };
 
+/* What an ICMP error says about the packet that it quotes, whose source is the error's destination. */
+struct quote {
+	/* Zero if the packet is no ICMP error, or quotes nothing readable. */
+	ipv4_t daddr;
+	port_t sport;
+	port_t dport;
+	/* Of "fragmentation needed". */
+	__u16 mtu;
+	proto_t proto;
+	__u8 _pad;
+};
+
 /* One packet at one hook. In the ring buffer it ends after its last step. */
 struct visit {
 	mono_ns_t time_ns;
@@ -473,6 +529,9 @@ struct visit {
 	__u8 step_count;
 	__u8 _pad[5];
 	struct real_peer real;
+	struct quote quote;
+	/* Set with the step REASON_CONNECTED. */
+	__u32 handshake_us;
 	struct step steps[MAX_STEPS];
 };
 
@@ -511,6 +570,8 @@ struct lane_counters {
 	/* The coarse clock, as it was at these jiffies. */
 	__u64 _jiffies;
 	mono_ns_t _now;
+	/* Of the packets above, the SYN-ACKs that connected a flow, at each hook. */
+	__u64 connected_ingress, connected_egress;
 };
 
 /* Events that never reached the ring buffer. */

@@ -16,6 +16,7 @@
 enum scratch {
 	SCRATCH_TC,
 	SCRATCH_NETFILTER,
+	SCRATCH_OVERDUE,
 };
 
 /*
@@ -179,4 +180,28 @@ static __always_inline int visit_ingress(struct __sk_buff *skb, bool observe)
 	if (p->self.overlay && !came_from_vpc(skb, p->self.vpc_id))
 		return finish(p, no_route(p));
 	return finish(p, apply_policy(p) ? pass_to_kernel(p) : TC_ACT_SHOT);
+}
+
+/* Reports a flow whose SYN is still unanswered. No packet shows that, so the visit is made up from the request's entry. */
+__global int visit_overdue(const struct ct_key *key)
+{
+	struct packet *p = key ? begin(SCRATCH_OVERDUE, key->hook, false) : NULL;
+	struct ct_entry *entry;
+
+	if (!p)
+		return 0;
+	p->flow = *key;
+	p->now = bpf_ktime_get_coarse_ns();
+	entry = ct_lookup(&p->flow);
+	/* The agent picked it from a copy of the table. */
+	if (!entry || entry->outcome != OUTCOME_WAITING || entry->direction != FLOW_REQUEST)
+		return 0;
+	if (!older_than(entry->created_ns, bpf_ktime_get_ns(), ANSWER_SECONDS))
+		return 0;
+	p->visit.ether_type = ETH_P_IP;
+	p->visit.tcp_flags = TCP_SYN;
+	p->visit.real = entry->real;
+	outcome_step(p, &p->flow, entry, OUTCOME_UNANSWERED);
+	report(p);
+	return p->visit.step_count;
 }

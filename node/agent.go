@@ -136,7 +136,7 @@ func newAgent(cfg Config, dp *bpf.Datapath) (*agent, error) {
 	if log := cfg.FlowLog; log.Path != "" {
 		a.FlowLog = flowlog.New(flowlog.Config{Node: cfg.Node, Path: log.Path, MaxSize: int64(log.MiB) << 20, Files: int(log.Files), Log: cfg.Log})
 	}
-	a.metrics = metrics.New(metrics.Sources{Status: a.Status, Totals: a.Enforcer.Totals.Read, Ready: func() bool { return a.ready() == nil }})
+	a.metrics = metrics.New(metrics.Sources{Status: a.Status, Totals: a.Enforcer.Totals.Read, Outcomes: dp.ReadOutcomes, Ready: func() bool { return a.ready() == nil }})
 	return a, nil
 }
 

@@ -49,7 +49,7 @@ func TestLanesChangeNoVerdictCountOrEntry(t *testing.T) {
 			}
 		}
 		if !maps.EqualFunc(full.Conntrack(), short.Conntrack(), func(a, b bpf.CtEntry) bool {
-			a.CreatedNs, a.LastSeenNs = b.CreatedNs, b.LastSeenNs
+			a.CreatedNs, a.LastSeenNs, a.HandshakeUs = b.CreatedNs, b.LastSeenNs, b.HandshakeUs
 			return a == b
 		}) {
 			t.Fatalf("round %d: the conntrack tables differ", round)

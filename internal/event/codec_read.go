@@ -170,6 +170,8 @@ func (r *reader) setBytes(e *nodev1.Event, field uint64, value []byte) {
 		e.QuotedDaddr = shared(&r.last.QuotedDaddr, value)
 	case 61:
 		e.RealAddr = shared(&r.last.RealAddr, value)
+	case 75:
+		e.QuotedPod = r.text(&r.last.QuotedPod, value)
 	default:
 		r.failed = true
 	}

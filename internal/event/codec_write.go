@@ -89,6 +89,7 @@ func appendEvent(b []byte, e *nodev1.Event) []byte {
 	b = appendVarint(b, 60, e.RealKind)
 	b = appendBytes(b, 61, e.RealAddr)
 	b = appendVarint(b, 62, e.RealPort)
+	b = appendBytes(b, 75, e.QuotedPod)
 	return b
 }
 

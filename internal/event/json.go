@@ -116,6 +116,7 @@ func appendHeaders(b []byte, e *nodev1.Event) []byte {
 		b = appendNumber(b, `,"quoted_sport":`, e.QuotedSport)
 		b = appendAddress(b, `,"quoted_daddr":`, e.QuotedDaddr)
 		b = appendNumber(b, `,"quoted_dport":`, e.QuotedDport)
+		b = appendAnyText(b, `,"quoted_pod":`, e.QuotedPod)
 	}
 	return b
 }

@@ -102,7 +102,7 @@ func Quoted(e *nodev1.Event) (Flow, bool) {
 	}
 	f := OfPacket(e).Reverse()
 	if f.To.Addr != to {
-		f.To = End{Addr: to}
+		f.To = End{Addr: to, Pod: policy.PodName(e.GetQuotedPod())}
 	}
 	f.Protocol, f.From.Port, f.To.Port = policy.Protocol(uint8(e.GetQuotedProto())), uint16(e.GetQuotedSport()), uint16(e.GetQuotedDport())
 	return f, true

@@ -88,6 +88,7 @@ func (n *namer) name(r *visit.Record, raw *bpf.Visit, wall int64) {
 		elapsed[i] = raw.Steps[i].ElapsedNs
 	}
 	v.Elapsed = elapsed
+	v.HandshakeMicros, v.Quote = raw.HandshakeUs, n.quote(raw)
 
 	src, dst := bpf.ToAddr(raw.Saddr), bpf.ToAddr(raw.Daddr)
 	if v.IsIP {
@@ -167,6 +168,10 @@ func (n *namer) path(raw *bpf.Visit) *visit.Path {
 			d = n.names.Rule(s.Set, s.Rule)
 		}
 		cause := event.LookupReason(uint32(s.Reason)).CauseOf(event.Decision{Policy: d.Policy, Rule: d.Rule, Cause: d.Cause, MidStream: midStream, LostReply: lostReply})
+		if trace.Reason(s.Reason) == trace.Refused {
+			cause = refusalCause(raw)
+			n.key = append(n.key, byte(cause))
+		}
 		n.steps = append(n.steps, visit.Step{
 			Reason: uint32(s.Reason), Verdict: nodev1.Verdict(s.Verdict), Cause: cause, Ordinary: s.IsEvent != 0,
 			Policy: d.Policy, Rule: d.Rule, RuleText: d.RuleText, Note: d.Note,

@@ -47,3 +47,37 @@ func TestKindsOfRealPeerHaveTheProgramsNumbers(t *testing.T) {
 		}
 	}
 }
+
+func TestRefusalNamesItsCauseAndTheQuotedPod(t *testing.T) {
+	const tcp, udp = 6, 17
+	router, n := netip.MustParseAddr("192.0.2.1"), &namer{names: byAddress{}}
+	for _, c := range []struct {
+		from              netip.Addr
+		proto, kind, code uint8
+		want              nodev1.EventCause
+	}{
+		{db, udp, 3, 3, nodev1.EventCause_EVENT_CAUSE_NOT_LISTENING},
+		{db, tcp, 3, 3, nodev1.EventCause_EVENT_CAUSE_REJECTED},
+		{router, udp, 3, 3, nodev1.EventCause_EVENT_CAUSE_REJECTED},
+		{router, tcp, 3, 13, nodev1.EventCause_EVENT_CAUSE_REJECTED},
+		{router, tcp, 3, 1, nodev1.EventCause_EVENT_CAUSE_UNREACHABLE},
+		{router, tcp, 11, 0, nodev1.EventCause_EVENT_CAUSE_TTL_EXCEEDED},
+	} {
+		raw := bpf.Visit{
+			Hook: bpf.HookPodIngress, Direction: 2, EtherType: etherTypeIPv4, Proto: 1, IcmpType: c.kind, IcmpCode: c.code,
+			Saddr: bpf.FromAddr(c.from), Daddr: bpf.FromAddr(web), StepCount: 1,
+		}
+		raw.Quote.Daddr, raw.Quote.Dport, raw.Quote.Proto = bpf.FromAddr(db), bpf.SwapPort(53), c.proto
+		raw.Steps[0].Reason, raw.Steps[0].IsEvent = 722, 1
+		var record visit.Record
+		n.name(&record, &raw, 0)
+		var got *nodev1.Event
+		new(visit.Batch).Add(&record.Visit, visit.Ordinary, func(e *nodev1.Event) bool { got = e; return true })
+		if to := flow.Of(got).To; got.GetCause() != c.want || string(to.Pod) != "at/"+db.String() || to.Port != 53 {
+			t.Errorf("%+v: got %s for a flow to %+v", c, got.GetCause(), to)
+		}
+		if !record.Visit.Denied() {
+			t.Error("admitted flows could push the refusal out of the history")
+		}
+	}
+}

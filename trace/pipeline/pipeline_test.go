@@ -80,7 +80,7 @@ func TestTraceGetsEveryStepBothWaysAndEventsOnlyTheAdmission(t *testing.T) {
 	wantSteps(t, traced,
 		"shop/web>shop/db enter pod_egress", "shop/web>shop/db conntrack miss",
 		"shop/web>shop/db conntrack install", "shop/web>shop/db pass to kernel",
-		"shop/db>shop/web enter pod_ingress", "shop/db>shop/web conntrack hit", "shop/db>shop/web pass to kernel")
+		"shop/db>shop/web enter pod_ingress", "shop/db>shop/web conntrack hit", "shop/db>shop/web connected", "shop/db>shop/web pass to kernel")
 	if steps := traced.first; steps[0].Visit != steps[3].Visit || steps[3].Visit == steps[4].Visit || steps[3].Time <= steps[0].Time {
 		t.Errorf("the steps of a visit need one number and rising times: %v", steps)
 	}

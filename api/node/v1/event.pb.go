@@ -813,6 +813,8 @@ type Event struct {
 	QuotedDaddr []byte `protobuf:"bytes,40,opt,name=quoted_daddr,json=quotedDaddr,proto3" json:"quoted_daddr,omitempty"`
 	QuotedSport uint32 `protobuf:"varint,41,opt,name=quoted_sport,json=quotedSport,proto3" json:"quoted_sport,omitempty"`
 	QuotedDport uint32 `protobuf:"varint,42,opt,name=quoted_dport,json=quotedDport,proto3" json:"quoted_dport,omitempty"`
+	// The Pod that owns quoted_daddr.
+	QuotedPod string `protobuf:"bytes,75,opt,name=quoted_pod,json=quotedPod,proto3" json:"quoted_pod,omitempty"`
 	// How the packet's addresses relate to the peer that its flow was judged by.
 	RealKind RealKind `protobuf:"varint,60,opt,name=real_kind,json=realKind,proto3,enum=juneau.node.v1.RealKind" json:"real_kind,omitempty"`
 	// The source before the masquerade, or the Service's backend. A reply has its request's.
@@ -1146,6 +1148,13 @@ func (x *Event) GetQuotedDport() uint32 {
 	return 0
 }
 
+func (x *Event) GetQuotedPod() string {
+	if x != nil {
+		return x.QuotedPod
+	}
+	return ""
+}
+
 func (x *Event) GetRealKind() RealKind {
 	if x != nil {
 		return x.RealKind
@@ -1240,8 +1249,7 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"EventBatch\x12-\n" +
 	"\x06events\x18\x01 \x03(\v2\x15.juneau.node.v1.EventR\x06events\x12,\n" +
-	"\x06losses\x18\x02 \x03(\v2\x14.juneau.node.v1.LossR\x06losses\"\xfe\n" +
-	"\n" +
+	"\x06losses\x18\x02 \x03(\v2\x14.juneau.node.v1.LossR\x06losses\"\x9d\v\n" +
 	"\x05Event\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12(\n" +
 	"\x04hook\x18\x02 \x01(\x0e2\x14.juneau.node.v1.HookR\x04hook\x12\x16\n" +
@@ -1286,7 +1294,9 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"\fquoted_proto\x18' \x01(\rR\vquotedProto\x12!\n" +
 	"\fquoted_daddr\x18( \x01(\fR\vquotedDaddr\x12!\n" +
 	"\fquoted_sport\x18) \x01(\rR\vquotedSport\x12!\n" +
-	"\fquoted_dport\x18* \x01(\rR\vquotedDport\x125\n" +
+	"\fquoted_dport\x18* \x01(\rR\vquotedDport\x12\x1d\n" +
+	"\n" +
+	"quoted_pod\x18K \x01(\tR\tquotedPod\x125\n" +
 	"\treal_kind\x18< \x01(\x0e2\x18.juneau.node.v1.RealKindR\brealKind\x12\x1b\n" +
 	"\treal_addr\x18= \x01(\fR\brealAddr\x12\x1b\n" +
 	"\treal_port\x18> \x01(\rR\brealPort\"M\n" +

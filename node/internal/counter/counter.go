@@ -78,10 +78,13 @@ func addLane(dp *bpf.Datapath, key bpf.CounterKey, cpus []bpf.Counters) error {
 				cpus[cpu].Steps[bpf.SlotOf(uint32(reason))] += passed.Packets
 			}
 		}
+		connected := &cpus[cpu].Steps[bpf.SlotOf(uint32(trace.Connected))]
 		if key.Hook == bpf.HookPodIngress {
+			*connected += lane.ConnectedIngress
 			count(lane.Ingress, trace.EnterPodIngress, trace.PassToKernel)
 			continue
 		}
+		*connected += lane.ConnectedEgress
 		count(lane.Egress, trace.EnterPodEgress, trace.PassToKernel)
 		count(lane.ToVeth, trace.EnterPodEgress, trace.RedirectIfindex)
 		count(lane.ToTunnel, trace.EnterPodEgress, trace.RedirectVXLAN)

@@ -23,6 +23,8 @@ import (
 type Sources struct {
 	Status func(context.Context, *nodev1.StatusRequest) (*nodev1.StatusResponse, error)
 	Totals func() (map[counter.Step]counter.Tally, error)
+	// Outcomes returns what became of the node's flows.
+	Outcomes func() (bpf.OutcomeTotals, error)
 	// Ready reports whether the objects are in force.
 	Ready func() bool
 }
@@ -43,7 +45,7 @@ func New(from Sources) *Metrics {
 	})
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(
-		delay, newVerdicts(from.Totals), newStatus(from),
+		delay, newVerdicts(from.Totals), newStatus(from), newOutcomes(from.Outcomes),
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 	)
 	// A scrape needs no credentials, and so must not pile up.

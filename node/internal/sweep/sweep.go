@@ -2,6 +2,7 @@
 
 // Package sweep deletes the conntrack entries that have expired or lost their Pod,
 // and corrects the programs' counts of them. Under load the programs make room themselves.
+// It also finds the connections whose SYN was neither answered nor repeated.
 package sweep
 
 import (
@@ -55,19 +56,26 @@ func New(dp *bpf.Datapath, endpoints Endpoints) *Sweeper {
 	return &Sweeper{dp: dp, endpoints: endpoints, hastened: make(chan struct{}, 1)}
 }
 
-// Run sweeps at once and then every 30 s, until ctx ends.
+// Run sweeps at once and then every 30 s, and reports unanswered flows in between, until ctx ends.
 func (s *Sweeper) Run(ctx context.Context, log *slog.Logger) {
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
-	for {
-		if _, err := s.Sweep(); err != nil {
+	seconds := time.NewTicker(time.Second)
+	defer seconds.Stop()
+	var waits waitWatch
+	for _, err := s.Sweep(); ; {
+		if err != nil {
 			log.Error("sweep conntrack", "error", err)
 		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
+			_, err = s.Sweep()
 		case <-s.hastened:
+			_, err = s.Sweep()
+		case <-seconds.C:
+			err = waits.check(s)
 		}
 	}
 }
@@ -81,6 +89,7 @@ func (s *Sweeper) Hasten() {
 }
 
 // Sweep deletes the expired pairs and those of Pods that are gone, and counts the rest.
+// It first reports the unanswered flows, which may date from before the agent started.
 func (s *Sweeper) Sweep() (Census, error) {
 	gone := s.endpoints.Gone()
 	now := bpfmap.Now()
@@ -88,8 +97,11 @@ func (s *Sweeper) Sweep() (Census, error) {
 	if err != nil {
 		return Census{}, err
 	}
-	var egress, ingress, orphans []bpf.CtKey
+	var egress, ingress, orphans, overdue []bpf.CtKey
 	census, err := s.scan(func(key *bpf.CtKey, entry *bpf.CtEntry) {
+		if bpf.Overdue(entry, now) {
+			overdue = append(overdue, *key)
+		}
 		switch {
 		case gone(key.Endpoint):
 			orphans = append(orphans, *key)
@@ -101,6 +113,9 @@ func (s *Sweeper) Sweep() (Census, error) {
 		}
 	})
 	if err != nil {
+		return Census{}, err
+	}
+	if err := reportOverdue(s.dp, overdue); err != nil {
 		return Census{}, err
 	}
 	if err := s.correctUse(before, census, gone); err != nil {
@@ -128,19 +143,28 @@ func (s *Sweeper) Sweep() (Census, error) {
 // returns how many entries went. The kernel decides, so a tuple that was reused
 // after it was picked, or whose twin is fresh, stays.
 func Reap(dp *bpf.Datapath, keys []bpf.CtKey) (uint32, error) {
-	var deleted uint32
+	deleted, err := runOnKeys(dp.CtReap, keys)
+	if err != nil {
+		return deleted, fmt.Errorf("run ct_reap: %w", err)
+	}
+	return deleted, nil
+}
+
+// runOnKeys hands keys to a program in batches, and sums what it returns.
+func runOnKeys(program *ebpf.Program, keys []bpf.CtKey) (uint32, error) {
+	var sum uint32
 	frame := make([]byte, ethernetHeader)
 	for batch := range slices.Chunk(keys, bpf.MaxReapKeys) {
 		// encoding/binary would take as long over the keys as the kernel does.
 		raw := unsafe.Slice((*byte)(unsafe.Pointer(&batch[0])), len(batch)*int(unsafe.Sizeof(batch[0]))) //nolint:gosec // A CtKey has the kernel's layout.
 		frame = append(frame[:ethernetHeader], raw...)
-		n, err := dp.CtReap.Run(&ebpf.RunOptions{Data: frame})
+		n, err := program.Run(&ebpf.RunOptions{Data: frame})
 		if err != nil {
-			return deleted, fmt.Errorf("run ct_reap: %w", err)
+			return sum, err
 		}
-		deleted += n
+		sum += n
 	}
-	return deleted, nil
+	return sum, nil
 }
 
 // Census counts the table, unless it was counted within maxAge.

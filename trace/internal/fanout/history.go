@@ -38,8 +38,8 @@ type timedLosses struct {
 
 // history is the recent past of ordinary events.
 type history struct {
-	// Drops and audit verdicts are apart, so that allowed traffic cannot flush
-	// them out.
+	// Drops, audit verdicts and failed flows are apart, so that allowed traffic
+	// cannot flush them out.
 	allowed, denied ring[visit.Visit]
 	lost            ring[timedLosses]
 }

@@ -1,6 +1,11 @@
 package visit
 
-import nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+import (
+	"time"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/trace"
+)
 
 const (
 	// A batch is full at this many bytes, far below gRPC's 4 MiB for a message.
@@ -105,6 +110,13 @@ func (e *event) set(v *Visit, step int) {
 		Visit:          v.ID,
 		RealKind:       nodev1.RealKind(v.RealKind),
 		RealPort:       uint32(v.RealPort),
+	}
+	if trace.Reason(s.Reason) == trace.Connected {
+		e.HandshakeNs = uint64(v.HandshakeMicros) * uint64(time.Microsecond)
+	}
+	if q := v.Quote; q != nil {
+		e.QuotedProto, e.QuotedDaddr, e.QuotedPod = uint32(q.Proto), q.Daddr[:], q.Pod
+		e.QuotedSport, e.QuotedDport, e.Mtu = uint32(q.Sport), uint32(q.Dport), uint32(q.MTU)
 	}
 	if v.RealAddr != [4]byte{} {
 		e.RealAddr = e.realAddr[:]

@@ -2,7 +2,10 @@
 // to queue by the hundred thousand, and turns it into events.
 package visit
 
-import nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+import (
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	catalog "github.com/juneau-top/juneau-top/internal/event"
+)
 
 // MaxSteps is the most steps in a visit. The decoder compiles only while the
 // programs agree.
@@ -25,10 +28,13 @@ type Visit struct {
 	Time           int64
 	SrcPod, DstPod string
 	Path           *Path
+	// Quote is nil unless the packet is an ICMP error.
+	Quote *Quote
 	// Elapsed holds the nanoseconds from Time to each step.
 	Elapsed [MaxSteps]uint32
 
 	Epoch, VpcID, TCPSeq, Length uint32
+	HandshakeMicros              uint32
 	Saddr, Daddr, RealAddr       [4]byte
 	Sport, Dport, RealPort       uint16
 	EtherType, IPID              uint16
@@ -38,6 +44,14 @@ type Visit struct {
 	ICMPType, ICMPCode           uint8
 	// IsIP says that the addresses are set.
 	IsIP, MoreFragments, PeerUnknown bool
+}
+
+// Quote is what an ICMP error says about the packet that caused it.
+type Quote struct {
+	Pod               string
+	Daddr             [4]byte
+	Sport, Dport, MTU uint16
+	Proto             uint8
 }
 
 // Steps selects among the steps of a visit.
@@ -58,7 +72,8 @@ func (v *Visit) Count(steps Steps) int {
 	return v.Path.ordinary
 }
 
-// Denied reports whether an ordinary step is a drop or an audit verdict.
+// Denied reports whether an ordinary step is a drop, an audit verdict, the failure
+// of a flow, or the late connection that takes such a failure back.
 func (v *Visit) Denied() bool { return v.Path.denied }
 
 // Path is a sequence of steps. A flood takes few paths, so its visits share them.
@@ -84,7 +99,8 @@ func NewPath(steps []Step) *Path {
 	for _, s := range steps {
 		if s.Ordinary {
 			p.ordinary++
-			p.denied = p.denied || s.Verdict == nodev1.Verdict_VERDICT_DROP || s.Verdict == nodev1.Verdict_VERDICT_AUDIT
+			kind := catalog.LookupReason(s.Reason).Kind
+			p.denied = p.denied || kind == catalog.Fail || kind == catalog.Connect || s.Verdict == nodev1.Verdict_VERDICT_DROP || s.Verdict == nodev1.Verdict_VERDICT_AUDIT
 		}
 	}
 	return p
