@@ -2,6 +2,7 @@
 
 //go:build ignore
 
+#include "claim.h"
 #include "visit.h"
 
 char _license[] SEC("license") = "Dual BSD/GPL";
@@ -15,21 +16,24 @@ const enum lifetime *_lifetime __attribute__((unused));
 SEC("tc")
 int pod_egress(struct __sk_buff *skb)
 {
-	return visit_egress(skb, false);
+	return claim_if_shot(skb, visit_egress(skb, false));
 }
 
 /* What a Pod sends to a Service, once kube-proxy has picked the backend: netfilter's prerouting, after its NAT. */
 SEC("netfilter")
 int after_nat(struct bpf_nf_ctx *ctx)
 {
-	return visit_after_nat(ctx->skb, false) ? NF_ACCEPT : NF_DROP;
+	if (visit_after_nat(ctx->skb, false))
+		return NF_ACCEPT;
+	claim_drop(ctx->skb);
+	return NF_DROP;
 }
 
 /* What a Pod receives: TC egress of its host-side veth. */
 SEC("tc")
 int pod_ingress(struct __sk_buff *skb)
 {
-	return visit_ingress(skb, false);
+	return claim_if_shot(skb, visit_ingress(skb, false));
 }
 
 /* What other nodes send into a Vpc: TC ingress of the VXLAN device. */
@@ -40,13 +44,13 @@ int vxlan_ingress(struct __sk_buff *skb)
 	struct bpf_tunnel_key tunnel;
 
 	if (!p || bpf_skb_get_tunnel_key(skb, &tunnel, sizeof(tunnel), 0))
-		return TC_ACT_SHOT;
+		return claim_if_shot(skb, TC_ACT_SHOT);
 	p->self.addr = 0;
 	p->flow.scope = tunnel.tunnel_id;
 
 	p->parsed = parse(skb, p);
 	enter(p, REASON_ENTER_VXLAN_INGRESS);
-	return finish(p, forward_from_tunnel(skb, p, &tunnel));
+	return claim_if_shot(skb, finish(p, forward_from_tunnel(skb, p, &tunnel)));
 }
 
 /* An agent that only observes loads these instead. Each has one way to end, which lets the packet go on. */

@@ -589,6 +589,7 @@ type datapathVpcAddr struct {
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
+	datapathMapClaimedDrop         = "_claimed_drop"
 	datapathMapCtLost              = "_ct_lost"
 	datapathMapCtQueued            = "_ct_queued"
 	datapathMapCtTickets           = "_ct_tickets"
@@ -702,6 +703,7 @@ type datapathProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type datapathMapSpecs struct {
+	ClaimedDrop      *ebpf.MapSpec `ebpf:"_claimed_drop"`
 	CtLost           *ebpf.MapSpec `ebpf:"_ct_lost"`
 	CtQueued         *ebpf.MapSpec `ebpf:"_ct_queued"`
 	CtTickets        *ebpf.MapSpec `ebpf:"_ct_tickets"`
@@ -771,6 +773,7 @@ func (o *datapathObjects) Close() error {
 //
 // It can be passed to loadDatapathObjects or ebpf.CollectionSpec.LoadAndAssign.
 type datapathMaps struct {
+	ClaimedDrop      *ebpf.Map `ebpf:"_claimed_drop"`
 	CtLost           *ebpf.Map `ebpf:"_ct_lost"`
 	CtQueued         *ebpf.Map `ebpf:"_ct_queued"`
 	CtTickets        *ebpf.Map `ebpf:"_ct_tickets"`
@@ -807,6 +810,7 @@ type datapathMaps struct {
 
 func (m *datapathMaps) Close() error {
 	return _DatapathClose(
+		m.ClaimedDrop,
 		m.CtLost,
 		m.CtQueued,
 		m.CtTickets,

@@ -27,9 +27,6 @@ static __always_inline const struct nf_conn *nat_entry(const struct sk_buff *skb
 	return info == IP_CT_NEW || info == IP_CT_ESTABLISHED ? (void *)(nfct & ~NFCT_INFO_MASK) : NULL;
 }
 
-#define nat_addr(ct, dir, end) BPF_CORE_READ(ct, tuplehash[dir].tuple.end.u3.ip)
-#define nat_port(ct, dir, end) BPF_CORE_READ(ct, tuplehash[dir].tuple.end.u.all)
-
 static __always_inline bool is_own_node(ipv4_t addr)
 {
 	const own_t *own = bpf_map_lookup_elem(&node_addr_map, &addr);

@@ -6,7 +6,18 @@
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
-struct net;
+struct hlist_node {
+	struct hlist_node *next;
+};
+
+struct hlist_head {
+	struct hlist_node *first;
+};
+
+struct net {
+	__u64 net_cookie;
+	struct hlist_head *dev_index_head;
+};
 
 typedef struct {
 	struct net *net;
@@ -15,6 +26,22 @@ typedef struct {
 struct net_device {
 	unsigned long priv_flags;
 	possible_net_t nd_net;
+	char name[16];
+	int ifindex;
+	unsigned int mtu;
+	struct hlist_node index_hlist;
+};
+
+struct dst_entry {
+	struct net_device *dev;
+	unsigned long _metrics;
+	unsigned short flags;
+	short error;
+};
+
+struct rtable {
+	__u16 rt_type;
+	__u32 rt_pmtu : 31;
 };
 
 struct sock_common {
@@ -23,6 +50,7 @@ struct sock_common {
 
 struct sock {
 	struct sock_common __sk_common;
+	__u32 sk_ack_backlog, sk_max_ack_backlog;
 };
 
 struct sk_buff {
@@ -33,6 +61,22 @@ struct sk_buff {
 	__u16 tc_index;
 	/* A struct nf_conn, with an enum ip_conntrack_info in its low bits. */
 	unsigned long _nfct;
+	/* A struct dst_entry, with a flag in its lowest bit. */
+	unsigned long _skb_refdst;
+	__u8 pkt_type : 3;
+	__be16 protocol;
+	/* These three count from head. */
+	__u16 network_header;
+	unsigned int tail, end;
+	unsigned char *head, *data;
+};
+
+struct skb_shared_info {
+	unsigned short gso_size;
+};
+
+struct trace_event_raw_kfree_skb {
+	void *rx_sk;
 };
 
 union nf_inet_addr {
@@ -69,4 +113,9 @@ struct bpf_nf_ctx {
 #define NFCT_INFO_MASK 7UL
 #define IP_CT_ESTABLISHED 0
 #define IP_CT_NEW 2
+#define IP_CT_ESTABLISHED_REPLY 3
 #define IP_CT_DIR_ORIGINAL 0
+#define IP_CT_DIR_REPLY 1
+
+#define nat_addr(ct, dir, end) BPF_CORE_READ(ct, tuplehash[dir].tuple.end.u3.ip)
+#define nat_port(ct, dir, end) BPF_CORE_READ(ct, tuplehash[dir].tuple.end.u.all)

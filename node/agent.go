@@ -63,11 +63,17 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	}
 	defer dp.Close()
 
-	a, err := newAgent(cfg, dp)
+	watcher, watcherErr := loadWatcher(cfg, dp)
+	if watcher != nil {
+		defer watcher.Close()
+	}
+
+	a, err := newAgent(cfg, dp, watcher)
 	if err != nil {
 		return err
 	}
 	defer a.Pipeline.Close()
+	a.warnOfWatcher(noKernelDrops, watcherErr)
 	return a.run(ctx, objects)
 }
 
@@ -101,9 +107,9 @@ type agent struct {
 	listErr atomic.Pointer[error]
 }
 
-func newAgent(cfg Config, dp *bpf.Datapath) (*agent, error) {
+func newAgent(cfg Config, dp *bpf.Datapath, watcher *bpf.Watcher) (*agent, error) {
 	a := &agent{cfg: cfg, health: health.NewServer(), wake: make(chan struct{}, 1)}
-	a.Node, a.Datapath = cfg.Node, dp
+	a.Node, a.Datapath, a.Watcher = cfg.Node, dp, watcher
 	a.health.Shutdown() // until the objects are in force
 	a.applied.Store(&source.Update{})
 	a.Source = a.inputs
@@ -119,7 +125,7 @@ func newAgent(cfg Config, dp *bpf.Datapath) (*agent, error) {
 	}
 	directory := names.New(a.Epochs.Current)
 	if a.Enforcer, err = enforce.New(enforce.Config{
-		Node: cfg.Node, Datapath: dp, Hooks: hooks, Epochs: a.Epochs, Names: directory, Log: cfg.Log,
+		Node: cfg.Node, Datapath: dp, Hooks: hooks, Epochs: a.Epochs, Names: directory, Watcher: watcher, Log: cfg.Log,
 		Options: enforce.Options{
 			TunnelPort: cfg.TunnelPort, EventRate: cfg.EventRate, TrackPolicedOnly: cfg.TrackPolicedOnly, RouterNamespaces: cfg.RouterNamespaces,
 			GuardClusterIPs: cfg.GuardClusterIPs, Audit: cfg.Audit, AuditPodLabels: cfg.AuditPodLabels,
@@ -130,13 +136,13 @@ func newAgent(cfg Config, dp *bpf.Datapath) (*agent, error) {
 	if a.Maps, err = mapview.New(cfg.Node, dp, directory); err != nil {
 		return nil, err
 	}
-	if a.Pipeline, err = pipeline.New(pipeline.Config{Node: cfg.Node, Datapath: dp, Names: directory}); err != nil {
+	if a.Pipeline, err = pipeline.New(pipeline.Config{Node: cfg.Node, Datapath: dp, Names: directory, Watcher: watcher}); err != nil {
 		return nil, err
 	}
 	if log := cfg.FlowLog; log.Path != "" {
 		a.FlowLog = flowlog.New(flowlog.Config{Node: cfg.Node, Path: log.Path, MaxSize: int64(log.MiB) << 20, Files: int(log.Files), Log: cfg.Log})
 	}
-	a.metrics = metrics.New(metrics.Sources{Status: a.Status, Totals: a.Enforcer.Totals.Read, Outcomes: dp.ReadOutcomes, Ready: func() bool { return a.ready() == nil }})
+	a.metrics = metrics.New(metrics.Sources{Status: a.Status, Totals: a.Enforcer.Totals.Read, KernelDrops: a.Pipeline.KernelDrops, Outcomes: dp.ReadOutcomes, Ready: func() bool { return a.ready() == nil }})
 	return a, nil
 }
 
@@ -155,6 +161,7 @@ func (a *agent) run(ctx context.Context, objects source.Source) error {
 		a.reconcile(ctx, func() {
 			// Until now, events had no names, and no Pod counted as gone.
 			group.Go(func() error { return a.Pipeline.Run(ctx) })
+			a.attachWatcher()
 			a.Sweeper.Hasten()
 			a.health.Resume()
 		})

@@ -40,6 +40,8 @@ type Config struct {
 	// EventRate limits the events a second of each hook of each Pod, on each CPU.
 	// Drops and admitted flows each have that many.
 	EventRate uint32
+	// IgnoreKernelDrops turns off the watcher that reports the Pods' packets that the kernel drops.
+	IgnoreKernelDrops bool
 	// TrackPolicedOnly keeps no conntrack entries for Pods that have no layer.
 	TrackPolicedOnly bool
 	// GuardClusterIPs drops a Pod's packet to a port that a ClusterIP does not

@@ -47,8 +47,7 @@ const (
 // namer turns the programs' visits into ones that carry names, which then stay
 // true however long they wait in a queue or in the history.
 type namer struct {
-	names  Names
-	lastID uint64
+	names Names
 	// paths is keyed by the numbers in a path's steps.
 	paths map[string]*visit.Path
 	key   []byte
@@ -56,10 +55,8 @@ type namer struct {
 }
 
 func (n *namer) name(r *visit.Record, raw *bpf.Visit, wall int64) {
-	n.lastID++
 	r.Traces, r.Monotonic = raw.Traces, raw.TimeNs
 	r.Visit = visit.Visit{
-		ID:             n.lastID,
 		Time:           wall,
 		Path:           n.path(raw),
 		Epoch:          raw.Epoch,

@@ -52,6 +52,8 @@ type Config struct {
 	// Datapath must stay open until the Pipeline is closed.
 	Datapath *bpf.Datapath
 	Names    Names
+	// Watcher adds the kernel's own drops, and must stay open as long. It may be nil.
+	Watcher *bpf.Watcher
 }
 
 // Pipeline is the only reader of a datapath's events. Its methods are safe for
@@ -64,6 +66,13 @@ type Pipeline struct {
 	ring   *kernel.Ring
 	slots  *kernel.Slots
 	clock  kernel.Clock
+	// These are nil without Config.Watcher.
+	watcher  *bpf.Watcher
+	dropRing *kernel.DropRing
+
+	// publishMu keeps the visits of both rings in the order of their ids.
+	publishMu sync.Mutex
+	lastID    uint64
 
 	// Only Run uses these.
 	namer   namer
@@ -99,6 +108,11 @@ func newPipeline(config Config, limits fanout.Limits) (*Pipeline, error) {
 	if p.ring, err = kernel.OpenRing(config.Datapath.EventRing); err != nil {
 		return nil, err
 	}
+	if p.watcher = config.Watcher; p.watcher != nil {
+		if p.dropRing, err = kernel.OpenDropRing(p.watcher.Ring()); err != nil {
+			return nil, errors.Join(err, p.ring.Close())
+		}
+	}
 	return p, nil
 }
 
@@ -111,6 +125,10 @@ func (p *Pipeline) Run(ctx context.Context) error {
 		defer stop()
 		return p.read()
 	})
+	if p.watcher != nil {
+		group.Go(p.readDrops)
+		group.Go(func() error { return p.flushDrops(ctx) })
+	}
 	group.Go(func() error { return errors.Join(p.watch(ctx), p.Close()) })
 	return group.Wait()
 }
@@ -119,6 +137,9 @@ func (p *Pipeline) Run(ctx context.Context) error {
 // what it has queued. It may be called again.
 func (p *Pipeline) Close() error {
 	err := errors.Join(p.slots.Close(), p.ring.Close(), p.countLosses())
+	if p.dropRing != nil {
+		err = errors.Join(err, p.dropRing.Close())
+	}
 	p.lossMu.Lock()
 	p.losses = nil
 	p.lossMu.Unlock()
@@ -159,7 +180,7 @@ func (p *Pipeline) read() error {
 // readBatch waits for one visit, and publishes it with those that follow at once.
 func (p *Pipeline) readBatch() error {
 	n := 0
-	defer func() { p.hub.Publish(p.records[:n]) }()
+	defer func() { p.publish(p.records[:n]) }()
 	for n == 0 || n < len(p.records) && !p.ring.Drained() {
 		raw, err := p.ring.Read()
 		if err != nil {
@@ -169,6 +190,17 @@ func (p *Pipeline) readBatch() error {
 		n++
 	}
 	return nil
+}
+
+// publish numbers the visits and hands them to the readers.
+func (p *Pipeline) publish(records []visit.Record) {
+	p.publishMu.Lock()
+	defer p.publishMu.Unlock()
+	for i := range records {
+		p.lastID++
+		records[i].Visit.ID = p.lastID
+	}
+	p.hub.Publish(records)
 }
 
 func (p *Pipeline) watch(ctx context.Context) error {

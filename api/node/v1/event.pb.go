@@ -818,6 +818,10 @@ type Event struct {
 	// How the packet's addresses relate to the peer that its flow was judged by.
 	RealKind RealKind `protobuf:"varint,60,opt,name=real_kind,json=realKind,proto3,enum=juneau.node.v1.RealKind" json:"real_kind,omitempty"`
 	// The source before the masquerade, or the Service's backend. A reply has its request's.
+	// At HOOK_KERNEL the addresses are those in the packet when it was dropped. The kind is
+	// MASQUERADED if the initiator's is not its own, else BACKEND if the responder's is still a
+	// Service's, and else unspecified: a packet that already shows its backend names the
+	// Service's address in note. src_pod and dst_pod name the real ends in every case.
 	RealAddr      []byte `protobuf:"bytes,61,opt,name=real_addr,json=realAddr,proto3" json:"real_addr,omitempty"`
 	RealPort      uint32 `protobuf:"varint,62,opt,name=real_port,json=realPort,proto3" json:"real_port,omitempty"`
 	unknownFields protoimpl.UnknownFields

@@ -252,7 +252,10 @@ type StatusResponse struct {
 	// Other NetworkPolicy engines that were found on the node, at most ten seconds ago.
 	PolicyEngines []*PolicyEngine `protobuf:"bytes,55,rep,name=policy_engines,json=policyEngines,proto3" json:"policy_engines,omitempty"`
 	// The names of the cluster's Nodes, if the request asks for them.
-	Nodes         []string `protobuf:"bytes,56,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	Nodes []string `protobuf:"bytes,56,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	// The program that reports the kernel's own drops. Absent if it is turned off or does not
+	// work here, in which case problems says why.
+	DropWatcher   *Program `protobuf:"bytes,70,opt,name=drop_watcher,json=dropWatcher,proto3" json:"drop_watcher,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -395,6 +398,13 @@ func (x *StatusResponse) GetPolicyEngines() []*PolicyEngine {
 func (x *StatusResponse) GetNodes() []string {
 	if x != nil {
 		return x.Nodes
+	}
+	return nil
+}
+
+func (x *StatusResponse) GetDropWatcher() *Program {
+	if x != nil {
+		return x.DropWatcher
 	}
 	return nil
 }
@@ -690,6 +700,8 @@ type Endpoint struct {
 	// Audit verdicts, by reason number.
 	Audits map[uint32]uint64 `protobuf:"bytes,9,rep,name=audits,proto3" json:"audits,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// Packets from or to the Pod that the kernel dropped, by the kernel's reason. Their sum is drops[720].
+	// A packet between two Pods of the node counts once: for the Pod in which it was dropped, or else for its
+	// sender. Unlike the other counters, these start at zero with each agent.
 	KernelDrops map[string]uint64 `protobuf:"bytes,11,rep,name=kernel_drops,json=kernelDrops,proto3" json:"kernel_drops,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// The objects that apply to the Pod and are audited for it, not enforced.
 	Audited []string `protobuf:"bytes,10,rep,name=audited,proto3" json:"audited,omitempty"`
@@ -1140,7 +1152,7 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	"\x18api/node/v1/status.proto\x12\x0ejuneau.node.v1\x1a\x17api/node/v1/event.proto\".\n" +
 	"\rStatusRequest\x12\x1d\n" +
 	"\n" +
-	"list_nodes\x187 \x01(\bR\tlistNodes\"\xed\x04\n" +
+	"list_nodes\x187 \x01(\bR\tlistNodes\"\xa9\x05\n" +
 	"\x0eStatusResponse\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x12\n" +
@@ -1158,7 +1170,8 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	"\tobserving\x18- \x01(\bR\tobserving\x12\x1c\n" +
 	"\taddresses\x18< \x03(\fR\taddresses\x12C\n" +
 	"\x0epolicy_engines\x187 \x03(\v2\x1c.juneau.node.v1.PolicyEngineR\rpolicyEngines\x12\x14\n" +
-	"\x05nodes\x188 \x03(\tR\x05nodes\">\n" +
+	"\x05nodes\x188 \x03(\tR\x05nodes\x12:\n" +
+	"\fdrop_watcher\x18F \x01(\v2\x17.juneau.node.v1.ProgramR\vdropWatcher\">\n" +
 	"\fPolicyEngine\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bevidence\x18\x02 \x01(\tR\bevidence\"\xc1\x01\n" +
@@ -1293,20 +1306,21 @@ var file_api_node_v1_status_proto_depIdxs = []int32{
 	8,  // 4: juneau.node.v1.StatusResponse.problems:type_name -> juneau.node.v1.Problem
 	9,  // 5: juneau.node.v1.StatusResponse.endpoints:type_name -> juneau.node.v1.Endpoint
 	5,  // 6: juneau.node.v1.StatusResponse.policy_engines:type_name -> juneau.node.v1.PolicyEngine
-	15, // 7: juneau.node.v1.Endpoint.reasons:type_name -> juneau.node.v1.Endpoint.ReasonsEntry
-	16, // 8: juneau.node.v1.Endpoint.drops:type_name -> juneau.node.v1.Endpoint.DropsEntry
-	17, // 9: juneau.node.v1.Endpoint.audits:type_name -> juneau.node.v1.Endpoint.AuditsEntry
-	18, // 10: juneau.node.v1.Endpoint.kernel_drops:type_name -> juneau.node.v1.Endpoint.KernelDropsEntry
-	10, // 11: juneau.node.v1.Endpoint.unfit:type_name -> juneau.node.v1.UnfitLayer
-	13, // 12: juneau.node.v1.ListEpochsResponse.epochs:type_name -> juneau.node.v1.Epoch
-	1,  // 13: juneau.node.v1.Epoch.cause:type_name -> juneau.node.v1.Cause
-	14, // 14: juneau.node.v1.Epoch.changes:type_name -> juneau.node.v1.Change
-	2,  // 15: juneau.node.v1.Change.operation:type_name -> juneau.node.v1.Operation
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	6,  // 7: juneau.node.v1.StatusResponse.drop_watcher:type_name -> juneau.node.v1.Program
+	15, // 8: juneau.node.v1.Endpoint.reasons:type_name -> juneau.node.v1.Endpoint.ReasonsEntry
+	16, // 9: juneau.node.v1.Endpoint.drops:type_name -> juneau.node.v1.Endpoint.DropsEntry
+	17, // 10: juneau.node.v1.Endpoint.audits:type_name -> juneau.node.v1.Endpoint.AuditsEntry
+	18, // 11: juneau.node.v1.Endpoint.kernel_drops:type_name -> juneau.node.v1.Endpoint.KernelDropsEntry
+	10, // 12: juneau.node.v1.Endpoint.unfit:type_name -> juneau.node.v1.UnfitLayer
+	13, // 13: juneau.node.v1.ListEpochsResponse.epochs:type_name -> juneau.node.v1.Epoch
+	1,  // 14: juneau.node.v1.Epoch.cause:type_name -> juneau.node.v1.Cause
+	14, // 15: juneau.node.v1.Epoch.changes:type_name -> juneau.node.v1.Change
+	2,  // 16: juneau.node.v1.Change.operation:type_name -> juneau.node.v1.Operation
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_api_node_v1_status_proto_init() }

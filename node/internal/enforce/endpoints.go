@@ -40,6 +40,9 @@ func (s *round) writeEndpoints() {
 		s.check(s.removeStrayCounters())
 	}
 	s.writeLanes()
+	if s.cfg.Watcher != nil {
+		s.check(s.cfg.Watcher.SetPods(s.endpoints.entries))
+	}
 }
 
 // writeEndpoint hooks a new Pod at once, and leaves an earlier agent's Pod to swapHooks.

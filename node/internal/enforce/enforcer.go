@@ -30,7 +30,9 @@ type Config struct {
 	Hooks    *attach.Hooks
 	Epochs   *epoch.Log
 	Names    *names.Directory
-	Log      *slog.Logger
+	// Watcher is told which Pods the node has. It may be nil.
+	Watcher *bpf.Watcher
+	Log     *slog.Logger
 	// MapEntries has maps count as smaller than they are, by name. It is for tests.
 	MapEntries map[string]int
 }

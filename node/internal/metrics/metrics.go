@@ -17,6 +17,7 @@ import (
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/node/internal/counter"
+	"github.com/juneau-top/juneau-top/trace/pipeline"
 )
 
 // Sources are read at each scrape, from any goroutine.
@@ -25,6 +26,8 @@ type Sources struct {
 	Totals func() (map[counter.Step]counter.Tally, error)
 	// Outcomes returns what became of the node's flows.
 	Outcomes func() (bpf.OutcomeTotals, error)
+	// KernelDrops returns the drop watcher's counts.
+	KernelDrops func() ([]pipeline.DropCount, error)
 	// Ready reports whether the objects are in force.
 	Ready func() bool
 }
@@ -45,7 +48,7 @@ func New(from Sources) *Metrics {
 	})
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(
-		delay, newVerdicts(from.Totals), newStatus(from), newOutcomes(from.Outcomes),
+		delay, newVerdicts(from.Totals), newStatus(from), newOutcomes(from.Outcomes), newKernelDrops(from.KernelDrops),
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 	)
 	// A scrape needs no credentials, and so must not pile up.
@@ -114,6 +117,7 @@ func (c *verdicts) Collect(out chan<- prometheus.Metric) {
 			switch {
 			case reason.Kind == event.Enter:
 				packets += n.Steps
+			case reason.Kind == event.Kernel: // no hook takes that step
 			case reason.Kind.Drops():
 				verdict("drop", n.Drops)
 				verdict("audit", n.Audits)

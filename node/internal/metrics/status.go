@@ -18,7 +18,7 @@ type status struct {
 	from                                    Sources
 	info, ready, epoch, audit, breakGlass   family
 	entries, capacity, lost, failed, warned family
-	pods, observing                         family
+	pods, observing, watching               family
 }
 
 func newStatus(from Sources) *status {
@@ -30,6 +30,7 @@ func newStatus(from Sources) *status {
 	c.audit = c.add(gauge, "audit_mode", "1 while the whole node lets pass what policy denies, for whatever cause.")
 	c.observing = c.add(gauge, "observe_mode", "1 while the node's programs are those of --observe, which cannot drop.")
 	c.breakGlass = c.add(gauge, "break_glass", `1 while "juneau-node mode audit" holds the node open.`)
+	c.watching = c.add(gauge, "watching_kernel_drops", "1 while the agent reports the kernel's own drops.")
 	c.entries = c.add(gauge, "map_entries", "Entries in a BPF map.", "map")
 	c.capacity = c.add(gauge, "map_max_entries", "Entries that a BPF map has room for.", "map")
 	c.lost = c.add(prometheus.CounterValue, "events_lost_total", "Events that a reader or the flow log did not get.", "stage")
@@ -52,6 +53,7 @@ func (c *status) Collect(out chan<- prometheus.Metric) {
 	out <- c.audit.at(flag(s.GetMode() == nodev1.Mode_MODE_AUDIT))
 	out <- c.observing.at(flag(s.GetObserving()))
 	out <- c.breakGlass.at(flag(s.GetBreakGlassSince() != 0))
+	out <- c.watching.at(flag(s.GetDropWatcher() != nil))
 	for _, m := range s.GetMaps() {
 		out <- c.entries.at(float64(m.GetEntries()), m.GetName())
 		out <- c.capacity.at(float64(m.GetMaxEntries()), m.GetName())

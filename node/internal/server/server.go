@@ -47,6 +47,11 @@ type Server struct {
 	Sweeper  *sweep.Sweeper
 	Pipeline *pipeline.Pipeline
 	Maps     *mapview.View
+	// Watcher is nil if the agent has none. Watching is set once it is attached, and
+	// WatcherProblem if it misses something.
+	Watcher        *bpf.Watcher
+	Watching       atomic.Bool
+	WatcherProblem atomic.Pointer[nodev1.Problem]
 	// FlowLog is nil if the agent keeps none.
 	FlowLog *flowlog.Log
 	// Source returns the revision in force and the problems of the agent's inputs.

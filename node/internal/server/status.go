@@ -10,6 +10,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cilium/ebpf"
+
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/install/version"
@@ -76,6 +78,9 @@ func (s *Server) Status(_ context.Context, req *nodev1.StatusRequest) (*nodev1.S
 		return nil, err
 	}
 	if reply.Programs, err = s.programs(state); err != nil {
+		return nil, err
+	}
+	if err := s.addKernelDrops(reply); err != nil {
 		return nil, err
 	}
 	if reply.Maps, err = s.mapUse(state, conntrack); err != nil {
@@ -148,19 +153,27 @@ func (s *Server) programs(state *enforce.State) ([]*nodev1.Program, error) {
 		if prog == nil {
 			continue
 		}
-		info, err := prog.Info()
+		p, err := describeProgram(hook.String(), prog, state.Attachments[hook])
 		if err != nil {
-			return nil, fmt.Errorf("read %s: %w", hook, err)
-		}
-		id, _ := info.ID()
-		instructions, _ := info.VerifiedInstructions()
-		p := &nodev1.Program{Name: hook.String(), Id: uint32(id), VerifiedInstructions: instructions, Attachments: state.Attachments[hook]}
-		if stats, err := prog.Stats(); err == nil {
-			p.RunCount, p.RunTimeNs = stats.RunCount, uint64(stats.Runtime)
+			return nil, err
 		}
 		list = append(list, p)
 	}
 	return list, nil
+}
+
+func describeProgram(name string, prog *ebpf.Program, attachments uint32) (*nodev1.Program, error) {
+	info, err := prog.Info()
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", name, err)
+	}
+	id, _ := info.ID()
+	instructions, _ := info.VerifiedInstructions()
+	p := &nodev1.Program{Name: name, Id: uint32(id), VerifiedInstructions: instructions, Attachments: attachments}
+	if stats, err := prog.Stats(); err == nil {
+		p.RunCount, p.RunTimeNs = stats.RunCount, uint64(stats.Runtime)
+	}
+	return p, nil
 }
 
 func (s *Server) mapUse(state *enforce.State, conntrack sweep.Census) ([]*nodev1.MapUse, error) {

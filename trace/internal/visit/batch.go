@@ -118,6 +118,10 @@ func (e *event) set(v *Visit, step int) {
 		e.QuotedProto, e.QuotedDaddr, e.QuotedPod = uint32(q.Proto), q.Daddr[:], q.Pod
 		e.QuotedSport, e.QuotedDport, e.Mtu = uint32(q.Sport), uint32(q.Dport), uint32(q.MTU)
 	}
+	if d := s.Drop; d != nil {
+		e.KernelReason, e.KernelFunction, e.Interface = d.Reason, d.Function, d.Interface
+		e.Where, e.Passage, e.Count, e.Mtu = d.Where, d.Passage, d.Count, d.MTU
+	}
 	if v.RealAddr != [4]byte{} {
 		e.RealAddr = e.realAddr[:]
 	}

@@ -91,6 +91,17 @@ type Step struct {
 	Ordinary bool
 
 	Policy, Rule, RuleText, Note string
+	// Drop is set for a drop by the kernel, whose path no other visit shares.
+	Drop *KernelDrop
+}
+
+// KernelDrop holds the fields that only the event of a kernel drop has.
+type KernelDrop struct {
+	Reason, Function, Interface string
+	Where                       nodev1.Place
+	Passage                     nodev1.Passage
+	Count                       uint64
+	MTU                         uint32
 }
 
 // NewPath keeps steps, which must not change afterwards.

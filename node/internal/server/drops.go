@@ -1,0 +1,44 @@
+//go:build linux
+
+package server
+
+import (
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/trace"
+)
+
+// addKernelDrops adds the drop watcher to a status that has its endpoints: its counts, or what it misses.
+func (s *Server) addKernelDrops(reply *nodev1.StatusResponse) (err error) {
+	if problem := s.WatcherProblem.Load(); problem != nil {
+		reply.Problems = append(reply.Problems, problem)
+	}
+	if !s.Watching.Load() {
+		return nil
+	}
+	if reply.DropWatcher, err = describeProgram("watch_drops", s.Watcher.Program(), 1); err != nil {
+		return err
+	}
+	counts, err := s.Pipeline.KernelDrops()
+	if err != nil {
+		return err
+	}
+	byID := map[uint32]*nodev1.Endpoint{}
+	for _, ep := range reply.GetEndpoints() {
+		if ep.GetId() != 0 {
+			byID[ep.GetId()] = ep
+		}
+	}
+	for _, count := range counts {
+		ep := byID[count.Endpoint]
+		if ep == nil {
+			continue
+		}
+		if ep.KernelDrops == nil {
+			ep.KernelDrops = map[string]uint64{}
+		}
+		ep.KernelDrops[count.Reason] += count.Packets
+		ep.Drops[uint32(trace.KernelDrop)] += count.Packets
+		ep.Reasons[uint32(trace.KernelDrop)] += count.Packets
+	}
+	return nil
+}

@@ -1,0 +1,122 @@
+//go:build linux
+
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/trace"
+	"github.com/juneau-top/juneau-top/trace/internal/kernel"
+	"github.com/juneau-top/juneau-top/trace/internal/visit"
+)
+
+// sumInterval is how often a flow's further kernel drops become one event.
+const sumInterval = 500 * time.Millisecond
+
+// DropCount is how many of an endpoint's packets the kernel has dropped in one way.
+type DropCount struct {
+	// Endpoint is zero for the Pods that have left.
+	Endpoint uint32
+	// Reason is the kernel's name.
+	Reason string
+	// Cause goes by the reason alone. An event's may say more.
+	Cause   nodev1.EventCause
+	Where   nodev1.Place
+	Packets uint64
+}
+
+// KernelDrops returns the exact counts of Config.Watcher, if there is one. Several may differ only in their Packets.
+func (p *Pipeline) KernelDrops() ([]DropCount, error) {
+	if p.watcher == nil {
+		return nil, nil
+	}
+	counts, err := p.watcher.Counts()
+	var list []DropCount
+	for key, n := range counts {
+		reason := p.watcher.Reason(key.Kind)
+		list = append(list, DropCount{Endpoint: key.Endpoint, Reason: reason, Cause: dropCause(key.Kind, reason), Where: nodev1.Place(key.Kind.Place), Packets: n})
+	}
+	return list, err
+}
+
+// flushDrops has the kernel send its sums until ctx ends.
+func (p *Pipeline) flushDrops(ctx context.Context) error {
+	ticker := time.NewTicker(sumInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticker.C:
+		}
+		if err := p.watcher.Flush(); err != nil {
+			return err
+		}
+	}
+}
+
+func (p *Pipeline) readDrops() error {
+	var records []visit.Record
+	for {
+		raw, err := p.dropRing.Read()
+		if errors.Is(err, kernel.ErrClosed) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		records = append(records, p.nameDrop(raw))
+		if len(records) < batchVisits {
+			if !p.dropRing.Drained() {
+				continue
+			}
+			// The packet's steps at the hooks are in the other ring, and should go first.
+			time.Sleep(2 * linger)
+		}
+		p.publish(records)
+		records = records[:0]
+	}
+}
+
+// nameDrop makes a kernel drop a visit with one step.
+func (p *Pipeline) nameDrop(raw *bpf.KernelDrop) visit.Record {
+	// The compiler adds suffixes such as ".isra.0", and the kernel a module's name.
+	function, _, _ := strings.Cut(unix.ByteSliceToString(raw.Function[:]), " ")
+	function, _, _ = strings.Cut(function, ".")
+	if strings.HasPrefix(function, "0x") {
+		function = "" // a kernel without symbols gives the address
+	}
+	drop := &visit.KernelDrop{
+		Reason: p.watcher.Reason(raw.Kind), Function: function, Interface: unix.ByteSliceToString(raw.Interface[:]),
+		Where: nodev1.Place(raw.Kind.Place), Passage: nodev1.Passage(raw.Kind.Passage), Count: raw.Count, MTU: raw.Mtu,
+	}
+	flow := &raw.Flow
+	v := visit.Visit{
+		Time: p.clock.Wall(raw.TimeNs), Epoch: p.names.Epoch(), VpcID: flow.Scope,
+		Hook: uint8(nodev1.Hook_HOOK_KERNEL), Direction: raw.Direction,
+		EtherType: etherTypeIPv4, IsIP: true, Length: raw.Length, IPID: raw.IpId,
+		FragmentOffset: raw.FragmentOffset, MoreFragments: raw.MoreFragments != 0,
+		Saddr: bpf.ToAddr(flow.Saddr).As4(), Daddr: bpf.ToAddr(flow.Daddr).As4(),
+		Proto: flow.Proto, Sport: bpf.SwapPort(flow.Sport), Dport: bpf.SwapPort(flow.Dport),
+		TCPSeq: raw.TcpSeq, TCPFlags: raw.TcpFlags, ICMPType: flow.IcmpType, ICMPCode: raw.IcmpCode,
+		RealKind: raw.Real.Kind, RealAddr: bpf.ToAddr(raw.Real.Addr).As4(), RealPort: bpf.SwapPort(raw.Real.Port),
+	}
+	if bpf.Hook(flow.Hook) == bpf.HookPodEgress {
+		v.SrcPod, v.DstPod = p.names.PodOf(flow.Endpoint), p.names.PodAt(flow.Scope, bpf.ToAddr(raw.Receiver))
+	} else {
+		v.SrcPod, v.DstPod = p.names.PodAt(flow.Scope, bpf.ToAddr(raw.Sender)), p.names.PodOf(flow.Endpoint)
+	}
+	step := visit.Step{
+		Reason: uint32(trace.KernelDrop), Verdict: nodev1.Verdict_VERDICT_DROP, Ordinary: raw.IsEvent != 0,
+		Cause: dropCause(raw.Kind, drop.Reason), Note: dropNote(raw, drop.Reason), Drop: drop,
+	}
+	v.Path = visit.NewPath([]visit.Step{step})
+	return visit.Record{Visit: v, Traces: raw.Traces, Monotonic: raw.TimeNs}
+}
