@@ -135,6 +135,8 @@ type mapRow struct {
 	reply           bool
 	epoch           uint64
 	age             time.Duration
+	// outcome numbers the column's values from 1, and is zero for none.
+	outcome, handshake uint64
 }
 
 func mapColumns() (key, rest []filter.Column) {
@@ -145,6 +147,8 @@ func mapColumns() (key, rest []filter.Column) {
 		}
 		return c
 	}
+	outcome := enum("outcome", "waiting", "unanswered", "refused", "connected")
+	outcome.Values = append(outcome.Values, filter.EnumValue{Label: "none"})
 	return []filter.Column{
 			{Name: "scope"}, {Name: "saddr", Kind: filter.Address}, {Name: "daddr", Kind: filter.Address},
 			{Name: "sport", Kind: filter.Port}, {Name: "dport", Kind: filter.Port}, {Name: "proto", Kind: filter.Protocol},
@@ -152,7 +156,7 @@ func mapColumns() (key, rest []filter.Column) {
 		}, []filter.Column{
 			enum("direction", "request", "reply"), enum("state", "new", "established"), {Name: "epoch", Kind: filter.Epoch},
 			{Name: "pod", Kind: filter.Pod}, {Name: "src_pod", Kind: filter.Pod}, {Name: "dst_pod", Kind: filter.Pod},
-			{Name: "age", Kind: filter.Duration},
+			{Name: "age", Kind: filter.Duration}, outcome, {Name: "handshake_us"},
 		}
 }
 
@@ -162,8 +166,8 @@ func (r mapRow) Value(column int) filter.Value {
 	second := func(b bool) filter.Value { return filter.Value{Number: filter.BoolValue(b).Number + 1} }
 	return [...]filter.Value{
 		{Number: uint64(r.owner.GetVpcId())}, {Addr: address(r.from)}, {Addr: address(r.to)}, {Number: r.sport}, {Number: r.dport}, {Number: 6},
-		second(r.owner == r.to), second(r.reply), {Number: 2}, {Number: r.epoch},
-		{Text: r.owner.GetName()}, {Text: r.from.GetName()}, {Text: r.to.GetName()}, {Number: uint64(r.age)},
+		second(r.owner == r.to), second(r.reply), second(r.outcome == 0 || r.handshake > 0), {Number: r.epoch},
+		{Text: r.owner.GetName()}, {Text: r.from.GetName()}, {Text: r.to.GetName()}, {Number: uint64(r.age)}, {Number: r.outcome}, {Number: r.handshake},
 	}[column]
 }
 

@@ -4,8 +4,10 @@ package conntrack
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
@@ -62,6 +64,7 @@ func columns() []table.Column[entry] {
 		maprows.Column("NODE", "node").Shrunk(12).Dropped(7),
 		maprows.Column("HOOK", "hook").Abridged(func(e entry) string { return strings.TrimPrefix(e.Cell("hook"), "pod_") }),
 		maprows.Column("STATE", "state").Drawn(state),
+		maprows.Count("HANDSHAKE", "handshake_us").Drawn(handshake).Spared(1),
 		maprows.Count("EPOCH", "epoch").Drawn(epoch),
 		maprows.Count("PKTS", "packets").Dropped(6),
 		maprows.Count("BYTES", "bytes").Dropped(4),
@@ -112,11 +115,33 @@ func revoked(e entry) bool { return e.Get("revoked").Number != 0 }
 
 func audited(e entry) bool { return e.Get("audited").Number != 0 }
 
+// failed reports whether the flow was refused, unanswered or reset, and has not gone on regardless.
+func failed(e entry) bool {
+	return slices.Contains([]string{"refused", "unanswered", "reset"}, e.Cell("outcome")) && e.Cell("state") != "established"
+}
+
+func handshake(e entry) screen.Line {
+	micros := e.Get("handshake_us").Number
+	if micros == 0 {
+		return screen.Text(screen.Dim, "–")
+	}
+	took := time.Duration(min(micros, math.MaxUint32)) * time.Microsecond
+	switch {
+	case took >= time.Second:
+		took = took.Round(10 * time.Millisecond)
+	case took >= time.Millisecond:
+		took = took.Round(100 * time.Microsecond)
+	}
+	return screen.Text(screen.Plain, took.String())
+}
+
 func state(e entry) screen.Line {
 	name := e.Cell("state")
 	switch {
 	case revoked(e):
 		return screen.Text(screen.Drop, "✗ revoked")
+	case failed(e):
+		return screen.Text(screen.Drop, "✗ "+e.Cell("outcome"))
 	case audited(e) && name != "closed":
 		return screen.Text(screen.Warn, "! audited")
 	case name == "established":

@@ -1,6 +1,7 @@
 package conntrack
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -85,6 +86,9 @@ func (v *flowPage) summary() string {
 	switch {
 	case slices.ContainsFunc(v.entries, revoked):
 		return "A policy change revoked this flow. It drops both ways until it expires or a later epoch allows it."
+	case slices.ContainsFunc(v.entries, failed):
+		outcome := v.entries[slices.IndexFunc(v.entries, failed)].Cell("outcome")
+		return "Policy let this flow start, and it was " + outcome + ". Press t to trace it."
 	case slices.ContainsFunc(v.entries, audited):
 		return "Only audit lets this flow pass: enforcing will cut it. Press r for the rule."
 	case len(v.entries) >= 4:
@@ -128,6 +132,13 @@ func fields() []field {
 			return e.Cell("sport") + " → " + e.Cell("dport")
 		}),
 		{"state", state},
+		{"outcome", func(e entry) screen.Line {
+			outcome := screen.Text(screen.Plain, cmp.Or(e.Cell("outcome"), "none"))
+			if e.Get("handshake_us").Number == 0 {
+				return outcome
+			}
+			return outcome.Join(screen.Pad(1), handshake(e))
+		}},
 		{"epoch", epoch},
 		plain("packets", func(e entry) string { return text.Number(e.Get("packets").Number) }),
 		plain("bytes", func(e entry) string { return text.Number(e.Get("bytes").Number) }),

@@ -19,20 +19,25 @@ type details struct {
 	*pager.Pager
 	top    *top
 	row    row
+	faults []fault
 	gone   bool
 	height int
 }
 
 func newDetails(v *top, r row) *details {
 	d := &details{top: v, row: r}
+	d.faults = v.faults(d.concerns)
 	d.Pager = pager.New(d.content).About(view.PodFlow(r.pod))
 	return d
 }
+
+func (d *details) concerns(f fault) bool { return f.involves(d.row) }
 
 // Poll implements view.Poller. Top goes on collecting while it is hidden.
 func (d *details) Poll() view.Task {
 	return func(context.Context) view.Apply {
 		return func() {
+			d.faults = d.top.faults(d.concerns)
 			h := d.top.histories[d.row.node]
 			t, ok := h.traffic, true
 			if d.row.pod != "" {
@@ -73,12 +78,15 @@ func (d *details) content(width int) []screen.Line {
 	}
 	steps := reasons("Steps taken", counters(r.steps, screen.Accent, ""), "No packet has been seen")
 	return slices.Concat(
-		[]screen.Line{title, volume("in", r.in).Join(volume("out", r.out))}, screen.Indent(1, audit), []screen.Line{nil},
+		[]screen.Line{title, volume("in", r.in).Join(volume("out", r.out))}, screen.Indent(1, audit), screen.Indent(1, faultPanel(d.faults, width-2, d.height/3)), []screen.Line{nil},
 		graphs(r.traffic, width, min(max(d.height/4-2, 1), 12)), []screen.Line{nil},
-		across(width, max(len(r.steps), len(r.drops)+len(r.audits), 1), denials(r.traffic), steps))
+		across(width, max(len(r.steps), len(r.drops)+len(r.kernel)+len(r.audits), 1), denials(r.traffic), steps))
 }
 
 // Bindings implements view.View.
 func (d *details) Bindings() []keys.Binding {
-	return append([]keys.Binding{dropsKey(d.top.console, d.row)}, d.Pager.Bindings()...)
+	return append([]keys.Binding{
+		keys.Bind("enter", "why", "the event of the first fault, and what to do", func() { d.faults[0].open(d.top.console) }).If(len(d.faults) > 0),
+		dropsKey(d.top.console, d.row), faultsKey(d.top, d.concerns),
+	}, d.Pager.Bindings()...)
 }

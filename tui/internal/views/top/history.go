@@ -20,6 +20,7 @@ const (
 	packets measure = iota
 	flows
 	drops
+	failures
 	measureCount
 )
 
@@ -33,6 +34,10 @@ var measures = [measureCount]struct {
 		return e.GetReasons()[uint32(trace.ConntrackInstall)]
 	}},
 	drops: {"Drops", "DROPS/S", "drops", screen.Drop, view.Drops},
+	failures: {"Failures", "FAILS/S", "failures", screen.Drop, func(e *nodev1.Endpoint) uint64 {
+		steps := e.GetReasons()
+		return steps[uint32(trace.Refused)] + steps[uint32(trace.Unanswered)] + steps[uint32(trace.Reset)]
+	}},
 }
 
 // series is rates per second, oldest first. Samples never change once added, so
@@ -76,10 +81,12 @@ type traffic struct {
 	// steps, drops and audits are by reason. They never change once built. An
 	// audit verdict has the reason of a drop, and counts only among audits.
 	steps, drops, audits map[trace.Reason]tally
+	// kernel splits the kernel's drops by its own reasons.
+	kernel map[string]tally
 }
 
 func newTraffic() traffic {
-	return traffic{steps: map[trace.Reason]tally{}, drops: map[trace.Reason]tally{}, audits: map[trace.Reason]tally{}}
+	return traffic{steps: map[trace.Reason]tally{}, drops: map[trace.Reason]tally{}, audits: map[trace.Reason]tally{}, kernel: map[string]tally{}}
 }
 
 func (t *traffic) auditVerdicts() (n uint64) {
@@ -103,6 +110,9 @@ func (t *traffic) include(part traffic) {
 	}
 	for reason, n := range part.audits {
 		t.audits[reason] = t.audits[reason].plus(n)
+	}
+	for reason, n := range part.kernel {
+		t.kernel[reason] = t.kernel[reason].plus(n)
 	}
 }
 
@@ -148,6 +158,9 @@ func (h history) next(node view.Node) history {
 		}
 		for reason, n := range e.GetDrops() {
 			pod.drops[trace.Reason(reason)] = count(n, was.GetDrops()[reason])
+		}
+		for reason, n := range e.GetKernelDrops() {
+			pod.kernel[reason] = count(n, was.GetKernelDrops()[reason])
 		}
 		for m := range measureCount {
 			n := count(measures[m].read(e), measures[m].read(was))

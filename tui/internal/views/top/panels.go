@@ -56,12 +56,14 @@ type counter struct {
 	reason trace.Reason
 	style  screen.Style
 	prefix string
+	// kernel is the kernel's own reason, which stands in for reason.
+	kernel string
 }
 
 func counters(counts map[trace.Reason]tally, style screen.Style, prefix string) (rows []counter) {
 	for reason, n := range counts {
 		if n.total > 0 {
-			rows = append(rows, counter{n, reason, style, prefix})
+			rows = append(rows, counter{tally: n, reason: reason, style: style, prefix: prefix})
 		}
 	}
 	return rows
@@ -73,12 +75,18 @@ func denials(t traffic) panel {
 	if len(audits) > 0 {
 		name = "Drops and audits"
 	}
-	return reasons(name, append(counters(t.drops, screen.Drop, ""), audits...), "No packet has been dropped")
+	rows := slices.DeleteFunc(counters(t.drops, screen.Drop, ""), func(c counter) bool { return c.reason == trace.KernelDrop && len(t.kernel) > 0 })
+	for reason, n := range t.kernel {
+		rows = append(rows, counter{tally: n, reason: trace.KernelDrop, style: screen.Drop, prefix: "kernel: ", kernel: reason})
+	}
+	return reasons(name, append(rows, audits...), "No packet has been dropped")
 }
 
 // reasons lists counters by their totals, so that the rows hold still.
 func reasons(name string, rows []counter, none string) panel {
-	slices.SortStableFunc(rows, func(a, b counter) int { return cmp.Or(cmp.Compare(b.total, a.total), cmp.Compare(a.reason, b.reason)) })
+	slices.SortStableFunc(rows, func(a, b counter) int {
+		return cmp.Or(cmp.Compare(b.total, a.total), cmp.Compare(a.reason, b.reason), cmp.Compare(a.kernel, b.kernel))
+	})
 	return func(width, height int) (screen.Line, []screen.Line) {
 		const figures = 8 + 7
 		var lines []screen.Line
@@ -86,7 +94,7 @@ func reasons(name string, rows []counter, none string) panel {
 		label, most, names := 0, uint64(0), make([]string, len(rows))
 		for i, n := range rows {
 			if names[i] = n.prefix + n.reason.String(); n.prefix != "" || len(names[i]) >= width-figures {
-				names[i] = n.prefix + strings.ReplaceAll(strings.TrimSuffix(n.reason.Name(), "_drop"), "_", " ")
+				names[i] = n.prefix + strings.ReplaceAll(strings.TrimSuffix(cmp.Or(n.kernel, n.reason.Name()), "_drop"), "_", " ")
 			}
 			label, most = min(max(label, len(names[i])+1), width-figures), max(most, n.total)
 		}

@@ -31,7 +31,7 @@ type row struct {
 func sized(rows []row, width int) []row {
 	rows = slices.Clone(rows)
 	for i := range rows {
-		rows[i].span = min(max((width-100)/4, width/10), 40)
+		rows[i].span = min(max((width-110)/4, width/16), 40)
 	}
 	return rows
 }
@@ -103,7 +103,13 @@ func rateColumn(m measure) table.Column[row] {
 		Compare: func(a, b row) int {
 			return cmp.Or(cmp.Compare(a.rates[m].now(), b.rates[m].now()), cmp.Compare(a.totals[m], b.totals[m]))
 		},
-		Cell: func(r row) screen.Line { return spark(m, r.rates[m], r.span) },
+		Cell: func(r row) screen.Line {
+			if m == failures {
+				// A fourth sparkline would take the names' room.
+				return latest(m, r.rates[m])
+			}
+			return spark(m, r.rates[m], r.span)
+		},
 	}
 }
 
@@ -118,7 +124,7 @@ func latest(m measure, rates series) screen.Line {
 		return screen.Text(screen.Dim, "–")
 	case rates.now() == 0:
 		return screen.Text(screen.Dim, "0")
-	case m == drops:
+	case m == drops || m == failures:
 		return screen.Text(screen.Drop, screen.Short(rates.now()))
 	}
 	return screen.Text(screen.Strong, screen.Short(rates.now()))

@@ -1,4 +1,4 @@
-// Package top is the view of who sends, connects and is dropped the most.
+// Package top is the view of who sends, connects and is dropped the most, and of what is failing.
 package top
 
 import (
@@ -22,6 +22,7 @@ type top struct {
 
 	console   view.Console
 	histories map[string]history
+	log       *faultLog
 	// due is set when the histories have news that the screen should show.
 	due   bool
 	shown snapshot
@@ -33,12 +34,13 @@ type snapshot struct {
 	cluster     traffic
 	pods, nodes []row
 	// maps has each map's use on the node where it is fullest.
-	maps []*nodev1.MapUse
+	maps   []*nodev1.MapUse
+	faults []fault
 }
 
 // New returns the view.
 func New(console view.Console) view.View {
-	v := &top{console: console, histories: map[string]history{}, Table: podTable(console), other: nodeTable(console)}
+	v := &top{console: console, histories: map[string]history{}, log: newFaultLog(), Table: podTable(console), other: nodeTable(console)}
 	for _, node := range console.Nodes() {
 		v.Observe(node, true)
 	}
@@ -57,6 +59,12 @@ func (v *top) Poll() view.Task {
 	return nil
 }
 
+// Stream implements view.Streamer. It begins afresh, since the history comes again.
+func (v *top) Stream() view.Feed {
+	v.log = newFaultLog()
+	return v.log.feed(v.console.Source())
+}
+
 // Rebase implements view.Rebaser.
 func (v *top) Rebase() {
 	v.Table.Rebase()
@@ -64,7 +72,7 @@ func (v *top) Rebase() {
 }
 
 func (v *top) snapshot() snapshot {
-	s := snapshot{cluster: newTraffic()}
+	s := snapshot{cluster: newTraffic(), faults: v.log.list(v.console.Now())}
 	for _, node := range v.console.Nodes() {
 		if node.Status == nil && node.Err == nil {
 			continue
@@ -117,20 +125,25 @@ func (v *top) update(width int) {
 	nodes.Prepare(sized(v.shown.nodes, width))()
 }
 
-// Render implements view.View. On a low screen the panels give way to the table.
+// Render implements view.View. On a low screen the panels give way to the table, and to the faults.
 func (v *top) Render(width, height int) []screen.Line {
 	v.update(width)
 	var above, below []screen.Line
 	if height >= 13 {
 		above = append(graphs(v.shown.cluster, width, min(max(height/4-3, 1), 10)), nil)
 	}
-	if height >= 18 {
+	var faults []screen.Line
+	if height >= 13 {
+		faults = screen.Indent(1, faultPanel(v.shown.faults, width-2, min(height/3, 10)))
+	}
+	if height >= 30 || height >= 18 && len(faults) == 0 {
 		panels := []panel{denials(v.shown.cluster), mapUse(v.shown.maps)}
 		if width >= 140 && !v.byNode {
 			panels = slices.Insert(panels, 0, nodeList(v.shown.nodes))
 		}
 		below = across(width, min(height/5, 12), panels...)
 	}
+	below = append(faults, below...)
 	return slices.Concat(above, screen.Fill(height-len(above)-len(below), v.Table.Render(width, height-len(above)-len(below))), below)
 }
 
@@ -144,6 +157,7 @@ func (v *top) Bindings() []keys.Binding {
 	return append([]keys.Binding{
 		keys.Bind("enter", "details", "its graphs and counters", func() { v.console.Push(newDetails(v, r)) }).If(selected),
 		dropsKey(v.console, r).If(selected),
+		faultsKey(v, func(fault) bool { return true }),
 		keys.Bind("b", hint, "list nodes, or Pods again", func() { v.Table, v.other, v.byNode = v.other, v.Table, !v.byNode }).Minor(),
 	}, v.Table.Bindings()...)
 }
