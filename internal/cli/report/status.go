@@ -33,6 +33,8 @@ type nodeStatus struct {
 	Maps        []mapStatus       `json:"maps"`
 	Problems    []problem         `json:"problems"`
 	Engines     []policyEngine    `json:"policy_engines,omitempty"`
+	// Outcomes counts what became of the flows of the node's present Pods, by the step's name.
+	Outcomes map[string]uint64 `json:"outcomes,omitempty"`
 	// WithoutAgent is the same for every node. A row of its own would pass for a node's with older scripts.
 	WithoutAgent someNodes `json:"nodes_without_agent,omitzero"`
 }
@@ -118,6 +120,7 @@ func newNodeStatus(r *nodev1.StatusResponse) nodeStatus {
 			s.Unhooked = append(s.Unhooked, e.GetPod())
 		}
 	}
+	s.Outcomes = outcomes(r)
 	for _, l := range r.GetLosses() {
 		s.Lost += l.GetCount()
 		s.LostByStage[event.StageName(l.GetStage())] += l.GetCount()
@@ -135,6 +138,18 @@ func newNodeStatus(r *nodev1.StatusResponse) nodeStatus {
 		s.Engines = append(s.Engines, policyEngine{e.GetName(), e.GetEvidence()})
 	}
 	return s
+}
+
+func outcomes(r *nodev1.StatusResponse) map[string]uint64 {
+	counts := map[string]uint64{}
+	for _, e := range r.GetEndpoints() {
+		for number, n := range e.GetReasons() {
+			if reason := event.LookupReason(number); reason.Kind == event.Connect || reason.Kind == event.Fail {
+				counts[reason.Name] += n
+			}
+		}
+	}
+	return counts
 }
 
 // Status writes the state of each node in the format Table, JSON or YAML, and
@@ -248,6 +263,15 @@ func statusBlock(c *palette, node *nodev1.StatusResponse) string {
 	}
 	section("programs", programs)
 	section("maps", maps)
+	var flows []string
+	for reason := range event.Reasons() {
+		if n := s.Outcomes[reason.Name]; n > 0 {
+			flows = append(flows, text.Number(n)+" "+reason.Label)
+		}
+	}
+	if len(flows) > 0 {
+		section("flows", []string{strings.Join(flows, ", ")})
+	}
 	section("lost events", lost)
 	section("problems", problems)
 	return b.String()
