@@ -138,6 +138,23 @@ func TestCursorStaysOnTheDropItWaitedFor(t *testing.T) {
 	c.sees("✓ pass", "▸…✗ drop")
 }
 
+func TestThreeKeysTypedAheadOpenARealDropBeforeAnyAuditVerdict(t *testing.T) {
+	s := newGuardedShop(t, "api-sg")
+	dropped := s.query(s.api, 5432)
+	dropped.Hook, dropped.Reason, dropped.Verdict = nodev1.Hook_HOOK_KERNEL, uint32(trace.KernelDrop), nodev1.Verdict_VERDICT_DROP
+	dropped.Policy, dropped.Rule, dropped.Count, dropped.Note = "", "", 40, "Calico also enforces policy there"
+	dropped.Cause, dropped.KernelReason = nodev1.EventCause_EVENT_CAUSE_FIREWALL, "netfilter_drop"
+	dropped.Where, dropped.Passage = nodev1.Place_PLACE_NODE, nodev1.Passage_PASSAGE_FORWARDING
+	audited := s.refusedQuery()
+	audited.Verdict = nodev1.Verdict_VERDICT_AUDIT
+	s.agents["worker-2"].Emit(dropped, s.query(s.api, 5432), audited)
+	c := open(t, s.source, Options{})
+	c.press("2", "d", "enter")
+	c.sees("40× since", "Dropped by netfilter on worker-2, while forwarding. Calico also enforces", "nft list ruleset")
+	c.press("esc", "D")
+	c.sees("40 failed", "▸…would drop", "40 ✗ drop…netfilter")
+}
+
 func TestDetailsSayWhenTheObjectsHaveChangedSince(t *testing.T) {
 	s := newGuardedShop(t, "batch-sg")
 	s.bump("worker-2", &nodev1.Epoch{Epoch: shopEpoch, Changes: []*nodev1.Change{{Object: "SecurityGroup/db-sg"}}})

@@ -45,12 +45,12 @@ var kernelFaults = map[nodev1.EventCause]fault{
 		"The packet arrived, and policy is not at fault. Check the port that the client dials, and that the server has started.",
 	},
 	nodev1.EventCause_EVENT_CAUSE_LOOPBACK_ONLY: {
-		"loopback only", "Refused: the server {place} listens on {port} on 127.0.0.1 only",
+		"loopback only", "Refused: the server {place} listens on {port} on ::1 or 127.0.0.1 only",
 		"Only the Pod itself can reach that address. Make the server listen on 0.0.0.0.",
 	},
 	nodev1.EventCause_EVENT_CAUSE_TARGET_PORT: {
 		"wrong targetPort", "Refused: nothing listens on {port} {place}, which is a Service's targetPort",
-		"Set the Service's targetPort to the port on which the server listens.",
+		"Set the Service's targetPort to the port on which the server listens, unless that server has yet to start.",
 	},
 	nodev1.EventCause_EVENT_CAUSE_NO_BACKENDS: noBackends,
 	nodev1.EventCause_EVENT_CAUSE_ACCEPT_QUEUE_FULL: {
@@ -166,6 +166,11 @@ func FaultSentence(node string, e *nodev1.Event) string {
 		s += " " + note + "."
 	}
 	return text.Line(s)
+}
+
+// KernelFacts gives a kernel drop in the kernel's own words. It is safe for a terminal.
+func KernelFacts(e *nodev1.Event) string {
+	return text.Line("The kernel calls it " + e.GetKernelReason() + prefixed(", in ", e.GetKernelFunction()) + prefixed(", at ", e.GetInterface()) + ".")
 }
 
 func (f fault) clause(node string, e *nodev1.Event) string {

@@ -103,6 +103,12 @@ func (w *Events) row(node string, e *nodev1.Event) []string {
 	if e.GetVerdict() == nodev1.Verdict_VERDICT_AUDIT {
 		decider += " (would drop)"
 	}
+	if event.IsFault(e) {
+		decider = "- " + event.FaultSentence(node, e)
+	}
+	if e.GetCount() > 1 {
+		decider += " (" + text.Count(e.GetCount(), "packet") + ")"
+	}
 	return []string{
 		time.Unix(0, e.GetTime()).Format("15:04:05.000"),
 		text.Safe(node),

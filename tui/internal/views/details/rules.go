@@ -13,10 +13,10 @@ import (
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 )
 
-// judged is false for an event whose packet was dropped whatever the rules say, or for want of a conntrack entry.
+// judged is false for an event whose packet our programs dropped whatever the rules say, or for want of a conntrack entry.
 func (p *page) judged() bool {
 	reason := event.ReasonOf(p.event)
-	return event.MissingEntry(p.event) == "" && (reason.ByRules() || !reason.Kind.Drops())
+	return event.MissingEntry(p.event) == "" && (reason.ByRules() || !reason.Kind.Drops() || event.IsFault(p.event))
 }
 
 // side is what the rules at one end of the page's flow say now.

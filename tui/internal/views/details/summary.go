@@ -21,6 +21,9 @@ func Verdict(e *nodev1.Event) screen.Line {
 	if e.GetVerdict() == nodev1.Verdict_VERDICT_AUDIT {
 		return screen.Text(style, sign+" would drop")
 	}
+	if event.ReasonOf(e).Kind == event.Fail {
+		return screen.Text(style, sign+" failed")
+	}
 	return screen.Text(style, sign+" "+event.VerdictName(e.GetVerdict()))
 }
 
@@ -28,7 +31,7 @@ func look(e *nodev1.Event) (sign string, style screen.Style) {
 	switch {
 	case e.GetVerdict() == nodev1.Verdict_VERDICT_DROP:
 		return "✗", screen.Drop
-	case event.Denied(e) || event.ReasonOf(e).Kind == event.AdmitUntracked:
+	case event.Failed(e) || event.ReasonOf(e).Kind == event.AdmitUntracked:
 		return "!", screen.Warn
 	}
 	return "✓", screen.Pass
@@ -44,6 +47,10 @@ func Service(e *nodev1.Event) string {
 
 // Sentence says what became of an event's packet, where, and why.
 func Sentence(node string, e *nodev1.Event, width int) []screen.Line {
+	_, style := look(e)
+	if event.IsFault(e) {
+		return screen.Wrap(style, event.FaultSentence(node, e), width)
+	}
 	fate, cause := "Passed", event.ReasonOf(e).Label
 	switch {
 	case e.GetVerdict() == nodev1.Verdict_VERDICT_DROP:
@@ -62,7 +69,6 @@ func Sentence(node string, e *nodev1.Event, width int) []screen.Line {
 	if nat := event.NAT(e); nat != "" && !event.Denied(e) {
 		cause += "; " + nat
 	}
-	_, style := look(e)
 	return screen.Wrap(style, fmt.Sprintf("%s at %s on %s, epoch %d: %s.", fate, event.HookName(e.GetHook()), node, e.GetEpoch(), cause), width)
 }
 
@@ -124,13 +130,16 @@ func (p *page) packet(width int) []screen.Line {
 		return nil
 	}
 	facts := journey.Label(e)
-	seen := flow.AsSeen(e).WithoutIdentifier()
-	if from, to := seen.From.Socket(), seen.To.Socket(); e.GetDirection() == nodev1.Direction_DIRECTION_REPLY {
-		facts += fmt.Sprintf(" reply %s → %s", to, from)
-	} else if from != "" {
-		facts += fmt.Sprintf(" %s → %s", from, to)
+	if e.GetDirection() == nodev1.Direction_DIRECTION_REPLY {
+		facts += " reply"
+	}
+	if seen := flow.OfPacket(e).WithoutIdentifier(); seen.From.Addr.IsValid() {
+		facts += fmt.Sprintf(" %s → %s", seen.From.Socket(), seen.To.Socket())
 	}
 	facts += fmt.Sprintf(", %d bytes, reason %d (%s)", e.GetLength(), e.GetReason(), event.ReasonOf(e).Name)
+	if e.GetKernelReason() != "" {
+		facts += ". " + event.KernelFacts(e)
+	}
 	title := "Packet at " + time.Unix(0, e.GetTime()).Local().Format("15:04:05.000")
 	return append(heading(title, "t", "trace the next", width), screen.Wrap(screen.Plain, facts, width)...)
 }

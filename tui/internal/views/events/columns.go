@@ -55,6 +55,7 @@ func ofEvent(title string, text func(*nodev1.Event) string) table.Column[*row] {
 func side(r *row) string {
 	return map[nodev1.Hook]string{
 		nodev1.Hook_HOOK_POD_EGRESS: "out", nodev1.Hook_HOOK_POD_INGRESS: "in", nodev1.Hook_HOOK_VXLAN_INGRESS: "vx",
+		nodev1.Hook_HOOK_KERNEL: "krn",
 	}[r.hook]
 }
 
@@ -83,6 +84,8 @@ func cause(r *row) string {
 	}
 	reason := event.ReasonOf(r.event)
 	switch {
+	case event.IsFault(r.event):
+		return event.FaultBrief(r.event)
 	case reason.Brief != "":
 		return reason.Brief
 	case event.MissingEntry(r.event) != "":

@@ -9,6 +9,7 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/table"
@@ -25,6 +26,10 @@ type events struct {
 	loaded bool
 	// seeking is set while d waits for a drop to go to.
 	seeking bool
+	// moved is set by the first key.
+	moved bool
+	// opening is set if enter was pressed meanwhile.
+	opening bool
 	// sought is the row that d went to. The cursor stays on it even at the top,
 	// where it would otherwise follow the newest.
 	sought string
@@ -82,8 +87,7 @@ func (v *events) Poll() view.Task {
 				v.Seek(1, func(r *row) bool { return r.id == v.sought })
 			}
 			if v.seeking {
-				v.seeking = !v.onDrop() && !v.Seek(1, (*row).denied)
-				v.hold()
+				v.seekFirstDrop()
 			}
 			v.lookUp()
 		}
@@ -104,13 +108,15 @@ func (s snapshot) note() screen.Line {
 	if failures := s.failures(); len(failures) > 0 {
 		return screen.Text(screen.Warn, "stale: "+failures[0].Error())
 	}
-	var passed, denied, audited uint64
+	var passed, denied, audited, failed uint64
 	for _, r := range s.rows {
 		switch {
 		case r.event.GetVerdict() == nodev1.Verdict_VERDICT_AUDIT:
 			audited += r.count
-		case r.denied():
+		case event.Denied(r.event):
 			denied += r.count
+		case r.failed():
+			failed += r.count
 		case r.event != nil:
 			passed += r.count
 		}
@@ -119,50 +125,82 @@ func (s snapshot) note() screen.Line {
 	if audited > 0 {
 		note = note.Add(screen.Dim, ", "+screen.Short(audited)+" audited")
 	}
+	if failed > 0 {
+		note = note.Add(screen.Dim, ", "+screen.Short(failed)+" failed")
+	}
 	if s.forgotten > 0 {
 		note = note.Add(screen.Warn, ", "+screen.Short(s.forgotten)+" older let go")
 	}
 	return note
 }
 
-func (v *events) onDrop() bool {
+// goTo moves the cursor to a row that matches, unless it is on one. It reports whether there is any.
+func (v *events) goTo(matches func(*row) bool) bool {
 	r, selected := v.Selected()
-	return selected && r.denied()
+	return selected && matches(r) || v.Seek(1, matches)
 }
 
 func (v *events) hold() {
-	if r, selected := v.Selected(); selected && r.denied() {
+	if r, selected := v.Selected(); selected && r.failed() {
 		v.sought = r.id
 	}
 }
 
-func (v *events) seekDrop(step int) {
-	v.seeking = !v.Seek(step, (*row).denied)
-	if v.hold(); v.seeking && v.loaded {
+// seekFirstDrop goes to a packet that was really dropped. Other trouble does
+// only once every node has been heard from, and none has a drop.
+func (v *events) seekFirstDrop() {
+	v.seeking = !v.goTo((*row).dropped) && !(v.loaded && v.goTo((*row).failed))
+	if v.seeking {
+		return
+	}
+	v.hold()
+	if v.opening {
+		v.opening = false
+		v.open()
+	}
+}
+
+func (v *events) seekDrop(step int, first bool) {
+	if first {
+		v.seekFirstDrop()
+	} else {
+		v.seeking = !v.Seek(step, (*row).failed)
+		v.hold()
+	}
+	if v.seeking && v.loaded {
 		v.console.Notify("No drop is listed. The cursor will go to the next.")
 	}
+}
+
+func (v *events) open() {
+	r, _ := v.Selected()
+	v.console.Push(details.Open(v.console, r.node, r.event, details.Repeats{Count: r.count, Since: r.first}))
 }
 
 // Bindings implements view.View.
 func (v *events) Bindings() []keys.Binding {
 	r, selected := v.Selected()
+	first := !v.moved
 	bindings := append([]keys.Binding{
-		keys.Bind("enter", "why", "the rule, entries and epoch", func() {
-			v.console.Push(details.Open(v.console, r.node, r.event, details.Repeats{Count: r.count, Since: r.first}))
-		}).If(selected && r.event != nil),
-		keys.Bind("d", "next drop", "to the next drop", func() { v.seekDrop(1) }),
-		keys.Bind("D", "", "to the previous drop", func() { v.seekDrop(-1) }),
+		keys.Bind("d", "next drop", "to the next drop or failure", func() { v.seekDrop(1, first) }),
+		keys.Bind("D", "", "to the previous one", func() { v.seekDrop(-1, first) }),
 	}, v.Table.Bindings()...)
 	for i, b := range bindings {
 		if b.Do != nil {
 			bindings[i].Do = func() {
-				v.seeking, v.sought = false, ""
+				v.seeking, v.opening, v.sought, v.moved = false, false, "", true
 				b.Do()
 				v.lookUp()
 			}
 		}
 	}
-	return bindings
+	// Someone who types ahead of the nodes' answers still gets the drop that d waits for.
+	why := keys.Bind("enter", "why", "the rule, entries and epoch", func() {
+		if v.opening = v.seeking; !v.opening {
+			v.open()
+		}
+	})
+	return append([]keys.Binding{why.If(v.seeking || selected && r.event != nil)}, bindings...)
 }
 
 // Flow implements view.Flower.

@@ -33,7 +33,8 @@ type likeness struct {
 	verdict                nodev1.Verdict
 	direction              nodev1.Direction
 	policy, rule, ruleText string
-	note                   string
+	note, kernelReason     string
+	where                  nodev1.Place
 	cause                  nodev1.EventCause
 	// stage is set for a gap.
 	stage nodev1.LossStage
@@ -54,7 +55,8 @@ type row struct {
 	stale bool
 }
 
-func (r *row) denied() bool { return event.Denied(r.event) }
+func (r *row) failed() bool  { return event.Failed(r.event) }
+func (r *row) dropped() bool { return r.verdict == nodev1.Verdict_VERDICT_DROP }
 
 // shelf keeps the rows that were most lately repeated.
 type shelf struct {
@@ -131,14 +133,15 @@ func (l *log) add(update client.Update, now time.Time) {
 			node: update.Node, flow: view.EventFlow(e), etherType: e.GetEtherType(), reason: e.GetReason(),
 			hook: e.GetHook(), verdict: e.GetVerdict(), direction: e.GetDirection(),
 			policy: e.GetPolicy(), rule: e.GetRule(), ruleText: e.GetRuleText(), note: e.GetNote(), cause: e.GetCause(),
+			kernelReason: e.GetKernelReason(), where: e.GetWhere(),
 		}
 		like.flow.From.Port = 0
 		shelf := &l.drops
-		if !event.Denied(e) {
+		if !event.Failed(e) {
 			// A row for each of a Service's allowed backends would crowd the others out.
 			shelf, like.flow.Backend = &l.passes, netip.AddrPort{}
 		}
-		shelf.add(like, e, 1, time.Unix(0, e.GetTime()))
+		shelf.add(like, e, max(1, e.GetCount()), time.Unix(0, e.GetTime()))
 	}
 	for _, loss := range update.Losses {
 		l.gaps.add(likeness{node: update.Node, stage: loss.GetStage()}, nil, loss.GetCount(), now)

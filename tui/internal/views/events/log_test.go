@@ -22,7 +22,7 @@ func TestFloodOfPassesIsBoundedCountedAndLeavesTheDrop(t *testing.T) {
 		l.add(update(nodev1.Verdict_VERDICT_PASS, port, 0), time.Time{})
 	}
 	s := l.snapshot(time.Time{}, nil)
-	if len(s.rows) != keptPasses+1 || len(l.passes.open) != keptPasses || s.forgotten != flood-keptPasses || !s.rows[0].denied() {
+	if len(s.rows) != keptPasses+1 || len(l.passes.open) != keptPasses || s.forgotten != flood-keptPasses || !s.rows[0].failed() {
 		t.Errorf("%d rows, %d open, %d forgotten, and the first is %v", len(s.rows), len(l.passes.open), s.forgotten, s.rows[0].verdict)
 	}
 }
