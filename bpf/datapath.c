@@ -3,6 +3,7 @@
 //go:build ignore
 
 #include "claim.h"
+#include "listener.h"
 #include "visit.h"
 
 char _license[] SEC("license") = "Dual BSD/GPL";
@@ -131,4 +132,11 @@ SEC("tc")
 int probe_send(struct __sk_buff *skb)
 {
 	return bpf_clone_redirect(skb, skb->cb[0], BPF_F_INGRESS);
+}
+
+/* Takes a struct listener_search after an Ethernet header. */
+SEC("tc")
+int find_listener(struct __sk_buff *skb)
+{
+	return first_listener(skb);
 }

@@ -626,6 +626,7 @@ const (
 	datapathProgCtEnqueue          = "ct_enqueue"
 	datapathProgCtOverdue          = "ct_overdue"
 	datapathProgCtReap             = "ct_reap"
+	datapathProgFindListener       = "find_listener"
 	datapathProgObserveEgress      = "observe_egress"
 	datapathProgObserveIngress     = "observe_ingress"
 	datapathProgObserveNat         = "observe_nat"
@@ -690,6 +691,7 @@ type datapathProgramSpecs struct {
 	CtEnqueue      *ebpf.ProgramSpec `ebpf:"ct_enqueue"`
 	CtOverdue      *ebpf.ProgramSpec `ebpf:"ct_overdue"`
 	CtReap         *ebpf.ProgramSpec `ebpf:"ct_reap"`
+	FindListener   *ebpf.ProgramSpec `ebpf:"find_listener"`
 	ObserveEgress  *ebpf.ProgramSpec `ebpf:"observe_egress"`
 	ObserveIngress *ebpf.ProgramSpec `ebpf:"observe_ingress"`
 	ObserveNat     *ebpf.ProgramSpec `ebpf:"observe_nat"`
@@ -869,6 +871,7 @@ type datapathPrograms struct {
 	CtEnqueue      *ebpf.Program `ebpf:"ct_enqueue"`
 	CtOverdue      *ebpf.Program `ebpf:"ct_overdue"`
 	CtReap         *ebpf.Program `ebpf:"ct_reap"`
+	FindListener   *ebpf.Program `ebpf:"find_listener"`
 	ObserveEgress  *ebpf.Program `ebpf:"observe_egress"`
 	ObserveIngress *ebpf.Program `ebpf:"observe_ingress"`
 	ObserveNat     *ebpf.Program `ebpf:"observe_nat"`
@@ -884,6 +887,7 @@ func (p *datapathPrograms) Close() error {
 		p.CtEnqueue,
 		p.CtOverdue,
 		p.CtReap,
+		p.FindListener,
 		p.ObserveEgress,
 		p.ObserveIngress,
 		p.ObserveNat,

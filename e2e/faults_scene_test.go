@@ -118,7 +118,7 @@ func faultScenes() []faultScene {
 		{name: "mtu-tunnel", node: narrowNode, overlay: true, size: 1400, setup: serveBoth},
 		{name: "closed", words: []string{"Refused: nothing listens on tcp/80 in n1/closed-server"}},
 		{name: "closed-overlay", overlay: true, words: []string{"Refused: nothing listens on tcp/80 in n1/closed-overlay-server"}},
-		{name: "loopback", setup: listenOnLoopback, words: []string{"Refused", "on 127.0.0.1 only"}},
+		{name: "loopback", setup: listenOnLoopback, words: []string{"Refused", "127.0.0.1 only"}},
 		{name: "target-port", service: &faultService{targetPort: 8080}, setup: serveBoth, words: []string{"Refused: nothing listens on tcp/8080", "targetPort"}},
 		{name: "no-backend", service: &faultService{empty: true, targetPort: faultPort}, words: []string{"Refused: no ready backend"}},
 		{name: "accept-queue", traffic: overflowAcceptQueue, words: []string{"the accept queue of tcp/80 is full"}},

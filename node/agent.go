@@ -18,6 +18,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/kube"
 	"github.com/juneau-top/juneau-top/mapview"
 	"github.com/juneau-top/juneau-top/node/internal/attach"
+	"github.com/juneau-top/juneau-top/node/internal/diagnose"
 	"github.com/juneau-top/juneau-top/node/internal/enforce"
 	"github.com/juneau-top/juneau-top/node/internal/epoch"
 	"github.com/juneau-top/juneau-top/node/internal/flowlog"
@@ -136,7 +137,8 @@ func newAgent(cfg Config, dp *bpf.Datapath, watcher *bpf.Watcher) (*agent, error
 	if a.Maps, err = mapview.New(cfg.Node, dp, directory); err != nil {
 		return nil, err
 	}
-	if a.Pipeline, err = pipeline.New(pipeline.Config{Node: cfg.Node, Datapath: dp, Names: directory, Watcher: watcher}); err != nil {
+	faults := &diagnose.Diagnoser{Datapath: dp, Enforcer: a.Enforcer, Engines: &a.Engines, Log: cfg.Log}
+	if a.Pipeline, err = pipeline.New(pipeline.Config{Node: cfg.Node, Datapath: dp, Names: directory, Watcher: watcher, Diagnose: faults.Diagnose}); err != nil {
 		return nil, err
 	}
 	if log := cfg.FlowLog; log.Path != "" {

@@ -38,6 +38,7 @@ func observeThenEnforce(t *testing.T, s stream) {
 		return w.try(0, "juneau events --filter verdict=audit", "/"+s.stranger.name, "netpol drop", "would drop")
 	})
 	w.run(0, fmt.Sprintf("juneau explain %s/%s %[1]s/%[3]s --port %d", s.server.namespace, s.stranger.name, s.server.name, webPort), "would be dropped", "only observes")
+	observeFaults(t, w, s)
 	if hooked := hookedLinks(t, s.server.node); hooked == 0 {
 		t.Errorf("no interface of %s has a program", s.server.node)
 	}

@@ -5,6 +5,7 @@ package pipeline
 import (
 	"context"
 	"errors"
+	"net/netip"
 	"strings"
 	"time"
 
@@ -113,9 +114,13 @@ func (p *Pipeline) nameDrop(raw *bpf.KernelDrop) visit.Record {
 	} else {
 		v.SrcPod, v.DstPod = p.names.PodAt(flow.Scope, bpf.ToAddr(raw.Sender)), p.names.PodOf(flow.Endpoint)
 	}
+	found := p.namer.diagnose(Fault{
+		Cause: dropCause(raw.Kind, drop.Reason), Where: drop.Where, Pod: v.DstPod,
+		To: netip.AddrPortFrom(netip.AddrFrom4(v.Daddr), v.Dport), Protocol: v.Proto,
+	})
 	step := visit.Step{
 		Reason: uint32(trace.KernelDrop), Verdict: nodev1.Verdict_VERDICT_DROP, Ordinary: raw.IsEvent != 0,
-		Cause: dropCause(raw.Kind, drop.Reason), Note: dropNote(raw, drop.Reason), Drop: drop,
+		Cause: found.Cause, Note: dropNote(raw, drop.Reason, found.Note), Drop: drop,
 	}
 	v.Path = visit.NewPath([]visit.Step{step})
 	return visit.Record{Visit: v, Traces: raw.Traces, Monotonic: raw.TimeNs}

@@ -59,9 +59,12 @@ func dropCause(kind bpf.DropKind, reason string) nodev1.EventCause {
 	return nodev1.EventCause_EVENT_CAUSE_KERNEL
 }
 
-// dropNote says what an event's other fields do not.
-func dropNote(raw *bpf.KernelDrop, reason string) string {
+// dropNote says what an event's other fields do not, after the diagnosis if there is one.
+func dropNote(raw *bpf.KernelDrop, reason, diagnosis string) string {
 	var notes []string
+	if diagnosis != "" {
+		notes = append(notes, diagnosis)
+	}
 	if raw.Kind.Finding == bpf.FoundPeerMTU {
 		notes = append(notes, "That is the MTU at the other end of this veth")
 	}

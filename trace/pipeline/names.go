@@ -47,7 +47,8 @@ const (
 // namer turns the programs' visits into ones that carry names, which then stay
 // true however long they wait in a queue or in the history.
 type namer struct {
-	names Names
+	names     Names
+	diagnoser func(Fault) Decision
 	// paths is keyed by the numbers in a path's steps.
 	paths map[string]*visit.Path
 	key   []byte
@@ -166,7 +167,8 @@ func (n *namer) path(raw *bpf.Visit) *visit.Path {
 		}
 		cause := event.LookupReason(uint32(s.Reason)).CauseOf(event.Decision{Policy: d.Policy, Rule: d.Rule, Cause: d.Cause, MidStream: midStream, LostReply: lostReply})
 		if trace.Reason(s.Reason) == trace.Refused {
-			cause = refusalCause(raw)
+			d = n.diagnose(refusal(raw))
+			cause = d.Cause
 			n.key = append(n.key, byte(cause))
 		}
 		n.steps = append(n.steps, visit.Step{

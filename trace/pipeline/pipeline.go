@@ -54,6 +54,9 @@ type Config struct {
 	Names    Names
 	// Watcher adds the kernel's own drops, and must stay open as long. It may be nil.
 	Watcher *bpf.Watcher
+	// Diagnose, if set, returns a better Cause for a Fault, and perhaps a Note. It must
+	// be quick, and safe for concurrent use.
+	Diagnose func(Fault) Decision
 }
 
 // Pipeline is the only reader of a datapath's events. Its methods are safe for
@@ -95,7 +98,7 @@ func newPipeline(config Config, limits fanout.Limits) (*Pipeline, error) {
 		names:  config.Names,
 		limits: limits,
 		hub:    fanout.New(limits),
-		namer:  namer{names: config.Names},
+		namer:  namer{names: config.Names, diagnoser: config.Diagnose},
 	}
 	p.clock.Sync()
 	var err error

@@ -15,7 +15,7 @@ import (
 
 // addNeighbours adds to a status what the agent knows of the programs and nodes around it.
 func (s *Server) addNeighbours(reply *nodev1.StatusResponse, state *enforce.State, listNodes bool) {
-	reply.PolicyEngines = s.engines.List()
+	reply.PolicyEngines = s.Engines.List()
 	if err := s.Installer.Check(state.Endpoints, time.Now()); err != nil {
 		reply.Problems = append(reply.Problems, &nodev1.Problem{Object: "juneau-cni", Message: err.Error(), Warning: true})
 	}

@@ -58,8 +58,8 @@ type Server struct {
 	Source func() (string, []source.Problem)
 	// Installer is what is known of the CNI plugin's installation.
 	Installer neighbour.Installer
-
-	engines neighbour.Engines
+	// Engines finds the node's other policy engines.
+	Engines neighbour.Engines
 
 	// backendWarnings is the latest result of WatchBackends.
 	backendWarnings atomic.Pointer[[]*nodev1.Problem]

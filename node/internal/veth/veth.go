@@ -31,6 +31,8 @@ type Link struct {
 	// Sandbox is zero unless juneau-cni set the link up.
 	Sandbox Sandbox
 	PeerMAC [6]byte
+	// PeerNamespace is the id by which the node's namespace knows the Pod's.
+	PeerNamespace int
 	// PeerAddrs is read only for a link without a Pod's name.
 	PeerAddrs []netip.Addr
 	// Bypass says how packets reach the Pod without crossing the link, if they do.
@@ -69,7 +71,7 @@ func List() ([]Link, error) {
 		if !leadsOut(l) {
 			continue
 		}
-		link := Link{Index: attrs.Index, Name: attrs.Name, MAC: macs[attrs.Index], Bridge: macs[attrs.MasterIndex], alias: attrs.Alias}
+		link := Link{Index: attrs.Index, Name: attrs.Name, MAC: macs[attrs.Index], Bridge: macs[attrs.MasterIndex], PeerNamespace: attrs.NetNsID, alias: attrs.Alias}
 		link.NATLimit = nat.limit(kinds[attrs.MasterIndex])
 		if name, ok := strings.CutPrefix(attrs.Alias, aliasPrefix); ok {
 			link.Pod = policy.PodName(name)

@@ -1,0 +1,79 @@
+//go:build linux
+
+package diagnose
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"net/netip"
+
+	"github.com/cilium/ebpf"
+
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/node/internal/veth"
+)
+
+// searchPorts is MAX_SEARCH_PORTS of bpf/listener.h.
+const searchPorts = 1024
+
+// search is an Ethernet header and a struct listener_search.
+type search struct {
+	_           [14]byte
+	Namespace   uint32
+	Addr        [4]byte
+	First, Last uint16
+	Protocol    uint8
+	// A test run wants room for an IP header.
+	_ [8]byte
+}
+
+// sockets looks at the sockets of one protocol in one Pod.
+type sockets struct {
+	program  *ebpf.Program
+	link     veth.Link
+	protocol policy.Protocol
+}
+
+// first returns the first port from first to last on which a socket takes what is sent
+// to addr, or zero. The only IPv6 address that it knows is ::1.
+func (s sockets) first(addr netip.Addr, first, last uint16) (uint16, error) {
+	request := search{Namespace: uint32(s.link.PeerNamespace), First: first, Last: last, Protocol: uint8(s.protocol)}
+	if addr.Is4() {
+		request.Addr = addr.As4()
+	}
+	data, err := binary.Append(nil, binary.NativeEndian, request)
+	if err != nil {
+		return 0, err
+	}
+	port, err := s.program.Run(&ebpf.RunOptions{Data: data})
+	if err != nil {
+		return 0, fmt.Errorf("run find_listener: %w", err)
+	}
+	return uint16(port), nil
+}
+
+// onLoopback reports whether a socket takes a port on 127.0.0.1 or ::1.
+func (s sockets) onLoopback(port uint16) (bool, error) {
+	for _, addr := range []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()} {
+		if found, err := s.first(addr, port, port); found != 0 || err != nil {
+			return found != 0, err
+		}
+	}
+	return false, nil
+}
+
+// list returns the lowest ports on which sockets take what is sent to addr, at most limit of them.
+func (s sockets) list(addr netip.Addr, limit int) (ports []uint16, err error) {
+	for next := 1; next <= math.MaxUint16 && len(ports) < limit; {
+		last := min(next+searchPorts-1, math.MaxUint16)
+		found, err := s.first(addr, uint16(next), uint16(last))
+		if err != nil {
+			return nil, err
+		}
+		if next = last + 1; found != 0 {
+			ports, next = append(ports, found), int(found)+1
+		}
+	}
+	return ports, nil
+}
