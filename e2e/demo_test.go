@@ -76,6 +76,9 @@ func TestDemo(t *testing.T) {
 			"reason=713 verdict=audit src_pod=ops/metrics",
 			"reason=304 src_pod=shop/legacy",
 			"reason=305 src_pod=shop/legacy",
+			"cause=firewall node=worker-1 src_pod=ops/metrics dport=4317",
+			"cause=not_listening where=pod dst_pod=ops/collector dport=8888",
+			"cause=too_big mtu=1400 dst_pod=ops/collector",
 		} {
 			eventually(t, "an event with "+filter, func() bool { return len(l.events(filter)) > 0 })
 		}

@@ -62,6 +62,22 @@ func request(network string, size int) sender {
 	}
 }
 
+// unfragmented sends one datagram that may not be fragmented, whatever ICMP has said of the path.
+func unfragmented(size int) sender {
+	return func(_ context.Context, r route) error {
+		return r.from.Do(func() error {
+			fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+			if err != nil {
+				return fmt.Errorf("open a socket: %w", err)
+			}
+			defer unix.Close(fd)
+			err = unix.SetsockoptInt(fd, unix.IPPROTO_IP, unix.IP_MTU_DISCOVER, unix.IP_PMTUDISC_PROBE)
+			_ = unix.Sendto(fd, make([]byte, size), 0, &unix.SockaddrInet4{Addr: r.to.Addr().As4(), Port: int(r.to.Port())}) // A drop may come back as an error.
+			return err
+		})
+	}
+}
+
 // session keeps one flow open for as long as it answers.
 func session(network string, size int) sender {
 	return func(ctx context.Context, r route) error {

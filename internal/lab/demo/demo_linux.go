@@ -55,6 +55,9 @@ func Run(ctx context.Context, name string, watch func(context.Context) error) (e
 	if err != nil {
 		return err
 	}
+	if err := breakNode(ctx, l, model.Pods[collector]); err != nil {
+		return err
+	}
 	pods, err := openPods(ctx, l, model)
 	if err != nil {
 		return err

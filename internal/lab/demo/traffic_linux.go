@@ -86,6 +86,11 @@ var flows = []flow{
 	{collector, dns, 9153, 4000 * ms, request("tcp", 100)},
 	// A port that the Service does not declare: 713, as an audit verdict.
 	{metrics, dnsService, 22, 7000 * ms, request("tcp", 100)},
+
+	// Policy allows these, and they fail: at a firewall rule, a closed port and a small MTU.
+	{metrics, collector, firewalledPort, 3000 * ms, request("tcp", 200)},
+	{dns, collector, 8888, 3500 * ms, request("tcp", 200)},
+	{dns, collector, 5141, 4500 * ms, unfragmented(1450)},
 }
 
 // servers echo what they receive.
@@ -101,6 +106,8 @@ var servers = []struct {
 	{batch, "udp", 5140},
 	{metrics, "tcp", 9090},
 	{dns, "udp", 53},
+	{collector, "tcp", firewalledPort},
+	{collector, "udp", 5141},
 }
 
 // flow is a habit of one Pod.
