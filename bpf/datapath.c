@@ -127,10 +127,13 @@ int ct_enqueue(struct __sk_buff *skb)
 /*
  * Makes a frame arrive on the interface in cb[0], as if its Pod had sent it. A
  * probe thus needs neither the Pod's namespace nor a socket of its protocol.
+ * The frame first grows by zeros to the length in cb[1].
  */
 SEC("tc")
 int probe_send(struct __sk_buff *skb)
 {
+	if (skb->cb[1] > skb->len && bpf_skb_change_tail(skb, skb->cb[1], 0))
+		return TC_ACT_SHOT;
 	return bpf_clone_redirect(skb, skb->cb[0], BPF_F_INGRESS);
 }
 

@@ -58,6 +58,7 @@ func TestTraceFollowsAServiceToItsBackend(t *testing.T) {
 		service("two", "far", "10.96.0.5", "ports: [{name: a, port: 80}, {name: b, protocol: UDP, port: 53}]"))
 	l.serve("n1/far", 8080)
 	l.serve("n1/client", 8080)
+	l.answerUDP("n1/far", ":53")
 	trace := func(args ...string) result {
 		return run(t, juneauTop(t, append([]string{"--lab", l.Name(), "trace", "pod", "n1/client"}, args...)...))
 	}
@@ -86,7 +87,7 @@ func TestTraceFollowsAServiceToItsBackend(t *testing.T) {
 	want(answered("--to-service", "n1/self"), 0, "armed on worker-1:", "#1", "pod_egress", "became 10.244.1.1:8080, source 10.244.1.1:",
 		"pod_ingress", "Delivered to n1/client", "#2", "pod_egress", "pod_ingress", "Delivered to n1/client")
 	want(trace("--to-service", "n1/closed", "--expect", "drop"), 0, "pod_egress", "pod_ingress", "on its way to n1/closed through Service n1/closed", "NetworkPolicy n1/closed")
-	want(trace("--to-service", "n1/empty", "--expect", "allow"), 3, "Service n1/empty has no ready backend")
+	want(trace("--to-service", "n1/empty", "--expect", "allow"), 3, "Refused: no ready backend")
 	want(trace("--to-service", "n1/two"), 2, "tcp/80, udp/53")
 	want(trace("--to-service", "n1/two", "--proto", "udp", "--expect", "allow"), 0, "udp/53", "Delivered to n1/far")
 	want(trace("--to-service", "n1/fra"), 1, "n1/fra", "n1/far")

@@ -100,7 +100,7 @@ func (s *shop) cross(from, to *nodev1.Pod, direction nodev1.Direction, last ...s
 		for _, st := range steps {
 			e := &nodev1.Event{
 				Time: s.now().UnixNano(), Hook: hook, Reason: uint32(st.reason), Verdict: st.verdict, Direction: direction,
-				Epoch: shopEpoch, VpcId: 2, EtherType: 0x0800, Proto: 6, IpId: id, TcpFlags: 0x02, Sport: 40000, Dport: 5432,
+				Epoch: shopEpoch, VpcId: 2, EtherType: 0x0800, Proto: 6, IpId: id, TcpFlags: 0x02, Sport: 40000, Dport: 5432, Length: 74,
 				Saddr: from.GetAddress(), Daddr: to.GetAddress(), SrcPod: from.GetName(), DstPod: to.GetName(),
 				Policy: st.policy, Rule: st.rule, Visit: uint64(id)*4 + uint64(hook),
 			}

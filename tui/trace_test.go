@@ -5,6 +5,7 @@ import (
 	"time"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	jt "github.com/juneau-top/juneau-top/internal/journey/journeytest"
 	"github.com/juneau-top/juneau-top/trace"
 )
 
@@ -156,6 +157,26 @@ func TestPacketLostBetweenNodesIsCalledOutOnlyIfTheFarNodeWasWatching(t *testing
 	c.sees("Packets on worker-2 are not seen")
 	s.leave()
 	c.sees("2 packets, 1 never arrived", "#2…? not seen to arrive")
+}
+
+func TestKernelDropStandsBelowTheLastHookWithItsNextStep(t *testing.T) {
+	s, c := armed(t)
+	p, at := jt.SYN(1), time.Duration(time.Now().UnixNano())
+	p.Length = 74
+	s.agents["worker-1"].Emit(p.Egress(at, jt.Pass(trace.PassToKernel))...)
+	s.agents["worker-2"].Emit(p.Ingress(at+time.Millisecond, jt.Pass(trace.PassToKernel))...)
+	c.sees("#1 → SYN ✓ delivered 60 B")
+	s.agents["worker-2"].Emit(p.KernelDrop(at+2*time.Millisecond, nodev1.Place_PLACE_POD, nodev1.Passage_PASSAGE_RECEIVING, nodev1.EventCause_EVENT_CAUSE_NOT_LISTENING)...)
+	c.sees("1 packet, 1 kernel drop", "#1 → SYN ✗ kernel drop 60 B", "✗ kernel drop: not listening in shop/db", "Refused: nothing listens on tcp/5432", "policy is not at fault")
+	c.lacks("delivered")
+}
+
+func TestSizeIsCheckedAndGoesWithTheProbe(t *testing.T) {
+	_, c := armed(t)
+	c.press("s", "0", "enter")
+	c.sees("Probe size in bytes", "is no size")
+	c.press("esc", "s", "1400", "enter")
+	c.sees("the agent on worker-1 is too old") // The stand-in ignores the size.
 }
 
 func TestPickerTakesWordsAsTheyAreTyped(t *testing.T) {

@@ -44,6 +44,7 @@ func addCompletions(root *cobra.Command, t *target) {
 		"--to-ip":              c.from(podAddresses),
 		"--proto":              words(protocolNames),
 		"--expect":             fixed(string(watch.Allow), string(watch.Drop)),
+		"trace --expect":       fixed(string(watch.Allow), string(watch.Drop), string(watch.Connect)),
 		"--filter":             c.eventFilter,
 		"bpf dump --filter":    c.mapFilter,
 		"bpf dump --inner-key": c.mapFilter,

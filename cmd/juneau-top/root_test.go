@@ -64,7 +64,7 @@ func TestWrongUsageIsOneLineAndStatusTwo(t *testing.T) {
 		"trace --observe-only --ui -o json":                "--ui does not go with --output",
 		"bpf dump policy_ct_map --limit -1":                "or 0 for all",
 		"trace pod a/b --to-pod a/c --from-pod a/d":        "third end",
-		"trace pod a/b --to-pod a/c --expect pass":         "use allow or drop",
+		"trace pod a/b --to-pod a/c --expect pass":         "use allow, drop or connect",
 		"status --\x1b[2J":                                 `\x1b[2J`,
 	} {
 		r := runLine(t.Context(), line, nil)

@@ -23,7 +23,7 @@ import (
 type traceFlags struct {
 	from, to    endFlags
 	proto       string
-	port        int
+	port, size  int
 	observeOnly bool
 	ui          bool
 	timeout     time.Duration
@@ -40,14 +40,16 @@ func newTraceCommand(t *target) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "trace [pod NAMESPACE/NAME | ip ADDRESS]",
 		Short: "Follow packets through every hook, and say what decided their fate",
-		Long: `Send one probe from a Pod, and print its steps and those of its reply.
+		Long: `Send one probe from a Pod, and print its steps, those of its reply, and what
+became of the connection.
 With --observe-only, send nothing and print every matching packet, both ways,
 until the timeout; whatever is left out matches anything.
 
 The Pod or address after "trace" is the source. With --from-pod or --from-ip it
 is the destination.`,
 		Example: `  juneau-top trace pod shop/batch --to-pod shop/db --proto tcp --port 5432
-  juneau-top trace pod shop/web --to-pod shop/api --port 8080 --expect allow
+  juneau-top trace pod shop/web --to-pod shop/api --port 8080 --expect connect
+  juneau-top trace pod shop/web --to-pod shop/api --size 1450
   juneau-top trace pod ops/collector --to-service ops/metrics
   juneau-top trace --to-pod shop/db --observe-only --timeout 1m -o json`,
 		RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd, t, args) },
@@ -62,7 +64,8 @@ is the destination.`,
 	flags.IntVar(&f.port, "port", 0, "destination `port`")
 	flags.BoolVar(&f.observeOnly, "observe-only", false, "send no probe; show the packets that pass by")
 	flags.DurationVar(&f.timeout, "timeout", 10*time.Second, "stop after this long; 0 for never")
-	flags.StringVar(&f.expect, "expect", "", "exit with status 3 unless the `verdict` is this one: allow or drop")
+	flags.StringVar(&f.expect, "expect", "", "exit with status 3 unless the `verdict` is this one: allow, drop, or connect for a probe that is accepted and answered")
+	flags.IntVar(&f.size, "size", 0, "probe with an IP packet of this many `bytes`, which may not be fragmented")
 	flags.StringVar(&f.outputFile, "output-file", "", "write the output to this `file` instead of stdout")
 	flags.BoolVar(&f.ui, "ui", false, "open the trace in the console")
 	f.format = output.AddFlag(cmd, output.Tree, output.JSON, output.YAML)
@@ -71,7 +74,7 @@ is the destination.`,
 
 // exclusiveTraceFlags are the pairs of flags that rule each other out.
 var exclusiveTraceFlags = [][2]string{
-	{"from-pod", "from-ip"}, {"to-pod", "to-ip"}, {"to-pod", "to-service"}, {"to-ip", "to-service"},
+	{"from-pod", "from-ip"}, {"to-pod", "to-ip"}, {"to-pod", "to-service"}, {"to-ip", "to-service"}, {"size", "observe-only"},
 	{"ui", "output"}, {"ui", "output-file"}, {"ui", "expect"},
 }
 
@@ -80,6 +83,9 @@ func (f *traceFlags) run(cmd *cobra.Command, t *target, args []string) error {
 		if cmd.Flags().Changed(pair[0]) && cmd.Flags().Changed(pair[1]) {
 			return usagef("--%s does not go with --%s: pass only one", pair[0], pair[1])
 		}
+	}
+	if cmd.Flags().Changed("size") && (f.size < 1 || f.size > client.MaxProbeSize) {
+		return usagef("--size %d: use a number of bytes up to the Pod's MTU, such as 1500", f.size)
 	}
 	selector, err := f.parse(args, cmd.Flags().Changed("port"))
 	if err != nil {
@@ -123,10 +129,14 @@ func (f *traceFlags) print(cmd *cobra.Command, cluster watch.Source, selector cl
 		return err
 	case f.observeOnly:
 		notice(cmd, "%v", result.Tally)
+		if result.Outcome != "" {
+			notice(cmd, "%s", result.Outcome)
+		}
 	case *f.format != output.Tree || f.outputFile != "":
 		notice(cmd, "%s", result.Sentence)
+		notice(cmd, "%s", result.Outcome)
 	}
-	if err = watch.Expectation(f.expect).Check(result.Tally); errors.Is(err, watch.ErrUnexpected) {
+	if err = watch.Expectation(f.expect).Check(result); errors.Is(err, watch.ErrUnexpected) {
 		return statusError{err, exitUnexpected}
 	}
 	return err
@@ -148,8 +158,10 @@ func (f *traceFlags) parse(args []string, hasPort bool) (s client.Selector, err 
 		return s, err
 	}
 	switch expect := watch.Expectation(f.expect); {
-	case expect != "" && expect != watch.Allow && expect != watch.Drop:
-		return s, fmt.Errorf("--expect %q: use %s or %s", f.expect, watch.Allow, watch.Drop)
+	case expect != "" && expect != watch.Allow && expect != watch.Drop && expect != watch.Connect:
+		return s, fmt.Errorf("--expect %q: use %s, %s or %s", f.expect, watch.Allow, watch.Drop, watch.Connect)
+	case expect == watch.Connect && f.observeOnly:
+		return s, errors.New("--expect connect tests a probe, and --observe-only sends none: pass only one")
 	case f.timeout < 0:
 		return s, fmt.Errorf("--timeout %v is negative", f.timeout)
 	case hasPort && (f.port < 1 || f.port > 65535):
@@ -167,7 +179,7 @@ func (f *traceFlags) parse(args []string, hasPort bool) (s client.Selector, err 
 	case s.Protocol.HasPorts() && !hasPort:
 		return s, fmt.Errorf("a probe over %s needs --port", s.Protocol)
 	}
-	s.To.Port = uint16(f.port)
+	s.To.Port, s.ProbeSize = uint16(f.port), uint32(f.size)
 	return s, nil
 }
 

@@ -72,7 +72,7 @@ func TestProbeShowsEachHookInOrderAndNoOtherTraffic(t *testing.T) {
 	})
 	r := runLine(t.Context(), probeLine+s.flags, nil)
 	r.stdout = regexp.MustCompile(`\d\d:\d\d:\d\d\.\d+| +\+\S+s`).ReplaceAllString(r.stdout, " _")
-	want := ran{exitDone, `#1 shop/batch:40000 → shop/db:5432  SYN   _
+	want := ran{exitDone, `#1 shop/batch:40000 → shop/db:5432  SYN  0 B   _
 ├─ worker-1  pod_egress _  ○ conntrack miss
 │ _  › redirect vxlan
 ├─ worker-2  vxlan_ingress _  › redirect ifindex
@@ -80,6 +80,8 @@ func TestProbeShowsEachHookInOrderAndNoOtherTraffic(t *testing.T) {
 │ _  ✗ sg drop   db-sg
 └─ Dropped at pod_ingress on worker-2, epoch 14: no ingress rule of SecurityGroup db-sg matches.
    The objects have changed since epoch 14: shop/db is gone.
+
+Dropped by policy: the request ended at pod_ingress on worker-2.
 `, "trace armed on worker-1, worker-2: shop/batch → shop/db  tcp/5432\n"}
 	if r != want {
 		t.Errorf("got %v\nwant %v", r, want)
@@ -94,7 +96,8 @@ func TestProbeEndsWithItsReply(t *testing.T) {
 			reply.Egress(s.now()+4*time.Second, hit, jt.Redirect(trace.RedirectVXLAN)))...)
 		s.near.Emit(slices.Concat(reply.Tunnel(s.now()+5*time.Second), reply.Ingress(s.now()+6*time.Second, hit))...)
 	})
-	r := runLine(t.Context(), probeLine+s.flags, nil)
+	r := runLine(t.Context(), probeLine+s.flags+" --expect connect", nil)
+	r.want(t, exitDone, "Connected: shop/db tcp/5432", "")
 	r.want(t, exitDone, "#2 shop/batch:40000 ← shop/db:5432  SYN,ACK", "")
 	r.want(t, exitDone, "Delivered to shop/batch on worker-1", "")
 }
@@ -110,6 +113,8 @@ func TestExpectComparesTheProbesFate(t *testing.T) {
 		{(*standIns).deny, " --expect allow", exitUnexpected, "Dropped"},
 		{(*standIns).deliver, " --expect allow", exitDone, "Delivered"},
 		{(*standIns).deliver, " --expect drop", exitUnexpected, "Delivered"},
+		{(*standIns).deny, " --expect connect", exitUnexpected, "Dropped by policy"},
+		{(*standIns).deliver, " --expect connect", exitUnexpected, "Unanswered"},
 		{(*standIns).leave, " --expect drop", exitUnexpected, "Left worker-1 and never reached worker-2"},
 		{(*standIns).deny, " --expect allow --node worker-1", exitFailed, "does not see all that reaches worker-2"},
 		{(*standIns).loseEvents, " --expect allow", exitFailed, "does not see all that reaches worker-2"},
@@ -148,6 +153,10 @@ func TestObserveOnlyPrintsPacketsAndLossesUntilInterrupted(t *testing.T) {
 		}
 	})
 	r.want(t, exitDone, "1,200 events lost on worker-2 (queue)", "1 packet: 1 dropped")
+}
+
+func TestSizedProbeFailsOnAnAgentThatIgnoresTheSize(t *testing.T) {
+	runLine(t.Context(), probeLine+newStandIns(t, (*standIns).deliver).flags+" --size 1500", nil).want(t, exitFailed, "", "too old")
 }
 
 func TestProbeToItsOwnSourceIsRefused(t *testing.T) {

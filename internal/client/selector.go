@@ -23,6 +23,8 @@ type Selector struct {
 	FromPod, ToPod *nodev1.Pod
 	// ToService is set if the destination is a Service's address.
 	ToService *Service
+	// ProbeSize, if set, is the size of a probe's IP packet, which may then not be fragmented.
+	ProbeSize uint32
 
 	// hairpin marks the leg on which a Service leads a Pod back to itself.
 	hairpin bool

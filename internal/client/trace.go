@@ -97,6 +97,9 @@ func (t *traceSubscription) admit(events []*nodev1.Event) []*nodev1.Event {
 	return slices.DeleteFunc(events, func(e *nodev1.Event) bool { return !wanted[e.GetVisit()] })
 }
 
+// MaxProbeSize is the size of the largest IP packet. An agent takes no more than its Pod's MTU.
+const MaxProbeSize = 65535
+
 // CanProbe says why s cannot be probed, or returns nil.
 func (s Selector) CanProbe() error {
 	switch {
@@ -130,11 +133,14 @@ func (c *Cluster) Probe(ctx context.Context, s Selector) (*nodev1.ProbeResponse,
 	}
 	probe, err := askAny(ctx, hosts, callTimeout, func(ctx context.Context, node session) (*nodev1.ProbeResponse, error) {
 		return node.Probe(ctx, &nodev1.ProbeRequest{
-			Pod: pod.GetName(), Address: s.To.Addr.AsSlice(), Proto: uint32(s.Protocol), Port: uint32(s.To.Port),
+			Pod: pod.GetName(), Address: s.To.Addr.AsSlice(), Proto: uint32(s.Protocol), Port: uint32(s.To.Port), Size: s.ProbeSize,
 		})
 	})
 	if err != nil {
 		return nil, fmt.Errorf("probe from %s: %w", pod.GetName(), err)
+	}
+	if probe.GetSize() != s.ProbeSize {
+		return nil, fmt.Errorf("probe from %s: the agent on %s is too old to send a probe of a given size: upgrade it", pod.GetName(), pod.GetNode())
 	}
 	return probe, nil
 }

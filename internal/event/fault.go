@@ -109,6 +109,14 @@ var refusals = map[nodev1.EventCause]fault{
 		"Nothing listens there, or a firewall of that host rejects the flow. If the server is a Pod, its node's kernel drop says which.",
 	},
 	nodev1.EventCause_EVENT_CAUSE_NO_BACKENDS: noBackends,
+	nodev1.EventCause_EVENT_CAUSE_TOO_BIG: {
+		"too big", "Too big for {sender}, which says so with ICMP, on the way to {target}{mtu}",
+		"A TCP sender that gets this error sends smaller packets from then on. If it keeps coming, lower the Pods' MTU.",
+	},
+	nodev1.EventCause_EVENT_CAUSE_MALFORMED: {
+		"malformed", "Rejected by {sender} with ICMP 'parameter problem', on the way to {target}",
+		"It found fault with the packet's IP header. Look at the sender's IP options.",
+	},
 	nodev1.EventCause_EVENT_CAUSE_REJECTED: {
 		"rejected", "Rejected by {sender} with ICMP '{icmp}', on the way to {target}",
 		"A firewall rule there rejects the flow, and not juneau's policy. Look for it with 'nft list ruleset' or 'iptables-save -c'.",
@@ -173,6 +181,14 @@ func KernelFacts(e *nodev1.Event) string {
 	return text.Line("The kernel calls it " + e.GetKernelReason() + prefixed(", in ", e.GetKernelFunction()) + prefixed(", at ", e.GetInterface()) + ".")
 }
 
+// NotesOn is [Notes] for an event that [IsFault], with the name of its node.
+func NotesOn(node string, e *nodev1.Event) []string {
+	return []string{text.Line(expand(faultOf(e).advice, node, e))}
+}
+
+// Refuses reports whether the sentence of an event that [IsFault] says that the flow was refused.
+func Refuses(e *nodev1.Event) bool { return strings.HasPrefix(faultOf(e).sentence, "Refused") }
+
 func (f fault) clause(node string, e *nodev1.Event) string {
 	s := expand(f.sentence, node, e)
 	return strings.ToLower(s[:1]) + s[1:]
@@ -182,7 +198,7 @@ func (f fault) clause(node string, e *nodev1.Event) string {
 func expand(s, node string, e *nodev1.Event) string {
 	packet, opened := flow.OfPacket(e), flow.Of(e)
 	return strings.NewReplacer(
-		"{place}", place(node, e), "{passage}", prefixed(", while ", PassageName(e.GetPassage())),
+		"{place}", Whereabouts(node, e), "{passage}", prefixed(", while ", PassageName(e.GetPassage())),
 		"{interface}", cmp.Or(e.GetInterface(), "its interface"), "{reason}", e.GetKernelReason(), "{function}", prefixed(", in ", e.GetKernelFunction()),
 		"{saddr}", packet.From.Addr.String(), "{daddr}", packet.To.Addr.String(), "{port}", packet.Service(),
 		"{sender}", cmp.Or(e.GetSrcPod(), packet.From.Addr.String()), "{target}", cmp.Or(string(opened.To.Pod), opened.To.Addr.String())+" "+opened.Service(),
@@ -190,7 +206,8 @@ func expand(s, node string, e *nodev1.Event) string {
 	).Replace(s)
 }
 
-func place(node string, e *nodev1.Event) string {
+// Whereabouts says where the kernel dropped a packet, as in "on worker-2" or "in shop/db".
+func Whereabouts(node string, e *nodev1.Event) string {
 	if e.GetWhere() != nodev1.Place_PLACE_POD {
 		return "on " + cmp.Or(node, "the node")
 	}

@@ -102,7 +102,7 @@ func Objects(e *nodev1.Event) string {
 // what to do about it. An ordinary verdict needs none.
 func Notes(e *nodev1.Event) []string {
 	if IsFault(e) {
-		return []string{text.Line(expand(faultOf(e).advice, "", e))}
+		return NotesOn("", e)
 	}
 	cause := causeOf(e)
 	notes := []string{wordingOf(e).advice, lookupCause(cause).advice}

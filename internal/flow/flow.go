@@ -12,6 +12,10 @@ import (
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
+// FirstProbePort is the lowest source port of a probe. It lies above Linux's ephemeral
+// range, so that a probe does not land on one of the Pod's own connections.
+const FirstProbePort = 61000
+
 // End is one end of a flow. What is not known of it is zero.
 type End struct {
 	Pod  policy.PodName

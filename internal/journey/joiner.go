@@ -28,11 +28,19 @@ type Joiner struct {
 	// requests holds the latest request of each flow, and of each pair of hosts.
 	requests map[flow.Flow]*Journey
 	nat      *nat
+	recent   map[string]*recent
+	// hidden holds the flows whose replies arrive without being seen to leave.
+	hidden map[flow.Flow]bool
+	// batch counts the calls of Add.
+	batch int
 }
 
 // NewJoiner returns a Joiner that keeps the latest capacity journeys.
 func NewJoiner(capacity int) *Joiner {
-	return &Joiner{capacity: max(1, capacity), open: map[packetID][]*Journey{}, requests: map[flow.Flow]*Journey{}}
+	return &Joiner{
+		capacity: max(1, capacity), open: map[packetID][]*Journey{}, requests: map[flow.Flow]*Journey{},
+		recent: map[string]*recent{}, hidden: map[flow.Flow]bool{},
+	}
 }
 
 // Journeys returns those kept, oldest first. The slice is valid until the next Add.
@@ -43,12 +51,27 @@ func (j *Joiner) Count() int { return j.count }
 
 // Add takes a batch of a node's trace that arrived at now. It returns the
 // journeys that are Finished by it. Between them, Add, Settle and Flush return
-// every journey exactly once.
+// every journey once, and once more if it is Amended.
 func (j *Joiner) Add(node string, events []*nodev1.Event, now time.Time) []*Journey {
 	var finished []*Journey
+	j.batch++
+	if j.recent[node] == nil {
+		j.recent[node] = new(recent)
+	}
+	latest := j.recent[node]
 	for _, visit := range visits(node, events) {
-		journey := j.place(visit)
+		journey := j.place(visit, latest)
+		if journey == nil {
+			continue
+		}
 		journey.heard = now
+		journey.stopped = journey.stopped || visit.last().GetVerdict() == nodev1.Verdict_VERDICT_DROP
+		if journey.Finished {
+			if journey.Amended = journey.batch != j.batch; journey.Amended {
+				finished = append(finished, journey)
+			}
+			continue
+		}
 		journey.left = journey.left || visit.Hook == nodev1.Hook_HOOK_POD_EGRESS
 		j.relate(journey, visit)
 		if journey.whole() {
@@ -68,8 +91,15 @@ func (j *Joiner) Add(node string, events []*nodev1.Event, now time.Time) []*Jour
 // returns them. Call it a few times a second.
 func (j *Joiner) Settle(now time.Time) []*Journey {
 	var finished []*Journey
+	if len(j.hidden) > j.capacity {
+		clear(j.hidden)
+	}
 	for _, twins := range j.open {
 		for _, journey := range twins {
+			if journey.Reply && !journey.left && now.Sub(journey.heard) >= Patience/2 &&
+				!flow.IsICMPError(journey.Packet()) && journey.Visits[0].Hook == nodev1.Hook_HOOK_POD_INGRESS {
+				j.hidden[journey.flow.Reverse()] = true
+			}
 			if now.Sub(journey.heard) >= Patience {
 				finished = append(finished, journey)
 			}
@@ -77,7 +107,7 @@ func (j *Joiner) Settle(now time.Time) []*Journey {
 	}
 	slices.SortFunc(finished, func(a, b *Journey) int { return a.Number - b.Number })
 	for _, journey := range finished {
-		journey.overdue = true
+		journey.overdue, journey.hidden = true, j.hidden[journey.flow]
 		journey.translated = j.nat == nil && journey.request != nil && !journey.request.left
 		j.finish(nil, journey)
 	}
@@ -96,6 +126,7 @@ func (j *Joiner) Flush() []*Journey {
 	j.journeys = nil
 	clear(j.open)
 	clear(j.requests)
+	clear(j.recent)
 	return rest
 }
 
@@ -131,10 +162,29 @@ func visits(node string, events []*nodev1.Event) []Visit {
 	return found
 }
 
-// place adds the visit to the oldest journey that can take it, or to a new one.
-func (j *Joiner) place(visit Visit) *Journey {
-	f := j.nat.flowOf(visit.last())
-	packet := packetOf(visit.last(), f)
+// place adds the visit to its journey, and returns that. It returns nil for a visit that is no news.
+func (j *Joiner) place(visit Visit, latest *recent) *Journey {
+	e := visit.last()
+	f := j.nat.flowOf(e)
+	packet := packetOf(e, f)
+	if visit.Hook != nodev1.Hook_HOOK_KERNEL {
+		journey := j.join(visit, packet, f)
+		latest.add(journey)
+		return journey
+	}
+	switch journey := latest.find(packet); {
+	case journey == nil || beforeHooks(e):
+		return j.join(visit, packet, f)
+	case endsProbe(journey, e):
+		return nil
+	default:
+		journey.Visits = append(journey.Visits, visit)
+		return journey
+	}
+}
+
+// join adds the visit to the oldest unfinished journey that can take it, or to a new one.
+func (j *Joiner) join(visit Visit, packet packetID, f flow.Flow) *Journey {
 	for _, journey := range j.open[packet] {
 		if journey.accepts(visit) {
 			journey.Visits = append(journey.Visits, visit)
@@ -160,6 +210,10 @@ func (j *Joiner) relate(journey *Journey, visit Visit) {
 	request := j.requests[f.Reverse()]
 	if flow.IsICMPError(e) {
 		request = j.requests[hosts(f.Reverse())]
+		if quoted, ok := flow.Quoted(e); ok {
+			// The error may come from a third party, and be about any flow of the two hosts.
+			request = j.requests[j.nat.untranslated(unnamed(quoted))]
+		}
 	}
 	if tracked || request != nil && !opens(e) && j.requests[f] == nil {
 		j.forget(journey)
@@ -193,7 +247,7 @@ func (j *Joiner) finish(finished []*Journey, journey *Journey) []*Journey {
 	if journey.Finished {
 		return finished
 	}
-	journey.Finished, journey.request = true, nil
+	journey.Finished, journey.request, journey.batch = true, nil, j.batch
 	twins := slices.DeleteFunc(j.open[journey.packet], func(twin *Journey) bool { return twin == journey })
 	if len(twins) == 0 {
 		delete(j.open, journey.packet)

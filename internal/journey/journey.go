@@ -32,9 +32,12 @@ type Journey struct {
 	Reply bool
 	// ReplyTo is the Number of the request that a reply follows, if that was seen.
 	ReplyTo int
-	// Finished says that no visit will be added: the journey is whole, or the
+	// Finished says that no hook's visit will be added: the journey is whole, or the
 	// Joiner has stopped waiting for the rest.
 	Finished bool
+	// Amended says that the journey was returned as Finished before the kernel's drop of
+	// its packet was reported. That drop is its last visit, and its only one if it was released.
+	Amended bool
 
 	packet packetID
 	flow   flow.Flow
@@ -49,6 +52,15 @@ type Journey struct {
 	// translated says that the request arrived without being seen to leave, as
 	// when it was sent to a Service that the trace does not follow.
 	translated bool
+	// hidden says that the flow's replies arrive without being seen to leave, so that
+	// the far end sees the flow under other addresses.
+	hidden bool
+	// stopped says that a hook or the kernel dropped the packet.
+	stopped bool
+	// batch is the Joiner's count of batches when the journey was finished.
+	batch int
+	// counted is what a Session has added to its Tally for the journey.
+	counted Tally
 }
 
 // Packet returns the event that knows the most about the packet: ports that only
@@ -86,13 +98,15 @@ func (j *Journey) Steps() []Step {
 	return steps
 }
 
-// Order ranks hooks as a packet crosses them.
+// Order ranks hooks as a packet crosses them. The kernel's drop comes last, wherever it falls.
 func Order(hook nodev1.Hook) int {
 	switch hook {
 	case nodev1.Hook_HOOK_POD_EGRESS:
 		return 0
 	case nodev1.Hook_HOOK_VXLAN_INGRESS:
 		return 1
+	case nodev1.Hook_HOOK_KERNEL:
+		return 3
 	default:
 		return 2
 	}
@@ -102,8 +116,8 @@ func Order(hook nodev1.Hook) int {
 // is on the node of the last, which reports in order.
 func (j *Journey) whole() bool {
 	first := j.Visits[0]
-	begun := first.Hook == nodev1.Hook_HOOK_POD_EGRESS ||
-		first.Hook == nodev1.Hook_HOOK_POD_INGRESS && first.last().GetSrcPod() == "" && !j.nat.fromBackend(first.last())
+	begun := first.Hook == nodev1.Hook_HOOK_POD_EGRESS || beforeHooks(first.last()) ||
+		first.Hook != nodev1.Hook_HOOK_VXLAN_INGRESS && first.last().GetSrcPod() == "" && !j.nat.fromBackend(first.last())
 	return begun && j.Outcome().Fate != Underway
 }
 
@@ -116,6 +130,11 @@ func (j *Journey) accepts(v Visit) bool {
 			earlier, later = v, known
 		}
 		if Order(earlier.Hook) == Order(later.Hook) || earlier.last().GetVerdict() == nodev1.Verdict_VERDICT_DROP {
+			return false
+		}
+		// After pod_egress, every hook is on the node that the packet ends on.
+		if later.Hook == nodev1.Hook_HOOK_KERNEL &&
+			(beforeHooks(later.last()) || earlier.Hook != nodev1.Hook_HOOK_POD_EGRESS && earlier.Node != later.Node) {
 			return false
 		}
 	}

@@ -41,7 +41,11 @@ func (n *nat) serves(e flow.End) bool {
 
 // flowOf returns a flow that is the same on both sides of the translation.
 func (n *nat) flowOf(e *nodev1.Event) flow.Flow {
-	switch f := unnamed(flow.Unmasqueraded(e)); {
+	return n.untranslated(unnamed(flow.Unmasqueraded(e)))
+}
+
+func (n *nat) untranslated(f flow.Flow) flow.Flow {
+	switch {
 	case n == nil:
 		return f
 	case n.serves(f.To) && f.From.Addr != n.Addr:
@@ -88,7 +92,11 @@ func pods(backends []client.Backend) []string {
 // fromBackend reports whether the packet has the Service as its source, so that a
 // backend's pod_egress may yet report it.
 func (n *nat) fromBackend(e *nodev1.Event) bool {
-	backends, _ := n.backends(headersOf(e).Reverse())
+	f := headersOf(e).Reverse()
+	if quoted, ok := flow.Quoted(e); ok && quoted.To.Addr == f.To.Addr {
+		f = quoted
+	}
+	backends, _ := n.backends(f)
 	return len(pods(backends)) > 0
 }
 

@@ -51,7 +51,7 @@ func TestAPacketForAServiceIsLostOnlyIfEveryBackendWasWatched(t *testing.T) {
 		watched bool
 		want    string
 	}{
-		{nil, true, "never reached a backend of Service shop/sql"},
+		{nil, true, "not seen at a backend of Service shop/sql"},
 		{nil, false, "the trace does not see all that reaches the backends"},
 		{[]client.Backend{{AddrPort: netip.MustParseAddrPort("192.0.2.1:5432")}}, true, "Passed to the kernel of a for Service shop/sql"},
 	} {

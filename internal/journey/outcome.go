@@ -9,6 +9,7 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/event"
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/trace"
 )
@@ -28,6 +29,8 @@ const (
 	Forwarded
 	// Missing: it was sent on, and the next hook never reported it.
 	Missing
+	// Discarded: the kernel dropped it, on a node or inside a Pod.
+	Discarded
 )
 
 // Outcome is a journey's Fate and the step that shows it.
@@ -41,15 +44,26 @@ type Outcome struct {
 	awaited []string
 	// translated says that a reply goes on under an address that is not traced.
 	translated bool
+	// hidden says that a request's flow is answered from where the trace does not see it.
+	hidden bool
+	path   path
 }
 
 // Outcome returns how the journey ends, as far as is known.
 func (j *Journey) Outcome() Outcome {
+	visit := j.Visits[len(j.Visits)-1]
+	if visit.Hook == nodev1.Hook_HOOK_KERNEL {
+		return Outcome{Fate: Discarded, Node: visit.Node, Event: visit.last()}
+	}
 	if drop := j.first(nodev1.Verdict_VERDICT_DROP); drop.Event != nil {
 		return drop
 	}
-	visit := j.Visits[len(j.Visits)-1]
-	o := Outcome{Node: visit.Node, Event: visit.last()}
+	return j.after(visit)
+}
+
+// after returns the outcome of a packet that a visit let go on, and that was not seen again.
+func (j *Journey) after(visit Visit) Outcome {
+	o := Outcome{Node: visit.Node, Event: visit.last(), hidden: j.hidden, path: j.path()}
 	switch {
 	case visit.Hook == nodev1.Hook_HOOK_POD_INGRESS:
 		o.Fate = Delivered
@@ -83,6 +97,8 @@ func (j *Journey) Sentence(locate Locator) string {
 		through = " through Service " + service
 	}
 	switch o.Fate {
+	case Discarded:
+		s = strings.TrimSuffix(event.FaultSentence(o.Node, e), ".")
 	case Dropped:
 		if through != "" {
 			through = " on its way to " + to + through
@@ -94,13 +110,31 @@ func (j *Journey) Sentence(locate Locator) string {
 		s = fmt.Sprintf("Passed to the kernel of %s for %s, epoch %d%s", o.Node, to, e.GetEpoch(), admission(j.Visits[0]))
 	case Missing:
 		s = missing(o, locate)
-		if service != "" && e.GetDstPod() == "" {
+		if service != "" && e.GetDstPod() == "" && !o.hidden {
 			s = missingBackend(o, to, locate)
 		}
 	case Underway:
 		s = fmt.Sprintf("Passed %s on %s, on its way to %s", trace.HookName(e.GetHook()), o.Node, to)
 	}
-	return text.Line(s + "." + j.audit())
+	s += "."
+	if o.Fate == Delivered || o.Fate == Forwarded {
+		s = j.withFault(s, to)
+	}
+	return text.Line(s + j.audit())
+}
+
+// withFault corrects the sentence about a packet that passed, if the packet itself is bad news.
+func (j *Journey) withFault(passed, to string) string {
+	fault, e := j.Fault(), j.Packet()
+	switch {
+	case flow.IsICMPError(e) && fault.Event != nil:
+		return event.FaultSentence(fault.Node, fault.Event)
+	case flow.IsICMPError(e):
+		return fmt.Sprintf("%s turned back a packet of %s, with ICMP '%s' (code %d).", flow.OfPacket(e).From, to, Label(e), e.GetIcmpCode())
+	case fault.Event != nil:
+		return event.FaultSentence(fault.Node, fault.Event) + " This packet: " + strings.ToLower(passed[:1]) + passed[1:]
+	}
+	return passed
 }
 
 // Audit returns the first drop that was only reported. Its Event is nil if there is none.
@@ -142,14 +176,14 @@ func missingBackend(o Outcome, service string, locate Locator) string {
 	case o.Unwatched(locate):
 		return fmt.Sprintf("Passed to the kernel of %s; the trace does not see all that reaches the backends of %s", o.Node, service)
 	}
-	return fmt.Sprintf("Passed to the kernel of %s and never reached a backend of %s: check kube-proxy and the routes. If kube-proxy masquerades it to another node, it may have arrived unseen", o.Node, service)
+	return fmt.Sprintf("Passed to the kernel of %s, and not seen at a backend of %s. If kube-proxy masquerades it to another node, it may have arrived unseen; if not, check kube-proxy and the network between the nodes", o.Node, service)
 }
 
 // Unwatched reports whether a Missing packet went where the trace does not see
 // it, so that it may well have arrived.
 func (o Outcome) Unwatched(locate Locator) bool {
-	if o.Fate != Missing || locate == nil || o.translated {
-		return o.translated
+	if o.Fate != Missing || locate == nil || o.translated || o.hidden {
+		return o.Fate == Missing && (o.translated || o.hidden)
 	}
 	unwatched := func(pod string) bool {
 		_, watched := locate(pod)
@@ -167,6 +201,8 @@ func missing(o Outcome, locate Locator) string {
 	switch {
 	case o.translated:
 		return fmt.Sprintf("Passed to the kernel of %s; %s seems to have dialled a Service, so trace that Service to see the reply arrive", o.Node, destination(o.Event))
+	case o.hidden:
+		return fmt.Sprintf("Passed %s on %s; its flow is answered, but the trace does not see the far end, as when a node masquerades it", trace.HookName(o.Event.GetHook()), o.Node)
 	case o.Unwatched(locate) && far == "":
 		return fmt.Sprintf("Passed %s on %s; the trace cannot find the node of %s", trace.HookName(o.Event.GetHook()), o.Node, destination(o.Event))
 	case o.Unwatched(locate):
@@ -176,7 +212,7 @@ func missing(o Outcome, locate Locator) string {
 	case reason == trace.RedirectIfindex:
 		return fmt.Sprintf("Redirected on %s and never reached %s: check that its interface is up", o.Node, destination(o.Event))
 	}
-	return fmt.Sprintf("Passed to the kernel of %s and never reached %s: check the routes and the firewall on the way", o.Node, destination(o.Event))
+	return fmt.Sprintf("Passed to the kernel of %s and never reached %s: no drop was reported, so check the network, routes and firewalls on the way", o.Node, destination(o.Event))
 }
 
 func destination(e *nodev1.Event) string {

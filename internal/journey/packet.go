@@ -85,7 +85,6 @@ func Label(e *nodev1.Event) string {
 
 // Is reports whether the journey is that of the given probe.
 func (j *Journey) Is(probe *nodev1.ProbeResponse) bool {
-	e := j.Packet()
 	saddr, _ := netip.AddrFromSlice(probe.GetSaddr())
-	return j.packet.flow.From.Addr == saddr && j.packet.id == probe.GetIpId() && e.GetSport() == probe.GetSport()
+	return j.packet.flow.From.Addr == saddr && j.packet.id == probe.GetIpId() && uint32(j.flow.From.Port) == probe.GetSport()
 }

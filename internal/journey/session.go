@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/explain/why"
@@ -28,6 +29,9 @@ type Session struct {
 	gaps map[string]time.Time
 	// nodeOf returns the node of a Pod, or "" if it is not known.
 	nodeOf func(pod string) string
+	sizes  sizesByPath
+	// lossy is the path that lost a packet last.
+	lossy path
 }
 
 // Progress is how far a Session has come.
@@ -42,12 +46,14 @@ type Progress struct {
 	Tally Tally
 	// LostEvents counts the events that the nodes could not deliver.
 	LostEvents uint64
+	// Sizes is the [Session.LatestSizeFinding] of a snapshot.
+	Sizes string
 }
 
 // NewSession returns a session that keeps the latest window journeys. One node's
 // report of a packet may lag that many packets behind another's.
 func NewSession(window int) *Session {
-	return &Session{joiner: NewJoiner(window), gaps: map[string]time.Time{}}
+	return &Session{joiner: NewJoiner(window), gaps: map[string]time.Time{}, sizes: sizesByPath{}}
 }
 
 // Open arms the nodes for a resolved selector, until ctx ends. It does not block.
@@ -111,7 +117,7 @@ func (s *Session) Count() int { return s.joiner.Count() }
 // Snapshot returns a copy of the Progress that the session does not change.
 func (s *Session) Snapshot() Progress {
 	p := s.Progress
-	p.Nodes = maps.Clone(p.Nodes)
+	p.Nodes, p.Sizes = maps.Clone(p.Nodes), s.LatestSizeFinding()
 	return p
 }
 
@@ -130,7 +136,7 @@ func (s *Session) Fate(j *Journey) Fate {
 	switch o := j.Outcome(); {
 	case o.Fate == Missing && o.Unwatched(s.Locator(j)):
 		return Underway
-	case o.Fate == Forwarded && !j.Reply && s.Selector.Isolated():
+	case (o.Fate == Forwarded || o.Fate == Discarded) && !j.Reply && s.Selector.Isolated():
 		// The address led out of the Vpc, and so not to the Pod that was meant.
 		return Dropped
 	default:
@@ -140,9 +146,47 @@ func (s *Session) Fate(j *Journey) Fate {
 
 func (s *Session) count(finished []*Journey) []*Journey {
 	for _, j := range finished {
-		s.Tally.Add(s.Fate(j))
+		fate := s.Fate(j)
+		s.Tally.add(j.counted, -1)
+		j.counted = j.tally(fate)
+		s.Tally.add(j.counted, 1)
+		if fate == Missing {
+			s.lossy = j.path()
+		}
+		// A packet that a Pod's kernel drops has crossed every link.
+		if fate == Discarded && j.Visits[len(j.Visits)-1].last().GetWhere() == nodev1.Place_PLACE_POD && j.counted.Admitted > 0 {
+			fate = Delivered
+		}
+		if j.left && (fate == Delivered || fate == Missing) {
+			s.sizes.add(j, fate)
+		}
 	}
 	return finished
+}
+
+// Tally returns what a finished journey adds to its Session's Tally.
+func (j *Journey) Tally() Tally { return j.counted }
+
+func (j *Journey) tally(fate Fate) Tally {
+	switch fate {
+	case Delivered, Forwarded:
+		return Tally{Passed: 1}
+	case Dropped:
+		return Tally{Dropped: 1}
+	case Missing:
+		return Tally{Missing: 1}
+	case Discarded:
+		// A released journey has only its earlier count to show how far it got.
+		t := Tally{Discarded: 1, Admitted: j.counted.Passed}
+		if n := len(j.Visits); n > 1 {
+			if before := j.after(j.Visits[n-2]).Fate; before == Delivered || before == Forwarded {
+				t.Admitted = 1
+			}
+		}
+		return t
+	default:
+		return Tally{Unknown: 1}
+	}
 }
 
 // Tally counts packets by their fate.
@@ -152,24 +196,22 @@ type Tally struct {
 	Missing int
 	// Unknown packets went where the trace does not see, or outlasted it.
 	Unknown int
+	// Discarded packets were dropped by the kernel. Admitted counts those of them that
+	// had passed the last hook on their way, as one for a closed port has.
+	Discarded, Admitted int
 }
 
-// Add counts a packet.
-func (t *Tally) Add(fate Fate) {
-	switch fate {
-	case Delivered, Forwarded:
-		t.Passed++
-	case Dropped:
-		t.Dropped++
-	case Missing:
-		t.Missing++
-	case Underway:
-		t.Unknown++
-	}
+func (t *Tally) add(o Tally, times int) {
+	t.Passed += times * o.Passed
+	t.Dropped += times * o.Dropped
+	t.Missing += times * o.Missing
+	t.Unknown += times * o.Unknown
+	t.Discarded += times * o.Discarded
+	t.Admitted += times * o.Admitted
 }
 
 // Packets returns how many packets were counted.
-func (t Tally) Packets() int { return t.Passed + t.Dropped + t.Missing + t.Unknown }
+func (t Tally) Packets() int { return t.Passed + t.Dropped + t.Discarded + t.Missing + t.Unknown }
 
 // String reads like "3 packets: 2 passed, 1 dropped".
 func (t Tally) String() string {
@@ -177,7 +219,7 @@ func (t Tally) String() string {
 	for _, part := range []struct {
 		count int
 		fate  string
-	}{{t.Passed, "passed"}, {t.Dropped, "dropped"}, {t.Missing, "never arrived"}, {t.Unknown, "not seen to the end"}} {
+	}{{t.Passed, "passed"}, {t.Dropped, "dropped"}, {t.Discarded, "dropped by the kernel"}, {t.Missing, "never arrived"}, {t.Unknown, "not seen to the end"}} {
 		if part.count > 0 {
 			parts = append(parts, text.Number(part.count)+" "+part.fate)
 		}

@@ -7,6 +7,8 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/internal/event"
+	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/trace/internal/visit"
 )
 
@@ -25,24 +27,10 @@ func (n *namer) quote(raw *bpf.Visit) *visit.Quote {
 
 // refusalCause says why a packet refuses its flow. A TCP reset does not tell.
 func refusalCause(raw *bpf.Visit) nodev1.EventCause {
-	const (
-		timeExceeded = 11
-		// The codes of "destination unreachable".
-		noProtocol, noPort                        = 2, 3
-		netProhibited, hostProhibited, prohibited = 9, 10, 13
-	)
-	switch {
-	case raw.Proto != unix.IPPROTO_ICMP:
+	if raw.Proto != unix.IPPROTO_ICMP {
 		return nodev1.EventCause_EVENT_CAUSE_UNSPECIFIED
-	case raw.IcmpType == timeExceeded:
-		return nodev1.EventCause_EVENT_CAUSE_TTL_EXCEEDED
-	// Only UDP has this answer for a closed port. For the others it is a firewall's.
-	case raw.IcmpCode == noPort && raw.Saddr == raw.Quote.Daddr && raw.Quote.Proto == unix.IPPROTO_UDP:
-		return nodev1.EventCause_EVENT_CAUSE_NOT_LISTENING
 	}
-	switch raw.IcmpCode {
-	case noProtocol, noPort, netProhibited, hostProhibited, prohibited:
-		return nodev1.EventCause_EVENT_CAUSE_REJECTED
-	}
-	return nodev1.EventCause_EVENT_CAUSE_UNREACHABLE
+	return event.ICMPError{
+		Type: uint32(raw.IcmpType), Code: uint32(raw.IcmpCode), Quoted: policy.Protocol(raw.Quote.Proto), FromTarget: raw.Saddr == raw.Quote.Daddr,
+	}.Cause()
 }

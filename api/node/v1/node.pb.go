@@ -318,8 +318,10 @@ type ProbeRequest struct {
 	Pod     string                 `protobuf:"bytes,1,opt,name=pod,proto3" json:"pod,omitempty"`
 	Address []byte                 `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
 	// The IP protocol: TCP sends a SYN, SCTP an INIT, ICMP an echo request.
-	Proto         uint32 `protobuf:"varint,3,opt,name=proto,proto3" json:"proto,omitempty"`
-	Port          uint32 `protobuf:"varint,4,opt,name=port,proto3" json:"port,omitempty"`
+	Proto uint32 `protobuf:"varint,3,opt,name=proto,proto3" json:"proto,omitempty"`
+	Port  uint32 `protobuf:"varint,4,opt,name=port,proto3" json:"port,omitempty"`
+	// If set, the IP packet is padded to this size and may not be fragmented.
+	Size          uint32 `protobuf:"varint,80,opt,name=size,proto3" json:"size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -382,13 +384,22 @@ func (x *ProbeRequest) GetPort() uint32 {
 	return 0
 }
 
+func (x *ProbeRequest) GetSize() uint32 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
 // ProbeResponse identifies the probe among the events of a trace.
 type ProbeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Saddr []byte                 `protobuf:"bytes,1,opt,name=saddr,proto3" json:"saddr,omitempty"`
 	// The source port, or the identifier of an ICMP echo.
-	Sport         uint32 `protobuf:"varint,2,opt,name=sport,proto3" json:"sport,omitempty"`
-	IpId          uint32 `protobuf:"varint,3,opt,name=ip_id,json=ipId,proto3" json:"ip_id,omitempty"`
+	Sport uint32 `protobuf:"varint,2,opt,name=sport,proto3" json:"sport,omitempty"`
+	IpId  uint32 `protobuf:"varint,3,opt,name=ip_id,json=ipId,proto3" json:"ip_id,omitempty"`
+	// The size that was asked for. An agent that predates it sends the smallest packet, and leaves this zero.
+	Size          uint32 `protobuf:"varint,80,opt,name=size,proto3" json:"size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -444,6 +455,13 @@ func (x *ProbeResponse) GetIpId() uint32 {
 	return 0
 }
 
+func (x *ProbeResponse) GetSize() uint32 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
 var File_api_node_v1_node_proto protoreflect.FileDescriptor
 
 const file_api_node_v1_node_proto_rawDesc = "" +
@@ -466,16 +484,18 @@ const file_api_node_v1_node_proto_rawDesc = "" +
 	"\x03vpc\x18\x04 \x01(\tR\x03vpc\x12\x15\n" +
 	"\x06vpc_id\x18\x05 \x01(\rR\x05vpcId\x12\x16\n" +
 	"\x06subnet\x18\x06 \x01(\tR\x06subnet\x12'\n" +
-	"\x0fsecurity_groups\x18\a \x03(\tR\x0esecurityGroups\"d\n" +
+	"\x0fsecurity_groups\x18\a \x03(\tR\x0esecurityGroups\"x\n" +
 	"\fProbeRequest\x12\x10\n" +
 	"\x03pod\x18\x01 \x01(\tR\x03pod\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\fR\aaddress\x12\x14\n" +
 	"\x05proto\x18\x03 \x01(\rR\x05proto\x12\x12\n" +
-	"\x04port\x18\x04 \x01(\rR\x04port\"P\n" +
+	"\x04port\x18\x04 \x01(\rR\x04port\x12\x12\n" +
+	"\x04size\x18P \x01(\rR\x04size\"d\n" +
 	"\rProbeResponse\x12\x14\n" +
 	"\x05saddr\x18\x01 \x01(\fR\x05saddr\x12\x14\n" +
 	"\x05sport\x18\x02 \x01(\rR\x05sport\x12\x13\n" +
-	"\x05ip_id\x18\x03 \x01(\rR\x04ipId2\xe8\x06\n" +
+	"\x05ip_id\x18\x03 \x01(\rR\x04ipId\x12\x12\n" +
+	"\x04size\x18P \x01(\rR\x04size2\xe8\x06\n" +
 	"\x04Node\x12M\n" +
 	"\bIdentify\x12\x1f.juneau.node.v1.IdentifyRequest\x1a .juneau.node.v1.IdentifyResponse\x12G\n" +
 	"\x06Status\x12\x1d.juneau.node.v1.StatusRequest\x1a\x1e.juneau.node.v1.StatusResponse\x12O\n" +

@@ -36,11 +36,11 @@ func (p *palette) verdict(e *nodev1.Event) (string, lipgloss.Style) {
 	switch kind := event.ReasonOf(e).Kind; {
 	case e.GetVerdict() == nodev1.Verdict_VERDICT_DROP:
 		return "✗", p.bad
-	case e.GetVerdict() == nodev1.Verdict_VERDICT_AUDIT, kind == event.AdmitUntracked:
+	case e.GetVerdict() == nodev1.Verdict_VERDICT_AUDIT, kind == event.AdmitUntracked, kind == event.Fail:
 		return "!", p.warn
 	case e.GetVerdict() == nodev1.Verdict_VERDICT_REDIRECT, kind == event.Forward:
 		return "›", p.moved
-	case kind == event.Allow, kind == event.Tracked, kind == event.Admit:
+	case kind == event.Allow, kind == event.Tracked, kind == event.Admit, kind == event.Connect:
 		return "✓", p.good
 	}
 	return "○", p.plain

@@ -47,6 +47,21 @@ func (t *Trace) Journeys(journeys []*journey.Journey, locator func(*journey.Jour
 	return t.records.flush()
 }
 
+// Outcome ends a tree with what became of a probe's connection.
+func (t *Trace) Outcome(result journey.Result, sentence string) error {
+	if t.records.format != output.Tree {
+		return nil
+	}
+	style := t.colors.bad
+	if result == journey.Connected {
+		style = t.colors.good
+	} else if result == journey.Unknown {
+		style = t.colors.warn
+	}
+	t.paragraph(style.Bold(true).Render(sentence) + "\n")
+	return t.records.flush()
+}
+
 // Losses writes how many events a node lost.
 func (t *Trace) Losses(node string, losses []*nodev1.Loss) error {
 	for _, loss := range losses {
@@ -97,10 +112,10 @@ func (t *Trace) tree(j *journey.Journey, locate journey.Locator, explain Explain
 	}
 	outcome, result := j.Outcome(), c.warn
 	switch outcome.Fate {
-	case journey.Dropped:
+	case journey.Dropped, journey.Discarded:
 		result = c.bad
 	case journey.Delivered, journey.Forwarded:
-		if j.Audit().Event == nil {
+		if j.Audit().Event == nil && !j.Troubled() {
 			result = c.good
 		}
 	}
@@ -108,6 +123,9 @@ func (t *Trace) tree(j *journey.Journey, locate journey.Locator, explain Explain
 	b.WriteString(c.faint.Render("└─ ") + result.Bold(true).Render(j.Sentence(locate)) + "\n")
 	if rule := outcome.Event.GetRuleText(); outcome.Fate == journey.Dropped && rule != "" {
 		b.WriteString("   " + text.Line(rule) + "\n")
+	}
+	for _, advice := range j.Advice() {
+		b.WriteString("   " + advice + "\n")
 	}
 	if more := explain(outcome); more != "" {
 		b.WriteString("   " + text.Line(more) + "\n")
@@ -121,6 +139,9 @@ func (t *Trace) heading(j *journey.Journey) string {
 	if j.ReplyTo != 0 {
 		detail += fmt.Sprintf("  reply to #%d", j.ReplyTo)
 	}
+	if j.Amended && len(j.Visits) == 1 {
+		detail += "  continued"
+	}
 	if service := j.Service(); service != "" {
 		detail = "Service " + text.Safe(service) + "  " + detail
 	}
@@ -129,12 +150,15 @@ func (t *Trace) heading(j *journey.Journey) string {
 	if j.Reply {
 		pair = destination + " ← " + source
 	}
-	return t.colors.strong.Render(fmt.Sprintf("#%d %s  %s", j.Number, pair, journey.Label(j.Packet()))) + "  " + t.colors.faint.Render(detail)
+	return t.colors.strong.Render(fmt.Sprintf("#%d %s  %s", j.Number, pair, journey.Label(j.Packet()))) + "  " + t.colors.faint.Render(fmt.Sprintf("%d B  %s", j.Size(), detail))
 }
 
 func (t *Trace) step(e *nodev1.Event) string {
 	sign, style := t.colors.verdict(e)
 	label := sign + " " + event.ReasonOf(e).Label
+	if e.GetHook() == nodev1.Hook_HOOK_KERNEL {
+		return style.Render(label) + "  " + event.FaultBrief(e)
+	}
 	// An install repeats the rule of the step before it, so that ordinary events have it.
 	if e.GetPolicy() == "" || event.ReasonOf(e).Kind == event.Admit {
 		return style.Render(label)

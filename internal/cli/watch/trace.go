@@ -1,7 +1,6 @@
 package watch
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -13,15 +12,11 @@ import (
 	"github.com/juneau-top/juneau-top/internal/cli/report"
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/explain/why"
-	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/journey"
 	"github.com/juneau-top/juneau-top/internal/text"
-	"github.com/juneau-top/juneau-top/trace"
 )
 
 const (
-	// replyWait is how long a delivered probe waits for its reply to show.
-	replyWait = 250 * time.Millisecond
 	// armWait is how long the nodes have to arm a trace.
 	armWait = 10 * time.Second
 	// modelWait is how long a drop waits for the objects that explain it.
@@ -55,6 +50,10 @@ type Result struct {
 	Tally journey.Tally
 	// Sentence says what became of the probe.
 	Sentence string
+	// Connection is what became of the probe's connection.
+	Connection journey.Result
+	// Outcome says that in words. Without a probe, it may say that only large packets are lost.
+	Outcome string
 }
 
 // Run writes journeys until the probe's result is known, the timeout has passed
@@ -83,22 +82,10 @@ func (t Trace) Run(ctx context.Context, source Source) (Result, error) {
 	}
 
 	if t.Probe {
-		if r.probe, err = source.Probe(ctx, t.Selector); err != nil {
-			return Result{}, err
-		}
+		return r.runProbe(ctx, source, stream, early)
 	}
-	for _, u := range early {
-		if err := r.add(u); err != nil {
-			return Result{}, err
-		}
-	}
-	err = errors.Join(r.follow(ctx, stream), r.write(r.session.Flush()))
-	if !t.Probe {
-		r.result.Tally = r.session.Tally
-	} else if err == nil && r.result.Tally.Packets() == 0 {
-		err = fmt.Errorf("the probe was sent, but no hook on %s reported it: see 'juneau-top status'", strings.Join(r.session.Nodes.ArmedNodes(), " or "))
-	}
-	return r.result, err
+	err = errors.Join(r.follow(ctx, stream, early, func() bool { return false }), r.write(r.session.Flush()))
+	return Result{Tally: r.session.Tally, Outcome: r.session.LatestSizeFinding()}, err
 }
 
 // explainer names the closest rule of a denial, and warns once if it cannot.
@@ -129,19 +116,20 @@ type tracing struct {
 	Trace
 	session *journey.Session
 	explain report.Explainer
-	result  Result
-
+	// probe is the latest that was sent.
 	probe *nodev1.ProbeResponse
-	// giveUp is when to stop waiting for a reply. It is zero until the probe's
-	// journey is finished.
-	giveUp  time.Time
-	replied bool
 }
 
-func (r *tracing) follow(ctx context.Context, stream *client.Stream) error {
+// follow takes the early updates and then the stream's, until done or the end of the trace.
+func (r *tracing) follow(ctx context.Context, stream *client.Stream, early []client.Update, done func() bool) error {
+	for _, u := range early {
+		if err := r.add(u); err != nil {
+			return err
+		}
+	}
 	tick := time.NewTicker(settleEvery)
 	defer tick.Stop()
-	for !r.done() {
+	for !done() {
 		var err error
 		select {
 		case u, ok := <-stream.Updates:
@@ -154,21 +142,13 @@ func (r *tracing) follow(ctx context.Context, stream *client.Stream) error {
 			announce(u, r.Notify)
 			err = r.add(u)
 		case now := <-tick.C:
-			err = r.write(r.session.Settle(now))
+			err = r.finished(r.session.Settle(now))
 		}
 		if err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func (r *tracing) done() bool {
-	if r.giveUp.IsZero() {
-		return false
-	}
-	awaited := func(j *journey.Journey) bool { return j.Reply && !j.Finished }
-	return r.replied || !time.Now().Before(r.giveUp) && !slices.ContainsFunc(r.session.Journeys(), awaited)
 }
 
 func (r *tracing) add(u client.Update) error {
@@ -178,73 +158,23 @@ func (r *tracing) add(u client.Update) error {
 	if err := r.Out.Losses(u.Node, u.Losses); err != nil {
 		return err
 	}
-	return r.write(r.session.Add(u, time.Now()))
+	return r.finished(r.session.Add(u, time.Now()))
 }
 
-// concerns picks the probe and what answers it from the pair's other traffic.
-func (r *tracing) concerns(e *nodev1.Event) bool {
-	p := r.probe
-	// A Service may masquerade the source, so there its port must do.
-	proxied := r.Selector.ToService != nil
-	switch {
-	case trace.Reason(e.GetReason()) == trace.NotIPv4Drop:
-		return true // No selector can name such a frame, so every trace shows it.
-	case (proxied || bytes.Equal(e.GetSaddr(), p.GetSaddr())) && e.GetIpId() == p.GetIpId() && e.GetSport() == p.GetSport():
-		return true
-	case proxied && e.GetDport() == p.GetSport():
-		return true
-	case !bytes.Equal(e.GetDaddr(), p.GetSaddr()):
-		return false
+// finished writes journeys as they finish. A probe's wait for its outcome.
+func (r *tracing) finished(journeys []*journey.Journey) error {
+	if r.Probe {
+		return nil
 	}
-	return e.GetDport() == p.GetSport() || flow.IsICMPError(e)
+	return r.write(journeys)
 }
 
 func (r *tracing) write(journeys []*journey.Journey) error {
-	for _, j := range journeys {
-		switch {
-		case !r.Probe:
-		case j.Is(r.probe):
-			r.result.Tally.Add(r.session.Fate(j))
-			r.result.Sentence = j.Sentence(r.session.Locator(j))
-			r.giveUp = time.Now()
-			if r.result.Tally.Passed > 0 {
-				r.giveUp = r.giveUp.Add(replyWait)
-			}
-		case j.Reply:
-			r.replied = true
-		}
-	}
 	defer journey.Release(journeys)
-	return r.Out.Journeys(journeys, r.session.Locator, r.explain)
-}
-
-// Expectation is the verdict that every packet of a trace should get.
-type Expectation string
-
-// The zero Expectation is met by anything.
-const (
-	Allow Expectation = "allow"
-	Drop  Expectation = "drop"
-)
-
-// ErrUnexpected is returned when a packet's verdict is not the one expected.
-var ErrUnexpected = errors.New("unexpected verdict")
-
-// Check returns ErrUnexpected if any packet met another fate, and another error
-// if the trace saw no verdict to compare. A packet that went missing meets
-// neither expectation: it did not arrive, and no policy stopped it.
-func (expected Expectation) Check(t journey.Tally) error {
-	met := t.Passed
-	if expected == Drop {
-		met = t.Dropped
-	}
-	switch {
-	case expected == "":
-		return nil
-	case met < t.Packets()-t.Unknown:
-		return fmt.Errorf("%w: expected %s, saw %v", ErrUnexpected, expected, t)
-	case met == 0:
-		return fmt.Errorf("no verdict to compare with %s: %v", expected, t)
-	}
-	return nil
+	return r.Out.Journeys(journeys, r.session.Locator, func(o journey.Outcome) string {
+		if o.Fate == journey.Missing {
+			return r.session.SizeFinding(o)
+		}
+		return r.explain(o)
+	})
 }

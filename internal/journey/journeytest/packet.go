@@ -76,6 +76,22 @@ func (p Packet) Ingress(at time.Duration, steps ...Step) []*nodev1.Event {
 	return p.visit(nodev1.Hook_HOOK_POD_INGRESS, trace.EnterPodIngress, at, steps)
 }
 
+// KernelDrop returns the visit in which the kernel drops the packet.
+func (p Packet) KernelDrop(at time.Duration, where nodev1.Place, passage nodev1.Passage, cause nodev1.EventCause) []*nodev1.Event {
+	e := p.visit(nodev1.Hook_HOOK_KERNEL, trace.KernelDrop, at, nil)[0]
+	e.Verdict, e.Where, e.Passage, e.Cause = nodev1.Verdict_VERDICT_DROP, where, passage, cause
+	return []*nodev1.Event{e}
+}
+
+// Unreachable returns the ICMP error of that code with which a router answers p.
+func (p Packet) Unreachable(code uint32) Packet {
+	r := p.Reply()
+	r.SrcPod, r.Saddr, r.Sport, r.Dport, r.TcpSeq, r.TcpFlags = "", []byte{192, 0, 2, 1}, 0, 0, 0, 0
+	r.Proto, r.IcmpType, r.IcmpCode = 1, 3, code
+	r.QuotedProto, r.QuotedDaddr, r.QuotedSport, r.QuotedDport = p.Proto, p.Daddr, p.Sport, p.Dport
+	return r
+}
+
 func (p Packet) visit(hook nodev1.Hook, enter trace.Reason, at time.Duration, steps []Step) []*nodev1.Event {
 	var events []*nodev1.Event
 	for i, step := range append([]Step{Pass(enter)}, steps...) {

@@ -15,13 +15,21 @@ import (
 	"github.com/gopacket/gopacket/layers"
 
 	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/node/internal/veth"
 )
 
-// Source ports lie above Linux's ephemeral range, so that a probe does not land
-// on one of the Pod's own connections.
-const firstPort, portCount = 61000, 4536
+const (
+	portCount = 1<<16 - flow.FirstProbePort
+	// maxSize is what probe_send can grow a frame to: one linear buffer of 16 KiB, less the kernel's overhead.
+	maxSize = 15000
+	// handedOver is the most of a frame that is given to probe_send. BPF_PROG_RUN takes
+	// less than a page, so the program itself appends the rest, which is all zeros.
+	handedOver = 256
+
+	ethernetHeader, ipHeader = 14, 20
+)
 
 // Probe is the first packet of a flow: a SYN, an INIT, an echo request, or else
 // a datagram with no payload.
@@ -32,15 +40,36 @@ type Probe struct {
 	SourcePort, Port uint16
 	// ID is the IP header's.
 	ID uint16
+
+	// sized says that the packet has been given a size, by padding zeros, and may not be fragmented.
+	sized   bool
+	padding int
 }
 
 // New returns a probe with a source port and an IP id of its own.
 func New(from, to netip.Addr, protocol policy.Protocol, port uint16) Probe {
 	p := Probe{From: from, To: to, Protocol: protocol, Port: port, ID: 1 + rand.N[uint16](0xffff)}
 	if protocol.HasPorts() || protocol == policy.ICMP {
-		p.SourcePort = firstPort + rand.N[uint16](portCount)
+		p.SourcePort = flow.FirstProbePort + rand.N[uint16](portCount)
 	}
 	return p
+}
+
+// Resize makes the probe an IP packet of that size, which the Pod's MTU must allow.
+func (p *Probe) Resize(size, mtu int) error {
+	least := ipHeader + map[policy.Protocol]int{policy.TCP: 20, policy.UDP: 8, policy.ICMP: 8, policy.SCTP: sctpHeader + sctpInitLength}[p.Protocol]
+	switch {
+	case size < least:
+		return fmt.Errorf("size %d is too small: the headers of a probe over %s take %d bytes", size, p.Protocol, least)
+	case size > mtu:
+		return fmt.Errorf("size %d is above the Pod's own MTU of %d, so the Pod could not send it", size, mtu)
+	case size > maxSize:
+		return fmt.Errorf("size %d is too large: a probe has at most %d bytes", size, maxSize)
+	case p.Protocol == policy.SCTP && size%4 != 0:
+		return fmt.Errorf("size %d is no multiple of 4, as that of an sctp packet is", size)
+	}
+	p.sized, p.padding = true, size-least
+	return nil
 }
 
 // skbContext is struct __sk_buff, up to the field that probe_send reads.
@@ -56,7 +85,9 @@ func (p Probe) Send(dp *bpf.Datapath, link veth.Link) error {
 	if err != nil {
 		return fmt.Errorf("build the probe: %w", err)
 	}
-	ret, err := dp.ProbeSend.Run(&ebpf.RunOptions{Data: frame, Context: skbContext{CB: [5]uint32{uint32(link.Index)}}})
+	ret, err := dp.ProbeSend.Run(&ebpf.RunOptions{
+		Data: frame[:min(len(frame), handedOver)], Context: skbContext{CB: [5]uint32{uint32(link.Index), uint32(len(frame))}},
+	})
 	if err != nil {
 		return fmt.Errorf("run probe_send: %w", err)
 	}
@@ -76,8 +107,12 @@ func (p Probe) frame(link veth.Link) ([]byte, error) {
 		Version: 4, TTL: 64, Id: p.ID, Protocol: layers.IPProtocol(p.Protocol),
 		SrcIP: p.From.AsSlice(), DstIP: p.To.AsSlice(),
 	}
+	if p.sized {
+		ip.Flags = layers.IPv4DontFragment
+	}
 
 	var (
+		padding                              = gopacket.Payload(make([]byte, p.padding))
 		transport gopacket.SerializableLayer = gopacket.Payload(nil)
 		err       error
 	)
@@ -91,30 +126,42 @@ func (p Probe) frame(link veth.Link) ([]byte, error) {
 	case policy.ICMP:
 		transport = &layers.ICMPv4{TypeCode: layers.CreateICMPv4TypeCode(layers.ICMPv4TypeEchoRequest, 0), Id: p.SourcePort, Seq: 1}
 	case policy.SCTP:
-		transport = gopacket.Payload(p.sctpInit())
+		transport, padding = gopacket.Payload(p.sctpInit()), nil
 	default:
 	}
 	if err != nil {
 		return nil, err
 	}
 	buf := gopacket.NewSerializeBuffer()
-	err = gopacket.SerializeLayers(buf, gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true}, eth, ip, transport)
-	return buf.Bytes(), err
+	err = gopacket.SerializeLayers(buf, gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true}, eth, ip, transport, padding)
+	if err != nil {
+		return nil, err
+	}
+	// A veth needs no padding to Ethernet's smallest frame, which the hooks would count as part of the packet.
+	return buf.Bytes()[:ethernetHeader+ip.Length], nil
 }
 
-// sctpInit returns a common header and an INIT chunk (RFC 9260, section 3.3.2).
+const sctpHeader, sctpInitLength = 12, 20
+
+// sctpInit returns a common header and an INIT chunk (RFC 9260, section 3.3.2). Any padding
+// is a parameter of that chunk (RFC 4820).
 func (p Probe) sctpInit() []byte {
-	const chunkInit, chunkLength, window, streams = 1, 20, 65535, 1
+	const chunkInit, window, streams, padParameter = 1, 65535, 1, 0x8005
+	chunkLength := sctpInitLength + p.padding
 	be := binary.BigEndian
-	b := make([]byte, 12+chunkLength)
+	b := make([]byte, sctpHeader+chunkLength)
 	be.PutUint16(b[0:], p.SourcePort)
 	be.PutUint16(b[2:], p.Port)
 	b[12] = chunkInit
-	be.PutUint16(b[14:], chunkLength)
+	be.PutUint16(b[14:], uint16(chunkLength))
 	be.PutUint32(b[16:], rand.Uint32()|1) // the initiate tag, which must not be zero
 	be.PutUint32(b[20:], window)
 	be.PutUint16(b[24:], streams)
 	be.PutUint16(b[26:], streams)
+	if p.padding > 0 {
+		be.PutUint16(b[32:], padParameter)
+		be.PutUint16(b[34:], uint16(p.padding))
+	}
 	binary.LittleEndian.PutUint32(b[8:], crc32.Checksum(b, crc32.MakeTable(crc32.Castagnoli)))
 	return b
 }

@@ -30,6 +30,7 @@ import (
 	"github.com/juneau-top/juneau-top/node/internal/probe"
 	"github.com/juneau-top/juneau-top/node/internal/source"
 	"github.com/juneau-top/juneau-top/node/internal/sweep"
+	"github.com/juneau-top/juneau-top/node/internal/veth"
 	"github.com/juneau-top/juneau-top/trace/pipeline"
 )
 
@@ -175,10 +176,19 @@ func (s *Server) Probe(_ context.Context, req *nodev1.ProbeRequest) (*nodev1.Pro
 		return nil, status.Errorf(codes.NotFound, "no hooks on %s: %v", s.Node, nearest.Unknown("Pod", req.GetPod(), known))
 	}
 	p := probe.New(ep.Pod.IPv4(), to, policy.Protocol(req.GetProto()), uint16(req.GetPort()))
+	if req.GetSize() != 0 {
+		mtu, err := veth.PeerMTU(ep.Link.Index)
+		if err != nil {
+			return nil, status.Error(codes.FailedPrecondition, err.Error())
+		}
+		if err := p.Resize(int(req.GetSize()), mtu); err != nil {
+			return nil, status.Error(codes.InvalidArgument, err.Error())
+		}
+	}
 	if err := p.Send(s.Datapath, ep.Link); err != nil {
 		return nil, status.Error(codes.FailedPrecondition, err.Error())
 	}
-	return &nodev1.ProbeResponse{Saddr: p.From.AsSlice(), Sport: uint32(p.SourcePort), IpId: uint32(p.ID)}, nil
+	return &nodev1.ProbeResponse{Saddr: p.From.AsSlice(), Sport: uint32(p.SourcePort), IpId: uint32(p.ID), Size: req.GetSize()}, nil
 }
 
 // ready fails until the agent knows the objects, without which nothing has a name.

@@ -108,6 +108,24 @@ func (l *Link) readPeer(far *peers, near *netlink.LinkAttrs) error {
 	return err
 }
 
+// PeerMTU returns the MTU that the far end of a veth has now.
+func PeerMTU(index int) (int, error) {
+	near, err := netlink.LinkByIndex(index)
+	if err != nil {
+		return 0, fmt.Errorf("find interface %d: %w", index, err)
+	}
+	far, err := openPeers()
+	if err != nil {
+		return 0, fmt.Errorf("open a netlink socket: %w", err)
+	}
+	defer far.Close()
+	peer, err := far.link(near.Attrs().NetNsID, near.Attrs().ParentIndex)
+	if err != nil {
+		return 0, fmt.Errorf("read the far end of %s: %w", near.Attrs().Name, err)
+	}
+	return peer.Attrs().MTU, nil
+}
+
 func leadsOut(l netlink.Link) bool { return l.Type() == "veth" && l.Attrs().NetNsID >= 0 }
 
 // localAddresses returns the node's own IPv4 addresses, sorted, without loopback.

@@ -97,8 +97,15 @@ func (c *collector) follow(ctx context.Context, source view.Source, changed func
 func (c *collector) fold(finished []*journey.Journey) {
 	for _, j := range finished {
 		locate, fate := c.trace.Locator(j), c.trace.Fate(j)
-		c.folds.add(kindOf(j, j.Outcome().Unwatched(locate)), j.Time(), func() *packet { return newPacket(j, locate) })
-		if t := c.trap.Load(); t != nil && t.caught.Load() == nil && (fate == journey.Dropped || fate == journey.Missing) {
+		if j.Amended {
+			// The packet was folded and shown before the kernel's drop joined it.
+			before := *j
+			before.Visits = j.Visits[:len(j.Visits)-1]
+			c.folds.remove(kindOf(&before, before.Outcome().Unwatched(locate)))
+			delete(c.finished, j.Number)
+		}
+		c.folds.add(kindOf(j, j.Outcome().Unwatched(locate)), j.Time(), j.Size(), func() *packet { return newPacket(j, locate) })
+		if t := c.trap.Load(); t != nil && t.caught.Load() == nil && (fate == journey.Dropped || fate == journey.Discarded || fate == journey.Missing) {
 			if p := newPacket(j, locate); t.match(p) {
 				t.caught.Store(p)
 			}
@@ -116,6 +123,8 @@ type snapshot struct {
 	singles, folded []row
 	// probe is the packet of the probe that was sought, once it is finished.
 	probe *packet
+	// outcome is what became of that probe, once that is known.
+	outcome *outcome
 }
 
 func (s snapshot) allArmed() bool {
@@ -130,8 +139,12 @@ func (c *collector) snapshot(now time.Time, sought *nodev1.ProbeResponse) snapsh
 	s := snapshot{Progress: c.trace.Snapshot(), err: c.err, total: c.trace.Count(), folded: c.folds.rows()}
 	journeys := c.trace.Journeys()
 	if sought != nil {
-		if i := slices.IndexFunc(journeys, func(j *journey.Journey) bool { return j.Finished && j.Is(sought) }); i >= 0 {
-			s.probe = newPacket(journeys[i], c.trace.Locator(journeys[i]))
+		a := c.trace.Attempt(sought, now)
+		if a.Request != nil && a.Request.Finished {
+			s.probe = newPacket(a.Request, c.trace.Locator(a.Request))
+		}
+		if a.Done {
+			s.outcome = &outcome{result: a.Result, sentence: a.Sentence, advice: a.Advice, trySmall: a.TrySmall}
 		}
 	}
 	finished := make(map[int]*packet, len(c.finished))
@@ -155,6 +168,7 @@ type packet struct {
 	kind     kind
 	steps    []journey.Step
 	sentence string
+	advice   []string
 	// missed names where a packet that never arrived was awaited.
 	missed string
 }
@@ -162,7 +176,7 @@ type packet struct {
 func newPacket(j *journey.Journey, locate journey.Locator) *packet {
 	o := j.Outcome()
 	unwatched := o.Unwatched(locate)
-	p := &packet{Journey: *j, kind: kindOf(j, unwatched), steps: j.Steps(), sentence: j.Sentence(locate)}
+	p := &packet{Journey: *j, kind: kindOf(j, unwatched), steps: j.Steps(), sentence: j.Sentence(locate), advice: j.Advice()}
 	p.Visits = slices.Clone(j.Visits)
 	if o.Fate == journey.Missing && !unwatched {
 		if p.missed, _ = locate(o.Event.GetDstPod()); p.missed == "" || p.missed == o.Node {

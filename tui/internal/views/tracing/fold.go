@@ -11,7 +11,7 @@ import (
 )
 
 // kind is what identical journeys share: the hosts, the service, the sort of
-// packet, every step and the fate. Times, epochs and client ports may differ.
+// packet, every step and the fate. Times, sizes, epochs and client ports may differ.
 type kind string
 
 func kindOf(j *journey.Journey, unwatched bool) kind {
@@ -39,11 +39,11 @@ func kindOf(j *journey.Journey, unwatched bool) kind {
 		way += " out of sight"
 	}
 	texts(way, journey.Label(e), string(e.GetSaddr()), string(e.GetDaddr()))
-	numbers(int64(e.GetVpcId()), int64(e.GetProto()), int64(port), int64(j.Outcome().Fate))
+	numbers(int64(e.GetVpcId()), int64(e.GetProto()), int64(port), int64(e.GetIcmpCode()), int64(j.Outcome().Fate))
 	for _, visit := range j.Visits {
 		for _, step := range visit.Events {
-			texts(visit.Node, step.GetPolicy(), step.GetRule())
-			numbers(int64(visit.Hook), int64(step.GetReason()), int64(step.GetVerdict()))
+			texts(visit.Node, step.GetPolicy(), step.GetRule(), step.GetKernelReason())
+			numbers(int64(visit.Hook), int64(step.GetReason()), int64(step.GetVerdict()), int64(step.GetCause()))
 		}
 	}
 	return kind(b)
@@ -56,9 +56,13 @@ type row struct {
 	place int
 	count uint64
 	last  time.Time
+	// smallest and largest are sizes of their IP packets.
+	smallest, largest uint32
 }
 
-func single(p *packet) row { return row{packet: p, place: p.Number, count: 1, last: p.Time()} }
+func single(p *packet) row {
+	return row{packet: p, place: p.Number, count: 1, last: p.Time(), smallest: p.Size(), largest: p.Size()}
+}
 
 // folds counts finished journeys by kind.
 type folds map[kind]row
@@ -67,7 +71,7 @@ type folds map[kind]row
 const exampleLife = time.Second
 
 // add counts a journey. example is called only if the fold needs a new one.
-func (f folds) add(k kind, at time.Time, example func() *packet) {
+func (f folds) add(k kind, at time.Time, size uint32, example func() *packet) {
 	r, known := f[k]
 	if !known {
 		if len(f) >= keptPackets {
@@ -77,6 +81,7 @@ func (f folds) add(k kind, at time.Time, example func() *packet) {
 		return
 	}
 	r.count++
+	r.smallest, r.largest = min(r.smallest, size), max(r.largest, size)
 	if at.After(r.last) {
 		r.last = at
 	}
@@ -84,6 +89,16 @@ func (f folds) add(k kind, at time.Time, example func() *packet) {
 		r.packet = example()
 	}
 	f[k] = r
+}
+
+// remove takes back the count of a journey.
+func (f folds) remove(k kind) {
+	if r := f[k]; r.count > 1 {
+		r.count--
+		f[k] = r
+	} else {
+		delete(f, k)
+	}
 }
 
 func (f folds) rows() []row {

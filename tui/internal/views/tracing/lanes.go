@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/journey"
 	"github.com/juneau-top/juneau-top/trace"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
@@ -22,17 +23,19 @@ func newLayout(packets []row, width int) layout {
 	var stops []stop
 	for _, p := range packets {
 		for _, visit := range p.Visits {
-			if s := (stop{visit.Node, visit.Hook, p.Reply}); !slices.Contains(stops, s) {
+			if s := (stop{visit.Node, visit.Hook, p.Reply}); s.hook != nodev1.Hook_HOOK_KERNEL && !slices.Contains(stops, s) {
 				stops = append(stops, s)
 			}
 		}
 	}
-	if l, fits := newLanes(stops, width-gutter); fits {
+	if l, fits := newLanes(stops, width-gutter); fits && len(l) > 0 {
 		return l
 	}
 	l := list{}
-	for _, s := range stops {
-		l.nodeWidth = max(l.nodeWidth, min(screen.Width(s.node), width/4))
+	for _, p := range packets {
+		for _, visit := range p.Visits {
+			l.nodeWidth = max(l.nodeWidth, min(screen.Width(visit.Node), width/4))
+		}
 	}
 	return l
 }
@@ -140,6 +143,15 @@ func shown(p *packet) []journey.Step {
 
 func (ls lanes) rows(p *packet) []screen.Line {
 	steps := shown(p)
+	// The kernel has no lane: its drop stands below the packet's last hook.
+	var end screen.Line
+	when := screen.Pad(gutter)
+	if last := steps[len(steps)-1]; last.Event.GetHook() == nodev1.Hook_HOOK_KERNEL {
+		steps, when = steps[:len(steps)-1], elapsed(last)
+		end = stepText(last.Event, "").Add(screen.Dim, "  "+event.Whereabouts(last.Node, last.Event))
+	} else if p.missed != "" {
+		end = neverReached(p)
+	}
 	laneOf := func(i int) int {
 		s := stop{steps[i].Node, steps[i].Event.GetHook(), p.Reply}
 		return slices.IndexFunc(ls, func(l lane) bool { return l.request == s || l.reply == s })
@@ -161,10 +173,17 @@ func (ls lanes) rows(p *packet) []screen.Line {
 		}
 		rows = append(rows, when.Join(ls.among(at, line)))
 	}
-	if p.missed != "" {
-		rows = append(rows, screen.Pad(gutter).Join(ls.among(laneOf(len(steps)-1), neverReached(p))))
+	if end == nil {
+		return rows
 	}
-	return rows
+	at := 0
+	if len(steps) > 0 {
+		at = laneOf(len(steps) - 1)
+	}
+	for at > 0 && ls.start(at)+end.Width() > ls.start(len(ls)) {
+		at--
+	}
+	return append(rows, when.Join(ls.among(at, end)))
 }
 
 func neverReached(p *packet) screen.Line {

@@ -36,7 +36,15 @@ func (p *packet) fate() (string, screen.Style) {
 	if p.Audit().Event != nil && (fate == journey.Delivered || fate == journey.Forwarded) {
 		return "! audited", screen.Warn
 	}
+	if (fate == journey.Delivered || fate == journey.Forwarded) && p.Troubled() {
+		if fault := p.Fault().Event; fault != nil {
+			return "! " + event.FaultBrief(fault), screen.Warn
+		}
+		return "! error", screen.Warn
+	}
 	switch fate {
+	case journey.Discarded:
+		return "✗ kernel drop", screen.Drop
 	case journey.Dropped:
 		return "✗ dropped", screen.Drop
 	case journey.Delivered:
@@ -66,7 +74,11 @@ func (r row) heading() screen.Line {
 	if r.count > 1 {
 		line = line.Add(screen.Key, " ×"+screen.Short(r.count))
 	}
-	return line.Add(screen.Dim, fmt.Sprintf("  %s  %s %s %s", screen.Clock(r.last), flow.From.Socket(), arrow, flow.To.Socket()))
+	size := fmt.Sprint(r.smallest)
+	if r.largest > r.smallest {
+		size += fmt.Sprint("-", r.largest)
+	}
+	return line.Add(screen.Plain, "  "+size+" B").Add(screen.Dim, fmt.Sprintf("  %s  %s %s %s", screen.Clock(r.last), flow.From.Socket(), arrow, flow.To.Socket()))
 }
 
 // verdict is the step that decided: the drop or audit verdict, or else the last that a rule or
@@ -75,6 +87,9 @@ func (p *packet) verdict() (node string, e *nodev1.Event) {
 	o := p.Denial()
 	if o.Fate == journey.Dropped {
 		return o.Node, o.Event
+	}
+	if fault := p.Fault(); fault.Event != nil {
+		return fault.Node, fault.Event
 	}
 	for _, step := range slices.Backward(p.steps) {
 		if step.Event.GetPolicy() != "" || trace.Reason(step.Event.GetReason()) == trace.ConntrackHit {
@@ -94,13 +109,20 @@ func (p *packet) result(closest string, width int) []screen.Line {
 	if closest != "" {
 		lines = append(lines, screen.Wrap(screen.Plain, closest, width)...)
 	}
+	return append(lines, wrapAll(p.advice, width)...)
+}
+
+func wrapAll(paragraphs []string, width int) (lines []screen.Line) {
+	for _, s := range paragraphs {
+		lines = append(lines, screen.Wrap(screen.Plain, s, width)...)
+	}
 	return lines
 }
 
 // story is all that is known of the packet.
 func (p *packet) story(closest string, width int) []screen.Line {
 	e := p.Packet()
-	facts := fmt.Sprintf("%s, %d bytes, IP id %d", p.Time().Local().Format("2006-01-02 15:04:05.000000"), e.GetLength(), e.GetIpId())
+	facts := fmt.Sprintf("%s, %d bytes, IP id %d", p.Time().Local().Format("2006-01-02 15:04:05.000000"), p.Size(), e.GetIpId())
 	if p.ReplyTo > 0 {
 		facts += fmt.Sprintf(", in reply to #%d", p.ReplyTo)
 	}
@@ -158,15 +180,17 @@ func stepText(e *nodev1.Event, decider string) screen.Line {
 	decides := e.GetPolicy() != "" && !installs(e)
 	var line screen.Line
 	switch verdict := e.GetVerdict(); {
+	case reason.Kind == event.Kernel:
+		line = screen.Text(screen.Drop, "✗ "+label+": "+event.FaultBrief(e))
 	case verdict == nodev1.Verdict_VERDICT_DROP:
 		line = screen.Text(screen.Drop, "✗ "+label)
 	case verdict == nodev1.Verdict_VERDICT_AUDIT:
 		line = screen.Text(screen.Warn, "! "+label+" (would drop)")
-	case reason.Kind == event.AdmitUntracked:
+	case reason.Kind == event.AdmitUntracked, reason.Kind == event.Fail:
 		line = screen.Text(screen.Warn, "! "+label)
 	case verdict == nodev1.Verdict_VERDICT_REDIRECT || reason.Kind == event.Forward:
 		line = screen.Text(screen.Accent, "› ").Add(screen.Plain, label)
-	case decides || reason.Kind == event.Tracked:
+	case decides || reason.Kind == event.Tracked || reason.Kind == event.Connect:
 		line = screen.Text(screen.Pass, "✓ "+label)
 	default:
 		line = screen.Text(screen.Dim, "○ ").Add(screen.Plain, label)

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/juneau-top/juneau-top/internal/journey"
 	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
@@ -12,21 +13,35 @@ import (
 
 func (s *session) render(width, height int) []screen.Line {
 	lines := append([]screen.Line{s.caption(width)}, s.warnings(width)...)
+	if s.Sizes != "" {
+		lines = append(lines, screen.Indent(1, screen.Wrap(screen.Warn, s.Sizes, width-2))...)
+	}
 	if s.waiting() {
 		lines = append(lines, screen.Text(screen.Accent, " Waiting for the next drop…"))
+	}
+	if s.sizePrompt != nil {
+		lines = append(lines, s.drawSizePrompt(width))
 	}
 	selected := s.selected()
 	if selected == nil {
 		return append(lines, s.empty().Render(width, height-len(lines))...)
 	}
 
-	result := append([]screen.Line{screen.Rule(width)}, screen.Indent(1, selected.result(s.closest.Rule(selected.Denial()), width-2))...)
+	result := append([]screen.Line{screen.Rule(width)}, screen.Indent(1, s.result(selected, width-2))...)
 	// The room for the result does not follow its length, or the lanes would jump.
 	result = screen.Fill(min(max(len(result), resultRows(width)), height/3), result)
 	layout := newLayout(s.rows, width)
 	lines = append(lines, layout.header()...)
 	room := height - len(lines) - len(result)
 	return slices.Concat(lines, screen.Fill(room, s.window(layout, width, room)), result)
+}
+
+// result is what became of a packet or, if it is a probe that policy let pass, of its connection.
+func (s *session) result(p *packet, width int) []screen.Line {
+	if o, known := s.outcomes[p.Number]; known && o.result != journey.Denied && p.Audit().Event == nil {
+		return append(screen.Wrap(o.style(), o.sentence, width), wrapAll(o.advice, width)...)
+	}
+	return p.result(s.closest.Rule(p.Denial()), width)
 }
 
 // resultRows is the room that a rule, a sentence and the closest rule mostly need.
@@ -45,7 +60,8 @@ func (s *session) window(layout layout, width, room int) []screen.Line {
 		p := s.rows[i]
 		heading := p.heading()
 		if slices.ContainsFunc(s.probes, p.Is) {
-			heading = heading.Add(screen.Accent, "  probe")
+			mark := screen.Text(screen.Accent, "  probe")
+			heading = heading.Cut(width - 1 - mark.Width()).Join(mark)
 		}
 		if i == cursor {
 			heading = screen.Text(screen.Key, "▸").Join(heading).Fit(width).Select()
@@ -87,6 +103,9 @@ func (s *session) caption(width int) screen.Line {
 	right := screen.Text(screen.Plain, text.Count(s.total, "packet"))
 	if s.Tally.Dropped > 0 {
 		right = right.Add(screen.Plain, ", ").Add(screen.Drop, text.Number(s.Tally.Dropped)+" dropped")
+	}
+	if s.Tally.Discarded > 0 {
+		right = right.Add(screen.Plain, ", ").Add(screen.Drop, text.Count(s.Tally.Discarded, "kernel drop"))
 	}
 	if s.Tally.Missing > 0 {
 		right = right.Add(screen.Plain, ", ").Add(screen.Drop, text.Number(s.Tally.Missing)+" never arrived")

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/filter"
@@ -39,21 +38,21 @@ type session struct {
 
 	closest journey.Closest
 
-	probes []*nodev1.ProbeResponse
-	// wantProbe is a probe that waits for the nodes to be armed, and sought one
-	// that the cursor moves to once it shows.
-	wantProbe bool
-	sought    *nodev1.ProbeResponse
+	probing
 }
 
 func newSession(console view.Console, wanted client.Selector, probe bool) *session {
-	return &session{console: console, title: wanted.String(), collector: newCollector(wanted), wantProbe: probe, closest: journey.Closest{}}
+	return &session{
+		console: console, title: wanted.String(), collector: newCollector(wanted), closest: journey.Closest{},
+		probing: probing{wantProbe: probe, size: wanted.ProbeSize},
+	}
 }
 
 // restart forgets every packet.
 func (s *session) restart() {
 	waiting := s.waiting()
 	s.collector, s.snapshot, s.rows, s.pinned = newCollector(s.collector.wanted), snapshot{}, nil, nil
+	s.outcomes = nil
 	s.wait(waiting)
 }
 
@@ -69,7 +68,7 @@ func (s *session) poll() view.Task {
 				s.title = s.Selector.String()
 			}
 			if next.probe != nil && sought == s.sought {
-				s.pinned, s.sought = next.probe, nil
+				s.noteProbe(next.probe, next.outcome)
 			}
 			if t := s.collector.trap.Load(); t != nil && t.caught.Load() != nil {
 				s.pinned = t.caught.Load()
@@ -105,7 +104,7 @@ func (s *session) arrange() {
 		case i < 0:
 			at, _ := slices.BinarySearchFunc(s.rows, p.Number, func(r row, place int) int { return r.place - place })
 			s.rows = slices.Insert(s.rows, at, single(p))
-		case p.Finished:
+		case p.Finished && (s.rows[i].Number != p.Number || !s.rows[i].Amended):
 			s.rows[i].packet = p
 		default:
 			s.pinned = s.rows[i].packet
@@ -202,26 +201,6 @@ func (s *session) flow() (view.Flow, bool) {
 	return view.Flow{Flow: f}, true
 }
 
-func (s *session) sendProbe() {
-	// The probe would pass unseen, so it waits for the trace.
-	if s.wantProbe = !s.allArmed(); s.wantProbe {
-		return
-	}
-	source, selector := s.console.Source(), *s.Selector
-	s.console.Go(func(ctx context.Context) view.Apply {
-		sent, err := source.Probe(ctx, selector)
-		return func() {
-			if err != nil {
-				s.console.Fail(err)
-				return
-			}
-			s.probes, s.sought = append(s.probes[max(len(s.probes)-keptPackets, 0):], sent), sent
-			// Its events may have come before this answer.
-			s.console.Go(s.poll())
-		}
-	})
-}
-
 func (s *session) bindings() []keys.Binding {
 	const packetsPerPage = 3
 	p := s.selected()
@@ -236,6 +215,7 @@ func (s *session) bindings() []keys.Binding {
 		keys.Bind("enter", "steps", "the packet, step by step", func() { s.console.Push(s.newStory(p)) }).If(p != nil),
 		showRule(s.console, p),
 		keys.Bind("p", "probe", "send a probe", s.sendProbe).If(!view.Recorded(s.console)),
+		keys.Bind("s", "size", "probe with a size, to try the MTU", s.askSize).If(!view.Recorded(s.console)).Minor(),
 		keys.Bind("d w", wait, "wait for the next drop", func() { s.wait(!s.waiting()) }),
 		keys.Bind("f", fold, "fold identical packets", s.toggleFolding).Minor(),
 	}, keys.Moves(packetsPerPage, s.move)...)

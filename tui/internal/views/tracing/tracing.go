@@ -58,6 +58,9 @@ func (v *tracing) Bindings() []keys.Binding {
 	if v.session == nil {
 		return v.picker.bindings()
 	}
+	if v.session.sizePrompt != nil {
+		return v.session.sizeBindings()
+	}
 	return append(v.session.bindings(), keys.Bind("P", "pick", "pick other Pods", v.pickAgain).Minor())
 }
 
@@ -72,14 +75,27 @@ func (v *tracing) Back() func() {
 	if v.session == nil {
 		return nil
 	}
+	if v.session.sizePrompt != nil {
+		return func() { v.session.sizePrompt = nil }
+	}
 	return v.pickAgain
 }
 
 // Type implements view.Typist.
-func (v *tracing) Type(key tea.KeyMsg) bool { return v.session == nil && v.picker.typeKey(key) }
+func (v *tracing) Type(key tea.KeyMsg) bool {
+	if v.session == nil {
+		return v.picker.typeKey(key)
+	}
+	return v.session.typeSize(key)
+}
 
 // Typing implements view.Typist.
-func (v *tracing) Typing() bool { return v.session == nil && v.picker.search != nil }
+func (v *tracing) Typing() bool {
+	if v.session == nil {
+		return v.picker.search != nil
+	}
+	return v.session.sizePrompt != nil
+}
 
 // Poll implements view.Poller.
 func (v *tracing) Poll() view.Task {
