@@ -97,3 +97,20 @@ func TestConntrackShowsOutcomesAndHandshakes(t *testing.T) {
 	c.press("esc", "G", "enter")
 	c.sees("outcome connected 1.2ms")
 }
+
+func TestDropsThatGoOnStillExplainAnEarlierFailure(t *testing.T) {
+	s, c, _ := meteredShop(t)
+	for _, step := range []struct {
+		reason trace.Reason
+		ago    time.Duration
+	}{{trace.KernelDrop, time.Minute}, {trace.Unanswered, 58 * time.Second}, {trace.KernelDrop, 0}} {
+		e := s.dialled(s.api, 80, step.reason)
+		if e.Time -= int64(step.ago); step.reason == trace.KernelDrop {
+			e.Hook, e.Verdict = nodev1.Hook_HOOK_KERNEL, nodev1.Verdict_VERDICT_DROP
+		}
+		s.agents["worker-1"].Emit(e)
+	}
+	c.sees("tcp/80 2×")
+	c.press("f")
+	c.sees("Failing lately 1 fault")
+}

@@ -137,7 +137,7 @@ var (
 		"Policy let the request pass here. A trace shows how far it gets, and where its answer ends.",
 	}
 	reset = fault{
-		"reset", "Reset: {sender} broke off the connection to {target}",
+		"reset", "Reset: {sender} broke off a connection on {service}",
 		"The connection had been made. A program closed it with data unread or crashed, or something on the way forgot it, such as a NAT after a long idle time.",
 	}
 )
@@ -202,7 +202,7 @@ func expand(s, node string, e *nodev1.Event) string {
 		"{interface}", cmp.Or(e.GetInterface(), "its interface"), "{reason}", e.GetKernelReason(), "{function}", prefixed(", in ", e.GetKernelFunction()),
 		"{saddr}", packet.From.Addr.String(), "{daddr}", packet.To.Addr.String(), "{port}", packet.Service(),
 		"{sender}", cmp.Or(e.GetSrcPod(), packet.From.Addr.String()), "{target}", cmp.Or(string(opened.To.Pod), opened.To.Addr.String())+" "+opened.Service(),
-		"{size}", strconv.FormatUint(uint64(IPSize(e)), 10), "{mtu}", mtu(e), "{icmp}", icmpError(e),
+		"{service}", opened.Service(), "{size}", strconv.FormatUint(uint64(IPSize(e)), 10), "{mtu}", mtu(e), "{icmp}", icmpError(e),
 	).Replace(s)
 }
 

@@ -61,6 +61,16 @@ func trailsOf(f flow.Flow) [2]trail {
 	return [...]trail{{route{vpc: f.Vpc, protocol: f.Protocol, from: f.From.Addr}, f.From.Port}, {route: routeOf(f)}}
 }
 
+// dropRun is the latest drop on a trail, and when the drops there began.
+type dropRun struct {
+	sighting
+	first time.Time
+}
+
+func (d dropRun) covers(t time.Time) bool {
+	return d.event != nil && d.first.Sub(t) <= dropLead && t.Sub(d.time()) <= dropLead
+}
+
 // faultKey is what the repeats of a fault share.
 type faultKey struct {
 	route
@@ -80,6 +90,17 @@ type fault struct {
 	idle time.Duration
 }
 
+// rank puts the faults that go on first. Resets follow the others, which are often their cause.
+func (f fault) rank() (rank int) {
+	if f.idle >= faultQuiet {
+		rank += 2
+	}
+	if trace.Reason(f.event.GetReason()) == trace.Reset {
+		rank++
+	}
+	return rank
+}
+
 // involves reports whether a fault concerns a row's Pod or, without one, its node.
 func (f fault) involves(r row) bool {
 	if r.pod == "" {
@@ -92,12 +113,12 @@ func (f fault) involves(r row) bool {
 type faultLog struct {
 	mu     sync.Mutex
 	faults map[faultKey]*fault
-	// drops holds the latest drop on each trail, the kernel's or policy's, in two generations.
-	drops, olderDrops map[trail]sighting
+	// drops holds the drops on each trail, the kernel's or policy's, in two generations.
+	drops, olderDrops map[trail]dropRun
 }
 
 func newFaultLog() *faultLog {
-	return &faultLog{faults: map[faultKey]*fault{}, drops: map[trail]sighting{}}
+	return &faultLog{faults: map[faultKey]*fault{}, drops: map[trail]dropRun{}}
 }
 
 // feed does not announce its news: Top draws once a second.
@@ -119,10 +140,14 @@ func (l *faultLog) add(s sighting) {
 	key := faultKey{routeOf(f), s.node, e.GetKernelReason(), trace.Reason(e.GetReason()), e.GetCause()}
 	if e.GetVerdict() == nodev1.Verdict_VERDICT_DROP {
 		if len(l.drops) >= keptDrops {
-			l.drops, l.olderDrops = map[trail]sighting{}, l.drops
+			l.drops, l.olderDrops = map[trail]dropRun{}, l.drops
 		}
 		for _, t := range trailsOf(f) {
-			l.drops[t] = s
+			run := l.dropsOn(t)
+			if s.time().Sub(run.time()) > faultWindow {
+				run.first = s.time()
+			}
+			l.drops[t] = dropRun{s, run.first}
 		}
 	}
 	if key.reason == trace.Connected {
@@ -142,6 +167,8 @@ func (l *faultLog) add(s sighting) {
 		run.sighting, run.flow = s, f
 	}
 }
+
+func (l *faultLog) dropsOn(t trail) dropRun { return cmp.Or(l.drops[t], l.olderDrops[t]) }
 
 // takeBack forgets one failure of a flow that has connected after all.
 func (l *faultLog) takeBack(connected faultKey) {
@@ -174,19 +201,19 @@ func (l *faultLog) dropBehind(f *fault) (sighting, bool) {
 	}
 	vague := cause == nodev1.EventCause_EVENT_CAUSE_UNSPECIFIED || cause == nodev1.EventCause_EVENT_CAUSE_NOT_LISTENING
 	for _, t := range trailsOf(f.flow) {
-		drop := cmp.Or(l.drops[t], l.olderDrops[t])
+		drop := l.dropsOn(t)
 		// Policy drops in silence, so it is never behind a refusal.
-		if drop.event == nil || f.time().Sub(drop.time()).Abs() > dropLead || reason == trace.Refused && event.Denied(drop.event) {
+		if !drop.covers(f.time()) || reason == trace.Refused && event.Denied(drop.event) {
 			continue
 		}
 		if vague || cause == drop.event.GetCause() {
-			return drop, true
+			return drop.sighting, true
 		}
 	}
 	return sighting{}, false
 }
 
-// list returns the recent faults: those that go on first, and then the newest. A
+// list returns the recent faults: by rank, and then the newest first. A
 // failed connection gives way to the drop that caused it, if a picked node saw one.
 func (l *faultLog) list(now time.Time) (faults []fault) {
 	l.mu.Lock()
@@ -205,7 +232,7 @@ func (l *faultLog) list(now time.Time) (faults []fault) {
 		faults = append(faults, f)
 	}
 	slices.SortFunc(faults, func(a, b fault) int {
-		return cmp.Or(cmp.Compare(min(a.idle/faultQuiet, 1), min(b.idle/faultQuiet, 1)), b.first.Compare(a.first), cmp.Compare(a.id, b.id))
+		return cmp.Or(cmp.Compare(a.rank(), b.rank()), b.first.Compare(a.first), cmp.Compare(a.id, b.id))
 	})
 	return faults
 }

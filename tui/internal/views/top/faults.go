@@ -19,6 +19,14 @@ func (f fault) ends() screen.Line {
 	return screen.Text(screen.Plain, f.flow.From.String()).Add(screen.Accent, " → ").Add(screen.Plain, f.flow.To.String())
 }
 
+// endsWithin shares a width between the two ends.
+func (f fault) endsWithin(width int) screen.Line {
+	from, arrow, to := screen.Text(screen.Plain, f.flow.From.String()), screen.Text(screen.Accent, " → "), screen.Text(screen.Plain, f.flow.To.String())
+	room := max(width-arrow.Width(), 0)
+	from = from.Cut(max(room/2, room-to.Width()))
+	return from.Join(arrow, to.Cut(room-from.Width()))
+}
+
 func (f fault) brief() string {
 	if event.Denied(f.event) {
 		return "policy"
@@ -42,7 +50,7 @@ func (f fault) lines(width int) []screen.Line {
 		room = wideHead
 	}
 	service, figures := screen.Text(screen.Plain, " "+f.flow.Service()), screen.Text(screen.Dim, "  "+screen.Short(f.count)+"×, "+screen.Age(f.idle)+" ago")
-	head := f.ends().Cut(max(room-service.Width()-figures.Width(), 0)).Join(service, figures)
+	head := f.endsWithin(room-service.Width()-figures.Width()).Join(service, figures)
 	if width >= wide {
 		return screen.Beside(wideHead+2, []screen.Line{head}, f.sentence(width-wideHead-2))
 	}
@@ -89,7 +97,7 @@ func newFaultList(v *top, keep func(fault) bool) *faultList {
 			table.Text("FLOW", func(f fault) string { return f.ends().String() }).Drawn(fault.ends).Shrunk(23),
 			table.Text("SERVICE", func(f fault) string { return f.flow.Service() }),
 			table.Text("WHY", fault.brief),
-			table.Text("NODE", node).Shrunk(12).Dropped(1),
+			table.Text("NODE", node).Spared(1),
 			table.Count("COUNT", func(f fault) uint64 { return f.count }),
 			{Title: "LAST", Right: true, Compare: func(a, b fault) int { return b.time().Compare(a.time()) }, Cell: func(f fault) screen.Line {
 				return screen.Text(screen.Plain, screen.Age(f.idle))
