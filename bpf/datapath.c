@@ -51,6 +51,8 @@ int vxlan_ingress(struct __sk_buff *skb)
 
 	p->parsed = parse(skb, p);
 	enter(p, REASON_ENTER_VXLAN_INGRESS);
+	if (p->visit.traces)
+		capture_frame(skb, p);
 	return claim_if_shot(skb, finish(p, forward_from_tunnel(skb, p, &tunnel)));
 }
 

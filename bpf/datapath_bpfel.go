@@ -27,6 +27,36 @@ type datapathBackendKey struct {
 	Pad   uint32
 }
 
+type datapathCaptureChunk struct {
+	_     structs.HostLayout
+	Head  datapathCaptureHead
+	Bytes [4096]uint8
+}
+
+type datapathCaptureHead struct {
+	_        structs.HostLayout
+	Key      datapathCaptureKey
+	Offset   uint32
+	Headers  uint16
+	Ethernet uint8
+	Pad      uint8
+}
+
+type datapathCaptureKey struct {
+	_      structs.HostLayout
+	TimeNs uint64
+	Length uint32
+	IpId   uint16
+	Hook   datapathPolicyHook
+	Pad    uint8
+}
+
+type datapathCaptureSlots struct {
+	_         structs.HostLayout
+	Capturing uint32
+	Payloads  uint32
+}
+
 type datapathClassKey struct {
 	_       structs.HostLayout
 	Set     uint64
@@ -589,6 +619,9 @@ type datapathVpcAddr struct {
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
+	datapathMapCaptureChunk        = "_capture_chunk"
+	datapathMapCaptureRing         = "_capture_ring"
+	datapathMapCaptureSlots        = "_capture_slots"
 	datapathMapClaimedDrop         = "_claimed_drop"
 	datapathMapCtLost              = "_ct_lost"
 	datapathMapCtQueued            = "_ct_queued"
@@ -705,6 +738,9 @@ type datapathProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type datapathMapSpecs struct {
+	CaptureChunk     *ebpf.MapSpec `ebpf:"_capture_chunk"`
+	CaptureRing      *ebpf.MapSpec `ebpf:"_capture_ring"`
+	CaptureSlots     *ebpf.MapSpec `ebpf:"_capture_slots"`
 	ClaimedDrop      *ebpf.MapSpec `ebpf:"_claimed_drop"`
 	CtLost           *ebpf.MapSpec `ebpf:"_ct_lost"`
 	CtQueued         *ebpf.MapSpec `ebpf:"_ct_queued"`
@@ -775,6 +811,9 @@ func (o *datapathObjects) Close() error {
 //
 // It can be passed to loadDatapathObjects or ebpf.CollectionSpec.LoadAndAssign.
 type datapathMaps struct {
+	CaptureChunk     *ebpf.Map `ebpf:"_capture_chunk"`
+	CaptureRing      *ebpf.Map `ebpf:"_capture_ring"`
+	CaptureSlots     *ebpf.Map `ebpf:"_capture_slots"`
 	ClaimedDrop      *ebpf.Map `ebpf:"_claimed_drop"`
 	CtLost           *ebpf.Map `ebpf:"_ct_lost"`
 	CtQueued         *ebpf.Map `ebpf:"_ct_queued"`
@@ -812,6 +851,9 @@ type datapathMaps struct {
 
 func (m *datapathMaps) Close() error {
 	return _DatapathClose(
+		m.CaptureChunk,
+		m.CaptureRing,
+		m.CaptureSlots,
 		m.ClaimedDrop,
 		m.CtLost,
 		m.CtQueued,

@@ -126,6 +126,8 @@ struct freed {
 	__u64 location;
 	/* Its IP header, and the end of the bytes that can be read from there. */
 	const unsigned char *header, *end;
+	/* The IP header of the packet that is reported. It stays put while header moves on. */
+	const unsigned char *start;
 	ifindex_t came_in;
 	/* The flow under the other addresses that NAT gives it, or else a copy. */
 	struct ct_key translated;

@@ -107,6 +107,7 @@ __global bool read_ipv4(struct freed *f, __u32 buffer_length)
 	d->fragment_offset = (fragment & IP_OFFSET_MASK) * 8;
 	d->more_fragments = !!(fragment & IP_MORE_FRAGMENTS);
 	f->ttl = ip.ttl;
+	f->start = f->header;
 	f->header += ip.ihl * 4;
 
 	f->has_ports = false;

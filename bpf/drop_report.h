@@ -7,6 +7,7 @@
 
 #include <asm-generic/errno-base.h>
 
+#include "capture.h"
 #include "drop_read.h"
 #include "trace.h"
 
@@ -143,6 +144,21 @@ __global int lose_drop(__u32 events, __u32 traces)
 	return 0;
 }
 
+/* Captures a traced drop. Only the buffer's linear part can be read, which may end before the payload does. */
+__global int capture_drop(const struct freed *f, index_t scratch)
+{
+	const struct kernel_drop *d;
+	struct capture_key key;
+
+	if (!f)
+		return 0;
+	d = &f->sum.first;
+	key = (struct capture_key){.time_ns = d->time_ns, .length = d->length, .ip_id = d->ip_id, .hook = POLICY_HOOK_KERNEL};
+	capture(CAPTURE_MEMORY, scratch, (void *)f->start, at_most(f->end - f->start, d->length - ETH_HLEN), ETH_P_IP,
+		d->traces, key);
+	return 0;
+}
+
 __global int report_drop(index_t scratch)
 {
 	struct freed *f = bpf_map_lookup_elem(&_freed, &scratch);
@@ -163,6 +179,8 @@ __global int report_drop(index_t scratch)
 		return 0;
 
 	describe(f);
+	if (d->traces)
+		capture_drop(f, scratch);
 	/* Without room for a sum, each packet is an event for as long as the allowance lasts. */
 	if (d->is_event && bpf_map_update_elem(&_drop_sums, &key, &f->sum, BPF_NOEXIST) == -E2BIG && !key.flow.hook) {
 		d->is_event = false;

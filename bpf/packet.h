@@ -78,6 +78,13 @@ struct packet {
  */
 MAP(_packet, PERCPU_ARRAY, index_t, struct packet, 3, 0);
 
+/* The elements of _packet. */
+enum scratch {
+	SCRATCH_TC,
+	SCRATCH_NETFILTER,
+	SCRATCH_OVERDUE,
+};
+
 /*
  * Global functions are verified once, apart from their callers. In return they
  * must check their pointers for NULL and return a scalar. Calls nest at most

@@ -6,18 +6,12 @@
  */
 #pragma once
 
+#include "capture.h"
 #include "chatter.h"
 #include "forward.h"
 #include "lane.h"
 #include "policy.h"
 #include "trace.h"
-
-/* The elements of _packet. */
-enum scratch {
-	SCRATCH_TC,
-	SCRATCH_NETFILTER,
-	SCRATCH_OVERDUE,
-};
 
 /*
  * Starts a visit. The epoch is read here, before the endpoint and its rules:
@@ -112,6 +106,8 @@ static __always_inline int visit_egress(struct __sk_buff *skb, bool observe)
 
 	p->parsed = parse(skb, p);
 	enter(p, REASON_ENTER_POD_EGRESS);
+	if (p->visit.traces)
+		capture_frame(skb, p);
 	route = overlay ? usable_route(p) : NULL;
 	p->unroutable = overlay ? !route : aims_at_tunnel(p);
 	/* A bridge hides a tagged frame from netfilter, which then takes it for the bridge's own. */
@@ -128,6 +124,24 @@ static __always_inline int visit_egress(struct __sk_buff *skb, bool observe)
 	if (p->unroutable)
 		return finish(p, no_route(p));
 	return finish(p, route ? forward(skb, p, route) : pass_to_kernel(p));
+}
+
+/*
+ * Captures a packet that pod_egress left for after_nat. earlier is this CPU's latest
+ * TC visit. If that was of the same packet, it has the bytes as the Pod sent them,
+ * like those of the flow's other packets, and taking its time makes them this visit's.
+ * That is not so for a datagram that netfilter has reassembled.
+ */
+static __noinline void capture_after_nat(struct sk_buff *skb, struct packet *p, const struct packet *earlier)
+{
+	struct bpf_dynptr data;
+
+	if (earlier && earlier->deferred && earlier->ifindex == p->ifindex && earlier->visit.traces == p->visit.traces &&
+	    earlier->visit.length == p->visit.length && earlier->visit.ip_id == p->visit.ip_id &&
+	    earlier->flow.sport == p->flow.sport && earlier->flow.daddr == p->flow.daddr)
+		p->visit.time_ns = earlier->visit.time_ns;
+	else if (!bpf_dynptr_from_skb(skb, 0, &data))
+		capture(CAPTURE_DYNPTR, SCRATCH_NETFILTER, &data, skb->len, ETH_P_IP, p->visit.traces, key_of(&p->visit));
 }
 
 /* Takes the visit that pod_egress left undone, and returns whether the packet may go on. */
@@ -153,6 +167,8 @@ static __always_inline bool visit_after_nat(struct sk_buff *skb, bool observe)
 
 	p->parsed = parse_after_nat(skb, p);
 	enter(p, REASON_ENTER_POD_EGRESS);
+	if (p->visit.traces)
+		capture_after_nat(skb, p, only(_packet));
 	if (p->parsed == PARSED_PORTS ? !flow_passes(p) : !passes_unjudged(p, REASON_L4_UNREADABLE))
 		return finish(p, TC_ACT_SHOT) != TC_ACT_SHOT;
 	return finish(p, pass_to_kernel(p)) != TC_ACT_SHOT;
@@ -177,6 +193,8 @@ static __always_inline int visit_ingress(struct __sk_buff *skb, bool observe)
 	if (!p->self.overlay)
 		find_sender(skb, p);
 	enter(p, REASON_ENTER_POD_INGRESS);
+	if (p->visit.traces)
+		capture_frame(skb, p);
 	if (p->self.overlay && !came_from_vpc(skb, p->self.vpc_id))
 		return finish(p, no_route(p));
 	return finish(p, apply_policy(p) ? pass_to_kernel(p) : TC_ACT_SHOT);

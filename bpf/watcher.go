@@ -79,7 +79,7 @@ func (d *Datapath) loadWatcher(types *btf.Cache) (*Watcher, error) {
 	}
 	spec.Maps[watcherMapDropClasses].Contents = reasons.classes()
 
-	shared := map[string]*ebpf.Map{watcherMapClaimedDrop: d.ClaimedDrop}
+	shared := map[string]*ebpf.Map{watcherMapClaimedDrop: d.ClaimedDrop, watcherMapCaptureSlots: d.CaptureSlots, watcherMapCaptureRing: d.CaptureRing}
 	maps.Copy(shared, d.Maps)
 	for name := range shared {
 		spec.Maps[name] = d.Spec.Maps[name].Copy()

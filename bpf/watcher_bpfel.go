@@ -115,6 +115,9 @@ type watcherLocalPod struct {
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
+	watcherMapCaptureChunk        = "_capture_chunk"
+	watcherMapCaptureRing         = "_capture_ring"
+	watcherMapCaptureSlots        = "_capture_slots"
 	watcherMapClaimedDrop         = "_claimed_drop"
 	watcherMapDropAllowances      = "_drop_allowances"
 	watcherMapDropClasses         = "_drop_classes"
@@ -212,6 +215,9 @@ type watcherProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type watcherMapSpecs struct {
+	CaptureChunk     *ebpf.MapSpec `ebpf:"_capture_chunk"`
+	CaptureRing      *ebpf.MapSpec `ebpf:"_capture_ring"`
+	CaptureSlots     *ebpf.MapSpec `ebpf:"_capture_slots"`
 	ClaimedDrop      *ebpf.MapSpec `ebpf:"_claimed_drop"`
 	DropAllowances   *ebpf.MapSpec `ebpf:"_drop_allowances"`
 	DropClasses      *ebpf.MapSpec `ebpf:"_drop_classes"`
@@ -281,6 +287,9 @@ func (o *watcherObjects) Close() error {
 //
 // It can be passed to loadWatcherObjects or ebpf.CollectionSpec.LoadAndAssign.
 type watcherMaps struct {
+	CaptureChunk     *ebpf.Map `ebpf:"_capture_chunk"`
+	CaptureRing      *ebpf.Map `ebpf:"_capture_ring"`
+	CaptureSlots     *ebpf.Map `ebpf:"_capture_slots"`
 	ClaimedDrop      *ebpf.Map `ebpf:"_claimed_drop"`
 	DropAllowances   *ebpf.Map `ebpf:"_drop_allowances"`
 	DropClasses      *ebpf.Map `ebpf:"_drop_classes"`
@@ -322,6 +331,9 @@ type watcherMaps struct {
 
 func (m *watcherMaps) Close() error {
 	return _WatcherClose(
+		m.CaptureChunk,
+		m.CaptureRing,
+		m.CaptureSlots,
 		m.ClaimedDrop,
 		m.DropAllowances,
 		m.DropClasses,

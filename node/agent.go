@@ -111,6 +111,7 @@ type agent struct {
 func newAgent(cfg Config, dp *bpf.Datapath, watcher *bpf.Watcher) (*agent, error) {
 	a := &agent{cfg: cfg, health: health.NewServer(), wake: make(chan struct{}, 1)}
 	a.Node, a.Datapath, a.Watcher = cfg.Node, dp, watcher
+	a.Payloads = server.Payloads{Allowed: cfg.CapturePayloads, TokenFile: cfg.PayloadTokenFile}
 	a.health.Shutdown() // until the objects are in force
 	a.applied.Store(&source.Update{})
 	a.Source = a.inputs

@@ -24,6 +24,10 @@ type Config struct {
 	Listen                 netip.AddrPort
 	TokenFile              string
 	TLSCert, TLSKey, TLSCA string
+	// CapturePayloads lets a capture have more than headers: for root on Socket, and
+	// for callers on Listen who show the token in PayloadTokenFile.
+	CapturePayloads  bool
+	PayloadTokenFile string
 	// HTTPListen is the address of /healthz, /readyz and /metrics, or empty.
 	HTTPListen string
 	FlowLog    FlowLog
@@ -85,5 +89,7 @@ func DefaultConfig() Config {
 		Lifetimes:  bpf.DefaultLifetimes(),
 		FlowLog:    FlowLog{MiB: 100, Files: 5},
 		Log:        slog.Default(),
+
+		PayloadTokenFile: install.PayloadTokenFile,
 	}
 }

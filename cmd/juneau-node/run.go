@@ -69,6 +69,8 @@ func newRunCommand() *cobra.Command {
 	flags.StringVar(&cfg.TLSCert, "tls-cert", "", "the agent's certificate `file`")
 	flags.StringVar(&cfg.TLSKey, "tls-key", "", "its private key `file`")
 	flags.StringVar(&cfg.TLSCA, "tls-ca", "", "`file` of the CA that signs the callers' certificates")
+	flags.BoolVar(&cfg.CapturePayloads, "capture-payloads", false, "let root on the socket, and callers with the payload token, capture more than headers")
+	flags.StringVar(&cfg.PayloadTokenFile, "payload-token-file", cfg.PayloadTokenFile, "the `file` of that token")
 	flags.StringVar(&cfg.HTTPListen, "http-listen", "", "serve /healthz, /readyz and /metrics on this `HOST:PORT`")
 	flags.BoolVar(&cfg.Audit, "audit", false, "report what policy would drop on this node, and let it pass")
 	flags.BoolVar(&cfg.Observe, "observe", false, "like --audit, with programs that cannot drop or redirect a packet")

@@ -36,6 +36,7 @@ func (t *target) addFlags(root *cobra.Command) {
 	flags.StringSliceVar(&t.nodes, "node", nil, "use only the nodes of this `name`, or pattern such as 'pool-a-*' (repeatable)")
 	flags.Uint16Var(&t.maxNodes, "max-nodes", 32, "cover at most this `number` of nodes; 0 for all")
 	flags.StringVar(&t.credentials.Token, "token-file", "", "`file` of the agents' token, for --addr 127.0.0.1:PORT")
+	flags.StringVar(&t.credentials.PayloadToken, "payload-token-file", "", "`file` of the token for capturing payloads, for --addr HOST:PORT")
 	flags.StringVar(&t.credentials.Cert, "tls-cert", "", "client certificate `file`, for --addr HOST:PORT")
 	flags.StringVar(&t.credentials.Key, "tls-key", "", "its private key `file`")
 	flags.StringVar(&t.credentials.CA, "tls-ca", "", "`file` of the CA that signs the agents' certificates")
@@ -150,6 +151,8 @@ func (t *target) whole(ctx context.Context) (*client.Cluster, error) {
 		return nil, usagef("%s and %s belong to different targets: pass only one", given[0], given[1])
 	case len(t.addrs) > 0:
 		return t.connectAddrs(ctx)
+	case t.credentials.PayloadToken != "":
+		return nil, usagef("--payload-token-file goes with --addr")
 	case t.credentials != client.Credentials{}:
 		return nil, usagef("--token-file, --tls-cert, --tls-key and --tls-ca go with --addr")
 	case t.lab != "":

@@ -30,6 +30,7 @@ type traceFlags struct {
 	expect      string
 	outputFile  string
 	format      *output.Format
+	pcap        pcapFlags
 }
 
 // endFlags names one end of a trace, by Pod, address or Service.
@@ -68,6 +69,7 @@ is the destination.`,
 	flags.IntVar(&f.size, "size", 0, "probe with an IP packet of this many `bytes`, which may not be fragmented")
 	flags.StringVar(&f.outputFile, "output-file", "", "write the output to this `file` instead of stdout")
 	flags.BoolVar(&f.ui, "ui", false, "open the trace in the console")
+	f.pcap.add(flags)
 	f.format = output.AddFlag(cmd, output.Tree, output.JSON, output.YAML)
 	return cmd
 }
@@ -75,7 +77,7 @@ is the destination.`,
 // exclusiveTraceFlags are the pairs of flags that rule each other out.
 var exclusiveTraceFlags = [][2]string{
 	{"from-pod", "from-ip"}, {"to-pod", "to-ip"}, {"to-pod", "to-service"}, {"to-ip", "to-service"}, {"size", "observe-only"},
-	{"ui", "output"}, {"ui", "output-file"}, {"ui", "expect"},
+	{"ui", "output"}, {"ui", "output-file"}, {"ui", "expect"}, {"ui", "pcap"},
 }
 
 func (f *traceFlags) run(cmd *cobra.Command, t *target, args []string) error {
@@ -89,6 +91,9 @@ func (f *traceFlags) run(cmd *cobra.Command, t *target, args []string) error {
 	}
 	selector, err := f.parse(args, cmd.Flags().Changed("port"))
 	if err != nil {
+		return usageError(err)
+	}
+	if selector.Capture, err = f.pcap.parse(cmd, f.outputFile); err != nil {
 		return usageError(err)
 	}
 	ctx := cmd.Context()
@@ -111,7 +116,10 @@ func (f *traceFlags) run(cmd *cobra.Command, t *target, args []string) error {
 }
 
 func (f *traceFlags) print(cmd *cobra.Command, cluster watch.Source, selector client.Selector) (err error) {
-	w := cmd.OutOrStdout()
+	w, capture := cmd.OutOrStdout(), f.pcap.writer(cmd)
+	if f.pcap.toStdout() {
+		w = cmd.ErrOrStderr()
+	}
 	if f.outputFile != "" {
 		file, createErr := os.Create(f.outputFile)
 		if createErr != nil {
@@ -122,8 +130,11 @@ func (f *traceFlags) print(cmd *cobra.Command, cluster watch.Source, selector cl
 	}
 	result, err := watch.Trace{
 		Selector: selector, Probe: !f.observeOnly, Timeout: f.timeout,
-		Out: report.NewTrace(w, *f.format), Notify: notifier(cmd),
+		Out: report.NewTrace(w, *f.format), Notify: notifier(cmd), Pcap: capture,
 	}.Run(cmd.Context(), cluster)
+	if err == nil {
+		f.pcap.report(cmd, capture)
+	}
 	switch {
 	case err != nil:
 		return err

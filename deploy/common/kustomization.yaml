@@ -6,3 +6,4 @@ resources:
   - quota.yaml
   - agent-rbac.yaml
   - viewer.yaml
+  - payloads.yaml

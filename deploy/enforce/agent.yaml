@@ -71,6 +71,7 @@ spec:
             - {name: bpffs, mountPath: /sys/fs/bpf, mountPropagation: HostToContainer}
             - {name: socket, mountPath: /run/juneau}
             - {name: token, mountPath: /etc/juneau, readOnly: true}
+            - {name: payload-token, mountPath: /etc/juneau-payloads, readOnly: true}
           terminationMessagePolicy: FallbackToLogsOnError
         - name: install-cni
           image: juneau
@@ -100,3 +101,6 @@ spec:
         # The controller creates it.
         - name: token
           secret: {secretName: juneau-token, defaultMode: 0400}
+        # It counts only with --capture-payloads.
+        - name: payload-token
+          secret: {secretName: juneau-payload-token, defaultMode: 0400, optional: true}

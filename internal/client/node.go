@@ -68,6 +68,8 @@ type session struct {
 	node, version string
 	// offset is how far the node's clock is ahead of ours.
 	offset time.Duration
+	// payloadToken is the route's.
+	payloadToken func(context.Context) (string, error)
 }
 
 // local converts a time on the node's clock to ours.
@@ -83,7 +85,7 @@ func (n *node) open(ctx context.Context) (session, error) {
 	case n.conn == nil:
 		n.conn, err = n.route.Open()
 	}
-	s := session{NodeClient: nodev1.NewNodeClient(n.conn), offset: n.offset}
+	s := session{NodeClient: nodev1.NewNodeClient(n.conn), offset: n.offset, payloadToken: n.route.PayloadToken}
 	stale := time.Since(n.measured) > clockLifetime
 	n.mu.Unlock()
 

@@ -28,6 +28,8 @@ type Route struct {
 	// Open is called once, when the node is first needed. It must not block, and
 	// its Conn must find the agent again after a restart.
 	Open func() (Conn, error)
+	// PayloadToken, if set, fetches what the agent demands of those who capture payloads.
+	PayloadToken func(context.Context) (string, error)
 }
 
 // Conn carries the calls to one agent.
@@ -62,6 +64,8 @@ func TunnelRoute(node string, tunnel Tunnel) Route {
 type Credentials struct {
 	// Token holds what an agent demands on loopback.
 	Token string
+	// PayloadToken holds what it demands for payloads.
+	PayloadToken string
 	// Cert and Key are the PEM files for mutual TLS.
 	Cert, Key string
 	// CA signs the agents' certificates. If empty, the system's roots do.
@@ -102,25 +106,33 @@ func ParseRoute(address string, files Credentials) (Route, error) {
 		return Route{}, fmt.Errorf("%s: %w", hostPort, ErrNeedToken)
 	}
 	if files.Token != "" {
-		token, err := files.loadToken()
+		token, err := loadToken(files.Token)
 		if err != nil {
 			return Route{}, err
 		}
 		options = append(options, grpc.WithPerRPCCredentials(bearer(func() string { return token })))
 	}
-	return Route{Address: hostPort, Open: func() (Conn, error) {
+	route := Route{Address: hostPort, Open: func() (Conn, error) {
 		return dial(hostPort, netDialer("tcp", hostPort), transport, options...)
-	}}, nil
+	}}
+	if files.PayloadToken != "" {
+		token, err := loadToken(files.PayloadToken)
+		if err != nil {
+			return Route{}, err
+		}
+		route.PayloadToken = func(context.Context) (string, error) { return token, nil }
+	}
+	return route, nil
 }
 
-func (f Credentials) loadToken() (string, error) {
-	content, err := os.ReadFile(f.Token)
+func loadToken(file string) (string, error) {
+	content, err := os.ReadFile(file)
 	if err != nil {
 		return "", fmt.Errorf("load token: %w", err)
 	}
 	token := strings.TrimSpace(string(content))
 	if token == "" || strings.ContainsFunc(token, func(r rune) bool { return r < ' ' || r > '~' }) {
-		return "", fmt.Errorf("load token: %s must hold one line of printable ASCII", f.Token)
+		return "", fmt.Errorf("load token: %s must hold one line of printable ASCII", file)
 	}
 	return token, nil
 }

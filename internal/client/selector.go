@@ -25,6 +25,8 @@ type Selector struct {
 	ToService *Service
 	// ProbeSize, if set, is the size of a probe's IP packet, which may then not be fragmented.
 	ProbeSize uint32
+	// Capture asks a trace for the packets' bytes too. A recording has none.
+	Capture Capture
 
 	// hairpin marks the leg on which a Service leads a Pod back to itself.
 	hairpin bool

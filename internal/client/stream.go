@@ -50,6 +50,8 @@ type Update struct {
 	Time   time.Time
 	Events []*nodev1.Event
 	Losses []*nodev1.Loss
+	// Packets holds the bytes at the events' visits, for a trace that captures.
+	Packets []*nodev1.Packet
 }
 
 // Lost returns how many events the update reports as lost.
@@ -179,6 +181,9 @@ func (f *follower) receive(ctx context.Context) error {
 		u := Update{Node: s.node, State: f.next, Events: f.subscription.admit(batch.GetEvents()), Losses: batch.GetLosses()}
 		for _, e := range u.Events {
 			e.Time = s.local(e.GetTime())
+		}
+		if capture, ok := stream.(*captureReceiver); ok {
+			u.Packets = capture.packets
 		}
 		f.next = Unchanged
 		if u.State != Unchanged || len(u.Events) > 0 || len(u.Losses) > 0 {

@@ -75,10 +75,16 @@ func (t *traceSubscription) open(ctx context.Context, s session) (receiver[*node
 		if leg.To.Addr != wide.To.Addr {
 			wide.To.Addr = netip.Addr{}
 		}
+		if leg.Protocol != wide.Protocol {
+			wide.Protocol = policy.AnyProtocol
+		}
 		// Only a hairpin has another source, and the trace's source is an end of it too.
 		if leg.To.Port != wide.To.Port || leg.From.Addr != wide.From.Addr {
 			wide.To.Port = 0
 		}
+	}
+	if t.selector.Capture != 0 {
+		return s.capture(ctx, wide.request(), t.selector.Capture)
 	}
 	return s.Trace(ctx, wide.request())
 }

@@ -13,6 +13,11 @@ const (
 	ControllerLease = "juneau-controller"
 	// ViewerRole is the Role, in Namespace, that grants what juneau-top needs.
 	ViewerRole = "juneau-viewer"
+	// PayloadSecret holds, under TokenKey, the token that agents demand for payloads.
+	// PayloadRole may read it, and agents find it in PayloadTokenFile.
+	PayloadSecret    = "juneau-payload-token"
+	PayloadRole      = "juneau-payloads"
+	PayloadTokenFile = "/etc/juneau-payloads/token"
 )
 
 // Where an agent listens.

@@ -77,6 +77,8 @@ type Pipeline struct {
 	publishMu sync.Mutex
 	lastID    uint64
 
+	captures captures
+
 	// Only Run uses these.
 	namer   namer
 	records [batchVisits]visit.Record
@@ -100,6 +102,7 @@ func newPipeline(config Config, limits fanout.Limits) (*Pipeline, error) {
 		hub:    fanout.New(limits),
 		namer:  namer{names: config.Names, diagnoser: config.Diagnose},
 	}
+	p.captures = captures{slotMap: config.Datapath.CaptureSlots, ring: config.Datapath.CaptureRing, bySlot: map[int]*capture{}}
 	p.clock.Sync()
 	var err error
 	if p.slots, err = kernel.NewSlots(config.Datapath.TraceArmedMap, config.Datapath.TraceFilterMap); err != nil {
@@ -139,7 +142,7 @@ func (p *Pipeline) Run(ctx context.Context) error {
 // Close disarms every trace, stops Run, and ends each stream once it has sent
 // what it has queued. It may be called again.
 func (p *Pipeline) Close() error {
-	err := errors.Join(p.slots.Close(), p.ring.Close(), p.countLosses())
+	err := errors.Join(p.slots.Close(), p.captures.close(), p.ring.Close(), p.countLosses())
 	if p.dropRing != nil {
 		err = errors.Join(err, p.dropRing.Close())
 	}
@@ -202,6 +205,7 @@ func (p *Pipeline) publish(records []visit.Record) {
 	for i := range records {
 		p.lastID++
 		records[i].Visit.ID = p.lastID
+		p.captures.add(&records[i])
 	}
 	p.hub.Publish(records)
 }
@@ -216,7 +220,7 @@ func (p *Pipeline) watch(ctx context.Context) error {
 		case <-ticker.C:
 		}
 		p.clock.Sync()
-		if err := p.countLosses(); err != nil {
+		if err := errors.Join(p.countLosses(), p.captures.expire()); err != nil {
 			return err
 		}
 	}

@@ -46,7 +46,12 @@ func (p *Pipeline) Events(ctx context.Context, req *nodev1.EventsRequest, send f
 
 // Trace serves the RPC of that name, on the terms of Events. The kernel is armed
 // until it returns.
-func (p *Pipeline) Trace(ctx context.Context, req *nodev1.TraceRequest, send func(*nodev1.EventBatch) error) (err error) {
+func (p *Pipeline) Trace(ctx context.Context, req *nodev1.TraceRequest, send func(*nodev1.EventBatch) error) error {
+	return p.trace(ctx, req, nil, send)
+}
+
+// trace runs a trace, and unless c is nil fills that with its packets.
+func (p *Pipeline) trace(ctx context.Context, req *nodev1.TraceRequest, c *capture, send func(*nodev1.EventBatch) error) (err error) {
 	match, err := traceFilter(req)
 	if err != nil {
 		return status.Error(codes.InvalidArgument, err.Error())
@@ -56,6 +61,12 @@ func (p *Pipeline) Trace(ctx context.Context, req *nodev1.TraceRequest, send fun
 		return p.status(err)
 	}
 	defer func() { err = cmp.Or(p.status(p.slots.Release(slot)), err) }()
+	if c != nil {
+		defer func() { err = cmp.Or(p.status(p.captures.stop(slot)), err) }()
+		if err := p.captures.start(slot, c); err != nil {
+			return p.status(err)
+		}
+	}
 
 	// What the slot has lost so far was its previous owner's.
 	if err := p.countLosses(); err != nil {
@@ -78,6 +89,8 @@ func (p *Pipeline) status(err error) error {
 		return nil
 	case errors.Is(err, kernel.ErrNoSlot):
 		return status.Errorf(codes.ResourceExhausted, "%d traces are running, the most a node takes: end one and try again", bpf.MaxTraces)
+	case errors.Is(err, errTooManyCaptures):
+		return status.Errorf(codes.ResourceExhausted, "%d captures are running, the most a node takes: end one and try again", maxCaptures)
 	case errors.Is(err, fanout.ErrTooManyReaders):
 		return status.Errorf(codes.ResourceExhausted, "%d readers have events open, the most a node takes: end one and try again", p.limits.Readers)
 	case errors.Is(err, fanout.ErrClosed), errors.Is(err, kernel.ErrClosed):

@@ -33,6 +33,7 @@ const (
 	Node_ListEpochs_FullMethodName   = "/juneau.node.v1.Node/ListEpochs"
 	Node_Events_FullMethodName       = "/juneau.node.v1.Node/Events"
 	Node_Trace_FullMethodName        = "/juneau.node.v1.Node/Trace"
+	Node_Capture_FullMethodName      = "/juneau.node.v1.Node/Capture"
 	Node_Probe_FullMethodName        = "/juneau.node.v1.Node/Probe"
 	Node_ListMaps_FullMethodName     = "/juneau.node.v1.Node/ListMaps"
 	Node_DumpMap_FullMethodName      = "/juneau.node.v1.Node/DumpMap"
@@ -59,6 +60,8 @@ type NodeClient interface {
 	// Trace streams every step of every matching packet, both ways, until the
 	// stream ends. Its first batch is empty and says that the kernel is armed.
 	Trace(ctx context.Context, in *TraceRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[EventBatch], error)
+	// Capture is Trace with the packets' bytes, which no other call returns.
+	Capture(ctx context.Context, in *CaptureRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[CaptureBatch], error)
 	// Probe sends one packet from a Pod of this node.
 	Probe(ctx context.Context, in *ProbeRequest, opts ...grpc.CallOption) (*ProbeResponse, error)
 	ListMaps(ctx context.Context, in *ListMapsRequest, opts ...grpc.CallOption) (*ListMapsResponse, error)
@@ -189,6 +192,25 @@ func (c *nodeClient) Trace(ctx context.Context, in *TraceRequest, opts ...grpc.C
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Node_TraceClient = grpc.ServerStreamingClient[EventBatch]
 
+func (c *nodeClient) Capture(ctx context.Context, in *CaptureRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[CaptureBatch], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Node_ServiceDesc.Streams[4], Node_Capture_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[CaptureRequest, CaptureBatch]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Node_CaptureClient = grpc.ServerStreamingClient[CaptureBatch]
+
 func (c *nodeClient) Probe(ctx context.Context, in *ProbeRequest, opts ...grpc.CallOption) (*ProbeResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ProbeResponse)
@@ -211,7 +233,7 @@ func (c *nodeClient) ListMaps(ctx context.Context, in *ListMapsRequest, opts ...
 
 func (c *nodeClient) DumpMap(ctx context.Context, in *DumpMapRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[DumpMapResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Node_ServiceDesc.Streams[4], Node_DumpMap_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Node_ServiceDesc.Streams[5], Node_DumpMap_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -249,6 +271,8 @@ type NodeServer interface {
 	// Trace streams every step of every matching packet, both ways, until the
 	// stream ends. Its first batch is empty and says that the kernel is armed.
 	Trace(*TraceRequest, grpc.ServerStreamingServer[EventBatch]) error
+	// Capture is Trace with the packets' bytes, which no other call returns.
+	Capture(*CaptureRequest, grpc.ServerStreamingServer[CaptureBatch]) error
 	// Probe sends one packet from a Pod of this node.
 	Probe(context.Context, *ProbeRequest) (*ProbeResponse, error)
 	ListMaps(context.Context, *ListMapsRequest) (*ListMapsResponse, error)
@@ -286,6 +310,9 @@ func (UnimplementedNodeServer) Events(*EventsRequest, grpc.ServerStreamingServer
 }
 func (UnimplementedNodeServer) Trace(*TraceRequest, grpc.ServerStreamingServer[EventBatch]) error {
 	return status.Error(codes.Unimplemented, "method Trace not implemented")
+}
+func (UnimplementedNodeServer) Capture(*CaptureRequest, grpc.ServerStreamingServer[CaptureBatch]) error {
+	return status.Error(codes.Unimplemented, "method Capture not implemented")
 }
 func (UnimplementedNodeServer) Probe(context.Context, *ProbeRequest) (*ProbeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Probe not implemented")
@@ -433,6 +460,17 @@ func _Node_Trace_Handler(srv interface{}, stream grpc.ServerStream) error {
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Node_TraceServer = grpc.ServerStreamingServer[EventBatch]
 
+func _Node_Capture_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(CaptureRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(NodeServer).Capture(m, &grpc.GenericServerStream[CaptureRequest, CaptureBatch]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Node_CaptureServer = grpc.ServerStreamingServer[CaptureBatch]
+
 func _Node_Probe_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ProbeRequest)
 	if err := dec(in); err != nil {
@@ -531,6 +569,11 @@ var Node_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Trace",
 			Handler:       _Node_Trace_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Capture",
+			Handler:       _Node_Capture_Handler,
 			ServerStreams: true,
 		},
 		{

@@ -13,6 +13,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/internal/journey"
+	"github.com/juneau-top/juneau-top/internal/journey/pcap"
 	"github.com/juneau-top/juneau-top/internal/text"
 )
 
@@ -35,6 +36,8 @@ type Trace struct {
 	Timeout time.Duration
 	Out     *report.Trace
 	Notify  Notify
+	// Pcap, if set, gets the packets of a Selector that captures, and may end the trace.
+	Pcap *pcap.Writer
 }
 
 // Source is what a Trace asks of a cluster.
@@ -58,7 +61,7 @@ type Result struct {
 
 // Run writes journeys until the probe's result is known, the timeout has passed
 // or ctx has ended.
-func (t Trace) Run(ctx context.Context, source Source) (Result, error) {
+func (t Trace) Run(ctx context.Context, source Source) (_ Result, err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	r := &tracing{Trace: t, session: journey.NewSession(window), explain: explainer(ctx, source, t.Notify)}
@@ -71,6 +74,16 @@ func (t Trace) Run(ctx context.Context, source Source) (Result, error) {
 	arming.Stop()
 	if err != nil {
 		return Result{}, err
+	}
+	if t.Pcap != nil {
+		if err := t.Pcap.Start(t.Selector, time.Now()); err != nil {
+			return Result{}, err
+		}
+		defer func() {
+			if closeErr := t.Pcap.Close(); err == nil {
+				err = closeErr
+			}
+		}()
 	}
 	t.Notify(fmt.Sprintf("trace armed on %s: %s", strings.Join(nodes.ArmedNodes(), ", "), t.Selector))
 	if stream.Omitted > 0 {
@@ -129,7 +142,7 @@ func (r *tracing) follow(ctx context.Context, stream *client.Stream, early []cli
 	}
 	tick := time.NewTicker(settleEvery)
 	defer tick.Stop()
-	for !done() {
+	for !done() && (r.Pcap == nil || !r.Pcap.Done()) {
 		var err error
 		select {
 		case u, ok := <-stream.Updates:
@@ -155,6 +168,9 @@ func (r *tracing) add(u client.Update) error {
 	if r.Probe {
 		u.Events = slices.DeleteFunc(u.Events, func(e *nodev1.Event) bool { return !r.concerns(e) })
 	}
+	if r.Pcap != nil {
+		r.Pcap.Add(u)
+	}
 	if err := r.Out.Losses(u.Node, u.Losses); err != nil {
 		return err
 	}
@@ -171,6 +187,11 @@ func (r *tracing) finished(journeys []*journey.Journey) error {
 
 func (r *tracing) write(journeys []*journey.Journey) error {
 	defer journey.Release(journeys)
+	if r.Pcap != nil {
+		if err := r.Pcap.Write(journeys, r.session.Locator, time.Now()); err != nil {
+			return err
+		}
+	}
 	return r.Out.Journeys(journeys, r.session.Locator, func(o journey.Outcome) string {
 		if o.Fate == journey.Missing {
 			return r.session.SizeFinding(o)

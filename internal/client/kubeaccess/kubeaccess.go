@@ -54,7 +54,9 @@ func Connect(ctx context.Context, name string, config *rest.Config) (*client.Clu
 	}
 	routes := make([]client.Route, 0, len(pods))
 	for node, pod := range pods {
-		routes = append(routes, client.TunnelRoute(node, &tunnel{api: a, pod: pod, token: token}))
+		route := client.TunnelRoute(node, &tunnel{api: a, pod: pod, token: token})
+		route.PayloadToken = a.payloadToken
+		routes = append(routes, route)
 	}
 	cluster, err := client.Connect(ctx, name, routes)
 	if err != nil {
@@ -94,15 +96,23 @@ func fetch[T any](ctx context.Context, request *rest.Request) (reply T, err erro
 }
 
 func (a *api) token(ctx context.Context) (string, error) {
+	return a.readToken(ctx, install.TokenSecret, getToken)
+}
+
+func (a *api) payloadToken(ctx context.Context) (string, error) {
+	return a.readToken(ctx, install.PayloadSecret, getPayloadToken)
+}
+
+func (a *api) readToken(ctx context.Context, name string, needs permission) (string, error) {
 	secret, err := fetch[struct {
 		Data map[string][]byte `json:"data"`
-	}](ctx, a.core.Get().Namespace(install.Namespace).Resource("secrets").Name(install.TokenSecret))
+	}](ctx, a.core.Get().Namespace(install.Namespace).Resource("secrets").Name(name))
 	if err != nil {
-		return "", a.explain(err, getToken)
+		return "", a.explain(err, needs)
 	}
 	token := strings.TrimSpace(string(secret.Data[install.TokenKey]))
 	if token == "" {
-		return "", fmt.Errorf("the Secret %s/%s has nothing under the key %q", install.Namespace, install.TokenSecret, install.TokenKey)
+		return "", fmt.Errorf("the Secret %s/%s has nothing under the key %q", install.Namespace, name, install.TokenKey)
 	}
 	return token, nil
 }
@@ -117,14 +127,23 @@ func (a *api) locate(ctx context.Context, pod string) string {
 	return found[0].node
 }
 
-// permission is a verb and a resource that install.ViewerRole grants.
+// permission is a verb and a resource that one of the installed Roles grants.
 type permission string
 
 const (
 	listPods    permission = "list pods"
 	getToken    permission = "get secrets/" + install.TokenSecret
 	forwardPort permission = "get and create pods/portforward"
+
+	getPayloadToken permission = "get secrets/" + install.PayloadSecret
 )
+
+func (p permission) role() string {
+	if p == getPayloadToken {
+		return install.PayloadRole
+	}
+	return install.ViewerRole
+}
 
 // deniedUser finds the user in what RBAC says of a request that it denies.
 var deniedUser = regexp.MustCompile(`User "([^"]+)" cannot (get|list|create) `)
@@ -141,6 +160,9 @@ func (a *api) explain(err error, needs permission) error {
 	case apierrors.IsNotFound(err) && needs == getToken:
 		return fmt.Errorf("the Secret %s/%s is missing: juneau's controller creates it, so see why that does not run: kubectl -n %[1]s get pods",
 			install.Namespace, install.TokenSecret)
+	case apierrors.IsNotFound(err) && needs == getPayloadToken:
+		return client.Refusal(fmt.Errorf("payloads need the Secret %s/%s, which is missing: create it with a random value under the key %q, and run the agents with --capture-payloads",
+			install.Namespace, install.PayloadSecret, install.TokenKey))
 	case errors.Is(err, context.DeadlineExceeded), unreachable && transport.Timeout():
 		return fmt.Errorf("the API server at %s did not answer in time", a.config.Host)
 	case unreachable:
@@ -155,8 +177,8 @@ func forbidden(err error, needs permission) error {
 	denied := deniedUser.FindStringSubmatch(err.Error())
 	if denied == nil {
 		// Such as impersonation or an admission policy, which binding the role would not fix.
-		return fmt.Errorf("forbidden to %s in namespace %s, which the Role %s grants: %w", needs, install.Namespace, install.ViewerRole, err)
+		return fmt.Errorf("forbidden to %s in namespace %s, which the Role %s grants: %w", needs, install.Namespace, needs.role(), err)
 	}
 	return fmt.Errorf("%s may not %s in namespace %s: the Role %s grants that: kubectl -n %[3]s create rolebinding NAME --role %[4]s --user %[1]s",
-		denied[1], needs, install.Namespace, install.ViewerRole)
+		denied[1], needs, install.Namespace, needs.role())
 }

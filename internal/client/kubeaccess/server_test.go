@@ -63,6 +63,7 @@ func newServer(t testing.TB, nodes int) *server {
 	mux.HandleFunc("GET "+agents+"/pods", s.guard("list", "pods", s.list))
 	mux.HandleFunc("GET /api/v1/namespaces/{namespace}/pods/{name}", s.guard("get", "pod", s.get))
 	mux.HandleFunc("GET "+agents+"/secrets/"+install.TokenSecret, s.guard("get", "secrets", s.secret))
+	mux.HandleFunc("GET "+agents+"/secrets/"+install.PayloadSecret, s.guard("get", "payload secret", http.NotFound))
 	mux.HandleFunc("POST "+agents+"/pods/{name}/portforward", s.guard("create", "pods/portforward", s.forward))
 	web := httptest.NewServer(mux)
 	t.Cleanup(web.Close)

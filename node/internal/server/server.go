@@ -48,6 +48,7 @@ type Server struct {
 	Sweeper  *sweep.Sweeper
 	Pipeline *pipeline.Pipeline
 	Maps     *mapview.View
+	Payloads Payloads
 	// Watcher is nil if the agent has none. Watching is set once it is attached, and
 	// WatcherProblem if it misses something.
 	Watcher        *bpf.Watcher

@@ -38,7 +38,7 @@ func (f *Frame) save() {
 	} else {
 		file = pager.TextFile(f.render())
 	}
-	stem := filepath.Join(f.config.SaveDir, "juneau-top-"+f.viewName()+f.Now().Local().Format("-20060102-150405"))
+	stem := f.fileStem()
 	f.saving++
 	f.Go(func(context.Context) view.Apply {
 		path, err := write(stem, file)
@@ -54,18 +54,44 @@ func (f *Frame) save() {
 	})
 }
 
-// write saves a file. If the name is taken, it adds a number.
+// Record implements view.Console.
+func (f *Frame) Record(extension string, task func(context.Context, view.Create) view.Apply) func() {
+	ctx, stop := context.WithCancel(f.ctx)
+	stem, p := f.fileStem(), f.top()
+	p.stopRecording = stop
+	f.saving++
+	f.Go(func(context.Context) view.Apply {
+		defer stop()
+		apply := task(ctx, func() (io.WriteCloser, string, error) { return create(stem, extension) })
+		return func() {
+			f.saving--
+			apply()
+		}
+	})
+	return stop
+}
+
+func (f *Frame) fileStem() string {
+	return filepath.Join(f.config.SaveDir, "juneau-top-"+f.viewName()+f.Now().Local().Format("-20060102-150405"))
+}
+
 func write(stem string, file view.File) (string, error) {
-	path := stem + "." + file.Extension
+	out, path, err := create(stem, file.Extension)
+	if err != nil {
+		return "", err
+	}
+	return path, errors.Join(file.Write(out), out.Close())
+}
+
+// create makes a new file. If the name is taken, it adds a number.
+func create(stem, extension string) (*os.File, string, error) {
+	path := stem + "." + extension
 	for n := 2; ; n++ {
 		out, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 		if errors.Is(err, fs.ErrExist) {
-			path = fmt.Sprintf("%s-%d.%s", stem, n, file.Extension)
+			path = fmt.Sprintf("%s-%d.%s", stem, n, extension)
 			continue
 		}
-		if err != nil {
-			return "", err
-		}
-		return path, errors.Join(file.Write(out), out.Close())
+		return out, path, err
 	}
 }

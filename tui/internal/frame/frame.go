@@ -91,6 +91,11 @@ func (f *Frame) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	case tea.KeyMsg:
 		f.onKeys(msg)
 	}
+	if f.leaving {
+		for _, p := range f.stack {
+			p.endRecording()
+		}
+	}
 	if f.leaving && f.saving == 0 {
 		return f, tea.Quit
 	}

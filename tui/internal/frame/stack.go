@@ -20,6 +20,8 @@ type page struct {
 
 	// stopPoll is set while a poll runs, and stopFeed while a feed runs.
 	stopPoll, stopFeed context.CancelFunc
+	// stopRecording ends the latest task of Record, if there has been one.
+	stopRecording context.CancelFunc
 	// rested is when a slow poll may run again.
 	rested time.Time
 	// changed is set when the feed has new data that no poll has read.
@@ -42,7 +44,14 @@ func (p *page) dropPoll() {
 	}
 }
 
+func (p *page) endRecording() {
+	if p.stopRecording != nil {
+		p.stopRecording()
+	}
+}
+
 func (p *page) close() {
+	p.endRecording()
 	p.dropPoll()
 	if p.stopFeed != nil {
 		p.stopFeed()

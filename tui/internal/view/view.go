@@ -117,6 +117,9 @@ type File struct {
 	Write func(io.Writer) error
 }
 
+// Create makes a new file where the console saves, and returns its path too.
+type Create func() (io.WriteCloser, string, error)
+
 // FileOf returns a File that holds content.
 func FileOf(extension, content string) File {
 	return File{extension, func(w io.Writer) error {
@@ -138,6 +141,9 @@ type Console interface {
 
 	// Go runs a task once.
 	Go(Task)
+	// Record runs a task that writes a file for as long as it likes. The task's context ends
+	// with stop, with Refresh, or when the user leaves the page or quits. The console waits for it to return.
+	Record(extension string, task func(context.Context, Create) Apply) (stop func())
 	// Refresh drops the visible view's poll and feed, and starts them again.
 	Refresh()
 	// Push shows a view until esc.

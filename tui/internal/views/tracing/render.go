@@ -110,6 +110,9 @@ func (s *session) caption(width int) screen.Line {
 	if s.Tally.Missing > 0 {
 		right = right.Add(screen.Plain, ", ").Add(screen.Drop, text.Number(s.Tally.Missing)+" never arrived")
 	}
+	if s.stopCapture != nil {
+		right = right.Add(screen.Plain, ", ").Add(screen.Accent, "capturing")
+	}
 	if s.LostEvents > 0 {
 		right = right.Add(screen.Plain, ", ").Add(screen.Warn, text.Count(s.LostEvents, "event")+" lost")
 	}

@@ -37,6 +37,8 @@ type session struct {
 	top int
 
 	closest journey.Closest
+	// stopCapture is set while a capture runs.
+	stopCapture func()
 
 	probing
 }
@@ -217,6 +219,7 @@ func (s *session) bindings() []keys.Binding {
 		keys.Bind("p", "probe", "send a probe", s.sendProbe).If(!view.Recorded(s.console)),
 		keys.Bind("s", "size", "probe with a size, to try the MTU", s.askSize).If(!view.Recorded(s.console)).Minor(),
 		keys.Bind("d w", wait, "wait for the next drop", func() { s.wait(!s.waiting()) }),
+		s.captureKey(),
 		keys.Bind("f", fold, "fold identical packets", s.toggleFolding).Minor(),
 	}, keys.Moves(packetsPerPage, s.move)...)
 }
