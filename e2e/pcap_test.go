@@ -438,3 +438,14 @@ func TestConsoleSavesItsCaptureEvenOnQuitting(t *testing.T) {
 		t.Errorf("the capture lacks its last packets: %v", frames)
 	}
 }
+
+func TestCaptureOfAProbeHasItAndItsAnswer(t *testing.T) {
+	t.Parallel()
+	needTshark(t)
+	l := startLab(t, pod("a/one", "worker-1")+pod("a/two", "worker-1"))
+	path := filepath.Join(t.TempDir(), "trace.pcapng")
+	l.top("trace", "pod", "a/one", "--to-pod", "a/two", "--pcap", path)
+	if frames := readCapture(t, path); len(frames) != 2 || !frames[0].is("icmp.type", "8") || !frames[1].is("icmp.type", "0") {
+		t.Errorf("want an echo and its reply: %v", frames)
+	}
+}
