@@ -130,3 +130,22 @@ func TestProbeOfASoundPathSaysWhatCameBack(t *testing.T) {
 	l.nft("worker-1", fmt.Sprintf(masqueradeAll, ""))
 	want("--to-service n1/far --expect connect", 0, "Connected: Service n1/far tcp/80")
 }
+
+func TestTraceNoticesThatOnlyLargePacketsAreLost(t *testing.T) {
+	t.Parallel()
+	scenes := faultScenes()
+	f := scenes[slices.IndexFunc(scenes, func(f faultScene) bool { return f.name == "mtu-between" })]
+	l := startFaults(t, f)
+	trace := append([]string{"trace", "pod", f.client(), "--ui"}, f.flags()...)
+
+	traffic := l.openConsole(append(trace, "--observe-only", "--proto", "udp")...)
+	traffic.sees("The trace is armed")
+	f.provoke(l)
+	traffic.sees("packets above 100 bytes are lost and smaller ones arrive", "✗ never arrived…1400 B")
+
+	// The small probe that shows the difference is sent unasked.
+	probing := l.openConsole(append(trace, "--size", "1400")...)
+	probing.sees("packets above 40 bytes are lost and smaller ones arrive", "Unanswered: a request of 1,400 bytes")
+	probing.press("s", "1200", "Enter")
+	probing.sees("packets above 1,200 bytes are lost", "Connected: ")
+}

@@ -53,10 +53,12 @@ func (t *Trace) Outcome(result journey.Result, sentence string) error {
 		return nil
 	}
 	style := t.colors.bad
-	if result == journey.Connected {
+	switch result {
+	case journey.Connected:
 		style = t.colors.good
-	} else if result == journey.Unknown {
+	case journey.Unknown:
 		style = t.colors.warn
+	case journey.Refused, journey.Unanswered, journey.Denied:
 	}
 	t.paragraph(style.Bold(true).Render(sentence) + "\n")
 	return t.records.flush()

@@ -42,6 +42,10 @@ type outcome struct {
 	trySmall bool
 }
 
+func (o outcome) lines(width int) []screen.Line {
+	return append(screen.Wrap(o.style(), o.sentence, width), wrapAll(o.advice, width)...)
+}
+
 func (o outcome) style() screen.Style {
 	switch o.result {
 	case journey.Connected:

@@ -28,6 +28,9 @@ func (s *session) render(width, height int) []screen.Line {
 	}
 
 	result := append([]screen.Line{screen.Rule(width)}, screen.Indent(1, s.result(selected, width-2))...)
+	if most := height / 3; len(result) > most && most > resultRows(width) {
+		result[most-1] = screen.Text(screen.Dim, " … enter shows the rest")
+	}
 	// The room for the result does not follow its length, or the lanes would jump.
 	result = screen.Fill(min(max(len(result), resultRows(width)), height/3), result)
 	layout := newLayout(s.rows, width)
@@ -39,7 +42,7 @@ func (s *session) render(width, height int) []screen.Line {
 // result is what became of a packet or, if it is a probe that policy let pass, of its connection.
 func (s *session) result(p *packet, width int) []screen.Line {
 	if o, known := s.outcomes[p.Number]; known && o.result != journey.Denied && p.Audit().Event == nil {
-		return append(screen.Wrap(o.style(), o.sentence, width), wrapAll(o.advice, width)...)
+		return o.lines(width)
 	}
 	return p.result(s.closest.Rule(p.Denial()), width)
 }

@@ -262,6 +262,12 @@ func showRule(console view.Console, p *packet) keys.Binding {
 
 // newStory returns the page that shows one packet, step by step.
 func (s *session) newStory(p *packet) view.View {
-	content := func(width int) []screen.Line { return p.story(s.closest.Rule(p.Denial()), width) }
+	content := func(width int) []screen.Line {
+		story := p.story(s.closest.Rule(p.Denial()), width)
+		if o, known := s.outcomes[p.Number]; known && o.result != journey.Denied {
+			story = slices.Concat(story, []screen.Line{nil}, o.lines(width))
+		}
+		return story
+	}
 	return pager.New(content, showRule(s.console, p)).About(p.flow(), true)
 }
