@@ -74,6 +74,7 @@ struct kernel_drop {
 	/* The addresses of the tunnel's packet. */
 	ipv4_t outer_saddr, outer_daddr;
 	struct real_peer real;
+	struct quote quote;
 	/* Where the initiator aimed, if NAT has replaced that by what the packet shows. */
 	ipv4_t dialled_addr;
 	port_t dialled_port;
@@ -85,7 +86,7 @@ struct kernel_drop {
 	enum flow_direction direction;
 	/* Clear if the record is only for traces, because a later one will count the packet. */
 	flag_t is_event;
-	__u8 _pad;
+	__u8 _pad[5];
 	__u8 interface[16];
 	__u8 function[48];
 };
@@ -129,7 +130,7 @@ struct freed {
 	/* The IP header of the packet that is reported. It stays put while header moves on. */
 	const unsigned char *start;
 	ifindex_t came_in;
-	/* The flow under the other addresses that NAT gives it, or else a copy. */
+	/* The flow under the other addresses that NAT gives it, or for an ICMP error the quoted one reversed, or else a copy. */
 	struct ct_key translated;
 	flag_t has_ports;
 	/* A conntrack entry gave the direction. */

@@ -119,11 +119,41 @@ __global bool read_ipv4(struct freed *f, __u32 buffer_length)
 	flow_set_ports(&d->flow, &l4);
 	if (ip.protocol == IPPROTO_ICMP)
 		d->icmp_code = l4.icmp.code;
+	if (ip.protocol == IPPROTO_ICMP && l4.icmp.type == ICMP_UNREACHABLE && l4.icmp.code == ICMP_FRAGMENTATION_NEEDED)
+		d->quote.mtu = bpf_ntohs(l4.icmp.mtu);
 	if (ip.protocol == IPPROTO_TCP) {
 		d->tcp_seq = bpf_ntohl(l4.seq);
 		d->tcp_flags = l4.flags;
 	}
 	return true;
+}
+
+/* Reads the packet that an ICMP error quotes, so that a trace of its flow shows where the error was lost. */
+__global int read_quote(struct freed *f)
+{
+	union transport l4 = {};
+	struct kernel_drop *d;
+	struct iphdr ip;
+
+	if (!f)
+		return 0;
+	d = &f->sum.first;
+	if (d->flow.proto != IPPROTO_ICMP || !icmp_is_error(d->flow.icmp_type))
+		return 0;
+	f->header += transport_size(IPPROTO_ICMP);
+	if (!read_freed(f, &ip, sizeof(ip), f->header) || !ip_is_valid(&ip) || ip.saddr != d->flow.daddr ||
+	    ip.frag_off & bpf_htons(IP_OFFSET_MASK) || !read_freed(f, &l4, 8, f->header + ip.ihl * 4))
+		return 0;
+	flow_set_addresses(&f->translated, &ip);
+	if (transport_size(ip.protocol))
+		flow_set_ports(&f->translated, &l4);
+	d->quote.daddr = ip.daddr;
+	d->quote.sport = f->translated.sport;
+	d->quote.dport = f->translated.dport;
+	d->quote.proto = ip.protocol;
+	d->direction = FLOW_REPLY;
+	flow_reverse(&f->translated);
+	return 0;
 }
 
 /* If the packet is the tunnel's, reads the one inside in its place. Returns false if that cannot be done. */
@@ -209,18 +239,24 @@ __global int recall_flow(struct freed *f)
 	if (!f)
 		return 0;
 	d = &f->sum.first;
-	entry = ct_lookup(&d->flow);
+	f->translated.scope = d->flow.scope;
+	f->translated.endpoint = d->flow.endpoint;
+	f->translated.hook = d->flow.hook;
+	entry = ct_lookup(&f->translated);
 	if (!entry)
 		return 0;
 	f->tracked = true;
 	d->direction = entry->direction;
-	if (entry->real.kind != PEER_MASQUERADED && entry->real.kind != PEER_BACKEND)
+	if (d->quote.daddr || (entry->real.kind != PEER_MASQUERADED && entry->real.kind != PEER_BACKEND))
 		return 0;
 	d->real = entry->real;
-	if (d->flow.hook == POLICY_HOOK_POD_EGRESS)
+	if (d->flow.hook == POLICY_HOOK_POD_EGRESS) {
 		f->translated.daddr = d->receiver = entry->real.addr;
-	else
+		f->translated.dport = entry->real.port;
+	} else {
 		f->translated.saddr = d->sender = entry->real.addr;
+		f->translated.sport = entry->real.port;
+	}
 	return 0;
 }
 
@@ -309,6 +345,15 @@ static __always_inline enum passage passage_on_node(const struct freed *f)
 	return PASSAGE_FORWARDING;
 }
 
+static __always_inline bool looks_like_reply(const struct freed *f)
+{
+	const struct kernel_drop *d = &f->sum.first;
+
+	if (d->flow.proto == IPPROTO_ICMP)
+		return f->has_ports && d->flow.icmp_type == ICMP_ECHO_REPLY;
+	return (d->tcp_flags & (TCP_SYN | TCP_ACK)) == (TCP_SYN | TCP_ACK);
+}
+
 /* Fills in the packet, its place and its Pod. Returns false if it is none of this node's Pods'. */
 static __always_inline bool identify(const struct sk_buff *skb, const struct sock *sk, struct freed *f)
 {
@@ -336,10 +381,8 @@ static __always_inline bool identify(const struct sk_buff *skb, const struct soc
 	if (!read_ipv4(f, skb->len) || (!pod && !unwrap(f)))
 		return false;
 	f->translated = d->flow;
-	d->direction = (d->tcp_flags & (TCP_SYN | TCP_ACK)) == (TCP_SYN | TCP_ACK) ||
-				       (d->flow.proto == IPPROTO_ICMP && f->has_ports && d->flow.icmp_type == ICMP_ECHO_REPLY)
-			       ? FLOW_REPLY
-			       : FLOW_REQUEST;
+	d->direction = looks_like_reply(f) ? FLOW_REPLY : FLOW_REQUEST;
+	read_quote(f);
 
 	if (pod) {
 		/* A packet that has just crossed the veth has not come in yet. */

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"os"
 	"sync"
 
 	"github.com/cilium/ebpf"
@@ -59,9 +60,8 @@ type Watcher struct {
 
 // LoadWatcher loads a drop watcher for the calling thread's network namespace.
 // The datapath must stay open until the Watcher is closed. It attaches nothing.
-func (d *Datapath) LoadWatcher() (*Watcher, error) { return d.loadWatcher(btf.NewCache()) }
-
-func (d *Datapath) loadWatcher(types *btf.Cache) (*Watcher, error) {
+func (d *Datapath) LoadWatcher() (*Watcher, error) {
+	types := btf.NewCache()
 	reasons, err := readDropReasons(types)
 	if err != nil {
 		return nil, err
@@ -87,7 +87,7 @@ func (d *Datapath) loadWatcher(types *btf.Cache) (*Watcher, error) {
 	w := &Watcher{claims: d.ClaimedDrop, reasons: reasons, pods: map[VpcAddr]watcherLocalPod{}, retired: map[DropCounter]uint64{}}
 	opts := &ebpf.CollectionOptions{Cache: types, MapReplacements: shared}
 	if err := spec.LoadAndAssign(&w.parts, opts); err != nil {
-		return nil, fmt.Errorf("load the drop watcher: %w", err)
+		return nil, fmt.Errorf("load watch_drops, which takes CAP_PERFMON and a kernel that is not locked down for confidentiality: %w", err)
 	}
 
 	// Loaded apart, since a kernel may have the tracepoint and no fentry.
@@ -95,7 +95,10 @@ func (d *Datapath) loadWatcher(types *btf.Cache) (*Watcher, error) {
 	var optional struct {
 		Listeners *ebpf.Program `ebpf:"watch_listeners"`
 	}
-	w.listenersErr = spec.LoadAndAssign(&optional, opts)
+	if w.listenersErr = spec.LoadAndAssign(&optional, opts); errors.Is(w.listenersErr, os.ErrPermission) {
+		// The library blames the limit on locked memory, which the first load has just passed.
+		w.listenersErr = errors.New("the kernel does not permit fentry programs")
+	}
 	w.listeners = optional.Listeners
 	return w, nil
 }

@@ -91,6 +91,15 @@ type watcherKernelDrop struct {
 		Kind uint8
 		Pad  uint8
 	}
+	Quote struct {
+		_     structs.HostLayout
+		Daddr uint32
+		Sport uint16
+		Dport uint16
+		Mtu   uint16
+		Proto uint8
+		Pad   uint8
+	}
 	DialledAddr    uint32
 	DialledPort    uint16
 	IpId           uint16
@@ -100,7 +109,7 @@ type watcherKernelDrop struct {
 	IcmpCode       uint8
 	Direction      uint8
 	IsEvent        uint8
-	Pad            uint8
+	Pad            [5]uint8
 	Interface      [16]uint8
 	Function       [48]uint8
 }

@@ -16,7 +16,7 @@ import (
 // The capabilities are those of deploy/enforce/agent.yaml.
 func TestThreeCapabilitiesLoadAdoptAndAttach(t *testing.T) {
 	t.Parallel()
-	node := rig.New(t, localNode, rig.Options{})
+	node := rig.New(t, localNode, rig.Options{Watch: true})
 	first := &policy.Pod{Name: "a/a", Node: localNode, Addresses: []netip.Addr{netip.MustParseAddr("10.0.1.2")}}
 	node.Apply(first)
 
@@ -31,6 +31,7 @@ func TestThreeCapabilitiesLoadAdoptAndAttach(t *testing.T) {
 
 	node.Restart()
 	node.Apply(first, &policy.Pod{Name: "a/b", Node: localNode, Addresses: []netip.Addr{netip.MustParseAddr("10.0.1.3")}}, &policy.Vpc{Name: "blue", ID: 7})
+	node.Do(node.Watcher.Attach)
 	state := node.Enforcer.State()
 	if len(state.Problems) > 0 || state.Attachments[bpf.HookPodIngress] != 2 || state.Attachments[bpf.HookVxlanIngress] != 1 {
 		t.Errorf("problems %v, attachments %v", state.Problems, state.Attachments)

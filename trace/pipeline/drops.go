@@ -3,6 +3,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/netip"
@@ -108,6 +109,13 @@ func (p *Pipeline) nameDrop(raw *bpf.KernelDrop) visit.Record {
 		Proto: flow.Proto, Sport: bpf.SwapPort(flow.Sport), Dport: bpf.SwapPort(flow.Dport),
 		TCPSeq: raw.TcpSeq, TCPFlags: raw.TcpFlags, ICMPType: flow.IcmpType, ICMPCode: raw.IcmpCode,
 		RealKind: raw.Real.Kind, RealAddr: bpf.ToAddr(raw.Real.Addr).As4(), RealPort: bpf.SwapPort(raw.Real.Port),
+	}
+	if q := &raw.Quote; q.Daddr != 0 {
+		to := bpf.ToAddr(q.Daddr)
+		v.Quote = &visit.Quote{
+			Pod: p.names.PodAt(flow.Scope, to), Daddr: to.As4(), Sport: bpf.SwapPort(q.Sport), Dport: bpf.SwapPort(q.Dport), Proto: q.Proto,
+		}
+		drop.MTU = cmp.Or(drop.MTU, uint32(q.Mtu))
 	}
 	if bpf.Hook(flow.Hook) == bpf.HookPodEgress {
 		v.SrcPod, v.DstPod = p.names.PodOf(flow.Endpoint), p.names.PodAt(flow.Scope, bpf.ToAddr(raw.Receiver))

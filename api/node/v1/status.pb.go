@@ -255,9 +255,11 @@ type StatusResponse struct {
 	Nodes []string `protobuf:"bytes,56,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	// The program that reports the kernel's own drops. Absent if it is turned off or does not
 	// work here, in which case problems says why.
-	DropWatcher   *Program `protobuf:"bytes,70,opt,name=drop_watcher,json=dropWatcher,proto3" json:"drop_watcher,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	DropWatcher *Program `protobuf:"bytes,70,opt,name=drop_watcher,json=dropWatcher,proto3" json:"drop_watcher,omitempty"`
+	// Why the watcher misses a SYN that meets a full accept queue. Empty if it does not.
+	AcceptQueueLimit string `protobuf:"bytes,71,opt,name=accept_queue_limit,json=acceptQueueLimit,proto3" json:"accept_queue_limit,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *StatusResponse) Reset() {
@@ -407,6 +409,13 @@ func (x *StatusResponse) GetDropWatcher() *Program {
 		return x.DropWatcher
 	}
 	return nil
+}
+
+func (x *StatusResponse) GetAcceptQueueLimit() string {
+	if x != nil {
+		return x.AcceptQueueLimit
+	}
+	return ""
 }
 
 // PolicyEngine is another program that can enforce NetworkPolicy. The agent has
@@ -1152,7 +1161,7 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	"\x18api/node/v1/status.proto\x12\x0ejuneau.node.v1\x1a\x17api/node/v1/event.proto\".\n" +
 	"\rStatusRequest\x12\x1d\n" +
 	"\n" +
-	"list_nodes\x187 \x01(\bR\tlistNodes\"\xa9\x05\n" +
+	"list_nodes\x187 \x01(\bR\tlistNodes\"\xd7\x05\n" +
 	"\x0eStatusResponse\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x12\n" +
@@ -1171,7 +1180,8 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	"\taddresses\x18< \x03(\fR\taddresses\x12C\n" +
 	"\x0epolicy_engines\x187 \x03(\v2\x1c.juneau.node.v1.PolicyEngineR\rpolicyEngines\x12\x14\n" +
 	"\x05nodes\x188 \x03(\tR\x05nodes\x12:\n" +
-	"\fdrop_watcher\x18F \x01(\v2\x17.juneau.node.v1.ProgramR\vdropWatcher\">\n" +
+	"\fdrop_watcher\x18F \x01(\v2\x17.juneau.node.v1.ProgramR\vdropWatcher\x12,\n" +
+	"\x12accept_queue_limit\x18G \x01(\tR\x10acceptQueueLimit\">\n" +
 	"\fPolicyEngine\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bevidence\x18\x02 \x01(\tR\bevidence\"\xc1\x01\n" +

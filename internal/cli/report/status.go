@@ -35,6 +35,8 @@ type nodeStatus struct {
 	Engines     []policyEngine    `json:"policy_engines,omitempty"`
 	// Outcomes counts what became of the flows of the node's present Pods, by the step's name.
 	Outcomes map[string]uint64 `json:"outcomes,omitempty"`
+	// KernelDrops is absent unless the agent watches for the kernel's own drops.
+	KernelDrops *kernelDrops `json:"kernel_drops,omitempty"`
 	// WithoutAgent is the same for every node. A row of its own would pass for a node's with older scripts.
 	WithoutAgent someNodes `json:"nodes_without_agent,omitzero"`
 }
@@ -121,6 +123,7 @@ func newNodeStatus(r *nodev1.StatusResponse) nodeStatus {
 		}
 	}
 	s.Outcomes = outcomes(r)
+	s.KernelDrops = newKernelDrops(r)
 	for _, l := range r.GetLosses() {
 		s.Lost += l.GetCount()
 		s.LostByStage[event.StageName(l.GetStage())] += l.GetCount()
@@ -272,6 +275,7 @@ func statusBlock(c *palette, node *nodev1.StatusResponse) string {
 	if len(flows) > 0 {
 		section("flows", []string{strings.Join(flows, ", ")})
 	}
+	section("other drops", s.KernelDrops.lines())
 	section("lost events", lost)
 	section("problems", problems)
 	return b.String()

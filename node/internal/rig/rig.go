@@ -44,6 +44,8 @@ type Options struct {
 	Untraced bool
 	// Observe loads the programs that only observe.
 	Observe bool
+	// Watch loads a drop watcher, which the test attaches.
+	Watch bool
 }
 
 // Node is one node, in network and mount namespaces of its own. Its methods
@@ -53,6 +55,8 @@ type Node struct {
 	Datapath *bpf.Datapath
 	Enforcer *enforce.Enforcer
 	Epochs   *epoch.Log
+	// Watcher is nil without Options.Watch.
+	Watcher *bpf.Watcher
 
 	tb      testing.TB
 	opts    Options
@@ -121,6 +125,11 @@ func (n *Node) start() (err error) {
 	if n.Datapath, err = bpf.Load(bpf.Options{PinDir: n.pinDir, Observe: n.opts.Observe, ConntrackEntries: cmp.Or(n.opts.ConntrackEntries, smallTable), Lifetimes: n.opts.Lifetimes}); err != nil {
 		return err
 	}
+	if n.opts.Watch {
+		if n.Watcher, err = n.Datapath.LoadWatcher(); err != nil {
+			return err
+		}
+	}
 	log := slog.New(slog.DiscardHandler)
 	if n.Epochs, err = epoch.Open(n.Datapath, log); err != nil {
 		return err
@@ -133,7 +142,7 @@ func (n *Node) start() (err error) {
 	opts.TunnelPort, opts.AuditPodLabels, opts.EventRate = TunnelPort, true, cmp.Or(opts.EventRate, math.MaxUint32)
 	n.names = names.New(n.Epochs.Current)
 	if n.Enforcer, err = enforce.New(enforce.Config{
-		Node: n.Name, Datapath: n.Datapath, Hooks: hooks, Epochs: n.Epochs, Names: n.names, Log: log, Options: opts, MapEntries: n.opts.MapEntries,
+		Node: n.Name, Datapath: n.Datapath, Hooks: hooks, Epochs: n.Epochs, Names: n.names, Watcher: n.Watcher, Log: log, Options: opts, MapEntries: n.opts.MapEntries,
 	}); err != nil {
 		return err
 	}
@@ -165,6 +174,9 @@ func (n *Node) stop() {
 	if n.ring != nil {
 		n.ring.Close()
 	}
+	if n.Watcher != nil {
+		n.Watcher.Close()
+	}
 	if n.Datapath != nil {
 		n.Datapath.Close()
 	}
@@ -190,6 +202,9 @@ func (n *Node) Resize(conntrackEntries uint32) {
 	n.opts.ConntrackEntries = conntrackEntries
 	n.Restart()
 }
+
+// Names returns what the enforcer has told of its numbers.
+func (n *Node) Names() *names.Directory { return n.names }
 
 // PinDir returns the folder of the pins, which only Do can see.
 func (n *Node) PinDir() string { return n.pinDir }

@@ -18,6 +18,9 @@ func (s *Server) addKernelDrops(reply *nodev1.StatusResponse) (err error) {
 	if reply.DropWatcher, err = describeProgram("watch_drops", s.Watcher.Program(), 1); err != nil {
 		return err
 	}
+	if err := s.Watcher.AcceptQueueLimit(); err != nil {
+		reply.AcceptQueueLimit = err.Error()
+	}
 	counts, err := s.Pipeline.KernelDrops()
 	if err != nil {
 		return err

@@ -51,7 +51,7 @@ if [ "$suite" = all ]; then
 else
 	# Emulated, each load of the programs takes over a second, so this is a selection.
 	# The tests that send packets run both traced and untraced.
-	run bpf.test TestEachHookVerifiesWithinTheBudget TestProgramsReadNetfilterOrLoadWithout TestFullRecordKeepsItsEventsAndItsLastStepAndAllAreCounted
+	run bpf.test TestEachHookVerifiesWithinTheBudget TestWatcherVerifiesWithinTheBudget TestProgramsReadNetfilterOrLoadWithout TestFullRecordKeepsItsEventsAndItsLastStepAndAllAreCounted
 	# With this seed, so few packets still meet every kind of verdict.
 	run 'node.test -property.packets 2000 -property.seed 3' \
 		TestKernelAgreesWithTheEvaluator \
@@ -63,6 +63,10 @@ else
 		TestSweepDeletesManyBatchesAndTheEntriesOfPodsThatLeft \
 		TestRestartKeepsEnforcingAndAdoptsTheFlows \
 		TestPodThatLosesItsFiltersForGoodIsCalledUnenforced \
+		TestKernelDropGetsItsCauseAndPlace \
+		TestFullAcceptQueueIsReportedWhereTheKernelTells \
+		TestHealthyTrafficAndOwnDropsAreNoKernelDrops \
+		TestFloodOfDropsIsSummedAndHidesNoOtherFlow \
 		TestThreeCapabilitiesLoadAdoptAndAttach
 fi
 
