@@ -168,6 +168,16 @@ func (r *reader) setBytes(e *nodev1.Event, field uint64, value []byte) {
 		e.KernelFunction = r.text(&r.last.KernelFunction, value)
 	case 40:
 		e.QuotedDaddr = shared(&r.last.QuotedDaddr, value)
+	case 43:
+		e.SrcWorkload = r.text(&r.last.SrcWorkload, value)
+	case 44:
+		e.DstWorkload = r.text(&r.last.DstWorkload, value)
+	case 45:
+		e.Service = r.text(&r.last.Service, value)
+	case 46:
+		e.SrcName = r.text(&r.last.SrcName, value)
+	case 47:
+		e.DstName = r.text(&r.last.DstName, value)
 	case 61:
 		e.RealAddr = shared(&r.last.RealAddr, value)
 	case 75:

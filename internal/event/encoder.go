@@ -70,6 +70,7 @@ func (c *Encoder) step(node string, e *nodev1.Event) []byte {
 func sameFlow(a, b *nodev1.Event) bool {
 	return a.Sport == b.Sport && a.Dport == b.Dport && a.Proto == b.Proto && a.EtherType == b.EtherType && a.Epoch == b.Epoch &&
 		bytes.Equal(a.Saddr, b.Saddr) && bytes.Equal(a.Daddr, b.Daddr) && a.SrcPod == b.SrcPod && a.DstPod == b.DstPod &&
+		a.SrcWorkload == b.SrcWorkload && a.DstWorkload == b.DstWorkload && a.Service == b.Service && a.SrcName == b.SrcName && a.DstName == b.DstName &&
 		a.RealKind == b.RealKind && a.RealPort == b.RealPort && bytes.Equal(a.RealAddr, b.RealAddr)
 }
 

@@ -14,7 +14,7 @@ import (
 const timeLayout = "2006-01-02T15:04:05.000000000Z"
 
 // AppendEvent appends an event of a node as one flat JSON object, without a
-// newline. The fields up to "rule" are always there, except the real peer's; the
+// newline. The fields up to "rule" are always there, except names and the real peer's; the
 // rest only where they apply. No control character is left unescaped.
 func AppendEvent(b []byte, node string, e *nodev1.Event) []byte {
 	b = appendTime(append(b, `{"time":"`...), e.Time)
@@ -38,6 +38,11 @@ func appendFlow(b []byte, e *nodev1.Event) []byte {
 	b = appendNumber(b, `,"dport":`, e.Dport)
 	b = appendText(b, `,"src_pod":`, e.SrcPod)
 	b = appendText(b, `,"dst_pod":`, e.DstPod)
+	b = appendAnyText(b, `,"src_workload":`, e.SrcWorkload)
+	b = appendAnyText(b, `,"dst_workload":`, e.DstWorkload)
+	b = appendAnyText(b, `,"service":`, e.Service)
+	b = appendAnyText(b, `,"src_name":`, e.SrcName)
+	b = appendAnyText(b, `,"dst_name":`, e.DstName)
 	if e.RealKind != 0 {
 		b = appendText(b, `,"real_kind":`, RealKindName(e.RealKind))
 	}

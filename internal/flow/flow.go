@@ -18,17 +18,22 @@ const FirstProbePort = 61000
 
 // End is one end of a flow. What is not known of it is zero.
 type End struct {
-	Pod  policy.PodName
+	Pod      policy.PodName
+	Workload policy.Workload
+	// Name stands for an end that is no Pod: node/NAME, or a DNS name.
+	Name string
 	Addr netip.Addr
 	// Port is the identifier of an ICMP query, and zero for other protocols without ports.
 	Port uint16
 }
 
-// String returns the Pod's name, else the address, else "anywhere".
+// String returns the Pod's name, else the end's other name, else the address, else "anywhere".
 func (e End) String() string {
 	switch {
 	case e.Pod != "":
 		return string(e.Pod)
+	case e.Name != "":
+		return e.Name
 	case e.Addr.IsValid():
 		return e.Addr.String()
 	}
@@ -58,6 +63,8 @@ func (e End) Socket() string {
 // masquerade that the node knows of, and To is what it dialled.
 type Flow struct {
 	From, To End
+	// Via is NAMESPACE/NAME of the Service that the initiator dialled, if that is known.
+	Via string
 	// Protocol is policy.AnyProtocol if it is not known: zero is a protocol of its own.
 	Protocol policy.Protocol
 	// Vpc is zero if it is not known.
@@ -69,12 +76,14 @@ type Flow struct {
 
 // OfPacket returns the ends of an event's packet, its sender first.
 func OfPacket(e *nodev1.Event) Flow {
-	end := func(pod string, addr []byte, port uint32) End {
+	end := func(pod, workload, name string, addr []byte, port uint32) End {
 		a, _ := netip.AddrFromSlice(addr)
-		return End{Pod: policy.PodName(pod), Addr: a, Port: uint16(port)}
+		return End{Pod: policy.PodName(pod), Workload: policy.Workload(workload), Name: name, Addr: a, Port: uint16(port)}
 	}
 	f := Flow{
-		From: end(e.GetSrcPod(), e.GetSaddr(), e.GetSport()), To: end(e.GetDstPod(), e.GetDaddr(), e.GetDport()),
+		From:     end(e.GetSrcPod(), e.GetSrcWorkload(), e.GetSrcName(), e.GetSaddr(), e.GetSport()),
+		To:       end(e.GetDstPod(), e.GetDstWorkload(), e.GetDstName(), e.GetDaddr(), e.GetDport()),
+		Via:      e.GetService(),
 		Protocol: policy.AnyProtocol, Vpc: policy.VpcID(e.GetVpcId()),
 	}
 	if f.From.Addr.IsValid() {
@@ -181,6 +190,12 @@ func (f Flow) WithoutIdentifier() Flow {
 	if !f.Protocol.HasPorts() {
 		f.From.Port, f.To.Port = 0, 0
 	}
+	return f
+}
+
+// Unnamed keeps only what is in the packets, since not every node knows every name.
+func (f Flow) Unnamed() Flow {
+	f.From, f.To, f.Via = End{Addr: f.From.Addr, Port: f.From.Port}, End{Addr: f.To.Addr, Port: f.To.Port}, ""
 	return f
 }
 

@@ -212,7 +212,7 @@ func (j *Joiner) relate(journey *Journey, visit Visit) {
 		request = j.requests[hosts(f.Reverse())]
 		if quoted, ok := flow.Quoted(e); ok {
 			// The error may come from a third party, and be about any flow of the two hosts.
-			request = j.requests[j.nat.untranslated(unnamed(quoted))]
+			request = j.requests[j.nat.untranslated(quoted.Unnamed())]
 		}
 	}
 	if tracked || request != nil && !opens(e) && j.requests[f] == nil {

@@ -41,7 +41,7 @@ func (n *nat) serves(e flow.End) bool {
 
 // flowOf returns a flow that is the same on both sides of the translation.
 func (n *nat) flowOf(e *nodev1.Event) flow.Flow {
-	return n.untranslated(unnamed(flow.Unmasqueraded(e)))
+	return n.untranslated(flow.Unmasqueraded(e).Unnamed())
 }
 
 func (n *nat) untranslated(f flow.Flow) flow.Flow {

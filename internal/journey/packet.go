@@ -20,12 +20,7 @@ const (
 
 // headersOf returns an event's packet as a flow from its sender. It leaves out the
 // Pods' names, which not every hook knows.
-func headersOf(e *nodev1.Event) flow.Flow { return unnamed(flow.OfPacket(e)) }
-
-func unnamed(f flow.Flow) flow.Flow {
-	f.From.Pod, f.To.Pod = "", ""
-	return f
-}
+func headersOf(e *nodev1.Event) flow.Flow { return flow.OfPacket(e).Unnamed() }
 
 // hosts keeps only the addresses, which is all that an ICMP error shares with the
 // packet that caused it.

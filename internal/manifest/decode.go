@@ -162,7 +162,7 @@ func (w *written) object(o origin, meta metav1.TypeMeta) {
 	}
 	w.defined[o.ref] = o
 	if pod, ok := src.(*corev1.Pod); ok {
-		w.owners[ownerOf(o.ref.Namespace, pod)] = true
+		w.owners[convert.Workload(o.ref.Namespace, pod).Ref()] = true
 	}
 	if object != nil {
 		w.entries = append(w.entries, &entry{o, src, object})

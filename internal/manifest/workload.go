@@ -2,7 +2,6 @@ package manifest
 
 import (
 	"strconv"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -15,14 +14,8 @@ import (
 	"github.com/juneau-top/juneau-top/internal/policy/convert"
 )
 
-const (
-	kindDeployment  policy.Kind = "Deployment"
-	kindStatefulSet policy.Kind = "StatefulSet"
-	kindDaemonSet   policy.Kind = "DaemonSet"
-
-	// maxWorkloadPods bounds the Pods that workloads stand for.
-	maxWorkloadPods = 50_000
-)
+// maxWorkloadPods bounds the Pods that workloads stand for.
+const maxWorkloadPods = 50_000
 
 // workload is a Deployment, StatefulSet or DaemonSet.
 type workload struct {
@@ -82,6 +75,7 @@ func (load *workload) newPod(name string) *corev1.Pod {
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: string(policy.KindPod)},
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: load.ref.Namespace, Name: name, Labels: load.pod.Labels, Annotations: load.pod.Annotations,
+			OwnerReferences: []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: string(load.ref.Kind), Name: load.ref.Name, Controller: new(true)}},
 		},
 		Spec: load.pod.Spec,
 	}
@@ -90,7 +84,7 @@ func (load *workload) newPod(name string) *corev1.Pod {
 // size returns how many Pods the workload has on so many nodes.
 func (load *workload) size(nodes int) int {
 	switch {
-	case load.ref.Kind != kindDaemonSet:
+	case load.ref.Kind != policy.KindDaemonSet:
 		return max(0, load.replicas)
 	case load.pod.Spec.NodeName != "":
 		return 1
@@ -103,25 +97,13 @@ func (load *workload) replica(i int, nodes []string) *corev1.Pod {
 	ordinal := strconv.Itoa(load.first + i)
 	pod := load.newPod(load.ref.Name + "-" + ordinal)
 	switch {
-	case load.ref.Kind == kindStatefulSet:
+	case load.ref.Kind == policy.KindStatefulSet:
 		pod.Labels = labels.Merge(pod.Labels, labels.Set{appsv1.StatefulSetPodNameLabel: pod.Name, appsv1.PodIndexLabel: ordinal})
-	case load.ref.Kind == kindDaemonSet && len(nodes) > 0:
+	case load.ref.Kind == policy.KindDaemonSet && len(nodes) > 0:
 		if pod.Spec.NodeName == "" {
 			pod.Spec.NodeName = nodes[i]
 		}
 		pod.Name = load.ref.Name + "-" + pod.Spec.NodeName
 	}
 	return pod
-}
-
-// ownerOf returns the workload that made a Pod, or the zero Ref.
-func ownerOf(namespace string, pod *corev1.Pod) policy.Ref {
-	owner := metav1.GetControllerOf(pod)
-	if owner == nil {
-		return policy.Ref{}
-	}
-	if name, ok := strings.CutSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]); ok && owner.Kind == "ReplicaSet" {
-		return policy.Ref{Kind: kindDeployment, Namespace: namespace, Name: name}
-	}
-	return policy.Ref{Kind: policy.Kind(owner.Kind), Namespace: namespace, Name: owner.Name}
 }

@@ -65,8 +65,9 @@ type Namespace struct {
 type Pod struct {
 	Name PodName
 	// UID tells a Pod from an earlier one of the same name. Files may omit it.
-	UID  string
-	Node string
+	UID      string
+	Node     string
+	Workload Workload
 	// Addresses is empty until the Pod has one. The unspecified IPv6 address stands
 	// for one that an older agent did not tell.
 	Addresses []netip.Addr

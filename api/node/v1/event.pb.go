@@ -815,6 +815,14 @@ type Event struct {
 	QuotedDport uint32 `protobuf:"varint,42,opt,name=quoted_dport,json=quotedDport,proto3" json:"quoted_dport,omitempty"`
 	// The Pod that owns quoted_daddr.
 	QuotedPod string `protobuf:"bytes,75,opt,name=quoted_pod,json=quotedPod,proto3" json:"quoted_pod,omitempty"`
+	// Kind/namespace/name of what runs src_pod and dst_pod: a Deployment, not its ReplicaSet.
+	SrcWorkload string `protobuf:"bytes,43,opt,name=src_workload,json=srcWorkload,proto3" json:"src_workload,omitempty"`
+	DstWorkload string `protobuf:"bytes,44,opt,name=dst_workload,json=dstWorkload,proto3" json:"dst_workload,omitempty"`
+	// NAMESPACE/NAME of the Service that the flow's initiator dialled.
+	Service string `protobuf:"bytes,45,opt,name=service,proto3" json:"service,omitempty"`
+	// An end that is no Pod: node/NAME, or the DNS name that the other end looked up.
+	SrcName string `protobuf:"bytes,46,opt,name=src_name,json=srcName,proto3" json:"src_name,omitempty"`
+	DstName string `protobuf:"bytes,47,opt,name=dst_name,json=dstName,proto3" json:"dst_name,omitempty"`
 	// How the packet's addresses relate to the peer that its flow was judged by.
 	RealKind RealKind `protobuf:"varint,60,opt,name=real_kind,json=realKind,proto3,enum=juneau.node.v1.RealKind" json:"real_kind,omitempty"`
 	// The source before the masquerade, or the Service's backend. A reply has its request's.
@@ -1159,6 +1167,41 @@ func (x *Event) GetQuotedPod() string {
 	return ""
 }
 
+func (x *Event) GetSrcWorkload() string {
+	if x != nil {
+		return x.SrcWorkload
+	}
+	return ""
+}
+
+func (x *Event) GetDstWorkload() string {
+	if x != nil {
+		return x.DstWorkload
+	}
+	return ""
+}
+
+func (x *Event) GetService() string {
+	if x != nil {
+		return x.Service
+	}
+	return ""
+}
+
+func (x *Event) GetSrcName() string {
+	if x != nil {
+		return x.SrcName
+	}
+	return ""
+}
+
+func (x *Event) GetDstName() string {
+	if x != nil {
+		return x.DstName
+	}
+	return ""
+}
+
 func (x *Event) GetRealKind() RealKind {
 	if x != nil {
 		return x.RealKind
@@ -1253,7 +1296,7 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"EventBatch\x12-\n" +
 	"\x06events\x18\x01 \x03(\v2\x15.juneau.node.v1.EventR\x06events\x12,\n" +
-	"\x06losses\x18\x02 \x03(\v2\x14.juneau.node.v1.LossR\x06losses\"\x9d\v\n" +
+	"\x06losses\x18\x02 \x03(\v2\x14.juneau.node.v1.LossR\x06losses\"\xb3\f\n" +
 	"\x05Event\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12(\n" +
 	"\x04hook\x18\x02 \x01(\x0e2\x14.juneau.node.v1.HookR\x04hook\x12\x16\n" +
@@ -1300,7 +1343,12 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"\fquoted_sport\x18) \x01(\rR\vquotedSport\x12!\n" +
 	"\fquoted_dport\x18* \x01(\rR\vquotedDport\x12\x1d\n" +
 	"\n" +
-	"quoted_pod\x18K \x01(\tR\tquotedPod\x125\n" +
+	"quoted_pod\x18K \x01(\tR\tquotedPod\x12!\n" +
+	"\fsrc_workload\x18+ \x01(\tR\vsrcWorkload\x12!\n" +
+	"\fdst_workload\x18, \x01(\tR\vdstWorkload\x12\x18\n" +
+	"\aservice\x18- \x01(\tR\aservice\x12\x19\n" +
+	"\bsrc_name\x18. \x01(\tR\asrcName\x12\x19\n" +
+	"\bdst_name\x18/ \x01(\tR\adstName\x125\n" +
 	"\treal_kind\x18< \x01(\x0e2\x18.juneau.node.v1.RealKindR\brealKind\x12\x1b\n" +
 	"\treal_addr\x18= \x01(\fR\brealAddr\x12\x1b\n" +
 	"\treal_port\x18> \x01(\rR\brealPort\"M\n" +

@@ -230,8 +230,10 @@ type Pod struct {
 	VpcId          uint32                 `protobuf:"varint,5,opt,name=vpc_id,json=vpcId,proto3" json:"vpc_id,omitempty"`
 	Subnet         string                 `protobuf:"bytes,6,opt,name=subnet,proto3" json:"subnet,omitempty"`
 	SecurityGroups []string               `protobuf:"bytes,7,rep,name=security_groups,json=securityGroups,proto3" json:"security_groups,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Kind/namespace/name, or empty for a Pod that has no owner.
+	Workload      string `protobuf:"bytes,8,opt,name=workload,proto3" json:"workload,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Pod) Reset() {
@@ -311,6 +313,13 @@ func (x *Pod) GetSecurityGroups() []string {
 		return x.SecurityGroups
 	}
 	return nil
+}
+
+func (x *Pod) GetWorkload() string {
+	if x != nil {
+		return x.Workload
+	}
+	return ""
 }
 
 type ProbeRequest struct {
@@ -476,7 +485,7 @@ const file_api_node_v1_node_proto_rawDesc = "" +
 	"\x05names\x18\x01 \x03(\tR\x05names\x12\x1c\n" +
 	"\taddresses\x18\x02 \x03(\fR\taddresses\";\n" +
 	"\x10ListPodsResponse\x12'\n" +
-	"\x04pods\x18\x01 \x03(\v2\x13.juneau.node.v1.PodR\x04pods\"\xb1\x01\n" +
+	"\x04pods\x18\x01 \x03(\v2\x13.juneau.node.v1.PodR\x04pods\"\xcd\x01\n" +
 	"\x03Pod\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x18\n" +
@@ -484,7 +493,8 @@ const file_api_node_v1_node_proto_rawDesc = "" +
 	"\x03vpc\x18\x04 \x01(\tR\x03vpc\x12\x15\n" +
 	"\x06vpc_id\x18\x05 \x01(\rR\x05vpcId\x12\x16\n" +
 	"\x06subnet\x18\x06 \x01(\tR\x06subnet\x12'\n" +
-	"\x0fsecurity_groups\x18\a \x03(\tR\x0esecurityGroups\"x\n" +
+	"\x0fsecurity_groups\x18\a \x03(\tR\x0esecurityGroups\x12\x1a\n" +
+	"\bworkload\x18\b \x01(\tR\bworkload\"x\n" +
 	"\fProbeRequest\x12\x10\n" +
 	"\x03pod\x18\x01 \x01(\tR\x03pod\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\fR\aaddress\x12\x14\n" +

@@ -908,8 +908,10 @@ type PodSpec struct {
 	DualStack      bool              `protobuf:"varint,9,opt,name=dual_stack,json=dualStack,proto3" json:"dual_stack,omitempty"`
 	// The Pod's addresses besides that one.
 	OtherAddresses [][]byte `protobuf:"bytes,10,rep,name=other_addresses,json=otherAddresses,proto3" json:"other_addresses,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Kind/namespace/name, or empty for a Pod that has no owner.
+	Workload      string `protobuf:"bytes,11,opt,name=workload,proto3" json:"workload,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PodSpec) Reset() {
@@ -1010,6 +1012,13 @@ func (x *PodSpec) GetOtherAddresses() [][]byte {
 		return x.OtherAddresses
 	}
 	return nil
+}
+
+func (x *PodSpec) GetWorkload() string {
+	if x != nil {
+		return x.Workload
+	}
+	return ""
 }
 
 type NodeSpec struct {
@@ -1544,7 +1553,7 @@ const file_api_node_v1_object_proto_rawDesc = "" +
 	"\x06labels\x18\x01 \x03(\v2).juneau.node.v1.NamespaceSpec.LabelsEntryR\x06labels\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9c\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb8\x03\n" +
 	"\aPodSpec\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x18\n" +
@@ -1558,7 +1567,8 @@ const file_api_node_v1_object_proto_rawDesc = "" +
 	"\n" +
 	"dual_stack\x18\t \x01(\bR\tdualStack\x12'\n" +
 	"\x0fother_addresses\x18\n" +
-	" \x03(\fR\x0eotherAddresses\x1a9\n" +
+	" \x03(\fR\x0eotherAddresses\x12\x1a\n" +
+	"\bworkload\x18\v \x01(\tR\bworkload\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"m\n" +

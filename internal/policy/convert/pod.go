@@ -40,6 +40,7 @@ func Pod(in *corev1.Pod) (*policy.Pod, Report) {
 		Name:       policy.NewPodName(namespace, in.Name),
 		UID:        string(in.UID),
 		Node:       in.Spec.NodeName,
+		Workload:   Workload(namespace, in),
 		Addresses:  ipv6Addresses(&in.Status),
 		Subnet:     strings.TrimSpace(in.Annotations[v1alpha1.AnnotationSubnet]),
 		Groups:     r.groups(in.Annotations[v1alpha1.AnnotationSecurityGroups]),

@@ -39,7 +39,7 @@ func Decode(m *nodev1.Object) policy.Object {
 	case *nodev1.Object_Pod:
 		p := kind.Pod
 		return &policy.Pod{
-			Name: policy.NewPodName(namespace, name), UID: p.GetUid(), Node: p.GetNode(), Addresses: decodePodAddresses(p),
+			Name: policy.NewPodName(namespace, name), UID: p.GetUid(), Workload: policy.Workload(p.GetWorkload()), Node: p.GetNode(), Addresses: decodePodAddresses(p),
 			Subnet: p.GetSubnet(), Groups: p.GetSecurityGroups(), Labels: p.GetLabels(),
 			ProbePorts: each(p.GetProbePorts(), func(port uint32) uint16 { return uint16(port) }),
 			Ports:      each(p.GetPorts(), decodeNamedPort),

@@ -31,7 +31,8 @@ func Encode(object policy.Object) *nodev1.Object {
 		m.Kind = &nodev1.Object_NamespaceSpec{NamespaceSpec: &nodev1.NamespaceSpec{Labels: o.Labels}}
 	case *policy.Pod:
 		m.Kind = &nodev1.Object_Pod{Pod: &nodev1.PodSpec{
-			Uid: o.UID, Node: o.Node, Address: o.IPv4().AsSlice(), Subnet: o.Subnet, SecurityGroups: o.Groups, Labels: o.Labels,
+			Workload: string(o.Workload),
+			Uid:      o.UID, Node: o.Node, Address: o.IPv4().AsSlice(), Subnet: o.Subnet, SecurityGroups: o.Groups, Labels: o.Labels,
 			ProbePorts: each(o.ProbePorts, func(port uint16) uint32 { return uint32(port) }),
 			Ports:      each(o.Ports, encodeNamedPort), DualStack: o.HasIPv6(),
 			OtherAddresses: each(slices.DeleteFunc(slices.Clone(o.Addresses), func(a netip.Addr) bool { return a == o.IPv4() }), netip.Addr.AsSlice),

@@ -30,6 +30,7 @@ func (p *pool) share(object policy.Object) {
 	switch o := object.(type) {
 	case *policy.Pod:
 		o.Node, o.Subnet, o.Labels = p.text(o.Node), p.text(o.Subnet), p.set(o.Labels)
+		o.Workload = policy.Workload(p.text(string(o.Workload)))
 		for i, group := range o.Groups {
 			o.Groups[i] = p.text(group)
 		}
