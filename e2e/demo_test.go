@@ -87,6 +87,16 @@ func TestDemo(t *testing.T) {
 		})
 	})
 
+	t.Run("AllowedTrafficMeetsNoKernelDrop", func(t *testing.T) {
+		l := &testLab{demo.Lab, t}
+		for _, flow := range []string{"pod=shop/web pod=shop/api port=8080", "pod=shop/api pod=shop/db port=5432", "pod=shop/api pod=shop/db proto=icmp"} {
+			eventually(t, "a flow with "+flow, func() bool { return len(l.events("reason=701 "+flow)) > 0 })
+			if drops := l.events("hook=kernel " + flow); len(drops) > 0 {
+				t.Errorf("%d drops, the first being %+v", len(drops), drops[0])
+			}
+		}
+	})
+
 	t.Run("SameNodeFlowHasFourEntries", func(t *testing.T) {
 		l := &testLab{demo.Lab, t}
 		// A connection of the test's own, since the demo's come and go.
