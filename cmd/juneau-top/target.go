@@ -25,6 +25,8 @@ type target struct {
 	credentials client.Credentials
 	nodes       []string
 	maxNodes    uint16
+	// namespace and selector are -n and -l, as typed.
+	namespace, selector string
 }
 
 func (t *target) addFlags(root *cobra.Command) {
@@ -34,6 +36,8 @@ func (t *target) addFlags(root *cobra.Command) {
 	flags.StringVar(&t.lab, "lab", "", "use the lab of this `name` (without a kubeconfig context: \""+lab.DefaultName+"\")")
 	flags.StringArrayVar(&t.addrs, "addr", nil, "use the agent at this `address`: a Unix socket or HOST:PORT (repeatable)")
 	flags.StringSliceVar(&t.nodes, "node", nil, "use only the nodes of this `name`, or pattern such as 'pool-a-*' (repeatable)")
+	flags.StringVarP(&t.namespace, "namespace", "n", "", "show only what concerns the Pods of this `namespace`")
+	flags.StringVarP(&t.selector, "selector", "l", "", "show only what concerns the Pods with these `labels`, such as app=db")
 	flags.Uint16Var(&t.maxNodes, "max-nodes", 32, "cover at most this `number` of nodes; 0 for all")
 	flags.StringVar(&t.credentials.Token, "token-file", "", "`file` of the agents' token, for --addr 127.0.0.1:PORT")
 	flags.StringVar(&t.credentials.PayloadToken, "payload-token-file", "", "`file` of the token for capturing payloads, for --addr HOST:PORT")
@@ -59,17 +63,33 @@ func (t *target) given() (flags []string) {
 	return flags
 }
 
+// scope returns what -n and -l pick, or nil without them.
+func (t *target) scope() (*client.Scope, error) {
+	scope, err := client.ParseScope(t.namespace, t.selector)
+	if err != nil {
+		return nil, usageError(err)
+	}
+	return scope, nil
+}
+
 // connect returns the target's nodes. The caller closes the cluster.
 func (t *target) connect(ctx context.Context) (*client.Cluster, error) {
+	scope, err := t.scope()
+	if err != nil {
+		return nil, err
+	}
 	whole, err := t.whole(ctx)
 	if err != nil {
 		return nil, err
 	}
 	cluster, err := t.narrow(ctx, whole)
+	if err == nil {
+		cluster, err = cluster.Limit(int(t.maxNodes)).Scoped(ctx, scope)
+	}
 	if err != nil {
 		return nil, errors.Join(err, whole.Close())
 	}
-	return cluster.Limit(int(t.maxNodes)), nil
+	return cluster, nil
 }
 
 // survey is connect for a command that asks every node. It says if some are left out.

@@ -32,6 +32,7 @@ type Cluster struct {
 	locate Locator
 	// complete is set if all has every agent that there is.
 	complete bool
+	scope    *Scope
 }
 
 // Connect returns the cluster of the nodes at routes. It contacts only those
