@@ -78,6 +78,7 @@ func TestDemo(t *testing.T) {
 			"reason=305 src_pod=shop/legacy",
 			"cause=firewall node=worker-1 src_pod=ops/metrics dport=4317",
 			"cause=not_listening where=pod dst_pod=ops/collector dport=8888",
+			"reason=711 policy=NetworkPolicy/storefront-production/payment-gateway-only-from-checkout",
 			"cause=too_big mtu=1400 dst_pod=ops/collector",
 		} {
 			eventually(t, "an event with "+filter, func() bool { return len(l.events(filter)) > 0 })

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -17,6 +18,9 @@ import (
 
 //go:embed shop.yaml
 var shop []byte
+
+//go:embed storefront.yaml
+var deployments []byte
 
 // exportRule matches the rule of api-sg that the demo removes and restores.
 var exportRule = regexp.MustCompile(`(?m)^.*# comes and goes\n`)
@@ -30,11 +34,12 @@ const (
 
 // bundles returns the shop with and without its export rule.
 func bundles() (open, closed *manifest.Bundle, err error) {
-	open, err = manifest.Load([]string{"-"}, bytes.NewReader(shop))
+	all := slices.Concat(shop, []byte("---\n"), deployments)
+	open, err = manifest.Load([]string{"-"}, bytes.NewReader(all))
 	if err != nil {
 		return nil, nil, err
 	}
-	closed, err = manifest.Load([]string{"-"}, bytes.NewReader(exportRule.ReplaceAll(shop, nil)))
+	closed, err = manifest.Load([]string{"-"}, bytes.NewReader(exportRule.ReplaceAll(all, nil)))
 	return open, closed, err
 }
 

@@ -1,4 +1,4 @@
-# The demo's cluster. `juneau-top lab up -f` takes this file as it is.
+# The demo's cluster, less storefront.yaml. `juneau-top lab up -f` takes this file as it is.
 apiVersion: juneau.loutres.me/v1alpha1
 kind: Vpc
 metadata: {name: shop}

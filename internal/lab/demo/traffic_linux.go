@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
+	"strings"
 	"time"
 
 	"github.com/juneau-top/juneau-top/internal/lab"
@@ -20,19 +21,32 @@ const (
 	collector policy.PodName = "ops/collector"
 	metrics   policy.PodName = "ops/metrics"
 	dns       policy.PodName = "ops/dns"
+
+	frontend1 policy.PodName = storefront + "storefront-web-frontend-696b7c8d9f-x2k4q"
+	frontend2 policy.PodName = storefront + "storefront-web-frontend-696b7c8d9f-m8zrt"
+	checkout1 policy.PodName = storefront + "storefront-checkout-api-7d5f9c6b84-q7wvn"
+	checkout2 policy.PodName = storefront + "storefront-checkout-api-7d5f9c6b84-h4jlc"
+	catalog   policy.PodName = storefront + "storefront-product-catalog-5c8d47f6b9-b9pfs"
+	payments  policy.PodName = storefront + "storefront-payment-gateway-84b6d9fc57-t6gxd"
+
+	storefront = "storefront-production/"
 )
 
-// service names a Service of the namespace ops.
+// service is NAMESPACE/NAME of a Service.
 type service string
 
 const (
-	metricsService service = "metrics"
-	dnsService     service = "dns"
+	metricsService  service = "ops/metrics"
+	dnsService      service = "ops/dns"
+	checkoutService service = storefront + "checkout"
+	catalogService  service = storefront + "catalog"
+	paymentsService service = storefront + "payments"
 )
 
 // Ref implements destination.
 func (s service) Ref() policy.Ref {
-	return policy.Ref{Kind: policy.KindService, Namespace: "ops", Name: string(s)}
+	namespace, name, _ := strings.Cut(string(s), "/")
+	return policy.Ref{Kind: policy.KindService, Namespace: namespace, Name: name}
 }
 
 // destination is a Pod or a Service.
@@ -91,6 +105,19 @@ var flows = []flow{
 	{metrics, collector, firewalledPort, 3000 * ms, request("tcp", 200)},
 	{dns, collector, 8888, 3500 * ms, request("tcp", 200)},
 	{dns, collector, 5141, 4500 * ms, unfragmented(1450)},
+
+	// Deployments, through their Services.
+	{frontend1, checkoutService, 80, 250 * ms, request("tcp", 1400)},
+	{frontend2, checkoutService, 80, 250 * ms, request("tcp", 1400)},
+	{frontend1, catalogService, 80, 120 * ms, session("tcp", 1800)},
+	{frontend2, catalogService, 80, 120 * ms, session("tcp", 1800)},
+	{checkout1, catalogService, 80, 700 * ms, request("tcp", 500)},
+	{checkout1, paymentsService, 443, 900 * ms, request("tcp", 700)},
+	{checkout2, paymentsService, 443, 900 * ms, request("tcp", 700)},
+	{checkout2, metricsService, 80, 4000 * ms, request("tcp", 300)},
+	// Only the checkout may call the payment gateway.
+	{frontend1, paymentsService, 443, 2500 * ms, request("tcp", 700)},
+	{frontend2, paymentsService, 443, 2500 * ms, request("tcp", 700)},
 }
 
 // servers echo what they receive.
@@ -108,6 +135,10 @@ var servers = []struct {
 	{dns, "udp", 53},
 	{collector, "tcp", firewalledPort},
 	{collector, "udp", 5141},
+	{checkout1, "tcp", 8080},
+	{checkout2, "tcp", 8080},
+	{catalog, "tcp", 8080},
+	{payments, "tcp", 8443},
 }
 
 // flow is a habit of one Pod.
