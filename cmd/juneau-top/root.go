@@ -30,6 +30,7 @@ Without a command it opens the console.`,
 	root.AddCommand(
 		newCheckCommand(),
 		newExplainCommand(t),
+		newDescribeCommand(t),
 		newMatrixCommand(t),
 		newPreviewCommand(t),
 		newSuggestCommand(t),

@@ -42,7 +42,7 @@ type nodeStatus struct {
 }
 
 // EngineCaution is what follows from finding another NetworkPolicy engine.
-const EngineCaution = "may enforce NetworkPolicy too: audit and break glass do not lift it, and its drops are not shown"
+const EngineCaution = "may enforce NetworkPolicy too: audit and break glass do not lift it, and its drops show only as the kernel's"
 
 type policyEngine struct {
 	Name     string `json:"name"`

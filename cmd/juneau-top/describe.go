@@ -1,0 +1,70 @@
+package main
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/juneau-top/juneau-top/internal/cli/output"
+	"github.com/juneau-top/juneau-top/internal/cli/render"
+	"github.com/juneau-top/juneau-top/internal/explain/describe"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text/nearest"
+)
+
+func newDescribeCommand(t *target) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "describe",
+		Short: "Show as a tree what applies to a Pod, Vpc, Subnet or Service",
+		Example: `  juneau-top describe pod shop/db
+  juneau-top describe service metrics -n ops -o yaml
+  juneau-top describe vpc shop -f manifests/`,
+	}
+	for _, kind := range describe.Kinds() {
+		cmd.AddCommand(newDescribeKindCommand(t, kind))
+	}
+	return cmd
+}
+
+func newDescribeKindCommand(t *target, kind policy.Kind) *cobra.Command {
+	source, word := &modelSource{target: t}, strings.ToLower(string(kind))
+	cmd := &cobra.Command{
+		Use:               word + " NAME",
+		Aliases:           append([]string{word + "s"}, map[policy.Kind][]string{policy.KindPod: {"po"}, policy.KindService: {"svc"}}[kind]...),
+		Short:             "Show what applies to a " + string(kind),
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: source.complete(func(m *policy.Model) []string { return describe.Names(m, kind) }),
+	}
+	source.addFlag(cmd)
+	format := output.AddFlag(cmd, output.Tree, output.JSON, output.YAML)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if t.selector != "" {
+			return usagef("describe takes one object by its name, and no --selector")
+		}
+		ref := policy.Ref{Kind: kind, Name: args[0]}
+		if slices.Contains([]policy.Kind{policy.KindPod, policy.KindService}, kind) {
+			ref.Namespace = cmp.Or(t.namespace, "default")
+			if namespace, name, qualified := strings.Cut(args[0], "/"); qualified {
+				ref.Namespace, ref.Name = namespace, name
+			}
+			source.ends = []string{ref.Namespace + "/" + ref.Name}
+		}
+		model, err := source.model(cmd)
+		if err != nil {
+			return err
+		}
+		switch tree := describe.Object(model, ref); {
+		case tree == nil:
+			return nearest.Unknown(string(kind), strings.TrimPrefix(ref.Namespace+"/"+ref.Name, "/"), describe.Names(model, kind))
+		case *format == output.JSON:
+			return output.WriteJSON(cmd.OutOrStdout(), tree)
+		case *format == output.YAML:
+			return output.WriteYAML(cmd.OutOrStdout(), tree)
+		default:
+			return render.Description(cmd.OutOrStdout(), tree)
+		}
+	}
+	return cmd
+}

@@ -1,0 +1,296 @@
+// Package describe lists, as a tree, what applies to a Pod, a Vpc, a Subnet or a Service.
+package describe
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/juneau-top/juneau-top/internal/explain/why"
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+// The kinds of branch that are no object.
+const (
+	KindPort    policy.Kind = "Port"
+	KindBackend policy.Kind = "Backend"
+)
+
+// Tree is an object, and under it those that bear on it. What does not apply to its kind is zero.
+type Tree struct {
+	Kind policy.Kind `json:"kind"`
+	// Name is NAMESPACE/NAME for a namespaced kind.
+	Name string `json:"name"`
+	// Missing is set for an object that is referred to and does not exist.
+	Missing bool `json:"missing,omitempty"`
+
+	Addresses []netip.Addr      `json:"addresses,omitempty"`
+	CIDR      netip.Prefix      `json:"cidr,omitzero"`
+	VpcID     policy.VpcID      `json:"vpc_id,omitempty"`
+	Node      string            `json:"node,omitempty"`
+	Workload  policy.Workload   `json:"workload,omitempty"`
+	Labels    map[string]string `json:"labels,omitempty"`
+	// Pods counts those in a Vpc, a Subnet or a SecurityGroup.
+	Pods *int `json:"pods,omitempty"`
+	// Audit says why the object is not enforced.
+	Audit string `json:"audit,omitempty"`
+	// Notes say in words what the other fields do not.
+	Notes []string `json:"notes,omitempty"`
+	Rules []Rule   `json:"rules,omitempty"`
+
+	Children []*Tree `json:"children,omitempty"`
+}
+
+// Rule is one rule of an object.
+type Rule struct {
+	Direction string `json:"direction"`
+	Number    int    `json:"number"`
+	Deny      bool   `json:"deny,omitempty"`
+	Text      string `json:"text"`
+}
+
+// Kinds lists the kinds that [Object] takes.
+func Kinds() []policy.Kind {
+	return []policy.Kind{policy.KindPod, policy.KindVpc, policy.KindSubnet, policy.KindService}
+}
+
+// Names lists the model's objects of a kind.
+func Names(m *policy.Model, kind policy.Kind) (names []string) {
+	for _, object := range m.Objects() {
+		if ref := object.Ref(); ref.Kind == kind {
+			names = append(names, nameOf(ref))
+		}
+	}
+	return names
+}
+
+// Object returns the tree of an object, or nil if the model lacks it or it is of none of the [Kinds].
+func Object(m *policy.Model, ref policy.Ref) *Tree {
+	d := describer{m}
+	switch o := m.Get(ref).(type) {
+	case *policy.Pod:
+		return d.pod(o)
+	case *policy.Vpc:
+		return d.vpc(o)
+	case *policy.Subnet:
+		return d.subnet(o)
+	case *policy.Service:
+		return d.service(o)
+	}
+	return nil
+}
+
+func nameOf(ref policy.Ref) string { return strings.TrimPrefix(ref.String(), string(ref.Kind)+"/") }
+
+func (t *Tree) add(children ...*Tree) *Tree {
+	t.Children = append(t.Children, children...)
+	return t
+}
+
+type describer struct{ *policy.Model }
+
+// leaf returns an object with its own facts, and no rules or children.
+func (d describer) leaf(ref policy.Ref) *Tree {
+	t := &Tree{Kind: ref.Kind, Name: nameOf(ref)}
+	switch o := d.Get(ref).(type) {
+	case nil:
+		t.Missing = true
+	case *policy.Pod:
+		t.Addresses, t.Node, t.Workload = slices.DeleteFunc(slices.Clone(o.Addresses), netip.Addr.IsUnspecified), o.Node, o.Workload
+	case *policy.Vpc:
+		if t.VpcID = o.ID; o.EnforceSecurityGroups {
+			t.Notes = []string{"denies all traffic of a Pod that has no SecurityGroup"}
+		}
+	case *policy.Subnet:
+		t.CIDR = o.CIDR
+	case *policy.Service:
+		t.Addresses = o.Addresses()
+	default:
+		if d.Audited(ref) {
+			t.Audit = policy.Audit{ref}.String()
+		}
+	}
+	return t
+}
+
+// withRules is leaf with the object's rules.
+func (d describer) withRules(ref policy.Ref) *Tree {
+	t := d.leaf(ref)
+	rules, _ := policy.RulesOf(d.Get(ref))
+	for _, dir := range policy.Directions() {
+		switch {
+		case rules[dir].Fault != "":
+			t.Notes = append(t.Notes, dir.String()+" fails closed: "+rules[dir].Fault)
+		case rules[dir].Stated && len(rules[dir].List) == 0:
+			t.Notes = append(t.Notes, "allows no "+dir.String())
+		}
+		for _, rule := range rules[dir].List {
+			t.Rules = append(t.Rules, Rule{dir.String(), rule.Number, rule.Action == policy.Deny, rule.Text})
+		}
+	}
+	return t
+}
+
+func (d describer) pod(pod *policy.Pod) *Tree {
+	t := d.leaf(pod.Ref())
+	t.Labels, t.Audit = pod.Labels, d.NodeAudit(pod).String()
+	for _, dir := range policy.Directions() {
+		t.Notes = append(t.Notes, dir.String()+" "+policing(d.Layers(pod, dir)))
+	}
+	switch subnet := d.SubnetOf(pod); {
+	case subnet != nil:
+		t.add(d.leaf(vpcRef(subnet.Vpc)).add(d.subnetWithACL(subnet)))
+	case pod.Subnet != "":
+		t.add(d.leaf(policy.Ref{Kind: policy.KindSubnet, Name: pod.Subnet}))
+	default:
+		t.add(d.leaf(vpcRef(policy.DefaultVpc)))
+	}
+	for _, group := range pod.Groups {
+		t.add(d.withRules(policy.Ref{Kind: policy.KindSecurityGroup, Name: group}))
+	}
+	for _, ref := range d.owners([]*policy.Pod{pod}, policy.Ingress, policy.Egress) {
+		if ref.Kind == policy.KindNetworkPolicy {
+			p := d.withRules(ref)
+			p.Audit = d.AuditOf(pod, policy.LayerNetworkPolicy, ref).String()
+			t.add(p)
+		}
+	}
+	if vpc := d.VpcOf(pod); vpc != nil && vpc.Name == policy.DefaultVpc {
+		t.add(d.servicesTo(pod.IPv4())...)
+	}
+	return t
+}
+
+// policing says what the enforced layers make of a direction.
+func policing(layers []policy.Layer) string {
+	var owners []policy.Ref
+	for _, layer := range layers {
+		if layer.Fault != "" {
+			return "fails closed: " + layer.Fault
+		}
+		if !layer.Open {
+			owners = append(owners, layer.Owners...)
+		}
+	}
+	if len(owners) == 0 {
+		return "is open"
+	}
+	return "is restricted by " + policy.Describe(owners...)
+}
+
+// owners returns, sorted, the objects that apply to any of the Pods, audited or not.
+func (d describer) owners(pods []*policy.Pod, dirs ...policy.Direction) []policy.Ref {
+	found := map[policy.Ref]bool{}
+	for _, pod := range pods {
+		for _, dir := range dirs {
+			for _, layer := range d.IntendedLayers(pod, dir) {
+				for _, owner := range layer.Owners {
+					found[owner] = true
+				}
+			}
+		}
+	}
+	return slices.SortedFunc(maps.Keys(found), policy.Ref.Compare)
+}
+
+func (d describer) servicesTo(addr netip.Addr) (services []*Tree) {
+	for _, ref := range slices.SortedFunc(maps.Keys(d.Services), policy.Ref.Compare) {
+		var notes []string
+		for _, port := range d.Services[ref].Ports {
+			for _, backend := range d.Backends(d.Services[ref], port) {
+				if backend.Addr() == addr {
+					notes = append(notes, portName(port.Protocol, port.Port)+" leads to the Pod's "+portName(port.Protocol, backend.Port()))
+				}
+			}
+		}
+		if notes != nil {
+			services = append(services, d.leaf(ref))
+			services[len(services)-1].Notes = notes
+		}
+	}
+	return services
+}
+
+func portName(protocol policy.Protocol, port uint16) string {
+	return why.Port(policy.Port{Protocol: protocol, From: port, To: port})
+}
+
+func vpcRef(name string) policy.Ref { return policy.Ref{Kind: policy.KindVpc, Name: name} }
+
+func (d describer) subnetWithACL(subnet *policy.Subnet) *Tree {
+	t := d.leaf(subnet.Ref())
+	if subnet.ACL != "" {
+		t.add(d.withRules(policy.Ref{Kind: policy.KindNetworkACL, Name: subnet.ACL}))
+	}
+	return t
+}
+
+func (d describer) subnet(subnet *policy.Subnet) *Tree {
+	t := d.subnetWithACL(subnet)
+	t.Children, t.Pods = slices.Insert(t.Children, 0, d.leaf(vpcRef(subnet.Vpc))), new(0)
+	for _, pod := range d.SortedPods() {
+		if d.SubnetOf(pod) == subnet {
+			*t.add(d.leaf(pod.Ref())).Pods++
+		}
+	}
+	return t
+}
+
+func (d describer) vpc(vpc *policy.Vpc) *Tree {
+	pods := map[policy.Ref]int{}
+	for _, pod := range d.Pods {
+		if d.VpcOf(pod) != vpc {
+			continue
+		}
+		pods[vpc.Ref()]++
+		if subnet := d.SubnetOf(pod); subnet != nil {
+			pods[subnet.Ref()]++
+		}
+		for _, group := range pod.Groups {
+			pods[policy.Ref{Kind: policy.KindSecurityGroup, Name: group}]++
+		}
+	}
+	counted := func(t *Tree) *Tree {
+		t.Pods = new(pods[policy.Ref{Kind: t.Kind, Name: t.Name}])
+		return t
+	}
+	t := counted(d.leaf(vpc.Ref()))
+	for _, name := range slices.Sorted(maps.Keys(d.Subnets)) {
+		if subnet := d.Subnets[name]; subnet.Vpc == vpc.Name {
+			t.add(counted(d.subnetWithACL(subnet)))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(d.Groups)) {
+		if group := d.Groups[name]; group.Vpc == vpc.Name {
+			t.add(counted(d.withRules(group.Ref())))
+		}
+	}
+	return t
+}
+
+func (d describer) service(service *policy.Service) *Tree {
+	t := d.leaf(service.Ref())
+	var pods []*policy.Pod
+	for _, port := range service.Ports {
+		branch := &Tree{Kind: KindPort, Name: strings.TrimSpace(portName(port.Protocol, port.Port) + " " + port.Name)}
+		backends := d.Backends(service, port)
+		if slices.SortFunc(backends, netip.AddrPort.Compare); len(backends) == 0 {
+			branch.Notes = []string{"has no ready backend, so connections are refused"}
+		}
+		for _, backend := range slices.Compact(backends) {
+			leaf := &Tree{Kind: KindBackend, Name: backend.String()}
+			if pod := d.PodAt(d.Vpcs[policy.DefaultVpc], backend.Addr()); pod != nil {
+				pods = append(pods, pod)
+				leaf.add(d.leaf(pod.Ref()))
+			}
+			branch.add(leaf)
+		}
+		t.add(branch)
+	}
+	// A client of the Service has to pass the ingress rules of its backend.
+	for _, ref := range d.owners(pods, policy.Ingress) {
+		t.add(d.withRules(ref))
+	}
+	return t
+}
