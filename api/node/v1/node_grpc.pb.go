@@ -35,6 +35,7 @@ const (
 	Node_Trace_FullMethodName        = "/juneau.node.v1.Node/Trace"
 	Node_Capture_FullMethodName      = "/juneau.node.v1.Node/Capture"
 	Node_Probe_FullMethodName        = "/juneau.node.v1.Node/Probe"
+	Node_ListFlows_FullMethodName    = "/juneau.node.v1.Node/ListFlows"
 	Node_ListMaps_FullMethodName     = "/juneau.node.v1.Node/ListMaps"
 	Node_DumpMap_FullMethodName      = "/juneau.node.v1.Node/DumpMap"
 )
@@ -64,6 +65,8 @@ type NodeClient interface {
 	Capture(ctx context.Context, in *CaptureRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[CaptureBatch], error)
 	// Probe sends one packet from a Pod of this node.
 	Probe(ctx context.Context, in *ProbeRequest, opts ...grpc.CallOption) (*ProbeResponse, error)
+	// ListFlows says who talked to whom lately. No rate limit affects it.
+	ListFlows(ctx context.Context, in *ListFlowsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[FlowReport], error)
 	ListMaps(ctx context.Context, in *ListMapsRequest, opts ...grpc.CallOption) (*ListMapsResponse, error)
 	DumpMap(ctx context.Context, in *DumpMapRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[DumpMapResponse], error)
 }
@@ -221,6 +224,25 @@ func (c *nodeClient) Probe(ctx context.Context, in *ProbeRequest, opts ...grpc.C
 	return out, nil
 }
 
+func (c *nodeClient) ListFlows(ctx context.Context, in *ListFlowsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[FlowReport], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Node_ServiceDesc.Streams[5], Node_ListFlows_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ListFlowsRequest, FlowReport]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Node_ListFlowsClient = grpc.ServerStreamingClient[FlowReport]
+
 func (c *nodeClient) ListMaps(ctx context.Context, in *ListMapsRequest, opts ...grpc.CallOption) (*ListMapsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListMapsResponse)
@@ -233,7 +255,7 @@ func (c *nodeClient) ListMaps(ctx context.Context, in *ListMapsRequest, opts ...
 
 func (c *nodeClient) DumpMap(ctx context.Context, in *DumpMapRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[DumpMapResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Node_ServiceDesc.Streams[5], Node_DumpMap_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Node_ServiceDesc.Streams[6], Node_DumpMap_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -275,6 +297,8 @@ type NodeServer interface {
 	Capture(*CaptureRequest, grpc.ServerStreamingServer[CaptureBatch]) error
 	// Probe sends one packet from a Pod of this node.
 	Probe(context.Context, *ProbeRequest) (*ProbeResponse, error)
+	// ListFlows says who talked to whom lately. No rate limit affects it.
+	ListFlows(*ListFlowsRequest, grpc.ServerStreamingServer[FlowReport]) error
 	ListMaps(context.Context, *ListMapsRequest) (*ListMapsResponse, error)
 	DumpMap(*DumpMapRequest, grpc.ServerStreamingServer[DumpMapResponse]) error
 	mustEmbedUnimplementedNodeServer()
@@ -316,6 +340,9 @@ func (UnimplementedNodeServer) Capture(*CaptureRequest, grpc.ServerStreamingServ
 }
 func (UnimplementedNodeServer) Probe(context.Context, *ProbeRequest) (*ProbeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Probe not implemented")
+}
+func (UnimplementedNodeServer) ListFlows(*ListFlowsRequest, grpc.ServerStreamingServer[FlowReport]) error {
+	return status.Error(codes.Unimplemented, "method ListFlows not implemented")
 }
 func (UnimplementedNodeServer) ListMaps(context.Context, *ListMapsRequest) (*ListMapsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListMaps not implemented")
@@ -489,6 +516,17 @@ func _Node_Probe_Handler(srv interface{}, ctx context.Context, dec func(interfac
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Node_ListFlows_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(ListFlowsRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(NodeServer).ListFlows(m, &grpc.GenericServerStream[ListFlowsRequest, FlowReport]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Node_ListFlowsServer = grpc.ServerStreamingServer[FlowReport]
+
 func _Node_ListMaps_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListMapsRequest)
 	if err := dec(in); err != nil {
@@ -574,6 +612,11 @@ var Node_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Capture",
 			Handler:       _Node_Capture_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "ListFlows",
+			Handler:       _Node_ListFlows_Handler,
 			ServerStreams: true,
 		},
 		{

@@ -48,6 +48,7 @@ type Agent struct {
 	streams []chan *nodev1.EventBatch
 	traces  []*nodev1.TraceRequest
 	calls   int
+	flows   *nodev1.FlowReport
 }
 
 // Start serves on a Unix socket until Stop or the end of the test. An agent that
