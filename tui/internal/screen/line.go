@@ -4,24 +4,37 @@
 package screen
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/charmbracelet/x/ansi"
 
 	"github.com/juneau-top/juneau-top/internal/text"
+	"github.com/juneau-top/juneau-top/internal/text/fit"
 )
 
 // Span is text in one style. The text may be untrusted.
 type Span struct {
 	Text  string
 	Style Style
+	// name is the whole of a name that Text may be short for, and empty for other text.
+	name string
 }
 
 // Line is one row of the screen, or a part of one. Its methods do not change it.
 type Line []Span
 
 // Text returns a line in one style.
-func Text(style Style, s string) Line { return Line{{s, style}} }
+func Text(style Style, s string) Line { return Line{{Text: s, Style: style}} }
+
+// Name returns a line that holds the name of a Pod, a workload, a policy or a host. A line
+// that is too long shortens its names, as [fit.Name] does, before it loses its end.
+func Name(style Style, name string) Line { return Line{{Text: name, Style: style, name: name}} }
+
+// Ends returns "from → to" as names, which share the width that the line is cut to.
+func Ends(style Style, from, to string) Line {
+	return Name(style, from).Add(Dim, " → ").AddName(style, to)
+}
 
 // Pad returns n spaces.
 func Pad(n int) Line { return Text(Plain, strings.Repeat(" ", max(n, 0))) }
@@ -33,7 +46,12 @@ func Rule(width int) Line { return Text(Border, strings.Repeat("─", max(width,
 func Width(s string) int { return ansi.StringWidth(text.Safe(s)) }
 
 // Add returns the line followed by s.
-func (l Line) Add(style Style, s string) Line { return append(l[:len(l):len(l)], Span{s, style}) }
+func (l Line) Add(style Style, s string) Line {
+	return append(l[:len(l):len(l)], Span{Text: s, Style: style})
+}
+
+// AddName returns the line followed by a [Name].
+func (l Line) AddName(style Style, name string) Line { return l.Join(Name(style, name)) }
 
 // Join returns the line followed by others.
 func (l Line) Join(others ...Line) Line {
@@ -62,9 +80,12 @@ func (l Line) String() string {
 	return b.String()
 }
 
-// Cut shortens the line to at most width cells, and ends it with … if it had to.
+// Cut shortens the line to at most width cells: its names first, and then its end.
 func (l Line) Cut(width int) Line {
 	if l.Width() <= width {
+		return l
+	}
+	if l = l.shortenNames(width); l.Width() <= width {
 		return l
 	}
 	var cut Line
@@ -72,7 +93,7 @@ func (l Line) Cut(width int) Line {
 		w := Width(span.Text)
 		if w >= width {
 			if width > 0 {
-				cut = append(cut, Span{ansi.Truncate(text.Safe(span.Text), width-1, "") + "…", span.Style})
+				cut = append(cut, Span{Text: ansi.Truncate(text.Safe(span.Text), width-1, "") + "…", Style: span.Style})
 			}
 			break
 		}
@@ -80,6 +101,32 @@ func (l Line) Cut(width int) Line {
 		width -= w
 	}
 	return cut
+}
+
+// shortenNames shares among the line's names what its other text leaves of width.
+func (l Line) shortenNames(width int) Line {
+	// Next to other text, a name does not shrink below a word and a replica's suffix.
+	const least = 12
+	var names []string
+	room := width
+	for _, span := range l {
+		if span.name != "" {
+			names = append(names, span.name)
+		} else {
+			room -= Width(span.Text)
+		}
+	}
+	if names == nil {
+		return l
+	}
+	names = fit.Share(names, max(room, min(least*len(names), width)))
+	l = slices.Clone(l)
+	for i := range l {
+		if l[i].name != "" {
+			l[i].Text, names = names[0], names[1:]
+		}
+	}
+	return l
 }
 
 // Fit cuts or pads the line to exactly width cells.
@@ -107,7 +154,8 @@ func (l Line) Select() Line {
 func (l Line) mapStyles(f func(Style) Style) Line {
 	mapped := make(Line, len(l))
 	for i, span := range l {
-		mapped[i] = Span{span.Text, f(span.Style)}
+		span.Style = f(span.Style)
+		mapped[i] = span
 	}
 	return mapped
 }

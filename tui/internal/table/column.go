@@ -3,6 +3,7 @@ package table
 import (
 	"cmp"
 
+	"github.com/juneau-top/juneau-top/internal/text/fit"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 )
 
@@ -33,6 +34,12 @@ func Text[R any](title string, text func(R) string) Column[R] {
 		Cell:    func(r R) screen.Line { return screen.Text(screen.Plain, text(r)) },
 		Compare: By(text),
 	}
+}
+
+// Name returns a sortable column of names. On a narrow screen such columns share the
+// width, and their cells are shortened as [fit.Name] does.
+func Name[R any](title string, name func(R) string) Column[R] {
+	return Text(title, name).Shrunk(fit.Readable).Drawn(func(r R) screen.Line { return screen.Name(screen.Plain, name(r)) })
 }
 
 // Count returns a sortable column of amounts, with its zeros dimmed.

@@ -1,0 +1,141 @@
+// Package fit shortens the names of Pods, workloads, policies and hosts to a number of
+// terminal cells, and keeps the parts that tell them apart. Its results are safe for a terminal.
+package fit
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/charmbracelet/x/ansi"
+
+	"github.com/juneau-top/juneau-top/internal/text"
+)
+
+// Readable is the width at which a replica's name still shows its workload's last word.
+const Readable = 18
+
+const (
+	gap = "…"
+	// A namespace shrinks to briefSpace before the name shrinks to briefStem, and then to leastSpace.
+	briefSpace, briefStem, leastSpace = 8, 12, 3
+	// leastStem is the least that says anything of a name.
+	leastStem = 3
+)
+
+var (
+	port = regexp.MustCompile(`:\d+$`)
+	// hashed ends the name of a Deployment's or a CronJob's Pod: a hash or a minute, and five random characters.
+	hashed = regexp.MustCompile(`-([bcdfghjklmnpqrstvwxz2456789]{6,10}|[0-9a-f]{8,10})-[0-9a-z]{5}$`)
+	// numbered ends the name of any other replica: five random characters, or an ordinal.
+	numbered = regexp.MustCompile(`-([bcdfghjklmnpqrstvwxz2456789]{5}|\d+)$`)
+)
+
+// Name returns [KIND/][NAMESPACE/]NAME[:PORT] in at most width cells. It gives up the
+// ReplicaSet's hash first, then the kind and most of the namespace, and then the middle
+// of the name. The name's last word, the replica's suffix and the port go last:
+//
+//	storefront-production/storefront-web-frontend…x2k4q
+//	sto…prod/storefront-web-frontend…x2k4q
+//	sto…prod/sto…frontend…x2k4q
+//	sto…frontend…x2k4q
+func Name(name string, width int) string {
+	name = text.Safe(name)
+	switch cells := ansi.StringWidth(name); {
+	case cells <= width:
+		return name
+	case width <= 0:
+		return ""
+	case cells != len(name):
+		// Kubernetes and DNS names are ASCII, so this one has no parts to know.
+		return ansi.Truncate(name, width, gap)
+	}
+	return split(name).fit(width)
+}
+
+// Pair fits the two ends of a flow into width cells in all.
+func Pair(from, to string, width int) (string, string) {
+	names := Share([]string{from, to}, width)
+	return names[0], names[1]
+}
+
+// Share fits names into width cells in all. Each has an equal share, and leaves what it
+// does not need to the longer ones.
+func Share(names []string, width int) []string {
+	order := make([]int, len(names))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortStableFunc(order, func(i, j int) int { return len(names[i]) - len(names[j]) })
+	fitted := make([]string, len(names))
+	for done, i := range order {
+		fitted[i] = Name(names[i], width/(len(names)-done))
+		width -= ansi.StringWidth(fitted[i])
+	}
+	return fitted
+}
+
+// parts is an ASCII name taken apart. Any but the stem may be empty.
+type parts struct {
+	// kind ends with its slash.
+	kind, space, stem string
+	// suffix is the replica's suffix without the hash, and the port.
+	suffix string
+}
+
+func split(name string) parts {
+	var p parts
+	if i := strings.LastIndexByte(name, '/'); i >= 0 {
+		j := strings.LastIndexByte(name[:i], '/') + 1
+		p.kind, p.space, name = name[:j], name[j:i], name[i+1:]
+	}
+	p.suffix = port.FindString(name)
+	name = strings.TrimSuffix(name, p.suffix)
+	if end := hashed.FindString(name); end != "" {
+		p.stem, p.suffix = strings.TrimSuffix(name, end), gap+end[len(end)-5:]+p.suffix
+	} else {
+		end = numbered.FindString(name)
+		p.stem, p.suffix = strings.TrimSuffix(name, end), end+p.suffix
+	}
+	return p
+}
+
+func (p parts) fit(width int) string {
+	room := width - ansi.StringWidth(p.suffix)
+	if room < min(leastStem, len(p.stem)) {
+		whole := p.stem + p.suffix
+		return gap + ansi.TruncateLeft(whole, ansi.StringWidth(whole)-width+1, "")
+	}
+	if p.space == "" {
+		return squeeze(p.stem, room) + p.suffix
+	}
+	if len(p.kind)+len(p.space)+1+len(p.stem) <= room {
+		return p.kind + p.space + "/" + p.stem + p.suffix
+	}
+	space := max(room-1-len(p.stem), min(briefSpace, room-1-min(len(p.stem), briefStem)))
+	if space < min(leastSpace, len(p.space)) {
+		return squeeze(p.stem, room) + p.suffix
+	}
+	prefix := squeeze(p.space, space) + "/"
+	return prefix + squeeze(p.stem, room-ansi.StringWidth(prefix)) + p.suffix
+}
+
+// squeeze shortens words joined by dashes or dots to the start of the first and as many
+// of the last as fit, since siblings mostly differ at one end or the other.
+func squeeze(s string, width int) string {
+	if len(s) <= width {
+		return s
+	}
+	const separators, leastHead = "-.", 3
+	room := width - 1
+	head := min(leastHead, (room+1)/2)
+	last := strings.LastIndexAny(s, separators) + 1
+	switch tail := s[len(s)-(room-head)-1:]; {
+	case last == 0:
+		return s[:room-room/3] + gap + s[len(s)-room/3:]
+	case strings.ContainsAny(tail, separators):
+		tail = tail[strings.IndexAny(tail, separators)+1:]
+		return strings.TrimRight(s[:room-len(tail)], separators) + gap + tail
+	}
+	return s[:min(head, last-1)] + gap + s[last:last+room-head]
+}

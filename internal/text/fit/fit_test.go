@@ -1,0 +1,78 @@
+package fit_test
+
+import (
+	"testing"
+
+	"github.com/charmbracelet/x/ansi"
+
+	"github.com/juneau-top/juneau-top/internal/text"
+	"github.com/juneau-top/juneau-top/internal/text/fit"
+)
+
+const frontend = "storefront-production/storefront-web-frontend-696b7c8d9f-x2k4q"
+
+func TestNameGivesUpTheHashAndTheNamespaceFirst(t *testing.T) {
+	for _, c := range []struct {
+		name  string
+		width int
+		want  string
+	}{
+		{frontend, 62, frontend},
+		{frontend, 61, "storefront-production/storefront-web-frontend…x2k4q"},
+		{frontend, 38, "sto…prod/storefront-web-frontend…x2k4q"},
+		{frontend, 27, "sto…prod/sto…frontend…x2k4q"},
+		{frontend, 18, "sto…frontend…x2k4q"},
+		{frontend, 6, "…x2k4q"},
+		{frontend + ":8080", 23, "sto…frontend…x2k4q:8080"},
+		{"storefront-production/orders-postgres-primary-0", 23, "sto…prod/orde…primary-0"},
+		{"NetworkPolicy/shop/allow-web", 20, "shop/allow-web"},
+		{"api.eu-west-1.payments.example.com:443", 20, "api…example.com:443"},
+		{"shop/web\x1b[2J", 20, `shop/web\x1b[2J`},
+	} {
+		if got := fit.Name(c.name, c.width); got != c.want {
+			t.Errorf("Name(%q, %d) = %q, want %q", c.name, c.width, got, c.want)
+		}
+	}
+}
+
+func TestReplicasAndSiblingsStayApart(t *testing.T) {
+	for width := 12; width < 70; width++ {
+		seen := map[string]string{}
+		for _, name := range []string{
+			frontend,
+			"storefront-production/storefront-web-frontend-696b7c8d9f-m7zp2",
+			"storefront-production/storefront-web-backend-696b7c8d9f-x2k4q",
+			"storefront-production/orders-postgres-primary-0",
+			"storefront-production/orders-postgres-primary-1",
+			"storefront-production/orders-postgres-replica-0",
+		} {
+			short := fit.Name(name, width)
+			if other, taken := seen[short]; taken {
+				t.Errorf("in %d cells, %s and %s are both %s", width, name, other, short)
+			}
+			seen[short] = name
+		}
+	}
+}
+
+func TestAShortEndLeavesItsShareToTheOther(t *testing.T) {
+	if from, to := fit.Pair(frontend, "10.0.0.1", 46); from != fit.Name(frontend, 38) || to != "10.0.0.1" {
+		t.Errorf("got %s and %s", from, to)
+	}
+	if from, to := fit.Pair(frontend, frontend, 54); from != fit.Name(frontend, 27) || to != from {
+		t.Errorf("got %s and %s", from, to)
+	}
+}
+
+func FuzzNameFitsAndIsSafe(f *testing.F) {
+	for _, name := range []string{frontend, "a/b/c/d-1:2", "/", "long-name/", "-----", "a-verylongword", "日本語/日本語", "\x1b[2J\n", ":123456789", "ns/-0"} {
+		f.Add(name)
+	}
+	f.Fuzz(func(t *testing.T, name string) {
+		for width := -1; width < 70; width++ {
+			if got := fit.Name(name, width); ansi.StringWidth(got) > max(width, 0) || text.Safe(got) != got {
+				t.Errorf("Name(%q, %d) = %q", name, width, got)
+			}
+		}
+	})
+}
