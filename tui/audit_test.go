@@ -23,7 +23,7 @@ func TestHeaderTellsBreakGlassFromAuditMode(t *testing.T) {
 	})
 	c.sees("1 in audit mode", "BREAK GLASS…no policy enforced on worker-2 since 11:59:00")
 	c.press("7")
-	c.sees("shop/db…audit")
+	c.sees("primary-0…audit")
 }
 
 func TestHeaderAndPolicyTellObservingFromAuditMode(t *testing.T) {
@@ -32,23 +32,23 @@ func TestHeaderAndPolicyTellObservingFromAuditMode(t *testing.T) {
 	c.sees("2 observing")
 	c.lacks("in audit mode")
 	c.press("7")
-	c.sees("shop/db…audit")
+	c.sees("primary-0…audit")
 }
 
 func TestTopKeepsAuditVerdictsApartFromDrops(t *testing.T) {
 	t.Parallel()
 	c := openEdited(t, func(s *nodev1.StatusResponse) {
 		for _, e := range s.GetEndpoints() {
-			if e.GetPod() == "shop/web" {
+			if e.GetPod() == frontendPod {
 				e.Audited, e.Audits = []string{"NetworkPolicy/shop/web"}, map[uint32]uint64{uint32(trace.NetpolDrop): 7}
 				e.Reasons[uint32(trace.NetpolDrop)] = 7
 			}
 		}
 	})
-	c.sees("shop/web ! audit", "audit: netpol")
+	c.sees("x2k4q ! audit", "audit: netpol")
 	c.press("/", "audits>0", "enter", "enter")
 	c.sees("Audited, not enforced: NetworkPolicy/shop/web.", "audit: netpol")
 	c.lacks("netpol drop")
 	c.press("d")
-	c.sees("verdict=drop|audit pod=shop/web")
+	c.sees("verdict=drop|audit pod=storefront-production/")
 }

@@ -32,7 +32,9 @@ type shop struct {
 	source              Source
 	agents              map[string]*clienttest.Agent
 	web, api, batch, db *nodev1.Pod
-	packets             atomic.Uint32
+	// acl and group police db.
+	acl, group string
+	packets    atomic.Uint32
 	// now stamps events and epochs.
 	now func() time.Time
 
@@ -52,7 +54,7 @@ func address(p *nodev1.Pod) netip.Addr { return netip.AddrFrom4([4]byte(p.GetAdd
 func newShop(t testing.TB, more ...*nodev1.Pod) *shop {
 	t.Helper()
 	s := &shop{
-		now: time.Now,
+		now: time.Now, acl: "NetworkACL/db-acl", group: "SecurityGroup/db-sg",
 		web: pod("shop/web", "worker-1", 2), api: pod("shop/api", "worker-1", 3),
 		batch: pod("shop/batch", "worker-1", 4), db: pod("shop/db", "worker-2", 5),
 		agents: map[string]*clienttest.Agent{}, rows: map[string][]mapRow{}, epochs: map[string][]*nodev1.Epoch{}, dumps: map[string]int{},
@@ -102,6 +104,7 @@ func (s *shop) cross(from, to *nodev1.Pod, direction nodev1.Direction, last ...s
 				Time: s.now().UnixNano(), Hook: hook, Reason: uint32(st.reason), Verdict: st.verdict, Direction: direction,
 				Epoch: shopEpoch, VpcId: 2, EtherType: 0x0800, Proto: 6, IpId: id, TcpFlags: 0x02, Sport: 40000, Dport: 5432, Length: 74,
 				Saddr: from.GetAddress(), Daddr: to.GetAddress(), SrcPod: from.GetName(), DstPod: to.GetName(),
+				SrcWorkload: from.GetWorkload(), DstWorkload: to.GetWorkload(),
 				Policy: st.policy, Rule: st.rule, Visit: uint64(id)*4 + uint64(hook),
 			}
 			if direction == nodev1.Direction_DIRECTION_REPLY {
@@ -120,8 +123,8 @@ func (s *shop) cross(from, to *nodev1.Pod, direction nodev1.Direction, last ...s
 // denied sends a packet from batch that db's group drops.
 func (s *shop) denied() uint32 {
 	return s.cross(s.batch, s.db, nodev1.Direction_DIRECTION_REQUEST, plain(trace.ConntrackMiss),
-		step{trace.ACLPass, nodev1.Verdict_VERDICT_PASS, "NetworkACL/db-acl", "100"},
-		step{trace.SGDrop, nodev1.Verdict_VERDICT_DROP, "SecurityGroup/db-sg", ""})
+		step{trace.ACLPass, nodev1.Verdict_VERDICT_PASS, s.acl, "100"},
+		step{trace.SGDrop, nodev1.Verdict_VERDICT_DROP, s.group, ""})
 }
 
 func (s *shop) batchToDB() Options {

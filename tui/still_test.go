@@ -21,6 +21,14 @@ import (
 
 func init() { time.Local = time.UTC }
 
+// The Pods that web, api, batch and db are in a still.
+const (
+	frontendPod = "storefront-production/storefront-web-frontend-696b7c8d9f-x2k4q"
+	backendPod  = "storefront-production/storefront-web-backend-5d8f7b6c4d-q9w8r"
+	exportPod   = "storefront-production/nightly-order-export-7c9d5f6b8d-h4j5k"
+	databasePod = "storefront-production/orders-postgres-primary-0"
+)
+
 var noon = time.Date(2025, time.June, 2, 12, 0, 0, 0, time.UTC)
 
 // still is a shop whose clock has stopped, with something for every view to
@@ -31,11 +39,11 @@ type still struct {
 	model *policy.Model
 }
 
-// openStill opens a tab on the demo's objects. The suffix goes on every
-// description and on the names of shop/db, a program and a map.
+// openStill opens a tab on testdata/storefront.yaml. The suffix goes on every
+// description and on the names of the database, a program and a map.
 func openStill(t testing.TB, tab view.Tab, suffix string, changes ...func(*frame.Config)) *console {
 	t.Helper()
-	manifests, err := os.ReadFile("../internal/lab/demo/shop.yaml")
+	manifests, err := os.ReadFile("testdata/storefront.yaml")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -44,18 +52,20 @@ func openStill(t testing.TB, tab view.Tab, suffix string, changes ...func(*frame
 		t.Fatal(err)
 	}
 	s := newShop(t)
-	for _, p := range []*nodev1.Pod{s.web, s.api, s.batch, s.db} {
-		p.Address = bundle.Model().Pods[policy.PodName(p.GetName())].IPv4().AsSlice()
+	s.acl, s.group = "NetworkACL/orders-database-subnet-acl", "SecurityGroup/orders-postgres-clients-sg"
+	for p, name := range map[*nodev1.Pod]policy.PodName{s.web: frontendPod, s.api: backendPod, s.batch: exportPod, s.db: databasePod} {
+		known := bundle.Model().Pods[name]
+		p.Name, p.Workload, p.Address = string(name), string(known.Workload), known.IPv4().AsSlice()
 	}
 	// No two things happen at once, so that their order is certain.
 	var ticks atomic.Int64
 	s.now = func() time.Time { return noon.Add(time.Duration(ticks.Add(3))*time.Microsecond - time.Minute) }
-	s.db.Name += suffix
+	s.db.Name = databaseWith(suffix)
 	s.setMap(conntrack.Map, connection(s.web, s.api, 8080, shopEpoch), connection(s.api, s.db, 5432, shopEpoch-1))
 	s.setMap(fragments.Map, connection(s.db, s.batch, 5140, shopEpoch)[:1])
 	for _, node := range s.source.Nodes() {
 		s.bump(node, &nodev1.Epoch{Epoch: shopEpoch, Cause: nodev1.Cause_CAUSE_POLICY, Entries: 4, Changes: []*nodev1.Change{
-			{Object: "SecurityGroup/db-sg" + suffix, Operation: nodev1.Operation_OPERATION_CHANGED, Detail: "ingress rule 0 changed" + suffix},
+			{Object: s.group + suffix, Operation: nodev1.Operation_OPERATION_CHANGED, Detail: "ingress rule 0 changed" + suffix},
 		}})
 	}
 	s.denied()
@@ -74,8 +84,8 @@ func rename(objects []policy.Object, suffix string) []policy.Object {
 		var directions []policy.Rules
 		switch object := object.(type) {
 		case *policy.Pod:
-			if object.Name == "shop/db" {
-				object.Name += policy.PodName(suffix)
+			if object.Name == databasePod && suffix != "" {
+				object.Name, object.Workload = policy.PodName(databaseWith(suffix)), ""
 			}
 		case *policy.SecurityGroup:
 			directions = object.Rules[:]
@@ -98,7 +108,17 @@ func (s still) Only(nodes ...string) (Source, error) {
 	return still{only, s.shop, s.model}, err
 }
 
-func (s still) suffix() string { return strings.TrimPrefix(s.shop.db.GetName(), "shop/db") }
+// databaseWith puts a suffix on a name so short that every view has room for its start.
+func databaseWith(suffix string) string {
+	if suffix == "" {
+		return databasePod
+	}
+	return "shop/db" + suffix
+}
+
+func (s still) suffix() string {
+	return strings.TrimPrefix(strings.TrimPrefix(s.shop.db.GetName(), databasePod), "shop/db")
+}
 
 func (s still) Model(context.Context, ...string) (*policy.Model, error) { return s.model, nil }
 
@@ -132,7 +152,7 @@ func (s still) Status(context.Context) client.Results[*nodev1.StatusResponse] {
 }
 
 func (s still) RuleHits(context.Context) client.Results[[]*nodev1.RuleHits] {
-	return each(s, func(string) []*nodev1.RuleHits { return []*nodev1.RuleHits{{Object: "SecurityGroup/db-sg", Hits: 21}} })
+	return each(s, func(string) []*nodev1.RuleHits { return []*nodev1.RuleHits{{Object: s.shop.group, Hits: 21}} })
 }
 
 func (s still) Maps(context.Context) client.Results[[]*nodev1.Map] {

@@ -74,6 +74,15 @@ type Flow struct {
 	Backend netip.AddrPort
 }
 
+// Dialled names the responder: its Pod, else svc/NAMESPACE/NAME of the Service that the
+// initiator dialled, else as [End.String] does.
+func (f Flow) Dialled() string {
+	if f.Via != "" && f.To.Pod == "" {
+		return "svc/" + f.Via
+	}
+	return f.To.String()
+}
+
 // OfPacket returns the ends of an event's packet, its sender first.
 func OfPacket(e *nodev1.Event) Flow {
 	end := func(pod, workload, name string, addr []byte, port uint32) End {

@@ -119,9 +119,12 @@ func (x *Matrix) Workloads() []Workload {
 	return workloads
 }
 
-// WorkloadOf returns the NAMESPACE/NAME of a Pod's workload, going by the names
-// and labels that controllers give their Pods.
+// WorkloadOf returns the NAMESPACE/NAME of a Pod's workload. Where its owner is not known, as
+// with an older agent, it goes by the names and labels that controllers give their Pods.
 func WorkloadOf(pod *policy.Pod) string {
+	if pod.Workload != "" {
+		return pod.Workload.Name()
+	}
 	name := string(pod.Name)
 	if stem, ok := strings.CutSuffix(name, "-"+pod.Node); ok && pod.Node != "" {
 		return stem

@@ -17,14 +17,16 @@ const Readable = 18
 
 const (
 	gap = "…"
-	// A namespace shrinks to briefSpace before the name shrinks to briefStem, and then to leastSpace.
-	briefSpace, briefStem, leastSpace = 8, 12, 3
-	// leastStem is the least that says anything of a name.
-	leastStem = 3
+	// A namespace shrinks to briefSpace, and goes once the name would have less than briefStem.
+	briefSpace, briefStem = 8, 14
+	// leastHead is the least that says anything of a word.
+	leastHead = 3
 )
 
 var (
-	port = regexp.MustCompile(`:\d+$`)
+	// tagged begins a name that would otherwise pass for a workload's.
+	tagged = regexp.MustCompile(`^(svc|node)/`)
+	port   = regexp.MustCompile(`:\d+$`)
 	// hashed ends the name of a Deployment's or a CronJob's Pod: a hash or a minute, and five random characters.
 	hashed = regexp.MustCompile(`-([bcdfghjklmnpqrstvwxz2456789]{6,10}|[0-9a-f]{8,10})-[0-9a-z]{5}$`)
 	// numbered ends the name of any other replica: five random characters, or an ordinal.
@@ -33,11 +35,12 @@ var (
 
 // Name returns [KIND/][NAMESPACE/]NAME[:PORT] in at most width cells. It gives up the
 // ReplicaSet's hash first, then the kind and most of the namespace, and then the middle
-// of the name. The name's last word, the replica's suffix and the port go last:
+// of the name. The name's last word, the replica's suffix and the port go last,
+// and so does a leading svc/ or node/:
 //
 //	storefront-production/storefront-web-frontend…x2k4q
 //	sto…prod/storefront-web-frontend…x2k4q
-//	sto…prod/sto…frontend…x2k4q
+//	sto…prod/store…frontend…x2k4q
 //	sto…frontend…x2k4q
 func Name(name string, width int) string {
 	name = text.Safe(name)
@@ -50,7 +53,11 @@ func Name(name string, width int) string {
 		// Kubernetes and DNS names are ASCII, so this one has no parts to know.
 		return ansi.Truncate(name, width, gap)
 	}
-	return split(name).fit(width)
+	p := split(name)
+	if width < 2*len(p.tag) {
+		return p.fit(width)
+	}
+	return p.tag + p.fit(width-len(p.tag))
 }
 
 // Pair fits the two ends of a flow into width cells in all.
@@ -77,21 +84,30 @@ func Share(names []string, width int) []string {
 
 // parts is an ASCII name taken apart. Any but the stem may be empty.
 type parts struct {
-	// kind ends with its slash.
-	kind, space, stem string
+	// tag and kind end with their slash. A tag is short and always stays.
+	tag, kind, space, stem string
 	// suffix is the replica's suffix without the hash, and the port.
 	suffix string
 }
 
 func split(name string) parts {
 	var p parts
+	p.tag = tagged.FindString(name)
+	name = name[len(p.tag):]
 	if i := strings.LastIndexByte(name, '/'); i >= 0 {
 		j := strings.LastIndexByte(name[:i], '/') + 1
 		p.kind, p.space, name = name[:j], name[j:i], name[i+1:]
+		if j == 0 && p.space != strings.ToLower(p.space) {
+			// No namespace has a capital.
+			p.kind, p.space = p.space+"/", ""
+		}
 	}
 	p.suffix = port.FindString(name)
 	name = strings.TrimSuffix(name, p.suffix)
-	if end := hashed.FindString(name); end != "" {
+	if host, _, dotted := strings.Cut(name, "."); dotted && p.tag == "node/" {
+		// The nodes of a cluster share their domain.
+		p.stem, p.suffix = host, gap+p.suffix
+	} else if end := hashed.FindString(name); end != "" {
 		p.stem, p.suffix = strings.TrimSuffix(name, end), gap+end[len(end)-5:]+p.suffix
 	} else {
 		end = numbered.FindString(name)
@@ -102,7 +118,7 @@ func split(name string) parts {
 
 func (p parts) fit(width int) string {
 	room := width - ansi.StringWidth(p.suffix)
-	if room < min(leastStem, len(p.stem)) {
+	if room < min(leastHead, len(p.stem)) && ansi.StringWidth(p.stem+p.suffix) > width {
 		whole := p.stem + p.suffix
 		return gap + ansi.TruncateLeft(whole, ansi.StringWidth(whole)-width+1, "")
 	}
@@ -112,11 +128,17 @@ func (p parts) fit(width int) string {
 	if len(p.kind)+len(p.space)+1+len(p.stem) <= room {
 		return p.kind + p.space + "/" + p.stem + p.suffix
 	}
-	space := max(room-1-len(p.stem), min(briefSpace, room-1-min(len(p.stem), briefStem)))
-	if space < min(leastSpace, len(p.space)) {
+	if min(len(p.space), briefSpace)+1+min(len(p.stem), briefStem) > room {
 		return squeeze(p.stem, room) + p.suffix
 	}
-	prefix := squeeze(p.space, space) + "/"
+	// A namespace has few forms, so that it reads the same from row to row.
+	prefix := p.space + "/"
+	lastWord := len(p.space) - strings.LastIndexByte(p.space, '-') - 1
+	for _, space := range []int{max(leastHead+1+lastWord, briefSpace), briefSpace} {
+		if ansi.StringWidth(prefix)+len(p.stem) > room {
+			prefix = squeeze(p.space, space) + "/"
+		}
+	}
 	return prefix + squeeze(p.stem, room-ansi.StringWidth(prefix)) + p.suffix
 }
 
@@ -126,7 +148,7 @@ func squeeze(s string, width int) string {
 	if len(s) <= width {
 		return s
 	}
-	const separators, leastHead = "-.", 3
+	const separators = "-."
 	room := width - 1
 	head := min(leastHead, (room+1)/2)
 	last := strings.LastIndexAny(s, separators) + 1

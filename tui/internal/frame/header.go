@@ -59,7 +59,7 @@ func sum(nodes []view.Node) totals {
 func (f *Frame) header(t totals) screen.Line {
 	const maxTarget = 32
 	state := f.state(t).Add(screen.Plain, " ")
-	line := screen.Text(screen.Key, " juneau-top").Join(screen.Text(screen.Strong, "  "+f.config.Source.Name()).Cut(min(maxTarget, f.width/4)))
+	line := screen.Text(screen.Key, " juneau-top").Join(screen.Pad(2).AddName(screen.Strong, f.config.Source.Name()).Cut(min(maxTarget, f.width/4)))
 	for _, figure := range t.figures(len(f.cluster.nodes)) {
 		if line.Width()+2+figure.Width()+1+state.Width() > f.width {
 			break

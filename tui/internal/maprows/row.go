@@ -62,6 +62,11 @@ func Column(title, name string) table.Column[*Row] {
 	}
 }
 
+// Name is Column for the names of Pods, objects or nodes.
+func Name(title, name string) table.Column[*Row] {
+	return Column(title, name).Drawn(func(r *Row) screen.Line { return screen.Names(screen.Plain, r.Cell(name)) })
+}
+
 // Count shows a column of amounts.
 func Count(title, name string) table.Column[*Row] {
 	return table.Count(title, func(r *Row) uint64 { return r.Get(name).Number })

@@ -4,13 +4,11 @@
 package screen
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/charmbracelet/x/ansi"
 
 	"github.com/juneau-top/juneau-top/internal/text"
-	"github.com/juneau-top/juneau-top/internal/text/fit"
 )
 
 // Span is text in one style. The text may be untrusted.
@@ -19,6 +17,8 @@ type Span struct {
 	Style Style
 	// name is the whole of a name that Text may be short for, and empty for other text.
 	name string
+	// fixed is set once the span is part of a cell, whose width must not change again.
+	fixed bool
 }
 
 // Line is one row of the screen, or a part of one. Its methods do not change it.
@@ -26,15 +26,6 @@ type Line []Span
 
 // Text returns a line in one style.
 func Text(style Style, s string) Line { return Line{{Text: s, Style: style}} }
-
-// Name returns a line that holds the name of a Pod, a workload, a policy or a host. A line
-// that is too long shortens its names, as [fit.Name] does, before it loses its end.
-func Name(style Style, name string) Line { return Line{{Text: name, Style: style, name: name}} }
-
-// Ends returns "from → to" as names, which share the width that the line is cut to.
-func Ends(style Style, from, to string) Line {
-	return Name(style, from).Add(Dim, " → ").AddName(style, to)
-}
 
 // Pad returns n spaces.
 func Pad(n int) Line { return Text(Plain, strings.Repeat(" ", max(n, 0))) }
@@ -49,9 +40,6 @@ func Width(s string) int { return ansi.StringWidth(text.Safe(s)) }
 func (l Line) Add(style Style, s string) Line {
 	return append(l[:len(l):len(l)], Span{Text: s, Style: style})
 }
-
-// AddName returns the line followed by a [Name].
-func (l Line) AddName(style Style, name string) Line { return l.Join(Name(style, name)) }
 
 // Join returns the line followed by others.
 func (l Line) Join(others ...Line) Line {
@@ -103,41 +91,15 @@ func (l Line) Cut(width int) Line {
 	return cut
 }
 
-// shortenNames shares among the line's names what its other text leaves of width.
-func (l Line) shortenNames(width int) Line {
-	// Next to other text, a name does not shrink below a word and a replica's suffix.
-	const least = 12
-	var names []string
-	room := width
-	for _, span := range l {
-		if span.name != "" {
-			names = append(names, span.name)
-		} else {
-			room -= Width(span.Text)
-		}
-	}
-	if names == nil {
-		return l
-	}
-	names = fit.Share(names, max(room, min(least*len(names), width)))
-	l = slices.Clone(l)
-	for i := range l {
-		if l[i].name != "" {
-			l[i].Text, names = names[0], names[1:]
-		}
-	}
-	return l
-}
-
 // Fit cuts or pads the line to exactly width cells.
 func (l Line) Fit(width int) Line {
-	l = l.Cut(width)
+	l = l.Cut(width).fix()
 	return l.Join(Pad(width - l.Width()))
 }
 
 // FitRight is Fit with the padding on the left.
 func (l Line) FitRight(width int) Line {
-	l = l.Cut(width)
+	l = l.Cut(width).fix()
 	return Pad(width - l.Width()).Join(l)
 }
 

@@ -62,8 +62,9 @@ func compare[R any](before *set[R], rows []R, id func(R) string, now time.Time) 
 
 // order is a filter and a sort. It never changes, so two are compared by address.
 type order[R any] struct {
-	expr  string
-	match func(R) bool
+	expr   string
+	match  func(R) bool
+	hiding Hiding[R]
 	// column is -1 for the order that rows came in.
 	column     int
 	descending bool
@@ -78,12 +79,20 @@ type arrangement[R any] struct {
 	shown, position []int
 	// matching is how many of the shown are not gone.
 	matching int
+	// hidden is how many more pass the filter.
+	hidden int
 }
 
 func (t *Table[R]) arrange(s *set[R], o *order[R]) *arrangement[R] {
 	a := &arrangement[R]{set: s, order: o, position: make([]int, len(s.entries))}
 	for i := range s.entries {
-		if e := &s.entries[i]; o.match == nil || o.match(e.row) {
+		switch e := &s.entries[i]; {
+		case o.match != nil && !o.match(e.row):
+		case o.hiding.Hides != nil && o.hiding.Hides(e.row):
+			if !e.gone {
+				a.hidden++
+			}
+		default:
 			a.shown = append(a.shown, i)
 			if !e.gone {
 				a.matching++

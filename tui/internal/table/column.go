@@ -23,8 +23,11 @@ type Column[R any] struct {
 	// Spare makes the column leave, in that order, before any other is shrunk.
 	Spare bool
 	// Min, if set, lets the column shrink to this width before any column is dropped.
-	Min   int
-	Right bool
+	// It grows in proportion on a wide screen.
+	Min int
+	// Signed is set if each cell begins with a sign. The column shrinks to that in place of leaving.
+	Signed bool
+	Right  bool
 }
 
 // Text returns a sortable column of text.

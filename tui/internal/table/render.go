@@ -18,6 +18,10 @@ const (
 	gap    = 2
 	// roomyGap is the gap on a screen with width to spare.
 	roomyGap = 4
+	// tightGap is the gap once nothing is left to drop.
+	tightGap = 1
+	// minsAt is the room up to which a column's Min holds as it is.
+	minsAt = 90
 	// narrowest is what a column shrinks to once nothing is left to drop.
 	narrowest = 4
 	// terseBelow is the width under which cells are abridged.
@@ -49,19 +53,40 @@ func (t *Table[R]) Render(width, height int) []screen.Line {
 	}
 	widths, spacing := t.layout(width - gutter - 1)
 
+	for i, column := range t.config.Columns {
+		if column.Signed && widths[i] == 1 {
+			cells[0][i] = nil
+			for _, row := range cells[1:] {
+				row[i] = sign(row[i])
+			}
+		}
+	}
+
 	lines = append(lines, screen.Pad(gutter).Join(t.join(cells[0], widths, spacing)))
 	for i, row := range cells[1:] {
 		lines = append(lines, t.decorate(t.join(row, widths, spacing), current.at(t.top+i), t.top+i == t.cursor, width))
 	}
+	screen.TellApart(lines[2:])
 	return screen.Fill(height, lines)
 }
 
+func sign(cell screen.Line) screen.Line {
+	if len(cell) == 0 {
+		return nil
+	}
+	first, _, _ := strings.Cut(cell[0].Text, " ")
+	return screen.Text(cell[0].Style, first)
+}
+
 func (t *Table[R]) caption(a *arrangement[R], width int) screen.Line {
-	left := screen.Pad(1).Add(screen.Strong, t.config.Title)
+	left := screen.Pad(1).Join(screen.Phrase(screen.Strong, t.config.Title))
 	if a.set != nil {
-		count := text.Count(a.set.present, t.config.Noun)
+		count := text.Count(a.set.present-a.hidden, t.config.Noun)
 		if a.order.match != nil {
-			count = text.Number(a.matching) + " of " + count
+			count = text.Number(a.matching) + " of " + text.Count(a.set.present, t.config.Noun)
+		}
+		if a.hidden > 0 {
+			count += ", " + text.Number(a.hidden) + " " + a.order.hiding.What + " hidden"
 		}
 		left = left.Add(screen.Plain, "  "+count)
 	}
@@ -86,6 +111,8 @@ func (t *Table[R]) empty(a *arrangement[R]) screen.Empty {
 		return screen.Empty{Why: t.failure.Error(), Advice: "The console keeps trying.", Failed: true}
 	case a.set == nil:
 		return screen.Empty{Why: "Asking the nodes…"}
+	case a.hidden > 0:
+		return a.order.hiding.Empty
 	case a.order.match != nil:
 		return screen.Empty{
 			Why:    fmt.Sprintf("No %s matches %s", t.config.Noun, a.order.expr),
@@ -123,14 +150,14 @@ func (t *Table[R]) cells(row R, terse bool) []screen.Line {
 
 // layout fits the columns into room. It drops spare columns until the rest fit
 // whole, then others until the rest fit at their least widths, and then shrinks
-// the widest of those that may shrink.
+// those that may shrink, in proportion to their least widths.
 func (t *Table[R]) layout(room int) (widths []int, spacing int) {
 	columns := t.config.Columns
 	widths = slices.Clone(t.widths)
 	least := slices.Clone(widths)
 	for i, column := range columns {
 		if column.Min > 0 {
-			least[i] = min(least[i], column.Min)
+			least[i] = min(least[i], column.Min*max(room, minsAt)/minsAt)
 		}
 	}
 	clear(t.dropped)
@@ -147,10 +174,11 @@ func (t *Table[R]) layout(room int) (widths []int, spacing int) {
 		return widths, roomyGap
 	}
 
+	spacing = gap
 	for total(widths, gap) > room {
 		next := -1
 		for i, column := range columns {
-			if column.Drop > 0 && !t.dropped[i] && (next < 0 || column.Drop < columns[next].Drop) {
+			if column.Drop > 0 && !t.dropped[i] && !(column.Signed && widths[i] == 1) && (next < 0 || column.Drop < columns[next].Drop) {
 				next = i
 			}
 		}
@@ -158,26 +186,34 @@ func (t *Table[R]) layout(room int) (widths []int, spacing int) {
 			break
 		}
 		if next < 0 {
-			for i := range least {
-				least[i] = min(least[i], narrowest)
-			}
+			spacing = tightGap
 			break
 		}
-		t.dropped[next] = true
+		if columns[next].Signed {
+			widths[next], least[next] = 1, 1
+		} else {
+			t.dropped[next] = true
+		}
 	}
-	for excess := total(widths, gap) - room; excess > 0; excess-- {
-		widest := -1
+	t.shrink(widths, least, total(widths, spacing)-room)
+	t.shrink(widths, slices.Repeat([]int{narrowest}, len(widths)), total(widths, spacing)-room)
+	return widths, spacing
+}
+
+// shrink takes up to excess cells from the columns that are furthest above their least widths.
+func (t *Table[R]) shrink(widths, least []int, excess int) {
+	for range excess {
+		next := -1
 		for i, w := range widths {
-			if !t.dropped[i] && w > least[i] && (widest < 0 || w > widths[widest]) {
-				widest = i
+			if !t.dropped[i] && w > least[i] && (next < 0 || w*least[next] > widths[next]*least[i]) {
+				next = i
 			}
 		}
-		if widest < 0 {
-			break
+		if next < 0 {
+			return
 		}
-		widths[widest]--
+		widths[next]--
 	}
-	return widths, gap
 }
 
 func (t *Table[R]) join(cells []screen.Line, widths []int, spacing int) screen.Line {

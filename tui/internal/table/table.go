@@ -207,6 +207,25 @@ func (t *Table[R]) SetFilter(expr string) error {
 	return nil
 }
 
+// Hiding leaves rows out of a table, whose caption then counts them. The zero value hides none.
+type Hiding[R any] struct {
+	// Hides also runs off the UI goroutine.
+	Hides func(R) bool
+	// What describes the rows, as in "12 closed hidden".
+	What string
+	// Empty is shown when no other row is left.
+	Empty screen.Empty
+}
+
+// Hide sets which rows are left out even if they pass the filter.
+func (t *Table[R]) Hide(hiding Hiding[R]) { t.reorder(func(o *order[R]) { o.hiding = hiding }) }
+
+// Passes returns the filter in force as a test that is safe for concurrent use.
+func (t *Table[R]) Passes() func(R) bool {
+	match := t.order.Load().match
+	return func(row R) bool { return match == nil || match(row) }
+}
+
 // Complete implements view.Filterer.
 func (t *Table[R]) Complete(expr string) []prompt.Choice {
 	rows := t.current.Load().set

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -26,18 +27,24 @@ type entry = *maprows.Row
 type entries struct {
 	*maprows.Table
 	console view.Console
+	// all is set while closed and expired entries are shown whatever the filter.
+	all bool
 }
 
-// New returns the view of every entry.
-func New(console view.Console) view.View { return filtered(console, "") }
+// New returns the view of the entries of live flows.
+func New(console view.Console) view.View {
+	v := filtered(console, "")
+	v.toggleClosed()
+	return v
+}
 
-// Open returns the view of a flow's entries.
+// Open returns the view of a flow's entries, closed ones included.
 func Open(console view.Console, f view.Flow) view.View {
 	return filtered(console, maprows.Terms(f))
 }
 
 func filtered(console view.Console, expr string) *entries {
-	v := &entries{console: console, Table: maprows.New(console, Map, table.Config[entry]{
+	v := &entries{console: console, all: true, Table: maprows.New(console, Map, table.Config[entry]{
 		Title: "Conntrack", Noun: "entry", Sort: "FLOW", Columns: columns(),
 		Empty: screen.Empty{
 			Why:    "No flow is tracked",
@@ -48,20 +55,56 @@ func filtered(console view.Console, expr string) *entries {
 	return v
 }
 
+// closed reports whether an entry's flow has ended, or has been idle for too long.
+func closed(e entry) bool {
+	return e.Cell("state") == "closed" || e.Table.Index("expires_in") >= 0 && e.Duration("expires_in") == 0
+}
+
+// asksForClosed finds the words of a filter that is about how flows end.
+var asksForClosed = regexp.MustCompile(`(?i)\b(state|outcome|expires_in|flags_seen|closed|refused|unanswered|reset)\b`)
+
+// SetFilter implements view.Filterer.
+func (v *entries) SetFilter(expr string) error {
+	err := v.Table.SetFilter(expr)
+	v.hideClosed()
+	return err
+}
+
+func (v *entries) toggleClosed() {
+	v.all = !v.all
+	v.hideClosed()
+}
+
+func (v *entries) hideClosed() {
+	var hiding table.Hiding[entry]
+	if !v.all && !asksForClosed.MatchString(v.Filter()) {
+		hiding = table.Hiding[entry]{Hides: closed, What: "closed", Empty: screen.Empty{
+			Why: "Only closed and expired flows are left", Advice: "Press a to show them.",
+		}}
+	}
+	v.Hide(hiding)
+}
+
+func ends(e entry) screen.Line { return details.Ends(e.Flow.Flow, e.Reply) }
+
+// Render implements view.View. A last line repeats the selected entry's ends, if they are long.
+func (v *entries) Render(width, height int) []screen.Line {
+	const least = 12
+	e, selected := v.Selected()
+	if !selected || height < least || ends(e).Width() <= details.EndsWidth {
+		return v.Table.Render(width, height)
+	}
+	return append(v.Table.Render(width, height-1), details.Divider(ends(e), width))
+}
+
 func columns() []table.Column[entry] {
 	return []table.Column[entry]{
-		{Title: "FLOW", Min: 25, Compare: byFlow, Cell: func(e entry) screen.Line {
-			arrow := " → "
-			if e.Reply {
-				arrow = " ← "
-			}
-			return screen.Text(screen.Plain, e.Flow.From.String()).Add(screen.Accent, arrow).Add(screen.Plain, e.Flow.To.String())
-		}},
-		table.Text("SERVICE", func(e entry) string { return e.Flow.Service() }),
+		{Title: "FLOW", Min: details.EndsWidth, Compare: byFlow, Cell: ends},
+		table.Text("PORT", func(e entry) string { return e.Flow.Service() }),
 		address("CLIENT", func(e entry) flow.End { return e.Flow.From }).Dropped(5),
 		address("SERVER", func(e entry) flow.End { return e.Flow.To }).Dropped(3),
 		maprows.Column("VPC", "vpc").Dropped(1),
-		maprows.Column("NODE", "node").Shrunk(12).Dropped(7),
+		maprows.Name("NODE", "node").Shrunk(12).Dropped(7),
 		maprows.Column("HOOK", "hook").Abridged(func(e entry) string { return strings.TrimPrefix(e.Cell("hook"), "pod_") }),
 		maprows.Column("STATE", "state").Drawn(state),
 		maprows.Count("HANDSHAKE", "handshake_us").Drawn(handshake).Spared(1),
@@ -164,9 +207,14 @@ func epochCell(epoch uint64, current uint32) screen.Line {
 // Bindings implements view.View.
 func (v *entries) Bindings() []keys.Binding {
 	row, selected := v.Selected()
+	others := "all"
+	if v.all {
+		others = "live"
+	}
 	return append([]keys.Binding{
 		keys.Bind("enter", "flow", "the flow's entries", func() { v.console.Push(newFlow(v.console, row)) }).If(selected),
 		showRule(v.console, row).If(selected),
+		keys.Bind("a", others, "show closed flows too, or not", v.toggleClosed),
 		keys.Bind("H", "hook", "cycle the hook", func() { v.cycle("hook", "hook=pod_egress", "hook=pod_ingress") }),
 		keys.Bind("E", "old/new", "cycle the epoch", func() { v.cycle("epoch", "epoch=current", "epoch<current") }),
 		keys.Bind("b", "group", "group by hook and epoch", func() { v.console.Push(newGroups(v.console, v.Filter())) }),

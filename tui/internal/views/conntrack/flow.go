@@ -12,6 +12,7 @@ import (
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/table"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
+	"github.com/juneau-top/juneau-top/tui/internal/views/details"
 )
 
 // flowPage shows the entries of one flow side by side.
@@ -52,12 +53,9 @@ func sameFlow(a, b entry) bool {
 }
 
 func (v *flowPage) content(width int) []screen.Line {
-	const labelWidth, least, most = 10, 17, 36
+	const labelWidth, least, most = 10, 17, 48
 	f := v.opened.Flow
-	lines := []screen.Line{
-		screen.Text(screen.Strong, fmt.Sprintf("%s → %s  %s", f.From, f.To, f.Service())).
-			Add(screen.Plain, "  "+text.Count(len(v.entries), "entry")),
-	}
+	lines := details.Title(f.Flow, f.Service()+"  "+text.Count(len(v.entries), "entry"), width)
 	if v.news != "" {
 		lines = append(lines, screen.Wrap(screen.Warn, v.news, width)...)
 	} else {
@@ -96,7 +94,7 @@ func (v *flowPage) summary() string {
 	case f.From.Pod == "" || f.To.Pod == "":
 		return "Only one end is a Pod, so there is one pair of entries."
 	case turn(v.entries[0]) == 1:
-		return fmt.Sprintf("%s let it out, and no picked node shows %s letting it in. Press t to trace it.", f.From, f.To)
+		return fmt.Sprintf("%s let it out, and no picked node shows %s letting it in. Press t to trace it.", f.From, f.Dialled())
 	}
 	return fmt.Sprintf("%s let it in, and no picked node shows %s letting it out.", f.To, f.From)
 }
@@ -121,7 +119,7 @@ func fields() []field {
 			return screen.Text(screen.Heading, "→ request")
 		}},
 		{"hook", func(e entry) screen.Line { return screen.Text(screen.Strong, e.Cell("hook")) }},
-		named("of Pod", "pod"),
+		{"of Pod", func(e entry) screen.Line { return screen.Name(screen.Plain, e.Cell("pod")) }},
 		named("on node", "node"),
 		named("from", "saddr"),
 		named("to", "daddr"),

@@ -55,7 +55,7 @@ func newGroups(console view.Console, expr string) *groups {
 			table.NumberField("epoch", filter.Epoch, epoch), table.NumberField("entries", filter.Number, count),
 			table.NumberField("revoked", filter.Number, revoked)),
 		Columns: []table.Column[*group]{
-			table.Text("NODE", node).Shrunk(12),
+			table.Name("NODE", node).Shrunk(12),
 			table.Text("HOOK", hook),
 			table.Count("EPOCH", epoch).Drawn(func(g *group) screen.Line { return epochCell(g.epoch, g.current) }),
 			table.Count("ENTRIES", count),

@@ -150,12 +150,12 @@ func (p *page) content(width int) []screen.Line {
 			first = len(ends)
 		}
 		return stack(slices.Concat([][]screen.Line{p.summary(width)}, ends[:first],
-			[][]screen.Line{p.epoch(width), p.conntrack(width), p.packet(width)}, ends[first:])...)
+			[][]screen.Line{p.epoch(width), p.conntrack(width), p.names(width), p.packet(width)}, ends[first:])...)
 	}
 	half := (width - gap) / 2
 	return stack(p.summary(width), screen.Beside(width/2,
 		stack(p.ends(half)...),
-		screen.Indent(gap/2, stack(p.epoch(half), p.conntrack(half), p.packet(half)))))
+		screen.Indent(gap/2, stack(p.epoch(half), p.conntrack(half), p.names(half), p.packet(half)))))
 }
 
 // stack joins the blocks that are not empty, with a blank line between them.
@@ -176,7 +176,7 @@ func heading(title, key, leads string, width int) []screen.Line {
 	if key == "" {
 		right = nil
 	}
-	left := screen.Text(screen.Heading, title+" ").Cut(width - right.Width())
+	left := screen.Phrase(screen.Heading, title+" ").Cut(width - right.Width())
 	return []screen.Line{left.Join(screen.Rule(width-left.Width()-right.Width()), right)}
 }
 

@@ -89,7 +89,7 @@ func entryCells(r *maprows.Row) []screen.Line {
 	}
 	return []screen.Line{
 		screen.Text(screen.Accent, arrow).Add(screen.Plain, r.Cell("hook")),
-		screen.Text(screen.Plain, r.Cell("pod")),
+		screen.Name(screen.Plain, r.Cell("pod")),
 		state, epoch,
 		screen.Text(screen.Dim, text.Count(r.Get("packets").Number, "packet")),
 		screen.Text(screen.Dim, screen.Age(r.Duration("expires_in"))+" left"),

@@ -107,8 +107,10 @@ func (p *page) changes(began string, bump *nodev1.Epoch, width int) []screen.Lin
 			continue
 		}
 		names = slices.Insert(names, 0, name)
-		if change.GetDetail() != "" && diffs == nil {
-			diffs = ruleText(change.GetDetail(), width)
+		// A Service's ports and its backends are changes of two objects.
+		kind, _, _ := strings.Cut(change.GetObject(), "/")
+		if change.GetDetail() != "" && (diffs == nil || policy.Kind(kind) == policy.KindEndpointSlice) {
+			diffs = append(diffs, ruleText(change.GetDetail(), width)...)
 		}
 	}
 	story := strings.Join(names[:min(len(names), shownChanges)], ", ")

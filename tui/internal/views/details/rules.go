@@ -133,6 +133,9 @@ func (p *page) rulings(s side, width int) []screen.Line {
 func Ruling(r why.Ruling, quote bool, said []string, width int) []screen.Line {
 	lead := Mark(r.Allowed(), r.Outcome() == policy.Audited).Add(screen.Strong, policy.Describe(r.By...)).Add(screen.Plain, "  ")
 	lines := hang(lead, screen.Plain, r.Finding(), width)
+	if lead.Width() > width {
+		lines = slices.Concat(hang(lead[:1], screen.Strong, policy.Describe(r.By...), width), lines[1:])
+	}
 	switch {
 	case r.Closest != nil:
 		lines = slices.Concat(lines, ruleText(r.Closest.Rule.Text, width), comparison(r.Closest, width))

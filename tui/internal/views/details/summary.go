@@ -2,6 +2,7 @@ package details
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -73,23 +74,20 @@ func Sentence(node string, e *nodev1.Event, width int) []screen.Line {
 }
 
 func (p *page) summary(width int) []screen.Line {
-	title := func(service string) screen.Line {
-		return screen.Text(screen.Strong, p.flow.From.String()).Add(screen.Accent, " → ").
-			Add(screen.Strong, p.flow.To.String()+"  "+service)
-	}
 	e := p.event
 	if e == nil {
-		return append([]screen.Line{title(p.flow.Service())}, p.outlook(width)...)
+		return append(Title(p.flow.Flow, p.flow.Service(), width), p.outlook(width)...)
 	}
 	at := time.Unix(0, e.GetTime())
 	when := screen.Age(p.console.Now().Sub(at)) + " ago"
 	if p.repeats.Count > 1 {
 		when = fmt.Sprintf("%s× since %s, last %s", text.Number(p.repeats.Count), screen.Clock(p.repeats.Since), when)
 	}
-	left, right := title(Service(e)), screen.Text(screen.Dim, when)
-	lines := []screen.Line{screen.Spread(width, left, right)}
-	if left.Width()+right.Width() >= width {
-		lines = []screen.Line{left, right}
+	lines, right := Title(p.flow.Flow, Service(e), width), screen.Text(screen.Dim, when)
+	if i := slices.IndexFunc(lines, func(l screen.Line) bool { return l.Width()+right.Width() < width }); i >= 0 {
+		lines[i] = screen.Spread(width, lines[i], right)
+	} else {
+		lines = append(lines, right)
 	}
 	lines = append(lines, Sentence(p.flow.At.Node, e, width)...)
 	if e.GetRuleText() != "" {

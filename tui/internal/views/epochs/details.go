@@ -41,7 +41,7 @@ func headline(b bump) screen.Line {
 	why, known := map[nodev1.Cause]string{
 		nodev1.Cause_CAUSE_START:  "the agent started",
 		nodev1.Cause_CAUSE_POLICY: "policy changed",
-		nodev1.Cause_CAUSE_PODS:   "Pods changed",
+		nodev1.Cause_CAUSE_PODS:   "Pods or Services changed",
 		nodev1.Cause_CAUSE_MODE:   "`juneau-node mode` switched the node",
 	}[b.GetCause()]
 	if !known {

@@ -102,12 +102,12 @@ func newEpochs(console view.Console) *epochs {
 				}
 				return screen.Text(screen.Dim, screen.Age(b.age))
 			}},
-			table.Text("NODE", node).Shrunk(12),
+			table.Name("NODE", node).Shrunk(12),
 			table.Count("EPOCH", bump.number).Drawn(epochCell),
 			table.Text("CAUSE", bump.cause).Drawn(causeCell),
 			table.Count("ENTRIES", bump.entries).Dropped(2),
 			table.Count("REVOKED", bump.revoked).Dropped(3).Drawn(revokedCell),
-			{Title: "CHANGED", Min: 22, Cell: changesCell},
+			{Title: "CHANGED", Min: 26, Cell: changesCell, Terse: changedCell},
 		},
 		Empty: screen.Empty{Why: "No node has begun an epoch", Advice: "An agent begins one once it has read all its objects. 'juneau-top status' shows what holds it up."},
 	})}
@@ -141,7 +141,15 @@ func revokedCell(b bump) screen.Line {
 	return screen.Text(screen.Dim, "0")
 }
 
+// changesCell adds its difference to the name of a bump's only change.
 func changesCell(b bump) screen.Line {
+	if changes := b.GetChanges(); len(changes) == 1 && b.GetMoreChanges() == 0 {
+		return changedCell(b).Add(screen.Dim, "  "+changes[0].GetDetail())
+	}
+	return changedCell(b)
+}
+
+func changedCell(b bump) screen.Line {
 	if b.forgotten() {
 		return screen.Text(screen.Dim, "not remembered")
 	}
@@ -153,7 +161,7 @@ func changesCell(b bump) screen.Line {
 	if more := len(changes) - 1 + int(b.GetMoreChanges()); more > 0 {
 		return line.Add(screen.Dim, fmt.Sprintf(" and %d more", more))
 	}
-	return line.Add(screen.Dim, "  "+changes[0].GetDetail())
+	return line
 }
 
 func changeLine(change *nodev1.Change) screen.Line {
@@ -163,7 +171,7 @@ func changeLine(change *nodev1.Change) screen.Line {
 	} else if op == nodev1.Operation_OPERATION_REMOVED {
 		sign = screen.Text(screen.Drop, "- ")
 	}
-	return sign.Add(screen.Plain, change.GetObject())
+	return sign.AddName(screen.Plain, change.GetObject())
 }
 
 // Poll implements view.Poller.

@@ -1,12 +1,14 @@
 package events
 
 import (
+	"slices"
 	"strings"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/filter"
-	"github.com/juneau-top/juneau-top/internal/journey"
+	"github.com/juneau-top/juneau-top/internal/flow"
+	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/table"
@@ -23,21 +25,21 @@ func columns() []table.Column[*row] {
 			return screen.Text(screen.Plain, age[:strings.IndexAny(age, "smhd")+1])
 		}},
 		table.Count("COUNT", func(r *row) uint64 { return r.count }),
-		{Title: "VERDICT", Descending: true, Compare: table.By(func(r *row) nodev1.Verdict { return r.verdict }), Cell: func(r *row) screen.Line {
+		{Title: "VERDICT", Descending: true, Drop: 8, Signed: true, Compare: table.By(func(r *row) nodev1.Verdict { return r.verdict }), Cell: func(r *row) screen.Line {
 			if r.event == nil {
 				return screen.Text(screen.Warn, "? lost")
 			}
 			return details.Verdict(r.event)
 		}},
 		ofEvent("HOOK", func(e *nodev1.Event) string { return event.HookName(e.GetHook()) }).Abridged(side),
-		table.Text("FLOW", func(r *row) string { return flowCell(r).String() }).Drawn(flowCell).Shrunk(23),
-		ofEvent("SERVICE", details.Service),
-		table.Text("WHY", cause).Shrunk(10),
-		table.Text("NODE", func(r *row) string { return r.node }).Shrunk(12).Spared(5),
+		table.Text("FLOW", func(r *row) string { return flowCell(r).String() }).Drawn(flowCell).Shrunk(details.EndsWidth),
+		ofEvent("PORT", details.Service),
+		table.Text("WHY", func(r *row) string { return cause(r).String() }).Drawn(cause).Shrunk(13),
+		table.Name("NODE", nodeCell).Shrunk(12).Spared(5),
 		ofEvent("REASON", func(e *nodev1.Event) string { return event.ReasonOf(e).Name }).Spared(3),
 		table.Count("EPOCH", func(r *row) uint64 { return uint64(r.event.GetEpoch()) }).Drawn(epochCell).Spared(4),
-		table.Text("SOURCE", func(r *row) string { return r.flow.From.Socket() }).Spared(1),
-		table.Text("DESTINATION", func(r *row) string { return r.flow.To.Socket() }).Spared(2),
+		table.Text("SOURCE", func(r *row) string { return socket(r.flow.From, r.sources) }).Spared(1),
+		table.Text("DESTINATION", func(r *row) string { return socket(r.flow.To, r.destinations) }).Spared(2),
 	}
 }
 
@@ -70,41 +72,82 @@ func flowCell(r *row) screen.Line {
 	if r.event == nil {
 		return screen.Text(screen.Warn, "╌╌ gap on "+r.node+" ╌╌")
 	}
-	arrow := " → "
-	if r.direction == nodev1.Direction_DIRECTION_REPLY {
-		arrow = " ← "
+	reply := r.direction == nodev1.Direction_DIRECTION_REPLY
+	return endCell(r.flow.From.String(), r.flow.From.Workload, r.sources).
+		Join(details.Arrow(reply), endCell(r.flow.Dialled(), r.flow.To.Workload, r.destinations))
+}
+
+// endCell names an end, or its workload where the row stands for several Pods.
+func endCell(name string, workload policy.Workload, pods int) screen.Line {
+	if pods > 1 {
+		return screen.Name(screen.Plain, workload.Name()).Add(screen.Dim, " ×"+text.Number(pods))
 	}
-	return screen.Text(screen.Plain, r.flow.From.String()).Add(screen.Accent, arrow).Add(screen.Plain, r.flow.To.String())
+	return screen.Name(screen.Plain, name)
+}
+
+func socket(end flow.End, pods int) string {
+	if pods > 1 {
+		return text.Count(pods, "Pod")
+	}
+	return end.Socket()
+}
+
+func nodeCell(r *row) string {
+	if r.nodes > 1 {
+		return text.Count(r.nodes, "node")
+	}
+	return r.node
 }
 
 // cause is the deciding object and rule, or the reason where that says more.
-func cause(r *row) string {
+func cause(r *row) screen.Line {
 	if r.event == nil {
-		return event.StageName(r.stage)
+		return screen.Text(screen.Plain, event.StageName(r.stage))
 	}
 	reason := event.ReasonOf(r.event)
+	words := reason.Label
 	switch {
 	case event.IsFault(r.event):
-		return event.FaultBrief(r.event)
+		words = event.FaultBrief(r.event)
 	case reason.Brief != "":
-		return reason.Brief
+		words = reason.Brief
 	case event.MissingEntry(r.event) != "":
-		return event.MissingEntry(r.event)
+		words = event.MissingEntry(r.event)
 	case r.policy != "":
-		return journey.Decider(r.event)
+		return deciders(r)
 	case reason.Kind == event.Admit:
-		return "open"
+		words = "open"
 	}
-	return reason.Label
+	return screen.Text(screen.Plain, words)
 }
 
-// newLanguage returns that of `juneau-top events`, over a row's latest event. Gaps pass
+// deciders names the objects that decided without their kinds, and then the rule.
+func deciders(r *row) screen.Line {
+	line := screen.Names(screen.Plain, text.Join(strings.Split(r.policy, ","), ",", func(ref string) string { return ref[strings.IndexByte(ref, '/')+1:] }))
+	if r.rule != "" {
+		line = line.Add(screen.Plain, " "+r.rule)
+	}
+	return line
+}
+
+// language is that of `juneau-top events`, over a row's latest event. Gaps pass
 // every filter, since what was lost may have matched.
-func newLanguage() table.Schema[*row] {
-	return table.Schema[*row]{Columns: event.Columns(), Row: func(r *row) filter.Row {
+type language struct{ table.Schema[*row] }
+
+// Compile implements table.Language. A row of several replicas passes if any of them does.
+func (l language) Compile(expr string) (func(*row) bool, error) {
+	match, err := l.Schema.Compile(expr)
+	if err != nil {
+		return nil, err
+	}
+	return func(r *row) bool { return match(r) || slices.ContainsFunc(r.members, match) }, nil
+}
+
+func newLanguage() language {
+	return language{table.Schema[*row]{Columns: event.Columns(), Row: func(r *row) filter.Row {
 		if r.event == nil {
 			return nil
 		}
 		return &event.Row{Event: r.event, Node: r.node, Epoch: r.epoch}
-	}}
+	}}}
 }

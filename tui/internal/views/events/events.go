@@ -33,6 +33,8 @@ type events struct {
 	// sought is the row that d went to. The cursor stays on it even at the top,
 	// where it would otherwise follow the newest.
 	sought string
+	// byPod gives each replica of a workload its own rows.
+	byPod bool
 }
 
 // New returns the view of all events.
@@ -65,7 +67,7 @@ func (v *events) Stream() view.Feed {
 // Poll implements view.Poller.
 func (v *events) Poll() view.Task {
 	log, epochs := v.log, view.Epochs(v.console)
-	nodes := len(v.console.Source().Nodes())
+	nodes, byPod, passes := len(v.console.Source().Nodes()), v.byPod, v.Passes()
 	return func(context.Context) view.Apply {
 		s := log.snapshot(v.console.Now(), epochs)
 		failures := s.failures()
@@ -74,6 +76,9 @@ func (v *events) Poll() view.Task {
 			return nil
 		case len(s.rows) == 0 && len(failures) == nodes && nodes > 0:
 			return v.Fail(failures[0])
+		}
+		if !byPod {
+			s.rows = foldReplicas(s.rows, passes)
 		}
 		show, note := v.Prepare(s.rows), s.note()
 		return func() {
@@ -177,13 +182,24 @@ func (v *events) open() {
 	v.console.Push(details.Open(v.console, r.node, r.event, details.Repeats{Count: r.count, Since: r.first}))
 }
 
+// regroup switches between rows of workloads and rows of Pods.
+func (v *events) regroup() {
+	v.byPod = !v.byPod
+	v.Rebase()
+	v.console.Go(v.Poll())
+}
+
 // Bindings implements view.View.
 func (v *events) Bindings() []keys.Binding {
 	r, selected := v.Selected()
-	first := !v.moved
+	first, grouping := !v.moved, "by Pod"
+	if v.byPod {
+		grouping = "by workload"
+	}
 	bindings := append([]keys.Binding{
 		keys.Bind("d", "next drop", "to the next drop or failure", func() { v.seekDrop(1, first) }),
 		keys.Bind("D", "", "to the previous one", func() { v.seekDrop(-1, first) }),
+		keys.Bind("b", grouping, "give each replica its own rows, or not", v.regroup).Minor(),
 	}, v.Table.Bindings()...)
 	for i, b := range bindings {
 		if b.Do != nil {

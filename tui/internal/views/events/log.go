@@ -53,6 +53,11 @@ type row struct {
 	idle  time.Duration
 	epoch uint32
 	stale bool
+
+	// members are the rows that foldReplicas has summed up in this one. The
+	// others count the Pods at their two ends, and their nodes.
+	members                      []*row
+	sources, destinations, nodes int
 }
 
 func (r *row) failed() bool  { return event.Failed(r.event) }

@@ -56,10 +56,11 @@ func (v *events) Render(width, height int) []screen.Line {
 		pane = 3
 	}
 	story := v.story(r, width-2)
-	if len(story) > pane {
+	// Long names may take more lines. The table gives them up, rather than cut the answer.
+	if pane = max(pane, min(len(story), height/3)); len(story) > pane {
 		story = append(story[:pane-1], screen.Text(screen.Dim, "… enter shows the rest"))
 	}
-	return append(append(v.Table.Render(width, height-pane-1), screen.Rule(width)), screen.Indent(1, story)...)
+	return append(append(v.Table.Render(width, height-pane-1), details.Divider(flowCell(r), width)), screen.Indent(1, story)...)
 }
 
 func (v *events) story(r *row, width int) []screen.Line {

@@ -2,7 +2,6 @@
 package fragments
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/juneau-top/juneau-top/internal/text"
@@ -34,13 +33,13 @@ func New(console view.Console) view.View {
 	return &fragments{console: console, Table: maprows.New(console, Map, table.Config[entry]{
 		Title: "Fragments", Noun: "datagram", Sort: "AGE", Follow: true, Faded: expired,
 		Columns: []table.Column[entry]{
-			table.Text("FROM", func(e entry) string { return e.Flow.From.String() }).Shrunk(16),
-			table.Text("TO", func(e entry) string { return e.Flow.To.String() }).Shrunk(16),
-			table.Text("SERVICE", func(e entry) string { return e.Flow.Service() }),
+			table.Name("FROM", func(e entry) string { return e.Flow.From.String() }),
+			table.Name("TO", func(e entry) string { return e.Flow.Dialled() }),
+			table.Text("PORT", func(e entry) string { return e.Flow.Service() }),
 			table.Text("SOURCE", func(e entry) string { return e.Flow.From.Socket() }).Dropped(3),
 			table.Text("DESTINATION", func(e entry) string { return e.Flow.To.Socket() }).Dropped(2),
 			maprows.Column("VPC", "vpc").Dropped(1),
-			maprows.Column("NODE", "node").Shrunk(12).Dropped(4),
+			maprows.Name("NODE", "node").Shrunk(12).Dropped(4),
 			maprows.Column("IP ID", "id"),
 			maprows.Duration("AGE", "age"),
 			{Title: "STATE", Cell: func(e entry) screen.Line {
@@ -98,10 +97,10 @@ func newPage(console view.Console, e entry) view.View {
 		verdict = "The entry is past 5 s and counts as absent: a later fragment with this IP id has no ports, and a policed direction drops it (304)."
 	}
 	return pager.New(func(width int) []screen.Line {
-		lines := []screen.Line{screen.Text(screen.Strong, fmt.Sprintf("%s → %s  %s", e.Flow.From, e.Flow.To, e.Flow.Service()))}
+		lines := details.Title(e.Flow.Flow, e.Flow.Service(), width)
 		lines = append(append(lines, screen.Wrap(screen.Dim, verdict, width)...), nil)
 		for i, column := range e.Table.Columns {
-			lines = append(lines, screen.Text(screen.Dim, column.Name).Fit(15).Add(screen.Plain, e.Text(i)))
+			lines = append(lines, screen.Text(screen.Dim, column.Name).Fit(15).AddName(screen.Plain, e.Text(i)))
 		}
 		return lines
 	}, showRule(console, e)).About(e.Flow, true)

@@ -50,7 +50,7 @@ func columns(m *nodev1.Map) []table.Column[entry] {
 		case c.Kind == filter.Number:
 			column.Right, column.Descending = true, role != nodev1.ColumnRole_COLUMN_ROLE_KEY
 		case c.Kind.IsText():
-			column.Min = 22
+			column = maprows.Name(column.Title, c.Name).Shrunk(22)
 		}
 		// Among columns of equal worth, the last leaves first.
 		column.Drop = worth(c, role)*len(described) + len(described) - i

@@ -39,16 +39,16 @@ func verdict(c reach.Cell) (sign screen.Span, words string) {
 func (v *matrix) headline(c cell, width int) []screen.Line {
 	names := v.names()
 	mark, words := verdict(c.shown)
-	pair := screen.Text(screen.Strong, names[sources]).Add(screen.Accent, " → ").Add(screen.Strong, names[destinations]+"  "+v.sheet.port.String()+"  ")
+	pair := screen.Ends(screen.Strong, names[sources], names[destinations]).Add(screen.Strong, "  "+v.sheet.port.String()+"  ")
 	outcome := screen.Text(mark.Style, mark.Text+" "+words)
 	if c.changed() {
 		_, words = verdict(c.actual)
 		outcome = outcome.Add(screen.Warn, " in the what-if; now "+words)
 	}
-	if pair.Width()+outcome.Width() > width {
-		return []screen.Line{pair, outcome}
+	if pair.Width()+outcome.Width() > width && outcome.Width() > width/4 {
+		return []screen.Line{pair.Cut(width), outcome}
 	}
-	return []screen.Line{pair.Join(outcome)}
+	return []screen.Line{pair.Join(outcome).Cut(width)}
 }
 
 // story explains a cell in brief: every step that denies, or else the rules that allow.
@@ -58,7 +58,7 @@ func (v *matrix) story(c cell, width int) []screen.Line {
 		return append(lines, screen.Wrap(screen.Dim, "A Pod reaches itself without crossing a hook.", width)...)
 	}
 	if !c.shown.All() && !c.shown.None() {
-		lines = append(lines, screen.Text(screen.Plain, fmt.Sprintf("Denied, for one: %s → %s", c.shown.From.Name, c.shown.To.Name)))
+		lines = append(lines, screen.Phrase(screen.Plain, fmt.Sprintf("Denied, for one: %s → %s", c.shown.From.Name, c.shown.To.Name)))
 	}
 	e := explain(v.sheet.shown.model, c.shown.From, c.shown.To, v.sheet.port)
 	steps := e.Denials()
@@ -130,7 +130,9 @@ func (p *layers) content(width int) []screen.Line {
 	if s.off != nil {
 		lines = append(lines, screen.Wrap(screen.Warn, s.disclaimer("").String()+".", width)...)
 	}
-	heading := func(title string) { lines = append(lines, nil, chart.Title(screen.Text(screen.Heading, title), width)) }
+	heading := func(title string) {
+		lines = append(lines, nil, chart.Title(screen.Phrase(screen.Heading, title), width))
+	}
 	steps := explain(s.shown.model, c.shown.From, c.shown.To, s.port).Steps
 	for i, step := range steps {
 		if step.Pod == nil {
@@ -167,7 +169,7 @@ func (v *matrix) pairs(c cell) (lines []screen.Line) {
 				return append(lines, screen.Text(screen.Dim, text.Number(c.shown.Pairs-listedPairs)+" more"))
 			}
 			e := explain(s.shown.model, from, to, s.port)
-			lines = append(lines, details.Mark(e.Allowed, e.Tolerated()).Add(screen.Plain, fmt.Sprintf("%s → %s", from.Name, to.Name)))
+			lines = append(lines, details.Mark(e.Allowed, e.Tolerated()).Join(screen.Ends(screen.Plain, string(from.Name), string(to.Name))))
 		}
 	}
 	return lines

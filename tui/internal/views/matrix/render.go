@@ -15,6 +15,8 @@ const (
 	sideBySide, switchesWidth = 120, 58
 	// A column is headed by its name if all fit at namedWidth, and else by its number.
 	namedWidth, longestHead, numberedWidth = 7, 24, 4
+	// Under shortenedWidth, a number heads a column better than a stump of its name.
+	shortenedWidth = 13
 	// headings is the lines above the cells: the title, the legend and two of column heads.
 	headings  = 4
 	axesLabel = "from ↓  to →"
@@ -135,7 +137,7 @@ func (v *matrix) scroll(axis, room int) []*workload {
 }
 
 func (w *workload) label() screen.Line {
-	line := screen.Text(screen.Plain, w.name)
+	line := screen.Name(screen.Plain, w.name)
 	if len(w.pods) > 1 {
 		line = line.Add(screen.Dim, fmt.Sprint(" ×", len(w.pods)))
 	}
@@ -151,17 +153,19 @@ func (v *matrix) drawCells(width, height int) []screen.Line {
 	for _, w := range s.axes[sources][s.first[sources]:s.end[sources]] {
 		label = max(label, w.label().Width())
 	}
-	label = min(label, width/3) + 3
+	whole := label
+	label = min(whole, width/3) + 3
 	widths := namedWidths(all, width-label)
 	named, room := widths != nil, len(all)
 	if !named {
 		each := max(numberedWidth, digits+2)
-		label += digits + 1
+		// The labels take what the numbered columns leave.
+		label = max(label, min(whole+3, width-each*len(all)-digits-1)) + digits + 1
 		widths, room = slices.Repeat([]int{each}, maxShown), (width-label)/each
 	}
 	columns := v.scroll(destinations, room)
 
-	lines := v.drawHeads(columns, label, widths, named)
+	lines := v.drawHeads(columns, label, widths, named, width)
 	for i, w := range rows {
 		row, lead, name := v.corner[sources]+i, screen.Pad(2), w.label()
 		if row == v.cursor[sources] {
@@ -176,6 +180,7 @@ func (v *matrix) drawCells(width, height int) []screen.Line {
 		}
 		lines = append(lines, line)
 	}
+	screen.TellApart(lines)
 	return lines
 }
 
@@ -190,7 +195,9 @@ func namedWidths(columns []*workload, room int) []int {
 		for i, w := range columns {
 			_, name, _ := strings.Cut(w.name, "/")
 			widths[i] = min(max(screen.Width(name)+2, numberedWidth+2), limit)
-			total += widths[i]
+			if total += widths[i]; limit < shortenedWidth && screen.Width(name) > 2*limit {
+				return nil
+			}
 		}
 		if total <= room {
 			return widths
@@ -200,9 +207,10 @@ func namedWidths(columns []*workload, room int) []int {
 }
 
 // drawHeads heads columns by namespace and name, or else by the numbers of the rows.
-func (v *matrix) drawHeads(columns []*workload, label int, widths []int, named bool) []screen.Line {
+func (v *matrix) drawHeads(columns []*workload, label int, widths []int, named bool, width int) []screen.Line {
 	upper, lower := screen.Pad(label), screen.Text(screen.Dim, "  "+axesLabel).Fit(label)
-	var last string
+	// run is the width of the columns of one namespace so far.
+	run := 0
 	for i, w := range columns {
 		namespace, name, _ := strings.Cut(w.name, "/")
 		if !named {
@@ -212,10 +220,13 @@ func (v *matrix) drawHeads(columns []*workload, label int, widths []int, named b
 		if v.corner[destinations]+i == v.cursor[destinations] {
 			style = screen.Key
 		}
-		if namespace != last {
-			upper, last = upper.Fit(lower.Width()).Add(screen.Dim, " "+namespace+"/"), namespace
+		lower, run = lower.Join(screen.Pad(1), screen.Name(style, name).Fit(widths[i]-1)), run+widths[i]
+		if i == len(columns)-1 {
+			run = max(run, width-upper.Width())
+		} else if strings.HasPrefix(columns[i+1].name, namespace+"/") {
+			continue
 		}
-		lower = lower.Join(screen.Text(style, " "+name).Fit(widths[i]))
+		upper, run = upper.Join(screen.Pad(1), screen.Name(screen.Dim, namespace).Add(screen.Dim, "/").Fit(run-1)), 0
 	}
 	return []screen.Line{upper, lower}
 }

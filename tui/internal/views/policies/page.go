@@ -44,7 +44,7 @@ type content struct {
 // Open returns the rules that a flow meets: its source's egress and then its
 // destination's ingress. A Pod on its own gets both of its directions.
 func Open(console view.Console, f view.Flow) view.View {
-	title := f.From.String() + " → " + f.To.String() + "  " + f.Service()
+	title := f.From.String() + " → " + f.Dialled() + "  " + f.Service()
 	pods := slices.DeleteFunc([]string{string(f.From.Pod), string(f.To.Pod)}, func(pod string) bool { return pod == "" })
 	build := func(s *state) content { return s.flowContent(f.Flow) }
 	alone := len(pods) == 1 && (f.From == flow.End{} || f.To == flow.End{})
@@ -95,10 +95,10 @@ func (s *state) flowContent(f flow.Flow) (c content) {
 		if judged = judged && peer.Addr.Is4(); judged && denial == nil {
 			answer, _ := why.Ask(s.model, f, dir, false)
 			mark(steps, answer.Decisions)
-			if where := " at the " + dir.String() + " of " + own.String() + "."; answer.Outcome == policy.Audited {
-				audit = screen.Text(screen.Warn, "! Delivered, but would be dropped"+where)
+			if where := " at the " + dir.String() + " of " + own.String(); answer.Outcome == policy.Audited {
+				audit = screen.Phrase(screen.Warn, "! Delivered, but would be dropped"+where).Add(screen.Warn, ".")
 			} else if answer.Outcome == policy.Dropped {
-				denial = screen.Text(screen.Drop, "✗ The rules now in force deny it"+where)
+				denial = screen.Phrase(screen.Drop, "✗ The rules now in force deny it"+where).Add(screen.Drop, ".")
 			}
 			for _, r := range answer.Rulings {
 				if r.Service != nil {
@@ -128,14 +128,18 @@ func newPage(console view.Console, title string, ofFlow bool, build func(*state)
 			}
 			return screen.Text(screen.Accent, "  "+direction(s))
 		}),
-		table.Text("OBJECT", step.object).Abridged(step.briefObject).Shrunk(12),
+		{
+			Title: "OBJECT", Min: 16, Compare: table.By(step.object),
+			Cell:  func(s step) screen.Line { return screen.Names(screen.Plain, s.object()) },
+			Terse: func(s step) screen.Line { return screen.Names(screen.Plain, s.briefObject()) },
+		},
 		{Title: "RULE", Right: true, Cell: func(s step) screen.Line { return screen.Text(screen.Plain, s.number()) }},
 		table.Text("ACTION", act).Drawn(step.drawAction),
 		table.Count("HITS", hits).Drawn(step.drawHits),
-		{Title: "MATCHES", Min: 28, Cell: step.drawMatch},
+		{Title: "MATCHES", Min: 24, Cell: step.drawMatch},
 	}
 	if ofFlow {
-		columns = slices.Insert(columns, 1, table.Text("OF", func(s step) string { return s.pod }).Shrunk(16).Dropped(1))
+		columns = slices.Insert(columns, 1, table.Name("OF", func(s step) string { return s.pod }).Dropped(1))
 	}
 	return &page{console: console, build: build, Table: table.New(console, table.Config[step]{
 		Title: title, Noun: "step", ID: step.id, Columns: columns, Empty: empty,
@@ -185,7 +189,7 @@ func (s step) source(width int) []screen.Line {
 	where := strings.TrimSpace(cmp.Or(s.object(), s.pod) + " " + s.direction.String())
 	switch {
 	case s.rule != nil:
-		return append([]screen.Line{screen.Text(screen.Strong, where+" rule "+s.number())}, screen.Wrap(screen.Plain, s.rule.Text, width)...)
+		return append([]screen.Line{screen.Phrase(screen.Strong, where+" rule "+s.number())}, screen.Wrap(screen.Plain, s.rule.Text, width)...)
 	case s.audit != "" && s.action == fail:
 		return screen.Wrap(screen.Warn, where+" would fail closed once enforced: "+s.remark+".", width)
 	case s.audit != "" && s.action == deny:

@@ -79,7 +79,7 @@ func (v *list) Render(width, height int) []screen.Line {
 }
 
 func (v *list) preview(s subject, width, height int) []screen.Line {
-	lines := append([]screen.Line{chart.Title(screen.Text(screen.Heading, "Rules of "+s.name), width)}, drawProblems(s.problems, width)...)
+	lines := append([]screen.Line{chart.Title(screen.Phrase(screen.Heading, "Rules of "+s.name), width)}, drawProblems(s.problems, width)...)
 	steps := s.steps(v.state)
 	lines = append(lines, audits(steps, width)...)
 	shown := steps[:min(len(steps), max(height-len(lines), 0))]
@@ -110,7 +110,7 @@ func (v *list) preview(s subject, width, height int) []screen.Line {
 			hits = hits.FitRight(11)
 		}
 		lines = append(lines, direction.Fit(9).Join(
-			screen.Text(screen.Plain, object(st)).Fit(label), screen.Text(screen.Dim, st.number()).FitRight(6), screen.Pad(2),
+			screen.Names(screen.Plain, object(st)).Fit(label), screen.Text(screen.Dim, st.number()).FitRight(6), screen.Pad(2),
 			st.drawAction().Fit(7), hits, screen.Pad(2), st.drawMatch()))
 	}
 	if more := len(steps) - len(shown); more > 0 {

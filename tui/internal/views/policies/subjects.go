@@ -135,7 +135,7 @@ func podTable(console view.Console) *table.Table[subject] {
 	return newTable(console, table.Config[subject]{
 		Title: "Policy by Pod", Noun: "Pod",
 		Columns: []table.Column[subject]{
-			table.Text("POD", subjectName).Shrunk(18), table.Text("NODE", node).Shrunk(12).Dropped(2),
+			table.Name("POD", subjectName).Shrunk(24), table.Name("NODE", node).Shrunk(12).Dropped(2),
 			{Title: "ADDRESS", Drop: 1, Cell: func(s subject) screen.Line { return screen.Text(screen.Dim, s.pod.IPv4().String()) }},
 			directionColumn("INGRESS", policy.Ingress), directionColumn("EGRESS", policy.Egress),
 		},
@@ -161,7 +161,7 @@ func directionColumn(title string, dir policy.Direction) table.Column[subject] {
 				if i > 0 {
 					line = line.Add(screen.Plain, ",")
 				}
-				if line = line.Add(screen.Plain, owner.Name); s.modes[owner] == "audit" {
+				if line = line.AddName(screen.Plain, owner.Name); s.modes[owner] == "audit" {
 					line = line.Add(screen.Warn, " (audit)")
 				}
 			}
@@ -171,7 +171,7 @@ func directionColumn(title string, dir policy.Direction) table.Column[subject] {
 		}
 		return line
 	}
-	return table.Text(title, func(s subject) string { return cell(s).String() }).Drawn(cell).Shrunk(15)
+	return table.Text(title, func(s subject) string { return cell(s).String() }).Drawn(cell).Shrunk(16)
 }
 
 func objectTable(console view.Console) *table.Table[subject] {
@@ -179,7 +179,7 @@ func objectTable(console view.Console) *table.Table[subject] {
 	return newTable(console, table.Config[subject]{
 		Title: "Policy by object", Noun: "object",
 		Columns: []table.Column[subject]{
-			table.Text("OBJECT", subjectName).Shrunk(24), table.Count("PODS", pods).Dropped(2),
+			table.Name("OBJECT", subjectName).Shrunk(24), table.Count("PODS", pods).Dropped(2),
 			table.Count("RULES", func(s subject) uint64 { return s.rules }).Dropped(1), table.Count("HITS", hits),
 		},
 		Empty: screen.Empty{Why: "No policy is in force", Advice: "Every flow is allowed. Press b for the Pods."},

@@ -85,7 +85,7 @@ func write(ctx context.Context, objects, source view.Source, request suggest.Req
 }
 
 func (p *page) content(width int) []screen.Line {
-	lines := []screen.Line{screen.Text(screen.Heading, "Suggested "+string(p.request.Kind)+" for "+cmp.Or(string(p.pod), "this flow")), nil}
+	lines := []screen.Line{screen.Phrase(screen.Heading, "Suggested "+string(p.request.Kind)+" for "+cmp.Or(string(p.pod), "this flow")), nil}
 	switch {
 	case p.err != nil:
 		return append(lines, screen.Wrap(screen.Warn, p.err.Error(), width)...)
@@ -99,10 +99,21 @@ func (p *page) content(width int) []screen.Line {
 		case strings.HasPrefix(line, "#"):
 			lines = append(lines, screen.Wrap(screen.Dim, line, width)...)
 		default:
-			lines = append(lines, screen.Text(screen.Plain, line))
+			lines = append(lines, wrapYAML(line, width)...)
 		}
 	}
 	return lines
+}
+
+// wrapYAML continues a line that is too long on the next ones, further in.
+func wrapYAML(line string, width int) []screen.Line {
+	if screen.Width(line) <= width {
+		return []screen.Line{screen.Text(screen.Plain, line)}
+	}
+	const further = 4
+	indent := len(line) - len(strings.TrimLeft(line, " "))
+	wrapped := screen.Wrap(screen.Plain, line, width-indent-further)
+	return append(screen.Indent(indent, wrapped[:1]), screen.Indent(indent+further, wrapped[1:])...)
 }
 
 // Bindings implements view.View.

@@ -60,7 +60,7 @@ func (d *details) content(width int) []screen.Line {
 	r := d.row
 	title := screen.Text(screen.Strong, " "+r.node).Add(screen.Plain, "  "+text.Count(r.pods, "Pod"))
 	if r.pod != "" {
-		title = screen.Text(screen.Strong, " "+r.pod).Add(screen.Plain, fmt.Sprintf("  %s on %s", flow.End{Addr: r.address}.Socket(), r.node))
+		title = screen.Pad(1).AddName(screen.Strong, r.pod).Add(screen.Plain, fmt.Sprintf("  %s on %s", flow.End{Addr: r.address}.Socket(), r.node))
 	}
 	if d.gone {
 		title = title.Add(screen.Warn, "  gone")

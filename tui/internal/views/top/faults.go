@@ -15,17 +15,7 @@ import (
 	why "github.com/juneau-top/juneau-top/tui/internal/views/details"
 )
 
-func (f fault) ends() screen.Line {
-	return screen.Text(screen.Plain, f.flow.From.String()).Add(screen.Accent, " → ").Add(screen.Plain, f.flow.To.String())
-}
-
-// endsWithin shares a width between the two ends.
-func (f fault) endsWithin(width int) screen.Line {
-	from, arrow, to := screen.Text(screen.Plain, f.flow.From.String()), screen.Text(screen.Accent, " → "), screen.Text(screen.Plain, f.flow.To.String())
-	room := max(width-arrow.Width(), 0)
-	from = from.Cut(max(room/2, room-to.Width()))
-	return from.Join(arrow, to.Cut(room-from.Width()))
-}
+func (f fault) ends() screen.Line { return why.Ends(f.flow, false) }
 
 func (f fault) brief() string {
 	if event.Denied(f.event) {
@@ -44,13 +34,13 @@ func (f fault) sentence(width int) []screen.Line {
 
 // lines draws the flow with the sentence under it, or beside it on a wide screen.
 func (f fault) lines(width int) []screen.Line {
-	const wide, wideHead = 150, 64
+	const wide, wideHead = 150, 80
 	room := width
 	if width >= wide {
 		room = wideHead
 	}
 	service, figures := screen.Text(screen.Plain, " "+f.flow.Service()), screen.Text(screen.Dim, "  "+screen.Short(f.count)+"×, "+screen.Age(f.idle)+" ago")
-	head := f.endsWithin(room-service.Width()-figures.Width()).Join(service, figures)
+	head := f.ends().Cut(room-service.Width()-figures.Width()).Join(service, figures)
 	if width >= wide {
 		return screen.Beside(wideHead+2, []screen.Line{head}, f.sentence(width-wideHead-2))
 	}
@@ -94,10 +84,10 @@ func newFaultList(v *top, keep func(fault) bool) *faultList {
 	l := &faultList{top: v, keep: keep, Table: table.New(v.console, table.Config[fault]{
 		Title: "Failing lately", Noun: "fault", ID: func(f fault) string { return f.id },
 		Columns: []table.Column[fault]{
-			table.Text("FLOW", func(f fault) string { return f.ends().String() }).Drawn(fault.ends).Shrunk(23),
-			table.Text("SERVICE", func(f fault) string { return f.flow.Service() }),
-			table.Text("WHY", fault.brief),
-			table.Text("NODE", node).Spared(1),
+			table.Text("FLOW", func(f fault) string { return f.ends().String() }).Drawn(fault.ends).Shrunk(why.EndsWidth),
+			table.Text("PORT", func(f fault) string { return f.flow.Service() }),
+			table.Text("WHY", fault.brief).Shrunk(16),
+			table.Name("NODE", node).Spared(1),
 			table.Count("COUNT", func(f fault) uint64 { return f.count }),
 			{Title: "LAST", Right: true, Compare: func(a, b fault) int { return b.time().Compare(a.time()) }, Cell: func(f fault) screen.Line {
 				return screen.Text(screen.Plain, screen.Age(f.idle))
@@ -131,7 +121,7 @@ func (l *faultList) Render(width, height int) []screen.Line {
 		return l.Table.Render(width, height)
 	}
 	story := screen.Indent(1, f.sentence(width-2))
-	return slices.Concat(l.Table.Render(width, height-max(len(story), pane)-1), []screen.Line{screen.Rule(width)}, story)
+	return slices.Concat(l.Table.Render(width, height-max(len(story), pane)-1), []screen.Line{why.Divider(f.ends(), width)}, story)
 }
 
 // Bindings implements view.View.

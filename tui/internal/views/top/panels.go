@@ -138,7 +138,7 @@ func nodeList(nodes []row) panel {
 		var lines []screen.Line
 		for _, n := range nodes[:min(len(nodes), height)] {
 			label := width / 4
-			line := screen.Text(screen.Plain, n.node).Fit(label).Join(screen.Pad(1))
+			line := screen.Name(screen.Plain, n.node).Fit(label).Join(screen.Pad(1))
 			if n.stale {
 				lines = append(lines, line.Add(screen.Warn, "○ stale"))
 				continue

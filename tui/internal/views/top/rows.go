@@ -43,9 +43,9 @@ func nodeName(r row) string { return r.node }
 func marked(title string, name func(row) string) table.Column[row] {
 	return table.Text(title, name).Drawn(func(r row) screen.Line {
 		if r.open || len(r.audited) > 0 {
-			return screen.Text(screen.Plain, name(r)).Add(screen.Warn, " ! audit")
+			return screen.Name(screen.Plain, name(r)).Add(screen.Warn, " ! audit")
 		}
-		return screen.Text(screen.Plain, name(r))
+		return screen.Name(screen.Plain, name(r))
 	})
 }
 
@@ -56,7 +56,7 @@ func podTable(console view.Console) *table.Table[row] {
 	}
 	return newTable(console, table.Config[row]{
 		Title: "Top Pods", Noun: "Pod",
-		Columns: []table.Column[row]{marked("POD", podName).Shrunk(20), table.Text("NODE", nodeName).Shrunk(12).Dropped(5), address},
+		Columns: []table.Column[row]{marked("POD", podName).Shrunk(28), table.Name("NODE", nodeName).Shrunk(12).Dropped(5), address},
 		Empty:   screen.Empty{Why: "No Pod runs on these nodes", Advice: "Press n to pick other nodes."},
 	}, table.TextField("pod", filter.Pod, podName), table.Field[row]{
 		Column: filter.Column{Name: "address", Kind: filter.Address},
