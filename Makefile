@@ -33,7 +33,7 @@ DISTFLAGS ?= -trimpath
 # The date of the files in an archive.
 SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || date +%s)
 
-# etcd and Kubernetes, for the test cluster.
+# etcd, Kubernetes and CoreDNS, for the test cluster.
 KUBE_DIR := $(CACHE)/kube
 KUBE_BIN ?= $(KUBE_DIR)/bin
 
@@ -159,19 +159,23 @@ e2e: build image
 bench: build
 	@mkdir -p dist
 	$(GO) test -p 1 -run '^$$' -bench '^BenchmarkTarget$(BENCH)' -benchtime 1x -timeout 30m \
-		-exec "$(SUDO) env 'CI=$(CI)' 'JUNEAU_BIN=$(CURDIR)/bin'" $(PACKAGES) >dist/bench.txt || { cat dist/bench.txt; exit 1; }
+		-exec "$(SUDO) env 'CI=$(CI)' 'JUNEAU_BIN=$(CURDIR)/bin' 'KUBE_BIN=$(abspath $(KUBE_BIN))'" $(PACKAGES) >dist/bench.txt || { cat dist/bench.txt; exit 1; }
 	@sed -n 's/^= //p; /^--- SKIP/,+1p' dist/bench.txt
 
 cluster: image
 	$(GO) build -o dist/cluster ./e2e/internal/testcluster/up
 	$(SUDO) env 'KUBE_BIN=$(abspath $(KUBE_BIN))' 'JUNEAU_PROXY_FLAGS=$(PROXYFLAGS)' dist/cluster dist/juneau.tar
 
-kube: $(KUBE_DIR)/bin/kubelet
+kube: $(KUBE_DIR)/bin/kubelet $(KUBE_DIR)/bin/coredns
 
 $(KUBE_DIR)/bin/kubelet:
-	@command -v micromamba >/dev/null || { echo "micromamba is missing: install it, or set KUBE_BIN to a folder with etcd and Kubernetes" >&2; exit 1; }
+	@command -v micromamba >/dev/null || { echo "micromamba is missing: install it, or set KUBE_BIN to a folder with etcd, Kubernetes and CoreDNS" >&2; exit 1; }
 	micromamba create -qy -p '$(KUBE_DIR)' --override-channels -c conda-forge etcd \
 		kubernetes-server=1.34 kubernetes-node=1.34 kubernetes-client=1.34
+
+# A rule of its own, so that a folder without it gains it.
+$(KUBE_DIR)/bin/coredns: | $(KUBE_DIR)/bin/kubelet
+	micromamba install -qy -p '$(KUBE_DIR)' --override-channels -c conda-forge --freeze-installed coredns
 
 verifier-check: build
 	$(SUDO) bin/juneau-node verifier-check

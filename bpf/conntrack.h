@@ -9,6 +9,18 @@
 const volatile __u32 _established_lifetime = LIFETIME_TCP_ESTABLISHED;
 const volatile __u32 _half_closed_lifetime = LIFETIME_TCP_FIN_WAIT;
 
+/* The loader clears it for an agent that ignores DNS. */
+const volatile bool _watches_dns = true;
+
+#define DNS_PORT 53
+
+/* Reports whether a flow's packets go between the hook's Pod and a DNS server, and are watched. */
+static __always_inline bool is_lookup(const struct ct_key *key)
+{
+	return _watches_dns && (key->hook == POLICY_HOOK_POD_EGRESS ? key->dport : key->sport) == bpf_htons(DNS_PORT) &&
+	       (key->proto == IPPROTO_UDP || key->proto == IPPROTO_TCP);
+}
+
 static __always_inline struct ct_key ct_twin_key(const struct ct_key *key)
 {
 	struct ct_key twin = *key;
@@ -105,6 +117,12 @@ static __always_inline bool ct_allowed_under(const struct ct_entry *entry, epoch
 	return stamp << 24 == (__u64)epoch << 24; /* all but audited */
 }
 
+/* Is ct_allowed_under for a lane, which also leaves out the flows of lookups. One compare tells both. */
+static __always_inline bool ct_takes_lane(const struct ct_entry *entry, epoch_t epoch)
+{
+	return (*(const volatile __u64 *)&entry->epoch & ~(0xffULL << 40)) == epoch; /* all but audited */
+}
+
 /* Moves a pair to the state that follows a packet. */
 __global int ct_advance(const struct ct_key *key, struct ct_entry *entry, tcp_flags_t flags)
 {
@@ -183,6 +201,7 @@ __global bool ct_install(const struct packet *p, mono_ns_t created)
 	entry.bytes = p->visit.length;
 	entry.epoch = p->visit.epoch;
 	entry.audited = p->audited;
+	entry._stamp_pad[0] = is_lookup(&p->flow);
 	entry._peer = p->peer.pod_id;
 	entry.state = tcp_state(CT_STATE_NEW, flags, flags, 0);
 	entry.flags_seen = flags;
@@ -208,11 +227,12 @@ __global bool ct_install(const struct packet *p, mono_ns_t created)
 	return twin_added >= 0;
 }
 
-static __always_inline void ct_stamp_one(const struct packet *p, struct ct_entry *entry, bool revoked)
+static __always_inline void ct_stamp_one(const struct packet *p, struct ct_entry *entry, bool revoked, bool lookup)
 {
 	entry->_peer = p->peer.pod_id;
 	/* Two CPUs may judge a flow under different epochs, and must not mix their verdicts. */
-	*(volatile __u64 *)&entry->epoch = (__u64)p->audited << 40 | (__u64)revoked << 32 | p->visit.epoch;
+	*(volatile __u64 *)&entry->epoch =
+		(__u64)lookup << 48 | (__u64)p->audited << 40 | (__u64)revoked << 32 | p->visit.epoch;
 }
 
 /* Records in both entries of a pair that this epoch has judged it. */
@@ -229,10 +249,10 @@ __global int ct_stamp(const struct packet *p, const struct ct_key *key, struct c
 		if (count)
 			__sync_fetch_and_add(count, 1);
 	}
-	ct_stamp_one(p, entry, revoked);
+	ct_stamp_one(p, entry, revoked, is_lookup(key));
 	twin = ct_twin(key);
 	if (twin)
-		ct_stamp_one(p, twin, revoked);
+		ct_stamp_one(p, twin, revoked, is_lookup(key));
 	return 0;
 }
 

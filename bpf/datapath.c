@@ -12,6 +12,7 @@ char _license[] SEC("license") = "Dual BSD/GPL";
 const enum limit *_limit __attribute__((unused));
 const enum outcome_limit *_outcome_limit __attribute__((unused));
 const enum lifetime *_lifetime __attribute__((unused));
+const enum dns_limit *_dns_limit __attribute__((unused));
 
 /* What a Pod sends: TC ingress of its host-side veth. */
 SEC("tc")

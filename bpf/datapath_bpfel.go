@@ -154,6 +154,42 @@ type datapathCtTicket struct {
 	Created uint32
 }
 
+type datapathDnsHead struct {
+	_         structs.HostLayout
+	TimeNs    uint64
+	Set       uint64
+	Reason    datapathReason
+	Rule      uint16
+	Flow      datapathCtKey
+	Real      datapathRealPeer
+	Direction datapathFlowDirection
+	Pad       [3]uint8
+}
+
+type datapathDnsLimit uint32
+
+const (
+	datapathDnsLimitDNS_BYTES        datapathDnsLimit = 4096
+	datapathDnsLimitDNS_RING_BYTES   datapathDnsLimit = 1048576
+	datapathDnsLimitDNS_USERS        datapathDnsLimit = 1024
+	datapathDnsLimitDNS_SHARE_BYTES  datapathDnsLimit = 16384
+	datapathDnsLimitDNS_PERIOD_SHIFT datapathDnsLimit = 27
+)
+
+type datapathDnsRecord struct {
+	_     structs.HostLayout
+	Head  datapathDnsHead
+	Bytes [4096]uint8
+}
+
+type datapathDnsUse struct {
+	_      structs.HostLayout
+	LostNs uint64
+	Lost   uint64
+	Period uint32
+	Bytes  uint32
+}
+
 type datapathEndpoint struct {
 	_             structs.HostLayout
 	Endpoint      uint32
@@ -482,6 +518,7 @@ const (
 	datapathReasonREASON_REFUSED             datapathReason = 722
 	datapathReasonREASON_UNANSWERED          datapathReason = 723
 	datapathReasonREASON_RESET               datapathReason = 724
+	datapathReasonREASON_DNS_FAILED          datapathReason = 725
 )
 
 type datapathRoute struct {
@@ -626,6 +663,9 @@ const (
 	datapathMapCtLost              = "_ct_lost"
 	datapathMapCtQueued            = "_ct_queued"
 	datapathMapCtTickets           = "_ct_tickets"
+	datapathMapDnsRecord           = "_dns_record"
+	datapathMapDnsRing             = "_dns_ring"
+	datapathMapDnsUse              = "_dns_use"
 	datapathMapOutcomes            = "_outcomes"
 	datapathMapPacket              = "_packet"
 	datapathMapReasonSlot          = "_reason_slot"
@@ -669,6 +709,7 @@ const (
 	datapathProgVxlanIngress       = "vxlan_ingress"
 	datapathVarCtCapacity          = "_ct_capacity"
 	datapathVarCtLostSlots         = "_ct_lost_slots"
+	datapathVarDnsLimit            = "_dns_limit"
 	datapathVarEstablishedLifetime = "_established_lifetime"
 	datapathVarHalfClosedLifetime  = "_half_closed_lifetime"
 	datapathVarLifetime            = "_lifetime"
@@ -676,6 +717,7 @@ const (
 	datapathVarOutcomeLimit        = "_outcome_limit"
 	datapathVarReadsNat            = "_reads_nat"
 	datapathVarStepLimit           = "_step_limit"
+	datapathVarWatchesDns          = "_watches_dns"
 )
 
 // loadDatapath returns the embedded CollectionSpec for datapath.
@@ -745,6 +787,9 @@ type datapathMapSpecs struct {
 	CtLost           *ebpf.MapSpec `ebpf:"_ct_lost"`
 	CtQueued         *ebpf.MapSpec `ebpf:"_ct_queued"`
 	CtTickets        *ebpf.MapSpec `ebpf:"_ct_tickets"`
+	DnsRecord        *ebpf.MapSpec `ebpf:"_dns_record"`
+	DnsRing          *ebpf.MapSpec `ebpf:"_dns_ring"`
+	DnsUse           *ebpf.MapSpec `ebpf:"_dns_use"`
 	Outcomes         *ebpf.MapSpec `ebpf:"_outcomes"`
 	Packet           *ebpf.MapSpec `ebpf:"_packet"`
 	ReasonSlot       *ebpf.MapSpec `ebpf:"_reason_slot"`
@@ -782,6 +827,7 @@ type datapathMapSpecs struct {
 type datapathVariableSpecs struct {
 	CtCapacity          *ebpf.VariableSpec `ebpf:"_ct_capacity"`
 	CtLostSlots         *ebpf.VariableSpec `ebpf:"_ct_lost_slots"`
+	DnsLimit            *ebpf.VariableSpec `ebpf:"_dns_limit"`
 	EstablishedLifetime *ebpf.VariableSpec `ebpf:"_established_lifetime"`
 	HalfClosedLifetime  *ebpf.VariableSpec `ebpf:"_half_closed_lifetime"`
 	Lifetime            *ebpf.VariableSpec `ebpf:"_lifetime"`
@@ -789,6 +835,7 @@ type datapathVariableSpecs struct {
 	OutcomeLimit        *ebpf.VariableSpec `ebpf:"_outcome_limit"`
 	ReadsNat            *ebpf.VariableSpec `ebpf:"_reads_nat"`
 	StepLimit           *ebpf.VariableSpec `ebpf:"_step_limit"`
+	WatchesDns          *ebpf.VariableSpec `ebpf:"_watches_dns"`
 }
 
 // datapathObjects contains all objects after they have been loaded into the kernel.
@@ -818,6 +865,9 @@ type datapathMaps struct {
 	CtLost           *ebpf.Map `ebpf:"_ct_lost"`
 	CtQueued         *ebpf.Map `ebpf:"_ct_queued"`
 	CtTickets        *ebpf.Map `ebpf:"_ct_tickets"`
+	DnsRecord        *ebpf.Map `ebpf:"_dns_record"`
+	DnsRing          *ebpf.Map `ebpf:"_dns_ring"`
+	DnsUse           *ebpf.Map `ebpf:"_dns_use"`
 	Outcomes         *ebpf.Map `ebpf:"_outcomes"`
 	Packet           *ebpf.Map `ebpf:"_packet"`
 	ReasonSlot       *ebpf.Map `ebpf:"_reason_slot"`
@@ -858,6 +908,9 @@ func (m *datapathMaps) Close() error {
 		m.CtLost,
 		m.CtQueued,
 		m.CtTickets,
+		m.DnsRecord,
+		m.DnsRing,
+		m.DnsUse,
 		m.Outcomes,
 		m.Packet,
 		m.ReasonSlot,
@@ -896,6 +949,7 @@ func (m *datapathMaps) Close() error {
 type datapathVariables struct {
 	CtCapacity          *ebpf.Variable `ebpf:"_ct_capacity"`
 	CtLostSlots         *ebpf.Variable `ebpf:"_ct_lost_slots"`
+	DnsLimit            *ebpf.Variable `ebpf:"_dns_limit"`
 	EstablishedLifetime *ebpf.Variable `ebpf:"_established_lifetime"`
 	HalfClosedLifetime  *ebpf.Variable `ebpf:"_half_closed_lifetime"`
 	Lifetime            *ebpf.Variable `ebpf:"_lifetime"`
@@ -903,6 +957,7 @@ type datapathVariables struct {
 	OutcomeLimit        *ebpf.Variable `ebpf:"_outcome_limit"`
 	ReadsNat            *ebpf.Variable `ebpf:"_reads_nat"`
 	StepLimit           *ebpf.Variable `ebpf:"_step_limit"`
+	WatchesDns          *ebpf.Variable `ebpf:"_watches_dns"`
 }
 
 // datapathPrograms contains all programs after they have been loaded into the kernel.

@@ -86,7 +86,7 @@ static __always_inline int take_lane(struct __sk_buff *skb, enum policy_hook hoo
 		return LANE_UNSURE;
 
 	entry = bpf_map_lookup_elem(&policy_ct_map, &key);
-	if (!entry || !ct_allowed_under(entry, *epoch))
+	if (!entry || !ct_takes_lane(entry, *epoch))
 		return LANE_UNSURE;
 	/* NAT may have given the tuple to another flow. */
 	if (key.proto == IPPROTO_UDP && entry->real.kind != PEER_DIRECT && entry->direction == FLOW_REQUEST)

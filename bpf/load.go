@@ -30,6 +30,8 @@ type Options struct {
 	// Observe loads programs that report what they would drop, and that cannot
 	// drop, redirect or change a packet. VxlanIngress is then nil.
 	Observe bool
+	// IgnoreDNS loads programs that copy no DNS messages.
+	IgnoreDNS bool
 	// Log hears about an Upgrade. It may be nil.
 	Log *slog.Logger
 }
@@ -81,7 +83,7 @@ func Load(opts Options) (*Datapath, error) {
 			spec.Maps[name].MaxEntries = entries
 		}
 	}
-	if err := errors.Join(sizeReclaim(spec), opts.Lifetimes.apply(spec)); err != nil {
+	if err := errors.Join(sizeReclaim(spec), opts.Lifetimes.apply(spec), spec.Variables[datapathVarWatchesDns].Set(!opts.IgnoreDNS)); err != nil {
 		return nil, err
 	}
 

@@ -107,6 +107,8 @@ enum __attribute__((packed)) reason {
 	REASON_REFUSED = 722,
 	REASON_UNANSWERED = 723,
 	REASON_RESET = 724,
+	/* No program takes this step: the agent does, from what dns.h copies. */
+	REASON_DNS_FAILED = 725,
 };
 
 /* Counts by reason, at the slots that _reason_slot gives. */
@@ -416,11 +418,12 @@ struct ct_entry {
 	/* Not atomic: two CPUs that pass one direction at once may count one packet. */
 	__u64 packets;
 	__u64 bytes;
-	/* These three share one word, which ct_stamp writes at once. */
+	/* These four share one word, which ct_stamp writes at once. */
 	epoch_t epoch;
 	flag_t revoked;
 	/* The flow lives only because what denies it is audited. */
 	flag_t audited;
+	/* The first byte is set for a flow that takes no lane, because dns.h copies its packets. */
 	__u8 _stamp_pad[2];
 	/* Who had the peer's address, so that its next owner inherits nothing. */
 	pod_id_t _peer;

@@ -8,6 +8,7 @@
 
 #include "capture.h"
 #include "chatter.h"
+#include "dns.h"
 #include "forward.h"
 #include "lane.h"
 #include "policy.h"
@@ -84,6 +85,14 @@ static __always_inline int finish(struct packet *p, int action)
 	return action;
 }
 
+/* Is finish at a Pod's TC hook. */
+static __always_inline int finish_frame(struct __sk_buff *skb, struct packet *p, int action)
+{
+	if (is_lookup(&p->flow))
+		dns_copy_frame(skb, p, action == TC_ACT_SHOT);
+	return finish(p, action);
+}
+
 static __always_inline int visit_egress(struct __sk_buff *skb, bool observe)
 {
 	int action = take_lane(skb, POLICY_HOOK_POD_EGRESS, observe);
@@ -115,15 +124,15 @@ static __always_inline int visit_egress(struct __sk_buff *skb, bool observe)
 		p->self.netfilter_next = false;
 	/* Policy goes first even without a route, so that a denial names its rule. */
 	if (!apply_policy(p))
-		return finish(p, TC_ACT_SHOT);
+		return finish_frame(skb, p, TC_ACT_SHOT);
 	if (p->deferred) {
 		/* TC_ACT_OK keeps a later program from taking it past netfilter, and copies the class to tc_index. */
 		skb->tc_index = skb->tc_classid = AWAITS_NAT;
 		return TC_ACT_OK;
 	}
 	if (p->unroutable)
-		return finish(p, no_route(p));
-	return finish(p, route ? forward(skb, p, route) : pass_to_kernel(p));
+		return finish_frame(skb, p, no_route(p));
+	return finish_frame(skb, p, route ? forward(skb, p, route) : pass_to_kernel(p));
 }
 
 /*
@@ -144,10 +153,20 @@ static __noinline void capture_after_nat(struct sk_buff *skb, struct packet *p, 
 		capture(CAPTURE_DYNPTR, SCRATCH_NETFILTER, &data, skb->len, ETH_P_IP, p->visit.traces, key_of(&p->visit));
 }
 
+/* Not inlined, or its buffers would add to the stack of every call below the hook. */
+static __noinline void dns_copy_after_nat(struct sk_buff *skb, const struct packet *p, bool dropped)
+{
+	struct bpf_dynptr data;
+
+	if (!bpf_dynptr_from_skb(skb, 0, &data))
+		dns_copy(CAPTURE_DYNPTR, SCRATCH_NETFILTER, &data, skb->len, p, dropped);
+}
+
 /* Takes the visit that pod_egress left undone, and returns whether the packet may go on. */
 static __always_inline bool visit_after_nat(struct sk_buff *skb, bool observe)
 {
 	struct packet *p;
+	bool passes;
 
 	if (skb->tc_index != AWAITS_NAT)
 		return true;
@@ -169,9 +188,10 @@ static __always_inline bool visit_after_nat(struct sk_buff *skb, bool observe)
 	enter(p, REASON_ENTER_POD_EGRESS);
 	if (p->visit.traces)
 		capture_after_nat(skb, p, only(_packet));
-	if (p->parsed == PARSED_PORTS ? !flow_passes(p) : !passes_unjudged(p, REASON_L4_UNREADABLE))
-		return finish(p, TC_ACT_SHOT) != TC_ACT_SHOT;
-	return finish(p, pass_to_kernel(p)) != TC_ACT_SHOT;
+	passes = p->parsed == PARSED_PORTS ? flow_passes(p) : passes_unjudged(p, REASON_L4_UNREADABLE);
+	if (is_lookup(&p->flow))
+		dns_copy_after_nat(skb, p, !passes);
+	return finish(p, passes ? pass_to_kernel(p) : TC_ACT_SHOT) != TC_ACT_SHOT;
 }
 
 static __always_inline int visit_ingress(struct __sk_buff *skb, bool observe)
@@ -196,8 +216,8 @@ static __always_inline int visit_ingress(struct __sk_buff *skb, bool observe)
 	if (p->visit.traces)
 		capture_frame(skb, p);
 	if (p->self.overlay && !came_from_vpc(skb, p->self.vpc_id))
-		return finish(p, no_route(p));
-	return finish(p, apply_policy(p) ? pass_to_kernel(p) : TC_ACT_SHOT);
+		return finish_frame(skb, p, no_route(p));
+	return finish_frame(skb, p, apply_policy(p) ? pass_to_kernel(p) : TC_ACT_SHOT);
 }
 
 /* Reports a flow whose SYN is still unanswered. No packet shows that, so the visit is made up from the request's entry. */

@@ -171,6 +171,7 @@ const (
 	watcherVarEstablishedLifetime = "_established_lifetime"
 	watcherVarHalfClosedLifetime  = "_half_closed_lifetime"
 	watcherVarNodeNetns           = "_node_netns"
+	watcherVarWatchesDns          = "_watches_dns"
 )
 
 // loadWatcher returns the embedded CollectionSpec for watcher.
@@ -274,6 +275,7 @@ type watcherVariableSpecs struct {
 	EstablishedLifetime *ebpf.VariableSpec `ebpf:"_established_lifetime"`
 	HalfClosedLifetime  *ebpf.VariableSpec `ebpf:"_half_closed_lifetime"`
 	NodeNetns           *ebpf.VariableSpec `ebpf:"_node_netns"`
+	WatchesDns          *ebpf.VariableSpec `ebpf:"_watches_dns"`
 }
 
 // watcherObjects contains all objects after they have been loaded into the kernel.
@@ -391,6 +393,7 @@ type watcherVariables struct {
 	EstablishedLifetime *ebpf.Variable `ebpf:"_established_lifetime"`
 	HalfClosedLifetime  *ebpf.Variable `ebpf:"_half_closed_lifetime"`
 	NodeNetns           *ebpf.Variable `ebpf:"_node_netns"`
+	WatchesDns          *ebpf.Variable `ebpf:"_watches_dns"`
 }
 
 // watcherPrograms contains all programs after they have been loaded into the kernel.

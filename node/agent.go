@@ -19,6 +19,7 @@ import (
 	"github.com/juneau-top/juneau-top/mapview"
 	"github.com/juneau-top/juneau-top/node/internal/attach"
 	"github.com/juneau-top/juneau-top/node/internal/diagnose"
+	"github.com/juneau-top/juneau-top/node/internal/dns"
 	"github.com/juneau-top/juneau-top/node/internal/enforce"
 	"github.com/juneau-top/juneau-top/node/internal/epoch"
 	"github.com/juneau-top/juneau-top/node/internal/flowlog"
@@ -58,7 +59,7 @@ func Run(ctx context.Context, cfg Config) (err error) {
 		return fmt.Errorf("read the size of the node's memory: %w", err)
 	}
 	cfg.ConntrackEntries = cmp.Or(cfg.ConntrackEntries, bpf.ConntrackEntriesFor(system.Totalram*uint64(system.Unit)))
-	dp, err := bpf.Load(bpf.Options{PinDir: cfg.PinDir, ConntrackEntries: cfg.ConntrackEntries, FragmentEntries: cfg.FragmentEntries, Lifetimes: cfg.Lifetimes, Observe: cfg.Observe, Log: cfg.Log})
+	dp, err := bpf.Load(bpf.Options{PinDir: cfg.PinDir, ConntrackEntries: cfg.ConntrackEntries, FragmentEntries: cfg.FragmentEntries, Lifetimes: cfg.Lifetimes, Observe: cfg.Observe, IgnoreDNS: cfg.IgnoreDNS, Log: cfg.Log})
 	if err != nil {
 		return err
 	}
@@ -74,6 +75,9 @@ func Run(ctx context.Context, cfg Config) (err error) {
 		return err
 	}
 	defer a.Pipeline.Close()
+	if a.DNS != nil {
+		defer a.DNS.Close()
+	}
 	a.warnOfWatcher(noKernelDrops, watcherErr)
 	return a.run(ctx, objects)
 }
@@ -96,6 +100,8 @@ type agent struct {
 	cfg     Config
 	health  *health.Server
 	metrics *metrics.Metrics
+	// podOf names the Pod of an endpoint, until a while after it has left.
+	podOf func(endpoint uint32) string
 
 	// wake tells the reconciler that the pending updates or the links have changed.
 	wake    chan struct{}
@@ -126,6 +132,12 @@ func newAgent(cfg Config, dp *bpf.Datapath, watcher *bpf.Watcher) (*agent, error
 		return nil, err
 	}
 	directory := names.New(a.Epochs.Current)
+	if !cfg.IgnoreDNS {
+		if a.DNS, err = dns.Open(dp); err != nil {
+			return nil, err
+		}
+	}
+	a.podOf = directory.PodOf
 	if a.Enforcer, err = enforce.New(enforce.Config{
 		Node: cfg.Node, Datapath: dp, Hooks: hooks, Epochs: a.Epochs, Names: directory, Watcher: watcher, Log: cfg.Log,
 		Options: enforce.Options{
@@ -145,7 +157,7 @@ func newAgent(cfg Config, dp *bpf.Datapath, watcher *bpf.Watcher) (*agent, error
 	if log := cfg.FlowLog; log.Path != "" {
 		a.FlowLog = flowlog.New(flowlog.Config{Node: cfg.Node, Path: log.Path, MaxSize: int64(log.MiB) << 20, Files: int(log.Files), Log: cfg.Log})
 	}
-	a.metrics = metrics.New(metrics.Sources{Status: a.Status, Totals: a.Enforcer.Totals.Read, KernelDrops: a.Pipeline.KernelDrops, Outcomes: dp.ReadOutcomes, Ready: func() bool { return a.ready() == nil }})
+	a.metrics = metrics.New(metrics.Sources{Status: a.Status, Totals: a.Enforcer.Totals.Read, KernelDrops: a.Pipeline.KernelDrops, Outcomes: dp.ReadOutcomes, DNS: a.DNS, Ready: func() bool { return a.ready() == nil }})
 	return a, nil
 }
 
@@ -164,6 +176,9 @@ func (a *agent) run(ctx context.Context, objects source.Source) error {
 		a.reconcile(ctx, func() {
 			// Until now, events had no names, and no Pod counted as gone.
 			group.Go(func() error { return a.Pipeline.Run(ctx) })
+			if a.DNS != nil {
+				group.Go(func() error { return a.DNS.Run(ctx, a.podOf, a.Pipeline.ReportLookup) })
+			}
 			a.attachWatcher()
 			a.Sweeper.Hasten()
 			a.health.Resume()

@@ -24,7 +24,11 @@ const (
 // lastRuleAllows returns a node whose Pod has an ACL of that many rules, each for a
 // /24 and a port of its own, and a packet that only the last of them matches.
 func lastRuleAllows(b *testing.B, vpc *policy.Vpc, count int) (*rig.Node, rig.Packet) {
-	node := rig.New(b, localNode, rig.Options{Untraced: true, Enforce: enforce.Options{EventRate: 1000}, ConntrackEntries: 262_144})
+	return lastRuleAllowsWith(b, vpc, count, false)
+}
+
+func lastRuleAllowsWith(b *testing.B, vpc *policy.Vpc, count int, ignoreDNS bool) (*rig.Node, rig.Packet) {
+	node := rig.New(b, localNode, rig.Options{Untraced: true, IgnoreDNS: ignoreDNS, Enforce: enforce.Options{EventRate: 1000}, ConntrackEntries: 262_144})
 	packet := rig.Packet{Protocol: policy.TCP, Flags: rig.ACK}
 	acl := &policy.NetworkACL{Name: "acl", Vpc: vpc.Name}
 	rules := &acl.Rules[policy.Ingress]
@@ -133,4 +137,26 @@ func BenchmarkTargetNewFlow(b *testing.B) {
 		Name: "New flow, last of 1,024 rules against last of 8", Unit: "ns", Rounds: benchRounds,
 		Subject: opening(policy.MaxRules), Reference: opening(8), Target: bench.AtMost(1.25),
 	}.Run(b)
+}
+
+func BenchmarkTargetDNSOnOtherPackets(b *testing.B) {
+	sampler := func(flags uint8, ignoreDNS bool) func() float64 {
+		node, packet := lastRuleAllowsWith(b, &policy.Vpc{Name: policy.DefaultVpc, ID: policy.DefaultVpcID}, 8, ignoreDNS)
+		reply := packet
+		reply.From, reply.To = packet.To, packet.From
+		node.Receive(benchPod, packet.Frame())
+		node.Send(benchPod, reply.Frame())
+		packet.Flags = flags
+		return passing(b, node, node.Datapath.PodIngress, packet)
+	}
+	for _, c := range []struct {
+		name  string
+		flags uint8
+	}{{"Established packet", rig.ACK}, {"New flow", rig.SYN | rig.FIN}} {
+		// Two loads of the same program differ by about as much as the bound allows.
+		bench.Row{
+			Name: c.name + " that is no DNS, with DNS watched, against --ignore-dns", Unit: "ns", Rounds: benchRounds,
+			Subject: sampler(c.flags, false), Reference: sampler(c.flags, true), Target: bench.AtMost(1.02),
+		}.Run(b)
+	}
 }

@@ -46,6 +46,8 @@ type Config struct {
 	EventRate uint32
 	// IgnoreKernelDrops turns off the watcher that reports the Pods' packets that the kernel drops.
 	IgnoreKernelDrops bool
+	// IgnoreDNS turns off the reading of the Pods' DNS lookups, and with it the names and failures that they give.
+	IgnoreDNS bool
 	// TrackPolicedOnly keeps no conntrack entries for Pods that have no layer.
 	TrackPolicedOnly bool
 	// GuardClusterIPs drops a Pod's packet to a port that a ClusterIP does not

@@ -42,6 +42,7 @@ const (
 	Refused           Reason = 722
 	Unanswered        Reason = 723
 	Reset             Reason = 724
+	DNSFailed         Reason = 725
 )
 
 // Reasons lists every reason, by ascending number.

@@ -85,6 +85,7 @@ func newRunCommand() *cobra.Command {
 	flags.Uint32Var(&cfg.FragmentEntries, "fragment-entries", 0, "size of ipv4_frag_map (default 4096)")
 	flags.Uint32Var(&cfg.EventRate, "event-rate", cfg.EventRate, "drop events a second, and as many for new flows, for each hook of a Pod on each CPU")
 	flags.BoolVar(&cfg.IgnoreKernelDrops, "ignore-kernel-drops", false, "do not watch for the Pods' packets that the kernel itself drops")
+	flags.BoolVar(&cfg.IgnoreDNS, "ignore-dns", false, "do not read the Pods' DNS lookups, which name addresses and show failed lookups")
 	flags.StringSliceVar(&cfg.RouterNamespaces, "router-namespaces", nil, "`namespaces` whose Pods may send from any address")
 	addFlowLogFlags(flags, &cfg.FlowLog)
 	addPinDirFlag(cmd, &cfg.PinDir)

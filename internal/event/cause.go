@@ -66,6 +66,12 @@ var causes = [...]cause{
 	nodev1.EventCause_EVENT_CAUSE_OTHER_PROGRAM:     {name: "other_program"},
 	nodev1.EventCause_EVENT_CAUSE_MALFORMED:         {name: "malformed"},
 	nodev1.EventCause_EVENT_CAUSE_KERNEL:            {name: "kernel"},
+	nodev1.EventCause_EVENT_CAUSE_NXDOMAIN:          {name: "nxdomain"},
+	nodev1.EventCause_EVENT_CAUSE_SERVFAIL:          {name: "servfail"},
+	nodev1.EventCause_EVENT_CAUSE_DNS_REFUSED:       {name: "dns_refused"},
+	nodev1.EventCause_EVENT_CAUSE_NO_ADDRESS:        {name: "no_address"},
+	nodev1.EventCause_EVENT_CAUSE_NO_ANSWER:         {name: "no_answer"},
+	nodev1.EventCause_EVENT_CAUSE_DNS_DROPPED:       {name: "dns_dropped"},
 }
 
 func lookupCause(c nodev1.EventCause) cause {

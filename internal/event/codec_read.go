@@ -182,6 +182,10 @@ func (r *reader) setBytes(e *nodev1.Event, field uint64, value []byte) {
 		e.RealAddr = shared(&r.last.RealAddr, value)
 	case 75:
 		e.QuotedPod = r.text(&r.last.QuotedPod, value)
+	case 95:
+		e.DnsName = r.text(&r.last.DnsName, value)
+	case 96:
+		e.DnsType = r.text(&r.last.DnsType, value)
 	default:
 		r.failed = true
 	}

@@ -24,6 +24,7 @@ type fault struct {
 const (
 	refusedReason    = 722
 	unansweredReason = 723
+	dnsReason        = 725
 )
 
 // kernelFaults explains the causes of a kernel drop.
@@ -142,7 +143,37 @@ var (
 	}
 )
 
-// IsFault reports whether an event tells of trouble that our policy did not cause.
+// lookupFaults explains the causes of a failed DNS lookup.
+var lookupFaults = map[nodev1.EventCause]fault{
+	nodev1.EventCause_EVENT_CAUSE_NXDOMAIN: {
+		"no such name", "Lookup of {name} failed: {server} knows no such name (NXDOMAIN)",
+		"Check the spelling. A Service of another namespace needs NAME.NAMESPACE, and a headless Service has a name only while it has a ready Pod.",
+	},
+	nodev1.EventCause_EVENT_CAUSE_SERVFAIL: {
+		"server failure", "Lookup of {name} failed: {server} could not answer it (SERVFAIL)",
+		"The DNS server was reached. Read its log: it may not reach the servers that it forwards to, or the name's own servers may be at fault.",
+	},
+	nodev1.EventCause_EVENT_CAUSE_DNS_REFUSED: {
+		"query refused", "Lookup of {name} failed: {server} refused the query",
+		"The DNS server was reached, and does not serve this name, this client or this kind of query. Check its zones and access rules, and the Pod's dnsPolicy.",
+	},
+	nodev1.EventCause_EVENT_CAUSE_NO_ADDRESS: {
+		"no address", "Lookup of {name} failed: {server} knows the name, but no address for it",
+		"The name has no A record, or is an alias of one that has none. Check its records, or the externalName of its Service.",
+	},
+	nodev1.EventCause_EVENT_CAUSE_NO_ANSWER: {
+		"no answer", "Lookup of {name} got no answer from {server}",
+		"Policy let the query pass here. Check that the DNS server is up and that its own policy admits this Pod. A trace of port 53 shows how far the query gets.",
+	},
+	nodev1.EventCause_EVENT_CAUSE_DNS_DROPPED: {
+		"lookup dropped", "Lookup of {name} got no answer from {server}",
+		"The Pod cannot look up names there until its egress to the DNS server is allowed, on port 53 of both UDP and TCP. The drop has an event of its own.",
+	},
+}
+
+var otherLookupFault = fault{"dns failed", "Lookup of {name} at {server} failed", "Read the DNS server's log."}
+
+// IsFault reports whether an event tells of trouble other than a verdict of our policy.
 func IsFault(e *nodev1.Event) bool {
 	kind := ReasonOf(e).Kind
 	return kind == Kernel || kind == Fail
@@ -156,13 +187,15 @@ func faultOf(e *nodev1.Event) fault {
 		return cmp.Or(refusals[e.GetCause()], refusals[0])
 	case e.GetReason() == unansweredReason:
 		return unanswered
+	case e.GetReason() == dnsReason:
+		return cmp.Or(lookupFaults[e.GetCause()], otherLookupFault)
 	}
 	return reset
 }
 
-// FaultBrief stands for an event that [IsFault] in a word or two. It is safe for a terminal.
+// FaultBrief stands for an event that [IsFault] in a word or two, and the name of a failed lookup. It is safe for a terminal.
 func FaultBrief(e *nodev1.Event) string {
-	return text.Safe(cmp.Or(faultOf(e).brief, e.GetKernelReason()))
+	return text.Safe(cmp.Or(faultOf(e).brief, e.GetKernelReason()) + prefixed(": ", e.GetDnsName()))
 }
 
 // FaultSentence says what happened to an event that [IsFault], and where. It is safe for a terminal:
@@ -203,6 +236,7 @@ func expand(s, node string, e *nodev1.Event) string {
 		"{saddr}", packet.From.Addr.String(), "{daddr}", packet.To.Addr.String(), "{port}", packet.Service(),
 		"{sender}", cmp.Or(e.GetSrcPod(), packet.From.Addr.String()), "{target}", cmp.Or(string(opened.To.Pod), opened.To.Addr.String())+" "+opened.Service(),
 		"{service}", opened.Service(), "{size}", strconv.FormatUint(uint64(IPSize(e)), 10), "{mtu}", mtu(e), "{icmp}", icmpError(e),
+		"{name}", e.GetDnsName(), "{server}", cmp.Or(e.GetService(), e.GetDstPod(), packet.To.Addr.String()),
 	).Replace(s)
 }
 

@@ -85,6 +85,8 @@ var columns = [...]struct {
 	{"interface", filter.Text, nil, func(r *Row) filter.Value { return textCell(r.Event.Interface) }},
 	{"count", filter.Number, nil, func(r *Row) filter.Value { return filter.Value{Number: r.Event.Count, Absent: r.Event.Count == 0} }},
 	{"mtu", filter.Number, nil, func(r *Row) filter.Value { return numberCell(r.Event.Mtu, r.Event.Mtu != 0) }},
+	{"dns_name", filter.Text, nil, func(r *Row) filter.Value { return textCell(r.Event.DnsName) }},
+	{"dns_type", filter.Text, nil, func(r *Row) filter.Value { return textCell(r.Event.DnsType) }},
 }
 
 func (r *Row) isFragment() bool { return r.Event.FragmentOffset > 0 || r.Event.MoreFragments }

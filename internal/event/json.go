@@ -59,6 +59,8 @@ func appendDecision(b []byte, e *nodev1.Event) []byte {
 	b = appendAnyText(b, `,"cause":`, CauseName(e.Cause))
 	b = appendAnyText(b, `,"rule_text":`, e.RuleText)
 	b = appendAnyText(b, `,"note":`, e.Note)
+	b = appendAnyText(b, `,"dns_name":`, e.DnsName)
+	b = appendAnyText(b, `,"dns_type":`, e.DnsType)
 	if e.PeerUnknown {
 		b = append(b, `,"peer_unknown":true`...)
 	}

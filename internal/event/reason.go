@@ -60,7 +60,8 @@ const (
 	Kernel
 	// Connect says that a connection's first packet has been answered.
 	Connect
-	// Fail says that a flow which policy admitted was refused, unanswered or reset. The packet itself passes.
+	// Fail says that a flow which policy admitted was refused, unanswered or reset, or that a DNS
+	// lookup failed. The packet itself passes.
 	Fail
 )
 
@@ -128,6 +129,7 @@ var reasons = [...]Reason{
 	{Number: 722, Name: "refused", Label: "refused", Kind: Fail},
 	{Number: 723, Name: "unanswered", Label: "unanswered", Kind: Fail},
 	{Number: 724, Name: "reset", Label: "reset", Kind: Fail},
+	{Number: 725, Name: "dns_failed", Label: "dns failed", Kind: Fail},
 }
 
 const (

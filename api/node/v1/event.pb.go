@@ -57,6 +57,12 @@ const (
 	EventCause_EVENT_CAUSE_OTHER_PROGRAM     EventCause = 29
 	EventCause_EVENT_CAUSE_MALFORMED         EventCause = 30
 	EventCause_EVENT_CAUSE_KERNEL            EventCause = 31
+	EventCause_EVENT_CAUSE_NXDOMAIN          EventCause = 32
+	EventCause_EVENT_CAUSE_SERVFAIL          EventCause = 33
+	EventCause_EVENT_CAUSE_DNS_REFUSED       EventCause = 34
+	EventCause_EVENT_CAUSE_NO_ADDRESS        EventCause = 35
+	EventCause_EVENT_CAUSE_NO_ANSWER         EventCause = 36
+	EventCause_EVENT_CAUSE_DNS_DROPPED       EventCause = 37
 )
 
 // Enum value maps for EventCause.
@@ -94,6 +100,12 @@ var (
 		29: "EVENT_CAUSE_OTHER_PROGRAM",
 		30: "EVENT_CAUSE_MALFORMED",
 		31: "EVENT_CAUSE_KERNEL",
+		32: "EVENT_CAUSE_NXDOMAIN",
+		33: "EVENT_CAUSE_SERVFAIL",
+		34: "EVENT_CAUSE_DNS_REFUSED",
+		35: "EVENT_CAUSE_NO_ADDRESS",
+		36: "EVENT_CAUSE_NO_ANSWER",
+		37: "EVENT_CAUSE_DNS_DROPPED",
 	}
 	EventCause_value = map[string]int32{
 		"EVENT_CAUSE_UNSPECIFIED":       0,
@@ -128,6 +140,12 @@ var (
 		"EVENT_CAUSE_OTHER_PROGRAM":     29,
 		"EVENT_CAUSE_MALFORMED":         30,
 		"EVENT_CAUSE_KERNEL":            31,
+		"EVENT_CAUSE_NXDOMAIN":          32,
+		"EVENT_CAUSE_SERVFAIL":          33,
+		"EVENT_CAUSE_DNS_REFUSED":       34,
+		"EVENT_CAUSE_NO_ADDRESS":        35,
+		"EVENT_CAUSE_NO_ANSWER":         36,
+		"EVENT_CAUSE_DNS_DROPPED":       37,
 	}
 )
 
@@ -830,8 +848,13 @@ type Event struct {
 	// MASQUERADED if the initiator's is not its own, else BACKEND if the responder's is still a
 	// Service's, and else unspecified: a packet that already shows its backend names the
 	// Service's address in note. src_pod and dst_pod name the real ends in every case.
-	RealAddr      []byte `protobuf:"bytes,61,opt,name=real_addr,json=realAddr,proto3" json:"real_addr,omitempty"`
-	RealPort      uint32 `protobuf:"varint,62,opt,name=real_port,json=realPort,proto3" json:"real_port,omitempty"`
+	RealAddr []byte `protobuf:"bytes,61,opt,name=real_addr,json=realAddr,proto3" json:"real_addr,omitempty"`
+	RealPort uint32 `protobuf:"varint,62,opt,name=real_port,json=realPort,proto3" json:"real_port,omitempty"`
+	// For the step "dns failed": the name that the Pod meant, without a search domain or a
+	// final dot. It is in lower case, and any byte that no host name has is written as \DDD.
+	DnsName string `protobuf:"bytes,95,opt,name=dns_name,json=dnsName,proto3" json:"dns_name,omitempty"`
+	// The type of the query that failed, such as "A".
+	DnsType       string `protobuf:"bytes,96,opt,name=dns_type,json=dnsType,proto3" json:"dns_type,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1223,6 +1246,20 @@ func (x *Event) GetRealPort() uint32 {
 	return 0
 }
 
+func (x *Event) GetDnsName() string {
+	if x != nil {
+		return x.DnsName
+	}
+	return ""
+}
+
+func (x *Event) GetDnsType() string {
+	if x != nil {
+		return x.DnsType
+	}
+	return ""
+}
+
 // Loss counts events that never reached the reader.
 type Loss struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1296,7 +1333,7 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"EventBatch\x12-\n" +
 	"\x06events\x18\x01 \x03(\v2\x15.juneau.node.v1.EventR\x06events\x12,\n" +
-	"\x06losses\x18\x02 \x03(\v2\x14.juneau.node.v1.LossR\x06losses\"\xb3\f\n" +
+	"\x06losses\x18\x02 \x03(\v2\x14.juneau.node.v1.LossR\x06losses\"\xe9\f\n" +
 	"\x05Event\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12(\n" +
 	"\x04hook\x18\x02 \x01(\x0e2\x14.juneau.node.v1.HookR\x04hook\x12\x16\n" +
@@ -1351,10 +1388,12 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"\bdst_name\x18/ \x01(\tR\adstName\x125\n" +
 	"\treal_kind\x18< \x01(\x0e2\x18.juneau.node.v1.RealKindR\brealKind\x12\x1b\n" +
 	"\treal_addr\x18= \x01(\fR\brealAddr\x12\x1b\n" +
-	"\treal_port\x18> \x01(\rR\brealPort\"M\n" +
+	"\treal_port\x18> \x01(\rR\brealPort\x12\x19\n" +
+	"\bdns_name\x18_ \x01(\tR\adnsName\x12\x19\n" +
+	"\bdns_type\x18` \x01(\tR\adnsType\"M\n" +
 	"\x04Loss\x12/\n" +
 	"\x05stage\x18\x01 \x01(\x0e2\x19.juneau.node.v1.LossStageR\x05stage\x12\x14\n" +
-	"\x05count\x18\x02 \x01(\x04R\x05count*\x95\a\n" +
+	"\x05count\x18\x02 \x01(\x04R\x05count*\xba\b\n" +
 	"\n" +
 	"EventCause\x12\x1b\n" +
 	"\x17EVENT_CAUSE_UNSPECIFIED\x10\x00\x12\x14\n" +
@@ -1389,7 +1428,13 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"\x18EVENT_CAUSE_TTL_EXCEEDED\x10\x1c\x12\x1d\n" +
 	"\x19EVENT_CAUSE_OTHER_PROGRAM\x10\x1d\x12\x19\n" +
 	"\x15EVENT_CAUSE_MALFORMED\x10\x1e\x12\x16\n" +
-	"\x12EVENT_CAUSE_KERNEL\x10\x1f*=\n" +
+	"\x12EVENT_CAUSE_KERNEL\x10\x1f\x12\x18\n" +
+	"\x14EVENT_CAUSE_NXDOMAIN\x10 \x12\x18\n" +
+	"\x14EVENT_CAUSE_SERVFAIL\x10!\x12\x1b\n" +
+	"\x17EVENT_CAUSE_DNS_REFUSED\x10\"\x12\x1a\n" +
+	"\x16EVENT_CAUSE_NO_ADDRESS\x10#\x12\x19\n" +
+	"\x15EVENT_CAUSE_NO_ANSWER\x10$\x12\x1b\n" +
+	"\x17EVENT_CAUSE_DNS_DROPPED\x10%*=\n" +
 	"\x05Place\x12\x15\n" +
 	"\x11PLACE_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +

@@ -45,6 +45,7 @@ func (c *Cluster) boot(ctx context.Context, images []string) error {
 			return c.awaitKubectl(ctx, "the nodes", "wait", "--for=condition=Ready", "--timeout=10s", "nodes", "--all")
 		},
 		func() error { return c.awaitKubectl(ctx, "the controller manager", "get", "serviceaccount", "default") },
+		func() error { return c.startDNS(ctx) },
 	} {
 		if err := step(); err != nil {
 			return err
@@ -83,6 +84,8 @@ cni = {bin_dir = %q, conf_dir = %q}
 			kubeletConfig: fmt.Sprintf(`apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 authentication: {x509: {clientCAFile: %q}}
+clusterDNS: [%s]
+clusterDomain: cluster.local
 containerRuntimeEndpoint: unix://%s
 evictionHard: {memory.available: 50Mi}
 failSwapOn: false
@@ -92,7 +95,7 @@ oomScoreAdj: 0
 protectKernelDefaults: true
 resolvConf: ""
 volumePluginDir: /var/lib/volume-plugins
-`, c.path("ca.crt"), containerdSocket),
+`, c.path("ca.crt"), dnsClusterIP, containerdSocket),
 		}}))
 	}
 	return err

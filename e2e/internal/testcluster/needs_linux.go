@@ -12,7 +12,7 @@ import (
 
 const (
 	debianAdvice = "apt-get install containerd runc containernetworking-plugins busybox-static nftables"
-	kubeAdvice   = "run make kube, or name the folder of etcd and Kubernetes in KUBE_BIN"
+	kubeAdvice   = "run make kube, or name the folder of etcd, Kubernetes and CoreDNS in KUBE_BIN"
 )
 
 // findPrograms returns the path of each program by name, or all that the machine lacks.
@@ -43,7 +43,7 @@ func findPrograms() (map[string]string, error) {
 	}
 	// An empty folder stands for PATH.
 	find(kubeAdvice, []string{os.Getenv("KUBE_BIN")},
-		"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy", "kubectl")
+		"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy", "kubectl", "coredns")
 	find(debianAdvice, filepath.SplitList(hostPATH), "containerd", "ctr", "runc", "nft", "busybox")
 	find(debianAdvice, []string{"/usr/lib/cni", "/usr/libexec/cni", cniBinDir}, plugins()...)
 	if path := programs["busybox"]; path != "" && !static(path) {

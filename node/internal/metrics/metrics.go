@@ -17,6 +17,8 @@ import (
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/node/internal/counter"
+	"github.com/juneau-top/juneau-top/node/internal/dns"
+	"github.com/juneau-top/juneau-top/trace"
 	"github.com/juneau-top/juneau-top/trace/pipeline"
 )
 
@@ -28,6 +30,8 @@ type Sources struct {
 	Outcomes func() (bpf.OutcomeTotals, error)
 	// KernelDrops returns the drop watcher's counts.
 	KernelDrops func() ([]pipeline.DropCount, error)
+	// DNS is nil if the agent ignores DNS.
+	DNS *dns.Watcher
 	// Ready reports whether the objects are in force.
 	Ready func() bool
 }
@@ -48,7 +52,7 @@ func New(from Sources) *Metrics {
 	})
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(
-		delay, newVerdicts(from.Totals), newStatus(from), newOutcomes(from.Outcomes), newKernelDrops(from.KernelDrops),
+		delay, newVerdicts(from.Totals), newStatus(from), newOutcomes(from.Outcomes), newKernelDrops(from.KernelDrops), newLookups(from.DNS),
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 	)
 	// A scrape needs no credentials, and so must not pile up.
@@ -117,7 +121,7 @@ func (c *verdicts) Collect(out chan<- prometheus.Metric) {
 			switch {
 			case reason.Kind == event.Enter:
 				packets += n.Steps
-			case reason.Kind == event.Kernel: // no hook takes that step
+			case reason.Kind == event.Kernel, trace.Reason(reason.Number) == trace.DNSFailed: // no hook takes that step
 			case reason.Kind.Drops():
 				verdict("drop", n.Drops)
 				verdict("audit", n.Audits)

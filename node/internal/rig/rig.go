@@ -44,6 +44,8 @@ type Options struct {
 	Untraced bool
 	// Observe loads the programs that only observe.
 	Observe bool
+	// IgnoreDNS loads programs that copy no DNS messages.
+	IgnoreDNS bool
 	// Watch loads a drop watcher, which the test attaches.
 	Watch bool
 }
@@ -122,7 +124,7 @@ func (n *Node) try(f func() error) error {
 
 func (n *Node) start() (err error) {
 	const smallTable = 4096
-	if n.Datapath, err = bpf.Load(bpf.Options{PinDir: n.pinDir, Observe: n.opts.Observe, ConntrackEntries: cmp.Or(n.opts.ConntrackEntries, smallTable), Lifetimes: n.opts.Lifetimes}); err != nil {
+	if n.Datapath, err = bpf.Load(bpf.Options{PinDir: n.pinDir, Observe: n.opts.Observe, IgnoreDNS: n.opts.IgnoreDNS, ConntrackEntries: cmp.Or(n.opts.ConntrackEntries, smallTable), Lifetimes: n.opts.Lifetimes}); err != nil {
 		return err
 	}
 	if n.opts.Watch {

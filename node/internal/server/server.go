@@ -23,6 +23,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/text/nearest"
 	"github.com/juneau-top/juneau-top/mapview"
+	"github.com/juneau-top/juneau-top/node/internal/dns"
 	"github.com/juneau-top/juneau-top/node/internal/enforce"
 	"github.com/juneau-top/juneau-top/node/internal/epoch"
 	"github.com/juneau-top/juneau-top/node/internal/flowlog"
@@ -54,6 +55,8 @@ type Server struct {
 	Watcher        *bpf.Watcher
 	Watching       atomic.Bool
 	WatcherProblem atomic.Pointer[nodev1.Problem]
+	// DNS is nil if the agent ignores DNS.
+	DNS *dns.Watcher
 	// FlowLog is nil if the agent keeps none.
 	FlowLog *flowlog.Log
 	// Source returns the revision in force and the problems of the agent's inputs.

@@ -80,6 +80,9 @@ func (s *Server) Status(_ context.Context, req *nodev1.StatusRequest) (*nodev1.S
 	if reply.Programs, err = s.programs(state); err != nil {
 		return nil, err
 	}
+	if err := s.addFailedLookups(reply); err != nil {
+		return nil, err
+	}
 	if err := s.addKernelDrops(reply); err != nil {
 		return nil, err
 	}

@@ -118,6 +118,9 @@ func (e *event) set(v *Visit, step int) {
 		e.QuotedProto, e.QuotedDaddr, e.QuotedPod = uint32(q.Proto), q.Daddr[:], q.Pod
 		e.QuotedSport, e.QuotedDport, e.Mtu = uint32(q.Sport), uint32(q.Dport), uint32(q.MTU)
 	}
+	if l := s.Lookup; l != nil {
+		e.DnsName, e.DnsType = l.Name, l.Type
+	}
 	if d := s.Drop; d != nil {
 		e.KernelReason, e.KernelFunction, e.Interface = d.Reason, d.Function, d.Interface
 		e.Where, e.Passage, e.Count, e.Mtu = d.Where, d.Passage, d.Count, d.MTU

@@ -93,7 +93,12 @@ type Step struct {
 	Policy, Rule, RuleText, Note string
 	// Drop is set for a drop by the kernel, whose path no other visit shares.
 	Drop *KernelDrop
+	// Lookup is set for a failed DNS lookup.
+	Lookup *Lookup
 }
+
+// Lookup holds the fields that only the event of a failed DNS lookup has.
+type Lookup struct{ Name, Type string }
 
 // KernelDrop holds the fields that only the event of a kernel drop has.
 type KernelDrop struct {

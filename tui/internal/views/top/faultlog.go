@@ -74,9 +74,9 @@ func (d dropRun) covers(t time.Time) bool {
 // faultKey is what the repeats of a fault share.
 type faultKey struct {
 	route
-	node, kernelReason string
-	reason             trace.Reason
-	cause              nodev1.EventCause
+	node, kernelReason, dnsName string
+	reason                      trace.Reason
+	cause                       nodev1.EventCause
 }
 
 // fault is a run of like kernel drops, or of like failed connections. It holds the latest.
@@ -137,7 +137,7 @@ func (l *faultLog) feed(source view.Source) view.Feed {
 
 func (l *faultLog) add(s sighting) {
 	e, f := s.event, flow.Of(s.event)
-	key := faultKey{routeOf(f), s.node, e.GetKernelReason(), trace.Reason(e.GetReason()), e.GetCause()}
+	key := faultKey{routeOf(f), s.node, e.GetKernelReason(), e.GetDnsName(), trace.Reason(e.GetReason()), e.GetCause()}
 	if e.GetVerdict() == nodev1.Verdict_VERDICT_DROP {
 		if len(l.drops) >= keptDrops {
 			l.drops, l.olderDrops = map[trail]dropRun{}, l.drops
@@ -196,10 +196,11 @@ func (l *faultLog) makeRoom() {
 // dropBehind returns the drop that tells more of a failed connection than its own event does.
 func (l *faultLog) dropBehind(f *fault) (sighting, bool) {
 	reason, cause := trace.Reason(f.event.GetReason()), f.event.GetCause()
-	if reason != trace.Unanswered && reason != trace.Refused {
+	silent := cause == nodev1.EventCause_EVENT_CAUSE_NO_ANSWER
+	if reason != trace.Unanswered && reason != trace.Refused && !silent {
 		return sighting{}, false
 	}
-	vague := cause == nodev1.EventCause_EVENT_CAUSE_UNSPECIFIED || cause == nodev1.EventCause_EVENT_CAUSE_NOT_LISTENING
+	vague := silent || cause == nodev1.EventCause_EVENT_CAUSE_UNSPECIFIED || cause == nodev1.EventCause_EVENT_CAUSE_NOT_LISTENING
 	for _, t := range trailsOf(f.flow) {
 		drop := l.dropsOn(t)
 		// Policy drops in silence, so it is never behind a refusal.

@@ -76,7 +76,7 @@ type faultList struct {
 }
 
 func faultsKey(v *top, keep func(fault) bool) keys.Binding {
-	return keys.Bind("f", "failing", "the kernel's drops and the failed connections", func() { v.console.Push(newFaultList(v, keep)) })
+	return keys.Bind("f", "failing", "the kernel's drops, failed connections and lookups", func() { v.console.Push(newFaultList(v, keep)) })
 }
 
 func newFaultList(v *top, keep func(fault) bool) *faultList {
