@@ -206,6 +206,7 @@ __global bool ct_install(const struct packet *p, mono_ns_t created)
 	entry.state = tcp_state(CT_STATE_NEW, flags, flags, 0);
 	entry.flags_seen = flags;
 	entry.real = p->seen;
+	entry.dialled = p->seen_dialled;
 	entry.outcome = is_syn(flags) ? OUTCOME_WAITING : OUTCOME_NONE;
 	may_grow = !share_spent(p->flow.endpoint);
 	key = p->flow;

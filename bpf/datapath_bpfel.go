@@ -122,6 +122,12 @@ type datapathCtEntry struct {
 	Real        datapathRealPeer
 	Outcome     datapathOutcome
 	HandshakeUs uint32
+	Dialled     struct {
+		_    structs.HostLayout
+		Addr uint32
+		Port uint16
+		Pad  [2]uint8
+	}
 }
 
 type datapathCtKey struct {
@@ -207,6 +213,8 @@ type datapathEndpoint struct {
 	NetfilterNext uint8
 	Bypassed      uint8
 	FlagsPad      [6]uint8
+	Mac           [6]uint8
+	MacPad        [2]uint8
 }
 
 type datapathFlowDirection uint8
@@ -316,6 +324,13 @@ type datapathLostSlot struct {
 	}
 }
 
+type datapathMacKey struct {
+	_        structs.HostLayout
+	Endpoint uint32
+	Mac      [6]uint8
+	Pad      [2]uint8
+}
+
 type datapathMember struct {
 	_       structs.HostLayout
 	ClassId uint64
@@ -417,8 +432,14 @@ type datapathPacket struct {
 		Rule   uint16
 		_      [4]byte
 	}
-	Flow       datapathCtKey
-	Seen       datapathRealPeer
+	Flow        datapathCtKey
+	Seen        datapathRealPeer
+	SeenDialled struct {
+		_    structs.HostLayout
+		Addr uint32
+		Port uint16
+		Pad  [2]uint8
+	}
 	Quoted     datapathCtKey
 	HasQuote   uint8
 	Audited    uint8
@@ -628,7 +649,13 @@ type datapathVisit struct {
 	Real           datapathRealPeer
 	Quote          datapathQuote
 	HandshakeUs    uint32
-	Steps          [14]struct {
+	Dialled        struct {
+		_    structs.HostLayout
+		Addr uint32
+		Port uint16
+		Pad  [2]uint8
+	}
+	Steps [14]struct {
 		_         structs.HostLayout
 		Set       uint64
 		ElapsedNs uint32
@@ -666,6 +693,7 @@ const (
 	datapathMapDnsRecord           = "_dns_record"
 	datapathMapDnsRing             = "_dns_ring"
 	datapathMapDnsUse              = "_dns_use"
+	datapathMapOtherMacs           = "_other_macs"
 	datapathMapOutcomes            = "_outcomes"
 	datapathMapPacket              = "_packet"
 	datapathMapReasonSlot          = "_reason_slot"
@@ -790,6 +818,7 @@ type datapathMapSpecs struct {
 	DnsRecord        *ebpf.MapSpec `ebpf:"_dns_record"`
 	DnsRing          *ebpf.MapSpec `ebpf:"_dns_ring"`
 	DnsUse           *ebpf.MapSpec `ebpf:"_dns_use"`
+	OtherMacs        *ebpf.MapSpec `ebpf:"_other_macs"`
 	Outcomes         *ebpf.MapSpec `ebpf:"_outcomes"`
 	Packet           *ebpf.MapSpec `ebpf:"_packet"`
 	ReasonSlot       *ebpf.MapSpec `ebpf:"_reason_slot"`
@@ -868,6 +897,7 @@ type datapathMaps struct {
 	DnsRecord        *ebpf.Map `ebpf:"_dns_record"`
 	DnsRing          *ebpf.Map `ebpf:"_dns_ring"`
 	DnsUse           *ebpf.Map `ebpf:"_dns_use"`
+	OtherMacs        *ebpf.Map `ebpf:"_other_macs"`
 	Outcomes         *ebpf.Map `ebpf:"_outcomes"`
 	Packet           *ebpf.Map `ebpf:"_packet"`
 	ReasonSlot       *ebpf.Map `ebpf:"_reason_slot"`
@@ -911,6 +941,7 @@ func (m *datapathMaps) Close() error {
 		m.DnsRecord,
 		m.DnsRing,
 		m.DnsUse,
+		m.OtherMacs,
 		m.Outcomes,
 		m.Packet,
 		m.ReasonSlot,

@@ -47,7 +47,18 @@ static __always_inline bool sent_by_node(const struct sk_buff *skb, ipv4_t sourc
 	return is_own_node(source);
 }
 
-/* Sets p->seen for a packet that a chained Pod is about to receive. */
+/* Sets p->seen_dialled if NAT has replaced the packet's destination. */
+static __always_inline void find_dialled(const struct nf_conn *ct, struct packet *p)
+{
+	struct dialled to = {.addr = nat_addr(ct, IP_CT_DIR_ORIGINAL, dst)};
+
+	if (to.addr == p->flow.daddr)
+		return;
+	to.port = nat_port(ct, IP_CT_DIR_ORIGINAL, dst);
+	p->seen_dialled = to;
+}
+
+/* Sets p->seen and p->seen_dialled for a packet that a chained Pod is about to receive. */
 __global int find_sender(struct __sk_buff *skb, struct packet *p)
 {
 	const struct nf_conn *ct;
@@ -55,6 +66,9 @@ __global int find_sender(struct __sk_buff *skb, struct packet *p)
 
 	if (!p)
 		return 0;
+	ct = nat_entry((const struct sk_buff *)skb);
+	if (_reads_nat && ct)
+		find_dialled(ct, p);
 	if (!skb->ingress_ifindex && sent_by_node((const struct sk_buff *)skb, p->flow.saddr)) {
 		p->seen.kind = PEER_OWN_NODE;
 		return 0;
@@ -65,7 +79,6 @@ __global int find_sender(struct __sk_buff *skb, struct packet *p)
 		return 0;
 	}
 
-	ct = nat_entry((const struct sk_buff *)skb);
 	if (!_reads_nat || !ct)
 		return 0;
 	sent = p->flow;

@@ -54,6 +54,8 @@ struct packet {
 	struct ct_key flow;
 	/* The real peer that this packet shows. visit.real is the one that is judged, which may be an entry's. */
 	struct real_peer seen;
+	/* Likewise for visit.dialled. */
+	struct dialled seen_dialled;
 	/* For an ICMP error: the flow that it quotes, reversed to run its way. */
 	struct ct_key quoted;
 	flag_t has_quote;

@@ -20,6 +20,13 @@ static __always_inline bool is_current(const struct packet *p, const struct ct_e
 	return ct_allowed_under(entry, p->visit.epoch);
 }
 
+/* Gives the visit what its entry knows of the flow's ends. */
+static __always_inline void recall_ends(struct packet *p, const struct ct_entry *entry)
+{
+	p->visit.real = entry->real;
+	p->visit.dialled = entry->dialled;
+}
+
 /*
  * Judges a tracked flow again. A revoked one comes here with every packet, so
  * that each drop names what denies it.
@@ -28,7 +35,7 @@ static __always_inline enum rejudged rejudge(struct packet *p, const struct ct_k
 {
 	bool allowed;
 
-	p->visit.real = entry->real;
+	recall_ends(p, entry);
 	identify_peer(p, key);
 	if (entry->_peer && entry->_peer != p->peer.pod_id)
 		return ENTRY_STALE;
@@ -57,6 +64,7 @@ static __always_inline bool admit(struct packet *p)
 	bool allowed, tracked;
 
 	p->visit.real = p->seen;
+	p->visit.dialled = p->seen_dialled;
 	identify_peer(p, &p->flow);
 	allowed = judge(p, &p->flow, FLOW_REQUEST, false);
 	if ((!allowed || p->audited) && is_lost_reply(p)) {
@@ -88,7 +96,7 @@ static __always_inline bool is_related(struct packet *p)
 		return false;
 
 	p->visit.direction = entry->direction;
-	p->visit.real = entry->real;
+	recall_ends(p, entry);
 	step(p, REASON_CT_RELATED, VERDICT_PASS);
 	if (error_refuses(p, entry))
 		outcome_step(p, &p->quoted, entry, OUTCOME_REFUSED);
@@ -129,7 +137,7 @@ __global bool flow_passes(struct packet *p)
 		entry = NULL;
 	if (entry && is_current(p, entry)) {
 		p->visit.direction = entry->direction;
-		p->visit.real = entry->real;
+		recall_ends(p, entry);
 		step(p, REASON_CT_HIT, VERDICT_PASS);
 		outcome_observe(p, entry);
 		ct_refresh(p, entry);

@@ -180,6 +180,9 @@ struct endpoint {
 	/* Packets reach the Pod past pod_ingress, so replies cannot be told apart and nothing is dropped. */
 	flag_t bypassed;
 	__u8 _flags_pad[6];
+	/* That of the Pod's interface, if its veth is a port of a bridge. */
+	mac_t mac;
+	__u8 _mac_pad[2];
 };
 
 /* The fixed facts of an endpoint that the fast path needs, at ifindex % MAX_LANES of lane_map. */
@@ -370,6 +373,13 @@ struct real_peer {
 	__u8 _pad;
 };
 
+/* What a flow's initiator dialled, if this node's NAT replaced that by the Pod that answers. Otherwise zero. */
+struct dialled {
+	ipv4_t addr;
+	port_t port;
+	__u8 _pad[2];
+};
+
 /* What became of a flow. It only ever moves down this list. A whole word, so that it can be swapped atomically. */
 enum outcome {
 	/* The flow is not TCP and has met no error, or its start was not seen. */
@@ -435,6 +445,7 @@ struct ct_entry {
 	enum outcome outcome;
 	/* From the first SYN to its answer. Zero until the flow has connected. */
 	__u32 handshake_us;
+	struct dialled dialled;
 };
 
 /* A pair's place in the queue that reclaim.h evicts from. */
@@ -535,6 +546,7 @@ struct visit {
 	struct quote quote;
 	/* Set with the step REASON_CONNECTED. */
 	__u32 handshake_us;
+	struct dialled dialled;
 	struct step steps[MAX_STEPS];
 };
 

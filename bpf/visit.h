@@ -9,6 +9,7 @@
 #include "capture.h"
 #include "chatter.h"
 #include "dns.h"
+#include "flooded.h"
 #include "forward.h"
 #include "lane.h"
 #include "policy.h"
@@ -32,6 +33,7 @@ static __always_inline struct packet *begin(index_t scratch, enum policy_hook ho
 	p->visit.direction = FLOW_REQUEST;
 	p->flow = (struct ct_key){.hook = hook};
 	p->seen = (struct real_peer){.kind = PEER_DIRECT};
+	p->seen_dialled = (struct dialled){};
 	p->has_quote = p->audited = p->unroutable = p->deferred = false;
 	p->observing = observe;
 	return p;
@@ -107,6 +109,7 @@ static __always_inline int visit_egress(struct __sk_buff *skb, bool observe)
 		return TC_ACT_SHOT;
 	if (!find_self(p, skb->ifindex))
 		return TC_NEXT;
+	learn_mac(skb, p);
 	overlay = !observe && p->self.overlay;
 	if (p->visit.ether_type == ETH_P_ARP)
 		return overlay ? answer_arp(skb, &p->self) : TC_NEXT;
@@ -210,6 +213,8 @@ static __always_inline int visit_ingress(struct __sk_buff *skb, bool observe)
 		return p->self.overlay ? TC_ACT_SHOT : TC_NEXT;
 
 	p->parsed = parse(skb, p);
+	if (is_flooded(skb, p))
+		return flooded_action(p);
 	if (!p->self.overlay)
 		find_sender(skb, p);
 	enter(p, REASON_ENTER_POD_INGRESS);
@@ -238,7 +243,7 @@ __global int visit_overdue(const struct ct_key *key)
 		return 0;
 	p->visit.ether_type = ETH_P_IP;
 	p->visit.tcp_flags = TCP_SYN;
-	p->visit.real = entry->real;
+	recall_ends(p, entry);
 	outcome_step(p, &p->flow, entry, OUTCOME_UNANSWERED);
 	report(p);
 	return p->visit.step_count;

@@ -11,6 +11,7 @@ import (
 
 	"github.com/cilium/ebpf"
 
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/filter"
 	"github.com/juneau-top/juneau-top/internal/maptable/bpfmap"
@@ -24,8 +25,8 @@ const (
 
 func conntrackColumns() []column {
 	return []column{
-		text("src_pod", filter.Pod, func(r *row) string { return flowEnd(r, bpf.HookPodEgress, ctKey(r.key).Saddr) }),
-		text("dst_pod", filter.Pod, func(r *row) string { return flowEnd(r, bpf.HookPodIngress, ctKey(r.key).Daddr) }),
+		text("src_pod", filter.Pod, ctEnd(bpf.HookPodEgress).pod),
+		text("dst_pod", filter.Pod, ctEnd(bpf.HookPodIngress).pod),
 		duration("age", func(r *row) time.Duration { return r.since(ctEntry(r.value).CreatedNs) }),
 		duration(expiresIn, func(r *row) time.Duration {
 			return r.flows.lifetimes.Of(ctKey(r.key), ctEntry(r.value)) - max(r.since(r.flows.pairSeen(r)), 0)
@@ -33,21 +34,58 @@ func conntrackColumns() []column {
 	}
 }
 
-// flowEnd names the Pod at one end of a flow. At hook self, that end is the
-// entry's own Pod, whatever address it used.
-func flowEnd(r *row, self bpf.Hook, addr uint32) string {
-	key := ctKey(r.key)
-	if key.Hook == self {
-		return r.endpoints.get(key.Endpoint)
-	}
-	if peer := ctEntry(r.value).Real; peer.Kind == bpf.PeerMasqueraded {
-		addr = peer.Addr
+// ctPeer returns the address of the end that is not the entry's own Pod, and the Pod there, if any.
+func ctPeer(r *row) (uint32, *Pod) {
+	key, entry := ctKey(r.key), ctEntry(r.value)
+	addr := key.Saddr
+	if entry.Real.Kind == bpf.PeerMasqueraded {
+		addr = entry.Real.Addr
+	} else if key.Hook == bpf.HookPodEgress {
+		addr = key.Daddr
 	}
 	// A Pod that inherited the address had no part in the flow.
-	if pod, peer := r.owner(key.Scope, addr), ctEntry(r.value).Peer; peer == 0 || peer == pod.ID {
-		return pod.Name
+	if pod := r.owner(key.Scope, addr); pod.Name != "" && (entry.Peer == 0 || entry.Peer == pod.ID) {
+		return addr, pod
 	}
-	return ""
+	return addr, nil
+}
+
+// ctEnd names one end of a flow. At hook self, that end is the entry's own Pod, whatever address it used.
+func ctEnd(self bpf.Hook) end {
+	ofPod := func(own func(*row) *memo[uint32, string], peer func(*Pod) string) func(*row) string {
+		return func(r *row) string {
+			if key := ctKey(r.key); key.Hook == self {
+				return own(r).get(key.Endpoint)
+			}
+			if _, pod := ctPeer(r); pod != nil {
+				return peer(pod)
+			}
+			return ""
+		}
+	}
+	return end{
+		pod:      ofPod(func(r *row) *memo[uint32, string] { return &r.endpoints }, func(p *Pod) string { return p.Name }),
+		workload: ofPod(func(r *row) *memo[uint32, string] { return &r.workloads }, func(p *Pod) string { return p.Workload }),
+		name: func(r *row) string {
+			if key := ctKey(r.key); key.Hook != self {
+				if addr, pod := ctPeer(r); pod == nil {
+					return r.nameAt(key.Endpoint, key.Scope, addr)
+				}
+			}
+			return ""
+		},
+	}
+}
+
+func ctService(r *row) string {
+	key, entry := ctKey(r.key), ctEntry(r.value)
+	switch {
+	case entry.Dialled.Addr != 0:
+		return r.serviceAt(key.Scope, key.Proto, entry.Dialled.Addr, entry.Dialled.Port)
+	case nodev1.Direction(entry.Direction) == nodev1.Direction_DIRECTION_REPLY:
+		return r.serviceAt(key.Scope, key.Proto, key.Saddr, key.Sport)
+	}
+	return r.serviceAt(key.Scope, key.Proto, key.Daddr, key.Dport)
 }
 
 // The kernel lays entries end to end in a batch, so each is aligned as its type needs.

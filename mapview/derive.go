@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/filter"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
@@ -56,6 +57,11 @@ func derive(mapName string, fields []field) []column {
 	}
 	if sets := slices.DeleteFunc(slices.Clone(fields), func(f field) bool { return !f.is("set_id_t") }); len(sets) > 0 {
 		columns = append(columns, text("policy", filter.Names, func(r *row) string { return policies(r, sets) }))
+	}
+	if mapName == conntrackMap {
+		columns = append(columns, nameColumns(ctEnd(bpf.HookPodEgress), ctEnd(bpf.HookPodIngress), ctService)...)
+	} else if mapName == fragmentMap {
+		columns = append(columns, fragmentNames(vpc, named)...)
 	}
 	return columns
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/filter"
 	"github.com/juneau-top/juneau-top/internal/maptable"
 	"github.com/juneau-top/juneau-top/internal/maptable/bpfmap"
+	"github.com/juneau-top/juneau-top/trace"
 )
 
 // Names tells what the numbers in the maps stand for. Its methods are called
@@ -48,6 +49,18 @@ type Pod struct {
 	ID uint32
 	// Groups are the names of its SecurityGroups.
 	Groups []string
+	// Workload is Kind/namespace/name of what runs it.
+	Workload string
+}
+
+// Ends is what a [Names] implements besides, on the same terms, to name the ends of flows by more than their Pods.
+type Ends interface {
+	// Own names the Pod that an endpoint id was given to.
+	Own(endpoint uint32) trace.End
+	// Peer names an address as that Pod knows it. The endpoint is zero in a map that has none.
+	Peer(endpoint, vpcID uint32, addr netip.Addr) trace.End
+	// Service returns NAMESPACE/NAME of the Service that a flow dials.
+	Service(vpcID uint32, proto uint8, dialled netip.AddrPort) string
 }
 
 // View shows the maps of one node. It is safe for concurrent use.

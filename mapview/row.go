@@ -28,12 +28,19 @@ type row struct {
 	endpoints memo[uint32, string]
 	vpcs      memo[uint32, string]
 	policies  memo[uint64, string]
+
+	// ends is nil if the names do not implement it. services is keyed as in serviceAt.
+	ends      Ends
+	workloads memo[uint32, string]
+	services  memo[uint64, string]
 }
 
 func (v *View) newRow(t *table) *row {
 	r := &row{columns: t.columns, node: v.node, flows: flows{table: t.m, lifetimes: v.lifetimes}}
 	r.endpoints.ask, r.vpcs.ask, r.policies.ask = v.names.Endpoint, v.names.Vpc, v.names.Policy
 	r.owners.ask = func(key uint64) *Pod { return new(v.names.Owner(uint32(key>>32), bpf.ToAddr(uint32(key)))) }
+	r.ends, _ = v.names.(Ends)
+	r.workloads.ask, r.services.ask = r.askWorkload, r.askService
 	return r
 }
 

@@ -61,6 +61,7 @@ func (a *agent) reconcile(ctx context.Context, started func()) {
 			for _, object := range update.Put {
 				a.Enforcer.Put(object)
 			}
+			a.noteLives(update.Lives)
 		}
 		if len(updates) > 0 {
 			latest.Revision, latest.Problems = updates[len(updates)-1].Revision, updates[len(updates)-1].Problems
@@ -82,6 +83,17 @@ func (a *agent) reconcile(ctx context.Context, started func()) {
 			}
 		}
 		a.noteApplied(ctx, applied)
+	}
+}
+
+// noteLives tells the directory when Pods began and ended, so that it can name their earlier events.
+func (a *agent) noteLives(lives []source.Life) {
+	for _, life := range lives {
+		if life.Finished.IsZero() {
+			a.Enforcer.Names().NoteCreation(life.Pod.Name, life.Created, time.Now())
+		} else {
+			a.Enforcer.Names().NoteFinished(life.Pod, life.Created, life.Finished, time.Now())
+		}
 	}
 }
 

@@ -57,8 +57,9 @@ func (c *Cluster) Follow(ctx context.Context, q EventQuery) *Stream {
 
 const (
 	// overlap is how far before its newest event a stream resumes. CPUs submit
-	// events slightly out of order, so the newest is no exact boundary.
-	overlap = time.Second
+	// events slightly out of order, and an agent holds one back for up to three
+	// seconds while it lacks the sender's name, so the newest is no exact boundary.
+	overlap = 4 * time.Second
 	// remembered is how many events are kept to recognise those of the overlap.
 	remembered = 4096
 )

@@ -91,7 +91,7 @@ func drain[T any](stream receiver[T], use func(T) error) error {
 // node knows them all, so one node is asked.
 func (c *Cluster) Model(ctx context.Context, pods ...string) (*policy.Model, error) {
 	return askAny(ctx, c.candidates(), listTimeout, func(ctx context.Context, s session) (*policy.Model, error) {
-		stream, err := s.ListObjects(ctx, &nodev1.ListObjectsRequest{Pods: pods})
+		stream, err := s.ListObjects(ctx, &nodev1.ListObjectsRequest{Pods: pods, Unaddressed: true})
 		if err != nil {
 			return nil, err
 		}

@@ -182,6 +182,10 @@ func (r *reader) setBytes(e *nodev1.Event, field uint64, value []byte) {
 		e.RealAddr = shared(&r.last.RealAddr, value)
 	case 75:
 		e.QuotedPod = r.text(&r.last.QuotedPod, value)
+	case 90:
+		e.QuotedWorkload = r.text(&r.last.QuotedWorkload, value)
+	case 91:
+		e.QuotedName = r.text(&r.last.QuotedName, value)
 	case 95:
 		e.DnsName = r.text(&r.last.DnsName, value)
 	case 96:

@@ -95,6 +95,8 @@ func appendEvent(b []byte, e *nodev1.Event) []byte {
 	b = appendBytes(b, 61, e.RealAddr)
 	b = appendVarint(b, 62, e.RealPort)
 	b = appendBytes(b, 75, e.QuotedPod)
+	b = appendBytes(b, 90, e.QuotedWorkload)
+	b = appendBytes(b, 91, e.QuotedName)
 	b = appendBytes(b, 95, e.DnsName)
 	b = appendBytes(b, 96, e.DnsType)
 	return b

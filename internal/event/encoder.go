@@ -79,5 +79,6 @@ func sameTail(a, b *nodev1.Event) bool {
 	return a.Visit == b.Visit && a.VpcId == b.VpcId && a.Length == b.Length && isIP(a) == isIP(b) && a.EtherType == b.EtherType &&
 		a.IpId == b.IpId && a.FragmentOffset == b.FragmentOffset && a.MoreFragments == b.MoreFragments && a.Proto == b.Proto &&
 		a.TcpSeq == b.TcpSeq && a.TcpFlags == b.TcpFlags && a.IcmpType == b.IcmpType && a.IcmpCode == b.IcmpCode &&
-		a.QuotedPod == b.QuotedPod && a.QuotedProto == b.QuotedProto && a.QuotedSport == b.QuotedSport && a.QuotedDport == b.QuotedDport && bytes.Equal(a.QuotedDaddr, b.QuotedDaddr)
+		a.QuotedPod == b.QuotedPod && a.QuotedWorkload == b.QuotedWorkload && a.QuotedName == b.QuotedName &&
+		a.QuotedProto == b.QuotedProto && a.QuotedSport == b.QuotedSport && a.QuotedDport == b.QuotedDport && bytes.Equal(a.QuotedDaddr, b.QuotedDaddr)
 }

@@ -124,6 +124,8 @@ func appendHeaders(b []byte, e *nodev1.Event) []byte {
 		b = appendAddress(b, `,"quoted_daddr":`, e.QuotedDaddr)
 		b = appendNumber(b, `,"quoted_dport":`, e.QuotedDport)
 		b = appendAnyText(b, `,"quoted_pod":`, e.QuotedPod)
+		b = appendAnyText(b, `,"quoted_workload":`, e.QuotedWorkload)
+		b = appendAnyText(b, `,"quoted_name":`, e.QuotedName)
 	}
 	return b
 }

@@ -94,8 +94,13 @@ type logLine struct {
 	Saddr, Daddr                    netip.Addr
 	Sport, Dport                    uint16
 	Reason                          uint32
-	SrcPod                          string     `json:"src_pod"`
-	DstPod                          string     `json:"dst_pod"`
+	SrcPod                          string `json:"src_pod"`
+	DstPod                          string `json:"dst_pod"`
+	SrcWorkload                     string `json:"src_workload"`
+	DstWorkload                     string `json:"dst_workload"`
+	SrcName                         string `json:"src_name"`
+	DstName                         string `json:"dst_name"`
+	Service                         string
 	FragmentOffset                  uint32     `json:"fragment_offset"`
 	TCPFlags                        string     `json:"tcp_flags"`
 	RealKind                        string     `json:"real_kind"`
@@ -108,6 +113,7 @@ type logLine struct {
 func (l *logLine) event() *nodev1.Event {
 	e := &nodev1.Event{
 		Time: l.Time.UnixNano(), Reason: l.Reason, SrcPod: l.SrcPod, DstPod: l.DstPod,
+		SrcWorkload: l.SrcWorkload, DstWorkload: l.DstWorkload, SrcName: l.SrcName, DstName: l.DstName, Service: l.Service,
 		Saddr: l.Saddr.AsSlice(), Daddr: l.Daddr.AsSlice(), Sport: uint32(l.Sport), Dport: uint32(l.Dport),
 		Policy: l.Policy, Rule: l.Rule, Note: l.Note, FragmentOffset: l.FragmentOffset,
 		Hook:      named(l.Hook, nodev1.Hook_name, HookName),

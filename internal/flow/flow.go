@@ -40,6 +40,9 @@ func (e End) String() string {
 	return "anywhere"
 }
 
+// PodOnly drops every name but the Pod's.
+func (e End) PodOnly() End { return End{Pod: e.Pod, Addr: e.Addr, Port: e.Port} }
+
 // AddrPort returns the end's address and port.
 func (e End) AddrPort() netip.AddrPort { return netip.AddrPortFrom(e.Addr, e.Port) }
 
@@ -124,7 +127,7 @@ func Quoted(e *nodev1.Event) (Flow, bool) {
 	}
 	f := OfPacket(e).Reverse()
 	if f.To.Addr != to {
-		f.To = End{Addr: to, Pod: policy.PodName(e.GetQuotedPod())}
+		f.To = End{Addr: to, Pod: policy.PodName(e.GetQuotedPod()), Workload: policy.Workload(e.GetQuotedWorkload()), Name: e.GetQuotedName()}
 	}
 	f.Protocol, f.From.Port, f.To.Port = policy.Protocol(uint8(e.GetQuotedProto())), uint16(e.GetQuotedSport()), uint16(e.GetQuotedDport())
 	return f, true
@@ -155,7 +158,7 @@ func (f Flow) from(source netip.AddrPort) Flow {
 func (f Flow) withRealEnds(kind nodev1.RealKind, peer netip.AddrPort) Flow {
 	switch kind {
 	case nodev1.RealKind_REAL_KIND_OWN_NODE:
-		f.Sender, f.From.Pod = policy.SenderOwnNode, ""
+		f.Sender, f.From.Pod, f.From.Workload = policy.SenderOwnNode, "", ""
 	case nodev1.RealKind_REAL_KIND_MASQUERADED:
 		f = f.from(peer)
 		fallthrough
@@ -205,6 +208,12 @@ func (f Flow) WithoutIdentifier() Flow {
 // Unnamed keeps only what is in the packets, since not every node knows every name.
 func (f Flow) Unnamed() Flow {
 	f.From, f.To, f.Via = End{Addr: f.From.Addr, Port: f.From.Port}, End{Addr: f.To.Addr, Port: f.To.Port}, ""
+	return f
+}
+
+// PodsOnly drops every name but the Pods'. Both hooks of a flow know those alike, and may differ on the rest.
+func (f Flow) PodsOnly() Flow {
+	f.From, f.To, f.Via = f.From.PodOnly(), f.To.PodOnly(), ""
 	return f
 }
 
@@ -265,19 +274,22 @@ type Entry struct {
 
 // Entries returns an Entry for each row of a dump. What the map has no column for is zero.
 func Entries(dump *maptable.Table) []Entry {
-	end := func(pod, addr, port string) func(*maptable.Row) End {
-		p, a, n := dump.Index(pod), dump.Index(addr), dump.Index(port)
+	end := func(side, addr, port string) func(*maptable.Row) End {
+		p, w, name, a, n := dump.Index(side+"_pod"), dump.Index(side+"_workload"), dump.Index(side+"_name"), dump.Index(addr), dump.Index(port)
 		return func(r *maptable.Row) End {
-			return End{Pod: policy.PodName(r.Value(p).Text), Addr: r.Value(a).Addr, Port: uint16(r.Value(n).Number & 0xffff)}
+			return End{
+				Pod: policy.PodName(r.Value(p).Text), Workload: policy.Workload(r.Value(w).Text), Name: r.Value(name).Text,
+				Addr: r.Value(a).Addr, Port: uint16(r.Value(n).Number & 0xffff),
+			}
 		}
 	}
-	from, to := end("src_pod", "saddr", "sport"), end("dst_pod", "daddr", "dport")
+	from, to, service := end("src", "saddr", "sport"), end("dst", "daddr", "dport"), dump.Index("service")
 	proto, vpc, direction := dump.Index("proto"), max(dump.Index("scope"), dump.Index("vpc_id")), dump.Index("direction")
-	hook, realKind, realPeer := dump.Index("hook"), dump.Index("real_kind"), end("", "real_addr", "real_port")
+	hook, realKind, realPeer := dump.Index("hook"), dump.Index("real_kind"), end("real", "real_addr", "real_port")
 	entries := make([]Entry, len(dump.Rows))
 	for i := range entries {
 		e, r := &entries[i], &dump.Rows[i]
-		e.Flow = Flow{From: from(r), To: to(r), Protocol: policy.Protocol(r.Value(proto).Number & 0xff), Vpc: policy.VpcID(r.Value(vpc).Number & 0xffffffff)}
+		e.Flow = Flow{From: from(r), To: to(r), Via: r.Value(service).Text, Protocol: policy.Protocol(r.Value(proto).Number & 0xff), Vpc: policy.VpcID(r.Value(vpc).Number & 0xffffffff)}
 		if e.Reply = direction >= 0 && r.Text(direction) == "reply"; e.Reply {
 			e.Flow = e.Reverse()
 		}

@@ -47,6 +47,7 @@ func assemble(w *written, placement Placement) (*Bundle, error) {
 	}
 	a.nodes = a.candidateNodes(w, placement)
 	a.addWorkloads(w)
+	a.addHostPods(w)
 	for _, e := range slices.Clone(a.entries) {
 		if name := e.object.Ref().Namespace; name != "" && a.model.Namespaces[name] == nil {
 			a.addImplied(&corev1.Namespace{
@@ -158,6 +159,33 @@ func (a *assembly) addWorkloads(w *written) {
 				break
 			}
 			a.add(entry{load.podOrigin(), src, pod}, i)
+		}
+	}
+}
+
+// addHostPods adds the Pods of the workloads that use their node's network, and gives a node to
+// each such Pod that names none. They decide nothing, so one too many is left out and is no error.
+func (a *assembly) addHostPods(w *written) {
+	room := maxWorkloadPods
+	for _, load := range w.hostWorkloads {
+		size := min(load.size(len(a.nodes)), room)
+		if w.owners[load.ref] {
+			continue
+		}
+		room -= size
+		for i := range size {
+			src := load.replica(i, a.nodes)
+			if pod := convert.HostPod(src); a.byRef[pod.Ref()] == nil {
+				a.add(entry{load.podOrigin(), src, pod}, i)
+			}
+		}
+	}
+	turn := 0
+	for _, e := range a.entries {
+		if pod, ok := e.object.(*policy.HostPod); ok && pod.Node == "" && len(a.nodes) > 0 {
+			placed := *pod
+			placed.Node, turn = a.nodes[turn%len(a.nodes)], turn+1
+			e.object = &placed
 		}
 	}
 }

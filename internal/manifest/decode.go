@@ -32,6 +32,10 @@ func (e *entry) placedSource() source {
 		// Where podIP is IPv6, the IPv4 address is already in podIPs.
 		placed.Status.PodIP = cmp.Or(placed.Status.PodIP, object.IPv4().String())
 		return &placed
+	case *policy.HostPod:
+		placed := *e.source.(*corev1.Pod)
+		placed.Spec.NodeName = object.Node
+		return &placed
 	case *policy.Service:
 		placed := *e.source.(*corev1.Service)
 		if convert.NeedsClusterIP(&placed) {
@@ -44,6 +48,8 @@ func (e *entry) placedSource() source {
 
 // written is the objects as the files give them, each judged on its own.
 type written struct {
+	// hostWorkloads are those whose Pods share their node's network.
+	hostWorkloads []*workload
 	log
 	entries   []*entry
 	workloads []*workload
@@ -241,7 +247,7 @@ func podBlank(field string, null bool) string {
 	return ""
 }
 
-// convertSource returns no object for a workload, or a Pod without an address.
+// convertSource returns no object for a workload, or a Pod that has finished.
 func convertSource(src source) (policy.Object, convert.Report) {
 	switch src := src.(type) {
 	case *v1alpha1.Vpc:
@@ -264,6 +270,9 @@ func convertSource(src source) (policy.Object, convert.Report) {
 		return convert.Node(src)
 	case *corev1.Pod:
 		pod, report := convert.Pod(src)
+		if onHost := convert.HostPod(src); onHost != nil && src.Name != "" {
+			return onHost, report
+		}
 		if pod == nil {
 			return nil, report
 		}

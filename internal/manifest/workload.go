@@ -61,6 +61,8 @@ func (w *written) addWorkload(load *workload, undecoded map[string]bool) {
 	w.report(load.podOrigin(), report, undecoded)
 	if pod != nil && len(report.Errors) == 0 {
 		w.workloads = append(w.workloads, load)
+	} else if sample.Spec.HostNetwork {
+		w.hostWorkloads = append(w.hostWorkloads, load)
 	}
 }
 

@@ -19,7 +19,13 @@ func (c *checker) checkNamespace(namespace string) {
 }
 
 func (c *checker) checkPolicy(p *NetworkPolicy, selected []*Pod) {
+	var onHost *HostPod
+	if len(selected) == 0 {
+		onHost = c.HostPodMatching(&PodSelector{Namespace: p.Namespace, Pods: p.Selector}, "")
+	}
 	switch {
+	case onHost != nil:
+		c.addf(CodeMatchesNothing, p.Ref(), PartSelector, nil, "the policy polices nothing: its selector %s", onlyHostPods(onHost))
 	case len(selected) > 0 || len(c.Pods) == 0:
 	case len(c.PodsIn[p.Namespace]) == 0:
 		c.addf(CodeMatchesNothing, p.Ref(), PartSelector, nil, "namespace %s has no Pods, so the policy polices nothing", p.Namespace)
@@ -59,7 +65,8 @@ func (c *checker) unmatched(peer Peer, vpcs map[*Vpc]bool) string {
 	if peer.Selector == nil || len(c.Pods) == 0 {
 		return ""
 	}
-	reason := "matches no Pod"
+	const noPod = "matches no Pod"
+	reason := noPod
 	for namespace, pods := range c.PodsIn {
 		if !c.SelectsNamespace(peer.Selector, namespace) {
 			continue
@@ -74,7 +81,14 @@ func (c *checker) unmatched(peer Peer, vpcs map[*Vpc]bool) string {
 			reason = "matches only Pods of other Vpcs, which it cannot see"
 		}
 	}
+	if pod := c.HostPodMatching(peer.Selector, ""); pod != nil && reason == noPod {
+		reason = onlyHostPods(pod) + ": admit the nodes' addresses with an ipBlock"
+	}
 	return "the selector for " + peer.Selector.String() + " " + reason
+}
+
+func onlyHostPods(example *HostPod) string {
+	return "fits only hostNetwork Pods, such as " + string(example.Name) + ", and those use their node's network, which selectors do not match"
 }
 
 // checkPortNames looks for each name on the Pods that could be the destination.

@@ -22,6 +22,9 @@ type Model struct {
 	Policies map[string]map[string]*NetworkPolicy
 	Services map[Ref]*Service
 	Slices   map[Ref]*EndpointSlice
+	// HostPods and Departed own no address. Get and Objects leave them out.
+	HostPods map[PodName]*HostPod
+	Departed map[PodName]DepartedPod
 
 	// AuditPodLabels lets the audit label count on Pods. A Node that has it sets
 	// it, since the agents of a cluster share their flags.
@@ -51,6 +54,8 @@ func NewModel(objects ...Object) *Model {
 		Policies:   map[string]map[string]*NetworkPolicy{},
 		Services:   map[Ref]*Service{},
 		Slices:     map[Ref]*EndpointSlice{},
+		HostPods:   map[PodName]*HostPod{},
+		Departed:   map[PodName]DepartedPod{},
 		servicesAt: map[netip.Addr][]*Service{},
 		slicesOf:   map[Ref][]*EndpointSlice{},
 		byAddress:  map[netip.Addr][]*Pod{},
@@ -80,7 +85,13 @@ func (m *Model) Put(object Object) {
 		m.Nodes[o.Name] = o
 		m.AuditPodLabels = m.AuditPodLabels || o.AuditPodLabels
 	case *Pod:
+		delete(m.HostPods, o.Name)
 		m.putPod(o)
+	case *HostPod:
+		m.deletePod(o.Name)
+		m.HostPods[o.Name] = o
+	case DepartedPod:
+		m.Departed[o.Name] = o
 	case *NetworkPolicy:
 		putIn(m.Policies, o.Namespace, o.Name, o)
 	case *Service:
@@ -171,7 +182,9 @@ func (m *Model) Delete(ref Ref) {
 	case KindNode:
 		delete(m.Nodes, ref.Name)
 	case KindPod:
-		m.deletePod(NewPodName(ref.Namespace, ref.Name))
+		name := NewPodName(ref.Namespace, ref.Name)
+		m.deletePod(name)
+		delete(m.HostPods, name)
 	case KindNetworkPolicy:
 		deleteIn(m.Policies, ref.Namespace, ref.Name)
 	case KindService:

@@ -64,9 +64,9 @@ func (m *Model) NodeAt(addr netip.Addr) *Node {
 	return found
 }
 
-// gateways returns the first two addresses of the node's PodCIDR. The host-local IPAM
+// Gateways returns the first two addresses of the node's PodCIDR. The host-local IPAM
 // gives neither to a Pod, and Flannel gives them to flannel.1 and cni0.
-func (n *Node) gateways() [2]netip.Addr {
+func (n *Node) Gateways() [2]netip.Addr {
 	return [2]netip.Addr{n.PodCIDR.Addr(), n.PodCIDR.Addr().Next()}
 }
 
@@ -81,7 +81,7 @@ func (m *Model) WithGateways() *Model {
 	var held [2]bool
 	reported := false
 	for _, node := range m.Nodes {
-		for i, addr := range node.gateways() {
+		for i, addr := range node.Gateways() {
 			held[i] = held[i] || node.Reported && slices.Contains(node.Addresses, addr)
 		}
 		reported = reported || node.Reported
@@ -92,7 +92,7 @@ func (m *Model) WithGateways() *Model {
 			continue
 		}
 		node := *known
-		for i, addr := range node.gateways() {
+		for i, addr := range node.Gateways() {
 			if (held[i] || !reported) && !slices.Contains(node.Addresses, addr) {
 				node.Addresses = append(slices.Clip(node.Addresses), addr)
 			}
@@ -108,7 +108,7 @@ func (m *Model) keepsToPodCIDRs() (seen bool) {
 		if node == nil || !addr.IsValid() || m.VpcOf(pod) != m.Vpcs[DefaultVpc] {
 			continue
 		}
-		if !node.PodCIDR.Contains(addr) || addr.Compare(node.gateways()[1]) <= 0 {
+		if !node.PodCIDR.Contains(addr) || addr.Compare(node.Gateways()[1]) <= 0 {
 			return false
 		}
 		seen = true

@@ -13,6 +13,8 @@ type Service struct {
 	// ExternalIPs includes those of load balancers.
 	ExternalIPs []netip.Addr
 	Ports       []NamedPort
+	// NodePorts have no names. They decide no verdict: a flow to one is judged by the node's address.
+	NodePorts []NamedPort
 }
 
 // Addresses returns every address of the Service.

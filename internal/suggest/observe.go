@@ -75,7 +75,9 @@ type Traffic struct {
 
 	flows map[sighting]fate
 	// picks is what became of the flows to each backend that kube-proxy was seen to pick.
-	picks       map[pick]fate
+	picks map[pick]fate
+	// owners holds the workload of each Pod that the events name with one.
+	owners      map[policy.PodName]policy.Workload
 	first, last time.Time
 	lost        uint64
 	// open counts the connections that came from conntrack.
@@ -117,6 +119,8 @@ func (t *Traffic) addEvent(e *nodev1.Event) {
 		return
 	}
 	opened := flow.Of(e)
+	t.noteOwner(opened.From)
+	t.noteOwner(opened.To)
 	f := sight(opened, dir)
 	switch {
 	case what == unreadable || !f.peer.Is4() || f.port.Protocol.HasPorts() && f.port.Number == 0:
@@ -125,6 +129,16 @@ func (t *Traffic) addEvent(e *nodev1.Event) {
 		what = backwards
 	}
 	t.mark(f, opened.Backend, what)
+}
+
+func (t *Traffic) noteOwner(end flow.End) {
+	if end.Workload == "" {
+		return
+	}
+	if t.owners == nil {
+		t.owners = map[policy.PodName]policy.Workload{}
+	}
+	t.owners[end.Pod] = end.Workload
 }
 
 // fateOf is zero for a step that says nothing of what policy should admit: one

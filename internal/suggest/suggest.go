@@ -103,11 +103,12 @@ func Policy(m *policy.Model, traffic *Traffic, r Request) (*Suggestion, error) {
 	if err != nil {
 		return nil, err
 	}
-	m = m.WithGateways()
+	m = withDepartedPeers(m.WithGateways(), traffic)
 	d := &draft{
 		Request: r, model: m, traffic: traffic, nodeAt: nodesByAddress(m), workloads: newWorkloads(m, r.Kind == policy.KindNetworkPolicy),
 		flows: map[*policy.Pod][]sighting{}, arrivals: map[arrival]fate{}, warnings: map[string]map[string]bool{},
 	}
+	d.workloads.owners = traffic.owners
 	d.index(pods)
 	for _, pod := range pods {
 		d.addSubject(d.workloads.of(pod))

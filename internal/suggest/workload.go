@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	batchv1 "k8s.io/api/batch/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/juneau-top/juneau-top/api/v1alpha1"
@@ -37,6 +38,12 @@ func stableKeys(pod *policy.Pod) []string {
 	keys := slices.DeleteFunc(slices.Sorted(maps.Keys(pod.Labels)), func(key string) bool {
 		return key == v1alpha1.LabelAudit || unstable.MatchString(key)
 	})
+	// The name of a CronJob's Job changes with each run, and that of any other Job does not.
+	for _, key := range []string{batchv1.JobNameLabel, "job-name"} {
+		if len(keys) == 0 && pod.Labels[key] != "" && pod.Workload.Ref().Kind == policy.KindJob {
+			keys = append(keys, key)
+		}
+	}
 	slices.SortStableFunc(keys, func(a, b string) int { return cmp.Compare(rank(a), rank(b)) })
 	return keys
 }
@@ -68,19 +75,23 @@ type workloads struct {
 	byStem   map[string]*policy.Pod
 	byPod    map[*policy.Pod]*workload
 	byKey    map[string]*workload
+	// byOwner holds a Pod of each owner, and owners says whose a Pod was that is gone.
+	byOwner map[policy.Workload]*policy.Pod
+	owners  map[policy.PodName]policy.Workload
 }
 
 func newWorkloads(m *policy.Model, byLabels bool) *workloads {
 	ws := &workloads{
 		model: m, byLabels: byLabels, pods: m.SortedPods(), stems: map[*policy.Pod]string{},
 		byStem: map[string]*policy.Pod{}, byPod: map[*policy.Pod]*workload{}, byKey: map[string]*workload{},
+		byOwner: map[policy.Workload]*policy.Pod{},
 	}
 	for _, pod := range slices.Backward(ws.pods) {
 		name := stem(pod.Name)
 		if name == string(pod.Name) || strings.HasSuffix(string(pod.Name), "-"+pod.Node) || pod.Labels["pod-template-hash"] != "" {
 			name = reach.WorkloadOf(pod)
 		}
-		ws.stems[pod], ws.byStem[name] = name, pod
+		ws.stems[pod], ws.byStem[name], ws.byOwner[pod.Workload] = name, pod, pod
 	}
 	return ws
 }
@@ -89,6 +100,13 @@ func newWorkloads(m *policy.Model, byLabels bool) *workloads {
 func (ws *workloads) find(name policy.PodName) *policy.Pod {
 	if pod := ws.model.Pods[name]; pod != nil {
 		return pod
+	}
+	if owner := ws.owners[name]; owner != "" {
+		// Objects from files or from an older agent may name no owner.
+		if pod := cmp.Or(ws.byOwner[owner], ws.byStem[stem(name)]); pod != nil && (pod.Workload == owner || pod.Workload == "") {
+			return pod
+		}
+		return nil
 	}
 	return ws.byStem[stem(name)]
 }

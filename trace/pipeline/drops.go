@@ -66,6 +66,7 @@ func (p *Pipeline) flushDrops(ctx context.Context) error {
 
 func (p *Pipeline) readDrops() error {
 	var records []visit.Record
+	ends := newEndNamer(p.names)
 	for {
 		raw, err := p.dropRing.Read()
 		if errors.Is(err, kernel.ErrClosed) {
@@ -74,7 +75,7 @@ func (p *Pipeline) readDrops() error {
 		if err != nil {
 			return err
 		}
-		records = append(records, p.nameDrop(raw))
+		records = append(records, p.nameDrop(ends, raw))
 		if len(records) < batchVisits {
 			if !p.dropRing.Drained() {
 				continue
@@ -88,7 +89,7 @@ func (p *Pipeline) readDrops() error {
 }
 
 // nameDrop makes a kernel drop a visit with one step.
-func (p *Pipeline) nameDrop(raw *bpf.KernelDrop) visit.Record {
+func (p *Pipeline) nameDrop(ends *endNamer, raw *bpf.KernelDrop) visit.Record {
 	// The compiler adds suffixes such as ".isra.0", and the kernel a module's name.
 	function, _, _ := strings.Cut(unix.ByteSliceToString(raw.Function[:]), " ")
 	function, _, _ = strings.Cut(function, ".")
@@ -113,17 +114,22 @@ func (p *Pipeline) nameDrop(raw *bpf.KernelDrop) visit.Record {
 	if q := &raw.Quote; q.Daddr != 0 {
 		to := bpf.ToAddr(q.Daddr)
 		v.Quote = &visit.Quote{
-			Pod: p.names.PodAt(flow.Scope, to), Daddr: to.As4(), Sport: bpf.SwapPort(q.Sport), Dport: bpf.SwapPort(q.Dport), Proto: q.Proto,
+			To: ends.peer(flow.Endpoint, flow.Scope, q.Daddr), Daddr: to.As4(), Sport: bpf.SwapPort(q.Sport), Dport: bpf.SwapPort(q.Dport), Proto: q.Proto,
 		}
 		drop.MTU = cmp.Or(drop.MTU, uint32(q.Mtu))
 	}
 	if bpf.Hook(flow.Hook) == bpf.HookPodEgress {
-		v.SrcPod, v.DstPod = p.names.PodOf(flow.Endpoint), p.names.PodAt(flow.Scope, bpf.ToAddr(raw.Receiver))
+		v.Src, v.Dst = ends.own(flow.Endpoint), ends.peer(flow.Endpoint, flow.Scope, raw.Receiver)
 	} else {
-		v.SrcPod, v.DstPod = p.names.PodAt(flow.Scope, bpf.ToAddr(raw.Sender)), p.names.PodOf(flow.Endpoint)
+		v.Src, v.Dst = ends.peer(flow.Endpoint, flow.Scope, raw.Sender), ends.own(flow.Endpoint)
+	}
+	v.Service = ends.service(&v, raw.DialledAddr, raw.DialledPort)
+	var receiver string
+	if v.Dst != nil {
+		receiver = v.Dst.Pod
 	}
 	found := p.namer.diagnose(Fault{
-		Cause: dropCause(raw.Kind, drop.Reason), Where: drop.Where, Pod: v.DstPod,
+		Cause: dropCause(raw.Kind, drop.Reason), Where: drop.Where, Pod: receiver,
 		To: netip.AddrPortFrom(netip.AddrFrom4(v.Daddr), v.Dport), Protocol: v.Proto,
 	})
 	step := visit.Step{

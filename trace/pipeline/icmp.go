@@ -20,7 +20,7 @@ func (n *namer) quote(raw *bpf.Visit) *visit.Quote {
 	}
 	to := bpf.ToAddr(q.Daddr)
 	return &visit.Quote{
-		Pod: n.names.PodAt(raw.VpcId, to), Daddr: to.As4(),
+		To: n.ends.peer(raw.Endpoint, raw.VpcId, q.Daddr), Daddr: to.As4(),
 		Sport: bpf.SwapPort(q.Sport), Dport: bpf.SwapPort(q.Dport), MTU: q.Mtu, Proto: q.Proto,
 	}
 }

@@ -31,7 +31,7 @@ func (p *Pipeline) ReportLookup(f FailedLookup) {
 		Saddr: flow.Saddr, Daddr: flow.Daddr, Sport: flow.Sport, Dport: flow.Dport, Proto: flow.Proto, Real: f.Packet.Real,
 	}
 	var records [1]visit.Record
-	(&namer{names: p.names}).name(&records[0], &raw, p.clock.Wall(raw.TimeNs))
+	newNamer(p.names, nil).name(&records[0], &raw, p.clock.Wall(raw.TimeNs))
 
 	step := visit.Step{
 		Reason: uint32(trace.DNSFailed), Verdict: nodev1.Verdict_VERDICT_PASS, Cause: f.Cause, Ordinary: true,

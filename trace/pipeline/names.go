@@ -17,6 +17,7 @@ import (
 // Names says what the programs' numbers stand for. It is asked about each visit
 // as that leaves the ring buffer, so it must be quick, safe for concurrent use,
 // and return strings that it already holds. What it does not know is empty.
+// See [Ends] for the names of more than Pods.
 type Names interface {
 	// Epoch returns the node's current epoch.
 	Epoch() uint32
@@ -48,11 +49,16 @@ const (
 // true however long they wait in a queue or in the history.
 type namer struct {
 	names     Names
+	ends      *endNamer
 	diagnoser func(Fault) Decision
 	// paths is keyed by the numbers in a path's steps.
 	paths map[string]*visit.Path
 	key   []byte
 	steps []visit.Step
+}
+
+func newNamer(names Names, diagnoser func(Fault) Decision) *namer {
+	return &namer{names: names, ends: newEndNamer(names), diagnoser: diagnoser}
 }
 
 func (n *namer) name(r *visit.Record, raw *bpf.Visit, wall int64) {
@@ -92,13 +98,14 @@ func (n *namer) name(r *visit.Record, raw *bpf.Visit, wall int64) {
 	if v.IsIP {
 		v.Saddr, v.Daddr = src.As4(), dst.As4()
 	}
-	v.SrcPod = n.pod(raw, raw.Hook == bpf.HookPodEgress, v.IsIP, src)
-	v.DstPod = n.pod(raw, raw.Hook == bpf.HookPodIngress, v.IsIP, dst)
+	v.Src = n.end(raw, raw.Hook == bpf.HookPodEgress, v.IsIP, raw.Saddr)
+	v.Dst = n.end(raw, raw.Hook == bpf.HookPodIngress, v.IsIP, raw.Daddr)
+	v.Service = n.ends.service(v, raw.Dialled.Addr, raw.Dialled.Port)
 
 	// Nearly every flow is direct. That is news only where the node itself might have been the sender.
 	kind := nodev1.RealKind(raw.Real.Kind)
 	if kind != nodev1.RealKind_REAL_KIND_DIRECT ||
-		raw.Hook == bpf.HookPodIngress && nodev1.Direction(raw.Direction) == nodev1.Direction_DIRECTION_REQUEST && v.SrcPod == "" {
+		raw.Hook == bpf.HookPodIngress && nodev1.Direction(raw.Direction) == nodev1.Direction_DIRECTION_REQUEST && (v.Src == nil || v.Src.Pod == "") {
 		v.RealKind = uint8(kind)
 	}
 	if raw.Real.Addr != 0 {
@@ -106,18 +113,18 @@ func (n *namer) name(r *visit.Record, raw *bpf.Visit, wall int64) {
 	}
 }
 
-// pod names one end. The hook's own end is the interface's owner, whatever
+// end names one end. The hook's own end is the interface's owner, whatever
 // address the packet claims. A masqueraded peer goes by its real address.
-func (n *namer) pod(raw *bpf.Visit, own, isIP bool, addr netip.Addr) string {
+func (n *namer) end(raw *bpf.Visit, own, isIP bool, addr uint32) *trace.End {
 	switch {
 	case own:
-		return n.names.PodOf(raw.Endpoint)
+		return n.ends.own(raw.Endpoint)
 	case raw.Real.Kind == bpf.PeerMasqueraded:
-		return n.names.PodAt(raw.VpcId, bpf.ToAddr(raw.Real.Addr))
+		return n.ends.peer(raw.Endpoint, raw.VpcId, raw.Real.Addr)
 	case isIP:
-		return n.names.PodAt(raw.VpcId, addr)
+		return n.ends.peer(raw.Endpoint, raw.VpcId, addr)
 	}
-	return ""
+	return nil
 }
 
 // isMidStream reports whether a TCP packet that is no SYN was judged as a new flow.

@@ -26,7 +26,7 @@ func TestMasqueradedPeerIsNamedByItsRealSource(t *testing.T) {
 		Real: bpf.RealPeer{Kind: bpf.PeerMasqueraded, Addr: bpf.FromAddr(db), Port: bpf.SwapPort(4000)},
 	}
 	var record visit.Record
-	(&namer{names: byAddress{}}).name(&record, &raw, 0)
+	newNamer(byAddress{}, nil).name(&record, &raw, 0)
 	var got flow.End
 	new(visit.Batch).Add(&record.Visit, visit.All, func(e *nodev1.Event) bool {
 		got = flow.Of(e).From
@@ -50,7 +50,7 @@ func TestKindsOfRealPeerHaveTheProgramsNumbers(t *testing.T) {
 
 func TestRefusalNamesItsCauseAndTheQuotedPod(t *testing.T) {
 	const tcp, udp = 6, 17
-	router, n := netip.MustParseAddr("192.0.2.1"), &namer{names: byAddress{}}
+	router, n := netip.MustParseAddr("192.0.2.1"), newNamer(byAddress{}, nil)
 	for _, c := range []struct {
 		from              netip.Addr
 		proto, kind, code uint8

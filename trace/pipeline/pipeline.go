@@ -64,6 +64,7 @@ type Config struct {
 type Pipeline struct {
 	node   string
 	names  Names
+	ends   Ends
 	limits fanout.Limits
 	hub    *fanout.Hub
 	ring   *kernel.Ring
@@ -80,7 +81,7 @@ type Pipeline struct {
 	captures captures
 
 	// Only Run uses these.
-	namer   namer
+	namer   *namer
 	records [batchVisits]visit.Record
 
 	// lossMu is held until the hub has what was taken from losses, so that no
@@ -100,7 +101,8 @@ func newPipeline(config Config, limits fanout.Limits) (*Pipeline, error) {
 		names:  config.Names,
 		limits: limits,
 		hub:    fanout.New(limits),
-		namer:  namer{names: config.Names, diagnoser: config.Diagnose},
+		namer:  newNamer(config.Names, config.Diagnose),
+		ends:   endsOf(config.Names),
 	}
 	p.captures = captures{slotMap: config.Datapath.CaptureSlots, ring: config.Datapath.CaptureRing, bySlot: map[int]*capture{}}
 	p.clock.Sync()
@@ -220,6 +222,7 @@ func (p *Pipeline) watch(ctx context.Context) error {
 		case <-ticker.C:
 		}
 		p.clock.Sync()
+		p.amendHistory(time.Now())
 		if err := errors.Join(p.countLosses(), p.captures.expire()); err != nil {
 			return err
 		}

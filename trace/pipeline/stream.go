@@ -10,6 +10,7 @@ import (
 	"io"
 	"math"
 	"net/netip"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -41,7 +42,9 @@ func (p *Pipeline) Events(ctx context.Context, req *nodev1.EventsRequest, send f
 		return p.status(err)
 	}
 	defer sub.Close()
-	return p.newStream(sub, match, send).run(ctx)
+	s := p.newStream(sub, match, send)
+	s.holds = req.GetFollow()
+	return s.run(ctx)
 }
 
 // Trace serves the RPC of that name, on the terms of Events. The kernel is armed
@@ -111,6 +114,9 @@ type stream struct {
 	row      event.Row
 	visits   [batchVisits]visit.Visit
 	batch    visit.Batch
+	// holds lets visits wait in held for a name, while later ones pass them.
+	holds bool
+	held  []visit.Visit
 }
 
 func (p *Pipeline) newStream(sub *fanout.Subscription, match *filter.Filter, send func(*nodev1.EventBatch) error) *stream {
@@ -128,29 +134,68 @@ func (s *stream) run(ctx context.Context) error {
 
 // forward waits for the queue and sends some of it. It reports whether more may come.
 func (s *stream) forward(ctx context.Context) (bool, error) {
-	n, lost, err := s.sub.Next(ctx, s.visits[:])
-	if errors.Is(err, io.EOF) {
-		return false, nil
-	}
+	n, lost, err := s.next(ctx)
 	if err != nil {
+		if errors.Is(err, io.EOF) {
+			return false, nil
+		}
+		if errors.Is(err, fanout.ErrClosed) {
+			// No name will come any more.
+			s.holds = false
+			if err := s.deliver(nil); err != nil {
+				return false, err
+			}
+		}
 		return false, s.pipeline.status(err)
 	}
 	s.batch.Lose(nodev1.LossStage_LOSS_STAGE_KERNEL, lost.Kernel)
 	s.batch.Lose(nodev1.LossStage_LOSS_STAGE_RATE_LIMIT, lost.RateLimit)
 	s.batch.Lose(nodev1.LossStage_LOSS_STAGE_QUEUE, lost.Queue)
+	return true, s.deliver(s.visits[:n])
+}
+
+// next waits for the queue. While visits are held, it returns after holdPoll at the latest.
+func (s *stream) next(ctx context.Context) (int, fanout.Losses, error) {
+	if len(s.held) == 0 {
+		return s.sub.Next(ctx, s.visits[:])
+	}
+	brief, cancel := context.WithTimeout(ctx, holdPoll)
+	defer cancel()
+	n, lost, err := s.sub.Next(brief, s.visits[:])
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = ctx.Err()
+	}
+	return n, lost, err
+}
+
+// deliver sends the held visits that need wait no longer, and then sends or holds each fresh one.
+func (s *stream) deliver(fresh []visit.Visit) error {
+	ends, now := s.pipeline.ends, time.Now()
 	s.row.Epoch = s.pipeline.names.Epoch()
-	for i := range n {
-		if s.batch.Full() {
-			if err := s.batch.Flush(s.send); err != nil {
-				return false, err
+	earlier := s.held
+	s.held = s.held[:0]
+	for _, visits := range [...][]visit.Visit{earlier, fresh} {
+		for i := range visits {
+			v := &visits[i]
+			if s.holds && len(s.held) < maxHeld && awaitsName(ends, v, now) {
+				s.held = append(s.held, *v)
+				continue
 			}
+			if v.Time < ends.LastArrival().UnixNano() {
+				nameLate(ends, v)
+			}
+			if s.batch.Full() {
+				if err := s.batch.Flush(s.send); err != nil {
+					return err
+				}
+			}
+			s.batch.Add(v, s.sub.Steps(), s.keep)
 		}
-		s.batch.Add(&s.visits[i], s.sub.Steps(), s.keep)
 	}
 	if s.batch.Empty() {
-		return true, nil
+		return nil
 	}
-	return true, s.batch.Flush(s.send)
+	return s.batch.Flush(s.send)
 }
 
 func (s *stream) keep(e *nodev1.Event) bool {

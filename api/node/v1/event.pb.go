@@ -833,6 +833,9 @@ type Event struct {
 	QuotedDport uint32 `protobuf:"varint,42,opt,name=quoted_dport,json=quotedDport,proto3" json:"quoted_dport,omitempty"`
 	// The Pod that owns quoted_daddr.
 	QuotedPod string `protobuf:"bytes,75,opt,name=quoted_pod,json=quotedPod,proto3" json:"quoted_pod,omitempty"`
+	// As dst_workload and dst_name, for quoted_daddr.
+	QuotedWorkload string `protobuf:"bytes,90,opt,name=quoted_workload,json=quotedWorkload,proto3" json:"quoted_workload,omitempty"`
+	QuotedName     string `protobuf:"bytes,91,opt,name=quoted_name,json=quotedName,proto3" json:"quoted_name,omitempty"`
 	// Kind/namespace/name of what runs src_pod and dst_pod: a Deployment, not its ReplicaSet.
 	SrcWorkload string `protobuf:"bytes,43,opt,name=src_workload,json=srcWorkload,proto3" json:"src_workload,omitempty"`
 	DstWorkload string `protobuf:"bytes,44,opt,name=dst_workload,json=dstWorkload,proto3" json:"dst_workload,omitempty"`
@@ -1190,6 +1193,20 @@ func (x *Event) GetQuotedPod() string {
 	return ""
 }
 
+func (x *Event) GetQuotedWorkload() string {
+	if x != nil {
+		return x.QuotedWorkload
+	}
+	return ""
+}
+
+func (x *Event) GetQuotedName() string {
+	if x != nil {
+		return x.QuotedName
+	}
+	return ""
+}
+
 func (x *Event) GetSrcWorkload() string {
 	if x != nil {
 		return x.SrcWorkload
@@ -1333,7 +1350,7 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"EventBatch\x12-\n" +
 	"\x06events\x18\x01 \x03(\v2\x15.juneau.node.v1.EventR\x06events\x12,\n" +
-	"\x06losses\x18\x02 \x03(\v2\x14.juneau.node.v1.LossR\x06losses\"\xe9\f\n" +
+	"\x06losses\x18\x02 \x03(\v2\x14.juneau.node.v1.LossR\x06losses\"\xb3\r\n" +
 	"\x05Event\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12(\n" +
 	"\x04hook\x18\x02 \x01(\x0e2\x14.juneau.node.v1.HookR\x04hook\x12\x16\n" +
@@ -1380,7 +1397,10 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"\fquoted_sport\x18) \x01(\rR\vquotedSport\x12!\n" +
 	"\fquoted_dport\x18* \x01(\rR\vquotedDport\x12\x1d\n" +
 	"\n" +
-	"quoted_pod\x18K \x01(\tR\tquotedPod\x12!\n" +
+	"quoted_pod\x18K \x01(\tR\tquotedPod\x12'\n" +
+	"\x0fquoted_workload\x18Z \x01(\tR\x0equotedWorkload\x12\x1f\n" +
+	"\vquoted_name\x18[ \x01(\tR\n" +
+	"quotedName\x12!\n" +
 	"\fsrc_workload\x18+ \x01(\tR\vsrcWorkload\x12!\n" +
 	"\fdst_workload\x18, \x01(\tR\vdstWorkload\x12\x18\n" +
 	"\aservice\x18- \x01(\tR\aservice\x12\x19\n" +

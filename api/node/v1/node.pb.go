@@ -128,7 +128,9 @@ type ListPodsRequest struct {
 	// Only these Pods. With no name and no address, all of them.
 	Names []string `protobuf:"bytes,1,rep,name=names,proto3" json:"names,omitempty"`
 	// Only the Pods that own these addresses, in any Vpc.
-	Addresses     [][]byte `protobuf:"bytes,2,rep,name=addresses,proto3" json:"addresses,omitempty"`
+	Addresses [][]byte `protobuf:"bytes,2,rep,name=addresses,proto3" json:"addresses,omitempty"`
+	// Also the Pods on their node's network, though never by address.
+	HostNetwork   bool `protobuf:"varint,90,opt,name=host_network,json=hostNetwork,proto3" json:"host_network,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -175,6 +177,13 @@ func (x *ListPodsRequest) GetAddresses() [][]byte {
 		return x.Addresses
 	}
 	return nil
+}
+
+func (x *ListPodsRequest) GetHostNetwork() bool {
+	if x != nil {
+		return x.HostNetwork
+	}
+	return false
 }
 
 type ListPodsResponse struct {
@@ -231,7 +240,9 @@ type Pod struct {
 	Subnet         string                 `protobuf:"bytes,6,opt,name=subnet,proto3" json:"subnet,omitempty"`
 	SecurityGroups []string               `protobuf:"bytes,7,rep,name=security_groups,json=securityGroups,proto3" json:"security_groups,omitempty"`
 	// Kind/namespace/name, or empty for a Pod that has no owner.
-	Workload      string `protobuf:"bytes,8,opt,name=workload,proto3" json:"workload,omitempty"`
+	Workload string `protobuf:"bytes,8,opt,name=workload,proto3" json:"workload,omitempty"`
+	// The Pod is on its node's network, and address is the node's.
+	HostNetwork   bool `protobuf:"varint,90,opt,name=host_network,json=hostNetwork,proto3" json:"host_network,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -320,6 +331,13 @@ func (x *Pod) GetWorkload() string {
 		return x.Workload
 	}
 	return ""
+}
+
+func (x *Pod) GetHostNetwork() bool {
+	if x != nil {
+		return x.HostNetwork
+	}
+	return false
 }
 
 type ProbeRequest struct {
@@ -480,12 +498,13 @@ const file_api_node_v1_node_proto_rawDesc = "" +
 	"\x10IdentifyResponse\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x12\n" +
-	"\x04time\x18\x03 \x01(\x03R\x04time\"E\n" +
+	"\x04time\x18\x03 \x01(\x03R\x04time\"h\n" +
 	"\x0fListPodsRequest\x12\x14\n" +
 	"\x05names\x18\x01 \x03(\tR\x05names\x12\x1c\n" +
-	"\taddresses\x18\x02 \x03(\fR\taddresses\";\n" +
+	"\taddresses\x18\x02 \x03(\fR\taddresses\x12!\n" +
+	"\fhost_network\x18Z \x01(\bR\vhostNetwork\";\n" +
 	"\x10ListPodsResponse\x12'\n" +
-	"\x04pods\x18\x01 \x03(\v2\x13.juneau.node.v1.PodR\x04pods\"\xcd\x01\n" +
+	"\x04pods\x18\x01 \x03(\v2\x13.juneau.node.v1.PodR\x04pods\"\xf0\x01\n" +
 	"\x03Pod\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x18\n" +
@@ -494,7 +513,8 @@ const file_api_node_v1_node_proto_rawDesc = "" +
 	"\x06vpc_id\x18\x05 \x01(\rR\x05vpcId\x12\x16\n" +
 	"\x06subnet\x18\x06 \x01(\tR\x06subnet\x12'\n" +
 	"\x0fsecurity_groups\x18\a \x03(\tR\x0esecurityGroups\x12\x1a\n" +
-	"\bworkload\x18\b \x01(\tR\bworkload\"x\n" +
+	"\bworkload\x18\b \x01(\tR\bworkload\x12!\n" +
+	"\fhost_network\x18Z \x01(\bR\vhostNetwork\"x\n" +
 	"\fProbeRequest\x12\x10\n" +
 	"\x03pod\x18\x01 \x01(\tR\x03pod\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\fR\aaddress\x12\x14\n" +

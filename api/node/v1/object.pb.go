@@ -26,7 +26,9 @@ const (
 type ListObjectsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Of the Pods, only these. Empty asks for all of them.
-	Pods          []string `protobuf:"bytes,1,rep,name=pods,proto3" json:"pods,omitempty"`
+	Pods []string `protobuf:"bytes,1,rep,name=pods,proto3" json:"pods,omitempty"`
+	// Also the Pods that own no address: the kinds host_pod and departed_pod.
+	Unaddressed   bool `protobuf:"varint,90,opt,name=unaddressed,proto3" json:"unaddressed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -66,6 +68,13 @@ func (x *ListObjectsRequest) GetPods() []string {
 		return x.Pods
 	}
 	return nil
+}
+
+func (x *ListObjectsRequest) GetUnaddressed() bool {
+	if x != nil {
+		return x.Unaddressed
+	}
+	return false
 }
 
 type ListObjectsResponse struct {
@@ -133,6 +142,8 @@ type Object struct {
 	//	*Object_NetworkPolicy
 	//	*Object_Service
 	//	*Object_EndpointSlice
+	//	*Object_HostPod
+	//	*Object_DepartedPod
 	Kind          isObject_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -286,6 +297,24 @@ func (x *Object) GetEndpointSlice() *EndpointSliceSpec {
 	return nil
 }
 
+func (x *Object) GetHostPod() *PodSpec {
+	if x != nil {
+		if x, ok := x.Kind.(*Object_HostPod); ok {
+			return x.HostPod
+		}
+	}
+	return nil
+}
+
+func (x *Object) GetDepartedPod() *PodSpec {
+	if x != nil {
+		if x, ok := x.Kind.(*Object_DepartedPod); ok {
+			return x.DepartedPod
+		}
+	}
+	return nil
+}
+
 type isObject_Kind interface {
 	isObject_Kind()
 }
@@ -330,6 +359,16 @@ type Object_EndpointSlice struct {
 	EndpointSlice *EndpointSliceSpec `protobuf:"bytes,19,opt,name=endpoint_slice,json=endpointSlice,proto3,oneof"`
 }
 
+type Object_HostPod struct {
+	// A Pod on its node's network. It has only a node, labels and a workload.
+	HostPod *PodSpec `protobuf:"bytes,90,opt,name=host_pod,json=hostPod,proto3,oneof"`
+}
+
+type Object_DepartedPod struct {
+	// The latest Pod of a workload to have finished or been deleted.
+	DepartedPod *PodSpec `protobuf:"bytes,91,opt,name=departed_pod,json=departedPod,proto3,oneof"`
+}
+
 func (*Object_Vpc) isObject_Kind() {}
 
 func (*Object_Subnet) isObject_Kind() {}
@@ -349,6 +388,10 @@ func (*Object_NetworkPolicy) isObject_Kind() {}
 func (*Object_Service) isObject_Kind() {}
 
 func (*Object_EndpointSlice) isObject_Kind() {}
+
+func (*Object_HostPod) isObject_Kind() {}
+
+func (*Object_DepartedPod) isObject_Kind() {}
 
 type VpcSpec struct {
 	state                 protoimpl.MessageState `protogen:"open.v1"`
@@ -1149,6 +1192,7 @@ type ServiceSpec struct {
 	ClusterIp     []byte                 `protobuf:"bytes,1,opt,name=cluster_ip,json=clusterIp,proto3" json:"cluster_ip,omitempty"`
 	ExternalIps   [][]byte               `protobuf:"bytes,2,rep,name=external_ips,json=externalIps,proto3" json:"external_ips,omitempty"`
 	Ports         []*NamedPort           `protobuf:"bytes,3,rep,name=ports,proto3" json:"ports,omitempty"`
+	NodePorts     []*NamedPort           `protobuf:"bytes,90,rep,name=node_ports,json=nodePorts,proto3" json:"node_ports,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1200,6 +1244,13 @@ func (x *ServiceSpec) GetExternalIps() [][]byte {
 func (x *ServiceSpec) GetPorts() []*NamedPort {
 	if x != nil {
 		return x.Ports
+	}
+	return nil
+}
+
+func (x *ServiceSpec) GetNodePorts() []*NamedPort {
+	if x != nil {
+		return x.NodePorts
 	}
 	return nil
 }
@@ -1489,11 +1540,12 @@ var File_api_node_v1_object_proto protoreflect.FileDescriptor
 
 const file_api_node_v1_object_proto_rawDesc = "" +
 	"\n" +
-	"\x18api/node/v1/object.proto\x12\x0ejuneau.node.v1\"(\n" +
+	"\x18api/node/v1/object.proto\x12\x0ejuneau.node.v1\"J\n" +
 	"\x12ListObjectsRequest\x12\x12\n" +
-	"\x04pods\x18\x01 \x03(\tR\x04pods\"G\n" +
+	"\x04pods\x18\x01 \x03(\tR\x04pods\x12 \n" +
+	"\vunaddressed\x18Z \x01(\bR\vunaddressed\"G\n" +
 	"\x13ListObjectsResponse\x120\n" +
-	"\aobjects\x18\x01 \x03(\v2\x16.juneau.node.v1.ObjectR\aobjects\"\xb3\x05\n" +
+	"\aobjects\x18\x01 \x03(\v2\x16.juneau.node.v1.ObjectR\aobjects\"\xa7\x06\n" +
 	"\x06Object\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
@@ -1509,7 +1561,9 @@ const file_api_node_v1_object_proto_rawDesc = "" +
 	"\x04node\x18\x10 \x01(\v2\x18.juneau.node.v1.NodeSpecH\x00R\x04node\x12J\n" +
 	"\x0enetwork_policy\x18\x11 \x01(\v2!.juneau.node.v1.NetworkPolicySpecH\x00R\rnetworkPolicy\x127\n" +
 	"\aservice\x18\x12 \x01(\v2\x1b.juneau.node.v1.ServiceSpecH\x00R\aservice\x12J\n" +
-	"\x0eendpoint_slice\x18\x13 \x01(\v2!.juneau.node.v1.EndpointSliceSpecH\x00R\rendpointSliceB\x06\n" +
+	"\x0eendpoint_slice\x18\x13 \x01(\v2!.juneau.node.v1.EndpointSliceSpecH\x00R\rendpointSlice\x124\n" +
+	"\bhost_pod\x18Z \x01(\v2\x17.juneau.node.v1.PodSpecH\x00R\ahostPod\x12<\n" +
+	"\fdeparted_pod\x18[ \x01(\v2\x17.juneau.node.v1.PodSpecH\x00R\vdepartedPodB\x06\n" +
 	"\x04kind\"Q\n" +
 	"\aVpcSpec\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x126\n" +
@@ -1579,12 +1633,14 @@ const file_api_node_v1_object_proto_rawDesc = "" +
 	"\x11NetworkPolicySpec\x12!\n" +
 	"\fpod_selector\x18\x01 \x01(\tR\vpodSelector\x12/\n" +
 	"\aingress\x18\x02 \x01(\v2\x15.juneau.node.v1.RulesR\aingress\x12-\n" +
-	"\x06egress\x18\x03 \x01(\v2\x15.juneau.node.v1.RulesR\x06egress\"\x80\x01\n" +
+	"\x06egress\x18\x03 \x01(\v2\x15.juneau.node.v1.RulesR\x06egress\"\xba\x01\n" +
 	"\vServiceSpec\x12\x1d\n" +
 	"\n" +
 	"cluster_ip\x18\x01 \x01(\fR\tclusterIp\x12!\n" +
 	"\fexternal_ips\x18\x02 \x03(\fR\vexternalIps\x12/\n" +
-	"\x05ports\x18\x03 \x03(\v2\x19.juneau.node.v1.NamedPortR\x05ports\"\x90\x01\n" +
+	"\x05ports\x18\x03 \x03(\v2\x19.juneau.node.v1.NamedPortR\x05ports\x128\n" +
+	"\n" +
+	"node_ports\x18Z \x03(\v2\x19.juneau.node.v1.NamedPortR\tnodePorts\"\x90\x01\n" +
 	"\x11EndpointSliceSpec\x12\x18\n" +
 	"\aservice\x18\x01 \x01(\tR\aservice\x12/\n" +
 	"\x05ports\x18\x02 \x03(\v2\x19.juneau.node.v1.NamedPortR\x05ports\x12\x14\n" +
@@ -1653,25 +1709,28 @@ var file_api_node_v1_object_proto_depIdxs = []int32{
 	14, // 8: juneau.node.v1.Object.network_policy:type_name -> juneau.node.v1.NetworkPolicySpec
 	15, // 9: juneau.node.v1.Object.service:type_name -> juneau.node.v1.ServiceSpec
 	16, // 10: juneau.node.v1.Object.endpoint_slice:type_name -> juneau.node.v1.EndpointSliceSpec
-	6,  // 11: juneau.node.v1.RulesSpec.ingress:type_name -> juneau.node.v1.Rules
-	6,  // 12: juneau.node.v1.RulesSpec.egress:type_name -> juneau.node.v1.Rules
-	7,  // 13: juneau.node.v1.Rules.rules:type_name -> juneau.node.v1.Rule
-	8,  // 14: juneau.node.v1.Rule.peers:type_name -> juneau.node.v1.Peer
-	10, // 15: juneau.node.v1.Rule.ports:type_name -> juneau.node.v1.Port
-	9,  // 16: juneau.node.v1.Peer.selector:type_name -> juneau.node.v1.PodSelector
-	21, // 17: juneau.node.v1.NamespaceSpec.labels:type_name -> juneau.node.v1.NamespaceSpec.LabelsEntry
-	22, // 18: juneau.node.v1.PodSpec.labels:type_name -> juneau.node.v1.PodSpec.LabelsEntry
-	17, // 19: juneau.node.v1.PodSpec.ports:type_name -> juneau.node.v1.NamedPort
-	6,  // 20: juneau.node.v1.NetworkPolicySpec.ingress:type_name -> juneau.node.v1.Rules
-	6,  // 21: juneau.node.v1.NetworkPolicySpec.egress:type_name -> juneau.node.v1.Rules
-	17, // 22: juneau.node.v1.ServiceSpec.ports:type_name -> juneau.node.v1.NamedPort
-	17, // 23: juneau.node.v1.EndpointSliceSpec.ports:type_name -> juneau.node.v1.NamedPort
-	20, // 24: juneau.node.v1.ListRuleHitsResponse.rules:type_name -> juneau.node.v1.RuleHits
-	25, // [25:25] is the sub-list for method output_type
-	25, // [25:25] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	12, // 11: juneau.node.v1.Object.host_pod:type_name -> juneau.node.v1.PodSpec
+	12, // 12: juneau.node.v1.Object.departed_pod:type_name -> juneau.node.v1.PodSpec
+	6,  // 13: juneau.node.v1.RulesSpec.ingress:type_name -> juneau.node.v1.Rules
+	6,  // 14: juneau.node.v1.RulesSpec.egress:type_name -> juneau.node.v1.Rules
+	7,  // 15: juneau.node.v1.Rules.rules:type_name -> juneau.node.v1.Rule
+	8,  // 16: juneau.node.v1.Rule.peers:type_name -> juneau.node.v1.Peer
+	10, // 17: juneau.node.v1.Rule.ports:type_name -> juneau.node.v1.Port
+	9,  // 18: juneau.node.v1.Peer.selector:type_name -> juneau.node.v1.PodSelector
+	21, // 19: juneau.node.v1.NamespaceSpec.labels:type_name -> juneau.node.v1.NamespaceSpec.LabelsEntry
+	22, // 20: juneau.node.v1.PodSpec.labels:type_name -> juneau.node.v1.PodSpec.LabelsEntry
+	17, // 21: juneau.node.v1.PodSpec.ports:type_name -> juneau.node.v1.NamedPort
+	6,  // 22: juneau.node.v1.NetworkPolicySpec.ingress:type_name -> juneau.node.v1.Rules
+	6,  // 23: juneau.node.v1.NetworkPolicySpec.egress:type_name -> juneau.node.v1.Rules
+	17, // 24: juneau.node.v1.ServiceSpec.ports:type_name -> juneau.node.v1.NamedPort
+	17, // 25: juneau.node.v1.ServiceSpec.node_ports:type_name -> juneau.node.v1.NamedPort
+	17, // 26: juneau.node.v1.EndpointSliceSpec.ports:type_name -> juneau.node.v1.NamedPort
+	20, // 27: juneau.node.v1.ListRuleHitsResponse.rules:type_name -> juneau.node.v1.RuleHits
+	28, // [28:28] is the sub-list for method output_type
+	28, // [28:28] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_api_node_v1_object_proto_init() }
@@ -1690,6 +1749,8 @@ func file_api_node_v1_object_proto_init() {
 		(*Object_NetworkPolicy)(nil),
 		(*Object_Service)(nil),
 		(*Object_EndpointSlice)(nil),
+		(*Object_HostPod)(nil),
+		(*Object_DepartedPod)(nil),
 	}
 	file_api_node_v1_object_proto_msgTypes[9].OneofWrappers = []any{}
 	type x struct{}

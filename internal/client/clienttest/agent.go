@@ -145,7 +145,7 @@ func (a *Agent) ListPods(r *nodev1.ListPodsRequest, stream grpc.ServerStreamingS
 
 // ListObjects sends the Objects that the request selects.
 func (a *Agent) ListObjects(r *nodev1.ListObjectsRequest, stream grpc.ServerStreamingServer[nodev1.ListObjectsResponse]) error {
-	objects := wire.EncodeAll(policy.NewModel(a.Objects...).Objects(r.GetPods()...))
+	objects := wire.EncodeAll(wire.Requested(policy.NewModel(a.Objects...), r))
 	return stream.Send(&nodev1.ListObjectsResponse{Objects: append(objects, a.Foreign...)})
 }
 

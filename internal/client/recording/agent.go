@@ -54,7 +54,7 @@ func (a *agent) answer(request any) ([]proto.Message, error) {
 	case *nodev1.ListObjectsRequest:
 		record, err := a.snapshot(series{kind: kindObjects})
 		model := policy.NewModel(wire.DecodeAll(record.GetObjects().GetObjects())...)
-		return []proto.Message{&nodev1.ListObjectsResponse{Objects: wire.EncodeAll(model.Objects(request.GetPods()...))}}, err
+		return []proto.Message{&nodev1.ListObjectsResponse{Objects: wire.EncodeAll(wire.Requested(model, request))}}, err
 	case *nodev1.DumpMapRequest:
 		return a.dump(request)
 	}

@@ -123,7 +123,7 @@ func (t *recording) takeObjects(ctx context.Context) {
 		putChanged(&t.pods, &recordpb.Record{Body: &recordpb.Record_Pods{Pods: &nodev1.ListPodsResponse{Pods: pods}}})
 	}
 	if model, err := t.Cluster.Model(ctx); err == nil {
-		objects := &nodev1.ListObjectsResponse{Objects: wire.EncodeAll(model.Objects())}
+		objects := &nodev1.ListObjectsResponse{Objects: wire.EncodeAll(append(model.Objects(), model.Unaddressed()...))}
 		putChanged(&t.objects, &recordpb.Record{Body: &recordpb.Record_Objects{Objects: objects}})
 	}
 }

@@ -57,7 +57,7 @@ func Live(m *policy.Model, entries []Connection) []Connection {
 	over, arrivals := map[Connection]bool{}, map[socket][]Connection{}
 	for _, c := range entries {
 		ended := c.Over
-		c.Over = false
+		c.Flow, c.Dialled, c.Over = c.PodsOnly(), c.Dialled.PodOnly(), false
 		if _, seen := over[c]; !seen && c.To.Pod != "" {
 			at := socket{c.From, c.Protocol}
 			arrivals[at] = append(arrivals[at], c)

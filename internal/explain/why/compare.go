@@ -82,7 +82,9 @@ func peerAsSeenBy(m *policy.Model, q policy.Query, miss policy.Miss, peer *polic
 		}
 	}
 	byPod := byGroup || len(selectors) > 0
-	switch {
+	switch onHost := hostPodAt(m, q.Peer, selectors); {
+	case peer == nil && onHost != nil:
+		return fmt.Sprintf("%s is node %s: %s uses its node's network, which selectors do not match", address, onHost.Node, onHost.Name)
 	case peer == nil && byPod && address == q.Peer.String():
 		return address + " is no Pod of the Vpc"
 	case peer == nil:
@@ -103,6 +105,21 @@ func peerAsSeenBy(m *policy.Model, q policy.Query, miss policy.Miss, peer *polic
 		facts = append(facts, "is one of them")
 	}
 	return string(peer.Name) + " " + strings.Join(facts, " and ")
+}
+
+// hostPodAt returns a hostNetwork Pod of the node at an address that one of the selectors was meant for, or nil.
+func hostPodAt(m *policy.Model, addr netip.Addr, selectors []*policy.PodSelector) *policy.HostPod {
+	if len(selectors) == 0 || len(m.HostPods) == 0 || len(m.PodsAt(addr)) > 0 {
+		return nil
+	}
+	if node := m.NodeAt(addr); node != nil {
+		for _, s := range selectors {
+			if pod := m.HostPodMatching(s, node.Name); pod != nil {
+				return pod
+			}
+		}
+	}
+	return nil
 }
 
 // differences says what keeps a Pod out of each selector.

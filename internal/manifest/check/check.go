@@ -126,7 +126,10 @@ func (r Result) summary() string {
 		policy.KindVpc, policy.KindSubnet, policy.KindNetworkACL, policy.KindSecurityGroup,
 		policy.KindNetworkPolicy, policy.KindService, policy.KindPod, policy.KindNode,
 	} {
-		others := func(o policy.Object) bool { return o.Ref().Kind != kind }
+		others := func(o policy.Object) bool {
+			_, onHost := o.(*policy.HostPod)
+			return onHost || o.Ref().Kind != kind
+		}
 		if n := len(slices.DeleteFunc(slices.Clone(r.bundle.Objects), others)); n > 0 {
 			kinds = append(kinds, text.Count(n, string(kind)))
 		}

@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"net/netip"
@@ -25,7 +26,7 @@ const maxTypo = 3
 // the Pod has them.
 func Pod(in *corev1.Pod) (*policy.Pod, Report) {
 	var r Report
-	if in.Status.Phase == corev1.PodSucceeded || in.Status.Phase == corev1.PodFailed {
+	if Finished(in) {
 		return nil, r
 	}
 	if in.Spec.HostNetwork {
@@ -58,6 +59,24 @@ func Pod(in *corev1.Pod) (*policy.Pod, Report) {
 		r.name(Annotation(v1alpha1.AnnotationSubnet), out.Subnet)
 	}
 	return out, r
+}
+
+// HostPod converts a Pod that shares its node's network and has not finished. It returns nil for any other.
+func HostPod(in *corev1.Pod) *policy.HostPod {
+	if !in.Spec.HostNetwork || Finished(in) {
+		return nil
+	}
+	namespace := cmp.Or(in.Namespace, corev1.NamespaceDefault)
+	out := &policy.HostPod{Name: policy.NewPodName(namespace, in.Name), Node: in.Spec.NodeName, Workload: Workload(namespace, in)}
+	if len(in.Labels) > 0 {
+		out.Labels = maps.Clone(in.Labels)
+	}
+	return out
+}
+
+// Finished reports whether all of a Pod's containers have ended for good.
+func Finished(in *corev1.Pod) bool {
+	return in.Status.Phase == corev1.PodSucceeded || in.Status.Phase == corev1.PodFailed
 }
 
 // Annotation returns the path of an annotation.

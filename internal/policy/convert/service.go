@@ -3,6 +3,7 @@ package convert
 import (
 	"cmp"
 	"maps"
+	"math"
 	"net/netip"
 	"slices"
 	"strings"
@@ -37,6 +38,11 @@ func Service(in *corev1.Service) (*policy.Service, Report) {
 	if cluster, external := r.clusterIP(&in.Spec), r.externalIPs(in); isProxied(&in.Spec) && (cluster.IsValid() || NeedsClusterIP(in)) {
 		out.ClusterIP = cluster
 		out.ExternalIPs = slices.DeleteFunc(external, func(a netip.Addr) bool { return a == cluster })
+	}
+	for i, port := range in.Spec.Ports {
+		if port.NodePort > 0 && port.NodePort <= math.MaxUint16 {
+			out.NodePorts = append(out.NodePorts, policy.NamedPort{Protocol: out.Ports[i].Protocol, Port: uint16(port.NodePort)})
+		}
 	}
 	if hasOtherProxy(in) {
 		// Were nothing to translate them, judging by the backends would open the

@@ -37,13 +37,12 @@ func Decode(m *nodev1.Object) policy.Object {
 	case *nodev1.Object_NamespaceSpec:
 		return &policy.Namespace{Name: name, Labels: kind.NamespaceSpec.GetLabels()}
 	case *nodev1.Object_Pod:
-		p := kind.Pod
-		return &policy.Pod{
-			Name: policy.NewPodName(namespace, name), UID: p.GetUid(), Workload: policy.Workload(p.GetWorkload()), Node: p.GetNode(), Addresses: decodePodAddresses(p),
-			Subnet: p.GetSubnet(), Groups: p.GetSecurityGroups(), Labels: p.GetLabels(),
-			ProbePorts: each(p.GetProbePorts(), func(port uint32) uint16 { return uint16(port) }),
-			Ports:      each(p.GetPorts(), decodeNamedPort),
-		}
+		return decodePod(policy.NewPodName(namespace, name), kind.Pod)
+	case *nodev1.Object_DepartedPod:
+		return policy.DepartedPod{Pod: decodePod(policy.NewPodName(namespace, name), kind.DepartedPod)}
+	case *nodev1.Object_HostPod:
+		p := kind.HostPod
+		return &policy.HostPod{Name: policy.NewPodName(namespace, name), Node: p.GetNode(), Workload: policy.Workload(p.GetWorkload()), Labels: p.GetLabels()}
 	case *nodev1.Object_NetworkPolicy:
 		p := kind.NetworkPolicy
 		return &policy.NetworkPolicy{
@@ -54,6 +53,7 @@ func Decode(m *nodev1.Object) policy.Object {
 		return &policy.Service{
 			Namespace: namespace, Name: name, ClusterIP: decodeAddr(s.GetClusterIp()),
 			ExternalIPs: each(s.GetExternalIps(), decodeAddr), Ports: each(s.GetPorts(), decodeNamedPort),
+			NodePorts: each(s.GetNodePorts(), decodeNamedPort),
 		}
 	case *nodev1.Object_EndpointSlice:
 		s := kind.EndpointSlice
@@ -69,6 +69,15 @@ func Decode(m *nodev1.Object) policy.Object {
 		}
 	}
 	return nil
+}
+
+func decodePod(name policy.PodName, p *nodev1.PodSpec) *policy.Pod {
+	return &policy.Pod{
+		Name: name, UID: p.GetUid(), Workload: policy.Workload(p.GetWorkload()), Node: p.GetNode(), Addresses: decodePodAddresses(p),
+		Subnet: p.GetSubnet(), Groups: p.GetSecurityGroups(), Labels: p.GetLabels(),
+		ProbePorts: each(p.GetProbePorts(), func(port uint32) uint16 { return uint16(port) }),
+		Ports:      each(p.GetPorts(), decodeNamedPort),
+	}
 }
 
 func decodePodAddresses(p *nodev1.PodSpec) []netip.Addr {

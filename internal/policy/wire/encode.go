@@ -9,6 +9,15 @@ import (
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
+// Requested returns the objects of a model that a request asks for.
+func Requested(m *policy.Model, request *nodev1.ListObjectsRequest) []policy.Object {
+	objects := m.Objects(request.GetPods()...)
+	if request.GetUnaddressed() {
+		objects = append(objects, m.Unaddressed(request.GetPods()...)...)
+	}
+	return objects
+}
+
 // EncodeAll encodes each object.
 func EncodeAll(objects []policy.Object) []*nodev1.Object { return each(objects, Encode) }
 
@@ -30,13 +39,11 @@ func Encode(object policy.Object) *nodev1.Object {
 	case *policy.Namespace:
 		m.Kind = &nodev1.Object_NamespaceSpec{NamespaceSpec: &nodev1.NamespaceSpec{Labels: o.Labels}}
 	case *policy.Pod:
-		m.Kind = &nodev1.Object_Pod{Pod: &nodev1.PodSpec{
-			Workload: string(o.Workload),
-			Uid:      o.UID, Node: o.Node, Address: o.IPv4().AsSlice(), Subnet: o.Subnet, SecurityGroups: o.Groups, Labels: o.Labels,
-			ProbePorts: each(o.ProbePorts, func(port uint16) uint32 { return uint32(port) }),
-			Ports:      each(o.Ports, encodeNamedPort), DualStack: o.HasIPv6(),
-			OtherAddresses: each(slices.DeleteFunc(slices.Clone(o.Addresses), func(a netip.Addr) bool { return a == o.IPv4() }), netip.Addr.AsSlice),
-		}}
+		m.Kind = &nodev1.Object_Pod{Pod: encodePod(o)}
+	case policy.DepartedPod:
+		m.Kind = &nodev1.Object_DepartedPod{DepartedPod: encodePod(o.Pod)}
+	case *policy.HostPod:
+		m.Kind = &nodev1.Object_HostPod{HostPod: &nodev1.PodSpec{Node: o.Node, Workload: string(o.Workload), Labels: o.Labels}}
 	case *policy.NetworkPolicy:
 		m.Audit = o.Audit
 		m.Kind = &nodev1.Object_NetworkPolicy{NetworkPolicy: &nodev1.NetworkPolicySpec{
@@ -45,6 +52,7 @@ func Encode(object policy.Object) *nodev1.Object {
 	case *policy.Service:
 		m.Kind = &nodev1.Object_Service{Service: &nodev1.ServiceSpec{
 			ClusterIp: o.ClusterIP.AsSlice(), ExternalIps: each(o.ExternalIPs, netip.Addr.AsSlice), Ports: each(o.Ports, encodeNamedPort),
+			NodePorts: each(o.NodePorts, encodeNamedPort),
 		}}
 	case *policy.EndpointSlice:
 		m.Kind = &nodev1.Object_EndpointSlice{EndpointSlice: &nodev1.EndpointSliceSpec{
@@ -60,6 +68,16 @@ func Encode(object policy.Object) *nodev1.Object {
 		m.Kind = &nodev1.Object_Node{Node: spec}
 	}
 	return m
+}
+
+func encodePod(o *policy.Pod) *nodev1.PodSpec {
+	return &nodev1.PodSpec{
+		Workload: string(o.Workload),
+		Uid:      o.UID, Node: o.Node, Address: o.IPv4().AsSlice(), Subnet: o.Subnet, SecurityGroups: o.Groups, Labels: o.Labels,
+		ProbePorts: each(o.ProbePorts, func(port uint16) uint32 { return uint32(port) }),
+		Ports:      each(o.Ports, encodeNamedPort), DualStack: o.HasIPv6(),
+		OtherAddresses: each(slices.DeleteFunc(slices.Clone(o.Addresses), func(a netip.Addr) bool { return a == o.IPv4() }), netip.Addr.AsSlice),
+	}
 }
 
 func encodeRulesSpec(vpc string, rules [2]policy.Rules) *nodev1.RulesSpec {

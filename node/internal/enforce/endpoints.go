@@ -61,7 +61,7 @@ func (s *round) writeEndpoint(ep *Endpoint, hooked bool) error {
 			return err
 		}
 	}
-	s.cfg.Names.NoteEndpoint(value.Endpoint, ep.Name, s.now)
+	s.cfg.Names.NoteEndpoint(value.Endpoint, ep.Name, ep.Pod, s.now)
 
 	changed, err := s.endpoints.put(ifindex, value)
 	if err != nil {
@@ -110,6 +110,9 @@ func (s *round) endpointValue(ep *Endpoint) bpf.Endpoint {
 	v.PodId = compile.PodID(ep.Pod)
 	v.Addr = bpf.FromAddr(ep.Pod.IPv4())
 	v.Bypassed = flag(ep.Bypassed)
+	if ep.Link.Bridge != [6]byte{} {
+		v.Mac = ep.Link.PeerMAC
+	}
 	v.NetfilterNext = flag(ep.netfilterNext)
 	v.Router = flag(slices.Contains(s.cfg.RouterNamespaces, ep.Name.Namespace()))
 	if vpc := s.model.VpcOf(ep.Pod); vpc != nil {

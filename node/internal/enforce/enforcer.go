@@ -151,6 +151,9 @@ func (e *Enforcer) View(read func(*policy.Model)) {
 	read(e.model)
 }
 
+// Names returns the directory that the Enforcer keeps up to date.
+func (e *Enforcer) Names() *names.Directory { return e.cfg.Names }
+
 // Put adds or replaces an object, for the next Sync to enforce.
 func (e *Enforcer) Put(object policy.Object) {
 	if node, ok := object.(*policy.Node); ok && node.Name == e.cfg.Node {
@@ -162,6 +165,9 @@ func (e *Enforcer) Put(object policy.Object) {
 			e.schedule(pod.Name, pod)
 			return
 		}
+		e.schedule(pod.Name, nil)
+	}
+	if pod, ok := object.(*policy.HostPod); ok {
 		e.schedule(pod.Name, nil)
 	}
 	e.edit(object.Ref(), func() { e.model.Put(object) })
@@ -223,12 +229,14 @@ func (e *Enforcer) touch(object policy.Object, delta int) {
 		}
 	case *policy.Service:
 		e.services.markStale(o)
+		e.cfg.Names.CountService(o, delta)
 	case *policy.EndpointSlice:
 		if service := e.model.Services[o.ServiceRef()]; service != nil {
 			e.services.markStale(service)
 		}
 	case *policy.Node:
 		e.nodes.countNode(o, delta)
+		e.cfg.Names.CountNode(o, o.Name == e.cfg.Node, delta)
 	case *policy.Vpc, *policy.Subnet:
 		e.allStale = true
 	}

@@ -5,6 +5,7 @@ package enforce
 import (
 	"fmt"
 	"iter"
+	"time"
 
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/maptable/bpfmap"
@@ -149,7 +150,7 @@ func (s *round) stalePods() iter.Seq2[bpf.VpcAddr, *policy.Pod] {
 }
 
 func (s *round) writeMember(key bpf.VpcAddr, pod *policy.Pod) error {
-	s.cfg.Names.SetPod(key, pod, s.now)
+	s.cfg.Names.SetPod(key, pod, time.Now())
 	s.countMember(key, -1)
 	defer s.countMember(key, +1)
 	if pod == nil {

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
@@ -13,6 +14,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/mapview"
 	"github.com/juneau-top/juneau-top/node/internal/compile"
+	"github.com/juneau-top/juneau-top/trace"
 	"github.com/juneau-top/juneau-top/trace/pipeline"
 )
 
@@ -33,19 +35,39 @@ type attribution struct {
 // backendList is the Service of a list of backends, and why the list is missing, if it is.
 type backendList struct{ service, fault string }
 
-// Directory implements pipeline.Names and mapview.Names. It is safe for
+var (
+	_ pipeline.Ends = (*Directory)(nil)
+	_ mapview.Ends  = (*Directory)(nil)
+)
+
+// Directory implements the Names and Ends of pipeline and mapview. It is safe for
 // concurrent use.
 type Directory struct {
+	// LookedUp, if set before the first use, returns the DNS name that the Pod of an endpoint
+	// resolved to an address. It must be quick, allocate nothing, and be safe for concurrent use.
+	LookedUp func(endpoint uint32, addr netip.Addr) string
+
 	epoch func() uint32
 
 	mu        sync.RWMutex
 	vpcs      map[uint32]string
 	pods      map[bpf.VpcAddr]*policy.Pod
-	departed  map[bpf.VpcAddr]noted[policy.PodName]
-	endpoints map[uint32]noted[policy.PodName]
+	departed  map[bpf.VpcAddr]noted[trace.End]
+	endpoints map[uint32]noted[trace.End]
 	sets      map[compile.SetID]noted[*attribution]
 	services  map[compile.SetID]backendList
-	// swept is when Forget last looked.
+	cluster   cluster
+
+	// lastArrival is in Unix nanoseconds.
+	lastArrival atomic.Int64
+	arrivals    map[bpf.VpcAddr][]arrival
+	created     map[policy.PodName]noted[time.Time]
+	// podRanges counts the Pods in each /16.
+	podRanges map[bpf.VpcAddr]int
+	// remembered holds departed Pods by workload, or by name if they have none.
+	remembered map[string]noted[*policy.Pod]
+
+	// swept is when Forget last looked. It is zero until the first Sync has ended.
 	swept time.Time
 }
 
@@ -54,10 +76,18 @@ func New(epoch func() uint32) *Directory {
 	return &Directory{
 		epoch:     epoch,
 		pods:      map[bpf.VpcAddr]*policy.Pod{},
-		departed:  map[bpf.VpcAddr]noted[policy.PodName]{},
-		endpoints: map[uint32]noted[policy.PodName]{},
+		departed:  map[bpf.VpcAddr]noted[trace.End]{},
+		endpoints: map[uint32]noted[trace.End]{},
 		sets:      map[compile.SetID]noted[*attribution]{},
 		services:  map[compile.SetID]backendList{},
+		cluster: cluster{
+			nodes: index[uint32, *node]{}, gateways: index[uint32, *node]{},
+			services: index[uint32, *service]{}, nodePorts: index[policy.NamedPort, *service]{},
+		},
+		arrivals:   map[bpf.VpcAddr][]arrival{},
+		created:    map[policy.PodName]noted[time.Time]{},
+		podRanges:  map[bpf.VpcAddr]int{},
+		remembered: map[string]noted[*policy.Pod]{},
 	}
 }
 
@@ -75,11 +105,25 @@ func (d *Directory) SetVpcs(vpcs map[string]*policy.Vpc) {
 func (d *Directory) SetPod(key bpf.VpcAddr, pod *policy.Pod, now time.Time) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if pod != nil {
+	old := d.pods[key]
+	if old != nil && pod != nil && old.Name == pod.Name {
 		d.pods[key] = pod
-	} else if old := d.pods[key]; old != nil {
-		d.departed[key] = noted[policy.PodName]{old.Name, now}
+		return
+	}
+	if old != nil {
+		d.departed[key] = noted[trace.End]{endOf(old), now}
+		d.remember(old, now)
+		d.countRange(key, -1)
 		delete(d.pods, key)
+	}
+	if pod == nil {
+		return
+	}
+	d.pods[key] = pod
+	d.countRange(key, +1)
+	// No event is read before the first Sync has ended.
+	if !d.swept.IsZero() {
+		d.arrivals[key] = append(d.arrivals[key], d.newArrival(key, pod, d.created[pod.Name].value, now))
 	}
 }
 
@@ -95,11 +139,15 @@ func (d *Directory) SetService(list compile.SetID, service, fault string) {
 	}
 }
 
-// NoteEndpoint records that an endpoint is in use.
-func (d *Directory) NoteEndpoint(id uint32, pod policy.PodName, now time.Time) {
+// NoteEndpoint records that an endpoint is in use. pod is nil if the node does not know the named Pod.
+func (d *Directory) NoteEndpoint(id uint32, name policy.PodName, pod *policy.Pod, now time.Time) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.endpoints[id] = noted[policy.PodName]{pod, now}
+	end := trace.End{Pod: string(name)}
+	if pod != nil {
+		end = endOf(pod)
+	}
+	d.endpoints[id] = noted[trace.End]{end, now}
 }
 
 // NoteLayer records that a layer and its sets are in use.
@@ -146,6 +194,8 @@ func (d *Directory) Forget(now time.Time) {
 	forget(d.departed, now)
 	forget(d.endpoints, now)
 	forget(d.sets, now)
+	forget(d.created, now)
+	d.forgetArrivals(now)
 }
 
 func forget[K comparable, T any](m map[K]noted[T], now time.Time) {
@@ -156,11 +206,7 @@ func forget[K comparable, T any](m map[K]noted[T], now time.Time) {
 func (d *Directory) Epoch() uint32 { return d.epoch() }
 
 // PodOf implements pipeline.Names.
-func (d *Directory) PodOf(endpoint uint32) string {
-	d.mu.RLock()
-	defer d.mu.RUnlock()
-	return string(d.endpoints[endpoint].value)
-}
+func (d *Directory) PodOf(endpoint uint32) string { return d.Own(endpoint).Pod }
 
 // PodAt implements pipeline.Names.
 func (d *Directory) PodAt(vpcID uint32, addr netip.Addr) string {
@@ -170,7 +216,7 @@ func (d *Directory) PodAt(vpcID uint32, addr netip.Addr) string {
 	if pod := d.pods[key]; pod != nil {
 		return string(pod.Name)
 	}
-	return string(d.departed[key].value)
+	return d.departed[key].value.Pod
 }
 
 // Rule implements pipeline.Names.
@@ -205,7 +251,7 @@ func (d *Directory) Owner(vpcID uint32, addr netip.Addr) mapview.Pod {
 	if pod == nil {
 		return mapview.Pod{}
 	}
-	return mapview.Pod{Name: string(pod.Name), ID: compile.PodID(pod), Groups: pod.Groups}
+	return mapview.Pod{Name: string(pod.Name), Workload: string(pod.Workload), ID: compile.PodID(pod), Groups: pod.Groups}
 }
 
 // Endpoint implements mapview.Names.

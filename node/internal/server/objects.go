@@ -27,7 +27,10 @@ func (s *Server) ListObjects(req *nodev1.ListObjectsRequest, stream grpc.ServerS
 		return err
 	}
 	var objects []policy.Object
-	s.Enforcer.View(func(m *policy.Model) { objects = m.Objects(req.GetPods()...) })
+	s.Enforcer.View(func(m *policy.Model) { objects = wire.Requested(m, req) })
+	if req.GetUnaddressed() && len(req.GetPods()) == 0 {
+		objects = append(objects, s.Enforcer.Names().Departed()...)
+	}
 
 	reply, size := &nodev1.ListObjectsResponse{}, 0
 	for _, object := range objects {

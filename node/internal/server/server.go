@@ -132,7 +132,36 @@ func (s *Server) ListPods(req *nodev1.ListPodsRequest, stream grpc.ServerStreami
 			return err
 		}
 	}
+	if !req.GetHostNetwork() || len(req.GetNames()) == 0 && len(req.GetAddresses()) > 0 {
+		return nil
+	}
+	var onHosts []*nodev1.Pod
+	s.Enforcer.View(func(m *policy.Model) { onHosts = describeHostPods(m, req.GetNames()) })
+	for chunk := range slices.Chunk(onHosts, podsPerMessage) {
+		if err := stream.Send(&nodev1.ListPodsResponse{Pods: chunk}); err != nil {
+			return err
+		}
+	}
 	return nil
+}
+
+// describeHostPods lists the hostNetwork Pods; given names, only those.
+func describeHostPods(m *policy.Model, names []string) (pods []*nodev1.Pod) {
+	for _, object := range m.Unaddressed(names...) {
+		pod, ok := object.(*policy.HostPod)
+		if !ok {
+			continue
+		}
+		p := &nodev1.Pod{
+			Name: string(pod.Name), Workload: string(pod.Workload), Node: pod.Node, HostNetwork: true,
+			Vpc: policy.DefaultVpc, VpcId: uint32(policy.DefaultVpcID),
+		}
+		if node := m.Nodes[pod.Node]; node != nil && len(node.Addresses) > 0 {
+			p.Address = node.Addresses[0].AsSlice()
+		}
+		pods = append(pods, p)
+	}
+	return pods
 }
 
 func selectPods(m *policy.Model, req *nodev1.ListPodsRequest) []*policy.Pod {

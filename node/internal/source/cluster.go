@@ -43,14 +43,12 @@ func NewCluster(config *rest.Config, node string, log *slog.Logger) (Source, err
 type kind struct {
 	name     policy.Kind
 	resource kube.Resource
-	// fields leaves on the server the objects that would not be sent.
-	fields string
 	// read may change its argument. It reports false for another kind's object.
 	read func(runtime.Object) (*record, bool)
 }
 
-func newKind[T runtime.Object](name policy.Kind, resource kube.Resource, fields string, read func(T) *record) kind {
-	return kind{name, resource, fields, func(object runtime.Object) (*record, bool) {
+func newKind[T runtime.Object](name policy.Kind, resource kube.Resource, read func(T) *record) kind {
+	return kind{name, resource, func(object runtime.Object) (*record, bool) {
 		typed, ok := object.(T)
 		if !ok {
 			return nil, false
@@ -61,16 +59,16 @@ func newKind[T runtime.Object](name policy.Kind, resource kube.Resource, fields 
 
 func (c *cluster) kinds() []kind {
 	return []kind{
-		newKind(policy.KindVpc, kube.Vpcs, "", readVpc),
-		newKind(policy.KindSubnet, kube.Subnets, "", readSubnet),
-		newKind(policy.KindNetworkACL, kube.NetworkACLs, "", readACL),
-		newKind(policy.KindSecurityGroup, kube.SecurityGroups, "", readGroup),
-		newKind(policy.KindNamespace, kube.Namespaces, "", readNamespace),
-		newKind(policy.KindNode, kube.Nodes, "", readNode),
-		newKind(policy.KindPod, kube.Pods, "status.phase!=Succeeded,status.phase!=Failed", podReader(c.node).read),
-		newKind(policy.KindNetworkPolicy, kube.NetworkPolicies, "", readNetworkPolicy),
-		newKind(policy.KindService, kube.Services, "", readService),
-		newKind(policy.KindEndpointSlice, kube.EndpointSlices, "", readSlice),
+		newKind(policy.KindVpc, kube.Vpcs, readVpc),
+		newKind(policy.KindSubnet, kube.Subnets, readSubnet),
+		newKind(policy.KindNetworkACL, kube.NetworkACLs, readACL),
+		newKind(policy.KindSecurityGroup, kube.SecurityGroups, readGroup),
+		newKind(policy.KindNamespace, kube.Namespaces, readNamespace),
+		newKind(policy.KindNode, kube.Nodes, readNode),
+		newKind(policy.KindPod, kube.Pods, podReader(c.node).read),
+		newKind(policy.KindNetworkPolicy, kube.NetworkPolicies, readNetworkPolicy),
+		newKind(policy.KindService, kube.Services, readService),
+		newKind(policy.KindEndpointSlice, kube.EndpointSlices, readSlice),
 	}
 }
 

@@ -92,7 +92,7 @@ func (f *feed) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object, 
 	all := &metav1.List{}
 	for {
 		answered := f.await(ctx)
-		page, err := f.client.List(ctx, f.resource, metav1.NamespaceAll, metav1.ListOptions{FieldSelector: f.fields, Limit: pageSize, Continue: all.Continue})
+		page, err := f.client.List(ctx, f.resource, metav1.NamespaceAll, metav1.ListOptions{Limit: pageSize, Continue: all.Continue})
 		answered()
 		if err == nil {
 			err = f.addPage(all, page)
@@ -121,7 +121,6 @@ func (f *feed) addPage(all *metav1.List, page runtime.Object) error {
 }
 
 func (f *feed) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-	options.FieldSelector = f.fields
 	answered := f.await(ctx)
 	w, err := f.client.Watch(ctx, f.resource, metav1.NamespaceAll, options)
 	answered()

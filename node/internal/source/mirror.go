@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/juneau-top/juneau-top/internal/install"
 	"github.com/juneau-top/juneau-top/internal/policy"
@@ -152,6 +153,9 @@ func (m *mirror) apply(r *record, update *Update) {
 			next.object = old
 		}
 	}
+	if r.finished != nil && old == nil && m.complete {
+		update.Lives = append(update.Lives, *r.finished)
+	}
 	switch {
 	case old == next.object:
 		if old != nil {
@@ -164,6 +168,9 @@ func (m *mirror) apply(r *record, update *Update) {
 	default:
 		objects[name] = next
 		update.Put = append(update.Put, next.object)
+		if pod, ok := next.object.(*policy.Pod); ok && m.complete && next.created > 0 {
+			update.Lives = append(update.Lives, Life{Pod: pod, Created: time.Unix(next.created, 0)})
+		}
 		m.newSubnet = m.newSubnet || r.ref.Kind == policy.KindSubnet
 	}
 	m.stale = m.stale || r.ref.Kind == policy.KindSubnet
@@ -177,7 +184,7 @@ func (m *mirror) publish(update Update, revision string) {
 	}
 	switch {
 	case m.complete:
-		update.Complete = len(update.Put)+len(update.Delete) > 0
+		update.Complete = len(update.Put)+len(update.Delete)+len(update.Lives) > 0
 		// Not earlier, when the pool serves objects of a list that are not held yet.
 		m.pool.prune(m.all)
 	case len(m.objects) == m.kinds:

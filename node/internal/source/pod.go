@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -22,14 +23,42 @@ type podReader string
 // asks about it before it has an address. Of another node's Pod it keeps only one
 // that has an address, and leaves the remarks to that node.
 func (node podReader) read(in *corev1.Pod) *record {
+	if convert.Finished(in) {
+		return &record{finished: justFinished(in)}
+	}
 	r := readPod(in)
+	if pod := convert.HostPod(in); pod != nil && pod.Node != "" {
+		r.object = pod
+	}
 	if in.Spec.NodeName == string(node) {
 		return r
+	}
+	if in.Spec.HostNetwork {
+		return &record{held: r.held}
 	}
 	if pod, ok := r.object.(*policy.Pod); ok && pod.IPv4().IsValid() {
 		return &record{held: r.held}
 	}
 	return &record{}
+}
+
+// justFinished returns the life of a Pod of Vpc default that ended within the last minute, or nil.
+// The kubelet may report the address of a short Job only together with its end.
+func justFinished(in *corev1.Pod) *Life {
+	life := Life{Created: in.CreationTimestamp.Time}
+	for _, container := range slices.Concat(in.Status.InitContainerStatuses, in.Status.ContainerStatuses) {
+		if ended := container.State.Terminated; ended != nil && ended.FinishedAt.After(life.Finished) {
+			life.Finished = ended.FinishedAt.Time
+		}
+	}
+	if time.Since(life.Finished) > time.Minute {
+		return nil
+	}
+	in.Status.Phase = corev1.PodRunning
+	if life.Pod, _ = readPod(in).object.(*policy.Pod); life.Pod == nil || life.Pod.Subnet != "" || !life.Pod.IPv4().IsValid() {
+		return nil
+	}
+	return &life
 }
 
 func readPod(in *corev1.Pod) *record {

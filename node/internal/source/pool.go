@@ -37,6 +37,9 @@ func (p *pool) share(object policy.Object) {
 		for i, port := range o.Ports {
 			o.Ports[i].Name = p.text(port.Name)
 		}
+	case *policy.HostPod:
+		o.Node, o.Labels = p.text(o.Node), p.set(o.Labels)
+		o.Workload = policy.Workload(p.text(string(o.Workload)))
 	case *policy.NetworkPolicy:
 		for _, rules := range o.Rules {
 			for i, rule := range rules.List {
@@ -86,7 +89,10 @@ func (p *pool) prune(live iter.Seq[held]) {
 	}
 	*p = newPool()
 	for h := range live {
-		if pod, ok := h.object.(*policy.Pod); ok && len(pod.Labels) > 0 {
+		switch pod := h.object.(type) {
+		case *policy.Pod:
+			p.labels[p.hash(pod.Labels)] = pod.Labels
+		case *policy.HostPod:
 			p.labels[p.hash(pod.Labels)] = pod.Labels
 		}
 	}

@@ -18,6 +18,8 @@ type record struct {
 	ref policy.Ref
 	held
 	remarks
+	// finished is set for a Pod that has just finished.
+	finished *Life
 }
 
 // remarks is what there is to say about one object.

@@ -3,6 +3,7 @@ package source
 
 import (
 	"context"
+	"time"
 
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
@@ -20,9 +21,18 @@ type Update struct {
 	Complete bool
 	Put      []policy.Object
 	Delete   []policy.Ref
+	// Lives dates the Pods of Put, after the first update and where the source can. It also
+	// holds the Pods that had finished by the time that they showed an address.
+	Lives []Life
 	// Revision and Problems replace the earlier ones.
 	Revision string
 	Problems []Problem
+}
+
+// Life is when a Pod was created, and when it finished if it has.
+type Life struct {
+	Pod               *policy.Pod
+	Created, Finished time.Time
 }
 
 // Problem is something that the source refused, or warns of.

@@ -91,6 +91,17 @@ func (h *Hub) Publish(records []visit.Record) {
 	}
 }
 
+// Amend lets change rewrite the history's visits from a time on, in Unix nanoseconds. It must be quick.
+func (h *Hub) Amend(since int64, change func(*visit.Visit)) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, visits := range [...]*ring[visit.Visit]{&h.history.allowed, &h.history.denied} {
+		for i := visits.len() - 1; i >= 0 && visits.at(i).Time >= since; i-- {
+			change(visits.at(i))
+		}
+	}
+}
+
 // Lose tells the readers what the kernel has lost by now, in Unix nanoseconds:
 // ordinary events, and the steps of the trace in each slot.
 func (h *Hub) Lose(now int64, events Losses, traces []uint64) {

@@ -42,7 +42,8 @@ func (b *Batch) Add(v *Visit, steps Steps, keep func(*nodev1.Event) bool) {
 		e.set(v, i)
 		if keep(&e.Event) {
 			b.message.Events = append(b.message.Events, &e.Event)
-			b.bytes += eventBytes + len(e.SrcPod) + len(e.DstPod) + len(e.Policy) + len(e.RuleText) + len(e.Note)
+			b.bytes += eventBytes + len(e.SrcPod) + len(e.DstPod) + len(e.Policy) + len(e.RuleText) + len(e.Note) +
+				len(e.SrcWorkload) + len(e.DstWorkload) + len(e.SrcName) + len(e.DstName) + len(e.Service)
 		}
 	}
 }
@@ -99,8 +100,7 @@ func (e *event) set(v *Visit, step int) {
 		IcmpType:       uint32(v.ICMPType),
 		IcmpCode:       uint32(v.ICMPCode),
 		Length:         v.Length,
-		SrcPod:         v.SrcPod,
-		DstPod:         v.DstPod,
+		Service:        v.Service,
 		Policy:         s.Policy,
 		Rule:           s.Rule,
 		RuleText:       s.RuleText,
@@ -111,11 +111,14 @@ func (e *event) set(v *Visit, step int) {
 		RealKind:       nodev1.RealKind(v.RealKind),
 		RealPort:       uint32(v.RealPort),
 	}
+	e.SrcPod, e.SrcWorkload, e.SrcName = namesOf(v.Src)
+	e.DstPod, e.DstWorkload, e.DstName = namesOf(v.Dst)
 	if trace.Reason(s.Reason) == trace.Connected {
 		e.HandshakeNs = uint64(v.HandshakeMicros) * uint64(time.Microsecond)
 	}
 	if q := v.Quote; q != nil {
-		e.QuotedProto, e.QuotedDaddr, e.QuotedPod = uint32(q.Proto), q.Daddr[:], q.Pod
+		e.QuotedProto, e.QuotedDaddr = uint32(q.Proto), q.Daddr[:]
+		e.QuotedPod, e.QuotedWorkload, e.QuotedName = namesOf(q.To)
 		e.QuotedSport, e.QuotedDport, e.Mtu = uint32(q.Sport), uint32(q.Dport), uint32(q.MTU)
 	}
 	if l := s.Lookup; l != nil {
@@ -131,4 +134,11 @@ func (e *event) set(v *Visit, step int) {
 	if v.IsIP {
 		e.Saddr, e.Daddr = e.saddr[:], e.daddr[:]
 	}
+}
+
+func namesOf(end *trace.End) (pod, workload, name string) {
+	if end == nil {
+		return "", "", ""
+	}
+	return end.Pod, end.Workload, end.Name
 }

@@ -5,6 +5,7 @@ package visit
 import (
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	catalog "github.com/juneau-top/juneau-top/internal/event"
+	"github.com/juneau-top/juneau-top/trace"
 )
 
 // MaxSteps is the most steps in a visit. The decoder compiles only while the
@@ -25,9 +26,12 @@ type Visit struct {
 	// ID counts up in the order of reading.
 	ID uint64
 	// Time is in Unix nanoseconds.
-	Time           int64
-	SrcPod, DstPod string
-	Path           *Path
+	Time int64
+	// Src and Dst are nil for an end without a name.
+	Src, Dst *trace.End
+	// Service is what the flow's initiator dialled.
+	Service string
+	Path    *Path
 	// Quote is nil unless the packet is an ICMP error.
 	Quote *Quote
 	// Elapsed holds the nanoseconds from Time to each step.
@@ -48,7 +52,7 @@ type Visit struct {
 
 // Quote is what an ICMP error says about the packet that caused it.
 type Quote struct {
-	Pod               string
+	To                *trace.End
 	Daddr             [4]byte
 	Sport, Dport, MTU uint16
 	Proto             uint8

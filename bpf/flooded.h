@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: (GPL-2.0-only OR BSD-2-Clause) */
+/*
+ * Recognises a frame that is for somebody else. A bridge floods a frame to all of
+ * its ports when it does not know the MAC address, as after a Pod is deleted.
+ */
+#pragma once
+
+#include "forward.h"
+#include "judge.h"
+
+struct mac_key {
+	endpoint_id_t endpoint;
+	mac_t mac;
+	__u8 _pad[2];
+};
+
+/* The other MAC addresses that Pods have sent from, such as a virtual router's. An ARP reply is enough. */
+MAP(_other_macs, LRU_HASH, struct mac_key, flag_t, 4096, 0);
+
+#define MAC_GROUP_BIT 1
+
+/* Reads one of a frame's MAC addresses, and reports whether it is a unicast one that is not that of a bridged Pod's interface. */
+static __always_inline bool read_other_mac(struct __sk_buff *skb, const struct packet *p, __u32 offset, struct mac_key *key)
+{
+	__u8 known = 0, differs = 0;
+
+	for (int i = 0; i < ETH_ALEN; i++)
+		known |= p->self.mac[i];
+	if (!known || bpf_skb_load_bytes(skb, offset, key->mac, ETH_ALEN))
+		return false;
+	for (int i = 0; i < ETH_ALEN; i++)
+		differs |= p->self.mac[i] ^ key->mac[i];
+	key->endpoint = p->self.endpoint;
+	return differs && !(key->mac[0] & MAC_GROUP_BIT);
+}
+
+/* Remembers the source of a frame that a Pod sends. */
+__global int learn_mac(struct __sk_buff *skb, const struct packet *p)
+{
+	struct mac_key key = {};
+	flag_t seen = true;
+
+	if (p && read_other_mac(skb, p, offsetof(struct ethhdr, h_source), &key) && !bpf_map_lookup_elem(&_other_macs, &key))
+		bpf_map_update_elem(&_other_macs, &key, &seen, BPF_ANY);
+	return 0;
+}
+
+/* Reports whether a parsed frame on its way to a Pod has neither its IP address nor one of its MAC addresses. */
+__global bool is_flooded(struct __sk_buff *skb, const struct packet *p)
+{
+	struct mac_key key = {};
+
+	if (!p || (p->parsed != PARSED_NOT_IPV4 && p->flow.daddr == p->self.addr))
+		return false;
+	return read_other_mac(skb, p, offsetof(struct ethhdr, h_dest), &key) && !bpf_map_lookup_elem(&_other_macs, &key);
+}
+
+/*
+ * Returns the action for a flooded frame, which leaves no trace. The Pod's kernel would
+ * discard it, but a packet socket could read it, so a policed Pod does not get it.
+ */
+static __always_inline int flooded_action(const struct packet *p)
+{
+	return p->self.ingress.policed_by && !node_audits(p) ? TC_ACT_SHOT : TC_NEXT;
+}

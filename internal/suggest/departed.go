@@ -1,0 +1,46 @@
+package suggest
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"slices"
+
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+// withDepartedPeers returns a model that also has the departed Pods behind the traffic's peers,
+// where their workload has no Pod left. A Job's rule is for its next run, and needs its labels.
+func withDepartedPeers(m *policy.Model, traffic *Traffic) *policy.Model {
+	if len(m.Departed) == 0 {
+		return m
+	}
+	live, departed := newWorkloads(m, false), policy.NewModel()
+	for _, pod := range m.Departed {
+		departed.Put(pod.Pod)
+	}
+	gone := newWorkloads(departed, false)
+	live.owners, gone.owners = traffic.owners, traffic.owners
+	peers, needed := map[policy.PodName]bool{}, map[*policy.Pod]bool{}
+	for f := range traffic.flows {
+		peers[f.peerPod] = true
+	}
+	for name := range peers {
+		if pod := gone.find(name); pod != nil && live.find(name) == nil && m.Pods[pod.Name] == nil {
+			needed[pod] = true
+		}
+	}
+	if len(needed) == 0 {
+		return m
+	}
+
+	// Their own addresses may be another's by now, or turn up in other flows. These are reserved.
+	with, addr := policy.NewModel(m.Objects()...), netip.MustParseAddr("240.0.0.0")
+	for _, pod := range slices.SortedFunc(maps.Keys(needed), func(a, b *policy.Pod) int { return cmp.Compare(a.Name, b.Name) }) {
+		revived := *pod
+		addr = addr.Next()
+		revived.SetIPv4(addr)
+		with.Put(&revived)
+	}
+	return with
+}
