@@ -143,6 +143,7 @@ func (s *round) finishUpgrade() {
 func (s *round) bump() {
 	s.check(s.cfg.Epochs.FollowMode())
 	if s.mustBump {
+		epoch.NameBackends(s.edits, s.model)
 		s.edits = s.relevantEdits()
 		if err := s.cfg.Epochs.Bump(s.edits, !s.State().Synced); err != nil {
 			s.check(err)

@@ -3,20 +3,23 @@ package epoch
 import (
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text"
 )
 
 const (
 	// maxChanges bounds the changes kept for one bump.
 	maxChanges = 16
-	// maxRuleDiffs bounds the rules quoted for one direction.
-	maxRuleDiffs = 4
+	// maxQuoted bounds the rules quoted for one direction, and the items that a list gains or loses.
+	maxQuoted = 4
 )
 
 // Edit is one thing that led to a bump.
@@ -26,6 +29,8 @@ type Edit struct {
 	Before, After policy.Object
 	// Attached names the veth of a Pod that got its hooks. The objects are then nil.
 	Attached string
+	// backends is set by NameBackends.
+	backends map[netip.Addr]policy.PodName
 }
 
 // isChurn reports whether the edit is one of workloads, not of policy.
@@ -70,6 +75,12 @@ func (e Edit) change() *nodev1.Change {
 	default:
 		c.Detail = strings.Join(differences(e.Before, e.After), "; ")
 	}
+	// These say what they hold even as they come and go.
+	if e.Ref.Kind == policy.KindService {
+		c.Detail = strings.Join(e.serviceDiff(), "; ")
+	} else if e.Ref.Kind == policy.KindEndpointSlice {
+		c.Detail = strings.Join(e.sliceDiff(), "; ")
+	}
 	return c
 }
 
@@ -87,8 +98,6 @@ func differences(before, after policy.Object) []string {
 	case *policy.NetworkPolicy:
 		b := after.(*policy.NetworkPolicy)
 		return slices.Concat(fieldDiff("audit", a.Audit, b.Audit), fieldDiff("podSelector", a.Selector.String(), b.Selector.String()), rulesDiff(a.Rules, b.Rules))
-	case *policy.EndpointSlice:
-		return fieldDiff("ready backends", len(a.Ready), len(after.(*policy.EndpointSlice).Ready))
 	case *policy.Vpc:
 		return fieldDiff("enforceSecurityGroups", a.EnforceSecurityGroups, after.(*policy.Vpc).EnforceSecurityGroups)
 	case *policy.Subnet:
@@ -119,6 +128,30 @@ func fieldDiff[T comparable](name string, before, after T) []string {
 	return []string{fmt.Sprintf("%s: %s → %s", name, show(before), show(after))}
 }
 
+// listDiff names the items that a list has lost, and then those that it has gained.
+func listDiff[T comparable](name string, before, after []T, show func(T) string) []string {
+	signed := func(sign string, items []T) []string {
+		return bounded(text.Names(items, func(item T) string { return sign + show(item) }))
+	}
+	items := slices.Concat(signed("-", without(before, after)), signed("+", without(after, before)))
+	if len(items) == 0 {
+		return nil
+	}
+	return []string{name + ": " + strings.Join(items, " ")}
+}
+
+// without returns the items that others lacks.
+func without[T comparable](items, others []T) []T {
+	return slices.DeleteFunc(slices.Clone(items), sets.New(others...).Has)
+}
+
+func bounded(items []string) []string {
+	if extra := len(items) - maxQuoted; extra > 0 {
+		return append(items[:maxQuoted], fmt.Sprintf("and %d more", extra))
+	}
+	return items
+}
+
 func labelsDiff(before, after map[string]string) []string {
 	both := labels.Merge(before, after)
 	var diffs []string
@@ -132,10 +165,7 @@ func rulesDiff(before, after [2]policy.Rules) []string {
 	var diffs []string
 	for _, dir := range policy.Directions() {
 		a, b := before[dir], after[dir]
-		lines := slices.Concat(missing("-", a.List, b.List), missing("+", b.List, a.List))
-		if extra := len(lines) - maxRuleDiffs; extra > 0 {
-			lines = append(lines[:maxRuleDiffs], fmt.Sprintf("and %d more", extra))
-		}
+		lines := bounded(slices.Concat(missing("-", a.List, b.List), missing("+", b.List, a.List)))
 		switch {
 		case b.Fault != a.Fault && b.Fault != "":
 			lines = []string{b.Fault}
