@@ -720,7 +720,9 @@ type Endpoint struct {
 	// Empty if it judges the one that kube-proxy picks; absent from an agent that never does.
 	NatLimit *string `protobuf:"bytes,60,opt,name=nat_limit,json=natLimit,proto3,oneof" json:"nat_limit,omitempty"`
 	// The Pod's enforced layers for which the node has no room.
-	Unfit         []*UnfitLayer `protobuf:"bytes,50,rep,name=unfit,proto3" json:"unfit,omitempty"`
+	Unfit []*UnfitLayer `protobuf:"bytes,50,rep,name=unfit,proto3" json:"unfit,omitempty"`
+	// Kind/namespace/name of what keeps the Pod running. Empty if it has no owner.
+	Workload      string `protobuf:"bytes,115,opt,name=workload,proto3" json:"workload,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -851,6 +853,13 @@ func (x *Endpoint) GetUnfit() []*UnfitLayer {
 		return x.Unfit
 	}
 	return nil
+}
+
+func (x *Endpoint) GetWorkload() string {
+	if x != nil {
+		return x.Workload
+	}
+	return ""
 }
 
 // UnfitLayer denies everything, whatever its rules say.
@@ -1201,7 +1210,7 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	"\x06object\x18\x01 \x01(\tR\x06object\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x18\n" +
 	"\awarning\x18\x03 \x01(\bR\awarning\x12\x17\n" +
-	"\ano_room\x18\x04 \x01(\bR\x06noRoom\"\xbd\x06\n" +
+	"\ano_room\x18\x04 \x01(\bR\x06noRoom\"\xd9\x06\n" +
 	"\bEndpoint\x12\x10\n" +
 	"\x03pod\x18\x01 \x01(\tR\x03pod\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\rR\x02id\x12\x1c\n" +
@@ -1217,7 +1226,8 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	" \x03(\tR\aaudited\x12\x1a\n" +
 	"\bbypassed\x18- \x01(\bR\bbypassed\x12 \n" +
 	"\tnat_limit\x18< \x01(\tH\x00R\bnatLimit\x88\x01\x01\x120\n" +
-	"\x05unfit\x182 \x03(\v2\x1a.juneau.node.v1.UnfitLayerR\x05unfit\x1a:\n" +
+	"\x05unfit\x182 \x03(\v2\x1a.juneau.node.v1.UnfitLayerR\x05unfit\x12\x1a\n" +
+	"\bworkload\x18s \x01(\tR\bworkload\x1a:\n" +
 	"\fReasonsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\x1a8\n" +

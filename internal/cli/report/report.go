@@ -61,9 +61,18 @@ func elapsed(d time.Duration) string {
 }
 
 // ends names the source and the destination of an event's packet. An end is its
-// Pod, else its address before any masquerade, with the port if the packet has one.
+// Pod, else the Service that was dialled, its other name, or its address before any
+// masquerade, with the port if the packet has one.
 func ends(e *nodev1.Event) (source, destination string) {
 	packet := flow.Unmasqueraded(e)
+	// An ICMP error may come from any host on the way.
+	if packet.Via != "" && !flow.IsICMPError(e) {
+		if e.GetDirection() == nodev1.Direction_DIRECTION_REPLY {
+			packet.From.Name = packet.Reverse().Dialled()
+		} else {
+			packet.To.Name = packet.Dialled()
+		}
+	}
 	name := func(end flow.End) string {
 		if end.Pod == "" && !end.Addr.IsValid() {
 			return "-"

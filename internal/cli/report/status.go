@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/cli/output"
 	"github.com/juneau-top/juneau-top/internal/event"
+	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/text"
 )
 
@@ -74,6 +76,33 @@ type auditedPod struct {
 	Pod      string   `json:"pod"`
 	Objects  []string `json:"objects"`
 	Verdicts uint64   `json:"verdicts"`
+	workload policy.Workload
+}
+
+// auditedLines gives one line to the replicas of a workload that have the same objects audited.
+func auditedLines(c *palette, pods []auditedPod) []string {
+	type group struct {
+		name, objects string
+		pods          int
+		verdicts      uint64
+	}
+	var groups []*group
+	byKey := map[[2]string]*group{}
+	for _, a := range pods {
+		objects := strings.Join(a.Objects, ", ")
+		key := [2]string{cmp.Or(string(a.workload), a.Pod), objects}
+		g := byKey[key]
+		if g == nil {
+			g = &group{name: a.Pod, objects: objects}
+			byKey[key], groups = g, append(groups, g)
+		}
+		if g.pods, g.verdicts = g.pods+1, g.verdicts+a.Verdicts; g.pods > 1 {
+			g.name = policy.Describe(a.workload.Ref()) + " (" + text.Count(g.pods, "Pod") + ")"
+		}
+	}
+	return text.Names(groups, func(g *group) string {
+		return fmt.Sprintf("%s %s: %s (%s)", c.warn.Render("!"), text.Safe(g.name), text.Safe(g.objects), text.Count(g.verdicts, "audit verdict"))
+	})
 }
 
 type programStatus struct {
@@ -112,7 +141,7 @@ func newNodeStatus(r *nodev1.StatusResponse) nodeStatus {
 	}
 	for _, e := range r.GetEndpoints() {
 		if len(e.GetAudited()) > 0 {
-			pod := auditedPod{Pod: e.GetPod(), Objects: e.GetAudited()}
+			pod := auditedPod{Pod: e.GetPod(), Objects: e.GetAudited(), workload: policy.Workload(e.GetWorkload())}
 			for _, n := range e.GetAudits() {
 				pod.Verdicts += n
 			}
@@ -257,11 +286,7 @@ func statusBlock(c *palette, node *nodev1.StatusResponse) string {
 	if node.GetObserving() {
 		section("observing", []string{c.warn.Render("this agent drops nothing") + ", and reports what it would drop as audit verdicts"})
 	}
-	var audited []string
-	for _, a := range s.Audited {
-		audited = append(audited, fmt.Sprintf("%s %s: %s (%s)", c.warn.Render("!"), text.Safe(a.Pod), text.Safe(strings.Join(a.Objects, ", ")), text.Count(a.Verdicts, "audit verdict")))
-	}
-	if len(audited) > 0 {
+	if audited := auditedLines(c, s.Audited); len(audited) > 0 {
 		section("audited", audited)
 	}
 	section("programs", programs)

@@ -102,7 +102,7 @@ func enforcementProblems(state *enforce.State) (list []*nodev1.Problem) {
 func (s *Server) endpoints(state *enforce.State) ([]*nodev1.Endpoint, error) {
 	var list []*nodev1.Endpoint
 	for _, pod := range state.Waiting {
-		list = append(list, &nodev1.Endpoint{Pod: string(pod.Name), Address: pod.IPv4().AsSlice()})
+		list = append(list, &nodev1.Endpoint{Pod: string(pod.Name), Workload: string(pod.Workload), Address: pod.IPv4().AsSlice()})
 	}
 	for _, ep := range state.Endpoints {
 		if ep.Pod == nil {
@@ -121,7 +121,7 @@ func (s *Server) endpoints(state *enforce.State) ([]*nodev1.Endpoint, error) {
 			audited = append(audited, ref.String())
 		}
 		list = append(list, &nodev1.Endpoint{
-			Pod: string(ep.Name), Id: ep.ID, Interface: ep.Link.Name, Address: ep.Pod.IPv4().AsSlice(),
+			Pod: string(ep.Name), Workload: string(ep.Pod.Workload), Id: ep.ID, Interface: ep.Link.Name, Address: ep.Pod.IPv4().AsSlice(),
 			EgressBytes: egress.Bytes, IngressBytes: ingress.Bytes,
 			Reasons: sum(egress.Steps, ingress.Steps), Drops: sum(egress.Drops, ingress.Drops), Audits: sum(egress.Audits, ingress.Audits),
 			Audited: audited, Bypassed: ep.Bypassed, NatLimit: new(natLimit(ep)), Unfit: unfitLayers(ep),
