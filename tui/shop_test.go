@@ -140,6 +140,7 @@ type mapRow struct {
 	age             time.Duration
 	// outcome numbers the column's values from 1, and is zero for none.
 	outcome, handshake uint64
+	closed, expired    bool
 }
 
 func mapColumns() (key, rest []filter.Column) {
@@ -157,9 +158,9 @@ func mapColumns() (key, rest []filter.Column) {
 			{Name: "sport", Kind: filter.Port}, {Name: "dport", Kind: filter.Port}, {Name: "proto", Kind: filter.Protocol},
 			enum("hook", "pod_egress", "pod_ingress"),
 		}, []filter.Column{
-			enum("direction", "request", "reply"), enum("state", "new", "established"), {Name: "epoch", Kind: filter.Epoch},
+			enum("direction", "request", "reply"), enum("state", "new", "established", "closed"), {Name: "epoch", Kind: filter.Epoch},
 			{Name: "pod", Kind: filter.Pod}, {Name: "src_pod", Kind: filter.Pod}, {Name: "dst_pod", Kind: filter.Pod},
-			{Name: "age", Kind: filter.Duration}, outcome, {Name: "handshake_us"},
+			{Name: "age", Kind: filter.Duration}, outcome, {Name: "handshake_us"}, {Name: "expires_in", Kind: filter.Duration},
 		}
 }
 
@@ -167,10 +168,18 @@ func (r mapRow) CurrentEpoch() uint32 { return shopEpoch }
 
 func (r mapRow) Value(column int) filter.Value {
 	second := func(b bool) filter.Value { return filter.Value{Number: filter.BoolValue(b).Number + 1} }
+	state, left := second(r.outcome == 0 || r.handshake > 0), time.Minute
+	if r.closed {
+		state.Number = 3
+	}
+	if r.expired {
+		left = 0
+	}
 	return [...]filter.Value{
 		{Number: uint64(r.owner.GetVpcId())}, {Addr: address(r.from)}, {Addr: address(r.to)}, {Number: r.sport}, {Number: r.dport}, {Number: 6},
-		second(r.owner == r.to), second(r.reply), second(r.outcome == 0 || r.handshake > 0), {Number: r.epoch},
+		second(r.owner == r.to), second(r.reply), state, {Number: r.epoch},
 		{Text: r.owner.GetName()}, {Text: r.from.GetName()}, {Text: r.to.GetName()}, {Number: uint64(r.age)}, {Number: r.outcome}, {Number: r.handshake},
+		{Number: uint64(left)},
 	}[column]
 }
 

@@ -1,6 +1,7 @@
 package fit_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/charmbracelet/x/ansi"
@@ -67,14 +68,23 @@ func TestAShortEndLeavesItsShareToTheOther(t *testing.T) {
 	}
 }
 
+func TestApartKeepsTheWordsThatDiffer(t *testing.T) {
+	got := fit.Apart([]string{"shop/allow-checkout-to-the-database", "shop/allow-search-to-the-database"}, 18)
+	if want := []string{"…checkout…database", "…search…e-database"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func FuzzNameFitsAndIsSafe(f *testing.F) {
 	for _, name := range []string{frontend, "a/b/c/d-1:2", "/", "long-name/", "-----", "a-verylongword", "日本語/日本語", "\x1b[2J\n", ":123456789", "ns/-0"} {
 		f.Add(name)
 	}
 	f.Fuzz(func(t *testing.T, name string) {
 		for width := -1; width < 70; width++ {
-			if got := fit.Name(name, width); ansi.StringWidth(got) > max(width, 0) || text.Safe(got) != got {
-				t.Errorf("Name(%q, %d) = %q", name, width, got)
+			for _, got := range append(fit.Apart([]string{name, name + "-2", frontend}, width), fit.Name(name, width)) {
+				if ansi.StringWidth(got) > max(width, 0) || text.Safe(got) != got {
+					t.Errorf("%q in %d cells is %q", name, width, got)
+				}
 			}
 		}
 	})

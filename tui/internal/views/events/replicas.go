@@ -43,11 +43,12 @@ func foldReplicas(rows []*row, passes func(*row) bool) (folded []*row) {
 	return folded
 }
 
+// anyReplica leaves out what differs among a workload's Pods, or among a host name's addresses.
 func anyReplica(end flow.End) flow.End {
-	if end.Workload == "" {
+	if end.Workload == "" && end.Name == "" {
 		return end
 	}
-	return flow.End{Workload: end.Workload, Port: end.Port}
+	return flow.End{Workload: end.Workload, Name: end.Name, Port: end.Port}
 }
 
 // include adds a row's events, and takes on its latest if that is the later.
