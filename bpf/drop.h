@@ -137,6 +137,8 @@ struct freed {
 	flag_t tracked;
 	flag_t overlay;
 	__u8 ttl;
+	/* It was freed in a Pod that does not own its destination address. */
+	flag_t for_another;
 };
 
 /* One element for each program, since one may interrupt the other. The kernel lets neither interrupt itself. */

@@ -93,7 +93,7 @@ static __always_inline bool is_drop(const struct sk_buff *skb, struct freed *f, 
 		return d->kind.tunnelled || d->flow.proto == IPPROTO_TCP || d->flow.proto == IPPROTO_UDP;
 	case DROP_CLASS_OTHER_HOST:
 		/* In a Pod, the packet has its IP address and another's MAC address. On the node it is a bridge's copy. */
-		return d->kind.place == PLACE_POD;
+		return d->kind.place == PLACE_POD && !f->for_another;
 	case DROP_CLASS_TOO_BIG:
 		note_route_mtu(f);
 		return true;

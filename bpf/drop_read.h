@@ -247,6 +247,10 @@ __global int recall_flow(struct freed *f)
 		return 0;
 	f->tracked = true;
 	d->direction = entry->direction;
+	if (entry->dialled.addr) {
+		d->dialled_addr = entry->dialled.addr;
+		d->dialled_port = entry->dialled.port;
+	}
 	if (d->quote.daddr || (entry->real.kind != PEER_MASQUERADED && entry->real.kind != PEER_BACKEND))
 		return 0;
 	d->real = entry->real;
@@ -391,7 +395,8 @@ static __always_inline bool identify(const struct sk_buff *skb, const struct soc
 		d->kind.place = PLACE_POD;
 		d->kind.passage = sending ? PASSAGE_SENDING : PASSAGE_RECEIVING;
 		/* What a bridge floods reaches Pods that it is not for. */
-		if (!sending && d->flow.daddr != pod->addr && !pod->router)
+		f->for_another = !sending && d->flow.daddr != pod->addr;
+		if (f->for_another && !pod->router)
 			return false;
 		belongs_to(f, pod, sending);
 	} else {

@@ -73,7 +73,7 @@ func TestServiceAndWorkloadsAreNamedAtBothHooksAndInConntrack(t *testing.T) {
 	for _, filter := range []string{
 		"hook=egress reason=701 dport=80", "hook=ingress reason=722 sport=80", "hook=egress reason=701 dport=30080 dst_name=node/" + localNode,
 		"hook=ingress reason=701 dport=8080 dst_workload=Deployment/server/api", "hook=ingress reason=701 dport=8081",
-		"hook=egress reason=722 sport=8080 src_workload=Deployment/server/api", "hook=kernel dport=8080 dst_workload=Deployment/server/api",
+		"hook=kernel dport=8080 dst_workload=Deployment/server/api",
 	} {
 		if got := n.recalled(filter).GetService(); got != "shop/api" {
 			t.Errorf("%s: the Service is %q", filter, got)
