@@ -42,7 +42,9 @@ func (s *guardedShop) fromReplica(suffix string, host byte) *nodev1.Event {
 func TestEventsFoldReplicasAndAFilterCountsOnlyItsOwn(t *testing.T) {
 	s := newGuardedShop(t, "api-sg")
 	s.agents["worker-2"].Emit(s.fromReplica("x2k4q", 1), s.fromReplica("x2k4q", 1))
-	s.agents["worker-1"].Emit(s.fromReplica("m7zp2", 2))
+	local := s.fromReplica("m7zp2", 2)
+	local.Service = "shop/db"
+	s.agents["worker-1"].Emit(local)
 	c := open(t, s.source, Options{})
 	c.press("2")
 	c.sees("1 row", "3 ✗…frontend ×2 → shop/db")

@@ -27,6 +27,10 @@ func foldReplicas(rows []*row, passes func(*row) bool) (folded []*row) {
 		}
 		k := key{r.likeness, passes(r)}
 		k.node, k.flow.From, k.flow.To, k.flow.Backend = "", anyReplica(r.flow.From), anyReplica(r.flow.To), netip.AddrPort{}
+		if r.flow.To.Pod != "" {
+			// A backend's node knows the Service that was dialled only for its own clients.
+			k.flow.Via = ""
+		}
 		if sum := open[k]; sum != nil && r.first.Sub(sum.last) <= eventSilence {
 			sum.include(r)
 			continue

@@ -34,7 +34,7 @@ func (f fault) sentence(width int) []screen.Line {
 
 // lines draws the flow with the sentence under it, or beside it on a wide screen.
 func (f fault) lines(width int) []screen.Line {
-	const wide, wideHead = 150, 80
+	const wide, wideHead = 150, 72
 	room := width
 	if width >= wide {
 		room = wideHead
@@ -42,7 +42,8 @@ func (f fault) lines(width int) []screen.Line {
 	service, figures := screen.Text(screen.Plain, " "+f.flow.Service()), screen.Text(screen.Dim, "  "+screen.Short(f.count)+"×, "+screen.Age(f.idle)+" ago")
 	head := f.ends().Cut(room-service.Width()-figures.Width()).Join(service, figures)
 	if width >= wide {
-		return screen.Beside(wideHead+2, []screen.Line{head}, f.sentence(width-wideHead-2))
+		sentence := f.sentence(width - wideHead - 2)
+		return append([]screen.Line{head.Fit(wideHead + 2).Join(sentence[0])}, screen.Indent(wideHead+2, sentence[1:])...)
 	}
 	return append([]screen.Line{head}, screen.Indent(2, f.sentence(width-2))...)
 }
