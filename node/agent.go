@@ -136,6 +136,7 @@ func newAgent(cfg Config, dp *bpf.Datapath, watcher *bpf.Watcher) (*agent, error
 		if a.DNS, err = dns.Open(dp); err != nil {
 			return nil, err
 		}
+		directory.LookedUp = a.DNS.Name
 	}
 	a.podOf = directory.PodOf
 	if a.Enforcer, err = enforce.New(enforce.Config{
