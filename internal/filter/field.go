@@ -13,8 +13,9 @@ type field struct {
 	kind    Kind
 	schema  []Column
 	columns []int
-	// namespace narrows Pod columns to the part before the slash.
+	// namespace narrows columns of Pods, workloads and Services to their namespace.
 	namespace bool
+	naming    naming
 }
 
 func (f *field) kindOf(column int) Kind { return f.schema[column].Kind }
@@ -30,18 +31,28 @@ func fields(columns []Column) []field {
 		if i < 0 {
 			i = len(all)
 			all = append(all, field{name: name, kind: columns[column].Kind, schema: columns, namespace: namespace})
+			if !namespace {
+				all[i].naming = columns[column].naming()
+			}
 		}
 		f := &all[i]
-		sameKind := f.kind == columns[column].Kind || f.kind.IsAddr() && columns[column].Kind.IsAddr()
+		sameKind := namespace && f.namespace || f.kind == columns[column].Kind || f.kind.IsAddr() && columns[column].Kind.IsAddr()
 		if sameKind && !slices.Contains(f.columns, column) {
 			f.columns = append(f.columns, column)
 		}
 	}
 	for i, c := range columns {
 		switch {
-		case c.Kind == Pod:
+		case c.Kind == Pod && c.naming() == plain:
 			add("pod", i, false)
 			add("ns", i, true)
+		case c.naming() == workloads:
+			add("workload", i, false)
+			add("ns", i, true)
+		case c.naming() == services:
+			add("ns", i, true)
+		case c.naming() == peers:
+			add("name", i, false)
 		case c.Kind.IsAddr():
 			add("ip", i, false)
 		case c.Kind == Port:
@@ -52,6 +63,10 @@ func fields(columns []Column) []field {
 		add(c.Name, i, false)
 		if end, ok := strings.CutSuffix(c.Name, "_pod"); ok && c.Kind == Pod {
 			add(end+"_ns", i, true)
+		} else if end, ok := strings.CutSuffix(c.Name, "_workload"); ok && c.Kind.IsText() {
+			add(end+"_ns", i, true)
+		} else if c.naming() == services {
+			add("dst_ns", i, true)
 		}
 	}
 	return all
@@ -82,6 +97,11 @@ func (f *field) choices() []string {
 		for _, name := range protocolNames {
 			if name != "" {
 				names = append(names, fold(name))
+			}
+		}
+		for _, family := range families {
+			if f.family(family.name) != nil {
+				names = append(names, family.name)
 			}
 		}
 	default:

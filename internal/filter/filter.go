@@ -1,8 +1,8 @@
 // Package filter is the language of --filter and of the console's filter bar.
 //
-// An expression is a list of terms that must all hold, such as
+// An expression is terms that must all hold, unless or, not and parentheses say otherwise:
 //
-//	hook=ingress ip=10.0.0.0/24 port=80|8000-8999 epoch<current
+//	hook=ingress ip=10.0.0.0/24 (port=80,8000-8999 or not epoch=current)
 //
 // It is parsed against the columns of the rows it will see, so a wrong name or
 // value is an error and never a filter that silently matches nothing.
@@ -21,8 +21,10 @@ const MaxLength = 4096
 // Filter is a parsed filter. It is safe for concurrent use, and a nil Filter
 // matches every row.
 type Filter struct {
-	columns []Column
-	terms   []term
+	columns  []Column
+	root     clause
+	extended bool
+	caution  string
 }
 
 // Error is a mistake in an expression.
@@ -44,57 +46,60 @@ func (e *Error) Error() string {
 // Parse returns the filter under which every expression holds, or nil if they
 // have no terms. It keeps columns. Every error is an *Error.
 func Parse(columns []Column, exprs ...string) (*Filter, error) {
-	length := 0
-	var named, bare []term
+	f, length := &Filter{columns: columns}, 0
+	var parts []clause
 	for _, expr := range exprs {
 		if length += len(expr); length > MaxLength {
 			return nil, &Error{End: len(expr), Expr: expr, Message: fmt.Sprintf("longer than %d bytes", MaxLength)}
 		}
-		for s := (scanner{expr: expr}); s.more(); {
-			t, err := parseTerm(columns, &s)
-			switch {
-			case err != nil:
+		if p := (parser{scanner: scanner{expr: expr}, Filter: f}); p.more() {
+			part, err := p.either()
+			if err != nil {
 				return nil, err
-			case t.op == contains:
-				t.columns = searchable(columns, t.patterns)
-				bare = append(bare, t)
-			default:
-				named = append(named, t)
+			}
+			if part.term == nil && !part.either && !part.negated {
+				parts = append(parts, part.parts...)
+			} else {
+				parts = append(parts, part)
 			}
 		}
 	}
-	if len(named)+len(bare) == 0 {
+	if len(parts) == 0 {
 		return nil, nil
 	}
-	// Bare words read many columns, so they see only rows that passed the rest.
-	return &Filter{columns: columns, terms: append(named, bare...)}, nil
+	f.root = join(parts, false)
+	return f, nil
 }
 
-// Match reports whether every term holds for the row. It allocates nothing,
+// Match reports whether the filter holds for the row. It allocates nothing,
 // and reads only the columns that it needs to decide.
-func (f *Filter) Match(row Row) bool {
-	if f == nil {
-		return true
-	}
-	for i := range f.terms {
-		t := &f.terms[i]
-		if t.op == contains {
-			if !f.search(row, t) {
-				return false
+func (f *Filter) Match(row Row) bool { return f == nil || f.holds(&f.root, row) }
+
+func (f *Filter) holds(c *clause, row Row) bool {
+	switch {
+	case c.term == nil:
+		for i := range c.parts {
+			if f.holds(&c.parts[i], row) == c.either {
+				return c.either != c.negated
 			}
-		} else if t.any(row) == (t.op == notEqual) {
-			return false
 		}
+		return c.either == c.negated
+	case c.term.op == contains:
+		return f.search(row, c.term) != c.negated
 	}
-	return true
+	return c.term.any(row) != c.negated
 }
 
 // Reads reports whether Match may ask a row for the named column.
 func (f *Filter) Reads(name string) bool {
-	return f != nil && slices.ContainsFunc(f.terms, func(t term) bool {
+	return f != nil && f.root.has(func(t *term) bool {
 		return slices.ContainsFunc(t.columns, func(i int) bool { return f.columns[i].Name == name })
 	})
 }
+
+// Extended reports whether the filter joins, negates or groups terms, or lists values with
+// commas. An agent that predates those takes them for words to search for.
+func (f *Filter) Extended() bool { return f != nil && f.extended }
 
 type operator uint8
 
@@ -119,6 +124,8 @@ type term struct {
 	prefixes []netip.Prefix
 	// patterns are in lower case.
 	patterns []string
+	// others are alternatives on other columns: see [field.family].
+	others []clause
 }
 
 // span is an inclusive range of numbers.
@@ -154,6 +161,10 @@ func (t *term) any(row Row) bool {
 				return true
 			}
 		}
+		// Most rows name no Service, which must not make ns="" hold for them.
+		if t.namespace && v.Text == "" && t.kindOf(i) != Pod {
+			continue
+		}
 		for _, p := range t.patterns {
 			if t.matchText(p, v.Text) {
 				return true
@@ -180,11 +191,12 @@ func (s span) holds(op operator, n uint64) bool {
 }
 
 func (t *term) matchText(pattern, text string) bool {
-	if t.namespace {
-		namespace, _, _ := strings.Cut(text, "/")
-		return glob(pattern, namespace)
-	}
-	if t.kind == Text {
+	switch {
+	case t.namespace:
+		return glob(pattern, namespaceOf(text))
+	case t.naming != plain:
+		return glob(pattern, lastParts(text, strings.Count(pattern, "/")+1))
+	case t.kind == Text:
 		return glob(pattern, text)
 	}
 	for more := true; more; {

@@ -66,6 +66,10 @@ var holding = []string{
 	"policy=a-sg", "policy=NetworkPolicy/shop/deny", "policy=shop/deny", "flags=syn", "flags!=fin", "flags=18",
 	"cidr=192.168.3.4", "cidr=192.0.0.0/8", "ip=192.168.3.4", `note=""`, "icmp_type!=0",
 	"WEB", "tcp", "10.0.1", "4000", "nothing|ingress", "policy_hook", `"not ipv4"`, "port=80,proto=tcp  ns=shop",
+	"port=80 and proto=tcp", "port=81 OR proto=tcp", "NOT port=53", "!port=53", "not not web", "!!web", "port=81||port=80", "port=80&&web", "port=80 & web",
+	"port=443,80", "port=443, 80", "port!=53,443", "port=1,2|80,proto=tcp", "hook=egress,ingress", "proto=udp,tcp", "ip=1.0.0.0/8,10.0.0.0/8",
+	"port in (443, 80)", "pod IN(x db)", "ns not in (a,b)", "ns notin (a)", "not(port=53 or udp)", "(port=53 or (web and not udp)) tcp",
+	"port=53 udp or web", "web or port=53 udp", "proto=ipv6", "proto=udp,ipv4", "not or port=80", "(port=53 or not ipv4)", "not (port!=80)",
 }
 
 func TestTermsThatHoldMatch(t *testing.T) {
@@ -82,6 +86,8 @@ func TestTermsThatFailDoNotMatch(t *testing.T) {
 		"dport>80", "sport=80", "proto=udp", "epoch=current", "epoch>current", "revoked=false", "age<5s", "age=4s", "pod=web", "pod=shop",
 		"ns=sho", "ns!=shop", "dst_ns=shop", "policy=sg", "flags=fin", "flags=2", "cidr=192.169.0.0/16", `note!=""`, "icmp_type=0",
 		"icmp_type<5", "udp", "egress", "port=80 proto=udp",
+		"port=80 and udp", "not port=80", "!(port=80)", "not web", "port=53,443", "port!=53,80", "port not in (80)", "(web or port=53) udp",
+		"not port=53 udp", "port=53 or udp", "proto!=ipv6", "not (udp or web)", "not icmp_type!=0",
 	} {
 		if mustParse(t, expr).Match(sample()) {
 			t.Errorf("%q matches", expr)
@@ -113,7 +119,19 @@ func TestErrorPointsAtTheMistakeAndListsChoices(t *testing.T) {
 		{"port=", "port=", "needs a value"},
 		{"port=80|", "port=80|", "each side"},
 		{"port=80|port=81", "=81", "port=80|443"},
-		{"!web", "!web", "unexpected"},
+		{"web!db", "!db", "unexpected"},
+		{"port=80 | port=81", "|", "write or"},
+		{"(port=80 or port=81", "(", "not closed"},
+		{"(port=80))", ")", "unexpected"},
+		{"port=80 &&", "port=80 &&", "a term is missing"},
+		{"|| port=80", "||", "a term is missing"},
+		{"()", "()", "a term is missing"},
+		{"port in ()", "(", "lacks a value"},
+		{"port in (80, http)", "http", "0 to 65535"},
+		{"prot in (tcp)", "prot", "did you mean"},
+		{"pod=~web", "~web", "pod=web-*|db"},
+		{"ns=(shop|data)", "(shop", "| lists values"},
+		{"proto=arp", "arp", "ipv4, ipv6"},
 		{`note="a`, `"a`, "not closed"},
 	} {
 		_, err := filter.Parse(columns, c.expr)
@@ -152,6 +170,29 @@ func TestMatchReadsOnlyWhatDecides(t *testing.T) {
 	}
 }
 
+func TestOrReadsOnlyWhatDecides(t *testing.T) {
+	r := sample()
+	mustParse(t, "web or not (hook=egress dport=80)").Match(r)
+	if r.read != 1 {
+		t.Errorf("read columns %b, want only the first", r.read)
+	}
+	if f := mustParse(t, "port=1 or not age>1s"); !f.Reads("age") || f.Reads("note") {
+		t.Error("Reads does not follow or and not")
+	}
+}
+
+func TestSearchThatLooksLikeASlipHasACaution(t *testing.T) {
+	for expr, want := range map[string]string{
+		"ns=shop,data": "ns=A|B", "hook=ingress,egres": "hook=A|B", "port=80,65536": "port=A|B", "ip=10.0.0.1,10.0.0.2": "ip=A|B",
+		"dst port 80": "port=VALUE", "port:80": "port=VALUE", "port in 80": "port in (A, B)", "port=80 or": "lacks a term", "web)": "no (",
+		"port=80,443": "", "ns=shop data": "", `ns=shop,"data"`: "", `port=80 "or"`: "", "policy": "", "web,db": "",
+	} {
+		if got := mustParse(t, expr).Caution(); !strings.Contains(got, want) || want == "" && got != "" {
+			t.Errorf("%q has the caution %q, want %q", expr, got, want)
+		}
+	}
+}
+
 func TestShownTextIsAValueThatMatches(t *testing.T) {
 	r := sample()
 	for i, c := range columns {
@@ -175,6 +216,11 @@ func TestCompletionOffersNamesThenValues(t *testing.T) {
 		"pod=sh":               "pod=shop/web-1",
 		"reason=pol":           "reason=policy_drop_not_ipv4",
 		"nonsense=":            "",
+		"not (ho":              "not (hook=",
+		"web||!ho":             "web||!hook=",
+		"!proto=tcp,ud":        "!proto=tcp,udp",
+		"proto=tcp,ho":         "proto=tcp,hook=",
+		"(proto!=ipv":          "(proto!=ipv4;(proto!=ipv6",
 		"web|ho":               "",
 		"policy=SecurityGroup": "policy=SecurityGroup/a-sg",
 	} {
@@ -198,8 +244,12 @@ func FuzzParse(f *testing.F) {
 		}
 		parsed, err := filter.Parse(columns, expr)
 		if err == nil {
-			if len(expr) < filter.MaxLength/2 && parsed.Match(sample()) != mustParse(t, expr+" "+expr).Match(sample()) {
+			if len(expr) < filter.MaxLength/2 && parsed.Match(sample()) != mustParse(t, expr, expr).Match(sample()) {
 				t.Error("saying it twice changes the result")
+			}
+			opposite, err := filter.Parse(columns, "!( "+expr+" )")
+			if err == nil && !strings.ContainsAny(expr, "()") && opposite.Match(sample()) == parsed.Match(sample()) {
+				t.Error("its opposite has the same result")
 			}
 			return
 		}

@@ -12,60 +12,97 @@ import (
 	"github.com/juneau-top/juneau-top/internal/text/nearest"
 )
 
-func parseTerm(columns []Column, s *scanner) (term, error) {
-	name, err := s.word()
+// term reads a comparison, or else bare words.
+func (p *parser) term() (clause, error) {
+	name, err := p.word()
 	if err != nil {
-		return term{}, err
+		return clause{}, err
 	}
-	t := term{op: s.operator()}
-	head := word{s.expr[name.start:s.pos], name.start, s.pos}
+	t := &term{op: p.operator()}
+	head := word{p.expr[name.start:p.pos], name.start, p.pos}
+	var values []word
+	if t.op == contains {
+		if t.op, values, err = p.inList(); err != nil {
+			return clause{}, err
+		}
+	}
+	previous := p.previous
+	p.previous = t
 	switch {
 	case t.op == contains:
-		s.pos = name.start
+		p.pos = name.start
 	case name.missing():
-		return t, s.errorf(head, "%s needs a name before it, with no space: port%s80", head.text, head.text)
+		return clause{}, p.errorf(head, "%s needs a name before it, with no space: port%s80", head.text, head.text)
 	default:
 		var ok bool
-		if t.field, ok = findField(columns, name.text); !ok {
-			return t, s.errorf(name, "%v", unknown("column", name.text, fieldNames(columns)))
+		if t.field, ok = findField(p.columns, name.text); !ok {
+			return clause{}, p.errorf(name, "%v", unknown("column", name.text, fieldNames(p.columns)))
 		}
 		if t.op.orders() && (t.kind.IsText() || t.kind.IsAddr() || t.kind == Bool || t.kind == Flags) {
-			return t, s.errorf(head, "%s takes only = and !=", t.name)
+			return clause{}, p.errorf(head, "%s takes only = and !=", t.name)
 		}
 	}
 
-	values, err := s.alternatives()
-	if err != nil {
-		return t, err
-	}
-	for _, v := range values {
-		switch {
-		case v.missing() && len(values) > 1:
-			return t, s.errorf(word{start: name.start, end: s.pos}, "| needs a value on each side, with no space")
-		case v.missing():
-			return t, s.errorf(head, "%s needs a value after it, with no space", head.text)
-		case t.op == contains:
-			t.patterns = append(t.patterns, "*"+fold(v.text)+"*")
-		default:
-			if err := t.add(v.text); err != nil {
-				return t, s.errorf(v, "%v", err)
-			}
+	listed := values != nil
+	if !listed {
+		if values, err = p.values(head); err != nil {
+			return clause{}, err
 		}
 	}
-	return t, nil
+	if t.op == contains {
+		p.doubt(values[0], previous)
+		return p.bare(values...), nil
+	}
+	for _, v := range values {
+		if err := t.add(v.text); err != nil {
+			return clause{}, p.errorf(v, "%v", err)
+		}
+	}
+	if !listed {
+		p.commaList(t, values[0])
+	}
+	c := join(append([]clause{{term: t}}, t.others...), true)
+	c.negated = t.op == notEqual
+	return c, nil
+}
+
+// values reads the alternatives that follow head, a term's name and operator.
+func (p *parser) values(head word) ([]word, error) {
+	values, err := p.alternatives()
+	switch {
+	case err != nil || !slices.ContainsFunc(values, word.missing):
+		return values, err
+	case len(values) > 1:
+		return nil, p.errorf(word{start: head.start, end: p.pos}, "| needs a value on each side, with no space; between terms, write or")
+	}
+	return nil, p.errorf(head, "%s needs a value after it, with no space", head.text)
+}
+
+// bare returns the clause that searches every column for any of the words.
+func (p *parser) bare(words ...word) clause {
+	t := &term{op: contains}
+	for _, w := range words {
+		t.patterns = append(t.patterns, "*"+fold(w.text)+"*")
+	}
+	t.columns = searchable(p.columns, t.patterns)
+	return clause{term: t}
 }
 
 // add adds one alternative.
 func (t *term) add(value string) error {
 	switch {
+	case (t.kind == Pod || t.namespace || t.naming != plain) && strings.ContainsAny(value, "()[]{}~^$?"):
+		return fmt.Errorf("%s takes names, not %q: * stands for any text and | lists values, as in %[1]s=web-*|db", t.name, value)
 	case t.kind.IsText():
-		t.patterns = append(t.patterns, fold(value))
+		t.patterns = append(t.patterns, t.naming.patterns(fold(value))...)
 	case t.kind.IsAddr():
 		p, ok := parsePrefix(value)
 		if !ok {
 			return fmt.Errorf("%s takes an address or a CIDR such as 10.0.0.0/24, not %q", t.name, value)
 		}
 		t.prefixes = append(t.prefixes, p)
+	case t.kind == Protocol && !t.op.orders() && t.family(value) != nil:
+		t.others = append(t.others, t.family(value)...)
 	default:
 		s, err := t.parseSpan(value)
 		if err != nil {
