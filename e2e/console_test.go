@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/juneau-top/juneau-top/internal/client/clienttest"
 	"github.com/juneau-top/juneau-top/internal/testenv/tmux"
 )
 
@@ -99,4 +100,28 @@ func TestThreeKeysLeadFromAnEarlierDropToItsObject(t *testing.T) {
 	c.sees("shop/web", "✗ drop…shop/batch")
 	c.press("d", "Enter")
 	c.sees("SecurityGroup db-sg no rule matches. Closest is rule 0", "Only the API may query", "but shop/batch has batch-sg")
+}
+
+func TestCtrlZSuspendsTheConsoleAndFgRestoresIt(t *testing.T) {
+	t.Parallel()
+	if _, err := exec.LookPath("tmux"); err != nil && os.Getenv("CI") == "" {
+		t.Skip("needs tmux")
+	}
+	agent := (&clienttest.Agent{Name: "worker-1"}).Start(t)
+	terminal, err := tmux.Start(80, 24, "HISTFILE=", "bash", "--norc", "-i")
+	check(t, err)
+	t.Cleanup(func() { check(t, terminal.Close()) })
+	c := console{terminal, t}
+	c.press(filepath.Join(bin, "juneau-top")+" -n shop --addr "+agent.Socket, "Enter")
+	c.sees("[shop] 1/1 nodes…● live")
+	c.press("C-z")
+	c.sees("Stopped")
+	c.press("echo shell-$((6*7))", "Enter")
+	c.sees("shell-42")
+	c.press("fg", "Enter")
+	c.sees("[shop] 1/1 nodes…● live")
+	c.press("2")
+	c.sees("[2 Events]")
+	c.press("q")
+	c.sees("shell-42")
 }

@@ -39,6 +39,19 @@ func (l live) Only(nodes ...string) (Source, error) {
 
 func (l live) Covering(nodes ...string) Source { return live{l.Cluster.Covering(nodes...)} }
 
+func (l live) Current() (Source, bool) {
+	current := l.Cluster.Current()
+	return live{current}, current != l.Cluster
+}
+
+func (l live) Scoped(ctx context.Context, scope *client.Scope) (view.Scoper, error) {
+	cluster, err := l.Cluster.Scoped(ctx, scope)
+	if err != nil {
+		return nil, err
+	}
+	return live{cluster}, nil
+}
+
 // Options says how the console opens. The zero value opens its first view.
 type Options struct {
 	// Trace, if set, opens the console on this trace.
@@ -106,6 +119,14 @@ func (r replay) Flaw() string {
 
 func (r replay) Only(nodes ...string) (Source, error) {
 	player, err := r.Player.Only(nodes...)
+	if err != nil {
+		return nil, err
+	}
+	return replay{player, r.caption}, nil
+}
+
+func (r replay) Scoped(ctx context.Context, scope *client.Scope) (view.Scoper, error) {
+	player, err := r.Player.Scoped(ctx, scope)
 	if err != nil {
 		return nil, err
 	}

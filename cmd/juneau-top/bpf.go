@@ -11,6 +11,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/cli/mapreport"
 	"github.com/juneau-top/juneau-top/internal/cli/output"
 	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/internal/filter"
 	"github.com/juneau-top/juneau-top/internal/maptable"
 )
 
@@ -73,6 +74,12 @@ func newBPFDumpCommand(t *target) *cobra.Command {
 			return err
 		}
 		tables := nodes.Values()
+		if t.namespace+t.selector != "" && client.PodColumns(tables[0]) == nil {
+			return usagef("%s does not take -n or -l: its rows name no Pod", args[0])
+		}
+		// The nodes have accepted the filter.
+		wanted, _ := filter.Parse(tables[0].Columns, request.GetFilters()...)
+		caution(cmd, wanted)
 		if err := mapreport.Dump(cmd.OutOrStdout(), *format, *wide, tables); err != nil {
 			return err
 		}

@@ -16,6 +16,8 @@ import (
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/testenv/kerneltest"
+	"github.com/juneau-top/juneau-top/internal/client/clienttest"
+	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/mapview"
 )
 
@@ -32,6 +34,11 @@ func (*mapAgent) Policy(uint64) string                 { return "" }
 
 func (*mapAgent) Identify(context.Context, *nodev1.IdentifyRequest) (*nodev1.IdentifyResponse, error) {
 	return &nodev1.IdentifyResponse{Node: "worker-1", Time: time.Now().UnixNano()}, nil
+}
+
+func (*mapAgent) ListObjects(request *nodev1.ListObjectsRequest, stream nodev1.Node_ListObjectsServer) error {
+	agent := clienttest.Agent{Objects: []policy.Object{&policy.Pod{Name: "shop/web", Labels: map[string]string{"app": "web"}}}}
+	return agent.ListObjects(request, stream)
 }
 
 func (a *mapAgent) ListMaps(ctx context.Context, _ *nodev1.ListMapsRequest) (*nodev1.ListMapsResponse, error) {
@@ -133,6 +140,12 @@ func TestBPFSaysWhatItLeftOutOrRefused(t *testing.T) {
 		{"dump policy_ct", 0, "did you mean policy_ct_map", exitUsage},
 		{"dump policy_ct_map --filter hook=up", 0, "pod_egress, pod_ingress", exitUsage},
 		{"dump policy_ct_map --all-nodes=false", 0, "--node", exitUsage},
+		{"dump policy_ct_map -n shop", 9, "", exitDone},
+		{"dump policy_ct_map -n bank -o json", 0, "no Pod is in the scope bank", exitDone},
+		{"dump policy_ct_map -l app=web --limit 3 -o csv", 4, "3 of 8 matching rows", exitDone},
+		{"dump policy_ct_map -l app=db -o json", 0, "no Pod is in the scope app=db", exitDone},
+		{"dump policy_epoch_map -n shop", 0, "its rows name no Pod", exitUsage},
+		{"dump policy_ct_map --filter port=1,2", 0, "the agent predates", exitFailed},
 		{"dump", 0, "bpf list", exitUsage},
 	} {
 		var out strings.Builder

@@ -36,6 +36,7 @@ func addCompletions(root *cobra.Command, t *target) {
 		"--context":            words(sectionNames(t.kube, func(c *clientcmdapi.Config) map[string]*clientcmdapi.Context { return c.Contexts })),
 		"--cluster":            words(sectionNames(t.kube, func(c *clientcmdapi.Config) map[string]*clientcmdapi.Cluster { return c.Clusters })),
 		"--user":               words(sectionNames(t.kube, func(c *clientcmdapi.Config) map[string]*clientcmdapi.AuthInfo { return c.AuthInfos })),
+		"--namespace":          c.from(namespaceNames),
 		"--node":               c.nodeList,
 		"--from-pod":           c.from(podNames),
 		"--to-pod":             c.from(podNames),
@@ -131,7 +132,7 @@ func (c completer) ask(cmd *cobra.Command, question func(context.Context, *clien
 	defer cancel()
 	// Every node is asked, since --node may be what is being typed.
 	whole := *c.target
-	whole.nodes = nil
+	whole.nodes, whole.namespace, whole.selector = nil, "", ""
 	if strings.HasPrefix(cmd.CommandPath(), cmd.Root().CommandPath()+" lab ") {
 		whole.lab = whole.labName()
 	}

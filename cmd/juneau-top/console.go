@@ -56,6 +56,13 @@ func play(cmd *cobra.Command, t *target, player *recording.Player, caption strin
 	if err != nil {
 		return err
 	}
+	scope, err := t.scope()
+	if err != nil {
+		return err
+	}
+	if player, err = player.Scoped(cmd.Context(), scope); err != nil {
+		return err
+	}
 	if err := needTerminal(); err != nil {
 		return err
 	}
@@ -81,6 +88,10 @@ func runConsole(ctx context.Context, t *target) error {
 	if err != nil {
 		return err
 	}
+	if cluster.Scope() != nil && len(cluster.Nodes()) < len(cluster.Known()) {
+		hosts, _ := cluster.Hosts(ctx) // The console asks again.
+		cluster = cluster.Covering(hosts...)
+	}
 	return errors.Join(openConsole(ctx, cluster, tui.Options{}), cluster.Close())
 }
 
@@ -101,5 +112,6 @@ func openConsole(ctx context.Context, cluster *client.Cluster, opts tui.Options)
 	if err := cluster.Check(ctx); client.IsRefusal(err) {
 		return err
 	}
+	defer cluster.Watch(ctx)()
 	return tui.Run(ctx, tui.Live(cluster), opts)
 }

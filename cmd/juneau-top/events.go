@@ -10,6 +10,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/cli/watch"
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/event"
+	"github.com/juneau-top/juneau-top/internal/filter"
 )
 
 func newEventsCommand(t *target) *cobra.Command {
@@ -33,9 +34,11 @@ func newEventsCommand(t *target) *cobra.Command {
 		if query.Since, err = parseSince(since); err != nil {
 			return err
 		}
-		if _, err := event.ParseFilter(query.Filters...); err != nil {
+		wanted, err := event.ParseFilter(query.Filters...)
+		if err != nil {
 			return usageError(err)
 		}
+		caution(cmd, wanted)
 		cluster, err := t.survey(cmd)
 		if err != nil {
 			return err
@@ -43,11 +46,19 @@ func newEventsCommand(t *target) *cobra.Command {
 		defer cluster.Close()
 		out := report.NewEvents(cmd.OutOrStdout(), *format)
 		if follow {
+			defer cluster.Watch(cmd.Context())()
 			return watch.Events(cmd.Context(), cluster, query, out, notifier(cmd))
 		}
 		return printHistory(cmd, cluster, query, out)
 	}
 	return cmd
+}
+
+// caution warns of a filter that may not say what was meant.
+func caution(cmd *cobra.Command, f *filter.Filter) {
+	if f.Caution() != "" {
+		notice(cmd, "warning: %s", f.Caution())
+	}
 }
 
 func printHistory(cmd *cobra.Command, cluster client.EventReader, query client.EventQuery, out *report.Events) error {

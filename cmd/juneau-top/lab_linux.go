@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,7 +31,7 @@ Labs with different names (--lab) coexist.`,
 		Example: `  juneau-top lab up -f shop.yaml
   juneau-top trace pod shop/batch --to-pod shop/db --proto tcp --port 5432
   juneau-top lab down`,
-		PersistentPreRunE: func(*cobra.Command, []string) error { return t.wholeLab() },
+		PersistentPreRunE: func(cmd *cobra.Command, args []string) error { return cmp.Or(t.checkScope(cmd, args), t.wholeLab()) },
 	}
 	cmd.AddCommand(newLabUpCommand(t), newLabApplyCommand(t), newLabExecCommand(t), newLabAgentCommand(t), newLabDownCommand(t))
 	return cmd

@@ -62,7 +62,13 @@ func (f *matrixFlags) run(cmd *cobra.Command, more []string) error {
 			return nearest.Unknown("namespace", name, podNamespaces(model))
 		}
 	}
-	matrix := reach.NewMatrix(model, port, f.namespaces...)
+	scope, err := f.source.target.scope()
+	if err != nil {
+		return err
+	}
+	matrix := reach.MatrixOf(model, port, func(pod *policy.Pod) bool {
+		return scope.Selects(pod) && (len(f.namespaces) == 0 || slices.Contains(f.namespaces, pod.Name.Namespace()))
+	})
 	switch {
 	case *f.format == output.JSON:
 		return render.MatrixJSON(cmd.OutOrStdout(), matrix)

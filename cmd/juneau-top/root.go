@@ -21,10 +21,11 @@ func newRootCommand() *cobra.Command {
 		Long: `juneau-top shows the hooks that a packet crossed, the rule that decided, the
 conntrack entries it left and the policy epoch it was judged under.
 Without a command it opens the console.`,
-		Version:       version.Current().String(),
-		SilenceErrors: true,
-		SilenceUsage:  true,
-		RunE:          func(cmd *cobra.Command, _ []string) error { return runConsole(cmd.Context(), t) },
+		Version:           version.Current().String(),
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		RunE:              func(cmd *cobra.Command, _ []string) error { return runConsole(cmd.Context(), t) },
+		PersistentPreRunE: t.checkScope,
 	}
 	t.addFlags(root)
 	root.AddCommand(

@@ -108,6 +108,9 @@ func newStatusCommand(t *target) *cobra.Command {
 			notice(cmd, "warning: cannot tell whether every node has an agent: %v", err)
 		}
 		withoutAgent = slices.DeleteFunc(withoutAgent, func(node string) bool { return !t.selects(node) })
+		for i := range results {
+			results[i].Value = cluster.Scope().Status(results[i].Value)
+		}
 		return report.Status(cmd.OutOrStdout(), *format, results.Values(), withoutAgent)
 	}
 	return cmd

@@ -8,6 +8,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -63,15 +64,6 @@ func (t *target) given() (flags []string) {
 	return flags
 }
 
-// scope returns what -n and -l pick, or nil without them.
-func (t *target) scope() (*client.Scope, error) {
-	scope, err := client.ParseScope(t.namespace, t.selector)
-	if err != nil {
-		return nil, usageError(err)
-	}
-	return scope, nil
-}
-
 // connect returns the target's nodes. The caller closes the cluster.
 func (t *target) connect(ctx context.Context) (*client.Cluster, error) {
 	scope, err := t.scope()
@@ -98,6 +90,7 @@ func (t *target) survey(cmd *cobra.Command) (*client.Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
+	cluster = coverScope(cmd, cluster)
 	if covered, known := len(cluster.Nodes()), len(cluster.Known()); covered < known {
 		notice(cmd, "covering %s of %s nodes: choose others with --node, or more with --max-nodes", text.Number(covered), text.Number(known))
 	}
@@ -118,7 +111,7 @@ func askNodes[T any](cmd *cobra.Command, t *target, ask func(*client.Cluster, co
 func (t *target) narrow(ctx context.Context, cluster *client.Cluster) (*client.Cluster, error) {
 	narrowed, err := t.only(cluster)
 	if err == nil {
-		return narrowed, nil
+		return narrowed.Admitting(t.selects), nil
 	}
 	// If no agent can list the nodes, the first error stands.
 	withoutAgent, _ := cluster.Limit(int(t.maxNodes)).NodesWithoutAgent(ctx)
@@ -210,16 +203,24 @@ func (t *target) connectAddrs(ctx context.Context) (*client.Cluster, error) {
 }
 
 func (t *target) connectLab(ctx context.Context) (*client.Cluster, error) {
-	sockets, err := lab.Sockets(t.labName())
+	name := t.labName()
+	list := func(context.Context) (routes []client.Route, err error) {
+		sockets, err := lab.Sockets(name)
+		for node, socket := range sockets {
+			routes = append(routes, client.SocketRoute(node, socket))
+		}
+		return routes, err
+	}
+	routes, err := list(ctx)
 	if errors.Is(err, lab.ErrNotFound) && t.lab == "" {
 		return nil, fmt.Errorf("no target: there is no current kubeconfig context, and no lab named %q is up: pass --context, --lab or --addr, or try 'juneau-top demo'", lab.DefaultName)
 	}
 	if err != nil {
 		return nil, err
 	}
-	var routes []client.Route
-	for node, socket := range sockets {
-		routes = append(routes, client.SocketRoute(node, socket))
+	cluster, err := client.Connect(ctx, name, routes)
+	if err != nil {
+		return nil, err
 	}
-	return client.Connect(ctx, t.labName(), routes)
+	return cluster.WithDiscovery(time.Second, list), nil
 }

@@ -33,6 +33,12 @@ type Cluster struct {
 	// complete is set if all has every agent that there is.
 	complete bool
 	scope    *Scope
+
+	// discovery is nil for a target whose nodes are fixed. all comes from list.
+	discovery *discovery
+	list      *nodeList
+	// admits, if set, says which nodes may join known.
+	admits func(node string) bool
 }
 
 // Connect returns the cluster of the nodes at routes. It contacts only those
@@ -71,7 +77,7 @@ func names(nodes []*node) []string { return text.Names(nodes, (*node).name) }
 // Close ends every connection.
 func (c *Cluster) Close() error {
 	var errs []error
-	for _, n := range c.all {
+	for _, n := range c.Current().all {
 		errs = append(errs, n.close())
 	}
 	return errors.Join(errs...)
@@ -191,6 +197,10 @@ func (c *Cluster) Status(ctx context.Context) Results[*nodev1.StatusResponse] {
 			return nil, err
 		}
 		status.Time = s.local(status.GetTime())
+		if c.scope.Selector() != "" {
+			// The status is good even if this fails, and the next one tries again.
+			_ = s.meet(ctx, c.scope, text.Names(status.GetEndpoints(), (*nodev1.Endpoint).GetPod))
+		}
 		return status, nil
 	})
 }

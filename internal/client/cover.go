@@ -29,7 +29,7 @@ func (c *Cluster) Only(nodes ...string) (*Cluster, error) {
 	if only.nodes = named(c.nodes, nodes); len(only.nodes) < len(nodes) {
 		only.nodes = named(c.known, nodes)
 	}
-	only.known = only.nodes
+	only.known, only.admits = only.nodes, func(node string) bool { return slices.Contains(nodes, node) }
 	found := sets.New(only.Nodes()...)
 	for _, name := range nodes {
 		if !found.Has(name) {

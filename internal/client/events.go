@@ -27,10 +27,26 @@ func (q EventQuery) request(s session) *nodev1.EventsRequest {
 	return request
 }
 
+// events opens a stream of the events that match the request and lie in the scope.
+func (s session) events(ctx context.Context, scope *Scope, request *nodev1.EventsRequest) (receiver[*nodev1.EventBatch], error) {
+	// The agent refuses what does not parse, and may know more columns.
+	if f, _ := event.ParseFilter(request.GetFilters()...); f.Extended() && !s.extendedFilters {
+		return nil, errOldFilters
+	}
+	if scope.Namespace() != "" {
+		request.Filters = append(slices.Clip(request.Filters), "ns="+scope.Namespace())
+	}
+	stream, err := s.Events(ctx, request)
+	if err != nil || scope == nil {
+		return stream, err
+	}
+	return scopedEvents{stream, scope, func(pods []string) error { return s.meet(ctx, scope, pods) }}, nil
+}
+
 // History asks every node for the events that it has kept.
 func (c *Cluster) History(ctx context.Context, q EventQuery) Results[*nodev1.EventBatch] {
 	return askAll(ctx, c.nodes, listTimeout, func(ctx context.Context, s session) (*nodev1.EventBatch, error) {
-		stream, err := s.Events(ctx, q.request(s))
+		stream, err := s.events(ctx, c.scope, q.request(s))
 		if err != nil {
 			return nil, err
 		}
@@ -52,7 +68,7 @@ func (c *Cluster) History(ctx context.Context, q EventQuery) Results[*nodev1.Eve
 // A node that comes back resumes from its history where the stream broke, so no
 // event comes twice, and none that the node has kept is missed.
 func (c *Cluster) Follow(ctx context.Context, q EventQuery) *Stream {
-	return merge(ctx, c.nodes, func() subscription { return &eventSubscription{query: q} })
+	return c.merge(ctx, func() subscription { return &eventSubscription{query: q, scope: c.scope} })
 }
 
 const (
@@ -72,6 +88,7 @@ type eventID struct {
 
 type eventSubscription struct {
 	query EventQuery
+	scope *Scope
 	// recent is a ring of the last events delivered; the oldest is at cursor.
 	recent []eventID
 	cursor int
@@ -87,7 +104,7 @@ func (e *eventSubscription) open(ctx context.Context, s session) (receiver[*node
 	request.Follow = true
 	request.Since = max(request.GetSince(), e.resume)
 	e.delivered = sets.New(e.recent...)
-	return s.Events(ctx, request)
+	return s.events(ctx, e.scope, request)
 }
 
 func (e *eventSubscription) admit(events []*nodev1.Event) []*nodev1.Event {

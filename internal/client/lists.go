@@ -10,7 +10,10 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/grpc/codes"
+
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/filter"
 	"github.com/juneau-top/juneau-top/internal/maptable"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/policy/wire"
@@ -91,21 +94,25 @@ func drain[T any](stream receiver[T], use func(T) error) error {
 // node knows them all, so one node is asked.
 func (c *Cluster) Model(ctx context.Context, pods ...string) (*policy.Model, error) {
 	return askAny(ctx, c.candidates(), listTimeout, func(ctx context.Context, s session) (*policy.Model, error) {
-		stream, err := s.ListObjects(ctx, &nodev1.ListObjectsRequest{Pods: pods, Unaddressed: true})
-		if err != nil {
-			return nil, err
-		}
-		model := policy.NewModel()
-		return model, drain(stream, func(part *nodev1.ListObjectsResponse) error {
-			for _, message := range part.GetObjects() {
-				if object := wire.Decode(message); object != nil {
-					model.Put(object)
-				} else {
-					model.Unread = append(model.Unread, path.Join(message.GetNamespace(), message.GetName()))
-				}
+		return s.model(ctx, &nodev1.ListObjectsRequest{Pods: pods, Unaddressed: true})
+	})
+}
+
+func (s session) model(ctx context.Context, request *nodev1.ListObjectsRequest) (*policy.Model, error) {
+	stream, err := s.ListObjects(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	model := policy.NewModel()
+	return model, drain(stream, func(part *nodev1.ListObjectsResponse) error {
+		for _, message := range part.GetObjects() {
+			if object := wire.Decode(message); object != nil {
+				model.Put(object)
+			} else {
+				model.Unread = append(model.Unread, path.Join(message.GetNamespace(), message.GetName()))
 			}
-			return nil
-		})
+		}
+		return nil
 	})
 }
 
@@ -128,15 +135,30 @@ func (c *Cluster) Maps(ctx context.Context) Results[[]*nodev1.Map] {
 // Dump asks every node for the rows of a map. The limit holds for each node.
 func (c *Cluster) Dump(ctx context.Context, request *nodev1.DumpMapRequest) Results[*maptable.Table] {
 	return askAll(ctx, c.nodes, listTimeout, func(ctx context.Context, s session) (*maptable.Table, error) {
-		stream, err := s.DumpMap(ctx, request)
-		if err != nil {
-			return nil, err
+		if c.scope != nil {
+			return s.scopedDump(ctx, c.scope, request)
 		}
-		table, err := maptable.Read(s.node, stream)
-		if err != nil {
-			return nil, err
-		}
-		table.Time = table.Time.Add(-s.offset)
-		return table, nil
+		return s.dump(ctx, request)
 	})
+}
+
+func (s session) dump(ctx context.Context, request *nodev1.DumpMapRequest) (*maptable.Table, error) {
+	stream, err := s.DumpMap(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	table, err := maptable.Read(s.node, stream)
+	if err != nil {
+		return nil, err
+	}
+	// What a filter means depends on the columns, which come only with the rows.
+	if !s.extendedFilters {
+		if f, err := filter.Parse(table.Columns, request.GetFilters()...); err != nil {
+			return nil, &callError{code: codes.InvalidArgument, cause: err}
+		} else if f.Extended() {
+			return nil, errOldFilters
+		}
+	}
+	table.Time = table.Time.Add(-s.offset)
+	return table, nil
 }

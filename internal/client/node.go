@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"regexp"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -29,6 +30,10 @@ const (
 // node is one agent. It is safe for concurrent use.
 type node struct {
 	route Route
+	// left is set once the target no longer has the node.
+	left atomic.Bool
+	// extendedFilters is as the agent last said.
+	extendedFilters atomic.Bool
 
 	mu       sync.Mutex
 	conn     Conn
@@ -67,7 +72,8 @@ type session struct {
 	nodev1.NodeClient
 	node, version string
 	// offset is how far the node's clock is ahead of ours.
-	offset time.Duration
+	offset          time.Duration
+	extendedFilters bool
 	// payloadToken is the route's.
 	payloadToken func(context.Context) (string, error)
 }
@@ -80,6 +86,8 @@ func (n *node) open(ctx context.Context) (session, error) {
 	n.mu.Lock()
 	var err error
 	switch {
+	case n.left.Load():
+		err = errors.New("the node has left the cluster")
 	case n.closed:
 		err = errors.New("the connection is closed")
 	case n.conn == nil:
@@ -92,7 +100,7 @@ func (n *node) open(ctx context.Context) (session, error) {
 	if err == nil && stale {
 		s.offset, err = n.identify(ctx, s)
 	}
-	s.node, s.version = n.name(), n.agentVersion()
+	s.node, s.version, s.extendedFilters = n.name(), n.agentVersion(), n.extendedFilters.Load()
 	return s, err
 }
 
@@ -114,6 +122,7 @@ func (n *node) identify(ctx context.Context, api nodev1.NodeClient) (time.Durati
 		if err != nil {
 			return 0, err
 		}
+		n.extendedFilters.Store(id.GetExtendedFilters())
 		if trip := time.Since(sent); i == 0 || trip < fastest {
 			name, version, fastest = id.GetNode(), id.GetVersion(), trip
 			offset = time.Duration(id.GetTime() - sent.Add(trip/2).UnixNano())

@@ -1,15 +1,19 @@
 package client
 
 import (
-	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
-	"sync/atomic"
+	"sync"
+	"time"
 
+	"google.golang.org/protobuf/proto"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
@@ -20,14 +24,29 @@ type Scope struct {
 	namespace string
 	// selector is nil if the namespace alone decides.
 	selector labels.Selector
-	members  atomic.Pointer[members]
+
+	// Events and maps carry no labels, so the scope keeps what it has found out about Pods.
+	mu        sync.RWMutex
+	checked   map[policy.PodName]membership
+	workloads sets.Set[policy.Workload]
+	swept     time.Time
 }
 
-// members is what a selector has picked, since events and maps carry no labels.
-type members struct {
-	pods      sets.Set[policy.PodName]
-	workloads sets.Set[policy.Workload]
+// membership is what a selector made of one Pod's labels.
+type membership struct {
+	at       time.Time
+	workload policy.Workload
+	in       bool
+	// unseen says that the Pod was gone before its labels could be read.
+	unseen bool
 }
+
+const (
+	// labelsLifetime is how long a Pod's labels are trusted.
+	labelsLifetime = 10 * time.Second
+	// sweepInterval is how often the Pods outside the scope are forgotten.
+	sweepInterval = time.Minute
+)
 
 // ParseScope returns the scope of a namespace and a selector, or nil if both are empty.
 func ParseScope(namespace, selector string) (*Scope, error) {
@@ -43,9 +62,7 @@ func ParseScope(namespace, selector string) (*Scope, error) {
 	case parsed.Empty():
 		parsed = nil
 	}
-	s := &Scope{namespace: namespace, selector: parsed}
-	s.members.Store(&members{})
-	return s, nil
+	return &Scope{namespace: namespace, selector: parsed, checked: map[policy.PodName]membership{}}, nil
 }
 
 // Namespace returns the scope's namespace, or "" for all.
@@ -85,17 +102,29 @@ func (s *Scope) hasNamespaceOf(name string) bool {
 // HasPod reports whether the named Pod is in the scope. With a selector it knows
 // the Pods that [Scope.Learn] or a [Cluster.Scoped] cluster has found.
 func (s *Scope) HasPod(name policy.PodName) bool {
-	return s == nil || s.hasNamespaceOf(string(name)) && (s.selector == nil || s.members.Load().pods.Has(name))
+	return s == nil || s.hasNamespaceOf(string(name)) && (s.selector == nil || s.membership(name).in)
+}
+
+func (s *Scope) membership(name policy.PodName) membership {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.checked[name]
 }
 
 // HasWorkload reports whether any Pod of a workload is in the scope.
 func (s *Scope) HasWorkload(w policy.Workload) bool {
-	return s == nil || s.hasNamespaceOf(w.Name()) && (s.selector == nil || s.members.Load().workloads.Has(w))
+	if s == nil {
+		return true
+	}
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.hasNamespaceOf(w.Name()) && (s.selector == nil || s.workloads.Has(w))
 }
 
-// HasEnd reports whether an end's Pod is in the scope, or its workload if it names no Pod.
+// HasEnd reports whether an end's Pod is in the scope. Its workload decides if it
+// names no Pod, or one that was gone before its labels could be read.
 func (s *Scope) HasEnd(e flow.End) bool {
-	if e.Pod != "" {
+	if s == nil || e.Pod != "" && !s.membership(e.Pod).unseen {
 		return s.HasPod(e.Pod)
 	}
 	return s.HasWorkload(e.Workload)
@@ -107,34 +136,80 @@ func (s *Scope) HasFlow(f flow.Flow) bool {
 	return s.HasEnd(f.From) || s.HasEnd(f.To) || s.selector == nil && s.hasNamespaceOf(f.Via)
 }
 
-// Learn finds the scope's Pods in a model.
-func (s *Scope) Learn(model *policy.Model) {
-	if s == nil {
-		return
+// Status returns a node's status with only the scope's Pods among its endpoints.
+func (s *Scope) Status(whole *nodev1.StatusResponse) *nodev1.StatusResponse {
+	if s == nil || whole == nil {
+		return whole
 	}
-	found := &members{pods: sets.New[policy.PodName](), workloads: sets.New[policy.Workload]()}
-	for _, pod := range model.SortedPods() {
-		if s.Selects(pod) {
-			found.pods.Insert(pod.Name)
-			found.workloads.Insert(pod.Workload)
-		}
-	}
-	s.members.Store(found)
+	status := proto.CloneOf(whole)
+	status.Endpoints = slices.DeleteFunc(status.Endpoints, func(e *nodev1.Endpoint) bool { return !s.HasPod(policy.PodName(e.GetPod())) })
+	return status
 }
 
-// Scope returns what the cluster is narrowed to, or nil.
-func (c *Cluster) Scope() *Scope { return c.scope }
-
-// Scoped narrows the cluster to a scope, or with nil widens it again.
-func (c *Cluster) Scoped(ctx context.Context, scope *Scope) (*Cluster, error) {
-	scoped := *c
-	scoped.scope = scope
-	if scope.Selector() != "" {
-		model, err := c.Model(ctx)
-		if err != nil {
-			return nil, err
-		}
-		scope.Learn(model)
+// Learn finds the scope's Pods in a model.
+func (s *Scope) Learn(model *policy.Model) {
+	if s.Selector() != "" {
+		s.record(nil, model.SortedPods())
 	}
-	return &scoped, nil
+}
+
+// unchecked returns, once each, the Pods whose labels the scope needs and lacks.
+func (s *Scope) unchecked(pods []string) []string {
+	if s == nil || s.selector == nil {
+		return nil
+	}
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	due, trusted := sets.New[string](), time.Now().Add(-labelsLifetime)
+	for _, pod := range pods {
+		if s.hasNamespaceOf(pod) && s.checked[policy.PodName(pod)].at.Before(trusted) {
+			due.Insert(pod)
+		}
+	}
+	return due.UnsortedList()
+}
+
+// record notes the Pods that were found. One that was asked for and is gone stays
+// as it was, since its events and flows outlast it.
+func (s *Scope) record(asked []string, found []*policy.Pod) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := time.Now()
+	if now.Sub(s.swept) > sweepInterval {
+		s.swept = now
+		maps.DeleteFunc(s.checked, func(_ policy.PodName, m membership) bool { return !m.in && now.Sub(m.at) > sweepInterval })
+	}
+	for _, name := range asked {
+		m, known := s.checked[policy.PodName(name)]
+		m.at, m.unseen = now, m.unseen || !known
+		s.checked[policy.PodName(name)] = m
+	}
+	changed := false
+	for _, pod := range found {
+		if s.hasNamespaceOf(string(pod.Name)) {
+			in := s.Selects(pod)
+			changed = changed || in != s.checked[pod.Name].in
+			s.checked[pod.Name] = membership{at: now, workload: pod.Workload, in: in}
+		}
+	}
+	if changed {
+		s.workloads = sets.New[policy.Workload]()
+		for _, m := range s.checked {
+			if m.in {
+				s.workloads.Insert(m.workload)
+			}
+		}
+	}
+}
+
+// pods lists the Pods that the selector has picked.
+func (s *Scope) pods() (names []string) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for name, m := range s.checked {
+		if m.in {
+			names = append(names, string(name))
+		}
+	}
+	return names
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -38,6 +37,8 @@ const (
 	Back
 	// Failed says that the node refused the request. It is the node's last Update.
 	Failed
+	// Left says that the target no longer has the node. It is the last Update too.
+	Left
 )
 
 // Update is news from one node. An Update that changes the State may carry data too.
@@ -67,7 +68,9 @@ type States map[string]Update
 
 // Record notes an update's change of State, if it has one.
 func (s States) Record(u Update) {
-	if u.State != Unchanged {
+	if u.State == Left {
+		delete(s, u.Node)
+	} else if u.State != Unchanged {
 		s[u.Node] = Update{Node: u.Node, State: u.State, Err: u.Err}
 	}
 }
@@ -92,11 +95,11 @@ func (s States) Failure() error {
 
 // Stream merges the Updates of several nodes, each node's in order.
 type Stream struct {
-	// Nodes names the nodes that take part.
+	// Nodes names the nodes that take part at first. One that joins later begins with an Update, as they do.
 	Nodes []string
 	// Omitted counts the nodes that a trace would also arm, but for the limit.
 	Omitted int
-	// Updates is closed once the context has ended or every node has Failed.
+	// Updates is closed once the context has ended or every node has Failed or Left.
 	Updates <-chan Update
 	// Note, if set, says why a trace has only the steps that ordinary events report.
 	Note string
@@ -118,18 +121,43 @@ type subscription interface {
 	admit([]*nodev1.Event) []*nodev1.Event
 }
 
+// merge streams from just these nodes.
 func merge(ctx context.Context, nodes []*node, subscribe func() subscription) *Stream {
-	updates := make(chan Update, streamBuffer)
-	var followers sync.WaitGroup
-	for _, n := range nodes {
-		f := &follower{node: n, subscription: subscribe(), updates: updates, next: Armed}
-		followers.Go(func() { f.run(ctx) })
+	return (&Cluster{nodes: nodes}).merge(ctx, subscribe)
+}
+
+// merge streams from the covered nodes, and from those that join them.
+func (c *Cluster) merge(ctx context.Context, subscribe func() subscription) *Stream {
+	c = c.Current()
+	updates, ended := make(chan Update, streamBuffer), make(chan struct{})
+	started, running := map[*node]bool{}, 0
+	start := func(nodes []*node) {
+		for _, n := range nodes {
+			if !started[n] {
+				started[n] = true
+				running++
+				f := &follower{node: n, subscription: subscribe(), updates: updates, next: Armed}
+				go func() {
+					f.run(ctx)
+					ended <- struct{}{}
+				}()
+			}
+		}
 	}
-	go func() {
-		followers.Wait()
-		close(updates)
-	}()
-	return &Stream{Nodes: names(nodes), Updates: updates}
+	start(c.nodes)
+	go func(c *Cluster) {
+		defer close(updates)
+		for running > 0 {
+			select {
+			case <-ended:
+				running--
+			case <-c.outdated():
+			}
+			c = c.Current()
+			start(c.nodes)
+		}
+	}(c)
+	return &Stream{Nodes: c.Nodes(), Updates: updates}
 }
 
 // follower keeps one node subscribed, and reconnects when its stream breaks.
@@ -145,6 +173,10 @@ func (f *follower) run(ctx context.Context) {
 	for retry := minRetry; ; retry = min(2*retry, maxRetry) {
 		err := f.node.explain(f.receive(ctx))
 		if ctx.Err() != nil {
+			return
+		}
+		if f.node.left.Load() {
+			f.send(ctx, Update{Node: f.node.name(), State: Left})
 			return
 		}
 		if IsRefusal(err) {

@@ -28,7 +28,9 @@ type ListObjectsRequest struct {
 	// Of the Pods, only these. Empty asks for all of them.
 	Pods []string `protobuf:"bytes,1,rep,name=pods,proto3" json:"pods,omitempty"`
 	// Also the Pods that own no address: the kinds host_pod and departed_pod.
-	Unaddressed   bool `protobuf:"varint,90,opt,name=unaddressed,proto3" json:"unaddressed,omitempty"`
+	Unaddressed bool `protobuf:"varint,90,opt,name=unaddressed,proto3" json:"unaddressed,omitempty"`
+	// Objects of other kinds are not needed. An older agent sends them all the same.
+	OnlyPods      bool `protobuf:"varint,110,opt,name=only_pods,json=onlyPods,proto3" json:"only_pods,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -73,6 +75,13 @@ func (x *ListObjectsRequest) GetPods() []string {
 func (x *ListObjectsRequest) GetUnaddressed() bool {
 	if x != nil {
 		return x.Unaddressed
+	}
+	return false
+}
+
+func (x *ListObjectsRequest) GetOnlyPods() bool {
+	if x != nil {
+		return x.OnlyPods
 	}
 	return false
 }
@@ -1540,10 +1549,11 @@ var File_api_node_v1_object_proto protoreflect.FileDescriptor
 
 const file_api_node_v1_object_proto_rawDesc = "" +
 	"\n" +
-	"\x18api/node/v1/object.proto\x12\x0ejuneau.node.v1\"J\n" +
+	"\x18api/node/v1/object.proto\x12\x0ejuneau.node.v1\"g\n" +
 	"\x12ListObjectsRequest\x12\x12\n" +
 	"\x04pods\x18\x01 \x03(\tR\x04pods\x12 \n" +
-	"\vunaddressed\x18Z \x01(\bR\vunaddressed\"G\n" +
+	"\vunaddressed\x18Z \x01(\bR\vunaddressed\x12\x1b\n" +
+	"\tonly_pods\x18n \x01(\bR\bonlyPods\"G\n" +
 	"\x13ListObjectsResponse\x120\n" +
 	"\aobjects\x18\x01 \x03(\v2\x16.juneau.node.v1.ObjectR\aobjects\"\xa7\x06\n" +
 	"\x06Object\x12\x1c\n" +

@@ -49,6 +49,8 @@ func announce(u client.Update, notify Notify) {
 		notify(u.Node + " is back")
 	case client.Failed:
 		notify(fmt.Sprintf("warning: %s: %v", u.Node, u.Err))
+	case client.Left:
+		notify(u.Node + " has left")
 	case client.Armed, client.Unchanged:
 	}
 }
@@ -76,6 +78,9 @@ func Events(ctx context.Context, cluster client.EventReader, query client.EventQ
 					return err
 				}
 				return nodes.Failure()
+			}
+			if _, known := nodes[u.Node]; !known {
+				notify(u.Node + " has joined")
 			}
 			announce(u, notify)
 			nodes.Record(u)

@@ -35,6 +35,8 @@ type Agent struct {
 	// Foreign follows Objects as it is, for kinds that only a newer agent has.
 	Foreign []*nodev1.Object
 	Hits    []*nodev1.RuleHits
+	// OldFilters makes it an agent that predates and, or and not in filters.
+	OldFilters bool
 	// Refusal, if set, answers every request for events.
 	Refusal error
 	OnProbe func(*nodev1.ProbeRequest) *nodev1.ProbeResponse
@@ -101,6 +103,13 @@ func (a *Agent) Send(batch *nodev1.EventBatch) {
 	}
 }
 
+// Put adds objects to Objects while the agent runs.
+func (a *Agent) Put(objects ...policy.Object) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.Objects = slices.Concat(a.Objects, objects)
+}
+
 // Traces returns every trace request so far.
 func (a *Agent) Traces() []*nodev1.TraceRequest {
 	a.mu.Lock()
@@ -120,7 +129,7 @@ func (a *Agent) Identify(context.Context, *nodev1.IdentifyRequest) (*nodev1.Iden
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.calls++
-	return &nodev1.IdentifyResponse{Node: a.Name, Version: a.Version, Time: time.Now().Add(a.Skew).UnixNano()}, nil
+	return &nodev1.IdentifyResponse{Node: a.Name, Version: a.Version, Time: time.Now().Add(a.Skew).UnixNano(), ExtendedFilters: !a.OldFilters}, nil
 }
 
 // Status returns State under the agent's name and clock.
@@ -145,7 +154,9 @@ func (a *Agent) ListPods(r *nodev1.ListPodsRequest, stream grpc.ServerStreamingS
 
 // ListObjects sends the Objects that the request selects.
 func (a *Agent) ListObjects(r *nodev1.ListObjectsRequest, stream grpc.ServerStreamingServer[nodev1.ListObjectsResponse]) error {
+	a.mu.Lock()
 	objects := wire.EncodeAll(wire.Requested(policy.NewModel(a.Objects...), r))
+	a.mu.Unlock()
 	return stream.Send(&nodev1.ListObjectsResponse{Objects: append(objects, a.Foreign...)})
 }
 

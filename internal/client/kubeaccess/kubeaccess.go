@@ -40,6 +40,21 @@ func Connect(ctx context.Context, name string, config *rest.Config) (*client.Clu
 	if err != nil {
 		return nil, err
 	}
+	routes, err := a.routes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	cluster, err := client.Connect(ctx, name, routes)
+	if err != nil {
+		return nil, err
+	}
+	// The viewer role may list Pods but not watch them. A longer list is asked for less often.
+	interval := 3*time.Second + time.Duration(len(routes))*10*time.Millisecond
+	return cluster.WithLocator(a.locate).WithEveryAgent().WithDiscovery(interval, a.routes), nil
+}
+
+// routes returns the way to each node that has an agent's Pod.
+func (a *api) routes(ctx context.Context) ([]client.Route, error) {
 	pods, err := a.agents(ctx)
 	if err != nil {
 		return nil, err
@@ -58,11 +73,7 @@ func Connect(ctx context.Context, name string, config *rest.Config) (*client.Clu
 		route.PayloadToken = a.payloadToken
 		routes = append(routes, route)
 	}
-	cluster, err := client.Connect(ctx, name, routes)
-	if err != nil {
-		return nil, err
-	}
-	return cluster.WithLocator(a.locate).WithEveryAgent(), nil
+	return routes, nil
 }
 
 func newAPI(config *rest.Config) (*api, error) {

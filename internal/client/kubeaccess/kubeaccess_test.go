@@ -162,3 +162,20 @@ func TestNodesWithoutAgentAreToldFromThoseLeftOut(t *testing.T) {
 		t.Errorf("got %v, %v through %v, want %v through one Pod", got, err, s.forwarded(), want)
 	}
 }
+
+func TestNodeThatJoinsIsFoundByListingPods(t *testing.T) {
+	t.Parallel()
+	s := newServer(t, 1)
+	s.run(0, &clienttest.Agent{})
+	cluster := s.connect()
+	defer cluster.Watch(t.Context())()
+	stream := cluster.Follow(t.Context(), client.EventQuery{})
+	await(t, stream, client.Armed)
+
+	s.change(func() { s.pods = append(s.pods, pod{name: "agent-1", node: nodeName(1), status: "Running"}) })
+	s.run(1, &clienttest.Agent{})
+	await(t, stream, client.Armed)
+	if nodes := cluster.Current().Nodes(); len(nodes) != 2 {
+		t.Errorf("the cluster has %v", nodes)
+	}
+}

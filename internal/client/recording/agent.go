@@ -35,7 +35,7 @@ func (a *agent) answer(request any) ([]proto.Message, error) {
 	switch request := request.(type) {
 	case *nodev1.IdentifyRequest:
 		// Recorded times need no correction, which the client's own time tells it.
-		return []proto.Message{&nodev1.IdentifyResponse{Node: a.node, Time: time.Now().UnixNano()}}, nil
+		return []proto.Message{&nodev1.IdentifyResponse{Node: a.node, Time: time.Now().UnixNano(), ExtendedFilters: true}}, nil
 	case *nodev1.StatusRequest:
 		record, err := a.snapshot(series{kind: kindStatus, node: a.node})
 		return []proto.Message{record.GetStatus()}, err

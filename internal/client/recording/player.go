@@ -50,6 +50,15 @@ func (p *Player) Only(nodes ...string) (*Player, error) {
 	return &Player{Cluster: cluster, Clock: p.Clock, tape: p.tape}, nil
 }
 
+// Scoped narrows the Player as [client.Cluster.Scoped] does. The result shares its Clock.
+func (p *Player) Scoped(ctx context.Context, scope *client.Scope) (*Player, error) {
+	cluster, err := p.Cluster.Scoped(ctx, scope)
+	if err != nil {
+		return nil, err
+	}
+	return &Player{Cluster: cluster, Clock: p.Clock, tape: p.tape}, nil
+}
+
 // Probe always fails.
 func (*Player) Probe(context.Context, client.Selector) (*nodev1.ProbeResponse, error) {
 	return nil, errors.New("this is a recording: a probe needs live nodes")

@@ -14,6 +14,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/client/recording/recordpb"
 	"github.com/juneau-top/juneau-top/internal/event"
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/text"
 )
@@ -81,7 +82,7 @@ func (p *Player) query(q client.EventQuery) (eventFilter, error) {
 		}
 		return slices.DeleteFunc(events, func(e *nodev1.Event) bool {
 			row.Event = e
-			return !q.Since.IsZero() && e.GetTime() < q.Since.UnixNano() || !wanted.Match(&row)
+			return !q.Since.IsZero() && e.GetTime() < q.Since.UnixNano() || !wanted.Match(&row) || !p.Scope().HasFlow(flow.OfPacket(e))
 		})
 	}, nil
 }

@@ -22,10 +22,14 @@ type Matrix struct {
 
 // NewMatrix judges every pair of the Pods of some namespaces, or given none, of all.
 func NewMatrix(m *policy.Model, port Port, namespaces ...string) *Matrix {
-	x := &Matrix{Port: port, Pods: m.SortedPods()}
-	if len(namespaces) > 0 {
-		x.Pods = slices.DeleteFunc(x.Pods, func(p *policy.Pod) bool { return !slices.Contains(namespaces, p.Name.Namespace()) })
-	}
+	return MatrixOf(m, port, func(p *policy.Pod) bool {
+		return len(namespaces) == 0 || slices.Contains(namespaces, p.Name.Namespace())
+	})
+}
+
+// MatrixOf is NewMatrix for the Pods that pass a test.
+func MatrixOf(m *policy.Model, port Port, keep func(*policy.Pod) bool) *Matrix {
+	x := &Matrix{Port: port, Pods: slices.DeleteFunc(m.SortedPods(), func(p *policy.Pod) bool { return !keep(p) })}
 	var subjects []*subject
 	classifier, numbers := newClassifier(m), map[string]int{}
 	for _, pod := range x.Pods {

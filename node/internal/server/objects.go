@@ -27,7 +27,15 @@ func (s *Server) ListObjects(req *nodev1.ListObjectsRequest, stream grpc.ServerS
 		return err
 	}
 	var objects []policy.Object
-	s.Enforcer.View(func(m *policy.Model) { objects = wire.Requested(m, req) })
+	s.Enforcer.View(func(m *policy.Model) {
+		if !req.GetOnlyPods() {
+			objects = wire.Requested(m, req)
+			return
+		}
+		for _, pod := range selectPods(m, &nodev1.ListPodsRequest{Names: req.GetPods()}) {
+			objects = append(objects, pod)
+		}
+	})
 	if req.GetUnaddressed() && len(req.GetPods()) == 0 {
 		objects = append(objects, s.Enforcer.Names().Departed()...)
 	}

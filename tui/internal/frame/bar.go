@@ -2,9 +2,11 @@ package frame
 
 import (
 	"strings"
+	"time"
 
 	tea "github.com/charmbracelet/bubbletea"
 
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/tui/internal/prompt"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
@@ -32,7 +34,15 @@ func (f *Frame) openFilter(filterer view.Filterer) {
 	f.bar = &bar{
 		sign: "/", hint: "tab completes  enter keeps  esc clears",
 		prompt: prompt.New(input, filterer.Complete),
-		typed:  set, accept: set,
+		typed:  set,
+		accept: func(input string) error {
+			err := set(input)
+			// Views do not tell their columns, and share those of events where it matters.
+			if parsed, _ := event.ParseFilter(input); err == nil && parsed.Caution() != "" {
+				f.notice = notice{"! " + parsed.Caution(), screen.Warn, time.Now().Add(2 * noticeFor)}
+			}
+			return err
+		},
 		cancel: func() { _ = set("") }, // No filter is always valid.
 	}
 }
@@ -55,7 +65,7 @@ func (f *Frame) typeInBar(key tea.KeyMsg) {
 
 func (f *Frame) submit() {
 	b := f.bar
-	if b.err, b.refused = b.accept(b.prompt.Value()), true; b.err == nil {
+	if b.err, b.refused = b.accept(b.prompt.Value()), true; b.err == nil && f.bar == b {
 		f.bar = nil
 	}
 }
@@ -68,7 +78,7 @@ func (b *bar) render(width int) []screen.Line {
 		above = screen.Wrap(screen.Drop, "✗ "+b.err.Error(), width-2)
 		above = above[:min(len(above), maxErrorLines)]
 	}
-	input := screen.Pad(1).Add(screen.Key, b.sign).Join(b.prompt.Render(width - 3))
+	input := screen.Pad(1).Add(screen.Key, b.sign).Join(b.prompt.Render(width - 2 - len(b.sign)))
 	if hint := screen.Text(screen.Dim, b.hint+" "); input.Width()+hint.Width()+2 <= width {
 		input = screen.Spread(width, input, hint)
 	}

@@ -34,6 +34,7 @@ func (f *Frame) everywhere() []keys.Binding {
 		keys.Bind("c", "copy", "copy the selection", func() { f.copy(copier.Copy()) }).If(copies).Minor(),
 		keys.Bind("ctrl-s", "", "save the view", f.save),
 		keys.Bind("n", "nodes", "pick nodes", func() { f.Push(newNodePicker(f)) }).If(!picking).Minor(),
+		keys.Bind("F", "", "scope: namespace, labels", f.openScope),
 		keys.Bind(":", "", "go to a view or map", f.openCommand),
 	)
 	for i, tab := range f.config.Tabs {
@@ -45,6 +46,7 @@ func (f *Frame) everywhere() []keys.Binding {
 	}
 	return append(bindings,
 		keys.Bind("?", "help", "this help", toggleHelp),
+		keys.Bind("ctrl-z", "", "suspend", f.suspend),
 		keys.Bind("q ctrl-c", "quit", "quit", func() { f.leaving = true }))
 }
 

@@ -2,9 +2,11 @@ package frame
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
+	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
 )
 
@@ -13,6 +15,10 @@ const statusTimeout = 3 * time.Second
 
 // cluster is what the frame knows of the nodes.
 type cluster struct {
+	// whole is the source before any nodes are picked.
+	whole view.Source
+	// wanted is the scope that the user asked for last, which may not be in force yet.
+	wanted *client.Scope
 	// nodes holds all that can be picked, by name.
 	nodes []view.Node
 	// picked is empty until the user chooses.
@@ -27,16 +33,55 @@ type cluster struct {
 }
 
 func newCluster(source view.Source) cluster {
-	c, names := cluster{asked: map[string]bool{}}, source.Nodes()
-	if b, ok := source.(view.Bounded); ok {
+	c := cluster{asked: map[string]bool{}}
+	c.reset(source)
+	return c
+}
+
+// reset starts from another source. It keeps what is known of the nodes that stay, and the pick among them.
+func (c *cluster) reset(whole view.Source) {
+	names, scope := whole.Nodes(), view.ScopeOf(whole)
+	if b, ok := whole.(view.Bounded); ok {
 		names = b.Known()
 	}
-	for _, name := range names {
-		c.nodes = append(c.nodes, view.Node{Name: name})
+	before := make(map[string]view.Node, len(c.nodes))
+	for _, node := range c.nodes {
+		if scope != view.ScopeOf(c.whole) {
+			node.Status, node.Previous = scope.Status(node.Whole), nil
+		}
+		before[node.Name] = node
 	}
+	c.whole, c.bounded, c.nodes = whole, len(whole.Nodes()) < len(names), make([]view.Node, len(names))
+	for i, name := range names {
+		c.nodes[i] = before[name]
+		c.nodes[i].Name = name
+	}
+	c.picked = slices.DeleteFunc(slices.Clone(c.picked), func(name string) bool { return !slices.Contains(names, name) })
+	source, _ := whole.Only(c.picked...) // It has them all.
 	c.show(source)
-	c.bounded = len(c.shown) < len(c.nodes)
-	return c
+}
+
+// followNodes takes in the nodes that have joined, and lets go of those that have left.
+func (f *Frame) followNodes() {
+	c := &f.cluster
+	whole, ok := c.whole.(view.Changing)
+	if !ok {
+		return
+	}
+	current, changed := whole.Current()
+	if !changed {
+		return
+	}
+	shown, picked := c.source, len(c.picked) > 0
+	c.reset(current)
+	if changing, ok := shown.(view.Changing); ok && !picked {
+		// It also has the nodes that a trace has brought in.
+		shown, _ = changing.Current()
+		c.show(shown)
+	} else if picked && len(c.picked) == 0 {
+		f.Fail(errors.New("the picked nodes have left, so the others are shown"))
+		f.pick(nil)
+	}
 }
 
 func (c *cluster) show(source view.Source) {
@@ -99,7 +144,11 @@ func (f *Frame) pollStatus(answered func()) (started int) {
 			ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 			defer cancel()
 			result, now := source.Status(ctx)[0], source.Now()
+			status := view.ScopeOf(source).Status(result.Value)
 			return func() {
+				if !slices.Contains(c.shown, node) {
+					return // The scope or the nodes have changed meanwhile.
+				}
 				if node.Err == nil && result.Err != nil {
 					// The view's poll may be waiting for this node. The next one leaves it out.
 					f.top().dropPoll()
@@ -107,7 +156,7 @@ func (f *Frame) pollStatus(answered func()) (started int) {
 				// A recording gives one status until it reaches the next, which is no new sample.
 				repeated := f.player() != nil && result.Value.GetTime() == node.Status.GetTime()
 				if node.Err = result.Err; node.Err == nil && !repeated {
-					node.Previous, node.Status, node.Seen = node.Status, result.Value, now
+					node.Previous, node.Status, node.Whole, node.Seen = node.Status, status, result.Value, now
 					if f.player() != nil && node.Status.GetTime() < node.Previous.GetTime() {
 						node.Previous = nil // A seek went back, which gives no rate.
 					}
@@ -135,7 +184,7 @@ func (f *Frame) observe(node view.Node) {
 
 // pick narrows every view to the named nodes, or with none goes back to those at the start.
 func (f *Frame) pick(nodes []string) {
-	source, err := f.config.Source.Only(nodes...)
+	source, err := f.cluster.whole.Only(nodes...)
 	if err != nil {
 		f.Fail(err)
 		return

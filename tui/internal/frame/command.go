@@ -38,6 +38,7 @@ func (f *Frame) openCommand() {
 			c.add(alias, func() { f.switchTo(i) })
 		}
 	}
+	c.add("ns", f.openScope)
 	c.add("quit", func() { f.leaving = true })
 	f.bar = &bar{sign: ":", hint: "tab completes  enter goes  esc closes", prompt: prompt.New("", c.complete), accept: c.accept, cancel: func() {}}
 	for i, tab := range f.config.Tabs {
@@ -92,6 +93,8 @@ func (c *command) accept(input string) error {
 	name := strings.TrimSpace(input)
 	switch tab, places := c.frame.findTab(name), c.matching(name); {
 	case name == "":
+	case strings.HasPrefix(name, "ns "):
+		return c.frame.setScope(strings.TrimPrefix(name, "ns "))
 	case tab >= 0:
 		c.frame.switchTo(tab)
 	case len(places) > 0:

@@ -86,6 +86,9 @@ func (f *Frame) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 		msg()
 	case tea.WindowSizeMsg:
 		f.width, f.height, f.stale = msg.Width, msg.Height, true
+	case tea.ResumeMsg:
+		// bubbletea restores the screen, but not the mouse.
+		f.commands, f.stale = append(f.commands, tea.EnableMouseCellMotion), true
 	case tea.MouseMsg:
 		f.onMouse(msg)
 	case tea.KeyMsg:
@@ -139,6 +142,8 @@ func (f *Frame) onKey(msg tea.KeyMsg) {
 	switch {
 	case msg.Type == tea.KeyCtrlC:
 		f.leaving = true
+	case msg.Type == tea.KeyCtrlZ:
+		f.suspend()
 	case f.bar != nil:
 		f.typeInBar(msg)
 	case types && typist.Type(msg):
@@ -146,6 +151,9 @@ func (f *Frame) onKey(msg tea.KeyMsg) {
 		keys.Press(f.bindings(), keys.Name(msg.String()))
 	}
 }
+
+// suspend gives the terminal back to the shell, until fg.
+func (f *Frame) suspend() { f.commands = append(f.commands, tea.Suspend) }
 
 func (f *Frame) onMouse(msg tea.MouseMsg) {
 	const rowsPerNotch = 3

@@ -56,11 +56,21 @@ func sum(nodes []view.Node) totals {
 	return t
 }
 
+const epochLabel = "epoch "
+
 func (f *Frame) header(t totals) screen.Line {
 	const maxTarget = 32
 	state := f.state(t).Add(screen.Plain, " ")
 	line := screen.Text(screen.Key, " juneau-top").Join(screen.Pad(2).AddName(screen.Strong, f.config.Source.Name()).Cut(min(maxTarget, f.width/4)))
-	for _, figure := range t.figures(len(f.cluster.nodes)) {
+	figures := t.figures(len(f.cluster.nodes))
+	if scope := view.Scope(f); scope != nil {
+		line = line.Join(screen.Text(screen.Accent, " ["+scope.String()).Cut(f.width/4)).Add(screen.Accent, "]")
+		// The rates follow the scope and the epoch does not, so that gives way first.
+		if i := slices.IndexFunc(figures, func(l screen.Line) bool { return l[0].Text == epochLabel }); i >= 0 {
+			figures = slices.Concat(figures[:i], figures[i+1:], figures[i:i+1])
+		}
+	}
+	for _, figure := range figures {
 		if line.Width()+2+figure.Width()+1+state.Width() > f.width {
 			break
 		}
@@ -103,7 +113,7 @@ func (t totals) figures(known int) []screen.Line {
 		packets, drops = screen.Short(t.packets), screen.Short(t.drops)
 	}
 	rates := []screen.Line{
-		screen.Text(screen.Dim, "epoch ").Add(screen.Plain, epoch),
+		screen.Text(screen.Dim, epochLabel).Add(screen.Plain, epoch),
 		figure(packets, "pkt/s", screen.Plain, false),
 		figure(drops, screen.PerSecond(t.drops, "drop"), screen.Drop, t.drops > 0),
 	}

@@ -35,6 +35,10 @@ func (f *Frame) onBeat() {
 		}
 	}
 
+	f.followNodes()
+	if beat%rehostBeats == 0 {
+		f.rehost()
+	}
 	f.awaited = f.pollStatus(answered)
 	if p := f.top(); !p.paused && time.Now().After(p.rested) && f.poll(p, answered) {
 		f.awaited++

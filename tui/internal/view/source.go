@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -37,13 +38,42 @@ type Bounded interface {
 	Covering(nodes ...string) Source
 }
 
+// Changing is a Source whose nodes join and leave. Its streams follow them by themselves.
+type Changing interface {
+	// Current returns the Source with the nodes of now, and whether any has come or gone. It does not block.
+	Current() (Source, bool)
+}
+
+// Scoper is a Source that can narrow its events and dumps to some Pods, as a client.Cluster does.
+type Scoper interface {
+	Source
+	Scope() *client.Scope
+	Scoped(context.Context, *client.Scope) (Scoper, error)
+	Hosts(context.Context) ([]string, error)
+}
+
+// Scope returns what the console is narrowed to, or nil. Events, dumps and the nodes' statuses
+// come narrowed. A view that lists the Pods of a model leaves out the others itself.
+func Scope(c Console) *client.Scope { return ScopeOf(c.Source()) }
+
+// ScopeOf returns what a source is narrowed to, or nil.
+func ScopeOf(source Source) *client.Scope {
+	switch source := source.(type) {
+	case Scoper:
+		return source.Scope()
+	case withStatus:
+		return ScopeOf(source.Source)
+	}
+	return nil
+}
+
 // Answering returns the console's source without the nodes that are away, so
 // that one which hangs does not hold up the others. If all are away it keeps them.
 func Answering(c Console) Source {
 	var up []string
 	source := withStatus{Source: c.Source()}
 	for _, node := range c.Nodes() {
-		source.statuses = append(source.statuses, node.Status)
+		source.statuses = append(source.statuses, cmp.Or(node.Whole, node.Status))
 		if node.Err == nil {
 			up = append(up, node.Name)
 		}
@@ -97,6 +127,8 @@ type Node struct {
 	// Status is the latest answer and Previous the one before it, to take rates
 	// from. Either may be nil.
 	Status, Previous *nodev1.StatusResponse
+	// Whole is Status with the Pods outside the scope too.
+	Whole *nodev1.StatusResponse
 	// Seen is when Status came.
 	Seen time.Time
 	// Err says why the node is away. Status is then stale.

@@ -59,7 +59,7 @@ func (v *matrix) Poll() view.Task {
 		if err != nil {
 			return func() { v.failure = err }
 		}
-		w := newWorld(model)
+		w := newWorld(model, view.ScopeOf(source))
 		return func() {
 			if v.want.world == nil {
 				v.want.port = w.busiest

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/explain/reach"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
@@ -29,7 +30,7 @@ type workload struct {
 	pods   []*policy.Pod
 }
 
-func newWorld(m *policy.Model) *world {
+func newWorld(m *policy.Model, scope *client.Scope) *world {
 	w := &world{model: m, busiest: reach.Port{Protocol: policy.TCP, Number: 80}}
 	byName := map[string]*workload{}
 	named := map[policy.Port][]reach.Port{}
@@ -42,6 +43,9 @@ func newWorld(m *policy.Model) *world {
 				w.policies = append(w.policies, object.Ref())
 				rules = append(append(rules, both[policy.Ingress].List...), both[policy.Egress].List...)
 			}
+			continue
+		}
+		if !scope.Selects(pod) {
 			continue
 		}
 		name := reach.WorkloadOf(pod)

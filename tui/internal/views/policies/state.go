@@ -7,6 +7,7 @@ import (
 	"time"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
@@ -19,6 +20,7 @@ const modelLife = 10 * time.Second
 // state is the policy in force at one moment. It never changes.
 type state struct {
 	model *policy.Model
+	scope *client.Scope
 	// version is the nodes' epochs and revisions when the model was read.
 	version string
 	read    time.Time
@@ -41,7 +43,7 @@ type ruleKey struct {
 // names, its model holds only those Pods.
 func poll(console view.Console, last *state, pods []string, fail func(error) view.Apply, show func(*state) view.Apply) view.Task {
 	source := view.Answering(console)
-	s := &state{version: view.Version(console), read: console.Now(), nodes: map[string]view.Node{}, hits: map[ruleKey]uint64{}, problems: map[string][]*nodev1.Problem{}}
+	s := &state{scope: view.Scope(console), version: view.Version(console), read: console.Now(), nodes: map[string]view.Node{}, hits: map[ruleKey]uint64{}, problems: map[string][]*nodev1.Problem{}}
 	for _, node := range console.Nodes() {
 		s.nodes[node.Name] = node
 		for _, p := range node.Status.GetProblems() {

@@ -41,7 +41,7 @@ func (s *state) subjects() (pods, objects []subject) {
 		}
 		delete(unlisted, pod.Ref().String())
 		node, picked := s.nodes[pod.Node]
-		if !picked {
+		if !picked || !s.scope.Selects(pod) {
 			continue
 		}
 		p := subject{name: string(pod.Name), pod: pod, mode: s.podMode(pod), stale: node.Err != nil, problems: s.problems[pod.Ref().String()]}
@@ -77,7 +77,10 @@ func (s *state) subjects() (pods, objects []subject) {
 			}
 		}
 		delete(unlisted, o.name)
-		objects = append(objects, o)
+		// Of a namespace, those that apply to no Pod are listed too: that may be their fault.
+		if s.scope == nil || o.pods > 0 || s.scope.Selector() == "" && ref.Namespace == s.scope.Namespace() {
+			objects = append(objects, o)
+		}
 	}
 	for name, problems := range unlisted {
 		objects = append(objects, subject{name: name, problems: problems})
