@@ -162,7 +162,7 @@ func TestNineTabsFitEightyColumnsByName(t *testing.T) {
 	f := frame.New(t.Context(), config)
 	f.Init()
 	f.Update(tea.WindowSizeMsg{Width: 80, Height: 24})
-	const want = "[1 Top] 2 Events 3 Trace 4 Conntrack 5 Frags 6 Epochs 7 Policy 8 Matrix 9 Maps"
+	const want = "[1 Top] 2Events 3Trace 4Conntrack 5Frags 6Epochs 7Policy 8Matrix 9Maps 0Flows"
 	if got := colours.ReplaceAllString(strings.Split(f.View(), "\n")[1], ""); !tmux.Shows(got, want) {
 		t.Errorf("the tabs are %q", got)
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 	"time"
 
 	tea "github.com/charmbracelet/bubbletea"
@@ -76,6 +77,10 @@ func Run(ctx context.Context, source Source, opts Options) error {
 
 func configure(source Source, opts Options, theme *screen.Theme, terminal io.Writer) frame.Config {
 	config := frame.Config{Source: source, Tabs: tabs(), Jumps: jumps(), Theme: theme, Terminal: terminal, Beat: time.Second}
+	if _, recorded := source.(view.Player); recorded {
+		// There, 0 goes to the recording's start.
+		config.Tabs[slices.IndexFunc(config.Tabs, func(tab view.Tab) bool { return tab.Key == "0" })].Key = ")"
+	}
 	if opts.Trace != nil {
 		config.Start = "trace"
 		config.Open = func(c view.Console) view.View { return tracing.Start(c, *opts.Trace, opts.Probe) }

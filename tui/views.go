@@ -5,6 +5,7 @@ import (
 	"github.com/juneau-top/juneau-top/tui/internal/views/conntrack"
 	"github.com/juneau-top/juneau-top/tui/internal/views/epochs"
 	"github.com/juneau-top/juneau-top/tui/internal/views/events"
+	"github.com/juneau-top/juneau-top/tui/internal/views/flows"
 	"github.com/juneau-top/juneau-top/tui/internal/views/fragments"
 	"github.com/juneau-top/juneau-top/tui/internal/views/maps"
 	"github.com/juneau-top/juneau-top/tui/internal/views/matrix"
@@ -35,6 +36,7 @@ func tabs() []view.Tab {
 		}},
 		{Key: "8", Name: "Matrix", New: matrix.New},
 		{Key: "9", Name: "Maps", New: maps.New, Pages: maps.Pages},
+		{Key: "0", Name: "Flows", New: flows.New},
 	}
 }
 

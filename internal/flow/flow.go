@@ -27,11 +27,13 @@ type End struct {
 	Port uint16
 }
 
-// String returns the Pod's name, else the end's other name, else the address, else "anywhere".
+// String returns the Pod's name, else the workload's, else the end's other name, else the address, else "anywhere".
 func (e End) String() string {
 	switch {
 	case e.Pod != "":
 		return string(e.Pod)
+	case e.Workload != "" && !e.Addr.IsValid():
+		return e.Workload.Name()
 	case e.Name != "":
 		return e.Name
 	case e.Addr.IsValid():

@@ -85,6 +85,7 @@ func shape(char rune) []image.Rectangle {
 	return map[rune][]image.Rectangle{
 		'─': {left, right}, '│': {up, down}, '┼': {left, right, up, down},
 		'┌': {right, down}, '┐': {left, down}, '└': {right, up}, '┘': {left, up},
+		'╭': {right, down}, '╮': {left, down}, '╰': {right, up}, '╯': {left, up},
 		'├': {up, down, right}, '┤': {up, down, left}, '┬': {left, right, down}, '┴': {left, right, up},
 	}[char]
 }

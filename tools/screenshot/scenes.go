@@ -37,6 +37,11 @@ var scenes = []scene{
 		{press: "w Space", see: []string{"nothing is applied", "allowed in the what-if"}},
 	}},
 	{"maps", 37, []step{{press: "9", linger: time.Second, see: []string{"[9 Maps]", "policy_ct_map"}}}},
+	{"flows", 30, []step{{press: "0", linger: 12 * time.Second, see: []string{"[0 Flows]", "with failures", "storefront-checkout-api"}}}},
+	{"flow-map", 24, []step{
+		{press: "/dst_workload=storefront-checkout-api Enter", linger: time.Second, see: []string{"▸…storefront-checkout-api"}},
+		{press: "m", linger: time.Second, see: []string{"Map…storefront-checkout-api", "caller…callee"}},
+	}},
 }
 
 // scene leads to one picture.

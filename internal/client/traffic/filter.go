@@ -87,3 +87,17 @@ func (t *Table) Filter(f *filter.Filter) *Table {
 		return f.Match(&s)
 	})
 }
+
+// Cells returns one of the row's pairs as a filter of [Columns] sees it.
+func (r *Row) Cells(pair int) filter.Row { return &subject{r, &r.Pairs[pair]} }
+
+// Matches reports whether a filter of [Columns] accepts any of the row's pairs.
+func (r *Row) Matches(f *filter.Filter) bool {
+	s := subject{Row: r}
+	for i := range r.Pairs {
+		if s.pair = &r.Pairs[i]; f.Match(&s) {
+			return true
+		}
+	}
+	return false
+}

@@ -23,14 +23,14 @@ func (f *Frame) render() []screen.Line {
 	return slices.Concat(above, screen.Fill(height, f.top().view.Render(f.width, height)), below)
 }
 
-// tabs draws the row of tabs. To fit, it narrows the gaps, then shortens the names,
-// and then keeps only the numbers of the other tabs.
+// tabs draws the row of tabs. To fit, it narrows the gaps, then shortens the names, then joins
+// them to their numbers as htop does, and then keeps only the numbers of the other tabs.
 func (f *Frame) tabs() screen.Line {
 	var line screen.Line
 	for _, look := range []struct {
-		pad          string
+		gap, pad     string
 		names, short bool
-	}{{pad: " ", names: true}, {names: true}, {names: true, short: true}, {}} {
+	}{{gap: " ", pad: " ", names: true}, {gap: " ", names: true}, {gap: " ", names: true, short: true}, {names: true, short: true}, {}} {
 		line = nil
 		for i, tab := range f.config.Tabs {
 			if look.short {
@@ -40,7 +40,7 @@ func (f *Frame) tabs() screen.Line {
 			case i == f.top().tab:
 				line = line.Add(screen.Plain, " "[len(look.pad):]).Add(screen.Key, "["+tab.Key+" "+tab.Name+"]")
 			case look.names:
-				line = line.Add(screen.Accent, " "+tab.Key).Add(screen.Dim, " "+tab.Name+look.pad)
+				line = line.Add(screen.Accent, " "+tab.Key).Add(screen.Dim, look.gap+tab.Name+look.pad)
 			default:
 				line = line.Add(screen.Accent, " "+tab.Key)
 			}

@@ -93,7 +93,12 @@ func Terms(f view.Flow) string {
 			terms = append(terms, "ip="+end.Addr.String())
 		case end.Pod != "":
 			terms = append(terms, "pod="+string(end.Pod))
+		case end.Workload != "":
+			terms = append(terms, "workload="+string(end.Workload))
 		}
+	}
+	if f.Via != "" && f.To.Pod == "" && !f.To.Addr.IsValid() {
+		terms = append(terms, "service="+f.Via)
 	}
 	if f.Protocol >= 0 {
 		terms = append(terms, "proto="+f.Protocol.String())

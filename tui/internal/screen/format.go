@@ -41,6 +41,17 @@ func Age(d time.Duration) string {
 	return fmt.Sprintf("%dd%02dh", s/86400, s/3600%24)
 }
 
+// Latency writes a duration in about three digits.
+func Latency(d time.Duration) string {
+	switch {
+	case d >= time.Second:
+		d = d.Round(10 * time.Millisecond)
+	case d >= time.Millisecond:
+		d = d.Round(100 * time.Microsecond)
+	}
+	return d.String()
+}
+
 // Clock returns the local time of day.
 func Clock(t time.Time) string { return t.Local().Format(time.TimeOnly) }
 

@@ -99,6 +99,9 @@ func (t *Table[R]) Fail(err error) view.Apply {
 	return func() { t.failure = err }
 }
 
+// SetEmpty changes what is shown when there are no rows at all.
+func (t *Table[R]) SetEmpty(empty screen.Empty) { t.config.Empty = empty }
+
 // Rebase says that the next rows answer another question than the last, so
 // that the difference is not marked as rows coming and going.
 func (t *Table[R]) Rebase() { t.rebased.Store(true) }

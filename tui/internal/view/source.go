@@ -27,6 +27,7 @@ type Source interface {
 	client.MapReader
 	client.PolicyReader
 	client.EventReader
+	client.FlowReader
 	client.Tracer
 }
 

@@ -168,14 +168,7 @@ func handshake(e entry) screen.Line {
 	if micros == 0 {
 		return screen.Text(screen.Dim, "–")
 	}
-	took := time.Duration(min(micros, math.MaxUint32)) * time.Microsecond
-	switch {
-	case took >= time.Second:
-		took = took.Round(10 * time.Millisecond)
-	case took >= time.Millisecond:
-		took = took.Round(100 * time.Microsecond)
-	}
-	return screen.Text(screen.Plain, took.String())
+	return screen.Text(screen.Plain, screen.Latency(time.Duration(min(micros, math.MaxUint32))*time.Microsecond))
 }
 
 func state(e entry) screen.Line {

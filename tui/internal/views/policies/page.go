@@ -36,19 +36,31 @@ type content struct {
 	problems []*nodev1.Problem
 	// verdict is what the rules make of the page's flow, if it names a whole one.
 	verdict screen.Line
-	// via says how a Service's address was judged.
+	// harm grades the verdict.
+	harm harm
+	// via says how a Service's address, or a workload, was judged.
 	via  string
 	mode string
 }
+
+type harm uint8
+
+const (
+	harmless harm = iota
+	wouldDrop
+	drops
+)
 
 // Open returns the rules that a flow meets: its source's egress and then its
 // destination's ingress. A Pod on its own gets both of its directions.
 func Open(console view.Console, f view.Flow) view.View {
 	title := f.From.String() + " → " + f.Dialled() + "  " + f.Service()
 	pods := slices.DeleteFunc([]string{string(f.From.Pod), string(f.To.Pod)}, func(pod string) bool { return pod == "" })
-	build := func(s *state) content { return s.flowContent(f.Flow) }
+	build := func(s *state) content { return s.flowContent(f.Flow, flow.End{}) }
 	alone := len(pods) == 1 && (f.From == flow.End{} || f.To == flow.End{})
-	if alone {
+	if ofReplicas(f.Flow) {
+		alone, build = false, func(s *state) content { return s.replicasContent(f.Flow) }
+	} else if alone {
 		title, build = pods[0], func(s *state) content { return s.podContent(policy.PodName(pods[0])) }
 	}
 	p := newPage(console, title, !alone, build, screen.Empty{
@@ -76,7 +88,8 @@ func (s *state) podContent(name policy.PodName) content {
 	return content{steps: subject{pod: pod}.steps(s), problems: s.problems[pod.Ref().String()], mode: s.podMode(pod)}
 }
 
-func (s *state) flowContent(f flow.Flow) (c content) {
+// flowContent judges a flow. backend, if set, is the end that receives it behind a Service.
+func (s *state) flowContent(f flow.Flow, backend flow.End) (c content) {
 	judged := f.Protocol != policy.AnyProtocol && (f.To.Port != 0 || !f.Protocol.HasPorts())
 	for _, end := range []*flow.End{&f.From, &f.To} {
 		if pod := s.model.Pods[end.Pod]; pod != nil {
@@ -86,6 +99,9 @@ func (s *state) flowContent(f flow.Flow) (c content) {
 	var modes []string
 	var denial, audit screen.Line
 	for _, dir := range []policy.Direction{policy.Egress, policy.Ingress} {
+		if dir == policy.Ingress && backend.Addr.IsValid() {
+			f.To = backend
+		}
 		own, peer := f.Ends(dir)
 		pod := s.model.Pods[own.Pod]
 		if pod == nil {
@@ -96,9 +112,9 @@ func (s *state) flowContent(f flow.Flow) (c content) {
 			answer, _ := why.Ask(s.model, f, dir, false)
 			mark(steps, answer.Decisions)
 			if where := " at the " + dir.String() + " of " + own.String(); answer.Outcome == policy.Audited {
-				audit = screen.Phrase(screen.Warn, "! Delivered, but would be dropped"+where).Add(screen.Warn, ".")
+				c.harm, audit = wouldDrop, screen.Phrase(screen.Warn, "! Delivered, but would be dropped"+where).Add(screen.Warn, ".")
 			} else if answer.Outcome == policy.Dropped {
-				denial = screen.Phrase(screen.Drop, "✗ The rules now in force deny it"+where).Add(screen.Drop, ".")
+				c.harm, denial = drops, screen.Phrase(screen.Drop, "✗ The rules now in force deny it"+where).Add(screen.Drop, ".")
 			}
 			for _, r := range answer.Rulings {
 				if r.Service != nil {

@@ -44,7 +44,7 @@ func (p *page) ask() {
 	p.asked++
 	p.yaml, p.err = "", nil
 	if p.pod == "" {
-		p.err = errors.New("neither end of this flow is a Pod")
+		p.err = errors.New("neither end of this flow is a single Pod")
 		return
 	}
 	p.request.Pods = []policy.PodName{p.pod}

@@ -1,0 +1,86 @@
+// Package flows is the view of who talks to whom, by workload: a table with the
+// worst first, the Pods behind a row, and a map of one workload's neighbours.
+package flows
+
+import (
+	"io"
+
+	"github.com/juneau-top/juneau-top/internal/client/traffic"
+	"github.com/juneau-top/juneau-top/internal/text"
+	"github.com/juneau-top/juneau-top/tui/internal/keys"
+	"github.com/juneau-top/juneau-top/tui/internal/screen"
+	"github.com/juneau-top/juneau-top/tui/internal/table"
+	"github.com/juneau-top/juneau-top/tui/internal/view"
+)
+
+type flows struct {
+	*table.Table[*row]
+	reader *reader
+}
+
+// New returns the view.
+func New(console view.Console) view.View {
+	return &flows{reader: &reader{console: console}, Table: table.New(console, table.Config[*row]{
+		Title: "Flows", Noun: "row", Sort: "HEALTH", Columns: columns(), Language: language{},
+		ID: func(r *row) string { return r.id },
+	})}
+}
+
+// Poll implements view.Poller.
+func (v *flows) Poll() view.Task {
+	return v.reader.poll(v.Fail, func(s *snapshot) view.Apply {
+		show := v.Prepare(s.rows)
+		return func() {
+			show()
+			v.SetEmpty(s.empty)
+			if v.Note = s.note(); s.failing > 0 {
+				v.Note = screen.Text(screen.Drop, text.Number(s.failing)+" with failures  ").Join(v.Note)
+			}
+		}
+	})
+}
+
+// Render implements view.View.
+func (v *flows) Render(width, height int) []screen.Line {
+	r, _ := v.Selected()
+	return withPane(r, width, height, v.Table.Render)
+}
+
+// Bindings implements view.View.
+func (v *flows) Bindings() []keys.Binding {
+	r, selected := v.Selected()
+	push := v.reader.console.Push
+	bindings := []keys.Binding{
+		keys.Bind("enter", "Pods", "the Pods behind the row", func() { push(newPods(v.reader, r)) }).If(selected),
+		keys.Bind("m", "map", "map the destination", func() { push(newMap(v.reader, r.Dst, r, true)) }).If(selected),
+		keys.Bind("M", "", "map the source", func() { push(newMap(v.reader, r.Src, r, false)) }).If(selected),
+	}
+	return append(append(bindings, v.reader.bindings(r)...), v.Table.Bindings()...)
+}
+
+// Flow implements view.Flower.
+func (v *flows) Flow() (view.Flow, bool) {
+	r, _ := v.Selected()
+	return flowOf(r)
+}
+
+// Save implements view.Saver with the graph of the rows that pass the filter.
+func (v *flows) Save() view.File {
+	return graph(v.reader.last, v.Filter(), func(*traffic.Row) bool { return true })
+}
+
+// graph returns the rows that keep accepts and that pass a filter, as DOT. s may be nil.
+func graph(s *snapshot, expr string, keep func(*traffic.Row) bool) view.File {
+	return view.File{Extension: "dot", Write: func(w io.Writer) error {
+		match, err := language{}.Compile(expr)
+		if err != nil {
+			return err
+		}
+		t := &traffic.Table{}
+		if s != nil {
+			t = s.table.Where(func(r *traffic.Row) bool { return keep(r) && match(s.byKey[r.Key]) })
+		}
+		_, err = io.WriteString(w, t.DOT())
+		return err
+	}}
+}
