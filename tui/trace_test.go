@@ -1,11 +1,13 @@
 package tui
 
 import (
+	"net/netip"
 	"testing"
 	"time"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	jt "github.com/juneau-top/juneau-top/internal/journey/journeytest"
+	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/trace"
 )
 
@@ -218,4 +220,25 @@ func TestEntryFromBeforeARestartLeadsToItsEpochAndBack(t *testing.T) {
 	c.sees("earlier worker-1 9 unknown 2 ? not remembered", "Epoch 9 on worker-1 began before")
 	c.press("C")
 	c.sees("2 of 4 entries /node=worker-1 epoch=9")
+}
+
+func TestPickerListsWorkloadsFirstAndTheirTraceTellsOfNewPods(t *testing.T) {
+	replica := pod("shop/cart-696b7c8d9f-x2k4q", "worker-1", 9)
+	replica.Workload = "Deployment/shop/cart"
+	s := newShop(t, replica)
+	put := func(name policy.PodName, host byte) {
+		s.agents["worker-1"].Put(&policy.Pod{Name: name, Node: "worker-1", Workload: "Deployment/shop/cart", Addresses: []netip.Addr{netip.AddrFrom4([4]byte{10, 0, 0, host})}})
+	}
+	put("shop/cart-696b7c8d9f-x2k4q", 9)
+	only, err := s.source.Only("worker-1")
+	if err != nil {
+		t.Fatal(err)
+	}
+	c := open(t, only, Options{})
+	c.press("3")
+	c.sees("deploy/shop/cart 1 Pod")
+	c.press("enter", "anywhere", "enter", "5432", "enter")
+	c.sees("deploy/shop/cart → any tcp/5432", "The trace is armed")
+	put("shop/cart-7d9c5b6f4-m8wzt", 10)
+	c.sees("shop/cart-7d9c5b6f4-m8wzt joined deploy/shop/cart on worker-1")
 }

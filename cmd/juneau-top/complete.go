@@ -38,6 +38,8 @@ func addCompletions(root *cobra.Command, t *target) {
 		"--user":               words(sectionNames(t.kube, func(c *clientcmdapi.Config) map[string]*clientcmdapi.AuthInfo { return c.AuthInfos })),
 		"--namespace":          c.from(namespaceNames),
 		"--node":               c.nodeList,
+		"trace --from":         (&modelSource{target: t}).completeEnd(true),
+		"trace --to":           (&modelSource{target: t}).completeEnd(false),
 		"--from-pod":           c.from(podNames),
 		"--to-pod":             c.from(podNames),
 		"--to-service":         c.from(serviceNames),
@@ -158,7 +160,8 @@ func (c completer) nodeList(cmd *cobra.Command, _ []string, typed string) ([]str
 func (c completer) traceEnd(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 	switch strings.Join(args, " ") {
 	case "":
-		return offer(typed, []string{"pod", "ip"})
+		ends, _ := (&modelSource{target: c.target}).completeEnd(true)(cmd, args, typed)
+		return offer(typed, append(ends, "pod", "ip"))
 	case "pod":
 		return c.from(podNames)(cmd, args, typed)
 	case "ip":

@@ -10,6 +10,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/cli/output"
 	"github.com/juneau-top/juneau-top/internal/cli/render"
 	"github.com/juneau-top/juneau-top/internal/explain/describe"
+	"github.com/juneau-top/juneau-top/internal/explain/reach"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/text/nearest"
 )
@@ -49,7 +50,7 @@ func newDescribeKindCommand(t *target, kind policy.Kind) *cobra.Command {
 			if namespace, name, qualified := strings.Cut(args[0], "/"); qualified {
 				ref.Namespace, ref.Name = namespace, name
 			}
-			source.ends = []string{ref.Namespace + "/" + ref.Name}
+			source.ends = []reach.Name{{Ref: ref}}
 		}
 		model, err := source.model(cmd)
 		if err != nil {

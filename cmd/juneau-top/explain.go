@@ -26,9 +26,12 @@ func newExplainCommand(t *target) *cobra.Command {
 		Long: `Ask every layer at both ends, and print the rule that decides or the one that
 comes closest. Every layer that would deny is shown, not only the first.
 
-An end is a Pod as NAMESPACE/NAME, node/NAME or an address. The destination may
-also be svc/NAMESPACE/NAME, which is followed to each of its backends.`,
+An end is deploy/NAME, sts/, ds/, job/, cronjob/, svc/, node/ or pod/NAME in the
+namespace of -n, KIND/NAMESPACE/NAME, a Pod as NAMESPACE/NAME, an address, or a
+selector such as app=db. The answer covers all Pods of a workload, and says where
+they differ. A Service is followed to each of its backends.`,
 		Example: `  juneau-top explain shop/batch shop/db --proto tcp --port 5432
+  juneau-top explain deploy/web sts/db -n shop --port 5432
   juneau-top explain shop/web svc/shop/api --port 80 -f manifests/ --expect allow`,
 		Args:              cobra.ExactArgs(2),
 		ValidArgsFunction: f.source.completeEnds,
@@ -54,32 +57,43 @@ func (f *explainFlags) run(cmd *cobra.Command, source, destination string) error
 	case f.guard != "audit" && f.guard != "enforce":
 		return usagef("--guard-cluster-ips %q: use audit or enforce", f.guard)
 	}
-	f.source.ends = []string{source, destination}
+	from, err := reach.ParseName(source, f.source.target.namespace)
+	if selector := f.source.target.selector; err == nil && selector != "" {
+		from, err = from.Narrowed(selector)
+	}
+	if err != nil {
+		return err
+	}
+	to, err := reach.ParseName(destination, f.source.target.namespace)
+	if err != nil {
+		return err
+	}
+	f.source.ends = []reach.Name{from, to}
 	model, err := f.source.model(cmd)
 	if err != nil {
 		return err
 	}
-	model = model.WithGateways()
-	from, to, err := reach.Ends(model, source, destination)
+	answer, err := reach.ExplainAll(model.WithGateways(), from, to, port, f.guard == "enforce")
 	if err != nil {
 		return err
 	}
-	if from.Pod == nil && to.Pod == nil && to.Service == nil {
-		return fmt.Errorf("neither %s nor %s is a Pod, so no policy judges the flow", from, to)
+	for i := range answer.Cases {
+		answer.Cases[i].OtherEngines = f.source.engines
 	}
-	e := reach.Explain(model, from, to, port, f.guard == "enforce")
-	e.OtherEngines = f.source.engines
-	write, verdict := render.Explanation, watch.Drop
+	write, verdict := render.Answer, watch.Drop
 	if *f.format == output.JSON {
-		write = render.ExplanationJSON
+		write = render.AnswerJSON
 	}
-	if err := write(cmd.OutOrStdout(), e); err != nil {
+	if err := write(cmd.OutOrStdout(), answer); err != nil {
 		return err
 	}
-	if e.Allowed {
+	if answer.Allowed() {
 		verdict = watch.Allow
 	}
-	if expect != "" && e.Partly {
+	if expect != "" && answer.Differs() {
+		return statusError{fmt.Errorf("expected %s, but the verdict differs from Pod to Pod", expect), exitUnexpected}
+	}
+	if expect != "" && answer.Cases[len(answer.Cases)-1].Partly {
 		return statusError{fmt.Errorf("expected %s, but the verdict depends on the backend that kube-proxy picks", expect), exitUnexpected}
 	}
 	if expect != "" && expect != verdict {

@@ -26,7 +26,7 @@ type modelSource struct {
 	target *target
 	paths  []string
 	// ends, if set, are the source and the destination that the question is about. Their nodes are asked.
-	ends []string
+	ends []reach.Name
 	// engines names the other NetworkPolicy engines that the target's nodes reported with the model.
 	engines []string
 }
@@ -42,8 +42,8 @@ func (s *modelSource) model(cmd *cobra.Command) (*policy.Model, error) {
 			return nil, err
 		}
 		defer cluster.Close()
-		if len(s.ends) > 0 {
-			cluster.Approach(cmd.Context(), s.ends[0])
+		if len(s.ends) > 0 && s.ends[0].Kind == policy.KindPod {
+			cluster.Approach(cmd.Context(), s.ends[0].Namespace+"/"+s.ends[0].Name)
 		}
 		return s.liveModel(cmd, cluster)
 	}
@@ -121,9 +121,14 @@ func (s *modelSource) completeEnds(cmd *cobra.Command, args []string, typed stri
 	if len(args) > 1 {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
+	return s.completeEnd(len(args) == 0)(cmd, args, typed)
+}
+
+// completeEnd offers the names of ends. A Service is no source.
+func (s *modelSource) completeEnd(isSource bool) cobra.CompletionFunc {
 	return s.complete(func(m *policy.Model) []string {
-		return slices.DeleteFunc(reach.Names(m), func(name string) bool { return len(args) == 0 && strings.Count(name, "/") > 1 })
-	})(cmd, args, typed)
+		return slices.DeleteFunc(reach.NamesIn(m, s.target.namespace), func(name string) bool { return isSource && strings.HasPrefix(name, "svc/") })
+	})
 }
 
 // portFlags name one protocol and port.

@@ -53,7 +53,7 @@ func TestWrongUsageIsOneLineAndStatusTwo(t *testing.T) {
 		"events --since yesterday":                         "use a duration",
 		"events --filter verdikt=drop":                     "verdict",
 		"trace":                                            "needs a source",
-		"trace shop/web":                                   "use 'trace pod NAMESPACE/NAME'",
+		"trace shop/web shop/db":                           "use 'trace pod NAMESPACE/NAME'",
 		"trace pod a/b":                                    "needs a destination",
 		"trace ip 10.0.0 --observe-only":                   "not an IP address",
 		"trace pod a/b --to-pod a/c --proto tcp":           "needs --port",

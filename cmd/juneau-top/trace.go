@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -14,6 +15,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/cli/report"
 	"github.com/juneau-top/juneau-top/internal/cli/watch"
 	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/internal/explain/reach"
 	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/text"
@@ -33,29 +35,35 @@ type traceFlags struct {
 	pcap        pcapFlags
 }
 
-// endFlags names one end of a trace, by Pod, address or Service.
-type endFlags struct{ pod, ip, service string }
+// endFlags names one end of a trace, by Pod, address or Service, or by a name of any kind.
+type endFlags struct{ pod, ip, service, name string }
 
 func newTraceCommand(t *target) *cobra.Command {
 	var f traceFlags
 	cmd := &cobra.Command{
-		Use:   "trace [pod NAMESPACE/NAME | ip ADDRESS]",
+		Use:   "trace [END | pod NAMESPACE/NAME | ip ADDRESS]",
 		Short: "Follow packets through every hook, and say what decided their fate",
 		Long: `Send one probe from a Pod, and print its steps, those of its reply, and what
 became of the connection.
 With --observe-only, send nothing and print every matching packet, both ways,
 until the timeout; whatever is left out matches anything.
 
-The Pod or address after "trace" is the source. With --from-pod or --from-ip it
-is the destination.`,
-		Example: `  juneau-top trace pod shop/batch --to-pod shop/db --proto tcp --port 5432
+An END is deploy/NAME, sts/, ds/, job/, cronjob/, svc/, node/ or pod/NAME in the
+namespace of -n, KIND/NAMESPACE/NAME, an address, or a selector such as app=db.
+The trace follows it while its Pods come and go.
+
+The end after "trace" is the source. With a --from flag it is the destination.`,
+		Example: `  juneau-top trace deploy/web --to svc/api -n shop
+  juneau-top trace deploy/web --to app=db -n shop --observe-only --timeout 0
+  juneau-top trace pod shop/batch --to-pod shop/db --proto tcp --port 5432
   juneau-top trace pod shop/web --to-pod shop/api --port 8080 --expect connect
   juneau-top trace pod shop/web --to-pod shop/api --size 1450
-  juneau-top trace pod ops/collector --to-service ops/metrics
   juneau-top trace --to-pod shop/db --observe-only --timeout 1m -o json`,
 		RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd, t, args) },
 	}
 	flags := cmd.Flags()
+	flags.StringVar(&f.from.name, "from", "", "source `end`, such as deploy/web or app=web")
+	flags.StringVar(&f.to.name, "to", "", "destination `end`, such as svc/api, sts/db or node/worker-1")
 	flags.StringVar(&f.from.pod, "from-pod", "", "source Pod, as `NAMESPACE/NAME`")
 	flags.StringVar(&f.from.ip, "from-ip", "", "source `address`")
 	flags.StringVar(&f.to.pod, "to-pod", "", "destination Pod, as `NAMESPACE/NAME`")
@@ -77,6 +85,7 @@ is the destination.`,
 // exclusiveTraceFlags are the pairs of flags that rule each other out.
 var exclusiveTraceFlags = [][2]string{
 	{"from-pod", "from-ip"}, {"to-pod", "to-ip"}, {"to-pod", "to-service"}, {"to-ip", "to-service"}, {"size", "observe-only"},
+	{"from", "from-pod"}, {"from", "from-ip"}, {"to", "to-pod"}, {"to", "to-ip"}, {"to", "to-service"},
 	{"ui", "output"}, {"ui", "output-file"}, {"ui", "expect"}, {"ui", "pcap"},
 }
 
@@ -89,7 +98,7 @@ func (f *traceFlags) run(cmd *cobra.Command, t *target, args []string) error {
 	if cmd.Flags().Changed("size") && (f.size < 1 || f.size > client.MaxProbeSize) {
 		return usagef("--size %d: use a number of bytes up to the Pod's MTU, such as 1500", f.size)
 	}
-	selector, err := f.parse(args, cmd.Flags().Changed("port"))
+	selector, err := f.parse(args, t, cmd.Flags().Changed("port"))
 	if err != nil {
 		return usageError(err)
 	}
@@ -104,6 +113,17 @@ func (f *traceFlags) run(cmd *cobra.Command, t *target, args []string) error {
 	defer cluster.Close()
 	if selector, err = f.resolve(ctx, cluster, selector); err != nil {
 		return err
+	}
+	notes := selector.Notes()
+	if !f.observeOnly && !f.ui {
+		var picks []string
+		if selector, picks, err = selector.Picked(); err != nil {
+			return err
+		}
+		notes = append(notes, picks...)
+	}
+	for _, note := range notes {
+		notice(cmd, "%s", note)
 	}
 	if selector.Isolated() {
 		from, to := selector.FromPod, selector.ToPod
@@ -155,16 +175,20 @@ func (f *traceFlags) print(cmd *cobra.Command, cluster watch.Source, selector cl
 
 // parse checks all that can be checked without a cluster, and returns a selector
 // that is yet to be resolved.
-func (f *traceFlags) parse(args []string, hasPort bool) (s client.Selector, err error) {
+func (f *traceFlags) parse(args []string, t *target, hasPort bool) (s client.Selector, err error) {
 	if err := f.takeArguments(args); err != nil {
 		return s, err
 	}
-	if s.From, err = f.from.end(); err != nil {
+	if s.From, s.FromGroup, err = f.from.end(t.namespace); err != nil {
 		return s, err
 	}
-	if s.To, err = f.to.end(); err != nil {
+	if s.To, s.ToGroup, err = f.to.end(t.namespace); err != nil {
 		return s, err
 	}
+	if s.FromGroup, err = f.scopedSource(s.FromGroup, t); err != nil {
+		return s, err
+	}
+	f.to.service = inNamespace(f.to.service, t.namespace)
 	if s.Protocol, err = f.protocol(); err != nil {
 		return s, err
 	}
@@ -180,18 +204,44 @@ func (f *traceFlags) parse(args []string, hasPort bool) (s client.Selector, err 
 	case hasPort && s.Protocol != policy.AnyProtocol && !s.Protocol.HasPorts():
 		return s, fmt.Errorf("--port goes with tcp, udp or sctp: %s has no ports", s.Protocol)
 	case f.observeOnly:
-	case f.from == endFlags{}:
-		return s, errors.New("a probe needs a source: use 'trace pod NAMESPACE/NAME', or pass --observe-only")
+	case f.from == endFlags{} && s.FromGroup == nil:
+		return s, errors.New("a probe needs a source: use 'trace deploy/NAME' or 'trace pod NAMESPACE/NAME', or pass --observe-only")
 	case f.to == endFlags{}:
-		return s, errors.New("a probe needs a destination: pass --to-pod, --to-ip or --to-service, or --observe-only")
-	case f.to.service != "": // It has ports to choose from.
-	case s.Protocol == policy.AnyProtocol:
-		return s, errors.New("a probe needs one protocol: pass another --proto, or --observe-only")
-	case s.Protocol.HasPorts() && !hasPort:
-		return s, fmt.Errorf("a probe over %s needs --port", s.Protocol)
+		return s, errors.New("a probe needs a destination: pass --to, --to-pod, --to-ip or --to-service, or --observe-only")
+	case f.mayNameService():
+	default:
+		err = f.checkProbe(s.Protocol)
 	}
 	s.To.Port, s.ProbeSize = uint16(f.port), uint32(f.size)
-	return s, nil
+	return s, err
+}
+
+// mayNameService reports whether the destination may be a Service, which has ports to choose from.
+func (f *traceFlags) mayNameService() bool { return f.to.service != "" || f.to.name != "" }
+
+func (f *traceFlags) checkProbe(proto policy.Protocol) error {
+	switch {
+	case proto == policy.AnyProtocol:
+		return errors.New("a probe needs one protocol: pass another --proto, or --observe-only")
+	case proto.HasPorts() && f.port == 0:
+		return fmt.Errorf("a probe over %s needs --port", proto)
+	}
+	return nil
+}
+
+// scopedSource applies -l to the source, and makes the Pods of -n the source of a trace that names no end.
+func (f *traceFlags) scopedSource(source *client.Group, t *target) (*client.Group, error) {
+	name := reach.Name{Ref: policy.Ref{Namespace: t.namespace}}
+	switch unnamed := (endFlags{}); {
+	case t.selector == "" && (t.namespace == "" || f.from != unnamed || f.to != unnamed || !f.observeOnly):
+		return source, nil
+	case source != nil:
+		name = source.Name
+	case f.from != unnamed:
+		return nil, errors.New("-l picks the source's Pods, and the source is one Pod or address already: pass only one")
+	}
+	name, err := name.Narrowed(t.selector)
+	return client.Named(name), err
 }
 
 func (f *traceFlags) takeArguments(args []string) error {
@@ -199,12 +249,14 @@ func (f *traceFlags) takeArguments(args []string) error {
 	switch {
 	case len(args) == 0:
 		return nil
+	case len(args) == 1 && args[0] != "pod" && args[0] != "ip" && args[0] != "":
+		named.name = args[0]
 	case len(args) == 2 && args[0] == "pod":
 		named.pod = args[1]
 	case len(args) == 2 && args[0] == "ip":
 		named.ip = args[1]
 	default:
-		return errors.New("use 'trace pod NAMESPACE/NAME' or 'trace ip ADDRESS'")
+		return errors.New("use 'trace pod NAMESPACE/NAME', 'trace ip ADDRESS' or 'trace KIND/NAME', and --to for the destination")
 	}
 	switch (endFlags{}) {
 	case f.from:
@@ -212,7 +264,7 @@ func (f *traceFlags) takeArguments(args []string) error {
 	case f.to:
 		f.to = named
 	default:
-		return fmt.Errorf("%s is a third end: the flags already name a source and a destination", args[1])
+		return fmt.Errorf("%s is a third end: the flags already name a source and a destination", args[len(args)-1])
 	}
 	return nil
 }
@@ -221,23 +273,41 @@ func (f *traceFlags) protocol() (policy.Protocol, error) {
 	switch {
 	case f.proto != "":
 		return policy.ParseProtocol(f.proto)
-	case f.observeOnly, f.to.service != "":
+	case f.observeOnly, f.mayNameService():
 		return policy.AnyProtocol, nil
-	case f.port != 0:
-		return policy.TCP, nil
 	}
-	return policy.ICMP, nil
+	return f.probeProtocol(), nil
 }
 
-func (e endFlags) end() (flow.End, error) {
-	if e.ip == "" {
-		return flow.End{Pod: policy.PodName(e.pod)}, nil
+// probeProtocol is that of a probe without --proto.
+func (f *traceFlags) probeProtocol() policy.Protocol {
+	if f.port != 0 {
+		return policy.TCP
+	}
+	return policy.ICMP
+}
+
+func (e endFlags) end(namespace string) (flow.End, *client.Group, error) {
+	switch {
+	case e.name != "":
+		name, err := reach.ParseName(e.name, namespace)
+		return flow.End{}, client.Named(name), err
+	case e.ip == "":
+		return flow.End{Pod: policy.PodName(inNamespace(e.pod, namespace))}, nil, nil
 	}
 	addr, err := netip.ParseAddr(e.ip)
 	if err != nil {
-		return flow.End{}, fmt.Errorf("%q is not an IP address", e.ip)
+		return flow.End{}, nil, fmt.Errorf("%q is not an IP address", e.ip)
 	}
-	return flow.End{Addr: addr.Unmap()}, nil
+	return flow.End{Addr: addr.Unmap()}, nil, nil
+}
+
+// inNamespace puts a bare name into the namespace of -n, if there is one.
+func inNamespace(name, namespace string) string {
+	if name == "" || namespace == "" || strings.Contains(name, "/") {
+		return name
+	}
+	return namespace + "/" + name
 }
 
 func (f *traceFlags) resolve(ctx context.Context, cluster *client.Cluster, s client.Selector) (client.Selector, error) {
@@ -251,12 +321,19 @@ func (f *traceFlags) resolve(ctx context.Context, cluster *client.Cluster, s cli
 	if err != nil || f.observeOnly {
 		return s, err
 	}
-	if f.to.service != "" {
+	if f.mayNameService() && s.ToService != nil {
 		if s, err = choosePort(s); err != nil {
 			return s, err
 		}
+	} else if f.mayNameService() {
+		if f.proto == "" {
+			s.Protocol = f.probeProtocol()
+		}
+		if err := f.checkProbe(s.Protocol); err != nil {
+			return s, usageError(err)
+		}
 	}
-	if err = s.CanProbe(); err != nil && s.FromPod == nil {
+	if err = s.CanProbe(); err != nil && s.FromPod == nil && s.FromGroup == nil {
 		return s, fmt.Errorf("%w: name the Pod, or pass --observe-only", err)
 	}
 	return s, err

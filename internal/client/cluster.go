@@ -57,7 +57,7 @@ func Connect(ctx context.Context, name string, routes []Route) (*Cluster, error)
 		}
 	}
 	c := &Cluster{name: name, all: nodes}
-	if failures := reach(ctx, unnamed).Failures(); len(failures) == len(nodes) {
+	if failures := contact(ctx, unnamed).Failures(); len(failures) == len(nodes) {
 		return nil, errors.Join(summarize(failures), c.Close())
 	}
 	slices.SortStableFunc(nodes, byName)
@@ -181,8 +181,8 @@ func askAny[T any](ctx context.Context, nodes []*node, timeout time.Duration, do
 	return zero, results.Err()
 }
 
-// reach connects to the nodes.
-func reach(ctx context.Context, nodes []*node) Results[struct{}] {
+// contact connects to the nodes.
+func contact(ctx context.Context, nodes []*node) Results[struct{}] {
 	return askAll(ctx, nodes, callTimeout, nothing)
 }
 

@@ -106,7 +106,7 @@ func (c *Cluster) WithLocator(locate Locator) *Cluster {
 // Pod contacts no other node. If it fails, another is asked.
 func (c *Cluster) Approach(ctx context.Context, pod string) {
 	if c.locate != nil && strings.Contains(pod, "/") && !slices.ContainsFunc(c.known, (*node).answered) {
-		reach(ctx, named(c.known, []string{c.locate(ctx, pod)}))
+		contact(ctx, named(c.known, []string{c.locate(ctx, pod)}))
 	}
 }
 

@@ -24,10 +24,10 @@ import (
 // listTimeout allows for the Pods of a large cluster.
 const listTimeout = 30 * time.Second
 
-// Pods lists the Pods that own an address, by name. Every node knows them all,
+// Pods lists the Pods by name, hostNetwork ones too. Every node knows them all,
 // so one node is asked.
 func (c *Cluster) Pods(ctx context.Context) ([]*nodev1.Pod, error) {
-	return c.listPods(ctx, &nodev1.ListPodsRequest{})
+	return c.listPods(ctx, &nodev1.ListPodsRequest{HostNetwork: true})
 }
 
 // Pod finds NAMESPACE/NAME. A bare NAME is in the namespace "default". The error
@@ -93,8 +93,14 @@ func drain[T any](stream receiver[T], use func(T) error) error {
 // Model returns the objects in force; given names, with only those Pods. Every
 // node knows them all, so one node is asked.
 func (c *Cluster) Model(ctx context.Context, pods ...string) (*policy.Model, error) {
+	return c.objectsIn(ctx, nil, pods...)
+}
+
+// objectsIn is Model for looking up names in some namespaces: it has their Pods and Services, and no
+// rules. For nil it has everything, as it does from an older agent.
+func (c *Cluster) objectsIn(ctx context.Context, namespaces []string, pods ...string) (*policy.Model, error) {
 	return askAny(ctx, c.candidates(), listTimeout, func(ctx context.Context, s session) (*policy.Model, error) {
-		return s.model(ctx, &nodev1.ListObjectsRequest{Pods: pods, Unaddressed: true})
+		return s.model(ctx, &nodev1.ListObjectsRequest{Pods: pods, Unaddressed: true, Namespaces: namespaces})
 	})
 }
 

@@ -3,12 +3,16 @@ package client
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
 	"strconv"
+	"strings"
+	"time"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/explain/reach"
 	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
@@ -21,6 +25,8 @@ type Selector struct {
 	// FromPod and ToPod own the ends' addresses. Each is nil if no Pod does, or if
 	// Pods of several Vpcs do.
 	FromPod, ToPod *nodev1.Pod
+	// FromGroup and ToGroup are set for an end that has no single address.
+	FromGroup, ToGroup *Group
 	// ToService is set if the destination is a Service's address.
 	ToService *Service
 	// ProbeSize, if set, is the size of a probe's IP packet, which may then not be fragmented.
@@ -30,6 +36,34 @@ type Selector struct {
 
 	// hairpin marks the leg on which a Service leads a Pod back to itself.
 	hairpin bool
+	// fromAddress and toAddress mark an end that was named by its address, and so is whichever Pod has that.
+	fromAddress, toAddress bool
+	// gone holds the followed Pods that have ended, with when that was last seen.
+	gone map[string]time.Time
+}
+
+// side points to the fields of one end of a Selector.
+type side struct {
+	*flow.End
+	pod       **nodev1.Pod
+	group     **Group
+	byAddress *bool
+}
+
+func (s *Selector) sides() [2]side {
+	return [2]side{{&s.From, &s.FromPod, &s.FromGroup, &s.fromAddress}, {&s.To, &s.ToPod, &s.ToGroup, &s.toAddress}}
+}
+
+// followsPod reports whether the end is one Pod, whatever its address.
+func (e side) followsPod() bool { return *e.pod != nil && !*e.byAddress }
+
+// open reports whether the end is left out.
+func (e side) open() bool { return *e.group == nil && !e.Addr.IsValid() && e.Name == "" }
+
+// wide reports whether the kernel's filter lets through packets that s does not select.
+func (s Selector) wide() bool {
+	sides := s.sides()
+	return s.ToService != nil || slices.ContainsFunc(sides[:], func(e side) bool { return !e.open() && !e.Addr.IsValid() })
 }
 
 // PodEnd returns the end of a flow at a Pod. A nil Pod gives the zero End.
@@ -38,43 +72,54 @@ func PodEnd(pod *nodev1.Pod) flow.End {
 	return flow.End{Pod: policy.PodName(pod.GetName()), Addr: addr}
 }
 
-// Source names the source by its Pod, else by its address, else as "any".
-func (s Selector) Source() string { return endName(s.From) }
+// Source names the source by its group or Pod, else by its address, else as "any".
+func (s Selector) Source() string { return s.sides()[0].String() }
 
 // Destination names the destination by its Service, or else as Source does.
 func (s Selector) Destination() string {
 	if s.ToService != nil {
 		return "Service " + s.ToService.Name
 	}
-	return endName(s.To)
+	return s.sides()[1].String()
 }
 
-func endName(e flow.End) string {
-	if e.Pod == "" && !e.Addr.IsValid() {
+func (e side) String() string {
+	switch {
+	case *e.group != nil:
+		return (*e.group).Name.String()
+	case e.Pod == "" && e.open() && e.Workload != "":
+		return reach.Spell(e.Workload.Ref())
+	case e.Pod == "" && e.open():
 		return "any"
 	}
-	return e.String()
+	return e.End.String()
 }
 
 // String reads like "shop/batch → shop/db  tcp/5432".
 func (s Selector) String() string {
-	switch pair := s.Source() + " → " + s.Destination(); {
+	return strings.TrimSpace(s.Source() + " → " + s.Destination() + "  " + s.Port())
+}
+
+// Port reads like "tcp/5432", "icmp" or "port 53". It is empty if s selects all of them.
+func (s Selector) Port() string {
+	switch {
 	case s.Protocol != policy.AnyProtocol:
-		return pair + "  " + s.Service()
+		return s.Service()
 	case s.To.Port != 0:
-		return pair + "  port " + strconv.Itoa(int(s.To.Port))
-	default:
-		return pair
+		return "port " + strconv.Itoa(int(s.To.Port))
 	}
+	return ""
 }
 
 // NodeOf returns the node of the named Pod if it is one of the ends, or else "".
 func (s Selector) NodeOf(pod string) string {
-	if s.FromPod.GetName() == pod {
-		return s.FromPod.GetNode()
-	}
-	if s.ToPod.GetName() == pod {
-		return s.ToPod.GetNode()
+	for _, e := range s.sides() {
+		if member := (*e.group).pod(pod); member != nil {
+			return member.GetNode()
+		}
+		if *e.pod != nil && (*e.pod).GetName() == pod {
+			return (*e.pod).GetNode()
+		}
 	}
 	return ""
 }
@@ -84,64 +129,113 @@ func (s Selector) Isolated() bool {
 	return s.FromPod != nil && s.ToPod != nil && s.FromPod.GetVpcId() != s.ToPod.GetVpcId()
 }
 
-// Selects reports whether s picks an event's packet. It follows bpf/trace.h, except
-// that an event does not hold the packet that an ICMP error quotes.
+// Selects reports whether s picks an event's packet. It follows bpf/trace.h, and knows
+// Pods by their names too.
 func (s Selector) Selects(e *nodev1.Event) bool {
-	p := flow.OfPacket(e)
-	switch {
-	case s.Vpc != 0 && s.Vpc != p.Vpc:
+	p, sides := flow.OfPacket(e), s.sides()
+	if s.Vpc != 0 && s.Vpc != p.Vpc {
 		return false
-	case !p.From.Addr.IsValid():
+	}
+	if !p.From.Addr.IsValid() {
 		// A frame that is not IP belongs to every trace of its Pod.
-		return !s.From.Addr.IsValid() && !s.To.Addr.IsValid() || s.NodeOf(string(cmp.Or(p.From.Pod, p.To.Pod))) != ""
-	case s.Protocol != policy.AnyProtocol && s.Protocol != p.Protocol:
-		return false
+		return sides[0].open() && sides[1].open() || s.NodeOf(string(cmp.Or(p.From.Pod, p.To.Pod))) != ""
 	}
-	is := func(want, got flow.End) bool {
-		// The name catches what a Pod sends under another address.
-		return !want.Addr.IsValid() || want.Addr == got.Addr || got.Pod != "" && got.Pod == want.Pod
-	}
-	anyPort := s.To.Port == 0 || !p.Protocol.HasPorts() || p.From.Port|p.To.Port == 0
 	requests := func(p flow.Flow) bool {
+		anyPort := s.To.Port == 0 || !p.Protocol.HasPorts() || p.From.Port|p.To.Port == 0
 		fromOtherPod := s.hairpin && p.From.Pod != "" && p.From.Addr != s.To.Addr
-		return is(s.From, p.From) && !fromOtherPod && is(s.To, p.To) && (anyPort || p.To.Port == s.To.Port)
+		return (s.Protocol == policy.AnyProtocol || s.Protocol == p.Protocol) && (anyPort || p.To.Port == s.To.Port) &&
+			!fromOtherPod && s.is(sides[1], p.To, p.Vpc) && s.is(sides[0], p.From, p.Vpc)
+	}
+	if quoted, ok := flow.Quoted(e); ok && (requests(quoted) || requests(quoted.Reverse())) {
+		return true
+	} else if !ok && flow.IsICMPError(e) && s.is(sides[0], p.To, p.Vpc) {
+		return true // An older agent does not report the quote, but the kernel has matched it.
 	}
 	// A masqueraded request matches by its real source too.
 	return requests(p) || requests(p.Reverse()) || e.GetRealKind() == nodev1.RealKind_REAL_KIND_MASQUERADED && requests(flow.Of(e))
 }
 
-func (s Selector) request() *nodev1.TraceRequest {
-	request := &nodev1.TraceRequest{Saddr: s.From.Addr.AsSlice(), Daddr: s.To.Addr.AsSlice(), VpcId: uint32(s.Vpc)}
-	if s.Protocol != policy.AnyProtocol {
-		request.Proto = new(uint32(s.Protocol))
+// is reports whether an end of a packet is the wanted one.
+func (s *Selector) is(want side, got flow.End, vpc policy.VpcID) bool {
+	switch {
+	case *want.group != nil:
+		return (*want.group).has(got, vpc)
+	case !want.Addr.IsValid():
+		return want.Name == "" || want.Name == got.Name
 	}
-	if s.To.Port != 0 {
-		request.Port = new(uint32(s.To.Port))
+	// The name catches what a Pod sends under another address.
+	return got.Pod != "" && got.Pod == want.Pod || want.Addr == got.Addr && !s.inherited(want, got)
+}
+
+// inherited reports whether an end of a packet has a followed Pod's address, and is not that Pod.
+func (s *Selector) inherited(want side, got flow.End) bool {
+	return want.followsPod() && want.Addr == got.Addr && got.Pod != want.Pod && (got.Pod != "" || s.Gone(string(want.Pod)))
+}
+
+// isOfHeir reports whether a packet that the kernel chose by a followed Pod's address is another Pod's.
+func (s Selector) isOfHeir(e *nodev1.Event) bool {
+	p := flow.OfPacket(e)
+	for _, want := range s.sides() {
+		if p.From.Pod != want.Pod && p.To.Pod != want.Pod && (s.inherited(want, p.From) || s.inherited(want, p.To)) {
+			return true
+		}
+	}
+	return false
+}
+
+// request returns the one filter that a node needs for all of s, since it has few. The filter
+// is open where Pods may join, so that it has their first packets.
+func (s Selector) request() *nodev1.TraceRequest {
+	to, proto := s.To, s.Protocol
+	if s.ToService != nil {
+		to.Addr = netip.Addr{}
+		for _, leg := range s.Legs() {
+			// Only a hairpin has another source, and the trace's source is an end of it too.
+			if leg.To.Port != to.Port || leg.hairpin {
+				to.Port = 0
+			}
+		}
+	}
+	request := &nodev1.TraceRequest{Saddr: s.From.Addr.AsSlice(), Daddr: to.Addr.AsSlice(), VpcId: uint32(s.Vpc)}
+	if proto != policy.AnyProtocol {
+		request.Proto = new(uint32(proto))
+	}
+	if to.Port != 0 {
+		request.Port = new(uint32(to.Port))
 	}
 	return request
 }
 
-// Resolve completes a selector. It looks up the Pods that the ends name. For an end
+// Resolve completes a selector. It looks up what the ends name. For an end
 // with only an address, it finds the Pod within the Vpc of the other end, or else
 // the destination's Service. It refuses Pods of two Vpcs if a trace between their
 // addresses would show some other Pod's packets as theirs.
 func (c *Cluster) Resolve(ctx context.Context, s Selector) (Selector, error) {
 	var err error
-	ends := []struct {
-		*flow.End
-		owner **nodev1.Pod
-	}{{&s.From, &s.FromPod}, {&s.To, &s.ToPod}}
+	ends := s.sides()
 	for _, end := range ends {
-		if end.Pod != "" && *end.owner == nil {
-			if *end.owner, err = c.Pod(ctx, string(end.Pod)); err != nil {
-				return s, err
-			}
+		if err := c.lookUp(ctx, &s, end); err != nil {
+			return s, err
+		}
+		*end.byAddress = *end.byAddress || *end.pod == nil && end.Addr.IsValid()
+	}
+	if s.Via != "" && s.ToService == nil && s.ToPod == nil && !s.To.Addr.IsValid() {
+		// The source's hooks see only the Service that it dials, not the workload behind that.
+		if s.ToService, err = c.Service(ctx, s.Via); err != nil {
+			return s, err
+		}
+		if s.ToGroup = nil; len(s.ToService.Select(s.Protocol, s.To.Port)) == 0 {
+			s.To.Port = 0
 		}
 	}
+	if s.FromGroup.hookless() && s.ToGroup.hookless() {
+		unseen := fmt.Sprintf("no hook lies between %s and %s, since both are nodes", s.Source(), s.Destination())
+		return s, errors.New(strings.Join(append(s.Notes(), unseen), "; "))
+	}
 	// The source comes again because the destination may have settled its Vpc.
-	for _, end := range append(ends, ends[0]) {
+	for _, end := range append(ends[:], ends[0]) {
 		s.complete()
-		if *end.owner != nil || !end.Addr.IsValid() || end.End == &s.To && s.ToService != nil {
+		if *end.pod != nil || !end.Addr.IsValid() || end.End == &s.To && s.ToService != nil {
 			continue
 		}
 		owners, err := c.owners(ctx, end.Addr, s.Vpc)
@@ -149,13 +243,13 @@ func (c *Cluster) Resolve(ctx context.Context, s Selector) (Selector, error) {
 			return s, err
 		}
 		if len(owners) == 1 {
-			*end.owner = owners[0]
+			*end.pod = owners[0]
 		}
 	}
 	s.complete()
 	switch reachesServices := s.Vpc == 0 || s.Vpc == policy.DefaultVpcID; {
 	case s.ToService != nil && !reachesServices:
-		return s, fmt.Errorf("%s cannot reach %s: it is in Vpc %s, and Services are in Vpc %s", s.Source(), s.Destination(), s.FromPod.GetVpc(), policy.DefaultVpc)
+		return s, fmt.Errorf("%s cannot reach %s: it is in Vpc %s, and Services are in Vpc %s", s.Source(), s.Destination(), s.sources()[0].GetVpc(), policy.DefaultVpc)
 	case s.ToService == nil && s.ToPod == nil && s.To.Addr.IsValid() && reachesServices:
 		s.ToService, err = c.serviceAt(ctx, s.Flow)
 		s.complete()
@@ -175,7 +269,7 @@ func (c *Cluster) Resolve(ctx context.Context, s Selector) (Selector, error) {
 // the source's Vpc, or if that is not known in the destination's.
 func (s *Selector) complete() {
 	port := s.To.Port
-	s.Vpc = 0
+	s.Vpc = s.ToGroup.vpc()
 	if s.ToService != nil {
 		s.To, s.Vpc = flow.End{Addr: s.ToService.Addr}, policy.DefaultVpcID
 	} else if s.ToPod != nil {
@@ -183,8 +277,18 @@ func (s *Selector) complete() {
 	}
 	if s.FromPod != nil {
 		s.From, s.Vpc = PodEnd(s.FromPod), policy.VpcID(s.FromPod.GetVpcId())
+	} else if s.FromGroup != nil && (s.ToService == nil || s.FromGroup.vpc() != 0) {
+		s.Vpc = s.FromGroup.vpc()
 	}
 	s.To.Port = port
+}
+
+// sources returns the Pods that the source stands for.
+func (s Selector) sources() []*nodev1.Pod {
+	if s.FromPod != nil {
+		return []*nodev1.Pod{s.FromPod}
+	}
+	return s.FromGroup.pods()
 }
 
 // owners lists the Pods at an address in a Vpc, or with zero in all of them.

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/flow"
@@ -25,6 +26,16 @@ type Service struct {
 type ServicePort struct {
 	policy.NamedPort
 	Backends []Backend
+	// Former are the Pods that get no new flows, and may still serve their old ones.
+	Former []Backend
+}
+
+// All returns the backends that a packet may reach, ready or not.
+func (p ServicePort) All() []Backend {
+	if len(p.Former) == 0 {
+		return p.Backends
+	}
+	return slices.Concat(p.Backends, p.Former)
 }
 
 // Backend is a ready backend with its target port.
@@ -79,7 +90,7 @@ func (c *Cluster) Service(ctx context.Context, name string) (*Service, error) {
 	case len(service.Addresses()) == 0:
 		return nil, fmt.Errorf("the Service %s has no IPv4 address: its clients dial its Pods, so trace one of those", full)
 	}
-	return c.withBackends(ctx, model, service, service.Addresses()[0])
+	return c.withBackends(ctx, model, service, service.Addresses()[0], nil)
 }
 
 // serviceAt returns the Service that a flow is sent to, or nil if there is none.
@@ -90,16 +101,34 @@ func (c *Cluster) serviceAt(ctx context.Context, f flow.Flow) (*Service, error) 
 	}
 	// Services may share an external address, each with ports of its own.
 	if target, ok := model.Target(policy.Query{Peer: f.To.Addr, Protocol: f.Protocol, Port: f.To.Port}); ok {
-		return c.withBackends(ctx, model, target.Service, f.To.Addr)
+		return c.withBackends(ctx, model, target.Service, f.To.Addr, nil)
 	}
 	if services := model.ServicesAt(f.To.Addr); len(services) > 0 {
-		return c.withBackends(ctx, model, services[0], f.To.Addr)
+		return c.withBackends(ctx, model, services[0], f.To.Addr, nil)
 	}
 	return nil, nil
 }
 
-// withBackends returns a Service at one of its addresses, with the Pods of its backends.
-func (c *Cluster) withBackends(ctx context.Context, model *policy.Model, service *policy.Service, addr netip.Addr) (*Service, error) {
+// refreshService looks up a Service again. One that has been deleted keeps its address, and has no port.
+func (c *Cluster) refreshService(ctx context.Context, before *Service) (*Service, error) {
+	namespace, name, _ := strings.Cut(before.Name, "/")
+	model, err := c.objectsIn(ctx, []string{namespace}, "")
+	if err != nil {
+		return nil, err
+	}
+	service, addr := model.Services[policy.Ref{Kind: policy.KindService, Namespace: namespace, Name: name}], before.Addr
+	if service == nil || len(service.Addresses()) == 0 {
+		return &Service{Name: before.Name, Addr: addr}, nil
+	}
+	if !slices.Contains(service.Addresses(), addr) {
+		addr = service.Addresses()[0]
+	}
+	return c.withBackends(ctx, model, service, addr, before)
+}
+
+// withBackends returns a Service at one of its addresses, with the Pods of its backends. Those that
+// it had before, if that is not nil, stay among the Former for as long as their Pods last.
+func (c *Cluster) withBackends(ctx context.Context, model *policy.Model, service *policy.Service, addr netip.Addr, before *Service) (*Service, error) {
 	found := &Service{Name: serviceName(service), Addr: addr}
 	request := &nodev1.ListPodsRequest{}
 	for _, port := range service.Ports {
@@ -107,6 +136,16 @@ func (c *Cluster) withBackends(ctx context.Context, model *policy.Model, service
 		target, _ := model.Target(policy.Query{Peer: addr, Protocol: port.Protocol, Port: port.Port})
 		for _, backend := range target.Backends {
 			declared.Backends = append(declared.Backends, Backend{AddrPort: backend})
+		}
+		for _, backend := range model.Draining(service, port) {
+			declared.Former = append(declared.Former, Backend{AddrPort: backend})
+		}
+		if before != nil {
+			for _, old := range before.Select(port.Protocol, port.Port) {
+				declared.Former = append(declared.Former, old.All()...)
+			}
+		}
+		for _, backend := range declared.All() {
 			request.Addresses = append(request.Addresses, backend.Addr().AsSlice())
 		}
 		found.Ports = append(found.Ports, declared)
@@ -117,16 +156,55 @@ func (c *Cluster) withBackends(ctx context.Context, model *policy.Model, service
 	pods, err := c.listPods(ctx, request)
 	owners := map[netip.Addr]*nodev1.Pod{}
 	for _, pod := range pods {
-		if policy.VpcID(pod.GetVpcId()) == policy.DefaultVpcID {
-			owners[PodEnd(pod).Addr] = pod
+		// A Pod that is being deleted may still claim the address that another has now.
+		if at := PodEnd(pod).Addr; policy.VpcID(pod.GetVpcId()) == policy.DefaultVpcID && (owners[at] == nil || !pod.GetTerminating()) {
+			owners[at] = pod
 		}
 	}
-	for _, port := range found.Ports {
-		for i, backend := range port.Backends {
-			port.Backends[i].Pod = owners[backend.Addr()]
-		}
+	for i := range found.Ports {
+		found.Ports[i].own(owners)
 	}
 	return found, err
+}
+
+// own gives the backends their Pods, and drops the former ones that are ready again, or whose Pod has ended.
+func (p *ServicePort) own(owners map[netip.Addr]*nodev1.Pod) {
+	listed := map[netip.AddrPort]bool{}
+	for i, backend := range p.Backends {
+		p.Backends[i].Pod, listed[backend.AddrPort] = owners[backend.Addr()], true
+	}
+	var former []Backend
+	for _, backend := range p.Former {
+		owner := owners[backend.Addr()]
+		if owner != nil && !listed[backend.AddrPort] && (backend.Pod == nil || backend.Pod.GetName() == owner.GetName()) {
+			former, listed[backend.AddrPort] = append(former, Backend{backend.AddrPort, owner}), true
+		}
+	}
+	slices.SortFunc(former, func(a, b Backend) int { return a.Compare(b.AddrPort) })
+	p.Former = former
+}
+
+// pods returns the Pods among some of each port's backends, each once. A nil Service has none.
+func (s *Service) pods(of func(ServicePort) []Backend) []*nodev1.Pod {
+	if s == nil {
+		return nil
+	}
+	pods := map[string]*nodev1.Pod{}
+	for _, port := range s.Ports {
+		for _, backend := range of(port) {
+			if backend.Pod != nil {
+				pods[backend.Pod.GetName()] = backend.Pod
+			}
+		}
+	}
+	return slices.SortedFunc(maps.Values(pods), func(a, b *nodev1.Pod) int { return strings.Compare(a.GetName(), b.GetName()) })
+}
+
+func (s *Service) equal(o *Service) bool {
+	same := func(a, b Backend) bool { return a.AddrPort == b.AddrPort && a.Pod.GetName() == b.Pod.GetName() }
+	return s == o || s != nil && o != nil && s.Addr == o.Addr && slices.EqualFunc(s.Ports, o.Ports, func(a, b ServicePort) bool {
+		return a.NamedPort == b.NamedPort && slices.EqualFunc(a.Backends, b.Backends, same) && slices.EqualFunc(a.Former, b.Former, same)
+	})
 }
 
 // Legs returns the selected packets as the hooks see them: as they were sent and,
@@ -137,9 +215,9 @@ func (s Selector) Legs() []Selector {
 		return legs
 	}
 	for _, port := range s.ToService.Select(s.Protocol, s.To.Port) {
-		for _, backend := range port.Backends {
+		for _, backend := range port.All() {
 			leg := s
-			leg.To, leg.ToPod, leg.ToService = PodEnd(backend.Pod), backend.Pod, nil
+			leg.To, leg.ToPod, leg.ToService, leg.toAddress = PodEnd(backend.Pod), backend.Pod, nil, false
 			leg.Protocol, leg.To.Port = port.Protocol, backend.Port()
 			if leg.hairpin = backend.Addr() == s.From.Addr; leg.hairpin {
 				leg.From, leg.FromPod = flow.End{}, nil // It is masqueraded, as whichever address the node picks.

@@ -53,6 +53,9 @@ type Update struct {
 	Losses []*nodev1.Loss
 	// Packets holds the bytes at the events' visits, for a trace that captures.
 	Packets []*nodev1.Packet
+	// Selector is set, with no Node, when what a trace follows has changed. News has a line for each Pod that came or went.
+	Selector *Selector
+	News     []string
 }
 
 // Lost returns how many events the update reports as lost.
@@ -103,6 +106,8 @@ type Stream struct {
 	Updates <-chan Update
 	// Note, if set, says why a trace has only the steps that ordinary events report.
 	Note string
+	// Knowledge is set for a trace whose ends other Pods may join.
+	Knowledge func() Knowledge
 }
 
 // States returns the stream's nodes as they are before their first Update.
@@ -119,11 +124,6 @@ type subscription interface {
 	open(context.Context, session) (receiver[*nodev1.EventBatch], error)
 	// admit removes the events that were delivered before. Times are the node's.
 	admit([]*nodev1.Event) []*nodev1.Event
-}
-
-// merge streams from just these nodes.
-func merge(ctx context.Context, nodes []*node, subscribe func() subscription) *Stream {
-	return (&Cluster{nodes: nodes}).merge(ctx, subscribe)
 }
 
 // merge streams from the covered nodes, and from those that join them.

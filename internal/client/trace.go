@@ -3,19 +3,20 @@ package client
 import (
 	"context"
 	"fmt"
-	"net/netip"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
-	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
 // Trace streams every step of the packets of a resolved selector until ctx ends. Only
 // the nodes that they can cross are contacted, and a node that comes back is armed
-// again. Packets that cross a node while it is Away are not seen.
+// again. Packets that cross a node while it is Away are not seen. The trace follows
+// what the selector names: it arms the nodes of Pods that join, and tells of them.
 func (c *Cluster) Trace(ctx context.Context, s Selector) (*Stream, error) {
+	c = c.Current()
 	hosts, only := s.hosts()
 	nodes, involved := c.Covering(hosts...).nodes, len(c.known)
 	if only {
@@ -24,7 +25,7 @@ func (c *Cluster) Trace(ctx context.Context, s Selector) (*Stream, error) {
 		}
 		involved, nodes = len(nodes), c.within(nodes, hosts)
 	}
-	stream := merge(ctx, nodes, func() subscription { return &traceSubscription{selector: s} })
+	stream := c.track(ctx, nodes, s)
 	stream.Omitted = involved - len(nodes)
 	return stream, nil
 }
@@ -41,66 +42,60 @@ func (c *Cluster) describeNodes() string {
 // hosts returns the nodes of the Pods at the ends, the source's first, and
 // whether theirs are the only hooks that can see the packets.
 func (s Selector) hosts() (hosts []string, only bool) {
-	pods := []*nodev1.Pod{s.FromPod}
+	pods := slices.Concat(s.sources(), s.ToGroup.pods())
 	for _, leg := range s.Legs() {
 		pods = append(pods, leg.ToPod)
 	}
-	seen := map[string]bool{}
+	seen := map[string]bool{"": true}
 	for _, pod := range pods {
-		if node := pod.GetNode(); pod != nil && !seen[node] {
+		if node := pod.GetNode(); !seen[node] {
 			seen[node], hosts = true, append(hosts, node)
 		}
 	}
-	return hosts, s.From.Addr.IsValid() && s.To.Addr.IsValid() && (s.FromPod != nil || s.ToPod != nil)
+	// The first Pod of an empty group may start anywhere, and be done before its node is armed.
+	bounded := func(e side) bool { return !e.open() && (*e.group == nil || len((*e.group).members) > 0) }
+	sides := s.sides()
+	return hosts, bounded(sides[0]) && bounded(sides[1]) && len(hosts) > 0 && (s.ToService == nil || s.FromPod != nil || s.FromGroup != nil)
 }
 
-// traceSubscription is one node's part of a trace. It follows all legs with one
-// filter in the kernel, since a node has few, and discards what else that lets through.
+// traceSubscription is one node's part of a trace. It has one filter in the kernel,
+// and discards what else that lets through.
 type traceSubscription struct {
-	selector Selector
-	// legs are those that cross the node.
-	legs []Selector
+	current *atomic.Pointer[Selector]
+	// legs are those of selector, which was current at the latest batch.
+	selector *Selector
+	legs     []Selector
 }
 
 func (t *traceSubscription) open(ctx context.Context, s session) (receiver[*nodev1.EventBatch], error) {
-	t.legs = slices.DeleteFunc(t.selector.Legs(), func(leg Selector) bool {
-		source := t.selector.FromPod
-		return source != nil && source.GetNode() != s.node && leg.ToPod.GetNode() != s.node
-	})
-	if len(t.legs) == 0 {
-		t.legs = []Selector{t.selector}
+	selector := t.current.Load()
+	if selector.Capture != 0 {
+		return s.capture(ctx, selector.request(), selector.Capture)
 	}
-	wide := t.legs[0]
-	for _, leg := range t.legs[1:] {
-		if leg.To.Addr != wide.To.Addr {
-			wide.To.Addr = netip.Addr{}
-		}
-		if leg.Protocol != wide.Protocol {
-			wide.Protocol = policy.AnyProtocol
-		}
-		// Only a hairpin has another source, and the trace's source is an end of it too.
-		if leg.To.Port != wide.To.Port || leg.From.Addr != wide.From.Addr {
-			wide.To.Port = 0
-		}
-	}
-	if t.selector.Capture != 0 {
-		return s.capture(ctx, wide.request(), t.selector.Capture)
-	}
-	return s.Trace(ctx, wide.request())
+	return s.Trace(ctx, selector.request())
 }
 
-// admit keeps whole visits: the early steps of a fragment lack its ports.
+// admit judges a visit by its last step, since the early steps of a fragment lack its ports.
 func (t *traceSubscription) admit(events []*nodev1.Event) []*nodev1.Event {
-	if t.selector.ToService == nil {
-		return events
+	if current := t.current.Load(); current != t.selector {
+		t.selector, t.legs = current, current.Legs()
 	}
-	wanted := map[uint64]bool{}
-	for _, e := range events {
-		// The kernel chose the first two by their Pod, or by the packet that they quote.
-		wanted[e.GetVisit()] = len(e.GetSaddr()) == 0 || flow.IsICMPError(e) ||
-			slices.ContainsFunc(t.legs, func(leg Selector) bool { return leg.Selects(e) })
+	var unwanted map[uint64]bool
+	wide := t.selector.wide()
+	for i, e := range events {
+		if i+1 < len(events) && events[i+1].GetVisit() == e.GetVisit() {
+			continue
+		}
+		if wide && slices.ContainsFunc(t.legs, func(leg Selector) bool { return leg.Selects(e) }) || !wide && !t.selector.isOfHeir(e) {
+			delete(unwanted, e.GetVisit())
+			continue
+		}
+		if unwanted == nil {
+			unwanted = map[uint64]bool{}
+		}
+		unwanted[e.GetVisit()] = true
 	}
-	return slices.DeleteFunc(events, func(e *nodev1.Event) bool { return !wanted[e.GetVisit()] })
+	return slices.DeleteFunc(events, func(e *nodev1.Event) bool { return unwanted[e.GetVisit()] })
 }
 
 // MaxProbeSize is the size of the largest IP packet. An agent takes no more than its Pod's MTU.
@@ -108,7 +103,10 @@ const MaxProbeSize = 65535
 
 // CanProbe says why s cannot be probed, or returns nil.
 func (s Selector) CanProbe() error {
+	s, _, err := s.Picked()
 	switch {
+	case err != nil:
+		return err
 	case s.FromPod == nil && s.From.Addr.IsValid():
 		return fmt.Errorf("a probe is sent from a Pod, and %s is not the address of exactly one", s.Source())
 	case s.FromPod == nil:
@@ -125,15 +123,24 @@ func (s Selector) CanProbe() error {
 	return nil
 }
 
-// Probe sends one packet that s selects from its source Pod. To see the packet,
+// Probe sends one packet that s selects, between the Pods that [Selector.Picked] takes. To see the packet,
 // wait until the trace is Armed on every node first.
 func (c *Cluster) Probe(ctx context.Context, s Selector) (*nodev1.ProbeResponse, error) {
 	if err := s.CanProbe(); err != nil {
 		return nil, err
 	}
+	s, _, _ = s.Picked() // CanProbe has checked it.
+	for _, e := range s.sides() {
+		if !e.followsPod() {
+			continue
+		}
+		if err := c.checkAlive(ctx, *e.pod); err != nil {
+			return nil, err
+		}
+	}
 	pod := s.FromPod
 	// Narrowing a cluster limits what is watched, not where probes start.
-	hosts := named(c.all, []string{pod.GetNode()})
+	hosts := named(c.Current().all, []string{pod.GetNode()})
 	if len(hosts) == 0 {
 		return nil, fmt.Errorf("probe from %s: its node %s is not part of the target", pod.GetName(), pod.GetNode())
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
@@ -127,6 +128,8 @@ func (s *Session) judge(a *Attempt) {
 		a.Result, a.Sentence = Denied, "Dropped by policy: no packet crosses between Vpcs."
 	case arrived && !refuses(answer.Packet()):
 		a.Result, a.Sentence = Connected, connected(request, answer)
+	case s.Selector.Gone(request.Packet().GetDstPod()):
+		a.Result, a.Sentence = Unanswered, client.GoneSentence(request.Packet().GetDstPod())+"."
 	case o.Fate == Discarded && event.Refuses(o.Event):
 		tell(Refused, "", request)
 	case arrived:

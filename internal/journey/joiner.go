@@ -28,7 +28,9 @@ type Joiner struct {
 	// requests holds the latest request of each flow, and of each pair of hosts.
 	requests map[flow.Flow]*Journey
 	nat      *nat
-	recent   map[string]*recent
+	// growing says that the trace learns of new backends.
+	growing bool
+	recent  map[string]*recent
 	// hidden holds the flows whose replies arrive without being seen to leave.
 	hidden map[flow.Flow]bool
 	// batch counts the calls of Add.

@@ -55,6 +55,10 @@ type Journey struct {
 	// hidden says that the flow's replies arrive without being seen to leave, so that
 	// the far end sees the flow under other addresses.
 	hidden bool
+	// unsure says that the packet may have reached a Pod that the trace did not know of yet.
+	unsure bool
+	// gone says that the Pod which the packet was sent to has ended.
+	gone bool
 	// stopped says that a hook or the kernel dropped the packet.
 	stopped bool
 	// batch is the Joiner's count of batches when the journey was finished.

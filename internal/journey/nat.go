@@ -18,14 +18,22 @@ type nat struct {
 	// source is the trace's source, if it has one. As its own backend it sees its
 	// packets come from its node.
 	source netip.Addr
+	// growing says that a backend may turn up that is not known yet.
+	growing bool
 }
 
-// Follow makes the Joiner see packets through a selector's Service, if it has one.
+// Follow makes the Joiner see packets through a selector's Service, if it has one. That holds
+// for the unfinished journeys too, since their packets may have gone to a new backend.
 func (j *Joiner) Follow(s client.Selector) {
 	j.nat = nil
 	if s.ToService != nil {
-		j.nat = &nat{Service: *s.ToService, source: s.From.Addr}
+		j.nat = &nat{Service: *s.ToService, source: s.From.Addr, growing: j.growing}
 		j.nat.Ports = s.ToService.Select(s.Protocol, s.To.Port)
+	}
+	for _, twins := range j.open {
+		for _, journey := range twins {
+			journey.nat = j.nat
+		}
 	}
 }
 
@@ -33,9 +41,10 @@ func (j *Joiner) Follow(s client.Selector) {
 // fragments may lack the port.
 func (n *nat) serves(e flow.End) bool {
 	return e.Addr == n.Addr || slices.ContainsFunc(n.Ports, func(p client.ServicePort) bool {
-		return slices.ContainsFunc(p.Backends, func(b client.Backend) bool {
+		is := func(b client.Backend) bool {
 			return b.Addr() == e.Addr && (b.Port() == e.Port || e.Port == 0 && e.Addr != n.source)
-		})
+		}
+		return slices.ContainsFunc(p.Backends, is) || slices.ContainsFunc(p.Former, is)
 	})
 }
 
@@ -72,7 +81,7 @@ func (n *nat) backends(f flow.Flow) ([]client.Backend, bool) {
 	if n != nil && f.To.Addr == n.Addr {
 		for _, p := range n.Ports {
 			if p.Protocol == f.Protocol && p.Port == f.To.Port {
-				return p.Backends, true
+				return p.All(), true
 			}
 		}
 	}
@@ -111,6 +120,8 @@ func (j *Journey) onward(o Outcome) Outcome {
 	}
 	o.awaited = pods(backends)
 	switch {
+	case declared && len(backends) == 0 && j.nat.growing && !j.overdue:
+		o.Fate = Underway
 	case declared && len(backends) == 0:
 		o.Fate = Missing
 	case len(o.awaited) == 0:

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/text"
@@ -46,7 +47,9 @@ type Outcome struct {
 	translated bool
 	// hidden says that a request's flow is answered from where the trace does not see it.
 	hidden bool
-	path   path
+	// unsure and gone are the journey's.
+	unsure, gone bool
+	path         path
 }
 
 // Outcome returns how the journey ends, as far as is known.
@@ -63,7 +66,7 @@ func (j *Journey) Outcome() Outcome {
 
 // after returns the outcome of a packet that a visit let go on, and that was not seen again.
 func (j *Journey) after(visit Visit) Outcome {
-	o := Outcome{Node: visit.Node, Event: visit.last(), hidden: j.hidden, path: j.path()}
+	o := Outcome{Node: visit.Node, Event: visit.last(), hidden: j.hidden, unsure: j.unsure, gone: j.gone, path: j.path()}
 	switch {
 	case visit.Hook == nodev1.Hook_HOOK_POD_INGRESS:
 		o.Fate = Delivered
@@ -110,7 +113,7 @@ func (j *Journey) Sentence(locate Locator) string {
 		s = fmt.Sprintf("Passed to the kernel of %s for %s, epoch %d%s", o.Node, to, e.GetEpoch(), admission(j.Visits[0]))
 	case Missing:
 		s = missing(o, locate)
-		if service != "" && e.GetDstPod() == "" && !o.hidden {
+		if service != "" && e.GetDstPod() == "" && !o.hidden && !o.unsure {
 			s = missingBackend(o, to, locate)
 		}
 	case Underway:
@@ -182,8 +185,8 @@ func missingBackend(o Outcome, service string, locate Locator) string {
 // Unwatched reports whether a Missing packet went where the trace does not see
 // it, so that it may well have arrived.
 func (o Outcome) Unwatched(locate Locator) bool {
-	if o.Fate != Missing || locate == nil || o.translated || o.hidden {
-		return o.Fate == Missing && (o.translated || o.hidden)
+	if unseen := o.translated || o.hidden || o.unsure || o.gone; o.Fate != Missing || locate == nil || unseen {
+		return o.Fate == Missing && unseen
 	}
 	unwatched := func(pod string) bool {
 		_, watched := locate(pod)
@@ -199,10 +202,14 @@ func missing(o Outcome, locate Locator) string {
 	}
 	reason := trace.Reason(o.Event.GetReason())
 	switch {
+	case o.gone:
+		return fmt.Sprintf("%s. The packet passed %s on %s", client.GoneSentence(o.Event.GetDstPod()), trace.HookName(o.Event.GetHook()), o.Node)
 	case o.translated:
 		return fmt.Sprintf("Passed to the kernel of %s; %s seems to have dialled a Service, so trace that Service to see the reply arrive", o.Node, destination(o.Event))
 	case o.hidden:
 		return fmt.Sprintf("Passed %s on %s; its flow is answered, but the trace does not see the far end, as when a node masquerades it", trace.HookName(o.Event.GetHook()), o.Node)
+	case o.unsure:
+		return fmt.Sprintf("Passed %s on %s; it may have reached a Pod that the trace did not know of yet", trace.HookName(o.Event.GetHook()), o.Node)
 	case o.Unwatched(locate) && far == "":
 		return fmt.Sprintf("Passed %s on %s; the trace cannot find the node of %s", trace.HookName(o.Event.GetHook()), o.Node, destination(o.Event))
 	case o.Unwatched(locate):

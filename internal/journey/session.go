@@ -3,6 +3,7 @@ package journey
 import (
 	"context"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,8 +15,16 @@ import (
 	"github.com/juneau-top/juneau-top/internal/text"
 )
 
-// lookupTimeout bounds the search for a Pod's node, which holds up the trace.
-const lookupTimeout = 2 * time.Second
+const (
+	// lookupTimeout bounds the search for a Pod's node, which holds up the trace.
+	lookupTimeout = 2 * time.Second
+	// newsLag is how long after a Pod's first packet the agent that is asked may learn of the Pod.
+	newsLag = Patience / 2
+	// newsWait is how much longer than Patience a packet waits for a lookup of the ends that is late.
+	newsWait = 3 * time.Second
+	// keptNews bounds a Progress's News.
+	keptNews = 16
+)
 
 // Session is a running trace. It joins the nodes' events into journeys, counts how
 // they end, and tells a packet that was lost from one that a node failed to report.
@@ -48,6 +57,14 @@ type Progress struct {
 	LostEvents uint64
 	// Sizes is the [Session.LatestSizeFinding] of a snapshot.
 	Sizes string
+	// News holds the latest lines about Pods that came or went, oldest first.
+	News []News
+}
+
+// News is a line about a Pod that came or went.
+type News struct {
+	Time time.Time
+	Text string
 }
 
 // NewSession returns a session that keeps the latest window journeys. One node's
@@ -64,10 +81,11 @@ func (s *Session) Open(ctx context.Context, tracer client.Tracer, selector clien
 		return nil, err
 	}
 	s.stream, s.Selector, s.Note, s.Nodes = stream, &selector, stream.Note, stream.States()
+	s.joiner.growing = stream.Knowledge != nil
 	s.joiner.Follow(selector)
 	nodes := map[string]string{"": ""}
 	s.nodeOf = func(name string) string {
-		if node := selector.NodeOf(name); node != "" {
+		if node := s.Selector.NodeOf(name); node != "" {
 			return node
 		}
 		if _, asked := nodes[name]; !asked {
@@ -83,6 +101,14 @@ func (s *Session) Open(ctx context.Context, tracer client.Tracer, selector clien
 
 // Add takes an update of the stream at now, and returns the journeys that it finishes.
 func (s *Session) Add(u client.Update, now time.Time) []*Journey {
+	if u.Selector != nil {
+		s.Selector = u.Selector
+		s.joiner.Follow(*u.Selector)
+		for _, line := range u.News {
+			s.News = append(slices.Clip(s.News[max(len(s.News)+1-keptNews, 0):]), News{u.Time, line})
+		}
+		return nil
+	}
 	s.Nodes.Record(u)
 	gap := u.Time
 	if len(u.Losses) > 0 {
@@ -101,6 +127,10 @@ func (s *Session) Add(u client.Update, now time.Time) []*Journey {
 func (s *Session) Settle(now time.Time) []*Journey {
 	if s.stream == nil || len(s.stream.Updates) > 0 {
 		return nil
+	}
+	if s.stream.Knowledge != nil {
+		// A packet is given up only once the ends have been looked up since it set out.
+		now = now.Add(-min(max(now.Sub(s.stream.Knowledge().Checked)-(Patience-newsLag), 0), newsWait))
 	}
 	return s.count(s.joiner.Settle(now))
 }
@@ -146,6 +176,9 @@ func (s *Session) Fate(j *Journey) Fate {
 
 func (s *Session) count(finished []*Journey) []*Journey {
 	for _, j := range finished {
+		if j.overdue {
+			j.unsure, j.gone = s.unsureAt(j.Time()), s.Selector.Gone(j.Visits[len(j.Visits)-1].last().GetDstPod())
+		}
 		fate := s.Fate(j)
 		s.Tally.add(j.counted, -1)
 		j.counted = j.tally(fate)
@@ -162,6 +195,15 @@ func (s *Session) count(finished []*Journey) []*Journey {
 		}
 	}
 	return finished
+}
+
+// unsureAt reports whether the ends may have had a Pod at some time that the trace did not know of then.
+func (s *Session) unsureAt(t time.Time) bool {
+	if s.stream.Knowledge == nil {
+		return false
+	}
+	known := s.stream.Knowledge()
+	return known.Checked.Before(t.Add(newsLag)) || known.Changed.After(t.Add(-Patience))
 }
 
 // Tally returns what a finished journey adds to its Session's Tally.

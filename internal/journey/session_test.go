@@ -91,3 +91,21 @@ func TestNoPacketIsGivenUpWhileUpdatesAreUnread(t *testing.T) {
 		t.Errorf("got %v, want it passed", s.Tally)
 	}
 }
+
+func TestPacketIsNotLostWhileAPodMayBeUnknown(t *testing.T) {
+	for name, c := range map[string]struct {
+		known client.Knowledge
+		want  Tally
+	}{
+		"nothing changed":        {client.Knowledge{Checked: now.Add(time.Minute)}, Tally{Missing: 1}},
+		"a Pod came long before": {client.Knowledge{Checked: now.Add(time.Minute), Changed: now.Add(-time.Minute)}, Tally{Missing: 1}},
+		"a Pod came just after":  {client.Knowledge{Checked: now.Add(time.Minute), Changed: now.Add(time.Millisecond)}, Tally{Unknown: 1}},
+		"no lookup since":        {client.Knowledge{Checked: now}, Tally{Unknown: 1}},
+	} {
+		s := leaving(t, &cannedTracer{node: "b", stream: client.Stream{Knowledge: func() client.Knowledge { return c.known }}})
+		s.Add(client.Update{Node: "b", State: client.Armed, Time: now.Add(-time.Minute)}, now)
+		if s.Settle(now.Add(time.Minute)); s.Tally != c.want {
+			t.Errorf("%s: got %v, want %v", name, s.Tally, c.want)
+		}
+	}
+}

@@ -135,18 +135,10 @@ func (s *newService) slice(name string, pods []*newPod) *discoveryv1.EndpointSli
 		})
 	}
 	for _, pod := range pods {
-		ready := s.source.Spec.PublishNotReadyAddresses || isReady(pod.entry.source.(*corev1.Pod))
+		ready := s.source.Spec.PublishNotReadyAddresses || convert.State(pod.entry.source.(*corev1.Pod)) == policy.PodReady
 		out.Endpoints = append(out.Endpoints, discoveryv1.Endpoint{
 			Addresses: []string{pod.IPv4().String()}, Conditions: discoveryv1.EndpointConditions{Ready: &ready},
 		})
 	}
 	return out
-}
-
-// isReady takes a Pod without a status for ready.
-func isReady(pod *corev1.Pod) bool {
-	return pod.DeletionTimestamp == nil && pod.Status.Phase != corev1.PodPending &&
-		!slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type == corev1.PodReady && c.Status != corev1.ConditionTrue
-		})
 }

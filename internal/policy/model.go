@@ -155,6 +155,28 @@ func (m *Model) Objects(pods ...string) []Object {
 	return slices.Compact(objects)
 }
 
+// ObjectsIn is [Model.Objects] for one who only looks up names in some namespaces. It lists their Pods, Services
+// and EndpointSlices, the Nodes of their hostNetwork Pods, and the Vpcs and Subnets.
+func (m *Model) ObjectsIn(namespaces []string, pods ...string) []Object {
+	objects := slices.Concat(values(m.Services), values(m.Slices), values(m.HostPods))
+	for _, namespace := range slices.Compact(slices.Sorted(slices.Values(namespaces))) {
+		objects = append(objects, values(m.PodsIn[namespace])...)
+	}
+	objects = slices.DeleteFunc(objects, func(o Object) bool {
+		ref := o.Ref()
+		unwanted := ref.Kind == KindPod && len(pods) > 0 && !slices.Contains(pods, string(NewPodName(ref.Namespace, ref.Name)))
+		return unwanted || !slices.Contains(namespaces, ref.Namespace)
+	})
+	for _, o := range objects {
+		if pod, ok := o.(*HostPod); ok && m.Nodes[pod.Node] != nil {
+			objects = append(objects, m.Nodes[pod.Node])
+		}
+	}
+	objects = slices.Concat(objects, values(m.Vpcs), values(m.Subnets))
+	slices.SortFunc(objects, func(a, b Object) int { return a.Ref().Compare(b.Ref()) })
+	return slices.Compact(objects)
+}
+
 func values[K comparable, O Object](objects map[K]O) []Object {
 	list := make([]Object, 0, len(objects))
 	for _, o := range objects {

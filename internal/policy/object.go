@@ -68,6 +68,8 @@ type Pod struct {
 	UID      string
 	Node     string
 	Workload Workload
+	// State decides no packet. It tells a probe which Pod to take.
+	State PodState
 	// Addresses is empty until the Pod has one. The unspecified IPv6 address stands
 	// for one that an older agent did not tell.
 	Addresses []netip.Addr
@@ -83,6 +85,16 @@ type Pod struct {
 	// Unfit is set only by clients, from the status of the Pod's node.
 	Unfit []Unfit
 }
+
+// PodState is how far a Pod is in its life.
+type PodState uint8
+
+// A Pod of which nothing is known counts as ready.
+const (
+	PodReady PodState = iota
+	PodUnready
+	PodTerminating
+)
 
 // IPv4 returns the Pod's first IPv4 address, or the zero address.
 func (p *Pod) IPv4() netip.Addr {

@@ -104,7 +104,20 @@ func (m *Model) serviceOf(flow Query) *Service {
 // Backends returns the ready backends of one port of a Service, in no set order.
 // Without any it returns the draining ones, to which kube-proxy then falls back.
 func (m *Model) Backends(service *Service, port NamedPort) []netip.AddrPort {
-	var ready, draining []netip.AddrPort
+	ready, draining := m.backends(service, port)
+	if len(ready) == 0 {
+		return draining
+	}
+	return ready
+}
+
+// Draining returns the backends of one port of a Service that are terminating and still serve.
+func (m *Model) Draining(service *Service, port NamedPort) []netip.AddrPort {
+	_, draining := m.backends(service, port)
+	return draining
+}
+
+func (m *Model) backends(service *Service, port NamedPort) (ready, draining []netip.AddrPort) {
 	for _, slice := range m.slicesOf[service.Ref()] {
 		for _, target := range slice.Ports {
 			if target.Name != port.Name || target.Protocol != port.Protocol {
@@ -118,10 +131,7 @@ func (m *Model) Backends(service *Service, port NamedPort) []netip.AddrPort {
 			}
 		}
 	}
-	if len(ready) == 0 {
-		return draining
-	}
-	return ready
+	return ready, draining
 }
 
 func (m *Model) putService(s *Service) {

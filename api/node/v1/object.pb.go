@@ -23,6 +23,56 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type PodState int32
+
+const (
+	// The Pod is ready, or the agent is too old to tell.
+	PodState_POD_STATE_UNSPECIFIED PodState = 0
+	PodState_POD_STATE_UNREADY     PodState = 1
+	PodState_POD_STATE_TERMINATING PodState = 2
+)
+
+// Enum value maps for PodState.
+var (
+	PodState_name = map[int32]string{
+		0: "POD_STATE_UNSPECIFIED",
+		1: "POD_STATE_UNREADY",
+		2: "POD_STATE_TERMINATING",
+	}
+	PodState_value = map[string]int32{
+		"POD_STATE_UNSPECIFIED": 0,
+		"POD_STATE_UNREADY":     1,
+		"POD_STATE_TERMINATING": 2,
+	}
+)
+
+func (x PodState) Enum() *PodState {
+	p := new(PodState)
+	*p = x
+	return p
+}
+
+func (x PodState) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (PodState) Descriptor() protoreflect.EnumDescriptor {
+	return file_api_node_v1_object_proto_enumTypes[0].Descriptor()
+}
+
+func (PodState) Type() protoreflect.EnumType {
+	return &file_api_node_v1_object_proto_enumTypes[0]
+}
+
+func (x PodState) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use PodState.Descriptor instead.
+func (PodState) EnumDescriptor() ([]byte, []int) {
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{0}
+}
+
 type ListObjectsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Of the Pods, only these. Empty asks for all of them.
@@ -30,7 +80,10 @@ type ListObjectsRequest struct {
 	// Also the Pods that own no address: the kinds host_pod and departed_pod.
 	Unaddressed bool `protobuf:"varint,90,opt,name=unaddressed,proto3" json:"unaddressed,omitempty"`
 	// Objects of other kinds are not needed. An older agent sends them all the same.
-	OnlyPods      bool `protobuf:"varint,110,opt,name=only_pods,json=onlyPods,proto3" json:"only_pods,omitempty"`
+	OnlyPods bool `protobuf:"varint,110,opt,name=only_pods,json=onlyPods,proto3" json:"only_pods,omitempty"`
+	// If set, only the Pods, Services and EndpointSlices of these namespaces, with the Vpcs, the
+	// Subnets and the Nodes of their hostNetwork Pods. An older agent ignores it.
+	Namespaces    []string `protobuf:"bytes,105,rep,name=namespaces,proto3" json:"namespaces,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -84,6 +137,13 @@ func (x *ListObjectsRequest) GetOnlyPods() bool {
 		return x.OnlyPods
 	}
 	return false
+}
+
+func (x *ListObjectsRequest) GetNamespaces() []string {
+	if x != nil {
+		return x.Namespaces
+	}
+	return nil
 }
 
 type ListObjectsResponse struct {
@@ -961,7 +1021,8 @@ type PodSpec struct {
 	// The Pod's addresses besides that one.
 	OtherAddresses [][]byte `protobuf:"bytes,10,rep,name=other_addresses,json=otherAddresses,proto3" json:"other_addresses,omitempty"`
 	// Kind/namespace/name, or empty for a Pod that has no owner.
-	Workload      string `protobuf:"bytes,11,opt,name=workload,proto3" json:"workload,omitempty"`
+	Workload      string   `protobuf:"bytes,11,opt,name=workload,proto3" json:"workload,omitempty"`
+	State         PodState `protobuf:"varint,105,opt,name=state,proto3,enum=juneau.node.v1.PodState" json:"state,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1071,6 +1132,13 @@ func (x *PodSpec) GetWorkload() string {
 		return x.Workload
 	}
 	return ""
+}
+
+func (x *PodSpec) GetState() PodState {
+	if x != nil {
+		return x.State
+	}
+	return PodState_POD_STATE_UNSPECIFIED
 }
 
 type NodeSpec struct {
@@ -1549,11 +1617,14 @@ var File_api_node_v1_object_proto protoreflect.FileDescriptor
 
 const file_api_node_v1_object_proto_rawDesc = "" +
 	"\n" +
-	"\x18api/node/v1/object.proto\x12\x0ejuneau.node.v1\"g\n" +
+	"\x18api/node/v1/object.proto\x12\x0ejuneau.node.v1\"\x87\x01\n" +
 	"\x12ListObjectsRequest\x12\x12\n" +
 	"\x04pods\x18\x01 \x03(\tR\x04pods\x12 \n" +
 	"\vunaddressed\x18Z \x01(\bR\vunaddressed\x12\x1b\n" +
-	"\tonly_pods\x18n \x01(\bR\bonlyPods\"G\n" +
+	"\tonly_pods\x18n \x01(\bR\bonlyPods\x12\x1e\n" +
+	"\n" +
+	"namespaces\x18i \x03(\tR\n" +
+	"namespaces\"G\n" +
 	"\x13ListObjectsResponse\x120\n" +
 	"\aobjects\x18\x01 \x03(\v2\x16.juneau.node.v1.ObjectR\aobjects\"\xa7\x06\n" +
 	"\x06Object\x12\x1c\n" +
@@ -1617,7 +1688,7 @@ const file_api_node_v1_object_proto_rawDesc = "" +
 	"\x06labels\x18\x01 \x03(\v2).juneau.node.v1.NamespaceSpec.LabelsEntryR\x06labels\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb8\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe8\x03\n" +
 	"\aPodSpec\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x18\n" +
@@ -1632,7 +1703,8 @@ const file_api_node_v1_object_proto_rawDesc = "" +
 	"dual_stack\x18\t \x01(\bR\tdualStack\x12'\n" +
 	"\x0fother_addresses\x18\n" +
 	" \x03(\fR\x0eotherAddresses\x12\x1a\n" +
-	"\bworkload\x18\v \x01(\tR\bworkload\x1a9\n" +
+	"\bworkload\x18\v \x01(\tR\bworkload\x12.\n" +
+	"\x05state\x18i \x01(\x0e2\x18.juneau.node.v1.PodStateR\x05state\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"m\n" +
@@ -1667,7 +1739,11 @@ const file_api_node_v1_object_proto_rawDesc = "" +
 	"\x06object\x18\x01 \x01(\tR\x06object\x12\x16\n" +
 	"\x06egress\x18\x02 \x01(\bR\x06egress\x12\x12\n" +
 	"\x04rule\x18\x03 \x01(\rR\x04rule\x12\x12\n" +
-	"\x04hits\x18\x04 \x01(\x04R\x04hitsB5Z3github.com/juneau-top/juneau-top/api/node/v1;nodev1b\x06proto3"
+	"\x04hits\x18\x04 \x01(\x04R\x04hits*W\n" +
+	"\bPodState\x12\x19\n" +
+	"\x15POD_STATE_UNSPECIFIED\x10\x00\x12\x15\n" +
+	"\x11POD_STATE_UNREADY\x10\x01\x12\x19\n" +
+	"\x15POD_STATE_TERMINATING\x10\x02B5Z3github.com/juneau-top/juneau-top/api/node/v1;nodev1b\x06proto3"
 
 var (
 	file_api_node_v1_object_proto_rawDescOnce sync.Once
@@ -1681,66 +1757,69 @@ func file_api_node_v1_object_proto_rawDescGZIP() []byte {
 	return file_api_node_v1_object_proto_rawDescData
 }
 
+var file_api_node_v1_object_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_api_node_v1_object_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_api_node_v1_object_proto_goTypes = []any{
-	(*ListObjectsRequest)(nil),   // 0: juneau.node.v1.ListObjectsRequest
-	(*ListObjectsResponse)(nil),  // 1: juneau.node.v1.ListObjectsResponse
-	(*Object)(nil),               // 2: juneau.node.v1.Object
-	(*VpcSpec)(nil),              // 3: juneau.node.v1.VpcSpec
-	(*SubnetSpec)(nil),           // 4: juneau.node.v1.SubnetSpec
-	(*RulesSpec)(nil),            // 5: juneau.node.v1.RulesSpec
-	(*Rules)(nil),                // 6: juneau.node.v1.Rules
-	(*Rule)(nil),                 // 7: juneau.node.v1.Rule
-	(*Peer)(nil),                 // 8: juneau.node.v1.Peer
-	(*PodSelector)(nil),          // 9: juneau.node.v1.PodSelector
-	(*Port)(nil),                 // 10: juneau.node.v1.Port
-	(*NamespaceSpec)(nil),        // 11: juneau.node.v1.NamespaceSpec
-	(*PodSpec)(nil),              // 12: juneau.node.v1.PodSpec
-	(*NodeSpec)(nil),             // 13: juneau.node.v1.NodeSpec
-	(*NetworkPolicySpec)(nil),    // 14: juneau.node.v1.NetworkPolicySpec
-	(*ServiceSpec)(nil),          // 15: juneau.node.v1.ServiceSpec
-	(*EndpointSliceSpec)(nil),    // 16: juneau.node.v1.EndpointSliceSpec
-	(*NamedPort)(nil),            // 17: juneau.node.v1.NamedPort
-	(*ListRuleHitsRequest)(nil),  // 18: juneau.node.v1.ListRuleHitsRequest
-	(*ListRuleHitsResponse)(nil), // 19: juneau.node.v1.ListRuleHitsResponse
-	(*RuleHits)(nil),             // 20: juneau.node.v1.RuleHits
-	nil,                          // 21: juneau.node.v1.NamespaceSpec.LabelsEntry
-	nil,                          // 22: juneau.node.v1.PodSpec.LabelsEntry
+	(PodState)(0),                // 0: juneau.node.v1.PodState
+	(*ListObjectsRequest)(nil),   // 1: juneau.node.v1.ListObjectsRequest
+	(*ListObjectsResponse)(nil),  // 2: juneau.node.v1.ListObjectsResponse
+	(*Object)(nil),               // 3: juneau.node.v1.Object
+	(*VpcSpec)(nil),              // 4: juneau.node.v1.VpcSpec
+	(*SubnetSpec)(nil),           // 5: juneau.node.v1.SubnetSpec
+	(*RulesSpec)(nil),            // 6: juneau.node.v1.RulesSpec
+	(*Rules)(nil),                // 7: juneau.node.v1.Rules
+	(*Rule)(nil),                 // 8: juneau.node.v1.Rule
+	(*Peer)(nil),                 // 9: juneau.node.v1.Peer
+	(*PodSelector)(nil),          // 10: juneau.node.v1.PodSelector
+	(*Port)(nil),                 // 11: juneau.node.v1.Port
+	(*NamespaceSpec)(nil),        // 12: juneau.node.v1.NamespaceSpec
+	(*PodSpec)(nil),              // 13: juneau.node.v1.PodSpec
+	(*NodeSpec)(nil),             // 14: juneau.node.v1.NodeSpec
+	(*NetworkPolicySpec)(nil),    // 15: juneau.node.v1.NetworkPolicySpec
+	(*ServiceSpec)(nil),          // 16: juneau.node.v1.ServiceSpec
+	(*EndpointSliceSpec)(nil),    // 17: juneau.node.v1.EndpointSliceSpec
+	(*NamedPort)(nil),            // 18: juneau.node.v1.NamedPort
+	(*ListRuleHitsRequest)(nil),  // 19: juneau.node.v1.ListRuleHitsRequest
+	(*ListRuleHitsResponse)(nil), // 20: juneau.node.v1.ListRuleHitsResponse
+	(*RuleHits)(nil),             // 21: juneau.node.v1.RuleHits
+	nil,                          // 22: juneau.node.v1.NamespaceSpec.LabelsEntry
+	nil,                          // 23: juneau.node.v1.PodSpec.LabelsEntry
 }
 var file_api_node_v1_object_proto_depIdxs = []int32{
-	2,  // 0: juneau.node.v1.ListObjectsResponse.objects:type_name -> juneau.node.v1.Object
-	3,  // 1: juneau.node.v1.Object.vpc:type_name -> juneau.node.v1.VpcSpec
-	4,  // 2: juneau.node.v1.Object.subnet:type_name -> juneau.node.v1.SubnetSpec
-	5,  // 3: juneau.node.v1.Object.network_acl:type_name -> juneau.node.v1.RulesSpec
-	5,  // 4: juneau.node.v1.Object.security_group:type_name -> juneau.node.v1.RulesSpec
-	11, // 5: juneau.node.v1.Object.namespace_spec:type_name -> juneau.node.v1.NamespaceSpec
-	12, // 6: juneau.node.v1.Object.pod:type_name -> juneau.node.v1.PodSpec
-	13, // 7: juneau.node.v1.Object.node:type_name -> juneau.node.v1.NodeSpec
-	14, // 8: juneau.node.v1.Object.network_policy:type_name -> juneau.node.v1.NetworkPolicySpec
-	15, // 9: juneau.node.v1.Object.service:type_name -> juneau.node.v1.ServiceSpec
-	16, // 10: juneau.node.v1.Object.endpoint_slice:type_name -> juneau.node.v1.EndpointSliceSpec
-	12, // 11: juneau.node.v1.Object.host_pod:type_name -> juneau.node.v1.PodSpec
-	12, // 12: juneau.node.v1.Object.departed_pod:type_name -> juneau.node.v1.PodSpec
-	6,  // 13: juneau.node.v1.RulesSpec.ingress:type_name -> juneau.node.v1.Rules
-	6,  // 14: juneau.node.v1.RulesSpec.egress:type_name -> juneau.node.v1.Rules
-	7,  // 15: juneau.node.v1.Rules.rules:type_name -> juneau.node.v1.Rule
-	8,  // 16: juneau.node.v1.Rule.peers:type_name -> juneau.node.v1.Peer
-	10, // 17: juneau.node.v1.Rule.ports:type_name -> juneau.node.v1.Port
-	9,  // 18: juneau.node.v1.Peer.selector:type_name -> juneau.node.v1.PodSelector
-	21, // 19: juneau.node.v1.NamespaceSpec.labels:type_name -> juneau.node.v1.NamespaceSpec.LabelsEntry
-	22, // 20: juneau.node.v1.PodSpec.labels:type_name -> juneau.node.v1.PodSpec.LabelsEntry
-	17, // 21: juneau.node.v1.PodSpec.ports:type_name -> juneau.node.v1.NamedPort
-	6,  // 22: juneau.node.v1.NetworkPolicySpec.ingress:type_name -> juneau.node.v1.Rules
-	6,  // 23: juneau.node.v1.NetworkPolicySpec.egress:type_name -> juneau.node.v1.Rules
-	17, // 24: juneau.node.v1.ServiceSpec.ports:type_name -> juneau.node.v1.NamedPort
-	17, // 25: juneau.node.v1.ServiceSpec.node_ports:type_name -> juneau.node.v1.NamedPort
-	17, // 26: juneau.node.v1.EndpointSliceSpec.ports:type_name -> juneau.node.v1.NamedPort
-	20, // 27: juneau.node.v1.ListRuleHitsResponse.rules:type_name -> juneau.node.v1.RuleHits
-	28, // [28:28] is the sub-list for method output_type
-	28, // [28:28] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	3,  // 0: juneau.node.v1.ListObjectsResponse.objects:type_name -> juneau.node.v1.Object
+	4,  // 1: juneau.node.v1.Object.vpc:type_name -> juneau.node.v1.VpcSpec
+	5,  // 2: juneau.node.v1.Object.subnet:type_name -> juneau.node.v1.SubnetSpec
+	6,  // 3: juneau.node.v1.Object.network_acl:type_name -> juneau.node.v1.RulesSpec
+	6,  // 4: juneau.node.v1.Object.security_group:type_name -> juneau.node.v1.RulesSpec
+	12, // 5: juneau.node.v1.Object.namespace_spec:type_name -> juneau.node.v1.NamespaceSpec
+	13, // 6: juneau.node.v1.Object.pod:type_name -> juneau.node.v1.PodSpec
+	14, // 7: juneau.node.v1.Object.node:type_name -> juneau.node.v1.NodeSpec
+	15, // 8: juneau.node.v1.Object.network_policy:type_name -> juneau.node.v1.NetworkPolicySpec
+	16, // 9: juneau.node.v1.Object.service:type_name -> juneau.node.v1.ServiceSpec
+	17, // 10: juneau.node.v1.Object.endpoint_slice:type_name -> juneau.node.v1.EndpointSliceSpec
+	13, // 11: juneau.node.v1.Object.host_pod:type_name -> juneau.node.v1.PodSpec
+	13, // 12: juneau.node.v1.Object.departed_pod:type_name -> juneau.node.v1.PodSpec
+	7,  // 13: juneau.node.v1.RulesSpec.ingress:type_name -> juneau.node.v1.Rules
+	7,  // 14: juneau.node.v1.RulesSpec.egress:type_name -> juneau.node.v1.Rules
+	8,  // 15: juneau.node.v1.Rules.rules:type_name -> juneau.node.v1.Rule
+	9,  // 16: juneau.node.v1.Rule.peers:type_name -> juneau.node.v1.Peer
+	11, // 17: juneau.node.v1.Rule.ports:type_name -> juneau.node.v1.Port
+	10, // 18: juneau.node.v1.Peer.selector:type_name -> juneau.node.v1.PodSelector
+	22, // 19: juneau.node.v1.NamespaceSpec.labels:type_name -> juneau.node.v1.NamespaceSpec.LabelsEntry
+	23, // 20: juneau.node.v1.PodSpec.labels:type_name -> juneau.node.v1.PodSpec.LabelsEntry
+	18, // 21: juneau.node.v1.PodSpec.ports:type_name -> juneau.node.v1.NamedPort
+	0,  // 22: juneau.node.v1.PodSpec.state:type_name -> juneau.node.v1.PodState
+	7,  // 23: juneau.node.v1.NetworkPolicySpec.ingress:type_name -> juneau.node.v1.Rules
+	7,  // 24: juneau.node.v1.NetworkPolicySpec.egress:type_name -> juneau.node.v1.Rules
+	18, // 25: juneau.node.v1.ServiceSpec.ports:type_name -> juneau.node.v1.NamedPort
+	18, // 26: juneau.node.v1.ServiceSpec.node_ports:type_name -> juneau.node.v1.NamedPort
+	18, // 27: juneau.node.v1.EndpointSliceSpec.ports:type_name -> juneau.node.v1.NamedPort
+	21, // 28: juneau.node.v1.ListRuleHitsResponse.rules:type_name -> juneau.node.v1.RuleHits
+	29, // [29:29] is the sub-list for method output_type
+	29, // [29:29] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_api_node_v1_object_proto_init() }
@@ -1768,13 +1847,14 @@ func file_api_node_v1_object_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_node_v1_object_proto_rawDesc), len(file_api_node_v1_object_proto_rawDesc)),
-			NumEnums:      0,
+			NumEnums:      1,
 			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_api_node_v1_object_proto_goTypes,
 		DependencyIndexes: file_api_node_v1_object_proto_depIdxs,
+		EnumInfos:         file_api_node_v1_object_proto_enumTypes,
 		MessageInfos:      file_api_node_v1_object_proto_msgTypes,
 	}.Build()
 	File_api_node_v1_object_proto = out.File

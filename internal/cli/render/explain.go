@@ -2,20 +2,17 @@ package render
 
 import (
 	"fmt"
-	"io"
 	"net/netip"
 	"slices"
 	"strings"
 
-	"github.com/juneau-top/juneau-top/internal/cli/output"
 	"github.com/juneau-top/juneau-top/internal/explain/reach"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/text"
 )
 
-// Explanation writes the steps under a heading for each place, then the verdict.
-func Explanation(w io.Writer, e reach.Explanation) error {
-	p := newPage(w)
+// explanation writes the steps under a heading for each place, then the verdict.
+func (p *page) explanation(e reach.Explanation) {
 	p.line(p.strong(fmt.Sprintf("%s → %s  %s", e.From, e.To, e.Port)), p.faint(fmt.Sprintf("  (%s → %s)", e.From.Addr, e.To.Addr)))
 	for _, place := range places(e.Steps) {
 		p.line()
@@ -35,7 +32,6 @@ func Explanation(w io.Writer, e reach.Explanation) error {
 	}
 	p.line()
 	p.verdict(e)
-	return p.flush(w)
 }
 
 // place is the steps at one hook, or at several backends where they read the same.
@@ -207,8 +203,7 @@ type backendJSON struct {
 	Allowed bool           `json:"allowed"`
 }
 
-// ExplanationJSON writes one object.
-func ExplanationJSON(w io.Writer, e reach.Explanation) error {
+func newExplanationJSON(e reach.Explanation) explanationJSON {
 	out := explanationJSON{
 		Allowed: e.Allowed, Audited: e.Tolerated(), Source: e.From.String(), Destination: e.To.String(), Saddr: e.From.Addr, Daddr: e.To.Addr,
 		Proto: e.Port.Protocol.String(), Port: e.Port.Number, Differ: e.BackendsDiffer(), Partly: e.Partly, NATLimit: e.NATLimit,
@@ -233,5 +228,5 @@ func ExplanationJSON(w io.Writer, e reach.Explanation) error {
 	for _, b := range e.Backends {
 		out.Backends = append(out.Backends, backendJSON{podName(b.Pod), b.Addr, b.Port.Number, b.Allowed()})
 	}
-	return output.WriteJSON(w, out)
+	return out
 }

@@ -153,6 +153,9 @@ func (r *tracing) follow(ctx context.Context, stream *client.Stream, early []cli
 				return r.session.Nodes.Failure()
 			}
 			announce(u, r.Notify)
+			if u.State == client.Armed && !r.session.Nodes.Armed(u.Node) {
+				r.Notify("now also tracing on " + u.Node)
+			}
 			err = r.add(u)
 		case now := <-tick.C:
 			err = r.finished(r.session.Settle(now))

@@ -25,9 +25,10 @@ func awaitNodes(ctx context.Context, stream *client.Stream, notify Notify) (clie
 		if !ok {
 			return nil, nil, fmt.Errorf("wait for the nodes: %w", context.Cause(ctx))
 		}
-		if nodes[u.Node].State == client.Unchanged {
+		if was, initial := nodes[u.Node]; initial && was.State == client.Unchanged {
 			first = append(first, client.Result[struct{}]{Node: u.Node, Err: u.Err})
 		}
+		tell(u.News, notify)
 		nodes.Record(u)
 		updates = append(updates, u)
 	}
@@ -40,8 +41,15 @@ func awaitNodes(ctx context.Context, stream *client.Stream, notify Notify) (clie
 	return nodes, updates, nil
 }
 
-// announce tells the user of a node that goes or comes back.
+func tell(lines []string, notify Notify) {
+	for _, line := range lines {
+		notify(line)
+	}
+}
+
+// announce tells the user of a node or a Pod that goes or comes.
 func announce(u client.Update, notify Notify) {
+	tell(u.News, notify)
 	switch u.State {
 	case client.Away:
 		notify(fmt.Sprintf("warning: %s is away: %v", u.Node, u.Err))

@@ -73,6 +73,9 @@ func (a *agent) snapshot(s series) (*recordpb.Record, error) {
 }
 
 func selectPods(pods []*nodev1.Pod, request *nodev1.ListPodsRequest) []*nodev1.Pod {
+	if !request.GetHostNetwork() {
+		pods = slices.DeleteFunc(pods, (*nodev1.Pod).GetHostNetwork)
+	}
 	if len(request.GetNames())+len(request.GetAddresses()) == 0 {
 		return pods
 	}

@@ -156,6 +156,14 @@ func (t *recording) notify(format string, args ...any) {
 // it fits a record, and a visit's steps stay together.
 func (t *recording) follow(trace uint32, stream *client.Stream) {
 	for u := range stream.Updates {
+		for _, line := range u.News {
+			t.mu.Lock()
+			t.notify("%s", line)
+			t.mu.Unlock()
+		}
+		if u.Selector != nil {
+			continue
+		}
 		events := &recordpb.Events{Trace: trace, Batch: &nodev1.EventBatch{Events: u.Events, Losses: u.Losses}}
 		if u.Err != nil {
 			events.Away = u.Err.Error()

@@ -138,7 +138,7 @@ func Edits(before, after *policy.Model) []Edit {
 func same(old, o policy.Object) bool {
 	if pod, ok := o.(*policy.Pod); ok && pod.UID == "" {
 		known := *pod
-		known.UID = old.(*policy.Pod).UID
+		known.UID, known.State = old.(*policy.Pod).UID, old.(*policy.Pod).State
 		o = &known
 	}
 	return old == o || proto.Equal(wire.Encode(old), wire.Encode(o))

@@ -9,11 +9,9 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
-	"github.com/juneau-top/juneau-top/internal/text/nearest"
 )
 
 // Port is a protocol and, where that has ports, a destination port.
@@ -47,6 +45,8 @@ type End struct {
 	Pod     *policy.Pod
 	Service *policy.Service
 	Node    *policy.Node
+	// HostPod is the hostNetwork Pod that was named, and that the Node stands for.
+	HostPod policy.PodName
 }
 
 // PodEnd returns a Pod as an End.
@@ -65,6 +65,14 @@ func (e End) String() string {
 	return e.Addr.String()
 }
 
+// PodName returns the name of the end's Pod, on the host's network or not, or nothing.
+func (e End) PodName() policy.PodName {
+	if e.Pod != nil {
+		return e.Pod.Name
+	}
+	return e.HostPod
+}
+
 func (e End) end(port uint16) flow.End {
 	end := flow.End{Addr: e.Addr, Port: port}
 	if e.Pod != nil {
@@ -76,16 +84,26 @@ func (e End) end(port uint16) flow.End {
 // ServiceName returns svc/NAMESPACE/NAME.
 func ServiceName(s *policy.Service) string { return "svc/" + s.Namespace + "/" + s.Name }
 
-// Ends finds the ends of a flow. Each is NAMESPACE/NAME, node/NAME or an address;
-// the destination may be svc/NAMESPACE/NAME too, and a name that no Pod has is
-// tried as a Service's. An address is looked up in the Vpc of the other end first.
+// Ends finds the ends of a flow by their names, as [ParseName] reads them. Of a name that
+// stands for many Pods it takes the first.
 func Ends(m *policy.Model, source, destination string) (from, to End, err error) {
-	if from, err = parseEnd(m, source); err != nil {
-		return from, to, err
+	var ends [2]End
+	for i, s := range []string{source, destination} {
+		name, err := ParseName(s, "")
+		if err != nil {
+			return from, to, err
+		}
+		found, err := name.Find(m)
+		if err != nil {
+			return from, to, err
+		}
+		ends[i] = found.Ends[0]
 	}
-	if to, err = parseEnd(m, destination); err != nil {
-		return from, to, err
-	}
+	return withOwners(m, ends[0], ends[1])
+}
+
+// withOwners finds what owns an end that is only an address, in the Vpc of the other end first.
+func withOwners(m *policy.Model, from, to End) (_, _ End, err error) {
 	// Either end may be the one that settles the Vpc.
 	owned, unsettled := from.withOwner(m, to)
 	if unsettled == nil {
@@ -95,20 +113,22 @@ func Ends(m *policy.Model, source, destination string) (from, to End, err error)
 		return from, to, err
 	}
 	if from, err = from.withOwner(m, to); err == nil && from.Service != nil {
-		err = fmt.Errorf("%s is a Service, which opens no flow: name a Pod as the source", source)
+		err = fmt.Errorf("%s is a Service, which opens no flow: name a Pod as the source", from)
 	}
 	return from, to, err
 }
 
 // Hosts names the nodes whose agents know something about these ends that the objects
-// lack, the most telling first. The ends are written as for [Ends], which reports bad ones.
-func Hosts(m *policy.Model, ends ...string) []string {
-	var hosts, behind []string
-	for _, s := range ends {
-		end, err := parseEnd(m, s)
-		if err != nil {
-			continue
+// lack, the most telling first. It passes over a name that stands for nothing.
+func Hosts(m *policy.Model, names ...Name) []string {
+	var ends []End
+	for _, name := range names {
+		if found, err := name.Find(m); err == nil {
+			ends = append(ends, found.Ends...)
 		}
+	}
+	var hosts, behind []string
+	for _, end := range ends {
 		if !end.owned() {
 			end = endAt(m, m.Vpcs[policy.DefaultVpc], end.Addr)
 		}
@@ -144,57 +164,12 @@ func backendHosts(m *policy.Model, service *policy.Service) (hosts []string) {
 	return hosts
 }
 
-func parseEnd(m *policy.Model, s string) (End, error) {
-	if addr, err := netip.ParseAddr(s); err == nil {
-		if addr = addr.Unmap(); !addr.Is4() {
-			return End{}, fmt.Errorf("%s is not IPv4: a policed direction drops IPv6, and any other passes it", s)
-		}
-		return End{Addr: addr}, nil
-	}
-	if s != "" && strings.Trim(s, "0123456789./") == "" && strings.Contains(s, ".") {
-		return End{}, fmt.Errorf("%q is not an IPv4 address", s)
-	}
-	parts := strings.Split(s, "/")
-	if len(parts) == 1 {
-		parts = []string{"default", s}
-	}
-	service := policy.Ref{Kind: policy.KindService, Namespace: parts[len(parts)-2], Name: parts[len(parts)-1]}
-	switch pod, node := m.Pods[policy.PodName(strings.Join(parts, "/"))], m.Nodes[service.Name]; {
-	case pod != nil:
-		return PodEnd(pod), nil
-	case len(parts) == 2 && parts[0] == "node" && node != nil:
-		if len(node.Addresses) == 0 {
-			return End{}, fmt.Errorf("node %s has no address", node.Name)
-		}
-		return End{Addr: node.Addresses[0], Node: node}, nil
-	case m.Services[service] != nil && (len(parts) == 2 || len(parts) == 3 && (parts[0] == "svc" || strings.EqualFold(parts[0], "service"))):
-		return serviceEnd(m.Services[service])
-	}
-	return End{}, nearest.Unknown("Pod or Service", s, Names(m))
-}
-
 func serviceEnd(s *policy.Service) (End, error) {
 	addrs := s.Addresses()
 	if len(addrs) == 0 {
 		return End{}, errors.New(ServiceName(s) + " has no address, so its clients dial its Pods: name one of those")
 	}
 	return End{Addr: addrs[0], Service: s}, nil
-}
-
-// Names lists the Pods, Services and nodes as [Ends] reads them, sorted.
-func Names(m *policy.Model) []string {
-	var names []string
-	for name := range m.Pods {
-		names = append(names, string(name))
-	}
-	for _, service := range m.Services {
-		names = append(names, ServiceName(service))
-	}
-	for name := range m.Nodes {
-		names = append(names, "node/"+name)
-	}
-	slices.Sort(names)
-	return names
 }
 
 func (e End) owned() bool { return e.Pod != nil || e.Service != nil || e.Node != nil }

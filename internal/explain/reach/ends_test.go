@@ -58,7 +58,7 @@ func TestAnyAddressOfANodeIsNamedAndJudgedAsThatNodes(t *testing.T) {
 			t.Errorf("%s is %s, allowed: %t; want %s", source, e.From, e.Allowed, want)
 		}
 	}
-	want(t, reach.Hosts(flannel(t), "10.244.4.0", "svc/shop/api"), strings.TrimSpace, "d", "a", "b")
+	want(t, reach.Hosts(flannel(t), parsed(t, "10.244.4.0", ""), parsed(t, "svc/shop/api", "")), strings.TrimSpace, "d", "a", "b")
 }
 
 func TestDeniedBackendFailsEveryFlowOnlyWhereTheNodeCannotSeeThePick(t *testing.T) {

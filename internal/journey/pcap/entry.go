@@ -21,7 +21,17 @@ type entry struct {
 	packet   *nodev1.Packet
 	reply    bool
 	sentence string
+	state    state
 }
+
+// state is what has become of an entry.
+type state int
+
+const (
+	waiting state = iota
+	written
+	passedOver
+)
 
 func (e *entry) first() *nodev1.Event { return e.visits[0].Events[0] }
 
@@ -99,7 +109,7 @@ func (e *entry) showsBetter(later *nodev1.Event) bool {
 // join makes one entry of a packet's two halves.
 func join(head, tail *entry) entry {
 	joined := entry{
-		time: head.time, visits: slices.Concat(head.visits, tail.visits), sentence: tail.sentence,
+		time: head.time, visits: slices.Concat(head.visits, tail.visits), sentence: tail.sentence, state: waiting,
 		packet: cmp.Or(head.packet, tail.packet), reply: head.reply || tail.reply,
 	}
 	if joined.showsBetter(tail.last()) {

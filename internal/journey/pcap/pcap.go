@@ -64,6 +64,13 @@ type Writer struct {
 	twins map[fingerprint][]*entry
 	bytes int
 	full  bool
+	// latest holds the entries of the latest journeys by their numbers, for the kernel's drops that come late.
+	latest [1 << 10]numbered
+}
+
+type numbered struct {
+	number int
+	*entry
 }
 
 type visitID struct {
@@ -114,7 +121,14 @@ func (w *Writer) Write(journeys []*journey.Journey, locator func(*journey.Journe
 	for _, j := range journeys {
 		e := &entry{time: j.Time(), visits: j.Visits, reply: j.Reply, sentence: j.Sentence(locator(j))}
 		e.packet = w.takePacket(e)
-		w.hold(e)
+		slot := &w.latest[j.Number%len(w.latest)]
+		switch {
+		case j.Amended && slot.number == j.Number:
+			w.amend(slot.entry, e)
+		case j.Amended && len(j.Visits) == 1: // The packet had its turn long ago.
+		default:
+			*slot = numbered{j.Number, w.hold(e)}
+		}
 	}
 	if !w.Done() && now.After(w.end) {
 		w.summary.Limit = fmt.Sprintf("its time limit of %v", w.options.Duration)
@@ -145,9 +159,25 @@ func (w *Writer) takePacket(e *entry) (packet *nodev1.Packet) {
 	return packet
 }
 
-func (w *Writer) hold(e *entry) {
-	if w.complete(e) {
+// amend adds the kernel's drop to the entry of its packet. A packet that has been written stays
+// as it is, and one that the filter passed over gets another turn.
+func (w *Writer) amend(e, drop *entry) {
+	if e.state == written {
 		return
+	}
+	state, size := e.state, e.size()
+	drop.visits = drop.visits[len(drop.visits)-1:]
+	if *e = join(e, drop); state == passedOver {
+		w.hold(e)
+	} else {
+		w.bytes += e.size() - size
+	}
+}
+
+// hold has an entry wait for its turn, and returns the entry that then stands for its packet.
+func (w *Writer) hold(e *entry) *entry {
+	if whole := w.complete(e); whole != nil {
+		return whole
 	}
 	twins := w.twins[e.fingerprint()]
 	w.twins[e.fingerprint()] = append(twins[max(len(twins)-maxTwins, 0):], e)
@@ -157,12 +187,13 @@ func (w *Writer) hold(e *entry) {
 	}
 	w.held = slices.Insert(w.held, at, e)
 	w.bytes += e.size()
+	return e
 }
 
 func (e *entry) size() int { return entryBytes + len(e.packet.GetData()) }
 
-// complete adds an entry to the other half of its packet, if that is held.
-func (w *Writer) complete(e *entry) bool {
+// complete adds an entry to the other half of its packet, if that is held, and returns the whole or nil.
+func (w *Writer) complete(e *entry) *entry {
 	for _, other := range w.twins[e.fingerprint()] {
 		head, tail := other, e
 		if e.continuedBy(other) {
@@ -173,9 +204,9 @@ func (w *Writer) complete(e *entry) bool {
 		w.bytes -= other.size()
 		*other = join(head, tail)
 		w.bytes += other.size()
-		return true
+		return other
 	}
-	return false
+	return nil
 }
 
 func (w *Writer) forget(e *entry) {
@@ -193,20 +224,22 @@ func (w *Writer) release(due func(*entry) bool) error {
 		w.held[0], w.held = nil, w.held[1:]
 		w.forget(e)
 		if w.full || e.time.After(w.end) || !w.matches(e) {
+			e.state = passedOver
 			continue
 		}
-		if e.packet == nil {
+		packet := e.packet
+		if e.packet, e.state = nil, written; packet == nil {
 			w.summary.LostPackets++
 			continue
 		}
-		switch err := w.file.write(e.time, e.packet, e.comment()); {
+		switch err := w.file.write(e.time, packet, e.comment()); {
 		case errors.Is(err, errFull):
 			w.full, w.summary.Limit = true, fmt.Sprintf("its size limit of %d MiB", w.options.MiB)
 		case err != nil:
 			return writeError(err)
 		default:
 			w.summary.Packets++
-			if w.summary.Payloads && len(e.packet.GetData()) < int(e.packet.GetLength()) {
+			if w.summary.Payloads && len(packet.GetData()) < int(packet.GetLength()) {
 				w.summary.Partial++
 			}
 		}

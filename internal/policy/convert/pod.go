@@ -42,6 +42,7 @@ func Pod(in *corev1.Pod) (*policy.Pod, Report) {
 		UID:        string(in.UID),
 		Node:       in.Spec.NodeName,
 		Workload:   Workload(namespace, in),
+		State:      State(in),
 		Addresses:  ipv6Addresses(&in.Status),
 		Subnet:     strings.TrimSpace(in.Annotations[v1alpha1.AnnotationSubnet]),
 		Groups:     r.groups(in.Annotations[v1alpha1.AnnotationSecurityGroups]),
@@ -77,6 +78,18 @@ func HostPod(in *corev1.Pod) *policy.HostPod {
 // Finished reports whether all of a Pod's containers have ended for good.
 func Finished(in *corev1.Pod) bool {
 	return in.Status.Phase == corev1.PodSucceeded || in.Status.Phase == corev1.PodFailed
+}
+
+// State returns how far a Pod is in its life. One without a status is ready.
+func State(in *corev1.Pod) policy.PodState {
+	unready := func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status != corev1.ConditionTrue }
+	switch {
+	case in.DeletionTimestamp != nil:
+		return policy.PodTerminating
+	case in.Status.Phase == corev1.PodPending || slices.ContainsFunc(in.Status.Conditions, unready):
+		return policy.PodUnready
+	}
+	return policy.PodReady
 }
 
 // Annotation returns the path of an annotation.

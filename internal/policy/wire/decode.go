@@ -74,7 +74,7 @@ func Decode(m *nodev1.Object) policy.Object {
 func decodePod(name policy.PodName, p *nodev1.PodSpec) *policy.Pod {
 	return &policy.Pod{
 		Name: name, UID: p.GetUid(), Workload: policy.Workload(p.GetWorkload()), Node: p.GetNode(), Addresses: decodePodAddresses(p),
-		Subnet: p.GetSubnet(), Groups: p.GetSecurityGroups(), Labels: p.GetLabels(),
+		State: policy.PodState(p.GetState() & 0xff), Subnet: p.GetSubnet(), Groups: p.GetSecurityGroups(), Labels: p.GetLabels(),
 		ProbePorts: each(p.GetProbePorts(), func(port uint32) uint16 { return uint16(port) }),
 		Ports:      each(p.GetPorts(), decodeNamedPort),
 	}

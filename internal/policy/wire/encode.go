@@ -11,6 +11,9 @@ import (
 
 // Requested returns the objects of a model that a request asks for.
 func Requested(m *policy.Model, request *nodev1.ListObjectsRequest) []policy.Object {
+	if namespaces := request.GetNamespaces(); len(namespaces) > 0 {
+		return m.ObjectsIn(namespaces, request.GetPods()...)
+	}
 	objects := m.Objects(request.GetPods()...)
 	if request.GetUnaddressed() {
 		objects = append(objects, m.Unaddressed(request.GetPods()...)...)
@@ -74,6 +77,7 @@ func encodePod(o *policy.Pod) *nodev1.PodSpec {
 	return &nodev1.PodSpec{
 		Workload: string(o.Workload),
 		Uid:      o.UID, Node: o.Node, Address: o.IPv4().AsSlice(), Subnet: o.Subnet, SecurityGroups: o.Groups, Labels: o.Labels,
+		State:      nodev1.PodState(o.State),
 		ProbePorts: each(o.ProbePorts, func(port uint16) uint32 { return uint32(port) }),
 		Ports:      each(o.Ports, encodeNamedPort), DualStack: o.HasIPv6(),
 		OtherAddresses: each(slices.DeleteFunc(slices.Clone(o.Addresses), func(a netip.Addr) bool { return a == o.IPv4() }), netip.Addr.AsSlice),

@@ -196,7 +196,7 @@ func (e *Enforcer) edit(ref policy.Ref, change func()) {
 		return
 	}
 	e.version++
-	if e.State().Synced {
+	if e.State().Synced && !onlyStateDiffers(before, after) {
 		e.edits = append(e.edits, epoch.Edit{Ref: ref, Before: before, After: after})
 	}
 
@@ -213,6 +213,18 @@ func (e *Enforcer) edit(ref policy.Ref, change func()) {
 			e.markStale(pod)
 		}
 	}
+}
+
+// onlyStateDiffers reports whether a Pod has only become ready or unready, which is no change of policy.
+func onlyStateDiffers(before, after policy.Object) bool {
+	was, _ := before.(*policy.Pod)
+	is, _ := after.(*policy.Pod)
+	if was == nil || is == nil {
+		return false
+	}
+	same := *is
+	same.State = was.State
+	return reflect.DeepEqual(*was, same)
 }
 
 // touch marks what depends on one version of an object as stale, and counts it

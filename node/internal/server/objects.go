@@ -36,7 +36,7 @@ func (s *Server) ListObjects(req *nodev1.ListObjectsRequest, stream grpc.ServerS
 			objects = append(objects, pod)
 		}
 	})
-	if req.GetUnaddressed() && len(req.GetPods()) == 0 {
+	if req.GetUnaddressed() && len(req.GetPods())+len(req.GetNamespaces()) == 0 {
 		objects = append(objects, s.Enforcer.Names().Departed()...)
 	}
 

@@ -184,6 +184,7 @@ func selectPods(m *policy.Model, req *nodev1.ListPodsRequest) []*policy.Pod {
 
 func describePod(m *policy.Model, pod *policy.Pod) *nodev1.Pod {
 	p := &nodev1.Pod{Name: string(pod.Name), Workload: string(pod.Workload), Node: pod.Node, Address: pod.IPv4().AsSlice(), SecurityGroups: pod.Groups}
+	p.Terminating = pod.State == policy.PodTerminating
 	if vpc := m.VpcOf(pod); vpc != nil {
 		p.Vpc, p.VpcId = vpc.Name, uint32(vpc.ID)
 	}

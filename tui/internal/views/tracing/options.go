@@ -13,6 +13,7 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/internal/explain/reach"
 	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/text"
@@ -29,12 +30,21 @@ type option struct {
 	matched []int
 	end     flow.End
 	pod     *nodev1.Pod
+	// group is set for an end that is no single Pod or address.
+	group   *client.Group
 	service service
 }
 
 func (o option) id() string { return o.name }
 
 func (o option) highlighted() screen.Line {
+	// The kind stays whole, since it alone tells a workload from its Service.
+	if kind, name, _ := strings.Cut(o.name, "/"); len(o.matched) == 0 && o.pod == nil && strings.Contains(name, "/") {
+		return screen.Text(screen.Plain, kind+"/").AddName(screen.Plain, name)
+	}
+	if len(o.matched) == 0 {
+		return screen.Name(screen.Plain, o.name)
+	}
 	var line screen.Line
 	for i, r := range o.name {
 		style := screen.Plain
@@ -50,29 +60,66 @@ func (o option) highlighted() screen.Line {
 	return line
 }
 
-func endList() table.Config[option] {
+// endList returns the list of ends for a screen of some width, which it asks for as it draws.
+func endList(width *int) table.Config[option] {
+	name := func(o option) screen.Line {
+		// A name that will be shortened has no room for the marks of a search.
+		if screen.Width(o.name) > *width/2 {
+			o.matched = nil
+		}
+		return o.highlighted()
+	}
 	return table.Config[option]{
 		Noun: "choice", ID: option.id, Unmarked: true,
 		Columns: []table.Column[option]{
-			{Title: "POD", Min: 28, Cell: option.highlighted},
-			table.Text("ADDRESS", func(o option) string { return flow.End{Addr: o.end.Addr}.Socket() }),
+			{Title: "NAME", Min: 44, Cell: name},
+			table.Text("ADDRESS", func(o option) string { return cmp.Or(o.remark, flow.End{Addr: o.end.Addr}.Socket()) }),
 			table.Text("NODE", func(o option) string { return o.pod.GetNode() }).Shrunk(12).Dropped(4),
 			table.Text("VPC", func(o option) string { return o.pod.GetVpc() }).Dropped(2),
 			table.Text("SUBNET", func(o option) string { return o.pod.GetSubnet() }).Dropped(1),
 			table.Text("GROUPS", func(o option) string { return strings.Join(o.pod.GetSecurityGroups(), ",") }).Shrunk(12).Dropped(3),
 		},
-		Empty: screen.Empty{Why: "No Pod matches", Advice: "Type fewer letters, or a whole address."},
+		Empty: screen.Empty{Why: "No Pod matches, nor any workload or Service", Advice: "Type fewer letters, a whole address, or a selector such as app=db."},
 	}
 }
 
-func endOptions(query string, pods []*nodev1.Pod) []option {
-	var all []option
+// groupOptions lists the workloads of some Pods, and then the Services.
+func groupOptions(pods []*nodev1.Pod, services []*policy.Service) (options []option) {
+	add := func(ref policy.Ref, remark string) {
+		options = append(options, option{name: reach.Spell(ref), remark: remark, group: client.Named(reach.Name{Ref: ref})})
+	}
+	replicas := map[policy.Workload]int{}
 	for _, pod := range pods {
-		all = append(all, option{name: pod.GetName(), end: client.PodEnd(pod), pod: pod})
+		replicas[policy.Workload(pod.GetWorkload())]++
+	}
+	delete(replicas, "")
+	for _, w := range slices.Sorted(maps.Keys(replicas)) {
+		if ref := w.Ref(); ref.Kind != policy.KindNode { // A node owns its static Pods.
+			add(ref, text.Count(replicas[w], "Pod"))
+		}
+	}
+	for _, service := range services {
+		add(service.Ref(), service.Addresses()[0].String())
+	}
+	return options
+}
+
+// endOptions lists what matches a query: workloads and Services first, and then Pods.
+func endOptions(query string, pods []*nodev1.Pod, services []*policy.Service) []option {
+	all := groupOptions(pods, services)
+	for _, pod := range pods {
+		o := option{name: pod.GetName(), end: client.PodEnd(pod), pod: pod}
+		if pod.GetHostNetwork() {
+			o.remark, o.group = "its node's", client.Named(reach.Name{Ref: o.end.Pod.Ref()})
+		}
+		all = append(all, o)
 	}
 	all = append(all, option{name: "(anywhere)"})
 	if query == "" {
 		return all
+	}
+	if name, err := reach.ParseName(query, ""); err == nil && name.Selector != nil {
+		return []option{{name: name.String(), remark: "by labels", group: client.Named(name)}}
 	}
 
 	var options []option
@@ -83,6 +130,10 @@ func endOptions(query string, pods []*nodev1.Pod) []option {
 		return []option{{name: "(no Pod)", end: flow.End{Addr: addr}}}
 	}
 	options = matches(strings.Fields(query), all)
+	if node, ok := strings.CutPrefix(query, "node/"); ok && node != "" {
+		name := reach.Name{Ref: policy.Ref{Kind: policy.KindNode, Name: node}}
+		options = append(options, option{name: query, group: client.Named(name)})
+	}
 	for _, o := range all {
 		if strings.Contains(query, ".") && strings.HasPrefix(o.end.Addr.String(), query) {
 			options = append(options, o)
@@ -109,8 +160,15 @@ func matches(words []string, all []option) []option {
 			options = append(options, o)
 		}
 	}
+	// Scattered letters match almost any long name, so only a whole word puts a workload ahead of the Pods.
+	rank := func(o option) int {
+		if o.pod == nil && o.group != nil && !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(o.name, word) }) {
+			return 0
+		}
+		return 1
+	}
 	slices.SortStableFunc(options, func(a, b option) int {
-		return cmp.Or(score[b.name]-score[a.name], len(a.name)-len(b.name))
+		return cmp.Or(rank(a)-rank(b), score[b.name]-score[a.name], len(a.name)-len(b.name))
 	})
 	return options
 }
@@ -139,7 +197,7 @@ func serviceList() table.Config[option] {
 }
 
 // serviceOptions lists what the query spells out, and then what it begins.
-func serviceOptions(query string, seen []service) []option {
+func serviceOptions(query string, declared []policy.NamedPort, seen []service) []option {
 	var options []option
 	add := func(s service, remark string) {
 		if !slices.ContainsFunc(options, func(o option) bool { return o.service == s }) {
@@ -154,6 +212,9 @@ func serviceOptions(query string, seen []service) []option {
 		if strings.Contains(s.String(), query) {
 			add(s, remark)
 		}
+	}
+	for _, port := range declared {
+		suggest(service{port.Protocol, port.Port}, strings.TrimSpace("the Service's port "+port.Name))
 	}
 	for _, s := range seen {
 		suggest(s, "in conntrack now")

@@ -2,6 +2,7 @@ package tracing
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
@@ -9,6 +10,8 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/internal/flow"
+	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
 	"github.com/juneau-top/juneau-top/tui/internal/prompt"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
@@ -31,6 +34,10 @@ type picker struct {
 	start   func(client.Selector)
 
 	pods []*nodev1.Pod
+	// services are those that have an address, by name.
+	services []*policy.Service
+	// width is that of the latest render.
+	width int
 	// seen holds the services that conntrack shows at the destination.
 	seen []service
 
@@ -63,7 +70,7 @@ func (p *picker) ask(q question, searching bool) {
 
 // relist starts the list afresh, with the cursor on the best match.
 func (p *picker) relist() {
-	config := endList()
+	config := endList(&p.width)
 	switch p.asking {
 	case askSource:
 		config.Title = "Pick the source"
@@ -81,12 +88,32 @@ func (p *picker) fill() {
 	query := strings.TrimSpace(p.query())
 	switch {
 	case p.asking == askService:
-		p.list.Prepare(serviceOptions(query, p.seen))()
+		p.list.Prepare(serviceOptions(query, p.declared(), p.seen))()
 	case p.loaded && p.asking == askDestination:
-		p.list.Prepare(endOptions(query, reachable(p.pods, p.selector.FromPod)))()
+		p.list.Prepare(endOptions(query, reachable(p.pods, p.selector.FromPod), p.services))()
 	case p.loaded:
-		p.list.Prepare(endOptions(query, p.pods))()
+		p.list.Prepare(endOptions(query, p.pods, nil))()
 	}
+}
+
+// declared returns the ports of the destination, if that is a Service.
+func (p *picker) declared() []policy.NamedPort {
+	for _, service := range p.services {
+		if to := p.selector.ToGroup; to != nil && to.Name.Ref == service.Ref() {
+			return service.Ports
+		}
+	}
+	return nil
+}
+
+// servicesIn lists the Services that can be traced. Pods can be picked without them, so a failure gives none.
+func servicesIn(ctx context.Context, source client.PolicyReader) []*policy.Service {
+	model, err := source.Model(ctx, "")
+	if err != nil {
+		return nil
+	}
+	services := slices.SortedFunc(maps.Values(model.Services), func(a, b *policy.Service) int { return a.Ref().Compare(b.Ref()) })
+	return slices.DeleteFunc(services, func(s *policy.Service) bool { return len(s.Addresses()) == 0 })
 }
 
 // reachable leaves out a source itself, and puts the Pods of its Vpc first.
@@ -117,24 +144,28 @@ func (p *picker) poll() view.Task {
 	}
 	return func(ctx context.Context) view.Apply {
 		pods, err := source.Pods(ctx)
+		services := servicesIn(ctx, source)
 		return func() {
 			if err != nil {
 				p.list.Fail(err)()
 				return
 			}
-			p.pods, p.loaded = pods, true
+			p.pods, p.services, p.loaded = pods, services, true
 			p.fill()
 		}
 	}
 }
 
 func (p *picker) choose(o option) {
+	if o.group != nil {
+		o.end, o.pod = flow.End{}, nil
+	}
 	switch p.asking {
 	case askSource:
-		p.selector.From, p.selector.FromPod = o.end, o.pod
+		p.selector.From, p.selector.FromPod, p.selector.FromGroup = o.end, o.pod, o.group
 		p.ask(askDestination, true)
 	case askDestination:
-		p.selector.To, p.selector.ToPod, p.seen = o.end, o.pod, nil
+		p.selector.To, p.selector.ToPod, p.selector.ToGroup, p.seen = o.end, o.pod, o.group, nil
 		p.ask(askService, true)
 		p.console.Refresh()
 	case askService:
@@ -212,13 +243,14 @@ func (p *picker) typeKey(key tea.KeyMsg) bool {
 }
 
 func (p *picker) render(width, height int) []screen.Line {
+	p.width = width
 	answers := [...]string{askSource: p.selector.Source(), askDestination: p.selector.Destination(), askService: ""}
 	var lines []screen.Line
 	for i, label := range []string{"From", "To", "Service"} {
 		line := screen.Text(screen.Dim, "   "+label).Fit(12)
 		switch q := question(i); {
 		case q < p.asking:
-			line = line.Add(screen.Strong, answers[q])
+			line = line.AddName(screen.Strong, answers[q]).Cut(width)
 		case q == p.asking:
 			line = screen.Text(screen.Key, " › "+label).Fit(12).Join(p.input(width - 12))
 		}
@@ -235,11 +267,11 @@ func (p *picker) input(width int) screen.Line {
 	}
 	switch {
 	case p.search == nil:
-		return screen.Text(screen.Dim, "pick a Pod below, or press / to search")
+		return screen.Text(screen.Dim, "pick below, or press / to search")
 	case p.search.Value() != "":
 		return p.search.Render(width)
 	case p.asking == askService:
 		return p.search.Render(width).Add(screen.Dim, "pick below, or type 5432, udp/53, icmp…")
 	}
-	return p.search.Render(width).Add(screen.Dim, "type part of a Pod's name, or "+address)
+	return p.search.Render(width).Add(screen.Dim, "type part of a name, app=db, or "+address)
 }

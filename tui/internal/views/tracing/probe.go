@@ -65,7 +65,15 @@ func (s *session) sendProbe() {
 }
 
 func (s *session) send(size uint32, selected bool) {
-	source, selector := s.console.Source(), *s.Selector
+	source := s.console.Source()
+	selector, picks, err := s.Selector.Picked()
+	if err != nil {
+		s.console.Fail(err)
+		return
+	}
+	if len(picks) > 0 {
+		s.console.Notify("Probing " + selector.Source() + " → " + selector.Destination())
+	}
 	selector.ProbeSize = size
 	s.console.Go(func(ctx context.Context) view.Apply {
 		sent, err := source.Probe(ctx, selector)

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/juneau-top/juneau-top/internal/journey"
 	"github.com/juneau-top/juneau-top/internal/text"
@@ -12,7 +14,8 @@ import (
 )
 
 func (s *session) render(width, height int) []screen.Line {
-	lines := append([]screen.Line{s.caption(width)}, s.warnings(width)...)
+	lines := append(s.caption(width), s.warnings(width)...)
+	lines = append(lines, s.news(width)...)
 	if s.Sizes != "" {
 		lines = append(lines, screen.Indent(1, screen.Wrap(screen.Warn, s.Sizes, width-2))...)
 	}
@@ -98,8 +101,17 @@ func (s *session) window(layout layout, width, room int) []screen.Line {
 	return lines
 }
 
-func (s *session) caption(width int) screen.Line {
-	left := screen.Pad(1).Add(screen.Strong, s.title)
+func (s *session) caption(width int) []screen.Line {
+	selector := s.selector()
+	left := screen.Pad(1).AddName(screen.Strong, selector.Source()).Add(screen.Strong, " → ")
+	if service := selector.ToService; service != nil {
+		left = left.Add(screen.Strong, "Service ").AddName(screen.Strong, service.Name)
+	} else {
+		left = left.AddName(screen.Strong, selector.Destination())
+	}
+	if port := selector.Port(); port != "" {
+		left = left.Add(screen.Strong, "  "+port)
+	}
 	if s.expr != "" {
 		left = left.Add(screen.Accent, "  /"+s.expr)
 	}
@@ -122,7 +134,32 @@ func (s *session) caption(width int) screen.Line {
 	if newer := len(s.rows) - 1 - s.cursor(); newer > 0 {
 		right = screen.Text(screen.Accent, fmt.Sprintf("↓ %d newer (G)  ", newer)).Join(right)
 	}
-	return screen.Spread(width, left, right.Add(screen.Plain, " "))
+	right = right.Add(screen.Plain, " ")
+	// The packets' rows do not name a workload, so a long one keeps a line to itself.
+	if (selector.FromGroup != nil || selector.ToGroup != nil) && left.Width() > width*2/3 {
+		return []screen.Line{left.Cut(width), screen.Spread(width, nil, right)}
+	}
+	return []screen.Line{screen.Spread(width, left, right)}
+}
+
+// news says how the ends' names were taken, and which Pods have come or gone lately.
+func (s *session) news(width int) (lines []screen.Line) {
+	const latest = 2
+	for _, note := range s.selector().Notes() {
+		lines = append(lines, screen.Wrap(screen.Dim, note, width-2)...)
+	}
+	for _, news := range s.News[max(len(s.News)-latest, 0):] {
+		line := screen.Text(screen.Dim, news.Time.Format(time.TimeOnly))
+		for word := range strings.FieldsSeq(news.Text) {
+			if line = line.Add(screen.Accent, " "); strings.Contains(word, "/") {
+				line = line.AddName(screen.Accent, word)
+			} else {
+				line = line.Add(screen.Accent, word)
+			}
+		}
+		lines = append(lines, line.Cut(width-2))
+	}
+	return screen.Indent(1, lines)
 }
 
 // warnings says which packets the trace cannot see.

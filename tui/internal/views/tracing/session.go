@@ -22,7 +22,6 @@ import (
 type session struct {
 	console   view.Console
 	collector *collector
-	title     string
 
 	snapshot
 	// rows are those that pass the filter, oldest first.
@@ -45,9 +44,17 @@ type session struct {
 
 func newSession(console view.Console, wanted client.Selector, probe bool) *session {
 	return &session{
-		console: console, title: wanted.String(), collector: newCollector(wanted), closest: journey.Closest{},
+		console: console, collector: newCollector(wanted), closest: journey.Closest{},
 		probing: probing{wantProbe: probe, size: wanted.ProbeSize},
 	}
+}
+
+// selector returns what is traced: as it was picked, until it is resolved.
+func (s *session) selector() client.Selector {
+	if s.Selector != nil {
+		return *s.Selector
+	}
+	return s.collector.wanted
 }
 
 // restart forgets every packet.
@@ -66,9 +73,6 @@ func (s *session) poll() view.Task {
 			s.snapshot = next
 			// A packet's rule, entries and epoch are looked up where it was seen.
 			s.console.Cover(slices.Collect(maps.Keys(next.Nodes)))
-			if s.Selector != nil {
-				s.title = s.Selector.String()
-			}
 			if next.probe != nil && sought == s.sought {
 				s.noteProbe(next.probe, next.outcome)
 			}
@@ -200,6 +204,7 @@ func (s *session) flow() (view.Flow, bool) {
 	}
 	f := s.Selector.Flow
 	f.From.Port, f.Vpc = 0, 0
+	f.From.Workload, f.To.Workload = s.Selector.FromGroup.Workload(), s.Selector.ToGroup.Workload()
 	return view.Flow{Flow: f}, true
 }
 

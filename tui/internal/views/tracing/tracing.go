@@ -1,4 +1,4 @@
-// Package tracing is the Trace view: a Pod picker, and then each packet's way
+// Package tracing is the Trace view: a picker of ends, and then each packet's way
 // through the hooks.
 package tracing
 
@@ -152,7 +152,7 @@ func (v *tracing) Save() view.File {
 	if v.session == nil {
 		return v.picker.list.Save()
 	}
-	lines := []screen.Line{screen.Text(screen.Plain, v.session.title)}
+	lines := []screen.Line{screen.Text(screen.Plain, v.session.selector().String())}
 	for _, r := range v.session.rows {
 		lines = append(append(lines, nil, r.heading()), r.story(v.session.closest.Rule(r.Denial()), savedWidth)[1:]...)
 	}

@@ -1,0 +1,95 @@
+package render
+
+import (
+	"fmt"
+	"io"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/juneau-top/juneau-top/internal/cli/output"
+	"github.com/juneau-top/juneau-top/internal/explain/reach"
+	"github.com/juneau-top/juneau-top/internal/text"
+)
+
+// Answer writes an explanation for each way in which the pairs of Pods are judged, and says where they differ.
+func Answer(w io.Writer, a reach.Answer) error {
+	p := newPage(w)
+	for _, note := range a.Notes() {
+		p.line(p.warn(note + "."))
+	}
+	if !a.Plural() {
+		p.explanation(a.Cases[0].Explanation)
+		return p.flush(w)
+	}
+	p.line(p.strong(fmt.Sprintf("%s → %s  %s", counted(a.From), counted(a.To), a.Cases[0].Port)))
+	pairs, allowed := 0, 0
+	for _, c := range a.Cases {
+		if pairs += c.Pairs; c.Allowed {
+			allowed += c.Pairs
+		}
+		p.line()
+		if len(a.Cases) == 1 {
+			p.line(p.plain("The same rules decide for every Pod, such as:"))
+		} else {
+			p.line(p.plain(text.Count(c.Pairs, "pair") + ", " + between(c) + ", such as:"))
+		}
+		p.explanation(c.Explanation)
+	}
+	if len(a.Cases) == 1 {
+		return p.flush(w)
+	}
+	p.line()
+	switch {
+	case a.Differs():
+		p.line(p.warn("THE PODS DIFFER"), p.plain(fmt.Sprintf(": %s of %s allowed", text.Number(allowed), text.Count(pairs, "pair"))))
+		for _, c := range a.Cases {
+			if !c.Allowed {
+				p.line(p.bad("DROPPED"), p.plain(" "+between(c)+", by "+culprit(c.Denials()[0])))
+			}
+		}
+	case a.Allowed():
+		p.line(p.good("ALLOWED"), p.plain(" for every Pod, by different rules"))
+	default:
+		p.line(p.bad("DROPPED"), p.plain(" for every Pod, in different ways"))
+	}
+	return p.flush(w)
+}
+
+func counted(n reach.Named) string {
+	if n.Name.Plural() {
+		return fmt.Sprintf("%s (%s)", n.Name, text.Count(len(n.Ends), "Pod"))
+	}
+	return n.Name.String()
+}
+
+func between(c reach.Case) string {
+	itself := func(name string) string { return name }
+	return "from " + few(sets.List(c.Sources), itself) + " to " + few(sets.List(c.Destinations), itself)
+}
+
+// answerJSON has the fields of the worst case, so that "allowed" holds for every Pod.
+type answerJSON struct {
+	explanationJSON
+	Notes      []string   `json:"notes,omitempty"`
+	PodsDiffer bool       `json:"pods_differ,omitempty"`
+	Cases      []caseJSON `json:"cases,omitempty"`
+}
+
+type caseJSON struct {
+	Pairs        int      `json:"pairs"`
+	Sources      []string `json:"sources"`
+	Destinations []string `json:"destinations"`
+	explanationJSON
+}
+
+// AnswerJSON writes one object.
+func AnswerJSON(w io.Writer, a reach.Answer) error {
+	out := answerJSON{explanationJSON: newExplanationJSON(a.Cases[0].Explanation), Notes: a.Notes(), PodsDiffer: a.Differs()}
+	if a.Plural() {
+		out.Source, out.Destination, out.Partly = a.From.Name.String(), a.To.Name.String(), out.Partly || a.Differs()
+		for _, c := range a.Cases {
+			out.Cases = append(out.Cases, caseJSON{c.Pairs, sets.List(c.Sources), sets.List(c.Destinations), newExplanationJSON(c.Explanation)})
+		}
+	}
+	return output.WriteJSON(w, out)
+}

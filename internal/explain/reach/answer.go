@@ -1,0 +1,108 @@
+package reach
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/juneau-top/juneau-top/internal/policy"
+)
+
+// Answer explains the flows between two names, each of which may stand for many Pods.
+type Answer struct {
+	From, To Named
+	// Cases has one entry for each way in which pairs are judged, the dropped ones first.
+	Cases []Case
+}
+
+// Case is the pairs that the same rules judge alike. Its Explanation is that of the first.
+type Case struct {
+	Explanation
+	Pairs                 int
+	Sources, Destinations sets.Set[string]
+}
+
+// Allowed reports whether the flow is allowed for every pair.
+func (a Answer) Allowed() bool { return a.Cases[0].Allowed }
+
+// Differs reports whether the flow is allowed for some pairs and not for others.
+func (a Answer) Differs() bool { return a.Allowed() != a.Cases[len(a.Cases)-1].Allowed }
+
+// Plural reports whether either name stands for any number of Pods.
+func (a Answer) Plural() bool { return a.From.Name.Plural() || a.To.Name.Plural() }
+
+// Notes says which ends were taken as their nodes.
+func (a Answer) Notes() []string { return slices.Compact(append(a.From.Notes(), a.To.Notes()...)) }
+
+// ExplainAll is [Explain] for every pair of the ends that two names stand for.
+func ExplainAll(m *policy.Model, source, destination Name, port Port, guarded bool) (a Answer, err error) {
+	if a.From, err = source.findAddressed(m); err != nil {
+		return a, err
+	}
+	if a.To, err = destination.findAddressed(m); err != nil {
+		return a, err
+	}
+	cases := map[string]int{}
+	for _, from := range a.From.Ends {
+		for _, to := range a.To.Ends {
+			from, to, err := withOwners(m, from, to)
+			if err != nil {
+				return a, err
+			}
+			// A Pod reaches itself whatever the rules say, which tells nothing of its workload.
+			itself := from.Pod != nil && from.Pod == to.Pod && len(a.From.Ends)*len(a.To.Ends) > 1
+			if itself || from.Pod == nil && to.Pod == nil && to.Service == nil {
+				continue
+			}
+			e := Explain(m, from, to, port, guarded)
+			key := e.judgement()
+			if _, known := cases[key]; !known {
+				cases[key], a.Cases = len(a.Cases), append(a.Cases, Case{Explanation: e, Sources: sets.New[string](), Destinations: sets.New[string]()})
+			}
+			c := &a.Cases[cases[key]]
+			c.Pairs++
+			c.Sources.Insert(from.String())
+			c.Destinations.Insert(to.String())
+		}
+	}
+	if len(a.Cases) == 0 {
+		unjudged := fmt.Sprintf("neither %s nor %s is a Pod, so no policy judges the flow", a.From.Ends[0], a.To.Ends[0])
+		return a, fmt.Errorf("%s", strings.Join(append(a.Notes(), unjudged), "; "))
+	}
+	slices.SortStableFunc(a.Cases, func(x, y Case) int { return cmp.Compare(x.rank(), y.rank()) })
+	return a, nil
+}
+
+// findAddressed is Find without those Pods of a workload that have no address yet, unless that is all of them.
+func (n Name) findAddressed(m *policy.Model) (Named, error) {
+	found, err := n.Find(m)
+	if started := slices.DeleteFunc(slices.Clone(found.Ends), func(e End) bool { return !e.Addr.IsValid() }); len(started) > 0 {
+		found.Ends = started
+	}
+	return found, err
+}
+
+// rank orders explanations from the worst verdict to the best.
+func (e Explanation) rank() int {
+	return slices.Index([]bool{!e.Allowed && !e.Partly, e.Partly, e.Tolerated(), true}, true)
+}
+
+// judgement is equal for explanations in which the same rules come to the same verdicts.
+// A backend that is the source itself does not set a source apart.
+func (e Explanation) judgement() string {
+	steps := sets.New[string]()
+	for _, s := range e.Steps {
+		if s.Verdict == Skip || s.Direction == policy.Ingress && s.Pod != nil && s.Pod == e.From.Pod {
+			continue
+		}
+		var rule string
+		if s.Rule != nil {
+			rule = s.Rule.Text
+		}
+		steps.Insert(strings.Join([]string{string(s.Kind), s.Direction.String(), string(s.Verdict), policy.JoinRefs(s.By), rule}, " "))
+	}
+	return fmt.Sprint(e.rank(), sets.List(steps))
+}
