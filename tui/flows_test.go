@@ -15,10 +15,12 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/internal/client/clienttest"
 	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/manifest"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/testenv/bench"
+	"github.com/juneau-top/juneau-top/trace"
 	"github.com/juneau-top/juneau-top/tui/internal/frame"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
@@ -225,6 +227,36 @@ func TestMapOf200CallersShowsTheWorstAndScrollsAtEverySize(t *testing.T) {
 	c.resize(80, 24)
 	c.press("/client07", "enter")
 	c.sees("10 callers", "client079")
+}
+
+func TestFlowsLeadsToTheEventsOfEveryReplica(t *testing.T) {
+	t.Parallel()
+	s, c := openFlows(t, via("shop/front", 80, calls(webEnd, apiEnd, 8080, flow.Counts{Opened: 2, Denied: 2})))
+	drop := func(from, to *nodev1.FlowEnd, service string, port uint32) *nodev1.Event {
+		return &nodev1.Event{
+			Time: time.Now().UnixNano(), Hook: ingress, Reason: uint32(trace.SGDrop), Verdict: nodev1.Verdict_VERDICT_DROP, EtherType: 0x0800, Proto: 6,
+			Saddr: []byte{10, 0, 0, 2}, Daddr: []byte{10, 0, 0, 3}, Sport: 40000, Dport: port, Service: service,
+			SrcPod: from.GetPod(), SrcWorkload: from.GetWorkload(), DstPod: to.GetPod(), DstWorkload: to.GetWorkload(),
+		}
+	}
+	s.agents["worker-1"].Emit(drop(replica("shop/web", "b"), replica("shop/api", "c"), "", 8080), drop(webEnd, nil, "shop/front", 80), drop(dbEnd, apiEnd, "", 8080))
+	c.resize(200, 40)
+	c.sees("Flows 1 row")
+	c.press("d")
+	c.sees("Events 2 of 3 rows")
+	c.sees("shop/web…shop/api")
+	c.lacks("shop/db")
+}
+
+func TestScopeNarrowsFlows(t *testing.T) {
+	t.Parallel()
+	agent := (&clienttest.Agent{Name: "worker-1", State: &nodev1.StatusResponse{Epoch: 1}, Pods: []*nodev1.Pod{pod("bank/teller-a", "worker-1", 2)}}).Start(t)
+	agent.SetFlows(report(calls(webEnd, apiEnd, 80, working(9)), calls(replica("bank/teller", "a"), dbEnd, 5432, working(3))))
+	c := openOn(t, func() []client.Route { return []client.Route{client.SocketRoute("worker-1", agent.Socket)} })
+	c.press("0")
+	c.sees("Flows 2 rows")
+	c.press("F", "bank", "enter")
+	c.sees("Flows 1 row", "bank/teller shop/db")
 }
 
 // modelled is a source with objects of its own.

@@ -113,11 +113,7 @@ type reader struct {
 // poll returns the task that reads a snapshot. show runs off the UI goroutine.
 func (r *reader) poll(fail func(error) view.Apply, show func(*snapshot) view.Apply) view.Task {
 	source, picked, recorded := view.Answering(r.console), r.console.Source().Nodes(), view.Recorded(r.console)
-	var scope *client.Scope
-	if scoped, ok := r.console.Source().(interface{ Scope() *client.Scope }); ok {
-		scope = scoped.Scope()
-	}
-	last := r.last
+	scope, last := view.Scope(r.console), r.last
 	var query client.FlowQuery
 	if window := windows[r.window]; window > 0 {
 		query.Since = r.console.Now().Add(-window)
