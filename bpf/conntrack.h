@@ -30,6 +30,18 @@ static __always_inline struct ct_key ct_twin_key(const struct ct_key *key)
 	return twin;
 }
 
+static __always_inline __u64 ct_hash(const struct ct_key *key, __u32 salt)
+{
+	const __u32 *words = (const __u32 *)key;
+	__u64 hash = (__u64)salt << 32;
+
+	for (__u32 i = 0; i < sizeof(*key) / sizeof(*words); i++) {
+		hash = (hash ^ words[i]) * 0x9e3779b97f4a7c15ULL; /* 2^64 divided by the golden ratio */
+		hash ^= hash >> 29;
+	}
+	return hash;
+}
+
 /* The key is copied, since Linux 6.1 takes none from memory that a global function was passed. */
 static __always_inline struct ct_entry *ct_lookup(const struct ct_key *key)
 {
@@ -258,10 +270,16 @@ __global int ct_stamp(const struct packet *p, const struct ct_key *key, struct c
 }
 
 /* Deletes a pair, and returns how many entries went. */
-static __always_inline int ct_delete(const struct ct_key *key, const struct ct_key *twin)
+__global int ct_delete(const struct ct_key *key)
 {
-	int deleted = !bpf_map_delete_elem(&policy_ct_map, key) + !bpf_map_delete_elem(&policy_ct_map, twin);
+	struct ct_key own, twin;
+	int deleted;
 
+	if (!key)
+		return 0;
+	own = *key;
+	twin = ct_twin_key(key);
+	deleted = !bpf_map_delete_elem(&policy_ct_map, &own) + !bpf_map_delete_elem(&policy_ct_map, &twin);
 	share_add(key->endpoint, -deleted);
 	return deleted;
 }
@@ -274,14 +292,9 @@ static __always_inline int ct_delete(const struct ct_key *key, const struct ct_k
 __global int ct_delete_expired(const struct ct_key *key, mono_ns_t now)
 {
 	const struct ct_entry *entry;
-	struct ct_key own, twin;
 
 	if (!key)
 		return 0;
-	own = *key;
-	entry = bpf_map_lookup_elem(&policy_ct_map, &own);
-	if (!entry || !ct_expired(key, entry, now))
-		return 0;
-	twin = ct_twin_key(key);
-	return ct_delete(&own, &twin);
+	entry = ct_lookup(key);
+	return entry && ct_expired(key, entry, now) ? ct_delete(key) : 0;
 }

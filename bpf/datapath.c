@@ -11,6 +11,7 @@ char _license[] SEC("license") = "Dual BSD/GPL";
 /* Puts the constants into BTF, where bpf2go finds them. */
 const enum limit *_limit __attribute__((unused));
 const enum outcome_limit *_outcome_limit __attribute__((unused));
+const enum fact *_fact __attribute__((unused));
 const enum lifetime *_lifetime __attribute__((unused));
 const enum dns_limit *_dns_limit __attribute__((unused));
 
@@ -93,9 +94,24 @@ int ct_reap(struct __sk_buff *skb)
 	for (__u32 i = 0; i < MAX_REAP_KEYS; i++) {
 		if (bpf_skb_load_bytes(skb, ETH_HLEN + i * sizeof(key), &key, sizeof(key)))
 			break;
+		tally_pair(&key);
 		deleted += ct_delete_expired(&key, now);
 	}
 	return deleted;
+}
+
+/* Takes keys as ct_reap does, and counts what is new in their pairs. */
+SEC("tc")
+int ct_tally(struct __sk_buff *skb)
+{
+	struct ct_key key;
+
+	for (__u32 i = 0; i < MAX_REAP_KEYS; i++) {
+		if (bpf_skb_load_bytes(skb, ETH_HLEN + i * sizeof(key), &key, sizeof(key)))
+			break;
+		tally_pair(&key);
+	}
+	return 0;
 }
 
 /* Takes keys as ct_reap does, and returns how many of their flows it reported as unanswered. */

@@ -128,6 +128,7 @@ type datapathCtEntry struct {
 		Port uint16
 		Pad  [2]uint8
 	}
+	Tallied uint64
 }
 
 type datapathCtKey struct {
@@ -196,6 +197,15 @@ type datapathDnsUse struct {
 	Bytes  uint32
 }
 
+type datapathDroppedSet struct {
+	_    structs.HostLayout
+	Ways [4]struct {
+		_           structs.HostLayout
+		Fingerprint uint32
+		Until       uint32
+	}
+}
+
 type datapathEndpoint struct {
 	_             structs.HostLayout
 	Endpoint      uint32
@@ -216,6 +226,21 @@ type datapathEndpoint struct {
 	Mac           [6]uint8
 	MacPad        [2]uint8
 }
+
+type datapathFact uint32
+
+const (
+	datapathFactFACT_OPENED         datapathFact = 0
+	datapathFactFACT_CONNECTED      datapathFact = 1
+	datapathFactFACT_REFUSED        datapathFact = 2
+	datapathFactFACT_UNANSWERED     datapathFact = 3
+	datapathFactFACT_RESET          datapathFact = 4
+	datapathFactFACT_REVOKED        datapathFact = 5
+	datapathFactFACT_AUDITED        datapathFact = 6
+	datapathFactFACT_DENIED         datapathFact = 7
+	datapathFactFACT_KERNEL_DROPPED datapathFact = 8
+	datapathFactFACTS               datapathFact = 9
+)
 
 type datapathFlowDirection uint8
 
@@ -440,15 +465,18 @@ type datapathPacket struct {
 		Port uint16
 		Pad  [2]uint8
 	}
-	Quoted     datapathCtKey
-	HasQuote   uint8
-	Audited    uint8
-	Unroutable uint8
-	Observing  uint8
-	Deferred   uint8
-	Parsed     uint8
-	_          [2]byte
-	Visit      datapathVisit
+	Quoted      datapathCtKey
+	HasQuote    uint8
+	Audited     uint8
+	Unroutable  uint8
+	Observing   uint8
+	Deferred    uint8
+	Parsed      uint8
+	_           [2]byte
+	VictimCount uint32
+	Victims     [2]datapathCtKey
+	_           [4]byte
+	Visit       datapathVisit
 }
 
 type datapathPeerKey struct {
@@ -599,6 +627,37 @@ type datapathSubnet struct {
 	Netmask uint32
 }
 
+type datapathTally struct {
+	_           structs.HostLayout
+	Sent        int64
+	Received    int64
+	HandshakeUs uint64
+	Flows       [9]int32
+	Rows        uint32
+}
+
+type datapathTallyKey struct {
+	_           structs.HostLayout
+	Endpoint    uint32
+	Scope       uint32
+	Client      uint32
+	Server      uint32
+	Backend     uint32
+	BackendPort uint16
+	Port        uint16
+	Proto       uint8
+	Outgoing    uint8
+	FromNode    uint8
+	Overflow    uint8
+	Generation  uint32
+}
+
+type datapathTallyRound struct {
+	_          structs.HostLayout
+	Generation uint32
+	Rows       uint32
+}
+
 type datapathTraceFilter struct {
 	_        structs.HostLayout
 	VpcId    uint32
@@ -693,10 +752,13 @@ const (
 	datapathMapDnsRecord           = "_dns_record"
 	datapathMapDnsRing             = "_dns_ring"
 	datapathMapDnsUse              = "_dns_use"
+	datapathMapDroppedFlows        = "_dropped_flows"
 	datapathMapOtherMacs           = "_other_macs"
 	datapathMapOutcomes            = "_outcomes"
 	datapathMapPacket              = "_packet"
 	datapathMapReasonSlot          = "_reason_slot"
+	datapathMapTallies             = "_tallies"
+	datapathMapTallyRound          = "_tally_round"
 	datapathMapBackendMap          = "backend_map"
 	datapathMapConfigMap           = "config_map"
 	datapathMapCounterMap          = "counter_map"
@@ -727,6 +789,7 @@ const (
 	datapathProgCtEnqueue          = "ct_enqueue"
 	datapathProgCtOverdue          = "ct_overdue"
 	datapathProgCtReap             = "ct_reap"
+	datapathProgCtTally            = "ct_tally"
 	datapathProgFindListener       = "find_listener"
 	datapathProgObserveEgress      = "observe_egress"
 	datapathProgObserveIngress     = "observe_ingress"
@@ -739,6 +802,7 @@ const (
 	datapathVarCtLostSlots         = "_ct_lost_slots"
 	datapathVarDnsLimit            = "_dns_limit"
 	datapathVarEstablishedLifetime = "_established_lifetime"
+	datapathVarFact                = "_fact"
 	datapathVarHalfClosedLifetime  = "_half_closed_lifetime"
 	datapathVarLifetime            = "_lifetime"
 	datapathVarLimit               = "_limit"
@@ -794,6 +858,7 @@ type datapathProgramSpecs struct {
 	CtEnqueue      *ebpf.ProgramSpec `ebpf:"ct_enqueue"`
 	CtOverdue      *ebpf.ProgramSpec `ebpf:"ct_overdue"`
 	CtReap         *ebpf.ProgramSpec `ebpf:"ct_reap"`
+	CtTally        *ebpf.ProgramSpec `ebpf:"ct_tally"`
 	FindListener   *ebpf.ProgramSpec `ebpf:"find_listener"`
 	ObserveEgress  *ebpf.ProgramSpec `ebpf:"observe_egress"`
 	ObserveIngress *ebpf.ProgramSpec `ebpf:"observe_ingress"`
@@ -818,10 +883,13 @@ type datapathMapSpecs struct {
 	DnsRecord        *ebpf.MapSpec `ebpf:"_dns_record"`
 	DnsRing          *ebpf.MapSpec `ebpf:"_dns_ring"`
 	DnsUse           *ebpf.MapSpec `ebpf:"_dns_use"`
+	DroppedFlows     *ebpf.MapSpec `ebpf:"_dropped_flows"`
 	OtherMacs        *ebpf.MapSpec `ebpf:"_other_macs"`
 	Outcomes         *ebpf.MapSpec `ebpf:"_outcomes"`
 	Packet           *ebpf.MapSpec `ebpf:"_packet"`
 	ReasonSlot       *ebpf.MapSpec `ebpf:"_reason_slot"`
+	Tallies          *ebpf.MapSpec `ebpf:"_tallies"`
+	TallyRound       *ebpf.MapSpec `ebpf:"_tally_round"`
 	BackendMap       *ebpf.MapSpec `ebpf:"backend_map"`
 	ConfigMap        *ebpf.MapSpec `ebpf:"config_map"`
 	CounterMap       *ebpf.MapSpec `ebpf:"counter_map"`
@@ -858,6 +926,7 @@ type datapathVariableSpecs struct {
 	CtLostSlots         *ebpf.VariableSpec `ebpf:"_ct_lost_slots"`
 	DnsLimit            *ebpf.VariableSpec `ebpf:"_dns_limit"`
 	EstablishedLifetime *ebpf.VariableSpec `ebpf:"_established_lifetime"`
+	Fact                *ebpf.VariableSpec `ebpf:"_fact"`
 	HalfClosedLifetime  *ebpf.VariableSpec `ebpf:"_half_closed_lifetime"`
 	Lifetime            *ebpf.VariableSpec `ebpf:"_lifetime"`
 	Limit               *ebpf.VariableSpec `ebpf:"_limit"`
@@ -897,10 +966,13 @@ type datapathMaps struct {
 	DnsRecord        *ebpf.Map `ebpf:"_dns_record"`
 	DnsRing          *ebpf.Map `ebpf:"_dns_ring"`
 	DnsUse           *ebpf.Map `ebpf:"_dns_use"`
+	DroppedFlows     *ebpf.Map `ebpf:"_dropped_flows"`
 	OtherMacs        *ebpf.Map `ebpf:"_other_macs"`
 	Outcomes         *ebpf.Map `ebpf:"_outcomes"`
 	Packet           *ebpf.Map `ebpf:"_packet"`
 	ReasonSlot       *ebpf.Map `ebpf:"_reason_slot"`
+	Tallies          *ebpf.Map `ebpf:"_tallies"`
+	TallyRound       *ebpf.Map `ebpf:"_tally_round"`
 	BackendMap       *ebpf.Map `ebpf:"backend_map"`
 	ConfigMap        *ebpf.Map `ebpf:"config_map"`
 	CounterMap       *ebpf.Map `ebpf:"counter_map"`
@@ -941,10 +1013,13 @@ func (m *datapathMaps) Close() error {
 		m.DnsRecord,
 		m.DnsRing,
 		m.DnsUse,
+		m.DroppedFlows,
 		m.OtherMacs,
 		m.Outcomes,
 		m.Packet,
 		m.ReasonSlot,
+		m.Tallies,
+		m.TallyRound,
 		m.BackendMap,
 		m.ConfigMap,
 		m.CounterMap,
@@ -982,6 +1057,7 @@ type datapathVariables struct {
 	CtLostSlots         *ebpf.Variable `ebpf:"_ct_lost_slots"`
 	DnsLimit            *ebpf.Variable `ebpf:"_dns_limit"`
 	EstablishedLifetime *ebpf.Variable `ebpf:"_established_lifetime"`
+	Fact                *ebpf.Variable `ebpf:"_fact"`
 	HalfClosedLifetime  *ebpf.Variable `ebpf:"_half_closed_lifetime"`
 	Lifetime            *ebpf.Variable `ebpf:"_lifetime"`
 	Limit               *ebpf.Variable `ebpf:"_limit"`
@@ -999,6 +1075,7 @@ type datapathPrograms struct {
 	CtEnqueue      *ebpf.Program `ebpf:"ct_enqueue"`
 	CtOverdue      *ebpf.Program `ebpf:"ct_overdue"`
 	CtReap         *ebpf.Program `ebpf:"ct_reap"`
+	CtTally        *ebpf.Program `ebpf:"ct_tally"`
 	FindListener   *ebpf.Program `ebpf:"find_listener"`
 	ObserveEgress  *ebpf.Program `ebpf:"observe_egress"`
 	ObserveIngress *ebpf.Program `ebpf:"observe_ingress"`
@@ -1015,6 +1092,7 @@ func (p *datapathPrograms) Close() error {
 		p.CtEnqueue,
 		p.CtOverdue,
 		p.CtReap,
+		p.CtTally,
 		p.FindListener,
 		p.ObserveEgress,
 		p.ObserveIngress,

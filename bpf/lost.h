@@ -27,14 +27,9 @@ MAP(_ct_lost, ARRAY, index_t, struct lost_slot, 1, 0);
 
 static __always_inline struct lost_slot *lost_slot(const struct ct_key *key, __u32 *fingerprint)
 {
-	const __u32 *words = (const __u32 *)key;
-	__u64 hash = 0;
+	__u64 hash = ct_hash(key, 0);
 	index_t slot;
 
-	for (__u32 i = 0; i < sizeof(*key) / sizeof(*words); i++) {
-		hash = (hash ^ words[i]) * 0x9e3779b97f4a7c15ULL; /* 2^64 divided by the golden ratio */
-		hash ^= hash >> 29;
-	}
 	*fingerprint = hash >> 32;
 	slot = (__u32)hash % _ct_lost_slots;
 	return bpf_map_lookup_elem(&_ct_lost, &slot);

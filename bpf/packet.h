@@ -37,6 +37,9 @@ struct query {
 	flag_t any_peer;
 };
 
+/* The most pairs that one new flow evicts. */
+#define MAX_VICTIMS 2
+
 struct packet {
 	/* From the coarse clock, which costs a fraction of the exact one. */
 	mono_ns_t now;
@@ -68,6 +71,9 @@ struct packet {
 	/* Its verdict is left for after_nat. */
 	flag_t deferred;
 	enum parsed parsed;
+	/* The pairs that make room for its flow. */
+	__u32 victim_count;
+	struct ct_key victims[MAX_VICTIMS];
 	struct visit visit;
 };
 

@@ -70,6 +70,8 @@ static __always_inline bool admit(struct packet *p)
 	if ((!allowed || p->audited) && is_lost_reply(p)) {
 		step(p, REASON_CT_LOST, VERDICT_PASS);
 		lost_stamp(p);
+	} else if (!allowed && opens_flow(&p->flow) && p->visit.direction == FLOW_REQUEST) {
+		tally_denial(p);
 	}
 	if (!allowed)
 		return false;

@@ -61,7 +61,7 @@ func (d *Datapath) takePrograms(coll *ebpf.Collection) {
 		datapathProgPodEgress: &d.PodEgress, datapathProgPodIngress: &d.PodIngress, datapathProgVxlanIngress: &d.VxlanIngress,
 		datapathProgAfterNat: &d.AfterNat, datapathProgCtReap: &d.CtReap, datapathProgProbeSend: &d.ProbeSend,
 		datapathProgCtEnqueue: &d.CtEnqueue, datapathProgCtOverdue: &d.CtOverdue,
-		datapathProgFindListener: &d.FindListener,
+		datapathProgFindListener: &d.FindListener, datapathProgCtTally: &d.CtTally,
 	} {
 		*program = coll.DetachProgram(name)
 	}

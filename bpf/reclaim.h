@@ -11,6 +11,7 @@
 #pragma once
 
 #include "lost.h"
+#include "tally.h"
 
 /* The size of policy_ct_map and of _ct_tickets. The loader sets it. */
 const volatile __u32 _ct_capacity = 1;
@@ -97,8 +98,14 @@ static __always_inline enum band traffic_band(proto_t proto, const struct ct_ent
 	return reply->packets >= request->packets ? BAND_FINISHED : BAND_UNFINISHED;
 }
 
+/* Leaves a pair for ct_track to count and delete. Counting it here would take too much stack. */
+static __always_inline void condemn(struct packet *p, const struct ct_key *key)
+{
+	p->victims[p->victim_count++ % MAX_VICTIMS] = *key;
+}
+
 /* Evicts a ticket's pair if the table's use has reached the pair's band. Returns that band. */
-static __always_inline enum band evict(const struct ct_ticket *ticket, enum band reached, mono_ns_t now)
+static __always_inline enum band evict(struct packet *p, const struct ct_ticket *ticket, enum band reached, mono_ns_t now)
 {
 	const struct ct_entry *request = bpf_map_lookup_elem(&policy_ct_map, &ticket->key), *reply;
 	const struct endpoint *pod;
@@ -110,7 +117,7 @@ static __always_inline enum band evict(const struct ct_ticket *ticket, enum band
 	reply_key = ct_twin_key(&ticket->key);
 	if (ct_expired(&ticket->key, request, now)) {
 		if (reached >= BAND_EXPIRED)
-			ct_delete(&ticket->key, &reply_key);
+			condemn(p, &ticket->key);
 		return BAND_EXPIRED;
 	}
 	if (reached < BAND_CLOSED)
@@ -135,26 +142,26 @@ static __always_inline enum band evict(const struct ct_ticket *ticket, enum band
 
 	if (traffic >= BAND_FINISHED)
 		lost_record(&reply_key, traffic == BAND_FINISHED, now);
-	ct_delete(&ticket->key, &reply_key);
+	condemn(p, &ticket->key);
 	return band;
 }
 
 /* Deals with the oldest ticket, and returns its band. It stays queued if that is above reached. */
-static __always_inline int ticket_turn(enum band reached, mono_ns_t now)
+static __always_inline int ticket_turn(struct packet *p, enum band reached, mono_ns_t now)
 {
 	struct ct_ticket ticket = {};
 	enum band band;
 
 	if (bpf_map_pop_elem(&_ct_tickets, &ticket))
 		return -1;
-	band = evict(&ticket, reached, now);
+	band = evict(p, &ticket, reached, now);
 	if (band <= reached || bpf_map_push_elem(&_ct_tickets, &ticket, 0))
 		count_tickets(-1);
 	return band;
 }
 
 struct reclaim {
-	mono_ns_t now;
+	struct packet *p;
 	/* The table's use, in halves of a band and in bands. */
 	__u32 half_bands;
 	enum band reached;
@@ -165,13 +172,13 @@ struct reclaim {
 static long reclaim_one(__u32 turn __attribute__((unused)), struct reclaim *r)
 {
 	bool short_of_room = r->reached >= BAND_EXPIRED;
-	int band = ticket_turn(r->reached, r->now);
+	int band = ticket_turn(r->p, r->reached, r->p->now);
 
 	if (band < 0 || (short_of_room && (__u32)band * 2 == r->half_bands))
 		return 1;
 	if (band <= (int)r->reached && (band != BAND_STALE || !short_of_room))
 		r->freed++;
-	return r->freed >= 2;
+	return r->freed >= MAX_VICTIMS;
 }
 
 /*
@@ -182,20 +189,26 @@ static long reclaim_one(__u32 turn __attribute__((unused)), struct reclaim *r)
  * is usually the next victim, so a flood costs one turn a flow, and every pair stays
  * as long as it can.
  */
-static __always_inline void ct_reclaim(bool grows, mono_ns_t now)
+static __always_inline void ct_reclaim(struct packet *p, bool grows)
 {
 	const entries_t *queued = only(_ct_queued);
 	entries_t used = grows ? share_used(WHOLE_TABLE) : 0;
-	struct reclaim r = {.now = now, .half_bands = used > 0 ? (__u64)used * 32 / _ct_capacity : 0};
+	struct reclaim r = {.p = p, .half_bands = used > 0 ? (__u64)used * 32 / _ct_capacity : 0};
 
 	r.reached = r.half_bands < 32 ? r.half_bands / 2 : 16;
 	/* Sweeps and reused tuples leave stale tickets behind. */
-	if (r.reached >= BAND_EXPIRED || (queued && *queued > _ct_capacity / 4 * 3))
-		bpf_loop(TICKETS_PER_FLOW, reclaim_one, &r, 0);
+	if (r.reached < BAND_EXPIRED && !(queued && *queued > _ct_capacity / 4 * 3))
+		return;
+	p->victim_count = 0;
+	bpf_loop(TICKETS_PER_FLOW, reclaim_one, &r, 0);
+	for (__u32 i = 0; i < MAX_VICTIMS && i < p->victim_count; i++) {
+		tally_pair(&p->victims[i]);
+		ct_delete(&p->victims[i]);
+	}
 }
 
 /* Gives a flow that the packet opens a pair and a ticket. Returns false if there is no room. */
-__global bool ct_track(const struct packet *p)
+__global bool ct_track(struct packet *p)
 {
 	const struct ct_entry *old;
 	struct ct_ticket ticket;
@@ -210,7 +223,9 @@ __global bool ct_track(const struct packet *p)
 	old = bpf_map_lookup_elem(&policy_ct_map, &ticket.key);
 	/* Within one tick of the clock, the ticket of the pair that is replaced fits the new one. */
 	has_ticket = old && old->created_ns == created && old->direction == FLOW_REQUEST;
-	ct_reclaim(!old, p->now);
+	if (old)
+		tally_pair(&ticket.key);
+	ct_reclaim(p, !old);
 	if (!ct_install(p, created)) {
 		ticket.key = ct_twin_key(&p->flow);
 		lost_record(&ticket.key, false, p->now);

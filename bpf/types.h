@@ -446,6 +446,8 @@ struct ct_entry {
 	/* From the first SYN to its answer. Zero until the flow has connected. */
 	__u32 handshake_us;
 	struct dialled dialled;
+	/* What tally.h has counted of this entry so far. */
+	__u64 _tallied;
 };
 
 /* A pair's place in the queue that reclaim.h evicts from. */

@@ -10,6 +10,7 @@
 #include "claim.h"
 #include "drop_judge.h"
 #include "drop_report.h"
+#include "drop_tally.h"
 
 char _license[] SEC("license") = "Dual BSD/GPL";
 
@@ -41,6 +42,8 @@ static __always_inline int watch(index_t scratch, const struct sk_buff *skb, con
 		return 0;
 	f->sum.first.kind.reason = reason;
 	f->location = location;
+	if (stops_flow(f, class))
+		tally_kernel_drop(f);
 	return report_drop(scratch);
 }
 

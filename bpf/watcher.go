@@ -80,6 +80,7 @@ func (d *Datapath) LoadWatcher() (*Watcher, error) {
 	spec.Maps[watcherMapDropClasses].Contents = reasons.classes()
 
 	shared := map[string]*ebpf.Map{watcherMapClaimedDrop: d.ClaimedDrop, watcherMapCaptureSlots: d.CaptureSlots, watcherMapCaptureRing: d.CaptureRing}
+	maps.Copy(shared, map[string]*ebpf.Map{watcherMapTallies: d.Tallies, watcherMapTallyRound: d.TallyRound, watcherMapDroppedFlows: d.DroppedFlows})
 	maps.Copy(shared, d.Maps)
 	for name := range shared {
 		spec.Maps[name] = d.Spec.Maps[name].Copy()

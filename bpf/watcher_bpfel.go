@@ -133,11 +133,14 @@ const (
 	watcherMapDropCounts          = "_drop_counts"
 	watcherMapDropRing            = "_drop_ring"
 	watcherMapDropSums            = "_drop_sums"
+	watcherMapDroppedFlows        = "_dropped_flows"
 	watcherMapFreed               = "_freed"
 	watcherMapLocalPods           = "_local_pods"
 	watcherMapOutcomes            = "_outcomes"
 	watcherMapPacket              = "_packet"
 	watcherMapReasonSlot          = "_reason_slot"
+	watcherMapTallies             = "_tallies"
+	watcherMapTallyRound          = "_tally_round"
 	watcherMapBackendMap          = "backend_map"
 	watcherMapConfigMap           = "config_map"
 	watcherMapCounterMap          = "counter_map"
@@ -234,11 +237,14 @@ type watcherMapSpecs struct {
 	DropCounts       *ebpf.MapSpec `ebpf:"_drop_counts"`
 	DropRing         *ebpf.MapSpec `ebpf:"_drop_ring"`
 	DropSums         *ebpf.MapSpec `ebpf:"_drop_sums"`
+	DroppedFlows     *ebpf.MapSpec `ebpf:"_dropped_flows"`
 	Freed            *ebpf.MapSpec `ebpf:"_freed"`
 	LocalPods        *ebpf.MapSpec `ebpf:"_local_pods"`
 	Outcomes         *ebpf.MapSpec `ebpf:"_outcomes"`
 	Packet           *ebpf.MapSpec `ebpf:"_packet"`
 	ReasonSlot       *ebpf.MapSpec `ebpf:"_reason_slot"`
+	Tallies          *ebpf.MapSpec `ebpf:"_tallies"`
+	TallyRound       *ebpf.MapSpec `ebpf:"_tally_round"`
 	BackendMap       *ebpf.MapSpec `ebpf:"backend_map"`
 	ConfigMap        *ebpf.MapSpec `ebpf:"config_map"`
 	CounterMap       *ebpf.MapSpec `ebpf:"counter_map"`
@@ -307,11 +313,14 @@ type watcherMaps struct {
 	DropCounts       *ebpf.Map `ebpf:"_drop_counts"`
 	DropRing         *ebpf.Map `ebpf:"_drop_ring"`
 	DropSums         *ebpf.Map `ebpf:"_drop_sums"`
+	DroppedFlows     *ebpf.Map `ebpf:"_dropped_flows"`
 	Freed            *ebpf.Map `ebpf:"_freed"`
 	LocalPods        *ebpf.Map `ebpf:"_local_pods"`
 	Outcomes         *ebpf.Map `ebpf:"_outcomes"`
 	Packet           *ebpf.Map `ebpf:"_packet"`
 	ReasonSlot       *ebpf.Map `ebpf:"_reason_slot"`
+	Tallies          *ebpf.Map `ebpf:"_tallies"`
+	TallyRound       *ebpf.Map `ebpf:"_tally_round"`
 	BackendMap       *ebpf.Map `ebpf:"backend_map"`
 	ConfigMap        *ebpf.Map `ebpf:"config_map"`
 	CounterMap       *ebpf.Map `ebpf:"counter_map"`
@@ -351,11 +360,14 @@ func (m *watcherMaps) Close() error {
 		m.DropCounts,
 		m.DropRing,
 		m.DropSums,
+		m.DroppedFlows,
 		m.Freed,
 		m.LocalPods,
 		m.Outcomes,
 		m.Packet,
 		m.ReasonSlot,
+		m.Tallies,
+		m.TallyRound,
 		m.BackendMap,
 		m.ConfigMap,
 		m.CounterMap,

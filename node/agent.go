@@ -22,6 +22,7 @@ import (
 	"github.com/juneau-top/juneau-top/node/internal/dns"
 	"github.com/juneau-top/juneau-top/node/internal/enforce"
 	"github.com/juneau-top/juneau-top/node/internal/epoch"
+	"github.com/juneau-top/juneau-top/node/internal/flowcount"
 	"github.com/juneau-top/juneau-top/node/internal/flowlog"
 	"github.com/juneau-top/juneau-top/node/internal/metrics"
 	"github.com/juneau-top/juneau-top/node/internal/names"
@@ -151,6 +152,9 @@ func newAgent(cfg Config, dp *bpf.Datapath, watcher *bpf.Watcher) (*agent, error
 	if a.Maps, err = mapview.New(cfg.Node, dp, directory); err != nil {
 		return nil, err
 	}
+	if a.Flows, err = flowcount.New(flowcount.Config{Node: cfg.Node, Datapath: dp, Sweeper: a.Sweeper, Names: directory, View: a.Enforcer.View}); err != nil {
+		return nil, err
+	}
 	faults := &diagnose.Diagnoser{Datapath: dp, Enforcer: a.Enforcer, Engines: &a.Engines, Log: cfg.Log}
 	if a.Pipeline, err = pipeline.New(pipeline.Config{Node: cfg.Node, Datapath: dp, Names: directory, Watcher: watcher, Diagnose: faults.Diagnose}); err != nil {
 		return nil, err
@@ -180,6 +184,7 @@ func (a *agent) run(ctx context.Context, objects source.Source) error {
 			if a.DNS != nil {
 				group.Go(func() error { return a.DNS.Run(ctx, a.podOf, a.Pipeline.ReportLookup) })
 			}
+			group.Go(func() error { a.Flows.Run(ctx, a.cfg.Log); return nil })
 			a.attachWatcher()
 			a.Sweeper.Hasten()
 			a.health.Resume()

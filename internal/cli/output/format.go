@@ -22,6 +22,7 @@ const (
 	JSON  Format = "json"
 	YAML  Format = "yaml"
 	CSV   Format = "csv"
+	DOT   Format = "dot"
 )
 
 // AddFlag gives cmd the flag -o, --output, with shell completion. It takes only

@@ -55,6 +55,10 @@ func (a *agent) answer(request any) ([]proto.Message, error) {
 		record, err := a.snapshot(series{kind: kindObjects})
 		model := policy.NewModel(wire.DecodeAll(record.GetObjects().GetObjects())...)
 		return []proto.Message{&nodev1.ListObjectsResponse{Objects: wire.EncodeAll(wire.Requested(model, request))}}, err
+	case *nodev1.ListFlowsRequest:
+		// A snapshot cannot be narrowed to another period, and says which one it covers.
+		record, err := a.snapshot(series{kind: kindFlows, node: a.node})
+		return []proto.Message{record.GetFlows()}, err
 	case *nodev1.DumpMapRequest:
 		return a.dump(request)
 	}

@@ -22,7 +22,7 @@ type Recorder struct {
 	Cluster *client.Cluster
 	// Duration is zero to record until the context ends.
 	Duration time.Duration
-	// Interval is the time between snapshots of the maps. It must be positive.
+	// Interval is the time between snapshots of the maps and the flows. It must be positive.
 	Interval time.Duration
 	// Rows bounds a snapshot of one map of one node.
 	Rows uint32
@@ -71,6 +71,7 @@ func (r Recorder) Run(ctx context.Context, out io.Writer) (Tally, error) {
 	group.Go(func() { every(ctx, beat, t.flush) })
 	group.Go(func() { every(ctx, beat, func() { t.takeState(ctx) }) })
 	group.Go(func() { every(ctx, r.Interval, func() { t.takeObjects(ctx); t.takeMaps(ctx) }) })
+	group.Go(func() { every(ctx, r.Interval, func() { t.takeFlows(ctx) }) })
 	group.Wait()
 
 	end := t.now()

@@ -91,6 +91,13 @@ func TestVersion1Opens(t *testing.T) {
 	}
 }
 
+func TestRecordingWithoutFlowsSaysSo(t *testing.T) {
+	err := openAtEnd(t.Context(), version1()).Flows(t.Context(), client.FlowQuery{}).Err()
+	if err == nil || !strings.Contains(err.Error(), "no snapshot of flows") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestBadRequestsAreRefusedAsOnANode(t *testing.T) {
 	ctx := t.Context()
 	p := openAtEnd(ctx, version1())

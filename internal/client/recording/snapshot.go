@@ -25,6 +25,7 @@ const (
 	kindObjects  kind = "objects"
 	kindMaps     kind = "maps"
 	kindDump     kind = "dump"
+	kindFlows    kind = "flows"
 )
 
 // series names the snapshots that replace each other.
@@ -126,6 +127,13 @@ func (t *recording) takeObjects(ctx context.Context) {
 		objects := &nodev1.ListObjectsResponse{Objects: wire.EncodeAll(append(model.Objects(), model.Unaddressed()...))}
 		putChanged(&t.objects, &recordpb.Record{Body: &recordpb.Record_Objects{Objects: objects}})
 	}
+}
+
+// takeFlows records who has talked to whom, over all that each node has kept.
+func (t *recording) takeFlows(ctx context.Context) {
+	putEach(ctx, t, t.Cluster.Flows(ctx, client.FlowQuery{}), func(report *nodev1.FlowReport) *recordpb.Record {
+		return &recordpb.Record{Body: &recordpb.Record_Flows{Flows: report}}
+	})
 }
 
 // takeMaps records the maps of each node that can list them.

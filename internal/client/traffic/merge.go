@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
-	"strings"
 	"time"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
@@ -25,14 +24,14 @@ type sighting struct {
 
 // path is what both nodes know of a flow between Pods. The server is a Pod, or a Service's backends.
 type path struct {
-	client   policy.PodName
+	client   netip.Addr
 	server   End
 	protocol policy.Protocol
 	port     uint16
 }
 
 func (s *sighting) pathTo(server End, port uint16) path {
-	return path{s.From.Pod, server, s.protocol, port}
+	return path{s.From.Addr, server, s.protocol, port}
 }
 
 // Merge returns the table of the nodes' reports. It covers the longest of their periods.
@@ -70,7 +69,9 @@ func Merge(reports ...*nodev1.FlowReport) *Table {
 	rows := grouping{rows: map[Key]int{}, pairs: map[pairKey]int{}}
 	for _, s := range servers {
 		// Clients that know their server go first, and a Service's clients share what is left.
-		rows.addServer(s, slices.Concat(direct[s.pathTo(End(s.To.Pod.Ref()), s.port)], indirect[s.pathTo(EndOf(s.To), s.port)]))
+		candidates := slices.Concat(direct[s.pathTo(End(s.To.Pod.Ref()), s.port)], indirect[s.pathTo(EndOf(s.To), s.port)])
+		// An address may have had several Pods, and the server's node may not have known a new one.
+		rows.addServer(s, slices.DeleteFunc(candidates, func(c *sighting) bool { return s.From.Pod != "" && s.From.Pod != c.From.Pod }))
 	}
 	for _, c := range clients {
 		rows.addClient(c)
@@ -206,8 +207,7 @@ func (g *grouping) add(s *sighting, to flow.End, counts flow.Counts) {
 	}
 	key := Key{Src: EndOf(s.From), Dst: EndOf(to), Protocol: s.protocol, Port: s.port, Service: s.service}
 	if s.service != "" && key.Dst.Namespace == "" {
-		namespace, name, _ := strings.Cut(s.service, "/")
-		key.Dst = End{Kind: policy.KindService, Namespace: namespace, Name: name}
+		key.Dst = serviceEnd(s.service)
 	}
 	i, ok := g.rows[key]
 	if !ok {

@@ -76,9 +76,28 @@ func (t *Table) Where(keep func(*Row) bool) *Table {
 	return kept
 }
 
-// Around returns a table of an end's callers and callees.
+// Around returns a table of an end's callers and callees. A Service has only callers.
 func (t *Table) Around(e End) *Table {
-	return t.Where(func(r *Row) bool { return r.Src == e || r.Dst == e })
+	return t.Where(func(r *Row) bool { return r.Src == e || r.Dst == e || serviceEnd(r.Service) == e })
+}
+
+// ByPod returns a table with a row for each pair, whose ends are Pods where those are known.
+func (t *Table) ByPod() *Table {
+	split := &Table{Since: t.Since, Until: t.Until}
+	for i := range t.Rows {
+		for j, p := range t.Rows[i].Pairs {
+			row := Row{Key: t.Rows[i].Key, Counts: p.Counts, Pairs: t.Rows[i].Pairs[j : j+1]}
+			if p.From.Pod != "" {
+				row.Src = End(p.From.Pod.Ref())
+			}
+			if p.To.Pod != "" {
+				row.Dst = End(p.To.Pod.Ref())
+			}
+			split.Rows = append(split.Rows, row)
+		}
+	}
+	slices.SortStableFunc(split.Rows, func(a, b Row) int { return a.Compare(&b) })
+	return split
 }
 
 // Narrow returns a table of the pairs that keep accepts, with the rows summed anew.

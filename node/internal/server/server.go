@@ -26,6 +26,7 @@ import (
 	"github.com/juneau-top/juneau-top/node/internal/dns"
 	"github.com/juneau-top/juneau-top/node/internal/enforce"
 	"github.com/juneau-top/juneau-top/node/internal/epoch"
+	"github.com/juneau-top/juneau-top/node/internal/flowcount"
 	"github.com/juneau-top/juneau-top/node/internal/flowlog"
 	"github.com/juneau-top/juneau-top/node/internal/neighbour"
 	"github.com/juneau-top/juneau-top/node/internal/probe"
@@ -47,6 +48,7 @@ type Server struct {
 	Enforcer *enforce.Enforcer
 	Epochs   *epoch.Log
 	Sweeper  *sweep.Sweeper
+	Flows    *flowcount.Counter
 	Pipeline *pipeline.Pipeline
 	Maps     *mapview.View
 	Payloads Payloads

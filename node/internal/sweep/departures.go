@@ -68,6 +68,9 @@ func (d *Departures) Flush(dp *bpf.Datapath) error {
 }
 
 func deleteEntries(dp *bpf.Datapath, keys []bpf.CtKey) error {
+	if err := tally(dp, keys); err != nil {
+		return err
+	}
 	for i := range keys {
 		if err := dp.PolicyCtMap.Delete(&keys[i]); err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
 			return fmt.Errorf("delete from policy_ct_map: %w", err)

@@ -47,6 +47,7 @@ type Record struct {
 	//	*Record_Objects
 	//	*Record_Maps
 	//	*Record_Dump
+	//	*Record_Flows
 	Body          isRecord_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -200,6 +201,15 @@ func (x *Record) GetDump() *Dump {
 	return nil
 }
 
+func (x *Record) GetFlows() *v1.FlowReport {
+	if x != nil {
+		if x, ok := x.Body.(*Record_Flows); ok {
+			return x.Flows
+		}
+	}
+	return nil
+}
+
 type isRecord_Body interface {
 	isRecord_Body()
 }
@@ -245,6 +255,10 @@ type Record_Dump struct {
 	Dump *Dump `protobuf:"bytes,13,opt,name=dump,proto3,oneof"`
 }
 
+type Record_Flows struct {
+	Flows *v1.FlowReport `protobuf:"bytes,100,opt,name=flows,proto3,oneof"`
+}
+
 func (*Record_Header) isRecord_Body() {}
 
 func (*Record_End) isRecord_Body() {}
@@ -264,6 +278,8 @@ func (*Record_Objects) isRecord_Body() {}
 func (*Record_Maps) isRecord_Body() {}
 
 func (*Record_Dump) isRecord_Body() {}
+
+func (*Record_Flows) isRecord_Body() {}
 
 // Header is the first record.
 type Header struct {
@@ -563,7 +579,7 @@ var File_internal_client_recording_recordpb_record_proto protoreflect.FileDescri
 
 const file_internal_client_recording_recordpb_record_proto_rawDesc = "" +
 	"\n" +
-	"/internal/client/recording/recordpb/record.proto\x12\x13juneau.recording.v1\x1a\x17api/node/v1/event.proto\x1a\x15api/node/v1/map.proto\x1a\x16api/node/v1/node.proto\x1a\x18api/node/v1/object.proto\x1a\x18api/node/v1/status.proto\"\x89\x05\n" +
+	"/internal/client/recording/recordpb/record.proto\x12\x13juneau.recording.v1\x1a\x17api/node/v1/event.proto\x1a\x16api/node/v1/flow.proto\x1a\x15api/node/v1/map.proto\x1a\x16api/node/v1/node.proto\x1a\x18api/node/v1/object.proto\x1a\x18api/node/v1/status.proto\"\xbd\x05\n" +
 	"\x06Record\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x14\n" +
@@ -578,7 +594,8 @@ const file_internal_client_recording_recordpb_record_proto_rawDesc = "" +
 	" \x01(\v2 .juneau.node.v1.ListPodsResponseH\x00R\x04pods\x12?\n" +
 	"\aobjects\x18\v \x01(\v2#.juneau.node.v1.ListObjectsResponseH\x00R\aobjects\x126\n" +
 	"\x04maps\x18\f \x01(\v2 .juneau.node.v1.ListMapsResponseH\x00R\x04maps\x12/\n" +
-	"\x04dump\x18\r \x01(\v2\x19.juneau.recording.v1.DumpH\x00R\x04dumpB\x06\n" +
+	"\x04dump\x18\r \x01(\v2\x19.juneau.recording.v1.DumpH\x00R\x04dump\x122\n" +
+	"\x05flows\x18d \x01(\v2\x1a.juneau.node.v1.FlowReportH\x00R\x05flowsB\x06\n" +
 	"\x04body\"\x86\x01\n" +
 	"\x06Header\x12\x16\n" +
 	"\x06target\x18\x01 \x01(\tR\x06target\x12\x14\n" +
@@ -625,8 +642,9 @@ var file_internal_client_recording_recordpb_record_proto_goTypes = []any{
 	(*v1.ListPodsResponse)(nil),     // 9: juneau.node.v1.ListPodsResponse
 	(*v1.ListObjectsResponse)(nil),  // 10: juneau.node.v1.ListObjectsResponse
 	(*v1.ListMapsResponse)(nil),     // 11: juneau.node.v1.ListMapsResponse
-	(*v1.EventBatch)(nil),           // 12: juneau.node.v1.EventBatch
-	(*v1.DumpMapResponse)(nil),      // 13: juneau.node.v1.DumpMapResponse
+	(*v1.FlowReport)(nil),           // 12: juneau.node.v1.FlowReport
+	(*v1.EventBatch)(nil),           // 13: juneau.node.v1.EventBatch
+	(*v1.DumpMapResponse)(nil),      // 14: juneau.node.v1.DumpMapResponse
 }
 var file_internal_client_recording_recordpb_record_proto_depIdxs = []int32{
 	1,  // 0: juneau.recording.v1.Record.header:type_name -> juneau.recording.v1.Header
@@ -639,14 +657,15 @@ var file_internal_client_recording_recordpb_record_proto_depIdxs = []int32{
 	10, // 7: juneau.recording.v1.Record.objects:type_name -> juneau.node.v1.ListObjectsResponse
 	11, // 8: juneau.recording.v1.Record.maps:type_name -> juneau.node.v1.ListMapsResponse
 	5,  // 9: juneau.recording.v1.Record.dump:type_name -> juneau.recording.v1.Dump
-	2,  // 10: juneau.recording.v1.Header.traces:type_name -> juneau.recording.v1.Trace
-	12, // 11: juneau.recording.v1.Events.batch:type_name -> juneau.node.v1.EventBatch
-	13, // 12: juneau.recording.v1.Dump.parts:type_name -> juneau.node.v1.DumpMapResponse
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	12, // 10: juneau.recording.v1.Record.flows:type_name -> juneau.node.v1.FlowReport
+	2,  // 11: juneau.recording.v1.Header.traces:type_name -> juneau.recording.v1.Trace
+	13, // 12: juneau.recording.v1.Events.batch:type_name -> juneau.node.v1.EventBatch
+	14, // 13: juneau.recording.v1.Dump.parts:type_name -> juneau.node.v1.DumpMapResponse
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_internal_client_recording_recordpb_record_proto_init() }
@@ -665,6 +684,7 @@ func file_internal_client_recording_recordpb_record_proto_init() {
 		(*Record_Objects)(nil),
 		(*Record_Maps)(nil),
 		(*Record_Dump)(nil),
+		(*Record_Flows)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
