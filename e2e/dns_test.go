@@ -33,21 +33,31 @@ func (l *testLab) resolver(name string) *net.Resolver {
 		conn net.Conn
 		err  error
 	}
+	// A lookup that its caller has given up on may dial again after the test.
+	ended := l.t.Context().Done()
 	networks, conns, done := make(chan string), make(chan dialled), make(chan error)
 	go func() {
 		done <- ns.Do(func() error {
-			for network := range networks {
-				conn, err := net.Dial(network, dnsService)
-				conns <- dialled{conn, err}
+			for {
+				select {
+				case network := <-networks:
+					conn, err := net.Dial(network, dnsService)
+					conns <- dialled{conn, err}
+				case <-ended:
+					return nil
+				}
 			}
-			return nil
 		})
 	}()
-	l.t.Cleanup(func() { close(networks); check(l.t, <-done); ns.Close() })
+	l.t.Cleanup(func() { check(l.t, <-done); ns.Close() })
 	return &net.Resolver{PreferGo: true, Dial: func(_ context.Context, network, _ string) (net.Conn, error) {
-		networks <- network
-		d := <-conns
-		return d.conn, d.err
+		select {
+		case networks <- network:
+			d := <-conns
+			return d.conn, d.err
+		case <-ended:
+			return nil, net.ErrClosed
+		}
 	}}
 }
 

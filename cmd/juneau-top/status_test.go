@@ -25,6 +25,7 @@ func TestStatusShowsTheNodesThatAnswerAndWarnsOfTheRest(t *testing.T) {
 	runLine(t.Context(), line, nil).want(t, exitDone, `worker-1  epoch 14  enforce  2 Pods  agent v1
   programs     pod_egress      12,345 instructions, on 1 interface
   maps         policy_ct_map  131,072 of 262,144     50%
+  other drops  not watched
   lost events  9 (queue)
   problems     ✗ Subnet/db: no NetworkACL \x1b[2J
                ! Pod/shop/new: has no hooks, so no policy applies to it
