@@ -85,7 +85,10 @@ func newFlood(tb testing.TB) *flood {
 	bundle, err := manifest.Load([]string{"-"}, strings.NewReader(pod(floodFrom, floodNode)+pod(floodTo, floodNode, "security-groups: flood")+
 		object("SecurityGroup", "flood", fmt.Sprintf("vpc: default, ingress: [{protocol: udp, ports: [{port: %d}]}]", floodPort))))
 	f.must(err)
-	f.lab, err = lab.Up(tb.Context(), uniqueName(), bundle, lab.Options{Agent: filepath.Join(bin, "juneau-node"), Temporary: true})
+	// The Pod's full socket drops the flood. nft does not report that, so neither does the agent.
+	f.lab, err = lab.Up(tb.Context(), uniqueName(), bundle, lab.Options{
+		Agent: filepath.Join(bin, "juneau-node"), AgentFlags: []string{"--ignore-kernel-drops"}, Temporary: true,
+	})
 	f.must(err)
 	tb.Cleanup(func() { f.must(f.lab.Close()) })
 	model, err := f.lab.Model(tb.Context())
