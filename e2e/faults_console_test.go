@@ -30,9 +30,9 @@ func TestThreeKeysExplainAFaultThatNoTraceWasArmedFor(t *testing.T) {
 				words = append(words, ", while forwarding. Calico also enforces policy there.")
 			}
 			c := l.openConsole()
+			c.sees("3/3 nodes")
 			// The sentence must fit one line, for its words to be found.
 			check(t, c.terminal.Resize(240, 24))
-			c.sees("3/3 nodes")
 			c.press("2", "/pod="+f.client(), "Enter")
 			c.sees("✗ drop")
 			c.press("d", "Enter")
