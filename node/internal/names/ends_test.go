@@ -100,6 +100,17 @@ func TestEarlierEventGetsOnlyThePodThatHadTheAddressThen(t *testing.T) {
 	}
 }
 
+func TestLateNewsOfAFinishedPodLeavesItsAddressToThePodThatLeftLast(t *testing.T) {
+	d, now, addr := New(nil), time.Now(), netip.MustParseAddr("10.244.1.7")
+	key := bpf.VpcAddr{VpcId: defaultVpc, Addr: bpf.FromAddr(addr)}
+	d.SetPod(key, &policy.Pod{Name: "shop/heir"}, now.Add(-20*time.Second))
+	d.SetPod(key, nil, now.Add(-time.Second))
+	d.NoteFinished(&policy.Pod{Name: "shop/job", Addresses: []netip.Addr{addr}}, now.Add(-time.Minute), now.Add(-30*time.Second), now)
+	if got := d.PodAt(defaultVpc, addr); got != "shop/heir" {
+		t.Errorf("the address was last that of %q", got)
+	}
+}
+
 func TestDepartedPodsAreKeptByWorkloadWithinABound(t *testing.T) {
 	d, now := New(nil), time.Now()
 	leave := func(i int, workload string) {

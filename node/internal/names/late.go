@@ -53,7 +53,7 @@ func (d *Directory) NoteFinished(pod *policy.Pod, created, finished, now time.Ti
 	a.until = finished.Add(time.Second)
 	// Its bounds are the tightest, so it is asked first.
 	d.arrivals[key] = slices.Insert(d.arrivals[key], 0, a)
-	if d.pods[key] == nil {
+	if d.pods[key] == nil && d.departed[key].at.Before(a.until) {
 		d.departed[key] = noted[trace.End]{endOf(pod), a.until}
 	}
 	d.remember(pod, now)
