@@ -2,7 +2,7 @@
 /* Tells a drop from a harmless free, and finds what its reason leaves unsaid. */
 #pragma once
 
-#include "drop_read.h"
+#include "drop_place.h"
 
 #define RTAX_MTU 2
 #define DST_METRICS_FLAGS 3UL

@@ -24,6 +24,7 @@ __global int tally_kernel_drop(const struct freed *f)
 {
 	const struct kernel_drop *d;
 	const struct ct_entry *entry;
+	struct dialled dialled = {};
 	struct real_peer real = {};
 	struct tally_key key;
 	struct ct_key flow;
@@ -45,10 +46,13 @@ __global int tally_kernel_drop(const struct freed *f)
 			flow.dport = d->dialled_port;
 		}
 	} else if (d->real.kind == PEER_BACKEND) {
+		dialled = (struct dialled){.addr = flow.daddr, .port = flow.dport};
 		flow.daddr = d->real.addr;
 		flow.dport = d->real.port;
-	} else if (d->real.kind == PEER_MASQUERADED) {
-		real = d->real;
+	} else {
+		dialled = (struct dialled){.addr = d->dialled_addr, .port = d->dialled_port};
+		if (d->real.kind == PEER_MASQUERADED)
+			real = d->real;
 	}
 	entry = bpf_map_lookup_elem(&policy_ct_map, &flow);
 	if (entry && (entry->direction != FLOW_REQUEST || entry->state == CT_STATE_ESTABLISHED))
@@ -58,7 +62,7 @@ __global int tally_kernel_drop(const struct freed *f)
 	/* The salt differs from that of a denial, which the same flow may meet later. */
 	if (!is_first_drop(&flow, ~d->tcp_seq, bpf_ktime_get_ns()))
 		return 0;
-	tally_key_of(&key, &flow, &real);
+	tally_key_of(&key, &flow, &real, &dialled);
 	row = tally_row(&key);
 	if (!row)
 		return 0;

@@ -14,7 +14,7 @@ struct mac_key {
 	__u8 _pad[2];
 };
 
-/* The other MAC addresses that Pods have sent from, such as a virtual router's. An ARP reply is enough. */
+/* The other MAC addresses that Pods have sent from. An ARP reply is enough. */
 MAP(_other_macs, LRU_HASH, struct mac_key, flag_t, 4096, 0);
 
 #define MAC_GROUP_BIT 1
@@ -40,17 +40,22 @@ __global int learn_mac(struct __sk_buff *skb, const struct packet *p)
 	struct mac_key key = {};
 	flag_t seen = true;
 
-	if (p && read_other_mac(skb, p, offsetof(struct ethhdr, h_source), &key) && !bpf_map_lookup_elem(&_other_macs, &key))
+	if (!p || p->self.router || !read_other_mac(skb, p, offsetof(struct ethhdr, h_source), &key))
+		return 0;
+	if (!bpf_map_lookup_elem(&_other_macs, &key))
 		bpf_map_update_elem(&_other_macs, &key, &seen, BPF_ANY);
 	return 0;
 }
 
-/* Reports whether a parsed frame on its way to a Pod has neither its IP address nor one of its MAC addresses. */
+/*
+ * Reports whether a parsed frame on its way to a Pod has neither its IP address nor one of its MAC addresses.
+ * A router's frames are all judged: it may answer for any address, and _other_macs forgets, as on a restart.
+ */
 __global bool is_flooded(struct __sk_buff *skb, const struct packet *p)
 {
 	struct mac_key key = {};
 
-	if (!p || (p->parsed != PARSED_NOT_IPV4 && p->flow.daddr == p->self.addr))
+	if (!p || p->self.router || (p->parsed != PARSED_NOT_IPV4 && p->flow.daddr == p->self.addr))
 		return false;
 	return read_other_mac(skb, p, offsetof(struct ethhdr, h_dest), &key) && !bpf_map_lookup_elem(&_other_macs, &key);
 }

@@ -210,8 +210,8 @@ static __always_inline void ct_reclaim(struct packet *p, bool grows)
 /* Gives a flow that the packet opens a pair and a ticket. Returns false if there is no room. */
 __global bool ct_track(struct packet *p)
 {
-	const struct ct_entry *old;
 	struct ct_ticket ticket;
+	struct ct_entry *old;
 	mono_ns_t created;
 	bool has_ticket;
 
@@ -224,7 +224,7 @@ __global bool ct_track(struct packet *p)
 	/* Within one tick of the clock, the ticket of the pair that is replaced fits the new one. */
 	has_ticket = old && old->created_ns == created && old->direction == FLOW_REQUEST;
 	if (old)
-		tally_pair(&ticket.key);
+		tally_entry(&ticket.key, old);
 	ct_reclaim(p, !old);
 	if (!ct_install(p, created)) {
 		ticket.key = ct_twin_key(&p->flow);

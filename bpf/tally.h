@@ -56,28 +56,24 @@ __global int tally_facts(struct tally *row, __u64 was, __u64 is, __u32 handshake
 }
 
 /* Counts what is new in an entry's pair. */
-__global int tally_pair(const struct ct_key *key)
+__global int tally_entry(const struct ct_key *key, struct ct_entry *entry)
 {
-	struct ct_entry *request, *reply;
+	struct ct_entry *request, *reply = entry;
 	__u64 sent, received, was;
 	struct tally_key row_key;
 	struct ct_key flow;
 	struct tally *row;
 	bool backwards;
 
-	if (!key)
+	if (!key || !entry)
 		return 0;
-	flow = *key;
-	reply = bpf_map_lookup_elem(&policy_ct_map, &flow);
 	flow = ct_twin_key(key);
 	request = bpf_map_lookup_elem(&policy_ct_map, &flow);
-	if (!request || !reply)
+	if (!request)
 		return 0;
 	if (request->direction != FLOW_REQUEST) {
-		struct ct_entry *other = request;
-
-		request = reply;
-		reply = other;
+		reply = request;
+		request = entry;
 		flow = *key;
 	}
 	sent = facts_of(flow.proto, request) << TALLIED_BYTE_BITS | (request->bytes & TALLIED_BYTES);
@@ -87,8 +83,8 @@ __global int tally_pair(const struct ct_key *key)
 
 	/* Without its SYN, a connection's server is taken to be the end with the lower port. */
 	backwards = flow.proto == IPPROTO_TCP && !(request->flags_seen & TCP_SYN) && request->real.kind <= PEER_DIRECT &&
-		    bpf_ntohs(flow.sport) < bpf_ntohs(flow.dport);
-	tally_key_of(&row_key, &flow, &request->real);
+		    !request->dialled.addr && bpf_ntohs(flow.sport) < bpf_ntohs(flow.dport);
+	tally_key_of(&row_key, &flow, &request->real, &request->dialled);
 	if (backwards) {
 		row_key.client = flow.daddr;
 		row_key.server = flow.saddr;
@@ -104,7 +100,16 @@ __global int tally_pair(const struct ct_key *key)
 	was = __sync_lock_test_and_set(&request->_tallied, sent);
 	__sync_fetch_and_add(backwards ? &row->sent : &row->received, received);
 	__sync_fetch_and_add(backwards ? &row->received : &row->sent, (sent & TALLIED_BYTES) - (was & TALLIED_BYTES));
-	return tally_facts(row, was >> TALLIED_BYTE_BITS, sent >> TALLIED_BYTE_BITS, request->handshake_us);
+	/* A server's hook times only its own Pod's answer, and not the way there and back. */
+	return tally_facts(row, was >> TALLIED_BYTE_BITS, sent >> TALLIED_BYTE_BITS, row_key.outgoing ? request->handshake_us : 0);
+}
+
+/* Is tally_entry for a caller that has only the key. */
+__global int tally_pair(const struct ct_key *key)
+{
+	struct ct_entry *entry = key ? ct_lookup(key) : NULL;
+
+	return entry ? tally_entry(key, entry) : 0;
 }
 
 /* Counts the flow that a denied packet would have opened, unless an earlier packet of it was counted. */
@@ -117,7 +122,7 @@ __global int tally_denial(const struct packet *p)
 		return 0;
 	if (!is_first_drop(&p->flow, p->visit.tcp_seq, p->now))
 		return 0;
-	tally_key_of(&key, &p->flow, &p->seen);
+	tally_key_of(&key, &p->flow, &p->seen, &p->seen_dialled);
 	row = tally_row(&key);
 	if (row) {
 		__sync_fetch_and_add(&row->flows[FACT_OPENED], 1);

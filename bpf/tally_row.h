@@ -28,7 +28,7 @@ struct tally_key {
 	vpc_id_t scope;
 	/* The client before any masquerade, and what it dialled. */
 	ipv4_t client, server;
-	/* Zero unless the hook saw which backend a Service picked. */
+	/* Zero unless the hook saw where NAT sent the flow. In a server's row, that is the Pod itself. */
 	ipv4_t backend;
 	port_t backend_port;
 	port_t port;
@@ -110,8 +110,9 @@ static __noinline bool is_first_drop(const struct ct_key *request, __u32 salt, m
 	return first;
 }
 
-/* Fills in the key of the row for a flow, given as its request's conntrack key and its real peer. */
-static __always_inline void tally_key_of(struct tally_key *key, const struct ct_key *request, const struct real_peer *real)
+/* Fills in the key of the row for a flow, given as its request's conntrack key and what NAT hides of it. */
+static __always_inline void tally_key_of(struct tally_key *key, const struct ct_key *request, const struct real_peer *real,
+					 const struct dialled *dialled)
 {
 	*key = (struct tally_key){
 		.endpoint = request->endpoint,
@@ -126,6 +127,11 @@ static __always_inline void tally_key_of(struct tally_key *key, const struct ct_
 	if (real->kind == PEER_BACKEND) {
 		key->backend = real->addr;
 		key->backend_port = real->port;
+	} else if (dialled->addr) {
+		key->backend = key->server;
+		key->backend_port = key->port;
+		key->server = dialled->addr;
+		key->port = dialled->port;
 	}
 }
 

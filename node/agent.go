@@ -152,9 +152,7 @@ func newAgent(cfg Config, dp *bpf.Datapath, watcher *bpf.Watcher) (*agent, error
 	if a.Maps, err = mapview.New(cfg.Node, dp, directory); err != nil {
 		return nil, err
 	}
-	if a.Flows, err = flowcount.New(flowcount.Config{Node: cfg.Node, Datapath: dp, Sweeper: a.Sweeper, Names: directory, View: a.Enforcer.View}); err != nil {
-		return nil, err
-	}
+	a.Flows = flowcount.New(flowcount.Config{Node: cfg.Node, Datapath: dp, Sweeper: a.Sweeper, Names: directory, View: a.Enforcer.View})
 	faults := &diagnose.Diagnoser{Datapath: dp, Enforcer: a.Enforcer, Engines: &a.Engines, Log: cfg.Log}
 	if a.Pipeline, err = pipeline.New(pipeline.Config{Node: cfg.Node, Datapath: dp, Names: directory, Watcher: watcher, Diagnose: faults.Diagnose}); err != nil {
 		return nil, err
@@ -179,6 +177,9 @@ func (a *agent) run(ctx context.Context, objects source.Source) error {
 	group.Go(func() error { a.WatchBackends(ctx); return nil })
 	group.Go(func() error {
 		a.reconcile(ctx, func() {
+			if err := a.Flows.Begin(); err != nil {
+				a.cfg.Log.Error("count flows", "error", err)
+			}
 			// Until now, events had no names, and no Pod counted as gone.
 			group.Go(func() error { return a.Pipeline.Run(ctx) })
 			if a.DNS != nil {

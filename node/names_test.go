@@ -21,6 +21,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/mapview"
 	"github.com/juneau-top/juneau-top/node/internal/counter"
+	"github.com/juneau-top/juneau-top/node/internal/enforce"
 	"github.com/juneau-top/juneau-top/node/internal/rig"
 	"github.com/juneau-top/juneau-top/node/internal/veth"
 )
@@ -47,7 +48,7 @@ func (n *watchedNode) recalled(filter string) (first *nodev1.Event) {
 	return first
 }
 
-func TestServiceAndWorkloadsAreNamedAtBothHooksAndInConntrack(t *testing.T) {
+func TestServiceAndWorkloadsAreNamedAtBothHooksInConntrackAndInFlows(t *testing.T) {
 	t.Parallel()
 	if _, err := exec.LookPath("nft"); err != nil {
 		t.Skip(err)
@@ -65,6 +66,9 @@ func TestServiceAndWorkloadsAreNamedAtBothHooksAndInConntrack(t *testing.T) {
 		return exec.CommandContext(t.Context(), "nft", fmt.Sprintf(
 			"table ip proxy { chain pre { type nat hook prerouting priority -100; tcp dport 80 dnat to %s:8080; tcp dport 30080 dnat to %[1]s:8081; }; }", n.server.addr)).Run()
 	})
+
+	flowCounter := newCounter(n.Node)
+	n.check(flowCounter.Begin())
 
 	// Nothing listens, so each flow is also dropped by the kernel and refused.
 	n.client.dial(clusterIP, 80)
@@ -97,6 +101,17 @@ func TestServiceAndWorkloadsAreNamedAtBothHooksAndInConntrack(t *testing.T) {
 	want := slices.Repeat([]string{"shop/api :80", "shop/api node/" + localNode + ":30080", "shop/api Deployment/server/api:8080", "shop/api Deployment/server/api:8081"}, 2)
 	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 		t.Errorf("conntrack has %q", got)
+	}
+
+	// A client that is no Pod has no row but the server's.
+	n.outside.dial(node, 30080)
+	n.recalled("hook=egress reason=722 daddr=" + n.outside.addr.String())
+	want = []string{"? > shop/api:30080 > server/server:8081"}
+	for _, port := range []int{8080, 8081, 9090} {
+		want = append(want, fmt.Sprintf("client/client > :%d > server/server:%[1]d", port))
+	}
+	if got := rows(t, flowCounter, nodev1.FlowRole_FLOW_ROLE_SERVER); !slices.Equal(got, want) {
+		t.Errorf("the server's rows are %q, want %q", got, want)
 	}
 }
 
@@ -138,15 +153,17 @@ func TestEventOfAPodThatIsNotYetKnownGetsItsName(t *testing.T) {
 	}
 }
 
+// joinBridge makes the Pod's veth a bridge's port, and the node's only one, until the objects change.
+func (p *pod) joinBridge(mac [6]byte) {
+	link := p.node.Enforcer.State().Endpoint(p.id()).Link
+	link.Bridge, link.PeerMAC = [6]byte{2, 0, 0, 0, 1, 0}, mac
+	p.node.Do(func() error { p.node.Enforcer.Sync([]veth.Link{link}); return nil })
+}
+
 func TestFrameThatABridgeFloodsIsNoFlowOfThePod(t *testing.T) {
 	onOneNode(t, rig.Options{}, func(w *world, a, b *pod) {
 		own, virtual := [6]byte{2, 0, 0, 0, 1, 1}, [6]byte{0, 0, 0x5e, 0, 1, 7}
 		elsewhere, floating := [6]byte{2, 0, 0, 0, 1, 2}, netip.MustParseAddr("10.0.2.99")
-		onBridge := func() {
-			link := b.node.Enforcer.State().Endpoint(b.id()).Link
-			link.Bridge, link.PeerMAC = [6]byte{2, 0, 0, 0, 1, 0}, own
-			b.node.Do(func() error { b.node.Enforcer.Sync([]veth.Link{link}); return nil })
-		}
 		port := uint16(1000)
 		receive := func(mac [6]byte, to netip.Addr) (dropped, seen bool) {
 			traces := func() string {
@@ -167,10 +184,10 @@ func TestFrameThatABridgeFloodsIsNoFlowOfThePod(t *testing.T) {
 			}
 		}
 
-		onBridge()
+		b.joinBridge(own)
 		expect("flooded past an open Pod", elsewhere, floating, false, false)
 		b.group(admits(policy.TCP, 80))
-		onBridge()
+		b.joinBridge(own)
 		expect("flooded past a policed Pod", elsewhere, floating, true, false)
 		expect("for a floating address", own, floating, false, true)
 		expect("for its address at a changed MAC address", elsewhere, b.addr, false, true)
@@ -179,9 +196,25 @@ func TestFrameThatABridgeFloodsIsNoFlowOfThePod(t *testing.T) {
 		arp := rig.Ethernet(unix.ETH_P_ARP, make([]byte, 28))
 		copy(arp[6:], virtual[:])
 		b.node.Send(b.id(), arp)
-		expect("for a virtual router in the Pod", virtual, floating, false, true)
+		expect("for a MAC address that the Pod has sent from", virtual, floating, false, true)
 		b.group(admitsNothing)
-		onBridge()
-		expect("for a virtual router that admits nothing", virtual, floating, true, true)
+		b.joinBridge(own)
+		expect("for that address, once the Pod admits nothing", virtual, floating, true, true)
+
+		b.node.SwitchMode(true)
+		b.joinBridge(own)
+		expect("flooded while the node audits", elsewhere, floating, false, false)
 	})
+}
+
+func TestRouterGetsFramesForAMACAddressThatItHasNotSentFrom(t *testing.T) {
+	w, a, b := oneNode(t, rig.Options{Enforce: enforce.Options{RouterNamespaces: []string{"b"}}})
+	b.group(admits(policy.TCP, 80))
+	b.joinBridge([6]byte{2, 0, 0, 0, 1, 1})
+	for port, denied := range map[uint16]bool{80: false, 81: true} {
+		to := netip.AddrPortFrom(netip.MustParseAddr("10.0.2.99"), port)
+		frame := rig.Packet{From: netip.AddrPortFrom(a.addr, 40000), To: to, Protocol: policy.TCP, Flags: rig.SYN}.Frame()
+		copy(frame, []byte{0, 0, 0x5e, 0, 1, 7})
+		equal(w, fmt.Sprint("dropped on port ", port), b.node.Receive(b.id(), frame).Dropped, denied)
+	}
 }

@@ -3,9 +3,14 @@
 package node_test
 
 import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
 	"testing"
 	"time"
 
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/bpf"
 	counts "github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
@@ -30,6 +35,27 @@ func (p *pod) tallies() (sum bpf.Tally) {
 		}
 	}
 	return sum
+}
+
+func newCounter(n *rig.Node) *flowcount.Counter {
+	return flowcount.New(flowcount.Config{Datapath: n.Datapath, Sweeper: sweep.New(n.Datapath, nil), Names: n.Names(), View: n.Enforcer.View})
+}
+
+// rows returns the rows that a Counter has in one role, as sorted lines.
+func rows(t *testing.T, counter *flowcount.Counter, role nodev1.FlowRole) (lines []string) {
+	t.Helper()
+	report, err := counter.Report(time.Time{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	name := func(e *nodev1.FlowEnd) string { return cmp.Or(e.GetPod(), e.GetName(), "?") }
+	for _, f := range report.GetFlows() {
+		if f.GetRole() == role {
+			lines = append(lines, fmt.Sprintf("%s > %s:%d > %s:%d", name(f.GetSrc()), f.GetService(), f.GetDport(), name(f.GetDst()), f.GetDst().GetPort()))
+		}
+	}
+	slices.Sort(lines)
+	return lines
 }
 
 func TestEvictedAndReplacedFlowsAreCountedWithTheirBytes(t *testing.T) {
@@ -80,10 +106,8 @@ func TestALongConnectionCountsOnceAndItsBytesAsTheyPass(t *testing.T) {
 
 func TestAPortScanIsSummedAndHidesNoOtherPod(t *testing.T) {
 	w, a, b := oneNode(t, rig.Options{Untraced: true})
-	counter, err := flowcount.New(flowcount.Config{
-		Datapath: a.node.Datapath, Sweeper: sweep.New(a.node.Datapath, nil), Names: a.node.Names(), View: a.node.Enforcer.View,
-	})
-	w.check(err)
+	counter := newCounter(a.node)
+	w.check(counter.Begin())
 	const ports = 5000
 	for port := range uint16(ports) {
 		a.emit(a.dial(b, policy.UDP, 10000+port).packet().Frame())
@@ -105,4 +129,34 @@ func TestAPortScanIsSummedAndHidesNoOtherPod(t *testing.T) {
 	equal(w, "the scan's flows", listed.Opened+summed.Opened, ports)
 	equal(w, "rows", len(report.GetFlows()), 2048+2)
 	equal(w, "what status says was summed", counter.Overflows()[a.id()], summed.Opened)
+}
+
+func TestBytesFromBeforeTheCountBeganAreInNoMinute(t *testing.T) {
+	w, a, b := oneNode(t, rig.Options{Untraced: true})
+	counter := newCounter(a.node)
+	// An upgrade copies such entries in after the Counter is made.
+	f := a.dial(b, policy.TCP, 80).open()
+	w.check(counter.Begin())
+	f.request()
+	report, err := counter.Report(time.Time{})
+	w.check(err)
+	equal(w, "rows", len(report.GetFlows()), 2)
+	for _, row := range report.GetFlows() {
+		equal(w, "the counts", counts.CountsOf(row.GetCounts()), counts.Counts{SentBytes: uint64(len(f.packet().Frame()))})
+	}
+}
+
+func TestRowNamesAnOutsideServerOnlyForThePodThatLookedItUp(t *testing.T) {
+	w, a, b := oneNode(t, rig.Options{Untraced: true})
+	a.node.Names().LookedUp = a.watchDNS().Name
+	counter := newCounter(a.node)
+	a.dial(b, policy.UDP, 53).resolve("api.example")
+	w.check(counter.Begin())
+	for _, p := range []*pod{a, b} {
+		p.emit(rig.Packet{From: netip.AddrPortFrom(p.addr, 40000), To: netip.AddrPortFrom(resolved, 443), Protocol: policy.TCP, Flags: rig.SYN}.Frame())
+	}
+	want := []string{string(a.id()) + " > :443 > api.example:443", string(b.id()) + " > :443 > ?:443"}
+	if got := rows(t, counter, nodev1.FlowRole_FLOW_ROLE_CLIENT); !slices.Equal(got, want) {
+		t.Errorf("the rows are %q, want %q", got, want)
+	}
 }

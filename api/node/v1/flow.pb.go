@@ -190,7 +190,7 @@ type Flow struct {
 	Proto uint32   `protobuf:"varint,4,opt,name=proto,proto3" json:"proto,omitempty"`
 	// The port that src dialled. Zero for a protocol without ports.
 	Dport uint32 `protobuf:"varint,5,opt,name=dport,proto3" json:"dport,omitempty"`
-	// NAMESPACE/NAME of the Service that src dialled. Only the client's node knows it.
+	// NAMESPACE/NAME of the Service that src dialled. A server's row has it only if src is no Pod.
 	Service string `protobuf:"bytes,6,opt,name=service,proto3" json:"service,omitempty"`
 	// Where the Service led, if dst does not say: each workload or bare Pod, with its port.
 	Backends []*FlowEnd  `protobuf:"bytes,7,rep,name=backends,proto3" json:"backends,omitempty"`

@@ -69,7 +69,7 @@ func Merge(reports ...*nodev1.FlowReport) *Table {
 	rows := grouping{rows: map[Key]int{}, pairs: map[pairKey]int{}}
 	for _, s := range servers {
 		// Clients that know their server go first, and a Service's clients share what is left.
-		candidates := slices.Concat(direct[s.pathTo(End(s.To.Pod.Ref()), s.port)], indirect[s.pathTo(EndOf(s.To), s.port)])
+		candidates := slices.Concat(direct[s.pathTo(End(s.To.Pod.Ref()), s.To.Port)], indirect[s.pathTo(EndOf(s.To), s.To.Port)])
 		// An address may have had several Pods, and the server's node may not have known a new one.
 		rows.addServer(s, slices.DeleteFunc(candidates, func(c *sighting) bool { return s.From.Pod != "" && s.From.Pod != c.From.Pod }))
 	}

@@ -47,13 +47,24 @@ type Counter struct {
 	collected time.Time
 }
 
-// New returns a Counter that begins now. It discards what conntrack's entries
-// have gathered while no agent ran, since nothing says when that was.
-func New(cfg Config) (*Counter, error) {
-	now := time.Now()
-	_, scanErr := cfg.Sweeper.Tally()
-	_, err := cfg.Datapath.TakeTallies()
-	return &Counter{cfg: cfg, minutes: minutes{since: now}, collected: now}, errors.Join(scanErr, err)
+// New returns a Counter that has not begun.
+func New(cfg Config) *Counter { return &Counter{cfg: cfg} }
+
+// Begin starts the count, unless it has started. It discards what conntrack's entries have gathered
+// so far, since nothing says when that was. So an upgrade must have copied its entries by then.
+func (c *Counter) Begin() error {
+	c.collecting.Lock()
+	defer c.collecting.Unlock()
+	if !c.collected.IsZero() {
+		return nil
+	}
+	_, scanErr := c.cfg.Sweeper.Tally()
+	_, err := c.cfg.Datapath.TakeTallies()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.collected = time.Now()
+	c.minutes.since = c.collected
+	return errors.Join(scanErr, err)
 }
 
 // Run collects the kernel's counts until ctx ends.
@@ -89,6 +100,9 @@ func (c *Counter) Overflows() map[policy.PodName]uint64 {
 
 // collect moves the kernel's counts into the minute in which the last collection ended.
 func (c *Counter) collect() error {
+	if err := c.Begin(); err != nil {
+		return err
+	}
 	c.collecting.Lock()
 	defer c.collecting.Unlock()
 	now := time.Now()
@@ -140,7 +154,6 @@ func countsOf(k key, t *bpf.Tally) flow.Counts {
 		KernelDropped: positive(t.Flows[bpf.FlowsKernelDropped]),
 		SentBytes:     positive(t.Sent), ReceivedBytes: positive(t.Received),
 	}
-	// A server's hook times only its own Pod's answer, and not the way there and back.
 	if k.role == nodev1.FlowRole_FLOW_ROLE_CLIENT && k.protocol == policy.TCP {
 		counts.Handshakes, counts.HandshakeMicros = counts.Connected, t.HandshakeUs
 	}

@@ -31,6 +31,10 @@ func endOf(names trace.End, at netip.AddrPort) flow.End {
 // name returns the key of a kernel's row, and where its Service leads if the row does not say.
 func (n *namer) name(raw *bpf.TallyKey) (k key, backends []flow.End) {
 	client, server := netip.AddrPortFrom(bpf.ToAddr(raw.Client), 0), netip.AddrPortFrom(bpf.ToAddr(raw.Server), bpf.SwapPort(raw.Port))
+	reached := server
+	if raw.Backend != 0 {
+		reached = netip.AddrPortFrom(bpf.ToAddr(raw.Backend), bpf.SwapPort(raw.BackendPort))
+	}
 	peer := func(at netip.AddrPort) flow.End { return endOf(n.Names.Peer(raw.Endpoint, raw.Scope, at.Addr()), at) }
 	own := n.Names.Own(raw.Endpoint)
 
@@ -38,7 +42,7 @@ func (n *namer) name(raw *bpf.TallyKey) (k key, backends []flow.End) {
 	if raw.Outgoing != 0 {
 		k.role, k.src = nodev1.FlowRole_FLOW_ROLE_CLIENT, endOf(own, client)
 	} else {
-		k.role, k.dst = nodev1.FlowRole_FLOW_ROLE_SERVER, endOf(own, server)
+		k.role, k.dst, k.port = nodev1.FlowRole_FLOW_ROLE_SERVER, endOf(own, reached), reached.Port()
 	}
 	switch {
 	case raw.Overflow != 0:
@@ -49,11 +53,17 @@ func (n *namer) name(raw *bpf.TallyKey) (k key, backends []flow.End) {
 		k.src = peer(client)
 	case raw.Backend != 0:
 		k.service = n.Names.Service(raw.Scope, raw.Proto, server)
-		k.dst = peer(netip.AddrPortFrom(bpf.ToAddr(raw.Backend), bpf.SwapPort(raw.BackendPort)))
+		k.dst = peer(reached)
 	default:
 		k.dst = peer(server)
 		if k.service = n.Names.Service(raw.Scope, raw.Proto, server); k.service != "" {
 			backends = n.backendsOf(policy.Query{Peer: server.Addr(), Protocol: k.protocol, Port: k.port}, peer)
+		}
+	}
+	// A client that is a Pod has a row of its own, which names the Service.
+	if raw.Outgoing == 0 && raw.Backend != 0 && k.src.Pod == "" {
+		if k.service = n.Names.Service(raw.Scope, raw.Proto, server); k.service != "" {
+			k.port = server.Port()
 		}
 	}
 	return k, backends
