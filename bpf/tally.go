@@ -28,8 +28,14 @@ const (
 	FlowsKernelDropped = datapathFactFACT_KERNEL_DROPPED
 )
 
-// IsRequest reports whether an entry is that of its flow's initiator.
-func IsRequest(entry *CtEntry) bool { return entry.Direction == datapathFlowDirectionFLOW_REQUEST }
+// MayBeUncounted reports whether an entry may hold something that ct_tally has not counted.
+// Only a failure changes a pair without adding bytes to one of its entries.
+func MayBeUncounted(entry *CtEntry) bool {
+	failed := entry.Revoked != 0 || entry.Audited != 0 ||
+		entry.Outcome == datapathOutcomeOUTCOME_UNANSWERED || entry.Outcome == datapathOutcomeOUTCOME_REFUSED
+	// Tallied has the counted bytes in its low bits.
+	return uint32(entry.Bytes) != uint32(entry.Tallied) || failed && entry.Direction == datapathFlowDirectionFLOW_REQUEST
+}
 
 // tallyGrace is far longer than a program runs, so that none still adds to a row that is taken.
 const tallyGrace = 5 * time.Millisecond

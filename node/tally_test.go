@@ -104,6 +104,27 @@ func TestALongConnectionCountsOnceAndItsBytesAsTheyPass(t *testing.T) {
 	equal(w, "revoked and denied", [2]int32{dropped[bpf.FlowsRevoked], dropped[bpf.FlowsDenied]}, [2]int32{1, 2})
 }
 
+func TestWhatChangesACountedFlowWithoutARequestIsCounted(t *testing.T) {
+	const portUnreachable = 3
+	w, a, b := oneNode(t, rig.Options{Untraced: true})
+	answered, refused := a.dial(b, policy.UDP, 80), a.dial(b, policy.UDP, 81)
+	answered.request()
+	refused.request()
+	a.dial(b, policy.TCP, 80).begin()
+	a.tallies()
+
+	answered.reply()
+	refusal(b, a, refused.packet(), portUnreachable)
+	for key, entry := range a.entries() {
+		entry.CreatedNs -= uint64(2 * bpf.AnswerTimeout)
+		w.check(a.node.Datapath.PolicyCtMap.Put(&key, &entry))
+	}
+	_, err := sweep.New(a.node.Datapath, endpoints{a.node}).Sweep()
+	w.check(err)
+	got := a.tallies().Flows
+	equal(w, "connected, refused and unanswered", [3]int32{got[bpf.FlowsConnected], got[bpf.FlowsRefused], got[bpf.FlowsUnanswered]}, [3]int32{1, 1, 1})
+}
+
 func TestAPortScanIsSummedAndHidesNoOtherPod(t *testing.T) {
 	w, a, b := oneNode(t, rig.Options{Untraced: true})
 	counter := newCounter(a.node)

@@ -13,7 +13,7 @@ import (
 func (s *Sweeper) Tally() (entries uint32, err error) {
 	batch := make([]bpf.CtKey, 0, bpf.MaxReapKeys)
 	count, scanErr := s.scan(func(key *bpf.CtKey, entry *bpf.CtEntry) {
-		if err != nil || !bpf.IsRequest(entry) {
+		if err != nil || !bpf.MayBeUncounted(entry) {
 			return
 		}
 		if batch = append(batch, *key); len(batch) == cap(batch) {
