@@ -58,9 +58,10 @@ func derive(mapName string, fields []field) []column {
 	if sets := slices.DeleteFunc(slices.Clone(fields), func(f field) bool { return !f.is("set_id_t") }); len(sets) > 0 {
 		columns = append(columns, text("policy", filter.Names, func(r *row) string { return policies(r, sets) }))
 	}
-	if mapName == conntrackMap {
+	switch mapName {
+	case conntrackMap:
 		columns = append(columns, nameColumns(ctEnd(bpf.HookPodEgress), ctEnd(bpf.HookPodIngress), ctService)...)
-	} else if mapName == fragmentMap {
+	case fragmentMap:
 		columns = append(columns, fragmentNames(vpc, named)...)
 	}
 	return columns

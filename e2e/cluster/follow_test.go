@@ -18,8 +18,8 @@ func TestTraceFollowsADeploymentsRollout(t *testing.T) {
 	// A Pod serves on for a moment after it has left the Service, so that no packet is really lost.
 	deployOn := func(node string) {
 		apply(t, fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: api}, spec: {selector: {matchLabels: {app: api}}, template: {metadata: {labels: {app: api}},
-spec: {nodeName: %s, terminationGracePeriodSeconds: 3, automountServiceAccountToken: false,
-containers: [{name: web, image: %q, command: [sh, -c, "hostname >/index.html; exec httpd -f -h / -p %d"]}]}}}}`, node, testcluster.Busybox, webPort), "-n", ns)
+spec: {nodeName: %s, terminationGracePeriodSeconds: 5, automountServiceAccountToken: false,
+containers: [{name: web, image: %q, lifecycle: {preStop: {sleep: {seconds: 4}}}, command: [sh, -c, "hostname >/index.html; exec httpd -f -h / -p %d"]}]}}}}`, node, testcluster.Busybox, webPort), "-n", ns)
 	}
 	deployOn(n1)
 	apply(t, fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: api}, spec: {selector: {app: api}, ports: [{port: 80, targetPort: %d}]}}`, webPort), "-n", ns)

@@ -234,7 +234,7 @@ func expand(s, node string, e *nodev1.Event) string {
 		"{place}", Whereabouts(node, e), "{passage}", prefixed(", while ", PassageName(e.GetPassage())),
 		"{interface}", cmp.Or(e.GetInterface(), "its interface"), "{reason}", e.GetKernelReason(), "{function}", prefixed(", in ", e.GetKernelFunction()),
 		"{saddr}", packet.From.Addr.String(), "{daddr}", packet.To.Addr.String(), "{port}", packet.Service(),
-		"{sender}", cmp.Or(e.GetSrcPod(), packet.From.Addr.String()), "{target}", cmp.Or(string(opened.To.Pod), opened.To.Addr.String())+" "+opened.Service(),
+		"{sender}", sender(e), "{target}", cmp.Or(string(opened.To.Pod), opened.To.Addr.String())+" "+opened.Service(),
 		"{service}", opened.Service(), "{size}", strconv.FormatUint(uint64(IPSize(e)), 10), "{mtu}", mtu(e), "{icmp}", icmpError(e),
 		"{name}", e.GetDnsName(), "{server}", cmp.Or(e.GetService(), e.GetDstPod(), packet.To.Addr.String()),
 	).Replace(s)
@@ -278,4 +278,13 @@ func icmpError(e *nodev1.Event) string {
 		9: "network prohibited", 10: "host prohibited", 13: "administratively prohibited",
 	}
 	return cmp.Or(names[e.GetIcmpCode()], "code "+strconv.FormatUint(uint64(e.GetIcmpCode()), 10))
+}
+
+// sender names who sent a packet. NAT gives a Service's address to every ICMP error about its flows.
+func sender(e *nodev1.Event) string {
+	from := flow.OfPacket(e).From
+	if quoted, ok := flow.Quoted(e); ok && e.GetService() != "" && quoted.To.Addr == from.Addr {
+		return "a host whose address NAT hides"
+	}
+	return from.String()
 }

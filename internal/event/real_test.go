@@ -2,6 +2,7 @@ package event_test
 
 import (
 	"bytes"
+	"strings"
 	"testing"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
@@ -24,5 +25,16 @@ func TestRealPeerSurvivesAFlowLogAndCanBeFiltered(t *testing.T) {
 		if err != nil || !f.Match(&event.Row{Event: read}) || f.Match(&event.Row{Event: deniedSYN()}) {
 			t.Errorf("%s does not tell the masqueraded packet from the other: %v", expr, err)
 		}
+	}
+}
+
+func TestICMPErrorBehindAServiceIsNotBlamedOnItsAddress(t *testing.T) {
+	service := []byte{10, 96, 0, 19}
+	e := &nodev1.Event{
+		Reason: 722, Cause: nodev1.EventCause_EVENT_CAUSE_UNREACHABLE, Direction: nodev1.Direction_DIRECTION_REPLY, Service: "shop/api",
+		Proto: 1, IcmpType: 3, Saddr: service, Daddr: []byte{10, 244, 1, 2}, QuotedDaddr: service, QuotedProto: 6, QuotedDport: 80,
+	}
+	if got := FaultSentence("worker-1", e); !strings.HasPrefix(got, "Refused: a host whose address NAT hides cannot reach") {
+		t.Error(got)
 	}
 }

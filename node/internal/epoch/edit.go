@@ -76,10 +76,12 @@ func (e Edit) change() *nodev1.Change {
 		c.Detail = strings.Join(differences(e.Before, e.After), "; ")
 	}
 	// These say what they hold even as they come and go.
-	if e.Ref.Kind == policy.KindService {
+	switch e.Ref.Kind {
+	case policy.KindService:
 		c.Detail = strings.Join(e.serviceDiff(), "; ")
-	} else if e.Ref.Kind == policy.KindEndpointSlice {
+	case policy.KindEndpointSlice:
 		c.Detail = strings.Join(e.sliceDiff(), "; ")
+	default:
 	}
 	return c
 }

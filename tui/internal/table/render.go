@@ -178,7 +178,7 @@ func (t *Table[R]) layout(room int) (widths []int, spacing int) {
 	for total(widths, gap) > room {
 		next := -1
 		for i, column := range columns {
-			if column.Drop > 0 && !t.dropped[i] && !(column.Signed && widths[i] == 1) && (next < 0 || column.Drop < columns[next].Drop) {
+			if column.Drop > 0 && !t.dropped[i] && (!column.Signed || widths[i] != 1) && (next < 0 || column.Drop < columns[next].Drop) {
 				next = i
 			}
 		}

@@ -154,7 +154,7 @@ func (v *events) hold() {
 // seekFirstDrop goes to a packet that was really dropped. Other trouble does
 // only once every node has been heard from, and none has a drop.
 func (v *events) seekFirstDrop() {
-	v.seeking = !v.goTo((*row).dropped) && !(v.loaded && v.goTo((*row).failed))
+	v.seeking = !v.goTo((*row).dropped) && (!v.loaded || !v.goTo((*row).failed))
 	if v.seeking {
 		return
 	}
