@@ -63,7 +63,7 @@ func (l *testLab) traceKernelDrops(node string, from netip.Addr, to netip.AddrPo
 	l.t.Helper()
 	ctx, cancel := context.WithTimeout(l.t.Context(), patience)
 	l.t.Cleanup(cancel)
-	stream, err := l.agent(node).Trace(ctx, &nodev1.TraceRequest{Saddr: from.AsSlice(), Daddr: to.Addr().AsSlice(), Port: new(uint32(to.Port()))})
+	stream, err := l.agent(node).Trace(ctx, &nodev1.TraceRequest{Saddr: from.AsSlice(), Daddr: to.Addr().AsSlice(), Port: new(uint32(to.Port())), Outcomes: true})
 	check(l.t, err)
 	_, err = stream.Recv() // The first batch says that it is armed.
 	check(l.t, err)
@@ -186,6 +186,29 @@ func TestKernelDropsInALab(t *testing.T) {
 			next()
 			if got := l.awaitKernelDrop(fmt.Sprint("port=", 8000+c.port)); !strings.HasSuffix(got.String(), c.want) || (got.RealAddr == "10.244.1.1") != c.masked {
 				t.Errorf("at %s: got %s, really from %q; want %s", c.hook, got, got.RealAddr, c.want)
+			}
+		}
+	})
+
+	t.Run("TraceThatAsksForNoOutcomesGetsNone", func(t *testing.T) {
+		l := &testLab{shared.Lab, t}
+		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		defer cancel()
+		plain, err := l.agent("worker-2").Trace(ctx, &nodev1.TraceRequest{Saddr: l.address(client).AsSlice()})
+		check(t, err)
+		_, err = plain.Recv()
+		check(t, err)
+		next := l.traceKernelDrops("worker-2", l.address(client), netip.MustParseAddrPort("10.244.2.1:8"))
+		send(l, client, "10.244.2.1:8")
+		next()
+		send(l, client, "10.244.2.1:9")
+		for ended := false; !ended; {
+			batch, err := plain.Recv()
+			check(t, err)
+			for _, e := range batch.GetEvents() {
+				if ended = ended || e.GetDport() == 9; e.GetReason() >= uint32(trace.KernelDrop) {
+					t.Errorf("got %v", e)
+				}
 			}
 		}
 	})

@@ -639,7 +639,10 @@ type TraceRequest struct {
 	// The destination port.
 	Port *uint32 `protobuf:"varint,4,opt,name=port,proto3,oneof" json:"port,omitempty"`
 	// Vpcs reuse addresses, so a trace of a Pod names its Vpc.
-	VpcId         uint32 `protobuf:"varint,5,opt,name=vpc_id,json=vpcId,proto3" json:"vpc_id,omitempty"`
+	VpcId uint32 `protobuf:"varint,5,opt,name=vpc_id,json=vpcId,proto3" json:"vpc_id,omitempty"`
+	// Also send the kernel's drops, and the steps that say what became of a connection or a
+	// lookup. A client that predates them would take a closed port for a drop by policy.
+	Outcomes      bool `protobuf:"varint,6,opt,name=outcomes,proto3" json:"outcomes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -707,6 +710,13 @@ func (x *TraceRequest) GetVpcId() uint32 {
 		return x.VpcId
 	}
 	return 0
+}
+
+func (x *TraceRequest) GetOutcomes() bool {
+	if x != nil {
+		return x.Outcomes
+	}
+	return false
 }
 
 type EventBatch struct {
@@ -1338,13 +1348,14 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"\rEventsRequest\x12\x18\n" +
 	"\afilters\x18\x01 \x03(\tR\afilters\x12\x14\n" +
 	"\x05since\x18\x02 \x01(\x03R\x05since\x12\x16\n" +
-	"\x06follow\x18\x03 \x01(\bR\x06follow\"\x98\x01\n" +
+	"\x06follow\x18\x03 \x01(\bR\x06follow\"\xb4\x01\n" +
 	"\fTraceRequest\x12\x14\n" +
 	"\x05saddr\x18\x01 \x01(\fR\x05saddr\x12\x14\n" +
 	"\x05daddr\x18\x02 \x01(\fR\x05daddr\x12\x19\n" +
 	"\x05proto\x18\x03 \x01(\rH\x00R\x05proto\x88\x01\x01\x12\x17\n" +
 	"\x04port\x18\x04 \x01(\rH\x01R\x04port\x88\x01\x01\x12\x15\n" +
-	"\x06vpc_id\x18\x05 \x01(\rR\x05vpcIdB\b\n" +
+	"\x06vpc_id\x18\x05 \x01(\rR\x05vpcId\x12\x1a\n" +
+	"\boutcomes\x18\x06 \x01(\bR\boutcomesB\b\n" +
 	"\x06_protoB\a\n" +
 	"\x05_port\"i\n" +
 	"\n" +

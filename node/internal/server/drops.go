@@ -3,7 +3,10 @@
 package server
 
 import (
+	"slices"
+
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/trace"
 )
 
@@ -44,4 +47,10 @@ func (s *Server) addKernelDrops(reply *nodev1.StatusResponse) (err error) {
 		ep.Reasons[uint32(trace.KernelDrop)] += count.Packets
 	}
 	return nil
+}
+
+// withoutOutcomes returns a batch with only the steps in which the hooks judge and forward packets.
+func withoutOutcomes(batch *nodev1.EventBatch) *nodev1.EventBatch {
+	isOutcome := func(e *nodev1.Event) bool { return event.IsFault(e) || event.ReasonOf(e).Kind == event.Connect }
+	return &nodev1.EventBatch{Events: slices.DeleteFunc(slices.Clone(batch.GetEvents()), isOutcome), Losses: batch.GetLosses()}
 }

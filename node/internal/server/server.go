@@ -90,6 +90,9 @@ func (s *Server) Trace(req *nodev1.TraceRequest, stream grpc.ServerStreamingServ
 	if err := s.ready(); err != nil {
 		return err
 	}
+	if !req.GetOutcomes() {
+		return s.Pipeline.Trace(stream.Context(), req, func(batch *nodev1.EventBatch) error { return stream.Send(withoutOutcomes(batch)) })
+	}
 	return s.Pipeline.Trace(stream.Context(), req, stream.Send)
 }
 
