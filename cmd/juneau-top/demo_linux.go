@@ -33,6 +33,9 @@ the console. The lab is removed on exit. Meanwhile, other commands reach it with
 			if err := t.wholeLab(); err != nil {
 				return err
 			}
+			if headless && t.namespace+t.selector != "" {
+				return usagef("-n and -l narrow the console, and --headless opens none")
+			}
 			if watched != 0 {
 				return lab.Watch(cmd.Context(), t.lab, watched)
 			}

@@ -51,6 +51,9 @@ func newDescribeKindCommand(t *target, kind policy.Kind) *cobra.Command {
 				ref.Namespace, ref.Name = namespace, name
 			}
 			source.ends = []reach.Name{{Ref: ref}}
+			t.warnOutside(cmd, ref.Namespace)
+		} else if t.namespace != "" {
+			return usagef("describe %s does not take -n: a %s has no namespace", word, kind)
 		}
 		model, err := source.model(cmd)
 		if err != nil {

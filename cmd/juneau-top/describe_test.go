@@ -1,6 +1,8 @@
 package main
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -35,4 +37,17 @@ func TestDescribeShowsWhatApplies(t *testing.T) {
 	}
 	runLine(t.Context(), "describe pod shop/bd"+demo, nil).want(t, exitFailed, "", "shop/db")
 	runLine(t.Context(), "describe pdo shop/db", nil).want(t, exitUsage, "", "pod")
+}
+
+func TestDescribeKnowsAHostNetworkPod(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "host.yaml")
+	const manifest = `{apiVersion: v1, kind: Node, metadata: {name: n1}, status: {addresses: [{type: InternalIP, address: 192.0.2.1}]}}
+---
+{apiVersion: v1, kind: Pod, metadata: {name: exporter, namespace: ops}, spec: {hostNetwork: true, nodeName: n1}}
+`
+	if err := os.WriteFile(file, []byte(manifest), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	runLine(t.Context(), "describe pod ops/exporter -f "+file, nil).want(t, exitDone, "192.0.2.1, on n1\n   uses its node's network", "")
+	runLine(t.Context(), "describe pod ops/exportr -f "+file, nil).want(t, exitFailed, "", "ops/exporter")
 }

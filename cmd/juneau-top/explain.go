@@ -77,6 +77,7 @@ func (f *explainFlags) run(cmd *cobra.Command, source, destination string) error
 	if err != nil {
 		return err
 	}
+	f.source.target.warnOutside(cmd, answer.From.Name.Namespace, answer.To.Name.Namespace)
 	for i := range answer.Cases {
 		answer.Cases[i].OtherEngines = f.source.engines
 	}

@@ -50,6 +50,7 @@ workload it shows only its callers and callees. No rate limit affects the counts
 		if err != nil {
 			return usageError(err)
 		}
+		caution(cmd, wanted)
 		cluster, err := t.survey(cmd)
 		if err != nil {
 			return err

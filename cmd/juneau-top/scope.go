@@ -40,6 +40,13 @@ func (t *target) checkScope(cmd *cobra.Command, _ []string) error {
 	return err
 }
 
+// warnOutside warns that -n changes nothing, unless it is one of the namespaces of what was named.
+func (t *target) warnOutside(cmd *cobra.Command, namespaces ...string) {
+	if t.namespace != "" && !slices.Contains(namespaces, t.namespace) {
+		notice(cmd, "warning: -n %s has no effect: nothing that you named is in that namespace", t.namespace)
+	}
+}
+
 // coverScope covers the nodes of the scope's Pods before others. It says if there are no such Pods.
 func coverScope(cmd *cobra.Command, cluster *client.Cluster) *client.Cluster {
 	if cluster.Scope() == nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -114,6 +115,9 @@ func (f *traceFlags) run(cmd *cobra.Command, t *target, args []string) error {
 	if selector, err = f.resolve(ctx, cluster, selector); err != nil {
 		return err
 	}
+	if selector, err = f.inScope(cmd, t, cluster, selector); err != nil {
+		return err
+	}
 	notes := selector.Notes()
 	if !f.observeOnly && !f.ui {
 		var picks []string
@@ -131,6 +135,9 @@ func (f *traceFlags) run(cmd *cobra.Command, t *target, args []string) error {
 	}
 	if f.ui {
 		return openConsole(ctx, cluster, tui.Options{Trace: &selector, Probe: !f.observeOnly})
+	}
+	if f.observeOnly {
+		defer cluster.Watch(ctx)()
 	}
 	return f.print(cmd, cluster, selector)
 }
@@ -242,6 +249,23 @@ func (f *traceFlags) scopedSource(source *client.Group, t *target) (*client.Grou
 	}
 	name, err := name.Narrowed(t.selector)
 	return client.Named(name), err
+}
+
+// inScope applies -n to a resolved selector that has no end in that namespace: the end that is left out becomes its Pods.
+func (f *traceFlags) inScope(cmd *cobra.Command, t *target, cluster *client.Cluster, s client.Selector) (client.Selector, error) {
+	pods := client.Named(reach.Name{Ref: policy.Ref{Namespace: t.namespace}})
+	switch unnamed := (endFlags{}); {
+	case t.namespace == "" || slices.Contains(s.Namespaces(), t.namespace):
+		return s, nil
+	case f.from == unnamed:
+		s.FromGroup = pods
+	case f.to == unnamed:
+		s.ToGroup = pods
+	default:
+		t.warnOutside(cmd)
+		return s, nil
+	}
+	return cluster.Resolve(cmd.Context(), s)
 }
 
 func (f *traceFlags) takeArguments(args []string) error {

@@ -60,6 +60,7 @@ func (f *pcapFlags) parse(cmd *cobra.Command, outputFile string) (_ client.Captu
 	if f.options.Filter, err = event.ParseFilter(f.filters...); err != nil {
 		return 0, fmt.Errorf("--filter: %w", err)
 	}
+	caution(cmd, f.options.Filter)
 	if f.payloads {
 		return client.Payloads, nil
 	}

@@ -3,6 +3,7 @@ package client
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -88,6 +89,9 @@ func (c *Cluster) NodesWithoutAgent(ctx context.Context) ([]string, error) {
 		status, err := s.Status(ctx, &nodev1.StatusRequest{ListNodes: true})
 		return status.GetNodes(), err
 	})
+	if err == nil && len(nodes) == 0 {
+		return nil, errors.New("the agent that was asked is too old to list the cluster's nodes")
+	}
 	return sets.List(sets.New(nodes...).Delete(names(c.all)...)), err
 }
 

@@ -18,7 +18,8 @@ type FlowReader interface {
 	Flows(context.Context, FlowQuery) Results[*nodev1.FlowReport]
 }
 
-// Flows asks every node for the flows of its Pods.
+// Flows asks every node for the flows of its Pods. The reports stay whole, since only their merger
+// shows where a Service led. The scope learns of their Pods, so that [Scope.HasFlow] can narrow the result.
 func (c *Cluster) Flows(ctx context.Context, query FlowQuery) Results[*nodev1.FlowReport] {
 	return askAll(ctx, c.nodes, listTimeout, func(ctx context.Context, s session) (*nodev1.FlowReport, error) {
 		request := &nodev1.ListFlowsRequest{}
@@ -30,10 +31,20 @@ func (c *Cluster) Flows(ctx context.Context, query FlowQuery) Results[*nodev1.Fl
 			return nil, err
 		}
 		report := &nodev1.FlowReport{}
-		return report, drain(stream, func(part *nodev1.FlowReport) error {
+		err = drain(stream, func(part *nodev1.FlowReport) error {
 			report.Since, report.Until = s.local(part.GetSince()), s.local(part.GetUntil())
 			report.Flows = append(report.Flows, part.GetFlows()...)
 			return nil
 		})
+		if err != nil || c.scope.Selector() == "" {
+			return report, err
+		}
+		var pods []string
+		for _, f := range report.GetFlows() {
+			for _, end := range append([]*nodev1.FlowEnd{f.GetSrc(), f.GetDst()}, f.GetBackends()...) {
+				pods = append(pods, end.GetPod())
+			}
+		}
+		return report, s.meet(ctx, c.scope, pods)
 	})
 }

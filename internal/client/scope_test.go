@@ -10,6 +10,7 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/client/clienttest"
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
@@ -65,6 +66,32 @@ func TestPodThatStartsLaterIsInScopeFromItsFirstEvent(t *testing.T) {
 	a.Emit(&nodev1.Event{Visit: 1, SrcPod: "shop/web-1"}, &nodev1.Event{Visit: 2, DstPod: "shop/db-1"})
 	if got := visits(next(t, stream, Unchanged).Events); !slices.Equal(got, []uint64{2}) {
 		t.Errorf("got visits %v, want only that of the new db", got)
+	}
+}
+
+func TestFlowsOfNewAndDepartedReplicasAreInScope(t *testing.T) {
+	a := start(t, "a")
+	a.Put(labelled("shop/db-0", "a", "db"))
+	c := scoped(t, connect(t, a), "", "app=db")
+	a.Put(labelled("shop/db-new", "a", "db"), labelled("shop/web-new", "a", "web"))
+	want := map[flow.End]bool{
+		{Pod: "shop/db-new", Workload: "Deployment/shop/db"}:    true,
+		{Pod: "shop/db-gone", Workload: "Deployment/shop/db"}:   true,
+		{Pod: "shop/web-new", Workload: "Deployment/shop/web"}:  false,
+		{Pod: "shop/web-gone", Workload: "Deployment/shop/web"}: false,
+	}
+	report := &nodev1.FlowReport{}
+	for end := range want {
+		report.Flows = append(report.Flows, &nodev1.Flow{Src: &nodev1.FlowEnd{Pod: string(end.Pod), Workload: string(end.Workload)}})
+	}
+	a.SetFlows(report)
+	if err := c.Flows(t.Context(), FlowQuery{}).Err(); err != nil {
+		t.Fatal(err)
+	}
+	for end, in := range want {
+		if c.Scope().HasFlow(flow.Flow{From: end}) != in {
+			t.Errorf("%s: want in scope %t", end.Pod, in)
+		}
 	}
 }
 

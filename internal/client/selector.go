@@ -124,6 +124,22 @@ func (s Selector) NodeOf(pod string) string {
 	return ""
 }
 
+// Namespaces returns those of the Pods, groups and Service at the ends of a resolved selector.
+func (s Selector) Namespaces() (namespaces []string) {
+	for _, e := range s.sides() {
+		if *e.group != nil {
+			namespaces = append(namespaces, (*e.group).Name.Namespace)
+		} else if *e.pod != nil {
+			namespaces = append(namespaces, PodEnd(*e.pod).Pod.Namespace())
+		}
+	}
+	if s.ToService != nil {
+		namespace, _, _ := strings.Cut(s.ToService.Name, "/")
+		namespaces = append(namespaces, namespace)
+	}
+	return namespaces
+}
+
 // Isolated reports whether the ends are Pods of different Vpcs.
 func (s Selector) Isolated() bool {
 	return s.FromPod != nil && s.ToPod != nil && s.FromPod.GetVpcId() != s.ToPod.GetVpcId()
@@ -196,7 +212,7 @@ func (s Selector) request() *nodev1.TraceRequest {
 			}
 		}
 	}
-	request := &nodev1.TraceRequest{Saddr: s.From.Addr.AsSlice(), Daddr: to.Addr.AsSlice(), VpcId: uint32(s.Vpc)}
+	request := &nodev1.TraceRequest{Saddr: s.From.Addr.AsSlice(), Daddr: to.Addr.AsSlice(), VpcId: uint32(s.Vpc), Outcomes: true}
 	if proto != policy.AnyProtocol {
 		request.Proto = new(uint32(proto))
 	}

@@ -179,3 +179,10 @@ func TestNodeThatJoinsIsFoundByListingPods(t *testing.T) {
 		t.Errorf("the cluster has %v", nodes)
 	}
 }
+
+func TestAgentThatListsNoNodesDoesNotVouchForThem(t *testing.T) {
+	s := newServer(t, 1)
+	s.run(0, &clienttest.Agent{State: &nodev1.StatusResponse{}})
+	_, err := s.connect().NodesWithoutAgent(t.Context())
+	wantError(t, err, "too old to list")
+}

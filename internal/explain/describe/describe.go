@@ -31,6 +31,8 @@ type Tree struct {
 	Node      string            `json:"node,omitempty"`
 	Workload  policy.Workload   `json:"workload,omitempty"`
 	Labels    map[string]string `json:"labels,omitempty"`
+	// HostNetwork is set for a Pod on its node's network. Its address is the node's.
+	HostNetwork bool `json:"host_network,omitempty"`
 	// Pods counts those in a Vpc, a Subnet or a SecurityGroup.
 	Pods *int `json:"pods,omitempty"`
 	// Audit says why the object is not enforced.
@@ -62,6 +64,12 @@ func Names(m *policy.Model, kind policy.Kind) (names []string) {
 			names = append(names, nameOf(ref))
 		}
 	}
+	if kind == policy.KindPod {
+		for name := range m.HostPods {
+			names = append(names, string(name))
+		}
+	}
+	slices.Sort(names)
 	return names
 }
 
@@ -77,6 +85,9 @@ func Object(m *policy.Model, ref policy.Ref) *Tree {
 		return d.subnet(o)
 	case *policy.Service:
 		return d.service(o)
+	}
+	if pod := m.HostPods[policy.NewPodName(ref.Namespace, ref.Name)]; pod != nil && ref.Kind == policy.KindPod {
+		return d.hostPod(pod)
 	}
 	return nil
 }
@@ -158,6 +169,17 @@ func (d describer) pod(pod *policy.Pod) *Tree {
 	}
 	if vpc := d.VpcOf(pod); vpc != nil && vpc.Name == policy.DefaultVpc {
 		t.add(d.servicesTo(pod.IPv4())...)
+	}
+	return t
+}
+
+func (d describer) hostPod(pod *policy.HostPod) *Tree {
+	t := &Tree{
+		Kind: policy.KindPod, Name: string(pod.Name), Node: pod.Node, Workload: pod.Workload, Labels: pod.Labels, HostNetwork: true,
+		Notes: []string{"uses its node's network, so no policy applies to it", "other Pods' rules see it as its node, and not by its labels"},
+	}
+	if node := d.Nodes[pod.Node]; node != nil {
+		t.Addresses = node.Addresses[:min(1, len(node.Addresses))]
 	}
 	return t
 }
