@@ -137,6 +137,17 @@ func TestFlowsNamesTheOneReplicaThatFailsAndListsThePods(t *testing.T) {
 	c.sees("Pods 2 pairs", "▸ web-a api-b…✗ refused", "web-a api-a…✓ ok")
 }
 
+func TestFilterOfFlowsCountsOnlyThePairsThatPassEvenWhilePaused(t *testing.T) {
+	t.Parallel()
+	_, c := openFlows(t, calls(webEnd, apiEnd, 80, working(30)), calls(webEnd, replica("shop/api", "b"), 80, flow.Counts{Opened: 10, Refused: 10}))
+	c.sees("◐ 25%")
+	c.press("space", "/pod=shop/api-a", "enter")
+	c.sees("✓ ok", "30 flows began, and none has failed")
+	c.lacks("with failures")
+	c.press("esc")
+	c.sees("1 with failures", "◐ 25%")
+}
+
 func TestFlowsSaysWhyItIsEmpty(t *testing.T) {
 	t.Parallel()
 	s := newShop(t)

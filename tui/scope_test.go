@@ -47,7 +47,7 @@ func TestOneKeyNarrowsEveryView(t *testing.T) {
 	c := openOn(t, func() []client.Route { return []client.Route{route} })
 	everyView := func(header, want string, unwanted ...string) {
 		t.Helper()
-		for _, tab := range []string{"1", "2", "7", "8"} {
+		for _, tab := range []string{"1", "2", "3", "7", "8"} {
 			c.press(tab)
 			c.sees(header, "["+tab+" ", want)
 			for _, name := range unwanted {
@@ -66,6 +66,8 @@ func TestOneKeyNarrowsEveryView(t *testing.T) {
 	c.sees("✗ selector")
 	c.press("esc", ":", "ns shpo", "enter")
 	c.sees("[shpo]", "no Pod is in the scope shpo")
+	c.press("1")
+	c.sees("No Pod of the scope shpo")
 	c.press(":", "ns", "enter", "all", "enter")
 	everyView("demo 1/1", "bank/vault")
 

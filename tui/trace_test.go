@@ -14,6 +14,7 @@ import (
 func TestPickedPairIsProbedAndShowsEachHookAndTheDecidingObject(t *testing.T) {
 	s := newShop(t)
 	c := open(t, s.source, Options{})
+	c.resize(80, 30) // The line about the closest rule comes later, and must not push a step off the screen.
 	c.press("3")
 	c.sees("Pick the source", "shop/web 10.0.0.2 worker-1")
 	c.press("/bth", "enter", "db", "enter", "5432", "enter")

@@ -31,10 +31,10 @@ func (f *Frame) everywhere() []keys.Binding {
 		keys.Bind("/", "filter", "filter as you type", func() { f.openFilter(filterer) }).If(filters),
 		keys.Bind("space", pause, "pause or resume", f.togglePause).If(polls && f.player() == nil),
 		f.escape(),
+		keys.Bind("F", "scope", "scope: namespace, labels", f.openScope).Minor(),
 		keys.Bind("c", "copy", "copy the selection", func() { f.copy(copier.Copy()) }).If(copies).Minor(),
 		keys.Bind("ctrl-s", "", "save the view", f.save),
 		keys.Bind("n", "nodes", "pick nodes", func() { f.Push(newNodePicker(f)) }).If(!picking).Minor(),
-		keys.Bind("F", "", "scope: namespace, labels", f.openScope),
 		keys.Bind(":", "", "go to a view or map", f.openCommand),
 	)
 	for i, tab := range f.config.Tabs {

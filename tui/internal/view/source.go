@@ -12,6 +12,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/trace"
+	"github.com/juneau-top/juneau-top/tui/internal/screen"
 )
 
 // Source is all that the console knows of a cluster, so a recording can stand
@@ -66,6 +67,14 @@ func ScopeOf(source Source) *client.Scope {
 		return ScopeOf(source.Source)
 	}
 	return nil
+}
+
+// NoPods says why a list of Pods is empty.
+func NoPods(c Console) screen.Empty {
+	if scope := Scope(c); scope != nil {
+		return screen.Empty{Why: fmt.Sprintf("No Pod of the scope %s runs on these nodes", scope), Advice: "Press F to change the scope, or n to pick other nodes."}
+	}
+	return screen.Empty{Why: "No Pod runs on these nodes", Advice: "Press n to pick other nodes."}
 }
 
 // Answering returns the console's source without the nodes that are away, so

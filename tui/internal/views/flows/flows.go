@@ -3,6 +3,7 @@
 package flows
 
 import (
+	"context"
 	"io"
 
 	"github.com/juneau-top/juneau-top/internal/client/traffic"
@@ -16,6 +17,10 @@ import (
 type flows struct {
 	*table.Table[*row]
 	reader *reader
+	// shown is where the rows come from, and summed the filter that their counts follow.
+	shown      *snapshot
+	summed     string
+	recounting bool
 }
 
 // New returns the view.
@@ -28,14 +33,50 @@ func New(console view.Console) view.View {
 
 // Poll implements view.Poller.
 func (v *flows) Poll() view.Task {
-	return v.reader.poll(v.Fail, func(s *snapshot) view.Apply {
-		show := v.Prepare(s.rows)
+	return v.reader.poll(v.Fail, v.prepare)
+}
+
+// prepare arranges a snapshot's rows in the caller's goroutine, and returns the step that shows them.
+func (v *flows) prepare(s *snapshot) view.Apply {
+	expr, passes := v.Filter(), v.Passes()
+	rows, failing := s.narrowed(expr), 0
+	for _, r := range rows {
+		if r.health >= degraded && passes(r) {
+			failing++
+		}
+	}
+	show := v.Prepare(rows)
+	return func() {
+		show()
+		v.shown, v.summed = s, expr
+		v.SetEmpty(s.empty)
+		if v.Note = s.note(); failing > 0 {
+			v.Note = screen.Text(screen.Drop, text.Number(failing)+" with failures  ").Join(v.Note)
+		}
+		v.recount()
+	}
+}
+
+// SetFilter implements view.Filterer.
+func (v *flows) SetFilter(expr string) error {
+	defer v.recount()
+	return v.Table.SetFilter(expr)
+}
+
+// recount sums the rows anew if the filter has changed. One such task runs at a time, however fast the user types.
+func (v *flows) recount() {
+	s := v.shown
+	if s == nil || v.recounting || v.summed == v.Filter() {
+		return
+	}
+	v.recounting = true
+	v.reader.console.Go(func(context.Context) view.Apply {
+		show := v.prepare(s)
 		return func() {
-			show()
-			v.SetEmpty(s.empty)
-			if v.Note = s.note(); s.failing > 0 {
-				v.Note = screen.Text(screen.Drop, text.Number(s.failing)+" with failures  ").Join(v.Note)
+			if v.recounting = false; v.shown == s {
+				show()
 			}
+			v.recount()
 		}
 	})
 }
@@ -72,15 +113,11 @@ func (v *flows) Save() view.File {
 // graph returns the rows that keep accepts and that pass a filter, as DOT. s may be nil.
 func graph(s *snapshot, expr string, keep func(*traffic.Row) bool) view.File {
 	return view.File{Extension: "dot", Write: func(w io.Writer) error {
-		match, err := language{}.Compile(expr)
-		if err != nil {
-			return err
-		}
 		t := &traffic.Table{}
 		if s != nil {
-			t = s.table.Where(func(r *traffic.Row) bool { return keep(r) && match(s.byKey[r.Key]) })
+			t = s.filtered(expr).Where(keep)
 		}
-		_, err = io.WriteString(w, t.DOT())
+		_, err := io.WriteString(w, t.DOT())
 		return err
 	}}
 }

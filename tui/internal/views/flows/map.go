@@ -35,14 +35,15 @@ func newMap(reader *reader, centre traffic.End, edge *row, callers bool) *worklo
 	if v.focus = &v.callees; callers {
 		v.focus = &v.callers
 	}
-	v.prepare(reader.last, nil)()
+	v.prepare(reader.last, "", nil)()
 	v.focus.seek(edge)
 	return v
 }
 
 // prepare finds the neighbours in the caller's goroutine, and returns the step that shows them.
-func (v *workloadMap) prepare(s *snapshot, match func(*row) bool) view.Apply {
-	callers, callees := newSide(s.rows, v.centre, true, match), newSide(s.rows, v.centre, false, match)
+func (v *workloadMap) prepare(s *snapshot, expr string, match func(*row) bool) view.Apply {
+	rows := s.narrowed(expr)
+	callers, callees := newSide(rows, v.centre, true, match), newSide(rows, v.centre, false, match)
 	return func() {
 		v.shown = s
 		v.callers.replace(callers)
@@ -64,10 +65,10 @@ func (v *workloadMap) other() *side {
 func (v *workloadMap) Poll() view.Task {
 	expr, match := v.expr, v.match
 	return v.reader.poll(func(err error) view.Apply { return func() { v.failure = err } }, func(s *snapshot) view.Apply {
-		show := v.prepare(s, match)
+		show := v.prepare(s, expr, match)
 		return func() {
 			if v.expr != expr {
-				show = v.prepare(s, v.match)
+				show = v.prepare(s, v.expr, v.match)
 			}
 			v.failure = nil
 			show()
@@ -201,7 +202,7 @@ func (v *workloadMap) SetFilter(expr string) error {
 		return err
 	}
 	v.expr, v.match = expr, match
-	v.prepare(v.shown, match)()
+	v.prepare(v.shown, expr, match)()
 	return nil
 }
 

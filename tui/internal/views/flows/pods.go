@@ -31,7 +31,7 @@ func newPods(reader *reader, of *row) *pods {
 		ID:    func(r *row) string { return r.id },
 		Empty: screen.Empty{Why: "These ends have had no flow lately", Advice: "Press w to look further back, or esc to go back."},
 	})}
-	v.show(pairs(of), reader.last)()
+	v.show(pairs(reader.last.byKey[of.Key]), reader.last)()
 	return v
 }
 

@@ -22,6 +22,8 @@ const trendLength = 10
 type row struct {
 	*traffic.Row
 	outcome
+	// whole is Row before a filter left out any of its pairs.
+	whole  *traffic.Row
 	period *traffic.Table
 	id     string
 	// from and to name the ends in full.
@@ -38,7 +40,7 @@ type row struct {
 
 func newRow(period *traffic.Table, r *traffic.Row) *row {
 	n := &row{
-		Row: r, outcome: outcomeOf(&r.Counts, r.Protocol), period: period, from: r.Src.Short(), to: r.Dst.Short(),
+		Row: r, whole: r, outcome: outcomeOf(&r.Counts, r.Protocol), period: period, from: r.Src.Short(), to: r.Dst.Short(),
 	}
 	n.id = strings.Join([]string{string(r.Src.Kind), n.from, string(r.Dst.Kind), n.to, r.PortName(), r.Service}, "\x00")
 	if n.health >= degraded {
@@ -151,7 +153,8 @@ func columns() []table.Column[*row] {
 	}
 }
 
-// language is the filter of the flows command. A row passes if any of its pairs of Pods does.
+// language is the filter of the flows command. A row passes if any of its pairs of Pods does,
+// and [snapshot.narrowed] leaves the other pairs out of its counts.
 type language struct{}
 
 func (language) Compile(expr string) (func(*row) bool, error) {
@@ -159,7 +162,7 @@ func (language) Compile(expr string) (func(*row) bool, error) {
 	if err != nil {
 		return nil, err
 	}
-	return func(r *row) bool { return r.Matches(f) }, nil
+	return func(r *row) bool { return r.whole.Matches(f) }, nil
 }
 
 func (language) Complete(expr string, rows iter.Seq[*row]) []prompt.Choice {

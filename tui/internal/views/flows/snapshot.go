@@ -12,6 +12,7 @@ import (
 
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/client/traffic"
+	"github.com/juneau-top/juneau-top/internal/filter"
 	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
@@ -28,8 +29,6 @@ type snapshot struct {
 	// rows are worst first.
 	rows  []*row
 	byKey map[traffic.Key]*row
-	// failing counts the rows with failures.
-	failing int
 	// missing names the picked nodes that gave no report.
 	missing []string
 	// empty says why there are no rows.
@@ -56,13 +55,38 @@ func newSnapshot(t *traffic.Table, last *snapshot) *snapshot {
 		if was := before[r.Key]; was != nil {
 			r.follow(was, elapsed)
 		}
-		if r.health >= degraded {
-			s.failing++
-		}
 		s.rows[i], s.byKey[r.Key] = r, r
 	}
 	slices.SortFunc(s.rows, worstFirst)
 	return s
+}
+
+// narrowed returns the rows, with only the pairs that pass a filter in their counts. A row with no such pair stays whole.
+func (s *snapshot) narrowed(expr string) []*row {
+	if expr == "" {
+		return s.rows
+	}
+	kept := s.filtered(expr).Rows
+	parts := map[traffic.Key]*row{}
+	for i := range kept {
+		if whole := s.byKey[kept[i].Key]; len(kept[i].Pairs) < len(whole.Pairs) {
+			part := newRow(s.table, &kept[i])
+			part.whole, part.weight = whole.Row, whole.weight
+			parts[part.Key] = part
+		}
+	}
+	rows := make([]*row, len(s.rows))
+	for i, r := range s.rows {
+		rows[i] = cmp.Or(parts[r.Key], r)
+	}
+	slices.SortFunc(rows, worstFirst)
+	return rows
+}
+
+// filtered returns the pairs that pass a filter which a view has accepted.
+func (s *snapshot) filtered(expr string) *traffic.Table {
+	f, _ := filter.Parse(traffic.Columns(), expr)
+	return s.table.Filter(f)
 }
 
 func worstFirst(a, b *row) int {

@@ -142,7 +142,7 @@ func podTable(console view.Console) *table.Table[subject] {
 			{Title: "ADDRESS", Drop: 1, Cell: func(s subject) screen.Line { return screen.Text(screen.Dim, s.pod.IPv4().String()) }},
 			directionColumn("INGRESS", policy.Ingress), directionColumn("EGRESS", policy.Egress),
 		},
-		Empty: screen.Empty{Why: "No Pod runs on these nodes", Advice: "Press b for the objects, or n to pick other nodes."},
+		Empty: view.NoPods(console),
 	}, table.TextField("pod", filter.Pod, subjectName), table.TextField("node", filter.Text, node),
 		table.TextField("policy", filter.Names, func(s subject) string { return policy.JoinRefs(s.owners()) }))
 }

@@ -57,7 +57,7 @@ func podTable(console view.Console) *table.Table[row] {
 	return newTable(console, table.Config[row]{
 		Title: "Top Pods", Noun: "Pod",
 		Columns: []table.Column[row]{marked("POD", podName).Shrunk(28), table.Name("NODE", nodeName).Shrunk(12).Dropped(5), address},
-		Empty:   screen.Empty{Why: "No Pod runs on these nodes", Advice: "Press n to pick other nodes."},
+		Empty:   view.NoPods(console),
 	}, table.TextField("pod", filter.Pod, podName), table.Field[row]{
 		Column: filter.Column{Name: "address", Kind: filter.Address},
 		Value:  func(r row) filter.Value { return filter.Value{Addr: r.address} },

@@ -90,10 +90,22 @@ func (p *picker) fill() {
 	case p.asking == askService:
 		p.list.Prepare(serviceOptions(query, p.declared(), p.seen))()
 	case p.loaded && p.asking == askDestination:
-		p.list.Prepare(endOptions(query, reachable(p.pods, p.selector.FromPod), p.services))()
+		pods, services := p.offered(query)
+		p.list.Prepare(endOptions(query, reachable(pods, p.selector.FromPod), services))()
 	case p.loaded:
-		p.list.Prepare(endOptions(query, p.pods, nil))()
+		pods, _ := p.offered(query)
+		p.list.Prepare(endOptions(query, pods, nil))()
 	}
+}
+
+// offered returns what is in the console's scope. A search goes beyond it, since a flow's other end may be anywhere.
+func (p *picker) offered(query string) ([]*nodev1.Pod, []*policy.Service) {
+	scope := view.Scope(p.console)
+	if scope == nil || query != "" {
+		return p.pods, p.services
+	}
+	return slices.DeleteFunc(slices.Clone(p.pods), func(pod *nodev1.Pod) bool { return !scope.HasPod(policy.PodName(pod.GetName())) }),
+		slices.DeleteFunc(slices.Clone(p.services), func(s *policy.Service) bool { return !scope.HasNamespace(s.Ref().Namespace) })
 }
 
 // declared returns the ports of the destination, if that is a Service.
@@ -231,7 +243,7 @@ func (p *picker) typeKey(key tea.KeyMsg) bool {
 	switch name := key.String(); {
 	case p.search == nil, slices.Contains(steers, key.Type):
 		return false
-	case p.idle() && len(name) == 1 && strings.Contains("123456789:?", name):
+	case p.idle() && len(name) == 1 && strings.Contains("0123456789):?F", name):
 		return false
 	case name == "/" && p.query() == "":
 		p.commit()
