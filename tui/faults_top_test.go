@@ -52,6 +52,21 @@ func TestTopBlamesPolicyForTheSilenceThatItCauses(t *testing.T) {
 	c.sees("shop/batch → shop/db tcp/5432 1×", "Dropped at pod_ingress on worker-2")
 }
 
+func TestEventsShowsADropInPlaceOfTheSilenceThatItCauses(t *testing.T) {
+	s := newShop(t)
+	drop := s.dialled(s.batch, 5432, trace.SGDrop)
+	drop.Hook, drop.Verdict, drop.Policy = ingress, nodev1.Verdict_VERDICT_DROP, s.group
+	s.agents["worker-2"].Emit(drop)
+	s.agents["worker-1"].Emit(s.dialled(s.batch, 5432, trace.Unanswered), s.dialled(s.api, 80, trace.Unanswered))
+	c := open(t, s.source, Options{})
+	c.press("2")
+	c.sees("2 rows, 1 explained hidden", "shop/api → shop/db…unanswered", "shop/batch → shop/db…db-sg")
+	c.press("a")
+	c.sees("Events 3 rows", "shop/batch → shop/db…unanswered")
+	c.press("a", "/reason=unanswered", "enter")
+	c.sees("2 of 3 rows", "shop/batch → shop/db…unanswered")
+}
+
 func TestTopTakesBackAFailureThatConnectsAfterAll(t *testing.T) {
 	s, c, _ := meteredShop(t)
 	s.agents["worker-1"].Emit(s.dialled(s.api, 80, trace.Unanswered))

@@ -35,6 +35,8 @@ type events struct {
 	sought string
 	// byPod gives each replica of a workload its own rows.
 	byPod bool
+	// all lists a failed connection even beside the drop that explains it.
+	all bool
 }
 
 // New returns the view of all events.
@@ -52,10 +54,23 @@ func Open(console view.Console, expr string) view.View {
 			Advice: "New flows and drops appear here as they happen. Press 3 to trace a pair of Pods and send a probe.",
 		},
 	})}
+	v.hide()
 	if err := v.SetFilter(expr); err != nil {
 		console.Fail(err)
 	}
 	return v
+}
+
+// hide leaves out each failed connection whose drop passes the filter, so that the cause is not buried under its effects.
+func (v *events) hide() {
+	var hiding table.Hiding[*row]
+	if !v.all {
+		hiding = table.Hiding[*row]{
+			What: "explained", Hides: func(r *row) bool { return r.behind != nil && v.Passes()(r.behind) },
+			Empty: screen.Empty{Why: "An earlier drop explains each failed connection", Advice: "Press a to list them."},
+		}
+	}
+	v.Hide(hiding)
 }
 
 // Stream implements view.Streamer. It begins afresh, since the history comes again.
@@ -200,6 +215,10 @@ func (v *events) Bindings() []keys.Binding {
 		keys.Bind("d", "next drop", "to the next drop or failure", func() { v.seekDrop(1, first) }),
 		keys.Bind("D", "", "to the previous one", func() { v.seekDrop(-1, first) }),
 		keys.Bind("b", grouping, "give each replica its own rows, or not", v.regroup).Minor(),
+		keys.Bind("a", "", "list failures that a drop explains, or not", func() {
+			v.all = !v.all
+			v.hide()
+		}),
 	}, v.Table.Bindings()...)
 	for i, b := range bindings {
 		if b.Do != nil {

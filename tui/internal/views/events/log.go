@@ -12,6 +12,7 @@ import (
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/event"
+	"github.com/juneau-top/juneau-top/tui/internal/droplog"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
 )
 
@@ -53,6 +54,8 @@ type row struct {
 	idle  time.Duration
 	epoch uint32
 	stale bool
+	// behind is the drop that explains a failed connection, if a node saw one. It has only what a filter reads.
+	behind *row
 
 	// members are the rows that foldReplicas has summed up in this one. The
 	// others count the Pods at their two ends, and their nodes.
@@ -104,6 +107,7 @@ func rowOf(element *list.Element) *row { return element.Value.(*row) }
 type log struct {
 	mu                  sync.Mutex
 	drops, passes, gaps shelf
+	causes              droplog.Log
 	// nodes holds each node's latest change of state.
 	nodes map[string]client.Update
 }
@@ -141,6 +145,7 @@ func (l *log) add(update client.Update, now time.Time) {
 			kernelReason: e.GetKernelReason(), where: e.GetWhere(),
 		}
 		like.flow.From.Port = 0
+		l.causes.Add(droplog.Sighting{Node: update.Node, Event: e})
 		shelf := &l.drops
 		if !event.Failed(e) {
 			// A row for each of a Service's allowed backends would crowd the others out.
@@ -173,6 +178,9 @@ func (l *log) snapshot(now time.Time, epochs map[string]uint32) snapshot {
 			}
 			r := *kept
 			r.idle, r.epoch, r.stale = now.Sub(r.last), epochs[r.node], l.nodes[r.node].Err != nil
+			if drop, ok := l.causes.Behind(r.event); ok && !r.dropped() {
+				r.behind = &row{likeness: likeness{node: drop.Node}, event: drop.Event, epoch: epochs[drop.Node]}
+			}
 			s.rows = append(s.rows, &r)
 		}
 	}

@@ -15,7 +15,7 @@ import (
 func foldReplicas(rows []*row, passes func(*row) bool) (folded []*row) {
 	type key struct {
 		likeness
-		passes bool
+		passes, explained bool
 	}
 	// A folded row takes the id of its oldest, which holds the cursor as others join.
 	rows = slices.SortedStableFunc(slices.Values(rows), func(a, b *row) int { return a.first.Compare(b.first) })
@@ -25,7 +25,7 @@ func foldReplicas(rows []*row, passes func(*row) bool) (folded []*row) {
 			folded = append(folded, r)
 			continue
 		}
-		k := key{r.likeness, passes(r)}
+		k := key{r.likeness, passes(r), r.behind != nil}
 		k.node, k.flow.From, k.flow.To, k.flow.Backend = "", anyReplica(r.flow.From), anyReplica(r.flow.To), netip.AddrPort{}
 		if r.flow.To.Pod != "" {
 			// A backend's node knows the Service that was dialled only for its own clients.

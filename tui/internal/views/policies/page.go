@@ -184,8 +184,11 @@ func (p *page) Poll() view.Task {
 // Render implements view.View.
 func (p *page) Render(width, height int) []screen.Line {
 	var notes []screen.Line
-	if p.content.verdict != nil {
-		notes = append(notes, p.content.verdict.Add(screen.Key, "  ●").Add(screen.Dim, " decides"))
+	if verdict := p.content.verdict; verdict != nil {
+		if legend := verdict.Add(screen.Key, "  ●").Add(screen.Dim, " decides"); legend.Width() <= width-2 {
+			verdict = legend
+		}
+		notes = append(notes, verdict.Cut(width-2))
 	}
 	if p.content.via != "" {
 		notes = append(notes, screen.Wrap(screen.Plain, p.content.via, width-2)...)

@@ -93,6 +93,8 @@ func (s *state) replicasContent(f flow.Flow) (worst content) {
 	share := "all"
 	if alike < judged {
 		share = text.Number(alike) + " of"
+	} else if all == 2 {
+		share, pairs = "both", "pairs of Pods"
 	}
 	worst.via = fmt.Sprintf("That holds for %s %s. Shown: %s.", share, pairs, shown)
 	return worst

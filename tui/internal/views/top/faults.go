@@ -18,18 +18,18 @@ import (
 func (f fault) ends() screen.Line { return why.Ends(f.flow, false) }
 
 func (f fault) brief() string {
-	if event.Denied(f.event) {
+	if event.Denied(f.Event) {
 		return "policy"
 	}
-	return event.FaultBrief(f.event)
+	return event.FaultBrief(f.Event)
 }
 
 // sentence says where and why, on as many lines as that takes.
 func (f fault) sentence(width int) []screen.Line {
-	if event.Denied(f.event) {
-		return why.Sentence(f.node, f.event, width)
+	if event.Denied(f.Event) {
+		return why.Sentence(f.Node, f.Event, width)
 	}
-	return screen.Wrap(screen.Drop, event.FaultSentence(f.node, f.event), width)
+	return screen.Wrap(screen.Drop, event.FaultSentence(f.Node, f.Event), width)
 }
 
 // lines draws the flow with the sentence under it, or beside it on a wide screen.
@@ -66,7 +66,7 @@ func faultPanel(faults []fault, width, height int) []screen.Line {
 }
 
 func (f fault) open(console view.Console) {
-	console.Push(why.Open(console, f.node, f.event, why.Repeats{Count: f.count, Since: f.first}))
+	console.Push(why.Open(console, f.Node, f.Event, why.Repeats{Count: f.count, Since: f.first}))
 }
 
 // faultList is the page of all faults that keep accepts.
@@ -81,7 +81,7 @@ func faultsKey(v *top, keep func(fault) bool) keys.Binding {
 }
 
 func newFaultList(v *top, keep func(fault) bool) *faultList {
-	node := func(f fault) string { return f.node }
+	node := func(f fault) string { return f.Node }
 	l := &faultList{top: v, keep: keep, Table: table.New(v.console, table.Config[fault]{
 		Title: "Failing lately", Noun: "fault", ID: func(f fault) string { return f.id },
 		Columns: []table.Column[fault]{
@@ -90,11 +90,11 @@ func newFaultList(v *top, keep func(fault) bool) *faultList {
 			table.Text("WHY", fault.brief).Shrunk(16),
 			table.Name("NODE", node).Spared(1),
 			table.Count("COUNT", func(f fault) uint64 { return f.count }),
-			{Title: "LAST", Right: true, Compare: func(a, b fault) int { return b.time().Compare(a.time()) }, Cell: func(f fault) screen.Line {
+			{Title: "LAST", Right: true, Compare: func(a, b fault) int { return b.Time().Compare(a.Time()) }, Cell: func(f fault) screen.Line {
 				return screen.Text(screen.Plain, screen.Age(f.idle))
 			}},
 		},
-		Language: table.Schema[fault]{Columns: event.Columns(), Row: func(f fault) filter.Row { return &event.Row{Event: f.event, Node: f.node} }},
+		Language: table.Schema[fault]{Columns: event.Columns(), Row: func(f fault) filter.Row { return &event.Row{Event: f.Event, Node: f.Node} }},
 		Empty: screen.Empty{
 			Why:    "No connection has failed, and the kernel has dropped nothing, in the last " + text.Count(int(faultWindow.Minutes()), "minute"),
 			Advice: "What policy drops is in Events.",
@@ -134,5 +134,5 @@ func (l *faultList) Bindings() []keys.Binding {
 // Flow implements view.Flower.
 func (l *faultList) Flow() (view.Flow, bool) {
 	f, selected := l.Selected()
-	return why.Flow(f.node, f.event), selected
+	return why.Flow(f.Node, f.Event), selected
 }

@@ -196,7 +196,7 @@ func stepText(e *nodev1.Event, decider string) screen.Line {
 		line = screen.Text(screen.Dim, "○ ").Add(screen.Plain, label)
 	}
 	if decides {
-		line = line.Add(screen.Plain, "  "+decider)
+		line = line.Join(screen.Pad(2), screen.Phrase(screen.Plain, decider))
 	}
 	return line
 }

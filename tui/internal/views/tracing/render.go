@@ -31,11 +31,12 @@ func (s *session) render(width, height int) []screen.Line {
 	}
 
 	result := append([]screen.Line{screen.Rule(width)}, screen.Indent(1, s.result(selected, width-2))...)
-	if most := height / 3; len(result) > most && most > resultRows(width) {
+	most := height * 2 / 5
+	if len(result) > most && most > resultRows(width) {
 		result[most-1] = screen.Text(screen.Dim, " … enter shows the rest")
 	}
 	// The room for the result does not follow its length, or the lanes would jump.
-	result = screen.Fill(min(max(len(result), resultRows(width)), height/3), result)
+	result = screen.Fill(min(max(len(result), resultRows(width)), most), result)
 	layout := newLayout(s.rows, width)
 	lines = append(lines, layout.header()...)
 	room := height - len(lines) - len(result)
