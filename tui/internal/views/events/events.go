@@ -24,6 +24,8 @@ type events struct {
 	preview preview
 	// loaded is set once every node has been heard from.
 	loaded bool
+	// history is the log's count at the last poll.
+	history int
 	// seeking is set while d waits for a drop to go to.
 	seeking bool
 	// moved is set by the first key.
@@ -106,9 +108,11 @@ func (v *events) Poll() view.Task {
 			if before != nil && before.id == v.sought {
 				v.Seek(1, func(r *row) bool { return r.id == v.sought })
 			}
-			if v.seeking {
+			// A row opened while the history still comes in would show too low a count, and too old an event.
+			if v.seeking && s.history == v.history {
 				v.seekFirstDrop()
 			}
+			v.history = s.history
 			v.lookUp()
 		}
 	}

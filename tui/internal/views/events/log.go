@@ -110,6 +110,10 @@ type log struct {
 	causes              droplog.Log
 	// nodes holds each node's latest change of state.
 	nodes map[string]client.Update
+	// history counts the updates with events from before the feed began.
+	history int
+	// began belongs to the feed's goroutine.
+	began time.Time
 }
 
 func newLog() *log {
@@ -124,6 +128,7 @@ func newLog() *log {
 
 func (l *log) feed(source view.Source) view.Feed {
 	return func(ctx context.Context, changed func()) {
+		l.began = source.Now()
 		for update := range source.Follow(ctx, client.EventQuery{}).Updates {
 			l.add(update, source.Now())
 			changed()
@@ -136,6 +141,9 @@ func (l *log) add(update client.Update, now time.Time) {
 	defer l.mu.Unlock()
 	if _, heard := l.nodes[update.Node]; !heard || update.State != client.Unchanged {
 		l.nodes[update.Node] = client.Update{Node: update.Node, State: update.State, Err: update.Err}
+	}
+	if len(update.Events) > 0 && update.Events[0].GetTime() < l.began.UnixNano() {
+		l.history++
 	}
 	for _, e := range update.Events {
 		like := likeness{
@@ -163,12 +171,13 @@ type snapshot struct {
 	rows      []*row
 	nodes     map[string]client.Update
 	forgotten uint64
+	history   int
 }
 
 func (l *log) snapshot(now time.Time, epochs map[string]uint32) snapshot {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	s := snapshot{nodes: maps.Clone(l.nodes), forgotten: l.drops.forgotten + l.passes.forgotten}
+	s := snapshot{nodes: maps.Clone(l.nodes), history: l.history, forgotten: l.drops.forgotten + l.passes.forgotten}
 	for _, shelf := range []*shelf{&l.gaps, &l.drops, &l.passes} {
 		for element := shelf.rows.Front(); element != nil; element = element.Next() {
 			kept := rowOf(element)

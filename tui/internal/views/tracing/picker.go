@@ -143,8 +143,18 @@ func reachable(pods []*nodev1.Pod, source *nodev1.Pod) []*nodev1.Pod {
 	return append(near, far...)
 }
 
+// destination returns the end that was picked. One of its Pods stands for a workload.
+func (p *picker) destination() flow.End {
+	for _, pod := range p.pods {
+		if to, w := p.selector.ToGroup, policy.Workload(pod.GetWorkload()); to != nil && w != "" && to.Name.Ref == w.Ref() {
+			return client.PodEnd(pod)
+		}
+	}
+	return p.selector.To
+}
+
 func (p *picker) poll() view.Task {
-	source, destination := view.Answering(p.console), p.selector.To
+	source, destination := view.Answering(p.console), p.destination()
 	if p.asking == askService {
 		return func(ctx context.Context) view.Apply {
 			seen := servicesAt(ctx, source, destination)
