@@ -10,13 +10,13 @@ import (
 	"time"
 )
 
-// With the binary and the ring buffer, leastLimit keeps the agent under 400 MiB.
+// With the binary and the ring buffers, leastLimit keeps the agent under 400 MiB.
 const leastLimit, runtimeOverhead = 300 << 20, 32 << 20
 
 // memoryLimit rises with a heap that would not fit. Under a fixed limit, the agent
 // of a larger cluster would collect garbage without pause.
 func memoryLimit(liveHeap int64) int64 {
-	return max(leastLimit, liveHeap+liveHeap/4+runtimeOverhead)
+	return max(leastLimit, liveHeap+liveHeap/8+runtimeOverhead)
 }
 
 // limitMemory keeps Go's soft memory limit up to date until ctx ends, unless the
