@@ -145,7 +145,11 @@ func (r *reader) poll(fail func(error) view.Apply, show func(*snapshot) view.App
 	return func(ctx context.Context) view.Apply {
 		results := source.Flows(ctx, query)
 		err := results.Err()
-		if err != nil && slices.ContainsFunc(results.Failures(), func(f *client.NodeError) bool { return status.Code(f.Err) != codes.Unimplemented }) {
+		// An old agent lacks the call, and an old recording the snapshot.
+		broken := func(f *client.NodeError) bool {
+			return status.Code(f.Err) != codes.Unimplemented && status.Code(f.Err) != codes.NotFound
+		}
+		if err != nil && slices.ContainsFunc(results.Failures(), broken) {
 			return fail(err)
 		}
 		t := traffic.Merge(results.Values()...)

@@ -42,7 +42,7 @@ func toggles(q question) []toggle {
 func newSwitches(console view.Console) *table.Table[toggle] {
 	return table.New(console, table.Config[toggle]{
 		Title: "What if", Noun: "policy", ID: toggle.name, Unmarked: true,
-		Columns:  []table.Column[toggle]{table.Text("POLICY", toggle.name).Shrunk(16), {Title: "AS IF", Cell: toggle.draw}},
+		Columns:  []table.Column[toggle]{table.Name("POLICY", toggle.name), {Title: "AS IF", Cell: toggle.draw}},
 		Language: table.Fields(nil, table.TextField("policy", filter.Names, toggle.name)),
 		Empty:    screen.Empty{Why: "No policy is in force", Advice: "Press esc to go back."},
 	})
