@@ -111,33 +111,33 @@ func TestFlowsEqualWhatWasSentWhateverTheEventRate(t *testing.T) {
 	}
 	l.sendUDP(from, "n1/far", 54, []byte("anyone?"))
 
-	const far, web = "n1/client n1/far TCP/8080", "n1/client StatefulSet/n1/web TCP/80 n1/web"
+	const far, web = "n1/client n1/far tcp/8080", "n1/client StatefulSet/n1/web tcp/80 n1/web"
 	want := map[string]flowFates{
-		"n1/client n1/near TCP/8080":           {Opened: 7, Connected: 7},
+		"n1/client n1/near tcp/8080":           {Opened: 7, Connected: 7},
 		far:                                    {Opened: 10, Connected: 10},
 		web:                                    {Opened: 20, Connected: 20},
-		"n1/client n1/near TCP/81":             {Opened: 4, Refused: 4},
-		"n1/client n1/far TCP/81":              {Opened: 5, Refused: 5},
-		"n1/client n1/closed TCP/8080":         {Opened: 3, Dropped: 3},
-		"n1/client n1/closed TCP/80 n1/closed": {Opened: 3, Dropped: 3},
-		"n1/client n1/far TCP/82":              {Opened: 2, Dropped: 2},
-		"n1/client n1/far TCP/83":              {Opened: 2, Dropped: 2},
-		"n1/client n1/far UDP/53":              {Opened: 3, Connected: 3},
-		"n1/client n1/far UDP/514":             {Opened: 3},
-		"n1/client n1/closed UDP/514":          {Opened: 3, Dropped: 3},
-		"n1/client n1/far UDP/54":              {Opened: 1, Refused: 1},
+		"n1/client n1/near tcp/81":             {Opened: 4, Refused: 4},
+		"n1/client n1/far tcp/81":              {Opened: 5, Refused: 5},
+		"n1/client n1/closed tcp/8080":         {Opened: 3, Dropped: 3},
+		"n1/client n1/closed tcp/80 n1/closed": {Opened: 3, Dropped: 3},
+		"n1/client n1/far tcp/82":              {Opened: 2, Dropped: 2},
+		"n1/client n1/far tcp/83":              {Opened: 2, Dropped: 2},
+		"n1/client n1/far udp/53":              {Opened: 3, Connected: 3},
+		"n1/client n1/far udp/514":             {Opened: 3},
+		"n1/client n1/closed udp/514":          {Opened: 3, Dropped: 3},
+		"n1/client n1/far udp/54":              {Opened: 1, Refused: 1},
 	}
 	// The client's node alone cannot know why these had no answer.
 	alone := maps.Clone(want)
-	for _, key := range []string{"n1/client n1/closed TCP/8080", "n1/client n1/closed TCP/80 n1/closed", "n1/client n1/far TCP/83"} {
+	for _, key := range []string{"n1/client n1/closed tcp/8080", "n1/client n1/closed tcp/80 n1/closed", "n1/client n1/far tcp/83"} {
 		alone[key] = flowFates{Opened: want[key].Opened, Unanswered: want[key].Opened}
 	}
-	alone["n1/client n1/closed UDP/514"] = flowFates{Opened: 3}
+	alone["n1/client n1/closed udp/514"] = flowFates{Opened: 3}
 	l.wantFlows(alone, "--node", "worker-1")
 	if f := l.wantFlows(want)[far]; min(f.Sent, f.Received) < payload || max(f.Sent, f.Received) > payload*3/2 || f.Handshake == 0 {
 		t.Errorf("an open connection echoed %d bytes, and its row is %+v", payload, f)
 	}
-	l.wantFlows(map[string]flowFates{"n1/client n1/closed TCP/8080": {Opened: 6, Dropped: 6}}, "closed", "--node", "worker-2", "--filter", "proto=tcp")
+	l.wantFlows(map[string]flowFates{"n1/client n1/closed tcp/8080": {Opened: 6, Dropped: 6}}, "closed", "--node", "worker-2", "--filter", "proto=tcp")
 
 	// The workload's row keeps the counts of a Pod that has left.
 	l.apply(rest)

@@ -5,7 +5,6 @@ import (
 	"io"
 	"math"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/charmbracelet/lipgloss"
@@ -61,7 +60,7 @@ func Flows(w io.Writer, t *traffic.Table, format output.Format) error {
 		lines[i] = flowLine{
 			Src: r.Src.String(), Dst: r.Dst.String(), SrcKind: r.Src.Kind, DstKind: r.Dst.Kind,
 			SrcWorkload: r.Pairs[0].From.Workload, DstWorkload: r.Pairs[0].To.Workload,
-			Proto: strings.ToUpper(r.Protocol.String()), Dport: r.Port, Service: r.Service,
+			Proto: r.Protocol.String(), Dport: r.Port, Service: r.Service,
 			Opened: r.Opened, Connected: r.Connected, Refused: r.Refused, Unanswered: r.Unanswered,
 			Dropped: r.Dropped(), KernelDropped: r.KernelDropped, Revoked: r.Revoked, Reset: r.Reset, Audited: r.Audited,
 			SentBytes: r.SentBytes, ReceivedBytes: r.ReceivedBytes, HandshakeNs: r.Handshake().Nanoseconds(),
