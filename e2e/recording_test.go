@@ -103,7 +103,8 @@ func TestRecordingReplaysToTheSameRows(t *testing.T) {
 		{Name: "ifindex_subnet"},
 	}
 	differs := func(player *recording.Player) string {
-		for _, q := range []client.EventQuery{{}, {Filters: []string{"verdict=drop dport=81"}}} {
+		// A dropped probe is reported as unanswered seconds later, which may be after the recording's end.
+		for _, q := range []client.EventQuery{{Filters: []string{"reason!=unanswered"}}, {Filters: []string{"verdict=drop dport=81"}}} {
 			got := player.History(ctx, q)
 			for i, want := range live.History(ctx, q) {
 				same := func(a, b *nodev1.Event) bool {
