@@ -827,7 +827,7 @@ type Event struct {
 	Where        Place  `protobuf:"varint,32,opt,name=where,proto3,enum=juneau.node.v1.Place" json:"where,omitempty"`
 	// The device at which the kernel held the packet, if any.
 	Interface string `protobuf:"bytes,33,opt,name=interface,proto3" json:"interface,omitempty"`
-	// How many dropped packets the event stands for. A flood is summed.
+	// How many packets the event stands for. The kernel sums a flood, and history folds repeats.
 	Count uint64 `protobuf:"varint,34,opt,name=count,proto3" json:"count,omitempty"`
 	// The function that dropped it, if the kernel's symbols can be read.
 	KernelFunction string  `protobuf:"bytes,35,opt,name=kernel_function,json=kernelFunction,proto3" json:"kernel_function,omitempty"`
@@ -867,7 +867,9 @@ type Event struct {
 	// final dot. It is in lower case, and any byte that no host name has is written as \DDD.
 	DnsName string `protobuf:"bytes,95,opt,name=dns_name,json=dnsName,proto3" json:"dns_name,omitempty"`
 	// The type of the query that failed, such as "A".
-	DnsType       string `protobuf:"bytes,96,opt,name=dns_type,json=dnsType,proto3" json:"dns_type,omitempty"`
+	DnsType string `protobuf:"bytes,96,opt,name=dns_type,json=dnsType,proto3" json:"dns_type,omitempty"`
+	// Set by history on an event that stands for count repeats: the time of the last.
+	LastTime      int64 `protobuf:"varint,120,opt,name=last_time,json=lastTime,proto3" json:"last_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1287,6 +1289,13 @@ func (x *Event) GetDnsType() string {
 	return ""
 }
 
+func (x *Event) GetLastTime() int64 {
+	if x != nil {
+		return x.LastTime
+	}
+	return 0
+}
+
 // Loss counts events that never reached the reader.
 type Loss struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1361,7 +1370,7 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"EventBatch\x12-\n" +
 	"\x06events\x18\x01 \x03(\v2\x15.juneau.node.v1.EventR\x06events\x12,\n" +
-	"\x06losses\x18\x02 \x03(\v2\x14.juneau.node.v1.LossR\x06losses\"\xb3\r\n" +
+	"\x06losses\x18\x02 \x03(\v2\x14.juneau.node.v1.LossR\x06losses\"\xd0\r\n" +
 	"\x05Event\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12(\n" +
 	"\x04hook\x18\x02 \x01(\x0e2\x14.juneau.node.v1.HookR\x04hook\x12\x16\n" +
@@ -1421,7 +1430,8 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"\treal_addr\x18= \x01(\fR\brealAddr\x12\x1b\n" +
 	"\treal_port\x18> \x01(\rR\brealPort\x12\x19\n" +
 	"\bdns_name\x18_ \x01(\tR\adnsName\x12\x19\n" +
-	"\bdns_type\x18` \x01(\tR\adnsType\"M\n" +
+	"\bdns_type\x18` \x01(\tR\adnsType\x12\x1b\n" +
+	"\tlast_time\x18x \x01(\x03R\blastTime\"M\n" +
 	"\x04Loss\x12/\n" +
 	"\x05stage\x18\x01 \x01(\x0e2\x19.juneau.node.v1.LossStageR\x05stage\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x04R\x05count*\xba\b\n" +

@@ -196,7 +196,9 @@ type Flow struct {
 	Backends []*FlowEnd  `protobuf:"bytes,7,rep,name=backends,proto3" json:"backends,omitempty"`
 	Counts   *FlowCounts `protobuf:"bytes,8,opt,name=counts,proto3" json:"counts,omitempty"`
 	// The flows had no room for rows of their own, so the peer, protocol and port are not known.
-	Overflow      bool `protobuf:"varint,9,opt,name=overflow,proto3" json:"overflow,omitempty"`
+	Overflow bool `protobuf:"varint,9,opt,name=overflow,proto3" json:"overflow,omitempty"`
+	// When one of the flows last connected, to within a few seconds. Only history has it.
+	LastConnected int64 `protobuf:"varint,10,opt,name=last_connected,json=lastConnected,proto3" json:"last_connected,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -292,6 +294,13 @@ func (x *Flow) GetOverflow() bool {
 		return x.Overflow
 	}
 	return false
+}
+
+func (x *Flow) GetLastConnected() int64 {
+	if x != nil {
+		return x.LastConnected
+	}
+	return 0
 }
 
 // FlowEnd is one end, under the names that it had at the time.
@@ -536,7 +545,7 @@ const file_api_node_v1_flow_proto_rawDesc = "" +
 	"FlowReport\x12\x14\n" +
 	"\x05since\x18\x01 \x01(\x03R\x05since\x12\x14\n" +
 	"\x05until\x18\x02 \x01(\x03R\x05until\x12*\n" +
-	"\x05flows\x18\x03 \x03(\v2\x14.juneau.node.v1.FlowR\x05flows\"\xd5\x02\n" +
+	"\x05flows\x18\x03 \x03(\v2\x14.juneau.node.v1.FlowR\x05flows\"\xfc\x02\n" +
 	"\x04Flow\x12,\n" +
 	"\x04role\x18\x01 \x01(\x0e2\x18.juneau.node.v1.FlowRoleR\x04role\x12)\n" +
 	"\x03src\x18\x02 \x01(\v2\x17.juneau.node.v1.FlowEndR\x03src\x12)\n" +
@@ -546,7 +555,9 @@ const file_api_node_v1_flow_proto_rawDesc = "" +
 	"\aservice\x18\x06 \x01(\tR\aservice\x123\n" +
 	"\bbackends\x18\a \x03(\v2\x17.juneau.node.v1.FlowEndR\bbackends\x122\n" +
 	"\x06counts\x18\b \x01(\v2\x1a.juneau.node.v1.FlowCountsR\x06counts\x12\x1a\n" +
-	"\boverflow\x18\t \x01(\bR\boverflow\"y\n" +
+	"\boverflow\x18\t \x01(\bR\boverflow\x12%\n" +
+	"\x0elast_connected\x18\n" +
+	" \x01(\x03R\rlastConnected\"y\n" +
 	"\aFlowEnd\x12\x10\n" +
 	"\x03pod\x18\x01 \x01(\tR\x03pod\x12\x1a\n" +
 	"\bworkload\x18\x02 \x01(\tR\bworkload\x12\x12\n" +

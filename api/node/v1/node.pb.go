@@ -512,7 +512,7 @@ var File_api_node_v1_node_proto protoreflect.FileDescriptor
 
 const file_api_node_v1_node_proto_rawDesc = "" +
 	"\n" +
-	"\x16api/node/v1/node.proto\x12\x0ejuneau.node.v1\x1a\x19api/node/v1/capture.proto\x1a\x17api/node/v1/event.proto\x1a\x16api/node/v1/flow.proto\x1a\x15api/node/v1/map.proto\x1a\x18api/node/v1/object.proto\x1a\x18api/node/v1/status.proto\"\x11\n" +
+	"\x16api/node/v1/node.proto\x12\x0ejuneau.node.v1\x1a\x19api/node/v1/capture.proto\x1a\x17api/node/v1/event.proto\x1a\x16api/node/v1/flow.proto\x1a\x19api/node/v1/history.proto\x1a\x15api/node/v1/map.proto\x1a\x18api/node/v1/object.proto\x1a\x18api/node/v1/status.proto\"\x11\n" +
 	"\x0fIdentifyRequest\"\x7f\n" +
 	"\x10IdentifyResponse\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
@@ -546,7 +546,7 @@ const file_api_node_v1_node_proto_rawDesc = "" +
 	"\x05saddr\x18\x01 \x01(\fR\x05saddr\x12\x14\n" +
 	"\x05sport\x18\x02 \x01(\rR\x05sport\x12\x13\n" +
 	"\x05ip_id\x18\x03 \x01(\rR\x04ipId\x12\x12\n" +
-	"\x04size\x18P \x01(\rR\x04size2\x80\b\n" +
+	"\x04size\x18P \x01(\rR\x04size2\xce\b\n" +
 	"\x04Node\x12M\n" +
 	"\bIdentify\x12\x1f.juneau.node.v1.IdentifyRequest\x1a .juneau.node.v1.IdentifyResponse\x12G\n" +
 	"\x06Status\x12\x1d.juneau.node.v1.StatusRequest\x1a\x1e.juneau.node.v1.StatusResponse\x12O\n" +
@@ -559,7 +559,8 @@ const file_api_node_v1_node_proto_rawDesc = "" +
 	"\x05Trace\x12\x1c.juneau.node.v1.TraceRequest\x1a\x1a.juneau.node.v1.EventBatch0\x01\x12I\n" +
 	"\aCapture\x12\x1e.juneau.node.v1.CaptureRequest\x1a\x1c.juneau.node.v1.CaptureBatch0\x01\x12D\n" +
 	"\x05Probe\x12\x1c.juneau.node.v1.ProbeRequest\x1a\x1d.juneau.node.v1.ProbeResponse\x12K\n" +
-	"\tListFlows\x12 .juneau.node.v1.ListFlowsRequest\x1a\x1a.juneau.node.v1.FlowReport0\x01\x12M\n" +
+	"\tListFlows\x12 .juneau.node.v1.ListFlowsRequest\x1a\x1a.juneau.node.v1.FlowReport0\x01\x12L\n" +
+	"\vListHistory\x12\".juneau.node.v1.ListHistoryRequest\x1a\x17.juneau.node.v1.History0\x01\x12M\n" +
 	"\bListMaps\x12\x1f.juneau.node.v1.ListMapsRequest\x1a .juneau.node.v1.ListMapsResponse\x12L\n" +
 	"\aDumpMap\x12\x1e.juneau.node.v1.DumpMapRequest\x1a\x1f.juneau.node.v1.DumpMapResponse0\x01B5Z3github.com/juneau-top/juneau-top/api/node/v1;nodev1b\x06proto3"
 
@@ -592,17 +593,19 @@ var file_api_node_v1_node_proto_goTypes = []any{
 	(*TraceRequest)(nil),         // 12: juneau.node.v1.TraceRequest
 	(*CaptureRequest)(nil),       // 13: juneau.node.v1.CaptureRequest
 	(*ListFlowsRequest)(nil),     // 14: juneau.node.v1.ListFlowsRequest
-	(*ListMapsRequest)(nil),      // 15: juneau.node.v1.ListMapsRequest
-	(*DumpMapRequest)(nil),       // 16: juneau.node.v1.DumpMapRequest
-	(*StatusResponse)(nil),       // 17: juneau.node.v1.StatusResponse
-	(*ListObjectsResponse)(nil),  // 18: juneau.node.v1.ListObjectsResponse
-	(*ListRuleHitsResponse)(nil), // 19: juneau.node.v1.ListRuleHitsResponse
-	(*ListEpochsResponse)(nil),   // 20: juneau.node.v1.ListEpochsResponse
-	(*EventBatch)(nil),           // 21: juneau.node.v1.EventBatch
-	(*CaptureBatch)(nil),         // 22: juneau.node.v1.CaptureBatch
-	(*FlowReport)(nil),           // 23: juneau.node.v1.FlowReport
-	(*ListMapsResponse)(nil),     // 24: juneau.node.v1.ListMapsResponse
-	(*DumpMapResponse)(nil),      // 25: juneau.node.v1.DumpMapResponse
+	(*ListHistoryRequest)(nil),   // 15: juneau.node.v1.ListHistoryRequest
+	(*ListMapsRequest)(nil),      // 16: juneau.node.v1.ListMapsRequest
+	(*DumpMapRequest)(nil),       // 17: juneau.node.v1.DumpMapRequest
+	(*StatusResponse)(nil),       // 18: juneau.node.v1.StatusResponse
+	(*ListObjectsResponse)(nil),  // 19: juneau.node.v1.ListObjectsResponse
+	(*ListRuleHitsResponse)(nil), // 20: juneau.node.v1.ListRuleHitsResponse
+	(*ListEpochsResponse)(nil),   // 21: juneau.node.v1.ListEpochsResponse
+	(*EventBatch)(nil),           // 22: juneau.node.v1.EventBatch
+	(*CaptureBatch)(nil),         // 23: juneau.node.v1.CaptureBatch
+	(*FlowReport)(nil),           // 24: juneau.node.v1.FlowReport
+	(*History)(nil),              // 25: juneau.node.v1.History
+	(*ListMapsResponse)(nil),     // 26: juneau.node.v1.ListMapsResponse
+	(*DumpMapResponse)(nil),      // 27: juneau.node.v1.DumpMapResponse
 }
 var file_api_node_v1_node_proto_depIdxs = []int32{
 	4,  // 0: juneau.node.v1.ListPodsResponse.pods:type_name -> juneau.node.v1.Pod
@@ -617,23 +620,25 @@ var file_api_node_v1_node_proto_depIdxs = []int32{
 	13, // 9: juneau.node.v1.Node.Capture:input_type -> juneau.node.v1.CaptureRequest
 	5,  // 10: juneau.node.v1.Node.Probe:input_type -> juneau.node.v1.ProbeRequest
 	14, // 11: juneau.node.v1.Node.ListFlows:input_type -> juneau.node.v1.ListFlowsRequest
-	15, // 12: juneau.node.v1.Node.ListMaps:input_type -> juneau.node.v1.ListMapsRequest
-	16, // 13: juneau.node.v1.Node.DumpMap:input_type -> juneau.node.v1.DumpMapRequest
-	1,  // 14: juneau.node.v1.Node.Identify:output_type -> juneau.node.v1.IdentifyResponse
-	17, // 15: juneau.node.v1.Node.Status:output_type -> juneau.node.v1.StatusResponse
-	3,  // 16: juneau.node.v1.Node.ListPods:output_type -> juneau.node.v1.ListPodsResponse
-	18, // 17: juneau.node.v1.Node.ListObjects:output_type -> juneau.node.v1.ListObjectsResponse
-	19, // 18: juneau.node.v1.Node.ListRuleHits:output_type -> juneau.node.v1.ListRuleHitsResponse
-	20, // 19: juneau.node.v1.Node.ListEpochs:output_type -> juneau.node.v1.ListEpochsResponse
-	21, // 20: juneau.node.v1.Node.Events:output_type -> juneau.node.v1.EventBatch
-	21, // 21: juneau.node.v1.Node.Trace:output_type -> juneau.node.v1.EventBatch
-	22, // 22: juneau.node.v1.Node.Capture:output_type -> juneau.node.v1.CaptureBatch
-	6,  // 23: juneau.node.v1.Node.Probe:output_type -> juneau.node.v1.ProbeResponse
-	23, // 24: juneau.node.v1.Node.ListFlows:output_type -> juneau.node.v1.FlowReport
-	24, // 25: juneau.node.v1.Node.ListMaps:output_type -> juneau.node.v1.ListMapsResponse
-	25, // 26: juneau.node.v1.Node.DumpMap:output_type -> juneau.node.v1.DumpMapResponse
-	14, // [14:27] is the sub-list for method output_type
-	1,  // [1:14] is the sub-list for method input_type
+	15, // 12: juneau.node.v1.Node.ListHistory:input_type -> juneau.node.v1.ListHistoryRequest
+	16, // 13: juneau.node.v1.Node.ListMaps:input_type -> juneau.node.v1.ListMapsRequest
+	17, // 14: juneau.node.v1.Node.DumpMap:input_type -> juneau.node.v1.DumpMapRequest
+	1,  // 15: juneau.node.v1.Node.Identify:output_type -> juneau.node.v1.IdentifyResponse
+	18, // 16: juneau.node.v1.Node.Status:output_type -> juneau.node.v1.StatusResponse
+	3,  // 17: juneau.node.v1.Node.ListPods:output_type -> juneau.node.v1.ListPodsResponse
+	19, // 18: juneau.node.v1.Node.ListObjects:output_type -> juneau.node.v1.ListObjectsResponse
+	20, // 19: juneau.node.v1.Node.ListRuleHits:output_type -> juneau.node.v1.ListRuleHitsResponse
+	21, // 20: juneau.node.v1.Node.ListEpochs:output_type -> juneau.node.v1.ListEpochsResponse
+	22, // 21: juneau.node.v1.Node.Events:output_type -> juneau.node.v1.EventBatch
+	22, // 22: juneau.node.v1.Node.Trace:output_type -> juneau.node.v1.EventBatch
+	23, // 23: juneau.node.v1.Node.Capture:output_type -> juneau.node.v1.CaptureBatch
+	6,  // 24: juneau.node.v1.Node.Probe:output_type -> juneau.node.v1.ProbeResponse
+	24, // 25: juneau.node.v1.Node.ListFlows:output_type -> juneau.node.v1.FlowReport
+	25, // 26: juneau.node.v1.Node.ListHistory:output_type -> juneau.node.v1.History
+	26, // 27: juneau.node.v1.Node.ListMaps:output_type -> juneau.node.v1.ListMapsResponse
+	27, // 28: juneau.node.v1.Node.DumpMap:output_type -> juneau.node.v1.DumpMapResponse
+	15, // [15:29] is the sub-list for method output_type
+	1,  // [1:15] is the sub-list for method input_type
 	1,  // [1:1] is the sub-list for extension type_name
 	1,  // [1:1] is the sub-list for extension extendee
 	0,  // [0:1] is the sub-list for field type_name
@@ -647,6 +652,7 @@ func file_api_node_v1_node_proto_init() {
 	file_api_node_v1_capture_proto_init()
 	file_api_node_v1_event_proto_init()
 	file_api_node_v1_flow_proto_init()
+	file_api_node_v1_history_proto_init()
 	file_api_node_v1_map_proto_init()
 	file_api_node_v1_object_proto_init()
 	file_api_node_v1_status_proto_init()

@@ -36,6 +36,7 @@ const (
 	Node_Capture_FullMethodName      = "/juneau.node.v1.Node/Capture"
 	Node_Probe_FullMethodName        = "/juneau.node.v1.Node/Probe"
 	Node_ListFlows_FullMethodName    = "/juneau.node.v1.Node/ListFlows"
+	Node_ListHistory_FullMethodName  = "/juneau.node.v1.Node/ListHistory"
 	Node_ListMaps_FullMethodName     = "/juneau.node.v1.Node/ListMaps"
 	Node_DumpMap_FullMethodName      = "/juneau.node.v1.Node/DumpMap"
 )
@@ -67,6 +68,8 @@ type NodeClient interface {
 	Probe(ctx context.Context, in *ProbeRequest, opts ...grpc.CallOption) (*ProbeResponse, error)
 	// ListFlows says who talked to whom lately. No rate limit affects it.
 	ListFlows(ctx context.Context, in *ListFlowsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[FlowReport], error)
+	// ListHistory answers for a period of the past, also one before the agent started.
+	ListHistory(ctx context.Context, in *ListHistoryRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[History], error)
 	ListMaps(ctx context.Context, in *ListMapsRequest, opts ...grpc.CallOption) (*ListMapsResponse, error)
 	DumpMap(ctx context.Context, in *DumpMapRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[DumpMapResponse], error)
 }
@@ -243,6 +246,25 @@ func (c *nodeClient) ListFlows(ctx context.Context, in *ListFlowsRequest, opts .
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Node_ListFlowsClient = grpc.ServerStreamingClient[FlowReport]
 
+func (c *nodeClient) ListHistory(ctx context.Context, in *ListHistoryRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[History], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Node_ServiceDesc.Streams[6], Node_ListHistory_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ListHistoryRequest, History]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Node_ListHistoryClient = grpc.ServerStreamingClient[History]
+
 func (c *nodeClient) ListMaps(ctx context.Context, in *ListMapsRequest, opts ...grpc.CallOption) (*ListMapsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListMapsResponse)
@@ -255,7 +277,7 @@ func (c *nodeClient) ListMaps(ctx context.Context, in *ListMapsRequest, opts ...
 
 func (c *nodeClient) DumpMap(ctx context.Context, in *DumpMapRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[DumpMapResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Node_ServiceDesc.Streams[6], Node_DumpMap_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Node_ServiceDesc.Streams[7], Node_DumpMap_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -299,6 +321,8 @@ type NodeServer interface {
 	Probe(context.Context, *ProbeRequest) (*ProbeResponse, error)
 	// ListFlows says who talked to whom lately. No rate limit affects it.
 	ListFlows(*ListFlowsRequest, grpc.ServerStreamingServer[FlowReport]) error
+	// ListHistory answers for a period of the past, also one before the agent started.
+	ListHistory(*ListHistoryRequest, grpc.ServerStreamingServer[History]) error
 	ListMaps(context.Context, *ListMapsRequest) (*ListMapsResponse, error)
 	DumpMap(*DumpMapRequest, grpc.ServerStreamingServer[DumpMapResponse]) error
 	mustEmbedUnimplementedNodeServer()
@@ -343,6 +367,9 @@ func (UnimplementedNodeServer) Probe(context.Context, *ProbeRequest) (*ProbeResp
 }
 func (UnimplementedNodeServer) ListFlows(*ListFlowsRequest, grpc.ServerStreamingServer[FlowReport]) error {
 	return status.Error(codes.Unimplemented, "method ListFlows not implemented")
+}
+func (UnimplementedNodeServer) ListHistory(*ListHistoryRequest, grpc.ServerStreamingServer[History]) error {
+	return status.Error(codes.Unimplemented, "method ListHistory not implemented")
 }
 func (UnimplementedNodeServer) ListMaps(context.Context, *ListMapsRequest) (*ListMapsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListMaps not implemented")
@@ -527,6 +554,17 @@ func _Node_ListFlows_Handler(srv interface{}, stream grpc.ServerStream) error {
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Node_ListFlowsServer = grpc.ServerStreamingServer[FlowReport]
 
+func _Node_ListHistory_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(ListHistoryRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(NodeServer).ListHistory(m, &grpc.GenericServerStream[ListHistoryRequest, History]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Node_ListHistoryServer = grpc.ServerStreamingServer[History]
+
 func _Node_ListMaps_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListMapsRequest)
 	if err := dec(in); err != nil {
@@ -617,6 +655,11 @@ var Node_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "ListFlows",
 			Handler:       _Node_ListFlows_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "ListHistory",
+			Handler:       _Node_ListHistory_Handler,
 			ServerStreams: true,
 		},
 		{

@@ -1107,7 +1107,9 @@ type Change struct {
 	Object    string                 `protobuf:"bytes,1,opt,name=object,proto3" json:"object,omitempty"`
 	Operation Operation              `protobuf:"varint,2,opt,name=operation,proto3,enum=juneau.node.v1.Operation" json:"operation,omitempty"`
 	// What differs, such as "ingress: +{from: …}". May be empty.
-	Detail        string `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
+	Detail string `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
+	// The field manager that last wrote the object, such as "kubectl-edit". Empty if that is not known.
+	Manager       string `protobuf:"bytes,4,opt,name=manager,proto3" json:"manager,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1159,6 +1161,13 @@ func (x *Change) GetOperation() Operation {
 func (x *Change) GetDetail() string {
 	if x != nil {
 		return x.Detail
+	}
+	return ""
+}
+
+func (x *Change) GetManager() string {
+	if x != nil {
+		return x.Manager
 	}
 	return ""
 }
@@ -1258,11 +1267,12 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	"\achanges\x18\x04 \x03(\v2\x16.juneau.node.v1.ChangeR\achanges\x12!\n" +
 	"\fmore_changes\x18\x05 \x01(\rR\vmoreChanges\x12\x18\n" +
 	"\aentries\x18\x06 \x01(\rR\aentries\x12\x18\n" +
-	"\arevoked\x18\a \x01(\rR\arevoked\"q\n" +
+	"\arevoked\x18\a \x01(\rR\arevoked\"\x8b\x01\n" +
 	"\x06Change\x12\x16\n" +
 	"\x06object\x18\x01 \x01(\tR\x06object\x127\n" +
 	"\toperation\x18\x02 \x01(\x0e2\x19.juneau.node.v1.OperationR\toperation\x12\x16\n" +
-	"\x06detail\x18\x03 \x01(\tR\x06detail*>\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail\x12\x18\n" +
+	"\amanager\x18\x04 \x01(\tR\amanager*>\n" +
 	"\x04Mode\x12\x14\n" +
 	"\x10MODE_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fMODE_ENFORCE\x10\x01\x12\x0e\n" +
