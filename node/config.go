@@ -68,6 +68,8 @@ type Config struct {
 	RouterNamespaces []string
 
 	Log *slog.Logger
+
+	History History
 }
 
 // FlowLog says which events go to a file. Without a Path none do.
@@ -80,6 +82,13 @@ type FlowLog struct {
 	Files uint16
 }
 
+// History says where the node keeps its past. Without a Dir it has only what is in memory.
+type History struct {
+	Dir string
+	// MiB bounds all of its files together.
+	MiB uint32
+}
+
 // DefaultConfig returns the defaults, which leave Node to be set.
 func DefaultConfig() Config {
 	return Config{
@@ -90,6 +99,7 @@ func DefaultConfig() Config {
 		EventRate:  1000,
 		Lifetimes:  bpf.DefaultLifetimes(),
 		FlowLog:    FlowLog{MiB: 100, Files: 5},
+		History:    History{MiB: 512},
 		Log:        slog.Default(),
 
 		PayloadTokenFile: install.PayloadTokenFile,

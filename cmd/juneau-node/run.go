@@ -51,6 +51,9 @@ func newRunCommand() *cobra.Command {
 			if err := checkFlowLogFlags(cmd.Flags(), cfg.FlowLog); err != nil {
 				return usageError{err}
 			}
+			if err := settleHistoryFlags(cmd.Flags(), &cfg); err != nil {
+				return usageError{err}
+			}
 			cfg.TrackPolicedOnly = track == "policed"
 			cfg.GuardClusterIPs = guard == "enforce"
 			cfg.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
@@ -88,6 +91,7 @@ func newRunCommand() *cobra.Command {
 	flags.BoolVar(&cfg.IgnoreDNS, "ignore-dns", false, "do not read the Pods' DNS lookups, which name addresses and show failed lookups")
 	flags.StringSliceVar(&cfg.RouterNamespaces, "router-namespaces", nil, "`namespaces` whose Pods may send from any address")
 	addFlowLogFlags(flags, &cfg.FlowLog)
+	addHistoryFlags(flags, &cfg.History)
 	addPinDirFlag(cmd, &cfg.PinDir)
 	return cmd
 }

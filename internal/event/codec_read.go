@@ -100,6 +100,8 @@ func (r *reader) event(b []byte) *nodev1.Event {
 			e.Where = nodev1.Place(n)
 		case 34 << 3:
 			e.Count = n
+		case 120 << 3:
+			e.LastTime = int64(n)
 		case 36 << 3:
 			e.Passage = nodev1.Passage(n)
 		case 37 << 3:

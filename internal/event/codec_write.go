@@ -99,6 +99,7 @@ func appendEvent(b []byte, e *nodev1.Event) []byte {
 	b = appendBytes(b, 91, e.QuotedName)
 	b = appendBytes(b, 95, e.DnsName)
 	b = appendBytes(b, 96, e.DnsType)
+	b = appendVarint(b, 120, e.LastTime)
 	return b
 }
 

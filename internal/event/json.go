@@ -74,6 +74,9 @@ func appendKernel(b []byte, e *nodev1.Event) []byte {
 	b = appendAnyText(b, `,"passage":`, PassageName(e.Passage))
 	b = appendAnyText(b, `,"interface":`, e.Interface)
 	b = appendNonZero(b, `,"count":`, e.Count)
+	if e.LastTime != 0 {
+		b = append(appendTime(append(b, `,"last_time":"`...), e.LastTime), '"')
+	}
 	b = appendNonZero(b, `,"mtu":`, e.Mtu)
 	return appendNonZero(b, `,"handshake_ns":`, e.HandshakeNs)
 }

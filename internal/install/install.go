@@ -35,3 +35,6 @@ const (
 	TokenHeader = "authorization"
 	TokenScheme = "Bearer "
 )
+
+// HistoryDir is where an agent in a cluster keeps its node's history.
+const HistoryDir = "/var/lib/juneau/history"
