@@ -59,6 +59,10 @@ type Options struct {
 	Trace *client.Selector
 	// Probe sends one probe of that trace, once every node is armed.
 	Probe bool
+	// Period, unless it is zero, opens the console on that time.
+	Period client.Period
+	// Fleet, if set, tells the past in place of the source's nodes, and of other clusters too.
+	Fleet client.PastReader
 }
 
 // Run shows the console on the process's terminal until the user quits or ctx
@@ -77,6 +81,7 @@ func Run(ctx context.Context, source Source, opts Options) error {
 
 func configure(source Source, opts Options, theme *screen.Theme, terminal io.Writer) frame.Config {
 	config := frame.Config{Source: source, Tabs: tabs(), Jumps: jumps(), Theme: theme, Terminal: terminal, Beat: time.Second}
+	config.Period, config.Fleet = opts.Period, opts.Fleet
 	if _, recorded := source.(view.Player); recorded {
 		// There, 0 goes to the recording's start.
 		config.Tabs[slices.IndexFunc(config.Tabs, func(tab view.Tab) bool { return tab.Key == "0" })].Key = ")"

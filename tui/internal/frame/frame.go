@@ -9,6 +9,7 @@ import (
 
 	tea "github.com/charmbracelet/bubbletea"
 
+	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
@@ -30,6 +31,9 @@ type Config struct {
 	SaveDir string
 	// Beat is the time between polls.
 	Beat time.Duration
+	// Period is the time to open on, or zero. Fleet, if set, tells the past in place of the nodes.
+	Period client.Period
+	Fleet  client.PastReader
 }
 
 // Frame is the console's bubbletea model, and every view's view.Console.

@@ -138,6 +138,13 @@ type Console interface {
 	Cover(nodes []string)
 	// Now is the source's time, which in a recording is not the wall clock's.
 	Now() time.Time
+	// Period returns the time that the user has gone back to, with both ends set. It is zero while the console is live.
+	Period() client.Period
+	// Past returns the reader of the named nodes' history, or with no name the picked nodes'. It asks
+	// the fleet's store if there is one. Use it in tasks and feeds only.
+	Past(nodes ...string) client.PastReader
+	// Elsewhere reports whether a node of the history is one that Source cannot reach, such as one of another cluster.
+	Elsewhere(node string) bool
 
 	// Go runs a task once.
 	Go(Task)
