@@ -5,6 +5,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
 
 	"github.com/spf13/pflag"
 
@@ -16,13 +17,14 @@ import (
 const leastHistoryMiB = 8
 
 func addHistoryFlags(flags *pflag.FlagSet, cfg *node.History) {
-	flags.StringVar(&cfg.Dir, "history-dir", "", "keep the node's history in this `folder`, or none if it is empty (default in a cluster: "+install.HistoryDir+")")
+	flags.StringVar(&cfg.Dir, "history-dir", os.Getenv(install.HistoryDirVariable),
+		"keep the node's history in this `folder`, or none if it is empty; $"+install.HistoryDirVariable+" sets the default, which in a cluster is "+install.HistoryDir)
 	flags.Uint32Var(&cfg.MiB, "history-size", cfg.MiB, "delete the oldest history before it exceeds this many `MiB`")
 }
 
 // settleHistoryFlags gives an agent that runs in its cluster the default folder, and checks the flags.
 func settleHistoryFlags(flags *pflag.FlagSet, cfg *node.Config) error {
-	if !flags.Changed("history-dir") && cfg.Manifests+cfg.Kubeconfig == "" {
+	if !flags.Changed("history-dir") && cfg.History.Dir+cfg.Manifests+cfg.Kubeconfig == "" {
 		cfg.History.Dir = install.HistoryDir
 	}
 	if cfg.History.Dir == "" && flags.Changed("history-size") {

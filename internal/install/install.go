@@ -36,5 +36,8 @@ const (
 	TokenScheme = "Bearer "
 )
 
+// HistoryDirVariable names the environment variable that --history-dir defaults to.
+const HistoryDirVariable = "JUNEAU_HISTORY_DIR"
+
 // HistoryDir is where an agent in a cluster keeps its node's history.
 const HistoryDir = "/var/lib/juneau/history"

@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/install"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
@@ -99,6 +100,8 @@ func (f folder) startAgent(command agentCommand, name string, n node) (process, 
 	}
 	cmd := exec.Command(command.Path, append(args, command.Flags...)...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = "/", log, log
+	// Not a flag, which an agent of the first release would refuse.
+	cmd.Env = append(os.Environ(), install.HistoryDirVariable+"="+f.history(n.ID))
 	// A session of its own outlives this command and its terminal.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := InNamespace(f.nodeNamespace(n), cmd.Start); err != nil {

@@ -225,7 +225,7 @@ func (l *Lab) Environment(ctx context.Context, name string) (map[string]string, 
 		if dir := filepath.Dir(s.Agent.Path); !slices.Contains(path, dir) {
 			path = slices.Insert(path, 0, dir)
 		}
-		env = map[string]string{install.PinDirVariable: l.folder.pins(n.ID), "PATH": strings.Join(path, ":")}
+		env = map[string]string{install.PinDirVariable: l.folder.pins(n.ID), install.HistoryDirVariable: l.folder.history(n.ID), "PATH": strings.Join(path, ":")}
 		return nil
 	})
 	return env, err

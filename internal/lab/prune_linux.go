@@ -72,7 +72,7 @@ func (f folder) retire(id nodeID, namespace string) error {
 	// A process of `lab exec` can keep a node alive, and its Pods must not talk
 	// once their hooks are unpinned. A half-made node has no namespace to enter.
 	_ = InNamespace(namespace, func() error { return pruneLinks(nil) })
-	return errors.Join(os.RemoveAll(f.pins(id)), os.RemoveAll(f.socket(id)), os.RemoveAll(f.log(id)))
+	return errors.Join(os.RemoveAll(f.pins(id)), os.RemoveAll(f.socket(id)), os.RemoveAll(f.log(id)), os.RemoveAll(f.history(id)))
 }
 
 // destroy removes a lab in whatever condition. The caller holds its lock.

@@ -62,6 +62,7 @@ func (f folder) manifestFile() string        { return f.path("manifests", "lab.y
 func (f folder) bpffs() string               { return f.path("bpf") }
 func (f folder) pins(id nodeID) string       { return f.path("bpf", id.String()) }
 func (f folder) log(id nodeID) string        { return f.path(id.String() + ".log") }
+func (f folder) history(id nodeID) string    { return f.path(id.String() + ".history") }
 
 func (f folder) save(s *state) error {
 	data, err := json.MarshalIndent(s, "", "  ")
