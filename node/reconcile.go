@@ -59,7 +59,7 @@ func (a *agent) reconcile(ctx context.Context, started func()) {
 				a.Enforcer.Delete(ref)
 			}
 			for _, object := range update.Put {
-				a.Enforcer.Put(object)
+				a.Enforcer.PutBy(object, update.Managers[object.Ref()])
 			}
 			a.noteLives(update.Lives)
 		}

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"path/filepath"
 	"slices"
 
 	"sigs.k8s.io/yaml"
@@ -52,6 +53,17 @@ func (in *input) load() (*Bundle, error) {
 
 // Model returns a new model of the objects.
 func (b *Bundle) Model() *policy.Model { return policy.NewModel(b.Objects...) }
+
+// Files returns the name of the file that each object came from, without its folder.
+func (b *Bundle) Files() map[policy.Ref]string {
+	files := make(map[policy.Ref]string, len(b.entries))
+	for ref, e := range b.entries {
+		if e.file != "" {
+			files[ref] = filepath.Base(e.file)
+		}
+	}
+	return files
+}
 
 // Pods returns the Pods among the objects.
 func (b *Bundle) Pods() []*policy.Pod {

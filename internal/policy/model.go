@@ -136,13 +136,18 @@ func lookup[K comparable, O Object](objects map[K]O, key K) Object {
 	return nil
 }
 
-// Objects lists the objects by reference. Given names, it lists only those Pods.
-func (m *Model) Objects(pods ...string) []Object {
-	objects := slices.Concat(values(m.Vpcs), values(m.Subnets), values(m.ACLs), values(m.Groups), values(m.Namespaces), values(m.Nodes),
-		values(m.Services), values(m.Slices))
+// PolicyObjects lists, in no order, all objects but the Pods, the Services and their EndpointSlices.
+func (m *Model) PolicyObjects() []Object {
+	objects := slices.Concat(values(m.Vpcs), values(m.Subnets), values(m.ACLs), values(m.Groups), values(m.Namespaces), values(m.Nodes))
 	for _, policies := range m.Policies {
 		objects = append(objects, values(policies)...)
 	}
+	return objects
+}
+
+// Objects lists the objects by reference. Given names, it lists only those Pods.
+func (m *Model) Objects(pods ...string) []Object {
+	objects := slices.Concat(m.PolicyObjects(), values(m.Services), values(m.Slices))
 	if len(pods) == 0 {
 		objects = append(objects, values(m.Pods)...)
 	}

@@ -71,7 +71,10 @@ type Enforcer struct {
 	nodes  nodeIndex
 
 	// What the next Sync has to look at.
-	edits      []epoch.Edit
+	edits    []epoch.Edit
+	managers map[policy.Ref]string
+	// unbumped holds the causes of an epoch that could not be started.
+	unbumped   []epoch.Edit
 	staleAddrs map[bpf.VpcAddr]bool
 	// transitional holds the addresses that have a transitional class.
 	transitional []bpf.VpcAddr
@@ -155,7 +158,11 @@ func (e *Enforcer) View(read func(*policy.Model)) {
 func (e *Enforcer) Names() *names.Directory { return e.cfg.Names }
 
 // Put adds or replaces an object, for the next Sync to enforce.
-func (e *Enforcer) Put(object policy.Object) {
+func (e *Enforcer) Put(object policy.Object) { e.PutBy(object, "") }
+
+// PutBy is Put for an object whose field manager may be known.
+func (e *Enforcer) PutBy(object policy.Object, manager string) {
+	e.attribute(object.Ref(), manager)
 	if node, ok := object.(*policy.Node); ok && node.Name == e.cfg.Node {
 		e.declareNode(node)
 		return
@@ -175,6 +182,7 @@ func (e *Enforcer) Put(object policy.Object) {
 
 // Delete removes an object, for the next Sync to enforce.
 func (e *Enforcer) Delete(ref policy.Ref) {
+	e.attribute(ref, "")
 	if ref == (policy.Ref{Kind: policy.KindNode, Name: e.cfg.Node}) {
 		e.declareNode(nil)
 		return
@@ -183,6 +191,18 @@ func (e *Enforcer) Delete(ref policy.Ref) {
 		e.schedule(policy.NewPodName(ref.Namespace, ref.Name), nil)
 	}
 	e.edit(ref, func() { e.model.Delete(ref) })
+}
+
+// attribute says who makes an object's edits from now to the end of the next Sync, which is when a local Pod's are made.
+func (e *Enforcer) attribute(ref policy.Ref, manager string) {
+	switch {
+	case manager == "":
+		delete(e.managers, ref)
+	case e.managers == nil:
+		e.managers = map[policy.Ref]string{ref: manager}
+	default:
+		e.managers[ref] = manager
+	}
 }
 
 // edit makes a change to one object of the model, and notes what the next Sync must rewrite.
@@ -197,7 +217,7 @@ func (e *Enforcer) edit(ref policy.Ref, change func()) {
 	}
 	e.version++
 	if e.State().Synced && !onlyStateDiffers(before, after) {
-		e.edits = append(e.edits, epoch.Edit{Ref: ref, Before: before, After: after})
+		e.edits = append(e.edits, epoch.Edit{Ref: ref, Before: before, After: after, Manager: e.managers[ref]})
 	}
 
 	if ref.Kind == policy.KindPod {

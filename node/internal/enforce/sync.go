@@ -139,19 +139,28 @@ func (s *round) finishUpgrade() {
 }
 
 // bump starts a new epoch if the round may have changed the verdict on an open
-// flow. Otherwise the round's edits are forgotten.
+// flow. The journal hears of the round's edits either way.
 func (s *round) bump() {
 	s.check(s.cfg.Epochs.FollowMode())
+	epochs, atStart := s.cfg.Epochs, !s.State().Synced
+	var causes []epoch.Edit
+	var err error
 	if s.mustBump {
 		epoch.NameBackends(s.edits, s.model)
-		s.edits = s.relevantEdits()
-		if err := s.cfg.Epochs.Bump(s.edits, !s.State().Synced); err != nil {
-			s.check(err)
-			return
-		}
+		causes = append(s.unbumped, s.relevantEdits()...)
+		err = epochs.Bump(causes, atStart)
 		s.version++
 	}
-	s.mustBump, s.edits = false, nil
+	// The round's own time comes before any packet that its rules have judged.
+	if atStart {
+		epochs.Journal.Start(s.now, epochs.Current(), s.model, s.local)
+	} else {
+		epochs.Journal.Note(s.now, epochs.Current(), s.edits, causes[len(s.unbumped):])
+	}
+	s.mustBump, s.edits, s.unbumped, s.managers = err != nil, nil, nil, nil
+	if s.check(err); err != nil {
+		s.unbumped = causes
+	}
 }
 
 // relevantEdits leaves out the edits that cannot have changed a verdict on this node.
@@ -164,7 +173,7 @@ func (s *round) relevantEdits() []epoch.Edit {
 			}
 		}
 	}
-	return slices.DeleteFunc(s.edits, func(edit epoch.Edit) bool {
+	return slices.DeleteFunc(slices.Clone(s.edits), func(edit epoch.Edit) bool {
 		switch edit.Ref.Kind {
 		case policy.KindNetworkACL, policy.KindNetworkPolicy:
 			return !owners[edit.Ref]

@@ -1,6 +1,7 @@
 package epoch
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -22,11 +23,13 @@ const (
 	maxQuoted = 4
 )
 
-// Edit is one thing that led to a bump.
+// Edit is one change of an object, which may lead to a bump.
 type Edit struct {
 	Ref policy.Ref
 	// Before is nil for a new object, and After for a deleted one.
 	Before, After policy.Object
+	// Manager is the field manager or the file that wrote After, if that is known.
+	Manager string
 	// Attached names the veth of a Pod that got its hooks. The objects are then nil.
 	Attached string
 	// backends is set by NameBackends.
@@ -64,7 +67,7 @@ func describe(bump *nodev1.Epoch, edits []Edit) {
 }
 
 func (e Edit) change() *nodev1.Change {
-	c := &nodev1.Change{Object: e.Ref.String(), Operation: nodev1.Operation_OPERATION_CHANGED}
+	c := &nodev1.Change{Object: e.Ref.String(), Operation: nodev1.Operation_OPERATION_CHANGED, Manager: e.Manager}
 	switch {
 	case e.Attached != "":
 		c.Detail = "hooks attached to " + e.Attached
@@ -73,7 +76,7 @@ func (e Edit) change() *nodev1.Change {
 	case e.After == nil:
 		c.Operation = nodev1.Operation_OPERATION_REMOVED
 	default:
-		c.Detail = strings.Join(differences(e.Before, e.After), "; ")
+		c.Detail = strings.Join(differences(e.Before, e.After, bounded), "; ")
 	}
 	// These say what they hold even as they come and go.
 	switch e.Ref.Kind {
@@ -86,20 +89,20 @@ func (e Edit) change() *nodev1.Change {
 	return c
 }
 
-// differences compares two versions of one object.
-func differences(before, after policy.Object) []string {
+// differences compares two versions of one object. quote picks the rules to quote for a direction.
+func differences(before, after policy.Object, quote func([]string) []string) []string {
 	switch a := before.(type) {
 	case *policy.NetworkACL:
 		b := after.(*policy.NetworkACL)
-		return slices.Concat(fieldDiff("audit", a.Audit, b.Audit), rulesDiff(a.Rules, b.Rules))
+		return slices.Concat(fieldDiff("audit", a.Audit, b.Audit), fieldDiff("vpc", a.Vpc, b.Vpc), rulesDiff(a.Rules, b.Rules, quote))
 	case *policy.SecurityGroup:
 		b := after.(*policy.SecurityGroup)
-		return slices.Concat(fieldDiff("audit", a.Audit, b.Audit), rulesDiff(a.Rules, b.Rules))
+		return slices.Concat(fieldDiff("audit", a.Audit, b.Audit), fieldDiff("vpc", a.Vpc, b.Vpc), rulesDiff(a.Rules, b.Rules, quote))
 	case *policy.Node:
 		return fieldDiff("audit", a.Audit, after.(*policy.Node).Audit)
 	case *policy.NetworkPolicy:
 		b := after.(*policy.NetworkPolicy)
-		return slices.Concat(fieldDiff("audit", a.Audit, b.Audit), fieldDiff("podSelector", a.Selector.String(), b.Selector.String()), rulesDiff(a.Rules, b.Rules))
+		return slices.Concat(fieldDiff("audit", a.Audit, b.Audit), fieldDiff("podSelector", a.Selector.String(), b.Selector.String()), rulesDiff(a.Rules, b.Rules, quote))
 	case *policy.Vpc:
 		return fieldDiff("enforceSecurityGroups", a.EnforceSecurityGroups, after.(*policy.Vpc).EnforceSecurityGroups)
 	case *policy.Subnet:
@@ -115,6 +118,25 @@ func differences(before, after policy.Object) []string {
 			labelsDiff(a.Labels, b.Labels))
 	}
 	return nil
+}
+
+// contents says what an object that comes or goes holds, with a sign before each rule.
+func contents(object policy.Object, sign string) (parts []string) {
+	switch o := object.(type) {
+	case *policy.NetworkPolicy:
+		parts = append(parts, "podSelector: "+cmp.Or(o.Selector.String(), "{}"))
+	case *policy.Subnet:
+		parts = append(parts, "cidr: "+o.CIDR.String(), "networkACL: "+cmp.Or(o.ACL, "none"))
+	case *policy.Vpc:
+		parts = append(parts, fmt.Sprint("enforceSecurityGroups: ", o.EnforceSecurityGroups))
+	}
+	rules, _ := policy.RulesOf(object)
+	for _, dir := range policy.Directions() {
+		if r := rules[dir]; r.Stated {
+			parts = append(parts, dir.String()+": "+cmp.Or(r.Fault, strings.Join(missing(sign, r.List, nil), " "), "[]"))
+		}
+	}
+	return parts
 }
 
 func fieldDiff[T comparable](name string, before, after T) []string {
@@ -163,11 +185,11 @@ func labelsDiff(before, after map[string]string) []string {
 	return diffs
 }
 
-func rulesDiff(before, after [2]policy.Rules) []string {
+func rulesDiff(before, after [2]policy.Rules, quote func([]string) []string) []string {
 	var diffs []string
 	for _, dir := range policy.Directions() {
 		a, b := before[dir], after[dir]
-		lines := bounded(slices.Concat(missing("-", a.List, b.List), missing("+", b.List, a.List)))
+		lines := quote(slices.Concat(missing("-", a.List, b.List), missing("+", b.List, a.List)))
 		switch {
 		case b.Fault != a.Fault && b.Fault != "":
 			lines = []string{b.Fault}

@@ -24,6 +24,9 @@ import (
 
 // Log is a node's epoch and its recent bumps. It is safe for concurrent use.
 type Log struct {
+	// Journal, if set before the first bump, hears of every edit.
+	Journal *Journal
+
 	dp      *bpf.Datapath
 	log     *slog.Logger
 	current atomic.Uint32

@@ -100,10 +100,7 @@ func (l *Log) FollowMode() error {
 		return err
 	}
 
-	began, detail := time.Unix(0, int64(mode.Began)), "juneau-node mode enforce"
-	if mode.Audit != 0 {
-		detail = "juneau-node mode audit"
-	}
+	began := time.Unix(0, int64(mode.Began))
 	switch {
 	case mode == l.mode:
 	case mode.Audit != 0:
@@ -111,13 +108,31 @@ func (l *Log) FollowMode() error {
 	default:
 		l.log.Warn("break glass ended", "began", began, "ended", time.Unix(0, int64(mode.Ended)))
 	}
+	l.Journal.noteMode(l.mode, mode, epoch)
 	l.mode = mode
 	if epoch != l.Current() {
-		l.record(&nodev1.Epoch{Epoch: epoch, Time: time.Now().UnixNano(), Cause: nodev1.Cause_CAUSE_MODE, Changes: []*nodev1.Change{
-			{Object: "mode", Operation: nodev1.Operation_OPERATION_CHANGED, Detail: detail},
-		}})
+		l.record(&nodev1.Epoch{Epoch: epoch, Time: time.Now().UnixNano(), Cause: nodev1.Cause_CAUSE_MODE, Changes: []*nodev1.Change{modeChange(mode.Audit != 0)}})
 	}
 	return nil
+}
+
+// modeName stands for the node's mode where the name of an object would.
+const modeName = "mode"
+
+func modeChange(audit bool) *nodev1.Change {
+	detail := "juneau-node mode enforce"
+	if audit {
+		detail = "juneau-node mode audit"
+	}
+	return &nodev1.Change{Object: modeName, Operation: nodev1.Operation_OPERATION_CHANGED, Detail: detail}
+}
+
+// modeEdit is a switch of mode at a time in Unix nanoseconds. Its objects have no kind, and say only whether the node audits.
+func modeEdit(audit bool, at uint64, epoch uint32) *nodev1.Edit {
+	return &nodev1.Edit{
+		Time: int64(at), Epoch: epoch, Cause: nodev1.Cause_CAUSE_MODE, Change: modeChange(audit),
+		Before: &nodev1.Object{Name: modeName, Audit: !audit}, After: &nodev1.Object{Name: modeName, Audit: audit},
+	}
 }
 
 // BreakGlass returns when SwitchMode put the node into audit mode, as of the last

@@ -66,13 +66,13 @@ func TestPodDoesNotFollowItsSubnetsName(t *testing.T) {
 			m.replace(policy.KindPod, []*record{overlayPod(t, node, "10.1.0.5")}, "1")
 			m.replace(policy.KindSubnet, []*record{other}, "2")
 			expect("first list", true)
-			m.change(subnet("red", "10.1.0.0/24"), "3")
+			m.change(subnet("red", "10.1.0.0/24"), "", "3")
 			expect("restored", false)
-			m.change(&record{ref: other.ref}, "4")
-			m.change(other, "5")
+			m.change(&record{ref: other.ref}, "", "4")
+			m.change(other, "", "5")
 			expect("recreated", true)
 			before := updates
-			if m.change(overlayPod(t, node, "10.1.0.5"), "6"); updates != before {
+			if m.change(overlayPod(t, node, "10.1.0.5"), "", "6"); updates != before {
 				t.Errorf("%s, %+v: an unchanged Pod was sent again", node, other.object)
 			}
 		}

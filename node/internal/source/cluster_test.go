@@ -158,7 +158,7 @@ func TestPoolForgetsDeletedPods(t *testing.T) {
 	for i := range 3 * minPool {
 		r := recordOf(&policy.Pod{Name: "shop/job", Labels: map[string]string{"run": fmt.Sprint(i)}})
 		m.share(r)
-		m.change(r, "2")
+		m.change(r, "", "2")
 	}
 	if size := m.pool.size(); size > 2*minPool {
 		t.Fatalf("the pool has %d entries for one Pod", size)

@@ -153,7 +153,8 @@ func (f *feed) record(item any) (*record, error) {
 	if !ok || err != nil {
 		return nil, fmt.Errorf("got a %T among %s", item, f.resource)
 	}
-	r.ref, r.created = f.ref(metadata), metadata.GetCreationTimestamp().Unix()
+	r.ref, r.created = f.ref(metadata), seconds(metadata.GetCreationTimestamp())
+	_, r.written = lastWrite(metadata)
 	f.mirror.share(r)
 	return r, nil
 }
@@ -200,7 +201,8 @@ func (f *feed) Update(item any) error {
 	if err != nil {
 		return err
 	}
-	f.mirror.change(r, metadata.GetResourceVersion())
+	manager, _ := lastWrite(metadata)
+	f.mirror.change(r, manager, metadata.GetResourceVersion())
 	return nil
 }
 
@@ -210,7 +212,7 @@ func (f *feed) Delete(item any) error {
 	if err != nil {
 		return err
 	}
-	f.mirror.change(&record{ref: f.ref(metadata)}, metadata.GetResourceVersion())
+	f.mirror.change(&record{ref: f.ref(metadata)}, "", metadata.GetResourceVersion())
 	return nil
 }
 

@@ -28,6 +28,9 @@ func (f Folder) Follow(ctx context.Context, send func(Update)) error {
 			return
 		}
 		update := Update{Complete: true, Put: bundle.Objects, Revision: bundle.Revision}
+		if known != nil {
+			update.Managers = bundle.Files()
+		}
 		for _, old := range known {
 			if _, found := slices.BinarySearchFunc(bundle.Objects, old.Ref(), func(o policy.Object, ref policy.Ref) int {
 				return o.Ref().Compare(ref)

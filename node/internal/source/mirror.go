@@ -47,8 +47,8 @@ func nameOf(ref policy.Ref) objectName { return objectName{ref.Namespace, ref.Na
 // held is an object that the receiver of updates shares.
 type held struct {
 	object policy.Object
-	// created is in Unix seconds.
-	created int64
+	// created and written are in Unix seconds. The second is the time of the [lastWrite].
+	created, written uint32
 	// allocation is set for an overlay Pod.
 	allocation *install.Allocation
 }
@@ -79,10 +79,15 @@ func (m *mirror) share(r *record) {
 }
 
 // change takes one record that has been through share, of a kind that has been listed.
-func (m *mirror) change(r *record, revision string) {
+// manager is that of the object's last write.
+func (m *mirror) change(r *record, manager, revision string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	var update Update
+	// A write that only removes fields leaves no entry, so one that is not new is somebody else's.
+	if manager != "" && r.written > m.objects[r.ref.Kind][nameOf(r.ref)].written {
+		update.Managers = map[policy.Ref]string{r.ref: manager}
+	}
 	m.apply(r, &update)
 	m.publish(update, revision)
 }
@@ -169,7 +174,7 @@ func (m *mirror) apply(r *record, update *Update) {
 		objects[name] = next
 		update.Put = append(update.Put, next.object)
 		if pod, ok := next.object.(*policy.Pod); ok && m.complete && next.created > 0 {
-			update.Lives = append(update.Lives, Life{Pod: pod, Created: time.Unix(next.created, 0)})
+			update.Lives = append(update.Lives, Life{Pod: pod, Created: time.Unix(int64(next.created), 0)})
 		}
 		m.newSubnet = m.newSubnet || r.ref.Kind == policy.KindSubnet
 	}

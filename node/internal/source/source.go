@@ -21,6 +21,8 @@ type Update struct {
 	Complete bool
 	Put      []policy.Object
 	Delete   []policy.Ref
+	// Managers names the field manager or the file that wrote an object of Put, where that is known.
+	Managers map[policy.Ref]string
 	// Lives dates the Pods of Put, after the first update and where the source can. It also
 	// holds the Pods that had finished by the time that they showed an address.
 	Lives []Life
