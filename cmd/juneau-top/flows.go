@@ -11,7 +11,6 @@ import (
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/client/traffic"
 	"github.com/juneau-top/juneau-top/internal/filter"
-	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/text"
 )
 
@@ -68,9 +67,7 @@ workload it shows only its callers and callees. No rate limit affects the counts
 			}
 			table = table.Around(end)
 		}
-		table = table.Narrow(func(r *traffic.Row, p *traffic.Pair) bool {
-			return cluster.Scope().HasFlow(flow.Flow{From: p.From, To: p.To, Via: r.Service})
-		}).Filter(wanted)
+		table = table.Within(cluster.Scope()).Filter(wanted)
 		if byPod {
 			table = table.ByPod()
 		}

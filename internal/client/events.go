@@ -46,22 +46,37 @@ func (s session) events(ctx context.Context, scope *Scope, request *nodev1.Event
 // History asks every node for the events that it has kept.
 func (c *Cluster) History(ctx context.Context, q EventQuery) Results[*nodev1.EventBatch] {
 	return askAll(ctx, c.nodes, listTimeout, func(ctx context.Context, s session) (*nodev1.EventBatch, error) {
-		stream, err := s.events(ctx, c.scope, q.request(s))
-		if err != nil {
-			return nil, err
-		}
-		all := &nodev1.EventBatch{}
-		err = drain(stream, func(batch *nodev1.EventBatch) error {
-			all.Events = append(all.Events, batch.GetEvents()...)
-			all.Losses = append(all.Losses, batch.GetLosses()...)
-			return nil
-		})
-		event.AddCauses(all.GetEvents()...)
+		all, err := s.keptEvents(ctx, c.scope, q.request(s))
 		for _, e := range all.GetEvents() {
 			e.Time = s.local(e.GetTime())
 		}
 		return all, err
 	})
+}
+
+// Losses asks every node how many events it has lost since a time, at each stage.
+func (c *Cluster) Losses(ctx context.Context, since time.Time) Results[[]*nodev1.Loss] {
+	return askAll(ctx, c.nodes, listTimeout, func(ctx context.Context, s session) ([]*nodev1.Loss, error) {
+		// No Pod is called "/", so no event is sent.
+		all, err := s.keptEvents(ctx, nil, EventQuery{Filters: []string{"pod=/"}, Since: since}.request(s))
+		return all.GetLosses(), err
+	})
+}
+
+// keptEvents returns the events that the node has in memory, with the times of its clock.
+func (s session) keptEvents(ctx context.Context, scope *Scope, request *nodev1.EventsRequest) (*nodev1.EventBatch, error) {
+	stream, err := s.events(ctx, scope, request)
+	if err != nil {
+		return nil, err
+	}
+	all := &nodev1.EventBatch{}
+	err = drain(stream, func(batch *nodev1.EventBatch) error {
+		all.Events = append(all.Events, batch.GetEvents()...)
+		all.Losses = append(all.Losses, batch.GetLosses()...)
+		return nil
+	})
+	event.AddCauses(all.GetEvents()...)
+	return all, err
 }
 
 // Follow streams every node's history and then its live events, until ctx ends.

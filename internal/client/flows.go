@@ -22,29 +22,32 @@ type FlowReader interface {
 // shows where a Service led. The scope learns of their Pods, so that [Scope.HasFlow] can narrow the result.
 func (c *Cluster) Flows(ctx context.Context, query FlowQuery) Results[*nodev1.FlowReport] {
 	return askAll(ctx, c.nodes, listTimeout, func(ctx context.Context, s session) (*nodev1.FlowReport, error) {
-		request := &nodev1.ListFlowsRequest{}
+		var since int64
 		if !query.Since.IsZero() {
-			request.Since = query.Since.Add(s.offset).UnixNano()
+			since = query.Since.Add(s.offset).UnixNano()
 		}
-		stream, err := s.ListFlows(ctx, request)
+		report, err := s.flows(ctx, since)
 		if err != nil {
 			return nil, err
 		}
-		report := &nodev1.FlowReport{}
-		err = drain(stream, func(part *nodev1.FlowReport) error {
-			report.Since, report.Until = s.local(part.GetSince()), s.local(part.GetUntil())
-			report.Flows = append(report.Flows, part.GetFlows()...)
-			return nil
-		})
-		if err != nil || c.scope.Selector() == "" {
-			return report, err
+		report.Since, report.Until = s.local(report.GetSince()), s.local(report.GetUntil())
+		if c.scope.Selector() == "" {
+			return report, nil
 		}
-		var pods []string
-		for _, f := range report.GetFlows() {
-			for _, end := range append([]*nodev1.FlowEnd{f.GetSrc(), f.GetDst()}, f.GetBackends()...) {
-				pods = append(pods, end.GetPod())
-			}
-		}
-		return report, s.meet(ctx, c.scope, pods)
+		return report, s.meet(ctx, c.scope, podsOf(nil, report.GetFlows()))
+	})
+}
+
+// flows returns the node's report, with the times of its clock.
+func (s session) flows(ctx context.Context, since int64) (*nodev1.FlowReport, error) {
+	stream, err := s.ListFlows(ctx, &nodev1.ListFlowsRequest{Since: since})
+	if err != nil {
+		return nil, err
+	}
+	report := &nodev1.FlowReport{}
+	return report, drain(stream, func(part *nodev1.FlowReport) error {
+		report.Since, report.Until = part.GetSince(), part.GetUntil()
+		report.Flows = append(report.Flows, part.GetFlows()...)
+		return nil
 	})
 }

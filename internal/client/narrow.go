@@ -89,11 +89,7 @@ func (r scopedEvents) Recv() (*nodev1.EventBatch, error) {
 	if err != nil {
 		return nil, err
 	}
-	var pods []string
-	for _, e := range batch.GetEvents() {
-		pods = append(pods, e.GetSrcPod(), e.GetDstPod())
-	}
-	if err := r.meet(pods); err != nil {
+	if err := r.meet(podsOf(batch.GetEvents(), nil)); err != nil {
 		return nil, err
 	}
 	batch.Events = slices.DeleteFunc(batch.Events, func(e *nodev1.Event) bool { return !r.scope.HasFlow(flow.OfPacket(e)) })

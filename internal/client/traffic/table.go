@@ -20,6 +20,8 @@ type Key struct {
 	Port uint16
 	// Service is NAMESPACE/NAME of the Service that Src dialled.
 	Service string
+	// Cluster is the name that the agents give their cluster. Only history has it.
+	Cluster string
 }
 
 // PortName reads like "tcp/5432" or "icmp".
@@ -125,7 +127,7 @@ func (r *Row) Compare(o *Row) int {
 		return order
 	}
 	return cmp.Or(r.Src.Compare(o.Src), r.Dst.Compare(o.Dst),
-		cmp.Compare(r.Protocol, o.Protocol), cmp.Compare(r.Port, o.Port), cmp.Compare(r.Service, o.Service))
+		cmp.Compare(r.Protocol, o.Protocol), cmp.Compare(r.Port, o.Port), cmp.Compare(r.Service, o.Service), cmp.Compare(r.Cluster, o.Cluster))
 }
 
 func worstFirst(a, b *flow.Counts) int {

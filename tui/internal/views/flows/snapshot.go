@@ -13,7 +13,6 @@ import (
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/client/traffic"
 	"github.com/juneau-top/juneau-top/internal/filter"
-	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
@@ -152,12 +151,7 @@ func (r *reader) poll(fail func(error) view.Apply, show func(*snapshot) view.App
 		if err != nil && slices.ContainsFunc(results.Failures(), broken) {
 			return fail(err)
 		}
-		t := traffic.Merge(results.Values()...)
-		if scope != nil {
-			t = t.Narrow(func(r *traffic.Row, p *traffic.Pair) bool {
-				return scope.HasFlow(flow.Flow{From: p.From, To: p.To, Via: r.Service})
-			})
-		}
+		t := traffic.Merge(results.Values()...).Within(scope)
 		s := newSnapshot(t, last)
 		answered := map[string]bool{}
 		for _, result := range results.Answers() {
