@@ -37,6 +37,10 @@ SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || date +%s)
 KUBE_DIR := $(CACHE)/kube
 KUBE_BIN ?= $(KUBE_DIR)/bin
 
+# A current ClickHouse in a library, which the tests run beside Debian's old server.
+CHDB_VERSION := 3.4.0
+JUNEAU_CHDB  ?= $(CACHE)/chdb-$(CHDB_VERSION)
+
 # The release that this tree must stay compatible with, as a commit or a tag.
 RELEASE     ?= 9995b14
 RELEASE_DIR := $(CACHE)/release-$(RELEASE)
@@ -45,7 +49,7 @@ RELEASE_BIN := $(if $(shell git rev-parse -q --verify '$(RELEASE)^{commit}' 2>/d
 # Lists where the compiler keeps the types of the public packages, for e2e/compat.
 LIST_EXPORTS = $(GO) list -export -f '{{.ImportPath}} {{.Export}}' ./api/... ./bpf/... ./mapview/... ./node/... ./trace/... ./tui/...
 
-.PHONY: build install dist image demo demo-recording test test-archive test-exports freeze test-kernel soak fuzz e2e bench cluster kube lint linter generate verifier-check clean
+.PHONY: build install dist image demo demo-recording test test-archive test-exports freeze test-kernel soak fuzz e2e bench cluster kube chdb lint linter generate verifier-check clean
 
 build:
 	$(GO) build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -94,7 +98,7 @@ screenshots: build
 test: build $(if $(filter ./... ./e2e,$(PACKAGES)),test-archive $(RELEASE_BIN)) test-exports
 	$(if $(SUDO),@$(SUDO) true)
 	$(if $(RACE),CGO_ENABLED=1) $(GO) test $(if $(RACE),-race -vet=off) -count=1 -exec "$(SUDO) env 'CI=$(CI)' 'JUNEAU_BIN=$(CURDIR)/bin' 'JUNEAU_ARCHIVE=$(CURDIR)/dist/test' \
-		'KUBE_BIN=$(abspath $(KUBE_BIN))' 'JUNEAU_RELEASE_BIN=$(RELEASE_BIN)' 'JUNEAU_EXPORTS=$(CURDIR)/dist/exports.txt' 'JUNEAU_NETPOL_CASES=$(abspath $(JUNEAU_NETPOL_CASES))'" $(PACKAGES) $(TESTFLAGS)
+		'KUBE_BIN=$(abspath $(KUBE_BIN))' 'JUNEAU_CHDB=$(JUNEAU_CHDB)' 'JUNEAU_RELEASE_BIN=$(RELEASE_BIN)' 'JUNEAU_EXPORTS=$(CURDIR)/dist/exports.txt' 'JUNEAU_NETPOL_CASES=$(abspath $(JUNEAU_NETPOL_CASES))'" $(PACKAGES) $(TESTFLAGS)
 
 test-archive: build
 	@mkdir -p dist/test
@@ -159,7 +163,7 @@ e2e: build image
 bench: build
 	@mkdir -p dist
 	$(GO) test -p 1 -run '^$$' -bench '^BenchmarkTarget$(BENCH)' -benchtime 1x -timeout 30m \
-		-exec "$(SUDO) env 'CI=$(CI)' 'JUNEAU_BIN=$(CURDIR)/bin' 'KUBE_BIN=$(abspath $(KUBE_BIN))'" $(PACKAGES) >dist/bench.txt || { cat dist/bench.txt; exit 1; }
+		-exec "$(SUDO) env 'CI=$(CI)' 'JUNEAU_BIN=$(CURDIR)/bin' 'KUBE_BIN=$(abspath $(KUBE_BIN))' 'JUNEAU_CHDB=$(JUNEAU_CHDB)'" $(PACKAGES) >dist/bench.txt || { cat dist/bench.txt; exit 1; }
 	@sed -n 's/^= //p; /^--- SKIP/,+1p' dist/bench.txt
 
 cluster: image
@@ -176,6 +180,11 @@ $(KUBE_DIR)/bin/kubelet:
 # A rule of its own, so that a folder without it gains it.
 $(KUBE_DIR)/bin/coredns: | $(KUBE_DIR)/bin/kubelet
 	micromamba install -qy -p '$(KUBE_DIR)' --override-channels -c conda-forge --freeze-installed coredns
+
+chdb: $(JUNEAU_CHDB)/node_modules/chdb
+
+$(JUNEAU_CHDB)/node_modules/chdb:
+	npm install --prefix '$(JUNEAU_CHDB)' --ignore-scripts --no-audit --no-fund chdb@$(CHDB_VERSION)
 
 verifier-check: build
 	$(SUDO) bin/juneau-node verifier-check

@@ -77,15 +77,31 @@ func (a *Answer) addFlow(minute int64, f *nodev1.Flow) {
 		a.flows.add(f)
 	}
 	if a.query.Wants(Samples) {
-		step := minute - minute%int64(a.query.Step)
-		if a.samples[step] == nil {
-			a.samples[step] = &sample{}
-		}
-		if s := a.samples[step]; f.GetRole() == nodev1.FlowRole_FLOW_ROLE_SERVER {
-			s.server.Add(flow.CountsOf(f.GetCounts()))
-		} else {
-			s.client.Add(flow.CountsOf(f.GetCounts()))
-		}
+		a.addSample(minute, f)
+	}
+}
+
+// AddSum offers a flow that a store has summed within the period, to one part only:
+// to Flows, or to Samples for the step that holds time.
+func (a *Answer) AddSum(part nodev1.HistoryPart, time int64, f *nodev1.Flow) {
+	switch {
+	case !a.query.matchesFlow(f):
+	case part == Samples:
+		a.addSample(time, f)
+	default:
+		a.flows.add(f)
+	}
+}
+
+func (a *Answer) addSample(minute int64, f *nodev1.Flow) {
+	step := minute - minute%int64(a.query.Step)
+	if a.samples[step] == nil {
+		a.samples[step] = &sample{}
+	}
+	if s := a.samples[step]; f.GetRole() == nodev1.FlowRole_FLOW_ROLE_SERVER {
+		s.server.Add(flow.CountsOf(f.GetCounts()))
+	} else {
+		s.client.Add(flow.CountsOf(f.GetCounts()))
 	}
 }
 
