@@ -28,6 +28,7 @@ import (
 	"github.com/juneau-top/juneau-top/node/internal/names"
 	"github.com/juneau-top/juneau-top/node/internal/server"
 	"github.com/juneau-top/juneau-top/node/internal/source"
+	"github.com/juneau-top/juneau-top/node/internal/store"
 	"github.com/juneau-top/juneau-top/node/internal/sweep"
 	"github.com/juneau-top/juneau-top/node/internal/veth"
 	"github.com/juneau-top/juneau-top/trace/pipeline"
@@ -101,6 +102,8 @@ type agent struct {
 	cfg     Config
 	health  *health.Server
 	metrics *metrics.Metrics
+	// store is nil if the node keeps no history on disk.
+	store *store.Store
 	// podOf names the Pod of an endpoint, until a while after it has left.
 	podOf func(endpoint uint32) string
 
@@ -160,6 +163,7 @@ func newAgent(cfg Config, dp *bpf.Datapath, watcher *bpf.Watcher) (*agent, error
 	if log := cfg.FlowLog; log.Path != "" {
 		a.FlowLog = flowlog.New(flowlog.Config{Node: cfg.Node, Path: log.Path, MaxSize: int64(log.MiB) << 20, Files: int(log.Files), Log: cfg.Log})
 	}
+	a.openHistory()
 	a.metrics = metrics.New(metrics.Sources{Status: a.Status, Totals: a.Enforcer.Totals.Read, KernelDrops: a.Pipeline.KernelDrops, Outcomes: dp.ReadOutcomes, DNS: a.DNS, Ready: func() bool { return a.ready() == nil }})
 	return a, nil
 }
@@ -186,6 +190,7 @@ func (a *agent) run(ctx context.Context, objects source.Source) error {
 				group.Go(func() error { return a.DNS.Run(ctx, a.podOf, a.Pipeline.ReportLookup) })
 			}
 			group.Go(func() error { a.Flows.Run(ctx, a.cfg.Log); return nil })
+			group.Go(func() error { a.record(ctx); return nil })
 			a.attachWatcher()
 			a.Sweeper.Hasten()
 			a.health.Resume()

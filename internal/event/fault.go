@@ -179,6 +179,11 @@ func IsFault(e *nodev1.Event) bool {
 	return kind == Kernel || kind == Fail
 }
 
+// IsAdmission reports whether an event only says that a flow was let in.
+func IsAdmission(e *nodev1.Event) bool {
+	return ReasonOf(e).Kind.Admits() && e.GetVerdict() != nodev1.Verdict_VERDICT_DROP && e.GetVerdict() != nodev1.Verdict_VERDICT_AUDIT
+}
+
 func faultOf(e *nodev1.Event) fault {
 	switch {
 	case ReasonOf(e).Kind == Kernel:

@@ -59,11 +59,13 @@ func nameLate(ends Ends, v *visit.Visit) {
 	}
 }
 
-// awaitsName reports whether a visit's flow may have been opened by a Pod that the node has yet to learn of.
+// awaitsName reports whether a visit should still wait for its sender's name.
 func awaitsName(ends Ends, v *visit.Visit, now time.Time) bool {
-	if now.UnixNano()-v.Time >= int64(holdTime) {
-		return false
-	}
+	return now.UnixNano()-v.Time < int64(holdTime) && lacksName(ends, v)
+}
+
+// lacksName reports whether a visit's flow may have been opened by a Pod that the node has yet to learn of.
+func lacksName(ends Ends, v *visit.Visit) bool {
 	for _, s := range sidesOf(v) {
 		if s.unsure && s.spoke && ends.Awaits(v.VpcID, s.addr) && ends.Arrived(v.VpcID, s.addr, time.Unix(0, v.Time), true) == nil {
 			return true

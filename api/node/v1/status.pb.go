@@ -258,8 +258,10 @@ type StatusResponse struct {
 	DropWatcher *Program `protobuf:"bytes,70,opt,name=drop_watcher,json=dropWatcher,proto3" json:"drop_watcher,omitempty"`
 	// Why the watcher misses a SYN that meets a full accept queue. Empty if it does not.
 	AcceptQueueLimit string `protobuf:"bytes,71,opt,name=accept_queue_limit,json=acceptQueueLimit,proto3" json:"accept_queue_limit,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Absent if the agent keeps no history on disk. If that fails, problems says why.
+	History       *HistoryUse `protobuf:"bytes,120,opt,name=history,proto3" json:"history,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StatusResponse) Reset() {
@@ -418,6 +420,102 @@ func (x *StatusResponse) GetAcceptQueueLimit() string {
 	return ""
 }
 
+func (x *StatusResponse) GetHistory() *HistoryUse {
+	if x != nil {
+		return x.History
+	}
+	return nil
+}
+
+// HistoryUse is the state of a node's history on disk.
+type HistoryUse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The time of the oldest record. Zero while there is none.
+	Since int64 `protobuf:"varint,1,opt,name=since,proto3" json:"since,omitempty"`
+	// In bytes.
+	Size    uint64 `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
+	MaxSize uint64 `protobuf:"varint,3,opt,name=max_size,json=maxSize,proto3" json:"max_size,omitempty"`
+	// The latest write failed, or has not returned in time.
+	Failing bool `protobuf:"varint,4,opt,name=failing,proto3" json:"failing,omitempty"`
+	// Since the agent started: the records that never reached the disk, and the files that were set aside as damaged.
+	Lost          uint64 `protobuf:"varint,5,opt,name=lost,proto3" json:"lost,omitempty"`
+	Damaged       uint64 `protobuf:"varint,6,opt,name=damaged,proto3" json:"damaged,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HistoryUse) Reset() {
+	*x = HistoryUse{}
+	mi := &file_api_node_v1_status_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HistoryUse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HistoryUse) ProtoMessage() {}
+
+func (x *HistoryUse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_node_v1_status_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HistoryUse.ProtoReflect.Descriptor instead.
+func (*HistoryUse) Descriptor() ([]byte, []int) {
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *HistoryUse) GetSince() int64 {
+	if x != nil {
+		return x.Since
+	}
+	return 0
+}
+
+func (x *HistoryUse) GetSize() uint64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *HistoryUse) GetMaxSize() uint64 {
+	if x != nil {
+		return x.MaxSize
+	}
+	return 0
+}
+
+func (x *HistoryUse) GetFailing() bool {
+	if x != nil {
+		return x.Failing
+	}
+	return false
+}
+
+func (x *HistoryUse) GetLost() uint64 {
+	if x != nil {
+		return x.Lost
+	}
+	return 0
+}
+
+func (x *HistoryUse) GetDamaged() uint64 {
+	if x != nil {
+		return x.Damaged
+	}
+	return 0
+}
+
 // PolicyEngine is another program that can enforce NetworkPolicy. The agent has
 // seen a sign of it, and does not know what it enforces.
 type PolicyEngine struct {
@@ -432,7 +530,7 @@ type PolicyEngine struct {
 
 func (x *PolicyEngine) Reset() {
 	*x = PolicyEngine{}
-	mi := &file_api_node_v1_status_proto_msgTypes[2]
+	mi := &file_api_node_v1_status_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -444,7 +542,7 @@ func (x *PolicyEngine) String() string {
 func (*PolicyEngine) ProtoMessage() {}
 
 func (x *PolicyEngine) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[2]
+	mi := &file_api_node_v1_status_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -457,7 +555,7 @@ func (x *PolicyEngine) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicyEngine.ProtoReflect.Descriptor instead.
 func (*PolicyEngine) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{2}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *PolicyEngine) GetName() string {
@@ -490,7 +588,7 @@ type Program struct {
 
 func (x *Program) Reset() {
 	*x = Program{}
-	mi := &file_api_node_v1_status_proto_msgTypes[3]
+	mi := &file_api_node_v1_status_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -502,7 +600,7 @@ func (x *Program) String() string {
 func (*Program) ProtoMessage() {}
 
 func (x *Program) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[3]
+	mi := &file_api_node_v1_status_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -515,7 +613,7 @@ func (x *Program) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Program.ProtoReflect.Descriptor instead.
 func (*Program) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{3}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Program) GetName() string {
@@ -571,7 +669,7 @@ type MapUse struct {
 
 func (x *MapUse) Reset() {
 	*x = MapUse{}
-	mi := &file_api_node_v1_status_proto_msgTypes[4]
+	mi := &file_api_node_v1_status_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -583,7 +681,7 @@ func (x *MapUse) String() string {
 func (*MapUse) ProtoMessage() {}
 
 func (x *MapUse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[4]
+	mi := &file_api_node_v1_status_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -596,7 +694,7 @@ func (x *MapUse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MapUse.ProtoReflect.Descriptor instead.
 func (*MapUse) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{4}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *MapUse) GetName() string {
@@ -636,7 +734,7 @@ type Problem struct {
 
 func (x *Problem) Reset() {
 	*x = Problem{}
-	mi := &file_api_node_v1_status_proto_msgTypes[5]
+	mi := &file_api_node_v1_status_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -648,7 +746,7 @@ func (x *Problem) String() string {
 func (*Problem) ProtoMessage() {}
 
 func (x *Problem) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[5]
+	mi := &file_api_node_v1_status_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -661,7 +759,7 @@ func (x *Problem) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Problem.ProtoReflect.Descriptor instead.
 func (*Problem) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{5}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Problem) GetObject() string {
@@ -729,7 +827,7 @@ type Endpoint struct {
 
 func (x *Endpoint) Reset() {
 	*x = Endpoint{}
-	mi := &file_api_node_v1_status_proto_msgTypes[6]
+	mi := &file_api_node_v1_status_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -741,7 +839,7 @@ func (x *Endpoint) String() string {
 func (*Endpoint) ProtoMessage() {}
 
 func (x *Endpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[6]
+	mi := &file_api_node_v1_status_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -754,7 +852,7 @@ func (x *Endpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Endpoint.ProtoReflect.Descriptor instead.
 func (*Endpoint) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{6}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Endpoint) GetPod() string {
@@ -876,7 +974,7 @@ type UnfitLayer struct {
 
 func (x *UnfitLayer) Reset() {
 	*x = UnfitLayer{}
-	mi := &file_api_node_v1_status_proto_msgTypes[7]
+	mi := &file_api_node_v1_status_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -888,7 +986,7 @@ func (x *UnfitLayer) String() string {
 func (*UnfitLayer) ProtoMessage() {}
 
 func (x *UnfitLayer) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[7]
+	mi := &file_api_node_v1_status_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -901,7 +999,7 @@ func (x *UnfitLayer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnfitLayer.ProtoReflect.Descriptor instead.
 func (*UnfitLayer) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{7}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *UnfitLayer) GetKind() string {
@@ -933,7 +1031,7 @@ type ListEpochsRequest struct {
 
 func (x *ListEpochsRequest) Reset() {
 	*x = ListEpochsRequest{}
-	mi := &file_api_node_v1_status_proto_msgTypes[8]
+	mi := &file_api_node_v1_status_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -945,7 +1043,7 @@ func (x *ListEpochsRequest) String() string {
 func (*ListEpochsRequest) ProtoMessage() {}
 
 func (x *ListEpochsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[8]
+	mi := &file_api_node_v1_status_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -958,7 +1056,7 @@ func (x *ListEpochsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEpochsRequest.ProtoReflect.Descriptor instead.
 func (*ListEpochsRequest) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{8}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{9}
 }
 
 type ListEpochsResponse struct {
@@ -970,7 +1068,7 @@ type ListEpochsResponse struct {
 
 func (x *ListEpochsResponse) Reset() {
 	*x = ListEpochsResponse{}
-	mi := &file_api_node_v1_status_proto_msgTypes[9]
+	mi := &file_api_node_v1_status_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -982,7 +1080,7 @@ func (x *ListEpochsResponse) String() string {
 func (*ListEpochsResponse) ProtoMessage() {}
 
 func (x *ListEpochsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[9]
+	mi := &file_api_node_v1_status_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -995,7 +1093,7 @@ func (x *ListEpochsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEpochsResponse.ProtoReflect.Descriptor instead.
 func (*ListEpochsResponse) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{9}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ListEpochsResponse) GetEpochs() []*Epoch {
@@ -1025,7 +1123,7 @@ type Epoch struct {
 
 func (x *Epoch) Reset() {
 	*x = Epoch{}
-	mi := &file_api_node_v1_status_proto_msgTypes[10]
+	mi := &file_api_node_v1_status_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1037,7 +1135,7 @@ func (x *Epoch) String() string {
 func (*Epoch) ProtoMessage() {}
 
 func (x *Epoch) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[10]
+	mi := &file_api_node_v1_status_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1050,7 +1148,7 @@ func (x *Epoch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Epoch.ProtoReflect.Descriptor instead.
 func (*Epoch) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{10}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Epoch) GetEpoch() uint32 {
@@ -1116,7 +1214,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_api_node_v1_status_proto_msgTypes[11]
+	mi := &file_api_node_v1_status_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1128,7 +1226,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[11]
+	mi := &file_api_node_v1_status_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1141,7 +1239,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{11}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Change) GetObject() string {
@@ -1179,7 +1277,7 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	"\x18api/node/v1/status.proto\x12\x0ejuneau.node.v1\x1a\x17api/node/v1/event.proto\".\n" +
 	"\rStatusRequest\x12\x1d\n" +
 	"\n" +
-	"list_nodes\x187 \x01(\bR\tlistNodes\"\xd7\x05\n" +
+	"list_nodes\x187 \x01(\bR\tlistNodes\"\x8d\x06\n" +
 	"\x0eStatusResponse\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x12\n" +
@@ -1199,7 +1297,16 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	"\x0epolicy_engines\x187 \x03(\v2\x1c.juneau.node.v1.PolicyEngineR\rpolicyEngines\x12\x14\n" +
 	"\x05nodes\x188 \x03(\tR\x05nodes\x12:\n" +
 	"\fdrop_watcher\x18F \x01(\v2\x17.juneau.node.v1.ProgramR\vdropWatcher\x12,\n" +
-	"\x12accept_queue_limit\x18G \x01(\tR\x10acceptQueueLimit\">\n" +
+	"\x12accept_queue_limit\x18G \x01(\tR\x10acceptQueueLimit\x124\n" +
+	"\ahistory\x18x \x01(\v2\x1a.juneau.node.v1.HistoryUseR\ahistory\"\x99\x01\n" +
+	"\n" +
+	"HistoryUse\x12\x14\n" +
+	"\x05since\x18\x01 \x01(\x03R\x05since\x12\x12\n" +
+	"\x04size\x18\x02 \x01(\x04R\x04size\x12\x19\n" +
+	"\bmax_size\x18\x03 \x01(\x04R\amaxSize\x12\x18\n" +
+	"\afailing\x18\x04 \x01(\bR\afailing\x12\x12\n" +
+	"\x04lost\x18\x05 \x01(\x04R\x04lost\x12\x18\n" +
+	"\adamaged\x18\x06 \x01(\x04R\adamaged\">\n" +
 	"\fPolicyEngine\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bevidence\x18\x02 \x01(\tR\bevidence\"\xc1\x01\n" +
@@ -1305,52 +1412,54 @@ func file_api_node_v1_status_proto_rawDescGZIP() []byte {
 }
 
 var file_api_node_v1_status_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_api_node_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_api_node_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_api_node_v1_status_proto_goTypes = []any{
 	(Mode)(0),                  // 0: juneau.node.v1.Mode
 	(Cause)(0),                 // 1: juneau.node.v1.Cause
 	(Operation)(0),             // 2: juneau.node.v1.Operation
 	(*StatusRequest)(nil),      // 3: juneau.node.v1.StatusRequest
 	(*StatusResponse)(nil),     // 4: juneau.node.v1.StatusResponse
-	(*PolicyEngine)(nil),       // 5: juneau.node.v1.PolicyEngine
-	(*Program)(nil),            // 6: juneau.node.v1.Program
-	(*MapUse)(nil),             // 7: juneau.node.v1.MapUse
-	(*Problem)(nil),            // 8: juneau.node.v1.Problem
-	(*Endpoint)(nil),           // 9: juneau.node.v1.Endpoint
-	(*UnfitLayer)(nil),         // 10: juneau.node.v1.UnfitLayer
-	(*ListEpochsRequest)(nil),  // 11: juneau.node.v1.ListEpochsRequest
-	(*ListEpochsResponse)(nil), // 12: juneau.node.v1.ListEpochsResponse
-	(*Epoch)(nil),              // 13: juneau.node.v1.Epoch
-	(*Change)(nil),             // 14: juneau.node.v1.Change
-	nil,                        // 15: juneau.node.v1.Endpoint.ReasonsEntry
-	nil,                        // 16: juneau.node.v1.Endpoint.DropsEntry
-	nil,                        // 17: juneau.node.v1.Endpoint.AuditsEntry
-	nil,                        // 18: juneau.node.v1.Endpoint.KernelDropsEntry
-	(*Loss)(nil),               // 19: juneau.node.v1.Loss
+	(*HistoryUse)(nil),         // 5: juneau.node.v1.HistoryUse
+	(*PolicyEngine)(nil),       // 6: juneau.node.v1.PolicyEngine
+	(*Program)(nil),            // 7: juneau.node.v1.Program
+	(*MapUse)(nil),             // 8: juneau.node.v1.MapUse
+	(*Problem)(nil),            // 9: juneau.node.v1.Problem
+	(*Endpoint)(nil),           // 10: juneau.node.v1.Endpoint
+	(*UnfitLayer)(nil),         // 11: juneau.node.v1.UnfitLayer
+	(*ListEpochsRequest)(nil),  // 12: juneau.node.v1.ListEpochsRequest
+	(*ListEpochsResponse)(nil), // 13: juneau.node.v1.ListEpochsResponse
+	(*Epoch)(nil),              // 14: juneau.node.v1.Epoch
+	(*Change)(nil),             // 15: juneau.node.v1.Change
+	nil,                        // 16: juneau.node.v1.Endpoint.ReasonsEntry
+	nil,                        // 17: juneau.node.v1.Endpoint.DropsEntry
+	nil,                        // 18: juneau.node.v1.Endpoint.AuditsEntry
+	nil,                        // 19: juneau.node.v1.Endpoint.KernelDropsEntry
+	(*Loss)(nil),               // 20: juneau.node.v1.Loss
 }
 var file_api_node_v1_status_proto_depIdxs = []int32{
 	0,  // 0: juneau.node.v1.StatusResponse.mode:type_name -> juneau.node.v1.Mode
-	6,  // 1: juneau.node.v1.StatusResponse.programs:type_name -> juneau.node.v1.Program
-	7,  // 2: juneau.node.v1.StatusResponse.maps:type_name -> juneau.node.v1.MapUse
-	19, // 3: juneau.node.v1.StatusResponse.losses:type_name -> juneau.node.v1.Loss
-	8,  // 4: juneau.node.v1.StatusResponse.problems:type_name -> juneau.node.v1.Problem
-	9,  // 5: juneau.node.v1.StatusResponse.endpoints:type_name -> juneau.node.v1.Endpoint
-	5,  // 6: juneau.node.v1.StatusResponse.policy_engines:type_name -> juneau.node.v1.PolicyEngine
-	6,  // 7: juneau.node.v1.StatusResponse.drop_watcher:type_name -> juneau.node.v1.Program
-	15, // 8: juneau.node.v1.Endpoint.reasons:type_name -> juneau.node.v1.Endpoint.ReasonsEntry
-	16, // 9: juneau.node.v1.Endpoint.drops:type_name -> juneau.node.v1.Endpoint.DropsEntry
-	17, // 10: juneau.node.v1.Endpoint.audits:type_name -> juneau.node.v1.Endpoint.AuditsEntry
-	18, // 11: juneau.node.v1.Endpoint.kernel_drops:type_name -> juneau.node.v1.Endpoint.KernelDropsEntry
-	10, // 12: juneau.node.v1.Endpoint.unfit:type_name -> juneau.node.v1.UnfitLayer
-	13, // 13: juneau.node.v1.ListEpochsResponse.epochs:type_name -> juneau.node.v1.Epoch
-	1,  // 14: juneau.node.v1.Epoch.cause:type_name -> juneau.node.v1.Cause
-	14, // 15: juneau.node.v1.Epoch.changes:type_name -> juneau.node.v1.Change
-	2,  // 16: juneau.node.v1.Change.operation:type_name -> juneau.node.v1.Operation
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	7,  // 1: juneau.node.v1.StatusResponse.programs:type_name -> juneau.node.v1.Program
+	8,  // 2: juneau.node.v1.StatusResponse.maps:type_name -> juneau.node.v1.MapUse
+	20, // 3: juneau.node.v1.StatusResponse.losses:type_name -> juneau.node.v1.Loss
+	9,  // 4: juneau.node.v1.StatusResponse.problems:type_name -> juneau.node.v1.Problem
+	10, // 5: juneau.node.v1.StatusResponse.endpoints:type_name -> juneau.node.v1.Endpoint
+	6,  // 6: juneau.node.v1.StatusResponse.policy_engines:type_name -> juneau.node.v1.PolicyEngine
+	7,  // 7: juneau.node.v1.StatusResponse.drop_watcher:type_name -> juneau.node.v1.Program
+	5,  // 8: juneau.node.v1.StatusResponse.history:type_name -> juneau.node.v1.HistoryUse
+	16, // 9: juneau.node.v1.Endpoint.reasons:type_name -> juneau.node.v1.Endpoint.ReasonsEntry
+	17, // 10: juneau.node.v1.Endpoint.drops:type_name -> juneau.node.v1.Endpoint.DropsEntry
+	18, // 11: juneau.node.v1.Endpoint.audits:type_name -> juneau.node.v1.Endpoint.AuditsEntry
+	19, // 12: juneau.node.v1.Endpoint.kernel_drops:type_name -> juneau.node.v1.Endpoint.KernelDropsEntry
+	11, // 13: juneau.node.v1.Endpoint.unfit:type_name -> juneau.node.v1.UnfitLayer
+	14, // 14: juneau.node.v1.ListEpochsResponse.epochs:type_name -> juneau.node.v1.Epoch
+	1,  // 15: juneau.node.v1.Epoch.cause:type_name -> juneau.node.v1.Cause
+	15, // 16: juneau.node.v1.Epoch.changes:type_name -> juneau.node.v1.Change
+	2,  // 17: juneau.node.v1.Change.operation:type_name -> juneau.node.v1.Operation
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_api_node_v1_status_proto_init() }
@@ -1359,14 +1468,14 @@ func file_api_node_v1_status_proto_init() {
 		return
 	}
 	file_api_node_v1_event_proto_init()
-	file_api_node_v1_status_proto_msgTypes[6].OneofWrappers = []any{}
+	file_api_node_v1_status_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_node_v1_status_proto_rawDesc), len(file_api_node_v1_status_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

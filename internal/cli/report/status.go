@@ -39,6 +39,8 @@ type nodeStatus struct {
 	Outcomes map[string]uint64 `json:"outcomes,omitempty"`
 	// KernelDrops is absent unless the agent watches for the kernel's own drops.
 	KernelDrops *kernelDrops `json:"kernel_drops,omitempty"`
+	// History is absent unless the agent keeps it on disk.
+	History *historyStatus `json:"history,omitempty"`
 	// WithoutAgent is the same for every node. A row of its own would pass for a node's with older scripts.
 	WithoutAgent someNodes `json:"nodes_without_agent,omitzero"`
 }
@@ -153,6 +155,7 @@ func newNodeStatus(r *nodev1.StatusResponse) nodeStatus {
 	}
 	s.Outcomes = outcomes(r)
 	s.KernelDrops = newKernelDrops(r)
+	s.History = newHistoryStatus(r.GetHistory())
 	for _, l := range r.GetLosses() {
 		s.Lost += l.GetCount()
 		s.LostByStage[event.StageName(l.GetStage())] += l.GetCount()
@@ -302,6 +305,9 @@ func statusBlock(c *palette, node *nodev1.StatusResponse) string {
 	}
 	section("other drops", s.KernelDrops.lines())
 	section("lost events", lost)
+	if s.History != nil {
+		section("history", []string{s.History.line(c)})
+	}
 	section("problems", problems)
 	return b.String()
 }

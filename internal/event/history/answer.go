@@ -14,6 +14,9 @@ import (
 // Answer makes one node's answer to a query out of records. It takes them in any
 // order, and passes over those that the query does not ask for, so a store may offer too many.
 type Answer struct {
+	// Except, if set, picks records that Add passes over, since another source gives them.
+	Except func(Record) bool
+
 	query    Query
 	row      event.Row
 	events   latest[*nodev1.Event]
@@ -39,6 +42,7 @@ func NewAnswer(q Query, node string, epoch uint32) *Answer {
 // several minutes of one step.
 func (a *Answer) Add(r Record) {
 	switch q := &a.query; {
+	case a.Except != nil && a.Except(r):
 	case r.Event != nil:
 		// Some repeats of a folded event may lie in the period, though the first does not.
 		a.row.Event = r.Event

@@ -11,6 +11,7 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/internal/event/history"
 	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/node/internal/names"
@@ -75,7 +76,7 @@ func (c *Counter) Run(ctx context.Context, log *slog.Logger) {
 			return
 		case <-time.After(time.Until(time.Now().Truncate(interval).Add(interval))):
 		}
-		if err := c.collect(); err != nil {
+		if err := c.Collect(); err != nil {
 			log.Error("count flows", "error", err)
 		}
 	}
@@ -83,12 +84,26 @@ func (c *Counter) Run(ctx context.Context, log *slog.Logger) {
 
 // Report returns the flows from the minute that holds a time until now.
 func (c *Counter) Report(since time.Time) (*nodev1.FlowReport, error) {
-	if err := c.collect(); err != nil {
+	if err := c.Collect(); err != nil {
 		return nil, err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.minutes.report(since, c.collected), nil
+}
+
+// Minutes returns what has been collected in the minutes that start from since and before until.
+func (c *Counter) Minutes(since, until time.Time) []history.Record {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.minutes.records(since, until)
+}
+
+// Since returns the time from which it still has every flow.
+func (c *Counter) Since() time.Time {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.minutes.since
 }
 
 // Overflows returns, for each Pod that has lately lacked room for rows, how many flows were summed.
@@ -98,8 +113,8 @@ func (c *Counter) Overflows() map[policy.PodName]uint64 {
 	return c.minutes.overflows()
 }
 
-// collect moves the kernel's counts into the minute in which the last collection ended.
-func (c *Counter) collect() error {
+// Collect moves the kernel's counts into the minute in which the last collection ended.
+func (c *Counter) Collect() error {
 	if err := c.Begin(); err != nil {
 		return err
 	}
@@ -133,7 +148,12 @@ func (c *Counter) collect() error {
 	defer c.mu.Unlock()
 	for i := range rows {
 		r := &rows[i]
-		c.minutes.add(c.collected, r.key, row{countsOf(r.key, &r.tally), r.backends})
+		counted := row{Counts: countsOf(r.key, &r.tally), backends: r.backends}
+		if counted.Connected > 0 {
+			// The earliest that it can have been, so that no flow seems to have worked after it broke.
+			counted.lastConnected = c.collected.UnixNano()
+		}
+		c.minutes.add(c.collected, r.key, counted)
 		if refused, unanswered := r.tally.Flows[bpf.FlowsRefused], r.tally.Flows[bpf.FlowsUnanswered]; min(refused, unanswered) < 0 {
 			c.minutes.takeBack(r.key, positive(-refused), positive(-unanswered))
 		}

@@ -9,6 +9,7 @@ import (
 	"unique"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/event/history"
 	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
@@ -48,10 +49,13 @@ type row struct {
 	flow.Counts
 	// backends is where the row's Service has led. Rows share it, so it is never changed in place.
 	backends []flow.End
+	// lastConnected is in Unix nanoseconds, and zero if no flow connected.
+	lastConnected int64
 }
 
 func (r *row) add(o row) {
 	r.Add(o.Counts)
+	r.lastConnected = max(r.lastConnected, o.lastConnected)
 	if r.backends == nil || slices.Equal(r.backends, o.backends) {
 		r.backends = o.backends
 		return
@@ -156,17 +160,35 @@ func (ms *minutes) report(since, until time.Time) *nodev1.FlowReport {
 	}
 	report := &nodev1.FlowReport{Since: min(later(since, ms.since).UnixNano(), until.UnixNano()), Until: until.UnixNano()}
 	for id, r := range sums {
-		k := id.Value()
-		f := &nodev1.Flow{
-			Role: k.role, Src: endMessage(k.src), Dst: endMessage(k.dst), Proto: uint32(k.protocol), Dport: uint32(k.port),
-			Service: k.service, Counts: r.Message(), Overflow: k.overflow,
-		}
-		for _, backend := range r.backends {
-			f.Backends = append(f.Backends, endMessage(backend))
-		}
-		report.Flows = append(report.Flows, f)
+		report.Flows = append(report.Flows, flowMessage(id.Value(), r))
 	}
 	return report
+}
+
+// records returns a record for each row of the minutes that start from since and before until.
+func (ms *minutes) records(since, until time.Time) (records []history.Record) {
+	for _, m := range ms.kept {
+		if m.start.Before(since) || !m.start.Before(until) {
+			continue
+		}
+		for id, r := range m.rows {
+			f := flowMessage(id.Value(), r)
+			f.LastConnected = r.lastConnected
+			records = append(records, history.Record{Time: m.start.UnixNano(), Flow: f})
+		}
+	}
+	return records
+}
+
+func flowMessage(k key, r *row) *nodev1.Flow {
+	f := &nodev1.Flow{
+		Role: k.role, Src: endMessage(k.src), Dst: endMessage(k.dst), Proto: uint32(k.protocol), Dport: uint32(k.port),
+		Service: k.service, Counts: r.Message(), Overflow: k.overflow,
+	}
+	for _, backend := range r.backends {
+		f.Backends = append(f.Backends, endMessage(backend))
+	}
+	return f
 }
 
 func endMessage(e flow.End) *nodev1.FlowEnd {

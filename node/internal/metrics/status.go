@@ -4,6 +4,7 @@ package metrics
 
 import (
 	"context"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -19,6 +20,9 @@ type status struct {
 	info, ready, epoch, audit, breakGlass   family
 	entries, capacity, lost, failed, warned family
 	pods, observing, watching               family
+
+	historySize, historyMaxSize, historySince   family
+	historyFailing, historyLost, historyDamaged family
 }
 
 func newStatus(from Sources) *status {
@@ -37,6 +41,12 @@ func newStatus(from Sources) *status {
 	c.failed = c.add(gauge, "failed_objects", "Objects and files that are not enforced as written.")
 	c.warned = c.add(gauge, "warned_objects", "Objects and files with a warning.")
 	c.pods = c.add(gauge, "pods", "Pods of the node: enforced, audited (with the node, or under any one object), or without hooks.", "state")
+	c.historySize = c.add(gauge, "history_bytes", "Size of the node's history on disk.")
+	c.historyMaxSize = c.add(gauge, "history_max_bytes", "Size that the history stays within.")
+	c.historySince = c.add(gauge, "history_oldest_timestamp_seconds", "Time of the history's oldest record, or 0.")
+	c.historyFailing = c.add(gauge, "history_failing", "1 while the history's disk refuses writes, or hangs.")
+	c.historyLost = c.add(prometheus.CounterValue, "history_records_lost_total", "Records that never reached the history's disk.")
+	c.historyDamaged = c.add(prometheus.CounterValue, "history_damaged_total", "Files of history that were set aside as damaged.")
 	return c
 }
 
@@ -60,6 +70,14 @@ func (c *status) Collect(out chan<- prometheus.Metric) {
 	}
 	for _, loss := range s.GetLosses() {
 		out <- c.lost.at(float64(loss.GetCount()), trace.StageName(loss.GetStage()))
+	}
+	if h := s.GetHistory(); h != nil {
+		out <- c.historySize.at(float64(h.GetSize()))
+		out <- c.historyMaxSize.at(float64(h.GetMaxSize()))
+		out <- c.historySince.at(time.Duration(h.GetSince()).Seconds())
+		out <- c.historyFailing.at(flag(h.GetFailing()))
+		out <- c.historyLost.at(float64(h.GetLost()))
+		out <- c.historyDamaged.at(float64(h.GetDamaged()))
 	}
 
 	failed, warned := map[string]bool{}, map[string]bool{}

@@ -127,6 +127,14 @@ func (d *Directory) remember(pod *policy.Pod, now time.Time) {
 		}
 	}
 	d.remembered[cmp.Or(string(pod.Workload), string(pod.Name))] = noted[*policy.Pod]{pod, now}
+	d.left[pod.Name] = noted[*policy.Pod]{pod, now}
+}
+
+// Left returns a Pod that has departed within the last minute, or nil.
+func (d *Directory) Left(name policy.PodName) *policy.Pod {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	return d.left[name].value
 }
 
 // Departed returns, by name, the latest Pod to have left of each workload.

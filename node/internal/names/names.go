@@ -66,6 +66,8 @@ type Directory struct {
 	podRanges map[bpf.VpcAddr]int
 	// remembered holds departed Pods by workload, or by name if they have none.
 	remembered map[string]noted[*policy.Pod]
+	// left holds every Pod that has just departed.
+	left map[policy.PodName]noted[*policy.Pod]
 
 	// swept is when Forget last looked. It is zero until the first Sync has ended.
 	swept time.Time
@@ -88,6 +90,7 @@ func New(epoch func() uint32) *Directory {
 		created:    map[policy.PodName]noted[time.Time]{},
 		podRanges:  map[bpf.VpcAddr]int{},
 		remembered: map[string]noted[*policy.Pod]{},
+		left:       map[policy.PodName]noted[*policy.Pod]{},
 	}
 }
 
@@ -192,6 +195,7 @@ func (d *Directory) Forget(now time.Time) {
 	}
 	d.swept = now
 	forget(d.departed, now)
+	forget(d.left, now)
 	forget(d.endpoints, now)
 	forget(d.sets, now)
 	forget(d.created, now)

@@ -30,6 +30,7 @@ import (
 	"github.com/juneau-top/juneau-top/node/internal/flowlog"
 	"github.com/juneau-top/juneau-top/node/internal/neighbour"
 	"github.com/juneau-top/juneau-top/node/internal/probe"
+	"github.com/juneau-top/juneau-top/node/internal/recorder"
 	"github.com/juneau-top/juneau-top/node/internal/source"
 	"github.com/juneau-top/juneau-top/node/internal/sweep"
 	"github.com/juneau-top/juneau-top/node/internal/veth"
@@ -52,6 +53,9 @@ type Server struct {
 	Pipeline *pipeline.Pipeline
 	Maps     *mapview.View
 	Payloads Payloads
+	Recorder *recorder.Recorder
+	// Cluster is the name that history gives the node's cluster, if any.
+	Cluster string
 	// Watcher is nil if the agent has none. Watching is set once it is attached, and
 	// WatcherProblem if it misses something.
 	Watcher        *bpf.Watcher

@@ -58,6 +58,7 @@ func (s *Server) Status(_ context.Context, req *nodev1.StatusRequest) (*nodev1.S
 		reply.Problems = append(reply.Problems, &nodev1.Problem{Object: pod.Ref().String(), Message: "not enforced: no veth of this Pod was found on the node, and the hooks see no other kind of interface"})
 	}
 	reply.Problems = append(reply.Problems, s.flowOverflows()...)
+	s.Recorder.Report(reply)
 	s.addNeighbours(reply, state, req.GetListNodes())
 	if s.FlowLog != nil {
 		reply.Losses = append(reply.Losses, &nodev1.Loss{Stage: nodev1.LossStage_LOSS_STAGE_FLOW_LOG, Count: s.FlowLog.Lost()})

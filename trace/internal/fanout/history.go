@@ -36,12 +36,18 @@ type timedLosses struct {
 	losses      Losses
 }
 
+// Horizon holds the Unix nanoseconds after which the history has every visit of
+// each sort. They are zero until it has had to drop one.
+type Horizon struct{ Allowed, Denied int64 }
+
 // history is the recent past of ordinary events.
 type history struct {
 	// Drops, audit verdicts and failed flows are apart, so that allowed traffic
 	// cannot flush them out.
 	allowed, denied ring[visit.Visit]
 	lost            ring[timedLosses]
+	// gone holds the times of the latest visits that the two have dropped.
+	gone Horizon
 }
 
 func newHistory(visits int) history {
@@ -53,11 +59,14 @@ func newHistory(visits int) history {
 }
 
 func (h *history) add(v *visit.Visit) {
+	visits, gone := &h.allowed, &h.gone.Allowed
 	if v.Denied() {
-		h.denied.add(v)
-	} else {
-		h.allowed.add(v)
+		visits, gone = &h.denied, &h.gone.Denied
 	}
+	if visits.len() == visits.limit {
+		*gone = max(*gone, visits.at(0).Time)
+	}
+	visits.add(v)
 }
 
 func (h *history) lose(now int64, losses Losses) {

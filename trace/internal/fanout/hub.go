@@ -155,10 +155,24 @@ func (h *Hub) Events(since int64, follow bool) (*Subscription, error) {
 	}
 	h.readers++
 	s := h.join(visit.Ordinary, h.limits.Events)
-	s.follow = follow
+	s.follow, s.counted, s.horizon = follow, true, h.history.gone
 	past := h.history.replay(since, s.push)
 	s.lost.add(past)
 	return s, nil
+}
+
+// Denied subscribes to the denied visits, both the kept and all later ones. It takes no reader's place.
+func (h *Hub) Denied() *Subscription {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	s := h.join(visit.Ordinary, h.limits.Events)
+	s.follow, s.onlyDenied = true, true
+	s.lost.add(h.history.replay(0, func(v *visit.Visit) {
+		if v.Denied() {
+			s.push(v)
+		}
+	}))
+	return s
 }
 
 // Trace subscribes to the records that matched the filter in a slot. Those made
@@ -194,6 +208,9 @@ type Subscription struct {
 	slot   int
 	armed  uint64
 	wake   chan struct{}
+	// counted says that it takes one of Limits.Readers.
+	counted, onlyDenied bool
+	horizon             Horizon
 
 	queue queue
 	// lost is what the reader has not been told yet.
@@ -202,6 +219,9 @@ type Subscription struct {
 
 // Steps says which steps of its visits are the subscription's.
 func (s *Subscription) Steps() visit.Steps { return s.steps }
+
+// Horizon says how far back the history was whole when [Hub.Events] replayed it.
+func (s *Subscription) Horizon() Horizon { return s.horizon }
 
 // Next waits for visits or losses. It moves the oldest visits to dst and returns
 // their number, with what was lost since the previous call. It fails with io.EOF
@@ -239,7 +259,7 @@ func (s *Subscription) Close() {
 		return
 	}
 	h.subs = slices.Delete(h.subs, i, i+1)
-	if s.steps == visit.Ordinary {
+	if s.counted {
 		h.readers--
 	}
 	s.queue.discard()
@@ -249,7 +269,7 @@ func (s *Subscription) wants(r *visit.Record) bool {
 	if s.steps == visit.All {
 		return r.Traces&(1<<s.slot) != 0 && r.Monotonic >= s.armed
 	}
-	return s.follow && r.Visit.Count(visit.Ordinary) > 0
+	return s.follow && r.Visit.Count(visit.Ordinary) > 0 && (!s.onlyDenied || r.Visit.Denied())
 }
 
 func (s *Subscription) push(v *visit.Visit) {
