@@ -164,6 +164,9 @@ func newAgent(cfg Config, dp *bpf.Datapath, watcher *bpf.Watcher) (*agent, error
 		a.FlowLog = flowlog.New(flowlog.Config{Node: cfg.Node, Path: log.Path, MaxSize: int64(log.MiB) << 20, Files: int(log.Files), Log: cfg.Log})
 	}
 	a.openHistory()
+	if err := a.openSender(); err != nil {
+		return nil, err
+	}
 	a.metrics = metrics.New(metrics.Sources{Status: a.Status, Totals: a.Enforcer.Totals.Read, KernelDrops: a.Pipeline.KernelDrops, Outcomes: dp.ReadOutcomes, DNS: a.DNS, Ready: func() bool { return a.ready() == nil }})
 	return a, nil
 }
@@ -190,7 +193,7 @@ func (a *agent) run(ctx context.Context, objects source.Source) error {
 				group.Go(func() error { return a.DNS.Run(ctx, a.podOf, a.Pipeline.ReportLookup) })
 			}
 			group.Go(func() error { a.Flows.Run(ctx, a.cfg.Log); return nil })
-			group.Go(func() error { a.record(ctx); return nil })
+			group.Go(func() error { a.ship(ctx, a.record); return nil })
 			a.attachWatcher()
 			a.Sweeper.Hasten()
 			a.health.Resume()

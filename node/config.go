@@ -5,6 +5,7 @@ package node
 import (
 	"log/slog"
 	"net/netip"
+	"time"
 
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/install"
@@ -87,6 +88,13 @@ type History struct {
 	Dir string
 	// MiB bounds all of its files together.
 	MiB uint32
+	// Cluster tells this cluster's history from that of others.
+	Cluster string
+	// URL is the HTTP interface of a ClickHouse that gets a copy, or empty. Secret is a folder
+	// with the files username, password and ca.crt, or empty.
+	URL, Secret string
+	// Interval is the mean time between two batches. Retention is how long ClickHouse keeps them, or zero for ever.
+	Interval, Retention time.Duration
 }
 
 // DefaultConfig returns the defaults, which leave Node to be set.
@@ -99,7 +107,7 @@ func DefaultConfig() Config {
 		EventRate:  1000,
 		Lifetimes:  bpf.DefaultLifetimes(),
 		FlowLog:    FlowLog{MiB: 100, Files: 5},
-		History:    History{MiB: 512},
+		History:    History{MiB: 512, Interval: 30 * time.Second, Retention: 30 * 24 * time.Hour},
 		Log:        slog.Default(),
 
 		PayloadTokenFile: install.PayloadTokenFile,

@@ -15,12 +15,16 @@ import (
 // openHistory sets up the recorder, and the journal that gives it the edits. It touches no file.
 func (a *agent) openHistory() {
 	cfg := recorder.Config{Node: a.cfg.Node, Events: a.Pipeline, Flows: a.Flows, Epoch: a.Epochs.Current, Object: a.objectNamed, Log: a.cfg.Log}
-	if h := a.cfg.History; h.Dir != "" {
-		a.store = store.New(store.Config{Dir: h.Dir, MaxSize: int64(h.MiB) << 20, Log: a.cfg.Log})
+	if a.cfg.History.Dir != "" {
+		a.store = a.newStore()
 		cfg.Store = a.store
 	}
 	a.Recorder = recorder.New(cfg)
 	a.Epochs.Journal = epoch.NewJournal(a.cfg.Node, a.Recorder.Edited)
+}
+
+func (a *agent) newStore() *store.Store {
+	return store.New(store.Config{Dir: a.cfg.History.Dir, MaxSize: int64(a.cfg.History.MiB) << 20, Log: a.cfg.Log})
 }
 
 // record writes history until ctx ends.

@@ -259,7 +259,9 @@ type StatusResponse struct {
 	// Why the watcher misses a SYN that meets a full accept queue. Empty if it does not.
 	AcceptQueueLimit string `protobuf:"bytes,71,opt,name=accept_queue_limit,json=acceptQueueLimit,proto3" json:"accept_queue_limit,omitempty"`
 	// Absent if the agent keeps no history on disk. If that fails, problems says why.
-	History       *HistoryUse `protobuf:"bytes,120,opt,name=history,proto3" json:"history,omitempty"`
+	History *HistoryUse `protobuf:"bytes,120,opt,name=history,proto3" json:"history,omitempty"`
+	// Absent if the agent sends no history to ClickHouse. If that fails, problems says why.
+	Sending       *HistorySending `protobuf:"bytes,121,opt,name=sending,proto3" json:"sending,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -427,6 +429,85 @@ func (x *StatusResponse) GetHistory() *HistoryUse {
 	return nil
 }
 
+func (x *StatusResponse) GetSending() *HistorySending {
+	if x != nil {
+		return x.Sending
+	}
+	return nil
+}
+
+// HistorySending is how the copying of a node's history to ClickHouse has fared since the agent started.
+type HistorySending struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When ClickHouse last had all of the node's final records, or else when the agent started.
+	CaughtUp int64 `protobuf:"varint,1,opt,name=caught_up,json=caughtUp,proto3" json:"caught_up,omitempty"`
+	// The records that ClickHouse took, and those that had left the node's store by their turn.
+	Sent   uint64 `protobuf:"varint,2,opt,name=sent,proto3" json:"sent,omitempty"`
+	Missed uint64 `protobuf:"varint,3,opt,name=missed,proto3" json:"missed,omitempty"`
+	// The attempts that failed.
+	Failures      uint64 `protobuf:"varint,4,opt,name=failures,proto3" json:"failures,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HistorySending) Reset() {
+	*x = HistorySending{}
+	mi := &file_api_node_v1_status_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HistorySending) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HistorySending) ProtoMessage() {}
+
+func (x *HistorySending) ProtoReflect() protoreflect.Message {
+	mi := &file_api_node_v1_status_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HistorySending.ProtoReflect.Descriptor instead.
+func (*HistorySending) Descriptor() ([]byte, []int) {
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *HistorySending) GetCaughtUp() int64 {
+	if x != nil {
+		return x.CaughtUp
+	}
+	return 0
+}
+
+func (x *HistorySending) GetSent() uint64 {
+	if x != nil {
+		return x.Sent
+	}
+	return 0
+}
+
+func (x *HistorySending) GetMissed() uint64 {
+	if x != nil {
+		return x.Missed
+	}
+	return 0
+}
+
+func (x *HistorySending) GetFailures() uint64 {
+	if x != nil {
+		return x.Failures
+	}
+	return 0
+}
+
 // HistoryUse is the state of a node's history on disk.
 type HistoryUse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -446,7 +527,7 @@ type HistoryUse struct {
 
 func (x *HistoryUse) Reset() {
 	*x = HistoryUse{}
-	mi := &file_api_node_v1_status_proto_msgTypes[2]
+	mi := &file_api_node_v1_status_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -458,7 +539,7 @@ func (x *HistoryUse) String() string {
 func (*HistoryUse) ProtoMessage() {}
 
 func (x *HistoryUse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[2]
+	mi := &file_api_node_v1_status_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -471,7 +552,7 @@ func (x *HistoryUse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryUse.ProtoReflect.Descriptor instead.
 func (*HistoryUse) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{2}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *HistoryUse) GetSince() int64 {
@@ -530,7 +611,7 @@ type PolicyEngine struct {
 
 func (x *PolicyEngine) Reset() {
 	*x = PolicyEngine{}
-	mi := &file_api_node_v1_status_proto_msgTypes[3]
+	mi := &file_api_node_v1_status_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -542,7 +623,7 @@ func (x *PolicyEngine) String() string {
 func (*PolicyEngine) ProtoMessage() {}
 
 func (x *PolicyEngine) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[3]
+	mi := &file_api_node_v1_status_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -555,7 +636,7 @@ func (x *PolicyEngine) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicyEngine.ProtoReflect.Descriptor instead.
 func (*PolicyEngine) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{3}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *PolicyEngine) GetName() string {
@@ -588,7 +669,7 @@ type Program struct {
 
 func (x *Program) Reset() {
 	*x = Program{}
-	mi := &file_api_node_v1_status_proto_msgTypes[4]
+	mi := &file_api_node_v1_status_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -600,7 +681,7 @@ func (x *Program) String() string {
 func (*Program) ProtoMessage() {}
 
 func (x *Program) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[4]
+	mi := &file_api_node_v1_status_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -613,7 +694,7 @@ func (x *Program) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Program.ProtoReflect.Descriptor instead.
 func (*Program) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{4}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Program) GetName() string {
@@ -669,7 +750,7 @@ type MapUse struct {
 
 func (x *MapUse) Reset() {
 	*x = MapUse{}
-	mi := &file_api_node_v1_status_proto_msgTypes[5]
+	mi := &file_api_node_v1_status_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -681,7 +762,7 @@ func (x *MapUse) String() string {
 func (*MapUse) ProtoMessage() {}
 
 func (x *MapUse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[5]
+	mi := &file_api_node_v1_status_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -694,7 +775,7 @@ func (x *MapUse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MapUse.ProtoReflect.Descriptor instead.
 func (*MapUse) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{5}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *MapUse) GetName() string {
@@ -734,7 +815,7 @@ type Problem struct {
 
 func (x *Problem) Reset() {
 	*x = Problem{}
-	mi := &file_api_node_v1_status_proto_msgTypes[6]
+	mi := &file_api_node_v1_status_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -746,7 +827,7 @@ func (x *Problem) String() string {
 func (*Problem) ProtoMessage() {}
 
 func (x *Problem) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[6]
+	mi := &file_api_node_v1_status_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -759,7 +840,7 @@ func (x *Problem) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Problem.ProtoReflect.Descriptor instead.
 func (*Problem) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{6}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Problem) GetObject() string {
@@ -827,7 +908,7 @@ type Endpoint struct {
 
 func (x *Endpoint) Reset() {
 	*x = Endpoint{}
-	mi := &file_api_node_v1_status_proto_msgTypes[7]
+	mi := &file_api_node_v1_status_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -839,7 +920,7 @@ func (x *Endpoint) String() string {
 func (*Endpoint) ProtoMessage() {}
 
 func (x *Endpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[7]
+	mi := &file_api_node_v1_status_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -852,7 +933,7 @@ func (x *Endpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Endpoint.ProtoReflect.Descriptor instead.
 func (*Endpoint) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{7}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Endpoint) GetPod() string {
@@ -974,7 +1055,7 @@ type UnfitLayer struct {
 
 func (x *UnfitLayer) Reset() {
 	*x = UnfitLayer{}
-	mi := &file_api_node_v1_status_proto_msgTypes[8]
+	mi := &file_api_node_v1_status_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -986,7 +1067,7 @@ func (x *UnfitLayer) String() string {
 func (*UnfitLayer) ProtoMessage() {}
 
 func (x *UnfitLayer) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[8]
+	mi := &file_api_node_v1_status_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -999,7 +1080,7 @@ func (x *UnfitLayer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnfitLayer.ProtoReflect.Descriptor instead.
 func (*UnfitLayer) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{8}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *UnfitLayer) GetKind() string {
@@ -1031,7 +1112,7 @@ type ListEpochsRequest struct {
 
 func (x *ListEpochsRequest) Reset() {
 	*x = ListEpochsRequest{}
-	mi := &file_api_node_v1_status_proto_msgTypes[9]
+	mi := &file_api_node_v1_status_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1043,7 +1124,7 @@ func (x *ListEpochsRequest) String() string {
 func (*ListEpochsRequest) ProtoMessage() {}
 
 func (x *ListEpochsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[9]
+	mi := &file_api_node_v1_status_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1056,7 +1137,7 @@ func (x *ListEpochsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEpochsRequest.ProtoReflect.Descriptor instead.
 func (*ListEpochsRequest) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{9}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{10}
 }
 
 type ListEpochsResponse struct {
@@ -1068,7 +1149,7 @@ type ListEpochsResponse struct {
 
 func (x *ListEpochsResponse) Reset() {
 	*x = ListEpochsResponse{}
-	mi := &file_api_node_v1_status_proto_msgTypes[10]
+	mi := &file_api_node_v1_status_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1080,7 +1161,7 @@ func (x *ListEpochsResponse) String() string {
 func (*ListEpochsResponse) ProtoMessage() {}
 
 func (x *ListEpochsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[10]
+	mi := &file_api_node_v1_status_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1093,7 +1174,7 @@ func (x *ListEpochsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEpochsResponse.ProtoReflect.Descriptor instead.
 func (*ListEpochsResponse) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{10}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ListEpochsResponse) GetEpochs() []*Epoch {
@@ -1123,7 +1204,7 @@ type Epoch struct {
 
 func (x *Epoch) Reset() {
 	*x = Epoch{}
-	mi := &file_api_node_v1_status_proto_msgTypes[11]
+	mi := &file_api_node_v1_status_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1135,7 +1216,7 @@ func (x *Epoch) String() string {
 func (*Epoch) ProtoMessage() {}
 
 func (x *Epoch) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[11]
+	mi := &file_api_node_v1_status_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1148,7 +1229,7 @@ func (x *Epoch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Epoch.ProtoReflect.Descriptor instead.
 func (*Epoch) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{11}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Epoch) GetEpoch() uint32 {
@@ -1214,7 +1295,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_api_node_v1_status_proto_msgTypes[12]
+	mi := &file_api_node_v1_status_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1226,7 +1307,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[12]
+	mi := &file_api_node_v1_status_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1239,7 +1320,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{12}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Change) GetObject() string {
@@ -1277,7 +1358,7 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	"\x18api/node/v1/status.proto\x12\x0ejuneau.node.v1\x1a\x17api/node/v1/event.proto\".\n" +
 	"\rStatusRequest\x12\x1d\n" +
 	"\n" +
-	"list_nodes\x187 \x01(\bR\tlistNodes\"\x8d\x06\n" +
+	"list_nodes\x187 \x01(\bR\tlistNodes\"\xc7\x06\n" +
 	"\x0eStatusResponse\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x12\n" +
@@ -1298,7 +1379,13 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	"\x05nodes\x188 \x03(\tR\x05nodes\x12:\n" +
 	"\fdrop_watcher\x18F \x01(\v2\x17.juneau.node.v1.ProgramR\vdropWatcher\x12,\n" +
 	"\x12accept_queue_limit\x18G \x01(\tR\x10acceptQueueLimit\x124\n" +
-	"\ahistory\x18x \x01(\v2\x1a.juneau.node.v1.HistoryUseR\ahistory\"\x99\x01\n" +
+	"\ahistory\x18x \x01(\v2\x1a.juneau.node.v1.HistoryUseR\ahistory\x128\n" +
+	"\asending\x18y \x01(\v2\x1e.juneau.node.v1.HistorySendingR\asending\"u\n" +
+	"\x0eHistorySending\x12\x1b\n" +
+	"\tcaught_up\x18\x01 \x01(\x03R\bcaughtUp\x12\x12\n" +
+	"\x04sent\x18\x02 \x01(\x04R\x04sent\x12\x16\n" +
+	"\x06missed\x18\x03 \x01(\x04R\x06missed\x12\x1a\n" +
+	"\bfailures\x18\x04 \x01(\x04R\bfailures\"\x99\x01\n" +
 	"\n" +
 	"HistoryUse\x12\x14\n" +
 	"\x05since\x18\x01 \x01(\x03R\x05since\x12\x12\n" +
@@ -1412,54 +1499,56 @@ func file_api_node_v1_status_proto_rawDescGZIP() []byte {
 }
 
 var file_api_node_v1_status_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_api_node_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_api_node_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_api_node_v1_status_proto_goTypes = []any{
 	(Mode)(0),                  // 0: juneau.node.v1.Mode
 	(Cause)(0),                 // 1: juneau.node.v1.Cause
 	(Operation)(0),             // 2: juneau.node.v1.Operation
 	(*StatusRequest)(nil),      // 3: juneau.node.v1.StatusRequest
 	(*StatusResponse)(nil),     // 4: juneau.node.v1.StatusResponse
-	(*HistoryUse)(nil),         // 5: juneau.node.v1.HistoryUse
-	(*PolicyEngine)(nil),       // 6: juneau.node.v1.PolicyEngine
-	(*Program)(nil),            // 7: juneau.node.v1.Program
-	(*MapUse)(nil),             // 8: juneau.node.v1.MapUse
-	(*Problem)(nil),            // 9: juneau.node.v1.Problem
-	(*Endpoint)(nil),           // 10: juneau.node.v1.Endpoint
-	(*UnfitLayer)(nil),         // 11: juneau.node.v1.UnfitLayer
-	(*ListEpochsRequest)(nil),  // 12: juneau.node.v1.ListEpochsRequest
-	(*ListEpochsResponse)(nil), // 13: juneau.node.v1.ListEpochsResponse
-	(*Epoch)(nil),              // 14: juneau.node.v1.Epoch
-	(*Change)(nil),             // 15: juneau.node.v1.Change
-	nil,                        // 16: juneau.node.v1.Endpoint.ReasonsEntry
-	nil,                        // 17: juneau.node.v1.Endpoint.DropsEntry
-	nil,                        // 18: juneau.node.v1.Endpoint.AuditsEntry
-	nil,                        // 19: juneau.node.v1.Endpoint.KernelDropsEntry
-	(*Loss)(nil),               // 20: juneau.node.v1.Loss
+	(*HistorySending)(nil),     // 5: juneau.node.v1.HistorySending
+	(*HistoryUse)(nil),         // 6: juneau.node.v1.HistoryUse
+	(*PolicyEngine)(nil),       // 7: juneau.node.v1.PolicyEngine
+	(*Program)(nil),            // 8: juneau.node.v1.Program
+	(*MapUse)(nil),             // 9: juneau.node.v1.MapUse
+	(*Problem)(nil),            // 10: juneau.node.v1.Problem
+	(*Endpoint)(nil),           // 11: juneau.node.v1.Endpoint
+	(*UnfitLayer)(nil),         // 12: juneau.node.v1.UnfitLayer
+	(*ListEpochsRequest)(nil),  // 13: juneau.node.v1.ListEpochsRequest
+	(*ListEpochsResponse)(nil), // 14: juneau.node.v1.ListEpochsResponse
+	(*Epoch)(nil),              // 15: juneau.node.v1.Epoch
+	(*Change)(nil),             // 16: juneau.node.v1.Change
+	nil,                        // 17: juneau.node.v1.Endpoint.ReasonsEntry
+	nil,                        // 18: juneau.node.v1.Endpoint.DropsEntry
+	nil,                        // 19: juneau.node.v1.Endpoint.AuditsEntry
+	nil,                        // 20: juneau.node.v1.Endpoint.KernelDropsEntry
+	(*Loss)(nil),               // 21: juneau.node.v1.Loss
 }
 var file_api_node_v1_status_proto_depIdxs = []int32{
 	0,  // 0: juneau.node.v1.StatusResponse.mode:type_name -> juneau.node.v1.Mode
-	7,  // 1: juneau.node.v1.StatusResponse.programs:type_name -> juneau.node.v1.Program
-	8,  // 2: juneau.node.v1.StatusResponse.maps:type_name -> juneau.node.v1.MapUse
-	20, // 3: juneau.node.v1.StatusResponse.losses:type_name -> juneau.node.v1.Loss
-	9,  // 4: juneau.node.v1.StatusResponse.problems:type_name -> juneau.node.v1.Problem
-	10, // 5: juneau.node.v1.StatusResponse.endpoints:type_name -> juneau.node.v1.Endpoint
-	6,  // 6: juneau.node.v1.StatusResponse.policy_engines:type_name -> juneau.node.v1.PolicyEngine
-	7,  // 7: juneau.node.v1.StatusResponse.drop_watcher:type_name -> juneau.node.v1.Program
-	5,  // 8: juneau.node.v1.StatusResponse.history:type_name -> juneau.node.v1.HistoryUse
-	16, // 9: juneau.node.v1.Endpoint.reasons:type_name -> juneau.node.v1.Endpoint.ReasonsEntry
-	17, // 10: juneau.node.v1.Endpoint.drops:type_name -> juneau.node.v1.Endpoint.DropsEntry
-	18, // 11: juneau.node.v1.Endpoint.audits:type_name -> juneau.node.v1.Endpoint.AuditsEntry
-	19, // 12: juneau.node.v1.Endpoint.kernel_drops:type_name -> juneau.node.v1.Endpoint.KernelDropsEntry
-	11, // 13: juneau.node.v1.Endpoint.unfit:type_name -> juneau.node.v1.UnfitLayer
-	14, // 14: juneau.node.v1.ListEpochsResponse.epochs:type_name -> juneau.node.v1.Epoch
-	1,  // 15: juneau.node.v1.Epoch.cause:type_name -> juneau.node.v1.Cause
-	15, // 16: juneau.node.v1.Epoch.changes:type_name -> juneau.node.v1.Change
-	2,  // 17: juneau.node.v1.Change.operation:type_name -> juneau.node.v1.Operation
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	8,  // 1: juneau.node.v1.StatusResponse.programs:type_name -> juneau.node.v1.Program
+	9,  // 2: juneau.node.v1.StatusResponse.maps:type_name -> juneau.node.v1.MapUse
+	21, // 3: juneau.node.v1.StatusResponse.losses:type_name -> juneau.node.v1.Loss
+	10, // 4: juneau.node.v1.StatusResponse.problems:type_name -> juneau.node.v1.Problem
+	11, // 5: juneau.node.v1.StatusResponse.endpoints:type_name -> juneau.node.v1.Endpoint
+	7,  // 6: juneau.node.v1.StatusResponse.policy_engines:type_name -> juneau.node.v1.PolicyEngine
+	8,  // 7: juneau.node.v1.StatusResponse.drop_watcher:type_name -> juneau.node.v1.Program
+	6,  // 8: juneau.node.v1.StatusResponse.history:type_name -> juneau.node.v1.HistoryUse
+	5,  // 9: juneau.node.v1.StatusResponse.sending:type_name -> juneau.node.v1.HistorySending
+	17, // 10: juneau.node.v1.Endpoint.reasons:type_name -> juneau.node.v1.Endpoint.ReasonsEntry
+	18, // 11: juneau.node.v1.Endpoint.drops:type_name -> juneau.node.v1.Endpoint.DropsEntry
+	19, // 12: juneau.node.v1.Endpoint.audits:type_name -> juneau.node.v1.Endpoint.AuditsEntry
+	20, // 13: juneau.node.v1.Endpoint.kernel_drops:type_name -> juneau.node.v1.Endpoint.KernelDropsEntry
+	12, // 14: juneau.node.v1.Endpoint.unfit:type_name -> juneau.node.v1.UnfitLayer
+	15, // 15: juneau.node.v1.ListEpochsResponse.epochs:type_name -> juneau.node.v1.Epoch
+	1,  // 16: juneau.node.v1.Epoch.cause:type_name -> juneau.node.v1.Cause
+	16, // 17: juneau.node.v1.Epoch.changes:type_name -> juneau.node.v1.Change
+	2,  // 18: juneau.node.v1.Change.operation:type_name -> juneau.node.v1.Operation
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_api_node_v1_status_proto_init() }
@@ -1468,14 +1557,14 @@ func file_api_node_v1_status_proto_init() {
 		return
 	}
 	file_api_node_v1_event_proto_init()
-	file_api_node_v1_status_proto_msgTypes[7].OneofWrappers = []any{}
+	file_api_node_v1_status_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_node_v1_status_proto_rawDesc), len(file_api_node_v1_status_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   17,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -44,6 +44,8 @@ func Lack(cause nodev1.GapCause, count uint64, owner string) string {
 		return "too many rows for one answer: narrow the period or the filter"
 	case nodev1.GapCause_GAP_CAUSE_ADMISSIONS:
 		return "admitted flows are kept only as counts"
+	case nodev1.GapCause_GAP_CAUSE_NOT_SENT:
+		return some("record") + " expired on the node before reaching ClickHouse"
 	case nodev1.GapCause_GAP_CAUSE_UNSPECIFIED:
 	}
 	return "the source holds only a part of what was asked"

@@ -23,6 +23,7 @@ type status struct {
 
 	historySize, historyMaxSize, historySince   family
 	historyFailing, historyLost, historyDamaged family
+	sendLag, sent, sendMissed, sendFailures     family
 }
 
 func newStatus(from Sources) *status {
@@ -47,6 +48,10 @@ func newStatus(from Sources) *status {
 	c.historyFailing = c.add(gauge, "history_failing", "1 while the history's disk refuses writes, or hangs.")
 	c.historyLost = c.add(prometheus.CounterValue, "history_records_lost_total", "Records that never reached the history's disk.")
 	c.historyDamaged = c.add(prometheus.CounterValue, "history_damaged_total", "Files of history that were set aside as damaged.")
+	c.sendLag = c.add(gauge, "history_send_lag_seconds", "Time since ClickHouse last had all of the node's history.")
+	c.sent = c.add(prometheus.CounterValue, "history_records_sent_total", "Records that ClickHouse took.")
+	c.sendMissed = c.add(prometheus.CounterValue, "history_records_missed_total", "Records that left the node before they were sent to ClickHouse.")
+	c.sendFailures = c.add(prometheus.CounterValue, "history_send_failures_total", "Attempts to send to ClickHouse that failed.")
 	return c
 }
 
@@ -70,6 +75,12 @@ func (c *status) Collect(out chan<- prometheus.Metric) {
 	}
 	for _, loss := range s.GetLosses() {
 		out <- c.lost.at(float64(loss.GetCount()), trace.StageName(loss.GetStage()))
+	}
+	if h := s.GetSending(); h != nil {
+		out <- c.sendLag.at(time.Duration(s.GetTime() - h.GetCaughtUp()).Seconds())
+		out <- c.sent.at(float64(h.GetSent()))
+		out <- c.sendMissed.at(float64(h.GetMissed()))
+		out <- c.sendFailures.at(float64(h.GetFailures()))
 	}
 	if h := s.GetHistory(); h != nil {
 		out <- c.historySize.at(float64(h.GetSize()))

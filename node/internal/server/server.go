@@ -19,6 +19,7 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/internal/event/history/clickhouse"
 	"github.com/juneau-top/juneau-top/internal/install/version"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/text/nearest"
@@ -54,6 +55,8 @@ type Server struct {
 	Maps     *mapview.View
 	Payloads Payloads
 	Recorder *recorder.Recorder
+	// Sender is nil unless history goes to ClickHouse.
+	Sender *clickhouse.Sender
 	// Cluster is the name that history gives the node's cluster, if any.
 	Cluster string
 	// Watcher is nil if the agent has none. Watching is set once it is attached, and

@@ -59,6 +59,7 @@ func (s *Server) Status(_ context.Context, req *nodev1.StatusRequest) (*nodev1.S
 	}
 	reply.Problems = append(reply.Problems, s.flowOverflows()...)
 	s.Recorder.Report(reply)
+	s.addSending(reply)
 	s.addNeighbours(reply, state, req.GetListNodes())
 	if s.FlowLog != nil {
 		reply.Losses = append(reply.Losses, &nodev1.Loss{Stage: nodev1.LossStage_LOSS_STAGE_FLOW_LOG, Count: s.FlowLog.Lost()})
@@ -199,4 +200,17 @@ func (s *Server) mapUse(state *enforce.State, conntrack sweep.Census) ([]*nodev1
 		list = append(list, &nodev1.MapUse{Name: name, Entries: uint32(entries[name]), MaxEntries: cmp.Or(uint32(state.Limits[name]), s.Datapath.Maps[name].MaxEntries())})
 	}
 	return list, nil
+}
+
+// addSending says how the copying of history to ClickHouse fares.
+func (s *Server) addSending(reply *nodev1.StatusResponse) {
+	if s.Sender == nil {
+		return
+	}
+	p := s.Sender.Progress()
+	reply.Sending = &nodev1.HistorySending{CaughtUp: p.CaughtUp.UnixNano(), Sent: p.Sent, Missed: p.Missed, Failures: p.Failures}
+	if p.Err != nil {
+		message := fmt.Sprintf("%v behind: %v", time.Since(p.CaughtUp).Round(time.Second), p.Err)
+		reply.Problems = append(reply.Problems, &nodev1.Problem{Object: "fleet history", Message: message, Warning: true})
+	}
 }

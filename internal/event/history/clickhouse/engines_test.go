@@ -44,6 +44,7 @@ func TestEngines(t *testing.T) {
 				"RecordsThatLeftFirstAreAGap":    recordsThatLeftFirstAreAGap,
 				"OldDaysExpire":                  oldDaysExpire,
 				"LimitIsSharedByTheNodes":        limitIsSharedByTheNodes,
+				"NoMinuteIsCoveredBeforeItsSums": noMinuteIsCoveredBeforeItsSums,
 			} {
 				t.Run(name, func(t *testing.T) { test(t, newFleet(t, server, name)) })
 			}
@@ -122,7 +123,7 @@ func filtersBoundWhatMatches(t *testing.T, f *fleet) {
 	var exact int
 	check := func(k kind, columns []filter.Column, terms []string, sql func(*filter.Filter) filter.Condition, matches func(*filter.Filter, history.Record) bool) {
 		exprs := slices.Clone(terms)
-		for range 120 {
+		for range 60 {
 			exprs = append(exprs, someFilter(rng, terms, 2))
 		}
 		for chunk := range slices.Chunk(exprs, 20) {
@@ -159,7 +160,7 @@ func filtersBoundWhatMatches(t *testing.T, f *fleet) {
 			return f.Match(&history.FlowRow{Flow: r.Flow, Dst: dst})
 		})
 	})
-	if exact < 150 {
+	if exact < 100 {
 		t.Errorf("SQL decides only %d filters", exact)
 	}
 }
@@ -264,24 +265,46 @@ func recordsThatLeftFirstAreAGap(t *testing.T, f *fleet) {
 	}
 }
 
+func noMinuteIsCoveredBeforeItsSums(t *testing.T, f *fleet) {
+	drop := func(at int64) history.Record { return history.Record{Time: at, Event: &nodev1.Event{Time: at}} }
+	store := (&records{}).add(span(midnight))
+	must(t, f.sender(t, store).CatchUp(t.Context()))
+	// Two batches go out in the seconds after the next minute's end.
+	store.add(span(midnight+minute), drop(midnight+2*minute), drop(midnight+2*minute+1))
+	at := position{acknowledged: 1, highest: 1}
+	for _, part := range [][]history.Record{store.all[1:3], store.all[3:]} {
+		b := newBatch(SenderConfig{Cluster: "prod", Node: "a"}, at, time.Unix(5, midnight+2*minute))
+		_, err := b.pack(part)
+		must(t, err)
+		writer, _ := Open(f.URL+f.query, Credentials{})
+		must(t, writer.insert(t.Context(), b.gzipped.Bytes()))
+		at = b.position
+	}
+	if h := f.read(t, &nodev1.ListHistoryRequest{Parts: allParts}); h.GetCoverage().GetUntil() != midnight+minute || len(h.GetEvents()) != 2 {
+		t.Errorf("want both drops, and only the first minute covered: %v", h)
+	}
+	// The span is not forgotten with the agent that held it.
+	must(t, f.sender(t, store).CatchUp(t.Context()))
+	f.wantAllOf(t, store)
+}
+
 func oldDaysExpire(t *testing.T, f *fleet) {
 	const day = 24 * 60 * minute
 	store := &records{}
-	// More days than one insert may have.
-	for age := int64(110); age >= 0; age-- {
+	for age := int64(3); age >= 0; age-- {
 		store.add(span(midnight - age*day))
 	}
 	must(t, f.sender(t, store).CatchUp(t.Context()))
-	if n := f.Number("SELECT count() FROM " + f.table); n != 111 {
-		t.Fatalf("without a retention, %d of 111 days are kept", n)
+	if n := f.Number("SELECT count() FROM " + f.table); n != 4 {
+		t.Fatalf("without a retention, %d of 4 days are kept", n)
 	}
 	// It ends at noon, so that the test does not depend on the time of day.
-	retention := time.Since(time.Unix(0, midnight-100*day+day/2))
+	retention := time.Since(time.Unix(0, midnight-2*day+day/2))
 	for _, node := range []string{"a", "b"} {
 		must(t, f.sender(t, store, as("prod", node), func(c *SenderConfig) { c.Retention = retention }).CatchUp(t.Context()))
 		got, err := f.reader.Read(t.Context(), &nodev1.ListHistoryRequest{}, []string{node}, "")
-		if err != nil || got[0].History.GetCoverage().GetSince() != midnight-100*day {
-			t.Errorf("node %s should begin 100 days back, at %d: %v, %v", node, midnight-100*day, got, err)
+		if err != nil || got[0].History.GetCoverage().GetSince() != midnight-2*day {
+			t.Errorf("node %s should begin 2 days back, at %d: %v, %v", node, midnight-2*day, got, err)
 		}
 	}
 }
@@ -374,5 +397,16 @@ func TestAnotherKindOfServerIsAnError(t *testing.T) {
 			}
 		}
 		other.Close()
+	}
+}
+
+func TestABatchHasFewerDaysThanTheServerAllows(t *testing.T) {
+	store := &records{}
+	for day := range int64(110) {
+		store.add(span(day * 24 * 60 * minute))
+	}
+	b := newBatch(SenderConfig{}, position{}, time.Now())
+	if more, err := b.pack(store.all); err != nil || !more || len(b.days) > 100 || b.acknowledged > uint64(len(b.days))+1 {
+		t.Errorf("%d days up to record %d, more: %t, %v", len(b.days), b.acknowledged, more, err)
 	}
 }

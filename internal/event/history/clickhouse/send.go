@@ -1,9 +1,7 @@
 package clickhouse
 
 import (
-	"bytes"
 	"cmp"
-	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
@@ -12,16 +10,11 @@ import (
 	"sync"
 	"time"
 
-	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/event/history"
 	"github.com/juneau-top/juneau-top/internal/filter"
 )
 
 const (
-	// batchRecords bounds an insert, and with it the agent's memory.
-	batchRecords = 4000
-	// batchDays bounds the partitions of an insert. The server refuses more than 100.
-	batchDays = 32
 	// batchTimeout bounds all the requests for one batch.
 	batchTimeout = time.Minute
 	// maxBackoff is how many times the interval doubles while sending fails.
@@ -74,17 +67,6 @@ type Sender struct {
 
 	mu       sync.Mutex
 	progress Progress
-}
-
-// position is how far the records of one store have been sent.
-type position struct {
-	store uint64
-	// The server has every record up to acknowledged, and has had some up to highest.
-	acknowledged, highest uint64
-	// time is the latest of the records' times.
-	time int64
-	// runSince and runUntil are the ends of the latest run of spans.
-	runSince, runUntil int64
 }
 
 // Check returns what is wrong with a configuration, without reading a file or connecting.
@@ -179,14 +161,15 @@ func (s *Sender) step(ctx context.Context) (more bool, err error) {
 		return true, err
 	}
 
-	b, err := s.pack(*at, records, began)
-	if err == nil && b.rows > 0 {
+	b := newBatch(s.cfg, *at, began)
+	more, err = b.pack(records)
+	if err == nil && len(b.days) > 0 {
 		err = db.insert(ctx, b.gzipped.Bytes())
 	}
 	if err != nil {
 		return false, err
 	}
-	*at, more = b.position, len(records) == batchRecords || b.taken < len(records)
+	*at = b.position
 	s.mu.Lock()
 	s.progress.Sent += b.sent
 	s.progress.Missed += b.missed
@@ -232,75 +215,4 @@ func (s *Sender) resume(ctx context.Context, db *Database, store uint64) (*posit
 		}
 	}
 	return at, nil
-}
-
-// batch is the body of one insert, and the position after it.
-type batch struct {
-	position
-
-	gzipped      bytes.Buffer
-	rows, taken  int
-	sent, missed uint64
-}
-
-// pack makes a batch of the first records. It passes over those that are too old to keep.
-func (s *Sender) pack(at position, records []history.Record, now time.Time) (*batch, error) {
-	b, days := &batch{position: at}, map[int64]bool{}
-	if len(records) == 0 {
-		return b, nil
-	}
-	shared := fmt.Sprintf("%s\t%s\t%d\t%d", escaper.Replace(s.cfg.Cluster), escaper.Replace(s.cfg.Node), at.store, at.acknowledged)
-	out, err := gzip.NewWriterLevel(&b.gzipped, gzip.BestSpeed)
-	if err != nil {
-		return nil, err
-	}
-	for ; b.taken < len(records) && len(days) < batchDays; b.taken++ {
-		record := records[b.taken]
-		if s.cfg.Retention == 0 || dayOf(record.Time) >= dayOf(now.Add(-s.cfg.Retention).UnixNano()) {
-			for _, r := range b.rowsOf(record, s.cfg.Node) {
-				if err := r.write(out, shared); err != nil {
-					return nil, fmt.Errorf("encode record %d: %w", record.Sequence, err)
-				}
-				b.rows, days[dayOf(r.time)] = b.rows+1, true
-			}
-			b.sent++
-		}
-		b.acknowledged, b.highest, b.time = record.Sequence, max(b.highest, record.Sequence), max(b.time, record.Time)
-	}
-	return b, out.Close()
-}
-
-// rowsOf returns the rows for the next record: its own, and a gap if records before it have gone.
-func (b *batch) rowsOf(record history.Record, node string) (rows []row) {
-	if b.highest > 0 && record.Sequence > b.highest+1 {
-		// A record is written up to two spans after its time, so its neighbours tell only roughly when it was.
-		const slack = int64(2 * history.MaxSpan)
-		gap := &nodev1.Gap{
-			Since: min(b.time, record.Time) - slack, Until: max(b.time, record.Time) + slack,
-			Cause: nodev1.GapCause_GAP_CAUSE_NOT_SENT, Count: record.Sequence - b.highest - 1,
-		}
-		b.missed += gap.GetCount()
-		rows = append(rows, gapsRow(b.highest+1, gap.GetUntil(), gap.GetUntil(), []*nodev1.Gap{gap}))
-	}
-	span := record.Span
-	if span == nil {
-		return append(rows, rowOf(record, node))
-	}
-	r := row{kind: spanRow, sequence: record.Sequence, time: record.Time, last: span.Until}
-	if record.Time != b.runUntil || dayOf(record.Time) != dayOf(b.runSince) {
-		r.kind, b.runSince = startRow, record.Time
-	}
-	r.first, b.runUntil = b.runSince, span.Until
-	if len(span.Gaps) > 0 {
-		rows = append(rows, gapsRow(record.Sequence, record.Time, span.Until, span.Gaps))
-	}
-	return append(rows, r)
-}
-
-func gapsRow(sequence uint64, since, until int64, gaps []*nodev1.Gap) row {
-	r := row{kind: gapRow, sequence: sequence, time: since, first: since, last: until, body: &nodev1.Coverage{Gaps: gaps}}
-	for _, gap := range gaps {
-		r.first = min(r.first, gap.GetSince())
-	}
-	return r
 }
