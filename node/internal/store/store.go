@@ -1,14 +1,19 @@
 //go:build linux
 
 // Package store keeps a node's history on its disk, in SQLite.
+//
+// It has one connection, which callers take in turns. A query takes it for one short step at a
+// time, so a long one neither holds up a write nor lets the write-ahead log grow.
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
-
-	_ "modernc.org/sqlite" // The driver.
+	"os"
+	"sync/atomic"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/event/history"
@@ -23,7 +28,22 @@ type Config struct {
 }
 
 // Store is a node's history. Write belongs to one goroutine. The other methods may be called from any.
-type Store struct{}
+type Store struct {
+	config Config
+	usage  atomic.Pointer[Usage]
+
+	// turn is a lock that is fair, and that a context can stop waiting for. It guards the rest.
+	turn    chan struct{}
+	db      *database
+	closed  bool
+	damaged uint64
+	// ownsDrafts is set once those of an earlier agent have become final.
+	ownsDrafts bool
+	// inForceID is the id of the file that the caller's updates of the objects in force build on.
+	inForceID uint64
+	// now is the latest time in the latest batch.
+	now int64
+}
 
 // Batch is what one transaction writes.
 type Batch struct {
@@ -39,7 +59,7 @@ type Batch struct {
 // Usage is how full a Store is, and how it has fared.
 type Usage struct {
 	Size, MaxSize int64
-	// Since is the time of the oldest record, in Unix nanoseconds, and Latest the highest sequence number.
+	// Since is where its events and flows begin, in Unix nanoseconds, and Latest the highest sequence number.
 	Since  int64
 	Latest uint64
 	// Damaged counts the files that were set aside, since they could not be read.
@@ -48,29 +68,68 @@ type Usage struct {
 
 // New returns a Store. It touches no file yet: each call opens it if need be, so a disk that
 // comes back is used again.
-func New(Config) *Store { return &Store{} }
-
-// Write writes all of a batch or nothing, and makes room for it.
-func (s *Store) Write(context.Context, Batch) error { return errors.ErrUnsupported }
-
-// Select offers an answer the records that its query may want.
-func (s *Store) Select(context.Context, history.Query, *history.Answer) error {
-	return errors.ErrUnsupported
+func New(config Config) *Store {
+	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
+	s := &Store{config: config, turn: make(chan struct{}, 1)}
+	s.usage.Store(&Usage{MaxSize: config.MaxSize})
+	return s
 }
 
-// After returns the store's id and, in order, at most limit final records with a higher sequence
-// number. A store that starts anew has another id.
-func (s *Store) After(ctx context.Context, sequence uint64, limit int) (id uint64, records []history.Record, err error) {
-	return 0, nil, errors.ErrUnsupported
+// Usage returns the state after the last write. It never waits for the disk.
+func (s *Store) Usage() Usage { return *s.usage.Load() }
+
+// Close closes the files, once the step that is under way has ended.
+func (s *Store) Close() error {
+	s.turn <- struct{}{}
+	defer func() { <-s.turn }()
+	s.closed = true
+	return s.disconnect()
 }
 
-// InForce returns the policy objects as they were last written. It is nil if none ever was.
-func (s *Store) InForce(context.Context) (map[string]*nodev1.Object, error) {
-	return nil, errors.ErrUnsupported
+// use runs a step with the database to itself. After an error the next step opens it afresh.
+func (s *Store) use(ctx context.Context, step func(*database)) error {
+	select {
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
+	case <-ctx.Done():
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if s.closed {
+		return fmt.Errorf("history in %s: %w", s.config.Dir, os.ErrClosed)
+	}
+
+	err := s.connect()
+	if isDamage(err) {
+		if err = s.setAside(err); err == nil {
+			err = s.connect()
+		}
+	}
+	if err == nil {
+		step(s.db)
+		if err = s.db.err; err == nil {
+			return nil
+		}
+		_ = s.disconnect() // The first error says more.
+		if isDamage(err) {
+			err = errors.Join(err, s.setAside(err))
+		}
+	}
+	return fmt.Errorf("history in %s: %w", s.config.Dir, err)
 }
 
-// Usage never waits for the disk.
-func (s *Store) Usage() Usage { return Usage{} }
-
-// Close closes the files.
-func (s *Store) Close() error { return nil }
+// publish brings Usage up to date.
+func (s *Store) publish() {
+	u := Usage{MaxSize: s.config.MaxSize, Size: s.size(fileName) + s.size(damagedName), Damaged: s.damaged}
+	if db := s.db; db != nil {
+		db.query(`SELECT latest FROM store`).scan(&u.Latest)
+		db.query(`SELECT (hour * 60 + minute) * ? + nanos FROM records r CROSS JOIN series s ON r.series = s.id
+			ORDER BY sequence LIMIT 1`, minute).scan(&u.Since)
+		horizons := db.horizons()
+		if u.Since = max(u.Since, horizons[eventKind], horizons[flowKind]); db.err != nil {
+			return
+		}
+	}
+	s.usage.Store(&u)
+}
