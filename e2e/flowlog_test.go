@@ -4,6 +4,8 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/juneau-top/juneau-top/internal/testenv/kerneltest"
+	"github.com/juneau-top/juneau-top/internal/testenv/otlptest"
 )
 
 func TestFlowLogThroughRestartsAndBadDisks(t *testing.T) {
@@ -87,5 +90,36 @@ func TestFlowLogThroughRestartsAndBadDisks(t *testing.T) {
 	l.blocked(web, db, 86)
 	if got := logged(`"dport":86,`); !strings.HasPrefix(got, `{"node":"n","lost":1,"stage":"flow_log"}`+"\n") {
 		t.Errorf("the flow log does not start with the loss:\n%s", got)
+	}
+}
+
+func TestCollectorGetsTheFlowLogsLinesThroughAnOutageAndAStop(t *testing.T) {
+	t.Parallel()
+	const web, db, drops = "shop/web", "shop/db", "verdict=drop proto=tcp"
+	collector := otlptest.Start(t)
+	collector.Answer(http.StatusServiceUnavailable, nil)
+	l := startLab(t, pod(web, "n")+pod(db, "n", "security-groups: db")+
+		object("SecurityGroup", "db", "vpc: default, ingress: [{protocol: tcp, ports: [{port: 80}]}]"),
+		"--otlp-url="+collector.URL, "--flow-log-filter="+drops)
+	l.forward(netip.MustParseAddrPort(collector.Listener.Addr().String()), "n")
+	l.serve(db, 80)
+
+	echoes(t, l.connect(web, db, 80))
+	l.blocked(web, db, 81)
+	eventually(t, "the outage in status", func() bool { return strings.Contains(l.top("status"), "answered 503") })
+	collector.Answer(http.StatusOK, nil)
+	eventually(t, "status to clear", func() bool { return !strings.Contains(l.top("status"), "OTLP") })
+
+	l.blocked(web, db, 82)
+	want := l.top("events", "-o", "json", "--filter", drops)
+	agent := l.openAgent("n")
+	defer unix.Close(agent)
+	check(t, unix.PidfdSendSignal(agent, unix.SIGTERM, nil, 0))
+	eventually(t, "the agent to stop", func() bool {
+		stopped, err := l.StoppedAgents(t.Context())
+		return err == nil && len(stopped) > 0
+	})
+	if got := collector.Lines(); got != want {
+		t.Errorf("the collector has\n%swant\n%s", got, want)
 	}
 }

@@ -168,13 +168,13 @@ func nap(d time.Duration) {
 }
 
 // openAgent waits for the lab to have an agent on a node, and returns its pidfd.
-func (s *soak) openAgent(node string) (pidfd int) {
-	eventually(s.t, "an agent on "+node, func() bool {
-		for pid, args := range s.processes() {
+func (l *testLab) openAgent(node string) (pidfd int) {
+	eventually(l.t, "an agent on "+node, func() bool {
+		for pid, args := range l.processes() {
 			if slices.Contains(args, node) {
 				var err error
 				pidfd, err = unix.PidfdOpen(pid, 0)
-				check(s.t, err)
+				check(l.t, err)
 				return true
 			}
 		}

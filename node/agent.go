@@ -167,6 +167,9 @@ func newAgent(cfg Config, dp *bpf.Datapath, watcher *bpf.Watcher) (*agent, error
 	if err := a.openSender(); err != nil {
 		return nil, err
 	}
+	if a.OTLP, err = newExporter(cfg); err != nil {
+		return nil, err
+	}
 	a.metrics = metrics.New(metrics.Sources{Status: a.Status, Totals: a.Enforcer.Totals.Read, KernelDrops: a.Pipeline.KernelDrops, Outcomes: dp.ReadOutcomes, DNS: a.DNS, Ready: func() bool { return a.ready() == nil }})
 	return a, nil
 }
@@ -177,6 +180,7 @@ func (a *agent) run(ctx context.Context, objects source.Source) error {
 	group.Go(func() error { return a.serveTCP(ctx) })
 	group.Go(func() error { return a.serveHTTP(ctx) })
 	group.Go(func() error { return a.logFlows(ctx) })
+	group.Go(func() error { return a.exportFlows(ctx) })
 	group.Go(func() error { return objects.Follow(ctx, a.enqueue) })
 	// Also while the objects cannot be read, so that expired flows do not linger.
 	group.Go(func() error { a.Sweeper.Run(ctx, a.cfg.Log); return nil })

@@ -73,7 +73,7 @@ type Config struct {
 	History History
 }
 
-// FlowLog says which events go to a file. Without a Path none do.
+// FlowLog says which events go to a file, if it has a Path, and to an OpenTelemetry collector.
 type FlowLog struct {
 	Path string
 	// Filters are expressions that must all hold.
@@ -81,6 +81,15 @@ type FlowLog struct {
 	// MiB bounds each file, and Files their number, which is at least 2.
 	MiB   uint32
 	Files uint16
+	OTLP  OTLP
+}
+
+// OTLP names a collector that takes logs over OTLP/HTTP. Without a URL there is none.
+type OTLP struct {
+	URL string
+	// HeadersFile has a "Name: value" on each line, and CAFile the certificates to trust
+	// in place of the system's. Both are optional, and may change while the agent runs.
+	HeadersFile, CAFile string
 }
 
 // History says where the node keeps its past. Without a Dir it has only what is in memory.

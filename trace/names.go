@@ -73,7 +73,7 @@ func VerdictName(verdict nodev1.Verdict) string { return event.VerdictName(verdi
 // DirectionName returns "request" or "reply".
 func DirectionName(direction nodev1.Direction) string { return event.DirectionName(direction) }
 
-// StageName returns "kernel", "rate_limit", "queue" or "flow_log".
+// StageName returns "kernel", "rate_limit", "queue", "flow_log" or "otlp".
 func StageName(stage nodev1.LossStage) string { return event.StageName(stage) }
 
 // ProtoName names what an event's frame carries: its IP protocol as a manifest

@@ -118,13 +118,26 @@ func addFlowLogFlags(flags *pflag.FlagSet, cfg *node.FlowLog) {
 	flags.StringArrayVar(&cfg.Filters, "flow-log-filter", nil, "log only the events that match this `expression`, such as verdict=drop (repeatable)")
 	flags.Uint32Var(&cfg.MiB, "flow-log-size", cfg.MiB, "rotate the flow log before it exceeds this many `MiB`")
 	flags.Uint16Var(&cfg.Files, "flow-log-files", cfg.Files, "keep this `number` of flow log files, the current one included")
+	flags.StringVar(&cfg.OTLP.URL, "otlp-url", "", "send the flow log's events to the OpenTelemetry collector at this OTLP/HTTP `URL`, with or without a file")
+	flags.StringVar(&cfg.OTLP.HeadersFile, "otlp-headers-file", "", "send it the headers in this `file`, a \"Name: value\" on each line")
+	flags.StringVar(&cfg.OTLP.CAFile, "otlp-ca-file", "", "`file` of the CA that signs its certificate")
 }
 
 func checkFlowLogFlags(flags *pflag.FlagSet, cfg node.FlowLog) error {
-	for _, name := range []string{"flow-log-filter", "flow-log-size", "flow-log-files"} {
+	for _, name := range []string{"flow-log-size", "flow-log-files"} {
 		if cfg.Path == "" && flags.Changed(name) {
 			return fmt.Errorf("--%s needs --flow-log to name the file", name)
 		}
+	}
+	switch {
+	case cfg.Path+cfg.OTLP.URL == "" && flags.Changed("flow-log-filter"):
+		return errors.New("--flow-log-filter needs --flow-log to name the file, or --otlp-url a collector")
+	case cfg.OTLP.URL != "":
+		if err := cfg.OTLP.Check(); err != nil {
+			return fmt.Errorf("--otlp-url: %w", err)
+		}
+	case cfg.OTLP != node.OTLP{}:
+		return errors.New("--otlp-headers-file and --otlp-ca-file need --otlp-url to name the collector")
 	}
 	if cfg.MiB == 0 {
 		return errors.New("--flow-log-size is 0: use 1 MiB or more")

@@ -38,9 +38,9 @@ func RealKindName(kind nodev1.RealKind) string {
 	return name(int32(kind), "direct", "own_node", "masqueraded", "backend", "untranslated")
 }
 
-// StageName returns "kernel", "rate_limit", "queue" or "flow_log".
+// StageName returns "kernel", "rate_limit", "queue", "flow_log" or "otlp".
 func StageName(stage nodev1.LossStage) string {
-	return name(int32(stage), "kernel", "rate_limit", "queue", "flow_log")
+	return name(int32(stage), "kernel", "rate_limit", "queue", "flow_log", "otlp")
 }
 
 // ProtoName names what an event's frame carries: its IP protocol as a manifest

@@ -519,6 +519,8 @@ const (
 	LossStage_LOSS_STAGE_QUEUE LossStage = 3
 	// The flow log could not be written. Streams never carry this one.
 	LossStage_LOSS_STAGE_FLOW_LOG LossStage = 4
+	// The OpenTelemetry collector refused them, or was away too long. Nor do streams carry this one.
+	LossStage_LOSS_STAGE_OTLP LossStage = 5
 )
 
 // Enum value maps for LossStage.
@@ -529,6 +531,7 @@ var (
 		2: "LOSS_STAGE_RATE_LIMIT",
 		3: "LOSS_STAGE_QUEUE",
 		4: "LOSS_STAGE_FLOW_LOG",
+		5: "LOSS_STAGE_OTLP",
 	}
 	LossStage_value = map[string]int32{
 		"LOSS_STAGE_UNSPECIFIED": 0,
@@ -536,6 +539,7 @@ var (
 		"LOSS_STAGE_RATE_LIMIT":  2,
 		"LOSS_STAGE_QUEUE":       3,
 		"LOSS_STAGE_FLOW_LOG":    4,
+		"LOSS_STAGE_OTLP":        5,
 	}
 )
 
@@ -1508,13 +1512,14 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"\tDirection\x12\x19\n" +
 	"\x15DIRECTION_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11DIRECTION_REQUEST\x10\x01\x12\x13\n" +
-	"\x0fDIRECTION_REPLY\x10\x02*\x88\x01\n" +
+	"\x0fDIRECTION_REPLY\x10\x02*\x9d\x01\n" +
 	"\tLossStage\x12\x1a\n" +
 	"\x16LOSS_STAGE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11LOSS_STAGE_KERNEL\x10\x01\x12\x19\n" +
 	"\x15LOSS_STAGE_RATE_LIMIT\x10\x02\x12\x14\n" +
 	"\x10LOSS_STAGE_QUEUE\x10\x03\x12\x17\n" +
-	"\x13LOSS_STAGE_FLOW_LOG\x10\x04B5Z3github.com/juneau-top/juneau-top/api/node/v1;nodev1b\x06proto3"
+	"\x13LOSS_STAGE_FLOW_LOG\x10\x04\x12\x13\n" +
+	"\x0fLOSS_STAGE_OTLP\x10\x05B5Z3github.com/juneau-top/juneau-top/api/node/v1;nodev1b\x06proto3"
 
 var (
 	file_api_node_v1_event_proto_rawDescOnce sync.Once

@@ -70,6 +70,12 @@ spec:
           annotations:
             summary: The agent at {{ $labels.instance }} falls behind its events.
             description: Enforcement and the counters are not affected.
+        - alert: JuneauCollectorLosesEvents
+          expr: increase(juneau_events_lost_total{stage="otlp"}[10m]) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: Events of the agent at {{ $labels.instance }} do not reach the OpenTelemetry collector.
+            description: juneau-top status says why. Enforcement is not affected.
         - alert: JuneauFlowLogLosesLines
           expr: increase(juneau_events_lost_total{stage="flow_log"}[10m]) > 0
           labels: {severity: warning}

@@ -110,6 +110,16 @@ tests:
         eval_time: 20m
         exp_samples:
           - {value: 1, labels: 'ALERTS{alertname="JuneauEventsLost",alertstate="firing",instance="ill",stage="kernel",severity="warning"}'}
+  - name: a collector that refuses
+    interval: 1m
+    input_series:
+      - {series: 'juneau_events_lost_total{instance="ill",stage="otlp"}', values: 0x15 3x15}
+      - {series: 'juneau_events_lost_total{instance="well",stage="otlp"}', values: 3x30}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 20m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="JuneauCollectorLosesEvents",alertstate="firing",instance="ill",stage="otlp",severity="warning"}'}
   - name: a full disk
     interval: 1m
     input_series:

@@ -1,13 +1,11 @@
 //go:build linux
 
-// Package flowlog writes a node's events to rotating files, as the JSON lines
-// that "juneau-top events -o json" prints.
+// Package flowlog writes a node's events to rotating files and to an OpenTelemetry
+// collector, as the JSON lines that "juneau-top events -o json" prints.
 package flowlog
 
 import (
 	"log/slog"
-	"maps"
-	"slices"
 	"sync/atomic"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
@@ -30,7 +28,7 @@ type Log struct {
 	file  file
 	lines []byte
 	// untold holds the losses that no line in the file tells of yet.
-	untold map[nodev1.LossStage]uint64
+	untold losses
 
 	lost    atomic.Uint64
 	failure atomic.Pointer[error]
@@ -38,18 +36,16 @@ type Log struct {
 
 // New returns a Log. It touches no file before the first Write.
 func New(cfg Config) *Log {
-	return &Log{cfg: cfg, file: file{path: cfg.Path, maxSize: cfg.MaxSize, count: cfg.Files}, untold: map[nodev1.LossStage]uint64{}}
+	return &Log{cfg: cfg, file: file{path: cfg.Path, maxSize: cfg.MaxSize, count: cfg.Files}, untold: losses{}}
 }
 
 // Write appends a batch, which may be nil. If it cannot, the events are counted
 // as lost, and the next Write that succeeds says so in the file.
 func (l *Log) Write(batch *nodev1.EventBatch) {
-	for _, loss := range batch.GetLosses() {
-		l.untold[loss.GetStage()] += loss.GetCount()
-	}
+	l.untold.add(batch.GetLosses())
 	l.lines = l.lines[:0]
-	for _, stage := range slices.Sorted(maps.Keys(l.untold)) {
-		l.lines = append(event.AppendLoss(l.lines, l.cfg.Node, &nodev1.Loss{Stage: stage, Count: l.untold[stage]}), '\n')
+	for _, loss := range l.untold.list() {
+		l.lines = append(event.AppendLoss(l.lines, l.cfg.Node, loss), '\n')
 	}
 	for _, e := range batch.GetEvents() {
 		l.lines = append(event.AppendEvent(l.lines, l.cfg.Node, e), '\n')

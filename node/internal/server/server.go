@@ -68,6 +68,8 @@ type Server struct {
 	DNS *dns.Watcher
 	// FlowLog is nil if the agent keeps none.
 	FlowLog *flowlog.Log
+	// OTLP is nil if the agent has no collector.
+	OTLP *flowlog.Exporter
 	// Source returns the revision in force and the problems of the agent's inputs.
 	Source func() (string, []source.Problem)
 	// Installer is what is known of the CNI plugin's installation.

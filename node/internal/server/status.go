@@ -61,12 +61,7 @@ func (s *Server) Status(_ context.Context, req *nodev1.StatusRequest) (*nodev1.S
 	s.Recorder.Report(reply)
 	s.addSending(reply)
 	s.addNeighbours(reply, state, req.GetListNodes())
-	if s.FlowLog != nil {
-		reply.Losses = append(reply.Losses, &nodev1.Loss{Stage: nodev1.LossStage_LOSS_STAGE_FLOW_LOG, Count: s.FlowLog.Lost()})
-		if err := s.FlowLog.Err(); err != nil {
-			reply.Problems = append(reply.Problems, &nodev1.Problem{Object: "flow log", Message: "loses lines: " + err.Error(), Warning: true})
-		}
-	}
+	s.addFlowLog(reply)
 
 	conntrack, err := s.Sweeper.Census(maxCountAge)
 	if err != nil {
@@ -93,6 +88,22 @@ func (s *Server) Status(_ context.Context, req *nodev1.StatusRequest) (*nodev1.S
 		return nil, err
 	}
 	return reply, nil
+}
+
+// addFlowLog adds what the flow log's file and collector have lost, and why.
+func (s *Server) addFlowLog(reply *nodev1.StatusResponse) {
+	if s.FlowLog != nil {
+		reply.Losses = append(reply.Losses, &nodev1.Loss{Stage: nodev1.LossStage_LOSS_STAGE_FLOW_LOG, Count: s.FlowLog.Lost()})
+		if err := s.FlowLog.Err(); err != nil {
+			reply.Problems = append(reply.Problems, &nodev1.Problem{Object: "flow log", Message: "loses lines: " + err.Error(), Warning: true})
+		}
+	}
+	if s.OTLP != nil {
+		reply.Losses = append(reply.Losses, &nodev1.Loss{Stage: nodev1.LossStage_LOSS_STAGE_OTLP, Count: s.OTLP.Lost()})
+		if err := s.OTLP.Err(); err != nil {
+			reply.Problems = append(reply.Problems, &nodev1.Problem{Object: "OTLP export", Message: "events are late or lost: " + err.Error(), Warning: true})
+		}
+	}
 }
 
 func enforcementProblems(state *enforce.State) (list []*nodev1.Problem) {

@@ -88,7 +88,7 @@ func lossCause(stage nodev1.LossStage) string {
 		return "The agent fell behind, and the ring buffer filled."
 	case nodev1.LossStage_LOSS_STAGE_QUEUE:
 		return "This console fell behind. Pick fewer nodes with n."
-	case nodev1.LossStage_LOSS_STAGE_UNSPECIFIED, nodev1.LossStage_LOSS_STAGE_FLOW_LOG:
+	case nodev1.LossStage_LOSS_STAGE_UNSPECIFIED, nodev1.LossStage_LOSS_STAGE_FLOW_LOG, nodev1.LossStage_LOSS_STAGE_OTLP:
 	}
 	return ""
 }
