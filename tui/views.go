@@ -19,8 +19,8 @@ import (
 // under internal/views and a line here.
 func tabs() []view.Tab {
 	return []view.Tab{
-		{Key: "1", Name: "Top", New: top.New},
-		{Key: "2", Name: "Events", New: events.New},
+		{Key: "1", Name: "Top", New: top.New, Past: true},
+		{Key: "2", Name: "Events", New: events.New, Past: true},
 		{Key: "3", Name: "Trace", New: tracing.New, Jump: &view.Jump{
 			Key: "t", Hint: "trace", Help: "trace the selected pair", Open: tracing.Open,
 		}},
@@ -28,7 +28,7 @@ func tabs() []view.Tab {
 			Key: "C", Hint: "conntrack", Help: "its conntrack entries", Open: conntrack.Open,
 		}},
 		{Key: "5", Name: "Fragments", Short: "Frags", Aliases: []string{fragments.Map}, New: fragments.New},
-		{Key: "6", Name: "Epochs", Aliases: []string{epochs.Map}, New: epochs.New, Jump: &view.Jump{
+		{Key: "6", Name: "Epochs", Aliases: []string{epochs.Map}, New: epochs.New, Past: true, Jump: &view.Jump{
 			Key: "e", Help: "the epoch that judged it", Open: epochs.Open,
 		}},
 		{Key: "7", Name: "Policy", Aliases: []string{"rules"}, New: policies.New, Jump: &view.Jump{
@@ -36,7 +36,7 @@ func tabs() []view.Tab {
 		}},
 		{Key: "8", Name: "Matrix", New: matrix.New},
 		{Key: "9", Name: "Maps", New: maps.New, Pages: maps.Pages},
-		{Key: "0", Name: "Flows", New: flows.New},
+		{Key: "0", Name: "Flows", New: flows.New, Past: true},
 	}
 }
 

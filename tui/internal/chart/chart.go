@@ -15,19 +15,22 @@ const eighths = 8
 
 var blocks = []rune(" ▁▂▃▄▅▆▇█")
 
+// Unknown is a sample of a time that was not recorded.
+const Unknown = -1
+
 // Peak returns the largest of the last width samples.
 func Peak(samples []float64, width int) float64 {
 	if samples = last(samples, width); len(samples) == 0 {
 		return 0
 	}
-	return slices.Max(samples)
+	return max(slices.Max(samples), 0)
 }
 
 func last(samples []float64, n int) []float64 { return samples[max(len(samples)-max(n, 0), 0):] }
 
 // Bars draws a column for each of the last width samples, the newest on the
 // right, scaled to their peak. Any sample above zero shows; a zero is a dim line,
-// and the time before the first sample is dotted.
+// and [Unknown] is dotted, as is the time before the first sample.
 func Bars(style screen.Style, samples []float64, width, height int) []screen.Line {
 	samples = last(samples, width)
 	peak := Peak(samples, width)
@@ -49,6 +52,8 @@ func Bars(style screen.Style, samples []float64, width, height int) []screen.Lin
 			case sample > 0:
 				level := int(math.Ceil(sample / peak * float64(levels)))
 				span.Text = string(blocks[min(max(level-floor, 0), eighths)])
+			case floor == 0 && sample == Unknown:
+				span = screen.Span{Text: "·", Style: screen.Border}
 			case floor == 0:
 				span = screen.Span{Text: "_", Style: screen.Border}
 			}

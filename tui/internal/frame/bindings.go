@@ -27,14 +27,14 @@ func (f *Frame) everywhere() []keys.Binding {
 		pause = "resume"
 	}
 
-	bindings := append(append(f.jumps(), f.playback()...),
+	bindings := append(slices.Concat(f.timeKeys(), f.jumps(), f.playback()),
 		keys.Bind("/", "filter", "filter as you type", func() { f.openFilter(filterer) }).If(filters),
-		keys.Bind("space", pause, "pause or resume", f.togglePause).If(polls && f.player() == nil),
+		keys.Bind("space", pause, "pause or resume", f.togglePause).If(polls && f.player() == nil && !f.inPast()),
 		f.escape(),
 		keys.Bind("F", "scope", "scope: namespace, labels", f.openScope).Minor(),
 		keys.Bind("c", "copy", "copy the selection", func() { f.copy(copier.Copy()) }).If(copies).Minor(),
 		keys.Bind("ctrl-s", "", "save the view", f.save),
-		keys.Bind("n", "nodes", "pick nodes", func() { f.Push(newNodePicker(f)) }).If(!picking).Minor(),
+		keys.Bind("n", "nodes", "pick nodes", func() { f.push(newNodePicker(f), p.tab, false) }).If(!picking && len(f.cluster.nodes) > 0).Minor(),
 		keys.Bind(":", "", "go to a view or map", f.openCommand),
 	)
 	for i, tab := range f.config.Tabs {
@@ -64,10 +64,15 @@ func (f *Frame) escape() keys.Binding {
 
 // jumps returns the keys that open another view on the selected flow.
 func (f *Frame) jumps() []keys.Binding {
-	var flow view.Flow
-	flower, selected := f.top().view.(view.Flower)
-	if selected {
-		flow, selected = flower.Flow()
+	flow, selected := f.top().selection()
+	leadTo := func(jump view.Jump, tab int, timed bool) func() {
+		return func() {
+			if err := f.reaches(flow.Cluster); err != nil && f.inPast() && !timed {
+				f.Fail(err)
+				return
+			}
+			f.push(jump.Open(f, flow), tab, timed)
+		}
 	}
 	var bindings []keys.Binding
 	for i, tab := range f.config.Tabs {
@@ -76,12 +81,11 @@ func (f *Frame) jumps() []keys.Binding {
 			if i == f.top().tab {
 				hint = ""
 			}
-			open := func() { f.push(jump.Open(f, flow), i) }
-			bindings = append(bindings, keys.Bind(jump.Key, hint, jump.Help, open).If(selected))
+			bindings = append(bindings, keys.Bind(jump.Key, hint, jump.Help, leadTo(*jump, i, tab.Past)).If(selected))
 		}
 	}
 	for _, jump := range f.config.Jumps {
-		bindings = append(bindings, keys.Bind(jump.Key, jump.Hint, jump.Help, func() { f.Push(jump.Open(f, flow)) }).If(selected))
+		bindings = append(bindings, keys.Bind(jump.Key, jump.Hint, jump.Help, leadTo(jump, f.top().tab, false)).If(selected))
 	}
 	return bindings
 }

@@ -47,6 +47,9 @@ type Frame struct {
 	// stack is never empty; the last page is visible.
 	stack   []*page
 	cluster cluster
+	// period is zero while the console is live.
+	period client.Period
+	home   home
 	// bar is the filter or command being typed, or nil.
 	bar    *bar
 	notice notice
@@ -67,7 +70,15 @@ type Frame struct {
 
 // New returns a frame whose tasks end with ctx.
 func New(ctx context.Context, config Config) *Frame {
-	return &Frame{config: config, ctx: ctx, cluster: newCluster(config.Source), roots: make([]view.View, len(config.Tabs))}
+	period, now := config.Period, config.Source.Now()
+	if config.Fleet != nil && config.Open == nil && period.Since.IsZero() && period.Until.IsZero() {
+		// Only the past covers the whole fleet.
+		period.Until = now
+	}
+	return &Frame{
+		config: config, ctx: ctx, cluster: newCluster(config.Source), period: wholeMinutes(period, now),
+		roots: make([]view.View, len(config.Tabs)),
+	}
 }
 
 // Init implements tea.Model.

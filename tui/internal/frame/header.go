@@ -63,6 +63,9 @@ func (f *Frame) header(t totals) screen.Line {
 	state := f.state(t).Add(screen.Plain, " ")
 	line := screen.Text(screen.Key, " juneau-top").Join(screen.Pad(2).AddName(screen.Strong, f.config.Source.Name()).Cut(min(maxTarget, f.width/4)))
 	figures := t.figures(len(f.cluster.nodes))
+	if f.inPast() {
+		figures = f.pastFigures()
+	}
 	if scope := view.Scope(f); scope != nil {
 		line = line.Join(screen.Text(screen.Accent, " ["+scope.String()).Cut(f.width/4)).Add(screen.Accent, "]")
 		// The rates follow the scope and the epoch does not, so that gives way first.
@@ -130,6 +133,10 @@ func (t totals) figures(known int) []screen.Line {
 
 func (f *Frame) state(t totals) screen.Line {
 	switch {
+	case f.inPast():
+		return f.pastState()
+	case len(f.cluster.nodes) == 0:
+		return screen.Text(screen.Warn, "○ no agent")
 	case f.player() != nil:
 		return playState(f.player())
 	case f.top().paused:
@@ -154,8 +161,7 @@ func (f *Frame) divider(away []view.Node) screen.Line {
 	if len(away) == 1 {
 		news = away[0].Name + " is " + f.absence(away[0])
 	}
-	line := screen.Rule(1).Join(screen.Text(screen.Warn, " "+news).Cut(f.width-3), screen.Pad(1))
-	return line.Join(screen.Rule(f.width - line.Width()))
+	return labelled(screen.Text(screen.Warn, news), f.width)
 }
 
 func (f *Frame) absence(n view.Node) string {

@@ -36,6 +36,7 @@ func (f *Frame) onBeat() {
 	}
 
 	f.followNodes()
+	f.askHome()
 	if beat%rehostBeats == 0 {
 		f.rehost()
 	}

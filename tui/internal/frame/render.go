@@ -17,7 +17,11 @@ func (f *Frame) render() []screen.Line {
 		return screen.Fill(f.height, screen.Wrap(screen.Warn, "The console needs 40×10. Enlarge the window, or press q.", f.width))
 	}
 	totals := sum(f.Nodes())
-	above := slices.Concat([]screen.Line{f.header(totals)}, f.banner(), []screen.Line{f.tabs(), f.divider(totals.away)})
+	divider := []screen.Line{f.divider(totals.away)}
+	if f.inPast() || view.InPast(f) && len(totals.away) == 0 {
+		divider = f.pastDivider()
+	}
+	above := slices.Concat([]screen.Line{f.header(totals)}, f.banner(), []screen.Line{f.tabs()}, divider)
 	below := f.footer()
 	height := f.height - len(above) - len(below)
 	return slices.Concat(above, screen.Fill(height, f.top().view.Render(f.width, height)), below)

@@ -89,7 +89,7 @@ func (f *Frame) setScope(input string) error {
 				f.Fail(fmt.Errorf("the scope stays as it was: %w", err))
 			default:
 				f.rescope(scoped)
-				if scope != nil && len(hosts) == 0 {
+				if scope != nil && len(hosts) == 0 && !view.InPast(f) {
 					f.Fail(fmt.Errorf("no Pod is in the scope %s yet", scope))
 				}
 			}
@@ -116,23 +116,7 @@ func narrow(ctx context.Context, source view.Scoper, scope *client.Scope) (_ vie
 // rescope starts every view afresh on a source, since each holds rows of the old scope. Filters stay.
 func (f *Frame) rescope(source view.Source) {
 	f.cluster.reset(source)
-	tab := f.stack[0].tab
-	for _, p := range f.stack {
-		p.close()
-	}
-	f.stack = []*page{{tab: tab}}
-	for i, old := range f.roots {
-		if old == nil {
-			continue
-		}
-		f.roots[i] = f.config.Tabs[i].New(f)
-		before, had := (&page{view: old}).filterer()
-		if after, has := (&page{view: f.roots[i]}).filterer(); had && has {
-			_ = after.SetFilter(before.Filter()) // It was valid for the same view.
-		}
-	}
-	f.stack[0].view = f.roots[tab]
-	f.Refresh()
+	f.renew(f.stack[0].tab, func(view.Tab) bool { return true })
 }
 
 // rehost covers the nodes that the scope's Pods have come to, where not all nodes are covered.

@@ -1,7 +1,9 @@
 package frame
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -17,6 +19,11 @@ type page struct {
 	paused bool
 	// opened is the filter that the page came with, which esc does not clear.
 	opened string
+	// timed is set if the page follows the console's period, and answer is what it has heard of that.
+	timed  bool
+	answer answer
+	// cluster is that of the row that the page was opened from, if the row named one.
+	cluster string
 
 	// stopPoll is set while a poll runs, and stopFeed while a feed runs.
 	stopPoll, stopFeed context.CancelFunc
@@ -82,16 +89,49 @@ func (f *Frame) switchTo(tab int) {
 	if f.roots[tab] == nil {
 		f.roots[tab] = f.config.Tabs[tab].New(f)
 	}
-	f.stack = []*page{{view: f.roots[tab], tab: tab}}
+	f.stack = []*page{{view: f.roots[tab], tab: tab, timed: f.config.Tabs[tab].Past}}
 	f.Refresh()
 }
 
-// Push implements view.Console.
-func (f *Frame) Push(v view.View) { f.push(v, f.top().tab) }
+// renew makes the views of some tabs anew, with the filters that they had, and shows a tab.
+func (f *Frame) renew(tab int, outdated func(view.Tab) bool) {
+	for _, p := range f.stack {
+		p.close()
+	}
+	f.stack = nil
+	for i, old := range f.roots {
+		if old == nil || !outdated(f.config.Tabs[i]) {
+			continue
+		}
+		f.roots[i] = f.config.Tabs[i].New(f)
+		before, had := (&page{view: old}).filterer()
+		if after, has := (&page{view: f.roots[i]}).filterer(); had && has {
+			if err := after.SetFilter(before.Filter()); err != nil {
+				f.Fail(fmt.Errorf("%s has dropped its filter: %w", f.config.Tabs[i].Name, err))
+			}
+		}
+	}
+	f.switchTo(tab)
+}
 
-func (f *Frame) push(v view.View, tab int) {
-	f.top().dropPoll()
-	p := &page{view: v, tab: tab}
+// Push implements view.Console.
+func (f *Frame) Push(v view.View) { f.push(v, f.top().tab, f.top().timed) }
+
+// selection returns the flow that is selected on the page. It has its cluster even if there is none.
+func (p *page) selection() (flow view.Flow, selected bool) {
+	if flower, ok := p.view.(view.Flower); ok {
+		flow, selected = flower.Flow()
+	}
+	flow.Cluster = cmp.Or(flow.Cluster, p.cluster)
+	return flow, selected
+}
+
+func (f *Frame) push(v view.View, tab int, timed bool) {
+	from := f.top()
+	from.dropPoll()
+	flow, _ := from.selection()
+	// A page that asks nothing itself shows a part of the answer under it.
+	p := &page{view: v, tab: tab, timed: timed, cluster: flow.Cluster, answer: from.answer}
 	if filterer, ok := p.filterer(); ok {
 		p.opened = filterer.Filter()
 	}
@@ -116,6 +156,7 @@ func (f *Frame) Pop() {
 func (f *Frame) Refresh() {
 	p := f.top()
 	p.close()
+	p.answer.question = ""
 	rebase(p)
 	f.feed(p)
 	f.poll(p, f.drawNow)

@@ -55,6 +55,14 @@ func Latency(d time.Duration) string {
 // Clock returns the local time of day.
 func Clock(t time.Time) string { return t.Local().Format(time.TimeOnly) }
 
+// Stamp returns the local time of day, after its date unless that is now's.
+func Stamp(t, now time.Time) string {
+	if t = t.Local(); t.Format(time.DateOnly) == now.Local().Format(time.DateOnly) {
+		return Clock(t)
+	}
+	return t.Format("Jan 2 15:04:05")
+}
+
 // PlainText returns lines as a file holds them.
 func PlainText(lines []Line) string {
 	var b strings.Builder
@@ -63,4 +71,12 @@ func PlainText(lines []Line) string {
 		b.WriteByte('\n')
 	}
 	return strings.TrimRight(b.String(), "\n") + "\n"
+}
+
+// Cluster returns what goes before a row's first name to say which cluster it is of, if there are several.
+func Cluster(name string, several bool) Line {
+	if !several {
+		return nil
+	}
+	return Name(Accent, name).Add(Accent, ": ")
 }

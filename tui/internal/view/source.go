@@ -131,6 +131,9 @@ func Recorded(c Console) bool {
 	return recorded
 }
 
+// InPast reports whether the user has gone back in time.
+func InPast(c Console) bool { return !c.Period().Until.IsZero() }
+
 // Node is what the console last heard of a node.
 type Node struct {
 	Name string
@@ -185,6 +188,17 @@ func Epochs(c Console) map[string]uint32 {
 		epochs[node.Name] = node.Status.GetEpoch()
 	}
 	return epochs
+}
+
+// ChangeLine names a changed object, after a sign for what became of it.
+func ChangeLine(change *nodev1.Change) screen.Line {
+	sign := screen.Text(screen.Warn, "~ ")
+	if op := change.GetOperation(); op == nodev1.Operation_OPERATION_ADDED {
+		sign = screen.Text(screen.Pass, "+ ")
+	} else if op == nodev1.Operation_OPERATION_REMOVED {
+		sign = screen.Text(screen.Drop, "- ")
+	}
+	return sign.AddName(screen.Plain, change.GetObject())
 }
 
 // Version returns a text that changes with any picked node's epoch or revision.

@@ -145,6 +145,9 @@ type Console interface {
 	Past(nodes ...string) client.PastReader
 	// Elsewhere reports whether a node of the history is one that Source cannot reach, such as one of another cluster.
 	Elsewhere(node string) bool
+	// Recall returns the task for a Poll that asks about the Period, or nil while the page's last answer
+	// still holds. The header then says what the answer covers. show runs off the UI goroutine.
+	Recall(q client.PastQuery, fail func(error) Apply, show func(client.Results[*nodev1.History]) Apply) Task
 
 	// Go runs a task once.
 	Go(Task)
@@ -170,6 +173,8 @@ type Tab struct {
 	// Aliases are the other names that : takes for it.
 	Aliases []string
 	New     func(Console) View
+	// Past is set if the view shows the console's Period. It is made anew whenever that changes.
+	Past bool
 	// Jump, if set, opens the view on the flow that is selected in any other.
 	Jump *Jump
 	// Pages, if set, asks the nodes for more names that : takes. It runs off the
@@ -194,6 +199,8 @@ type Jump struct {
 type Flow struct {
 	flow.Flow
 	At Place
+	// Cluster is set on a row of the past. The pages that open from the row keep to that cluster.
+	Cluster string
 }
 
 // Place is a Pod's hook at one time.

@@ -38,6 +38,11 @@ func headline(b bump) screen.Line {
 	if b.forgotten() {
 		return name.Add(screen.Plain, " began before the bumps that its agent remembers")
 	}
+	return name.Add(screen.Plain, fmt.Sprintf(" at %s: %s", screen.Clock(b.time()), b.why()))
+}
+
+// why puts the bump's cause into words.
+func (b bump) why() string {
 	why, known := map[nodev1.Cause]string{
 		nodev1.Cause_CAUSE_START:  "the agent started",
 		nodev1.Cause_CAUSE_POLICY: "policy changed",
@@ -47,7 +52,7 @@ func headline(b bump) screen.Line {
 	if !known {
 		why = "cause " + b.cause()
 	}
-	return name.Add(screen.Plain, fmt.Sprintf(" at %s: %s", screen.Clock(b.time()), why))
+	return why
 }
 
 func changes(b bump, width int) []screen.Line {
@@ -56,7 +61,7 @@ func changes(b bump, width int) []screen.Line {
 	}
 	var lines []screen.Line
 	for _, change := range b.GetChanges() {
-		lines = append(lines, changeLine(change))
+		lines = append(lines, view.ChangeLine(change))
 		if change.GetDetail() != "" {
 			lines = append(lines, screen.Indent(4, screen.Wrap(screen.Dim, change.GetDetail(), width-4))...)
 		}

@@ -59,16 +59,23 @@ type epochs struct {
 func New(console view.Console) view.View { return Open(console, view.Flow{}) }
 
 // Open returns the view of the epoch that judged a flow, or of its node's epochs
-// if the flow names none.
+// if the flow names none. In the past it lists the changes that led up to that epoch.
 func Open(console view.Console, flow view.Flow) view.View {
 	var terms []string
 	if flow.At.Node != "" {
 		terms = append(terms, "node="+flow.At.Node)
 	}
-	if flow.At.Epoch != 0 {
-		terms = append(terms, fmt.Sprint("epoch=", flow.At.Epoch))
+	var v interface {
+		view.View
+		view.Filterer
+	} = newEpochs(console)
+	term := "epoch="
+	if view.InPast(console) {
+		v, term = newEdits(console), "epoch<="
 	}
-	v := newEpochs(console)
+	if flow.At.Epoch != 0 {
+		terms = append(terms, fmt.Sprint(term, flow.At.Epoch))
+	}
 	if err := v.SetFilter(strings.Join(terms, " ")); err != nil {
 		console.Fail(err)
 	}
@@ -84,8 +91,7 @@ func newEpochs(console view.Console) *epochs {
 		Language: table.Fields(func(b bump) uint32 { return b.current },
 			table.TextField("node", filter.Text, node),
 			table.NumberField("epoch", filter.Epoch, bump.number),
-			table.NumberField("cause", filter.Enum, func(b bump) uint64 { return uint64(max(b.GetCause(), 0)) },
-				cause(nodev1.Cause_CAUSE_START), cause(nodev1.Cause_CAUSE_POLICY), cause(nodev1.Cause_CAUSE_PODS), cause(nodev1.Cause_CAUSE_MODE)),
+			causeField(bump.GetCause),
 			table.TextField("object", filter.Names, bump.objects),
 			table.NumberField("entries", filter.Number, bump.entries),
 			table.NumberField("revoked", filter.Number, bump.revoked)),
@@ -111,6 +117,11 @@ func newEpochs(console view.Console) *epochs {
 		},
 		Empty: screen.Empty{Why: "No node has begun an epoch", Advice: "An agent begins one once it has read all its objects. 'juneau-top status' shows what holds it up."},
 	})}
+}
+
+func causeField[R any](of func(R) nodev1.Cause) table.Field[R] {
+	return table.NumberField("cause", filter.Enum, func(r R) uint64 { return uint64(max(of(r), 0)) },
+		cause(nodev1.Cause_CAUSE_START), cause(nodev1.Cause_CAUSE_POLICY), cause(nodev1.Cause_CAUSE_PODS), cause(nodev1.Cause_CAUSE_MODE))
 }
 
 func cause(c nodev1.Cause) filter.EnumValue {
@@ -157,21 +168,11 @@ func changedCell(b bump) screen.Line {
 	if len(changes) == 0 {
 		return nil
 	}
-	line := changeLine(changes[0])
+	line := view.ChangeLine(changes[0])
 	if more := len(changes) - 1 + int(b.GetMoreChanges()); more > 0 {
 		return line.Add(screen.Dim, fmt.Sprintf(" and %d more", more))
 	}
 	return line
-}
-
-func changeLine(change *nodev1.Change) screen.Line {
-	sign := screen.Text(screen.Warn, "~ ")
-	if op := change.GetOperation(); op == nodev1.Operation_OPERATION_ADDED {
-		sign = screen.Text(screen.Pass, "+ ")
-	} else if op == nodev1.Operation_OPERATION_REMOVED {
-		sign = screen.Text(screen.Drop, "- ")
-	}
-	return sign.AddName(screen.Plain, change.GetObject())
 }
 
 // Poll implements view.Poller.
@@ -216,12 +217,19 @@ func (v *epochs) Poll() view.Task {
 // Render implements view.View. Under the table it says what the selected bump changed.
 func (v *epochs) Render(width, height int) []screen.Line {
 	b, selected := v.Selected()
-	pane := height / 4
-	if !selected || pane < 4 {
+	if !selected {
 		return v.Table.Render(width, height)
 	}
-	lines := append(v.Table.Render(width, height-pane-1), screen.Rule(width))
-	story := append([]screen.Line{headline(b)}, changes(b, width-2)...)
+	return withPane(append([]screen.Line{headline(b)}, changes(b, width-2)...), width, height, v.Table.Render)
+}
+
+// withPane draws a table, and under it as much of a story as has room.
+func withPane(story []screen.Line, width, height int, above func(width, height int) []screen.Line) []screen.Line {
+	pane := height / 4
+	if pane < 4 {
+		return above(width, height)
+	}
+	lines := append(above(width, height-pane-1), screen.Rule(width))
 	if len(story) > pane {
 		story = append(story[:pane-1], screen.Text(screen.Dim, "… enter shows the rest"))
 	}

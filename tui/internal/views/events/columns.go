@@ -73,8 +73,8 @@ func flowCell(r *row) screen.Line {
 		return screen.Text(screen.Warn, "╌╌ gap on "+r.node+" ╌╌")
 	}
 	reply := r.direction == nodev1.Direction_DIRECTION_REPLY
-	return endCell(r.flow.From.String(), r.flow.From.Workload, r.sources).
-		Join(details.Arrow(reply), endCell(r.flow.Dialled(), r.flow.To.Workload, r.destinations))
+	return screen.Cluster(r.cluster, r.amongClusters).
+		Join(endCell(r.flow.From.String(), r.flow.From.Workload, r.sources), details.Arrow(reply), endCell(r.flow.Dialled(), r.flow.To.Workload, r.destinations))
 }
 
 // endCell names an end, or its workload where the row stands for several Pods.

@@ -46,7 +46,7 @@ func New(console view.Console) view.View { return Open(console, "") }
 
 // Open returns the view with a filter in force.
 func Open(console view.Console, expr string) view.View {
-	v := &events{console: console, log: newLog(), Table: table.New(console, table.Config[*row]{
+	config := table.Config[*row]{
 		Title: "Events", Noun: "row", Sort: "FIRST", Follow: true,
 		Columns: columns(), Language: newLanguage(),
 		ID:    func(r *row) string { return r.id },
@@ -55,7 +55,11 @@ func Open(console view.Console, expr string) view.View {
 			Why:    "No flow has been admitted or dropped yet",
 			Advice: "New flows and drops appear here as they happen. Press 3 to trace a pair of Pods and send a probe.",
 		},
-	})}
+	}
+	if view.InPast(console) {
+		config.Columns, config.Unmarked = pastColumns(console), true
+	}
+	v := &events{console: console, log: newLog(), Table: table.New(console, config)}
 	v.hide()
 	if err := v.SetFilter(expr); err != nil {
 		console.Fail(err)
@@ -78,13 +82,19 @@ func (v *events) hide() {
 // Stream implements view.Streamer. It begins afresh, since the history comes again.
 func (v *events) Stream() view.Feed {
 	v.log, v.loaded = newLog(), false
+	if view.InPast(v.console) {
+		return nil
+	}
 	return v.log.feed(v.console.Source())
 }
 
 // Poll implements view.Poller.
 func (v *events) Poll() view.Task {
+	if view.InPast(v.console) {
+		return v.recall()
+	}
 	log, epochs := v.log, view.Epochs(v.console)
-	nodes, byPod, passes := len(v.console.Source().Nodes()), v.byPod, v.Passes()
+	nodes, prepare := len(v.console.Source().Nodes()), v.preparer()
 	return func(context.Context) view.Apply {
 		s := log.snapshot(v.console.Now(), epochs)
 		failures := s.failures()
@@ -94,6 +104,15 @@ func (v *events) Poll() view.Task {
 		case len(s.rows) == 0 && len(failures) == nodes && nodes > 0:
 			return v.Fail(failures[0])
 		}
+		return prepare(s, len(s.nodes) >= nodes)
+	}
+}
+
+// preparer returns the function that arranges a snapshot's rows off the UI goroutine, as the
+// view is now set up. loaded says whether every node has been heard from.
+func (v *events) preparer() func(s snapshot, loaded bool) view.Apply {
+	byPod, passes := v.byPod, v.Passes()
+	return func(s snapshot, loaded bool) view.Apply {
 		if !byPod {
 			s.rows = foldReplicas(s.rows, passes)
 		}
@@ -102,7 +121,7 @@ func (v *events) Poll() view.Task {
 			before, _ := v.Selected()
 			show()
 			v.Note = note
-			if v.loaded = len(s.nodes) >= nodes; !v.loaded {
+			if v.loaded = loaded; !v.loaded {
 				v.Rebase() // The history that is still to come is not news.
 			}
 			if before != nil && before.id == v.sought {
@@ -145,7 +164,11 @@ func (s snapshot) note() screen.Line {
 			passed += r.count
 		}
 	}
-	note := screen.Text(screen.Dim, screen.Short(passed)+" admitted, "+screen.Short(denied)+" denied")
+	var note screen.Line
+	if !s.past {
+		note = screen.Text(screen.Dim, screen.Short(passed)+" admitted, ")
+	}
+	note = note.Add(screen.Dim, screen.Short(denied)+" denied")
 	if audited > 0 {
 		note = note.Add(screen.Dim, ", "+screen.Short(audited)+" audited")
 	}
@@ -191,7 +214,7 @@ func (v *events) seekDrop(step int, first bool) {
 		v.seeking = !v.Seek(step, (*row).failed)
 		v.hold()
 	}
-	if v.seeking && v.loaded {
+	if v.seeking && v.loaded && !view.InPast(v.console) {
 		v.console.Notify("No drop is listed. The cursor will go to the next.")
 	}
 }
@@ -204,6 +227,10 @@ func (v *events) open() {
 // regroup switches between rows of workloads and rows of Pods.
 func (v *events) regroup() {
 	v.byPod = !v.byPod
+	if view.InPast(v.console) {
+		v.console.Refresh()
+		return
+	}
 	v.Rebase()
 	v.console.Go(v.Poll())
 }
@@ -248,5 +275,7 @@ func (v *events) Flow() (view.Flow, bool) {
 	if !selected || r.event == nil {
 		return view.Flow{}, false
 	}
-	return details.Flow(r.node, r.event), true
+	f := details.Flow(r.node, r.event)
+	f.Cluster = r.cluster
+	return f, true
 }

@@ -27,7 +27,7 @@ const (
 // likeness is what the repeats of a row share. It leaves out the client's port
 // and the epoch, which change all the time.
 type likeness struct {
-	node                   string
+	cluster, node          string
 	flow                   view.Flow
 	etherType, reason      uint32
 	hook                   nodev1.Hook
@@ -54,6 +54,8 @@ type row struct {
 	idle  time.Duration
 	epoch uint32
 	stale bool
+	// amongClusters is set if other rows are of another cluster.
+	amongClusters bool
 	// behind is the drop that explains a failed connection, if a node saw one. It has only what a filter reads.
 	behind *row
 
@@ -86,8 +88,9 @@ func (s *shelf) add(like likeness, e *nodev1.Event, count uint64, at time.Time) 
 	s.rows.MoveToFront(element)
 	r := rowOf(element)
 	r.count += count
-	if !at.Before(r.last) {
-		r.event, r.last = e, at
+	// An event of the past may stand for several, up to its last time.
+	if last := time.Unix(0, max(at.UnixNano(), e.GetLastTime())); !last.Before(r.last) {
+		r.event, r.last = e, last
 	}
 	if s.rows.Len() > s.room {
 		oldest := s.rows.Back()
@@ -114,6 +117,8 @@ type log struct {
 	history int
 	// began belongs to the feed's goroutine.
 	began time.Time
+	// cluster is set on a log of the past.
+	cluster string
 }
 
 func newLog() *log {
@@ -146,24 +151,28 @@ func (l *log) add(update client.Update, now time.Time) {
 		l.history++
 	}
 	for _, e := range update.Events {
-		like := likeness{
-			node: update.Node, flow: view.EventFlow(e), etherType: e.GetEtherType(), reason: e.GetReason(),
-			hook: e.GetHook(), verdict: e.GetVerdict(), direction: e.GetDirection(),
-			policy: e.GetPolicy(), rule: e.GetRule(), ruleText: e.GetRuleText(), note: e.GetNote(), cause: e.GetCause(),
-			kernelReason: e.GetKernelReason(), where: e.GetWhere(),
-		}
-		like.flow.From.Port = 0
-		l.causes.Add(droplog.Sighting{Node: update.Node, Event: e})
-		shelf := &l.drops
-		if !event.Failed(e) {
-			// A row for each of a Service's allowed backends would crowd the others out.
-			shelf, like.flow.Backend = &l.passes, netip.AddrPort{}
-		}
-		shelf.add(like, e, max(1, e.GetCount()), time.Unix(0, e.GetTime()))
+		l.addEvent(update.Node, e)
 	}
 	for _, loss := range update.Losses {
 		l.gaps.add(likeness{node: update.Node, stage: loss.GetStage()}, nil, loss.GetCount(), now)
 	}
+}
+
+func (l *log) addEvent(node string, e *nodev1.Event) {
+	like := likeness{
+		cluster: l.cluster, node: node, flow: view.EventFlow(e), etherType: e.GetEtherType(), reason: e.GetReason(),
+		hook: e.GetHook(), verdict: e.GetVerdict(), direction: e.GetDirection(),
+		policy: e.GetPolicy(), rule: e.GetRule(), ruleText: e.GetRuleText(), note: e.GetNote(), cause: e.GetCause(),
+		kernelReason: e.GetKernelReason(), where: e.GetWhere(),
+	}
+	like.flow.From.Port = 0
+	l.causes.Add(droplog.Sighting{Node: node, Event: e})
+	shelf := &l.drops
+	if !event.Failed(e) {
+		// A row for each of a Service's allowed backends would crowd the others out.
+		shelf, like.flow.Backend = &l.passes, netip.AddrPort{}
+	}
+	shelf.add(like, e, max(1, e.GetCount()), time.Unix(0, e.GetTime()))
 }
 
 // snapshot is a log at one moment.
@@ -172,6 +181,8 @@ type snapshot struct {
 	nodes     map[string]client.Update
 	forgotten uint64
 	history   int
+	// past is set if the rows come from history, which has no admitted flows.
+	past bool
 }
 
 func (l *log) snapshot(now time.Time, epochs map[string]uint32) snapshot {
@@ -182,7 +193,7 @@ func (l *log) snapshot(now time.Time, epochs map[string]uint32) snapshot {
 		for element := shelf.rows.Front(); element != nil; element = element.Next() {
 			kept := rowOf(element)
 			if kept.id == "" {
-				kept.id = fmt.Sprintf("%s %d %d %d %d %d %s %s %s", kept.node, kept.first.UnixNano(), kept.stage, kept.hook, kept.reason,
+				kept.id = fmt.Sprintf("%s %s %d %d %d %d %d %s %s %s", kept.cluster, kept.node, kept.first.UnixNano(), kept.stage, kept.hook, kept.reason,
 					kept.flow.Protocol, kept.flow.From.Socket(), kept.flow.To.Socket(), kept.policy)
 			}
 			r := *kept

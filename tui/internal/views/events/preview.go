@@ -22,10 +22,10 @@ type preview struct {
 }
 
 // lookUp finds the closest rule for the selected row. One question is out at a
-// time, however fast the cursor moves.
+// time, however fast the cursor moves. Today's rules say nothing of the past.
 func (v *events) lookUp() {
 	r, selected := v.Selected()
-	if p := v.preview; !selected || p.asking || !event.DefaultDeny(r.event) || p.row == r.id && p.epoch == r.epoch {
+	if p := v.preview; !selected || view.InPast(v.console) || p.asking || !event.DefaultDeny(r.event) || p.row == r.id && p.epoch == r.epoch {
 		return
 	}
 	v.preview.asking = true

@@ -26,7 +26,7 @@ type flows struct {
 // New returns the view.
 func New(console view.Console) view.View {
 	return &flows{reader: &reader{console: console}, Table: table.New(console, table.Config[*row]{
-		Title: "Flows", Noun: "row", Sort: "HEALTH", Columns: columns(), Language: language{},
+		Title: "Flows", Noun: "row", Sort: "HEALTH", Columns: columnsFor(console), Language: language{},
 		ID: func(r *row) string { return r.id },
 	})}
 }
@@ -90,11 +90,16 @@ func (v *flows) Render(width, height int) []screen.Line {
 // Bindings implements view.View.
 func (v *flows) Bindings() []keys.Binding {
 	r, selected := v.Selected()
-	push := v.reader.console.Push
+	open := func(page func() view.View) func() {
+		return func() {
+			v.reader.last = v.shown.ofCluster(r.Cluster)
+			v.reader.console.Push(page())
+		}
+	}
 	bindings := []keys.Binding{
-		keys.Bind("enter", "Pods", "the Pods behind the row", func() { push(newPods(v.reader, r)) }).If(selected),
-		keys.Bind("m", "map", "map the destination", func() { push(newMap(v.reader, r.Dst, r, true)) }).If(selected),
-		keys.Bind("M", "", "map the source", func() { push(newMap(v.reader, r.Src, r, false)) }).If(selected),
+		keys.Bind("enter", "Pods", "the Pods behind the row", open(func() view.View { return newPods(v.reader, r) })).If(selected),
+		keys.Bind("m", "map", "map the destination", open(func() view.View { return newMap(v.reader, r.Dst, r, true) })).If(selected),
+		keys.Bind("M", "", "map the source", open(func() view.View { return newMap(v.reader, r.Src, r, false) })).If(selected),
 	}
 	return append(append(bindings, v.reader.bindings(r)...), v.Table.Bindings()...)
 }
@@ -107,7 +112,7 @@ func (v *flows) Flow() (view.Flow, bool) {
 
 // Save implements view.Saver with the graph of the rows that pass the filter.
 func (v *flows) Save() view.File {
-	return graph(v.reader.last, v.Filter(), func(*traffic.Row) bool { return true })
+	return graph(v.shown, v.Filter(), func(*traffic.Row) bool { return true })
 }
 
 // graph returns the rows that keep accepts and that pass a filter, as DOT. s may be nil.

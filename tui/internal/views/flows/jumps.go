@@ -22,7 +22,7 @@ func (rd *reader) bindings(r *row) []keys.Binding {
 	known := r != nil && !r.summed()
 	return []keys.Binding{
 		keys.Bind("d", "drops", "the events of its failures", show("(verdict=drop|audit or reason=refused|unanswered|reset)")).If(known && r.health != healthy),
-		keys.Bind("v", "events", "all its events", show()).If(known).Minor(),
+		keys.Bind("v", "events", "all its events", show()).If(known && !view.InPast(rd.console)).Minor(),
 		rd.windowKey(),
 	}
 }
@@ -52,8 +52,11 @@ func (r *row) ends() (from, to flow.End) {
 
 // flowOf returns the flow that other views open on. r may be nil.
 func flowOf(r *row) (view.Flow, bool) {
-	if r == nil || r.summed() {
+	if r == nil {
 		return view.Flow{}, false
+	}
+	if r.summed() {
+		return view.Flow{Cluster: r.Cluster}, false
 	}
 	f := flow.Flow{Protocol: r.Protocol}
 	f.From, f.To = r.ends()
@@ -65,7 +68,7 @@ func flowOf(r *row) (view.Flow, bool) {
 	default:
 		f.To, f.Via = flow.End{Port: r.Port}, r.Service
 	}
-	return view.Flow{Flow: f}, true
+	return view.Flow{Flow: f, Cluster: r.Cluster}, true
 }
 
 // terms returns the filter of a row's events. It takes either end for each, since a reply has them the other way round.

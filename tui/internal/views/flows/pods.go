@@ -21,7 +21,7 @@ type pods struct {
 }
 
 func newPods(reader *reader, of *row) *pods {
-	shown := slices.DeleteFunc(columns(), func(c table.Column[*row]) bool {
+	shown := slices.DeleteFunc(columnsFor(reader.console), func(c table.Column[*row]) bool {
 		return slices.Contains([]string{"SERVICE", "PORT", "TREND"}, c.Title)
 	})
 	shown[0] = table.Name("FROM", func(r *row) string { return within(r.Src.Namespace, r.from) }).Shrunk(shown[0].Min)

@@ -30,6 +30,8 @@ type row struct {
 	from, to string
 	// ofPods is set if the row is a single pair of Pods.
 	ofPods bool
+	// amongClusters is set if other rows are of another cluster.
+	amongClusters bool
 	// culprit is a clause of the row's sentence.
 	culprit string
 	// trend is the rate of new flows at each of the latest polls.
@@ -42,7 +44,7 @@ func newRow(period *traffic.Table, r *traffic.Row) *row {
 	n := &row{
 		Row: r, whole: r, outcome: outcomeOf(&r.Counts, r.Protocol), period: period, from: r.Src.Short(), to: r.Dst.Short(),
 	}
-	n.id = strings.Join([]string{string(r.Src.Kind), n.from, string(r.Dst.Kind), n.to, r.PortName(), r.Service}, "\x00")
+	n.id = strings.Join([]string{r.Cluster, string(r.Src.Kind), n.from, string(r.Dst.Kind), n.to, r.PortName(), r.Service}, "\x00")
 	if n.health >= degraded {
 		n.culprit = culprit(r)
 	}
@@ -120,7 +122,9 @@ func columns() []table.Column[*row] {
 		return table.Count(title, count).Drawn(func(r *row) screen.Line { return amount(r.perSecond(count(r))) })
 	}
 	return []table.Column[*row]{
-		table.Name("FROM", func(r *row) string { return r.from }).Shrunk(names),
+		table.Name("FROM", func(r *row) string { return r.from }).Shrunk(names).Drawn(func(r *row) screen.Line {
+			return screen.Cluster(r.Cluster, r.amongClusters).AddName(screen.Plain, r.from)
+		}),
 		table.Name("TO", func(r *row) string { return within(r.Src.Namespace, r.to) }).Shrunk(names),
 		table.Name("SERVICE", (*row).service).Shrunk(10).Dropped(3).Drawn(func(r *row) screen.Line {
 			if r.Service == "" {

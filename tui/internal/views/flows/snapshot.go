@@ -32,13 +32,15 @@ type snapshot struct {
 	missing []string
 	// empty says why there are no rows.
 	empty screen.Empty
-	// counted is false if no node counts flows.
+	// counted is false if no node counts flows, and in the past, of which the header tells.
 	counted bool
+	// amongClusters is set if the rows are of several clusters.
+	amongClusters bool
 }
 
 // newSnapshot orders a table's rows, and carries their trends on from the last snapshot, which may be nil.
 func newSnapshot(t *traffic.Table, last *snapshot) *snapshot {
-	s := &snapshot{table: t, rows: make([]*row, len(t.Rows)), byKey: make(map[traffic.Key]*row, len(t.Rows))}
+	s := &snapshot{table: t, rows: make([]*row, len(t.Rows)), byKey: make(map[traffic.Key]*row, len(t.Rows)), amongClusters: t.SpansClusters()}
 	var before map[traffic.Key]*row
 	var elapsed time.Duration
 	if last != nil {
@@ -50,7 +52,7 @@ func newSnapshot(t *traffic.Table, last *snapshot) *snapshot {
 	}
 	for i := range t.Rows {
 		r := newRow(t, &t.Rows[i])
-		r.weight = r.load()
+		r.weight, r.amongClusters = r.load(), s.amongClusters
 		if was := before[r.Key]; was != nil {
 			r.follow(was, elapsed)
 		}
@@ -70,7 +72,7 @@ func (s *snapshot) narrowed(expr string) []*row {
 	for i := range kept {
 		if whole := s.byKey[kept[i].Key]; len(kept[i].Pairs) < len(whole.Pairs) {
 			part := newRow(s.table, &kept[i])
-			part.whole, part.weight = whole.Row, whole.weight
+			part.whole, part.weight, part.amongClusters = whole.Row, whole.weight, s.amongClusters
 			parts[part.Key] = part
 		}
 	}
@@ -135,6 +137,9 @@ type reader struct {
 
 // poll returns the task that reads a snapshot. show runs off the UI goroutine.
 func (r *reader) poll(fail func(error) view.Apply, show func(*snapshot) view.Apply) view.Task {
+	if view.InPast(r.console) {
+		return r.recall(fail, show)
+	}
 	source, picked, recorded := view.Answering(r.console), r.console.Source().Nodes(), view.Recorded(r.console)
 	scope, last := view.Scope(r.console), r.last
 	var query client.FlowQuery
@@ -160,11 +165,7 @@ func (r *reader) poll(fail func(error) view.Apply, show func(*snapshot) view.App
 		s.missing = slices.DeleteFunc(slices.Clone(picked), func(node string) bool { return answered[node] })
 		s.counted = err == nil
 		s.empty = s.whyEmpty(scope, recorded)
-		apply := show(s)
-		return func() {
-			r.last = s
-			apply()
-		}
+		return r.keep(s, show(s))
 	}
 }
 
@@ -190,5 +191,5 @@ func (r *reader) windowKey() keys.Binding {
 			r.console.Notify("Counting all that the nodes have kept")
 		}
 		r.console.Refresh()
-	}).Minor()
+	}).Minor().If(!view.InPast(r.console))
 }

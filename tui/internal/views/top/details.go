@@ -35,8 +35,16 @@ func (d *details) concerns(f fault) bool { return f.involves(d.row) }
 
 // Poll implements view.Poller. Top goes on collecting while it is hidden.
 func (d *details) Poll() view.Task {
-	return func(context.Context) view.Apply {
+	readChanges := d.top.changes.poll(d.top.console)
+	return func(ctx context.Context) view.Apply {
+		var keepChanges view.Apply
+		if readChanges != nil {
+			keepChanges = readChanges(ctx)
+		}
 		return func() {
+			if keepChanges != nil {
+				keepChanges()
+			}
 			d.faults = d.top.faults(d.concerns)
 			h := d.top.histories[d.row.node]
 			t, ok := h.traffic, true
@@ -79,7 +87,7 @@ func (d *details) content(width int) []screen.Line {
 	steps := reasons("Steps taken", counters(r.steps, screen.Accent, ""), "No packet has been seen")
 	return slices.Concat(
 		[]screen.Line{title, volume("in", r.in).Join(volume("out", r.out))}, screen.Indent(1, audit), screen.Indent(1, faultPanel(d.faults, width-2, d.height/3)), []screen.Line{nil},
-		graphs(r.traffic, width, min(max(d.height/4-2, 1), 12)), []screen.Line{nil},
+		graphs(r.traffic, d.top.changes.times, width, min(max(d.height/4-2, 1), 12)),
 		across(width, max(len(r.steps), len(r.drops)+len(r.kernel)+len(r.audits), 1), denials(r.traffic), steps))
 }
 

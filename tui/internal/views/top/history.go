@@ -75,7 +75,9 @@ func (t tally) plus(o tally) tally { return tally{t.total + o.total, t.rate + o.
 
 // traffic is the latest of a Pod, a node or the cluster.
 type traffic struct {
-	rates   [measureCount]series
+	rates [measureCount]series
+	// times holds when the rates were taken, in Unix nanoseconds.
+	times   series
 	totals  [measureCount]uint64
 	in, out tally
 	// steps, drops and audits are by reason. They never change once built. An
@@ -116,19 +118,19 @@ func (t *traffic) include(part traffic) {
 	}
 }
 
-// history is what has been seen of one node.
-type history struct {
+// watch is what has been seen of one node.
+type watch struct {
 	traffic
 	pods map[string]traffic
 }
 
-// next returns the history with a node's latest answer added. A node that is
+// next returns the watch with a node's latest answer added. A node that is
 // away adds zeros, so that the series of all nodes stay in step.
-func (h history) next(node view.Node) history {
+func (h watch) next(node view.Node) watch {
 	seconds := time.Duration(node.Status.GetTime() - node.Previous.GetTime()).Seconds()
 	if seconds < 0 {
 		// A recording was wound back.
-		h = history{}
+		h = watch{}
 	}
 	sampled := node.Err != nil || node.Previous != nil && seconds > 0
 	before := map[uint32]*nodev1.Endpoint{}
@@ -138,7 +140,10 @@ func (h history) next(node view.Node) history {
 		}
 	}
 
-	next := history{traffic: newTraffic(), pods: map[string]traffic{}}
+	next := watch{traffic: newTraffic(), pods: map[string]traffic{}}
+	if sampled {
+		next.times = h.times.add(max(float64(node.Status.GetTime()), h.times.now()))
+	}
 	var sums [measureCount]float64
 	for _, e := range node.Status.GetEndpoints() {
 		was, known := before[e.GetId()]
@@ -149,6 +154,7 @@ func (h history) next(node view.Node) history {
 			return tally{now, float64(now-then) / seconds}
 		}
 		pod := newTraffic()
+		pod.times = next.times
 		pod.in, pod.out = count(e.GetIngressBytes(), was.GetIngressBytes()), count(e.GetEgressBytes(), was.GetEgressBytes())
 		for reason := range e.GetReasons() {
 			pod.steps[trace.Reason(reason)] = count(enforced(e, reason), enforced(was, reason))

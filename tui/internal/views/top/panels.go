@@ -36,7 +36,8 @@ func listing(name string, rows, room int) screen.Line {
 	return title
 }
 
-func graphs(t traffic, width, height int) []screen.Line {
+// graphs draws each measure, and on one more line marks when policy changed.
+func graphs(t traffic, changes []int64, width, height int) []screen.Line {
 	var panels []panel
 	for m := range measureCount {
 		panels = append(panels, func(width, height int) (screen.Line, []screen.Line) {
@@ -44,10 +45,10 @@ func graphs(t traffic, width, height int) []screen.Line {
 			if peak := chart.Peak(t.rates[m], width); peak > 0 && width >= 32 {
 				title = title.Add(screen.Dim, "  peak "+screen.Short(peak))
 			}
-			return title, chart.Bars(measures[m].style, t.rates[m], width, height)
+			return title, append(chart.Bars(measures[m].style, t.rates[m], width, height-1), marks(changes, t.times, width))
 		})
 	}
-	return across(width, height, panels...)
+	return across(width, height+1, panels...)
 }
 
 // counter is one row of a list of reasons.

@@ -21,8 +21,9 @@ type top struct {
 	byNode bool
 
 	console   view.Console
-	histories map[string]history
+	histories map[string]watch
 	log       *faultLog
+	changes   changeLog
 	// due is set when the histories have news that the screen should show.
 	due   bool
 	shown snapshot
@@ -40,7 +41,10 @@ type snapshot struct {
 
 // New returns the view.
 func New(console view.Console) view.View {
-	v := &top{console: console, histories: map[string]history{}, log: newFaultLog(), Table: podTable(console), other: nodeTable(console)}
+	if view.InPast(console) {
+		return newPast(console)
+	}
+	v := &top{console: console, histories: map[string]watch{}, log: newFaultLog(), Table: podTable(console), other: nodeTable(console)}
 	for _, node := range console.Nodes() {
 		v.Observe(node, true)
 	}
@@ -53,10 +57,10 @@ func (v *top) Observe(node view.Node, showing bool) {
 	v.due = v.due || showing
 }
 
-// Poll implements view.Poller. The frame has the data already.
+// Poll implements view.Poller. The frame has the counters already.
 func (v *top) Poll() view.Task {
 	v.due = true
-	return nil
+	return v.changes.poll(v.console)
 }
 
 // Stream implements view.Streamer. It begins afresh, since the history comes again.
@@ -81,6 +85,9 @@ func (v *top) snapshot() snapshot {
 		open, observing := node.Status.GetMode() == nodev1.Mode_MODE_AUDIT, node.Status.GetObserving()
 		s.nodes = append(s.nodes, row{traffic: h.traffic, node: node.Name, pods: len(h.pods), stale: stale, open: open, observing: observing})
 		s.cluster.include(h.traffic)
+		if len(h.times) > len(s.cluster.times) || len(h.times) == len(s.cluster.times) && h.times.now() > s.cluster.times.now() {
+			s.cluster.times = h.times
+		}
 		for m := range measureCount {
 			s.cluster.rates[m] = s.cluster.rates[m].plus(h.rates[m])
 		}
@@ -130,7 +137,7 @@ func (v *top) Render(width, height int) []screen.Line {
 	v.update(width)
 	var above, below []screen.Line
 	if height >= 13 {
-		above = append(graphs(v.shown.cluster, width, min(max(height/4-3, 1), 10)), nil)
+		above = graphs(v.shown.cluster, v.changes.times, width, min(max(height/4-3, 1), 10))
 	}
 	var faults []screen.Line
 	if height >= 13 {
@@ -163,15 +170,19 @@ func (v *top) Bindings() []keys.Binding {
 }
 
 func dropsKey(console view.Console, r row) keys.Binding {
-	term := "node=" + r.node
-	if r.pod != "" {
-		term = "pod=" + r.pod
-	}
 	verdict := "verdict=drop "
 	if r.auditVerdicts() > 0 {
 		verdict = "verdict=drop|audit "
 	}
-	return keys.Bind("d", "drops", "the events of its drops", func() { console.Push(events.Open(console, verdict+term)) })
+	return keys.Bind("d", "drops", "the events of its drops", func() { console.Push(events.Open(console, verdict+placeTerm(r.node, r.pod))) })
+}
+
+// placeTerm returns the filter of a Pod's events or, without a Pod, of a node's.
+func placeTerm(node, pod string) string {
+	if pod != "" {
+		return "pod=" + pod
+	}
+	return "node=" + node
 }
 
 // Flow implements view.Flower.

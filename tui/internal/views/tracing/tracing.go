@@ -6,6 +6,7 @@ import (
 	tea "github.com/charmbracelet/bubbletea"
 
 	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
 	"github.com/juneau-top/juneau-top/tui/internal/pager"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
@@ -30,9 +31,15 @@ func Start(console view.Console, selector client.Selector, probe bool) view.View
 	return v
 }
 
-// Open returns the view of a trace of a flow's pair and service.
+// Open returns the view of a trace of a flow's pair and service. For a flow of the
+// past it traces the workloads, since their Pods of that time may be gone.
 func Open(console view.Console, f view.Flow) view.View {
 	f.From.Port, f.Vpc = 0, 0
+	for _, end := range []*flow.End{&f.From, &f.To} {
+		if view.InPast(console) && end.Workload != "" {
+			*end = flow.End{Workload: end.Workload, Port: end.Port}
+		}
+	}
 	return Start(console, client.Selector{Flow: f.Flow}, false)
 }
 
