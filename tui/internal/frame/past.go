@@ -10,6 +10,7 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/internal/event/history/clickhouse"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
 )
 
@@ -141,7 +142,7 @@ func (f *Frame) askHome() {
 	f.Go(func(ctx context.Context) view.Apply {
 		var found home
 		for _, h := range readerOf(source).Past(ctx, client.PastQuery{Period: client.Period{Since: f.Now()}}).Values() {
-			found = home{name: h.GetCluster(), known: true}
+			found = home{name: cmp.Or(h.GetCluster(), clickhouse.DefaultCluster), known: true}
 		}
 		return func() { f.home = found }
 	})
@@ -155,7 +156,7 @@ func (f *Frame) reaches(cluster string) error {
 	case !f.home.known:
 		return fmt.Errorf("this needs the agents of cluster %s, and the console reaches no agent", cluster)
 	}
-	return fmt.Errorf("this row is of another cluster, %s: open the console with that cluster's --context", cmp.Or(cluster, "one without a name"))
+	return fmt.Errorf("this row is of another cluster, %s: open the console with that cluster's --context", cluster)
 }
 
 // Elsewhere implements view.Console.

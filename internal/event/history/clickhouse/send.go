@@ -14,6 +14,9 @@ import (
 	"github.com/juneau-top/juneau-top/internal/filter"
 )
 
+// DefaultCluster is the name under which agents write if they give their cluster none.
+const DefaultCluster = "default"
+
 const (
 	// batchTimeout bounds all the requests for one batch.
 	batchTimeout = time.Minute
@@ -86,7 +89,7 @@ func (c SenderConfig) Check() error {
 
 // NewSender returns a Sender that has not connected yet. A cluster without a name is called default.
 func NewSender(cfg SenderConfig, store Store) (*Sender, error) {
-	cfg.Cluster = cmp.Or(cfg.Cluster, "default")
+	cfg.Cluster = cmp.Or(cfg.Cluster, DefaultCluster)
 	if err := cfg.Check(); err != nil {
 		return nil, err
 	}
