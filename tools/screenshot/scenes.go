@@ -42,6 +42,7 @@ var scenes = []scene{
 		{press: "/dst_workload=storefront-checkout-api Enter", linger: time.Second, see: []string{"▸…storefront-checkout-api"}},
 		{press: "m", linger: time.Second, see: []string{"Map…storefront-checkout-api", "caller…callee"}},
 	}},
+	{"history", 30, []step{{press: "1 T 3m Enter", linger: time.Second, see: []string{"PAST", "Covers", "Dropped", "Top Pods", "shop/db"}}}},
 }
 
 // scene leads to one picture.
