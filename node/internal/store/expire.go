@@ -41,9 +41,10 @@ func (s *Store) shrink(db *database) (more bool) {
 	}
 
 	// A step must fit into the log, and take little of a small store.
+	const rowsPerPage = 16
 	stepPages := max(1, s.logRoom()/16/pageSize)
 	if (pages-free)*pageSize > s.capacity() {
-		db.transact(func() { more = db.expire(s.now/hour, min(stepPages*pageSize/256, stepRows)) })
+		db.transact(func() { more = db.expire(s.now/hour, min(stepPages*rowsPerPage, stepRows)) })
 	}
 	fileRoom := s.config.MaxSize - s.logRoom()
 	if !more && free > 0 && pages*pageSize > fileRoom {
@@ -85,7 +86,7 @@ func (db *database) expire(nowHour, limit int64) bool {
 	for _, k := range []kind{editKind, spanKind} {
 		var bytes int64
 		if db.query(`SELECT bytes FROM kinds WHERE kind = ?`, k).scan(&bytes); bytes > total/4 {
-			consider(ofKinds(k, k), math.MinInt32)
+			consider(ofKinds(k, k), math.MinInt32) // Before all else.
 		} else {
 			consider(ofKinds(k, k), keepHours)
 		}
@@ -96,8 +97,9 @@ func (db *database) expire(nowHour, limit int64) bool {
 		return false
 	}
 
+	// An owner over its share gives way first, unless the oldest records are long due.
 	if age := nowHour - due; age < keepHours {
-		if o, ok := db.heaviest(); ok && (o.bytes > total/2 || age < shortHours && o.hasQuietNeighbor) && db.trim(o, limit) {
+		if h, ok := db.heaviest(); ok && h.overShare(total, age) && db.trim(h, limit) {
 			return true
 		}
 	}

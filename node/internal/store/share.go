@@ -54,17 +54,28 @@ func (db *database) ownerID(name string) (id int64) {
 type holder struct {
 	// name is the owner's, or a pattern such as batch/report*.
 	name string
-	// owners selects from the table of that name.
+	// owners is its rows in the table of owners.
 	owners group
 	bytes  int64
+	// crowd says that it is several owners, of which none has a notable part.
+	crowd bool
 	// hasQuietNeighbor says that some other owner has far less.
 	hasQuietNeighbor bool
+}
+
+// overShare reports whether the holder gives way before the oldest records, which are age hours old.
+// A crowd without a quiet neighbor is just the node's traffic.
+func (h holder) overShare(total, age int64) bool {
+	if h.hasQuietNeighbor {
+		return h.bytes > total/2 || age < shortHours
+	}
+	return h.bytes > total/2 && !h.crowd
 }
 
 // heaviest finds the namespace that has most bytes, in that the family, and in that the owner. It
 // stops early where none has a notable part, so an owner gains nothing by changing its name.
 func (db *database) heaviest() (h holder, found bool) {
-	const notable = 16
+	const notable = 16 // A sixteenth.
 	h.owners.where = `TRUE`
 	for _, level := range []string{"namespace", "family", "name"} {
 		var name string
@@ -72,7 +83,7 @@ func (db *database) heaviest() (h holder, found bool) {
 		if !db.query(`SELECT `+level+`, sum(bytes) FROM owners WHERE `+h.owners.where+` GROUP BY 1 ORDER BY 2 DESC LIMIT 1`, h.owners.args...).scan(&name, &bytes) {
 			return h, false
 		}
-		if bytes < h.bytes/notable {
+		if h.crowd = bytes < h.bytes/notable; h.crowd {
 			break
 		}
 		h.owners, h.bytes = h.owners.and(level+` = ?`, name), bytes

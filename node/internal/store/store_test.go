@@ -209,6 +209,9 @@ func TestDraftsAreReplacedAndOutliveTheAgent(t *testing.T) {
 	if check(t, err); again != id || len(records) != 1 || !sameRecord(records[0], last) {
 		t.Errorf("store %d has %v, want store %d with the last draft", again, records, id)
 	}
+	if latest := s.Usage().Latest; latest != 2 {
+		t.Errorf("Usage says that the latest record is %d, want 2", latest)
+	}
 	if after := ask(t, s, &nodev1.ListHistoryRequest{}); len(after.Flows) != 1 || !proto.Equal(before, after) {
 		t.Errorf("the answer changed from %v to %v", before, after)
 	}

@@ -95,6 +95,7 @@ func (s *Store) adoptDrafts(db *database) {
 			db.insert(drafts, encoded.final)
 			db.exec(`UPDATE drafts SET records = x''`)
 		})
+		s.publish()
 	}
 	s.ownsDrafts = db.err == nil
 }
