@@ -91,7 +91,7 @@ func addCompletions(root *cobra.Command, t *target) {
 }
 
 func takesPath(flag, takes string) bool {
-	return takes == "file" || slices.Contains([]string{"filename", "addr", "certificate-authority", "client-certificate", "client-key"}, flag)
+	return takes == "file" || takes == "folder" || slices.Contains([]string{"filename", "addr", "certificate-authority", "client-certificate", "client-key"}, flag)
 }
 
 // offer returns the words that begin with typed, but for any that a shell could

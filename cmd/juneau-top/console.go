@@ -82,17 +82,39 @@ func openRecording(cmd *cobra.Command, path string) (*recording.Player, error) {
 	return player, nil
 }
 
-// runConsole connects to the target, and shows it in the console.
-func runConsole(ctx context.Context, t *target) error {
-	cluster, err := t.connect(ctx)
-	if err != nil {
+// runConsole connects to the target, and shows it in the console. With --history it opens even if no agent can be reached.
+func runConsole(ctx context.Context, p *past) (err error) {
+	if err := p.parse(); err != nil {
 		return err
 	}
-	if cluster.Scope() != nil && len(cluster.Nodes()) < len(cluster.Known()) {
-		hosts, _ := cluster.Hosts(ctx) // The console asks again.
-		cluster = cluster.Covering(hosts...)
+	var opts tui.Options
+	if p.url != "" {
+		if opts.Fleet, err = p.fleet(); err != nil {
+			return err
+		}
 	}
-	return errors.Join(openConsole(ctx, cluster, tui.Options{}), cluster.Close())
+	if p.until != "" || p.url != "" {
+		p.lookBack(fleetLookback)
+	}
+	opts.Period = p.period
+	cluster, err := p.target.connect(ctx)
+	if err == nil {
+		if cluster.Scope() != nil && len(cluster.Nodes()) < len(cluster.Known()) {
+			hosts, _ := cluster.Hosts(ctx) // The console asks again.
+			cluster = cluster.Covering(hosts...)
+		}
+		if err = errors.Join(openConsole(ctx, cluster, opts), cluster.Close()); !client.IsRefusal(err) {
+			return err
+		}
+	}
+	if _, wrongUsage := errors.AsType[statusError](err); wrongUsage || opts.Fleet == nil {
+		return err
+	}
+	scope, _ := p.target.scope() // connect has parsed it.
+	if err := needTerminal(); err != nil {
+		return err
+	}
+	return tui.Run(ctx, tui.Unreached("history", scope, err), opts)
 }
 
 // needTerminal says why the console cannot open, if it cannot.

@@ -71,7 +71,7 @@ func runDemo(cmd *cobra.Command, t *target, headless bool) error {
 			<-ctx.Done()
 			return nil
 		}
-		return runConsole(ctx, t)
+		return runConsole(ctx, &past{target: t})
 	})
 }
 

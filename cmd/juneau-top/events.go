@@ -1,55 +1,65 @@
 package main
 
 import (
-	"time"
+	"slices"
 
 	"github.com/spf13/cobra"
 
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/cli/output"
 	"github.com/juneau-top/juneau-top/internal/cli/report"
 	"github.com/juneau-top/juneau-top/internal/cli/watch"
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/event"
+	"github.com/juneau-top/juneau-top/internal/event/history"
 	"github.com/juneau-top/juneau-top/internal/filter"
 )
 
 func newEventsCommand(t *target) *cobra.Command {
 	var (
 		query  client.EventQuery
-		since  string
+		p      = &past{target: t}
 		follow bool
 	)
 	cmd := &cobra.Command{
 		Use:   "events",
-		Short: "Print recent drops and admitted flows",
+		Short: "Print drops, failed connections and admitted flows",
 		Example: `  juneau-top events --filter verdict=drop --since 5m
+  juneau-top events --since 02:55 --until 03:10 -n shop
   juneau-top events --follow --filter 'pod=shop/db port=5432' -o json`,
 		Args: cobra.NoArgs,
 	}
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on with live events until interrupted")
-	cmd.Flags().StringVar(&since, "since", "", "start at this `time`: a duration such as 5m, or RFC 3339")
+	p.addFlags(cmd)
+	p.addFromFlag(cmd)
 	cmd.Flags().StringArrayVar(&query.Filters, "filter", nil, "print only the events that match this `expression` (repeatable)")
 	format := output.AddFlag(cmd, output.Table, output.JSON)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		if query.Since, err = parseSince(since); err != nil {
+		if err := p.parse(); err != nil {
 			return err
+		}
+		if follow && (p.until != "" || !p.isLive()) {
+			return usagef("--follow goes on with the nodes' live events: leave out --until, --from and --history")
 		}
 		wanted, err := event.ParseFilter(query.Filters...)
 		if err != nil {
 			return usageError(err)
 		}
 		caution(cmd, wanted)
+		out := report.NewEvents(cmd.OutOrStdout(), *format)
+		if !follow {
+			return printEvents(cmd, p, query.Filters, out)
+		}
 		cluster, err := t.survey(cmd)
 		if err != nil {
 			return err
 		}
 		defer cluster.Close()
-		out := report.NewEvents(cmd.OutOrStdout(), *format)
-		if follow {
-			defer cluster.Watch(cmd.Context())()
-			return watch.Events(cmd.Context(), cluster, query, out, notifier(cmd))
+		defer cluster.Watch(cmd.Context())()
+		if query.Since = p.period.Since; p.since != "" {
+			notice(cmd, "--follow starts with the events that the nodes have in memory: leave it out to read their history")
 		}
-		return printHistory(cmd, cluster, query, out)
+		return watch.Events(cmd.Context(), cluster, query, out, notifier(cmd))
 	}
 	return cmd
 }
@@ -61,34 +71,35 @@ func caution(cmd *cobra.Command, f *filter.Filter) {
 	}
 }
 
-func printHistory(cmd *cobra.Command, cluster client.EventReader, query client.EventQuery, out *report.Events) error {
-	results, err := answers(cmd, cluster.History(cmd.Context(), query))
+func printEvents(cmd *cobra.Command, p *past, filters []string, out *report.Events) error {
+	q := client.PastQuery{Parts: []nodev1.HistoryPart{history.Events}, EventFilters: filters}
+	// Admissions soon leave a node's memory. Without them, a period that has ended always gives the same rows.
+	toNow := p.isLive() && p.until == ""
+	admissions := toNow || len(p.files) > 0
+	if admissions {
+		q.Parts = append(q.Parts, history.Admissions)
+	}
+	var losses client.Results[[]*nodev1.Loss]
+	results, err := p.ask(cmd, q, func(cluster *client.Cluster) {
+		if toNow {
+			losses = cluster.Losses(cmd.Context(), p.period.Since)
+		}
+	})
 	if err != nil {
 		return err
 	}
-	var batches []client.Update
-	events := 0
-	for _, r := range results {
-		batches = append(batches, client.Update{Node: r.Node, Events: r.Value.GetEvents(), Losses: r.Value.GetLosses()})
-		events += len(r.Value.GetEvents())
+	p.sayCoverage(cmd, results, history.Events)
+	if !admissions {
+		notice(cmd, "history keeps drops and failures: 'juneau-top flows' counts the admitted flows")
 	}
-	if events == 0 {
+	switch {
+	case slices.ContainsFunc(results.Values(), func(h *nodev1.History) bool { return len(h.GetEvents()) > 0 }):
+	case toNow:
 		notice(cmd, "no recent event matches: --follow waits for one")
+	default:
+		notice(cmd, "no event matches")
 	}
-	return out.Write(batches)
-}
-
-func parseSince(s string) (time.Time, error) {
-	if s == "" {
-		return time.Time{}, nil
-	}
-	if ago, err := time.ParseDuration(s); err == nil && ago >= 0 {
-		return time.Now().Add(-ago), nil
-	}
-	if at, err := time.Parse(time.RFC3339, s); err == nil {
-		return at, nil
-	}
-	return time.Time{}, usagef("--since %q: use a duration such as 90s or 5m, or a time such as 2006-01-02T15:04:05Z", s)
+	return out.WriteHistory(results, losses)
 }
 
 func notifier(cmd *cobra.Command) watch.Notify {

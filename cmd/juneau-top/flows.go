@@ -6,33 +6,37 @@ import (
 
 	"github.com/spf13/cobra"
 
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/cli/output"
 	"github.com/juneau-top/juneau-top/internal/cli/report"
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/client/traffic"
+	"github.com/juneau-top/juneau-top/internal/event/history"
 	"github.com/juneau-top/juneau-top/internal/filter"
 	"github.com/juneau-top/juneau-top/internal/text"
 )
 
 func newFlowsCommand(t *target) *cobra.Command {
 	var (
-		since   string
+		p       = &past{target: t}
 		filters []string
 		byPod   bool
 	)
 	cmd := &cobra.Command{
 		Use:   "flows [WORKLOAD]",
 		Short: "Show who talks to whom, worst first",
-		Long: `flows counts the recent flows between workloads, and what became of them. With a
-workload it shows only its callers and callees. No rate limit affects the counts.`,
+		Long: `flows counts the flows between workloads, and what became of them, in the last 15
+minutes or in the whole minutes of a period. With a workload it shows only its
+callers and callees. No rate limit affects the counts.`,
 		Example: `  juneau-top flows -n shop
   juneau-top flows deploy/checkout -n shop --pods
-  juneau-top flows --filter 'failed>0' -o json
+  juneau-top flows --filter 'failed>0' --since 03:00 --until 03:10 -o json
   juneau-top flows -o dot | dot -Tsvg >flows.svg`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	cmd.Flags().StringVar(&since, "since", "", "start at the minute of this `time`: a duration such as 5m, or RFC 3339")
+	p.addFlags(cmd)
+	p.addFromFlag(cmd)
 	cmd.Flags().StringArrayVar(&filters, "filter", nil, "print only the rows that match this `expression` (repeatable)")
 	cmd.Flags().BoolVar(&byPod, "pods", false, "print a row for each pair of Pods")
 	// This fails only for a flag that is missing or already has completions.
@@ -41,8 +45,7 @@ workload it shows only its callers and callees. No rate limit affects the counts
 	})
 	format := output.AddFlag(cmd, output.Table, output.JSON, output.YAML, output.DOT)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		var query client.FlowQuery
-		if query.Since, err = parseSince(since); err != nil {
+		if err := p.parse(); err != nil {
 			return err
 		}
 		wanted, err := filter.Parse(traffic.Columns(), filters...)
@@ -50,16 +53,10 @@ workload it shows only its callers and callees. No rate limit affects the counts
 			return usageError(err)
 		}
 		caution(cmd, wanted)
-		cluster, err := t.survey(cmd)
+		table, err := readFlows(cmd, p)
 		if err != nil {
 			return err
 		}
-		defer cluster.Close()
-		reports, err := answers(cmd, cluster.Flows(cmd.Context(), query))
-		if err != nil {
-			return err
-		}
-		table := traffic.Merge(reports.Values()...)
 		if len(args) > 0 {
 			end, err := table.Find(args[0], t.namespace)
 			if err != nil {
@@ -67,7 +64,7 @@ workload it shows only its callers and callees. No rate limit affects the counts
 			}
 			table = table.Around(end)
 		}
-		table = table.Within(cluster.Scope()).Filter(wanted)
+		table = table.Filter(wanted)
 		if byPod {
 			table = table.ByPod()
 		}
@@ -76,13 +73,31 @@ workload it shows only its callers and callees. No rate limit affects the counts
 	return cmd
 }
 
+// readFlows returns the flows of the period that lie in the scope, and says what they cover.
+func readFlows(cmd *cobra.Command, p *past) (*traffic.Table, error) {
+	if len(p.files) == 0 {
+		p.lookBack(15 * time.Minute)
+	}
+	scope, err := p.target.scope()
+	if err != nil {
+		return nil, err
+	}
+	results, err := p.ask(cmd, client.PastQuery{Parts: []nodev1.HistoryPart{history.Flows}}, nil)
+	if err != nil {
+		return nil, err
+	}
+	p.sayCoverage(cmd, results, history.Flows)
+	if p.isLog() {
+		notice(cmd, "a flow log has only the flows that its filter and the rate limit let in, and does not tell their bytes or whether they were answered")
+	} else if len(p.files) > 0 && p.since+p.until != "" {
+		notice(cmd, "a recording holds snapshots of the counts, which cannot be cut to a period")
+	}
+	return traffic.OfHistory(results, scope), nil
+}
+
 func printFlows(cmd *cobra.Command, table *traffic.Table, format output.Format) error {
-	period := "the " + table.Period().Round(time.Second).String() + " since " + table.Since.Format(time.TimeOnly)
-	switch {
-	case len(table.Rows) == 0:
-		notice(cmd, "no flow matches in %s", period)
-	case format == output.Table:
-		notice(cmd, "flows in %s", period)
+	if len(table.Rows) == 0 {
+		notice(cmd, "no flow matches")
 	}
 	if summed := table.Overflow(); summed.Opened > 0 {
 		notice(cmd, "warning: (others) sums %s of Pods with too many peers and ports to list", text.Count(summed.Opened, "flow"))

@@ -15,6 +15,7 @@ import (
 
 func newRootCommand() *cobra.Command {
 	t := &target{}
+	p := &past{target: t}
 	root := &cobra.Command{
 		Use:   "juneau-top",
 		Short: "See why a packet was dropped",
@@ -24,10 +25,11 @@ Without a command it opens the console.`,
 		Version:           version.Current().String(),
 		SilenceErrors:     true,
 		SilenceUsage:      true,
-		RunE:              func(cmd *cobra.Command, _ []string) error { return runConsole(cmd.Context(), t) },
+		RunE:              func(cmd *cobra.Command, _ []string) error { return runConsole(cmd.Context(), p) },
 		PersistentPreRunE: t.checkScope,
 	}
 	t.addFlags(root)
+	p.addFlags(root)
 	root.AddCommand(
 		newCheckCommand(),
 		newExplainCommand(t),
@@ -38,6 +40,7 @@ Without a command it opens the console.`,
 		newTraceCommand(t),
 		newEventsCommand(t),
 		newFlowsCommand(t),
+		newChangesCommand(t),
 		newBPFCommand(t),
 		newStatusCommand(t),
 		newRecordCommand(t),

@@ -2,11 +2,9 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -14,7 +12,9 @@ import (
 	"golang.org/x/term"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/juneau-top/juneau-top/internal/event"
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/internal/client/recording"
 	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/suggest"
@@ -22,23 +22,26 @@ import (
 )
 
 type suggestFlags struct {
-	objects                          modelSource
-	request                          suggest.Request
-	pods, logs                       []string
-	selector, kind, since, recording string
+	objects                   modelSource
+	request                   suggest.Request
+	pods, logs                []string
+	past                      past
+	selector, kind, recording string
 }
 
 func newSuggestCommand(t *target) *cobra.Command {
-	f := &suggestFlags{objects: modelSource{target: t}}
+	f := &suggestFlags{objects: modelSource{target: t}, past: past{target: t}}
 	cmd := &cobra.Command{
 		Use:   "suggest (--pod NS/NAME | --namespace NS | --selector LABELS)",
 		Short: "Write the policy that admits the observed flows",
 		Long: `Print the smallest NetworkPolicy or SecurityGroup for each workload that admits the
 flows that passed or were audited. They come from the target's recent events and
-open connections, from a recording, or from flow logs. Nothing is changed.`,
+open connections, from the history of a period, from a recording, or from flow
+logs. Nothing is changed.`,
 		Example: `  juneau-top suggest --namespace shop > shop-policy.yaml
-  juneau-top suggest --pod shop/db-0 --kind SecurityGroup --recording night.jrec
-  juneau-top suggest --selector app=api --flow-log logs/ -f manifests/`,
+  juneau-top suggest --namespace shop --since 7d
+  juneau-top suggest --pod shop/db-0 --kind SecurityGroup --from night.jrec
+  juneau-top suggest --selector app=api --from logs/ -f manifests/`,
 		RunE: f.run,
 	}
 	flags := cmd.Flags()
@@ -48,8 +51,9 @@ open connections, from a recording, or from flow logs. Nothing is changed.`,
 	flags.StringVar(&f.kind, "kind", string(policy.KindNetworkPolicy), "NetworkPolicy or SecurityGroup")
 	flags.StringVar(&f.recording, "recording", "", "read flows and objects from this `file` of 'juneau-top record'")
 	flags.StringArrayVar(&f.logs, "flow-log", nil, "read flows from this `file`, folder, or - for standard input (repeatable)")
-	flags.StringArrayVarP(&f.objects.paths, "filename", "f", nil, "with --flow-log, take Pods and Services from this `file` or folder, not from the target (repeatable)")
-	flags.StringVar(&f.since, "since", "", "ignore events before this `time`: a duration such as 5m, or RFC 3339")
+	flags.StringArrayVarP(&f.objects.paths, "filename", "f", nil, "with a flow log or --history, take Pods and Services from this `file` or folder, not from the target (repeatable)")
+	f.past.addFlags(cmd)
+	f.past.addFromFlag(cmd)
 	flags.BoolVar(&f.request.Drops, "include-drops", false, "admit the flows that were dropped too")
 	flags.BoolVar(&f.request.Audit, "audit", false, "label the objects, so that they report rather than drop")
 	// The flags exist.
@@ -62,6 +66,17 @@ open connections, from a recording, or from flow logs. Nothing is changed.`,
 }
 
 func (f *suggestFlags) parse(more []string) (err error) {
+	if err := f.past.parse(); err != nil {
+		return err
+	}
+	switch {
+	case f.past.isLog():
+		f.logs = append(f.logs, f.past.files...)
+	case len(f.past.files) > 0 && f.recording != "":
+		return usagef("--from and --recording both name a recording: pass only one")
+	case len(f.past.files) > 0:
+		f.recording = f.past.files[0]
+	}
 	// The shell turns a pattern into one flag and further arguments.
 	switch {
 	case len(more) == 0:
@@ -76,8 +91,10 @@ func (f *suggestFlags) parse(more []string) (err error) {
 		return usagef("say what to suggest for, with --pod, --namespace or --selector")
 	case f.recording != "" && (len(f.logs) > 0 || len(f.objects.target.given()) > 0):
 		return usagef("--recording holds both flows and objects: leave out --flow-log and the target")
-	case len(f.objects.paths) > 0 && len(f.logs) == 0:
-		return usagef("-f gives the objects for --flow-log: manifests hold no traffic")
+	case f.past.url != "" && (f.recording != "" || len(f.logs) > 0):
+		return usagef("--history holds the flows: leave out --recording and --flow-log")
+	case len(f.objects.paths) > 0 && len(f.logs) == 0 && f.past.url == "":
+		return usagef("-f gives the objects for --flow-log or --history: manifests hold no traffic")
 	case slices.Contains(f.logs, "-") && slices.Contains(f.objects.paths, "-"):
 		return usagef("only one of -f and --flow-log can read standard input")
 	}
@@ -105,17 +122,16 @@ func (f *suggestFlags) run(cmd *cobra.Command, more []string) error {
 	if err := f.parse(more); err != nil {
 		return err
 	}
-	since, err := parseSince(f.since)
-	if err != nil {
-		return err
-	}
 	read := f.readTarget
-	if f.recording != "" {
+	switch {
+	case f.recording != "":
 		read = f.readRecording
-	} else if len(f.logs) > 0 {
+	case len(f.logs) > 0:
 		read = f.readLogs
+	case f.past.url != "":
+		read = f.readFleet
 	}
-	traffic := &suggest.Traffic{Since: since}
+	traffic := &suggest.Traffic{Since: f.past.period.Since, Until: f.past.period.Until}
 	model, err := read(cmd, traffic)
 	if err != nil {
 		return err
@@ -146,8 +162,10 @@ func (f *suggestFlags) readTarget(cmd *cobra.Command, traffic *suggest.Traffic) 
 		return nil, err
 	}
 	warnOfUnread(cmd, model)
+	// History may know Pods that the model has no more.
 	hosts, err := f.request.Hosts(model)
-	if err != nil {
+	recent := f.past.period == client.Period{}
+	if err != nil && recent {
 		return nil, err
 	}
 	covering := cluster.Covering(hosts...)
@@ -155,7 +173,46 @@ func (f *suggestFlags) readTarget(cmd *cobra.Command, traffic *suggest.Traffic) 
 		traffic.Gap("%d of the nodes that run these Pods were not asked, such as %s: see --node and --max-nodes", len(missing), missing[0])
 	}
 	model = why.WithStatus(model, covering.Status(cmd.Context()).Values())
-	return model, traffic.ReadNodes(cmd.Context(), covering, model)
+	if recent {
+		return model, traffic.ReadNodes(cmd.Context(), covering, model)
+	}
+	if left := len(covering.Known()) - len(covering.Nodes()); left > 0 {
+		traffic.Gap("these Pods may have run on the %s not asked: see --max-nodes", text.Count(left, "node"))
+	}
+	results, err := traffic.ReadPeriod(cmd.Context(), covering, model, f.request)
+	return model, f.noteCoverage(cmd, traffic, results, err)
+}
+
+// noteCoverage says what period was read, and has the suggestion warn of its gaps. It passes on the error of reading.
+func (f *suggestFlags) noteCoverage(cmd *cobra.Command, traffic *suggest.Traffic, results client.Results[*nodev1.History], err error) error {
+	if err != nil {
+		return err
+	}
+	period, gaps := f.past.coverage(results, false)
+	notice(cmd, "period: %s", period)
+	for _, gap := range gaps {
+		traffic.Gap("%s", gap)
+	}
+	return nil
+}
+
+// readFleet reads ClickHouse, which holds Pods and Namespaces. Other objects come from -f or a target that is named.
+func (f *suggestFlags) readFleet(cmd *cobra.Command, traffic *suggest.Traffic) (*policy.Model, error) {
+	fleet, err := f.past.fleet()
+	model := policy.NewModel()
+	switch {
+	case err != nil:
+	case len(f.objects.paths)+len(f.objects.target.given()) > 0:
+		model, err = f.objects.model(cmd)
+	case f.request.Kind == policy.KindSecurityGroup:
+		err = usagef("a SecurityGroup needs the Vpcs and Services, which history does not hold: also pass -f or a target")
+	}
+	if err != nil {
+		return nil, err
+	}
+	f.past.lookBack(fleetLookback)
+	results, err := traffic.ReadPast(cmd.Context(), fleet, f.past.period, model, f.request)
+	return model, f.noteCoverage(cmd, traffic, results, err)
 }
 
 func (f *suggestFlags) readRecording(cmd *cobra.Command, traffic *suggest.Traffic) (*policy.Model, error) {
@@ -169,7 +226,10 @@ func (f *suggestFlags) readRecording(cmd *cobra.Command, traffic *suggest.Traffi
 	if player, err = player.Only(f.objects.target.nodes...); err != nil {
 		return nil, err
 	}
-	player.Seek(player.Length())
+	player.SetPaused(true)
+	if player.Seek(player.Length()); !traffic.Until.IsZero() {
+		player.Seek(player.Length() + min(traffic.Until.Sub(player.Now()), 0))
+	}
 	model, err := player.Model(cmd.Context())
 	if err != nil {
 		return nil, err
@@ -186,44 +246,5 @@ func (f *suggestFlags) readLogs(cmd *cobra.Command, traffic *suggest.Traffic) (*
 		}
 		return nil, err
 	}
-	for _, path := range slices.Compact(slices.Sorted(slices.Values(f.logs))) {
-		if path == "-" {
-			err = traffic.ReadLog("standard input", cmd.InOrStdin())
-		} else {
-			err = readLogsAt(path, traffic)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	return model, nil
-}
-
-// readLogsAt reads a file, or all logs in a folder and below: one for each node, say.
-func readLogsAt(path string, traffic *suggest.Traffic) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	if info, err := file.Stat(); err != nil || !info.IsDir() {
-		return traffic.ReadLog(path, file)
-	}
-	entries, err := file.ReadDir(-1)
-	if err != nil {
-		return err
-	}
-	for _, entry := range entries {
-		if !entry.IsDir() && !entry.Type().IsRegular() || strings.HasPrefix(entry.Name(), ".") {
-			continue
-		}
-		// A file may be rotated away while the folder is read.
-		switch err := readLogsAt(filepath.Join(path, entry.Name()), traffic); {
-		case errors.Is(err, event.ErrNoFlowLog), errors.Is(err, os.ErrNotExist):
-			traffic.Gap("skipped %v", err)
-		case err != nil:
-			return err
-		}
-	}
-	return nil
+	return model, recording.Logs{Paths: f.logs, Stdin: cmd.InOrStdin(), Warn: traffic.Gap}.Each(traffic.ReadLog)
 }

@@ -18,6 +18,11 @@ type Edit struct {
 	Epochs map[string]uint32
 }
 
+// IsPolicy reports whether the edit is one of policy, of a node's mode or of labels, rather than an agent's start or a Pod that came or went.
+func (e Edit) IsPolicy() bool {
+	return e.GetCause() == nodev1.Cause_CAUSE_POLICY || e.GetCause() == nodev1.Cause_CAUSE_MODE || e.GetBefore() != nil && e.GetAfter() != nil
+}
+
 // editSpread is how much later than the first a node may see the same edit.
 const editSpread = time.Minute
 

@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -11,6 +12,7 @@ import (
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/event/history"
+	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/policy/wire"
 )
 
@@ -84,6 +86,8 @@ func (m *Memory) Answer(q history.Query) *nodev1.History {
 	return h
 }
 
+var workloadKinds = []policy.Kind{policy.KindPod, policy.KindService, policy.KindEndpointSlice}
+
 // addEdits offers the changes that the epochs list.
 func (m *Memory) addEdits(a *history.Answer, q history.Query) {
 	for _, e := range m.Epochs {
@@ -94,7 +98,12 @@ func (m *Memory) addEdits(a *history.Answer, q history.Query) {
 			a.Lacks(&nodev1.Gap{Since: e.GetTime(), Until: e.GetTime() + 1, Count: uint64(more)})
 		}
 		for _, change := range changes {
-			a.Add(history.Record{Time: e.GetTime(), Edit: &nodev1.Edit{Time: e.GetTime(), Epoch: e.GetEpoch(), Cause: e.GetCause(), Change: change}})
+			edit := &nodev1.Edit{Time: e.GetTime(), Epoch: e.GetEpoch(), Cause: e.GetCause(), Change: change}
+			// An epoch that policy started also lists what else changed at that moment.
+			if kind, _, _ := strings.Cut(change.GetObject(), "/"); slices.Contains(workloadKinds, policy.Kind(kind)) {
+				edit.Cause = nodev1.Cause_CAUSE_PODS
+			}
+			a.Add(history.Record{Time: e.GetTime(), Edit: edit})
 		}
 	}
 }

@@ -3,10 +3,13 @@ package event
 import (
 	"bufio"
 	"bytes"
+	"compress/flate"
 	"compress/gzip"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
+	"net"
 	"net/netip"
 	"slices"
 	"strings"
@@ -14,6 +17,7 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text"
 )
 
 // maxLine is far beyond an event that quotes the longest rule.
@@ -28,13 +32,23 @@ type LogGaps struct {
 	Lost uint64
 	// Skipped counts the lines that are cut off or damaged, from line FirstSkipped.
 	Skipped, FirstSkipped int
-	// CutOffAt is the line in which a gzipped log ends early, or zero.
+	// CutOffAt is the line in which a gzipped log ends early or is damaged, or zero.
 	CutOffAt int
 }
 
-// ReadLog calls add for each event of a flow log, plain or gzipped. An event has
-// the fields that say what became of which flow, and why.
-func ReadLog(r io.Reader, add func(*nodev1.Event)) (LogGaps, error) {
+// Flaws says which lines of the log of that name could not be read.
+func (g LogGaps) Flaws(name string) (flaws []string) {
+	if g.CutOffAt > 0 {
+		flaws = append(flaws, fmt.Sprintf("%s is cut off at line %d", name, g.CutOffAt))
+	}
+	if g.Skipped > 0 {
+		flaws = append(flaws, fmt.Sprintf("%s: skipped %s, cut off or damaged, from line %d", name, text.Count(g.Skipped, "line"), g.FirstSkipped))
+	}
+	return flaws
+}
+
+// ReadLog calls add for each event of a flow log, plain or gzipped.
+func ReadLog(r io.Reader, add func(node string, e *nodev1.Event)) (LogGaps, error) {
 	var gaps LogGaps
 	in := bufio.NewReaderSize(r, maxLine)
 	if magic, _ := in.Peek(2); string(magic) == "\x1f\x8b" { // An error comes again with the first line.
@@ -53,7 +67,7 @@ func ReadLog(r io.Reader, add func(*nodev1.Event)) (LogGaps, error) {
 		if parsed := json.Unmarshal(data, &line) == nil; parsed && line.Lost != nil {
 			gaps.Lost, good = gaps.Lost+*line.Lost, true
 		} else if e := line.event(); parsed && e != nil {
-			add(e)
+			add(line.Node, e)
 			good = true
 		} else if len(bytes.TrimSpace(data)) > 0 {
 			if gaps.Skipped++; gaps.Skipped == 1 {
@@ -63,7 +77,7 @@ func ReadLog(r io.Reader, add func(*nodev1.Event)) (LogGaps, error) {
 		switch {
 		case err == nil:
 			continue
-		case errors.Is(err, io.ErrUnexpectedEOF):
+		case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, gzip.ErrChecksum), errors.Is(err, gzip.ErrHeader), errors.As(err, new(flate.CorruptInputError)):
 			gaps.CutOffAt = number
 		case !errors.Is(err, io.EOF):
 			return gaps, err
@@ -107,6 +121,58 @@ type logLine struct {
 	RealAddr                        netip.Addr `json:"real_addr"`
 	RealPort                        uint16     `json:"real_port"`
 	Lost                            *uint64
+	logDetails
+}
+
+// logDetails are the fields of a line that its flow and its verdict do not depend on.
+type logDetails struct {
+	Node, Where, Passage, Interface string
+	Epoch, Length, Mtu              uint32
+	Count, Visit                    uint64
+	LastTime                        time.Time  `json:"last_time"`
+	RuleText                        string     `json:"rule_text"`
+	DNSName                         string     `json:"dns_name"`
+	DNSType                         string     `json:"dns_type"`
+	PeerUnknown                     bool       `json:"peer_unknown"`
+	KernelReason                    string     `json:"kernel_reason"`
+	KernelFunction                  string     `json:"kernel_function"`
+	HandshakeNs                     uint64     `json:"handshake_ns"`
+	VpcID                           uint32     `json:"vpc_id"`
+	EtherType                       uint32     `json:"ether_type"`
+	IPID                            uint32     `json:"ip_id"`
+	MoreFragments                   bool       `json:"more_fragments"`
+	TCPSeq                          uint32     `json:"tcp_seq"`
+	ICMPType                        uint32     `json:"icmp_type"`
+	ICMPCode                        uint32     `json:"icmp_code"`
+	QuotedProto                     string     `json:"quoted_proto"`
+	QuotedSport                     uint32     `json:"quoted_sport"`
+	QuotedDport                     uint32     `json:"quoted_dport"`
+	QuotedDaddr                     netip.Addr `json:"quoted_daddr"`
+	QuotedPod                       string     `json:"quoted_pod"`
+	QuotedWorkload                  string     `json:"quoted_workload"`
+	QuotedName                      string     `json:"quoted_name"`
+}
+
+func (l *logDetails) fill(e *nodev1.Event) {
+	e.Epoch, e.Visit, e.VpcId, e.RuleText, e.PeerUnknown = l.Epoch, l.Visit, l.VpcID, l.RuleText, l.PeerUnknown
+	e.Length, e.EtherType, e.IpId, e.MoreFragments = l.Length, l.EtherType, l.IPID, l.MoreFragments
+	e.TcpSeq, e.IcmpType, e.IcmpCode, e.DnsName, e.DnsType = l.TCPSeq, l.ICMPType, l.ICMPCode, l.DNSName, l.DNSType
+	e.KernelReason, e.KernelFunction, e.Interface = l.KernelReason, l.KernelFunction, l.Interface
+	e.Where, e.Passage = named(l.Where, nodev1.Place_name, PlaceName), named(l.Passage, nodev1.Passage_name, PassageName)
+	e.Count, e.Mtu, e.HandshakeNs = l.Count, l.Mtu, l.HandshakeNs
+	if !l.LastTime.IsZero() {
+		e.LastTime = l.LastTime.UnixNano()
+	}
+	if protocol, err := policy.ParseProtocol(l.QuotedProto); err == nil && protocol >= 0 && l.QuotedDaddr.IsValid() {
+		e.QuotedProto, e.QuotedSport, e.QuotedDport, e.QuotedDaddr = uint32(protocol), l.QuotedSport, l.QuotedDport, l.QuotedDaddr.AsSlice()
+		e.QuotedPod, e.QuotedWorkload, e.QuotedName = l.QuotedPod, l.QuotedWorkload, l.QuotedName
+	}
+	// A line spells out the EtherType only of what is not IP.
+	if len(e.Saddr) == net.IPv4len {
+		e.EtherType = 0x0800
+	} else if len(e.Saddr) == net.IPv6len {
+		e.EtherType = 0x86dd
+	}
 }
 
 // event returns the line's event, or nil if it is none.
@@ -138,6 +204,7 @@ func (l *logLine) event() *nodev1.Event {
 			e.TcpFlags |= 1 << bit
 		}
 	}
+	l.fill(e)
 	if l.Cause == "" {
 		AddCauses(e)
 	}

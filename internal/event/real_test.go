@@ -14,7 +14,7 @@ func TestRealPeerSurvivesAFlowLogAndCanBeFiltered(t *testing.T) {
 	e := deniedSYN()
 	e.RealKind, e.RealAddr, e.RealPort = nodev1.RealKind_REAL_KIND_MASQUERADED, []byte{203, 0, 113, 9}, 4000
 	var read *nodev1.Event
-	if _, err := event.ReadLog(bytes.NewReader(event.AppendEvent(nil, "a", e)), func(e *nodev1.Event) { read = e }); err != nil {
+	if _, err := event.ReadLog(bytes.NewReader(event.AppendEvent(nil, "a", e)), func(_ string, e *nodev1.Event) { read = e }); err != nil {
 		t.Fatal(err)
 	}
 	if got := flow.Of(read).From.Socket(); got != "203.0.113.9:4000" {

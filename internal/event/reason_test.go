@@ -80,7 +80,7 @@ func TestOldFlowLogGetsCauses(t *testing.T) {
 	} {
 		line := `{"time":"2026-03-01T12:00:05Z","hook":"pod_ingress","proto":"tcp","saddr":"10.0.1.5",` + fields + "}"
 		var got []string
-		_, err := ReadLog(strings.NewReader(line), func(e *nodev1.Event) { got = append(got, CauseName(e.Cause)) })
+		_, err := ReadLog(strings.NewReader(line), func(_ string, e *nodev1.Event) { got = append(got, CauseName(e.Cause)) })
 		if err != nil || !slices.Equal(got, []string{want}) {
 			t.Errorf("%s: got %q and %v, want %q", fields, got, err, want)
 		}

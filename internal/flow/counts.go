@@ -1,9 +1,11 @@
 package flow
 
 import (
+	"net/netip"
 	"time"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
 // Counts says what became of some flows. [nodev1.FlowCounts] describes the fields.
@@ -63,4 +65,10 @@ func (c *Counts) Bytes() uint64 { return c.SentBytes + c.ReceivedBytes }
 // Handshake returns the mean time of a TCP handshake, or zero if none was timed.
 func (c *Counts) Handshake() time.Duration {
 	return time.Duration(c.HandshakeMicros/max(c.Handshakes, 1)) * time.Microsecond
+}
+
+// EndOf returns an end of a flow that a node has counted.
+func EndOf(e *nodev1.FlowEnd) End {
+	addr, _ := netip.AddrFromSlice(e.GetAddress())
+	return End{Pod: policy.PodName(e.GetPod()), Workload: policy.Workload(e.GetWorkload()), Name: e.GetName(), Addr: addr, Port: uint16(e.GetPort())}
 }

@@ -34,13 +34,22 @@ func withDepartedPeers(m *policy.Model, traffic *Traffic) *policy.Model {
 		return m
 	}
 
-	// Their own addresses may be another's by now, or turn up in other flows. These are reserved.
-	with, addr := policy.NewModel(m.Objects()...), netip.MustParseAddr("240.0.0.0")
-	for _, pod := range slices.SortedFunc(maps.Keys(needed), func(a, b *policy.Pod) int { return cmp.Compare(a.Name, b.Name) }) {
-		revived := *pod
-		addr = addr.Next()
-		revived.SetIPv4(addr)
-		with.Put(&revived)
-	}
+	with := policy.NewModel(m.Objects()...)
+	revive(with, slices.Collect(maps.Keys(needed)))
 	return with
+}
+
+// revive puts Pods that are gone into a model. Their own addresses may be another's
+// by now, or turn up in other flows, so they get reserved ones.
+func revive(m *policy.Model, pods []*policy.Pod) {
+	addr := netip.MustParseAddr("240.0.0.0")
+	slices.SortFunc(pods, func(a, b *policy.Pod) int { return cmp.Compare(a.Name, b.Name) })
+	for _, pod := range pods {
+		for addr = addr.Next(); m.VpcOf(pod) != nil && m.PodAt(m.VpcOf(pod), addr) != nil; {
+			addr = addr.Next()
+		}
+		revived := *pod
+		revived.SetIPv4(addr)
+		m.Put(&revived)
+	}
 }

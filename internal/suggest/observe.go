@@ -15,7 +15,6 @@ import (
 	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/maptable"
 	"github.com/juneau-top/juneau-top/internal/policy"
-	"github.com/juneau-top/juneau-top/internal/text"
 )
 
 // The ports that Linux hands to clients by default, and the end of those that it never does.
@@ -70,8 +69,8 @@ const (
 // Traffic is what was observed. It grows with the distinct flows, not with the
 // events. The zero value is empty.
 type Traffic struct {
-	// Since, if set, has earlier events ignored.
-	Since time.Time
+	// Since and Until, if set, have earlier and later events ignored.
+	Since, Until time.Time
 
 	flows map[sighting]fate
 	// picks is what became of the flows to each backend that kube-proxy was seen to pick.
@@ -102,17 +101,22 @@ func (t *Traffic) mark(f sighting, backend netip.AddrPort, what fate) {
 	}
 }
 
-func (t *Traffic) addEvent(e *nodev1.Event) {
-	at := time.Unix(0, e.GetTime()).UTC()
-	if at.Before(t.Since) {
-		return
-	}
+// saw notes that the traffic reaches to a time.
+func (t *Traffic) saw(at time.Time) {
 	if t.first.IsZero() || at.Before(t.first) {
-		t.first = at
+		t.first = at.UTC()
 	}
 	if at.After(t.last) {
-		t.last = at
+		t.last = at.UTC()
 	}
+}
+
+func (t *Traffic) addEvent(e *nodev1.Event) {
+	at := time.Unix(0, e.GetTime())
+	if time.Unix(0, max(e.GetTime(), e.GetLastTime())).Before(t.Since) || !t.Until.IsZero() && !at.Before(t.Until) {
+		return
+	}
+	t.saw(at)
 	what := fateOf(e)
 	dir, atPod := flow.Side(e)
 	if what == 0 || !atPod || e.GetDirection() == nodev1.Direction_DIRECTION_REPLY {
@@ -197,7 +201,11 @@ func (t *Traffic) ReadNodes(ctx context.Context, nodes Nodes, m *policy.Model) e
 			t.lost += loss.GetCount()
 		}
 	}
+	t.readConnections(ctx, nodes, m)
+	return ctx.Err()
+}
 
+func (t *Traffic) readConnections(ctx context.Context, nodes Nodes, m *policy.Model) {
 	dumps := nodes.Dump(ctx, reach.ConntrackRequest())
 	for _, failure := range dumps.Failures() {
 		t.Gap("open connections are missing: %v", failure)
@@ -205,7 +213,6 @@ func (t *Traffic) ReadNodes(ctx context.Context, nodes Nodes, m *policy.Model) e
 	for _, c := range reach.Connections(m, dumps.Values()...) {
 		t.addConnection(c)
 	}
-	return ctx.Err()
 }
 
 func (t *Traffic) addConnection(c reach.Connection) {
@@ -226,16 +233,11 @@ func (t *Traffic) addConnection(c reach.Connection) {
 // ReadLog adds a flow log, plain or gzipped. Files may come in any order, and
 // overlap. Lines that are cut off or damaged are skipped, and noted under name.
 func (t *Traffic) ReadLog(name string, r io.Reader) error {
-	gaps, err := event.ReadLog(r, t.addEvent)
+	gaps, err := event.ReadLog(r, func(_ string, e *nodev1.Event) { t.addEvent(e) })
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	t.lost += gaps.Lost
-	if gaps.CutOffAt > 0 {
-		t.Gap("%s is cut off at line %d", name, gaps.CutOffAt)
-	}
-	if gaps.Skipped > 0 {
-		t.Gap("%s: skipped %s, cut off or damaged, from line %d", name, text.Count(gaps.Skipped, "line"), gaps.FirstSkipped)
-	}
+	t.gaps = append(t.gaps, gaps.Flaws(name)...)
 	return nil
 }

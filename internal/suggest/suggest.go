@@ -1,6 +1,6 @@
 // Package suggest writes the smallest readable policy that admits observed traffic.
 //
-// Events become sightings (observe.go, flowlog.go), whose ends become workloads
+// Events and stored flows become sightings (observe.go, past.go), whose ends become workloads
 // (workload.go) and peers (peer.go), and those become rules (rules.go) and YAML
 // (render.go). The YAML is then read back and put to the reference evaluator (verify.go).
 package suggest

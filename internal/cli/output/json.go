@@ -1,6 +1,7 @@
 package output
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/json"
 	"io"
@@ -50,6 +51,20 @@ func WriteYAML(w io.Writer, v any) error {
 	}
 	// The library leaves bidirectional overrides as they are.
 	return writeEscaped(w, document)
+}
+
+// WriteList writes items as a YAML list, or else as a line of JSON each.
+func WriteList[T any](w io.Writer, items []T, format Format) error {
+	if format == YAML {
+		return WriteYAML(w, items)
+	}
+	out := bufio.NewWriter(w)
+	for i := range items {
+		if err := WriteJSON(out, &items[i]); err != nil {
+			return err
+		}
+	}
+	return out.Flush()
 }
 
 // appendScalar appends a cell in a form that is both JSON and YAML.

@@ -24,6 +24,8 @@ type Events struct {
 	// widths is nil until the header is out. Columns then only grow, since lines
 	// already written cannot move.
 	widths []int
+	// dated and clusters say whether the table shows each event's date, and its cluster.
+	dated, clusters bool
 }
 
 // NewEvents returns a writer for the format Table or JSON.
@@ -32,8 +34,8 @@ func NewEvents(w io.Writer, format output.Format) *Events {
 }
 
 type nodeEvent struct {
-	node  string
-	event *nodev1.Event
+	cluster, node string
+	event         *nodev1.Event
 }
 
 // Write writes the events of the batches in order of time, and then their losses.
@@ -41,9 +43,30 @@ func (w *Events) Write(batches []client.Update) error {
 	var events []nodeEvent
 	for _, batch := range batches {
 		for _, e := range batch.Events {
-			events = append(events, nodeEvent{batch.Node, e})
+			events = append(events, nodeEvent{node: batch.Node, event: e})
 		}
 	}
+	return w.write(events, batches)
+}
+
+// WriteHistory is Write for the events of the nodes' histories. A table has dates once a time of day could be taken for another day's.
+func (w *Events) WriteHistory(histories client.Results[*nodev1.History], losses client.Results[[]*nodev1.Loss]) error {
+	var events []nodeEvent
+	dayAgo := time.Now().AddDate(0, 0, -1).UnixNano()
+	for _, r := range histories {
+		for _, e := range r.Value.GetEvents() {
+			events, w.dated = append(events, nodeEvent{r.Value.GetCluster(), r.Node, e}), w.dated || e.GetTime() < dayAgo
+		}
+	}
+	w.clusters = len(client.ByCluster(histories.Values())) > 1
+	var batches []client.Update
+	for _, r := range losses.Answers() {
+		batches = append(batches, client.Update{Node: r.Node, Losses: r.Value})
+	}
+	return w.write(events, batches)
+}
+
+func (w *Events) write(events []nodeEvent, batches []client.Update) error {
 	slices.SortStableFunc(events, func(a, b nodeEvent) int { return cmp.Compare(a.event.GetTime(), b.event.GetTime()) })
 
 	table := w.records.format == output.Table
@@ -52,6 +75,7 @@ func (w *Events) Write(batches []client.Update) error {
 	} else {
 		for _, e := range events {
 			w.records.event(e.node, e.event)
+			w.records.addCluster(e.cluster)
 		}
 	}
 	for _, batch := range batches {
@@ -72,10 +96,17 @@ func (w *Events) table(events []nodeEvent) {
 	var rows [][]string
 	if w.widths == nil && len(events) > 0 {
 		header := []string{"TIME", "NODE", "HOOK", "VERDICT", "PROTO", "SOURCE", "DESTINATION", "EPOCH", "REASON", "POLICY"}
+		if w.clusters {
+			header = slices.Insert(header, 1, "CLUSTER")
+		}
 		rows, w.widths = append(rows, header), make([]int, len(header))
 	}
 	for _, e := range events {
-		rows = append(rows, w.row(e.node, e.event))
+		row := w.row(e.node, e.event)
+		if w.clusters {
+			row = slices.Insert(row, 1, cmp.Or(text.Safe(e.cluster), "-"))
+		}
+		rows = append(rows, row)
 	}
 	for _, row := range rows {
 		for i, cell := range row {
@@ -106,11 +137,17 @@ func (w *Events) row(node string, e *nodev1.Event) []string {
 	if event.IsFault(e) {
 		decider = "- " + event.FaultSentence(node, e)
 	}
-	if e.GetCount() > 1 {
+	if e.GetLastTime() != 0 {
+		decider += " (" + text.Count(e.GetCount(), "time") + ", last at " + time.Unix(0, e.GetLastTime()).Format(time.TimeOnly) + ")"
+	} else if e.GetCount() > 1 {
 		decider += " (" + text.Count(e.GetCount(), "packet") + ")"
 	}
+	layout := "15:04:05.000"
+	if w.dated {
+		layout = time.DateOnly + "T" + layout
+	}
 	return []string{
-		time.Unix(0, e.GetTime()).Format("15:04:05.000"),
+		time.Unix(0, e.GetTime()).Format(layout),
 		text.Safe(node),
 		event.HookName(e.GetHook()),
 		style.Render(event.VerdictName(e.GetVerdict())),

@@ -1,7 +1,6 @@
 package report
 
 import (
-	"bufio"
 	"io"
 	"math"
 	"strconv"
@@ -46,6 +45,7 @@ type flowLine struct {
 	BytesPerSecond float64   `json:"bytes_per_second"`
 	Since          time.Time `json:"since"`
 	Until          time.Time `json:"until"`
+	Cluster        string    `json:"cluster,omitempty"`
 }
 
 // Flows writes a table of who talks to whom: for people, as lines of JSON, or as a YAML list.
@@ -65,18 +65,10 @@ func Flows(w io.Writer, t *traffic.Table, format output.Format) error {
 			Dropped: r.Dropped(), KernelDropped: r.KernelDropped, Revoked: r.Revoked, Reset: r.Reset, Audited: r.Audited,
 			SentBytes: r.SentBytes, ReceivedBytes: r.ReceivedBytes, HandshakeNs: r.Handshake().Nanoseconds(),
 			FlowsPerSecond: rate(r.Opened), BytesPerSecond: rate(r.Bytes()), Since: t.Since.UTC(), Until: t.Until.UTC(),
+			Cluster: r.Cluster,
 		}
 	}
-	if format == output.YAML {
-		return output.WriteYAML(w, lines)
-	}
-	out := bufio.NewWriter(w)
-	for i := range lines {
-		if err := output.WriteJSON(out, &lines[i]); err != nil {
-			return err
-		}
-	}
-	return out.Flush()
+	return output.WriteList(w, lines, format)
 }
 
 func flowTable(w io.Writer, t *traffic.Table) error {
@@ -88,6 +80,12 @@ func flowTable(w io.Writer, t *traffic.Table) error {
 	for i := range t.Rows {
 		r := &t.Rows[i]
 		rows[i] = []string{r.Src.Short(), r.Dst.Short(), r.PortName(), compact(r.Opened), compact(r.Bytes()), worstFailure(r)}
+	}
+	if t.SpansClusters() {
+		header = append(header, "cluster")
+		for i := range rows {
+			rows[i] = append(rows[i], t.Rows[i].Cluster)
+		}
 	}
 	// The two ends share what the other columns and the gaps leave.
 	const width, gap = 80, 2
@@ -102,6 +100,7 @@ func flowTable(w io.Writer, t *traffic.Table) error {
 	for column := 2; column < len(header); column++ {
 		room -= widest(column)
 	}
+	room = max(room, width/2)
 	srcWidth := min(widest(0), max(room/2, room-widest(1)))
 	for _, row := range rows {
 		row[0], row[1] = fit.Name(row[0], srcWidth), fit.Name(row[1], room-srcWidth)

@@ -3,6 +3,7 @@
 package report
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"strconv"
@@ -103,6 +104,13 @@ func (r *records) event(node string, e *nodev1.Event) {
 		return
 	}
 	r.buf = append(r.json.AppendEvent(r.buf, node, e), '\n')
+}
+
+// addCluster gives the latest line of JSON a field for its cluster, if that has a name.
+func (r *records) addCluster(name string) {
+	if line, ok := bytes.CutSuffix(r.buf, []byte("}\n")); ok && name != "" {
+		r.buf = append(text.AppendJSON(append(line, `,"cluster":`...), name), "}\n"...)
+	}
 }
 
 func (r *records) loss(node string, loss *nodev1.Loss) {

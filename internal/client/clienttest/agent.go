@@ -18,6 +18,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/event/history"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/policy/wire"
 )
@@ -51,6 +52,7 @@ type Agent struct {
 	traces  []*nodev1.TraceRequest
 	calls   int
 	flows   *nodev1.FlowReport
+	records []history.Record
 }
 
 // Start serves on a Unix socket until Stop or the end of the test. An agent that

@@ -29,15 +29,21 @@ func (r *Row) Failures() string {
 func (t *Table) DOT() string {
 	var b strings.Builder
 	b.WriteString("digraph flows {\n  rankdir=LR;\n  node [shape=box, style=rounded];\n")
-	drawn := map[End]bool{}
+	drawn, several := map[string]bool{}, t.SpansClusters()
 	for i := range t.Rows {
 		r := &t.Rows[i]
-		for _, e := range []End{r.Src, r.Dst} {
-			if !drawn[e] {
-				drawn[e] = true
-				fmt.Fprintf(&b, "  %s [label=%s];\n", quote(e.String()), quote(e.Short(), string(e.Kind)))
+		node := func(e End) string {
+			id, label := []string{e.String()}, []string{e.Short(), string(e.Kind)}
+			if several {
+				id, label = append(id, r.Cluster), append(label, r.Cluster)
 			}
+			if !drawn[quote(id...)] {
+				drawn[quote(id...)] = true
+				fmt.Fprintf(&b, "  %s [label=%s];\n", quote(id...), quote(label...))
+			}
+			return quote(id...)
 		}
+		src, dst := node(r.Src), node(r.Dst)
 		label, style := []string{r.PortName()}, ""
 		if r.Service != "" && r.Dst.Kind != policy.KindService {
 			label[0] += " via " + r.Service
@@ -49,7 +55,7 @@ func (t *Table) DOT() string {
 		case r.Audited > 0:
 			label, style = append(label, r.Failures()), ", color=orange, style=dashed"
 		}
-		fmt.Fprintf(&b, "  %s -> %s [label=%s%s];\n", quote(r.Src.String()), quote(r.Dst.String()), quote(label...), style)
+		fmt.Fprintf(&b, "  %s -> %s [label=%s%s];\n", src, dst, quote(label...), style)
 	}
 	b.WriteString("}\n")
 	return b.String()

@@ -50,7 +50,7 @@ func (t *Table) Find(name, namespace string) (End, error) {
 		}
 	}
 	known := text.Names(slices.SortedFunc(maps.Keys(ends), End.Compare), End.Short)
-	return End{}, fmt.Errorf("among the recent flows: %w", nearest.Unknown("workload", name, known))
+	return End{}, fmt.Errorf("among the flows: %w", nearest.Unknown("workload", name, known))
 }
 
 // serviceEnd returns the End of a Service's NAMESPACE/NAME.

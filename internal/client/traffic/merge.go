@@ -82,21 +82,16 @@ func Merge(reports ...*nodev1.FlowReport) *Table {
 
 func sightingOf(f *nodev1.Flow) *sighting {
 	s := &sighting{
-		Pair:     Pair{From: endOf(f.GetSrc()), To: endOf(f.GetDst()), Counts: flow.CountsOf(f.GetCounts())},
+		Pair:     Pair{From: flow.EndOf(f.GetSrc()), To: flow.EndOf(f.GetDst()), Counts: flow.CountsOf(f.GetCounts())},
 		protocol: policy.Protocol(uint8(f.GetProto())), port: uint16(f.GetDport()), service: f.GetService(),
 	}
 	if f.GetOverflow() {
 		s.protocol = policy.AnyProtocol
 	}
 	for _, backend := range f.GetBackends() {
-		s.backends = append(s.backends, endOf(backend))
+		s.backends = append(s.backends, flow.EndOf(backend))
 	}
 	return s
-}
-
-func endOf(e *nodev1.FlowEnd) flow.End {
-	addr, _ := netip.AddrFromSlice(e.GetAddress())
-	return flow.End{Pod: policy.PodName(e.GetPod()), Workload: policy.Workload(e.GetWorkload()), Name: e.GetName(), Addr: addr, Port: uint16(e.GetPort())}
 }
 
 // less subtracts, and stops at zero.
