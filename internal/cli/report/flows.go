@@ -100,7 +100,7 @@ func flowTable(w io.Writer, t *traffic.Table) error {
 	for column := 2; column < len(header); column++ {
 		room -= widest(column)
 	}
-	room = max(room, width/2)
+	room = max(room, width/3) // A long name of a cluster makes the table wider.
 	srcWidth := min(widest(0), max(room/2, room-widest(1)))
 	for _, row := range rows {
 		row[0], row[1] = fit.Name(row[0], srcWidth), fit.Name(row[1], room-srcWidth)
