@@ -1,5 +1,5 @@
 // Package details is the page that says why: for an event, a flow or a conntrack
-// entry it shows the deciding rule, the flow's entries and the epoch.
+// entry it shows the deciding rule, the edit that made the verdict, the flow's entries and the epoch.
 //
 // Other views open it, so it imports none. It leads to them by the frame's jumps.
 package details
@@ -66,6 +66,9 @@ type page struct {
 	modelOf string
 	entries fetched[entries]
 	bumps   fetched[[]*nodev1.Epoch]
+	story   fetched[story]
+	// inquiring is set while the story is being fetched.
+	inquiring bool
 }
 
 // Open returns the details of an event of a node. repeats is zero for one that stands alone.
@@ -101,13 +104,14 @@ func (p *page) Poll() view.Task {
 	if f.From.Pod != "" && f.To.Pod != "" {
 		pods = []string{string(f.From.Pod), string(f.To.Pod)}
 	}
+	reachable := !p.elsewhere()
 	return func(ctx context.Context) view.Apply {
 		var applies []view.Apply
-		if f.At.Node != "" {
+		if f.At.Node != "" && reachable {
 			bumps, err := fetchBumps(ctx, source, all, f.At.Node)
 			applies = append(applies, func() { p.bumps.set(bumps, err) })
 		}
-		if outdated {
+		if outdated && reachable {
 			model, err := source.Model(ctx, pods...)
 			applies = append(applies, func() { p.model.set(model, err); p.modelOf = state })
 		}
@@ -120,9 +124,13 @@ func (p *page) Poll() view.Task {
 			for _, apply := range applies {
 				apply()
 			}
+			p.inquire()
 		}
 	}
 }
+
+// elsewhere reports whether only history knows the event's node, so that what the nodes say now is not about it.
+func (p *page) elsewhere() bool { return p.past() && p.console.Elsewhere(p.flow.At.Node) }
 
 func fetchBumps(ctx context.Context, answering, picked view.Source, node string) ([]*nodev1.Epoch, error) {
 	if !slices.Contains(picked.Nodes(), node) {
@@ -149,13 +157,17 @@ func (p *page) content(width int) []screen.Line {
 		if p.event == nil {
 			first = len(ends)
 		}
-		return stack(slices.Concat([][]screen.Line{p.summary(width)}, ends[:first],
+		answer := append(slices.Clone(ends[:first]), p.change(width))
+		if len(p.story.value.Causes) > 0 {
+			slices.Reverse(answer)
+		}
+		return stack(slices.Concat([][]screen.Line{p.summary(width)}, answer,
 			[][]screen.Line{p.epoch(width), p.conntrack(width), p.names(width), p.packet(width)}, ends[first:])...)
 	}
 	half := (width - gap) / 2
 	return stack(p.summary(width), screen.Beside(width/2,
 		stack(p.ends(half)...),
-		screen.Indent(gap/2, stack(p.epoch(half), p.conntrack(half), p.names(half), p.packet(half)))))
+		screen.Indent(gap/2, stack(p.change(half), p.epoch(half), p.conntrack(half), p.names(half), p.packet(half)))))
 }
 
 // stack joins the blocks that are not empty, with a blank line between them.

@@ -28,7 +28,7 @@ type entries struct {
 
 // tracked is false where there is no flow for conntrack to know.
 func (p *page) tracked() bool {
-	return p.event == nil || p.judged() && len(p.event.GetSaddr()) > 0
+	return p.event == nil || !p.elsewhere() && p.judged() && len(p.event.GetSaddr()) > 0
 }
 
 func fetchEntries(ctx context.Context, source view.Source, f view.Flow) (entries, error) {
@@ -52,6 +52,9 @@ func (p *page) conntrack(width int) []screen.Line {
 	}
 	found := p.entries.value
 	title := "Conntrack"
+	if p.past() {
+		title += " now"
+	}
 	if found.total > 0 {
 		title += ", " + text.Count(found.total, "entry")
 	}

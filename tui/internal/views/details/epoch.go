@@ -31,6 +31,9 @@ func (p *page) current() uint32 {
 
 func (p *page) behind() bool { return p.current() > p.flow.At.Epoch }
 
+// past reports whether the page is of an event that the user has gone back to.
+func (p *page) past() bool { return p.event != nil && !p.console.Period().Until.IsZero() }
+
 // changedSince warns that the rules on the page may not be those that judged the event.
 func (p *page) changedSince(width int) []screen.Line {
 	if !p.behind() || !p.judged() || !p.model.known {
@@ -68,7 +71,7 @@ func (p *page) changedSince(width int) []screen.Line {
 
 func (p *page) epoch(width int) []screen.Line {
 	at := p.flow.At
-	if at.Node == "" {
+	if at.Node == "" || p.elsewhere() {
 		return nil
 	}
 	title := fmt.Sprintf("Epoch %d on %s", at.Epoch, at.Node)
@@ -80,7 +83,8 @@ func (p *page) epoch(width int) []screen.Line {
 	switch {
 	case !p.bumps.known:
 		return lines
-	case i < 0:
+	// A node counts its epochs anew after a reboot.
+	case i < 0 || p.event != nil && p.bumps.value[i].GetTime() > p.event.GetTime()+int64(time.Second):
 		return append(lines, screen.Text(screen.Dim, "The agent no longer remembers what began it."))
 	}
 	bump := p.bumps.value[i]
@@ -101,7 +105,7 @@ func (p *page) changes(began string, bump *nodev1.Epoch, width int) []screen.Lin
 	var diffs []screen.Line
 	for _, change := range bump.GetChanges() {
 		bears := p.event == nil || slices.Contains(involved, change.GetObject())
-		name := strings.Replace(change.GetObject(), "/", " ", 1) + " " + operation(change.GetOperation())
+		name := changeName(change)
 		if !bears {
 			names = append(names, name)
 			continue
@@ -126,6 +130,7 @@ func (p *page) changes(began string, bump *nodev1.Epoch, width int) []screen.Lin
 	return append(screen.Wrap(screen.Plain, began+".", width), diffs...)
 }
 
-func operation(op nodev1.Operation) string {
-	return strings.ToLower(strings.TrimPrefix(op.String(), "OPERATION_"))
+// changeName reads "SecurityGroup db-sg changed".
+func changeName(c *nodev1.Change) string {
+	return strings.Replace(c.GetObject(), "/", " ", 1) + " " + strings.ToLower(strings.TrimPrefix(c.GetOperation().String(), "OPERATION_"))
 }

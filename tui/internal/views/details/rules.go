@@ -19,7 +19,17 @@ func (p *page) judged() bool {
 	return event.MissingEntry(p.event) == "" && (reason.ByRules() || !reason.Kind.Drops() || event.IsFault(p.event))
 }
 
-// side is what the rules at one end of the page's flow say now.
+// then returns the objects of the event's time, if they are known and the page shows those:
+// in the past, and once one of the Pods is gone.
+func (p *page) then() *policy.Model {
+	gone := func(pod policy.PodName) bool { return pod != "" && p.model.known && p.model.value.Pods[pod] == nil }
+	if p.past() || gone(p.flow.From.Pod) || gone(p.flow.To.Pod) {
+		return p.story.value.Then
+	}
+	return nil
+}
+
+// side is what the rules at one end of the page's flow say.
 type side struct {
 	why.Answer
 	pod policy.PodName
@@ -31,7 +41,7 @@ type side struct {
 // sides judges the flow at the ends that are Pods: the one that reported an event
 // first, and else in the order that a request meets them. It needs the model.
 func (p *page) sides() (sides []side) {
-	f, m := p.flow.Flow, p.model.value
+	f, m := p.flow.Flow, cmp.Or(p.then(), p.model.value)
 	if f.Protocol == policy.AnyProtocol || f.Protocol.HasPorts() && f.To.Port == 0 && p.event == nil {
 		return nil
 	}
@@ -55,10 +65,13 @@ func (p *page) sides() (sides []side) {
 // ends returns a section for the policy of each end.
 func (p *page) ends(width int) [][]screen.Line {
 	if !p.judged() {
-		if trace.Reason(p.event.GetReason()) == trace.ServicePortDrop {
+		if trace.Reason(p.event.GetReason()) == trace.ServicePortDrop && !p.elsewhere() {
 			return p.service(width)
 		}
 		return p.policedBy(width)
+	}
+	if p.elsewhere() {
+		return nil
 	}
 	if !p.model.known {
 		return [][]screen.Line{append(heading("Policy", "R", "rules", width), p.model.news(width)...)}
@@ -70,7 +83,9 @@ func (p *page) ends(width int) [][]screen.Line {
 			title = "Egress of "
 		}
 		title += string(s.pod)
-		if p.event != nil && p.behind() {
+		if p.then() != nil {
+			title += ", as it was then"
+		} else if p.past() || p.event != nil && p.behind() {
 			title += ", as it is now"
 		}
 		if s.pod == p.flow.At.Pod || p.flow.At.Pod == "" && (s.dir == policy.Ingress || p.flow.To.Pod == "") {
@@ -83,7 +98,11 @@ func (p *page) ends(width int) [][]screen.Line {
 
 // service lists the ports of the Service whose ClusterIP the packet was for.
 func (p *page) service(width int) [][]screen.Line {
-	lines := append(heading("Service at "+p.flow.To.Addr.String(), "", "", width), p.model.news(width)...)
+	title := "Service at " + p.flow.To.Addr.String()
+	if p.past() {
+		title += ", as it is now"
+	}
+	lines := append(heading(title, "", "", width), p.model.news(width)...)
 	if !p.model.known {
 		return [][]screen.Line{lines}
 	}

@@ -138,6 +138,6 @@ func (p *page) packet(width int) []screen.Line {
 	if e.GetKernelReason() != "" {
 		facts += ". " + event.KernelFacts(e)
 	}
-	title := "Packet at " + time.Unix(0, e.GetTime()).Local().Format("15:04:05.000")
+	title := "Packet at " + p.moment(e.GetTime()) + time.Unix(0, e.GetTime()).Format(".000")
 	return append(heading(title, "t", "trace the next", width), screen.Wrap(screen.Plain, facts, width)...)
 }
