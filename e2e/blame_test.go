@@ -15,21 +15,21 @@ func TestDetailsNameTheEditThatMadeTheVerdict(t *testing.T) {
 		return netpol("db-access", "db", fmt.Sprintf("ingress: [{from: %s, ports: [%s]}]", peersOf("client"), ports))
 	}
 	l := startLab(t, db+client+allow("{port: 5432}"))
-	l.serve("default/db", 5432)
-	echoes(t, l.connect("default/client", "default/db", 5432))
+	l.serve("n1/db", 5432)
+	echoes(t, l.connect("n1/client", "n1/db", 5432))
 
 	l.apply(db + client + allow("{port: 5433}"))
 	l.apply(db + client + allow("{port: 5433}, {port: 9187}"))
 	l.apply(db + client + bystander + allow("{port: 5433}, {port: 9187}"))
-	l.blocked("default/client", "default/db", 5432)
+	l.blocked("n1/client", "n1/db", 5432)
 	// The client goes, and the rule is mended.
 	l.apply(db + bystander + allow("{port: 5432}"))
 
 	c := l.openConsole()
 	c.sees("2/2 nodes")
 	c.press("2")
-	c.sees("✗ drop…default/client")
+	c.sees("✗ drop…n1/client")
 	c.press("d", "Enter")
-	c.sees("NetworkPolicy default/db-access changed at…, by ", "ingress: -{from:", "ports: [{port: 5432}]}", "ingress: +{from:", "ports: [{port: 5433}]}",
-		"Last worked at", "Ingress of default/db, as it was then")
+	c.sees("NetworkPolicy n1/db-access changed at…, by ", "ingress: -{from:", "ports: [{port: 5432}]}", "ingress: +{from:", "ports: [{port: 5433}]}",
+		"Last worked at", "Ingress of n1/db, as it was then")
 }
