@@ -24,6 +24,10 @@ func (s *Server) ListHistory(req *nodev1.ListHistoryRequest, stream grpc.ServerS
 	if err := s.ready(); err != nil {
 		return err
 	}
+	// A switch of mode is an edit, which the agent learns of only by looking.
+	if err := s.Epochs.FollowMode(); err != nil {
+		return err
+	}
 	// A period with an end gets the same rows as from ClickHouse, which has only folded events.
 	whole, err := s.Recorder.Read(stream.Context(), q, req.GetUntil() == 0)
 	if err != nil {
