@@ -8,11 +8,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"testing"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/juneau-top/juneau-top/internal/testenv/bench"
 )
@@ -56,23 +53,8 @@ func (l *testLab) lookupCost(coredns string) func() float64 {
 	check(l.t, l.in("n1/dns", server.Start))
 	l.t.Cleanup(func() { _ = server.Wait() }) // The context has killed it.
 
-	pids := []int{os.Getpid(), server.Process.Pid}
-	for pid, args := range l.processes() {
-		if slices.Contains(args, "worker-1") {
-			pids = append(pids, pid)
-		}
-	}
-	if len(pids) != 3 {
-		l.t.Fatalf("found %d agents", len(pids)-2)
-	}
-	cpu := func() (sum time.Duration) {
-		for _, pid := range pids {
-			var t unix.Timespec
-			check(l.t, unix.ClockGettime(int32(^pid<<3|2), &t)) // as clock_getcpuclockid makes it
-			sum += time.Duration(t.Nano())
-		}
-		return sum
-	}
+	pids := []int{os.Getpid(), server.Process.Pid, l.agentProcess("worker-1")}
+	cpu := func() time.Duration { return cpuTime(l.t, pids...) }
 
 	resolver := l.resolver("n1/client")
 	lookup := func(n int) error {

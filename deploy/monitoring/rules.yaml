@@ -70,6 +70,13 @@ groups:
         annotations:
           summary: Events of the agent at {{ $labels.instance }} do not reach the OpenTelemetry collector.
           description: juneau-top status says why. Enforcement is not affected.
+      - alert: JuneauHistoryNotWritten
+        expr: juneau_history_failing == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The history at {{ $labels.instance }} cannot be written.
+          description: juneau-top status says why. Enforcement is not affected.
       - alert: JuneauFlowLogLosesLines
         expr: increase(juneau_events_lost_total{stage="flow_log"}[10m]) > 0
         labels: {severity: warning}

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/trace"
@@ -82,5 +84,24 @@ func TestNamingAKnownEndAllocatesNothing(t *testing.T) {
 	var record visit.Record
 	if allocs := testing.AllocsPerRun(100, func() { n.name(&record, raw, 0) }); allocs > 0 || record.Visit.Src.Pod != "shop/db" {
 		t.Errorf("naming %+v allocates %v times", record.Visit.Src, allocs)
+	}
+}
+
+func TestEventThatHasLeftThePipelineCanStillBeNamed(t *testing.T) {
+	s, names, _ := lateStream()
+	p := s.pipeline
+	p.hub.Publish([]visit.Record{p.recordFrom(stranger, time.Minute)})
+	var e *nodev1.Event
+	if _, _, err := p.Recall(t.Context(), 0, func(batch *nodev1.EventBatch) error {
+		for _, kept := range batch.GetEvents() {
+			e = proto.CloneOf(kept)
+		}
+		return nil
+	}); err != nil || !p.NameLate(e) {
+		t.Fatalf("%v awaits no name: %v", e, err)
+	}
+	names.arrived = &trace.End{Pod: "shop/job", Workload: "Job/shop/job"}
+	if p.NameLate(e) || e.GetSrcPod() != "shop/job" || e.GetSrcWorkload() != "Job/shop/job" {
+		t.Errorf("the event is %v", e)
 	}
 }

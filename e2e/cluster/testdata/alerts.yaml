@@ -120,6 +120,16 @@ tests:
         eval_time: 20m
         exp_samples:
           - {value: 1, labels: 'ALERTS{alertname="JuneauCollectorLosesEvents",alertstate="firing",instance="ill",stage="otlp",severity="warning"}'}
+  - name: history that is not written
+    interval: 1m
+    input_series:
+      - {series: 'juneau_history_failing{instance="ill"}', values: 0x10 1x20}
+      - {series: 'juneau_history_failing{instance="well"}', values: 0x18 1x10}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 20m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="JuneauHistoryNotWritten",alertstate="firing",instance="ill",severity="warning"}'}
   - name: a full disk
     interval: 1m
     input_series:

@@ -79,3 +79,14 @@ func TestScansAreBoundedAndLeaveOtherPodsTheirRows(t *testing.T) {
 		t.Errorf("the summed flows are %v", summed)
 	}
 }
+
+func TestRecordsAreByTheMinuteWithTheLatestConnection(t *testing.T) {
+	ms, k := minutes{since: noon}, from("a/a", 80)
+	ms.add(noon, k, row{Counts: oneFlow.Counts, lastConnected: 7})
+	ms.add(noon.Add(time.Second), k, oneFlow)
+	ms.add(noon.Add(time.Minute), k, oneFlow)
+	got := ms.records(noon, noon.Add(time.Minute))
+	if len(got) != 1 || got[0].Time != noon.UnixNano() || got[0].Flow.GetCounts().GetOpened() != 2 || got[0].Flow.GetLastConnected() != 7 {
+		t.Errorf("the first minute is %v", got)
+	}
+}

@@ -125,8 +125,12 @@ func initiatorOf(e *nodev1.Event) (pod, workload string) {
 	return e.GetSrcPod(), e.GetSrcWorkload()
 }
 
-// ownPod returns the Pod at whose hook the event was made. For the kernel's drop it is the receiver, if that is a Pod.
+// ownPod returns the Pod at whose hook the event was made. The kernel's drop does not
+// say which end is the node's, so there it prefers the initiator.
 func ownPod(e *nodev1.Event) string {
+	if initiator, _ := initiatorOf(e); initiator != "" && e.GetHook() == nodev1.Hook_HOOK_KERNEL {
+		return initiator
+	}
 	if e.GetHook() == nodev1.Hook_HOOK_POD_EGRESS {
 		return e.GetSrcPod()
 	}

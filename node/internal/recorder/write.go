@@ -16,6 +16,8 @@ import (
 const (
 	// Drafts are written every draftInterval. Many take longer, by pausePerDraft, up to maxDraftInterval.
 	draftInterval, maxDraftInterval, pausePerDraft = 5 * time.Second, 30 * time.Second, 5 * time.Millisecond
+	// restPerDraft spaces out the writes that must replace the drafts, so that many cannot take up a CPU.
+	restPerDraft = 100 * time.Microsecond
 	// With up to fewDrafts, they also go along with every other write.
 	fewDrafts = 256
 	// retryInterval is the pause after a write has failed.
@@ -48,7 +50,9 @@ func (r *Recorder) keepWriting(ctx context.Context, stop <-chan struct{}) {
 	for {
 		select {
 		case <-r.due:
-			r.write(ctx, time.Now(), false)
+			if write, withDrafts := r.plan(time.Now()); write {
+				r.write(ctx, time.Now(), withDrafts)
+			}
 		case <-stop:
 			r.write(ctx, time.Now(), true)
 			if err := r.cfg.Store.Close(); err != nil {
@@ -59,23 +63,35 @@ func (r *Recorder) keepWriting(ctx context.Context, stop <-chan struct{}) {
 	}
 }
 
-// write writes the queue and, if they are due, the drafts. With force it always does.
-func (r *Recorder) write(ctx context.Context, now time.Time, force bool) {
-	settled := now.Add(-settleTime).Truncate(time.Minute)
+// plan reports whether there is reason to write now, and whether with the drafts.
+func (r *Recorder) plan(now time.Time) (write, withDrafts bool) {
 	r.mu.Lock()
-	d, from := r.disk, r.flowsFrom
-	news := len(r.queue.records) > 0 || r.inForce != nil
-	withDrafts := force || r.staleDrafts || from.Before(settled) || news && d.drafts <= fewDrafts ||
-		now.Sub(d.drafted) >= min(max(draftInterval, time.Duration(d.drafts)*pausePerDraft), maxDraftInterval)
-	r.mu.Unlock()
-	if !force && (!news && !withDrafts || now.Sub(d.failedAt) < retryInterval) {
-		return
+	defer r.mu.Unlock()
+	d, news := &r.disk, len(r.queue.records) > 0 || r.inForce != nil
+	age, drafts := now.Sub(d.drafted), time.Duration(d.drafts)
+	switch {
+	case now.Sub(d.failedAt) < retryInterval:
+		return false, false
+	case r.staleDrafts || r.flowsFrom.Before(settledBy(now)):
+		return age >= drafts*restPerDraft, true
+	case age >= min(max(draftInterval, drafts*pausePerDraft), maxDraftInterval):
+		return true, true
 	}
+	return news, d.drafts <= fewDrafts
+}
 
+// settledBy returns the start of the first minute whose sums are still drafts.
+func settledBy(now time.Time) time.Time { return now.Add(-settleTime).Truncate(time.Minute) }
+
+// write writes the queue, and perhaps the flows and the drafts.
+func (r *Recorder) write(ctx context.Context, now time.Time, withDrafts bool) {
 	var batch store.Batch
+	r.mu.Lock()
+	from, settled := r.flowsFrom, r.flowsFrom
+	r.mu.Unlock()
 	if withDrafts {
-		if settled.Before(from) {
-			settled = from
+		if from.Before(settledBy(now)) {
+			settled = settledBy(now)
 		}
 		batch.Final, batch.Drafts = r.cfg.Flows.Minutes(from, settled), r.cfg.Flows.Minutes(settled, endOfTime)
 		r.objects.mentionFlows(batch.Final)
@@ -84,16 +100,14 @@ func (r *Recorder) write(ctx context.Context, now time.Time, force bool) {
 	}
 
 	r.mu.Lock()
-	if r.staleDrafts && !withDrafts {
-		// A draft has just become final, and the store must not have it as both.
-		r.mu.Unlock()
-		r.write(ctx, now, true)
-		return
-	}
 	if withDrafts {
 		batch.Drafts = append(batch.Drafts, r.drafts(now)...)
+	} else if r.staleDrafts {
+		// A draft has just become final, and the store must not have it as both. The next write takes it.
+		r.mu.Unlock()
+		return
 	}
-	queued := len(r.queue.records)
+	queued, failed := len(r.queue.records), r.disk.err != nil
 	batch.Final, batch.InForce = slices.Concat(r.queue.records, batch.Final), r.inForce
 	r.inForce, r.staleDrafts, r.disk.busySince = nil, false, time.Now()
 	r.mu.Unlock()
@@ -107,9 +121,9 @@ func (r *Recorder) write(ctx context.Context, now time.Time, force bool) {
 	if usage.Damaged != damaged {
 		r.objects.forget()
 	}
-	if err != nil && d.err == nil {
+	if err != nil && !failed {
 		r.cfg.Log.Error("write history", "error", err)
-	} else if err == nil && d.err != nil {
+	} else if err == nil && failed {
 		r.cfg.Log.Info("history is being written again")
 	}
 
