@@ -112,13 +112,13 @@ func (r *Recorder) write(ctx context.Context, now time.Time, withDrafts bool) {
 	r.inForce, r.staleDrafts, r.disk.busySince = nil, false, time.Now()
 	r.mu.Unlock()
 
-	damaged := r.cfg.Store.Usage().Damaged
+	before := r.cfg.Store.Usage()
 	err := r.open(ctx)
 	if err == nil {
 		err = r.cfg.Store.Write(ctx, batch)
 	}
 	usage := r.cfg.Store.Usage()
-	if usage.Damaged != damaged {
+	if usage.Damaged != before.Damaged || usage.Latest < before.Latest {
 		r.objects.forget()
 	}
 	if err != nil && !failed {
