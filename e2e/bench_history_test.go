@@ -24,11 +24,12 @@ func BenchmarkTargetHistoryCPU(b *testing.B) {
 		round, rounds = 10 * time.Second, 7
 	)
 	var manifests strings.Builder
+	manifests.WriteString(`{apiVersion: v1, kind: Node, metadata: {name: "n"}}` + "\n")
 	for i := range pairs {
-		manifests.WriteString(appPod(fmt.Sprint("client-", i), "client", "n", fmt.Sprint("10.244.0.", 10+i)))
-		manifests.WriteString(appPod(fmt.Sprint("server-", i), "server", "n", fmt.Sprint("10.244.0.", 100+i)))
+		manifests.WriteString(appPod(fmt.Sprint("client-", i), "client", `"n"`, fmt.Sprint("10.244.0.", 10+i)))
+		manifests.WriteString(appPod(fmt.Sprint("server-", i), "server", `"n"`, fmt.Sprint("10.244.0.", 100+i)))
 	}
-	manifests.WriteString(appPod("stranger", "stranger", "n", "10.244.0.200"))
+	manifests.WriteString(appPod("stranger", "stranger", `"n"`, "10.244.0.200"))
 	manifests.WriteString(netpol("server", "server", "ingress: [{from: "+peersOf("client")+"}]"))
 
 	sampler := func(l *testLab) func() float64 {

@@ -23,7 +23,7 @@ import (
 
 // closedServer is two clients and a server that admits only port 80, on node n.
 func closedServer() string {
-	return pod("shop/quiet", "n") + pod("shop/noisy", "n") + pod("shop/db", "n", "security-groups: db") +
+	return "{apiVersion: v1, kind: Node, metadata: {name: \"n\"}}\n" + pod("shop/quiet", "n") + pod("shop/noisy", "n") + pod("shop/db", "n", "security-groups: db") +
 		object("SecurityGroup", "db", "vpc: default, ingress: [{protocol: tcp, ports: [{port: 80}]}]")
 }
 

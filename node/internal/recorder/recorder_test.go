@@ -95,6 +95,19 @@ func TestKilledAgentLeavesAFirstDropItsPodAndAGap(t *testing.T) {
 	})
 }
 
+func TestEarlierAgentsSumsAreThereBeforeTheFirstWrite(t *testing.T) {
+	bubble(t, func(t *testing.T, dir string) {
+		n := start(t, dir)
+		n.flow()
+		pass(time.Second)
+		n.stop()
+		n = start(t, dir, func(n *node) { n.disk.full.Store(true) })
+		if h := n.ask(folded, "", history.Flows); opened(h) != 1 {
+			t.Errorf("the answer is %v", h)
+		}
+	})
+}
+
 func TestScanIsSummedCoarselyAndLeavesOthersTheirFirstDrop(t *testing.T) {
 	bubble(t, func(t *testing.T, dir string) {
 		const ports = 3000

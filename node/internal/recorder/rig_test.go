@@ -63,8 +63,8 @@ func (s *faultyStore) Write(ctx context.Context, b store.Batch) error {
 	return s.Store.Write(ctx, b)
 }
 
-// start starts an agent on the history in dir, or with none.
-func start(t *testing.T, dir string) *node {
+// start starts an agent on the history in dir, or with none. It first calls each of prepare.
+func start(t *testing.T, dir string, prepare ...func(*node)) *node {
 	t.Helper()
 	ctx, cancel := context.WithCancel(t.Context())
 	n := &node{t: t, batches: make(chan *nodev1.EventBatch), began: time.Now()}
@@ -74,6 +74,9 @@ func start(t *testing.T, dir string) *node {
 		cfg.Store = n.disk
 	}
 	n.Recorder = New(cfg)
+	for _, f := range prepare {
+		f(n)
+	}
 	var running sync.WaitGroup
 	running.Go(func() { n.Run(ctx) })
 	n.stop = sync.OnceFunc(func() {
