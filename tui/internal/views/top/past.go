@@ -137,7 +137,7 @@ func (v *past) Poll() view.Task {
 	fail := func(err error) view.Apply { return both(v.pods.Fail(err), v.nodes.Fail(err)) }
 	return v.console.Recall(query, fail, func(results client.Results[*nodev1.History]) view.Apply {
 		pods, nodes := totalsOf(results, scope)
-		t := newTimeline(period, results, v.console.Now())
+		t := newTimeline(period, results)
 		return both(both(v.pods.Prepare(pods), v.nodes.Prepare(nodes)), func() { v.timeline = t })
 	})
 }

@@ -37,6 +37,8 @@ type timeline struct {
 type step struct {
 	client.Period
 	flow.Counts
+	// minutes is how long any node was recording in it, and at least one.
+	minutes float64
 	// partial is set if some node's flows are missing from it.
 	partial bool
 }
@@ -51,13 +53,18 @@ func overlap(a, b client.Period) bool { return a.Since.Before(b.Until) && b.Sinc
 // relabels reports whether an edit changed a Pod or a Namespace that stayed, which can change verdicts as a policy does.
 func relabels(e client.Edit) bool { return e.GetBefore() != nil && e.GetAfter() != nil }
 
-func newTimeline(p client.Period, results client.Results[*nodev1.History], now time.Time) timeline {
+func newTimeline(p client.Period, results client.Results[*nodev1.History]) timeline {
 	t := timeline{Period: p, changes: slices.DeleteFunc(client.EditsOf(results), func(e client.Edit) bool { return !changesPolicy(e.GetCause()) && !relabels(e) })}
 	length := int64(stepMinutes(p)) * int64(time.Minute)
-	first, holes := p.Since.UnixNano()/length, uncounted(p, results, now)
+	first, covered, holes := p.Since.UnixNano()/length, client.CoverageOf(results), []client.Period{p}
+	if !covered.Until.IsZero() && len(results.Failures()) == 0 {
+		holes = uncounted(p, covered)
+	}
 	for n := first; n*length < p.Until.UnixNano(); n++ {
 		s := step{Period: client.Period{Since: time.Unix(0, max(n*length, p.Since.UnixNano())), Until: time.Unix(0, min((n+1)*length, p.Until.UnixNano()))}}
 		s.partial = slices.ContainsFunc(holes, func(hole client.Period) bool { return overlap(hole, s.Period) })
+		recorded := min(s.Until.Sub(s.Since), covered.Until.Sub(s.Since), s.Until.Sub(covered.Since), covered.Until.Sub(covered.Since))
+		s.minutes = max(recorded.Minutes(), 1)
 		t.steps = append(t.steps, s)
 	}
 	for _, h := range results.Values() {
@@ -72,16 +79,12 @@ func newTimeline(p client.Period, results client.Results[*nodev1.History], now t
 }
 
 // uncounted returns the parts of a period for which some node's samples are not whole.
-func uncounted(p client.Period, results client.Results[*nodev1.History], now time.Time) []client.Period {
-	// lag is how far a running agent's history may be behind.
-	const lag = 5 * time.Second
-	covered := client.CoverageOf(results)
-	if covered.Until.IsZero() || len(results.Failures()) > 0 {
-		return []client.Period{p}
-	}
+func uncounted(p client.Period, covered client.Coverage) []client.Period {
+	// closing is how long after a minute's end its counts may still be missing from the fleet's store.
+	const closing = 15 * time.Second
 	holes := []client.Period{{Until: covered.Since}}
-	if now.Sub(covered.Until) > lag {
-		holes = append(holes, client.Period{Since: covered.Until, Until: p.Until})
+	if covered.Until.Before(p.Until) {
+		holes = append(holes, client.Period{Since: covered.Until.Add(-closing), Until: p.Until})
 	}
 	// These leave out only rows, which the samples still count.
 	harmless := []nodev1.GapCause{nodev1.GapCause_GAP_CAUSE_EVENTS_LOST, nodev1.GapCause_GAP_CAUSE_ADMISSIONS, nodev1.GapCause_GAP_CAUSE_LIMIT}
@@ -110,7 +113,7 @@ func (t timeline) rates(read func(*flow.Counts) uint64, width int) []float64 {
 		column, partial := t.column(i, width), false
 		for _, s := range t.steps {
 			if overlap(s.Period, column) {
-				rates[i], partial = max(rates[i], float64(read(&s.Counts))/s.Until.Sub(s.Since).Minutes()), partial || s.partial
+				rates[i], partial = max(rates[i], float64(read(&s.Counts))/s.minutes), partial || s.partial
 			}
 		}
 		if partial && rates[i] == 0 {
