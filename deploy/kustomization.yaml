@@ -6,3 +6,5 @@ resources:
 components:
   - image
   # - monitoring
+  # - clickhouse
+  # - otlp

@@ -52,7 +52,11 @@ func Run(ctx context.Context, cfg Config) (err error) {
 			return err
 		}
 		if cfg.DaemonSet != "" {
-			defer func() { err = errors.Join(err, stopObserving(ctx, cfg)) }()
+			var stop func() error
+			if stop, err = observe(ctx, cfg); err != nil {
+				return err
+			}
+			defer func() { err = errors.Join(err, stop()) }()
 		}
 	}
 

@@ -61,6 +61,7 @@ type Config struct {
 	Observe bool
 	// DaemonSet names the DaemonSet of an agent that observes. With it, the agent removes
 	// its hooks and maps when it stops, unless that DaemonSet has been changed to enforce.
+	// If the DaemonSet has been deleted, the history goes too.
 	DaemonSet string
 	// AuditPodLabels lets the audit label count on Pods, whose authors can then
 	// lift NetworkPolicy from them.

@@ -13,6 +13,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/juneau-top/juneau-top/internal/install"
 	"github.com/juneau-top/juneau-top/internal/kube"
@@ -40,47 +42,94 @@ func checkObservable(cfg Config) error {
 	return nil
 }
 
-// stopObserving removes the hooks and their maps, unless an enforcing agent is
-// about to adopt them with the flows that they know.
-func stopObserving(ctx context.Context, cfg Config) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), successorTimeout)
-	defer cancel()
-	switch enforces, err := daemonSetEnforces(ctx, cfg); {
-	case enforces:
-		cfg.Log.Info("leaving the hooks and their flows to the enforcing agent")
-		return nil
-	case err != nil && !apierrors.IsNotFound(err):
-		cfg.Log.Warn("cannot tell whether an enforcing agent follows", "daemonset", cfg.DaemonSet, "error", err)
-	}
-	cfg.Log.Info("removing the hooks and their maps")
-	return removePins(cfg.PinDir)
-}
+// successor is what the DaemonSet runs after this agent.
+type successor int
 
-// daemonSetEnforces reports whether the agent's DaemonSet now runs it without --observe.
-func daemonSetEnforces(ctx context.Context, cfg Config) (bool, error) {
+const (
+	// unknownSuccessor is for a DaemonSet that cannot be read.
+	unknownSuccessor successor = iota
+	noSuccessor
+	observingSuccessor
+	enforcingSuccessor
+)
+
+// observe follows the installation, and returns the function that cleans up when the agent stops.
+// That removes the hooks and their maps, unless an enforcing agent is about to adopt them with the
+// flows that they know. It removes the history only once it is sure that no agent follows.
+func observe(ctx context.Context, cfg Config) (stop func() error, err error) {
 	config, err := kube.Config(cfg.Kubeconfig)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	client, err := kube.NewClient(config)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
+	watching, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	namespaceDeleted := watchNamespace(watching, client)
+	return func() error {
+		defer cancel()
+		ctx, cancel := context.WithTimeout(watching, successorTimeout)
+		defer cancel()
+		next, err := successorOf(ctx, client, cfg.DaemonSet)
+		switch {
+		case namespaceDeleted() || next == noSuccessor:
+			cfg.Log.Info("removing the hooks, their maps and the history")
+			return errors.Join(removePins(cfg.PinDir), RemoveHistory(cfg.History.Dir))
+		case next == enforcingSuccessor:
+			cfg.Log.Info("leaving the hooks and their flows to the enforcing agent")
+			return nil
+		case err != nil:
+			cfg.Log.Warn("cannot tell whether another agent follows", "daemonset", cfg.DaemonSet, "error", err)
+		}
+		cfg.Log.Info("removing the hooks and their maps")
+		return removePins(cfg.PinDir)
+	}, nil
+}
+
+// watchNamespace returns a function that reports whether the installation's Namespace is being deleted.
+// kubectl delete -k takes that first, and then the agent's rights before its DaemonSet. So an agent
+// that stops can no longer ask, but a watch that is open has told it.
+func watchNamespace(ctx context.Context, client *kube.Client) (deleted func() bool) {
+	known, feed := cache.NewInformerWithOptions(cache.InformerOptions{
+		ListerWatcher: cache.NewListWatchFromClient(client.For(kube.Namespaces), kube.Namespaces.Name, "", fields.OneTermEqualSelector("metadata.name", install.Namespace)),
+		ObjectType:    &corev1.Namespace{},
+		Handler:       cache.ResourceEventHandlerFuncs{},
+	})
+	go feed.RunWithContext(ctx)
+	return func() bool {
+		object, _, _ := known.GetByKey(install.Namespace) // A store in memory cannot fail.
+		namespace, ok := object.(*corev1.Namespace)
+		return ok && namespace.DeletionTimestamp != nil
+	}
+}
+
+// successorOf reads the agent's DaemonSet.
+func successorOf(ctx context.Context, client *kube.Client, daemonSet string) (successor, error) {
 	// As JSON, which keeps the apps group out of the build.
-	body, err := client.For(kube.Pods).Get().AbsPath("/apis/apps/v1/namespaces", install.Namespace, "daemonsets", cfg.DaemonSet).
+	body, err := client.For(kube.Pods).Get().AbsPath("/apis/apps/v1/namespaces", install.Namespace, "daemonsets", daemonSet).
 		SetHeader("Accept", "application/json").DoRaw(ctx)
+	if apierrors.IsNotFound(err) {
+		return noSuccessor, nil
+	}
 	if err != nil {
-		return false, err
+		return unknownSuccessor, err
 	}
 	var set struct {
 		Metadata struct{ DeletionTimestamp string }
 		Spec     struct{ Template corev1.PodTemplateSpec }
 	}
 	if err := json.Unmarshal(body, &set); err != nil {
-		return false, fmt.Errorf("decode the DaemonSet: %w", err)
+		return unknownSuccessor, fmt.Errorf("decode the DaemonSet: %w", err)
 	}
-	return set.Metadata.DeletionTimestamp == "" && slices.ContainsFunc(set.Spec.Template.Spec.Containers, func(c corev1.Container) bool {
-		words := slices.Concat(c.Command, c.Args)
-		return slices.Contains(words, "run") && !slices.Contains(words, "--observe") && !slices.Contains(words, "--observe=true")
-	}), nil
+	for _, c := range set.Spec.Template.Spec.Containers {
+		switch words := slices.Concat(c.Command, c.Args); {
+		case set.Metadata.DeletionTimestamp != "" || !slices.Contains(words, "run"):
+		case slices.Contains(words, "--observe") || slices.Contains(words, "--observe=true"):
+			return observingSuccessor, nil
+		default:
+			return enforcingSuccessor, nil
+		}
+	}
+	return noSuccessor, nil
 }

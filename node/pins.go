@@ -14,6 +14,7 @@ import (
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/node/internal/attach"
 	"github.com/juneau-top/juneau-top/node/internal/epoch"
+	"github.com/juneau-top/juneau-top/node/internal/store"
 )
 
 // lockPins creates the folder of pins, and keeps other agents out of it until
@@ -55,6 +56,15 @@ func Uninstall(pinDir string) error {
 
 	// The tunnel first: without its hook it would hand packets to the kernel.
 	return errors.Join(attach.RemoveTunnel(), removePins(pinDir))
+}
+
+// RemoveHistory deletes the history in dir, and nothing else that is there. No agent may be using it.
+// An empty dir names no history.
+func RemoveHistory(dir string) error {
+	if dir == "" {
+		return nil
+	}
+	return store.Remove(dir)
 }
 
 // removePins detaches the hooks and deletes their maps. The caller holds the lock.

@@ -97,13 +97,19 @@ func newRunCommand() *cobra.Command {
 }
 
 func newUninstallCommand() *cobra.Command {
-	var pinDir string
+	var pinDir, historyDir string
 	cmd := &cobra.Command{
 		Use:   "uninstall",
 		Short: "Detach the hooks and delete their maps",
 		Args:  cobra.NoArgs,
-		RunE:  func(*cobra.Command, []string) error { return node.Uninstall(pinDir) },
+		RunE: func(*cobra.Command, []string) error {
+			if err := node.Uninstall(pinDir); err != nil {
+				return err
+			}
+			return node.RemoveHistory(historyDir)
+		},
 	}
+	cmd.Flags().StringVar(&historyDir, "history-dir", os.Getenv(install.HistoryDirVariable), "also delete the history in this `folder`; $"+install.HistoryDirVariable+" sets the default")
 	addPinDirFlag(cmd, &pinDir)
 	return cmd
 }

@@ -7,3 +7,5 @@ components:
   - folders
   - ../image
   # - ../monitoring
+  # - ../clickhouse
+  # - ../otlp

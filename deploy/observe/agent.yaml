@@ -74,6 +74,7 @@ spec:
           volumeMounts:
             - {name: bpffs, mountPath: /sys/fs/bpf, mountPropagation: HostToContainer}
             - {name: run, mountPath: /run/juneau}
+            - {name: history, mountPath: /var/lib/juneau}
             - {name: token, mountPath: /etc/juneau, readOnly: true}
             - {name: payload-token, mountPath: /etc/juneau-payloads, readOnly: true}
           terminationMessagePolicy: FallbackToLogsOnError
@@ -82,6 +83,8 @@ spec:
           hostPath: {path: /sys/fs/bpf, type: Directory}
         - name: run
           emptyDir: {}
+        - name: history
+          hostPath: {path: /var/lib/juneau, type: DirectoryOrCreate}
         # The controller creates it.
         - name: token
           secret: {secretName: juneau-token, defaultMode: 0400}

@@ -39,13 +39,14 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
         - name: remove-hooks
           image: juneau
-          command: [/juneau-node, uninstall]
+          command: [/juneau-node, uninstall, --history-dir=/var/lib/juneau/history]
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL], add: [BPF, NET_ADMIN]}
           volumeMounts:
             - {name: bpffs, mountPath: /sys/fs/bpf}
+            - {name: history, mountPath: /var/lib/juneau}
           terminationMessagePolicy: FallbackToLogsOnError
       containers:
         - name: done
@@ -63,3 +64,5 @@ spec:
           hostPath: {path: /etc/cni/net.d, type: Directory}
         - name: bpffs
           hostPath: {path: /sys/fs/bpf, type: Directory}
+        - name: history
+          hostPath: {path: /var/lib/juneau, type: DirectoryOrCreate}

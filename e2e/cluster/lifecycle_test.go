@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -46,23 +47,14 @@ func TestLifecycle(t *testing.T) {
 
 	t.Run("HostBinaryBreaksTheGlass", func(t *testing.T) { breakGlass(t, chained) })
 
-	t.Run("RollingRestartDropsNothing", func(t *testing.T) {
-		during(t, streams, func() {
-			before := agentPIDs(t)
-			kubectl(t, "-n", install.Namespace, "rollout", "restart", "daemonset", "juneau-node")
-			kubectl(t, "-n", install.Namespace, "rollout", "status", "--timeout=2m", "daemonset", "juneau-node")
-			for node, pid := range agentPIDs(t) {
-				if pid == before[node] {
-					t.Errorf("the agent on %s did not restart", node)
-				}
-			}
-		})
+	t.Run("RollingRestartDropsNothingAndKeepsHistory", func(t *testing.T) {
+		historyOutlivesTheAgents(t, func() { during(t, streams, func() { replaceAgents(t) }) })
 	})
 
 	late1, late2 := &pod{name: "late1", node: n1}, &pod{name: "late2", node: n2}
 	if !t.Run("UninstallLeavesPodNetworkingWorking", func(t *testing.T) {
 		for _, node := range []string{n1, n2} {
-			if found := traces(t, node); len(found) != 3 {
+			if found := traces(t, node); len(found) != 4 {
 				t.Fatalf("before the uninstall, %s has only %v", node, found)
 			}
 		}
@@ -182,6 +174,9 @@ func traces(t *testing.T, node string) (found []string) {
 	}
 	if _, err := os.Stat(cluster.HostPath(node, hostAgent)); !errors.Is(err, fs.ErrNotExist) {
 		found = append(found, hostAgent)
+	}
+	if files, _ := os.ReadDir(cluster.HostPath(node, filepath.Dir(install.HistoryDir))); len(files) > 0 { // The folder may be missing.
+		found = append(found, "history")
 	}
 	return found
 }

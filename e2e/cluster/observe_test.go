@@ -26,9 +26,12 @@ func observeThenEnforce(t *testing.T, s stream) {
 	}
 	observe()
 	for _, node := range []string{n1, n2} {
-		if found := traces(t, node); !slices.Equal(found, []string{"pins"}) {
-			t.Errorf("%s has %v, want only pins", node, found)
-		}
+		eventually(t, func() error {
+			if found := traces(t, node); !slices.Equal(found, []string{"pins", "history"}) {
+				return fmt.Errorf("%s has %v, want only pins and history", node, found)
+			}
+			return nil
+		})
 	}
 	w := newWorkstation(t, s.server.namespace)
 	w.becomeViewer()
@@ -56,9 +59,14 @@ func observeThenEnforce(t *testing.T, s stream) {
 policyTypes: [Ingress, Egress], ingress: [{ports: [{port: %d}]}], egress: [{ports: [{port: %[1]d}]}]}}`, greetingPort), "-n", s.server.namespace)
 	defer kubectl(t, "-n", s.server.namespace, "delete", "networkpolicy", "greeting")
 	client, server := connect(t, s.friend, s.server)
+	mustReach(t, s.stranger, s.server, s.server.web())
 	if err := cluster.Apply(t.Context(), deploy); err != nil {
 		t.Fatal(err)
 	}
+	// Only the observer can have let this connection pass.
+	w = newWorkstation(t, s.server.namespace)
+	w.becomeViewer()
+	w.run(0, "juneau events --since 1h --filter verdict=audit", "/"+s.stranger.name, "would drop")
 	mustBeDropped(t, s.stranger, s.server.web())
 	fmt.Fprint(server, "hello")
 	server.Close()

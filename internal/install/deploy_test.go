@@ -35,10 +35,10 @@ func TestControllerRunsOnANewClustersNodes(t *testing.T) {
 	}
 }
 
-func TestObserverMountsNothingOfTheNodeButItsBPFFileSystem(t *testing.T) {
+func TestObserverMountsNothingOfTheNodeButItsBPFFileSystemAndHistory(t *testing.T) {
 	spec := podSpec(t, "observe/agent.yaml")
 	for _, v := range spec.Volumes {
-		if v.HostPath != nil && (v.HostPath.Path != "/sys/fs/bpf" || *v.HostPath.Type != corev1.HostPathDirectory) {
+		if v.HostPath != nil && v.HostPath.Path != path.Dir(HistoryDir) && (v.HostPath.Path != "/sys/fs/bpf" || *v.HostPath.Type != corev1.HostPathDirectory) {
 			t.Errorf("volume %s is %v", v.Name, v.HostPath)
 		}
 	}
@@ -62,5 +62,22 @@ func TestAgentAndInstallerShareTheSocket(t *testing.T) {
 	}
 	if want := []string{"agent", "install-cni"}; !slices.Equal(sharing, want) {
 		t.Errorf("%v mount the socket's folder, want %v", sharing, want)
+	}
+}
+
+func TestAgentsAndTheCleanerMountTheNodesHistory(t *testing.T) {
+	cleaner := podSpec(t, "uninstall/cleaner.yaml")
+	cleaner.Containers = cleaner.InitContainers[1:]
+	if command := cleaner.Containers[0].Command; !slices.Contains(command, "--history-dir="+HistoryDir) {
+		t.Errorf("%v leaves the history", command)
+	}
+	// The folder above, since a mount point cannot be removed.
+	dir := path.Dir(HistoryDir)
+	for _, spec := range []corev1.PodSpec{podSpec(t, "enforce/agent.yaml"), podSpec(t, "observe/agent.yaml"), cleaner} {
+		c := spec.Containers[0]
+		if !slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool { return v.Name == "history" && v.HostPath != nil && v.HostPath.Path == dir }) ||
+			!slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == "history" && m.MountPath == dir && !m.ReadOnly }) {
+			t.Errorf("%v %v does not mount the node's %s", c.Command, c.Args, dir)
+		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
@@ -151,4 +152,16 @@ func (s *Store) setAside(cause error) error {
 
 func (s *Store) removeDamaged() error {
 	return errors.Join(os.RemoveAll(s.path(damagedName)), os.RemoveAll(s.path(damagedName+logSuffix)))
+}
+
+// Remove deletes the files of a store that is closed, and then its folder unless that holds something else.
+func Remove(dir string) error {
+	s := New(Config{Dir: dir})
+	// A journal is left only by a crash while the file is made.
+	err := errors.Join(s.removeDamaged(), os.RemoveAll(s.path(fileName+logSuffix)), os.RemoveAll(s.path(fileName+"-journal")), os.RemoveAll(s.path(fileName)))
+	if err != nil {
+		return fmt.Errorf("remove the history: %w", err)
+	}
+	_ = syscall.Rmdir(dir) // It may also be a mount point.
+	return nil
 }
