@@ -80,15 +80,19 @@ func (s *soak) startApply(next soakScene) <-chan struct{} {
 	return done
 }
 
-// killAt kills an agent by its pidfd, since KillAgent would wait for the apply
-// to end. It counts how far the agent had come.
-func (s *soak) killAt(agent int, w *writes, what string) {
+// killProcess kills an agent by its pidfd, since KillAgent would wait for the apply to end.
+func (s *soak) killProcess(agent int) {
 	defer unix.Close(agent)
 	check(s.t, unix.PidfdSendSignal(agent, unix.SIGKILL, nil, 0))
 	eventually(s.t, "a killed agent to end", func() bool {
 		n, err := unix.Poll([]unix.PollFd{{Fd: int32(agent), Events: unix.POLLIN}}, int(time.Second.Milliseconds()))
 		return err == nil && n > 0
 	})
+}
+
+// killAt kills an agent, and counts how far it had come.
+func (s *soak) killAt(agent int, w *writes, what string) {
+	s.killProcess(agent)
 	switch {
 	case w.epoch() != w.oldEpoch:
 		s.counts[what+" killed after their epoch"]++

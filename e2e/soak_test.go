@@ -31,14 +31,18 @@ func TestSoak(t *testing.T) {
 	t.Parallel()
 	t.Logf("repeat with: make soak SEED=%d DURATION=%s", *soakSeed, *soakDuration)
 	opening := openingScene(1)
-	l := startLabOf(t, observingOn(t, observerNode), opening.manifests(), "--http-listen="+soakMetrics)
+	fleet, flags := startFleet(t)
+	l := startLabOf(t, observingOn(t, observerNode), opening.manifests(), append(flags, "--http-listen="+soakMetrics)...)
+	if fleet != nil {
+		fleet.serve(l)
+	}
 	start := l.steadyHoldings()
 
 	ctx, fail := context.WithCancelCause(t.Context())
 	defer fail(nil)
 	s := &soak{
 		testLab: l, ctx: ctx, random: rand.New(rand.NewPCG(*soakSeed, 0)), scene: opening, tenants: 1, counts: map[string]int{},
-		traffic: &soakTraffic{l: l, fail: fail, stops: map[int][]func(){}},
+		traffic: &soakTraffic{l: l, fail: fail, stops: map[int][]func(){}}, fleet: fleet,
 	}
 	defer s.releaseReaders()
 	defer s.traffic.stopAll()
@@ -55,6 +59,9 @@ func TestSoak(t *testing.T) {
 		{"kill", s.kill}, {"change while dead", s.changeWhileDead},
 		{"kill during start-up", s.killStarting}, {"kill during a change", s.killChanging},
 	}
+	if fleet != nil {
+		deadly = append(deadly, fault{"kill during an insert", s.killSender}, fault{"kill of ClickHouse", s.killClickHouse})
+	}
 	s.deal(*soakDuration*2/3, slices.Concat(gentle, deadly))
 	// A kill would hide leaked goroutines and descriptors, so the last agents get work too.
 	s.deal(*soakDuration/3, slices.Repeat(gentle, 2))
@@ -65,8 +72,10 @@ func TestSoak(t *testing.T) {
 	s.checkTraffic()
 	peak := l.holdings()
 	// Every Pod is replaced, so no conntrack entry has a reason to stay.
-	l.apply(openingScene(s.tenants + 1).manifests())
+	s.scene = openingScene(s.tenants + 1)
+	l.apply(s.scene.manifests())
 	l.awaitHoldings(start)
+	s.checkHistory()
 	s.checkAgents()
 	s.report(start, peak)
 }
@@ -85,6 +94,8 @@ type soak struct {
 	ctx     context.Context //nolint:containedctx // It is the test's.
 	random  *rand.Rand
 	traffic *soakTraffic
+	// fleet is nil without ClickHouse.
+	fleet   *soakFleet
 	scene   soakScene
 	tenants int
 	stalled []*grpc.ClientConn
