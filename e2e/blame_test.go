@@ -32,4 +32,17 @@ func TestDetailsNameTheEditThatMadeTheVerdict(t *testing.T) {
 	c.press("d", "Enter")
 	c.sees("NetworkPolicy n1/db-access changed at…, by ", "ingress: -{from:", "ports: [{port: 5432}]}", "ingress: +{from:", "ports: [{port: 5433}]}",
 		"Last worked at", "Ingress of n1/db, as it was then")
+
+	// It is broken again while the agent is down.
+	l.apply(db + client + allow("{port: 5432}"))
+	l.top("lab", "agent", "kill", "worker-1")
+	l.apply(db + client + allow("{port: 1}"))
+	l.top("lab", "agent", "start", "worker-1")
+	c = l.openConsole()
+	l.blocked("n1/client", "n1/db", 5432)
+	c.sees("2/2 nodes")
+	c.press("2")
+	c.sees("✗ drop…n1/client")
+	c.press("d", "Enter")
+	c.sees("NetworkPolicy n1/db-access changed before…while no agent ran", "ports: [{port: 1}]}")
 }

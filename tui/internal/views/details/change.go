@@ -44,7 +44,7 @@ func (p *page) change(width int) []screen.Line {
 	case s.Unchecked != "":
 		say(screen.Dim, "Unknown: %s.", s.Unchecked)
 	case len(s.Causes) == 0:
-		say(screen.Plain, "None since %s, where history begins: the rules denied it then too.", p.moment(since))
+		say(screen.Plain, "None of the edits in history, which begins at %s.", p.moment(since))
 	case !s.Allowed:
 		say(screen.Plain, "Another layer denied it before that.")
 	}

@@ -3,6 +3,7 @@ package details
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -128,6 +129,10 @@ func (q *inquiry) run(ctx context.Context) (story, error) {
 		own, err := q.edits(ctx, q.own, since)
 		if err != nil {
 			return s, err
+		}
+		// The fleet's store lags, and an edit that it lacks may be in force already.
+		if until := own.GetCoverage().GetUntil(); s.hadModel && until != 0 && until < q.event.GetTime() {
+			return s, errors.New("history has not reached the event yet")
 		}
 		if q.peer.node != "" {
 			// Without the peer's node, the node's own edits have the changes of labels that mattered to it.
