@@ -127,6 +127,9 @@ func (p *page) changes(began string, bump *nodev1.Epoch, width int) []screen.Lin
 	if bump.GetRevoked() > 0 {
 		began += ". It revoked " + text.Count(bump.GetRevoked(), "flow")
 	}
+	if len(p.story.value.Causes) > 0 {
+		diffs = nil // The page has quoted those that matter.
+	}
 	return append(screen.Wrap(screen.Plain, began+".", width), diffs...)
 }
 
