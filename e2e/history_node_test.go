@@ -3,8 +3,6 @@
 package e2e
 
 import (
-	"errors"
-	"io"
 	"net"
 	"net/netip"
 	"os"
@@ -14,7 +12,6 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-	"google.golang.org/protobuf/proto"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/event/history"
@@ -30,18 +27,7 @@ func closedServer() string {
 // recorded returns what node n has of the last five minutes, for the events that match a filter.
 func (l *testLab) recorded(filter string, parts ...nodev1.HistoryPart) *nodev1.History {
 	l.t.Helper()
-	stream, err := l.agent("n").ListHistory(l.t.Context(), &nodev1.ListHistoryRequest{
-		Since: time.Now().Add(-5 * time.Minute).UnixNano(), Parts: parts, EventFilters: []string{filter},
-	})
-	check(l.t, err)
-	for whole := new(nodev1.History); ; {
-		part, err := stream.Recv()
-		if errors.Is(err, io.EOF) {
-			return whole
-		}
-		check(l.t, err)
-		proto.Merge(whole, part)
-	}
+	return l.history("n", &nodev1.ListHistoryRequest{Since: time.Now().Add(-5 * time.Minute).UnixNano(), Parts: parts, EventFilters: []string{filter}})
 }
 
 func TestNoisyPodDoesNotPushOutAQuietOnesDrop(t *testing.T) {

@@ -70,6 +70,12 @@ groups:
         annotations:
           summary: Events of the agent at {{ $labels.instance }} do not reach the OpenTelemetry collector.
           description: juneau-top status says why. Enforcement is not affected.
+      - alert: JuneauHistoryNotSent
+        expr: juneau_history_send_lag_seconds > 15 * 60
+        labels: {severity: warning}
+        annotations:
+          summary: The history at {{ $labels.instance }} does not reach ClickHouse.
+          description: juneau-top status says why. The records wait on the node.
       - alert: JuneauHistoryNotWritten
         expr: juneau_history_failing == 1
         for: 5m

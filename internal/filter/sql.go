@@ -35,7 +35,12 @@ func (f *Filter) SQL(table Table) Condition {
 	if f == nil {
 		return exactly("1")
 	}
-	return f.root.sql(table, false)
+	// ClickHouse refuses a statement over 256 KiB, and one may hold the condition twice.
+	const maxLength = 64 << 10
+	if c := f.root.sql(table, false); len(c.Maybe)+len(c.Surely) <= maxLength {
+		return c
+	}
+	return undecided
 }
 
 // sql moves negations down to the terms, where they swap the bounds.

@@ -120,6 +120,16 @@ tests:
         eval_time: 20m
         exp_samples:
           - {value: 1, labels: 'ALERTS{alertname="JuneauCollectorLosesEvents",alertstate="firing",instance="ill",stage="otlp",severity="warning"}'}
+  - name: history that is not sent
+    interval: 1m
+    input_series:
+      - {series: 'juneau_history_send_lag_seconds{instance="ill"}', values: 0+60x30}
+      - {series: 'juneau_history_send_lag_seconds{instance="well"}', values: 45x30}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 20m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="JuneauHistoryNotSent",alertstate="firing",instance="ill",severity="warning"}'}
   - name: history that is not written
     interval: 1m
     input_series:

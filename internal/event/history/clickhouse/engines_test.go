@@ -74,6 +74,8 @@ func sameRowsAsTheNodes(t *testing.T, f *fleet) {
 		{Since: midnight + 3*minute, Until: midnight + 16*minute},
 		{EventFilters: []string{"pod=shop/db-0 not port=53"}, FlowFilters: []string{"dst_pod=db-0 or ip=10.0.0.0/24"}},
 		{EventFilters: []string{"epoch=current node=a not ledger"}, FlowFilters: []string{"not ledger", "ns=shop"}},
+		{EventFilters: []string{"ns=bank" + strings.Repeat("|x", 2000)}, FlowFilters: []string{"ns=bank" + strings.Repeat("|x", 2000)}},
+		{EventFilters: []string{"ns=bank" + strings.Repeat("|x", 45)}, FlowFilters: []string{"ns=bank" + strings.Repeat("|x", 45)}},
 	} {
 		req.Parts = allParts
 		got, err := f.reader.Read(t.Context(), req, nil, "")
