@@ -189,7 +189,7 @@ func (p *past) coverage(results client.Results[*nodev1.History], ofEvents bool) 
 		period += ")"
 	}
 	c.Gaps = slices.DeleteFunc(c.Gaps, func(g client.Gap) bool {
-		return !ofEvents && (g.Cause == nodev1.GapCause_GAP_CAUSE_EVENTS_LOST || g.Cause == nodev1.GapCause_GAP_CAUSE_ADMISSIONS)
+		return !ofEvents && (g.Cause == nodev1.GapCause_GAP_CAUSE_EVENTS_LOST || g.Cause == nodev1.GapCause_GAP_CAUSE_SUMMED || g.Cause == nodev1.GapCause_GAP_CAUSE_ADMISSIONS)
 	})
 	// An answer that was cut short is the first thing to know.
 	isCut := func(g client.Gap) bool { return g.Cause == nodev1.GapCause_GAP_CAUSE_LIMIT }

@@ -105,6 +105,8 @@ const (
 	GapCause_GAP_CAUSE_ADMISSIONS GapCause = 6
 	// Records left the node's store before they had been sent to ClickHouse.
 	GapCause_GAP_CAUSE_NOT_SENT GapCause = 20
+	// An owner had too many kinds of events, so some are summed without their addresses and ports. The flows' counts are whole.
+	GapCause_GAP_CAUSE_SUMMED GapCause = 21
 )
 
 // Enum value maps for GapCause.
@@ -118,6 +120,7 @@ var (
 		5:  "GAP_CAUSE_LIMIT",
 		6:  "GAP_CAUSE_ADMISSIONS",
 		20: "GAP_CAUSE_NOT_SENT",
+		21: "GAP_CAUSE_SUMMED",
 	}
 	GapCause_value = map[string]int32{
 		"GAP_CAUSE_UNSPECIFIED":  0,
@@ -128,6 +131,7 @@ var (
 		"GAP_CAUSE_LIMIT":        5,
 		"GAP_CAUSE_ADMISSIONS":   6,
 		"GAP_CAUSE_NOT_SENT":     20,
+		"GAP_CAUSE_SUMMED":       21,
 	}
 )
 
@@ -710,7 +714,7 @@ const file_api_node_v1_history_proto_rawDesc = "" +
 	"\x12HISTORY_PART_FLOWS\x10\x03\x12\x18\n" +
 	"\x14HISTORY_PART_SAMPLES\x10\x04\x12\x16\n" +
 	"\x12HISTORY_PART_EDITS\x10\x05\x12\x18\n" +
-	"\x14HISTORY_PART_OBJECTS\x10\x06*\xd1\x01\n" +
+	"\x14HISTORY_PART_OBJECTS\x10\x06*\xe7\x01\n" +
 	"\bGapCause\x12\x19\n" +
 	"\x15GAP_CAUSE_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16GAP_CAUSE_NOT_RECORDED\x10\x01\x12\x12\n" +
@@ -719,7 +723,8 @@ const file_api_node_v1_history_proto_rawDesc = "" +
 	"\x14GAP_CAUSE_OVER_SHARE\x10\x04\x12\x13\n" +
 	"\x0fGAP_CAUSE_LIMIT\x10\x05\x12\x18\n" +
 	"\x14GAP_CAUSE_ADMISSIONS\x10\x06\x12\x16\n" +
-	"\x12GAP_CAUSE_NOT_SENT\x10\x14B5Z3github.com/juneau-top/juneau-top/api/node/v1;nodev1b\x06proto3"
+	"\x12GAP_CAUSE_NOT_SENT\x10\x14\x12\x14\n" +
+	"\x10GAP_CAUSE_SUMMED\x10\x15B5Z3github.com/juneau-top/juneau-top/api/node/v1;nodev1b\x06proto3"
 
 var (
 	file_api_node_v1_history_proto_rawDescOnce sync.Once

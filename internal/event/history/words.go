@@ -40,6 +40,8 @@ func Lack(cause nodev1.GapCause, count uint64, owner string) string {
 		return some("event") + owner + " lost to the rate limit or a full buffer"
 	case nodev1.GapCause_GAP_CAUSE_OVER_SHARE:
 		return some("record") + owner + " removed early, to make room for others"
+	case nodev1.GapCause_GAP_CAUSE_SUMMED:
+		return "some events" + owner + " are summed without addresses and ports: there were too many kinds"
 	case nodev1.GapCause_GAP_CAUSE_LIMIT:
 		return "too many rows for one answer: narrow the period or the filter"
 	case nodev1.GapCause_GAP_CAUSE_ADMISSIONS:

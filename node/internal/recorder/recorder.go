@@ -190,7 +190,7 @@ func (r *Recorder) fold(batch *nodev1.EventBatch, now time.Time) {
 		}
 		first, crowder := r.folds.add(e)
 		if crowder != "" {
-			r.span.lack(&nodev1.Gap{Since: e.GetTime(), Until: e.GetTime() + 1, Cause: nodev1.GapCause_GAP_CAUSE_OVER_SHARE, Owner: crowder})
+			r.span.lack(&nodev1.Gap{Since: e.GetTime(), Until: e.GetTime() + 1, Cause: nodev1.GapCause_GAP_CAUSE_SUMMED, Owner: crowder})
 		}
 		if !first {
 			continue

@@ -129,7 +129,7 @@ func TestScanIsSummedCoarselyAndLeavesOthersTheirFirstDrop(t *testing.T) {
 				t.Errorf("the sum is %v", e)
 			}
 		}
-		if gaps := gapsOf(h, nodev1.GapCause_GAP_CAUSE_OVER_SHARE); len(gaps) != 1 || gaps[0].GetOwner() != "evil/scan" {
+		if gaps := gapsOf(h, nodev1.GapCause_GAP_CAUSE_SUMMED); len(gaps) != 1 || gaps[0].GetOwner() != "evil/scan" {
 			t.Errorf("the gaps are %v", gaps)
 		}
 		if quiet := n.ask(folded, "src_pod=shop/job dport=5432", history.Events); packets(quiet) != 1 {

@@ -87,7 +87,7 @@ func uncounted(p client.Period, covered client.Coverage) []client.Period {
 		holes = append(holes, client.Period{Since: covered.Until.Add(-closing), Until: p.Until})
 	}
 	// These leave out only rows, which the samples still count.
-	harmless := []nodev1.GapCause{nodev1.GapCause_GAP_CAUSE_EVENTS_LOST, nodev1.GapCause_GAP_CAUSE_ADMISSIONS, nodev1.GapCause_GAP_CAUSE_LIMIT}
+	harmless := []nodev1.GapCause{nodev1.GapCause_GAP_CAUSE_EVENTS_LOST, nodev1.GapCause_GAP_CAUSE_SUMMED, nodev1.GapCause_GAP_CAUSE_ADMISSIONS, nodev1.GapCause_GAP_CAUSE_LIMIT}
 	for _, gap := range covered.Gaps {
 		if !slices.Contains(harmless, gap.Cause) {
 			holes = append(holes, gap.Period)
