@@ -145,6 +145,10 @@ func TestEveryViewOfThePastMatchesItsGoldenScreens(t *testing.T) {
 			c.matches(name+"-80x24", "plain")
 			c.resize(160, 45)
 			c.matches(name+"-160x45", "plain")
+			// Each frame is checked against the size of the screen.
+			for height := 10; height < 26; height += 3 {
+				c.resize(30+height, height)
+			}
 		})
 	}
 }
@@ -157,6 +161,8 @@ func TestOneKeyPicksATimeAndOthersStepThroughIt(t *testing.T) {
 	c.sees(`"3am" is no time`)
 	c.press("ctrl-u", "2025-06-03 03:00", "enter")
 	c.sees("has not come yet")
+	c.press("ctrl-u", "1025-06-02", "enter")
+	c.sees("too long ago")
 	c.press("ctrl-u", "03:00")
 	c.sees("enter shows 02:45–03:15")
 	c.press("enter")

@@ -52,6 +52,8 @@ func parsePeriod(input string, now time.Time) (client.Period, error) {
 	switch {
 	case err != nil:
 		return p, err
+	case p.Since.Before(time.Unix(0, 0)):
+		return p, fmt.Errorf("%s is too long ago", since)
 	case p.Since.After(now):
 		return p, fmt.Errorf("%s has not come yet", since)
 	case !ranged && strings.Contains(since, ":"):
