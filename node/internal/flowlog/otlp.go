@@ -92,11 +92,13 @@ func (e *Exporter) Write(batch *nodev1.EventBatch) {
 func (e *Exporter) Run(ctx context.Context) {
 	defer close(e.done)
 	defer e.collector.close()
-	for e.gather(ctx) {
+	for closing := e.closing; e.gather(ctx); {
 		retries := wait.Backoff{Duration: e.delay, Cap: lastRetry, Factor: 2, Jitter: 1, Steps: math.MaxInt32}
 		for again, after := e.send(ctx); again; again, after = e.send(ctx) {
 			select {
 			case <-time.After(max(after, retries.Step())):
+			case <-closing:
+				closing = nil // One try at once, since the agent will not wait long.
 			case <-ctx.Done():
 				return
 			}

@@ -24,10 +24,15 @@ import (
 // export starts an Exporter that hardly waits.
 func export(t *testing.T, url, headersFile, caFile string) *Exporter {
 	t.Helper()
+	return exportEvery(t, time.Millisecond, url, headersFile, caFile)
+}
+
+func exportEvery(t *testing.T, delay time.Duration, url, headersFile, caFile string) *Exporter {
+	t.Helper()
 	collector, err := NewCollector(url, headersFile, caFile)
 	check(t, err)
 	e := NewExporter("west", "n", collector, slog.New(slog.DiscardHandler))
-	e.delay = time.Millisecond
+	e.delay = delay
 	go e.Run(t.Context())
 	return e
 }
@@ -99,11 +104,7 @@ func TestRecordHasTheEventsTimeSeverityAndEnds(t *testing.T) {
 
 func TestEventsShareARequestWhichCloseSendsAtOnce(t *testing.T) {
 	r := otlptest.Start(t)
-	collector, err := NewCollector(r.URL, "", "")
-	check(t, err)
-	e := NewExporter("", "n", collector, slog.New(slog.DiscardHandler))
-	e.delay = time.Hour
-	go e.Run(t.Context())
+	e := exportEvery(t, time.Hour, r.URL, "", "")
 	e.Write(&nodev1.EventBatch{Losses: []*nodev1.Loss{{Stage: nodev1.LossStage_LOSS_STAGE_RATE_LIMIT, Count: 9}}})
 	e.finish(t, r, lossLine(9, "rate_limit")+e.writeEvents(0, 2)+e.writeEvents(2, 5), 0)
 	if n := len(r.Requests()); n != 1 {
@@ -137,6 +138,16 @@ func TestOutageLosesOnlyWhatTheQueueCannotHoldAndSaysSo(t *testing.T) {
 	if n := len(r.Requests()); n < queueBytes/requestBytes/2 {
 		t.Errorf("the whole queue went in %d requests", n)
 	}
+}
+
+func TestCloseCutsAWaitShort(t *testing.T) {
+	r := otlptest.Start(t)
+	r.Answer(http.StatusServiceUnavailable, nil)
+	e := exportEvery(t, time.Hour, r.URL, "", "")
+	lines := e.writeEvents(0, requestBytes/300) // A full request does not wait.
+	e.awaitErr(t, "503")
+	r.Answer(http.StatusOK, nil)
+	e.finish(t, r, lines, 0)
 }
 
 func TestRefusedEventsAreCountedAndNotSentAgain(t *testing.T) {
