@@ -43,7 +43,7 @@ func (p *past) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&p.since, "since", "", "start at this `time`: a duration such as 5m or 2d, a time such as 03:00, or RFC 3339")
 	flags.StringVar(&p.until, "until", "", "end at this `time` (default: now)")
 	flags.StringVar(&p.url, "history", "", "read the history of all nodes from the ClickHouse at this `URL`")
-	flags.StringVar(&p.credentials, "history-credentials", "",
+	flags.StringVar(&p.credentials, "history-secret", "",
 		"`folder` with ClickHouse's username, password and ca.crt (default: $JUNEAU_HISTORY_USER and $JUNEAU_HISTORY_PASSWORD)")
 	flags.StringVar(&p.cluster, "cluster-name", "", "with --history, read only the cluster of this `name`")
 }
@@ -56,7 +56,7 @@ func (p *past) addFromFlag(cmd *cobra.Command) {
 func (p *past) parse() (err error) {
 	switch {
 	case p.url == "" && p.credentials+p.cluster != "":
-		return usagef("--history-credentials and --cluster-name go with --history")
+		return usagef("--history-secret and --cluster-name go with --history")
 	case p.url != "" && len(p.files) > 0:
 		return usagef("--history and --from are two sources: pass only one")
 	case len(p.files) > 1 && slices.ContainsFunc(p.files, recording.Is):
@@ -139,7 +139,14 @@ func (p *past) ask(cmd *cobra.Command, q client.PastQuery, also func(*client.Clu
 	if err != nil {
 		return nil, err
 	}
-	return answers(cmd, scope.Past(reader).Past(cmd.Context(), q))
+	results, err := answers(cmd, scope.Past(reader).Past(cmd.Context(), q))
+	// ClickHouse has a name for a cluster that has none. If that is the only one, its rows are as its nodes give them.
+	if clusters := client.ByCluster(results.Values()); len(clusters) == 1 {
+		for _, h := range clusters[clickhouse.DefaultCluster] {
+			h.Cluster = ""
+		}
+	}
+	return results, err
 }
 
 // logs returns the reader of the flow logs, narrowed to --node.
