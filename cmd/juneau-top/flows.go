@@ -88,7 +88,7 @@ func readFlows(cmd *cobra.Command, p *past) (*traffic.Table, error) {
 	}
 	p.sayCoverage(cmd, results, history.Flows)
 	if p.isLog() {
-		notice(cmd, "a flow log has only the flows that its filter and the rate limit let in, and does not tell their bytes or whether they were answered")
+		notice(cmd, "a flow log tells what policy decided on the flows that it logged, and not their bytes or what became of them afterwards")
 	} else if len(p.files) > 0 && p.since+p.until != "" {
 		notice(cmd, "a recording holds snapshots of the counts, which cannot be cut to a period")
 	}

@@ -28,7 +28,7 @@ func night(start time.Time) (records []history.Record) {
 	db := &nodev1.FlowEnd{Pod: "shop/db-0", Workload: "StatefulSet/shop/db", Address: []byte{10, 0, 0, 2}, Port: 5432}
 	counts := &nodev1.FlowCounts{Opened: 3, Connected: 3}
 	drop := dropAgo(0, "db-acl")
-	drop.Time, drop.LastTime, drop.Count = at+2e9, at+9e9, 40
+	drop.Time, drop.LastTime, drop.Count, drop.Visit = at+2e9, at+9e9, 40, 1
 	records = []history.Record{
 		{Time: at, Flow: &nodev1.Flow{
 			Role: nodev1.FlowRole_FLOW_ROLE_CLIENT, Src: job, Dst: &nodev1.FlowEnd{Address: []byte{10, 96, 0, 5}}, Proto: 6, Dport: 80,
@@ -175,7 +175,7 @@ func TestCommandsReadRecordingsAndFlowLogs(t *testing.T) {
 		t.Errorf("the log's %d bytes came back as %d, and %s", len(whole), len(r.stdout), r.stderr)
 	}
 	wantAll(t, " --from "+dir, map[string]ran{
-		"flows --filter src=shop/batch": {exitDone, "dropped", "does not tell their bytes"},
+		"flows --filter src=shop/batch": {exitDone, "dropped", "not their bytes"},
 		"events --node worker-3":        {exitFailed, "", "worker-1"},
 		"events -l app=db":              {exitUsage, "", "holds no labels"},
 		"changes":                       {exitUsage, "", "holds no changes"},

@@ -139,7 +139,7 @@ func (g Gap) Sentence(now time.Time) string {
 
 // NodeList names one or two nodes, and of more the first and their number.
 func NodeList(nodes []string) string {
-	if len(nodes) > 2 {
+	if nodes = slices.Sorted(slices.Values(nodes)); len(nodes) > 2 {
 		return nodes[0] + " and " + text.Count(len(nodes)-1, "other node")
 	}
 	return strings.Join(nodes, " and ")

@@ -10,14 +10,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/event/history"
-	"github.com/juneau-top/juneau-top/internal/flow"
-	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/text"
 )
 
@@ -92,26 +89,18 @@ func (l Logs) eachAt(path string, read func(string, io.Reader) error) error {
 type loggedNode struct {
 	answer      *history.Answer
 	first, last int64
-	// counted holds when flows were last counted, so that a packet which is sent again makes no new flow.
-	counted map[countedFlow]int64
-}
-
-type countedFlow struct {
-	flow.Flow
-	hook   nodev1.Hook
-	reason uint32
 }
 
 // Past answers from the logs' events, of which it also makes the flows. A node's coverage runs
 // from its first event to its last. Logs hold no edits and no objects.
 func (l Logs) Past(ctx context.Context, q client.PastQuery) (results client.Results[*nodev1.History]) {
 	checked, err := q.Check(0)
-	nodes := map[string]*loggedNode{}
+	nodes, flows := map[string]*loggedNode{}, &logFlows{denied: map[denial]int64{}, halves: map[packet]half{}}
 	add := func(node string, e *nodev1.Event) {
 		if nodes[node] == nil {
-			nodes[node] = &loggedNode{answer: history.NewAnswer(checked, node, 0), first: e.GetTime(), counted: map[countedFlow]int64{}}
+			nodes[node] = &loggedNode{answer: history.NewAnswer(checked, node, 0), first: e.GetTime()}
 		}
-		nodes[node].add(checked, e)
+		nodes[node].add(checked, e, flows)
 	}
 	if err == nil {
 		err = l.Each(func(name string, r io.Reader) error {
@@ -139,70 +128,12 @@ func (l Logs) Past(ctx context.Context, q client.PastQuery) (results client.Resu
 	return results
 }
 
-func (n *loggedNode) add(q history.Query, e *nodev1.Event) {
+func (n *loggedNode) add(q history.Query, e *nodev1.Event, flows *logFlows) {
 	n.first, n.last = min(n.first, e.GetTime()), max(n.last, e.GetTime(), e.GetLastTime())
 	if q.Wants(history.Admissions) || event.Failed(e) {
 		n.answer.Add(history.Record{Time: e.GetTime(), Event: e})
 	}
-	if !q.Wants(history.Flows, history.Samples) {
-		return
+	if since, until := q.Minutes(); q.Wants(history.Flows, history.Samples) && e.GetTime() >= since && e.GetTime() < until {
+		flows.add(n.answer, e)
 	}
-	if f := flowOf(e); f != nil && n.isNew(e) {
-		n.answer.Add(history.Record{Time: time.Unix(0, e.GetTime()).Truncate(time.Minute).UnixNano(), Flow: f})
-	}
-}
-
-// isNew reports whether an event is the first of its kind in its flow. Only a denial repeats.
-func (n *loggedNode) isNew(e *nodev1.Event) bool {
-	// Linux sends a SYN again for two minutes.
-	const retries, remembered = 2 * time.Minute, 1 << 16
-	if !event.Denied(e) {
-		return true
-	}
-	key := countedFlow{flow.Of(e).Unnamed(), e.GetHook(), e.GetReason()}
-	last, seen := n.counted[key]
-	if len(n.counted) >= remembered {
-		clear(n.counted)
-	}
-	n.counted[key] = e.GetTime()
-	return !seen || time.Duration(e.GetTime()-last).Abs() > retries
-}
-
-// countsOf returns what an event adds to the counts of its flow.
-func countsOf(e *nodev1.Event) *nodev1.FlowCounts {
-	switch kind := event.ReasonOf(e).Kind; {
-	case kind == event.Admit, kind == event.AdmitUntracked:
-		return &nodev1.FlowCounts{Opened: 1}
-	case kind == event.Fail && event.Refuses(e):
-		return &nodev1.FlowCounts{Refused: 1}
-	case kind != event.Deny && kind != event.Revoke:
-		return nil
-	case e.GetVerdict() == nodev1.Verdict_VERDICT_AUDIT:
-		return &nodev1.FlowCounts{Audited: 1} // Its admission follows.
-	case kind == event.Revoke:
-		return &nodev1.FlowCounts{Revoked: 1}
-	}
-	return &nodev1.FlowCounts{Opened: 1, Denied: 1}
-}
-
-// flowOf returns the flow that an event counts for, or nil.
-func flowOf(e *nodev1.Event) *nodev1.Flow {
-	dir, atPod := flow.Side(e)
-	counts, f := countsOf(e), flow.Of(e).WithoutIdentifier()
-	if counts == nil || !atPod || f.Protocol < 0 {
-		return nil
-	}
-	end := func(e flow.End, port uint16) *nodev1.FlowEnd {
-		return &nodev1.FlowEnd{Pod: string(e.Pod), Workload: string(e.Workload), Name: e.Name, Address: e.Addr.AsSlice(), Port: uint32(port)}
-	}
-	row := &nodev1.Flow{
-		Role: nodev1.FlowRole_FLOW_ROLE_CLIENT, Src: end(f.From, 0), Dst: end(f.To, f.To.Port),
-		Proto: uint32(f.Protocol), Dport: uint32(f.To.Port), Service: f.Via, Counts: counts,
-	}
-	if dir == policy.Ingress {
-		row.Role = nodev1.FlowRole_FLOW_ROLE_SERVER
-	} else if f.To.Pod != "" && f.Backend.IsValid() {
-		row.Dst.Port = uint32(f.Backend.Port())
-	}
-	return row
 }

@@ -20,14 +20,17 @@ func TestALoggedFlowCountsOnceThoughTwoNodesSawItAndItsSYNWasRepeated(t *testing
 	for port := range uint32(2) {
 		syn := jt.SYN(1)
 		syn.Sport += port
-		log = append(event.AppendEvent(log, "a", syn.Egress(time.Hour, jt.Pass(trace.ConntrackInstall))[1]), '\n')
+		// The client's hook sees only the Service.
+		sent := syn.Egress(time.Hour, jt.Pass(trace.ConntrackInstall))[1]
+		sent.Service, sent.Daddr, sent.Dport, sent.DstPod = "shop/db", []byte{10, 96, 0, 1}, 80, ""
+		log = append(event.AppendEvent(log, "a", sent), '\n')
 		for retry := range 3 {
 			log = append(event.AppendEvent(log, "b", syn.Ingress(time.Hour+time.Duration(retry)*time.Second, jt.Drop(trace.ACLDrop))[1]), '\n')
 		}
 	}
 	logs := Logs{Paths: []string{"-"}, Stdin: bytes.NewReader(log), Warn: t.Errorf}
 	rows := traffic.OfHistory(logs.Past(t.Context(), client.PastQuery{Parts: []nodev1.HistoryPart{history.Flows}}), nil).Rows
-	if len(rows) != 1 || rows[0].Counts != (flow.Counts{Opened: 2, Denied: 2}) {
+	if len(rows) != 1 || rows[0].Service != "shop/db" || rows[0].Counts != (flow.Counts{Opened: 2, Denied: 2}) {
 		t.Errorf("got %+v, want two flows, both denied", rows)
 	}
 }
