@@ -52,7 +52,7 @@ func TestFlowLogThroughRestartsAndBadDisks(t *testing.T) {
 	l.top("lab", "agent", "kill", "n")
 	l.top("lab", "agent", "start", "n")
 	l.blocked(web, db, 82)
-	if got, want := logged(`"dport":82,`), before+printed(); got != want {
+	if got, want := logged(`"dport":82,`), printed(); got != want {
 		t.Fatalf("the flow log holds\n%swant\n%s", got, want)
 	}
 
