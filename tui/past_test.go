@@ -236,7 +236,7 @@ func TestTheFleetsPastNeedsNoAgentAndKeepsClustersApart(t *testing.T) {
 	for i := range 100 {
 		fleet.diaries = append(fleet.diaries, &diary{cluster: "eu-west", node: fmt.Sprint("spare-", i), records: fleet.diaries[0].records[:1]})
 	}
-	c := open(t, Unreached("clickhouse", nil, errors.New("no kubeconfig")), Options{Fleet: fleet, Period: client.Period{Since: night(-15), Until: night(15)}})
+	c := open(t, Unreached("history", nil, errors.New("no kubeconfig")), Options{Fleet: fleet, Period: client.Period{Since: night(-15), Until: night(15)}})
 	c.resize(160, 45)
 	c.sees("103 nodes…PAST", "us-east: "+storefront+"orders-postgres-primary-0", "eu-west: "+frontendPod, "us-east: "+frontendPod)
 	c.press("t")
@@ -244,7 +244,7 @@ func TestTheFleetsPastNeedsNoAgentAndKeepsClustersApart(t *testing.T) {
 	c.press("0")
 	c.sees("3 rows", "us-east: …nightly-order-export")
 	c.press("/", "dport=8080", "enter", "enter")
-	c.sees("Pods 1 pair")
+	c.sees("history 101 nodes", "Pods 1 pair")
 	c.press("6")
 	c.sees("4 changes")
 	c.press("T", "live", "enter")
