@@ -81,7 +81,7 @@ func TestThreeKeysLeadFromAnEarlierDropToItsObject(t *testing.T) {
 		"✗ from group api-sg but shop/batch has batch-sg", "✓ service tcp/5432",
 		"Epoch 14 on worker-2", "SecurityGroup db-sg changed", "ingress: -{from: batch-sg}", "No entry")
 	c.resize(200, 60)
-	c.sees("Ingress of shop/db…Epoch 14", "Egress of shop/batch")
+	c.sees("Ingress of shop/db…Which change", "Epoch 14", "Egress of shop/batch")
 	c.resize(40, 10)
 	c.sees("shop/batch → shop/db")
 }
