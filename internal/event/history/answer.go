@@ -47,7 +47,7 @@ func (a *Answer) Add(r Record) {
 		// Some repeats of a folded event may lie in the period, though the first does not.
 		a.row.Event = r.Event
 		if q.Wants(Events, Admissions) && max(r.Time, r.Event.GetLastTime()) >= q.Since && r.Time < q.Until && q.EventFilter.Match(&a.row) {
-			a.events.add(r.Time, r.Sequence, r.Event)
+			a.events.add(stamped[*nodev1.Event]{time: r.Time, sequence: r.Sequence, value: r.Event})
 		}
 	case r.Flow != nil:
 		if since, until := q.Minutes(); r.Time >= since && r.Time < until && q.matchesFlow(r.Flow) {
@@ -55,7 +55,7 @@ func (a *Answer) Add(r Record) {
 		}
 	case r.Edit != nil:
 		if q.Wants(Edits) && r.Time >= q.Since && r.Time < q.Until {
-			a.edits.add(r.Time, r.Sequence, r.Edit)
+			a.edits.add(stamped[*nodev1.Edit]{time: r.Time, sequence: r.Sequence, bytes: r.Size(), value: r.Edit})
 		}
 	case r.Object != nil:
 		name := path.Join(r.Object.GetNamespace(), r.Object.GetName())
@@ -169,10 +169,11 @@ func (a *Answer) History() *nodev1.History {
 	return h
 }
 
-// latest keeps the latest values of any number.
+// latest keeps the latest values of any number, up to limit and to maxBytes.
 type latest[T any] struct {
 	limit int
 	kept  []stamped[T]
+	bytes int
 	// cut is the time of the oldest value that is kept, once an older one has gone.
 	cut int64
 }
@@ -180,11 +181,16 @@ type latest[T any] struct {
 type stamped[T any] struct {
 	time     int64
 	sequence uint64
+	bytes    int
 	value    T
 }
 
-func (l *latest[T]) add(time int64, sequence uint64, value T) {
-	if l.kept = append(l.kept, stamped[T]{time, sequence, value}); len(l.kept) > 2*l.limit {
+func (l *latest[T]) add(s stamped[T]) {
+	if s.time < l.cut {
+		return
+	}
+	// The slack of a quarter makes sorting rare.
+	if l.kept, l.bytes = append(l.kept, s), l.bytes+s.bytes; len(l.kept) > l.limit*5/4 || l.bytes > maxBytes*5/4 {
 		l.trim()
 	}
 }
@@ -195,7 +201,11 @@ func (l *latest[T]) trim() {
 	slices.SortStableFunc(l.kept, func(a, b stamped[T]) int {
 		return cmp.Or(cmp.Compare(a.time, b.time), cmp.Compare(a.sequence, b.sequence))
 	})
-	if extra := len(l.kept) - l.limit; extra > 0 {
+	extra := 0
+	for ; len(l.kept)-extra > l.limit || l.bytes > maxBytes && extra < len(l.kept)-1; extra++ {
+		l.bytes -= l.kept[extra].bytes
+	}
+	if extra > 0 {
 		l.kept = slices.Delete(l.kept, 0, extra)
 		l.cut = l.kept[0].time
 	}

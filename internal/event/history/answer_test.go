@@ -3,6 +3,7 @@ package history_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -152,4 +153,17 @@ func TestAnswerDoesNotDependOnTheOrderOfRecords(t *testing.T) {
 			t.Fatalf("got %v, and then %v", a, b)
 		}
 	})
+}
+
+func TestAnswerKeepsTheLatestOfLargeEdits(t *testing.T) {
+	records, large := []history.Record{spanOf(0, 60)}, strings.Repeat("x", 1<<20)
+	for second := range 40 {
+		records = append(records, history.Record{Time: at(second), Edit: &nodev1.Edit{Time: at(second), Change: &nodev1.Change{Detail: large}}})
+	}
+	// A small one that comes last would fit, but lies in the gap.
+	h := answerTo(t, asking(0, 60, history.Edits), append(records, history.Record{Time: at(1), Edit: &nodev1.Edit{Time: at(1)}})...)
+	want := &nodev1.Coverage{Since: at(0), Until: at(60), Gaps: []*nodev1.Gap{gapOf(0, 33, nodev1.GapCause_GAP_CAUSE_LIMIT, 0)}}
+	if len(h.GetEdits()) != 7 || !proto.Equal(h.GetCoverage(), want) {
+		t.Errorf("got %d edits and %v, want 7 and %v", len(h.GetEdits()), h.GetCoverage(), want)
+	}
 }

@@ -26,6 +26,8 @@ const (
 const (
 	// MaxLimit bounds the events, the edits and the flows of one answer.
 	MaxLimit = 50_000
+	// maxBytes bounds the encoding of an answer's edits.
+	maxBytes = 8 << 20
 	// MaxSpan bounds a span, and the time from the first repeat of a folded event to the last.
 	// So those that reach into a period begin at most this long before it.
 	MaxSpan = time.Minute

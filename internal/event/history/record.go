@@ -6,6 +6,8 @@ package history
 import (
 	"cmp"
 
+	"google.golang.org/protobuf/proto"
+
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 )
 
@@ -23,6 +25,15 @@ type Record struct {
 	// It is written when it changes, and again in each [ObjectPeriod] in which it is named.
 	Object *nodev1.Object
 	Span   *Span
+}
+
+// BatchBytes is the [Record.Size] at which a list of records that is read at once ends. An edit
+// holds its policy twice and may take a megabyte, so their number does not bound memory.
+const BatchBytes = 2 << 20
+
+// Size returns the bytes of the record's message when it is encoded. A span counts as none.
+func (r *Record) Size() int {
+	return proto.Size(r.Event) + proto.Size(r.Flow) + proto.Size(r.Edit) + proto.Size(r.Object)
 }
 
 // Span says that the agent was recording from its record's time on. It is at most [MaxSpan] long.

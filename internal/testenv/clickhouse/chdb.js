@@ -6,10 +6,10 @@ const { Session } = require('chdb');
 const session = new Session(process.argv[2]);
 
 async function run(request, body) {
-  const query = new URL(request.url, 'http://localhost').searchParams.get('query');
+  const { query, wait_end_of_query, ...settings } = Object.fromEntries(new URL(request.url, 'http://localhost').searchParams);
   if (query) {
     const [, table, columns, format] = query.match(/^INSERT INTO (\S+) \((.*)\) FORMAT (\w+)$/);
-    await session.insert({ table: table.replaceAll('`', ''), columns: columns.split(', '), format, values: zlib.gunzipSync(body) });
+    await session.insert({ table: table.replaceAll('`', ''), columns: columns.split(', '), format, settings, values: zlib.gunzipSync(body) });
     return '';
   }
   return (await session.queryAsync(body.toString(), { format: 'TabSeparated' })).bytes();

@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	// wholeMark is written only together with every object in force. A store that
-	// has started anew since lacks it, so what it lacks besides is not taken for new.
+	// wholeMark is written only together with every object in force. A store that has lost
+	// its objects since has lost this too, so those that it lacks are not taken for new ones.
 	wholeMark = "whole"
 	// rereadAfter is the wait before a store that failed is asked again.
 	rereadAfter = 10 * time.Second

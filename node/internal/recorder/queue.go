@@ -5,8 +5,6 @@ package recorder
 import (
 	"slices"
 
-	"google.golang.org/protobuf/proto"
-
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/event/history"
 )
@@ -32,9 +30,7 @@ type queue struct {
 	editGone int64
 }
 
-func sizeOf(r history.Record) int {
-	return recordBytes + proto.Size(r.Event) + proto.Size(r.Edit) + proto.Size(r.Object)
-}
+func sizeOf(r history.Record) int { return recordBytes + r.Size() }
 
 // add appends a record and reports true, or counts it as lost.
 func (q *queue) add(r history.Record) bool {

@@ -107,7 +107,7 @@ func TestDamagedFileIsSetAside(t *testing.T) {
 	}
 }
 
-func TestRemovedFileStartsAnewWithoutPartOfThePolicy(t *testing.T) {
+func TestRemovedFileStartsAnew(t *testing.T) {
 	s := open(t, t.TempDir(), 64<<20)
 	check(t, s.Write(t.Context(), Batch{InForce: map[string]*nodev1.Object{"a": {}, "b": {}}}))
 	before, _, err := s.After(t.Context(), 0, 1)
@@ -122,8 +122,8 @@ func TestRemovedFileStartsAnewWithoutPartOfThePolicy(t *testing.T) {
 	if id, records, err := s.After(t.Context(), 0, 9); err != nil || id == before || len(records) != 1 {
 		t.Errorf("store %d became %d, with %v, %v", before, id, records, err)
 	}
-	if objects, err := s.InForce(t.Context()); err != nil || objects != nil {
-		t.Errorf("got %v, %v, want no claim to know what is in force", objects, err)
+	if objects, err := s.InForce(t.Context()); err != nil || len(objects) != 1 {
+		t.Errorf("got %v, %v, want only what was written since", objects, err)
 	}
 }
 

@@ -16,11 +16,12 @@ import (
 const stepRows = 1000
 
 // After returns the store's id and, in order, at most limit final records with a higher sequence
-// number. A store that starts anew has another id. Numbers that are skipped have expired.
+// number. It stops once they reach [history.BatchBytes]. A store that starts anew has another id.
+// Numbers that are skipped have expired.
 func (s *Store) After(ctx context.Context, sequence uint64, limit int) (id uint64, records []history.Record, err error) {
 	// On a full disk the drafts stay drafts, and the rest can still be read.
 	_ = s.use(ctx, s.adoptDrafts)
-	for more := true; more; {
+	for more, bytes := true, 0; more; {
 		err = s.use(ctx, func(db *database) {
 			if more = false; id != 0 && id != db.id {
 				return
@@ -34,6 +35,10 @@ func (s *Store) After(ctx context.Context, sequence uint64, limit int) (id uint6
 				r, err := w.decode()
 				db.ok(err)
 				records, sequence, more = append(records, r), w.sequence, i+1 == stepRows
+				if bytes += r.Size(); bytes >= history.BatchBytes {
+					more = false
+					return
+				}
 			}
 		})
 		if err != nil {
@@ -44,6 +49,7 @@ func (s *Store) After(ctx context.Context, sequence uint64, limit int) (id uint6
 }
 
 // InForce returns the policy objects as they were last written. It is nil if none ever was.
+// A store that started anew, or had no room for them, has only those that were written since.
 func (s *Store) InForce(ctx context.Context) (objects map[string]*nodev1.Object, err error) {
 	err = s.use(ctx, func(db *database) {
 		var written bool
@@ -58,9 +64,6 @@ func (s *Store) InForce(ctx context.Context) (objects map[string]*nodev1.Object,
 			if err := proto.Unmarshal(data, objects[name]); err != nil {
 				db.ok(damage(err))
 			}
-		}
-		if db.err == nil {
-			s.inForceID = db.id
 		}
 	})
 	if err != nil {

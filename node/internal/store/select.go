@@ -146,8 +146,9 @@ func (sel *selection) scanSeries(ctx context.Context, s search, h, series int64,
 	atMinute, lastMinute := max(s.since/minute-h*60, 0), (s.until-1)/minute-h*60
 	var shared proto.Message
 	var records []history.Record
-	for more := true; more && sel.err == nil; more = len(records) == stepRows {
-		records = records[:0]
+	var bytes int
+	for more := true; more && sel.err == nil; more = len(records) == stepRows || bytes >= history.BatchBytes {
+		records, bytes = nil, 0
 		sel.step(ctx, func(db *database) {
 			var nanos int64
 			for range db.query(`SELECT sequence, minute, nanos, own FROM records
@@ -165,7 +166,9 @@ func (sel *selection) scanSeries(ctx context.Context, s search, h, series int64,
 				w.time = h*hour + atMinute*minute + nanos
 				r, err := w.decodeOnto(proto.Clone(shared))
 				db.ok(err)
-				records = append(records, r)
+				if records, bytes = append(records, r), bytes+len(w.own); bytes >= history.BatchBytes {
+					return
+				}
 			}
 		})
 		if sel.err == nil {

@@ -39,8 +39,6 @@ type Store struct {
 	damaged uint64
 	// ownsDrafts is set once those of an earlier agent have become final.
 	ownsDrafts bool
-	// inForceID is the id of the file that the caller's updates of the objects in force build on.
-	inForceID uint64
 	// now is the latest time in the latest batch.
 	now int64
 }

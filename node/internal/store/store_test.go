@@ -237,9 +237,8 @@ func TestInForceTellsNoneFromNever(t *testing.T) {
 func TestBadBatchWritesNothing(t *testing.T) {
 	s := open(t, t.TempDir(), 1<<20)
 	for want, bad := range map[string]Batch{
-		"empty":                {Drafts: []history.Record{{Time: start}}},
-		"before 1970":          {Drafts: []history.Record{span(-1)}},
-		"raise --history-size": {Drafts: []history.Record{edit(start, strings.Repeat("x", 1<<19))}},
+		"empty":       {Drafts: []history.Record{{Time: start}}},
+		"before 1970": {Drafts: []history.Record{span(-1)}},
 	} {
 		bad.Final = []history.Record{span(start)}
 		if err := s.Write(t.Context(), bad); err == nil || !strings.Contains(err.Error(), want) {
@@ -248,6 +247,45 @@ func TestBadBatchWritesNothing(t *testing.T) {
 	}
 	if _, records, err := s.After(t.Context(), 0, 10); err != nil || len(records) > 0 {
 		t.Errorf("got %v, %v, want no records", records, err)
+	}
+}
+
+func TestWhatCannotExpireNeverCrowdsOutDrops(t *testing.T) {
+	dir := t.TempDir()
+	s := open(t, dir, 1<<20)
+	check(t, s.Write(t.Context(), Batch{InForce: map[string]*nodev1.Object{"a": {}}}))
+	batch := Batch{
+		Final:   []history.Record{drop(start, "shop/web", "shop/db", 1)},
+		Drafts:  []history.Record{span(start)},
+		InForce: map[string]*nodev1.Object{"b": {Name: strings.Repeat("x", 1<<19)}},
+	}
+	const flows = 4000
+	for port := range uint32(flows) {
+		batch.Drafts = append(batch.Drafts, flowAt(start, "shop/web", "shop/db", port))
+	}
+	batch.Drafts = append(batch.Drafts, drop(start+1, "shop/web", "shop/db", 2))
+	check(t, s.Write(t.Context(), batch))
+
+	h := ask(t, s, &nodev1.ListHistoryRequest{})
+	gaps := h.GetCoverage().GetGaps()
+	if len(h.Events) != 2 || len(gaps) != 1 || gaps[0].Cause != nodev1.GapCause_GAP_CAUSE_DISK || len(h.Flows)+int(gaps[0].Count) != flows {
+		t.Errorf("got %d drops, %d flows and gaps %v, want both drops and a gap for the other flows", len(h.Events), len(h.Flows), gaps)
+	}
+	if objects, err := s.InForce(t.Context()); err != nil || objects != nil {
+		t.Errorf("got %d objects, %v, want no claim to know what is in force", len(objects), err)
+	}
+}
+
+func TestLargeEditsAreReadAFewAtATime(t *testing.T) {
+	s := open(t, t.TempDir(), 64<<20)
+	for i := range int64(5) {
+		write(t, s, edit(start+i, strings.Repeat("x", history.BatchBytes/2)))
+	}
+	if _, records, err := s.After(t.Context(), 0, 100); err != nil || len(records) != 2 {
+		t.Errorf("got %d records, %v, want 2", len(records), err)
+	}
+	if h := ask(t, s, &nodev1.ListHistoryRequest{}); len(h.Edits) != 5 {
+		t.Errorf("an answer has %d of 5 edits", len(h.Edits))
 	}
 }
 

@@ -10,18 +10,17 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/event/history"
 )
 
-// Write writes all of a batch or nothing, and makes room for it.
+// Write writes all of a batch or nothing, and makes room for it. Drafts and the objects in force
+// cannot expire, so each get a quarter of the store, and what exceeds that is left out.
 func (s *Store) Write(ctx context.Context, batch Batch) error {
-	encoded, err := encodeBatch(batch)
+	room := int(s.capacity() / 4)
+	encoded, err := encodeBatch(batch, room)
 	if err != nil {
 		return err
-	}
-	if encoded.fixedBytes > s.capacity()/2 {
-		return fmt.Errorf("history in %s: %d bytes are too few for one minute's sums and the policy in force: raise --history-size",
-			s.config.Dir, s.config.MaxSize)
 	}
 	if err := s.makeRoom(ctx); err != nil {
 		return err
@@ -35,7 +34,7 @@ func (s *Store) Write(ctx context.Context, batch Batch) error {
 				db.exec(`UPDATE drafts SET records = ?`, encoded.drafts)
 			}
 			if batch.InForce != nil {
-				s.updateInForce(db, encoded.inForce)
+				s.updateInForce(db, encoded.inForce, room)
 			}
 		})
 		s.now = cmp.Or(encoded.latest, s.now)
@@ -53,34 +52,67 @@ type encodedBatch struct {
 	final   []row
 	drafts  []byte
 	inForce map[string][]byte
-	// fixedBytes counts what cannot expire.
-	fixedBytes int64
-	latest     int64
+	latest  int64
 }
 
-func encodeBatch(batch Batch) (b encodedBatch, err error) {
-	b = encodedBatch{drafts: []byte{}, inForce: map[string][]byte{}}
-	for i, r := range slices.Concat(batch.Final, batch.Drafts) {
-		w, err := encode(r)
-		if err != nil {
-			return b, err
-		}
-		if b.latest = max(b.latest, r.Time); i < len(batch.Final) {
-			b.final = append(b.final, w)
-		} else {
-			b.drafts = appendDraft(b.drafts, w)
-		}
+func encodeBatch(batch Batch, draftRoom int) (b encodedBatch, err error) {
+	if b.final, err = encodeAll(batch.Final); err != nil {
+		return b, err
 	}
-	b.fixedBytes = int64(len(b.drafts))
+	if b.drafts, err = encodeDrafts(batch.Drafts, draftRoom); err != nil {
+		return b, err
+	}
+	for _, r := range slices.Concat(batch.Final, batch.Drafts) {
+		b.latest = max(b.latest, r.Time)
+	}
+	b.inForce = map[string][]byte{}
 	for name, object := range batch.InForce {
 		if b.inForce[name] = nil; object != nil {
 			if b.inForce[name], err = (proto.MarshalOptions{}).MarshalAppend([]byte{}, object); err != nil {
 				return b, fmt.Errorf("encode %s: %w", name, err)
 			}
 		}
-		b.fixedBytes += int64(len(b.inForce[name]))
 	}
 	return b, nil
+}
+
+func encodeAll(records []history.Record) (rows []row, err error) {
+	rows = make([]row, len(records))
+	for i := 0; i < len(records) && err == nil; i++ {
+		rows[i], err = encode(records[i])
+	}
+	return rows, err
+}
+
+// encodeDrafts encodes as many drafts as fit into room, events before flows. The span always
+// stays, and gets a gap for those that are left out, since it may become final without them.
+func encodeDrafts(drafts []history.Record, room int) ([]byte, error) {
+	isSpan := func(r history.Record) bool { return r.Span != nil }
+	rows, err := encodeAll(slices.DeleteFunc(slices.Clone(drafts), isSpan))
+	if err != nil {
+		return nil, err
+	}
+	slices.SortStableFunc(rows, func(a, b row) int { return cmp.Compare(a.kind, b.kind) })
+	data := []byte{}
+	for ; len(rows) > 0 && len(data)+len(rows[0].shared)+len(rows[0].own) <= room; rows = rows[1:] {
+		data = appendDraft(data, rows[0])
+	}
+	for _, r := range drafts {
+		if !isSpan(r) {
+			continue
+		}
+		if len(rows) > 0 {
+			oldest := slices.MinFunc(rows, func(a, b row) int { return cmp.Compare(a.time, b.time) })
+			gap := &nodev1.Gap{Since: oldest.time, Until: r.Span.Until, Cause: nodev1.GapCause_GAP_CAUSE_DISK, Count: uint64(len(rows))}
+			r.Span = &history.Span{Until: r.Span.Until, Gaps: append(slices.Clip(r.Span.Gaps), gap)}
+		}
+		w, err := encode(r)
+		if err != nil {
+			return nil, err
+		}
+		data = appendDraft(data, w)
+	}
+	return data, nil
 }
 
 // adoptDrafts makes final the drafts that an earlier agent left.
@@ -89,10 +121,10 @@ func (s *Store) adoptDrafts(db *database) {
 		return
 	}
 	if drafts := db.drafts(); len(drafts) > 0 {
-		encoded, err := encodeBatch(Batch{Final: drafts})
+		rows, err := encodeAll(drafts)
 		db.ok(err)
 		db.transact(func() {
-			db.insert(drafts, encoded.final)
+			db.insert(drafts, rows)
 			db.exec(`UPDATE drafts SET records = x''`)
 		})
 		s.publish()
@@ -100,10 +132,14 @@ func (s *Store) adoptDrafts(db *database) {
 	s.ownsDrafts = db.err == nil
 }
 
-func (s *Store) updateInForce(db *database, objects map[string][]byte) {
-	// A file that started anew would get only the updates, and the next agent would take all
-	// other objects for new. With none at all it knows that it cannot compare.
-	if s.inForceID = cmp.Or(s.inForceID, db.id); s.inForceID != db.id {
+// updateInForce applies updates, or forgets all objects if the updates exceed room.
+func (s *Store) updateInForce(db *database, objects map[string][]byte, room int) {
+	for _, object := range objects {
+		room -= len(object)
+	}
+	if room < 0 {
+		db.script(`DELETE FROM in_force; UPDATE store SET has_in_force = FALSE`)
+		s.config.Log.Warn("the policy does not fit into history, so edits made while the agent is down will be missed: raise --history-size")
 		return
 	}
 	db.exec(`UPDATE store SET has_in_force = TRUE`)

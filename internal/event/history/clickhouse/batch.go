@@ -67,7 +67,11 @@ func newBatch(cfg SenderConfig, at position, now time.Time) *batch {
 
 // pack takes as many of the records as fit, and reports whether the store may have more.
 func (b *batch) pack(records []history.Record) (more bool, err error) {
-	more = len(records) == batchRecords
+	size := 0
+	for _, record := range records {
+		size += record.Size()
+	}
+	more = len(records) == batchRecords || size >= history.BatchBytes
 	for _, record := range records {
 		if len(b.days) >= batchDays {
 			more = true

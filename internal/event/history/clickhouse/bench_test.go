@@ -3,6 +3,7 @@ package clickhouse
 import (
 	"fmt"
 	"net/netip"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -36,36 +37,34 @@ func busyMinute(node int, at int64, flows int) []history.Record {
 	return append(all, span(at))
 }
 
-// BenchmarkTargetClickHouse has senders and server share the machine. Each flow is a row of its own.
+// BenchmarkTargetClickHouse has senders and server share the machine, for a fixed time. Each flow is a row of its own.
 func BenchmarkTargetClickHouse(b *testing.B) {
-	const target = 800_000
+	const target, senders, period = 800_000, 4, 6 * time.Second
 	for _, engine := range []engines.Engine{engines.Debian, engines.Chdb} {
-		for _, size := range []struct{ nodes, minutes, flows int }{
-			{nodes: 50, minutes: 4, flows: target / 200},
-			// The batches of a fleet of 7,000 that sends once a minute.
-			{nodes: 100, minutes: 4, flows: target / 7000},
-		} {
-			b.Run(fmt.Sprintf("%s/%d", engine, size.flows), func(b *testing.B) {
+		// The batches of fleets of 200 and of 7,000 nodes that send once a minute.
+		for _, size := range []int{target / 200, target / 7000} {
+			b.Run(fmt.Sprintf("%s/%d", engine, size), func(b *testing.B) {
 				f := newFleet(b, engines.Start(b, engine), "juneau")
 				must(b, f.sender(b, &records{}).CatchUp(b.Context()))
 				began := time.Now()
 				var group errgroup.Group
-				group.SetLimit(4)
-				for node := range size.nodes {
+				var batches atomic.Int64
+				for range senders {
 					store := &records{}
-					s := f.sender(b, store, as("prod", fmt.Sprint("node-", node)))
+					s := f.sender(b, store)
 					group.Go(func() (err error) {
-						for m := 0; m < size.minutes && err == nil; m++ {
-							store.all = nil
-							store.add(busyMinute(node, midnight+int64(m)*minute, size.flows)...)
+						// Each batch is another node's. Running agents know where to go on, so the sender is kept.
+						for err == nil && time.Since(began) < period {
+							node := int(batches.Add(1))
+							s.cfg.Node, store.all = fmt.Sprint("node-", node), nil
+							store.add(busyMinute(node, midnight, size)...)
 							err = s.CatchUp(b.Context())
 						}
-						store.all = nil
 						return err
 					})
 				}
 				must(b, group.Wait())
-				took, flows := time.Since(began), size.nodes*size.minutes*size.flows
+				took, flows := time.Since(began), int(batches.Load())*size
 				if n := f.Number("SELECT count() FROM " + f.table + " FINAL WHERE kind = 'flow'"); n != flows {
 					b.Fatalf("%d of %d flows arrived", n, flows)
 				}
@@ -75,7 +74,7 @@ func BenchmarkTargetClickHouse(b *testing.B) {
 				b.ReportMetric(0, "ns/op")
 				b.ReportMetric(rate, "flows/min")
 				bench.Figure(fmt.Sprintf("ClickHouse (%s), batches of %d: %.0f flows a minute, %d bytes a flow; at least %d: %s",
-					engine, size.flows, rate, bytes/flows, target, bench.Verdict(rate >= target)))
+					engine, size, rate, bytes/flows, target, bench.Verdict(rate >= target)))
 			})
 		}
 	}

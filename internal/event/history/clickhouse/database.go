@@ -157,6 +157,25 @@ func (db *Database) exec(ctx context.Context, statement string, rows []byte) err
 	return nil
 }
 
+// gatherInserts returns a Database whose inserts the server gathers with those of other nodes, which
+// makes far fewer parts. The URL's own async_insert stands, but an insert always waits until its rows are stored.
+func (db *Database) gatherInserts() *Database {
+	gathering, u, parameters := *db, *db.url, db.url.Query()
+	parameters.Set("async_insert", cmp.Or(parameters.Get("async_insert"), "1"))
+	parameters.Set("wait_for_async_insert", "1")
+	u.RawQuery, gathering.url = parameters.Encode(), &u
+	return &gathering
+}
+
+// canGather reports whether the server can gather inserts. An old one refuses a setting that it does not know.
+func (db *Database) canGather(ctx context.Context) (can bool, err error) {
+	err = db.query(ctx, "SELECT name FROM system.settings WHERE name = 'wait_for_async_insert'", func(f *fields) bool {
+		can = f.text() == "wait_for_async_insert"
+		return false
+	})
+	return can, err
+}
+
 // query calls each for every row of a SELECT, until it returns false.
 func (db *Database) query(ctx context.Context, statement string, each func(*fields) bool) error {
 	body, err := db.post(ctx, statement+" FORMAT TabSeparated", nil)

@@ -37,14 +37,16 @@ func TestEngines(t *testing.T) {
 			t.Parallel()
 			server := engines.Start(t, engine)
 			for name, test := range map[string]func(*testing.T, *fleet){
-				"SameRowsAsTheNodes":             sameRowsAsTheNodes,
-				"FiltersBoundWhatMatches":        filtersBoundWhatMatches,
-				"AnyTextStaysText":               anyTextStaysText,
-				"BrokenInsertsLoseAndAddNothing": brokenInsertsLoseAndAddNothing,
-				"RecordsThatLeftFirstAreAGap":    recordsThatLeftFirstAreAGap,
-				"OldDaysExpire":                  oldDaysExpire,
-				"LimitIsSharedByTheNodes":        limitIsSharedByTheNodes,
-				"NoMinuteIsCoveredBeforeItsSums": noMinuteIsCoveredBeforeItsSums,
+				"SameRowsAsTheNodes":               sameRowsAsTheNodes,
+				"FiltersBoundWhatMatches":          filtersBoundWhatMatches,
+				"AnyTextStaysText":                 anyTextStaysText,
+				"BrokenInsertsLoseAndAddNothing":   brokenInsertsLoseAndAddNothing,
+				"RecordsThatLeftFirstAreAGap":      recordsThatLeftFirstAreAGap,
+				"OldDaysExpire":                    oldDaysExpire,
+				"LimitIsSharedByTheNodes":          limitIsSharedByTheNodes,
+				"NoMinuteIsCoveredBeforeItsSums":   noMinuteIsCoveredBeforeItsSums,
+				"LargeEditsAllArrive":              largeEditsAllArrive,
+				"InsertsAreGatheredIfTheServerCan": func(t *testing.T, f *fleet) { insertsAreGathered(t, f, engine == engines.Chdb) },
 			} {
 				t.Run(name, func(t *testing.T) { test(t, newFleet(t, server, name)) })
 			}
@@ -194,6 +196,35 @@ func proxyTo(t *testing.T, f *fleet) http.Handler {
 	target, err := url.Parse(f.URL)
 	must(t, err)
 	return httputil.NewSingleHostReverseProxy(target)
+}
+
+func insertsAreGathered(t *testing.T, f *fleet, can bool) {
+	var asked atomic.Pointer[url.Values]
+	proxy := proxyTo(t, f)
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if parameters := r.URL.Query(); parameters.Has("query") {
+			asked.Store(&parameters)
+		}
+		proxy.ServeHTTP(w, r)
+	}))
+	defer front.Close()
+	store := (&records{}).add(life(seeded(1), midnight, 1, 1)...)
+	must(t, f.sender(t, store, func(c *SenderConfig) { c.URL = front.URL + f.query }).CatchUp(t.Context()))
+	if got := asked.Load(); (got.Get("async_insert")+got.Get("wait_for_async_insert") == "11") != can {
+		t.Errorf("the insert has %v", got)
+	}
+	f.wantAllOf(t, store)
+}
+
+func largeEditsAllArrive(t *testing.T, f *fleet) {
+	store := &records{}
+	for i := range int64(3) {
+		store.add(history.Record{Time: midnight + i, Edit: &nodev1.Edit{Change: &nodev1.Change{Detail: strings.Repeat("x", history.BatchBytes/2)}}})
+	}
+	must(t, f.sender(t, store).CatchUp(t.Context()))
+	if n := f.Number("SELECT count() FROM " + f.table); n != 3 {
+		t.Errorf("%d of 3 edits arrived", n)
+	}
 }
 
 func brokenInsertsLoseAndAddNothing(t *testing.T, f *fleet) {

@@ -43,7 +43,11 @@ func (s *records) add(all ...history.Record) *records {
 
 func (s *records) After(_ context.Context, sequence uint64, limit int) (uint64, []history.Record, error) {
 	from, _ := slices.BinarySearchFunc(s.all, sequence+1, func(r history.Record, n uint64) int { return int(r.Sequence) - int(n) })
-	return s.id, s.all[from:min(from+limit, len(s.all))], nil
+	to := from
+	for bytes := 0; to < min(from+limit, len(s.all)) && bytes < history.BatchBytes; to++ {
+		bytes += s.all[to].Size()
+	}
+	return s.id, s.all[from:to], nil
 }
 
 // answer is what the node itself would say.

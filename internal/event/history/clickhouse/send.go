@@ -29,6 +29,7 @@ const (
 // Store is a node's history.
 type Store interface {
 	// After returns the store's id and, in order, at most limit records with a higher sequence number.
+	// It may stop once they reach [history.BatchBytes].
 	// The numbers count up by one, so one that is missing belongs to a record that has gone.
 	After(ctx context.Context, sequence uint64, limit int) (id uint64, records []history.Record, err error)
 }
@@ -65,7 +66,9 @@ type Sender struct {
 	cfg   SenderConfig
 	store Store
 	// at is nil until the server has said where to go on.
-	at      *position
+	at *position
+	// gather says that the server can gather inserts. It is asked whenever at is.
+	gather  bool
 	expired time.Time
 
 	mu       sync.Mutex
@@ -160,10 +163,15 @@ func (s *Sender) step(ctx context.Context) (more bool, err error) {
 		return false, fmt.Errorf("read the node's history: %w", err)
 	}
 	if s.at == nil || at.store != id {
-		s.at, err = s.resume(ctx, db, id)
+		if s.gather, err = db.canGather(ctx); err == nil {
+			s.at, err = s.resume(ctx, db, id)
+		}
 		return true, err
 	}
 
+	if s.gather {
+		db = db.gatherInserts()
+	}
 	b := newBatch(s.cfg, *at, began)
 	more, err = b.pack(records)
 	if err == nil && len(b.days) > 0 {
