@@ -67,7 +67,8 @@ func describe(bump *nodev1.Epoch, edits []Edit) {
 }
 
 func (e Edit) change() *nodev1.Change {
-	c := &nodev1.Change{Object: e.Ref.String(), Operation: nodev1.Operation_OPERATION_CHANGED, Manager: e.Manager}
+	// A file's name may be any bytes, and protobuf refuses text that is not UTF-8.
+	c := &nodev1.Change{Object: e.Ref.String(), Operation: nodev1.Operation_OPERATION_CHANGED, Manager: strings.ToValidUTF8(e.Manager, "\uFFFD")}
 	switch {
 	case e.Attached != "":
 		c.Detail = "hooks attached to " + e.Attached

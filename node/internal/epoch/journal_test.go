@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"k8s.io/apimachinery/pkg/labels"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
@@ -120,4 +121,11 @@ func TestJournalKeepsPolicyWholeAndChurnBrief(t *testing.T) {
 
 	j.noteMode(bpf.Mode{}, bpf.Mode{Began: 5, Ended: 9}, 4)
 	d.gained("mode (juneau-node mode audit) objects=true missed=false", "mode (juneau-node mode enforce) objects=true missed=false")
+}
+
+func TestEditFromAFileOfAnyNameCanBeStored(t *testing.T) {
+	edit := Edit{After: &policy.Vpc{Name: "main"}, Manager: "caf\xe9.yaml"}.named()
+	if _, err := proto.Marshal(edit.message()); err != nil {
+		t.Error(err)
+	}
 }
