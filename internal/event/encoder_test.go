@@ -32,7 +32,6 @@ func TestEncoderNoticesAChangeOfAnyField(t *testing.T) {
 					protoreflect.Uint32Kind: protoreflect.ValueOfUint32(8), protoreflect.Uint64Kind: protoreflect.ValueOfUint64(8),
 					protoreflect.Int64Kind:  protoreflect.ValueOfInt64(8),
 					protoreflect.StringKind: protoreflect.ValueOf("x"), protoreflect.BytesKind: protoreflect.ValueOf([]byte{1, 2, 3, 4}),
-					protoreflect.Int64Kind: protoreflect.ValueOfInt64(8),
 				}[field.Kind()])
 			}
 			check("a", base)
