@@ -19,6 +19,7 @@ const (
 	GRE         Protocol = 47
 	ESP         Protocol = 50
 	AH          Protocol = 51
+	ICMPv6      Protocol = 58
 	SCTP        Protocol = 132
 )
 
@@ -40,6 +41,9 @@ func (p Protocol) String() string {
 
 // HasPorts reports whether a rule may name ports for p.
 func (p Protocol) HasPorts() bool { return p == TCP || p == UDP || p == SCTP }
+
+// IsICMP reports whether p is the ICMP of either family.
+func (p Protocol) IsICMP() bool { return p == ICMP || p == ICMPv6 }
 
 // ParseProtocol reads "all", a name in any case, or a number from 0 to 255.
 func ParseProtocol(s string) (Protocol, error) {

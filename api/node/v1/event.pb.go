@@ -646,7 +646,9 @@ type TraceRequest struct {
 	VpcId uint32 `protobuf:"varint,5,opt,name=vpc_id,json=vpcId,proto3" json:"vpc_id,omitempty"`
 	// Also send the kernel's drops, and the steps that say what became of a connection or a
 	// lookup. A client that predates them would take a closed port for a drop by policy.
-	Outcomes      bool `protobuf:"varint,6,opt,name=outcomes,proto3" json:"outcomes,omitempty"`
+	Outcomes bool `protobuf:"varint,6,opt,name=outcomes,proto3" json:"outcomes,omitempty"`
+	// 4 or 6 takes only that version of IP. An address implies its own.
+	Family        uint32 `protobuf:"varint,130,opt,name=family,proto3" json:"family,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -721,6 +723,13 @@ func (x *TraceRequest) GetOutcomes() bool {
 		return x.Outcomes
 	}
 	return false
+}
+
+func (x *TraceRequest) GetFamily() uint32 {
+	if x != nil {
+		return x.Family
+	}
+	return 0
 }
 
 type EventBatch struct {
@@ -873,7 +882,10 @@ type Event struct {
 	// The type of the query that failed, such as "A".
 	DnsType string `protobuf:"bytes,96,opt,name=dns_type,json=dnsType,proto3" json:"dns_type,omitempty"`
 	// Set by history on an event that stands for count repeats: the time of the last.
-	LastTime      int64 `protobuf:"varint,120,opt,name=last_time,json=lastTime,proto3" json:"last_time,omitempty"`
+	LastTime int64 `protobuf:"varint,120,opt,name=last_time,json=lastTime,proto3" json:"last_time,omitempty"`
+	// IPv6 has no ip_id, except in fragments. This is a digest of bytes that NAT leaves alone, so it
+	// is the same wherever one packet is seen. Different packets may share it.
+	Digest        uint32 `protobuf:"varint,130,opt,name=digest,proto3" json:"digest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1300,6 +1312,13 @@ func (x *Event) GetLastTime() int64 {
 	return 0
 }
 
+func (x *Event) GetDigest() uint32 {
+	if x != nil {
+		return x.Digest
+	}
+	return 0
+}
+
 // Loss counts events that never reached the reader.
 type Loss struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1361,20 +1380,21 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"\rEventsRequest\x12\x18\n" +
 	"\afilters\x18\x01 \x03(\tR\afilters\x12\x14\n" +
 	"\x05since\x18\x02 \x01(\x03R\x05since\x12\x16\n" +
-	"\x06follow\x18\x03 \x01(\bR\x06follow\"\xb4\x01\n" +
+	"\x06follow\x18\x03 \x01(\bR\x06follow\"\xcd\x01\n" +
 	"\fTraceRequest\x12\x14\n" +
 	"\x05saddr\x18\x01 \x01(\fR\x05saddr\x12\x14\n" +
 	"\x05daddr\x18\x02 \x01(\fR\x05daddr\x12\x19\n" +
 	"\x05proto\x18\x03 \x01(\rH\x00R\x05proto\x88\x01\x01\x12\x17\n" +
 	"\x04port\x18\x04 \x01(\rH\x01R\x04port\x88\x01\x01\x12\x15\n" +
 	"\x06vpc_id\x18\x05 \x01(\rR\x05vpcId\x12\x1a\n" +
-	"\boutcomes\x18\x06 \x01(\bR\boutcomesB\b\n" +
+	"\boutcomes\x18\x06 \x01(\bR\boutcomes\x12\x17\n" +
+	"\x06family\x18\x82\x01 \x01(\rR\x06familyB\b\n" +
 	"\x06_protoB\a\n" +
 	"\x05_port\"i\n" +
 	"\n" +
 	"EventBatch\x12-\n" +
 	"\x06events\x18\x01 \x03(\v2\x15.juneau.node.v1.EventR\x06events\x12,\n" +
-	"\x06losses\x18\x02 \x03(\v2\x14.juneau.node.v1.LossR\x06losses\"\xd0\r\n" +
+	"\x06losses\x18\x02 \x03(\v2\x14.juneau.node.v1.LossR\x06losses\"\xe9\r\n" +
 	"\x05Event\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12(\n" +
 	"\x04hook\x18\x02 \x01(\x0e2\x14.juneau.node.v1.HookR\x04hook\x12\x16\n" +
@@ -1435,7 +1455,8 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"\treal_port\x18> \x01(\rR\brealPort\x12\x19\n" +
 	"\bdns_name\x18_ \x01(\tR\adnsName\x12\x19\n" +
 	"\bdns_type\x18` \x01(\tR\adnsType\x12\x1b\n" +
-	"\tlast_time\x18x \x01(\x03R\blastTime\"M\n" +
+	"\tlast_time\x18x \x01(\x03R\blastTime\x12\x17\n" +
+	"\x06digest\x18\x82\x01 \x01(\rR\x06digest\"M\n" +
 	"\x04Loss\x12/\n" +
 	"\x05stage\x18\x01 \x01(\x0e2\x19.juneau.node.v1.LossStageR\x05stage\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x04R\x05count*\xba\b\n" +

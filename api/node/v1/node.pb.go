@@ -254,7 +254,9 @@ type Pod struct {
 	// The Pod is on its node's network, and address is the node's.
 	HostNetwork bool `protobuf:"varint,90,opt,name=host_network,json=hostNetwork,proto3" json:"host_network,omitempty"`
 	// The Pod is being deleted, and may have lost its network.
-	Terminating   bool `protobuf:"varint,105,opt,name=terminating,proto3" json:"terminating,omitempty"`
+	Terminating bool `protobuf:"varint,105,opt,name=terminating,proto3" json:"terminating,omitempty"`
+	// All of its addresses. The field address has the IPv4 one, or else the IPv6 one.
+	Addresses     [][]byte `protobuf:"bytes,130,rep,name=addresses,proto3" json:"addresses,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -357,6 +359,13 @@ func (x *Pod) GetTerminating() bool {
 		return x.Terminating
 	}
 	return false
+}
+
+func (x *Pod) GetAddresses() [][]byte {
+	if x != nil {
+		return x.Addresses
+	}
+	return nil
 }
 
 type ProbeRequest struct {
@@ -524,7 +533,7 @@ const file_api_node_v1_node_proto_rawDesc = "" +
 	"\taddresses\x18\x02 \x03(\fR\taddresses\x12!\n" +
 	"\fhost_network\x18Z \x01(\bR\vhostNetwork\";\n" +
 	"\x10ListPodsResponse\x12'\n" +
-	"\x04pods\x18\x01 \x03(\v2\x13.juneau.node.v1.PodR\x04pods\"\x92\x02\n" +
+	"\x04pods\x18\x01 \x03(\v2\x13.juneau.node.v1.PodR\x04pods\"\xb1\x02\n" +
 	"\x03Pod\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x18\n" +
@@ -535,7 +544,8 @@ const file_api_node_v1_node_proto_rawDesc = "" +
 	"\x0fsecurity_groups\x18\a \x03(\tR\x0esecurityGroups\x12\x1a\n" +
 	"\bworkload\x18\b \x01(\tR\bworkload\x12!\n" +
 	"\fhost_network\x18Z \x01(\bR\vhostNetwork\x12 \n" +
-	"\vterminating\x18i \x01(\bR\vterminating\"x\n" +
+	"\vterminating\x18i \x01(\bR\vterminating\x12\x1d\n" +
+	"\taddresses\x18\x82\x01 \x03(\fR\taddresses\"x\n" +
 	"\fProbeRequest\x12\x10\n" +
 	"\x03pod\x18\x01 \x01(\tR\x03pod\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\fR\aaddress\x12\x14\n" +

@@ -901,7 +901,9 @@ type Endpoint struct {
 	// The Pod's enforced layers for which the node has no room.
 	Unfit []*UnfitLayer `protobuf:"bytes,50,rep,name=unfit,proto3" json:"unfit,omitempty"`
 	// Kind/namespace/name of what keeps the Pod running. Empty if it has no owner.
-	Workload      string `protobuf:"bytes,115,opt,name=workload,proto3" json:"workload,omitempty"`
+	Workload string `protobuf:"bytes,115,opt,name=workload,proto3" json:"workload,omitempty"`
+	// All of its addresses. The field address has the IPv4 one, or else the IPv6 one.
+	Addresses     [][]byte `protobuf:"bytes,130,rep,name=addresses,proto3" json:"addresses,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1039,6 +1041,13 @@ func (x *Endpoint) GetWorkload() string {
 		return x.Workload
 	}
 	return ""
+}
+
+func (x *Endpoint) GetAddresses() [][]byte {
+	if x != nil {
+		return x.Addresses
+	}
+	return nil
 }
 
 // UnfitLayer denies everything, whatever its rules say.
@@ -1413,7 +1422,7 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	"\x06object\x18\x01 \x01(\tR\x06object\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x18\n" +
 	"\awarning\x18\x03 \x01(\bR\awarning\x12\x17\n" +
-	"\ano_room\x18\x04 \x01(\bR\x06noRoom\"\xd9\x06\n" +
+	"\ano_room\x18\x04 \x01(\bR\x06noRoom\"\xf8\x06\n" +
 	"\bEndpoint\x12\x10\n" +
 	"\x03pod\x18\x01 \x01(\tR\x03pod\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\rR\x02id\x12\x1c\n" +
@@ -1430,7 +1439,8 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	"\bbypassed\x18- \x01(\bR\bbypassed\x12 \n" +
 	"\tnat_limit\x18< \x01(\tH\x00R\bnatLimit\x88\x01\x01\x120\n" +
 	"\x05unfit\x182 \x03(\v2\x1a.juneau.node.v1.UnfitLayerR\x05unfit\x12\x1a\n" +
-	"\bworkload\x18s \x01(\tR\bworkload\x1a:\n" +
+	"\bworkload\x18s \x01(\tR\bworkload\x12\x1d\n" +
+	"\taddresses\x18\x82\x01 \x03(\fR\taddresses\x1a:\n" +
 	"\fReasonsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\x1a8\n" +
