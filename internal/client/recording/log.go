@@ -120,6 +120,9 @@ func (l Logs) Past(ctx context.Context, q client.PastQuery) (results client.Resu
 	if err != nil {
 		return append(results, client.Result[*nodev1.History]{Node: "flow log", Err: err})
 	}
+	if flows.forgot {
+		l.Warn("too many flows to match each client's with its server's, so one to a Service may have two rows: narrow the period")
+	}
 	for _, name := range slices.Sorted(maps.Keys(nodes)) {
 		n := nodes[name]
 		n.answer.Add(history.Record{Time: n.first, Span: &history.Span{Until: n.last + 1}})

@@ -19,7 +19,12 @@ type logFlows struct {
 	denied map[denial]int64
 	// halves holds the first packets that only one hook has reported so far.
 	halves map[packet]half
+	// forgot is set once halves has been emptied for lack of room.
+	forgot bool
 }
+
+// remembered bounds each of the maps of logFlows.
+const remembered = 1 << 16
 
 type denial struct {
 	flow.Flow
@@ -57,6 +62,10 @@ func (l *logFlows) add(answer *history.Answer, e *nodev1.Event) {
 func (l *logFlows) join(p packet, own half) {
 	other, seen := l.halves[p]
 	if !seen || other.Flow.GetRole() == own.Flow.GetRole() {
+		if len(l.halves) >= remembered {
+			clear(l.halves)
+			l.forgot = true
+		}
 		l.halves[p] = own
 		return
 	}
@@ -78,7 +87,7 @@ func (l *logFlows) join(p packet, own half) {
 // repeats reports whether a denial is one of a flow that was denied just before.
 func (l *logFlows) repeats(e *nodev1.Event) bool {
 	// Linux sends a SYN again for two minutes.
-	const retries, remembered = 2 * time.Minute, 1 << 16
+	const retries = 2 * time.Minute
 	key := denial{flow.Of(e).Unnamed(), e.GetHook(), e.GetReason()}
 	last, seen := l.denied[key]
 	if len(l.denied) >= remembered {

@@ -43,3 +43,16 @@ func TestTheTimeThatANodeWasAwayIsAGap(t *testing.T) {
 		t.Errorf("got %v, want four events and a gap from 20 to 30", results)
 	}
 }
+
+func TestFlowsThatOnlyOneHookLoggedTakeBoundedMemory(t *testing.T) {
+	flows := &logFlows{halves: map[packet]half{}}
+	for id := range uint32(remembered + 1) {
+		if flows.forgot {
+			t.Fatalf("forgot after only %d flows", id)
+		}
+		flows.join(packet{id: id}, half{})
+	}
+	if len(flows.halves) > remembered || !flows.forgot {
+		t.Errorf("holds %d flows, and forgot is %t", len(flows.halves), flows.forgot)
+	}
+}
