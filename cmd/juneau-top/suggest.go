@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -15,6 +16,7 @@ import (
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/client/recording"
+	"github.com/juneau-top/juneau-top/internal/event/history"
 	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/suggest"
@@ -27,6 +29,8 @@ type suggestFlags struct {
 	pods, logs                []string
 	past                      past
 	selector, kind, recording string
+	// covered is the period that history answered for, in words. It is empty if only events were read.
+	covered string
 }
 
 func newSuggestCommand(t *target) *cobra.Command {
@@ -136,6 +140,11 @@ func (f *suggestFlags) run(cmd *cobra.Command, more []string) error {
 	if err != nil {
 		return err
 	}
+	if seen := traffic.Seen(); f.covered != "" {
+		notice(cmd, "period: %s", f.covered)
+	} else if !seen.Until.IsZero() {
+		notice(cmd, "period: %s, from the first event read to the last", history.Between(seen.Since.Local(), seen.Until.Local(), time.Now()))
+	}
 	suggestion, err := suggest.Policy(model, traffic, f.request)
 	if err != nil {
 		return err
@@ -180,16 +189,16 @@ func (f *suggestFlags) readTarget(cmd *cobra.Command, traffic *suggest.Traffic) 
 		traffic.Gap("these Pods may have run on the %s not asked: see --max-nodes", text.Count(left, "node"))
 	}
 	results, err := traffic.ReadPeriod(cmd.Context(), covering, model, f.request)
-	return model, f.noteCoverage(cmd, traffic, results, err)
+	return model, f.noteCoverage(traffic, results, err)
 }
 
-// noteCoverage says what period was read, and has the suggestion warn of its gaps. It passes on the error of reading.
-func (f *suggestFlags) noteCoverage(cmd *cobra.Command, traffic *suggest.Traffic, results client.Results[*nodev1.History], err error) error {
+// noteCoverage notes what period was read, and has the suggestion warn of its gaps. It passes on the error of reading.
+func (f *suggestFlags) noteCoverage(traffic *suggest.Traffic, results client.Results[*nodev1.History], err error) error {
 	if err != nil {
 		return err
 	}
 	period, gaps := f.past.coverage(results, false)
-	notice(cmd, "period: %s", period)
+	f.covered = period
 	for _, gap := range gaps {
 		traffic.Gap("%s", gap)
 	}
@@ -212,7 +221,7 @@ func (f *suggestFlags) readFleet(cmd *cobra.Command, traffic *suggest.Traffic) (
 	}
 	f.past.lookBack(fleetLookback)
 	results, err := traffic.ReadPast(cmd.Context(), fleet, f.past.period, model, f.request)
-	return model, f.noteCoverage(cmd, traffic, results, err)
+	return model, f.noteCoverage(traffic, results, err)
 }
 
 func (f *suggestFlags) readRecording(cmd *cobra.Command, traffic *suggest.Traffic) (*policy.Model, error) {

@@ -21,6 +21,7 @@ func TestSuggestFromAFolderOfLogs(t *testing.T) {
 		"suggest FROM --pod shop/db":           {exitDone, "port: 5432", "cut off"},
 		"suggest FROM -l app=db --kind sg":     {exitDone, "{name: shop-api-observed}", "not a flow log"},
 		"suggest FROM -n shop --audit":         {exitDone, `audit: "true"`, "no traffic was seen"},
+		"suggest FROM -l app=db":               {exitDone, "port: 5432", "period: "},
 		"suggest FROM --pod shop/bd":           {exitFailed, "", "shop/db"},
 		"suggest FROM -n shop --since 1s":      {exitFailed, "", "nothing to suggest"},
 		"suggest FROM/notes -n shop":           {exitFailed, "", "not a flow log"},

@@ -101,6 +101,9 @@ func (t *Traffic) mark(f sighting, backend netip.AddrPort, what fate) {
 	}
 }
 
+// Seen returns the period from the first traffic that was read to the last. It is zero if there was none.
+func (t *Traffic) Seen() client.Period { return client.Period{Since: t.first, Until: t.last} }
+
 // saw notes that the traffic reaches to a time.
 func (t *Traffic) saw(at time.Time) {
 	if t.first.IsZero() || at.Before(t.first) {
