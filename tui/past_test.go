@@ -42,6 +42,9 @@ func (a *archive) Past(_ context.Context, q client.PastQuery) (results client.Re
 		err = errors.New("the store is down")
 	}
 	for _, d := range a.diaries {
+		if q.Cluster != "" && q.Cluster != d.cluster || len(q.Nodes) > 0 && !slices.Contains(q.Nodes, d.node) {
+			continue
+		}
 		r := client.Result[*nodev1.History]{Node: d.node, Err: err}
 		if err == nil {
 			answer := history.NewAnswer(query, d.node, shopEpoch)

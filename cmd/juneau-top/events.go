@@ -2,6 +2,7 @@ package main
 
 import (
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -56,12 +57,33 @@ func newEventsCommand(t *target) *cobra.Command {
 		}
 		defer cluster.Close()
 		defer cluster.Watch(cmd.Context())()
-		if query.Since = p.period.Since; p.since != "" {
-			notice(cmd, "--follow starts with the events that the nodes have in memory: leave it out to read their history")
+		if p.since != "" {
+			if query.Since, err = catchUp(cmd, p, cluster, query.Filters, out); err != nil {
+				return err
+			}
 		}
 		return watch.Events(cmd.Context(), cluster, query, out, notifier(cmd))
 	}
 	return cmd
+}
+
+// catchUp prints the period's events from the nodes' history, up to a moment ago. It returns that moment, at which to go on live.
+func catchUp(cmd *cobra.Command, p *past, cluster *client.Cluster, filters []string, out *report.Events) (time.Time, error) {
+	seam := time.Now().Add(-client.Overlap)
+	if !p.period.Since.Before(seam) {
+		return p.period.Since, nil
+	}
+	q := client.PastQuery{Period: p.period, Parts: []nodev1.HistoryPart{history.Events, history.Admissions}, EventFilters: filters}
+	results, err := answers(cmd, cluster.Past(cmd.Context(), q))
+	if err != nil {
+		return seam, err
+	}
+	// A query that ended at the seam would fold the repeats that the nodes still have one by one.
+	for _, h := range results.Values() {
+		h.Events = slices.DeleteFunc(h.Events, func(e *nodev1.Event) bool { return e.GetTime() >= seam.UnixNano() })
+	}
+	p.sayCoverage(cmd, results, history.Events)
+	return seam, out.WriteHistory(results, cluster.Losses(cmd.Context(), client.Period{Since: p.period.Since, Until: seam}))
 }
 
 // caution warns of a filter that may not say what was meant.
@@ -82,7 +104,7 @@ func printEvents(cmd *cobra.Command, p *past, filters []string, out *report.Even
 	var losses client.Results[[]*nodev1.Loss]
 	results, err := p.ask(cmd, q, func(cluster *client.Cluster) {
 		if toNow {
-			losses = cluster.Losses(cmd.Context(), p.period.Since)
+			losses = cluster.Losses(cmd.Context(), p.period)
 		}
 	})
 	if err != nil {

@@ -8,10 +8,12 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/event/history"
 	"github.com/juneau-top/juneau-top/internal/event/history/clickhouse"
 	"github.com/juneau-top/juneau-top/internal/policy"
@@ -96,6 +98,27 @@ func TestCommandsGoBackInTime(t *testing.T) {
 	}
 }
 
+func TestFollowStartsInHistoryAndRepeatsNothing(t *testing.T) {
+	s := newStandIns(t, nil)
+	recent := dropAgo(time.Second, "recent")
+	s.near.Remember(append(night(halfAnHourAgo()), history.Record{Time: recent.GetTime(), Event: recent})...)
+	s.near.Emit(recent)
+	ctx, interrupt := context.WithTimeout(t.Context(), time.Minute)
+	defer interrupt()
+	live := sync.OnceFunc(func() { s.near.Emit(dropAgo(0, "live")) })
+	r := runLine(ctx, "events --follow --since 1h"+s.flags, func(written string) {
+		if strings.Contains(written, "NetworkACL/live") {
+			interrupt()
+		} else if strings.Contains(written, "NetworkACL/recent") {
+			live()
+		}
+	})
+	r.want(t, exitDone, "rule 50 (40 times, last at ", "period: ")
+	if strings.Count(r.stdout, "NetworkACL/recent") != 1 || strings.Count(r.stdout, "NetworkACL/live") != 1 {
+		t.Errorf("want the recent and the live drop once each:\n%s", r.stdout)
+	}
+}
+
 type stored []history.Record
 
 func (s stored) After(_ context.Context, sequence uint64, _ int) (uint64, []history.Record, error) {
@@ -140,6 +163,15 @@ func TestHistoryCoversEveryClusterAndKeepsThemApart(t *testing.T) {
 		"suggest -n shop":                  {exitFailed, "", "pick one of default, us with --cluster-name"},
 		"suggest -n shop --kind sg":        {exitUsage, "", "also pass -f or a target"},
 	})
+	reader, err := (&past{target: &target{}, url: server.URL}).fleet()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for want, q := range []client.PastQuery{{Nodes: []string{"nope"}}, {Cluster: "us", Nodes: []string{"worker-1"}}, {}} {
+		if got := reader.Past(t.Context(), q); len(got) != want || got.Err() != nil && want > 0 {
+			t.Errorf("cluster %q and nodes %q give %v, want %d histories", q.Cluster, q.Nodes, got, want)
+		}
+	}
 	t.Setenv("JUNEAU_HISTORY_PASSWORD", "wrong")
 	runLine(t.Context(), "events"+fleet, nil).want(t, exitFailed, "", "ClickHouse at ")
 }

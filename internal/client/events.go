@@ -54,13 +54,31 @@ func (c *Cluster) History(ctx context.Context, q EventQuery) Results[*nodev1.Eve
 	})
 }
 
-// Losses asks every node how many events it has lost since a time, at each stage.
-func (c *Cluster) Losses(ctx context.Context, since time.Time) Results[[]*nodev1.Loss] {
+// Losses asks every node how many events it has lost in a period, at each stage.
+func (c *Cluster) Losses(ctx context.Context, p Period) Results[[]*nodev1.Loss] {
 	return askAll(ctx, c.nodes, listTimeout, func(ctx context.Context, s session) ([]*nodev1.Loss, error) {
-		// No Pod is called "/", so no event is sent.
-		all, err := s.keptEvents(ctx, nil, EventQuery{Filters: []string{"pod=/"}, Since: since}.request(s))
-		return all.GetLosses(), err
+		all, err := s.losses(ctx, p.Since)
+		if err != nil || p.Until.IsZero() {
+			return all, err
+		}
+		later, err := s.losses(ctx, p.Until)
+		after := map[nodev1.LossStage]uint64{}
+		for _, loss := range later {
+			after[loss.GetStage()] += loss.GetCount()
+		}
+		return slices.DeleteFunc(all, func(loss *nodev1.Loss) bool {
+			n := min(loss.GetCount(), after[loss.GetStage()])
+			loss.Count -= n
+			after[loss.GetStage()] -= n
+			return loss.GetCount() == 0
+		}), err
 	})
+}
+
+func (s session) losses(ctx context.Context, since time.Time) ([]*nodev1.Loss, error) {
+	// No Pod is called "/", so no event is sent.
+	all, err := s.keptEvents(ctx, nil, EventQuery{Filters: []string{"pod=/"}, Since: since}.request(s))
+	return all.GetLosses(), err
 }
 
 // keptEvents returns the events that the node has in memory, with the times of its clock.
@@ -87,10 +105,10 @@ func (c *Cluster) Follow(ctx context.Context, q EventQuery) *Stream {
 }
 
 const (
-	// overlap is how far before its newest event a stream resumes. CPUs submit
+	// Overlap is how far before its newest event a stream resumes. CPUs submit
 	// events slightly out of order, and an agent holds one back for up to three
 	// seconds while it lacks the sender's name, so the newest is no exact boundary.
-	overlap = 4 * time.Second
+	Overlap = 4 * time.Second
 	// remembered is how many events are kept to recognise those of the overlap.
 	remembered = 4096
 )
@@ -128,7 +146,7 @@ func (e *eventSubscription) admit(events []*nodev1.Event) []*nodev1.Event {
 		if e.delivered.Has(id) {
 			return true
 		}
-		e.resume = max(e.resume, id.time-int64(overlap))
+		e.resume = max(e.resume, id.time-int64(Overlap))
 		if len(e.recent) < remembered {
 			e.recent = append(e.recent, id)
 			return false

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -34,21 +35,24 @@ func (f Fleet) read(ctx context.Context, q PastQuery) ([]clickhouse.NodeHistory,
 	if _, err := q.Check(0); err != nil {
 		return nil, err
 	}
-	var nodes []string
+	cluster, nodes := cmp.Or(f.Cluster, q.Cluster), slices.Clone(q.Nodes)
+	if q.Cluster != "" && q.Cluster != cluster {
+		return nil, nil
+	}
 	if f.Selects != nil {
-		// Without parts, the answer only lists the nodes.
-		listed, err := f.Database.Read(ctx, PastQuery{Period: q.Period}.Request(0), nil, f.Cluster)
-		if err != nil || len(listed) == 0 {
-			return nil, err
-		}
-		for _, node := range listed {
-			if f.Selects(node.Node) {
+		if len(nodes) == 0 {
+			// Without parts, the answer only lists the nodes.
+			listed, err := f.Database.Read(ctx, PastQuery{Period: q.Period}.Request(0), nil, cluster)
+			if err != nil || len(listed) == 0 {
+				return nil, err
+			}
+			for _, node := range listed {
 				nodes = append(nodes, node.Node)
 			}
 		}
-		if len(nodes) == 0 {
+		if nodes = slices.DeleteFunc(nodes, func(node string) bool { return !f.Selects(node) }); len(nodes) == 0 {
 			return nil, errors.New("no node of that name has sent history of this period to ClickHouse")
 		}
 	}
-	return f.Database.Read(ctx, q.Request(0), slices.Compact(slices.Sorted(slices.Values(nodes))), f.Cluster)
+	return f.Database.Read(ctx, q.Request(0), slices.Compact(slices.Sorted(slices.Values(nodes))), cluster)
 }

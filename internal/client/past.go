@@ -20,6 +20,9 @@ type PastQuery struct {
 	Parts                     []nodev1.HistoryPart
 	EventFilters, FlowFilters []string
 	Limit, SampleMinutes      uint32
+	// Cluster and Nodes, if set, narrow what a [Fleet] reads. Other readers are of one cluster, and ignore both.
+	Cluster string
+	Nodes   []string
 }
 
 // PastReader reads history: from the nodes, from ClickHouse or from a file. Nodes of

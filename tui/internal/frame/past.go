@@ -74,9 +74,8 @@ func (f *Frame) fleet(nodes []string) client.PastReader {
 		nodes = f.cluster.picked
 	}
 	return view.Scope(f).Past(client.PastFunc(func(ctx context.Context, q client.PastQuery) client.Results[*nodev1.History] {
-		return slices.DeleteFunc(whole.Past(ctx, q), func(r client.Result[*nodev1.History]) bool {
-			return r.Err == nil && (cluster != "" && r.Value.GetCluster() != cluster || len(nodes) > 0 && !slices.Contains(nodes, r.Node))
-		})
+		q.Cluster, q.Nodes = cmp.Or(cluster, q.Cluster), nodes
+		return whole.Past(ctx, q)
 	}))
 }
 

@@ -115,7 +115,7 @@ func (w witness) ask(ctx context.Context, query client.PastQuery) ([]*nodev1.His
 
 // edits returns a node's edits from a time on.
 func (q *inquiry) edits(ctx context.Context, w witness, since time.Time) (*nodev1.History, error) {
-	found, err := w.ask(ctx, client.PastQuery{Period: client.Period{Since: since}, Parts: []nodev1.HistoryPart{history.Edits}})
+	found, err := w.ask(ctx, client.PastQuery{Period: client.Period{Since: since}, Parts: []nodev1.HistoryPart{history.Edits}, Cluster: q.cluster})
 	if i := slices.IndexFunc(found, func(h *nodev1.History) bool { return h.GetCluster() == q.cluster }); i >= 0 {
 		return found[i], nil
 	}
@@ -155,7 +155,7 @@ func (q *inquiry) run(ctx context.Context) (story, error) {
 
 // lastConnected asks both ends' nodes, and the picked ones, since the workloads' earlier Pods may have run on any.
 func (q *inquiry) lastConnected(ctx context.Context, s *story, until time.Time) {
-	query := client.PastQuery{Period: client.Period{Until: until}, Parts: []nodev1.HistoryPart{history.Flows}, FlowFilters: blame.FlowFilters(q.event)}
+	query := client.PastQuery{Period: client.Period{Until: until}, Parts: []nodev1.HistoryPart{history.Flows}, FlowFilters: blame.FlowFilters(q.event), Cluster: q.cluster}
 	results := q.picked.Past(ctx, query)
 	for _, w := range []witness{q.own, q.peer} {
 		if w.node != "" && !slices.ContainsFunc(results, func(r client.Result[*nodev1.History]) bool { return r.Node == w.node }) {
