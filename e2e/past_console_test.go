@@ -86,6 +86,12 @@ func TestConsoleFindsThemInClickHouseWithNoAgentLeft(t *testing.T) {
 		return tmux.Shows(screen, "[3 Trace]")
 	})
 	c.sees("This view shows now", "n1/export → n1/db")
+
+	c = l.openConsole("--history", server.URL)
+	c.press("2")
+	c.sees("✗ drop…n1/export-x2k4q → n1/db")
+	c.press("d", "Enter")
+	c.sees("✗ NetworkPolicy n1/db-access changed at", "ports: [{port: 5432}]}", "ports: [{port: 5433}]}")
 	for _, node := range []string{"worker-1", "worker-2"} {
 		l.top("lab", "agent", "kill", node)
 	}
@@ -97,5 +103,5 @@ func TestConsoleFindsThemInClickHouseWithNoAgentLeft(t *testing.T) {
 	c.press("t")
 	c.sees("needs the agents of cluster eu-west")
 	c.press("d", "Enter")
-	c.sees("n1/db-access", "ports: [{port: 5433}]}")
+	c.sees("Not checked", "? NetworkPolicy n1/db-access", "ports: [{port: 5433}]}")
 }

@@ -21,6 +21,8 @@ type Coverage struct {
 	Nodes int
 	// Gaps are oldest first. They include the time before a node's history begins, and after it ends.
 	Gaps []Gap
+	// Partial is set if the Period is zero and yet there are events or edits. These reach ClickHouse before their minute does.
+	Partial bool
 }
 
 // Gap is something that one or several nodes lack, for one cause and at about one time.
@@ -47,6 +49,7 @@ func CoverageOf(results Results[*nodev1.History]) Coverage {
 		}
 	}
 	if c.Until.IsZero() {
+		c.Partial = slices.ContainsFunc(results.Values(), func(h *nodev1.History) bool { return len(h.GetEvents())+len(h.GetEdits()) > 0 })
 		return c
 	}
 	var gaps []Gap
@@ -113,6 +116,9 @@ func mergeGaps(gaps []Gap) (merged []Gap) {
 
 // Sentence says what period is covered, and how that falls short of the one that was asked for.
 func (c Coverage) Sentence(asked Period, now time.Time) string {
+	if c.Partial {
+		return "no whole minute yet, only the first drops and edits"
+	}
 	if c.Until.IsZero() {
 		return "nothing was recorded in this period"
 	}

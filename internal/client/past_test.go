@@ -136,3 +136,13 @@ func TestAnEditThatManyNodesSawIsOne(t *testing.T) {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }
+
+func TestEventsThatArriveBeforeTheirMinuteAreNotCalledNothing(t *testing.T) {
+	now := time.Now()
+	for want, events := range map[string][]*nodev1.Event{"nothing was recorded": nil, "no whole minute yet": {dropOf("shop/db", now)}} {
+		results := Results[*nodev1.History]{{Node: "a", Value: &nodev1.History{Events: events}}}
+		if got := CoverageOf(results).Sentence(Period{}, now); !strings.HasPrefix(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

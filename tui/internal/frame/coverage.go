@@ -57,7 +57,7 @@ func (f *Frame) covered() string {
 		return "Reading the history…"
 	case a.coverage.Nodes == 0 && len(a.failures) > 0:
 		return "The history could not be read"
-	case a.coverage.Until.IsZero():
+	case a.coverage.Until.IsZero() && !a.coverage.Partial:
 		return "Nothing was recorded in this period"
 	default:
 		return "Covers " + a.coverage.Sentence(f.period, f.Now())

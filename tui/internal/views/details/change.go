@@ -35,12 +35,16 @@ func (p *page) change(width int) []screen.Line {
 	for _, edit := range s.Causes {
 		lines = append(lines, p.edit(screen.Text(screen.Drop, "✗ "), edit, width)...)
 	}
-	switch since := s.coverage.GetSince(); {
+	since := s.coverage.GetSince()
+	covered := since != 0 && since <= p.event.GetTime()
+	switch {
 	case s.Suspect != nil:
 		say(screen.Warn, "Not checked, since %s. The last edit of what denied it:", s.Unchecked)
 		lines = append(lines, p.edit(screen.Text(screen.Warn, "? "), s.Suspect, width)...)
-	case since == 0 || since > p.event.GetTime():
-		say(screen.Dim, "Unknown: the node's history does not go back to the event.")
+	case !covered && len(s.Causes) > 0:
+		say(screen.Warn, "History does not cover the time of the event, so it may lack an edit.")
+	case !covered:
+		say(screen.Dim, "Unknown: history does not cover the time of the event.")
 	case s.Unchecked != "":
 		say(screen.Dim, "Unknown: %s.", s.Unchecked)
 	case len(s.Causes) == 0:
@@ -53,6 +57,9 @@ func (p *page) change(width int) []screen.Line {
 	}
 	if gap := s.gap(); gap != nil {
 		say(screen.Warn, "History may lack edits from %s to %s.", p.moment(gap.GetSince()), p.moment(gap.GetUntil()))
+	}
+	if !covered && !s.connected && s.connectedAgain == 0 {
+		return lines // History cannot tell whether the flow ever worked.
 	}
 	style, sentence := p.worked(s)
 	return append(lines, screen.Wrap(style, sentence, width)...)
