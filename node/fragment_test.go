@@ -25,7 +25,7 @@ func TestEstablishedFlowMayStartToFragment(t *testing.T) {
 			b.send(a, frame).passes(trace.ConntrackHit)
 		}
 		// With the id of the allowed datagram, too.
-		for _, id := range []uint16{2, 1} {
+		for _, id := range []uint32{2, 1} {
 			for _, frame := range large(a.dial(b, policy.UDP, 54).packet(), id).Fragments(fragmentSize) {
 				a.send(b, frame).stopsArriving(trace.SGDrop)
 			}

@@ -210,7 +210,7 @@ func (p *pod) openAll(server *pod) []flow {
 }
 
 // large fills a packet to 4,000 bytes, and gives it an IP id.
-func large(p rig.Packet, id uint16) rig.Packet {
+func large(p rig.Packet, id uint32) rig.Packet {
 	p.ID, p.Payload = id, make([]byte, 4000)
 	return p
 }

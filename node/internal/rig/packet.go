@@ -3,9 +3,12 @@
 package rig
 
 import (
+	"cmp"
 	"encoding/binary"
 	"net/netip"
 	"slices"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/policy"
@@ -26,24 +29,54 @@ const (
 	Echo        = 8
 )
 
+// ICMPv6 types.
 const (
-	ethernetHeader = 14
-	moreFragments  = 0x2000
+	Unreachable6 = 1
+	PacketTooBig = 2
+	Echo6        = 128
+	EchoReply6   = 129
 )
 
-// Packet is an IPv4 packet. The hooks read no checksum, so it has none.
+const ethernetHeader = 14
+
+// Packet is an IP packet, of the family of To. The hooks read no checksum, so it has none.
 type Packet struct {
 	From, To netip.AddrPort
 	Protocol policy.Protocol
 	// Flags holds TCP's flags, or the ICMP type. ICMP's identifier is From's port.
-	Flags   uint8
-	ID      uint16
-	Options []byte
-	Payload []byte
+	Flags uint8
+	// Code is the ICMP code.
+	Code uint8
+	// ID is the datagram's id, which IPv6 has only in a fragment.
+	ID uint32
+	// TTL is 64 if zero.
+	TTL uint8
+	// Options goes into an IPv4 header, and Extensions after an IPv6 header.
+	Options    []byte
+	Extensions []Extension
+	Payload    []byte
+}
+
+// Extension is an extension header of IPv6.
+type Extension struct {
+	Type uint8
+	// Body is what follows the type of the next header and the length. Zeros pad it to a whole header.
+	Body []byte
+}
+
+// Family returns the packet's version of IP.
+func (p Packet) Family() policy.Family { return policy.FamilyOf(p.To.Addr()) }
+
+// Native turns an echo or an error of ICMP into that of ICMPv6, if the packet is IPv6.
+func (p Packet) Native() Packet {
+	if p.Protocol == policy.ICMP && p.Family() == policy.IPv6 {
+		p.Protocol, p.Flags = policy.ICMPv6, cmp.Or(map[uint8]uint8{Echo: Echo6, EchoReply: EchoReply6, Unreachable: Unreachable6}[p.Flags], p.Flags)
+	}
+	return p
 }
 
 // Frame returns the packet in one Ethernet frame.
-func (p Packet) Frame() []byte { return p.wrap(0, p.transport()) }
+func (p Packet) Frame() []byte { return p.wrap(piece{}, p.transport()) }
 
 // Fragments cuts the packet into frames that carry size bytes each, a multiple of 8.
 func (p Packet) Fragments(size int) [][]byte {
@@ -57,15 +90,15 @@ func (p Packet) Fragments(size int) [][]byte {
 // Fragment returns the frame that carries up to size bytes from offset on, both
 // counted from the start of the transport header.
 func (p Packet) Fragment(offset, size int) []byte {
-	rest, field := p.transport()[offset:], uint16(offset/8)
+	rest, at := p.transport()[offset:], piece{isFragment: true, offset: uint16(offset)}
 	if size < len(rest) {
-		rest, field = rest[:size], field|moreFragments
+		rest, at.more = rest[:size], 1
 	}
-	return p.wrap(field, rest)
+	return p.wrap(at, rest)
 }
 
 // Truncated returns a packet that ends after size bytes of its transport header.
-func (p Packet) Truncated(size int) []byte { return p.wrap(0, p.transport()[:size]) }
+func (p Packet) Truncated(size int) []byte { return p.wrap(piece{}, p.transport()[:size]) }
 
 // Rejection returns the ICMP error that from sends about the packet. It quotes
 // the least that RFC 792 allows.
@@ -73,8 +106,8 @@ func (p Packet) Rejection(from netip.Addr) Packet {
 	body := p.transport()
 	return Packet{
 		From: netip.AddrPortFrom(from, 0), To: p.From, Protocol: policy.ICMP, Flags: Unreachable,
-		Payload: p.wrap(0, body[:min(8, len(body))])[ethernetHeader:],
-	}
+		Payload: p.wrap(piece{}, body[:min(8, len(body))])[ethernetHeader:],
+	}.Native()
 }
 
 func (p Packet) transport() []byte {
@@ -85,32 +118,64 @@ func (p Packet) transport() []byte {
 		header[12], header[13] = 5<<4, p.Flags
 	case policy.SCTP:
 		header = make([]byte, 12)
-	case policy.UDP, policy.ICMP:
+	case policy.UDP:
 		header = make([]byte, 8)
+	case policy.ICMP, policy.ICMPv6:
+		header = make([]byte, 8)
+		header[0], header[1] = p.Flags, p.Code
+		binary.BigEndian.PutUint16(header[4:], p.From.Port())
 	default:
 	}
 	if p.Protocol.HasPorts() {
 		binary.BigEndian.PutUint16(header[0:], p.From.Port())
 		binary.BigEndian.PutUint16(header[2:], p.To.Port())
-	} else if p.Protocol == policy.ICMP {
-		header[0] = p.Flags
-		binary.BigEndian.PutUint16(header[4:], p.From.Port())
 	}
 	return slices.Concat(header, p.Payload)
 }
 
-// wrap puts Ethernet and IP headers before body. fragment is the IP header's
-// field of flags and offset.
-func (p Packet) wrap(fragment uint16, body []byte) []byte {
-	ip := make([]byte, 20)
+// piece is the place of a fragment in its datagram.
+type piece struct {
+	isFragment bool
+	// offset is in bytes, and more is 1 in every fragment but the last.
+	offset, more uint16
+}
+
+// wrap puts Ethernet and IP headers before body.
+func (p Packet) wrap(at piece, body []byte) []byte {
+	p.TTL = cmp.Or(p.TTL, 64)
+	if p.Family() == policy.IPv6 {
+		return Ethernet(unix.ETH_P_IPV6, p.ipv6(at, body))
+	}
+	return Ethernet(unix.ETH_P_IP, p.ipv4(at, body))
+}
+
+func (p Packet) ipv4(at piece, body []byte) []byte {
+	ip := make([]byte, 12)
 	ip[0] = 4<<4 | byte(5+len(p.Options)/4)
-	binary.BigEndian.PutUint16(ip[2:], uint16(len(ip)+len(p.Options)+len(body)))
-	binary.BigEndian.PutUint16(ip[4:], p.ID)
-	binary.BigEndian.PutUint16(ip[6:], fragment)
-	ip[8], ip[9] = 64, byte(p.Protocol)
-	copy(ip[12:], p.From.Addr().AsSlice())
-	copy(ip[16:], p.To.Addr().AsSlice())
-	return Ethernet(0x0800, slices.Concat(ip, p.Options, body))
+	binary.BigEndian.PutUint16(ip[2:], uint16(20+len(p.Options)+len(body)))
+	binary.BigEndian.PutUint16(ip[4:], uint16(p.ID))
+	binary.BigEndian.PutUint16(ip[6:], at.more<<13|at.offset/8)
+	ip[8], ip[9] = p.TTL, byte(p.Protocol)
+	from, to := p.From.Addr().As4(), p.To.Addr().As4()
+	return slices.Concat(ip, from[:], to[:], p.Options, body)
+}
+
+func (p Packet) ipv6(at piece, body []byte) []byte {
+	extensions, next := slices.Clone(p.Extensions), byte(p.Protocol)
+	if at.isFragment {
+		fields := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint16(nil, at.offset|at.more), p.ID)
+		extensions = append(extensions, Extension{unix.IPPROTO_FRAGMENT, fields})
+	}
+	for _, e := range slices.Backward(extensions) {
+		header := make([]byte, (2+len(e.Body)+7)/8*8)
+		header[0], header[1] = next, byte(len(header)/8-1)
+		copy(header[2:], e.Body)
+		body, next = append(header, body...), e.Type
+	}
+	ip := []byte{0: 6 << 4, 6: next, 7: p.TTL}
+	binary.BigEndian.PutUint16(ip[4:], uint16(len(body)))
+	from, to := p.From.Addr().As16(), p.To.Addr().As16()
+	return slices.Concat(ip, from[:], to[:], body)
 }
 
 // Ethernet returns a frame of any type.
