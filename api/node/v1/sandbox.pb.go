@@ -195,8 +195,10 @@ type AttachRequest struct {
 	Uid   string                 `protobuf:"bytes,2,opt,name=uid,proto3" json:"uid,omitempty"`
 	// The veth's end on the node.
 	Ifindex uint32 `protobuf:"varint,3,opt,name=ifindex,proto3" json:"ifindex,omitempty"`
-	// The Pod's IPv4 address.
-	Address       []byte `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
+	// The Pod's IPv4 address, or its IPv6 one if it has no other.
+	Address []byte `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
+	// All of its addresses. The agent takes the first of each family.
+	Addresses     [][]byte `protobuf:"bytes,150,rep,name=addresses,proto3" json:"addresses,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -255,6 +257,13 @@ func (x *AttachRequest) GetIfindex() uint32 {
 func (x *AttachRequest) GetAddress() []byte {
 	if x != nil {
 		return x.Address
+	}
+	return nil
+}
+
+func (x *AttachRequest) GetAddresses() [][]byte {
+	if x != nil {
+		return x.Addresses
 	}
 	return nil
 }
@@ -478,12 +487,13 @@ const file_api_node_v1_sandbox_proto_rawDesc = "" +
 	"\aaddress\x18\x01 \x01(\fR\aaddress\x12#\n" +
 	"\rprefix_length\x18\x02 \x01(\rR\fprefixLength\x12\x18\n" +
 	"\agateway\x18\x03 \x01(\fR\agateway\x12\x10\n" +
-	"\x03mtu\x18\x04 \x01(\rR\x03mtu\"g\n" +
+	"\x03mtu\x18\x04 \x01(\rR\x03mtu\"\x86\x01\n" +
 	"\rAttachRequest\x12\x10\n" +
 	"\x03pod\x18\x01 \x01(\tR\x03pod\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x18\n" +
 	"\aifindex\x18\x03 \x01(\rR\aifindex\x12\x18\n" +
-	"\aaddress\x18\x04 \x01(\fR\aaddress\"\x10\n" +
+	"\aaddress\x18\x04 \x01(\fR\aaddress\x12\x1d\n" +
+	"\taddresses\x18\x96\x01 \x03(\fR\taddresses\"\x10\n" +
 	"\x0eAttachResponse\":\n" +
 	"\fCheckRequest\x12\x10\n" +
 	"\x03pod\x18\x01 \x01(\tR\x03pod\x12\x18\n" +
