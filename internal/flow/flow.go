@@ -79,6 +79,9 @@ type Flow struct {
 	Backend netip.AddrPort
 }
 
+// Family returns the family of the flow's addresses, or zero if it has none.
+func (f Flow) Family() policy.Family { return policy.FamilyOf(cmp.Or(f.From.Addr, f.To.Addr)) }
+
 // Dialled names the responder: its Pod, else svc/NAMESPACE/NAME of the Service that the
 // initiator dialled, else as [End.String] does.
 func (f Flow) Dialled() string {
@@ -256,12 +259,20 @@ func (f Flow) Service() string {
 	return f.Protocol.String() + "/" + strconv.Itoa(int(f.To.Port))
 }
 
-// IsICMPError reports whether an event's packet is an ICMP error. Such a packet
+// IsICMPError reports whether an event's packet is an ICMP error of either family. Such a packet
 // belongs to the flow of the packet that it quotes, which only some events hold: see [Quoted].
 func IsICMPError(e *nodev1.Event) bool {
+	from, _ := netip.AddrFromSlice(e.GetSaddr())
+	family, t := policy.FamilyOf(from), e.GetIcmpType()
+	switch {
+	case e.GetProto() != uint32(family.ICMP()) || e.GetFragmentOffset() != 0:
+		return false
+	case family == policy.IPv6:
+		const unreachable, tooBig, timeExceeded, badParameter = 1, 2, 3, 4
+		return t == unreachable || t == tooBig || t == timeExceeded || t == badParameter
+	}
 	const unreachable, timeExceeded, badParameter = 3, 11, 12
-	t := e.GetIcmpType()
-	return e.GetProto() == uint32(policy.ICMP) && e.GetFragmentOffset() == 0 && (t == unreachable || t == timeExceeded || t == badParameter)
+	return t == unreachable || t == timeExceeded || t == badParameter
 }
 
 // ConntrackMap is the name of the map that tracks flows.

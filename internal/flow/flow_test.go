@@ -135,3 +135,26 @@ func TestEventsAndConntrackRowsGiveTheRealEnds(t *testing.T) {
 		}
 	}
 }
+
+func TestICMPErrorsGoByTheNumbersOfTheirFamily(t *testing.T) {
+	for _, c := range []struct {
+		from  string
+		proto policy.Protocol
+		want  []uint32
+	}{
+		{"10.0.0.1", policy.ICMP, []uint32{3, 11, 12}},
+		{"fd00::1", policy.ICMPv6, []uint32{1, 2, 3, 4}},
+		{"10.0.0.1", policy.ICMPv6, nil},
+		{"fd00::1", policy.ICMP, nil},
+	} {
+		var got []uint32
+		for icmpType := range uint32(256) {
+			if flow.IsICMPError(&nodev1.Event{Saddr: netip.MustParseAddr(c.from).AsSlice(), Proto: uint32(c.proto), IcmpType: icmpType}) {
+				got = append(got, icmpType)
+			}
+		}
+		if !slices.Equal(got, c.want) {
+			t.Errorf("%v from %s: the errors are types %v, want %v", c.proto, c.from, got, c.want)
+		}
+	}
+}
