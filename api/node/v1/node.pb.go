@@ -372,7 +372,8 @@ type ProbeRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Pod     string                 `protobuf:"bytes,1,opt,name=pod,proto3" json:"pod,omitempty"`
 	Address []byte                 `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
-	// The IP protocol: TCP sends a SYN, SCTP an INIT, ICMP an echo request.
+	// The IP protocol: TCP sends a SYN, SCTP an INIT, ICMP an echo request. To an IPv6
+	// address, ICMP stands for ICMPv6.
 	Proto uint32 `protobuf:"varint,3,opt,name=proto,proto3" json:"proto,omitempty"`
 	Port  uint32 `protobuf:"varint,4,opt,name=port,proto3" json:"port,omitempty"`
 	// If set, the IP packet is padded to this size and may not be fragmented.
@@ -452,7 +453,8 @@ type ProbeResponse struct {
 	Saddr []byte                 `protobuf:"bytes,1,opt,name=saddr,proto3" json:"saddr,omitempty"`
 	// The source port, or the identifier of an ICMP echo.
 	Sport uint32 `protobuf:"varint,2,opt,name=sport,proto3" json:"sport,omitempty"`
-	IpId  uint32 `protobuf:"varint,3,opt,name=ip_id,json=ipId,proto3" json:"ip_id,omitempty"`
+	// Zero for IPv6.
+	IpId uint32 `protobuf:"varint,3,opt,name=ip_id,json=ipId,proto3" json:"ip_id,omitempty"`
 	// The size that was asked for. An agent that predates it sends the smallest packet, and leaves this zero.
 	Size          uint32 `protobuf:"varint,80,opt,name=size,proto3" json:"size,omitempty"`
 	unknownFields protoimpl.UnknownFields

@@ -9,10 +9,12 @@ import (
 	"hash/crc32"
 	"math/rand/v2"
 	"net/netip"
+	"slices"
 
 	"github.com/cilium/ebpf"
 	"github.com/gopacket/gopacket"
 	"github.com/gopacket/gopacket/layers"
+	"golang.org/x/sys/unix"
 
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/flow"
@@ -28,7 +30,8 @@ const (
 	// less than a page, so the program itself appends the rest, which is all zeros.
 	handedOver = 256
 
-	ethernetHeader, ipHeader = 14, 20
+	ethernetHeader = 14
+	hopLimit       = 64
 )
 
 // Probe is the first packet of a flow: a SYN, an INIT, an echo request, or else
@@ -38,7 +41,7 @@ type Probe struct {
 	Protocol policy.Protocol
 	// SourcePort is the identifier of an echo request.
 	SourcePort, Port uint16
-	// ID is the IP header's.
+	// ID is the IPv4 header's. IPv6 has none.
 	ID uint16
 
 	// sized says that the packet has been given a size, by padding zeros, and may not be fragmented.
@@ -46,18 +49,43 @@ type Probe struct {
 	padding int
 }
 
-// New returns a probe with a source port and an IP id of its own.
-func New(from, to netip.Addr, protocol policy.Protocol, port uint16) Probe {
-	p := Probe{From: from, To: to, Protocol: protocol, Port: port, ID: 1 + rand.N[uint16](0xffff)}
-	if protocol.HasPorts() || protocol == policy.ICMP {
+// New returns a probe from the Pod's address in the family of to, with a source port and an IP id
+// of its own. Over IPv6, ICMP stands for ICMPv6.
+func New(pod *policy.Pod, to netip.Addr, protocol policy.Protocol, port uint16) (Probe, error) {
+	family := policy.FamilyOf(to)
+	if protocol == policy.ICMP {
+		protocol = family.ICMP()
+	}
+	p := Probe{From: family.First(pod.Addresses), To: to, Protocol: protocol, Port: port}
+	switch {
+	case !p.From.IsValid():
+		return Probe{}, fmt.Errorf("%s has no %s address, so it cannot send to %s", pod.Name, family, to)
+	case family == policy.IPv4:
+		p.ID = 1 + rand.N[uint16](0xffff)
+	case slices.Contains(extensionHeaders, protocol):
+		return Probe{}, fmt.Errorf("protocol %s is an extension header of IPv6: probe the protocol that follows it", protocol)
+	}
+	if protocol.HasPorts() || p.isEcho() {
 		p.SourcePort = flow.FirstProbePort + rand.N[uint16](portCount)
 	}
-	return p
+	return p, nil
+}
+
+// extensionHeaders are the numbers that rules never see as an IPv6 packet's protocol.
+var extensionHeaders = []policy.Protocol{unix.IPPROTO_HOPOPTS, unix.IPPROTO_ROUTING, unix.IPPROTO_FRAGMENT, unix.IPPROTO_DSTOPTS}
+
+func (p Probe) isEcho() bool { return p.Protocol == policy.FamilyOf(p.To).ICMP() }
+
+// headers returns the size of the IP packet without padding.
+func (p Probe) headers() int {
+	family := policy.FamilyOf(p.To)
+	return map[policy.Family]int{policy.IPv4: 20, policy.IPv6: 40}[family] +
+		map[policy.Protocol]int{policy.TCP: 20, policy.UDP: 8, family.ICMP(): 8, policy.SCTP: sctpHeader + sctpInitLength}[p.Protocol]
 }
 
 // Resize makes the probe an IP packet of that size, which the Pod's MTU must allow.
 func (p *Probe) Resize(size, mtu int) error {
-	least := ipHeader + map[policy.Protocol]int{policy.TCP: 20, policy.UDP: 8, policy.ICMP: 8, policy.SCTP: sctpHeader + sctpInitLength}[p.Protocol]
+	least := p.headers()
 	switch {
 	case size < least:
 		return fmt.Errorf("size %d is too small: the headers of a probe over %s take %d bytes", size, p.Protocol, least)
@@ -102,43 +130,59 @@ func (p Probe) frame(link veth.Link) ([]byte, error) {
 	if link.Bridge != [6]byte{} {
 		gateway = link.Bridge
 	}
-	eth := &layers.Ethernet{SrcMAC: link.PeerMAC[:], DstMAC: gateway[:], EthernetType: layers.EthernetTypeIPv4}
-	ip := &layers.IPv4{
-		Version: 4, TTL: 64, Id: p.ID, Protocol: layers.IPProtocol(p.Protocol),
-		SrcIP: p.From.AsSlice(), DstIP: p.To.AsSlice(),
-	}
-	if p.sized {
-		ip.Flags = layers.IPv4DontFragment
-	}
+	ip, etherType := p.ipHeader()
+	eth := &layers.Ethernet{SrcMAC: link.PeerMAC[:], DstMAC: gateway[:], EthernetType: etherType}
 
 	var (
-		padding                              = gopacket.Payload(make([]byte, p.padding))
+		payload                              = gopacket.Payload(make([]byte, p.padding))
 		transport gopacket.SerializableLayer = gopacket.Payload(nil)
 		err       error
 	)
-	switch p.Protocol {
-	case policy.TCP:
+	switch {
+	case p.Protocol == policy.TCP:
 		tcp := &layers.TCP{SrcPort: layers.TCPPort(p.SourcePort), DstPort: layers.TCPPort(p.Port), Seq: rand.Uint32(), SYN: true, Window: 1024}
 		transport, err = tcp, tcp.SetNetworkLayerForChecksum(ip)
-	case policy.UDP:
+	case p.Protocol == policy.UDP:
 		udp := &layers.UDP{SrcPort: layers.UDPPort(p.SourcePort), DstPort: layers.UDPPort(p.Port)}
 		transport, err = udp, udp.SetNetworkLayerForChecksum(ip)
-	case policy.ICMP:
+	case p.Protocol == policy.SCTP:
+		payload = p.sctpInit()
+	case p.isEcho() && p.To.Is4():
 		transport = &layers.ICMPv4{TypeCode: layers.CreateICMPv4TypeCode(layers.ICMPv4TypeEchoRequest, 0), Id: p.SourcePort, Seq: 1}
-	case policy.SCTP:
-		transport, padding = gopacket.Payload(p.sctpInit()), nil
-	default:
+	case p.isEcho():
+		echo := &layers.ICMPv6{TypeCode: layers.CreateICMPv6TypeCode(layers.ICMPv6TypeEchoRequest, 0)}
+		transport, err = echo, echo.SetNetworkLayerForChecksum(ip)
+		// This layer ends before the identifier and the sequence number.
+		payload = slices.Concat(binary.BigEndian.AppendUint16(nil, p.SourcePort), []byte{0, 1}, payload)
 	}
 	if err != nil {
 		return nil, err
 	}
 	buf := gopacket.NewSerializeBuffer()
-	err = gopacket.SerializeLayers(buf, gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true}, eth, ip, transport, padding)
+	err = gopacket.SerializeLayers(buf, gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true}, eth, ip, transport, payload)
 	if err != nil {
 		return nil, err
 	}
 	// A veth needs no padding to Ethernet's smallest frame, which the hooks would count as part of the packet.
-	return buf.Bytes()[:ethernetHeader+ip.Length], nil
+	return buf.Bytes()[:ethernetHeader+p.headers()+p.padding], nil
+}
+
+// networkLayer is the header of either family.
+type networkLayer interface {
+	gopacket.NetworkLayer
+	gopacket.SerializableLayer
+}
+
+func (p Probe) ipHeader() (networkLayer, layers.EthernetType) {
+	from, to, protocol := p.From.AsSlice(), p.To.AsSlice(), layers.IPProtocol(p.Protocol)
+	if p.To.Is6() {
+		return &layers.IPv6{Version: 6, HopLimit: hopLimit, NextHeader: protocol, SrcIP: from, DstIP: to}, layers.EthernetTypeIPv6
+	}
+	ip := &layers.IPv4{Version: 4, TTL: hopLimit, Id: p.ID, Protocol: protocol, SrcIP: from, DstIP: to}
+	if p.sized {
+		ip.Flags = layers.IPv4DontFragment
+	}
+	return ip, layers.EthernetTypeIPv4
 }
 
 const sctpHeader, sctpInitLength = 12, 20

@@ -211,8 +211,8 @@ func describePod(m *policy.Model, pod *policy.Pod) *nodev1.Pod {
 // Probe implements nodev1.NodeServer.
 func (s *Server) Probe(_ context.Context, req *nodev1.ProbeRequest) (*nodev1.ProbeResponse, error) {
 	to, _ := netip.AddrFromSlice(req.GetAddress())
-	if !to.Is4() || req.GetProto() > math.MaxUint8 || req.GetPort() > math.MaxUint16 {
-		return nil, status.Error(codes.InvalidArgument, "a probe needs an IPv4 address, a protocol up to 255 and a port up to 65535")
+	if !to.IsValid() || req.GetProto() > math.MaxUint8 || req.GetPort() > math.MaxUint16 {
+		return nil, status.Error(codes.InvalidArgument, "a probe needs an address of 4 or 16 bytes, a protocol up to 255 and a port up to 65535")
 	}
 	state := s.Enforcer.State()
 	ep := state.Endpoint(policy.PodName(req.GetPod()))
@@ -223,7 +223,10 @@ func (s *Server) Probe(_ context.Context, req *nodev1.ProbeRequest) (*nodev1.Pro
 		}
 		return nil, status.Errorf(codes.NotFound, "no hooks on %s: %v", s.Node, nearest.Unknown("Pod", req.GetPod(), known))
 	}
-	p := probe.New(ep.Pod.IPv4(), to, policy.Protocol(req.GetProto()), uint16(req.GetPort()))
+	p, err := probe.New(ep.Pod, to.Unmap(), policy.Protocol(req.GetProto()), uint16(req.GetPort()))
+	if err != nil {
+		return nil, status.Error(codes.InvalidArgument, err.Error())
+	}
 	if req.GetSize() != 0 {
 		mtu, err := veth.PeerMTU(ep.Link.Index)
 		if err != nil {
