@@ -37,6 +37,7 @@ const (
 	NetpolDrop        Reason = 711
 	SourceAddressDrop Reason = 712
 	ServicePortDrop   Reason = 713
+	RouterDrop        Reason = 714
 	KernelDrop        Reason = 720
 	Connected         Reason = 721
 	Refused           Reason = 722

@@ -47,7 +47,8 @@ var causes = [...]cause{
 		name: "untracked_reply", brief: "untracked reply", clause: "it answers an allowed flow that conntrack had no room for",
 		advice: "The flow went untracked, or its entry was evicted, so this reply was judged as a new flow. A rule is not the cure: look in Conntrack for what fills the table, or raise the agent's --conntrack-entries.",
 	},
-	nodev1.EventCause_EVENT_CAUSE_NO_ROOM: {name: "no_room", advice: "A map of the node is full, so this fails closed whatever the rules say. Status names what does not fit: make that smaller, or spread the Pods over more nodes."},
+	nodev1.EventCause_EVENT_CAUSE_NO_ROOM:        {name: "no_room", advice: "A map of the node is full, so this fails closed whatever the rules say. Status names what does not fit: make that smaller, or spread the Pods over more nodes."},
+	nodev1.EventCause_EVENT_CAUSE_ROUTER_MESSAGE: {name: "router_message"},
 
 	// The faults explain these.
 	nodev1.EventCause_EVENT_CAUSE_FIREWALL:          {name: "firewall"},
@@ -72,6 +73,7 @@ var causes = [...]cause{
 	nodev1.EventCause_EVENT_CAUSE_NO_ADDRESS:        {name: "no_address"},
 	nodev1.EventCause_EVENT_CAUSE_NO_ANSWER:         {name: "no_answer"},
 	nodev1.EventCause_EVENT_CAUSE_DNS_DROPPED:       {name: "dns_dropped"},
+	nodev1.EventCause_EVENT_CAUSE_OTHER_FAMILY:      {name: "other_family"},
 }
 
 func lookupCause(c nodev1.EventCause) cause {

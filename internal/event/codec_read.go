@@ -102,6 +102,8 @@ func (r *reader) event(b []byte) *nodev1.Event {
 			e.Count = n
 		case 120 << 3:
 			e.LastTime = int64(n)
+		case 130 << 3:
+			e.Digest = uint32(n)
 		case 36 << 3:
 			e.Passage = nodev1.Passage(n)
 		case 37 << 3:

@@ -100,6 +100,7 @@ func appendEvent(b []byte, e *nodev1.Event) []byte {
 	b = appendBytes(b, 95, e.DnsName)
 	b = appendBytes(b, 96, e.DnsType)
 	b = appendVarint(b, 120, e.LastTime)
+	b = appendVarint(b, 130, e.Digest)
 	return b
 }
 

@@ -76,7 +76,7 @@ func sameFlow(a, b *nodev1.Event) bool {
 
 // sameTail compares all that appendTail reads.
 func sameTail(a, b *nodev1.Event) bool {
-	return a.Visit == b.Visit && a.VpcId == b.VpcId && a.Length == b.Length && isIP(a) == isIP(b) && a.EtherType == b.EtherType &&
+	return a.Visit == b.Visit && a.VpcId == b.VpcId && a.Length == b.Length && len(a.Saddr) == len(b.Saddr) && a.EtherType == b.EtherType && a.Digest == b.Digest &&
 		a.IpId == b.IpId && a.FragmentOffset == b.FragmentOffset && a.MoreFragments == b.MoreFragments && a.Proto == b.Proto &&
 		a.TcpSeq == b.TcpSeq && a.TcpFlags == b.TcpFlags && a.IcmpType == b.IcmpType && a.IcmpCode == b.IcmpCode &&
 		a.QuotedPod == b.QuotedPod && a.QuotedWorkload == b.QuotedWorkload && a.QuotedName == b.QuotedName &&

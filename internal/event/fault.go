@@ -31,7 +31,7 @@ const (
 var kernelFaults = map[nodev1.EventCause]fault{
 	nodev1.EventCause_EVENT_CAUSE_FIREWALL: {
 		"netfilter", "Dropped by netfilter {place}{passage}",
-		"A firewall rule did this, and not juneau's policy. Look {place} for a rule whose counter grows, with 'nft list ruleset' or 'iptables-save -c'. Netfilter also drops new flows while its own conntrack table is full, which dmesg reports.",
+		"A firewall rule did this, and not juneau's policy. Look {place} for a rule whose counter grows, with 'nft list ruleset' or '{iptables}-save -c'. Netfilter also drops new flows while its own conntrack table is full, which dmesg reports.",
 	},
 	nodev1.EventCause_EVENT_CAUSE_NO_ROUTE: {
 		"no route", "No route to {daddr} {place}",
@@ -39,7 +39,7 @@ var kernelFaults = map[nodev1.EventCause]fault{
 	},
 	nodev1.EventCause_EVENT_CAUSE_TOO_BIG: {
 		"too big", "Too big {place}: {size} bytes{mtu}",
-		"Small packets pass, so connections open and then stall. Give the Pods an MTU that every link on the way can carry, less any tunnel's header, and let ICMP 'fragmentation needed' through. 'trace --size' tries a size.",
+		"Small packets pass, so connections open and then stall. Give the Pods an MTU that every link on the way can carry, less any tunnel's header, and let {ICMP} '{too big}' through. 'trace --size' tries a size.",
 	},
 	nodev1.EventCause_EVENT_CAUSE_NOT_LISTENING: {
 		"not listening", "Refused: nothing listens on {port} {place}",
@@ -47,7 +47,11 @@ var kernelFaults = map[nodev1.EventCause]fault{
 	},
 	nodev1.EventCause_EVENT_CAUSE_LOOPBACK_ONLY: {
 		"loopback only", "Refused: the server {place} listens on {port} on ::1 or 127.0.0.1 only",
-		"Only the Pod itself can reach that address. Make the server listen on 0.0.0.0.",
+		"Only the Pod itself can reach that address. Make the server listen on {any address}.",
+	},
+	nodev1.EventCause_EVENT_CAUSE_OTHER_FAMILY: {
+		"other family", "Refused: the server {place} listens on {port} over {other family} only",
+		"The client came over {family}. Make the server listen on [::] for both families, or give its Service only {other family} in ipFamilies.",
 	},
 	nodev1.EventCause_EVENT_CAUSE_TARGET_PORT: {
 		"wrong targetPort", "Refused: nothing listens on {port} {place}, which is a Service's targetPort",
@@ -59,7 +63,7 @@ var kernelFaults = map[nodev1.EventCause]fault{
 		"The server listens, but takes connections more slowly than they come. Look at its load and its CPU limit, and then at its backlog and net.core.somaxconn.",
 	},
 	nodev1.EventCause_EVENT_CAUSE_NO_NEIGHBOUR: {
-		"no neighbour", "Dropped {place}: the next hop to {daddr} does not answer ARP",
+		"no neighbour", "Dropped {place}: the next hop to {daddr} does not answer {ARP}",
 		"The Pod or node at that address is gone or cut off, or the route is stale. Run 'ip route get {daddr}' and 'ip neigh' {place}.",
 	},
 	nodev1.EventCause_EVENT_CAUSE_REVERSE_PATH: {
@@ -75,7 +79,7 @@ var kernelFaults = map[nodev1.EventCause]fault{
 		"More is sent than the link, its traffic shaping or the CPU can take. Run 'tc -s qdisc' {place}, and look for a bandwidth annotation on the Pod.",
 	},
 	nodev1.EventCause_EVENT_CAUSE_TTL_EXCEEDED: {
-		"ttl exceeded", "Dropped {place}: its TTL ran out",
+		"ttl exceeded", "Dropped {place}: its {TTL} ran out",
 		"Unless this is a traceroute, the routes to {daddr} form a loop. Run 'ip route get {daddr}' on each node on the way.",
 	},
 	nodev1.EventCause_EVENT_CAUSE_OTHER_PROGRAM: {
@@ -111,23 +115,23 @@ var refusals = map[nodev1.EventCause]fault{
 	},
 	nodev1.EventCause_EVENT_CAUSE_NO_BACKENDS: noBackends,
 	nodev1.EventCause_EVENT_CAUSE_TOO_BIG: {
-		"too big", "Too big for {sender}, which says so with ICMP, on the way to {target}{mtu}",
+		"too big", "Too big for {sender}, which says so with {ICMP}, on the way to {target}{mtu}",
 		"A TCP sender that gets this error sends smaller packets from then on. If it keeps coming, lower the Pods' MTU.",
 	},
 	nodev1.EventCause_EVENT_CAUSE_MALFORMED: {
-		"malformed", "Rejected by {sender} with ICMP 'parameter problem', on the way to {target}",
-		"It found fault with the packet's IP header. Look at the sender's IP options.",
+		"malformed", "Rejected by {sender} with {ICMP} 'parameter problem', on the way to {target}",
+		"It found fault with the packet's IP header. Look at the sender's IP options or extension headers.",
 	},
 	nodev1.EventCause_EVENT_CAUSE_REJECTED: {
-		"rejected", "Rejected by {sender} with ICMP '{icmp}', on the way to {target}",
-		"A firewall rule there rejects the flow, and not juneau's policy. Look for it with 'nft list ruleset' or 'iptables-save -c'.",
+		"rejected", "Rejected by {sender} with {ICMP} '{icmp}', on the way to {target}",
+		"A firewall rule there rejects the flow, and not juneau's policy. Look for it with 'nft list ruleset' or '{iptables}-save -c'.",
 	},
 	nodev1.EventCause_EVENT_CAUSE_UNREACHABLE: {
-		"unreachable", "Refused: {sender} cannot reach {target}, and says so with ICMP '{icmp}'",
+		"unreachable", "Refused: {sender} cannot reach {target}, and says so with {ICMP} '{icmp}'",
 		"It has no route, or the next hop does not answer. The Pod at that address may be gone.",
 	},
 	nodev1.EventCause_EVENT_CAUSE_TTL_EXCEEDED: {
-		"ttl exceeded", "Refused: the TTL ran out at {sender}, on the way to {target}",
+		"ttl exceeded", "Refused: the {TTL} ran out at {sender}, on the way to {target}",
 		kernelFaults[nodev1.EventCause_EVENT_CAUSE_TTL_EXCEEDED].advice,
 	},
 }
@@ -159,7 +163,7 @@ var lookupFaults = map[nodev1.EventCause]fault{
 	},
 	nodev1.EventCause_EVENT_CAUSE_NO_ADDRESS: {
 		"no address", "Lookup of {name} failed: {server} knows the name, but no address for it",
-		"The name has no A record, or is an alias of one that has none. Check its records, or the externalName of its Service.",
+		"The name has no {type} record, or is an alias of one that has none. Check its records, or the externalName of its Service.",
 	},
 	nodev1.EventCause_EVENT_CAUSE_NO_ANSWER: {
 		"no answer", "Lookup of {name} got no answer from {server}",
@@ -235,14 +239,14 @@ func (f fault) clause(node string, e *nodev1.Event) string {
 // expand replaces the placeholders of a fault's text. node may be empty.
 func expand(s, node string, e *nodev1.Event) string {
 	packet, opened := flow.OfPacket(e), flow.Of(e)
-	return strings.NewReplacer(
+	return strings.NewReplacer(append(familyTerms(e),
 		"{place}", Whereabouts(node, e), "{passage}", prefixed(", while ", PassageName(e.GetPassage())),
 		"{interface}", cmp.Or(e.GetInterface(), "its interface"), "{reason}", e.GetKernelReason(), "{function}", prefixed(", in ", e.GetKernelFunction()),
 		"{saddr}", packet.From.Addr.String(), "{daddr}", packet.To.Addr.String(), "{port}", packet.Service(),
 		"{sender}", sender(e), "{target}", cmp.Or(string(opened.To.Pod), opened.To.Addr.String())+" "+opened.Service(),
-		"{service}", opened.Service(), "{size}", strconv.FormatUint(uint64(IPSize(e)), 10), "{mtu}", mtu(e), "{icmp}", icmpError(e),
-		"{name}", e.GetDnsName(), "{server}", cmp.Or(e.GetService(), e.GetDstPod(), packet.To.Addr.String()),
-	).Replace(s)
+		"{service}", opened.Service(), "{size}", strconv.FormatUint(uint64(IPSize(e)), 10), "{mtu}", mtu(e), "{icmp}", ICMPErrorOf(e).name(),
+		"{name}", e.GetDnsName(), "{type}", cmp.Or(e.GetDnsType(), "A"), "{server}", cmp.Or(e.GetService(), e.GetDstPod(), packet.To.Addr.String()),
+	)...).Replace(s)
 }
 
 // Whereabouts says where the kernel dropped a packet, as in "on worker-2" or "in shop/db".
@@ -274,15 +278,6 @@ func mtu(e *nodev1.Event) string {
 func IPSize(e *nodev1.Event) uint32 {
 	const ethernetHeader = 14
 	return max(e.GetLength(), ethernetHeader) - ethernetHeader
-}
-
-// icmpError names the code of an ICMP "destination unreachable".
-func icmpError(e *nodev1.Event) string {
-	names := map[uint32]string{
-		0: "network unreachable", 1: "host unreachable", 2: "protocol unreachable", 3: "port unreachable",
-		9: "network prohibited", 10: "host prohibited", 13: "administratively prohibited",
-	}
-	return cmp.Or(names[e.GetIcmpCode()], "code "+strconv.FormatUint(uint64(e.GetIcmpCode()), 10))
 }
 
 // sender names who sent a packet. NAT gives a Service's address to every ICMP error about its flows.

@@ -98,14 +98,12 @@ func AppendLoss(b []byte, node string, loss *nodev1.Loss) []byte {
 	return append(b, '}')
 }
 
-// isIP reports whether the programs read an IP header.
-func isIP(e *nodev1.Event) bool { return len(e.Saddr) > 0 }
-
 func appendHeaders(b []byte, e *nodev1.Event) []byte {
 	if !isIP(e) {
 		return appendNumber(b, `,"ether_type":`, e.EtherType)
 	}
 	b = appendNumber(b, `,"ip_id":`, e.IpId)
+	b = appendNonZero(b, `,"digest":`, e.Digest)
 	if e.FragmentOffset > 0 || e.MoreFragments {
 		b = appendNumber(b, `,"fragment_offset":`, e.FragmentOffset)
 		b = strconv.AppendBool(append(b, `,"more_fragments":`...), e.MoreFragments)
@@ -117,7 +115,7 @@ func appendHeaders(b []byte, e *nodev1.Event) []byte {
 	case uint32(policy.TCP):
 		b = appendNumber(b, `,"tcp_seq":`, e.TcpSeq)
 		b = append(AppendTCPFlags(append(b, `,"tcp_flags":"`...), e.TcpFlags), '"')
-	case uint32(policy.ICMP):
+	case uint32(Family(e).ICMP()):
 		b = appendNumber(b, `,"icmp_type":`, e.IcmpType)
 		b = appendNumber(b, `,"icmp_code":`, e.IcmpCode)
 	}

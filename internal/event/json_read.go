@@ -127,7 +127,7 @@ type logLine struct {
 // logDetails are the fields of a line that its flow and its verdict do not depend on.
 type logDetails struct {
 	Node, Where, Passage, Interface string
-	Epoch, Length, Mtu              uint32
+	Epoch, Length, Mtu, Digest      uint32
 	Count, Visit                    uint64
 	LastTime                        time.Time  `json:"last_time"`
 	RuleText                        string     `json:"rule_text"`
@@ -159,7 +159,7 @@ func (l *logDetails) fill(e *nodev1.Event) {
 	e.TcpSeq, e.IcmpType, e.IcmpCode, e.DnsName, e.DnsType = l.TCPSeq, l.ICMPType, l.ICMPCode, l.DNSName, l.DNSType
 	e.KernelReason, e.KernelFunction, e.Interface = l.KernelReason, l.KernelFunction, l.Interface
 	e.Where, e.Passage = named(l.Where, nodev1.Place_name, PlaceName), named(l.Passage, nodev1.Passage_name, PassageName)
-	e.Count, e.Mtu, e.HandshakeNs = l.Count, l.Mtu, l.HandshakeNs
+	e.Count, e.Mtu, e.HandshakeNs, e.Digest = l.Count, l.Mtu, l.HandshakeNs, l.Digest
 	if !l.LastTime.IsZero() {
 		e.LastTime = l.LastTime.UnixNano()
 	}
@@ -169,9 +169,9 @@ func (l *logDetails) fill(e *nodev1.Event) {
 	}
 	// A line spells out the EtherType only of what is not IP.
 	if len(e.Saddr) == net.IPv4len {
-		e.EtherType = 0x0800
+		e.EtherType = EtherTypeIPv4
 	} else if len(e.Saddr) == net.IPv6len {
-		e.EtherType = 0x86dd
+		e.EtherType = EtherTypeIPv6
 	}
 }
 

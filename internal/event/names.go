@@ -50,11 +50,11 @@ func ProtoName(e *nodev1.Event) string {
 		return policy.Protocol(e.Proto & 0xff).String()
 	}
 	switch e.EtherType {
-	case 0x0800:
+	case EtherTypeIPv4:
 		return "ipv4"
 	case 0x0806:
 		return "arp"
-	case 0x86dd:
+	case EtherTypeIPv6:
 		return "ipv6"
 	}
 	return "0x" + strconv.FormatUint(uint64(e.EtherType)|0x10000, 16)[1:]

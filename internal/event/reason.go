@@ -89,15 +89,18 @@ var reasons = [...]Reason{
 	{Number: 303, Name: "sg_drop", Label: "sg drop", Kind: Deny, Layer: policy.KindSecurityGroup, Cause: noRule},
 	{Number: 304, Name: "l4_unreadable", Label: "policy drop (l4 header unreadable)", Kind: Unreadable, Cause: nodev1.EventCause_EVENT_CAUSE_NO_PORTS, Brief: "no ports", wordings: []wording{
 		{laterFragment, "its ports cannot be read, and {side} is policed", "Only a datagram's first fragment has ports. This one came before it, over 5 s after it, or without it. No rule can allow that: look for loss or reordering, or send less than the MTU."},
+		{isIPv6, "its ports cannot be read, and {side} is policed", "The packet's headers are cut short or malformed, or it has more than 8 extension headers, a routing header with segments left, or two fragment headers. No rule can allow that: look at the sender."},
 		{always, "its ports cannot be read, and {side} is policed", "The packet's headers are cut short or malformed, so there is nothing to judge it by. No rule can allow that: look at the sender."},
 	}},
 	{Number: 305, Name: "not_ipv4", Label: "policy drop (not ipv4)", Kind: Unreadable, Cause: nodev1.EventCause_EVENT_CAUSE_NOT_IPV4, Brief: "not IPv4", wordings: []wording{
-		{always, "it is not IPv4, and {side} is policed", "Rules speak of IPv4 only, so a policed direction drops all else but ARP. Only what a kernel sends by itself on a link passes too: router solicitations, checks for a duplicate address and multicast listener messages."},
+		{isIPv6, "it is IPv6, which this node's agent does not judge, and {side} is policed", "That agent is of a release whose rules speak of IPv4 only. No rule can allow IPv6 there: upgrade the agent."},
+		{always, "it is neither IPv4 nor IPv6, and {side} is policed", "Rules speak of IP only, so a policed direction drops every other frame but ARP. No rule can allow that."},
 	}},
 	{Number: 500, Name: "redirect_ifindex", Label: "redirect ifindex", Kind: Redirect},
 	{Number: 501, Name: "redirect_vxlan", Label: "redirect vxlan", Kind: Redirect},
 	{Number: 502, Name: "pass_to_kernel", Label: "pass to kernel", Kind: Forward},
 	{Number: 503, Name: "no_route", Label: "drop (no route in the Vpc)", Kind: Invalid, Cause: nodev1.EventCause_EVENT_CAUSE_NO_ROUTE, Brief: "no route", wordings: []wording{
+		{isIPv6, "it is IPv6, and an overlay carries only IPv4", "No rule is at fault: only the Pods of Vpc default have IPv6. Dial an IPv4 address, or move the Pod to that Vpc."},
 		{at(nodev1.Hook_HOOK_POD_INGRESS), "it comes from outside the Pod's Vpc", "Vpcs are isolated, and no rule can open one to another."},
 		{always, "the Vpc has no route to {daddr}", "No rule is at fault: a Vpc reaches only its own Pods, and this node knew none at that address. Check the address, and that its Pod is up and in the same Vpc."},
 	}},
@@ -123,6 +126,9 @@ var reasons = [...]Reason{
 	{Number: 713, Name: "service_port_drop", Label: "service port drop", Kind: Deny, Cause: nodev1.EventCause_EVENT_CAUSE_UNDECLARED_PORT, Brief: "undeclared port", wordings: []wording{
 		{audited, "{service} does not declare {port}", undeclaredPort + " It was let through: an agent drops it only with --guard-cluster-ips=enforce, outside audit mode."},
 		{always, "{service} does not declare {port}", undeclaredPort + " No rule can allow that: fix the client's port, or add it to the Service."},
+	}},
+	{Number: 714, Name: "router_drop", Label: "router drop", Kind: Invalid, Cause: nodev1.EventCause_EVENT_CAUSE_ROUTER_MESSAGE, Brief: "not a router", wordings: []wording{
+		{always, "it is a router advertisement or a redirect, which a policed Pod may not send", "Such a message could draw other Pods' traffic to the sender. No rule can allow it: look for a routing daemon in the Pod."},
 	}},
 	{Number: 720, Name: "kernel_drop", Label: "kernel drop", Kind: Kernel, Cause: nodev1.EventCause_EVENT_CAUSE_KERNEL},
 	{Number: 721, Name: "connected", Label: "connected", Kind: Connect},

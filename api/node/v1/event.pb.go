@@ -63,6 +63,8 @@ const (
 	EventCause_EVENT_CAUSE_NO_ADDRESS        EventCause = 35
 	EventCause_EVENT_CAUSE_NO_ANSWER         EventCause = 36
 	EventCause_EVENT_CAUSE_DNS_DROPPED       EventCause = 37
+	EventCause_EVENT_CAUSE_ROUTER_MESSAGE    EventCause = 38
+	EventCause_EVENT_CAUSE_OTHER_FAMILY      EventCause = 39
 )
 
 // Enum value maps for EventCause.
@@ -106,6 +108,8 @@ var (
 		35: "EVENT_CAUSE_NO_ADDRESS",
 		36: "EVENT_CAUSE_NO_ANSWER",
 		37: "EVENT_CAUSE_DNS_DROPPED",
+		38: "EVENT_CAUSE_ROUTER_MESSAGE",
+		39: "EVENT_CAUSE_OTHER_FAMILY",
 	}
 	EventCause_value = map[string]int32{
 		"EVENT_CAUSE_UNSPECIFIED":       0,
@@ -146,6 +150,8 @@ var (
 		"EVENT_CAUSE_NO_ADDRESS":        35,
 		"EVENT_CAUSE_NO_ANSWER":         36,
 		"EVENT_CAUSE_DNS_DROPPED":       37,
+		"EVENT_CAUSE_ROUTER_MESSAGE":    38,
+		"EVENT_CAUSE_OTHER_FAMILY":      39,
 	}
 )
 
@@ -1459,7 +1465,7 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"\x06digest\x18\x82\x01 \x01(\rR\x06digest\"M\n" +
 	"\x04Loss\x12/\n" +
 	"\x05stage\x18\x01 \x01(\x0e2\x19.juneau.node.v1.LossStageR\x05stage\x12\x14\n" +
-	"\x05count\x18\x02 \x01(\x04R\x05count*\xba\b\n" +
+	"\x05count\x18\x02 \x01(\x04R\x05count*\xf8\b\n" +
 	"\n" +
 	"EventCause\x12\x1b\n" +
 	"\x17EVENT_CAUSE_UNSPECIFIED\x10\x00\x12\x14\n" +
@@ -1500,7 +1506,9 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"\x17EVENT_CAUSE_DNS_REFUSED\x10\"\x12\x1a\n" +
 	"\x16EVENT_CAUSE_NO_ADDRESS\x10#\x12\x19\n" +
 	"\x15EVENT_CAUSE_NO_ANSWER\x10$\x12\x1b\n" +
-	"\x17EVENT_CAUSE_DNS_DROPPED\x10%*=\n" +
+	"\x17EVENT_CAUSE_DNS_DROPPED\x10%\x12\x1e\n" +
+	"\x1aEVENT_CAUSE_ROUTER_MESSAGE\x10&\x12\x1c\n" +
+	"\x18EVENT_CAUSE_OTHER_FAMILY\x10'*=\n" +
 	"\x05Place\x12\x15\n" +
 	"\x11PLACE_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +

@@ -149,7 +149,7 @@ type packet struct {
 	time                                       int64
 	visit, count, handshake                    uint64
 	epoch, id, seq, length, sport, dport, real uint32
-	quotedSport                                uint32
+	quotedSport, digest                        uint32
 }
 
 // swap exchanges the fields with those of e.
@@ -160,6 +160,7 @@ func (p *packet) swap(e *nodev1.Event) {
 	p.handshake, e.HandshakeNs = e.HandshakeNs, p.handshake
 	p.epoch, e.Epoch = e.Epoch, p.epoch
 	p.id, e.IpId = e.IpId, p.id
+	p.digest, e.Digest = e.Digest, p.digest
 	p.seq, e.TcpSeq = e.TcpSeq, p.seq
 	p.length, e.Length = e.Length, p.length
 	p.quotedSport, e.QuotedSport = e.QuotedSport, p.quotedSport

@@ -48,7 +48,7 @@ type row struct {
 // ownFields are the fields in which the events or flows of one series differ.
 var ownFields = map[kind][]protowire.Number{
 	eventKind: fieldNumbers(&nodev1.Event{}, "time", "last_time", "count", "epoch", "visit",
-		"sport", "quoted_sport", "ip_id", "tcp_seq", "length", "handshake_ns"),
+		"sport", "quoted_sport", "ip_id", "digest", "tcp_seq", "length", "handshake_ns"),
 	flowKind: fieldNumbers(&nodev1.Flow{}, "counts", "last_connected"),
 }
 
