@@ -1,7 +1,6 @@
 package compile
 
 import (
-	"encoding/binary"
 	"fmt"
 	"iter"
 	"math"
@@ -14,6 +13,12 @@ import (
 
 // setBits is the part of a trie's key that the set's id takes.
 const setBits = 64
+
+// The roots of the tries.
+var (
+	allIPv4  = netip.PrefixFrom(netip.IPv4Unspecified(), 0)
+	allPorts = allIPv4
+)
 
 // Set is one direction of one object, or of several NetworkPolicies of a Pod,
 // ready for the maps. It is immutable.
@@ -112,22 +117,25 @@ func digestRule(d *digest, rule policy.Rule) {
 
 // Peers yields the set's entries of policy_peer_map.
 func (s *Set) Peers() iter.Seq2[bpf.PeerKey, bpf.RuleBitmap] {
+	return entries(s.peersWithin(allIPv4), func(p netip.Prefix) bpf.PeerKey {
+		return bpf.PeerKey{Prefixlen: setBits + uint32(p.Bits()), Set: uint64(s.ID), Addr: bpf.FromAddr(p.Addr())}
+	})
+}
+
+// peersWithin returns the trie of one family, given the prefix of all its addresses.
+func (s *Set) peersWithin(all netip.Prefix) trie {
 	t := trie{}
 	for i, rule := range s.Rules {
 		if len(rule.Peers) == 0 {
-			t.add(prefix{}, i)
+			t.add(all, i)
 		}
 		for _, peer := range rule.Peers {
-			if peer.CIDR.Addr().Is4() {
-				t.addExcept(prefixOf(peer.CIDR), peer.Except, i)
+			if all.Contains(peer.CIDR.Addr()) {
+				t.addExcept(peer.CIDR, slices.SortedFunc(slices.Values(peer.Except), netip.Prefix.Compare), i)
 			}
 		}
 	}
-	return entries(t, func(p prefix) bpf.PeerKey {
-		var addr [4]byte
-		binary.BigEndian.PutUint32(addr[:], p.value)
-		return bpf.PeerKey{Prefixlen: setBits + uint32(p.bits), Set: uint64(s.ID), Addr: bpf.FromAddr(netip.AddrFrom4(addr))}
-	})
+	return t
 }
 
 // Ports yields the set's entries of policy_port_map.
@@ -135,25 +143,25 @@ func (s *Set) Ports() iter.Seq2[bpf.PortKey, bpf.RuleBitmap] {
 	t := trie{}
 	for i, rule := range s.Rules {
 		if len(rule.Ports) == 0 {
-			t.add(prefix{}, i)
+			t.add(allPorts, i)
 		}
 		for _, port := range rule.Ports {
-			// As in the key: the protocol, a byte of padding, the port.
-			proto, to := uint32(port.Protocol)<<24, uint32(port.To)
+			if port.Name != "" {
+				continue
+			}
 			if port.AllPorts() {
-				to = math.MaxUint16
+				port.To = math.MaxUint16
 			}
-			if port.Name == "" {
-				t.addRange(proto|uint32(port.From), proto|to, i)
-			}
+			t.addPorts(port.Protocol, port.From, port.To, i)
 		}
 	}
-	return entries(t, func(p prefix) bpf.PortKey {
-		return bpf.PortKey{Prefixlen: setBits + uint32(p.bits), Set: uint64(s.ID), Proto: uint8(p.value >> 24), Port: bpf.SwapPort(uint16(p.value))}
+	return entries(t, func(p netip.Prefix) bpf.PortKey {
+		proto, port := portOf(p)
+		return bpf.PortKey{Prefixlen: setBits + uint32(p.Bits()), Set: uint64(s.ID), Proto: proto, Port: bpf.SwapPort(port)}
 	})
 }
 
-func entries[K bpf.PeerKey | bpf.PortKey](t trie, key func(prefix) K) iter.Seq2[K, bpf.RuleBitmap] {
+func entries[K bpf.PeerKey | bpf.PortKey](t trie, key func(netip.Prefix) K) iter.Seq2[K, bpf.RuleBitmap] {
 	return func(yield func(K, bpf.RuleBitmap) bool) {
 		for p, rules := range t.inherit() {
 			if !yield(key(p), rules.value()) {

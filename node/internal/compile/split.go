@@ -19,7 +19,7 @@ const (
 func weigh(rule policy.Rule) int {
 	weight := 1 + len(rule.Ports)
 	for _, peer := range rule.Peers {
-		weight += 1 + 8*len(peer.Except)
+		weight += 1 + peer.CIDR.Addr().BitLen()/4*len(peer.Except)
 		if s := peer.Selector; s != nil && s.Pods.Empty() && onlyNamespace(s) == "" {
 			// It may match every class in the cluster.
 			weight += heavy

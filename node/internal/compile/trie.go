@@ -1,7 +1,6 @@
 package compile
 
 import (
-	"cmp"
 	"encoding/binary"
 	"maps"
 	"math/bits"
@@ -35,60 +34,55 @@ func (m bitmaps[K]) add(key K, rule int) {
 	m[key].set(rule)
 }
 
-// prefix is the leading bits of a 32-bit value, whose other bits are zero.
-type prefix struct {
-	value uint32
-	bits  int
-}
+// trie maps prefixes of one family to the rules that name them.
+type trie bitmaps[netip.Prefix]
 
-func (p prefix) contains(q prefix) bool {
-	return p.bits <= q.bits && uint64(p.value^q.value)>>(32-p.bits) == 0
-}
+func (t trie) add(p netip.Prefix, rule int) { bitmaps[netip.Prefix](t).add(p, rule) }
 
-func prefixOf(p netip.Prefix) prefix {
-	return prefix{binary.BigEndian.Uint32(p.Addr().AsSlice()), p.Bits()}
-}
-
-// last returns the highest value within p.
-func (p prefix) last() uint32 { return p.value | uint32(uint64(1)<<(32-p.bits)-1) }
-
-// trie maps prefixes to the rules that name them.
-type trie bitmaps[prefix]
-
-func (t trie) add(p prefix, rule int) { bitmaps[prefix](t).add(p, rule) }
-
-// addExcept adds what is left of p without the holes, which lie within it.
-func (t trie) addExcept(p prefix, holes []netip.Prefix, rule int) {
-	next := uint64(p.value)
-	for _, hole := range slices.SortedFunc(slices.Values(holes), netip.Prefix.Compare) {
-		h := prefixOf(hole)
-		if uint64(h.value) > next {
-			t.addRange(uint32(next), h.value-1, rule)
-		}
-		next = max(next, uint64(h.last())+1)
+// addExcept adds the fewest prefixes that cover p without the holes, which are sorted and lie within it.
+func (t trie) addExcept(p netip.Prefix, holes []netip.Prefix, rule int) {
+	if len(holes) == 0 {
+		t.add(p, rule)
+		return
 	}
-	if next <= uint64(p.last()) {
-		t.addRange(uint32(next), p.last(), rule)
+	if holes[0].Bits() <= p.Bits() {
+		return
 	}
+	low, high := halves(p)
+	i, _ := slices.BinarySearchFunc(holes, high, netip.Prefix.Compare)
+	t.addExcept(low, holes[:i], rule)
+	t.addExcept(high, holes[i:], rule)
 }
 
-// addRange adds the fewest prefixes that cover from to to, inclusive.
-func (t trie) addRange(from, to uint32, rule int) {
-	for next, end := uint64(from), uint64(to)+1; next < end; {
-		width := min(bits.TrailingZeros64(next), bits.Len64(end-next)-1)
-		t.add(prefix{uint32(next), 32 - width}, rule)
+func halves(p netip.Prefix) (low, high netip.Prefix) {
+	octets := p.Addr().AsSlice()
+	octets[p.Bits()/8] |= 0x80 >> (p.Bits() % 8)
+	middle, _ := netip.AddrFromSlice(octets)
+	return netip.PrefixFrom(p.Addr(), p.Bits()+1), netip.PrefixFrom(middle, p.Bits()+1)
+}
+
+// addPorts adds the fewest prefixes that cover a range of ports, both ends included. The
+// 32 bits of a prefix are those of a key: the protocol, a byte of padding, the port.
+func (t trie) addPorts(proto policy.Protocol, from, to uint16, rule int) {
+	for next, end := uint32(from), uint32(to)+1; next < end; {
+		width := min(bits.TrailingZeros32(next), bits.Len32(end-next)-1)
+		t.add(netip.PrefixFrom(netip.AddrFrom4([4]byte{byte(proto), 0, byte(next >> 8), byte(next)}), 32-width), rule)
 		next += 1 << width
 	}
+}
+
+// portOf returns the first protocol and port of a prefix that addPorts added.
+func portOf(p netip.Prefix) (proto uint8, port uint16) {
+	key := p.Addr().As4()
+	return key[0], binary.BigEndian.Uint16(key[2:])
 }
 
 // inherit gives each prefix the rules of those that contain it, since a lookup
 // returns only the longest match.
 func (t trie) inherit() trie {
-	var ancestors []prefix
-	for _, p := range slices.SortedFunc(maps.Keys(t), func(a, b prefix) int {
-		return cmp.Or(cmp.Compare(a.value, b.value), cmp.Compare(a.bits, b.bits))
-	}) {
-		for len(ancestors) > 0 && !ancestors[len(ancestors)-1].contains(p) {
+	var ancestors []netip.Prefix
+	for _, p := range slices.SortedFunc(maps.Keys(t), netip.Prefix.Compare) {
+		for len(ancestors) > 0 && !ancestors[len(ancestors)-1].Contains(p.Addr()) {
 			ancestors = ancestors[:len(ancestors)-1]
 		}
 		if len(ancestors) > 0 {
