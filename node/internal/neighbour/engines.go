@@ -21,8 +21,10 @@ import (
 // signs is what an engine leaves in the node's kernel, where CAP_NET_ADMIN can read it.
 type signs struct {
 	engine string
-	// chain is in iptables' filter table, and table is one of nftables.
-	chain, table string
+	// chain is in the filter table of iptables or ip6tables.
+	chain string
+	// tables are those of nftables.
+	tables []string
 	// sets are prefixes of ipsets. They give away an engine that uses legacy
 	// iptables, whose chains only CAP_NET_RAW can read.
 	sets []string
@@ -32,12 +34,15 @@ type signs struct {
 var known = []signs{
 	{engine: "Antrea", link: "antrea-gw0"},
 	{engine: "Azure NPM", chain: "AZURE-NPM", sets: []string{"azure-npm-"}},
-	{engine: "Calico", chain: "cali-FORWARD", table: "calico", sets: []string{"cali40"}, link: "bpfin.cali"},
+	{engine: "Calico", chain: "cali-FORWARD", tables: []string{"calico"}, sets: []string{"cali40", "cali60"}, link: "bpfin.cali"},
 	{engine: "Cilium", link: "cilium_host"},
-	{engine: "kindnet", table: "kindnet-network-policies"},
-	{engine: "kube-network-policies", table: "kube-network-policies"},
+	{engine: "kindnet", tables: []string{"kindnet-network-policies"}},
+	{engine: "kube-network-policies", tables: []string{"kube-network-policies"}},
 	// k3s has this one built in.
-	{engine: "kube-router", chain: "KUBE-ROUTER-FORWARD", table: "kube-router-filter-ipv4", sets: []string{"KUBE-SRC-", "KUBE-DST-"}},
+	{
+		engine: "kube-router", chain: "KUBE-ROUTER-FORWARD", tables: []string{"kube-router-filter-ipv4", "kube-router-filter-ipv6"},
+		sets: []string{"KUBE-SRC-", "KUBE-DST-", "inet6:KUBE-SRC-", "inet6:KUBE-DST-"},
+	},
 	{engine: "OVN-Kubernetes", link: "ovn-k8s-mp0"},
 }
 
@@ -70,8 +75,8 @@ func search() (found []*nodev1.PolicyEngine) {
 	sets := ipsetNames()
 	evidence := func(s signs) string {
 		for _, table := range tables {
-			if table.Name == s.table {
-				return "nftables table " + s.table
+			if slices.Contains(s.tables, table.Name) {
+				return "nftables table " + table.Name
 			}
 			if table.Name == "filter" && s.chain != "" {
 				if _, err := nft.ListChain(table, s.chain); err == nil {
