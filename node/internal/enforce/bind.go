@@ -88,7 +88,7 @@ func (ep *Endpoint) close(why string) {
 // without a Vpc fits, since its layers deny and say why.
 func (s *round) fits(pod *policy.Pod, link veth.Link) bool {
 	vpc := s.model.VpcOf(pod)
-	return link.Sandbox.PodID == 0 || vpc == nil || link.Sandbox.Vpc == vpc.ID && link.Sandbox.Address == pod.IPv4()
+	return link.Sandbox.PodID == 0 || vpc == nil || link.Sandbox.Vpc == vpc.ID && slices.Contains(pod.Addresses, link.Sandbox.Address)
 }
 
 // podsByID holds Pods by their pod_id, which several may share.

@@ -90,7 +90,7 @@ func (s *round) openTunnel(config *bpf.Config) error {
 		config.TunnelIfindex = uint32(p.Ifindex)
 	}
 	if config.TunnelAddr == 0 && len(s.model.Nodes) > 1 {
-		return errors.New("overlay Pods reach no other node: this Node has no IPv4 address among the objects")
+		return errors.New("overlay Pods reach no other node: this Node has no IPv4 address among the objects, and a tunnel needs one")
 	}
 	return nil
 }

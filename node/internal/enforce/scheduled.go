@@ -22,12 +22,12 @@ func (e *Enforcer) schedule(name policy.PodName, pod *policy.Pod) {
 		return
 	}
 	old := e.scheduled[name]
-	e.podArrived = e.podArrived || old == nil || old.UID != pod.UID || old.IPv4() != pod.IPv4()
+	e.podArrived = e.podArrived || old == nil || old.UID != pod.UID || !slices.Equal(old.Addresses, pod.Addresses)
 	e.scheduled[name] = pod
 }
 
 // place puts the node's Pods into the model once they have an address. A chained
-// Pod has the one on its sandbox, which the kubelet reports only later.
+// Pod has those on its sandbox, which the kubelet reports only later.
 func (e *Enforcer) place(links []veth.Link) {
 	scheduled, newest := indexByID(e.scheduled), map[*policy.Pod]veth.Link{}
 	for _, link := range links {
@@ -37,17 +37,31 @@ func (e *Enforcer) place(links []veth.Link) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(e.scheduled)) {
 		pod := e.scheduled[name]
-		if link, ok := newest[pod]; ok && e.isChained(pod) && pod.IPv4() != link.Sandbox.Address {
-			addressed := *pod
-			addressed.SetIPv4(link.Sandbox.Address)
-			pod = &addressed
+		if link, ok := newest[pod]; ok && e.isChained(pod) {
+			pod = withAddresses(pod, link.Sandbox.Addresses())
 		}
-		if pod.IPv4().IsValid() {
+		// An overlay's address is IPv4.
+		if pod.IPv4().IsValid() || len(pod.Addresses) > 0 && (pod.Subnet == "" || e.isChained(pod)) {
 			e.edit(pod.Ref(), func() { e.model.Put(pod) })
 		} else {
 			e.edit(pod.Ref(), func() { e.model.Delete(pod.Ref()) })
 		}
 	}
+}
+
+// withAddresses returns a Pod that has addrs, and after them its own of any other family.
+func withAddresses(pod *policy.Pod, addrs []netip.Addr) *policy.Pod {
+	for _, addr := range pod.Addresses {
+		if !policy.FamilyOf(addr).First(addrs).IsValid() {
+			addrs = append(addrs, addr)
+		}
+	}
+	if slices.Equal(addrs, pod.Addresses) {
+		return pod
+	}
+	addressed := *pod
+	addressed.Addresses = addrs
+	return &addressed
 }
 
 func (e *Enforcer) isChained(pod *policy.Pod) bool {
@@ -57,7 +71,7 @@ func (e *Enforcer) isChained(pod *policy.Pod) bool {
 
 // Plan is how a starting Pod joins its Vpc.
 type Plan struct {
-	// Sandbox lacks the address for a chained Pod.
+	// Sandbox lacks the addresses for a chained Pod.
 	Sandbox veth.Sandbox
 	// Subnet and Tunnel are set for an overlay Pod. Tunnel is the node's end.
 	Subnet *policy.Subnet
@@ -88,5 +102,8 @@ func (e *Enforcer) Plan(name policy.PodName, uid string) (Plan, error) {
 		return Plan{}, fmt.Errorf("no address of Subnet %s is allocated to Pod %s yet: its conditions say why", pod.Subnet, name)
 	}
 	plan.Sandbox.Address, plan.Subnet, plan.Tunnel = pod.IPv4(), e.model.SubnetOf(pod), tunnelAddr(e.model.Nodes[e.cfg.Node])
+	if addrs := e.model.Nodes[e.cfg.Node].Addresses; len(addrs) > 0 && !plan.Tunnel.IsValid() {
+		return Plan{}, fmt.Errorf("node %s has only IPv6 addresses, so it carries no overlay: run Pod %s on a node with IPv4", e.cfg.Node, name)
+	}
 	return plan, nil
 }

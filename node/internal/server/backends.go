@@ -48,14 +48,20 @@ func (s *Server) WatchBackends(ctx context.Context) {
 func (s *Server) searchBackends(ctx context.Context, state *enforce.State) (warnings []*nodev1.Problem) {
 	// Pods under the same policies get the same answer.
 	type likeness struct {
-		layer compile.SetID
-		limit string
+		layer      compile.SetID
+		limit      string
+		ipv4, ipv6 bool
 	}
 	var clients []*enforce.Endpoint
 	seen := map[likeness]bool{}
 	for _, ep := range state.Endpoints {
-		if layer := ep.Stances[policy.Egress].NetworkPolicy(); layer != nil && !seen[likeness{layer.ID, natLimit(ep)}] {
-			clients, seen[likeness{layer.ID, natLimit(ep)}] = append(clients, ep), true
+		layer := ep.Stances[policy.Egress].NetworkPolicy()
+		if layer == nil {
+			continue
+		}
+		addrs := ep.Pod.Addresses
+		if like := (likeness{layer.ID, natLimit(ep), slices.ContainsFunc(addrs, netip.Addr.Is4), slices.ContainsFunc(addrs, netip.Addr.Is6)}); !seen[like] {
+			clients, seen[like] = append(clients, ep), true
 		}
 	}
 	if len(clients) == 0 {
@@ -68,8 +74,11 @@ func (s *Server) searchBackends(ctx context.Context, state *enforce.State) (warn
 			break
 		}
 		s.Enforcer.View(func(m *policy.Model) {
-			if warning := mixedBackends(m, service, clients); warning != nil {
-				warnings = append(warnings, warning)
+			for _, family := range policy.Families() {
+				if warning := mixedBackends(m, service, family, clients); warning != nil {
+					warnings = append(warnings, warning)
+					break
+				}
 			}
 		})
 	}
@@ -77,16 +86,20 @@ func (s *Server) searchBackends(ctx context.Context, state *enforce.State) (warn
 	return warnings
 }
 
-// mixedBackends returns a warning if a client may reach only some of a Service's backends.
-func mixedBackends(m *policy.Model, service *policy.Service, clients []*enforce.Endpoint) *nodev1.Problem {
-	if len(service.Addresses()) == 0 {
+// mixedBackends returns a warning if a client may reach only some of a Service's backends of one family.
+func mixedBackends(m *policy.Model, service *policy.Service, family policy.Family, clients []*enforce.Endpoint) *nodev1.Problem {
+	addr := family.First(service.Addresses())
+	if !addr.IsValid() {
 		return nil
 	}
 	for _, ep := range clients {
+		if !family.First(ep.Pod.Addresses).IsValid() {
+			continue
+		}
 		layers := slices.DeleteFunc(m.Layers(ep.Pod, policy.Egress), func(l policy.Layer) bool { return l.Kind != policy.LayerNetworkPolicy })
 		egress, limit := m.Enforcing(ep.Pod, policy.Egress, layers...), natLimit(ep)
 		for _, port := range service.Ports {
-			flow := policy.Query{Peer: service.Addresses()[0], Protocol: port.Protocol, Port: port.Port}
+			flow := policy.Query{Peer: addr, Protocol: port.Protocol, Port: port.Port}
 			if limit == "" && m.ServedOnNode(ep.Pod, flow.Peer) {
 				flow.Backend = netip.AddrPortFrom(flow.Peer, flow.Port)
 			}

@@ -24,7 +24,7 @@ func TestWarningSaysWhichFlowsADeniedBackendCosts(t *testing.T) {
 		"not 10.244.2.6:80, so all new flows to tcp/80 are denied (IPVS)":                      errors.New("IPVS"),
 	} {
 		web := &enforce.Endpoint{Name: "shop/web", Pod: m.Pods["shop/web"], NATLimit: limit}
-		if got := mixedBackends(m, api, []*enforce.Endpoint{web}).GetMessage(); !strings.HasSuffix(got, want) {
+		if got := mixedBackends(m, api, policy.IPv4, []*enforce.Endpoint{web}).GetMessage(); !strings.HasSuffix(got, want) {
 			t.Errorf("got %q, want …%s", got, want)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/vishvananda/netlink"
@@ -70,18 +71,24 @@ func (s *Sandboxes) plan(ctx context.Context, pod policy.PodName, uid string) (p
 func (s *Sandboxes) Attach(ctx context.Context, req *nodev1.AttachRequest) (*nodev1.AttachResponse, error) {
 	s.Installer.PluginRan()
 	pod, index := policy.PodName(req.GetPod()), int(req.GetIfindex())
-	addr, _ := netip.AddrFromSlice(req.GetAddress())
-	if !addr.Is4() {
-		return nil, status.Errorf(codes.InvalidArgument, "Pod %s has no IPv4 address, and policy is for IPv4 only", pod)
+	var addrs []netip.Addr
+	for _, raw := range append([][]byte{req.GetAddress()}, req.GetAddresses()...) {
+		if addr, ok := netip.AddrFromSlice(raw); ok {
+			addrs = append(addrs, addr.Unmap())
+		}
+	}
+	if len(addrs) == 0 {
+		return nil, status.Errorf(codes.InvalidArgument, "Pod %s has no IP address", pod)
 	}
 	plan, err := s.plan(ctx, pod, req.GetUid())
 	if err != nil {
 		return nil, err
 	}
-	if plan.Subnet != nil && plan.Sandbox.Address != addr {
-		return nil, status.Errorf(codes.Unavailable, "Pod %s was set up with %s, and Subnet %s gives it %s", pod, addr, plan.Subnet.Name, plan.Sandbox.Address)
+	if plan.Subnet == nil {
+		plan.Sandbox.SetAddresses(addrs)
+	} else if !slices.Contains(addrs, plan.Sandbox.Address) {
+		return nil, status.Errorf(codes.Unavailable, "Pod %s was set up with %s, and Subnet %s gives it %s", pod, addrs[0], plan.Subnet.Name, plan.Sandbox.Address)
 	}
-	plan.Sandbox.Address = addr
 	if err := s.checkAddress(index, pod, plan); err != nil {
 		return nil, status.Error(codes.FailedPrecondition, err.Error())
 	}
@@ -91,7 +98,7 @@ func (s *Sandboxes) Attach(ctx context.Context, req *nodev1.AttachRequest) (*nod
 	s.Resync()
 	return &nodev1.AttachResponse{}, s.await(ctx, func(state *enforce.State) error {
 		ep, err := enforced(state, pod, index)
-		if err == nil && ep.Link.Sandbox != plan.Sandbox {
+		if err == nil && !ep.Link.Marked(pod, plan.Sandbox) {
 			return fmt.Errorf("the agent has not taken up %s yet", ep.Link.Name)
 		}
 		if err == nil && plan.Subnet != nil {
@@ -108,7 +115,7 @@ func (s *Sandboxes) checkAddress(index int, pod policy.PodName, plan enforce.Pla
 	if err != nil {
 		return fmt.Errorf("find interface %d: %w", index, err)
 	}
-	if neighbour.RoutedByPodIP(link.Attrs().Name) {
+	if plan.Sandbox.Address.Is4() && neighbour.RoutedByPodIP(link.Attrs().Name) {
 		s.Enforcer.View(func(m *policy.Model) { err = neighbour.CheckAddress(m, pod, plan.Sandbox.Address, plan.Subnet != nil) })
 	}
 	return err

@@ -170,8 +170,8 @@ func describeHostPods(m *policy.Model, names []string) (pods []*nodev1.Pod) {
 			Name: string(pod.Name), Workload: string(pod.Workload), Node: pod.Node, HostNetwork: true,
 			Vpc: policy.DefaultVpc, VpcId: uint32(policy.DefaultVpcID),
 		}
-		if node := m.Nodes[pod.Node]; node != nil && len(node.Addresses) > 0 {
-			p.Address = node.Addresses[0].AsSlice()
+		if node := m.Nodes[pod.Node]; node != nil {
+			p.Address, p.Addresses = encodeAddresses(node.Addresses)
 		}
 		pods = append(pods, p)
 	}
@@ -197,7 +197,8 @@ func selectPods(m *policy.Model, req *nodev1.ListPodsRequest) []*policy.Pod {
 }
 
 func describePod(m *policy.Model, pod *policy.Pod) *nodev1.Pod {
-	p := &nodev1.Pod{Name: string(pod.Name), Workload: string(pod.Workload), Node: pod.Node, Address: pod.IPv4().AsSlice(), SecurityGroups: pod.Groups}
+	p := &nodev1.Pod{Name: string(pod.Name), Workload: string(pod.Workload), Node: pod.Node, SecurityGroups: pod.Groups}
+	p.Address, p.Addresses = encodeAddresses(pod.Addresses)
 	p.Terminating = pod.State == policy.PodTerminating
 	if vpc := m.VpcOf(pod); vpc != nil {
 		p.Vpc, p.VpcId = vpc.Name, uint32(vpc.ID)
@@ -206,6 +207,19 @@ func describePod(m *policy.Model, pod *policy.Pod) *nodev1.Pod {
 		p.Subnet = subnet.Name
 	}
 	return p
+}
+
+// encodeAddresses returns the fields address and addresses of a Pod: the first of each family, IPv4 before IPv6.
+func encodeAddresses(addrs []netip.Addr) (first []byte, all [][]byte) {
+	for _, family := range policy.Families() {
+		if addr := family.First(addrs); addr.IsValid() {
+			all = append(all, addr.AsSlice())
+		}
+	}
+	if len(all) > 0 {
+		first = all[0]
+	}
+	return first, all
 }
 
 // Probe implements nodev1.NodeServer.

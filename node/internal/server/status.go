@@ -116,7 +116,8 @@ func enforcementProblems(state *enforce.State) (list []*nodev1.Problem) {
 func (s *Server) endpoints(state *enforce.State) ([]*nodev1.Endpoint, error) {
 	var list []*nodev1.Endpoint
 	for _, pod := range state.Waiting {
-		list = append(list, &nodev1.Endpoint{Pod: string(pod.Name), Workload: string(pod.Workload), Address: pod.IPv4().AsSlice()})
+		first, all := encodeAddresses(pod.Addresses)
+		list = append(list, &nodev1.Endpoint{Pod: string(pod.Name), Workload: string(pod.Workload), Address: first, Addresses: all})
 	}
 	for _, ep := range state.Endpoints {
 		if ep.Pod == nil {
@@ -134,8 +135,9 @@ func (s *Server) endpoints(state *enforce.State) ([]*nodev1.Endpoint, error) {
 		for _, ref := range ep.Audited() {
 			audited = append(audited, ref.String())
 		}
+		first, all := encodeAddresses(ep.Pod.Addresses)
 		list = append(list, &nodev1.Endpoint{
-			Pod: string(ep.Name), Workload: string(ep.Pod.Workload), Id: ep.ID, Interface: ep.Link.Name, Address: ep.Pod.IPv4().AsSlice(),
+			Pod: string(ep.Name), Workload: string(ep.Pod.Workload), Id: ep.ID, Interface: ep.Link.Name, Address: first, Addresses: all,
 			EgressBytes: egress.Bytes, IngressBytes: ingress.Bytes,
 			Reasons: sum(egress.Steps, ingress.Steps), Drops: sum(egress.Drops, ingress.Drops), Audits: sum(egress.Audits, ingress.Audits),
 			Audited: audited, Bypassed: ep.Bypassed, NatLimit: new(natLimit(ep)), Unfit: unfitLayers(ep),

@@ -8,7 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/vishvananda/netlink/nl"
@@ -19,7 +21,7 @@ import (
 // inside a Pod's namespace.
 const rescanInterval = 2 * time.Second
 
-// Interfaces is the node's veths and its own IPv4 addresses.
+// Interfaces is the node's veths and its own addresses.
 type Interfaces struct {
 	Links     []Link
 	Addresses []netip.Addr
@@ -54,7 +56,8 @@ func (c *Cache) Read() (*Interfaces, error) {
 // Watch invalidates the cache and calls changed whenever an interface, an address,
 // a route or a tc filter may have changed, until ctx ends.
 func (c *Cache) Watch(ctx context.Context, changed func()) error {
-	sock, err := nl.Subscribe(unix.NETLINK_ROUTE, unix.RTNLGRP_LINK, unix.RTNLGRP_IPV4_IFADDR, unix.RTNLGRP_IPV4_ROUTE, unix.RTNLGRP_TC)
+	sock, err := nl.Subscribe(unix.NETLINK_ROUTE, unix.RTNLGRP_LINK, unix.RTNLGRP_TC,
+		unix.RTNLGRP_IPV4_IFADDR, unix.RTNLGRP_IPV4_ROUTE, unix.RTNLGRP_IPV6_IFADDR, unix.RTNLGRP_IPV6_ROUTE)
 	if err != nil {
 		return fmt.Errorf("watch interfaces: %w", err)
 	}
@@ -66,7 +69,10 @@ func (c *Cache) Watch(ctx context.Context, changed func()) error {
 	for {
 		c.Invalidate()
 		changed()
-		_, _, err := sock.Receive()
+		messages, _, err := sock.Receive()
+		for err == nil && !slices.ContainsFunc(messages, isNews) {
+			messages, _, err = sock.Receive()
+		}
 		switch {
 		case ctx.Err() != nil:
 			return nil //nolint:nilerr // Closing the socket is what ended Receive.
@@ -74,4 +80,18 @@ func (c *Cache) Watch(ctx context.Context, changed func()) error {
 			return fmt.Errorf("watch interfaces: %w", err)
 		}
 	}
+}
+
+// isNews is false for the link-local address and the routes that IPv6 gives every
+// interface by itself, also in a cluster that does not use it.
+func isNews(m syscall.NetlinkMessage) bool {
+	switch m.Header.Type {
+	case unix.RTM_NEWADDR, unix.RTM_DELADDR:
+		addr := nl.DeserializeIfAddrmsg(m.Data)
+		return addr.Family != unix.AF_INET6 || addr.Scope != unix.RT_SCOPE_LINK
+	case unix.RTM_NEWROUTE, unix.RTM_DELROUTE:
+		route := nl.DeserializeRtMsg(m.Data)
+		return route.Family != unix.AF_INET6 || route.Protocol != unix.RTPROT_KERNEL
+	}
+	return true
 }

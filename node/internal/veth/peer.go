@@ -53,7 +53,7 @@ func (p *peers) link(nsid, index int) (netlink.Link, error) {
 
 func (p *peers) addrs(nsid, index int) ([]netip.Addr, error) {
 	req := p.request(unix.RTM_GETADDR, unix.NLM_F_DUMP)
-	msg := nl.NewIfAddrmsg(unix.AF_INET)
+	msg := nl.NewIfAddrmsg(unix.AF_UNSPEC)
 	msg.Index = uint32(index)
 	req.AddData(msg)
 	req.AddData(nl.NewRtAttr(unix.IFA_TARGET_NETNSID, nl.Uint32Attr(uint32(nsid))))
@@ -68,10 +68,15 @@ func (p *peers) addrs(nsid, index int) ([]netip.Addr, error) {
 		if err != nil {
 			return nil, err
 		}
+		// IFA_ADDRESS is the interface's own only where there is no IFA_LOCAL, as is usual for IPv6.
+		var own netip.Addr
 		for _, attr := range attrs {
-			if addr, ok := netip.AddrFromSlice(attr.Value); ok && attr.Attr.Type == unix.IFA_LOCAL {
-				addrs = append(addrs, addr)
+			if attr.Attr.Type == unix.IFA_LOCAL || attr.Attr.Type == unix.IFA_ADDRESS && !own.IsValid() {
+				own, _ = netip.AddrFromSlice(attr.Value)
 			}
+		}
+		if identifies(own) {
+			addrs = append(addrs, own)
 		}
 	}
 	return addrs, nil

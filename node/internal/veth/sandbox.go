@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	// sandboxAlias holds the Pod's id, Vpc, address and name.
+	// sandboxAlias holds the Pod's id, Vpc, address and name. A space and the IPv6 address
+	// of a dual-stack Pod follow, which older agents ignore.
 	sandboxAlias = "juneau-cni:%08x %d %s %s"
 	// maxAlias is IFALIASZ without the terminator. A name that does not fit is cut
 	// short, and followed by a space and its digest, which older agents ignore.
@@ -24,9 +25,26 @@ const (
 // Sandbox is what juneau-cni set a veth up as. It is kept in the veth's alias,
 // so it outlasts the agent and goes with the veth.
 type Sandbox struct {
-	PodID   uint32
-	Vpc     policy.VpcID
-	Address netip.Addr
+	PodID uint32
+	Vpc   policy.VpcID
+	// Address is the IPv4 one, if there is one. Second is then the IPv6 one, if any.
+	Address, Second netip.Addr
+}
+
+// SetAddresses takes the first address of each family.
+func (s *Sandbox) SetAddresses(addrs []netip.Addr) {
+	s.Address, s.Second = policy.Family(0).First(addrs), netip.Addr{}
+	if s.Address.Is4() {
+		s.Second = policy.IPv6.First(addrs)
+	}
+}
+
+// Addresses returns one address of each family that the sandbox is known to have.
+func (s Sandbox) Addresses() []netip.Addr {
+	if s.Second.IsValid() {
+		return []netip.Addr{s.Address, s.Second}
+	}
+	return []netip.Addr{s.Address}
 }
 
 // Mark records a sandbox on the veth of that index.
@@ -46,6 +64,10 @@ func Mark(index int, pod policy.PodName, s Sandbox) error {
 
 func (s Sandbox) alias(pod policy.PodName) string {
 	alias := fmt.Sprintf(sandboxAlias, s.PodID, s.Vpc, s.Address, pod)
+	// Beside a very long name there is no room for it, and the Pod's status has to tell.
+	if both := alias + " " + s.Second.String(); s.Second.IsValid() && len(both) < maxAlias {
+		return both
+	}
 	if len(alias) < maxAlias {
 		return alias
 	}
@@ -54,13 +76,16 @@ func (s Sandbox) alias(pod policy.PodName) string {
 	return alias[:maxAlias-len(digest)] + digest
 }
 
+// Marked reports whether the link's alias is what Mark writes for these arguments.
+func (l Link) Marked(pod policy.PodName, s Sandbox) bool { return l.alias == s.alias(pod) }
+
 // Names reports whether the link's alias names the Pod.
 func (l Link) Names(pod *policy.Pod) bool {
 	if len(l.alias) < maxAlias || l.Sandbox.PodID == 0 {
 		return l.Pod == pod.Name
 	}
 	// Older agents cut a name without adding its digest. The address then has to decide.
-	return l.alias == l.Sandbox.alias(pod.Name) ||
+	return l.Marked(pod.Name, l.Sandbox) ||
 		strings.HasPrefix(fmt.Sprintf(sandboxAlias, l.Sandbox.PodID, l.Sandbox.Vpc, pod.IPv4(), pod.Name), l.alias)
 }
 
@@ -70,7 +95,12 @@ func parseSandbox(alias string) (pod policy.PodName, s Sandbox, ok bool) {
 	if err == nil {
 		s.Address, err = netip.ParseAddr(addr)
 	}
-	return pod, s, err == nil
+	if err != nil {
+		return "", Sandbox{}, false
+	}
+	// The last word may also be the name or its digest, and neither reads as an address.
+	s.Second, _ = netip.ParseAddr(alias[strings.LastIndexByte(alias, ' ')+1:])
+	return pod, s, true
 }
 
 // MTU returns the MTU of the interface with this address.

@@ -38,7 +38,8 @@ type Link struct {
 	// Bypass says how packets reach the Pod without crossing the link, if they do.
 	Bypass string
 	// NATLimit says why netfilter's prerouting may not show where the Pod's packets end up.
-	NATLimit error
+	// NATLimit6 is the same for IPv6.
+	NATLimit, NATLimit6 error
 	// Err says why the far end could not be read. PeerMAC, PeerAddrs and Bypass may then be empty.
 	Err error
 
@@ -72,7 +73,7 @@ func List() ([]Link, error) {
 			continue
 		}
 		link := Link{Index: attrs.Index, Name: attrs.Name, MAC: macs[attrs.Index], Bridge: macs[attrs.MasterIndex], PeerNamespace: attrs.NetNsID, alias: attrs.Alias}
-		link.NATLimit = nat.limit(kinds[attrs.MasterIndex])
+		link.NATLimit, link.NATLimit6 = nat.limit(kinds[attrs.MasterIndex], bridgeIPv4), nat.limit(kinds[attrs.MasterIndex], bridgeIPv6)
 		if name, ok := strings.CutPrefix(attrs.Alias, aliasPrefix); ok {
 			link.Pod = policy.PodName(name)
 		}
@@ -128,19 +129,25 @@ func PeerMTU(index int) (int, error) {
 
 func leadsOut(l netlink.Link) bool { return l.Type() == "veth" && l.Attrs().NetNsID >= 0 }
 
-// localAddresses returns the node's own IPv4 addresses, sorted, without loopback.
+// identifies reports whether an address can stand for a Pod or a node. One that IPv6 gives
+// every interface holds only on that link. A link-local IPv4 address was put there on purpose.
+func identifies(addr netip.Addr) bool {
+	return addr.IsValid() && !addr.IsLoopback() && (addr.Is4() || !addr.IsLinkLocalUnicast())
+}
+
+// localAddresses returns the addresses that identify the node, sorted.
 func localAddresses() ([]netip.Addr, error) {
-	all, err := netlink.AddrList(nil, netlink.FAMILY_V4)
+	all, err := netlink.AddrList(nil, netlink.FAMILY_ALL)
 	for errors.Is(err, netlink.ErrDumpInterrupted) {
-		all, err = netlink.AddrList(nil, netlink.FAMILY_V4)
+		all, err = netlink.AddrList(nil, netlink.FAMILY_ALL)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("list addresses: %w", err)
 	}
 	var addrs []netip.Addr
 	for _, a := range all {
-		if addr, ok := netip.AddrFromSlice(a.IP.To4()); ok && !addr.IsLoopback() {
-			addrs = append(addrs, addr)
+		if addr, _ := netip.AddrFromSlice(a.IP); identifies(addr.Unmap()) {
+			addrs = append(addrs, addr.Unmap())
 		}
 	}
 	slices.SortFunc(addrs, netip.Addr.Compare)
