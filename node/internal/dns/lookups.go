@@ -4,6 +4,7 @@ package dns
 
 import (
 	"maps"
+	"net/netip"
 	"time"
 
 	"golang.org/x/net/dns/dnsmessage"
@@ -74,7 +75,7 @@ type naming struct {
 // pod is what is known of one Pod's lookups. Nothing in it is shared with another Pod.
 type pod struct {
 	names   recent[string, *name]
-	addrs   recent[[4]byte, naming]
+	addrs   recent[netip.Addr, naming]
 	queries map[exchange]query
 	walks   walks
 }
@@ -239,7 +240,7 @@ func (l *lookups) fail(p *pod, f failure, now time.Duration) {
 }
 
 // nameOf returns the name that an endpoint last resolved to an address, and keeps it for longer.
-func (l *lookups) nameOf(endpoint uint32, addr [4]byte, now time.Duration) string {
+func (l *lookups) nameOf(endpoint uint32, addr netip.Addr, now time.Duration) string {
 	p := l.pods[endpoint]
 	if p == nil {
 		return ""

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
+	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
@@ -23,7 +24,7 @@ const (
 	ok, nxdomain, servfail, refused = dnsmessage.RCodeSuccess, dnsmessage.RCodeNameError, dnsmessage.RCodeServerFailure, dnsmessage.RCodeRefused
 )
 
-var addr = [4]byte{192, 0, 2, 1}
+var addr = netip.AddrFrom4([4]byte{192, 0, 2, 1})
 
 // scene is a node's lookups, with a clock that the test moves.
 type scene struct {
@@ -92,8 +93,11 @@ func record(name string, body dnsmessage.ResourceBody) dnsmessage.Resource {
 	return dnsmessage.Resource{Header: dnsmessage.ResourceHeader{Name: dnsmessage.MustNewName(name + "."), Class: dnsmessage.ClassINET, TTL: 5}, Body: body}
 }
 
-func address(name string, a [4]byte) dnsmessage.Resource {
-	return record(name, &dnsmessage.AResource{A: a})
+func address(name string, a netip.Addr) dnsmessage.Resource {
+	if a.Is6() {
+		return record(name, &dnsmessage.AAAAResource{AAAA: a.As16()})
+	}
+	return record(name, &dnsmessage.AResource{A: a.As4()})
 }
 
 func alias(name, of string) dnsmessage.Resource {
@@ -124,7 +128,7 @@ func (s *scene) wait(d time.Duration) {
 	}
 }
 
-func (s *scene) wantName(endpoint uint32, a [4]byte, want string) {
+func (s *scene) wantName(endpoint uint32, a netip.Addr, want string) {
 	s.tb.Helper()
 	if got := s.nameOf(endpoint, a, s.now); got != want {
 		s.tb.Errorf("endpoint %d calls %v %q, want %q", endpoint, a, got, want)
@@ -256,7 +260,7 @@ func TestAnswerCountsOnlyIfItMatchesAQueryThatPassed(t *testing.T) {
 }
 
 func TestAddressHasTheNameThatWasAskedFor(t *testing.T) {
-	stranger := [4]byte{192, 0, 2, 9}
+	stranger := netip.AddrFrom4([4]byte{192, 0, 2, 9})
 	chain := []dnsmessage.Resource{alias("WWW.a.com", "b.net"), alias("b.net", "c.org"), address("bank.com", stranger), address("C.org", addr)}
 	for range 2 {
 		s := newScene(t)
@@ -291,7 +295,7 @@ func TestTCPIsReadByTheSegment(t *testing.T) {
 		q.head.Flow.Proto = uint8(policy.TCP)
 		return q
 	}
-	a, b, other := overTCP("a.com"), overTCP("b.com"), [4]byte{192, 0, 2, 2}
+	a, b, other := overTCP("a.com"), overTCP("b.com"), netip.AddrFrom4([4]byte{192, 0, 2, 2})
 	a.carry(append(a.bytes(), b.bytes()...))
 	a, b = a.reply(ok, address("a.com", addr)), b.reply(ok, address("b.com", other))
 	a.carry(append(b.bytes(), a.bytes()...))
@@ -311,7 +315,7 @@ func TestBusyPodsPushOutOnlyTheirOwnNames(t *testing.T) {
 	for endpoint := uint32(2); endpoint < 100; endpoint++ {
 		for i := range podEntries + 1 {
 			name := fmt.Sprintf("n%d.com", i)
-			s.prepare(endpoint, name, typeA).send().reply(ok, address(name, [4]byte{10, 0, byte(i >> 8), byte(i)})).send()
+			s.prepare(endpoint, name, typeA).send().reply(ok, address(name, netip.AddrFrom4([4]byte{10, 0, byte(i >> 8), byte(i)}))).send()
 		}
 	}
 	for i := range 2 * podEntries {
@@ -330,7 +334,7 @@ func TestBusyPodsPushOutOnlyTheirOwnNames(t *testing.T) {
 		t.Errorf("the node holds %d names and %d addresses, want at most %d", names, addrs, nodeEntries)
 	}
 	s.wantName(1, addr, "quiet.com")
-	s.wantName(99, [4]byte{10, 0, podEntries >> 8, 0}, fmt.Sprintf("n%d.com", podEntries))
+	s.wantName(99, netip.AddrFrom4([4]byte{10, 0, podEntries >> 8, 0}), fmt.Sprintf("n%d.com", podEntries))
 }
 
 func TestNamesAreEscapedAndBounded(t *testing.T) {

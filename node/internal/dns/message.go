@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+	"net"
+	"net/netip"
 	"time"
 
 	"golang.org/x/net/dns/dnsmessage"
@@ -25,7 +27,7 @@ type message struct {
 	qtype  dnsmessage.Type
 	parser dnsmessage.Parser
 	target dnsmessage.Name
-	addrs  [][4]byte
+	addrs  []netip.Addr
 }
 
 // read reports whether data starts as a query for one name, or as the answer to one.
@@ -47,7 +49,7 @@ func (m *message) read(data []byte) bool {
 // records is what an answer holds for its question.
 type records struct {
 	// addrs is valid until the next message.
-	addrs [][4]byte
+	addrs []netip.Addr
 	// ttl is the least of the addresses' and their aliases'.
 	ttl time.Duration
 	// found is set if there is a record of the type that was asked for.
@@ -68,10 +70,10 @@ func (m *message) records() (r records) {
 			case err != nil:
 			case h.Class != dnsmessage.ClassINET || !sameName(&h.Name, &m.target):
 				skipped, err = true, parser.SkipAnswer()
-			case h.Type == m.qtype && h.Type == dnsmessage.TypeA && h.Length == 4:
-				var a dnsmessage.AResource
-				if a, err = parser.AResource(); err == nil {
-					m.addrs, ttl, r.found = append(m.addrs, a.A), min(ttl, h.TTL), true
+			case h.Type == m.qtype && holdsAddress(&h):
+				var addr netip.Addr
+				if addr, err = readAddress(&parser, h.Type); err == nil {
+					m.addrs, ttl, r.found = append(m.addrs, addr), min(ttl, h.TTL), true
 				}
 			case h.Type == dnsmessage.TypeCNAME && m.qtype != dnsmessage.TypeCNAME && !r.found:
 				var alias dnsmessage.CNAMEResource
@@ -92,6 +94,21 @@ func (m *message) records() (r records) {
 	}
 	r.addrs, r.ttl = m.addrs, time.Duration(ttl)*time.Second
 	return r
+}
+
+// holdsAddress reports whether a record is an A or AAAA record of the right length.
+func holdsAddress(h *dnsmessage.ResourceHeader) bool {
+	return h.Type == dnsmessage.TypeA && h.Length == net.IPv4len || h.Type == dnsmessage.TypeAAAA && h.Length == net.IPv6len
+}
+
+// readAddress reads the body of such a record. A client reaches an IPv4-mapped address over IPv4.
+func readAddress(parser *dnsmessage.Parser, t dnsmessage.Type) (netip.Addr, error) {
+	if t == dnsmessage.TypeA {
+		r, err := parser.AResource()
+		return netip.AddrFrom4(r.A), err
+	}
+	r, err := parser.AAAAResource()
+	return netip.AddrFrom16(r.AAAA).Unmap(), err
 }
 
 func sameName(a, b *dnsmessage.Name) bool {

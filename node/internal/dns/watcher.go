@@ -97,13 +97,10 @@ func (w *Watcher) Close() error {
 // nothing of its own. An answer enters the ring before it reaches the Pod, and Name reads the ring
 // first, so it knows every answer that the Pod can have acted on.
 func (w *Watcher) Name(endpoint uint32, addr netip.Addr) string {
-	if !addr.Is4() {
-		return ""
-	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.catchUp()
-	return w.lookups.nameOf(endpoint, addr.As4(), w.now)
+	return w.lookups.nameOf(endpoint, addr, w.now)
 }
 
 // catchUp takes what the ring holds now, and no more, so that a flood cannot keep it.

@@ -150,7 +150,7 @@ func (s *round) stalePods() iter.Seq2[bpf.VpcAddr, *policy.Pod] {
 }
 
 func (s *round) writeMember(key bpf.VpcAddr, pod *policy.Pod) error {
-	s.cfg.Names.SetPod(key, pod, time.Now())
+	s.cfg.Names.SetPod(key.VpcId, bpf.ToAddr(key.Addr), pod, time.Now())
 	s.countMember(key, -1)
 	defer s.countMember(key, +1)
 	if pod == nil {

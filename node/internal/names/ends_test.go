@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
@@ -61,7 +60,6 @@ func TestServiceIsKnownByEachWayToDialIt(t *testing.T) {
 func TestEarlierEventGetsOnlyThePodThatHadTheAddressThen(t *testing.T) {
 	const never = -1000
 	addr, start := netip.MustParseAddr("10.244.1.7"), time.Now()
-	key := bpf.VpcAddr{VpcId: defaultVpc, Addr: bpf.FromAddr(addr)}
 	second := func(n int) time.Time { return start.Add(time.Duration(n) * time.Second) }
 	// The event is at second 0.
 	for name, c := range map[string]struct {
@@ -83,8 +81,8 @@ func TestEarlierEventGetsOnlyThePodThatHadTheAddressThen(t *testing.T) {
 		d, job := New(nil), &policy.Pod{Name: "shop/job", Addresses: []netip.Addr{addr}}
 		d.Forget(second(-60))
 		if c.otherLeft != never {
-			d.SetPod(key, &policy.Pod{Name: "shop/other"}, second(-50))
-			d.SetPod(key, nil, second(c.otherLeft))
+			d.SetPod(defaultVpc, addr, &policy.Pod{Name: "shop/other"}, second(-50))
+			d.SetPod(defaultVpc, addr, nil, second(c.otherLeft))
 		}
 		if c.created != never {
 			d.NoteCreation(job.Name, second(c.created), second(c.learned))
@@ -92,7 +90,7 @@ func TestEarlierEventGetsOnlyThePodThatHadTheAddressThen(t *testing.T) {
 		if c.finished != never {
 			d.NoteFinished(job, second(c.created), second(c.finished), second(c.learned))
 		} else {
-			d.SetPod(key, job, second(c.learned))
+			d.SetPod(defaultVpc, addr, job, second(c.learned))
 		}
 		if got := d.Arrived(defaultVpc, addr, start, c.spoke); (got != nil) != c.want || got != nil && got.Pod != "shop/job" {
 			t.Errorf("%s: the event's peer is %+v", name, got)
@@ -102,9 +100,8 @@ func TestEarlierEventGetsOnlyThePodThatHadTheAddressThen(t *testing.T) {
 
 func TestLateNewsOfAFinishedPodLeavesItsAddressToThePodThatLeftLast(t *testing.T) {
 	d, now, addr := New(nil), time.Now(), netip.MustParseAddr("10.244.1.7")
-	key := bpf.VpcAddr{VpcId: defaultVpc, Addr: bpf.FromAddr(addr)}
-	d.SetPod(key, &policy.Pod{Name: "shop/heir"}, now.Add(-20*time.Second))
-	d.SetPod(key, nil, now.Add(-time.Second))
+	d.SetPod(defaultVpc, addr, &policy.Pod{Name: "shop/heir"}, now.Add(-20*time.Second))
+	d.SetPod(defaultVpc, addr, nil, now.Add(-time.Second))
 	d.NoteFinished(&policy.Pod{Name: "shop/job", Addresses: []netip.Addr{addr}}, now.Add(-time.Minute), now.Add(-30*time.Second), now)
 	if got := d.PodAt(defaultVpc, addr); got != "shop/heir" {
 		t.Errorf("the address was last that of %q", got)
@@ -114,8 +111,8 @@ func TestLateNewsOfAFinishedPodLeavesItsAddressToThePodThatLeftLast(t *testing.T
 func TestDepartedPodsAreKeptByWorkloadWithinABound(t *testing.T) {
 	d, now := New(nil), time.Now()
 	leave := func(i int, workload string) {
-		d.SetPod(bpf.VpcAddr{}, &policy.Pod{Name: policy.NewPodName("shop", fmt.Sprint("p", i)), Workload: policy.Workload(workload)}, now)
-		d.SetPod(bpf.VpcAddr{}, nil, now.Add(time.Duration(i)))
+		d.SetPod(defaultVpc, netip.IPv6Loopback(), &policy.Pod{Name: policy.NewPodName("shop", fmt.Sprint("p", i)), Workload: policy.Workload(workload)}, now)
+		d.SetPod(defaultVpc, netip.IPv6Loopback(), nil, now.Add(time.Duration(i)))
 	}
 	leave(1, "CronJob/shop/backup")
 	leave(2, "CronJob/shop/backup")

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/trace"
 )
@@ -44,22 +43,24 @@ func (d *Directory) NoteCreation(pod policy.PodName, created, now time.Time) {
 func (d *Directory) NoteFinished(pod *policy.Pod, created, finished, now time.Time) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	key := bpf.VpcAddr{VpcId: uint32(policy.DefaultVpcID), Addr: bpf.FromAddr(pod.IPv4())}
-	if d.departed[key].value == endOf(pod) {
-		return
+	for _, addr := range pod.Addresses {
+		key := address{uint32(policy.DefaultVpcID), addr}
+		if d.departed[key].value == endOf(pod) {
+			continue
+		}
+		a := d.newArrival(key, pod, created, now)
+		// Kubernetes cuts its times to the second.
+		a.until = finished.Add(time.Second)
+		// Its bounds are the tightest, so it is asked first.
+		d.arrivals[key] = slices.Insert(d.arrivals[key], 0, a)
+		if d.pods.at(key) == nil && d.departed[key].at.Before(a.until) {
+			d.departed[key] = noted[trace.End]{endOf(pod), a.until}
+		}
+		d.remember(pod, now)
 	}
-	a := d.newArrival(key, pod, created, now)
-	// Kubernetes cuts its times to the second.
-	a.until = finished.Add(time.Second)
-	// Its bounds are the tightest, so it is asked first.
-	d.arrivals[key] = slices.Insert(d.arrivals[key], 0, a)
-	if d.pods[key] == nil && d.departed[key].at.Before(a.until) {
-		d.departed[key] = noted[trace.End]{endOf(pod), a.until}
-	}
-	d.remember(pod, now)
 }
 
-func (d *Directory) newArrival(key bpf.VpcAddr, pod *policy.Pod, created, now time.Time) arrival {
+func (d *Directory) newArrival(key address, pod *policy.Pod, created, now time.Time) arrival {
 	a := arrival{end: new(endOf(pod)), from: now.Add(-undatedLead), until: now, dated: !created.IsZero()}
 	if a.dated {
 		a.from = latest(created, now.Add(-retention))
@@ -85,7 +86,7 @@ func (d *Directory) LastArrival() time.Time { return time.Unix(0, d.lastArrival.
 func (d *Directory) Arrived(vpcID uint32, addr netip.Addr, at time.Time, spoke bool) *trace.End {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
-	for _, a := range d.arrivals[bpf.VpcAddr{VpcId: vpcID, Addr: bpf.FromAddr(addr)}] {
+	for _, a := range d.arrivals[address{vpcID, addr}] {
 		// What is sent to an address that a Pod has just left is meant for that Pod.
 		if !at.Before(a.from) && at.Before(a.until) && (!a.contested || spoke && a.dated) {
 			return a.end
@@ -94,24 +95,27 @@ func (d *Directory) Arrived(vpcID uint32, addr netip.Addr, at time.Time, spoke b
 	return nil
 }
 
-// Awaits implements pipeline.Ends. Not every CNI keeps to the Nodes' PodCIDRs, so it goes by the /16s that hold Pods.
+// Awaits implements pipeline.Ends. Not every CNI keeps to the Nodes' PodCIDRs, so it goes by the ranges that hold Pods.
 func (d *Directory) Awaits(vpcID uint32, addr netip.Addr) bool {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
-	key := bpf.VpcAddr{VpcId: vpcID, Addr: bpf.FromAddr(addr)}
+	key := address{vpcID, addr}
 	// An overlay Pod has its address before it starts.
 	return vpcID == uint32(policy.DefaultVpcID) && d.podRanges[rangeOf(key)] > 0 &&
-		d.pods[key] == nil && d.cluster.services[key.Addr] == nil && d.cluster.nodeAt(key) == nil
+		d.pods.at(key) == nil && d.cluster.services[key.addr] == nil && d.cluster.nodeAt(key) == nil
 }
 
-// rangeOf returns the first address of an address's /16.
-func rangeOf(key bpf.VpcAddr) bpf.VpcAddr {
-	const bits = 16
-	key.Addr = bpf.FromAddr(netip.PrefixFrom(bpf.ToAddr(key.Addr), bits).Masked().Addr())
+// rangeOf returns the first address of an address's /16, or for IPv6 of its /48.
+func rangeOf(key address) address {
+	bits := 16
+	if key.addr.Is6() {
+		bits = 48
+	}
+	key.addr = netip.PrefixFrom(key.addr, bits).Masked().Addr()
 	return key
 }
 
-func (d *Directory) countRange(key bpf.VpcAddr, delta int) {
+func (d *Directory) countRange(key address, delta int) {
 	key = rangeOf(key)
 	if d.podRanges[key] += delta; d.podRanges[key] == 0 {
 		delete(d.podRanges, key)

@@ -51,8 +51,8 @@ type Directory struct {
 
 	mu        sync.RWMutex
 	vpcs      map[uint32]string
-	pods      map[bpf.VpcAddr]*policy.Pod
-	departed  map[bpf.VpcAddr]noted[trace.End]
+	pods      podIndex
+	departed  map[address]noted[trace.End]
 	endpoints map[uint32]noted[trace.End]
 	sets      map[compile.SetID]noted[*attribution]
 	services  map[compile.SetID]backendList
@@ -60,10 +60,10 @@ type Directory struct {
 
 	// lastArrival is in Unix nanoseconds.
 	lastArrival atomic.Int64
-	arrivals    map[bpf.VpcAddr][]arrival
+	arrivals    map[address][]arrival
 	created     map[policy.PodName]noted[time.Time]
-	// podRanges counts the Pods in each /16.
-	podRanges map[bpf.VpcAddr]int
+	// podRanges counts the Pods in each range of rangeOf.
+	podRanges map[address]int
 	// remembered holds departed Pods by workload, or by name if they have none.
 	remembered map[string]noted[*policy.Pod]
 	// left holds every Pod that has just departed.
@@ -77,18 +77,18 @@ type Directory struct {
 func New(epoch func() uint32) *Directory {
 	return &Directory{
 		epoch:     epoch,
-		pods:      map[bpf.VpcAddr]*policy.Pod{},
-		departed:  map[bpf.VpcAddr]noted[trace.End]{},
+		pods:      podIndex{map[narrowAddress]*policy.Pod{}, map[address]*policy.Pod{}},
+		departed:  map[address]noted[trace.End]{},
 		endpoints: map[uint32]noted[trace.End]{},
 		sets:      map[compile.SetID]noted[*attribution]{},
 		services:  map[compile.SetID]backendList{},
 		cluster: cluster{
-			nodes: index[uint32, *node]{}, gateways: index[uint32, *node]{},
-			services: index[uint32, *service]{}, nodePorts: index[policy.NamedPort, *service]{},
+			nodes: index[netip.Addr, *node]{}, gateways: index[netip.Addr, *node]{},
+			services: index[netip.Addr, *service]{}, nodePorts: index[policy.NamedPort, *service]{},
 		},
-		arrivals:   map[bpf.VpcAddr][]arrival{},
+		arrivals:   map[address][]arrival{},
 		created:    map[policy.PodName]noted[time.Time]{},
-		podRanges:  map[bpf.VpcAddr]int{},
+		podRanges:  map[address]int{},
 		remembered: map[string]noted[*policy.Pod]{},
 		left:       map[policy.PodName]noted[*policy.Pod]{},
 	}
@@ -105,24 +105,25 @@ func (d *Directory) SetVpcs(vpcs map[string]*policy.Vpc) {
 }
 
 // SetPod gives an address to a Pod, or to nobody if pod is nil.
-func (d *Directory) SetPod(key bpf.VpcAddr, pod *policy.Pod, now time.Time) {
+func (d *Directory) SetPod(vpcID uint32, addr netip.Addr, pod *policy.Pod, now time.Time) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	old := d.pods[key]
+	key := address{vpcID, addr}
+	old := d.pods.at(key)
 	if old != nil && pod != nil && old.Name == pod.Name {
-		d.pods[key] = pod
+		d.pods.set(key, pod)
 		return
 	}
 	if old != nil {
 		d.departed[key] = noted[trace.End]{endOf(old), now}
 		d.remember(old, now)
 		d.countRange(key, -1)
-		delete(d.pods, key)
+		d.pods.set(key, nil)
 	}
 	if pod == nil {
 		return
 	}
-	d.pods[key] = pod
+	d.pods.set(key, pod)
 	d.countRange(key, +1)
 	// No event is read before the first Sync has ended.
 	if !d.swept.IsZero() {
@@ -216,8 +217,8 @@ func (d *Directory) PodOf(endpoint uint32) string { return d.Own(endpoint).Pod }
 func (d *Directory) PodAt(vpcID uint32, addr netip.Addr) string {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
-	key := bpf.VpcAddr{VpcId: vpcID, Addr: bpf.FromAddr(addr)}
-	if pod := d.pods[key]; pod != nil {
+	key := address{vpcID, addr}
+	if pod := d.pods.at(key); pod != nil {
 		return string(pod.Name)
 	}
 	return d.departed[key].value.Pod
@@ -251,7 +252,7 @@ func (d *Directory) Rule(set uint64, index uint16) pipeline.Decision {
 func (d *Directory) Owner(vpcID uint32, addr netip.Addr) mapview.Pod {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
-	pod := d.pods[bpf.VpcAddr{VpcId: vpcID, Addr: bpf.FromAddr(addr)}]
+	pod := d.pods.at(address{vpcID, addr})
 	if pod == nil {
 		return mapview.Pod{}
 	}
