@@ -37,8 +37,8 @@ func TestOverlayPodHasOnlyItsVpcAddressUntilDel(t *testing.T) {
 		}
 		n.expectOverlay()
 	}
-	if got := agent.attached().GetAddress(); !bytes.Equal(got, agent.overlay.GetAddress()) {
-		t.Errorf("attached with address %v", got)
+	if got := agent.attached(); !bytes.Equal(got.GetAddress(), agent.overlay.GetAddress()) || len(got.GetAddresses()) != 1 {
+		t.Errorf("attached %v, want only the overlay's address", got)
 	}
 	must(t, n.plugin.check(n.args(want)))
 

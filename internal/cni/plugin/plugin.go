@@ -94,13 +94,18 @@ func (p plugin) attach(req request, args *skel.CmdArgs) error {
 		}
 		o.rewrite(req.result, args)
 	}
-	address, err := box.ipv4(reportedAddresses(req.result, args.IfName))
+	addresses, err := box.podAddresses(reportedAddresses(req.result, args.IfName))
 	if err != nil {
 		return err
 	}
-	_, err = agent.Attach(ctx, &nodev1.AttachRequest{
-		Pod: req.pod, Uid: req.uid, Ifindex: uint32(veth.Attrs().Index), Address: address.AsSlice(),
-	})
+	attach := &nodev1.AttachRequest{Pod: req.pod, Uid: req.uid, Ifindex: uint32(veth.Attrs().Index)}
+	for _, addr := range addresses {
+		attach.Addresses = append(attach.Addresses, addr.AsSlice())
+		if addr.Is4() {
+			attach.Address = addr.AsSlice()
+		}
+	}
+	_, err = agent.Attach(ctx, attach)
 	return agent.failure("start Pod "+req.pod, err)
 }
 

@@ -4,6 +4,8 @@ package plugin
 
 import (
 	"context"
+	"fmt"
+	"net"
 	"net/netip"
 	"strings"
 	"testing"
@@ -18,11 +20,13 @@ import (
 func TestChainedPodIsAttachedAndKeepsItsResult(t *testing.T) {
 	for name, c := range map[string]struct {
 		addresses []string
-		want      netip.Addr
+		// ipv4 is all that a released agent reads.
+		ipv4, all string
 	}{
-		"IPv4":       {[]string{"10.244.0.5/24"}, netip.MustParseAddr("10.244.0.5")},
-		"dual stack": {[]string{"fd00::5/64", "10.244.0.5/24"}, netip.MustParseAddr("10.244.0.5")},
-		"IPv6 only":  {[]string{"fd00::5/64"}, netip.Addr{}},
+		"IPv4":        {[]string{"10.244.0.5/24"}, "10.244.0.5", "[10.244.0.5]"},
+		"dual stack":  {[]string{"fd00::5/64", "10.244.0.5/24"}, "10.244.0.5", "[10.244.0.5 fd00::5]"},
+		"IPv6 only":   {[]string{"fd00::5/64"}, "<nil>", "[fd00::5]"},
+		"two of each": {[]string{"fd00::5/64", "fd00::6/64", "10.244.0.5/24", "10.244.0.4/24"}, "10.244.0.5", "[10.244.0.5 fd00::5]"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := newNode(t)
@@ -34,9 +38,15 @@ func TestChainedPodIsAttachedAndKeepsItsResult(t *testing.T) {
 				t.Errorf("result %s\nwant %s", result, prev)
 			}
 			got := agent.attached()
-			addr, _ := netip.AddrFromSlice(got.GetAddress())
-			if got.GetPod() != "shop/web" || got.GetUid() != "u1" || int(got.GetIfindex()) != veth.Attrs().Index || addr != c.want {
-				t.Errorf("attached %v, want interface %d and %s", got, veth.Attrs().Index, c.want)
+			if got.GetPod() != "shop/web" || got.GetUid() != "u1" || int(got.GetIfindex()) != veth.Attrs().Index {
+				t.Errorf("attached %v, want interface %d", got, veth.Attrs().Index)
+			}
+			var all []net.IP
+			for _, address := range got.GetAddresses() {
+				all = append(all, address)
+			}
+			if ipv4 := net.IP(got.GetAddress()); ipv4.String() != c.ipv4 || fmt.Sprint(all) != c.all {
+				t.Errorf("attached with %s and %s, want %s and %s", ipv4, all, c.ipv4, c.all)
 			}
 		})
 	}

@@ -96,16 +96,19 @@ func (s *sandbox) addresses() ([]netip.Prefix, error) {
 	return addresses, nil
 }
 
-// ipv4 returns the interface's IPv4 address, which is zero if it has none. Of
-// several it takes the first one reported, as the kubelet does for status.podIP.
-func (s *sandbox) ipv4(reported []netip.Prefix) (netip.Addr, error) {
+// podAddresses returns the interface's address in each family that it has. Of
+// several it takes the first one reported, as the kubelet does for status.podIPs.
+func (s *sandbox) podAddresses(reported []netip.Prefix) ([]netip.Addr, error) {
 	held, err := s.addresses()
+	var addresses []netip.Addr
 	for _, p := range slices.Concat(reported, held) {
-		if p.Addr().Is4() && slices.Contains(held, p) {
-			return p.Addr(), nil
+		sameFamily := func(a netip.Addr) bool { return a.BitLen() == p.Addr().BitLen() }
+		if slices.Contains(held, p) && !slices.ContainsFunc(addresses, sameFamily) {
+			addresses = append(addresses, p.Addr())
 		}
 	}
-	return netip.Addr{}, err
+	slices.SortFunc(addresses, netip.Addr.Compare)
+	return addresses, err
 }
 
 // setIPv6 turns IPv6 on or off for the interface. Off, it has no IPv6 addresses or routes.
