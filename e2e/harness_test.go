@@ -125,19 +125,25 @@ func (l *testLab) agent(node string) nodev1.NodeClient {
 	return nodev1.NewNodeClient(conn)
 }
 
-// address returns the address of NS/NAME or node/NAME.
+// address returns the address of NS/NAME or node/NAME, in IPv4 if it has one.
 func (l *testLab) address(name string) netip.Addr {
+	l.t.Helper()
+	return l.addressIn(0, name)
+}
+
+// addressIn returns the address in a family, or the zero address.
+func (l *testLab) addressIn(family policy.Family, name string) netip.Addr {
 	l.t.Helper()
 	model, err := l.Model(l.t.Context())
 	check(l.t, err)
 	if pod, ok := model.Pods[policy.PodName(name)]; ok {
-		return pod.IPv4()
+		return family.First(pod.Addresses)
 	}
 	node, ok := model.Nodes[strings.TrimPrefix(name, "node/")]
 	if !ok {
 		l.t.Fatalf("the lab has no %s", name)
 	}
-	return node.Addresses[0]
+	return family.First(node.Addresses)
 }
 
 // in calls f in the network namespace of NS/NAME or node/NAME.
@@ -149,11 +155,15 @@ func (l *testLab) in(name string, f func() error) error {
 	return ns.Do(f)
 }
 
-// listen opens a TCP port until the test ends.
+// listen opens a TCP port, in the families that the Pod or node has, until the test ends.
 func (l *testLab) listen(name string, port uint16) (listener *net.TCPListener) {
 	l.t.Helper()
+	network := "tcp4"
+	if l.addressIn(policy.IPv6, name).IsValid() {
+		network = "tcp"
+	}
 	check(l.t, l.in(name, func() (err error) {
-		listener, err = net.ListenTCP("tcp4", &net.TCPAddr{Port: int(port)})
+		listener, err = net.ListenTCP(network, &net.TCPAddr{Port: int(port)})
 		return err
 	}))
 	l.t.Cleanup(func() { listener.Close() })

@@ -10,12 +10,22 @@ import (
 	"time"
 
 	"github.com/vishvananda/netlink"
+
+	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
 // appPod returns a chained Pod in the namespace n1, with the label app.
-func appPod(name, app, node, address string) string {
-	return fmt.Sprintf("---\napiVersion: v1\nkind: Pod\nmetadata: {namespace: n1, name: %s, labels: {app: %s}}\nspec: {nodeName: %s}\nstatus: {podIP: %s}\n",
-		name, app, node, address)
+func appPod(name, app, node string, addresses ...string) string {
+	return fmt.Sprintf("---\napiVersion: v1\nkind: Pod\nmetadata: {namespace: n1, name: %s, labels: {app: %s}}\nspec: {nodeName: %s}\n%s",
+		name, app, node, podStatus(addresses...))
+}
+
+// podStatus returns the line of a Pod's manifest that gives it these addresses.
+func podStatus(addresses ...string) string {
+	if len(addresses) == 1 {
+		return "status: {podIP: " + addresses[0] + "}\n"
+	}
+	return "status: {podIPs: [{ip: '" + strings.Join(addresses, "'}, {ip: '") + "'}]}\n"
 }
 
 // netpol returns a NetworkPolicy that selects the Pods of an app.
@@ -63,7 +73,7 @@ func (l *testLab) droppedAt(from, address string) ruling {
 		l.t.Fatalf("%s reached %s", from, address)
 	}
 	to := netip.MustParseAddrPort(address)
-	return l.ruling(fmt.Sprintf("verdict=drop saddr=%s daddr=%s dport=%d", l.address(from), to.Addr(), to.Port()))
+	return l.ruling(fmt.Sprintf("verdict=drop saddr=%s daddr=%s dport=%d", l.addressIn(policy.FamilyOf(to.Addr()), from), to.Addr(), to.Port()))
 }
 
 // ruling is what an event says of who decided.

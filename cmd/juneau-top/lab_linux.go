@@ -18,6 +18,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/cli/output"
 	"github.com/juneau-top/juneau-top/internal/lab"
 	"github.com/juneau-top/juneau-top/internal/manifest"
+	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/text"
 )
 
@@ -141,7 +142,14 @@ func printLab(cmd *cobra.Command, t *target, l *lab.Lab) error {
 	var rows [][]string
 	for _, name := range slices.Sorted(maps.Keys(model.Pods)) {
 		pod := model.Pods[name]
-		rows = append(rows, []string{string(name), pod.Node, pod.IPv4().String(), model.VpcOf(pod).Name})
+		vpc, addresses := model.VpcOf(pod).Name, []string{}
+		for _, family := range policy.Families() {
+			// An overlay carries only IPv4.
+			if addr := family.First(pod.Addresses); addr.IsValid() && (addr.Is4() || vpc == policy.DefaultVpc) {
+				addresses = append(addresses, addr.String())
+			}
+		}
+		rows = append(rows, []string{string(name), pod.Node, strings.Join(addresses, ","), vpc})
 	}
 	return output.WriteTable(cmd.OutOrStdout(), []string{"POD", "NODE", "ADDRESS", "VPC"}, rows)
 }

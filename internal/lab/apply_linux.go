@@ -66,7 +66,7 @@ func (f folder) apply(ctx context.Context, current *state, bundle *manifest.Bund
 	return f.save(next)
 }
 
-// build makes the nodes and Pods that are missing, and every node's routes.
+// build makes the nodes and Pods that are missing, and every node's addresses and routes.
 func (f folder) build(ctx context.Context, kept, next *state) error {
 	for name, n := range next.Nodes {
 		if kept.Nodes[name] != n {
@@ -86,7 +86,7 @@ func (f folder) build(ctx context.Context, kept, next *state) error {
 		}
 	}
 	for name, n := range next.Nodes {
-		if err := InNamespace(f.nodeNamespace(n), func() error { return setRoutes(next.routes(n)) }); err != nil {
+		if err := InNamespace(f.nodeNamespace(n), func() error { return next.configureNode(ctx, n) }); err != nil {
 			return fmt.Errorf("node %s: %w", name, err)
 		}
 	}

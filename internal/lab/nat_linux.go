@@ -22,28 +22,42 @@ const (
 	// batchRoom holds a table of many thousand rules, which is sent as one message.
 	batchRoom = 64 << 20
 
-	// Offsets in the IPv4 header, and in that of TCP, UDP or SCTP.
-	sourceOffset, destinationOffset, portOffset = 12, 16, 2
-
-	icmpPortUnreachable = 3
+	// portOffset is where TCP, UDP and SCTP have their destination port.
+	portOffset = 2
 )
 
-// setNAT replaces the lab's nftables table in the current namespace, in one
-// transaction. Open connections go on, since conntrack holds their translation.
-func setNAT(s *state, self node, fronts frontends) error {
+// dialect holds the numbers by which the rules of one family differ.
+type dialect struct {
+	// family is netfilter's number, which is also that of sockets.
+	family nftables.TableFamily
+	// source and destination are offsets in the IP header.
+	source, destination uint32
+	portUnreachable     uint8
+}
+
+var dialects = map[policy.Family]dialect{
+	policy.IPv4: {nftables.TableFamilyIPv4, 12, 16, 3},
+	policy.IPv6: {nftables.TableFamilyIPv6, 8, 24, 4},
+}
+
+func dialectOf(addr netip.Addr) dialect { return dialects[policy.FamilyOf(addr)] }
+
+// setNAT replaces the lab's nftables table of a family in the current namespace, in
+// one transaction. Open connections go on, since conntrack holds their translation.
+func setNAT(s *state, self node, family policy.Family, fronts frontends) error {
 	conn, err := nftables.New(nftables.WithSockOptions(func(c *mdnetlink.Conn) error {
 		return errors.Join(c.SetReadBuffer(batchRoom), c.SetWriteBuffer(batchRoom))
 	}))
 	if err != nil {
 		return err
 	}
-	t := ruleset{conn, &nftables.Table{Family: nftables.TableFamilyIPv4, Name: natTable}}
+	t := ruleset{conn, &nftables.Table{Family: dialects[family].family, Name: natTable}}
 	// Deleting a table that is not there would fail the transaction.
 	conn.DelTable(conn.AddTable(t.table))
 	if len(fronts) > 0 {
 		conn.AddTable(t.table)
 		t.addServices(fronts)
-		t.addMasquerade(s, self)
+		t.addMasquerade(s, self, family)
 	}
 	if err := conn.Flush(); err != nil {
 		return fmt.Errorf("write the nftables table %s, which needs a kernel with nf_tables and its NAT: %w", natTable, err)
@@ -76,7 +90,7 @@ func (t ruleset) addServices(fronts frontends) {
 	empty := t.chain("no-backends", nftables.ChainTypeFilter, nftables.ChainPriorityFilter, nftables.ChainHookForward)
 	for front, backends := range fronts {
 		if len(backends) == 0 {
-			t.add(empty, front.match(), []expr.Any{&expr.Reject{Type: unix.NFT_REJECT_ICMP_UNREACH, Code: icmpPortUnreachable}})
+			t.add(empty, front.match(), []expr.Any{&expr.Reject{Type: unix.NFT_REJECT_ICMP_UNREACH, Code: dialectOf(front.address.Addr()).portUnreachable}})
 		}
 		for i, backend := range backends {
 			t.add(services, front.match(), oneIn(len(backends)-i), dnat(backend))
@@ -87,23 +101,26 @@ func (t ruleset) addServices(fronts frontends) {
 // addMasquerade gives the node's address to packets whose replies would not come
 // back through it: those of a Pod that a Service led to itself, and those that
 // the host sends from a Service's address, when that is a local one.
-func (t ruleset) addMasquerade(s *state, self node) {
+func (t ruleset) addMasquerade(s *state, self node, family policy.Family) {
 	chain := t.conn.AddChain(&nftables.Chain{
 		Table: t.table, Name: "masquerading", Type: nftables.ChainTypeNAT,
 		Hooknum: nftables.ChainHookPostrouting, Priority: nftables.ChainPriorityNATSource,
 	})
+	masquerade := snat(family.First(s.addresses(self)))
 	for _, p := range s.Pods {
-		if addr := p.Address.Addr(); p.chained() && p.Node == self {
-			t.add(chain, addressIs(sourceOffset, addr), addressIs(destinationOffset, addr), snat(self.Address))
+		if addr := family.First(p.routed()); addr.IsValid() && p.Node == self {
+			t.add(chain, sourceIs(addr), destinationIs(addr), masquerade)
 		}
 	}
 	for _, addr := range s.ServiceAddresses {
-		t.add(chain, addressIs(sourceOffset, addr), translated(), snat(self.Address))
+		if policy.FamilyOf(addr) == family {
+			t.add(chain, sourceIs(addr), translated(), masquerade)
+		}
 	}
 }
 
 func (f frontend) match() []expr.Any {
-	return append(addressIs(destinationOffset, f.address.Addr()),
+	return append(destinationIs(f.address.Addr()),
 		&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: 1}, equals([]byte{byte(f.protocol)}),
 		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseTransportHeader, Offset: portOffset, Len: 2}, equals(portBytes(f.address)))
 }
@@ -112,8 +129,11 @@ func equals(data []byte) expr.Any { return &expr.Cmp{Op: expr.CmpOpEq, Register:
 
 func portBytes(a netip.AddrPort) []byte { return binary.BigEndian.AppendUint16(nil, a.Port()) }
 
+func sourceIs(addr netip.Addr) []expr.Any      { return addressIs(dialectOf(addr).source, addr) }
+func destinationIs(addr netip.Addr) []expr.Any { return addressIs(dialectOf(addr).destination, addr) }
+
 func addressIs(offset uint32, addr netip.Addr) []expr.Any {
-	return []expr.Any{&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: offset, Len: 4}, equals(addr.AsSlice())}
+	return []expr.Any{&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: offset, Len: uint32(addr.BitLen() / 8)}, equals(addr.AsSlice())}
 }
 
 // oneIn matches at random.
@@ -138,21 +158,21 @@ func dnat(to netip.AddrPort) []expr.Any {
 	return []expr.Any{
 		&expr.Immediate{Register: 1, Data: to.Addr().AsSlice()},
 		&expr.Immediate{Register: 2, Data: portBytes(to)},
-		&expr.NAT{Type: expr.NATTypeDestNAT, Family: unix.NFPROTO_IPV4, RegAddrMin: 1, RegProtoMin: 2, Specified: true},
+		&expr.NAT{Type: expr.NATTypeDestNAT, Family: uint32(dialectOf(to.Addr()).family), RegAddrMin: 1, RegProtoMin: 2, Specified: true},
 	}
 }
 
 func snat(to netip.Addr) []expr.Any {
 	return []expr.Any{
 		&expr.Immediate{Register: 1, Data: to.AsSlice()},
-		&expr.NAT{Type: expr.NATTypeSourceNAT, Family: unix.NFPROTO_IPV4, RegAddrMin: 1},
+		&expr.NAT{Type: expr.NATTypeSourceNAT, Family: uint32(dialectOf(to).family), RegAddrMin: 1},
 	}
 }
 
 // forgetStaleFlows lets UDP flows find another backend once theirs is gone. No
 // reset tells them to, and their own packets would keep the translation alive.
-func forgetStaleFlows(fronts frontends) error {
-	_, err := netlink.ConntrackDeleteFilters(netlink.ConntrackTable, unix.AF_INET, staleFlows(fronts))
+func forgetStaleFlows(family policy.Family, fronts frontends) error {
+	_, err := netlink.ConntrackDeleteFilters(netlink.ConntrackTable, netlink.InetFamily(dialects[family].family), staleFlows(fronts))
 	if err != nil && !errors.Is(err, netlink.ErrDumpInterrupted) {
 		return fmt.Errorf("delete the UDP flows of removed backends: %w", err)
 	}

@@ -47,6 +47,7 @@ var baseSysctls = []sysctl{
 	{"ipv6/conf/all/forwarding", "0"},
 	{"ipv6/conf/default/addr_gen_mode", "1"},
 	{"ipv6/conf/default/accept_ra", "0"},
+	{"ipv6/conf/default/accept_redirects", "0"},
 	{"ipv6/conf/default/accept_dad", "0"},
 	{"ipv6/conf/default/router_solicitations", "0"},
 }
@@ -54,14 +55,21 @@ var baseSysctls = []sysctl{
 // prepare sets up the current namespace, which is new.
 func prepare(extra ...sysctl) error {
 	// Forwarding goes first, since writing it resets other settings.
-	for _, s := range slices.Concat(extra, baseSysctls) {
+	if err := set(slices.Concat(extra, baseSysctls)...); err != nil {
+		return err
+	}
+	_, err := raise("lo")
+	return err
+}
+
+func set(sysctls ...sysctl) error {
+	for _, s := range sysctls {
 		// IPv6 and bridge filtering may be absent from the kernel.
 		if err := os.WriteFile("/proc/sys/net/"+s.key, []byte(s.value), 0o644); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
-	_, err := raise("lo")
-	return err
+	return nil
 }
 
 func raise(name string) (netlink.Link, error) {
@@ -104,14 +112,34 @@ func addVeth(name string, mtu int, peer string) (netlink.Link, error) {
 	return veth, privileged("add veth "+name, netlink.LinkAdd(veth))
 }
 
-// configure gives Interface an address and brings it up.
-func configure(address netip.Prefix) (netlink.Link, error) {
-	link, err := raise(Interface)
-	if err != nil {
-		return nil, err
+// addAddresses gives a link addresses, and returns once they can be used.
+func addAddresses(ctx context.Context, link netlink.Link, addresses ...netip.Prefix) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for _, p := range addresses {
+		err := netlink.AddrReplace(link, &netlink.Addr{IPNet: ipNet(p), Flags: unix.IFA_F_NODAD})
+		if err == nil && p.Addr().Is6() {
+			// Even without duplicate detection, the kernel takes up an IPv6 address some time later.
+			local := &netlink.Route{Table: unix.RT_TABLE_LOCAL, Dst: ipNet(host(p.Addr())), LinkIndex: link.Attrs().Index}
+			err = poll(ctx, func() (bool, error) {
+				routes, err := listRoutes(local, netlink.RT_FILTER_TABLE|netlink.RT_FILTER_DST|netlink.RT_FILTER_OIF)
+				return len(routes) > 0, err
+			})
+		}
+		if err != nil {
+			return privileged("add address "+p.String(), err)
+		}
 	}
-	return link, privileged("add address "+address.String(), netlink.AddrAdd(link, &netlink.Addr{IPNet: ipNet(address)}))
+	return nil
 }
+
+// linkLocal returns fe80::n/64. A link needs such an address to look for IPv6 neighbours.
+func linkLocal(n int) netip.Prefix {
+	return netip.PrefixFrom(netip.AddrFrom16([16]byte{0xfe, 0x80, 13: byte(n >> 16), byte(n >> 8), byte(n)}), 64)
+}
+
+// The ends of a Pod's veth, for linkLocal.
+const nodeEnd, podEnd = 1, 2
 
 func host(addr netip.Addr) netip.Prefix { return netip.PrefixFrom(addr, addr.BitLen()) }
 
@@ -149,7 +177,7 @@ func (f folder) createNode(ctx context.Context, n node) error {
 			return err
 		}
 		err = InNamespace(path, func() error {
-			if _, err := configure(host(n.Address)); err != nil {
+			if _, err := raise(Interface); err != nil {
 				return err
 			}
 			return awaitCarrier(ctx, Interface)
@@ -159,6 +187,28 @@ func (f folder) createNode(ctx context.Context, n node) error {
 		}
 		return awaitCarrier(ctx, n.ID.String())
 	})
+}
+
+// configureNode gives the node of the current namespace the addresses and routes that the state asks for.
+func (s *state) configureNode(ctx context.Context, n node) error {
+	link, err := netlink.LinkByName(Interface)
+	if err != nil {
+		return fmt.Errorf("find %s: %w", Interface, err)
+	}
+	var addresses []netip.Prefix
+	for _, address := range s.addresses(n) {
+		addresses = append(addresses, host(address))
+	}
+	if s.NodeIPv6[n.ID].IsValid() {
+		addresses = append(addresses, linkLocal(int(n.ID)))
+		if err := set(sysctl{"ipv6/conf/all/forwarding", "1"}); err != nil {
+			return err
+		}
+	}
+	if err := addAddresses(ctx, link, addresses...); err != nil {
+		return err
+	}
+	return setRoutes(s.routes(n))
 }
 
 // createPod leaves the Pod's own end down, so that it cannot send until
@@ -185,84 +235,38 @@ func (f folder) createPod(name policy.PodName, p pod) error {
 }
 
 func (f folder) connectPod(ctx context.Context, p pod) error {
-	err := InNamespace(f.podNamespace(p), func() error {
-		link, err := configure(p.Address)
-		if err != nil {
-			return err
-		}
-		route := &netlink.Route{LinkIndex: link.Attrs().Index, Gw: p.Gateway.AsSlice(), Flags: unix.RTNH_F_ONLINK}
-		if err := netlink.RouteAdd(route); err != nil {
-			return fmt.Errorf("add the default route via %s: %w", p.Gateway, err)
-		}
-		return awaitCarrier(ctx, Interface)
-	})
+	var inside, outside []netip.Prefix
+	gateways := valid(p.Gateway)
+	if p.Address.IsValid() {
+		inside = append(inside, p.Address)
+	}
+	if p.IPv6.IsValid() {
+		// Unlike ARP, neighbour discovery finds only the addresses of the link itself.
+		inside, outside = append(inside, host(p.IPv6), linkLocal(podEnd)), append(outside, linkLocal(nodeEnd))
+		gateways = append(gateways, linkLocal(nodeEnd).Addr())
+	}
+	if err := InNamespace(f.podNamespace(p), func() error { return connect(ctx, Interface, inside, gateways) }); err != nil {
+		return err
+	}
+	return InNamespace(f.nodeNamespace(p.Node), func() error { return connect(ctx, p.ID.String(), outside, nil) })
+}
+
+// connect brings up a link whose other end is up, with addresses and a default route through each gateway.
+func connect(ctx context.Context, name string, addresses []netip.Prefix, gateways []netip.Addr) error {
+	link, err := raise(name)
 	if err != nil {
 		return err
 	}
-	return InNamespace(f.nodeNamespace(p.Node), func() error { return awaitCarrier(ctx, p.ID.String()) })
-}
-
-// hop is where a node sends packets for one address.
-type hop struct {
-	link    string
-	gateway netip.Addr // Unset on the last hop.
-}
-
-// routes does the work of a CNI plugin: a host route to every other node and
-// every chained Pod, so that any address may live on any node.
-func (s *state) routes(self node) map[netip.Addr]hop {
-	routes := map[netip.Addr]hop{}
-	for _, n := range s.Nodes {
-		if n != self {
-			routes[n.Address] = hop{link: Interface}
-		}
+	if err := awaitCarrier(ctx, name); err != nil {
+		return err
 	}
-	// The host needs a route to a Service before netfilter gets to pick a backend.
-	for _, addr := range s.ServiceAddresses {
-		routes[addr] = hop{link: Interface}
+	if err := addAddresses(ctx, link, addresses...); err != nil {
+		return err
 	}
-	for _, p := range s.Pods {
-		switch {
-		case !p.chained():
-		case p.Node == self:
-			routes[p.Address.Addr()] = hop{link: p.ID.String()}
-		default:
-			routes[p.Address.Addr()] = hop{link: Interface, gateway: p.Node.Address}
-		}
-	}
-	return routes
-}
-
-// routeProtocol tells the lab's routes from those that a user adds.
-const routeProtocol netlink.RouteProtocol = 74
-
-// setRoutes makes the lab's routes in the current namespace exactly these.
-func setRoutes(routes map[netip.Addr]hop) error {
-	existing, err := dump(func() ([]netlink.Route, error) {
-		return netlink.RouteListFiltered(netlink.FAMILY_V4, &netlink.Route{Protocol: routeProtocol}, netlink.RT_FILTER_PROTOCOL)
-	})
-	if err != nil {
-		return fmt.Errorf("list routes: %w", err)
-	}
-	for _, r := range existing {
-		addr, _ := netip.AddrFromSlice(r.Dst.IP)
-		if _, wanted := routes[addr.Unmap()]; !wanted {
-			if err := netlink.RouteDel(&netlink.Route{Dst: r.Dst, Scope: r.Scope, Protocol: routeProtocol}); err != nil {
-				return fmt.Errorf("delete the route to %s: %w", addr, err)
-			}
-		}
-	}
-	for addr, next := range routes {
-		link, err := netlink.LinkByName(next.link)
-		if err != nil {
-			return fmt.Errorf("route to %s: %s: %w", addr, next.link, err)
-		}
-		route := &netlink.Route{Dst: ipNet(host(addr)), LinkIndex: link.Attrs().Index, Protocol: routeProtocol, Scope: netlink.SCOPE_LINK}
-		if next.gateway.IsValid() {
-			route.Gw, route.Flags, route.Scope = next.gateway.AsSlice(), unix.RTNH_F_ONLINK, netlink.SCOPE_UNIVERSE
-		}
-		if err := netlink.RouteReplace(route); err != nil {
-			return fmt.Errorf("route to %s: %w", addr, err)
+	for _, gateway := range gateways {
+		route := &netlink.Route{LinkIndex: link.Attrs().Index, Gw: gateway.AsSlice(), Flags: unix.RTNH_F_ONLINK}
+		if err := netlink.RouteAdd(route); err != nil {
+			return fmt.Errorf("add the default route via %s: %w", gateway, err)
 		}
 	}
 	return nil

@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -12,8 +13,11 @@ import (
 
 var (
 	defaultNodes = []string{"worker-1", "worker-2"}
-	// nodeRange is reserved for benchmarks (RFC 2544), so Pods seldom use it.
-	nodeRange = netip.MustParsePrefix("198.18.0.0/16")
+	// nodeRanges are reserved for benchmarks (RFC 2544 and 5180), so Pods seldom use them.
+	nodeRanges = map[policy.Family]netip.Prefix{
+		policy.IPv4: netip.MustParsePrefix("198.18.0.0/16"),
+		policy.IPv6: netip.MustParsePrefix("2001:2::/48"),
+	}
 )
 
 // plan places a bundle's Pods, and returns the state that holds them. Nodes and
@@ -29,24 +33,30 @@ func (s *state) plan(bundle, previous *manifest.Bundle) (*state, *manifest.Bundl
 	}
 
 	next := *s
-	next.Nodes, next.Pods = map[string]node{}, map[policy.PodName]pod{}
+	next.Nodes, next.NodeIPv6, next.Pods = map[string]node{}, map[nodeID]netip.Addr{}, map[policy.PodName]pod{}
 	nodeAt := map[netip.Addr]string{}
 	for _, object := range nodes {
-		address := object.Addresses[0]
-		if err := usable(object.Ref(), address, nodeAt); err != nil {
-			return nil, nil, err
+		v4, v6 := policy.IPv4.First(object.Addresses), policy.IPv6.First(object.Addresses)
+		for _, address := range valid(v4, v6) {
+			if err := usable(object.Ref(), address, nodeAt); err != nil {
+				return nil, nil, err
+			}
+			nodeAt[address] = object.Name
 		}
 		n, ok := s.Nodes[object.Name]
-		if !ok || n.Address != address {
+		if old := s.NodeIPv6[n.ID]; !ok || n.Address != v4 || old.IsValid() && old != v6 {
 			next.LastNode++
-			n = node{ID: next.LastNode, Address: address}
+			n = node{ID: next.LastNode, Address: v4}
 		}
-		next.Nodes[object.Name], nodeAt[address] = n, object.Name
+		next.Nodes[object.Name] = n
+		if v6.IsValid() {
+			next.NodeIPv6[n.ID] = v6
+		}
 	}
 
 	model := placed.Model()
 	for _, object := range placed.Pods() {
-		w, err := wire(model, object, next.Nodes[object.Node], nodeAt)
+		w, err := next.wire(model, object, nodeAt)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -73,42 +83,77 @@ func (s *state) chooseNodes(bundle *manifest.Bundle) ([]*policy.Node, error) {
 		names = slices.Compact(slices.Sorted(slices.Values(slices.Concat(names, defaultNodes))))
 	}
 
+	nodes := make([]*policy.Node, len(names))
+	for i, name := range names {
+		nodes[i] = &policy.Node{Name: name, Audit: model.Audited(policy.Ref{Kind: policy.KindNode, Name: name})}
+		if declared := model.Nodes[name]; declared != nil {
+			nodes[i].Addresses = slices.Clone(declared.Addresses)
+		}
+	}
+	slices.SortFunc(nodes, func(a, b *policy.Node) int { return a.Ref().Compare(b.Ref()) })
+	for _, family := range policy.Families() {
+		if err := s.addressNodes(nodes, family, model); err != nil {
+			return nil, err
+		}
+	}
+	return nodes, nil
+}
+
+// addressNodes gives an address of the family to the nodes that need one. What
+// the files state comes first, then what a node has, then what is free.
+func (s *state) addressNodes(nodes []*policy.Node, family policy.Family, model *policy.Model) error {
 	taken := map[netip.Addr]bool{}
 	for _, p := range model.Pods {
-		taken[p.IPv4()] = taken[p.IPv4()] || inDefaultVpc(model, p)
+		if inDefaultVpc(model, p) {
+			taken[family.First(p.Addresses)] = true
+		}
 	}
-	nodes := map[string]*policy.Node{}
-	give := func(name string, addresses ...netip.Addr) {
-		nodes[name] = &policy.Node{Name: name, Addresses: addresses, Audit: model.Audited(policy.Ref{Kind: policy.KindNode, Name: name})}
-		for _, address := range addresses {
+	var lacking []*policy.Node
+	for _, n := range nodes {
+		for _, address := range n.Addresses {
 			taken[address] = true
 		}
-	}
-	// What the files state comes first, then what a node has, then what is free.
-	for name, declared := range model.Nodes {
-		if len(declared.Addresses) > 0 {
-			give(name, declared.Addresses...)
+		if !family.First(n.Addresses).IsValid() {
+			lacking = append(lacking, n)
 		}
 	}
-	for _, name := range names {
-		if old, ok := s.Nodes[name]; ok && nodes[name] == nil && !taken[old.Address] {
-			give(name, old.Address)
+	give := func(n *policy.Node, address netip.Addr) {
+		n.Addresses, taken[address] = append(n.Addresses, address), true
+		// The address that ends the node's tunnels goes first.
+		slices.SortStableFunc(n.Addresses, func(a, b netip.Addr) int { return cmp.Compare(a.BitLen(), b.BitLen()) })
+	}
+	var waiting []*policy.Node
+	for _, n := range lacking {
+		if old := family.First(s.addresses(s.Nodes[n.Name])); old.IsValid() && !taken[old] {
+			give(n, old)
+		} else if needs(model, n, family) {
+			waiting = append(waiting, n)
 		}
 	}
-	free := nodeRange.Addr().Next()
-	for _, name := range names {
-		if nodes[name] != nil {
-			continue
-		}
+	free := nodeRanges[family].Addr().Next()
+	for _, n := range waiting {
 		for taken[free] {
 			free = free.Next()
 		}
-		if !nodeRange.Contains(free) {
-			return nil, fmt.Errorf("no address is left in %s for node %s", nodeRange, name)
+		if !nodeRanges[family].Contains(free) {
+			return fmt.Errorf("no address is left in %s for node %s", nodeRanges[family], n.Name)
 		}
-		give(name, free)
+		give(n, free)
 	}
-	return slices.SortedFunc(maps.Values(nodes), func(a, b *policy.Node) int { return a.Ref().Compare(b.Ref()) }), nil
+	return nil
+}
+
+// needs reports whether a node needs an address of the family. All need IPv6 once a
+// Pod or Service has it. Only a node that is declared with IPv6 can do without IPv4.
+func needs(model *policy.Model, n *policy.Node, family policy.Family) bool {
+	has := func(addresses []netip.Addr) bool { return family.First(addresses).IsValid() }
+	pods := slices.Collect(maps.Values(model.Pods))
+	if family == policy.IPv4 {
+		return len(n.Addresses) == 0 ||
+			slices.ContainsFunc(pods, func(p *policy.Pod) bool { return has(p.Addresses) && cmp.Or(p.Node, n.Name) == n.Name })
+	}
+	return slices.ContainsFunc(pods, func(p *policy.Pod) bool { return has(p.Addresses) && inDefaultVpc(model, p) }) ||
+		slices.ContainsFunc(slices.Collect(maps.Values(model.Services)), func(s *policy.Service) bool { return has(s.Addresses()) })
 }
 
 func inDefaultVpc(model *policy.Model, p *policy.Pod) bool {
@@ -116,25 +161,36 @@ func inDefaultVpc(model *policy.Model, p *policy.Pod) bool {
 	return vpc != nil && vpc.Name == policy.DefaultVpc
 }
 
-func wire(model *policy.Model, p *policy.Pod, n node, nodeAt map[netip.Addr]string) (wiring, error) {
+func (s *state) wire(model *policy.Model, p *policy.Pod, nodeAt map[netip.Addr]string) (wiring, error) {
 	vpc := model.VpcOf(p)
 	if vpc == nil {
 		return wiring{}, fmt.Errorf("%s: Subnet %s or its Vpc is missing", p.Ref(), p.Subnet)
 	}
-	w := wiring{UID: p.UID, Node: n, Vpc: vpc.Name}
-	if w.chained() {
-		w.Address, w.Gateway = host(p.IPv4()), n.Address
-		return w, usable(p.Ref(), p.IPv4(), nodeAt)
+	w, v4 := wiring{UID: p.UID, Node: s.Nodes[p.Node], Vpc: vpc.Name}, policy.IPv4.First(p.Addresses)
+	if !w.chained() {
+		subnet := model.SubnetOf(p)
+		w.Address, w.Gateway = netip.PrefixFrom(v4, subnet.CIDR.Bits()), subnet.Gateway()
+		return w, usable(p.Ref(), v4, nil)
 	}
-	subnet := model.SubnetOf(p)
-	w.Address, w.Gateway = netip.PrefixFrom(p.IPv4(), subnet.CIDR.Bits()), subnet.Gateway()
-	return w, usable(p.Ref(), p.IPv4(), nil)
+	if v4.IsValid() {
+		w.Address, w.Gateway = host(v4), w.Node.Address
+	}
+	w.IPv6 = policy.IPv6.First(p.Addresses)
+	for _, address := range w.routed() {
+		if err := usable(p.Ref(), address, nodeAt); err != nil {
+			return wiring{}, err
+		}
+		if family := policy.FamilyOf(address); !family.First(s.addresses(w.Node)).IsValid() {
+			return wiring{}, fmt.Errorf("%s: address %s: node %s has no %s address: give it one", p.Ref(), address, p.Node, family)
+		}
+	}
+	return w, nil
 }
 
-// usable refuses an address that the kernel would, before anything is built.
+// usable refuses an address that the kernel would, or would not forward, before anything is built.
 func usable(owner policy.Ref, address netip.Addr, nodeAt map[netip.Addr]string) error {
-	if !address.Is4() || !address.IsGlobalUnicast() && !address.IsLinkLocalUnicast() {
-		return fmt.Errorf("%s: address %s: a lab needs a unicast IPv4 address", owner, address)
+	if !address.IsGlobalUnicast() && (address.Is6() || !address.IsLinkLocalUnicast()) {
+		return fmt.Errorf("%s: address %s: a lab needs a unicast address that can be routed", owner, address)
 	}
 	if name, ok := nodeAt[address]; ok {
 		return fmt.Errorf("%s: address %s belongs to node %s", owner, address, name)

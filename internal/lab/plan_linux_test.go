@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -46,11 +47,15 @@ func TestNodesComeFromTheFilesAndTheDefaults(t *testing.T) {
 		podOn("p", "", "198.18.0.1"):                            "worker-1=198.18.0.2 worker-2=198.18.0.3",
 		nodeAt("solo", "10.9.0.1") + podOn("p", "", ""):         "solo=10.9.0.1",
 		nodeAt("z", "198.18.0.1") + podOn("p", "mentioned", ""): "mentioned=198.18.0.2 z=198.18.0.1",
+		dualPodOn("p", "", "10.0.0.2", "2001:2::1"):             "worker-1=198.18.0.1 2001:2::2 worker-2=198.18.0.2 2001:2::3",
+		nodeAt("four", "10.9.0.1") + podOn("p", "", "fd00::2"):  "four=10.9.0.1 2001:2::1",
+		nodeAt("six", "fd00:9::1") + podOn("p", "", "fd00::2"):  "six=fd00:9::1",
+		nodeAt("six", "fd00:9::1") + podOn("p", "", ""):         "six=198.18.0.1 fd00:9::1",
 	} {
 		s := mustPlan(t, &state{}, manifests)
 		var got []string
 		for _, name := range slices.Sorted(maps.Keys(s.Nodes)) {
-			got = append(got, name+"="+s.Nodes[name].Address.String())
+			got = append(got, name+"="+strings.Trim(fmt.Sprint(s.addresses(s.Nodes[name])), "[]"))
 		}
 		if strings.Join(got, " ") != want {
 			t.Errorf("%sgives nodes %v, want %s", manifests, got, want)
@@ -82,6 +87,8 @@ func TestAddressThatTheKernelWouldRefuseIsRefusedFirst(t *testing.T) {
 		podOn("p", "", "224.0.0.9"):                          "224.0.0.9",
 		nodeAt("n", "127.0.0.9"):                             "127.0.0.9",
 		nodeAt("n", "10.0.0.9") + podOn("p", "", "10.0.0.9"): "10.0.0.9",
+		dualPodOn("p", "", "10.0.0.2", "fe80::9"):            "fe80::9",
+		nodeAt("n", "fd00::9") + podOn("p", "", "fd00::9"):   "fd00::9",
 	} {
 		if _, err := tryPlan(&state{}, manifests); err == nil || !strings.Contains(err.Error(), address) {
 			t.Errorf("%sgives error %v, want one that names %s", manifests, err, address)
@@ -114,5 +121,46 @@ func TestAgentIsReadyOnlyWithTheRevisionAndHooksOnTheNewLink(t *testing.T) {
 		if lacks := pending(status, "new", pods); (lacks == "") != tc.ready {
 			t.Errorf("%+v: pending says %q", tc, lacks)
 		}
+	}
+}
+
+func dualPodOn(name, node, v4, v6 string) string {
+	return strings.Replace(podOn(name, node, v4), "}}\n", fmt.Sprintf(", podIPs: [{ip: %q}, {ip: %q}]}}\n", v4, v6), 1)
+}
+
+func TestNodeGainsIPv6AndKeepsItsPods(t *testing.T) {
+	old := podOn("old", "worker-1", "10.0.0.2")
+	before := mustPlan(t, &state{}, old)
+	after := mustPlan(t, before, old+dualPodOn("new", "worker-2", "10.0.0.3", "fd00::3"))
+	if kept := before.common(after); len(kept.Nodes) != 2 || len(kept.Pods) != 1 {
+		t.Errorf("kept only %v and %v", kept.Nodes, kept.Pods)
+	}
+	want := hop{link: Interface, gateway: netip.MustParseAddr("2001:2::2")}
+	if got := after.routes(after.Nodes["worker-1"])[netip.MustParseAddr("fd00::3")]; got != want {
+		t.Errorf("the route to the new Pod is %v, want %v", got, want)
+	}
+	if again := mustPlan(t, after, old); !maps.Equal(again.Nodes, before.Nodes) {
+		t.Errorf("without IPv6 Pods the nodes became %v", again.Nodes)
+	}
+}
+
+func TestIPv6OnlyNodeHasNoIPv4Routes(t *testing.T) {
+	s := mustPlan(t, &state{}, nodeAt("six", "fd00:99::6")+podOn("p", "six", "fd00::2")+dualPodOn("q", "both", "10.0.0.3", "fd00::3"))
+	got := slices.SortedFunc(maps.Keys(s.routes(s.Nodes["six"])), netip.Addr.Compare)
+	if want := "[2001:2::1 fd00::2 fd00::3]"; fmt.Sprint(got) != want {
+		t.Errorf("the node has routes to %v, want %s", got, want)
+	}
+}
+
+func TestStateOfTheFirstReleaseKeepsItsPods(t *testing.T) {
+	const released = `{"Nodes": {"n": {"ID": 1, "Address": "10.9.0.1"}}, "LastNode": 1, "LastPod": 1, "Pods": {"a/p":
+		{"ID": 1, "UID": "", "Node": {"ID": 1, "Address": "10.9.0.1"}, "Vpc": "default", "Address": "10.0.0.2/32", "Gateway": "10.9.0.1"}}}`
+	before := new(state)
+	if err := json.Unmarshal([]byte(released), before); err != nil {
+		t.Fatal(err)
+	}
+	after := mustPlan(t, before, nodeAt("n", "10.9.0.1")+podOn("p", "n", "10.0.0.2"))
+	if !maps.Equal(after.Pods, before.Pods) {
+		t.Errorf("the Pods went from %v to %v", before.Pods, after.Pods)
 	}
 }

@@ -18,10 +18,13 @@ type frontend struct {
 // frontends holds the ready backends of each, sorted.
 type frontends map[frontend][]netip.AddrPort
 
-func frontendsOf(model *policy.Model) frontends {
+func frontendsOf(model *policy.Model, family policy.Family) frontends {
 	all := frontends{}
 	for _, service := range model.Services {
 		for _, addr := range service.Addresses() {
+			if policy.FamilyOf(addr) != family {
+				continue
+			}
 			for _, port := range service.Ports {
 				target, _ := model.Target(policy.Query{Peer: addr, Protocol: port.Protocol, Port: port.Port})
 				all[frontend{netip.AddrPortFrom(addr, port.Port), port.Protocol}] = target.Backends
@@ -44,11 +47,13 @@ func (s *state) serviceAddresses(model *policy.Model) ([]netip.Addr, error) {
 		}
 	}
 	for _, n := range s.Nodes {
-		delete(addresses, n.Address)
+		for _, addr := range s.addresses(n) {
+			delete(addresses, addr)
+		}
 	}
 	for _, p := range s.Pods {
-		if p.chained() {
-			delete(addresses, p.Address.Addr())
+		for _, addr := range p.routed() {
+			delete(addresses, addr)
 		}
 	}
 	return slices.SortedFunc(maps.Keys(addresses), netip.Addr.Compare), nil
@@ -59,16 +64,21 @@ func (f folder) proxy(s *state, model *policy.Model) error {
 	if !s.Proxied {
 		return nil
 	}
-	fronts := frontendsOf(model)
-	for name, n := range s.Nodes {
-		err := InNamespace(f.nodeNamespace(n), func() error {
-			if err := setNAT(s, n, fronts); err != nil {
-				return err
+	for _, family := range policy.Families() {
+		fronts := frontendsOf(model, family)
+		for name, n := range s.Nodes {
+			if !family.First(s.addresses(n)).IsValid() {
+				continue
 			}
-			return forgetStaleFlows(fronts)
-		})
-		if err != nil {
-			return fmt.Errorf("set up the Services of node %s: %w", name, err)
+			err := InNamespace(f.nodeNamespace(n), func() error {
+				if err := setNAT(s, n, family, fronts); err != nil {
+					return err
+				}
+				return forgetStaleFlows(family, fronts)
+			})
+			if err != nil {
+				return fmt.Errorf("set up the %s Services of node %s: %w", family, name, err)
+			}
 		}
 	}
 	return nil

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"net/netip"
 	"os"
+	"slices"
 	"strconv"
 
 	"github.com/juneau-top/juneau-top/internal/policy"
@@ -15,6 +16,9 @@ type state struct {
 	Agent agentCommand
 	Nodes map[string]node
 	Pods  map[policy.PodName]pod
+	// NodeIPv6 holds the nodes' IPv6 addresses. It is apart from Nodes so that a
+	// node can gain one and keep its Pods.
+	NodeIPv6 map[nodeID]netip.Addr `json:",omitempty"`
 	// ServiceAddresses are those that no node or Pod has.
 	ServiceAddresses []netip.Addr
 	// Proxied is set once the lab has had a Service. Until then it leaves netfilter alone.
@@ -25,8 +29,16 @@ type state struct {
 }
 
 type node struct {
-	ID      nodeID
+	ID nodeID
+	// Address is the node's IPv4 address, if it has one.
 	Address netip.Addr
+}
+
+// addresses returns a node's address in each family that it has.
+func (s *state) addresses(n node) []netip.Addr { return valid(n.Address, s.NodeIPv6[n.ID]) }
+
+func valid(addresses ...netip.Addr) []netip.Addr {
+	return slices.DeleteFunc(addresses, func(a netip.Addr) bool { return !a.IsValid() })
 }
 
 type pod struct {
@@ -37,11 +49,21 @@ type pod struct {
 // wiring is all that a Pod's namespace is built from. A Pod whose wiring
 // changes is replaced.
 type wiring struct {
-	UID     string
-	Node    node
-	Vpc     string
+	UID  string
+	Node node
+	Vpc  string
+	// Address and Gateway are for IPv4. A Pod may lack either family.
 	Address netip.Prefix
 	Gateway netip.Addr
+	IPv6    netip.Addr `json:",omitzero"`
+}
+
+// routed returns the addresses that the nodes' kernels forward. An overlay Pod has none.
+func (w wiring) routed() []netip.Addr {
+	if !w.chained() {
+		return nil
+	}
+	return valid(w.Address.Addr(), w.IPv6)
 }
 
 func (w wiring) chained() bool { return w.Vpc == policy.DefaultVpc }
