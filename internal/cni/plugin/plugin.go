@@ -101,9 +101,9 @@ func (p plugin) attach(req request, args *skel.CmdArgs) error {
 	attach := &nodev1.AttachRequest{Pod: req.pod, Uid: req.uid, Ifindex: uint32(veth.Attrs().Index)}
 	for _, addr := range addresses {
 		attach.Addresses = append(attach.Addresses, addr.AsSlice())
-		if addr.Is4() {
-			attach.Address = addr.AsSlice()
-		}
+	}
+	if len(addresses) > 0 {
+		attach.Address = attach.Addresses[0]
 	}
 	_, err = agent.Attach(ctx, attach)
 	return agent.failure("start Pod "+req.pod, err)

@@ -20,12 +20,12 @@ import (
 func TestChainedPodIsAttachedAndKeepsItsResult(t *testing.T) {
 	for name, c := range map[string]struct {
 		addresses []string
-		// ipv4 is all that a released agent reads.
-		ipv4, all string
+		// first is all that a released agent reads.
+		first, all string
 	}{
 		"IPv4":        {[]string{"10.244.0.5/24"}, "10.244.0.5", "[10.244.0.5]"},
 		"dual stack":  {[]string{"fd00::5/64", "10.244.0.5/24"}, "10.244.0.5", "[10.244.0.5 fd00::5]"},
-		"IPv6 only":   {[]string{"fd00::5/64"}, "<nil>", "[fd00::5]"},
+		"IPv6 only":   {[]string{"fd00::5/64"}, "fd00::5", "[fd00::5]"},
 		"two of each": {[]string{"fd00::5/64", "fd00::6/64", "10.244.0.5/24", "10.244.0.4/24"}, "10.244.0.5", "[10.244.0.5 fd00::5]"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -45,8 +45,8 @@ func TestChainedPodIsAttachedAndKeepsItsResult(t *testing.T) {
 			for _, address := range got.GetAddresses() {
 				all = append(all, address)
 			}
-			if ipv4 := net.IP(got.GetAddress()); ipv4.String() != c.ipv4 || fmt.Sprint(all) != c.all {
-				t.Errorf("attached with %s and %s, want %s and %s", ipv4, all, c.ipv4, c.all)
+			if first := net.IP(got.GetAddress()); first.String() != c.first || fmt.Sprint(all) != c.all {
+				t.Errorf("attached with %s and %s, want %s and %s", first, all, c.first, c.all)
 			}
 		})
 	}

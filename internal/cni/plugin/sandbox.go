@@ -96,8 +96,8 @@ func (s *sandbox) addresses() ([]netip.Prefix, error) {
 	return addresses, nil
 }
 
-// podAddresses returns the interface's address in each family that it has. Of
-// several it takes the first one reported, as the kubelet does for status.podIPs.
+// podAddresses returns the interface's address in each family that it has, IPv4
+// first. Of several it takes the first one reported, as the kubelet does.
 func (s *sandbox) podAddresses(reported []netip.Prefix) ([]netip.Addr, error) {
 	held, err := s.addresses()
 	var addresses []netip.Addr
