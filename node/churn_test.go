@@ -80,7 +80,7 @@ func TestOnlyALostBackendMakesAnEpoch(t *testing.T) {
 		for _, n := range backends {
 			slice.Ready = append(slice.Ready, remotePod(n, "job").IPv4())
 		}
-		c.apply(slice, &policy.Service{Namespace: "t", Name: "s", ClusterIP: netip.MustParseAddr("10.96.0.5"), Ports: ports})
+		c.apply(slice, &policy.Service{Namespace: "t", Name: "s", ClusterIPs: []netip.Addr{netip.MustParseAddr("10.96.0.5")}, Ports: ports})
 		return c.node.Epochs.Current()
 	}
 	before := serve(1)

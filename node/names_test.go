@@ -59,7 +59,7 @@ func TestServiceAndWorkloadsAreNamedAtBothHooksInConntrackAndInFlows(t *testing.
 	server.Workload = "Deployment/server/api"
 	clusterIP, node := netip.MustParseAddr("10.96.0.5"), netip.MustParseAddr("192.0.2.1")
 	n.put(&server, &policy.Service{
-		Namespace: "shop", Name: "api", ClusterIP: clusterIP,
+		Namespace: "shop", Name: "api", ClusterIPs: []netip.Addr{clusterIP},
 		Ports: []policy.NamedPort{{Protocol: policy.TCP, Port: 80}}, NodePorts: []policy.NamedPort{{Protocol: policy.TCP, Port: 30080}},
 	})
 	n.Do(func() error {

@@ -68,7 +68,7 @@ func (s storefront) serve(tiers ...string) {
 	slice := &policy.EndpointSlice{Namespace: "s", Name: "web-1", Service: "web", Ports: []policy.NamedPort{{Protocol: policy.TCP, Port: 8080}}}
 	objects := []policy.Object{
 		s.client, slice,
-		&policy.Service{Namespace: "s", Name: "web", ClusterIP: netip.MustParseAddr("10.96.0.1"), Ports: []policy.NamedPort{{Protocol: policy.TCP, Port: 80}}},
+		&policy.Service{Namespace: "s", Name: "web", ClusterIPs: []netip.Addr{netip.MustParseAddr("10.96.0.1")}, Ports: []policy.NamedPort{{Protocol: policy.TCP, Port: 80}}},
 		&policy.NetworkPolicy{Namespace: "s", Name: "out", Selector: labels.Everything(), Rules: [2]policy.Rules{
 			policy.Egress: {Stated: true, List: []policy.Rule{{Peers: []policy.Peer{good}}}},
 		}},

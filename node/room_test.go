@@ -281,7 +281,7 @@ func TestServiceThatDoesNotFitHarmsNoOther(t *testing.T) {
 		t.Helper()
 		objects, ports := []policy.Object{client, out}, []policy.NamedPort{{Protocol: policy.TCP, Port: 1000}}
 		for i, count := range backends {
-			last = &policy.Service{Namespace: fmt.Sprint("n", min(i, 1)), Name: fmt.Sprint("s", i), ClusterIP: address(i), Ports: ports}
+			last = &policy.Service{Namespace: fmt.Sprint("n", min(i, 1)), Name: fmt.Sprint("s", i), ClusterIPs: []netip.Addr{address(i)}, Ports: ports}
 			slice := &policy.EndpointSlice{Namespace: last.Namespace, Name: last.Name, Service: last.Name, Ports: ports}
 			for j := range count {
 				slice.Ready = append(slice.Ready, tenant("s", j, "").IPv4())

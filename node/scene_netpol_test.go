@@ -86,7 +86,7 @@ func (s *scene) policyRule(namespace string, n int) policy.Rule {
 // addServices gives two Services one external IP now and then.
 func (s *scene) addServices() {
 	for i := range s.IntN(4) {
-		service := &policy.Service{Namespace: "x", Name: fmt.Sprint("svc-", i), ClusterIP: netip.AddrFrom4([4]byte{10, 96, 0, byte(i)})}
+		service := &policy.Service{Namespace: "x", Name: fmt.Sprint("svc-", i), ClusterIPs: []netip.Addr{netip.AddrFrom4([4]byte{10, 96, 0, byte(i)})}}
 		if s.oneIn(3) {
 			service.ExternalIPs = []netip.Addr{netip.MustParseAddr("10.0.2.0")}
 		}

@@ -19,7 +19,7 @@ func TestEveryBackendResolvesAPortNameForItself(t *testing.T) {
 			slice := &policy.EndpointSlice{Namespace: "s", Name: "web-1", Service: "web", Ports: []policy.NamedPort{{Protocol: policy.TCP, Port: 8080}}}
 			objects := []policy.Object{
 				s.client, slice,
-				&policy.Service{Namespace: "s", Name: "web", ClusterIP: netip.MustParseAddr("10.96.0.1"), Ports: []policy.NamedPort{{Protocol: policy.TCP, Port: 80}}},
+				&policy.Service{Namespace: "s", Name: "web", ClusterIPs: []netip.Addr{netip.MustParseAddr("10.96.0.1")}, Ports: []policy.NamedPort{{Protocol: policy.TCP, Port: 80}}},
 				&policy.NetworkPolicy{Namespace: "s", Name: "out", Selector: labels.Everything(), Rules: [2]policy.Rules{
 					policy.Egress: {Stated: true, List: []policy.Rule{{Ports: []policy.Port{{Protocol: policy.TCP, Name: "http"}}}}},
 				}},
@@ -56,7 +56,7 @@ func TestOpenFlowOutlastsTheDrainOfItsLastBackend(t *testing.T) {
 		backend, port := []netip.Addr{netip.MustParseAddr("10.1.0.1")}, []policy.NamedPort{{Protocol: policy.TCP, Port: 80}}
 		serve := func(ready, draining []netip.Addr) {
 			s.Apply(s.client,
-				&policy.Service{Namespace: "s", Name: "web", ClusterIP: netip.MustParseAddr("10.96.0.1"), Ports: port},
+				&policy.Service{Namespace: "s", Name: "web", ClusterIPs: []netip.Addr{netip.MustParseAddr("10.96.0.1")}, Ports: port},
 				&policy.EndpointSlice{Namespace: "s", Name: "web-1", Service: "web", Ports: port, Ready: ready, Draining: draining},
 				&policy.NetworkPolicy{Namespace: "s", Name: "out", Selector: labels.Everything(), Rules: [2]policy.Rules{
 					policy.Egress: {Stated: true, List: []policy.Rule{{Peers: []policy.Peer{{CIDR: netip.MustParsePrefix("10.1.0.0/16")}}}}},

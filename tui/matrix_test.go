@@ -31,7 +31,7 @@ func labelledShop(t *testing.T) (*shop, *console, func(...policy.Object)) {
 	objects.Store(&[]policy.Object{
 		only, member(s.api, "api"), member(s.batch, "batch"), member(s.db, "db"),
 		member(pod("shop/worker-0", "worker-2", 8), "api"), member(pod("shop/worker-1", "worker-2", 9), "batch"),
-		&policy.Service{Namespace: "shop", Name: "db", ClusterIP: netip.MustParseAddr("10.96.0.9"), Ports: []policy.NamedPort{{Protocol: policy.TCP, Port: 5432}}},
+		&policy.Service{Namespace: "shop", Name: "db", ClusterIPs: []netip.Addr{netip.MustParseAddr("10.96.0.9")}, Ports: []policy.NamedPort{{Protocol: policy.TCP, Port: 5432}}},
 	})
 	var epoch atomic.Uint32
 	c := open(t, restated{ruled{s.source, &objects}, func(status *nodev1.StatusResponse) { status.Epoch = shopEpoch + epoch.Load() }}, Options{})

@@ -80,7 +80,7 @@ func (a *assembly) add(e entry, replica int) {
 		a.model.Put(object)
 		own := *object
 		e.object = &own
-		a.services = append(a.services, &newService{&own, &e, e.source.(*corev1.Service)})
+		a.services = append(a.services, &newService{Service: &own, entry: &e, source: e.source.(*corev1.Service)})
 	default:
 		a.model.Put(object)
 	}

@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"cmp"
+	"net/netip"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,14 +24,19 @@ type entry struct {
 	object policy.Object
 }
 
-// placedSource returns the source, with the node and address that it was given.
+// placedSource returns the source, with the node and addresses that it was given.
 func (e *entry) placedSource() source {
 	switch object := e.object.(type) {
 	case *policy.Pod:
 		placed := *e.source.(*corev1.Pod)
 		placed.Spec.NodeName = object.Node
-		// Where podIP is IPv6, the IPv4 address is already in podIPs.
-		placed.Status.PodIP = cmp.Or(placed.Status.PodIP, object.IPv4().String())
+		placed.Status.PodIP = cmp.Or(placed.Status.PodIP, object.Address(0).String())
+		if len(object.Addresses) > 1 {
+			placed.Status.PodIPs = nil
+			for _, ip := range ledBy(placed.Status.PodIP, object.Addresses) {
+				placed.Status.PodIPs = append(placed.Status.PodIPs, corev1.PodIP{IP: ip})
+			}
+		}
 		return &placed
 	case *policy.HostPod:
 		placed := *e.source.(*corev1.Pod)
@@ -38,12 +44,27 @@ func (e *entry) placedSource() source {
 		return &placed
 	case *policy.Service:
 		placed := *e.source.(*corev1.Service)
-		if convert.NeedsClusterIP(&placed) {
-			placed.Spec.ClusterIP = object.ClusterIP.String()
+		if len(object.ClusterIPs) > 0 {
+			placed.Spec.ClusterIP = cmp.Or(placed.Spec.ClusterIP, primaryClusterIP(&placed.Spec, object.ClusterIPs))
+		}
+		if len(object.ClusterIPs) > 1 {
+			placed.Spec.ClusterIPs = ledBy(placed.Spec.ClusterIP, object.ClusterIPs)
 		}
 		return &placed
 	}
 	return e.source
+}
+
+// ledBy spells the addresses of a podIPs or clusterIPs, which must begin with the podIP or clusterIP.
+func ledBy(first string, addrs []netip.Addr) []string {
+	texts := []string{first}
+	primary, _ := netip.ParseAddr(strings.TrimSpace(first))
+	for _, addr := range addrs {
+		if addr != primary {
+			texts = append(texts, addr.String())
+		}
+	}
+	return texts
 }
 
 // written is the objects as the files give them, each judged on its own.

@@ -32,7 +32,7 @@ func serviceOf(m *policy.Model, name string) *policy.Service {
 }
 
 func backends(m *policy.Model, name string, protocol policy.Protocol, port uint16) string {
-	target, _ := m.Target(policy.Query{Peer: serviceOf(m, name).ClusterIP, Protocol: protocol, Port: port})
+	target, _ := m.Target(policy.Query{Peer: serviceOf(m, name).ClusterIPs[0], Protocol: protocol, Port: port})
 	return fmt.Sprint(target.Backends)
 }
 
@@ -213,13 +213,13 @@ func TestServiceWithoutAnIPv4ClusterIPClaimsNoExternalIP(t *testing.T) {
 
 func TestClusterIPIsStableAndYieldsToAStatedOne(t *testing.T) {
 	one := service("s", "{ports: [{port: 80}]}")
-	alone := serviceOf(mustLoad(t, one).Model(), "s").ClusterIP
-	if !netip.MustParsePrefix(serviceRange).Contains(alone) || serviceOf(mustLoad(t, cluster()).Model(), "s").ClusterIP != alone {
+	alone := serviceOf(mustLoad(t, one).Model(), "s").ClusterIPs[0]
+	if !serviceRange(policy.IPv4).Contains(alone) || serviceOf(mustLoad(t, cluster()).Model(), "s").ClusterIPs[0] != alone {
 		t.Errorf("%s is out of range, or depends on the other objects", alone)
 	}
 	crowded := mustPlace(t, one+service("t", fmt.Sprintf("{clusterIP: %s, ports: [{port: 80}]}", alone)), nil, 1)
-	moved := serviceOf(crowded.Model(), "s").ClusterIP
-	if kept := serviceOf(mustPlace(t, one, crowded, 1).Model(), "s").ClusterIP; moved == alone || kept != moved {
+	moved := serviceOf(crowded.Model(), "s").ClusterIPs[0]
+	if kept := serviceOf(mustPlace(t, one, crowded, 1).Model(), "s").ClusterIPs[0]; moved == alone || kept != moved {
 		t.Errorf("the ClusterIP went from %s to %s to %s", alone, moved, kept)
 	}
 }

@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"io"
+	"net/netip"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -53,8 +54,8 @@ func LoadOver(paths []string, stdin io.Reader, kept, previous *policy.Model) (*O
 		return nil, err
 	}
 	for _, object := range objects {
-		if pod, ok := object.(*policy.Pod); ok && alone.entries[pod.Ref()] == nil && kept.PodAt(kept.VpcOf(pod), pod.IPv4()) == pod {
-			borrow(pod, &corev1.Pod{Status: corev1.PodStatus{PodIP: pod.IPv4().String()}})
+		if pod, ok := object.(*policy.Pod); ok && alone.entries[pod.Ref()] == nil && ownsAddresses(kept, pod) {
+			borrow(pod, &corev1.Pod{})
 		}
 	}
 	bundle, err := joined()
@@ -83,4 +84,10 @@ func LoadOver(paths []string, stdin io.Reader, kept, previous *policy.Model) (*O
 		}
 	}
 	return overlay, nil
+}
+
+// ownsAddresses reports whether a Pod has an address, and has lost none to a newer Pod.
+func ownsAddresses(m *policy.Model, pod *policy.Pod) bool {
+	lost := func(addr netip.Addr) bool { return !addr.IsUnspecified() && m.PodAt(m.VpcOf(pod), addr) != pod }
+	return len(pod.Addresses) > 0 && !slices.ContainsFunc(pod.Addresses, lost)
 }

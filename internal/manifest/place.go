@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/policy/convert"
 	"github.com/juneau-top/juneau-top/internal/policy/pool"
 )
 
@@ -23,8 +24,23 @@ func (a *assembly) place(addresses owners, previous *Bundle) {
 	a.assignNodes(earlier)
 	a.allocateAddresses(addresses, earlier)
 	slices.SortFunc(a.services, func(x, y *newService) int { return x.Ref().Compare(y.Ref()) })
+	cluster := a.families()
+	for _, s := range a.services {
+		s.families = convert.ServiceFamilies(s.source, cluster)
+	}
 	a.allocateClusterIPs(addresses, earlier)
 	a.addSlices()
+}
+
+// families returns those that the Pods have, or IPv4 if there is no Pod.
+func (a *assembly) families() []policy.Family {
+	families := slices.DeleteFunc(policy.Families(), func(family policy.Family) bool {
+		return !slices.ContainsFunc(a.pods, func(pod *newPod) bool { return pod.Address(family).IsValid() })
+	})
+	if len(families) == 0 {
+		return []policy.Family{policy.IPv4}
+	}
+	return families
 }
 
 func (a *assembly) assignNodes(earlier *policy.Model) {
@@ -59,43 +75,94 @@ func hash(s string) uint32 {
 	return binary.BigEndian.Uint32(sum[:])
 }
 
+// allocateAddresses serves the Pods that state no address.
 func (a *assembly) allocateAddresses(addresses owners, earlier *policy.Model) {
+	var requests []request
 	fallback := a.defaultRange()
-	poolOf := func(pod *newPod) pool.Pool {
-		if pod.Subnet == "" {
-			return pool.New(fallback)
+	for _, pod := range a.pods {
+		if len(pod.Addresses) > 0 {
+			continue
 		}
-		return pool.New(a.model.Subnets[pod.Subnet].CIDR)
-	}
-	claim := func(pod *newPod, addr netip.Addr) {
-		if key := (vpcAddress{a.model.VpcOf(pod.Pod).Name, addr}); addresses[key] == nil {
-			addresses[key] = pod.entry
-			pod.SetIPv4(addr)
+		var had []netip.Addr
+		if old := earlier.Pods[pod.Name]; old != nil {
+			had = old.Addresses
+		}
+		for _, cidr := range a.rangesOf(pod.Pod, fallback) {
+			r := request{entry: pod.entry, name: string(pod.Name), vpc: a.model.VpcOf(pod.Pod).Name, pool: pool.New(cidr), into: &pod.Addresses}
+			if i := slices.IndexFunc(had, r.pool.Holds); i >= 0 {
+				r.had = had[i]
+			}
+			requests = append(requests, r)
 		}
 	}
-	// Each round ends before the next begins, so that a Pod which lost its own
+	for _, r := range addresses.grant(requests, func(netip.Addr) bool { return false }) {
+		a.fail(r.entry.problem("", "no address is left in %s: use a larger Subnet", r.pool))
+	}
+}
+
+// rangesOf returns the ranges from which a Pod gets an address each. Its Subnet or the
+// fallback gives one family. In Vpc default, its node's podCIDRs add IPv6 or take IPv4 away.
+func (a *assembly) rangesOf(pod *policy.Pod, fallback netip.Prefix) []netip.Prefix {
+	own := fallback
+	if pod.Subnet != "" {
+		own = a.model.Subnets[pod.Subnet].CIDR
+	}
+	node := a.model.Nodes[pod.Node]
+	if node == nil || own.Addr().Is6() || a.model.VpcOf(pod).Name != policy.DefaultVpc {
+		return []netip.Prefix{own}
+	}
+	switch ipv6 := node.PodCIDR(policy.IPv6); {
+	case !ipv6.IsValid() || ipv6.Bits() > ipv6.Addr().BitLen()-pool.MinHostBits:
+		return []netip.Prefix{own}
+	case len(node.PodCIDRs) == 1 && pod.Subnet == "":
+		return []netip.Prefix{ipv6}
+	default:
+		return []netip.Prefix{own, ipv6}
+	}
+}
+
+// request asks for one address of a pool.
+type request struct {
+	entry *entry
+	// name chooses the address, unless the one that the object had is still free.
+	name string
+	had  netip.Addr
+	vpc  string
+	pool pool.Pool
+	// into is the object's sorted list, which a copy of the object may share.
+	into *[]netip.Addr
+}
+
+// grant gives each request its earlier address, else its name's own choice, else the next
+// free one that is not reserved. It returns the requests for which none is left.
+func (o owners) grant(requests []request, reserved func(netip.Addr) bool) []request {
+	claim := func(r request, addr netip.Addr) bool {
+		key := vpcAddress{r.vpc, addr}
+		if !addr.IsValid() || o[key] != nil || reserved(addr) {
+			return false
+		}
+		o[key], *r.into = r.entry, append(slices.Clip(*r.into), addr)
+		slices.SortFunc(*r.into, netip.Addr.Compare)
+		return true
+	}
+	// Each round ends before the next begins, so that an object which lost its own
 	// choice cannot take that of another.
-	for _, pod := range a.pods {
-		if old := earlier.Pods[pod.Name]; !pod.IPv4().IsValid() && old != nil && poolOf(pod).Holds(old.IPv4()) {
-			claim(pod, old.IPv4())
-		}
+	requests = slices.DeleteFunc(requests, func(r request) bool { return claim(r, r.had) })
+	requests = slices.DeleteFunc(requests, func(r request) bool { return claim(r, r.pool.Choice(r.name, 0)) })
+	type vpcPool struct {
+		vpc  string
+		pool pool.Pool
 	}
-	for _, pod := range a.pods {
-		if !pod.IPv4().IsValid() {
-			claim(pod, poolOf(pod).Choice(string(pod.Name), 0))
+	full := map[vpcPool]bool{}
+	return slices.DeleteFunc(requests, func(r request) bool {
+		for try := uint32(1); !full[vpcPool{r.vpc, r.pool}] && try < r.pool.Size(); try++ {
+			if claim(r, r.pool.Choice(r.name, try)) {
+				return true
+			}
 		}
-	}
-	full := map[string]bool{}
-	for _, pod := range a.pods {
-		p := poolOf(pod)
-		for try := uint32(1); !pod.IPv4().IsValid() && !full[pod.Subnet] && try < p.Size(); try++ {
-			claim(pod, p.Choice(string(pod.Name), try))
-		}
-		if !pod.IPv4().IsValid() {
-			full[pod.Subnet] = true
-			a.fail(pod.entry.problem("", "no address is left in %s: use a larger Subnet", p))
-		}
-	}
+		full[vpcPool{r.vpc, r.pool}] = true
+		return false
+	})
 }
 
 // defaultRange is for the Pods that name no Subnet: Subnet default, as in Juneau,

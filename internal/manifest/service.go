@@ -18,46 +18,57 @@ import (
 	"github.com/juneau-top/juneau-top/internal/policy/pool"
 )
 
-const (
-	// serviceRange holds the ClusterIPs that files leave out.
-	serviceRange = "10.96.0.0/16"
-	// sliceSize is the EndpointSlice controller's default.
-	sliceSize = 100
-)
+// sliceSize is the EndpointSlice controller's default.
+const sliceSize = 100
 
-// newService is a Service that may still lack its ClusterIP and its slices.
+// serviceRange holds the ClusterIPs of a family that files leave out.
+func serviceRange(family policy.Family) netip.Prefix {
+	if family == policy.IPv6 {
+		return netip.MustParsePrefix("fd00:10:96::/112")
+	}
+	return netip.MustParsePrefix("10.96.0.0/16")
+}
+
+// newService is a Service that may still lack its ClusterIPs and its slices.
 type newService struct {
 	*policy.Service
 	entry  *entry
 	source *corev1.Service
+	// families is set once the Pods have their addresses.
+	families []policy.Family
 }
 
-// allocateClusterIPs works as allocateAddresses does: an earlier address first,
-// then the name's own choice, then the next free one.
+// allocateClusterIPs gives each Service a ClusterIP in those of its families that lack one.
 func (a *assembly) allocateClusterIPs(addresses owners, earlier *policy.Model) {
-	p := pool.New(netip.MustParsePrefix(serviceRange))
-	waiting := slices.DeleteFunc(slices.Clone(a.services), func(s *newService) bool { return !convert.NeedsClusterIP(s.source) })
-	round := func(choice func(*newService) netip.Addr) {
-		waiting = slices.DeleteFunc(waiting, func(s *newService) bool {
-			key := vpcAddress{policy.DefaultVpc, choice(s)}
-			if key.addr.IsValid() && addresses[key] == nil && len(a.model.ServicesAt(key.addr)) == 0 {
-				addresses[key], s.ClusterIP = s.entry, key.addr
-			}
-			return s.ClusterIP.IsValid()
-		})
-	}
-	round(func(s *newService) netip.Addr {
+	var requests []request
+	for _, s := range a.services {
+		var had []netip.Addr
 		if old := earlier.Services[s.Ref()]; old != nil {
-			return old.ClusterIP
+			had = old.ClusterIPs
 		}
-		return netip.Addr{}
-	})
-	for try := uint32(0); len(waiting) > 0 && try < p.Size(); try++ {
-		round(func(s *newService) netip.Addr { return p.Choice(s.Ref().String(), try) })
+		for _, family := range s.families {
+			if convert.HasClusterIPs(s.source) && !family.First(s.ClusterIPs).IsValid() {
+				requests = append(requests, request{
+					entry: s.entry, name: s.Ref().String(), vpc: policy.DefaultVpc, pool: pool.New(serviceRange(family)),
+					had: family.First(had), into: &s.ClusterIPs,
+				})
+			}
+		}
 	}
-	for _, s := range waiting {
-		a.fail(s.entry.problem("spec.clusterIP", "no address is left in %s: state one", p))
+	for _, r := range addresses.grant(requests, func(addr netip.Addr) bool { return len(a.model.ServicesAt(addr)) > 0 }) {
+		a.fail(r.entry.problem("spec.clusterIP", "no address is left in %s: state one", r.pool))
 	}
+}
+
+// primaryClusterIP returns the address that the API server would put into spec.clusterIP.
+func primaryClusterIP(spec *corev1.ServiceSpec, addrs []netip.Addr) string {
+	switch {
+	case len(spec.ClusterIPs) > 0:
+		return spec.ClusterIPs[0]
+	case len(spec.IPFamilies) > 0 && spec.IPFamilies[0] == corev1.IPv6Protocol:
+		return policy.IPv6.First(addrs).String()
+	}
+	return addrs[0].String()
 }
 
 // addSlices stands in for the EndpointSlice controller, for each Service that has
@@ -69,7 +80,7 @@ func (a *assembly) addSlices() {
 	}
 	podsIn := map[string][]*newPod{}
 	for _, pod := range a.pods {
-		if a.model.VpcOf(pod.Pod).Name == policy.DefaultVpc && pod.IPv4().IsValid() {
+		if a.model.VpcOf(pod.Pod).Name == policy.DefaultVpc {
 			podsIn[pod.Name.Namespace()] = append(podsIn[pod.Name.Namespace()], pod)
 		}
 	}
@@ -77,19 +88,25 @@ func (a *assembly) addSlices() {
 		if spec := &s.source.Spec; served[s.Ref()] || len(spec.Selector) == 0 || spec.Type == corev1.ServiceTypeExternalName {
 			continue
 		}
-		// Pods share a slice when the target ports come to the same numbers on them.
-		byPorts := map[string][]*newPod{}
-		selector := labels.SelectorFromValidatedSet(s.source.Spec.Selector)
-		for _, pod := range podsIn[s.Namespace] {
-			if selector.Matches(labels.Set(pod.Labels)) {
-				key := fmt.Sprint(s.targetPorts(pod.Pod))
-				byPorts[key] = append(byPorts[key], pod)
-			}
+		for _, family := range s.families {
+			a.addSlicesIn(family, s, podsIn[s.Namespace])
 		}
-		for _, key := range slices.Sorted(maps.Keys(byPorts)) {
-			for pods := range slices.Chunk(byPorts[key], sliceSize) {
-				a.addImplied(s.slice(a.sliceName(s, key), pods))
-			}
+	}
+}
+
+func (a *assembly) addSlicesIn(family policy.Family, s *newService, candidates []*newPod) {
+	// Pods share a slice when the target ports come to the same numbers on them.
+	byPorts := map[string][]*newPod{}
+	selector := labels.SelectorFromValidatedSet(s.source.Spec.Selector)
+	for _, pod := range candidates {
+		if pod.Address(family).IsValid() && selector.Matches(labels.Set(pod.Labels)) {
+			key := fmt.Sprint(s.targetPorts(pod.Pod))
+			byPorts[key] = append(byPorts[key], pod)
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(byPorts)) {
+		for pods := range slices.Chunk(byPorts[key], sliceSize) {
+			a.addImplied(s.slice(a.sliceName(s, key), family, pods))
 		}
 	}
 }
@@ -123,11 +140,11 @@ func (s *newService) targetPorts(pod *policy.Pod) []policy.NamedPort {
 }
 
 // slice takes Pods that have the same target ports.
-func (s *newService) slice(name string, pods []*newPod) *discoveryv1.EndpointSlice {
+func (s *newService) slice(name string, family policy.Family, pods []*newPod) *discoveryv1.EndpointSlice {
 	out := &discoveryv1.EndpointSlice{
 		TypeMeta:    metav1.TypeMeta{APIVersion: discoveryv1.SchemeGroupVersion.String(), Kind: string(policy.KindEndpointSlice)},
 		ObjectMeta:  metav1.ObjectMeta{Namespace: s.Namespace, Name: name, Labels: labels.Set{discoveryv1.LabelServiceName: s.Name}},
-		AddressType: discoveryv1.AddressTypeIPv4,
+		AddressType: discoveryv1.AddressType(family.String()),
 	}
 	for _, port := range s.targetPorts(pods[0].Pod) {
 		out.Ports = append(out.Ports, discoveryv1.EndpointPort{
@@ -137,7 +154,7 @@ func (s *newService) slice(name string, pods []*newPod) *discoveryv1.EndpointSli
 	for _, pod := range pods {
 		ready := s.source.Spec.PublishNotReadyAddresses || convert.State(pod.entry.source.(*corev1.Pod)) == policy.PodReady
 		out.Endpoints = append(out.Endpoints, discoveryv1.Endpoint{
-			Addresses: []string{pod.IPv4().String()}, Conditions: discoveryv1.EndpointConditions{Ready: &ready},
+			Addresses: []string{pod.Address(family).String()}, Conditions: discoveryv1.EndpointConditions{Ready: &ready},
 		})
 	}
 	return out

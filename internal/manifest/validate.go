@@ -54,11 +54,13 @@ func (a *assembly) validate() owners {
 		a.validatePod(pod, addresses)
 	}
 	for _, s := range a.services {
-		key := vpcAddress{policy.DefaultVpc, s.ClusterIP}
-		if other := addresses[key]; other != nil {
-			a.fail(s.entry.problem("spec.clusterIP", "%s is also the address of %s", s.ClusterIP, other.origin))
-		} else if s.ClusterIP.IsValid() {
-			addresses[key] = s.entry
+		for _, addr := range s.ClusterIPs {
+			key := vpcAddress{policy.DefaultVpc, addr}
+			if other := addresses[key]; other != nil {
+				a.fail(s.entry.problem("spec.clusterIP", "%s is also the address of %s", addr, other.origin))
+			} else {
+				addresses[key] = s.entry
+			}
 		}
 	}
 	return addresses
@@ -105,21 +107,29 @@ func (a *assembly) validatePod(pod *newPod, addresses owners) {
 			"%v", nearest.Unknown("Subnet", pod.Subnet, slices.Sorted(maps.Keys(a.model.Subnets)))))
 	}
 	vpc := a.model.VpcOf(pod.Pod)
-	if vpc == nil || !pod.IPv4().IsValid() {
+	if vpc == nil {
 		return
 	}
-	field := convert.AddressField(e.source.(*corev1.Pod)).String()
 	overlay := vpc.Name != policy.DefaultVpc && subnet.CIDR.IsValid()
-	switch other := addresses[vpcAddress{vpc.Name, pod.IPv4()}]; {
-	case overlay && !subnet.CIDR.Contains(pod.IPv4()):
-		a.fail(e.problem(field, "%s is outside Subnet %s (%s)", pod.IPv4(), subnet.Name, subnet.CIDR))
-	case overlay && !pool.New(subnet.CIDR).Holds(pod.IPv4()):
-		a.fail(e.problem(field, "%s is the network, gateway or broadcast address of Subnet %s (%s)", pod.IPv4(), subnet.Name, subnet.CIDR))
-	case other != nil && other.ref == e.ref:
-		a.fail(e.problem(field, "several Pods cannot share %s", pod.IPv4()))
-	case other != nil:
-		a.fail(e.problem(field, "%s is also the address of %s in Vpc %s", pod.IPv4(), other.origin, vpc.Name))
-	default:
-		addresses[vpcAddress{vpc.Name, pod.IPv4()}] = e
+	for _, addr := range pod.Addresses {
+		field := convert.AddressField(e.source.(*corev1.Pod), addr).String()
+		switch other := addresses[vpcAddress{vpc.Name, addr}]; {
+		case addr.IsUnspecified():
+		case overlay && addr.Is6() && len(pod.Addresses) == 1:
+			a.fail(e.problem(field, "%s is IPv6, and an overlay such as Vpc %s carries only IPv4", addr, vpc.Name))
+		case overlay && addr.Is6():
+			a.notices = append(a.notices, e.problem(field, "%s is left out, since an overlay such as Vpc %s carries only IPv4", addr, vpc.Name))
+			pod.Addresses = []netip.Addr{pod.IPv4()}
+		case overlay && !subnet.CIDR.Contains(addr):
+			a.fail(e.problem(field, "%s is outside Subnet %s (%s)", addr, subnet.Name, subnet.CIDR))
+		case overlay && !pool.New(subnet.CIDR).Holds(addr):
+			a.fail(e.problem(field, "%s is the network, gateway or broadcast address of Subnet %s (%s)", addr, subnet.Name, subnet.CIDR))
+		case other != nil && other.ref == e.ref:
+			a.fail(e.problem(field, "several Pods cannot share %s", addr))
+		case other != nil:
+			a.fail(e.problem(field, "%s is also the address of %s in Vpc %s", addr, other.origin, vpc.Name))
+		default:
+			addresses[vpcAddress{vpc.Name, addr}] = e
+		}
 	}
 }

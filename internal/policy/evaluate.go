@@ -117,8 +117,8 @@ func (e *Evaluator) decide(layer *Layer, q resolved) Decision {
 	}
 
 	if len(target.Backends) == 0 {
-		// A rule for every address allows whatever backend may come.
-		d := layer.decide(resolved{Query: Query{Protocol: q.Protocol, Port: q.Port}, model: e.model})
+		// A rule for every address of the family allows whatever backend may come.
+		d := layer.decide(resolved{Query: Query{Protocol: q.Protocol, Port: q.Port}, model: e.model, anyIPv6: q.Peer.Is6()})
 		if d.Service = target.Service; d.Allowed() {
 			return d
 		}
@@ -153,6 +153,8 @@ type resolved struct {
 	// peer is valid only if identified is set. Other peers match by address alone.
 	peer       Identity
 	identified bool
+	// anyIPv6 has a query without a Peer stand for every IPv6 address, and not every IPv4 one.
+	anyIPv6 bool
 	// ports are the destination's named ports.
 	ports []NamedPort
 }
@@ -192,7 +194,7 @@ func (r *Rule) matchesPeer(q *resolved) bool {
 			return q.identified && q.model.Selects(p.Selector, q.peer)
 		}
 		if !q.Peer.IsValid() {
-			return p.CIDR.Bits() == 0 && p.CIDR.Addr().Is4() && len(p.Except) == 0
+			return p.CIDR.Bits() == 0 && p.CIDR.Addr().Is6() == q.anyIPv6 && len(p.Except) == 0
 		}
 		return holds(p.CIDR) && !slices.ContainsFunc(p.Except, holds)
 	})
@@ -201,11 +203,16 @@ func (r *Rule) matchesPeer(q *resolved) bool {
 func (r *Rule) matchesPort(q *resolved) bool {
 	return len(r.Ports) == 0 || slices.ContainsFunc(r.Ports, func(p Port) bool {
 		switch {
-		case p.Protocol != q.Protocol:
+		case !p.coversProtocol(q.Query):
 			return false
 		case p.Name != "":
 			return slices.Contains(q.ports, NamedPort{p.Name, q.Protocol, q.Port})
 		}
 		return p.AllPorts() || p.From <= q.Port && q.Port <= p.To
 	})
+}
+
+// coversProtocol reports whether p is for a flow's protocol. Over IPv6, icmp stands for ICMPv6 too.
+func (p Port) coversProtocol(flow Query) bool {
+	return p.Protocol == flow.Protocol || p.Protocol == ICMP && flow.Protocol == ICMPv6 && flow.Peer.Is6()
 }

@@ -74,7 +74,7 @@ func (c *checker) policyCuts(pod *Pod, line lifeline) []cut {
 	}
 	flow := Query{Protocol: line.protocol, Port: line.port}
 	if dns := c.Services[Ref{Kind: KindService, Namespace: "kube-system", Name: "kube-dns"}]; dns != nil {
-		flow.Peer = dns.ClusterIP
+		flow.Peer = Family(0).First(dns.ClusterIPs)
 	}
 	var allowed, needsCache bool
 	if target, _ := c.Target(flow); len(target.Backends) > 0 {

@@ -277,16 +277,28 @@ func (m *Model) VpcOf(pod *Pod) *Vpc {
 	return nil
 }
 
-// SubnetOf returns a Pod's Subnet, or nil. In Vpc default the address decides,
-// so that no annotation leads out of a Subnet's ACL.
+// SubnetOf returns a Pod's Subnet, or nil. In Vpc default the addresses decide, so that
+// no annotation leads out of a Subnet's ACL. Of two Subnets that hold an address each,
+// one with an ACL prevails, and then that of IPv4. Its ACL polices both families.
 func (m *Model) SubnetOf(pod *Pod) *Subnet {
 	if vpc := m.VpcOf(pod); vpc == nil || vpc.Name != DefaultVpc {
 		return m.Subnets[pod.Subnet]
 	}
 	var found *Subnet
+	for _, addr := range pod.Addresses {
+		if s := m.subnetAt(addr); s != nil && (found == nil || found.ACL == "" && s.ACL != "") {
+			found = s
+		}
+	}
+	return found
+}
+
+// subnetAt returns the Subnet of Vpc default that holds an address, or nil.
+func (m *Model) subnetAt(addr netip.Addr) *Subnet {
+	var found *Subnet
 	for _, s := range m.Subnets {
 		// Validation refuses overlaps; the name keeps the answer stable if one slips through.
-		if s.Vpc == DefaultVpc && s.CIDR.Contains(pod.IPv4()) && (found == nil || s.Name < found.Name) {
+		if s.Vpc == DefaultVpc && s.CIDR.Contains(addr) && (found == nil || s.Name < found.Name) {
 			found = s
 		}
 	}

@@ -42,7 +42,7 @@ func serve(namespace, name, clusterIP string, port NamedPort, target uint16, bac
 	for _, b := range backends {
 		slice.Ready = append(slice.Ready, b.IPv4())
 	}
-	return []Object{&Service{Namespace: namespace, Name: name, ClusterIP: netip.MustParseAddr(clusterIP), Ports: []NamedPort{port}}, slice}
+	return []Object{&Service{Namespace: namespace, Name: name, ClusterIPs: []netip.Addr{netip.MustParseAddr(clusterIP)}, Ports: []NamedPort{port}}, slice}
 }
 
 var port80 = NamedPort{Protocol: TCP, Port: 80}
@@ -245,7 +245,7 @@ func TestRuleForAServicesAddressCountsOnlyWhereTheNodeServesIt(t *testing.T) {
 
 func TestGatewaysAreInferredOnlyWhereThePodsBearThemOut(t *testing.T) {
 	node := func(name, podCIDR string, reported ...string) *Node {
-		n := &Node{Name: name, PodCIDR: netip.MustParsePrefix(podCIDR), Reported: len(reported) > 0}
+		n := &Node{Name: name, PodCIDRs: []netip.Prefix{netip.MustParsePrefix(podCIDR)}, Reported: len(reported) > 0}
 		for _, addr := range reported {
 			n.Addresses = append(n.Addresses, netip.MustParseAddr(addr))
 		}

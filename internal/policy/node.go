@@ -46,7 +46,7 @@ func (m *Model) ServedOnNode(pod *Pod, addr netip.Addr) bool {
 
 // IsClusterIP reports whether an address is the ClusterIP of a Service.
 func (m *Model) IsClusterIP(addr netip.Addr) bool {
-	return slices.ContainsFunc(m.servicesAt[addr], func(s *Service) bool { return s.ClusterIP == addr })
+	return slices.ContainsFunc(m.servicesAt[addr], func(s *Service) bool { return slices.Contains(s.ClusterIPs, addr) })
 }
 
 // NodeAt returns the node that has an address. It returns nil if several have it, as
@@ -64,35 +64,52 @@ func (m *Model) NodeAt(addr netip.Addr) *Node {
 	return found
 }
 
-// Gateways returns the first two addresses of the node's PodCIDR. The host-local IPAM
-// gives neither to a Pod, and Flannel gives them to flannel.1 and cni0.
-func (n *Node) Gateways() [2]netip.Addr {
-	return [2]netip.Addr{n.PodCIDR.Addr(), n.PodCIDR.Addr().Next()}
+// PodCIDR returns the node's range of a family, or the zero prefix.
+func (n *Node) PodCIDR(family Family) netip.Prefix {
+	for _, cidr := range n.PodCIDRs {
+		if FamilyOf(cidr.Addr()) == family {
+			return cidr
+		}
+	}
+	return netip.Prefix{}
+}
+
+// Gateways returns the first two addresses of the node's PodCIDR of a family. The host-local
+// IPAM gives neither to a Pod, and Flannel gives them to flannel.1 and cni0.
+func (n *Node) Gateways(family Family) [2]netip.Addr {
+	first := n.PodCIDR(family).Addr()
+	return [2]netip.Addr{first, first.Next()}
 }
 
 // WithGateways adds to the nodes that have not Reported the addresses that they hold
-// at the start of their PodCIDR. The model must have all Pods. It adds none unless the
+// at the start of their PodCIDRs. The model must have all Pods. It adds none unless the
 // Pods show that the CNI keeps to those ranges and spares their start. Once a node has
 // reported, it adds only what such a node holds of its own range.
 func (m *Model) WithGateways() *Model {
-	if !m.keepsToPodCIDRs() {
-		return m
+	for _, family := range Families() {
+		if m.keepsToPodCIDRs(family) {
+			m = m.withGateways(family)
+		}
 	}
+	return m
+}
+
+func (m *Model) withGateways(family Family) *Model {
 	var held [2]bool
 	reported := false
 	for _, node := range m.Nodes {
-		for i, addr := range node.Gateways() {
+		for i, addr := range node.Gateways(family) {
 			held[i] = held[i] || node.Reported && slices.Contains(node.Addresses, addr)
 		}
 		reported = reported || node.Reported
 	}
 	var completed []*Node
 	for _, known := range m.Nodes {
-		if known.Reported || !known.PodCIDR.IsValid() {
+		if known.Reported || !known.PodCIDR(family).IsValid() {
 			continue
 		}
 		node := *known
-		for i, addr := range node.Gateways() {
+		for i, addr := range node.Gateways(family) {
 			if (held[i] || !reported) && !slices.Contains(node.Addresses, addr) {
 				node.Addresses = append(slices.Clip(node.Addresses), addr)
 			}
@@ -102,13 +119,17 @@ func (m *Model) WithGateways() *Model {
 	return m.WithNodes(completed...)
 }
 
-func (m *Model) keepsToPodCIDRs() (seen bool) {
+func (m *Model) keepsToPodCIDRs(family Family) (seen bool) {
 	for _, pod := range m.Pods {
-		node, addr := m.Nodes[pod.Node], pod.IPv4()
-		if node == nil || !addr.IsValid() || m.VpcOf(pod) != m.Vpcs[DefaultVpc] {
+		addr := pod.Address(family)
+		if !addr.IsValid() {
 			continue
 		}
-		if !node.PodCIDR.Contains(addr) || addr.Compare(node.Gateways()[1]) <= 0 {
+		node := m.Nodes[pod.Node]
+		if node == nil || m.VpcOf(pod) != m.Vpcs[DefaultVpc] {
+			continue
+		}
+		if !node.PodCIDR(family).Contains(addr) || addr.Compare(node.Gateways(family)[1]) <= 0 {
 			return false
 		}
 		seen = true

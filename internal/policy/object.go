@@ -27,7 +27,7 @@ type Vpc struct {
 	EnforceSecurityGroups bool
 }
 
-// Subnet is a range of a Vpc's addresses.
+// Subnet is a range of a Vpc's addresses. Only in Vpc default may it be IPv6.
 type Subnet struct {
 	Name string
 	Vpc  string
@@ -70,8 +70,8 @@ type Pod struct {
 	Workload Workload
 	// State decides no packet. It tells a probe which Pod to take.
 	State PodState
-	// Addresses is empty until the Pod has one. The unspecified IPv6 address stands
-	// for one that an older agent did not tell.
+	// Addresses has at most one of each family, IPv4 first, and is empty until the Pod
+	// has one. The unspecified IPv6 address stands for one that an older agent did not tell.
 	Addresses []netip.Addr
 	// Subnet is the Pod's annotation. Without one the Pod is in Vpc default.
 	Subnet string
@@ -104,8 +104,21 @@ func (p *Pod) IPv4() netip.Addr {
 	return netip.Addr{}
 }
 
+// Address returns the Pod's address of a family, or the zero address. The zero
+// Family takes IPv4 if the Pod has it.
+func (p *Pod) Address(family Family) netip.Addr {
+	if addr := family.First(p.Addresses); !addr.IsUnspecified() {
+		return addr
+	}
+	return netip.Addr{}
+}
+
 // HasIPv6 reports whether one of the Pod's addresses is IPv6.
 func (p *Pod) HasIPv6() bool { return slices.ContainsFunc(p.Addresses, netip.Addr.Is6) }
+
+// UntoldIPv6 reports whether the Pod has an IPv6 address that its agent did not tell.
+// Such an agent does not judge IPv6, and drops it in a policed direction.
+func (p *Pod) UntoldIPv6() bool { return slices.Contains(p.Addresses, netip.IPv6Unspecified()) }
 
 // SetIPv4 replaces the Pod's IPv4 addresses by one, or by none if addr is zero.
 // It does not write to the old list, which a copy of the Pod may share.
@@ -134,7 +147,7 @@ func (p *Pod) Identity() Identity {
 // Node is a machine that runs an agent.
 type Node struct {
 	Name string
-	// Addresses begins with the one that terminates the node's tunnels.
+	// Addresses begins with the one that terminates the node's tunnels, unless that is IPv6.
 	Addresses []netip.Addr
 	// Audit has the node report what it would drop by any layer.
 	Audit bool
@@ -144,8 +157,9 @@ type Node struct {
 	Bypassed  []PodName
 	// AuditPodLabels is set by an agent that runs with --audit-pod-labels.
 	AuditPodLabels bool
-	// PodCIDR is the IPv4 range that Kubernetes gave the node, if any. A CNI may ignore it.
-	PodCIDR netip.Prefix
+	// PodCIDRs are the ranges that Kubernetes gave the node, at most one of each
+	// family and IPv4 first. A CNI may ignore them.
+	PodCIDRs []netip.Prefix
 
 	// A client fills in the rest from the status of the node's agent.
 

@@ -23,10 +23,10 @@ const (
 	SCTP        Protocol = 132
 )
 
-var protocolNames = [...]string{ICMP: "icmp", TCP: "tcp", UDP: "udp", GRE: "gre", ESP: "esp", AH: "ah", SCTP: "sctp"}
+var protocolNames = [...]string{ICMP: "icmp", TCP: "tcp", UDP: "udp", GRE: "gre", ESP: "esp", AH: "ah", ICMPv6: "icmpv6", SCTP: "sctp"}
 
 // NamedProtocols lists the IP protocols that have a name.
-func NamedProtocols() []Protocol { return []Protocol{ICMP, TCP, UDP, GRE, ESP, AH, SCTP} }
+func NamedProtocols() []Protocol { return []Protocol{ICMP, TCP, UDP, GRE, ESP, AH, ICMPv6, SCTP} }
 
 // String returns the lower-case name, or else the number.
 func (p Protocol) String() string {

@@ -62,7 +62,10 @@ type Rule struct {
 	// Number is an ACL rule's priority, or another rule's index.
 	Number int
 	Action Action
-	// Peers is empty for any peer.
+	// HeldToIPv4 marks an ACL rule that was written for any peer and has 0.0.0.0/0 instead,
+	// because IPv6 would get around an earlier rule that denies an IPv4 range.
+	HeldToIPv4 bool
+	// Peers is empty for any peer of either family.
 	Peers []Peer
 	// Ports is empty for any protocol and port.
 	Ports []Port
@@ -72,7 +75,7 @@ type Rule struct {
 
 // Peer selects the other end of a flow. It is a CIDR, a Group or a Selector.
 type Peer struct {
-	// CIDR has no host bits.
+	// CIDR has no host bits, and matches addresses of its own family only.
 	CIDR netip.Prefix
 	// Except lies within CIDR.
 	Except []netip.Prefix

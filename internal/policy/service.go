@@ -8,8 +8,8 @@ import (
 // Service gives addresses to a set of backends. It exists in Vpc default only.
 type Service struct {
 	Namespace, Name string
-	// ClusterIP is zero for a Service that has none in IPv4.
-	ClusterIP netip.Addr
+	// ClusterIPs has at most one address of each family, IPv4 first.
+	ClusterIPs []netip.Addr
 	// ExternalIPs includes those of load balancers.
 	ExternalIPs []netip.Addr
 	Ports       []NamedPort
@@ -18,12 +18,7 @@ type Service struct {
 }
 
 // Addresses returns every address of the Service.
-func (s *Service) Addresses() []netip.Addr {
-	if !s.ClusterIP.IsValid() {
-		return s.ExternalIPs
-	}
-	return append([]netip.Addr{s.ClusterIP}, s.ExternalIPs...)
-}
+func (s *Service) Addresses() []netip.Addr { return slices.Concat(s.ClusterIPs, s.ExternalIPs) }
 
 // EndpointSlice is some of a Service's backends.
 type EndpointSlice struct {
@@ -31,7 +26,7 @@ type EndpointSlice struct {
 	Service         string
 	// Ports are the target ports, under the names of the Service's ports.
 	Ports []NamedPort
-	// Ready holds the IPv4 backends that take new flows.
+	// Ready holds the backends that take new flows. A slice is of one family.
 	Ready []netip.Addr
 	// Draining holds those that are terminating and still serve.
 	Draining []netip.Addr
@@ -63,7 +58,7 @@ type Target struct {
 	Service *Service
 	// Declared is false for a port or protocol that a ClusterIP does not serve.
 	Declared bool
-	// Backends are the ready ones with their target ports, sorted.
+	// Backends are the ready ones of the flow's family, with their target ports, sorted.
 	Backends []netip.AddrPort
 }
 
@@ -75,13 +70,13 @@ func (m *Model) ServicesAt(addr netip.Addr) []*Service { return m.servicesAt[add
 func (m *Model) Target(flow Query) (Target, bool) {
 	var t Target
 	for _, service := range m.servicesAt[flow.Peer] {
-		if t.Service == nil && service.ClusterIP == flow.Peer {
+		if t.Service == nil && slices.Contains(service.ClusterIPs, flow.Peer) {
 			t.Service = service
 		}
 		for _, port := range service.Ports {
 			if port.Protocol == flow.Protocol && port.Port == flow.Port {
 				// Of Services that claim the same external IP and port, kube-proxy may pick any.
-				t = Target{Service: service, Declared: true, Backends: append(t.Backends, m.Backends(service, port)...)}
+				t = Target{Service: service, Declared: true, Backends: append(t.Backends, m.BackendsIn(FamilyOf(flow.Peer), service, port)...)}
 			}
 		}
 	}
@@ -101,33 +96,44 @@ func (m *Model) serviceOf(flow Query) *Service {
 	return nil
 }
 
-// Backends returns the ready backends of one port of a Service, in no set order.
-// Without any it returns the draining ones, to which kube-proxy then falls back.
+// Backends returns what [Model.BackendsIn] does, for one family after the other.
 func (m *Model) Backends(service *Service, port NamedPort) []netip.AddrPort {
-	ready, draining := m.backends(service, port)
+	return append(m.BackendsIn(IPv4, service, port), m.BackendsIn(IPv6, service, port)...)
+}
+
+// BackendsIn returns the ready backends of one port of a Service in one family, in no set
+// order. Without any it returns the draining ones, to which kube-proxy then falls back.
+func (m *Model) BackendsIn(family Family, service *Service, port NamedPort) []netip.AddrPort {
+	ready, draining := m.backends(family, service, port)
 	if len(ready) == 0 {
 		return draining
 	}
 	return ready
 }
 
-// Draining returns the backends of one port of a Service that are terminating and still serve.
+// Draining returns the backends of one port of a Service that are terminating and still serve, in both families.
 func (m *Model) Draining(service *Service, port NamedPort) []netip.AddrPort {
-	_, draining := m.backends(service, port)
-	return draining
+	var all []netip.AddrPort
+	for _, family := range Families() {
+		_, draining := m.backends(family, service, port)
+		all = append(all, draining...)
+	}
+	return all
 }
 
-func (m *Model) backends(service *Service, port NamedPort) (ready, draining []netip.AddrPort) {
+func (m *Model) backends(family Family, service *Service, port NamedPort) (ready, draining []netip.AddrPort) {
+	add := func(backends []netip.AddrPort, addrs []netip.Addr, port uint16) []netip.AddrPort {
+		for _, addr := range addrs {
+			if FamilyOf(addr) == family {
+				backends = append(backends, netip.AddrPortFrom(addr, port))
+			}
+		}
+		return backends
+	}
 	for _, slice := range m.slicesOf[service.Ref()] {
 		for _, target := range slice.Ports {
-			if target.Name != port.Name || target.Protocol != port.Protocol {
-				continue
-			}
-			for _, addr := range slice.Ready {
-				ready = append(ready, netip.AddrPortFrom(addr, target.Port))
-			}
-			for _, addr := range slice.Draining {
-				draining = append(draining, netip.AddrPortFrom(addr, target.Port))
+			if target.Name == port.Name && target.Protocol == port.Protocol {
+				ready, draining = add(ready, slice.Ready, target.Port), add(draining, slice.Draining, target.Port)
 			}
 		}
 	}

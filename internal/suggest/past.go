@@ -142,7 +142,7 @@ func throughService(f *nodev1.Flow, m *policy.Model, kind policy.Kind) []flow.En
 		return nil
 	}
 	if to.Pod != "" {
-		to.Addr = service.ClusterIP
+		to.Addr = policy.Family(0).First(service.ClusterIPs)
 	}
 	return []flow.End{{Addr: to.Addr, Port: uint16(f.GetDport())}}
 }

@@ -699,7 +699,9 @@ type Rule struct {
 	// Empty for any protocol and port.
 	Ports []*Port `protobuf:"bytes,4,rep,name=ports,proto3" json:"ports,omitempty"`
 	// The rule as one line of YAML.
-	Text          string `protobuf:"bytes,5,opt,name=text,proto3" json:"text,omitempty"`
+	Text string `protobuf:"bytes,5,opt,name=text,proto3" json:"text,omitempty"`
+	// An ACL rule for any peer that has 0.0.0.0/0 instead, since an earlier rule denies only IPv4.
+	HeldToIpv4    bool `protobuf:"varint,140,opt,name=held_to_ipv4,json=heldToIpv4,proto3" json:"held_to_ipv4,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -767,6 +769,13 @@ func (x *Rule) GetText() string {
 		return x.Text
 	}
 	return ""
+}
+
+func (x *Rule) GetHeldToIpv4() bool {
+	if x != nil {
+		return x.HeldToIpv4
+	}
+	return false
 }
 
 type Peer struct {
@@ -1017,7 +1026,8 @@ type PodSpec struct {
 	Labels         map[string]string `protobuf:"bytes,6,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	ProbePorts     []uint32          `protobuf:"varint,7,rep,packed,name=probe_ports,json=probePorts,proto3" json:"probe_ports,omitempty"`
 	Ports          []*NamedPort      `protobuf:"bytes,8,rep,name=ports,proto3" json:"ports,omitempty"`
-	DualStack      bool              `protobuf:"varint,9,opt,name=dual_stack,json=dualStack,proto3" json:"dual_stack,omitempty"`
+	// Set only by an agent that does not judge IPv6, for a Pod that has it.
+	DualStack bool `protobuf:"varint,9,opt,name=dual_stack,json=dualStack,proto3" json:"dual_stack,omitempty"`
 	// The Pod's addresses besides that one.
 	OtherAddresses [][]byte `protobuf:"bytes,10,rep,name=other_addresses,json=otherAddresses,proto3" json:"other_addresses,omitempty"`
 	// Kind/namespace/name, or empty for a Pod that has no owner.
@@ -1148,6 +1158,7 @@ type NodeSpec struct {
 	AuditPodLabels bool `protobuf:"varint,2,opt,name=audit_pod_labels,json=auditPodLabels,proto3" json:"audit_pod_labels,omitempty"`
 	// The IPv4 range that Kubernetes gave the node for its Pods.
 	PodCidr       string `protobuf:"bytes,60,opt,name=pod_cidr,json=podCidr,proto3" json:"pod_cidr,omitempty"`
+	PodCidrIpv6   string `protobuf:"bytes,140,opt,name=pod_cidr_ipv6,json=podCidrIpv6,proto3" json:"pod_cidr_ipv6,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1199,6 +1210,13 @@ func (x *NodeSpec) GetAuditPodLabels() bool {
 func (x *NodeSpec) GetPodCidr() string {
 	if x != nil {
 		return x.PodCidr
+	}
+	return ""
+}
+
+func (x *NodeSpec) GetPodCidrIpv6() string {
+	if x != nil {
+		return x.PodCidrIpv6
 	}
 	return ""
 }
@@ -1264,12 +1282,15 @@ func (x *NetworkPolicySpec) GetEgress() *Rules {
 	return nil
 }
 
+// IPv6 addresses have fields of their own, since an older client takes the others for IPv4.
 type ServiceSpec struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	ClusterIp     []byte                 `protobuf:"bytes,1,opt,name=cluster_ip,json=clusterIp,proto3" json:"cluster_ip,omitempty"`
 	ExternalIps   [][]byte               `protobuf:"bytes,2,rep,name=external_ips,json=externalIps,proto3" json:"external_ips,omitempty"`
 	Ports         []*NamedPort           `protobuf:"bytes,3,rep,name=ports,proto3" json:"ports,omitempty"`
 	NodePorts     []*NamedPort           `protobuf:"bytes,90,rep,name=node_ports,json=nodePorts,proto3" json:"node_ports,omitempty"`
+	ClusterIpv6   []byte                 `protobuf:"bytes,140,opt,name=cluster_ipv6,json=clusterIpv6,proto3" json:"cluster_ipv6,omitempty"`
+	ExternalIpv6  [][]byte               `protobuf:"bytes,141,rep,name=external_ipv6,json=externalIpv6,proto3" json:"external_ipv6,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1332,13 +1353,30 @@ func (x *ServiceSpec) GetNodePorts() []*NamedPort {
 	return nil
 }
 
+func (x *ServiceSpec) GetClusterIpv6() []byte {
+	if x != nil {
+		return x.ClusterIpv6
+	}
+	return nil
+}
+
+func (x *ServiceSpec) GetExternalIpv6() [][]byte {
+	if x != nil {
+		return x.ExternalIpv6
+	}
+	return nil
+}
+
 type EndpointSliceSpec struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Service string                 `protobuf:"bytes,1,opt,name=service,proto3" json:"service,omitempty"`
 	Ports   []*NamedPort           `protobuf:"bytes,2,rep,name=ports,proto3" json:"ports,omitempty"`
 	Ready   [][]byte               `protobuf:"bytes,3,rep,name=ready,proto3" json:"ready,omitempty"`
 	// Terminating, and still serving.
-	Draining      [][]byte `protobuf:"bytes,4,rep,name=draining,proto3" json:"draining,omitempty"`
+	Draining [][]byte `protobuf:"bytes,4,rep,name=draining,proto3" json:"draining,omitempty"`
+	// The same for a slice of IPv6, which an older client must not take for IPv4 backends.
+	ReadyIpv6     [][]byte `protobuf:"bytes,140,rep,name=ready_ipv6,json=readyIpv6,proto3" json:"ready_ipv6,omitempty"`
+	DrainingIpv6  [][]byte `protobuf:"bytes,141,rep,name=draining_ipv6,json=drainingIpv6,proto3" json:"draining_ipv6,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1397,6 +1435,20 @@ func (x *EndpointSliceSpec) GetReady() [][]byte {
 func (x *EndpointSliceSpec) GetDraining() [][]byte {
 	if x != nil {
 		return x.Draining
+	}
+	return nil
+}
+
+func (x *EndpointSliceSpec) GetReadyIpv6() [][]byte {
+	if x != nil {
+		return x.ReadyIpv6
+	}
+	return nil
+}
+
+func (x *EndpointSliceSpec) GetDrainingIpv6() [][]byte {
+	if x != nil {
+		return x.DrainingIpv6
 	}
 	return nil
 }
@@ -1661,13 +1713,15 @@ const file_api_node_v1_object_proto_rawDesc = "" +
 	"\x06egress\x18\x03 \x01(\v2\x15.juneau.node.v1.RulesR\x06egress\"I\n" +
 	"\x05Rules\x12*\n" +
 	"\x05rules\x18\x01 \x03(\v2\x14.juneau.node.v1.RuleR\x05rules\x12\x14\n" +
-	"\x05fault\x18\x02 \x01(\tR\x05fault\"\x9e\x01\n" +
+	"\x05fault\x18\x02 \x01(\tR\x05fault\"\xc1\x01\n" +
 	"\x04Rule\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12\x12\n" +
 	"\x04deny\x18\x02 \x01(\bR\x04deny\x12*\n" +
 	"\x05peers\x18\x03 \x03(\v2\x14.juneau.node.v1.PeerR\x05peers\x12*\n" +
 	"\x05ports\x18\x04 \x03(\v2\x14.juneau.node.v1.PortR\x05ports\x12\x12\n" +
-	"\x04text\x18\x05 \x01(\tR\x04text\"\x92\x01\n" +
+	"\x04text\x18\x05 \x01(\tR\x04text\x12!\n" +
+	"\fheld_to_ipv4\x18\x8c\x01 \x01(\bR\n" +
+	"heldToIpv4\"\x92\x01\n" +
 	"\x04Peer\x12\x12\n" +
 	"\x04cidr\x18\x01 \x01(\tR\x04cidr\x12%\n" +
 	"\x0esecurity_group\x18\x02 \x01(\tR\rsecurityGroup\x12\x16\n" +
@@ -1707,27 +1761,33 @@ const file_api_node_v1_object_proto_rawDesc = "" +
 	"\x05state\x18i \x01(\x0e2\x18.juneau.node.v1.PodStateR\x05state\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"m\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x92\x01\n" +
 	"\bNodeSpec\x12\x1c\n" +
 	"\taddresses\x18\x01 \x03(\fR\taddresses\x12(\n" +
 	"\x10audit_pod_labels\x18\x02 \x01(\bR\x0eauditPodLabels\x12\x19\n" +
-	"\bpod_cidr\x18< \x01(\tR\apodCidr\"\x96\x01\n" +
+	"\bpod_cidr\x18< \x01(\tR\apodCidr\x12#\n" +
+	"\rpod_cidr_ipv6\x18\x8c\x01 \x01(\tR\vpodCidrIpv6\"\x96\x01\n" +
 	"\x11NetworkPolicySpec\x12!\n" +
 	"\fpod_selector\x18\x01 \x01(\tR\vpodSelector\x12/\n" +
 	"\aingress\x18\x02 \x01(\v2\x15.juneau.node.v1.RulesR\aingress\x12-\n" +
-	"\x06egress\x18\x03 \x01(\v2\x15.juneau.node.v1.RulesR\x06egress\"\xba\x01\n" +
+	"\x06egress\x18\x03 \x01(\v2\x15.juneau.node.v1.RulesR\x06egress\"\x84\x02\n" +
 	"\vServiceSpec\x12\x1d\n" +
 	"\n" +
 	"cluster_ip\x18\x01 \x01(\fR\tclusterIp\x12!\n" +
 	"\fexternal_ips\x18\x02 \x03(\fR\vexternalIps\x12/\n" +
 	"\x05ports\x18\x03 \x03(\v2\x19.juneau.node.v1.NamedPortR\x05ports\x128\n" +
 	"\n" +
-	"node_ports\x18Z \x03(\v2\x19.juneau.node.v1.NamedPortR\tnodePorts\"\x90\x01\n" +
+	"node_ports\x18Z \x03(\v2\x19.juneau.node.v1.NamedPortR\tnodePorts\x12\"\n" +
+	"\fcluster_ipv6\x18\x8c\x01 \x01(\fR\vclusterIpv6\x12$\n" +
+	"\rexternal_ipv6\x18\x8d\x01 \x03(\fR\fexternalIpv6\"\xd6\x01\n" +
 	"\x11EndpointSliceSpec\x12\x18\n" +
 	"\aservice\x18\x01 \x01(\tR\aservice\x12/\n" +
 	"\x05ports\x18\x02 \x03(\v2\x19.juneau.node.v1.NamedPortR\x05ports\x12\x14\n" +
 	"\x05ready\x18\x03 \x03(\fR\x05ready\x12\x1a\n" +
-	"\bdraining\x18\x04 \x03(\fR\bdraining\"I\n" +
+	"\bdraining\x18\x04 \x03(\fR\bdraining\x12\x1e\n" +
+	"\n" +
+	"ready_ipv6\x18\x8c\x01 \x03(\fR\treadyIpv6\x12$\n" +
+	"\rdraining_ipv6\x18\x8d\x01 \x03(\fR\fdrainingIpv6\"I\n" +
 	"\tNamedPort\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05proto\x18\x02 \x01(\rR\x05proto\x12\x12\n" +

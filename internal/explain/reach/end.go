@@ -139,7 +139,7 @@ func Hosts(m *policy.Model, names ...Name) []string {
 			behind = append(behind, backendHosts(m, end.Service)...)
 		case end.Node == nil:
 			for name, node := range m.Nodes {
-				if node.PodCIDR.Contains(end.Addr) {
+				if node.PodCIDR(policy.FamilyOf(end.Addr)).Contains(end.Addr) {
 					hosts = append(hosts, name)
 				}
 			}

@@ -27,7 +27,7 @@ func isolated(dir policy.Direction, rule policy.Rule) *policy.Model {
 			Name: "shop/db", Node: "worker", Addresses: []netip.Addr{db}, Labels: labels.Set{"app": "db"},
 			Ports: []policy.NamedPort{{Name: "sql", Protocol: policy.TCP, Port: 3306}},
 		},
-		&policy.Service{Namespace: "shop", Name: "store", ClusterIP: netip.MustParseAddr("10.96.0.9"), Ports: []policy.NamedPort{{Protocol: policy.TCP, Port: 80}}},
+		&policy.Service{Namespace: "shop", Name: "store", ClusterIPs: []netip.Addr{netip.MustParseAddr("10.96.0.9")}, Ports: []policy.NamedPort{{Protocol: policy.TCP, Port: 80}}},
 		&policy.EndpointSlice{
 			Namespace: "shop", Name: "store-1", Service: "store", Ready: []netip.Addr{batch, db},
 			Ports: []policy.NamedPort{{Protocol: policy.TCP, Port: 8080}},

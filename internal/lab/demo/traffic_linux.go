@@ -58,7 +58,7 @@ func addressIn(model *policy.Model, d destination) netip.Addr {
 	case *policy.Pod:
 		return o.IPv4()
 	case *policy.Service:
-		return o.ClusterIP
+		return policy.IPv4.First(o.ClusterIPs)
 	}
 	return netip.Addr{}
 }

@@ -102,8 +102,6 @@ func (r *Report) policyPeer(at *field.Path, namespace string, in networkingv1.Ne
 	return policy.Peer{Selector: out}
 }
 
-// ipBlock keeps an IPv6 block as it is. Dropping it could leave the rule without
-// peers, which means any.
 func (r *Report) ipBlock(at *field.Path, in *networkingv1.IPBlock) policy.Peer {
 	out := policy.Peer{CIDR: r.blockCIDR(at.Child("cidr"), in.CIDR)}
 	for i, text := range in.Except {
@@ -116,18 +114,13 @@ func (r *Report) ipBlock(at *field.Path, in *networkingv1.IPBlock) policy.Peer {
 	return out
 }
 
+// blockCIDR is as strict about spaces as the API server is.
 func (r *Report) blockCIDR(at *field.Path, text string) netip.Prefix {
-	switch prefix, err := netip.ParsePrefix(text); {
-	case text != strings.TrimSpace(text), err != nil && strings.Contains(text, ":"):
-		r.errorf(at, "%q is not a CIDR such as 10.0.0.0/24 or 2001:db8::/64", text)
-	case prefix.Addr().Is4In6():
-		r.errorf(at, "%q is an IPv4 range in IPv6 form: write it as IPv4", text)
-	case prefix.Addr().Is6():
-		return prefix.Masked()
-	default:
-		return r.cidr(at, text)
+	if text != strings.TrimSpace(text) {
+		r.errorf(at, notCIDR, text)
+		return netip.Prefix{}
 	}
-	return netip.Prefix{}
+	return r.cidr(at, text)
 }
 
 func (r *Report) policyPort(at *field.Path, in networkingv1.NetworkPolicyPort) policy.Port {

@@ -12,13 +12,10 @@ import (
 
 	"github.com/juneau-top/juneau-top/api/v1alpha1"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/policy/pool"
 )
 
-const (
-	unusedRouting = "is accepted and does nothing: Juneau's routing is not implemented"
-	// maxSubnetBits leaves room for a gateway and one Pod.
-	maxSubnetBits = 30
-)
+const unusedRouting = "is accepted and does nothing: Juneau's routing is not implemented"
 
 // Vpc converts a Vpc. Without status.id, its id follows from its name alone, so
 // that every node agrees and no other Vpc can change it.
@@ -59,10 +56,12 @@ func Subnet(in *v1alpha1.Subnet) (*policy.Subnet, Report) {
 	r.metadata(&in.ObjectMeta)
 	r.name(spec("vpc"), in.Spec.Vpc)
 	out := &policy.Subnet{Name: in.Name, Vpc: in.Spec.Vpc, CIDR: r.cidr(spec("cidr"), in.Spec.CIDR), ACL: in.Spec.NetworkACL}
-	switch {
+	switch maxBits := out.CIDR.Addr().BitLen() - pool.MinHostBits; {
 	case !out.CIDR.IsValid():
-	case out.CIDR.Bits() > maxSubnetBits:
-		r.errorf(spec("cidr"), "%s has no room for a gateway and a Pod: use /%d or a larger range", out.CIDR, maxSubnetBits)
+	case out.CIDR.Addr().Is6() && out.Vpc != policy.DefaultVpc:
+		r.errorf(spec("cidr"), "%s is IPv6, and an overlay carries only IPv4: only Vpc default may have such a Subnet", out.CIDR)
+	case out.CIDR.Bits() > maxBits:
+		r.errorf(spec("cidr"), "%s has no room for a gateway and a Pod: use /%d or a larger range", out.CIDR, maxBits)
 	case !out.Gateway().IsGlobalUnicast():
 		r.errorf(spec("cidr"), "%s is a loopback, link-local or multicast range, which Pods cannot use", out.CIDR)
 	}
@@ -105,14 +104,15 @@ func Node(in *corev1.Node) (*policy.Node, Report) {
 		}
 	}
 	if len(tunnel) == 0 && len(r.Errors) == 0 {
-		r.noticef(at, "has no IPv4 InternalIP, which tunnels to this node need")
+		r.noticef(at, "has no IPv4 InternalIP, which tunnels to this node need: it carries no overlay")
 	}
 	node := &policy.Node{Name: in.Name, Addresses: append(tunnel, others...), Audit: policy.HasAuditLabel(in.Labels)}
 	for _, cidr := range append([]string{in.Spec.PodCIDR}, in.Spec.PodCIDRs...) {
 		// The range only helps to name addresses, so one that cannot be read is left out.
-		if prefix, err := netip.ParsePrefix(cidr); err == nil && prefix.Addr().Is4() {
-			node.PodCIDR = prefix.Masked()
+		if prefix, err := netip.ParsePrefix(cidr); err == nil && !node.PodCIDR(policy.FamilyOf(prefix.Addr())).IsValid() {
+			node.PodCIDRs = append(node.PodCIDRs, prefix.Masked())
 		}
 	}
+	slices.SortFunc(node.PodCIDRs, netip.Prefix.Compare)
 	return node, r
 }

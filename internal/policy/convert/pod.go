@@ -2,6 +2,7 @@ package convert
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"math"
 	"net/netip"
@@ -43,13 +44,12 @@ func Pod(in *corev1.Pod) (*policy.Pod, Report) {
 		Node:       in.Spec.NodeName,
 		Workload:   Workload(namespace, in),
 		State:      State(in),
-		Addresses:  ipv6Addresses(&in.Status),
+		Addresses:  r.podAddresses(in),
 		Subnet:     strings.TrimSpace(in.Annotations[v1alpha1.AnnotationSubnet]),
 		Groups:     r.groups(in.Annotations[v1alpha1.AnnotationSecurityGroups]),
 		ProbePorts: probePorts(&in.Spec),
 		Ports:      r.namedPorts(&in.Spec),
 	}
-	out.SetIPv4(r.podAddress(in))
 	if len(in.Labels) > 0 {
 		out.Labels = maps.Clone(in.Labels)
 	}
@@ -95,51 +95,61 @@ func State(in *corev1.Pod) policy.PodState {
 // Annotation returns the path of an annotation.
 func Annotation(key string) *field.Path { return field.NewPath("metadata", "annotations").Key(key) }
 
-// AddressField returns the path of the field that gives a Pod its address.
-func AddressField(in *corev1.Pod) *field.Path {
-	at, _ := statedAddress(in)
-	return at
+// AddressField returns the path of the field that gives a Pod one of its addresses.
+func AddressField(in *corev1.Pod, addr netip.Addr) *field.Path {
+	for at, text := range statedAddresses(in) {
+		if stated, _ := netip.ParseAddr(text); stated == addr {
+			return at
+		}
+	}
+	return field.NewPath("status", "podIPs")
 }
 
-func statedAddress(in *corev1.Pod) (*field.Path, string) {
-	// A dual-stack Pod may list its IPv6 address first.
-	if ip := in.Status.PodIP; ip == "" || strings.Contains(ip, ":") {
-		for i, other := range in.Status.PodIPs {
-			if other.IP != "" && !strings.Contains(other.IP, ":") {
-				return field.NewPath("status", "podIPs").Index(i).Child("ip"), other.IP
+// statedAddresses yields the addresses of the status, and then the annotation's unless
+// the status has one of that family.
+func statedAddresses(in *corev1.Pod) iter.Seq2[*field.Path, string] {
+	return func(yield func(*field.Path, string) bool) {
+		asked := in.Annotations[v1alpha1.AnnotationAddress]
+		for i, ip := range append([]corev1.PodIP{{IP: in.Status.PodIP}}, in.Status.PodIPs...) {
+			if ip.IP == "" || i > 0 && ip.IP == in.Status.PodIP {
+				continue
+			}
+			if strings.Contains(ip.IP, ":") == strings.Contains(asked, ":") {
+				asked = ""
+			}
+			at := field.NewPath("status", "podIP")
+			if i > 0 {
+				at = field.NewPath("status", "podIPs").Index(i - 1).Child("ip")
+			}
+			if !yield(at, strings.TrimSpace(ip.IP)) {
+				return
 			}
 		}
-	}
-	if in.Status.PodIP != "" {
-		return field.NewPath("status", "podIP"), in.Status.PodIP
-	}
-	return Annotation(v1alpha1.AnnotationAddress), in.Annotations[v1alpha1.AnnotationAddress]
-}
-
-func ipv6Addresses(status *corev1.PodStatus) []netip.Addr {
-	var addrs []netip.Addr
-	for _, ip := range append([]corev1.PodIP{{IP: status.PodIP}}, status.PodIPs...) {
-		if addr, _ := netip.ParseAddr(ip.IP); addr.Is6() && !slices.Contains(addrs, addr) {
-			addrs = append(addrs, addr)
+		if asked != "" {
+			yield(Annotation(v1alpha1.AnnotationAddress), strings.TrimSpace(asked))
 		}
 	}
-	return addrs
 }
 
-func (r *Report) podAddress(in *corev1.Pod) netip.Addr {
-	at, text := statedAddress(in)
-	switch addr, err := netip.ParseAddr(strings.TrimSpace(text)); {
-	case text == "":
-	case err != nil:
-		r.errorf(at, "%q is not an IP address such as 10.0.0.5", text)
-	case !addr.Is4():
-		r.errorf(at, "%q is IPv6, and only IPv4 is supported", text)
-	case !addr.IsGlobalUnicast():
-		r.errorf(at, "%s is not an address that a Pod can own", addr)
-	default:
-		return addr
+// podAddresses returns the first address of each family, IPv4 first.
+func (r *Report) podAddresses(in *corev1.Pod) []netip.Addr {
+	var addrs []netip.Addr
+	for at, text := range statedAddresses(in) {
+		addr, err := netip.ParseAddr(text)
+		switch earlier := policy.FamilyOf(addr).First(addrs); {
+		case err != nil || addr.Zone() != "":
+			r.errorf(at, notAddress, text)
+		case addr.Is4In6():
+			r.errorf(at, "%q is an IPv4 address in IPv6 form: write it as %s", text, addr.Unmap())
+		case !addr.IsGlobalUnicast():
+			r.errorf(at, "%s is not an address that a Pod can own", addr)
+		case !earlier.IsValid():
+			addrs = append(addrs, addr)
+		case earlier != addr:
+			r.noticef(at, "%s is left out: a Pod has one address of each family, and this one has %s", addr, earlier)
+		}
 	}
-	return netip.Addr{}
+	return sortedSet(addrs)
 }
 
 func (r *Report) groups(list string) []string {

@@ -101,6 +101,11 @@ func (r *Report) namespace(at *field.Path, name string) {
 	}
 }
 
+const (
+	notAddress = "%q is not an IP address such as 10.0.0.5 or 2001:db8::5"
+	notCIDR    = "%q is not a CIDR such as 10.0.0.0/24 or 2001:db8::/64"
+)
+
 func (r *Report) cidr(at *field.Path, text string) netip.Prefix {
 	text = strings.TrimSpace(text)
 	prefix, err := netip.ParsePrefix(text)
@@ -108,12 +113,12 @@ func (r *Report) cidr(at *field.Path, text string) netip.Prefix {
 	switch {
 	case text == "":
 		r.errorf(at, "is required")
-	case addr.Is6() || prefix.Addr().Is6():
-		r.errorf(at, "%q is IPv6, and only IPv4 is supported", text)
-	case addrErr == nil:
-		r.errorf(at, "%s has no prefix length: write %[1]s/32 for that one address", addr)
+	case addr.Is4In6() || prefix.Addr().Is4In6():
+		r.errorf(at, "%q is an IPv4 range in IPv6 form: write it as IPv4", text)
+	case addrErr == nil && addr.Zone() == "":
+		r.errorf(at, "%s has no prefix length: write %[1]s/%d for that one address", addr, addr.BitLen())
 	case err != nil:
-		r.errorf(at, "%q is not a CIDR such as 10.0.0.0/24", text)
+		r.errorf(at, notCIDR, text)
 	case prefix != prefix.Masked():
 		r.noticef(at, "%s has host bits set, and is read as %s", prefix, prefix.Masked())
 		return prefix.Masked()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -19,10 +20,30 @@ func NetworkACL(in *v1alpha1.NetworkACL) (*policy.NetworkACL, Report) {
 	var r Report
 	r.metadata(&in.ObjectMeta)
 	r.name(spec("vpc"), in.Spec.Vpc)
-	return &policy.NetworkACL{Name: in.Name, Vpc: in.Spec.Vpc, Audit: policy.HasAuditLabel(in.Labels), Rules: [2]policy.Rules{
+	acl := &policy.NetworkACL{Name: in.Name, Vpc: in.Spec.Vpc, Audit: policy.HasAuditLabel(in.Labels), Rules: [2]policy.Rules{
 		policy.Ingress: r.aclRules(policy.Ingress, in.Spec.Ingress),
 		policy.Egress:  r.aclRules(policy.Egress, in.Spec.Egress),
-	}}, r
+	}}
+	if acl.Vpc == policy.DefaultVpc {
+		for _, rules := range acl.Rules {
+			holdToIPv4(rules.List)
+		}
+	}
+	return acl, r
+}
+
+// holdToIPv4 narrows to IPv4 each rule that allows any peer after rules that deny ranges
+// of IPv4 only. The denied peers would otherwise get in by their IPv6 addresses.
+func holdToIPv4(list []policy.Rule) {
+	denied := map[policy.Family]bool{}
+	for i := range list {
+		switch rule := &list[i]; {
+		case rule.Action == policy.Deny && len(rule.Peers) > 0:
+			denied[policy.FamilyOf(rule.Peers[0].CIDR.Addr())] = true
+		case rule.Action == policy.Allow && len(rule.Peers) == 0 && denied[policy.IPv4] && !denied[policy.IPv6]:
+			rule.Peers, rule.HeldToIPv4 = []policy.Peer{{CIDR: netip.PrefixFrom(netip.IPv4Unspecified(), 0)}}, true
+		}
+	}
 }
 
 // SecurityGroup converts a group. Limits are treated as in [NetworkACL].
@@ -88,7 +109,7 @@ func (r *Report) aclRule(at *field.Path, in v1alpha1.NetworkACLRule) policy.Rule
 	text.add("protocol", protocolText(in.Traffic, out.Ports))
 	if in.CIDR != "" {
 		out.Peers = []policy.Peer{{CIDR: r.cidr(at.Child("cidr"), in.CIDR)}}
-		text.add("cidr", out.Peers[0].CIDR.String())
+		text.add("cidr", cidrText(out.Peers[0].CIDR.String()))
 	}
 	text.add("ports", flowList(in.Ports, portText))
 	text.add("description", flowString(in.Description))

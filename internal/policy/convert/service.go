@@ -21,8 +21,8 @@ import (
 // labelProxyName makes kube-proxy leave a Service to another proxy.
 const labelProxyName = "service.kubernetes.io/service-proxy-name"
 
-// Service converts a Service. Only its IPv4 addresses count, and one that is headless,
-// an ExternalName, IPv6 only or another proxy's has none, since kube-proxy leaves them alone.
+// Service converts a Service. One that is headless, an ExternalName or another proxy's has
+// no address, since kube-proxy leaves it alone. So it does an external IP of a family that the Service lacks.
 func Service(in *corev1.Service) (*policy.Service, Report) {
 	var r Report
 	out := &policy.Service{Namespace: r.namespaced(&in.ObjectMeta), Name: in.Name}
@@ -35,9 +35,12 @@ func Service(in *corev1.Service) (*policy.Service, Report) {
 	}
 	r.serviceOptions(&in.Spec)
 	out.Ports = r.servicePorts(&in.Spec)
-	if cluster, external := r.clusterIP(&in.Spec), r.externalIPs(in); isProxied(&in.Spec) && (cluster.IsValid() || NeedsClusterIP(in)) {
-		out.ClusterIP = cluster
-		out.ExternalIPs = slices.DeleteFunc(external, func(a netip.Addr) bool { return a == cluster })
+	if cluster, external := r.clusterIPs(&in.Spec), r.externalIPs(in); isProxied(&in.Spec) {
+		families := ServiceFamilies(in, policy.Families())
+		out.ClusterIPs = cluster
+		out.ExternalIPs = slices.DeleteFunc(external, func(a netip.Addr) bool {
+			return slices.Contains(cluster, a) || !slices.Contains(families, policy.FamilyOf(a))
+		})
 	}
 	for i, port := range in.Spec.Ports {
 		if port.NodePort > 0 && port.NodePort <= math.MaxUint16 {
@@ -47,20 +50,42 @@ func Service(in *corev1.Service) (*policy.Service, Report) {
 	if hasOtherProxy(in) {
 		// Were nothing to translate them, judging by the backends would open the
 		// way to any address that the Service's author lists.
-		out.ClusterIP, out.ExternalIPs = netip.Addr{}, nil
+		out.ClusterIPs, out.ExternalIPs = nil, nil
 		r.noticef(field.NewPath("metadata", "labels").Key(labelProxyName),
 			"kube-proxy leaves the Service alone, so egress to it is judged by its address and not by its backends")
 	}
 	return out, r
 }
 
-// NeedsClusterIP reports whether the API server would allocate an IPv4 ClusterIP.
-func NeedsClusterIP(in *corev1.Service) bool {
-	s := &in.Spec
-	// A dual-stack Service that lists one family gets the other too.
-	dualStack := ptr.Deref(s.IPFamilyPolicy, corev1.IPFamilyPolicySingleStack) != corev1.IPFamilyPolicySingleStack
-	return isProxied(s) && !hasOtherProxy(in) && s.ClusterIP == "" && len(s.ClusterIPs) == 0 &&
-		(len(s.IPFamilies) == 0 || dualStack || slices.Contains(s.IPFamilies, corev1.IPv4Protocol))
+// HasClusterIPs reports whether the Service has a ClusterIP that kube-proxy serves
+// in each of its families, once the API server has allocated those that it omits.
+func HasClusterIPs(in *corev1.Service) bool { return isProxied(&in.Spec) && !hasOtherProxy(in) }
+
+// ServiceFamilies returns the families that the API server gives a Service, IPv4 first.
+// cluster lists those of the cluster, its default one first.
+func ServiceFamilies(in *corev1.Service, cluster []policy.Family) []policy.Family {
+	var families []policy.Family
+	for _, name := range in.Spec.IPFamilies {
+		if family := policy.Family(0); family.Set(string(name)) == nil {
+			families = append(families, family)
+		}
+	}
+	for _, text := range append([]string{in.Spec.ClusterIP}, in.Spec.ClusterIPs...) {
+		if addr, err := netip.ParseAddr(text); err == nil {
+			families = append(families, policy.FamilyOf(addr))
+		}
+	}
+	switch asked := ptr.Deref(in.Spec.IPFamilyPolicy, ""); {
+	case asked == corev1.IPFamilyPolicyRequireDualStack:
+		return policy.Families()
+	case asked == corev1.IPFamilyPolicyPreferDualStack && len(in.Spec.ClusterIPs) == 0:
+		// With clusterIPs, the API server has already given what it could.
+		families = append(families, cluster...)
+	case len(families) == 0:
+		return cluster[:1]
+	}
+	slices.Sort(families)
+	return slices.Compact(families)
 }
 
 func hasOtherProxy(in *corev1.Service) bool {
@@ -113,32 +138,29 @@ func (r *Report) serviceOptions(in *corev1.ServiceSpec) {
 	oneOf("ipFamilyPolicy", string(ptr.Deref(in.IPFamilyPolicy, "")), "SingleStack", "PreferDualStack", "RequireDualStack")
 }
 
-func (r *Report) clusterIP(in *corev1.ServiceSpec) netip.Addr {
+func (r *Report) clusterIPs(in *corev1.ServiceSpec) []netip.Addr {
 	if in.ClusterIP != "" && len(in.ClusterIPs) > 0 && in.ClusterIPs[0] != in.ClusterIP {
 		r.errorf(spec("clusterIPs").Index(0), "must be the same as spec.clusterIP")
 	}
 	var found []netip.Addr
 	if in.ClusterIP != "" && in.ClusterIP != corev1.ClusterIPNone {
-		found = r.appendIPv4(found, spec("clusterIP"), in.ClusterIP)
+		found = r.appendAddress(found, spec("clusterIP"), in.ClusterIP)
 	}
 	for i, text := range in.ClusterIPs {
 		if text != in.ClusterIP && text != corev1.ClusterIPNone {
-			found = r.appendIPv4(found, spec("clusterIPs").Index(i), text)
+			found = r.appendAddress(found, spec("clusterIPs").Index(i), text)
 		}
 	}
-	if len(found) > 1 {
+	if len(found) > len(policy.Families()) || len(found) > 1 && found[0].Is4() == found[1].Is4() {
 		r.errorf(spec("clusterIPs"), "may hold one address of each family")
 	}
-	if len(found) == 0 {
-		return netip.Addr{}
-	}
-	return found[0]
+	return sortedSet(found)
 }
 
 func (r *Report) externalIPs(in *corev1.Service) []netip.Addr {
 	var addrs []netip.Addr
 	for i, text := range in.Spec.ExternalIPs {
-		addrs = r.appendIPv4(addrs, spec("externalIPs").Index(i), text)
+		addrs = r.appendAddress(addrs, spec("externalIPs").Index(i), text)
 	}
 	for _, ingress := range in.Status.LoadBalancer.Ingress {
 		if ptr.Deref(ingress.IPMode, corev1.LoadBalancerIPModeVIP) != corev1.LoadBalancerIPModeVIP {
@@ -146,8 +168,8 @@ func (r *Report) externalIPs(in *corev1.Service) []netip.Addr {
 			continue
 		}
 		// The API server admits any address here, such as 127.0.0.1 on a laptop.
-		if addr, err := netip.ParseAddr(ingress.IP); err == nil && addr.Is4() && addr.IsGlobalUnicast() {
-			addrs = append(addrs, addr)
+		if addr, err := netip.ParseAddr(ingress.IP); err == nil && addr.IsGlobalUnicast() {
+			addrs = append(addrs, addr.Unmap())
 		}
 	}
 	return sortedSet(addrs)
@@ -158,14 +180,14 @@ func sortedSet(addrs []netip.Addr) []netip.Addr {
 	return slices.Compact(addrs)
 }
 
-// appendIPv4 passes over a valid IPv6 address.
-func (r *Report) appendIPv4(addrs []netip.Addr, at *field.Path, text string) []netip.Addr {
+// appendAddress appends an address of a Service or of a backend, if it is valid.
+func (r *Report) appendAddress(addrs []netip.Addr, at *field.Path, text string) []netip.Addr {
 	switch addr, err := netip.ParseAddr(text); {
 	case err != nil || addr.Is4In6() || addr.Zone() != "":
-		r.errorf(at, "%q is not an IP address such as 10.0.0.5", text)
+		r.errorf(at, notAddress, text)
 	case addr.IsUnspecified() || addr.IsLoopback() || addr.IsLinkLocalUnicast() || addr.IsLinkLocalMulticast():
 		r.errorf(at, "%s is unspecified, loopback or link-local, which a Service cannot use", addr)
-	case addr.Is4():
+	default:
 		return append(addrs, addr)
 	}
 	return addrs
@@ -221,7 +243,7 @@ func (r *Report) shortName(at *field.Path, name string) {
 }
 
 // EndpointSlice converts a slice as kube-proxy reads it: an endpoint is its first
-// address, and is ready unless it says otherwise. Only IPv4 slices have backends.
+// address, and is ready unless it says otherwise. A slice of names has no backends.
 func EndpointSlice(in *discoveryv1.EndpointSlice) (*policy.EndpointSlice, Report) {
 	var r Report
 	out := &policy.EndpointSlice{Namespace: r.namespaced(&in.ObjectMeta), Name: in.Name, Service: in.Labels[discoveryv1.LabelServiceName]}
@@ -271,7 +293,7 @@ func (r *Report) endpointAddresses(at *field.Path, family discoveryv1.AddressTyp
 		if addr, err := netip.ParseAddr(text); err == nil && addr.Is4() != (family == discoveryv1.AddressTypeIPv4) {
 			r.errorf(at.Index(i), "%q is not of the slice's addressType, %s", text, family)
 		} else {
-			addrs = r.appendIPv4(addrs, at.Index(i), text)
+			addrs = r.appendAddress(addrs, at.Index(i), text)
 		}
 	}
 	return addrs

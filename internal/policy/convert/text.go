@@ -65,7 +65,7 @@ func peerText(peer policy.Peer) string {
 	if peer.Group != "" {
 		return "{securityGroupRef: {name: " + flowString(peer.Group) + "}}"
 	}
-	return "{cidr: " + peer.CIDR.String() + "}"
+	return "{cidr: " + cidrText(peer.CIDR.String()) + "}"
 }
 
 func portText(port v1alpha1.Port) string {

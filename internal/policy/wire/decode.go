@@ -51,21 +51,20 @@ func Decode(m *nodev1.Object) policy.Object {
 	case *nodev1.Object_Service:
 		s := kind.Service
 		return &policy.Service{
-			Namespace: namespace, Name: name, ClusterIP: decodeAddr(s.GetClusterIp()),
-			ExternalIPs: each(s.GetExternalIps(), decodeAddr), Ports: each(s.GetPorts(), decodeNamedPort),
+			Namespace: namespace, Name: name, ClusterIPs: valid(decodeAddr(s.GetClusterIp()), decodeAddr(s.GetClusterIpv6())),
+			ExternalIPs: decodeAddrs(s.GetExternalIps(), s.GetExternalIpv6()), Ports: each(s.GetPorts(), decodeNamedPort),
 			NodePorts: each(s.GetNodePorts(), decodeNamedPort),
 		}
 	case *nodev1.Object_EndpointSlice:
 		s := kind.EndpointSlice
 		return &policy.EndpointSlice{
-			Namespace: namespace, Name: name, Service: s.GetService(), Ports: each(s.GetPorts(), decodeNamedPort), Ready: each(s.GetReady(), decodeAddr),
-			Draining: each(s.GetDraining(), decodeAddr),
+			Namespace: namespace, Name: name, Service: s.GetService(), Ports: each(s.GetPorts(), decodeNamedPort),
+			Ready: decodeAddrs(s.GetReady(), s.GetReadyIpv6()), Draining: decodeAddrs(s.GetDraining(), s.GetDrainingIpv6()),
 		}
 	case *nodev1.Object_Node:
-		podCIDR, _ := netip.ParsePrefix(kind.Node.GetPodCidr()) // A node without one has the zero prefix.
 		return &policy.Node{
 			Name: name, Addresses: each(kind.Node.GetAddresses(), decodeAddr), Audit: m.GetAudit(), AuditPodLabels: kind.Node.GetAuditPodLabels(),
-			PodCIDR: podCIDR,
+			PodCIDRs: valid(decodePrefix(kind.Node.GetPodCidr()), decodePrefix(kind.Node.GetPodCidrIpv6())),
 		}
 	}
 	return nil
@@ -110,7 +109,7 @@ func decodeBothWays(spec bothWays, namespace string) [2]policy.Rules {
 func decodeRules(rules *nodev1.Rules, namespace string) policy.Rules {
 	return policy.Rules{Stated: rules != nil, Fault: rules.GetFault(), List: each(rules.GetRules(), func(r *nodev1.Rule) policy.Rule {
 		return policy.Rule{
-			Number: int(r.GetNumber()), Action: decodeAction(r), Text: r.GetText(),
+			Number: int(r.GetNumber()), Action: decodeAction(r), Text: r.GetText(), HeldToIPv4: r.GetHeldToIpv4(),
 			Peers: each(r.GetPeers(), func(p *nodev1.Peer) policy.Peer { return decodePeer(p, namespace) }),
 			Ports: each(r.GetPorts(), decodePort),
 		}
@@ -147,6 +146,21 @@ func decodePort(p *nodev1.Port) policy.Port {
 func decodeAddr(b []byte) netip.Addr {
 	addr, _ := netip.AddrFromSlice(b)
 	return addr
+}
+
+func decodeAddrs(ipv4, ipv6 [][]byte) []netip.Addr {
+	return append(each(ipv4, decodeAddr), each(ipv6, decodeAddr)...)
+}
+
+// valid lists the addresses or prefixes that are not zero.
+func valid[T interface{ IsValid() bool }](items ...T) []T {
+	var out []T
+	for _, item := range items {
+		if item.IsValid() {
+			out = append(out, item)
+		}
+	}
+	return out
 }
 
 func decodePrefix(s string) netip.Prefix {

@@ -3,7 +3,6 @@ package wire
 
 import (
 	"net/netip"
-	"slices"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/policy"
@@ -54,21 +53,22 @@ func Encode(object policy.Object) *nodev1.Object {
 		}}
 	case *policy.Service:
 		m.Kind = &nodev1.Object_Service{Service: &nodev1.ServiceSpec{
-			ClusterIp: o.ClusterIP.AsSlice(), ExternalIps: each(o.ExternalIPs, netip.Addr.AsSlice), Ports: each(o.Ports, encodeNamedPort),
-			NodePorts: each(o.NodePorts, encodeNamedPort),
+			ClusterIp: policy.IPv4.First(o.ClusterIPs).AsSlice(), ClusterIpv6: policy.IPv6.First(o.ClusterIPs).AsSlice(),
+			ExternalIps: encodeAddrs(policy.IPv4, o.ExternalIPs), ExternalIpv6: encodeAddrs(policy.IPv6, o.ExternalIPs),
+			Ports: each(o.Ports, encodeNamedPort), NodePorts: each(o.NodePorts, encodeNamedPort),
 		}}
 	case *policy.EndpointSlice:
 		m.Kind = &nodev1.Object_EndpointSlice{EndpointSlice: &nodev1.EndpointSliceSpec{
-			Service: o.Service, Ports: each(o.Ports, encodeNamedPort), Ready: each(o.Ready, netip.Addr.AsSlice),
-			Draining: each(o.Draining, netip.Addr.AsSlice),
+			Service: o.Service, Ports: each(o.Ports, encodeNamedPort),
+			Ready: encodeAddrs(policy.IPv4, o.Ready), ReadyIpv6: encodeAddrs(policy.IPv6, o.Ready),
+			Draining: encodeAddrs(policy.IPv4, o.Draining), DrainingIpv6: encodeAddrs(policy.IPv6, o.Draining),
 		}}
 	case *policy.Node:
 		m.Audit = o.Audit
-		spec := &nodev1.NodeSpec{Addresses: each(o.Addresses, netip.Addr.AsSlice), AuditPodLabels: o.AuditPodLabels}
-		if o.PodCIDR.IsValid() {
-			spec.PodCidr = o.PodCIDR.String()
-		}
-		m.Kind = &nodev1.Object_Node{Node: spec}
+		m.Kind = &nodev1.Object_Node{Node: &nodev1.NodeSpec{
+			Addresses: each(o.Addresses, netip.Addr.AsSlice), AuditPodLabels: o.AuditPodLabels,
+			PodCidr: encodePrefix(o.PodCIDR(policy.IPv4)), PodCidrIpv6: encodePrefix(o.PodCIDR(policy.IPv6)),
+		}}
 	}
 	return m
 }
@@ -79,9 +79,20 @@ func encodePod(o *policy.Pod) *nodev1.PodSpec {
 		Uid:      o.UID, Node: o.Node, Address: o.IPv4().AsSlice(), Subnet: o.Subnet, SecurityGroups: o.Groups, Labels: o.Labels,
 		State:      nodev1.PodState(o.State),
 		ProbePorts: each(o.ProbePorts, func(port uint16) uint32 { return uint32(port) }),
-		Ports:      each(o.Ports, encodeNamedPort), DualStack: o.HasIPv6(),
-		OtherAddresses: each(slices.DeleteFunc(slices.Clone(o.Addresses), func(a netip.Addr) bool { return a == o.IPv4() }), netip.Addr.AsSlice),
+		Ports:      each(o.Ports, encodeNamedPort), DualStack: o.UntoldIPv6(),
+		OtherAddresses: encodeAddrs(policy.IPv6, o.Addresses),
 	}
+}
+
+// encodeAddrs encodes the known addresses of one family.
+func encodeAddrs(family policy.Family, addrs []netip.Addr) [][]byte {
+	var out [][]byte
+	for _, addr := range addrs {
+		if policy.FamilyOf(addr) == family && !addr.IsUnspecified() {
+			out = append(out, addr.AsSlice())
+		}
+	}
+	return out
 }
 
 func encodeRulesSpec(vpc string, rules [2]policy.Rules) *nodev1.RulesSpec {
@@ -93,7 +104,10 @@ func encodeRules(rules policy.Rules) *nodev1.Rules {
 		return nil
 	}
 	return &nodev1.Rules{Fault: rules.Fault, Rules: each(rules.List, func(r policy.Rule) *nodev1.Rule {
-		return &nodev1.Rule{Number: uint32(r.Number), Deny: r.Action == policy.Deny, Text: r.Text, Peers: each(r.Peers, encodePeer), Ports: each(r.Ports, encodePort)}
+		return &nodev1.Rule{
+			Number: uint32(r.Number), Deny: r.Action == policy.Deny, Text: r.Text, HeldToIpv4: r.HeldToIPv4,
+			Peers: each(r.Peers, encodePeer), Ports: each(r.Ports, encodePort),
+		}
 	})}
 }
 

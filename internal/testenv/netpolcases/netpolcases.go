@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -36,6 +37,7 @@ type Scene struct {
 // Verdict says whether a new flow passes both of its ends.
 type Verdict struct {
 	From, To *policy.Pod
+	Family   policy.Family
 	Protocol policy.Protocol
 	Port     uint16
 	Allowed  bool
@@ -43,17 +45,34 @@ type Verdict struct {
 
 // String names the flow.
 func (v Verdict) String() string {
-	return fmt.Sprintf("%s to %s on %s/%d", v.From.Name, v.To.Name, v.Protocol, v.Port)
+	return fmt.Sprintf("%s to %s on %s/%d over %s", v.From.Name, v.To.Name, v.Protocol, v.Port, v.Family)
 }
 
 // Load returns every scene, in the order of the file. It skips the test when
 // [Variable] is not set.
 func Load(tb testing.TB) []Scene {
 	tb.Helper()
+	return load(tb, named(tb))
+}
+
+// LoadDualStack is Load for dual-stack.jsonl, which lies beside that file. Its scenes are random
+// policies over dual-stack Pods, with the verdicts of kubernetes-sigs/kube-network-policies in both families.
+func LoadDualStack(tb testing.TB) []Scene {
+	tb.Helper()
+	return load(tb, filepath.Join(filepath.Dir(named(tb)), "dual-stack.jsonl"))
+}
+
+func named(tb testing.TB) string {
+	tb.Helper()
 	path := os.Getenv(Variable)
 	if path == "" {
 		tb.Skipf("%s does not name the truth tables", Variable)
 	}
+	return path
+}
+
+func load(tb testing.TB, path string) []Scene {
+	tb.Helper()
 	data, err := os.ReadFile(path)
 	if err != nil {
 		tb.Fatalf("%s: %v", Variable, err)
@@ -77,8 +96,9 @@ func parse(line []byte) (Scene, error) {
 		Name    string           `json:"name"`
 		Objects json.RawMessage  `json:"objects"`
 		Pods    []policy.PodName `json:"pods"`
-		// Expect holds a table for each probe, such as tcp/80.
-		Expect map[string][]string `json:"expect"`
+		// Expect holds a table for each probe, such as tcp/80, and Expect6 the same over IPv6.
+		Expect  map[string][]string `json:"expect"`
+		Expect6 map[string][]string `json:"expect6"`
 	}
 	if err := json.Unmarshal(line, &in); err != nil {
 		return Scene{}, err
@@ -96,16 +116,19 @@ func parse(line []byte) (Scene, error) {
 		}
 		scene.Pods = append(scene.Pods, model.Pods[name])
 	}
-	for _, probe := range slices.Sorted(maps.Keys(in.Expect)) {
-		if err := scene.addTable(probe, in.Expect[probe]); err != nil {
-			return Scene{}, fmt.Errorf("%s: %w", probe, err)
+	tables := map[policy.Family]map[string][]string{policy.IPv4: in.Expect, policy.IPv6: in.Expect6}
+	for _, family := range policy.Families() {
+		for _, probe := range slices.Sorted(maps.Keys(tables[family])) {
+			if err := scene.addTable(family, probe, tables[family][probe]); err != nil {
+				return Scene{}, fmt.Errorf("%s over %s: %w", probe, family, err)
+			}
 		}
 	}
 	return scene, nil
 }
 
 // addTable takes a row for each source, with a character for each destination.
-func (s *Scene) addTable(probe string, rows []string) error {
+func (s *Scene) addTable(family policy.Family, probe string, rows []string) error {
 	name, number, _ := strings.Cut(probe, "/")
 	protocol, err := policy.ParseProtocol(name)
 	if err != nil {
@@ -122,7 +145,7 @@ func (s *Scene) addTable(probe string, rows []string) error {
 		for to, cell := range row {
 			switch cell {
 			case '.', 'X':
-				s.Verdicts = append(s.Verdicts, Verdict{s.Pods[from], s.Pods[to], protocol, uint16(port), cell == '.'})
+				s.Verdicts = append(s.Verdicts, Verdict{s.Pods[from], s.Pods[to], family, protocol, uint16(port), cell == '.'})
 			case '-':
 			default:
 				return fmt.Errorf("unknown verdict %q", cell)

@@ -8,13 +8,21 @@ import (
 )
 
 func TestEvaluatorAgreesWithEveryVerdict(t *testing.T) {
-	const published = 111_036
+	agree(t, netpolcases.Load(t), 111_036)
+}
+
+func TestEvaluatorAgreesWithEveryDualStackVerdict(t *testing.T) {
+	agree(t, netpolcases.LoadDualStack(t), 43_200)
+}
+
+func agree(t *testing.T, scenes []netpolcases.Scene, published int) {
+	t.Helper()
 	judged := 0
-	for _, scene := range netpolcases.Load(t) {
+	for _, scene := range scenes {
 		model := policy.NewModel(scene.Objects...)
 		for _, v := range scene.Verdicts {
-			egress := model.Evaluate(v.From, policy.Egress, policy.Query{Peer: v.To.IPv4(), Protocol: v.Protocol, Port: v.Port})
-			ingress := model.Evaluate(v.To, policy.Ingress, policy.Query{Peer: v.From.IPv4(), Protocol: v.Protocol, Port: v.Port})
+			egress := model.Evaluate(v.From, policy.Egress, policy.Query{Peer: v.To.Address(v.Family), Protocol: v.Protocol, Port: v.Port})
+			ingress := model.Evaluate(v.To, policy.Ingress, policy.Query{Peer: v.From.Address(v.Family), Protocol: v.Protocol, Port: v.Port})
 			if allowed := egress.Allowed() && ingress.Allowed(); allowed != v.Allowed {
 				t.Errorf("%s: %s: allowed is %t, want %t", scene.Name, v, allowed, v.Allowed)
 				break

@@ -111,7 +111,7 @@ func (e *Enforcer) declareNode(declared *policy.Node) {
 	e.declared = declared
 	node := &policy.Node{Name: e.cfg.Node, Audit: e.cfg.Audit || e.cfg.Datapath.Observes(), AuditPodLabels: e.cfg.AuditPodLabels}
 	if declared != nil {
-		node.Addresses, node.PodCIDR, node.Audit = declared.Addresses, declared.PodCIDR, node.Audit || declared.Audit
+		node.Addresses, node.PodCIDRs, node.Audit = declared.Addresses, declared.PodCIDRs, node.Audit || declared.Audit
 	}
 	extra := slices.DeleteFunc(slices.Clone(e.localAddrs), func(a netip.Addr) bool { return slices.Contains(node.Addresses, a) })
 	node.Addresses = slices.Concat(node.Addresses, extra)

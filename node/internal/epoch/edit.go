@@ -115,10 +115,14 @@ func differences(before, after policy.Object, quote func([]string) []string) []s
 		b := after.(*policy.Pod)
 		return slices.Concat(
 			fieldDiff("groups", strings.Join(a.Groups, ","), strings.Join(b.Groups, ",")),
-			fieldDiff("address", a.IPv4(), b.IPv4()), fieldDiff("node", a.Node, b.Node),
+			fieldDiff("address", addressList(a), addressList(b)), fieldDiff("node", a.Node, b.Node),
 			labelsDiff(a.Labels, b.Labels))
 	}
 	return nil
+}
+
+func addressList(pod *policy.Pod) string {
+	return strings.Join(text.Names(pod.Addresses, netip.Addr.String), ",")
 }
 
 // contents says what an object that comes or goes holds, with a sign before each rule.

@@ -15,7 +15,9 @@ func NameBackends(edits []Edit, m *policy.Model) {
 	departed := map[netip.Addr]policy.PodName{}
 	for _, edit := range edits {
 		if pod, ok := edit.Before.(*policy.Pod); ok && pod.Subnet == "" {
-			departed[pod.IPv4()] = pod.Name
+			for _, addr := range pod.Addresses {
+				departed[addr] = pod.Name
+			}
 		}
 	}
 	present := func(addr netip.Addr) policy.PodName {

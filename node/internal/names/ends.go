@@ -55,9 +55,12 @@ func (x index[K, V]) countAll(keys []K, object V, delta int) {
 func (d *Directory) CountNode(n *policy.Node, own bool, delta int) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	named, gateways := &node{n, "node/" + n.Name}, n.Gateways()
+	named := &node{n, "node/" + n.Name}
 	d.cluster.nodes.countAll(n.Addresses, named, delta)
-	d.cluster.gateways.countAll(slices.DeleteFunc(gateways[:], func(a netip.Addr) bool { return !a.IsValid() }), named, delta)
+	for _, cidr := range n.PodCIDRs {
+		gateways := n.Gateways(policy.FamilyOf(cidr.Addr()))
+		d.cluster.gateways.countAll(slices.DeleteFunc(gateways[:], func(a netip.Addr) bool { return !a.IsValid() }), named, delta)
+	}
 	if own && delta > 0 {
 		d.cluster.ownNode = named
 	}
@@ -116,7 +119,7 @@ func (d *Directory) Service(vpcID uint32, proto uint8, dialled netip.AddrPort) s
 	key := address{vpcID, dialled.Addr()}
 	port := policy.NamedPort{Protocol: policy.Protocol(proto), Port: dialled.Port()}
 	for _, s := range d.cluster.services[key.addr] {
-		if s.ClusterIP == dialled.Addr() || slices.ContainsFunc(s.Ports, func(p policy.NamedPort) bool { return p.Protocol == port.Protocol && p.Port == port.Port }) {
+		if slices.Contains(s.ClusterIPs, dialled.Addr()) || slices.ContainsFunc(s.Ports, func(p policy.NamedPort) bool { return p.Protocol == port.Protocol && p.Port == port.Port }) {
 			return s.name
 		}
 	}
@@ -135,7 +138,7 @@ func (c *cluster) nodeAt(key address) *node {
 	switch {
 	case len(claims) == 0:
 		return c.gatewayAt(addr)
-	case slices.ContainsFunc(c.services[key.addr], func(s *service) bool { return s.ClusterIP == addr }):
+	case slices.ContainsFunc(c.services[key.addr], func(s *service) bool { return slices.Contains(s.ClusterIPs, addr) }):
 		return nil // Under IPVS every node holds every ClusterIP.
 	case len(claims) == 1:
 		return claims[0]
@@ -152,7 +155,8 @@ func (c *cluster) gatewayAt(addr netip.Addr) *node {
 	if len(claims) != 1 || c.ownNode == nil {
 		return nil
 	}
-	theirs, ours := claims[0].Gateways(), c.ownNode.Gateways()
+	family := policy.FamilyOf(addr)
+	theirs, ours := claims[0].Gateways(family), c.ownNode.Gateways(family)
 	if own := ours[slices.Index(theirs[:], addr)]; !slices.Contains(c.nodes[own], c.ownNode) {
 		return nil
 	}

@@ -21,10 +21,10 @@ func addrs(texts ...string) (list []netip.Addr) {
 // twoNodes is the directory of node a, which runs IPVS and has a bridge but no tunnel.
 func twoNodes() *Directory {
 	d := New(nil)
-	d.CountNode(&policy.Node{Name: "a", Addresses: addrs("192.0.2.1", "10.244.0.1", "172.17.0.1", "10.96.0.5"), PodCIDR: netip.MustParsePrefix("10.244.0.0/24")}, true, +1)
-	d.CountNode(&policy.Node{Name: "b", Addresses: addrs("192.0.2.2", "172.17.0.1"), PodCIDR: netip.MustParsePrefix("10.244.1.0/24")}, false, +1)
+	d.CountNode(&policy.Node{Name: "a", Addresses: addrs("192.0.2.1", "10.244.0.1", "172.17.0.1", "10.96.0.5"), PodCIDRs: []netip.Prefix{netip.MustParsePrefix("10.244.0.0/24")}}, true, +1)
+	d.CountNode(&policy.Node{Name: "b", Addresses: addrs("192.0.2.2", "172.17.0.1"), PodCIDRs: []netip.Prefix{netip.MustParsePrefix("10.244.1.0/24")}}, false, +1)
 	d.CountService(&policy.Service{
-		Namespace: "shop", Name: "web", ClusterIP: netip.MustParseAddr("10.96.0.5"), ExternalIPs: addrs("203.0.113.7"),
+		Namespace: "shop", Name: "web", ClusterIPs: []netip.Addr{netip.MustParseAddr("10.96.0.5")}, ExternalIPs: addrs("203.0.113.7"),
 		Ports: []policy.NamedPort{{Name: "http", Protocol: policy.TCP, Port: 80}}, NodePorts: []policy.NamedPort{{Protocol: policy.TCP, Port: 30080}},
 	}, +1)
 	return d

@@ -142,7 +142,7 @@ func TestExplainWarnsOfTheFlowsEntriesThatDoNotFit(t *testing.T) {
 	}
 	node.Apply(objects...)
 	objects = append(objects, pod("late", "far", 3),
-		&policy.Service{Namespace: "a", Name: "s", ClusterIP: netip.MustParseAddr("10.96.0.1"), Ports: ports},
+		&policy.Service{Namespace: "a", Name: "s", ClusterIPs: []netip.Addr{netip.MustParseAddr("10.96.0.1")}, Ports: ports},
 		&policy.EndpointSlice{Namespace: "a", Name: "s", Service: "s", Ports: ports, Ready: []netip.Addr{netip.MustParseAddr("10.0.0.1"), netip.MustParseAddr("10.0.0.2")}})
 	node.Apply(objects...)
 	check("a/early", "")

@@ -36,7 +36,7 @@ func (node podReader) read(in *corev1.Pod) *record {
 	if in.Spec.HostNetwork {
 		return &record{held: r.held}
 	}
-	if pod, ok := r.object.(*policy.Pod); ok && pod.IPv4().IsValid() {
+	if pod, ok := r.object.(*policy.Pod); ok && len(pod.Addresses) > 0 {
 		return &record{held: r.held}
 	}
 	return &record{}
@@ -55,7 +55,7 @@ func justFinished(in *corev1.Pod) *Life {
 		return nil
 	}
 	in.Status.Phase = corev1.PodRunning
-	if life.Pod, _ = readPod(in).object.(*policy.Pod); life.Pod == nil || life.Pod.Subnet != "" || !life.Pod.IPv4().IsValid() {
+	if life.Pod, _ = readPod(in).object.(*policy.Pod); life.Pod == nil || life.Pod.Subnet != "" || len(life.Pod.Addresses) == 0 {
 		return nil
 	}
 	return &life
@@ -81,17 +81,16 @@ func readPod(in *corev1.Pod) *record {
 	if allocated && !valid {
 		faults = append(faults, convert.Remark{Field: "status.conditions", Message: fmt.Sprintf("%q is not an allocated address", message)})
 	}
-	started, podIP := in.Status.PodIP != "" || len(in.Status.PodIPs) > 0, podIPv4(&in.Status)
+	started, podIPs := in.Status.PodIP != "" || len(in.Status.PodIPs) > 0, podAddresses(&in.Status)
 	switch {
-	case valid && (!started || podIP == allocation.Address):
+	case valid && (!started || slices.Contains(podIPs, allocation.Address)):
 		pod.Addresses, pod.Subnet = []netip.Addr{allocation.Address}, allocation.Subnet
 		r.allocation, r.localAllocation = &allocation, &allocation
 	case started:
 		// Its veth can be found only by the address that it really has.
 		r.askedSubnet, pod.Subnet = pod.Subnet, ""
-		pod.SetIPv4(podIP)
-		if !podIP.IsValid() {
-			r.warn(convert.Remark{Field: "status.podIPs", Message: "has no IPv4 address, and only IPv4 is supported"})
+		if pod.Addresses = podIPs; len(podIPs) == 0 {
+			r.warn(convert.Remark{Field: "status.podIPs", Message: "has no address that can be read"})
 		}
 		if valid {
 			pod.Fail(policy.FaultGroups)
@@ -119,15 +118,18 @@ func addressCondition(in *corev1.Pod) (message string, isTrue bool) {
 	return "", false
 }
 
-// podIPv4 takes whatever the cluster's CNI gave, even from a range that a file may not use.
-func podIPv4(status *corev1.PodStatus) netip.Addr {
+// podAddresses returns the first address of each family, IPv4 first. It takes whatever
+// the cluster's CNI gave, even from a range that a file may not use.
+func podAddresses(status *corev1.PodStatus) []netip.Addr {
+	var addrs []netip.Addr
 	for _, ip := range append([]corev1.PodIP{{IP: status.PodIP}}, status.PodIPs...) {
 		plainIP(&ip.IP)
-		if addr, err := netip.ParseAddr(ip.IP); err == nil && addr.Is4() && !addr.IsUnspecified() {
-			return addr
+		if addr, err := netip.ParseAddr(ip.IP); err == nil && !addr.IsUnspecified() && !policy.FamilyOf(addr).First(addrs).IsValid() {
+			addrs = append(addrs, addr)
 		}
 	}
-	return netip.Addr{}
+	slices.SortFunc(addrs, netip.Addr.Compare)
+	return addrs
 }
 
 // strayWarning is for a Pod of Vpc default whose annotation asks for a Subnet,

@@ -47,7 +47,7 @@ func (s *state) destinations(f flow.Flow) (all []destination) {
 	if !known {
 		return nil
 	}
-	dialled := flow.End{Addr: service.ClusterIP, Port: f.To.Port}
+	dialled := flow.End{Addr: policy.FamilyOf(f.To.Addr).First(service.ClusterIPs), Port: f.To.Port}
 	target, _ := s.model.Target(policy.Query{Peer: dialled.Addr, Protocol: f.Protocol, Port: dialled.Port})
 	for _, b := range target.Backends {
 		backend := flow.End{Addr: b.Addr(), Port: b.Port()}
