@@ -12,6 +12,9 @@ import (
 // Apart shortens names that [Name] makes alike. It keeps the words in which they differ,
 // and as much of their common end as then fits in width cells.
 func Apart(names []string, width int) []string {
+	if fitted, ok := addressesApart(names, width); ok {
+		return fitted
+	}
 	words := make([][]string, len(names))
 	for i, name := range names {
 		words[i] = wordsOf(text.Safe(name))

@@ -1,4 +1,4 @@
-// Package fit shortens the names of Pods, workloads, policies and hosts to a number of
+// Package fit shortens the names of Pods, workloads, policies and hosts, and IPv6 addresses, to a number of
 // terminal cells, and keeps the parts that tell them apart. Its results are safe for a terminal.
 package fit
 
@@ -42,6 +42,10 @@ var (
 //	sto…prod/storefront-web-frontend…x2k4q
 //	sto…prod/store…frontend…x2k4q
 //	sto…frontend…x2k4q
+//
+// An IPv6 address, alone or with a port or a prefix's length, loses its middle:
+//
+//	[2001…:7e1b:9f31]:5432
 func Name(name string, width int) string {
 	name = text.Safe(name)
 	switch cells := ansi.StringWidth(name); {
@@ -52,6 +56,9 @@ func Name(name string, width int) string {
 	case cells != len(name):
 		// Kubernetes and DNS names are ASCII, so this one has no parts to know.
 		return ansi.Truncate(name, width, gap)
+	}
+	if a, ok := splitAddress(name); ok {
+		return a.fit(width)
 	}
 	p := split(name)
 	if width < 2*len(p.tag) {

@@ -12,6 +12,8 @@ import (
 
 const frontend = "storefront-production/storefront-web-frontend-696b7c8d9f-x2k4q"
 
+const wide = "2001:db8:85a3:8d3:1319:8a2e:7e1b:9f31"
+
 func TestNameGivesUpTheHashAndTheNamespaceFirst(t *testing.T) {
 	for _, c := range []struct {
 		name  string
@@ -31,6 +33,13 @@ func TestNameGivesUpTheHashAndTheNamespaceFirst(t *testing.T) {
 		{"SecurityGroup/orders-postgres-sg", 20, "orders-postgres-sg"},
 		{"NetworkPolicy/shop/allow-web", 20, "shop/allow-web"},
 		{"api.eu-west-1.payments.example.com:443", 20, "api…example.com:443"},
+		{"[" + wide + "]:5432", 22, "[2001…:7e1b:9f31]:5432"},
+		{"[" + wide + "]:54321", 21, "[2001…:9f31]:54321"},
+		{"[" + wide + "]:54321", 13, "[…9f31]:54321"},
+		{"[" + wide + "]:54321", 8, "…:54321"},
+		{"[" + wide + "]:54321", 5, "…"},
+		{wide, 15, "2001…:7e1b:9f31"},
+		{"2001:db8:85a3:8d3::/64", 16, "2001…:8d3::/64"},
 		{"shop/web\x1b[2J", 20, `shop/web\x1b[2J`},
 	} {
 		if got := fit.Name(c.name, c.width); got != c.want {
@@ -75,13 +84,20 @@ func TestApartKeepsTheWordsThatDiffer(t *testing.T) {
 	}
 }
 
+func TestAddressesStayApartAndKeepTheirPorts(t *testing.T) {
+	got := fit.Apart([]string{"[2001:db8:85a3:a01::1:10]:5432", "[2001:db8:85a3:b02::1:10]:5432", "[2001:db8:77:b02::1:10]:5432"}, 18)
+	if want := []string{"[…85a3:a01…]:5432", "[…85a3:b02…]:5432", "[…77:b02…]:5432"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func FuzzNameFitsAndIsSafe(f *testing.F) {
-	for _, name := range []string{frontend, "a/b/c/d-1:2", "/", "long-name/", "-----", "a-verylongword", "日本語/日本語", "\x1b[2J\n", ":123456789", "ns/-0"} {
+	for _, name := range []string{frontend, "a/b/c/d-1:2", "/", "long-name/", "-----", "a-verylongword", "日本語/日本語", "\x1b[2J\n", ":123456789", "ns/-0", wide, "[" + wide + "]:1", "::1:2:3/128", "1:2::"} {
 		f.Add(name)
 	}
 	f.Fuzz(func(t *testing.T, name string) {
 		for width := -1; width < 70; width++ {
-			for _, got := range append(fit.Apart([]string{name, name + "-2", frontend}, width), fit.Name(name, width)) {
+			for _, got := range slices.Concat(fit.Apart([]string{name, name + "-2", frontend}, width), fit.Apart([]string{name, wide}, width), []string{fit.Name(name, width)}) {
 				if ansi.StringWidth(got) > max(width, 0) || text.Safe(got) != got {
 					t.Errorf("%q in %d cells is %q", name, width, got)
 				}

@@ -7,7 +7,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/text/fit"
 )
 
-// Name returns a line that holds the name of a Pod, a workload, a policy or a host. A line
+// Name returns a line that holds the name of a Pod, a workload, a policy or a host, or an address. A line
 // that is too long shortens its names, as [fit.Name] does, before it loses its end.
 func Name(style Style, name string) Line { return Line{{Text: name, Style: style, name: name}} }
 
@@ -30,13 +30,13 @@ func Names(style Style, list string) (line Line) {
 	return line
 }
 
-// Phrase returns a line in which each word with a slash is a [Name].
+// Phrase returns a line in which each word with a slash, and each IPv6 address, is a [Name].
 func Phrase(style Style, phrase string) (line Line) {
 	for i, word := range strings.Split(phrase, " ") {
 		if i > 0 {
 			line = line.Add(style, " ")
 		}
-		if strings.Contains(word, "/") {
+		if strings.Contains(word, "/") || fit.IsIPv6(word) {
 			line = line.AddName(style, word)
 		} else {
 			line = line.Add(style, word)

@@ -45,6 +45,12 @@ func Name[R any](title string, name func(R) string) Column[R] {
 	return Text(title, name).Shrunk(fit.Readable).Drawn(func(r R) screen.Line { return screen.Name(screen.Plain, name(r)) })
 }
 
+// Address returns a column of addresses, with or without ports. On a narrow screen IPv6
+// ones are shortened as [fit.Name] does, and IPv4 ones stay whole.
+func Address[R any](title string, style screen.Style, address func(R) string) Column[R] {
+	return Text(title, address).Shrunk(fit.Socket).Drawn(func(r R) screen.Line { return screen.Name(style, address(r)) })
+}
+
 // Count returns a sortable column of amounts, with its zeros dimmed.
 func Count[R any](title string, count func(R) uint64) Column[R] {
 	return Column[R]{
