@@ -8,8 +8,6 @@
 
 #include "parse.h"
 
-#define IPV6_HEADER_SIZE 40
-
 enum capture_limit {
 	CAPTURE_CHUNK = 4096,
 	/* Enough for a frame with the largest IP packet. */
@@ -48,13 +46,6 @@ struct capture_chunk {
 	__u8 bytes[CAPTURE_CHUNK];
 };
 
-/* How a program reads its packet. */
-enum capture_source {
-	CAPTURE_FRAME,  /* a struct __sk_buff, from its Ethernet header */
-	CAPTURE_DYNPTR, /* a struct bpf_dynptr, from the IP header */
-	CAPTURE_MEMORY, /* the kernel address of the IP header */
-};
-
 MAP(_capture_slots, ARRAY, index_t, struct capture_slots, 1, 0);
 /* Programs that may interrupt each other use different elements. The drop watcher has its own copy of this map. */
 MAP(_capture_chunk, PERCPU_ARRAY, index_t, struct capture_chunk, 2, 0);
@@ -64,61 +55,13 @@ struct {
 	__uint(max_entries, 4 << 20);
 } _capture_ring SEC(".maps");
 
-static __always_inline long capture_load(enum capture_source source, void *from, __u32 offset, void *to, __u32 size)
-{
-	switch (source) {
-	case CAPTURE_FRAME:
-		return bpf_skb_load_bytes(from, offset, to, size);
-	case CAPTURE_DYNPTR:
-		return bpf_dynptr_read(to, size, from, offset, 0);
-	default:
-		return bpf_probe_read_kernel(to, size, from + offset);
-	}
-}
-
-static __always_inline __u32 at_most(__u32 n, __u32 limit)
-{
-	return n < limit ? n : limit;
-}
-
-/*
- * Returns where the headers of the IP packet at offset end: after its transport
- * header with any options, or after the IP header of a later fragment or an unknown
- * protocol. It sets *quotes for an ICMP error.
- */
-static __always_inline __u32 headers_end(enum capture_source source, void *from, __u32 offset, bool *quotes)
-{
-	struct iphdr ip;
-	__u32 l4, size;
-	__u8 byte;
-
-	*quotes = false;
-	if (capture_load(source, from, offset, &ip, sizeof(ip)))
-		return offset;
-	if (!ip_is_valid(&ip))
-		return offset + sizeof(ip);
-	l4 = offset + ip.ihl * 4;
-	if (ip.frag_off & bpf_htons(IP_OFFSET_MASK))
-		return l4;
-
-	size = transport_size(ip.protocol);
-	if (ip.protocol == IPPROTO_TCP && !capture_load(source, from, l4 + offsetof(union transport, offset), &byte, 1) &&
-	    byte >> 4 > 5)
-		size = (byte >> 4) * 4;
-	if (ip.protocol == IPPROTO_ICMP && !capture_load(source, from, l4, &byte, 1))
-		*quotes = icmp_is_error(byte);
-	/* BIG TCP leaves the length zero. */
-	return ip.tot_len ? at_most(l4 + size, offset + bpf_ntohs(ip.tot_len)) : l4 + size;
-}
-
 /* Sends a packet's headers, or for a trace with payloads all the bytes that are readable. */
-static __always_inline void capture(enum capture_source source, index_t scratch, void *from, __u32 readable,
-				    __u16 ether_type, armed_t traces, struct capture_key key)
+static __always_inline void capture(enum source source, index_t scratch, void *from, __u32 readable, __u32 headers,
+				    armed_t traces, struct capture_key key)
 {
 	const struct capture_slots *slots = only(_capture_slots);
-	__u32 end = source == CAPTURE_FRAME ? ETH_HLEN : 0;
 	struct capture_chunk *chunk;
-	bool quotes;
+	__u32 end;
 
 	if (!slots || !(slots->capturing & traces))
 		return;
@@ -126,17 +69,10 @@ static __always_inline void capture(enum capture_source source, index_t scratch,
 	if (!chunk)
 		return;
 
-	if (ether_type == ETH_P_IP) {
-		end = headers_end(source, from, end, &quotes);
-		if (quotes)
-			end = headers_end(source, from, end, &quotes);
-	} else if (ether_type == ETH_P_IPV6) {
-		end += IPV6_HEADER_SIZE;
-	}
 	chunk->head = (struct capture_head){
 		.key = key,
-		.headers = at_most(end, readable),
-		.ethernet = source == CAPTURE_FRAME,
+		.headers = at_most(headers, readable),
+		.ethernet = source == SOURCE_FRAME,
 	};
 	end = slots->payloads & traces ? readable : chunk->head.headers;
 
@@ -147,7 +83,7 @@ static __always_inline void capture(enum capture_source source, index_t scratch,
 		last &= CAPTURE_CHUNK - 1;
 		chunk->head.offset = i * CAPTURE_CHUNK;
 		/* The agent looks for the bytes when it reads their visit, so it needs no waking. */
-		if (capture_load(source, from, i * CAPTURE_CHUNK, chunk->bytes, last + 1) ||
+		if (!load(source, from, i * CAPTURE_CHUNK, chunk->bytes, last + 1) ||
 		    bpf_ringbuf_output(&_capture_ring, chunk, sizeof(chunk->head) + last + 1, BPF_RB_NO_WAKEUP))
 			return;
 	}
@@ -161,6 +97,6 @@ static __always_inline struct capture_key key_of(const struct visit *v)
 __global int capture_frame(struct __sk_buff *skb, const struct packet *p)
 {
 	if (p)
-		capture(CAPTURE_FRAME, SCRATCH_TC, skb, skb->len, p->visit.ether_type, p->visit.traces, key_of(&p->visit));
+		capture(SOURCE_FRAME, SCRATCH_TC, skb, skb->len, p->headers.end, p->visit.traces, key_of(&p->visit));
 	return 0;
 }

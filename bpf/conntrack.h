@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: (GPL-2.0-only OR BSD-2-Clause) */
-/* The entries of policy_ct_map: their pairing, their states and their lifetimes. */
+/* The entries of conntrack: their pairing, their states and their lifetimes. */
 #pragma once
 
 #include "parse.h"
 #include "share.h"
+#include "table.h"
 
 /* In seconds. None may be below LIFETIME_TCP_CLOSED, which the fast path takes for the shortest. */
 const volatile __u32 _established_lifetime = LIFETIME_TCP_ESTABLISHED;
@@ -15,53 +16,30 @@ const volatile bool _watches_dns = true;
 #define DNS_PORT 53
 
 /* Reports whether a flow's packets go between the hook's Pod and a DNS server, and are watched. */
-static __always_inline bool is_lookup(const struct ct_key *key)
+static __always_inline bool is_lookup(const struct flow *key)
 {
 	return _watches_dns && (key->hook == POLICY_HOOK_POD_EGRESS ? key->dport : key->sport) == bpf_htons(DNS_PORT) &&
 	       (key->proto == IPPROTO_UDP || key->proto == IPPROTO_TCP);
 }
 
-static __always_inline struct ct_key ct_twin_key(const struct ct_key *key)
+static __always_inline __u64 ct_hash(const struct flow *key, __u32 salt)
 {
-	struct ct_key twin = *key;
-
-	flow_reverse(&twin);
-	twin.hook = key->hook == POLICY_HOOK_POD_EGRESS ? POLICY_HOOK_POD_INGRESS : POLICY_HOOK_POD_EGRESS;
-	return twin;
-}
-
-static __always_inline __u64 ct_hash(const struct ct_key *key, __u32 salt)
-{
-	const __u32 *words = (const __u32 *)key;
+	const __u64 *words = (const __u64 *)key;
 	__u64 hash = (__u64)salt << 32;
 
 	for (__u32 i = 0; i < sizeof(*key) / sizeof(*words); i++) {
 		hash = (hash ^ words[i]) * 0x9e3779b97f4a7c15ULL; /* 2^64 divided by the golden ratio */
-		hash ^= hash >> 29;
+		hash ^= hash >> 32;
 	}
-	return hash;
-}
-
-/* The key is copied, since Linux 6.1 takes none from memory that a global function was passed. */
-static __always_inline struct ct_entry *ct_lookup(const struct ct_key *key)
-{
-	struct ct_key copy = *key;
-
-	return bpf_map_lookup_elem(&policy_ct_map, &copy);
-}
-
-static __always_inline struct ct_entry *ct_twin(const struct ct_key *key)
-{
-	struct ct_key twin = ct_twin_key(key);
-
-	return bpf_map_lookup_elem(&policy_ct_map, &twin);
+	hash *= 0x9e3779b97f4a7c15ULL; /* so that the last word's high bits reach the low ones too */
+	return hash ^ hash >> 29;
 }
 
 static __always_inline __u32 ct_lifetime(proto_t proto, enum ct_state state)
 {
 	if (proto == IPPROTO_UDP)
 		return LIFETIME_UDP;
-	if (proto == IPPROTO_ICMP)
+	if (proto == IPPROTO_ICMP || proto == IPPROTO_ICMPV6)
 		return LIFETIME_ICMP;
 	if (proto != IPPROTO_TCP)
 		return LIFETIME_OTHER;
@@ -82,7 +60,7 @@ static __always_inline __u32 ct_lifetime(proto_t proto, enum ct_state state)
  * Reports whether both entries of a pair are past their lifetime. A packet refreshes
  * only its own entry, so the twin is looked up, but only once that entry looks idle.
  */
-__global bool ct_expired(const struct ct_key *key, const struct ct_entry *entry, mono_ns_t now)
+__global bool ct_expired(const struct flow *key, const struct ct_entry *entry, mono_ns_t now)
 {
 	const struct ct_entry *twin;
 	__u32 lifetime;
@@ -97,7 +75,7 @@ __global bool ct_expired(const struct ct_key *key, const struct ct_entry *entry,
 }
 
 /* Returns a key's entry, unless it is missing or expired. */
-static __always_inline struct ct_entry *ct_find(const struct packet *p, const struct ct_key *key)
+static __always_inline struct ct_entry *ct_find(const struct packet *p, const struct flow *key)
 {
 	struct ct_entry *entry = ct_lookup(key);
 
@@ -136,7 +114,7 @@ static __always_inline bool ct_takes_lane(const struct ct_entry *entry, epoch_t 
 }
 
 /* Moves a pair to the state that follows a packet. */
-__global int ct_advance(const struct ct_key *key, struct ct_entry *entry, tcp_flags_t flags)
+__global int ct_advance(const struct flow *key, struct ct_entry *entry, tcp_flags_t flags)
 {
 	enum ct_state state = CT_STATE_ESTABLISHED;
 	struct ct_entry *twin;
@@ -163,30 +141,30 @@ static __always_inline bool may_advance(const struct ct_entry *entry, tcp_flags_
 }
 
 /* Accounts for a packet that passes on an entry. */
-static __always_inline void ct_pass(const struct ct_key *key, struct ct_entry *entry, mono_ns_t now, __u32 length,
-				    tcp_flags_t flags)
+static __always_inline void ct_count(struct ct_entry *entry, mono_ns_t now, __u32 length, tcp_flags_t flags)
 {
 	entry->last_seen_ns = now;
 	entry->packets++;
 	entry->bytes += length;
 	entry->flags_seen |= flags;
-	if (may_advance(entry, flags))
-		ct_advance(key, entry, flags);
 }
 
-/* Calls ct_pass, unless the packet is about to drop: dropped traffic keeps no entry alive. */
+/* Counts the packet and moves its pair on, unless it is about to drop: dropped traffic keeps no entry alive. */
 static __always_inline void ct_refresh(const struct packet *p, struct ct_entry *entry)
 {
-	if (!p->unroutable)
-		ct_pass(&p->flow, entry, p->now, p->visit.length, p->visit.tcp_flags);
+	if (p->unroutable)
+		return;
+	ct_count(entry, p->now, p->visit.length, p->visit.tcp_flags);
+	if (may_advance(entry, p->visit.tcp_flags))
+		ct_advance(&p->flow, entry, p->visit.tcp_flags);
 }
 
 /* Returns 1 for a new entry, 0 for one that replaces another, and -1 without room. */
-static __always_inline int ct_put(const struct ct_key *key, const struct ct_entry *entry, bool may_grow)
+static __always_inline int ct_put(const struct flow *key, const struct ct_entry *entry, bool may_grow)
 {
-	if (may_grow && !bpf_map_update_elem(&policy_ct_map, key, entry, BPF_NOEXIST))
+	if (may_grow && ct_update(key, entry, BPF_NOEXIST))
 		return 1;
-	return bpf_map_update_elem(&policy_ct_map, key, entry, BPF_EXIST) ? -1 : 0;
+	return ct_update(key, entry, BPF_EXIST) ? 0 : -1;
 }
 
 /* Keeps count of the pairs that wait for an answer, so that the agent scans the table only if some are overdue. */
@@ -201,7 +179,7 @@ __global bool ct_install(const struct packet *p, mono_ns_t created)
 {
 	struct ct_entry entry = {.direction = FLOW_REQUEST, .created_ns = created};
 	int added, twin_added;
-	struct ct_key key;
+	struct flow twin;
 	tcp_flags_t flags;
 	bool may_grow;
 
@@ -221,21 +199,18 @@ __global bool ct_install(const struct packet *p, mono_ns_t created)
 	entry.dialled = p->seen_dialled;
 	entry.outcome = is_syn(flags) ? OUTCOME_WAITING : OUTCOME_NONE;
 	may_grow = !share_spent(p->flow.endpoint);
-	key = p->flow;
-	added = ct_put(&key, &entry, may_grow);
+	added = ct_put(&p->flow, &entry, may_grow);
 	if (added < 0)
 		return false;
 
 	entry.direction = FLOW_REPLY;
 	entry.packets = entry.bytes = entry.flags_seen = 0;
-	key = ct_twin_key(&p->flow);
-	twin_added = ct_put(&key, &entry, may_grow);
-	if (twin_added < 0) {
-		key = p->flow;
-		bpf_map_delete_elem(&policy_ct_map, &key);
-	} else if (entry.outcome == OUTCOME_WAITING) {
+	twin = ct_twin_key(&p->flow);
+	twin_added = ct_put(&twin, &entry, may_grow);
+	if (twin_added < 0)
+		ct_remove(&p->flow);
+	else if (entry.outcome == OUTCOME_WAITING)
 		count_waiting(only(_outcomes), entry.created_ns, 1);
-	}
 	share_add(p->flow.endpoint, added + twin_added);
 	return twin_added >= 0;
 }
@@ -249,7 +224,7 @@ static __always_inline void ct_stamp_one(const struct packet *p, struct ct_entry
 }
 
 /* Records in both entries of a pair that this epoch has judged it. */
-__global int ct_stamp(const struct packet *p, const struct ct_key *key, struct ct_entry *entry, bool revoked)
+__global int ct_stamp(const struct packet *p, const struct flow *key, struct ct_entry *entry, bool revoked)
 {
 	struct ct_entry *twin;
 
@@ -270,16 +245,15 @@ __global int ct_stamp(const struct packet *p, const struct ct_key *key, struct c
 }
 
 /* Deletes a pair, and returns how many entries went. */
-__global int ct_delete(const struct ct_key *key)
+__global int ct_delete(const struct flow *key)
 {
-	struct ct_key own, twin;
+	struct flow twin;
 	int deleted;
 
 	if (!key)
 		return 0;
-	own = *key;
 	twin = ct_twin_key(key);
-	deleted = !bpf_map_delete_elem(&policy_ct_map, &own) + !bpf_map_delete_elem(&policy_ct_map, &twin);
+	deleted = ct_remove(key) + ct_remove(&twin);
 	share_add(key->endpoint, -deleted);
 	return deleted;
 }
@@ -289,7 +263,7 @@ __global int ct_delete(const struct ct_key *key)
  * sweep picks its victims from a copy of the table, and a Pod may have reused
  * the tuple since.
  */
-__global int ct_delete_expired(const struct ct_key *key, mono_ns_t now)
+__global int ct_delete_expired(const struct flow *key, mono_ns_t now)
 {
 	const struct ct_entry *entry;
 

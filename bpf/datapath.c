@@ -14,6 +14,7 @@ const enum outcome_limit *_outcome_limit __attribute__((unused));
 const enum fact *_fact __attribute__((unused));
 const enum lifetime *_lifetime __attribute__((unused));
 const enum dns_limit *_dns_limit __attribute__((unused));
+const struct listener_search *_listener_search __attribute__((unused));
 
 /* What a Pod sends: TC ingress of its host-side veth. */
 SEC("tc")
@@ -48,7 +49,7 @@ int vxlan_ingress(struct __sk_buff *skb)
 
 	if (!p || bpf_skb_get_tunnel_key(skb, &tunnel, sizeof(tunnel), 0))
 		return claim_if_shot(skb, TC_ACT_SHOT);
-	p->self.addr = 0;
+	p->self = (struct endpoint){};
 	p->flow.scope = tunnel.tunnel_id;
 
 	p->parsed = parse(skb, p);
@@ -83,17 +84,38 @@ int observe_ingress(struct __sk_buff *skb)
 
 /* The agent runs the programs below through BPF_PROG_RUN. They are never attached. */
 
-/* Takes keys of policy_ct_map after an Ethernet header, and returns how many entries it deleted. */
+/*
+ * Reads key i of a run, and reports whether there is one. The keys follow an Ethernet
+ * header. They are those of policy_ct_map, or of policy_ct6_map if cb[0] is set.
+ */
+__global bool load_key(struct __sk_buff *skb, __u32 i, struct flow *key)
+{
+	struct ct_key narrow;
+	struct flow wide;
+
+	if (!key)
+		return false;
+	if (skb->cb[0]) {
+		if (bpf_skb_load_bytes(skb, ETH_HLEN + i * sizeof(wide), &wide, sizeof(wide)))
+			return false;
+		*key = wide;
+	} else {
+		if (bpf_skb_load_bytes(skb, ETH_HLEN + i * sizeof(narrow), &narrow, sizeof(narrow)))
+			return false;
+		*key = flow_of(&narrow);
+	}
+	return true;
+}
+
+/* Takes keys as load_key reads them, and returns how many entries it deleted. */
 SEC("tc")
 int ct_reap(struct __sk_buff *skb)
 {
 	mono_ns_t now = bpf_ktime_get_coarse_ns();
-	struct ct_key key;
+	struct flow key = {};
 	int deleted = 0;
 
-	for (__u32 i = 0; i < MAX_REAP_KEYS; i++) {
-		if (bpf_skb_load_bytes(skb, ETH_HLEN + i * sizeof(key), &key, sizeof(key)))
-			break;
+	for (__u32 i = 0; i < MAX_REAP_KEYS && load_key(skb, i, &key); i++) {
 		tally_pair(&key);
 		deleted += ct_delete_expired(&key, now);
 	}
@@ -104,13 +126,10 @@ int ct_reap(struct __sk_buff *skb)
 SEC("tc")
 int ct_tally(struct __sk_buff *skb)
 {
-	struct ct_key key;
+	struct flow key = {};
 
-	for (__u32 i = 0; i < MAX_REAP_KEYS; i++) {
-		if (bpf_skb_load_bytes(skb, ETH_HLEN + i * sizeof(key), &key, sizeof(key)))
-			break;
+	for (__u32 i = 0; i < MAX_REAP_KEYS && load_key(skb, i, &key); i++)
 		tally_pair(&key);
-	}
 	return 0;
 }
 
@@ -118,14 +137,11 @@ int ct_tally(struct __sk_buff *skb)
 SEC("tc")
 int ct_overdue(struct __sk_buff *skb)
 {
-	struct ct_key key;
+	struct flow key = {};
 	int reported = 0;
 
-	for (__u32 i = 0; i < MAX_REAP_KEYS; i++) {
-		if (bpf_skb_load_bytes(skb, ETH_HLEN + i * sizeof(key), &key, sizeof(key)))
-			break;
+	for (__u32 i = 0; i < MAX_REAP_KEYS && load_key(skb, i, &key); i++)
 		reported += visit_overdue(&key);
-	}
 	return reported;
 }
 

@@ -13,11 +13,17 @@ import (
 	"github.com/cilium/ebpf"
 )
 
+type datapathAddress struct {
+	_      structs.HostLayout
+	Halves [2]uint64
+}
+
 type datapathBackend struct {
-	_    structs.HostLayout
-	Addr uint32
-	Port uint16
-	Pad  [2]uint8
+	_     structs.HostLayout
+	Addr  uint32
+	Port  uint16
+	Pad   [2]uint8
+	Addr6 datapathAddress
 }
 
 type datapathBackendKey struct {
@@ -122,13 +128,8 @@ type datapathCtEntry struct {
 	Real        datapathRealPeer
 	Outcome     datapathOutcome
 	HandshakeUs uint32
-	Dialled     struct {
-		_    structs.HostLayout
-		Addr uint32
-		Port uint16
-		Pad  [2]uint8
-	}
-	Tallied uint64
+	Dialled     datapathDialled
+	Tallied     uint64
 }
 
 type datapathCtKey struct {
@@ -156,9 +157,16 @@ const (
 
 type datapathCtTicket struct {
 	_       structs.HostLayout
-	Key     datapathCtKey
+	Key     datapathFlow
 	Ifindex uint32
 	Created uint32
+}
+
+type datapathDialled struct {
+	_    structs.HostLayout
+	Addr datapathAddress
+	Port uint16
+	Pad  [6]uint8
 }
 
 type datapathDnsHead struct {
@@ -167,10 +175,10 @@ type datapathDnsHead struct {
 	Set       uint64
 	Reason    datapathReason
 	Rule      uint16
-	Flow      datapathCtKey
-	Real      datapathRealPeer
 	Direction datapathFlowDirection
 	Pad       [3]uint8
+	Flow      datapathFlow
+	Real      datapathRealPeer
 }
 
 type datapathDnsLimit uint32
@@ -225,6 +233,7 @@ type datapathEndpoint struct {
 	FlagsPad      [6]uint8
 	Mac           [6]uint8
 	MacPad        [2]uint8
+	Addr6         datapathAddress
 }
 
 type datapathFact uint32
@@ -242,12 +251,36 @@ const (
 	datapathFactFACTS               datapathFact = 9
 )
 
+type datapathFlow struct {
+	_        structs.HostLayout
+	Scope    uint32
+	Endpoint uint32
+	Saddr    datapathAddress
+	Daddr    datapathAddress
+	Sport    uint16
+	Dport    uint16
+	Proto    uint8
+	Hook     datapathPolicyHook
+	IcmpType uint8
+	Pad      uint8
+}
+
 type datapathFlowDirection uint8
 
 const (
 	datapathFlowDirectionFLOW_REQUEST datapathFlowDirection = 1
 	datapathFlowDirectionFLOW_REPLY   datapathFlowDirection = 2
 )
+
+type datapathFrag6Key struct {
+	_     structs.HostLayout
+	VpcId uint32
+	Id    uint32
+	Saddr datapathAddress
+	Daddr datapathAddress
+	Proto uint8
+	Pad   [7]uint8
+}
 
 type datapathFragEntry struct {
 	_          structs.HostLayout
@@ -256,6 +289,8 @@ type datapathFragEntry struct {
 	Dport      uint16
 	IcmpType   uint8
 	Pad        [3]uint8
+	Proto      uint8
+	ProtoPad   [7]uint8
 }
 
 type datapathFragKey struct {
@@ -276,6 +311,8 @@ type datapathLane struct {
 	Addr     uint32
 	Overlay  uint8
 	Pad      [15]uint8
+	Addr6    datapathAddress
+	EndPad   [16]uint8
 }
 
 type datapathLaneCounters struct {
@@ -321,12 +358,25 @@ const (
 	datapathLimitMAX_LANES        datapathLimit = 1024
 	datapathLimitMAX_EPOCHS       datapathLimit = 256
 	datapathLimitMAX_REAP_KEYS    datapathLimit = 128
-	datapathLimitMAX_RUN_TICKETS  datapathLimit = 96
+	datapathLimitMAX_RUN_FLOWS    datapathLimit = 64
+	datapathLimitMAX_RUN_TICKETS  datapathLimit = 54
+	datapathLimitMAX_EXTENSIONS   datapathLimit = 8
+	datapathLimitICMPV6PORT       datapathLimit = 1
 	datapathLimitREASON_SLOTS     datapathLimit = 112
 	datapathLimitNO_RULE          datapathLimit = 65535
 	datapathLimitRULE_OWN_NODE    datapathLimit = 65534
 	datapathLimitRULE_NO_BACKENDS datapathLimit = 65533
 )
+
+type datapathListenerSearch struct {
+	_           structs.HostLayout
+	Addr        datapathAddress
+	NamespaceId uint32
+	FirstPort   uint16
+	LastPort    uint16
+	Proto       uint8
+	Pad         [7]uint8
+}
 
 type datapathLosses struct {
 	_           structs.HostLayout
@@ -422,26 +472,26 @@ type datapathPacket struct {
 	Query   struct {
 		_          structs.HostLayout
 		ClassId    uint64
-		Peer       uint32
+		Peer       datapathAddress
 		Port       uint16
 		Proto      uint8
 		Egress     uint8
 		NamedPorts uint8
 		Again      uint8
 		AnyPeer    uint8
-		_          [5]byte
+		_          [1]byte
 	}
 	NetpolQuery struct {
 		_          structs.HostLayout
 		ClassId    uint64
-		Peer       uint32
+		Peer       datapathAddress
 		Port       uint16
 		Proto      uint8
 		Egress     uint8
 		NamedPorts uint8
 		Again      uint8
 		AnyPeer    uint8
-		_          [5]byte
+		_          [1]byte
 	}
 	Decision struct {
 		_      structs.HostLayout
@@ -457,26 +507,67 @@ type datapathPacket struct {
 		Rule   uint16
 		_      [4]byte
 	}
-	Flow        datapathCtKey
+	Flow        datapathFlow
 	Seen        datapathRealPeer
-	SeenDialled struct {
-		_    structs.HostLayout
-		Addr uint32
-		Port uint16
-		Pad  [2]uint8
+	SeenDialled datapathDialled
+	Headers     struct {
+		_  structs.HostLayout
+		Ip struct {
+			_                 structs.HostLayout
+			Saddr             datapathAddress
+			Daddr             datapathAddress
+			Next              uint32
+			End               uint32
+			Id                uint32
+			FragmentOffset    uint16
+			MoreFragments     uint8
+			HasFragmentHeader uint8
+			FragmentProto     uint8
+			Proto             uint8
+			HopLimit          uint8
+			_                 [5]byte
+		}
+		QuotedIp struct {
+			_                 structs.HostLayout
+			Saddr             datapathAddress
+			Daddr             datapathAddress
+			Next              uint32
+			End               uint32
+			Id                uint32
+			FragmentOffset    uint16
+			MoreFragments     uint8
+			HasFragmentHeader uint8
+			FragmentProto     uint8
+			Proto             uint8
+			HopLimit          uint8
+			_                 [5]byte
+		}
+		Quoted   datapathFlow
+		Quote    datapathQuote
+		End      uint32
+		TcpSeq   uint32
+		Digest   uint32
+		TcpFlags uint8
+		IcmpCode uint8
+		_        [2]byte
 	}
-	Quoted      datapathCtKey
-	HasQuote    uint8
 	Audited     uint8
 	Unroutable  uint8
 	Observing   uint8
 	Deferred    uint8
 	Parsed      uint8
-	_           [2]byte
+	_           [3]byte
 	VictimCount uint32
-	Victims     [2]datapathCtKey
 	_           [4]byte
+	Victims     [2]datapathFlow
 	Visit       datapathVisit
+}
+
+type datapathPeer6Key struct {
+	_         structs.HostLayout
+	Prefixlen uint32
+	Set       uint64
+	Addr      datapathAddress
 }
 
 type datapathPeerKey struct {
@@ -517,7 +608,7 @@ type datapathPortKey struct {
 
 type datapathQuote struct {
 	_     structs.HostLayout
-	Daddr uint32
+	Daddr datapathAddress
 	Sport uint16
 	Dport uint16
 	Mtu   uint16
@@ -527,10 +618,10 @@ type datapathQuote struct {
 
 type datapathRealPeer struct {
 	_    structs.HostLayout
-	Addr uint32
+	Addr datapathAddress
 	Port uint16
 	Kind datapathPeerKind
-	Pad  uint8
+	Pad  [5]uint8
 }
 
 type datapathReason uint16
@@ -562,6 +653,7 @@ const (
 	datapathReasonREASON_NETPOL_DROP         datapathReason = 711
 	datapathReasonREASON_SOURCE_DROP         datapathReason = 712
 	datapathReasonREASON_SERVICE_PORT_DROP   datapathReason = 713
+	datapathReasonREASON_ROUTER_DROP         datapathReason = 714
 	datapathReasonREASON_KERNEL_DROP         datapathReason = 720
 	datapathReasonREASON_CONNECTED           datapathReason = 721
 	datapathReasonREASON_REFUSED             datapathReason = 722
@@ -605,6 +697,14 @@ type datapathService struct {
 	Pad      [3]uint8
 }
 
+type datapathService6Key struct {
+	_     structs.HostLayout
+	Addr  datapathAddress
+	Port  uint16
+	Proto uint8
+	Pad   [5]uint8
+}
+
 type datapathServiceKey struct {
 	_     structs.HostLayout
 	Addr  uint32
@@ -640,9 +740,9 @@ type datapathTallyKey struct {
 	_           structs.HostLayout
 	Endpoint    uint32
 	Scope       uint32
-	Client      uint32
-	Server      uint32
-	Backend     uint32
+	Client      datapathAddress
+	Server      datapathAddress
+	Backend     datapathAddress
 	BackendPort uint16
 	Port        uint16
 	Proto       uint8
@@ -650,6 +750,7 @@ type datapathTallyKey struct {
 	FromNode    uint8
 	Overflow    uint8
 	Generation  uint32
+	Pad         uint32
 }
 
 type datapathTallyRound struct {
@@ -668,6 +769,9 @@ type datapathTraceFilter struct {
 	HasPort  uint8
 	HasProto uint8
 	Pad      [3]uint8
+	Family   uint32
+	Saddr6   datapathAddress
+	Daddr6   datapathAddress
 }
 
 type datapathVerdict uint8
@@ -708,13 +812,13 @@ type datapathVisit struct {
 	Real           datapathRealPeer
 	Quote          datapathQuote
 	HandshakeUs    uint32
-	Dialled        struct {
-		_    structs.HostLayout
-		Addr uint32
-		Port uint16
-		Pad  [2]uint8
-	}
-	Steps [14]struct {
+	FragmentId     uint32
+	Digest         uint32
+	DigestPad      uint32
+	Dialled        datapathDialled
+	Src            datapathAddress
+	Dst            datapathAddress
+	Steps          [14]struct {
 		_         structs.HostLayout
 		Set       uint64
 		ElapsedNs uint32
@@ -736,6 +840,13 @@ type datapathVpcAddr struct {
 	_     structs.HostLayout
 	VpcId uint32
 	Addr  uint32
+}
+
+type datapathVpcAddress struct {
+	_     structs.HostLayout
+	VpcId uint32
+	Pad   uint32
+	Addr  datapathAddress
 }
 
 // Names of all BPF objects in the ELF.
@@ -766,21 +877,27 @@ const (
 	datapathMapEventRing           = "event_ring"
 	datapathMapIfindexSubnet       = "ifindex_subnet"
 	datapathMapIpv4FragMap         = "ipv4_frag_map"
+	datapathMapIpv6FragMap         = "ipv6_frag_map"
 	datapathMapLaneCounterMap      = "lane_counter_map"
 	datapathMapLaneMap             = "lane_map"
 	datapathMapModeMap             = "mode_map"
+	datapathMapNodeAddr6Map        = "node_addr6_map"
 	datapathMapNodeAddrMap         = "node_addr_map"
 	datapathMapPolicyClassMap      = "policy_class_map"
+	datapathMapPolicyCt6Map        = "policy_ct6_map"
 	datapathMapPolicyCtMap         = "policy_ct_map"
 	datapathMapPolicyCtUseMap      = "policy_ct_use_map"
 	datapathMapPolicyEpochMap      = "policy_epoch_map"
 	datapathMapPolicyLayerMap      = "policy_layer_map"
+	datapathMapPolicyPeer6Map      = "policy_peer6_map"
 	datapathMapPolicyPeerMap       = "policy_peer_map"
 	datapathMapPolicyPortMap       = "policy_port_map"
 	datapathMapPolicyRevokedMap    = "policy_revoked_map"
 	datapathMapPolicyRuleMap       = "policy_rule_map"
 	datapathMapRouteMap            = "route_map"
+	datapathMapService6Map         = "service6_map"
 	datapathMapServiceMap          = "service_map"
+	datapathMapSgMembership6Map    = "sg_membership6_map"
 	datapathMapSgMembershipMap     = "sg_membership_map"
 	datapathMapSubnetMap           = "subnet_map"
 	datapathMapTraceArmedMap       = "trace_armed_map"
@@ -806,6 +923,7 @@ const (
 	datapathVarHalfClosedLifetime  = "_half_closed_lifetime"
 	datapathVarLifetime            = "_lifetime"
 	datapathVarLimit               = "_limit"
+	datapathVarListenerSearch      = "_listener_search"
 	datapathVarOutcomeLimit        = "_outcome_limit"
 	datapathVarReadsNat            = "_reads_nat"
 	datapathVarStepLimit           = "_step_limit"
@@ -897,21 +1015,27 @@ type datapathMapSpecs struct {
 	EventRing        *ebpf.MapSpec `ebpf:"event_ring"`
 	IfindexSubnet    *ebpf.MapSpec `ebpf:"ifindex_subnet"`
 	Ipv4FragMap      *ebpf.MapSpec `ebpf:"ipv4_frag_map"`
+	Ipv6FragMap      *ebpf.MapSpec `ebpf:"ipv6_frag_map"`
 	LaneCounterMap   *ebpf.MapSpec `ebpf:"lane_counter_map"`
 	LaneMap          *ebpf.MapSpec `ebpf:"lane_map"`
 	ModeMap          *ebpf.MapSpec `ebpf:"mode_map"`
+	NodeAddr6Map     *ebpf.MapSpec `ebpf:"node_addr6_map"`
 	NodeAddrMap      *ebpf.MapSpec `ebpf:"node_addr_map"`
 	PolicyClassMap   *ebpf.MapSpec `ebpf:"policy_class_map"`
+	PolicyCt6Map     *ebpf.MapSpec `ebpf:"policy_ct6_map"`
 	PolicyCtMap      *ebpf.MapSpec `ebpf:"policy_ct_map"`
 	PolicyCtUseMap   *ebpf.MapSpec `ebpf:"policy_ct_use_map"`
 	PolicyEpochMap   *ebpf.MapSpec `ebpf:"policy_epoch_map"`
 	PolicyLayerMap   *ebpf.MapSpec `ebpf:"policy_layer_map"`
+	PolicyPeer6Map   *ebpf.MapSpec `ebpf:"policy_peer6_map"`
 	PolicyPeerMap    *ebpf.MapSpec `ebpf:"policy_peer_map"`
 	PolicyPortMap    *ebpf.MapSpec `ebpf:"policy_port_map"`
 	PolicyRevokedMap *ebpf.MapSpec `ebpf:"policy_revoked_map"`
 	PolicyRuleMap    *ebpf.MapSpec `ebpf:"policy_rule_map"`
 	RouteMap         *ebpf.MapSpec `ebpf:"route_map"`
+	Service6Map      *ebpf.MapSpec `ebpf:"service6_map"`
 	ServiceMap       *ebpf.MapSpec `ebpf:"service_map"`
+	SgMembership6Map *ebpf.MapSpec `ebpf:"sg_membership6_map"`
 	SgMembershipMap  *ebpf.MapSpec `ebpf:"sg_membership_map"`
 	SubnetMap        *ebpf.MapSpec `ebpf:"subnet_map"`
 	TraceArmedMap    *ebpf.MapSpec `ebpf:"trace_armed_map"`
@@ -930,6 +1054,7 @@ type datapathVariableSpecs struct {
 	HalfClosedLifetime  *ebpf.VariableSpec `ebpf:"_half_closed_lifetime"`
 	Lifetime            *ebpf.VariableSpec `ebpf:"_lifetime"`
 	Limit               *ebpf.VariableSpec `ebpf:"_limit"`
+	ListenerSearch      *ebpf.VariableSpec `ebpf:"_listener_search"`
 	OutcomeLimit        *ebpf.VariableSpec `ebpf:"_outcome_limit"`
 	ReadsNat            *ebpf.VariableSpec `ebpf:"_reads_nat"`
 	StepLimit           *ebpf.VariableSpec `ebpf:"_step_limit"`
@@ -980,21 +1105,27 @@ type datapathMaps struct {
 	EventRing        *ebpf.Map `ebpf:"event_ring"`
 	IfindexSubnet    *ebpf.Map `ebpf:"ifindex_subnet"`
 	Ipv4FragMap      *ebpf.Map `ebpf:"ipv4_frag_map"`
+	Ipv6FragMap      *ebpf.Map `ebpf:"ipv6_frag_map"`
 	LaneCounterMap   *ebpf.Map `ebpf:"lane_counter_map"`
 	LaneMap          *ebpf.Map `ebpf:"lane_map"`
 	ModeMap          *ebpf.Map `ebpf:"mode_map"`
+	NodeAddr6Map     *ebpf.Map `ebpf:"node_addr6_map"`
 	NodeAddrMap      *ebpf.Map `ebpf:"node_addr_map"`
 	PolicyClassMap   *ebpf.Map `ebpf:"policy_class_map"`
+	PolicyCt6Map     *ebpf.Map `ebpf:"policy_ct6_map"`
 	PolicyCtMap      *ebpf.Map `ebpf:"policy_ct_map"`
 	PolicyCtUseMap   *ebpf.Map `ebpf:"policy_ct_use_map"`
 	PolicyEpochMap   *ebpf.Map `ebpf:"policy_epoch_map"`
 	PolicyLayerMap   *ebpf.Map `ebpf:"policy_layer_map"`
+	PolicyPeer6Map   *ebpf.Map `ebpf:"policy_peer6_map"`
 	PolicyPeerMap    *ebpf.Map `ebpf:"policy_peer_map"`
 	PolicyPortMap    *ebpf.Map `ebpf:"policy_port_map"`
 	PolicyRevokedMap *ebpf.Map `ebpf:"policy_revoked_map"`
 	PolicyRuleMap    *ebpf.Map `ebpf:"policy_rule_map"`
 	RouteMap         *ebpf.Map `ebpf:"route_map"`
+	Service6Map      *ebpf.Map `ebpf:"service6_map"`
 	ServiceMap       *ebpf.Map `ebpf:"service_map"`
+	SgMembership6Map *ebpf.Map `ebpf:"sg_membership6_map"`
 	SgMembershipMap  *ebpf.Map `ebpf:"sg_membership_map"`
 	SubnetMap        *ebpf.Map `ebpf:"subnet_map"`
 	TraceArmedMap    *ebpf.Map `ebpf:"trace_armed_map"`
@@ -1027,21 +1158,27 @@ func (m *datapathMaps) Close() error {
 		m.EventRing,
 		m.IfindexSubnet,
 		m.Ipv4FragMap,
+		m.Ipv6FragMap,
 		m.LaneCounterMap,
 		m.LaneMap,
 		m.ModeMap,
+		m.NodeAddr6Map,
 		m.NodeAddrMap,
 		m.PolicyClassMap,
+		m.PolicyCt6Map,
 		m.PolicyCtMap,
 		m.PolicyCtUseMap,
 		m.PolicyEpochMap,
 		m.PolicyLayerMap,
+		m.PolicyPeer6Map,
 		m.PolicyPeerMap,
 		m.PolicyPortMap,
 		m.PolicyRevokedMap,
 		m.PolicyRuleMap,
 		m.RouteMap,
+		m.Service6Map,
 		m.ServiceMap,
+		m.SgMembership6Map,
 		m.SgMembershipMap,
 		m.SubnetMap,
 		m.TraceArmedMap,
@@ -1061,6 +1198,7 @@ type datapathVariables struct {
 	HalfClosedLifetime  *ebpf.Variable `ebpf:"_half_closed_lifetime"`
 	Lifetime            *ebpf.Variable `ebpf:"_lifetime"`
 	Limit               *ebpf.Variable `ebpf:"_limit"`
+	ListenerSearch      *ebpf.Variable `ebpf:"_listener_search"`
 	OutcomeLimit        *ebpf.Variable `ebpf:"_outcome_limit"`
 	ReadsNat            *ebpf.Variable `ebpf:"_reads_nat"`
 	StepLimit           *ebpf.Variable `ebpf:"_step_limit"`

@@ -27,10 +27,10 @@ struct dns_head {
 	set_id_t set;
 	enum reason reason;
 	__u16 rule;
-	struct ct_key flow;
-	struct real_peer real;
 	enum flow_direction direction;
 	__u8 _pad[3];
+	struct flow flow;
+	struct real_peer real;
 };
 
 struct dns_record {
@@ -83,29 +83,17 @@ static __always_inline void dns_send(struct dns_record *record, __u64 size)
 }
 
 /* Copies the payload of a packet of length bytes, once its visit has taken its last step. */
-static __always_inline void dns_copy(enum capture_source source, index_t scratch, void *from, __u32 length,
+static __always_inline void dns_copy(enum source source, index_t scratch, void *from, __u32 length,
 				     const struct packet *p, bool dropped)
 {
 	struct dns_record *record = bpf_map_lookup_elem(&_dns_record, &scratch);
-	__u32 offset = source == CAPTURE_FRAME ? ETH_HLEN : 0;
-	struct iphdr ip;
-	__u8 words;
+	__u32 offset = p->headers.end;
 	__u64 last;
 
 	/* The answers to a bypassed Pod are not seen, so all its queries would seem unanswered. */
 	if (!record || p->parsed != PARSED_PORTS || p->visit.fragment_offset || p->self.bypassed)
 		return;
-	if (capture_load(source, from, offset, &ip, sizeof(ip)))
-		return;
-	if (ip.tot_len)
-		length = at_most(length, offset + bpf_ntohs(ip.tot_len));
-	offset += ip.ihl * 4;
-	if (ip.protocol == IPPROTO_UDP)
-		offset += transport_size(IPPROTO_UDP);
-	else if (!capture_load(source, from, offset + offsetof(union transport, offset), &words, 1))
-		offset += (words >> 4) * 4;
-	else
-		return;
+	length = at_most(length, p->headers.ip.end);
 	if (offset >= length)
 		return;
 
@@ -126,13 +114,13 @@ static __always_inline void dns_copy(enum capture_source source, index_t scratch
 	last = at_most(length - offset, DNS_BYTES) - 1;
 	barrier_var(last); /* or clang drops the mask, which shows the verifier that the size is not zero */
 	last &= DNS_BYTES - 1;
-	if (!capture_load(source, from, offset, record->bytes, last + 1))
+	if (load(source, from, offset, record->bytes, last + 1))
 		dns_send(record, sizeof(record->head) + last + 1);
 }
 
 __global int dns_copy_frame(struct __sk_buff *skb, const struct packet *p, bool dropped)
 {
 	if (p)
-		dns_copy(CAPTURE_FRAME, SCRATCH_TC, skb, skb->len, p, dropped);
+		dns_copy(SOURCE_FRAME, SCRATCH_TC, skb, skb->len, p, dropped);
 	return 0;
 }

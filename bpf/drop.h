@@ -63,21 +63,22 @@ struct kernel_drop {
 	__u64 count;
 	struct drop_kind kind;
 	/* The endpoint is the Pod that the drop counts for. The hook is pod_egress if that Pod is the sender. */
-	struct ct_key flow;
+	struct flow flow;
 	/* Bit n is set when the filter in slot n matched. */
 	__u32 traces;
 	__u32 tcp_seq;
 	__u32 length;
 	__u32 mtu;
 	/* The packet's two ends, with any NAT undone. */
-	ipv4_t sender, receiver;
+	struct address sender, receiver;
 	/* The addresses of the tunnel's packet. */
 	ipv4_t outer_saddr, outer_daddr;
 	struct real_peer real;
 	struct quote quote;
 	/* Where the initiator aimed, if NAT has replaced that by what the packet shows. */
-	ipv4_t dialled_addr;
-	port_t dialled_port;
+	struct dialled dialled;
+	/* As in a visit. */
+	__u32 fragment_id, digest;
 	__u16 ip_id;
 	__u16 fragment_offset;
 	flag_t more_fragments;
@@ -86,7 +87,7 @@ struct kernel_drop {
 	enum flow_direction direction;
 	/* Clear if the record is only for traces, because a later one will count the packet. */
 	flag_t is_event;
-	__u8 _pad[5];
+	__u8 _pad[7];
 	__u8 interface[16];
 	__u8 function[48];
 };
@@ -99,7 +100,7 @@ struct drop_sum {
 };
 
 struct drop_sum_key {
-	struct ct_key flow;
+	struct flow flow;
 	struct drop_kind kind;
 };
 
@@ -125,18 +126,16 @@ struct freed {
 	const struct net_device *dev;
 	const struct dst_entry *route;
 	__u64 location;
-	/* Its IP header, and the end of the bytes that can be read from there. */
-	const unsigned char *header, *end;
-	/* The IP header of the packet that is reported. It stays put while header moves on. */
-	const unsigned char *start;
+	/* What can be read of the packet that is reported. */
+	struct memory packet;
+	struct headers headers;
 	ifindex_t came_in;
 	/* The flow under the other addresses that NAT gives it, or for an ICMP error the quoted one reversed, or else a copy. */
-	struct ct_key translated;
+	struct flow translated;
 	flag_t has_ports;
 	/* A conntrack entry gave the direction. */
 	flag_t tracked;
 	flag_t overlay;
-	__u8 ttl;
 	/* It was freed in a Pod that does not own its destination address. */
 	flag_t for_another;
 };
@@ -145,7 +144,7 @@ struct freed {
 MAP(_freed, PERCPU_ARRAY, index_t, struct freed, 2, 0);
 MAP(_drop_classes, ARRAY, index_t, enum drop_class, DROP_CORE_REASONS, BPF_F_RDONLY_PROG);
 /* This node's Pods. Those outside an overlay are under Vpc zero. */
-MAP(_local_pods, HASH, struct vpc_addr, struct local_pod, 4096, SPARSE);
+MAP(_local_pods, HASH, struct vpc_address, struct local_pod, 8192, SPARSE);
 MAP(_drop_counts, HASH, struct drop_count_key, __u64, 16384, 0);
 MAP(_drop_sums, HASH, struct drop_sum_key, struct drop_sum, 4096, 0);
 /* At endpoint % MAX_LANES. */

@@ -37,7 +37,7 @@ static __always_inline void note_route_mtu(struct freed *f)
 	f->dev = dev = BPF_CORE_READ(route, dev);
 	metrics = (void *)(BPF_CORE_READ(route, _metrics) & ~DST_METRICS_FLAGS);
 	/* Forwarding ignores what the node has learned of the path. */
-	if (d->kind.passage == PASSAGE_SENDING)
+	if (d->kind.passage == PASSAGE_SENDING && is_ipv4(d->flow.daddr))
 		mtu = BPF_CORE_READ_BITFIELD_PROBED((const struct rtable *)route, rt_pmtu);
 	if (!mtu)
 		bpf_probe_read_kernel(&mtu, sizeof(mtu), &metrics[RTAX_MTU - 1]);
@@ -98,7 +98,7 @@ static __always_inline bool is_drop(const struct sk_buff *skb, struct freed *f, 
 		note_route_mtu(f);
 		return true;
 	case DROP_CLASS_IP_HEADER:
-		if (f->ttl <= 1 && d->kind.passage == PASSAGE_FORWARDING)
+		if (f->headers.ip.hop_limit <= 1 && d->kind.passage == PASSAGE_FORWARDING)
 			d->kind.finding = DROP_FINDING_TTL;
 		return true;
 	default:

@@ -12,6 +12,7 @@ const volatile __u64 _node_netns;
 #define DST_FAKE_RTABLE 0x10
 #define DST_METADATA 0x80
 #define RTN_LOCAL 2
+#define LOOPBACK_IFINDEX 1
 
 static __always_inline bool is_on_node(const struct net_device *dev)
 {
@@ -74,29 +75,28 @@ static __always_inline const struct endpoint *pod_behind(ifindex_t ifindex)
 	return bpf_map_lookup_elem(&ifindex_subnet, &ifindex);
 }
 
-static __always_inline bool belongs_to(struct freed *f, const struct endpoint *pod, bool is_sender)
+static __always_inline bool counts_for(struct freed *f, struct local_pod pod, bool is_sender)
 {
-	struct ct_key *flow = &f->sum.first.flow;
+	struct flow *flow = &f->sum.first.flow;
 
-	flow->endpoint = pod->endpoint;
-	flow->scope = pod->vpc_id;
+	flow->endpoint = pod.endpoint;
+	flow->scope = pod.vpc_id;
 	flow->hook = is_sender ? POLICY_HOOK_POD_EGRESS : POLICY_HOOK_POD_INGRESS;
-	f->overlay = pod->overlay;
 	return true;
 }
 
-static __always_inline bool belongs_to_address(struct freed *f, ipv4_t addr, bool is_sender)
+static __always_inline bool belongs_to(struct freed *f, const struct endpoint *pod, bool is_sender)
 {
-	struct ct_key *flow = &f->sum.first.flow;
-	struct vpc_addr key = {.vpc_id = flow->scope, .addr = addr};
+	f->overlay = pod->overlay;
+	return counts_for(f, (struct local_pod){pod->endpoint, pod->vpc_id}, is_sender);
+}
+
+static __always_inline bool belongs_to_address(struct freed *f, struct address addr, bool is_sender)
+{
+	struct vpc_address key = {.vpc_id = f->sum.first.flow.scope, .addr = addr};
 	const struct local_pod *pod = bpf_map_lookup_elem(&_local_pods, &key);
 
-	if (!pod)
-		return false;
-	flow->endpoint = pod->endpoint;
-	flow->scope = pod->vpc_id;
-	flow->hook = is_sender ? POLICY_HOOK_POD_EGRESS : POLICY_HOOK_POD_INGRESS;
-	return true;
+	return pod && counts_for(f, *pod, is_sender);
 }
 
 /* Finds the Pod of a packet on the node: its sender if that is here, or else its receiver. */
@@ -116,7 +116,7 @@ __global bool find_pod_on_node(struct freed *f)
 	dev = f->dev;
 	pod = d->kind.tunnelled ? NULL : pod_behind(BPF_CORE_READ(dev, ifindex));
 	if (pod && pod->overlay)
-		return belongs_to(f, pod, pod->addr == d->sender);
+		return belongs_to(f, pod, is_own_address(pod, d->sender));
 	return belongs_to_address(f, d->sender, true) || belongs_to_address(f, d->receiver, false);
 }
 
@@ -136,16 +136,24 @@ static __always_inline const struct dst_entry *ip_route(const struct freed *f)
 	return route && !(BPF_CORE_READ(route, flags) & (DST_FAKE_RTABLE | DST_METADATA)) ? route : NULL;
 }
 
+/* Reports whether a route leads to the node itself. IPv6 may be a module, whose types the agent may not use. */
+static __always_inline bool is_local_route(const struct freed *f, const struct dst_entry *route)
+{
+	if (is_ipv4(f->sum.first.flow.daddr))
+		return BPF_CORE_READ((const struct rtable *)route, rt_type) == RTN_LOCAL;
+	return BPF_CORE_READ(route, dev, ifindex) == LOOPBACK_IFINDEX && !BPF_CORE_READ(route, error);
+}
+
 static __always_inline enum passage passage_on_node(const struct freed *f)
 {
-	const struct rtable *route = (const void *)ip_route(f);
+	const struct dst_entry *route = ip_route(f);
 	const struct dst_entry *stand_in = f->route;
 	const struct net_device *dev = f->dev;
 
 	if (!f->came_in)
 		return PASSAGE_SENDING;
 	if (route)
-		return BPF_CORE_READ(route, rt_type) == RTN_LOCAL ? PASSAGE_RECEIVING : PASSAGE_FORWARDING;
+		return is_local_route(f, route) ? PASSAGE_RECEIVING : PASSAGE_FORWARDING;
 	if (stand_in && BPF_CORE_READ(stand_in, flags) & DST_FAKE_RTABLE)
 		return PASSAGE_FORWARDING;
 	/* A redirect or a bridge has moved it to another device, unless that is the bridge itself. */
@@ -158,8 +166,8 @@ static __always_inline bool looks_like_reply(const struct freed *f)
 {
 	const struct kernel_drop *d = &f->sum.first;
 
-	if (d->flow.proto == IPPROTO_ICMP)
-		return f->has_ports && d->flow.icmp_type == ICMP_ECHO_REPLY;
+	if (is_icmp(&d->flow))
+		return has_quote(&f->headers) || (f->has_ports && icmp_is(&d->flow, ICMP_ECHO_REPLY, ICMPV6_ECHO_REPLY));
 	return (d->tcp_flags & (TCP_SYN | TCP_ACK)) == (TCP_SYN | TCP_ACK);
 }
 
@@ -185,22 +193,26 @@ static __always_inline bool identify(const struct sk_buff *skb, const struct soc
 
 	__builtin_memset(d, 0, sizeof(*d));
 	f->tracked = f->overlay = false;
-	f->header = head + skb->network_header;
-	f->end = head + skb->tail;
-	if (!read_ipv4(f, skb->len) || (!pod && !unwrap(f)))
+	f->packet.start = head + skb->network_header;
+	f->packet.size = skb->tail > skb->network_header ? skb->tail - skb->network_header : 0;
+	/* Some of the headers may have been pulled from the buffer, which its length then leaves out. */
+	if (!read_freed(f, bpf_ntohs(skb->protocol), skb->len > f->packet.size ? skb->len : f->packet.size) || (!pod && !unwrap(f)))
 		return false;
-	f->translated = d->flow;
+	/* Discovery passes the hooks unreported too, and the kernel frees much of it as if it were lost. */
+	if (icmp_is_discovery(&d->flow))
+		return false;
+	/* By the quoted flow, a trace of it shows where an error was lost. */
+	f->translated = has_quote(&f->headers) ? f->headers.quoted : d->flow;
 	d->direction = looks_like_reply(f) ? FLOW_REPLY : FLOW_REQUEST;
-	read_quote(f);
 
 	if (pod) {
 		/* A packet that has just crossed the veth has not come in yet. */
-		bool sending = !f->came_in && d->flow.daddr != pod->addr;
+		bool for_pod = is_own_address(pod, d->flow.daddr), sending = !f->came_in && !for_pod;
 
 		d->kind.place = PLACE_POD;
 		d->kind.passage = sending ? PASSAGE_SENDING : PASSAGE_RECEIVING;
 		/* What a bridge floods reaches Pods that it is not for. */
-		f->for_another = !sending && d->flow.daddr != pod->addr;
+		f->for_another = !sending && !for_pod;
 		if (f->for_another && !pod->router)
 			return false;
 		belongs_to(f, pod, sending);

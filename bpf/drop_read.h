@@ -2,8 +2,6 @@
 /* Reads a buffer that the kernel is freeing: its headers, and what a tunnel or NAT hides of them. */
 #pragma once
 
-#include <bpf/bpf_core_read.h>
-
 #include "conntrack.h"
 #include "drop.h"
 
@@ -16,79 +14,36 @@ struct __attribute__((packed)) tunnel_headers {
 
 #define TUNNEL_OVERHEAD (sizeof(struct iphdr) + sizeof(struct tunnel_headers))
 
-static __always_inline bool read_freed(const struct freed *f, void *to, __u32 size, const unsigned char *from)
+/* Reads f->packet, which has buffer_length bytes unless its header says otherwise. */
+__global bool read_freed(struct freed *f, __u16 ether_type, __u32 buffer_length)
 {
-	return from + size <= f->end && !bpf_probe_read_kernel(to, size, from);
-}
-
-/* Reads the IPv4 packet at f->header, and moves that on to its transport header. */
-__global bool read_ipv4(struct freed *f, __u32 buffer_length)
-{
-	union transport l4 = {};
+	const struct headers *h;
 	struct kernel_drop *d;
-	struct iphdr ip;
-	__u16 fragment;
-
-	if (!f || !read_freed(f, &ip, sizeof(ip), f->header) || !ip_is_valid(&ip))
-		return false;
-	d = &f->sum.first;
-	fragment = bpf_ntohs(ip.frag_off);
-	flow_set_addresses(&d->flow, &ip);
-	d->sender = ip.saddr;
-	d->receiver = ip.daddr;
-	/* BIG TCP leaves the length zero. */
-	d->length = ETH_HLEN + (ip.tot_len ? bpf_ntohs(ip.tot_len) : buffer_length);
-	d->ip_id = bpf_ntohs(ip.id);
-	d->fragment_offset = (fragment & IP_OFFSET_MASK) * 8;
-	d->more_fragments = !!(fragment & IP_MORE_FRAGMENTS);
-	f->ttl = ip.ttl;
-	f->start = f->header;
-	f->header += ip.ihl * 4;
-
-	f->has_ports = false;
-	if (d->fragment_offset || !transport_size(ip.protocol))
-		return true;
-	if (ip.protocol == IPPROTO_TCP ? !read_freed(f, &l4, sizeof(l4), f->header) : !read_freed(f, &l4, 8, f->header))
-		return true;
-	f->has_ports = true;
-	flow_set_ports(&d->flow, &l4);
-	if (ip.protocol == IPPROTO_ICMP)
-		d->icmp_code = l4.icmp.code;
-	if (ip.protocol == IPPROTO_ICMP && l4.icmp.type == ICMP_UNREACHABLE && l4.icmp.code == ICMP_FRAGMENTATION_NEEDED)
-		d->quote.mtu = bpf_ntohs(l4.icmp.mtu);
-	if (ip.protocol == IPPROTO_TCP) {
-		d->tcp_seq = bpf_ntohl(l4.seq);
-		d->tcp_flags = l4.flags;
-	}
-	return true;
-}
-
-/* Reads the packet that an ICMP error quotes, so that a trace of its flow shows where the error was lost. */
-__global int read_quote(struct freed *f)
-{
-	union transport l4 = {};
-	struct kernel_drop *d;
-	struct iphdr ip;
+	enum parsed parsed;
 
 	if (!f)
-		return 0;
+		return false;
 	d = &f->sum.first;
-	if (d->flow.proto != IPPROTO_ICMP || !icmp_is_error(d->flow.icmp_type))
-		return 0;
-	f->header += transport_size(IPPROTO_ICMP);
-	if (!read_freed(f, &ip, sizeof(ip), f->header) || !ip_is_valid(&ip) || ip.saddr != d->flow.daddr ||
-	    ip.frag_off & bpf_htons(IP_OFFSET_MASK) || !read_freed(f, &l4, 8, f->header + ip.ihl * 4))
-		return 0;
-	flow_set_addresses(&f->translated, &ip);
-	if (transport_size(ip.protocol))
-		flow_set_ports(&f->translated, &l4);
-	d->quote.daddr = ip.daddr;
-	d->quote.sport = f->translated.sport;
-	d->quote.dport = f->translated.dport;
-	d->quote.proto = ip.protocol;
-	d->direction = FLOW_REPLY;
-	flow_reverse(&f->translated);
-	return 0;
+	h = &f->headers;
+	parsed = read_headers(SOURCE_MEMORY, &f->packet, buffer_length, ether_type, &d->flow, &f->headers);
+	if (parsed == PARSED_NOT_IP)
+		return false;
+	f->has_ports = parsed == PARSED_PORTS;
+	barrier();
+	f->has_ports &= transport_size(&d->flow) != 0;
+	d->sender = d->flow.saddr;
+	d->receiver = d->flow.daddr;
+	d->length = ETH_HLEN + (h->ip.end == NO_END ? buffer_length : h->ip.end);
+	d->ip_id = ether_type == ETH_P_IP ? h->ip.id : 0;
+	d->fragment_id = ether_type == ETH_P_IP ? 0 : h->ip.id;
+	d->digest = h->digest;
+	d->fragment_offset = h->ip.fragment_offset;
+	d->more_fragments = h->ip.more_fragments;
+	d->tcp_seq = h->tcp_seq;
+	d->tcp_flags = h->tcp_flags;
+	d->icmp_code = h->icmp_code;
+	d->quote = h->quote;
+	return is_set(d->flow.daddr);
 }
 
 /* If the packet is the tunnel's, reads the one inside in its place. Returns false if that cannot be done. */
@@ -97,18 +52,22 @@ static __always_inline bool unwrap(struct freed *f)
 	const struct config *config = only(config_map);
 	struct kernel_drop *d = &f->sum.first;
 	struct tunnel_headers tunnel;
+	__u32 skipped = f->headers.ip.next;
 
-	if (!config || !config->tunnel_ifindex || d->flow.proto != IPPROTO_UDP || d->flow.dport != config->tunnel_port ||
-	    (d->flow.saddr != config->tunnel_addr && d->flow.daddr != config->tunnel_addr))
+	if (!config || !config->tunnel_ifindex || d->flow.proto != IPPROTO_UDP || d->flow.dport != config->tunnel_port)
 		return true;
-	if (!read_freed(f, &tunnel, sizeof(tunnel), f->header) || tunnel.eth.h_proto != bpf_htons(ETH_P_IP))
+	if (!same_address(d->flow.saddr, address_of(config->tunnel_addr)) && !same_address(d->flow.daddr, address_of(config->tunnel_addr)))
+		return true;
+	if (!load(SOURCE_MEMORY, &f->packet, skipped, &tunnel, sizeof(tunnel)) || tunnel.eth.h_proto != bpf_htons(ETH_P_IP))
 		return false;
 	d->kind.tunnelled = true;
-	d->outer_saddr = d->flow.saddr;
-	d->outer_daddr = d->flow.daddr;
+	d->outer_saddr = ipv4_of(d->flow.saddr);
+	d->outer_daddr = ipv4_of(d->flow.daddr);
 	d->flow.scope = bpf_ntohl(tunnel.vni) >> 8;
-	f->header += sizeof(tunnel);
-	return read_ipv4(f, d->length - ETH_HLEN - TUNNEL_OVERHEAD);
+	skipped += sizeof(tunnel);
+	f->packet.start += skipped;
+	f->packet.size -= skipped;
+	return read_freed(f, ETH_P_IP, d->length - ETH_HLEN - TUNNEL_OVERHEAD);
 }
 
 /* Learns the direction, and what NAT hides, from netfilter's conntrack entry. */
@@ -118,7 +77,7 @@ __global int undo_nat(struct freed *f, unsigned long nfct)
 	unsigned long info = nfct & NFCT_INFO_MASK;
 	bool reply = info == IP_CT_ESTABLISHED_REPLY;
 	/* The request as its initiator sent it, as its responder gets it, and as this packet shows it. */
-	struct ct_key sent, arrives, shown;
+	struct flow sent, arrives, shown;
 	struct kernel_drop *d;
 
 	if (!f || !ct || (info != IP_CT_NEW && info != IP_CT_ESTABLISHED && !reply))
@@ -128,13 +87,13 @@ __global int undo_nat(struct freed *f, unsigned long nfct)
 	if (reply)
 		flow_reverse(&shown);
 	sent = arrives = shown;
-	sent.saddr = nat_addr(ct, IP_CT_DIR_ORIGINAL, src);
+	sent.saddr = nat_addr(ct, IP_CT_DIR_ORIGINAL, src, &d->flow);
 	/* A template, which only picks a zone, has no addresses. */
-	if (!sent.saddr)
+	if (!is_set(sent.saddr))
 		return 0;
-	sent.daddr = nat_addr(ct, IP_CT_DIR_ORIGINAL, dst);
-	arrives.saddr = nat_addr(ct, IP_CT_DIR_REPLY, dst);
-	arrives.daddr = nat_addr(ct, IP_CT_DIR_REPLY, src);
+	sent.daddr = nat_addr(ct, IP_CT_DIR_ORIGINAL, dst, &d->flow);
+	arrives.saddr = nat_addr(ct, IP_CT_DIR_REPLY, dst, &d->flow);
+	arrives.daddr = nat_addr(ct, IP_CT_DIR_REPLY, src, &d->flow);
 	if (has_ports(shown.proto)) {
 		sent.dport = nat_port(ct, IP_CT_DIR_ORIGINAL, dst);
 		arrives.dport = nat_port(ct, IP_CT_DIR_REPLY, src);
@@ -144,15 +103,14 @@ __global int undo_nat(struct freed *f, unsigned long nfct)
 	d->direction = reply ? FLOW_REPLY : FLOW_REQUEST;
 	d->sender = reply ? arrives.daddr : sent.saddr;
 	d->receiver = reply ? sent.saddr : arrives.daddr;
-	if (shown.daddr != sent.daddr || shown.dport != sent.dport) {
-		d->dialled_addr = sent.daddr;
-		d->dialled_port = sent.dport;
-	} else if (shown.daddr != arrives.daddr || shown.dport != arrives.dport) {
+	if (!same_address(shown.daddr, sent.daddr) || shown.dport != sent.dport) {
+		d->dialled = (struct dialled){.addr = sent.daddr, .port = sent.dport};
+	} else if (!same_address(shown.daddr, arrives.daddr) || shown.dport != arrives.dport) {
 		d->real = (struct real_peer){.addr = arrives.daddr, .port = arrives.dport, .kind = PEER_BACKEND};
 		sent.daddr = arrives.daddr;
 		sent.dport = arrives.dport;
 	}
-	if (shown.saddr != sent.saddr) {
+	if (!same_address(shown.saddr, sent.saddr)) {
 		port_t port = nat_port(ct, IP_CT_DIR_ORIGINAL, src);
 
 		d->real = (struct real_peer){.addr = sent.saddr, .port = port, .kind = PEER_MASQUERADED};
@@ -182,11 +140,9 @@ __global int recall_flow(struct freed *f)
 		return 0;
 	f->tracked = true;
 	d->direction = entry->direction;
-	if (entry->dialled.addr) {
-		d->dialled_addr = entry->dialled.addr;
-		d->dialled_port = entry->dialled.port;
-	}
-	if (d->quote.daddr || (entry->real.kind != PEER_MASQUERADED && entry->real.kind != PEER_BACKEND))
+	if (is_set(entry->dialled.addr))
+		d->dialled = entry->dialled;
+	if (has_quote(&f->headers) || (entry->real.kind != PEER_MASQUERADED && entry->real.kind != PEER_BACKEND))
 		return 0;
 	d->real = entry->real;
 	if (d->flow.hook == POLICY_HOOK_POD_EGRESS) {

@@ -42,7 +42,7 @@ static __always_inline void count_drop(const struct kernel_drop *d)
 __global bool drop_matches(const struct freed *f, __u32 slot)
 {
 	const struct trace_filter *filter = bpf_map_lookup_elem(&trace_filter_map, &slot);
-	const struct ct_key *shown, *other;
+	const struct flow *shown, *other;
 
 	if (!f || !filter)
 		return false;
@@ -52,14 +52,14 @@ __global bool drop_matches(const struct freed *f, __u32 slot)
 		return false;
 	/* The port belongs to the responder's address. */
 	if (f->sum.first.direction == FLOW_REPLY)
-		return flow_matches(filter, shown, shown->saddr, shown->daddr, f->has_ports) ||
-		       flow_matches(filter, shown, shown->saddr, other->daddr, f->has_ports) ||
-		       flow_matches(filter, other, other->saddr, shown->daddr, f->has_ports) ||
-		       flow_matches(filter, other, other->saddr, other->daddr, f->has_ports);
-	return flow_matches(filter, shown, shown->saddr, shown->daddr, f->has_ports) ||
-	       flow_matches(filter, shown, other->saddr, shown->daddr, f->has_ports) ||
-	       flow_matches(filter, other, shown->saddr, other->daddr, f->has_ports) ||
-	       flow_matches(filter, other, other->saddr, other->daddr, f->has_ports);
+		return flow_matches(filter, shown, &shown->saddr, &shown->daddr, f->has_ports) ||
+		       flow_matches(filter, shown, &shown->saddr, &other->daddr, f->has_ports) ||
+		       flow_matches(filter, other, &other->saddr, &shown->daddr, f->has_ports) ||
+		       flow_matches(filter, other, &other->saddr, &other->daddr, f->has_ports);
+	return flow_matches(filter, shown, &shown->saddr, &shown->daddr, f->has_ports) ||
+	       flow_matches(filter, shown, &other->saddr, &shown->daddr, f->has_ports) ||
+	       flow_matches(filter, other, &shown->saddr, &other->daddr, f->has_ports) ||
+	       flow_matches(filter, other, &other->saddr, &other->daddr, f->has_ports);
 }
 
 __global int select_drop_traces(struct freed *f, armed_t armed)
@@ -120,7 +120,7 @@ static __always_inline bool add_to_sum(const struct kernel_drop *d, struct drop_
 		else if (breadth == BREADTH_ANY_PORT)
 			key->flow.sport = key->flow.dport = 0;
 		else if (breadth == BREADTH_ANY_PEER)
-			key->flow = (struct ct_key){.endpoint = d->flow.endpoint};
+			key->flow = (struct flow){.endpoint = d->flow.endpoint};
 
 		sum = bpf_map_lookup_elem(&_drop_sums, key);
 		if (sum)
@@ -145,7 +145,7 @@ __global int lose_drop(__u32 events, __u32 traces)
 }
 
 /* Captures a traced drop. Only the buffer's linear part can be read, which may end before the payload does. */
-__global int capture_drop(const struct freed *f, index_t scratch)
+__global int capture_drop(struct freed *f, index_t scratch)
 {
 	const struct kernel_drop *d;
 	struct capture_key key;
@@ -154,8 +154,7 @@ __global int capture_drop(const struct freed *f, index_t scratch)
 		return 0;
 	d = &f->sum.first;
 	key = (struct capture_key){.time_ns = d->time_ns, .length = d->length, .ip_id = d->ip_id, .hook = POLICY_HOOK_KERNEL};
-	capture(CAPTURE_MEMORY, scratch, (void *)f->start, at_most(f->end - f->start, d->length - ETH_HLEN), ETH_P_IP,
-		d->traces, key);
+	capture(SOURCE_MEMORY, scratch, &f->packet, at_most(f->packet.size, d->length - ETH_HLEN), f->headers.end, d->traces, key);
 	return 0;
 }
 

@@ -16,7 +16,7 @@ static __always_inline bool stops_flow(const struct freed *f, enum drop_class cl
 		return d->tcp_flags & TCP_SYN;
 	if (d->direction != FLOW_REQUEST || class == DROP_CLASS_SOCKET)
 		return false;
-	return d->flow.proto != IPPROTO_ICMP || d->flow.icmp_type == ICMP_ECHO;
+	return !is_icmp(&d->flow) || icmp_is(&d->flow, ICMP_ECHO, ICMPV6_ECHO);
 }
 
 /* Counts a dropped packet's flow once, in the row that its Pod's hooks use for it. */
@@ -26,8 +26,7 @@ __global int tally_kernel_drop(const struct freed *f)
 	const struct ct_entry *entry;
 	struct dialled dialled = {};
 	struct real_peer real = {};
-	struct tally_key key;
-	struct ct_key flow;
+	struct flow flow;
 	struct tally *row;
 	bool reply;
 
@@ -41,20 +40,20 @@ __global int tally_kernel_drop(const struct freed *f)
 		flow.saddr = reply ? d->receiver : d->sender;
 		if (d->real.kind == PEER_MASQUERADED)
 			flow.sport = d->real.port;
-		if (d->dialled_addr) {
-			flow.daddr = d->dialled_addr;
-			flow.dport = d->dialled_port;
+		if (is_set(d->dialled.addr)) {
+			flow.daddr = d->dialled.addr;
+			flow.dport = d->dialled.port;
 		}
 	} else if (d->real.kind == PEER_BACKEND) {
 		dialled = (struct dialled){.addr = flow.daddr, .port = flow.dport};
 		flow.daddr = d->real.addr;
 		flow.dport = d->real.port;
 	} else {
-		dialled = (struct dialled){.addr = d->dialled_addr, .port = d->dialled_port};
+		dialled = d->dialled;
 		if (d->real.kind == PEER_MASQUERADED)
 			real = d->real;
 	}
-	entry = bpf_map_lookup_elem(&policy_ct_map, &flow);
+	entry = ct_lookup(&flow);
 	if (entry && (entry->direction != FLOW_REQUEST || entry->state == CT_STATE_ESTABLISHED))
 		return 0;
 	if (entry)
@@ -62,8 +61,7 @@ __global int tally_kernel_drop(const struct freed *f)
 	/* The salt differs from that of a denial, which the same flow may meet later. */
 	if (!is_first_drop(&flow, ~d->tcp_seq, bpf_ktime_get_ns()))
 		return 0;
-	tally_key_of(&key, &flow, &real, &dialled);
-	row = tally_row(&key);
+	row = tally_row(&flow, &real, &dialled);
 	if (!row)
 		return 0;
 	__sync_fetch_and_add(&row->flows[FACT_KERNEL_DROPPED], 1);

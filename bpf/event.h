@@ -150,8 +150,12 @@ __global int emit(struct packet *p, __u32 events)
 	v = &p->visit;
 	v->endpoint = p->flow.endpoint;
 	v->vpc_id = p->flow.scope;
-	v->saddr = p->flow.saddr;
-	v->daddr = p->flow.daddr;
+	v->src = p->flow.saddr;
+	v->dst = p->flow.daddr;
+	if (is_ipv4(v->dst)) {
+		v->saddr = ipv4_of(v->src);
+		v->daddr = ipv4_of(v->dst);
+	}
 	v->sport = p->flow.sport;
 	v->dport = p->flow.dport;
 	v->proto = p->flow.proto;

@@ -55,7 +55,7 @@ __global bool is_flooded(struct __sk_buff *skb, const struct packet *p)
 {
 	struct mac_key key = {};
 
-	if (!p || p->self.router || (p->parsed != PARSED_NOT_IPV4 && p->flow.daddr == p->self.addr))
+	if (!p || p->self.router || is_own_address(&p->self, p->flow.daddr))
 		return false;
 	return read_other_mac(skb, p, offsetof(struct ethhdr, h_dest), &key) && !bpf_map_lookup_elem(&_other_macs, &key);
 }

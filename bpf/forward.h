@@ -5,6 +5,7 @@
 #include <linux/pkt_cls.h>
 
 #include "event.h"
+#include "owner.h"
 #include "parse.h"
 
 /* Hands the packet to the next program. TCX_NEXT has the same value. */
@@ -66,11 +67,12 @@ static __always_inline int pass_to_kernel(struct packet *p)
 	return TC_NEXT;
 }
 
-static __always_inline const struct route *find_route(const struct packet *p, ipv4_t addr)
+/* An overlay carries only IPv4. */
+static __always_inline const struct route *find_route(const struct packet *p, struct address addr)
 {
-	struct vpc_addr key = {.vpc_id = p->flow.scope, .addr = addr};
+	struct vpc_addr key = {.vpc_id = p->flow.scope, .addr = ipv4_of(addr)};
 
-	return p->parsed == PARSED_NOT_IPV4 ? NULL : bpf_map_lookup_elem(&route_map, &key);
+	return is_ipv4(addr) ? bpf_map_lookup_elem(&route_map, &key) : NULL;
 }
 
 /* Returns the route to the packet's destination, unless that needs a tunnel and the node has none. */
@@ -152,8 +154,8 @@ static __always_inline bool is_tunnel_port(port_t port)
  */
 static __always_inline bool aims_at_tunnel(const struct packet *p)
 {
-	return p->flow.proto == IPPROTO_UDP && is_tunnel_port(p->flow.dport) &&
-	       bpf_map_lookup_elem(&node_addr_map, &p->flow.daddr);
+	return p->flow.proto == IPPROTO_UDP && is_tunnel_port(p->flow.dport) && is_ipv4(p->flow.daddr) &&
+	       node_at(&p->flow.daddr);
 }
 
 /*

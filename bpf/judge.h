@@ -5,21 +5,24 @@
 #include "service.h"
 
 /* Returns the address that the layers judge. Set visit.real first. */
-static __always_inline ipv4_t peer_addr(const struct packet *p, const struct ct_key *flow)
+static __always_inline const struct address *peer_addr(const struct packet *p, const struct flow *flow)
 {
 	if (p->visit.real.kind == PEER_MASQUERADED)
-		return p->visit.real.addr;
-	return is_egress(p) ? flow->daddr : flow->saddr;
+		return &p->visit.real.addr;
+	return is_egress(p) ? &flow->daddr : &flow->saddr;
 }
 
 /* Looks up the Pod at the other end of a flow. Call it before judge. */
-static __always_inline void identify_peer(struct packet *p, const struct ct_key *flow)
+__global int identify_peer(struct packet *p, const struct flow *flow)
 {
-	struct vpc_addr key = {.vpc_id = flow->scope, .addr = peer_addr(p, flow)};
-	const struct member *member = bpf_map_lookup_elem(&sg_membership_map, &key);
+	const struct member *member;
 
+	if (!p || !flow)
+		return 0;
+	member = member_at(flow->scope, peer_addr(p, flow));
 	p->peer = member ? *member : (struct member){};
 	p->visit.peer_unknown = !member;
+	return 0;
 }
 
 static __always_inline void decide(struct packet *p, enum reason reason, set_id_t set, __u16 rule)
@@ -48,7 +51,7 @@ static __always_inline bool from_own_node(const struct packet *p, const struct q
 {
 	if (q->egress || p->self.overlay)
 		return false;
-	return p->visit.real.kind == PEER_OWN_NODE || (p->visit.real.kind == PEER_UNRECORDED && is_own_node(q->peer));
+	return p->visit.real.kind == PEER_OWN_NODE || (p->visit.real.kind == PEER_UNRECORDED && is_own_node(&q->peer));
 }
 
 /* Asks NetworkPolicy, which admits the Pod's own node and judges a Service by its backend. */
@@ -137,7 +140,7 @@ static __always_inline bool ask_all(struct packet *p, const struct stance *layer
  * Judges a flow as its initiator opened it. direction says which way the packet
  * runs, and open whether the flow was admitted before.
  */
-__global bool judge(struct packet *p, const struct ct_key *flow, enum flow_direction direction, bool open)
+__global bool judge(struct packet *p, const struct flow *flow, enum flow_direction direction, bool open)
 {
 	bool request = direction == FLOW_REQUEST;
 	const struct stance *layers;
@@ -146,8 +149,8 @@ __global bool judge(struct packet *p, const struct ct_key *flow, enum flow_direc
 		return false;
 	p->query = (struct query){
 		.class_id = p->peer.class_id,
-		.peer = peer_addr(p, flow),
-		.port = request ? flow->dport : flow->sport,
+		.peer = *peer_addr(p, flow),
+		.port = is_icmpv6(flow) ? bpf_htons(ICMPV6_PORT) : request ? flow->dport : flow->sport,
 		.proto = flow->proto,
 		.egress = is_egress(p) == request,
 	};

@@ -14,11 +14,94 @@
 
 #define IP_VERSION_AND_BARE_HEADER 0x45
 
-struct __attribute__((packed, aligned(2))) plain_frame {
+struct __attribute__((packed, aligned(2))) plain_ipv4 {
 	struct ethhdr eth;
 	struct iphdr ip;
 	union transport l4;
 };
+
+struct __attribute__((packed, aligned(2))) plain_ipv6 {
+	struct ethhdr eth;
+	struct ipv6hdr ip;
+	union transport l4;
+};
+
+/* What a lane reads of a packet besides its key. */
+struct plain {
+	proto_t proto;
+	tcp_flags_t flags;
+	/* The bytes after the IP header, or more than any header has if it does not say. */
+	__u32 payload;
+	const void *l4;
+};
+
+/* Reads an IPv4 packet that has no options and is no fragment. Returns false for any other, and for a foreign source. */
+static __always_inline bool read_plain_ipv4(const struct __sk_buff *skb, const struct lane *lane, enum policy_hook hook,
+					    struct ct_key *key, struct plain *packet)
+{
+	const struct plain_ipv4 *frame = (void *)(long)skb->data;
+	__u32 length;
+
+	packet->l4 = (void *)frame + offsetof(struct plain_ipv4, l4);
+	if (packet->l4 + UDP_HEADER_SIZE > (void *)(long)skb->data_end || *((__u8 *)frame + ETH_HLEN) != IP_VERSION_AND_BARE_HEADER ||
+	    frame->ip.frag_off & bpf_htons(IP_MORE_FRAGMENTS | IP_OFFSET_MASK))
+		return false;
+	*key = (struct ct_key){
+		.scope = lane->vpc_id,
+		.endpoint = lane->endpoint,
+		.saddr = frame->ip.saddr,
+		.daddr = frame->ip.daddr,
+		.sport = frame->l4.sport,
+		.dport = frame->l4.dport,
+		.proto = frame->ip.protocol,
+		.hook = hook,
+	};
+	packet->proto = key->proto;
+	/* BIG TCP leaves the length zero, which wraps. */
+	length = bpf_ntohs(frame->ip.tot_len) - 1;
+	if (length < sizeof(struct iphdr) - 1)
+		return false;
+	packet->payload = length - (sizeof(struct iphdr) - 1);
+	if (hook != POLICY_HOOK_POD_EGRESS)
+		return true;
+	return key->saddr == lane->addr && (key->proto != IPPROTO_UDP || !is_tunnel_port(key->dport));
+}
+
+/* The same for IPv6. An extension header shows as a protocol that takes no lane. */
+static __always_inline bool read_plain_ipv6(const struct __sk_buff *skb, const struct lane *lane, enum policy_hook hook,
+					    struct flow *key, struct plain *packet)
+{
+	const struct plain_ipv6 *frame = (void *)(long)skb->data;
+
+	packet->l4 = (void *)frame + offsetof(struct plain_ipv6, l4);
+	if (packet->l4 + UDP_HEADER_SIZE > (void *)(long)skb->data_end || frame->ip.version != 6 || lane->overlay)
+		return false;
+	*key = (struct flow){
+		.scope = lane->vpc_id,
+		.endpoint = lane->endpoint,
+		.saddr = *(const struct address *)((void *)frame + offsetof(struct plain_ipv6, ip.saddr)),
+		.daddr = *(const struct address *)((void *)frame + offsetof(struct plain_ipv6, ip.daddr)),
+		.sport = frame->l4.sport,
+		.dport = frame->l4.dport,
+		.proto = frame->ip.nexthdr,
+		.hook = hook,
+	};
+	packet->proto = key->proto;
+	packet->payload = bpf_ntohs(frame->ip.payload_len) ?: NO_END;
+	return hook != POLICY_HOOK_POD_EGRESS || same_address(key->saddr, lane->addr6);
+}
+
+/* Reports whether a packet is whole UDP, or whole TCP that opens no connection, and reads its flags. */
+static __always_inline bool is_plain_transport(const struct __sk_buff *skb, struct plain *packet)
+{
+	packet->flags = 0;
+	if (packet->proto != IPPROTO_TCP)
+		return packet->proto == IPPROTO_UDP && packet->payload >= UDP_HEADER_SIZE;
+	if (packet->l4 + TCP_HEADER_SIZE > (void *)(long)skb->data_end || packet->payload < TCP_HEADER_SIZE)
+		return false;
+	packet->flags = *(const tcp_flags_t *)(packet->l4 + offsetof(union transport, flags));
+	return !is_syn(packet->flags);
+}
 
 /* Returns the coarse clock, cached for each jiffy, since reading the jiffies costs no call. */
 static __always_inline mono_ns_t lane_clock(struct lane_counters *counters)
@@ -35,11 +118,10 @@ static __always_inline mono_ns_t lane_clock(struct lane_counters *counters)
 /*
  * Returns the packet's action, or LANE_UNSURE. User space counts each packet that
  * passes here as three steps: enter, conntrack hit, and a pass or redirect.
+ * ipv6 is a constant, so each family gets code of its own.
  */
-static __always_inline int take_lane(struct __sk_buff *skb, enum policy_hook hook, bool observe)
+static __always_inline int take_family_lane(struct __sk_buff *skb, enum policy_hook hook, bool observe, bool ipv6)
 {
-	const struct plain_frame *frame = (void *)(long)skb->data;
-	const void *l4 = (void *)frame + offsetof(struct plain_frame, l4), *end = (void *)(long)skb->data_end;
 	const volatile epoch_t *epoch = only(policy_epoch_map);
 	const armed_t *armed = only(trace_armed_map);
 	index_t slot = skb->ifindex % MAX_LANES;
@@ -49,55 +131,30 @@ static __always_inline int take_lane(struct __sk_buff *skb, enum policy_hook hoo
 	struct volume *passed;
 	int action = TC_NEXT;
 	bool connects = false;
-	tcp_flags_t flags = 0;
+	struct plain packet;
 	struct ct_key key;
+	struct flow key6;
 	mono_ns_t now;
 
 	if (!epoch || !armed || *armed || !lane || !counters || lane->ifindex != skb->ifindex)
 		return LANE_UNSURE;
-	if (skb->protocol != bpf_htons(ETH_P_IP) || l4 + transport_size(IPPROTO_UDP) > end)
-		return LANE_UNSURE;
-	if (*((__u8 *)frame + ETH_HLEN) != IP_VERSION_AND_BARE_HEADER ||
-	    frame->ip.frag_off & bpf_htons(IP_MORE_FRAGMENTS | IP_OFFSET_MASK))
+	if (!(ipv6 ? read_plain_ipv6(skb, lane, hook, &key6, &packet) : read_plain_ipv4(skb, lane, hook, &key, &packet)) ||
+	    !is_plain_transport(skb, &packet))
 		return LANE_UNSURE;
 
-	key = (struct ct_key){
-		.scope = lane->vpc_id,
-		.endpoint = lane->endpoint,
-		.saddr = frame->ip.saddr,
-		.daddr = frame->ip.daddr,
-		.sport = frame->l4.sport,
-		.dport = frame->l4.dport,
-		.proto = frame->ip.protocol,
-		.hook = hook,
-	};
-	if (key.proto == IPPROTO_TCP) {
-		if (l4 + transport_size(IPPROTO_TCP) > end)
-			return LANE_UNSURE;
-		flags = frame->l4.flags;
-	} else if (key.proto != IPPROTO_UDP || (hook == POLICY_HOOK_POD_EGRESS && is_tunnel_port(key.dport))) {
-		return LANE_UNSURE;
-	}
-	/* BIG TCP leaves the length zero, which wraps. */
-	if (is_syn(flags) ||
-	    (__u32)bpf_ntohs(frame->ip.tot_len) - 1 < sizeof(struct iphdr) + transport_size(key.proto) - 1)
-		return LANE_UNSURE;
-	if (hook == POLICY_HOOK_POD_EGRESS && key.saddr != lane->addr)
-		return LANE_UNSURE;
-
-	entry = bpf_map_lookup_elem(&policy_ct_map, &key);
+	entry = ipv6 ? bpf_map_lookup_elem(&policy_ct6_map, &key6) : bpf_map_lookup_elem(&policy_ct_map, &key);
 	if (!entry || !ct_takes_lane(entry, *epoch))
 		return LANE_UNSURE;
 	/* NAT may have given the tuple to another flow. */
-	if (key.proto == IPPROTO_UDP && entry->real.kind != PEER_DIRECT && entry->direction == FLOW_REQUEST)
+	if ((ipv6 ? key6.proto : key.proto) == IPPROTO_UDP && entry->real.kind != PEER_DIRECT && entry->direction == FLOW_REQUEST)
 		return LANE_UNSURE;
 	now = lane_clock(counters);
 	/* An entry idle for the shortest lifetime may have expired, which only the full path can tell. */
 	if (older_than(entry->last_seen_ns, now, LIFETIME_TCP_CLOSED))
 		return LANE_UNSURE;
 	/* Of the outcomes, only a connection made at the first try is no event. */
-	if (__builtin_expect(flags & (TCP_SYN | TCP_RST), 0)) {
-		enum outcome shown = segment_outcome(entry, flags, now);
+	if (__builtin_expect(packet.flags & (TCP_SYN | TCP_RST), 0)) {
+		enum outcome shown = segment_outcome(entry, packet.flags, now);
 
 		connects = shown == OUTCOME_CONNECTED && entry->outcome == OUTCOME_WAITING;
 		if (shown && !connects)
@@ -105,7 +162,7 @@ static __always_inline int take_lane(struct __sk_buff *skb, enum policy_hook hoo
 	}
 
 	passed = hook == POLICY_HOOK_POD_EGRESS ? &counters->egress : &counters->ingress;
-	if (!observe && lane->overlay && hook == POLICY_HOOK_POD_EGRESS) {
+	if (!ipv6 && !observe && lane->overlay && hook == POLICY_HOOK_POD_EGRESS) {
 		struct vpc_addr to = {.vpc_id = key.scope, .addr = key.daddr};
 		const struct route *route = bpf_map_lookup_elem(&route_map, &to);
 
@@ -113,13 +170,45 @@ static __always_inline int take_lane(struct __sk_buff *skb, enum policy_hook hoo
 			return LANE_UNSURE;
 		action = TC_ACT_REDIRECT;
 		passed = route->ifindex ? &counters->to_veth : &counters->to_tunnel;
-	} else if (lane->overlay && !came_from_vpc(skb, key.scope)) {
+	} else if (!ipv6 && lane->overlay && !came_from_vpc(skb, key.scope)) {
 		return LANE_UNSURE;
 	}
-	if (connects && outcome_record(&key, entry, OUTCOME_CONNECTED) < OUTCOME_CONNECTED)
-		*(hook == POLICY_HOOK_POD_EGRESS ? &counters->connected_egress : &counters->connected_ingress) += 1;
-	ct_pass(&key, entry, now, skb->len, flags);
+	ct_count(entry, now, skb->len, packet.flags);
 	passed->packets++;
 	passed->bytes += skb->len;
+
+	if (__builtin_expect(connects || may_advance(entry, packet.flags), 0)) {
+		/* The flow is put where the full path keeps it, since on the stack it would cost every packet. */
+		struct packet *p = only(_packet);
+
+		if (!p)
+			return action;
+		p->flow = ipv6 ? key6 : flow_of(&key);
+		if (connects && outcome_record(&p->flow, entry, OUTCOME_CONNECTED) < OUTCOME_CONNECTED)
+			*(hook == POLICY_HOOK_POD_EGRESS ? &counters->connected_egress : &counters->connected_ingress) += 1;
+		if (may_advance(entry, packet.flags))
+			ct_advance(&p->flow, entry, packet.flags);
+	}
 	return action;
+}
+
+/* These two are not inlined, or the wide key would add to the stack of every call below a hook. Neither can redirect. */
+
+__global int take_ipv6_egress_lane(struct __sk_buff *skb)
+{
+	return take_family_lane(skb, POLICY_HOOK_POD_EGRESS, true, true);
+}
+
+__global int take_ipv6_ingress_lane(struct __sk_buff *skb)
+{
+	return take_family_lane(skb, POLICY_HOOK_POD_INGRESS, true, true);
+}
+
+static __always_inline int take_lane(struct __sk_buff *skb, enum policy_hook hook, bool observe)
+{
+	if (__builtin_expect(skb->protocol == bpf_htons(ETH_P_IP), 1))
+		return take_family_lane(skb, hook, observe, false);
+	if (skb->protocol != bpf_htons(ETH_P_IPV6))
+		return LANE_UNSURE;
+	return hook == POLICY_HOOK_POD_EGRESS ? take_ipv6_egress_lane(skb) : take_ipv6_ingress_lane(skb);
 }

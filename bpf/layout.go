@@ -1,10 +1,5 @@
 package bpf
 
-import (
-	"encoding/binary"
-	"net/netip"
-)
-
 // LayoutVersion names the folder of the pinned maps. It need not change with
 // their types: Load compares those, and begins an [Upgrade] if they differ.
 const LayoutVersion = 1
@@ -28,6 +23,8 @@ type (
 	LaneCounters = datapathLaneCounters
 	// VpcAddr keys the maps that look up an address.
 	VpcAddr = datapathVpcAddr
+	// VpcAddress is VpcAddr for their IPv6 siblings.
+	VpcAddress = datapathVpcAddress
 	// Subnet is a value of subnet_map.
 	Subnet = datapathSubnet
 	// Route is a value of route_map.
@@ -42,6 +39,8 @@ type (
 	Rule = datapathRule
 	// PeerKey is a key of policy_peer_map.
 	PeerKey = datapathPeerKey
+	// Peer6Key is a key of policy_peer6_map.
+	Peer6Key = datapathPeer6Key
 	// PortKey is a key of policy_port_map.
 	PortKey = datapathPortKey
 	// ClassKey is a key of policy_class_map.
@@ -50,6 +49,8 @@ type (
 	RuleBitmap = datapathRuleBitmap
 	// ServiceKey is a key of service_map.
 	ServiceKey = datapathServiceKey
+	// Service6Key is a key of service6_map.
+	Service6Key = datapathService6Key
 	// Service is a value of service_map.
 	Service = datapathService
 	// BackendKey is a key of backend_map.
@@ -58,13 +59,15 @@ type (
 	Backend = datapathBackend
 	// CtKey is a key of policy_ct_map.
 	CtKey = datapathCtKey
-	// CtEntry is a value of policy_ct_map.
+	// CtEntry is a value of policy_ct_map and policy_ct6_map.
 	CtEntry = datapathCtEntry
 	// RealPeer is the peer that a CtEntry or a Visit was judged by.
 	RealPeer = datapathRealPeer
 	// FragKey is a key of ipv4_frag_map.
 	FragKey = datapathFragKey
-	// FragEntry is a value of ipv4_frag_map.
+	// Frag6Key is a key of ipv6_frag_map.
+	Frag6Key = datapathFrag6Key
+	// FragEntry is a value of either.
 	FragEntry = datapathFragEntry
 	// CounterKey is a key of counter_map.
 	CounterKey = datapathCounterKey
@@ -74,6 +77,8 @@ type (
 	Losses = datapathLosses
 	// TraceFilter is a value of trace_filter_map.
 	TraceFilter = datapathTraceFilter
+	// ListenerSearch is what FindListener takes after an Ethernet header.
+	ListenerSearch = datapathListenerSearch
 	// Visit is a record of event_ring, which ends after StepCount steps.
 	Visit = datapathVisit
 )
@@ -91,6 +96,8 @@ const (
 	MaxTraces      = int(datapathLimitMAX_TRACES)
 	MaxEpochs      = uint32(datapathLimitMAX_EPOCHS)
 	MaxReapKeys    = int(datapathLimitMAX_REAP_KEYS)
+	MaxExtensions  = int(datapathLimitMAX_EXTENSIONS)
+	ICMPv6Port     = uint16(datapathLimitICMPV6PORT)
 	NoRule         = uint16(datapathLimitNO_RULE)
 	RuleOwnNode    = uint16(datapathLimitRULE_OWN_NODE)
 	RuleNoBackends = uint16(datapathLimitRULE_NO_BACKENDS)
@@ -98,26 +105,3 @@ const (
 
 // LaneOf returns an interface's index in lane_map.
 func LaneOf(ifindex uint32) uint32 { return ifindex % uint32(datapathLimitMAX_LANES) }
-
-// FromAddr returns an IPv4 address as the maps hold it, and zero for any other.
-func FromAddr(addr netip.Addr) uint32 {
-	if !addr.Is4() {
-		return 0
-	}
-	b := addr.As4()
-	return binary.NativeEndian.Uint32(b[:])
-}
-
-// ToAddr undoes FromAddr.
-func ToAddr(addr uint32) netip.Addr {
-	var b [4]byte
-	binary.NativeEndian.PutUint32(b[:], addr)
-	return netip.AddrFrom4(b)
-}
-
-// SwapPort converts a port between host and network order.
-func SwapPort(port uint16) uint16 {
-	var b [2]byte
-	binary.BigEndian.PutUint16(b[:], port)
-	return binary.NativeEndian.Uint16(b[:])
-}

@@ -9,14 +9,8 @@ import (
 	"github.com/cilium/ebpf"
 )
 
-// FragmentLifetime is how long an entry of ipv4_frag_map counts as present.
+// FragmentLifetime is how long an entry of ipv4_frag_map or ipv6_frag_map counts as present.
 const FragmentLifetime = time.Duration(datapathLifetimeLIFETIME_FRAGMENT) * time.Second
-
-const (
-	protoICMP = 1
-	protoTCP  = 6
-	protoUDP  = 17
-)
 
 // Lifetimes says how long a TCP connection may idle. A zero field stands for its default.
 type Lifetimes struct{ Established, HalfClosed time.Duration }
@@ -50,14 +44,14 @@ func (l Lifetimes) apply(spec *ebpf.CollectionSpec) error {
 		spec.Variables[datapathVarHalfClosedLifetime].Set(uint32(l.HalfClosed/time.Second)))
 }
 
-// Of returns how long the entry's pair may stay idle. It mirrors ct_lifetime.
-func (l Lifetimes) Of(key *CtKey, entry *CtEntry) time.Duration {
+// Of returns how long the pair of an entry of that protocol may stay idle. It mirrors ct_lifetime.
+func (l Lifetimes) Of(proto uint8, entry *CtEntry) time.Duration {
 	switch {
-	case key.Proto == protoUDP:
+	case proto == protoUDP:
 		return datapathLifetimeLIFETIME_UDP.duration()
-	case key.Proto == protoICMP:
+	case proto == protoICMP || proto == protoICMPv6:
 		return datapathLifetimeLIFETIME_ICMP.duration()
-	case key.Proto != protoTCP:
+	case proto != protoTCP:
 		return datapathLifetimeLIFETIME_OTHER.duration()
 	case entry.State == datapathCtStateCT_STATE_ESTABLISHED:
 		return l.orDefault().Established
@@ -70,21 +64,4 @@ func (l Lifetimes) Of(key *CtKey, entry *CtEntry) time.Duration {
 }
 
 // Lifetime is [Lifetimes.Of] with the default lifetimes.
-func Lifetime(key *CtKey, entry *CtEntry) time.Duration { return Lifetimes{}.Of(key, entry) }
-
-// Twin returns the key of the other entry of a pair. It mirrors ct_twin_key.
-func Twin(key CtKey) CtKey {
-	key.Saddr, key.Daddr = key.Daddr, key.Saddr
-	key.Sport, key.Dport = key.Dport, key.Sport
-	key.Hook = HookPodEgress + HookPodIngress - key.Hook
-	if key.Proto == protoICMP {
-		const echo, echoReply, timestamp, timestampReply = 8, 0, 13, 14
-		switch key.IcmpType {
-		case echo, echoReply:
-			key.IcmpType = echo + echoReply - key.IcmpType
-		case timestamp, timestampReply:
-			key.IcmpType = timestamp + timestampReply - key.IcmpType
-		}
-	}
-	return key
-}
+func Lifetime(key *CtKey, entry *CtEntry) time.Duration { return Lifetimes{}.Of(key.Proto, entry) }

@@ -8,13 +8,12 @@
 #define MAX_SEARCH_PORTS 1024
 
 struct listener_search {
+	struct address addr;
 	/* The id by which the node's namespace knows the Pod's. */
 	__u32 namespace_id;
-	/* Zero stands for ::1. */
-	ipv4_t addr;
 	__u16 first_port, last_port;
 	proto_t proto;
-	__u8 _pad[3];
+	__u8 _pad[7];
 };
 
 struct listener_walk {
@@ -33,13 +32,13 @@ static long try_port(__u32 i, struct listener_walk *w)
 	if (port > s->last_port)
 		return 1;
 	/* The verifier wants the tuple's size as a constant. */
-	if (s->addr) {
-		tuple.ipv4.daddr = s->addr;
+	if (is_ipv4(s->addr)) {
+		tuple.ipv4.daddr = ipv4_of(s->addr);
 		tuple.ipv4.dport = bpf_htons(port);
 		sk = s->proto == IPPROTO_TCP ? bpf_sk_lookup_tcp(w->skb, &tuple, sizeof(tuple.ipv4), s->namespace_id, 0) :
 					       bpf_sk_lookup_udp(w->skb, &tuple, sizeof(tuple.ipv4), s->namespace_id, 0);
 	} else {
-		tuple.ipv6.daddr[3] = bpf_htonl(1);
+		__builtin_memcpy(tuple.ipv6.daddr, &s->addr, sizeof(s->addr));
 		tuple.ipv6.dport = bpf_htons(port);
 		sk = s->proto == IPPROTO_TCP ? bpf_sk_lookup_tcp(w->skb, &tuple, sizeof(tuple.ipv6), s->namespace_id, 0) :
 					       bpf_sk_lookup_udp(w->skb, &tuple, sizeof(tuple.ipv6), s->namespace_id, 0);

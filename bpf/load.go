@@ -23,7 +23,7 @@ type Options struct {
 	// PinDir is a folder on a BPF file system. Maps found there are adopted,
 	// or if they do not fit, begin an Upgrade.
 	PinDir string
-	// ConntrackEntries and FragmentEntries size policy_ct_map and ipv4_frag_map.
+	// ConntrackEntries and FragmentEntries size policy_ct_map and ipv4_frag_map, and their IPv6 siblings.
 	ConntrackEntries, FragmentEntries uint32
 	// Lifetimes says how long TCP connections may idle.
 	Lifetimes Lifetimes
@@ -76,8 +76,10 @@ func Load(opts Options) (*Datapath, error) {
 		return nil, err
 	}
 	for name, entries := range map[string]uint32{
-		datapathMapPolicyCtMap: opts.ConntrackEntries,
-		datapathMapIpv4FragMap: opts.FragmentEntries,
+		datapathMapPolicyCtMap:  opts.ConntrackEntries,
+		datapathMapPolicyCt6Map: opts.ConntrackEntries,
+		datapathMapIpv4FragMap:  opts.FragmentEntries,
+		datapathMapIpv6FragMap:  opts.FragmentEntries,
 	} {
 		if entries != 0 {
 			spec.Maps[name].MaxEntries = entries

@@ -25,7 +25,7 @@ struct lost_slot {
 
 MAP(_ct_lost, ARRAY, index_t, struct lost_slot, 1, 0);
 
-static __always_inline struct lost_slot *lost_slot(const struct ct_key *key, __u32 *fingerprint)
+static __always_inline struct lost_slot *lost_slot(const struct flow *key, __u32 *fingerprint)
 {
 	__u64 hash = ct_hash(key, 0);
 	index_t slot;
@@ -36,15 +36,17 @@ static __always_inline struct lost_slot *lost_slot(const struct ct_key *key, __u
 }
 
 /* Remembers a flow by the key of its replies, for as long as its pair would have waited for one. */
-__global int lost_record(const struct ct_key *reply, bool finished, mono_ns_t now)
+__global int lost_record(const struct flow *request, bool finished, mono_ns_t now)
 {
 	struct lost_flow flow;
 	struct lost_slot *slot;
+	struct flow reply;
 
-	if (!reply)
+	if (!request)
 		return 0;
-	slot = lost_slot(reply, &flow.fingerprint);
-	flow.until = now / NS_PER_SECOND + ct_lifetime(reply->proto, CT_STATE_NEW);
+	reply = ct_twin_key(request);
+	slot = lost_slot(&reply, &flow.fingerprint);
+	flow.until = now / NS_PER_SECOND + ct_lifetime(reply.proto, CT_STATE_NEW);
 	if (slot)
 		*(finished ? &slot->finished : &slot->unfinished) = flow;
 	return 0;

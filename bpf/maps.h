@@ -38,23 +38,30 @@ MAP(lane_map, ARRAY, index_t, struct lane, MAX_LANES, 0);
 MAP(subnet_map, HASH, struct vpc_addr, struct subnet, 4096, SPARSE);
 MAP(route_map, HASH, struct vpc_addr, struct route, 262144, SPARSE);
 MAP(node_addr_map, HASH, ipv4_t, own_t, 131072, SPARSE);
+MAP(node_addr6_map, HASH, struct address, own_t, 131072, SPARSE);
 
 MAP(sg_membership_map, HASH, struct vpc_addr, struct member, 262144, SPARSE);
-/* The rules in force take at most half of each of these five, so that their successors fit beside them. */
+MAP(sg_membership6_map, HASH, struct vpc_address, struct member, 262144, SPARSE);
+/* The rules in force take at most half of each of these six, so that their successors fit beside them. */
 MAP(policy_layer_map, HASH, set_id_t, struct layer, 65536, SPARSE);
 MAP(policy_rule_map, HASH, struct rule_key, struct rule, 524288, SPARSE);
 MAP(policy_peer_map, LPM_TRIE, struct peer_key, struct rule_bitmap, 4194304, SPARSE);
+MAP(policy_peer6_map, LPM_TRIE, struct peer6_key, struct rule_bitmap, 4194304, SPARSE);
 MAP(policy_port_map, LPM_TRIE, struct port_key, struct rule_bitmap, 4194304, SPARSE);
 MAP(policy_class_map, HASH, struct class_key, struct rule_bitmap, 1048576, SPARSE);
 
 MAP(service_map, HASH, struct service_key, struct service, 262144, SPARSE);
+MAP(service6_map, HASH, struct service6_key, struct service, 262144, SPARSE);
 MAP(backend_map, HASH, struct backend_key, struct backend, 1048576, SPARSE);
 
 /* Not an LRU, which would let a flood evict an idle connection. reclaim.h makes room instead. */
 MAP(policy_ct_map, HASH, struct ct_key, struct ct_entry, 262144, 0);
+/* It takes memory as it fills, so that a node without IPv6 does not pay for it. The use of both tables adds up. */
+MAP(policy_ct6_map, HASH, struct flow, struct ct_entry, 262144, BPF_F_NO_PREALLOC);
 MAP(policy_ct_use_map, HASH, endpoint_id_t, entries_t, 8192, 0);
 MAP(_outcomes, PERCPU_ARRAY, index_t, struct outcomes, 1, 0);
 MAP(ipv4_frag_map, LRU_HASH, struct frag_key, struct frag_entry, 4096, 0);
+MAP(ipv6_frag_map, LRU_HASH, struct frag6_key, struct frag_entry, 4096, 0);
 
 MAP(counter_map, PERCPU_HASH, struct counter_key, struct counters, 8192, SPARSE);
 /* Each reason's slot in struct counters. The loader sizes and fills it from enum reason. */

@@ -8,10 +8,9 @@
  */
 #pragma once
 
-#include <bpf/bpf_core_read.h>
-
 #include "conntrack.h"
 #include "netfilter.h"
+#include "owner.h"
 
 /* The loader clears it where the kernel does not describe its types, or forbids reading them. */
 const volatile bool _reads_nat = true;
@@ -27,18 +26,11 @@ static __always_inline const struct nf_conn *nat_entry(const struct sk_buff *skb
 	return info == IP_CT_NEW || info == IP_CT_ESTABLISHED ? (void *)(nfct & ~NFCT_INFO_MASK) : NULL;
 }
 
-static __always_inline bool is_own_node(ipv4_t addr)
-{
-	const own_t *own = bpf_map_lookup_elem(&node_addr_map, &addr);
-
-	return own && *own;
-}
-
 /*
  * Reports whether the node sent a packet that came in on no interface. Others lose
  * theirs too: ipvlan forwards them with a Pod's socket, and Open vSwitch with none.
  */
-static __always_inline bool sent_by_node(const struct sk_buff *skb, ipv4_t source)
+static __always_inline bool sent_by_node(const struct sk_buff *skb, const struct address *source)
 {
 	const struct sock *sk = _reads_nat ? BPF_CORE_READ(skb, sk) : NULL;
 
@@ -50,9 +42,9 @@ static __always_inline bool sent_by_node(const struct sk_buff *skb, ipv4_t sourc
 /* Sets p->seen_dialled if NAT has replaced the packet's destination. */
 static __always_inline void find_dialled(const struct nf_conn *ct, struct packet *p)
 {
-	struct dialled to = {.addr = nat_addr(ct, IP_CT_DIR_ORIGINAL, dst)};
+	struct dialled to = {.addr = nat_addr(ct, IP_CT_DIR_ORIGINAL, dst, &p->flow)};
 
-	if (to.addr == p->flow.daddr)
+	if (same_address(to.addr, p->flow.daddr))
 		return;
 	to.port = nat_port(ct, IP_CT_DIR_ORIGINAL, dst);
 	p->seen_dialled = to;
@@ -62,14 +54,14 @@ static __always_inline void find_dialled(const struct nf_conn *ct, struct packet
 __global int find_sender(struct __sk_buff *skb, struct packet *p)
 {
 	const struct nf_conn *ct;
-	struct ct_key sent;
+	struct flow sent;
 
 	if (!p)
 		return 0;
 	ct = nat_entry((const struct sk_buff *)skb);
 	if (_reads_nat && ct)
 		find_dialled(ct, p);
-	if (!skb->ingress_ifindex && sent_by_node((const struct sk_buff *)skb, p->flow.saddr)) {
+	if (!skb->ingress_ifindex && sent_by_node((const struct sk_buff *)skb, &p->flow.saddr)) {
 		p->seen.kind = PEER_OWN_NODE;
 		return 0;
 	}
@@ -82,29 +74,21 @@ __global int find_sender(struct __sk_buff *skb, struct packet *p)
 	if (!_reads_nat || !ct)
 		return 0;
 	sent = p->flow;
-	sent.saddr = nat_addr(ct, IP_CT_DIR_ORIGINAL, src);
-	if (!sent.saddr || sent.saddr == p->flow.saddr)
+	sent.saddr = nat_addr(ct, IP_CT_DIR_ORIGINAL, src, &p->flow);
+	if (!is_set(sent.saddr) || same_address(sent.saddr, p->flow.saddr))
 		return 0;
 	sent.sport = nat_port(ct, IP_CT_DIR_ORIGINAL, src);
 	p->seen = (struct real_peer){.addr = sent.saddr, .port = sent.sport, .kind = PEER_MASQUERADED};
-	if (sent.saddr != p->self.addr)
+	if (!is_own_address(&p->self, sent.saddr))
 		return 0;
 
 	/* The same through a bridge. Its own entry proves that the Pod sent it, and nobody forged its address. */
-	sent.daddr = nat_addr(ct, IP_CT_DIR_ORIGINAL, dst);
+	sent.daddr = nat_addr(ct, IP_CT_DIR_ORIGINAL, dst, &p->flow);
 	sent.dport = nat_port(ct, IP_CT_DIR_ORIGINAL, dst);
 	sent.hook = POLICY_HOOK_POD_EGRESS;
-	if (bpf_map_lookup_elem(&policy_ct_map, &sent))
+	if (ct_lookup(&sent))
 		p->seen = (struct real_peer){.kind = PEER_OWN_NODE};
 	return 0;
-}
-
-/* Returns a port of a Service, or with no port and protocol its ClusterIP. */
-static __always_inline const struct service *service_at(ipv4_t addr, port_t port, proto_t proto)
-{
-	struct service_key key = {.addr = addr, .port = port, .proto = proto};
-
-	return bpf_map_lookup_elem(&service_map, &key);
 }
 
 /*
@@ -120,7 +104,7 @@ __global bool awaits_backend(const struct packet *p)
 		return false;
 	if (!has_ports(p->flow.proto) || p->audited || p->unroutable)
 		return false;
-	if (!service_at(p->flow.daddr, p->flow.dport, p->flow.proto) && !(config && config->services_missing))
+	if (!service_at(&p->flow.daddr, p->flow.dport, p->flow.proto) && !(config && config->services_missing))
 		return false;
 	return p->flow.proto != IPPROTO_TCP || is_syn(p->visit.tcp_flags) || !ct_lookup(&p->flow);
 }
@@ -142,26 +126,23 @@ extern int bpf_dynptr_from_skb(struct sk_buff *skb, __u64 flags, struct bpf_dynp
 static __noinline enum parsed parse_after_nat(struct sk_buff *skb, struct packet *p)
 {
 	const struct nf_conn *ct = nat_entry(skb);
-	union transport l4 = {};
+	struct real_peer backend = {.kind = PEER_BACKEND};
 	struct bpf_dynptr data;
-	struct iphdr ip;
+	enum parsed parsed;
 
-	if (bpf_dynptr_from_skb(skb, 0, &data) || bpf_dynptr_read(&ip, sizeof(ip), &data, 0, 0))
-		return PARSED_NOT_IPV4;
-	read_ip(p, &ip);
+	if (bpf_dynptr_from_skb(skb, 0, &data))
+		return PARSED_NOT_IP;
 	p->seen.kind = PEER_UNTRANSLATED;
-	if (p->visit.fragment_offset || bpf_dynptr_read(&l4, 8, &data, ip.ihl * 4, 0))
-		return PARSED_ADDRESSES;
-	if (ip.protocol == IPPROTO_TCP && !bpf_dynptr_read(&l4, sizeof(l4), &data, ip.ihl * 4, 0))
-		read_tcp(p, &l4);
-	flow_set_ports(&p->flow, &l4);
+	parsed = parse_from(SOURCE_DYNPTR, &data, skb->len, p);
+	if (parsed != PARSED_PORTS || !ct)
+		return parsed;
 
-	if (ct) {
-		p->flow.daddr = nat_addr(ct, IP_CT_DIR_ORIGINAL, dst);
-		p->flow.dport = nat_port(ct, IP_CT_DIR_ORIGINAL, dst);
-		if (p->flow.daddr != ip.daddr || p->flow.dport != l4.dport)
-			p->seen = (struct real_peer){.addr = ip.daddr, .port = l4.dport, .kind = PEER_BACKEND};
-	}
+	backend.addr = p->flow.daddr;
+	backend.port = p->flow.dport;
+	p->flow.daddr = nat_addr(ct, IP_CT_DIR_ORIGINAL, dst, &p->flow);
+	p->flow.dport = nat_port(ct, IP_CT_DIR_ORIGINAL, dst);
+	if (!same_address(p->flow.daddr, backend.addr) || p->flow.dport != backend.port)
+		p->seen = backend;
 	return PARSED_PORTS;
 }
 
@@ -178,5 +159,5 @@ static __always_inline bool peer_changed(const struct packet *p, const struct ct
 	/* What was admitted by its address is admitted from the node too. */
 	if (was->kind <= PEER_DIRECT && is->kind <= PEER_OWN_NODE)
 		return false;
-	return was->kind != is->kind || was->addr != is->addr || was->port != is->port;
+	return was->kind != is->kind || !same_address(was->addr, is->addr) || was->port != is->port;
 }

@@ -2,7 +2,9 @@
 /* The few members of the kernel's own types that the programs read. CO-RE finds their offsets. */
 #pragma once
 
-#include <linux/types.h>
+#include <bpf/bpf_core_read.h>
+
+#include "address.h"
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -117,5 +119,14 @@ struct bpf_nf_ctx {
 #define IP_CT_DIR_ORIGINAL 0
 #define IP_CT_DIR_REPLY 1
 
-#define nat_addr(ct, dir, end) BPF_CORE_READ(ct, tuplehash[dir].tuple.end.u3.ip)
+/* Reads an address of netfilter's, in the family of a flow. One that is zero stays zero. */
+static __always_inline struct address read_nat_addr(const union nf_inet_addr *from, const struct flow *flow)
+{
+	struct address addr;
+
+	bpf_probe_read_kernel(&addr, sizeof(addr), from);
+	return is_ipv4(flow->daddr) && (ipv4_t)addr.halves[0] ? address_of(addr.halves[0]) : addr;
+}
+
+#define nat_addr(ct, dir, end, flow) read_nat_addr(&(ct)->tuplehash[dir].tuple.end.u3, flow)
 #define nat_port(ct, dir, end) BPF_CORE_READ(ct, tuplehash[dir].tuple.end.u.all)

@@ -9,7 +9,7 @@
 #include "event.h"
 
 /* Reports whether the Pod whose hook made this entry opened the flow. */
-static __always_inline bool is_client(const struct ct_key *key, const struct ct_entry *entry)
+static __always_inline bool is_client(const struct flow *key, const struct ct_entry *entry)
 {
 	return (key->hook == POLICY_HOOK_POD_EGRESS) == (entry->direction == FLOW_REQUEST);
 }
@@ -50,11 +50,11 @@ static __always_inline enum outcome segment_outcome(const struct ct_entry *entry
 static __always_inline bool error_refuses(const struct packet *p, const struct ct_entry *entry)
 {
 	/* An error about a reply says only that the client has stopped waiting. */
-	if (entry->direction != FLOW_REPLY || (p->quoted.proto == IPPROTO_TCP && entry->outcome == OUTCOME_NONE))
+	if (entry->direction != FLOW_REPLY || (p->headers.quoted.proto == IPPROTO_TCP && entry->outcome == OUTCOME_NONE))
 		return false;
-	if (p->flow.icmp_type == ICMP_TIME_EXCEEDED)
+	if (icmp_is(&p->flow, ICMP_TIME_EXCEEDED, ICMPV6_TIME_EXCEEDED))
 		return p->visit.icmp_code == ICMP_TTL_EXCEEDED;
-	return p->flow.icmp_type == ICMP_UNREACHABLE && p->visit.icmp_code != ICMP_FRAGMENTATION_NEEDED;
+	return icmp_is(&p->flow, ICMP_UNREACHABLE, ICMPV6_UNREACHABLE) && !icmp_is_too_big(&p->flow, p->visit.icmp_code);
 }
 
 static __always_inline void count_handshake(struct outcomes *totals, __u32 us)
@@ -74,7 +74,7 @@ static __always_inline void count_handshake(struct outcomes *totals, __u32 us)
  * passes through here exactly once. Returns the outcome that the pair had, which is
  * not below next if another CPU came first.
  */
-__global enum outcome outcome_record(const struct ct_key *key, struct ct_entry *entry, enum outcome next)
+__global enum outcome outcome_record(const struct flow *key, struct ct_entry *entry, enum outcome next)
 {
 	struct outcomes *totals = only(_outcomes);
 	struct outcome_counts *counts;
@@ -141,7 +141,7 @@ static __always_inline enum reason outcome_reason(enum outcome outcome)
 }
 
 /* Records an outcome, and adds its step to the visit unless the pair had it already. */
-__global int outcome_step(struct packet *p, const struct ct_key *key, struct ct_entry *entry, enum outcome next)
+__global int outcome_step(struct packet *p, const struct flow *key, struct ct_entry *entry, enum outcome next)
 {
 	enum outcome was;
 	__u64 last;

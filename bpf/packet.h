@@ -2,18 +2,9 @@
 /* What a program knows about the current packet. */
 #pragma once
 
-#include <stdbool.h>
-
-#include "maps.h"
+#include "headers.h"
 
 #define NS_PER_SECOND 1000000000LL
-
-/* How far the headers could be read. */
-enum __attribute__((packed)) parsed {
-	PARSED_NOT_IPV4,
-	PARSED_ADDRESSES,
-	PARSED_PORTS,
-};
 
 /* What a layer decided, and why. */
 struct decision {
@@ -25,7 +16,7 @@ struct decision {
 /* What rules are matched against: a flow as its initiator opened it. */
 struct query {
 	class_id_t class_id;
-	ipv4_t peer;
+	struct address peer;
 	port_t port;
 	proto_t proto;
 	flag_t egress;
@@ -54,14 +45,12 @@ struct packet {
 	struct query query, netpol_query;
 	/* The latest decision, and the last one that an enforced layer made. */
 	struct decision decision, enforced;
-	struct ct_key flow;
+	struct flow flow;
 	/* The real peer that this packet shows. visit.real is the one that is judged, which may be an entry's. */
 	struct real_peer seen;
 	/* Likewise for visit.dialled. */
 	struct dialled seen_dialled;
-	/* For an ICMP error: the flow that it quotes, reversed to run its way. */
-	struct ct_key quoted;
-	flag_t has_quote;
+	struct headers headers;
 	/* The latest judgement let the packet pass with an audit verdict. */
 	flag_t audited;
 	/* The packet has no route, so it drops even if policy allows it, and must leave conntrack alone. */
@@ -73,7 +62,7 @@ struct packet {
 	enum parsed parsed;
 	/* The pairs that make room for its flow. */
 	__u32 victim_count;
-	struct ct_key victims[MAX_VICTIMS];
+	struct flow victims[MAX_VICTIMS];
 	struct visit visit;
 };
 

@@ -4,6 +4,7 @@
 
 #include "fragment.h"
 #include "judge.h"
+#include "neighbour.h"
 #include "outcome.h"
 #include "reclaim.h"
 
@@ -31,7 +32,7 @@ static __always_inline void recall_ends(struct packet *p, const struct ct_entry 
  * Judges a tracked flow again. A revoked one comes here with every packet, so
  * that each drop names what denies it.
  */
-static __always_inline enum rejudged rejudge(struct packet *p, const struct ct_key *key, struct ct_entry *entry)
+static __always_inline enum rejudged rejudge(struct packet *p, const struct flow *key, struct ct_entry *entry)
 {
 	bool allowed;
 
@@ -46,9 +47,9 @@ static __always_inline enum rejudged rejudge(struct packet *p, const struct ct_k
 }
 
 /* Reports whether the packet may get entries. An ICMP answer or error may not: its twin would let queries in. */
-static __always_inline bool opens_flow(const struct ct_key *flow)
+static __always_inline bool opens_flow(const struct flow *flow)
 {
-	return flow->proto != IPPROTO_ICMP || flow->icmp_type == ICMP_ECHO || flow->icmp_type == ICMP_TIMESTAMP;
+	return !is_icmp(flow) || icmp_is_query(flow);
 }
 
 static __always_inline bool is_tracked(const struct packet *p)
@@ -92,16 +93,16 @@ static __always_inline bool admit(struct packet *p)
 /* Reports whether the packet is an ICMP error about a flow that is still allowed. */
 static __always_inline bool is_related(struct packet *p)
 {
-	struct ct_entry *entry = ct_find(p, &p->quoted);
+	struct ct_entry *entry = ct_find(p, &p->headers.quoted);
 
-	if (!entry || (!is_current(p, entry) && rejudge(p, &p->quoted, entry) != ENTRY_ALLOWED))
+	if (!entry || (!is_current(p, entry) && rejudge(p, &p->headers.quoted, entry) != ENTRY_ALLOWED))
 		return false;
 
 	p->visit.direction = entry->direction;
 	recall_ends(p, entry);
 	step(p, REASON_CT_RELATED, VERDICT_PASS);
 	if (error_refuses(p, entry))
-		outcome_step(p, &p->quoted, entry, OUTCOME_REFUSED);
+		outcome_step(p, &p->headers.quoted, entry, OUTCOME_REFUSED);
 	return true;
 }
 
@@ -145,7 +146,7 @@ __global bool flow_passes(struct packet *p)
 		ct_refresh(p, entry);
 		return true;
 	}
-	if (p->has_quote && is_related(p))
+	if (has_quote(&p->headers) && is_related(p))
 		return true;
 
 	if (!entry || entry->epoch != p->visit.epoch)
@@ -169,22 +170,26 @@ __global bool flow_passes(struct packet *p)
 	return false;
 }
 
-static __always_inline bool source_is_own(const struct packet *p)
+__global bool source_is_own(const struct packet *p)
 {
-	if (p->self.router)
+	if (!p)
+		return false;
+	if (p->self.router || is_own_address(&p->self, p->flow.saddr) || is_link_local(p->flow.saddr))
 		return true;
-	if (p->parsed != PARSED_NOT_IPV4)
-		return p->flow.saddr == p->self.addr;
 	/* The kernel strips any number of priority tags, and would find an IP packet behind them. */
-	return p->visit.ether_type != ETH_P_8021Q && p->visit.ether_type != ETH_P_8021AD;
+	if (p->parsed == PARSED_NOT_IP)
+		return p->visit.ether_type != ETH_P_8021Q && p->visit.ether_type != ETH_P_8021AD;
+	if (is_ipv4(p->flow.saddr) || is_set(p->self.addr6) || !is_set(p->flow.saddr))
+		return false;
+	/* A Pod may have IPv6 that Kubernetes does not know of. It still may not pose as another. */
+	return !member_at(p->flow.scope, &p->flow.saddr) && !node_at(&p->flow.saddr);
 }
 
-/* Decides on a packet that no rule can judge, which a policed direction drops. */
-static __always_inline bool passes_unjudged(struct packet *p, enum reason reason)
+/* Drops a packet that no rule can allow, if the objects in enforced police the Pod, or reports that those in audited would. */
+__global bool passes_unless_policed(struct packet *p, enum reason reason, set_id_t enforced, set_id_t audited)
 {
-	set_id_t enforced = is_egress(p) ? p->self.egress.policed_by : p->self.ingress.policed_by;
-	set_id_t audited = is_egress(p) ? p->self.egress_audit.policed_by : p->self.ingress_audit.policed_by;
-
+	if (!p)
+		return false;
 	if (!enforced && !audited)
 		return true;
 	decide(p, reason, enforced ?: audited, NO_RULE);
@@ -196,10 +201,28 @@ static __always_inline bool passes_unjudged(struct packet *p, enum reason reason
 	return true;
 }
 
+/* Decides on a packet that no rule can judge, which a policed direction drops. */
+static __always_inline bool passes_unjudged(struct packet *p, enum reason reason)
+{
+	if (is_egress(p))
+		return passes_unless_policed(p, reason, p->self.egress.policed_by, p->self.egress_audit.policed_by);
+	return passes_unless_policed(p, reason, p->self.ingress.policed_by, p->self.ingress_audit.policed_by);
+}
+
+/* Decides on what a Pod sends as a router would. That could draw others' traffic to it, so policy in either direction forbids it. */
+__global bool may_send_as_router(struct packet *p)
+{
+	if (!p)
+		return false;
+	return !poses_as_router(p) ||
+	       passes_unless_policed(p, REASON_ROUTER_DROP, p->self.egress.policed_by ?: p->self.ingress.policed_by,
+				     p->self.egress_audit.policed_by ?: p->self.ingress_audit.policed_by);
+}
+
 /* Reports whether the packet may go on, if only to after_nat. Every drop leaves exactly one step that says why. */
 static __always_inline bool apply_policy(struct packet *p)
 {
-	if (p->parsed == PARSED_NOT_IPV4 && !passes_unjudged(p, REASON_NOT_IPV4))
+	if (p->parsed == PARSED_NOT_IP && !passes_unjudged(p, REASON_NOT_IPV4))
 		return false;
 	if (is_egress(p) && !source_is_own(p)) {
 		/* In an overlay the source check is part of keeping Vpcs apart, which is never audited. */
@@ -210,8 +233,12 @@ static __always_inline bool apply_policy(struct packet *p)
 		step(p, REASON_SOURCE_DROP, VERDICT_AUDIT);
 		p->audited = true;
 	}
+	if (p->parsed == PARSED_ADDRESSES && !passes_unjudged(p, REASON_L4_UNREADABLE))
+		return false;
+	if (is_egress(p) && p->visit.ether_type == ETH_P_IPV6 && !may_send_as_router(p))
+		return false;
 	if (p->parsed != PARSED_PORTS)
-		return p->parsed == PARSED_NOT_IPV4 || passes_unjudged(p, REASON_L4_UNREADABLE);
+		return true;
 
 	/* Before conntrack, since an established flow may start to fragment. */
 	frag_track(p);

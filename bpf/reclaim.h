@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: (GPL-2.0-only OR BSD-2-Clause) */
 /*
- * Makes room in policy_ct_map, with the agent up or down.
+ * Makes room in conntrack, with the agent up or down. Its two tables count as one.
  *
  * A program cannot walk a hash map a little at a time, so each pair has a ticket
  * in a queue, oldest first. A new flow takes a few tickets from the head, evicts
@@ -85,7 +85,7 @@ static __always_inline enum band traffic_band(proto_t proto, const struct ct_ent
 		return BAND_CLOSED;
 	if (request->state == CT_STATE_NEW)
 		return BAND_UNFINISHED;
-	if (proto != IPPROTO_UDP && proto != IPPROTO_ICMP)
+	if (proto != IPPROTO_UDP && proto != IPPROTO_ICMP && proto != IPPROTO_ICMPV6)
 		return BAND_NEVER;
 	if (reply->packets > request->packets && older_than(request->last_seen_ns, reply->last_seen_ns, EXCHANGE_SECONDS))
 		return BAND_NEVER;
@@ -99,7 +99,7 @@ static __always_inline enum band traffic_band(proto_t proto, const struct ct_ent
 }
 
 /* Leaves a pair for ct_track to count and delete. Counting it here would take too much stack. */
-static __always_inline void condemn(struct packet *p, const struct ct_key *key)
+static __always_inline void condemn(struct packet *p, const struct flow *key)
 {
 	p->victims[p->victim_count++ % MAX_VICTIMS] = *key;
 }
@@ -107,14 +107,12 @@ static __always_inline void condemn(struct packet *p, const struct ct_key *key)
 /* Evicts a ticket's pair if the table's use has reached the pair's band. Returns that band. */
 static __always_inline enum band evict(struct packet *p, const struct ct_ticket *ticket, enum band reached, mono_ns_t now)
 {
-	const struct ct_entry *request = bpf_map_lookup_elem(&policy_ct_map, &ticket->key), *reply;
+	const struct ct_entry *request = ct_lookup(&ticket->key), *reply;
 	const struct endpoint *pod;
 	enum band traffic, band;
-	struct ct_key reply_key;
 
 	if (!request || (__u32)request->created_ns != ticket->created)
 		return BAND_STALE;
-	reply_key = ct_twin_key(&ticket->key);
 	if (ct_expired(&ticket->key, request, now)) {
 		if (reached >= BAND_EXPIRED)
 			condemn(p, &ticket->key);
@@ -122,7 +120,7 @@ static __always_inline enum band evict(struct packet *p, const struct ct_ticket 
 	}
 	if (reached < BAND_CLOSED)
 		return BAND_NEVER;
-	reply = bpf_map_lookup_elem(&policy_ct_map, &reply_key);
+	reply = ct_twin(&ticket->key);
 	band = traffic = reply ? traffic_band(ticket->key.proto, request, reply, now) : BAND_NEVER;
 	if (band == BAND_NEVER)
 		return band;
@@ -141,7 +139,7 @@ static __always_inline enum band evict(struct packet *p, const struct ct_ticket 
 		return band;
 
 	if (traffic >= BAND_FINISHED)
-		lost_record(&reply_key, traffic == BAND_FINISHED, now);
+		lost_record(&ticket->key, traffic == BAND_FINISHED, now);
 	condemn(p, &ticket->key);
 	return band;
 }
@@ -207,10 +205,15 @@ static __always_inline void ct_reclaim(struct packet *p, bool grows)
 	}
 }
 
+/* Not inlined, or the ticket would add to the stack of every call that ct_track makes. */
+static __noinline void ticket_issue_for(const struct packet *p, mono_ns_t created)
+{
+	ticket_issue(&(struct ct_ticket){.key = p->flow, .ifindex = p->ifindex, .created = created});
+}
+
 /* Gives a flow that the packet opens a pair and a ticket. Returns false if there is no room. */
 __global bool ct_track(struct packet *p)
 {
-	struct ct_ticket ticket;
 	struct ct_entry *old;
 	mono_ns_t created;
 	bool has_ticket;
@@ -219,19 +222,17 @@ __global bool ct_track(struct packet *p)
 		return false;
 	/* A handshake is over long before the coarse clock ticks. */
 	created = is_syn(p->visit.tcp_flags) ? bpf_ktime_get_ns() : p->now;
-	ticket = (struct ct_ticket){.key = p->flow, .ifindex = p->ifindex, .created = created};
-	old = bpf_map_lookup_elem(&policy_ct_map, &ticket.key);
+	old = ct_lookup(&p->flow);
 	/* Within one tick of the clock, the ticket of the pair that is replaced fits the new one. */
 	has_ticket = old && old->created_ns == created && old->direction == FLOW_REQUEST;
 	if (old)
-		tally_entry(&ticket.key, old);
+		tally_entry(&p->flow, old);
 	ct_reclaim(p, !old);
 	if (!ct_install(p, created)) {
-		ticket.key = ct_twin_key(&p->flow);
-		lost_record(&ticket.key, false, p->now);
+		lost_record(&p->flow, false, p->now);
 		return false;
 	}
 	if (!has_ticket)
-		ticket_issue(&ticket);
+		ticket_issue_for(p, created);
 	return true;
 }

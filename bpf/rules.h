@@ -22,11 +22,26 @@ static __always_inline __u32 trailing_zeros(__u64 word)
 	return n * 0x0101010101010101 >> 56;
 }
 
+/* Returns the set's rules that match the peer's address. */
+static __always_inline const struct rule_bitmap *rules_by_address(set_id_t set, const struct query *q)
+{
+	union {
+		struct peer_key narrow;
+		struct peer6_key wide;
+	} key;
+
+	if (is_ipv4(q->peer)) {
+		key.narrow = (struct peer_key){q->any_peer ? sizeof(set) * 8 : KEY_BITS(key.narrow), set, ipv4_of(q->peer)};
+		return bpf_map_lookup_elem(&policy_peer_map, &key);
+	}
+	key.wide = (struct peer6_key){q->any_peer ? sizeof(set) * 8 : KEY_BITS(key.wide), set, q->peer};
+	return bpf_map_lookup_elem(&policy_peer6_map, &key);
+}
+
 /* Returns the index of the set's first matching rule, or NO_RULE. own_ports is the layer's. */
 __global __u32 first_match(set_id_t set, const struct query *q, class_id_t own_ports)
 {
 	struct port_key port_key = {.prefixlen = KEY_BITS(port_key), .set = set};
-	struct peer_key peer_key = {.prefixlen = KEY_BITS(peer_key), .set = set};
 	struct class_key class_key = {.set = set};
 	const struct rule_bitmap *by_port, *by_addr, *by_class = NULL, *by_name = NULL;
 
@@ -34,9 +49,6 @@ __global __u32 first_match(set_id_t set, const struct query *q, class_id_t own_p
 		return NO_RULE;
 	port_key.proto = q->proto;
 	port_key.port = q->port;
-	peer_key.addr = q->peer;
-	if (q->any_peer)
-		peer_key.prefixlen -= sizeof(peer_key.addr) * 8;
 	/* A port's name is the destination's to resolve. */
 	class_key.class_id = q->named_ports ? q->class_id : own_ports;
 
@@ -56,7 +68,7 @@ __global __u32 first_match(set_id_t set, const struct query *q, class_id_t own_p
 	if (!by_name)
 		by_name = by_port;
 
-	by_addr = bpf_map_lookup_elem(&policy_peer_map, &peer_key);
+	by_addr = rules_by_address(set, q);
 	class_key.class_id = q->class_id;
 	if (q->class_id)
 		by_class = bpf_map_lookup_elem(&policy_class_map, &class_key);

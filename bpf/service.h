@@ -11,17 +11,17 @@
 /* Returns the port of a Service, else the ClusterIP that lacks the port, else NULL. */
 static __always_inline const struct service *find_service(const struct query *q)
 {
-	return service_at(q->peer, q->port, q->proto) ?: service_at(q->peer, 0, 0);
+	return service_at(&q->peer, q->port, q->proto) ?: service_at(&q->peer, 0, 0);
 }
 
 /* Aims NetworkPolicy's query at a backend. */
-static __always_inline void aim_at(struct packet *p, ipv4_t addr, port_t port)
+static __always_inline void aim_at(struct packet *p, struct address addr, port_t port)
 {
-	struct vpc_addr key = {.vpc_id = p->self.vpc_id, .addr = addr};
-	const struct member *member = bpf_map_lookup_elem(&sg_membership_map, &key);
+	const struct member *member;
 
 	p->netpol_query.peer = addr;
 	p->netpol_query.port = port;
+	member = member_at(p->self.vpc_id, &p->netpol_query.peer);
 	p->netpol_query.class_id = member ? member->class_id : 0;
 }
 
@@ -36,7 +36,7 @@ __global bool aim_at_listed(struct packet *p, __u32 index)
 	key.list = p->service.list;
 	backend = bpf_map_lookup_elem(&backend_map, &key);
 	if (backend)
-		aim_at(p, backend->addr, backend->port);
+		aim_at(p, either_address(backend->addr, backend->addr6), backend->port);
 	return backend;
 }
 
@@ -73,7 +73,7 @@ __global bool aim_at_service(struct packet *p, set_id_t layer, bool open)
 	/* These trials count no hits. */
 	again = q->again;
 	q->again = true;
-	if (p->visit.real.kind == PEER_UNTRANSLATED && is_own_node(q->peer) && layer_allows(p, layer, q)) {
+	if (p->visit.real.kind == PEER_UNTRANSLATED && is_own_node(&q->peer) && layer_allows(p, layer, q)) {
 		/* A server on the node, such as a DNS cache, holds the address itself. */
 		aimed = true;
 	} else if (p->service.backends) {

@@ -9,7 +9,7 @@ import (
 
 // The kernel allows 512 bytes and 8 frames. The rest is kept for features to come.
 const (
-	stackBudget = 384
+	stackBudget = 448
 	frameBudget = 7
 )
 

@@ -56,19 +56,18 @@ __global int tally_facts(struct tally *row, __u64 was, __u64 is, __u32 handshake
 }
 
 /* Counts what is new in an entry's pair. */
-__global int tally_entry(const struct ct_key *key, struct ct_entry *entry)
+__global int tally_entry(const struct flow *key, struct ct_entry *entry)
 {
 	struct ct_entry *request, *reply = entry;
 	__u64 sent, received, was;
-	struct tally_key row_key;
-	struct ct_key flow;
+	struct flow flow;
 	struct tally *row;
 	bool backwards;
 
 	if (!key || !entry)
 		return 0;
 	flow = ct_twin_key(key);
-	request = bpf_map_lookup_elem(&policy_ct_map, &flow);
+	request = ct_lookup(&flow);
 	if (!request)
 		return 0;
 	if (request->direction != FLOW_REQUEST) {
@@ -83,15 +82,10 @@ __global int tally_entry(const struct ct_key *key, struct ct_entry *entry)
 
 	/* Without its SYN, a connection's server is taken to be the end with the lower port. */
 	backwards = flow.proto == IPPROTO_TCP && !(request->flags_seen & TCP_SYN) && request->real.kind <= PEER_DIRECT &&
-		    !request->dialled.addr && bpf_ntohs(flow.sport) < bpf_ntohs(flow.dport);
-	tally_key_of(&row_key, &flow, &request->real, &request->dialled);
-	if (backwards) {
-		row_key.client = flow.daddr;
-		row_key.server = flow.saddr;
-		row_key.port = flow.sport;
-		row_key.outgoing ^= 1;
-	}
-	row = tally_row(&row_key);
+		    !is_set(request->dialled.addr) && bpf_ntohs(flow.sport) < bpf_ntohs(flow.dport);
+	if (backwards)
+		flow = ct_twin_key(&flow);
+	row = tally_row(&flow, &request->real, &request->dialled);
 	if (!row)
 		return 0;
 
@@ -101,11 +95,12 @@ __global int tally_entry(const struct ct_key *key, struct ct_entry *entry)
 	__sync_fetch_and_add(backwards ? &row->sent : &row->received, received);
 	__sync_fetch_and_add(backwards ? &row->received : &row->sent, (sent & TALLIED_BYTES) - (was & TALLIED_BYTES));
 	/* A server's hook times only its own Pod's answer, and not the way there and back. */
-	return tally_facts(row, was >> TALLIED_BYTE_BITS, sent >> TALLIED_BYTE_BITS, row_key.outgoing ? request->handshake_us : 0);
+	return tally_facts(row, was >> TALLIED_BYTE_BITS, sent >> TALLIED_BYTE_BITS,
+			   flow.hook == POLICY_HOOK_POD_EGRESS ? request->handshake_us : 0);
 }
 
 /* Is tally_entry for a caller that has only the key. */
-__global int tally_pair(const struct ct_key *key)
+__global int tally_pair(const struct flow *key)
 {
 	struct ct_entry *entry = key ? ct_lookup(key) : NULL;
 
@@ -115,15 +110,13 @@ __global int tally_pair(const struct ct_key *key)
 /* Counts the flow that a denied packet would have opened, unless an earlier packet of it was counted. */
 __global int tally_denial(const struct packet *p)
 {
-	struct tally_key key;
 	struct tally *row;
 
 	if (!p || (p->flow.proto == IPPROTO_TCP && !is_syn(p->visit.tcp_flags)))
 		return 0;
 	if (!is_first_drop(&p->flow, p->visit.tcp_seq, p->now))
 		return 0;
-	tally_key_of(&key, &p->flow, &p->seen, &p->seen_dialled);
-	row = tally_row(&key);
+	row = tally_row(&p->flow, &p->seen, &p->seen_dialled);
 	if (row) {
 		__sync_fetch_and_add(&row->flows[FACT_OPENED], 1);
 		__sync_fetch_and_add(&row->flows[FACT_DENIED], 1);

@@ -27,9 +27,9 @@ struct tally_key {
 	endpoint_id_t endpoint;
 	vpc_id_t scope;
 	/* The client before any masquerade, and what it dialled. */
-	ipv4_t client, server;
+	struct address client, server;
 	/* Zero unless the hook saw where NAT sent the flow. In a server's row, that is the Pod itself. */
-	ipv4_t backend;
+	struct address backend;
 	port_t backend_port;
 	port_t port;
 	proto_t proto;
@@ -40,6 +40,7 @@ struct tally_key {
 	/* The row sums what had no room, and only endpoint and outgoing apply. */
 	flag_t overflow;
 	__u32 generation;
+	__u32 _pad;
 };
 
 struct tally {
@@ -85,7 +86,7 @@ MAP(_dropped_flows, ARRAY, index_t, struct dropped_set, DROPPED_SETS, 0);
  * Reports whether this is a flow's first drop. salt tells apart connections that reuse
  * a tuple. A flow is forgotten once it has been silent for as long as conntrack would wait.
  */
-static __noinline bool is_first_drop(const struct ct_key *request, __u32 salt, mono_ns_t now)
+static __noinline bool is_first_drop(const struct flow *request, __u32 salt, mono_ns_t now)
 {
 	__u64 hash = ct_hash(request, salt);
 	__u32 second = now / NS_PER_SECOND, fingerprint = hash >> 32;
@@ -111,7 +112,7 @@ static __noinline bool is_first_drop(const struct ct_key *request, __u32 salt, m
 }
 
 /* Fills in the key of the row for a flow, given as its request's conntrack key and what NAT hides of it. */
-static __always_inline void tally_key_of(struct tally_key *key, const struct ct_key *request, const struct real_peer *real,
+static __always_inline void tally_key_of(struct tally_key *key, const struct flow *request, const struct real_peer *real,
 					 const struct dialled *dialled)
 {
 	*key = (struct tally_key){
@@ -127,7 +128,7 @@ static __always_inline void tally_key_of(struct tally_key *key, const struct ct_
 	if (real->kind == PEER_BACKEND) {
 		key->backend = real->addr;
 		key->backend_port = real->port;
-	} else if (dialled->addr) {
+	} else if (is_set(dialled->addr)) {
 		key->backend = key->server;
 		key->backend_port = key->port;
 		key->server = dialled->addr;
@@ -143,25 +144,30 @@ static __always_inline struct tally *tally_begin(const struct tally_key *key)
 	return bpf_map_lookup_elem(&_tallies, key);
 }
 
-/* Returns a key's row, or its Pod's overflow row if the Pod has had its share. */
-static __noinline struct tally *tally_row(struct tally_key *key)
+/* Returns the row of a flow that is given as for tally_key_of, or its Pod's overflow row if the Pod has had its share. */
+static __noinline struct tally *tally_row(const struct flow *request, const struct real_peer *real, const struct dialled *dialled)
 {
 	struct tally_round *round = only(_tally_round);
 	struct tally *row, *overflow;
-	struct tally_key rest;
+	struct tally_key key;
+	__u32 generation;
 
 	if (!round)
 		return NULL;
-	key->generation = round->generation;
-	row = bpf_map_lookup_elem(&_tallies, key);
+	tally_key_of(&key, request, real, dialled);
+	key.generation = generation = round->generation;
+	row = bpf_map_lookup_elem(&_tallies, &key);
 	if (row)
 		return row;
 
-	rest = (struct tally_key){.endpoint = key->endpoint, .outgoing = key->outgoing, .overflow = true, .generation = key->generation};
-	overflow = bpf_map_lookup_elem(&_tallies, &rest) ?: tally_begin(&rest);
+	/* One key serves both rows in turn, to save stack. */
+	key = (struct tally_key){.endpoint = key.endpoint, .outgoing = key.outgoing, .overflow = true, .generation = generation};
+	overflow = bpf_map_lookup_elem(&_tallies, &key) ?: tally_begin(&key);
 	if (!overflow || overflow->rows >= (round->rows < TALLY_ROWS / 2 ? TALLY_ROWS_MOST : TALLY_ROWS_ASSURED))
 		return overflow;
 	__sync_fetch_and_add(&overflow->rows, 1);
 	__sync_fetch_and_add(&round->rows, 1);
-	return tally_begin(key) ?: overflow;
+	tally_key_of(&key, request, real, dialled);
+	key.generation = generation;
+	return tally_begin(&key) ?: overflow;
 }

@@ -4,9 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
-	"slices"
 	"time"
-	"unsafe"
 
 	"github.com/cilium/ebpf"
 
@@ -38,22 +36,19 @@ func (d *Datapath) issueTickets(since time.Duration) error {
 		return fmt.Errorf("read ifindex_subnet: %w", err)
 	}
 	var tickets []datapathCtTicket
-	if err := bpfmap.Each(d.PolicyCtMap, func(key *CtKey, entry *CtEntry) {
+	issue := func(key Flow, entry *CtEntry) {
 		if entry.Direction == datapathFlowDirectionFLOW_REQUEST && entry.CreatedNs >= uint64(since) {
-			tickets = append(tickets, datapathCtTicket{Key: *key, Ifindex: ifindexes[key.Endpoint], Created: uint32(entry.CreatedNs)})
+			tickets = append(tickets, datapathCtTicket{Key: key, Ifindex: ifindexes[key.Endpoint], Created: uint32(entry.CreatedNs)})
 		}
-	}); err != nil {
-		return fmt.Errorf("read policy_ct_map: %w", err)
 	}
-
-	const ethernetHeader = 14
-	frame := make([]byte, ethernetHeader)
-	for batch := range slices.Chunk(tickets, int(datapathLimitMAX_RUN_TICKETS)) {
-		raw := unsafe.Slice((*byte)(unsafe.Pointer(&batch[0])), len(batch)*int(unsafe.Sizeof(batch[0]))) //nolint:gosec // A ticket has the kernel's layout.
-		frame = append(frame[:ethernetHeader], raw...)
-		if _, err := d.CtEnqueue.Run(&ebpf.RunOptions{Data: frame}); err != nil {
-			return fmt.Errorf("run ct_enqueue: %w", err)
-		}
+	if err := errors.Join(
+		bpfmap.Each(d.PolicyCtMap, func(key *CtKey, entry *CtEntry) { issue(key.Flow(), entry) }),
+		bpfmap.Each(d.PolicyCt6Map, func(key *Flow, entry *CtEntry) { issue(*key, entry) }),
+	); err != nil {
+		return fmt.Errorf("read conntrack: %w", err)
+	}
+	if _, err := runOn(d.CtEnqueue, tickets, int(datapathLimitMAX_RUN_TICKETS), nil); err != nil {
+		return fmt.Errorf("run ct_enqueue: %w", err)
 	}
 	return nil
 }

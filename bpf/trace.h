@@ -10,50 +10,70 @@ enum trace_match {
 	TRACE_BACKWARD,
 };
 
-static __always_inline bool addr_matches(ipv4_t want, ipv4_t addr)
+static __always_inline bool addr_matches(struct address want, const struct address *addr)
 {
-	return !want || want == addr;
+	return !is_set(want) || same_address(want, *addr);
 }
 
-static __always_inline enum trace_match flow_matches(const struct trace_filter *f, const struct ct_key *flow,
-						     ipv4_t saddr, ipv4_t daddr, bool ports_known)
+/* Matches a flow whose addresses are replaced by these. */
+__global enum trace_match flow_matches(const struct trace_filter *f, const struct flow *flow, const struct address *saddr,
+				       const struct address *daddr, bool ports_known)
 {
-	/* A packet without ports may belong to the flow, and its drop is worth seeing. */
-	bool any_port = !f->has_port || !ports_known;
+	struct address source, destination;
+	bool any_port;
 
-	if (f->has_proto && f->proto != flow->proto)
+	if (!f || !flow || !saddr || !daddr)
 		return TRACE_NONE;
-	if (addr_matches(f->saddr, saddr) && addr_matches(f->daddr, daddr) && (any_port || f->port == flow->dport))
+	if ((f->has_proto && f->proto != flow->proto) || (f->family && f->family != (is_ipv4(flow->daddr) ? 4 : 6)))
+		return TRACE_NONE;
+	source = either_address(f->saddr, f->saddr6);
+	destination = either_address(f->daddr, f->daddr6);
+	/* A packet without ports may belong to the flow, and its drop is worth seeing. */
+	any_port = !f->has_port || !ports_known;
+	if (addr_matches(source, saddr) && addr_matches(destination, daddr) && (any_port || f->port == flow->dport))
 		return TRACE_FORWARD;
-	if (addr_matches(f->saddr, daddr) && addr_matches(f->daddr, saddr) && (any_port || f->port == flow->sport))
+	if (addr_matches(source, daddr) && addr_matches(destination, saddr) && (any_port || f->port == flow->sport))
 		return TRACE_BACKWARD;
 	return TRACE_NONE;
+}
+
+/* Reports whether a trace names a Pod, or names nobody. */
+static __always_inline bool traces_pod(const struct trace_filter *f, const struct endpoint *pod)
+{
+	struct address source = either_address(f->saddr, f->saddr6), destination = either_address(f->daddr, f->daddr6);
+
+	return !(is_set(source) || is_set(destination)) || is_own_address(pod, source) || is_own_address(pod, destination);
 }
 
 __global enum trace_match trace_slot_matches(const struct packet *p, __u32 slot)
 {
 	const struct trace_filter *f = bpf_map_lookup_elem(&trace_filter_map, &slot);
+	const struct flow *flow, *quoted;
 	enum trace_match match;
+	struct address own;
 	bool ports_known;
 
 	if (!p || !f || (f->vpc_id && f->vpc_id != p->flow.scope))
 		return TRACE_NONE;
+	flow = &p->flow;
+	quoted = &p->headers.quoted;
 
-	/* Such a frame has no addresses, so it belongs to every trace of its Pod. */
-	if (p->parsed == PARSED_NOT_IPV4)
-		return (!f->saddr && !f->daddr) || f->saddr == p->self.addr || f->daddr == p->self.addr;
+	/* A frame without addresses belongs to every trace of its Pod. So does IPv6 that an overlay Pod has no address for. */
+	if (!is_set(flow->daddr) || (p->self.overlay && !is_ipv4(flow->daddr)))
+		return traces_pod(f, &p->self);
 
 	ports_known = p->parsed == PARSED_PORTS;
-	match = flow_matches(f, &p->flow, p->flow.saddr, p->flow.daddr, ports_known);
+	match = flow_matches(f, flow, &flow->saddr, &flow->daddr, ports_known);
 	/* A trace of a Pod shows what it sends under another address too. */
+	own = own_address(&p->self, flow->daddr);
 	if (!match && is_egress(p))
-		match = flow_matches(f, &p->flow, p->self.addr, p->flow.daddr, ports_known);
+		match = flow_matches(f, flow, &own, &flow->daddr, ports_known);
 	if (!match && p->seen.kind == PEER_MASQUERADED)
-		match = flow_matches(f, &p->flow, p->seen.addr, p->flow.daddr, ports_known);
+		match = flow_matches(f, flow, &p->seen.addr, &flow->daddr, ports_known);
 	if (!match && is_egress(p) && p->visit.real.kind == PEER_MASQUERADED)
-		match = flow_matches(f, &p->flow, p->flow.saddr, p->visit.real.addr, ports_known);
-	if (!match && p->has_quote)
-		match = flow_matches(f, &p->quoted, p->quoted.saddr, p->quoted.daddr, true);
+		match = flow_matches(f, flow, &flow->saddr, &p->visit.real.addr, ports_known);
+	if (!match && has_quote(&p->headers))
+		match = flow_matches(f, quoted, &quoted->saddr, &quoted->daddr, true);
 	return match;
 }
 

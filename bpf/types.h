@@ -33,6 +33,15 @@ typedef __u32 pod_id_t;
 typedef __u64 set_id_t;
 typedef __u64 class_id_t;
 
+/*
+ * An address of either family, in network order. An IPv4 address is mapped into IPv6
+ * (::ffff:a.b.c.d), and zero is no address. The programs work only on these. Where a
+ * map is keyed by an address, IPv4 has a map with a narrow key and IPv6 a sibling.
+ */
+struct address {
+	__be64 halves[2];
+};
+
 /* Go tests hold MAX_RULES and MAX_LAYER_SETS to the limits in internal/policy. */
 enum limit {
 	MAX_RULES = 1024,
@@ -44,8 +53,13 @@ enum limit {
 	MAX_EPOCHS = 256,
 	/* The keys in one run of ct_reap, whose input must fit a page. */
 	MAX_REAP_KEYS = 128,
-	/* The same for the tickets in one run of ct_enqueue. */
-	MAX_RUN_TICKETS = 96,
+	/* The same for keys of policy_ct6_map, and for the tickets in one run of ct_enqueue. */
+	MAX_RUN_FLOWS = 64,
+	MAX_RUN_TICKETS = 54,
+	/* The IPv6 extension headers that are walked. */
+	MAX_EXTENSIONS = 8,
+	/* The port under which rules find ICMPv6. Protocol 58 in an IPv4 packet has none, and is no ICMP. */
+	ICMPV6_PORT = 1,
 	REASON_SLOTS = 112,
 	/* A step's rule when no rule decided. */
 	NO_RULE = 0xffff,
@@ -102,6 +116,7 @@ enum __attribute__((packed)) reason {
 	REASON_NETPOL_DROP = 711,
 	REASON_SOURCE_DROP = 712,
 	REASON_SERVICE_PORT_DROP = 713,
+	REASON_ROUTER_DROP = 714,
 	REASON_KERNEL_DROP = 720,
 	REASON_CONNECTED = 721,
 	REASON_REFUSED = 722,
@@ -183,6 +198,7 @@ struct endpoint {
 	/* That of the Pod's interface, if its veth is a port of a bridge. */
 	mac_t mac;
 	__u8 _mac_pad[2];
+	struct address addr6;
 };
 
 /* The fixed facts of an endpoint that the fast path needs, at ifindex % MAX_LANES of lane_map. */
@@ -192,12 +208,20 @@ struct lane {
 	vpc_id_t vpc_id;
 	ipv4_t addr;
 	flag_t overlay;
-	__u8 _pad[15]; /* to a power of two */
+	__u8 _pad[15];
+	struct address addr6;
+	__u8 _end_pad[16]; /* to a power of two */
 };
 
 struct vpc_addr {
 	vpc_id_t vpc_id;
 	ipv4_t addr;
+};
+
+struct vpc_address {
+	vpc_id_t vpc_id;
+	__u32 _pad;
+	struct address addr;
 };
 
 struct subnet {
@@ -239,11 +263,17 @@ struct rule_bitmap {
 	rule_bits_t rules;
 };
 
-/* In the keys of the two tries, prefixlen counts the bits of the set's id too. */
+/* In the keys of the tries, prefixlen counts the bits of the set's id too. */
 struct __attribute__((packed, aligned(4))) peer_key {
 	__u32 prefixlen;
 	set_id_t set;
 	ipv4_t addr;
+};
+
+struct __attribute__((packed, aligned(4))) peer6_key {
+	__u32 prefixlen;
+	set_id_t set;
+	struct address addr;
 };
 
 struct __attribute__((packed, aligned(4))) port_key {
@@ -289,6 +319,13 @@ struct service_key {
 	__u8 _pad;
 };
 
+struct service6_key {
+	struct address addr;
+	port_t port;
+	proto_t proto;
+	__u8 _pad[5];
+};
+
 struct service {
 	/* An immutable list in backend_map. It names the Service in events too. */
 	set_id_t list;
@@ -303,10 +340,12 @@ struct backend_key {
 	__u32 _pad;
 };
 
+/* It has one of the two addresses. */
 struct backend {
 	ipv4_t addr;
 	port_t port;
 	__u8 _pad[2];
+	struct address addr6;
 };
 
 /* Conntrack and fragments */
@@ -335,17 +374,31 @@ enum lifetime {
  * "This hook of this Pod admitted this flow". Its twin has the addresses and
  * ports reversed, the Pod's other hook, and the answering ICMP type.
  */
-struct ct_key {
+struct flow {
 	vpc_id_t scope;
 	endpoint_id_t endpoint;
-	ipv4_t saddr;
-	ipv4_t daddr;
+	struct address saddr;
+	struct address daddr;
 	/* For an ICMP query, both hold its identifier. */
 	port_t sport;
 	port_t dport;
 	proto_t proto;
 	enum policy_hook hook;
 	/* Keeps a ping from passing as the reply to one with the same identifier. */
+	__u8 icmp_type;
+	__u8 _pad;
+};
+
+/* An IPv4 flow, at half the size and so half the cost to hash. */
+struct ct_key {
+	vpc_id_t scope;
+	endpoint_id_t endpoint;
+	ipv4_t saddr;
+	ipv4_t daddr;
+	port_t sport;
+	port_t dport;
+	proto_t proto;
+	enum policy_hook hook;
 	__u8 icmp_type;
 	__u8 _pad;
 };
@@ -367,17 +420,17 @@ enum __attribute__((packed)) peer_kind {
 
 /* The peer that a flow is judged by. The address and port are zero unless NAT hides them. */
 struct real_peer {
-	ipv4_t addr;
+	struct address addr;
 	port_t port;
 	enum peer_kind kind;
-	__u8 _pad;
+	__u8 _pad[5];
 };
 
 /* What a flow's initiator dialled, if this node's NAT replaced that by the Pod that answers. Otherwise zero. */
 struct dialled {
-	ipv4_t addr;
+	struct address addr;
 	port_t port;
-	__u8 _pad[2];
+	__u8 _pad[6];
 };
 
 /* What became of a flow. It only ever moves down this list. A whole word, so that it can be swapped atomically. */
@@ -453,7 +506,7 @@ struct ct_entry {
 /* A pair's place in the queue that reclaim.h evicts from. */
 struct ct_ticket {
 	/* That of the request's entry. */
-	struct ct_key key;
+	struct flow key;
 	__u32 ifindex;
 	/* The low bits of created_ns, which tell the pair from a later one with its key. */
 	__u32 created;
@@ -468,17 +521,30 @@ struct frag_key {
 	__u8 _pad;
 };
 
+struct frag6_key {
+	vpc_id_t vpc_id;
+	__u32 id;
+	struct address saddr;
+	struct address daddr;
+	/* What the fragment header says comes next, which may be another extension header. */
+	proto_t proto;
+	__u8 _pad[7];
+};
+
 struct frag_entry {
 	mono_ns_t last_seen_ns;
 	port_t sport;
 	port_t dport;
 	__u8 icmp_type;
 	__u8 _pad[3];
+	/* The protocol behind any extension headers. */
+	proto_t _proto;
+	__u8 _proto_pad[7];
 };
 
 /* Events */
 
-/* Zero addresses and a zero vpc_id match anything. */
+/* Zero addresses, a zero vpc_id and a zero family match anything. An end has at most one of its two addresses. */
 struct trace_filter {
 	vpc_id_t vpc_id;
 	ipv4_t saddr;
@@ -488,6 +554,10 @@ struct trace_filter {
 	flag_t has_port;
 	flag_t has_proto;
 	__u8 _pad[3];
+	/* 4 or 6. */
+	__u32 family;
+	struct address saddr6;
+	struct address daddr6;
 };
 
 struct step {
@@ -506,10 +576,10 @@ struct step {
 /* What an ICMP error says about the packet that it quotes, whose source is the error's destination. */
 struct quote {
 	/* Zero if the packet is no ICMP error, or quotes nothing readable. */
-	ipv4_t daddr;
+	struct address daddr;
 	port_t sport;
 	port_t dport;
-	/* Of "fragmentation needed". */
+	/* Of "fragmentation needed" and "packet too big". */
 	__u16 mtu;
 	proto_t proto;
 	__u8 _pad;
@@ -524,6 +594,7 @@ struct visit {
 	/* Zero at vxlan_ingress. */
 	endpoint_id_t endpoint;
 	vpc_id_t vpc_id;
+	/* Zero unless the packet is IPv4, like ip_id. src and dst hold the addresses of either family. */
 	ipv4_t saddr;
 	ipv4_t daddr;
 	port_t sport;
@@ -548,7 +619,11 @@ struct visit {
 	struct quote quote;
 	/* Set with the step REASON_CONNECTED. */
 	__u32 handshake_us;
+	/* Of an IPv6 packet: the id in its fragment header, and what packet_digest makes of it. */
+	__u32 fragment_id, digest;
+	__u32 _digest_pad;
 	struct dialled dialled;
+	struct address src, dst;
 	struct step steps[MAX_STEPS];
 };
 

@@ -7,7 +7,6 @@
 #pragma once
 
 #include "capture.h"
-#include "chatter.h"
 #include "dns.h"
 #include "flooded.h"
 #include "forward.h"
@@ -31,10 +30,10 @@ static __always_inline struct packet *begin(index_t scratch, enum policy_hook ho
 	p->visit.epoch = *epoch;
 	p->visit.hook = hook;
 	p->visit.direction = FLOW_REQUEST;
-	p->flow = (struct ct_key){.hook = hook};
+	p->flow = (struct flow){.hook = hook};
 	p->seen = (struct real_peer){.kind = PEER_DIRECT};
 	p->seen_dialled = (struct dialled){};
-	p->has_quote = p->audited = p->unroutable = p->deferred = false;
+	p->audited = p->unroutable = p->deferred = false;
 	p->observing = observe;
 	return p;
 }
@@ -80,8 +79,8 @@ static __always_inline bool find_self(struct packet *p, ifindex_t ifindex)
 /* Ends a visit, and returns the action. */
 static __always_inline int finish(struct packet *p, int action)
 {
-	/* Frames that are not IPv4 match every trace of their Pod, so only their verdicts show. */
-	if (p->parsed == PARSED_NOT_IPV4 && action != TC_ACT_SHOT && !p->audited)
+	/* Frames that are not IP match every trace of their Pod, so only their verdicts show. */
+	if (p->parsed == PARSED_NOT_IP && action != TC_ACT_SHOT && !p->audited)
 		p->visit.traces = 0;
 	report(p);
 	return action;
@@ -113,13 +112,16 @@ static __always_inline int visit_egress(struct __sk_buff *skb, bool observe)
 	overlay = !observe && p->self.overlay;
 	if (p->visit.ether_type == ETH_P_ARP)
 		return overlay ? answer_arp(skb, &p->self) : TC_NEXT;
-	if (is_chatter(skb))
+	p->parsed = parse(skb, p);
+	if (is_discovery(p))
 		return overlay ? TC_ACT_SHOT : TC_NEXT;
 
-	p->parsed = parse(skb, p);
 	enter(p, REASON_ENTER_POD_EGRESS);
 	if (p->visit.traces)
 		capture_frame(skb, p);
+	/* An overlay carries only IPv4, whatever policy says. */
+	if (overlay && p->visit.ether_type == ETH_P_IPV6)
+		return finish(p, no_route(p));
 	route = overlay ? usable_route(p) : NULL;
 	p->unroutable = overlay ? !route : aims_at_tunnel(p);
 	/* A bridge hides a tagged frame from netfilter, which then takes it for the bridge's own. */
@@ -150,10 +152,11 @@ static __noinline void capture_after_nat(struct sk_buff *skb, struct packet *p, 
 
 	if (earlier && earlier->deferred && earlier->ifindex == p->ifindex && earlier->visit.traces == p->visit.traces &&
 	    earlier->visit.length == p->visit.length && earlier->visit.ip_id == p->visit.ip_id &&
-	    earlier->flow.sport == p->flow.sport && earlier->flow.daddr == p->flow.daddr)
+	    earlier->flow.sport == p->flow.sport && earlier->visit.digest == p->visit.digest &&
+	    same_address(earlier->flow.daddr, p->flow.daddr))
 		p->visit.time_ns = earlier->visit.time_ns;
 	else if (!bpf_dynptr_from_skb(skb, 0, &data))
-		capture(CAPTURE_DYNPTR, SCRATCH_NETFILTER, &data, skb->len, ETH_P_IP, p->visit.traces, key_of(&p->visit));
+		capture(SOURCE_DYNPTR, SCRATCH_NETFILTER, &data, skb->len, p->headers.end, p->visit.traces, key_of(&p->visit));
 }
 
 /* Not inlined, or its buffers would add to the stack of every call below the hook. */
@@ -162,7 +165,7 @@ static __noinline void dns_copy_after_nat(struct sk_buff *skb, const struct pack
 	struct bpf_dynptr data;
 
 	if (!bpf_dynptr_from_skb(skb, 0, &data))
-		dns_copy(CAPTURE_DYNPTR, SCRATCH_NETFILTER, &data, skb->len, p, dropped);
+		dns_copy(SOURCE_DYNPTR, SCRATCH_NETFILTER, &data, skb->len, p, dropped);
 }
 
 /* Takes the visit that pod_egress left undone, and returns whether the packet may go on. */
@@ -183,7 +186,7 @@ static __always_inline bool visit_after_nat(struct sk_buff *skb, bool observe)
 	if (!find_self(p, skb->skb_iif))
 		return !came_up_from_bridge(skb);
 	p->visit.length = ETH_HLEN + skb->len;
-	p->visit.ether_type = ETH_P_IP;
+	p->visit.ether_type = bpf_ntohs(skb->protocol);
 	/* Netfilter programs have no coarse clock. */
 	p->now = bpf_ktime_get_ns();
 
@@ -209,10 +212,10 @@ static __always_inline int visit_ingress(struct __sk_buff *skb, bool observe)
 		return TC_ACT_SHOT;
 	if (!find_self(p, skb->ifindex) || p->visit.ether_type == ETH_P_ARP)
 		return TC_NEXT;
-	if (is_chatter(skb))
+	p->parsed = parse(skb, p);
+	if (is_discovery(p))
 		return p->self.overlay ? TC_ACT_SHOT : TC_NEXT;
 
-	p->parsed = parse(skb, p);
 	if (is_flooded(skb, p))
 		return flooded_action(p);
 	if (!p->self.overlay)
@@ -226,7 +229,7 @@ static __always_inline int visit_ingress(struct __sk_buff *skb, bool observe)
 }
 
 /* Reports a flow whose SYN is still unanswered. No packet shows that, so the visit is made up from the request's entry. */
-__global int visit_overdue(const struct ct_key *key)
+__global int visit_overdue(const struct flow *key)
 {
 	struct packet *p = key ? begin(SCRATCH_OVERDUE, key->hook, false) : NULL;
 	struct ct_entry *entry;
@@ -241,7 +244,7 @@ __global int visit_overdue(const struct ct_key *key)
 		return 0;
 	if (!older_than(entry->created_ns, bpf_ktime_get_ns(), ANSWER_SECONDS))
 		return 0;
-	p->visit.ether_type = ETH_P_IP;
+	p->visit.ether_type = is_ipv4(key->daddr) ? ETH_P_IP : ETH_P_IPV6;
 	p->visit.tcp_flags = TCP_SYN;
 	recall_ends(p, entry);
 	outcome_step(p, &p->flow, entry, OUTCOME_UNANSWERED);

@@ -32,7 +32,7 @@ static __always_inline int watch(index_t scratch, const struct sk_buff *skb, con
 	struct freed *f = bpf_map_lookup_elem(&_freed, &scratch);
 	__u8 type;
 
-	if (!f || skb->protocol != bpf_htons(ETH_P_IP))
+	if (!f || (skb->protocol != bpf_htons(ETH_P_IP) && skb->protocol != bpf_htons(ETH_P_IPV6)))
 		return 0;
 	/* The rest are broadcasts, which most receivers discard, and the copies that packet sockets get. */
 	type = BPF_CORE_READ_BITFIELD_PROBED(skb, pkt_type);

@@ -53,7 +53,7 @@ type Watcher struct {
 
 	mu    sync.Mutex
 	links []io.Closer
-	pods  map[VpcAddr]watcherLocalPod
+	pods  map[VpcAddress]watcherLocalPod
 	// retired holds the counts of the endpoints that are gone.
 	retired map[DropCounter]uint64
 }
@@ -85,7 +85,7 @@ func (d *Datapath) LoadWatcher() (*Watcher, error) {
 	for name := range shared {
 		spec.Maps[name] = d.Spec.Maps[name].Copy()
 	}
-	w := &Watcher{claims: d.ClaimedDrop, reasons: reasons, pods: map[VpcAddr]watcherLocalPod{}, retired: map[DropCounter]uint64{}}
+	w := &Watcher{claims: d.ClaimedDrop, reasons: reasons, pods: map[VpcAddress]watcherLocalPod{}, retired: map[DropCounter]uint64{}}
 	opts := &ebpf.CollectionOptions{Cache: types, MapReplacements: shared}
 	if err := spec.LoadAndAssign(&w.parts, opts); err != nil {
 		return nil, fmt.Errorf("load watch_drops, which takes CAP_PERFMON and a kernel that is not locked down for confidentiality: %w", err)
@@ -161,16 +161,18 @@ func (w *Watcher) Reason(kind DropKind) string { return w.reasons.name(kind.Reas
 
 // SetPods makes the node's Pods those in ifindex_subnet, whose entries it is given.
 func (w *Watcher) SetPods(endpoints map[uint32]Endpoint) error {
-	wanted, live := map[VpcAddr]watcherLocalPod{}, map[uint32]bool{}
+	wanted, live := map[VpcAddress]watcherLocalPod{}, map[uint32]bool{}
 	for _, ep := range endpoints {
 		live[ep.Endpoint] = true
-		key := VpcAddr{Addr: ep.Addr}
-		if ep.Overlay != 0 {
-			key.VpcId = ep.VpcId
-		}
-		// A Pod that is being deleted may share its address with a newer one.
-		if ep.Addr != 0 && ep.Endpoint > wanted[key].Endpoint {
-			wanted[key] = watcherLocalPod{Endpoint: ep.Endpoint, VpcId: ep.VpcId}
+		for _, addr := range ep.Addrs() {
+			key := VpcAddress{Addr: AddressOf(addr)}
+			if ep.Overlay != 0 {
+				key.VpcId = ep.VpcId
+			}
+			// A Pod that is being deleted may share its address with a newer one.
+			if ep.Endpoint > wanted[key].Endpoint {
+				wanted[key] = watcherLocalPod{Endpoint: ep.Endpoint, VpcId: ep.VpcId}
+			}
 		}
 	}
 

@@ -13,6 +13,11 @@ import (
 	"github.com/cilium/ebpf"
 )
 
+type watcherAddress struct {
+	_      structs.HostLayout
+	Halves [2]uint64
+}
+
 type watcherDropClass uint8
 
 const (
@@ -58,50 +63,58 @@ type watcherDropKind struct {
 	Tunnelled uint8
 }
 
+type watcherFlow struct {
+	_        structs.HostLayout
+	Scope    uint32
+	Endpoint uint32
+	Saddr    watcherAddress
+	Daddr    watcherAddress
+	Sport    uint16
+	Dport    uint16
+	Proto    uint8
+	Hook     uint8
+	IcmpType uint8
+	Pad      uint8
+}
+
 type watcherKernelDrop struct {
-	_      structs.HostLayout
-	TimeNs uint64
-	Count  uint64
-	Kind   watcherDropKind
-	Flow   struct {
-		_        structs.HostLayout
-		Scope    uint32
-		Endpoint uint32
-		Saddr    uint32
-		Daddr    uint32
-		Sport    uint16
-		Dport    uint16
-		Proto    uint8
-		Hook     uint8
-		IcmpType uint8
-		Pad      uint8
-	}
+	_          structs.HostLayout
+	TimeNs     uint64
+	Count      uint64
+	Kind       watcherDropKind
+	Flow       watcherFlow
 	Traces     uint32
 	TcpSeq     uint32
 	Length     uint32
 	Mtu        uint32
-	Sender     uint32
-	Receiver   uint32
+	Sender     watcherAddress
+	Receiver   watcherAddress
 	OuterSaddr uint32
 	OuterDaddr uint32
 	Real       struct {
 		_    structs.HostLayout
-		Addr uint32
+		Addr watcherAddress
 		Port uint16
 		Kind uint8
-		Pad  uint8
+		Pad  [5]uint8
 	}
 	Quote struct {
 		_     structs.HostLayout
-		Daddr uint32
+		Daddr watcherAddress
 		Sport uint16
 		Dport uint16
 		Mtu   uint16
 		Proto uint8
 		Pad   uint8
 	}
-	DialledAddr    uint32
-	DialledPort    uint16
+	Dialled struct {
+		_    structs.HostLayout
+		Addr watcherAddress
+		Port uint16
+		Pad  [6]uint8
+	}
+	FragmentId     uint32
+	Digest         uint32
 	IpId           uint16
 	FragmentOffset uint16
 	MoreFragments  uint8
@@ -109,7 +122,7 @@ type watcherKernelDrop struct {
 	IcmpCode       uint8
 	Direction      uint8
 	IsEvent        uint8
-	Pad            [5]uint8
+	Pad            [7]uint8
 	Interface      [16]uint8
 	Function       [48]uint8
 }
@@ -148,21 +161,27 @@ const (
 	watcherMapEventRing           = "event_ring"
 	watcherMapIfindexSubnet       = "ifindex_subnet"
 	watcherMapIpv4FragMap         = "ipv4_frag_map"
+	watcherMapIpv6FragMap         = "ipv6_frag_map"
 	watcherMapLaneCounterMap      = "lane_counter_map"
 	watcherMapLaneMap             = "lane_map"
 	watcherMapModeMap             = "mode_map"
+	watcherMapNodeAddr6Map        = "node_addr6_map"
 	watcherMapNodeAddrMap         = "node_addr_map"
 	watcherMapPolicyClassMap      = "policy_class_map"
+	watcherMapPolicyCt6Map        = "policy_ct6_map"
 	watcherMapPolicyCtMap         = "policy_ct_map"
 	watcherMapPolicyCtUseMap      = "policy_ct_use_map"
 	watcherMapPolicyEpochMap      = "policy_epoch_map"
 	watcherMapPolicyLayerMap      = "policy_layer_map"
+	watcherMapPolicyPeer6Map      = "policy_peer6_map"
 	watcherMapPolicyPeerMap       = "policy_peer_map"
 	watcherMapPolicyPortMap       = "policy_port_map"
 	watcherMapPolicyRevokedMap    = "policy_revoked_map"
 	watcherMapPolicyRuleMap       = "policy_rule_map"
 	watcherMapRouteMap            = "route_map"
+	watcherMapService6Map         = "service6_map"
 	watcherMapServiceMap          = "service_map"
+	watcherMapSgMembership6Map    = "sg_membership6_map"
 	watcherMapSgMembershipMap     = "sg_membership_map"
 	watcherMapSubnetMap           = "subnet_map"
 	watcherMapTraceArmedMap       = "trace_armed_map"
@@ -252,21 +271,27 @@ type watcherMapSpecs struct {
 	EventRing        *ebpf.MapSpec `ebpf:"event_ring"`
 	IfindexSubnet    *ebpf.MapSpec `ebpf:"ifindex_subnet"`
 	Ipv4FragMap      *ebpf.MapSpec `ebpf:"ipv4_frag_map"`
+	Ipv6FragMap      *ebpf.MapSpec `ebpf:"ipv6_frag_map"`
 	LaneCounterMap   *ebpf.MapSpec `ebpf:"lane_counter_map"`
 	LaneMap          *ebpf.MapSpec `ebpf:"lane_map"`
 	ModeMap          *ebpf.MapSpec `ebpf:"mode_map"`
+	NodeAddr6Map     *ebpf.MapSpec `ebpf:"node_addr6_map"`
 	NodeAddrMap      *ebpf.MapSpec `ebpf:"node_addr_map"`
 	PolicyClassMap   *ebpf.MapSpec `ebpf:"policy_class_map"`
+	PolicyCt6Map     *ebpf.MapSpec `ebpf:"policy_ct6_map"`
 	PolicyCtMap      *ebpf.MapSpec `ebpf:"policy_ct_map"`
 	PolicyCtUseMap   *ebpf.MapSpec `ebpf:"policy_ct_use_map"`
 	PolicyEpochMap   *ebpf.MapSpec `ebpf:"policy_epoch_map"`
 	PolicyLayerMap   *ebpf.MapSpec `ebpf:"policy_layer_map"`
+	PolicyPeer6Map   *ebpf.MapSpec `ebpf:"policy_peer6_map"`
 	PolicyPeerMap    *ebpf.MapSpec `ebpf:"policy_peer_map"`
 	PolicyPortMap    *ebpf.MapSpec `ebpf:"policy_port_map"`
 	PolicyRevokedMap *ebpf.MapSpec `ebpf:"policy_revoked_map"`
 	PolicyRuleMap    *ebpf.MapSpec `ebpf:"policy_rule_map"`
 	RouteMap         *ebpf.MapSpec `ebpf:"route_map"`
+	Service6Map      *ebpf.MapSpec `ebpf:"service6_map"`
 	ServiceMap       *ebpf.MapSpec `ebpf:"service_map"`
+	SgMembership6Map *ebpf.MapSpec `ebpf:"sg_membership6_map"`
 	SgMembershipMap  *ebpf.MapSpec `ebpf:"sg_membership_map"`
 	SubnetMap        *ebpf.MapSpec `ebpf:"subnet_map"`
 	TraceArmedMap    *ebpf.MapSpec `ebpf:"trace_armed_map"`
@@ -328,21 +353,27 @@ type watcherMaps struct {
 	EventRing        *ebpf.Map `ebpf:"event_ring"`
 	IfindexSubnet    *ebpf.Map `ebpf:"ifindex_subnet"`
 	Ipv4FragMap      *ebpf.Map `ebpf:"ipv4_frag_map"`
+	Ipv6FragMap      *ebpf.Map `ebpf:"ipv6_frag_map"`
 	LaneCounterMap   *ebpf.Map `ebpf:"lane_counter_map"`
 	LaneMap          *ebpf.Map `ebpf:"lane_map"`
 	ModeMap          *ebpf.Map `ebpf:"mode_map"`
+	NodeAddr6Map     *ebpf.Map `ebpf:"node_addr6_map"`
 	NodeAddrMap      *ebpf.Map `ebpf:"node_addr_map"`
 	PolicyClassMap   *ebpf.Map `ebpf:"policy_class_map"`
+	PolicyCt6Map     *ebpf.Map `ebpf:"policy_ct6_map"`
 	PolicyCtMap      *ebpf.Map `ebpf:"policy_ct_map"`
 	PolicyCtUseMap   *ebpf.Map `ebpf:"policy_ct_use_map"`
 	PolicyEpochMap   *ebpf.Map `ebpf:"policy_epoch_map"`
 	PolicyLayerMap   *ebpf.Map `ebpf:"policy_layer_map"`
+	PolicyPeer6Map   *ebpf.Map `ebpf:"policy_peer6_map"`
 	PolicyPeerMap    *ebpf.Map `ebpf:"policy_peer_map"`
 	PolicyPortMap    *ebpf.Map `ebpf:"policy_port_map"`
 	PolicyRevokedMap *ebpf.Map `ebpf:"policy_revoked_map"`
 	PolicyRuleMap    *ebpf.Map `ebpf:"policy_rule_map"`
 	RouteMap         *ebpf.Map `ebpf:"route_map"`
+	Service6Map      *ebpf.Map `ebpf:"service6_map"`
 	ServiceMap       *ebpf.Map `ebpf:"service_map"`
+	SgMembership6Map *ebpf.Map `ebpf:"sg_membership6_map"`
 	SgMembershipMap  *ebpf.Map `ebpf:"sg_membership_map"`
 	SubnetMap        *ebpf.Map `ebpf:"subnet_map"`
 	TraceArmedMap    *ebpf.Map `ebpf:"trace_armed_map"`
@@ -375,21 +406,27 @@ func (m *watcherMaps) Close() error {
 		m.EventRing,
 		m.IfindexSubnet,
 		m.Ipv4FragMap,
+		m.Ipv6FragMap,
 		m.LaneCounterMap,
 		m.LaneMap,
 		m.ModeMap,
+		m.NodeAddr6Map,
 		m.NodeAddrMap,
 		m.PolicyClassMap,
+		m.PolicyCt6Map,
 		m.PolicyCtMap,
 		m.PolicyCtUseMap,
 		m.PolicyEpochMap,
 		m.PolicyLayerMap,
+		m.PolicyPeer6Map,
 		m.PolicyPeerMap,
 		m.PolicyPortMap,
 		m.PolicyRevokedMap,
 		m.PolicyRuleMap,
 		m.RouteMap,
+		m.Service6Map,
 		m.ServiceMap,
+		m.SgMembership6Map,
 		m.SgMembershipMap,
 		m.SubnetMap,
 		m.TraceArmedMap,
