@@ -29,7 +29,7 @@ func conntrackColumns() []column {
 		text("dst_pod", filter.Pod, ctEnd(bpf.HookPodIngress).pod),
 		duration("age", func(r *row) time.Duration { return r.since(ctEntry(r.value).CreatedNs) }),
 		duration(expiresIn, func(r *row) time.Duration {
-			return r.flows.lifetimes.Of(ctKey(r.key), ctEntry(r.value)) - max(r.since(r.flows.pairSeen(r)), 0)
+			return r.flows.lifetimes.Of(ctKey(r.key).Proto, ctEntry(r.value)) - max(r.since(r.flows.pairSeen(r)), 0)
 		}),
 	}
 }
@@ -39,7 +39,7 @@ func ctPeer(r *row) (uint32, *Pod) {
 	key, entry := ctKey(r.key), ctEntry(r.value)
 	addr := key.Saddr
 	if entry.Real.Kind == bpf.PeerMasqueraded {
-		addr = entry.Real.Addr
+		addr = bpf.FromAddr(entry.Real.Addr.Addr())
 	} else if key.Hook == bpf.HookPodEgress {
 		addr = key.Daddr
 	}
@@ -80,8 +80,8 @@ func ctEnd(self bpf.Hook) end {
 func ctService(r *row) string {
 	key, entry := ctKey(r.key), ctEntry(r.value)
 	switch {
-	case entry.Dialled.Addr != 0:
-		return r.serviceAt(key.Scope, key.Proto, entry.Dialled.Addr, entry.Dialled.Port)
+	case entry.Dialled.Addr.Addr().IsValid():
+		return r.serviceAt(key.Scope, key.Proto, bpf.FromAddr(entry.Dialled.Addr.Addr()), entry.Dialled.Port)
 	case nodev1.Direction(entry.Direction) == nodev1.Direction_DIRECTION_REPLY:
 		return r.serviceAt(key.Scope, key.Proto, key.Saddr, key.Sport)
 	}

@@ -106,24 +106,24 @@ func (p *Pipeline) nameDrop(ends *endNamer, raw *bpf.KernelDrop) visit.Record {
 		Hook: uint8(nodev1.Hook_HOOK_KERNEL), Direction: raw.Direction,
 		EtherType: etherTypeIPv4, IsIP: true, Length: raw.Length, IPID: raw.IpId,
 		FragmentOffset: raw.FragmentOffset, MoreFragments: raw.MoreFragments != 0,
-		Saddr: bpf.ToAddr(flow.Saddr).As4(), Daddr: bpf.ToAddr(flow.Daddr).As4(),
+		Saddr: bpf.ToAddr(bpf.FromAddr(flow.Saddr.Addr())).As4(), Daddr: bpf.ToAddr(bpf.FromAddr(flow.Daddr.Addr())).As4(),
 		Proto: flow.Proto, Sport: bpf.SwapPort(flow.Sport), Dport: bpf.SwapPort(flow.Dport),
 		TCPSeq: raw.TcpSeq, TCPFlags: raw.TcpFlags, ICMPType: flow.IcmpType, ICMPCode: raw.IcmpCode,
-		RealKind: raw.Real.Kind, RealAddr: bpf.ToAddr(raw.Real.Addr).As4(), RealPort: bpf.SwapPort(raw.Real.Port),
+		RealKind: raw.Real.Kind, RealAddr: bpf.ToAddr(bpf.FromAddr(raw.Real.Addr.Addr())).As4(), RealPort: bpf.SwapPort(raw.Real.Port),
 	}
-	if q := &raw.Quote; q.Daddr != 0 {
-		to := bpf.ToAddr(q.Daddr)
+	if q := &raw.Quote; q.Daddr.Addr().Is4() {
+		to := q.Daddr.Addr()
 		v.Quote = &visit.Quote{
-			To: ends.peer(flow.Endpoint, flow.Scope, q.Daddr), Daddr: to.As4(), Sport: bpf.SwapPort(q.Sport), Dport: bpf.SwapPort(q.Dport), Proto: q.Proto,
+			To: ends.peer(flow.Endpoint, flow.Scope, bpf.FromAddr(to)), Daddr: to.As4(), Sport: bpf.SwapPort(q.Sport), Dport: bpf.SwapPort(q.Dport), Proto: q.Proto,
 		}
 		drop.MTU = cmp.Or(drop.MTU, uint32(q.Mtu))
 	}
 	if bpf.Hook(flow.Hook) == bpf.HookPodEgress {
-		v.Src, v.Dst = ends.own(flow.Endpoint), ends.peer(flow.Endpoint, flow.Scope, raw.Receiver)
+		v.Src, v.Dst = ends.own(flow.Endpoint), ends.peer(flow.Endpoint, flow.Scope, bpf.FromAddr(raw.Receiver.Addr()))
 	} else {
-		v.Src, v.Dst = ends.peer(flow.Endpoint, flow.Scope, raw.Sender), ends.own(flow.Endpoint)
+		v.Src, v.Dst = ends.peer(flow.Endpoint, flow.Scope, bpf.FromAddr(raw.Sender.Addr())), ends.own(flow.Endpoint)
 	}
-	v.Service = ends.service(&v, raw.DialledAddr, raw.DialledPort)
+	v.Service = ends.service(&v, bpf.FromAddr(raw.Dialled.Addr.Addr()), raw.Dialled.Port)
 	var receiver string
 	if v.Dst != nil {
 		receiver = v.Dst.Pod

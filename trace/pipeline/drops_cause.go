@@ -74,10 +74,10 @@ func dropNote(raw *bpf.KernelDrop, reason, diagnosis string) string {
 	if raw.Kind.Tunnelled != 0 {
 		notes = append(notes, fmt.Sprintf("It was inside the tunnel's UDP packet from %s to %s", bpf.ToAddr(raw.OuterSaddr), bpf.ToAddr(raw.OuterDaddr)))
 	}
-	if raw.DialledAddr != 0 {
-		dialled := bpf.ToAddr(raw.DialledAddr).String()
+	if raw.Dialled.Addr.Addr().IsValid() {
+		dialled := raw.Dialled.Addr.Addr().String()
 		if policy.Protocol(raw.Flow.Proto).HasPorts() {
-			dialled = netip.AddrPortFrom(bpf.ToAddr(raw.DialledAddr), bpf.SwapPort(raw.DialledPort)).String()
+			dialled = netip.AddrPortFrom(raw.Dialled.Addr.Addr(), bpf.SwapPort(raw.Dialled.Port)).String()
 		}
 		notes = append(notes, "Before NAT, the flow went to "+dialled)
 	}

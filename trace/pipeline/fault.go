@@ -32,8 +32,8 @@ func (n *namer) diagnose(f Fault) Decision {
 // refusal describes the flow that a reset or an ICMP error refuses.
 func refusal(raw *bpf.Visit) Fault {
 	addr, port, protocol := raw.Saddr, raw.Sport, raw.Proto
-	if q := &raw.Quote; q.Daddr != 0 {
-		addr, port, protocol = q.Daddr, q.Dport, q.Proto
+	if q := &raw.Quote; q.Daddr.Addr().Is4() {
+		addr, port, protocol = bpf.FromAddr(q.Daddr.Addr()), q.Dport, q.Proto
 	}
 	return Fault{Cause: refusalCause(raw), To: netip.AddrPortFrom(bpf.ToAddr(addr), bpf.SwapPort(port)), Protocol: protocol}
 }

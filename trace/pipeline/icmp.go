@@ -15,12 +15,12 @@ import (
 // quote returns what an ICMP error quotes, and nil for any other packet.
 func (n *namer) quote(raw *bpf.Visit) *visit.Quote {
 	q := &raw.Quote
-	if q.Daddr == 0 {
+	if !q.Daddr.Addr().Is4() {
 		return nil
 	}
-	to := bpf.ToAddr(q.Daddr)
+	to := q.Daddr.Addr()
 	return &visit.Quote{
-		To: n.ends.peer(raw.Endpoint, raw.VpcId, q.Daddr), Daddr: to.As4(),
+		To: n.ends.peer(raw.Endpoint, raw.VpcId, bpf.FromAddr(to)), Daddr: to.As4(),
 		Sport: bpf.SwapPort(q.Sport), Dport: bpf.SwapPort(q.Dport), MTU: q.Mtu, Proto: q.Proto,
 	}
 }
@@ -31,6 +31,6 @@ func refusalCause(raw *bpf.Visit) nodev1.EventCause {
 		return nodev1.EventCause_EVENT_CAUSE_UNSPECIFIED
 	}
 	return event.ICMPError{
-		Type: uint32(raw.IcmpType), Code: uint32(raw.IcmpCode), Quoted: policy.Protocol(raw.Quote.Proto), FromTarget: raw.Saddr == raw.Quote.Daddr,
+		Type: uint32(raw.IcmpType), Code: uint32(raw.IcmpCode), Quoted: policy.Protocol(raw.Quote.Proto), FromTarget: raw.Src == raw.Quote.Daddr,
 	}.Cause()
 }

@@ -28,7 +28,7 @@ func (p *Pipeline) ReportLookup(f FailedLookup) {
 	}
 	raw := bpf.Visit{
 		TimeNs: uint64(bpfmap.Now()), Epoch: p.names.Epoch(), Endpoint: flow.Endpoint, VpcId: flow.Scope, Hook: bpf.HookPodEgress, EtherType: etherTypeIPv4,
-		Saddr: flow.Saddr, Daddr: flow.Daddr, Sport: flow.Sport, Dport: flow.Dport, Proto: flow.Proto, Real: f.Packet.Real,
+		Saddr: bpf.FromAddr(flow.Saddr.Addr()), Daddr: bpf.FromAddr(flow.Daddr.Addr()), Sport: flow.Sport, Dport: flow.Dport, Proto: flow.Proto, Real: f.Packet.Real,
 	}
 	var records [1]visit.Record
 	newNamer(p.names, nil).name(&records[0], &raw, p.clock.Wall(raw.TimeNs))
@@ -56,7 +56,7 @@ func (p *Pipeline) dropOf(packet *bpf.DNSHead) *nodev1.Event {
 	flow := &packet.Flow
 	return &nodev1.Event{
 		Hook: nodev1.Hook(flow.Hook), Reason: uint32(packet.Reason), Verdict: nodev1.Verdict_VERDICT_DROP, Direction: nodev1.Direction(packet.Direction),
-		Proto: uint32(flow.Proto), Saddr: bpf.ToAddr(flow.Saddr).AsSlice(), Daddr: bpf.ToAddr(flow.Daddr).AsSlice(),
+		Proto: uint32(flow.Proto), Saddr: flow.Saddr.Addr().AsSlice(), Daddr: flow.Daddr.Addr().AsSlice(),
 		Sport: uint32(bpf.SwapPort(flow.Sport)), Dport: uint32(bpf.SwapPort(flow.Dport)),
 		Policy: d.Policy, Rule: d.Rule, RuleText: d.RuleText, Note: d.Note,
 		Cause: event.LookupReason(uint32(packet.Reason)).CauseOf(event.Decision{Policy: d.Policy, Rule: d.Rule, Cause: d.Cause}),

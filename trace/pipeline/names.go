@@ -100,7 +100,7 @@ func (n *namer) name(r *visit.Record, raw *bpf.Visit, wall int64) {
 	}
 	v.Src = n.end(raw, raw.Hook == bpf.HookPodEgress, v.IsIP, raw.Saddr)
 	v.Dst = n.end(raw, raw.Hook == bpf.HookPodIngress, v.IsIP, raw.Daddr)
-	v.Service = n.ends.service(v, raw.Dialled.Addr, raw.Dialled.Port)
+	v.Service = n.ends.service(v, bpf.FromAddr(raw.Dialled.Addr.Addr()), raw.Dialled.Port)
 
 	// Nearly every flow is direct. That is news only where the node itself might have been the sender.
 	kind := nodev1.RealKind(raw.Real.Kind)
@@ -108,8 +108,8 @@ func (n *namer) name(r *visit.Record, raw *bpf.Visit, wall int64) {
 		raw.Hook == bpf.HookPodIngress && nodev1.Direction(raw.Direction) == nodev1.Direction_DIRECTION_REQUEST && (v.Src == nil || v.Src.Pod == "") {
 		v.RealKind = uint8(kind)
 	}
-	if raw.Real.Addr != 0 {
-		v.RealAddr, v.RealPort = bpf.ToAddr(raw.Real.Addr).As4(), bpf.SwapPort(raw.Real.Port)
+	if raw.Real.Addr.Addr().IsValid() {
+		v.RealAddr, v.RealPort = bpf.ToAddr(bpf.FromAddr(raw.Real.Addr.Addr())).As4(), bpf.SwapPort(raw.Real.Port)
 	}
 }
 
@@ -120,7 +120,7 @@ func (n *namer) end(raw *bpf.Visit, own, isIP bool, addr uint32) *trace.End {
 	case own:
 		return n.ends.own(raw.Endpoint)
 	case raw.Real.Kind == bpf.PeerMasqueraded:
-		return n.ends.peer(raw.Endpoint, raw.VpcId, raw.Real.Addr)
+		return n.ends.peer(raw.Endpoint, raw.VpcId, bpf.FromAddr(raw.Real.Addr.Addr()))
 	case isIP:
 		return n.ends.peer(raw.Endpoint, raw.VpcId, addr)
 	}

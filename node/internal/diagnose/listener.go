@@ -10,23 +10,13 @@ import (
 
 	"github.com/cilium/ebpf"
 
+	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/node/internal/veth"
 )
 
 // searchPorts is MAX_SEARCH_PORTS of bpf/listener.h.
 const searchPorts = 1024
-
-// search is an Ethernet header and a struct listener_search.
-type search struct {
-	_           [14]byte
-	Namespace   uint32
-	Addr        [4]byte
-	First, Last uint16
-	Protocol    uint8
-	// A test run wants room for an IP header.
-	_ [8]byte
-}
 
 // sockets looks at the sockets of one protocol in one Pod.
 type sockets struct {
@@ -36,13 +26,12 @@ type sockets struct {
 }
 
 // first returns the first port from first to last on which a socket takes what is sent
-// to addr, or zero. The only IPv6 address that it knows is ::1.
+// to addr, or zero.
 func (s sockets) first(addr netip.Addr, first, last uint16) (uint16, error) {
-	request := search{Namespace: uint32(s.link.PeerNamespace), First: first, Last: last, Protocol: uint8(s.protocol)}
-	if addr.Is4() {
-		request.Addr = addr.As4()
-	}
-	data, err := binary.Append(nil, binary.NativeEndian, request)
+	const ethernetHeader = 14
+	data, err := binary.Append(make([]byte, ethernetHeader), binary.NativeEndian, bpf.ListenerSearch{
+		Addr: bpf.AddressOf(addr), NamespaceId: uint32(s.link.PeerNamespace), FirstPort: first, LastPort: last, Proto: uint8(s.protocol),
+	})
 	if err != nil {
 		return 0, err
 	}

@@ -48,7 +48,7 @@ type name struct {
 
 // exchange is what a query shares with its answer, besides the Pod and the question.
 type exchange struct {
-	client, server uint32
+	client, server bpf.Address
 	port, id       uint16
 	proto          uint32
 }

@@ -235,7 +235,7 @@ func TestAnswerCountsOnlyIfItMatchesAQueryThatPassed(t *testing.T) {
 	for name, change := range map[string]func(*asked){
 		"":               func(*asked) {},
 		"another Pod":    func(r *asked) { r.head.Flow.Endpoint = 2 },
-		"another server": func(r *asked) { r.head.Flow.Saddr++ },
+		"another server": func(r *asked) { r.head.Flow.Saddr.Halves[0]++ },
 		"another port":   func(r *asked) { r.head.Flow.Dport++ },
 		"TCP":            func(r *asked) { r.head.Flow.Proto = uint8(policy.TCP) },
 		"another id":     func(r *asked) { r.ID += 100 },

@@ -30,10 +30,10 @@ func endOf(names trace.End, at netip.AddrPort) flow.End {
 
 // name returns the key of a kernel's row, and where its Service leads if the row does not say.
 func (n *namer) name(raw *bpf.TallyKey) (k key, backends []flow.End) {
-	client, server := netip.AddrPortFrom(bpf.ToAddr(raw.Client), 0), netip.AddrPortFrom(bpf.ToAddr(raw.Server), bpf.SwapPort(raw.Port))
+	client, server := netip.AddrPortFrom(raw.Client.Addr(), 0), netip.AddrPortFrom(raw.Server.Addr(), bpf.SwapPort(raw.Port))
 	reached := server
-	if raw.Backend != 0 {
-		reached = netip.AddrPortFrom(bpf.ToAddr(raw.Backend), bpf.SwapPort(raw.BackendPort))
+	if raw.Backend.Addr().IsValid() {
+		reached = netip.AddrPortFrom(raw.Backend.Addr(), bpf.SwapPort(raw.BackendPort))
 	}
 	peer := func(at netip.AddrPort) flow.End { return endOf(n.Names.Peer(raw.Endpoint, raw.Scope, at.Addr()), at) }
 	own := n.Names.Own(raw.Endpoint)
@@ -51,7 +51,7 @@ func (n *namer) name(raw *bpf.TallyKey) (k key, backends []flow.End) {
 		k.src = endOf(trace.End{Name: "node/" + n.Node}, client)
 	case raw.Outgoing == 0:
 		k.src = peer(client)
-	case raw.Backend != 0:
+	case raw.Backend.Addr().IsValid():
 		k.service = n.Names.Service(raw.Scope, raw.Proto, server)
 		k.dst = peer(reached)
 	default:
@@ -61,7 +61,7 @@ func (n *namer) name(raw *bpf.TallyKey) (k key, backends []flow.End) {
 		}
 	}
 	// A client that is a Pod has a row of its own, which names the Service.
-	if raw.Outgoing == 0 && raw.Backend != 0 && k.src.Pod == "" {
+	if raw.Outgoing == 0 && raw.Backend.Addr().IsValid() && k.src.Pod == "" {
 		if k.service = n.Names.Service(raw.Scope, raw.Proto, server); k.service != "" {
 			k.port = server.Port()
 		}

@@ -105,7 +105,7 @@ func (s *Sweeper) Sweep() (Census, error) {
 		switch {
 		case gone(key.Endpoint):
 			orphans = append(orphans, *key)
-		case now-time.Duration(entry.LastSeenNs) <= s.dp.Lifetimes.Of(key, entry):
+		case now-time.Duration(entry.LastSeenNs) <= s.dp.Lifetimes.Of(key.Proto, entry):
 		case key.Hook == bpf.HookPodEgress:
 			egress = append(egress, *key)
 		default:
