@@ -96,6 +96,8 @@ type SubnetList struct {
 }
 
 // SubnetSpec is what a Subnet's author asks for.
+//
+// +kubebuilder:validation:XValidation:rule="self.vpc == 'default' || !self.cidr.contains(':')",message="is IPv6, and an overlay carries only IPv4: only Vpc default may have such a Subnet",fieldPath=".cidr"
 type SubnetSpec struct {
 	// Vpc names the Subnet's Vpc.
 	// +kubebuilder:validation:MaxLength=253
@@ -103,10 +105,10 @@ type SubnetSpec struct {
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="cannot change: delete the Subnet and create it again"
 	Vpc string `json:"vpc"`
 	// CIDR overlaps no other Subnet of the Vpc. Its first address is the gateway.
-	// +kubebuilder:validation:MaxLength=18
-	// +kubebuilder:validation:XValidation:rule="isCIDR(self) && !self.contains(':')",message="must be an IPv4 CIDR such as 10.0.0.0/24, or 10.0.0.5/32 for one address"
-	// +kubebuilder:validation:XValidation:rule="!isCIDR(self) || self.contains(':') || cidr(self).prefixLength() <= 30",message="has no room for a gateway and a Pod: use /30 or a larger range"
-	// +kubebuilder:validation:XValidation:rule="!isCIDR(self) || !['127.0.0.0/8', '169.254.0.0/16', '224.0.0.0/4'].exists(r, cidr(r).containsIP(cidr(self).masked().ip()))",message="is a loopback, link-local or multicast range, which Pods cannot use"
+	// +kubebuilder:validation:MaxLength=43
+	// +kubebuilder:validation:XValidation:rule="isCIDR(self)",message="must be a CIDR such as 10.0.0.0/24 or 2001:db8::/64, with /32 or /128 for one address"
+	// +kubebuilder:validation:XValidation:rule="!isCIDR(self) || cidr(self).prefixLength() <= (self.contains(':') ? 126 : 30)",message="has no room for a gateway and a Pod: use /30, in IPv6 /126, or a larger range"
+	// +kubebuilder:validation:XValidation:rule="!isCIDR(self) || !['127.0.0.0/8', '169.254.0.0/16', '224.0.0.0/4', '::/127', 'fe80::/10', 'ff00::/8'].exists(r, cidr(r).containsIP(cidr(self).masked().ip()))",message="is a loopback, link-local or multicast range, which Pods cannot use"
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="cannot change: delete the Subnet and create it again"
 	CIDR string `json:"cidr"`
 	// NetworkACL names the ACL that polices every Pod of the Subnet.

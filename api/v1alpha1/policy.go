@@ -65,10 +65,11 @@ type NetworkACLRule struct {
 	// +kubebuilder:validation:Maximum=65535
 	Priority int32  `json:"priority"`
 	Action   Action `json:"action"`
-	// CIDR holds the peer's address. Without it the rule matches any peer.
+	// CIDR holds the peer's address. Without it the rule matches any peer, but allows no
+	// IPv6 after rules that deny ranges of IPv4 only.
 	// +optional
-	// +kubebuilder:validation:MaxLength=18
-	// +kubebuilder:validation:XValidation:rule="isCIDR(self) && !self.contains(':')",message="must be an IPv4 CIDR such as 10.0.0.0/24, or 10.0.0.5/32 for one address"
+	// +kubebuilder:validation:MaxLength=43
+	// +kubebuilder:validation:XValidation:rule="isCIDR(self)",message="must be a CIDR such as 10.0.0.0/24 or 2001:db8::/64, with /32 or /128 for one address"
 	CIDR    string `json:"cidr,omitempty"`
 	Traffic `json:",inline"`
 	// +optional
@@ -162,8 +163,8 @@ type SecurityGroupEgressRule struct {
 // +kubebuilder:validation:XValidation:rule="has(self.cidr) != has(self.securityGroupRef)",message="a peer needs exactly one of cidr and securityGroupRef"
 type Peer struct {
 	// +optional
-	// +kubebuilder:validation:MaxLength=18
-	// +kubebuilder:validation:XValidation:rule="isCIDR(self) && !self.contains(':')",message="must be an IPv4 CIDR such as 10.0.0.0/24, or 10.0.0.5/32 for one address"
+	// +kubebuilder:validation:MaxLength=43
+	// +kubebuilder:validation:XValidation:rule="isCIDR(self)",message="must be a CIDR such as 10.0.0.0/24 or 2001:db8::/64, with /32 or /128 for one address"
 	CIDR string `json:"cidr,omitempty"`
 	// +optional
 	SecurityGroupRef *SecurityGroupRef `json:"securityGroupRef,omitempty"`
@@ -184,11 +185,11 @@ type SecurityGroupRef struct {
 // +kubebuilder:validation:XValidation:rule="!has(self.ports) || size(self.ports) == 0 || has(self.protocol) && (type(self.protocol) == int ? self.protocol in [6, 17, 132] : self.protocol in ['tcp', 'udp', 'sctp', 'TCP', 'UDP', 'SCTP', 'Tcp', 'Udp', 'Sctp', '6', '17', '132'])",message="only tcp, udp and sctp take ports: set protocol to one of them",fieldPath=".ports"
 // +kubebuilder:validation:XValidation:rule="!has(self.protocol) || type(self.protocol) == string || self.protocol >= 0 && self.protocol <= 255",message="must be a name, or a number from 0 to 255",fieldPath=".protocol"
 type Traffic struct {
-	// Protocol is all (the default), icmp, tcp, udp, gre, esp, ah, sctp, or a
-	// number from 0 to 255.
+	// Protocol is all (the default), icmp, icmpv6, tcp, udp, gre, esp, ah, sctp, or a
+	// number from 0 to 255. Over IPv6, icmp stands for ICMPv6 too.
 	// +optional
 	// +kubebuilder:validation:XIntOrString
-	// +kubebuilder:validation:Pattern=`^(?i:all|icmp|tcp|udp|gre|esp|ah|sctp|1?[0-9]?[0-9]|2[0-4][0-9]|25[0-5])$`
+	// +kubebuilder:validation:Pattern=`^(?i:all|icmp|icmpv6|tcp|udp|gre|esp|ah|sctp|1?[0-9]?[0-9]|2[0-4][0-9]|25[0-5])$`
 	Protocol *intstr.IntOrString `json:"protocol,omitempty"`
 	// Ports is empty for all ports. Only tcp, udp and sctp take ports.
 	// +optional

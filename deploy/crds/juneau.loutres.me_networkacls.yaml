@@ -76,14 +76,15 @@ spec:
                       - message: must be allow or deny
                         rule: self.lowerAscii() in ['allow', 'deny']
                     cidr:
-                      description: CIDR holds the peer's address. Without it the rule
-                        matches any peer.
-                      maxLength: 18
+                      description: |-
+                        CIDR holds the peer's address. Without it the rule matches any peer, but allows no
+                        IPv6 after rules that deny ranges of IPv4 only.
+                      maxLength: 43
                       type: string
                       x-kubernetes-validations:
-                      - message: must be an IPv4 CIDR such as 10.0.0.0/24, or 10.0.0.5/32
-                          for one address
-                        rule: isCIDR(self) && !self.contains(':')
+                      - message: must be a CIDR such as 10.0.0.0/24 or 2001:db8::/64,
+                          with /32 or /128 for one address
+                        rule: isCIDR(self)
                     description:
                       type: string
                     ports:
@@ -136,9 +137,9 @@ spec:
                       - type: integer
                       - type: string
                       description: |-
-                        Protocol is all (the default), icmp, tcp, udp, gre, esp, ah, sctp, or a
-                        number from 0 to 255.
-                      pattern: ^(?i:all|icmp|tcp|udp|gre|esp|ah|sctp|1?[0-9]?[0-9]|2[0-4][0-9]|25[0-5])$
+                        Protocol is all (the default), icmp, icmpv6, tcp, udp, gre, esp, ah, sctp, or a
+                        number from 0 to 255. Over IPv6, icmp stands for ICMPv6 too.
+                      pattern: ^(?i:all|icmp|icmpv6|tcp|udp|gre|esp|ah|sctp|1?[0-9]?[0-9]|2[0-4][0-9]|25[0-5])$
                       x-kubernetes-int-or-string: true
                   required:
                   - action
@@ -175,14 +176,15 @@ spec:
                       - message: must be allow or deny
                         rule: self.lowerAscii() in ['allow', 'deny']
                     cidr:
-                      description: CIDR holds the peer's address. Without it the rule
-                        matches any peer.
-                      maxLength: 18
+                      description: |-
+                        CIDR holds the peer's address. Without it the rule matches any peer, but allows no
+                        IPv6 after rules that deny ranges of IPv4 only.
+                      maxLength: 43
                       type: string
                       x-kubernetes-validations:
-                      - message: must be an IPv4 CIDR such as 10.0.0.0/24, or 10.0.0.5/32
-                          for one address
-                        rule: isCIDR(self) && !self.contains(':')
+                      - message: must be a CIDR such as 10.0.0.0/24 or 2001:db8::/64,
+                          with /32 or /128 for one address
+                        rule: isCIDR(self)
                     description:
                       type: string
                     ports:
@@ -235,9 +237,9 @@ spec:
                       - type: integer
                       - type: string
                       description: |-
-                        Protocol is all (the default), icmp, tcp, udp, gre, esp, ah, sctp, or a
-                        number from 0 to 255.
-                      pattern: ^(?i:all|icmp|tcp|udp|gre|esp|ah|sctp|1?[0-9]?[0-9]|2[0-4][0-9]|25[0-5])$
+                        Protocol is all (the default), icmp, icmpv6, tcp, udp, gre, esp, ah, sctp, or a
+                        number from 0 to 255. Over IPv6, icmp stands for ICMPv6 too.
+                      pattern: ^(?i:all|icmp|icmpv6|tcp|udp|gre|esp|ah|sctp|1?[0-9]?[0-9]|2[0-4][0-9]|25[0-5])$
                       x-kubernetes-int-or-string: true
                   required:
                   - action

@@ -115,9 +115,9 @@ spec:
                       - type: integer
                       - type: string
                       description: |-
-                        Protocol is all (the default), icmp, tcp, udp, gre, esp, ah, sctp, or a
-                        number from 0 to 255.
-                      pattern: ^(?i:all|icmp|tcp|udp|gre|esp|ah|sctp|1?[0-9]?[0-9]|2[0-4][0-9]|25[0-5])$
+                        Protocol is all (the default), icmp, icmpv6, tcp, udp, gre, esp, ah, sctp, or a
+                        number from 0 to 255. Over IPv6, icmp stands for ICMPv6 too.
+                      pattern: ^(?i:all|icmp|icmpv6|tcp|udp|gre|esp|ah|sctp|1?[0-9]?[0-9]|2[0-4][0-9]|25[0-5])$
                       x-kubernetes-int-or-string: true
                     to:
                       description: To is empty for any peer.
@@ -126,12 +126,12 @@ spec:
                           one field is set.
                         properties:
                           cidr:
-                            maxLength: 18
+                            maxLength: 43
                             type: string
                             x-kubernetes-validations:
-                            - message: must be an IPv4 CIDR such as 10.0.0.0/24, or
-                                10.0.0.5/32 for one address
-                              rule: isCIDR(self) && !self.contains(':')
+                            - message: must be a CIDR such as 10.0.0.0/24 or 2001:db8::/64,
+                                with /32 or /128 for one address
+                              rule: isCIDR(self)
                           securityGroupRef:
                             description: SecurityGroupRef selects the Pods of a group
                               in the same Vpc.
@@ -179,12 +179,12 @@ spec:
                           one field is set.
                         properties:
                           cidr:
-                            maxLength: 18
+                            maxLength: 43
                             type: string
                             x-kubernetes-validations:
-                            - message: must be an IPv4 CIDR such as 10.0.0.0/24, or
-                                10.0.0.5/32 for one address
-                              rule: isCIDR(self) && !self.contains(':')
+                            - message: must be a CIDR such as 10.0.0.0/24 or 2001:db8::/64,
+                                with /32 or /128 for one address
+                              rule: isCIDR(self)
                           securityGroupRef:
                             description: SecurityGroupRef selects the Pods of a group
                               in the same Vpc.
@@ -245,9 +245,9 @@ spec:
                       - type: integer
                       - type: string
                       description: |-
-                        Protocol is all (the default), icmp, tcp, udp, gre, esp, ah, sctp, or a
-                        number from 0 to 255.
-                      pattern: ^(?i:all|icmp|tcp|udp|gre|esp|ah|sctp|1?[0-9]?[0-9]|2[0-4][0-9]|25[0-5])$
+                        Protocol is all (the default), icmp, icmpv6, tcp, udp, gre, esp, ah, sctp, or a
+                        number from 0 to 255. Over IPv6, icmp stands for ICMPv6 too.
+                      pattern: ^(?i:all|icmp|icmpv6|tcp|udp|gre|esp|ah|sctp|1?[0-9]?[0-9]|2[0-4][0-9]|25[0-5])$
                       x-kubernetes-int-or-string: true
                   type: object
                   x-kubernetes-validations:

@@ -67,20 +67,20 @@ spec:
               cidr:
                 description: CIDR overlaps no other Subnet of the Vpc. Its first address
                   is the gateway.
-                maxLength: 18
+                maxLength: 43
                 type: string
                 x-kubernetes-validations:
-                - message: must be an IPv4 CIDR such as 10.0.0.0/24, or 10.0.0.5/32
-                    for one address
-                  rule: isCIDR(self) && !self.contains(':')
-                - message: 'has no room for a gateway and a Pod: use /30 or a larger
-                    range'
-                  rule: '!isCIDR(self) || self.contains('':'') || cidr(self).prefixLength()
-                    <= 30'
+                - message: must be a CIDR such as 10.0.0.0/24 or 2001:db8::/64, with
+                    /32 or /128 for one address
+                  rule: isCIDR(self)
+                - message: 'has no room for a gateway and a Pod: use /30, in IPv6
+                    /126, or a larger range'
+                  rule: '!isCIDR(self) || cidr(self).prefixLength() <= (self.contains('':'')
+                    ? 126 : 30)'
                 - message: is a loopback, link-local or multicast range, which Pods
                     cannot use
-                  rule: '!isCIDR(self) || ![''127.0.0.0/8'', ''169.254.0.0/16'', ''224.0.0.0/4''].exists(r,
-                    cidr(r).containsIP(cidr(self).masked().ip()))'
+                  rule: '!isCIDR(self) || ![''127.0.0.0/8'', ''169.254.0.0/16'', ''224.0.0.0/4'',
+                    ''::/127'', ''fe80::/10'', ''ff00::/8''].exists(r, cidr(r).containsIP(cidr(self).masked().ip()))'
                 - message: 'cannot change: delete the Subnet and create it again'
                   rule: self == oldSelf
               networkACL:
@@ -105,6 +105,11 @@ spec:
             - cidr
             - vpc
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .cidr
+              message: 'is IPv6, and an overlay carries only IPv4: only Vpc default
+                may have such a Subnet'
+              rule: self.vpc == 'default' || !self.cidr.contains(':')
           status:
             description: Status is what the controller says of an object.
             properties:

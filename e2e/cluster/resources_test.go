@@ -38,13 +38,16 @@ func TestAPIServerRefusesInvalidResources(t *testing.T) {
 		{subnet, "cidr: 10.0.0.0/24", "spec.vpc: Required"},
 		{subnet, "vpc: Shop, cidr: 10.0.0.0/24", "spec.vpc in body should match"},
 		{subnet, "vpc: v, cidr: 10.0.0.0/24, networkACL: a_b", "spec.networkACL in body should match"},
-		{subnet, "vpc: v, cidr: 10.0.0.0/33", "must be an IPv4 CIDR"},
-		{subnet, "vpc: v, cidr: 'fd00::/16'", "must be an IPv4 CIDR"},
+		{subnet, "vpc: v, cidr: 10.0.0.0/33", "must be a CIDR"},
+		{subnet, "vpc: v, cidr: 'fd00::/16'", "an overlay carries only IPv4"},
+		{subnet, "vpc: default, cidr: 'fd00::/127'", "no room for a gateway"},
+		{subnet, "vpc: default, cidr: 'fe80::/64'", "link-local"},
+		{acl, rule("priority: 1, action: deny, cidr: '::ffff:10.0.0.0/104'"), "must be a CIDR"},
 		{subnet, "vpc: v, cidr: 10.0.0.0/31", "no room for a gateway"},
 		{subnet, "vpc: v, cidr: 169.254.1.0/24", "link-local"},
 		{acl, rule("priority: 0, action: deny"), "greater than or equal to 1"},
 		{acl, rule("priority: 1, action: drop"), "must be allow or deny"},
-		{acl, rule("priority: 1, action: deny, cidr: ''"), "must be an IPv4 CIDR"},
+		{acl, rule("priority: 1, action: deny, cidr: ''"), "must be a CIDR"},
 		{acl, rule("priority: 1, action: deny, ports: [{port: 1}]"), "only tcp, udp and sctp take ports"},
 		{acl, "vpc: v, ingress: [{priority: 7, action: deny}, {priority: 7, action: allow}]", "its own priority"},
 		{acl, "vpc: v, ingres: []", `unknown field "spec.ingres"`},
@@ -55,7 +58,7 @@ func TestAPIServerRefusesInvalidResources(t *testing.T) {
 		{group, rule("protocol: tcp, ports: [{}]"), "exactly one of port and portRange"},
 		{group, rule("protocol: tcp, ports: [{port: 65536}]"), "less than or equal to 65535"},
 		{group, rule("protocol: tcp, ports: [{portRange: {from: 2, to: 1}}]"), "from is above to"},
-		{group, rule("to: [{cidr: 10.0.0.1}]"), "must be an IPv4 CIDR"},
+		{group, rule("to: [{cidr: 10.0.0.1}]"), "must be a CIDR"},
 		{group, rule("to: [{cidr: 10.0.0.0/8, securityGroupRef: {name: a}}]"), "exactly one of cidr and securityGroupRef"},
 		{group, rule("to: " + repeated("{cidr: 10.0.0.0/8}", policy.MaxPeers+1)), "Too many"},
 		{group, rule("protocol: tcp, ports: " + repeated("{port: 1}", policy.MaxPorts+1)), "Too many"},
@@ -84,6 +87,8 @@ func TestAPIServerTakesWhatFilesTake(t *testing.T) {
 	share(t)
 	manifests := resource("Vpc", "good", "service: {consume: true}") +
 		resource("Subnet", "good", "vpc: v, cidr: 10.0.0.1/30, networkACL: '', routeTable: main") +
+		resource("Subnet", "ipv6", "vpc: default, cidr: 'fd00:ffff::/64'") +
+		resource("SecurityGroup", "ipv6", "vpc: default, ingress: [{protocol: icmpv6, from: "+repeated("{cidr: '2001:db80:1111:2222:3333:4444:5555:6666/128'}", policy.MaxPeers)+"}]") +
 		resource("NetworkACL", "longest", "vpc: v, ingress: "+aclRules(policy.MaxRules)) +
 		resource("NetworkACL", "spellings", "vpc: v, ingress: [{priority: 1, action: Deny, protocol: TCP, ports: [{port: 1}]}, "+
 			"{priority: 2, action: allow, protocol: 132, ports: [{port: 1}]}, {priority: 3, action: allow, protocol: 0, ports: []}]") +

@@ -98,7 +98,7 @@ func (l *ledger) grant(wish string, subnet *record) (netip.Addr, verdict) {
 	addr, err := netip.ParseAddr(wish)
 	switch holder := l.holder(subnet.vpc, addr); {
 	case err != nil || !addr.Is4():
-		refusal = verdictf(v1alpha1.ReasonAddressInvalid, "annotation %s is %.64q, which is not an IPv4 address such as 10.0.0.5", v1alpha1.AnnotationAddress, wish)
+		refusal = verdictf(v1alpha1.ReasonAddressInvalid, "annotation %s is %.64q, which is not an IPv4 address such as 10.0.0.5: an overlay carries only IPv4", v1alpha1.AnnotationAddress, wish)
 	case !subnet.cidr.Contains(addr):
 		refusal = verdictf(v1alpha1.ReasonAddressInvalid, "%s is outside Subnet %s (%s)", addr, subnet.Name, subnet.cidr)
 	case !pool.New(subnet.cidr).Holds(addr):
