@@ -148,7 +148,7 @@ func TestEachMistakeGivesOneErrorWithItsPlace(t *testing.T) {
 		`spec.egress[0].to[0]: a peer needs exactly one`:                                    juneau("SecurityGroup", "g", "{vpc: default, egress: [{to: [{}]}]}"),
 		`spec.ingress[0].cidr: has no value`:                                                aclRule(`cidr: ""`),
 		`write 10.0.0.1/32`:                                                                 aclRule("cidr: 10.0.0.1"),
-		`only IPv4`:                                                                         aclRule(`cidr: "::/0"`),
+		`IPv4 range in IPv6 form`:                                                           aclRule(`cidr: "::ffff:10.0.0.0/104"`),
 		`spec.ingress[0].action: is given twice, first on line 5`:                           aclRule("action: deny"),
 		`unknown protocol "256"`:                                                            aclRule("protocol: 256"),
 		`protocol all takes no ports`:                                                       aclRule("ports: [{port: 80}]"),

@@ -125,7 +125,7 @@ func TestWhatTheAPIServerRefusesIsRefusedWithItsField(t *testing.T) {
 		{`from[0]: a peer needs`, peer("{}")},
 		{`from[0]: ipBlock cannot share`, peer("{ipBlock: {cidr: 10.0.0.0/8}, podSelector: {}}")},
 		{`ipBlock.cidr: is required`, peer("{ipBlock: {}}")},
-		{`ipBlock.cidr: "::1" is not a CIDR`, peer(`{ipBlock: {cidr: "::1"}}`)},
+		{`ipBlock.cidr: ::1 has no prefix length`, peer(`{ipBlock: {cidr: "::1"}}`)},
 		{`except[0]: 10.0.0.0/8 must be a smaller range`, peer("{ipBlock: {cidr: 10.0.0.0/8, except: [10.0.0.0/8]}}")},
 		{`except[0]: 10.0.0.0/8 must be a smaller range`, peer(`{ipBlock: {cidr: "::/0", except: [10.0.0.0/8]}}`)},
 		{`ports[0].protocol: unknown protocol "tcp"`, port("protocol: tcp")},
@@ -185,7 +185,7 @@ func TestServiceGetsTheBackendsThatTheControllerWouldGiveIt(t *testing.T) {
 		{backends(m, "s", policy.UDP, 53), "[10.0.0.2:53 10.0.0.3:53 10.0.0.5:53]"},
 		{backends(m, "eager", policy.TCP, 80), "[10.0.0.2:8080 10.0.0.3:9090 10.0.0.4:8080]"},
 		{backends(m, "sliced", policy.TCP, 80), "[10.1.0.1:81]"},
-		{fmt.Sprint(serviceOf(m, "dual").Addresses()), "[10.96.0.9 192.0.2.1 192.0.2.2]"},
+		{fmt.Sprint(serviceOf(m, "dual").Addresses()), "[10.96.0.9 fd00::9 192.0.2.1 192.0.2.2]"},
 		{fmt.Sprint(serviceOf(m, "headless").Addresses(), serviceOf(m, "alias").Addresses()), "[] []"},
 	} {
 		if tc[0] != tc[1] {
@@ -202,10 +202,10 @@ func TestServiceWithoutAnIPv4ClusterIPClaimsNoExternalIP(t *testing.T) {
 	for families, want := range map[string]int{
 		`clusterIP: "fd00::9"`: 0,
 		"ipFamilies: [IPv6]":   0,
-		"ipFamilies: [IPv6], ipFamilyPolicy: RequireDualStack": 2,
+		"ipFamilies: [IPv6], ipFamilyPolicy: RequireDualStack": 1,
 	} {
 		m := mustLoad(t, service("s", "{"+families+", externalIPs: [192.0.2.2], ports: [{port: 80}]}")).Model()
-		if got := serviceOf(m, "s").Addresses(); len(got) != want {
+		if got := serviceOf(m, "s").ExternalIPs; len(got) != want {
 			t.Errorf("with %s the Service has %v, want %d addresses", families, got, want)
 		}
 	}
@@ -242,7 +242,7 @@ func TestNetworkPolicyFindingsLeadToTheirFields(t *testing.T) {
 		p := bundle.Locate(f)
 		got = append(got, fmt.Sprint(p.Line, " ", p.Field))
 	}
-	if want := []string{"69 spec.podSelector", "11 spec.ingress[0]", "23 spec.egress[0]"}; !slices.Equal(got, want) {
+	if want := []string{"69 spec.podSelector", "11 spec.ingress[0]"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -42,7 +42,7 @@ const (
 	CodeMisplaced      Code = "misplaced"
 	CodeBlocksProbes   Code = "blocks-probes"
 	CodeBlocksDNS      Code = "blocks-dns"
-	CodeDropsIPv6      Code = "drops-ipv6"
+	CodeOneFamily      Code = "one-family"
 )
 
 // Severity returns the severity of every finding of that code.
@@ -90,7 +90,7 @@ func (f Finding) Severity() Severity { return f.Code.Severity() }
 // its own, so nothing is said about which Pods it matches. Audited objects are
 // checked as if they were enforced.
 func (m *Model) Check() []Finding {
-	c := &checker{Model: m, members: map[string]bool{}, attached: map[string]bool{}}
+	c := &checker{Model: m, members: map[string]bool{}, attached: map[string]bool{}, families: map[Family]bool{}}
 	for _, pod := range m.Pods {
 		c.checkPod(pod)
 	}
@@ -112,6 +112,7 @@ func (m *Model) Check() []Finding {
 	for namespace := range c.Policies {
 		c.checkNamespace(namespace)
 	}
+	c.checkFamilies()
 	c.checkLifelines()
 	slices.SortStableFunc(c.findings, func(a, b Finding) int {
 		return cmp.Or(cmp.Compare(a.Severity(), b.Severity()), a.Object.Compare(b.Object), cmp.Compare(a.Part, b.Part))
@@ -124,6 +125,8 @@ type checker struct {
 	findings []Finding
 	// members holds the groups that have a Pod, and attached the ACLs in use.
 	members, attached map[string]bool
+	// families holds those that some Pod has.
+	families map[Family]bool
 }
 
 func (c *checker) addf(code Code, object Ref, part Part, rule *Rule, format string, args ...any) {
@@ -145,11 +148,10 @@ func (c *checker) checkPod(pod *Pod) {
 		c.addf(CodeBrokenReference, pod.Ref(), PartSubnet, nil, "%s: %s", c.Layers(pod, Ingress)[0].Fault, denied)
 		return
 	}
-	if subnet := c.Subnets[pod.Subnet]; subnet != nil && pod.IPv4().IsValid() && !subnet.CIDR.Contains(pod.IPv4()) {
-		c.addf(CodeMisplaced, pod.Ref(), PartSubnet, nil, "%s is outside Subnet %s (%s), and in Vpc default the address decides the Subnet",
-			pod.IPv4(), subnet.Name, subnet.CIDR)
+	for _, addr := range pod.Addresses {
+		c.families[FamilyOf(addr)] = true
 	}
-	c.checkDualStack(pod)
+	c.checkPodSubnet(pod)
 	if len(pod.Groups) > MaxGroups {
 		c.addf(CodeOverLimit, pod.Ref(), PartGroups, nil, "%s: %s", c.groupsLayer(vpc, pod.Groups, Ingress).Fault, denied)
 	}
@@ -164,6 +166,22 @@ func (c *checker) checkPod(pod *Pod) {
 	for _, name := range pod.Groups {
 		if fault := c.missingGroup(vpc, name); fault != "" {
 			c.addf(CodeBrokenReference, pod.Ref(), PartGroups, nil, "%s%s: %s", fault, hint(name, c.Groups), denied)
+		}
+	}
+}
+
+func (c *checker) checkPodSubnet(pod *Pod) {
+	if len(pod.Addresses) == 0 {
+		return
+	}
+	if named := c.Subnets[pod.Subnet]; named != nil && !slices.ContainsFunc(pod.Addresses, named.CIDR.Contains) {
+		c.addf(CodeMisplaced, pod.Ref(), PartSubnet, nil, "%s is outside Subnet %s (%s), and in Vpc default the address decides the Subnet",
+			cmp.Or(pod.Address(FamilyOf(named.CIDR.Addr())), pod.Addresses[0]), named.Name, named.CIDR)
+	}
+	if other := c.subnetAt(pod.Address(IPv6)); other != nil && other.ACL != "" {
+		if own := c.SubnetOf(pod); own.ACL != other.ACL {
+			c.addf(CodeMisplaced, pod.Ref(), PartAddresses, nil, "the Pod is in Subnets %s and %s, and only NetworkACL %s of the first polices it: give both the same ACL",
+				own.Name, other.Name, own.ACL)
 		}
 	}
 }
@@ -199,9 +217,7 @@ func (c *checker) checkRules(owner Ref, vpcName string, directions *[2]Rules) {
 			for _, peer := range rule.Peers {
 				c.checkPeer(owner, vpc, dir, rule, peer)
 			}
-			if by := shadowing(rules.List[:i], rule); len(by) > 0 {
-				c.addf(CodeShadowed, owner, dir.part(), rule, "%s", shadowMessage(rule, by))
-			}
+			c.checkShadowed(owner, dir, rules.List, i)
 		}
 	}
 }
@@ -216,7 +232,13 @@ func (c *checker) checkPeer(owner Ref, vpc *Vpc, dir Direction, rule *Rule, peer
 		return
 	}
 	// Only an overlay is closed: in Vpc default any address may be a peer.
-	if vpc.Name == DefaultVpc || peer.CIDR.Bits() == 0 {
+	switch {
+	case vpc.Name == DefaultVpc:
+		return
+	case peer.CIDR.Addr().Is6():
+		c.addf(CodeMatchesNothing, owner, dir.part(), rule, "%s matches no peer, since an overlay such as Vpc %s carries only IPv4", peer.CIDR, vpc.Name)
+		return
+	case peer.CIDR.Bits() == 0:
 		return
 	}
 	for _, subnet := range c.Subnets {

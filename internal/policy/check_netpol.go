@@ -50,18 +50,13 @@ func (c *checker) checkPolicy(p *NetworkPolicy, selected []*Pod) {
 				}
 			}
 			c.checkPortNames(p, dir, rule, selected)
-			if by := shadowing(list[:i], rule); len(by) > 0 {
-				c.addf(CodeShadowed, p.Ref(), dir.part(), rule, "%s", shadowMessage(rule, by))
-			}
+			c.checkShadowed(p.Ref(), dir, list, i)
 		}
 	}
 }
 
 // unmatched says why a peer matches nothing for Pods of the given Vpcs, if so.
 func (c *checker) unmatched(peer Peer, vpcs map[*Vpc]bool) string {
-	if peer.CIDR.Addr().Is6() {
-		return peer.CIDR.String() + " matches no peer, since only IPv4 is judged"
-	}
 	if peer.Selector == nil || len(c.Pods) == 0 {
 		return ""
 	}
@@ -103,12 +98,19 @@ func (c *checker) checkPortNames(p *NetworkPolicy, dir Direction, rule *Rule, se
 		}
 		found := slices.ContainsFunc(destinations, func(pod *Pod) bool {
 			return slices.ContainsFunc(pod.Ports, func(n NamedPort) bool { return n.Name == port.Name && n.Protocol == port.Protocol }) &&
-				(dir == Ingress || rule.matchesPeer(&resolved{Query: Query{Peer: pod.IPv4()}, model: c.Model, peer: pod.Identity(), identified: true}))
+				(dir == Ingress || c.amongPeers(rule, pod))
 		})
 		if !found {
 			c.addf(CodeMatchesNothing, p.Ref(), dir.part(), rule, "no Pod %s has a %s port named %s", which, port.Protocol, port.Name)
 		}
 	}
+}
+
+// amongPeers reports whether a rule matches a Pod in either family.
+func (c *checker) amongPeers(rule *Rule, pod *Pod) bool {
+	return slices.ContainsFunc(familiesOf(pod), func(family Family) bool {
+		return rule.matchesPeer(&resolved{Query: Query{Peer: pod.Address(family)}, model: c.Model, peer: pod.Identity(), identified: true})
+	})
 }
 
 // checkSharedLimit blames the largest of the policies that pass the limit together.
@@ -134,20 +136,5 @@ func (c *checker) checkSharedLimit(policies []*NetworkPolicy, pods []*Pod, dir D
 	for p, names := range victims {
 		c.addf(CodeOverLimit, p.Ref(), dir.part(), nil, "with the other NetworkPolicies that select %s, its %d rules pass the limit of %d: all %s is denied",
 			listSome(names), size(p), MaxRules, dir)
-	}
-}
-
-func (c *checker) checkDualStack(pod *Pod) {
-	if !pod.HasIPv6() {
-		return
-	}
-	var policed []string
-	for _, dir := range Directions() {
-		if Policed(c.IntendedLayers(pod, dir)) {
-			policed = append(policed, dir.String())
-		}
-	}
-	if len(policed) > 0 {
-		c.addf(CodeDropsIPv6, pod.Ref(), PartAddresses, nil, "the Pod is dual-stack and policed, so its IPv6 %s is dropped: only IPv4 is judged", listSome(policed))
 	}
 }

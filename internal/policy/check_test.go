@@ -68,7 +68,7 @@ func TestShadowedRuleNeverDecides(t *testing.T) {
 		list := rapid.SliceOfN(rule, 2, 6).Draw(t, "rules")
 		layer := Layer{Lists: []RuleList{{Rules: list}}}
 		for i := range list {
-			if shadowing(list[:i], &list[i]) == nil {
+			if len(shadowing(IPv4, list[:i], &list[i])) == 0 {
 				continue
 			}
 			for n := range 5 * 7 * 3 * 2 {

@@ -74,7 +74,9 @@ func (c *checker) policyCuts(pod *Pod, line lifeline) []cut {
 	}
 	flow := Query{Protocol: line.protocol, Port: line.port}
 	if dns := c.Services[Ref{Kind: KindService, Namespace: "kube-system", Name: "kube-dns"}]; dns != nil {
-		flow.Peer = Family(0).First(dns.ClusterIPs)
+		for _, family := range familiesOf(pod) {
+			flow.Peer = cmp.Or(flow.Peer, family.First(dns.ClusterIPs))
+		}
 	}
 	var allowed, needsCache bool
 	if target, _ := c.Target(flow); len(target.Backends) > 0 {
@@ -109,6 +111,10 @@ func (c *checker) blockers(pod *Pod, line lifeline) []Ref {
 	if node := c.Nodes[pod.Node]; line.dir == Ingress && node != nil && len(node.Addresses) > 0 {
 		peers = slices.Clone(node.Addresses)
 	}
+	families := familiesOf(pod)
+	if peers = slices.DeleteFunc(peers, func(a netip.Addr) bool { return !slices.Contains(families, FamilyOf(a)) }); len(peers) == 0 {
+		return nil // The node shares no family with the Pod, whatever the rules say.
+	}
 	for _, layer := range layers {
 		peers = slices.DeleteFunc(peers, func(peer netip.Addr) bool {
 			flow.Peer = peer
@@ -131,7 +137,7 @@ func (c *checker) blockers(pod *Pod, line lifeline) []Ref {
 
 // edges returns an address of each range that the layers can tell apart.
 func edges(layers []Layer, flow Query) []netip.Addr {
-	addrs := []netip.Addr{netip.IPv4Unspecified()}
+	addrs := []netip.Addr{netip.IPv4Unspecified(), netip.IPv6Unspecified()}
 	for rule := range RulesIn(layers) {
 		if !rule.matchesPort(&resolved{Query: flow}) {
 			continue

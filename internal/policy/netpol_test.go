@@ -66,11 +66,6 @@ func TestExceptNarrowsItsOwnRuleOnly(t *testing.T) {
 	}
 }
 
-func TestIPv6BlockMatchesNothing(t *testing.T) {
-	self := app("self", "10.0.0.2")
-	expect(t, NewModel(self, netpol("p", "", rules(Rule{Peers: cidr("::/0")}), omitted)), self, Ingress, map[Query]bool{flow("10.0.0.3", TCP, 80): false})
-}
-
 func TestServiceIsJudgedOnItsTargetPort(t *testing.T) {
 	self, web := app("self", "10.0.0.2"), app("web", "10.0.0.3")
 	m := NewModel(slices.Concat(serve("ns", "same", "10.96.0.1", port80, 80, web), serve("ns", "other", "10.96.0.2", port80, 8080, web),
@@ -165,7 +160,7 @@ func TestCheckFindingsOfNetworkPolicy(t *testing.T) {
 		"selects no Pod":               {[]Object{web, netpol("p", "app=x", empty, omitted)}, nothing},
 		"peer without Pods":            {[]Object{web, ingress(Rule{Peers: selected("app=x")})}, nothing},
 		"unknown port name":            {[]Object{web, ingress(Rule{Ports: []Port{{Protocol: UDP, Name: "http"}}})}, nothing},
-		"IPv6 shadows nothing":         {[]Object{web, ingress(Rule{Peers: cidr("::/0")}, Rule{})}, nothing},
+		"IPv6 shadows nothing":         {[]Object{web, ingress(Rule{Peers: cidr("::/0")}, Rule{})}, "[one-family p]"},
 		"at the limit":                 {[]Object{web, netpol("p", "", many(MaxRules-1), omitted), netpol("q", "", many(1), omitted)}, "[]"},
 		"past the limit alone":         {[]Object{netpol("p", "", many(MaxRules+1), omitted)}, "[over-limit p]"},
 		"past the limit together":      {[]Object{web, netpol("p", "", many(1), omitted), netpol("q", "", many(MaxRules), omitted)}, "[over-limit q]"},
@@ -173,7 +168,7 @@ func TestCheckFindingsOfNetworkPolicy(t *testing.T) {
 		"DNS in another policy":        {[]Object{web, egress(), netpol("q", "", omitted, rules(Rule{Ports: udp53}))}, "[]"},
 		"DNS by its ClusterIP":         {slices.Concat(dns, []Object{egress(Rule{Peers: cidr("10.96.0.10/32"), Ports: udp53})}), noDNS},
 		"DNS by its backends":          {slices.Concat(dns, []Object{egress(Rule{Peers: cidr("10.0.0.9/32"), Ports: udp53})}), "[]"},
-		"policed dual-stack Pod":       {[]Object{dual, ingress()}, "[drops-ipv6 web]"},
+		"policed dual-stack Pod":       {[]Object{dual, ingress()}, "[]"},
 		"free dual-stack Pod":          {[]Object{dual}, "[]"},
 		"shadowed by a wider selector": {[]Object{ingress(Rule{Peers: selected("a=b")}, Rule{Peers: selected("a=b,c=d")})}, "[shadowed p]"},
 		"shadowed beside an except":    {[]Object{ingress(Rule{Peers: except("0.0.0.0/0", "10.0.0.0/8")}, Rule{Peers: cidr("11.0.0.0/8")})}, "[shadowed p]"},
@@ -194,20 +189,21 @@ func TestShadowedNetworkPolicyRuleNeverDecides(t *testing.T) {
 	far.Name = "far/web"
 	anywhere := []Peer{{Selector: &PodSelector{Namespaces: selector(""), Pods: selector("app=web")}}}
 	peers := rapid.SampledFrom([][]Peer{
-		nil, cidr("0.0.0.0/0"), cidr("::/0"), cidr("10.0.0.2/31"), except("0.0.0.0/0", "10.0.0.2/31"), except("10.0.0.0/30", "10.0.0.2/32"),
+		nil, cidr("0.0.0.0/0"), cidr("::/0"), cidr("fd00::2/127"), except("::/0", "fd00::2/128"), cidr("10.0.0.2/31"), except("0.0.0.0/0", "10.0.0.2/31"), except("10.0.0.0/30", "10.0.0.2/32"),
 		except("10.0.0.0/30", "10.0.0.2/31"), selected(""), selected("app=web"), anywhere,
 	})
 	ports := rapid.SampledFrom([][]Port{nil, tcp(0, 0), tcp(1, 1), tcp(1, 2), {{Protocol: TCP, Name: "http"}}, {{Protocol: TCP, Name: "other"}}})
 	rule := rapid.Custom(func(t *rapid.T) Rule { return Rule{Peers: peers.Draw(t, "peers"), Ports: ports.Draw(t, "ports")} })
 	rapid.Check(t, func(t *rapid.T) {
 		list := rapid.SliceOfN(rule, 2, 6).Draw(t, "rules")
-		m := NewModel(self, far, app("web", "10.0.0.2"), netpol("p", "", Rules{Stated: true, List: list}, omitted))
+		family := rapid.SampledFrom(Families()).Draw(t, "family")
+		m := NewModel(self, withIPv6(far, "fd00::3"), withIPv6(app("web", "10.0.0.2"), "fd00::2"), netpol("p", "", Rules{Stated: true, List: list}, omitted))
 		for i := range list {
-			if len(shadowing(list[:i], &list[i])) == 0 {
+			if len(shadowing(family, list[:i], &list[i])) == 0 {
 				continue
 			}
 			for n := range 5 * 4 * 2 {
-				f := flow(fmt.Sprint("10.0.0.", n%5), []Protocol{TCP, UDP}[n/20], uint16(n/5%4))
+				f := flow(fmt.Sprint(map[Family]string{IPv4: "10.0.0.", IPv6: "fd00::"}[family], n%5), []Protocol{TCP, UDP}[n/20], uint16(n/5%4))
 				if m.Evaluate(self, Ingress, f).Decisions[0].Rule == &list[i] {
 					t.Fatalf("rule %d is called shadowed, and decides %v", i, f)
 				}

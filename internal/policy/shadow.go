@@ -13,20 +13,55 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 )
 
-// shadowing returns the earlier rules that between them match all that rule
-// matches, or nil. It never errs, but it misses a CIDR that is covered only
-// piecewise, by several smaller ones.
-func shadowing(earlier []Rule, rule *Rule) []*Rule {
-	peers := rule.Peers
-	if len(peers) == 0 {
-		peers = []Peer{{}}
+// checkShadowed warns of a rule that decides in no family that is in use. Of a
+// rule that denies, it also warns if earlier ones allow its traffic in one family.
+func (c *checker) checkShadowed(owner Ref, dir Direction, list []Rule, i int) {
+	rule := &list[i]
+	var by []*Rule
+	var shadowedIn, decidesIn Family
+	for _, family := range Families() {
+		if len(rule.peersIn(family)) == 0 {
+			continue
+		}
+		if earlier := shadowing(family, list[:i], rule); len(earlier) > 0 {
+			by, shadowedIn = append(by, earlier...), family
+		} else {
+			decidesIn = family
+		}
 	}
+	if len(by) == 0 {
+		return
+	}
+	slices.SortFunc(by, func(a, b *Rule) int { return cmp.Compare(a.Number, b.Number) })
+	by = slices.Compact(by)
+	// Without a Pod to tell, IPv4 is taken to be in use.
+	inUse := c.families[decidesIn] || len(c.families) == 0 && decidesIn == IPv4 || slices.ContainsFunc(list, func(r Rule) bool { return r.names(decidesIn) })
+	switch {
+	case decidesIn == 0:
+		c.addf(CodeShadowed, owner, dir.part(), rule, "rule %d never decides: %s", rule.Number, shadowCause(rule, by))
+	case overruled(rule, by) || !inUse:
+		c.addf(CodeShadowed, owner, dir.part(), rule, "rule %d never decides over %s: %s", rule.Number, shadowedIn, shadowCause(rule, by))
+	}
+}
+
+// peersIn returns the peers that can match in a family, with the zero Peer for any peer.
+func (r *Rule) peersIn(family Family) []Peer {
+	if len(r.Peers) == 0 {
+		return []Peer{{}}
+	}
+	return slices.DeleteFunc(slices.Clone(r.Peers), func(p Peer) bool { return p.CIDR.IsValid() && FamilyOf(p.CIDR.Addr()) != family })
+}
+
+// shadowing returns the earlier rules that between them match all that rule
+// matches in a family, or nil. It never errs, but it misses a CIDR that is covered only
+// piecewise, by several smaller ones.
+func shadowing(family Family, earlier []Rule, rule *Rule) []*Rule {
 	by := map[*Rule]bool{}
-	for _, peer := range peers {
+	for _, peer := range rule.peersIn(family) {
 		var covering []*Rule
 		var spans []span
 		for i := range earlier {
-			if earlier[i].coversPeer(peer) {
+			if earlier[i].coversPeer(family, peer) {
 				covering, spans = append(covering, &earlier[i]), earlier[i].appendSpans(spans)
 			}
 		}
@@ -49,22 +84,22 @@ func shadowing(earlier []Rule, rule *Rule) []*Rule {
 			}
 		}
 	}
-	return slices.SortedFunc(maps.Keys(by), func(a, b *Rule) int { return cmp.Compare(a.Number, b.Number) })
+	return slices.Collect(maps.Keys(by))
 }
 
 // coversPeer takes the zero Peer for any peer.
-func (r *Rule) coversPeer(peer Peer) bool {
-	return len(r.Peers) == 0 || slices.ContainsFunc(r.Peers, func(p Peer) bool { return p.covers(peer) })
+func (r *Rule) coversPeer(family Family, peer Peer) bool {
+	return len(r.Peers) == 0 || slices.ContainsFunc(r.Peers, func(p Peer) bool { return p.covers(family, peer) })
 }
 
-func (p Peer) covers(other Peer) bool {
+func (p Peer) covers(family Family, other Peer) bool {
 	switch {
 	case p.Group != "":
 		return p.Group == other.Group
 	case p.Selector != nil:
 		return other.Selector != nil && p.Selector.covers(other.Selector)
 	case !other.CIDR.IsValid():
-		return p.CIDR.Addr().Is4() && p.CIDR.Bits() == 0 && len(p.Except) == 0
+		return FamilyOf(p.CIDR.Addr()) == family && p.CIDR.Bits() == 0 && len(p.Except) == 0
 	}
 	// What p leaves out of the other's range, the other must leave out too.
 	return within(other.CIDR, p.CIDR) && !slices.ContainsFunc(p.Except, func(hole netip.Prefix) bool {
@@ -134,7 +169,12 @@ func (s span) coveredBy(spans []span, by map[*Rule]bool) bool {
 	return next > s.to
 }
 
-func shadowMessage(rule *Rule, by []*Rule) string {
+// overruled reports whether some of the rules allow what rule denies.
+func overruled(rule *Rule, by []*Rule) bool {
+	return rule.Action == Deny && slices.ContainsFunc(by, func(r *Rule) bool { return r.Action == Allow })
+}
+
+func shadowCause(rule *Rule, by []*Rule) string {
 	numbers := make([]string, len(by))
 	for i, r := range by {
 		numbers[i] = strconv.Itoa(r.Number)
@@ -143,8 +183,8 @@ func shadowMessage(rule *Rule, by []*Rule) string {
 	if len(by) > 1 {
 		subject = "rules " + listSome(numbers) + " match"
 	}
-	message := fmt.Sprintf("rule %d never decides: %s all of its traffic first", rule.Number, subject)
-	if rule.Action == Deny && slices.ContainsFunc(by, func(r *Rule) bool { return r.Action == Allow }) {
+	message := subject + " all of its traffic first"
+	if overruled(rule, by) {
 		message += ", so traffic that it denies is allowed"
 	}
 	return message

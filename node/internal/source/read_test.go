@@ -30,23 +30,25 @@ func TestWherePodsAre(t *testing.T) {
 		refused   = `conditions: [{type: juneau.loutres.me/Address, status: "False", message: 10.1.0.5 in Subnet db of Vpc red}]`
 	)
 	for _, c := range []struct{ name, node, annotations, status, want string }{
-		{"local and new", "n1", "", "", "1 invalid IP "},
+		{"local and new", "n1", "", "", "1 [] "},
 		{"remote and new", "n2", asks, "", "not sent"},
-		{"waiting for the controller", "n1", asks, refused, "1 invalid IP web"},
-		{"allocated", "n2", asks, allocated, "1 10.1.0.5 db"},
-		{"running in the overlay", "n2", asks, allocated + ", podIP: 10.1.0.5", "1 10.1.0.5 db"},
-		{"annotated too late", "n1", asks, "podIP: 10.244.0.2", "1 10.244.0.2 "},
-		{"static", "n1", "kubernetes.io/config.mirror: abc", "", "abc invalid IP "},
-		{"IPv6 first", "n2", "", `podIP: "fd00::2", podIPs: [{ip: "fd00::2"}, {ip: 10.244.0.2}]`, "1 10.244.0.2 "},
-		{"IPv6 only", "n1", asks, `podIP: "fd00::2"`, "1 invalid IP "},
-		{"link-local", "n2", "", "podIP: 169.254.3.4", "1 169.254.3.4 "},
-		{"leading zeros", "n2", "juneau.loutres.me/address: junk", "podIP: 010.244.000.002", "1 10.244.0.2 "},
+		{"waiting for the controller", "n1", asks, refused, "1 [] web"},
+		{"allocated", "n2", asks, allocated, "1 [10.1.0.5] db"},
+		{"running in the overlay", "n2", asks, allocated + ", podIP: 10.1.0.5", "1 [10.1.0.5] db"},
+		{"annotated too late", "n1", asks, "podIP: 10.244.0.2", "1 [10.244.0.2] "},
+		{"static", "n1", "kubernetes.io/config.mirror: abc", "", "abc [] "},
+		{"IPv6 first", "n2", "", `podIP: "fd00::2", podIPs: [{ip: "fd00::2"}, {ip: 10.244.0.2}]`, "1 [10.244.0.2 fd00::2] "},
+		{"IPv6 only", "n1", asks, `podIP: "fd00::2"`, "1 [fd00::2] "},
+		{"IPv6 only and remote", "n2", "", `podIP: "fd00::2"`, "1 [fd00::2] "},
+		{"mapped", "n2", "", `podIP: "::ffff:10.244.0.2"`, "1 [10.244.0.2] "},
+		{"link-local", "n2", "", "podIP: 169.254.3.4", "1 [169.254.3.4] "},
+		{"leading zeros", "n2", "juneau.loutres.me/address: junk", "podIP: 010.244.000.002", "1 [10.244.0.2] "},
 	} {
 		r := podReader("n1").read(parse[corev1.Pod](t,
 			fmt.Sprintf(`{metadata: {name: a, uid: "1", annotations: {%s}}, spec: {nodeName: %s}, status: {%s}}`, c.annotations, c.node, c.status)))
 		got := "not sent"
 		if p, ok := r.object.(*policy.Pod); ok {
-			if got = fmt.Sprintf("%s %s %s", p.UID, p.IPv4(), p.Subnet); len(p.Groups) > 0 {
+			if got = fmt.Sprintf("%s %s %s", p.UID, p.Addresses, p.Subnet); len(p.Groups) > 0 {
 				t.Errorf("%s: is closed by %v", c.name, r.problems)
 			}
 		}
