@@ -63,8 +63,9 @@ type Hooks struct {
 	useFilters bool
 	attached   map[Point]attachment
 	programIDs map[bpf.Hook]ebpf.ProgramID
-	// mapDir holds afterNAT, the pin of this agent's netfilter link.
-	mapDir, afterNAT string
+	// mapDir holds afterNAT, the pins of this agent's netfilter links, in the order of natFamilies.
+	mapDir   string
+	afterNAT [len(natFamilies)]string
 	// soleNAT is set once the netfilter links of earlier agents are gone.
 	soleNAT bool
 	// shared remembers for a moment which points have other programs too.

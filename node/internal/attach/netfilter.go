@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// natPin and an id name the link of after_nat. It lies beside the maps,
+	// natPin and an id name a link of after_nat. It lies beside the maps,
 	// so an agent of any version removes it with them.
 	natPin = "after_nat_"
 	// Destination NAT has priority -100. Two links cannot share a priority, so the
@@ -23,20 +23,25 @@ const (
 	firstPriority, lastPriority = -99, -1
 )
 
+// natFamilies each need a link of their own.
+var natFamilies = [...]link.NetfilterProtocolFamily{link.NetfilterProtoIPv4, link.NetfilterProtoIPv6}
+
 // AttachAfterNAT makes netfilter run this agent's after_nat program, which judges a
-// flow to a Service by its backend. It links it again if its pin has been removed.
+// flow to a Service by its backend. It makes a link again if its pin has been removed.
 func (h *Hooks) AttachAfterNAT() error {
 	if h.dp.NATLimit != nil {
 		return h.dp.NATLimit
 	}
-	if _, err := os.Stat(h.afterNAT); err == nil {
-		return nil
+	for i, family := range natFamilies {
+		if _, err := os.Stat(h.afterNAT[i]); err == nil {
+			continue
+		}
+		pin, err := h.linkAfterNAT(family)
+		if err != nil {
+			return fmt.Errorf("attach after_nat to netfilter: %w", err)
+		}
+		h.afterNAT[i] = pin
 	}
-	pin, err := h.linkAfterNAT()
-	if err != nil {
-		return fmt.Errorf("attach after_nat to netfilter: %w", err)
-	}
-	h.afterNAT = pin
 	return nil
 }
 
@@ -48,7 +53,7 @@ func (h *Hooks) DetachEarlierNAT() error {
 	}
 	pins, err := filepath.Glob(filepath.Join(h.mapDir, natPin+"*"))
 	for _, pin := range pins {
-		if pin != h.afterNAT {
+		if !slices.Contains(h.afterNAT[:], pin) {
 			err = errors.Join(err, removeLink(pin))
 		}
 	}
@@ -56,10 +61,10 @@ func (h *Hooks) DetachEarlierNAT() error {
 	return err
 }
 
-func (h *Hooks) linkAfterNAT() (pin string, err error) {
+func (h *Hooks) linkAfterNAT(family link.NetfilterProtocolFamily) (pin string, err error) {
 	for priority := int32(firstPriority); ; priority++ {
 		l, err := link.AttachNetfilter(link.NetfilterOptions{
-			Program: h.dp.AfterNat, ProtocolFamily: link.NetfilterProtoIPv4, Hook: link.NetfilterInetPreRouting, Priority: priority,
+			Program: h.dp.AfterNat, ProtocolFamily: family, Hook: link.NetfilterInetPreRouting, Priority: priority,
 		})
 		if errors.Is(err, unix.EBUSY) && priority < lastPriority {
 			continue

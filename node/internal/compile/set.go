@@ -17,6 +17,7 @@ const setBits = 64
 // The roots of the tries.
 var (
 	allIPv4  = netip.PrefixFrom(netip.IPv4Unspecified(), 0)
+	allIPv6  = netip.PrefixFrom(netip.IPv6Unspecified(), 0)
 	allPorts = allIPv4
 )
 
@@ -122,6 +123,13 @@ func (s *Set) Peers() iter.Seq2[bpf.PeerKey, bpf.RuleBitmap] {
 	})
 }
 
+// Peers6 yields the set's entries of policy_peer6_map.
+func (s *Set) Peers6() iter.Seq2[bpf.Peer6Key, bpf.RuleBitmap] {
+	return entries(s.peersWithin(allIPv6), func(p netip.Prefix) bpf.Peer6Key {
+		return bpf.Peer6Key{Prefixlen: setBits + uint32(p.Bits()), Set: uint64(s.ID), Addr: bpf.AddressOf(p.Addr())}
+	})
+}
+
 // peersWithin returns the trie of one family, given the prefix of all its addresses.
 func (s *Set) peersWithin(all netip.Prefix) trie {
 	t := trie{}
@@ -153,6 +161,10 @@ func (s *Set) Ports() iter.Seq2[bpf.PortKey, bpf.RuleBitmap] {
 				port.To = math.MaxUint16
 			}
 			t.addPorts(port.Protocol, port.From, port.To, i)
+			if port.Protocol == policy.ICMP {
+				// This port tells ICMPv6 over IPv6 from protocol 58 over IPv4, which is no ICMP.
+				t.addPorts(policy.ICMPv6, bpf.ICMPv6Port, bpf.ICMPv6Port, i)
+			}
 		}
 	}
 	return entries(t, func(p netip.Prefix) bpf.PortKey {
@@ -161,7 +173,7 @@ func (s *Set) Ports() iter.Seq2[bpf.PortKey, bpf.RuleBitmap] {
 	})
 }
 
-func entries[K bpf.PeerKey | bpf.PortKey](t trie, key func(netip.Prefix) K) iter.Seq2[K, bpf.RuleBitmap] {
+func entries[K bpf.PeerKey | bpf.Peer6Key | bpf.PortKey](t trie, key func(netip.Prefix) K) iter.Seq2[K, bpf.RuleBitmap] {
 	return func(yield func(K, bpf.RuleBitmap) bool) {
 		for p, rules := range t.inherit() {
 			if !yield(key(p), rules.value()) {

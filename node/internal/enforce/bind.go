@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/node/internal/compile"
 	"github.com/juneau-top/juneau-top/node/internal/veth"
@@ -126,7 +125,7 @@ func (s *round) owner(link veth.Link, local podsByID) *policy.Pod {
 			return name == string(pod.Name)
 		}
 		// After a restart only the map tells whose the link was.
-		return old.Addr == bpf.FromAddr(pod.IPv4())
+		return sameAddress(old, addressed(pod))
 	}); pod != nil {
 		return pod
 	}

@@ -53,7 +53,7 @@ func (s *round) writeEndpoint(ep *Endpoint, hooked bool) error {
 	}
 	value := s.endpointValue(ep)
 	old, existed := s.endpoints.entries[ifindex]
-	if existed && old.PodId == value.PodId && old.VpcId == value.VpcId && old.Addr == value.Addr {
+	if existed && old.PodId == value.PodId && old.VpcId == value.VpcId && sameAddress(old, value) {
 		value.Endpoint = old.Endpoint
 	} else {
 		var err error
@@ -84,6 +84,18 @@ func (s *round) writeEndpoint(ep *Endpoint, hooked bool) error {
 	return s.addPodCounters(ifindex, ep.ID)
 }
 
+// sameAddress compares two endpoints by IPv4 if they have it. A Pod's IPv6 address may become
+// known later, as after an upgrade, and that must not cost the Pod its open flows.
+func sameAddress(a, b bpf.Endpoint) bool {
+	return a.Addr == b.Addr && (a.Addr != 0 || a.Addr6 == b.Addr6)
+}
+
+// addressed returns an endpoint that has only a Pod's addresses.
+func addressed(pod *policy.Pod) (v bpf.Endpoint) {
+	v.Addr, v.Addr6 = splitAddrs(pod.Addresses...)
+	return v
+}
+
 func (s *round) attachPod(ep *Endpoint) error {
 	for _, p := range attach.PodPoints(ep.Link.Index) {
 		if err := s.cfg.Hooks.Attach(p); err != nil {
@@ -108,7 +120,7 @@ func (s *round) endpointValue(ep *Endpoint) bpf.Endpoint {
 	}
 
 	v.PodId = compile.PodID(ep.Pod)
-	v.Addr = bpf.FromAddr(ep.Pod.IPv4())
+	v.Addr, v.Addr6 = splitAddrs(ep.Pod.Addresses...)
 	v.Bypassed = flag(ep.Bypassed)
 	if ep.Link.Bridge != [6]byte{} {
 		v.Mac = ep.Link.PeerMAC
@@ -117,7 +129,9 @@ func (s *round) endpointValue(ep *Endpoint) bpf.Endpoint {
 	v.Router = flag(slices.Contains(s.cfg.RouterNamespaces, ep.Name.Namespace()))
 	if vpc := s.model.VpcOf(ep.Pod); vpc != nil {
 		v.VpcId = uint32(vpc.ID)
-		v.Overlay = flag(vpc.Name != policy.DefaultVpc)
+		if vpc.Name != policy.DefaultVpc {
+			v.Overlay, v.Addr6 = 1, bpf.Address{}
+		}
 	}
 	if subnet := s.model.SubnetOf(ep.Pod); subnet != nil {
 		v.Gateway = bpf.FromAddr(subnet.Gateway())
@@ -190,7 +204,7 @@ func (s *round) removeCounters(id uint32) error {
 func (s *round) writeLanes() {
 	wanted := map[uint32]bpf.Lane{}
 	for ifindex, ep := range s.endpoints.entries {
-		slot, lane := bpf.LaneOf(ifindex), bpf.Lane{Ifindex: ifindex, Endpoint: ep.Endpoint, VpcId: ep.VpcId, Addr: ep.Addr, Overlay: ep.Overlay}
+		slot, lane := bpf.LaneOf(ifindex), bpf.Lane{Ifindex: ifindex, Endpoint: ep.Endpoint, VpcId: ep.VpcId, Addr: ep.Addr, Addr6: ep.Addr6, Overlay: ep.Overlay}
 		if _, taken := wanted[slot]; ep.VpcId != 0 && (!taken || s.lanes.entries[slot] == lane) {
 			wanted[slot] = lane
 		}

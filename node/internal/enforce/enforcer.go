@@ -74,10 +74,11 @@ type Enforcer struct {
 	edits    []epoch.Edit
 	managers map[policy.Ref]string
 	// unbumped holds the causes of an epoch that could not be started.
-	unbumped   []epoch.Edit
-	staleAddrs map[bpf.VpcAddr]bool
+	unbumped []epoch.Edit
+	// staleAddrs holds the addresses to write, and from classify on the class of each.
+	staleAddrs map[bpf.VpcAddress]compile.ClassID
 	// transitional holds the addresses that have a transitional class.
-	transitional []bpf.VpcAddr
+	transitional []bpf.VpcAddress
 	departures   sweep.Departures
 	allStale     bool
 	mustBump     bool
@@ -95,10 +96,10 @@ type Enforcer struct {
 	config    table[uint32, bpf.Config]
 	endpoints table[uint32, bpf.Endpoint]
 	lanes     table[uint32, bpf.Lane]
-	members   table[bpf.VpcAddr, bpf.Member]
+	members   memberTable
 	routes    table[bpf.VpcAddr, bpf.Route]
 	subnets   table[bpf.VpcAddr, bpf.Subnet]
-	nodeAddrs table[uint32, uint8]
+	nodeAddrs nodeAddrTable
 }
 
 // New adopts the maps as they are. Nothing changes until the first Sync.
@@ -113,7 +114,9 @@ func New(cfg Config) (*Enforcer, error) {
 		model:      policy.NewModel(),
 		scheduled:  map[policy.PodName]*policy.Pod{},
 		local:      map[policy.PodName]*policy.Pod{},
-		staleAddrs: map[bpf.VpcAddr]bool{},
+		staleAddrs: map[bpf.VpcAddress]compile.ClassID{},
+		members:    memberTable{narrow: narrowVpcAddr, widen: widenVpcAddr},
+		nodeAddrs:  nodeAddrTable{narrow: narrowAddr, widen: widenAddr},
 		labels:     compile.NewLabelIndex(),
 		nodes:      newNodeIndex(),
 		allStale:   true,
@@ -127,14 +130,14 @@ func New(cfg Config) (*Enforcer, error) {
 		e.config.adopt(cfg, "config_map"),
 		e.endpoints.adopt(cfg, "ifindex_subnet"),
 		e.lanes.adopt(cfg, "lane_map"),
-		e.members.adopt(cfg, "sg_membership_map"),
+		e.members.adopt(cfg, "sg_membership_map", "sg_membership6_map"),
 		e.routes.adopt(cfg, "route_map"),
 		e.subnets.adopt(cfg, "subnet_map"),
-		e.nodeAddrs.adopt(cfg, "node_addr_map"),
+		e.nodeAddrs.adopt(cfg, "node_addr_map", "node_addr6_map"),
 	); err != nil {
 		return nil, err
 	}
-	for _, member := range e.members.entries {
+	for _, member := range e.members.written() {
 		e.classSizes[compile.ClassID(member.ClassId)]++
 	}
 	adopted := newState()

@@ -175,9 +175,6 @@ func (s *round) makeRoom() {
 // reportLayers names the layers for events, and records those that fail closed.
 func (s *round) reportLayers() {
 	for _, ep := range s.next.Endpoints {
-		if ep.Pod != nil && ep.Pod.HasIPv6() && (ep.Stances[0].PolicedBy != nil || ep.Stances[1].PolicedBy != nil) {
-			s.warn(ep.Name.Ref(), "its IPv6 is dropped where it is policed, since policy is for IPv4 only")
-		}
 		for _, dir := range policy.Directions() {
 			for _, err := range s.noteStance(ep.Stances[dir]) {
 				if s.cfg.Datapath.Observes() {

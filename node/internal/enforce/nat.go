@@ -3,6 +3,7 @@
 package enforce
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/juneau-top/juneau-top/bpf"
@@ -15,9 +16,9 @@ import (
 // verdict depends on a backend leaves netfilter alone.
 func (s *round) hookNAT() {
 	for _, ep := range s.next.Endpoints {
-		ep.NATLimit = ep.Link.NATLimit
-		if s.cfg.Datapath.NATLimit != nil {
-			ep.NATLimit = s.cfg.Datapath.NATLimit
+		ep.NATLimit = cmp.Or(s.cfg.Datapath.NATLimit, ep.Link.NATLimit)
+		if len(s.services.ports.v6.entries) > 0 {
+			ep.NATLimit = cmp.Or(ep.NATLimit, ep.Link.NATLimit6)
 		}
 		if len(s.model.Services) == 0 || ep.Pod == nil || !s.isChained(ep.Pod) || !ep.isolated(policy.Egress) {
 			continue

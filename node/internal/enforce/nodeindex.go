@@ -27,9 +27,6 @@ func newNodeIndex() nodeIndex {
 
 func (x *nodeIndex) countNode(node *policy.Node, delta int) {
 	for _, addr := range node.Addresses {
-		if !addr.Is4() {
-			continue
-		}
 		x.stale[addr] = true
 		if x.claims[addr] += delta; x.claims[addr] == 0 {
 			delete(x.claims, addr)
@@ -58,18 +55,19 @@ func (s *round) writeNodeAddrs() {
 			stale[addr] = true
 		}
 		for key := range s.nodeAddrs.keys() {
-			stale[bpf.ToAddr(key)] = true
+			stale[key.Addr()] = true
 		}
 	}
 	for addr := range stale {
-		key, own := bpf.FromAddr(addr), flag(slices.Contains(s.model.Nodes[s.cfg.Node].Addresses, addr))
-		if own != s.nodeAddrs.entries[key] && s.next.isolates(policy.Ingress) {
+		key, own := bpf.AddressOf(addr), flag(slices.Contains(s.model.Nodes[s.cfg.Node].Addresses, addr))
+		if old, _ := s.nodeAddrs.get(key); own != old && s.next.isolates(policy.Ingress) {
 			s.mustBump = true
 		}
 		var err error
 		if s.nodes.claims[addr] > 0 {
-			if own != 0 && !s.nodeAddrs.fits(key) {
-				s.retryOn(s.displaceNodeAddr())
+			if own != 0 {
+				// All of the node's Pods depend on its own addresses, so another node's has to wait.
+				s.retryOn(s.nodeAddrs.displace(key, 0))
 			}
 			err = s.nodeAddrs.offer(key, own)
 		} else {
@@ -77,17 +75,4 @@ func (s *round) writeNodeAddrs() {
 		}
 		s.retryOn(err)
 	}
-}
-
-// displaceNodeAddr has another node's address wait, to make room for one of this
-// node, on which all of its Pods depend.
-func (s *round) displaceNodeAddr() error {
-	for key, own := range s.nodeAddrs.entries {
-		if own == 0 {
-			err := s.nodeAddrs.remove(key)
-			s.nodeAddrs.waiting[key] = own
-			return err
-		}
-	}
-	return nil
 }

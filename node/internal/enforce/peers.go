@@ -13,12 +13,12 @@ import (
 	"github.com/juneau-top/juneau-top/node/internal/compile"
 )
 
-// markStale has the next Sync look at a Pod's IPv4 addresses.
+// markStale has the next Sync look at a Pod's addresses. An overlay carries only IPv4.
 func (e *Enforcer) markStale(pod *policy.Pod) {
 	vpc := e.model.VpcOf(pod)
 	for _, addr := range pod.Addresses {
-		if vpc != nil && addr.Is4() {
-			e.staleAddrs[vpcAddr(vpc, addr)] = true
+		if vpc != nil && (addr.Is4() || vpc.Name == policy.DefaultVpc) {
+			e.staleAddrs[bpf.VpcAddress{VpcId: uint32(vpc.ID), Addr: bpf.AddressOf(addr)}] = 0
 		}
 	}
 }
@@ -39,16 +39,16 @@ func (s *round) classify() {
 			s.markStale(pod)
 		}
 		for key := range s.members.keys() {
-			s.staleAddrs[key] = true
+			s.staleAddrs[key] = 0
 		}
 		for key := range s.routes.keys() {
-			s.staleAddrs[key] = true
+			s.staleAddrs[widenVpcAddr(key)] = 0
 		}
 	}
 
 	// The old sets are out of use by now, so their peers return to their plain classes.
 	for _, key := range s.transitional {
-		s.staleAddrs[key] = true
+		s.staleAddrs[key] = 0
 	}
 	s.transitional = nil
 	var inherited inheritedMatches
@@ -57,7 +57,7 @@ func (s *round) classify() {
 		inherited, err = s.rules.readInherited()
 		s.check(err)
 	}
-	s.classes, s.classGrowth = map[bpf.VpcAddr]compile.ClassID{}, map[compile.ClassID]int{}
+	s.classGrowth = map[compile.ClassID]int{}
 	for key, pod := range s.stalePods() {
 		old, _ := s.members.wanted(key)
 		s.classGrowth[compile.ClassID(old.ClassId)]--
@@ -73,7 +73,7 @@ func (s *round) classify() {
 		}
 		if class != nil {
 			s.rules.learnClass(class)
-			s.classes[key] = class.ID
+			s.staleAddrs[key] = class.ID
 			s.classGrowth[class.ID]++
 		}
 	}
@@ -94,7 +94,8 @@ func (s *round) writeMembers() {
 		hosted[s.endpointValue(ep).VpcId] = true
 	}
 	for key, pod := range s.stalePods() {
-		old, oldName := s.members.entries[key], s.cfg.Names.PodAt(key.VpcId, bpf.ToAddr(key.Addr))
+		old, _ := s.members.get(key)
+		oldName := s.cfg.Names.PodAt(key.VpcId, key.Addr.Addr())
 		s.retryOn(s.writeMember(key, pod))
 		// Only the Pods of a Vpc ever look up its members.
 		if hosted[key.VpcId] {
@@ -107,8 +108,8 @@ func (s *round) writeMembers() {
 // noteMember decides what a rewritten member means for open flows. Those of a Pod
 // that has left the address are deleted. The others need a new epoch only if the
 // class has changed, and a rule matches the old one or the new.
-func (s *round) noteMember(key bpf.VpcAddr, old bpf.Member, renamed bool) {
-	member, owned := s.members.entries[key]
+func (s *round) noteMember(key bpf.VpcAddress, old bpf.Member, renamed bool) {
+	member, owned := s.members.get(key)
 	if old.PodId != 0 && (old.PodId != member.PodId || renamed) {
 		s.departures.Add(key)
 	}
@@ -118,7 +119,7 @@ func (s *round) noteMember(key bpf.VpcAddr, old bpf.Member, renamed bool) {
 	// The first Sync starts an epoch anyway.
 	if s.State().Synced && old.ClassId != member.ClassId &&
 		(s.rules.selects(compile.ClassID(old.ClassId)) || s.rules.selects(compile.ClassID(member.ClassId))) {
-		s.mustBump, s.reclassed[bpf.ToAddr(key.Addr)] = true, true
+		s.mustBump, s.reclassed[key.Addr.Addr()] = true, true
 	}
 }
 
@@ -129,37 +130,39 @@ func (s *round) writeRoutes() {
 		s.markStale(pod)
 	}
 	for key, pod := range s.stalePods() {
-		s.retryOn(s.writeRoute(key, pod))
+		if key, ok := narrowVpcAddr(key); ok {
+			s.retryOn(s.writeRoute(key, pod))
+		}
 	}
-	s.staleAddrs, s.allStale = map[bpf.VpcAddr]bool{}, s.retry
+	s.staleAddrs, s.allStale = map[bpf.VpcAddress]compile.ClassID{}, s.retry
 }
 
 // stalePods yields each stale address with its owner, which is nil if it has none.
-func (s *round) stalePods() iter.Seq2[bpf.VpcAddr, *policy.Pod] {
+func (s *round) stalePods() iter.Seq2[bpf.VpcAddress, *policy.Pod] {
 	vpcs := map[uint32]*policy.Vpc{}
 	for _, vpc := range s.model.Vpcs {
 		vpcs[uint32(vpc.ID)] = vpc
 	}
-	return func(yield func(bpf.VpcAddr, *policy.Pod) bool) {
+	return func(yield func(bpf.VpcAddress, *policy.Pod) bool) {
 		for key := range s.staleAddrs {
-			if !yield(key, s.model.PodAt(vpcs[key.VpcId], bpf.ToAddr(key.Addr))) {
+			if !yield(key, s.model.PodAt(vpcs[key.VpcId], key.Addr.Addr())) {
 				return
 			}
 		}
 	}
 }
 
-func (s *round) writeMember(key bpf.VpcAddr, pod *policy.Pod) error {
-	s.cfg.Names.SetPod(key.VpcId, bpf.ToAddr(key.Addr), pod, time.Now())
+func (s *round) writeMember(key bpf.VpcAddress, pod *policy.Pod) error {
+	s.cfg.Names.SetPod(key.VpcId, key.Addr.Addr(), pod, time.Now())
 	s.countMember(key, -1)
 	defer s.countMember(key, +1)
 	if pod == nil {
 		return s.members.remove(key)
 	}
-	return s.members.offer(key, bpf.Member{PodId: compile.PodID(pod), ClassId: uint64(s.classes[key])})
+	return s.members.offer(key, bpf.Member{PodId: compile.PodID(pod), ClassId: uint64(s.staleAddrs[key])})
 }
 
-func (s *round) countMember(key bpf.VpcAddr, delta int) {
+func (s *round) countMember(key bpf.VpcAddress, delta int) {
 	member, ok := s.members.wanted(key)
 	if !ok {
 		return

@@ -31,13 +31,14 @@ const (
 	layerMap ruleMapID = iota
 	ruleMap
 	peerMap
+	peer6Map
 	portMap
 	classMap
 	ruleMapCount
 )
 
 func (m ruleMapID) String() string {
-	return [...]string{"policy_layer_map", "policy_rule_map", "policy_peer_map", "policy_port_map", "policy_class_map"}[m]
+	return [...]string{"policy_layer_map", "policy_rule_map", "policy_peer_map", "policy_peer6_map", "policy_port_map", "policy_class_map"}[m]
 }
 
 // failed names the map in an error, unless that is nil.

@@ -109,6 +109,9 @@ func (r *ruleStore) learnSet(set *compile.Set) {
 	for range set.Peers() {
 		s.size[peerMap]++
 	}
+	for range set.Peers6() {
+		s.size[peer6Map]++
+	}
 	for range set.Ports() {
 		s.size[portMap]++
 	}
@@ -174,6 +177,9 @@ func (r *ruleStore) writeSet(s *storedSet) error {
 	s.written, r.used = true, r.used.plus(s.size)
 	err := putAll(r.dp.PolicyPeerMap, peerMap, s.item.Peers())
 	if err == nil {
+		err = putAll(r.dp.PolicyPeer6Map, peer6Map, s.item.Peers6())
+	}
+	if err == nil {
 		err = putAll(r.dp.PolicyPortMap, portMap, s.item.Ports())
 	}
 	for i := 0; err == nil && i < len(s.item.Rules); i++ {
@@ -228,7 +234,11 @@ func (r *ruleStore) eraseSet(s *storedSet) error {
 		return nil
 	}
 	s.written, r.used = false, r.used.minus(s.size)
-	errs := []error{removeAll(r.dp.PolicyPeerMap, s.item.Peers()), removeAll(r.dp.PolicyPortMap, s.item.Ports())}
+	errs := []error{
+		removeAll(r.dp.PolicyPeerMap, s.item.Peers()),
+		removeAll(r.dp.PolicyPeer6Map, s.item.Peers6()),
+		removeAll(r.dp.PolicyPortMap, s.item.Ports()),
+	}
 	for id := range s.paired {
 		errs = append(errs, r.unpair(s, id))
 	}
@@ -302,6 +312,7 @@ func (r *ruleStore) removeStrays() error {
 	return errors.Join(
 		prune(r.dp.PolicyLayerMap, func(id compile.SetID) bool { return r.layers[id] != nil }),
 		prune(r.dp.PolicyPeerMap, func(k bpf.PeerKey) bool { return written(k.Set) }),
+		prune(r.dp.PolicyPeer6Map, func(k bpf.Peer6Key) bool { return written(k.Set) }),
 		prune(r.dp.PolicyPortMap, func(k bpf.PortKey) bool { return written(k.Set) }),
 		prune(r.dp.PolicyRuleMap, func(k bpf.RuleKey) bool { return written(k.Set) }),
 		prune(r.dp.PolicyClassMap, func(k bpf.ClassKey) bool {

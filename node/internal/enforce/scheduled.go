@@ -59,9 +59,9 @@ func withAddresses(pod *policy.Pod, addrs []netip.Addr) *policy.Pod {
 	if slices.Equal(addrs, pod.Addresses) {
 		return pod
 	}
-	addressed := *pod
-	addressed.Addresses = addrs
-	return &addressed
+	changed := *pod
+	changed.Addresses = addrs
+	return &changed
 }
 
 func (e *Enforcer) isChained(pod *policy.Pod) bool {

@@ -16,16 +16,20 @@ import (
 	"github.com/juneau-top/juneau-top/node/internal/compile"
 )
 
-const backendMap = "backend_map"
+const (
+	serviceMap  = "service_map"
+	service6Map = "service6_map"
+	backendMap  = "backend_map"
+)
 
-// serviceStore keeps service_map and backend_map. A list of backends is
+// serviceStore keeps service_map, service6_map and backend_map. A list of backends is
 // immutable: a port is switched to a new one with one write.
 type serviceStore struct {
 	cfg   Config
 	dp    *bpf.Datapath
-	ports table[bpf.ServiceKey, bpf.Service]
+	ports serviceTable
 	// keys indexes ports by address.
-	keys  map[netip.Addr][]bpf.ServiceKey
+	keys  map[netip.Addr][]bpf.Service6Key
 	stale map[netip.Addr]bool
 	// retired holds the length of each list that no port uses any more.
 	retired map[uint64]*held[int]
@@ -33,8 +37,10 @@ type serviceStore struct {
 	stored int
 
 	// charges says what each port takes, and from whose namespace.
-	charges             map[bpf.ServiceKey]charge
-	portUse, backendUse quota
+	charges map[bpf.Service6Key]charge
+	// portUse has a quota for each map of ports, by its name.
+	portUse    map[string]*quota
+	backendUse quota
 	// noPort and noBackends hold, by address, the Services that did not fit each
 	// map. freed is set when room was freed since they were tried.
 	noPort, noBackends map[netip.Addr][]policy.Ref
@@ -71,11 +77,13 @@ func (q *quota) add(namespace string, n int) {
 
 func newServiceStore(cfg Config) *serviceStore {
 	s := &serviceStore{
-		cfg: cfg, dp: cfg.Datapath,
-		keys: map[netip.Addr][]bpf.ServiceKey{}, stale: map[netip.Addr]bool{}, retired: map[uint64]*held[int]{},
-		charges: map[bpf.ServiceKey]charge{}, noPort: map[netip.Addr][]policy.Ref{}, noBackends: map[netip.Addr][]policy.Ref{},
+		cfg: cfg, dp: cfg.Datapath, ports: serviceTable{narrow: narrowServiceKey, widen: widenServiceKey}, portUse: map[string]*quota{},
+		keys: map[netip.Addr][]bpf.Service6Key{}, stale: map[netip.Addr]bool{}, retired: map[uint64]*held[int]{},
+		charges: map[bpf.Service6Key]charge{}, noPort: map[netip.Addr][]policy.Ref{}, noBackends: map[netip.Addr][]policy.Ref{},
 	}
-	s.portUse = quota{limit: cfg.capacity("service_map"), namespaces: map[string]int{}}
+	for _, name := range []string{serviceMap, service6Map} {
+		s.portUse[name] = &quota{limit: cfg.capacity(name), namespaces: map[string]int{}}
+	}
 	s.backendUse = quota{limit: cfg.capacity(backendMap) - s.longestList(), namespaces: map[string]int{}}
 	return s
 }
@@ -87,7 +95,7 @@ func (s *serviceStore) longestList() int { return s.cfg.capacity(backendMap) / 8
 // adopt also retires the lists that an earlier agent had not deleted yet.
 func (s *serviceStore) adopt() error {
 	lengths := map[uint64]int{}
-	if err := errors.Join(s.ports.adopt(s.cfg, "service_map"), bpfmap.Each(s.dp.BackendMap, func(key *bpf.BackendKey, _ *bpf.Backend) {
+	if err := errors.Join(s.ports.adopt(s.cfg, serviceMap, service6Map), bpfmap.Each(s.dp.BackendMap, func(key *bpf.BackendKey, _ *bpf.Backend) {
 		lengths[key.List] = max(lengths[key.List], int(key.Index)+1)
 	})); err != nil {
 		return err
@@ -96,8 +104,8 @@ func (s *serviceStore) adopt() error {
 		s.stored += length
 		s.retired[id] = &held[int]{item: length}
 	}
-	for key, port := range s.ports.entries {
-		addr := bpf.ToAddr(key.Addr)
+	for key, port := range s.ports.written() {
+		addr := key.Addr.Addr()
 		s.keys[addr], s.stale[addr] = append(s.keys[addr], key), true
 		s.charge(key, charge{backends: lengths[port.List]})
 		delete(s.retired, port.List)
@@ -106,27 +114,25 @@ func (s *serviceStore) adopt() error {
 }
 
 // charge records what a port takes from now on.
-func (s *serviceStore) charge(key bpf.ServiceKey, c charge) {
+func (s *serviceStore) charge(key bpf.Service6Key, c charge) {
 	s.freed = s.freed || c.backends < s.charges[key].backends
 	s.refund(key)
 	s.charges[key] = c
-	s.portUse.add(c.namespace, 1)
+	s.portUse[s.ports.nameOf(key)].add(c.namespace, 1)
 	s.backendUse.add(c.namespace, c.backends)
 }
 
-func (s *serviceStore) refund(key bpf.ServiceKey) {
+func (s *serviceStore) refund(key bpf.Service6Key) {
 	if c, ok := s.charges[key]; ok {
 		delete(s.charges, key)
-		s.portUse.add(c.namespace, -1)
+		s.portUse[s.ports.nameOf(key)].add(c.namespace, -1)
 		s.backendUse.add(c.namespace, -c.backends)
 	}
 }
 
 func (s *serviceStore) markStale(service *policy.Service) {
 	for _, addr := range service.Addresses() {
-		if addr.Is4() {
-			s.stale[addr] = true
-		}
+		s.stale[addr] = true
 	}
 }
 
@@ -145,7 +151,11 @@ func (s *round) writeServices() {
 	config.ServicesMissing = flag(len(store.noPort) > 0)
 	_, err := s.config.put(0, config)
 	s.check(err)
-	s.failAll(slices.Concat(slices.Collect(maps.Values(store.noPort))...), s.cfg.noRoom(store.ports.name, "a port, so it does not know that as a Service's"))
+	ports := lacking{}
+	for addr, services := range store.noPort {
+		ports.add(store.ports.nameOf(bpf.Service6Key{Addr: bpf.AddressOf(addr)}), services...)
+	}
+	s.failLacking(ports, "a port, so it does not know that as a Service's")
 	s.failAll(slices.Concat(slices.Collect(maps.Values(store.noBackends))...), store.backendsFault())
 }
 
@@ -175,16 +185,16 @@ func (s *serviceStore) write(m *policy.Model, addr netip.Addr) (changed bool, er
 			flows = append(flows, policy.Query{Peer: addr, Protocol: port.Protocol, Port: port.Port})
 		}
 	}
-	var keys []bpf.ServiceKey
+	var keys []bpf.Service6Key
 	for _, flow := range flows {
 		if target, ok := m.Target(flow); ok {
-			key := bpf.ServiceKey{Addr: bpf.FromAddr(addr), Proto: uint8(flow.Protocol), Port: bpf.SwapPort(flow.Port)}
+			key := bpf.Service6Key{Addr: bpf.AddressOf(addr), Proto: uint8(flow.Protocol), Port: bpf.SwapPort(flow.Port)}
 			wrote, putErr := s.put(key, flow, target)
 			keys, changed, err = append(keys, key), changed || wrote, errors.Join(err, putErr)
 		}
 	}
 	for _, key := range s.keys[addr] {
-		if old, ok := s.ports.entries[key]; ok && !slices.Contains(keys, key) {
+		if old, ok := s.ports.get(key); ok && !slices.Contains(keys, key) {
 			if removeErr := s.ports.remove(key); removeErr != nil {
 				keys, err = append(keys, key), errors.Join(err, removeErr)
 				continue
@@ -202,10 +212,10 @@ func (s *serviceStore) write(m *policy.Model, addr netip.Addr) (changed bool, er
 
 // put writes one port. If its backends do not fit, it gets a list that is missing,
 // which NetworkPolicy denies: the old list might admit what the new one would not.
-func (s *serviceStore) put(key bpf.ServiceKey, flow policy.Query, target policy.Target) (bool, error) {
+func (s *serviceStore) put(key bpf.Service6Key, flow policy.Query, target policy.Target) (bool, error) {
 	service, had := target.Service.Ref(), s.charges[key].backends
-	old, existed := s.ports.entries[key]
-	if !existed && !s.portUse.allows(service.Namespace, 1) {
+	old, existed := s.ports.get(key)
+	if !existed && !s.portUse[s.ports.nameOf(key)].allows(service.Namespace, 1) {
 		s.noPort[flow.Peer] = append(s.noPort[flow.Peer], service)
 		return false, nil
 	}
@@ -276,7 +286,8 @@ func (s *serviceStore) keepsAll(old bpf.Service, backends []netip.AddrPort) bool
 }
 
 func backendValue(backend netip.AddrPort) bpf.Backend {
-	return bpf.Backend{Addr: bpf.FromAddr(backend.Addr()), Port: bpf.SwapPort(backend.Port())}
+	addr, addr6 := splitAddrs(backend.Addr())
+	return bpf.Backend{Addr: addr, Addr6: addr6, Port: bpf.SwapPort(backend.Port())}
 }
 
 // collect deletes the retired lists whose grace is over, or with haste all of them.

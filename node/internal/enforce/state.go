@@ -155,14 +155,14 @@ func (s *round) publish() {
 	}
 
 	next.Entries = map[string]int{
-		s.endpoints.name:      len(s.endpoints.entries),
-		s.members.name:        len(s.members.entries),
-		s.routes.name:         len(s.routes.entries),
-		s.subnets.name:        len(s.subnets.entries),
-		s.nodeAddrs.name:      len(s.nodeAddrs.entries),
-		s.services.ports.name: len(s.services.ports.entries),
-		backendMap:            s.services.stored,
+		s.endpoints.name: len(s.endpoints.entries),
+		s.routes.name:    len(s.routes.entries),
+		s.subnets.name:   len(s.subnets.entries),
+		backendMap:       s.services.stored,
 	}
+	s.members.count(next.Entries)
+	s.nodeAddrs.count(next.Entries)
+	s.services.ports.count(next.Entries)
 	next.Limits = map[string]int{backendMap: s.services.backendUse.limit}
 	for m := range ruleMapCount {
 		next.Entries[m.String()], next.Limits[m.String()] = s.rules.used[m], s.rules.limit()[m]

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/node/internal/attach"
 	"github.com/juneau-top/juneau-top/node/internal/compile"
@@ -76,9 +75,7 @@ type round struct {
 	points map[attach.Point]bool
 	// asked holds the sets that the endpoints ask for, whether they fit or not.
 	asked map[compile.SetID]bool
-	// classes holds the class of each stale address, and classGrowth how many
-	// members each class gains by that.
-	classes     map[bpf.VpcAddr]compile.ClassID
+	// classGrowth holds how many members each class gains by the stale addresses.
 	classGrowth map[compile.ClassID]int
 	// reclassed holds the addresses whose change of owner or class matters to a rule.
 	reclassed map[netip.Addr]bool

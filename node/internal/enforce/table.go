@@ -70,6 +70,21 @@ func (t *table[K, V]) offer(key K, value V) error {
 	return err
 }
 
+// displace makes room for a key that does not fit, by having an entry with the value lesser wait.
+func (t *table[K, V]) displace(key K, lesser V) error {
+	if t.fits(key) {
+		return nil
+	}
+	for other, value := range t.entries {
+		if value == lesser {
+			err := t.remove(other)
+			t.waiting[other] = value
+			return err
+		}
+	}
+	return nil
+}
+
 // fill writes the waiting entries for which there is room by now.
 func (t *table[K, V]) fill() error {
 	for key, value := range t.waiting {

@@ -5,9 +5,7 @@ package enforce
 import (
 	"errors"
 	"fmt"
-	"iter"
 	"maps"
-	"net/netip"
 	"slices"
 
 	"github.com/juneau-top/juneau-top/bpf"
@@ -21,35 +19,54 @@ const maxNamed = 20
 // objects of those that still do.
 func (s *round) writeWaiting() {
 	s.check(errors.Join(s.members.fill(), s.routes.fill(), s.subnets.fill(), s.nodeAddrs.fill()))
-	s.failAll(s.podsAt(maps.Keys(s.members.waiting)), s.cfg.noRoom(s.members.name, "the address, so no selector or group matches it there"))
-	s.failAll(s.podsAt(maps.Keys(s.routes.waiting)), s.cfg.noRoom(s.routes.name, "the address, so it has no route to it"))
-
-	var subnets, nodes []policy.Ref
+	pods, nodes := lacking{}, lacking{}
+	for key := range s.members.waiting() {
+		pods.add(s.members.nameOf(key), s.podAt(key)...)
+	}
+	if unknown := maps.Collect(s.nodeAddrs.waiting()); len(unknown) > 0 {
+		for _, node := range s.model.Nodes {
+			for _, addr := range node.Addresses {
+				if _, waits := unknown[bpf.AddressOf(addr)]; waits {
+					nodes.add(s.nodeAddrs.nameOf(bpf.AddressOf(addr)), node.Ref())
+				}
+			}
+		}
+	}
+	routes, subnets := lacking{}, lacking{}
+	for key := range s.routes.waiting {
+		routes.add(s.routes.name, s.podAt(widenVpcAddr(key))...)
+	}
 	if len(s.subnets.waiting) > 0 {
 		for _, subnet := range s.model.Subnets {
 			if vpc := s.model.Vpcs[subnet.Vpc]; vpc != nil && s.subnets.waits(vpcAddr(vpc, subnet.Gateway())) {
-				subnets = append(subnets, subnet.Ref())
+				subnets.add(s.subnets.name, subnet.Ref())
 			}
 		}
 	}
-	if len(s.nodeAddrs.waiting) > 0 {
-		for _, node := range s.model.Nodes {
-			if slices.ContainsFunc(node.Addresses, func(a netip.Addr) bool { return s.nodeAddrs.waits(bpf.FromAddr(a)) }) {
-				nodes = append(nodes, node.Ref())
-			}
-		}
-	}
-	s.failAll(subnets, s.cfg.noRoom(s.subnets.name, "the gateway, so it does not answer there"))
-	s.failAll(nodes, s.cfg.noRoom(s.nodeAddrs.name, "the address, so it does not know that as a node's"))
+	s.failLacking(pods, "the address, so no selector or group matches it there")
+	s.failLacking(nodes, "the address, so it does not know that as a node's")
+	s.failLacking(routes, "the address, so it has no route to it")
+	s.failLacking(subnets, "the gateway, so it does not answer there")
 }
 
-func (s *round) podsAt(keys iter.Seq[bpf.VpcAddr]) (pods []policy.Ref) {
-	for key := range keys {
-		if pod := s.model.PodAt(s.model.Vpcs[s.cfg.Names.Vpc(key.VpcId)], bpf.ToAddr(key.Addr)); pod != nil {
-			pods = append(pods, pod.Ref())
-		}
+// podAt returns the Pod that has an address, if one has.
+func (s *round) podAt(key bpf.VpcAddress) []policy.Ref {
+	if pod := s.model.PodAt(s.model.Vpcs[s.cfg.Names.Vpc(key.VpcId)], key.Addr.Addr()); pod != nil {
+		return []policy.Ref{pod.Ref()}
 	}
-	return pods
+	return nil
+}
+
+// lacking holds the objects that have no room, by the name of the map.
+type lacking map[string][]policy.Ref
+
+func (l lacking) add(name string, objects ...policy.Ref) { l[name] = append(l[name], objects...) }
+
+// failLacking records that each map has no room for what its objects need.
+func (s *round) failLacking(l lacking, what string) {
+	for name, objects := range l {
+		s.failAll(objects, s.cfg.noRoom(name, what))
+	}
 }
 
 // failAll records one lack of room for the first few objects, and counts the others.

@@ -21,21 +21,21 @@ const pausePerEntry = 5 * time.Microsecond
 // address, so that its next owner inherits no open flow. The zero value is ready.
 type Departures struct {
 	// left holds when each address was given up, on the entries' clock.
-	left map[bpf.VpcAddr]time.Duration
+	left map[bpf.VpcAddress]time.Duration
 	due  time.Time
 }
 
 // Add records that the owner of an address has just left.
-func (d *Departures) Add(addr bpf.VpcAddr) {
+func (d *Departures) Add(addr bpf.VpcAddress) {
 	if d.left == nil {
-		d.left = map[bpf.VpcAddr]time.Duration{}
+		d.left = map[bpf.VpcAddress]time.Duration{}
 	}
 	d.left[addr] = bpfmap.Now()
 }
 
 // Reuse records that an address has an owner. If the last one's entries are
 // still there, the next Flush does not wait.
-func (d *Departures) Reuse(addr bpf.VpcAddr) {
+func (d *Departures) Reuse(addr bpf.VpcAddress) {
 	if _, pending := d.left[addr]; pending {
 		d.due = time.Time{}
 	}
@@ -49,9 +49,9 @@ func (d *Departures) Flush(dp *bpf.Datapath) error {
 	}
 	var stale []bpf.CtKey
 	count, err := New(dp, nil).scan(func(key *bpf.CtKey, entry *bpf.CtEntry) {
-		peer := bpf.VpcAddr{VpcId: key.Scope, Addr: key.Saddr}
+		peer := bpf.VpcAddress{VpcId: key.Scope, Addr: key.Flow().Saddr}
 		if key.Hook == bpf.HookPodEgress {
-			peer.Addr = key.Daddr
+			peer.Addr = key.Flow().Daddr
 		}
 		if left, ok := d.left[peer]; ok && time.Duration(entry.CreatedNs) <= left {
 			stale = append(stale, *key)
