@@ -29,7 +29,10 @@ comes closest. Every layer that would deny is shown, not only the first.
 An end is deploy/NAME, sts/, ds/, job/, cronjob/, svc/, node/ or pod/NAME in the
 namespace of -n, KIND/NAMESPACE/NAME, a Pod as NAMESPACE/NAME, an address, or a
 selector such as app=db. The answer covers all Pods of a workload, and says where
-they differ. A Service is followed to each of its backends.`,
+they differ. A Service is followed to each of its backends.
+
+The flow is IPv4 where both ends have it, unless --family says otherwise. If the
+other family has another verdict, the answer ends with that.`,
 		Example: `  juneau-top explain shop/batch shop/db --proto tcp --port 5432
   juneau-top explain deploy/web sts/db -n shop --port 5432
   juneau-top explain shop/web svc/shop/api --port 80 -f manifests/ --expect allow`,
@@ -73,13 +76,15 @@ func (f *explainFlags) run(cmd *cobra.Command, source, destination string) error
 	if err != nil {
 		return err
 	}
-	answer, err := reach.ExplainAll(model.WithGateways(), from, to, port, f.guard == "enforce")
+	answer, err := reach.ExplainAll(model.WithGateways(), from, to, port, f.port.family, f.guard == "enforce")
 	if err != nil {
 		return err
 	}
 	f.source.target.warnOutside(cmd, answer.From.Name.Namespace, answer.To.Name.Namespace)
-	for i := range answer.Cases {
-		answer.Cases[i].OtherEngines = f.source.engines
+	for _, cases := range [][]reach.Case{answer.Cases, answer.OtherFamily} {
+		for i := range cases {
+			cases[i].OtherEngines = f.source.engines
+		}
 	}
 	write, verdict := render.Answer, watch.Drop
 	if *f.format == output.JSON {

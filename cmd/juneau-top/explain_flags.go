@@ -131,16 +131,19 @@ func (s *modelSource) completeEnd(isSource bool) cobra.CompletionFunc {
 	})
 }
 
-// portFlags name one protocol and port.
+// portFlags name one protocol and port, and perhaps a family.
 type portFlags struct {
 	proto  string
 	number int
+	family policy.Family
 }
 
 func (f *portFlags) addFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.proto, "proto", "tcp", "`protocol`, by name or number")
 	cmd.Flags().IntVar(&f.number, "port", 0, "destination `port`, for tcp, udp and sctp")
-	// The flag exists.
+	cmd.Flags().Var(&f.family, "family", "judge flows of this family (default: IPv4 where both ends have it)")
+	// The flags exist.
+	_ = cmd.RegisterFlagCompletionFunc("family", fixed("ipv4", "ipv6"))
 	_ = cmd.RegisterFlagCompletionFunc("proto", fixed(slices.DeleteFunc(protocolNames(), func(name string) bool {
 		return name == policy.AnyProtocol.String()
 	})...))
@@ -153,6 +156,8 @@ func (f *portFlags) parse(cmd *cobra.Command) (reach.Port, error) {
 		err = usageError(err)
 	case protocol == policy.AnyProtocol:
 		err = usagef("a flow has one protocol: pass another --proto than %s", protocol)
+	case protocol == policy.ICMPv6 && f.family == policy.IPv4:
+		err = usagef("%s does not go with --family ipv4: use icmp", protocol)
 	case given && !protocol.HasPorts():
 		err = usagef("--port goes with tcp, udp or sctp: %s has no ports", protocol)
 	case given && (f.number < 1 || f.number > 65535):

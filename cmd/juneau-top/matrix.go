@@ -1,6 +1,8 @@
 package main
 
 import (
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -27,7 +29,8 @@ func newMatrixCommand(t *target) *cobra.Command {
 		Use:   "matrix",
 		Short: "Show who reaches whom on one protocol and port",
 		Long: `Judge every pair of Pods through all layers at both ends. A row is the source
-and a column the destination. Text groups replicas by workload; JSON lists Pods.`,
+and a column the destination. Text groups replicas by workload; JSON lists Pods.
+A cell is marked if IPv4 and IPv6 have different verdicts.`,
 		Example: `  juneau-top matrix --proto tcp --port 5432
   juneau-top matrix --proto udp --port 53 -f manifests/ -o json`,
 		RunE: f.run,
@@ -66,10 +69,14 @@ func (f *matrixFlags) run(cmd *cobra.Command, more []string) error {
 	if err != nil {
 		return err
 	}
-	matrix := reach.MatrixOf(model, port, func(pod *policy.Pod) bool {
+	matrix := reach.MatrixOf(model, port, f.port.family, func(pod *policy.Pod) bool {
 		return scope.Selects(pod) && (len(f.namespaces) == 0 || slices.Contains(f.namespaces, pod.Name.Namespace()))
 	})
-	switch {
+	switch family := f.port.family; {
+	case family == policy.IPv6 && slices.ContainsFunc(matrix.Pods, (*policy.Pod).UntoldIPv6):
+		return errors.New("the target's agent is of an earlier release, which does not judge IPv6")
+	case family != 0 && len(matrix.Pods) > 0 && !slices.ContainsFunc(matrix.Pods, func(pod *policy.Pod) bool { return pod.Address(family).IsValid() }):
+		return fmt.Errorf("none of the Pods has an %s address", family)
 	case *f.format == output.JSON:
 		return render.MatrixJSON(cmd.OutOrStdout(), matrix)
 	case len(matrix.Pods) == 0:

@@ -27,8 +27,8 @@ func newPreviewCommand(t *target) *cobra.Command {
 		Use:   "preview -f PATH...",
 		Short: "Show what a change would open and close, and which connections it would cut",
 		Long: `Lay manifests over the target's objects, as 'kubectl apply' would, and compare the
-two over every protocol and port. Each live connection is judged again, as its
-next packet would be. Nothing is changed.`,
+two over every family, protocol and port. Each live connection is judged again,
+as its next packet would be. Nothing is changed.`,
 		Example: `  juneau-top preview -f deny-all.yaml
   juneau-top preview --delete netpol/shop/db
   juneau-top preview --base main/ -f branch/ --prune`,

@@ -165,6 +165,8 @@ type Node struct {
 
 	// Reported is set once Addresses holds those of all the node's interfaces.
 	Reported bool
+	// IPv4Only is set if the agent is of a release that does not judge IPv6.
+	IPv4Only bool
 	// NoRoom holds, by the text of a Ref, what the node says of the objects whose address, port
 	// or backends do not fit its maps. The node's own Ref also stands for those too many to list.
 	NoRoom map[string][]string

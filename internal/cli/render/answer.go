@@ -17,10 +17,32 @@ func Answer(w io.Writer, a reach.Answer) error {
 	for _, note := range a.Notes() {
 		p.line(p.warn(note + "."))
 	}
-	if !a.Plural() {
+	if a.Plural() {
+		p.cases(a)
+	} else {
 		p.explanation(a.Cases[0].Explanation)
-		return p.flush(w)
 	}
+	p.otherFamily(a)
+	return p.flush(w)
+}
+
+// otherFamily gives the verdicts that the family which was not explained has differently.
+func (p *page) otherFamily(a reach.Answer) {
+	if len(a.OtherFamily) == 0 {
+		return
+	}
+	other := a.OtherFamily[0].Family()
+	p.line()
+	p.line(p.warn("THE FAMILIES DIFFER"), p.plain(fmt.Sprintf(": that is %s. Over %s, which --family %s explains:", a.Cases[0].Family(), other, familyName(other))))
+	for _, c := range a.OtherFamily {
+		if a.Plural() {
+			p.line(p.plain(text.Count(c.Pairs, "pair") + ", " + between(c) + ":"))
+		}
+		p.verdict(c.Explanation)
+	}
+}
+
+func (p *page) cases(a reach.Answer) {
 	p.line(p.strong(fmt.Sprintf("%s → %s  %s", counted(a.From), counted(a.To), a.Cases[0].Port)))
 	pairs, allowed := 0, 0
 	for _, c := range a.Cases {
@@ -36,7 +58,7 @@ func Answer(w io.Writer, a reach.Answer) error {
 		p.explanation(c.Explanation)
 	}
 	if len(a.Cases) == 1 {
-		return p.flush(w)
+		return
 	}
 	p.line()
 	switch {
@@ -52,7 +74,6 @@ func Answer(w io.Writer, a reach.Answer) error {
 	default:
 		p.line(p.bad("DROPPED"), p.plain(" for every Pod, in different ways"))
 	}
-	return p.flush(w)
 }
 
 func counted(n reach.Named) string {
@@ -70,9 +91,12 @@ func between(c reach.Case) string {
 // answerJSON has the fields of the worst case, so that "allowed" holds for every Pod.
 type answerJSON struct {
 	explanationJSON
-	Notes      []string   `json:"notes,omitempty"`
-	PodsDiffer bool       `json:"pods_differ,omitempty"`
-	Cases      []caseJSON `json:"cases,omitempty"`
+	Notes          []string   `json:"notes,omitempty"`
+	PodsDiffer     bool       `json:"pods_differ,omitempty"`
+	Cases          []caseJSON `json:"cases,omitempty"`
+	FamiliesDiffer bool       `json:"families_differ,omitempty"`
+	// OtherFamily holds the cases that have another verdict in the family that was not asked about.
+	OtherFamily []caseJSON `json:"other_family,omitempty"`
 }
 
 type caseJSON struct {
@@ -87,9 +111,15 @@ func AnswerJSON(w io.Writer, a reach.Answer) error {
 	out := answerJSON{explanationJSON: newExplanationJSON(a.Cases[0].Explanation), Notes: a.Notes(), PodsDiffer: a.Differs()}
 	if a.Plural() {
 		out.Source, out.Destination, out.Partly = a.From.Name.String(), a.To.Name.String(), out.Partly || a.Differs()
-		for _, c := range a.Cases {
-			out.Cases = append(out.Cases, caseJSON{c.Pairs, sets.List(c.Sources), sets.List(c.Destinations), newExplanationJSON(c.Explanation)})
-		}
+		out.Cases = casesJSON(a.Cases)
 	}
+	out.FamiliesDiffer, out.OtherFamily = len(a.OtherFamily) > 0, casesJSON(a.OtherFamily)
 	return output.WriteJSON(w, out)
+}
+
+func casesJSON(cases []reach.Case) (list []caseJSON) {
+	for _, c := range cases {
+		list = append(list, caseJSON{c.Pairs, sets.List(c.Sources), sets.List(c.Destinations), newExplanationJSON(c.Explanation)})
+	}
+	return list
 }

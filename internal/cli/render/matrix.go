@@ -35,17 +35,23 @@ func Matrix(w io.Writer, x *reach.Matrix, byWorkload bool) error {
 		}
 		labelWidth = max(labelWidth, lipgloss.Width(labels[i])+1)
 	}
-	corner := p.strong(x.Port.String()) + p.faint("  from ↓ to →")
+	corner := p.strong(strings.TrimSpace(x.Port.String()+" "+x.Family.String())) + p.faint("  from ↓ to →")
 	labelWidth = max(labelWidth, lipgloss.Width(corner)+1)
 	p.line(pad(corner, labelWidth), strings.Join(numbers, ""))
 
 	gap, yes, no, some := pad("", digits), p.good("✓"), p.faint("·"), p.warn("◐")
-	audit := p.warn("!")
-	var mixed, audited bool
+	audit, none, unequal := p.warn("!"), p.faint("-"), p.warn("≠")
+	var mixed, audited, apart, split bool
 	for i, from := range groups {
 		cells := []string{pad(labels[i], labelWidth)}
 		for _, to := range groups {
-			switch cell := x.Cell(from, to); {
+			cell, gap := x.Cell(from, to), gap
+			if cell.Split > 0 {
+				gap, split = pad("", digits-1)+unequal, true
+			}
+			switch {
+			case cell.Apart == cell.Pairs:
+				cells, apart = append(cells, gap, none), true
 			case cell.All() && cell.Tolerated > 0:
 				cells, audited = append(cells, gap, audit), true
 			case cell.All():
@@ -67,6 +73,18 @@ func Matrix(w io.Writer, x *reach.Matrix, byWorkload bool) error {
 		legend = append(legend, audit, " audited: delivered, but would be dropped")
 	}
 	p.line(legend...)
+	if apart && x.Family == 0 {
+		p.line(none, " the Pods share no family")
+	} else if apart {
+		p.line(none, " one of the Pods has no "+x.Family.String()+" address")
+	}
+	if split {
+		other := policy.IPv6
+		if x.Family == policy.IPv6 {
+			other = policy.IPv4
+		}
+		p.line(unequal, fmt.Sprintf(" the families differ in the cell to its right: see --family %s", familyName(other)))
+	}
 	return p.flush(w)
 }
 
@@ -79,13 +97,22 @@ func MatrixJSON(w io.Writer, x *reach.Matrix) error {
 		Allowed [][]bool         `json:"allowed"`
 		// Audited holds the indexes of the allowed pairs that enforcing would drop.
 		Audited [][2]int `json:"audited,omitempty"`
-	}{x.Port.Protocol.String(), x.Port.Number, make([]policy.PodName, len(x.Pods)), make([][]bool, len(x.Pods)), nil}
+		Family  string   `json:"family,omitempty"`
+		// Split holds the pairs that the other family judges differently.
+		Split [][2]int `json:"families_differ,omitempty"`
+	}{
+		Proto: x.Port.Protocol.String(), Port: x.Port.Number, Family: familyName(x.Family),
+		Pods: make([]policy.PodName, len(x.Pods)), Allowed: make([][]bool, len(x.Pods)),
+	}
 	for i, pod := range x.Pods {
 		out.Pods[i], out.Allowed[i] = pod.Name, make([]bool, len(x.Pods))
 		for j := range x.Pods {
 			out.Allowed[i][j] = x.Allowed(i, j)
 			if x.Tolerated(i, j) {
 				out.Audited = append(out.Audited, [2]int{i, j})
+			}
+			if x.Split(i, j) {
+				out.Split = append(out.Split, [2]int{i, j})
 			}
 		}
 	}

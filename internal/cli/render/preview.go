@@ -5,8 +5,10 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"net"
 	"net/netip"
 	"slices"
+	"strconv"
 
 	"github.com/charmbracelet/lipgloss"
 
@@ -64,6 +66,9 @@ func (p *page) paths(verb string, color paint, paths []reach.Path) {
 		var ports []string
 		for ; len(paths) > 0 && paths[0].To == to; paths = paths[1:] {
 			set := paths[0].Ports.String()
+			if family := paths[0].Family; family != 0 {
+				set += " over " + family.String()
+			}
 			if sources[set] == nil {
 				ports = append(ports, set)
 			}
@@ -121,6 +126,9 @@ func (p *page) cuts(cuts []reach.Cut, live int) {
 		} else if c.Query(policy.Egress).Translated() {
 			to = c.Backend.String() + " through " + to
 		}
+		if c.Family() == policy.IPv6 && c.From.Pod != "" && c.Dialled.Pod != "" {
+			to += " over IPv6"
+		}
 		rows[cause] = append(rows[cause], []string{
 			"  " + p.bad("✗ ") + c.Protocol.String(), p.plain(socket(c.From, c.Protocol) + " → " + to),
 		})
@@ -135,7 +143,7 @@ func socket(end flow.End, protocol policy.Protocol) string {
 	if !protocol.HasPorts() {
 		return end.String()
 	}
-	return fmt.Sprint(end, ":", end.Port)
+	return net.JoinHostPort(end.String(), strconv.Itoa(int(end.Port)))
 }
 
 type editJSON struct {
@@ -148,6 +156,7 @@ type pathJSON struct {
 	From   string `json:"from"`
 	To     string `json:"to"`
 	Ports  string `json:"ports"`
+	Family string `json:"family,omitempty"`
 }
 
 type cutJSON struct {
@@ -174,7 +183,7 @@ func (v Preview) WriteJSON(w io.Writer) error {
 	paths := map[string][]reach.Path{"open": v.Opened, "close": v.Closed, "audit": v.Tolerated}
 	for _, change := range []string{"open", "close", "audit"} {
 		for _, path := range paths[change] {
-			errs = append(errs, output.WriteJSON(out, pathJSON{change, path.From, path.To, path.Ports.String()}))
+			errs = append(errs, output.WriteJSON(out, pathJSON{change, path.From, path.To, path.Ports.String(), familyName(path.Family)}))
 		}
 	}
 	for _, c := range v.Cuts {

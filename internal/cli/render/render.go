@@ -91,3 +91,6 @@ func podName(pod *policy.Pod) policy.PodName {
 	}
 	return pod.Name
 }
+
+// familyName spells a family as flags and JSON do. It is empty for none.
+func familyName(family policy.Family) string { return strings.ToLower(family.String()) }

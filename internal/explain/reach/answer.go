@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text"
 )
 
 // Answer explains the flows between two names, each of which may stand for many Pods.
@@ -16,6 +17,11 @@ type Answer struct {
 	From, To Named
 	// Cases has one entry for each way in which pairs are judged, the dropped ones first.
 	Cases []Case
+	// OtherFamily has, in the same way, the pairs that get another verdict in the family that Cases are not about.
+	OtherFamily []Case
+
+	// leftOut says which ends lack the family of Cases.
+	leftOut []string
 }
 
 // Case is the pairs that the same rules judge alike. Its Explanation is that of the first.
@@ -34,21 +40,28 @@ func (a Answer) Differs() bool { return a.Allowed() != a.Cases[len(a.Cases)-1].A
 // Plural reports whether either name stands for any number of Pods.
 func (a Answer) Plural() bool { return a.From.Name.Plural() || a.To.Name.Plural() }
 
-// Notes says which ends were taken as their nodes.
-func (a Answer) Notes() []string { return slices.Compact(append(a.From.Notes(), a.To.Notes()...)) }
+// Notes says which ends were taken as their nodes, and which were left out.
+func (a Answer) Notes() []string {
+	return slices.Compact(slices.Concat(a.From.Notes(), a.To.Notes(), a.leftOut))
+}
 
-// ExplainAll is [Explain] for every pair of the ends that two names stand for.
-func ExplainAll(m *policy.Model, source, destination Name, port Port, guarded bool) (a Answer, err error) {
+// ExplainAll is [Explain] for every pair of the ends that two names stand for. Given no family, it
+// takes IPv4 if both names have it.
+func ExplainAll(m *policy.Model, source, destination Name, port Port, family policy.Family, guarded bool) (a Answer, err error) {
 	if a.From, err = source.findAddressed(m); err != nil {
 		return a, err
 	}
 	if a.To, err = destination.findAddressed(m); err != nil {
 		return a, err
 	}
-	cases := map[string]int{}
-	for _, from := range a.From.Ends {
-		for _, to := range a.To.Ends {
-			from, to, err := withOwners(m, from, to)
+	if family, err = sharedFamily(m, a.From, a.To, port.families(family)); err != nil {
+		return a, err
+	}
+	a.From, a.To = a.narrow(a.From, family), a.narrow(a.To, family)
+	var asked, others cases
+	for _, source := range a.From.Ends {
+		for _, destination := range a.To.Ends {
+			from, to, err := withOwners(m, source, destination)
 			if err != nil {
 				return a, err
 			}
@@ -58,22 +71,58 @@ func ExplainAll(m *policy.Model, source, destination Name, port Port, guarded bo
 				continue
 			}
 			e := Explain(m, from, to, port, guarded)
-			key := e.judgement()
-			if _, known := cases[key]; !known {
-				cases[key], a.Cases = len(a.Cases), append(a.Cases, Case{Explanation: e, Sources: sets.New[string](), Destinations: sets.New[string]()})
+			asked.add(e)
+			for _, other := range port.families(0) {
+				from, fromHas := source.In(other)
+				to, toHas := destination.In(other)
+				if other == family || !fromHas || !toHas {
+					continue
+				}
+				if o := Explain(m, from, to, port, guarded); o.rank() != e.rank() {
+					others.add(o)
+				}
 			}
-			c := &a.Cases[cases[key]]
-			c.Pairs++
-			c.Sources.Insert(from.String())
-			c.Destinations.Insert(to.String())
 		}
 	}
-	if len(a.Cases) == 0 {
+	if a.Cases, a.OtherFamily = asked.sorted(), others.sorted(); len(a.Cases) == 0 {
 		unjudged := fmt.Sprintf("neither %s nor %s is a Pod, so no policy judges the flow", a.From.Ends[0], a.To.Ends[0])
 		return a, fmt.Errorf("%s", strings.Join(append(a.Notes(), unjudged), "; "))
 	}
-	slices.SortStableFunc(a.Cases, func(x, y Case) int { return cmp.Compare(x.rank(), y.rank()) })
 	return a, nil
+}
+
+// narrow returns a name's ends in a family, and notes those that lack it.
+func (a *Answer) narrow(n Named, family policy.Family) Named {
+	with := n.in(family)
+	if without := len(n.Ends) - len(with.Ends); without > 0 {
+		a.leftOut = append(a.leftOut, fmt.Sprintf("Left out: %s of %s without an %s address", text.Count(without, "Pod"), n.Name, family))
+	}
+	return with
+}
+
+// cases groups explanations by their judgement.
+type cases struct {
+	list  []Case
+	index map[string]int
+}
+
+func (cs *cases) add(e Explanation) {
+	key := e.judgement()
+	if cs.index == nil {
+		cs.index = map[string]int{}
+	}
+	if _, known := cs.index[key]; !known {
+		cs.index[key], cs.list = len(cs.list), append(cs.list, Case{Explanation: e, Sources: sets.New[string](), Destinations: sets.New[string]()})
+	}
+	c := &cs.list[cs.index[key]]
+	c.Pairs++
+	c.Sources.Insert(e.From.String())
+	c.Destinations.Insert(e.To.String())
+}
+
+// sorted returns the cases, the worst first.
+func (cs *cases) sorted() []Case {
+	return slices.SortedStableFunc(slices.Values(cs.list), func(x, y Case) int { return cmp.Compare(x.rank(), y.rank()) })
 }
 
 // findAddressed is Find without those Pods of a workload that have no address yet, unless that is all of them.

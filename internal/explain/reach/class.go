@@ -15,35 +15,60 @@ type subject struct {
 	*policy.Pod
 	vpc   *policy.Vpc
 	rules [2]*policy.Evaluator
+	// unjudged is set if the Pod's agent does not judge IPv6, all of which then meets ipv6Fate.
+	unjudged bool
+	ipv6Fate policy.Outcome
 }
 
 func newSubject(m *policy.Model, pod *policy.Pod) *subject {
 	if pod == nil {
 		return nil
 	}
-	return &subject{pod, networkOf(m, pod), [2]*policy.Evaluator{m.Evaluator(pod, policy.Ingress), m.Evaluator(pod, policy.Egress)}}
+	s := &subject{Pod: pod, vpc: networkOf(m, pod), rules: [2]*policy.Evaluator{m.Evaluator(pod, policy.Ingress), m.Evaluator(pod, policy.Egress)}}
+	s.ipv6Fate, s.unjudged = ipv6Fate(m, pod)
+	return s
+}
+
+// has reports whether the Pod has a family, be its address known or not. One that has no address yet counts as IPv4.
+func (s *subject) has(family policy.Family) bool {
+	if s == nil {
+		return false
+	}
+	if family == policy.IPv6 {
+		return s.HasIPv6()
+	}
+	return len(s.Addresses) == 0 || s.Addresses[0].Is4()
+}
+
+// judge asks one direction of the Pod about a flow.
+func (s *subject) judge(dir policy.Direction, family policy.Family, peer netip.Addr, port Port) policy.Outcome {
+	if s.unjudged && family == policy.IPv6 {
+		return s.ipv6Fate
+	}
+	return s.rules[dir].Evaluate(port.In(family).query(peer)).Outcome
 }
 
 // reaches judges a flow between two Pods at both ends. Given the same subject
 // twice, it answers for two Pods of that class.
-func (s *subject) reaches(to *subject, port Port) policy.Outcome {
-	if s == nil || to == nil || s.vpc == nil || s.vpc != to.vpc {
+func (s *subject) reaches(to *subject, family policy.Family, port Port) policy.Outcome {
+	if !s.has(family) || !to.has(family) || s.vpc == nil || s.vpc != to.vpc {
 		return policy.Dropped
 	}
-	sent := s.rules[policy.Egress].Evaluate(port.query(to.IPv4())).Outcome
+	sent := s.judge(policy.Egress, family, to.Address(family), port)
 	if sent == policy.Dropped {
 		return sent
 	}
-	return max(sent, to.rules[policy.Ingress].Evaluate(port.query(s.IPv4())).Outcome)
+	return max(sent, to.judge(policy.Ingress, family, s.Address(family), port))
 }
 
 // meets judges a flow between the Pod and an address that is no Pod's. Only Vpc
 // default has a route to those.
 func (s *subject) meets(dir policy.Direction, addr netip.Addr, port Port) policy.Outcome {
-	if s == nil || s.vpc == nil || s.vpc.Name != policy.DefaultVpc {
+	family := policy.FamilyOf(addr)
+	if !s.has(family) || s.vpc == nil || s.vpc.Name != policy.DefaultVpc {
 		return policy.Dropped
 	}
-	return s.rules[dir].Evaluate(port.query(addr)).Outcome
+	return s.judge(dir, family, addr, port)
 }
 
 // layers returns the enforced layers and then the intended ones.
@@ -95,8 +120,11 @@ func newClassifier(m *policy.Model) classifier {
 // class is everything about a Pod that the evaluator reads, as either end.
 func (c classifier) class(pod *policy.Pod) string {
 	m := c.model
-	if m.PodAt(m.VpcOf(pod), pod.IPv4()) != pod || c.nodeAddrs[pod.IPv4()] || len(m.ServicesAt(pod.IPv4())) > 0 {
-		// Its address means something else as well.
+	ambiguous := func(addr netip.Addr) bool {
+		return !addr.IsUnspecified() && (m.PodAt(m.VpcOf(pod), addr) != pod || c.nodeAddrs[addr] || len(m.ServicesAt(addr)) > 0)
+	}
+	if len(pod.Addresses) == 0 || slices.ContainsFunc(pod.Addresses, ambiguous) {
+		// It has no address, or one that means something else as well.
 		return string(pod.Name)
 	}
 	var isolating []string
@@ -110,8 +138,12 @@ func (c classifier) class(pod *policy.Pod) string {
 	if pod.Unfit != nil {
 		key = fmt.Append(key, pod.Unfit)
 	}
+	if pod.HasIPv6() {
+		fate, unjudged := ipv6Fate(m, pod)
+		key = fmt.Append(key, "ipv6", len(pod.Addresses), fate, unjudged)
+	}
 	for i, prefix := range c.prefixes {
-		if prefix.Contains(pod.IPv4()) {
+		if slices.ContainsFunc(pod.Addresses, prefix.Contains) {
 			key = fmt.Append(key, "p", i)
 		}
 	}

@@ -182,7 +182,7 @@ func fate(before, after *policy.Model, name policy.PodName) string {
 		return "is deleted"
 	}
 	was, is := before.VpcOf(old), after.VpcOf(pod)
-	if pod.IPv4() != old.IPv4() || pod.Node != old.Node || was != nil && is != nil && was.Name != is.Name {
+	if pod.Address(0) != old.Address(0) || pod.Node != old.Node || was != nil && is != nil && was.Name != is.Name {
 		return "is replaced"
 	}
 	return ""

@@ -17,6 +17,8 @@ const Outside = "outside"
 type Path struct {
 	From, To string
 	Ports    Ports
+	// Family is set if both ends have both families, and the change treats them differently.
+	Family policy.Family
 }
 
 // Difference is how one model's answers differ from another's.
@@ -26,11 +28,11 @@ type Difference struct {
 	Opened, Closed []Path
 	// Tolerated would newly get audit verdicts: they are delivered until enforced.
 	Tolerated []Path
-	// Faults say, sorted, which directions would newly fail closed, and why.
+	// Faults say, sorted, which directions would newly fail closed and which Pods would lose IPv6, and why.
 	Faults []string
 }
 
-// Compare judges, over every protocol and port, each pair of Pods and each Pod
+// Compare judges, over every family, protocol and port, each pair of Pods and each Pod
 // with the addresses that are no Pod's. Pods that after lacks are left out.
 func Compare(before, after *policy.Model) Difference {
 	c := comparison{Difference: Difference{Edits: Edits(before, after)}, before: before, after: after, edited: map[policy.Ref]bool{}}
@@ -56,7 +58,7 @@ func Compare(before, after *policy.Model) Difference {
 
 func sortPaths(paths []Path) []Path {
 	order := func(a, b Path) int {
-		return cmp.Or(cmp.Compare(a.To, b.To), cmp.Compare(a.From, b.From), cmp.Compare(a.Ports.String(), b.Ports.String()))
+		return cmp.Or(cmp.Compare(a.To, b.To), cmp.Compare(a.From, b.From), cmp.Compare(a.Family, b.Family), cmp.Compare(a.Ports.String(), b.Ports.String()))
 	}
 	slices.SortFunc(paths, order)
 	return slices.CompactFunc(paths, func(a, b Path) bool { return order(a, b) == 0 })
@@ -136,6 +138,11 @@ func (c *comparison) touches(k *kind) bool {
 
 func (k *kind) newFaults() []string {
 	var faults []string
+	if k.is.ipv6Fate == policy.Dropped && (k.was == nil || k.was.ipv6Fate != policy.Dropped) {
+		for _, m := range k.names {
+			faults = append(faults, fmt.Sprintf("%s would lose IPv6: %s", m.name, notJudged))
+		}
+	}
 	for _, dir := range policy.Directions() {
 		for _, layer := range k.is.rules[dir].Enforced {
 			known := func(old policy.Layer) bool { return old.Fault == layer.Fault }
@@ -150,6 +157,9 @@ func (k *kind) newFaults() []string {
 	return faults
 }
 
+// has reports whether the Pods have a family, before the change or after it.
+func (k *kind) has(family policy.Family) bool { return k.was.has(family) || k.is.has(family) }
+
 func (k *kind) layers(dir policy.Direction) []policy.Layer {
 	return slices.Concat(k.was.layers(dir), k.is.layers(dir))
 }
@@ -163,14 +173,21 @@ func (k *kind) ports() []policy.NamedPort {
 
 func (c *comparison) comparePods(from, to *kind) {
 	spans := newPartition(slices.Concat(from.layers(policy.Egress), to.layers(policy.Ingress)), to.ports())
-	ch := spans.compare(func(p Port) (was, is policy.Outcome) { return from.was.reaches(to.was, p), from.is.reaches(to.is, p) })
-	if ch.opened.Empty() && ch.closed.Empty() && ch.tolerated.Empty() {
+	var changes []change
+	for _, family := range policy.Families() {
+		if from.has(family) && to.has(family) {
+			changes = append(changes, spans.compare(family, func(p Port) (was, is policy.Outcome) {
+				return from.was.reaches(to.was, family, p), from.is.reaches(to.is, family, p)
+			}))
+		}
+	}
+	if !slices.ContainsFunc(changes, change.any) {
 		return
 	}
 	for _, source := range from.names {
 		for _, destination := range to.names {
 			if source.pods[0] != destination.pods[0] || len(source.pods) > 1 {
-				c.record(source.name, destination.name, ch)
+				c.record(source.name, destination.name, changes)
 			}
 		}
 	}
@@ -180,23 +197,38 @@ func (c *comparison) comparePods(from, to *kind) {
 func (c *comparison) compareAddresses(k *kind) {
 	for _, dir := range policy.Directions() {
 		spans := newPartition(k.layers(dir), k.ports())
-		record := func(self, peer string, was, is *subject, addr netip.Addr) {
-			from, to := self, peer
-			if dir == policy.Ingress {
-				from, to = peer, self
+		// addrs has the peer's address in each family in which the Pods can meet it.
+		record := func(self, peer string, was, is *subject, addrs []netip.Addr) {
+			var changes []change
+			for _, addr := range addrs {
+				changes = append(changes, spans.compare(policy.FamilyOf(addr), func(p Port) (policy.Outcome, policy.Outcome) {
+					return was.meets(dir, addr, p), is.meets(dir, addr, p)
+				}))
 			}
-			c.record(from, to, spans.compare(func(p Port) (policy.Outcome, policy.Outcome) { return was.meets(dir, addr, p), is.meets(dir, addr, p) }))
+			if dir == policy.Ingress {
+				self, peer = peer, self
+			}
+			c.record(self, peer, changes)
 		}
-		ranges := c.ranges(k.layers(dir))
+		families, ranges := slices.DeleteFunc(policy.Families(), func(f policy.Family) bool { return !k.has(f) }), map[string][]netip.Addr{}
+		for _, family := range families {
+			for name, addr := range c.ranges(k.layers(dir), family) {
+				ranges[name] = append(ranges[name], addr)
+			}
+		}
 		for _, self := range k.names {
-			for name, addr := range ranges {
-				record(self.name, name, k.was, k.is, addr)
+			for name, addrs := range ranges {
+				record(self.name, name, k.was, k.is, addrs)
 			}
 			// The kubelet's probes come from the Pod's own node.
 			for _, pod := range self.pods {
-				if node := c.after.Nodes[pod.Node]; dir == policy.Ingress && node != nil && len(node.Addresses) > 0 {
-					record(self.name, "node/"+node.Name, k.was.as(c.before.Pods[pod.Name]), k.is.as(pod), node.Addresses[0])
+				var addrs []netip.Addr
+				for _, family := range families {
+					if addr := nodeAddress(c.after.Nodes[pod.Node], family); dir == policy.Ingress && addr.IsValid() {
+						addrs = append(addrs, addr)
+					}
 				}
+				record(self.name, "node/"+pod.Node, k.was.as(c.before.Pods[pod.Name]), k.is.as(pod), addrs)
 			}
 		}
 	}
@@ -212,14 +244,14 @@ func (s *subject) as(pod *policy.Pod) *subject {
 	return &other
 }
 
-// ranges returns, by name, a free address of each CIDR that the layers mention
+// ranges returns, by name, a free address of each CIDR of a family that the layers mention,
 // and of the rest of the world. None lies in a narrower one of those CIDRs.
-func (c *comparison) ranges(layers []policy.Layer) map[string]netip.Addr {
-	world := netip.PrefixFrom(netip.IPv4Unspecified(), 0)
+func (c *comparison) ranges(layers []policy.Layer, family policy.Family) map[string]netip.Addr {
+	world := netip.PrefixFrom(family.First([]netip.Addr{netip.IPv4Unspecified(), netip.IPv6Unspecified()}), 0)
 	prefixes := []netip.Prefix{world}
 	for rule := range policy.RulesIn(layers) {
 		for _, peer := range rule.Peers {
-			if peer.CIDR.Addr().Is4() {
+			if policy.FamilyOf(peer.CIDR.Addr()) == family {
 				prefixes = append(append(prefixes, peer.CIDR), peer.Except...)
 			}
 		}
@@ -265,14 +297,21 @@ func (c *comparison) inUse(addr netip.Addr) bool {
 	return false
 }
 
-func (c *comparison) record(from, to string, ch change) {
-	if !ch.tolerated.Empty() {
-		c.Tolerated = append(c.Tolerated, Path{from, to, ch.tolerated})
+// record takes the change in each family that two ends share. What all of those have alike is one path.
+func (c *comparison) record(from, to string, changes []change) {
+	add := func(paths *[]Path, of func(change) Ports) {
+		alike := !slices.ContainsFunc(changes, func(ch change) bool { return !of(ch).equal(of(changes[0])) })
+		for i, ch := range changes {
+			switch {
+			case of(ch).Empty():
+			case !alike:
+				*paths = append(*paths, Path{from, to, of(ch), ch.family})
+			case i == 0:
+				*paths = append(*paths, Path{From: from, To: to, Ports: of(ch)})
+			}
+		}
 	}
-	if !ch.opened.Empty() {
-		c.Opened = append(c.Opened, Path{from, to, ch.opened})
-	}
-	if !ch.closed.Empty() {
-		c.Closed = append(c.Closed, Path{from, to, ch.closed})
-	}
+	add(&c.Opened, func(ch change) Ports { return ch.opened })
+	add(&c.Closed, func(ch change) Ports { return ch.closed })
+	add(&c.Tolerated, func(ch change) Ports { return ch.tolerated })
 }

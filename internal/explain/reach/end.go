@@ -49,8 +49,8 @@ type End struct {
 	HostPod policy.PodName
 }
 
-// PodEnd returns a Pod as an End.
-func PodEnd(pod *policy.Pod) End { return End{Addr: pod.IPv4(), Pod: pod} }
+// PodEnd returns a Pod as an End, at its IPv4 address if it has one.
+func PodEnd(pod *policy.Pod) End { return End{Addr: pod.Address(0), Pod: pod} }
 
 // String returns a name that [Ends] reads.
 func (e End) String() string {
@@ -85,21 +85,23 @@ func (e End) end(port uint16) flow.End {
 func ServiceName(s *policy.Service) string { return "svc/" + s.Namespace + "/" + s.Name }
 
 // Ends finds the ends of a flow by their names, as [ParseName] reads them. Of a name that
-// stands for many Pods it takes the first.
+// stands for many Pods it takes the first, and of two families that both ends have, IPv4.
 func Ends(m *policy.Model, source, destination string) (from, to End, err error) {
-	var ends [2]End
+	var found [2]Named
 	for i, s := range []string{source, destination} {
 		name, err := ParseName(s, "")
 		if err != nil {
 			return from, to, err
 		}
-		found, err := name.Find(m)
-		if err != nil {
+		if found[i], err = name.Find(m); err != nil {
 			return from, to, err
 		}
-		ends[i] = found.Ends[0]
 	}
-	return withOwners(m, ends[0], ends[1])
+	family, err := sharedFamily(m, found[0], found[1], policy.Families())
+	if err != nil {
+		return from, to, err
+	}
+	return withOwners(m, found[0].in(family).Ends[0], found[1].in(family).Ends[0])
 }
 
 // withOwners finds what owns an end that is only an address, in the Vpc of the other end first.
@@ -169,7 +171,7 @@ func serviceEnd(s *policy.Service) (End, error) {
 	if len(addrs) == 0 {
 		return End{}, errors.New(ServiceName(s) + " has no address, so its clients dial its Pods: name one of those")
 	}
-	return End{Addr: addrs[0], Service: s}, nil
+	return End{Addr: policy.Family(0).First(addrs), Service: s}, nil
 }
 
 func (e End) owned() bool { return e.Pod != nil || e.Service != nil || e.Node != nil }
@@ -207,7 +209,7 @@ func (e End) withOwner(m *policy.Model, other End) (End, error) {
 	case 0:
 		return endAt(m, m.Vpcs[policy.DefaultVpc], e.Addr), nil
 	case 1:
-		return PodEnd(pods[0]), nil
+		return End{Addr: e.Addr, Pod: pods[0]}, nil
 	default:
 		return e, fmt.Errorf("%s is the address of both %s and %s: name the Pod", e.Addr, pods[0].Name, pods[1].Name)
 	}

@@ -1,6 +1,7 @@
 package reach
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -58,11 +59,32 @@ func (e Explanation) BackendsDiffer() bool {
 	return slices.ContainsFunc(e.Backends, func(b Backend) bool { return b.Allowed() != e.Backends[0].Allowed() })
 }
 
-// Explain asks every layer at both ends, whose Pods must be the model's own. With
+// Family returns the family of the ends' addresses.
+func (e Explanation) Family() policy.Family {
+	return cmp.Or(policy.FamilyOf(cmp.Or(e.From.Addr, e.To.Addr)), policy.IPv4)
+}
+
+// ExplainPods is [Explain] for two Pods in a family, or given none, in the first that they share.
+// If they share none, the only step denies the flow and says so.
+func ExplainPods(m *policy.Model, from, to *policy.Pod, port Port, family policy.Family) Explanation {
+	named := func(pod *policy.Pod) Named { return Named{Name{Ref: pod.Ref()}, []End{PodEnd(pod)}} }
+	family, err := sharedFamily(m, named(from), named(to), port.families(family))
+	if err != nil {
+		e := Explanation{From: End{Pod: from}, To: End{Pod: to}, Port: port}
+		e.between(policy.KindPod, Deny, nil, "%v", err)
+		return e
+	}
+	return Explain(m, named(from).in(family).Ends[0], named(to).in(family).Ends[0], port, false)
+}
+
+// Explain asks every layer at both ends, which must be of one family and whose Pods must be the model's own. With
 // guarded, the source's node drops what is sent to a port that a ClusterIP does
 // not declare. By default it only reports that.
 func Explain(m *policy.Model, from, to End, port Port, guarded bool) Explanation {
-	e, f := Explanation{From: from, To: to, Port: port}, port.flow(from, to)
+	e := Explanation{From: from, To: to}
+	port = port.In(e.Family())
+	e.Port = port
+	f := port.flow(from, to)
 	if from.Pod != nil && from.Pod == to.Pod {
 		e.between(policy.KindVpc, Allow, nil, "a Pod reaches itself without crossing a hook")
 		e.Allowed = true
@@ -139,6 +161,9 @@ func (e *Explanation) follow(m *policy.Model, target policy.Target, guarded bool
 	case e.From.Pod != nil && m.ServedOnNode(e.From.Pod, e.To.Addr):
 		e.between(policy.KindService, Allow, service, "is served by node/%s itself, which holds %s", e.From.Pod.Node, e.To.Addr)
 		return
+	case len(target.Backends) == 0 && len(service.ClusterIPs) > 1:
+		e.between(policy.KindService, Warn, service, "has no ready %s backend for %s, so nothing answers", e.Family(), e.Port)
+		return
 	case len(target.Backends) == 0:
 		e.between(policy.KindService, Warn, service, "has no ready backend for %s, so nothing answers", e.Port)
 		return
@@ -149,7 +174,9 @@ func (e *Explanation) follow(m *policy.Model, target policy.Target, guarded bool
 	for _, addr := range target.Backends {
 		b := Backend{End: endAt(m, m.Vpcs[policy.DefaultVpc], addr.Addr()), Port: Port{e.Port.Protocol, addr.Port()}, Sent: true, Admitted: true}
 		if e.From.Pod != nil {
-			b.Sent = !layerSteps(m, b.Port.flow(e.From, b.End), policy.Egress, false)[policy.LayerNetworkPolicy].denies()
+			b.Sent = !slices.ContainsFunc(layerSteps(m, b.Port.flow(e.From, b.End), policy.Egress, false), func(s Step) bool {
+				return s.Kind == policy.KindNetworkPolicy && s.denies()
+			})
 		}
 		if b.Pod != nil {
 			steps := layerSteps(m, arrival(m, e.From, b), policy.Ingress, false)
@@ -181,8 +208,8 @@ func arrival(m *policy.Model, from End, b Backend) flow.Flow {
 	f := b.Port.flow(from, b.End)
 	if b.Pod == from.Pod {
 		f.Sender = policy.SenderOwnNode
-		if node := m.Nodes[b.Pod.Node]; node != nil && len(node.Addresses) > 0 {
-			f.From = flow.End{Addr: node.Addresses[0]}
+		if addr := nodeAddress(m.Nodes[b.Pod.Node], f.Family()); addr.IsValid() {
+			f.From = flow.End{Addr: addr}
 		}
 	}
 	return f

@@ -11,25 +11,58 @@ import (
 // Matrix says which Pod can open a flow to which, on one port. It never changes.
 type Matrix struct {
 	Port Port
+	// Family is zero if each pair is judged in IPv4 where both Pods have it, and else in IPv6.
+	Family policy.Family
 	// Pods are sorted by name. Their indexes are the rows and the columns.
 	Pods []*policy.Pod
 
 	classOf []int
 	classes int
-	// outcomes has a row and a column for each class.
-	outcomes []policy.Outcome
+	// findings has a row and a column for each class.
+	findings []finding
+}
+
+// finding is a set of flags for a pair of Pods.
+type finding uint8
+
+const (
+	delivered finding = 1 << iota
+	tolerated
+	// apart marks Pods that share no family, or not the one that was asked for.
+	apart
+	// split marks Pods that the other family gives another outcome.
+	split
+)
+
+// find judges a pair in the first of the families that it has, and compares that with the others of all.
+func (s *subject) find(to *subject, port Port, families, all []policy.Family) finding {
+	shared := func(family policy.Family) bool {
+		return s.has(family) && to.has(family) && (family == policy.IPv4 || !s.UntoldIPv6() && !to.UntoldIPv6())
+	}
+	i := slices.IndexFunc(families, shared)
+	if i < 0 {
+		return apart
+	}
+	outcome := s.reaches(to, families[i], port)
+	f := [...]finding{policy.Passed: delivered, policy.Audited: delivered | tolerated, policy.Dropped: 0}[outcome]
+	for _, other := range all {
+		if other != families[i] && shared(other) && s.reaches(to, other, port) != outcome {
+			f |= split
+		}
+	}
+	return f
 }
 
 // NewMatrix judges every pair of the Pods of some namespaces, or given none, of all.
 func NewMatrix(m *policy.Model, port Port, namespaces ...string) *Matrix {
-	return MatrixOf(m, port, func(p *policy.Pod) bool {
+	return MatrixOf(m, port, 0, func(p *policy.Pod) bool {
 		return len(namespaces) == 0 || slices.Contains(namespaces, p.Name.Namespace())
 	})
 }
 
-// MatrixOf is NewMatrix for the Pods that pass a test.
-func MatrixOf(m *policy.Model, port Port, keep func(*policy.Pod) bool) *Matrix {
-	x := &Matrix{Port: port, Pods: slices.DeleteFunc(m.SortedPods(), func(p *policy.Pod) bool { return !keep(p) })}
+// MatrixOf is NewMatrix for a family, which may be zero, and for the Pods that pass a test.
+func MatrixOf(m *policy.Model, port Port, family policy.Family, keep func(*policy.Pod) bool) *Matrix {
+	x := &Matrix{Port: port.In(family), Family: family, Pods: slices.DeleteFunc(m.SortedPods(), func(p *policy.Pod) bool { return !keep(p) })}
 	var subjects []*subject
 	classifier, numbers := newClassifier(m), map[string]int{}
 	for _, pod := range x.Pods {
@@ -40,24 +73,33 @@ func MatrixOf(m *policy.Model, port Port, keep func(*policy.Pod) bool) *Matrix {
 		}
 		x.classOf = append(x.classOf, numbers[class])
 	}
-	x.classes, x.outcomes = len(subjects), make([]policy.Outcome, 0, len(subjects)*len(subjects))
+	x.classes, x.findings = len(subjects), make([]finding, 0, len(subjects)*len(subjects))
+	families, all := port.families(family), port.families(0)
 	for _, from := range subjects {
 		for _, to := range subjects {
-			x.outcomes = append(x.outcomes, from.reaches(to, port))
+			x.findings = append(x.findings, from.find(to, port, families, all))
 		}
 	}
 	return x
 }
 
+func (x *Matrix) is(from, to int, f finding) bool {
+	return from != to && x.findings[x.classOf[from]*x.classes+x.classOf[to]]&f != 0
+}
+
 // Allowed takes indexes of Pods, and reports whether a flow is delivered. A Pod reaches itself.
 func (x *Matrix) Allowed(from, to int) bool {
-	return from == to || x.outcomes[x.classOf[from]*x.classes+x.classOf[to]] != policy.Dropped
+	return from == to || x.is(from, to, delivered)
 }
 
 // Tolerated reports whether a flow is delivered only thanks to audit.
-func (x *Matrix) Tolerated(from, to int) bool {
-	return from != to && x.outcomes[x.classOf[from]*x.classes+x.classOf[to]] == policy.Audited
-}
+func (x *Matrix) Tolerated(from, to int) bool { return x.is(from, to, tolerated) }
+
+// Apart reports whether a flow cannot be sent, since one of the Pods lacks the family.
+func (x *Matrix) Apart(from, to int) bool { return x.is(from, to, apart) }
+
+// Split reports whether both Pods have both families, and the other one has another verdict.
+func (x *Matrix) Split(from, to int) bool { return x.is(from, to, split) }
 
 // Cell sums up the pairs of Pods between two workloads.
 type Cell struct {
@@ -65,6 +107,8 @@ type Cell struct {
 	Allowed, Pairs int
 	// Tolerated counts the allowed pairs that enforcing would drop.
 	Tolerated int
+	// Apart and Split count the pairs of which the [Matrix] reports that. Those that are apart are not allowed.
+	Apart, Split int
 	// From and To are the pair to explain the cell by: a denied one, or else a tolerated one.
 	From, To *policy.Pod
 }
@@ -83,15 +127,21 @@ func (x *Matrix) Cell(from, to Workload) Cell {
 			if i == j && len(from.Pods) > 1 {
 				continue
 			}
-			allowed, tolerated := x.Allowed(i, j), x.Tolerated(i, j)
-			if cell.Pairs == 0 || cell.All() && (!allowed || tolerated && cell.Tolerated == 0) {
+			allowed, audited := x.Allowed(i, j), x.Tolerated(i, j)
+			if cell.Pairs == 0 || cell.All() && (!allowed || audited && cell.Tolerated == 0) {
 				cell.From, cell.To = x.Pods[i], x.Pods[j]
 			}
 			if cell.Pairs++; allowed {
 				cell.Allowed++
 			}
-			if tolerated {
+			if audited {
 				cell.Tolerated++
+			}
+			if x.Apart(i, j) {
+				cell.Apart++
+			}
+			if x.Split(i, j) {
+				cell.Split++
 			}
 		}
 	}

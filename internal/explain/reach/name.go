@@ -55,11 +55,12 @@ func kindOf(word string) policy.Kind {
 // "job", so without -n the first of two words is tried as a namespace first.
 func ParseName(s, namespace string) (Name, error) {
 	n := Name{typed: s}
-	if addr, err := netip.ParseAddr(s); err == nil {
-		if n.Addr = addr.Unmap(); !n.Addr.Is4() {
-			return n, fmt.Errorf("%s is not IPv4: a policed direction drops IPv6, and any other passes it", s)
-		}
+	if addr, err := netip.ParseAddr(strings.TrimSuffix(strings.TrimPrefix(s, "["), "]")); err == nil {
+		n.Addr = addr.Unmap().WithZone("")
 		return n, nil
+	}
+	if strings.Count(s, ":") > 1 {
+		return n, fmt.Errorf("%q is not an IPv6 address", s)
 	}
 	if strings.Trim(s, "0123456789./") == "" && strings.Contains(s, ".") {
 		return n, fmt.Errorf("%q is not an IPv4 address", s)
@@ -242,10 +243,11 @@ func (n Name) covers(pod policy.PodName, workload policy.Workload, has labels.Se
 
 func nodeEnd(m *policy.Model, name string) (End, error) {
 	node := m.Nodes[name]
-	if node == nil || len(node.Addresses) == 0 {
+	addr := nodeAddress(node, 0)
+	if !addr.IsValid() {
 		return End{}, fmt.Errorf("node %s has no address", name)
 	}
-	return End{Addr: node.Addresses[0], Node: node}, nil
+	return End{Addr: addr, Node: node}, nil
 }
 
 // meant returns the reading that the user's word for a kind suggests, or else the first.

@@ -81,14 +81,14 @@ func TestNameStandsForWhatKubectlWouldFind(t *testing.T) {
 
 func TestAnswerForAWorkloadSaysWhereItsPodsDiffer(t *testing.T) {
 	m, port := workloads(t), reach.Port{Protocol: policy.TCP, Number: 80}
-	a, err := reach.ExplainAll(m, parsed(t, "deploy/web", "shop"), parsed(t, "sts/db", "shop"), port, false)
+	a, err := reach.ExplainAll(m, parsed(t, "deploy/web", "shop"), parsed(t, "sts/db", "shop"), port, 0, false)
 	if err != nil || a.Allowed() || !a.Differs() || len(a.Cases) != 2 {
 		t.Fatalf("got %+v, %v", a, err)
 	}
 	if c := a.Cases[0]; c.Pairs != 2 || c.Sources.Len() != 2 || c.Destinations.Len() != 1 || !c.Destinations.Has("shop/db-1") {
 		t.Errorf("the dropped pairs are %d, from %v to %v", c.Pairs, c.Sources, c.Destinations)
 	}
-	if a, err = reach.ExplainAll(m, parsed(t, "deploy/web", "shop"), parsed(t, "svc/api", "shop"), port, false); err != nil || !a.Allowed() || len(a.Cases) != 1 {
+	if a, err = reach.ExplainAll(m, parsed(t, "deploy/web", "shop"), parsed(t, "svc/api", "shop"), port, 0, false); err != nil || !a.Allowed() || len(a.Cases) != 1 {
 		t.Errorf("replicas that are judged alike give %d cases, %v", len(a.Cases), err)
 	}
 }

@@ -41,6 +41,8 @@ type Ports struct {
 // Empty reports whether the set holds nothing.
 func (p Ports) Empty() bool { return !p.Except && len(p.Spans) == 0 }
 
+func (p Ports) equal(o Ports) bool { return p.Except == o.Except && slices.Equal(p.Spans, o.Spans) }
+
 // String reads "tcp/80, udp/53", "everything" or "everything but tcp/80".
 func (p Ports) String() string {
 	switch list := text.Join(p.Spans, ", ", Span.String); {
@@ -83,21 +85,24 @@ func newPartition(layers []policy.Layer, named []policy.NamedPort) partition {
 	return append(p, Span{Protocol: policy.AnyProtocol})
 }
 
-// change is what a change of objects does to the traffic between two ends.
+// change is what a change of objects does to the traffic between two ends in one family.
 type change struct {
+	family policy.Family
 	// tolerated newly gets audit verdicts.
 	opened, closed, tolerated Ports
 }
 
+func (c change) any() bool { return !c.opened.Empty() || !c.closed.Empty() || !c.tolerated.Empty() }
+
 // compare judges each span once before a change and once after it.
-func (p partition) compare(judge func(Port) (was, is policy.Outcome)) change {
+func (p partition) compare(family policy.Family, judge func(Port) (was, is policy.Outcome)) change {
 	opens, closes, audits := make([]bool, len(p)), make([]bool, len(p)), make([]bool, len(p))
 	for i, span := range p {
 		if was, is := judge(Port{span.Protocol, span.From}); was != is {
 			opens[i], closes[i], audits[i] = was == policy.Dropped, is == policy.Dropped, is == policy.Audited
 		}
 	}
-	return change{p.set(opens), p.set(closes), p.set(audits)}
+	return change{family, p.set(opens), p.set(closes), p.set(audits)}
 }
 
 func (p partition) set(holds []bool) Ports {

@@ -42,13 +42,20 @@ type Step struct {
 func (s Step) denies() bool { return s.Verdict == Deny }
 
 // layerSteps returns a step for every layer, attached or not, in one direction of a
-// flow. It returns none if that end is no Pod.
+// flow. It returns none if that end is no Pod, and one for its node if that does not judge the flow's family.
 func layerSteps(m *policy.Model, f flow.Flow, dir policy.Direction, open bool) []Step {
 	answer, isPod := why.Ask(m, f, dir, open)
 	if !isPod {
 		return nil
 	}
 	own, _ := f.Ends(dir)
+	if pod := m.Pods[own.Pod]; f.Family() == policy.IPv6 {
+		if fate, unjudged := ipv6Fate(m, pod); unjudged {
+			step := Step{Kind: policy.KindNode, Verdict: verdictOf(fate), Pod: pod, Port: Port{f.Protocol, f.Query(dir).Port}, Reason: notJudged}
+			step.Direction, step.By = dir, []policy.Ref{{Kind: policy.KindNode, Name: pod.Node}}
+			return []Step{step}
+		}
+	}
 	steps := make([]Step, policy.LayerCount)
 	for layer := range policy.LayerCount {
 		steps[layer] = Step{
@@ -59,12 +66,16 @@ func layerSteps(m *policy.Model, f flow.Flow, dir policy.Direction, open bool) [
 	for _, r := range answer.Rulings {
 		step := &steps[r.Layer]
 		step.Ruling, step.Reason = r, reason(r)
-		step.Verdict = [...]Verdict{policy.Passed: Allow, policy.Audited: Audit, policy.Dropped: Deny}[r.Outcome()]
+		step.Verdict = verdictOf(r.Outcome())
 		if r.Backend.IsValid() && !r.Allowed() {
 			step.Reason += fmt.Sprintf(" for backend %s", endAt(m, m.VpcOf(step.Pod), r.Backend.Addr()))
 		}
 	}
 	return steps
+}
+
+func verdictOf(outcome policy.Outcome) Verdict {
+	return [...]Verdict{policy.Passed: Allow, policy.Audited: Audit, policy.Dropped: Deny}[outcome]
 }
 
 func reason(r why.Ruling) string {

@@ -82,7 +82,7 @@ func Closest(m *policy.Model, e *nodev1.Event) string {
 }
 
 // WithStatus returns a model that knows what only each node's own agent does: whether
-// the node audits or observes, the addresses of its interfaces, what its maps lack, and which of its
+// the node audits, observes or judges IPv6, the addresses of its interfaces, what its maps lack, and which of its
 // Pods are bypassed, have a Service judged by all backends, or have rules that do not fit. It leaves m as it is.
 func WithStatus(m *policy.Model, statuses []*nodev1.StatusResponse) *policy.Model {
 	m = withUnfit(m, statuses)
@@ -106,6 +106,8 @@ func WithStatus(m *policy.Model, statuses []*nodev1.StatusResponse) *policy.Mode
 		}
 		node.Observing, node.Bypassed = status.GetObserving(), nil
 		for _, ep := range status.GetEndpoints() {
+			// An agent that judges IPv6 lists all addresses of each Pod.
+			node.IPv4Only = node.IPv4Only || len(ep.GetAddress()) > 0 && len(ep.GetAddresses()) == 0
 			if ep.GetBypassed() {
 				node.Bypassed = append(node.Bypassed, policy.PodName(ep.GetPod()))
 			}
