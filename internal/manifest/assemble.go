@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"maps"
+	"net/netip"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,6 +26,8 @@ type assembly struct {
 	services []*newService
 	// nodes take the Pods that name none.
 	nodes []string
+	// podCIDRs are those of the Placement.
+	podCIDRs []netip.Prefix
 }
 
 // newPod is a Pod that is still being placed.
@@ -36,9 +39,9 @@ type newPod struct {
 }
 
 func assemble(w *written, placement Placement) (*Bundle, error) {
-	a := &assembly{log: w.clone(), partial: w.partial, byRef: map[policy.Ref]*entry{}, model: policy.NewModel()}
+	a := &assembly{log: w.clone(), partial: w.partial, byRef: map[policy.Ref]*entry{}, model: policy.NewModel(), podCIDRs: placement.podCIDRs}
 	for _, node := range placement.Nodes {
-		a.addImplied(nodeSource(node))
+		a.addImplied(nodeSource(node, w.entries))
 	}
 	for _, e := range w.entries {
 		if _, replaced := a.byRef[e.object.Ref()]; !replaced {
@@ -99,10 +102,18 @@ func (a *assembly) addImplied(src source) {
 	a.add(entry{o, src, object}, 0)
 }
 
-func nodeSource(node *policy.Node) *corev1.Node {
+// nodeSource spells out a Node of the Placement. Where the Node that it replaces has
+// an IPv6 range, it takes over the podCIDRs, which decide the families of its Pods.
+func nodeSource(node *policy.Node, written []*entry) *corev1.Node {
 	src := &corev1.Node{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: string(policy.KindNode)},
 		ObjectMeta: metav1.ObjectMeta{Name: node.Name},
+	}
+	for _, e := range written {
+		if declared, ok := e.object.(*policy.Node); ok && declared.Name == node.Name && declared.PodCIDR(policy.IPv6).IsValid() {
+			spec := e.source.(*corev1.Node).Spec
+			src.Spec = corev1.NodeSpec{PodCIDR: spec.PodCIDR, PodCIDRs: spec.PodCIDRs}
+		}
 	}
 	if node.Audit {
 		src.Labels = map[string]string{v1alpha1.LabelAudit: "true"}

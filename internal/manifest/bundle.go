@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net/netip"
 	"path/filepath"
 	"slices"
 
@@ -99,6 +100,9 @@ type Placement struct {
 	// Previous, if set, lends each Pod its earlier node and address while they fit,
 	// and each Service its ClusterIP.
 	Previous *Bundle
+
+	// podCIDRs stand in for those of a node that has none.
+	podCIDRs []netip.Prefix
 }
 
 // Place gives the Pods their nodes and addresses afresh. The Revision of the

@@ -30,6 +30,9 @@ func (e *entry) placedSource() source {
 	case *policy.Pod:
 		placed := *e.source.(*corev1.Pod)
 		placed.Spec.NodeName = object.Node
+		if ips := placed.Status.PodIPs; len(ips) > 0 && len(object.Addresses) > 1 {
+			placed.Status.PodIP = cmp.Or(placed.Status.PodIP, ips[0].IP)
+		}
 		placed.Status.PodIP = cmp.Or(placed.Status.PodIP, object.Address(0).String())
 		if len(object.Addresses) > 1 {
 			placed.Status.PodIPs = nil

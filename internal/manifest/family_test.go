@@ -3,6 +3,7 @@ package manifest
 import (
 	"fmt"
 	"net/netip"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -124,6 +125,39 @@ func TestRuleForAnyPeerAllowsIPv6OnceTheDeniedRangesHaveIt(t *testing.T) {
 	} {
 		if allowed := admits(t, tc.rules); allowed("fd00::4", 80) != tc.want || !allowed("10.0.0.4", 80) {
 			t.Errorf("%q allows IPv4: %t, and IPv6: %t", tc.rules, allowed("10.0.0.4", 80), allowed("fd00::4", 80))
+		}
+	}
+}
+
+func TestPlacedDualStackBundleLoadsToTheSameObjects(t *testing.T) {
+	text := podWith("first", "fd00::2", "10.0.0.2") + podWith("six", "fd00::3") + core("Pod", "name: new, labels: {app: a}", "") +
+		core("Node", "name: n0", `spec: {podCIDRs: [10.244.0.0/24, "fd00:1::/64"]}`) +
+		service("s", "{selector: {app: a}, ipFamilies: [IPv6], ipFamilyPolicy: PreferDualStack, ports: [{port: 80}]}")
+	placed := mustPlace(t, text, nil, 1)
+	data, err := placed.Marshal()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if again := mustLoad(t, string(data)); !reflect.DeepEqual(again.Objects, placed.Objects) || !placed.Model().Pods["default/new"].HasIPv6() {
+		t.Errorf("the objects changed, or Pod new has no IPv6, in:\n%s", data)
+	}
+	for _, primary := range []string{"podIP: fd00::2", "clusterIP: fd00:10:96:"} {
+		if !strings.Contains(string(data), primary) {
+			t.Errorf("%q is missing from:\n%s", primary, data)
+		}
+	}
+}
+
+func TestWorkloadLoadedOverATargetGetsTheFamiliesOfItsPods(t *testing.T) {
+	for _, ips := range [][]string{{"10.0.0.2"}, {"10.0.0.2", "fd00::2"}, {"fd00::2"}} {
+		target := mustLoad(t, podWith("old", ips...)).Model()
+		over, err := LoadOver([]string{"-"}, strings.NewReader(core("Deployment", "name: web", "spec: {template: {}}")), target, target)
+		if err != nil {
+			t.Fatal(err)
+		}
+		got := policy.NewModel(over.Objects...).Pods["default/web-0"].Addresses
+		if !slices.EqualFunc(got, target.Pods["default/old"].Addresses, func(a, b netip.Addr) bool { return a.Is4() == b.Is4() && a != b }) {
+			t.Errorf("beside a Pod with %s the new one has %s", ips, got)
 		}
 	}
 }

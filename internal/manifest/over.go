@@ -23,7 +23,7 @@ type Overlay struct {
 // refer to and must not collide with. A Pod keeps its place in previous while that fits.
 func LoadOver(paths []string, stdin io.Reader, kept, previous *policy.Model) (*Overlay, error) {
 	w := decode(read(paths, stdin))
-	placement := Placement{Previous: &Bundle{Objects: previous.Objects()}}
+	placement := Placement{Previous: &Bundle{Objects: previous.Objects()}, podCIDRs: rangesInUse(previous)}
 	var borrowed []*entry
 	borrow := func(object policy.Object, src source) {
 		if _, replaced := w.defined[object.Ref()]; !replaced {
@@ -90,4 +90,23 @@ func LoadOver(paths []string, stdin io.Reader, kept, previous *policy.Model) (*O
 func ownsAddresses(m *policy.Model, pod *policy.Pod) bool {
 	lost := func(addr netip.Addr) bool { return !addr.IsUnspecified() && m.PodAt(m.VpcOf(pod), addr) != pod }
 	return len(pod.Addresses) > 0 && !slices.ContainsFunc(pod.Addresses, lost)
+}
+
+// rangesInUse returns, for each family that Pods of Vpc default have, a range around the lowest
+// address. New Pods then get those families even where the CNI leaves podCIDRs empty.
+func rangesInUse(m *policy.Model) []netip.Prefix {
+	const hostBits = 16
+	var ranges []netip.Prefix
+	for _, family := range policy.Families() {
+		var lowest netip.Addr
+		for _, pod := range m.Pods {
+			if addr := pod.Address(family); addr.IsValid() && m.VpcOf(pod) == m.Vpcs[policy.DefaultVpc] && (!lowest.IsValid() || addr.Less(lowest)) {
+				lowest = addr
+			}
+		}
+		if lowest.IsValid() {
+			ranges = append(ranges, netip.PrefixFrom(lowest, lowest.BitLen()-hostBits).Masked())
+		}
+	}
+	return ranges
 }

@@ -107,9 +107,12 @@ func (a *assembly) rangesOf(pod *policy.Pod, fallback netip.Prefix) []netip.Pref
 	if pod.Subnet != "" {
 		own = a.model.Subnets[pod.Subnet].CIDR
 	}
-	node := a.model.Nodes[pod.Node]
-	if node == nil || own.Addr().Is6() || a.model.VpcOf(pod).Name != policy.DefaultVpc {
+	if own.Addr().Is6() || a.model.VpcOf(pod).Name != policy.DefaultVpc {
 		return []netip.Prefix{own}
+	}
+	node := a.model.Nodes[pod.Node]
+	if node == nil || len(node.PodCIDRs) == 0 {
+		node = &policy.Node{PodCIDRs: a.podCIDRs}
 	}
 	switch ipv6 := node.PodCIDR(policy.IPv6); {
 	case !ipv6.IsValid() || ipv6.Bits() > ipv6.Addr().BitLen()-pool.MinHostBits:
