@@ -51,7 +51,7 @@ var kernelFaults = map[nodev1.EventCause]fault{
 	},
 	nodev1.EventCause_EVENT_CAUSE_OTHER_FAMILY: {
 		"other family", "Refused: the server {place} listens on {port} over {other family} only",
-		"The client came over {family}. Make the server listen on [::] for both families, or give its Service only {other family} in ipFamilies.",
+		"The client came over {family}. Make the server listen on both 0.0.0.0 and [::], or give its Service only {other family} in ipFamilies.",
 	},
 	nodev1.EventCause_EVENT_CAUSE_TARGET_PORT: {
 		"wrong targetPort", "Refused: nothing listens on {port} {place}, which is a Service's targetPort",

@@ -130,7 +130,7 @@ func (cs *captures) add(r *visit.Record) {
 		return
 	}
 	v := &r.Visit
-	packet, err := cs.packets.Take(bpf.CaptureKey{TimeNs: r.Monotonic, Length: v.Length, IpId: v.IPID, Hook: bpf.Hook(v.Hook)})
+	packet, err := cs.packets.Take(bpf.CaptureKey{TimeNs: r.Monotonic, Length: v.Length, IpId: r.HeaderID, Hook: bpf.Hook(v.Hook)})
 	if err != nil || len(packet.Data) == 0 {
 		return // The reader sees that the packet is missing, and expire reports a ring that fails.
 	}

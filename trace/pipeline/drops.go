@@ -98,44 +98,47 @@ func (p *Pipeline) nameDrop(ends *endNamer, raw *bpf.KernelDrop) visit.Record {
 	}
 	drop := &visit.KernelDrop{
 		Reason: p.watcher.Reason(raw.Kind), Function: function, Interface: unix.ByteSliceToString(raw.Interface[:]),
-		Where: nodev1.Place(raw.Kind.Place), Passage: nodev1.Passage(raw.Kind.Passage), Count: raw.Count, MTU: raw.Mtu,
+		Where: nodev1.Place(raw.Kind.Place), Passage: nodev1.Passage(raw.Kind.Passage), Count: raw.Count, MTU: cmp.Or(raw.Mtu, uint32(raw.Quote.Mtu)),
 	}
 	flow := &raw.Flow
 	v := visit.Visit{
 		Time: p.clock.Wall(raw.TimeNs), Epoch: p.names.Epoch(), VpcID: flow.Scope,
 		Hook: uint8(nodev1.Hook_HOOK_KERNEL), Direction: raw.Direction,
-		EtherType: etherTypeIPv4, IsIP: true, Length: raw.Length, IPID: raw.IpId,
+		EtherType: etherTypeOf(flow.Daddr.Addr()), IsIP: true, Length: raw.Length, IPID: cmp.Or(raw.FragmentId, uint32(raw.IpId)), Digest: raw.Digest,
 		FragmentOffset: raw.FragmentOffset, MoreFragments: raw.MoreFragments != 0,
-		Saddr: bpf.ToAddr(bpf.FromAddr(flow.Saddr.Addr())).As4(), Daddr: bpf.ToAddr(bpf.FromAddr(flow.Daddr.Addr())).As4(),
+		Saddr: bpf.Address(flow.Saddr), Daddr: bpf.Address(flow.Daddr),
 		Proto: flow.Proto, Sport: bpf.SwapPort(flow.Sport), Dport: bpf.SwapPort(flow.Dport),
 		TCPSeq: raw.TcpSeq, TCPFlags: raw.TcpFlags, ICMPType: flow.IcmpType, ICMPCode: raw.IcmpCode,
-		RealKind: raw.Real.Kind, RealAddr: bpf.ToAddr(bpf.FromAddr(raw.Real.Addr.Addr())).As4(), RealPort: bpf.SwapPort(raw.Real.Port),
+		RealKind: raw.Real.Kind, RealAddr: bpf.Address(raw.Real.Addr), RealPort: bpf.SwapPort(raw.Real.Port),
 	}
-	if q := &raw.Quote; q.Daddr.Addr().Is4() {
-		to := q.Daddr.Addr()
+	if q, to := &raw.Quote, bpf.Address(raw.Quote.Daddr); to.Addr().IsValid() {
 		v.Quote = &visit.Quote{
-			To: ends.peer(flow.Endpoint, flow.Scope, bpf.FromAddr(to)), Daddr: to.As4(), Sport: bpf.SwapPort(q.Sport), Dport: bpf.SwapPort(q.Dport), Proto: q.Proto,
+			To: ends.peer(flow.Endpoint, flow.Scope, to), Daddr: to, Sport: bpf.SwapPort(q.Sport), Dport: bpf.SwapPort(q.Dport), Proto: q.Proto,
 		}
-		drop.MTU = cmp.Or(drop.MTU, uint32(q.Mtu))
 	}
 	if bpf.Hook(flow.Hook) == bpf.HookPodEgress {
-		v.Src, v.Dst = ends.own(flow.Endpoint), ends.peer(flow.Endpoint, flow.Scope, bpf.FromAddr(raw.Receiver.Addr()))
+		v.Src, v.Dst = ends.own(flow.Endpoint), ends.peer(flow.Endpoint, flow.Scope, bpf.Address(raw.Receiver))
 	} else {
-		v.Src, v.Dst = ends.peer(flow.Endpoint, flow.Scope, bpf.FromAddr(raw.Sender.Addr())), ends.own(flow.Endpoint)
+		v.Src, v.Dst = ends.peer(flow.Endpoint, flow.Scope, bpf.Address(raw.Sender)), ends.own(flow.Endpoint)
 	}
-	v.Service = ends.service(&v, bpf.FromAddr(raw.Dialled.Addr.Addr()), raw.Dialled.Port)
+	v.Service = ends.service(&v, bpf.Address(raw.Dialled.Addr), raw.Dialled.Port)
 	var receiver string
 	if v.Dst != nil {
 		receiver = v.Dst.Pod
 	}
+	cause := dropCause(raw.Kind, drop.Reason)
+	// The kernel gives a reason where ARP fails, and none where neighbour discovery does.
+	if function == "ndisc_error_report" {
+		cause = nodev1.EventCause_EVENT_CAUSE_NO_NEIGHBOUR
+	}
 	found := p.namer.diagnose(Fault{
-		Cause: dropCause(raw.Kind, drop.Reason), Where: drop.Where, Pod: receiver,
-		To: netip.AddrPortFrom(netip.AddrFrom4(v.Daddr), v.Dport), Protocol: v.Proto,
+		Cause: cause, Where: drop.Where, Pod: receiver,
+		To: netip.AddrPortFrom(v.Daddr.Addr(), v.Dport), Protocol: v.Proto,
 	})
 	step := visit.Step{
 		Reason: uint32(trace.KernelDrop), Verdict: nodev1.Verdict_VERDICT_DROP, Ordinary: raw.IsEvent != 0,
 		Cause: found.Cause, Note: dropNote(raw, drop.Reason, found.Note), Drop: drop,
 	}
 	v.Path = visit.NewPath([]visit.Step{step})
-	return visit.Record{Visit: v, Traces: raw.Traces, Monotonic: raw.TimeNs}
+	return visit.Record{Visit: v, Traces: raw.Traces, HeaderID: raw.IpId, Monotonic: raw.TimeNs}
 }

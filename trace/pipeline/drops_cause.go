@@ -32,7 +32,7 @@ var reasonsOf = map[nodev1.EventCause][]string{
 		"qdisc_drop_generic", "qdisc_drop_overlimit", "qdisc_drop_congested", "qdisc_drop_maxflows", "qdisc_drop_flood_protection",
 		"qdisc_drop_band_limit", "qdisc_drop_flow_limit",
 	},
-	nodev1.EventCause_EVENT_CAUSE_MALFORMED: {"ip_csum", "tcp_csum", "udp_csum", "icmp_csum", "skb_csum", "ip_inhdr", "pkt_too_small", "hdr_trunc"},
+	nodev1.EventCause_EVENT_CAUSE_MALFORMED: {"ip_csum", "tcp_csum", "udp_csum", "icmp_csum", "skb_csum", "ip_inhdr", "pkt_too_small", "hdr_trunc", "ipv6_bad_exthdr"},
 }
 
 // DropCauses lists, in no order, the causes that a DropCount can have.
@@ -68,16 +68,21 @@ func dropNote(raw *bpf.KernelDrop, reason, diagnosis string) string {
 	if raw.Kind.Finding == bpf.FoundPeerMTU {
 		notes = append(notes, "That is the MTU at the other end of this veth")
 	}
-	if reason == "ip_inaddrerrors" {
+	switch {
+	case reason == "ipv6disabled":
+		notes = append(notes, "IPv6 is turned off on that interface: see its sysctl disable_ipv6")
+	case reason == "ip_inaddrerrors" && raw.Flow.Daddr.Addr().Is4():
 		notes = append(notes, "Forwarding may be turned off: see the sysctl net.ipv4.ip_forward")
+	case reason == "ip_inaddrerrors":
+		notes = append(notes, "Forwarding may be turned off: see the sysctl net.ipv6.conf.all.forwarding")
 	}
 	if raw.Kind.Tunnelled != 0 {
 		notes = append(notes, fmt.Sprintf("It was inside the tunnel's UDP packet from %s to %s", bpf.ToAddr(raw.OuterSaddr), bpf.ToAddr(raw.OuterDaddr)))
 	}
-	if raw.Dialled.Addr.Addr().IsValid() {
-		dialled := raw.Dialled.Addr.Addr().String()
+	if addr := raw.Dialled.Addr.Addr(); addr.IsValid() {
+		dialled := addr.String()
 		if policy.Protocol(raw.Flow.Proto).HasPorts() {
-			dialled = netip.AddrPortFrom(raw.Dialled.Addr.Addr(), bpf.SwapPort(raw.Dialled.Port)).String()
+			dialled = netip.AddrPortFrom(addr, bpf.SwapPort(raw.Dialled.Port)).String()
 		}
 		notes = append(notes, "Before NAT, the flow went to "+dialled)
 	}

@@ -62,7 +62,10 @@ type endNamer struct {
 }
 
 // endKey only spreads the ends out: share compares the names.
-type endKey struct{ scope, addr uint32 }
+type endKey struct {
+	addr  bpf.Address
+	scope uint32
+}
 
 func newEndNamer(names Names) *endNamer {
 	return &endNamer{Ends: endsOf(names), shared: map[endKey]*trace.End{}}
@@ -73,13 +76,13 @@ func (n *endNamer) own(endpoint uint32) *trace.End {
 }
 
 // peer takes the address as the maps hold it.
-func (n *endNamer) peer(endpoint, vpcID, addr uint32) *trace.End {
-	end := n.Peer(endpoint, vpcID, bpf.ToAddr(addr))
+func (n *endNamer) peer(endpoint, vpcID uint32, addr bpf.Address) *trace.End {
+	end := n.Peer(endpoint, vpcID, addr.Addr())
 	if end.Name != "" {
 		// Each Pod may have looked the address up by another name.
-		return n.share(endKey{endpoint, addr}, end)
+		return n.share(endKey{addr, endpoint}, end)
 	}
-	return n.share(endKey{vpcID, addr}, end)
+	return n.share(endKey{addr, vpcID}, end)
 }
 
 // share returns nil for an end without a name.
@@ -99,7 +102,7 @@ func (n *endNamer) share(key endKey, end trace.End) *trace.End {
 
 // service names the Service of a visit's flow. The address and port are what the initiator
 // dialled, as the maps hold them, or zero if the node's NAT has not replaced that.
-func (n *endNamer) service(v *visit.Visit, dialledAddr uint32, dialledPort uint16) string {
+func (n *endNamer) service(v *visit.Visit, dialledAddr bpf.Address, dialledPort uint16) string {
 	proto, addr, port := v.Proto, v.Daddr, v.Dport
 	switch q := v.Quote; {
 	case !v.IsIP:
@@ -109,8 +112,8 @@ func (n *endNamer) service(v *visit.Visit, dialledAddr uint32, dialledPort uint1
 	case nodev1.Direction(v.Direction) == nodev1.Direction_DIRECTION_REPLY:
 		addr, port = v.Saddr, v.Sport
 	}
-	if dialledAddr != 0 {
-		addr, port = bpf.ToAddr(dialledAddr).As4(), bpf.SwapPort(dialledPort)
+	if dialledAddr.Addr().IsValid() {
+		addr, port = dialledAddr, bpf.SwapPort(dialledPort)
 	}
-	return n.Service(v.VpcID, proto, netip.AddrPortFrom(netip.AddrFrom4(addr), port))
+	return n.Service(v.VpcID, proto, netip.AddrPortFrom(addr.Addr(), port))
 }

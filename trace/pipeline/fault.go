@@ -31,9 +31,9 @@ func (n *namer) diagnose(f Fault) Decision {
 
 // refusal describes the flow that a reset or an ICMP error refuses.
 func refusal(raw *bpf.Visit) Fault {
-	addr, port, protocol := raw.Saddr, raw.Sport, raw.Proto
-	if q := &raw.Quote; q.Daddr.Addr().Is4() {
-		addr, port, protocol = bpf.FromAddr(q.Daddr.Addr()), q.Dport, q.Proto
+	addr, port, protocol := raw.Src, raw.Sport, raw.Proto
+	if q := &raw.Quote; q.Daddr.Addr().IsValid() {
+		addr, port, protocol = q.Daddr, q.Dport, q.Proto
 	}
-	return Fault{Cause: refusalCause(raw), To: netip.AddrPortFrom(bpf.ToAddr(addr), bpf.SwapPort(port)), Protocol: protocol}
+	return Fault{Cause: refusalCause(raw), To: netip.AddrPortFrom(addr.Addr(), bpf.SwapPort(port)), Protocol: protocol}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/trace"
 	"github.com/juneau-top/juneau-top/trace/internal/visit"
 )
@@ -37,12 +38,12 @@ type side struct {
 
 func sidesOf(v *visit.Visit) [2]side {
 	reply := nodev1.Direction(v.Direction) == nodev1.Direction_DIRECTION_REPLY
-	sideOf := func(end **trace.End, addr [4]byte, peerAt nodev1.Hook, initiator bool) side {
+	sideOf := func(end **trace.End, addr bpf.Address, peerAt nodev1.Hook, initiator bool) side {
 		if initiator && nodev1.RealKind(v.RealKind) == nodev1.RealKind_REAL_KIND_MASQUERADED {
 			addr = v.RealAddr
 		}
 		unsure := *end == nil || (*end).Pod == "" || v.PeerUnknown && nodev1.Hook(v.Hook) == peerAt
-		return side{end, netip.AddrFrom4(addr), unsure && v.IsIP, initiator || reply}
+		return side{end, addr.Addr(), unsure && v.IsIP, initiator || reply}
 	}
 	return [2]side{sideOf(&v.Src, v.Saddr, nodev1.Hook_HOOK_POD_INGRESS, !reply), sideOf(&v.Dst, v.Daddr, nodev1.Hook_HOOK_POD_EGRESS, reply)}
 }

@@ -11,6 +11,7 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/trace"
 	"github.com/juneau-top/juneau-top/trace/internal/fanout"
 	"github.com/juneau-top/juneau-top/trace/internal/visit"
@@ -29,8 +30,8 @@ func (n *lateNames) Arrived(uint32, netip.Addr, time.Time, bool) *trace.End { re
 
 func arrivalFrom(from netip.Addr) *bpf.Visit {
 	raw := &bpf.Visit{
-		Hook: bpf.HookPodIngress, Direction: 1, EtherType: etherTypeIPv4, Proto: 6, StepCount: 1,
-		Endpoint: webEndpoint, VpcId: testVpc, Saddr: bpf.FromAddr(from), Daddr: bpf.FromAddr(web),
+		Hook: bpf.HookPodIngress, Direction: 1, EtherType: event.EtherTypeIPv4, Proto: 6, StepCount: 1,
+		Endpoint: webEndpoint, VpcId: testVpc, Src: bpf.AddressOf(from), Dst: bpf.AddressOf(web),
 	}
 	raw.Steps[0].Reason, raw.Steps[0].IsEvent = 701, 1
 	return raw

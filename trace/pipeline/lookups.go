@@ -27,8 +27,8 @@ func (p *Pipeline) ReportLookup(f FailedLookup) {
 		flow.Saddr, flow.Daddr, flow.Sport, flow.Dport, what = flow.Daddr, flow.Saddr, flow.Dport, flow.Sport, "answer"
 	}
 	raw := bpf.Visit{
-		TimeNs: uint64(bpfmap.Now()), Epoch: p.names.Epoch(), Endpoint: flow.Endpoint, VpcId: flow.Scope, Hook: bpf.HookPodEgress, EtherType: etherTypeIPv4,
-		Saddr: bpf.FromAddr(flow.Saddr.Addr()), Daddr: bpf.FromAddr(flow.Daddr.Addr()), Sport: flow.Sport, Dport: flow.Dport, Proto: flow.Proto, Real: f.Packet.Real,
+		TimeNs: uint64(bpfmap.Now()), Epoch: p.names.Epoch(), Endpoint: flow.Endpoint, VpcId: flow.Scope, Hook: bpf.HookPodEgress, EtherType: etherTypeOf(flow.Daddr.Addr()),
+		Src: flow.Saddr, Dst: flow.Daddr, Sport: flow.Sport, Dport: flow.Dport, Proto: flow.Proto, Real: f.Packet.Real,
 	}
 	var records [1]visit.Record
 	newNamer(p.names, nil).name(&records[0], &raw, p.clock.Wall(raw.TimeNs))

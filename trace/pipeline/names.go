@@ -3,6 +3,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"encoding/binary"
 	"net/netip"
 	"slices"
@@ -39,11 +40,8 @@ type Decision struct {
 	Cause nodev1.EventCause
 }
 
-const (
-	etherTypeIPv4 = 0x0800
-	// maxPaths is how many paths a namer remembers before it starts over.
-	maxPaths = 4096
-)
+// maxPaths is how many paths a namer remembers before it starts over.
+const maxPaths = 4096
 
 // namer turns the programs' visits into ones that carry names, which then stay
 // true however long they wait in a queue or in the history.
@@ -62,7 +60,7 @@ func newNamer(names Names, diagnoser func(Fault) Decision) *namer {
 }
 
 func (n *namer) name(r *visit.Record, raw *bpf.Visit, wall int64) {
-	r.Traces, r.Monotonic = raw.Traces, raw.TimeNs
+	r.Traces, r.HeaderID, r.Monotonic = raw.Traces, raw.IpId, raw.TimeNs
 	r.Visit = visit.Visit{
 		Time:           wall,
 		Path:           n.path(raw),
@@ -73,7 +71,10 @@ func (n *namer) name(r *visit.Record, raw *bpf.Visit, wall int64) {
 		Sport:          bpf.SwapPort(raw.Sport),
 		Dport:          bpf.SwapPort(raw.Dport),
 		EtherType:      raw.EtherType,
-		IPID:           raw.IpId,
+		IPID:           cmp.Or(raw.FragmentId, uint32(raw.IpId)),
+		Digest:         raw.Digest,
+		Saddr:          raw.Src,
+		Daddr:          raw.Dst,
 		FragmentOffset: raw.FragmentOffset,
 		Hook:           uint8(raw.Hook),
 		Direction:      uint8(raw.Direction),
@@ -81,8 +82,8 @@ func (n *namer) name(r *visit.Record, raw *bpf.Visit, wall int64) {
 		TCPFlags:       raw.TcpFlags,
 		ICMPType:       raw.IcmpType,
 		ICMPCode:       raw.IcmpCode,
-		// A frame can claim IPv4 and end before its header does.
-		IsIP:          raw.EtherType == etherTypeIPv4 && (raw.Saddr|raw.Daddr != 0 || raw.Proto != 0),
+		// A frame can claim to be IP and end before its header does.
+		IsIP:          raw.Src != bpf.Address{} || raw.Dst != bpf.Address{},
 		MoreFragments: raw.MoreFragments != 0,
 		PeerUnknown:   raw.PeerUnknown != 0,
 	}
@@ -94,13 +95,9 @@ func (n *namer) name(r *visit.Record, raw *bpf.Visit, wall int64) {
 	v.Elapsed = elapsed
 	v.HandshakeMicros, v.Quote = raw.HandshakeUs, n.quote(raw)
 
-	src, dst := bpf.ToAddr(raw.Saddr), bpf.ToAddr(raw.Daddr)
-	if v.IsIP {
-		v.Saddr, v.Daddr = src.As4(), dst.As4()
-	}
-	v.Src = n.end(raw, raw.Hook == bpf.HookPodEgress, v.IsIP, raw.Saddr)
-	v.Dst = n.end(raw, raw.Hook == bpf.HookPodIngress, v.IsIP, raw.Daddr)
-	v.Service = n.ends.service(v, bpf.FromAddr(raw.Dialled.Addr.Addr()), raw.Dialled.Port)
+	v.Src = n.end(raw, raw.Hook == bpf.HookPodEgress, v.IsIP, raw.Src)
+	v.Dst = n.end(raw, raw.Hook == bpf.HookPodIngress, v.IsIP, raw.Dst)
+	v.Service = n.ends.service(v, raw.Dialled.Addr, raw.Dialled.Port)
 
 	// Nearly every flow is direct. That is news only where the node itself might have been the sender.
 	kind := nodev1.RealKind(raw.Real.Kind)
@@ -109,18 +106,25 @@ func (n *namer) name(r *visit.Record, raw *bpf.Visit, wall int64) {
 		v.RealKind = uint8(kind)
 	}
 	if raw.Real.Addr.Addr().IsValid() {
-		v.RealAddr, v.RealPort = bpf.ToAddr(bpf.FromAddr(raw.Real.Addr.Addr())).As4(), bpf.SwapPort(raw.Real.Port)
+		v.RealAddr, v.RealPort = raw.Real.Addr, bpf.SwapPort(raw.Real.Port)
 	}
+}
+
+func etherTypeOf(addr netip.Addr) uint16 {
+	if addr.Is4() {
+		return event.EtherTypeIPv4
+	}
+	return event.EtherTypeIPv6
 }
 
 // end names one end. The hook's own end is the interface's owner, whatever
 // address the packet claims. A masqueraded peer goes by its real address.
-func (n *namer) end(raw *bpf.Visit, own, isIP bool, addr uint32) *trace.End {
+func (n *namer) end(raw *bpf.Visit, own, isIP bool, addr bpf.Address) *trace.End {
 	switch {
 	case own:
 		return n.ends.own(raw.Endpoint)
 	case raw.Real.Kind == bpf.PeerMasqueraded:
-		return n.ends.peer(raw.Endpoint, raw.VpcId, bpf.FromAddr(raw.Real.Addr.Addr()))
+		return n.ends.peer(raw.Endpoint, raw.VpcId, raw.Real.Addr)
 	case isIP:
 		return n.ends.peer(raw.Endpoint, raw.VpcId, addr)
 	}

@@ -21,9 +21,9 @@ func (byAddress) PodAt(_ uint32, addr netip.Addr) string { return "at/" + addr.S
 
 func TestMasqueradedPeerIsNamedByItsRealSource(t *testing.T) {
 	raw := bpf.Visit{
-		Hook: bpf.HookPodIngress, EtherType: etherTypeIPv4, Proto: 6, StepCount: 1,
-		Saddr: bpf.FromAddr(netip.MustParseAddr("192.0.2.1")), Daddr: bpf.FromAddr(web),
-		Real: bpf.RealPeer{Kind: bpf.PeerMasqueraded, Addr: bpf.FromAddr(db), Port: bpf.SwapPort(4000)},
+		Hook: bpf.HookPodIngress, EtherType: event.EtherTypeIPv4, Proto: 6, StepCount: 1,
+		Src: bpf.AddressOf(netip.MustParseAddr("192.0.2.1")), Dst: bpf.AddressOf(web),
+		Real: bpf.RealPeer{Kind: bpf.PeerMasqueraded, Addr: bpf.AddressOf(db), Port: bpf.SwapPort(4000)},
 	}
 	var record visit.Record
 	newNamer(byAddress{}, nil).name(&record, &raw, 0)
@@ -64,10 +64,10 @@ func TestRefusalNamesItsCauseAndTheQuotedPod(t *testing.T) {
 		{router, tcp, 11, 0, nodev1.EventCause_EVENT_CAUSE_TTL_EXCEEDED},
 	} {
 		raw := bpf.Visit{
-			Hook: bpf.HookPodIngress, Direction: 2, EtherType: etherTypeIPv4, Proto: 1, IcmpType: c.kind, IcmpCode: c.code,
-			Saddr: bpf.FromAddr(c.from), Daddr: bpf.FromAddr(web), StepCount: 1,
+			Hook: bpf.HookPodIngress, Direction: 2, EtherType: event.EtherTypeIPv4, Proto: 1, IcmpType: c.kind, IcmpCode: c.code,
+			Src: bpf.AddressOf(c.from), Dst: bpf.AddressOf(web), StepCount: 1,
 		}
-		raw.Quote.Daddr, raw.Quote.Dport, raw.Quote.Proto = bpf.FromAddr(db), bpf.SwapPort(53), c.proto
+		raw.Quote.Daddr, raw.Quote.Dport, raw.Quote.Proto = bpf.AddressOf(db), bpf.SwapPort(53), c.proto
 		raw.Steps[0].Reason, raw.Steps[0].IsEvent = 722, 1
 		var record visit.Record
 		n.name(&record, &raw, 0)

@@ -4,8 +4,10 @@ package pipeline
 
 import (
 	"context"
+	"net/netip"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/trace"
 	"github.com/juneau-top/juneau-top/trace/internal/visit"
 )
@@ -40,14 +42,17 @@ func (p *Pipeline) NameLate(e *nodev1.Event) (awaited bool) {
 	v := visit.Visit{
 		Time: e.GetTime(), VpcID: e.GetVpcId(), Hook: uint8(e.GetHook()), Direction: uint8(e.GetDirection()), RealKind: uint8(e.GetRealKind()),
 		IsIP: len(e.GetSaddr()) > 0 && len(e.GetDaddr()) > 0, PeerUnknown: e.GetPeerUnknown(),
-		Src: &trace.End{Pod: e.GetSrcPod(), Workload: e.GetSrcWorkload(), Name: e.GetSrcName()},
-		Dst: &trace.End{Pod: e.GetDstPod(), Workload: e.GetDstWorkload(), Name: e.GetDstName()},
+		Src:   &trace.End{Pod: e.GetSrcPod(), Workload: e.GetSrcWorkload(), Name: e.GetSrcName()},
+		Dst:   &trace.End{Pod: e.GetDstPod(), Workload: e.GetDstWorkload(), Name: e.GetDstName()},
+		Saddr: addressOf(e.GetSaddr()), Daddr: addressOf(e.GetDaddr()), RealAddr: addressOf(e.GetRealAddr()),
 	}
-	copy(v.Saddr[:], e.GetSaddr())
-	copy(v.Daddr[:], e.GetDaddr())
-	copy(v.RealAddr[:], e.GetRealAddr())
 	nameLate(p.ends, &v)
 	e.SrcPod, e.SrcWorkload, e.SrcName = v.Src.Pod, v.Src.Workload, v.Src.Name
 	e.DstPod, e.DstWorkload, e.DstName = v.Dst.Pod, v.Dst.Workload, v.Dst.Name
 	return lacksName(p.ends, &v)
+}
+
+func addressOf(b []byte) bpf.Address {
+	addr, _ := netip.AddrFromSlice(b)
+	return bpf.AddressOf(addr)
 }

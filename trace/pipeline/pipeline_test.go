@@ -95,10 +95,49 @@ func TestOwnEndIsTheInterfacesOwnerWhateverThePacketClaims(t *testing.T) {
 	r.start()
 	c := r.events(&nodev1.EventsRequest{Follow: true})
 	r.transmit(tcp(db, stranger, 1, 2, syn))
-	r.receive(slices.Concat(make([]byte, 12), []byte{0x86, 0xdd, 0x60}, make([]byte, 39)), 1)
+	r.receive(slices.Concat(make([]byte, 12), []byte{0x88, 0xcc, 0x60}, make([]byte, 39)), 1)
 	wantSteps(t, c, "shop/web> source address drop", ">shop/web policy drop (not ipv4)")
-	if e := c.first[1]; e.Saddr != nil || e.Daddr != nil || e.EtherType != 0x86dd {
-		t.Errorf("an IPv6 frame became %v", e)
+	if e := c.first[1]; e.Saddr != nil || e.Daddr != nil || e.EtherType != 0x88cc {
+		t.Errorf("a frame that is not IP became %v", e)
+	}
+}
+
+func TestIPv6EventHasItsAddressesNamesAndDigest(t *testing.T) {
+	r := newRig(t, defaultLimits())
+	r.start()
+	c := r.events(&nodev1.EventsRequest{Follow: true})
+	r.receive(tcp(db6, web6, 40000, 80, syn), 1)
+	r.receive(tcp(netip.IPv6Unspecified(), web6, 40000, 80, syn), 1)
+	wantSteps(t, c, "shop/db>shop/web sg drop", ">shop/web sg drop")
+	if e := c.first[0]; !slices.Equal(e.Saddr, db6.AsSlice()) || !slices.Equal(e.Daddr, web6.AsSlice()) || e.Dport != 80 || e.Digest == 0 || e.IpId != 0 {
+		t.Errorf("got %v", e)
+	}
+	if e := c.first[1]; !slices.Equal(e.Saddr, netip.IPv6Unspecified().AsSlice()) {
+		t.Errorf("a packet from :: became %v", e)
+	}
+}
+
+func TestTraceTakesItsFamilyAlone(t *testing.T) {
+	r := newRig(t, defaultLimits())
+	r.start()
+	ports := map[*reader][]uint32{
+		r.trace(&nodev1.TraceRequest{}):                     {4, 6},
+		r.trace(&nodev1.TraceRequest{Family: 4}):            {4},
+		r.trace(&nodev1.TraceRequest{Family: 6}):            {6},
+		r.trace(&nodev1.TraceRequest{Saddr: db6.AsSlice()}): {6},
+	}
+	// A packet that a trace should not take would come before the last that it should.
+	for range 2 {
+		r.receive(tcp(db, web, 40000, 4, syn), 1)
+		r.receive(tcp(db6, web6, 40000, 6, syn), 1)
+	}
+	for c, want := range ports {
+		c.await(uint64(2 * len(want) * deniedSteps))
+		for i, e := range c.first {
+			if e.Dport != want[i/deniedSteps%len(want)] {
+				t.Errorf("a trace of the ports %v got %v", want, e)
+			}
+		}
 	}
 }
 
@@ -132,7 +171,10 @@ func TestBadRequestsAreRefusedWithTheirCause(t *testing.T) {
 	wantStatus(t, r.events(&nodev1.EventsRequest{Filters: []string{"verdcit=drop"}}), codes.InvalidArgument, "verdict")
 	for text, req := range map[string]*nodev1.TraceRequest{
 		"source: an address has 4 or 16 bytes": {Saddr: []byte{1, 2, 3}},
-		"destination: fd00::1 is not IPv4":     {Daddr: netip.MustParseAddr("fd00::1").AsSlice()},
+		"fd00:2::7 is not IPv4":                {Saddr: web.AsSlice(), Daddr: db6.AsSlice()},
+		"10.0.1.5 is not IPv6":                 {Saddr: web.AsSlice(), Family: 6},
+		"family 260":                           {Family: 260},
+		"destination: :: cannot be traced":     {Daddr: make([]byte, 16)},
 		"0.0.0.0 cannot be traced":             {Saddr: make([]byte, 4)},
 		"protocol 262":                         {Proto: proto.Uint32(262)},
 		"port 65616":                           {Port: proto.Uint32(65616)},

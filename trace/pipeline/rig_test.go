@@ -34,6 +34,8 @@ var (
 	web      = netip.MustParseAddr("10.0.1.5")
 	db       = netip.MustParseAddr("10.0.2.7")
 	stranger = netip.MustParseAddr("10.0.9.9")
+
+	web6, db6 = netip.MustParseAddr("fd00:1::5"), netip.MustParseAddr("fd00:2::7")
 )
 
 type testNames struct{ renamed atomic.Bool }
@@ -48,7 +50,7 @@ func (*testNames) PodOf(endpoint uint32) string {
 }
 
 func (*testNames) PodAt(vpcID uint32, addr netip.Addr) string {
-	if vpcID == testVpc && addr == db {
+	if vpcID == testVpc && (addr == db || addr == db6) {
 		return "shop/db"
 	}
 	return ""
@@ -81,7 +83,7 @@ func newRig(tb testing.TB, limits fanout.Limits) *rig {
 	r.must(err)
 	tb.Cleanup(func() { r.datapath.Close() })
 
-	self := bpf.Endpoint{Endpoint: webEndpoint, VpcId: testVpc, Addr: bpf.FromAddr(web)}
+	self := bpf.Endpoint{Endpoint: webEndpoint, VpcId: testVpc, Addr: bpf.FromAddr(web), Addr6: bpf.AddressOf(web6)}
 	self.Ingress.Groups, self.Ingress.PolicedBy = closedLayer, closedLayer
 	r.must(r.datapath.IfindexSubnet.Put(uint32(loopback), &self))
 	r.must(r.datapath.PolicyEpochMap.Put(uint32(0), uint32(testEpoch)))
@@ -137,9 +139,12 @@ func (r *rig) receive(frame []byte, times uint32) {
 
 const syn, synAck = 0x02, 0x12
 
-// tcp builds a frame with IP id 9 and sequence number 77.
+// tcp builds a frame with sequence number 77, and in IPv4 with IP id 9.
 func tcp(src, dst netip.Addr, sport, dport uint16, flags byte) []byte {
 	b := append(make([]byte, 12), 0x08, 0x00, 0x45, 0, 0, 40, 0, 9, 0, 0, 64, 6, 0, 0)
+	if src.Is6() {
+		b = append(b[:12], 0x86, 0xdd, 0x60, 0, 0, 0, 0, 20, 6, 64)
+	}
 	b = append(append(b, src.AsSlice()...), dst.AsSlice()...)
 	b = binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint16(b, sport), dport)
 	return append(b, 0, 0, 0, 77, 0, 0, 0, 0, 0x50, flags, 0, 0, 0, 0, 0, 0)

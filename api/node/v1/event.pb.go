@@ -653,7 +653,8 @@ type TraceRequest struct {
 	// Also send the kernel's drops, and the steps that say what became of a connection or a
 	// lookup. A client that predates them would take a closed port for a drop by policy.
 	Outcomes bool `protobuf:"varint,6,opt,name=outcomes,proto3" json:"outcomes,omitempty"`
-	// 4 or 6 takes only that version of IP. An address implies its own.
+	// 4 or 6 takes only that version of IP. An address implies its own. With IPv6, the protocol
+	// ICMP stands for ICMPv6.
 	Family        uint32 `protobuf:"varint,130,opt,name=family,proto3" json:"family,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -5,6 +5,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"net/netip"
@@ -107,7 +108,7 @@ func (d *Diagnoser) otherEngines() string {
 	}
 }
 
-// closedPort tells a server on the loopback address, and a wrong targetPort, from no server at all.
+// closedPort tells a server of the other family, one on the loopback address, and a wrong targetPort, from no server at all.
 func (d *Diagnoser) closedPort(f pipeline.Fault) (pipeline.Decision, error) {
 	closed := pipeline.Decision{Cause: f.Cause}
 	ep, protocol, port := d.Enforcer.State().Endpoint(policy.PodName(f.Pod)), policy.Protocol(f.Protocol), f.To.Port()
@@ -115,12 +116,18 @@ func (d *Diagnoser) closedPort(f pipeline.Fault) (pipeline.Decision, error) {
 		return closed, nil
 	}
 	pod := sockets{d.Datapath.FindListener, ep.Link, protocol}
-	// A server that has started since the drop takes the loopback address too.
-	if open, err := pod.first(f.To.Addr(), port, port); open != 0 || err != nil {
-		return closed, err
-	}
-	if local, err := pod.onLoopback(port); local || err != nil {
-		return pipeline.Decision{Cause: nodev1.EventCause_EVENT_CAUSE_LOOPBACK_ONLY}, err
+	// The order matters, since a server on a family's every address takes its loopback address too.
+	for _, c := range []struct {
+		cause nodev1.EventCause
+		addrs []netip.Addr
+	}{
+		{f.Cause, []netip.Addr{f.To.Addr()}}, // The server has started since the drop.
+		{nodev1.EventCause_EVENT_CAUSE_OTHER_FAMILY, []netip.Addr{otherAddress(ep.Pod, f.To.Addr())}},
+		{nodev1.EventCause_EVENT_CAUSE_LOOPBACK_ONLY, []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}},
+	} {
+		if open, err := pod.takes(port, c.addrs...); open || err != nil {
+			return pipeline.Decision{Cause: c.cause}, err
+		}
 	}
 	if d.searches++; d.searches > maxSearches {
 		return closed, nil
@@ -143,6 +150,15 @@ func (d *Diagnoser) closedPort(f pipeline.Fault) (pipeline.Decision, error) {
 	}
 	closed.Note = "The Pod listens on " + listens
 	return closed, nil
+}
+
+// otherAddress returns a Pod's address in the family that addr is not of. If it has none, that
+// is the unspecified address, which only a socket on every address takes.
+func otherAddress(pod *policy.Pod, addr netip.Addr) netip.Addr {
+	if addr.Is4() {
+		return cmp.Or(policy.IPv6.First(pod.Addresses), netip.IPv6Unspecified())
+	}
+	return cmp.Or(policy.IPv4.First(pod.Addresses), netip.IPv4Unspecified())
 }
 
 // servicesTo names the Services that have a port of a Pod as a backend.

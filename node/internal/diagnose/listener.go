@@ -42,9 +42,9 @@ func (s sockets) first(addr netip.Addr, first, last uint16) (uint16, error) {
 	return uint16(port), nil
 }
 
-// onLoopback reports whether a socket takes a port on 127.0.0.1 or ::1.
-func (s sockets) onLoopback(port uint16) (bool, error) {
-	for _, addr := range []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()} {
+// takes reports whether a socket takes a port on any of the addresses.
+func (s sockets) takes(port uint16, addrs ...netip.Addr) (bool, error) {
+	for _, addr := range addrs {
 		if found, err := s.first(addr, port, port); found != 0 || err != nil {
 			return found != 0, err
 		}

@@ -78,6 +78,8 @@ type pod struct {
 	addrs   recent[netip.Addr, naming]
 	queries map[exchange]query
 	walks   walks
+	// usesIPv4 says that the Pod has asked over IPv4, or for an A record.
+	usesIPv4 bool
 }
 
 // lookups follows the lookups of a node's Pods. Times are on the monotonic clock.
@@ -153,6 +155,7 @@ func (l *lookups) take(head *bpf.DNSHead, data []byte) bool {
 
 func (l *lookups) ask(p *pod, head *bpf.DNSHead, m *message) {
 	l.queries++
+	p.usesIPv4 = p.usesIPv4 || m.qtype == dnsmessage.TypeA || head.Flow.Daddr.Addr().Is4()
 	n := p.names.newer[string(m.name)]
 	if n == nil {
 		if n = p.names.older[string(m.name)]; n == nil {
@@ -205,18 +208,19 @@ func (l *lookups) answer(p *pod, head *bpf.DNSHead, m *message) {
 	if isAddress(q.qtype) && q.name.resolved != 0 && q.sent()-q.name.resolved < walkPause {
 		return
 	}
-	if cause := causeOf(m, q.qtype, r); cause != 0 {
+	if cause := p.causeOf(m, q.qtype, r); cause != 0 {
 		l.fail(p, q.failure(cause), now)
 	}
 }
 
 // causeOf says why an answer without the record that was asked for is a failure, or returns zero.
 // Libraries ask for many records that seldom exist, such as AAAA, SRV, TXT and PTR.
-func causeOf(m *message, qtype dnsmessage.Type, r records) nodev1.EventCause {
+func (p *pod) causeOf(m *message, qtype dnsmessage.Type, r records) nodev1.EventCause {
 	switch m.RCode {
 	case dnsmessage.RCodeSuccess:
+		needed := qtype == dnsmessage.TypeA || qtype == dnsmessage.TypeAAAA && !p.usesIPv4
 		// A truncated answer is asked for again over TCP, and a query without recursion may get a referral.
-		if qtype == dnsmessage.TypeA && !r.cut && !m.Truncated && m.RecursionDesired {
+		if needed && !r.cut && !m.Truncated && m.RecursionDesired {
 			return nodev1.EventCause_EVENT_CAUSE_NO_ADDRESS
 		}
 	case dnsmessage.RCodeNameError:

@@ -24,20 +24,21 @@ const (
 	ok, nxdomain, servfail, refused = dnsmessage.RCodeSuccess, dnsmessage.RCodeNameError, dnsmessage.RCodeServerFailure, dnsmessage.RCodeRefused
 )
 
-var addr = netip.AddrFrom4([4]byte{192, 0, 2, 1})
+var addr, addr6 = netip.AddrFrom4([4]byte{192, 0, 2, 1}), netip.MustParseAddr("2001:db8::1")
 
 // scene is a node's lookups, with a clock that the test moves.
 type scene struct {
 	tb testing.TB
 	lookups
 
+	server netip.Addr
 	now    time.Duration
 	lastID uint16
 	failed []string
 }
 
 func newScene(tb testing.TB) *scene {
-	return &scene{tb: tb, lookups: lookups{pods: map[uint32]*pod{}}, now: time.Hour}
+	return &scene{tb: tb, lookups: lookups{pods: map[uint32]*pod{}}, server: netip.MustParseAddr("10.96.0.10"), now: time.Hour}
 }
 
 // asked is a query, and the makings of its answer.
@@ -54,7 +55,7 @@ func (s *scene) prepare(endpoint uint32, name string, qtype dnsmessage.Type) ask
 		Header:    dnsmessage.Header{ID: s.lastID, RecursionDesired: true},
 		Questions: []dnsmessage.Question{{Name: dnsmessage.MustNewName(name + "."), Type: qtype, Class: dnsmessage.ClassINET}},
 	}}
-	q.head.Flow = bpf.CtKey{Endpoint: endpoint, Saddr: 1, Daddr: 2, Sport: 40000, Dport: 53, Proto: uint8(policy.UDP), Hook: bpf.HookPodEgress}
+	q.head.Flow = bpf.Flow{Endpoint: endpoint, Saddr: bpf.AddressOf(s.server.Next()), Daddr: bpf.AddressOf(s.server), Sport: 40000, Dport: 53, Proto: uint8(policy.UDP), Hook: bpf.HookPodEgress}
 	return q
 }
 
@@ -167,7 +168,18 @@ func TestOnlyLookupsThatFailAltogetherAreReported(t *testing.T) {
 			s.query("_grpc_config.db", dnsmessage.TypeTXT).reply(nxdomain).send()
 			s.query("db", typeAAAA).reply(ok).send()
 		}, nil},
-		"truncated": {func(s *scene) { r := s.query("big.example", typeA).reply(ok); r.Truncated = true; r.send() }, nil},
+		"no AAAA, for a Pod that asks for A too": {func(s *scene) {
+			s.server = addr6
+			s.resolves("db")
+			s.wait(time.Minute)
+			s.query("db", typeAAAA).reply(ok).send()
+		}, nil},
+		"only AAAA": {func(s *scene) {
+			s.query("new.example", typeA).reply(ok).send()
+			s.query("new.example", typeAAAA).reply(ok, address("new.example", addr6)).send()
+		}, nil},
+		"no AAAA, for a Pod that uses only IPv6": {func(s *scene) { s.server = addr6; s.query("db", typeAAAA).reply(ok).send() }, []string{"db no_address"}},
+		"truncated":                              {func(s *scene) { r := s.query("big.example", typeA).reply(ok); r.Truncated = true; r.send() }, nil},
 
 		"typo":               {func(s *scene) { s.fails(nxdomain, search("exmaple.com")...) }, []string{"exmaple.com nxdomain"}},
 		"bare name first":    {func(s *scene) { s.fails(nxdomain, "a.b.c"); s.fails(nxdomain, search("a.b.c")[:4]...) }, []string{"a.b.c nxdomain"}},
@@ -235,7 +247,7 @@ func TestAnswerCountsOnlyIfItMatchesAQueryThatPassed(t *testing.T) {
 	for name, change := range map[string]func(*asked){
 		"":               func(*asked) {},
 		"another Pod":    func(r *asked) { r.head.Flow.Endpoint = 2 },
-		"another server": func(r *asked) { r.head.Flow.Saddr.Halves[0]++ },
+		"another server": func(r *asked) { r.head.Flow.Saddr = bpf.AddressOf(addr6) },
 		"another port":   func(r *asked) { r.head.Flow.Dport++ },
 		"TCP":            func(r *asked) { r.head.Flow.Proto = uint8(policy.TCP) },
 		"another id":     func(r *asked) { r.ID += 100 },
@@ -256,6 +268,17 @@ func TestAnswerCountsOnlyIfItMatchesAQueryThatPassed(t *testing.T) {
 			s.wantName(1, addr, map[string]string{"": "a.com"}[name])
 			s.wantName(2, addr, "")
 		})
+	}
+}
+
+func TestAddressesOfBothFamiliesAreNamedOverEither(t *testing.T) {
+	for _, server := range []string{"10.96.0.10", "fd00:96::a"} {
+		s := newScene(t)
+		s.server = netip.MustParseAddr(server)
+		s.query("a.com", typeAAAA).reply(ok, alias("a.com", "cdn.net"), address("cdn.net", addr6)).send()
+		s.query("b.com", typeA).reply(ok, address("b.com", addr), address("b.com", addr6)).send()
+		s.wantName(1, addr6, "a.com")
+		s.wantName(1, addr, "b.com")
 	}
 }
 

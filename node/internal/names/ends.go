@@ -59,7 +59,7 @@ func (d *Directory) CountNode(n *policy.Node, own bool, delta int) {
 	d.cluster.nodes.countAll(n.Addresses, named, delta)
 	for _, cidr := range n.PodCIDRs {
 		gateways := n.Gateways(policy.FamilyOf(cidr.Addr()))
-		d.cluster.gateways.countAll(slices.DeleteFunc(gateways[:], func(a netip.Addr) bool { return !a.IsValid() }), named, delta)
+		d.cluster.gateways.countAll(gateways[:], named, delta)
 	}
 	if own && delta > 0 {
 		d.cluster.ownNode = named

@@ -45,6 +45,30 @@ func TestNodesAreNamedByEveryAddressThatIsKnownToBeTheirs(t *testing.T) {
 	}
 }
 
+func TestIPv6AddressesHaveTheirNames(t *testing.T) {
+	d, now := New(nil), time.Now()
+	for i, name := range []string{"a", "b"} {
+		cidr := netip.MustParsePrefix(fmt.Sprintf("fd00:244:0:%d::/64", i))
+		d.CountNode(&policy.Node{Name: name, Addresses: addrs(fmt.Sprint("2001:db8::", i+1), "fd00:244::1")[:2-i], PodCIDRs: []netip.Prefix{cidr}}, i == 0, +1)
+	}
+	d.CountService(&policy.Service{Namespace: "shop", Name: "web", ClusterIPs: addrs("10.96.0.5", "fd00:96::5")}, +1)
+	d.NoteFinished(&policy.Pod{Name: "shop/job", Addresses: addrs("10.244.1.8", "fd00:244:0:1::8")}, now, now, now)
+	d.SetPod(defaultVpc, netip.MustParseAddr("fd00:244:0:1::7"), &policy.Pod{Name: "shop/db"}, now)
+	for addr, want := range map[string]string{
+		"2001:db8::2": "node/b", "fd00:244:0:1::1": "node/b", "fd00:244:0:1::7": "shop/db", "fd00:244:0:1::8": "shop/job", "fd00:244:0:1::9": "",
+	} {
+		if end := d.Peer(1, defaultVpc, netip.MustParseAddr(addr)); end.Pod+end.Name != want {
+			t.Errorf("%s is %+v, want %q", addr, end, want)
+		}
+	}
+	if got := d.Service(defaultVpc, uint8(policy.TCP), netip.MustParseAddrPort("[fd00:96::5]:80")); got != "shop/web" {
+		t.Errorf("the Service is %q", got)
+	}
+	if !d.Awaits(defaultVpc, netip.MustParseAddr("fd00:244:0:2::9")) || d.Awaits(defaultVpc, netip.MustParseAddr("fd00:245::9")) {
+		t.Error("a new Pod is not awaited in just the range of the known ones")
+	}
+}
+
 func TestServiceIsKnownByEachWayToDialIt(t *testing.T) {
 	d := twoNodes()
 	for dialled, want := range map[string]string{

@@ -289,3 +289,14 @@ func TestLostEventsAreAGap(t *testing.T) {
 		}
 	})
 }
+
+func TestIPv6PacketsThatDifferInTheirDigestAreOneKind(t *testing.T) {
+	var f folds
+	for i := range uint32(firstOfKind + 1) {
+		e := drop("shop/job", 80)
+		e.Time, e.Digest = 1, i+1
+		if first, _ := f.add(e); first != (i < firstOfKind) {
+			t.Errorf("packet %d is kept: %t", i, first)
+		}
+	}
+}

@@ -1,6 +1,7 @@
 package visit
 
 import (
+	"net/netip"
 	"time"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
@@ -26,7 +27,7 @@ type Batch struct {
 
 type event struct {
 	nodev1.Event
-	saddr, daddr, realAddr [4]byte
+	saddr, daddr, realAddr, quotedDaddr [16]byte
 }
 
 // Add appends an event for each of the visit's selected steps that keep accepts.
@@ -79,7 +80,6 @@ func (b *Batch) Flush(send func(*nodev1.EventBatch) error) error {
 
 func (e *event) set(v *Visit, step int) {
 	s := &v.Path.steps[step]
-	e.saddr, e.daddr, e.realAddr = v.Saddr, v.Daddr, v.RealAddr
 	e.Event = nodev1.Event{
 		Time:           v.Time + int64(v.Elapsed[step]),
 		Hook:           nodev1.Hook(v.Hook),
@@ -92,7 +92,8 @@ func (e *event) set(v *Visit, step int) {
 		Proto:          uint32(v.Proto),
 		Sport:          uint32(v.Sport),
 		Dport:          uint32(v.Dport),
-		IpId:           uint32(v.IPID),
+		IpId:           v.IPID,
+		Digest:         v.Digest,
 		FragmentOffset: uint32(v.FragmentOffset),
 		MoreFragments:  v.MoreFragments,
 		TcpSeq:         v.TCPSeq,
@@ -117,7 +118,7 @@ func (e *event) set(v *Visit, step int) {
 		e.HandshakeNs = uint64(v.HandshakeMicros) * uint64(time.Microsecond)
 	}
 	if q := v.Quote; q != nil {
-		e.QuotedProto, e.QuotedDaddr = uint32(q.Proto), q.Daddr[:]
+		e.QuotedProto, e.QuotedDaddr = uint32(q.Proto), put(&e.quotedDaddr, q.Daddr.Addr())
 		e.QuotedPod, e.QuotedWorkload, e.QuotedName = namesOf(q.To)
 		e.QuotedSport, e.QuotedDport, e.Mtu = uint32(q.Sport), uint32(q.Dport), uint32(q.MTU)
 	}
@@ -128,12 +129,18 @@ func (e *event) set(v *Visit, step int) {
 		e.KernelReason, e.KernelFunction, e.Interface = d.Reason, d.Function, d.Interface
 		e.Where, e.Passage, e.Count, e.Mtu = d.Where, d.Passage, d.Count, d.MTU
 	}
-	if v.RealAddr != [4]byte{} {
-		e.RealAddr = e.realAddr[:]
+	if addr := v.RealAddr.Addr(); addr.IsValid() {
+		e.RealAddr = put(&e.realAddr, addr)
 	}
 	if v.IsIP {
-		e.Saddr, e.Daddr = e.saddr[:], e.daddr[:]
+		e.Saddr, e.Daddr = put(&e.saddr, PacketAddr(v.Saddr)), put(&e.daddr, PacketAddr(v.Daddr))
 	}
+}
+
+// put returns the 4 or 16 bytes of an address, which it keeps in room.
+func put(room *[16]byte, addr netip.Addr) []byte {
+	*room = addr.As16()
+	return room[len(room)-addr.BitLen()/8:]
 }
 
 func namesOf(end *trace.End) (pod, workload, name string) {

@@ -3,7 +3,10 @@
 package visit
 
 import (
+	"net/netip"
+
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/bpf"
 	catalog "github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/trace"
 )
@@ -17,6 +20,8 @@ type Record struct {
 	Visit Visit
 	// Traces has a bit for each slot whose filter matched.
 	Traces uint32
+	// HeaderID is the id in an IPv4 header, which is part of a captured packet's key.
+	HeaderID uint16
 	// Monotonic is the kernel's time of the visit.
 	Monotonic uint64
 }
@@ -37,23 +42,31 @@ type Visit struct {
 	// Elapsed holds the nanoseconds from Time to each step.
 	Elapsed [MaxSteps]uint32
 
-	Epoch, VpcID, TCPSeq, Length uint32
-	HandshakeMicros              uint32
-	Saddr, Daddr, RealAddr       [4]byte
-	Sport, Dport, RealPort       uint16
-	EtherType, IPID              uint16
-	FragmentOffset               uint16
-	Hook, Direction, RealKind    uint8
-	Proto, TCPFlags              uint8
-	ICMPType, ICMPCode           uint8
+	Saddr, Daddr, RealAddr bpf.Address
+
+	Epoch, VpcID, TCPSeq, Length  uint32
+	HandshakeMicros, IPID, Digest uint32
+	Sport, Dport, RealPort        uint16
+	EtherType, FragmentOffset     uint16
+	Hook, Direction, RealKind     uint8
+	Proto, TCPFlags               uint8
+	ICMPType, ICMPCode            uint8
 	// IsIP says that the addresses are set.
 	IsIP, MoreFragments, PeerUnknown bool
+}
+
+// PacketAddr returns an address of a packet that is IP. The programs hold "::" as no address.
+func PacketAddr(a bpf.Address) netip.Addr {
+	if addr := a.Addr(); addr.IsValid() {
+		return addr
+	}
+	return netip.IPv6Unspecified()
 }
 
 // Quote is what an ICMP error says about the packet that caused it.
 type Quote struct {
 	To                *trace.End
-	Daddr             [4]byte
+	Daddr             bpf.Address
 	Sport, Dport, MTU uint16
 	Proto             uint8
 }
