@@ -37,6 +37,7 @@ func TestEachHookVerifiesWithinTheBudget(t *testing.T) {
 		t.Fatalf("got %v, %v", costs, err)
 	}
 	for _, c := range costs {
+		t.Logf("%s takes %d instructions", c.Program, c.Instructions)
 		if c.Instructions == 0 || c.Instructions > InstructionBudget {
 			t.Errorf("%s takes %d instructions", c.Program, c.Instructions)
 		}

@@ -112,9 +112,11 @@ static __noinline bool is_first_drop(const struct flow *request, __u32 salt, mon
 }
 
 /* Fills in the key of the row for a flow, given as its request's conntrack key and what NAT hides of it. */
-static __always_inline void tally_key_of(struct tally_key *key, const struct flow *request, const struct real_peer *real,
-					 const struct dialled *dialled)
+__global int tally_key_of(struct tally_key *key, const struct flow *request, const struct real_peer *real,
+			  const struct dialled *dialled)
 {
+	if (!key || !request || !real || !dialled)
+		return 0;
 	*key = (struct tally_key){
 		.endpoint = request->endpoint,
 		.scope = request->scope,
@@ -134,6 +136,7 @@ static __always_inline void tally_key_of(struct tally_key *key, const struct flo
 		key->server = dialled->addr;
 		key->port = dialled->port;
 	}
+	return 0;
 }
 
 static __always_inline struct tally *tally_begin(const struct tally_key *key)
@@ -149,7 +152,7 @@ static __noinline struct tally *tally_row(const struct flow *request, const stru
 {
 	struct tally_round *round = only(_tally_round);
 	struct tally *row, *overflow;
-	struct tally_key key;
+	struct tally_key key = {};
 	__u32 generation;
 
 	if (!round)
