@@ -20,6 +20,20 @@ func TestConntrackOpensTheFourEntriesOfAFlowSideBySide(t *testing.T) {
 	c.sees("8 entries", "▸ shop/web ← shop/api")
 }
 
+func TestConntrackTellsTheFamiliesOfAFlowApart(t *testing.T) {
+	s, c := busyShop(t)
+	ipv6 := connection(s.web, s.api, 8080, shopEpoch)
+	for i := range ipv6 {
+		ipv6[i].ipv6 = true
+	}
+	s.setMap(conntrack.Map, connection(s.web, s.api, 8080, shopEpoch), ipv6)
+	c.sees("shop/web → shop/api tcp/8080 v6")
+	c.press("/family=ipv6", "enter")
+	c.sees("4 of 8 entries")
+	c.press("enter")
+	c.sees("4 entries", "[2600:1f14:22c9:7b01:8d3e:51aa:c0de:1002]:40000", "[2600:1f14:22c9:7b01:8d3e:51aa:c0de:1003]:8080", "from…1002…1002…1003…1003")
+}
+
 func TestOpenFlowSaysWhenItsEntriesAreGone(t *testing.T) {
 	s, c := busyShop(t)
 	c.press("enter")

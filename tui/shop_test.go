@@ -141,6 +141,8 @@ type mapRow struct {
 	// outcome numbers the column's values from 1, and is zero for none.
 	outcome, handshake uint64
 	closed, expired    bool
+	// ipv6 gives the Pods long addresses, which end as their IPv4 ones do.
+	ipv6 bool
 }
 
 func mapColumns() (key, rest []filter.Column) {
@@ -175,8 +177,16 @@ func (r mapRow) Value(column int) filter.Value {
 	if r.expired {
 		left = 0
 	}
+	end := func(p *nodev1.Pod) filter.Value {
+		if !r.ipv6 {
+			return filter.Value{Addr: address(p)}
+		}
+		long := netip.MustParseAddr("2600:1f14:22c9:7b01:8d3e:51aa:c0de:1000").As16()
+		long[15] = address(p).As4()[3]
+		return filter.Value{Addr: netip.AddrFrom16(long)}
+	}
 	return [...]filter.Value{
-		{Number: uint64(r.owner.GetVpcId())}, {Addr: address(r.from)}, {Addr: address(r.to)}, {Number: r.sport}, {Number: r.dport}, {Number: 6},
+		{Number: uint64(r.owner.GetVpcId())}, end(r.from), end(r.to), {Number: r.sport}, {Number: r.dport}, {Number: 6},
 		second(r.owner == r.to), second(r.reply), state, {Number: r.epoch},
 		{Text: r.owner.GetName()}, {Text: r.from.GetName()}, {Text: r.to.GetName()}, {Number: uint64(r.age)}, {Number: r.outcome}, {Number: r.handshake},
 		{Number: uint64(left)},

@@ -100,9 +100,9 @@ func (v *entries) Render(width, height int) []screen.Line {
 func columns() []table.Column[entry] {
 	return []table.Column[entry]{
 		{Title: "FLOW", Min: details.EndsWidth, Compare: byFlow, Cell: ends},
-		table.Text("PORT", func(e entry) string { return e.Flow.Service() }),
-		address("CLIENT", func(e entry) flow.End { return e.Flow.From }).Dropped(5),
-		address("SERVER", func(e entry) flow.End { return e.Flow.To }).Dropped(3),
+		maprows.Port(),
+		maprows.Socket("CLIENT", screen.Dim, func(e entry) flow.End { return e.Flow.From }).Dropped(5),
+		maprows.Socket("SERVER", screen.Dim, func(e entry) flow.End { return e.Flow.To }).Dropped(3),
 		maprows.Column("VPC", "vpc").Dropped(1),
 		maprows.Name("NODE", "node").Shrunk(12).Dropped(7),
 		maprows.Column("HOOK", "hook").Abridged(func(e entry) string { return strings.TrimPrefix(e.Cell("hook"), "pod_") }),
@@ -114,14 +114,6 @@ func columns() []table.Column[entry] {
 		maprows.Column("FLAGS", "flags_seen").Dropped(2),
 		maprows.Duration("AGE", "age").Dropped(8),
 		maprows.Duration("LEFT", "expires_in").Dropped(9),
-	}
-}
-
-func address(title string, end func(entry) flow.End) table.Column[entry] {
-	return table.Column[entry]{
-		Title:   title,
-		Cell:    func(e entry) screen.Line { return screen.Text(screen.Dim, end(e).Socket()) },
-		Compare: func(a, b entry) int { return end(a).AddrPort().Compare(end(b).AddrPort()) },
 	}
 }
 

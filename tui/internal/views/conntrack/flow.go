@@ -66,6 +66,10 @@ func (v *flowPage) content(width int) []screen.Line {
 		across = (across + 1) / 2
 	}
 	cardWidth := min((width-labelWidth)/across, most)
+	if from, to := v.opened.Cell("saddr"), v.opened.Cell("daddr"); max(len(from), len(to)) >= cardWidth {
+		// The cards shorten these addresses.
+		lines = append(lines, screen.Wrap(screen.Plain, f.From.Socket()+" → "+f.To.Socket(), width)...)
+	}
 	for row := range slices.Chunk(v.entries, across) {
 		lines = append(lines, nil)
 		for _, field := range fields() {
@@ -121,8 +125,8 @@ func fields() []field {
 		{"hook", func(e entry) screen.Line { return screen.Text(screen.Strong, e.Cell("hook")) }},
 		{"of Pod", func(e entry) screen.Line { return screen.Name(screen.Plain, e.Cell("pod")) }},
 		named("on node", "node"),
-		named("from", "saddr"),
-		named("to", "daddr"),
+		{"from", func(e entry) screen.Line { return screen.Name(screen.Plain, e.Cell("saddr")) }},
+		{"to", func(e entry) screen.Line { return screen.Name(screen.Plain, e.Cell("daddr")) }},
 		plain("ports", func(e entry) string {
 			if !e.Flow.Protocol.HasPorts() {
 				return "none"

@@ -1,9 +1,10 @@
-// Package fragments is the view of ipv4_frag_map.
+// Package fragments is the view of fragmented datagrams.
 package fragments
 
 import (
 	"time"
 
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/trace"
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
@@ -15,7 +16,7 @@ import (
 	"github.com/juneau-top/juneau-top/tui/internal/views/details"
 )
 
-// Map is the name of the map.
+// Map is the name of the map, whose dump has the datagrams of IPv6 too.
 const Map = "ipv4_frag_map"
 
 // lifetime is how long the programs believe an entry, since IP ids wrap.
@@ -35,9 +36,9 @@ func New(console view.Console) view.View {
 		Columns: []table.Column[entry]{
 			table.Name("FROM", func(e entry) string { return e.Flow.From.String() }),
 			table.Name("TO", func(e entry) string { return e.Flow.Dialled() }),
-			table.Text("PORT", func(e entry) string { return e.Flow.Service() }),
-			table.Text("SOURCE", func(e entry) string { return e.Flow.From.Socket() }).Dropped(3),
-			table.Text("DESTINATION", func(e entry) string { return e.Flow.To.Socket() }).Dropped(2),
+			maprows.Port(),
+			maprows.Socket("SOURCE", screen.Plain, func(e entry) flow.End { return e.Flow.From }).Dropped(3),
+			maprows.Socket("DESTINATION", screen.Plain, func(e entry) flow.End { return e.Flow.To }).Dropped(2),
 			maprows.Column("VPC", "vpc").Dropped(1),
 			maprows.Name("NODE", "node").Shrunk(12).Dropped(4),
 			maprows.Column("IP ID", "id"),

@@ -49,6 +49,8 @@ func columns(m *nodev1.Map) []table.Column[entry] {
 			column = maprows.Duration(column.Title, c.Name)
 		case c.Kind == filter.Number:
 			column.Right, column.Descending = true, role != nodev1.ColumnRole_COLUMN_ROLE_KEY
+		case c.Kind.IsAddr():
+			column = maprows.Address(column.Title, c.Name)
 		case c.Kind.IsText():
 			column = maprows.Name(column.Title, c.Name).Shrunk(22)
 		}
