@@ -16,6 +16,8 @@ type field struct {
 	// namespace narrows columns of Pods, workloads and Services to their namespace.
 	namespace bool
 	naming    naming
+	// byFamily has columns of addresses take ipv4 and ipv6 as their values.
+	byFamily bool
 }
 
 func (f *field) kindOf(column int) Kind { return f.schema[column].Kind }
@@ -26,8 +28,9 @@ func (f *field) values() []EnumValue { return f.schema[f.columns[0]].Values }
 // alias wins over a column of the same name, which it includes.
 func fields(columns []Column) []field {
 	var all []field
+	index := func(name string) int { return slices.IndexFunc(all, func(f field) bool { return f.name == name }) }
 	add := func(name string, column int, namespace bool) {
-		i := slices.IndexFunc(all, func(f field) bool { return f.name == name })
+		i := index(name)
 		if i < 0 {
 			i = len(all)
 			all = append(all, field{name: name, kind: columns[column].Kind, schema: columns, namespace: namespace})
@@ -69,6 +72,12 @@ func fields(columns []Column) []field {
 			add("dst_ns", i, true)
 		}
 	}
+	// A column that states the family wins over what the addresses say.
+	if ip := index("ip"); ip >= 0 && index("family") < 0 {
+		family := all[ip]
+		family.name, family.byFamily = "family", true
+		all = append(all, family)
+	}
 	return all
 }
 
@@ -93,6 +102,12 @@ func (f *field) choices() []string {
 		return []string{"true", "false"}
 	case Epoch:
 		return []string{"current"}
+	case Address, Prefix:
+		for _, family := range families {
+			if f.byFamily && family.addresses.IsValid() {
+				names = append(names, family.name)
+			}
+		}
 	case Protocol:
 		for _, name := range protocolNames {
 			if name != "" {

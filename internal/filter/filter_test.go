@@ -70,6 +70,8 @@ var holding = []string{
 	"port=443,80", "port=443, 80", "port!=53,443", "port=1,2|80,proto=tcp", "hook=egress,ingress", "proto=udp,tcp", "ip=1.0.0.0/8,10.0.0.0/8",
 	"port in (443, 80)", "pod IN(x db)", "ns not in (a,b)", "ns notin (a)", "not(port=53 or udp)", "(port=53 or (web and not udp)) tcp",
 	"port=53 udp or web", "web or port=53 udp", "proto=ipv6", "proto=udp,ipv4", "not or port=80", "(port=53 or not ipv4)", "not (port!=80)",
+	"daddr=fd00::9", "daddr=FD00:0::0009", "daddr=[fd00::9]", "daddr=[fd00::]/64", "daddr=[fd00::/64]", "ip in ([fd00::9], ::1)", "ip=fc00::/8,fd00::/8",
+	"saddr=::ffff:10.0.1.0/120", "fd00::9", "[fd00::9]", "fd00:0:0::9", "family=ipv6", "family=IPv4",
 }
 
 func TestTermsThatHoldMatch(t *testing.T) {
@@ -88,9 +90,27 @@ func TestTermsThatFailDoNotMatch(t *testing.T) {
 		"icmp_type<5", "udp", "egress", "port=80 proto=udp",
 		"port=80 and udp", "not port=80", "!(port=80)", "not web", "port=53,443", "port!=53,80", "port not in (80)", "(web or port=53) udp",
 		"not port=53 udp", "port=53 or udp", "proto!=ipv6", "not (udp or web)", "not icmp_type!=0",
+		"saddr=::/0", "daddr=[fd00::8]", "daddr=fd00:1::/32", "[fd00::8]", "family!=ipv6",
 	} {
 		if mustParse(t, expr).Match(sample()) {
 			t.Errorf("%q matches", expr)
+		}
+	}
+}
+
+func TestFamilyAndICMPTellTheFamiliesApart(t *testing.T) {
+	ping := func(addr string, proto uint64) *row {
+		r := &row{cells: make([]filter.Value, len(columns))}
+		r.cells[2].Addr, r.cells[6].Number = netip.MustParseAddr(addr), proto
+		return r
+	}
+	v4, v6 := ping("10.0.1.5", 1), ping("fd00::9", 58)
+	for expr, want := range map[string][2]bool{
+		"family=ipv4": {true, false}, "family=ipv6": {false, true}, "family=ipv4,ipv6": {true, true}, "proto=ipv6": {false, true},
+		"proto=icmp": {true, true}, "proto!=icmp": {false, false}, "proto=1": {true, false}, "proto=icmpv6": {false, true},
+	} {
+		if f := mustParse(t, expr); [2]bool{f.Match(v4), f.Match(v6)} != want {
+			t.Errorf("%q matches IPv4: %v, and IPv6: %v", expr, f.Match(v4), f.Match(v6))
 		}
 	}
 }
@@ -111,6 +131,10 @@ func TestErrorPointsAtTheMistakeAndListsChoices(t *testing.T) {
 		{"port=80|65536", "65536", "0 to 65535"},
 		{"port=90-80", "90-80", "range"},
 		{"ip=10.0.0", "10.0.0", "CIDR"},
+		{"ip=[fd00::9]:80", "[fd00::9]:80", "write ip=fd00::9 port=80"},
+		{"ip=[fd00::9", "[fd00::9", "fd00::/64"},
+		{"ip=[fd00::]9", "[fd00::]9", "fd00::/64"},
+		{"family=ipv5", "ipv5", "ipv4, ipv6"},
 		{"ip>10.0.0.1", "ip>", "only = and !="},
 		{"epoch=now", "now", "current"},
 		{"age>5", "5", "duration"},

@@ -65,7 +65,7 @@ func (t *term) lists(first, value word) bool {
 	case Text, Pod, Names:
 		return t.naming != plain
 	case Address, Prefix:
-		return strings.Contains(value.text, "/")
+		return t.byFamily || strings.Contains(value.text, "/")
 	case Flags:
 		return false
 	default:

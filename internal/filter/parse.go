@@ -3,12 +3,12 @@ package filter
 import (
 	"fmt"
 	"math"
-	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/text/nearest"
 )
 
@@ -83,6 +83,10 @@ func (p *parser) bare(words ...word) clause {
 	t := &term{op: contains}
 	for _, w := range words {
 		t.patterns = append(t.patterns, "*"+fold(w.text)+"*")
+		// An IPv6 address has many spellings, and cells have only one.
+		if one, ok := parsePrefix(w.text); ok && one.IsSingleIP() && one.Addr().String() != fold(w.text) {
+			t.patterns = append(t.patterns, "*"+one.Addr().String()+"*")
+		}
 	}
 	t.columns = searchable(p.columns, t.patterns)
 	return clause{term: t}
@@ -96,11 +100,14 @@ func (t *term) add(value string) error {
 	case t.kind.IsText():
 		t.patterns = append(t.patterns, t.naming.patterns(fold(value))...)
 	case t.kind.IsAddr():
-		p, ok := parsePrefix(value)
-		if !ok {
-			return fmt.Errorf("%s takes an address or a CIDR such as 10.0.0.0/24, not %q", t.name, value)
+		p, err := t.parseAddresses(value)
+		if err != nil {
+			return err
 		}
 		t.prefixes = append(t.prefixes, p)
+	case t.kind == Protocol && !t.op.orders() && fold(value) == policy.ICMP.String():
+		// As in a rule, the name stands for the ICMP of either family.
+		t.spans = append(t.spans, only(uint64(policy.ICMP)), only(uint64(policy.ICMPv6)))
 	case t.kind == Protocol && !t.op.orders() && t.family(value) != nil:
 		t.others = append(t.others, t.family(value)...)
 	default:
@@ -111,15 +118,6 @@ func (t *term) add(value string) error {
 		t.spans = append(t.spans, s)
 	}
 	return nil
-}
-
-func parsePrefix(s string) (netip.Prefix, bool) {
-	if addr, err := netip.ParseAddr(s); err == nil {
-		addr = addr.Unmap()
-		return netip.PrefixFrom(addr, addr.BitLen()), true
-	}
-	p, err := netip.ParsePrefix(s)
-	return p.Masked(), err == nil
 }
 
 func (t *term) parseSpan(value string) (span, error) {
