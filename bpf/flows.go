@@ -6,9 +6,10 @@ import (
 	"slices"
 	"syscall"
 	"time"
-	"unsafe"
 
 	"github.com/cilium/ebpf"
+
+	"github.com/juneau-top/juneau-top/internal/maptable/bpfmap"
 )
 
 // replyWindow is how soon after a flow's start one in the other direction counts as its reply.
@@ -26,7 +27,7 @@ type flowCount struct {
 
 // pair is the two entries of a flow at one Pod.
 type pair struct {
-	key            CtKey
+	key            Flow
 	request, reply CtEntry
 }
 
@@ -56,18 +57,18 @@ func (p *pair) supersedes(request, reply CtEntry) bool {
 	return mistaken || p.lastSeen() > max(request.LastSeenNs, reply.LastSeenNs)
 }
 
-// merge copies the whole pairs that were created since a time, for as long as
-// they fit. Those that it has missed were created after the time that it returns.
-func (c *flowCount) merge(from, to Pinned, since uint64) (uint64, error) {
-	began, old := time.Now(), map[CtKey]CtEntry{}
+// readPairs returns the whole pairs of an old table that were created since a time.
+// Those that it has missed were created after the time that it returns.
+func readPairs(from Pinned, since uint64) ([]*pair, uint64, error) {
+	began, old := time.Now(), map[Flow]CtEntry{}
 	var newest uint64
 	if err := from.each(func(key, value []byte) error {
 		if entry := decode[CtEntry](value); entry.CreatedNs >= since {
-			old[decode[CtKey](key)], newest = entry, max(newest, entry.CreatedNs)
+			old[FlowOf(key)], newest = entry, max(newest, entry.CreatedNs)
 		}
 		return nil
 	}); err != nil {
-		return since, err
+		return nil, since, err
 	}
 	next := max(since, newest-min(newest, uint64(time.Since(began)+clockSlack)))
 
@@ -76,7 +77,7 @@ func (c *flowCount) merge(from, to Pinned, since uint64) (uint64, error) {
 		if request.Direction != datapathFlowDirectionFLOW_REQUEST {
 			continue
 		}
-		reply, ok := old[Twin(key)]
+		reply, ok := old[key.Twin()]
 		if !ok {
 			// The pair was being written while the table was read.
 			reply = request
@@ -84,49 +85,83 @@ func (c *flowCount) merge(from, to Pinned, since uint64) (uint64, error) {
 		}
 		pairs = append(pairs, &pair{key, request, reply})
 	}
-	slices.SortFunc(pairs, byPriority)
+	return pairs, next, nil
+}
 
+// merge writes old pairs into the conntrack tables, the best first, for as long as they fit.
+func (d *Datapath) merge(pairs []*pair) (count flowCount, err error) {
+	if len(pairs) == 0 {
+		return count, nil
+	}
+	room, err := d.conntrackRoom()
+	if err != nil {
+		return count, err
+	}
+	slices.SortFunc(pairs, byPriority)
 	for _, p := range pairs {
-		var (
-			request, reply CtEntry
-			err            error
-		)
-		twin := Twin(p.key)
-		if to.Lookup(&p.key, &request) != nil || to.Lookup(&twin, &reply) != nil || p.supersedes(request, reply) {
-			err = p.write(to.Map)
+		var request, reply CtEntry
+		table, missing := d.tableOf(p.key), 0
+		if table.Lookup(p.key.MapKey(), &request) != nil {
+			missing++
+		}
+		if table.Lookup(p.key.Twin().MapKey(), &reply) != nil {
+			missing++
+		}
+		var err error
+		switch {
+		case missing > room:
+			err = syscall.E2BIG
+		case missing > 0 || p.supersedes(request, reply):
+			err = p.write(table)
 		}
 		switch {
 		case err == nil:
-			c.kept++
+			count.kept++
+			room -= missing
 		case !isFull(err):
-			return since, err
+			return count, err
 		case p.isOpen():
-			c.droppedOpen++
+			count.droppedOpen++
 			fallthrough
 		default:
-			c.dropped++
+			count.dropped++
 		}
 	}
-	return next, nil
+	return count, nil
+}
+
+// conntrackRoom returns how many more entries fit. The size of policy_ct_map is for both tables together.
+func (d *Datapath) conntrackRoom() (int, error) {
+	room := int(d.PolicyCtMap.MaxEntries())
+	for _, table := range []*ebpf.Map{d.PolicyCtMap, d.PolicyCt6Map} {
+		for batch, err := range bpfmap.Batches(table) {
+			if err != nil {
+				return 0, err
+			}
+			room -= batch.Len
+		}
+	}
+	return max(room, 0), nil
+}
+
+// tableOf returns the conntrack table of a flow's family.
+func (d *Datapath) tableOf(f Flow) *ebpf.Map {
+	if f.isIPv4() {
+		return d.PolicyCtMap
+	}
+	return d.PolicyCt6Map
 }
 
 // write adds both entries or neither, as ct_install does.
 func (p *pair) write(m *ebpf.Map) error {
-	if err := m.Put(&p.key, &p.request); err != nil {
+	if err := m.Put(p.key.MapKey(), &p.request); err != nil {
 		return err
 	}
-	twin := Twin(p.key)
-	err := m.Put(&twin, &p.reply)
+	err := m.Put(p.key.Twin().MapKey(), &p.reply)
 	if err != nil {
-		_ = m.Delete(&p.key) // A lone entry would expire like any other.
+		_ = m.Delete(p.key.MapKey()) // A lone entry would expire like any other.
 	}
 	return err
-}
-
-// decode copies raw into a value. encoding/binary would be slow on a full table.
-func decode[T CtKey | CtEntry](raw []byte) (value T) {
-	copy(unsafe.Slice((*byte)(unsafe.Pointer(&value)), unsafe.Sizeof(value)), raw) //nolint:gosec // Both have the kernel's layout.
-	return value
 }
 
 func isFull(err error) bool { return errors.Is(err, syscall.E2BIG) }

@@ -42,6 +42,34 @@ func (f Flow) CtKey() CtKey {
 	}
 }
 
+// FlowOf decodes a key of either conntrack table, which it tells by its length.
+func FlowOf(key []byte) Flow {
+	if len(key) == int(unsafe.Sizeof(CtKey{})) {
+		return decode[CtKey](key).Flow()
+	}
+	return decode[Flow](key)
+}
+
+// MapKey undoes FlowOf: it returns the flow's key in the table of its family.
+func (f Flow) MapKey() []byte {
+	if f.isIPv4() {
+		return bytesOf(new(f.CtKey()))
+	}
+	return bytesOf(new(f))
+}
+
+func (f Flow) isIPv4() bool { return f.Daddr.Addr().Is4() }
+
+// bytesOf returns a value's own memory. encoding/binary would be slow on a full table.
+func bytesOf[T CtKey | Flow | CtEntry](value *T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(value)), unsafe.Sizeof(*value)) //nolint:gosec // Each has the kernel's layout.
+}
+
+func decode[T CtKey | Flow | CtEntry](raw []byte) (value T) {
+	copy(bytesOf(&value), raw)
+	return value
+}
+
 // Twin returns the key of the other entry of a pair. It mirrors ct_twin_key.
 func Twin(key CtKey) CtKey {
 	key.Saddr, key.Daddr, key.Sport, key.Dport = key.Daddr, key.Saddr, key.Dport, key.Sport
@@ -60,7 +88,7 @@ func Twin(key CtKey) CtKey {
 
 // Twin is [Twin] for either family.
 func (f Flow) Twin() Flow {
-	if f.Daddr.Addr().Is4() {
+	if f.isIPv4() {
 		return Twin(f.CtKey()).Flow()
 	}
 	f.Saddr, f.Daddr, f.Sport, f.Dport = f.Daddr, f.Saddr, f.Dport, f.Sport

@@ -126,7 +126,7 @@ func Load(opts Options) (*Datapath, error) {
 		return nil, err
 	}
 	d.takePrograms(coll)
-	d.Lifetimes, upgrade.issueTickets = opts.Lifetimes, d.issueTickets
+	d.Lifetimes, upgrade.loaded = opts.Lifetimes, d
 	return d, nil
 }
 

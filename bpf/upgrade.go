@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -31,7 +32,9 @@ var carried = map[string]struct {
 	datapathMapPolicyEpochMap:   {live: true},
 	datapathMapPolicyRevokedMap: {live: true, needs: []string{datapathMapPolicyEpochMap}},
 	datapathMapIpv4FragMap:      {live: true, flows: true},
+	datapathMapIpv6FragMap:      {live: true, flows: true},
 	datapathMapPolicyCtMap:      {live: true, flows: true, needs: []string{datapathMapIfindexSubnet, datapathMapPolicyEpochMap}},
+	datapathMapPolicyCt6Map:     {live: true, flows: true, needs: []string{datapathMapIfindexSubnet, datapathMapPolicyEpochMap}},
 }
 
 // Upgrade takes over from maps of another layout or size, on which an earlier
@@ -43,11 +46,12 @@ type Upgrade struct {
 	old []folder
 	// flows is the outcome of the latest CopyFlows.
 	flows flowCount
-	// copied holds, by old folder, the time before which its flows have been copied.
+	// copied holds, by the path of an old table, the time before which its flows have been copied.
 	copied map[string]uint64
 	// ticketed is the time before which every flow has been given to issueTickets.
-	ticketed     time.Duration
-	issueTickets func(since time.Duration) error
+	ticketed time.Duration
+	// loaded has the new programs and maps.
+	loaded *Datapath
 }
 
 // beginUpgrade moves aside the pinned maps that do not fit the spec, and pins
@@ -180,45 +184,55 @@ func copyEntries(from Pinned, to *ebpf.Map, flags ebpf.MapUpdateFlags) error {
 // right before the hooks are swapped and right after, even if the maps were adopted.
 func (u *Upgrade) CopyFlows() error {
 	began := bpfmap.Now()
-	u.flows = flowCount{}
-	var errs []error
-	for _, old := range u.old {
-		for _, name := range []string{datapathMapPolicyCtMap, datapathMapIpv4FragMap} {
-			if !old.has(name) || u.obstacle(old, name) != nil {
-				continue
-			}
-			if err := u.copyFlows(old, name); err != nil {
-				errs = append(errs, fmt.Errorf("carry %s over: %w", old.path(name), err))
-			}
-		}
-	}
-	errs = append(errs, u.issueTickets(u.ticketed))
-	err := errors.Join(errs...)
+	err := errors.Join(u.copyPairs(), u.copyFragments(datapathMapIpv4FragMap), u.copyFragments(datapathMapIpv6FragMap),
+		u.loaded.issueTickets(u.ticketed))
 	if err == nil {
 		u.ticketed = max(0, began-clockSlack)
 	}
 	return err
 }
 
-func (u *Upgrade) copyFlows(old folder, name string) error {
-	from, err := old.open(name, u.own.schema)
-	if err != nil {
+// copyPairs merges all old conntrack tables at once, since the families compete for the same room.
+func (u *Upgrade) copyPairs() error {
+	var pairs []*pair
+	copied := maps.Clone(u.copied)
+	read := func(from Pinned) error {
+		found, next, err := readPairs(from, u.copied[from.path])
+		pairs, copied[from.path] = append(pairs, found...), next
 		return err
 	}
-	defer from.Close()
-	to, err := u.own.open(name, u.own.schema)
-	if err != nil {
-		return err
+	readErr := errors.Join(u.eachOld(datapathMapPolicyCtMap, read), u.eachOld(datapathMapPolicyCt6Map, read))
+	var err error
+	if u.flows, err = u.loaded.merge(pairs); err != nil {
+		return errors.Join(readErr, fmt.Errorf("carry conntrack over: %w", err))
 	}
-	defer to.Close()
-	switch {
-	case mapID(from.Map) == mapID(to.Map):
-		return nil
-	case name == datapathMapPolicyCtMap:
-		u.copied[old.dir], err = u.flows.merge(from, to, u.copied[old.dir])
-		return err
+	u.copied = copied
+	return readErr
+}
+
+func (u *Upgrade) copyFragments(name string) error {
+	return u.eachOld(name, func(from Pinned) error { return copyEntries(from, u.loaded.Maps[name], ebpf.UpdateNoExist) })
+}
+
+// eachOld visits the old maps of a name that can be carried over, but for one that the new programs share.
+func (u *Upgrade) eachOld(name string, visit func(Pinned) error) error {
+	var errs []error
+	for _, old := range u.old {
+		if !old.has(name) || u.obstacle(old, name) != nil {
+			continue
+		}
+		from, err := old.open(name, u.own.schema)
+		if err == nil {
+			if mapID(from.Map) != mapID(u.loaded.Maps[name]) {
+				err = visit(from)
+			}
+			from.Close()
+		}
+		if err != nil {
+			errs = append(errs, fmt.Errorf("carry %s over: %w", old.path(name), err))
+		}
 	}
-	return copyEntries(from, to.Map, ebpf.UpdateNoExist)
+	return errors.Join(errs...)
 }
 
 // Finish copies the last state of every flow, and unpins the old maps.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"log/slog"
 	"maps"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -42,8 +43,10 @@ func start(t *testing.T, pinDir string, entries uint32) (*Datapath, *bytes.Buffe
 	return d, log
 }
 
+// flow returns a pair of IPv4 for an odd port, and of IPv6 for an even one.
 func flow(port, lastSeen uint16, state datapathCtState) *pair {
-	p := &pair{key: CtKey{Endpoint: 7, Saddr: 1, Daddr: 2, Sport: port, Dport: 80, Proto: protoTCP, Hook: HookPodEgress}}
+	client := netip.MustParseAddr([]string{"fd00::1", "10.0.0.1"}[port%2])
+	p := &pair{key: Flow{Endpoint: 7, Saddr: AddressOf(client), Daddr: AddressOf(client.Next()), Sport: port, Dport: 80, Proto: protoTCP, Hook: HookPodEgress}}
 	p.request = CtEntry{LastSeenNs: uint64(lastSeen), Epoch: 41, State: state, Direction: datapathFlowDirectionFLOW_REQUEST}
 	p.reply = p.request
 	p.reply.Direction = datapathFlowDirectionFLOW_REPLY
@@ -54,15 +57,21 @@ func openFlow(port, lastSeen uint16) *pair {
 	return flow(port, lastSeen, datapathCtStateCT_STATE_ESTABLISHED)
 }
 
+func track(t *testing.T, d *Datapath, p *pair) {
+	t.Helper()
+	check(t, p.write(d.tableOf(p.key)))
+}
+
 func wantFlows(t *testing.T, d *Datapath, pairs ...*pair) {
 	t.Helper()
-	want, got := map[CtKey]CtEntry{}, map[CtKey]CtEntry{}
+	want, got := map[Flow]CtEntry{}, map[Flow]CtEntry{}
 	for _, p := range pairs {
-		want[p.key], want[Twin(p.key)] = p.request, p.reply
+		want[p.key], want[p.key.Twin()] = p.request, p.reply
 	}
-	check(t, bpfmap.Each(d.PolicyCtMap, func(key *CtKey, entry *CtEntry) { got[*key] = *entry }))
+	check(t, bpfmap.Each(d.PolicyCtMap, func(key *CtKey, entry *CtEntry) { got[key.Flow()] = *entry }))
+	check(t, bpfmap.Each(d.PolicyCt6Map, func(key *Flow, entry *CtEntry) { got[*key] = *entry }))
 	if !maps.Equal(got, want) {
-		t.Errorf("policy_ct_map holds\n%v, want\n%v", got, want)
+		t.Errorf("conntrack holds\n%v, want\n%v", got, want)
 	}
 }
 
@@ -86,16 +95,26 @@ func wantLogged(t *testing.T, log *bytes.Buffer, want string) {
 	}
 }
 
-func TestASmallerTableKeepsTheBestWholePairs(t *testing.T) {
+func TestASmallerTableKeepsTheBestWholePairsOfEitherFamily(t *testing.T) {
 	dir := privatePins(t)
 	old, _ := start(t, dir, 16)
 	idle, fresh := openFlow(1, 10), flow(2, 40, datapathCtStateCT_STATE_NEW)
 	for _, p := range []*pair{idle, fresh, flow(3, 30, datapathCtStateCT_STATE_NEW), flow(4, 20, datapathCtStateCT_STATE_CLOSED)} {
-		check(t, p.write(old.PolicyCtMap))
+		track(t, old, p)
 	}
-	d, log := start(t, dir, 5)
+	datagram, ports := Frag6Key{Id: 1 << 20}, FragEntry{Dport: 53}
+	check(t, old.Ipv6FragMap.Put(datagram, ports))
+
+	log := new(bytes.Buffer)
+	d, err := Load(Options{PinDir: dir, ConntrackEntries: 5, FragmentEntries: 1024, Log: slog.New(slog.NewTextHandler(log, nil))})
+	check(t, err)
+	defer d.Close()
 	check(t, d.Upgrade.CopyFlows())
 	check(t, d.Upgrade.Finish())
+	var copied FragEntry
+	if err := d.Ipv6FragMap.Lookup(datagram, &copied); err != nil || copied != ports {
+		t.Errorf("the IPv6 fragment's entry is %+v: %v", copied, err)
+	}
 	wantFlows(t, d, idle, fresh)
 	wantLogged(t, log, "pairs_kept=2 pairs_dropped=2 established_tcp_dropped=0")
 	wantFolders(t, dir, LayoutDir(dir))
@@ -104,16 +123,16 @@ func TestASmallerTableKeepsTheBestWholePairs(t *testing.T) {
 func TestTheNextStartFinishesAnUpgradeWithTheFlowsOfEveryTable(t *testing.T) {
 	dir := privatePins(t)
 	old, _ := start(t, dir, 16)
-	check(t, openFlow(1, 10).write(old.PolicyCtMap))
-	check(t, openFlow(2, 10).write(old.PolicyCtMap))
+	track(t, old, openFlow(1, 10))
+	track(t, old, openFlow(2, 10))
 	crashed, _ := start(t, dir, 32)
 	check(t, crashed.Upgrade.CopyFlows())
 
 	// With half of the hooks swapped, both tables go on changing.
 	onOld, onNew := []*pair{openFlow(1, 20), openFlow(3, 20)}, []*pair{openFlow(2, 20), openFlow(4, 20)}
 	for i := range onOld {
-		check(t, onOld[i].write(old.PolicyCtMap))
-		check(t, onNew[i].write(crashed.PolicyCtMap))
+		track(t, old, onOld[i])
+		track(t, crashed, onNew[i])
 	}
 	d, _ := start(t, dir, 64)
 	check(t, d.Upgrade.CopyFlows())
@@ -121,15 +140,15 @@ func TestTheNextStartFinishesAnUpgradeWithTheFlowsOfEveryTable(t *testing.T) {
 	// A flow opens just before the swap, and its reply is taken for a request.
 	late, mistaken := openFlow(5, 30), openFlow(5, 31)
 	late.request.CreatedNs, late.reply.CreatedNs = 1e9, 1e9
-	mistaken.key, mistaken.request.CreatedNs, mistaken.reply.CreatedNs = Twin(late.key), 1e9+1, 1e9+1
-	check(t, late.write(old.PolicyCtMap))
-	check(t, mistaken.write(d.PolicyCtMap))
+	mistaken.key, mistaken.request.CreatedNs, mistaken.reply.CreatedNs = late.key.Twin(), 1e9+1, 1e9+1
+	track(t, old, late)
+	track(t, d, mistaken)
 	check(t, d.Upgrade.CopyFlows())
 	wantFlows(t, d, slices.Concat(onOld, onNew, []*pair{late})...)
 
 	// Only the last copy looks at the older flows again.
 	onOld[0] = flow(1, 50, datapathCtStateCT_STATE_CLOSED)
-	check(t, onOld[0].write(old.PolicyCtMap))
+	track(t, old, onOld[0])
 	check(t, d.Upgrade.Finish())
 	wantFlows(t, d, slices.Concat(onOld, onNew, []*pair{late})...)
 	wantFolders(t, dir, LayoutDir(dir))
@@ -176,7 +195,7 @@ func foreignContents(p *pair) map[string][]ebpf.MapKV {
 		"mode_map":         {{Key: uint32(0), Value: wider[Mode]{9, Mode{Began: 5, Audit: 1}}}},
 		"policy_epoch_map": {{Key: uint32(0), Value: uint32(41)}},
 		"ifindex_subnet":   {{Key: uint32(3), Value: wider[Endpoint]{9, Endpoint{Endpoint: 7}}}},
-		"policy_ct_map":    {{Key: p.key, Value: wider[CtEntry]{9, p.request}}, {Key: Twin(p.key), Value: wider[CtEntry]{9, p.reply}}},
+		"policy_ct_map":    {{Key: p.key.CtKey(), Value: wider[CtEntry]{9, p.request}}, {Key: p.key.Twin().CtKey(), Value: wider[CtEntry]{9, p.reply}}},
 	}
 }
 
