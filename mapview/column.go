@@ -43,10 +43,10 @@ func (f *field) column() column {
 		c.Kind, c.text = filter.Names, f.list(func(_ int, id uint64) []string { return []string{fmt.Sprintf("%016x", id)} })
 	case f.count > 1:
 		c.Kind, c.text = filter.Names, f.list(count)
-	case f.is("ipv4_t") && f.masked:
+	case f.isAddress() && f.masked:
 		c.Kind = filter.Prefix
 		c.cell = func(r *row) filter.Value { return filter.Value{Addr: f.addr(r), Number: uint64(f.covered(r))} }
-	case f.is("ipv4_t"):
+	case f.isAddress():
 		c.Kind = filter.Address
 		c.cell = func(r *row) filter.Value { return filter.Value{Addr: f.addr(r)} }
 	case f.is("port_t"):
@@ -71,7 +71,36 @@ func (f *field) column() column {
 	return c
 }
 
-func (f *field) addr(r *row) netip.Addr { return netip.AddrFrom4([4]byte(f.bytes(r))) }
+// addr returns the field as an address. In a value, a wide one that is zero is none.
+func (f *field) addr(r *row) netip.Addr {
+	if f.size == net.IPv4len {
+		return netip.AddrFrom4([net.IPv4len]byte(f.bytes(r)))
+	}
+	addr := netip.AddrFrom16([net.IPv6len]byte(f.bytes(r)))
+	if f.role == roleValue && addr == netip.IPv6Unspecified() {
+		return netip.Addr{}
+	}
+	return addr.Unmap()
+}
+
+// fieldColumns returns a column for each field. The row of a Pod or a backend that has
+// only IPv6 shows no IPv4 address, where its zeros would read as 0.0.0.0.
+func fieldColumns(fields []field) (columns []column) {
+	addr, addr6 := fieldNamed(fields, "addr"), fieldNamed(fields, "addr6")
+	for _, f := range fields {
+		c := f.column()
+		if cell := c.cell; addr6 != nil && f.is("ipv4_t") {
+			c.cell = func(r *row) filter.Value {
+				if addr.number(r) == 0 && addr6.addr(r).IsValid() {
+					return filter.Value{}
+				}
+				return cell(r)
+			}
+		}
+		columns = append(columns, c)
+	}
+	return columns
+}
 
 func (f *field) port(r *row) uint64 { return uint64(binary.BigEndian.Uint16(f.bytes(r))) }
 

@@ -29,17 +29,17 @@ func conntrackColumns() []column {
 		text("dst_pod", filter.Pod, ctEnd(bpf.HookPodIngress).pod),
 		duration("age", func(r *row) time.Duration { return r.since(ctEntry(r.value).CreatedNs) }),
 		duration(expiresIn, func(r *row) time.Duration {
-			return r.flows.lifetimes.Of(ctKey(r.key).Proto, ctEntry(r.value)) - max(r.since(r.flows.pairSeen(r)), 0)
+			return r.flows.lifetimes.Of(r.flow().Proto, ctEntry(r.value)) - max(r.since(r.flows.pairSeen(r)), 0)
 		}),
 	}
 }
 
 // ctPeer returns the address of the end that is not the entry's own Pod, and the Pod there, if any.
-func ctPeer(r *row) (uint32, *Pod) {
-	key, entry := ctKey(r.key), ctEntry(r.value)
+func ctPeer(r *row) (bpf.Address, *Pod) {
+	key, entry := r.flow(), ctEntry(r.value)
 	addr := key.Saddr
 	if entry.Real.Kind == bpf.PeerMasqueraded {
-		addr = bpf.FromAddr(entry.Real.Addr.Addr())
+		addr = entry.Real.Addr
 	} else if key.Hook == bpf.HookPodEgress {
 		addr = key.Daddr
 	}
@@ -52,9 +52,9 @@ func ctPeer(r *row) (uint32, *Pod) {
 
 // ctEnd names one end of a flow. At hook self, that end is the entry's own Pod, whatever address it used.
 func ctEnd(self bpf.Hook) end {
-	ofPod := func(own func(*row) *memo[uint32, string], peer func(*Pod) string) func(*row) string {
+	ofPod := func(own func(*row) *byID[uint32], peer func(*Pod) string) func(*row) string {
 		return func(r *row) string {
-			if key := ctKey(r.key); key.Hook == self {
+			if key := r.flow(); key.Hook == self {
 				return own(r).get(key.Endpoint)
 			}
 			if _, pod := ctPeer(r); pod != nil {
@@ -64,10 +64,10 @@ func ctEnd(self bpf.Hook) end {
 		}
 	}
 	return end{
-		pod:      ofPod(func(r *row) *memo[uint32, string] { return &r.endpoints }, func(p *Pod) string { return p.Name }),
-		workload: ofPod(func(r *row) *memo[uint32, string] { return &r.workloads }, func(p *Pod) string { return p.Workload }),
+		pod:      ofPod(func(r *row) *byID[uint32] { return &r.endpoints }, func(p *Pod) string { return p.Name }),
+		workload: ofPod(func(r *row) *byID[uint32] { return &r.workloads }, func(p *Pod) string { return p.Workload }),
 		name: func(r *row) string {
-			if key := ctKey(r.key); key.Hook != self {
+			if key := r.flow(); key.Hook != self {
 				if addr, pod := ctPeer(r); pod == nil {
 					return r.nameAt(key.Endpoint, key.Scope, addr)
 				}
@@ -78,27 +78,31 @@ func ctEnd(self bpf.Hook) end {
 }
 
 func ctService(r *row) string {
-	key, entry := ctKey(r.key), ctEntry(r.value)
+	key, entry := r.flow(), ctEntry(r.value)
 	switch {
-	case entry.Dialled.Addr.Addr().IsValid():
-		return r.serviceAt(key.Scope, key.Proto, bpf.FromAddr(entry.Dialled.Addr.Addr()), entry.Dialled.Port)
+	case entry.Dialled.Addr != bpf.Address{}:
+		return r.serviceAt(key.Scope, key.Proto, entry.Dialled.Addr, entry.Dialled.Port)
 	case nodev1.Direction(entry.Direction) == nodev1.Direction_DIRECTION_REPLY:
 		return r.serviceAt(key.Scope, key.Proto, key.Saddr, key.Sport)
 	}
 	return r.serviceAt(key.Scope, key.Proto, key.Daddr, key.Dport)
 }
 
-// The kernel lays entries end to end in a batch, so each is aligned as its type needs.
+// flow returns the key of a conntrack row, in either family.
+func (r *row) flow() *bpf.Flow {
+	if f := &r.flows; f.current == nil {
+		f.key, f.current = bpf.FlowOf(r.key), &f.key
+	}
+	return r.flows.current
+}
 
-func ctKey(b []byte) *bpf.CtKey { return (*bpf.CtKey)(unsafe.Pointer(&b[0])) } //nolint:gosec // See above.
-
-func ctEntry(b []byte) *bpf.CtEntry { return (*bpf.CtEntry)(unsafe.Pointer(&b[0])) } //nolint:gosec // See above.
+func ctEntry(b []byte) *bpf.CtEntry { return (*bpf.CtEntry)(unsafe.Pointer(&b[0])) } //nolint:gosec // Entries lie end to end in a batch, so each is aligned.
 
 // maxLookups is how many twins can be looked up, at a system call each, in a
 // fraction of the time that it takes to copy and pair up a full table.
 const maxLookups = 1 << 13
 
-// flows pairs the entries of the conntrack table up.
+// flows pairs the entries of one conntrack table up.
 type flows struct {
 	table     *ebpf.Map
 	lifetimes bpf.Lifetimes
@@ -107,8 +111,10 @@ type flows struct {
 	// seen holds, for each entry of the copy in turn, when its pair last passed a packet.
 	seen []uint64
 
-	key  bpf.CtKey
-	twin bpf.CtEntry
+	// current points to key once the row's own has been read into that.
+	current *bpf.Flow
+	key     bpf.Flow
+	twin    bpf.CtEntry
 	// err is why a lookup failed.
 	err error
 }
@@ -121,8 +127,8 @@ func (f *flows) pairSeen(r *row) uint64 {
 		}
 		return f.seen[r.index]
 	}
-	f.key, f.twin = bpf.Twin(*ctKey(r.key)), bpf.CtEntry{}
-	if err := f.table.Lookup(&f.key, &f.twin); err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
+	f.twin = bpf.CtEntry{}
+	if err := f.table.Lookup(r.flow().Twin().MapKey(), &f.twin); err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
 		f.err = err
 	}
 	return max(ctEntry(r.value).LastSeenNs, f.twin.LastSeenNs)
@@ -139,9 +145,9 @@ func (f *flows) pairUp() []uint64 {
 	hashes, seen, seed := make([]uint64, 0, entries), make([]uint64, 0, entries), maphash.MakeSeed()
 	for _, b := range f.batches {
 		for i := range b.Len {
-			key := *ctKey(b.Key(i))
+			key := bpf.FlowOf(b.Key(i))
 			if key.Hook != bpf.HookPodEgress {
-				key = bpf.Twin(key)
+				key = key.Twin()
 			}
 			// The top bit tells a hash from a free slot.
 			hashes = append(hashes, maphash.Comparable(seed, key)|1<<63)

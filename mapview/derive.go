@@ -16,14 +16,8 @@ import (
 // derive returns the columns that put names to a map's numbers. They follow from
 // the types of its fields, so that a new map gets them too.
 func derive(mapName string, fields []field) []column {
-	find := func(match func(field) bool) *field {
-		if i := slices.IndexFunc(fields, match); i >= 0 {
-			return &fields[i]
-		}
-		return nil
-	}
-	named := func(name string) *field { return find(func(f field) bool { return f.name == name }) }
-	vpc := find(func(f field) bool { return f.is("vpc_id_t") })
+	named := func(name string) *field { return fieldNamed(fields, name) }
+	vpc := findField(fields, func(f field) bool { return f.is("vpc_id_t") })
 	endpoint, addr := named("endpoint"), named("addr")
 
 	var columns []column

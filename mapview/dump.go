@@ -17,7 +17,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/text/nearest"
 )
 
-// Dump sends the rows of a map that match the request's filters. It reads on past
+// Dump sends the rows of a map, and of its sibling for IPv6, that match the request's filters. It reads on past
 // the limit, to count them. send may keep its parts, and its error is returned as
 // it is. Other errors are gRPC statuses: InvalidArgument for an unknown map or a
 // bad filter.
@@ -31,42 +31,67 @@ func (v *View) Dump(ctx context.Context, request *nodev1.DumpMapRequest, send fu
 		return status.Error(codes.InvalidArgument, err.Error())
 	}
 
-	r := v.newRow(t)
+	r := v.newRow()
 	r.now = bpfmap.Now()
 	if err := v.epochs.Lookup(uint32(0), &r.epoch); err != nil {
 		return status.Errorf(codes.Internal, "read the node's epoch: %v", err)
 	}
-	batches, err := t.read(ctx, r, wanted, request.GetLimit())
+	header := &nodev1.DumpHeader{Map: t.describe(), Epoch: r.epoch, Time: time.Now().UnixNano(), MonotonicNs: uint64(r.now)}
+	tables := []*table{t}
+	if t.sibling != nil && !t.sibling.isEmpty() {
+		tables = append(tables, t.sibling)
+		if !t.sharesRoom() {
+			header.Map.MaxEntries += t.sibling.m.MaxEntries()
+		}
+	}
+	d := dump{row: r, wanted: wanted, limit: request.GetLimit(), out: maptable.NewWriter(header, send), summary: &nodev1.DumpSummary{}}
+	for _, t := range tables {
+		if err := d.add(ctx, t); err != nil {
+			return err
+		}
+	}
+	return d.out.Close(d.summary)
+}
+
+// dump is a request that is being answered.
+type dump struct {
+	row     *row
+	wanted  *filter.Filter
+	limit   uint32
+	out     *maptable.Writer
+	summary *nodev1.DumpSummary
+}
+
+// add sends and counts the rows of one map.
+func (d *dump) add(ctx context.Context, t *table) error {
+	r, summary, before := d.row, d.summary, d.summary.GetTotal()
+	r.enter(t)
+	batches, err := t.read(ctx, r, d.wanted, d.limit)
 	if err != nil {
 		return err
 	}
-	header := &nodev1.DumpHeader{Map: t.describe(), Epoch: r.epoch, Time: time.Now().UnixNano(), MonotonicNs: uint64(r.now)}
-	out := maptable.NewWriter(header, send)
-	summary, limit := &nodev1.DumpSummary{}, request.GetLimit()
 	for batch, err := range batches {
 		if err := t.check(ctx, err); err != nil {
 			return err
 		}
 		for i := range batch.Len {
-			r.key, r.value, r.index = batch.Key(i), batch.Value(i), int(summary.Total)
+			r.moveTo(batch, i)
+			r.index = int(summary.Total - before)
 			summary.Total++
 			if t.counters != nil {
 				t.sumCPUs(r.value)
 			}
-			if !wanted.Match(r) {
+			if !d.wanted.Match(r) {
 				continue
 			}
-			if summary.Matched++; limit != 0 && summary.Matched > limit {
+			if summary.Matched++; d.limit != 0 && summary.Matched > d.limit {
 				summary.Cut = true
-			} else if err := out.Write(r); err != nil {
+			} else if err := d.out.Write(r); err != nil {
 				return err
 			}
 		}
 	}
-	if err := t.check(ctx, r.flows.err); err != nil {
-		return err
-	}
-	return out.Close(summary)
+	return t.check(ctx, r.flows.err)
 }
 
 func (v *View) unknownMap(name string) error {
@@ -78,7 +103,7 @@ func (v *View) unknownMap(name string) error {
 // read returns the map's entries, which are read as they are sent. Conntrack's rows
 // depend on each other, so if many will need their twin, all are first copied to r.flows.
 func (t *table) read(ctx context.Context, r *row, wanted *filter.Filter, limit uint32) (iter.Seq2[*bpfmap.Batch, error], error) {
-	if t.name != conntrackMap || !wanted.Reads(expiresIn) && t.sendsFew(r, wanted, limit) {
+	if withoutFamily(t.name) != conntrackMap || !wanted.Reads(expiresIn) && t.sendsFew(r, wanted, limit) {
 		return bpfmap.Batches(t.m), nil
 	}
 	for batch, err := range bpfmap.Batches(t.m) {
@@ -108,7 +133,7 @@ func (t *table) sendsFew(r *row, wanted *filter.Filter, limit uint32) bool {
 		}
 		matched := 0
 		for i := range sample.Len {
-			if r.key, r.value = sample.Key(i), sample.Value(i); wanted.Match(r) {
+			if r.moveTo(sample, i); wanted.Match(r) {
 				matched++
 			}
 		}

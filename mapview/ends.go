@@ -32,10 +32,10 @@ func fragmentNames(vpc *field, named func(string) *field) []column {
 	side := func(addr, port *field) (end, func(*row) string) {
 		names := end{
 			workload: func(r *row) string { return r.ownerAt(vpc, addr).Workload },
-			name:     func(r *row) string { return r.nameAt(0, uint32(vpc.number(r)), uint32(addr.number(r))) },
+			name:     func(r *row) string { return r.nameAt(0, uint32(vpc.number(r)), bpf.AddressOf(addr.addr(r))) },
 		}
 		return names, func(r *row) string {
-			return r.serviceAt(uint32(vpc.number(r)), uint8(proto.number(r)), uint32(addr.number(r)), uint16(port.number(r)))
+			return r.serviceAt(uint32(vpc.number(r)), uint8(proto.number(r)), bpf.AddressOf(addr.addr(r)), uint16(port.number(r)))
 		}
 	}
 	src, fromService := side(named("saddr"), named("sport"))
@@ -43,24 +43,23 @@ func fragmentNames(vpc *field, named func(string) *field) []column {
 	return nameColumns(src, dst, func(r *row) string { return cmp.Or(toService(r), fromService(r)) })
 }
 
-// nameAt and serviceAt take the address and the port as the maps hold them.
-
-func (r *row) nameAt(endpoint, vpcID, addr uint32) string {
+func (r *row) nameAt(endpoint, vpcID uint32, addr bpf.Address) string {
 	if r.ends == nil {
 		return ""
 	}
-	return r.ends.Peer(endpoint, vpcID, bpf.ToAddr(addr)).Name
+	return r.ends.Peer(endpoint, vpcID, addr.Addr()).Name
 }
 
-func (r *row) serviceAt(vpcID uint32, proto uint8, addr uint32, port uint16) string {
+// serviceAt takes the port as the maps hold it.
+func (r *row) serviceAt(vpcID uint32, proto uint8, addr bpf.Address, port uint16) string {
 	if r.ends == nil || vpcID != uint32(policy.DefaultVpcID) {
 		return ""
 	}
-	return r.services.get(uint64(addr)<<32 | uint64(port)<<16 | uint64(proto))
+	return r.services.get(qualified{addr, uint32(port)<<8 | uint32(proto)})
 }
 
-func (r *row) askService(key uint64) string {
-	return r.ends.Service(uint32(policy.DefaultVpcID), uint8(key), netip.AddrPortFrom(bpf.ToAddr(uint32(key>>32)), bpf.SwapPort(uint16(key>>16))))
+func (r *row) askService(key qualified) string {
+	return r.ends.Service(uint32(policy.DefaultVpcID), uint8(key.by), netip.AddrPortFrom(key.addr.Addr(), bpf.SwapPort(uint16(key.by>>8))))
 }
 
 func (r *row) askWorkload(endpoint uint32) string {

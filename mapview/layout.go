@@ -20,7 +20,10 @@ const (
 	roleDerived = nodev1.ColumnRole_COLUMN_ROLE_DERIVED
 )
 
-// field is a number, or an array of them, in a map's key or value.
+// wideAddress is the struct that holds an address of either family.
+const wideAddress = "address"
+
+// field is an address, a number or an array of numbers in a map's key or value.
 type field struct {
 	name string
 	role nodev1.ColumnRole
@@ -62,13 +65,16 @@ func flatten(f field, t btf.Type) ([]field, error) {
 		f.count *= int(t.Nelems)
 		return flatten(f, t.Type)
 	case *btf.Struct:
-		return flattenMembers(f, t)
+		if t.Name != wideAddress {
+			return flattenMembers(f, t)
+		}
+		f.size, f.typedefs = int(t.Size), append(slices.Clip(f.typedefs), t.Name)
 	case *btf.Enum:
 		f.size, f.enum = int(t.Size), t
 	case *btf.Int:
 		f.size = int(t.Size)
 	}
-	if f.size == 0 || f.size > 8 {
+	if f.size == 0 || f.size > 8 && !f.isAddress() {
 		return nil, fmt.Errorf("field %q: cannot show type %v", f.name, t)
 	}
 	if f.name == "" {
@@ -102,7 +108,7 @@ func flattenMembers(parent field, s *btf.Struct) ([]field, error) {
 // bareName names a key or value that is not a struct, after its typedef.
 func (f field) bareName() string {
 	switch {
-	case f.is("ipv4_t"):
+	case f.isAddress():
 		return "addr"
 	case len(f.typedefs) > 0 && !strings.HasPrefix(f.typedefs[0], "_"):
 		return strings.TrimSuffix(f.typedefs[0], "_t")
@@ -113,6 +119,20 @@ func (f field) bareName() string {
 }
 
 func (f field) is(typedef string) bool { return slices.Contains(f.typedefs, typedef) }
+
+func (f field) isAddress() bool { return f.is("ipv4_t") || f.is(wideAddress) }
+
+// findField returns the first field that matches, or nil.
+func findField(fields []field, match func(field) bool) *field {
+	if i := slices.IndexFunc(fields, match); i >= 0 {
+		return &fields[i]
+	}
+	return nil
+}
+
+func fieldNamed(fields []field, name string) *field {
+	return findField(fields, func(f field) bool { return f.name == name })
+}
 
 // bytes returns the row's bytes from the field on.
 func (f *field) bytes(r *row) []byte {

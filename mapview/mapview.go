@@ -82,6 +82,8 @@ type table struct {
 	schema []filter.Column
 	// counters are the numbers that a per-CPU value sums.
 	counters []field
+	// sibling holds the IPv6 entries of a map that is keyed by IPv4.
+	sibling *table
 }
 
 // New returns a view of the maps of datapath, which must stay open while the
@@ -96,6 +98,11 @@ func New(node string, datapath *bpf.Datapath, names Names) (*View, error) {
 		t.name = name
 		v.tables[name] = t
 	}
+	for ipv6, ipv4 := range siblings {
+		if err := v.tables[ipv4].adopt(v.tables[ipv6]); err != nil {
+			return nil, err
+		}
+	}
 	return v, nil
 }
 
@@ -108,15 +115,14 @@ func newTable(spec *ebpf.MapSpec, m *ebpf.Map) (*table, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &table{m: m}
+	t := &table{m: m, columns: fieldColumns(fields)}
 	t.id, _ = info.ID()
 	for _, f := range fields {
-		t.columns = append(t.columns, f.column())
 		if f.role == roleValue && bpfmap.PerCPU(m.Type()) {
 			t.counters = append(t.counters, f)
 		}
 	}
-	t.columns = append(t.columns, derive(spec.Name, fields)...)
+	t.columns = append(t.columns, derive(withoutFamily(spec.Name), fields)...)
 	for _, c := range t.columns {
 		if slices.ContainsFunc(t.schema, func(other filter.Column) bool { return other.Name == c.Name }) || c.Name == maptable.NodeColumn {
 			return nil, fmt.Errorf("two columns are named %s", c.Name)
@@ -130,15 +136,21 @@ func newTable(spec *ebpf.MapSpec, m *ebpf.Map) (*table, error) {
 // List describes every map, by name. It reads each to count its entries. Errors
 // are gRPC statuses.
 func (v *View) List(ctx context.Context) (*nodev1.ListMapsResponse, error) {
-	list := &nodev1.ListMapsResponse{}
-	for _, name := range v.mapNames() {
-		t := v.tables[name]
-		m := t.describe()
+	entries := map[*table]uint32{}
+	for _, t := range v.tables {
 		for batch, err := range bpfmap.Batches(t.m) {
 			if err := t.check(ctx, err); err != nil {
 				return nil, err
 			}
-			m.Entries += uint32(batch.Len)
+			entries[t] += uint32(batch.Len)
+		}
+	}
+	list := &nodev1.ListMapsResponse{}
+	for _, name := range v.mapNames() {
+		t := v.tables[name]
+		m := t.describe()
+		if m.Entries = entries[t]; t.sharesRoom() {
+			m.Entries += entries[t.sibling]
 		}
 		list.Maps = append(list.Maps, m)
 	}

@@ -27,13 +27,15 @@ const vpc, webEndpoint, webID, dbID, ruleSet = 7, 1, 11, 22, 0xabc
 
 var web, db = netip.MustParseAddr("10.0.1.5"), netip.MustParseAddr("10.0.2.9")
 
+var web6, db6 = netip.MustParseAddr("fd00:1::5"), netip.MustParseAddr("fd00:2::9")
+
 type names struct{}
 
 func (names) Owner(vpcID uint32, addr netip.Addr) mapview.Pod {
 	switch {
-	case vpcID == vpc && addr == web:
+	case vpcID == vpc && (addr == web || addr == web6):
 		return mapview.Pod{Name: "shop/web", ID: webID}
-	case vpcID == vpc && addr == db:
+	case vpcID == vpc && (addr == db || addr == db6):
 		return mapview.Pod{Name: "shop/db", ID: dbID, Groups: []string{"db-sg", "ops"}}
 	}
 	return mapview.Pod{}
@@ -119,15 +121,23 @@ func flow(sport uint16) bpf.CtKey {
 	}
 }
 
-// fill adds pairs of established flows, whose requests were last seen 20 s before their replies.
+func flow6(sport uint16) bpf.Flow {
+	key := flow(sport).Flow()
+	key.Saddr, key.Daddr = bpf.AddressOf(web6), bpf.AddressOf(db6)
+	return key
+}
+
+// fill adds pairs of established flows, whose requests were last seen 20 s before their replies. Every other one is IPv6.
 func (n *node) fill(pairs int) {
 	for i := range pairs {
-		key := flow(uint16(i))
-		key.Dport = bpf.SwapPort(uint16(5432 + i>>16))
+		table, key := n.PolicyCtMap, flow(uint16(i)).Flow()
+		if i%2 == 1 {
+			table, key = n.PolicyCt6Map, flow6(uint16(i))
+		}
 		entry := bpf.CtEntry{State: 2, Direction: 1, Peer: dbID, Packets: 3, CreatedNs: n.ago(20 * time.Second), LastSeenNs: n.ago(20 * time.Second)}
-		n.put(n.PolicyCtMap, key, entry)
+		n.put(table, key.MapKey(), entry)
 		entry.Direction, entry.LastSeenNs = 2, n.ago(0)
-		n.put(n.PolicyCtMap, bpf.Twin(key), entry)
+		n.put(table, key.Twin().MapKey(), entry)
 	}
 }
 
@@ -169,6 +179,38 @@ func TestConntrackRowIsDecodedAndNamed(t *testing.T) {
 	n.expect("policy_epoch_map", "", "index=0 epoch=5")
 }
 
+func TestDumpHasTheRowsOfBothFamilies(t *testing.T) {
+	n := newNode(t, 64)
+	n.put(n.PolicyCtMap, flow(1), bpf.CtEntry{})
+	n.put(n.PolicyCt6Map, flow6(2), bpf.CtEntry{Peer: dbID})
+	n.expect("policy_ct_map", "family=ipv4", "saddr=10.0.1.5 sport=1 real_addr=")
+	for _, name := range []string{"policy_ct_map", "policy_ct6_map"} {
+		n.expect(name, "ip=fd00:2::/32", "saddr=fd00:1::5 daddr=fd00:2::9 sport=2 dport=5432 src_pod=shop/web dst_pod=shop/db real_addr=")
+	}
+	if got := n.dump("policy_ct_map", 1); len(got.Rows) != 1 || got.Total != 2 || !got.Cut || got.Map.GetMaxEntries() != 64 {
+		t.Errorf("%d rows of %d, cut %v, with room for %d", len(got.Rows), got.Total, got.Cut, got.Map.GetMaxEntries())
+	}
+
+	from, to := bpf.AddressOf(web6), bpf.AddressOf(db6)
+	n.put(n.Ipv6FragMap, bpf.Frag6Key{VpcId: vpc, Saddr: from, Daddr: to, Id: 1 << 31, Proto: unix.IPPROTO_UDP}, bpf.FragEntry{Dport: bpf.SwapPort(53)})
+	n.expect("ipv4_frag_map", "proto=ipv6", "saddr=fd00:1::5 id=2147483648 proto=UDP dport=53 src_pod=shop/web dst_pod=shop/db")
+	n.put(n.SgMembership6Map, bpf.VpcAddress{VpcId: vpc, Addr: to}, bpf.Member{PodId: dbID})
+	n.expect("sg_membership_map", "", "addr=fd00:2::9 pod=shop/db groups=db-sg,ops")
+	n.put(n.NodeAddr6Map, to, uint8(1))
+	n.expect("node_addr_map", "", "addr=fd00:2::9 own=true")
+	n.put(n.Service6Map, bpf.Service6Key{Addr: to, Port: bpf.SwapPort(80)}, bpf.Service{Backends: 3})
+	n.expect("service_map", "", "addr=fd00:2::9 port=80 backends=3")
+	n.put(n.BackendMap, bpf.BackendKey{}, bpf.Backend{Addr: bpf.FromAddr(db)})
+	n.put(n.BackendMap, bpf.BackendKey{Index: 1}, bpf.Backend{Addr6: to})
+	n.expect("backend_map", "family=ipv4", "addr=10.0.2.9 addr6=")
+	n.expect("backend_map", "family=ipv6", "addr= addr6=fd00:2::9")
+
+	n.put(n.PolicyPeer6Map, bpf.Peer6Key{Prefixlen: 64, Set: ruleSet}, bpf.RuleBitmap{})
+	n.put(n.PolicyPeer6Map, bpf.Peer6Key{Prefixlen: 64 + 128, Set: ruleSet, Addr: to}, bpf.RuleBitmap{})
+	n.expect("policy_peer_map", "ip=2001:db8::1", "addr=::/0 policy=SecurityGroup/db-sg")
+	n.expect("policy_peer_map", "prefixlen>64", "addr=fd00:2::9/128")
+}
+
 func TestHeirOfAnAddressIsNotNamedInOldFlows(t *testing.T) {
 	n := newNode(t, 64)
 	n.put(n.PolicyCtMap, flow(1), bpf.CtEntry{Peer: dbID + 1})
@@ -198,14 +240,17 @@ func TestPairLivesAsLongAsItsFresherEntry(t *testing.T) {
 }
 
 func TestPairLivesAsLongInADumpOfFewRowsAsInOneOfAll(t *testing.T) {
-	const pairs = 5000 // More rows than are worth a lookup each.
+	const pairs = 9000 // More rows of each family than are worth a lookup each.
 	n := newNode(t, 2*pairs)
 	start := time.Duration(n.ago(0))
 	n.fill(pairs)
-	for limit, rows := range map[uint32]int{0: 2 * pairs, 100: 100} {
-		table := n.dump("policy_ct_map", limit)
-		if len(table.Rows) != rows {
-			t.Fatalf("%d rows, want %d", len(table.Rows), rows)
+	for limit, c := range map[uint32]struct {
+		filter string
+		rows   int
+	}{0: {"", 2 * pairs}, 100: {"family=ipv4", 100}, 200: {"family=ipv6", 200}} {
+		table := n.dump("policy_ct_map", limit, c.filter)
+		if len(table.Rows) != c.rows {
+			t.Fatalf("%d rows, want %d", len(table.Rows), c.rows)
 		}
 		for _, row := range table.Rows {
 			if left := time.Duration(row.Get("expires_in").Number); left > 24*time.Hour || left < 24*time.Hour-(table.Monotonic-start) {
