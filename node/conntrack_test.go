@@ -128,7 +128,7 @@ func TestIdleFlowsLastTheirLifetime(t *testing.T) {
 
 			w.age(lifetime - margin)
 			// The kernel is asked too, since the sweep shows it only what looks idle.
-			reaped, err := sweep.Reap(a.node.Datapath, slices.Collect(maps.Keys(a.entries())))
+			reaped, err := bpf.RunOnKeys(a.node.Datapath.CtReap, slices.Collect(maps.Keys(a.entries())))
 			w.check(err)
 			equal(w, fmt.Sprintf("entries of %v reaped early", c), reaped, 0)
 			equal(w, fmt.Sprintf("entries of %v near the end", c), a.sweep(), 4)

@@ -196,15 +196,16 @@ func describeProgram(name string, prog *ebpf.Program, attachments uint32) (*node
 }
 
 func (s *Server) mapUse(state *enforce.State, conntrack sweep.Census) ([]*nodev1.MapUse, error) {
-	fragments, err := sweep.LiveFragments(s.Datapath)
-	if err != nil {
-		return nil, err
-	}
-	entries := map[string]int{"policy_ct_map": int(conntrack.Entries), "ipv4_frag_map": fragments}
+	// The size of policy_ct_map is for both families together.
+	entries := map[string]int{"policy_ct_map": int(conntrack.Entries), "policy_ct6_map": int(conntrack.IPv6)}
 	maps.Copy(entries, state.Entries)
-	// These have only an entry or two for each Pod.
-	for _, name := range []string{"counter_map", "policy_ct_use_map"} {
-		if entries[name], err = bpfmap.Count(s.Datapath.Maps[name]); err != nil {
+	for name, count := range map[string]func(*ebpf.Map) (int, error){
+		"ipv4_frag_map": sweep.LiveFragments, "ipv6_frag_map": sweep.LiveFragments,
+		// These have only an entry or two for each Pod.
+		"counter_map": bpfmap.Count, "policy_ct_use_map": bpfmap.Count,
+	} {
+		var err error
+		if entries[name], err = count(s.Datapath.Maps[name]); err != nil {
 			return nil, fmt.Errorf("read %s: %w", name, err)
 		}
 	}

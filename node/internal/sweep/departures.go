@@ -3,11 +3,7 @@
 package sweep
 
 import (
-	"errors"
-	"fmt"
 	"time"
-
-	"github.com/cilium/ebpf"
 
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/maptable/bpfmap"
@@ -47,34 +43,23 @@ func (d *Departures) Flush(dp *bpf.Datapath) error {
 	if len(d.left) == 0 || time.Now().Before(d.due) {
 		return nil
 	}
-	var stale []bpf.CtKey
-	count, err := New(dp, nil).scan(func(key *bpf.CtKey, entry *bpf.CtEntry) {
-		peer := bpf.VpcAddress{VpcId: key.Scope, Addr: key.Flow().Saddr}
-		if key.Hook == bpf.HookPodEgress {
-			peer.Addr = key.Flow().Daddr
+	var stale keys
+	count, err := New(dp, nil).scan(func(k key, entry *bpf.CtEntry) {
+		flow := k.flow()
+		peer := bpf.VpcAddress{VpcId: flow.Scope, Addr: flow.Saddr}
+		if flow.Hook == bpf.HookPodEgress {
+			peer.Addr = flow.Daddr
 		}
 		if left, ok := d.left[peer]; ok && time.Duration(entry.CreatedNs) <= left {
-			stale = append(stale, *key)
+			stale.add(k)
 		}
 	})
 	if err != nil {
 		return err
 	}
-	if err := deleteEntries(dp, stale); err != nil {
+	if err := stale.delete(dp); err != nil {
 		return err
 	}
 	d.left, d.due = nil, time.Now().Add(time.Duration(count.Entries)*pausePerEntry)
-	return nil
-}
-
-func deleteEntries(dp *bpf.Datapath, keys []bpf.CtKey) error {
-	if err := tally(dp, keys); err != nil {
-		return err
-	}
-	for i := range keys {
-		if err := dp.PolicyCtMap.Delete(&keys[i]); err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
-			return fmt.Errorf("delete from policy_ct_map: %w", err)
-		}
-	}
 	return nil
 }

@@ -11,10 +11,8 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"slices"
 	"sync"
 	"time"
-	"unsafe"
 
 	"github.com/cilium/ebpf"
 
@@ -22,11 +20,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/maptable/bpfmap"
 )
 
-const (
-	interval = 30 * time.Second
-	// ethernetHeader precedes the keys that ct_reap takes.
-	ethernetHeader = 14
-)
+const interval = 30 * time.Second
 
 // Endpoints is what a sweep needs to know about the node's Pods.
 type Endpoints interface {
@@ -34,13 +28,15 @@ type Endpoints interface {
 	Gone() func(id uint32) bool
 }
 
-// Census counts the entries of the table.
+// Census counts the entries of both conntrack tables together.
 type Census struct {
-	Entries             uint32
+	Entries uint32
+	// IPv6 is how many of them are in policy_ct6_map.
+	IPv6                uint32
 	ByEpoch, ByEndpoint map[uint32]uint32
 }
 
-// Sweeper sweeps one node's table. It is safe for concurrent use.
+// Sweeper sweeps one node's tables. It is safe for concurrent use.
 type Sweeper struct {
 	dp        *bpf.Datapath
 	endpoints Endpoints
@@ -97,77 +93,49 @@ func (s *Sweeper) Sweep() (Census, error) {
 	if err != nil {
 		return Census{}, err
 	}
-	var egress, ingress, orphans, overdue []bpf.CtKey
-	census, err := s.scan(func(key *bpf.CtKey, entry *bpf.CtEntry) {
+	var egress, ingress, orphans, overdue keys
+	census, err := s.scan(func(k key, entry *bpf.CtEntry) {
 		if bpf.Overdue(entry, now) {
-			overdue = append(overdue, *key)
+			overdue.add(k)
 		}
 		switch {
-		case gone(key.Endpoint):
-			orphans = append(orphans, *key)
-		case now-time.Duration(entry.LastSeenNs) <= s.dp.Lifetimes.Of(key.Proto, entry):
-		case key.Hook == bpf.HookPodEgress:
-			egress = append(egress, *key)
+		case gone(k.endpoint):
+			orphans.add(k)
+		case now-time.Duration(entry.LastSeenNs) <= s.dp.Lifetimes.Of(k.proto, entry):
+		case k.hook == bpf.HookPodEgress:
+			egress.add(k)
 		default:
-			ingress = append(ingress, *key)
+			ingress.add(k)
 		}
 	})
 	if err != nil {
 		return Census{}, err
 	}
-	if err := reportOverdue(s.dp, overdue); err != nil {
+	if err := overdue.reportOverdue(s.dp); err != nil {
 		return Census{}, err
 	}
 	if err := s.correctUse(before, census, gone); err != nil {
 		return Census{}, err
 	}
-	if err := deleteEntries(s.dp, orphans); err != nil {
+	if err := orphans.delete(s.dp); err != nil {
 		return Census{}, err
 	}
 	// One key takes its whole pair along. The ingress keys are needed only if idle
 	// entries are left over, since some of those may have no twin.
-	reaped, err := Reap(s.dp, egress)
-	if err == nil && int(reaped) != len(egress)+len(ingress) {
+	reaped, err := egress.reap(s.dp)
+	if err == nil && int(reaped) != egress.len()+ingress.len() {
 		var more uint32
-		more, err = Reap(s.dp, ingress)
+		more, err = ingress.reap(s.dp)
 		reaped += more
 	}
-	census.Entries -= min(census.Entries, reaped+uint32(len(orphans)))
+	census.Entries -= min(census.Entries, reaped+uint32(orphans.len()))
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.counted = time.Time{} // that count includes what has just been deleted
 	return census, err
 }
 
-// Reap deletes the pairs of those keys that are expired at this very moment, and
-// returns how many entries went. The kernel decides, so a tuple that was reused
-// after it was picked, or whose twin is fresh, stays.
-func Reap(dp *bpf.Datapath, keys []bpf.CtKey) (uint32, error) {
-	deleted, err := runOnKeys(dp.CtReap, keys)
-	if err != nil {
-		return deleted, fmt.Errorf("run ct_reap: %w", err)
-	}
-	return deleted, nil
-}
-
-// runOnKeys hands keys to a program in batches, and sums what it returns.
-func runOnKeys(program *ebpf.Program, keys []bpf.CtKey) (uint32, error) {
-	var sum uint32
-	frame := make([]byte, ethernetHeader)
-	for batch := range slices.Chunk(keys, bpf.MaxReapKeys) {
-		// encoding/binary would take as long over the keys as the kernel does.
-		raw := unsafe.Slice((*byte)(unsafe.Pointer(&batch[0])), len(batch)*int(unsafe.Sizeof(batch[0]))) //nolint:gosec // A CtKey has the kernel's layout.
-		frame = append(frame[:ethernetHeader], raw...)
-		n, err := program.Run(&ebpf.RunOptions{Data: frame})
-		if err != nil {
-			return sum, err
-		}
-		sum += n
-	}
-	return sum, nil
-}
-
-// Census counts the table, unless it was counted within maxAge.
+// Census counts the entries, unless they were counted within maxAge.
 func (s *Sweeper) Census(maxAge time.Duration) (Census, error) {
 	s.mu.Lock()
 	census, fresh := s.census, time.Since(s.counted) < maxAge
@@ -175,41 +143,42 @@ func (s *Sweeper) Census(maxAge time.Duration) (Census, error) {
 	if fresh {
 		return census, nil
 	}
-	return s.scan(func(*bpf.CtKey, *bpf.CtEntry) {})
+	return s.scan(func(key, *bpf.CtEntry) {})
 }
 
 // scan visits and counts every entry.
-func (s *Sweeper) scan(visit func(*bpf.CtKey, *bpf.CtEntry)) (Census, error) {
+func (s *Sweeper) scan(visit func(key, *bpf.CtEntry)) (Census, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 
 	census := Census{ByEpoch: map[uint32]uint32{}, ByEndpoint: map[uint32]uint32{}}
-	err := bpfmap.Each(s.dp.PolicyCtMap, func(key *bpf.CtKey, entry *bpf.CtEntry) {
+	err := eachEntry(s.dp, func(k key, entry *bpf.CtEntry) {
 		census.Entries++
+		if k.ipv6 != nil {
+			census.IPv6++
+		}
 		census.ByEpoch[entry.Epoch]++
-		census.ByEndpoint[key.Endpoint]++
-		visit(key, entry)
+		census.ByEndpoint[k.endpoint]++
+		visit(k, entry)
 	})
 	if err != nil {
-		return Census{}, fmt.Errorf("read policy_ct_map: %w", err)
+		return Census{}, err
 	}
 	s.census, s.counted = census, time.Now()
 	return census, nil
 }
 
-// LiveFragments counts the entries of ipv4_frag_map that have not expired. The map
-// needs no sweep: the others stay until their room is wanted, so they use none.
-func LiveFragments(dp *bpf.Datapath) (int, error) {
+// LiveFragments counts the entries of ipv4_frag_map or ipv6_frag_map that have not expired.
+// Those maps need no sweep: the others stay until their room is wanted, so they use none.
+func LiveFragments(fragments *ebpf.Map) (int, error) {
 	now, live := bpfmap.Now(), 0
-	err := bpfmap.Each(dp.Ipv4FragMap, func(_ *bpf.FragKey, entry *bpf.FragEntry) {
+	// The key is not read, so one byte stands for that of either family.
+	err := bpfmap.Each(fragments, func(_ *byte, entry *bpf.FragEntry) {
 		if now-time.Duration(entry.LastSeenNs) <= bpf.FragmentLifetime {
 			live++
 		}
 	})
-	if err != nil {
-		return 0, fmt.Errorf("read ipv4_frag_map: %w", err)
-	}
-	return live, nil
+	return live, err
 }
 
 // wholeTable is the key of the sum in policy_ct_use_map.

@@ -3,56 +3,114 @@
 package sweep_test
 
 import (
+	"maps"
+	"net/netip"
 	"testing"
 
+	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 
 	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/internal/maptable/bpfmap"
 	"github.com/juneau-top/juneau-top/internal/testenv/kerneltest"
 	"github.com/juneau-top/juneau-top/node/internal/sweep"
 )
 
-func TestExpiredEntriesGoWithOrWithoutTheirTwin(t *testing.T) {
+const established, closed = 2, 4
+
+// peers has an address of each family.
+var peers = []netip.Addr{netip.MustParseAddr("10.0.0.2"), netip.MustParseAddr("fd00::2")}
+
+func load(t *testing.T) *bpf.Datapath {
+	t.Helper()
 	kerneltest.Require(t)
-	dp, err := bpf.Load(bpf.Options{ConntrackEntries: 8})
+	dp, err := bpf.Load(bpf.Options{ConntrackEntries: 1024})
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer dp.Close()
-	key := func(port uint16) bpf.CtKey {
-		return bpf.CtKey{Endpoint: 1, Hook: bpf.HookPodEgress, Proto: unix.IPPROTO_TCP, Dport: port}
+	t.Cleanup(func() { dp.Close() })
+	return dp
+}
+
+func flowTo(peer netip.Addr, endpoint uint32, port uint16) bpf.Flow {
+	return bpf.Flow{
+		Endpoint: endpoint, Hook: bpf.HookPodEgress, Proto: unix.IPPROTO_TCP,
+		Saddr: bpf.AddressOf(peer.Prev()), Daddr: bpf.AddressOf(peer), Dport: port,
 	}
-	const closed = 4
-	for _, k := range []bpf.CtKey{key(1), bpf.Twin(key(1)), key(2), bpf.Twin(key(3))} {
-		// Last seen as the machine booted.
-		if err := dp.PolicyCtMap.Put(k, bpf.CtEntry{State: closed}); err != nil {
+}
+
+func track(t *testing.T, dp *bpf.Datapath, entry bpf.CtEntry, flows ...bpf.Flow) {
+	t.Helper()
+	for _, f := range flows {
+		table := dp.PolicyCt6Map
+		if f.Daddr.Addr().Is4() {
+			table = dp.PolicyCtMap
+		}
+		if err := table.Put(f.MapKey(), entry); err != nil {
 			t.Fatal(err)
 		}
 	}
+}
+
+func TestSweepLeavesAndCountsTheLiveEntriesOfBothFamilies(t *testing.T) {
+	dp := load(t)
+	for _, peer := range peers {
+		live, orphan := flowTo(peer, 1, 1), flowTo(peer, 2, 1)
+		track(t, dp, bpf.CtEntry{State: established, Epoch: 5, LastSeenNs: uint64(bpfmap.Now())}, live, live.Twin(), orphan, orphan.Twin())
+		// These were last seen as the machine booted. Two have no twin, and the pairs take several runs of ct_reap.
+		track(t, dp, bpf.CtEntry{State: closed}, flowTo(peer, 1, 2), flowTo(peer, 1, 3).Twin())
+		for port := range uint16(bpf.MaxReapKeys + 1) {
+			track(t, dp, bpf.CtEntry{State: closed}, flowTo(peer, 1, 10+port), flowTo(peer, 1, 10+port).Twin())
+		}
+	}
 	sweeper := sweep.New(dp, present{1: true})
-	if _, err := sweeper.Sweep(); err != nil {
+	for range 2 { // The second corrects the programs' counts, which no packet has set.
+		if swept, err := sweeper.Sweep(); err != nil || swept.Entries != 4 {
+			t.Fatalf("the sweep counted %d entries, want 4: %v", swept.Entries, err)
+		}
+	}
+	left, err := sweeper.Census(0)
+	if err != nil || left.Entries != 4 || left.IPv6 != 2 || !maps.Equal(left.ByEpoch, map[uint32]uint32{5: 4}) {
+		t.Errorf("%+v is left, want a pair of each family: %v", left, err)
+	}
+	var use int64
+	if err := dp.PolicyCtUseMap.Lookup(uint32(1), &use); err != nil || use != 4 {
+		t.Errorf("the Pod uses %d entries, want 4: %v", use, err)
+	}
+}
+
+func TestDepartureTakesOnlyTheFlowsOfItsAddress(t *testing.T) {
+	dp := load(t)
+	var departures sweep.Departures
+	for _, peer := range peers {
+		old, other := flowTo(peer, 1, 1), flowTo(peer.Next(), 1, 1)
+		track(t, dp, bpf.CtEntry{Epoch: 1}, old, old.Twin())
+		track(t, dp, bpf.CtEntry{Epoch: 2}, other, other.Twin())
+		departures.Add(bpf.VpcAddress{Addr: bpf.AddressOf(peer)})
+		track(t, dp, bpf.CtEntry{Epoch: 3, CreatedNs: uint64(bpfmap.Now()) + 1}, flowTo(peer, 1, 2))
+	}
+	if err := departures.Flush(dp); err != nil {
 		t.Fatal(err)
 	}
-	if left, err := sweeper.Census(0); err != nil || left.Entries != 0 {
-		t.Errorf("%d entries are left: %v", left.Entries, err)
+	if left, err := sweep.New(dp, nil).Census(0); err != nil || !maps.Equal(left.ByEpoch, map[uint32]uint32{2: 4, 3: 2}) {
+		t.Errorf("left by epoch are %v, want those of another address (2) and of the heir (3): %v", left.ByEpoch, err)
 	}
 }
 
 func TestExpiredFragmentsUseNoRoom(t *testing.T) {
-	kerneltest.Require(t)
-	dp, err := bpf.Load(bpf.Options{ConntrackEntries: 8})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer dp.Close()
-	const live = 300 // More than a batch.
-	for i := range uint32(2 * live) {
-		// Every other one was seen at boot, and the rest at a time that is yet to come.
-		if err := dp.Ipv4FragMap.Put(bpf.FragKey{Saddr: i}, bpf.FragEntry{LastSeenNs: uint64(i%2) << 62}); err != nil {
-			t.Fatal(err)
+	dp := load(t)
+	const live = 300
+	for _, m := range []*ebpf.Map{dp.Ipv4FragMap, dp.Ipv6FragMap} {
+		key := make([]byte, m.KeySize())
+		for i := range 2 * live {
+			// Every other one was seen at boot, and the rest at a time that is yet to come.
+			key[0], key[1] = byte(i), byte(i>>8)
+			if err := m.Put(key, bpf.FragEntry{LastSeenNs: uint64(i%2) << 62}); err != nil {
+				t.Fatal(err)
+			}
 		}
-	}
-	if got, err := sweep.LiveFragments(dp); err != nil || got != live {
-		t.Errorf("counted %d, want %d: %v", got, live, err)
+		if got, err := sweep.LiveFragments(m); err != nil || got != live {
+			t.Errorf("%v: counted %d, want %d: %v", m, got, live, err)
+		}
 	}
 }

@@ -3,7 +3,6 @@
 package sweep
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/juneau-top/juneau-top/bpf"
@@ -30,17 +29,17 @@ func (w *waitWatch) check(s *Sweeper) error {
 	if changed, err := w.update(s.dp, now); err != nil || !changed {
 		return err
 	}
-	var overdue []bpf.CtKey
-	count, err := s.scan(func(key *bpf.CtKey, entry *bpf.CtEntry) {
+	var overdue keys
+	count, err := s.scan(func(k key, entry *bpf.CtEntry) {
 		if bpf.Overdue(entry, now) {
-			overdue = append(overdue, *key)
+			overdue.add(k)
 		}
 	})
 	if err != nil {
 		return err
 	}
 	w.due = time.Now().Add(time.Duration(count.Entries) * pausePerEntry)
-	if err := reportOverdue(s.dp, overdue); err != nil {
+	if err := overdue.reportOverdue(s.dp); err != nil {
 		return err
 	}
 	_, err = w.update(s.dp, now)
@@ -62,12 +61,4 @@ func (w *waitWatch) update(dp *bpf.Datapath, now time.Duration) (changed bool, e
 		w.settled[i] = totals.Waiting[i]
 	}
 	return changed, nil
-}
-
-// reportOverdue has the programs count and report those of the flows that still wait.
-func reportOverdue(dp *bpf.Datapath, keys []bpf.CtKey) error {
-	if _, err := runOnKeys(dp.CtOverdue, keys); err != nil {
-		return fmt.Errorf("run ct_overdue: %w", err)
-	}
-	return nil
 }
