@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -63,11 +64,11 @@ func (s *starting) put(pod policy.Pod) {
 }
 
 // attach does not wait, since its deadline leaves only the time to answer.
-func (s *starting) attach(uid string) (err error) {
+func (s *starting) attach(uid string, all ...[]byte) (err error) {
 	ctx, cancel := context.WithTimeout(s.t.Context(), time.Millisecond)
 	defer cancel()
 	s.node.Do(func() error {
-		_, err = s.sandboxes.Attach(ctx, &nodev1.AttachRequest{Pod: "a/a", Uid: uid, Ifindex: uint32(s.index), Address: s.addr.AsSlice()})
+		_, err = s.sandboxes.Attach(ctx, &nodev1.AttachRequest{Pod: "a/a", Uid: uid, Ifindex: uint32(s.index), Address: s.addr.AsSlice(), Addresses: all})
 		return nil
 	})
 	return err
@@ -172,4 +173,31 @@ func TestRedirectPastTheHooksIsCalledOutAndDropsNothing(t *testing.T) {
 		return err
 	})
 	equal(s.world, "bypassed", s.node.Enforcer.State().Endpoint("a/a").Bypassed, true)
+}
+
+func TestSandboxGivesAPodAnAddressOfEachFamily(t *testing.T) {
+	s := newStarting(t)
+	v4, v6 := s.addr, netip.MustParseAddr("fd00::2")
+	has := func(want ...netip.Addr) {
+		t.Helper()
+		s.check(s.verify())
+		if got := s.node.Enforcer.State().Endpoint("a/a").Pod.Addresses; !slices.Equal(got, want) {
+			t.Fatalf("the Pod has %v, want %v", got, want)
+		}
+	}
+	s.addr = v6
+	s.check(s.attach("first"))
+	has(v6)
+	s.addr = v4
+	s.check(s.attach("first", v6.AsSlice(), v4.AsSlice()))
+	has(v4, v6)
+
+	// A released plugin names only IPv4, and the kubelet reports the rest.
+	s.check(s.attach("first"))
+	s.pod.Addresses = []netip.Addr{v6.Next(), v4}
+	s.put(s.pod)
+	has(v4, v6.Next())
+
+	s.addr = netip.Addr{}
+	s.refuses(s.attach("first"), codes.InvalidArgument, "has no IP address")
 }
