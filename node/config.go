@@ -37,7 +37,7 @@ type Config struct {
 
 	// TunnelPort is the UDP port of the overlay, the same on every node.
 	TunnelPort uint16
-	// ConntrackEntries and FragmentEntries size policy_ct_map and ipv4_frag_map.
+	// ConntrackEntries and FragmentEntries size policy_ct_map and ipv4_frag_map, and their IPv6 siblings.
 	// Zero leaves them at their default, which for policy_ct_map follows the node's memory.
 	ConntrackEntries, FragmentEntries uint32
 	// Lifetimes says how long TCP connections may idle.

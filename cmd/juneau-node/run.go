@@ -85,7 +85,7 @@ func newRunCommand() *cobra.Command {
 	flags.Uint32Var(&cfg.ConntrackEntries, "conntrack-entries", 0, "size of policy_ct_map (default: one for each 64 KiB of memory, from 262144 to 2097152)")
 	flags.DurationVar(&cfg.Lifetimes.Established, "conntrack-tcp-established", cfg.Lifetimes.Established, "how long an established TCP connection may idle")
 	flags.DurationVar(&cfg.Lifetimes.HalfClosed, "conntrack-tcp-half-closed", cfg.Lifetimes.HalfClosed, "how long a half-closed TCP connection may idle")
-	flags.Uint32Var(&cfg.FragmentEntries, "fragment-entries", 0, "size of ipv4_frag_map (default 4096)")
+	flags.Uint32Var(&cfg.FragmentEntries, "fragment-entries", 0, "size of ipv4_frag_map, and of ipv6_frag_map (default 4096)")
 	flags.Uint32Var(&cfg.EventRate, "event-rate", cfg.EventRate, "drop events a second, and as many for new flows, for each hook of a Pod on each CPU")
 	flags.BoolVar(&cfg.IgnoreKernelDrops, "ignore-kernel-drops", false, "do not watch for the Pods' packets that the kernel itself drops")
 	flags.BoolVar(&cfg.IgnoreDNS, "ignore-dns", false, "do not read the Pods' DNS lookups, which name addresses and show failed lookups")

@@ -3,7 +3,10 @@
 package enforce_test
 
 import (
+	"errors"
 	"net/netip"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -14,6 +17,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/maptable/bpfmap"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/node/internal/rig"
+	"github.com/juneau-top/juneau-top/node/internal/veth"
 )
 
 func addrs(texts ...string) (list []netip.Addr) {
@@ -177,5 +181,35 @@ func TestNodeWithOnlyIPv6SaysThatItCarriesNoOverlay(t *testing.T) {
 	s.problems()
 	if plan, err := s.Enforcer.Plan(pod.Name, ""); err != nil || plan.Tunnel != netip.MustParseAddr("192.0.2.1") {
 		t.Errorf("with IPv6 first the tunnel ends at %s: %v", plan.Tunnel, err)
+	}
+}
+
+func TestNetfilterJudgesBothFamiliesUnlessOneSkipsIt(t *testing.T) {
+	s := newScene(t, nil)
+	if s.Datapath.NATLimit != nil {
+		t.Skip(s.Datapath.NATLimit)
+	}
+	web := podOn("near", "web", "10.0.0.2", "fd00::2")
+	s.apply(web, only(app("db")))
+	link := s.Enforcer.State().Endpoint(web.Name).Link
+	link.NATLimit, link.NATLimit6 = nil, errors.New("the bridge skips ip6tables")
+	var pins []string
+	serve := func(clusterIPs ...string) (limit error) {
+		s.Enforcer.Put(&policy.Service{Namespace: "shop", Name: "db", ClusterIPs: addrs(clusterIPs...)})
+		s.Do(func() (err error) {
+			s.Enforcer.Sync([]veth.Link{link})
+			pins, err = filepath.Glob(filepath.Join(bpf.LayoutDir(s.PinDir()), "after_nat_*"))
+			return err
+		})
+		return s.Enforcer.State().Endpoint(web.Name).NATLimit
+	}
+	for range 2 {
+		if limit := serve("10.96.0.1"); limit != nil || len(pins) != 2 {
+			t.Fatalf("the limit is %v and the links are %v, want none and one for each family", limit, pins)
+		}
+		s.Do(func() error { return os.Remove(pins[1]) })
+	}
+	if limit := serve("10.96.0.1", "fd96::1"); !errors.Is(limit, link.NATLimit6) {
+		t.Errorf("with an IPv6 Service the limit is %v", limit)
 	}
 }
