@@ -52,11 +52,17 @@ func compare(m *policy.Model, e *policy.Evaluator, q policy.Query, miss policy.M
 	if e.Direction == policy.Egress {
 		side, destination = "to", peer
 	}
+	peers := list(miss.Rule.Peers, Peer, "anywhere")
+	if miss.Rule.HeldToIPv4 && q.Peer.Is6() {
+		peers = "anywhere over IPv4 only, since earlier rules deny IPv4 ranges and no IPv6 range"
+	} else if miss.Rule.HeldToIPv4 {
+		peers = "anywhere"
+	}
 	return &Comparison{
 		Owner: miss.Owner, Rule: miss.Rule,
 		Peer: Aspect{
 			Name: side, Differs: miss.Peer,
-			Allowed: list(miss.Rule.Peers, Peer, "anywhere"), Actual: peerAsSeenBy(m, q, miss, peer),
+			Allowed: peers, Actual: peerAsSeenBy(m, q, miss, peer),
 		},
 		Service: Aspect{
 			Name: "service", Differs: miss.Protocol || miss.Port,

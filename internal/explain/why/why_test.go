@@ -109,3 +109,13 @@ func TestSinceAdmitsWhatTheNodeHasForgotten(t *testing.T) {
 		}
 	}
 }
+
+func TestRuleHeldToIPv4SaysWhyItMissesIPv6(t *testing.T) {
+	held := allow("0.0.0.0/0", policy.TCP, 5432)
+	held.HeldToIPv4 = true
+	e := drop()
+	e.SrcPod, e.Saddr = "", netip.MustParseAddr("fd00::5").AsSlice()
+	if got := Closest(shop(held), e); !strings.Contains(got, "from anywhere over IPv4 only, since earlier rules deny") {
+		t.Errorf("got %q", got)
+	}
+}
