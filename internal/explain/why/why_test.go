@@ -73,7 +73,7 @@ func TestUnusualDropsGetPlainWordsAndNoClosestRule(t *testing.T) {
 	for want, change := range map[string]func(*nodev1.Event){
 		"first fragment": func(e *nodev1.Event) { e.Reason, e.FragmentOffset = 304, 1480 },
 		"malformed":      func(e *nodev1.Event) { e.Reason = 304 },
-		"IPv4 only":      func(e *nodev1.Event) { e.Reason = 305 },
+		"IP only":        func(e *nodev1.Event) { e.Reason = 305 },
 		"isolated":       func(e *nodev1.Event) { e.Reason, e.Policy = 503, "" },
 		"no room":        func(e *nodev1.Event) { e.Reason, e.Verdict = 704, nodev1.Verdict_VERDICT_PASS },
 		"own address":    func(e *nodev1.Event) { e.Reason, e.Policy = 712, "" },
