@@ -2,7 +2,7 @@ package main
 
 import (
 	"context"
-	"maps"
+	"net/netip"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -181,22 +181,17 @@ func (c completer) from(list func(context.Context, *client.Cluster) []string) co
 
 func nodeNames(_ context.Context, cluster *client.Cluster) []string { return cluster.Known() }
 
-// addressesByPod returns each Pod's address, by the Pod's name.
-func addressesByPod(ctx context.Context, cluster *client.Cluster) map[string]string {
-	addresses := map[string]string{}
+func podNames(ctx context.Context, cluster *client.Cluster) []string {
+	pods, _ := cluster.Pods(ctx) // There are then none to offer.
+	return text.Names(pods, (*nodev1.Pod).GetName)
+}
+
+func podAddresses(ctx context.Context, cluster *client.Cluster) (addresses []string) {
 	pods, _ := cluster.Pods(ctx) // There are then none to offer.
 	for _, pod := range pods {
-		addresses[pod.GetName()] = client.PodEnd(pod).Addr.String()
+		addresses = append(addresses, text.Names(client.Addresses(pod), netip.Addr.String)...)
 	}
 	return addresses
-}
-
-func podNames(ctx context.Context, cluster *client.Cluster) []string {
-	return slices.Collect(maps.Keys(addressesByPod(ctx, cluster)))
-}
-
-func podAddresses(ctx context.Context, cluster *client.Cluster) []string {
-	return slices.Collect(maps.Values(addressesByPod(ctx, cluster)))
 }
 
 func labNamespaces(ctx context.Context, cluster *client.Cluster) []string {

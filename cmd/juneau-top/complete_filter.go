@@ -22,9 +22,11 @@ func (c completer) eventFilter(cmd *cobra.Command, _ []string, typed string) ([]
 		c.ask(cmd, func(ctx context.Context, cluster *client.Cluster) {
 			pods, _ := cluster.Pods(ctx) // There are then none to offer.
 			for _, pod := range pods {
-				e := &nodev1.Event{SrcPod: pod.GetName(), DstPod: pod.GetName(), Saddr: pod.GetAddress(), Daddr: pod.GetAddress()}
-				e.SrcWorkload, e.DstWorkload = pod.GetWorkload(), pod.GetWorkload()
-				rows = append(rows, &event.Row{Event: e, Node: pod.GetNode()})
+				for _, addr := range client.Addresses(pod) {
+					e := &nodev1.Event{SrcPod: pod.GetName(), DstPod: pod.GetName(), Saddr: addr.AsSlice(), Daddr: addr.AsSlice()}
+					e.SrcWorkload, e.DstWorkload = pod.GetWorkload(), pod.GetWorkload()
+					rows = append(rows, &event.Row{Event: e, Node: pod.GetNode()})
+				}
 			}
 			for _, node := range cluster.History(ctx, client.EventQuery{}).Answers() {
 				events := node.Value.GetEvents()

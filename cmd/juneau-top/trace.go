@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,6 +27,7 @@ import (
 type traceFlags struct {
 	from, to    endFlags
 	proto       string
+	family      policy.Family
 	port, size  int
 	observeOnly bool
 	ui          bool
@@ -51,7 +53,11 @@ until the timeout; whatever is left out matches anything.
 
 An END is deploy/NAME, sts/, ds/, job/, cronjob/, svc/, node/ or pod/NAME in the
 namespace of -n, KIND/NAMESPACE/NAME, an address, or a selector such as app=db.
-The trace follows it while its Pods come and go.
+The trace follows it while its Pods come and go. A destination's address may have
+its port, as in [2001:db8::1]:443.
+
+The family is IPv4 where both ends have it. A trace of Pods with the other end
+left out shows both families.
 
 The end after "trace" is the source. With a --from flag it is the destination.`,
 		Example: `  juneau-top trace deploy/web --to svc/api -n shop
@@ -59,6 +65,7 @@ The end after "trace" is the source. With a --from flag it is the destination.`,
   juneau-top trace pod shop/batch --to-pod shop/db --proto tcp --port 5432
   juneau-top trace pod shop/web --to-pod shop/api --port 8080 --expect connect
   juneau-top trace pod shop/web --to-pod shop/api --size 1450
+  juneau-top trace deploy/web --to svc/api -n shop --family ipv6
   juneau-top trace --to-pod shop/db --observe-only --timeout 1m -o json`,
 		RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd, t, args) },
 	}
@@ -71,6 +78,7 @@ The end after "trace" is the source. With a --from flag it is the destination.`,
 	flags.StringVar(&f.to.ip, "to-ip", "", "destination `address`")
 	flags.StringVar(&f.to.service, "to-service", "", "destination Service, as `NAMESPACE/NAME`; one with a single port needs no --port")
 	flags.StringVar(&f.proto, "proto", "", "`protocol`, by name or number (a probe uses tcp with --port, else icmp)")
+	flags.Var(&f.family, "family", "version of IP (default: IPv4 where both ends have it)")
 	flags.IntVar(&f.port, "port", 0, "destination `port`")
 	flags.BoolVar(&f.observeOnly, "observe-only", false, "send no probe; show the packets that pass by")
 	flags.DurationVar(&f.timeout, "timeout", 10*time.Second, "stop after this long; 0 for never")
@@ -125,6 +133,9 @@ func (f *traceFlags) run(cmd *cobra.Command, t *target, args []string) error {
 			return err
 		}
 		notes = append(notes, picks...)
+	}
+	if other := selector.OtherFamily(); other != 0 && f.family == 0 && !f.ui {
+		notes = append(notes, fmt.Sprintf("this trace is of %s: for %s, pass --family %s", selector.Family, other, strings.ToLower(other.String())))
 	}
 	for _, note := range notes {
 		notice(cmd, "%s", note)
@@ -186,6 +197,14 @@ func (f *traceFlags) parse(args []string, t *target, hasPort bool) (s client.Sel
 	if err := f.takeArguments(args); err != nil {
 		return s, err
 	}
+	for _, to := range []*string{&f.to.name, &f.to.ip} {
+		if socket, err := netip.ParseAddrPort(*to); err == nil {
+			if hasPort && f.port != int(socket.Port()) {
+				return s, fmt.Errorf("%s has another port than --port %d: pass only one", *to, f.port)
+			}
+			*to, f.port, hasPort = socket.Addr().String(), int(socket.Port()), true
+		}
+	}
 	if s.From, s.FromGroup, err = f.from.end(t.namespace); err != nil {
 		return s, err
 	}
@@ -219,7 +238,7 @@ func (f *traceFlags) parse(args []string, t *target, hasPort bool) (s client.Sel
 	default:
 		err = f.checkProbe(s.Protocol)
 	}
-	s.To.Port, s.ProbeSize = uint16(f.port), uint32(f.size)
+	s.To.Port, s.ProbeSize, s.Family = uint16(f.port), uint32(f.size), f.family
 	return s, err
 }
 
@@ -312,18 +331,22 @@ func (f *traceFlags) probeProtocol() policy.Protocol {
 }
 
 func (e endFlags) end(namespace string) (flow.End, *client.Group, error) {
-	switch {
+	address := cmp.Or(e.name, e.ip)
+	if _, err := netip.ParseAddrPort(address); err == nil {
+		return flow.End{}, nil, fmt.Errorf("%s: a trace cannot choose the source's port, so give only the address", address)
+	}
+	switch addr, err := netip.ParseAddr(strings.TrimSuffix(strings.TrimPrefix(address, "["), "]")); {
+	case addr.Zone() != "":
+		return flow.End{}, nil, fmt.Errorf("%q has a zone: give only the address", address)
+	case err == nil:
+		return flow.End{Addr: addr.Unmap()}, nil, nil
+	case e.ip != "":
+		return flow.End{}, nil, fmt.Errorf("%q is not an IP address", e.ip)
 	case e.name != "":
 		name, err := reach.ParseName(e.name, namespace)
 		return flow.End{}, client.Named(name), err
-	case e.ip == "":
-		return flow.End{Pod: policy.PodName(inNamespace(e.pod, namespace))}, nil, nil
 	}
-	addr, err := netip.ParseAddr(e.ip)
-	if err != nil {
-		return flow.End{}, nil, fmt.Errorf("%q is not an IP address", e.ip)
-	}
-	return flow.End{Addr: addr.Unmap()}, nil, nil
+	return flow.End{Pod: policy.PodName(inNamespace(e.pod, namespace))}, nil, nil
 }
 
 // inNamespace puts a bare name into the namespace of -n, if there is one.

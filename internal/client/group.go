@@ -49,20 +49,27 @@ func newGroup(m *policy.Model, found reach.Named) *Group {
 	}
 	for _, end := range found.Ends {
 		name := end.PodName()
-		pod := &nodev1.Pod{Name: string(name), Address: end.Addr.AsSlice(), Vpc: policy.DefaultVpc, VpcId: uint32(policy.DefaultVpcID)}
+		pod := &nodev1.Pod{Name: string(name), Vpc: policy.DefaultVpc, VpcId: uint32(policy.DefaultVpcID)}
+		own := func(addrs []netip.Addr) {
+			pod.Address = policy.Family(0).First(addrs).AsSlice()
+			for _, addr := range addrs {
+				if !addr.IsUnspecified() { // It stands for one that an older agent does not tell.
+					g.at[addr], pod.Addresses = name, append(pod.Addresses, addr.AsSlice())
+				}
+			}
+		}
 		if end.Node != nil {
 			pod.Node, g.hosts[end.String()] = end.Node.Name, true
 			g.members[name] = member{pod: pod, host: true, ready: true}
-			for _, addr := range end.Node.Addresses {
-				g.at[addr] = name
-			}
+			own(end.Node.Addresses)
 			continue
 		}
 		vpc := cmp.Or(m.VpcOf(end.Pod), &policy.Vpc{})
 		pod.Node, pod.Workload, pod.Vpc, pod.VpcId = end.Pod.Node, string(end.Pod.Workload), vpc.Name, uint32(vpc.ID)
-		g.members[name] = member{pod: pod, ready: end.Pod.State == policy.PodReady && end.Addr.IsValid()}
-		if end.Addr.IsValid() {
-			g.at[end.Addr] = name
+		g.members[name] = member{pod: pod, ready: end.Pod.State == policy.PodReady && len(end.Pod.Addresses) > 0}
+		own(end.Pod.Addresses)
+		if end.Pod.UntoldIPv6() {
+			pod.Addresses = nil
 		}
 	}
 	return g
@@ -257,7 +264,9 @@ func (s Selector) Picked() (_ Selector, said []string, err error) {
 		if g == nil {
 			continue
 		}
-		ready := slices.DeleteFunc(g.sorted(), func(m member) bool { return !m.ready || m.host && isSource })
+		ready := slices.DeleteFunc(g.sorted(), func(m member) bool {
+			return !m.ready || m.host && isSource || !s.Family.First(Addresses(m.pod)).IsValid()
+		})
 		switch {
 		case isSource && g.hookless():
 			why := strings.Join(append(slices.Clone(g.Notes), "a probe is sent from a Pod that has a network of its own"), "; ")
@@ -268,7 +277,7 @@ func (s Selector) Picked() (_ Selector, said []string, err error) {
 		// A Pod's packets to itself cross no hook.
 		picked := ready[max(0, slices.IndexFunc(ready, func(m member) bool { return isSource || m.pod.GetName() != s.FromPod.GetName() }))]
 		if *e.group = nil; picked.host {
-			*e.End, *e.byAddress = flow.End{Name: "node/" + picked.pod.GetNode(), Addr: PodEnd(picked.pod).Addr, Port: e.Port}, true
+			*e.End, *e.byAddress = flow.End{Name: "node/" + picked.pod.GetNode(), Addr: s.podEnd(picked.pod).Addr, Port: e.Port}, true
 		} else {
 			*e.pod = picked.pod
 		}

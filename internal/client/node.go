@@ -32,8 +32,8 @@ type node struct {
 	route Route
 	// left is set once the target no longer has the node.
 	left atomic.Bool
-	// extendedFilters is as the agent last said.
-	extendedFilters atomic.Bool
+	// extendedFilters and judgesIPv6 are as the agent last said.
+	extendedFilters, judgesIPv6 atomic.Bool
 
 	mu       sync.Mutex
 	conn     Conn
@@ -72,8 +72,8 @@ type session struct {
 	nodev1.NodeClient
 	node, version string
 	// offset is how far the node's clock is ahead of ours.
-	offset          time.Duration
-	extendedFilters bool
+	offset                      time.Duration
+	extendedFilters, judgesIPv6 bool
 	// payloadToken is the route's.
 	payloadToken func(context.Context) (string, error)
 }
@@ -100,7 +100,7 @@ func (n *node) open(ctx context.Context) (session, error) {
 	if err == nil && stale {
 		s.offset, err = n.identify(ctx, s)
 	}
-	s.node, s.version, s.extendedFilters = n.name(), n.agentVersion(), n.extendedFilters.Load()
+	s.node, s.version, s.extendedFilters, s.judgesIPv6 = n.name(), n.agentVersion(), n.extendedFilters.Load(), n.judgesIPv6.Load()
 	return s, err
 }
 
@@ -123,6 +123,7 @@ func (n *node) identify(ctx context.Context, api nodev1.NodeClient) (time.Durati
 			return 0, err
 		}
 		n.extendedFilters.Store(id.GetExtendedFilters())
+		n.judgesIPv6.Store(id.GetJudgesIpv6())
 		if trip := time.Since(sent); i == 0 || trip < fastest {
 			name, version, fastest = id.GetNode(), id.GetVersion(), trip
 			offset = time.Duration(id.GetTime() - sent.Add(trip/2).UnixNano())

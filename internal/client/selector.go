@@ -22,6 +22,9 @@ import (
 // the rest, which a trace and a probe need.
 type Selector struct {
 	flow.Flow
+	// Family is the one to select. If it is zero, Resolve takes IPv4 where both ends have it, and else
+	// IPv6. It stays zero, for both, in a trace of Pods with the other end left out, unless that is of ICMP.
+	Family policy.Family
 	// FromPod and ToPod own the ends' addresses. Each is nil if no Pod does, or if
 	// Pods of several Vpcs do.
 	FromPod, ToPod *nodev1.Pod
@@ -66,7 +69,7 @@ func (s Selector) wide() bool {
 	return s.ToService != nil || slices.ContainsFunc(sides[:], func(e side) bool { return !e.open() && !e.Addr.IsValid() })
 }
 
-// PodEnd returns the end of a flow at a Pod. A nil Pod gives the zero End.
+// PodEnd returns the end of a flow at a Pod, by its IPv4 address if it has one. A nil Pod gives the zero End.
 func PodEnd(pod *nodev1.Pod) flow.End {
 	addr, _ := netip.AddrFromSlice(pod.GetAddress())
 	return flow.End{Pod: policy.PodName(pod.GetName()), Addr: addr}
@@ -95,9 +98,13 @@ func (e side) String() string {
 	return e.End.String()
 }
 
-// String reads like "shop/batch → shop/db  tcp/5432".
+// String reads like "shop/batch → shop/db  tcp/5432". It ends with the family if that is IPv6.
 func (s Selector) String() string {
-	return strings.TrimSpace(s.Source() + " → " + s.Destination() + "  " + s.Port())
+	words := strings.TrimSpace(s.Source() + " → " + s.Destination() + "  " + s.Port())
+	if s.Family == policy.IPv6 {
+		words += "  IPv6"
+	}
+	return words
 }
 
 // Port reads like "tcp/5432", "icmp" or "port 53". It is empty if s selects all of them.
@@ -149,7 +156,7 @@ func (s Selector) Isolated() bool {
 // Pods by their names too.
 func (s Selector) Selects(e *nodev1.Event) bool {
 	p, sides := flow.OfPacket(e), s.sides()
-	if s.Vpc != 0 && s.Vpc != p.Vpc {
+	if s.Vpc != 0 && s.Vpc != p.Vpc || s.Family != 0 && p.From.Addr.IsValid() && s.Family != p.Family() {
 		return false
 	}
 	if !p.From.Addr.IsValid() {
@@ -180,12 +187,12 @@ func (s *Selector) is(want side, got flow.End, vpc policy.VpcID) bool {
 		return want.Name == "" || want.Name == got.Name
 	}
 	// The name catches what a Pod sends under another address.
-	return got.Pod != "" && got.Pod == want.Pod || want.Addr == got.Addr && !s.inherited(want, got)
+	return got.Pod != "" && got.Pod == want.Pod || s.isAt(want, got.Addr) && !s.inherited(want, got)
 }
 
 // inherited reports whether an end of a packet has a followed Pod's address, and is not that Pod.
 func (s *Selector) inherited(want side, got flow.End) bool {
-	return want.followsPod() && want.Addr == got.Addr && got.Pod != want.Pod && (got.Pod != "" || s.Gone(string(want.Pod)))
+	return want.followsPod() && got.Pod != want.Pod && s.isAt(want, got.Addr) && (got.Pod != "" || s.Gone(string(want.Pod)))
 }
 
 // isOfHeir reports whether a packet that the kernel chose by a followed Pod's address is another Pod's.
@@ -213,6 +220,8 @@ func (s Selector) request() *nodev1.TraceRequest {
 		}
 	}
 	request := &nodev1.TraceRequest{Saddr: s.From.Addr.AsSlice(), Daddr: to.Addr.AsSlice(), VpcId: uint32(s.Vpc), Outcomes: true}
+	sides := s.sides()
+	request.Family, request.SecondSaddr, request.SecondDaddr = uint32(s.Family), s.secondAddress(sides[0]).AsSlice(), s.secondAddress(sides[1]).AsSlice()
 	if proto != policy.AnyProtocol {
 		request.Proto = new(uint32(proto))
 	}
@@ -233,7 +242,7 @@ func (c *Cluster) Resolve(ctx context.Context, s Selector) (Selector, error) {
 		if err := c.lookUp(ctx, &s, end); err != nil {
 			return s, err
 		}
-		*end.byAddress = *end.byAddress || *end.pod == nil && end.Addr.IsValid()
+		*end.byAddress = *end.byAddress || *end.pod == nil && end.Addr.IsValid() && (end.End == &s.From || s.ToService == nil)
 	}
 	if s.Via != "" && s.ToService == nil && s.ToPod == nil && !s.To.Addr.IsValid() {
 		// The source's hooks see only the Service that it dials, not the workload behind that.
@@ -247,6 +256,9 @@ func (c *Cluster) Resolve(ctx context.Context, s Selector) (Selector, error) {
 	if s.FromGroup.hookless() && s.ToGroup.hookless() {
 		unseen := fmt.Sprintf("no hook lies between %s and %s, since both are nodes", s.Source(), s.Destination())
 		return s, errors.New(strings.Join(append(s.Notes(), unseen), "; "))
+	}
+	if err := c.settleFamily(ctx, &s); err != nil {
+		return s, err
 	}
 	// The source comes again because the destination may have settled its Vpc.
 	for _, end := range append(ends[:], ends[0]) {
@@ -289,14 +301,16 @@ func (s *Selector) complete() {
 	if s.ToService != nil {
 		s.To, s.Vpc = flow.End{Addr: s.ToService.Addr}, policy.DefaultVpcID
 	} else if s.ToPod != nil {
-		s.To, s.Vpc = PodEnd(s.ToPod), policy.VpcID(s.ToPod.GetVpcId())
+		s.To, s.Vpc = s.podEnd(s.ToPod), policy.VpcID(s.ToPod.GetVpcId())
 	}
 	if s.FromPod != nil {
-		s.From, s.Vpc = PodEnd(s.FromPod), policy.VpcID(s.FromPod.GetVpcId())
+		s.From, s.Vpc = s.podEnd(s.FromPod), policy.VpcID(s.FromPod.GetVpcId())
 	} else if s.FromGroup != nil && (s.ToService == nil || s.FromGroup.vpc() != 0) {
 		s.Vpc = s.FromGroup.vpc()
 	}
-	s.To.Port = port
+	if s.To.Port = port; s.Protocol == policy.ICMP {
+		s.Protocol = s.Family.ICMP()
+	}
 }
 
 // sources returns the Pods that the source stands for.

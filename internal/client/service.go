@@ -20,6 +20,9 @@ type Service struct {
 	Name  string
 	Addr  netip.Addr
 	Ports []ServicePort
+
+	// addresses holds Addr and the Service's others, of either family.
+	addresses []netip.Addr
 }
 
 // ServicePort is a port that a Service declares, and its ready backends.
@@ -88,7 +91,7 @@ func (c *Cluster) Service(ctx context.Context, name string) (*Service, error) {
 	case service == nil:
 		return nil, nearest.Unknown("Service", name, slices.Sorted(maps.Keys(services)))
 	case len(service.Addresses()) == 0:
-		return nil, fmt.Errorf("the Service %s has no IPv4 address: its clients dial its Pods, so trace one of those", full)
+		return nil, fmt.Errorf("the Service %s has no address: its clients dial its Pods, so trace one of those", full)
 	}
 	return c.withBackends(ctx, model, service, service.Addresses()[0], nil)
 }
@@ -117,11 +120,12 @@ func (c *Cluster) refreshService(ctx context.Context, before *Service) (*Service
 		return nil, err
 	}
 	service, addr := model.Services[policy.Ref{Kind: policy.KindService, Namespace: namespace, Name: name}], before.Addr
-	if service == nil || len(service.Addresses()) == 0 {
+	family := policy.FamilyOf(addr)
+	if service == nil || !family.First(service.Addresses()).IsValid() {
 		return &Service{Name: before.Name, Addr: addr}, nil
 	}
 	if !slices.Contains(service.Addresses(), addr) {
-		addr = service.Addresses()[0]
+		addr = family.First(service.Addresses())
 	}
 	return c.withBackends(ctx, model, service, addr, before)
 }
@@ -129,7 +133,8 @@ func (c *Cluster) refreshService(ctx context.Context, before *Service) (*Service
 // withBackends returns a Service at one of its addresses, with the Pods of its backends. Those that
 // it had before, if that is not nil, stay among the Former for as long as their Pods last.
 func (c *Cluster) withBackends(ctx context.Context, model *policy.Model, service *policy.Service, addr netip.Addr, before *Service) (*Service, error) {
-	found := &Service{Name: serviceName(service), Addr: addr}
+	found := &Service{Name: serviceName(service), Addr: addr, addresses: service.Addresses()}
+	family := policy.FamilyOf(addr)
 	request := &nodev1.ListPodsRequest{}
 	for _, port := range service.Ports {
 		declared := ServicePort{NamedPort: port}
@@ -138,7 +143,9 @@ func (c *Cluster) withBackends(ctx context.Context, model *policy.Model, service
 			declared.Backends = append(declared.Backends, Backend{AddrPort: backend})
 		}
 		for _, backend := range model.Draining(service, port) {
-			declared.Former = append(declared.Former, Backend{AddrPort: backend})
+			if policy.FamilyOf(backend.Addr()) == family {
+				declared.Former = append(declared.Former, Backend{AddrPort: backend})
+			}
 		}
 		if before != nil {
 			for _, old := range before.Select(port.Protocol, port.Port) {
@@ -157,7 +164,7 @@ func (c *Cluster) withBackends(ctx context.Context, model *policy.Model, service
 	owners := map[netip.Addr]*nodev1.Pod{}
 	for _, pod := range pods {
 		// A Pod that is being deleted may still claim the address that another has now.
-		if at := PodEnd(pod).Addr; policy.VpcID(pod.GetVpcId()) == policy.DefaultVpcID && (owners[at] == nil || !pod.GetTerminating()) {
+		if at := family.First(Addresses(pod)); policy.VpcID(pod.GetVpcId()) == policy.DefaultVpcID && (owners[at] == nil || !pod.GetTerminating()) {
 			owners[at] = pod
 		}
 	}
@@ -217,7 +224,7 @@ func (s Selector) Legs() []Selector {
 	for _, port := range s.ToService.Select(s.Protocol, s.To.Port) {
 		for _, backend := range port.All() {
 			leg := s
-			leg.To, leg.ToPod, leg.ToService, leg.toAddress = PodEnd(backend.Pod), backend.Pod, nil, false
+			leg.To, leg.ToPod, leg.ToService, leg.toAddress = s.podEnd(backend.Pod), backend.Pod, nil, false
 			leg.Protocol, leg.To.Port = port.Protocol, backend.Port()
 			if leg.hairpin = backend.Addr() == s.From.Addr; leg.hairpin {
 				leg.From, leg.FromPod = flow.End{}, nil // It is masqueraded, as whichever address the node picks.

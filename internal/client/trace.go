@@ -7,6 +7,9 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
@@ -69,6 +72,9 @@ type traceSubscription struct {
 
 func (t *traceSubscription) open(ctx context.Context, s session) (receiver[*nodev1.EventBatch], error) {
 	selector := t.current.Load()
+	if selector.Family == policy.IPv6 && !s.judgesIPv6 {
+		return nil, status.Error(codes.FailedPrecondition, "its agent is too old to judge or trace IPv6, and drops it in a policed direction: upgrade it")
+	}
 	if selector.Capture != 0 {
 		return s.capture(ctx, selector.request(), selector.Capture)
 	}

@@ -24,6 +24,15 @@ func Family(e *nodev1.Event) policy.Family {
 	return 0
 }
 
+// PacketID returns what marks an event's packet at every hook: IPv4's id, or IPv6's digest. The id of
+// an IPv6 fragment would not do, since a node that reassembles a datagram sends it on under a new one.
+func PacketID(e *nodev1.Event) uint32 {
+	if Family(e) == policy.IPv6 {
+		return e.GetDigest()
+	}
+	return e.GetIpId()
+}
+
 // isIP reports whether the programs read an IP header.
 func isIP(e *nodev1.Event) bool { return len(e.Saddr) > 0 }
 

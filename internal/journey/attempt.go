@@ -141,7 +141,7 @@ func (s *Session) judge(a *Attempt) {
 		tell(Unknown, "An answer was sent, and was not seen to come back. ", answer)
 	case answer != nil:
 		tell(Unanswered, "Unanswered: an answer was sent, and did not come back. ", answer)
-	case fate == Missing && request.Size() > SmallPacket:
+	case fate == Missing && request.Size() > request.path().small():
 		a.Result, a.TrySmall = Unanswered, true
 		a.Sentence = fmt.Sprintf("Unanswered: a request of %s bytes left %s, and was not seen to arrive.", text.Number(request.Size()), o.Node)
 	case fate == Missing:
@@ -164,7 +164,7 @@ func (s *Session) judgeSilence(a *Attempt) {
 	switch p := request.flow.Protocol; {
 	case !watched:
 		a.Sentence = fmt.Sprintf("No answer was seen: the request %s, but the trace may have missed what came back.", got)
-	case p != policy.TCP && p != policy.SCTP && p != policy.ICMP:
+	case p != policy.TCP && p != policy.SCTP && p != request.flow.Family().ICMP():
 		a.Sentence = fmt.Sprintf("No answer, which %s does not require: the packet %s, and no refusal came back.", p, got)
 	default:
 		a.Result, a.Sentence = Unanswered, fmt.Sprintf("Unanswered: the request %s, and no answer was seen.", got)

@@ -159,7 +159,7 @@ func (j *Journey) Translation(visit int) string {
 	var changes []string
 	tell := func(end string, was, is flow.End) {
 		if was.Addr != is.Addr {
-			changes = append(changes, fmt.Sprintf("%s %s:%d became %s:%d", end, was.Addr, was.Port, is.Addr, is.Port))
+			changes = append(changes, fmt.Sprintf("%s %s became %s", end, was.AddrPort(), is.AddrPort()))
 		}
 	}
 	tell("destination", before.To, after.To)

@@ -1,6 +1,7 @@
 package journey
 
 import (
+	"cmp"
 	"net/netip"
 	"strconv"
 
@@ -11,12 +12,13 @@ import (
 	"github.com/juneau-top/juneau-top/trace"
 )
 
-const (
-	icmpEchoReply    = 0
-	icmpUnreachable  = 3
-	icmpEchoRequest  = 8
-	icmpTimeExceeded = 11
-)
+const echo = "echo"
+
+// icmpLabels names the types of ICMP and of ICMPv6.
+var icmpLabels = map[policy.Family]map[uint32]string{
+	policy.IPv4: {8: echo, 0: "echo reply", 3: "unreachable", 11: "time exceeded"},
+	policy.IPv6: {128: echo, 129: "echo reply", 1: "unreachable", 2: "too big", 3: "time exceeded", 134: "router advert", 137: "redirect"},
+}
 
 // headersOf returns an event's packet as a flow from its sender. It leaves out the
 // Pods' names, which not every hook knows.
@@ -29,7 +31,7 @@ func hosts(f flow.Flow) flow.Flow {
 	return f
 }
 
-// packetID is what every hook sees alike of one packet.
+// packetID is what every hook sees alike of one packet. Packets that share it are joined in their order.
 type packetID struct {
 	flow                  flow.Flow
 	etherType, id, offset uint32
@@ -37,7 +39,7 @@ type packetID struct {
 }
 
 func packetOf(e *nodev1.Event, f flow.Flow) packetID {
-	p := packetID{flow: f, etherType: e.GetEtherType(), id: e.GetIpId(), offset: e.GetFragmentOffset()}
+	p := packetID{flow: f, etherType: e.GetEtherType(), id: event.PacketID(e), offset: e.GetFragmentOffset()}
 	if p.offset == 0 && protocol(e).HasPorts() {
 		p.seq, p.flags = e.GetTcpSeq(), e.GetTcpFlags()
 	} else {
@@ -49,13 +51,17 @@ func packetOf(e *nodev1.Event, f flow.Flow) packetID {
 
 func protocol(e *nodev1.Event) policy.Protocol { return policy.Protocol(e.GetProto() & 0xff) }
 
-func isICMP(e *nodev1.Event, icmpType uint32) bool {
-	return protocol(e) == policy.ICMP && e.GetFragmentOffset() == 0 && e.GetIcmpType() == icmpType
+// icmpLabel names the type of an ICMP packet, and is empty for any other.
+func icmpLabel(e *nodev1.Event) string {
+	if family := event.Family(e); protocol(e) == family.ICMP() && e.GetFragmentOffset() == 0 {
+		return icmpLabels[family][e.GetIcmpType()]
+	}
+	return ""
 }
 
 // opens reports whether the packet can only be a request.
 func opens(e *nodev1.Event) bool {
-	return protocol(e) == policy.TCP && event.IsSYN(e.GetTcpFlags()) || isICMP(e, icmpEchoRequest)
+	return protocol(e) == policy.TCP && event.IsSYN(e.GetTcpFlags()) || icmpLabel(e) == echo
 }
 
 // Label names the kind of packet in a word or two, such as "SYN", "echo reply",
@@ -66,20 +72,25 @@ func Label(e *nodev1.Event) string {
 		return "frag +" + strconv.FormatUint(uint64(e.GetFragmentOffset()), 10)
 	case protocol(e) == policy.TCP && e.GetTcpFlags() != 0:
 		return string(trace.AppendTCPFlags(nil, e.GetTcpFlags()))
-	case isICMP(e, icmpEchoRequest):
-		return "echo"
-	case isICMP(e, icmpEchoReply):
-		return "echo reply"
-	case isICMP(e, icmpUnreachable):
-		return "unreachable"
-	case isICMP(e, icmpTimeExceeded):
-		return "time exceeded"
 	}
-	return trace.ProtoName(e)
+	return cmp.Or(icmpLabel(e), trace.ProtoName(e))
 }
 
 // Is reports whether the journey is that of the given probe.
 func (j *Journey) Is(probe *nodev1.ProbeResponse) bool {
 	saddr, _ := netip.AddrFromSlice(probe.GetSaddr())
-	return j.packet.flow.From.Addr == saddr && j.packet.id == probe.GetIpId() && uint32(j.flow.From.Port) == probe.GetSport()
+	return j.packet.flow.From.Addr == saddr && j.packet.resembles(probe) && uint32(j.flow.From.Port) == probe.GetSport()
+}
+
+// Resembles reports whether an event's packet may be the given probe, whatever its addresses and ports.
+func Resembles(e *nodev1.Event, probe *nodev1.ProbeResponse) bool {
+	return packetOf(e, headersOf(e)).resembles(probe)
+}
+
+func (p packetID) resembles(probe *nodev1.ProbeResponse) bool {
+	if p.flow.Family() == policy.IPv6 {
+		// There is no id, and the probe shares its port with the reset by which its Pod ends the connection.
+		return p.flow.Protocol != policy.TCP || event.IsSYN(p.flags)
+	}
+	return p.id == probe.GetIpId()
 }

@@ -11,8 +11,6 @@ import (
 )
 
 const (
-	// SmallPacket is a size that every link carries.
-	SmallPacket = 576
 	// ethernetMTU is the size above which a hook's TCP packet is likely several, which
 	// segmentation offload has yet to cut apart.
 	ethernetMTU = 1500
@@ -24,12 +22,20 @@ type path struct{ from, to netip.Addr }
 
 func (j *Journey) path() path { return path{j.flow.From.Addr, j.flow.To.Addr} }
 
+// small returns a size that every link of the path's family carries.
+func (p path) small() uint32 {
+	if p.from.Is6() {
+		return 1280
+	}
+	return 576
+}
+
 // Size returns the size of the IP packet, as its first hook saw it.
 func (j *Journey) Size() uint32 { return event.IPSize(j.Packet()) }
 
 // sizes compares the packets that arrive by a path with those that vanish on it.
 type sizes struct {
-	largestArrived, smallestLost uint32
+	small, largestArrived, smallestLost uint32
 	// batched says that smallestLost may be the size of several packets.
 	batched            bool
 	losses             int
@@ -46,7 +52,7 @@ func (m sizesByPath) add(j *Journey, fate Fate) {
 		if len(m) >= maxPaths {
 			clear(m)
 		}
-		s = new(sizes)
+		s = &sizes{small: j.path().small()}
 		m[j.path()] = s
 	}
 	if fate == Delivered {
@@ -66,11 +72,11 @@ func (m sizesByPath) add(j *Journey, fate Fate) {
 // finding says that only large packets are lost, or is empty.
 func (s *sizes) finding() string {
 	switch {
-	case s == nil || s.largestArrived == 0 || s.smallestLost <= max(s.largestArrived, SmallPacket):
+	case s == nil || s.largestArrived == 0 || s.smallestLost <= max(s.largestArrived, s.small):
 		return ""
 	case s.losses == 1 && s.arrivedAt.Before(s.firstAt): // The path may just have failed altogether.
 		return ""
-	case s.batched && s.largestArrived > SmallPacket: // Its segments may be no larger than what arrived.
+	case s.batched && s.largestArrived > s.small: // Its segments may be no larger than what arrived.
 		return ""
 	}
 	mtu := "an MTU below " + text.Number(s.smallestLost)

@@ -655,7 +655,10 @@ type TraceRequest struct {
 	Outcomes bool `protobuf:"varint,6,opt,name=outcomes,proto3" json:"outcomes,omitempty"`
 	// 4 or 6 takes only that version of IP. An address implies its own. With IPv6, the protocol
 	// ICMP stands for ICMPv6.
-	Family        uint32 `protobuf:"varint,130,opt,name=family,proto3" json:"family,omitempty"`
+	Family uint32 `protobuf:"varint,130,opt,name=family,proto3" json:"family,omitempty"`
+	// The IPv6 address of an end that is given by its IPv4 one, for a trace of both families.
+	SecondSaddr   []byte `protobuf:"bytes,180,opt,name=second_saddr,json=secondSaddr,proto3" json:"second_saddr,omitempty"`
+	SecondDaddr   []byte `protobuf:"bytes,181,opt,name=second_daddr,json=secondDaddr,proto3" json:"second_daddr,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -737,6 +740,20 @@ func (x *TraceRequest) GetFamily() uint32 {
 		return x.Family
 	}
 	return 0
+}
+
+func (x *TraceRequest) GetSecondSaddr() []byte {
+	if x != nil {
+		return x.SecondSaddr
+	}
+	return nil
+}
+
+func (x *TraceRequest) GetSecondDaddr() []byte {
+	if x != nil {
+		return x.SecondDaddr
+	}
+	return nil
 }
 
 type EventBatch struct {
@@ -1387,7 +1404,7 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"\rEventsRequest\x12\x18\n" +
 	"\afilters\x18\x01 \x03(\tR\afilters\x12\x14\n" +
 	"\x05since\x18\x02 \x01(\x03R\x05since\x12\x16\n" +
-	"\x06follow\x18\x03 \x01(\bR\x06follow\"\xcd\x01\n" +
+	"\x06follow\x18\x03 \x01(\bR\x06follow\"\x95\x02\n" +
 	"\fTraceRequest\x12\x14\n" +
 	"\x05saddr\x18\x01 \x01(\fR\x05saddr\x12\x14\n" +
 	"\x05daddr\x18\x02 \x01(\fR\x05daddr\x12\x19\n" +
@@ -1395,7 +1412,9 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"\x04port\x18\x04 \x01(\rH\x01R\x04port\x88\x01\x01\x12\x15\n" +
 	"\x06vpc_id\x18\x05 \x01(\rR\x05vpcId\x12\x1a\n" +
 	"\boutcomes\x18\x06 \x01(\bR\boutcomes\x12\x17\n" +
-	"\x06family\x18\x82\x01 \x01(\rR\x06familyB\b\n" +
+	"\x06family\x18\x82\x01 \x01(\rR\x06family\x12\"\n" +
+	"\fsecond_saddr\x18\xb4\x01 \x01(\fR\vsecondSaddr\x12\"\n" +
+	"\fsecond_daddr\x18\xb5\x01 \x01(\fR\vsecondDaddrB\b\n" +
 	"\x06_protoB\a\n" +
 	"\x05_port\"i\n" +
 	"\n" +

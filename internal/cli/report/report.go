@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"net"
 	"strconv"
 	"strings"
 	"time"
@@ -81,7 +82,7 @@ func ends(e *nodev1.Event) (source, destination string) {
 		if end.Port == 0 || !packet.Protocol.HasPorts() {
 			return text.Safe(end.String())
 		}
-		return text.Safe(end.String()) + ":" + strconv.Itoa(int(end.Port))
+		return net.JoinHostPort(text.Safe(end.String()), strconv.Itoa(int(end.Port)))
 	}
 	return name(packet.From), name(packet.To)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -288,6 +289,9 @@ func statusBlock(c *palette, node *nodev1.StatusResponse) string {
 	}
 	if node.GetObserving() {
 		section("observing", []string{c.warn.Render("this agent drops nothing") + ", and reports what it would drop as audit verdicts"})
+	}
+	if slices.ContainsFunc(node.GetEndpoints(), func(e *nodev1.Endpoint) bool { return len(e.GetAddress()) > 0 && len(e.GetAddresses()) == 0 }) {
+		section("IPv6", []string{c.warn.Render("this agent is too old to judge it") + ", and drops it in a policed direction"})
 	}
 	if audited := auditedLines(c, s.Audited); len(audited) > 0 {
 		section("audited", audited)

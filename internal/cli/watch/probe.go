@@ -79,7 +79,7 @@ func (r *tracing) concerns(e *nodev1.Event) bool {
 	switch {
 	case trace.Reason(e.GetReason()) == trace.NotIPv4Drop:
 		return true // No selector can name such a frame, so every trace shows it.
-	case (proxied || bytes.Equal(f.From.Addr.AsSlice(), p.GetSaddr())) && e.GetIpId() == p.GetIpId() && from == p.GetSport():
+	case (proxied || bytes.Equal(f.From.Addr.AsSlice(), p.GetSaddr())) && from == p.GetSport() && journey.Resembles(e, p):
 		return true
 	case proxied && to == p.GetSport():
 		return true

@@ -38,6 +38,8 @@ type Agent struct {
 	Hits    []*nodev1.RuleHits
 	// OldFilters makes it an agent that predates and, or and not in filters.
 	OldFilters bool
+	// OnlyIPv4 makes it an agent that does not judge IPv6.
+	OnlyIPv4 bool
 	// Refusal, if set, answers every request for events.
 	Refusal error
 	OnProbe func(*nodev1.ProbeRequest) *nodev1.ProbeResponse
@@ -131,7 +133,7 @@ func (a *Agent) Identify(context.Context, *nodev1.IdentifyRequest) (*nodev1.Iden
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.calls++
-	return &nodev1.IdentifyResponse{Node: a.Name, Version: a.Version, Time: time.Now().Add(a.Skew).UnixNano(), ExtendedFilters: !a.OldFilters}, nil
+	return &nodev1.IdentifyResponse{Node: a.Name, Version: a.Version, Time: time.Now().Add(a.Skew).UnixNano(), ExtendedFilters: !a.OldFilters, JudgesIpv6: !a.OnlyIPv4}, nil
 }
 
 // Status returns State under the agent's name and clock.
@@ -147,7 +149,9 @@ func (a *Agent) Status(_ context.Context, r *nodev1.StatusRequest) (*nodev1.Stat
 // ListPods sends the Pods that the request selects.
 func (a *Agent) ListPods(r *nodev1.ListPodsRequest, stream grpc.ServerStreamingServer[nodev1.ListPodsResponse]) error {
 	pods := slices.DeleteFunc(slices.Clone(a.Pods), func(pod *nodev1.Pod) bool {
-		owns := func(address []byte) bool { return bytes.Equal(address, pod.GetAddress()) }
+		owns := func(address []byte) bool {
+			return bytes.Equal(address, pod.GetAddress()) || slices.ContainsFunc(pod.GetAddresses(), func(own []byte) bool { return bytes.Equal(address, own) })
+		}
 		return len(r.GetNames())+len(r.GetAddresses()) > 0 &&
 			!slices.Contains(r.GetNames(), pod.GetName()) && !slices.ContainsFunc(r.GetAddresses(), owns)
 	})

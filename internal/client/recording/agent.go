@@ -1,9 +1,9 @@
 package recording
 
 import (
-	"bytes"
 	"context"
 	"io"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/client/recording/recordpb"
 	"github.com/juneau-top/juneau-top/internal/filter"
 	"github.com/juneau-top/juneau-top/internal/maptable"
@@ -35,7 +36,7 @@ func (a *agent) answer(request any) ([]proto.Message, error) {
 	switch request := request.(type) {
 	case *nodev1.IdentifyRequest:
 		// Recorded times need no correction, which the client's own time tells it.
-		return []proto.Message{&nodev1.IdentifyResponse{Node: a.node, Time: time.Now().UnixNano(), ExtendedFilters: true}}, nil
+		return []proto.Message{&nodev1.IdentifyResponse{Node: a.node, Time: time.Now().UnixNano(), ExtendedFilters: true, JudgesIpv6: true}}, nil
 	case *nodev1.StatusRequest:
 		record, err := a.snapshot(series{kind: kindStatus, node: a.node})
 		return []proto.Message{record.GetStatus()}, err
@@ -84,7 +85,10 @@ func selectPods(pods []*nodev1.Pod, request *nodev1.ListPodsRequest) []*nodev1.P
 		return pods
 	}
 	return slices.DeleteFunc(pods, func(pod *nodev1.Pod) bool {
-		owns := func(address []byte) bool { return bytes.Equal(address, pod.GetAddress()) }
+		owns := func(address []byte) bool {
+			addr, _ := netip.AddrFromSlice(address)
+			return slices.Contains(client.Addresses(pod), addr)
+		}
 		return !slices.Contains(request.GetNames(), pod.GetName()) && !slices.ContainsFunc(request.GetAddresses(), owns)
 	})
 }

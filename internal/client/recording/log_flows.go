@@ -53,7 +53,7 @@ func (l *logFlows) add(answer *history.Answer, e *nodev1.Event) {
 	own := half{history.Record{Time: time.Unix(0, e.GetTime()).Truncate(time.Minute).UnixNano(), Flow: f}, answer}
 	answer.Add(own.Record)
 	if f.GetCounts().GetOpened() > 0 && f.GetSrc().GetPod() != "" {
-		l.join(packet{flow.Of(e).From.AddrPort(), e.GetIpId(), e.GetTcpSeq()}, own)
+		l.join(packet{flow.Of(e).From.AddrPort(), event.PacketID(e), e.GetTcpSeq()}, own)
 	}
 }
 

@@ -211,7 +211,7 @@ func (g *grouping) add(s *sighting, to flow.End, counts flow.Counts) {
 	}
 	row, pair := &g.all[i], pairKey{i, s.From, to}
 	if to.Pod != "" {
-		pair.to.Addr = netip.Addr{} // It may be the Pod's or its Service's.
+		pair.to.Addr = netip.Addr{} // It may be the Pod's or its Service's. The source's keeps the families apart.
 	}
 	j, ok := g.pairs[pair]
 	if !ok {

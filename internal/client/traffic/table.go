@@ -37,13 +37,16 @@ type Row struct {
 	Pairs []Pair
 }
 
-// Pair is the part of a Row between two Pods, or a Pod and another peer.
+// Pair is the part of a Row between two Pods, or a Pod and another peer, in one family.
 type Pair struct {
 	// To.Port is the port that the server receives on. Where no node saw which
 	// backend a Service picked, To has no Pod, and its address is the Service's.
 	From, To flow.End
 	flow.Counts
 }
+
+// Family returns the family of the pair's flows, or zero if its ends have no address.
+func (p *Pair) Family() policy.Family { return flow.Flow{From: p.From, To: p.To}.Family() }
 
 // Table holds the rows of a period, worst first.
 type Table struct {
@@ -84,18 +87,26 @@ func (t *Table) Around(e End) *Table {
 }
 
 // ByPod returns a table with a row for each pair, whose ends are Pods where those are known.
+// The families of two Pods share a row.
 func (t *Table) ByPod() *Table {
 	split := &Table{Since: t.Since, Until: t.Until}
+	places := map[Key]int{}
 	for i := range t.Rows {
-		for j, p := range t.Rows[i].Pairs {
-			row := Row{Key: t.Rows[i].Key, Counts: p.Counts, Pairs: t.Rows[i].Pairs[j : j+1]}
+		for _, p := range t.Rows[i].Pairs {
+			key := t.Rows[i].Key
 			if p.From.Pod != "" {
-				row.Src = End(p.From.Pod.Ref())
+				key.Src = End(p.From.Pod.Ref())
 			}
 			if p.To.Pod != "" {
-				row.Dst = End(p.To.Pod.Ref())
+				key.Dst = End(p.To.Pod.Ref())
 			}
-			split.Rows = append(split.Rows, row)
+			at, known := places[key]
+			if !known {
+				at, places[key] = len(split.Rows), len(split.Rows)
+				split.Rows = append(split.Rows, Row{Key: key})
+			}
+			split.Rows[at].Add(p.Counts)
+			split.Rows[at].Pairs = append(split.Rows[at].Pairs, p)
 		}
 	}
 	slices.SortStableFunc(split.Rows, func(a, b Row) int { return a.Compare(&b) })

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/journey"
 	"github.com/juneau-top/juneau-top/internal/text"
@@ -79,11 +80,11 @@ func (e *entry) comment() string {
 }
 
 // fingerprint is what NAT leaves alone in a packet.
-type fingerprint struct{ vpc, proto, id, offset, seq, flags uint32 }
+type fingerprint struct{ vpc, etherType, proto, id, offset, seq, flags uint32 }
 
 func (e *entry) fingerprint() fingerprint {
 	p := e.first()
-	return fingerprint{p.GetVpcId(), p.GetProto(), p.GetIpId(), p.GetFragmentOffset(), p.GetTcpSeq(), p.GetTcpFlags()}
+	return fingerprint{p.GetVpcId(), p.GetEtherType(), p.GetProto(), event.PacketID(p), p.GetFragmentOffset(), p.GetTcpSeq(), p.GetTcpFlags()}
 }
 
 // continuedBy reports whether an entry with the same fingerprint is the rest of this

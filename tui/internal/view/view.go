@@ -198,7 +198,9 @@ type Jump struct {
 // matches anything, and where it was judged, if the view knows.
 type Flow struct {
 	flow.Flow
-	At Place
+	// InFamily is the family of a flow whose ends have no address, if that is known.
+	InFamily policy.Family
+	At       Place
 	// Cluster is set on a row of the past. The pages that open from the row keep to that cluster.
 	Cluster string
 }

@@ -68,7 +68,7 @@ func flowOf(r *row) (view.Flow, bool) {
 	default:
 		f.To, f.Via = flow.End{Port: r.Port}, r.Service
 	}
-	return view.Flow{Flow: f, Cluster: r.Cluster}, true
+	return view.Flow{Flow: f, Cluster: r.Cluster, InFamily: r.Pairs[0].Family()}, true
 }
 
 // terms returns the filter of a row's events. It takes either end for each, since a reply has them the other way round.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/juneau-top/juneau-top/internal/client/traffic"
 	"github.com/juneau-top/juneau-top/internal/flow"
+	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/table"
@@ -26,6 +27,9 @@ func newPods(reader *reader, of *row) *pods {
 	})
 	shown[0] = table.Name("FROM", func(r *row) string { return within(r.Src.Namespace, r.from) }).Shrunk(shown[0].Min)
 	shown[1] = table.Name("TO", func(r *row) string { return within(r.Dst.Namespace, r.to) }).Shrunk(shown[1].Min)
+	if slices.ContainsFunc(of.whole.Pairs, func(p traffic.Pair) bool { return p.Family() == policy.IPv6 }) {
+		shown = slices.Insert(shown, 2, table.Text("FAMILY", func(r *row) string { return r.Pairs[0].Family().String() }))
+	}
 	v := &pods{reader: reader, key: of.Key, Table: table.New(reader.console, table.Config[*row]{
 		Title: "Pods", Noun: "pair", Sort: "HEALTH", Columns: shown, Language: language{},
 		ID:    func(r *row) string { return r.id },

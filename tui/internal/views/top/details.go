@@ -3,10 +3,10 @@ package top
 import (
 	"context"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
-	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
 	"github.com/juneau-top/juneau-top/tui/internal/pager"
@@ -68,7 +68,8 @@ func (d *details) content(width int) []screen.Line {
 	r := d.row
 	title := screen.Text(screen.Strong, " "+r.node).Add(screen.Plain, "  "+text.Count(r.pods, "Pod"))
 	if r.pod != "" {
-		title = screen.Pad(1).AddName(screen.Strong, r.pod).Add(screen.Plain, fmt.Sprintf("  %s on %s", flow.End{Addr: r.address}.Socket(), r.node))
+		title = screen.Pad(1).AddName(screen.Strong, r.pod).
+			Join(screen.Phrase(screen.Plain, fmt.Sprintf("  %s on %s", text.Join(r.addresses, " ", netip.Addr.String), r.node)))
 	}
 	if d.gone {
 		title = title.Add(screen.Warn, "  gone")

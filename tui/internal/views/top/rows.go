@@ -8,6 +8,7 @@ import (
 
 	"github.com/juneau-top/juneau-top/internal/filter"
 	"github.com/juneau-top/juneau-top/internal/flow"
+	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/tui/internal/chart"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/table"
@@ -18,7 +19,7 @@ import (
 type row struct {
 	traffic
 	node, pod string
-	address   netip.Addr
+	addresses []netip.Addr
 	pods      int
 	stale     bool
 	// open is set on a node in audit mode, and audited lists what is not enforced for a Pod.
@@ -50,17 +51,19 @@ func marked(title string, name func(row) string) table.Column[row] {
 }
 
 func podTable(console view.Console) *table.Table[row] {
-	address := table.Column[row]{
-		Title: "ADDRESS", Drop: 1, Compare: func(a, b row) int { return a.address.Compare(b.address) },
-		Cell: func(r row) screen.Line { return screen.Text(screen.Dim, flow.End{Addr: r.address}.Socket()) },
-	}
+	first := func(r row) netip.Addr { return policy.Family(0).First(r.addresses) }
+	address := table.Address("ADDRESS", screen.Dim, func(r row) string { return flow.End{Addr: first(r)}.Socket() }).Dropped(1)
+	address.Compare = func(a, b row) int { return first(a).Compare(first(b)) }
 	return newTable(console, table.Config[row]{
 		Title: "Top Pods", Noun: "Pod",
 		Columns: []table.Column[row]{marked("POD", podName).Shrunk(28), table.Name("NODE", nodeName).Shrunk(12).Dropped(5), address},
 		Empty:   view.NoPods(console),
 	}, table.TextField("pod", filter.Pod, podName), table.Field[row]{
 		Column: filter.Column{Name: "address", Kind: filter.Address},
-		Value:  func(r row) filter.Value { return filter.Value{Addr: r.address} },
+		Value:  func(r row) filter.Value { return filter.Value{Addr: first(r)} },
+	}, table.Field[row]{
+		Column: filter.Column{Name: "address6", Kind: filter.Address},
+		Value:  func(r row) filter.Value { return filter.Value{Addr: policy.IPv6.First(r.addresses)} },
 	})
 }
 

@@ -3,10 +3,10 @@ package top
 
 import (
 	"cmp"
-	"net/netip"
 	"slices"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/table"
@@ -92,8 +92,7 @@ func (v *top) snapshot() snapshot {
 			s.cluster.rates[m] = s.cluster.rates[m].plus(h.rates[m])
 		}
 		for _, e := range node.Status.GetEndpoints() {
-			address, _ := netip.AddrFromSlice(e.GetAddress())
-			s.pods = append(s.pods, row{traffic: h.pods[e.GetPod()], node: node.Name, pod: e.GetPod(), address: address, stale: stale, open: open, observing: observing, audited: e.GetAudited()})
+			s.pods = append(s.pods, row{traffic: h.pods[e.GetPod()], node: node.Name, pod: e.GetPod(), addresses: client.Addresses(e), stale: stale, open: open, observing: observing, audited: e.GetAudited()})
 		}
 		s.maps = append(s.maps, node.Status.GetMaps()...)
 	}

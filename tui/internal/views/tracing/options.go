@@ -30,6 +30,8 @@ type option struct {
 	matched []int
 	end     flow.End
 	pod     *nodev1.Pod
+	// family is set for an end that was found by its address.
+	family policy.Family
 	// group is set for an end that is no single Pod or address.
 	group   *client.Group
 	service service
@@ -73,7 +75,7 @@ func endList(width *int) table.Config[option] {
 		Noun: "choice", ID: option.id, Unmarked: true,
 		Columns: []table.Column[option]{
 			{Title: "NAME", Min: 44, Cell: name},
-			table.Text("ADDRESS", func(o option) string { return cmp.Or(o.remark, flow.End{Addr: o.end.Addr}.Socket()) }),
+			table.Address("ADDRESS", screen.Plain, func(o option) string { return cmp.Or(o.remark, flow.End{Addr: o.end.Addr}.Socket()) }),
 			table.Text("NODE", func(o option) string { return o.pod.GetNode() }).Shrunk(12).Dropped(4),
 			table.Text("VPC", func(o option) string { return o.pod.GetVpc() }).Dropped(2),
 			table.Text("SUBNET", func(o option) string { return o.pod.GetSubnet() }).Dropped(1),
@@ -122,20 +124,30 @@ func endOptions(query string, pods []*nodev1.Pod, services []*policy.Service) []
 		return []option{{name: name.String(), remark: "by labels", group: client.Named(name)}}
 	}
 
-	var options []option
-	if addr, err := netip.ParseAddr(query); err == nil {
-		if options = slices.DeleteFunc(all, func(o option) bool { return o.end.Addr != addr }); len(options) > 0 {
+	if addr, err := netip.ParseAddr(strings.Trim(query, "[]")); err == nil {
+		addr = addr.Unmap().WithZone("")
+		if options := byAddress(all, func(own netip.Addr) bool { return own == addr }); len(options) > 0 {
 			return options
 		}
 		return []option{{name: "(no Pod)", end: flow.End{Addr: addr}}}
 	}
-	options = matches(strings.Fields(query), all)
+	options := matches(strings.Fields(query), all)
 	if node, ok := strings.CutPrefix(query, "node/"); ok && node != "" {
 		name := reach.Name{Ref: policy.Ref{Kind: policy.KindNode, Name: node}}
 		options = append(options, option{name: query, group: client.Named(name)})
 	}
+	if strings.ContainsAny(query, ".:") {
+		options = append(options, byAddress(all, func(own netip.Addr) bool { return strings.HasPrefix(own.String(), query) })...)
+	}
+	return options
+}
+
+// byAddress returns the Pods that have a wanted address, each at that address.
+func byAddress(all []option, wanted func(netip.Addr) bool) (options []option) {
 	for _, o := range all {
-		if strings.Contains(query, ".") && strings.HasPrefix(o.end.Addr.String(), query) {
+		addrs := client.Addresses(o.pod)
+		if i := slices.IndexFunc(addrs, wanted); i >= 0 {
+			o.end.Addr, o.family = addrs[i], policy.FamilyOf(addrs[i])
 			options = append(options, o)
 		}
 	}
@@ -253,17 +265,16 @@ func parseService(query string) []service {
 	return services
 }
 
-// servicesAt lists what is being dialled at an end, the busiest first. These are
+// servicesAt lists what is being dialled at some addresses, the busiest first. These are
 // only suggestions, so nodes that fail are passed over.
-func servicesAt(ctx context.Context, source client.MapReader, end flow.End) []service {
+func servicesAt(ctx context.Context, source client.MapReader, addrs []netip.Addr) []service {
 	const sample, most = 1024, 12
-	if !end.Addr.IsValid() {
-		return nil
-	}
-	request := &nodev1.DumpMapRequest{Name: conntrack.Map, Filters: []string{"direction=request daddr=" + end.Addr.String()}, Limit: sample}
 	flows := map[service]int{}
-	for _, row := range maprows.Rows(false, source.Dump(ctx, request).Values()...) {
-		flows[service{row.Flow.Protocol, row.Flow.To.Port}]++
+	for _, addr := range addrs {
+		request := &nodev1.DumpMapRequest{Name: conntrack.Map, Filters: []string{"direction=request daddr=" + addr.String()}, Limit: sample}
+		for _, row := range maprows.Rows(false, source.Dump(ctx, request).Values()...) {
+			flows[service{row.Flow.Protocol, row.Flow.To.Port}]++
+		}
 	}
 	services := slices.SortedFunc(maps.Keys(flows), func(a, b service) int {
 		return cmp.Or(flows[b]-flows[a], cmp.Compare(a.proto, b.proto), cmp.Compare(a.port, b.port))

@@ -7,7 +7,10 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/event"
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/journey"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text/fit"
 	"github.com/juneau-top/juneau-top/trace"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
@@ -62,7 +65,7 @@ func (p *packet) fate() (string, screen.Style) {
 }
 
 // heading names the packet. The initiator is always on the left, as in the lanes.
-func (r row) heading() screen.Line {
+func (r row) heading(width int) screen.Line {
 	arrow := "→"
 	if r.Reply {
 		arrow = "←"
@@ -78,7 +81,17 @@ func (r row) heading() screen.Line {
 	if r.largest > r.smallest {
 		size += fmt.Sprint("-", r.largest)
 	}
-	return line.Add(screen.Plain, "  "+size+" B").Add(screen.Dim, fmt.Sprintf("  %s  %s %s %s", screen.Clock(r.last), flow.From.Socket(), arrow, flow.To.Socket()))
+	line = line.Add(screen.Plain, "  "+size+" B")
+	timed := line.Add(screen.Dim, "  "+screen.Clock(r.last))
+	ends := screen.Phrase(screen.Dim, fmt.Sprintf("  %s %s %s", flow.From.Socket(), arrow, flow.To.Socket()))
+	if flow.Family() != policy.IPv6 {
+		return timed.Add(screen.Dim, ends.String()).Cut(width)
+	}
+	// Wide addresses take the place of the time before they are shortened beyond telling.
+	if width-timed.Width() >= min(ends.Width(), 2*fit.Readable) {
+		line = timed
+	}
+	return line.Join(ends.Cut(width - line.Width()))
 }
 
 // verdict is the step that decided: the drop or audit verdict, or else the last that a rule or
@@ -122,11 +135,19 @@ func wrapAll(paragraphs []string, width int) (lines []screen.Line) {
 // story is all that is known of the packet.
 func (p *packet) story(closest string, width int) []screen.Line {
 	e := p.Packet()
-	facts := fmt.Sprintf("%s, %d bytes, IP id %d", p.Time().Local().Format("2006-01-02 15:04:05.000000"), p.Size(), e.GetIpId())
+	facts := fmt.Sprintf("%s, %d bytes", p.Time().Local().Format("2006-01-02 15:04:05.000000"), p.Size())
+	isIPv6 := event.Family(e) == policy.IPv6
+	if !isIPv6 || e.GetIpId() != 0 { // Of IPv6 packets, only fragments have one.
+		facts += fmt.Sprint(", IP id ", e.GetIpId())
+	}
 	if p.ReplyTo > 0 {
 		facts += fmt.Sprintf(", in reply to #%d", p.ReplyTo)
 	}
-	lines := slices.Concat([]screen.Line{single(p).heading(), screen.Text(screen.Dim, facts), nil}, p.result(closest, width))
+	lines := []screen.Line{single(p).heading(width), screen.Text(screen.Dim, facts)}
+	if sent := flow.OfPacket(e); isIPv6 { // The heading may have shortened them.
+		lines = append(lines, screen.Wrap(screen.Dim, "from "+sent.From.Socket()+" to "+sent.To.Socket(), width)...)
+	}
+	lines = slices.Concat(lines, []screen.Line{nil}, p.result(closest, width))
 	var last journey.Step
 	visit := 0
 	for _, step := range p.steps {

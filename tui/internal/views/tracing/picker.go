@@ -1,8 +1,10 @@
 package tracing
 
 import (
+	"cmp"
 	"context"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -43,6 +45,8 @@ type picker struct {
 
 	asking   question
 	selector client.Selector
+	// sourceFamily is set if the source was picked by its address.
+	sourceFamily policy.Family
 	// search is nil unless keys go to it.
 	search *prompt.Prompt
 	// committed is set once the user has pressed / or typed. Until then a digit switches views.
@@ -143,14 +147,17 @@ func reachable(pods []*nodev1.Pod, source *nodev1.Pod) []*nodev1.Pod {
 	return append(near, far...)
 }
 
-// destination returns the end that was picked. One of its Pods stands for a workload.
-func (p *picker) destination() flow.End {
+// destination returns the addresses of the end that was picked. One of its Pods stands for a workload.
+func (p *picker) destination() []netip.Addr {
 	for _, pod := range p.pods {
 		if to, w := p.selector.ToGroup, policy.Workload(pod.GetWorkload()); to != nil && w != "" && to.Name.Ref == w.Ref() {
-			return client.PodEnd(pod)
+			return client.Addresses(pod)
 		}
 	}
-	return p.selector.To
+	if to := p.selector.To.Addr; p.selector.ToPod == nil && to.IsValid() {
+		return []netip.Addr{to}
+	}
+	return client.Addresses(p.selector.ToPod)
 }
 
 func (p *picker) poll() view.Task {
@@ -184,10 +191,11 @@ func (p *picker) choose(o option) {
 	}
 	switch p.asking {
 	case askSource:
-		p.selector.From, p.selector.FromPod, p.selector.FromGroup = o.end, o.pod, o.group
+		p.selector.From, p.selector.FromPod, p.selector.FromGroup, p.sourceFamily = o.end, o.pod, o.group, o.family
 		p.ask(askDestination, true)
 	case askDestination:
 		p.selector.To, p.selector.ToPod, p.selector.ToGroup, p.seen = o.end, o.pod, o.group, nil
+		p.selector.Family = cmp.Or(o.family, p.sourceFamily)
 		p.ask(askService, true)
 		p.console.Refresh()
 	case askService:

@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/juneau-top/juneau-top/internal/journey"
+	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
@@ -65,11 +65,11 @@ func (s *session) window(layout layout, width, room int) []screen.Line {
 	cursor := s.cursor()
 	draw := func(i int) []screen.Line {
 		p := s.rows[i]
-		heading := p.heading()
+		var mark screen.Line
 		if slices.ContainsFunc(s.probes, p.Is) {
-			mark := screen.Text(screen.Accent, "  probe")
-			heading = heading.Cut(width - 1 - mark.Width()).Join(mark)
+			mark = screen.Text(screen.Accent, "  probe")
 		}
+		heading := p.heading(width - 1 - mark.Width()).Join(mark)
 		if i == cursor {
 			heading = screen.Text(screen.Key, "▸").Join(heading).Fit(width).Select()
 		} else {
@@ -113,6 +113,9 @@ func (s *session) caption(width int) []screen.Line {
 	if port := selector.Port(); port != "" {
 		left = left.Add(screen.Strong, "  "+port)
 	}
+	if selector.Family == policy.IPv6 || selector.OtherFamily() != 0 {
+		left = left.Add(screen.Strong, "  "+selector.Family.String())
+	}
 	if s.expr != "" {
 		left = left.Add(screen.Accent, "  /"+s.expr)
 	}
@@ -150,14 +153,7 @@ func (s *session) news(width int) (lines []screen.Line) {
 		lines = append(lines, screen.Wrap(screen.Dim, note, width-2)...)
 	}
 	for _, news := range s.News[max(len(s.News)-latest, 0):] {
-		line := screen.Text(screen.Dim, news.Time.Format(time.TimeOnly))
-		for word := range strings.FieldsSeq(news.Text) {
-			if line = line.Add(screen.Accent, " "); strings.Contains(word, "/") {
-				line = line.AddName(screen.Accent, word)
-			} else {
-				line = line.Add(screen.Accent, word)
-			}
-		}
+		line := screen.Text(screen.Dim, news.Time.Format(time.TimeOnly)).Join(screen.Phrase(screen.Accent, " "+news.Text))
 		lines = append(lines, line.Cut(width-2))
 	}
 	return screen.Indent(1, lines)
@@ -196,5 +192,9 @@ func (s *session) empty() screen.Empty {
 	if err := s.Selector.CanProbe(); err != nil {
 		return screen.Empty{Why: "The trace is armed, and no packet has matched yet", Advice: fmt.Sprintf("Wait for traffic, or press P to pick again: %v.", err)}
 	}
-	return screen.Empty{Why: "The trace is armed, and no packet has matched yet", Advice: "Press p to send a probe, or wait for traffic."}
+	advice := "Press p to send a probe, or wait for traffic."
+	if other := s.Selector.OtherFamily(); other != 0 {
+		advice += fmt.Sprintf(" Press v to trace %s instead.", other)
+	}
+	return screen.Empty{Why: "The trace is armed, and no packet has matched yet", Advice: advice}
 }

@@ -205,7 +205,7 @@ func (s *session) flow() (view.Flow, bool) {
 	f := s.Selector.Flow
 	f.From.Port, f.Vpc = 0, 0
 	f.From.Workload, f.To.Workload = s.Selector.FromGroup.Workload(), s.Selector.ToGroup.Workload()
-	return view.Flow{Flow: f}, true
+	return view.Flow{Flow: f, InFamily: s.Selector.Family}, true
 }
 
 func (s *session) bindings() []keys.Binding {

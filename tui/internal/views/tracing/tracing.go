@@ -3,6 +3,8 @@
 package tracing
 
 import (
+	"math"
+
 	tea "github.com/charmbracelet/bubbletea"
 
 	"github.com/juneau-top/juneau-top/internal/client"
@@ -35,12 +37,15 @@ func Start(console view.Console, selector client.Selector, probe bool) view.View
 // past it traces the workloads, since their Pods of that time may be gone.
 func Open(console view.Console, f view.Flow) view.View {
 	f.From.Port, f.Vpc = 0, 0
+	if f.From.Addr.IsValid() && f.To.Addr.IsValid() {
+		f.InFamily = f.Family()
+	}
 	for _, end := range []*flow.End{&f.From, &f.To} {
 		if view.InPast(console) && end.Workload != "" {
 			*end = flow.End{Workload: end.Workload, Port: end.Port}
 		}
 	}
-	return Start(console, client.Selector{Flow: f.Flow}, false)
+	return Start(console, client.Selector{Flow: f.Flow, Family: f.InFamily}, false)
 }
 
 func newTracing(console view.Console) *tracing {
@@ -68,7 +73,13 @@ func (v *tracing) Bindings() []keys.Binding {
 	if v.session.sizePrompt != nil {
 		return v.session.sizeBindings()
 	}
-	return append(v.session.bindings(), keys.Bind("P", "pick", "pick other Pods", v.pickAgain).Minor())
+	other := v.session.selector().OtherFamily()
+	return append(v.session.bindings(),
+		keys.Bind("v", other.String(), "trace the other version of IP", func() {
+			v.session = newSession(v.console, v.session.collector.wanted.In(other), false)
+			v.console.Refresh()
+		}).If(other != 0),
+		keys.Bind("P", "pick", "pick other Pods", v.pickAgain).Minor())
 }
 
 func (v *tracing) pickAgain() {
@@ -161,7 +172,7 @@ func (v *tracing) Save() view.File {
 	}
 	lines := []screen.Line{screen.Text(screen.Plain, v.session.selector().String())}
 	for _, r := range v.session.rows {
-		lines = append(append(lines, nil, r.heading()), r.story(v.session.closest.Rule(r.Denial()), savedWidth)[1:]...)
+		lines = append(append(lines, nil, r.heading(math.MaxInt)), r.story(v.session.closest.Rule(r.Denial()), savedWidth)[1:]...)
 	}
 	return pager.TextFile(lines)
 }
