@@ -97,6 +97,31 @@ func TestMatrixTakesAPortOrSaysWhatIsWrongWithIt(t *testing.T) {
 	c.sees("[tcp/80]", "shop/api · [✓] ✗ ✓", "shop/worker ×2 ✓ ✓ ✗ ✓")
 }
 
+func TestMatrixSwitchesFamilyAndMarksWhereTheyDiffer(t *testing.T) {
+	_, c, apply := labelledShop(t)
+	c.press("8")
+	c.sees("4 workloads")
+	c.lacks("IPv")
+	dual := func(name policy.PodName, host string) *policy.Pod {
+		return &policy.Pod{Name: name, Addresses: []netip.Addr{netip.MustParseAddr("10.9.0." + host), netip.MustParseAddr("fd00::" + host)}}
+	}
+	allOfIPv4 := &policy.NetworkPolicy{Namespace: "a", Name: "v4", Selector: labels.Everything()}
+	allOfIPv4.Rules[policy.Ingress] = policy.Rules{Stated: true, List: []policy.Rule{{Peers: []policy.Peer{{CIDR: netip.MustParsePrefix("0.0.0.0/0")}}}}}
+	apply(allOfIPv4, dual("a/server", "1"), dual("a/web", "2"))
+	c.sees("6 workloads f IPv4")
+	c.press("gjH")
+	c.sees("a/web [✓≠] · ✓", "a/web → a/server tcp/5432 IPv4 ✓ allowed ≠ IPv6 differs")
+	c.press("R")
+	c.sees("The rules now in force allow it", "That is IPv4: over IPv6 it is denied.")
+	c.press("esc", "f")
+	c.sees("a/web [✗≠] · -", "IPv6 ✗ denied ≠ IPv4 differs", "the rule has no IPv6 range")
+	c.everySize()
+	c.press("R")
+	c.sees("The rules now in force deny it", "That is IPv6: over IPv4 it is allowed.")
+	c.press("esc", "ll")
+	c.sees("- no address", "shop/api has no IPv6 address")
+}
+
 func TestLargeMatrixScrollsFiltersAndKeepsItsCursor(t *testing.T) {
 	_, c, apply := labelledShop(t)
 	c.press("8")

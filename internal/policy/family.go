@@ -42,6 +42,14 @@ func (f Family) First(addrs []netip.Addr) netip.Addr {
 	return netip.Addr{}
 }
 
+// Other returns IPv4 for IPv6, and else IPv6.
+func (f Family) Other() Family {
+	if f == IPv6 {
+		return IPv4
+	}
+	return IPv6
+}
+
 // ICMP returns the protocol of the family's pings and errors.
 func (f Family) ICMP() Protocol {
 	if f == IPv6 {

@@ -49,7 +49,13 @@ func revive(m *policy.Model, pods []*policy.Pod) {
 			addr = addr.Next()
 		}
 		revived := *pod
-		revived.SetIPv4(addr)
+		revived.Addresses = []netip.Addr{addr}
+		if pod.HasIPv6() {
+			// 100::/64 is reserved for discarding.
+			wide := [16]byte{0: 1}
+			copy(wide[12:], addr.AsSlice())
+			revived.Addresses = append(revived.Addresses, netip.AddrFrom16(wide))
+		}
 		m.Put(&revived)
 	}
 }

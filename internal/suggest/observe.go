@@ -62,7 +62,7 @@ const (
 	dropped
 	// backwards marks what looks like the reply of a connection that was not tracked.
 	backwards
-	// unreadable marks packets that are not IPv4, or have no ports to judge.
+	// unreadable marks packets that are not IP, or have no ports to judge.
 	unreadable
 )
 
@@ -130,7 +130,7 @@ func (t *Traffic) addEvent(e *nodev1.Event) {
 	t.noteOwner(opened.To)
 	f := sight(opened, dir)
 	switch {
-	case what == unreadable || !f.peer.Is4() || f.port.Protocol.HasPorts() && f.port.Number == 0:
+	case what == unreadable || !f.peer.IsValid() || f.port.Protocol.HasPorts() && f.port.Number == 0:
 		f, what = sighting{pod: f.pod, dir: f.dir}, unreadable
 	case looksBackwards(e), e.GetCause() == nodev1.EventCause_EVENT_CAUSE_UNTRACKED_REPLY:
 		what = backwards

@@ -142,7 +142,7 @@ func throughService(f *nodev1.Flow, m *policy.Model, kind policy.Kind) []flow.En
 		return nil
 	}
 	if to.Pod != "" {
-		to.Addr = policy.Family(0).First(service.ClusterIPs)
+		to.Addr = cmp.Or(policy.FamilyOf(to.Addr).First(service.ClusterIPs), policy.Family(0).First(service.ClusterIPs))
 	}
 	return []flow.End{{Addr: to.Addr, Port: uint16(f.GetDport())}}
 }
@@ -161,7 +161,7 @@ func (t *Traffic) addCounts(opened flow.Flow, dir policy.Direction, counts *node
 	}
 	switch f := sight(opened, dir); {
 	case f.pod == "" || t.flows[f]&backwards != 0: // Counts have no TCP flags, so they do not overrule an event that had.
-	case !f.peer.Is4():
+	case !f.peer.IsValid():
 		t.mark(sighting{pod: f.pod, dir: dir}, netip.AddrPort{}, unreadable)
 	default:
 		t.mark(f, netip.AddrPort{}, what)

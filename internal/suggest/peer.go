@@ -76,7 +76,10 @@ func (d *draft) peerPod(pod *policy.Pod, f sighting) *policy.Pod {
 func (d *draft) asked(pod *policy.Pod, f sighting) policy.Query {
 	asked := policy.Query{Peer: f.peer, Protocol: f.port.Protocol, Port: f.port.Number, Sender: f.sender}
 	if other := d.peerPod(pod, f); other != nil {
-		asked.Peer = other.IPv4()
+		// A replica may lack the family that was seen.
+		if asked.Peer = cmp.Or(other.Address(policy.FamilyOf(f.peer)), other.Address(0)); asked.Protocol == policy.ICMPv6 && f.peer.Is6() {
+			asked.Protocol = policy.FamilyOf(asked.Peer).ICMP()
+		}
 	}
 	return asked
 }
@@ -113,14 +116,14 @@ func (d *draft) fromOwnNode(pod *policy.Pod, f sighting) bool {
 	return d.model.FromOwnNode(pod, d.asked(pod, f))
 }
 
-// nodesByAddress says which node each IPv4 address of a node stands for. It leaves out the
-// ClusterIPs that nodes hold under IPVS.
+// nodesByAddress says which node each address of a node stands for. It leaves out the ClusterIPs
+// that nodes hold under IPVS, and the link-local IPv6 addresses that each of their interfaces has.
 func nodesByAddress(m *policy.Model) map[netip.Addr]string {
 	nodes := map[netip.Addr]string{}
 	for _, node := range m.Nodes {
 		for _, addr := range node.Addresses {
 			switch {
-			case !addr.Is4() || m.IsClusterIP(addr):
+			case addr.Is6() && !addr.IsGlobalUnicast() || m.IsClusterIP(addr):
 			case nodes[addr] == "":
 				nodes[addr] = node.Ref().String()
 			default:
@@ -141,15 +144,16 @@ func (d *draft) needs(pod *policy.Pod, f sighting) ([]need, leftOut) {
 	case !d.Drops && (what&passed == 0 || d.droppedOnArrival(pod, f)):
 		return nil, wasDropped
 	case d.fromOwnNode(pod, f):
-		needs := d.everyNode(f.port)
-		if groups && d.nodeAt[f.peer] == "" {
-			needs = append(needs, need{peer: peer{block: host(f.peer), about: "sent by the Pod's own node"}, port: f.port, declared: true})
+		needs := d.everyNode(pod, f.port)
+		if groups && (d.nodeAt[f.peer] == "" || !speaks(pod, f.peer)) {
+			about := cmp.Or(d.nodeAt[f.peer], "sent by the Pod's own node")
+			needs = append(needs, need{peer: peer{block: host(f.peer), about: about}, port: f.port, declared: true})
 		}
 		return needs, ""
 	case !groups && !f.port.Protocol.HasPorts():
 		return nil, noPorts
 	case isService && groups:
-		return []need{{peer: peer{block: host(f.peer), about: target.Service.Ref().String()}, port: f.port, declared: true}}, ""
+		return dialled(pod, f, target.Service), ""
 	case isService:
 		return d.backends(pod, f, target)
 	}
@@ -158,12 +162,35 @@ func (d *draft) needs(pod *policy.Pod, f sighting) ([]need, leftOut) {
 		return nil, peerGone
 	}
 	n, why := d.need(pod, other, f.peer, f.port)
+	if n.peer.group != "" && n.port.Protocol == policy.ICMPv6 && f.peer.Is6() {
+		n.port.Protocol = policy.ICMP // That covers the pings of both families, as the group covers both addresses.
+	}
 	server := pod
 	if f.dir == policy.Egress {
 		server = other
 	}
 	n.declared = server != nil && slices.ContainsFunc(server.Ports, func(p policy.NamedPort) bool { return p.Port == f.port.Number })
 	return []need{n}, why
+}
+
+// dialled admits a Service by address. A client may take either of two ClusterIPs next time, so one stands for both.
+func dialled(pod *policy.Pod, f sighting, service *policy.Service) (needs []need) {
+	addrs := []netip.Addr{f.peer}
+	if slices.Contains(service.ClusterIPs, f.peer) {
+		addrs = service.ClusterIPs
+	}
+	for _, addr := range addrs {
+		if addr == f.peer || speaks(pod, addr) {
+			needs = append(needs, need{peer: peer{block: host(addr), about: service.Ref().String()}, port: f.port, declared: true})
+		}
+	}
+	return needs
+}
+
+// speaks reports whether a Pod has the family of an address.
+func speaks(pod *policy.Pod, addr netip.Addr) bool {
+	_, has := reach.PodEnd(pod).In(policy.FamilyOf(addr))
+	return has
 }
 
 func (d *draft) backends(pod *policy.Pod, f sighting, target policy.Target) ([]need, leftOut) {
@@ -201,12 +228,14 @@ func (d *draft) wantedBackends(f sighting, target policy.Target) []netip.AddrPor
 }
 
 // everyNode admits the kubelet wherever the Pod lands next. NetworkPolicy needs no rule for that.
-func (d *draft) everyNode(port reach.Port) (needs []need) {
+func (d *draft) everyNode(pod *policy.Pod, port reach.Port) (needs []need) {
 	if d.Kind == policy.KindNetworkPolicy {
 		return nil
 	}
 	for addr, name := range d.nodeAt {
-		needs = append(needs, need{peer: peer{block: host(addr), about: name}, port: port, declared: true})
+		if speaks(pod, addr) {
+			needs = append(needs, need{peer: peer{block: host(addr), about: name}, port: port, declared: true})
+		}
 	}
 	return needs
 }

@@ -3,6 +3,7 @@ package suggest
 import (
 	"fmt"
 	"maps"
+	"net/netip"
 	"regexp"
 	"slices"
 	"strconv"
@@ -38,6 +39,14 @@ func scalar(s string) string {
 		return s
 	}
 	return strconv.Quote(s)
+}
+
+// cidr quotes an IPv6 block, whose colons some YAML readers refuse between braces.
+func cidr(block netip.Prefix) string {
+	if block.Addr().Is6() {
+		return strconv.Quote(block.String())
+	}
+	return block.String()
 }
 
 func mapping(set map[string]string) string {
@@ -127,11 +136,11 @@ func (o *object) peer(p *page, other peer) {
 	case other.group != "":
 		p.indented(4, "- securityGroupRef: {name: %s}", scalar(other.group))
 	case o.kind == policy.KindSecurityGroup:
-		p.indented(4, "- cidr: %s%s", other.block, comment)
+		p.indented(4, "- cidr: %s%s", cidr(other.block), comment)
 	case other.block.Bits() == 0:
 		p.indented(4, "- ipBlock: {cidr: %s, except: %s}%s", other.block, strings.ReplaceAll(fmt.Sprint(notInternet()), " ", ", "), comment)
 	default:
-		p.indented(4, "- ipBlock: {cidr: %s}%s", other.block, comment)
+		p.indented(4, "- ipBlock: {cidr: %s}%s", cidr(other.block), comment)
 	}
 }
 

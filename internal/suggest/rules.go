@@ -79,7 +79,7 @@ func (d *draft) fill(o *object) {
 	for _, pod := range o.workload.pods {
 		for _, f := range d.flows[pod] {
 			if d.traffic.flows[f] == unreadable {
-				d.warn("no rule can admit packets that are not IPv4 or have no readable ports, seen at", o.workload.String())
+				d.warn("no rule can admit packets that are not IP or have no readable ports, seen at", o.workload.String())
 				continue
 			}
 			more, why := d.needs(pod, f)
@@ -93,7 +93,7 @@ func (d *draft) fill(o *object) {
 		}
 		if d.model.VpcOf(pod).Name == policy.DefaultVpc {
 			for _, port := range pod.ProbePorts {
-				needs[policy.Ingress] = append(needs[policy.Ingress], d.everyNode(reach.Port{Protocol: policy.TCP, Number: port})...)
+				needs[policy.Ingress] = append(needs[policy.Ingress], d.everyNode(pod, reach.Port{Protocol: policy.TCP, Number: port})...)
 			}
 		}
 	}
@@ -103,11 +103,12 @@ func (d *draft) fill(o *object) {
 		}
 		d.widenToInternet(o, needs[dir])
 		d.warnOfPeers(o, dir, needs[dir])
+		d.warnOfOneFamily(o, dir, needs[dir])
 		o.rules[dir] = d.rules(o, needs[dir])
 	}
 }
 
-// notInternet lists the blocks that a rule for the Internet leaves out.
+// notInternet lists the blocks that a rule for the Internet leaves out of IPv4.
 func notInternet() []netip.Prefix {
 	var blocks []netip.Prefix
 	for _, s := range []string{"10.0.0.0/8", "100.64.0.0/10", "169.254.0.0/16", "172.16.0.0/12", "192.168.0.0/16"} {
@@ -116,12 +117,21 @@ func notInternet() []netip.Prefix {
 	return blocks
 }
 
+// internet returns the block for the public addresses of a family. That of IPv4 goes with [notInternet].
+func internet(family policy.Family) netip.Prefix {
+	if family == policy.IPv6 {
+		return netip.MustParsePrefix("2000::/3")
+	}
+	return netip.PrefixFrom(netip.IPv4Unspecified(), 0)
+}
+
 // widenToInternet spares a public server a list of yesterday's clients. A group
 // cannot leave blocks out, and keeps the list.
 func (d *draft) widenToInternet(o *object, needs []need) {
-	private := notInternet()
+	private, ipv6 := notInternet(), internet(policy.IPv6)
 	public := func(n need) bool {
-		return n.peer.block.IsValid() && n.peer.about == "" && !slices.ContainsFunc(private, n.peer.block.Overlaps)
+		addr := n.peer.block.Addr()
+		return n.peer.about == "" && (ipv6.Contains(addr) || addr.Is4() && !slices.ContainsFunc(private, n.peer.block.Overlaps))
 	}
 	seen := map[reach.Port]map[peer]bool{}
 	for _, n := range needs {
@@ -131,8 +141,36 @@ func (d *draft) widenToInternet(o *object, needs []need) {
 	}
 	for i, n := range needs {
 		if public(n) && len(seen[n.port]) >= manyAddresses {
-			needs[i].peer = peer{block: netip.PrefixFrom(netip.IPv4Unspecified(), 0), about: "the Internet"}
+			needs[i].peer = peer{block: internet(policy.FamilyOf(n.peer.block.Addr())), about: "the Internet"}
 			d.warn(fmt.Sprintf("%s admits every public address, since %d or more were seen, on", o, manyAddresses), n.port.String())
+		}
+	}
+	if !slices.ContainsFunc(needs, func(n need) bool { return n.peer.block == ipv6 }) {
+		return
+	}
+	for _, pod := range d.workloads.pods {
+		if ipv6.Contains(pod.Address(policy.IPv6)) {
+			d.warn(fmt.Sprintf("%s in %s also admits the Pods that have public addresses (add the cluster's range under except)", ipv6, o), d.workloads.stems[pod])
+		}
+	}
+}
+
+// warnOfOneFamily tells of the ports on which a dual-stack workload gets addresses of one family only.
+func (d *draft) warnOfOneFamily(o *object, dir policy.Direction, needs []need) {
+	if !slices.ContainsFunc(o.workload.pods, func(pod *policy.Pod) bool { return len(pod.Addresses) > 1 }) {
+		return
+	}
+	seen := map[reach.Port]map[policy.Family]bool{}
+	for _, n := range needs {
+		if n.peer.block.IsValid() && n.port.Protocol.HasPorts() {
+			add(seen, n.port, policy.FamilyOf(n.peer.block.Addr()))
+		}
+	}
+	for port, families := range seen {
+		for family := range families {
+			if len(families) == 1 {
+				d.warn(fmt.Sprintf("the Pods have both families, and the %s of %s names only %s addresses on", dir, o, family), port.String())
+			}
 		}
 	}
 }

@@ -79,11 +79,7 @@ func Matrix(w io.Writer, x *reach.Matrix, byWorkload bool) error {
 		p.line(none, " one of the Pods has no "+x.Family.String()+" address")
 	}
 	if split {
-		other := policy.IPv6
-		if x.Family == policy.IPv6 {
-			other = policy.IPv4
-		}
-		p.line(unequal, fmt.Sprintf(" the families differ in the cell to its right: see --family %s", familyName(other)))
+		p.line(unequal, fmt.Sprintf(" the families differ in the cell to its right: see --family %s", familyName(x.Family.Other())))
 	}
 	return p.flush(w)
 }

@@ -26,14 +26,15 @@ func FlowFilters(e *nodev1.Event) []string {
 }
 
 // LastConnected returns when one of the flows that passed [FlowFilters] last connected to the
-// event's port, in Unix nanoseconds. It may report true without a time, which an older agent does not keep.
+// event's port in the event's family, in Unix nanoseconds. It may report true without a time, which an older agent does not keep.
 func LastConnected(e *nodev1.Event, flows []*nodev1.Flow) (at int64, connected bool) {
 	want := flow.Of(e).WithoutIdentifier()
 	serves := func(end *nodev1.FlowEnd) bool { return end.GetPort() == uint32(want.To.Port) }
 	for _, f := range flows {
 		// The event has the Service's port at the client's hook, and the backend's at the server's.
 		samePort := f.GetDport() == uint32(want.To.Port) || want.To.Port != 0 && (serves(f.GetDst()) || slices.ContainsFunc(f.GetBackends(), serves))
-		if f.GetProto() == uint32(want.Protocol) && samePort && f.GetCounts().GetConnected() > 0 {
+		family := flow.Flow{From: flow.EndOf(f.GetSrc()), To: flow.EndOf(f.GetDst())}.Family()
+		if f.GetProto() == uint32(want.Protocol) && samePort && (family == 0 || family == want.Family()) && f.GetCounts().GetConnected() > 0 {
 			at, connected = max(at, f.GetLastConnected()), true
 		}
 	}

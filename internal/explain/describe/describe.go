@@ -2,11 +2,13 @@
 package describe
 
 import (
+	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
 	"strings"
 
+	"github.com/juneau-top/juneau-top/internal/explain/reach"
 	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
@@ -138,6 +140,9 @@ func (d describer) withRules(ref policy.Ref) *Tree {
 		}
 		for _, rule := range rules[dir].List {
 			t.Rules = append(t.Rules, Rule{dir.String(), rule.Number, rule.Action == policy.Deny, rule.Text})
+			if rule.HeldToIPv4 {
+				t.Notes = append(t.Notes, fmt.Sprintf("%s rule %d is for IPv4 only, since an earlier rule denies an IPv4 range", dir, rule.Number))
+			}
 		}
 	}
 	return t
@@ -148,6 +153,9 @@ func (d describer) pod(pod *policy.Pod) *Tree {
 	t.Labels, t.Audit = pod.Labels, d.NodeAudit(pod).String()
 	for _, dir := range policy.Directions() {
 		t.Notes = append(t.Notes, dir.String()+" "+policing(d.Layers(pod, dir)))
+	}
+	if pod.UntoldIPv6() {
+		t.Notes = append(t.Notes, "has an IPv6 address too, which an agent of an earlier release neither tells nor judges")
 	}
 	switch subnet := d.SubnetOf(pod); {
 	case subnet != nil:
@@ -168,7 +176,7 @@ func (d describer) pod(pod *policy.Pod) *Tree {
 		}
 	}
 	if vpc := d.VpcOf(pod); vpc != nil && vpc.Name == policy.DefaultVpc {
-		t.add(d.servicesTo(pod.IPv4())...)
+		t.add(d.servicesTo(pod)...)
 	}
 	return t
 }
@@ -179,7 +187,11 @@ func (d describer) hostPod(pod *policy.HostPod) *Tree {
 		Notes: []string{"uses its node's network, so no policy applies to it", "other Pods' rules see it as its node, and not by its labels"},
 	}
 	if node := d.Nodes[pod.Node]; node != nil {
-		t.Addresses = node.Addresses[:min(1, len(node.Addresses))]
+		for _, family := range policy.Families() {
+			if end, has := (reach.End{Node: node}).In(family); has {
+				t.Addresses = append(t.Addresses, end.Addr)
+			}
+		}
 	}
 	return t
 }
@@ -216,19 +228,19 @@ func (d describer) owners(pods []*policy.Pod, dirs ...policy.Direction) []policy
 	return slices.SortedFunc(maps.Keys(found), policy.Ref.Compare)
 }
 
-func (d describer) servicesTo(addr netip.Addr) (services []*Tree) {
+func (d describer) servicesTo(pod *policy.Pod) (services []*Tree) {
 	for _, ref := range slices.SortedFunc(maps.Keys(d.Services), policy.Ref.Compare) {
 		var notes []string
 		for _, port := range d.Services[ref].Ports {
 			for _, backend := range d.Backends(d.Services[ref], port) {
-				if backend.Addr() == addr {
+				if slices.Contains(pod.Addresses, backend.Addr()) {
 					notes = append(notes, portName(port.Protocol, port.Port)+" leads to the Pod's "+portName(port.Protocol, backend.Port()))
 				}
 			}
 		}
 		if notes != nil {
 			services = append(services, d.leaf(ref))
-			services[len(services)-1].Notes = notes
+			services[len(services)-1].Notes = slices.Compact(notes)
 		}
 	}
 	return services
@@ -299,6 +311,11 @@ func (d describer) service(service *policy.Service) *Tree {
 		backends := d.Backends(service, port)
 		if slices.SortFunc(backends, netip.AddrPort.Compare); len(backends) == 0 {
 			branch.Notes = []string{"has no ready backend, so connections are refused"}
+		}
+		for _, addr := range service.ClusterIPs {
+			if family := policy.FamilyOf(addr); len(backends) > 0 && len(d.BackendsIn(family, service, port)) == 0 {
+				branch.Notes = append(branch.Notes, fmt.Sprintf("has no ready %s backend, so connections to %s are refused", family, addr))
+			}
 		}
 		for _, backend := range slices.Compact(backends) {
 			leaf := &Tree{Kind: KindBackend, Name: backend.String()}

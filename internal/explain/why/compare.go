@@ -87,6 +87,10 @@ func peerAsSeenBy(m *policy.Model, q policy.Query, miss policy.Miss, peer *polic
 			}
 		}
 	}
+	sameFamily := func(p policy.Peer) bool { return policy.FamilyOf(p.CIDR.Addr()) == policy.FamilyOf(q.Peer) }
+	if byAddress && q.Peer.IsValid() && !slices.ContainsFunc(miss.Rule.Peers, sameFamily) {
+		address += fmt.Sprintf(" (the rule has no %s range)", policy.FamilyOf(q.Peer))
+	}
 	byPod := byGroup || len(selectors) > 0
 	switch onHost := hostPodAt(m, q.Peer, selectors); {
 	case peer == nil && onHost != nil:

@@ -45,9 +45,13 @@ func (p *page) sides() (sides []side) {
 	if f.Protocol == policy.AnyProtocol || f.Protocol.HasPorts() && f.To.Port == 0 && p.event == nil {
 		return nil
 	}
+	family := f.Family()
+	if from, to := m.Pods[f.From.Pod], m.Pods[f.To.Pod]; family == 0 && from != nil && to != nil {
+		family = max(policy.FamilyOf(from.Address(0)), policy.FamilyOf(to.Address(0))) // IPv4, unless one lacks it.
+	}
 	for _, end := range []*flow.End{&f.From, &f.To} {
 		if pod := m.Pods[end.Pod]; pod != nil && !end.Addr.IsValid() {
-			end.Addr = pod.IPv4()
+			end.Addr = pod.Address(family)
 		}
 	}
 	for _, dir := range []policy.Direction{policy.Egress, policy.Ingress} {

@@ -18,13 +18,16 @@ import (
 // listedPairs is how many pairs of Pods the page of a partly allowed cell lists.
 const listedPairs = 24
 
-func explain(m *policy.Model, from, to *policy.Pod, port reach.Port) reach.Explanation {
-	return reach.Explain(m, reach.PodEnd(m.Pods[from.Name]), reach.PodEnd(m.Pods[to.Name]), port, false)
+func (s *sheet) explain(from, to *policy.Pod) reach.Explanation {
+	m := s.shown.model
+	return reach.ExplainPods(m, m.Pods[from.Name], m.Pods[to.Name], s.port, s.family)
 }
 
 // verdict returns a cell's sign, and what it means.
 func verdict(c reach.Cell) (sign screen.Span, words string) {
 	switch {
+	case c.Apart > 0 && c.Apart == c.Pairs:
+		return screen.Span{Text: "-", Style: screen.Dim}, "no address"
 	case c.All() && c.Tolerated > 0:
 		return screen.Span{Text: "!", Style: screen.Warn}, "audited: delivered, but would be dropped"
 	case c.All():
@@ -39,11 +42,14 @@ func verdict(c reach.Cell) (sign screen.Span, words string) {
 func (v *matrix) headline(c cell, width int) []screen.Line {
 	names := v.names()
 	mark, words := verdict(c.shown)
-	pair := screen.Ends(screen.Strong, names[sources], names[destinations]).Add(screen.Strong, "  "+v.sheet.port.String()+"  ")
+	pair := screen.Ends(screen.Strong, names[sources], names[destinations]).Add(screen.Strong, "  "+strings.TrimSpace(v.sheet.port.String()+" "+v.sheet.family.String())+"  ")
 	outcome := screen.Text(mark.Style, mark.Text+" "+words)
 	if c.changed() {
 		_, words = verdict(c.actual)
 		outcome = outcome.Add(screen.Warn, " in the what-if; now "+words)
+	}
+	if c.shown.Split > 0 {
+		outcome = outcome.Add(screen.Warn, "  ≠ "+v.sheet.family.Other().String()+" differs")
 	}
 	if pair.Width()+outcome.Width() > width && outcome.Width() > width/4 {
 		return []screen.Line{pair.Cut(width), outcome}
@@ -60,7 +66,7 @@ func (v *matrix) story(c cell, width int) []screen.Line {
 	if !c.shown.All() && !c.shown.None() {
 		lines = append(lines, screen.Phrase(screen.Plain, fmt.Sprintf("Denied, for one: %s → %s", c.shown.From.Name, c.shown.To.Name)))
 	}
-	e := explain(v.sheet.shown.model, c.shown.From, c.shown.To, v.sheet.port)
+	e := v.sheet.explain(c.shown.From, c.shown.To)
 	steps := e.Denials()
 	if e.Tolerated() {
 		steps = e.Audits()
@@ -133,7 +139,7 @@ func (p *layers) content(width int) []screen.Line {
 	heading := func(title string) {
 		lines = append(lines, nil, chart.Title(screen.Phrase(screen.Heading, title), width))
 	}
-	steps := explain(s.shown.model, c.shown.From, c.shown.To, s.port).Steps
+	steps := s.explain(c.shown.From, c.shown.To).Steps
 	for i, step := range steps {
 		if step.Pod == nil {
 			if i == 0 || steps[i-1].Pod != nil {
@@ -142,10 +148,12 @@ func (p *layers) content(width int) []screen.Line {
 			lines = append(lines, drawStep(step, width)...)
 			continue
 		}
-		if step.Kind == policy.LayerKind(0).Info().Kind {
+		if i == 0 || steps[i-1].Pod != step.Pod {
 			heading([...]string{policy.Ingress: "Ingress of ", policy.Egress: "Egress of "}[step.Direction] + string(step.Pod.Name))
 		}
-		if step.Verdict != reach.Skip {
+		if step.Kind == policy.KindNode {
+			lines = append(lines, drawStep(step, width)...)
+		} else if step.Verdict != reach.Skip {
 			lines = append(lines, details.Ruling(step.Ruling, step.Rule != nil, nil, width)...)
 		} else {
 			lines = append(lines, screen.Text(screen.Dim, fmt.Sprintf("· %s  %s", step.Kind, step.Reason)))
@@ -168,7 +176,7 @@ func (v *matrix) pairs(c cell) (lines []screen.Line) {
 			if len(lines) == listedPairs {
 				return append(lines, screen.Text(screen.Dim, text.Number(c.shown.Pairs-listedPairs)+" more"))
 			}
-			e := explain(s.shown.model, from, to, s.port)
+			e := s.explain(from, to)
 			lines = append(lines, details.Mark(e.Allowed, e.Tolerated()).Join(screen.Ends(screen.Plain, string(from.Name), string(to.Name))))
 		}
 	}

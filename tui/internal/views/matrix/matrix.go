@@ -3,10 +3,12 @@
 package matrix
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"github.com/juneau-top/juneau-top/internal/flow"
+	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
 	"github.com/juneau-top/juneau-top/tui/internal/prompt"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
@@ -63,6 +65,9 @@ func (v *matrix) Poll() view.Task {
 		return func() {
 			if v.want.world == nil {
 				v.want.port = w.busiest
+			}
+			if v.want.family = cmp.Or(v.want.family, policy.IPv4); !w.dualStack {
+				v.want.family = 0
 			}
 			v.want.world, v.version, v.read, v.failure = w, version, now, nil
 			v.forgetDeleted()
@@ -129,13 +134,17 @@ func (v *matrix) Bindings() []keys.Binding {
 		return v.switchBindings()
 	}
 	_, selected := v.selected()
-	ready := v.sheet != nil
+	ready, other := v.sheet != nil, v.want.family.Other()
 	across := func(step int) func() { return func() { v.move(destinations, step) } }
 	return append([]keys.Binding{
 		keys.Bind("enter", "layers", "what every layer makes of the cell", func() { v.console.Push(v.newLayers()) }).If(selected),
 		keys.Bind("p", "port", "type a protocol and port", v.askPort).If(ready),
 		keys.Bind("tab >", "", "the next port that a rule names", func() { v.cyclePort(1) }).If(ready),
 		keys.Bind("shift-tab <", "", "the previous one", func() { v.cyclePort(-1) }).If(ready),
+		keys.Bind("f", other.String(), "show the other family", func() {
+			v.want.family = other
+			v.settle()
+		}).If(ready && v.want.family != 0),
 		keys.Bind("w", "what if", "switch policies off, as a what-if", v.openSwitches).If(ready),
 		keys.Bind("d", "next change", "the next cell that the what-if changes", func() {
 			v.cursor = v.sheet.nextChange(v.cursor)
@@ -163,11 +172,11 @@ func (v *matrix) Flow() (view.Flow, bool) {
 	if !ok || c.alone() {
 		return view.Flow{}, false
 	}
-	from, to := c.shown.From, c.shown.To
+	from, to, e := c.shown.From, c.shown.To, v.sheet.explain(c.shown.From, c.shown.To)
 	f := flow.Flow{
-		From:     flow.End{Pod: from.Name, Addr: from.IPv4()},
-		To:       flow.End{Pod: to.Name, Addr: to.IPv4(), Port: v.sheet.port.Number},
-		Protocol: v.sheet.port.Protocol,
+		From:     flow.End{Pod: from.Name, Addr: e.From.Addr},
+		To:       flow.End{Pod: to.Name, Addr: e.To.Addr, Port: v.sheet.port.Number},
+		Protocol: e.Port.Protocol,
 	}
 	if vpc := v.sheet.shown.model.VpcOf(from); vpc != nil {
 		f.Vpc = vpc.ID

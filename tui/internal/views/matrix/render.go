@@ -97,6 +97,9 @@ func (v *matrix) drawTitle(width int) screen.Line {
 		count = fmt.Sprintf("%d×%d of %s", len(s.axes[sources]), len(s.axes[destinations]), count)
 	}
 	left := screen.Text(screen.Heading, " Matrix").Add(screen.Dim, "  "+count+"  ")
+	if s.family != 0 {
+		left = left.Add(screen.Accent, "f ").Add(screen.Key, s.family.String()+"  ")
+	}
 	if s.filter != nil {
 		left = left.Join(screen.Text(screen.Accent, "/"+s.filter.expr).Cut(width/4), screen.Pad(2))
 	}
@@ -115,6 +118,9 @@ func (v *matrix) drawLegend(width int) screen.Line {
 	s := v.sheet
 	line := screen.Text(screen.Pass, "✓").Add(screen.Dim, " allowed  ").Add(screen.Drop, "✗").Add(screen.Dim, " denied  ").
 		Add(screen.Warn, "◐").Add(screen.Dim, " partly  ").Add(screen.Warn, "!").Add(screen.Dim, " audited  · itself")
+	if s.family != 0 {
+		line = line.Add(screen.Warn, "  ≠").Add(screen.Dim, " "+s.family.Other().String()+" differs")
+	}
 	switch {
 	case s.off != nil && s.whole():
 		line = s.disclaimer(text.Count(s.changes, "change") + " (*) ")
@@ -243,6 +249,8 @@ func (v *matrix) drawCell(at [2]int, width int) screen.Line {
 		mark = screen.Text(screen.Dim, "·")
 	case c.changed():
 		mark = mark.Add(screen.Warn, "*")
+	case c.shown.Split > 0:
+		mark = mark.Add(screen.Warn, "≠")
 	case v.sheet.axes[sources][at[sources]].vpc != v.sheet.axes[destinations][at[destinations]].vpc:
 		// No rule could open it, so it should not draw the eye.
 		mark = mark.Restyle(screen.Dim)

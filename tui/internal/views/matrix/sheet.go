@@ -23,8 +23,10 @@ const (
 
 // question is all that a sheet depends on, besides the cursor.
 type question struct {
-	world  *world
-	port   reach.Port
+	world *world
+	port  reach.Port
+	// family is zero unless the world is dual stack.
+	family policy.Family
 	filter *axesFilter
 	// off is nil without a what-if. Each change makes a new list.
 	off *[]policy.Ref
@@ -78,7 +80,7 @@ func (s *sheet) find(axis int, name string) int {
 func (s *sheet) judge(off []policy.Ref) *judgement {
 	judged := func(axis int) []*workload { return s.axes[axis][s.first[axis]:s.end[axis]] }
 	j := &judgement{model: s.world.excerpt(off, slices.Concat(judged(sources), judged(destinations)))}
-	matrix, byName := reach.NewMatrix(j.model, s.port), map[string]reach.Workload{}
+	matrix, byName := reach.MatrixOf(j.model, s.port, s.family, func(*policy.Pod) bool { return true }), map[string]reach.Workload{}
 	for _, w := range matrix.Workloads() {
 		byName[w.Name] = w
 	}

@@ -55,7 +55,7 @@ func (v *matrix) openSwitches() {
 	if !ok {
 		return
 	}
-	for _, step := range explain(v.sheet.shown.model, c.shown.From, c.shown.To, v.sheet.port).Steps {
+	for _, step := range v.sheet.explain(c.shown.From, c.shown.To).Steps {
 		if step.Verdict == reach.Deny && step.Pod != nil {
 			v.switches.Seek(1, func(t toggle) bool { return slices.Contains(step.By, t.ref) })
 			return

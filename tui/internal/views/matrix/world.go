@@ -20,6 +20,8 @@ type world struct {
 	// ports are those that rules name, in order, and busiest the one that most do.
 	ports   []reach.Port
 	busiest reach.Port
+	// dualStack is set if there are Pods for each family.
+	dualStack bool
 }
 
 type workload struct {
@@ -35,6 +37,7 @@ func newWorld(m *policy.Model, scope *client.Scope) *world {
 	byName := map[string]*workload{}
 	named := map[policy.Port][]reach.Port{}
 	var rules []policy.Rule
+	var ipv4, ipv6 bool
 	for _, object := range m.Objects() {
 		pod, isPod := object.(*policy.Pod)
 		if !isPod {
@@ -48,6 +51,7 @@ func newWorld(m *policy.Model, scope *client.Scope) *world {
 		if !scope.Selects(pod) {
 			continue
 		}
+		ipv4, ipv6 = ipv4 || pod.Address(policy.IPv4).IsValid(), ipv6 || pod.Address(policy.IPv6).IsValid()
 		name := reach.WorkloadOf(pod)
 		if byName[name] == nil {
 			byName[name] = &workload{name: name}
@@ -67,6 +71,7 @@ func newWorld(m *policy.Model, scope *client.Scope) *world {
 		byName[name].number = i + 1
 		w.workloads = append(w.workloads, byName[name])
 	}
+	w.dualStack = ipv4 && ipv6
 	w.findPorts(rules, named)
 	return w
 }
@@ -113,7 +118,11 @@ func (w *world) excerpt(off []policy.Ref, workloads []*workload) *policy.Model {
 	for _, load := range workloads {
 		for _, member := range load.pods {
 			// All who claim an address come along, in order, so that it keeps its owner.
-			for _, pod := range w.model.PodsAt(member.IPv4()) {
+			var claimants []*policy.Pod
+			for _, addr := range member.Addresses {
+				claimants = append(claimants, w.model.PodsAt(addr)...)
+			}
+			for _, pod := range claimants {
 				detached := *pod
 				detached.Groups = slices.DeleteFunc(slices.Clone(pod.Groups), func(g string) bool { return isOff(policy.KindSecurityGroup, g) })
 				m.Put(&detached)

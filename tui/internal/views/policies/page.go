@@ -2,6 +2,8 @@ package policies
 
 import (
 	"cmp"
+	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -56,10 +58,14 @@ const (
 func Open(console view.Console, f view.Flow) view.View {
 	title := f.From.String() + " → " + f.Dialled() + "  " + f.Service()
 	pods := slices.DeleteFunc([]string{string(f.From.Pod), string(f.To.Pod)}, func(pod string) bool { return pod == "" })
-	build := func(s *state) content { return s.flowContent(f.Flow, flow.End{}) }
+	build := func(s *state) content {
+		return byFamily(f.Flow, func(family policy.Family) content { return s.flowContent(f.Flow, family, flow.End{}) })
+	}
 	alone := len(pods) == 1 && (f.From == flow.End{} || f.To == flow.End{})
 	if ofReplicas(f.Flow) {
-		alone, build = false, func(s *state) content { return s.replicasContent(f.Flow) }
+		alone, build = false, func(s *state) content {
+			return byFamily(f.Flow, func(family policy.Family) content { return s.replicasContent(f.Flow, family) })
+		}
 	} else if alone {
 		title, build = pods[0], func(s *state) content { return s.podContent(policy.PodName(pods[0])) }
 	}
@@ -88,13 +94,38 @@ func (s *state) podContent(name policy.PodName) content {
 	return content{steps: subject{pod: pod}.steps(s), problems: s.problems[pod.Ref().String()], mode: s.podMode(pod)}
 }
 
-// flowContent judges a flow. backend, if set, is the end that receives it behind a Service.
-func (s *state) flowContent(f flow.Flow, backend flow.End) (c content) {
+// byFamily judges a flow in its own family, or if it has no address, in the first that its ends share.
+// It adds the verdict of the other family, if that is another.
+func byFamily(f flow.Flow, judge func(policy.Family) content) content {
+	own, other := policy.IPv4, policy.IPv6
+	if f.Family() == other || f.Protocol == policy.ICMPv6 {
+		own, other = other, own
+	}
+	c, o := judge(own), judge(other)
+	switch {
+	case c.verdict == nil && o.verdict != nil && f.Family() == 0:
+		return o
+	case c.verdict != nil && o.verdict != nil && c.harm != o.harm:
+		words := [...]string{harmless: "allowed", wouldDrop: "audited", drops: "denied"}
+		c.via = strings.TrimSpace(fmt.Sprintf("That is %s: over %s it is %s. %s", own, other, words[o.harm], c.via))
+	}
+	return c
+}
+
+// flowContent judges a flow in a family, if its ends have that. backend, if set, is the end that receives it behind a Service.
+func (s *state) flowContent(f flow.Flow, family policy.Family, backend flow.End) (c content) {
 	judged := f.Protocol != policy.AnyProtocol && (f.To.Port != 0 || !f.Protocol.HasPorts())
 	for _, end := range []*flow.End{&f.From, &f.To} {
 		if pod := s.model.Pods[end.Pod]; pod != nil {
-			end.Addr = pod.IPv4()
+			end.Addr = pod.Address(family)
+			judged = judged && (end.Addr.IsValid() || len(pod.Addresses) == 0)
 		}
+	}
+	if policy.FamilyOf(f.Backend.Addr()) != family {
+		f.Backend = netip.AddrPort{}
+	}
+	if f.Protocol.IsICMP() {
+		f.Protocol = family.ICMP()
 	}
 	var modes []string
 	var denial, audit screen.Line
@@ -108,7 +139,7 @@ func (s *state) flowContent(f flow.Flow, backend flow.End) (c content) {
 			continue
 		}
 		steps := s.podSteps(pod, dir)
-		if judged = judged && peer.Addr.Is4(); judged && denial == nil {
+		if judged = judged && policy.FamilyOf(peer.Addr) == family; judged && denial == nil {
 			answer, _ := why.Ask(s.model, f, dir, false)
 			mark(steps, answer.Decisions)
 			if where := " at the " + dir.String() + " of " + own.String(); answer.Outcome == policy.Audited {

@@ -19,13 +19,13 @@ func ofReplicas(f flow.Flow) bool {
 	return vague(f.From) && f.From.Workload != "" || vague(f.To) && (f.To.Workload != "" || f.Via != "")
 }
 
-// replicas returns the Pods of an end that is a workload, and any other end as it is.
-func (s *state) replicas(e flow.End) (ends []flow.End) {
+// replicas returns the Pods of an end that is a workload, if they have the family, and any other end as it is.
+func (s *state) replicas(e flow.End, family policy.Family) (ends []flow.End) {
 	if e.Pod != "" || e.Workload == "" {
 		return []flow.End{e}
 	}
 	for _, pod := range s.model.SortedPods() {
-		if pod.Workload == e.Workload && pod.IPv4().IsValid() {
+		if pod.Workload == e.Workload && pod.Address(family).IsValid() {
 			ends = append(ends, flow.End{Pod: pod.Name, Port: e.Port})
 		}
 	}
@@ -35,9 +35,9 @@ func (s *state) replicas(e flow.End) (ends []flow.End) {
 // destination is what a client dials, and behind a Service the backend that it gets.
 type destination struct{ dialled, backend flow.End }
 
-func (s *state) destinations(f flow.Flow) (all []destination) {
+func (s *state) destinations(f flow.Flow, family policy.Family) (all []destination) {
 	if f.Via == "" {
-		for _, e := range s.replicas(f.To) {
+		for _, e := range s.replicas(f.To, family) {
 			all = append(all, destination{dialled: e})
 		}
 		return all
@@ -47,7 +47,7 @@ func (s *state) destinations(f flow.Flow) (all []destination) {
 	if !known {
 		return nil
 	}
-	dialled := flow.End{Addr: policy.FamilyOf(f.To.Addr).First(service.ClusterIPs), Port: f.To.Port}
+	dialled := flow.End{Addr: family.First(service.ClusterIPs), Port: f.To.Port}
 	target, _ := s.model.Target(policy.Query{Peer: dialled.Addr, Protocol: f.Protocol, Port: dialled.Port})
 	for _, b := range target.Backends {
 		backend := flow.End{Addr: b.Addr(), Port: b.Port()}
@@ -63,8 +63,8 @@ func (s *state) destinations(f flow.Flow) (all []destination) {
 }
 
 // replicasContent judges the pairs of Pods that a flow stands for, and shows the rules of one that fares worst.
-func (s *state) replicasContent(f flow.Flow) (worst content) {
-	sources, destinations := s.replicas(f.From), s.destinations(f)
+func (s *state) replicasContent(f flow.Flow, family policy.Family) (worst content) {
+	sources, destinations := s.replicas(f.From, family), s.destinations(f, family)
 	all := len(sources) * len(destinations)
 	judged, alike, shown := min(all, max(maxPairs, len(sources), len(destinations))), 0, ""
 	for i := range judged {
@@ -73,7 +73,7 @@ func (s *state) replicasContent(f flow.Flow) (worst content) {
 			to = destinations[i/len(sources)]
 		}
 		pair := flow.Flow{From: from, To: to.dialled, Protocol: f.Protocol, Backend: netip.AddrPortFrom(to.backend.Addr, to.backend.Port)}
-		switch c := s.flowContent(pair, to.backend); {
+		switch c := s.flowContent(pair, family, to.backend); {
 		case i == 0 || c.harm > worst.harm:
 			worst, alike, shown = c, 1, from.String()+" → "+to.dialled.String()
 			if to.backend.Addr.IsValid() {

@@ -139,7 +139,7 @@ func podTable(console view.Console) *table.Table[subject] {
 		Title: "Policy by Pod", Noun: "Pod",
 		Columns: []table.Column[subject]{
 			table.Name("POD", subjectName).Shrunk(24), table.Name("NODE", node).Shrunk(12).Dropped(2),
-			{Title: "ADDRESS", Drop: 1, Cell: func(s subject) screen.Line { return screen.Text(screen.Dim, s.pod.IPv4().String()) }},
+			{Title: "ADDRESS", Drop: 1, Cell: func(s subject) screen.Line { return screen.Text(screen.Dim, s.pod.Address(0).String()) }},
 			directionColumn("INGRESS", policy.Ingress), directionColumn("EGRESS", policy.Egress),
 		},
 		Empty: view.NoPods(console),
