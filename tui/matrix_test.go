@@ -114,7 +114,7 @@ func TestMatrixSwitchesFamilyAndMarksWhereTheyDiffer(t *testing.T) {
 	c.press("R")
 	c.sees("The rules now in force allow it", "That is IPv4: over IPv6 it is denied.")
 	c.press("esc", "f")
-	c.sees("a/web [✗≠] · -", "IPv6 ✗ denied ≠ IPv4 differs", "the rule has no IPv6 range")
+	c.sees("a/web [✗≠] · -", "IPv6 ✗ denied ≠ IPv4 differs", "a/web is fd00::2")
 	c.everySize()
 	c.press("R")
 	c.sees("The rules now in force deny it", "That is IPv6: over IPv4 it is allowed.")
