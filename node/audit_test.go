@@ -79,7 +79,11 @@ func (x experiment) without(s *scene, pod *policy.Pod, dir policy.Direction, flo
 	for _, object := range x.removed {
 		switch o := object.(type) {
 		case *policy.NetworkACL:
-			m.Put(changed(m.Subnets[o.Name], func(subnet *policy.Subnet) { subnet.ACL = "" }))
+			for _, subnet := range s.model.Subnets {
+				if subnet.ACL == o.Name {
+					m.Put(changed(subnet, func(subnet *policy.Subnet) { subnet.ACL = "" }))
+				}
+			}
 		case *policy.SecurityGroup:
 			bare.Groups = slices.DeleteFunc(bare.Groups, func(name string) bool { return name == o.Name })
 		case *policy.NetworkPolicy:
@@ -118,7 +122,7 @@ func TestAuditDeliversAsRemovalAndFlagsWhatEnforcingWouldDrop(t *testing.T) {
 		}
 		node.SetTraced(sent%2 == 0)
 		pod, dir, flow := s.flow()
-		visit := firstVisit(t, node, pod, dir, flow, s.port())
+		visit := firstVisit(node, pod, dir, flow, s.port())
 
 		delivered := x.without(&s, pod, dir, flow).Allowed()
 		var want []verdict
@@ -172,7 +176,7 @@ func TestAuditModeOpensPolicyAndAChainedPodsSourceCheck(t *testing.T) {
 		}
 		a.send(b, large(denied.packet(), 9).Fragments(fragmentSize)[1]).isFlagged(trace.L4UnreadableDrop)
 		if w.vpc == policy.DefaultVpc {
-			b.receive(ipv6Frame()).isFlagged(trace.NotIPv4Drop)
+			b.receive(notIP()).isFlagged(trace.NotIPv4Drop)
 			b.emit(allowed.packet().Frame()).isFlagged(trace.SourceAddressDrop)
 		} else {
 			b.emit(allowed.packet().Frame()).stopsLeaving(trace.SourceAddressDrop)
@@ -200,7 +204,7 @@ func TestAuditingNodeFlagsAnEnforcedDenialBeforeAnAuditedOne(t *testing.T) {
 	}
 	node.Apply(objects...)
 	flow := policy.Query{Peer: netip.MustParseAddr("192.0.2.9"), Protocol: policy.TCP, Port: 80}
-	got := flagged(firstVisit(t, node, pod, policy.Egress, flow, 40000))
+	got := flagged(firstVisit(node, pod, policy.Egress, flow, 40000))
 	if want := expected(*policy.NewModel(objects...).Evaluate(pod, policy.Egress, flow).Denial()); !slices.Equal(got, want) {
 		t.Errorf("the kernel flags %+v, and the evaluator %+v", got, want)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
+	"golang.org/x/sys/unix"
 
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/policy"
@@ -23,11 +24,7 @@ const (
 
 // lastRuleAllows returns a node whose Pod has an ACL of that many rules, each for a
 // /24 and a port of its own, and a packet that only the last of them matches.
-func lastRuleAllows(b *testing.B, vpc *policy.Vpc, count int) (*rig.Node, rig.Packet) {
-	return lastRuleAllowsWith(b, vpc, count, false)
-}
-
-func lastRuleAllowsWith(b *testing.B, vpc *policy.Vpc, count int, ignoreDNS bool) (*rig.Node, rig.Packet) {
+func lastRuleAllows(b *testing.B, vpc *policy.Vpc, family policy.Family, count int, ignoreDNS bool) (*rig.Node, rig.Packet) {
 	node := rig.New(b, localNode, rig.Options{Untraced: true, IgnoreDNS: ignoreDNS, Enforce: enforce.Options{EventRate: 1000}, ConntrackEntries: 262_144})
 	packet := rig.Packet{Protocol: policy.TCP, Flags: rig.ACK}
 	acl := &policy.NetworkACL{Name: "acl", Vpc: vpc.Name}
@@ -35,13 +32,13 @@ func lastRuleAllowsWith(b *testing.B, vpc *policy.Vpc, count int, ignoreDNS bool
 	for i := range count {
 		peer, port := netip.AddrFrom4([4]byte{10, byte(1 + i/256), byte(i), 2}), uint16(1000+i)
 		rules.Stated, rules.List = true, append(rules.List, policy.Rule{
-			Number: i + 1, Peers: []policy.Peer{{CIDR: netip.PrefixFrom(peer, 24).Masked()}}, Ports: []policy.Port{{Protocol: policy.TCP, From: port, To: port}},
+			Number: i + 1, Peers: []policy.Peer{{CIDR: prefixIn(family, netip.PrefixFrom(peer, 24))}}, Ports: []policy.Port{{Protocol: policy.TCP, From: port, To: port}},
 		})
-		packet.From, packet.To = netip.AddrPortFrom(peer, 40000), netip.AddrPortFrom(netip.MustParseAddr("10.0.0.2"), port)
+		packet.From, packet.To = netip.AddrPortFrom(inFamily(family, peer), 40000), netip.AddrPortFrom(inFamily(family, netip.MustParseAddr("10.0.0.2")), port)
 	}
 	node.Apply(vpc, acl,
 		&policy.Node{Name: remoteNode, Addresses: []netip.Addr{netip.MustParseAddr("192.0.2.2")}},
-		&policy.Subnet{Name: "all", Vpc: vpc.Name, CIDR: netip.MustParsePrefix("10.0.0.0/8"), ACL: acl.Name},
+		&policy.Subnet{Name: "all", Vpc: vpc.Name, CIDR: prefixIn(family, netip.MustParsePrefix("10.0.0.0/8")), ACL: acl.Name},
 		&policy.Pod{Name: benchPod, Node: localNode, Subnet: "all", Addresses: []netip.Addr{packet.To.Addr()}},
 		&policy.Pod{Name: "bench/client", Node: remoteNode, Subnet: "all", Addresses: []netip.Addr{packet.From.Addr()}})
 	return node, packet
@@ -57,25 +54,38 @@ func passing(b *testing.B, node *rig.Node, prog *ebpf.Program, packet rig.Packet
 	}
 }
 
-// oneLookup is the reference. It checks the headers, looks the flow up in
-// policy_ct_map, and drops the packet if it is not there.
-func oneLookup(b *testing.B, node *rig.Node, vpc policy.VpcID, hook bpf.Hook) *ebpf.Program {
-	const frame, scratch, key = asm.R2, asm.R3, -24
-	into := func(to, from int16) asm.Instructions {
-		return asm.Instructions{asm.LoadMem(scratch, frame, from, asm.Word), asm.StoreMem(asm.RFP, key+to, scratch, asm.Word)}
-	}
+// oneLookup is the reference. It checks the headers, looks the flow up in the
+// table of its family, and drops the packet if it is not there.
+func oneLookup(b *testing.B, node *rig.Node, vpc policy.VpcID, family policy.Family, hook bpf.Hook) *ebpf.Program {
+	const frame, scratch, key = asm.R2, asm.R3, -48
+	// Offsets are from the start of the frame, and unit is the widest load that the addresses allow.
+	f := map[policy.Family]struct {
+		table                              *ebpf.Map
+		etherType                          uint16
+		firstByte                          int32
+		protocolAt, addressesAt, transport int16
+		unit                               asm.Size
+	}{
+		policy.IPv4: {node.Datapath.PolicyCtMap, unix.ETH_P_IP, 0x45, 23, 26, 34, asm.Word},
+		policy.IPv6: {node.Datapath.PolicyCt6Map, unix.ETH_P_IPV6, 0x60, 20, 22, 54, asm.DWord},
+	}[family]
 	insns := asm.Instructions{
 		asm.LoadMem(frame, asm.R1, 76, asm.Word), asm.LoadMem(asm.R4, asm.R1, 80, asm.Word),
-		asm.Mov.Reg(scratch, frame), asm.Add.Imm(scratch, 14+20+20), asm.JGT.Reg(scratch, asm.R4, "drop"),
-		asm.LoadMem(scratch, frame, 12, asm.Half), asm.JNE.Imm(scratch, int32(bpf.SwapPort(0x0800)), "drop"),
-		asm.LoadMem(scratch, frame, 14, asm.Byte), asm.JNE.Imm(scratch, 0x45, "drop"),
+		asm.Mov.Reg(scratch, frame), asm.Add.Imm(scratch, int32(f.transport)+20), asm.JGT.Reg(scratch, asm.R4, "drop"),
+		asm.LoadMem(scratch, frame, etherTypeAt, asm.Half), asm.JNE.Imm(scratch, int32(bpf.SwapPort(f.etherType)), "drop"),
+		asm.LoadMem(scratch, frame, ipAt, asm.Byte), asm.JNE.Imm(scratch, f.firstByte, "drop"),
 		asm.StoreImm(asm.RFP, key, int64(vpc), asm.Word),
 		asm.StoreImm(asm.RFP, key+4, int64(node.Enforcer.State().Endpoint(benchPod).ID), asm.Word),
-		asm.LoadMem(scratch, frame, 23, asm.Byte), asm.Or.Imm(scratch, int32(hook)<<8), asm.StoreMem(asm.RFP, key+20, scratch, asm.Word),
 	}
-	insns = append(append(append(insns, into(8, 26)...), into(12, 30)...), into(16, 34)...)
+	// Both the frame and the key have the ports right after the addresses.
+	to := int16(key + 8)
+	for from := f.addressesAt; from < f.transport; from, to = from+int16(f.unit.Sizeof()), to+int16(f.unit.Sizeof()) {
+		insns = append(insns, asm.LoadMem(scratch, frame, from, f.unit), asm.StoreMem(asm.RFP, to, scratch, f.unit))
+	}
 	insns = append(insns,
-		asm.LoadMapPtr(asm.R1, node.Datapath.PolicyCtMap.FD()), asm.Mov.Reg(asm.R2, asm.RFP), asm.Add.Imm(asm.R2, key),
+		asm.LoadMem(scratch, frame, f.transport, asm.Word), asm.StoreMem(asm.RFP, to, scratch, asm.Word),
+		asm.LoadMem(scratch, frame, f.protocolAt, asm.Byte), asm.Or.Imm(scratch, int32(hook)<<8), asm.StoreMem(asm.RFP, to+4, scratch, asm.Word),
+		asm.LoadMapPtr(asm.R1, f.table.FD()), asm.Mov.Reg(asm.R2, asm.RFP), asm.Add.Imm(asm.R2, key),
 		asm.FnMapLookupElem.Call(), asm.JEq.Imm(asm.R0, 0, "drop"),
 		asm.Mov.Imm(asm.R0, 0), asm.Return(),
 		asm.Mov.Imm(asm.R0, 2).WithSymbol("drop"), asm.Return())
@@ -92,8 +102,14 @@ func assemble(b *testing.B, insns asm.Instructions) *ebpf.Program {
 }
 
 func BenchmarkTargetEstablishedPacket(b *testing.B) {
-	for _, vpc := range []*policy.Vpc{{Name: policy.DefaultVpc, ID: policy.DefaultVpcID}, {Name: "overlay", ID: 7}} {
-		node, request := lastRuleAllows(b, vpc, policy.MaxRules)
+	chained, overlay := &policy.Vpc{Name: policy.DefaultVpc, ID: policy.DefaultVpcID}, &policy.Vpc{Name: "overlay", ID: 7}
+	for _, c := range []struct {
+		name   string
+		vpc    *policy.Vpc
+		family policy.Family
+	}{{"packet", chained, policy.IPv4}, {"packet", overlay, policy.IPv4}, {"IPv6 packet", chained, policy.IPv6}} {
+		vpc := c.vpc
+		node, request := lastRuleAllows(b, vpc, c.family, policy.MaxRules, false)
 		reply := request
 		reply.From, reply.To = request.To, request.From
 		// A connection is established once both sides have been heard.
@@ -102,16 +118,16 @@ func BenchmarkTargetEstablishedPacket(b *testing.B) {
 		for _, hook := range []bpf.Hook{bpf.HookPodIngress, bpf.HookPodEgress} {
 			packet := map[bpf.Hook]rig.Packet{bpf.HookPodIngress: request, bpf.HookPodEgress: reply}[hook]
 			bench.Row{
-				Name: "Established packet at " + hook.String() + ", Vpc " + vpc.Name + ", against one lookup", Unit: "ns", Rounds: benchRounds,
-				Subject: passing(b, node, node.Datapath.Program(hook), packet), Reference: passing(b, node, oneLookup(b, node, vpc.ID, hook), packet),
+				Name: "Established " + c.name + " at " + hook.String() + ", Vpc " + vpc.Name + ", against one lookup", Unit: "ns", Rounds: benchRounds,
+				Subject: passing(b, node, node.Datapath.Program(hook), packet), Reference: passing(b, node, oneLookup(b, node, vpc.ID, c.family, hook), packet),
 				Target: bench.AtMost(1.5),
 			}.Run(b)
 		}
-		if vpc.ID == policy.DefaultVpcID {
+		if vpc == chained && c.family == policy.IPv4 {
 			bench.Row{
 				Name: "A program that only returns, against one lookup", Unit: "ns", Rounds: benchRounds,
 				Subject:   passing(b, node, assemble(b, asm.Instructions{asm.Mov.Imm(asm.R0, 0), asm.Return()}), request),
-				Reference: passing(b, node, oneLookup(b, node, vpc.ID, bpf.HookPodIngress), request),
+				Reference: passing(b, node, oneLookup(b, node, vpc.ID, c.family, bpf.HookPodIngress), request),
 			}.Run(b)
 		}
 	}
@@ -119,7 +135,7 @@ func BenchmarkTargetEstablishedPacket(b *testing.B) {
 
 func BenchmarkTargetNewFlow(b *testing.B) {
 	opening := func(rules int) func() float64 {
-		node, packet := lastRuleAllows(b, &policy.Vpc{Name: policy.DefaultVpc, ID: policy.DefaultVpcID}, rules)
+		node, packet := lastRuleAllows(b, &policy.Vpc{Name: policy.DefaultVpc, ID: policy.DefaultVpcID}, policy.IPv4, rules, false)
 		// A repeated SYN would hit its own entry. With a FIN, each is judged and installed afresh.
 		packet.Flags = rig.SYN | rig.FIN
 		b.Cleanup(func() {
@@ -141,7 +157,7 @@ func BenchmarkTargetNewFlow(b *testing.B) {
 
 func BenchmarkTargetDNSOnOtherPackets(b *testing.B) {
 	sampler := func(flags uint8, ignoreDNS bool) func() float64 {
-		node, packet := lastRuleAllowsWith(b, &policy.Vpc{Name: policy.DefaultVpc, ID: policy.DefaultVpcID}, 8, ignoreDNS)
+		node, packet := lastRuleAllows(b, &policy.Vpc{Name: policy.DefaultVpc, ID: policy.DefaultVpcID}, policy.IPv4, 8, ignoreDNS)
 		reply := packet
 		reply.From, reply.To = packet.To, packet.From
 		node.Receive(benchPod, packet.Frame())

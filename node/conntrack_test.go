@@ -3,6 +3,7 @@
 package node_test
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -22,15 +23,17 @@ import (
 func TestFlowLeavesATwinnedPairAtEachPod(t *testing.T) {
 	everywhere(t, func(w *world, a, b *pod) {
 		a.openAll(b)
-		timestamp := a.dial(b, policy.ICMP, 1).packet()
-		timestamp.Flags = 13
-		a.send(b, timestamp.Frame()).passes(trace.ConntrackInstall)
+		query := a.dial(b, policy.ICMP, 1).packet()
+		if w.family == policy.IPv4 {
+			query.Flags = 13 // A timestamp, which ICMPv6 lacks.
+		}
+		a.send(b, query.Frame()).passes(trace.ConntrackInstall)
 		for _, p := range []*pod{a, b} {
 			entries := p.entries()
 			equal(w, "entries of "+p.name, len(entries), 2*(len(protocols())+1))
 			for key, entry := range entries {
-				if twin, ok := entries[bpf.Twin(key)]; !ok || twin.Direction == entry.Direction {
-					w.t.Errorf("bpf.Twin does not find the other direction of %+v", key)
+				if twin, ok := entries[key.Twin()]; !ok || twin.Direction == entry.Direction {
+					w.t.Errorf("Twin does not find the other direction of %+v", key)
 				}
 			}
 		}
@@ -112,18 +115,18 @@ func TestIdleFlowsLastTheirLifetime(t *testing.T) {
 		a.group(admitsNothing)
 		for _, c := range []struct {
 			protocol policy.Protocol
-			// flags are those of the only packet that is sent.
+			// flags are those of the only segment that is sent.
 			flags   uint8
 			seconds time.Duration
 		}{
 			{policy.TCP, rig.SYN, 120}, {policy.TCP, rig.ACK, 120}, {policy.TCP, rig.FIN, 120}, {policy.TCP, rig.RST, 10},
-			{policy.UDP, 0, 60}, {policy.ICMP, rig.Echo, 30}, {policy.SCTP, 0, 120}, {policy.GRE, 0, 120},
+			{policy.UDP, 0, 60}, {policy.ICMP, 0, 30}, {policy.SCTP, 0, 120}, {policy.GRE, 0, 120},
 		} {
 			const margin = 3 * time.Second
 			f, lifetime := a.dial(b, c.protocol, 80), c.seconds*time.Second
-			f.segment(c.flags).passes()
+			f.segment(cmp.Or(c.flags, f.packet().Flags)).passes()
 			for key, entry := range a.entries() {
-				equal(w, fmt.Sprintf("bpf.Lifetime of %v", c), bpf.Lifetime(&key, &entry), lifetime)
+				equal(w, fmt.Sprintf("the lifetime of %v", c), bpf.Lifetimes{}.Of(key.Proto, &entry), lifetime)
 			}
 
 			w.age(lifetime - margin)
@@ -293,4 +296,20 @@ func TestCountersAreExact(t *testing.T) {
 		equal(w, "rules", len(rules), 1)
 		equal(w, "hits of the rule", rules[0].Hits, 1)
 	})
+}
+
+func TestFamiliesShareOneTableAndNoFlow(t *testing.T) {
+	w, a, b := oneNodeIn(t, policy.IPv6, rig.Options{ConntrackEntries: 8, Untraced: true})
+	a.group(admitsNothing)
+	a4, b4 := a.in(policy.IPv4), b.in(policy.IPv4)
+	ipv6, ipv4 := a.dial(b, policy.TCP, 80).open(), a4.dial(b4, policy.TCP, 80)
+	ipv4.reply().stopsArriving(trace.SGDrop)
+	a.node.Forget()
+
+	ipv6.open()
+	ipv4.open()
+	for _, f := range []flow{a.dial(b, policy.TCP, 81), a4.dial(b4, policy.TCP, 81)} {
+		f.begin().passes(trace.ConntrackFull)
+	}
+	equal(w, "entries", a.sweep(), 8)
 }

@@ -87,7 +87,7 @@ func TestNameIsKnownAsSoonAsItsAnswerHasPassed(t *testing.T) {
 		w.failedLookups(watcher)
 	}
 	t.Run("enforcing", func(t *testing.T) { everywhere(t, story) })
-	t.Run("observing", func(t *testing.T) { onOneNode(t, rig.Options{Observe: true}, story) })
+	t.Run("observing", func(t *testing.T) { inEachFamily(t, rig.Options{Observe: true, Untraced: true}, story) })
 }
 
 func TestLookupThatPolicyDropsNamesNothing(t *testing.T) {

@@ -67,34 +67,34 @@ func TestUnreadableFramesDropOnlyInAPolicedDirection(t *testing.T) {
 		const allowAll = ": [{priority: 1, action: allow}]"
 
 		b.acl("egress" + allowAll)
-		for _, frame := range append(unreadable(a, b), ipv6Frame(), arp) {
+		for _, frame := range append(unreadable(a, b), notIP(), arp) {
 			b.receive(frame).passes()
 		}
 		for _, frame := range unreadable(b, a) {
 			equal(w, "policed by", b.emit(frame).stopsLeaving(trace.L4UnreadableDrop).Policy, "NetworkACL/b")
 		}
-		b.emit(ipv6Frame()).stopsLeaving(trace.NotIPv4Drop)
+		b.emit(notIP()).stopsLeaving(trace.NotIPv4Drop)
 		b.emit(arp).passes()
 
 		b.acl("ingress" + allowAll)
-		for _, frame := range append(unreadable(b, a), ipv6Frame(), arp) {
+		for _, frame := range append(unreadable(b, a), notIP(), arp) {
 			b.emit(frame).passes()
 		}
 		for _, frame := range unreadable(a, b) {
 			b.receive(frame).stopsArriving(trace.L4UnreadableDrop)
 		}
-		equal(w, "policed by", b.receive(ipv6Frame()).stopsArriving(trace.NotIPv4Drop).Policy, "NetworkACL/b")
+		equal(w, "policed by", b.receive(notIP()).stopsArriving(trace.NotIPv4Drop).Policy, "NetworkACL/b")
 		b.receive(arp).passes()
 
 		// A group polices both directions, even one that it omits.
 		a.group(admitsAll)
-		a.emit(ipv6Frame()).stopsLeaving(trace.NotIPv4Drop)
-		a.receive(ipv6Frame()).stopsArriving(trace.NotIPv4Drop)
+		a.emit(notIP()).stopsLeaving(trace.NotIPv4Drop)
+		a.receive(notIP()).stopsArriving(trace.NotIPv4Drop)
 	})
 }
 
 func TestPortsAreReadBehindIPOptions(t *testing.T) {
-	onOneNode(t, rig.Options{}, func(_ *world, a, b *pod) {
+	overIPv4(t, rig.Options{}, func(_ *world, a, b *pod) {
 		a.group(admitsNothing)
 		b.group(admits(policy.TCP, 80))
 		for _, words := range []int{1, 10} {

@@ -21,25 +21,30 @@ func TestLanesChangeNoVerdictCountOrEntry(t *testing.T) {
 	t.Parallel()
 	full, short := rig.New(t, localNode, rig.Options{}), rig.New(t, localNode, rig.Options{Untraced: true})
 	both := func(do func(*rig.Node)) { do(full); do(short) }
-	var inLanes uint64
+	inLanes := map[policy.Family]uint64{}
 	for round := range uint64(12) {
 		s := newScene(rand.New(rand.NewPCG(*propertySeed+2, round)))
 		both(func(n *rig.Node) { n.Apply(s.objects...) })
 		// The same flows recur from scene to scene, and so meet new epochs.
 		flows := scene{Rand: rand.New(rand.NewPCG(*propertySeed, 0))}
 		for range 60 {
-			pod, peer := pick(&flows, s.local...), netip.AddrPortFrom(flows.addr(), pick[uint16](&flows, 80, 1024, rig.TunnelPort))
-			out := rig.Packet{From: netip.AddrPortFrom(pod.IPv4(), 80), To: peer, Protocol: pick(&flows, policy.TCP, policy.UDP)}
+			pod := pick(&flows, s.local...)
+			own := pick(&flows, pod.Addresses...)
+			family := policy.FamilyOf(own)
+			peer := netip.AddrPortFrom(inFamily(family, flows.addr()), pick[uint16](&flows, 80, 1024, rig.TunnelPort))
+			out := rig.Packet{From: netip.AddrPortFrom(own, 80), To: peer, Protocol: pick(&flows, policy.TCP, policy.UDP)}
 			if flows.oneIn(5) {
 				// What a Pod receives for another address must not let it send from there.
-				out.From = netip.MustParseAddrPort("10.0.9.9:80")
+				out.From = netip.AddrPortFrom(inFamily(family, netip.MustParseAddr("10.0.9.9")), 80)
 			}
+			before := lanePackets(t, short, pod)
 			for range 25 {
 				run := s.oddity(pod.Name, out)
 				if a, b := run(full), run(short); a.Dropped != b.Dropped {
 					t.Fatalf("round %d, %+v: dropped=%t in the lane, and without it %+v", round, out, b.Dropped, a)
 				}
 			}
+			inLanes[family] += lanePackets(t, short, pod) - before
 		}
 		for _, pod := range s.local {
 			for _, hook := range []bpf.Hook{bpf.HookPodEgress, bpf.HookPodIngress} {
@@ -60,15 +65,25 @@ func TestLanesChangeNoVerdictCountOrEntry(t *testing.T) {
 		}
 	}
 
-	var cpus []bpf.LaneCounters
-	for lanes, slot := short.Datapath.LaneCounterMap.Iterate(), uint32(0); lanes.Next(&slot, &cpus); {
-		for _, c := range cpus {
-			inLanes += c.Ingress.Packets + c.Egress.Packets + c.ToVeth.Packets + c.ToTunnel.Packets
+	for _, family := range policy.Families() {
+		if inLanes[family] < 500 {
+			t.Errorf("only %d packets of %s took a lane", inLanes[family], family)
 		}
 	}
-	if inLanes < 1000 {
-		t.Errorf("only %d packets took a lane", inLanes)
+}
+
+// lanePackets counts the packets that have taken a lane at a Pod's hooks.
+func lanePackets(t *testing.T, node *rig.Node, pod *policy.Pod) (sum uint64) {
+	t.Helper()
+	var cpus []bpf.LaneCounters
+	slot := uint32(node.Enforcer.State().Endpoint(pod.Name).Link.Index) % node.Datapath.LaneCounterMap.MaxEntries()
+	if err := node.Datapath.LaneCounterMap.Lookup(slot, &cpus); err != nil {
+		t.Fatal(err)
 	}
+	for _, c := range cpus {
+		sum += c.Ingress.Packets + c.Egress.Packets + c.ToVeth.Packets + c.ToTunnel.Packets
+	}
+	return sum
 }
 
 // oddity picks a packet of a flow: mostly a plain one, either way.
@@ -92,7 +107,7 @@ func (s *scene) oddity(pod policy.PodName, packet rig.Packet) func(*rig.Node) ri
 	case 3:
 		frame = func() []byte { return large(packet, 1).Fragment(0, fragmentSize) }
 	case 4:
-		packet.Options = []byte{1, 1, 1, 1}
+		packet.Options, packet.Extensions = []byte{1, 1, 1, 1}, s.extensions()
 		frame = packet.Frame
 	case 5:
 		run = func(n *rig.Node, pod policy.PodName, frame []byte) rig.Visit { return n.ReceiveFrom("", pod, frame) }

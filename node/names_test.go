@@ -163,7 +163,7 @@ func (p *pod) joinBridge(mac [6]byte) {
 func TestFrameThatABridgeFloodsIsNoFlowOfThePod(t *testing.T) {
 	onOneNode(t, rig.Options{}, func(w *world, a, b *pod) {
 		own, virtual := [6]byte{2, 0, 0, 0, 1, 1}, [6]byte{0, 0, 0x5e, 0, 1, 7}
-		elsewhere, floating := [6]byte{2, 0, 0, 0, 1, 2}, netip.MustParseAddr("10.0.2.99")
+		elsewhere, floating := [6]byte{2, 0, 0, 0, 1, 2}, w.addr("10.0.2.99")
 		port := uint16(1000)
 		receive := func(mac [6]byte, to netip.Addr) (dropped, seen bool) {
 			traces := func() string {
@@ -191,7 +191,8 @@ func TestFrameThatABridgeFloodsIsNoFlowOfThePod(t *testing.T) {
 		expect("flooded past a policed Pod", elsewhere, floating, true, false)
 		expect("for a floating address", own, floating, false, true)
 		expect("for its address at a changed MAC address", elsewhere, b.addr, false, true)
-		expect("for a multicast group", [6]byte{1, 0, 0x5e, 0, 0, 18}, netip.MustParseAddr("224.0.0.18"), false, true)
+		group := w.family.First([]netip.Addr{netip.MustParseAddr("224.0.0.18"), netip.MustParseAddr("ff02::12")})
+		expect("for a multicast group", [6]byte{1, 0, 0x5e, 0, 0, 18}, group, false, true)
 
 		arp := rig.Ethernet(unix.ETH_P_ARP, make([]byte, 28))
 		copy(arp[6:], virtual[:])

@@ -25,16 +25,21 @@ import (
 )
 
 func TestFlowToAServiceIsJudgedOnABridgeWithOrWithoutAPriorityTag(t *testing.T) {
+	bothFamilies(t, judgeOnABridge)
+}
+
+func judgeOnABridge(t *testing.T, family policy.Family) {
 	t.Parallel()
-	s, w := newStorefront(t, rig.Options{}), &world{t: t}
+	s, w := newStorefront(t, family, rig.Options{}), &world{t: t}
 	s.serve("bad")
-	plain := rig.Packet{From: netip.AddrPortFrom(s.client.IPv4(), 1000), To: netip.MustParseAddrPort("10.96.0.1:80"), Protocol: policy.TCP, Flags: rig.SYN}.Frame()
+	plain := s.segment(1000, rig.SYN).Frame()
 	// Netfilter sees only packets with a right checksum.
-	header, sum := plain[14:34], 0
-	for word := range slices.Chunk(header, 2) {
-		sum += int(binary.BigEndian.Uint16(word))
+	if header, sum := plain[14:34], 0; family == policy.IPv4 {
+		for word := range slices.Chunk(header, 2) {
+			sum += int(binary.BigEndian.Uint16(word))
+		}
+		binary.BigEndian.PutUint16(header[10:], ^uint16(sum%0xffff))
 	}
-	binary.BigEndian.PutUint16(header[10:], ^uint16(sum%0xffff))
 	tagged := slices.Concat(plain[:12], []byte{0x81, 0, 0, 0}, plain[12:])
 
 	var socket int
@@ -78,19 +83,23 @@ func TestFlowToAServiceIsJudgedOnABridgeWithOrWithoutAPriorityTag(t *testing.T) 
 	}
 
 	// Until the agent notices, a bridge that skips netfilter hides which Pod sent the frame.
-	var netns string
+	var proc string
 	s.Do(func() error {
-		netns = fmt.Sprintf("/proc/%d/net/snmp", unix.Gettid())
+		proc = fmt.Sprintf("/proc/%d/net/", unix.Gettid())
 		// A missing module skips netfilter too.
-		if err := os.WriteFile("/proc/sys/net/bridge/bridge-nf-call-iptables", []byte("0"), 0); !errors.Is(err, os.ErrNotExist) {
+		if err := errors.Join(sysctl("bridge/bridge-nf-call-iptables", "0"), sysctl("bridge/bridge-nf-call-ip6tables", "0")); !errors.Is(err, os.ErrNotExist) {
 			w.check(err)
 		}
-		return os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("0"), 0)
+		return errors.Join(sysctl("ipv4/ip_forward", "0"), sysctl("ipv6/conf/all/forwarding", "0"))
 	})
-	// A packet that netfilter accepts is counted next as one for another host.
+	// A packet that netfilter accepts is counted next as one for another host, or one without a route.
 	received := func() (all, routed string) {
-		stats, err := os.ReadFile(netns)
+		stats, err := os.ReadFile(proc + map[policy.Family]string{policy.IPv4: "snmp", policy.IPv6: "snmp6"}[family])
 		w.check(err)
+		if family == policy.IPv6 {
+			words := strings.Fields(string(stats))
+			return words[slices.Index(words, "Ip6InReceives")+1], words[slices.Index(words, "Ip6InNoRoutes")+1]
+		}
 		values := strings.Fields(strings.Split(string(stats), "\n")[1])
 		return values[3], values[5]
 	}
@@ -102,10 +111,14 @@ func TestFlowToAServiceIsJudgedOnABridgeWithOrWithoutAPriorityTag(t *testing.T) 
 }
 
 func TestEveryFlowWaitsForNATWhileAServiceDoesNotFit(t *testing.T) {
+	bothFamilies(t, waitForNAT)
+}
+
+func waitForNAT(t *testing.T, family policy.Family) {
 	t.Parallel()
 	// A Service takes one entry for its address, and one for its port.
 	for entries, wantDeferred := range map[int]bool{1: true, 2: false} {
-		s := newStorefront(t, rig.Options{MapEntries: map[string]int{"service_map": entries}})
+		s := newStorefront(t, family, rig.Options{MapEntries: map[string]int{"service_map": entries, "service6_map": entries}})
 		s.serve("bad")
 		link := s.Enforcer.State().Endpoint(s.client.Name).Link
 		link.NATLimit = nil
@@ -114,7 +127,8 @@ func TestEveryFlowWaitsForNATWhileAServiceDoesNotFit(t *testing.T) {
 			return s.Enforcer.State().Endpoint(s.client.Name).NATLimit
 		})
 
-		packet := rig.Packet{From: netip.AddrPortFrom(s.client.IPv4(), 1000), To: netip.MustParseAddrPort("192.0.2.7:80"), Protocol: policy.TCP, Flags: rig.SYN}
+		packet := s.segment(1000, rig.SYN)
+		packet.To = netip.AddrPortFrom(s.at(192, 0, 2, 7)[0], 80)
 		visit := s.Send(s.client.Name, packet.Frame())
 		if deferred := !visit.Dropped && len(visit.Steps) == 0; deferred != wantDeferred {
 			t.Errorf("with %d entries in service_map, left for after_nat: %t; steps: %+v", entries, deferred, visit.Steps)

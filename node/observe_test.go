@@ -31,21 +31,24 @@ func denials(visit rig.Visit) (found []verdict) {
 
 // oddFrame returns the packet's frame, or now and then a hostile variant of it.
 func oddFrame(s *scene, packet rig.Packet) []byte {
-	switch s.IntN(12) {
+	packet.Extensions = s.extensions()
+	switch s.IntN(15) {
 	case 0:
-		packet.From = netip.AddrPortFrom(s.addr(), packet.From.Port())
-	case 1:
-		packet.Protocol, packet.To = policy.UDP, netip.AddrPortFrom(netip.MustParseAddr("192.0.2.2"), rig.TunnelPort)
+		packet.From = netip.AddrPortFrom(inFamily(packet.Family(), s.addr()), packet.From.Port())
+	case 1, 8:
+		packet.Protocol, packet.To = policy.UDP, netip.AddrPortFrom(inFamily(packet.Family(), netip.MustParseAddr("192.0.2.2")), rig.TunnelPort)
 	case 2:
 		return large(packet, 1).Fragment(fragmentSize, fragmentSize)
 	case 3:
-		return ipv6Frame()
+		return notIP()
 	case 4:
 		packet.Flags = rig.ACK
 	case 5, 6:
 		if frame := (mangler{s.Rand}).damage(packet.Frame()); isRunnable(frame) {
 			return frame
 		}
+	case 7, 9:
+		packet.Protocol, packet.Flags, packet.TTL = policy.ICMPv6, pick[uint8](s, routerAdvertisement, redirect, neighbourAdvertisement), 255
 	}
 	return packet.Frame()
 }
@@ -109,7 +112,7 @@ func TestObserverDeliversEveryPacketAndFlagsWhatEnforcementDrops(t *testing.T) {
 	}
 	t.Log(seen)
 	for _, reason := range []trace.Reason{
-		trace.ACLDrop, trace.SGDrop, trace.NetpolDrop, trace.L4UnreadableDrop, trace.NotIPv4Drop, trace.SourceAddressDrop, trace.NoRouteDrop, trace.PassToKernel,
+		trace.ACLDrop, trace.SGDrop, trace.NetpolDrop, trace.L4UnreadableDrop, trace.NotIPv4Drop, trace.SourceAddressDrop, trace.NoRouteDrop, trace.RouterDrop, trace.PassToKernel,
 	} {
 		if seen[reason] < packets/1000 {
 			t.Errorf("only %d packets met %q", seen[reason], reason)
@@ -118,7 +121,7 @@ func TestObserverDeliversEveryPacketAndFlagsWhatEnforcementDrops(t *testing.T) {
 }
 
 func TestEnforcingAfterObservingKeepsTheAllowedFlowsAndCutsTheRest(t *testing.T) {
-	onOneNode(t, rig.Options{Observe: true}, func(w *world, a, b *pod) {
+	inEachFamily(t, rig.Options{Observe: true, Untraced: true}, func(w *world, a, b *pod) {
 		a.group(admitsNothing)
 		b.group(admits(policy.TCP, 80) + sealed)
 		equal(w, "mode", modeOf(a.node), node.Mode{Audit: true, Observe: true})

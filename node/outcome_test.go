@@ -6,6 +6,7 @@ import (
 	"context"
 	"log/slog"
 	"maps"
+	"net/netip"
 	"slices"
 	"sync"
 	"testing"
@@ -37,28 +38,41 @@ func (p *pod) outcomes() map[trace.Reason]uint64 {
 	return sum
 }
 
-// refusal sends the ICMP error with a code that a packet's receiver has for its sender.
-func refusal(from, to *pod, about rig.Packet, code byte) trip {
-	const codeOffset = 14 + 20 + 1
-	frame := about.Rejection(from.addr).Frame()
-	frame[codeOffset] = code
-	return from.send(to, frame)
+// complaint is an error, as its type and code in each family.
+type complaint map[policy.Family][2]uint8
+
+var (
+	hostUnreachable = complaint{policy.IPv4: {rig.Unreachable, 1}, policy.IPv6: {rig.Unreachable6, 3}}
+	portUnreachable = complaint{policy.IPv4: {rig.Unreachable, 3}, policy.IPv6: {rig.Unreachable6, 4}}
+	prohibited      = complaint{policy.IPv4: {rig.Unreachable, 13}, policy.IPv6: {rig.Unreachable6, 1}}
+	tooBig          = complaint{policy.IPv4: {rig.Unreachable, 4}, policy.IPv6: {rig.PacketTooBig, 0}}
+	ttlExceeded     = complaint{policy.IPv4: {11, 0}, policy.IPv6: {3, 0}}
+	lostFragment    = complaint{policy.IPv4: {11, 1}, policy.IPv6: {3, 1}}
+	badParameter    = complaint{policy.IPv4: {12, 0}, policy.IPv6: {4, 0}}
+)
+
+// about returns the error that from sends about a packet.
+func (c complaint) about(p rig.Packet, from netip.Addr) rig.Packet {
+	rejection := p.Rejection(from)
+	rejection.Flags, rejection.Code = c[p.Family()][0], c[p.Family()][1]
+	return rejection
+}
+
+// refusal sends the error that a packet's receiver has for its sender.
+func refusal(from, to *pod, about rig.Packet, c complaint) trip {
+	return from.send(to, c.about(about, from.addr).Frame())
 }
 
 func TestEachOutcomeIsCountedOnceAtBothPods(t *testing.T) {
-	const (
-		portUnreachable, fragmentationNeeded = 3, 4
-
-		connected, refused, unanswered, reset = trace.Connected, trace.Refused, trace.Unanswered, trace.Reset
-	)
+	const connected, refused, unanswered, reset = trace.Connected, trace.Refused, trace.Unanswered, trace.Reset
 	type (
 		move    func(flow) trip
 		reasons = []trace.Reason
 	)
 	client := func(flags uint8) move { return func(f flow) trip { return f.segment(flags) } }
 	server := func(flags uint8) move { return func(f flow) trip { return f.reversed().segment(flags) } }
-	icmp := func(code byte) move {
-		return func(f flow) trip { return refusal(f.server, f.client, f.packet(), code) }
+	icmp := func(c complaint) move {
+		return func(f flow) trip { return refusal(f.server, f.client, f.packet(), c) }
 	}
 	silence := func(f flow) trip { f.client.w.age(time.Minute); return trip{w: f.client.w} }
 	lateReply := func(f flow) trip { return refusal(f.client, f.server, f.answer(), portUnreachable) }
@@ -72,7 +86,7 @@ func TestEachOutcomeIsCountedOnceAtBothPods(t *testing.T) {
 	}{
 		{"accepted", policy.TCP, []move{syn, synAck, synAck, ack}, reasons{connected}, nil},
 		{"closed port", policy.TCP, []move{syn, server(rig.RST | rig.ACK), server(rig.RST)}, reasons{refused}, reasons{refused}},
-		{"rejected", policy.TCP, []move{syn, icmp(13), syn, icmp(13)}, reasons{refused}, reasons{refused}},
+		{"rejected", policy.TCP, []move{syn, icmp(prohibited), syn, icmp(prohibited)}, reasons{refused}, reasons{refused}},
 		{"silent server", policy.TCP, []move{syn, syn, syn}, reasons{unanswered}, reasons{unanswered}},
 		{"slow server", policy.TCP, []move{syn, syn, synAck, ack}, reasons{unanswered, connected}, reasons{unanswered, connected}},
 		{"server resets", policy.TCP, []move{syn, synAck, ack, server(rig.RST), ack, server(rig.RST)}, reasons{connected, reset}, reasons{reset}},
@@ -80,10 +94,12 @@ func TestEachOutcomeIsCountedOnceAtBothPods(t *testing.T) {
 		{"probe", policy.TCP, []move{syn, synAck, client(rig.RST)}, reasons{connected}, nil},
 		{"health check", policy.TCP, []move{syn, synAck, ack, client(rig.RST | rig.ACK)}, reasons{connected}, nil},
 		{"reset after a FIN", policy.TCP, []move{syn, synAck, ack, client(rig.FIN | rig.ACK), server(rig.RST)}, reasons{connected}, nil},
-		{"error on a connection", policy.TCP, []move{syn, synAck, ack, icmp(1)}, reasons{connected}, nil},
+		{"error on a connection", policy.TCP, []move{syn, synAck, ack, icmp(hostUnreachable)}, reasons{connected}, nil},
 		{"closed UDP port", policy.UDP, []move{ack, icmp(portUnreachable), ack, icmp(portUnreachable)}, reasons{refused}, reasons{refused}},
-		{"unreachable ping", policy.ICMP, []move{ack, icmp(1)}, reasons{refused}, reasons{refused}},
-		{"too big", policy.UDP, []move{ack, icmp(fragmentationNeeded)}, nil, nil},
+		{"unreachable ping", policy.ICMP, []move{ack, icmp(hostUnreachable)}, reasons{refused}, reasons{refused}},
+		{"too big", policy.UDP, []move{ack, icmp(tooBig)}, nil, nil},
+		{"routing loop", policy.UDP, []move{ack, icmp(ttlExceeded)}, reasons{refused}, reasons{refused}},
+		{"lost fragment", policy.UDP, []move{ack, icmp(lostFragment)}, nil, nil},
 		{"client has left", policy.UDP, []move{ack, flow.reply, lateReply}, nil, nil},
 	}
 	tell := func(w *world, a, b *pod) {
@@ -113,7 +129,7 @@ func TestEachOutcomeIsCountedOnceAtBothPods(t *testing.T) {
 		}
 	}
 	t.Run("enforcing", func(t *testing.T) { everywhere(t, tell) })
-	t.Run("observing", func(t *testing.T) { onOneNode(t, rig.Options{Observe: true}, tell) })
+	t.Run("observing", func(t *testing.T) { inEachFamily(t, rig.Options{Observe: true, Untraced: true}, tell) })
 }
 
 func TestServerReportsTheFailuresOfAClientThatIsNoPod(t *testing.T) {
@@ -154,7 +170,11 @@ func TestHandshakeIsTimedByTheExactClock(t *testing.T) {
 }
 
 func TestSYNThatIsNeverRepeatedIsReportedBetweenSweeps(t *testing.T) {
-	w, a, b := oneNode(t, rig.Options{Untraced: true})
+	inEachFamily(t, rig.Options{Untraced: true}, reportBetweenSweeps)
+}
+
+func reportBetweenSweeps(w *world, a, b *pod) {
+	t := w.t
 	a.dial(b, policy.TCP, 80).open()
 	a.dial(b, policy.TCP, 81).begin().passes()
 

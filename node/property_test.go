@@ -11,7 +11,6 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/node/internal/rig"
 	"github.com/juneau-top/juneau-top/trace"
@@ -76,8 +75,9 @@ func observed(visit rig.Visit) []verdict {
 // One node goes through all the scenes, so each is also a live change of the one
 // before. The test draws its own numbers: shrinking could not replay that history.
 func TestKernelAgreesWithTheEvaluator(t *testing.T) {
+	t.Parallel()
 	node := rig.New(t, localNode, rig.Options{ConntrackEntries: 16})
-	seen := map[string]int{}
+	met := map[policy.Family]map[string]int{policy.IPv4: {}, policy.IPv6: {}}
 	var s scene
 	for sent := range *propertyPackets {
 		if sent%packetsPerScene == 0 {
@@ -87,13 +87,14 @@ func TestKernelAgreesWithTheEvaluator(t *testing.T) {
 		// A first packet always has an event, so its steps show untraced too.
 		node.SetTraced(sent%2 == 0)
 		pod, dir, flow := s.flow()
+		family := policy.FamilyOf(flow.Peer)
 		if dir == policy.Ingress && pod.Subnet == "" {
 			flow.Sender = pick(&s, policy.SenderByAddress, policy.SenderByAddress, policy.SenderOther, policy.SenderOwnNode)
 			if flow.Sender == policy.SenderOther && s.oneIn(4) {
-				flow.Peer = s.model.Nodes[localNode].Addresses[0]
+				flow.Peer = family.First(s.model.Nodes[localNode].Addresses)
 			}
 		}
-		visit := firstVisit(t, node, pod, dir, flow, s.port())
+		visit := firstVisit(node, pod, dir, flow, s.port(), s.extensions()...)
 
 		reference := s.model.Evaluate(pod, dir, flow)
 		want, got := expected(reference.Decisions...), observed(visit)
@@ -101,6 +102,7 @@ func TestKernelAgreesWithTheEvaluator(t *testing.T) {
 			t.Fatalf("seed %d, packet %d: %s of %s, %+v\nkernel:    %+v\nevaluator: %+v\nsteps: %+v",
 				*propertySeed, sent, dir, pod.Name, flow, got, want, visit.Steps)
 		}
+		seen := met[family]
 		for _, v := range want {
 			seen[fmt.Sprintf("%s by rule: %t", v.reason, v.rule != "")]++
 		}
@@ -117,37 +119,39 @@ func TestKernelAgreesWithTheEvaluator(t *testing.T) {
 		}
 	}
 
-	// Agreement means little if the scenes never reach some kind of verdict.
-	t.Log(seen)
-	for _, key := range []string{string(policy.NoteOwnNode), string(policy.NoteNoBackends), "backend allowed: true", "backend allowed: false", forwardedAsNode, sentAsAnother} {
-		if seen[key] < *propertyPackets/2000 {
-			t.Errorf("only %d packets met %q", seen[key], key)
-		}
-	}
-	for kind, reasons := range layerReasons() {
-		for _, key := range []string{
-			fmt.Sprintf("%s by rule: true", reasons[0]),
-			fmt.Sprintf("%s by rule: false", reasons[1]),
-			fmt.Sprintf("%s by rule: %t", reasons[1], kind == policy.LayerACL),
-		} {
-			if seen[key] < *propertyPackets/100 {
-				t.Errorf("only %d packets met %q", seen[key], key)
+	// Agreement means little if the scenes never reach some kind of verdict. An overlay has no IPv6, so a quarter of the packets do.
+	for family, seen := range met {
+		t.Log(family, seen)
+		require := func(oneIn int, keys ...string) {
+			for _, key := range keys {
+				if seen[key] < *propertyPackets/oneIn {
+					t.Errorf("only %d packets of %s met %q", seen[key], family, key)
+				}
 			}
+		}
+		require(4000, string(policy.NoteOwnNode), string(policy.NoteNoBackends), "backend allowed: true", "backend allowed: false", forwardedAsNode, sentAsAnother)
+		for kind, reasons := range layerReasons() {
+			require(400, fmt.Sprintf("%s by rule: true", reasons[0]), fmt.Sprintf("%s by rule: false", reasons[1]),
+				fmt.Sprintf("%s by rule: %t", reasons[1], kind == policy.LayerACL))
 		}
 	}
 }
 
 // firstVisit runs the first packet of a flow through the Pod's hook.
-func firstVisit(t *testing.T, node *rig.Node, pod *policy.Pod, dir policy.Direction, flow policy.Query, sourcePort uint16) rig.Visit {
-	t.Helper()
+func firstVisit(node *rig.Node, pod *policy.Pod, dir policy.Direction, flow policy.Query, sourcePort uint16, extensions ...rig.Extension) rig.Visit {
 	run := node.Receive
 	if dir == policy.Egress {
 		run = node.Send
 	} else if sentByNode(node, pod, flow) {
 		run = func(pod policy.PodName, frame []byte) rig.Visit { return node.ReceiveFrom("", pod, frame) }
 	}
-	visit := run(pod.Name, firstPacket(pod, dir, flow, sourcePort).Frame())
-	forgetFlows(t, node, visit)
+	packet := firstPacket(pod, dir, flow, sourcePort)
+	packet.Extensions = extensions
+	visit := run(pod.Name, packet.Frame())
+	// So that every packet is the first of its flow.
+	if slices.ContainsFunc(visit.Steps, func(s rig.Step) bool { return s.Reason == trace.ConntrackInstall }) {
+		node.Forget()
+	}
 	return visit
 }
 
@@ -163,29 +167,13 @@ func sentByNode(node *rig.Node, pod *policy.Pod, flow policy.Query) (own bool) {
 func denies(visit rig.Visit) bool { return visit.Dropped && visit.Last().Reason != trace.NoRouteDrop }
 
 func firstPacket(pod *policy.Pod, dir policy.Direction, flow policy.Query, sourcePort uint16) rig.Packet {
-	from, to := pod.IPv4(), flow.Peer
+	from, to := pod.Address(policy.FamilyOf(flow.Peer)), flow.Peer
 	if dir == policy.Ingress {
 		from, to = to, from
 	}
-	const echoRequest = 8
 	packet := rig.Packet{From: netip.AddrPortFrom(from, sourcePort), To: netip.AddrPortFrom(to, flow.Port), Protocol: flow.Protocol, Flags: rig.SYN}
-	if flow.Protocol == policy.ICMP {
-		packet.Flags = echoRequest
+	if echo, ok := map[policy.Protocol]uint8{policy.ICMP: rig.Echo, policy.ICMPv6: rig.Echo6}[flow.Protocol]; ok {
+		packet.Flags = echo
 	}
 	return packet
-}
-
-// forgetFlows empties conntrack after an admission, so that every packet
-// is the first of its flow.
-func forgetFlows(t *testing.T, node *rig.Node, visit rig.Visit) {
-	t.Helper()
-	if !slices.ContainsFunc(visit.Steps, func(s rig.Step) bool { return s.Reason == trace.ConntrackInstall }) {
-		return
-	}
-	var key bpf.CtKey
-	for node.Datapath.PolicyCtMap.NextKey(nil, &key) == nil {
-		if err := node.Datapath.PolicyCtMap.Delete(&key); err != nil {
-			t.Fatal(err)
-		}
-	}
 }

@@ -24,7 +24,8 @@ type outbound struct {
 }
 
 func (o outbound) packet(flags uint8) rig.Packet {
-	return rig.Packet{From: netip.AddrPortFrom(o.pod.addr, o.port), To: netip.MustParseAddrPort("198.51.100.1:53"), Protocol: o.protocol, Flags: flags}
+	server := inFamily(policy.FamilyOf(o.pod.addr), netip.MustParseAddr("198.51.100.1"))
+	return rig.Packet{From: netip.AddrPortFrom(o.pod.addr, o.port), To: netip.AddrPortFrom(server, 53), Protocol: o.protocol, Flags: flags}
 }
 
 func (o outbound) answer(flags uint8) []byte {
@@ -52,7 +53,7 @@ func (o outbound) delivered(v rig.Visit) {
 	}
 }
 
-func (o outbound) key() bpf.CtKey {
+func (o outbound) key() bpf.Flow {
 	p := o.packet(0)
 	for key := range o.pod.entries() {
 		if key.Hook == bpf.HookPodEgress && key.Sport == bpf.SwapPort(p.From.Port()) && policy.Protocol(key.Proto) == o.protocol {
@@ -60,7 +61,7 @@ func (o outbound) key() bpf.CtKey {
 		}
 	}
 	o.pod.w.t.Fatalf("%s from port %d has no entry", o.protocol, o.port)
-	return bpf.CtKey{}
+	return bpf.Flow{}
 }
 
 // query sends a datagram.
@@ -73,20 +74,15 @@ func (p *pod) connect(port uint16) outbound {
 
 // backdate makes every flow have begun 69 s earlier. That leaves the bits in its ticket as they are.
 func (w *world) backdate() {
-	for key, entry := range w.nodes[0].Conntrack() {
-		entry.CreatedNs -= 16 << 32
-		w.check(w.nodes[0].Datapath.PolicyCtMap.Put(key, entry))
-	}
+	w.nodes[0].Rewrite(func(entry *bpf.CtEntry) { entry.CreatedNs -= 16 << 32 })
 }
 
 // fillNode brings the world to 100 Pods, and returns those that it added. They admit nothing.
 func (w *world) fillNode() (added []*pod) {
 	for i := len(w.pods); i < 100; i++ {
-		added = append(added, &pod{
-			w: w, name: fmt.Sprint("p", i), node: w.nodes[0], vpc: w.vpc, addr: netip.AddrFrom4([4]byte{10, 1, byte(i), 2}), groupSpec: admitsNothing,
-		})
+		p := w.declare(fmt.Sprint("p", i), w.nodes[0], fmt.Sprintf("10.1.%d.2", i))
+		p.groupSpec, added = admitsNothing, append(added, p)
 	}
-	w.pods = append(w.pods, added...)
 	w.apply()
 	return added
 }
@@ -104,7 +100,7 @@ func (f flow) carry(flags uint8) {
 // No sweep runs in these tests, as when the agent is down.
 func TestFloodLosesNoReplyAndEvictsNoConnection(t *testing.T) {
 	const capacity, inFlight, rounds = 1024, 16, 32
-	onOneNode(t, rig.Options{ConntrackEntries: capacity}, func(w *world, client, server *pod) {
+	inEachFamily(t, rig.Options{ConntrackEntries: capacity, Untraced: true}, func(w *world, client, server *pod) {
 		bystander := w.fillNode()[0]
 		client.group(admitsNothing)
 		idle, halfClosed := client.connect(1), client.connect(2).send(rig.FIN|rig.ACK)
@@ -155,7 +151,7 @@ func TestFloodLosesNoReplyAndEvictsNoConnection(t *testing.T) {
 
 func TestEvenlyLoadedPodsLoseNoReply(t *testing.T) {
 	const capacity = 1024
-	onOneNode(t, rig.Options{ConntrackEntries: capacity}, func(w *world, _, _ *pod) {
+	inEachFamily(t, rig.Options{ConntrackEntries: capacity, Untraced: true}, func(w *world, _, _ *pod) {
 		pods := w.fillNode()
 		for port := range uint16(12) {
 			var queries []outbound
@@ -179,7 +175,7 @@ func TestCheapestFlowsAreEvictedFirst(t *testing.T) {
 		}
 		const never = 17
 		type watched struct {
-			key       bpf.CtKey
+			key       bpf.Flow
 			sixteenth int
 		}
 		flows := map[string]watched{}
@@ -213,7 +209,6 @@ func TestCheapestFlowsAreEvictedFirst(t *testing.T) {
 		watch("sent unasked", pushed.hear(0), never)
 		w.age(2 * time.Second)
 
-		var entry bpf.CtEntry
 		for port, used := uint16(100), len(a.node.Conntrack()); used < capacity; port++ {
 			filler := a
 			if used >= capacity*14/16 {
@@ -221,7 +216,7 @@ func TestCheapestFlowsAreEvictedFirst(t *testing.T) {
 			}
 			filler.connect(port)
 			for name, f := range flows {
-				if a.node.Datapath.PolicyCtMap.Lookup(f.key, &entry) != nil {
+				if !a.node.Tracks(f.key) {
 					equal(w, "sixteenths in use when this flow went: "+name, used*16/capacity, f.sixteenth)
 					delete(flows, name)
 					used -= 2
@@ -242,15 +237,16 @@ func TestFlowsAreEvictedWhoeverTrackedThem(t *testing.T) {
 		"a table of old size": func(p *pod) { p.node.Resize(capacity + 2); p.w.apply(); p.sweep() },
 	} {
 		t.Run(name, func(t *testing.T) {
-			w, a, _ := oneNode(t, rig.Options{ConntrackEntries: capacity})
+			w, a, _ := oneNodeIn(t, policy.IPv6, rig.Options{ConntrackEntries: capacity})
 			a.group(admitsNothing)
+			// The flows of either family must go, or there is no room for the connections.
 			for port := range uint16(80) {
-				a.query(port).hear(0)
+				a.in(policy.Families()[port%2]).query(port).hear(0)
 			}
 			w.age(2 * time.Second)
 			between(a)
 			for port := range uint16(100) {
-				a.connect(port)
+				a.in(policy.Families()[port%2]).connect(port)
 			}
 		})
 	}
@@ -298,7 +294,7 @@ func TestQuietConnectionsLastAsLongAsTheAgentSays(t *testing.T) {
 		"when set":   {bpf.Lifetimes{Established: 48 * time.Hour, HalfClosed: time.Minute}, bpf.Lifetimes{Established: 48 * time.Hour, HalfClosed: time.Minute}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			onOneNode(t, rig.Options{Lifetimes: c.set}, func(w *world, a, _ *pod) {
+			inEachFamily(t, rig.Options{Lifetimes: c.set, Untraced: true}, func(w *world, a, _ *pod) {
 				a.group(admitsNothing)
 				for last, lifetime := range map[uint8]time.Duration{rig.ACK: c.want.Established, rig.FIN | rig.ACK: c.want.HalfClosed} {
 					conn := a.connect(1).send(last)

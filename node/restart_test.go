@@ -30,7 +30,7 @@ func TestOldRulesStillKnowAPeerWhileANewAgentSwitchesThem(t *testing.T) {
 			}})
 		}
 		admitted := func(peer *policy.Pod) bool {
-			return !denies(firstVisit(t, node, server, policy.Ingress, policy.Query{Peer: peer.IPv4(), Protocol: policy.TCP, Port: 80}, 1000))
+			return !denies(firstVisit(node, server, policy.Ingress, policy.Query{Peer: peer.IPv4(), Protocol: policy.TCP, Port: 80}, 1000))
 		}
 
 		admit("old")

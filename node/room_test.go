@@ -69,7 +69,7 @@ func (n smallNode) apply(objects ...policy.Object) {
 }
 
 func (n smallNode) open(pod *policy.Pod, dir policy.Direction, peer netip.Addr, port uint16) rig.Visit {
-	return firstVisit(n.t, n.Node, pod, dir, policy.Query{Peer: peer, Protocol: policy.TCP, Port: port}, 40000)
+	return firstVisit(n.Node, pod, dir, policy.Query{Peer: peer, Protocol: policy.TCP, Port: port}, 40000)
 }
 
 func outsider() netip.Addr { return netip.MustParseAddr("198.51.100.1") }

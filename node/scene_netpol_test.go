@@ -64,21 +64,20 @@ func (s *scene) policyRule(namespace string, n int) policy.Rule {
 		rule.Ports = append(rule.Ports, policy.Port{Protocol: pick(s, policy.TCP, policy.UDP), Name: s.portName()})
 	}
 	for range s.IntN(3) {
-		var peer policy.Peer
 		switch s.IntN(3) {
 		case 0:
-			peer.Selector = &policy.PodSelector{Namespace: namespace, Pods: s.selector()}
+			rule.Peers = append(rule.Peers, policy.Peer{Selector: &policy.PodSelector{Namespace: namespace, Pods: s.selector()}})
 		case 1:
-			peer.Selector = &policy.PodSelector{Namespaces: s.selector(policy.NamespaceNameLabel + "=x"), Pods: s.selector()}
+			rule.Peers = append(rule.Peers, policy.Peer{Selector: &policy.PodSelector{Namespaces: s.selector(policy.NamespaceNameLabel + "=x"), Pods: s.selector()}})
 		default:
-			peer.CIDR = s.prefix()
+			cidr, holes := s.prefix(), []netip.Prefix(nil)
 			for range s.IntN(4) {
-				if hole := s.prefix(); hole.Bits() > peer.CIDR.Bits() && peer.CIDR.Contains(hole.Addr()) {
-					peer.Except = append(peer.Except, hole)
+				if hole := s.prefix(); hole.Bits() > cidr.Bits() && cidr.Contains(hole.Addr()) {
+					holes = append(holes, hole)
 				}
 			}
+			rule.Peers = append(rule.Peers, s.ranges(cidr, holes...)...)
 		}
-		rule.Peers = append(rule.Peers, peer)
 	}
 	return rule
 }
@@ -86,9 +85,9 @@ func (s *scene) policyRule(namespace string, n int) policy.Rule {
 // addServices gives two Services one external IP now and then.
 func (s *scene) addServices() {
 	for i := range s.IntN(4) {
-		service := &policy.Service{Namespace: "x", Name: fmt.Sprint("svc-", i), ClusterIPs: []netip.Addr{netip.AddrFrom4([4]byte{10, 96, 0, byte(i)})}}
+		service := &policy.Service{Namespace: "x", Name: fmt.Sprint("svc-", i), ClusterIPs: s.spread(netip.AddrFrom4([4]byte{10, 96, 0, byte(i)}))}
 		if s.oneIn(3) {
-			service.ExternalIPs = []netip.Addr{netip.MustParseAddr("10.0.2.0")}
+			service.ExternalIPs = s.spread(netip.MustParseAddr("10.0.2.0"))
 		}
 		for _, name := range []string{"first", "second"} {
 			service.Ports = append(service.Ports, policy.NamedPort{Name: name, Protocol: pick(s, policy.TCP, policy.UDP), Port: max(1, s.port())})
@@ -96,13 +95,15 @@ func (s *scene) addServices() {
 		s.add(service)
 		s.services = append(s.services, service)
 
-		for j := range s.IntN(3) {
+		for j := range s.IntN(6) {
 			slice := &policy.EndpointSlice{Namespace: "x", Name: fmt.Sprint(service.Name, "-", j), Service: service.Name}
 			for _, port := range service.Ports {
 				slice.Ports = append(slice.Ports, policy.NamedPort{Name: port.Name, Protocol: port.Protocol, Port: max(1, s.port())})
 			}
 			for range s.IntN(4) {
-				slice.Ready = append(slice.Ready, s.addr())
+				if addr := inFamily(policy.Families()[(i+j)%2], s.addr()); !addr.IsUnspecified() {
+					slice.Ready = append(slice.Ready, addr)
+				}
 			}
 			s.add(slice)
 		}
@@ -115,7 +116,7 @@ func (s *scene) aim(pod *policy.Pod, dir policy.Direction, flow policy.Query) po
 	switch peer := s.model.PodAt(s.model.VpcOf(pod), flow.Peer); {
 	case len(s.services) > 0 && s.oneIn(4):
 		service := pick(s, s.services...)
-		flow.Peer, ports = pick(s, service.Addresses()...), service.Ports
+		flow.Peer, ports = inFamily(policy.FamilyOf(flow.Peer), pick(s, service.Addresses()...)), service.Ports
 	case dir == policy.Ingress:
 		ports = pod.Ports
 	case peer != nil:

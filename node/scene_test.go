@@ -8,7 +8,10 @@ import (
 	"net/netip"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/node/internal/rig"
 )
 
 const (
@@ -19,7 +22,8 @@ const (
 )
 
 // scene is a random cluster. Addresses and ports come from small pools, and from
-// their edges, so that rules overlap and packets hit them.
+// their edges, so that rules overlap and packets hit them. Addresses are drawn in
+// IPv4, and stand for themselves, for their counterparts in IPv6, or for both.
 type scene struct {
 	*rand.Rand
 
@@ -31,8 +35,8 @@ type scene struct {
 
 func newScene(r *rand.Rand) scene {
 	s := scene{Rand: r}
-	s.add(&policy.Node{Name: localNode, Addresses: []netip.Addr{netip.MustParseAddr("192.0.2.1")}})
-	s.add(&policy.Node{Name: remoteNode, Addresses: []netip.Addr{netip.MustParseAddr("192.0.2.2")}})
+	s.add(&policy.Node{Name: localNode, Addresses: dual(netip.MustParseAddr("192.0.2.1"))})
+	s.add(&policy.Node{Name: remoteNode, Addresses: dual(netip.MustParseAddr("192.0.2.2"))})
 	// Both Vpcs use the same addresses.
 	s.addVpc(&policy.Vpc{Name: policy.DefaultVpc, ID: policy.DefaultVpcID})
 	s.addVpc(&policy.Vpc{Name: "overlay", ID: 7, EnforceSecurityGroups: s.oneIn(4)})
@@ -48,6 +52,32 @@ func (s *scene) oneIn(n int) bool { return s.IntN(n) == 0 }
 
 func pick[T any](s *scene, from ...T) T { return from[s.IntN(len(from))] }
 
+// families is mostly both, and now and then one.
+func (s *scene) families() []policy.Family {
+	both := policy.Families()
+	return pick(s, both, both, both, both[:1], both[1:])
+}
+
+// spread returns an address in some of the families.
+func (s *scene) spread(addr netip.Addr) (addrs []netip.Addr) {
+	for _, family := range s.families() {
+		addrs = append(addrs, inFamily(family, addr))
+	}
+	return addrs
+}
+
+// ranges returns a peer in some of the families.
+func (s *scene) ranges(cidr netip.Prefix, except ...netip.Prefix) (peers []policy.Peer) {
+	for _, family := range s.families() {
+		peer := policy.Peer{CIDR: prefixIn(family, cidr)}
+		for _, hole := range except {
+			peer.Except = append(peer.Except, prefixIn(family, hole))
+		}
+		peers = append(peers, peer)
+	}
+	return peers
+}
+
 func (s *scene) addVpc(vpc *policy.Vpc) {
 	s.add(vpc)
 	for i := range sceneGroups {
@@ -61,6 +91,9 @@ func (s *scene) addVpc(vpc *policy.Vpc) {
 			subnet.ACL = subnet.Name
 		}
 		s.add(subnet)
+		if vpc.Name == policy.DefaultVpc && s.oneIn(2) {
+			s.add(&policy.Subnet{Name: subnet.Name + "-ipv6", Vpc: vpc.Name, CIDR: prefixIn(policy.IPv6, subnet.CIDR), ACL: subnet.Name})
+		}
 		if !s.oneIn(20) {
 			s.add(&policy.NetworkACL{Name: subnet.Name, Vpc: vpc.Name, Rules: s.bothWays(s.aclRule)})
 		}
@@ -78,6 +111,8 @@ func (s *scene) addPod(vpc *policy.Vpc, subnet *policy.Subnet, addr netip.Addr, 
 	pod := &policy.Pod{Name: policy.NewPodName(namespace, vpc.Name+"-"+addr.String()), Node: node, Addresses: []netip.Addr{addr}, Labels: s.labels(), Ports: s.namedPorts()}
 	if vpc.Name != policy.DefaultVpc {
 		pod.Subnet = subnet.Name
+	} else {
+		pod.Addresses = s.spread(addr)
 	}
 	for _, i := range s.Perm(sceneGroups)[:pick(s, 0, 0, 0, 1, 1, 1, 2, 2, 3, policy.MaxGroups, policy.MaxGroups, sceneGroups)] {
 		pod.Groups = append(pod.Groups, fmt.Sprintf("%s-%d", vpc.Name, i))
@@ -113,7 +148,7 @@ func (s *scene) bothWays(rule func(n int) policy.Rule) (both [2]policy.Rules) {
 }
 
 func (s *scene) aclRule(n int) policy.Rule {
-	return policy.Rule{Number: 10 * (n + 1), Action: map[bool]policy.Action{true: policy.Deny, false: policy.Allow}[s.oneIn(4)], Peers: []policy.Peer{{CIDR: s.prefix()}}, Ports: s.ports()}
+	return policy.Rule{Number: 10 * (n + 1), Action: map[bool]policy.Action{true: policy.Deny, false: policy.Allow}[s.oneIn(4)], Peers: s.ranges(s.prefix()), Ports: s.ports()}
 }
 
 func (s *scene) groupRule(vpc *policy.Vpc, n int) policy.Rule {
@@ -125,7 +160,7 @@ func (s *scene) groupRule(vpc *policy.Vpc, n int) policy.Rule {
 		case s.oneIn(2):
 			rule.Peers = append(rule.Peers, policy.Peer{Group: fmt.Sprintf("%s-%d", vpc.Name, s.IntN(sceneGroups))})
 		default:
-			rule.Peers = append(rule.Peers, policy.Peer{CIDR: s.prefix()})
+			rule.Peers = append(rule.Peers, s.ranges(s.prefix())...)
 		}
 	}
 	return rule
@@ -143,7 +178,7 @@ func (s *scene) prefix() netip.Prefix {
 }
 
 func (s *scene) protocol() policy.Protocol {
-	return pick(s, policy.TCP, policy.TCP, policy.TCP, policy.UDP, policy.UDP, policy.SCTP, policy.ICMP, policy.GRE, 0, 255)
+	return pick(s, policy.TCP, policy.TCP, policy.TCP, policy.UDP, policy.UDP, policy.SCTP, policy.ICMP, policy.ICMPv6, policy.GRE, 0, 255)
 }
 
 // port may be zero, which a packet can carry and a rule cannot name.
@@ -171,10 +206,21 @@ func (s *scene) ports() []policy.Port {
 }
 
 func (s *scene) flow() (*policy.Pod, policy.Direction, policy.Query) {
-	flow := policy.Query{Peer: s.addr(), Protocol: s.protocol()}
+	pod, dir := pick(s, s.local...), pick(s, policy.Ingress, policy.Egress)
+	flow := policy.Query{Peer: inFamily(policy.FamilyOf(pick(s, pod.Addresses...)), s.addr()), Protocol: s.protocol()}
 	if flow.Protocol.HasPorts() {
 		flow.Port = s.port()
 	}
-	pod, dir := pick(s, s.local...), pick(s, policy.Ingress, policy.Egress)
+	if flow.Protocol == unix.IPPROTO_HOPOPTS && flow.Peer.Is6() {
+		flow.Protocol = unix.IPPROTO_NONE // There, zero is an extension header.
+	}
 	return pod, dir, s.aim(pod, dir, flow)
+}
+
+// extensions returns up to as many harmless extension headers as the programs walk, and mostly none.
+func (s *scene) extensions() (chain []rig.Extension) {
+	for range pick(s, 0, 0, 0, 0, 1, 2, maxExtensions) {
+		chain = append(chain, rig.Extension{Type: pick[uint8](s, unix.IPPROTO_HOPOPTS, unix.IPPROTO_ROUTING, unix.IPPROTO_DSTOPTS), Body: make([]byte, s.IntN(24))})
+	}
+	return chain
 }

@@ -13,19 +13,17 @@ import (
 )
 
 func TestEveryBackendResolvesAPortNameForItself(t *testing.T) {
-	bothWays(t, rig.Options{}, func(t *testing.T, opts rig.Options) {
-		s := newStorefront(t, opts)
+	inStorefronts(t, func(t *testing.T, s storefront) {
 		serve := func(portNames ...string) {
 			slice := &policy.EndpointSlice{Namespace: "s", Name: "web-1", Service: "web", Ports: []policy.NamedPort{{Protocol: policy.TCP, Port: 8080}}}
 			objects := []policy.Object{
-				s.client, slice,
-				&policy.Service{Namespace: "s", Name: "web", ClusterIPs: []netip.Addr{netip.MustParseAddr("10.96.0.1")}, Ports: []policy.NamedPort{{Protocol: policy.TCP, Port: 80}}},
+				s.client, slice, s.service(),
 				&policy.NetworkPolicy{Namespace: "s", Name: "out", Selector: labels.Everything(), Rules: [2]policy.Rules{
 					policy.Egress: {Stated: true, List: []policy.Rule{{Ports: []policy.Port{{Protocol: policy.TCP, Name: "http"}}}}},
 				}},
 			}
 			for i, name := range portNames {
-				addr := netip.AddrFrom4([4]byte{10, 1, 0, byte(i)})
+				addr := s.at(10, 1, 0, byte(i))[0]
 				slice.Ready = append(slice.Ready, addr)
 				objects = append(objects, &policy.Pod{
 					Name: policy.NewPodName("s", addr.String()), Node: remoteNode, Addresses: []netip.Addr{addr},
@@ -51,15 +49,13 @@ func TestEveryBackendResolvesAPortNameForItself(t *testing.T) {
 }
 
 func TestOpenFlowOutlastsTheDrainOfItsLastBackend(t *testing.T) {
-	bothWays(t, rig.Options{}, func(t *testing.T, opts rig.Options) {
-		s := newStorefront(t, opts)
-		backend, port := []netip.Addr{netip.MustParseAddr("10.1.0.1")}, []policy.NamedPort{{Protocol: policy.TCP, Port: 80}}
+	inStorefronts(t, func(t *testing.T, s storefront) {
+		backend, port := s.at(10, 1, 0, 1), []policy.NamedPort{{Protocol: policy.TCP, Port: 80}}
 		serve := func(ready, draining []netip.Addr) {
-			s.Apply(s.client,
-				&policy.Service{Namespace: "s", Name: "web", ClusterIPs: []netip.Addr{netip.MustParseAddr("10.96.0.1")}, Ports: port},
+			s.Apply(s.client, s.service(),
 				&policy.EndpointSlice{Namespace: "s", Name: "web-1", Service: "web", Ports: port, Ready: ready, Draining: draining},
 				&policy.NetworkPolicy{Namespace: "s", Name: "out", Selector: labels.Everything(), Rules: [2]policy.Rules{
-					policy.Egress: {Stated: true, List: []policy.Rule{{Peers: []policy.Peer{{CIDR: netip.MustParsePrefix("10.1.0.0/16")}}}}},
+					policy.Egress: {Stated: true, List: []policy.Rule{{Peers: []policy.Peer{{CIDR: prefixIn(s.family, netip.MustParsePrefix("10.1.0.0/16"))}}}}},
 				}})
 		}
 		serve(backend, nil)

@@ -72,7 +72,7 @@ func TestPodThatFillsTheTableWithConnectionsLeavesRoomForOthers(t *testing.T) {
 			hog.connect(port)
 		}
 		for key := range a.node.Conntrack() {
-			w.check(a.node.Datapath.PolicyCtMap.Delete(key))
+			a.node.Untrack(key)
 		}
 		a.sweep()
 		hog.emit(next.packet(0).Frame()).passes(trace.ConntrackInstall)

@@ -59,70 +59,69 @@ func rows(t *testing.T, counter *flowcount.Counter, role nodev1.FlowRole) (lines
 }
 
 func TestEvictedAndReplacedFlowsAreCountedWithTheirBytes(t *testing.T) {
-	w, a, b := oneNode(t, rig.Options{ConntrackEntries: 256, Untraced: true})
-	const flows = 300
-	var sent, received int64
-	for i := range uint16(flows) {
-		f := a.dial(b, policy.UDP, 53)
-		f.sport += i
-		f.open()
-		sent, received = sent+int64(len(f.packet().Frame())), received+int64(len(f.answer().Frame()))
-		if i%16 == 0 {
-			w.age(2 * time.Second)
+	inEachFamily(t, rig.Options{ConntrackEntries: 256, Untraced: true}, func(w *world, a, b *pod) {
+		const flows = 300
+		var sent, received int64
+		for i := range uint16(flows) {
+			f := a.dial(b, policy.UDP, 53)
+			f.sport += i
+			f.open()
+			sent, received = sent+int64(len(f.packet().Frame())), received+int64(len(f.answer().Frame()))
+			if i%16 == 0 {
+				w.age(2 * time.Second)
+			}
 		}
-	}
-	got := a.tallies()
-	equal(w, "connected exchanges", got.Flows[bpf.FlowsConnected], flows)
-	equal(w, "their bytes", [2]int64{got.Sent, got.Received}, [2]int64{sent, received})
+		got := a.tallies()
+		equal(w, "connected exchanges", got.Flows[bpf.FlowsConnected], flows)
+		equal(w, "their bytes", [2]int64{got.Sent, got.Received}, [2]int64{sent, received})
 
-	w.age(time.Hour)
-	for range 3 {
-		a.dial(b, policy.TCP, 80).open()
-	}
-	equal(w, "connections on one tuple", a.tallies().Flows[bpf.FlowsConnected], 3)
+		w.age(time.Hour)
+		for range 3 {
+			a.dial(b, policy.TCP, 80).open()
+		}
+		equal(w, "connections on one tuple", a.tallies().Flows[bpf.FlowsConnected], 3)
+	})
 }
 
 func TestALongConnectionCountsOnceAndItsBytesAsTheyPass(t *testing.T) {
-	w, a, b := oneNode(t, rig.Options{Untraced: true})
-	f := a.dial(b, policy.TCP, 80)
-	f.begin()
-	f.begin()
-	equal(w, "unanswered", b.tallies().Flows[bpf.FlowsUnanswered], 1)
-	f.reversed().segment(rig.SYN | rig.ACK)
-	late := b.tallies().Flows
-	equal(w, "opened, connected and unanswered after a late answer", [3]int32{late[bpf.FlowsOpened], late[bpf.FlowsConnected], late[bpf.FlowsUnanswered]}, [3]int32{0, 1, -1})
-	f.request()
-	equal(w, "a further packet", b.tallies(), bpf.Tally{Sent: int64(len(f.packet().Frame()))})
-
-	b.group(admits(policy.TCP, 443))
-	for range 3 {
+	inEachFamily(t, rig.Options{Untraced: true}, func(w *world, a, b *pod) {
+		f := a.dial(b, policy.TCP, 80)
+		f.begin()
+		f.begin()
+		equal(w, "unanswered", b.tallies().Flows[bpf.FlowsUnanswered], 1)
+		f.reversed().segment(rig.SYN | rig.ACK)
+		late := b.tallies().Flows
+		equal(w, "opened, connected and unanswered after a late answer", [3]int32{late[bpf.FlowsOpened], late[bpf.FlowsConnected], late[bpf.FlowsUnanswered]}, [3]int32{0, 1, -1})
 		f.request()
-		a.dial(b, policy.TCP, 81).begin()
-		a.dial(b, policy.UDP, 81).begin()
-	}
-	dropped := b.tallies().Flows
-	equal(w, "revoked and denied", [2]int32{dropped[bpf.FlowsRevoked], dropped[bpf.FlowsDenied]}, [2]int32{1, 2})
+		equal(w, "a further packet", b.tallies(), bpf.Tally{Sent: int64(len(f.packet().Frame()))})
+
+		b.group(admits(policy.TCP, 443))
+		for range 3 {
+			f.request()
+			a.dial(b, policy.TCP, 81).begin()
+			a.dial(b, policy.UDP, 81).begin()
+		}
+		dropped := b.tallies().Flows
+		equal(w, "revoked and denied", [2]int32{dropped[bpf.FlowsRevoked], dropped[bpf.FlowsDenied]}, [2]int32{1, 2})
+	})
 }
 
 func TestWhatChangesACountedFlowWithoutARequestIsCounted(t *testing.T) {
-	const portUnreachable = 3
-	w, a, b := oneNode(t, rig.Options{Untraced: true})
-	answered, refused := a.dial(b, policy.UDP, 80), a.dial(b, policy.UDP, 81)
-	answered.request()
-	refused.request()
-	a.dial(b, policy.TCP, 80).begin()
-	a.tallies()
+	inEachFamily(t, rig.Options{Untraced: true}, func(w *world, a, b *pod) {
+		answered, refused := a.dial(b, policy.UDP, 80), a.dial(b, policy.UDP, 81)
+		answered.request()
+		refused.request()
+		a.dial(b, policy.TCP, 80).begin()
+		a.tallies()
 
-	answered.reply()
-	refusal(b, a, refused.packet(), portUnreachable)
-	for key, entry := range a.entries() {
-		entry.CreatedNs -= uint64(2 * bpf.AnswerTimeout)
-		w.check(a.node.Datapath.PolicyCtMap.Put(&key, &entry))
-	}
-	_, err := sweep.New(a.node.Datapath, endpoints{a.node}).Sweep()
-	w.check(err)
-	got := a.tallies().Flows
-	equal(w, "connected, refused and unanswered", [3]int32{got[bpf.FlowsConnected], got[bpf.FlowsRefused], got[bpf.FlowsUnanswered]}, [3]int32{1, 1, 1})
+		answered.reply()
+		refusal(b, a, refused.packet(), portUnreachable)
+		a.node.Rewrite(func(entry *bpf.CtEntry) { entry.CreatedNs -= uint64(2 * bpf.AnswerTimeout) })
+		_, err := sweep.New(a.node.Datapath, endpoints{a.node}).Sweep()
+		w.check(err)
+		got := a.tallies().Flows
+		equal(w, "connected, refused and unanswered", [3]int32{got[bpf.FlowsConnected], got[bpf.FlowsRefused], got[bpf.FlowsUnanswered]}, [3]int32{1, 1, 1})
+	})
 }
 
 func TestAPortScanIsSummedAndHidesNoOtherPod(t *testing.T) {

@@ -7,6 +7,8 @@ import (
 	"net/netip"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/policy"
@@ -125,7 +127,7 @@ type flow struct {
 	sport, dport   uint16
 }
 
-// dial sends nothing yet. For ICMP, port is the identifier.
+// dial sends nothing yet. For ICMP, which over IPv6 is ICMPv6, port is the identifier.
 func (p *pod) dial(server *pod, protocol policy.Protocol, port uint16) flow {
 	if protocol == policy.ICMP {
 		return flow{p, server, protocol, port, port}
@@ -142,16 +144,16 @@ func (f flow) packet() rig.Packet {
 	if f.protocol == policy.ICMP {
 		p.Flags = rig.Echo
 	}
-	return p
+	return p.Native()
 }
 
 // answer is the server's counterpart of packet.
 func (f flow) answer() rig.Packet {
 	p := f.reversed().packet()
 	if f.protocol == policy.ICMP {
-		p.Flags = rig.EchoReply
+		p.Protocol, p.Flags = policy.ICMP, rig.EchoReply
 	}
-	return p
+	return p.Native()
 }
 
 func (f flow) request() trip {
@@ -218,4 +220,5 @@ func large(p rig.Packet, id uint32) rig.Packet {
 // fragmentSize is what a fragment carries on Ethernet.
 const fragmentSize = 1480
 
-func ipv6Frame() []byte { return rig.Ethernet(0x86dd, append([]byte{6 << 4}, make([]byte, 47)...)) }
+// notIP returns a frame of neither family.
+func notIP() []byte { return rig.Ethernet(unix.ETH_P_MPLS_UC, make([]byte, 48)) }

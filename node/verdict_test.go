@@ -46,7 +46,7 @@ func TestRepliesReachAPodThatAdmitsNothing(t *testing.T) {
 func TestForgedSourceOpensNoWayIn(t *testing.T) {
 	everywhere(t, func(w *world, a, b *pod) {
 		b.group(admitsNothing)
-		outsider := &pod{addr: netip.MustParseAddr("198.51.100.1")}
+		outsider := &pod{addr: w.addr("198.51.100.1")}
 		for _, protocol := range protocols() {
 			forged := b.dial(outsider, protocol, 80)
 			a.emit(forged.packet().Frame()).stopsLeaving(trace.SourceAddressDrop)
@@ -65,14 +65,16 @@ func TestForgedSourceOpensNoWayIn(t *testing.T) {
 
 func TestICMPErrorPassesOnlyAboutATrackedFlow(t *testing.T) {
 	everywhere(t, func(w *world, a, b *pod) {
-		router := netip.MustParseAddr("198.51.100.1")
+		router := w.addr("198.51.100.1")
 		c := w.add("c", a.node, "10.0.3.2")
 		a.group(admitsNothing)
 		c.group(admitsNothing)
 		b.group(admitsAll + sealed)
 		flows := a.openAll(b)
 		for _, f := range flows {
-			a.receive(f.packet().Rejection(router).Frame()).passes(trace.ConntrackRelated)
+			for _, c := range []complaint{tooBig, ttlExceeded, badParameter, hostUnreachable} {
+				a.receive(c.about(f.packet(), router).Frame()).passes(trace.ConntrackRelated)
+			}
 			b.send(a, f.packet().Rejection(b.addr).Frame()).passes(trace.ConntrackRelated)
 
 			misdirected := f.packet().Rejection(router)
@@ -80,7 +82,7 @@ func TestICMPErrorPassesOnlyAboutATrackedFlow(t *testing.T) {
 			c.receive(misdirected.Frame()).stopsArriving(trace.SGDrop)
 			b.send(c, withSource(misdirected, b.addr).Frame()).stopsLeaving(trace.SGDrop)
 		}
-		a.receive(a.dial(b, policy.TCP, 81).packet().Rejection(router).Frame()).stopsArriving(trace.SGDrop)
+		a.receive(tooBig.about(a.dial(b, policy.TCP, 81).packet(), router).Frame()).stopsArriving(trace.SGDrop)
 
 		a.group(admitsNothing + sealed)
 		for _, f := range flows {
@@ -111,7 +113,7 @@ func TestPingAdmitsOnlyItsEchoReplies(t *testing.T) {
 
 func TestProtocolsWithoutPortsAreJudged(t *testing.T) {
 	everywhere(t, func(_ *world, a, b *pod) {
-		portless := []policy.Protocol{policy.GRE, policy.ESP, 0}
+		portless := []policy.Protocol{policy.GRE, policy.ESP, 253}
 		for _, allowed := range append([]policy.Protocol{policy.TCP}, portless...) {
 			b.group(admits(allowed, 80))
 			for _, protocol := range portless {
@@ -163,10 +165,11 @@ func TestSCTPIsJudgedByItsPorts(t *testing.T) {
 }
 
 func TestEachReceiverOfAMulticastHasItsOwnVerdict(t *testing.T) {
-	onOneNode(t, rig.Options{}, func(_ *world, a, b *pod) {
+	onOneNode(t, rig.Options{}, func(w *world, a, b *pod) {
 		a.group(admits(policy.UDP, 5353))
 		b.group(admitsNothing)
-		frame := rig.Packet{From: netip.MustParseAddrPort("10.0.9.9:5353"), To: netip.MustParseAddrPort("224.0.0.251:5353"), Protocol: policy.UDP}.Frame()
+		group := w.family.First([]netip.Addr{netip.MustParseAddr("224.0.0.251"), netip.MustParseAddr("ff02::fb")})
+		frame := rig.Packet{From: netip.AddrPortFrom(w.addr("10.0.9.9"), 5353), To: netip.AddrPortFrom(group, 5353), Protocol: policy.UDP}.Frame()
 		for range 2 {
 			a.receive(frame).passes()
 			b.receive(frame).stopsArriving(trace.SGDrop)
@@ -175,8 +178,8 @@ func TestEachReceiverOfAMulticastHasItsOwnVerdict(t *testing.T) {
 }
 
 func TestOnlyRouterNamespacesSendFromOtherAddresses(t *testing.T) {
-	onOneNode(t, rig.Options{Enforce: enforce.Options{RouterNamespaces: []string{"a"}}}, func(_ *world, a, b *pod) {
-		outside := netip.MustParseAddr("198.51.100.1")
+	onOneNode(t, rig.Options{Enforce: enforce.Options{RouterNamespaces: []string{"a"}}}, func(w *world, a, b *pod) {
+		outside := w.addr("198.51.100.1")
 		a.group("egress: [{protocol: udp}]")
 		a.send(b, withSource(a.dial(b, policy.UDP, 53).packet(), outside).Frame()).passes()
 		a.send(b, withSource(a.dial(b, policy.TCP, 53).packet(), outside).Frame()).stopsLeaving(trace.SGDrop)
@@ -194,7 +197,7 @@ func (t trip) hasNoRoute() {
 }
 
 func TestPacketWithoutARouteOpensNoFlow(t *testing.T) {
-	onOneNode(t, rig.Options{}, func(w *world, chained, _ *pod) {
+	overIPv4(t, rig.Options{}, func(w *world, chained, _ *pod) {
 		w.vpc = "blue"
 		a, nobody := w.add("blue-a", chained.node, "10.0.1.2"), &pod{addr: netip.MustParseAddr("10.0.1.99")}
 		for _, spec := range []string{"", "egress: [{}]"} {
@@ -212,7 +215,7 @@ func TestPacketWithoutARouteOpensNoFlow(t *testing.T) {
 }
 
 func TestFlowThatLosesItsRouteIsNeitherReopenedNorKeptAlive(t *testing.T) {
-	onOneNode(t, rig.Options{}, func(w *world, chained, _ *pod) {
+	overIPv4(t, rig.Options{}, func(w *world, chained, _ *pod) {
 		w.vpc = "blue"
 		a, b := w.add("blue-a", chained.node, "10.0.1.2"), w.add("blue-b", chained.node, "10.0.2.2")
 		f := a.dial(b, policy.UDP, 53).open()
@@ -234,7 +237,7 @@ func TestFlowThatLosesItsRouteIsNeitherReopenedNorKeptAlive(t *testing.T) {
 func TestChainedPodCannotSendToATunnelPort(t *testing.T) {
 	onOneNode(t, rig.Options{}, func(w *world, a, b *pod) {
 		for _, addr := range []string{"192.0.2.1", "192.0.2.2"} {
-			node := &pod{addr: netip.MustParseAddr(addr)}
+			node := &pod{addr: w.addr(addr)}
 			tunnel := a.dial(node, policy.UDP, rig.TunnelPort).packet()
 			for _, frame := range append(large(tunnel, 1).Fragments(fragmentSize), tunnel.Frame()) {
 				a.emit(frame).hasNoRoute()
@@ -249,7 +252,7 @@ func TestChainedPodCannotSendToATunnelPort(t *testing.T) {
 }
 
 func TestVpcsWithTheSameAddressesShareNothing(t *testing.T) {
-	onOneNode(t, rig.Options{}, func(w *world, chained, _ *pod) {
+	overIPv4(t, rig.Options{}, func(w *world, chained, _ *pod) {
 		node := chained.node
 		w.vpc = "blue"
 		blueA, blueB := w.add("blue-a", node, "10.0.1.2"), w.add("blue-b", node, "10.0.2.2")

@@ -3,10 +3,13 @@
 package node_test
 
 import (
+	"errors"
+	"net"
 	"net/netip"
 	"testing"
 
 	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netlink/nl"
 	"github.com/vishvananda/netns"
 	"golang.org/x/sys/unix"
 
@@ -67,38 +70,75 @@ func syncLinks(node *rig.Node) error {
 // near end's index, and a function that sets the only address of the far end.
 func plug(w *world, node *rig.Node, name string) (int, func(netip.Addr)) {
 	w.t.Helper()
-	near := &netlink.Veth{LinkAttrs: netlink.NewLinkAttrs(), PeerName: "eth0"}
-	var inside *netlink.Handle
+	index, far := plugFarEnd(w, node, name)
+	return index, far.assign
+}
+
+// farEnd is the namespace behind a veth.
+type farEnd struct {
+	*netlink.Handle
+
+	w    *world
+	node *rig.Node
+	ns   netns.NsHandle
+}
+
+func plugFarEnd(w *world, node *rig.Node, name string) (int, farEnd) {
+	w.t.Helper()
+	near, far := &netlink.Veth{LinkAttrs: netlink.NewLinkAttrs(), PeerName: "eth0"}, farEnd{w: w, node: node}
 	node.Do(func() error {
-		home, err := netns.Get()
-		if err != nil {
-			return err
-		}
-		defer home.Close()
-		ns, err := netns.New()
-		if err != nil {
-			return err
-		}
-		w.t.Cleanup(func() { ns.Close() })
-		if err := netns.Set(home); err != nil {
-			return err
-		}
-		if inside, err = netlink.NewHandleAt(ns, unix.NETLINK_ROUTE); err != nil {
-			return err
-		}
-		w.t.Cleanup(func() { inside.Close() })
-		near.Name, near.PeerNamespace = name, netlink.NsFd(ns)
-		return netlink.LinkAdd(near)
+		return andBack(func() (err error) { far.ns, err = netns.New(); return err })
 	})
-	return near.Index, func(addr netip.Addr) {
-		link, err := inside.LinkByName("eth0")
-		w.check(err)
-		w.check(inside.LinkSetUp(link))
-		old, err := inside.AddrList(link, netlink.FAMILY_V4)
-		w.check(err)
-		for _, a := range old {
-			w.check(inside.AddrDel(link, &a))
-		}
-		w.check(inside.AddrAdd(link, &netlink.Addr{IPNet: netlink.NewIPNet(addr.AsSlice())}))
+	w.t.Cleanup(func() { far.ns.Close() })
+	node.Do(func() (err error) {
+		near.Name, near.PeerNamespace = name, netlink.NsFd(far.ns)
+		far.Handle, err = netlink.NewHandleAt(far.ns, unix.NETLINK_ROUTE)
+		return errors.Join(err, netlink.LinkAdd(near))
+	})
+	w.t.Cleanup(func() { far.Close() })
+	return near.Index, far
+}
+
+// andBack runs f, which leaves the thread's network namespace, and returns there.
+func andBack(f func() error) error {
+	home, err := netns.Get()
+	if err != nil {
+		return err
 	}
+	defer home.Close()
+	return errors.Join(f(), netns.Set(home))
+}
+
+// do runs f in the namespace.
+func (far farEnd) do(f func() error) {
+	far.w.t.Helper()
+	far.node.Do(func() error {
+		return andBack(func() error {
+			if err := netns.Set(far.ns); err != nil {
+				return err
+			}
+			return f()
+		})
+	})
+}
+
+// assign sets the only address of its family.
+func (far farEnd) assign(addr netip.Addr) {
+	link, err := far.LinkByName("eth0")
+	far.w.check(err)
+	far.w.check(far.LinkSetUp(link))
+	old, err := far.AddrList(link, nl.GetIPFamily(addr.AsSlice()))
+	far.w.check(err)
+	for _, a := range old {
+		far.w.check(far.AddrDel(link, &a))
+	}
+	far.w.check(far.AddrAdd(link, linkAddr(addr)))
+}
+
+// linkAddr returns an IPv4 address alone, and an IPv6 one in its /64 and usable at once.
+func linkAddr(addr netip.Addr) *netlink.Addr {
+	if addr.Is4() {
+		return &netlink.Addr{IPNet: netlink.NewIPNet(addr.AsSlice())}
+	}
+	return &netlink.Addr{IPNet: &net.IPNet{IP: addr.AsSlice(), Mask: net.CIDRMask(64, 128)}, Flags: unix.IFA_F_NODAD}
 }

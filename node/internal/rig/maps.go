@@ -3,6 +3,7 @@
 package rig
 
 import (
+	"errors"
 	"time"
 
 	"github.com/cilium/ebpf"
@@ -15,45 +16,73 @@ import (
 func (n *Node) EndpointID(pod policy.PodName) uint32 {
 	n.tb.Helper()
 	var endpoint bpf.Endpoint
-	if err := n.Datapath.IfindexSubnet.Lookup(n.ifindex(pod), &endpoint); err != nil {
-		n.tb.Fatal(err)
-	}
+	n.check(n.Datapath.IfindexSubnet.Lookup(n.ifindex(pod), &endpoint))
 	return endpoint.Endpoint
 }
 
-// Conntrack returns a copy of policy_ct_map.
-func (n *Node) Conntrack() map[bpf.CtKey]bpf.CtEntry {
+// Conntrack returns a copy of both families' conntrack entries.
+func (n *Node) Conntrack() map[bpf.Flow]bpf.CtEntry {
 	n.tb.Helper()
-	return entries[bpf.CtKey, bpf.CtEntry](n, n.Datapath.PolicyCtMap)
+	all := entries[bpf.Flow, bpf.CtEntry](n, n.Datapath.PolicyCt6Map)
+	for key, entry := range entries[bpf.CtKey, bpf.CtEntry](n, n.Datapath.PolicyCtMap) {
+		all[key.Flow()] = entry
+	}
+	return all
+}
+
+// place returns the table of a flow's family, and the flow as a key of it.
+func (n *Node) place(flow bpf.Flow) (table *ebpf.Map, key any) {
+	if flow.Daddr.Addr().Is4() {
+		return n.Datapath.PolicyCtMap, flow.CtKey()
+	}
+	return n.Datapath.PolicyCt6Map, flow
+}
+
+// Tracks reports whether a flow has a conntrack entry.
+func (n *Node) Tracks(flow bpf.Flow) bool {
+	table, key := n.place(flow)
+	return table.Lookup(key, new(bpf.CtEntry)) == nil
+}
+
+// Untrack deletes a flow's entry behind the programs' back.
+func (n *Node) Untrack(flow bpf.Flow) {
+	n.tb.Helper()
+	table, key := n.place(flow)
+	n.check(table.Delete(key))
+}
+
+// Rewrite changes every conntrack entry.
+func (n *Node) Rewrite(change func(*bpf.CtEntry)) {
+	n.tb.Helper()
+	rewrite[bpf.CtKey](n, n.Datapath.PolicyCtMap, change)
+	rewrite[bpf.Flow](n, n.Datapath.PolicyCt6Map, change)
 }
 
 // Age makes every conntrack entry and recorded fragment older by d, which stands
 // in for waiting that long.
 func (n *Node) Age(d time.Duration) {
 	n.tb.Helper()
-	for key, entry := range n.Conntrack() {
-		entry.LastSeenNs -= uint64(d)
-		if err := n.Datapath.PolicyCtMap.Put(&key, &entry); err != nil {
-			n.tb.Fatal(err)
-		}
-	}
-	for key, entry := range entries[bpf.FragKey, bpf.FragEntry](n, n.Datapath.Ipv4FragMap) {
-		entry.LastSeenNs -= uint64(d)
-		n.Do(func() error { return n.Datapath.Ipv4FragMap.Put(key, entry) })
-	}
+	n.Rewrite(func(entry *bpf.CtEntry) { entry.LastSeenNs -= uint64(d) })
+	older := func(entry *bpf.FragEntry) { entry.LastSeenNs -= uint64(d) }
+	rewrite[bpf.FragKey](n, n.Datapath.Ipv4FragMap, older)
+	rewrite[bpf.Frag6Key](n, n.Datapath.Ipv6FragMap, older)
 }
 
 // Forget empties the conntrack and fragment maps.
 func (n *Node) Forget() {
 	n.tb.Helper()
-	for key := range n.Conntrack() {
-		n.Do(func() error { return n.Datapath.PolicyCtMap.Delete(key) })
-	}
-	for key := range entries[uint32, int64](n, n.Datapath.PolicyCtUseMap) {
-		n.Do(func() error { return n.Datapath.PolicyCtUseMap.Delete(key) })
-	}
-	for key := range entries[bpf.FragKey, bpf.FragEntry](n, n.Datapath.Ipv4FragMap) {
-		n.Do(func() error { return n.Datapath.Ipv4FragMap.Delete(key) })
+	dp := n.Datapath
+	for _, m := range []*ebpf.Map{dp.PolicyCtMap, dp.PolicyCt6Map, dp.PolicyCtUseMap, dp.Ipv4FragMap, dp.Ipv6FragMap} {
+		// The next key is taken first, since a search from a deleted one starts over.
+		key, next := make([]byte, m.KeySize()), make([]byte, m.KeySize())
+		err := m.NextKey(nil, key)
+		for ; err == nil; key, next = next, key {
+			err = m.NextKey(key, next)
+			n.check(m.Delete(key))
+		}
+		if !errors.Is(err, ebpf.ErrKeyNotExist) {
+			n.check(err)
+		}
 	}
 }
 
@@ -64,6 +93,7 @@ func (n *Node) RuleEntries() map[string]int {
 		"policy_layer_map": len(entries[uint64, bpf.Layer](n, n.Datapath.PolicyLayerMap)),
 		"policy_rule_map":  len(n.Rules()),
 		"policy_peer_map":  len(entries[bpf.PeerKey, bpf.RuleBitmap](n, n.Datapath.PolicyPeerMap)),
+		"policy_peer6_map": len(entries[bpf.Peer6Key, bpf.RuleBitmap](n, n.Datapath.PolicyPeer6Map)),
 		"policy_port_map":  len(entries[bpf.PortKey, bpf.RuleBitmap](n, n.Datapath.PolicyPortMap)),
 		"policy_class_map": len(entries[bpf.ClassKey, bpf.RuleBitmap](n, n.Datapath.PolicyClassMap)),
 	}
@@ -73,6 +103,14 @@ func (n *Node) RuleEntries() map[string]int {
 func (n *Node) Rules() map[bpf.RuleKey]bpf.Rule {
 	n.tb.Helper()
 	return entries[bpf.RuleKey, bpf.Rule](n, n.Datapath.PolicyRuleMap)
+}
+
+func rewrite[K comparable, V any](n *Node, m *ebpf.Map, change func(*V)) {
+	n.tb.Helper()
+	for key, value := range entries[K, V](n, m) {
+		change(&value)
+		n.check(m.Put(&key, &value))
+	}
 }
 
 func entries[K comparable, V any](n *Node, m *ebpf.Map) map[K]V {
@@ -86,8 +124,6 @@ func entries[K comparable, V any](n *Node, m *ebpf.Map) map[K]V {
 	for it.Next(&key, &value) {
 		all[key] = value
 	}
-	if err := it.Err(); err != nil {
-		n.tb.Fatal(err)
-	}
+	n.check(it.Err())
 	return all
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/cilium/ebpf/ringbuf"
 	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netns"
 	"golang.org/x/sys/unix"
 
 	"github.com/juneau-top/juneau-top/bpf"
@@ -60,14 +61,16 @@ type Node struct {
 	// Watcher is nil without Options.Watch.
 	Watcher *bpf.Watcher
 
-	tb      testing.TB
-	opts    Options
-	pinDir  string
-	thread  chan func()
-	names   *names.Directory
-	ring    *ringbuf.Reader
-	objects []policy.Object
-	links   []veth.Link
+	tb     testing.TB
+	opts   Options
+	pinDir string
+	thread chan func()
+	// netns is the node's network namespace, and home the test's.
+	netns, home netns.NsHandle
+	names       *names.Directory
+	ring        *ringbuf.Reader
+	objects     []policy.Object
+	links       []veth.Link
 	// linksMade numbers the veths, which stay until the namespace ends.
 	linksMade int
 }
@@ -88,6 +91,7 @@ func New(tb testing.TB, name string, opts Options) *Node {
 		n.Do(func() error { return unix.Unmount(n.pinDir, unix.MNT_DETACH) })
 		close(n.thread)
 	})
+	n.home = n.currentNetns()
 	n.Do(func() error {
 		if err := unix.Unshare(unix.CLONE_NEWNET | unix.CLONE_NEWNS); err != nil {
 			return err
@@ -97,8 +101,17 @@ func New(tb testing.TB, name string, opts Options) *Node {
 		}
 		return unix.Mount("bpf", n.pinDir, "bpf", 0, "")
 	})
+	n.netns = n.currentNetns()
 	n.Do(n.start)
 	return n
+}
+
+// currentNetns opens the network namespace of Do's thread, until the test ends.
+func (n *Node) currentNetns() (ns netns.NsHandle) {
+	n.tb.Helper()
+	n.Do(func() (err error) { ns, err = netns.Get(); return err })
+	n.tb.Cleanup(func() { ns.Close() })
+	return ns
 }
 
 // Lend has the node's failures go to a subtest, until that ends.
@@ -111,20 +124,25 @@ func (n *Node) Lend(tb testing.TB) {
 // Do runs f inside the node's namespaces, and fails the test if f does.
 func (n *Node) Do(f func() error) {
 	n.tb.Helper()
-	if err := n.try(f); err != nil {
+	done := make(chan error)
+	n.thread <- func() { done <- f() }
+	n.check(<-done)
+}
+
+func (n *Node) check(err error) {
+	n.tb.Helper()
+	if err != nil {
 		n.tb.Fatal(err)
 	}
 }
 
-func (n *Node) try(f func() error) error {
-	done := make(chan error)
-	n.thread <- func() { done <- f() }
-	return <-done
-}
-
 func (n *Node) start() (err error) {
-	const smallTable = 4096
-	if n.Datapath, err = bpf.Load(bpf.Options{PinDir: n.pinDir, Observe: n.opts.Observe, IgnoreDNS: n.opts.IgnoreDNS, ConntrackEntries: cmp.Or(n.opts.ConntrackEntries, smallTable), Lifetimes: n.opts.Lifetimes}); err != nil {
+	// Small tables are quick to make, and to go through.
+	const flows, fragments = 4096, 512
+	if n.Datapath, err = bpf.Load(bpf.Options{
+		PinDir: n.pinDir, Observe: n.opts.Observe, IgnoreDNS: n.opts.IgnoreDNS, Lifetimes: n.opts.Lifetimes,
+		ConntrackEntries: cmp.Or(n.opts.ConntrackEntries, flows), FragmentEntries: fragments,
+	}); err != nil {
 		return err
 	}
 	if n.opts.Watch {
@@ -158,7 +176,7 @@ func (n *Node) start() (err error) {
 func (n *Node) SetTraced(traced bool) {
 	n.tb.Helper()
 	n.opts.Untraced = !traced
-	n.Do(n.armTrace)
+	n.check(n.armTrace())
 }
 
 // Traced reports whether every packet is traced, and so takes the full path.

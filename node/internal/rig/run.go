@@ -6,12 +6,13 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
-	"fmt"
 	"os"
+	"runtime"
 	"time"
 	"unsafe"
 
 	"github.com/cilium/ebpf"
+	"github.com/vishvananda/netns"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/bpf"
@@ -68,7 +69,9 @@ func (n *Node) Receive(pod policy.PodName, frame []byte) Visit {
 
 func (n *Node) fromTunnel(pod policy.PodName) skb {
 	n.tb.Helper()
-	return skb{Ifindex: n.ifindex(pod), IngressIfindex: cmp.Or(entries[uint32, bpf.Config](n, n.Datapath.ConfigMap)[0].TunnelIfindex, uplink)}
+	var config bpf.Config
+	n.check(n.Datapath.ConfigMap.Lookup(uint32(0), &config))
+	return skb{Ifindex: n.ifindex(pod), IngressIfindex: cmp.Or(config.TunnelIfindex, uplink)}
 }
 
 // ReceiveFrom runs a frame through a Pod's pod_ingress, as if from the veth of
@@ -83,15 +86,11 @@ func (n *Node) ReceiveFrom(sender, pod policy.PodName, frame []byte) Visit {
 func (n *Node) Time(prog *ebpf.Program, pod policy.PodName, frame []byte) (ns float64, dropped bool) {
 	n.tb.Helper()
 	const runs = 100_000
-	ctx := n.fromTunnel(pod)
-	n.Do(func() error {
-		// The kernel's own figure is in whole nanoseconds.
-		start := time.Now()
-		action, err := prog.Run(&ebpf.RunOptions{Data: frame, Context: ctx, Repeat: runs})
-		ns, dropped = float64(time.Since(start))/runs, action == actionDrop
-		return err
-	})
-	return ns, dropped
+	// The kernel's own figure is in whole nanoseconds.
+	run, start := ebpf.RunOptions{Data: frame, Context: n.fromTunnel(pod), Repeat: runs}, time.Now()
+	action, err := n.run(prog, &run)
+	n.check(err)
+	return float64(time.Since(start)) / runs, action == actionDrop
 }
 
 // skb is struct __sk_buff, up to the fields that the hooks read.
@@ -100,32 +99,40 @@ type skb struct {
 	IngressIfindex, Ifindex uint32
 }
 
-func (n *Node) visit(prog *ebpf.Program, ctx skb, frame []byte) (v Visit) {
+func (n *Node) visit(prog *ebpf.Program, ctx skb, frame []byte) Visit {
 	n.tb.Helper()
-	n.Do(func() error {
-		if ctx.Ifindex == 0 {
-			return fmt.Errorf("the Pod is not on %s", n.Name)
-		}
-		run := ebpf.RunOptions{Data: frame, DataOut: make([]byte, len(frame)), Context: ctx}
-		action, err := prog.Run(&run)
-		if err != nil {
-			return err
-		}
-		v.Dropped, v.Untouched = action == actionDrop, int32(action) == actionNext && bytes.Equal(run.DataOut, frame)
-		v.Steps, err = n.readSteps()
-		return err
-	})
-	return v
+	if ctx.Ifindex == 0 {
+		n.tb.Fatalf("the Pod is not on %s", n.Name)
+	}
+	run := ebpf.RunOptions{Data: frame, DataOut: make([]byte, len(frame)), Context: ctx}
+	action, err := n.run(prog, &run)
+	n.check(err)
+	steps, err := n.readSteps()
+	n.check(err)
+	return Visit{Dropped: action == actionDrop, Untouched: int32(action) == actionNext && bytes.Equal(run.DataOut, frame), Steps: steps}
+}
+
+// run runs a program in the node's network namespace. Going there and back costs a fraction of what waking Do's thread does.
+func (n *Node) run(prog *ebpf.Program, opts *ebpf.RunOptions) (action uint32, err error) {
+	runtime.LockOSThread()
+	if err = netns.Set(n.netns); err == nil {
+		action, err = prog.Run(opts)
+	}
+	if err := netns.Set(n.home); err != nil {
+		return 0, err // The thread stays locked, and so ends with its goroutine.
+	}
+	runtime.UnlockOSThread()
+	return action, err
 }
 
 // readSteps returns none for a frame that no trace shows, such as ARP.
 func (n *Node) readSteps() ([]Step, error) {
 	n.ring.SetDeadline(time.Unix(1, 0))
 	var steps []Step
-	for {
+	for n.ring.AvailableBytes() > 0 {
 		record, err := n.ring.Read()
 		if errors.Is(err, os.ErrDeadlineExceeded) {
-			return steps, nil
+			break
 		}
 		if err != nil {
 			return nil, err
@@ -140,4 +147,5 @@ func (n *Node) readSteps() ([]Step, error) {
 			steps = append(steps, step)
 		}
 	}
+	return steps, nil
 }
