@@ -210,9 +210,15 @@ func (s *round) writeLanes() {
 		}
 	}
 	for slot, old := range s.lanes.entries {
-		if lane := wanted[slot]; lane != old {
+		lane := wanted[slot]
+		old.Addr, old.Addr6 = lane.Addr, lane.Addr6
+		if lane != old {
 			s.check(s.handOver(slot, lane))
+			continue
 		}
+		// A Pod whose addresses change keeps what its lane has counted.
+		_, err := s.lanes.put(slot, lane)
+		s.check(err)
 	}
 }
 
