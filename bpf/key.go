@@ -70,32 +70,25 @@ func decode[T CtKey | Flow | CtEntry](raw []byte) (value T) {
 	return value
 }
 
-// Twin returns the key of the other entry of a pair. It mirrors ct_twin_key.
-func Twin(key CtKey) CtKey {
-	key.Saddr, key.Daddr, key.Sport, key.Dport = key.Daddr, key.Saddr, key.Dport, key.Sport
-	key.Hook = HookPodEgress + HookPodIngress - key.Hook
-	if key.Proto == protoICMP {
-		const echo, echoReply, timestamp, timestampReply = 8, 0, 13, 14
-		switch key.IcmpType {
-		case echo, echoReply:
-			key.IcmpType = echo + echoReply - key.IcmpType
-		case timestamp, timestampReply:
-			key.IcmpType = timestamp + timestampReply - key.IcmpType
-		}
-	}
-	return key
-}
+// Twin is [Flow.Twin] for a key of policy_ct_map.
+func Twin(key CtKey) CtKey { return key.Flow().Twin().CtKey() }
 
-// Twin is [Twin] for either family.
+// Twin returns the key of the other entry of a pair. It mirrors ct_twin_key.
 func (f Flow) Twin() Flow {
-	if f.isIPv4() {
-		return Twin(f.CtKey()).Flow()
-	}
 	f.Saddr, f.Daddr, f.Sport, f.Dport = f.Daddr, f.Saddr, f.Dport, f.Sport
 	f.Hook = HookPodEgress + HookPodIngress - f.Hook
-	const echo, echoReply = 128, 129
-	if f.Proto == protoICMPv6 && (f.IcmpType == echo || f.IcmpType == echoReply) {
-		f.IcmpType ^= echo ^ echoReply
+	swap := func(query, answer uint8) {
+		if f.IcmpType == query || f.IcmpType == answer {
+			f.IcmpType ^= query ^ answer
+		}
+	}
+	const echo, echoReply, timestamp, timestampReply, echo6, echoReply6 = 8, 0, 13, 14, 128, 129
+	switch {
+	case f.Proto == protoICMP && f.isIPv4():
+		swap(echo, echoReply)
+		swap(timestamp, timestampReply)
+	case f.Proto == protoICMPv6 && !f.isIPv4():
+		swap(echo6, echoReply6)
 	}
 	return f
 }
