@@ -116,7 +116,7 @@ func (b *Batch) readBatches(m *ebpf.Map, each func() bool) error {
 	var cursor ebpf.MapBatchCursor
 	for {
 		var err error
-		b.Len, err = m.BatchLookup(&cursor, records(b.keys, b.keySize), records(b.values, b.valueSize), nil)
+		b.Len, err = m.BatchLookup(&cursor, Records(b.keys, b.keySize), Records(b.values, b.valueSize), nil)
 		last := errors.Is(err, ebpf.ErrKeyNotExist)
 		switch {
 		case errors.Is(err, syscall.ENOSPC):
@@ -132,7 +132,7 @@ func (b *Batch) readBatches(m *ebpf.Map, each func() bool) error {
 
 func (b *Batch) readSingly(m *ebpf.Map, each func() bool) error {
 	entries := m.Iterate()
-	for b.Len = 0; entries.Next(b.Key(b.Len), records(b.Value(b.Len), b.valueSize)); {
+	for b.Len = 0; entries.Next(b.Key(b.Len), Records(b.Value(b.Len), b.valueSize)); {
 		if b.Len++; b.Len == b.capacity() {
 			if !each() {
 				return nil
@@ -146,9 +146,9 @@ func (b *Batch) readSingly(m *ebpf.Map, each func() bool) error {
 	return entries.Err()
 }
 
-// records returns buf as a [][size]byte. The library counts entries by the length
+// Records returns buf as a [][size]byte. The library counts entries by the length
 // of a slice, and has the kernel write straight into one of this type.
-func records(buf []byte, size int) any {
+func Records(buf []byte, size int) any {
 	record := reflect.ArrayOf(size, reflect.TypeFor[byte]())
 	return reflect.SliceAt(record, unsafe.Pointer(unsafe.SliceData(buf)), len(buf)/size).Interface() //nolint:gosec // The same bytes.
 }

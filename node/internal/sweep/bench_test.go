@@ -19,7 +19,14 @@ type present map[uint32]bool
 
 func (p present) Gone() func(uint32) bool { return func(id uint32) bool { return !p[id] } }
 
-func BenchmarkTargetSweep(b *testing.B) {
+func BenchmarkTargetSweep(b *testing.B) { benchSweep(b, "table", netip.MustParseAddr("10.0.1.0")) }
+
+func BenchmarkTargetSweepIPv6(b *testing.B) {
+	benchSweep(b, "IPv6 table", netip.MustParseAddr("fd00:1::"))
+}
+
+// benchSweep sweeps the flows among Pods whose addresses begin at addr.
+func benchSweep(b *testing.B, name string, addr netip.Addr) {
 	kerneltest.Require(b)
 	dp, err := bpf.Load(bpf.Options{})
 	if err != nil {
@@ -29,10 +36,10 @@ func BenchmarkTargetSweep(b *testing.B) {
 	var pods []fulltable.Pod
 	ids := present{}
 	for i := range byte(110) {
-		pods = append(pods, fulltable.Pod{Vpc: 1, Endpoint: uint32(i) + 1, Address: netip.AddrFrom4([4]byte{10, 0, 1, i})})
-		ids[uint32(i)+1] = true
+		pods = append(pods, fulltable.Pod{Vpc: 1, Endpoint: uint32(i) + 1, Address: addr})
+		ids[uint32(i)+1], addr = true, addr.Next()
 	}
-	table, sweeper := dp.PolicyCtMap, sweep.New(dp, ids)
+	table, sweeper := tableOf(dp, addr), sweep.New(dp, ids)
 	read := fulltable.RawRead(b, table)
 	sweepLeaving := func(want uint32) float64 {
 		start := time.Now()
@@ -46,13 +53,13 @@ func BenchmarkTargetSweep(b *testing.B) {
 
 	fulltable.Fill(b, table, pods, true)
 	bench.Row{
-		Name: "Sweep of a full table, nothing expired, against a raw batch read", Unit: "ms", Rounds: 15, Target: bench.AtMost(3),
+		Name: "Sweep of a full " + name + ", nothing expired, against a raw batch read", Unit: "ms", Rounds: 15, Target: bench.AtMost(3),
 		Subject: func() float64 { return sweepLeaving(table.MaxEntries()) }, Reference: read,
 	}.Run(b)
 
 	fulltable.Fill(b, table, pods, false)
 	bench.Row{
-		Name: "Sweep of a full table, everything expired, against a raw batch read", Unit: "ms", Rounds: 9, Target: bench.AtMost(3),
+		Name: "Sweep of a full " + name + ", everything expired, against a raw batch read", Unit: "ms", Rounds: 9, Target: bench.AtMost(3),
 		Subject: func() float64 {
 			took := sweepLeaving(0)
 			if left, err := sweeper.Census(0); err != nil || left.Entries != 0 {

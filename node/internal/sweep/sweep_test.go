@@ -39,14 +39,17 @@ func flowTo(peer netip.Addr, endpoint uint32, port uint16) bpf.Flow {
 	}
 }
 
+func tableOf(dp *bpf.Datapath, addr netip.Addr) *ebpf.Map {
+	if addr.Is4() {
+		return dp.PolicyCtMap
+	}
+	return dp.PolicyCt6Map
+}
+
 func track(t *testing.T, dp *bpf.Datapath, entry bpf.CtEntry, flows ...bpf.Flow) {
 	t.Helper()
 	for _, f := range flows {
-		table := dp.PolicyCt6Map
-		if f.Daddr.Addr().Is4() {
-			table = dp.PolicyCtMap
-		}
-		if err := table.Put(f.MapKey(), entry); err != nil {
+		if err := tableOf(dp, f.Daddr.Addr()).Put(f.MapKey(), entry); err != nil {
 			t.Fatal(err)
 		}
 	}

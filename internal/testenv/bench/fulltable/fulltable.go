@@ -1,6 +1,6 @@
 //go:build linux
 
-// Package fulltable fills policy_ct_map for benchmarks, and times the plainest
+// Package fulltable fills a conntrack table for benchmarks, and times the plainest
 // way to read it.
 package fulltable
 
@@ -26,18 +26,18 @@ type Pod struct {
 	Address       netip.Addr
 }
 
-// Fill fills m with TCP flows from each Pod to all the others. Live flows are
-// established, and the others were closed long enough ago to have expired.
+// Fill fills m, the table of the Pods' family, with TCP flows from each Pod to all the others.
+// Live flows are established, and the others were closed long enough ago to have expired.
 func Fill(b *testing.B, m *ebpf.Map, pods []Pod, live bool) {
 	b.Helper()
 	const established, closed, request, reply = 2, 4, 1, 2
 	now := bpfmap.Now()
-	keys, entries := make([]bpf.CtKey, 0, m.MaxEntries()), make([]bpf.CtEntry, 0, m.MaxEntries())
+	keys, entries := make([]bpf.Flow, 0, m.MaxEntries()), make([]bpf.CtEntry, 0, m.MaxEntries())
 	for i := range cap(keys) / 2 {
 		from, to := pods[i%len(pods)], pods[(i+1+i/len(pods)%(len(pods)-1))%len(pods)]
-		key := bpf.CtKey{
+		key := bpf.Flow{
 			Scope: from.Vpc, Endpoint: from.Endpoint, Hook: bpf.HookPodEgress, Proto: unix.IPPROTO_TCP,
-			Saddr: bpf.FromAddr(from.Address), Daddr: bpf.FromAddr(to.Address),
+			Saddr: bpf.AddressOf(from.Address), Daddr: bpf.AddressOf(to.Address),
 			Sport: bpf.SwapPort(uint16(32768 + i%28229)), Dport: bpf.SwapPort(uint16(FirstPort + i%Ports)),
 		}
 		seen := uint64(int64(now) - int64(15*time.Second) - int64(i)*10_007)
@@ -50,9 +50,13 @@ func Fill(b *testing.B, m *ebpf.Map, pods []Pod, live bool) {
 		}
 		twin := entry
 		twin.Direction = reply
-		keys, entries = append(keys, key, bpf.Twin(key)), append(entries, entry, twin)
+		keys, entries = append(keys, key, key.Twin()), append(entries, entry, twin)
 	}
-	if _, err := m.BatchUpdate(keys, entries, nil); err != nil {
+	var raw []byte
+	for _, key := range keys {
+		raw = append(raw, key.MapKey()...)
+	}
+	if _, err := m.BatchUpdate(bpfmap.Records(raw, int(m.KeySize())), entries, nil); err != nil {
 		b.Fatal(err)
 	}
 }
@@ -61,7 +65,7 @@ func Fill(b *testing.B, m *ebpf.Map, pods []Pod, live bool) {
 // the full table into one small buffer, and do nothing with it.
 func RawRead(b *testing.B, m *ebpf.Map) func() float64 {
 	const batch = 4096
-	keys, entries := make([]bpf.CtKey, batch), make([]bpf.CtEntry, batch)
+	keys, entries := bpfmap.Records(make([]byte, batch*m.KeySize()), int(m.KeySize())), make([]bpf.CtEntry, batch)
 	return func() float64 {
 		var cursor ebpf.MapBatchCursor
 		start, total := time.Now(), 0
