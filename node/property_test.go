@@ -119,12 +119,12 @@ func TestKernelAgreesWithTheEvaluator(t *testing.T) {
 		}
 	}
 
-	// Agreement means little if the scenes never reach some kind of verdict. An overlay has no IPv6, so a quarter of the packets do.
+	// Agreement means little if the scenes never reach some kind of verdict. A quarter of the packets are IPv6.
 	for family, seen := range met {
 		t.Log(family, seen)
 		require := func(oneIn int, keys ...string) {
 			for _, key := range keys {
-				if seen[key] < *propertyPackets/oneIn {
+				if seen[key] < max(1, *propertyPackets/oneIn) {
 					t.Errorf("only %d packets of %s met %q", seen[key], family, key)
 				}
 			}

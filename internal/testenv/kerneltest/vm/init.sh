@@ -50,7 +50,7 @@ if [ "$suite" = all ]; then
 	run e2e.test TestReceiverDecidesWhereverThePodsAre
 else
 	# Emulated, each load of the programs takes over a second, so this is a selection.
-	# The tests that send packets run both traced and untraced.
+	# The tests that send packets run in both families, traced and untraced.
 	run bpf.test TestEachHookVerifiesWithinTheBudget TestWatcherVerifiesWithinTheBudget TestProgramsReadNetfilterOrLoadWithout TestFullRecordKeepsItsEventsAndItsLastStepAndAllAreCounted
 	# With this seed, so few packets still meet every kind of verdict.
 	run 'node.test -property.packets 2000 -property.seed 3' \
@@ -58,6 +58,9 @@ else
 		TestRevokedConnectionDropsBothWaysUntilItIsAllowedAgain \
 		TestICMPErrorPassesOnlyAboutATrackedFlow \
 		TestFragmentedRepliesReachAPodThatAdmitsNothing \
+		TestPortsAreReadBehindExtensionHeaders \
+		TestPolicedPodCannotPoseAsARouter \
+		TestPolicedPodAndItsNodeConnectOverIPv6 \
 		TestFullTableTakesBothEntriesOrNeither \
 		TestReplyToAnEvictedFlowSaysSo \
 		TestSweepDeletesManyBatchesAndTheEntriesOfPodsThatLeft \
