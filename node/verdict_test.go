@@ -234,8 +234,9 @@ func TestFlowThatLosesItsRouteIsNeitherReopenedNorKeptAlive(t *testing.T) {
 	})
 }
 
+// IPv6 needs no such check, since vxlan_ingress drops whatever the tunnel did not receive over IPv4.
 func TestChainedPodCannotSendToATunnelPort(t *testing.T) {
-	onOneNode(t, rig.Options{}, func(w *world, a, b *pod) {
+	overIPv4(t, rig.Options{}, func(w *world, a, b *pod) {
 		for _, addr := range []string{"192.0.2.1", "192.0.2.2"} {
 			node := &pod{addr: w.addr(addr)}
 			tunnel := a.dial(node, policy.UDP, rig.TunnelPort).packet()
