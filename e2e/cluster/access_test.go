@@ -113,6 +113,9 @@ spec: {podSelector: {matchLabels: {app: db}}, ingress: [{from: [{podSelector: {m
 		return w.try(0, trace+strconv.Itoa(webPort)+" --expect allow", "trace armed on "+n1+", "+n2, "netpol pass")
 	})
 	w.run(0, trace+"5432 --expect drop", "netpol drop", "web-only")
+	w.run(0, trace+strconv.Itoa(webPort)+" --family ipv6 --expect allow", "netpol pass", "Delivered to "+ns+"/db")
+	w.run(0, trace+"5433 --family ipv6 --expect drop", "netpol drop", "web-only")
+	w.run(0, "juneau events -o json --filter dport=5433 --filter ns="+ns, `"daddr":"`+db.podIP.String()+`"`)
 	w.run(0, fmt.Sprintf("juneau explain %s/web %[1]s/db --port 5432 --expect drop", ns), "web-only")
 
 	if err := web.reaches(db, db.web()); err != nil {

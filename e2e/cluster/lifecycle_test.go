@@ -15,6 +15,7 @@ import (
 
 	"github.com/juneau-top/juneau-top/e2e/internal/testcluster"
 	"github.com/juneau-top/juneau-top/internal/install"
+	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
 const agentCommand = "juneau-node run"
@@ -89,8 +90,10 @@ func TestLifecycle(t *testing.T) {
 			t.Fatal(err)
 		}
 		for _, server := range []*pod{late1, late2, chained.server} {
-			mustReach(t, chained.friend, server, server.web())
-			eventually(t, func() error { return dropped(chained.stranger, server.web()) })
+			for _, family := range policy.Families() {
+				mustReach(t, chained.friend, server, server.webIn(family))
+				eventually(t, func() error { return dropped(chained.stranger, server.webIn(family)) })
+			}
 		}
 	})
 }

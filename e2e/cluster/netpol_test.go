@@ -8,6 +8,9 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/juneau-top/juneau-top/e2e/internal/testcluster"
+	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
 // onEachPlugin runs a test with its Pods on the ptp node, and again on the bridge node.
@@ -17,19 +20,42 @@ func onEachPlugin(t *testing.T, test func(t *testing.T, here, there string)) {
 	t.Run("bridge", func(t *testing.T) { t.Parallel(); test(t, n2, n1) })
 }
 
-// expose puts a Pod behind port 80 of a ClusterIP.
-func expose(t *testing.T, p *pod) netip.AddrPort {
+// service has a Service's addresses, or a NodePort's, by family.
+type service map[policy.Family]netip.AddrPort
+
+func serviceAt(port uint16, addresses ...netip.Addr) service {
+	s := service{}
+	for _, family := range policy.Families() {
+		s[family] = netip.AddrPortFrom(family.First(addresses), port)
+	}
+	return s
+}
+
+// expose puts a Pod behind port 80 of a ClusterIP in each family.
+func expose(t *testing.T, p *pod) service {
 	t.Helper()
-	address, err := cluster.Kubectl(t.Context(), fmt.Sprintf(`
+	addresses, err := cluster.Kubectl(t.Context(), fmt.Sprintf(`
 apiVersion: v1
 kind: Service
 metadata: {name: %s, namespace: %s}
-spec: {selector: {name: %[1]s}, ports: [{port: 80, targetPort: http}]}
-`, p.name, p.namespace), "create", "--validate=false", "-f", "-", "-o", "jsonpath={.spec.clusterIP}")
+spec: {selector: {name: %[1]s}, ipFamilyPolicy: RequireDualStack, ports: [{port: 80, targetPort: http}]}
+`, p.name, p.namespace), "create", "--validate=false", "-f", "-", "-o", "jsonpath={.spec.clusterIPs[*]}")
 	if err != nil {
 		t.Fatal(err)
 	}
-	return netip.AddrPortFrom(netip.MustParseAddr(address), 80)
+	first, second, _ := strings.Cut(addresses, " ")
+	return serviceAt(80, netip.MustParseAddr(first), netip.MustParseAddr(second))
+}
+
+// openNodePort gives the Service of expose a NodePort, and returns its number.
+func openNodePort(t *testing.T, p *pod) uint16 {
+	t.Helper()
+	port, err := strconv.ParseUint(kubectl(t, "-n", p.namespace, "patch", "service", p.name, "-p", `{"spec": {"type": "NodePort"}}`,
+		"-o", "jsonpath={.spec.ports[0].nodePort}"), 10, 16)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return uint16(port)
 }
 
 const denyAll = `
@@ -70,13 +96,18 @@ func TestNetworkPolicyHoldsThroughAClusterIP(t *testing.T) {
 		serverIP, strangerIP := expose(t, server), expose(t, stranger)
 		await(t, server, stranger, near, far)
 
-		mustReach(t, near, server, serverIP)
-		mustReach(t, far, server, serverIP)
-		mustBeDropped(t, stranger, serverIP)
+		for _, family := range policy.Families() {
+			mustReach(t, far, server, server.webIn(family))
+			mustBeDropped(t, stranger, server.webIn(family))
 
-		// This Service works, for a Pod whose egress is open.
-		mustReach(t, server, stranger, strangerIP)
-		mustBeDropped(t, near, strangerIP)
+			mustReach(t, near, server, serverIP[family])
+			mustReach(t, far, server, serverIP[family])
+			mustBeDropped(t, stranger, serverIP[family])
+
+			// This Service works, for a Pod whose egress is open.
+			mustReach(t, server, stranger, strangerIP[family])
+			mustBeDropped(t, near, strangerIP[family])
+		}
 	})
 }
 
@@ -86,27 +117,25 @@ func TestMasqueradeHidesNoClient(t *testing.T) {
 		applyAs(t, ns, clientsToServer)
 		server, stranger, friend := &pod{name: "server", node: here, probed: true}, &pod{name: "stranger", node: here}, &pod{name: "friend", node: here, app: "client"}
 		create(t, ns, server, stranger, friend)
-		clusterIP := expose(t, server)
-		port, err := strconv.ParseUint(kubectl(t, "-n", ns, "patch", "service", "server", "-p", `{"spec": {"type": "NodePort"}}`,
-			"-o", "jsonpath={.spec.ports[0].nodePort}"), 10, 16)
-		if err != nil {
-			t.Fatal(err)
-		}
+		clusterIP, port := expose(t, server), openNodePort(t, server)
 		await(t, server, stranger, friend)
-		nodePort := netip.AddrPortFrom(server.hostIP, uint16(port))
+		nodePort := serviceAt(port, server.hostIPs...)
 
-		// kube-proxy masquerades what comes to a NodePort, and with --masquerade-all to the ClusterIP too.
-		mustReach(t, friend, server, clusterIP)
-		mustBeDropped(t, stranger, clusterIP)
-		mustReach(t, hostAsPod(t, here), server, nodePort)
-		mustBeDropped(t, hostAsPod(t, there), nodePort)
-		mustBeDropped(t, stranger, nodePort)
-		for _, service := range []netip.AddrPort{clusterIP, nodePort} {
-			mustReach(t, server, server, service)
+		for _, family := range policy.Families() {
+			// kube-proxy masquerades what comes to a NodePort, and with --masquerade-all to the ClusterIP too.
+			mustReach(t, friend, server, clusterIP[family])
+			mustBeDropped(t, stranger, clusterIP[family])
+			mustReach(t, hostAsPod(t, here), server, nodePort[family])
+			mustBeDropped(t, hostAsPod(t, there), nodePort[family])
+			mustBeDropped(t, stranger, nodePort[family])
+			mustReach(t, server, server, clusterIP[family])
+			mustReach(t, server, server, nodePort[family])
 		}
 		kubectl(t, "-n", ns, "label", "pod", "stranger", "--overwrite", "app=client")
 		kubectl(t, "-n", ns, "delete", "networkpolicy", "client")
-		mustReach(t, stranger, server, nodePort)
+		for _, address := range nodePort {
+			mustReach(t, stranger, server, address)
+		}
 	})
 }
 
@@ -117,19 +146,21 @@ func TestServiceIsReachedThoughOneBackendIsDenied(t *testing.T) {
 		client, server, canary := &pod{name: "client", node: here}, &pod{name: "server", node: there}, &pod{name: "canary", node: here}
 		create(t, ns, client, server, canary)
 		kubectl(t, "-n", ns, "label", "pod", "canary", "--overwrite", "name=server")
-		service := expose(t, server)
+		clusterIP := expose(t, server)
 		await(t, client, server, canary)
 
-		mustReach(t, client, server, service)
-		mustReach(t, server, canary, service)
-		eventually(t, func() error {
-			err := client.reaches(canary, service)
-			if err == nil {
-				t.Fatal("the client reached the denied backend")
-			}
-			return dropped(client, service)
-		})
-		mustReach(t, client, server, service)
+		for _, address := range clusterIP {
+			mustReach(t, client, server, address)
+			mustReach(t, server, canary, address)
+			eventually(t, func() error {
+				err := client.reaches(canary, address)
+				if err == nil {
+					t.Fatal("the client reached the denied backend")
+				}
+				return dropped(client, address)
+			})
+			mustReach(t, client, server, address)
+		}
 	})
 }
 
@@ -138,14 +169,47 @@ func TestReadinessProbesPassUnderDenyAll(t *testing.T) {
 		ns := newNamespace(t, "closed")
 		applyAs(t, ns, denyAll)
 		probed := &pod{name: "probed", node: here, probed: true}
-		start(t, ns, probed)
+		create(t, ns, probed)
+		expose(t, probed)
+		port := openNodePort(t, probed)
+		await(t, probed)
+		if ipv6First := here == testcluster.IPv6FirstNode; probed.podIP.Is6() != ipv6First {
+			t.Errorf("the kubelet of %s probes %s", here, probed.podIP)
+		}
 
 		// The Pod is ready, though it is closed: another node does not get in.
-		other := hostAsPod(t, there)
-		mustBeDropped(t, other, probed.web())
+		other, nodePort := hostAsPod(t, there), serviceAt(port, probed.hostIPs...)
+		for _, family := range policy.Families() {
+			mustReach(t, hostAsPod(t, here), probed, nodePort[family])
+			mustBeDropped(t, other, probed.webIn(family))
+			mustBeDropped(t, other, nodePort[family])
+		}
 		kubectl(t, "-n", ns, "delete", "networkpolicy", "deny-all")
-		mustReach(t, other, probed, probed.web())
+		for _, family := range policy.Families() {
+			mustReach(t, other, probed, probed.webIn(family))
+			mustReach(t, other, probed, nodePort[family])
+		}
 	})
+}
+
+func TestPolicyThatAllowsEverythingLeavesBothFamiliesWorking(t *testing.T) {
+	share(t)
+	ns := newNamespace(t, "open")
+	applyAs(t, ns, `{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: all}, spec: {podSelector: {}, ingress: [{}]}}`)
+	one, two := &pod{name: "one", node: n1, probed: true}, &pod{name: "two", node: n2, probed: true}
+	start(t, ns, one, two)
+
+	// Each finds its router under the policy, by neighbour discovery.
+	for _, family := range policy.Families() {
+		mustReach(t, one, two, two.webIn(family))
+		mustReach(t, two, one, one.webIn(family))
+	}
+	w := newWorkstation(t, ns)
+	w.becomeViewer()
+	out, err := w.kubectl("juneau events -o json --filter verdict=drop --filter hook!=kernel --filter ns=" + ns).Output()
+	if err != nil || strings.Contains(string(out), `"reason"`) {
+		t.Errorf("want no drop, got %v:\n%s", err, out)
+	}
 }
 
 func hostAsPod(t *testing.T, node string) *pod {
@@ -170,11 +234,13 @@ spec: {podSelector: {}, ingress: [{from: [{podSelector: {}}]}]}
 `)
 		self := &pod{name: "self", node: here}
 		create(t, ns, self)
-		service := expose(t, self)
+		clusterIP := expose(t, self)
 		await(t, self)
 
-		mustReach(t, self, self, service)
-		mustBeDropped(t, hostAsPod(t, there), self.web())
+		for family, address := range clusterIP {
+			mustReach(t, self, self, address)
+			mustBeDropped(t, hostAsPod(t, there), self.webIn(family))
+		}
 	})
 }
 
@@ -189,10 +255,11 @@ func TestFirstPacketOfAPodIsPoliced(t *testing.T) {
 
 		// tftp is the applet of busybox that sends UDP.
 		client := &pod{name: "client", node: here, first: fmt.Sprintf(
-			"tftp -g -r client -l /dev/null %s %d & wget -qO- http://%s/", open.ip, inboxPort, server.web())}
+			"for ip in %s %s; do tftp -g -r client -l /dev/null $ip %d & done; wget -qO- http://%s/ http://%s/",
+			open.ips[0], open.ips[1], inboxPort, server.webIn(policy.IPv6), server.web())}
 		start(t, ns, client)
-		if log := kubectl(t, "-n", ns, "logs", "client"); strings.TrimSpace(log) != "server" {
-			t.Errorf("the first commands printed %q, want the server's page", log)
+		if log := kubectl(t, "-n", ns, "logs", "client"); strings.TrimSpace(log) != "server\nserver" {
+			t.Errorf("the first commands printed %q, want the server's page twice", log)
 		}
 		send(t, server, open.ip)
 		forbidden.mustHearOnly(t, server)

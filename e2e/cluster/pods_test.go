@@ -21,6 +21,7 @@ import (
 	"github.com/juneau-top/juneau-top/e2e/internal/testcluster"
 	"github.com/juneau-top/juneau-top/internal/install"
 	"github.com/juneau-top/juneau-top/internal/lab"
+	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
 const (
@@ -41,9 +42,10 @@ type pod struct {
 
 	// start fills these in.
 	namespace string
-	// In an overlay Vpc, ip is not the podIP that the cluster's CNI gave.
-	ip, podIP, hostIP netip.Addr
-	network           *lab.Namespace
+	// ip is the IPv4 one of ips. In an overlay Vpc, it is the only one, and not the podIP that the cluster's CNI gave.
+	ip, podIP    netip.Addr
+	ips, hostIPs []netip.Addr
+	network      *lab.Namespace
 }
 
 // newNamespace makes a Namespace, with a name that no earlier run on a kept cluster took.
@@ -93,8 +95,11 @@ func await(t *testing.T, pods ...*pod) {
 		if err != nil || object.Name != p.name {
 			t.Fatalf("kubectl wait gave Pod %q for %s: %v", object.Name, p.name, err)
 		}
-		p.ip, p.podIP = addressOf(&object), netip.MustParseAddr(object.Status.PodIP)
-		p.hostIP = netip.MustParseAddr(object.Status.HostIP)
+		p.ips, p.podIP, p.hostIPs = addressesOf(&object), netip.MustParseAddr(object.Status.PodIP), nil
+		p.ip = policy.IPv4.First(p.ips)
+		for _, host := range object.Status.HostIPs {
+			p.hostIPs = append(p.hostIPs, netip.MustParseAddr(host.IP))
+		}
 		if p.network, err = cluster.PodNetwork(p.node, string(object.UID)); err != nil {
 			t.Fatal(err)
 		}
@@ -103,13 +108,16 @@ func await(t *testing.T, pods ...*pod) {
 	}
 }
 
-func addressOf(object *corev1.Pod) netip.Addr {
+func addressesOf(object *corev1.Pod) (addresses []netip.Addr) {
 	for _, condition := range object.Status.Conditions {
 		if allocation, ok := install.ParseAllocation(condition.Message); ok && condition.Type == v1alpha1.ConditionAddress {
-			return allocation.Address
+			return []netip.Addr{allocation.Address}
 		}
 	}
-	return netip.MustParseAddr(object.Status.PodIP)
+	for _, address := range object.Status.PodIPs {
+		addresses = append(addresses, netip.MustParseAddr(address.IP))
+	}
+	return addresses
 }
 
 func (p *pod) manifest() *corev1.Pod {
@@ -143,6 +151,11 @@ func (p *pod) manifest() *corev1.Pod {
 }
 
 func (p *pod) web() netip.AddrPort { return netip.AddrPortFrom(p.ip, webPort) }
+
+// webIn is web at the Pod's address in a family.
+func (p *pod) webIn(family policy.Family) netip.AddrPort {
+	return netip.AddrPortFrom(family.First(p.ips), webPort)
+}
 
 // dialTimeout is how long silence takes to count as a drop. A handshake is the
 // kernel's work alone, so a busy machine does not delay it.

@@ -92,7 +92,7 @@ func (in *inbox) mustHearOnly(t *testing.T, friend *pod) {
 func (p *pod) udpSocket(t *testing.T, port int) (conn *net.UDPConn) {
 	t.Helper()
 	if err := p.network.Do(func() (err error) {
-		conn, err = net.ListenUDP("udp4", &net.UDPAddr{Port: port})
+		conn, err = net.ListenUDP("udp", &net.UDPAddr{Port: port})
 		return err
 	}); err != nil {
 		t.Fatal(err)
@@ -118,8 +118,8 @@ func send(t *testing.T, from *pod, to netip.Addr) {
 	}
 }
 
-// stream sends a server datagrams from a friend and a stranger, and keeps one
-// TCP connection open from the friend.
+// stream sends a server datagrams from a friend and a stranger, and keeps a
+// TCP connection open from the friend, at each of the server's addresses.
 type stream struct {
 	friend, stranger, server *pod
 	inbox                    *inbox
@@ -141,12 +141,17 @@ func during(t *testing.T, streams []stream, disrupt func()) {
 
 func (s stream) begin(t *testing.T) (check func()) {
 	t.Helper()
-	mustReach(t, s.friend, s.server, s.server.web())
-	held, err := s.friend.dial("tcp", s.server.web())
-	if err != nil {
-		t.Fatal(err)
+	var held []net.Conn
+	for _, ip := range s.server.ips {
+		web := netip.AddrPortFrom(ip, webPort)
+		mustReach(t, s.friend, s.server, web)
+		conn, err := s.friend.dial("tcp", web)
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { conn.Close() })
+		held = append(held, conn)
 	}
-	t.Cleanup(func() { held.Close() })
 
 	var (
 		sender  sync.WaitGroup
@@ -163,7 +168,8 @@ func (s stream) begin(t *testing.T) (check func()) {
 			case <-done:
 				return
 			case <-tick:
-				sendErr = errors.Join(post(s.stranger, s.server.ip), post(s.friend, s.server.ip))
+				to := s.server.ips[sent%len(s.server.ips)]
+				sendErr = errors.Join(post(s.stranger, to), post(s.friend, to))
 			}
 		}
 	})
@@ -180,8 +186,10 @@ func (s stream) begin(t *testing.T) (check func()) {
 			return nil
 		})
 		s.inbox.mustHearOnly(t, s.friend)
-		if err := s.friend.asks(s.server, held); err != nil {
-			t.Errorf("on the connection from before: %v", err)
+		for _, conn := range held {
+			if err := s.friend.asks(s.server, conn); err != nil {
+				t.Errorf("on the connection from before: %v", err)
+			}
 		}
 		t.Logf("%s got all %d datagrams of %s, and none of %s", s.server.name, sent, s.friend.name, s.stranger.name)
 	}

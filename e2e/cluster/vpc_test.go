@@ -12,6 +12,8 @@ import (
 
 	"github.com/gopacket/gopacket"
 	"github.com/gopacket/gopacket/layers"
+
+	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
 // shop has two Subnets, an ACL and two groups. Vpcs are cluster-wide, so NS
@@ -155,7 +157,7 @@ func tunnel(t *testing.T, sender *pod, vni uint32, from, to *pod) {
 	)); err != nil {
 		t.Fatal(err)
 	}
-	conn, err := sender.dial("udp", netip.AddrPortFrom(to.hostIP, tunnelPort))
+	conn, err := sender.dial("udp", netip.AddrPortFrom(policy.IPv4.First(to.hostIPs), tunnelPort))
 	if err != nil {
 		t.Fatal(err)
 	}

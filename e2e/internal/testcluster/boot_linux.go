@@ -72,8 +72,8 @@ func (c *Cluster) startHosts() error {
 		err = errors.Join(err, c.startHost(hostSpec{Name: n.name, BPFFS: n.bpffs, Links: links, Files: map[string]string{
 			resolver: nobody,
 			Conflist: fmt.Sprintf(`{"cniVersion": "1.0.0", "name": "test", "plugins": [{%s,
-  "ipam": {"type": "host-local", "subnet": %q, "routes": [{"dst": "0.0.0.0/0"}]}}]}
-`, n.plugin, n.podCIDR),
+  "ipam": {"type": "host-local", "ranges": [[{"subnet": %q}], [{"subnet": %q}]], "routes": [{"dst": "0.0.0.0/0"}, {"dst": "::/0"}]}}]}
+`, n.plugin, n.podCIDR.v4, n.podCIDR.v6),
 			// Lowering an OOM score takes CAP_SYS_RESOURCE, which root may lack.
 			containerdConfig: fmt.Sprintf(`version = 2
 [plugins."io.containerd.grpc.v1.cri"]
@@ -107,7 +107,7 @@ func (c *Cluster) startAPIServer() error {
 		c.startDaemon(ControlPlane, "etcd", "--data-dir=/var/lib/etcd", "--listen-peer-urls=http://127.0.0.1:2380",
 			"--listen-client-urls="+etcd, "--advertise-client-urls="+etcd),
 		c.startDaemon(ControlPlane, "kube-apiserver", "--etcd-servers="+etcd, "--advertise-address="+apiAddress,
-			"--service-cluster-ip-range="+serviceRange, "--allow-privileged",
+			"--service-cluster-ip-range="+serviceRange.String(), "--allow-privileged",
 			"--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction",
 			"--client-ca-file="+c.path("ca.crt"),
 			"--tls-cert-file="+c.path("server.crt"), "--tls-private-key-file="+c.path("server.key"),
@@ -165,7 +165,7 @@ func (c *Cluster) startNodes(ctx context.Context) error {
 	// The routes are static, so the Nodes get their ranges here.
 	var manifests strings.Builder
 	for _, n := range nodes() {
-		fmt.Fprintf(&manifests, "---\n{apiVersion: v1, kind: Node, metadata: {name: %s}, spec: {podCIDR: %s}}\n", n.name, n.podCIDR)
+		fmt.Fprintf(&manifests, "---\n{apiVersion: v1, kind: Node, metadata: {name: %s}, spec: {podCIDRs: [%q, %q]}}\n", n.name, n.podCIDR.v4, n.podCIDR.v6)
 	}
 	if _, err := c.Kubectl(ctx, manifests.String(), "create", "--validate=false", "-f", "-"); err != nil {
 		return err
@@ -177,10 +177,11 @@ func (c *Cluster) startNodes(ctx context.Context) error {
 			"--flex-volume-plugin-dir=/var/lib/volume-plugins"))
 	for _, n := range nodes() {
 		err = errors.Join(err,
-			c.startDaemon(n.name, "kubelet", "--config="+kubeletConfig, "--kubeconfig="+c.path(n.name+".kubeconfig"), "--node-ip="+n.address),
+			c.startDaemon(n.name, "kubelet", "--config="+kubeletConfig, "--kubeconfig="+c.path(n.name+".kubeconfig"),
+				"--node-ip="+strings.Join(n.addresses(), ",")),
 			// The zeros keep it from settings of the whole machine.
 			c.startDaemon(n.name, "kube-proxy", append([]string{
-				admin, "--conntrack-max-per-core=0", "--oom-score-adj=0", "--proxy-mode=nftables", "--cluster-cidr=" + podRange, "--bind-address=" + n.address,
+				admin, "--conntrack-max-per-core=0", "--oom-score-adj=0", "--proxy-mode=nftables", "--cluster-cidr=" + podRange.String(), "--bind-address=" + n.addresses()[0],
 			}, strings.Fields(os.Getenv("JUNEAU_PROXY_FLAGS"))...)...))
 	}
 	return err

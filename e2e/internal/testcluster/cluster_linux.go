@@ -19,6 +19,10 @@ const (
 	ControlPlane = "cp"
 	PTPNode      = "n1"
 	BridgeNode   = "n2"
+
+	// IPv6FirstNode lists its own IPv6 address first, and so those of its Pods.
+	// The kubelet probes them there, and the API server reaches the kubelet there.
+	IPv6FirstNode = BridgeNode
 )
 
 // Cluster is a running cluster. All methods but Close are safe for concurrent use.

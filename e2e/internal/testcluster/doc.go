@@ -1,5 +1,5 @@
 // Package testcluster runs a real Kubernetes cluster in namespaces: a control
-// plane and two nodes, n1 on the ptp plugin and n2 on bridge.
+// plane and two nodes, n1 on the ptp plugin and n2 on bridge. It is dual stack.
 //
 // Each of the three hosts is this program again, as PID 1 of namespaces that
 // have no name and no link to the machine's network. A host ends when its

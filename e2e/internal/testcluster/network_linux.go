@@ -17,15 +17,26 @@ import (
 const (
 	apiAddress   = "10.99.0.1"
 	apiEndpoint  = apiAddress + ":6443"
-	podRange     = "10.244.0.0/16"
-	serviceRange = "10.96.0.0/24"
 	apiClusterIP = "10.96.0.1"
 
 	bridgeFilter = "/proc/sys/net/bridge/bridge-nf-call-iptables"
 )
 
+// dual holds an address or a range of each family.
+type dual struct{ v4, v6 string }
+
+// String returns both, as the flags of Kubernetes take them.
+func (d dual) String() string { return d.v4 + "," + d.v6 }
+
+var (
+	controlPlane = dual{apiAddress, "fd00:99::1"}
+	podRange     = dual{"10.244.0.0/16", "fd00:244::/48"}
+	serviceRange = dual{"10.96.0.0/24", "fd00:96::/112"}
+)
+
 type node struct {
-	name, address, podCIDR string
+	name             string
+	address, podCIDR dual
 	// plugin holds the fields that choose and set up the CNI plugin.
 	plugin string
 	// bpffs says whether the node boots with a BPF file system. Not all machines do.
@@ -34,9 +45,17 @@ type node struct {
 
 func nodes() []node {
 	return []node{
-		{PTPNode, "10.99.0.11", "10.244.1.0/24", `"type": "ptp"`, true},
-		{BridgeNode, "10.99.0.12", "10.244.2.0/24", `"type": "bridge", "isGateway": true, "hairpinMode": true`, false},
+		{PTPNode, dual{"10.99.0.11", "fd00:99::11"}, dual{"10.244.1.0/24", "fd00:244:0:1::/64"}, `"type": "ptp"`, true},
+		{BridgeNode, dual{"10.99.0.12", "fd00:99::12"}, dual{"10.244.2.0/24", "fd00:244:0:2::/64"}, `"type": "bridge", "isGateway": true, "hairpinMode": true`, false},
 	}
+}
+
+// addresses returns the node's addresses, the one that Kubernetes takes for its own first.
+func (n node) addresses() []string {
+	if n.name == IPv6FirstNode {
+		return []string{n.address.v6, n.address.v4}
+	}
+	return []string{n.address.v4, n.address.v6}
 }
 
 // HostNetwork opens a host's network namespace.
@@ -52,7 +71,12 @@ func networkOf(pid int) string { return fmt.Sprintf("/proc/%d/ns/net", pid) }
 
 // wire plugs the nodes into a bridge of the control plane. No host has a default route.
 func (c *Cluster) wire() error {
-	err := c.onHost(ControlPlane, func() error {
+	var err error
+	// Until a link's own address has passed duplicate detection, nothing is forwarded to it.
+	for host := range c.hosts {
+		err = errors.Join(err, c.onHost(host, func() error { return os.WriteFile("/proc/sys/net/ipv6/conf/default/accept_dad", []byte("0"), 0) }))
+	}
+	err = errors.Join(err, c.onHost(ControlPlane, func() error {
 		// A bridge without an address of its own changes it as ports join.
 		bridge := &netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: "eth0", HardwareAddr: net.HardwareAddr{2, 0, 0, 0, 0, 1}}}
 		if err := netlink.LinkAdd(bridge); err != nil {
@@ -66,12 +90,17 @@ func (c *Cluster) wire() error {
 				return err
 			}
 		}
-		return configureHost(apiAddress)
-	})
+		return configureHost(controlPlane)
+	}))
 	for _, n := range nodes() {
 		err = errors.Join(err, c.onHost(n.name, func() error {
-			return errors.Join(configureHost(n.address), addRoute(serviceRange, apiAddress),
-				os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0), os.WriteFile(bridgeFilter, []byte("1"), 0))
+			err := errors.Join(configureHost(n.address), addRoutes(serviceRange, controlPlane))
+			for _, setting := range []string{
+				"/proc/sys/net/ipv4/ip_forward", "/proc/sys/net/ipv6/conf/all/forwarding", bridgeFilter, "/proc/sys/net/bridge/bridge-nf-call-ip6tables",
+			} {
+				err = errors.Join(err, os.WriteFile(setting, []byte("1"), 0))
+			}
+			return err
 		}))
 	}
 	if err != nil {
@@ -80,28 +109,34 @@ func (c *Cluster) wire() error {
 	return nil
 }
 
-func configureHost(address string) error {
+func configureHost(address dual) error {
 	lo, loErr := netlink.LinkByName("lo")
 	eth, ethErr := netlink.LinkByName("eth0")
-	addr, addrErr := netlink.ParseAddr(address + "/24")
-	if err := errors.Join(loErr, ethErr, addrErr); err != nil {
+	v4, v4Err := netlink.ParseAddr(address.v4 + "/24")
+	v6, v6Err := netlink.ParseAddr(address.v6 + "/64")
+	if err := errors.Join(loErr, ethErr, v4Err, v6Err); err != nil {
 		return err
 	}
-	err := errors.Join(netlink.LinkSetUp(lo), netlink.LinkSetUp(eth), netlink.AddrAdd(eth, addr))
+	err := errors.Join(netlink.LinkSetUp(lo), netlink.LinkSetUp(eth), netlink.AddrAdd(eth, v4), netlink.AddrAdd(eth, v6))
 	for _, n := range nodes() {
 		if n.address != address {
-			err = errors.Join(err, addRoute(n.podCIDR, n.address))
+			err = errors.Join(err, addRoutes(n.podCIDR, n.address))
 		}
 	}
 	return err
 }
 
-func addRoute(cidr, via string) error {
-	dst, err := netlink.ParseIPNet(cidr)
-	if err != nil {
-		return err
+func addRoutes(to, via dual) error {
+	for cidr, gateway := range map[string]string{to.v4: via.v4, to.v6: via.v6} {
+		dst, err := netlink.ParseIPNet(cidr)
+		if err == nil {
+			err = netlink.RouteAdd(&netlink.Route{Dst: dst, Gw: net.ParseIP(gateway)})
+		}
+		if err != nil {
+			return fmt.Errorf("route to %s: %w", cidr, err)
+		}
 	}
-	return netlink.RouteAdd(&netlink.Route{Dst: dst, Gw: net.ParseIP(via)})
+	return nil
 }
 
 // openGateway relays a port of the machine's loopback to the API server.
