@@ -5,6 +5,7 @@ package e2e
 import (
 	"errors"
 	"net"
+	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -20,6 +21,7 @@ import (
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/install"
 	"github.com/juneau-top/juneau-top/internal/lab"
+	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
 // upgraded is the node with every client of pairs, and half of the servers.
@@ -93,22 +95,28 @@ func (l *upgradeLab) repeat(step func() error) *atomic.Int64 {
 func (l *upgradeLab) bounceDatagrams() {
 	l.t.Helper()
 	for _, p := range pairs() {
-		server, message := l.socket(p.b, "udp4", ":81"), []byte{0}
-		check(l.t, server.SetDeadline(time.Time{}))
-		client, err := l.dial("udp", p.a, p.b, 81, patience)
-		check(l.t, err)
-		l.echoes = append(l.echoes, l.repeat(func() error {
-			_, sendErr := client.Write(message)
-			_, from, err := server.ReadFrom(message)
-			if err != nil {
-				return err
-			}
-			_, replyErr := server.WriteTo(message, from)
-			_, err = client.Read(message)
-			return errors.Join(sendErr, replyErr, err)
-		}))
+		l.bounce(p.a, p.b, policy.IPv4)
 	}
 	l.awaitTraffic()
+}
+
+func (l *upgradeLab) bounce(a, b string, family policy.Family) {
+	l.t.Helper()
+	address := netip.AddrPortFrom(l.addressIn(family, b), 81).String()
+	server, message := l.socket(b, "udp", address), []byte{0}
+	check(l.t, server.SetDeadline(time.Time{}))
+	client, err := l.dialAt("udp", a, address, patience)
+	check(l.t, err)
+	l.echoes = append(l.echoes, l.repeat(func() error {
+		_, sendErr := client.Write(message)
+		_, from, err := server.ReadFrom(message)
+		if err != nil {
+			return err
+		}
+		_, replyErr := server.WriteTo(message, from)
+		_, err = client.Read(message)
+		return errors.Join(sendErr, replyErr, err)
+	}))
 }
 
 // awaitTraffic waits until every stream has moved on.
@@ -345,6 +353,36 @@ func TestReleasedAgentUpgradesUnderTrafficAndItsClientStillWorks(t *testing.T) {
 			t.Errorf("%s does not name the group that denies:\n%s", command, answer)
 		}
 	}
+}
+
+func TestUpgradeFromTheReleaseKeepsTheFlowsOfDualStackPods(t *testing.T) {
+	t.Parallel()
+	agent := filepath.Join(t.TempDir(), "juneau-node")
+	check(t, os.Symlink(filepath.Join(releaseBin(t), "juneau-node"), agent))
+	// The release passes IPv6 only between Pods that no policy selects.
+	objects := appPod("client", "client", upgraded, "10.244.1.1", "fd00:1::1") + appPod("server", "server", upgraded, "10.244.1.2", "fd00:1::2") +
+		appPod("near", "open", upgraded, "10.244.1.3", "fd00:1::3") + appPod("far", "open", "worker-2", "10.244.2.1", "fd00:2::1") +
+		netpol("in", "server", "ingress: [{from: "+peersOf("client")+"}]") + netpol("closed", "client", "policyTypes: [Ingress]")
+	l := &upgradeLab{testLab: startLabOf(t, agent, objects)}
+	t.Cleanup(l.senders.Wait)
+	l.serve("n1/server", 80)
+	l.serve("n1/far", 80)
+	held := []net.Conn{l.reaches("n1/client", "10.244.1.2:80"), l.reaches("n1/near", "[fd00:2::1]:80")}
+	l.bounce("n1/client", "n1/server", policy.IPv4)
+	l.bounce("n1/near", "n1/far", policy.IPv6)
+	l.awaitTraffic()
+
+	check(t, l.KillAgent(t.Context(), upgraded))
+	check(t, os.Remove(agent))
+	check(t, os.Symlink(filepath.Join(bin, "juneau-node"), agent))
+	check(t, l.StartAgent(t.Context(), upgraded))
+
+	l.awaitTraffic()
+	for _, conn := range held {
+		echoes(t, conn)
+	}
+	l.reaches("n1/client", "[fd00:1::2]:80")
+	l.wantRuling(l.droppedAt("n1/far", "[fd00:1::2]:80"), ruling{711, "pod_ingress", "NetworkPolicy/n1/in", ""})
 }
 
 func TestReleasedRecordingReplaysItsVerdictsNotesAndTrace(t *testing.T) {
