@@ -73,6 +73,8 @@ func TestDemo(t *testing.T) {
 			"reason=711 policy=NetworkPolicy/ops/metrics-in src_pod=ops/dns",
 			"verdict=audit reason=711 policy=NetworkPolicy/ops/dns-in src_pod=ops/metrics",
 			"reason=711 policy=NetworkPolicy/ops/collector-out dport=9153",
+			"verdict=pass daddr=fd00:10:96::90 policy=NetworkPolicy/ops/collector-out",
+			"reason=711 saddr=fd00:10:244:1::10 dport=9100",
 			"reason=713 verdict=audit src_pod=ops/metrics",
 			"reason=304 src_pod=shop/legacy",
 			"reason=305 src_pod=shop/legacy",

@@ -122,26 +122,19 @@ func strayFragment(_ context.Context, r route) error {
 	})
 }
 
-// ipv6Echo goes from :: to ff02::2.
-var ipv6Echo = []byte{
-	0x60, 0, 0, 0, 0, 8, unix.IPPROTO_ICMPV6, 255,
-	0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
-	0xff, 2, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 2,
-	128, 0, 0x80, 0xb8, 0, 0, 0, 0,
-}
-
-// pingRouters sends an IPv6 frame.
-func pingRouters(_ context.Context, r route) error {
+// announceSelf sends a frame that is not IP: LLDP, with a chassis, a port and a time to live.
+func announceSelf(_ context.Context, r route) error {
+	const lldp = "\x02\x07\x07legacy" + "\x04\x05\x05eth0" + "\x06\x02\x00\x78" + "\x00\x00"
 	return r.from.Do(func() error {
 		link, err := net.InterfaceByName(lab.Interface)
 		if err != nil {
 			return nil // The user has removed the Pod.
 		}
-		return sendRaw(unix.AF_PACKET, unix.SOCK_DGRAM, 0, ipv6Echo, &unix.SockaddrLinklayer{
-			Protocol: binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, unix.ETH_P_IPV6)),
+		return sendRaw(unix.AF_PACKET, unix.SOCK_DGRAM, 0, []byte(lldp), &unix.SockaddrLinklayer{
+			Protocol: binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, unix.ETH_P_LLDP)),
 			Ifindex:  link.Index,
 			Halen:    6,
-			Addr:     [8]byte{0x33, 0x33, 0, 0, 0, 2},
+			Addr:     [8]byte{0x01, 0x80, 0xc2, 0, 0, 0x0e},
 		})
 	})
 }

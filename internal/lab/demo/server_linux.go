@@ -18,26 +18,29 @@ const idleTimeout = time.Minute
 func (ps pods) serve(ctx context.Context, group *errgroup.Group) error {
 	for _, s := range servers {
 		p := ps[s.pod]
-		address := netip.AddrPortFrom(p.address, s.port)
-		err := p.namespace.Do(func() error {
-			if s.network == "udp" {
-				conn, err := net.ListenUDP("udp4", net.UDPAddrFromAddrPort(address))
-				if err == nil {
-					group.Go(func() error { return echoDatagrams(ctx, conn) })
-				}
-				return err
+		for _, addr := range p.addresses {
+			if err := p.namespace.Do(func() error { return echo(ctx, group, s.network, netip.AddrPortFrom(addr, s.port)) }); err != nil {
+				return fmt.Errorf("start a server in %s: %w", s.pod, err)
 			}
-			listener, err := (&net.ListenConfig{KeepAlive: -1}).Listen(ctx, "tcp4", address.String())
-			if err == nil {
-				group.Go(func() error { return echoStreams(ctx, listener) })
-			}
-			return err
-		})
-		if err != nil {
-			return fmt.Errorf("start a server in %s: %w", s.pod, err)
 		}
 	}
 	return nil
+}
+
+// echo starts a "tcp" or "udp" server in the current namespace.
+func echo(ctx context.Context, group *errgroup.Group, network string, address netip.AddrPort) error {
+	if network == "udp" {
+		conn, err := net.ListenUDP(network, net.UDPAddrFromAddrPort(address))
+		if err == nil {
+			group.Go(func() error { return echoDatagrams(ctx, conn) })
+		}
+		return err
+	}
+	listener, err := (&net.ListenConfig{KeepAlive: -1}).Listen(ctx, network, address.String())
+	if err == nil {
+		group.Go(func() error { return echoStreams(ctx, listener) })
+	}
+	return err
 }
 
 func echoDatagrams(ctx context.Context, conn *net.UDPConn) error {

@@ -136,9 +136,8 @@ metadata:
   namespace: ops
   name: collector
   labels: {app: collector}
-  annotations:
-    juneau.loutres.me/address: 10.244.1.10
 spec: {nodeName: worker-1}
+status: {podIPs: [{ip: 10.244.1.10}, {ip: "fd00:10:244:1::10"}]}
 ---
 apiVersion: v1
 kind: Pod
@@ -146,11 +145,10 @@ metadata:
   namespace: ops
   name: metrics
   labels: {app: metrics}
-  annotations:
-    juneau.loutres.me/address: 10.244.2.10
 spec:
   nodeName: worker-2
   containers: [{name: metrics, image: metrics, ports: [{name: push, containerPort: 9090}]}]
+status: {podIPs: [{ip: 10.244.2.10}, {ip: "fd00:10:244:2::10"}]}
 ---
 apiVersion: v1
 kind: Pod
@@ -166,7 +164,7 @@ apiVersion: v1
 kind: Service
 metadata: {namespace: ops, name: metrics}
 spec:
-  clusterIP: 10.96.0.90
+  clusterIPs: [10.96.0.90, "fd00:10:96::90"]
   selector: {app: metrics}
   ports: [{name: http, port: 80, targetPort: push}]
 ---

@@ -52,13 +52,20 @@ func (s service) Ref() policy.Ref {
 // destination is a Pod or a Service.
 type destination interface{ Ref() policy.Ref }
 
+// overIPv6 is a destination at its IPv6 address.
+type overIPv6 struct{ destination }
+
 // addressIn returns the zero address for a destination that the model lacks.
 func addressIn(model *policy.Model, d destination) netip.Addr {
+	family := policy.IPv4
+	if _, ok := d.(overIPv6); ok {
+		family = policy.IPv6
+	}
 	switch o := model.Get(d.Ref()).(type) {
 	case *policy.Pod:
-		return o.IPv4()
+		return family.First(o.Addresses)
 	case *policy.Service:
-		return policy.IPv4.First(o.ClusterIPs)
+		return family.First(o.Addresses())
 	}
 	return netip.Addr{}
 }
@@ -87,7 +94,7 @@ var flows = []flow{
 	{legacy, db, 161, 4000 * ms, request("udp", 80)},
 	// 304 and 305.
 	{legacy, api, 0, 6000 * ms, strayFragment},
-	{legacy, api, 0, 8000 * ms, pingRouters},
+	{legacy, api, 0, 8000 * ms, announceSelf},
 
 	// Vpc default, which the nodes' kernels forward.
 	{collector, metrics, 9090, 150 * ms, session("tcp", 1000)},
@@ -100,6 +107,10 @@ var flows = []flow{
 	{collector, dns, 9153, 4000 * ms, request("tcp", 100)},
 	// A port that the Service does not declare: 713, as an audit verdict.
 	{metrics, dnsService, 22, 7000 * ms, request("tcp", 100)},
+
+	// The same policies over IPv6: allowed, and dropped by collector-out.
+	{collector, overIPv6{metricsService}, 80, 1800 * ms, request("tcp", 400)},
+	{collector, overIPv6{metrics}, 9100, 5000 * ms, request("tcp", 100)},
 
 	// Policy allows these, and they fail: at a firewall rule, a closed port and a small MTU.
 	{metrics, collector, firewalledPort, 3000 * ms, request("tcp", 200)},
@@ -178,7 +189,7 @@ func (f flow) run(ctx context.Context, pods pods, model *policy.Model) error {
 
 type pod struct {
 	namespace *lab.Namespace
-	address   netip.Addr
+	addresses []netip.Addr
 }
 
 type pods map[policy.PodName]pod
@@ -191,7 +202,7 @@ func openPods(ctx context.Context, l *lab.Lab, model *policy.Model) (pods, error
 			opened.close()
 			return nil, err
 		}
-		opened[name] = pod{ns, p.IPv4()}
+		opened[name] = pod{ns, p.Addresses}
 	}
 	return opened, nil
 }
