@@ -33,7 +33,7 @@ func (p *page) otherFamily(a reach.Answer) {
 	}
 	other := a.OtherFamily[0].Family()
 	p.line()
-	p.line(p.warn("THE FAMILIES DIFFER"), p.plain(fmt.Sprintf(": that is %s. Over %s, which --family %s explains:", a.Cases[0].Family(), other, familyName(other))))
+	p.line(p.warn("THE FAMILIES DIFFER"), p.plain(fmt.Sprintf(": that is %s. Over %s, which --family %s explains:", other.Other(), other, familyName(other))))
 	for _, c := range a.OtherFamily {
 		if a.Plural() {
 			p.line(p.plain(text.Count(c.Pairs, "pair") + ", " + between(c) + ":"))

@@ -20,8 +20,8 @@ type Answer struct {
 	// OtherFamily has, in the same way, the pairs that get another verdict in the family that Cases are not about.
 	OtherFamily []Case
 
-	// leftOut says which ends lack the family of Cases.
-	leftOut []string
+	// apart counts the pairs that are left out, since one end lacks the family.
+	apart int
 }
 
 // Case is the pairs that the same rules judge alike. Its Explanation is that of the first.
@@ -40,13 +40,17 @@ func (a Answer) Differs() bool { return a.Allowed() != a.Cases[len(a.Cases)-1].A
 // Plural reports whether either name stands for any number of Pods.
 func (a Answer) Plural() bool { return a.From.Name.Plural() || a.To.Name.Plural() }
 
-// Notes says which ends were taken as their nodes, and which were left out.
+// Notes says which ends were taken as their nodes, and how many pairs were left out.
 func (a Answer) Notes() []string {
-	return slices.Compact(slices.Concat(a.From.Notes(), a.To.Notes(), a.leftOut))
+	notes := slices.Compact(append(a.From.Notes(), a.To.Notes()...))
+	if a.apart > 0 {
+		notes = append(notes, "Left out "+text.Count(a.apart, "pair")+" in which one end lacks the family")
+	}
+	return notes
 }
 
 // ExplainAll is [Explain] for every pair of the ends that two names stand for. Given no family, it
-// takes IPv4 if both names have it.
+// takes IPv4 for the pairs that have it, and IPv6 for the rest.
 func ExplainAll(m *policy.Model, source, destination Name, port Port, family policy.Family, guarded bool) (a Answer, err error) {
 	if a.From, err = source.findAddressed(m); err != nil {
 		return a, err
@@ -54,15 +58,19 @@ func ExplainAll(m *policy.Model, source, destination Name, port Port, family pol
 	if a.To, err = destination.findAddressed(m); err != nil {
 		return a, err
 	}
-	if family, err = sharedFamily(m, a.From, a.To, port.families(family)); err != nil {
+	families := port.families(family)
+	if _, err = sharedFamily(m, a.From, a.To, families); err != nil {
 		return a, err
 	}
-	a.From, a.To = a.narrow(a.From, family), a.narrow(a.To, family)
 	var asked, others cases
 	for _, source := range a.From.Ends {
 		for _, destination := range a.To.Ends {
-			from, to, err := withOwners(m, source, destination)
-			if err != nil {
+			from, to, shared := pairIn(source, destination, families...)
+			if !shared {
+				a.apart++
+				continue
+			}
+			if from, to, err = withOwners(m, from, to); err != nil {
 				return a, err
 			}
 			// A Pod reaches itself whatever the rules say, which tells nothing of its workload.
@@ -72,14 +80,9 @@ func ExplainAll(m *policy.Model, source, destination Name, port Port, family pol
 			}
 			e := Explain(m, from, to, port, guarded)
 			asked.add(e)
-			for _, other := range port.families(0) {
-				from, fromHas := source.In(other)
-				to, toHas := destination.In(other)
-				if other == family || !fromHas || !toHas {
-					continue
-				}
-				if o := Explain(m, from, to, port, guarded); o.rank() != e.rank() {
-					others.add(o)
+			if from, to, shared = pairIn(source, destination, e.Family().Other()); shared && port.Protocol != policy.ICMPv6 {
+				if other := Explain(m, from, to, port, guarded); other.rank() != e.rank() {
+					others.add(other)
 				}
 			}
 		}
@@ -89,15 +92,6 @@ func ExplainAll(m *policy.Model, source, destination Name, port Port, family pol
 		return a, fmt.Errorf("%s", strings.Join(append(a.Notes(), unjudged), "; "))
 	}
 	return a, nil
-}
-
-// narrow returns a name's ends in a family, and notes those that lack it.
-func (a *Answer) narrow(n Named, family policy.Family) Named {
-	with := n.in(family)
-	if without := len(n.Ends) - len(with.Ends); without > 0 {
-		a.leftOut = append(a.leftOut, fmt.Sprintf("Left out: %s of %s without an %s address", text.Count(without, "Pod"), n.Name, family))
-	}
-	return with
 }
 
 // cases groups explanations by their judgement.

@@ -46,6 +46,17 @@ func (e End) In(family policy.Family) (End, bool) {
 	return e, e.Addr.IsValid()
 }
 
+// pairIn returns two ends in the first of the families that both have, and reports whether there is one.
+func pairIn(source, destination End, families ...policy.Family) (from, to End, shared bool) {
+	for _, family := range families {
+		from, fromHas := source.In(family)
+		if to, toHas := destination.In(family); fromHas && toHas {
+			return from, to, true
+		}
+	}
+	return source, destination, false
+}
+
 // nodeAddress returns the first address of a family at which others reach a node, or the zero address.
 func nodeAddress(node *policy.Node, family policy.Family) netip.Addr {
 	if node == nil {
