@@ -8,12 +8,15 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
 // faultScene is trouble that no policy causes, between a client and a server of its own.
@@ -23,6 +26,8 @@ type faultScene struct {
 	name string
 	// overlay puts both Pods in an overlay Vpc.
 	overlay bool
+	// ipv6 gives both Pods an IPv6 address too, and has the client dial that.
+	ipv6 bool
 	// node is the server's, if that is not worker-2.
 	node string
 	// service is the selected app and the targetPort of a Service that the client dials.
@@ -57,10 +62,31 @@ func (f faultScene) target(l *testLab) netip.AddrPort {
 	if f.service != nil {
 		return netip.AddrPortFrom(f.clusterIP(), faultPort)
 	}
-	return netip.AddrPortFrom(l.address(f.server()), faultPort)
+	return netip.AddrPortFrom(l.addressIn(f.family(), f.server()), faultPort)
 }
 
-func (f faultScene) clusterIP() netip.Addr { return netip.AddrFrom4([4]byte{10, 96, 0, byte(f.index)}) }
+func (f faultScene) family() policy.Family {
+	if f.ipv6 {
+		return policy.IPv6
+	}
+	return policy.IPv4
+}
+
+func (f faultScene) clusterIP() netip.Addr {
+	if f.ipv6 {
+		return netip.MustParseAddr(fmt.Sprint("fd00:96::", f.index))
+	}
+	return netip.AddrFrom4([4]byte{10, 96, 0, byte(f.index)})
+}
+
+// addresses returns those of the scene's Pod in the range with a number.
+func (f faultScene) addresses(podRange int) []string {
+	all := []string{fmt.Sprintf("10.244.%d.%d", podRange, f.index)}
+	if f.ipv6 {
+		all = append(all, fmt.Sprintf("fd00:244:0:%d::%d", podRange, f.index))
+	}
+	return all
+}
 
 // provoke sends traffic that meets the fault. It needs no trace, and may be repeated.
 func (f faultScene) provoke(l *testLab) {
@@ -118,13 +144,43 @@ func faultScenes() []faultScene {
 		{name: "mtu-tunnel", node: narrowNode, overlay: true, size: 1400, setup: serveBoth},
 		{name: "closed", words: []string{"Refused: nothing listens on tcp/80 in n1/closed-server"}},
 		{name: "closed-overlay", overlay: true, words: []string{"Refused: nothing listens on tcp/80 in n1/closed-overlay-server"}},
-		{name: "loopback", setup: listenOnLoopback, words: []string{"Refused", "127.0.0.1 only"}},
+		{name: "loopback", setup: listenOn("tcp4", "127.0.0.1"), words: []string{"Refused", "127.0.0.1 only"}},
 		{name: "target-port", service: &faultService{targetPort: 8080}, setup: serveBoth, words: []string{"Refused: nothing listens on tcp/8080", "targetPort"}},
 		{name: "no-backend", service: &faultService{empty: true, targetPort: faultPort}, words: []string{"Refused: no ready backend"}},
 		{name: "accept-queue", traffic: overflowAcceptQueue, words: []string{"the accept queue of tcp/80 is full"}},
 	}
 	for i := range all {
 		all[i].index = i + 1
+	}
+	return all
+}
+
+// ipv6FaultScenes lists faults that a probe meets over IPv6. They fit into one lab with the others.
+func ipv6FaultScenes() []faultScene {
+	const request, reply = "ip6 daddr {server}", "ip6 saddr {server}"
+	all := []faultScene{
+		{name: "firewall-reply6", setup: firewall("node/worker-1", "forward", reply+" drop"), words: []string{"Dropped by netfilter on worker-1"}},
+		{
+			name: "firewall-service6", service: &faultService{targetPort: faultPort},
+			setup: firewall("node/worker-1", "forward", request+" drop"), words: []string{"Dropped by netfilter on worker-1"},
+		},
+		{name: "reject6", setup: firewall("node/worker-2", "forward", request+" reject with icmpv6 type admin-prohibited"), words: []string{"by netfilter on worker-2"}},
+		{name: "no-route6", setup: reroute("worker-2", faultScene.server, nil), words: []string{"No route to fd00:", "on worker-2"}},
+		{name: "blackhole6", setup: reroute("worker-1", faultScene.server, blackhole), words: []string{"No route to fd00:", "on worker-1"}},
+		{
+			name: "mtu-node6", size: 1400, setup: reroute("worker-1", faultScene.server, func(r *netlink.Route) { r.MTU = narrowMTU }),
+			words: []string{"Too big on worker-1: 1400 bytes", "1300"},
+		},
+		{name: "mtu-between6", node: narrowNode, size: 1400, setup: serveBoth},
+		{name: "closed6", words: []string{"Refused: nothing listens on tcp/80 in n1/closed6-server"}},
+		{name: "loopback6", setup: listenOn("tcp6", "::1"), words: []string{"Refused", "::1 or 127.0.0.1 only"}},
+		{name: "other-family6", setup: listenOn("tcp4", "0.0.0.0"), words: []string{"Refused", "listens on tcp/80 over IPv4 only"}},
+		{name: "target-port6", service: &faultService{targetPort: 8080}, setup: serveBoth, words: []string{"Refused: nothing listens on tcp/8080", "targetPort"}},
+		{name: "no-backend6", service: &faultService{empty: true, targetPort: faultPort}, words: []string{"Refused: no ready backend"}},
+		{name: "accept-queue6", setup: fillAcceptQueue, words: []string{"accept queue"}},
+	}
+	for i := range all {
+		all[i].ipv6, all[i].index = true, 50+i
 	}
 	return all
 }
@@ -154,8 +210,8 @@ func (f faultScene) manifests() string {
 	if f.overlay {
 		return pod(f.client(), "worker-1", "subnet: overlay") + pod(f.server(), node, "subnet: overlay")
 	}
-	manifests := appPod(f.name+"-client", "client", "worker-1", fmt.Sprint("10.244.1.", f.index)) +
-		appPod(f.name+"-server", f.name, node, fmt.Sprint("10.244.2.", f.index))
+	manifests := appPod(f.name+"-client", "client", "worker-1", f.addresses(1)...) +
+		appPod(f.name+"-server", f.name, node, f.addresses(2)...)
 	if f.service == nil {
 		return manifests
 	}
@@ -163,7 +219,7 @@ func (f faultScene) manifests() string {
 	if f.service.empty {
 		app = "none"
 	}
-	return manifests + service(f.name, app, f.clusterIP().String(), fmt.Sprintf("ports: [{port: %d, targetPort: %d}]", faultPort, f.service.targetPort))
+	return manifests + service(f.name, app, strconv.Quote(f.clusterIP().String()), fmt.Sprintf("ports: [{port: %d, targetPort: %d}]", faultPort, f.service.targetPort))
 }
 
 // serveBoth has the server take TCP connections and UDP datagrams.
@@ -176,10 +232,10 @@ func serveBoth(l *testLab, f faultScene) {
 func firewall(place, hook, rule string) func(*testLab, faultScene) {
 	return func(l *testLab, f faultScene) {
 		serveBoth(l, f)
-		addr := l.address(f.server())
+		addr := l.addressIn(f.family(), f.server())
 		rule := strings.NewReplacer("{server}", addr.String(), "{server as a number}", fmt.Sprint(binary.BigEndian.Uint32(addr.AsSlice()))).Replace(rule)
 		l.nftIn(strings.ReplaceAll(place, "{server}", f.server()),
-			fmt.Sprintf("table ip fault%d {\nchain c {\ntype filter hook %s priority 0; %s\n}\n}", f.index, hook, rule))
+			fmt.Sprintf("table inet fault%d {\nchain c {\ntype filter hook %s priority 0; %s\n}\n}", f.index, hook, rule))
 	}
 }
 
@@ -187,9 +243,9 @@ func firewall(place, hook, rule string) func(*testLab, faultScene) {
 func reroute(node string, pod func(faultScene) string, change func(*netlink.Route)) func(*testLab, faultScene) {
 	return func(l *testLab, f faultScene) {
 		serveBoth(l, f)
-		filter := &netlink.Route{Dst: netlink.NewIPNet(l.address(pod(f)).AsSlice())}
+		filter := &netlink.Route{Dst: netlink.NewIPNet(l.addressIn(f.family(), pod(f)).AsSlice())}
 		check(l.t, l.in("node/"+node, func() error {
-			routes, err := netlink.RouteListFiltered(netlink.FAMILY_V4, filter, netlink.RT_FILTER_DST)
+			routes, err := netlink.RouteListFiltered(netlink.FAMILY_ALL, filter, netlink.RT_FILTER_DST)
 			if err != nil || len(routes) != 1 {
 				return errors.Join(err, fmt.Errorf("%s has %d routes to %s", node, len(routes), filter.Dst))
 			}
@@ -204,14 +260,17 @@ func reroute(node string, pod func(faultScene) string, change func(*netlink.Rout
 
 func blackhole(r *netlink.Route) { *r = netlink.Route{Dst: r.Dst, Type: unix.RTN_BLACKHOLE} }
 
-func listenOnLoopback(l *testLab, f faultScene) {
-	check(l.t, l.in(f.server(), func() error {
-		listener, err := net.Listen("tcp4", fmt.Sprint("127.0.0.1:", faultPort))
-		if err == nil {
-			l.t.Cleanup(func() { listener.Close() })
-		}
-		return err
-	}))
+// listenOn has the server listen on one address of one family.
+func listenOn(network, host string) func(*testLab, faultScene) {
+	return func(l *testLab, f faultScene) {
+		check(l.t, l.in(f.server(), func() error {
+			listener, err := net.Listen(network, net.JoinHostPort(host, strconv.Itoa(faultPort)))
+			if err == nil {
+				l.t.Cleanup(func() { listener.Close() })
+			}
+			return err
+		}))
+	}
 }
 
 // overflowAcceptQueue completes a handshake while the server's accept queue is full.

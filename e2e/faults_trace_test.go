@@ -26,6 +26,9 @@ func (f faultScene) flags() []string {
 	if f.service != nil {
 		flags = []string{"--to-service", "n1/" + f.name}
 	}
+	if f.ipv6 {
+		flags = append(flags, "--family", "ipv6")
+	}
 	return append(flags, "--port", fmt.Sprint(faultPort))
 }
 
@@ -34,7 +37,8 @@ func fillAcceptQueue(l *testLab, f faultScene) {
 	raw, err := l.listen(f.server(), faultPort).SyscallConn()
 	check(l.t, err)
 	check(l.t, raw.Control(func(fd uintptr) { check(l.t, unix.Listen(int(fd), 0)) }))
-	l.connect(f.client(), f.server(), faultPort)
+	_, err = l.dialAt("tcp", f.client(), f.target(l).String(), patience)
+	check(l.t, err)
 }
 
 func TestProbeNamesEachFault(t *testing.T) {
@@ -48,11 +52,16 @@ func TestProbeNamesEachFault(t *testing.T) {
 		"reject":      {"Rejected by ", "administratively prohibited", "n1/reject-server tcp/80"},
 		"no-route":    {"Refused: ", "network unreachable"},
 		"mtu-between": tooLarge, "mtu-tunnel": tooLarge,
+
+		"firewall-service6": {lost}, "blackhole6": {lost}, "firewall-reply6": {lostAnswer},
+		"reject6":      {"Rejected by ", "ICMPv6 'administratively prohibited'", "n1/reject6-server tcp/80"},
+		"no-route6":    {"Refused: ", "ICMPv6 'no route'"},
+		"mtu-between6": {tooLarge[0], "packets above 60 bytes are lost", tooLarge[2]},
 	}
 	// Policy admits these probes at their last hook.
 	allowed := []string{"firewall-reply", "no-way-back", "firewall-pod", "closed", "closed-overlay", "loopback", "target-port", "accept-queue"}
 
-	scenes := faultScenes()
+	scenes := append(faultScenes(), ipv6FaultScenes()...)
 	for i, f := range scenes {
 		if f.name == "accept-queue" {
 			// A probe completes no handshake, and the kernel gives no reason for a SYN that it ignores.
@@ -75,6 +84,9 @@ func TestProbeNamesEachFault(t *testing.T) {
 			l.inOrder(last, slices.Concat(outcomes[f.name], f.words)...)
 			if r.status != 3 {
 				t.Errorf("--expect connect gives status %d, want 3", r.status)
+			}
+			if f.ipv6 {
+				return // What counts as allowed does not depend on the family.
 			}
 			want := 3
 			if slices.Contains(allowed, f.name) {

@@ -30,7 +30,9 @@ const dropPatience = 30 * time.Second
 // watchedNode routes real packets between namespaces, under a drop watcher.
 type watchedNode struct {
 	*rig.Node
-	t        *testing.T
+	t *testing.T
+	// family is the only one that the hosts have.
+	family   policy.Family
 	pipeline *pipeline.Pipeline
 	// closed admits nothing, and outside is no Pod.
 	client, server, closed, outside *host
@@ -50,9 +52,37 @@ type host struct {
 
 func newWatchedNode(t *testing.T) *watchedNode {
 	t.Helper()
-	n := &watchedNode{Node: rig.New(t, localNode, rig.Options{Watch: true, Untraced: true}), t: t}
+	return newWatchedNodeIn(t, policy.IPv4)
+}
+
+// inEachFamily runs a test on a node of each family.
+func inEachFamily(t *testing.T, test func(*testing.T, *watchedNode)) {
+	t.Helper()
+	for _, family := range policy.Families() {
+		t.Run(family.String(), func(t *testing.T) {
+			t.Parallel()
+			test(t, newWatchedNodeIn(t, family))
+		})
+	}
+}
+
+// address returns an IPv4 address, or on a node of IPv6 one that stands for it, in a /24 of its own too.
+func (n *watchedNode) address(ipv4 string) netip.Addr {
+	addr := netip.MustParseAddr(ipv4)
+	if b := addr.As4(); n.family == policy.IPv6 {
+		return netip.AddrFrom16([16]byte{0xfd, b[0], b[2], 15: b[3]})
+	}
+	return addr
+}
+
+// gateway is the node's address on every veth.
+func (n *watchedNode) gateway() netip.Addr { return n.address("169.254.1.1") }
+
+func newWatchedNodeIn(t *testing.T, family policy.Family) *watchedNode {
+	t.Helper()
+	n := &watchedNode{Node: rig.New(t, localNode, rig.Options{Watch: true, Untraced: true}), t: t, family: family}
 	n.Do(func() error {
-		return errors.Join(sysctl("ipv4/ip_forward", "1"), sysctl("ipv4/conf/all/rp_filter", "0"))
+		return errors.Join(sysctl("ipv4/ip_forward", "1"), sysctl("ipv4/conf/all/rp_filter", "0"), sysctl("ipv6/conf/all/forwarding", "1"))
 	})
 	n.client, n.server = n.addHost("client", "10.0.1.2"), n.addHost("server", "10.0.2.2")
 	n.closed, n.outside = n.addHost("closed", "10.0.3.2"), n.addHost("outside", "10.0.9.9")
@@ -95,24 +125,27 @@ func sysctl(name, value string) error { return os.WriteFile("/proc/sys/net/"+nam
 func hostNet(addr netip.Addr) *net.IPNet { return netlink.NewIPNet(addr.AsSlice()) }
 
 func (n *watchedNode) addHost(name, addr string) *host {
-	gateway := netip.MustParseAddr("169.254.1.1")
-	h := &host{node: n, name: name, addr: netip.MustParseAddr(addr)}
+	gateway := n.gateway()
+	h := &host{node: n, name: name, addr: n.address(addr)}
 	n.Do(func() error {
 		home, err := netns.Get()
 		if err != nil {
 			return err
 		}
 		defer home.Close()
+		if err := sysctl("ipv6/conf/default/accept_dad", "0"); err != nil {
+			return err
+		}
 		if h.ns, err = netns.New(); err != nil {
 			return err
 		}
 		n.t.Cleanup(func() { h.ns.Close() })
 		near := &netlink.Veth{LinkAttrs: netlink.NewLinkAttrs(), PeerName: "eth0", PeerNamespace: netlink.NsFd(h.ns)}
 		near.Name, h.veth = name, near
-		return errors.Join(netns.Set(home), netlink.LinkAdd(near), netlink.LinkSetUp(near), netlink.AddrAdd(near, &netlink.Addr{IPNet: hostNet(gateway)}))
+		return errors.Join(netns.Set(home), netlink.LinkAdd(near), netlink.LinkSetUp(near), netlink.AddrAdd(near, &netlink.Addr{IPNet: hostNet(gateway), Flags: unix.IFA_F_NODAD}))
 	})
 	h.onDevice(func(eth0 netlink.Link) error {
-		return errors.Join(netlink.LinkSetUp(eth0), netlink.AddrAdd(eth0, &netlink.Addr{IPNet: hostNet(h.addr)}),
+		return errors.Join(netlink.LinkSetUp(eth0), netlink.AddrAdd(eth0, &netlink.Addr{IPNet: hostNet(h.addr), Flags: unix.IFA_F_NODAD}),
 			netlink.RouteAdd(&netlink.Route{LinkIndex: eth0.Attrs().Index, Gw: gateway.AsSlice(), Flags: int(netlink.FLAG_ONLINK)}))
 	})
 	n.route(h.addr, netlink.Route{LinkIndex: h.veth.Attrs().Index, Scope: netlink.SCOPE_LINK})
@@ -171,22 +204,29 @@ func (h *host) pod() string { return string((&pod{name: h.name}).id()) }
 func (h *host) socket(kind int, port uint16) (fd int) {
 	h.node.t.Helper()
 	h.do(func() (err error) {
-		if fd, err = unix.Socket(unix.AF_INET, kind|unix.SOCK_CLOEXEC, 0); err != nil {
+		domain, anywhere := unix.AF_INET, netip.IPv4Unspecified()
+		if h.addr.Is6() {
+			domain, anywhere = unix.AF_INET6, netip.IPv6Unspecified()
+		}
+		if fd, err = unix.Socket(domain, kind|unix.SOCK_CLOEXEC, 0); err != nil {
 			return err
 		}
 		h.node.t.Cleanup(func() { unix.Close(fd) })
-		return unix.Bind(fd, &unix.SockaddrInet4{Port: int(port)})
+		return unix.Bind(fd, sockaddr(anywhere, port))
 	})
 	return fd
 }
 
-func sockaddr(addr netip.Addr, port uint16) *unix.SockaddrInet4 {
+func sockaddr(addr netip.Addr, port uint16) unix.Sockaddr {
+	if addr.Is6() {
+		return &unix.SockaddrInet6{Addr: addr.As16(), Port: int(port)}
+	}
 	return &unix.SockaddrInet4{Addr: addr.As4(), Port: int(port)}
 }
 
 // send sends one UDP packet of that IP size. A drop may come back as an error, so none is checked.
 func send(fd int, to netip.Addr, port uint16, size int) {
-	const headers = 28
+	headers := map[policy.Family]int{policy.IPv4: 28, policy.IPv6: 48}[policy.FamilyOf(to)]
 	_ = unix.Sendto(fd, make([]byte, size-headers), 0, sockaddr(to, port))
 }
 

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/cilium/ebpf"
@@ -21,16 +22,20 @@ import (
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/event"
+	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/node/internal/counter"
 	"github.com/juneau-top/juneau-top/trace"
 )
 
 func TestKernelDropGetsItsCauseAndPlace(t *testing.T) {
 	t.Parallel()
-	n := newWatchedNode(t)
+	inEachFamily(t, kernelDropGetsItsCauseAndPlace)
+}
+
+func kernelDropGetsItsCauseAndPlace(t *testing.T, n *watchedNode) {
 	client, server, outside := n.client, n.server, n.outside
 	out := outside.veth.Attrs().Index
-	far := func(last byte) netip.Addr { return netip.AddrFrom4([4]byte{10, 0, 8, last}) }
+	far := func(last byte) netip.Addr { return n.address(fmt.Sprint("10.0.8.", last)) }
 
 	// Each fault has a port of its own. The last ones break the way out for good.
 	for i, c := range []struct {
@@ -50,9 +55,9 @@ func TestKernelDropGetsItsCauseAndPlace(t *testing.T) {
 			client.send(far(3), port, 100)
 		}, "no_route node forwarding client 0", client, nil},
 		{"MTU of a route", func(port uint16) {
-			n.route(far(4), netlink.Route{LinkIndex: out, MTU: 1200})
+			n.route(far(4), netlink.Route{LinkIndex: out, MTU: 1280})
 			client.send(far(4), port, 1400)
-		}, "too_big node forwarding outside 1200", client, nil},
+		}, "too_big node forwarding outside 1280", client, nil},
 		{"MTU of a link", func(port uint16) {
 			n.Do(func() error { return netlink.LinkSetMTU(server.veth, 1300) })
 			outside.send(server.addr, port, 1400)
@@ -61,16 +66,20 @@ func TestKernelDropGetsItsCauseAndPlace(t *testing.T) {
 		{"closed TCP port", func(port uint16) { client.dial(server.addr, port) }, "not_listening pod receiving eth0 0", client, server},
 		{"closed UDP port", func(port uint16) { outside.send(server.addr, port, 100) }, "not_listening pod receiving eth0 0", nil, server},
 		{"closed port of the node", func(port uint16) {
-			client.dial(netip.MustParseAddr("169.254.1.1"), port)
+			client.dial(n.gateway(), port)
 		}, "not_listening node receiving client 0", client, nil},
 		{"TTL", func(port uint16) {
 			fd := client.socket(unix.SOCK_DGRAM, 0)
-			n.check(unix.SetsockoptInt(fd, unix.IPPROTO_IP, unix.IP_TTL, 1))
+			level, option := unix.IPPROTO_IP, unix.IP_TTL
+			if n.family == policy.IPv6 {
+				level, option = unix.IPPROTO_IPV6, unix.IPV6_UNICAST_HOPS
+			}
+			n.check(unix.SetsockoptInt(fd, level, option, 1))
 			send(fd, server.addr, port, 100)
 		}, "ttl_exceeded node forwarding client 0", client, server},
 		{"silent next hop", func(port uint16) {
 			n.route(far(5), netlink.Route{LinkIndex: out})
-			n.Do(func() error { return sysctl("ipv4/neigh/outside/retrans_time_ms", "20") })
+			n.Do(func() error { return sysctl(strings.ToLower(n.family.String())+"/neigh/outside/retrans_time_ms", "20") })
 			client.send(far(5), port, 100)
 		}, "no_neighbour node forwarding outside 0", client, nil},
 		{"full receive buffer", func(port uint16) {
@@ -81,7 +90,7 @@ func TestKernelDropGetsItsCauseAndPlace(t *testing.T) {
 		}, "buffer_full pod receiving eth0 0", client, server},
 		{"wrong checksum", func(port uint16) {
 			client.do(func() error {
-				conn, err := net.Dial("ip4:udp", server.addr.String())
+				conn, err := net.Dial("ip:udp", server.addr.String())
 				if err != nil {
 					return err
 				}
@@ -106,6 +115,9 @@ func TestKernelDropGetsItsCauseAndPlace(t *testing.T) {
 			server.send(client.addr, port, 100)
 		}, "other_program node receiving server 0", server, client},
 	} {
+		if c.name == "reverse path" && n.family == policy.IPv6 {
+			continue // The kernel has that filter only for IPv4.
+		}
 		port := uint16(1000 + i)
 		c.make(port)
 		e := n.firstDropTo(port)
@@ -146,7 +158,7 @@ func dropAllFrom(link netlink.Link) error {
 		return err
 	}
 	return netlink.FilterAdd(&netlink.BpfFilter{
-		FilterAttrs: netlink.FilterAttrs{LinkIndex: index, Parent: netlink.HANDLE_MIN_INGRESS, Priority: 9, Protocol: unix.ETH_P_IP},
+		FilterAttrs: netlink.FilterAttrs{LinkIndex: index, Parent: netlink.HANDLE_MIN_INGRESS, Priority: 9, Protocol: unix.ETH_P_ALL},
 		Fd:          program.FD(), DirectAction: true,
 	})
 }
@@ -208,7 +220,10 @@ func TestFullAcceptQueueIsReportedWhereTheKernelTells(t *testing.T) {
 
 func TestHealthyTrafficAndOwnDropsAreNoKernelDrops(t *testing.T) {
 	t.Parallel()
-	n := newWatchedNode(t)
+	inEachFamily(t, healthyTrafficIsNoKernelDrop)
+}
+
+func healthyTrafficIsNoKernelDrop(t *testing.T, n *watchedNode) {
 	// A capture that nobody reads, whose copies overflow it.
 	capture := func() error {
 		fd, err := unix.Socket(unix.AF_PACKET, unix.SOCK_RAW|unix.SOCK_CLOEXEC, int(bpf.SwapPort(unix.ETH_P_ALL)))
@@ -220,7 +235,7 @@ func TestHealthyTrafficAndOwnDropsAreNoKernelDrops(t *testing.T) {
 
 	var listener *net.TCPListener
 	n.server.do(func() (err error) {
-		listener, err = net.ListenTCP("tcp4", &net.TCPAddr{Port: 80})
+		listener, err = net.ListenTCP("tcp", &net.TCPAddr{IP: n.server.addr.AsSlice(), Port: 80})
 		return err
 	})
 	defer listener.Close()
@@ -242,7 +257,7 @@ func TestHealthyTrafficAndOwnDropsAreNoKernelDrops(t *testing.T) {
 	} {
 		var client *net.TCPConn
 		n.client.do(func() (err error) {
-			client, err = net.DialTCP("tcp4", nil, net.TCPAddrFromAddrPort(netip.AddrPortFrom(n.server.addr, 80)))
+			client, err = net.DialTCP("tcp", nil, net.TCPAddrFromAddrPort(netip.AddrPortFrom(n.server.addr, 80)))
 			return err
 		})
 		server, err := listener.AcceptTCP()
@@ -259,7 +274,7 @@ func TestHealthyTrafficAndOwnDropsAreNoKernelDrops(t *testing.T) {
 	const answering = 40000
 	answerer := n.server.socket(unix.SOCK_DGRAM, answering)
 	n.client.do(func() error {
-		conn, err := net.DialUDP("udp4", &net.UDPAddr{Port: 2000}, net.UDPAddrFromAddrPort(netip.AddrPortFrom(n.server.addr, answering)))
+		conn, err := net.DialUDP("udp", &net.UDPAddr{Port: 2000}, net.UDPAddrFromAddrPort(netip.AddrPortFrom(n.server.addr, answering)))
 		if err != nil {
 			return err
 		}
@@ -271,16 +286,16 @@ func TestHealthyTrafficAndOwnDropsAreNoKernelDrops(t *testing.T) {
 	send(answerer, n.client.addr, 2000, 100)
 	// An echo reply that no socket awaits.
 	n.client.do(func() error {
-		conn, err := net.Dial("ip4:icmp", n.server.addr.String())
+		conn, err := net.Dial(fmt.Sprint("ip:", int(n.family.ICMP())), n.server.addr.String())
 		if err != nil {
 			return err
 		}
 		defer conn.Close()
-		_, err = conn.Write([]byte{8, 0, 0xf7, 0xfe, 0, 1, 0, 0})
+		_, err = conn.Write([]byte{map[policy.Family]byte{policy.IPv4: 8, policy.IPv6: 128}[n.family], 0, 0xf7, 0xfe, 0, 1, 0, 0})
 		return err
 	})
 	// Drops of what is no Pod's, on the node and beyond it.
-	n.outside.send(netip.MustParseAddr("10.0.8.1"), 9, 100)
+	n.outside.send(n.address("10.0.8.1"), 9, 100)
 	n.client.send(n.outside.addr, 9, 100)
 
 	const denied = 20
