@@ -34,6 +34,7 @@ enum __attribute__((packed)) drop_finding {
 	DROP_FINDING_TTL,
 	/* It exceeds the MTU of the veth's other end. */
 	DROP_FINDING_PEER_MTU,
+	DROP_FINDING_ROUTE_MTU,
 };
 
 /* These two have the numbers of the API's Place and Passage. */

@@ -44,16 +44,41 @@ static __always_inline void note_route_mtu(struct freed *f)
 	d->mtu = mtu ?: BPF_CORE_READ(dev, mtu);
 }
 
+static __always_inline bool awaits_segmentation(const struct sk_buff *skb)
+{
+	const struct skb_shared_info *shared = (const void *)BPF_CORE_READ(skb, head) + skb->end;
+
+	return BPF_CORE_READ(shared, gso_size);
+}
+
+/*
+ * Reports whether a forwarded IPv6 packet is too big for its route, and notes the MTU. Unless
+ * that MTU is locked, the kernel checks it only on the way out, and gives no reason there.
+ */
+static __always_inline bool exceeds_route_mtu(const struct sk_buff *skb, struct freed *f)
+{
+	struct kernel_drop *d = &f->sum.first;
+	const struct net_device *dev = f->dev;
+
+	if (is_ipv4(d->flow.daddr) || d->kind.passage != PASSAGE_FORWARDING || awaits_segmentation(skb))
+		return false;
+	note_route_mtu(f);
+	if (d->mtu && d->length > d->mtu + ETH_HLEN)
+		return true;
+	f->dev = dev;
+	d->mtu = 0;
+	return false;
+}
+
 /* Reports whether a veth refused a frame for its size, and notes the MTU. The kernel gives no reason for that. */
 static __always_inline bool exceeds_peer_mtu(const struct sk_buff *skb, struct freed *f)
 {
 	const unsigned char *head = BPF_CORE_READ(skb, head);
-	const struct skb_shared_info *shared = (const void *)head + skb->end;
 	const struct net_device *peer = veth_peer(f->dev);
 	__u32 mtu;
 
 	/* Only a frame on its way out starts at its Ethernet header, and one that awaits segmentation always fits. */
-	if (!peer || BPF_CORE_READ(skb, data) + ETH_HLEN != head + skb->network_header || BPF_CORE_READ(shared, gso_size))
+	if (!peer || BPF_CORE_READ(skb, data) + ETH_HLEN != head + skb->network_header || awaits_segmentation(skb))
 		return false;
 	mtu = BPF_CORE_READ(peer, mtu);
 	if (skb->len <= mtu + ETH_HLEN + VLAN_HLEN)
@@ -75,6 +100,8 @@ static __always_inline bool is_unexplained_drop(const struct sk_buff *skb, struc
 		kind->finding = DROP_FINDING_NO_ROUTE;
 	else if (exceeds_peer_mtu(skb, f))
 		kind->finding = DROP_FINDING_PEER_MTU;
+	else if (exceeds_route_mtu(skb, f))
+		kind->finding = DROP_FINDING_ROUTE_MTU;
 	return kind->finding || (kind->passage == PASSAGE_FORWARDING && (route || f->overlay));
 }
 

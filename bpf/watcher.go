@@ -25,9 +25,10 @@ type (
 
 // What a dropped packet shows that the kernel's reason does not say.
 const (
-	FoundNoRoute = watcherDropFindingDROP_FINDING_NO_ROUTE
-	FoundTTL     = watcherDropFindingDROP_FINDING_TTL
-	FoundPeerMTU = watcherDropFindingDROP_FINDING_PEER_MTU
+	FoundNoRoute  = watcherDropFindingDROP_FINDING_NO_ROUTE
+	FoundTTL      = watcherDropFindingDROP_FINDING_TTL
+	FoundPeerMTU  = watcherDropFindingDROP_FINDING_PEER_MTU
+	FoundRouteMTU = watcherDropFindingDROP_FINDING_ROUTE_MTU
 )
 
 // watcherParts is the watcher's programs, and the maps that it does not share with the hooks.

@@ -48,10 +48,11 @@ type watcherDropCountKey struct {
 type watcherDropFinding uint8
 
 const (
-	watcherDropFindingDROP_FINDING_NONE     watcherDropFinding = 0
-	watcherDropFindingDROP_FINDING_NO_ROUTE watcherDropFinding = 1
-	watcherDropFindingDROP_FINDING_TTL      watcherDropFinding = 2
-	watcherDropFindingDROP_FINDING_PEER_MTU watcherDropFinding = 3
+	watcherDropFindingDROP_FINDING_NONE      watcherDropFinding = 0
+	watcherDropFindingDROP_FINDING_NO_ROUTE  watcherDropFinding = 1
+	watcherDropFindingDROP_FINDING_TTL       watcherDropFinding = 2
+	watcherDropFindingDROP_FINDING_PEER_MTU  watcherDropFinding = 3
+	watcherDropFindingDROP_FINDING_ROUTE_MTU watcherDropFinding = 4
 )
 
 type watcherDropKind struct {

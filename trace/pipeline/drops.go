@@ -128,7 +128,7 @@ func (p *Pipeline) nameDrop(ends *endNamer, raw *bpf.KernelDrop) visit.Record {
 	}
 	cause := dropCause(raw.Kind, drop.Reason)
 	// The kernel gives a reason where ARP fails, and none where neighbour discovery does.
-	if function == "ndisc_error_report" {
+	if function == "ndisc_error_report" || function == "neigh_invalidate" {
 		cause = nodev1.EventCause_EVENT_CAUSE_NO_NEIGHBOUR
 	}
 	found := p.namer.diagnose(Fault{

@@ -45,7 +45,7 @@ func dropCause(kind bpf.DropKind, reason string) nodev1.EventCause {
 		return nodev1.EventCause_EVENT_CAUSE_NO_ROUTE
 	case kind.Finding == bpf.FoundTTL:
 		return nodev1.EventCause_EVENT_CAUSE_TTL_EXCEEDED
-	case kind.Finding == bpf.FoundPeerMTU:
+	case kind.Finding == bpf.FoundPeerMTU, kind.Finding == bpf.FoundRouteMTU:
 		return nodev1.EventCause_EVENT_CAUSE_TOO_BIG
 	case kind.Tunnelled != 0 && reason == "no_socket":
 		// The missing socket is the tunnel's, and not that of the port in the event.
