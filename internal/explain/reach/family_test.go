@@ -107,3 +107,16 @@ func TestEarlierAgentTakesIPv6FromAPolicedPod(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestReplicasAreToldApartByTheirIPv6Addresses(t *testing.T) {
+	pod := func(name policy.PodName, host string, groups ...string) *policy.Pod {
+		return &policy.Pod{Name: name, Groups: groups, Addresses: []netip.Addr{netip.MustParseAddr("10.0.0." + host), netip.MustParseAddr("fd00::" + host)}}
+	}
+	rule := policy.Rule{Peers: []policy.Peer{{CIDR: netip.MustParsePrefix("fd00::2/128")}}, Ports: []policy.Port{{Protocol: policy.ICMPv6}}}
+	group := &policy.SecurityGroup{Name: "g", Vpc: policy.DefaultVpc, Rules: [2]policy.Rules{{Stated: true, List: []policy.Rule{rule}}}}
+	m := policy.NewModel(group, pod("a/db", "1", "g"), pod("a/web-0", "2"), pod("a/web-1", "3"))
+	x := reach.MatrixOf(m, reach.Port{Protocol: policy.ICMP}, policy.IPv6, func(*policy.Pod) bool { return true })
+	if !x.Allowed(1, 0) || x.Allowed(2, 0) {
+		t.Errorf("web-0 pings db: %t, and web-1: %t", x.Allowed(1, 0), x.Allowed(2, 0))
+	}
+}
