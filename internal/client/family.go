@@ -97,6 +97,7 @@ func (s Selector) In(family policy.Family) Selector {
 func (c *Cluster) settleFamily(ctx context.Context, s *Selector) (err error) {
 	sides, families := s.sides(), s.families()
 	known := func(e side) bool { return len(s.addresses(e)) > 0 }
+	leftOut := func(e side) bool { return e.open() && *e.pod == nil }
 	switch {
 	case s.Family != 0:
 		for _, e := range sides {
@@ -110,7 +111,7 @@ func (c *Cluster) settleFamily(ctx context.Context, s *Selector) (err error) {
 	case !slices.ContainsFunc(sides[:], known):
 	case s.Protocol == policy.ICMPv6:
 		s.Family = families[len(families)-1]
-	case s.Protocol == policy.ICMP, s.ToService != nil, s.fromAddress, s.toAddress, !slices.ContainsFunc(sides[:], side.open):
+	case s.Protocol == policy.ICMP, s.ToService != nil, s.fromAddress, s.toAddress, !slices.ContainsFunc(sides[:], leftOut):
 		s.Family = families[0]
 	}
 	if service := s.ToService; service != nil && policy.FamilyOf(service.Addr) != s.Family {

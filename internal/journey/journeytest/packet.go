@@ -2,6 +2,7 @@
 package journeytest
 
 import (
+	"net/netip"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -22,6 +23,15 @@ func SYN(ipID uint32) Packet {
 		DstPod: "shop/db", Daddr: []byte{10, 0, 2, 7}, Dport: 5432,
 		Direction: nodev1.Direction_DIRECTION_REQUEST,
 	}}
+}
+
+// SYN6 is SYN over IPv6, with long addresses.
+func SYN6(digest uint32) Packet {
+	p := SYN(0)
+	p.EtherType, p.Digest = event.EtherTypeIPv6, digest
+	p.Saddr = netip.MustParseAddr("2001:db8:85a3:8d3:1319:8a2e:7e1b:9f31").AsSlice()
+	p.Daddr = netip.MustParseAddr("2001:db8:85a3:8d4:aaaa:8a2e:7e1b:1234").AsSlice()
+	return p
 }
 
 // Reply returns the SYN,ACK that answers p.
