@@ -10,29 +10,31 @@ enum trace_match {
 	TRACE_BACKWARD,
 };
 
-static __always_inline bool addr_matches(struct address want, const struct address *addr)
+/* Reports whether an address is a trace's end, which may have one of each family, or none to match any. */
+static __always_inline bool addr_matches(ipv4_t want, struct address want6, const struct address *addr)
 {
-	return !is_set(want) || same_address(want, *addr);
+	if (!want && !is_set(want6))
+		return true;
+	return is_set(*addr) && (same_address(address_of(want), *addr) || same_address(want6, *addr));
 }
 
 /* Matches a flow whose addresses are replaced by these. */
 __global enum trace_match flow_matches(const struct trace_filter *f, const struct flow *flow, const struct address *saddr,
 				       const struct address *daddr, bool ports_known)
 {
-	struct address source, destination;
 	bool any_port;
 
 	if (!f || !flow || !saddr || !daddr)
 		return TRACE_NONE;
 	if ((f->has_proto && f->proto != flow->proto) || (f->family && f->family != (is_ipv4(flow->daddr) ? 4 : 6)))
 		return TRACE_NONE;
-	source = either_address(f->saddr, f->saddr6);
-	destination = either_address(f->daddr, f->daddr6);
 	/* A packet without ports may belong to the flow, and its drop is worth seeing. */
 	any_port = !f->has_port || !ports_known;
-	if (addr_matches(source, saddr) && addr_matches(destination, daddr) && (any_port || f->port == flow->dport))
+	if (addr_matches(f->saddr, f->saddr6, saddr) && addr_matches(f->daddr, f->daddr6, daddr) &&
+	    (any_port || f->port == flow->dport))
 		return TRACE_FORWARD;
-	if (addr_matches(source, daddr) && addr_matches(destination, saddr) && (any_port || f->port == flow->sport))
+	if (addr_matches(f->saddr, f->saddr6, daddr) && addr_matches(f->daddr, f->daddr6, saddr) &&
+	    (any_port || f->port == flow->sport))
 		return TRACE_BACKWARD;
 	return TRACE_NONE;
 }

@@ -4,6 +4,7 @@ package pipeline
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"net/netip"
@@ -32,6 +33,9 @@ func traceFilter(req *nodev1.TraceRequest) (*bpf.TraceFilter, error) {
 		f.Saddr6, f.Daddr6 = bpf.AddressOf(from), bpf.AddressOf(to)
 	} else {
 		f.Saddr, f.Daddr = bpf.FromAddr(from), bpf.FromAddr(to)
+	}
+	if err := addSecondAddresses(f, req); err != nil {
+		return nil, err
 	}
 
 	proto, port := req.GetProto(), req.GetPort()
@@ -80,4 +84,18 @@ func traceFamily(asked uint32, addrs ...netip.Addr) (policy.Family, error) {
 		}
 	}
 	return family, nil
+}
+
+// addSecondAddresses widens a filter of IPv4 ends to both families, if the request has their IPv6 addresses.
+func addSecondAddresses(f *bpf.TraceFilter, req *nodev1.TraceRequest) error {
+	if len(req.GetSecondSaddr())+len(req.GetSecondDaddr()) == 0 {
+		return nil
+	}
+	from, _ := netip.AddrFromSlice(req.GetSecondSaddr())
+	to, _ := netip.AddrFromSlice(req.GetSecondDaddr())
+	if req.GetFamily() != 0 || f.Family != uint32(policy.IPv4) || from.Is6() != (f.Saddr != 0) || to.Is6() != (f.Daddr != 0) {
+		return errors.New("a trace of both families gives each of its ends an IPv4 address and a second, IPv6 one")
+	}
+	f.Family, f.Saddr6, f.Daddr6 = 0, bpf.AddressOf(from), bpf.AddressOf(to)
+	return nil
 }
