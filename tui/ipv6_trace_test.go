@@ -40,6 +40,6 @@ func TestEventsKeepWideAddressesApart(t *testing.T) {
 	}
 	c := open(t, s.source, Options{})
 	c.press("2")
-	c.sees("85a1…→ shop/db tcp/5432")
-	c.sees("85b2…→ shop/db tcp/5432")
+	c.sees("85a1…→ shop/db tcp/5432 v6")
+	c.sees("85b2…→ shop/db tcp/5432 v6")
 }

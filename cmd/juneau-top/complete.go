@@ -45,6 +45,7 @@ func addCompletions(root *cobra.Command, t *target) {
 		"--to-service":         c.from(serviceNames),
 		"--from-ip":            c.from(podAddresses),
 		"--to-ip":              c.from(podAddresses),
+		"--family":             fixed("ipv4", "ipv6"),
 		"--proto":              words(protocolNames),
 		"--expect":             fixed(string(watch.Allow), string(watch.Drop)),
 		"trace --expect":       fixed(string(watch.Allow), string(watch.Drop), string(watch.Connect)),

@@ -73,7 +73,7 @@ type traceSubscription struct {
 func (t *traceSubscription) open(ctx context.Context, s session) (receiver[*nodev1.EventBatch], error) {
 	selector := t.current.Load()
 	if selector.Family == policy.IPv6 && !s.judgesIPv6 {
-		return nil, status.Error(codes.FailedPrecondition, "its agent is too old to judge or trace IPv6, and drops it in a policed direction: upgrade it")
+		return nil, status.Error(codes.Unimplemented, "its agent is too old to judge or trace IPv6, and drops it in a policed direction: upgrade it")
 	}
 	if selector.Capture != 0 {
 		return s.capture(ctx, selector.request(), selector.Capture)

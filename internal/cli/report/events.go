@@ -14,6 +14,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/cli/output"
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/event"
+	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/text"
 )
 
@@ -136,6 +137,9 @@ func (w *Events) row(node string, e *nodev1.Event) []string {
 	}
 	if event.IsFault(e) {
 		decider = "- " + event.FaultSentence(node, e)
+	}
+	if event.Family(e) == policy.IPv6 { // Ends that have names do not show it.
+		decider += " (IPv6)"
 	}
 	if e.GetLastTime() != 0 {
 		decider += " (" + text.Count(e.GetCount(), "time") + ", last at " + time.Unix(0, e.GetLastTime()).Format(time.TimeOnly) + ")"

@@ -11,6 +11,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/cli/output"
 	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/journey"
+	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/text"
 )
 
@@ -146,6 +147,9 @@ func (t *Trace) heading(j *journey.Journey) string {
 	}
 	if service := j.Service(); service != "" {
 		detail = "Service " + text.Safe(service) + "  " + detail
+	}
+	if event.Family(j.Packet()) == policy.IPv6 {
+		detail = "IPv6  " + detail
 	}
 	// The initiator stays on the left, so that a conversation reads down the page.
 	pair := source + " → " + destination

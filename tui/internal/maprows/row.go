@@ -10,6 +10,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/maptable"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text/fit"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/table"
 	"github.com/juneau-top/juneau-top/tui/internal/view"
@@ -67,31 +68,21 @@ func Name(title, name string) table.Column[*Row] {
 	return Column(title, name).Drawn(func(r *Row) screen.Line { return screen.Names(screen.Plain, r.Cell(name)) })
 }
 
-// longestIPv4 is the width of 255.255.255.255:65535. Only IPv6 addresses are ever shortened.
-const longestIPv4 = 21
-
 // Address is Column for addresses and CIDRs.
-func Address(title, name string) table.Column[*Row] { return Name(title, name).Shrunk(longestIPv4) }
+func Address(title, name string) table.Column[*Row] { return Name(title, name).Shrunk(fit.Socket) }
 
 // Socket shows the address and the port of one end of the flows.
 func Socket(title string, style screen.Style, end func(*Row) flow.End) table.Column[*Row] {
 	return table.Column[*Row]{
-		Title: title, Min: longestIPv4,
+		Title: title, Min: fit.Socket,
 		Cell:    func(r *Row) screen.Line { return screen.Name(style, end(r).Socket()) },
 		Compare: func(a, b *Row) int { return end(a).AddrPort().Compare(end(b).AddrPort()) },
 	}
 }
 
-// Port shows the flows' protocol and port. It marks IPv6, since the flows of two Pods
-// would look the same in both families on a screen with no room for addresses.
+// Port shows the flows' protocol and port, as [view.Port] does.
 func Port() table.Column[*Row] {
-	return table.Text("PORT", func(r *Row) string { return r.Flow.Service() }).Drawn(func(r *Row) screen.Line {
-		line := screen.Text(screen.Plain, r.Flow.Service())
-		if r.Flow.Family() == policy.IPv6 && r.Flow.Protocol != policy.ICMPv6 {
-			return line.Add(screen.Dim, " v6")
-		}
-		return line
-	})
+	return table.Text("PORT", func(r *Row) string { return r.Flow.Service() }).Drawn(func(r *Row) screen.Line { return view.Port(r.Flow.Flow) })
 }
 
 // Count shows a column of amounts.

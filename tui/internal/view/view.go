@@ -219,3 +219,13 @@ func EventFlow(e *nodev1.Event) Flow { return Flow{Flow: flow.Of(e).WithoutIdent
 func PodFlow(pod string) (Flow, bool) {
 	return Flow{Flow: flow.Flow{From: flow.End{Pod: policy.PodName(pod)}, Protocol: policy.AnyProtocol}}, pod != ""
 }
+
+// Port draws a flow's protocol and port. It marks IPv6, since the flows of two Pods
+// would look the same in both families on a screen with no room for addresses.
+func Port(f flow.Flow) screen.Line {
+	line := screen.Text(screen.Plain, f.Service())
+	if f.Family() == policy.IPv6 && f.Protocol != policy.ICMPv6 {
+		return line.Add(screen.Dim, " v6")
+	}
+	return line
+}

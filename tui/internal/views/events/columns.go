@@ -12,6 +12,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/table"
+	"github.com/juneau-top/juneau-top/tui/internal/view"
 	"github.com/juneau-top/juneau-top/tui/internal/views/details"
 )
 
@@ -33,7 +34,7 @@ func columns() []table.Column[*row] {
 		}},
 		ofEvent("HOOK", func(e *nodev1.Event) string { return event.HookName(e.GetHook()) }).Abridged(side),
 		table.Text("FLOW", func(r *row) string { return flowCell(r).String() }).Drawn(flowCell).Shrunk(details.EndsWidth),
-		ofEvent("PORT", details.Service),
+		ofEvent("PORT", details.Service).Drawn(portCell),
 		table.Text("WHY", func(r *row) string { return cause(r).String() }).Drawn(cause).Shrunk(13),
 		table.Name("NODE", nodeCell).Shrunk(12).Spared(5),
 		ofEvent("REASON", func(e *nodev1.Event) string { return event.ReasonOf(e).Name }).Spared(3),
@@ -59,6 +60,16 @@ func side(r *row) string {
 		nodev1.Hook_HOOK_POD_EGRESS: "out", nodev1.Hook_HOOK_POD_INGRESS: "in", nodev1.Hook_HOOK_VXLAN_INGRESS: "vx",
 		nodev1.Hook_HOOK_KERNEL: "krn",
 	}[r.hook]
+}
+
+func portCell(r *row) screen.Line {
+	switch {
+	case r.event == nil:
+		return nil
+	case r.flow.Family() == 0:
+		return screen.Text(screen.Plain, details.Service(r.event))
+	}
+	return view.Port(view.EventFlow(r.event).Flow)
 }
 
 func epochCell(r *row) screen.Line {
