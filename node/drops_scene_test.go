@@ -55,24 +55,15 @@ func newWatchedNode(t *testing.T) *watchedNode {
 	return newWatchedNodeIn(t, policy.IPv4)
 }
 
-// inEachFamily runs a test on a node of each family.
-func inEachFamily(t *testing.T, test func(*testing.T, *watchedNode)) {
+// watchEachFamily runs a test on a node of each family.
+func watchEachFamily(t *testing.T, test func(*testing.T, *watchedNode)) {
 	t.Helper()
-	for _, family := range policy.Families() {
-		t.Run(family.String(), func(t *testing.T) {
-			t.Parallel()
-			test(t, newWatchedNodeIn(t, family))
-		})
-	}
+	bothFamilies(t, func(t *testing.T, family policy.Family) { test(t, newWatchedNodeIn(t, family)) })
 }
 
-// address returns an IPv4 address, or on a node of IPv6 one that stands for it, in a /24 of its own too.
+// address returns an IPv4 address's counterpart in the node's family.
 func (n *watchedNode) address(ipv4 string) netip.Addr {
-	addr := netip.MustParseAddr(ipv4)
-	if b := addr.As4(); n.family == policy.IPv6 {
-		return netip.AddrFrom16([16]byte{0xfd, b[0], b[2], 15: b[3]})
-	}
-	return addr
+	return inFamily(n.family, netip.MustParseAddr(ipv4))
 }
 
 // gateway is the node's address on every veth.

@@ -28,8 +28,7 @@ import (
 )
 
 func TestKernelDropGetsItsCauseAndPlace(t *testing.T) {
-	t.Parallel()
-	inEachFamily(t, kernelDropGetsItsCauseAndPlace)
+	watchEachFamily(t, kernelDropGetsItsCauseAndPlace)
 }
 
 func kernelDropGetsItsCauseAndPlace(t *testing.T, n *watchedNode) {
@@ -177,9 +176,11 @@ func kernelHasReason(t *testing.T, name string) bool {
 }
 
 func TestFullAcceptQueueIsReportedWhereTheKernelTells(t *testing.T) {
-	t.Parallel()
+	watchEachFamily(t, fullAcceptQueueIsReported)
+}
+
+func fullAcceptQueueIsReported(t *testing.T, n *watchedNode) {
 	const port, syn = 80, 0x02
-	n := newWatchedNode(t)
 	// With TCP_DEFER_ACCEPT, a connection enters the queue only once it has sent data. Two fill it.
 	listener := n.server.socket(unix.SOCK_STREAM, port)
 	n.check(errors.Join(unix.Listen(listener, 1), unix.SetsockoptInt(listener, unix.IPPROTO_TCP, unix.TCP_DEFER_ACCEPT, 60)))
@@ -219,8 +220,7 @@ func TestFullAcceptQueueIsReportedWhereTheKernelTells(t *testing.T) {
 }
 
 func TestHealthyTrafficAndOwnDropsAreNoKernelDrops(t *testing.T) {
-	t.Parallel()
-	inEachFamily(t, healthyTrafficIsNoKernelDrop)
+	watchEachFamily(t, healthyTrafficIsNoKernelDrop)
 }
 
 func healthyTrafficIsNoKernelDrop(t *testing.T, n *watchedNode) {
