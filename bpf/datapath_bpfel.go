@@ -73,21 +73,22 @@ type datapathClassKey struct {
 }
 
 type datapathConfig struct {
-	_               structs.HostLayout
-	TunnelAddr      uint32
-	TunnelIfindex   uint32
-	EventRate       uint32
-	LastEndpoint    uint32
-	CtCrowded       uint32
-	CtShare         uint32
-	TunnelPort      uint16
-	TrackAll        uint8
-	GuardClusterIps uint8
-	Audit           uint8
-	Pad             [3]uint8
-	Observe         uint8
-	ServicesMissing uint8
-	FlagsPad        [2]uint8
+	_                structs.HostLayout
+	TunnelAddr       uint32
+	TunnelIfindex    uint32
+	EventRate        uint32
+	LastEndpoint     uint32
+	CtCrowded        uint32
+	CtShare          uint32
+	TunnelPort       uint16
+	TrackAll         uint8
+	GuardClusterIps  uint8
+	Audit            uint8
+	Pad              [3]uint8
+	Observe          uint8
+	ServicesMissing  uint8
+	Services6Missing uint8
+	FlagsPad         uint8
 }
 
 type datapathCounterKey struct {

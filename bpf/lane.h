@@ -192,7 +192,10 @@ static __always_inline int take_family_lane(struct __sk_buff *skb, enum policy_h
 	return action;
 }
 
-/* These two are not inlined, or the wide key would add to the stack of every call below a hook. Neither can redirect. */
+/*
+ * The lanes of IPv6. They are not inlined, or the wide key would add to the stack of every call
+ * below a hook. Only an overlay redirects, and it has no IPv6, so the observers share them.
+ */
 
 __global int take_ipv6_egress_lane(struct __sk_buff *skb)
 {

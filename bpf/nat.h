@@ -91,6 +91,14 @@ __global int find_sender(struct __sk_buff *skb, struct packet *p)
 	return 0;
 }
 
+/* Reports whether an address may be that of a Service which did not fit the map of its family. */
+static __always_inline bool may_be_missing_service(struct address addr)
+{
+	const struct config *config = only(config_map);
+
+	return config && (is_ipv4(addr) ? config->services_missing : config->services6_missing);
+}
+
 /*
  * Reports whether a packet's verdict depends on the backend that kube-proxy is
  * about to pick. A TCP connection keeps its backend. Other flows may get a new
@@ -98,13 +106,11 @@ __global int find_sender(struct __sk_buff *skb, struct packet *p)
  */
 __global bool awaits_backend(const struct packet *p)
 {
-	const struct config *config = only(config_map);
-
 	if (!p || !p->self.netfilter_next || !(p->self.egress.netpol | p->self.egress_audit.netpol))
 		return false;
 	if (!has_ports(p->flow.proto) || p->audited || p->unroutable)
 		return false;
-	if (!service_at(&p->flow.daddr, p->flow.dport, p->flow.proto) && !(config && config->services_missing))
+	if (!service_at(&p->flow.daddr, p->flow.dport, p->flow.proto) && !may_be_missing_service(p->flow.daddr))
 		return false;
 	return p->flow.proto != IPPROTO_TCP || is_syn(p->visit.tcp_flags) || !ct_lookup(&p->flow);
 }

@@ -15,7 +15,7 @@ static __always_inline bool is_router_message(const struct flow *flow)
 	return flow->icmp_type == ICMPV6_ROUTER_ADVERTISEMENT || flow->icmp_type == ICMPV6_REDIRECT;
 }
 
-/* Is is_discovery for a packet of protocol 58. */
+/* Does the work of is_discovery, which spares the packets of other protocols this call. */
 __global bool is_icmpv6_discovery(const struct packet *p)
 {
 	const struct flow *flow;
@@ -35,9 +35,11 @@ __global bool is_icmpv6_discovery(const struct packet *p)
 		return true;
 	if (is_router_message(flow))
 		return false;
-	/* Unlike ARP it can be routed, which would be a way out past any policy. So it must be for the link, the Pod's /64 or the node. */
-	return local_source || is_link_local(flow->daddr) || (__u16)flow->daddr.halves[0] == LINK_LOCAL_MULTICAST ||
-	       (is_set(p->self.addr6) && flow->daddr.halves[0] == p->self.addr6.halves[0]) || is_own_node(&flow->daddr);
+	/* Unlike ARP it can be routed, which would be a way out past any policy. So it must be for the link or the node. */
+	if (local_source || is_link_local(flow->daddr) || (__u16)flow->daddr.halves[0] == LINK_LOCAL_MULTICAST || is_own_node(&flow->daddr))
+		return true;
+	/* The Pod's /64 is its link on a bridge. Elsewhere it is routed, so the source is checked. */
+	return flow->daddr.halves[0] == p->self.addr6.halves[0] && (p->self.router || same_address(flow->saddr, p->self.addr6));
 }
 
 /* Reports whether a parsed packet passes unjudged and unreported, as ARP does. */

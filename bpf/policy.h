@@ -170,8 +170,11 @@ __global bool flow_passes(struct packet *p)
 	return false;
 }
 
+/* Reports whether a Pod may send from the packet's source address. */
 __global bool source_is_own(const struct packet *p)
 {
+	const struct member *owner;
+
 	if (!p)
 		return false;
 	if (p->self.router || is_own_address(&p->self, p->flow.saddr) || is_link_local(p->flow.saddr))
@@ -182,7 +185,9 @@ __global bool source_is_own(const struct packet *p)
 	if (is_ipv4(p->flow.saddr) || is_set(p->self.addr6) || !is_set(p->flow.saddr))
 		return false;
 	/* A Pod may have IPv6 that Kubernetes does not know of. It still may not pose as another. */
-	return !member_at(p->flow.scope, &p->flow.saddr) && !node_at(&p->flow.saddr);
+	owner = member_at(p->flow.scope, &p->flow.saddr);
+	/* When the agent learns of the address, it writes the member before the endpoint. */
+	return owner ? owner->pod_id == p->self.pod_id : !node_at(&p->flow.saddr);
 }
 
 /* Drops a packet that no rule can allow, if the objects in enforced police the Pod, or reports that those in audited would. */

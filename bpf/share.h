@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: (GPL-2.0-only OR BSD-2-Clause) */
 /*
- * Keeps one Pod from taking all of policy_ct_map. The counts are kept here, so
+ * Keeps one Pod from taking all of conntrack. The counts are kept here, so
  * that the limit holds with the agent down. Each sweep corrects them.
  */
 #pragma once

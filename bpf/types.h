@@ -149,9 +149,9 @@ struct config {
 	__u8 _pad[3];
 	/* The programs are those that only observe. They do not read this: it is for juneau-node mode and the next agent. */
 	flag_t observe;
-	/* Some Services did not fit service_map, so any address may be one. */
-	flag_t services_missing;
-	__u8 _flags_pad[2];
+	/* Some Services did not fit service_map, or service6_map, so any address of that family may be one. */
+	flag_t services_missing, services6_missing;
+	__u8 _flags_pad;
 };
 
 /* Audit mode as juneau-node mode sets it. It is not in the config, so the agent never overwrites it. */

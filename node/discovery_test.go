@@ -88,6 +88,8 @@ func TestDiscoveryPassesASealedPodButCannotLeaveTheLink(t *testing.T) {
 			b.receive(frame).stopsArriving(trace.SGDrop)
 		}
 		a.emit(onLink(a.addr, outside, neighbourAdvertisement).Frame()).stopsLeaving(trace.SGDrop)
+		// The node may route it to b, which would judge it by the forged source.
+		a.emit(onLink(outside, b.addr, neighbourAdvertisement).Frame()).stopsLeaving(trace.SourceAddressDrop)
 	})
 }
 

@@ -213,3 +213,36 @@ func TestNetfilterJudgesBothFamiliesUnlessOneSkipsIt(t *testing.T) {
 		t.Errorf("with an IPv6 Service the limit is %v", limit)
 	}
 }
+
+// A bridge that skips ip6tables would deliver whatever pod_egress leaves for after_nat.
+func TestFullIPv4ServiceMapLeavesNoIPv6ForNetfilter(t *testing.T) {
+	s := newScene(t, map[string]int{"service_map": 1})
+	if s.Datapath.NATLimit != nil {
+		t.Skip(s.Datapath.NATLimit)
+	}
+	web := podOn("near", "web", "10.0.0.2", "fd00::2")
+	service := &policy.Service{Namespace: "shop", Name: "db", ClusterIPs: addrs("10.96.0.1"), Ports: []policy.NamedPort{{Protocol: policy.TCP, Port: 80}}}
+	s.apply(web, only(app("db")), service)
+	s.problems("no room in service_map")
+	link := s.Enforcer.State().Endpoint(web.Name).Link
+	link.NATLimit, link.NATLimit6 = nil, errors.New("the bridge skips ip6tables")
+	s.Do(func() error { s.Enforcer.Sync([]veth.Link{link}); return nil })
+	if limit := s.Enforcer.State().Endpoint(web.Name).NATLimit; limit != nil {
+		t.Errorf("IPv4 is not judged by its backend: %v", limit)
+	}
+	s.expect(web, policy.Egress, map[string]bool{"fd00::3": false})
+}
+
+func TestPodSendsFromItsIPv6AddressBeforeItsEndpointHasIt(t *testing.T) {
+	s := newScene(t, nil)
+	web := podOn("near", "web", "10.0.0.2", "fd00::2")
+	s.apply(web)
+	ifindex := uint32(s.Enforcer.State().Endpoint(web.Name).Link.Index)
+	var endpoint bpf.Endpoint
+	err := s.Datapath.IfindexSubnet.Lookup(ifindex, &endpoint)
+	endpoint.Addr6 = bpf.Address{}
+	if err := errors.Join(err, s.Datapath.IfindexSubnet.Put(ifindex, endpoint)); err != nil {
+		t.Fatal(err)
+	}
+	s.expect(web, policy.Egress, map[string]bool{"2001:db8::1": true})
+}

@@ -17,7 +17,8 @@ import (
 func (s *round) hookNAT() {
 	for _, ep := range s.next.Endpoints {
 		ep.NATLimit = cmp.Or(s.cfg.Datapath.NATLimit, ep.Link.NATLimit)
-		if len(s.services.ports.v6.entries) > 0 {
+		// pod_egress leaves IPv6 for after_nat only if a Service has an IPv6 address.
+		if len(s.services.ports.v6.entries) > 0 || s.config.entries[0].Services6Missing != 0 {
 			ep.NATLimit = cmp.Or(ep.NATLimit, ep.Link.NATLimit6)
 		}
 		if len(s.model.Services) == 0 || ep.Pod == nil || !s.isChained(ep.Pod) || !ep.isolated(policy.Egress) {

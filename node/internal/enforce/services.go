@@ -147,14 +147,14 @@ func (s *round) writeServices() {
 		s.writeServicesAt(slices.AppendSeq(slices.Collect(maps.Keys(store.noPort)), maps.Keys(store.noBackends)))
 	}
 	s.check(store.collect(s.now, false))
-	config := s.config.entries[0]
-	config.ServicesMissing = flag(len(store.noPort) > 0)
-	_, err := s.config.put(0, config)
-	s.check(err)
 	ports := lacking{}
 	for addr, services := range store.noPort {
 		ports.add(store.ports.nameOf(bpf.Service6Key{Addr: bpf.AddressOf(addr)}), services...)
 	}
+	config := s.config.entries[0]
+	config.ServicesMissing, config.Services6Missing = flag(len(ports[serviceMap]) > 0), flag(len(ports[service6Map]) > 0)
+	_, err := s.config.put(0, config)
+	s.check(err)
 	s.failLacking(ports, "a port, so it does not know that as a Service's")
 	s.failAll(slices.Concat(slices.Collect(maps.Values(store.noBackends))...), store.backendsFault())
 }
