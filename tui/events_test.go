@@ -179,7 +179,7 @@ func TestDetailsExplainAFrameThatNoRuleCanJudge(t *testing.T) {
 	c.press("2")
 	c.sees("✗ drop out shop/batch…ipv6 not IPv4")
 	c.press("enter")
-	c.sees("rules speak of IPv4 only", "Policy of shop/batch", "SecurityGroup batch-sg polices this direction", "reason 305")
+	c.sees("agent does not judge, and egress is policed", "upgrade the agent", "Policy of shop/batch", "SecurityGroup batch-sg polices this direction", "reason 305")
 	c.lacks("Conntrack ─")
 }
 

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -11,6 +12,8 @@ import (
 
 	"github.com/juneau-top/juneau-top/tui/internal/frame"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
+	"github.com/juneau-top/juneau-top/tui/internal/views/conntrack"
+	"github.com/juneau-top/juneau-top/tui/internal/views/fragments"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden screens in testdata")
@@ -30,6 +33,35 @@ func TestEveryViewMatchesItsGoldenScreens(t *testing.T) {
 				c.matches(name+"-enter-80x24", look)
 			})
 		}
+	}
+}
+
+func TestLongIPv6AddressesMatchTheirGoldenScreens(t *testing.T) {
+	for _, tab := range tabs() {
+		if !slices.Contains([]string{"Conntrack", "Fragments", "Policy"}, tab.Name) {
+			continue
+		}
+		t.Run(tab.Name, func(t *testing.T) {
+			t.Parallel()
+			source, opts := newStill(t, tab, "")
+			s := source.shop
+			flows := slices.Concat(connection(s.web, s.api, 8080, shopEpoch), connection(s.web, s.api, 8080, shopEpoch))
+			for i := range len(flows) / 2 {
+				flows[i].ipv6 = true
+			}
+			s.setMap(conntrack.Map, flows)
+			s.setMap(fragments.Map, flows[:1])
+			for _, pod := range source.model.Pods {
+				pod.Addresses = append(pod.Addresses, longIPv6(pod.IPv4()))
+			}
+			c := open(t, source, opts, func(config *frame.Config) {
+				config.Start, config.Theme = tab.Name, screen.NewTheme(termenv.Ascii, true)
+			})
+			name := "ipv6-" + strings.ToLower(tab.Name)
+			c.matches(name+"-80x24", "plain")
+			c.resize(200, 60)
+			c.matches(name+"-200x60", "plain")
+		})
 	}
 }
 

@@ -28,6 +28,9 @@ func TestConntrackTellsTheFamiliesOfAFlowApart(t *testing.T) {
 	}
 	s.setMap(conntrack.Map, connection(s.web, s.api, 8080, shopEpoch), ipv6)
 	c.sees("shop/web → shop/api tcp/8080 v6")
+	c.resize(160, 45)
+	c.sees("CLIENT SERVER", "1002]:40000", "1003]:8080")
+	c.resize(80, 24)
 	c.press("/family=ipv6", "enter")
 	c.sees("4 of 8 entries")
 	c.press("enter")

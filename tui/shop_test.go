@@ -145,6 +145,13 @@ type mapRow struct {
 	ipv6 bool
 }
 
+// longIPv6 returns an IPv6 address of full length that ends as an IPv4 one does.
+func longIPv6(addr netip.Addr) netip.Addr {
+	long := netip.MustParseAddr("2600:1f14:22c9:7b01:8d3e:51aa:c0de:1000").As16()
+	long[15] = addr.As4()[3]
+	return netip.AddrFrom16(long)
+}
+
 func mapColumns() (key, rest []filter.Column) {
 	enum := func(name string, shorts ...string) filter.Column {
 		c := filter.Column{Name: name, Kind: filter.Enum}
@@ -181,9 +188,7 @@ func (r mapRow) Value(column int) filter.Value {
 		if !r.ipv6 {
 			return filter.Value{Addr: address(p)}
 		}
-		long := netip.MustParseAddr("2600:1f14:22c9:7b01:8d3e:51aa:c0de:1000").As16()
-		long[15] = address(p).As4()[3]
-		return filter.Value{Addr: netip.AddrFrom16(long)}
+		return filter.Value{Addr: longIPv6(address(p))}
 	}
 	return [...]filter.Value{
 		{Number: uint64(r.owner.GetVpcId())}, end(r.from), end(r.to), {Number: r.sport}, {Number: r.dport}, {Number: 6},

@@ -39,9 +39,16 @@ type still struct {
 	model *policy.Model
 }
 
-// openStill opens a tab on testdata/storefront.yaml. The suffix goes on every
-// description and on the names of the database, a program and a map.
+// openStill opens a tab on a [newStill].
 func openStill(t testing.TB, tab view.Tab, suffix string, changes ...func(*frame.Config)) *console {
+	t.Helper()
+	source, opts := newStill(t, tab, suffix)
+	return open(t, source, opts, append(changes, func(config *frame.Config) { config.Start = tab.Name })...)
+}
+
+// newStill returns the still of testdata/storefront.yaml, and a tab's options. The suffix goes
+// on every description and on the names of the database, a program and a map.
+func newStill(t testing.TB, tab view.Tab, suffix string) (still, Options) {
 	t.Helper()
 	manifests, err := os.ReadFile("testdata/storefront.yaml")
 	if err != nil {
@@ -75,8 +82,7 @@ func openStill(t testing.TB, tab view.Tab, suffix string, changes ...func(*frame
 		opts = s.batchToDB()
 		opts.Probe = true
 	}
-	start := func(config *frame.Config) { config.Start = tab.Name }
-	return open(t, still{s.source, s, policy.NewModel(rename(bundle.Objects, suffix)...)}, opts, append(changes, start)...)
+	return still{s.source, s, policy.NewModel(rename(bundle.Objects, suffix)...)}, opts
 }
 
 func rename(objects []policy.Object, suffix string) []policy.Object {

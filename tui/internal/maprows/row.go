@@ -69,15 +69,17 @@ func Name(title, name string) table.Column[*Row] {
 }
 
 // Address is Column for addresses and CIDRs.
-func Address(title, name string) table.Column[*Row] { return Name(title, name).Shrunk(fit.Socket) }
+func Address(title, name string) table.Column[*Row] {
+	c := Name(title, name)
+	c.Min, c.Firm = fit.Socket, true
+	return c
+}
 
 // Socket shows the address and the port of one end of the flows.
 func Socket(title string, style screen.Style, end func(*Row) flow.End) table.Column[*Row] {
-	return table.Column[*Row]{
-		Title: title, Min: fit.Socket,
-		Cell:    func(r *Row) screen.Line { return screen.Name(style, end(r).Socket()) },
-		Compare: func(a, b *Row) int { return end(a).AddrPort().Compare(end(b).AddrPort()) },
-	}
+	c := table.Address(title, style, func(r *Row) string { return end(r).Socket() })
+	c.Compare = func(a, b *Row) int { return end(a).AddrPort().Compare(end(b).AddrPort()) }
+	return c
 }
 
 // Port shows the flows' protocol and port, as [view.Port] does.

@@ -25,6 +25,8 @@ type Column[R any] struct {
 	// Min, if set, lets the column shrink to this width before any column is dropped.
 	// It grows in proportion on a wide screen.
 	Min int
+	// Firm keeps Min from growing, so that long cells push no other column out.
+	Firm bool
 	// Signed is set if each cell begins with a sign. The column shrinks to that in place of leaving.
 	Signed bool
 	Right  bool
@@ -48,7 +50,9 @@ func Name[R any](title string, name func(R) string) Column[R] {
 // Address returns a column of addresses, with or without ports. On a narrow screen IPv6
 // ones are shortened as [fit.Name] does, and IPv4 ones stay whole.
 func Address[R any](title string, style screen.Style, address func(R) string) Column[R] {
-	return Text(title, address).Shrunk(fit.Socket).Drawn(func(r R) screen.Line { return screen.Name(style, address(r)) })
+	c := Text(title, address).Drawn(func(r R) screen.Line { return screen.Name(style, address(r)) })
+	c.Min, c.Firm = fit.Socket, true
+	return c
 }
 
 // Count returns a sortable column of amounts, with its zeros dimmed.

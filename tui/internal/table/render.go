@@ -156,7 +156,9 @@ func (t *Table[R]) layout(room int) (widths []int, spacing int) {
 	widths = slices.Clone(t.widths)
 	least := slices.Clone(widths)
 	for i, column := range columns {
-		if column.Min > 0 {
+		if column.Firm {
+			least[i] = min(least[i], column.Min)
+		} else if column.Min > 0 {
 			least[i] = min(least[i], column.Min*max(room, minsAt)/minsAt)
 		}
 	}

@@ -139,13 +139,31 @@ func podTable(console view.Console) *table.Table[subject] {
 		Title: "Policy by Pod", Noun: "Pod",
 		Columns: []table.Column[subject]{
 			table.Name("POD", subjectName).Shrunk(24), table.Name("NODE", node).Shrunk(12).Dropped(2),
-			{Title: "ADDRESS", Drop: 1, Cell: func(s subject) screen.Line { return screen.Text(screen.Dim, s.pod.Address(0).String()) }},
+			addressColumn(),
 			directionColumn("INGRESS", policy.Ingress), directionColumn("EGRESS", policy.Egress),
 		},
 		Empty: view.NoPods(console),
 	}, table.TextField("pod", filter.Pod, subjectName), table.TextField("node", filter.Text, node),
 		table.TextField("policy", filter.Names, func(s subject) string { return policy.JoinRefs(s.owners()) }))
 }
+
+// addressColumn shows a Pod's address of each family. A narrow screen shows the first.
+func addressColumn() table.Column[subject] {
+	cell := func(families ...policy.Family) func(subject) screen.Line {
+		return func(s subject) (line screen.Line) {
+			for _, family := range families {
+				if addr := s.pod.Address(family); addr.IsValid() {
+					line = line.Join(screen.Pad(min(len(line), 1))).AddName(screen.Dim, addr.String())
+				}
+			}
+			return line
+		}
+	}
+	return table.Column[subject]{Title: "ADDRESS", Drop: 1, Min: addressesWidth, Firm: true, Cell: cell(policy.Families()...), Terse: cell(0)}
+}
+
+// addressesWidth holds any IPv4 address, and both ends of an IPv6 one.
+const addressesWidth = len("255.255.255.255 2001…:9f31")
 
 // directionColumn names the objects that have a say in one direction.
 func directionColumn(title string, dir policy.Direction) table.Column[subject] {
