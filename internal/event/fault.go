@@ -243,10 +243,15 @@ func expand(s, node string, e *nodev1.Event) string {
 		"{place}", Whereabouts(node, e), "{passage}", prefixed(", while ", PassageName(e.GetPassage())),
 		"{interface}", cmp.Or(e.GetInterface(), "its interface"), "{reason}", e.GetKernelReason(), "{function}", prefixed(", in ", e.GetKernelFunction()),
 		"{saddr}", packet.From.Addr.String(), "{daddr}", packet.To.Addr.String(), "{port}", packet.Service(),
-		"{sender}", sender(e), "{target}", cmp.Or(string(opened.To.Pod), opened.To.Addr.String())+" "+opened.Service(),
+		"{sender}", sender(e), "{target}", target(opened),
 		"{service}", opened.Service(), "{size}", strconv.FormatUint(uint64(IPSize(e)), 10), "{mtu}", mtu(e), "{icmp}", ICMPErrorOf(e).name(),
 		"{name}", e.GetDnsName(), "{type}", cmp.Or(e.GetDnsType(), "A"), "{server}", cmp.Or(e.GetService(), e.GetDstPod(), packet.To.Addr.String()),
 	)...).Replace(s)
+}
+
+// target names where a flow goes: by its Pod, else by the Service that was dialled, else by its address.
+func target(f flow.Flow) string {
+	return cmp.Or(string(f.To.Pod), prefixed("Service ", f.Via), f.To.Addr.String()) + " " + f.Service()
 }
 
 // Whereabouts says where the kernel dropped a packet, as in "on worker-2" or "in shop/db".

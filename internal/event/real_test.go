@@ -34,7 +34,7 @@ func TestICMPErrorBehindAServiceIsNotBlamedOnItsAddress(t *testing.T) {
 		Reason: 722, Cause: nodev1.EventCause_EVENT_CAUSE_UNREACHABLE, Direction: nodev1.Direction_DIRECTION_REPLY, Service: "shop/api",
 		Proto: 1, IcmpType: 3, Saddr: service, Daddr: []byte{10, 244, 1, 2}, QuotedDaddr: service, QuotedProto: 6, QuotedDport: 80,
 	}
-	if got := event.FaultSentence("worker-1", e); !strings.HasPrefix(got, "Refused: a host whose address NAT hides cannot reach") {
+	if got := event.FaultSentence("worker-1", e); !strings.HasPrefix(got, "Refused: a host whose address NAT hides cannot reach Service shop/api tcp/80") {
 		t.Error(got)
 	}
 }
