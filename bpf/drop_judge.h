@@ -102,7 +102,8 @@ static __always_inline bool is_unexplained_drop(const struct sk_buff *skb, struc
 		kind->finding = DROP_FINDING_PEER_MTU;
 	else if (exceeds_route_mtu(skb, f))
 		kind->finding = DROP_FINDING_ROUTE_MTU;
-	return kind->finding || (kind->passage == PASSAGE_FORWARDING && (route || f->overlay));
+	/* When a hook drops one of the fragments that the node is making, the kernel frees those after it. */
+	return kind->finding || (kind->passage == PASSAGE_FORWARDING && (route || f->overlay) && !f->sum.first.fragment_offset);
 }
 
 /* Reports whether freeing an identified packet loses it. */
