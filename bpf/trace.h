@@ -26,7 +26,10 @@ __global enum trace_match flow_matches(const struct trace_filter *f, const struc
 
 	if (!f || !flow || !saddr || !daddr)
 		return TRACE_NONE;
-	if ((f->has_proto && f->proto != flow->proto) || (f->family && f->family != (is_ipv4(flow->daddr) ? 4 : 6)))
+	if (f->family && f->family != (is_ipv4(flow->daddr) ? 4 : 6))
+		return TRACE_NONE;
+	/* As in a rule, ICMP stands for ICMPv6 too. */
+	if (f->has_proto && f->proto != flow->proto && !(f->proto == IPPROTO_ICMP && is_icmpv6(flow)))
 		return TRACE_NONE;
 	/* A packet without ports may belong to the flow, and its drop is worth seeing. */
 	any_port = !f->has_port || !ports_known;

@@ -111,7 +111,7 @@ func (c *Cluster) settleFamily(ctx context.Context, s *Selector) (err error) {
 	case !slices.ContainsFunc(sides[:], known):
 	case s.Protocol == policy.ICMPv6:
 		s.Family = families[len(families)-1]
-	case s.Protocol == policy.ICMP, s.ToService != nil, s.fromAddress, s.toAddress, !slices.ContainsFunc(sides[:], leftOut):
+	case s.ToService != nil, s.fromAddress, s.toAddress, !slices.ContainsFunc(sides[:], leftOut):
 		s.Family = families[0]
 	}
 	if service := s.ToService; service != nil && policy.FamilyOf(service.Addr) != s.Family {

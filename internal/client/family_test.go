@@ -60,9 +60,13 @@ func TestTraceTakesTheFamilyThatItsEndsShare(t *testing.T) {
 	if s, err := c.Resolve(t.Context(), Selector{Flow: flow.Flow{From: end("n/six"), To: end("n/y"), Protocol: policy.TCP}}); !s.To.Addr.Is6() {
 		t.Errorf("an IPv6-only Pod is traced to %s (%v)", s.To.Addr, err)
 	}
-	s, err := c.Resolve(t.Context(), Selector{Flow: flow.Flow{To: end("n/y"), Protocol: policy.AnyProtocol}})
+	s, err := c.Resolve(t.Context(), Selector{Flow: flow.Flow{To: end("n/y"), Protocol: policy.ICMP}})
 	if r := s.request(); err != nil || r.GetFamily() != 0 || len(r.GetDaddr()) != 4 || len(r.GetSecondDaddr()) != 16 {
 		t.Errorf("a trace of one Pod asks for %v (%v), want both families", r, err)
+	}
+	ping := &nodev1.Event{VpcId: uint32(policy.DefaultVpcID), Proto: uint32(policy.ICMPv6), IcmpType: 128, Saddr: pods[0].GetAddresses()[1], Daddr: pods[1].GetAddresses()[1]}
+	if !s.Selects(ping) {
+		t.Error("a trace of one Pod's ICMP leaves out a ping over IPv6")
 	}
 }
 

@@ -23,7 +23,7 @@ import (
 type Selector struct {
 	flow.Flow
 	// Family is the one to select. If it is zero, Resolve takes IPv4 where both ends have it, and else
-	// IPv6. It stays zero, for both, in a trace of Pods with the other end left out, unless that is of ICMP.
+	// IPv6. It stays zero, for both, in a trace of Pods with the other end left out.
 	Family policy.Family
 	// FromPod and ToPod own the ends' addresses. Each is nil if no Pod does, or if
 	// Pods of several Vpcs do.
@@ -166,7 +166,8 @@ func (s Selector) Selects(e *nodev1.Event) bool {
 	requests := func(p flow.Flow) bool {
 		anyPort := s.To.Port == 0 || !p.Protocol.HasPorts() || p.From.Port|p.To.Port == 0
 		fromOtherPod := s.hairpin && p.From.Pod != "" && p.From.Addr != s.To.Addr
-		return (s.Protocol == policy.AnyProtocol || s.Protocol == p.Protocol) && (anyPort || p.To.Port == s.To.Port) &&
+		protocol := s.Protocol == policy.AnyProtocol || s.Protocol == p.Protocol || s.Protocol == policy.ICMP && p.Protocol == p.Family().ICMP()
+		return protocol && (anyPort || p.To.Port == s.To.Port) &&
 			!fromOtherPod && s.is(sides[1], p.To, p.Vpc) && s.is(sides[0], p.From, p.Vpc)
 	}
 	if quoted, ok := flow.Quoted(e); ok && (requests(quoted) || requests(quoted.Reverse())) {

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
@@ -138,6 +139,21 @@ func TestTraceTakesItsFamilyAlone(t *testing.T) {
 				t.Errorf("a trace of the ports %v got %v", want, e)
 			}
 		}
+	}
+}
+
+func TestTraceOfICMPTakesICMPv6(t *testing.T) {
+	r := newRig(t, defaultLimits())
+	r.start()
+	c := r.trace(&nodev1.TraceRequest{Proto: new(uint32(unix.IPPROTO_ICMP))})
+	const nextHeader, icmpType, echo = 14 + 6, 14 + 40, 128
+	ping := tcp(db6, web6, 0, 0, 0)
+	ping[nextHeader], ping[icmpType] = unix.IPPROTO_ICMPV6, echo
+	r.receive(tcp(db6, web6, 40000, 80, syn), 1)
+	r.receive(ping, 1)
+	c.await(deniedSteps)
+	if e := c.first[0]; e.Proto != unix.IPPROTO_ICMPV6 {
+		t.Errorf("got %v, want the ping", e)
 	}
 }
 
