@@ -64,6 +64,7 @@ func TestFaultsOfIPv6UseNoWordOfIPv4(t *testing.T) {
 		for cause := range nodev1.EventCause_name {
 			e.Reason, e.Cause = uint32(reason), nodev1.EventCause(cause)
 			words := event.FaultSentence("", e) + event.Notes(e)[0]
+			words = strings.Replace(words, "both 0.0.0.0 and [::]", "", 1) // That advice is about both families.
 			for _, wrong := range []string{"{", "ARP", "TTL", "ICMP ", "iptables", "0.0.0.0"} {
 				if strings.Contains(words, wrong) {
 					t.Errorf("%q has %q", words, wrong)
