@@ -116,3 +116,22 @@ func TestIPv6IsNamedCountedAndProbed(t *testing.T) {
 		}
 	})
 }
+
+func TestDeniedDatagramIsNotAlsoBlamedOnTheKernel(t *testing.T) {
+	t.Parallel()
+	// The Service turns netfilter's reassembly on, so the node makes the fragments anew.
+	l := startLab(t, appPod("client", "client", "worker-1", "fd00:1::1")+appPod("server", "server", "worker-2", "fd00:2::2")+
+		service("server", "server", "'fd00:96::a'", "ports: [{port: 80}]")+netpol("in", "server", "ingress: [{ports: [{port: 53, protocol: UDP}]}]"))
+	// The first datagram waits for neighbour discovery, which hides its fate from the node. The last
+	// meets a closed port, which gives a kernel drop to wait for.
+	for _, port := range []string{"55", "54", "53"} {
+		conn, err := l.dialAt("udp", "n1/client", "[fd00:2::2]:"+port, patience)
+		check(t, err)
+		_, err = conn.Write(make([]byte, 4000))
+		check(t, err)
+		l.ruling("verdict=drop dport=" + port)
+	}
+	if drops := l.events("hook=kernel proto=udp"); len(drops) != 1 {
+		t.Errorf("the kernel's drops are %+v, want only that of the closed port", drops)
+	}
+}
