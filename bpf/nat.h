@@ -50,6 +50,18 @@ static __always_inline void find_dialled(const struct nf_conn *ct, struct packet
 	p->seen_dialled = to;
 }
 
+/*
+ * Takes a link-local source for the address of the Pod that sent it across the bridge.
+ * Otherwise a Pod whose range is denied could get in under a rule for all other addresses.
+ */
+static __always_inline void find_neighbour(const struct __sk_buff *skb, struct packet *p)
+{
+	const struct endpoint *sender = bpf_map_lookup_elem(&ifindex_subnet, &(ifindex_t){skb->ingress_ifindex});
+
+	if (sender && is_set(sender->addr6))
+		p->seen = (struct real_peer){.addr = sender->addr6, .port = p->flow.sport, .kind = PEER_MASQUERADED};
+}
+
 /* Sets p->seen and p->seen_dialled for a packet that a chained Pod is about to receive. */
 __global int find_sender(struct __sk_buff *skb, struct packet *p)
 {
@@ -68,6 +80,10 @@ __global int find_sender(struct __sk_buff *skb, struct packet *p)
 	/* A Service has led the Pod to itself. */
 	if (skb->ingress_ifindex == skb->ifindex) {
 		p->seen.kind = PEER_OWN_NODE;
+		return 0;
+	}
+	if (is_link_local(p->flow.saddr)) {
+		find_neighbour(skb, p);
 		return 0;
 	}
 

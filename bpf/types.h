@@ -410,7 +410,7 @@ enum __attribute__((packed)) peer_kind {
 	PEER_DIRECT = 1,
 	/* The node itself sent it, from whatever address, or a Service led the Pod to itself. */
 	PEER_OWN_NODE = 2,
-	/* The node replaced the source. */
+	/* The node replaced the source, or a Pod of the node sent from its link-local address. */
 	PEER_MASQUERADED = 3,
 	/* The node replaced a Service's address by a backend. */
 	PEER_BACKEND = 4,

@@ -135,6 +135,15 @@ func TestIPv6SourceMustBeThePodsOrOfItsLink(t *testing.T) {
 	})
 }
 
+func TestNeighbourIsJudgedAsItselfUnderItsLinkLocalAddress(t *testing.T) {
+	overIPv6(t, rig.Options{}, func(w *world, a, b *pod) {
+		b.acl(`ingress: [{priority: 1, action: deny, cidr: "` + a.addr.String() + `/128"}, {priority: 2, action: allow}]`)
+		w.apply()
+		a.send(b, datagram(linkLocal, b.addr)).stopsArriving(trace.ACLDrop)
+		b.receive(datagram(linkLocal.Next(), b.addr)).passes(trace.ACLPass)
+	})
+}
+
 func TestOverlayCarriesNoIPv6(t *testing.T) {
 	t.Parallel()
 	w, a, b := twoPods(t, network{"blue", policy.IPv4}, rig.New(t, localNode, rig.Options{}))

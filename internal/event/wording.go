@@ -77,6 +77,9 @@ func Clause(e *nodev1.Event) string {
 func NAT(e *nodev1.Event) string {
 	switch f := flow.Of(e); {
 	case e.GetRealKind() == nodev1.RealKind_REAL_KIND_MASQUERADED:
+		if seen := flow.AsSeen(e).From.Addr; seen.Is6() && seen.IsLinkLocalUnicast() {
+			return seen.String() + " is a link-local address of " + f.From.Addr.String()
+		}
 		return "the node masqueraded " + f.From.Addr.String() + " as " + flow.AsSeen(e).From.Addr.String()
 	case f.Query(policy.Egress).Translated():
 		return "kube-proxy picked backend " + f.Backend.String()

@@ -296,7 +296,7 @@ const (
 	RealKind_REAL_KIND_DIRECT RealKind = 1
 	// The node itself sent it, from whatever address, or a Service led the Pod to itself.
 	RealKind_REAL_KIND_OWN_NODE RealKind = 2
-	// The node replaced the source.
+	// The node replaced the source, or a Pod of the node sent from its link-local address.
 	RealKind_REAL_KIND_MASQUERADED RealKind = 3
 	// The node replaced a Service's address by a backend.
 	RealKind_REAL_KIND_BACKEND RealKind = 4
