@@ -5,6 +5,7 @@ package cluster
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/juneau-top/juneau-top/internal/install"
 )
@@ -20,6 +21,8 @@ spec: {podSelector: {}, ingress: [{ports: [{port: %d}]}]}}`, port), "-n", ns, "-
 	}
 	allow(webPort, "first-author")
 	mustReach(t, client, server, server.web())
+	// The API server dates writes by the second, and of two in one second neither is named.
+	time.Sleep(time.Until(time.Now().Truncate(time.Second).Add(time.Second)))
 	allow(4444, "night-shift")
 	eventually(t, func() error { return dropped(client, server.web()) })
 	// No later drop can stand in for these.
