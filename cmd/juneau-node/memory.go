@@ -11,7 +11,7 @@ import (
 )
 
 // With the binary and the ring buffers, leastLimit keeps the agent under 400 MiB.
-const leastLimit, runtimeOverhead = 300 << 20, 32 << 20
+const leastLimit, runtimeOverhead = 288 << 20, 20 << 20
 
 // memoryLimit rises with a heap that would not fit. Under a fixed limit, the agent
 // of a larger cluster would collect garbage without pause.

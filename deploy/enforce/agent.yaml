@@ -62,7 +62,7 @@ spec:
             timeoutSeconds: 2
           # No limits: while the agent is away, no Pod starts on its node.
           resources:
-            requests: {cpu: 100m, memory: 256Mi}
+            requests: {cpu: 100m, memory: 320Mi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

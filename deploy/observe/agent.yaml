@@ -66,7 +66,7 @@ spec:
             timeoutSeconds: 2
           # No limits: an agent that is killed cannot remove its hooks.
           resources:
-            requests: {cpu: 100m, memory: 256Mi}
+            requests: {cpu: 100m, memory: 320Mi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
