@@ -94,7 +94,8 @@ __global int undo_nat(struct freed *f, unsigned long nfct)
 	sent.daddr = nat_addr(ct, IP_CT_DIR_ORIGINAL, dst, &d->flow);
 	arrives.saddr = nat_addr(ct, IP_CT_DIR_REPLY, dst, &d->flow);
 	arrives.daddr = nat_addr(ct, IP_CT_DIR_REPLY, src, &d->flow);
-	if (has_ports(shown.proto)) {
+	/* A later fragment shows no ports, which must not look like NAT. */
+	if (f->has_ports && has_ports(shown.proto)) {
 		sent.dport = nat_port(ct, IP_CT_DIR_ORIGINAL, dst);
 		arrives.dport = nat_port(ct, IP_CT_DIR_REPLY, src);
 	}

@@ -239,7 +239,7 @@ func (e Edit) relabels() bool {
 		return false
 	}
 	was, is := versions[policy.Pod](e)
-	return e.Ref.Kind == policy.KindNamespace || was.UID == is.UID && !(maps.Equal(was.Labels, is.Labels) && slices.Equal(was.Groups, is.Groups))
+	return e.Ref.Kind == policy.KindNamespace || was.UID == is.UID && (!maps.Equal(was.Labels, is.Labels) || !slices.Equal(was.Groups, is.Groups))
 }
 
 // message returns the edit with its objects and its whole diff.

@@ -15,7 +15,7 @@ func lastWrite(object metav1.Object) (manager string, at uint32) {
 		if entry.Subresource != "" || entry.Time == nil || entry.FieldsV1 == nil {
 			continue
 		}
-		owns := func(field string) bool { return bytes.Contains(entry.FieldsV1.Raw, []byte(field)) }
+		owns := func(field string) bool { return bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(field)) }
 		switch written := seconds(*entry.Time); {
 		case written < at || !slices.ContainsFunc([]string{`"f:spec"`, `"f:labels"`, `"f:annotations"`}, owns):
 		case written > at:
