@@ -133,7 +133,7 @@ func TestReleasedJSONFieldsAndMetricsRemain(t *testing.T) {
 	// An IPv6 datagram, once the Pod has an address, and more drops than the rate limit reports.
 	l.bash("shop/web", "echo 0 >/proc/sys/net/ipv6/conf/eth0/addr_gen_mode")
 	for deadline := time.Now().Add(time.Minute); ; {
-		l.bash("shop/web", "(echo >/dev/udp/ff02::1%eth0/7) 2>/dev/null || true")
+		l.bash("shop/web", "(echo >/dev/udp/ff02::1%eth0/9) 2>/dev/null || true")
 		l.bash("shop/legacy", "for i in {1..500}; do echo >/dev/udp/10.0.2.10/7; done")
 		if log := read(t, l.flowLog); strings.Contains(log, `"lost"`) && strings.Contains(log, `"ether_type"`) && strings.HasSuffix(log, "\n") {
 			fields.addFields(t, "flow log", log)

@@ -69,7 +69,7 @@ var columns = [...]struct {
 	{"peer_unknown", filter.Bool, nil, func(r *Row) filter.Value { return filter.BoolValue(r.Event.PeerUnknown) }},
 	{"vpc_id", filter.Number, nil, func(r *Row) filter.Value { return numberCell(r.Event.VpcId, true) }},
 	{"length", filter.Number, nil, func(r *Row) filter.Value { return numberCell(r.Event.Length, true) }},
-	{"ether_type", filter.Number, nil, func(r *Row) filter.Value { return numberCell(r.Event.EtherType, !isIP(r.Event)) }},
+	{"ether_type", filter.Number, nil, func(r *Row) filter.Value { return numberCell(r.Event.EtherType, hasEtherType(r.Event)) }},
 	{"ip_id", filter.Number, nil, func(r *Row) filter.Value { return numberCell(r.Event.IpId, isIP(r.Event)) }},
 	{"fragment_offset", filter.Number, nil, func(r *Row) filter.Value { return numberCell(r.Event.FragmentOffset, r.isFragment()) }},
 	{"tcp_flags", filter.Flags, tcpFlags(), func(r *Row) filter.Value { return numberCell(r.Event.TcpFlags, r.hasHeader(policy.TCP)) }},

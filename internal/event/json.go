@@ -98,9 +98,15 @@ func AppendLoss(b []byte, node string, loss *nodev1.Loss) []byte {
 	return append(b, '}')
 }
 
+// hasEtherType reports whether an event shows its EtherType. Scripts find IPv6 by it too.
+func hasEtherType(e *nodev1.Event) bool { return !isIP(e) || e.EtherType == EtherTypeIPv6 }
+
 func appendHeaders(b []byte, e *nodev1.Event) []byte {
+	if hasEtherType(e) {
+		b = appendNumber(b, `,"ether_type":`, e.EtherType)
+	}
 	if !isIP(e) {
-		return appendNumber(b, `,"ether_type":`, e.EtherType)
+		return b
 	}
 	b = appendNumber(b, `,"ip_id":`, e.IpId)
 	b = appendNonZero(b, `,"digest":`, e.Digest)

@@ -167,7 +167,7 @@ func (l *logDetails) fill(e *nodev1.Event) {
 		e.QuotedProto, e.QuotedSport, e.QuotedDport, e.QuotedDaddr = uint32(protocol), l.QuotedSport, l.QuotedDport, l.QuotedDaddr.AsSlice()
 		e.QuotedPod, e.QuotedWorkload, e.QuotedName = l.QuotedPod, l.QuotedWorkload, l.QuotedName
 	}
-	// A line spells out the EtherType only of what is not IP.
+	// A line spells out the EtherType only of what is not IPv4.
 	if len(e.Saddr) == net.IPv4len {
 		e.EtherType = EtherTypeIPv4
 	} else if len(e.Saddr) == net.IPv6len {
