@@ -14,9 +14,9 @@ const columns = 124
 var scenes = []scene{
 	{"top", 30, []step{{see: []string{"2/2 nodes", "shop/"}}, {linger: 42 * time.Second, see: []string{"[1 Top]", "shop/db"}}}},
 	{"events", 30, []step{{press: "2", see: []string{"[2 Events]", "worker-1"}}, {press: "d", linger: 3 * time.Second, see: []string{"drop"}}}},
-	{"details", 28, []step{
+	{"details", 32, []step{
 		{press: "/src_pod=shop/batch Space dst_pod=shop/db Space verdict=drop Enter", linger: time.Second, see: []string{"shop/batch…shop/db…db-sg"}},
-		{press: "Enter", see: []string{"Closest is rule 0", "Conntrack"}},
+		{press: "Enter", see: []string{"Closest is rule 0", "None of the edits", "Conntrack"}},
 	}},
 	{"trace", 19, []step{
 		{press: "3", see: []string{"Pick the source", "shop/batch"}},
