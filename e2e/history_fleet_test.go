@@ -59,6 +59,8 @@ func TestClickHouseGivesTheSameRowsAsTheNode(t *testing.T) {
 			})
 			if metrics := l.scrape("n"); l.gauge(metrics, "juneau_history_send_failures_total") == 0 || l.gauge(metrics, "juneau_history_records_sent_total") == 0 {
 				t.Error("the metrics lack the failures, or the records that were sent")
+			} else if !strings.Contains(metrics, "\njuneau_history_send_lag_seconds ") {
+				t.Error("the metrics lack the lag, on which an alert depends")
 			}
 
 			// The minute's sums become final when the agent stops.
