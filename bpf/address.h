@@ -59,3 +59,11 @@ static __always_inline bool is_own_address(const struct endpoint *pod, struct ad
 {
 	return is_set(addr) && same_address(own_address(pod, addr), addr);
 }
+
+/* Keeps a call on one family's map apart from its sibling's. clang would merge the two, and the verifier could then inline neither. */
+#define apart(call)                         \
+	({                                  \
+		typeof(call) kept = (call); \
+		barrier_var(kept);          \
+		kept;                       \
+	})

@@ -11,7 +11,7 @@
 static __noinline const struct member *member_at(vpc_id_t vpc, const struct address *addr)
 {
 	if (is_ipv4(*addr))
-		return bpf_map_lookup_elem(&sg_membership_map, &(struct vpc_addr){vpc, ipv4_of(*addr)});
+		return apart(bpf_map_lookup_elem(&sg_membership_map, &(struct vpc_addr){vpc, ipv4_of(*addr)}));
 	return bpf_map_lookup_elem(&sg_membership6_map, &(struct vpc_address){.vpc_id = vpc, .addr = *addr});
 }
 
@@ -21,7 +21,7 @@ static __noinline const own_t *node_at(const struct address *addr)
 	struct address key = *addr;
 
 	if (is_ipv4(key))
-		return bpf_map_lookup_elem(&node_addr_map, &(ipv4_t){ipv4_of(key)});
+		return apart(bpf_map_lookup_elem(&node_addr_map, &(ipv4_t){ipv4_of(key)}));
 	return bpf_map_lookup_elem(&node_addr6_map, &key);
 }
 
@@ -36,6 +36,6 @@ static __always_inline bool is_own_node(const struct address *addr)
 static __noinline const struct service *service_at(const struct address *addr, port_t port, proto_t proto)
 {
 	if (is_ipv4(*addr))
-		return bpf_map_lookup_elem(&service_map, &(struct service_key){.addr = ipv4_of(*addr), .port = port, .proto = proto});
+		return apart(bpf_map_lookup_elem(&service_map, &(struct service_key){.addr = ipv4_of(*addr), .port = port, .proto = proto}));
 	return bpf_map_lookup_elem(&service6_map, &(struct service6_key){.addr = *addr, .port = port, .proto = proto});
 }

@@ -32,7 +32,7 @@ static __always_inline const struct rule_bitmap *rules_by_address(set_id_t set, 
 
 	if (is_ipv4(q->peer)) {
 		key.narrow = (struct peer_key){q->any_peer ? sizeof(set) * 8 : KEY_BITS(key.narrow), set, ipv4_of(q->peer)};
-		return bpf_map_lookup_elem(&policy_peer_map, &key);
+		return apart(bpf_map_lookup_elem(&policy_peer_map, &key));
 	}
 	key.wide = (struct peer6_key){q->any_peer ? sizeof(set) * 8 : KEY_BITS(key.wide), set, q->peer};
 	return bpf_map_lookup_elem(&policy_peer6_map, &key);

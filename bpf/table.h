@@ -4,13 +4,20 @@
 
 #include "packet.h"
 
-static __always_inline struct ct_key ct_key_of(const struct flow *flow)
+/* The same memory holds a key of either table. */
+union table_key {
+	__u64 narrow[sizeof(struct ct_key) / sizeof(__u64)];
+	struct flow wide;
+};
+
+/* Writes an IPv4 flow's struct ct_key. The members before the addresses fill one word, and so do those after them. */
+static __always_inline void narrow_key(union table_key *key, const struct flow *flow)
 {
-	return (struct ct_key){flow->scope, flow->endpoint, ipv4_of(flow->saddr), ipv4_of(flow->daddr), flow->sport, flow->dport,
-			       flow->proto, flow->hook, flow->icmp_type, 0};
+	__builtin_memcpy(&key->narrow[0], flow, sizeof(__u64));
+	key->narrow[1] = (__u64)ipv4_of(flow->daddr) << 32 | ipv4_of(flow->saddr);
+	__builtin_memcpy(&key->narrow[2], __builtin_assume_aligned(&flow->sport, sizeof(__u64)), sizeof(__u64));
 }
 
-/* Undoes ct_key_of. */
 static __always_inline struct flow flow_of(const struct ct_key *key)
 {
 	return (struct flow){key->scope, key->endpoint, address_of(key->saddr), address_of(key->daddr), key->sport, key->dport,
@@ -28,20 +35,16 @@ static __always_inline struct flow ct_twin_key(const struct flow *key)
 
 /*
  * Calls a map helper with a flow's table and key. The key is copied, since Linux 6.1 takes none from memory that
- * a global function was passed. The barrier keeps the two calls apart, so that the verifier makes each a direct one.
+ * a global function was passed.
  */
 #define in_table(helper, key, ...)                                                     \
 	({                                                                             \
-		union {                                                                \
-			struct ct_key narrow;                                          \
-			struct flow wide;                                              \
-		} copy;                                                                \
 		typeof(helper(NULL, NULL, ##__VA_ARGS__)) result;                      \
+		union table_key copy;                                                  \
                                                                                        \
 		if (is_ipv4((key)->daddr)) {                                           \
-			copy.narrow = ct_key_of(key);                                  \
-			result = helper(&policy_ct_map, &copy, ##__VA_ARGS__);         \
-			barrier();                                                     \
+			narrow_key(&copy, key);                                        \
+			result = apart(helper(&policy_ct_map, &copy, ##__VA_ARGS__));  \
 		} else {                                                               \
 			copy.wide = *(key);                                            \
 			result = helper(&policy_ct6_map, &copy, ##__VA_ARGS__);        \
