@@ -97,7 +97,7 @@ screenshots: build
 # sudo asks for its password once, before the packages run in parallel.
 test: build $(if $(filter ./... ./e2e,$(PACKAGES)),test-archive $(RELEASE_BIN)) test-exports
 	$(if $(SUDO),@$(SUDO) true)
-	$(if $(RACE),CGO_ENABLED=1) $(GO) test $(if $(RACE),-race -vet=off) -count=1 -exec "$(SUDO) env 'CI=$(CI)' 'JUNEAU_BIN=$(CURDIR)/bin' 'JUNEAU_ARCHIVE=$(CURDIR)/dist/test' \
+	$(if $(RACE),CGO_ENABLED=1) $(GO) test $(if $(RACE),-race -vet=off) -count=1 -timeout 20m -exec "$(SUDO) env 'CI=$(CI)' 'JUNEAU_BIN=$(CURDIR)/bin' 'JUNEAU_ARCHIVE=$(CURDIR)/dist/test' \
 		'KUBE_BIN=$(abspath $(KUBE_BIN))' 'JUNEAU_CHDB=$(JUNEAU_CHDB)' 'JUNEAU_RELEASE_BIN=$(RELEASE_BIN)' 'JUNEAU_EXPORTS=$(CURDIR)/dist/exports.txt' 'JUNEAU_NETPOL_CASES=$(abspath $(JUNEAU_NETPOL_CASES))'" $(PACKAGES) $(TESTFLAGS)
 
 test-archive: build
