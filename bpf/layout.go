@@ -96,7 +96,6 @@ const (
 	MaxTraces      = int(datapathLimitMAX_TRACES)
 	MaxEpochs      = uint32(datapathLimitMAX_EPOCHS)
 	MaxReapKeys    = int(datapathLimitMAX_REAP_KEYS)
-	MaxExtensions  = int(datapathLimitMAX_EXTENSIONS)
 	ICMPv6Port     = uint16(datapathLimitICMPV6PORT)
 	NoRule         = uint16(datapathLimitNO_RULE)
 	RuleOwnNode    = uint16(datapathLimitRULE_OWN_NODE)

@@ -80,7 +80,7 @@ func (s Selector) OtherFamily() policy.Family {
 	if s.Family == 0 || len(families) < 2 || len(s.addresses(sides[0]))+len(s.addresses(sides[1])) == 0 {
 		return 0
 	}
-	return families[1-slices.Index(families, s.Family)]
+	return s.Family.Other()
 }
 
 // In returns the selector for another family, to be resolved again. A ping stays a ping.
