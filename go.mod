@@ -1,6 +1,6 @@
 module github.com/juneau-top/juneau-top
 
-go 1.26.0
+go 1.26.6
 
 require (
 	github.com/agnivade/levenshtein v1.2.2
@@ -67,6 +67,7 @@ require (
 	modernc.org/libc v1.77.1 // indirect
 	modernc.org/mathutil v1.7.1 // indirect
 	modernc.org/memory v1.12.1 // indirect
+	sigs.k8s.io/network-policy-api v0.3.1 // indirect
 )
 
 require (

@@ -329,11 +329,14 @@ type datapathLaneCounters struct {
 }
 
 type datapathLayer struct {
-	_        structs.HostLayout
-	Sets     [8]uint64
-	Open     uint8
-	Pad      [7]uint8
-	OwnPorts uint64
+	_          structs.HostLayout
+	Sets       [8]uint64
+	Open       uint8
+	Pad        [7]uint8
+	OwnPorts   uint64
+	Defers     uint8
+	PassesPods uint8
+	FlagsPad   [6]uint8
 }
 
 type datapathLifetime uint32
@@ -364,6 +367,8 @@ const (
 	datapathLimitMAX_EXTENSIONS   datapathLimit = 8
 	datapathLimitICMPV6PORT       datapathLimit = 1
 	datapathLimitREASON_SLOTS     datapathLimit = 112
+	datapathLimitAWAITED_CLASS    datapathLimit = 1
+	datapathLimitANY_NAMED_PORT   datapathLimit = 65535
 	datapathLimitNO_RULE          datapathLimit = 65535
 	datapathLimitRULE_OWN_NODE    datapathLimit = 65534
 	datapathLimitRULE_NO_BACKENDS datapathLimit = 65533
@@ -617,6 +622,12 @@ type datapathQuote struct {
 	Pad   uint8
 }
 
+type datapathRangeKey struct {
+	_         structs.HostLayout
+	Prefixlen uint32
+	Addr      datapathAddress
+}
+
 type datapathRealPeer struct {
 	_    structs.HostLayout
 	Addr datapathAddress
@@ -661,6 +672,12 @@ const (
 	datapathReasonREASON_UNANSWERED          datapathReason = 723
 	datapathReasonREASON_RESET               datapathReason = 724
 	datapathReasonREASON_DNS_FAILED          datapathReason = 725
+	datapathReasonREASON_ADMIN_ACCEPT        datapathReason = 730
+	datapathReasonREASON_ADMIN_DROP          datapathReason = 731
+	datapathReasonREASON_ADMIN_PASS          datapathReason = 732
+	datapathReasonREASON_BASELINE_ACCEPT     datapathReason = 733
+	datapathReasonREASON_BASELINE_DROP       datapathReason = 734
+	datapathReasonREASON_BASELINE_PASS       datapathReason = 735
 )
 
 type datapathRoute struct {
@@ -672,10 +689,12 @@ type datapathRoute struct {
 }
 
 type datapathRule struct {
-	_    structs.HostLayout
-	Hits uint64
-	Deny uint8
-	Pad  [7]uint8
+	_       structs.HostLayout
+	Hits    uint64
+	Deny    uint8
+	Pad     [7]uint8
+	Pass    uint8
+	PassPad [7]uint8
 }
 
 type datapathRuleBitmap struct {
@@ -720,6 +739,8 @@ type datapathStance struct {
 	Groups    uint64
 	Netpol    uint64
 	PolicedBy uint64
+	Admin     uint64
+	Baseline  uint64
 }
 
 type datapathSubnet struct {
@@ -815,7 +836,8 @@ type datapathVisit struct {
 	HandshakeUs    uint32
 	FragmentId     uint32
 	Digest         uint32
-	DigestPad      uint32
+	PeerAwaited    uint8
+	AwaitedPad     [3]uint8
 	Dialled        datapathDialled
 	Src            datapathAddress
 	Dst            datapathAddress
@@ -884,6 +906,7 @@ const (
 	datapathMapModeMap             = "mode_map"
 	datapathMapNodeAddr6Map        = "node_addr6_map"
 	datapathMapNodeAddrMap         = "node_addr_map"
+	datapathMapPodRangeMap         = "pod_range_map"
 	datapathMapPolicyClassMap      = "policy_class_map"
 	datapathMapPolicyCt6Map        = "policy_ct6_map"
 	datapathMapPolicyCtMap         = "policy_ct_map"
@@ -1022,6 +1045,7 @@ type datapathMapSpecs struct {
 	ModeMap          *ebpf.MapSpec `ebpf:"mode_map"`
 	NodeAddr6Map     *ebpf.MapSpec `ebpf:"node_addr6_map"`
 	NodeAddrMap      *ebpf.MapSpec `ebpf:"node_addr_map"`
+	PodRangeMap      *ebpf.MapSpec `ebpf:"pod_range_map"`
 	PolicyClassMap   *ebpf.MapSpec `ebpf:"policy_class_map"`
 	PolicyCt6Map     *ebpf.MapSpec `ebpf:"policy_ct6_map"`
 	PolicyCtMap      *ebpf.MapSpec `ebpf:"policy_ct_map"`
@@ -1112,6 +1136,7 @@ type datapathMaps struct {
 	ModeMap          *ebpf.Map `ebpf:"mode_map"`
 	NodeAddr6Map     *ebpf.Map `ebpf:"node_addr6_map"`
 	NodeAddrMap      *ebpf.Map `ebpf:"node_addr_map"`
+	PodRangeMap      *ebpf.Map `ebpf:"pod_range_map"`
 	PolicyClassMap   *ebpf.Map `ebpf:"policy_class_map"`
 	PolicyCt6Map     *ebpf.Map `ebpf:"policy_ct6_map"`
 	PolicyCtMap      *ebpf.Map `ebpf:"policy_ct_map"`
@@ -1165,6 +1190,7 @@ func (m *datapathMaps) Close() error {
 		m.ModeMap,
 		m.NodeAddr6Map,
 		m.NodeAddrMap,
+		m.PodRangeMap,
 		m.PolicyClassMap,
 		m.PolicyCt6Map,
 		m.PolicyCtMap,

@@ -103,17 +103,18 @@ __global int make_room(struct packet *p)
 }
 
 /* Adds a step to the visit. set and rule name what decided it. */
-static __always_inline void step_by(struct packet *p, enum reason reason, enum verdict verdict, set_id_t set,
-				    __u16 rule)
+__global int step_by(struct packet *p, enum reason reason, enum verdict verdict, set_id_t set, __u16 rule)
 {
 	struct step *s;
 	__u32 n;
 
+	if (!p)
+		return 0;
 	if (__builtin_expect(p->visit.step_count >= _step_limit, false))
 		make_room(p);
 	n = p->visit.step_count;
 	if (n >= MAX_STEPS) /* for the verifier */
-		return;
+		return 0;
 	p->visit.step_count = n + 1;
 
 	s = &p->visit.steps[n];
@@ -124,6 +125,7 @@ static __always_inline void step_by(struct packet *p, enum reason reason, enum v
 	s->is_event = verdict == VERDICT_DROP || verdict == VERDICT_AUDIT || reason == REASON_CT_INSTALL ||
 		      reason == REASON_CT_FULL;
 	s->elapsed_ns = p->visit.traces ? bpf_ktime_get_ns() - p->visit.time_ns : 0;
+	return 0;
 }
 
 /* Adds a step that no policy object had a part in. */

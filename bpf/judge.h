@@ -32,19 +32,41 @@ static __always_inline void decide(struct packet *p, enum reason reason, set_id_
 	p->decision.rule = rule;
 }
 
-/* Asks one layer, and reports a pass. The caller reports a denial, since it may be a revocation. */
-static __always_inline bool ask(struct packet *p, set_id_t layer, const struct query *q, enum reason pass,
-				enum reason drop)
+/* The reasons of a layer's steps. */
+struct layer_reasons {
+	enum reason allow, deny;
+	/* Zero takes no step. */
+	enum reason pass;
+};
+
+#define ACL_REASONS (struct layer_reasons){REASON_ACL_PASS, REASON_ACL_DROP, 0}
+#define GROUP_REASONS (struct layer_reasons){REASON_SG_PASS, REASON_SG_DROP, 0}
+#define ADMIN_REASONS (struct layer_reasons){REASON_ADMIN_ACCEPT, REASON_ADMIN_DROP, REASON_ADMIN_PASS}
+#define NETPOL_REASONS (struct layer_reasons){REASON_NETPOL_PASS, REASON_NETPOL_DROP, 0}
+#define BASELINE_REASONS (struct layer_reasons){REASON_BASELINE_ACCEPT, REASON_BASELINE_DROP, REASON_BASELINE_PASS}
+
+/*
+ * Asks a layer if the Pod has it, and reports what it says unless it was asked before.
+ * The caller reports a denial, since it may be a revocation.
+ */
+static __always_inline enum action ask(struct packet *p, set_id_t layer, struct query *q, bool again,
+				       struct layer_reasons reasons)
 {
+	enum action action;
+	enum reason reason;
+
 	if (!layer)
-		return true;
-	if (!layer_allows(p, layer, q)) {
-		p->decision.reason = drop;
-		return false;
+		return ACTION_PASS;
+	q->again = again;
+	action = layer_action(p, layer, q);
+	if (action == ACTION_DENY) {
+		p->decision.reason = reasons.deny;
+		return ACTION_DENY;
 	}
-	if (!q->again)
-		step_decided(p, pass, VERDICT_PASS);
-	return true;
+	reason = action == ACTION_ALLOW ? reasons.allow : reasons.pass;
+	if (reason && !again)
+		step_decided(p, reason, VERDICT_PASS);
+	return action;
 }
 
 static __always_inline bool from_own_node(const struct packet *p, const struct query *q)
@@ -54,29 +76,65 @@ static __always_inline bool from_own_node(const struct packet *p, const struct q
 	return p->visit.real.kind == PEER_OWN_NODE || (p->visit.real.kind == PEER_UNRECORDED && is_own_node(&q->peer));
 }
 
-/* Asks NetworkPolicy, which admits the Pod's own node and judges a Service by its backend. */
-static __always_inline bool ask_netpol(struct packet *p, set_id_t layer, bool open)
+/* Admits the Pod's own node in the name of NetworkPolicy, or else of the first tier. */
+static __always_inline void admit_own_node(struct packet *p, const struct stance *layers, const struct stance *asked)
+{
+	if (layers->netpol)
+		decide(p, REASON_NETPOL_PASS, layers->netpol, RULE_OWN_NODE);
+	else if (layers->admin)
+		decide(p, REASON_ADMIN_ACCEPT, layers->admin, RULE_OWN_NODE);
+	else
+		decide(p, REASON_BASELINE_ACCEPT, layers->baseline, RULE_OWN_NODE);
+	if (!asked || !has_kubernetes_layer(asked))
+		step_decided(p, p->decision.reason, VERDICT_PASS);
+}
+
+/* Points the query of Kubernetes's layers at the real peer. Returns false, with a denial, if that cannot be found. */
+static __always_inline bool aim(struct packet *p, const struct stance *layers, bool open)
 {
 	struct query *q = &p->netpol_query;
 
-	if (!layer)
-		return true;
-	*q = p->query;
-	if (from_own_node(p, q)) {
-		decide(p, REASON_NETPOL_PASS, layer, RULE_OWN_NODE);
-		if (!q->again)
-			step_decided(p, REASON_NETPOL_PASS, VERDICT_PASS);
-		return true;
-	}
 	q->named_ports = q->egress;
 	if (p->visit.real.kind == PEER_BACKEND) {
 		aim_at(p, p->visit.real.addr, p->visit.real.port);
-	} else if (p->service.list && !aim_at_service(p, layer, open)) {
-		/* A list that should have backends is missing, and its name says why. */
-		decide(p, REASON_NETPOL_DROP, p->service.backends ? p->service.list : layer, RULE_NO_BACKENDS);
+	} else if (p->service.list) {
+		if (aim_at_service(p, layers, open))
+			return true;
+		/* The list's name says why it is missing. */
+		decide(p, REASON_NETPOL_DROP, p->service.list, RULE_NO_BACKENDS);
 		return false;
+	} else if ((layers->admin | layers->baseline) && !p->peer.pod_id && !p->self.overlay) {
+		q->class_id = class_of_unknown(&q->peer);
 	}
-	return ask(p, layer, q, REASON_NETPOL_PASS, REASON_NETPOL_DROP);
+	return true;
+}
+
+/* Asks the Admin tier, NetworkPolicy and the Baseline tier, until one of them allows or denies. */
+static __always_inline bool ask_kubernetes(struct packet *p, const struct stance *layers, const struct stance *asked, bool open)
+{
+	struct query *q = &p->netpol_query;
+	enum action action;
+
+	if (!has_kubernetes_layer(layers))
+		return true;
+	*q = p->query;
+	if (from_own_node(p, q)) {
+		admit_own_node(p, layers, asked);
+		return true;
+	}
+	if (!aim(p, layers, open))
+		return false;
+	p->visit.peer_awaited |= q->class_id == AWAITED_CLASS;
+
+	action = ask(p, layers->admin, q, asked && asked->admin, ADMIN_REASONS);
+	if (action == ACTION_PASS) {
+		action = ask(p, layers->netpol, q, asked && asked->netpol, NETPOL_REASONS);
+		if (action == ACTION_DENY && q->any_peer)
+			p->decision.rule = RULE_NO_BACKENDS;
+	}
+	if (action == ACTION_PASS)
+		action = ask(p, layers->baseline, q, asked && asked->baseline, BASELINE_REASONS);
+	return action != ACTION_DENY;
 }
 
 /*
@@ -124,16 +182,9 @@ static __always_inline void report_audit(struct packet *p)
 /* Asks a direction's layers in order. asked is the enforced layers when these are the audited ones, or else NULL. */
 static __always_inline bool ask_all(struct packet *p, const struct stance *layers, const struct stance *asked, bool open)
 {
-	struct query *q = &p->query;
-
-	q->again = asked && asked->acl;
-	if (!ask(p, layers->acl, q, REASON_ACL_PASS, REASON_ACL_DROP))
-		return false;
-	q->again = asked && asked->groups;
-	if (!ask(p, layers->groups, q, REASON_SG_PASS, REASON_SG_DROP))
-		return false;
-	q->again = asked && asked->netpol;
-	return ask_netpol(p, layers->netpol, open);
+	return ask(p, layers->acl, &p->query, asked && asked->acl, ACL_REASONS) != ACTION_DENY &&
+	       ask(p, layers->groups, &p->query, asked && asked->groups, GROUP_REASONS) != ACTION_DENY &&
+	       ask_kubernetes(p, layers, asked, open);
 }
 
 /*

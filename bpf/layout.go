@@ -41,6 +41,8 @@ type (
 	PeerKey = datapathPeerKey
 	// Peer6Key is a key of policy_peer6_map.
 	Peer6Key = datapathPeer6Key
+	// RangeKey is a key of pod_range_map.
+	RangeKey = datapathRangeKey
 	// PortKey is a key of policy_port_map.
 	PortKey = datapathPortKey
 	// ClassKey is a key of policy_class_map.
@@ -97,6 +99,8 @@ const (
 	MaxEpochs      = uint32(datapathLimitMAX_EPOCHS)
 	MaxReapKeys    = int(datapathLimitMAX_REAP_KEYS)
 	ICMPv6Port     = uint16(datapathLimitICMPV6PORT)
+	AwaitedClass   = uint64(datapathLimitAWAITED_CLASS)
+	AnyNamedPort   = uint16(datapathLimitANY_NAMED_PORT)
 	NoRule         = uint16(datapathLimitNO_RULE)
 	RuleOwnNode    = uint16(datapathLimitRULE_OWN_NODE)
 	RuleNoBackends = uint16(datapathLimitRULE_NO_BACKENDS)

@@ -12,6 +12,7 @@ typedef __u32 ifindex_t;
 typedef __u32 armed_t;
 typedef __u64 flows_t;
 typedef __s64 entries_t;
+typedef flag_t for_pods_t; /* a range of Pods, not an address in it that is kept for a node */
 typedef flag_t own_t; /* an address of this node, not of another */
 
 #define MAP(name, kind, key_type, value_type, entries, flags) \
@@ -42,6 +43,7 @@ MAP(node_addr6_map, HASH, struct address, own_t, 131072, SPARSE);
 
 MAP(sg_membership_map, HASH, struct vpc_addr, struct member, 262144, SPARSE);
 MAP(sg_membership6_map, HASH, struct vpc_address, struct member, 262144, SPARSE);
+MAP(pod_range_map, LPM_TRIE, struct range_key, for_pods_t, 262144, SPARSE);
 /* The rules in force take at most half of each of these six, so that their successors fit beside them. */
 MAP(policy_layer_map, HASH, set_id_t, struct layer, 65536, SPARSE);
 MAP(policy_rule_map, HASH, struct rule_key, struct rule, 524288, SPARSE);

@@ -122,7 +122,7 @@ static __always_inline bool may_be_missing_service(struct address addr)
  */
 __global bool awaits_backend(const struct packet *p)
 {
-	if (!p || !p->self.netfilter_next || !(p->self.egress.netpol | p->self.egress_audit.netpol))
+	if (!p || !p->self.netfilter_next || !(has_kubernetes_layer(&p->self.egress) || has_kubernetes_layer(&p->self.egress_audit)))
 		return false;
 	if (!has_ports(p->flow.proto) || p->audited || p->unroutable)
 		return false;

@@ -41,7 +41,7 @@ struct packet {
 	struct member peer;
 	/* The Service that it goes to, or zero. */
 	struct service service;
-	/* The flow being judged, and NetworkPolicy's copy, which may be aimed at a backend. */
+	/* The flow being judged, and the copy for Kubernetes's layers, which may be aimed at a backend. */
 	struct query query, netpol_query;
 	/* The latest decision, and the last one that an enforced layer made. */
 	struct decision decision, enforced;
@@ -94,6 +94,12 @@ enum scratch {
 static __always_inline bool is_egress(const struct packet *p)
 {
 	return p->visit.hook == POLICY_HOOK_POD_EGRESS;
+}
+
+/* Reports whether a direction has a tier or NetworkPolicy. */
+static __always_inline bool has_kubernetes_layer(const struct stance *layers)
+{
+	return layers->admin | layers->netpol | layers->baseline;
 }
 
 static __always_inline bool older_than(mono_ns_t then, mono_ns_t now, __u32 seconds)

@@ -66,7 +66,7 @@ static __always_inline void ticket_issue(const struct ct_ticket *ticket)
 
 static __always_inline bool has_layer(const struct stance *layers)
 {
-	return layers->acl | layers->groups | layers->netpol;
+	return layers->acl | layers->groups | has_kubernetes_layer(layers);
 }
 
 static __always_inline bool is_policed(const struct endpoint *pod)

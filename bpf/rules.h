@@ -54,8 +54,8 @@ __global __u32 first_match(set_id_t set, const struct query *q, class_id_t own_p
 
 	by_port = bpf_map_lookup_elem(&policy_port_map, &port_key);
 	if (class_key.class_id && q->port) {
-		class_key.port = q->port;
-		class_key.proto = q->proto;
+		class_key.port = class_key.class_id == AWAITED_CLASS ? ANY_NAMED_PORT : q->port;
+		class_key.proto = class_key.class_id == AWAITED_CLASS ? 0 : q->proto;
 		by_name = bpf_map_lookup_elem(&policy_class_map, &class_key);
 		class_key.port = class_key.proto = 0;
 	}
@@ -89,17 +89,24 @@ __global __u32 first_match(set_id_t set, const struct query *q, class_id_t own_p
 	return NO_RULE;
 }
 
+enum action {
+	ACTION_DENY,
+	ACTION_ALLOW,
+	/* The next layer decides, and after the last the flow is allowed. */
+	ACTION_PASS,
+};
+
 /* Asks one layer, and leaves what decided in p->decision. A missing layer or rule denies. */
-__global bool layer_allows(struct packet *p, set_id_t id, const struct query *q)
+__global enum action layer_action(struct packet *p, set_id_t id, const struct query *q)
 {
 	const struct layer *layer = bpf_map_lookup_elem(&policy_layer_map, &id);
 
-	if (!p)
-		return false;
+	if (!p || !q)
+		return ACTION_DENY;
 	p->decision.set = id;
 	p->decision.rule = NO_RULE;
 	if (!layer)
-		return false;
+		return ACTION_DENY;
 
 	for (__u32 i = 0; i < MAX_LAYER_SETS && layer->sets[i]; i++) {
 		struct rule_key key = {.set = layer->sets[i]};
@@ -111,12 +118,16 @@ __global bool layer_allows(struct packet *p, set_id_t id, const struct query *q)
 
 		rule = bpf_map_lookup_elem(&policy_rule_map, &key);
 		if (!rule)
-			return false;
-		if (q && !q->again)
+			return ACTION_DENY;
+		if (!q->again)
 			__sync_fetch_and_add(&rule->hits, 1);
 		p->decision.set = key.set;
 		p->decision.rule = key.index;
-		return !rule->deny;
+		if (rule->deny)
+			return ACTION_DENY;
+		return rule->pass || (layer->passes_pods && q->class_id == AWAITED_CLASS) ? ACTION_PASS : ACTION_ALLOW;
 	}
-	return layer->open;
+	if (layer->defers)
+		return ACTION_PASS;
+	return layer->open ? ACTION_ALLOW : ACTION_DENY;
 }

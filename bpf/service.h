@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: (GPL-2.0-only OR BSD-2-Clause) */
 /*
- * NetworkPolicy judges a flow to a Service by the backend that it gets. Where
- * after_nat cannot tell which that is, it judges all that the flow may lead to.
+ * Kubernetes's layers judge a flow to a Service by the backend that it gets. Where
+ * after_nat cannot tell which that is, they judge all that the flow may lead to.
  */
 #pragma once
 
@@ -14,7 +14,7 @@ static __always_inline const struct service *find_service(const struct query *q)
 	return service_at(&q->peer, q->port, q->proto) ?: service_at(&q->peer, 0, 0);
 }
 
-/* Aims NetworkPolicy's query at a backend. */
+/* Aims their query at a backend. */
 static __always_inline void aim_at(struct packet *p, struct address addr, port_t port)
 {
 	const struct member *member;
@@ -22,7 +22,7 @@ static __always_inline void aim_at(struct packet *p, struct address addr, port_t
 	p->netpol_query.peer = addr;
 	p->netpol_query.port = port;
 	member = member_at(p->self.vpc_id, &p->netpol_query.peer);
-	p->netpol_query.class_id = member ? member->class_id : 0;
+	p->netpol_query.class_id = member ? member->class_id : class_of_unknown(&p->netpol_query.peer);
 }
 
 /* Aims it at a backend in the list of the packet's Service. Returns false if there is no such backend. */
@@ -40,16 +40,28 @@ __global bool aim_at_listed(struct packet *p, __u32 index)
 	return backend;
 }
 
+/* Reports whether Kubernetes's layers allow their query. It takes no step. */
+static __always_inline bool kubernetes_allows(struct packet *p, const struct stance *layers)
+{
+	enum action action = layers->admin ? layer_action(p, layers->admin, &p->netpol_query) : ACTION_PASS;
+
+	if (action == ACTION_PASS && layers->netpol)
+		action = layer_action(p, layers->netpol, &p->netpol_query);
+	if (action == ACTION_PASS && layers->baseline)
+		action = layer_action(p, layers->baseline, &p->netpol_query);
+	return action != ACTION_DENY;
+}
+
 struct backend_search {
 	struct packet *p;
-	set_id_t layer;
+	const struct stance *layers;
 	__u32 found;
 	bool want_allowed;
 };
 
 static long try_backend(__u32 index, struct backend_search *s)
 {
-	bool allowed = aim_at_listed(s->p, index) && layer_allows(s->p, s->layer, &s->p->netpol_query);
+	bool allowed = aim_at_listed(s->p, index) && kubernetes_allows(s->p, s->layers);
 
 	if (allowed != s->want_allowed)
 		return 0;
@@ -59,33 +71,30 @@ static long try_backend(__u32 index, struct backend_search *s)
 
 /*
  * Aims the query at what decides a flow to a Service whose backend is not known.
- * Returns false if nothing allows it and there is no backend to name.
+ * Returns false if the list of its backends is missing.
  */
-__global bool aim_at_service(struct packet *p, set_id_t layer, bool open)
+__global bool aim_at_service(struct packet *p, const struct stance *layers, bool open)
 {
-	struct backend_search search = {.p = p, .layer = layer, .want_allowed = open};
+	struct backend_search search = {.want_allowed = open};
 	struct query *q;
-	bool aimed, again;
 
-	if (!p)
+	if (!p || !layers)
 		return false;
 	q = &p->netpol_query;
 	/* These trials count no hits. */
-	again = q->again;
 	q->again = true;
-	if (p->visit.real.kind == PEER_UNTRANSLATED && is_own_node(&q->peer) && layer_allows(p, layer, q)) {
-		/* A server on the node, such as a DNS cache, holds the address itself. */
-		aimed = true;
-	} else if (p->service.backends) {
-		/* For a new flow the first that is denied, for an open one the first that is allowed, else the first. */
-		bpf_loop(p->service.backends, try_backend, &search, 0);
-		aimed = aim_at_listed(p, search.found);
-	} else {
+	/* A server on the node, such as a DNS cache, may hold the address itself. */
+	if (p->visit.real.kind == PEER_UNTRANSLATED && is_own_node(&q->peer) && kubernetes_allows(p, layers))
+		return true;
+	if (!p->service.backends) {
 		/* A rule for every address allows whatever backend may come, and lets kube-proxy refuse the flow. */
 		q->class_id = 0;
 		q->any_peer = true;
-		aimed = layer_allows(p, layer, q);
+		return true;
 	}
-	q->again = again;
-	return aimed;
+	/* For a new flow the first that is denied, for an open one the first that is allowed, else the first. */
+	search.p = p;
+	search.layers = layers;
+	bpf_loop(p->service.backends, try_backend, &search, 0);
+	return aim_at_listed(p, search.found);
 }

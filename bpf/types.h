@@ -61,6 +61,10 @@ enum limit {
 	/* The port under which rules find ICMPv6. Protocol 58 in an IPv4 packet has none, and is no ICMP. */
 	ICMPV6_PORT = 1,
 	REASON_SLOTS = 112,
+	/* The class of a peer that can only be a Pod and is not known yet. It matches the rules that deny by a selector. */
+	AWAITED_CLASS = 1,
+	/* The port under which that class finds the rules that deny by a port's name. */
+	ANY_NAMED_PORT = 0xffff,
 	/* A step's rule when no rule decided. */
 	NO_RULE = 0xffff,
 	/* A step's rule when NetworkPolicy decided by one of its built-in cases. */
@@ -124,6 +128,13 @@ enum __attribute__((packed)) reason {
 	REASON_RESET = 724,
 	/* No program takes this step: the agent does, from what dns.h copies. */
 	REASON_DNS_FAILED = 725,
+	/* A tier passes a flow on to the next layer by a rule, or because none matches. */
+	REASON_ADMIN_ACCEPT = 730,
+	REASON_ADMIN_DROP = 731,
+	REASON_ADMIN_PASS = 732,
+	REASON_BASELINE_ACCEPT = 733,
+	REASON_BASELINE_DROP = 734,
+	REASON_BASELINE_PASS = 735,
 };
 
 /* Counts by reason, at the slots that _reason_slot gives. */
@@ -171,6 +182,9 @@ struct stance {
 	set_id_t netpol;
 	/* Names the objects that police the direction. Zero when none does. */
 	set_id_t policed_by;
+	/* The tiers, which are asked before and after netpol. */
+	set_id_t admin;
+	set_id_t baseline;
 };
 
 /* A Pod of this node. One write replaces it, and with it all of its rules. */
@@ -187,7 +201,7 @@ struct endpoint {
 	__u8 _pad[2];
 	struct stance ingress;
 	struct stance egress;
-	/* The same with the audited objects enforced too. Zero where they change nothing. */
+	/* The same with the audited objects enforced too. Zero where they change nothing, which Kubernetes's layers are only all together. */
 	struct stance ingress_audit;
 	struct stance egress_audit;
 	/* What the Pod sends goes from pod_egress straight to netfilter, where after_nat is attached. */
@@ -254,6 +268,11 @@ struct layer {
 	__u8 _pad[7];
 	/* The class that holds the Pod's own ports, if an ingress rule names one. */
 	class_id_t own_ports;
+	/* Leave what no rule matches to the next layer. */
+	flag_t defers;
+	/* A rule passes Pods on by a selector, so the layer accepts no peer of AWAITED_CLASS. */
+	flag_t passes_pods;
+	__u8 _flags_pad[6];
 };
 
 /* Bit n stands for rule n of a set. */
@@ -273,6 +292,12 @@ struct __attribute__((packed, aligned(4))) peer_key {
 struct __attribute__((packed, aligned(4))) peer6_key {
 	__u32 prefixlen;
 	set_id_t set;
+	struct address addr;
+};
+
+/* A range of either family. That of IPv4 is mapped into IPv6, so its prefixlen is 96 more. */
+struct __attribute__((packed, aligned(4))) range_key {
+	__u32 prefixlen;
 	struct address addr;
 };
 
@@ -307,6 +332,9 @@ struct rule {
 	__u64 hits;
 	flag_t deny;
 	__u8 _pad[7];
+	/* Leave the flow to the next layer. */
+	flag_t pass;
+	__u8 _pass_pad[7];
 };
 
 /* Services */
@@ -621,7 +649,9 @@ struct visit {
 	__u32 handshake_us;
 	/* Of an IPv6 packet: the id in its fragment header, and what packet_digest makes of it. */
 	__u32 fragment_id, digest;
-	__u32 _digest_pad;
+	/* The peer was judged as one of AWAITED_CLASS. */
+	flag_t peer_awaited;
+	__u8 _awaited_pad[3];
 	struct dialled dialled;
 	struct address src, dst;
 	struct step steps[MAX_STEPS];

@@ -168,6 +168,7 @@ const (
 	watcherMapModeMap             = "mode_map"
 	watcherMapNodeAddr6Map        = "node_addr6_map"
 	watcherMapNodeAddrMap         = "node_addr_map"
+	watcherMapPodRangeMap         = "pod_range_map"
 	watcherMapPolicyClassMap      = "policy_class_map"
 	watcherMapPolicyCt6Map        = "policy_ct6_map"
 	watcherMapPolicyCtMap         = "policy_ct_map"
@@ -278,6 +279,7 @@ type watcherMapSpecs struct {
 	ModeMap          *ebpf.MapSpec `ebpf:"mode_map"`
 	NodeAddr6Map     *ebpf.MapSpec `ebpf:"node_addr6_map"`
 	NodeAddrMap      *ebpf.MapSpec `ebpf:"node_addr_map"`
+	PodRangeMap      *ebpf.MapSpec `ebpf:"pod_range_map"`
 	PolicyClassMap   *ebpf.MapSpec `ebpf:"policy_class_map"`
 	PolicyCt6Map     *ebpf.MapSpec `ebpf:"policy_ct6_map"`
 	PolicyCtMap      *ebpf.MapSpec `ebpf:"policy_ct_map"`
@@ -360,6 +362,7 @@ type watcherMaps struct {
 	ModeMap          *ebpf.Map `ebpf:"mode_map"`
 	NodeAddr6Map     *ebpf.Map `ebpf:"node_addr6_map"`
 	NodeAddrMap      *ebpf.Map `ebpf:"node_addr_map"`
+	PodRangeMap      *ebpf.Map `ebpf:"pod_range_map"`
 	PolicyClassMap   *ebpf.Map `ebpf:"policy_class_map"`
 	PolicyCt6Map     *ebpf.Map `ebpf:"policy_ct6_map"`
 	PolicyCtMap      *ebpf.Map `ebpf:"policy_ct_map"`
@@ -413,6 +416,7 @@ func (m *watcherMaps) Close() error {
 		m.ModeMap,
 		m.NodeAddr6Map,
 		m.NodeAddrMap,
+		m.PodRangeMap,
 		m.PolicyClassMap,
 		m.PolicyCt6Map,
 		m.PolicyCtMap,

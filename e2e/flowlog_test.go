@@ -40,19 +40,28 @@ func TestFlowLogThroughRestartsAndBadDisks(t *testing.T) {
 		})
 		return string(content)
 	}
-	printed := func() string { return l.top("events", "-o", "json", "--filter", "verdict=drop proto=tcp") }
+	printed := func(port int) (lines string) {
+		t.Helper()
+		eventually(t, "the drop in events", func() bool {
+			lines = l.top("events", "-o", "json", "--filter", fmt.Sprintf("verdict=drop proto=tcp dport=%d", port))
+			return lines != ""
+		})
+		return lines
+	}
 	l.serve(db, 80)
 	l.serve(db, 443)
 
 	// The lines are those of the command, and a restart repeats none.
 	echoes(t, l.connect(web, db, 80))
 	l.blocked(web, db, 81)
-	before := printed()
+	before := printed(81)
 	logged(before)
 	l.top("lab", "agent", "kill", "n")
 	l.top("lab", "agent", "start", "n")
 	l.blocked(web, db, 82)
-	if got, want := logged(`"dport":82,`), printed(); got != want {
+	// History may or may not have written the first drop before the kill, so the command is asked only for the second.
+	after := printed(82)
+	if got, want := logged(`"dport":82,`), before+after; got != want {
 		t.Fatalf("the flow log holds\n%swant\n%s", got, want)
 	}
 

@@ -19,16 +19,27 @@ type Evaluator struct {
 
 	model *Model
 	// audits says why an intended layer differs from the enforced one, if it does.
-	audits [LayerCount]Audit
+	audits   [LayerCount]Audit
+	auditing bool
 }
 
 // Evaluator prepares the layers of one direction of a Pod.
 func (m *Model) Evaluator(pod *Pod, dir Direction) *Evaluator {
 	e := m.Enforcing(pod, dir, m.Layers(pod, dir)...)
 	e.Intended, e.NodeAudit = m.IntendedLayers(pod, dir), m.NodeAudit(pod)
+	var shared Audit
 	for _, layer := range e.Intended {
-		if enforced := e.EnforcedLayer(layer.Kind); enforced == nil || !slices.Equal(enforced.Owners, layer.Owners) {
-			e.audits[layer.Kind] = m.AuditOf(pod, layer.Kind, layer.Owners...)
+		if enforced := e.EnforcedLayer(layer.Kind); enforced == nil || enforced.Defers != layer.Defers || !slices.Equal(enforced.Owners, layer.Owners) {
+			e.audits[layer.Kind], e.auditing = m.AuditOf(pod, layer.Kind, layer.Owners...), true
+			if shared == nil && layer.Kind.Kubernetes() {
+				shared = e.audits[layer.Kind]
+			}
+		}
+	}
+	// An audited Pass may hand a flow to a layer that is the same either way.
+	for kind := LayerAdmin; kind < LayerCount; kind++ {
+		if e.audits[kind] == nil {
+			e.audits[kind] = shared
 		}
 	}
 	return e
@@ -66,23 +77,35 @@ func (e *Evaluator) evaluate(query Query, decisions []Decision) Verdict {
 		return Verdict{}
 	}
 	q, v := e.resolve(query), Verdict{Decisions: decisions}
-	for i := range e.Intended {
-		d, intended := &v.Decisions[i], &e.Intended[i]
-		enforced := e.EnforcedLayer(intended.Kind)
-		if enforced != nil {
-			if *d = e.decide(enforced, q); !d.Allowed() {
-				d.Audit = e.NodeAudit
-			}
+	e.decide(e.Enforced, q, decisions)
+	for i := range e.Enforced {
+		if !decisions[i].Allowed() {
+			decisions[i].Audit = e.NodeAudit
 		}
-		if audit := e.audits[intended.Kind]; enforced == nil || audit != nil && d.Allowed() {
-			if trial := e.decide(intended, q); enforced == nil || !trial.Allowed() {
-				trial.Audit = audit
-				*d = trial
-			}
-		}
-		v.Outcome = max(v.Outcome, d.Outcome())
+	}
+	if e.auditing {
+		e.addAudited(q, decisions)
+	}
+	for i := range decisions {
+		v.Outcome = max(v.Outcome, decisions[i].Outcome())
 	}
 	return v
+}
+
+// addAudited turns the decisions of the enforced layers into those of the intended ones.
+func (e *Evaluator) addAudited(q resolved, decisions []Decision) {
+	var enforced [LayerCount]Decision
+	for _, d := range decisions[:len(e.Enforced)] {
+		enforced[d.Layer] = d
+	}
+	e.decide(e.Intended, q, decisions)
+	for i := range decisions {
+		trial := &decisions[i]
+		trial.Audit = e.audits[trial.Layer]
+		if d := enforced[trial.Layer]; e.EnforcedLayer(trial.Layer) != nil && (trial.Audit == nil || trial.Allowed() || !d.Allowed()) {
+			*trial = d
+		}
+	}
 }
 
 // Evaluate prepares an [Evaluator] and asks it about one flow.
@@ -90,59 +113,96 @@ func (m *Model) Evaluate(pod *Pod, dir Direction, q Query) Verdict {
 	return m.Evaluator(pod, dir).Evaluate(q)
 }
 
-// decide adds to a layer's rules what NetworkPolicy knows in Vpc default: the
-// Pod's own node, and Services.
-func (e *Evaluator) decide(layer *Layer, q resolved) Decision {
-	if layer.Kind != LayerNetworkPolicy || e.Vpc.Name != DefaultVpc {
-		return layer.decide(q)
-	}
-	if e.Direction == Ingress {
-		if e.model.FromOwnNode(e.Pod, q.Query) {
-			return Decision{Layer: layer.Kind, Action: Allow, By: layer.Owners, Note: NoteOwnNode}
+// decide writes each layer's decision to its place in out.
+func (e *Evaluator) decide(layers []Layer, q resolved, out []Decision) {
+	for i := range layers {
+		if layers[i].Kind.Kubernetes() {
+			e.decideKubernetes(layers[i:], q, out[i:len(layers)])
+			return
 		}
-		return layer.decide(q)
+		out[i] = layers[i].decide(q)
 	}
-	if q.Translated() {
-		return e.decideBackend(layer, q.Protocol, e.model.serviceOf(q.Query), q.Backend)
-	}
-	target, isService := e.model.Target(q.Query)
-	if !isService {
-		return layer.decide(q)
-	}
-	// A server on the node, such as a DNS cache, may hold the address. A rule for the address then does.
-	if q.Untranslated() && e.model.OnNodeOf(e.Pod, q.Peer) {
-		if d := layer.decide(q); d.Allowed() {
-			return d
-		}
-	}
-
-	if len(target.Backends) == 0 {
-		// A rule for every address of the family allows whatever backend may come.
-		d := layer.decide(resolved{Query: Query{Protocol: q.Protocol, Port: q.Port}, model: e.model, anyIPv6: q.Peer.Is6()})
-		if d.Service = target.Service; d.Allowed() {
-			return d
-		}
-	}
-
-	// One denied backend decides a new flow, and one allowed backend an open flow.
-	// Without such a backend they all agree, and the first is reported.
-	decision := Decision{Layer: layer.Kind, Action: Deny, By: layer.Owners, Note: NoteNoBackends, Service: target.Service}
-	for i, backend := range target.Backends {
-		d := e.decideBackend(layer, q.Protocol, target.Service, backend)
-		if d.Allowed() == q.Open {
-			return d
-		}
-		if i == 0 {
-			decision = d
-		}
-	}
-	return decision
 }
 
-func (e *Evaluator) decideBackend(layer *Layer, protocol Protocol, service *Service, backend netip.AddrPort) Decision {
-	d := layer.decide(e.resolve(Query{Peer: backend.Addr(), Protocol: protocol, Port: backend.Port()}))
-	d.Service, d.Backend = service, backend
-	return d
+// decideKubernetes adds to the rules of Kubernetes's layers what they know in Vpc default:
+// the Pod's own node, and Services.
+func (e *Evaluator) decideKubernetes(layers []Layer, q resolved, out []Decision) {
+	switch {
+	case e.Vpc.Name != DefaultVpc:
+		e.ask(layers, q, out)
+	case e.Direction == Ingress && e.model.FromOwnNode(e.Pod, q.Query):
+		for i, layer := range layers {
+			out[i] = Decision{Layer: layer.Kind, Action: Allow, By: layer.Owners, Note: NoteOwnNode}
+		}
+	case e.Direction == Ingress:
+		e.ask(layers, q, out)
+	case q.Translated():
+		e.askBackend(layers, q.Protocol, e.model.serviceOf(q.Query), q.Backend, out)
+	default:
+		if target, isService := e.model.Target(q.Query); isService {
+			e.askService(layers, q, target, out)
+		} else {
+			e.ask(layers, q, out)
+		}
+	}
+}
+
+// ask takes a flow through Kubernetes's layers, and reports whether they allow it.
+// It goes on past a Deny of the Admin tier, to tell what that overrides.
+func (e *Evaluator) ask(layers []Layer, q resolved, out []Decision) bool {
+	if !q.identified && e.Vpc.Name == DefaultVpc && (layers[0].Kind.IsTier() || len(layers) > 1) {
+		q.awaited = e.model.AwaitsPod(q.Peer)
+	}
+	allowed, ended := true, false
+	for i := range layers {
+		layer, d := &layers[i], &out[i]
+		if ended {
+			*d = Decision{Layer: layer.Kind, Action: Pass, By: layer.Owners, Unasked: true}
+			continue
+		}
+		*d = layer.decide(q)
+		if q.awaited && d.Action == Allow && layer.Kind == LayerAdmin && layer.PassesPods() {
+			d.Action = Pass
+		}
+		allowed = allowed && d.Allowed()
+		ended = d.Action == Allow || d.Action == Deny && layer.Kind != LayerAdmin
+	}
+	return allowed
+}
+
+func (e *Evaluator) askBackend(layers []Layer, protocol Protocol, service *Service, backend netip.AddrPort, out []Decision) bool {
+	allowed := e.ask(layers, e.resolve(Query{Peer: backend.Addr(), Protocol: protocol, Port: backend.Port()}), out)
+	for i := range out {
+		out[i].Service, out[i].Backend = service, backend
+	}
+	return allowed
+}
+
+// askService judges a flow to a Service whose backend is not known.
+func (e *Evaluator) askService(layers []Layer, q resolved, target Target, out []Decision) {
+	// A server on the node, such as a DNS cache, may hold the address. A rule for the address then does.
+	if q.Untranslated() && e.model.OnNodeOf(e.Pod, q.Peer) && e.ask(layers, q, out) {
+		return
+	}
+	if len(target.Backends) == 0 {
+		// Only a rule for every address of the family matches whatever backend may come.
+		e.ask(layers, resolved{Query: Query{Protocol: q.Protocol, Port: q.Port}, model: e.model, anyIPv6: q.Peer.Is6()}, out)
+		for i := range out {
+			if d := &out[i]; d.Layer == LayerNetworkPolicy && !d.Allowed() {
+				*d = Decision{Layer: d.Layer, Action: Deny, By: d.By, Note: NoteNoBackends}
+			}
+			out[i].Service = target.Service
+		}
+		return
+	}
+	// One denied backend decides a new flow, and one allowed backend an open flow.
+	// Without such a backend they all agree, and the first is reported.
+	for _, backend := range target.Backends {
+		if e.askBackend(layers, q.Protocol, target.Service, backend, out) == q.Open {
+			return
+		}
+	}
+	e.askBackend(layers, q.Protocol, target.Service, target.Backends[0], out)
 }
 
 // resolved is a query, with what the model knows of the flow's ends.
@@ -153,10 +213,14 @@ type resolved struct {
 	// peer is valid only if identified is set. Other peers match by address alone.
 	peer       Identity
 	identified bool
+	// awaited is set for a peer that can only be a Pod, and is not known yet.
+	awaited bool
 	// anyIPv6 has a query without a Peer stand for every IPv6 address, and not every IPv4 one.
 	anyIPv6 bool
 	// ports are the destination's named ports.
 	ports []NamedPort
+	// egress is set if the destination is the peer.
+	egress bool
 }
 
 func (e *Evaluator) resolve(query Query) resolved {
@@ -165,7 +229,7 @@ func (e *Evaluator) resolve(query Query) resolved {
 		q.peer, q.identified = pod.Identity(), true
 	}
 	if e.Direction == Egress {
-		q.ports = q.peer.Ports
+		q.ports, q.egress = q.peer.Ports, true
 	}
 	return q
 }
@@ -174,12 +238,15 @@ func (l *Layer) decide(q resolved) Decision {
 	for _, list := range l.Lists {
 		for i := range list.Rules {
 			if rule := &list.Rules[i]; rule.matchesPort(&q) && rule.matchesPeer(&q) {
-				return Decision{Layer: l.Kind, Action: rule.Action, By: []Ref{list.Owner}, Rule: rule}
+				return Decision{Layer: l.Kind, Action: rule.Action, By: []Ref{list.Owner}, Rule: rule, PeerAwaited: q.awaited && rule.Action == Deny && rule.SelectsPods()}
 			}
 		}
 	}
 	if l.Open {
 		return Decision{Layer: l.Kind, Action: Allow, By: l.Owners}
+	}
+	if l.Defers {
+		return Decision{Layer: l.Kind, Action: Pass, By: l.Owners}
 	}
 	return Decision{Layer: l.Kind, Action: Deny, By: l.Owners, Fault: l.Fault, lists: l.Lists}
 }
@@ -191,7 +258,9 @@ func (r *Rule) matchesPeer(q *resolved) bool {
 		case p.Group != "":
 			return q.identified && slices.Contains(q.peer.Groups, p.Group)
 		case p.Selector != nil:
-			return q.identified && q.model.Selects(p.Selector, q.peer)
+			return q.identified && q.model.Selects(p.Selector, q.peer) || q.awaited && r.Action == Deny
+		case p.Nodes != nil:
+			return q.model.SelectsNode(p.Nodes, q.Peer)
 		}
 		if !q.Peer.IsValid() {
 			return p.CIDR.Bits() == 0 && p.CIDR.Addr().Is6() == q.anyIPv6 && len(p.Except) == 0
@@ -203,10 +272,12 @@ func (r *Rule) matchesPeer(q *resolved) bool {
 func (r *Rule) matchesPort(q *resolved) bool {
 	return len(r.Ports) == 0 || slices.ContainsFunc(r.Ports, func(p Port) bool {
 		switch {
+		case p.Name != "" && q.awaited && q.egress:
+			return r.Action == Deny && q.Port != 0
+		case p.Name != "":
+			return (p.Protocol == 0 || p.Protocol == q.Protocol) && slices.Contains(q.ports, NamedPort{p.Name, q.Protocol, q.Port})
 		case !p.coversProtocol(q.Query):
 			return false
-		case p.Name != "":
-			return slices.Contains(q.ports, NamedPort{p.Name, q.Protocol, q.Port})
 		}
 		return p.AllPorts() || p.From <= q.Port && q.Port <= p.To
 	})

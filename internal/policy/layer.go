@@ -15,14 +15,17 @@ type LayerKind uint8
 const (
 	LayerACL LayerKind = iota
 	LayerGroups
+	LayerAdmin
 	LayerNetworkPolicy
+	LayerBaseline
 	// LayerCount is the number of layers.
 	LayerCount
 )
 
 // LayerInfo describes one kind of layer.
 type LayerInfo struct {
-	// Kind is that of the objects which hold the layer's rules.
+	Name string
+	// Kind is that of the objects which hold the layer's rules. A tier may have older kinds too.
 	Kind Kind
 	// RuleWord stands before a rule's number.
 	RuleWord string
@@ -36,16 +39,25 @@ type LayerInfo struct {
 // Info returns the layer's row in the table of layers.
 func (k LayerKind) Info() LayerInfo {
 	return [LayerCount]LayerInfo{
-		LayerACL:           {KindNetworkACL, "priority", "none attached", (*Model).aclLayer},
-		LayerGroups:        {KindSecurityGroup, "rule", "none attached", (*Model).groupLayer},
-		LayerNetworkPolicy: {KindNetworkPolicy, "rule", "none isolates the Pod", (*Model).policyLayer},
+		LayerACL:           {"NetworkACL", KindNetworkACL, "priority", "none attached", (*Model).aclLayer},
+		LayerGroups:        {"SecurityGroup", KindSecurityGroup, "rule", "none attached", (*Model).groupLayer},
+		LayerAdmin:         {"Admin tier", KindClusterNetworkPolicy, "rule", "none selects the Pod", (*Model).adminLayer},
+		LayerNetworkPolicy: {"NetworkPolicy", KindNetworkPolicy, "rule", "none isolates the Pod", (*Model).policyLayer},
+		LayerBaseline:      {"Baseline tier", KindClusterNetworkPolicy, "rule", "none selects the Pod", (*Model).baselineLayer},
 	}[k]
 }
 
-func (k LayerKind) String() string { return string(k.Info().Kind) }
+func (k LayerKind) String() string { return k.Info().Name }
+
+// IsTier reports whether the layer is made of cluster policies.
+func (k LayerKind) IsTier() bool { return k == LayerAdmin || k == LayerBaseline }
+
+// Kubernetes reports whether the layer is one of the three that Kubernetes defines. They decide
+// together: the first that allows or denies a flow ends it, where the other layers must each allow it.
+func (k LayerKind) Kubernetes() bool { return k >= LayerAdmin }
 
 // Layer is what one layer asks of one direction of one Pod. The first matching
-// rule of its lists decides, and without one the layer denies, unless it is Open.
+// rule of its lists decides, and without one the layer denies, unless it is Open or Defers.
 type Layer struct {
 	Kind LayerKind
 	// Owners are the objects attached to the Pod in this layer.
@@ -53,6 +65,8 @@ type Layer struct {
 	Lists  []RuleList
 	// Open is set when every owner omits the direction, and that allows.
 	Open bool
+	// Defers leaves a flow that no rule matches to the next layer.
+	Defers bool
 	// Fault says why the layer fails closed. It then has no lists.
 	Fault string
 }
@@ -93,7 +107,7 @@ func (m *Model) layers(pod *Pod, dir Direction, audited bool) []Layer {
 		if layer, attached := kind.Info().collect(m, pod, dir, audited); attached {
 			for _, unfit := range pod.Unfit {
 				if unfit.Direction == dir && unfit.Layer == kind {
-					layer.Lists, layer.Open, layer.Fault = nil, false, unfit.Fault
+					layer.Lists, layer.Open, layer.Defers, layer.Fault = nil, false, false, unfit.Fault
 				}
 			}
 			layers = append(layers, layer)
@@ -118,9 +132,14 @@ func RulesIn(layers []Layer) iter.Seq[*Rule] {
 }
 
 // Policed reports whether layers police their direction, which then drops what
-// it cannot judge. A group does so even where it allows everything.
+// it cannot judge. A group does so even where it allows everything, and a tier if a rule denies.
 func Policed(layers []Layer) bool {
-	return slices.ContainsFunc(layers, func(l Layer) bool { return !l.Open || l.Kind == LayerGroups })
+	for rule := range RulesIn(layers) {
+		if rule.Action == Deny {
+			return true
+		}
+	}
+	return slices.ContainsFunc(layers, func(l Layer) bool { return !l.Open && !l.Defers || l.Kind == LayerGroups })
 }
 
 func (m *Model) aclLayer(pod *Pod, dir Direction, audited bool) (Layer, bool) {

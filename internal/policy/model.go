@@ -22,6 +22,8 @@ type Model struct {
 	Policies map[string]map[string]*NetworkPolicy
 	Services map[Ref]*Service
 	Slices   map[Ref]*EndpointSlice
+	// ClusterPolicies is in the order of evaluation.
+	ClusterPolicies []*ClusterPolicy
 	// HostPods and Departed own no address. Get and Objects leave them out.
 	HostPods map[PodName]*HostPod
 	Departed map[PodName]DepartedPod
@@ -94,6 +96,8 @@ func (m *Model) Put(object Object) {
 		m.Departed[o.Name] = o
 	case *NetworkPolicy:
 		putIn(m.Policies, o.Namespace, o.Name, o)
+	case *ClusterPolicy:
+		m.putClusterPolicy(o)
 	case *Service:
 		m.putService(o)
 	case *EndpointSlice:
@@ -120,6 +124,8 @@ func (m *Model) Get(ref Ref) Object {
 		return lookup(m.Pods, NewPodName(ref.Namespace, ref.Name))
 	case KindNetworkPolicy:
 		return lookup(m.Policies[ref.Namespace], ref.Name)
+	case KindClusterNetworkPolicy, KindAdminNetworkPolicy, KindBaselineAdminNetworkPolicy:
+		return m.clusterPolicy(ref)
 	case KindService:
 		return lookup(m.Services, ref)
 	case KindEndpointSlice:
@@ -141,6 +147,9 @@ func (m *Model) PolicyObjects() []Object {
 	objects := slices.Concat(values(m.Vpcs), values(m.Subnets), values(m.ACLs), values(m.Groups), values(m.Namespaces), values(m.Nodes))
 	for _, policies := range m.Policies {
 		objects = append(objects, values(policies)...)
+	}
+	for _, p := range m.ClusterPolicies {
+		objects = append(objects, p)
 	}
 	return objects
 }
@@ -214,6 +223,8 @@ func (m *Model) Delete(ref Ref) {
 		delete(m.HostPods, name)
 	case KindNetworkPolicy:
 		deleteIn(m.Policies, ref.Namespace, ref.Name)
+	case KindClusterNetworkPolicy, KindAdminNetworkPolicy, KindBaselineAdminNetworkPolicy:
+		m.deleteClusterPolicy(ref)
 	case KindService:
 		m.deleteService(ref)
 	case KindEndpointSlice:

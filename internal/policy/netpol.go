@@ -38,6 +38,16 @@ type PodSelector struct {
 	Namespaces labels.Selector
 	Namespace  string
 	Pods       labels.Selector
+	// Denies is set in a rule that denies, which also matches where a Namespace's labels are not known yet.
+	Denies bool
+}
+
+// Key is the same for selectors that match the same by the way they are written.
+func (s *PodSelector) Key() string {
+	if s.Denies && s.Namespaces != nil && asksBeyondName(s.Namespaces) {
+		return s.String() + ", or unknown ones"
+	}
+	return s.String()
 }
 
 // String is the same for selectors that are written the same, such as
@@ -67,15 +77,20 @@ func (m *Model) NamespaceLabels(name string) labels.Set {
 
 // SelectsNamespace reports whether a selector looks into a namespace. A Pod may be
 // heard of before its Namespace, whose labels are then unknown rather than absent:
-// they satisfy no requirement, not even NotIn or DoesNotExist.
+// they satisfy no requirement, not even NotIn or DoesNotExist, unless the selector denies.
 func (m *Model) SelectsNamespace(s *PodSelector, name string) bool {
 	if s.Namespaces == nil {
 		return name == s.Namespace
 	}
-	if m.Namespaces[name] == nil && asksBeyondName(s.Namespaces) {
-		return false
+	if m.awaitsNamespace(s, name) {
+		return s.Denies
 	}
 	return s.Namespaces.Matches(m.NamespaceLabels(name))
+}
+
+// awaitsNamespace reports whether a selector needs the labels of a Namespace that is not known yet.
+func (m *Model) awaitsNamespace(s *PodSelector, name string) bool {
+	return m.Namespaces[name] == nil && s.Namespaces != nil && asksBeyondName(s.Namespaces)
 }
 
 func asksBeyondName(namespaces labels.Selector) bool {
@@ -92,7 +107,10 @@ func (m *Model) Selects(s *PodSelector, peer Identity) bool {
 func (m *Model) policyLayer(pod *Pod, dir Direction, audited bool) (Layer, bool) {
 	layer := Layer{Kind: LayerNetworkPolicy}
 	if !audited && m.TenantAudit(pod) != nil {
-		return layer, false
+		// Without the layer, the Baseline tier would decide what the tenant's rules allow.
+		if _, layer.Defers = m.baselineLayer(pod, dir, false); !layer.Defers {
+			return layer, false
+		}
 	}
 	policies, count := m.Policies[pod.Name.Namespace()], 0
 	for _, name := range slices.Sorted(maps.Keys(policies)) {
@@ -110,6 +128,9 @@ func (m *Model) policyLayer(pod *Pod, dir Direction, audited bool) (Layer, bool)
 		layer.Fault = fmt.Sprintf("the NetworkPolicies that select the Pod have %d %s rules, and the limit is %d", count, dir, MaxRules)
 	}
 	if layer.Fault != "" {
+		if layer.Defers {
+			return layer, false
+		}
 		layer.Lists = nil
 	}
 	return layer, len(layer.Owners) > 0

@@ -64,6 +64,15 @@ func (m *Model) NodeAt(addr netip.Addr) *Node {
 	return found
 }
 
+func (m *Model) isNodeAddress(addr netip.Addr) bool {
+	for _, node := range m.Nodes {
+		if slices.Contains(node.Addresses, addr) {
+			return true
+		}
+	}
+	return false
+}
+
 // PodCIDR returns the node's range of a family, or the zero prefix.
 func (n *Node) PodCIDR(family Family) netip.Prefix {
 	for _, cidr := range n.PodCIDRs {

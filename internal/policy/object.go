@@ -149,6 +149,9 @@ type Node struct {
 	Name string
 	// Addresses begins with the one that terminates the node's tunnels, unless that is IPv6.
 	Addresses []netip.Addr
+	// Labels and StatusAddresses are what a rule that selects nodes goes by.
+	Labels          map[string]string
+	StatusAddresses []netip.Addr
 	// Audit has the node report what it would drop by any layer.
 	Audit bool
 	// Observing and Bypassed come from the agent's status. The first says that it runs with

@@ -20,6 +20,10 @@ const (
 	KindNamespace     Kind = "Namespace"
 	KindPod           Kind = "Pod"
 	KindNode          Kind = "Node"
+
+	KindClusterNetworkPolicy       Kind = "ClusterNetworkPolicy"
+	KindAdminNetworkPolicy         Kind = "AdminNetworkPolicy"
+	KindBaselineAdminNetworkPolicy Kind = "BaselineAdminNetworkPolicy"
 )
 
 // Ref names an object. Namespace is empty for cluster-scoped kinds.

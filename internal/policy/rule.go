@@ -3,6 +3,9 @@ package policy
 import (
 	"fmt"
 	"net/netip"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
 )
 
 // Direction is the way a flow is opened, seen from a Pod.
@@ -43,6 +46,8 @@ func RulesOf(object Object) (rules [2]Rules, ok bool) {
 		return o.Rules, true
 	case *NetworkPolicy:
 		return o.Rules, true
+	case *ClusterPolicy:
+		return o.Rules, true
 	}
 	return rules, false
 }
@@ -54,6 +59,8 @@ type Action uint8
 const (
 	Allow Action = iota
 	Deny
+	// Pass leaves the flow to the next layer.
+	Pass
 )
 
 // Rule matches a flow whose peer is among Peers and whose protocol and
@@ -61,6 +68,8 @@ const (
 type Rule struct {
 	// Number is an ACL rule's priority, or another rule's index.
 	Number int
+	// Name is the one that a rule of a cluster policy may have.
+	Name   string
 	Action Action
 	// HeldToIPv4 marks an ACL rule that was written for any peer and has 0.0.0.0/0 instead,
 	// because IPv6 would get around an earlier rule that denies an IPv4 range.
@@ -73,7 +82,12 @@ type Rule struct {
 	Text string
 }
 
-// Peer selects the other end of a flow. It is a CIDR, a Group or a Selector.
+// SelectsPods reports whether one of the rule's peers is a Selector.
+func (r *Rule) SelectsPods() bool {
+	return slices.ContainsFunc(r.Peers, func(p Peer) bool { return p.Selector != nil })
+}
+
+// Peer selects the other end of a flow. It is a CIDR, a Group, a Selector or Nodes.
 type Peer struct {
 	// CIDR has no host bits, and matches addresses of its own family only.
 	CIDR netip.Prefix
@@ -82,6 +96,8 @@ type Peer struct {
 	// Group names a SecurityGroup of the same Vpc.
 	Group    string
 	Selector *PodSelector
+	// Nodes selects nodes by their labels.
+	Nodes labels.Selector
 }
 
 // Port selects a protocol and a range of destination ports.
@@ -89,7 +105,7 @@ type Port struct {
 	Protocol Protocol
 	// From and To are inclusive. Both are zero when the rule names no port.
 	From, To uint16
-	// Name, instead, is that of a port of the destination Pod.
+	// Name, instead, is that of a port of the destination Pod. With no Protocol, it may be of any.
 	Name string
 }
 
@@ -99,7 +115,7 @@ func (p Port) AllPorts() bool { return p.To == 0 && p.Name == "" }
 // Limits. A direction past one of them denies everything; nothing is truncated.
 const (
 	// MaxRules bounds one direction of an ACL, of a group, and of all the
-	// NetworkPolicies that select one Pod.
+	// NetworkPolicies, or all the policies of a tier, that select one Pod.
 	MaxRules = 1024
 	// MaxPeers bounds the peers of one group rule.
 	MaxPeers = 256

@@ -96,6 +96,10 @@ type Decision struct {
 	// when that one of its backends decided. An open flow's Backend may outlast its Service.
 	Service *Service
 	Backend netip.AddrPort
+	// Unasked is set when an earlier layer has ended the matter. The Action is then Pass.
+	Unasked bool
+	// PeerAwaited is set when the Rule denies a Pod that is not known yet, because its selector may match.
+	PeerAwaited bool
 	// Audit is set when the decision is reported and not enforced.
 	Audit Audit
 
@@ -103,8 +107,8 @@ type Decision struct {
 	lists []RuleList
 }
 
-// Allowed reports whether the layer allows the flow, be it enforced or not.
-func (d Decision) Allowed() bool { return d.Action == Allow }
+// Allowed reports whether the layer lets the flow go on, be it enforced or not.
+func (d Decision) Allowed() bool { return d.Action != Deny }
 
 // Unmatched reports whether the layer denies because no rule matched.
 func (d Decision) Unmatched() bool {

@@ -213,6 +213,7 @@ type Object struct {
 	//	*Object_EndpointSlice
 	//	*Object_HostPod
 	//	*Object_DepartedPod
+	//	*Object_ClusterPolicy
 	Kind          isObject_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -384,6 +385,15 @@ func (x *Object) GetDepartedPod() *PodSpec {
 	return nil
 }
 
+func (x *Object) GetClusterPolicy() *ClusterPolicySpec {
+	if x != nil {
+		if x, ok := x.Kind.(*Object_ClusterPolicy); ok {
+			return x.ClusterPolicy
+		}
+	}
+	return nil
+}
+
 type isObject_Kind interface {
 	isObject_Kind()
 }
@@ -438,6 +448,10 @@ type Object_DepartedPod struct {
 	DepartedPod *PodSpec `protobuf:"bytes,91,opt,name=departed_pod,json=departedPod,proto3,oneof"`
 }
 
+type Object_ClusterPolicy struct {
+	ClusterPolicy *ClusterPolicySpec `protobuf:"bytes,190,opt,name=cluster_policy,json=clusterPolicy,proto3,oneof"`
+}
+
 func (*Object_Vpc) isObject_Kind() {}
 
 func (*Object_Subnet) isObject_Kind() {}
@@ -461,6 +475,8 @@ func (*Object_EndpointSlice) isObject_Kind() {}
 func (*Object_HostPod) isObject_Kind() {}
 
 func (*Object_DepartedPod) isObject_Kind() {}
+
+func (*Object_ClusterPolicy) isObject_Kind() {}
 
 type VpcSpec struct {
 	state                 protoimpl.MessageState `protogen:"open.v1"`
@@ -701,7 +717,10 @@ type Rule struct {
 	// The rule as one line of YAML.
 	Text string `protobuf:"bytes,5,opt,name=text,proto3" json:"text,omitempty"`
 	// An ACL rule for any peer that has 0.0.0.0/0 instead, since an earlier rule denies only IPv4.
-	HeldToIpv4    bool `protobuf:"varint,140,opt,name=held_to_ipv4,json=heldToIpv4,proto3" json:"held_to_ipv4,omitempty"`
+	HeldToIpv4 bool `protobuf:"varint,140,opt,name=held_to_ipv4,json=heldToIpv4,proto3" json:"held_to_ipv4,omitempty"`
+	// The rule leaves the flow to the next layer.
+	Pass          bool   `protobuf:"varint,190,opt,name=pass,proto3" json:"pass,omitempty"`
+	Name          string `protobuf:"bytes,191,opt,name=name,proto3" json:"name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -778,12 +797,28 @@ func (x *Rule) GetHeldToIpv4() bool {
 	return false
 }
 
+func (x *Rule) GetPass() bool {
+	if x != nil {
+		return x.Pass
+	}
+	return false
+}
+
+func (x *Rule) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
 type Peer struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Cidr          string                 `protobuf:"bytes,1,opt,name=cidr,proto3" json:"cidr,omitempty"`
 	SecurityGroup string                 `protobuf:"bytes,2,opt,name=security_group,json=securityGroup,proto3" json:"security_group,omitempty"`
 	Except        []string               `protobuf:"bytes,3,rep,name=except,proto3" json:"except,omitempty"`
 	Selector      *PodSelector           `protobuf:"bytes,4,opt,name=selector,proto3" json:"selector,omitempty"`
+	// A selector of nodes.
+	Nodes         *string `protobuf:"bytes,190,opt,name=nodes,proto3,oneof" json:"nodes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -844,6 +879,13 @@ func (x *Peer) GetSelector() *PodSelector {
 		return x.Selector
 	}
 	return nil
+}
+
+func (x *Peer) GetNodes() string {
+	if x != nil && x.Nodes != nil {
+		return *x.Nodes
+	}
+	return ""
 }
 
 // Selectors are written as for kubectl's --selector. An empty one matches all.
@@ -1157,10 +1199,13 @@ type NodeSpec struct {
 	// Set only on the Node of the agent that answers.
 	AuditPodLabels bool `protobuf:"varint,2,opt,name=audit_pod_labels,json=auditPodLabels,proto3" json:"audit_pod_labels,omitempty"`
 	// The IPv4 range that Kubernetes gave the node for its Pods.
-	PodCidr       string `protobuf:"bytes,60,opt,name=pod_cidr,json=podCidr,proto3" json:"pod_cidr,omitempty"`
-	PodCidrIpv6   string `protobuf:"bytes,140,opt,name=pod_cidr_ipv6,json=podCidrIpv6,proto3" json:"pod_cidr_ipv6,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	PodCidr     string            `protobuf:"bytes,60,opt,name=pod_cidr,json=podCidr,proto3" json:"pod_cidr,omitempty"`
+	PodCidrIpv6 string            `protobuf:"bytes,140,opt,name=pod_cidr_ipv6,json=podCidrIpv6,proto3" json:"pod_cidr_ipv6,omitempty"`
+	Labels      map[string]string `protobuf:"bytes,190,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Those in the Node's status, which a selector of nodes matches.
+	StatusAddresses [][]byte `protobuf:"bytes,191,rep,name=status_addresses,json=statusAddresses,proto3" json:"status_addresses,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *NodeSpec) Reset() {
@@ -1221,6 +1266,116 @@ func (x *NodeSpec) GetPodCidrIpv6() string {
 	return ""
 }
 
+func (x *NodeSpec) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *NodeSpec) GetStatusAddresses() [][]byte {
+	if x != nil {
+		return x.StatusAddresses
+	}
+	return nil
+}
+
+// A ClusterNetworkPolicy, an AdminNetworkPolicy or a BaselineAdminNetworkPolicy.
+type ClusterPolicySpec struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Kind  string                 `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	// Otherwise it is of the Admin tier.
+	Baseline bool         `protobuf:"varint,2,opt,name=baseline,proto3" json:"baseline,omitempty"`
+	Priority uint32       `protobuf:"varint,3,opt,name=priority,proto3" json:"priority,omitempty"`
+	Subject  *PodSelector `protobuf:"bytes,4,opt,name=subject,proto3" json:"subject,omitempty"`
+	// Absent for a direction without rules.
+	Ingress *Rules `protobuf:"bytes,5,opt,name=ingress,proto3" json:"ingress,omitempty"`
+	Egress  *Rules `protobuf:"bytes,6,opt,name=egress,proto3" json:"egress,omitempty"`
+	// The parts that fail closed instead of being enforced, a sentence each.
+	Unenforced    []string `protobuf:"bytes,7,rep,name=unenforced,proto3" json:"unenforced,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClusterPolicySpec) Reset() {
+	*x = ClusterPolicySpec{}
+	mi := &file_api_node_v1_object_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClusterPolicySpec) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClusterPolicySpec) ProtoMessage() {}
+
+func (x *ClusterPolicySpec) ProtoReflect() protoreflect.Message {
+	mi := &file_api_node_v1_object_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClusterPolicySpec.ProtoReflect.Descriptor instead.
+func (*ClusterPolicySpec) Descriptor() ([]byte, []int) {
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ClusterPolicySpec) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *ClusterPolicySpec) GetBaseline() bool {
+	if x != nil {
+		return x.Baseline
+	}
+	return false
+}
+
+func (x *ClusterPolicySpec) GetPriority() uint32 {
+	if x != nil {
+		return x.Priority
+	}
+	return 0
+}
+
+func (x *ClusterPolicySpec) GetSubject() *PodSelector {
+	if x != nil {
+		return x.Subject
+	}
+	return nil
+}
+
+func (x *ClusterPolicySpec) GetIngress() *Rules {
+	if x != nil {
+		return x.Ingress
+	}
+	return nil
+}
+
+func (x *ClusterPolicySpec) GetEgress() *Rules {
+	if x != nil {
+		return x.Egress
+	}
+	return nil
+}
+
+func (x *ClusterPolicySpec) GetUnenforced() []string {
+	if x != nil {
+		return x.Unenforced
+	}
+	return nil
+}
+
 type NetworkPolicySpec struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	PodSelector string                 `protobuf:"bytes,1,opt,name=pod_selector,json=podSelector,proto3" json:"pod_selector,omitempty"`
@@ -1233,7 +1388,7 @@ type NetworkPolicySpec struct {
 
 func (x *NetworkPolicySpec) Reset() {
 	*x = NetworkPolicySpec{}
-	mi := &file_api_node_v1_object_proto_msgTypes[14]
+	mi := &file_api_node_v1_object_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1245,7 +1400,7 @@ func (x *NetworkPolicySpec) String() string {
 func (*NetworkPolicySpec) ProtoMessage() {}
 
 func (x *NetworkPolicySpec) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[14]
+	mi := &file_api_node_v1_object_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1258,7 +1413,7 @@ func (x *NetworkPolicySpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NetworkPolicySpec.ProtoReflect.Descriptor instead.
 func (*NetworkPolicySpec) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{14}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *NetworkPolicySpec) GetPodSelector() string {
@@ -1297,7 +1452,7 @@ type ServiceSpec struct {
 
 func (x *ServiceSpec) Reset() {
 	*x = ServiceSpec{}
-	mi := &file_api_node_v1_object_proto_msgTypes[15]
+	mi := &file_api_node_v1_object_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1309,7 +1464,7 @@ func (x *ServiceSpec) String() string {
 func (*ServiceSpec) ProtoMessage() {}
 
 func (x *ServiceSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[15]
+	mi := &file_api_node_v1_object_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1322,7 +1477,7 @@ func (x *ServiceSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceSpec.ProtoReflect.Descriptor instead.
 func (*ServiceSpec) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{15}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ServiceSpec) GetClusterIp() []byte {
@@ -1383,7 +1538,7 @@ type EndpointSliceSpec struct {
 
 func (x *EndpointSliceSpec) Reset() {
 	*x = EndpointSliceSpec{}
-	mi := &file_api_node_v1_object_proto_msgTypes[16]
+	mi := &file_api_node_v1_object_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1395,7 +1550,7 @@ func (x *EndpointSliceSpec) String() string {
 func (*EndpointSliceSpec) ProtoMessage() {}
 
 func (x *EndpointSliceSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[16]
+	mi := &file_api_node_v1_object_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1408,7 +1563,7 @@ func (x *EndpointSliceSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndpointSliceSpec.ProtoReflect.Descriptor instead.
 func (*EndpointSliceSpec) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{16}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *EndpointSliceSpec) GetService() string {
@@ -1464,7 +1619,7 @@ type NamedPort struct {
 
 func (x *NamedPort) Reset() {
 	*x = NamedPort{}
-	mi := &file_api_node_v1_object_proto_msgTypes[17]
+	mi := &file_api_node_v1_object_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1476,7 +1631,7 @@ func (x *NamedPort) String() string {
 func (*NamedPort) ProtoMessage() {}
 
 func (x *NamedPort) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[17]
+	mi := &file_api_node_v1_object_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1489,7 +1644,7 @@ func (x *NamedPort) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NamedPort.ProtoReflect.Descriptor instead.
 func (*NamedPort) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{17}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *NamedPort) GetName() string {
@@ -1521,7 +1676,7 @@ type ListRuleHitsRequest struct {
 
 func (x *ListRuleHitsRequest) Reset() {
 	*x = ListRuleHitsRequest{}
-	mi := &file_api_node_v1_object_proto_msgTypes[18]
+	mi := &file_api_node_v1_object_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1533,7 +1688,7 @@ func (x *ListRuleHitsRequest) String() string {
 func (*ListRuleHitsRequest) ProtoMessage() {}
 
 func (x *ListRuleHitsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[18]
+	mi := &file_api_node_v1_object_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1546,7 +1701,7 @@ func (x *ListRuleHitsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRuleHitsRequest.ProtoReflect.Descriptor instead.
 func (*ListRuleHitsRequest) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{18}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{19}
 }
 
 type ListRuleHitsResponse struct {
@@ -1558,7 +1713,7 @@ type ListRuleHitsResponse struct {
 
 func (x *ListRuleHitsResponse) Reset() {
 	*x = ListRuleHitsResponse{}
-	mi := &file_api_node_v1_object_proto_msgTypes[19]
+	mi := &file_api_node_v1_object_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1570,7 +1725,7 @@ func (x *ListRuleHitsResponse) String() string {
 func (*ListRuleHitsResponse) ProtoMessage() {}
 
 func (x *ListRuleHitsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[19]
+	mi := &file_api_node_v1_object_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1583,7 +1738,7 @@ func (x *ListRuleHitsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRuleHitsResponse.ProtoReflect.Descriptor instead.
 func (*ListRuleHitsResponse) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{19}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ListRuleHitsResponse) GetRules() []*RuleHits {
@@ -1609,7 +1764,7 @@ type RuleHits struct {
 
 func (x *RuleHits) Reset() {
 	*x = RuleHits{}
-	mi := &file_api_node_v1_object_proto_msgTypes[20]
+	mi := &file_api_node_v1_object_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1621,7 +1776,7 @@ func (x *RuleHits) String() string {
 func (*RuleHits) ProtoMessage() {}
 
 func (x *RuleHits) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[20]
+	mi := &file_api_node_v1_object_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1634,7 +1789,7 @@ func (x *RuleHits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RuleHits.ProtoReflect.Descriptor instead.
 func (*RuleHits) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{20}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *RuleHits) GetObject() string {
@@ -1678,7 +1833,7 @@ const file_api_node_v1_object_proto_rawDesc = "" +
 	"namespaces\x18i \x03(\tR\n" +
 	"namespaces\"G\n" +
 	"\x13ListObjectsResponse\x120\n" +
-	"\aobjects\x18\x01 \x03(\v2\x16.juneau.node.v1.ObjectR\aobjects\"\xa7\x06\n" +
+	"\aobjects\x18\x01 \x03(\v2\x16.juneau.node.v1.ObjectR\aobjects\"\xf4\x06\n" +
 	"\x06Object\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
@@ -1696,7 +1851,8 @@ const file_api_node_v1_object_proto_rawDesc = "" +
 	"\aservice\x18\x12 \x01(\v2\x1b.juneau.node.v1.ServiceSpecH\x00R\aservice\x12J\n" +
 	"\x0eendpoint_slice\x18\x13 \x01(\v2!.juneau.node.v1.EndpointSliceSpecH\x00R\rendpointSlice\x124\n" +
 	"\bhost_pod\x18Z \x01(\v2\x17.juneau.node.v1.PodSpecH\x00R\ahostPod\x12<\n" +
-	"\fdeparted_pod\x18[ \x01(\v2\x17.juneau.node.v1.PodSpecH\x00R\vdepartedPodB\x06\n" +
+	"\fdeparted_pod\x18[ \x01(\v2\x17.juneau.node.v1.PodSpecH\x00R\vdepartedPod\x12K\n" +
+	"\x0ecluster_policy\x18\xbe\x01 \x01(\v2!.juneau.node.v1.ClusterPolicySpecH\x00R\rclusterPolicyB\x06\n" +
 	"\x04kind\"Q\n" +
 	"\aVpcSpec\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x126\n" +
@@ -1713,7 +1869,7 @@ const file_api_node_v1_object_proto_rawDesc = "" +
 	"\x06egress\x18\x03 \x01(\v2\x15.juneau.node.v1.RulesR\x06egress\"I\n" +
 	"\x05Rules\x12*\n" +
 	"\x05rules\x18\x01 \x03(\v2\x14.juneau.node.v1.RuleR\x05rules\x12\x14\n" +
-	"\x05fault\x18\x02 \x01(\tR\x05fault\"\xc1\x01\n" +
+	"\x05fault\x18\x02 \x01(\tR\x05fault\"\xeb\x01\n" +
 	"\x04Rule\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12\x12\n" +
 	"\x04deny\x18\x02 \x01(\bR\x04deny\x12*\n" +
@@ -1721,12 +1877,16 @@ const file_api_node_v1_object_proto_rawDesc = "" +
 	"\x05ports\x18\x04 \x03(\v2\x14.juneau.node.v1.PortR\x05ports\x12\x12\n" +
 	"\x04text\x18\x05 \x01(\tR\x04text\x12!\n" +
 	"\fheld_to_ipv4\x18\x8c\x01 \x01(\bR\n" +
-	"heldToIpv4\"\x92\x01\n" +
+	"heldToIpv4\x12\x13\n" +
+	"\x04pass\x18\xbe\x01 \x01(\bR\x04pass\x12\x13\n" +
+	"\x04name\x18\xbf\x01 \x01(\tR\x04name\"\xb8\x01\n" +
 	"\x04Peer\x12\x12\n" +
 	"\x04cidr\x18\x01 \x01(\tR\x04cidr\x12%\n" +
 	"\x0esecurity_group\x18\x02 \x01(\tR\rsecurityGroup\x12\x16\n" +
 	"\x06except\x18\x03 \x03(\tR\x06except\x127\n" +
-	"\bselector\x18\x04 \x01(\v2\x1b.juneau.node.v1.PodSelectorR\bselector\"U\n" +
+	"\bselector\x18\x04 \x01(\v2\x1b.juneau.node.v1.PodSelectorR\bselector\x12\x1a\n" +
+	"\x05nodes\x18\xbe\x01 \x01(\tH\x00R\x05nodes\x88\x01\x01B\b\n" +
+	"\x06_nodes\"U\n" +
 	"\vPodSelector\x12\x12\n" +
 	"\x04pods\x18\x01 \x01(\tR\x04pods\x12#\n" +
 	"\n" +
@@ -1761,12 +1921,27 @@ const file_api_node_v1_object_proto_rawDesc = "" +
 	"\x05state\x18i \x01(\x0e2\x18.juneau.node.v1.PodStateR\x05state\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x92\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb8\x02\n" +
 	"\bNodeSpec\x12\x1c\n" +
 	"\taddresses\x18\x01 \x03(\fR\taddresses\x12(\n" +
 	"\x10audit_pod_labels\x18\x02 \x01(\bR\x0eauditPodLabels\x12\x19\n" +
 	"\bpod_cidr\x18< \x01(\tR\apodCidr\x12#\n" +
-	"\rpod_cidr_ipv6\x18\x8c\x01 \x01(\tR\vpodCidrIpv6\"\x96\x01\n" +
+	"\rpod_cidr_ipv6\x18\x8c\x01 \x01(\tR\vpodCidrIpv6\x12=\n" +
+	"\x06labels\x18\xbe\x01 \x03(\v2$.juneau.node.v1.NodeSpec.LabelsEntryR\x06labels\x12*\n" +
+	"\x10status_addresses\x18\xbf\x01 \x03(\fR\x0fstatusAddresses\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x96\x02\n" +
+	"\x11ClusterPolicySpec\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x1a\n" +
+	"\bbaseline\x18\x02 \x01(\bR\bbaseline\x12\x1a\n" +
+	"\bpriority\x18\x03 \x01(\rR\bpriority\x125\n" +
+	"\asubject\x18\x04 \x01(\v2\x1b.juneau.node.v1.PodSelectorR\asubject\x12/\n" +
+	"\aingress\x18\x05 \x01(\v2\x15.juneau.node.v1.RulesR\aingress\x12-\n" +
+	"\x06egress\x18\x06 \x01(\v2\x15.juneau.node.v1.RulesR\x06egress\x12\x1e\n" +
+	"\n" +
+	"unenforced\x18\a \x03(\tR\n" +
+	"unenforced\"\x96\x01\n" +
 	"\x11NetworkPolicySpec\x12!\n" +
 	"\fpod_selector\x18\x01 \x01(\tR\vpodSelector\x12/\n" +
 	"\aingress\x18\x02 \x01(\v2\x15.juneau.node.v1.RulesR\aingress\x12-\n" +
@@ -1818,7 +1993,7 @@ func file_api_node_v1_object_proto_rawDescGZIP() []byte {
 }
 
 var file_api_node_v1_object_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_api_node_v1_object_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_api_node_v1_object_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_api_node_v1_object_proto_goTypes = []any{
 	(PodState)(0),                // 0: juneau.node.v1.PodState
 	(*ListObjectsRequest)(nil),   // 1: juneau.node.v1.ListObjectsRequest
@@ -1835,15 +2010,17 @@ var file_api_node_v1_object_proto_goTypes = []any{
 	(*NamespaceSpec)(nil),        // 12: juneau.node.v1.NamespaceSpec
 	(*PodSpec)(nil),              // 13: juneau.node.v1.PodSpec
 	(*NodeSpec)(nil),             // 14: juneau.node.v1.NodeSpec
-	(*NetworkPolicySpec)(nil),    // 15: juneau.node.v1.NetworkPolicySpec
-	(*ServiceSpec)(nil),          // 16: juneau.node.v1.ServiceSpec
-	(*EndpointSliceSpec)(nil),    // 17: juneau.node.v1.EndpointSliceSpec
-	(*NamedPort)(nil),            // 18: juneau.node.v1.NamedPort
-	(*ListRuleHitsRequest)(nil),  // 19: juneau.node.v1.ListRuleHitsRequest
-	(*ListRuleHitsResponse)(nil), // 20: juneau.node.v1.ListRuleHitsResponse
-	(*RuleHits)(nil),             // 21: juneau.node.v1.RuleHits
-	nil,                          // 22: juneau.node.v1.NamespaceSpec.LabelsEntry
-	nil,                          // 23: juneau.node.v1.PodSpec.LabelsEntry
+	(*ClusterPolicySpec)(nil),    // 15: juneau.node.v1.ClusterPolicySpec
+	(*NetworkPolicySpec)(nil),    // 16: juneau.node.v1.NetworkPolicySpec
+	(*ServiceSpec)(nil),          // 17: juneau.node.v1.ServiceSpec
+	(*EndpointSliceSpec)(nil),    // 18: juneau.node.v1.EndpointSliceSpec
+	(*NamedPort)(nil),            // 19: juneau.node.v1.NamedPort
+	(*ListRuleHitsRequest)(nil),  // 20: juneau.node.v1.ListRuleHitsRequest
+	(*ListRuleHitsResponse)(nil), // 21: juneau.node.v1.ListRuleHitsResponse
+	(*RuleHits)(nil),             // 22: juneau.node.v1.RuleHits
+	nil,                          // 23: juneau.node.v1.NamespaceSpec.LabelsEntry
+	nil,                          // 24: juneau.node.v1.PodSpec.LabelsEntry
+	nil,                          // 25: juneau.node.v1.NodeSpec.LabelsEntry
 }
 var file_api_node_v1_object_proto_depIdxs = []int32{
 	3,  // 0: juneau.node.v1.ListObjectsResponse.objects:type_name -> juneau.node.v1.Object
@@ -1854,32 +2031,37 @@ var file_api_node_v1_object_proto_depIdxs = []int32{
 	12, // 5: juneau.node.v1.Object.namespace_spec:type_name -> juneau.node.v1.NamespaceSpec
 	13, // 6: juneau.node.v1.Object.pod:type_name -> juneau.node.v1.PodSpec
 	14, // 7: juneau.node.v1.Object.node:type_name -> juneau.node.v1.NodeSpec
-	15, // 8: juneau.node.v1.Object.network_policy:type_name -> juneau.node.v1.NetworkPolicySpec
-	16, // 9: juneau.node.v1.Object.service:type_name -> juneau.node.v1.ServiceSpec
-	17, // 10: juneau.node.v1.Object.endpoint_slice:type_name -> juneau.node.v1.EndpointSliceSpec
+	16, // 8: juneau.node.v1.Object.network_policy:type_name -> juneau.node.v1.NetworkPolicySpec
+	17, // 9: juneau.node.v1.Object.service:type_name -> juneau.node.v1.ServiceSpec
+	18, // 10: juneau.node.v1.Object.endpoint_slice:type_name -> juneau.node.v1.EndpointSliceSpec
 	13, // 11: juneau.node.v1.Object.host_pod:type_name -> juneau.node.v1.PodSpec
 	13, // 12: juneau.node.v1.Object.departed_pod:type_name -> juneau.node.v1.PodSpec
-	7,  // 13: juneau.node.v1.RulesSpec.ingress:type_name -> juneau.node.v1.Rules
-	7,  // 14: juneau.node.v1.RulesSpec.egress:type_name -> juneau.node.v1.Rules
-	8,  // 15: juneau.node.v1.Rules.rules:type_name -> juneau.node.v1.Rule
-	9,  // 16: juneau.node.v1.Rule.peers:type_name -> juneau.node.v1.Peer
-	11, // 17: juneau.node.v1.Rule.ports:type_name -> juneau.node.v1.Port
-	10, // 18: juneau.node.v1.Peer.selector:type_name -> juneau.node.v1.PodSelector
-	22, // 19: juneau.node.v1.NamespaceSpec.labels:type_name -> juneau.node.v1.NamespaceSpec.LabelsEntry
-	23, // 20: juneau.node.v1.PodSpec.labels:type_name -> juneau.node.v1.PodSpec.LabelsEntry
-	18, // 21: juneau.node.v1.PodSpec.ports:type_name -> juneau.node.v1.NamedPort
-	0,  // 22: juneau.node.v1.PodSpec.state:type_name -> juneau.node.v1.PodState
-	7,  // 23: juneau.node.v1.NetworkPolicySpec.ingress:type_name -> juneau.node.v1.Rules
-	7,  // 24: juneau.node.v1.NetworkPolicySpec.egress:type_name -> juneau.node.v1.Rules
-	18, // 25: juneau.node.v1.ServiceSpec.ports:type_name -> juneau.node.v1.NamedPort
-	18, // 26: juneau.node.v1.ServiceSpec.node_ports:type_name -> juneau.node.v1.NamedPort
-	18, // 27: juneau.node.v1.EndpointSliceSpec.ports:type_name -> juneau.node.v1.NamedPort
-	21, // 28: juneau.node.v1.ListRuleHitsResponse.rules:type_name -> juneau.node.v1.RuleHits
-	29, // [29:29] is the sub-list for method output_type
-	29, // [29:29] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	15, // 13: juneau.node.v1.Object.cluster_policy:type_name -> juneau.node.v1.ClusterPolicySpec
+	7,  // 14: juneau.node.v1.RulesSpec.ingress:type_name -> juneau.node.v1.Rules
+	7,  // 15: juneau.node.v1.RulesSpec.egress:type_name -> juneau.node.v1.Rules
+	8,  // 16: juneau.node.v1.Rules.rules:type_name -> juneau.node.v1.Rule
+	9,  // 17: juneau.node.v1.Rule.peers:type_name -> juneau.node.v1.Peer
+	11, // 18: juneau.node.v1.Rule.ports:type_name -> juneau.node.v1.Port
+	10, // 19: juneau.node.v1.Peer.selector:type_name -> juneau.node.v1.PodSelector
+	23, // 20: juneau.node.v1.NamespaceSpec.labels:type_name -> juneau.node.v1.NamespaceSpec.LabelsEntry
+	24, // 21: juneau.node.v1.PodSpec.labels:type_name -> juneau.node.v1.PodSpec.LabelsEntry
+	19, // 22: juneau.node.v1.PodSpec.ports:type_name -> juneau.node.v1.NamedPort
+	0,  // 23: juneau.node.v1.PodSpec.state:type_name -> juneau.node.v1.PodState
+	25, // 24: juneau.node.v1.NodeSpec.labels:type_name -> juneau.node.v1.NodeSpec.LabelsEntry
+	10, // 25: juneau.node.v1.ClusterPolicySpec.subject:type_name -> juneau.node.v1.PodSelector
+	7,  // 26: juneau.node.v1.ClusterPolicySpec.ingress:type_name -> juneau.node.v1.Rules
+	7,  // 27: juneau.node.v1.ClusterPolicySpec.egress:type_name -> juneau.node.v1.Rules
+	7,  // 28: juneau.node.v1.NetworkPolicySpec.ingress:type_name -> juneau.node.v1.Rules
+	7,  // 29: juneau.node.v1.NetworkPolicySpec.egress:type_name -> juneau.node.v1.Rules
+	19, // 30: juneau.node.v1.ServiceSpec.ports:type_name -> juneau.node.v1.NamedPort
+	19, // 31: juneau.node.v1.ServiceSpec.node_ports:type_name -> juneau.node.v1.NamedPort
+	19, // 32: juneau.node.v1.EndpointSliceSpec.ports:type_name -> juneau.node.v1.NamedPort
+	22, // 33: juneau.node.v1.ListRuleHitsResponse.rules:type_name -> juneau.node.v1.RuleHits
+	34, // [34:34] is the sub-list for method output_type
+	34, // [34:34] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_api_node_v1_object_proto_init() }
@@ -1900,7 +2082,9 @@ func file_api_node_v1_object_proto_init() {
 		(*Object_EndpointSlice)(nil),
 		(*Object_HostPod)(nil),
 		(*Object_DepartedPod)(nil),
+		(*Object_ClusterPolicy)(nil),
 	}
+	file_api_node_v1_object_proto_msgTypes[8].OneofWrappers = []any{}
 	file_api_node_v1_object_proto_msgTypes[9].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1908,7 +2092,7 @@ func file_api_node_v1_object_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_node_v1_object_proto_rawDesc), len(file_api_node_v1_object_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   23,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -48,6 +48,15 @@ func Decode(m *nodev1.Object) policy.Object {
 		return &policy.NetworkPolicy{
 			Namespace: namespace, Name: name, Selector: decodeSelector(p.GetPodSelector()), Rules: decodeBothWays(p, namespace), Audit: m.GetAudit(),
 		}
+	case *nodev1.Object_ClusterPolicy:
+		p, tier := kind.ClusterPolicy, policy.LayerAdmin
+		if p.GetBaseline() {
+			tier = policy.LayerBaseline
+		}
+		return &policy.ClusterPolicy{
+			Kind: policy.Kind(p.GetKind()), Name: name, Tier: tier, Priority: int(p.GetPriority()), Subject: decodePodSelector(p.GetSubject(), ""),
+			Rules: decodeBothWays(p, ""), Audit: m.GetAudit(), Unenforced: p.GetUnenforced(),
+		}
 	case *nodev1.Object_Service:
 		s := kind.Service
 		return &policy.Service{
@@ -65,6 +74,7 @@ func Decode(m *nodev1.Object) policy.Object {
 		return &policy.Node{
 			Name: name, Addresses: each(kind.Node.GetAddresses(), decodeAddr), Audit: m.GetAudit(), AuditPodLabels: kind.Node.GetAuditPodLabels(),
 			PodCIDRs: valid(decodePrefix(kind.Node.GetPodCidr()), decodePrefix(kind.Node.GetPodCidrIpv6())),
+			Labels:   kind.Node.GetLabels(), StatusAddresses: each(kind.Node.GetStatusAddresses(), decodeAddr),
 		}
 	}
 	return nil
@@ -91,8 +101,11 @@ func decodePodAddresses(p *nodev1.PodSpec) []netip.Addr {
 }
 
 func decodeAction(r *nodev1.Rule) policy.Action {
-	if r.GetDeny() {
+	switch {
+	case r.GetDeny():
 		return policy.Deny
+	case r.GetPass():
+		return policy.Pass
 	}
 	return policy.Allow
 }
@@ -109,22 +122,30 @@ func decodeBothWays(spec bothWays, namespace string) [2]policy.Rules {
 func decodeRules(rules *nodev1.Rules, namespace string) policy.Rules {
 	return policy.Rules{Stated: rules != nil, Fault: rules.GetFault(), List: each(rules.GetRules(), func(r *nodev1.Rule) policy.Rule {
 		return policy.Rule{
-			Number: int(r.GetNumber()), Action: decodeAction(r), Text: r.GetText(), HeldToIPv4: r.GetHeldToIpv4(),
-			Peers: each(r.GetPeers(), func(p *nodev1.Peer) policy.Peer { return decodePeer(p, namespace) }),
+			Number: int(r.GetNumber()), Name: r.GetName(), Action: decodeAction(r), Text: r.GetText(), HeldToIPv4: r.GetHeldToIpv4(),
+			Peers: each(r.GetPeers(), func(p *nodev1.Peer) policy.Peer { return decodePeer(p, namespace, r.GetDeny()) }),
 			Ports: each(r.GetPorts(), decodePort),
 		}
 	})}
 }
 
-func decodePeer(p *nodev1.Peer, namespace string) policy.Peer {
+func decodePeer(p *nodev1.Peer, namespace string, denies bool) policy.Peer {
 	peer := policy.Peer{CIDR: decodePrefix(p.GetCidr()), Except: each(p.GetExcept(), decodePrefix), Group: p.GetSecurityGroup()}
 	if s := p.GetSelector(); s != nil {
-		peer.Selector = &policy.PodSelector{Namespace: namespace, Pods: decodeSelector(s.GetPods())}
-		if s.Namespaces != nil {
-			peer.Selector.Namespace, peer.Selector.Namespaces = "", decodeSelector(s.GetNamespaces())
-		}
+		peer.Selector = decodePodSelector(s, namespace)
+		peer.Selector.Denies = denies
+	}
+	if p.Nodes != nil {
+		peer.Nodes = decodeSelector(p.GetNodes())
 	}
 	return peer
+}
+
+func decodePodSelector(s *nodev1.PodSelector, namespace string) *policy.PodSelector {
+	if s != nil && s.Namespaces != nil {
+		return &policy.PodSelector{Namespaces: decodeSelector(s.GetNamespaces()), Pods: decodeSelector(s.GetPods())}
+	}
+	return &policy.PodSelector{Namespace: namespace, Pods: decodeSelector(s.GetPods())}
 }
 
 func decodeSelector(s string) labels.Selector {

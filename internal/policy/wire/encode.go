@@ -51,6 +51,12 @@ func Encode(object policy.Object) *nodev1.Object {
 		m.Kind = &nodev1.Object_NetworkPolicy{NetworkPolicy: &nodev1.NetworkPolicySpec{
 			PodSelector: o.Selector.String(), Ingress: encodeRules(o.Rules[policy.Ingress]), Egress: encodeRules(o.Rules[policy.Egress]),
 		}}
+	case *policy.ClusterPolicy:
+		m.Audit = o.Audit
+		m.Kind = &nodev1.Object_ClusterPolicy{ClusterPolicy: &nodev1.ClusterPolicySpec{
+			Kind: string(o.Kind), Baseline: o.Tier == policy.LayerBaseline, Priority: uint32(o.Priority), Subject: encodePodSelector(o.Subject),
+			Ingress: encodeRules(o.Rules[policy.Ingress]), Egress: encodeRules(o.Rules[policy.Egress]), Unenforced: o.Unenforced,
+		}}
 	case *policy.Service:
 		m.Kind = &nodev1.Object_Service{Service: &nodev1.ServiceSpec{
 			ClusterIp: policy.IPv4.First(o.ClusterIPs).AsSlice(), ClusterIpv6: policy.IPv6.First(o.ClusterIPs).AsSlice(),
@@ -68,6 +74,7 @@ func Encode(object policy.Object) *nodev1.Object {
 		m.Kind = &nodev1.Object_Node{Node: &nodev1.NodeSpec{
 			Addresses: each(o.Addresses, netip.Addr.AsSlice), AuditPodLabels: o.AuditPodLabels,
 			PodCidr: encodePrefix(o.PodCIDR(policy.IPv4)), PodCidrIpv6: encodePrefix(o.PodCIDR(policy.IPv6)),
+			Labels: o.Labels, StatusAddresses: each(o.StatusAddresses, netip.Addr.AsSlice),
 		}}
 	}
 	return m
@@ -105,7 +112,7 @@ func encodeRules(rules policy.Rules) *nodev1.Rules {
 	}
 	return &nodev1.Rules{Fault: rules.Fault, Rules: each(rules.List, func(r policy.Rule) *nodev1.Rule {
 		return &nodev1.Rule{
-			Number: uint32(r.Number), Deny: r.Action == policy.Deny, Text: r.Text, HeldToIpv4: r.HeldToIPv4,
+			Number: uint32(r.Number), Name: r.Name, Deny: r.Action == policy.Deny, Pass: r.Action == policy.Pass, Text: r.Text, HeldToIpv4: r.HeldToIPv4,
 			Peers: each(r.Peers, encodePeer), Ports: each(r.Ports, encodePort),
 		}
 	})}
@@ -113,11 +120,19 @@ func encodeRules(rules policy.Rules) *nodev1.Rules {
 
 func encodePeer(p policy.Peer) *nodev1.Peer {
 	m := &nodev1.Peer{Cidr: encodePrefix(p.CIDR), Except: each(p.Except, encodePrefix), SecurityGroup: p.Group}
-	if s := p.Selector; s != nil {
-		m.Selector = &nodev1.PodSelector{Pods: s.Pods.String()}
-		if s.Namespaces != nil {
-			m.Selector.Namespaces = new(s.Namespaces.String())
-		}
+	if p.Selector != nil {
+		m.Selector = encodePodSelector(p.Selector)
+	}
+	if p.Nodes != nil {
+		m.Nodes = new(p.Nodes.String())
+	}
+	return m
+}
+
+func encodePodSelector(s *policy.PodSelector) *nodev1.PodSelector {
+	m := &nodev1.PodSelector{Pods: s.Pods.String()}
+	if s.Namespaces != nil {
+		m.Namespaces = new(s.Namespaces.String())
 	}
 	return m
 }

@@ -83,7 +83,7 @@ type Stance struct {
 
 // Value returns the stance as an entry of ifindex_subnet holds it.
 func (s Stance) Value() bpf.Stance {
-	var ids [policy.LayerNetworkPolicy + 1]uint64
+	var ids [policy.LayerCount]uint64
 	for _, layer := range s.Layers {
 		ids[layer.Kind] = uint64(layer.ID)
 	}
