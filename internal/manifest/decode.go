@@ -90,15 +90,16 @@ type written struct {
 func decode(in *input) *written {
 	w := &written{log: in.clone(), partial: len(in.errors) > 0, owners: map[policy.Ref]bool{}, defined: map[policy.Ref]origin{}}
 	for _, f := range in.files {
-		docs, fault := document.Parse(f.data)
+		empty := true
+		fault := document.Parse(f.data, func(doc document.Value) {
+			empty = false
+			w.document(f.name, doc, metav1.TypeMeta{})
+		})
 		if fault != nil {
 			w.lose(Problem{File: f.name, Line: fault.Line, Message: fault.Message})
-		} else if len(docs) == 0 {
+		} else if empty {
 			// An editor that is saving leaves the same, and that must not lift a policy.
 			w.lose(Problem{File: f.name, Message: "the file is empty or holds only comments: write an object, or remove the file"})
-		}
-		for _, doc := range docs {
-			w.document(f.name, doc, metav1.TypeMeta{})
 		}
 	}
 	return w
@@ -115,7 +116,7 @@ func (w *written) document(file string, doc document.Value, implied metav1.TypeM
 		w.partial = true
 		return
 	}
-	o := origin{file: file, doc: doc}
+	o := origin{file: file, doc: &document.Document{Value: doc}}
 	meta := metav1.TypeMeta{
 		APIVersion: cmp.Or(doc.Get("apiVersion").Text(), implied.APIVersion),
 		Kind:       cmp.Or(doc.Get("kind").Text(), implied.Kind),
@@ -151,7 +152,7 @@ func (w *written) repeats(o origin) {
 		metav1.TypeMeta `json:",inline"`
 	}
 	w.decoder.Blank, w.decoder.Exact = podBlank, false
-	for _, fault := range w.decoder.Decode(o.doc, &top) {
+	for _, fault := range w.decoder.Decode(o.doc.Value, &top) {
 		if !fault.Unknown {
 			w.lose(o.fault(fault))
 		}
@@ -179,6 +180,7 @@ func (w *written) object(o origin, meta metav1.TypeMeta) {
 		w.notice(o.problem("", "skipped: kind %s of %q is not read", meta.Kind, meta.APIVersion))
 		return
 	}
+	defer o.doc.Release()
 	src := k.empty()
 	undecoded := w.fill(o, src, k)
 	src.GetObjectKind().SetGroupVersionKind(schema.FromAPIVersionAndKind(meta.APIVersion, meta.Kind))
@@ -213,7 +215,7 @@ func (w *written) fill(o origin, src source, k kind) (undecoded map[string]bool)
 	}
 	w.decoder.Exact = k.isNetworking()
 	undecoded = map[string]bool{}
-	for _, fault := range w.decoder.Decode(o.doc, src) {
+	for _, fault := range w.decoder.Decode(o.doc.Value, src) {
 		switch f := fault.Field; {
 		case fault.Unknown && (f == "status" || strings.HasPrefix(f, "status.") && f != "status.podIp"):
 			// Status is written by controllers, whose fields come and go.

@@ -70,7 +70,8 @@ func sorted(problems []Problem) []Problem {
 // origin is where an object was written.
 type origin struct {
 	file string
-	doc  document.Value
+	// doc has only its lines left once the object is decoded.
+	doc *document.Document
 	// ref is the object as written: for a workload's Pod, the workload.
 	ref policy.Ref
 	// template is set for a workload's Pod, whose fields lie in spec.template.

@@ -10,30 +10,31 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-const maxJSONDepth = 1000
-
 func looksLikeJSON(text []byte) bool {
 	text = bytes.TrimSpace(text)
 	return len(text) > 0 && (text[0] == '{' || text[0] == '[')
 }
 
-// parseJSON reads a stream of JSON values. The YAML parser would refuse some:
-// those that follow one another as jq prints them, and surrogate pairs.
-func parseJSON(text []byte) (nodes []*yaml.Node, ok bool) {
+// isJSON reports whether text is a stream of JSON values. The YAML parser would refuse
+// some: those that follow one another as jq prints them, and surrogate pairs.
+func isJSON(text []byte) bool {
 	if !looksLikeJSON(text) {
-		return nil, false
+		return false
 	}
-	p := jsonParser{decoder: json.NewDecoder(bytes.NewReader(text)), text: text, line: 1}
-	p.decoder.UseNumber()
-	for p.decoder.More() {
-		node, ok := p.value(0)
-		if !ok {
-			return nil, false
+	var value json.RawMessage
+	for decoder := json.NewDecoder(bytes.NewReader(text)); ; {
+		if err := decoder.Decode(&value); err != nil {
+			return errors.Is(err, io.EOF)
 		}
-		nodes = append(nodes, node)
 	}
-	_, err := p.decoder.Token()
-	return nodes, errors.Is(err, io.EOF)
+}
+
+// jsonDocuments returns a function that gives the next value, or io.EOF. The text
+// must have passed isJSON, which also bounds its depth.
+func jsonDocuments(text []byte) func() (*yaml.Node, error) {
+	p := &jsonParser{decoder: json.NewDecoder(bytes.NewReader(text)), text: text, line: 1}
+	p.decoder.UseNumber()
+	return p.value
 }
 
 type jsonParser struct {
@@ -44,10 +45,10 @@ type jsonParser struct {
 	line   int
 }
 
-func (p *jsonParser) value(depth int) (*yaml.Node, bool) {
+func (p *jsonParser) value() (*yaml.Node, error) {
 	token, err := p.decoder.Token()
-	if err != nil || depth > maxJSONDepth {
-		return nil, false
+	if err != nil {
+		return nil, err
 	}
 	p.line += bytes.Count(p.text[p.offset:p.decoder.InputOffset()], []byte("\n"))
 	p.offset = p.decoder.InputOffset()
@@ -63,9 +64,9 @@ func (p *jsonParser) value(depth int) (*yaml.Node, bool) {
 			node.Kind = yaml.MappingNode
 		}
 		for p.decoder.More() {
-			child, ok := p.value(depth + 1)
-			if !ok {
-				return nil, false
+			child, err := p.value()
+			if err != nil {
+				return nil, err
 			}
 			node.Content = append(node.Content, child)
 		}
@@ -73,5 +74,5 @@ func (p *jsonParser) value(depth int) (*yaml.Node, bool) {
 	default:
 		node.Value = fmt.Sprint(token)
 	}
-	return node, err == nil
+	return node, err
 }

@@ -27,29 +27,32 @@ type Fault struct {
 	Unknown bool
 }
 
-// Parse returns a file's documents, without the empty ones. After a fault in the
-// syntax, it returns those that came before it.
-func Parse(data []byte) ([]Value, *Fault) {
+// Parse calls visit with each of a file's documents but the empty ones, until the first fault in
+// the syntax. It holds one document at a time, since a tree takes some forty times the size of its text.
+func Parse(data []byte, visit func(Value)) *Fault {
 	text, fault := decodeText(data)
 	if fault != nil {
-		return nil, fault
+		return fault
 	}
-	nodes, isJSON := parseJSON(text)
-	if !isJSON {
-		nodes, fault = parseYAML(text)
+	next := yamlDocuments(text)
+	if isJSON(text) {
+		next = jsonDocuments(text)
 	}
-	var values []Value
 	aliases := &expansion{sizes: map[*yaml.Node]int{}}
-	for _, node := range nodes {
-		node, _, err := aliases.resolve(node)
-		if err != nil {
-			return values, err
+	for {
+		node, err := next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return syntaxFault(text, err)
+		}
+		if node, _, fault = aliases.resolve(node); fault != nil {
+			return fault
 		}
 		if value := (Value{node}); !value.IsNull() {
-			values = append(values, value)
+			visit(value)
 		}
 	}
-	return values, fault
 }
 
 // lineEnds also removes the byte order marks that files joined with cat keep.
@@ -66,19 +69,21 @@ func decodeText(data []byte) ([]byte, *Fault) {
 	if err != nil {
 		return nil, &Fault{Line: bytes.Count(text, []byte("\n")) + 1, Message: "the text is not UTF-8: save the file as UTF-8"}
 	}
+	if !bytes.ContainsRune(text, '\r') && !bytes.ContainsRune(text, '\ufeff') {
+		return text, nil
+	}
 	return []byte(lineEnds.Replace(string(text))), nil
 }
 
-func parseYAML(text []byte) ([]*yaml.Node, *Fault) {
-	var nodes []*yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+// yamlDocuments returns a function that gives the next document, or io.EOF.
+func yamlDocuments(text []byte) func() (*yaml.Node, error) {
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	return func() (*yaml.Node, error) {
 		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return nodes, nil
-		} else if err != nil {
-			return nodes, syntaxFault(text, err)
+		if err := decoder.Decode(&document); err != nil {
+			return nil, err
 		}
-		nodes = append(nodes, document.Content...)
+		return document.Content[0], nil
 	}
 }
 

@@ -3,7 +3,6 @@ package document
 import (
 	"iter"
 	"strconv"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -52,47 +51,12 @@ func (v Value) Items() []Value {
 
 // Get returns the value of a mapping's key.
 func (v Value) Get(key string) Value {
-	value, _ := v.step(key)
-	return value
-}
-
-// Line returns the line of a field such as spec.ingress[0].cidr, or that of its
-// nearest parent if it is missing.
-func (v Value) Line(field string) int {
-	if v.node == nil {
-		return 0
-	}
-	line := v.node.Line
-	for field != "" {
-		var name string
-		if rest, ok := strings.CutPrefix(field, "["); ok {
-			name, field, _ = strings.Cut(rest, "]")
-		} else if i := strings.IndexAny(field, ".["); i >= 0 {
-			name, field = field[:i], field[i:]
-		} else {
-			name, field = field, ""
-		}
-		field = strings.TrimPrefix(field, ".")
-		next, at := v.step(name)
-		if at == 0 {
-			break
-		}
-		v, line = next, at
-	}
-	return line
-}
-
-// step returns a key's value or a list's item, with its line, or else line 0.
-func (v Value) step(name string) (Value, int) {
-	if i, err := strconv.Atoi(name); err == nil && v.IsList() && i >= 0 && i < len(v.node.Content) {
-		return Value{v.node.Content[i]}, v.node.Content[i].Line
-	}
-	for key, value := range v.entries() {
-		if key.Value == name {
-			return value, key.Line
+	for k, value := range v.entries() {
+		if k.Value == key {
+			return value
 		}
 	}
-	return Value{}, 0
+	return Value{}
 }
 
 func (v Value) entries() iter.Seq2[*yaml.Node, Value] {
