@@ -13,6 +13,9 @@ const (
 	APIVersion = Group + "/" + Version
 )
 
+// AnnotationNodeAddresses lists, on a Node and separated by commas, addresses that it has besides those of its status.
+const AnnotationNodeAddresses = Group + "/node-addresses"
+
 // The annotations of a Pod.
 const (
 	// AnnotationSubnet names the Pod's Subnet. Without it the Pod is in Vpc default.

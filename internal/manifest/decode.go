@@ -10,6 +10,8 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	adminv1alpha1 "sigs.k8s.io/network-policy-api/apis/v1alpha1"
+	"sigs.k8s.io/network-policy-api/apis/v1beta1"
 
 	"github.com/juneau-top/juneau-top/api/v1alpha1"
 	"github.com/juneau-top/juneau-top/internal/manifest/internal/document"
@@ -286,6 +288,12 @@ func convertSource(src source) (policy.Object, convert.Report) {
 		return convert.SecurityGroup(src)
 	case *networkingv1.NetworkPolicy:
 		return convert.NetworkPolicy(src)
+	case *v1beta1.ClusterNetworkPolicy:
+		return convert.ClusterNetworkPolicy(src)
+	case *adminv1alpha1.AdminNetworkPolicy:
+		return convert.AdminNetworkPolicy(src)
+	case *adminv1alpha1.BaselineAdminNetworkPolicy:
+		return convert.BaselineAdminNetworkPolicy(src)
 	case *corev1.Service:
 		return convert.Service(src)
 	case *discoveryv1.EndpointSlice:

@@ -13,6 +13,8 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	adminv1alpha1 "sigs.k8s.io/network-policy-api/apis/v1alpha1"
+	"sigs.k8s.io/network-policy-api/apis/v1beta1"
 
 	"github.com/juneau-top/juneau-top/api/v1alpha1"
 	"github.com/juneau-top/juneau-top/internal/policy"
@@ -47,6 +49,10 @@ func kinds() []kind {
 		{apiVersion: "apps/v1", name: policy.KindStatefulSet, namespaced: true, empty: func() source { return &appsv1.StatefulSet{} }},
 		{apiVersion: "apps/v1", name: policy.KindDaemonSet, namespaced: true, empty: func() source { return &appsv1.DaemonSet{} }},
 		{apiVersion: "networking.k8s.io/v1", name: policy.KindNetworkPolicy, namespaced: true, empty: func() source { return &networkingv1.NetworkPolicy{} }},
+		{apiVersion: v1beta1.GroupName + "/v1beta1", name: policy.KindClusterNetworkPolicy, empty: func() source { return &v1beta1.ClusterNetworkPolicy{} }},
+		{apiVersion: v1beta1.GroupName + "/v1alpha2", name: policy.KindClusterNetworkPolicy, empty: func() source { return &v1beta1.ClusterNetworkPolicy{} }},
+		{apiVersion: v1beta1.GroupName + "/v1alpha1", name: policy.KindAdminNetworkPolicy, empty: func() source { return &adminv1alpha1.AdminNetworkPolicy{} }},
+		{apiVersion: v1beta1.GroupName + "/v1alpha1", name: policy.KindBaselineAdminNetworkPolicy, empty: func() source { return &adminv1alpha1.BaselineAdminNetworkPolicy{} }},
 		{apiVersion: "v1", name: policy.KindService, namespaced: true, empty: func() source { return &corev1.Service{} }},
 		{apiVersion: "discovery.k8s.io/v1", name: policy.KindEndpointSlice, namespaced: true, empty: func() source { return &discoveryv1.EndpointSlice{} }},
 	}
@@ -59,11 +65,13 @@ func lookupKind(apiVersion, name string) (kind, string, error) {
 	if name == "" {
 		return kind{}, "kind", errors.New("is required")
 	}
+	known := kinds()
+	if i := slices.IndexFunc(known, func(k kind) bool { return string(k.name) == name && k.apiVersion == apiVersion }); i >= 0 {
+		return known[i], "", nil
+	}
 	var siblings []string
-	for _, k := range kinds() {
+	for _, k := range known {
 		switch {
-		case string(k.name) == name && k.apiVersion == apiVersion:
-			return k, "", nil
 		case string(k.name) == name && apiVersion == "":
 			return k, "apiVersion", fmt.Errorf("is required: use %s", k.apiVersion)
 		case string(k.name) == name && !isForeign(apiVersion):
@@ -82,7 +90,7 @@ func lookupKind(apiVersion, name string) (kind, string, error) {
 // have a Subnet of its own.
 func isForeign(apiVersion string) bool {
 	group, _, _ := strings.Cut(apiVersion, "/")
-	ours := []string{v1alpha1.Group, networkingv1.GroupName, discoveryv1.GroupName}
+	ours := []string{v1alpha1.Group, networkingv1.GroupName, discoveryv1.GroupName, v1beta1.GroupName}
 	const maxTypo = 2 // networking.gke.io is three edits away.
 	misspelt := slices.ContainsFunc(ours, func(g string) bool { return levenshtein.ComputeDistance(strings.ToLower(group), g) <= maxTypo })
 	return strings.Contains(group, ".") && !misspelt && !strings.Contains(group, "juneau") && len(nearest.Matches(group, ours[:1])) == 0
@@ -96,5 +104,6 @@ func (k kind) isStrict() bool {
 
 // isNetworking reports whether a kind is held to all that the API server asks.
 func (k kind) isNetworking() bool {
-	return k.name == policy.KindNetworkPolicy || k.name == policy.KindService || k.name == policy.KindEndpointSlice
+	return k.name == policy.KindNetworkPolicy || k.name == policy.KindService || k.name == policy.KindEndpointSlice ||
+		strings.HasPrefix(k.apiVersion, v1beta1.GroupName+"/")
 }

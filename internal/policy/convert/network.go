@@ -3,8 +3,10 @@ package convert
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -106,7 +108,11 @@ func Node(in *corev1.Node) (*policy.Node, Report) {
 	if len(tunnel) == 0 && len(r.Errors) == 0 {
 		r.noticef(at, "has no IPv4 InternalIP, which tunnels to this node need: it carries no overlay")
 	}
-	node := &policy.Node{Name: in.Name, Addresses: append(tunnel, others...), Audit: policy.HasAuditLabel(in.Labels)}
+	node := &policy.Node{Name: in.Name, StatusAddresses: append(tunnel, others...), Audit: policy.HasAuditLabel(in.Labels)}
+	node.Addresses = r.withInterfaces(node.StatusAddresses, in.Annotations)
+	if len(in.Labels) > 0 {
+		node.Labels = maps.Clone(in.Labels)
+	}
 	for _, cidr := range append([]string{in.Spec.PodCIDR}, in.Spec.PodCIDRs...) {
 		// The range only helps to name addresses, so one that cannot be read is left out.
 		if prefix, err := netip.ParsePrefix(cidr); err == nil && !node.PodCIDR(policy.FamilyOf(prefix.Addr())).IsValid() {
@@ -115,4 +121,39 @@ func Node(in *corev1.Node) (*policy.Node, Report) {
 	}
 	slices.SortFunc(node.PodCIDRs, netip.Prefix.Compare)
 	return node, r
+}
+
+// NodeAnnotations lists the annotations that [Node] reads. Each gives addresses that the
+// node holds within a Pod range, which must not be taken for those of new Pods.
+func NodeAnnotations() []string {
+	return []string{
+		v1alpha1.AnnotationNodeAddresses,
+		"projectcalico.org/IPv4IPIPTunnelAddr",
+		"projectcalico.org/IPv4VXLANTunnelAddr",
+		"projectcalico.org/IPv6VXLANTunnelAddr",
+		"projectcalico.org/IPv4WireguardInterfaceAddr",
+		"projectcalico.org/IPv6WireguardInterfaceAddr",
+		"network.cilium.io/ipv4-cilium-host",
+		"network.cilium.io/ipv6-cilium-host",
+	}
+}
+
+// withInterfaces appends the addresses of a Node's annotations to those of its status.
+// It adds none to a Node without any, since the first address terminates tunnels.
+func (r *Report) withInterfaces(status []netip.Addr, annotations map[string]string) []netip.Addr {
+	if len(status) == 0 {
+		return nil
+	}
+	addrs := slices.Clip(status)
+	for _, key := range NodeAnnotations() {
+		for text := range strings.FieldsFuncSeq(annotations[key], func(c rune) bool { return c == ',' || c == ' ' }) {
+			switch addr, err := netip.ParseAddr(text); {
+			case err != nil || addr.Zone() != "" || addr.Is4In6():
+				r.noticef(Annotation(key), notAddress+", and is left out", text)
+			case !slices.Contains(addrs, addr):
+				addrs = append(addrs, addr)
+			}
+		}
+	}
+	return addrs
 }

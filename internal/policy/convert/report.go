@@ -3,7 +3,8 @@
 // informers alike; what takes several objects to judge is left to its caller.
 //
 // Every function returns an object, even with errors. Such an object is only
-// good for finding further errors, and must not be enforced.
+// good for finding further errors, and must not be enforced, unless it is
+// a cluster policy.
 package convert
 
 import (

@@ -59,7 +59,30 @@ func Load(tb testing.TB) []Scene {
 // policies over dual-stack Pods, with the verdicts of kubernetes-sigs/kube-network-policies in both families.
 func LoadDualStack(tb testing.TB) []Scene {
 	tb.Helper()
-	return load(tb, filepath.Join(filepath.Dir(named(tb)), "dual-stack.jsonl"))
+	return loadBeside(tb, "dual-stack.jsonl")
+}
+
+// LoadTiers is LoadDualStack for tiers.jsonl, whose scenes also have ClusterNetworkPolicies of both tiers.
+func LoadTiers(tb testing.TB) []Scene {
+	tb.Helper()
+	return loadBeside(tb, "tiers.jsonl")
+}
+
+// LoadAnalyzer is Load for analyzer.jsonl, which has the tests and verdicts of np-guard/netpol-analyzer.
+func LoadAnalyzer(tb testing.TB) []Scene {
+	tb.Helper()
+	return loadBeside(tb, "analyzer.jsonl")
+}
+
+// LoadAnalyzerAdmin is LoadAnalyzer for that project's tests of AdminNetworkPolicy and BaselineAdminNetworkPolicy.
+func LoadAnalyzerAdmin(tb testing.TB) []Scene {
+	tb.Helper()
+	return loadBeside(tb, "analyzer-admin.jsonl")
+}
+
+func loadBeside(tb testing.TB, name string) []Scene {
+	tb.Helper()
+	return load(tb, filepath.Join(filepath.Dir(named(tb)), name))
 }
 
 func named(tb testing.TB) string {

@@ -15,6 +15,15 @@ func TestEvaluatorAgreesWithEveryDualStackVerdict(t *testing.T) {
 	agree(t, netpolcases.LoadDualStack(t), 43_200)
 }
 
+func TestEvaluatorAgreesWithEveryVerdictOfTheTiers(t *testing.T) {
+	agree(t, netpolcases.LoadTiers(t), 72_000)
+}
+
+func TestEvaluatorAgreesWithEveryVerdictOfTheAnalyzer(t *testing.T) {
+	agree(t, netpolcases.LoadAnalyzer(t), 46_456)
+	agree(t, netpolcases.LoadAnalyzerAdmin(t), 3_440)
+}
+
 func agree(t *testing.T, scenes []netpolcases.Scene, published int) {
 	t.Helper()
 	judged := 0
