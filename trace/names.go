@@ -44,6 +44,12 @@ const (
 	Unanswered        Reason = 723
 	Reset             Reason = 724
 	DNSFailed         Reason = 725
+	AdminAccept       Reason = 730
+	AdminDrop         Reason = 731
+	AdminPass         Reason = 732
+	BaselineAccept    Reason = 733
+	BaselineDrop      Reason = 734
+	BaselinePass      Reason = 735
 )
 
 // Reasons lists every reason, by ascending number.

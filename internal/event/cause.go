@@ -12,6 +12,14 @@ import (
 const (
 	noRule       = nodev1.EventCause_EVENT_CAUSE_NO_RULE
 	unrestricted = nodev1.EventCause_EVENT_CAUSE_UNRESTRICTED
+	byRule       = nodev1.EventCause_EVENT_CAUSE_RULE
+	peerAwaited  = nodev1.EventCause_EVENT_CAUSE_PEER_AWAITED
+	passedOn     = nodev1.EventCause_EVENT_CAUSE_PASSED_ON
+)
+
+const (
+	ruleClause    = "{side} rule {rule} of {policy} denies it"
+	awaitedClause = "{side} rule {rule} of {policy} may select the peer, which the node did not know"
 )
 
 // cause describes a value of nodev1.EventCause. Its clause and advice are as in a [wording].
@@ -27,7 +35,7 @@ type cause struct {
 // causes has a row for each value. A test holds it equal to the enum, and to
 // docs/reference/events.md.
 var causes = [...]cause{
-	nodev1.EventCause_EVENT_CAUSE_RULE:            {name: "rule", clause: "{side} rule {rule} of {policy} denies it"},
+	nodev1.EventCause_EVENT_CAUSE_RULE:            {name: "rule", clause: ruleClause},
 	nodev1.EventCause_EVENT_CAUSE_NO_RULE:         {name: "no_rule", unmatched: true},
 	nodev1.EventCause_EVENT_CAUSE_UNRESTRICTED:    {name: "unrestricted"},
 	nodev1.EventCause_EVENT_CAUSE_FAILS_CLOSED:    {name: "fails_closed", advice: "The policy cannot be enforced as written, so this direction fails closed: it denies every flow until that is fixed."},
@@ -49,6 +57,11 @@ var causes = [...]cause{
 	},
 	nodev1.EventCause_EVENT_CAUSE_NO_ROOM:        {name: "no_room", advice: "A map of the node is full, so this fails closed whatever the rules say. Status names what does not fit: make that smaller, or spread the Pods over more nodes."},
 	nodev1.EventCause_EVENT_CAUSE_ROUTER_MESSAGE: {name: "router_message"},
+	nodev1.EventCause_EVENT_CAUSE_PEER_AWAITED: {
+		name:   "peer_awaited",
+		advice: "The peer's address is in a range for Pods, and no known Pod had it, so every Deny that selects Pods applied. A new Pod is judged by its labels once the node hears of it. If the address is a node's, list it in that Node's annotation juneau.loutres.me/node-addresses.",
+	},
+	nodev1.EventCause_EVENT_CAUSE_PASSED_ON: {name: "passed_on"},
 
 	// The faults explain these.
 	nodev1.EventCause_EVENT_CAUSE_FIREWALL:          {name: "firewall"},
@@ -95,6 +108,10 @@ type Decision struct {
 	MidStream bool
 	// LostReply says that it answers a flow that went untracked or was evicted.
 	LostReply bool
+	// PeerAwaited says that the rule acted as it did because the peer's Pod was not known yet.
+	PeerAwaited bool
+	// PassedOn says that the step admits a flow which the last layer neither allowed nor denied.
+	PassedOn bool
 }
 
 // CauseOf returns the cause of a step with this reason.
@@ -110,8 +127,12 @@ func (r *Reason) CauseOf(d Decision) nodev1.EventCause {
 		return d.Cause
 	case d.MidStream && r.Kind == Deny:
 		return nodev1.EventCause_EVENT_CAUSE_MID_STREAM
+	case d.PeerAwaited:
+		return peerAwaited
+	case d.PassedOn:
+		return passedOn
 	case d.Rule != "":
-		return nodev1.EventCause_EVENT_CAUSE_RULE
+		return byRule
 	}
 	return r.Cause
 }

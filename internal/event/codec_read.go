@@ -194,6 +194,8 @@ func (r *reader) setBytes(e *nodev1.Event, field uint64, value []byte) {
 		e.DnsName = r.text(&r.last.DnsName, value)
 	case 96:
 		e.DnsType = r.text(&r.last.DnsType, value)
+	case 200:
+		e.RuleName = r.text(&r.last.RuleName, value)
 	default:
 		r.failed = true
 	}

@@ -101,6 +101,7 @@ func appendEvent(b []byte, e *nodev1.Event) []byte {
 	b = appendBytes(b, 96, e.DnsType)
 	b = appendVarint(b, 120, e.LastTime)
 	b = appendVarint(b, 130, e.Digest)
+	b = appendBytes(b, 200, e.RuleName)
 	return b
 }
 

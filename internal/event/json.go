@@ -57,6 +57,7 @@ func appendDecision(b []byte, e *nodev1.Event) []byte {
 	b = appendText(b, `,"policy":`, e.Policy)
 	b = appendText(b, `,"rule":`, e.Rule)
 	b = appendAnyText(b, `,"cause":`, CauseName(e.Cause))
+	b = appendAnyText(b, `,"rule_name":`, e.RuleName)
 	b = appendAnyText(b, `,"rule_text":`, e.RuleText)
 	b = appendAnyText(b, `,"note":`, e.Note)
 	b = appendAnyText(b, `,"dns_name":`, e.DnsName)

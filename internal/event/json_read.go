@@ -130,6 +130,7 @@ type logDetails struct {
 	Epoch, Length, Mtu, Digest      uint32
 	Count, Visit                    uint64
 	LastTime                        time.Time  `json:"last_time"`
+	RuleName                        string     `json:"rule_name"`
 	RuleText                        string     `json:"rule_text"`
 	DNSName                         string     `json:"dns_name"`
 	DNSType                         string     `json:"dns_type"`
@@ -155,6 +156,7 @@ type logDetails struct {
 
 func (l *logDetails) fill(e *nodev1.Event) {
 	e.Epoch, e.Visit, e.VpcId, e.RuleText, e.PeerUnknown = l.Epoch, l.Visit, l.VpcID, l.RuleText, l.PeerUnknown
+	e.RuleName = l.RuleName
 	e.Length, e.EtherType, e.IpId, e.MoreFragments = l.Length, l.EtherType, l.IPID, l.MoreFragments
 	e.TcpSeq, e.IcmpType, e.IcmpCode, e.DnsName, e.DnsType = l.TCPSeq, l.ICMPType, l.ICMPCode, l.DNSName, l.DNSType
 	e.KernelReason, e.KernelFunction, e.Interface = l.KernelReason, l.KernelFunction, l.Interface

@@ -40,7 +40,9 @@ const (
 	Tracked
 	// Allow is one layer's consent to a flow.
 	Allow
-	// Admit lets a new flow in, and tracks it. It repeats the rule of the last Allow.
+	// Defer leaves a flow to the next layer, by a tier's Pass rule or because none of its rules matches.
+	Defer
+	// Admit lets a new flow in, and tracks it. It repeats the rule of the last Allow or Defer.
 	Admit
 	// AdmitUntracked is Admit for a flow that could not be tracked.
 	AdmitUntracked
@@ -108,7 +110,9 @@ var reasons = [...]Reason{
 	{Number: 701, Name: "conntrack_install", Label: "conntrack install", Kind: Admit, Cause: unrestricted},
 	{Number: 702, Name: "conntrack_related", Label: "conntrack related", Kind: Tracked, wordings: []wording{{always, "it concerns a flow that conntrack knows", ""}}},
 	{Number: 703, Name: "conntrack_revoked", Label: "conntrack revoked", Kind: Revoke, Cause: noRule, Brief: "revoked", wordings: []wording{
-		{always, "its flow is revoked, since {policy} no longer admits it", "The flow was open when the policy changed. It drops both ways until it expires or a later epoch allows it."},
+		{caused(peerAwaited), "its flow is revoked, since " + awaitedClause, revoked},
+		{caused(byRule), "its flow is revoked, since " + ruleClause, revoked},
+		{always, "its flow is revoked, since {policy} no longer admits it", revoked},
 	}},
 	{Number: 704, Name: "conntrack_full", Label: "conntrack full", Kind: AdmitUntracked, Cause: unrestricted, Brief: "untracked", wordings: []wording{
 		{always, "", "policy_ct_map had no room and nothing that may be evicted, so the flow is not tracked and its replies are judged as new flows. Look in Conntrack for what fills it."},
@@ -136,9 +140,28 @@ var reasons = [...]Reason{
 	{Number: 723, Name: "unanswered", Label: "unanswered", Kind: Fail},
 	{Number: 724, Name: "reset", Label: "reset", Kind: Fail},
 	{Number: 725, Name: "dns_failed", Label: "dns failed", Kind: Fail},
+	{Number: 730, Name: "admin_accept", Label: "admin accept", Kind: Allow, Cause: unrestricted},
+	{Number: 731, Name: "admin_drop", Label: "admin drop", Kind: Deny, Cause: noRule, wordings: tierDenials(policy.LayerAdmin,
+		"The Admin tier comes first, so no NetworkPolicy can allow this. A cluster administrator can change the rule, or put an Accept or a Pass before it.")},
+	{Number: 732, Name: "admin_pass", Label: "admin pass", Kind: Defer, Cause: noRule},
+	{Number: 733, Name: "baseline_accept", Label: "baseline accept", Kind: Allow, Cause: unrestricted},
+	{Number: 734, Name: "baseline_drop", Label: "baseline drop", Kind: Deny, Cause: noRule, wordings: tierDenials(policy.LayerBaseline,
+		"The Baseline tier decides only where no NetworkPolicy isolates the Pod. One that selects the Pod can allow this, and must then allow all else that the Pod needs in this direction.")},
+	{Number: 735, Name: "baseline_pass", Label: "baseline pass", Kind: Defer, Cause: noRule},
+}
+
+// tierDenials words the drops of a tier. advice says who can lift the denial of a rule.
+func tierDenials(tier policy.LayerKind, advice string) []wording {
+	in := "in the " + tier.String() + ", "
+	return []wording{
+		{caused(byRule), in + ruleClause, advice},
+		{caused(peerAwaited), in + awaitedClause, ""},
+		{caused(nodev1.EventCause_EVENT_CAUSE_FAILS_CLOSED, nodev1.EventCause_EVENT_CAUSE_NO_ROOM), "the " + tier.String() + " fails closed for {side}", ""},
+	}
 }
 
 const (
+	revoked        = "The flow was open when the policy changed. It drops both ways until it expires or a later epoch allows it."
 	ownAddressOnly = "A Pod may send only from its own address, or it could pose as another."
 	undeclaredPort = "The Service does not declare this port. Where a ClusterIP is an address of the node, as under IPVS, the packet reaches the host's own listeners."
 )

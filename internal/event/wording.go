@@ -28,6 +28,10 @@ func at(hook nodev1.Hook) func(*nodev1.Event) bool {
 	return func(e *nodev1.Event) bool { return e.GetHook() == hook }
 }
 
+func caused(causes ...nodev1.EventCause) func(*nodev1.Event) bool {
+	return func(e *nodev1.Event) bool { return slices.Contains(causes, e.GetCause()) }
+}
+
 func wordingOf(e *nodev1.Event) wording {
 	for _, w := range ReasonOf(e).wordings {
 		if w.applies(e) {
@@ -56,7 +60,7 @@ func Clause(e *nodev1.Event) string {
 	side, _ := flow.Side(e)
 	packet, opened := flow.OfPacket(e), flow.Of(e)
 	clause = strings.NewReplacer(
-		"{side}", side.String(), "{rule}", e.GetRule(), "{policy}", cmp.Or(Objects(e), "the policy"),
+		"{side}", side.String(), "{rule}", Rule(e), "{policy}", cmp.Or(Objects(e), "the policy"),
 		"{saddr}", packet.From.Addr.String(), "{daddr}", packet.To.Addr.String(),
 		"{service}", cmp.Or(Objects(e), "the Service at "+opened.To.Addr.String()), "{port}", opened.Service(),
 	).Replace(clause)
@@ -87,6 +91,28 @@ func NAT(e *nodev1.Event) string {
 	return ""
 }
 
+// Rule returns the number of an event's rule, with its name if it has one, as in "0 (deny-egress)".
+func Rule(e *nodev1.Event) string {
+	if e.GetRuleName() == "" {
+		return e.GetRule()
+	}
+	return e.GetRule() + " (" + e.GetRuleName() + ")"
+}
+
+// PassedOn says how a tier left an event's flow to the next layer, without a full stop.
+// It is empty for a step that tells of no such thing.
+func PassedOn(e *nodev1.Event) string {
+	switch {
+	case ReasonOf(e).Kind != Defer && e.GetCause() != passedOn, e.GetPolicy() == "":
+		return ""
+	case e.GetRule() == "":
+		return "no rule of " + Objects(e) + " matches"
+	case e.GetCause() == peerAwaited:
+		return "rule " + Rule(e) + " of " + Objects(e) + " cannot accept a peer that the node does not know"
+	}
+	return "rule " + Rule(e) + " of " + Objects(e) + " passes it on"
+}
+
 // Objects names the objects that decided an event, as in "SecurityGroup a or b".
 func Objects(e *nodev1.Event) string {
 	var parts []string
@@ -109,6 +135,9 @@ func Notes(e *nodev1.Event) []string {
 	}
 	cause := causeOf(e)
 	notes := []string{wordingOf(e).advice, lookupCause(cause).advice}
+	if cause == peerAwaited && !Denied(e) {
+		return nil // The advice is for a denial.
+	}
 	// A flag of the agent, and not only audit, lets an undeclared port through.
 	if audited(e) && cause != nodev1.EventCause_EVENT_CAUSE_UNDECLARED_PORT {
 		notes = append(notes, "Audit let the packet pass. Enforcing will drop it.")

@@ -231,25 +231,34 @@ func destination(e *nodev1.Event) string {
 
 // admission says why a visit let the packet pass, after a colon.
 func admission(visit Visit) string {
-	var allowed []string
+	var allowed, passed []string
 	for _, e := range visit.Events {
 		switch kind := event.ReasonOf(e).Kind; {
 		case kind == event.Tracked:
 			return ": " + event.Clause(e)
 		case kind.Admits(): // It repeats the rule of the step before.
-		case e.GetVerdict() == nodev1.Verdict_VERDICT_PASS && e.GetRule() != "":
-			allowed = append(allowed, "rule "+e.GetRule()+" of "+event.Objects(e))
+		case e.GetVerdict() != nodev1.Verdict_VERDICT_PASS || e.GetRule() == "":
+		case kind == event.Defer:
+			passed = append(passed, event.PassedOn(e))
+		default:
+			allowed = append(allowed, "rule "+event.Rule(e)+" of "+event.Objects(e))
 		}
 	}
-	if len(allowed) == 0 {
-		return ""
+	switch {
+	case len(allowed) > 0:
+		return ": allowed by " + strings.Join(allowed, " and ")
+	case len(passed) > 0:
+		return ": " + strings.Join(passed, ", ") + ", and no later layer drops it"
 	}
-	return ": allowed by " + strings.Join(allowed, " and ")
+	return ""
 }
 
 // Decider names the objects and rule behind a step without their kind, which the
 // step's label gives: "db-acl 100". It is safe for a terminal.
 func Decider(e *nodev1.Event) string {
+	if event.ReasonOf(e).Kind == event.Defer && e.GetRule() == "" {
+		return "no rule matches"
+	}
 	names := text.Join(strings.Split(e.GetPolicy(), ","), ",", func(ref string) string { return ref[strings.IndexByte(ref, '/')+1:] })
-	return text.Safe(strings.TrimSpace(names + " " + e.GetRule()))
+	return text.Safe(strings.TrimSpace(names + " " + event.Rule(e)))
 }

@@ -39,7 +39,7 @@ func (p *Pipeline) ReportLookup(f FailedLookup) {
 	}
 	if f.Packet.Reason != 0 {
 		drop := p.dropOf(&f.Packet)
-		step.Policy, step.Rule, step.RuleText = drop.GetPolicy(), drop.GetRule(), drop.GetRuleText()
+		step.Policy, step.Rule, step.RuleName, step.RuleText = drop.GetPolicy(), drop.GetRule(), drop.GetRuleName(), drop.GetRuleText()
 		step.Note = "The " + what + " was dropped: " + event.Clause(drop)
 	}
 	v := &records[0].Visit
@@ -58,7 +58,7 @@ func (p *Pipeline) dropOf(packet *bpf.DNSHead) *nodev1.Event {
 		Hook: nodev1.Hook(flow.Hook), Reason: uint32(packet.Reason), Verdict: nodev1.Verdict_VERDICT_DROP, Direction: nodev1.Direction(packet.Direction),
 		Proto: uint32(flow.Proto), Saddr: flow.Saddr.Addr().AsSlice(), Daddr: flow.Daddr.Addr().AsSlice(),
 		Sport: uint32(bpf.SwapPort(flow.Sport)), Dport: uint32(bpf.SwapPort(flow.Dport)),
-		Policy: d.Policy, Rule: d.Rule, RuleText: d.RuleText, Note: d.Note,
+		Policy: d.Policy, Rule: d.Rule, RuleName: d.RuleName, RuleText: d.RuleText, Note: d.Note,
 		Cause: event.LookupReason(uint32(packet.Reason)).CauseOf(event.Decision{Policy: d.Policy, Rule: d.Rule, Cause: d.Cause}),
 	}
 }

@@ -37,7 +37,11 @@ type Decision struct {
 	Policy, Rule, RuleText, Note string
 	// Cause is needed only where it is neither the rule nor the lack of one, such
 	// as for a layer that fails closed.
-	Cause nodev1.EventCause
+	Cause    nodev1.EventCause
+	RuleName string
+	// Allows is set for a rule that allows, and DeniesPods for one that denies Pods by a selector.
+	// Only those act otherwise on a peer whose Pod is not known yet.
+	Allows, DeniesPods bool
 }
 
 // maxPaths is how many paths a namer remembers before it starts over.
@@ -158,6 +162,17 @@ func isLostReply(raw *bpf.Visit) bool {
 	return false
 }
 
+// repeatsDefer reports whether a step names the rule of an earlier one that passed the flow on.
+func repeatsDefer(raw *bpf.Visit, step uint8) bool {
+	for i := range step {
+		s := &raw.Steps[i]
+		if s.Set == raw.Steps[step].Set && s.Rule == raw.Steps[step].Rule && event.LookupReason(uint32(s.Reason)).Kind == event.Defer {
+			return true
+		}
+	}
+	return false
+}
+
 // path returns a visit's named steps. It allocates only for steps that it has not
 // seen under the same names.
 func (n *namer) path(raw *bpf.Visit) *visit.Path {
@@ -165,6 +180,9 @@ func (n *namer) path(raw *bpf.Visit) *visit.Path {
 	midStream, lostReply := isMidStream(raw), isLostReply(raw)
 	if midStream {
 		n.key = append(n.key, 0)
+	}
+	if raw.PeerAwaited != 0 {
+		n.key = append(n.key, 1)
 	}
 	for i := range raw.StepCount {
 		s := &raw.Steps[i]
@@ -176,7 +194,12 @@ func (n *namer) path(raw *bpf.Visit) *visit.Path {
 			n.key = binary.NativeEndian.AppendUint16(n.key, s.Rule)
 			d = n.names.Rule(s.Set, s.Rule)
 		}
-		cause := event.LookupReason(uint32(s.Reason)).CauseOf(event.Decision{Policy: d.Policy, Rule: d.Rule, Cause: d.Cause, MidStream: midStream, LostReply: lostReply})
+		reason := event.LookupReason(uint32(s.Reason))
+		cause := reason.CauseOf(event.Decision{
+			Policy: d.Policy, Rule: d.Rule, Cause: d.Cause, MidStream: midStream, LostReply: lostReply,
+			PeerAwaited: raw.PeerAwaited != 0 && (d.DeniesPods || d.Allows && reason.Kind == event.Defer),
+			PassedOn:    reason.Kind.Admits() && repeatsDefer(raw, i),
+		})
 		if trace.Reason(s.Reason) == trace.Refused {
 			d = n.diagnose(refusal(raw))
 			cause = d.Cause
@@ -184,7 +207,7 @@ func (n *namer) path(raw *bpf.Visit) *visit.Path {
 		}
 		n.steps = append(n.steps, visit.Step{
 			Reason: uint32(s.Reason), Verdict: nodev1.Verdict(s.Verdict), Cause: cause, Ordinary: s.IsEvent != 0,
-			Policy: d.Policy, Rule: d.Rule, RuleText: d.RuleText, Note: d.Note,
+			Policy: d.Policy, Rule: d.Rule, RuleName: d.RuleName, RuleText: d.RuleText, Note: d.Note,
 		})
 	}
 	if path := n.paths[string(n.key)]; path != nil && slices.Equal(path.Steps(), n.steps) {

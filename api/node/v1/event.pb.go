@@ -65,6 +65,8 @@ const (
 	EventCause_EVENT_CAUSE_DNS_DROPPED       EventCause = 37
 	EventCause_EVENT_CAUSE_ROUTER_MESSAGE    EventCause = 38
 	EventCause_EVENT_CAUSE_OTHER_FAMILY      EventCause = 39
+	EventCause_EVENT_CAUSE_PEER_AWAITED      EventCause = 40
+	EventCause_EVENT_CAUSE_PASSED_ON         EventCause = 41
 )
 
 // Enum value maps for EventCause.
@@ -110,6 +112,8 @@ var (
 		37: "EVENT_CAUSE_DNS_DROPPED",
 		38: "EVENT_CAUSE_ROUTER_MESSAGE",
 		39: "EVENT_CAUSE_OTHER_FAMILY",
+		40: "EVENT_CAUSE_PEER_AWAITED",
+		41: "EVENT_CAUSE_PASSED_ON",
 	}
 	EventCause_value = map[string]int32{
 		"EVENT_CAUSE_UNSPECIFIED":       0,
@@ -152,6 +156,8 @@ var (
 		"EVENT_CAUSE_DNS_DROPPED":       37,
 		"EVENT_CAUSE_ROUTER_MESSAGE":    38,
 		"EVENT_CAUSE_OTHER_FAMILY":      39,
+		"EVENT_CAUSE_PEER_AWAITED":      40,
+		"EVENT_CAUSE_PASSED_ON":         41,
 	}
 )
 
@@ -909,7 +915,9 @@ type Event struct {
 	LastTime int64 `protobuf:"varint,120,opt,name=last_time,json=lastTime,proto3" json:"last_time,omitempty"`
 	// IPv6 has no ip_id, except in fragments. This is a digest of bytes that NAT leaves alone, so it
 	// is the same wherever one packet is seen. Different packets may share it.
-	Digest        uint32 `protobuf:"varint,130,opt,name=digest,proto3" json:"digest,omitempty"`
+	Digest uint32 `protobuf:"varint,130,opt,name=digest,proto3" json:"digest,omitempty"`
+	// The name of the deciding rule, which only a rule of a cluster policy may have.
+	RuleName      string `protobuf:"bytes,200,opt,name=rule_name,json=ruleName,proto3" json:"rule_name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1343,6 +1351,13 @@ func (x *Event) GetDigest() uint32 {
 	return 0
 }
 
+func (x *Event) GetRuleName() string {
+	if x != nil {
+		return x.RuleName
+	}
+	return ""
+}
+
 // Loss counts events that never reached the reader.
 type Loss struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1420,7 +1435,7 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"EventBatch\x12-\n" +
 	"\x06events\x18\x01 \x03(\v2\x15.juneau.node.v1.EventR\x06events\x12,\n" +
-	"\x06losses\x18\x02 \x03(\v2\x14.juneau.node.v1.LossR\x06losses\"\xe9\r\n" +
+	"\x06losses\x18\x02 \x03(\v2\x14.juneau.node.v1.LossR\x06losses\"\x87\x0e\n" +
 	"\x05Event\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12(\n" +
 	"\x04hook\x18\x02 \x01(\x0e2\x14.juneau.node.v1.HookR\x04hook\x12\x16\n" +
@@ -1482,10 +1497,11 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"\bdns_name\x18_ \x01(\tR\adnsName\x12\x19\n" +
 	"\bdns_type\x18` \x01(\tR\adnsType\x12\x1b\n" +
 	"\tlast_time\x18x \x01(\x03R\blastTime\x12\x17\n" +
-	"\x06digest\x18\x82\x01 \x01(\rR\x06digest\"M\n" +
+	"\x06digest\x18\x82\x01 \x01(\rR\x06digest\x12\x1c\n" +
+	"\trule_name\x18\xc8\x01 \x01(\tR\bruleName\"M\n" +
 	"\x04Loss\x12/\n" +
 	"\x05stage\x18\x01 \x01(\x0e2\x19.juneau.node.v1.LossStageR\x05stage\x12\x14\n" +
-	"\x05count\x18\x02 \x01(\x04R\x05count*\xf8\b\n" +
+	"\x05count\x18\x02 \x01(\x04R\x05count*\xb1\t\n" +
 	"\n" +
 	"EventCause\x12\x1b\n" +
 	"\x17EVENT_CAUSE_UNSPECIFIED\x10\x00\x12\x14\n" +
@@ -1528,7 +1544,9 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"\x15EVENT_CAUSE_NO_ANSWER\x10$\x12\x1b\n" +
 	"\x17EVENT_CAUSE_DNS_DROPPED\x10%\x12\x1e\n" +
 	"\x1aEVENT_CAUSE_ROUTER_MESSAGE\x10&\x12\x1c\n" +
-	"\x18EVENT_CAUSE_OTHER_FAMILY\x10'*=\n" +
+	"\x18EVENT_CAUSE_OTHER_FAMILY\x10'\x12\x1c\n" +
+	"\x18EVENT_CAUSE_PEER_AWAITED\x10(\x12\x19\n" +
+	"\x15EVENT_CAUSE_PASSED_ON\x10)*=\n" +
 	"\x05Place\x12\x15\n" +
 	"\x11PLACE_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +

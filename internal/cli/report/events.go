@@ -127,7 +127,13 @@ func (w *Events) row(node string, e *nodev1.Event) []string {
 	_, style := w.colors.verdict(e)
 	decider := cmp.Or(e.GetPolicy(), "-")
 	if e.GetRule() != "" {
-		decider += " rule " + e.GetRule()
+		decider += " rule " + event.Rule(e)
+	}
+	if e.GetCause() == nodev1.EventCause_EVENT_CAUSE_PEER_AWAITED {
+		decider += " (peer not known yet)"
+	}
+	if event.PassedOn(e) != "" {
+		decider += " (passed on)"
 	}
 	if nat := event.NAT(e); nat != "" && event.Denied(e) {
 		decider += " (" + nat + ")"

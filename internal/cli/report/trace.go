@@ -170,7 +170,9 @@ func (t *Trace) step(e *nodev1.Event) string {
 		return style.Render(label)
 	}
 	line := pad(style.Render(label), len("x acl pass")) + "  " + journey.Decider(e)
-	if e.GetRule() == "" && e.GetVerdict() == nodev1.Verdict_VERDICT_PASS {
+	if e.GetCause() == nodev1.EventCause_EVENT_CAUSE_PEER_AWAITED {
+		line += "  " + t.colors.faint.Render("peer not known yet")
+	} else if e.GetRule() == "" && e.GetVerdict() == nodev1.Verdict_VERDICT_PASS && event.ReasonOf(e).Kind != event.Defer {
 		line += "  " + t.colors.faint.Render("by default")
 	}
 	return line

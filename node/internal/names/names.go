@@ -171,7 +171,10 @@ func (d *Directory) NoteLayer(layer *compile.Layer, now time.Time) {
 		d.note(set.ID, now, func() *attribution {
 			a := &attribution{whole: pipeline.Decision{Policy: set.Policy()}}
 			for i, rule := range set.Rules {
-				a.rules = append(a.rules, pipeline.Decision{Policy: set.Owners[i].String(), Rule: strconv.Itoa(rule.Number), RuleText: rule.Text})
+				a.rules = append(a.rules, pipeline.Decision{
+					Policy: set.Owners[i].String(), Rule: strconv.Itoa(rule.Number), RuleName: rule.Name, RuleText: rule.Text,
+					Allows: rule.Action == policy.Allow, DeniesPods: rule.Action == policy.Deny && rule.SelectsPods(),
+				})
 			}
 			return a
 		})

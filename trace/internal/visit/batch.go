@@ -43,7 +43,7 @@ func (b *Batch) Add(v *Visit, steps Steps, keep func(*nodev1.Event) bool) {
 		e.set(v, i)
 		if keep(&e.Event) {
 			b.message.Events = append(b.message.Events, &e.Event)
-			b.bytes += eventBytes + len(e.SrcPod) + len(e.DstPod) + len(e.Policy) + len(e.RuleText) + len(e.Note) +
+			b.bytes += eventBytes + len(e.SrcPod) + len(e.DstPod) + len(e.Policy) + len(e.RuleName) + len(e.RuleText) + len(e.Note) +
 				len(e.SrcWorkload) + len(e.DstWorkload) + len(e.SrcName) + len(e.DstName) + len(e.Service)
 		}
 	}
@@ -104,6 +104,7 @@ func (e *event) set(v *Visit, step int) {
 		Service:        v.Service,
 		Policy:         s.Policy,
 		Rule:           s.Rule,
+		RuleName:       s.RuleName,
 		RuleText:       s.RuleText,
 		Cause:          s.Cause,
 		Note:           s.Note,

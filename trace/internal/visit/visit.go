@@ -107,7 +107,7 @@ type Step struct {
 	Cause    nodev1.EventCause
 	Ordinary bool
 
-	Policy, Rule, RuleText, Note string
+	Policy, Rule, RuleName, RuleText, Note string
 	// Drop is set for a drop by the kernel, whose path no other visit shares.
 	Drop *KernelDrop
 	// Lookup is set for a failed DNS lookup.

@@ -58,8 +58,13 @@ func Sentence(node string, e *nodev1.Event, width int) []screen.Line {
 		fate, cause = "Dropped", event.Clause(e)
 	case event.Denied(e):
 		fate, cause = "Would be dropped", event.Clause(e)
+	case event.PassedOn(e) != "":
+		cause = event.PassedOn(e)
+		if event.ReasonOf(e).Kind.Admits() {
+			cause += ", and no later layer drops it"
+		}
 	case e.GetRule() != "":
-		cause = fmt.Sprintf("rule %s of %s allows it", e.GetRule(), strings.Replace(e.GetPolicy(), "/", " ", 1))
+		cause = fmt.Sprintf("rule %s of %s allows it", event.Rule(e), strings.Replace(e.GetPolicy(), "/", " ", 1))
 	case e.GetNote() != "":
 		cause = e.GetNote()
 	case e.GetPolicy() != "":

@@ -124,6 +124,10 @@ func cause(r *row) screen.Line {
 		words = reason.Brief
 	case event.MissingEntry(r.event) != "":
 		words = event.MissingEntry(r.event)
+	case r.event.GetCause() == nodev1.EventCause_EVENT_CAUSE_PEER_AWAITED:
+		words = "unknown peer"
+	case event.PassedOn(r.event) != "":
+		words = "passed on"
 	case r.policy != "":
 		return deciders(r)
 	case reason.Kind == event.Admit:

@@ -160,7 +160,7 @@ func (p *packet) story(closest string, width int) []screen.Line {
 				Add(screen.Dim, fmt.Sprint("  epoch ", step.Event.GetEpoch())))
 		}
 		last = step
-		lines = append(lines, elapsed(step).Add(screen.Dim, fmt.Sprintf("%3d  ", step.Event.GetReason())).Join(stepText(step.Event, step.Event.GetPolicy()+" "+step.Event.GetRule())))
+		lines = append(lines, elapsed(step).Add(screen.Dim, fmt.Sprintf("%3d  ", step.Event.GetReason())).Join(stepText(step.Event, step.Event.GetPolicy()+" "+event.Rule(step.Event))))
 		for _, more := range []string{step.Event.GetRuleText(), step.Event.GetNote()} {
 			if more != "" && !installs(step.Event) {
 				lines = append(lines, screen.Indent(gutter+7, screen.Wrap(screen.Dim, more, width-gutter-7))...)
@@ -211,7 +211,7 @@ func stepText(e *nodev1.Event, decider string) screen.Line {
 		line = screen.Text(screen.Warn, "! "+label)
 	case verdict == nodev1.Verdict_VERDICT_REDIRECT || reason.Kind == event.Forward:
 		line = screen.Text(screen.Accent, "› ").Add(screen.Plain, label)
-	case decides || reason.Kind == event.Tracked || reason.Kind == event.Connect:
+	case decides && reason.Kind != event.Defer || reason.Kind == event.Tracked || reason.Kind == event.Connect:
 		line = screen.Text(screen.Pass, "✓ "+label)
 	default:
 		line = screen.Text(screen.Dim, "○ ").Add(screen.Plain, label)
