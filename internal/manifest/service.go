@@ -74,32 +74,35 @@ func primaryClusterIP(spec *corev1.ServiceSpec, addrs []netip.Addr) string {
 // addSlices stands in for the EndpointSlice controller, for each Service that has
 // a selector and no slice in the files.
 func (a *assembly) addSlices() {
+	if len(a.services) == 0 {
+		return
+	}
 	served := map[policy.Ref]bool{}
 	for _, slice := range a.model.Slices {
 		served[slice.ServiceRef()] = true
 	}
-	podsIn := map[string][]*newPod{}
+	var pods policy.LabelIndex[*newPod]
 	for _, pod := range a.pods {
 		if a.model.VpcOf(pod.Pod).Name == policy.DefaultVpc {
-			podsIn[pod.Name.Namespace()] = append(podsIn[pod.Name.Namespace()], pod)
+			pods.Add(pod.Name.Namespace(), pod.Labels, pod)
 		}
 	}
 	for _, s := range a.services {
 		if spec := &s.source.Spec; served[s.Ref()] || len(spec.Selector) == 0 || spec.Type == corev1.ServiceTypeExternalName {
 			continue
 		}
+		selected := slices.Collect(pods.Matching(s.Namespace, labels.SelectorFromValidatedSet(s.source.Spec.Selector)))
 		for _, family := range s.families {
-			a.addSlicesIn(family, s, podsIn[s.Namespace])
+			a.addSlicesIn(family, s, selected)
 		}
 	}
 }
 
-func (a *assembly) addSlicesIn(family policy.Family, s *newService, candidates []*newPod) {
+func (a *assembly) addSlicesIn(family policy.Family, s *newService, selected []*newPod) {
 	// Pods share a slice when the target ports come to the same numbers on them.
 	byPorts := map[string][]*newPod{}
-	selector := labels.SelectorFromValidatedSet(s.source.Spec.Selector)
-	for _, pod := range candidates {
-		if pod.Address(family).IsValid() && selector.Matches(labels.Set(pod.Labels)) {
+	for _, pod := range selected {
+		if pod.Address(family).IsValid() {
 			key := fmt.Sprint(s.targetPorts(pod.Pod))
 			byPorts[key] = append(byPorts[key], pod)
 		}

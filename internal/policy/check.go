@@ -90,7 +90,7 @@ func (f Finding) Severity() Severity { return f.Code.Severity() }
 // its own, so nothing is said about which Pods it matches. Audited objects are
 // checked as if they were enforced.
 func (m *Model) Check() []Finding {
-	c := &checker{Model: m, members: map[string]bool{}, attached: map[string]bool{}, families: map[Family]bool{}}
+	c := &checker{Model: m, index: newPodIndex(m), members: map[string]bool{}, attached: map[string]bool{}, families: map[Family]bool{}}
 	for _, pod := range m.Pods {
 		c.checkPod(pod)
 	}
@@ -122,6 +122,7 @@ func (m *Model) Check() []Finding {
 
 type checker struct {
 	*Model
+	index    *podIndex
 	findings []Finding
 	// members holds the groups that have a Pod, and attached the ACLs in use.
 	members, attached map[string]bool

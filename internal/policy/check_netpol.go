@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"slices"
 )
@@ -11,10 +12,10 @@ func (c *checker) checkNamespace(namespace string) {
 	policies := slices.SortedFunc(maps.Values(c.Policies[namespace]), func(a, b *NetworkPolicy) int { return cmp.Compare(a.Name, b.Name) })
 	pods := slices.SortedFunc(maps.Values(c.PodsIn[namespace]), func(a, b *Pod) int { return cmp.Compare(a.Name, b.Name) })
 	for _, p := range policies {
-		c.checkPolicy(p, slices.DeleteFunc(slices.Clone(pods), func(pod *Pod) bool { return !p.Selects(pod) }))
+		c.checkPolicy(p, slices.Collect(c.index.pods.Matching(namespace, p.Selector)))
 	}
 	for _, dir := range Directions() {
-		c.checkSharedLimit(policies, pods, dir)
+		c.checkSharedLimit(pods, dir)
 	}
 }
 
@@ -62,19 +63,11 @@ func (c *checker) unmatched(peer Peer, vpcs map[*Vpc]bool) string {
 	}
 	const noPod = "matches no Pod"
 	reason := noPod
-	for namespace, pods := range c.PodsIn {
-		if !c.SelectsNamespace(peer.Selector, namespace) {
-			continue
+	for pod := range c.index.selected(peer.Selector) {
+		if len(vpcs) == 0 || vpcs[c.VpcOf(pod)] {
+			return ""
 		}
-		for _, pod := range pods {
-			if !c.Selects(peer.Selector, pod.Identity()) {
-				continue
-			}
-			if len(vpcs) == 0 || vpcs[c.VpcOf(pod)] {
-				return ""
-			}
-			reason = "matches only Pods of other Vpcs, which it cannot see"
-		}
+		reason = "matches only Pods of other Vpcs, which it cannot see"
 	}
 	if pod := c.HostPodMatching(peer.Selector, ""); pod != nil && reason == noPod {
 		reason = onlyHostPods(pod) + ": admit the nodes' addresses with an ipBlock"
@@ -92,16 +85,39 @@ func (c *checker) checkPortNames(p *NetworkPolicy, dir Direction, rule *Rule, se
 		if port.Name == "" || len(selected) == 0 {
 			continue
 		}
-		destinations, which := selected, "that the policy selects"
+		destinations, which := slices.Values(selected), "that the policy selects"
 		if dir == Egress {
-			destinations, which = slices.Collect(maps.Values(c.Pods)), "among the rule's peers"
+			destinations, which = c.peersOf(rule), "among the rule's peers"
 		}
-		found := slices.ContainsFunc(destinations, func(pod *Pod) bool {
-			return slices.ContainsFunc(pod.Ports, func(n NamedPort) bool { return n.Name == port.Name && n.Protocol == port.Protocol }) &&
-				(dir == Ingress || c.amongPeers(rule, pod))
-		})
+		found := false
+		for pod := range destinations {
+			if found = slices.ContainsFunc(pod.Ports, func(n NamedPort) bool { return n.Name == port.Name && n.Protocol == port.Protocol }); found {
+				break
+			}
+		}
 		if !found {
 			c.addf(CodeMatchesNothing, p.Ref(), dir.part(), rule, "no Pod %s has a %s port named %s", which, port.Protocol, port.Name)
+		}
+	}
+}
+
+// peersOf yields the Pods that a rule matches, some of them more than once.
+func (c *checker) peersOf(rule *Rule) iter.Seq[*Pod] {
+	return func(yield func(*Pod) bool) {
+		if len(rule.Peers) == 0 || slices.ContainsFunc(rule.Peers, func(p Peer) bool { return p.Selector == nil }) {
+			for _, pod := range c.Pods {
+				if c.amongPeers(rule, pod) && !yield(pod) {
+					return
+				}
+			}
+			return
+		}
+		for _, peer := range rule.Peers {
+			for pod := range c.index.selected(peer.Selector) {
+				if !yield(pod) {
+					return
+				}
+			}
 		}
 	}
 }
@@ -114,16 +130,13 @@ func (c *checker) amongPeers(rule *Rule, pod *Pod) bool {
 }
 
 // checkSharedLimit blames the largest of the policies that pass the limit together.
-func (c *checker) checkSharedLimit(policies []*NetworkPolicy, pods []*Pod, dir Direction) {
+func (c *checker) checkSharedLimit(pods []*Pod, dir Direction) {
 	size := func(p *NetworkPolicy) int { return len(p.Rules[dir].List) }
 	victims := map[*NetworkPolicy][]string{}
 	for _, pod := range pods {
 		var largest *NetworkPolicy
 		total := 0
-		for _, p := range policies {
-			if !p.Selects(pod) {
-				continue
-			}
+		for _, p := range c.PoliciesOf(pod) {
 			if total += size(p); largest == nil || size(p) > size(largest) {
 				largest = p
 			}

@@ -40,6 +40,7 @@ type Model struct {
 	byAddress  map[netip.Addr][]*Pod
 	servicesAt map[netip.Addr][]*Service
 	slicesOf   map[Ref][]*EndpointSlice
+	policiesAt byLabel[*NetworkPolicy]
 }
 
 // NewModel returns a model that holds Vpc default and the given objects.
@@ -60,6 +61,7 @@ func NewModel(objects ...Object) *Model {
 		Departed:   map[PodName]DepartedPod{},
 		servicesAt: map[netip.Addr][]*Service{},
 		slicesOf:   map[Ref][]*EndpointSlice{},
+		policiesAt: byLabel[*NetworkPolicy]{},
 		byAddress:  map[netip.Addr][]*Pod{},
 	}
 	for _, o := range objects {
@@ -95,7 +97,7 @@ func (m *Model) Put(object Object) {
 	case DepartedPod:
 		m.Departed[o.Name] = o
 	case *NetworkPolicy:
-		putIn(m.Policies, o.Namespace, o.Name, o)
+		m.putPolicy(o)
 	case *ClusterPolicy:
 		m.putClusterPolicy(o)
 	case *Service:
@@ -222,7 +224,7 @@ func (m *Model) Delete(ref Ref) {
 		m.deletePod(name)
 		delete(m.HostPods, name)
 	case KindNetworkPolicy:
-		deleteIn(m.Policies, ref.Namespace, ref.Name)
+		m.deletePolicy(ref.Namespace, ref.Name)
 	case KindClusterNetworkPolicy, KindAdminNetworkPolicy, KindBaselineAdminNetworkPolicy:
 		m.deleteClusterPolicy(ref)
 	case KindService:

@@ -2,7 +2,6 @@ package policy
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -112,15 +111,14 @@ func (m *Model) policyLayer(pod *Pod, dir Direction, audited bool) (Layer, bool)
 			return layer, false
 		}
 	}
-	policies, count := m.Policies[pod.Name.Namespace()], 0
-	for _, name := range slices.Sorted(maps.Keys(policies)) {
-		p := policies[name]
-		if rules := p.Rules[dir]; rules.Stated && (audited || !p.Audit) && p.Selects(pod) {
+	count := 0
+	for _, p := range m.PoliciesOf(pod) {
+		if rules := p.Rules[dir]; rules.Stated && (audited || !p.Audit) {
 			layer.Owners = append(layer.Owners, p.Ref())
 			layer.Lists = append(layer.Lists, RuleList{Owner: p.Ref(), Rules: rules.List, Selector: p.Selector})
 			count += len(rules.List)
 			if rules.Fault != "" {
-				layer.Fault = fmt.Sprintf("NetworkPolicy %s/%s: %s", p.Namespace, name, rules.Fault)
+				layer.Fault = fmt.Sprintf("NetworkPolicy %s/%s: %s", p.Namespace, p.Name, rules.Fault)
 			}
 		}
 	}
