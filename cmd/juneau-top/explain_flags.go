@@ -16,6 +16,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/internal/manifest"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text"
 )
 
 // textFormat is the default of explain, matrix and preview.
@@ -82,6 +83,15 @@ func (s *modelSource) liveModel(cmd *cobra.Command, cluster *client.Cluster) (*p
 	statuses := cluster.Covering(hosts...).Status(ctx).Values()
 	if len(hosts) > 0 && !slices.ContainsFunc(statuses, func(s *nodev1.StatusResponse) bool { return s.GetNode() == hosts[0] }) {
 		notice(cmd, "no answer from node %s: assuming that it enforces, and judges a Service by the backend that a flow gets", hosts[0])
+	}
+	if len(model.ClusterPolicies) == 0 && client.HasClusterPolicies(statuses) {
+		// An older agent gave the objects, and by now a newer one has answered.
+		if model, err = cluster.Model(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if older := client.IgnoringTiers(statuses); len(older) > 0 && len(model.ClusterPolicies) > 0 {
+		notice(cmd, "warning: this answer may not hold on %s: %s", someOf(text.Names(older, (*nodev1.StatusResponse).GetNode)), client.TiersIgnored)
 	}
 	s.engines = warnOfEngines(cmd, statuses)
 	return why.WithStatus(model, statuses), nil

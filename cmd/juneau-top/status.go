@@ -126,11 +126,15 @@ func warnOfEngines(cmd *cobra.Command, statuses []*nodev1.StatusResponse) []stri
 	}
 	engines := slices.Sorted(maps.Keys(nodes))
 	for _, engine := range engines {
-		where := nodes[engine][0]
-		if others := len(nodes[engine]) - 1; others > 0 {
-			where += " and " + text.Count(others, "other node")
-		}
-		notice(cmd, "warning: %s was found on %s, and %s", engine, where, report.EngineCaution)
+		notice(cmd, "warning: %s was found on %s, and %s", engine, someOf(nodes[engine]), report.EngineCaution)
 	}
 	return engines
+}
+
+// someOf names the first of the nodes, and counts the others.
+func someOf(nodes []string) string {
+	if len(nodes) == 1 {
+		return nodes[0]
+	}
+	return nodes[0] + " and " + text.Count(len(nodes)-1, "other node")
 }

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/text"
 )
 
@@ -189,9 +190,9 @@ func contact(ctx context.Context, nodes []*node) Results[struct{}] {
 // nothing is a call that asks nothing, so that ask only connects.
 func nothing(context.Context, session) (struct{}, error) { return struct{}{}, nil }
 
-// Status asks every node for its state.
+// Status asks every node for its state. A node that ignores the cluster policies which others know gets a problem.
 func (c *Cluster) Status(ctx context.Context) Results[*nodev1.StatusResponse] {
-	return askAll(ctx, c.nodes, callTimeout, func(ctx context.Context, s session) (*nodev1.StatusResponse, error) {
+	results := askAll(ctx, c.nodes, callTimeout, func(ctx context.Context, s session) (*nodev1.StatusResponse, error) {
 		status, err := s.Status(ctx, &nodev1.StatusRequest{})
 		if err != nil {
 			return nil, err
@@ -203,6 +204,12 @@ func (c *Cluster) Status(ctx context.Context) Results[*nodev1.StatusResponse] {
 		}
 		return status, nil
 	})
+	if statuses := results.Values(); HasClusterPolicies(statuses) {
+		for _, status := range IgnoringTiers(statuses) {
+			status.Problems = append(status.Problems, &nodev1.Problem{Object: policy.Ref{Kind: policy.KindNode, Name: status.GetNode()}.String(), Message: TiersIgnored})
+		}
+	}
+	return results
 }
 
 // Epochs asks every node for its recent epochs, oldest first.

@@ -99,7 +99,9 @@ func (c *Cluster) Model(ctx context.Context, pods ...string) (*policy.Model, err
 // objectsIn is Model for looking up names in some namespaces: it has their Pods and Services, and no
 // rules. For nil it has everything, as it does from an older agent.
 func (c *Cluster) objectsIn(ctx context.Context, namespaces []string, pods ...string) (*policy.Model, error) {
-	return askAny(ctx, c.candidates(), listTimeout, func(ctx context.Context, s session) (*policy.Model, error) {
+	// During an upgrade, only the newer agents know the cluster policies.
+	nodes := first(c.candidates(), func(n *node) bool { return n.enforcesTiers.Load() })
+	return askAny(ctx, nodes, listTimeout, func(ctx context.Context, s session) (*policy.Model, error) {
 		return s.model(ctx, &nodev1.ListObjectsRequest{Pods: pods, Unaddressed: true, Namespaces: namespaces})
 	})
 }

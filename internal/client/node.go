@@ -32,8 +32,8 @@ type node struct {
 	route Route
 	// left is set once the target no longer has the node.
 	left atomic.Bool
-	// extendedFilters and judgesIPv6 are as the agent last said.
-	extendedFilters, judgesIPv6 atomic.Bool
+	// extendedFilters, judgesIPv6 and enforcesTiers are as the agent last said.
+	extendedFilters, judgesIPv6, enforcesTiers atomic.Bool
 
 	mu       sync.Mutex
 	conn     Conn
@@ -124,6 +124,7 @@ func (n *node) identify(ctx context.Context, api nodev1.NodeClient) (time.Durati
 		}
 		n.extendedFilters.Store(id.GetExtendedFilters())
 		n.judgesIPv6.Store(id.GetJudgesIpv6())
+		n.enforcesTiers.Store(id.GetEnforcesTiers())
 		if trip := time.Since(sent); i == 0 || trip < fastest {
 			name, version, fastest = id.GetNode(), id.GetVersion(), trip
 			offset = time.Duration(id.GetTime() - sent.Add(trip/2).UnixNano())

@@ -72,7 +72,9 @@ type IdentifyResponse struct {
 	// leaves this unset takes those for words to search for.
 	ExtendedFilters bool `protobuf:"varint,110,opt,name=extended_filters,json=extendedFilters,proto3" json:"extended_filters,omitempty"`
 	// The agent judges and traces IPv6. An older one drops it in a policed direction.
-	JudgesIpv6    bool `protobuf:"varint,180,opt,name=judges_ipv6,json=judgesIpv6,proto3" json:"judges_ipv6,omitempty"`
+	JudgesIpv6 bool `protobuf:"varint,180,opt,name=judges_ipv6,json=judgesIpv6,proto3" json:"judges_ipv6,omitempty"`
+	// The agent enforces and lists cluster policies. An older one ignores them.
+	EnforcesTiers bool `protobuf:"varint,200,opt,name=enforces_tiers,json=enforcesTiers,proto3" json:"enforces_tiers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -138,6 +140,13 @@ func (x *IdentifyResponse) GetExtendedFilters() bool {
 func (x *IdentifyResponse) GetJudgesIpv6() bool {
 	if x != nil {
 		return x.JudgesIpv6
+	}
+	return false
+}
+
+func (x *IdentifyResponse) GetEnforcesTiers() bool {
+	if x != nil {
+		return x.EnforcesTiers
 	}
 	return false
 }
@@ -533,14 +542,15 @@ var File_api_node_v1_node_proto protoreflect.FileDescriptor
 const file_api_node_v1_node_proto_rawDesc = "" +
 	"\n" +
 	"\x16api/node/v1/node.proto\x12\x0ejuneau.node.v1\x1a\x19api/node/v1/capture.proto\x1a\x17api/node/v1/event.proto\x1a\x16api/node/v1/flow.proto\x1a\x19api/node/v1/history.proto\x1a\x15api/node/v1/map.proto\x1a\x18api/node/v1/object.proto\x1a\x18api/node/v1/status.proto\"\x11\n" +
-	"\x0fIdentifyRequest\"\xa1\x01\n" +
+	"\x0fIdentifyRequest\"\xc9\x01\n" +
 	"\x10IdentifyResponse\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x12\n" +
 	"\x04time\x18\x03 \x01(\x03R\x04time\x12)\n" +
 	"\x10extended_filters\x18n \x01(\bR\x0fextendedFilters\x12 \n" +
 	"\vjudges_ipv6\x18\xb4\x01 \x01(\bR\n" +
-	"judgesIpv6\"h\n" +
+	"judgesIpv6\x12&\n" +
+	"\x0eenforces_tiers\x18\xc8\x01 \x01(\bR\renforcesTiers\"h\n" +
 	"\x0fListPodsRequest\x12\x14\n" +
 	"\x05names\x18\x01 \x03(\tR\x05names\x12\x1c\n" +
 	"\taddresses\x18\x02 \x03(\fR\taddresses\x12!\n" +

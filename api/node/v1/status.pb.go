@@ -261,9 +261,11 @@ type StatusResponse struct {
 	// Absent if the agent keeps no history on disk. If that fails, problems says why.
 	History *HistoryUse `protobuf:"bytes,120,opt,name=history,proto3" json:"history,omitempty"`
 	// Absent if the agent sends no history to ClickHouse. If that fails, problems says why.
-	Sending       *HistorySending `protobuf:"bytes,121,opt,name=sending,proto3" json:"sending,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Sending *HistorySending `protobuf:"bytes,121,opt,name=sending,proto3" json:"sending,omitempty"`
+	// How many cluster policies the agent knows. Absent from an older agent, which ignores them.
+	ClusterPolicies *uint32 `protobuf:"varint,200,opt,name=cluster_policies,json=clusterPolicies,proto3,oneof" json:"cluster_policies,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *StatusResponse) Reset() {
@@ -434,6 +436,13 @@ func (x *StatusResponse) GetSending() *HistorySending {
 		return x.Sending
 	}
 	return nil
+}
+
+func (x *StatusResponse) GetClusterPolicies() uint32 {
+	if x != nil && x.ClusterPolicies != nil {
+		return *x.ClusterPolicies
+	}
+	return 0
 }
 
 // HistorySending is how the copying of a node's history to ClickHouse has fared since the agent started.
@@ -1367,7 +1376,7 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	"\x18api/node/v1/status.proto\x12\x0ejuneau.node.v1\x1a\x17api/node/v1/event.proto\".\n" +
 	"\rStatusRequest\x12\x1d\n" +
 	"\n" +
-	"list_nodes\x187 \x01(\bR\tlistNodes\"\xc7\x06\n" +
+	"list_nodes\x187 \x01(\bR\tlistNodes\"\x8d\a\n" +
 	"\x0eStatusResponse\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x12\n" +
@@ -1389,7 +1398,9 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	"\fdrop_watcher\x18F \x01(\v2\x17.juneau.node.v1.ProgramR\vdropWatcher\x12,\n" +
 	"\x12accept_queue_limit\x18G \x01(\tR\x10acceptQueueLimit\x124\n" +
 	"\ahistory\x18x \x01(\v2\x1a.juneau.node.v1.HistoryUseR\ahistory\x128\n" +
-	"\asending\x18y \x01(\v2\x1e.juneau.node.v1.HistorySendingR\asending\"u\n" +
+	"\asending\x18y \x01(\v2\x1e.juneau.node.v1.HistorySendingR\asending\x12/\n" +
+	"\x10cluster_policies\x18\xc8\x01 \x01(\rH\x00R\x0fclusterPolicies\x88\x01\x01B\x13\n" +
+	"\x11_cluster_policies\"u\n" +
 	"\x0eHistorySending\x12\x1b\n" +
 	"\tcaught_up\x18\x01 \x01(\x03R\bcaughtUp\x12\x12\n" +
 	"\x04sent\x18\x02 \x01(\x04R\x04sent\x12\x16\n" +
@@ -1567,6 +1578,7 @@ func file_api_node_v1_status_proto_init() {
 		return
 	}
 	file_api_node_v1_event_proto_init()
+	file_api_node_v1_status_proto_msgTypes[1].OneofWrappers = []any{}
 	file_api_node_v1_status_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

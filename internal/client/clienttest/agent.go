@@ -40,6 +40,8 @@ type Agent struct {
 	OldFilters bool
 	// OnlyIPv4 makes it an agent that does not judge IPv6.
 	OnlyIPv4 bool
+	// NoTiers makes it an agent that ignores cluster policies.
+	NoTiers bool
 	// Refusal, if set, answers every request for events.
 	Refusal error
 	OnProbe func(*nodev1.ProbeRequest) *nodev1.ProbeResponse
@@ -133,12 +135,15 @@ func (a *Agent) Identify(context.Context, *nodev1.IdentifyRequest) (*nodev1.Iden
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.calls++
-	return &nodev1.IdentifyResponse{Node: a.Name, Version: a.Version, Time: time.Now().Add(a.Skew).UnixNano(), ExtendedFilters: !a.OldFilters, JudgesIpv6: !a.OnlyIPv4}, nil
+	return &nodev1.IdentifyResponse{Node: a.Name, Version: a.Version, Time: time.Now().Add(a.Skew).UnixNano(), ExtendedFilters: !a.OldFilters, JudgesIpv6: !a.OnlyIPv4, EnforcesTiers: !a.NoTiers}, nil
 }
 
 // Status returns State under the agent's name and clock.
 func (a *Agent) Status(_ context.Context, r *nodev1.StatusRequest) (*nodev1.StatusResponse, error) {
 	status := &nodev1.StatusResponse{Node: a.Name, Time: time.Now().Add(a.Skew).UnixNano()}
+	if !a.NoTiers {
+		status.ClusterPolicies = new(uint32(0))
+	}
 	proto.Merge(status, a.State)
 	if !r.GetListNodes() {
 		status.Nodes = nil

@@ -27,6 +27,7 @@ func (s *round) writeNode() {
 	config.CtCrowded, config.CtShare = s.next.Share.Crowded, s.next.Share.Entries
 	config.TrackAll = flag(!s.cfg.TrackPolicedOnly)
 	s.next.Audit, s.next.Observing = s.model.Nodes[s.cfg.Node].Audit, s.cfg.Datapath.Observes()
+	s.next.ClusterPolicies = len(s.model.ClusterPolicies)
 	config.Observe = flag(s.next.Observing)
 	s.next.Addresses = s.model.Nodes[s.cfg.Node].Addresses
 

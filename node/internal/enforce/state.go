@@ -24,6 +24,8 @@ type State struct {
 	Audit bool
 	// Observing is set when the programs only observe. So is Audit.
 	Observing bool
+	// ClusterPolicies counts those of the model.
+	ClusterPolicies int
 	// Addresses are those of the Node object, then those of the node's interfaces.
 	Addresses []netip.Addr
 	// Share is the limit on each Pod's conntrack entries.

@@ -83,7 +83,7 @@ type Server struct {
 
 // Identify implements nodev1.NodeServer.
 func (s *Server) Identify(context.Context, *nodev1.IdentifyRequest) (*nodev1.IdentifyResponse, error) {
-	return &nodev1.IdentifyResponse{Node: s.Node, Version: version.String(), Time: time.Now().UnixNano(), ExtendedFilters: true, JudgesIpv6: true}, nil
+	return &nodev1.IdentifyResponse{Node: s.Node, Version: version.String(), Time: time.Now().UnixNano(), ExtendedFilters: true, JudgesIpv6: true, EnforcesTiers: true}, nil
 }
 
 // Events implements nodev1.NodeServer.

@@ -40,7 +40,7 @@ func (s *Server) Status(_ context.Context, req *nodev1.StatusRequest) (*nodev1.S
 	if since := s.Epochs.BreakGlass(); !since.IsZero() {
 		reply.BreakGlassSince = since.UnixNano()
 	}
-	reply.Observing = state.Observing
+	reply.Observing, reply.ClusterPolicies = state.Observing, new(uint32(state.ClusterPolicies))
 	if state.Audit || reply.BreakGlassSince != 0 {
 		reply.Mode = nodev1.Mode_MODE_AUDIT
 	}
