@@ -4,12 +4,15 @@ package pipeline
 
 import (
 	"net/netip"
+	"strconv"
+	"strings"
 	"testing"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/flow"
+	"github.com/juneau-top/juneau-top/trace"
 	"github.com/juneau-top/juneau-top/trace/internal/visit"
 )
 
@@ -78,6 +81,67 @@ func TestRefusalNamesItsCauseAndTheQuotedPod(t *testing.T) {
 		}
 		if !record.Visit.Denied() {
 			t.Error("admitted flows could push the refusal out of the history")
+		}
+	}
+}
+
+// tierRules has one set, whose rules are these.
+type tierRules struct{ byAddress }
+
+const (
+	denyPods = iota
+	denyRange
+	accept
+	pass
+)
+
+func (tierRules) Rule(_ uint64, index uint16) Decision {
+	d := Decision{Policy: "ClusterNetworkPolicy/guard", Allows: index == accept, DeniesPods: index == denyPods}
+	if index != bpf.NoRule {
+		d.Rule, d.RuleName = strconv.Itoa(int(index)), "r"
+	}
+	return d
+}
+
+// setReason fills a field whose type the package bpf does not export.
+func setReason[R ~uint16](field *R, reason trace.Reason) { *field = R(reason) }
+
+func TestStepsOfATierTellAPassAndAnAwaitedPeerFromARule(t *testing.T) {
+	n := newNamer(tierRules{}, nil)
+	for _, c := range []struct {
+		reason  trace.Reason
+		rule    uint16
+		awaited uint8
+		// want has the causes of the step and of the admission after it, and the step's words.
+		want string
+	}{
+		{trace.AdminDrop, denyPods, 0, "rule: in the Admin tier, ingress rule 0 (r) of ClusterNetworkPolicy guard denies it"},
+		{trace.AdminDrop, denyPods, 1, "peer_awaited: in the Admin tier, ingress rule 0 (r) of ClusterNetworkPolicy guard may select the peer, which the node did not know"},
+		{trace.BaselineDrop, denyRange, 1, "rule: in the Baseline tier, ingress rule 1 (r) of ClusterNetworkPolicy guard denies it"},
+		{trace.ConntrackRevoked, denyPods, 0, "rule: its flow is revoked, since ingress rule 0 (r) of ClusterNetworkPolicy guard denies it"},
+		{trace.AdminAccept, accept, 1, "rule rule: "},
+		{trace.AdminPass, accept, 1, "peer_awaited passed_on: rule 2 (r) of ClusterNetworkPolicy guard cannot accept a peer that the node does not know"},
+		{trace.AdminPass, pass, 1, "rule passed_on: rule 3 (r) of ClusterNetworkPolicy guard passes it on"},
+		{trace.BaselinePass, bpf.NoRule, 0, "no_rule passed_on: no rule of ClusterNetworkPolicy guard matches"},
+	} {
+		raw := bpf.Visit{Hook: bpf.HookPodIngress, Src: bpf.AddressOf(db), Dst: bpf.AddressOf(web), PeerAwaited: c.awaited, StepCount: 2}
+		raw.Steps[0].Set, raw.Steps[0].Rule = 1, c.rule
+		raw.Steps[1] = raw.Steps[0]
+		setReason(&raw.Steps[0].Reason, c.reason)
+		setReason(&raw.Steps[1].Reason, trace.ConntrackInstall)
+		words := event.PassedOn
+		if event.LookupReason(uint32(c.reason)).Kind.Drops() {
+			raw.StepCount, words = 1, event.Clause
+		}
+		var record visit.Record
+		n.name(&record, &raw, 0)
+		var causes, said []string
+		new(visit.Batch).Add(&record.Visit, visit.All, func(e *nodev1.Event) bool {
+			causes, said = append(causes, event.CauseName(e.GetCause())), append(said, words(e))
+			return true
+		})
+		if got := strings.Join(causes, " ") + ": " + said[0]; got != c.want {
+			t.Errorf("%s:\n got %q\nwant %q", c.reason, got, c.want)
 		}
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/policy/wire"
+	"github.com/juneau-top/juneau-top/trace"
 )
 
 const (
@@ -52,7 +53,11 @@ type Finding struct {
 }
 
 // Applies reports whether the rules denied an event's flow, so that an edit may be the cause.
+// None is for the drop of a Pod that the node learned of only afterwards.
 func Applies(e *nodev1.Event) bool {
+	if e.GetCause() == nodev1.EventCause_EVENT_CAUSE_PEER_AWAITED && peerOf(e) != "" {
+		return false
+	}
 	return event.Denied(e) && why.Judged(e) && event.ReasonOf(e).ByRules() && event.MissingEntry(e) == ""
 }
 
@@ -76,6 +81,8 @@ func Find(e *nodev1.Event, known Evidence) Finding {
 		f := Finding{Then: policy.NewModel(s.model.Objects()...)}
 		if denial.Service != nil && !flow.Of(e).Query(policy.Egress).Translated() {
 			f.Assumed = "the backends of " + policy.Describe(denial.Service.Ref())
+		} else if denial.Rule != nil && slices.ContainsFunc(denial.Rule.Peers, func(p policy.Peer) bool { return p.Nodes != nil }) {
+			f.Assumed = "the labels of the nodes"
 		}
 		if !f.walk(s, edits[:n]) {
 			return unchecked("the node's agent did not record what its edits replaced")
@@ -205,14 +212,15 @@ func peerOf(e *nodev1.Event) policy.PodName {
 }
 
 // suspect returns the latest edit before an event of an object that denied it, or of a
-// NetworkPolicy that has gone from beside such a one.
+// NetworkPolicy that has gone from beside such a one or has left the Pod to the Baseline tier.
 func suspect(e *nodev1.Event, edits []*nodev1.Edit) *nodev1.Edit {
 	deciders := strings.Split(e.GetPolicy(), ",")
 	beside := policy.Ref{Kind: policy.KindNetworkPolicy, Namespace: flow.JudgedBy(e).Namespace()}.String()
+	byOmission := strings.HasPrefix(e.GetPolicy(), beside) || trace.Reason(e.GetReason()) == trace.BaselineDrop
 	for _, edit := range slices.Backward(edits) {
 		name, removed := edit.GetChange().GetObject(), edit.GetChange().GetOperation() == nodev1.Operation_OPERATION_REMOVED
 		if edit.GetTime() <= e.GetTime() && name != "" &&
-			(slices.Contains(deciders, name) || removed && strings.HasPrefix(name, beside) && strings.HasPrefix(e.GetPolicy(), beside)) {
+			(slices.Contains(deciders, name) || removed && strings.HasPrefix(name, beside) && byOmission) {
 			return edit
 		}
 	}

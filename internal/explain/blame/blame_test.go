@@ -98,6 +98,14 @@ func group(ports ...uint16) *policy.SecurityGroup {
 	return &policy.SecurityGroup{Name: "sg", Vpc: policy.DefaultVpc, Rules: onPorts(nil, ports)}
 }
 
+// tier has one rule, for the database's port.
+func tier(name string, tier policy.LayerKind, action policy.Action) *policy.ClusterPolicy {
+	all := &policy.PodSelector{Namespaces: labels.Everything(), Pods: labels.Everything()}
+	p := &policy.ClusterPolicy{Kind: policy.KindClusterNetworkPolicy, Name: name, Tier: tier, Subject: all, Rules: onPorts(nil, []uint16{5432})}
+	p.Rules[policy.Ingress].List[0].Action = action
+	return p
+}
+
 func newPast() *past {
 	return &past{Evidence: Evidence{Now: policy.NewModel(job("job"), db(), ci("dev"), &policy.Node{Name: "n2"})}}
 }
@@ -124,6 +132,20 @@ func TestFindNamesTheEditThatMadeTheVerdict(t *testing.T) {
 		want          string
 	}{
 		"an edited rule": {broken, nil, "[it:a]"},
+		"a Pass that became a Deny": {func(p *past) {
+			p.put("setup", allow("a", 5432), tier("guard", policy.LayerAdmin, policy.Pass))
+			p.put("it", tier("guard", policy.LayerAdmin, policy.Deny))
+			p.put("other", allow("a", 5432, 80))
+		}, nil, "[it:guard]"},
+		"a deleted Accept": {func(p *past) {
+			p.put("setup", allow("a", 80), tier("guard", policy.LayerAdmin, policy.Allow))
+			p.delete("it", tier("guard", policy.LayerAdmin, policy.Allow))
+		}, nil, "[it:guard]"},
+		"a deleted NetworkPolicy that kept the Baseline tier away": {func(p *past) {
+			p.put("setup", allow("a", 5432))
+			p.put("other", tier("floor", policy.LayerBaseline, policy.Deny))
+			p.delete("it", allow("a"))
+		}, nil, "[it:a]"},
 		"not another edit of the object, nor another object": {func(p *past) {
 			broken(p)
 			p.put("other", allow("a", 5433, 80))

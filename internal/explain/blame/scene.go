@@ -35,7 +35,10 @@ func rewind(e *nodev1.Event, known Evidence, earlier, later []*nodev1.Edit) (*sc
 		}
 	}
 	if node := s.model.Nodes[s.model.Pods[flow.JudgedBy(e)].Node]; node != nil {
-		s.model.Put(&policy.Node{Name: node.Name, Addresses: node.Addresses, NATLimits: node.NATLimits, AuditPodLabels: node.AuditPodLabels})
+		s.model.Put(&policy.Node{
+			Name: node.Name, Addresses: node.Addresses, NATLimits: node.NATLimits, AuditPodLabels: node.AuditPodLabels,
+			Labels: node.Labels, StatusAddresses: node.StatusAddresses, PodCIDRs: node.PodCIDRs,
+		})
 	}
 	for _, edit := range slices.Backward(later) {
 		name := edit.GetChange().GetObject()

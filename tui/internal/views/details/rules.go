@@ -154,7 +154,11 @@ func (p *page) rulings(s side, width int) []screen.Line {
 // Ruling draws what one layer makes of a flow, with its rule if quote is set. It
 // leaves out the remarks that have been said.
 func Ruling(r why.Ruling, quote bool, said []string, width int) []screen.Line {
-	lead := Mark(r.Allowed(), r.Outcome() == policy.Audited).Add(screen.Strong, policy.Describe(r.By...)).Add(screen.Plain, "  ")
+	mark := Mark(r.Allowed(), r.Outcome() == policy.Audited)
+	if r.Action == policy.Pass {
+		mark = screen.Text(screen.Dim, "○ ")
+	}
+	lead := mark.Add(screen.Strong, policy.Describe(r.By...)).Add(screen.Plain, "  ")
 	lines := hang(lead, screen.Plain, r.Finding(), width)
 	if lead.Width() > width {
 		lines = slices.Concat(hang(lead[:1], screen.Strong, policy.Describe(r.By...), width), lines[1:])
