@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/api/v1alpha1"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/text"
 )
@@ -100,7 +101,13 @@ func differences(before, after policy.Object, quote func([]string) []string) []s
 		b := after.(*policy.SecurityGroup)
 		return slices.Concat(fieldDiff("audit", a.Audit, b.Audit), fieldDiff("vpc", a.Vpc, b.Vpc), rulesDiff(a.Rules, b.Rules, quote))
 	case *policy.Node:
-		return fieldDiff("audit", a.Audit, after.(*policy.Node).Audit)
+		b := after.(*policy.Node)
+		return slices.Concat(fieldDiff("audit", a.Audit, b.Audit), labelsDiff(withoutAudit(a.Labels), withoutAudit(b.Labels)))
+	case *policy.ClusterPolicy:
+		b := after.(*policy.ClusterPolicy)
+		return slices.Concat(
+			fieldDiff("audit", a.Audit, b.Audit), fieldDiff("tier", tierName(a), tierName(b)), fieldDiff("priority", a.Priority, b.Priority),
+			fieldDiff("subject", a.Subject.String(), b.Subject.String()), rulesDiff(a.Rules, b.Rules, quote), orderDiff(a.Rules, b.Rules))
 	case *policy.NetworkPolicy:
 		b := after.(*policy.NetworkPolicy)
 		return slices.Concat(fieldDiff("audit", a.Audit, b.Audit), fieldDiff("podSelector", a.Selector.String(), b.Selector.String()), rulesDiff(a.Rules, b.Rules, quote))
@@ -121,6 +128,16 @@ func differences(before, after policy.Object, quote func([]string) []string) []s
 	return nil
 }
 
+// withoutAudit returns a Node's labels but for the one that is reported as a field.
+func withoutAudit(all map[string]string) map[string]string {
+	others := maps.Clone(all)
+	delete(others, v1alpha1.LabelAudit)
+	return others
+}
+
+// tierName returns a policy's tier as its spec has it.
+func tierName(p *policy.ClusterPolicy) string { return strings.TrimSuffix(p.Tier.Info().Name, " tier") }
+
 func addressList(pod *policy.Pod) string {
 	return strings.Join(text.Names(pod.Addresses, netip.Addr.String), ",")
 }
@@ -130,6 +147,8 @@ func contents(object policy.Object, sign string) (parts []string) {
 	switch o := object.(type) {
 	case *policy.NetworkPolicy:
 		parts = append(parts, "podSelector: "+cmp.Or(o.Selector.String(), "{}"))
+	case *policy.ClusterPolicy:
+		parts = append(parts, "tier: "+tierName(o), fmt.Sprint("priority: ", o.Priority), "subject: "+o.Subject.String())
 	case *policy.Subnet:
 		parts = append(parts, "cidr: "+o.CIDR.String(), "networkACL: "+cmp.Or(o.ACL, "none"))
 	case *policy.Vpc:
@@ -205,6 +224,17 @@ func rulesDiff(before, after [2]policy.Rules, quote func([]string) []string) []s
 		}
 		if len(lines) > 0 {
 			diffs = append(diffs, dir.String()+": "+strings.Join(lines, " "))
+		}
+	}
+	return diffs
+}
+
+// orderDiff names the directions whose remaining rules have changed places, for a kind in which the first match decides.
+func orderDiff(before, after [2]policy.Rules) (diffs []string) {
+	for _, dir := range policy.Directions() {
+		a, b := missing("", before[dir].List, nil), missing("", after[dir].List, nil)
+		if !slices.Equal(without(a, without(a, b)), without(b, without(b, a))) {
+			diffs = append(diffs, dir.String()+": rules reordered")
 		}
 	}
 	return diffs

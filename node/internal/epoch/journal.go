@@ -114,7 +114,7 @@ func (j *Journal) Note(at time.Time, epoch uint32, all, causes []Edit) {
 	for _, e := range causes {
 		switch {
 		case j.inFull(e):
-		case e.relabels():
+		case e.relabels() || e.relabelsNode():
 			edits = append(edits, e.message())
 		case room > 0:
 			edits, room = append(edits, &nodev1.Edit{Cause: nodev1.Cause_CAUSE_PODS, Change: e.change()}), room-1
@@ -240,6 +240,13 @@ func (e Edit) relabels() bool {
 	}
 	was, is := versions[policy.Pod](e)
 	return e.Ref.Kind == policy.KindNamespace || was.UID == is.UID && (!maps.Equal(was.Labels, is.Labels) || !slices.Equal(was.Groups, is.Groups))
+}
+
+// relabelsNode reports whether the edit gives a Node other labels. Those change often, so
+// they are kept only where they start an epoch.
+func (e Edit) relabelsNode() bool {
+	was, is := versions[policy.Node](e)
+	return e.Before != nil && e.After != nil && !maps.Equal(was.Labels, is.Labels)
 }
 
 // message returns the edit with its objects and its whole diff.
