@@ -156,7 +156,8 @@ fuzz:
 # PROXYFLAGS go to kube-proxy. For example: make e2e PROXYFLAGS=--proxy-mode=iptables
 e2e: build image
 	$(GO) test -count=1 -exec "$(SUDO) env 'CI=$(CI)' 'JUNEAU_BIN=$(CURDIR)/bin' 'JUNEAU_IMAGE=$(CURDIR)/dist/juneau.tar' \
-		'KUBE_BIN=$(abspath $(KUBE_BIN))' 'JUNEAU_CLUSTER=$(JUNEAU_CLUSTER)' 'JUNEAU_PROXY_FLAGS=$(PROXYFLAGS)'" ./e2e/cluster $(TESTFLAGS)
+		'KUBE_BIN=$(abspath $(KUBE_BIN))' 'JUNEAU_CLUSTER=$(JUNEAU_CLUSTER)' 'JUNEAU_PROXY_FLAGS=$(PROXYFLAGS)' \
+		'JUNEAU_POLICY_API=$$($(GO) list -m -f '{{.Dir}}' sigs.k8s.io/network-policy-api)'" ./e2e/cluster $(TESTFLAGS)
 
 # It measures one row at a time, and wants the machine to itself.
 # For example: make bench PACKAGES=./node BENCH=Established

@@ -19,6 +19,21 @@ rules:
   - apiGroups: [juneau.loutres.me]
     resources: [vpcs, subnets, networkacls, securitygroups]
     verbs: [list, watch]
+  - apiGroups: [policy.networking.k8s.io]
+    resources: [clusternetworkpolicies, adminnetworkpolicies, baselineadminnetworkpolicies]
+    verbs: [list, watch]
+  # While one of these CRDs is missing, the agent waits for it instead of polling.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames:
+      - vpcs.juneau.loutres.me
+      - subnets.juneau.loutres.me
+      - networkacls.juneau.loutres.me
+      - securitygroups.juneau.loutres.me
+      - clusternetworkpolicies.policy.networking.k8s.io
+      - adminnetworkpolicies.policy.networking.k8s.io
+      - baselineadminnetworkpolicies.policy.networking.k8s.io
+    verbs: [watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

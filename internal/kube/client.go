@@ -28,15 +28,16 @@ import (
 )
 
 // Client reads and writes typed objects over one connection: in protobuf, or in
-// JSON for custom resources. It is safe for concurrent use.
+// JSON for custom resources. Cluster-wide policies come unstructured, so that a field
+// of a newer CRD is not lost unseen. It is safe for concurrent use.
 type Client struct {
-	groups map[string]*rest.RESTClient
+	groups map[schema.GroupVersion]*rest.RESTClient
 }
 
 // NewClient does not contact the server.
 func NewClient(config *rest.Config) (*Client, error) {
 	scheme := runtime.NewScheme()
-	types := runtime.NewSchemeBuilder(coordinationv1.AddToScheme, corev1.AddToScheme, discoveryv1.AddToScheme, networkingv1.AddToScheme, v1alpha1.AddToScheme)
+	types := runtime.NewSchemeBuilder(coordinationv1.AddToScheme, corev1.AddToScheme, discoveryv1.AddToScheme, networkingv1.AddToScheme, v1alpha1.AddToScheme, AddClusterPolicies)
 	if err := types.AddToScheme(scheme); err != nil {
 		return nil, fmt.Errorf("register the API's types: %w", err)
 	}
@@ -47,20 +48,20 @@ func NewClient(config *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("set up the connection to %s: %w", config.Host, err)
 	}
-	c := &Client{groups: map[string]*rest.RESTClient{}}
+	c := &Client{groups: map[schema.GroupVersion]*rest.RESTClient{}}
 	for _, group := range []schema.GroupVersion{
 		coordinationv1.SchemeGroupVersion, corev1.SchemeGroupVersion, discoveryv1.SchemeGroupVersion, networkingv1.SchemeGroupVersion,
-		{Group: v1alpha1.Group, Version: v1alpha1.Version},
+		Vpcs.groupVersion(), ClusterNetworkPolicies.groupVersion(), AlphaClusterNetworkPolicies.groupVersion(), AdminNetworkPolicies.groupVersion(),
 	} {
 		config.GroupVersion, config.APIPath = &group, "/apis"
 		config.ContentType, config.AcceptContentTypes = runtime.ContentTypeProtobuf, runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON
 		switch group.Group {
 		case corev1.GroupName:
 			config.APIPath = "/api"
-		case v1alpha1.Group:
+		case v1alpha1.Group, policyGroup:
 			config.ContentType, config.AcceptContentTypes = runtime.ContentTypeJSON, runtime.ContentTypeJSON
 		}
-		if c.groups[group.Group], err = rest.RESTClientForConfigAndClient(config, transport); err != nil {
+		if c.groups[group], err = rest.RESTClientForConfigAndClient(config, transport); err != nil {
 			return nil, fmt.Errorf("set up the client of %s: %w", group, err)
 		}
 	}
@@ -69,7 +70,7 @@ func NewClient(config *rest.Config) (*Client, error) {
 
 // For returns the REST client of a resource's group. Its requests still need
 // Resource(r.Name).
-func (c *Client) For(r Resource) *rest.RESTClient { return c.groups[r.Group] }
+func (c *Client) For(r Resource) *rest.RESTClient { return c.groups[r.groupVersion()] }
 
 // List returns a typed list, such as a *corev1.PodList. An empty namespace means all.
 func (c *Client) List(ctx context.Context, r Resource, namespace string, options metav1.ListOptions) (runtime.Object, error) {
@@ -124,37 +125,3 @@ func Config(kubeconfig string) (*rest.Config, error) {
 // RouteLogs sends what client-go logs to log. It acts on the whole process, so
 // call it once, before any client exists.
 func RouteLogs(log *slog.Logger) { klog.SetSlogLogger(log) }
-
-// Resource is a collection of objects on the API server.
-type Resource struct {
-	Group, Version string
-	// Name is the plural that URLs and RBAC rules use.
-	Name string
-}
-
-// The resources that a Client can decode.
-var (
-	Namespaces      = Resource{"", "v1", "namespaces"}
-	Nodes           = Resource{"", "v1", "nodes"}
-	Pods            = Resource{"", "v1", "pods"}
-	Secrets         = Resource{"", "v1", "secrets"}
-	Services        = Resource{"", "v1", "services"}
-	Leases          = Resource{"coordination.k8s.io", "v1", "leases"}
-	EndpointSlices  = Resource{"discovery.k8s.io", "v1", "endpointslices"}
-	NetworkPolicies = Resource{"networking.k8s.io", "v1", "networkpolicies"}
-	Vpcs            = Resource{v1alpha1.Group, v1alpha1.Version, "vpcs"}
-	Subnets         = Resource{v1alpha1.Group, v1alpha1.Version, "subnets"}
-	NetworkACLs     = Resource{v1alpha1.Group, v1alpha1.Version, "networkacls"}
-	SecurityGroups  = Resource{v1alpha1.Group, v1alpha1.Version, "securitygroups"}
-)
-
-// String names the resource as kubectl does, such as "vpcs.juneau.loutres.me".
-func (r Resource) String() string {
-	if r.Group == "" {
-		return r.Name
-	}
-	return r.Name + "." + r.Group
-}
-
-// Custom reports whether a CRD defines the resource.
-func (r Resource) Custom() bool { return r.Group == v1alpha1.Group }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/juneau-top/juneau-top/internal/kube"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/policy/convert"
 )
 
 type cluster struct {
@@ -43,12 +44,14 @@ func NewCluster(config *rest.Config, node string, log *slog.Logger) (Source, err
 type kind struct {
 	name     policy.Kind
 	resource kube.Resource
+	// older holds earlier versions of the resource, for a server that lacks that one.
+	older []kube.Resource
 	// read may change its argument. It reports false for another kind's object.
 	read func(runtime.Object) (*record, bool)
 }
 
-func newKind[T runtime.Object](name policy.Kind, resource kube.Resource, read func(T) *record) kind {
-	return kind{name, resource, func(object runtime.Object) (*record, bool) {
+func newKind[T runtime.Object](name policy.Kind, resource kube.Resource, read func(T) *record, older ...kube.Resource) kind {
+	return kind{name, resource, older, func(object runtime.Object) (*record, bool) {
 		typed, ok := object.(T)
 		if !ok {
 			return nil, false
@@ -67,6 +70,9 @@ func (c *cluster) kinds() []kind {
 		newKind(policy.KindNode, kube.Nodes, readNode),
 		newKind(policy.KindPod, kube.Pods, podReader(c.node).read),
 		newKind(policy.KindNetworkPolicy, kube.NetworkPolicies, readNetworkPolicy),
+		newKind(policy.KindClusterNetworkPolicy, kube.ClusterNetworkPolicies, clusterPolicyReader(convert.ClusterNetworkPolicy), kube.AlphaClusterNetworkPolicies),
+		newKind(policy.KindAdminNetworkPolicy, kube.AdminNetworkPolicies, clusterPolicyReader(convert.AdminNetworkPolicy)),
+		newKind(policy.KindBaselineAdminNetworkPolicy, kube.BaselineAdminNetworkPolicies, clusterPolicyReader(convert.BaselineAdminNetworkPolicy)),
 		newKind(policy.KindService, kube.Services, readService),
 		newKind(policy.KindEndpointSlice, kube.EndpointSlices, readSlice),
 	}

@@ -54,13 +54,15 @@ func (f *feed) fail(ctx context.Context, err error) {
 		f.refused, f.refusedSince, f.serverWasReady = refusal, time.Now(), false
 	}
 	lasted := time.Since(f.refusedSince) >= warmUp
+	// The node goes on without a kind that is not installed, or an add-on that it may not read.
+	dispensable := f.notInstalled(err) || f.resource.AddOn() && apierrors.IsForbidden(err)
 	switch {
-	case f.notInstalled(err) && f.serverWasReady:
-		f.mirror.setAbsent(f.name, Problem{Where: whereCRD + f.resource.String(), Message: refusal, Warning: true})
+	case dispensable && f.serverWasReady:
+		f.goWithout(f.notInstalled(err), refusal)
 		return
-	case f.notInstalled(err):
-		// A server that is starting may answer 404 for a CRD that it has, and to believe
-		// it would lift policy. So only a 404 that follows its readiness counts.
+	case dispensable:
+		// A server that is starting may answer 404 for a CRD that it has, or 403, and to
+		// believe it would lift policy. So only a refusal that follows its readiness counts.
 		if f.serverWasReady = (lasted || !f.watched) && f.serverReady(ctx, lasted); f.serverWasReady {
 			return
 		}
@@ -74,6 +76,23 @@ func (f *feed) fail(ctx context.Context, err error) {
 	}
 	message := fmt.Sprintf("%s is unavailable, so the rules in force stay until it is back: %v", f.server, err)
 	f.mirror.setFailure(f.name, Problem{Where: whereServer, Message: message, Warning: true})
+}
+
+// goWithout lets the node enforce without a kind that is missing or forbidden, and says so
+// unless it is an add-on that the cluster does not use.
+func (f *feed) goWithout(missing bool, refusal string) {
+	f.missing, f.barred = missing, f.forbidden
+	switch {
+	case !missing:
+		f.mirror.setForbidden(f.name, Problem{Where: whereServer, Message: refusal})
+	case !f.crdSince.IsZero() && time.Since(f.crdSince) >= warmUp:
+		message := fmt.Sprintf("CRD %s does not serve %s, so no %s is enforced: install one that does", f.resource, f.resource.Version, f.name)
+		f.mirror.setAbsent(f.name, Problem{Where: whereServer, Message: message})
+	case f.resource.AddOn():
+		f.mirror.setAbsent(f.name, Problem{})
+	default:
+		f.mirror.setAbsent(f.name, Problem{Where: whereCRD + f.resource.String(), Message: refusal, Warning: true})
+	}
 }
 
 // notInstalled reports whether err says that the kind's CRD is missing. Every custom
@@ -93,6 +112,8 @@ func (f *feed) serverReady(ctx context.Context, warm bool) bool {
 // refusal says what the operator can do about err, or is empty if only waiting helps.
 func (f *feed) refusal(err error) string {
 	switch {
+	case apierrors.IsForbidden(err) && f.resource.AddOn():
+		return fmt.Sprintf("the agent may not list and watch %s, so it enforces no %s that it has not read yet: grant both verbs in its ClusterRole", f.resource, f.name)
 	case apierrors.IsForbidden(err):
 		return fmt.Sprintf("the agent may not list and watch %s: grant both verbs in its ClusterRole", f.resource)
 	case f.notInstalled(err):

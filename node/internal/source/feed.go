@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
@@ -28,6 +29,10 @@ const (
 	firstRetry = 250 * time.Millisecond
 	lastRetry  = 5 * time.Second
 	retryReset = 2 * time.Minute
+	// forbiddenRetry is the wait before an add-on that RBAC forbids is tried again, and crdWait
+	// the longest wait for a missing CRD. Jitter adds up to as much again to both.
+	forbiddenRetry = 30 * time.Second
+	crdWait        = 5 * time.Minute
 )
 
 // feed keeps one kind of the mirror up to date. It is both ends of a reflector,
@@ -43,6 +48,13 @@ type feed struct {
 	refusedSince time.Time
 	// serverWasReady is set if the server has called itself ready since then.
 	serverWasReady bool
+	// missing and barred say why the last attempt left the node without the kind: the server
+	// does not have it, or RBAC forbids it. They choose how to wait for the next.
+	missing, barred bool
+	// crdSince is when the wait for a missing CRD found it, or zero. It may serve no version that the agent knows.
+	crdSince time.Time
+	// forbidden is set if RBAC refused the last request for an add-on, be it installed or not.
+	forbidden bool
 }
 
 var _ cache.TransformingStore = (*feed)(nil)
@@ -57,14 +69,64 @@ func (f *feed) run(ctx context.Context) {
 	// Problem says it once.
 	delay := backoff.DelayWithReset(clock.RealClock{}, retryReset)
 	for ctx.Err() == nil {
+		f.missing, f.barred = false, false
 		if err := reflector.ListAndWatchWithContext(ctx); err != nil {
 			f.log.DebugContext(ctx, "list and watch", "resource", f.resource, "error", err)
 		}
+		pause := delay()
+		switch {
+		case f.barred:
+			pause = wait.Jitter(forbiddenRetry, 1)
+		case f.missing && f.awaitCRD(ctx):
+			delay = backoff.DelayWithReset(clock.RealClock{}, retryReset)
+			pause = delay()
+		}
 		select {
 		case <-ctx.Done():
-		case <-time.After(delay()):
+		case <-time.After(pause):
 		}
 	}
+}
+
+// awaitCRD waits for the kind's CRD, so that the nodes of a cluster without it need not keep
+// asking for its objects. It reports whether the CRD has just come, and returns at once if it cannot watch.
+func (f *feed) awaitCRD(ctx context.Context) bool {
+	timeout := wait.Jitter(crdWait, 1)
+	ctx, cancel := context.WithTimeout(ctx, timeout+patience)
+	defer cancel()
+	exists, err := f.client.AwaitCRD(ctx, f.resource, timeout)
+	if err != nil {
+		f.log.DebugContext(ctx, "watch the CRD", "resource", f.resource, "error", err)
+	}
+	switch {
+	case !exists:
+		f.crdSince = time.Time{}
+	case f.crdSince.IsZero():
+		f.crdSince = time.Now()
+		return true
+	}
+	return false
+}
+
+// request asks for the kind in each of its versions, until the server has one.
+func request[T any](ctx context.Context, f *feed, ask func(kube.Resource) (T, error)) (answer T, err error) {
+	answered, forbidden := f.await(ctx), false
+	for _, version := range append([]kube.Resource{f.resource}, f.older...) {
+		answer, err = ask(version)
+		// RBAC refuses before the server looks for the resource.
+		if version.AddOn() && apierrors.IsForbidden(err) {
+			forbidden = true
+			if served, unknown := f.client.Serves(ctx, version); !served && unknown == nil {
+				err = apierrors.NewNotFound(schema.GroupResource{Group: version.Group, Resource: version.Name}, "")
+			}
+		}
+		if !apierrors.IsNotFound(err) {
+			break
+		}
+	}
+	answered()
+	f.forbidden = forbidden
+	return answer, err
 }
 
 // impatientClock ends every wait once done is closed. While it retries a streamed
@@ -91,9 +153,9 @@ func (c impatientClock) After(d time.Duration) <-chan time.Time {
 func (f *feed) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
 	all := &metav1.List{}
 	for {
-		answered := f.await(ctx)
-		page, err := f.client.List(ctx, f.resource, metav1.NamespaceAll, metav1.ListOptions{Limit: pageSize, Continue: all.Continue})
-		answered()
+		page, err := request(ctx, f, func(version kube.Resource) (runtime.Object, error) {
+			return f.client.List(ctx, version, metav1.NamespaceAll, metav1.ListOptions{Limit: pageSize, Continue: all.Continue})
+		})
 		if err == nil {
 			err = f.addPage(all, page)
 		}
@@ -121,9 +183,9 @@ func (f *feed) addPage(all *metav1.List, page runtime.Object) error {
 }
 
 func (f *feed) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-	answered := f.await(ctx)
-	w, err := f.client.Watch(ctx, f.resource, metav1.NamespaceAll, options)
-	answered()
+	w, err := request(ctx, f, func(version kube.Resource) (watch.Interface, error) {
+		return f.client.Watch(ctx, version, metav1.NamespaceAll, options)
+	})
 	switch {
 	case options.SendInitialEvents != nil && (apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)):
 		// The server cannot stream a list, so the reflector asks for pages next.
@@ -133,7 +195,7 @@ func (f *feed) watch(ctx context.Context, options metav1.ListOptions) (watch.Int
 		f.fail(ctx, errNoAnswer)
 	default:
 		// A list that works is not enough: the watch may still be forbidden.
-		f.watched, f.refused = true, ""
+		f.watched, f.refused, f.barred, f.crdSince = true, "", false, time.Time{}
 		f.mirror.setFailure(f.name, Problem{})
 	}
 	return w, err

@@ -76,7 +76,10 @@ func fleetNamespace(team int) runtime.Object {
 
 func fleetNode(i int) runtime.Object {
 	return &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("node-", i)},
+		ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("node-", i), Labels: map[string]string{
+			corev1.LabelHostname: fmt.Sprint("node-", i), corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64",
+			corev1.LabelInstanceTypeStable: "large", corev1.LabelTopologyRegion: "north", corev1.LabelTopologyZone: fmt.Sprint("north-", i%3),
+		}},
 		Status:     corev1.NodeStatus{Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: nthAddr(200, i)}}},
 	}
 }

@@ -144,6 +144,17 @@ func (m *mirror) setAbsent(kind policy.Kind, notice Problem) {
 	m.replace(kind, nil, "")
 }
 
+// setForbidden says that a kind may not be read. It counts as listed, and keeps the objects that it has.
+func (m *mirror) setForbidden(kind policy.Kind, problem Problem) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.objects[kind] == nil {
+		m.objects[kind] = map[objectName]held{}
+	}
+	m.failures[kind], m.stale = problem, m.stale || m.failures[kind] != problem
+	m.publish(Update{}, "")
+}
+
 func (m *mirror) apply(r *record, update *Update) {
 	if old := m.remarks[r.ref]; !old.equal(r.remarks) {
 		m.remarks[r.ref], m.stale = r.remarks, true

@@ -40,6 +40,8 @@ func (p *pool) share(object policy.Object) {
 	case *policy.HostPod:
 		o.Node, o.Labels = p.text(o.Node), p.set(o.Labels)
 		o.Workload = policy.Workload(p.text(string(o.Workload)))
+	case *policy.Node:
+		o.Labels = p.set(o.Labels)
 	case *policy.NetworkPolicy:
 		for _, rules := range o.Rules {
 			for i, rule := range rules.List {

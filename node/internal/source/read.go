@@ -100,7 +100,7 @@ func (r *record) closeInvalid(rules *[2]policy.Rules, report convert.Report, gov
 	for _, dir := range policy.Directions() {
 		other := "spec." + (1 - dir).String()
 		first := slices.IndexFunc(report.Errors, func(e convert.Remark) bool {
-			return strings.HasPrefix(e.Field, "spec.") && !strings.HasPrefix(e.Field, other)
+			return strings.HasPrefix(e.Field, "spec") && !strings.HasPrefix(e.Field, other)
 		})
 		if first >= 0 && governs[dir] {
 			rules[dir] = policy.Rules{Stated: true, Fault: report.Errors[first].String()}

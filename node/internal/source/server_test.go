@@ -3,6 +3,7 @@ package source
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -11,6 +12,7 @@ import (
 	"path"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -45,6 +47,9 @@ type apiServer struct {
 	collections map[string]*collection
 	// starting makes /readyz fail.
 	starting atomic.Bool
+	// crds, unless nil, lets clients watch CRDs, and is closed when they are installed. It tells crdWatches of each watch.
+	crds       chan struct{}
+	crdWatches chan string
 }
 
 type collection struct {
@@ -55,13 +60,16 @@ type collection struct {
 	generate  func(i int) runtime.Object
 	generated int
 	// refusal is the status of every answer, unless zero.
-	refusal  int
+	refusal int
+	// unserved hides it from discovery.
+	unserved bool
+	requests int
 	watchers []chan watch.Event
 }
 
 func newAPIServer(t testing.TB, streams bool) *apiServer {
 	s := &apiServer{scheme: runtime.NewScheme(), streams: streams, collections: map[string]*collection{}}
-	types := runtime.NewSchemeBuilder(corev1.AddToScheme, discoveryv1.AddToScheme, networkingv1.AddToScheme, v1alpha1.AddToScheme)
+	types := runtime.NewSchemeBuilder(corev1.AddToScheme, discoveryv1.AddToScheme, networkingv1.AddToScheme, v1alpha1.AddToScheme, kube.AddClusterPolicies)
 	if err := types.AddToScheme(s.scheme); err != nil {
 		t.Fatal(err)
 	}
@@ -109,11 +117,15 @@ func (s *apiServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 		return
 	}
+	if s.serveCRDs(w, r) {
+		return
+	}
 	query := r.URL.Query()
 	isWatch, wantsStream := query.Has("watch"), query.Has("sendInitialEvents")
 	events := make(chan watch.Event, 100)
 	s.mu.Lock()
 	live := s.collections[path.Base(r.URL.Path)]
+	live.requests++
 	c, stored := *live, make([]runtime.Object, 0, len(live.objects))
 	for _, name := range slices.Sorted(maps.Keys(c.objects)) {
 		stored = append(stored, c.objects[name])
@@ -121,6 +133,8 @@ func (s *apiServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	version := strconv.Itoa(c.version)
 	switch {
 	case c.refusal != 0:
+	case !strings.Contains(r.URL.Path, "/"+c.kind.Version+"/"):
+		c.refusal = http.StatusNotFound
 	case wantsStream && !s.streams:
 		c.refusal = http.StatusUnprocessableEntity
 	case isWatch && !wantsStream && query.Get("resourceVersion") != version:
@@ -135,7 +149,7 @@ func (s *apiServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 
 	media, codecs := runtime.ContentTypeProtobuf, serializer.NewCodecFactory(s.scheme).WithoutConversion()
-	if c.kind.Group == v1alpha1.Group {
+	if (kube.Resource{Group: c.kind.Group}).Custom() {
 		media = runtime.ContentTypeJSON
 	}
 	w.Header().Set("Content-Type", media)
@@ -158,7 +172,7 @@ func (s *apiServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		for i := from; i < min(total, from+cmp.Or(limit, total)); i++ {
 			items = append(items, item(i))
 		}
-		list, _ := s.scheme.New(c.kind.GroupVersion().WithKind(c.kind.Kind + "List"))
+		list := s.empty(c.kind.GroupVersion().WithKind(c.kind.Kind + "List"))
 		if err := meta.SetList(list, items); err != nil {
 			panic(err)
 		}
@@ -178,7 +192,7 @@ func (s *apiServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		for i := range total {
 			send(watch.Added, item(i))
 		}
-		end, _ := s.scheme.New(c.kind)
+		end := s.empty(c.kind)
 		end.(metav1.Object).SetResourceVersion(version)
 		end.(metav1.Object).SetAnnotations(map[string]string{metav1.InitialEventsAnnotationKey: "true"})
 		send(watch.Bookmark, end)
@@ -195,6 +209,41 @@ func (s *apiServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 	}
+}
+
+func (s *apiServer) empty(kind schema.GroupVersionKind) runtime.Object {
+	object, _ := s.scheme.New(kind)
+	object.GetObjectKind().SetGroupVersionKind(kind)
+	return object
+}
+
+// serveCRDs answers discovery and watches of CRDs, and reports whether the request was one of those.
+func (s *apiServer) serveCRDs(w http.ResponseWriter, r *http.Request) bool {
+	switch {
+	case strings.HasPrefix(r.URL.Path, "/apis/") && strings.Count(r.URL.Path, "/") == 3:
+		var list metav1.APIResourceList
+		s.mu.Lock()
+		for name, c := range s.collections {
+			if !c.unserved {
+				list.APIResources = append(list.APIResources, metav1.APIResource{Name: name})
+			}
+		}
+		s.mu.Unlock()
+		_ = json.NewEncoder(w).Encode(list)
+	case path.Base(r.URL.Path) != "customresourcedefinitions":
+		return false
+	case s.crds == nil:
+		w.WriteHeader(http.StatusForbidden)
+	default:
+		w.(http.Flusher).Flush()
+		s.crdWatches <- r.URL.Query().Get("fieldSelector")
+		select {
+		case <-s.crds:
+			fmt.Fprint(w, `{"type": "ADDED", "object": {}}`)
+		case <-r.Context().Done():
+		}
+	}
+	return true
 }
 
 // follower is the agent of node n1.
