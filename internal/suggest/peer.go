@@ -273,7 +273,7 @@ func (d *draft) need(pod, other *policy.Pod, addr netip.Addr, port reach.Port) (
 // suggested for it, else the smallest that it has, else a new one.
 func (d *draft) groupOf(pod *policy.Pod) string {
 	w := d.workloads.of(pod)
-	if o := d.objectOf(w); o != nil {
+	if o := d.byWorkload[w]; o != nil {
 		return o.name
 	}
 	usable := slices.DeleteFunc(slices.Clone(pod.Groups), func(name string) bool { return d.model.Groups[name] == nil })
@@ -287,10 +287,8 @@ func (d *draft) groupOf(pod *policy.Pod) string {
 }
 
 func (d *draft) members(group string) []*policy.Pod {
-	for _, o := range d.objects {
-		if o.name == group {
-			return o.workload.pods
-		}
+	if o := d.byRef[policy.Ref{Kind: policy.KindSecurityGroup, Name: group}]; o != nil {
+		return o.workload.pods
 	}
-	return slices.DeleteFunc(slices.Clone(d.workloads.pods), func(pod *policy.Pod) bool { return !slices.Contains(pod.Groups, group) })
+	return d.inGroup[group]
 }

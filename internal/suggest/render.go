@@ -77,17 +77,25 @@ func (d *draft) header(warnings []string) string {
 	return p.String()
 }
 
-func (d *draft) documents() string {
-	var p page
+// documents returns the YAML of all objects, unless one is too large to apply.
+func (d *draft) documents() (string, error) {
+	var all strings.Builder
 	for _, o := range d.objects {
-		p.line("---")
+		if err := o.checkCounts(); err != nil {
+			return "", err
+		}
+		var p page
 		if o.kind == policy.KindSecurityGroup {
 			d.group(&p, o)
 		} else {
 			d.networkPolicy(&p, o)
 		}
+		if err := o.checkSize(p.String()); err != nil {
+			return "", err
+		}
+		all.WriteString("---\n" + p.String())
 	}
-	return p.String()
+	return all.String(), nil
 }
 
 func (d *draft) begin(p *page, o *object, apiVersion string) {

@@ -50,32 +50,31 @@ type rule struct {
 	ports []policy.Port
 }
 
-func (d *draft) objectOf(w *workload) *object {
-	if i := slices.IndexFunc(d.objects, func(o *object) bool { return o.workload == w }); i >= 0 {
-		return d.objects[i]
-	}
-	return nil
-}
-
 func (d *draft) addObject(w *workload) *object {
 	base := w.name + "-observed"
 	if d.Kind == policy.KindSecurityGroup {
 		base = w.namespace + "-" + base
 	}
 	o := &object{kind: d.Kind, name: base, workload: w}
-	for n := 2; slices.ContainsFunc(d.objects, func(other *object) bool { return other.ref() == o.ref() }); n++ {
+	for n := 2; d.byRef[o.ref()] != nil; n++ {
 		o.name = fmt.Sprintf("%s-%d", base, n)
 	}
 	if d.model.Get(o.ref()) != nil {
 		d.warn("applying replaces these objects, and what only they admit", o.String())
 	}
-	d.objects = append(d.objects, o)
+	d.objects, d.byWorkload[w], d.byRef[o.ref()] = append(d.objects, o), o, o
 	return o
 }
 
 // fill gives an object the rules for all flows of the Pods that it applies to.
 func (d *draft) fill(o *object) {
+	// Replicas with the same families need the same rules for a probe.
+	type probe struct {
+		port       uint16
+		ipv4, ipv6 bool
+	}
 	var needs [2][]need
+	probes := map[probe]bool{}
 	for _, pod := range o.workload.pods {
 		for _, f := range d.flows[pod] {
 			if d.traffic.flows[f] == unreadable {
@@ -89,10 +88,13 @@ func (d *draft) fill(o *object) {
 			case len(more) > 0:
 				needs[f.dir] = append(needs[f.dir], more...)
 				o.admits = append(o.admits, admitted{pod, f})
+				d.warnOfFarEnds(o, pod, f, more)
 			}
 		}
-		if d.model.VpcOf(pod).Name == policy.DefaultVpc {
-			for _, port := range pod.ProbePorts {
+		d.warnOfBaseline(o, pod)
+		for _, port := range pod.ProbePorts {
+			if k := (probe{port, speaks(pod, netip.IPv4Unspecified()), pod.HasIPv6()}); !probes[k] && d.model.VpcOf(pod).Name == policy.DefaultVpc {
+				probes[k] = true
 				needs[policy.Ingress] = append(needs[policy.Ingress], d.everyNode(pod, reach.Port{Protocol: policy.TCP, Number: port})...)
 			}
 		}
@@ -142,7 +144,11 @@ func (d *draft) widenToInternet(o *object, needs []need) {
 	for i, n := range needs {
 		if public(n) && len(seen[n.port]) >= manyAddresses {
 			needs[i].peer = peer{block: internet(policy.FamilyOf(n.peer.block.Addr())), about: "the Internet"}
-			d.warn(fmt.Sprintf("%s admits every public address, since %d or more were seen, on", o, manyAddresses), n.port.String())
+		}
+	}
+	for port, peers := range seen {
+		if len(peers) >= manyAddresses {
+			d.warn(fmt.Sprintf("%s admits every public address, since %d or more were seen, on", o, manyAddresses), port.String())
 		}
 	}
 	if !slices.ContainsFunc(needs, func(n need) bool { return n.peer.block == ipv6 }) {
@@ -218,11 +224,14 @@ func (d *draft) rules(o *object, needs []need) []rule {
 		declared[n.port] = declared[n.port] || n.declared
 	}
 	var rules []rule
+	// last holds the place of the newest rule for each list of ports.
+	last := map[string]int{}
 	for _, p := range slices.SortedFunc(maps.Keys(ports), peer.compare) {
 		for _, list := range d.split(d.ranges(o, slices.SortedFunc(maps.Keys(ports[p]), reach.Port.Compare), declared)) {
-			i := slices.IndexFunc(rules, func(r rule) bool { return slices.Equal(r.ports, list) && len(r.peers) < policy.MaxPeers })
-			if i < 0 {
-				i, rules = len(rules), append(rules, rule{ports: list})
+			key := fmt.Sprint(list)
+			i, ok := last[key]
+			if !ok || len(rules[i].peers) == policy.MaxPeers {
+				i, last[key], rules = len(rules), len(rules), append(rules, rule{ports: list})
 			}
 			rules[i].peers = append(rules[i].peers, p)
 		}

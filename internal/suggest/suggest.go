@@ -69,8 +69,8 @@ func (r Request) selected(m *policy.Model) ([]*policy.Pod, error) {
 func (r Request) Hosts(m *policy.Model) ([]string, error) {
 	pods, err := r.selected(m)
 	all, nodes := newWorkloads(m, r.Kind == policy.KindNetworkPolicy), map[string]bool{}
-	for _, pod := range pods {
-		for _, replica := range all.of(pod).pods {
+	for _, w := range all.ofAll(pods) {
+		for _, replica := range w.pods {
 			nodes[replica.Node] = true
 		}
 	}
@@ -91,7 +91,14 @@ type draft struct {
 	flows map[*policy.Pod][]sighting
 	// arrivals is what became of the flows between two Pods at the receiver.
 	arrivals map[arrival]fate
-	objects  []*object
+	// objects is in the order of the output. byWorkload and byRef hold the same.
+	objects    []*object
+	byWorkload map[*workload]*object
+	byRef      map[policy.Ref]*object
+	// inGroup holds the Pods of each SecurityGroup of the model.
+	inGroup map[string][]*policy.Pod
+	// admins holds what [draft.admin] has prepared.
+	admins map[side]*policy.Evaluator
 	// warnings holds, for each message, the things that it is about.
 	warnings map[string]map[string]bool
 }
@@ -107,11 +114,12 @@ func Policy(m *policy.Model, traffic *Traffic, r Request) (*Suggestion, error) {
 	d := &draft{
 		Request: r, model: m, traffic: traffic, nodeAt: nodesByAddress(m), workloads: newWorkloads(m, r.Kind == policy.KindNetworkPolicy),
 		flows: map[*policy.Pod][]sighting{}, arrivals: map[arrival]fate{}, warnings: map[string]map[string]bool{},
+		byWorkload: map[*workload]*object{}, byRef: map[policy.Ref]*object{}, inGroup: map[string][]*policy.Pod{}, admins: map[side]*policy.Evaluator{},
 	}
 	d.workloads.owners = traffic.owners
 	d.index(pods)
-	for _, pod := range pods {
-		d.addSubject(d.workloads.of(pod))
+	for _, w := range d.workloads.ofAll(pods) {
+		d.addSubject(w)
 	}
 	if len(d.objects) == 0 {
 		return nil, fmt.Errorf("nothing to suggest: %s", strings.Join(d.listWarnings(), "; "))
@@ -120,7 +128,10 @@ func Policy(m *policy.Model, traffic *Traffic, r Request) (*Suggestion, error) {
 	for _, o := range slices.Clone(d.objects) {
 		d.fill(o)
 	}
-	documents := d.documents()
+	documents, err := d.documents()
+	if err != nil {
+		return nil, err
+	}
 	if err := d.verify(documents); err != nil {
 		return nil, fmt.Errorf("the suggestion fails its own check: %w", err)
 	}
@@ -129,6 +140,11 @@ func Policy(m *policy.Model, traffic *Traffic, r Request) (*Suggestion, error) {
 }
 
 func (d *draft) index(subjects []*policy.Pod) {
+	for _, pod := range d.workloads.pods {
+		for _, group := range pod.Groups {
+			d.inGroup[group] = append(d.inGroup[group], pod)
+		}
+	}
 	namespaces := map[string]bool{}
 	for _, pod := range subjects {
 		namespaces[pod.Name.Namespace()] = true
@@ -149,9 +165,6 @@ func (d *draft) index(subjects []*policy.Pod) {
 }
 
 func (d *draft) addSubject(w *workload) {
-	if d.objectOf(w) != nil {
-		return
-	}
 	idle := slices.DeleteFunc(slices.Clone(w.pods), func(pod *policy.Pod) bool { return len(d.flows[pod]) > 0 })
 	switch {
 	case d.Kind == policy.KindNetworkPolicy && len(w.labels) == 0:

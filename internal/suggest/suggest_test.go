@@ -43,7 +43,7 @@ func shop() string {
 	return objects
 }
 
-func model(t *testing.T) *policy.Model {
+func model(t testing.TB) *policy.Model {
 	t.Helper()
 	bundle, err := manifest.Load([]string{"-"}, strings.NewReader(shop()))
 	if err != nil {
@@ -180,9 +180,16 @@ func TestOpenConnectionCountsWithoutAnEvent(t *testing.T) {
 
 func TestVerificationCatchesAMissingRule(t *testing.T) {
 	m := model(t)
-	d := &draft{Request: Request{Kind: policy.KindNetworkPolicy}, model: m, workloads: newWorkloads(m, true)}
+	d := &draft{
+		Request: Request{Kind: policy.KindNetworkPolicy}, model: m, workloads: newWorkloads(m, true),
+		byWorkload: map[*workload]*object{}, byRef: map[policy.Ref]*object{},
+	}
 	d.addObject(d.workloads.of(m.Pods[api])).admits = []admitted{{m.Pods[api], sighting{pod: api, peerPod: "shop/web", port: reach.Port{Protocol: policy.TCP, Number: 80}}}}
-	if err := d.verify(d.documents()); err == nil || !strings.Contains(err.Error(), "does not admit shop/web") {
+	documents, err := d.documents()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := d.verify(documents); err == nil || !strings.Contains(err.Error(), "does not admit shop/web") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -17,39 +17,52 @@ func (d *draft) verify(documents string) error {
 		return err
 	}
 	for _, o := range d.objects {
+		// The flows are sorted by Pod and direction.
+		var alone, others *policy.Evaluator
 		for _, a := range o.admits {
 			pod, dir, asked := after.Pods[a.pod.Name], a.flow.dir, d.asked(a.pod, a.flow)
+			if alone == nil || alone.Pod != pod || alone.Direction != dir {
+				if alone, others, err = d.evaluators(after, o, side{pod, dir}); err != nil {
+					return err
+				}
+			}
 			// Where some backends are left out, one of the others stands for them.
 			if target, ok := d.service(a.pod, a.flow); ok {
 				if wanted := d.wantedBackends(a.flow, target); len(wanted) > 0 && len(wanted) < len(target.Backends) {
 					asked.Backend = wanted[0]
 				}
 			}
-			var alone []policy.Layer
-			for _, layer := range after.IntendedLayers(pod, dir) {
-				if !slices.Contains(layer.Owners, o.ref()) {
-					if denial := after.Enforcing(pod, dir, layer).Evaluate(asked).Denial(); denial != nil {
-						d.warn("another layer, "+policy.JoinRefs(denial.By)+", denies", a.flow.describe(o.workload))
-					}
-					continue
-				}
-				if layer.Fault != "" {
-					return fmt.Errorf("%s would deny all %s: %s", o, dir, layer.Fault)
-				}
-				for _, list := range layer.Lists {
-					if list.Owner != o.ref() && len(list.Rules) > 0 {
-						d.warn(o.String()+" adds to objects that may admit more", list.Owner.String())
-					}
-				}
-				layer.Lists = slices.DeleteFunc(layer.Lists, func(list policy.RuleList) bool { return list.Owner != o.ref() })
-				alone = append(alone, layer)
-			}
-			if len(alone) != 1 || alone[0].Open || !after.Enforcing(pod, dir, alone...).Evaluate(asked).Allowed() {
+			if len(alone.Enforced) != 1 || alone.Enforced[0].Open || !alone.Evaluate(asked).Allowed() {
 				return fmt.Errorf("%s does not admit %s", o, a.flow.describe(o.workload))
 			}
+			d.warnOfDenials(o, a.flow, others.Evaluate(asked))
 		}
 	}
 	return nil
+}
+
+// evaluators returns one that has only an object's rules, and one of the other layers that a flow still meets.
+func (d *draft) evaluators(after *policy.Model, o *object, s side) (alone, others *policy.Evaluator, err error) {
+	var own, rest []policy.Layer
+	for _, layer := range after.IntendedLayers(s.pod, s.dir) {
+		if !slices.Contains(layer.Owners, o.ref()) {
+			if layer.Kind != policy.LayerBaseline || o.kind != policy.KindNetworkPolicy {
+				rest = append(rest, layer)
+			}
+			continue
+		}
+		if layer.Fault != "" {
+			return nil, nil, fmt.Errorf("%s would deny all %s: %s", o, s.dir, layer.Fault)
+		}
+		for _, list := range layer.Lists {
+			if list.Owner != o.ref() && len(list.Rules) > 0 {
+				d.warn(o.String()+" adds to objects that may admit more", list.Owner.String())
+			}
+		}
+		layer.Lists = slices.DeleteFunc(layer.Lists, func(list policy.RuleList) bool { return list.Owner != o.ref() })
+		own = append(own, layer)
+	}
+	return after.Enforcing(s.pod, s.dir, own...), after.Enforcing(s.pod, s.dir, rest...), nil
 }
 
 // applied returns the model with the suggestion applied, and its groups attached.

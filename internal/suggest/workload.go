@@ -2,6 +2,7 @@ package suggest
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"regexp"
 	"slices"
@@ -72,9 +73,12 @@ type workloads struct {
 	byLabels bool
 	pods     []*policy.Pod
 	stems    map[*policy.Pod]string
-	byStem   map[string]*policy.Pod
-	byPod    map[*policy.Pod]*workload
-	byKey    map[string]*workload
+	// byStem holds the Pods of each stem, sorted.
+	byStem map[string][]*policy.Pod
+	// indexes holds those of the namespaces that were asked about.
+	indexes map[string]*policy.LabelIndex[*policy.Pod]
+	byPod   map[*policy.Pod]*workload
+	byKey   map[string]*workload
 	// byOwner holds a Pod of each owner, and owners says whose a Pod was that is gone.
 	byOwner map[policy.Workload]*policy.Pod
 	owners  map[policy.PodName]policy.Workload
@@ -83,15 +87,16 @@ type workloads struct {
 func newWorkloads(m *policy.Model, byLabels bool) *workloads {
 	ws := &workloads{
 		model: m, byLabels: byLabels, pods: m.SortedPods(), stems: map[*policy.Pod]string{},
-		byStem: map[string]*policy.Pod{}, byPod: map[*policy.Pod]*workload{}, byKey: map[string]*workload{},
-		byOwner: map[policy.Workload]*policy.Pod{},
+		byStem: map[string][]*policy.Pod{}, byPod: map[*policy.Pod]*workload{}, byKey: map[string]*workload{},
+		byOwner: map[policy.Workload]*policy.Pod{}, indexes: map[string]*policy.LabelIndex[*policy.Pod]{},
 	}
-	for _, pod := range slices.Backward(ws.pods) {
+	for _, pod := range ws.pods {
 		name := stem(pod.Name)
 		if name == string(pod.Name) || strings.HasSuffix(string(pod.Name), "-"+pod.Node) || pod.Labels["pod-template-hash"] != "" {
 			name = reach.WorkloadOf(pod)
 		}
-		ws.stems[pod], ws.byStem[name], ws.byOwner[pod.Workload] = name, pod, pod
+		ws.stems[pod], ws.byStem[name] = name, append(ws.byStem[name], pod)
+		ws.byOwner[pod.Workload] = cmp.Or(ws.byOwner[pod.Workload], pod)
 	}
 	return ws
 }
@@ -101,14 +106,15 @@ func (ws *workloads) find(name policy.PodName) *policy.Pod {
 	if pod := ws.model.Pods[name]; pod != nil {
 		return pod
 	}
+	namesake := cmp.Or(ws.byStem[stem(name)]...)
 	if owner := ws.owners[name]; owner != "" {
 		// Objects from files or from an older agent may name no owner.
-		if pod := cmp.Or(ws.byOwner[owner], ws.byStem[stem(name)]); pod != nil && (pod.Workload == owner || pod.Workload == "") {
+		if pod := cmp.Or(ws.byOwner[owner], namesake); pod != nil && (pod.Workload == owner || pod.Workload == "") {
 			return pod
 		}
 		return nil
 	}
-	return ws.byStem[stem(name)]
+	return namesake
 }
 
 // of returns the same workload for Pods that get the same selector.
@@ -116,22 +122,17 @@ func (ws *workloads) of(pod *policy.Pod) *workload {
 	if w := ws.byPod[pod]; w != nil {
 		return w
 	}
-	neighbours := slices.SortedFunc(maps.Values(ws.model.PodsIn[pod.Name.Namespace()]), func(a, b *policy.Pod) int { return cmp.Compare(a.Name, b.Name) })
 	keys := stableKeys(pod)
-	var replicas, others []*policy.Pod
-	for _, p := range neighbours {
-		if ws.stems[p] == ws.stems[pod] && ws.model.VpcOf(p) == ws.model.VpcOf(pod) && (len(keys) == 0 || p.Labels[keys[0]] == pod.Labels[keys[0]]) {
-			replicas = append(replicas, p)
-		} else {
-			others = append(others, p)
-		}
-	}
+	replicas := slices.DeleteFunc(slices.Clone(ws.byStem[ws.stems[pod]]), func(p *policy.Pod) bool {
+		return ws.model.VpcOf(p) != ws.model.VpcOf(pod) || len(keys) > 0 && p.Labels[keys[0]] != pod.Labels[keys[0]]
+	})
 	w := &workload{namespace: pod.Name.Namespace(), name: policy.PodName(ws.stems[pod]).Ref().Name, pods: replicas}
 	key := "pod " + string(replicas[0].Name)
 	if ws.byLabels && len(keys) > 0 {
-		w.labels = fewestLabels(pod, keys, replicas, others)
-		w.pods = slices.DeleteFunc(neighbours, func(p *policy.Pod) bool { return !w.labels.AsSelectorPreValidated().Matches(labels.Set(p.Labels)) })
-		key = w.namespace + " " + w.labels.String()
+		w.labels = ws.fewestLabels(pod, keys, replicas)
+		if key = w.namespace + " " + w.labels.String(); ws.byKey[key] == nil {
+			w.pods = slices.Collect(ws.matching(w.namespace, w.labels))
+		}
 	}
 	if ws.byKey[key] == nil {
 		ws.byKey[key] = w
@@ -145,17 +146,46 @@ func (ws *workloads) of(pod *policy.Pod) *workload {
 
 // fewestLabels takes the first of keys, and then each that all replicas share and
 // that rules out some other Pod.
-func fewestLabels(pod *policy.Pod, keys []string, replicas, others []*policy.Pod) labels.Set {
-	set := labels.Set{}
-	for i, key := range keys {
+func (ws *workloads) fewestLabels(pod *policy.Pod, keys []string, replicas []*policy.Pod) labels.Set {
+	set := labels.Set{keys[0]: pod.Labels[keys[0]]}
+	for _, key := range keys[1:] {
 		differs := func(p *policy.Pod) bool {
 			value, has := p.Labels[key]
 			return !has || value != pod.Labels[key]
 		}
-		if i == 0 || !slices.ContainsFunc(replicas, differs) && slices.ContainsFunc(others, differs) {
-			set[key] = pod.Labels[key]
-			others = slices.DeleteFunc(others, differs)
+		if slices.ContainsFunc(replicas, differs) {
+			continue
+		}
+		for other := range ws.matching(pod.Name.Namespace(), set) {
+			if differs(other) {
+				set[key] = pod.Labels[key]
+				break
+			}
 		}
 	}
 	return set
+}
+
+// matching yields the Pods of a namespace that have all labels of a set, by name.
+func (ws *workloads) matching(namespace string, set labels.Set) iter.Seq[*policy.Pod] {
+	index := ws.indexes[namespace]
+	if index == nil {
+		index = &policy.LabelIndex[*policy.Pod]{}
+		for _, name := range slices.Sorted(maps.Keys(ws.model.PodsIn[namespace])) {
+			index.Add(namespace, ws.model.Pods[name].Labels, ws.model.Pods[name])
+		}
+		ws.indexes[namespace] = index
+	}
+	return index.Matching(namespace, set.AsSelectorPreValidated())
+}
+
+// ofAll returns the workloads of some Pods, each once.
+func (ws *workloads) ofAll(pods []*policy.Pod) (all []*workload) {
+	seen := map[*workload]bool{}
+	for _, pod := range pods {
+		if w := ws.of(pod); !seen[w] {
+			all, seen[w] = append(all, w), true
+		}
+	}
+	return all
 }
