@@ -87,7 +87,7 @@ func (s *state) chooseNodes(bundle *manifest.Bundle) ([]*policy.Node, error) {
 	for i, name := range names {
 		nodes[i] = &policy.Node{Name: name, Audit: model.Audited(policy.Ref{Kind: policy.KindNode, Name: name})}
 		if declared := model.Nodes[name]; declared != nil {
-			nodes[i].Addresses = slices.Clone(declared.Addresses)
+			nodes[i].Addresses = slices.Clone(declared.StatusAddresses)
 		}
 	}
 	slices.SortFunc(nodes, func(a, b *policy.Node) int { return a.Ref().Compare(b.Ref()) })

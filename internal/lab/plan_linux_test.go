@@ -63,6 +63,45 @@ func TestNodesComeFromTheFilesAndTheDefaults(t *testing.T) {
 	}
 }
 
+func TestAgentsGetWhatClusterPoliciesGoBy(t *testing.T) {
+	bundle, err := manifest.Load([]string{"-"}, strings.NewReader(`
+apiVersion: v1
+kind: Node
+metadata: {name: edge, labels: {role: edge}, annotations: {juneau.loutres.me/node-addresses: 10.5.0.9}}
+spec: {podCIDR: 10.5.0.0/24}
+status: {addresses: [{type: InternalIP, address: 10.9.0.1}]}
+---
+apiVersion: policy.networking.k8s.io/v1beta1
+kind: ClusterNetworkPolicy
+metadata: {name: guard}
+spec: {tier: Admin, priority: 1, subject: {namespaces: {}}, egress: [{action: Deny, to: [{nodes: {matchLabels: {role: edge}}}]}]}
+`+podOn("p", "edge", "10.5.0.2")))
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, placed, err := new(state).plan(bundle, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	written, err := placed.Marshal()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if bundle, err = manifest.Load([]string{"-"}, strings.NewReader(string(written))); err != nil {
+		t.Fatal(err)
+	}
+	m := bundle.Model()
+	edge := m.ClusterPolicies[0].Rules[policy.Egress].List[0].Peers[0].Nodes
+	for text, want := range map[string]struct{ selected, awaited bool }{
+		"10.9.0.1": {selected: true}, "10.5.0.9": {}, "10.5.0.2": {}, "10.5.0.3": {awaited: true},
+	} {
+		addr := netip.MustParseAddr(text)
+		if selected, awaited := m.SelectsNode(edge, addr), m.AwaitsPod(addr); selected != want.selected || awaited != want.awaited {
+			t.Errorf("%s: selected %t and awaited %t, want %+v", addr, selected, awaited, want)
+		}
+	}
+}
+
 func TestOnlyPodsWhoseWiringChangesAreReplaced(t *testing.T) {
 	stays := podOn("stays", "worker-1", "10.0.0.2")
 	before := mustPlan(t, &state{}, stays+podOn("moves", "worker-1", "10.0.0.3")+podOn("renumbered", "worker-1", "10.0.0.4"))

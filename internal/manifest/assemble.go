@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/juneau-top/juneau-top/api/v1alpha1"
 	"github.com/juneau-top/juneau-top/internal/policy"
@@ -102,24 +103,29 @@ func (a *assembly) addImplied(src source) {
 	a.add(entry{o, src, object}, 0)
 }
 
-// nodeSource spells out a Node of the Placement. Where the Node that it replaces has
-// an IPv6 range, it takes over the podCIDRs, which decide the families of its Pods.
+// nodeSource spells out a Node of the Placement. From the Node that it replaces, it takes
+// over what rules go by: the labels, the podCIDRs, and the addresses in annotations.
 func nodeSource(node *policy.Node, written []*entry) *corev1.Node {
 	src := &corev1.Node{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: string(policy.KindNode)},
 		ObjectMeta: metav1.ObjectMeta{Name: node.Name},
 	}
+	var annotated []netip.Addr
 	for _, e := range written {
-		if declared, ok := e.object.(*policy.Node); ok && declared.Name == node.Name && declared.PodCIDR(policy.IPv6).IsValid() {
-			spec := e.source.(*corev1.Node).Spec
-			src.Spec = corev1.NodeSpec{PodCIDR: spec.PodCIDR, PodCIDRs: spec.PodCIDRs}
+		if declared, ok := e.object.(*policy.Node); ok && declared.Name == node.Name {
+			was := e.source.(*corev1.Node)
+			src.Labels, src.Annotations = was.Labels, was.Annotations
+			src.Spec = corev1.NodeSpec{PodCIDR: was.Spec.PodCIDR, PodCIDRs: was.Spec.PodCIDRs}
+			annotated = declared.Addresses[len(declared.StatusAddresses):]
 		}
 	}
 	if node.Audit {
-		src.Labels = map[string]string{v1alpha1.LabelAudit: "true"}
+		src.Labels = labels.Merge(src.Labels, labels.Set{v1alpha1.LabelAudit: "true"})
 	}
 	for _, addr := range node.Addresses {
-		src.Status.Addresses = append(src.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: addr.String()})
+		if !slices.Contains(annotated, addr) {
+			src.Status.Addresses = append(src.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: addr.String()})
+		}
 	}
 	return src
 }
