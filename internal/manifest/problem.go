@@ -153,6 +153,8 @@ func (b *Bundle) Locate(f policy.Finding) Problem {
 		policy.PartIngress:   "spec.ingress",
 		policy.PartEgress:    "spec.egress",
 		policy.PartSelector:  "spec.podSelector",
+		policy.PartSubject:   "spec.subject",
+		policy.PartPriority:  "spec.priority",
 		policy.PartAddresses: "status.podIPs",
 		policy.PartVpc:       "spec.vpc",
 		policy.PartACL:       "spec.networkACL",

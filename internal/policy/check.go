@@ -43,6 +43,8 @@ const (
 	CodeBlocksProbes   Code = "blocks-probes"
 	CodeBlocksDNS      Code = "blocks-dns"
 	CodeOneFamily      Code = "one-family"
+	CodeEqualPriority  Code = "equal-priority"
+	CodeNoPodRange     Code = "no-pod-range"
 )
 
 // Severity returns the severity of every finding of that code.
@@ -68,6 +70,8 @@ const (
 	PartNode
 	PartSelector
 	PartAddresses
+	PartSubject
+	PartPriority
 )
 
 func (d Direction) part() Part { return [...]Part{Ingress: PartIngress, Egress: PartEgress}[d] }
@@ -112,6 +116,7 @@ func (m *Model) Check() []Finding {
 	for namespace := range c.Policies {
 		c.checkNamespace(namespace)
 	}
+	c.checkTiers()
 	c.checkFamilies()
 	c.checkLifelines()
 	slices.SortStableFunc(c.findings, func(a, b Finding) int {

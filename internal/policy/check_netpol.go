@@ -46,18 +46,19 @@ func (c *checker) checkPolicy(p *NetworkPolicy, selected []*Pod) {
 		for i := range list {
 			rule := &list[i]
 			for _, peer := range rule.Peers {
-				if reason := c.unmatched(peer, vpcs); reason != "" {
+				if reason := c.unmatched(peer, vpcs, ": admit the nodes' addresses with an ipBlock"); reason != "" {
 					c.addf(CodeMatchesNothing, p.Ref(), dir.part(), rule, "%s", reason)
 				}
 			}
-			c.checkPortNames(p, dir, rule, selected)
-			c.checkShadowed(p.Ref(), dir, list, i)
+			c.checkPortNames(p.Ref(), dir, rule, selected)
 		}
+		c.checkPreceded(p.Ref(), LayerNetworkPolicy, &PodSelector{Namespace: p.Namespace, Pods: p.Selector}, dir, list, c.ClusterPolicies)
 	}
 }
 
 // unmatched says why a peer matches nothing for Pods of the given Vpcs, if so.
-func (c *checker) unmatched(peer Peer, vpcs map[*Vpc]bool) string {
+// It adds hostAdvice if the peer fits only hostNetwork Pods.
+func (c *checker) unmatched(peer Peer, vpcs map[*Vpc]bool, hostAdvice string) string {
 	if peer.Selector == nil || len(c.Pods) == 0 {
 		return ""
 	}
@@ -70,7 +71,7 @@ func (c *checker) unmatched(peer Peer, vpcs map[*Vpc]bool) string {
 		reason = "matches only Pods of other Vpcs, which it cannot see"
 	}
 	if pod := c.HostPodMatching(peer.Selector, ""); pod != nil && reason == noPod {
-		reason = onlyHostPods(pod) + ": admit the nodes' addresses with an ipBlock"
+		reason = onlyHostPods(pod) + hostAdvice
 	}
 	return "the selector for " + peer.Selector.String() + " " + reason
 }
@@ -80,7 +81,7 @@ func onlyHostPods(example *HostPod) string {
 }
 
 // checkPortNames looks for each name on the Pods that could be the destination.
-func (c *checker) checkPortNames(p *NetworkPolicy, dir Direction, rule *Rule, selected []*Pod) {
+func (c *checker) checkPortNames(owner Ref, dir Direction, rule *Rule, selected []*Pod) {
 	for _, port := range rule.Ports {
 		if port.Name == "" || len(selected) == 0 {
 			continue
@@ -91,12 +92,16 @@ func (c *checker) checkPortNames(p *NetworkPolicy, dir Direction, rule *Rule, se
 		}
 		found := false
 		for pod := range destinations {
-			if found = slices.ContainsFunc(pod.Ports, func(n NamedPort) bool { return n.Name == port.Name && n.Protocol == port.Protocol }); found {
+			if found = slices.ContainsFunc(pod.Ports, func(n NamedPort) bool { return n.Name == port.Name && port.takes(n.Protocol) }); found {
 				break
 			}
 		}
 		if !found {
-			c.addf(CodeMatchesNothing, p.Ref(), dir.part(), rule, "no Pod %s has a %s port named %s", which, port.Protocol, port.Name)
+			kind := "port"
+			if port.Protocol != 0 {
+				kind = port.Protocol.String() + " port"
+			}
+			c.addf(CodeMatchesNothing, owner, dir.part(), rule, "no Pod %s has a %s named %s", which, kind, port.Name)
 		}
 	}
 }

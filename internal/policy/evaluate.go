@@ -275,7 +275,7 @@ func (r *Rule) matchesPort(q *resolved) bool {
 		case p.Name != "" && q.awaited && q.egress:
 			return r.Action == Deny && q.Port != 0
 		case p.Name != "":
-			return (p.Protocol == 0 || p.Protocol == q.Protocol) && slices.Contains(q.ports, NamedPort{p.Name, q.Protocol, q.Port})
+			return p.takes(q.Protocol) && slices.Contains(q.ports, NamedPort{p.Name, q.Protocol, q.Port})
 		case !p.coversProtocol(q.Query):
 			return false
 		}

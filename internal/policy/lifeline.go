@@ -7,7 +7,12 @@ import (
 	"slices"
 )
 
-const dnsPort = 53
+// Where the cluster's DNS usually is. The name is that of its Service, and the k8s-app label of its Pods.
+const (
+	dnsPort      = 53
+	dnsNamespace = "kube-system"
+	dnsName      = "kube-dns"
+)
 
 // lifeline is traffic that a Pod needs and that policies often forget: DNS, and
 // the kubelet's probes.
@@ -38,8 +43,13 @@ func (c *checker) checkLifelines() {
 			lines = append(lines, lifeline{Ingress, TCP, port})
 		}
 		for _, line := range lines {
-			cuts := c.policyCuts(pod, line)
-			for _, owner := range c.blockers(pod, line) {
+			layers := c.IntendedLayers(pod, line.dir)
+			chain := slices.IndexFunc(layers, func(l Layer) bool { return l.Kind.Kubernetes() })
+			if chain < 0 {
+				chain = len(layers)
+			}
+			cuts := c.policyCuts(pod, line, layers[chain:])
+			for _, owner := range c.blockers(pod, line, layers[:chain]) {
 				cuts = append(cuts, cut{owner: owner, lifeline: line})
 			}
 			for _, k := range cuts {
@@ -53,6 +63,8 @@ func (c *checker) checkLifelines() {
 			c.addf(CodeBlocksDNS, k.owner, PartEgress, nil, "lets the DNS of %s out only to the DNS Service's address, which works only where a cache on the node holds it: allow udp/%d to the DNS Pods in kube-system too", pods, k.port)
 		case k.owner.Kind == KindNetworkPolicy:
 			c.addf(CodeBlocksDNS, k.owner, PartEgress, nil, "isolates the egress of %s, and no NetworkPolicy lets DNS out: allow udp/%d to the DNS Pods in kube-system", pods, k.port)
+		case c.clusterPolicy(k.owner) != nil:
+			c.addf(CodeBlocksDNS, k.owner, PartEgress, nil, "denies the DNS of %s: accept udp/%d to the DNS Pods in kube-system before the Deny", pods, k.port)
 		case k.dir == Egress:
 			c.addf(CodeBlocksDNS, k.owner, PartEgress, nil, "blocks the DNS of %s: allow udp/%d to the DNS Service's address", pods, k.port)
 		default:
@@ -61,48 +73,89 @@ func (c *checker) checkLifelines() {
 	}
 }
 
-// policyCuts blames the first of the NetworkPolicies that leave a Pod no DNS,
-// since one rule in any of them would do. Probes always pass them. Unless the
-// model has the DNS Service and its backends, any rule that could lead there counts.
-func (c *checker) policyCuts(pod *Pod, line lifeline) []cut {
-	if line.dir == Ingress {
-		return nil
-	}
-	layer, isolated := c.policyLayer(pod, Egress, true)
-	if !isolated || layer.Fault != "" {
+// policyCuts blames the cluster policy that denies a Pod's DNS, or the first of the NetworkPolicies
+// that leave it none, since one rule in any of them would do. Probes always pass these layers.
+func (c *checker) policyCuts(pod *Pod, line lifeline, layers []Layer) []cut {
+	if line.dir == Ingress || len(layers) == 0 || slices.ContainsFunc(layers, func(l Layer) bool { return l.Fault != "" }) {
 		return nil
 	}
 	flow := Query{Protocol: line.protocol, Port: line.port}
-	if dns := c.Services[Ref{Kind: KindService, Namespace: "kube-system", Name: "kube-dns"}]; dns != nil {
+	if dns := c.Services[Ref{Kind: KindService, Namespace: dnsNamespace, Name: dnsName}]; dns != nil {
 		for _, family := range familiesOf(pod) {
 			flow.Peer = cmp.Or(flow.Peer, family.First(dns.ClusterIPs))
 		}
 	}
-	var allowed, needsCache bool
-	if target, _ := c.Target(flow); len(target.Backends) > 0 {
-		egress := c.Enforcing(pod, Egress, layer)
-		// One allowed backend answers some lookups, and the agent warns of the others.
-		flow.Open = true
-		needsCache = layer.decide(egress.resolve(flow)).Allowed()
-		allowed = egress.Evaluate(flow).Allowed() || needsCache && c.ServedOnNode(pod, flow.Peer)
-	} else {
-		named := func(p Port) bool { return p.Name != "" && p.Protocol == flow.Protocol }
-		allowed = slices.ContainsFunc(layer.Lists, func(list RuleList) bool {
-			return slices.ContainsFunc(list.Rules, func(r Rule) bool { return r.matchesPort(&resolved{Query: flow}) || slices.ContainsFunc(r.Ports, named) })
-		})
-	}
-	if allowed {
+	if target, _ := c.Target(flow); len(target.Backends) == 0 {
+		if owner, denied := c.deniesUsualDNS(layers, flow, familiesOf(pod)[0]); denied {
+			return []cut{{owner: owner, lifeline: line}}
+		}
 		return nil
 	}
-	return []cut{{layer.Owners[0], line, needsCache}}
+	egress := c.Enforcing(pod, Egress, layers...)
+	// One allowed backend answers some lookups, and the agent warns of the others.
+	flow.Open = true
+	denial := egress.Evaluate(flow).Denial()
+	if denial == nil {
+		return nil
+	}
+	// Only a rule that allows the address counts, and not a tier that has nothing to say of it.
+	direct := make([]Decision, len(layers))
+	allowed := egress.ask(layers, egress.resolve(flow), direct)
+	if allowed && c.ServedOnNode(pod, flow.Peer) {
+		return nil
+	}
+	return []cut{{denial.By[0], line, allowed && slices.ContainsFunc(direct, func(d Decision) bool { return d.Action == Allow })}}
+}
+
+// deniesUsualDNS returns the object that denies DNS where the model lacks the DNS Service or its backends.
+// A Deny counts if it is sure to match the usual DNS Pods, and any other rule if it could lead to a DNS server.
+func (c *checker) deniesUsualDNS(layers []Layer, flow Query, family Family) (Ref, bool) {
+	for _, layer := range layers {
+		switch owner, rule := c.firstForDNS(layer, flow, family); {
+		case rule == nil && !layer.Defers:
+			return layer.Owners[0], true
+		case rule != nil && rule.Action != Pass:
+			return owner, rule.Action == Deny
+		}
+	}
+	return Ref{}, false
+}
+
+// firstForDNS returns the first rule of a layer that counts, or nil.
+func (c *checker) firstForDNS(layer Layer, flow Query, family Family) (Ref, *Rule) {
+	server := Identity{Namespace: dnsNamespace, Labels: map[string]string{"k8s-app": dnsName}}
+	sure := func(p Peer) bool {
+		if p.Selector != nil {
+			return !c.awaitsNamespace(p.Selector, dnsNamespace) && c.Selects(p.Selector, server)
+		}
+		return p.CIDR.Bits() == 0 && FamilyOf(p.CIDR.Addr()) == family
+	}
+	possible := func(p Peer) bool { return p.Selector == nil || c.awaitsNamespace(p.Selector, dnsNamespace) || sure(p) }
+	named := func(p Port) bool { return p.Name != "" && p.takes(flow.Protocol) }
+	for _, list := range layer.Lists {
+		for i := range list.Rules {
+			rule := &list.Rules[i]
+			counts := rule.matchesPort(&resolved{Query: flow})
+			switch {
+			case rule.Action == Deny:
+				counts = counts && (len(rule.Peers) == 0 || slices.ContainsFunc(rule.Peers, sure))
+			case layer.Kind.IsTier() && len(rule.Ports) == 0:
+				counts = slices.ContainsFunc(rule.Peers, possible)
+			default:
+				counts = counts || slices.ContainsFunc(rule.Ports, named)
+			}
+			if counts {
+				return list.Owner, rule
+			}
+		}
+	}
+	return Ref{}, nil
 }
 
 // blockers returns the ACLs and groups that deny a lifeline. Where the other end's address
 // is unknown, they must deny it for every address. That end is a node or a
 // Service, so it is in no group.
-func (c *checker) blockers(pod *Pod, line lifeline) []Ref {
-	// NetworkPolicy admits the node, and judges the DNS Service by its backends.
-	layers := slices.DeleteFunc(c.IntendedLayers(pod, line.dir), func(l Layer) bool { return l.Kind == LayerNetworkPolicy })
+func (c *checker) blockers(pod *Pod, line lifeline, layers []Layer) []Ref {
 	if slices.ContainsFunc(layers, func(l Layer) bool { return l.Fault != "" }) {
 		return nil // It has a finding of its own.
 	}

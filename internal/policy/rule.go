@@ -112,6 +112,9 @@ type Port struct {
 // AllPorts reports whether p names no port.
 func (p Port) AllPorts() bool { return p.To == 0 && p.Name == "" }
 
+// takes reports whether a named port may be of a protocol.
+func (p Port) takes(protocol Protocol) bool { return p.Protocol == 0 || p.Protocol == protocol }
+
 // Limits. A direction past one of them denies everything; nothing is truncated.
 const (
 	// MaxRules bounds one direction of an ACL, of a group, and of all the

@@ -13,24 +13,41 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 )
 
-// checkShadowed warns of a rule that decides in no family that is in use. Of a
-// rule that denies, it also warns if earlier ones allow its traffic in one family.
-func (c *checker) checkShadowed(owner Ref, dir Direction, list []Rule, i int) {
+// checkShadowed warns of a rule that the earlier ones of its list keep from deciding, and reports whether it did.
+func (c *checker) checkShadowed(owner Ref, dir Direction, list []Rule, i int) bool {
 	rule := &list[i]
-	var by []*Rule
+	by, scope := c.shadowedBy(list[:i], rule, list)
+	if len(by) == 0 {
+		return false
+	}
+	numbers := make([]string, len(by))
+	for i, r := range by {
+		numbers[i] = strconv.Itoa(r.Number)
+	}
+	noun := "rule "
+	if len(by) > 1 {
+		noun = "rules "
+	}
+	c.addf(CodeShadowed, owner, dir.part(), rule, "rule %d never decides%s: %s", rule.Number, scope, shadowCause(noun+listSome(numbers), rule, by))
+	return true
+}
+
+// shadowedBy returns the earlier rules that keep a rule of a list from deciding in every family that is in use, or that
+// allow in one family what it denies. If the rule still decides in the other family, scope reads like " over IPv4".
+func (c *checker) shadowedBy(earlier []Rule, rule *Rule, list []Rule) (by []*Rule, scope string) {
 	var shadowedIn, decidesIn Family
 	for _, family := range Families() {
 		if len(rule.peersIn(family)) == 0 {
 			continue
 		}
-		if earlier := shadowing(family, list[:i], rule); len(earlier) > 0 {
-			by, shadowedIn = append(by, earlier...), family
+		if first := shadowing(family, earlier, rule); len(first) > 0 {
+			by, shadowedIn = append(by, first...), family
 		} else {
 			decidesIn = family
 		}
 	}
 	if len(by) == 0 {
-		return
+		return nil, ""
 	}
 	slices.SortFunc(by, func(a, b *Rule) int { return cmp.Compare(a.Number, b.Number) })
 	by = slices.Compact(by)
@@ -38,10 +55,11 @@ func (c *checker) checkShadowed(owner Ref, dir Direction, list []Rule, i int) {
 	inUse := c.families[decidesIn] || len(c.families) == 0 && decidesIn == IPv4 || slices.ContainsFunc(list, func(r Rule) bool { return r.names(decidesIn) })
 	switch {
 	case decidesIn == 0:
-		c.addf(CodeShadowed, owner, dir.part(), rule, "rule %d never decides: %s", rule.Number, shadowCause(rule, by))
+		return by, ""
 	case overruled(rule, by) || !inUse:
-		c.addf(CodeShadowed, owner, dir.part(), rule, "rule %d never decides over %s: %s", rule.Number, shadowedIn, shadowCause(rule, by))
+		return by, fmt.Sprint(" over ", shadowedIn)
 	}
+	return nil, ""
 }
 
 // peersIn returns the peers that can match in a family, with the zero Peer for any peer.
@@ -72,10 +90,15 @@ func shadowing(family Family, earlier []Rule, rule *Rule) []*Rule {
 				continue
 			}
 			// A name may stand for any number, so it takes the same name or all of them.
-			if i := slices.IndexFunc(covering, func(r *Rule) bool { return slices.Contains(r.Ports, port) }); i >= 0 {
+			same := func(p Port) bool { return p == port || p == Port{Name: port.Name} }
+			if i := slices.IndexFunc(covering, func(r *Rule) bool { return slices.ContainsFunc(r.Ports, same) }); i >= 0 {
 				by[covering[i]] = true
-			} else {
-				wanted = append(wanted, rule.span(Port{Protocol: port.Protocol}))
+				continue
+			}
+			for _, protocol := range []Protocol{TCP, UDP, SCTP} {
+				if port.takes(protocol) {
+					wanted = append(wanted, rule.span(Port{Protocol: protocol}))
+				}
 			}
 		}
 		for _, want := range wanted {
@@ -98,6 +121,8 @@ func (p Peer) covers(family Family, other Peer) bool {
 		return p.Group == other.Group
 	case p.Selector != nil:
 		return other.Selector != nil && p.Selector.covers(other.Selector)
+	case p.Nodes != nil:
+		return other.Nodes != nil && asksNoMore(p.Nodes, other.Nodes)
 	case !other.CIDR.IsValid():
 		return FamilyOf(p.CIDR.Addr()) == family && p.CIDR.Bits() == 0 && len(p.Except) == 0
 	}
@@ -174,16 +199,12 @@ func overruled(rule *Rule, by []*Rule) bool {
 	return rule.Action == Deny && slices.ContainsFunc(by, func(r *Rule) bool { return r.Action == Allow })
 }
 
-func shadowCause(rule *Rule, by []*Rule) string {
-	numbers := make([]string, len(by))
-	for i, r := range by {
-		numbers[i] = strconv.Itoa(r.Number)
-	}
-	subject := "rule " + numbers[0] + " matches"
+// shadowCause says what the rules in by, which are called names, do to a rule.
+func shadowCause(names string, rule *Rule, by []*Rule) string {
+	message := names + " matches all of its traffic first"
 	if len(by) > 1 {
-		subject = "rules " + listSome(numbers) + " match"
+		message = names + " match all of its traffic first"
 	}
-	message := subject + " all of its traffic first"
 	if overruled(rule, by) {
 		message += ", so traffic that it denies is allowed"
 	}
