@@ -32,10 +32,15 @@ func (c *Class) Succeeding(old ClassID) *Class {
 	return &next
 }
 
-// PortName is a port as a rule names it.
+// PortName is a port as a rule names it. With no Protocol, it may be of any.
 type PortName struct {
 	Name     string
 	Protocol policy.Protocol
+}
+
+// namesOf returns the two ways in which a rule can name a Pod's port.
+func namesOf(port policy.NamedPort) [2]PortName {
+	return [2]PortName{{port.Name, port.Protocol}, {Name: port.Name}}
 }
 
 // term is a selector, and the number of sets that use it.
@@ -66,6 +71,10 @@ func NewClassifier() *Classifier {
 func onlyNamespace(s *policy.PodSelector) string {
 	if s.Namespaces == nil {
 		return s.Namespace
+	}
+	if s.Denies && s.Key() != s.String() {
+		// It also matches in the namespaces that are not known yet.
+		return ""
 	}
 	name, _ := s.Namespaces.RequiresExactMatch(policy.NamespaceNameLabel)
 	return name
@@ -126,9 +135,9 @@ func (v *Classifier) TakeAffected(m *policy.Model, index *LabelIndex) []*policy.
 		}
 	}
 	for port := range v.newPorts {
-		for _, count := range index.with(trait{port: port}) {
+		for _, count := range index.with(trait{port: port.Name}) {
 			for _, pod := range m.PodsIn[count.namespace] {
-				if slices.ContainsFunc(pod.Identity().Ports, func(p policy.NamedPort) bool { return port == PortName{p.Name, p.Protocol} }) {
+				if slices.ContainsFunc(pod.Identity().Ports, func(p policy.NamedPort) bool { return p.Name == port.Name }) {
 					pods = append(pods, pod)
 				}
 			}
@@ -151,7 +160,7 @@ func (v *Classifier) ClassOf(m *policy.Model, peer policy.Identity) *Class {
 	}
 	slices.Sort(c.selectors)
 	for _, port := range peer.Ports {
-		if v.ports[PortName{port.Name, port.Protocol}] > 0 {
+		if names := namesOf(port); v.ports[names[0]]+v.ports[names[1]] > 0 {
 			c.ports = append(c.ports, port)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 
+	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
@@ -15,6 +16,9 @@ type SetID uint64
 
 // ClassID names a class of peers by its content.
 type ClassID uint64
+
+// AwaitedClass is the class that the programs give a Pod that is not known yet.
+const AwaitedClass = ClassID(bpf.AwaitedClass)
 
 // digest hashes a sequence of fields without ambiguity.
 type digest []byte

@@ -26,7 +26,7 @@ type LabelIndex struct {
 type trait struct {
 	key, value string
 	anyValue   bool
-	port       PortName
+	port       string
 }
 
 type namespaceCount struct {
@@ -46,7 +46,7 @@ func (x *LabelIndex) Count(peer policy.Identity, delta int) {
 		x.count(trait{key: key, anyValue: true}, peer.Namespace, delta)
 	}
 	for _, port := range peer.Ports {
-		x.count(trait{port: PortName{port.Name, port.Protocol}}, peer.Namespace, delta)
+		x.count(trait{port: port.Name}, peer.Namespace, delta)
 	}
 }
 

@@ -14,12 +14,15 @@ type Layer struct {
 	Owners []policy.Ref
 	Sets   []*Set
 	Open   bool
+	Defers bool
 	Fault  string
 	// Unfit is set when the fault is that the node could not hold the rules.
 	Unfit bool
 
 	// ownPorts are the Pod's ports that an ingress rule names.
 	ownPorts []policy.NamedPort
+	// passesPods keeps the Admin tier from accepting an awaited Pod.
+	passesPods bool
 }
 
 // OwnPorts returns which rules name each of the Pod's own ports. The entries have
@@ -28,7 +31,9 @@ func (l *Layer) OwnPorts() ClassEntries {
 	entries := ClassEntries{}
 	for _, port := range l.ownPorts {
 		for _, set := range l.Sets {
-			entries.add(set.ID, ClassID(l.ID), port, set.byOwnPort[PortName{port.Name, port.Protocol}])
+			for _, name := range namesOf(port) {
+				entries.add(set.ID, ClassID(l.ID), port, set.byOwnPort[name])
+			}
 		}
 	}
 	return entries
@@ -48,6 +53,12 @@ func (l *Layer) Value() bpf.Layer {
 	if l.Open {
 		v.Open = 1
 	}
+	if l.Defers {
+		v.Defers = 1
+	}
+	if l.passesPods {
+		v.PassesPods = 1
+	}
 	if len(l.ownPorts) > 0 {
 		v.OwnPorts = uint64(l.ID)
 	}
@@ -63,6 +74,9 @@ func (l *Layer) identify() *Layer {
 	var d digest
 	d.text("layer", l.Kind.String(), policy.JoinRefs(l.Owners), l.Fault)
 	d.flag(l.Open)
+	if l.Defers {
+		d.text("defers")
+	}
 	for _, set := range l.Sets {
 		d.number(uint64(set.ID))
 	}
@@ -87,28 +101,42 @@ func (s Stance) Value() bpf.Stance {
 	for _, layer := range s.Layers {
 		ids[layer.Kind] = uint64(layer.ID)
 	}
-	v := bpf.Stance{Acl: ids[policy.LayerACL], Groups: ids[policy.LayerGroups], Netpol: ids[policy.LayerNetworkPolicy]}
+	v := bpf.Stance{
+		Acl: ids[policy.LayerACL], Groups: ids[policy.LayerGroups],
+		Admin: ids[policy.LayerAdmin], Netpol: ids[policy.LayerNetworkPolicy], Baseline: ids[policy.LayerBaseline],
+	}
 	if s.PolicedBy != nil {
 		v.PolicedBy = uint64(s.PolicedBy.ID)
 	}
 	return v
 }
 
-// Beyond returns the parts of s that differ from another stance's.
+// Beyond returns the parts of s that differ from another stance's. Kubernetes's layers
+// decide together, so it has all of them or none.
 func (s Stance) Beyond(other Stance) Stance {
-	beyond := Stance{Layers: slices.DeleteFunc(slices.Clone(s.Layers), func(l *Layer) bool {
-		return slices.ContainsFunc(other.Layers, func(o *Layer) bool { return o.ID == l.ID })
-	})}
+	differs := func(l *Layer) bool { return !other.Has(l) }
+	chainDiffers := slices.ContainsFunc(s.Kubernetes(), differs)
+	var beyond Stance
+	for _, layer := range s.Layers {
+		if differs(layer) || chainDiffers && layer.Kind.Kubernetes() {
+			beyond.Layers = append(beyond.Layers, layer)
+		}
+	}
 	if other.PolicedBy == nil {
 		beyond.PolicedBy = s.PolicedBy
 	}
 	return beyond
 }
 
-// NetworkPolicy returns that layer, or nil where no policy isolates the direction.
-func (s Stance) NetworkPolicy() *Layer {
-	if n := len(s.Layers); n > 0 && s.Layers[n-1].Kind == policy.LayerNetworkPolicy {
-		return s.Layers[n-1]
+// Has reports whether the stance has a layer of the same content.
+func (s Stance) Has(layer *Layer) bool {
+	return slices.ContainsFunc(s.Layers, func(l *Layer) bool { return l.ID == layer.ID })
+}
+
+// Kubernetes returns those of the Admin tier, NetworkPolicy and the Baseline tier that the stance has.
+func (s Stance) Kubernetes() []*Layer {
+	if i := slices.IndexFunc(s.Layers, func(l *Layer) bool { return l.Kind.Kubernetes() }); i >= 0 {
+		return s.Layers[i:]
 	}
 	return nil
 }

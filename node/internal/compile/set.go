@@ -21,8 +21,8 @@ var (
 	allPorts = allIPv4
 )
 
-// Set is one direction of one object, or of several NetworkPolicies of a Pod,
-// ready for the maps. It is immutable.
+// Set is one direction of one object, or of several NetworkPolicies of a Pod, or of
+// all its policies of a tier, ready for the maps. It is immutable.
 type Set struct {
 	ID    SetID
 	Dir   policy.Direction
@@ -36,13 +36,15 @@ type Set struct {
 	// byPortName is for egress rules, whose names each peer resolves, and byOwnPort
 	// for ingress rules, whose names each layer resolves.
 	byPortName, byOwnPort bitmaps[PortName]
-	// denies lists the rules that deny.
-	denies []int
+	// restricts lists the rules that deny or pass.
+	restricts []int
+	// nodes holds what the rules' selectors of nodes match.
+	nodes nodeSelections
 }
 
-func newSet(id SetID, lists []policy.RuleList, dir policy.Direction) *Set {
+func newSet(id SetID, lists []policy.RuleList, dir policy.Direction, nodes nodeSelections) *Set {
 	s := &Set{
-		ID: id, Dir: dir, selectors: map[string]*policy.PodSelector{},
+		ID: id, Dir: dir, nodes: nodes, selectors: map[string]*policy.PodSelector{},
 		byGroup: bitmaps[string]{}, bySelector: bitmaps[string]{}, byPortName: bitmaps[PortName]{}, byOwnPort: bitmaps[PortName]{},
 	}
 	for _, list := range lists {
@@ -56,13 +58,13 @@ func newSet(id SetID, lists []policy.RuleList, dir policy.Direction) *Set {
 
 func (s *Set) index(rule policy.Rule, i int) {
 	if rule.Action != policy.Allow {
-		s.denies = append(s.denies, i)
+		s.restricts = append(s.restricts, i)
 	}
 	for _, peer := range rule.Peers {
 		if peer.Group != "" {
 			s.byGroup.add(peer.Group, i)
 		} else if peer.Selector != nil {
-			key := peer.Selector.String()
+			key := peer.Selector.Key()
 			s.bySelector.add(key, i)
 			s.selectors[key] = peer.Selector
 		}
@@ -79,18 +81,63 @@ func (s *Set) index(rule policy.Rule, i int) {
 }
 
 // unsupportedDeny describes a deny rule that the programs could miss, or returns "".
-// A rule that matches by class is skipped for a peer that the node does not know
-// yet, and the search among a Service's backends takes any match for an allow.
+// Only the tiers know of awaited Pods. Elsewhere a rule that matches by class is
+// skipped for a peer that the node does not know yet.
 func (s *Set) unsupportedDeny(kind policy.LayerKind) string {
-	for _, i := range s.denies {
+	if kind.IsTier() {
+		return ""
+	}
+	for _, i := range s.restricts {
 		rule := s.Rules[i]
-		if kind == policy.LayerNetworkPolicy ||
-			slices.ContainsFunc(rule.Peers, func(p policy.Peer) bool { return p.Group != "" || p.Selector != nil }) ||
-			slices.ContainsFunc(rule.Ports, func(p policy.Port) bool { return p.Name != "" }) {
+		if kind == policy.LayerNetworkPolicy || namesPort(rule) ||
+			slices.ContainsFunc(rule.Peers, func(p policy.Peer) bool { return p.Group != "" || p.Selector != nil }) {
 			return fmt.Sprintf("%s: rule %d: a rule can deny only by CIDR and port number, and not in a NetworkPolicy", s.Owners[i], rule.Number)
 		}
 	}
 	return ""
+}
+
+func namesPort(rule policy.Rule) bool {
+	return slices.ContainsFunc(rule.Ports, func(p policy.Port) bool { return p.Name != "" })
+}
+
+// RestrictsByClass reports whether a rule denies or passes peers by their class. A peer
+// whose class the set does not know may then get further than it should.
+func (s *Set) RestrictsByClass() bool {
+	return slices.ContainsFunc(s.restricts, func(i int) bool {
+		return s.Rules[i].SelectsPods() || s.Dir == policy.Egress && namesPort(s.Rules[i])
+	})
+}
+
+// Awaited returns the set's entries for the Pods that are not known yet: the rules that
+// deny by a selector, and those that deny by the name of a peer's port.
+func (s *Set) Awaited() ClassEntries {
+	awaited := ClassEntries{}
+	for _, i := range s.restricts {
+		rule := s.Rules[i]
+		if rule.Action != policy.Deny {
+			continue
+		}
+		var bit bitmap
+		bit.set(i)
+		if rule.SelectsPods() {
+			awaited.add(s.ID, AwaitedClass, policy.NamedPort{}, &bit)
+		}
+		if s.Dir == policy.Egress && namesPort(rule) {
+			awaited.add(s.ID, AwaitedClass, policy.NamedPort{Port: bpf.AnyNamedPort}, &bit)
+		}
+	}
+	return awaited
+}
+
+// SelectsNode reports whether a rule of the set selects a node by its labels.
+func (s *Set) SelectsNode(node *policy.Node) bool {
+	for _, selection := range s.nodes {
+		if selection.matches(node) {
+			return true
+		}
+	}
+	return false
 }
 
 // Policy lists the objects that the set's rules come from.
@@ -99,13 +146,18 @@ func (s *Set) Policy() string { return policy.JoinRefs(slices.Compact(slices.Clo
 // digestRule covers the text too, since events quote it by the set's id.
 func digestRule(d *digest, rule policy.Rule) {
 	d.text(rule.Text)
+	if rule.Name != "" {
+		d.text(rule.Name)
+	}
 	d.number(uint64(rule.Number))
 	d.number(uint64(rule.Action))
 	d.number(uint64(len(rule.Peers)))
 	for _, peer := range rule.Peers {
 		var selector string
 		if peer.Selector != nil {
-			selector = peer.Selector.String()
+			selector = peer.Selector.Key()
+		} else if peer.Nodes != nil {
+			selector = "nodes " + peer.Nodes.String()
 		}
 		d.text(peer.CIDR.String(), fmt.Sprint(peer.Except), peer.Group, selector)
 	}
@@ -138,7 +190,13 @@ func (s *Set) peersWithin(all netip.Prefix) trie {
 			t.add(all, i)
 		}
 		for _, peer := range rule.Peers {
-			if all.Contains(peer.CIDR.Addr()) {
+			if peer.Nodes != nil {
+				for _, addr := range s.nodes[peer.Nodes.String()].addrs {
+					if all.Contains(addr) {
+						t.add(netip.PrefixFrom(addr, addr.BitLen()), i)
+					}
+				}
+			} else if all.Contains(peer.CIDR.Addr()) {
 				t.addExcept(peer.CIDR, slices.SortedFunc(slices.Values(peer.Except), netip.Prefix.Compare), i)
 			}
 		}
@@ -208,7 +266,9 @@ func (s *Set) Match(class *Class) ClassEntries {
 		matches.add(s.ID, class.ID, policy.NamedPort{}, s.bySelector[selector])
 	}
 	for _, port := range class.ports {
-		matches.add(s.ID, class.ID, port, s.byPortName[PortName{port.Name, port.Protocol}])
+		for _, name := range namesOf(port) {
+			matches.add(s.ID, class.ID, port, s.byPortName[name])
+		}
 	}
 	return matches
 }

@@ -25,8 +25,8 @@ func (s *round) bind(links []veth.Link) {
 			ep.Name = ep.Pod.Name
 			bound[ep.Name] = true
 			for _, dir := range policy.Directions() {
-				ep.Stances[dir] = s.compiler.Stance(ep.Pod, dir, s.model.Layers(ep.Pod, dir))
-				ep.Audits[dir] = s.compiler.Stance(ep.Pod, dir, s.model.IntendedLayers(ep.Pod, dir)).Beyond(ep.Stances[dir])
+				ep.Stances[dir] = s.compiler.Stance(s.model, ep.Pod, dir, s.model.Layers(ep.Pod, dir))
+				ep.Audits[dir] = s.compiler.Stance(s.model, ep.Pod, dir, s.model.IntendedLayers(ep.Pod, dir)).Beyond(ep.Stances[dir])
 			}
 		case ep.Pod != nil:
 			bound[ep.Pod.Name] = true

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/netip"
 	"reflect"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -100,6 +101,7 @@ type Enforcer struct {
 	routes    table[bpf.VpcAddr, bpf.Route]
 	subnets   table[bpf.VpcAddr, bpf.Subnet]
 	nodeAddrs nodeAddrTable
+	ranges    rangeTable
 }
 
 // New adopts the maps as they are. Nothing changes until the first Sync.
@@ -133,6 +135,7 @@ func New(cfg Config) (*Enforcer, error) {
 		e.members.adopt(cfg, "sg_membership_map", "sg_membership6_map"),
 		e.routes.adopt(cfg, "route_map"),
 		e.subnets.adopt(cfg, "subnet_map"),
+		e.ranges.adopt(cfg, "pod_range_map"),
 		e.nodeAddrs.adopt(cfg, "node_addr_map", "node_addr6_map"),
 	); err != nil {
 		return nil, err
@@ -231,6 +234,9 @@ func (e *Enforcer) edit(ref policy.Ref, change func()) {
 	}
 	e.touch(before, -1)
 	e.touch(after, +1)
+	if !slices.Equal(podCIDRs(before), podCIDRs(after)) {
+		e.ranges.current = false
+	}
 	if ref.Kind == policy.KindNode && tunnelAddr(before) != tunnelAddr(after) {
 		for _, pod := range e.nodes.routed[ref.Name] {
 			e.markStale(pod)
@@ -271,6 +277,7 @@ func (e *Enforcer) touch(object policy.Object, delta int) {
 		}
 	case *policy.Node:
 		e.nodes.countNode(o, delta)
+		e.compiler.ForgetNode(o)
 		e.cfg.Names.CountNode(o, o.Name == e.cfg.Node, delta)
 	case *policy.Vpc, *policy.Subnet:
 		e.allStale = true

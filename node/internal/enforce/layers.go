@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/node/internal/compile"
 )
@@ -35,14 +36,11 @@ func (s *round) writeRules() {
 	s.makeRoom()
 	failures := map[compile.SetID]error{}
 	for id, layer := range s.layers {
-		if failures[id] = s.rules.writeLayer(layer); failures[id] != nil {
-			delete(s.layers, id)
-			continue
+		if failures[id] = s.rules.writeLayer(layer); failures[id] == nil {
+			failures[id] = s.pairLayer(layer, s.fail)
 		}
-		for _, set := range layer.Sets {
-			if err := s.rules.pair(s.rules.sets[set.ID], s.willHaveMembers); err != nil {
-				s.fail(set.Owners[0], fmt.Errorf("its rules miss some of the Pods that they select: %w", err))
-			}
+		if failures[id] != nil {
+			delete(s.layers, id)
 		}
 	}
 	for _, c := range claims {
@@ -51,15 +49,29 @@ func (s *round) writeRules() {
 		}
 	}
 	// Peers get their new classes just before the Pods leave their old sets. If those
-	// cannot learn the classes, they deny the peers' new flows for that moment.
+	// cannot learn the classes, they deny new flows for that moment.
 	for layer := range s.State().Layers() {
-		for _, set := range layer.Sets {
-			if s.layers[layer.ID] == nil {
-				_ = s.rules.pair(s.rules.sets[set.ID], s.willHaveMembers)
-			}
+		if s.layers[layer.ID] == nil && s.rules.layers[layer.ID] != nil {
+			_ = s.pairLayer(layer, func(policy.Ref, error) {})
 		}
 	}
 	s.reportLayers()
+}
+
+// pairLayer tells the sets of a written layer of the classes that will have members. A set that
+// only allows fails closed by what it misses, which is reported. Any other would let
+// peers through, so its layer is taken out of the map, and the programs deny by it.
+func (s *round) pairLayer(layer *compile.Layer, report func(policy.Ref, error)) error {
+	for _, set := range layer.Sets {
+		switch err := s.rules.pair(s.rules.sets[set.ID], s.willHaveMembers); {
+		case err == nil:
+		case set.RestrictsByClass():
+			return errors.Join(err, s.rules.eraseLayer(layer))
+		default:
+			report(set.Owners[0], fmt.Errorf("its rules miss some of the Pods that they select: %w", err))
+		}
+	}
+	return nil
 }
 
 // claims lists the layers that the endpoints ask for.
@@ -126,8 +138,10 @@ func (s *round) inForce(c *claim, empty *budget) bool {
 	layer := *c.layer
 	// After a restart only the map tells.
 	entry := s.endpoints.entries[uint32(c.endpoint.Link.Index)]
-	if slices.Contains([]uint64{entry.Ingress.Acl, entry.Ingress.Groups, entry.Ingress.Netpol, entry.Egress.Acl, entry.Egress.Groups, entry.Egress.Netpol}, uint64(layer.ID)) {
-		return true
+	for _, v := range []bpf.Stance{entry.Ingress, entry.Egress} {
+		if slices.Contains([]uint64{v.Acl, v.Groups, v.Admin, v.Netpol, v.Baseline}, uint64(layer.ID)) {
+			return true
+		}
 	}
 	old := s.State().Endpoint(c.endpoint.Name)
 	return old != nil && slices.ContainsFunc(old.Stances[c.dir].Layers, func(l *compile.Layer) bool {
@@ -183,7 +197,9 @@ func (s *round) reportLayers() {
 					s.fail(ep.Name.Ref(), fmt.Errorf("%s denies everything: %w", dir, err))
 				}
 			}
-			for _, err := range s.noteStance(ep.Audits[dir]) {
+			audited := ep.Audits[dir]
+			audited.Layers = slices.DeleteFunc(slices.Clone(audited.Layers), ep.Stances[dir].Has)
+			for _, err := range s.noteStance(audited) {
 				s.warn(ep.Name.Ref(), "%s would deny everything without audit: %v", dir, err)
 			}
 		}

@@ -97,7 +97,7 @@ func (s *round) openTunnel(config *bpf.Config) error {
 }
 
 // setLocalAddresses tells the next Sync the addresses of the node's interfaces,
-// from which NetworkPolicy admits everything.
+// from which Kubernetes's layers admit everything.
 func (e *Enforcer) setLocalAddresses(addrs []netip.Addr) {
 	if !slices.Equal(addrs, e.localAddrs) {
 		e.localAddrs = addrs
@@ -113,6 +113,7 @@ func (e *Enforcer) declareNode(declared *policy.Node) {
 	node := &policy.Node{Name: e.cfg.Node, Audit: e.cfg.Audit || e.cfg.Datapath.Observes(), AuditPodLabels: e.cfg.AuditPodLabels}
 	if declared != nil {
 		node.Addresses, node.PodCIDRs, node.Audit = declared.Addresses, declared.PodCIDRs, node.Audit || declared.Audit
+		node.Labels, node.StatusAddresses = declared.Labels, declared.StatusAddresses
 	}
 	extra := slices.DeleteFunc(slices.Clone(e.localAddrs), func(a netip.Addr) bool { return slices.Contains(node.Addresses, a) })
 	node.Addresses = slices.Concat(node.Addresses, extra)

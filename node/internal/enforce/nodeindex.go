@@ -71,6 +71,9 @@ func (s *round) writeNodeAddrs() {
 			}
 			err = s.nodeAddrs.offer(key, own)
 		} else {
+			// In a Pod range, the address is now that of an awaited Pod.
+			_, was := s.nodeAddrs.get(key)
+			s.mustBump = s.mustBump || was && s.ranges.covers(addr)
 			err = s.nodeAddrs.remove(key)
 		}
 		s.retryOn(err)

@@ -59,14 +59,18 @@ func (s *round) classify() {
 	}
 	s.classGrowth = map[compile.ClassID]int{}
 	for key, pod := range s.stalePods() {
-		old, _ := s.members.wanted(key)
+		old, known := s.members.wanted(key)
 		s.classGrowth[compile.ClassID(old.ClassId)]--
 		if pod == nil {
 			continue
 		}
 		class := s.rules.classifier.ClassOf(s.model, pod.Identity())
-		if inherited != nil && old.PodId == compile.PodID(pod) {
-			next, err := s.rules.transitionalClass(inherited, compile.ClassID(old.ClassId), class)
+		if inherited != nil {
+			was := compile.ClassID(old.ClassId)
+			if !known && s.isChained(pod) && s.ranges.covers(key.Addr.Addr()) {
+				was = compile.AwaitedClass
+			}
+			next, err := s.rules.transitionalClass(inherited, was, class)
 			if s.retryOn(err); next != class {
 				class, s.transitional = next, append(s.transitional, key)
 			}
@@ -196,7 +200,7 @@ func (s *round) writeRoute(key bpf.VpcAddr, pod *policy.Pod) error {
 //
 // Peers get their new classes just before the Pods switch to their new sets. If
 // the rules changed while no agent ran, the old sets would not know the new
-// classes, and deny in between what both allow.
+// classes, and in between deny what both allow, or admit what both deny.
 type inheritedMatches map[compile.ClassID]map[bpf.ClassKey]bpf.RuleBitmap
 
 // readInherited reads those entries. Call it once the first sets are known.

@@ -47,7 +47,7 @@ func (h *held[T]) expired(inUse bool, now time.Time) bool {
 type storedSet struct {
 	held[*compile.Set]
 
-	// size leaves out the classes.
+	// size leaves out the classes of known Pods.
 	size    usage
 	written bool
 	// paired counts the set's entries of policy_class_map by class, and unpaired
@@ -106,6 +106,7 @@ func (r *ruleStore) learnSet(set *compile.Set) {
 	}
 	s := &storedSet{paired: map[compile.ClassID]int{}, unpaired: map[compile.ClassID]int{}}
 	s.item, s.size[ruleMap] = set, len(set.Rules)
+	s.size[classMap] = len(set.Awaited())
 	for range set.Peers() {
 		s.size[peerMap]++
 	}
@@ -182,8 +183,12 @@ func (r *ruleStore) writeSet(s *storedSet) error {
 	if err == nil {
 		err = putAll(r.dp.PolicyPortMap, portMap, s.item.Ports())
 	}
+	if err == nil {
+		err = putAll(r.dp.PolicyClassMap, classMap, maps.All(s.item.Awaited()))
+	}
 	for i := 0; err == nil && i < len(s.item.Rules); i++ {
-		err = ruleMap.failed(create(r.dp.PolicyRuleMap, ruleKey(s.item, i), &bpf.Rule{Deny: flag(s.item.Rules[i].Action != policy.Allow)}))
+		action := s.item.Rules[i].Action
+		err = ruleMap.failed(create(r.dp.PolicyRuleMap, ruleKey(s.item, i), &bpf.Rule{Deny: flag(action == policy.Deny), Pass: flag(action == policy.Pass)}))
 	}
 	if err != nil {
 		return errors.Join(err, r.eraseSet(s))
@@ -192,7 +197,6 @@ func (r *ruleStore) writeSet(s *storedSet) error {
 }
 
 // pair writes which rules of a set match the live classes, as far as there is room.
-// A missing entry fails closed, since the compiler refuses a rule that denies by class.
 func (r *ruleStore) pair(s *storedSet, live func(compile.ClassID) bool) error {
 	for id, n := range s.unpaired {
 		if !live(id) {
@@ -238,6 +242,7 @@ func (r *ruleStore) eraseSet(s *storedSet) error {
 		removeAll(r.dp.PolicyPeerMap, s.item.Peers()),
 		removeAll(r.dp.PolicyPeer6Map, s.item.Peers6()),
 		removeAll(r.dp.PolicyPortMap, s.item.Ports()),
+		removeAll(r.dp.PolicyClassMap, maps.All(s.item.Awaited())),
 	}
 	for id := range s.paired {
 		errs = append(errs, r.unpair(s, id))
@@ -316,7 +321,8 @@ func (r *ruleStore) removeStrays() error {
 		prune(r.dp.PolicyPortMap, func(k bpf.PortKey) bool { return written(k.Set) }),
 		prune(r.dp.PolicyRuleMap, func(k bpf.RuleKey) bool { return written(k.Set) }),
 		prune(r.dp.PolicyClassMap, func(k bpf.ClassKey) bool {
-			return written(k.Set) && (r.sets[compile.SetID(k.Set)].paired[compile.ClassID(k.ClassId)] > 0 || r.layers[compile.SetID(k.ClassId)] != nil)
+			class := compile.ClassID(k.ClassId)
+			return written(k.Set) && (class == compile.AwaitedClass || r.sets[compile.SetID(k.Set)].paired[class] > 0 || r.layers[compile.SetID(k.ClassId)] != nil)
 		}),
 	)
 }

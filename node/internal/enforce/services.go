@@ -45,6 +45,8 @@ type serviceStore struct {
 	// map. freed is set when room was freed since they were tried.
 	noPort, noBackends map[netip.Addr][]policy.Ref
 	freed              bool
+	// tiered is set while a tier judges what a Pod of the node sends.
+	tiered bool
 }
 
 type charge struct {
@@ -141,6 +143,7 @@ func (s *round) writeServices() {
 	// A Go map never shrinks, and the first round has every Service in this one.
 	stale := store.stale
 	store.stale = map[netip.Addr]bool{}
+	store.tiered = s.next.hasTier(policy.Egress)
 	s.writeServicesAt(slices.Collect(maps.Keys(stale)))
 	if store.freed {
 		store.freed = false
@@ -211,7 +214,7 @@ func (s *serviceStore) write(m *policy.Model, addr netip.Addr) (changed bool, er
 }
 
 // put writes one port. If its backends do not fit, it gets a list that is missing,
-// which NetworkPolicy denies: the old list might admit what the new one would not.
+// which Kubernetes's layers deny: the old list might admit what the new one would not.
 func (s *serviceStore) put(key bpf.Service6Key, flow policy.Query, target policy.Target) (bool, error) {
 	service, had := target.Service.Ref(), s.charges[key].backends
 	old, existed := s.ports.get(key)
@@ -243,7 +246,8 @@ func (s *serviceStore) put(key bpf.Service6Key, flow policy.Query, target policy
 	}
 	s.retired[old.List] = &held[int]{item: had}
 	// An open flow stands while any backend is allowed, so one more cannot revoke it.
-	return old.Declared != value.Declared || !s.keepsAll(old, target.Backends), nil
+	// The first can: a tier that lets a flow to no backend through may deny the one that comes.
+	return old.Declared != value.Declared || s.tiered && old.Backends == 0 || !s.keepsAll(old, target.Backends), nil
 }
 
 // writeList writes a list as a retired one, so that a failure leaves nothing behind.

@@ -81,7 +81,10 @@ func (ep *Endpoint) Audited() []policy.Ref {
 	owners := func(pairs ...[2]compile.Stance) (refs []policy.Ref) {
 		for _, stances := range pairs {
 			for _, layer := range slices.Concat(stances[0].Layers, stances[1].Layers) {
-				refs = append(refs, layer.Owners...)
+				// NetworkPolicy defers only under a tenant's audit label, and then drops nothing.
+				if layer.Kind != policy.LayerNetworkPolicy || !layer.Defers {
+					refs = append(refs, layer.Owners...)
+				}
 			}
 		}
 		slices.SortFunc(refs, policy.Ref.Compare)
@@ -131,13 +134,35 @@ func (s *State) Layers() iter.Seq[*compile.Layer] {
 	}
 }
 
-// isolates reports whether NetworkPolicy isolates any endpoint in a direction, or would.
+// hasSet reports whether a set of any endpoint passes a test. It tries each once.
+func (s *State) hasSet(test func(*compile.Set) bool) bool {
+	tried := map[compile.SetID]bool{}
+	for layer := range s.Layers() {
+		for _, set := range layer.Sets {
+			if !tried[set.ID] && test(set) {
+				return true
+			}
+			tried[set.ID] = true
+		}
+	}
+	return false
+}
+
+// isolates reports whether any endpoint has one of Kubernetes's layers in a direction, or would.
 func (s *State) isolates(dir policy.Direction) bool {
 	return slices.ContainsFunc(s.Endpoints, func(ep *Endpoint) bool { return ep.isolated(dir) })
 }
 
+// hasTier reports whether any endpoint has a tier in a direction, or would.
+func (s *State) hasTier(dir policy.Direction) bool {
+	isTier := func(l *compile.Layer) bool { return l.Kind.IsTier() }
+	return slices.ContainsFunc(s.Endpoints, func(ep *Endpoint) bool {
+		return slices.ContainsFunc(ep.Stances[dir].Layers, isTier) || slices.ContainsFunc(ep.Audits[dir].Layers, isTier)
+	})
+}
+
 func (ep *Endpoint) isolated(dir policy.Direction) bool {
-	return ep.Stances[dir].NetworkPolicy() != nil || ep.Audits[dir].NetworkPolicy() != nil
+	return ep.Stances[dir].Kubernetes() != nil || ep.Audits[dir].Kubernetes() != nil
 }
 
 // Gone reports whether an endpoint id was given out and will not be used again.
@@ -160,6 +185,7 @@ func (s *round) publish() {
 		s.endpoints.name: len(s.endpoints.entries),
 		s.routes.name:    len(s.routes.entries),
 		s.subnets.name:   len(s.subnets.entries),
+		s.ranges.name:    len(s.ranges.entries),
 		backendMap:       s.services.stored,
 	}
 	s.members.count(next.Entries)

@@ -37,8 +37,8 @@ func (e *Enforcer) SyncInterfaces(cache *veth.Cache) error {
 // in the new State's problems, and is tried again by the next Sync.
 //
 // It writes from the inside out, so that a packet never follows a reference to
-// something that is not there yet: rules, the peers' classes, the endpoints that
-// switch the rules in, the routes, the programs in place of an earlier agent's,
+// something that is not there yet: rules, the peers' classes, the Pod ranges, the
+// endpoints that switch the rules in, the routes, the programs in place of an earlier agent's,
 // and last the epoch that sends open flows back to the rules.
 func (e *Enforcer) Sync(links []veth.Link) {
 	s := &round{Enforcer: e, now: time.Now(), next: newState(), reclassed: map[netip.Addr]bool{}}
@@ -49,9 +49,11 @@ func (e *Enforcer) Sync(links []veth.Link) {
 	s.writeNode()
 	s.enterAudit()
 	s.writeMembers()
+	s.writeRanges()
 	s.writeServices()
 	s.hookNAT()
 	s.writeEndpoints()
+	s.dropRanges()
 	s.leaveAudit()
 	s.writeRoutes()
 	s.writeWaiting()
@@ -79,6 +81,8 @@ type round struct {
 	classGrowth map[compile.ClassID]int
 	// reclassed holds the addresses whose change of owner or class matters to a rule.
 	reclassed map[netip.Addr]bool
+	// awaits is set when a rule needs the Pod ranges, and rangesChanged when the round has changed them.
+	awaits, rangesChanged bool
 	// retry is set when an address could not be written.
 	retry bool
 	// swaps replace an earlier agent's programs.
@@ -172,19 +176,28 @@ func (s *round) relevantEdits() []epoch.Edit {
 	}
 	return slices.DeleteFunc(slices.Clone(s.edits), func(edit epoch.Edit) bool {
 		switch edit.Ref.Kind {
-		case policy.KindNetworkACL, policy.KindNetworkPolicy:
+		case policy.KindNetworkACL, policy.KindNetworkPolicy,
+			policy.KindClusterNetworkPolicy, policy.KindAdminNetworkPolicy, policy.KindBaselineAdminNetworkPolicy:
 			return !owners[edit.Ref]
 		case policy.KindSecurityGroup:
 			// A group that comes or goes also changes the rules that refer to it.
 			return !owners[edit.Ref] && edit.Before != nil && edit.After != nil
 		case policy.KindNode:
-			return edit.Ref.Name != s.cfg.Node
+			return edit.Ref.Name != s.cfg.Node && !s.nodeMatters(edit)
 		case policy.KindPod:
 			return edit.Attached == "" && !s.podMatters(edit.Before) && !s.podMatters(edit.After)
 		default:
 			return false
 		}
 	})
+}
+
+// nodeMatters reports whether an edit of another node has changed the Pod ranges, or is of a peer that a rule selects.
+func (s *round) nodeMatters(edit epoch.Edit) bool {
+	before, _ := edit.Before.(*policy.Node)
+	after, _ := edit.After.(*policy.Node)
+	return s.rangesChanged && !slices.Equal(podCIDRs(edit.Before), podCIDRs(edit.After)) ||
+		s.next.hasSet(func(set *compile.Set) bool { return set.SelectsNode(before) || set.SelectsNode(after) })
 }
 
 // podMatters reports whether a version of a Pod is local, or a peer that a rule selects.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/node/internal/compile"
 	"github.com/juneau-top/juneau-top/node/internal/enforce"
@@ -48,19 +49,19 @@ func (s *Server) WatchBackends(ctx context.Context) {
 func (s *Server) searchBackends(ctx context.Context, state *enforce.State) (warnings []*nodev1.Problem) {
 	// Pods under the same policies get the same answer.
 	type likeness struct {
-		layer      compile.SetID
+		layers     bpf.Stance
 		limit      string
 		ipv4, ipv6 bool
 	}
 	var clients []*enforce.Endpoint
 	seen := map[likeness]bool{}
 	for _, ep := range state.Endpoints {
-		layer := ep.Stances[policy.Egress].NetworkPolicy()
-		if layer == nil {
+		chain := compile.Stance{Layers: ep.Stances[policy.Egress].Kubernetes()}
+		if chain.Layers == nil {
 			continue
 		}
 		addrs := ep.Pod.Addresses
-		if like := (likeness{layer.ID, natLimit(ep), slices.ContainsFunc(addrs, netip.Addr.Is4), slices.ContainsFunc(addrs, netip.Addr.Is6)}); !seen[like] {
+		if like := (likeness{chain.Value(), natLimit(ep), slices.ContainsFunc(addrs, netip.Addr.Is4), slices.ContainsFunc(addrs, netip.Addr.Is6)}); !seen[like] {
 			clients, seen[like] = append(clients, ep), true
 		}
 	}
@@ -96,7 +97,7 @@ func mixedBackends(m *policy.Model, service *policy.Service, family policy.Famil
 		if !family.First(ep.Pod.Addresses).IsValid() {
 			continue
 		}
-		layers := slices.DeleteFunc(m.Layers(ep.Pod, policy.Egress), func(l policy.Layer) bool { return l.Kind != policy.LayerNetworkPolicy })
+		layers := slices.DeleteFunc(m.Layers(ep.Pod, policy.Egress), func(l policy.Layer) bool { return !l.Kind.Kubernetes() })
 		egress, limit := m.Enforcing(ep.Pod, policy.Egress, layers...), natLimit(ep)
 		for _, port := range service.Ports {
 			flow := policy.Query{Peer: addr, Protocol: port.Protocol, Port: port.Port}
@@ -111,7 +112,11 @@ func mixedBackends(m *policy.Model, service *policy.Service, family policy.Famil
 			if limit != "" || flow.Untranslated() {
 				upshot = "all new flows to %s/%d are denied"
 			}
-			message := fmt.Sprintf("its backends differ: NetworkPolicy lets %s reach some but not %s, so "+upshot, ep.Name, denial.Backend, port.Protocol, port.Port)
+			by := denial.Layer.String()
+			if denial.Layer.IsTier() {
+				by = "the " + by
+			}
+			message := fmt.Sprintf("its backends differ: %s lets %s reach some but not %s, so "+upshot, by, ep.Name, denial.Backend, port.Protocol, port.Port)
 			if limit != "" {
 				message += " (" + limit + ")"
 			}
