@@ -12,6 +12,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/cli/render"
 	"github.com/juneau-top/juneau-top/internal/explain/reach"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/internal/text/nearest"
 )
 
@@ -69,9 +70,13 @@ func (f *matrixFlags) run(cmd *cobra.Command, more []string) error {
 	if err != nil {
 		return err
 	}
-	matrix := reach.MatrixOf(model, port, f.port.family, func(pod *policy.Pod) bool {
+	keep := func(pod *policy.Pod) bool {
 		return scope.Selects(pod) && (len(f.namespaces) == 0 || slices.Contains(f.namespaces, pod.Name.Namespace()))
-	})
+	}
+	if err := f.checkSize(model, keep); err != nil {
+		return err
+	}
+	matrix := reach.MatrixOf(model, port, f.port.family, keep)
 	switch family := f.port.family; {
 	case family == policy.IPv6 && slices.ContainsFunc(matrix.Pods, (*policy.Pod).UntoldIPv6):
 		return errors.New("the target's agent is of an earlier release, which does not judge IPv6")
@@ -84,4 +89,35 @@ func (f *matrixFlags) run(cmd *cobra.Command, more []string) error {
 		return nil
 	}
 	return render.Matrix(cmd.OutOrStdout(), matrix, !f.byPod)
+}
+
+// The most rows that a matrix may have. Its size grows with their square, to about 25 MB of text and 150 MB of JSON.
+const (
+	maxTextRows = 2000
+	maxJSONRows = 5000
+)
+
+// checkSize refuses a matrix that is too large to print, before any pair is judged.
+func (f *matrixFlags) checkSize(m *policy.Model, keep func(*policy.Pod) bool) error {
+	pods, workloads := 0, map[string]bool{}
+	for _, pod := range m.Pods {
+		if keep(pod) {
+			pods++
+			workloads[reach.WorkloadOf(pod)] = true
+		}
+	}
+	rows, noun, limit, other := len(workloads), "workload", maxTextRows, ""
+	if *f.format == output.JSON {
+		rows, noun, limit = pods, "Pod", maxJSONRows
+	} else if f.byPod {
+		rows, noun = pods, "Pod"
+	}
+	if rows <= limit {
+		return nil
+	}
+	if len(workloads) <= maxTextRows {
+		other = " print text by workload,"
+	}
+	return fmt.Errorf("a matrix of %s is too large to print, and the limit is %s: narrow it with -n NAMESPACE or -l SELECTOR,%s or ask 'explain' about one pair",
+		text.Count(rows, noun), text.Number(limit), other)
 }

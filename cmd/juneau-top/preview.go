@@ -121,9 +121,11 @@ func (f *previewFlags) change(cmd *cobra.Command, before *policy.Model) (*policy
 		}
 		deleted = append(deleted, ref)
 	}
-	kept := reach.Without(before, deleted...)
+	kept := before
 	if f.prune {
 		kept = reach.Bare(before)
+	} else if len(deleted) > 0 {
+		kept = reach.Without(before, deleted...)
 	}
 	if len(f.paths) == 0 {
 		return kept, nil

@@ -52,6 +52,11 @@ func (k LayerKind) String() string { return k.Info().Name }
 // IsTier reports whether the layer is made of cluster policies.
 func (k LayerKind) IsTier() bool { return k == LayerAdmin || k == LayerBaseline }
 
+// Tier returns "Admin" or "Baseline", as a manifest spells the tier, and nothing for another layer.
+func (k LayerKind) Tier() string {
+	return [LayerCount]string{LayerAdmin: "Admin", LayerBaseline: "Baseline"}[k]
+}
+
 // Kubernetes reports whether the layer is one of the three that Kubernetes defines. They decide
 // together: the first that allows or denies a flow ends it, where the other layers must each allow it.
 func (k LayerKind) Kubernetes() bool { return k >= LayerAdmin }

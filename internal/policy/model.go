@@ -156,6 +156,11 @@ func (m *Model) PolicyObjects() []Object {
 	return objects
 }
 
+// Unsorted lists what [Model.Objects] does, in no order, which is much quicker.
+func (m *Model) Unsorted() []Object {
+	return slices.Concat(m.PolicyObjects(), values(m.Services), values(m.Slices), values(m.Pods))
+}
+
 // Objects lists the objects by reference. Given names, it lists only those Pods.
 func (m *Model) Objects(pods ...string) []Object {
 	objects := slices.Concat(m.PolicyObjects(), values(m.Services), values(m.Slices))

@@ -48,6 +48,8 @@ func (p *page) branch(t *describe.Tree, first, rest string) {
 		action := p.good("allow")
 		if rule.Deny {
 			action = p.bad("deny ")
+		} else if rule.Pass {
+			action = p.plain("pass ")
 		}
 		p.line(inner, p.plain(fmt.Sprintf("%-7s %3d ", rule.Direction, rule.Number)), action, " ", p.faint(rule.Text))
 	}
@@ -74,6 +76,12 @@ func (p *page) heading(t *describe.Tree) string {
 	}
 	if t.Node != "" {
 		facts = append(facts, "on "+t.Node)
+	}
+	if t.Tier != "" {
+		facts = append(facts, t.Tier+" tier")
+	}
+	if t.Priority != nil {
+		facts = append(facts, fmt.Sprint("priority ", *t.Priority))
 	}
 	if t.Pods != nil {
 		facts = append(facts, text.Count(*t.Pods, "Pod"))

@@ -72,7 +72,7 @@ func places(steps []reach.Step) []place {
 }
 
 func alike(a, b reach.Step) bool {
-	return a.Kind == b.Kind && a.Direction == b.Direction && a.Port == b.Port && a.Verdict == b.Verdict &&
+	return a.Title() == b.Title() && a.Direction == b.Direction && a.Port == b.Port && a.Verdict == b.Verdict &&
 		a.Reason == b.Reason && slices.Equal(a.Audit, b.Audit) && slices.Equal(a.By, b.By) && closest(a) == closest(b)
 }
 
@@ -96,14 +96,19 @@ func (p *page) step(s reach.Step) {
 		sign, color = "✗", p.bad
 	case reach.Warn, reach.Audit:
 		sign, color = "!", p.warn
+	case reach.Pass:
+		sign, color = "↓", p.plain
 	case reach.Skip:
 		sign, color, body = "·", p.faint, p.faint
 	}
-	objects := strings.TrimPrefix(policy.Describe(s.By...), string(s.Kind)+" ")
+	if s.Overridden && s.Allowed() {
+		sign, color = "·", p.faint
+	}
+	objects := strings.TrimPrefix(s.Objects(), s.Title()+" ")
 	if objects != "" && s.Pod != nil {
 		objects += ":"
 	}
-	p.line("  ", color(sign+" "+pad(string(s.Kind), layerWidth)), body(strings.TrimSpace(objects+" "+s.Reason)))
+	p.line("  ", color(sign+" "+pad(s.Title(), layerWidth)), body(strings.TrimSpace(objects+" "+s.Reason)))
 	indent := pad("", 4+layerWidth)
 	if s.Rule != nil {
 		p.line(indent, p.faint(s.Rule.Text))
@@ -122,7 +127,7 @@ func (p *page) backends(backends []reach.Backend) {
 	for _, b := range backends {
 		verdict := p.good("allowed")
 		if !b.Sent {
-			verdict = p.bad("denied by the source's NetworkPolicy")
+			verdict = p.bad("denied by the source's " + b.DeniedBy.String())
 		} else if !b.Admitted {
 			verdict = p.bad("denied at its ingress")
 		}
@@ -163,6 +168,9 @@ func (p *page) verdict(e reach.Explanation) {
 	if len(denials) > 1 {
 		p.line(p.plain("Also denied by " + few(denials[1:], culprit)))
 	}
+	if advice := e.Advice(); advice != "" {
+		p.line(p.plain(advice))
+	}
 }
 
 type explanationJSON struct {
@@ -194,6 +202,10 @@ type stepJSON struct {
 	Audit       string         `json:"audit,omitempty"`
 	Closest     string         `json:"closest,omitempty"`
 	ClosestRule string         `json:"closest_rule,omitempty"`
+	Tier        string         `json:"tier,omitempty"`
+	RuleName    string         `json:"rule_name,omitempty"`
+	Overridden  bool           `json:"overridden,omitempty"`
+	Advice      string         `json:"advice,omitempty"`
 }
 
 type backendJSON struct {
@@ -213,12 +225,13 @@ func newExplanationJSON(e reach.Explanation) explanationJSON {
 		step := stepJSON{
 			Layer: s.Kind, Verdict: s.Verdict, Allowed: s.Verdict != reach.Deny,
 			Policy: policy.JoinRefs(s.By), Reason: s.Reason, Audit: s.Audit.String(), Closest: closest(s),
+			Tier: s.Layer.Tier(), Overridden: s.Overridden, Advice: s.Advice(),
 		}
 		if s.Pod != nil {
 			step.Pod, step.Direction = s.Pod.Name, s.Direction.String()
 		}
 		if s.Rule != nil {
-			step.Rule = s.Rule.Text
+			step.Rule, step.RuleName = s.Rule.Text, s.Rule.Name
 		}
 		if s.Closest != nil {
 			step.ClosestRule = s.Closest.Rule.Text

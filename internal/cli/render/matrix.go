@@ -19,9 +19,7 @@ func Matrix(w io.Writer, x *reach.Matrix, byWorkload bool) error {
 	if byWorkload {
 		groups = x.Workloads()
 	} else {
-		for i, pod := range x.Pods {
-			groups = append(groups, reach.Workload{Name: string(pod.Name), Pods: []int{i}})
-		}
+		groups = x.Singles()
 	}
 	p := newPage(w)
 	digits, labelWidth := len(strconv.Itoa(len(groups))), 0

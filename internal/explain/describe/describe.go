@@ -2,6 +2,7 @@
 package describe
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -44,6 +45,10 @@ type Tree struct {
 	Rules []Rule   `json:"rules,omitempty"`
 
 	Children []*Tree `json:"children,omitempty"`
+
+	// Tier and Priority are those of a cluster policy.
+	Tier     string `json:"tier,omitempty"`
+	Priority *int   `json:"priority,omitempty"`
 }
 
 // Rule is one rule of an object.
@@ -52,6 +57,8 @@ type Rule struct {
 	Number    int    `json:"number"`
 	Deny      bool   `json:"deny,omitempty"`
 	Text      string `json:"text"`
+	Pass      bool   `json:"pass,omitempty"`
+	Name      string `json:"name,omitempty"`
 }
 
 // Kinds lists the kinds that [Object] takes.
@@ -130,6 +137,12 @@ func (d describer) leaf(ref policy.Ref) *Tree {
 // withRules is leaf with the object's rules.
 func (d describer) withRules(ref policy.Ref) *Tree {
 	t := d.leaf(ref)
+	if p, ok := d.Get(ref).(*policy.ClusterPolicy); ok {
+		t.Tier, t.Priority, t.Notes = p.Tier.Tier(), &p.Priority, slices.Clone(p.Unenforced)
+		if p.Kind == policy.KindBaselineAdminNetworkPolicy {
+			t.Priority = nil
+		}
+	}
 	rules, _ := policy.RulesOf(d.Get(ref))
 	for _, dir := range policy.Directions() {
 		switch {
@@ -139,7 +152,7 @@ func (d describer) withRules(ref policy.Ref) *Tree {
 			t.Notes = append(t.Notes, "allows no "+dir.String())
 		}
 		for _, rule := range rules[dir].List {
-			t.Rules = append(t.Rules, Rule{dir.String(), rule.Number, rule.Action == policy.Deny, rule.Text})
+			t.Rules = append(t.Rules, Rule{dir.String(), rule.Number, rule.Action == policy.Deny, rule.Text, rule.Action == policy.Pass, rule.Name})
 			if rule.HeldToIPv4 {
 				t.Notes = append(t.Notes, fmt.Sprintf("%s rule %d is for IPv4 only, since an earlier rule denies an IPv4 range", dir, rule.Number))
 			}
@@ -169,9 +182,9 @@ func (d describer) pod(pod *policy.Pod) *Tree {
 		t.add(d.withRules(policy.Ref{Kind: policy.KindSecurityGroup, Name: group}))
 	}
 	for _, ref := range d.owners([]*policy.Pod{pod}, policy.Ingress, policy.Egress) {
-		if ref.Kind == policy.KindNetworkPolicy {
+		if layer := d.layerOf(ref); layer.Kubernetes() {
 			p := d.withRules(ref)
-			p.Audit = d.AuditOf(pod, policy.LayerNetworkPolicy, ref).String()
+			p.Audit = d.AuditOf(pod, layer, ref).String()
 			t.add(p)
 		}
 	}
@@ -199,13 +212,18 @@ func (d describer) hostPod(pod *policy.HostPod) *Tree {
 // policing says what the enforced layers make of a direction.
 func policing(layers []policy.Layer) string {
 	var owners []policy.Ref
+	isolated := false
 	for _, layer := range layers {
+		if layer.Kind == policy.LayerBaseline && isolated {
+			break
+		}
 		if layer.Fault != "" {
 			return "fails closed: " + layer.Fault
 		}
-		if !layer.Open {
+		if !layer.Open && policy.Policed([]policy.Layer{layer}) {
 			owners = append(owners, layer.Owners...)
 		}
+		isolated = layer.Kind == policy.LayerNetworkPolicy && !layer.Defers
 	}
 	if len(owners) == 0 {
 		return "is open"
@@ -213,7 +231,7 @@ func policing(layers []policy.Layer) string {
 	return "is restricted by " + policy.Describe(owners...)
 }
 
-// owners returns, sorted, the objects that apply to any of the Pods, audited or not.
+// owners returns, in the order of evaluation, the objects that apply to any of the Pods, audited or not.
 func (d describer) owners(pods []*policy.Pod, dirs ...policy.Direction) []policy.Ref {
 	found := map[policy.Ref]bool{}
 	for _, pod := range pods {
@@ -225,7 +243,26 @@ func (d describer) owners(pods []*policy.Pod, dirs ...policy.Direction) []policy
 			}
 		}
 	}
-	return slices.SortedFunc(maps.Keys(found), policy.Ref.Compare)
+	return slices.SortedFunc(maps.Keys(found), func(a, b policy.Ref) int {
+		x, _ := d.Get(a).(*policy.ClusterPolicy)
+		if y, _ := d.Get(b).(*policy.ClusterPolicy); x != nil && y != nil {
+			return x.Compare(y)
+		}
+		return cmp.Or(cmp.Compare(d.layerOf(a), d.layerOf(b)), a.Compare(b))
+	})
+}
+
+// layerOf returns the layer in which an object has a say.
+func (d describer) layerOf(ref policy.Ref) policy.LayerKind {
+	switch o := d.Get(ref).(type) {
+	case *policy.ClusterPolicy:
+		return o.Tier
+	case *policy.NetworkPolicy:
+		return policy.LayerNetworkPolicy
+	case *policy.SecurityGroup:
+		return policy.LayerGroups
+	}
+	return policy.LayerACL
 }
 
 func (d describer) servicesTo(pod *policy.Pod) (services []*Tree) {

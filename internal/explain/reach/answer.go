@@ -145,7 +145,7 @@ func (e Explanation) judgement() string {
 		if s.Rule != nil {
 			rule = s.Rule.Text
 		}
-		steps.Insert(strings.Join([]string{string(s.Kind), s.Direction.String(), string(s.Verdict), policy.JoinRefs(s.By), rule}, " "))
+		steps.Insert(strings.Join([]string{s.Title(), s.Direction.String(), string(s.Verdict), policy.JoinRefs(s.By), rule}, " "))
 	}
 	return fmt.Sprint(e.rank(), sets.List(steps))
 }

@@ -16,11 +16,15 @@ import (
 // Without returns a copy of a model that lacks some objects, and what Kubernetes
 // deletes with them: a Namespace's contents and a Service's EndpointSlices.
 func Without(m *policy.Model, refs ...policy.Ref) *policy.Model {
-	return policy.NewModel(slices.DeleteFunc(m.Objects(), func(o policy.Object) bool {
+	rest := m.Clone()
+	for _, o := range m.Unsorted() {
 		slice, isSlice := o.(*policy.EndpointSlice)
-		return slices.Contains(refs, o.Ref()) || isSlice && slices.Contains(refs, slice.ServiceRef()) ||
-			slices.Contains(refs, policy.Ref{Kind: policy.KindNamespace, Name: o.Ref().Namespace})
-	})...)
+		if ref := o.Ref(); slices.Contains(refs, ref) || isSlice && slices.Contains(refs, slice.ServiceRef()) ||
+			slices.Contains(refs, policy.Ref{Kind: policy.KindNamespace, Name: ref.Namespace}) {
+			rest.Delete(ref)
+		}
+	}
+	return rest
 }
 
 // Bare returns a model of only the Nodes, which no pruning removes.
@@ -38,6 +42,7 @@ func Find(m *policy.Model, name string) (policy.Ref, error) {
 	short := map[string]policy.Kind{
 		"netacl": policy.KindNetworkACL, "sg": policy.KindSecurityGroup, "secgroup": policy.KindSecurityGroup,
 		"netpol": policy.KindNetworkPolicy, "svc": policy.KindService, "ns": policy.KindNamespace, "po": policy.KindPod,
+		"cnp": policy.KindClusterNetworkPolicy, "anp": policy.KindAdminNetworkPolicy, "banp": policy.KindBaselineAdminNetworkPolicy,
 	}
 	full := name
 	if kind, rest, _ := strings.Cut(name, "/"); short[kind] != "" {
@@ -47,7 +52,7 @@ func Find(m *policy.Model, name string) (policy.Ref, error) {
 		return policy.Ref{}, fmt.Errorf("%s always exists, and cannot be deleted", vpc)
 	}
 	var known []string
-	for _, o := range m.Objects() {
+	for _, o := range m.Unsorted() {
 		if strings.EqualFold(o.Ref().String(), full) {
 			return o.Ref(), nil
 		}
@@ -56,6 +61,7 @@ func Find(m *policy.Model, name string) (policy.Ref, error) {
 	if !strings.Contains(name, "/") {
 		return policy.Ref{}, fmt.Errorf("%q names no object: use KIND/NAME or KIND/NAMESPACE/NAME", name)
 	}
+	slices.Sort(known)
 	return policy.Ref{}, nearest.Unknown("object", full, known)
 }
 
@@ -63,9 +69,12 @@ func Find(m *policy.Model, name string) (policy.Ref, error) {
 // Workloads gives, by NAMESPACE/NAME, the Pods among objects that stand for a template.
 // They take the place of the workload's running Pods, whatever those are called.
 func Apply(target, kept *policy.Model, objects []policy.Object, workloads map[string][]policy.PodName) *policy.Model {
-	after, written := Without(kept), policy.NewModel(objects...)
+	after, written := kept.Clone(), policy.NewModel(objects...)
 	for _, o := range objects {
 		after.Put(o)
+	}
+	if len(workloads) == 0 {
+		return after
 	}
 	running := map[string][]*policy.Pod{}
 	for _, pod := range target.SortedPods() {
@@ -118,14 +127,14 @@ type Edit struct {
 // Edits lists what differs, by reference.
 func Edits(before, after *policy.Model) []Edit {
 	var edits []Edit
-	for _, o := range after.Objects() {
+	for _, o := range after.Unsorted() {
 		if old := before.Get(o.Ref()); old == nil {
 			edits = append(edits, Edit{o.Ref(), Create})
-		} else if !same(old, o) {
+		} else if old != o && !same(old, o) {
 			edits = append(edits, Edit{o.Ref(), Update})
 		}
 	}
-	for _, o := range before.Objects() {
+	for _, o := range before.Unsorted() {
 		if after.Get(o.Ref()) == nil {
 			edits = append(edits, Edit{o.Ref(), Delete})
 		}
@@ -141,5 +150,5 @@ func same(old, o policy.Object) bool {
 		known.UID, known.State = old.(*policy.Pod).UID, old.(*policy.Pod).State
 		o = &known
 	}
-	return old == o || proto.Equal(wire.Encode(old), wire.Encode(o))
+	return proto.Equal(wire.Encode(old), wire.Encode(o))
 }

@@ -5,152 +5,179 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strconv"
+
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
-// subject is a Pod with an evaluator for each direction. A nil subject is a Pod
-// that does not exist.
-type subject struct {
-	*policy.Pod
-	vpc   *policy.Vpc
-	rules [2]*policy.Evaluator
-	// unjudged is set if the Pod's agent does not judge IPv6, all of which then meets ipv6Fate.
-	unjudged bool
-	ipv6Fate policy.Outcome
-}
-
-func newSubject(m *policy.Model, pod *policy.Pod) *subject {
-	if pod == nil {
-		return nil
-	}
-	s := &subject{Pod: pod, vpc: networkOf(m, pod), rules: [2]*policy.Evaluator{m.Evaluator(pod, policy.Ingress), m.Evaluator(pod, policy.Egress)}}
-	s.ipv6Fate, s.unjudged = ipv6Fate(m, pod)
-	return s
-}
-
-// has reports whether the Pod has a family, be its address known or not. One that has no address yet counts as IPv4.
-func (s *subject) has(family policy.Family) bool {
-	if s == nil {
-		return false
-	}
-	if family == policy.IPv6 {
-		return s.HasIPv6()
-	}
-	return len(s.Addresses) == 0 || s.Addresses[0].Is4()
-}
-
-// judge asks one direction of the Pod about a flow.
-func (s *subject) judge(dir policy.Direction, family policy.Family, peer netip.Addr, port Port) policy.Outcome {
-	if s.unjudged && family == policy.IPv6 {
-		return s.ipv6Fate
-	}
-	return s.rules[dir].Evaluate(port.In(family).query(peer)).Outcome
-}
-
-// reaches judges a flow between two Pods at both ends. Given the same subject
-// twice, it answers for two Pods of that class.
-func (s *subject) reaches(to *subject, family policy.Family, port Port) policy.Outcome {
-	if !s.has(family) || !to.has(family) || s.vpc == nil || s.vpc != to.vpc {
-		return policy.Dropped
-	}
-	sent := s.judge(policy.Egress, family, to.Address(family), port)
-	if sent == policy.Dropped {
-		return sent
-	}
-	return max(sent, to.judge(policy.Ingress, family, s.Address(family), port))
-}
-
-// meets judges a flow between the Pod and an address that is no Pod's. Only Vpc
-// default has a route to those.
-func (s *subject) meets(dir policy.Direction, addr netip.Addr, port Port) policy.Outcome {
-	family := policy.FamilyOf(addr)
-	if !s.has(family) || s.vpc == nil || s.vpc.Name != policy.DefaultVpc {
-		return policy.Dropped
-	}
-	return s.judge(dir, family, addr, port)
-}
-
-// layers returns the enforced layers and then the intended ones.
-func (s *subject) layers(dir policy.Direction) []policy.Layer {
-	if s == nil {
-		return nil
-	}
-	return slices.Concat(s.rules[dir].Enforced, s.rules[dir].Intended)
-}
-
 // classifier tells which Pods no rule of a model can tell apart. One of them can
 // then be judged for all, so that replicas cost nothing.
 type classifier struct {
-	model     *policy.Model
-	prefixes  []netip.Prefix
-	selectors []*policy.PodSelector
+	model *policy.Model
+	// prefixes numbers the rules' CIDRs, and lengths lists how long they are.
+	prefixes map[netip.Prefix]int
+	lengths  []int
+	// selectors has those of peers and of subjects. They are filed by a label that they require of
+	// the namespace and by one of the Pod, so that a Pod is tried against few of them.
+	selectors map[label]shelf
+	// shelves remembers which of them concern a namespace.
+	shelves   map[string][]shelf
 	nodeAddrs map[netip.Addr]bool
 }
 
+// label is a key with its value. The zero label files a selector that requires none.
+type label struct{ key, value string }
+
+type shelf map[label][]numberedSelector
+
+type numberedSelector struct {
+	*policy.PodSelector
+	number int
+}
+
 func newClassifier(m *policy.Model) classifier {
-	c := classifier{model: m, nodeAddrs: map[netip.Addr]bool{}}
-	prefixes, selectors := map[netip.Prefix]bool{}, map[string]*policy.PodSelector{}
-	var rules []policy.Rule
-	for _, object := range m.Objects() {
+	c := classifier{model: m, prefixes: map[netip.Prefix]int{}, selectors: map[label]shelf{}, shelves: map[string][]shelf{}, nodeAddrs: map[netip.Addr]bool{}}
+	selectors := map[string]*policy.PodSelector{}
+	add := func(s *policy.PodSelector) { selectors[s.Key()] = s }
+	for _, object := range m.PolicyObjects() {
+		switch o := object.(type) {
+		case *policy.NetworkPolicy:
+			add(&policy.PodSelector{Namespace: o.Namespace, Pods: o.Selector})
+		case *policy.ClusterPolicy:
+			// A subject that needs the labels of an unknown Namespace fails closed, as a Deny does.
+			subject := *o.Subject
+			subject.Denies = true
+			add(&subject)
+		case *policy.Node:
+			for _, addr := range slices.Concat(o.Addresses, o.StatusAddresses) {
+				c.nodeAddrs[addr] = true
+			}
+		}
 		both, _ := policy.RulesOf(object)
-		rules = append(append(rules, both[policy.Ingress].List...), both[policy.Egress].List...)
-	}
-	for _, rule := range rules {
-		for _, peer := range rule.Peers {
-			if peer.Selector != nil {
-				selectors[peer.Selector.String()] = peer.Selector
-			} else if peer.CIDR.IsValid() {
-				prefixes[peer.CIDR] = true
-			}
-			for _, except := range peer.Except {
-				prefixes[except] = true
+		for _, rule := range slices.Concat(both[policy.Ingress].List, both[policy.Egress].List) {
+			for _, peer := range rule.Peers {
+				if peer.Selector != nil {
+					add(peer.Selector)
+				} else if peer.CIDR.IsValid() {
+					c.addPrefixes(append(slices.Clip(peer.Except), peer.CIDR))
+				}
 			}
 		}
 	}
-	c.prefixes, c.selectors = slices.Collect(maps.Keys(prefixes)), slices.Collect(maps.Values(selectors))
-	for _, node := range m.Nodes {
-		for _, addr := range node.Addresses {
-			c.nodeAddrs[addr] = true
+	for number, s := range slices.Collect(maps.Values(selectors)) {
+		ofNamespace, ofPod := label{policy.NamespaceNameLabel, s.Namespace}, required(s.Pods)
+		if s.Namespaces != nil {
+			ofNamespace = required(s.Namespaces)
 		}
+		if c.selectors[ofNamespace] == nil {
+			c.selectors[ofNamespace] = shelf{}
+		}
+		c.selectors[ofNamespace][ofPod] = append(c.selectors[ofNamespace][ofPod], numberedSelector{s, number})
 	}
 	return c
 }
 
-// class is everything about a Pod that the evaluator reads, as either end.
-func (c classifier) class(pod *policy.Pod) string {
-	m := c.model
-	ambiguous := func(addr netip.Addr) bool {
-		return !addr.IsUnspecified() && (m.PodAt(m.VpcOf(pod), addr) != pod || c.nodeAddrs[addr] || len(m.ServicesAt(addr)) > 0)
-	}
-	if len(pod.Addresses) == 0 || slices.ContainsFunc(pod.Addresses, ambiguous) {
-		// It has no address, or one that means something else as well.
-		return string(pod.Name)
-	}
-	var isolating []string
-	for name, p := range m.Policies[pod.Name.Namespace()] {
-		if p.Selects(pod) {
-			isolating = append(isolating, p.Namespace+"/"+name)
+func (c *classifier) addPrefixes(prefixes []netip.Prefix) {
+	for _, prefix := range prefixes {
+		if _, known := c.prefixes[prefix]; !known {
+			c.prefixes[prefix] = len(c.prefixes)
+		}
+		if !slices.Contains(c.lengths, prefix.Bits()) {
+			c.lengths = append(c.lengths, prefix.Bits())
 		}
 	}
-	slices.Sort(isolating)
-	key := fmt.Appendf(nil, "%q %p %q %q %v %t %t ", pod.Subnet, m.SubnetOf(pod), pod.Groups, isolating, pod.Ports, m.TenantAudit(pod) != nil, m.NodeAudit(pod) != nil)
-	if pod.Unfit != nil {
-		key = fmt.Append(key, pod.Unfit)
+}
+
+// required returns a label without which nothing matches a selector, or the zero label.
+func required(selector labels.Selector) label {
+	requirements, _ := selector.Requirements()
+	for _, r := range requirements {
+		if value, exact := selector.RequiresExactMatch(r.Key()); exact {
+			return label{r.Key(), value}
+		}
+	}
+	return label{}
+}
+
+// shelvesOf returns the selectors that may look into a namespace.
+func (c classifier) shelvesOf(name string) []shelf {
+	shelves, known := c.shelves[name]
+	if known {
+		return shelves
+	}
+	if namespace := c.model.Namespaces[name]; namespace == nil {
+		shelves = slices.Collect(maps.Values(c.selectors))
+	} else {
+		shelves = []shelf{c.selectors[label{}], c.selectors[label{policy.NamespaceNameLabel, name}]}
+		for key, value := range namespace.Labels {
+			if key != policy.NamespaceNameLabel || value != name {
+				shelves = append(shelves, c.selectors[label{key, value}])
+			}
+		}
+	}
+	c.shelves[name] = slices.DeleteFunc(shelves, func(s shelf) bool { return s == nil })
+	return c.shelves[name]
+}
+
+// selecting appends the numbers of the selectors that match a Pod, sorted.
+func (c classifier) selecting(numbers []int, pod *policy.Pod) []int {
+	identity := pod.Identity()
+	try := func(candidates []numberedSelector) {
+		for _, s := range candidates {
+			if c.model.Selects(s.PodSelector, identity) {
+				numbers = append(numbers, s.number)
+			}
+		}
+	}
+	for _, shelf := range c.shelvesOf(identity.Namespace) {
+		try(shelf[label{}])
+		for key, value := range pod.Labels {
+			try(shelf[label{key, value}])
+		}
+	}
+	slices.Sort(numbers)
+	return numbers
+}
+
+// singular reports whether a Pod has no address, or one that means something else as well.
+func (c classifier) singular(pod *policy.Pod) bool {
+	m := c.model
+	return len(pod.Addresses) == 0 || slices.ContainsFunc(pod.Addresses, func(addr netip.Addr) bool {
+		return !addr.IsUnspecified() && (m.PodAt(m.VpcOf(pod), addr) != pod || c.nodeAddrs[addr] || len(m.ServicesAt(addr)) > 0)
+	})
+}
+
+// class is everything about a Pod that the evaluator reads, as either end.
+func (c classifier) class(pod *policy.Pod) string {
+	if c.singular(pod) {
+		return string(pod.Name)
+	}
+	m, key := c.model, make([]byte, 0, 128)
+	key = strconv.AppendBool(strconv.AppendBool(key, m.TenantAudit(pod) != nil), m.NodeAudit(pod) != nil)
+	for _, port := range pod.Ports {
+		key = strconv.AppendInt(strconv.AppendQuote(key, port.Name), int64(port.Protocol)<<16|int64(port.Port), 10)
+	}
+	if subnet := m.SubnetOf(pod); subnet != nil || pod.Subnet != "" || pod.Groups != nil || pod.Unfit != nil {
+		key = fmt.Appendf(key, " %q %p %q %v", pod.Subnet, subnet, pod.Groups, pod.Unfit)
+	}
+	if namespace := pod.Name.Namespace(); len(m.ClusterPolicies) > 0 && m.Namespaces[namespace] == nil {
+		key = fmt.Appendf(key, " awaits %q", namespace)
 	}
 	if pod.HasIPv6() {
 		fate, unjudged := ipv6Fate(m, pod)
 		key = fmt.Append(key, "ipv6", len(pod.Addresses), fate, unjudged)
 	}
-	for i, prefix := range c.prefixes {
-		if slices.ContainsFunc(pod.Addresses, prefix.Contains) {
-			key = fmt.Append(key, "p", i)
+	for _, addr := range pod.Addresses {
+		for _, length := range c.lengths {
+			if number, named := c.prefixes[netip.PrefixFrom(addr, length).Masked()]; named {
+				key = strconv.AppendInt(append(key, 'p'), int64(number), 10)
+			}
 		}
 	}
-	for i, selector := range c.selectors {
-		if m.Selects(selector, pod.Identity()) {
-			key = fmt.Append(key, "s", i)
-		}
+	for _, number := range c.selecting(make([]int, 0, 16), pod) {
+		key = strconv.AppendInt(append(key, 's'), int64(number), 10)
 	}
 	return string(key)
 }

@@ -13,7 +13,7 @@ import (
 const Outside = "outside"
 
 // Path is the traffic that a change opens or closes from one end to another. An
-// end is a workload, a Pod, node/NAME, a CIDR or Outside.
+// end is a workload, a Pod, node/NAME, "node/NAME and 2 more", a CIDR or Outside.
 type Path struct {
 	From, To string
 	Ports    Ports
@@ -36,17 +36,32 @@ type Difference struct {
 // with the addresses that are no Pod's. Pods that after lacks are left out.
 func Compare(before, after *policy.Model) Difference {
 	c := comparison{Difference: Difference{Edits: Edits(before, after)}, before: before, after: after, edited: map[policy.Ref]bool{}}
+	c.nodeEnds = map[string]map[string][]netip.Addr{}
 	for _, edit := range c.Edits {
 		c.edited[edit.Object] = true
+		c.nodeEdited = c.nodeEdited || edit.Object.Kind == policy.KindNode
 	}
 	kinds := c.kinds()
+	those := func(keep func(*kind) bool) []*kind {
+		return slices.DeleteFunc(slices.Clone(kinds), func(k *kind) bool { return !keep(k) })
+	}
+	whole, inTiers := those(func(k *kind) bool { return k.touch == wholly }), those(func(k *kind) bool { return k.touch == byTier })
+	egressPeers := those(func(k *kind) bool { return k.peer[policy.Egress] })
 	for _, from := range kinds {
-		for _, to := range kinds {
-			if from.touched || to.touched {
-				c.comparePods(from, to)
-			}
+		destinations := [][]*kind{whole}
+		if from.touch == byTier {
+			destinations = append(destinations, egressPeers)
 		}
-		if from.touched {
+		if from.peer[policy.Ingress] {
+			destinations = append(destinations, inTiers)
+		}
+		if from.touch == wholly {
+			destinations = [][]*kind{kinds}
+		}
+		for _, to := range slices.Concat(destinations...) {
+			c.comparePods(from, to)
+		}
+		if from.touch != untouched {
 			c.compareAddresses(from)
 			c.Faults = append(c.Faults, from.newFaults()...)
 		}
@@ -68,14 +83,28 @@ type comparison struct {
 	Difference
 	before, after *policy.Model
 	edited        map[policy.Ref]bool
+	nodeEdited    bool
+	// nodeEnds remembers what nodes returned, by the selectors and CIDRs that it was given.
+	nodeEnds map[string]map[string][]netip.Addr
 }
+
+// touch is how much of some Pods' traffic a change can alter.
+type touch uint8
+
+const (
+	untouched touch = iota
+	// byTier alters only flows with the peers of the edited cluster policies, since a tier passes the rest on.
+	byTier
+	wholly
+)
 
 // kind is a set of Pods that no rule of either model tells apart.
 type kind struct {
 	// was is nil for Pods that are new.
 	was, is *subject
-	// touched is false if the change cannot matter to them, as either end.
-	touched bool
+	touch   touch
+	// peer is set, by direction, if a rule of an edited cluster policy may match them.
+	peer [2]bool
 	// names are whole workloads where possible, and else Pods.
 	names []member
 }
@@ -87,6 +116,7 @@ type member struct {
 
 func (c *comparison) kinds() []*kind {
 	var kinds []*kind
+	tierRules := c.tierRules()
 	was, is := newClassifier(c.before), newClassifier(c.after)
 	byClass, pods, replicas := map[[2]string]*kind{}, map[*kind]map[string][]*policy.Pod{}, map[string]int{}
 	for _, pod := range c.after.SortedPods() {
@@ -97,7 +127,10 @@ func (c *comparison) kinds() []*kind {
 		k := byClass[class]
 		if k == nil {
 			k = &kind{was: newSubject(c.before, old), is: newSubject(c.after, pod)}
-			k.touched = c.touches(k)
+			k.touch = c.touches(k)
+			for dir, rules := range tierRules {
+				k.peer[dir] = slices.ContainsFunc(rules, func(rule policy.Rule) bool { return is.singular(pod) || c.mayMatch(rule, pod) })
+			}
 			byClass[class], pods[k], kinds = k, map[string][]*policy.Pod{}, append(kinds, k)
 		}
 		workload := WorkloadOf(pod)
@@ -118,22 +151,48 @@ func (c *comparison) kinds() []*kind {
 	return kinds
 }
 
-func (c *comparison) touches(k *kind) bool {
+// tierRules returns, by direction, the rules that the edited cluster policies had or get.
+func (c *comparison) tierRules() (rules [2][]policy.Rule) {
+	for _, p := range slices.Concat(c.before.ClusterPolicies, c.after.ClusterPolicies) {
+		if c.edited[p.Ref()] {
+			for dir := range rules {
+				rules[dir] = append(rules[dir], p.Rules[dir].List...)
+			}
+		}
+	}
+	return rules
+}
+
+// mayMatch reports whether a rule of a cluster policy has a Pod among its peers.
+func (c *comparison) mayMatch(rule policy.Rule, pod *policy.Pod) bool {
+	return len(rule.Peers) == 0 || slices.ContainsFunc(rule.Peers, func(p policy.Peer) bool {
+		return p.Selector != nil && c.after.Selects(p.Selector, pod.Identity()) || slices.ContainsFunc(pod.Addresses, p.CIDR.Contains)
+	})
+}
+
+func (c *comparison) touches(k *kind) touch {
 	if k.was == nil || !slices.Equal(c.before.NodeAudit(k.was.Pod), c.after.NodeAudit(k.is.Pod)) ||
 		k.was.vpc == nil || k.is.vpc == nil || k.was.vpc.Name != k.is.vpc.Name ||
 		c.edited[k.is.Ref()] || c.edited[policy.Ref{Kind: policy.KindNamespace, Name: k.is.Name.Namespace()}] ||
 		c.edited[policy.Ref{Kind: policy.KindNode, Name: k.is.Node}] {
-		return true
+		return wholly
 	}
+	unchanged := func(a, b policy.Layer) bool {
+		return a.Fault == b.Fault && slices.Equal(a.Owners, b.Owners) &&
+			!slices.ContainsFunc(a.Owners, func(ref policy.Ref) bool { return c.edited[ref] })
+	}
+	soundTier := func(l policy.Layer) bool { return l.Kind.IsTier() && l.Fault == "" }
+	found := untouched
 	for _, dir := range policy.Directions() {
-		if !slices.EqualFunc(k.was.layers(dir), k.is.layers(dir), func(a, b policy.Layer) bool {
-			return a.Fault == b.Fault && slices.Equal(a.Owners, b.Owners) &&
-				!slices.ContainsFunc(a.Owners, func(ref policy.Ref) bool { return c.edited[ref] })
-		}) {
-			return true
+		was, is := k.was.layers(dir), k.is.layers(dir)
+		if !slices.EqualFunc(was, is, unchanged) || c.nodeEdited && len(nodeSelectors(is)) > 0 {
+			found = byTier
+		}
+		if !slices.EqualFunc(slices.DeleteFunc(was, soundTier), slices.DeleteFunc(is, soundTier), unchanged) {
+			return wholly
 		}
 	}
-	return false
+	return found
 }
 
 func (k *kind) newFaults() []string {
@@ -191,110 +250,6 @@ func (c *comparison) comparePods(from, to *kind) {
 			}
 		}
 	}
-}
-
-// compareAddresses judges flows with nodes and with addresses outside the cluster.
-func (c *comparison) compareAddresses(k *kind) {
-	for _, dir := range policy.Directions() {
-		spans := newPartition(k.layers(dir), k.ports())
-		// addrs has the peer's address in each family in which the Pods can meet it.
-		record := func(self, peer string, was, is *subject, addrs []netip.Addr) {
-			var changes []change
-			for _, addr := range addrs {
-				changes = append(changes, spans.compare(policy.FamilyOf(addr), func(p Port) (policy.Outcome, policy.Outcome) {
-					return was.meets(dir, addr, p), is.meets(dir, addr, p)
-				}))
-			}
-			if dir == policy.Ingress {
-				self, peer = peer, self
-			}
-			c.record(self, peer, changes)
-		}
-		families, ranges := slices.DeleteFunc(policy.Families(), func(f policy.Family) bool { return !k.has(f) }), map[string][]netip.Addr{}
-		for _, family := range families {
-			for name, addr := range c.ranges(k.layers(dir), family) {
-				ranges[name] = append(ranges[name], addr)
-			}
-		}
-		for _, self := range k.names {
-			for name, addrs := range ranges {
-				record(self.name, name, k.was, k.is, addrs)
-			}
-			// The kubelet's probes come from the Pod's own node.
-			for _, pod := range self.pods {
-				var addrs []netip.Addr
-				for _, family := range families {
-					if addr := nodeAddress(c.after.Nodes[pod.Node], family); dir == policy.Ingress && addr.IsValid() {
-						addrs = append(addrs, addr)
-					}
-				}
-				record(self.name, "node/"+pod.Node, k.was.as(c.before.Pods[pod.Name]), k.is.as(pod), addrs)
-			}
-		}
-	}
-}
-
-// as reuses a subject's ingress layers for another Pod of its class.
-func (s *subject) as(pod *policy.Pod) *subject {
-	if s == nil {
-		return nil
-	}
-	other, ingress := *s, *s.rules[policy.Ingress]
-	other.Pod, ingress.Pod, other.rules[policy.Ingress] = pod, pod, &ingress
-	return &other
-}
-
-// ranges returns, by name, a free address of each CIDR of a family that the layers mention,
-// and of the rest of the world. None lies in a narrower one of those CIDRs.
-func (c *comparison) ranges(layers []policy.Layer, family policy.Family) map[string]netip.Addr {
-	world := netip.PrefixFrom(family.First([]netip.Addr{netip.IPv4Unspecified(), netip.IPv6Unspecified()}), 0)
-	prefixes := []netip.Prefix{world}
-	for rule := range policy.RulesIn(layers) {
-		for _, peer := range rule.Peers {
-			if policy.FamilyOf(peer.CIDR.Addr()) == family {
-				prefixes = append(append(prefixes, peer.CIDR), peer.Except...)
-			}
-		}
-	}
-	slices.SortFunc(prefixes, func(a, b netip.Prefix) int { return cmp.Or(a.Addr().Compare(b.Addr()), a.Bits()-b.Bits()) })
-	prefixes = slices.Compact(prefixes)
-
-	ranges := map[string]netip.Addr{}
-	for i, prefix := range prefixes {
-		name, addr, later := prefix.String(), prefix.Addr(), prefixes[i+1:]
-		if prefix == world {
-			name = Outside
-		}
-		for prefix.Contains(addr) && !ranges[name].IsValid() {
-			switch {
-			case len(later) > 0 && later[0].Addr().Compare(addr) <= 0:
-				if later[0].Contains(addr) {
-					addr = policy.AddrAfter(later[0])
-				}
-				later = later[1:]
-			case c.inUse(addr):
-				addr = addr.Next()
-			default:
-				ranges[name] = addr
-			}
-		}
-	}
-	return ranges
-}
-
-func (c *comparison) inUse(addr netip.Addr) bool {
-	for _, m := range []*policy.Model{c.before, c.after} {
-		if endAt(m, m.Vpcs[policy.DefaultVpc], addr).owned() {
-			return true
-		}
-		// An address that several nodes have is none's by name.
-		for _, node := range m.Nodes {
-			if slices.Contains(node.Addresses, addr) {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 // record takes the change in each family that two ends share. What all of those have alike is one path.

@@ -33,9 +33,11 @@ type Explanation struct {
 type Backend struct {
 	End
 	Port Port
-	// Sent is the verdict of the source's NetworkPolicies on this backend, and
+	// Sent is the verdict of the source's NetworkPolicies and tiers on this backend, and
 	// Admitted that of the backend's own layers.
 	Sent, Admitted bool
+	// DeniedBy is the source's layer that denies a flow which is not Sent.
+	DeniedBy policy.LayerKind
 }
 
 // Allowed reports whether both ends would allow a flow to this backend.
@@ -49,6 +51,16 @@ func (e Explanation) Denials() []Step {
 // Audits returns the steps that would deny, were it not for audit.
 func (e Explanation) Audits() []Step {
 	return slices.DeleteFunc(slices.Clone(e.Steps), func(s Step) bool { return s.Verdict != Audit })
+}
+
+// Advice says what can change a denial by a tier. That of the Admin tier comes first, since nothing else lifts it.
+func (e Explanation) Advice() (advice string) {
+	for _, s := range e.Denials() {
+		if s.Advice() != "" && (advice == "" || s.Layer == policy.LayerAdmin) {
+			advice = s.Advice()
+		}
+	}
+	return advice
 }
 
 // Tolerated reports whether the flow is delivered only thanks to audit.
@@ -174,9 +186,10 @@ func (e *Explanation) follow(m *policy.Model, target policy.Target, guarded bool
 	for _, addr := range target.Backends {
 		b := Backend{End: endAt(m, m.Vpcs[policy.DefaultVpc], addr.Addr()), Port: Port{e.Port.Protocol, addr.Port()}, Sent: true, Admitted: true}
 		if e.From.Pod != nil {
-			b.Sent = !slices.ContainsFunc(layerSteps(m, b.Port.flow(e.From, b.End), policy.Egress, false), func(s Step) bool {
-				return s.Kind == policy.KindNetworkPolicy && s.denies()
-			})
+			steps := layerSteps(m, b.Port.flow(e.From, b.End), policy.Egress, false)
+			if i := slices.IndexFunc(steps, func(s Step) bool { return s.Layer.Kubernetes() && s.denies() }); i >= 0 {
+				b.Sent, b.DeniedBy = false, steps[i].Layer
+			}
 		}
 		if b.Pod != nil {
 			steps := layerSteps(m, arrival(m, e.From, b), policy.Ingress, false)
@@ -188,8 +201,8 @@ func (e *Explanation) follow(m *policy.Model, target policy.Target, guarded bool
 		}
 		e.Backends = append(e.Backends, b)
 	}
-	// So far the steps are those on the way to every backend, but for NetworkPolicy's.
-	blocked := slices.ContainsFunc(e.Steps, func(s Step) bool { return s.denies() && s.Kind != policy.KindNetworkPolicy })
+	// So far the steps are those on the way to every backend, but for those of Kubernetes's layers.
+	blocked := slices.ContainsFunc(e.Steps, func(s Step) bool { return s.denies() && !s.Layer.Kubernetes() })
 	if allowed > 0 && slices.ContainsFunc(e.Backends, func(b Backend) bool { return !b.Sent }) {
 		e.NATLimit = m.NATLimit(e.From.Pod)
 	}

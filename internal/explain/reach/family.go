@@ -123,7 +123,7 @@ func ipv6Fate(m *policy.Model, pod *policy.Pod) (policy.Outcome, bool) {
 	}
 	layers := slices.Concat(m.Layers(pod, policy.Ingress), m.Layers(pod, policy.Egress))
 	switch {
-	case !slices.ContainsFunc(layers, func(l policy.Layer) bool { return !l.Open }):
+	case !slices.ContainsFunc(layers, func(l policy.Layer) bool { return !l.Open && !l.Kind.IsTier() }):
 		return policy.Passed, true
 	case m.NodeAudit(pod) != nil:
 		return policy.Audited, true

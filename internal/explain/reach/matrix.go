@@ -119,29 +119,33 @@ func (c Cell) All() bool { return c.Allowed == c.Pairs }
 // None reports whether every pair is denied.
 func (c Cell) None() bool { return c.Allowed == 0 }
 
-// Cell takes two of the matrix's own [Matrix.Workloads].
+// Cell takes two of the matrix's own [Matrix.Workloads] or [Matrix.Singles].
 func (x *Matrix) Cell(from, to Workload) Cell {
 	var cell Cell
-	for _, i := range from.Pods {
-		for _, j := range to.Pods {
+	for _, sources := range from.alike {
+		for _, destinations := range to.alike {
+			i, j, pairs := sources[0], destinations[0], len(sources)*len(destinations)
 			if i == j && len(from.Pods) > 1 {
-				continue
+				if pairs -= len(sources); pairs == 0 {
+					continue
+				}
+				j = destinations[1]
 			}
 			allowed, audited := x.Allowed(i, j), x.Tolerated(i, j)
 			if cell.Pairs == 0 || cell.All() && (!allowed || audited && cell.Tolerated == 0) {
 				cell.From, cell.To = x.Pods[i], x.Pods[j]
 			}
-			if cell.Pairs++; allowed {
-				cell.Allowed++
+			if cell.Pairs += pairs; allowed {
+				cell.Allowed += pairs
 			}
 			if audited {
-				cell.Tolerated++
+				cell.Tolerated += pairs
 			}
 			if x.Apart(i, j) {
-				cell.Apart++
+				cell.Apart += pairs
 			}
 			if x.Split(i, j) {
-				cell.Split++
+				cell.Split += pairs
 			}
 		}
 	}
@@ -155,6 +159,18 @@ type Workload struct {
 	Name string
 	// Pods are indexes of a Matrix's Pods.
 	Pods []int
+
+	// alike has the Pods by class, so that replicas add nothing to the cost of a cell.
+	alike [][]int
+}
+
+// Singles returns each of the matrix's Pods as a workload of its own.
+func (x *Matrix) Singles() []Workload {
+	singles := make([]Workload, len(x.Pods))
+	for i, pod := range x.Pods {
+		singles[i] = Workload{string(pod.Name), []int{i}, [][]int{{i}}}
+	}
+	return singles
 }
 
 // Workloads groups the matrix's Pods, sorted by name.
@@ -167,7 +183,12 @@ func (x *Matrix) Workloads() []Workload {
 			index[name] = len(workloads)
 			workloads = append(workloads, Workload{Name: name})
 		}
-		workloads[index[name]].Pods = append(workloads[index[name]].Pods, i)
+		w := &workloads[index[name]]
+		class := slices.IndexFunc(w.alike, func(pods []int) bool { return x.classOf[pods[0]] == x.classOf[i] })
+		if class < 0 {
+			class, w.alike = len(w.alike), append(w.alike, nil)
+		}
+		w.Pods, w.alike[class] = append(w.Pods, i), append(w.alike[class], i)
 	}
 	slices.SortFunc(workloads, func(a, b Workload) int { return cmp.Compare(a.Name, b.Name) })
 	return workloads

@@ -69,7 +69,9 @@ func newPartition(layers []policy.Layer, named []policy.NamedPort) partition {
 	}
 	for rule := range policy.RulesIn(layers) {
 		for _, port := range rule.Ports {
-			cut(port.Protocol, port.From, port.To)
+			if port.Protocol != policy.AnyProtocol {
+				cut(port.Protocol, port.From, port.To)
+			}
 		}
 	}
 	for _, port := range named {

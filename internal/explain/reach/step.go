@@ -2,10 +2,12 @@ package reach
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text"
 )
 
 // Verdict is how a step is shown: the outcome of its layer, or Skip, or Warn.
@@ -17,7 +19,9 @@ const (
 	Deny  Verdict = "deny"
 	// Audit passes a flow that enforcing would drop.
 	Audit Verdict = "audit"
-	// Skip is a layer that is not attached.
+	// Pass leaves a flow to the next layer.
+	Pass Verdict = "pass"
+	// Skip is a layer that is not attached, or not asked.
 	Skip Verdict = "skip"
 	// Warn passes a flow that is unlikely to get where it was meant to.
 	Warn Verdict = "warn"
@@ -41,8 +45,25 @@ type Step struct {
 
 func (s Step) denies() bool { return s.Verdict == Deny }
 
-// layerSteps returns a step for every layer, attached or not, in one direction of a
-// flow. It returns none if that end is no Pod, and one for its node if that does not judge the flow's family.
+// Title names the step's tier, or else its kind.
+func (s Step) Title() string {
+	if s.Layer.IsTier() {
+		return s.Layer.String()
+	}
+	return string(s.Kind)
+}
+
+// Objects names the step's objects. Of a tier in which no rule decided, it only counts them if they are many.
+func (s Step) Objects() string {
+	if s.Layer.IsTier() && len(s.By) > 2 {
+		return text.Count(len(s.By), "policy")
+	}
+	return policy.Describe(s.By...)
+}
+
+// layerSteps returns a step for every layer, attached or not, in one direction of a flow, but
+// none for a tier that has no policy. It returns none if that end is no Pod, and one for its node
+// if that does not judge the flow's family.
 func layerSteps(m *policy.Model, f flow.Flow, dir policy.Direction, open bool) []Step {
 	answer, isPod := why.Ask(m, f, dir, open)
 	if !isPod {
@@ -59,19 +80,30 @@ func layerSteps(m *policy.Model, f flow.Flow, dir policy.Direction, open bool) [
 	steps := make([]Step, policy.LayerCount)
 	for layer := range policy.LayerCount {
 		steps[layer] = Step{
-			Ruling: why.Ruling{Direction: dir}, Kind: layer.Info().Kind, Verdict: Skip, Reason: layer.Info().Absent,
+			Ruling: why.Ruling{Decision: policy.Decision{Layer: layer}, Direction: dir},
+			Kind:   layer.Info().Kind, Verdict: Skip, Reason: layer.Info().Absent,
 			Pod: m.Pods[own.Pod], Port: Port{f.Protocol, f.Query(dir).Port},
 		}
 	}
 	for _, r := range answer.Rulings {
 		step := &steps[r.Layer]
 		step.Ruling, step.Reason = r, reason(r)
-		step.Verdict = verdictOf(r.Outcome())
+		switch step.Verdict = verdictOf(r.Outcome()); {
+		case r.Unasked:
+			step.Verdict = Skip
+		case r.Action == policy.Pass:
+			step.Verdict = Pass
+		}
 		if r.Backend.IsValid() && !r.Allowed() {
 			step.Reason += fmt.Sprintf(" for backend %s", endAt(m, m.VpcOf(step.Pod), r.Backend.Addr()))
 		}
+		if r.Overridden {
+			step.Reason += ", but the Admin tier overrides it"
+		}
 	}
-	return steps
+	return slices.DeleteFunc(steps, func(s Step) bool {
+		return s.Layer.IsTier() && !slices.ContainsFunc(m.ClusterPolicies, func(p *policy.ClusterPolicy) bool { return p.Tier == s.Layer })
+	})
 }
 
 func verdictOf(outcome policy.Outcome) Verdict {
@@ -80,8 +112,12 @@ func verdictOf(outcome policy.Outcome) Verdict {
 
 func reason(r why.Ruling) string {
 	switch {
+	case r.Unasked:
+		return "not asked, since an earlier layer has decided"
+	case r.Action == policy.Pass:
+		return r.Finding()
 	case r.Rule != nil:
-		return fmt.Sprint(r.Layer.Info().RuleWord, " ", r.Rule.Number)
+		return r.Layer.Info().RuleWord + " " + why.RuleName(r.Rule)
 	case r.Fault != "":
 		return "fails closed: " + r.Fault
 	case r.Note != "":

@@ -206,15 +206,21 @@ func Peer(p policy.Peer) string {
 		return "group " + p.Group
 	case p.Selector != nil:
 		return p.Selector.String()
+	case p.Nodes != nil && p.Nodes.Empty():
+		return "any node"
+	case p.Nodes != nil:
+		return "nodes " + p.Nodes.String()
 	case len(p.Except) == 0:
 		return p.CIDR.String()
 	}
 	return p.CIDR.String() + " except " + text.Join(p.Except, " and ", netip.Prefix.String)
 }
 
-// Port names a rule's port: "tcp", "tcp/80", "tcp/80-90" or "tcp/http".
+// Port names a rule's port: "tcp", "tcp/80", "tcp/80-90", "tcp/http", or "port http" of any protocol.
 func Port(p policy.Port) string {
 	switch {
+	case p.Name != "" && p.Protocol == policy.AnyProtocol:
+		return "port " + p.Name
 	case p.Name != "":
 		return p.Protocol.String() + "/" + p.Name
 	case p.AllPorts():

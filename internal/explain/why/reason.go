@@ -67,6 +67,9 @@ func Involved(m *policy.Model, e *nodev1.Event) []string {
 	if peer := m.PodAt(m.VpcOf(pod), q.Peer); peer != nil {
 		objects = append(objects, policy.Ref{Kind: policy.KindNamespace, Name: peer.Name.Namespace()}.String())
 	}
+	if node := m.NodeAt(q.Peer); node != nil && len(m.ClusterPolicies) > 0 {
+		objects = append(objects, node.Ref().String())
+	}
 	if subnet := m.SubnetOf(pod); subnet != nil {
 		objects = append(objects, subnet.Ref().String())
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strconv"
 
 	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/flow"
@@ -24,6 +25,8 @@ type Ruling struct {
 	Closest *Comparison
 	// Via is a sentence on the Service's backend that was judged in place of its address.
 	Via string
+	// Overridden is set for a layer whose decision is moot, since the Admin tier drops the flow.
+	Overridden bool
 }
 
 // Ask judges a new or an open flow by its initiator's egress rules, or by its
@@ -45,10 +48,15 @@ func ask(m *policy.Model, f flow.Flow, dir policy.Direction, open, observed bool
 		q.Backend = netip.AddrPortFrom(q.Peer, q.Port)
 	}
 	answer := Answer{Verdict: e.Evaluate(q)}
-	for _, d := range answer.Decisions {
-		r, judged := Ruling{Decision: d, Direction: dir}, q
+	decider, overridden := deciding(answer.Decisions), false
+	for i, d := range answer.Decisions {
+		r, judged := Ruling{Decision: d, Direction: dir, Overridden: overridden && !d.Unasked}, q
+		overridden = overridden || d.Layer == policy.LayerAdmin && d.Outcome() == policy.Dropped
 		if d.Backend.IsValid() {
-			judged.Peer, judged.Port, r.Via = d.Backend.Addr(), d.Backend.Port(), via(m, q, d, m.NATLimit(pod), observed)
+			judged.Peer, judged.Port = d.Backend.Addr(), d.Backend.Port()
+			if i == decider {
+				r.Via = via(m, q, d, m.NATLimit(pod), observed)
+			}
 		}
 		if miss, ok := e.Closest(d, judged); ok {
 			r.Closest = compare(m, e, judged, miss)
@@ -56,6 +64,17 @@ func ask(m *policy.Model, f flow.Flow, dir policy.Direction, open, observed bool
 		answer.Rulings = append(answer.Rulings, r)
 	}
 	return answer, true
+}
+
+// deciding returns the index of the decision that settles a flow among Kubernetes's layers:
+// the first that denies, else the first that allows, else the last.
+func deciding(decisions []policy.Decision) int {
+	for _, action := range []policy.Action{policy.Deny, policy.Allow} {
+		if i := slices.IndexFunc(decisions, func(d policy.Decision) bool { return d.Layer.Kubernetes() && d.Action == action }); i >= 0 {
+			return i
+		}
+	}
+	return len(decisions) - 1
 }
 
 // via says which backend of a Service decided. limit is the source's [policy.Model.NATLimit].
@@ -99,10 +118,13 @@ func (r Ruling) Finding() string {
 		return "does not apply: " + string(r.Note)
 	case r.Note != "":
 		return "denies it: " + string(r.Note)
-	case r.Rule != nil && r.Allowed():
-		return fmt.Sprintf("rule %d allows it", r.Rule.Number)
+	case r.Unasked:
+		return "is not asked: an earlier layer has decided"
 	case r.Rule != nil:
-		return fmt.Sprintf("rule %d denies it", r.Rule.Number)
+		verb := [...]string{policy.Allow: "allows it", policy.Deny: "denies it", policy.Pass: "passes it on"}[r.Action]
+		return "rule " + RuleName(r.Rule) + " " + verb
+	case r.Action == policy.Pass:
+		return "no rule matches, so it goes on"
 	case r.Allowed():
 		return fmt.Sprintf("omits %s, which allows all", r.Direction)
 	case r.Closest == nil:
@@ -119,11 +141,40 @@ func (r Ruling) Remarks() []string {
 	if r.Note == policy.NoteNoBackends {
 		remarks = append(remarks, "The address is that of "+policy.Describe(r.Service.Ref())+".")
 	}
-	if r.Layer == policy.LayerNetworkPolicy && r.Unmatched() {
+	if r.Overridden {
+		remarks = append(remarks, "The Admin tier overrides this.")
+	} else if r.Layer == policy.LayerNetworkPolicy && r.Unmatched() {
 		remarks = append(remarks, event.Isolation(r.Direction))
 	}
+	remarks = append(remarks, r.Advice())
 	if r.Audit != nil {
 		remarks = append(remarks, "Audited, not enforced: "+r.Audit.String()+".")
 	}
 	return slices.DeleteFunc(remarks, func(s string) bool { return s == "" })
+}
+
+// Advice says what can change a denial by a rule of a tier, or why an Accept did not hold.
+// It is empty for any other ruling.
+func (r Ruling) Advice() string {
+	switch {
+	case r.Rule == nil || r.Overridden || !r.Layer.IsTier():
+		return ""
+	case r.PeerAwaited:
+		return "The address is in a Pod range and no known Pod has it, so every Deny that selects Pods applies."
+	case r.Action != r.Rule.Action:
+		return "The address is in a Pod range and no known Pod has it, so this Accept counts as Pass."
+	case r.Allowed():
+		return ""
+	case r.Layer == policy.LayerAdmin:
+		return "No NetworkPolicy can allow this. A cluster administrator can, with an earlier Accept or Pass."
+	}
+	return fmt.Sprintf("A NetworkPolicy can allow this: one that selects the Pod for %s takes the Baseline tier's place.", r.Direction)
+}
+
+// RuleName is a rule's number, with its name if it has one: "0" or "0 (no-ssh)".
+func RuleName(rule *policy.Rule) string {
+	if rule.Name == "" {
+		return strconv.Itoa(rule.Number)
+	}
+	return fmt.Sprintf("%d (%s)", rule.Number, rule.Name)
 }

@@ -79,6 +79,9 @@ func (v *matrix) story(c cell, width int) []screen.Line {
 	for _, step := range steps {
 		lines = append(lines, drawStep(step, width)...)
 	}
+	if advice := e.Advice(); advice != "" {
+		return append(lines, screen.Wrap(screen.Plain, advice, width)...)
+	}
 	if i := slices.IndexFunc(steps, func(s reach.Step) bool { return s.Closest != nil }); i >= 0 {
 		closest := steps[i].Closest
 		lines = append(lines, screen.Wrap(screen.Plain, "Closest: "+closest.Owner.Name+" "+closest.String()+".", width)...)
@@ -91,6 +94,12 @@ func drawStep(s reach.Step, width int) []screen.Line {
 	prose := strings.TrimSpace(policy.Describe(s.By...) + " " + s.Reason)
 	if s.Pod != nil {
 		prose = fmt.Sprintf("%s, %s: %s", policy.Describe(s.By...), s.Direction, s.Reason)
+	}
+	if s.Layer.IsTier() {
+		prose = s.Title() + ", " + prose
+	}
+	if s.Verdict == reach.Pass {
+		mark = screen.Text(screen.Plain, "↓ ")
 	}
 	if s.Audit != nil {
 		prose += " (not enforced: " + s.Audit.String() + ")"
@@ -156,7 +165,7 @@ func (p *layers) content(width int) []screen.Line {
 		} else if step.Verdict != reach.Skip {
 			lines = append(lines, details.Ruling(step.Ruling, step.Rule != nil, nil, width)...)
 		} else {
-			lines = append(lines, screen.Text(screen.Dim, fmt.Sprintf("· %s  %s", step.Kind, step.Reason)))
+			lines = append(lines, screen.Text(screen.Dim, fmt.Sprintf("· %s  %s", step.Title(), step.Reason)))
 		}
 	}
 	if !c.shown.All() && !c.shown.None() {

@@ -25,10 +25,15 @@ func (t toggle) draw() screen.Line {
 	switch {
 	case !t.off:
 		return screen.Text(screen.Pass, "● on").Fit(screen.Width(detached))
-	case t.ref.Kind == policy.KindNetworkPolicy:
+	case !detaches(t.ref):
 		return screen.Text(screen.Warn, "○ off: deleted")
 	}
 	return screen.Text(screen.Warn, detached)
+}
+
+// detaches reports whether an object that is switched off is detached instead of deleted, which would fail closed.
+func detaches(ref policy.Ref) bool {
+	return ref.Kind == policy.KindNetworkACL || ref.Kind == policy.KindSecurityGroup
 }
 
 func toggles(q question) []toggle {

@@ -61,9 +61,11 @@ func newWorld(m *policy.Model, scope *client.Scope) *world {
 		}
 		byName[name].pods = append(byName[name].pods, pod)
 		for _, p := range pod.Ports {
-			key, port := policy.Port{Protocol: p.Protocol, Name: p.Name}, reach.Port{Protocol: p.Protocol, Number: p.Port}
-			if !slices.Contains(named[key], port) {
-				named[key] = append(named[key], port)
+			port := reach.Port{Protocol: p.Protocol, Number: p.Port}
+			for _, key := range []policy.Port{{Protocol: p.Protocol, Name: p.Name}, {Name: p.Name}} {
+				if !slices.Contains(named[key], port) {
+					named[key] = append(named[key], port)
+				}
 			}
 		}
 	}
@@ -96,15 +98,14 @@ func (w *world) findPorts(rules []policy.Rule, named map[policy.Port][]reach.Por
 }
 
 // excerpt returns a model with only the Pods of some workloads, so that judging
-// it costs the same in a cluster of any size. A NetworkPolicy that is off is left
-// out, and a group or an ACL is detached: deleting one would fail closed.
+// it costs the same in a cluster of any size. A policy that is off is left out or detached.
 func (w *world) excerpt(off []policy.Ref, workloads []*workload) *policy.Model {
 	isOff := func(kind policy.Kind, name string) bool {
 		return slices.Contains(off, policy.Ref{Kind: kind, Name: name})
 	}
 	m := policy.NewModel(w.others...)
 	for _, ref := range off {
-		if ref.Kind == policy.KindNetworkPolicy {
+		if !detaches(ref) {
 			m.Delete(ref)
 		}
 	}

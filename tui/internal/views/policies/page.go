@@ -43,6 +43,8 @@ type content struct {
 	// via says how a Service's address, or a workload, was judged.
 	via  string
 	mode string
+	// advice says what can change a denial by a tier.
+	advice string
 }
 
 type harm uint8
@@ -148,8 +150,11 @@ func (s *state) flowContent(f flow.Flow, family policy.Family, backend flow.End)
 				c.harm, denial = drops, screen.Phrase(screen.Drop, "✗ The rules now in force deny it"+where).Add(screen.Drop, ".")
 			}
 			for _, r := range answer.Rulings {
-				if r.Service != nil {
+				if r.Via != "" || r.Service != nil && !r.Backend.IsValid() {
 					c.via = cmp.Or(r.Via, policy.Describe(r.Service.Ref())+" has no ready backend for this port.")
+				}
+				if r.Outcome() == policy.Dropped {
+					c.advice = cmp.Or(c.advice, r.Advice())
 				}
 			}
 		}
@@ -206,7 +211,7 @@ func (p *page) Poll() view.Task {
 			p.state, p.content, p.Note = s, c, drawMode(c.mode).Join(screen.Pad(2), s.note())
 			show()
 			if first {
-				p.Seek(1, func(s step) bool { return s.decides && s.action != allow })
+				p.Seek(1, func(s step) bool { return s.decides && s.action != allow && s.action != pass })
 			}
 		}
 	})
@@ -221,8 +226,8 @@ func (p *page) Render(width, height int) []screen.Line {
 		}
 		notes = append(notes, verdict.Cut(width-2))
 	}
-	if p.content.via != "" {
-		notes = append(notes, screen.Wrap(screen.Plain, p.content.via, width-2)...)
+	if prose := strings.TrimSpace(p.content.via + " " + p.content.advice); prose != "" {
+		notes = append(notes, screen.Wrap(screen.Plain, prose, width-2)...)
 	}
 	notes = append(notes, audits(p.content.steps, width-2)...)
 	notes = append(notes, drawProblems(p.content.problems, width-2)...)
@@ -237,9 +242,12 @@ func (p *page) Render(width, height int) []screen.Line {
 // source shows a step as its author wrote it.
 func (s step) source(width int) []screen.Line {
 	where := strings.TrimSpace(cmp.Or(s.object(), s.pod) + " " + s.direction.String())
+	if s.layer.IsTier() {
+		where = s.layer.String() + ", " + where
+	}
 	switch {
 	case s.rule != nil:
-		return append([]screen.Line{screen.Phrase(screen.Strong, where+" rule "+s.number())}, screen.Wrap(screen.Plain, s.rule.Text, width)...)
+		return append([]screen.Line{screen.Phrase(screen.Strong, where+" rule "+why.RuleName(s.rule))}, screen.Wrap(screen.Plain, s.rule.Text, width)...)
 	case s.audit != "" && s.action == fail:
 		return screen.Wrap(screen.Warn, where+" would fail closed once enforced: "+s.remark+".", width)
 	case s.audit != "" && s.action == deny:

@@ -18,6 +18,8 @@ type action string
 const (
 	allow action = "allow"
 	deny  action = "deny"
+	// pass leaves a flow to the next layer.
+	pass action = "pass"
 	// fail denies everything, whatever the rules say.
 	fail action = "fail"
 )
@@ -52,14 +54,15 @@ func (s *state) podSteps(pod *policy.Pod, dir policy.Direction) (steps []step) {
 	if len(e.Intended) == 0 {
 		return []step{base.otherwise(allow, "everything: nothing polices it")}
 	}
-	for _, layer := range e.Intended {
+	firstOfKubernetes := slices.IndexFunc(e.Intended, func(l policy.Layer) bool { return l.Kind.Kubernetes() })
+	for i, layer := range e.Intended {
 		// The enforced objects decide what no rule matches, unless they leave the direction open.
 		rest := layer
-		if enforced := e.EnforcedLayer(layer.Kind); enforced != nil && (!enforced.Open || layer.Open) {
+		if enforced := e.EnforcedLayer(layer.Kind); enforced != nil && (!enforced.Open || layer.Open) && (!enforced.Defers || layer.Defers) {
 			rest = *enforced
 		}
 		base.layer, base.owners, base.audit = layer.Kind, rest.Owners, s.model.AuditOf(pod, layer.Kind, rest.Owners...).String()
-		if layer.Kind == policy.LayerNetworkPolicy && dir == policy.Ingress && e.Vpc.Name == policy.DefaultVpc {
+		if i == firstOfKubernetes && dir == policy.Ingress && e.Vpc.Name == policy.DefaultVpc {
 			own := base.otherwise(allow, "all from its own node")
 			own.note = policy.NoteOwnNode
 			steps = append(steps, own)
@@ -78,6 +81,10 @@ func (s *state) podSteps(pod *policy.Pod, dir policy.Direction) (steps []step) {
 			steps = append(steps, base.otherwise(fail, rest.Fault))
 		case rest.Open:
 			steps = append(steps, base.otherwise(allow, "everything: "+dir.String()+" is omitted"))
+		case rest.Defers && i == len(e.Intended)-1:
+			steps = append(steps, base.otherwise(allow, "everything else: no later layer polices it"))
+		case rest.Defers:
+			steps = append(steps, base.otherwise(pass, "everything else, to the next layer"))
 		case layer.Kind == policy.LayerNetworkPolicy:
 			steps = append(steps, base.otherwise(deny, "everything else: the Pod is isolated"))
 		default:
@@ -96,6 +103,9 @@ func (s *state) objectSteps(ref policy.Ref) (steps []step) {
 	for _, dir := range policy.Directions() {
 		base, rules := step{direction: dir, owners: []policy.Ref{ref}}, directions[dir]
 		base.audit = s.objectAudit(ref)
+		if p, ok := s.model.Get(ref).(*policy.ClusterPolicy); ok {
+			base.layer = p.Tier
+		}
 		switch {
 		case rules.Fault != "":
 			steps = append(steps, base.otherwise(fail, rules.Fault))
@@ -141,10 +151,8 @@ func (s *state) listSteps(base step, list policy.RuleList) []step {
 	steps, owner := make([]step, len(list.Rules)), list.Owner.String()
 	base.owners = []policy.Ref{list.Owner}
 	for i := range list.Rules {
-		base.rule, base.action = &list.Rules[i], allow
-		if base.rule.Action == policy.Deny {
-			base.action = deny
-		}
+		base.rule = &list.Rules[i]
+		base.action = [...]action{policy.Allow: allow, policy.Deny: deny, policy.Pass: pass}[base.rule.Action]
 		base.hits = s.hits[ruleKey{owner, base.direction == policy.Egress, base.rule.Number}]
 		steps[i] = base
 	}
@@ -162,6 +170,9 @@ func mark(steps []step, decisions []policy.Decision) {
 		steps[0].decides = true
 	}
 	for _, d := range decisions {
+		if d.Unasked {
+			continue
+		}
 		i := slices.IndexFunc(steps, func(s step) bool {
 			if s.rule == nil || d.Rule == nil {
 				return s.layer == d.Layer && s.rule == d.Rule && (s.note == policy.NoteOwnNode) == (d.Note == policy.NoteOwnNode)
@@ -201,12 +212,20 @@ func (s step) match() string {
 	}
 	ports := cmp.Or(text.Join(s.rule.Ports, ", ", why.Port), "all")
 	peers := cmp.Or(text.Join(s.rule.Peers, ", ", why.Peer), "anywhere")
-	return ports + [...]string{policy.Ingress: " from ", policy.Egress: " to "}[s.direction] + peers
+	return s.tier() + ports + [...]string{policy.Ingress: " from ", policy.Egress: " to "}[s.direction] + peers
+}
+
+// tier leads the rule of a cluster policy, as in "Admin: ".
+func (s step) tier() string {
+	if !s.layer.IsTier() {
+		return ""
+	}
+	return s.layer.Tier() + ": "
 }
 
 func (s step) drawMatch() screen.Line {
 	switch {
-	case s.audit != "" && s.action == allow:
+	case s.audit != "" && (s.action == allow || s.action == pass):
 		return screen.Text(screen.Plain, s.match()).Add(screen.Warn, " (audited)")
 	case s.action == fail:
 		return screen.Text(screen.Drop, s.match())
@@ -220,6 +239,8 @@ func (s step) drawAction() screen.Line {
 	switch s.action {
 	case allow:
 		return screen.Text(screen.Pass, "✓ allow")
+	case pass:
+		return screen.Text(screen.Plain, "↓ pass")
 	case deny, fail:
 		if s.audit != "" {
 			return screen.Text(screen.Warn, "! audit")
