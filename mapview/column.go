@@ -45,7 +45,11 @@ func (f *field) column() column {
 		c.Kind, c.text = filter.Names, f.list(count)
 	case f.isAddress() && f.masked:
 		c.Kind = filter.Prefix
-		c.cell = func(r *row) filter.Value { return filter.Value{Addr: f.addr(r), Number: uint64(f.covered(r))} }
+		c.cell = func(r *row) filter.Value {
+			// The length of an IPv4 prefix in a wide field includes the bits that map it into IPv6.
+			addr := f.addr(r)
+			return filter.Value{Addr: addr, Number: uint64(max(0, f.covered(r)-(8*f.size-addr.BitLen())))}
+		}
 	case f.isAddress():
 		c.Kind = filter.Address
 		c.cell = func(r *row) filter.Value { return filter.Value{Addr: f.addr(r)} }

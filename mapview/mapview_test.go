@@ -296,6 +296,11 @@ func TestTriesShowWhatEachPrefixCovers(t *testing.T) {
 	n.put(n.PolicyPeerMap, bpf.PeerKey{Prefixlen: 64 + 24, Set: ruleSet, Addr: bpf.FromAddr(netip.MustParseAddr("10.0.1.0"))}, rules)
 	n.expect("policy_peer_map", "ip=10.0.1.77 rules=2", "addr=10.0.1.0/24 rules=0,2,1023 policy=SecurityGroup/db-sg")
 
+	n.put(n.PodRangeMap, bpf.RangeKey{Prefixlen: 96 + 24, Addr: bpf.AddressOf(netip.MustParseAddr("10.0.1.0"))}, uint8(1))
+	n.put(n.PodRangeMap, bpf.RangeKey{Prefixlen: 64, Addr: bpf.AddressOf(netip.MustParseAddr("fd00::"))}, uint8(1))
+	n.expect("pod_range_map", "ip=10.0.1.77", "addr=10.0.1.0/24 for_pods=true")
+	n.expect("pod_range_map", "ip=fd00::7", "addr=fd00::/64")
+
 	for bits, want := range map[uint32]string{0: "all", 8: "tcp", 16: "tcp", 28: "tcp/80-95", 32: "tcp/80"} {
 		key := bpf.PortKey{Prefixlen: 64 + bits, Set: ruleSet, Proto: unix.IPPROTO_TCP, Port: bpf.SwapPort(80)}
 		n.put(n.PolicyPortMap, key, rules)

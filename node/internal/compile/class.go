@@ -1,6 +1,8 @@
 package compile
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/juneau-top/juneau-top/internal/policy"
@@ -16,6 +18,39 @@ type Class struct {
 	// selectors are those that match, and ports those that a rule names.
 	selectors []string
 	ports     []policy.NamedPort
+
+	// A transitional class stands in for the class plain. The sets in leaving match it as they match before.
+	plain   ClassID
+	leaving map[SetID]bool
+	before  *Class
+}
+
+// StandsFor reports whether c is the transitional class of another. c may be nil.
+func (c *Class) StandsFor(plain ClassID) bool { return c != nil && c.before != nil && c.plain == plain }
+
+// Bridging returns a class that the leaving sets match as they match old, and all others as they
+// match c. That is c itself if they cannot tell the two apart. Either may be nil.
+func (c *Class) Bridging(old *Class, leaving []*Set) *Class {
+	next, before := *cmp.Or(c, &Class{}), *cmp.Or(old, &Class{})
+	var d digest
+	d.text("bridge")
+	d.number(uint64(before.ID))
+	d.number(uint64(next.ID))
+	// Under one id, equal matches are equal entries.
+	before.ID = next.ID
+	differing := map[SetID]bool{}
+	for _, set := range leaving {
+		if !maps.Equal(set.Match(&before), set.Match(&next)) {
+			differing[set.ID] = true
+			d.number(uint64(set.ID))
+		}
+	}
+	if len(differing) == 0 {
+		return c
+	}
+	before.before, before.leaving = nil, nil
+	next.ID, next.plain, next.leaving, next.before = ClassID(d.sum()), next.ID, differing, &before
+	return &next
 }
 
 // Succeeding returns a copy of the class with a new id, for those of its peers that

@@ -258,16 +258,19 @@ func (e ClassEntries) add(set SetID, class ClassID, port policy.NamedPort, rules
 
 // Match returns the set's entries for a class.
 func (s *Set) Match(class *Class) ClassEntries {
-	matches := ClassEntries{}
+	matches, id := ClassEntries{}, class.ID
+	if class.leaving[s.ID] {
+		class = class.before
+	}
 	for _, group := range class.groups {
-		matches.add(s.ID, class.ID, policy.NamedPort{}, s.byGroup[group])
+		matches.add(s.ID, id, policy.NamedPort{}, s.byGroup[group])
 	}
 	for _, selector := range class.selectors {
-		matches.add(s.ID, class.ID, policy.NamedPort{}, s.bySelector[selector])
+		matches.add(s.ID, id, policy.NamedPort{}, s.bySelector[selector])
 	}
 	for _, port := range class.ports {
 		for _, name := range namesOf(port) {
-			matches.add(s.ID, class.ID, port, s.byPortName[name])
+			matches.add(s.ID, id, port, s.byPortName[name])
 		}
 	}
 	return matches

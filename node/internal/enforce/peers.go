@@ -5,6 +5,7 @@ package enforce
 import (
 	"fmt"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/juneau-top/juneau-top/bpf"
@@ -57,6 +58,7 @@ func (s *round) classify() {
 		inherited, err = s.rules.readInherited()
 		s.check(err)
 	}
+	leaving := s.leavingSets()
 	s.classGrowth = map[compile.ClassID]int{}
 	for key, pod := range s.stalePods() {
 		old, known := s.members.wanted(key)
@@ -74,6 +76,10 @@ func (s *round) classify() {
 			if s.retryOn(err); next != class {
 				class, s.transitional = next, append(s.transitional, key)
 			}
+		} else if len(leaving) > 0 && old.PodId == compile.PodID(pod) {
+			if next := class.Bridging(s.rules.class(compile.ClassID(old.ClassId)), leaving); next != class {
+				class, s.transitional = next, append(s.transitional, key)
+			}
 		}
 		if class != nil {
 			s.rules.learnClass(class)
@@ -81,6 +87,19 @@ func (s *round) classify() {
 			s.classGrowth[class.ID]++
 		}
 	}
+}
+
+// leavingSets returns the tiers' sets that the round takes out of use. One label of a Namespace can
+// change both the rules of a Pod and the class of its peer, and the old rules must not meet the new class.
+func (s *round) leavingSets() (leaving []*compile.Set) {
+	for layer := range s.State().Layers() {
+		for _, set := range layer.Sets {
+			if layer.Kind.IsTier() && !s.asked[set.ID] && !slices.Contains(leaving, set) {
+				leaving = append(leaving, set)
+			}
+		}
+	}
+	return leaving
 }
 
 // hasMembers reports whether a class is in use, and willHaveMembers whether it is
@@ -121,8 +140,8 @@ func (s *round) noteMember(key bpf.VpcAddress, old bpf.Member, renamed bool) {
 		s.departures.Reuse(key)
 	}
 	// The first Sync starts an epoch anyway.
-	if s.State().Synced && old.ClassId != member.ClassId &&
-		(s.rules.selects(compile.ClassID(old.ClassId)) || s.rules.selects(compile.ClassID(member.ClassId))) {
+	was, is := compile.ClassID(old.ClassId), compile.ClassID(member.ClassId)
+	if s.State().Synced && was != is && !s.rules.class(was).StandsFor(is) && (s.rules.selects(was) || s.rules.selects(is)) {
 		s.mustBump, s.reclassed[key.Addr.Addr()] = true, true
 	}
 }

@@ -4,6 +4,7 @@ package enforce
 
 import (
 	"errors"
+	"fmt"
 	"net/netip"
 	"slices"
 
@@ -43,11 +44,22 @@ func (t *rangeTable) covers(addr netip.Addr) bool {
 	})
 }
 
-// adopt also learns the lengths of an earlier agent's ranges.
+// adopt reads an earlier agent's ranges. The key is packed in the kernel and not in Go, so each is decoded.
 func (t *rangeTable) adopt(cfg Config, name string) error {
-	err := t.table.adopt(cfg, name)
+	t.table = newTable[bpf.RangeKey, uint8](cfg, name)
+	var (
+		key     bpf.RangeKey
+		forPods uint8
+	)
+	entries := t.m.Iterate()
+	for entries.Next(&key, &forPods) {
+		t.entries[key] = forPods
+	}
+	if err := entries.Err(); err != nil {
+		return fmt.Errorf("read %s: %w", name, err)
+	}
 	t.measure()
-	return err
+	return nil
 }
 
 func (t *rangeTable) measure() {

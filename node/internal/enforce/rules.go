@@ -134,6 +134,14 @@ func (r *ruleStore) learnClass(class *compile.Class) {
 	r.classes[class.ID] = &held[*compile.Class]{item: class}
 }
 
+// class returns a known class, or nil.
+func (r *ruleStore) class(id compile.ClassID) *compile.Class {
+	if held := r.classes[id]; held != nil {
+		return held.item
+	}
+	return nil
+}
+
 // selects reports whether a rule of any set matches the peers of a class. It takes
 // a class that the store does not have for one that is matched.
 func (r *ruleStore) selects(id compile.ClassID) bool {

@@ -30,9 +30,13 @@ type table[K, V comparable] struct {
 	capacity int
 }
 
+func newTable[K, V comparable](cfg Config, name string) table[K, V] {
+	return table[K, V]{name: name, m: cfg.Datapath.Maps[name], entries: map[K]V{}, waiting: map[K]V{}, capacity: cfg.capacity(name)}
+}
+
 // adopt reads what an earlier agent left in a map.
 func (t *table[K, V]) adopt(cfg Config, name string) error {
-	*t = table[K, V]{name: name, m: cfg.Datapath.Maps[name], entries: map[K]V{}, waiting: map[K]V{}, capacity: cfg.capacity(name)}
+	*t = newTable[K, V](cfg, name)
 	if err := bpfmap.Each(t.m, func(key *K, value *V) { t.entries[*key] = *value }); err != nil {
 		return fmt.Errorf("read %s: %w", name, err)
 	}
