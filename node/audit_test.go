@@ -47,6 +47,8 @@ func newExperiment(s *scene) experiment {
 				object = changed(o, func(o *policy.SecurityGroup) { o.Audit = true })
 			case *policy.NetworkPolicy:
 				object = changed(o, func(o *policy.NetworkPolicy) { o.Audit = true })
+			case *policy.ClusterPolicy:
+				object = changed(o, func(o *policy.ClusterPolicy) { o.Audit = true })
 			case *policy.Namespace:
 				object = changed(o, func(o *policy.Namespace) { o.Labels = label(o.Labels) })
 			case *policy.Pod:
@@ -69,12 +71,13 @@ func changed[O any](object *O, change func(*O)) *O {
 	return &duplicate
 }
 
-// without judges a flow with the audited things taken off its Pod. The Pod's
+// delivers judges a flow with the audited things taken off its Pod. The Pod's
 // peers stay in their groups, since other groups' rules may name those.
-func (x experiment) without(s *scene, pod *policy.Pod, dir policy.Direction, flow policy.Query) policy.Verdict {
+func (x experiment) delivers(s *scene, pod *policy.Pod, dir policy.Direction, flow policy.Query) bool {
 	if x.wholeNode {
-		return policy.Verdict{}
+		return true
 	}
+	byTenant := false
 	m, bare := policy.NewModel(s.objects...), changed(pod, func(p *policy.Pod) { p.Groups = slices.Clone(p.Groups) })
 	for _, object := range x.removed {
 		switch o := object.(type) {
@@ -86,15 +89,28 @@ func (x experiment) without(s *scene, pod *policy.Pod, dir policy.Direction, flo
 			}
 		case *policy.SecurityGroup:
 			bare.Groups = slices.DeleteFunc(bare.Groups, func(name string) bool { return name == o.Name })
-		case *policy.NetworkPolicy:
+		case *policy.NetworkPolicy, *policy.ClusterPolicy:
 			m.Delete(o.Ref())
 		case *policy.Namespace, *policy.Pod:
 			if o.Ref() == pod.Ref() || o.Ref() == (policy.Ref{Kind: policy.KindNamespace, Name: pod.Name.Namespace()}) {
-				clear(m.Policies)
+				byTenant = true
 			}
 		}
 	}
-	return m.Evaluate(bare, dir, flow)
+	if !byTenant {
+		return m.Evaluate(bare, dir, flow).Allowed()
+	}
+	// A tenant's label only adds to what passes, for each backend of a Service by itself.
+	with := m.Evaluator(bare, dir)
+	without := m.Enforcing(bare, dir, slices.DeleteFunc(m.Layers(bare, dir), func(l policy.Layer) bool { return l.Kind == policy.LayerNetworkPolicy })...)
+	deniesTo := func(backend netip.AddrPort) bool {
+		flow.Backend = backend
+		return !with.Evaluate(flow).Allowed() && !without.Evaluate(flow).Allowed()
+	}
+	if target, _ := m.Target(flow); len(target.Backends) > 0 {
+		return !slices.ContainsFunc(target.Backends, deniesTo)
+	}
+	return !deniesTo(netip.AddrPort{})
 }
 
 // flagged returns a visit's audit verdicts by a layer.
@@ -124,7 +140,7 @@ func TestAuditDeliversAsRemovalAndFlagsWhatEnforcingWouldDrop(t *testing.T) {
 		pod, dir, flow := s.flow()
 		visit := firstVisit(node, pod, dir, flow, s.port())
 
-		delivered := x.without(&s, pod, dir, flow).Allowed()
+		delivered := x.delivers(&s, pod, dir, flow)
 		var want []verdict
 		if enforced := s.model.Evaluate(pod, dir, flow); delivered && !enforced.Allowed() {
 			want = expected(*enforced.Denial())
@@ -143,9 +159,10 @@ func TestAuditDeliversAsRemovalAndFlagsWhatEnforcingWouldDrop(t *testing.T) {
 	}
 	t.Log(seen)
 	for _, key := range []string{
-		trace.ACLDrop.String(), trace.SGDrop.String(), trace.NetpolDrop.String(), "delivered: true, flagged: false", "delivered: false, flagged: false",
+		trace.ACLDrop.String(), trace.SGDrop.String(), trace.AdminDrop.String(), trace.NetpolDrop.String(), trace.BaselineDrop.String(),
+		"delivered: true, flagged: false", "delivered: false, flagged: false",
 	} {
-		if seen[key] < packets/100 {
+		if seen[key] < packets/1000 {
 			t.Errorf("only %d packets met %q", seen[key], key)
 		}
 	}

@@ -3,12 +3,14 @@
 package node_test
 
 import (
+	"fmt"
 	"net/netip"
 	"testing"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
 	"golang.org/x/sys/unix"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/policy"
@@ -22,10 +24,17 @@ const (
 	benchRounds int            = 41
 )
 
+// benchOptions are those of an agent in production.
+func benchOptions() rig.Options {
+	return rig.Options{Untraced: true, Enforce: enforce.Options{EventRate: 1000}, ConntrackEntries: 262_144}
+}
+
 // lastRuleAllows returns a node whose Pod has an ACL of that many rules, each for a
 // /24 and a port of its own, and a packet that only the last of them matches.
 func lastRuleAllows(b *testing.B, vpc *policy.Vpc, family policy.Family, count int, ignoreDNS bool) (*rig.Node, rig.Packet) {
-	node := rig.New(b, localNode, rig.Options{Untraced: true, IgnoreDNS: ignoreDNS, Enforce: enforce.Options{EventRate: 1000}, ConntrackEntries: 262_144})
+	opts := benchOptions()
+	opts.IgnoreDNS = ignoreDNS
+	node := rig.New(b, localNode, opts)
 	packet := rig.Packet{Protocol: policy.TCP, Flags: rig.ACK}
 	acl := &policy.NetworkACL{Name: "acl", Vpc: vpc.Name}
 	rules := &acl.Rules[policy.Ingress]
@@ -133,26 +142,86 @@ func BenchmarkTargetEstablishedPacket(b *testing.B) {
 	}
 }
 
+// opening times the first packet of a flow, and checks that a rule decided in each of that many layers.
+func opening(b *testing.B, node *rig.Node, packet rig.Packet, layers int) func() float64 {
+	// A repeated SYN would hit its own entry. With a FIN, each is judged and installed afresh.
+	packet.Flags = rig.SYN | rig.FIN
+	b.Cleanup(func() {
+		busy := 0
+		for _, rule := range node.Rules() {
+			if rule.Hits >= uint64(benchRounds)*1000 {
+				busy++
+			}
+		}
+		if busy != layers {
+			b.Errorf("%d rules decided, want %d", busy, layers)
+		}
+	})
+	return passing(b, node, node.Datapath.PodIngress, packet)
+}
+
+// underAllLayers times a new flow to a Pod that has all five layers, each of that many rules and
+// matching by its last. So has each of its 8 groups. The Admin tier passes the flow on. A flow
+// reaches the Baseline tier only if NetworkPolicy does not isolate its direction.
+func underAllLayers(b *testing.B, count int, isolated bool) func() float64 {
+	node := rig.New(b, localNode, benchOptions())
+	server := &policy.Pod{Name: benchPod, Node: localNode, Addresses: []netip.Addr{netip.MustParseAddr("10.0.0.2")}}
+	client := &policy.Pod{Name: "bench/client", Node: remoteNode, Addresses: []netip.Addr{netip.MustParseAddr("10.1.0.2")}, Labels: labels.Set{"app": "0"}}
+	const port = 1000
+	// Lists of different numbers differ, so that no two share a rule set.
+	rules := func(list int, last policy.Action, selects, matches bool) []policy.Rule {
+		rules := make([]policy.Rule, count)
+		for i := range rules {
+			n := count - 1 - i
+			rule := policy.Rule{Action: policy.Allow, Ports: []policy.Port{{Protocol: policy.TCP, From: uint16(port + n), To: uint16(port + n)}}}
+			if n == 0 {
+				rule.Action = last
+			}
+			if selects {
+				rule.Peers = podsOf(rule.Action, nil, labels.Set{"app": fmt.Sprint(n)}).Peers
+			}
+			network := [4]byte{10, byte(1 + n/256), byte(n), 0}
+			if n > 0 || !matches {
+				network[3] = byte(16 * (1 + list))
+			}
+			rule.Peers = append(rule.Peers, policy.Peer{CIDR: netip.PrefixFrom(netip.AddrFrom4(network), 28)})
+			rules[i] = rule
+		}
+		return rules
+	}
+	tenant := tenantPolicy("bench", rules(0, policy.Allow, true, true)...)
+	tenant.Rules[policy.Ingress].Stated = isolated
+	objects := []policy.Object{
+		server, client, tenant,
+		&policy.Subnet{Name: "all", Vpc: policy.DefaultVpc, CIDR: netip.MustParsePrefix("10.0.0.0/8"), ACL: "acl"},
+		&policy.NetworkACL{Name: "acl", Vpc: policy.DefaultVpc, Rules: listed(rules(1, policy.Allow, false, true)...)},
+		tierPolicy(policy.LayerAdmin, "bench", rules(2, policy.Pass, true, true)...),
+		tierPolicy(policy.LayerBaseline, "bench", rules(3, policy.Allow, true, true)...),
+	}
+	for i := range policy.MaxGroups {
+		group := &policy.SecurityGroup{Name: fmt.Sprint("group-", i), Vpc: policy.DefaultVpc, Rules: listed(rules(4+i, policy.Allow, false, i == policy.MaxGroups-1)...)}
+		server.Groups, objects = append(server.Groups, group.Name), append(objects, group)
+	}
+	node.Apply(objects...)
+	return opening(b, node, firstPacket(server, policy.Ingress, policy.Query{Peer: client.IPv4(), Protocol: policy.TCP, Port: port}, 40000), 4)
+}
+
 func BenchmarkTargetNewFlow(b *testing.B) {
-	opening := func(rules int) func() float64 {
+	underACL := func(rules int) func() float64 {
 		node, packet := lastRuleAllows(b, &policy.Vpc{Name: policy.DefaultVpc, ID: policy.DefaultVpcID}, policy.IPv4, rules, false)
-		// A repeated SYN would hit its own entry. With a FIN, each is judged and installed afresh.
-		packet.Flags = rig.SYN | rig.FIN
-		b.Cleanup(func() {
-			var hits uint64
-			for _, rule := range node.Rules() {
-				hits += rule.Hits
-			}
-			if hits < uint64(benchRounds)*1000 {
-				b.Errorf("only %d packets were judged", hits)
-			}
-		})
-		return passing(b, node, node.Datapath.PodIngress, packet)
+		return opening(b, node, packet, 1)
 	}
 	bench.Row{
 		Name: "New flow, last of 1,024 rules against last of 8", Unit: "ns", Rounds: benchRounds,
-		Subject: opening(policy.MaxRules), Reference: opening(8), Target: bench.AtMost(1.25),
+		Subject: underACL(policy.MaxRules), Reference: underACL(8), Target: bench.AtMost(1.25),
 	}.Run(b)
+	for _, last := range []policy.LayerKind{policy.LayerNetworkPolicy, policy.LayerBaseline} {
+		isolated := last == policy.LayerNetworkPolicy
+		bench.Row{
+			Name: "New flow under five layers and 8 groups, allowed by " + last.String() + ", 1,024 rules each against 8", Unit: "ns", Rounds: benchRounds,
+			Subject: underAllLayers(b, policy.MaxRules, isolated), Reference: underAllLayers(b, 8, isolated), Target: bench.AtMost(1.25),
+		}.Run(b)
+	}
 }
 
 func BenchmarkTargetDNSOnOtherPackets(b *testing.B) {

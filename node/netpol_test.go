@@ -18,7 +18,10 @@ import (
 
 func TestProgramsAgreeWithTheNetworkPolicyTruthTables(t *testing.T) {
 	t.Parallel()
-	for name, load := range map[string]func(testing.TB) []netpolcases.Scene{"IPv4": netpolcases.Load, "dual stack": netpolcases.LoadDualStack} {
+	for name, load := range map[string]func(testing.TB) []netpolcases.Scene{
+		"IPv4": netpolcases.Load, "dual stack": netpolcases.LoadDualStack,
+		"tiers": netpolcases.LoadTiers, "analyzer": netpolcases.LoadAnalyzer, "analyzer admin": netpolcases.LoadAnalyzerAdmin,
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			playScenes(t, load(t))
@@ -28,11 +31,11 @@ func TestProgramsAgreeWithTheNetworkPolicyTruthTables(t *testing.T) {
 
 func playScenes(t *testing.T, scenes []netpolcases.Scene) {
 	nodes := map[string]*rig.Node{}
-	count := 0
+	count, drops := 0, []trace.Reason{trace.AdminDrop, trace.NetpolDrop, trace.BaselineDrop}
 	for number, scene := range scenes {
 		for _, pod := range scene.Pods {
 			if nodes[pod.Node] == nil {
-				nodes[pod.Node] = rig.New(t, pod.Node, rig.Options{})
+				nodes[pod.Node] = rig.New(t, pod.Node, rig.Options{ReuseVeths: true})
 			}
 		}
 		for _, node := range nodes {
@@ -48,7 +51,7 @@ func playScenes(t *testing.T, scenes []netpolcases.Scene) {
 			if !visit.Dropped {
 				visit = nodes[v.To.Node].Receive(v.To.Name, frame)
 			}
-			if visit.Dropped == v.Allowed || visit.Dropped && visit.Last().Reason != trace.NetpolDrop {
+			if visit.Dropped == v.Allowed || visit.Dropped && !slices.Contains(drops, visit.Last().Reason) {
 				t.Fatalf("%s: %s should be allowed: %t; steps: %+v", scene.Name, v, v.Allowed, visit.Steps)
 			}
 			count++

@@ -112,7 +112,8 @@ func TestObserverDeliversEveryPacketAndFlagsWhatEnforcementDrops(t *testing.T) {
 	}
 	t.Log(seen)
 	for _, reason := range []trace.Reason{
-		trace.ACLDrop, trace.SGDrop, trace.NetpolDrop, trace.L4UnreadableDrop, trace.NotIPv4Drop, trace.SourceAddressDrop, trace.NoRouteDrop, trace.RouterDrop, trace.PassToKernel,
+		trace.ACLDrop, trace.SGDrop, trace.AdminDrop, trace.NetpolDrop, trace.BaselineDrop,
+		trace.L4UnreadableDrop, trace.NotIPv4Drop, trace.SourceAddressDrop, trace.NoRouteDrop, trace.RouterDrop, trace.PassToKernel,
 	} {
 		if seen[reason] < packets/1000 {
 			t.Errorf("only %d packets met %q", seen[reason], reason)

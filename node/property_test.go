@@ -5,6 +5,7 @@ package node_test
 import (
 	"flag"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net/netip"
 	"slices"
@@ -26,6 +27,9 @@ const (
 
 	forwardedAsNode = "forwarded, from an address of the node"
 	sentAsAnother   = "sent by the node, from another's address"
+	peerAwaited     = "denied as a Pod that is not known yet"
+	tierByNode      = "a tier's rule selects the node"
+	tierByBackend   = "a tier's rule matches a backend"
 )
 
 // verdict is one layer's say, in the words of an event.
@@ -34,25 +38,42 @@ type verdict struct {
 	policy, rule, note string
 }
 
-func layerReasons() map[policy.LayerKind][2]trace.Reason {
-	return map[policy.LayerKind][2]trace.Reason{
-		policy.LayerACL:           {trace.ACLPass, trace.ACLDrop},
-		policy.LayerGroups:        {trace.SGPass, trace.SGDrop},
-		policy.LayerNetworkPolicy: {trace.NetpolPass, trace.NetpolDrop},
+// layerReasons gives the step that each layer takes for an action. Only a tier takes one to pass a flow on.
+func layerReasons() [policy.LayerCount]map[policy.Action]trace.Reason {
+	return [...]map[policy.Action]trace.Reason{
+		policy.LayerACL:           {policy.Allow: trace.ACLPass, policy.Deny: trace.ACLDrop},
+		policy.LayerGroups:        {policy.Allow: trace.SGPass, policy.Deny: trace.SGDrop},
+		policy.LayerAdmin:         {policy.Allow: trace.AdminAccept, policy.Deny: trace.AdminDrop, policy.Pass: trace.AdminPass},
+		policy.LayerNetworkPolicy: {policy.Allow: trace.NetpolPass, policy.Deny: trace.NetpolDrop},
+		policy.LayerBaseline:      {policy.Allow: trace.BaselineAccept, policy.Deny: trace.BaselineDrop, policy.Pass: trace.BaselinePass},
 	}
 }
 
-// expected lists the evaluator's decisions, up to the first denial.
+// spoken returns the decisions for which the programs take a step. They stop at a denial,
+// and admit the Pod's own node once: in the name of NetworkPolicy, or else of the first tier.
+func spoken(decisions []policy.Decision) (steps []policy.Decision) {
+	for i, d := range decisions {
+		if d.Note == policy.NoteOwnNode {
+			netpol := slices.IndexFunc(decisions, func(d policy.Decision) bool { return d.Layer == policy.LayerNetworkPolicy })
+			return append(steps, decisions[max(i, netpol)])
+		}
+		if !d.Unasked {
+			steps = append(steps, d)
+		}
+		if !d.Allowed() {
+			break
+		}
+	}
+	return steps
+}
+
+// expected puts the evaluator's decisions in the words of events.
 func expected(decisions ...policy.Decision) []verdict {
 	var verdicts []verdict
 	for _, d := range decisions {
-		v := verdict{reason: layerReasons()[d.Layer][0], policy: policy.JoinRefs(d.By), note: d.Fault + string(d.Note)}
+		v := verdict{reason: layerReasons()[d.Layer][d.Action], policy: policy.JoinRefs(d.By), note: d.Fault + string(d.Note)}
 		if d.Rule != nil {
 			v.rule = strconv.Itoa(d.Rule.Number)
-		}
-		if !d.Allowed() {
-			v.reason = layerReasons()[d.Layer][1]
-			return append(verdicts, v)
 		}
 		verdicts = append(verdicts, v)
 	}
@@ -62,11 +83,13 @@ func expected(decisions ...policy.Decision) []verdict {
 // observed lists the steps in which a layer spoke.
 func observed(visit rig.Visit) []verdict {
 	var verdicts []verdict
+	var byLayers []trace.Reason
+	for _, reasons := range layerReasons() {
+		byLayers = slices.AppendSeq(byLayers, maps.Values(reasons))
+	}
 	for _, step := range visit.Steps {
-		for _, reasons := range layerReasons() {
-			if slices.Contains(reasons[:], step.Reason) {
-				verdicts = append(verdicts, verdict{step.Reason, step.Policy, step.Rule, step.Note})
-			}
+		if slices.Contains(byLayers, step.Reason) {
+			verdicts = append(verdicts, verdict{step.Reason, step.Policy, step.Rule, step.Note})
 		}
 	}
 	return verdicts
@@ -97,7 +120,8 @@ func TestKernelAgreesWithTheEvaluator(t *testing.T) {
 		visit := firstVisit(node, pod, dir, flow, s.port(), s.extensions()...)
 
 		reference := s.model.Evaluate(pod, dir, flow)
-		want, got := expected(reference.Decisions...), observed(visit)
+		decisions := spoken(reference.Decisions)
+		want, got := expected(decisions...), observed(visit)
 		if denies(visit) == reference.Allowed() || !slices.Equal(got, want) {
 			t.Fatalf("seed %d, packet %d: %s of %s, %+v\nkernel:    %+v\nevaluator: %+v\nsteps: %+v",
 				*propertySeed, sent, dir, pod.Name, flow, got, want, visit.Steps)
@@ -106,7 +130,7 @@ func TestKernelAgreesWithTheEvaluator(t *testing.T) {
 		for _, v := range want {
 			seen[fmt.Sprintf("%s by rule: %t", v.reason, v.rule != "")]++
 		}
-		for _, d := range reference.Decisions[:len(want)] {
+		for _, d := range decisions {
 			seen[string(d.Note)]++
 			if own := s.model.OnNodeOf(pod, flow.Peer); d.Layer == policy.LayerNetworkPolicy && own && flow.Sender == policy.SenderOther {
 				seen[forwardedAsNode]++
@@ -115,6 +139,15 @@ func TestKernelAgreesWithTheEvaluator(t *testing.T) {
 			}
 			if d.Backend.IsValid() {
 				seen[fmt.Sprintf("backend allowed: %t", d.Allowed())]++
+			}
+			for key, is := range map[string]bool{
+				peerAwaited:   d.PeerAwaited,
+				tierByNode:    d.Rule != nil && slices.ContainsFunc(d.Rule.Peers, func(p policy.Peer) bool { return p.Nodes != nil && s.model.SelectsNode(p.Nodes, flow.Peer) }),
+				tierByBackend: d.Layer.IsTier() && d.Rule != nil && d.Backend.IsValid(),
+			} {
+				if is {
+					seen[key]++
+				}
 			}
 		}
 	}
@@ -130,9 +163,16 @@ func TestKernelAgreesWithTheEvaluator(t *testing.T) {
 			}
 		}
 		require(4000, string(policy.NoteOwnNode), string(policy.NoteNoBackends), "backend allowed: true", "backend allowed: false", forwardedAsNode, sentAsAnother)
-		for kind, reasons := range layerReasons() {
-			require(400, fmt.Sprintf("%s by rule: true", reasons[0]), fmt.Sprintf("%s by rule: false", reasons[1]),
-				fmt.Sprintf("%s by rule: %t", reasons[1], kind == policy.LayerACL))
+		require(10_000, peerAwaited, tierByNode, tierByBackend)
+		for kind := range policy.LayerCount {
+			by := func(action policy.Action, rule bool) string {
+				return fmt.Sprintf("%s by rule: %t", layerReasons()[kind][action], rule)
+			}
+			if kind.IsTier() {
+				require(4000, by(policy.Allow, true), by(policy.Deny, true), by(policy.Pass, true), by(policy.Pass, false))
+			} else {
+				require(800, by(policy.Allow, true), by(policy.Deny, false), by(policy.Deny, kind == policy.LayerACL))
+			}
 		}
 	}
 }

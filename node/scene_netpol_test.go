@@ -82,6 +82,45 @@ func (s *scene) policyRule(namespace string, n int) policy.Rule {
 	return rule
 }
 
+// addTiers leaves some scenes without a tier, and gives the others policies whose priorities often tie.
+func (s *scene) addTiers() {
+	for _, tier := range []policy.LayerKind{policy.LayerAdmin, policy.LayerBaseline} {
+		for i := range s.IntN(4) {
+			p := &policy.ClusterPolicy{
+				Kind: policy.KindClusterNetworkPolicy, Name: fmt.Sprint("cnp-", int(tier), "-", i), Tier: tier, Priority: s.IntN(3),
+				Subject: s.clusterSelector(false), Rules: s.bothWays(s.tierRule),
+			}
+			for dir := range p.Rules {
+				p.Rules[dir].Stated = len(p.Rules[dir].List) > 0
+			}
+			s.add(p)
+		}
+	}
+}
+
+func (s *scene) clusterSelector(denies bool) *policy.PodSelector {
+	all := labels.Everything()
+	return &policy.PodSelector{Namespaces: pick(s, all, s.selector(policy.NamespaceNameLabel+"=x")), Pods: pick(s, all, s.selector()), Denies: denies}
+}
+
+func (s *scene) tierRule(n int) policy.Rule {
+	rule := policy.Rule{Number: n, Action: pick(s, policy.Allow, policy.Deny, policy.Pass), Ports: pick(s, nil, s.ports(), s.ports())}
+	if s.oneIn(4) {
+		rule.Ports = append(rule.Ports, policy.Port{Name: s.portName()})
+	}
+	for range 1 + s.IntN(2) {
+		switch s.IntN(4) {
+		case 0:
+			rule.Peers = append(rule.Peers, policy.Peer{Nodes: s.selector()})
+		case 1:
+			rule.Peers = append(rule.Peers, s.ranges(s.prefix())...)
+		default:
+			rule.Peers = append(rule.Peers, policy.Peer{Selector: s.clusterSelector(rule.Action == policy.Deny)})
+		}
+	}
+	return rule
+}
+
 // addServices gives two Services one external IP now and then.
 func (s *scene) addServices() {
 	for i := range s.IntN(4) {

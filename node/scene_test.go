@@ -35,12 +35,13 @@ type scene struct {
 
 func newScene(r *rand.Rand) scene {
 	s := scene{Rand: r}
-	s.add(&policy.Node{Name: localNode, Addresses: dual(netip.MustParseAddr("192.0.2.1"))})
-	s.add(&policy.Node{Name: remoteNode, Addresses: dual(netip.MustParseAddr("192.0.2.2"))})
+	s.addNode(localNode, 0)
+	s.addNode(remoteNode, 1)
 	// Both Vpcs use the same addresses.
 	s.addVpc(&policy.Vpc{Name: policy.DefaultVpc, ID: policy.DefaultVpcID})
 	s.addVpc(&policy.Vpc{Name: "overlay", ID: 7, EnforceSecurityGroups: s.oneIn(4)})
 	s.addPolicies()
+	s.addTiers()
 	s.addServices()
 	s.model = policy.NewModel(s.objects...)
 	return s
@@ -76,6 +77,21 @@ func (s *scene) ranges(cidr netip.Prefix, except ...netip.Prefix) (peers []polic
 		peers = append(peers, peer)
 	}
 	return peers
+}
+
+// addNode now and then gives the node a range of Pods, and an address among Pods that its status lacks.
+func (s *scene) addNode(name string, n byte) {
+	addrs := dual(netip.AddrFrom4([4]byte{192, 0, 2, 1 + n}))
+	node := &policy.Node{Name: name, Addresses: addrs, StatusAddresses: addrs, Labels: s.labels()}
+	if s.oneIn(3) {
+		node.Addresses = slices.Concat(addrs, dual(netip.AddrFrom4([4]byte{10, 0, n, 8})))
+	}
+	if s.oneIn(2) {
+		for _, family := range s.families() {
+			node.PodCIDRs = append(node.PodCIDRs, prefixIn(family, netip.PrefixFrom(netip.AddrFrom4([4]byte{10, 0, n, 0}), 24)))
+		}
+	}
+	s.add(node)
 }
 
 func (s *scene) addVpc(vpc *policy.Vpc) {

@@ -42,6 +42,8 @@ type world struct {
 	t     *testing.T
 	nodes []*rig.Node
 	pods  []*pod
+	// policies are the objects of Kubernetes's layers.
+	policies []policy.Object
 }
 
 type pod struct {
@@ -268,7 +270,7 @@ func (w *world) objects() []policy.Object {
 	}
 	bundle, err := manifest.Load([]string{"-"}, strings.NewReader(text.String()))
 	w.check(err)
-	return bundle.Objects
+	return append(bundle.Objects, w.policies...)
 }
 
 func (w *world) age(d time.Duration) {

@@ -49,6 +49,9 @@ type Options struct {
 	IgnoreDNS bool
 	// Watch loads a drop watcher, which the test attaches.
 	Watch bool
+	// ReuseVeths keeps the veth of a Pod that leaves, for the next that comes. Attaching
+	// and detaching a hook wait for the kernel, which adds up over hundreds of Pods.
+	ReuseVeths bool
 }
 
 // Node is one node, in network and mount namespaces of its own. Its methods
@@ -250,13 +253,21 @@ func (n *Node) Apply(objects ...policy.Object) {
 	}
 	n.objects = objects
 
-	n.links = slices.DeleteFunc(n.links, func(l veth.Link) bool {
-		return wanted.Pods[l.Pod] == nil || wanted.Pods[l.Pod].Node != n.Name
-	})
+	vacant := func(l veth.Link) bool { return wanted.Pods[l.Pod] == nil || wanted.Pods[l.Pod].Node != n.Name }
+	if !n.opts.ReuseVeths {
+		n.links = slices.DeleteFunc(n.links, vacant)
+	}
+	for i, link := range n.links {
+		if vacant(link) {
+			n.links[i].Pod = policy.NewPodName("vacant", link.Name)
+		}
+	}
 	n.Do(func() error {
 		for _, object := range objects {
 			if pod, ok := object.(*policy.Pod); ok && pod.Node == n.Name && n.ifindex(pod.Name) == 0 {
-				if err := n.addLink(pod.Name); err != nil {
+				if i := slices.IndexFunc(n.links, vacant); i >= 0 {
+					n.links[i].Pod = pod.Name
+				} else if err := n.addLink(pod.Name); err != nil {
 					return err
 				}
 			}

@@ -93,6 +93,23 @@ func (n *Node) Time(prog *ebpf.Program, pod policy.PodName, frame []byte) (ns fl
 	return float64(time.Since(start)) / runs, action == actionDrop
 }
 
+// Prober returns a function that runs a frame through one of a Pod's hooks, and reports
+// whether it drops. Another goroutine may call it while the node changes, or restarts.
+func (n *Node) Prober(hook bpf.Hook, pod policy.PodName, frame []byte) func() (dropped bool, err error) {
+	n.tb.Helper()
+	prog, err := n.Datapath.Program(hook).Clone()
+	n.check(err)
+	n.tb.Cleanup(func() { prog.Close() })
+	ctx := skb{Ifindex: n.ifindex(pod)}
+	if hook == bpf.HookPodIngress {
+		ctx = n.fromTunnel(pod)
+	}
+	return func() (bool, error) {
+		action, err := n.run(prog, &ebpf.RunOptions{Data: frame, Context: ctx})
+		return action == actionDrop, err
+	}
+}
+
 // skb is struct __sk_buff, up to the fields that the hooks read.
 type skb struct {
 	_                       [9]uint32

@@ -56,6 +56,7 @@ else
 	run 'node.test -property.packets 2000 -property.seed 3' \
 		TestKernelAgreesWithTheEvaluator \
 		TestRevokedConnectionDropsBothWaysUntilItIsAllowedAgain \
+		TestUnknownPodIsHeldByADenyAndThenJudged \
 		TestICMPErrorPassesOnlyAboutATrackedFlow \
 		TestFragmentedRepliesReachAPodThatAdmitsNothing \
 		TestPortsAreReadBehindExtensionHeaders \
