@@ -53,7 +53,8 @@ __global __u32 first_match(set_id_t set, const struct query *q, class_id_t own_p
 	class_key.class_id = q->named_ports ? q->class_id : own_ports;
 
 	by_port = bpf_map_lookup_elem(&policy_port_map, &port_key);
-	if (class_key.class_id && q->port) {
+	/* In ICMP, q->port holds something else. */
+	if (class_key.class_id && q->port && has_ports(q->proto)) {
 		class_key.port = class_key.class_id == AWAITED_CLASS ? ANY_NAMED_PORT : q->port;
 		class_key.proto = class_key.class_id == AWAITED_CLASS ? 0 : q->proto;
 		by_name = bpf_map_lookup_elem(&policy_class_map, &class_key);
