@@ -38,7 +38,7 @@ func (e *Evaluator) Closest(d Decision, flow Query) (Miss, bool) {
 			}
 			for _, port := range rule.Ports {
 				miss.portGap = port.gap(flow)
-				miss.Protocol, miss.Port = !port.coversProtocol(flow), miss.portGap > 0
+				miss.Protocol, miss.Port = !port.coversProtocol(flow.Protocol, flow.Peer.Is6()), miss.portGap > 0
 				misses = append(misses, miss)
 			}
 		}
@@ -68,7 +68,7 @@ func (m Miss) distance() int {
 // gap is zero for a port within p, whatever the protocol, so that tcp/53 is near udp/53.
 func (p Port) gap(flow Query) int {
 	switch {
-	case p.AllPorts() && p.coversProtocol(flow):
+	case p.AllPorts() && p.coversProtocol(flow.Protocol, flow.Peer.Is6()):
 		return 0
 	case p.AllPorts() || p.Name != "" || !flow.Protocol.HasPorts():
 		return math.MaxUint16

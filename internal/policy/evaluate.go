@@ -276,7 +276,7 @@ func (r *Rule) matchesPort(q *resolved) bool {
 			return r.Action == Deny && q.Port != 0
 		case p.Name != "":
 			return p.takes(q.Protocol) && slices.Contains(q.ports, NamedPort{p.Name, q.Protocol, q.Port})
-		case !p.coversProtocol(q.Query):
+		case !p.coversProtocol(q.Protocol, q.Peer.Is6() || q.anyIPv6):
 			return false
 		}
 		return p.AllPorts() || p.From <= q.Port && q.Port <= p.To
@@ -284,6 +284,6 @@ func (r *Rule) matchesPort(q *resolved) bool {
 }
 
 // coversProtocol reports whether p is for a flow's protocol. Over IPv6, icmp stands for ICMPv6 too.
-func (p Port) coversProtocol(flow Query) bool {
-	return p.Protocol == flow.Protocol || p.Protocol == ICMP && flow.Protocol == ICMPv6 && flow.Peer.Is6()
+func (p Port) coversProtocol(protocol Protocol, overIPv6 bool) bool {
+	return p.Protocol == protocol || p.Protocol == ICMP && protocol == ICMPv6 && overIPv6
 }
