@@ -190,6 +190,9 @@ func (w *written) object(o origin, meta metav1.TypeMeta) {
 
 	object, report := convertSource(src)
 	w.report(o, report, undecoded)
+	if _, ok := object.(*policy.ClusterPolicy); ok {
+		w.requireClusterFields(o, undecoded)
+	}
 	if first, ok := w.defined[o.ref]; ok && o.ref.Name != "" {
 		w.fail(o.problem("metadata.name", "is already defined at %s", first.problem("", "").position()))
 		return
