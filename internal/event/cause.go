@@ -59,7 +59,7 @@ var causes = [...]cause{
 	nodev1.EventCause_EVENT_CAUSE_ROUTER_MESSAGE: {name: "router_message"},
 	nodev1.EventCause_EVENT_CAUSE_PEER_AWAITED: {
 		name:   "peer_awaited",
-		advice: "The peer's address is in a range for Pods, and no known Pod had it, so every Deny that selects Pods applied. A new Pod is judged by its labels once the node hears of it. If the address is a node's, list it in that Node's annotation juneau.loutres.me/node-addresses.",
+		advice: "A new Pod is judged by its labels once the node hears of it. If the address is a node's, list it in that Node's annotation juneau.loutres.me/node-addresses.",
 	},
 	nodev1.EventCause_EVENT_CAUSE_PASSED_ON: {name: "passed_on"},
 

@@ -22,6 +22,8 @@ type Reason struct {
 	Cause nodev1.EventCause
 	// Brief, if set, stands for the step in a narrow column, in place of the deciding rule.
 	Brief string
+	// tier is set for the denial of a tier.
+	tier policy.LayerKind
 	// wordings explain the step. The first that applies is used.
 	wordings []wording
 }
@@ -141,20 +143,18 @@ var reasons = [...]Reason{
 	{Number: 724, Name: "reset", Label: "reset", Kind: Fail},
 	{Number: 725, Name: "dns_failed", Label: "dns failed", Kind: Fail},
 	{Number: 730, Name: "admin_accept", Label: "admin accept", Kind: Allow, Cause: unrestricted},
-	{Number: 731, Name: "admin_drop", Label: "admin drop", Kind: Deny, Cause: noRule, wordings: tierDenials(policy.LayerAdmin,
-		"The Admin tier comes first, so no NetworkPolicy can allow this. A cluster administrator can change the rule, or put an Accept or a Pass before it.")},
+	{Number: 731, Name: "admin_drop", Label: "admin drop", Kind: Deny, Cause: noRule, tier: policy.LayerAdmin, wordings: tierDenials(policy.LayerAdmin)},
 	{Number: 732, Name: "admin_pass", Label: "admin pass", Kind: Defer, Cause: noRule},
 	{Number: 733, Name: "baseline_accept", Label: "baseline accept", Kind: Allow, Cause: unrestricted},
-	{Number: 734, Name: "baseline_drop", Label: "baseline drop", Kind: Deny, Cause: noRule, wordings: tierDenials(policy.LayerBaseline,
-		"The Baseline tier decides only where no NetworkPolicy isolates the Pod. One that selects the Pod can allow this, and must then allow all else that the Pod needs in this direction.")},
+	{Number: 734, Name: "baseline_drop", Label: "baseline drop", Kind: Deny, Cause: noRule, tier: policy.LayerBaseline, wordings: tierDenials(policy.LayerBaseline)},
 	{Number: 735, Name: "baseline_pass", Label: "baseline pass", Kind: Defer, Cause: noRule},
 }
 
-// tierDenials words the drops of a tier. advice says who can lift the denial of a rule.
-func tierDenials(tier policy.LayerKind, advice string) []wording {
+// tierDenials words the drops of a tier.
+func tierDenials(tier policy.LayerKind) []wording {
 	in := "in the " + tier.String() + ", "
 	return []wording{
-		{caused(byRule), in + ruleClause, advice},
+		{caused(byRule), in + ruleClause, ""},
 		{caused(peerAwaited), in + awaitedClause, ""},
 		{caused(nodev1.EventCause_EVENT_CAUSE_FAILS_CLOSED, nodev1.EventCause_EVENT_CAUSE_NO_ROOM), "the " + tier.String() + " fails closed for {side}", ""},
 	}

@@ -121,3 +121,22 @@ func TestAuditedSourceCheckSaysHowToAllowTheAddress(t *testing.T) {
 		t.Errorf("the notes are %q", notes)
 	}
 }
+
+func TestDenialByATierSaysWhoCanLiftIt(t *testing.T) {
+	for _, c := range []struct {
+		reason uint32
+		cause  nodev1.EventCause
+		want   string
+	}{
+		{731, byRule, "No NetworkPolicy can allow this"},
+		{734, byRule, "selects the Pod for ingress"},
+		{734, peerAwaited, "node-addresses"},
+		{731, nodev1.EventCause_EVENT_CAUSE_FAILS_CLOSED, "fails closed"},
+	} {
+		e := &nodev1.Event{Hook: nodev1.Hook_HOOK_POD_INGRESS, Verdict: nodev1.Verdict_VERDICT_DROP, Reason: c.reason, Cause: c.cause, Policy: "ClusterNetworkPolicy/guard"}
+		notes := strings.Join(Notes(e), " ")
+		if !strings.Contains(notes, c.want) || strings.Contains(notes, "NetworkPolicy can") != (c.cause == byRule) {
+			t.Errorf("%d with %v: the notes are %q, want %q, and advice on policy only for a rule", c.reason, c.cause, notes, c.want)
+		}
+	}
+}

@@ -134,10 +134,10 @@ func Notes(e *nodev1.Event) []string {
 		return NotesOn("", e)
 	}
 	cause := causeOf(e)
-	notes := []string{wordingOf(e).advice, lookupCause(cause).advice}
 	if cause == peerAwaited && !Denied(e) {
 		return nil // The advice is for a denial.
 	}
+	notes := []string{wordingOf(e).advice, tierNote(e), lookupCause(cause).advice}
 	// A flag of the agent, and not only audit, lets an undeclared port through.
 	if audited(e) && cause != nodev1.EventCause_EVENT_CAUSE_UNDECLARED_PORT {
 		notes = append(notes, "Audit let the packet pass. Enforcing will drop it.")
@@ -162,4 +162,27 @@ func Notes(e *nodev1.Event) []string {
 // Isolation explains why one NetworkPolicy that allows something denies all the rest.
 func Isolation(dir policy.Direction) string {
 	return "A NetworkPolicy isolates the Pods that it selects: one allow closes all their other " + dir.String() + "."
+}
+
+// AwaitedDenial explains why a tier denies a peer that is not known yet.
+const AwaitedDenial = "The address is in a Pod range and no known Pod has it, so every Deny that selects Pods applies."
+
+// TierAdvice says who can allow what a rule of a tier denies.
+func TierAdvice(tier policy.LayerKind, dir policy.Direction) string {
+	if tier == policy.LayerAdmin {
+		return "No NetworkPolicy can allow this. A cluster administrator can, with an earlier Accept or Pass."
+	}
+	return "A NetworkPolicy can allow this: one that selects the Pod for " + dir.String() + " takes the Baseline tier's place."
+}
+
+// tierNote is empty unless a rule of a tier denied the event's packet.
+func tierNote(e *nodev1.Event) string {
+	side, _ := flow.Side(e)
+	switch r := ReasonOf(e); {
+	case e.GetCause() == peerAwaited:
+		return AwaitedDenial
+	case e.GetCause() == byRule && r.tier.IsTier():
+		return TierAdvice(r.tier, side)
+	}
+	return ""
 }

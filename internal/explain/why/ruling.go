@@ -160,15 +160,13 @@ func (r Ruling) Advice() string {
 	case r.Rule == nil || r.Overridden || !r.Layer.IsTier():
 		return ""
 	case r.PeerAwaited:
-		return "The address is in a Pod range and no known Pod has it, so every Deny that selects Pods applies."
+		return event.AwaitedDenial
 	case r.Action != r.Rule.Action:
 		return "The address is in a Pod range and no known Pod has it, so this Accept counts as Pass."
 	case r.Allowed():
 		return ""
-	case r.Layer == policy.LayerAdmin:
-		return "No NetworkPolicy can allow this. A cluster administrator can, with an earlier Accept or Pass."
 	}
-	return fmt.Sprintf("A NetworkPolicy can allow this: one that selects the Pod for %s takes the Baseline tier's place.", r.Direction)
+	return event.TierAdvice(r.Layer, r.Direction)
 }
 
 // RuleName is a rule's number, with its name if it has one: "0" or "0 (no-ssh)".

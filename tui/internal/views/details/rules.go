@@ -155,13 +155,17 @@ func (p *page) rulings(s side, width int) []screen.Line {
 // leaves out the remarks that have been said.
 func Ruling(r why.Ruling, quote bool, said []string, width int) []screen.Line {
 	mark := Mark(r.Allowed(), r.Outcome() == policy.Audited)
+	by := policy.Describe(r.By...)
+	if r.Layer.IsTier() {
+		by = r.Layer.String() + ": " + by
+	}
 	if r.Action == policy.Pass {
 		mark = screen.Text(screen.Dim, "○ ")
 	}
-	lead := mark.Add(screen.Strong, policy.Describe(r.By...)).Add(screen.Plain, "  ")
+	lead := mark.Add(screen.Strong, by).Add(screen.Plain, "  ")
 	lines := hang(lead, screen.Plain, r.Finding(), width)
 	if lead.Width() > width {
-		lines = slices.Concat(hang(lead[:1], screen.Strong, policy.Describe(r.By...), width), lines[1:])
+		lines = slices.Concat(hang(lead[:1], screen.Strong, by, width), lines[1:])
 	}
 	switch {
 	case r.Closest != nil:
