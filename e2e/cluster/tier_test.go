@@ -3,9 +3,11 @@
 package cluster
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"testing"
 
 	"github.com/juneau-top/juneau-top/internal/policy"
@@ -30,6 +32,9 @@ spec:
         - pods: {namespaceSelector: {}, podSelector: {matchLabels: {app: client}}}
 `
 
+// crdWatches matches the API server's gauge of watches of one CRD each, unless that is zero.
+var crdWatches = regexp.MustCompile(`apiserver_longrunning_requests\{.*resource="customresourcedefinitions",scope="resource".*\} [1-9]`)
+
 func TestAdminDenyOfALateCRDOverridesATenantsAllow(t *testing.T) {
 	share(t)
 	ns := newNamespace(t, "tier")
@@ -38,7 +43,14 @@ func TestAdminDenyOfALateCRDOverridesATenantsAllow(t *testing.T) {
 	start(t, ns, server, client, stranger)
 	mustReach(t, client, server, server.web())
 
-	// The agents have run without the CRD so far. The Makefile finds its module.
+	// The agents have run without the CRD so far, and wait for it instead of polling.
+	eventually(t, func() error {
+		if !crdWatches.MatchString(kubectl(t, "get", "--raw", "/metrics")) {
+			return errors.New("the API server has no watch of a single CRD")
+		}
+		return nil
+	})
+	// The Makefile finds the module that has it.
 	const crd = "clusternetworkpolicies.policy.networking.k8s.io"
 	kubectl(t, "apply", "--server-side", "-f", filepath.Join(os.Getenv("JUNEAU_POLICY_API"), "config/crd/standard/policy.networking.k8s.io_clusternetworkpolicies.yaml"))
 	kubectl(t, "wait", "--for=condition=Established", "crd/"+crd)
