@@ -161,7 +161,8 @@ func (c *checker) checkPodRanges() {
 	}
 	var names []string
 	for _, pod := range c.SortedPods() {
-		if c.VpcOf(pod) == c.Vpcs[DefaultVpc] && slices.ContainsFunc(pod.Addresses, outside) {
+		// Only a Pod with a UID comes from a cluster. Another's address may be made up.
+		if (pod.UID != "" || len(ranges) == 0) && c.VpcOf(pod) == c.Vpcs[DefaultVpc] && slices.ContainsFunc(pod.Addresses, outside) {
 			names = append(names, string(pod.Name))
 		}
 	}

@@ -107,6 +107,8 @@ func TestCheckFindsFaultsOfTheTiers(t *testing.T) {
 	}
 	coredns := app("coredns", "10.0.0.9")
 	kubeDNS := append(serve("kube-system", "kube-dns", "10.96.0.10", NamedPort{Protocol: UDP, Port: 53}, 53, coredns), coredns)
+	far := app("far", "10.9.0.2")
+	far.UID = "1"
 	var many []Rule
 	for port := range uint16(MaxRules) {
 		many = append(many, onPods(Allow, "", tcp(port+1, port+1)...))
@@ -141,8 +143,9 @@ func TestCheckFindsFaultsOfTheTiers(t *testing.T) {
 		"DNS accepted above a tenant":        {[]Object{admin(acceptDNS), tenant()}, ""},
 		"the DNS Service denied":             {append([]Object{baseline(onPods(Deny, "app=coredns"))}, kubeDNS...), "blocks-dns baseline: denies the DNS"},
 		"the DNS Service spared":             {append([]Object{baseline(deny)}, kubeDNS...), ""},
-		"a Pod outside the ranges":           {[]Object{admin(deny), app("far", "10.9.0.2")}, "no-pod-range admin: no Node's podCIDRs and no Subnet hold the addresses of ns/far,"},
-		"the same without a Deny":            {[]Object{admin(accept), app("far", "10.9.0.2")}, ""},
+		"a Pod outside the ranges":           {[]Object{admin(deny), far}, "no-pod-range admin: no Node's podCIDRs and no Subnet hold the addresses of ns/far,"},
+		"the same without a Deny":            {[]Object{admin(accept), far}, ""},
+		"a made-up address":                  {[]Object{admin(deny), app("far", "10.9.0.2")}, ""},
 		"too many rules together":            {[]Object{first(onPods(Deny, "app=self")), admin(many...)}, "over-limit admin: with the other policies of the Admin tier that select ns/self"},
 	} {
 		m, _ := tierModel(tc.objects...)
