@@ -80,7 +80,7 @@ func fleetNode(i int) runtime.Object {
 			corev1.LabelHostname: fmt.Sprint("node-", i), corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64",
 			corev1.LabelInstanceTypeStable: "large", corev1.LabelTopologyRegion: "north", corev1.LabelTopologyZone: fmt.Sprint("north-", i%3),
 		}},
-		Status:     corev1.NodeStatus{Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: nthAddr(200, i)}}},
+		Status: corev1.NodeStatus{Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: nthAddr(200, i)}}},
 	}
 }
 
