@@ -36,7 +36,7 @@ func (c *Class) Bridging(old *Class, leaving []*Set) *Class {
 	d.text("bridge")
 	d.number(uint64(before.ID))
 	d.number(uint64(next.ID))
-	// Under one id, equal matches are equal entries.
+	// The entries of two classes can be compared only under one id.
 	before.ID = next.ID
 	differing := map[SetID]bool{}
 	for _, set := range leaving {

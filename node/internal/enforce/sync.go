@@ -37,9 +37,9 @@ func (e *Enforcer) SyncInterfaces(cache *veth.Cache) error {
 // in the new State's problems, and is tried again by the next Sync.
 //
 // It writes from the inside out, so that a packet never follows a reference to
-// something that is not there yet: rules, the peers' classes, the Pod ranges, the
-// endpoints that switch the rules in, the routes, the programs in place of an earlier agent's,
-// and last the epoch that sends open flows back to the rules.
+// something that is not there yet: rules, the peers' classes, the Pod ranges,
+// the endpoints that switch the rules in, the routes, the programs in place of an earlier
+// agent's, and last the epoch that sends open flows back to the rules.
 func (e *Enforcer) Sync(links []veth.Link) {
 	s := &round{Enforcer: e, now: time.Now(), next: newState(), reclassed: map[netip.Addr]bool{}}
 	s.next.Synced = true
