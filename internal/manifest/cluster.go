@@ -15,24 +15,23 @@ func (w *written) requireClusterFields(o origin, undecoded map[string]bool) {
 	if o.ref.Kind != policy.KindBaselineAdminNetworkPolicy && spec.Get("priority").IsNull() {
 		w.fail(o.problem("spec.priority", "is required: use 0 to 1000, of which the lowest is asked first"))
 	}
-	selectors := []string{"podSelector", "namespaceSelector"}
-	if o.ref.Kind == policy.KindClusterNetworkPolicy {
-		selectors = selectors[:1]
-	}
-	requireSelectors := func(at string, pods document.Value) {
-		for _, name := range selectors {
-			if pods.IsMapping() && pods.Get(name).IsNull() {
-				w.fail(o.problem(at+".pods."+name, "is required: write {} to select all"))
-			}
+	requireSelector := func(at string, pods document.Value) {
+		switch at += ".pods.podSelector"; {
+		case !pods.IsMapping() || !pods.Get("podSelector").IsNull():
+		case o.ref.Kind == policy.KindClusterNetworkPolicy:
+			w.fail(o.problem(at, "is required: write {} for every Pod"))
+		default:
+			// Published policies of the older kinds leave it out.
+			w.notice(o.problem(at, "is read as {}, which is every Pod, but the API server requires it"))
 		}
 	}
-	requireSelectors("spec.subject", spec.Get("subject").Get("pods"))
+	requireSelector("spec.subject", spec.Get("subject").Get("pods"))
 	for _, dir := range policy.Directions() {
 		key := [...]string{policy.Ingress: "from", policy.Egress: "to"}[dir]
 		for i, rule := range spec.Get(dir.String()).Items() {
 			for j, peer := range rule.Get(key).Items() {
 				at := fmt.Sprintf("spec.%s[%d].%s[%d]", dir, i, key, j)
-				requireSelectors(at, peer.Get("pods"))
+				requireSelector(at, peer.Get("pods"))
 				isSet := func(name string) bool { return !peer.Get(name).IsNull() }
 				if len(undecoded) == 0 && !slices.ContainsFunc([]string{"namespaces", "pods", "nodes", "networks", "domainNames"}, isSet) {
 					w.fail(o.problem(at, "the peer is empty: write namespaces: {} for every Pod"))
