@@ -123,9 +123,9 @@ func Node(in *corev1.Node) (*policy.Node, Report) {
 	return node, r
 }
 
-// NodeAnnotations lists the annotations that [Node] reads. Each gives addresses that the
+// nodeAnnotations lists the annotations that [Node] reads. Each gives addresses that the
 // node holds within a Pod range, which must not be taken for those of new Pods.
-func NodeAnnotations() []string {
+func nodeAnnotations() []string {
 	return []string{
 		v1alpha1.AnnotationNodeAddresses,
 		"projectcalico.org/IPv4IPIPTunnelAddr",
@@ -145,7 +145,7 @@ func (r *Report) withInterfaces(status []netip.Addr, annotations map[string]stri
 		return nil
 	}
 	addrs := slices.Clip(status)
-	for _, key := range NodeAnnotations() {
+	for _, key := range nodeAnnotations() {
 		for text := range strings.FieldsFuncSeq(annotations[key], func(c rune) bool { return c == ',' || c == ' ' }) {
 			switch addr, err := netip.ParseAddr(text); {
 			case err != nil || addr.Zone() != "" || addr.Is4In6():
