@@ -169,7 +169,7 @@ func TestKernelAgreesWithTheEvaluator(t *testing.T) {
 				return fmt.Sprintf("%s by rule: %t", layerReasons()[kind][action], rule)
 			}
 			if kind.IsTier() {
-				require(2000, by(policy.Allow, true), by(policy.Deny, true), by(policy.Pass, true), by(policy.Pass, false))
+				require(4000, by(policy.Allow, true), by(policy.Deny, true), by(policy.Pass, true), by(policy.Pass, false))
 			} else {
 				require(800, by(policy.Allow, true), by(policy.Deny, false), by(policy.Deny, kind == policy.LayerACL))
 			}

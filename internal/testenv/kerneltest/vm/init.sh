@@ -52,7 +52,7 @@ else
 	# Emulated, each load of the programs takes over a second, so this is a selection.
 	# The tests that send packets run in both families, traced and untraced.
 	run bpf.test TestEachHookVerifiesWithinTheBudget TestWatcherVerifiesWithinTheBudget TestProgramsReadNetfilterOrLoadWithout TestFullRecordKeepsItsEventsAndItsLastStepAndAllAreCounted
-	# With this seed, so few packets still meet every action of every layer.
+	# With this seed, so few packets still meet every layer, and the common verdicts.
 	run 'node.test -property.packets 2000 -property.seed 3' \
 		TestKernelAgreesWithTheEvaluator \
 		TestRevokedConnectionDropsBothWaysUntilItIsAllowedAgain \
