@@ -81,6 +81,27 @@ func TestMatrixWhatIfMarksChangesAndLeavesTheObjectsAlone(t *testing.T) {
 	c.lacks("What-if")
 }
 
+func TestMatrixAndPolicyShowAnAdminDenyAndWhatIfItWereGone(t *testing.T) {
+	_, c, apply := labelledShop(t)
+	everyone := &policy.PodSelector{Namespaces: labels.Everything(), Pods: labels.Everything()}
+	guard := &policy.ClusterPolicy{Kind: policy.KindClusterNetworkPolicy, Name: "guard", Tier: policy.LayerAdmin, Subject: everyone}
+	guard.Rules[policy.Ingress] = policy.Rules{Stated: true, List: []policy.Rule{
+		{Action: policy.Pass, Ports: []policy.Port{{Name: "metrics"}}, Peers: []policy.Peer{{Selector: everyone}}},
+		{Number: 1, Name: "closed", Action: policy.Deny, Peers: []policy.Peer{{Selector: everyone}}},
+	}}
+	apply(guard)
+	c.resize(120, 40)
+	c.press("8")
+	c.sees("shop/batch ✗ · ✗ ✗")
+	c.press("jl")
+	c.sees("✗ Admin tier, ClusterNetworkPolicy guard, ingress: rule 1 (closed)", "No NetworkPolicy can allow this")
+	c.lacks("Closest")
+	c.press("R")
+	c.sees("↓ pass…Admin: port metrics from any Pod", "● ingress…guard 1 ✗ deny", "No NetworkPolicy can allow this")
+	c.press("esc", "w", "space")
+	c.sees("without ClusterNetworkPolicy guard", "○ off: deleted", "shop/batch ✓* ·")
+}
+
 func TestMatrixTakesAPortOrSaysWhatIsWrongWithIt(t *testing.T) {
 	_, c, _ := labelledShop(t)
 	c.press("8")

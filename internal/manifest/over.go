@@ -23,7 +23,12 @@ type Overlay struct {
 // refer to and must not collide with. A Pod keeps its place in previous while that fits.
 func LoadOver(paths []string, stdin io.Reader, kept, previous *policy.Model) (*Overlay, error) {
 	w := decode(read(paths, stdin))
-	placement := Placement{Previous: &Bundle{Objects: previous.Objects()}, podCIDRs: rangesInUse(previous)}
+	// Policies of Kubernetes neither place a Pod nor collide with one, so the target's many Pods can stay out.
+	placement, objects := Placement{}, kept.PolicyObjects()
+	if !w.onlyPolicies() {
+		placement, objects = Placement{Previous: &Bundle{Objects: previous.Objects()}, podCIDRs: rangesInUse(previous)}, kept.Unsorted()
+	}
+	slices.SortFunc(objects, func(a, b policy.Object) int { return a.Ref().Compare(b.Ref()) })
 	var borrowed []*entry
 	borrow := func(object policy.Object, src source) {
 		if _, replaced := w.defined[object.Ref()]; !replaced {
@@ -37,7 +42,6 @@ func LoadOver(paths []string, stdin io.Reader, kept, previous *policy.Model) (*O
 	}
 
 	// What is already broken in the target is no fault of the files, and stays out.
-	objects := kept.Objects()
 	for _, object := range objects {
 		switch o := object.(type) {
 		case *policy.Vpc, *policy.Namespace, *policy.Node:
@@ -84,6 +88,14 @@ func LoadOver(paths []string, stdin io.Reader, kept, previous *policy.Model) (*O
 		}
 	}
 	return overlay, nil
+}
+
+// onlyPolicies reports whether the files hold nothing but NetworkPolicies and cluster policies.
+func (w *written) onlyPolicies() bool {
+	return len(w.workloads)+len(w.hostWorkloads) == 0 && !slices.ContainsFunc(w.entries, func(e *entry) bool {
+		_, isCluster := e.object.(*policy.ClusterPolicy)
+		return !isCluster && e.ref.Kind != policy.KindNetworkPolicy
+	})
 }
 
 // ownsAddresses reports whether a Pod has an address, and has lost none to a newer Pod.

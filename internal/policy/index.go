@@ -174,3 +174,63 @@ func (x *podIndex) selected(s *PodSelector) iter.Seq[*Pod] {
 		}
 	}
 }
+
+// SelectorIndex finds the selectors that match a Pod without trying every one.
+type SelectorIndex struct {
+	model     *Model
+	selectors []*PodSelector
+	// filed has their numbers by a label that they require of the namespace, and then by one of the Pod.
+	filed map[label]byLabel[int]
+}
+
+// NewSelectorIndex numbers selectors by their place in the list.
+func (m *Model) NewSelectorIndex(selectors []*PodSelector) *SelectorIndex {
+	x := &SelectorIndex{model: m, selectors: selectors, filed: map[label]byLabel[int]{}}
+	for number, s := range selectors {
+		scopes := []label{{key: NamespaceNameLabel, value: s.Namespace}}
+		if s.Namespaces != nil {
+			scopes = required("", s.Namespaces)[0]
+		}
+		sets := required("", s.Pods)
+		for _, scope := range scopes {
+			if x.filed[scope] == nil {
+				x.filed[scope] = byLabel[int]{}
+			}
+			for _, l := range x.filed[scope].emptiest(sets[:max(1, len(sets)-1)]) {
+				x.filed[scope][l] = append(x.filed[scope][l], number)
+			}
+		}
+	}
+	return x
+}
+
+// Selecting returns the numbers of the selectors that match a peer, sorted.
+func (x *SelectorIndex) Selecting(peer Identity) (numbers []int) {
+	search := func(filed byLabel[int]) {
+		if filed == nil {
+			return
+		}
+		for l := range labelsOf("", peer.Labels) {
+			for _, number := range filed[l] {
+				if x.model.Selects(x.selectors[number], peer) {
+					numbers = append(numbers, number)
+				}
+			}
+		}
+	}
+	if namespace := x.model.Namespaces[peer.Namespace]; namespace == nil {
+		// A selector that denies matches it whatever labels it asks for.
+		for _, filed := range x.filed {
+			search(filed)
+		}
+	} else {
+		search(x.filed[label{key: NamespaceNameLabel, value: peer.Namespace}])
+		for scope := range labelsOf("", namespace.Labels) {
+			if scope.key != NamespaceNameLabel || scope.value != peer.Namespace {
+				search(x.filed[scope])
+			}
+		}
+	}
+	slices.Sort(numbers)
+	return slices.Compact(numbers)
+}

@@ -51,7 +51,7 @@ func (p *page) branch(t *describe.Tree, first, rest string) {
 		} else if rule.Pass {
 			action = p.plain("pass ")
 		}
-		p.line(inner, p.plain(fmt.Sprintf("%-7s %3d ", rule.Direction, rule.Number)), action, " ", p.faint(rule.Text))
+		p.line(inner, p.plain(fmt.Sprintf("%-7s %3d ", rule.Direction, rule.Number)), action, " ", p.plain(strings.TrimLeft(rule.Name+" ", " ")), p.faint(rule.Text))
 	}
 	for i, child := range children {
 		if i < len(children)-1 {

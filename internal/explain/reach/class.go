@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strconv"
 
-	"k8s.io/apimachinery/pkg/labels"
-
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
@@ -19,26 +17,13 @@ type classifier struct {
 	// prefixes numbers the rules' CIDRs, and lengths lists how long they are.
 	prefixes map[netip.Prefix]int
 	lengths  []int
-	// selectors has those of peers and of subjects. They are filed by a label that they require of
-	// the namespace and by one of the Pod, so that a Pod is tried against few of them.
-	selectors map[label]shelf
-	// shelves remembers which of them concern a namespace.
-	shelves   map[string][]shelf
+	// selectors has those of peers and of subjects.
+	selectors *policy.SelectorIndex
 	nodeAddrs map[netip.Addr]bool
 }
 
-// label is a key with its value. The zero label files a selector that requires none.
-type label struct{ key, value string }
-
-type shelf map[label][]numberedSelector
-
-type numberedSelector struct {
-	*policy.PodSelector
-	number int
-}
-
 func newClassifier(m *policy.Model) classifier {
-	c := classifier{model: m, prefixes: map[netip.Prefix]int{}, selectors: map[label]shelf{}, shelves: map[string][]shelf{}, nodeAddrs: map[netip.Addr]bool{}}
+	c := classifier{model: m, prefixes: map[netip.Prefix]int{}, nodeAddrs: map[netip.Addr]bool{}}
 	selectors := map[string]*policy.PodSelector{}
 	add := func(s *policy.PodSelector) { selectors[s.Key()] = s }
 	for _, object := range m.PolicyObjects() {
@@ -66,16 +51,7 @@ func newClassifier(m *policy.Model) classifier {
 			}
 		}
 	}
-	for number, s := range slices.Collect(maps.Values(selectors)) {
-		ofNamespace, ofPod := label{policy.NamespaceNameLabel, s.Namespace}, required(s.Pods)
-		if s.Namespaces != nil {
-			ofNamespace = required(s.Namespaces)
-		}
-		if c.selectors[ofNamespace] == nil {
-			c.selectors[ofNamespace] = shelf{}
-		}
-		c.selectors[ofNamespace][ofPod] = append(c.selectors[ofNamespace][ofPod], numberedSelector{s, number})
-	}
+	c.selectors = m.NewSelectorIndex(slices.Collect(maps.Values(selectors)))
 	return c
 }
 
@@ -88,57 +64,6 @@ func (c *classifier) addPrefixes(prefixes []netip.Prefix) {
 			c.lengths = append(c.lengths, prefix.Bits())
 		}
 	}
-}
-
-// required returns a label without which nothing matches a selector, or the zero label.
-func required(selector labels.Selector) label {
-	requirements, _ := selector.Requirements()
-	for _, r := range requirements {
-		if value, exact := selector.RequiresExactMatch(r.Key()); exact {
-			return label{r.Key(), value}
-		}
-	}
-	return label{}
-}
-
-// shelvesOf returns the selectors that may look into a namespace.
-func (c classifier) shelvesOf(name string) []shelf {
-	shelves, known := c.shelves[name]
-	if known {
-		return shelves
-	}
-	if namespace := c.model.Namespaces[name]; namespace == nil {
-		shelves = slices.Collect(maps.Values(c.selectors))
-	} else {
-		shelves = []shelf{c.selectors[label{}], c.selectors[label{policy.NamespaceNameLabel, name}]}
-		for key, value := range namespace.Labels {
-			if key != policy.NamespaceNameLabel || value != name {
-				shelves = append(shelves, c.selectors[label{key, value}])
-			}
-		}
-	}
-	c.shelves[name] = slices.DeleteFunc(shelves, func(s shelf) bool { return s == nil })
-	return c.shelves[name]
-}
-
-// selecting appends the numbers of the selectors that match a Pod, sorted.
-func (c classifier) selecting(numbers []int, pod *policy.Pod) []int {
-	identity := pod.Identity()
-	try := func(candidates []numberedSelector) {
-		for _, s := range candidates {
-			if c.model.Selects(s.PodSelector, identity) {
-				numbers = append(numbers, s.number)
-			}
-		}
-	}
-	for _, shelf := range c.shelvesOf(identity.Namespace) {
-		try(shelf[label{}])
-		for key, value := range pod.Labels {
-			try(shelf[label{key, value}])
-		}
-	}
-	slices.Sort(numbers)
-	return numbers
 }
 
 // singular reports whether a Pod has no address, or one that means something else as well.
@@ -176,7 +101,7 @@ func (c classifier) class(pod *policy.Pod) string {
 			}
 		}
 	}
-	for _, number := range c.selecting(make([]int, 0, 16), pod) {
+	for _, number := range c.selectors.Selecting(pod.Identity()) {
 		key = strconv.AppendInt(append(key, 's'), int64(number), 10)
 	}
 	return string(key)

@@ -69,7 +69,7 @@ func newPartition(layers []policy.Layer, named []policy.NamedPort) partition {
 	}
 	for rule := range policy.RulesIn(layers) {
 		for _, port := range rule.Ports {
-			if port.Protocol != policy.AnyProtocol {
+			if port.Name == "" || port.Protocol != 0 {
 				cut(port.Protocol, port.From, port.To)
 			}
 		}

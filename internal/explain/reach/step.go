@@ -98,7 +98,7 @@ func layerSteps(m *policy.Model, f flow.Flow, dir policy.Direction, open bool) [
 			step.Reason += fmt.Sprintf(" for backend %s", endAt(m, m.VpcOf(step.Pod), r.Backend.Addr()))
 		}
 		if r.Overridden {
-			step.Reason += ", but the Admin tier overrides it"
+			step.Reason += " (the Admin tier denies first)"
 		}
 	}
 	return slices.DeleteFunc(steps, func(s Step) bool {

@@ -219,7 +219,7 @@ func Peer(p policy.Peer) string {
 // Port names a rule's port: "tcp", "tcp/80", "tcp/80-90", "tcp/http", or "port http" of any protocol.
 func Port(p policy.Port) string {
 	switch {
-	case p.Name != "" && p.Protocol == policy.AnyProtocol:
+	case p.Name != "" && p.Protocol == 0:
 		return "port " + p.Name
 	case p.Name != "":
 		return p.Protocol.String() + "/" + p.Name

@@ -142,7 +142,7 @@ func (r Ruling) Remarks() []string {
 		remarks = append(remarks, "The address is that of "+policy.Describe(r.Service.Ref())+".")
 	}
 	if r.Overridden {
-		remarks = append(remarks, "The Admin tier overrides this.")
+		remarks = append(remarks, "The Admin tier denies it first, so this layer has no say.")
 	} else if r.Layer == policy.LayerNetworkPolicy && r.Unmatched() {
 		remarks = append(remarks, event.Isolation(r.Direction))
 	}

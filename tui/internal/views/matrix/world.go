@@ -86,7 +86,7 @@ func (w *world) findPorts(rules []policy.Rule, named map[policy.Port][]reach.Por
 			for _, port := range named[p] {
 				uses[port]++
 			}
-			if p.From > 0 || !p.Protocol.HasPorts() && p.Protocol != policy.AnyProtocol {
+			if p.From > 0 || p.Name == "" && !p.Protocol.HasPorts() && p.Protocol != policy.AnyProtocol {
 				uses[reach.Port{Protocol: p.Protocol, Number: p.From}]++
 			}
 		}
