@@ -90,7 +90,7 @@ func Run(ctx context.Context, cfg Config) (err error) {
 
 func openSource(cfg Config) (source.Source, error) {
 	if cfg.Manifests != "" {
-		return source.Folder(cfg.Manifests), nil
+		return source.Folder{Path: cfg.Manifests, Recursive: cfg.Recursive}, nil
 	}
 	config, err := kube.Config(cfg.Kubeconfig)
 	if err != nil {

@@ -72,6 +72,8 @@ type Config struct {
 	Log *slog.Logger
 
 	History History
+	// Recursive also follows the subfolders of Manifests.
+	Recursive bool
 }
 
 // FlowLog says which events go to a file, if it has a Path, and to an OpenTelemetry collector.

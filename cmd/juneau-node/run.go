@@ -64,6 +64,7 @@ func newRunCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&cfg.Manifests, "manifests", "", "follow the manifests in this `folder`")
+	flags.BoolVarP(&cfg.Recursive, "recursive", "R", false, "follow the subfolders of --manifests too")
 	flags.StringVar(&cfg.Kubeconfig, "kubeconfig", "", "follow the cluster in this `file` (default: the cluster that the agent runs in)")
 	flags.StringVar(&cfg.Node, "node", cfg.Node, "this node's `name`")
 	flags.StringVar(&cfg.Socket, "socket", cfg.Socket, "serve gRPC on this Unix socket")

@@ -3,12 +3,13 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/juneau-top/juneau-top/internal/manifest"
 	"github.com/juneau-top/juneau-top/internal/manifest/check"
 )
 
 func newCheckCommand() *cobra.Command {
 	var (
-		paths  []string
+		files  manifest.Files
 		format string
 		strict bool
 	)
@@ -23,7 +24,7 @@ policy that blocks a Pod's kubelet probes or its DNS.`,
 		Example: `  juneau-top check -f manifests/
   kubectl kustomize overlays/prod | juneau-top check --strict -f -`,
 		RunE: func(cmd *cobra.Command, more []string) error {
-			if len(paths) == 0 {
+			if len(files.Paths) == 0 {
 				return usagef("name the manifests with -f FILE, -f FOLDER or -f -")
 			}
 			write := check.Result.WriteText
@@ -33,7 +34,8 @@ policy that blocks a Pod's kubelet probes or its DNS.`,
 				return usagef("unknown format %q: choose from text, json", format)
 			}
 			// The shell turns -f *.yaml into one flag and further arguments.
-			result := check.Run(append(paths, more...), cmd.InOrStdin())
+			files.Paths = append(files.Paths, more...)
+			result := check.Files(files, cmd.InOrStdin())
 			if err := write(result, cmd.OutOrStdout(), cmd.ErrOrStderr()); err != nil {
 				return err
 			}
@@ -43,7 +45,7 @@ policy that blocks a Pod's kubelet probes or its DNS.`,
 			return nil
 		},
 	}
-	cmd.Flags().StringArrayVarP(&paths, "filename", "f", nil, "a file, a folder, or - for standard input (repeatable)")
+	addFileFlags(cmd, &files, "a file, a folder, or - for standard input (repeatable)")
 	cmd.Flags().StringVarP(&format, "output", "o", "text", "text or json")
 	cmd.Flags().BoolVar(&strict, "strict", false, "fail on warnings too")
 	return cmd

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"strings"
 
@@ -59,15 +60,20 @@ func newDescribeKindCommand(t *target, kind policy.Kind) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		switch tree := describe.Object(model, ref); {
-		case tree == nil:
-			return nearest.Unknown(string(kind), strings.TrimPrefix(ref.Namespace+"/"+ref.Name, "/"), describe.Names(model, kind))
+		tree := describe.Object(model, ref)
+		if tree == nil {
+			return source.qualify(cmd, nearest.Unknown(string(kind), strings.TrimPrefix(ref.Namespace+"/"+ref.Name, "/"), describe.Names(model, kind)))
+		}
+		if source.gaps.Addresses[policy.NewPodName(ref.Namespace, ref.Name)] != nil && kind == policy.KindPod {
+			tree.Notes = append(tree.Notes, "the files give it no address, so this one is made up")
+		}
+		switch tree.Incomplete = source.gaps.Caveats(model, nil); {
 		case *format == output.JSON:
 			return output.WriteJSON(cmd.OutOrStdout(), tree)
 		case *format == output.YAML:
 			return output.WriteYAML(cmd.OutOrStdout(), tree)
 		default:
-			return render.Description(cmd.OutOrStdout(), tree)
+			return errors.Join(render.Description(cmd.OutOrStdout(), tree), render.Caveats(cmd.OutOrStdout(), tree.Incomplete))
 		}
 	}
 	return cmd

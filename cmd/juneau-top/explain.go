@@ -76,10 +76,12 @@ func (f *explainFlags) run(cmd *cobra.Command, source, destination string) error
 	if err != nil {
 		return err
 	}
-	answer, err := reach.ExplainAll(model.WithGateways(), from, to, port, f.port.family, f.guard == "enforce")
+	model = model.WithGateways()
+	answer, err := reach.ExplainAll(model, from, to, port, f.port.family, f.guard == "enforce")
 	if err != nil {
-		return err
+		return f.source.qualify(cmd, err)
 	}
+	answer.Qualify(model, f.source.gaps)
 	f.source.target.warnOutside(cmd, answer.From.Name.Namespace, answer.To.Name.Namespace)
 	for _, cases := range [][]reach.Case{answer.Cases, answer.OtherFamily} {
 		for i := range cases {
@@ -104,6 +106,9 @@ func (f *explainFlags) run(cmd *cobra.Command, source, destination string) error
 	}
 	if expect != "" && expect != verdict {
 		return statusError{fmt.Errorf("expected %s, but the verdict is %s", expect, verdict), exitUnexpected}
+	}
+	if expect != "" && len(answer.Caveats) > 0 {
+		return statusError{fmt.Errorf("expected %s, but the answer is incomplete", expect), exitUnexpected}
 	}
 	return nil
 }

@@ -25,7 +25,9 @@ const textFormat output.Format = "text"
 // modelSource is the objects that a question is put to: those of files, else the target's.
 type modelSource struct {
 	target *target
-	paths  []string
+	files  manifest.Files
+	// gaps is what the model does not know, once it is read from files.
+	gaps policy.Gaps
 	// ends, if set, are the source and the destination that the question is about. Their nodes are asked.
 	ends []reach.Name
 	// engines names the other NetworkPolicy engines that the target's nodes reported with the model.
@@ -33,11 +35,17 @@ type modelSource struct {
 }
 
 func (s *modelSource) addFlag(cmd *cobra.Command) {
-	cmd.Flags().StringArrayVarP(&s.paths, "filename", "f", nil, "answer offline from a file, a folder, or - for standard input (repeatable)")
+	addFileFlags(cmd, &s.files, "answer offline from a file, a folder, or - for standard input (repeatable)")
+}
+
+// addFileFlags adds -f, which usage describes, and -R.
+func addFileFlags(cmd *cobra.Command, files *manifest.Files, usage string) {
+	cmd.Flags().StringArrayVarP(&files.Paths, "filename", "f", nil, usage)
+	cmd.Flags().BoolVarP(&files.Recursive, "recursive", "R", false, "read the subfolders of a folder too")
 }
 
 func (s *modelSource) model(cmd *cobra.Command) (*policy.Model, error) {
-	if len(s.paths) == 0 {
+	if len(s.files.Paths) == 0 {
 		cluster, err := s.target.connect(cmd.Context())
 		if err != nil {
 			return nil, err
@@ -51,23 +59,32 @@ func (s *modelSource) model(cmd *cobra.Command) (*policy.Model, error) {
 	if len(s.target.given()) > 0 {
 		notice(cmd, "answering from the files alone, not from the target")
 	}
-	bundle, err := loadManifests(cmd, s.paths, "")
+	bundle, err := s.files.Load(cmd.InOrStdin())
 	if err != nil {
-		return nil, err
+		return nil, listProblems(cmd, err, "")
 	}
-	return bundle.Model(), nil
+	remark(cmd, bundle.Notices, slices.DeleteFunc(slices.Clone(bundle.Warnings), manifest.Warning.Incomplete))
+	model, gaps := bundle.Offline()
+	s.gaps = gaps
+	return model, nil
 }
 
-// loadManifests reads files and prints their notices. upshot is as for listProblems.
-func loadManifests(cmd *cobra.Command, paths []string, upshot string) (*manifest.Bundle, error) {
-	bundle, err := manifest.Load(paths, cmd.InOrStdin())
-	if err != nil {
-		return nil, listProblems(cmd, err, upshot)
-	}
-	for _, n := range bundle.Notices {
+// remark prints what there is to say about files that loaded.
+func remark(cmd *cobra.Command, notices []manifest.Problem, warnings []manifest.Warning) {
+	for _, n := range notices {
 		notice(cmd, "%v", n)
 	}
-	return bundle, nil
+	for _, w := range warnings {
+		notice(cmd, "warning: %v", w)
+	}
+}
+
+// qualify prints what the files hold and the model lacks, which may be the cause of err, and returns err.
+func (s *modelSource) qualify(cmd *cobra.Command, err error) error {
+	for _, caveat := range s.gaps.Omitted {
+		notice(cmd, "warning: %s", caveat.Message)
+	}
+	return err
 }
 
 // liveModel returns the objects in force, with what the nodes that answer know of themselves.
@@ -114,13 +131,13 @@ func listProblems(cmd *cobra.Command, err error, upshot string) error {
 func (s *modelSource) complete(list func(*policy.Model) []string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
 		var names []string
-		if len(s.paths) == 0 {
+		if len(s.files.Paths) == 0 {
 			completer{s.target}.ask(cmd, func(ctx context.Context, cluster *client.Cluster) {
 				if model, err := cluster.Model(ctx); err == nil {
 					names = list(model)
 				}
 			})
-		} else if bundle, err := manifest.Load(s.paths, nil); err == nil {
+		} else if bundle, err := s.files.Load(nil); err == nil {
 			names = list(bundle.Model())
 		}
 		return offer(typed, names)

@@ -54,18 +54,23 @@ func (t *target) wholeLab() error {
 	return nil
 }
 
-// labFiles is the -f flag of up and apply.
-type labFiles []string
+// labFiles is the -f and -R flags of up and apply.
+type labFiles struct{ manifest.Files }
 
 func (f *labFiles) addFlag(cmd *cobra.Command) {
-	cmd.Flags().StringArrayVarP((*[]string)(f), "filename", "f", nil, "manifest `file`, folder, or - for stdin (repeatable)")
+	addFileFlags(cmd, &f.Files, "manifest `file`, folder, or - for stdin (repeatable)")
 }
 
-func (f labFiles) load(cmd *cobra.Command) (*manifest.Bundle, error) {
-	if len(f) == 0 {
+func (f *labFiles) load(cmd *cobra.Command) (*manifest.Bundle, error) {
+	if len(f.Paths) == 0 {
 		return nil, usagef("no manifests: pass -f FILE")
 	}
-	return loadManifests(cmd, f, ": nothing was changed")
+	bundle, err := f.Load(cmd.InOrStdin())
+	if err != nil {
+		return nil, listProblems(cmd, err, ": nothing was changed")
+	}
+	remark(cmd, bundle.Notices, bundle.Warnings)
+	return bundle, nil
 }
 
 func newLabUpCommand(t *target) *cobra.Command {

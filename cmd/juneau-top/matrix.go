@@ -48,11 +48,11 @@ A cell is marked if IPv4 and IPv6 have different verdicts.`,
 func podNamespaces(m *policy.Model) []string { return slices.Sorted(maps.Keys(m.PodsIn)) }
 
 func (f *matrixFlags) run(cmd *cobra.Command, more []string) error {
-	if len(more) > 0 && len(f.source.paths) == 0 {
+	if len(more) > 0 && len(f.source.files.Paths) == 0 {
 		return usagef("unexpected argument %q: name manifests with -f", more[0])
 	}
 	// The shell turns -f *.yaml into one flag and further arguments.
-	f.source.paths = append(f.source.paths, more...)
+	f.source.files.Paths = append(f.source.files.Paths, more...)
 	port, err := f.port.parse(cmd)
 	if err != nil {
 		return err
@@ -77,6 +77,7 @@ func (f *matrixFlags) run(cmd *cobra.Command, more []string) error {
 		return err
 	}
 	matrix := reach.MatrixOf(model, port, f.port.family, keep)
+	matrix.Caveats = reach.Caveats(model, f.source.gaps, matrix.Pods, port)
 	switch family := f.port.family; {
 	case family == policy.IPv6 && slices.ContainsFunc(matrix.Pods, (*policy.Pod).UntoldIPv6):
 		return errors.New("the target's agent is of an earlier release, which does not judge IPv6")
@@ -86,9 +87,9 @@ func (f *matrixFlags) run(cmd *cobra.Command, more []string) error {
 		return render.MatrixJSON(cmd.OutOrStdout(), matrix)
 	case len(matrix.Pods) == 0:
 		notice(cmd, "there are no Pods")
-		return nil
+		return render.Caveats(cmd.OutOrStdout(), matrix.Caveats)
 	}
-	return render.Matrix(cmd.OutOrStdout(), matrix, !f.byPod)
+	return errors.Join(render.Matrix(cmd.OutOrStdout(), matrix, !f.byPod), render.Caveats(cmd.OutOrStdout(), matrix.Caveats))
 }
 
 // The most rows that a matrix may have. Its size grows with their square, to about 25 MB of text and 150 MB of JSON.

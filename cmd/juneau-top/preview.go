@@ -1,6 +1,8 @@
 package main
 
 import (
+	"errors"
+	"maps"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -15,10 +17,13 @@ import (
 )
 
 type previewFlags struct {
-	base             modelSource
-	paths, deletions []string
-	prune            bool
-	format           *output.Format
+	base  modelSource
+	files manifest.Files
+	// gaps is what the files of the change leave unknown.
+	gaps      policy.Gaps
+	deletions []string
+	prune     bool
+	format    *output.Format
 }
 
 func newPreviewCommand(t *target) *cobra.Command {
@@ -35,10 +40,10 @@ as its next packet would be. Nothing is changed.`,
 		RunE: f.run,
 	}
 	flags := cmd.Flags()
-	flags.StringArrayVarP(&f.paths, "filename", "f", nil, "a file, a folder, or - for standard input (repeatable)")
+	addFileFlags(cmd, &f.files, "a file, a folder, or - for standard input (repeatable)")
 	flags.StringArrayVar(&f.deletions, "delete", nil, "delete this `object`: KIND/NAME or KIND/NAMESPACE/NAME (repeatable)")
 	flags.BoolVar(&f.prune, "prune", false, "delete every object that the files lack, as 'lab apply' does")
-	flags.StringArrayVar(&f.base.paths, "base", nil, "compare offline with this `file` or folder, not with the target (repeatable)")
+	flags.StringArrayVar(&f.base.files.Paths, "base", nil, "compare offline with this `file` or folder, not with the target (repeatable)")
 	_ = cmd.RegisterFlagCompletionFunc("delete", f.base.complete(objectNames)) // The flag exists.
 	f.format = output.AddFlag(cmd, textFormat, output.JSON)
 	return cmd
@@ -50,19 +55,20 @@ func objectNames(m *policy.Model) []string {
 
 func (f *previewFlags) run(cmd *cobra.Command, more []string) error {
 	switch {
-	case len(f.paths) == 0 && (len(f.deletions) == 0 || len(more) > 0 || f.prune):
+	case len(f.files.Paths) == 0 && (len(f.deletions) == 0 || len(more) > 0 || f.prune):
 		return usagef("name the change with -f FILE, -f FOLDER or -f -, or with --delete OBJECT")
 	case f.prune && len(f.deletions) > 0:
 		return usagef("--delete does not go with --prune: leave the object out of the files")
-	case len(more) > 0 && len(f.base.paths) > 0:
+	case len(more) > 0 && len(f.base.files.Paths) > 0:
 		return usagef("%q could belong to -f or to --base: give each path its flag", more[0])
-	case slices.Contains(f.paths, "-") && slices.Contains(f.base.paths, "-"):
+	case slices.Contains(f.files.Paths, "-") && slices.Contains(f.base.files.Paths, "-"):
 		return usagef("only one of -f and --base can read standard input")
 	}
 	// The shell turns -f *.yaml into one flag and further arguments.
-	f.paths = append(f.paths, more...)
+	f.files.Paths = append(f.files.Paths, more...)
+	f.base.files.Recursive = f.files.Recursive
 
-	preview := render.Preview{Offline: len(f.base.paths) > 0}
+	preview := render.Preview{Offline: len(f.base.files.Paths) > 0}
 	before, live, err := f.present(cmd)
 	if err != nil {
 		return err
@@ -72,18 +78,41 @@ func (f *previewFlags) run(cmd *cobra.Command, more []string) error {
 		return err
 	}
 	preview.Difference, preview.Live, preview.Cuts = reach.Compare(before, after), len(live), reach.Cuts(before, after, live)
+	preview.Caveats = f.caveats(before, after, len(preview.Edits) > 0)
 	for _, fault := range preview.Faults {
 		notice(cmd, "warning: %s", fault)
 	}
 	if *f.format == output.JSON {
 		return preview.WriteJSON(cmd.OutOrStdout())
 	}
-	return preview.WriteText(cmd.OutOrStdout())
+	return errors.Join(preview.WriteText(cmd.OutOrStdout()), render.Caveats(cmd.OutOrStdout(), preview.Caveats))
+}
+
+// caveats returns those of the base and of the change, each once. Made-up addresses matter only if something is edited.
+func (f *previewFlags) caveats(before, after *policy.Model, edited bool) (caveats []policy.Caveat) {
+	var pods, added []*policy.Pod
+	if edited && len(f.base.gaps.Addresses) > 0 {
+		pods = slices.Collect(maps.Values(before.Pods))
+	}
+	for name := range f.gaps.Addresses {
+		if pod := after.Pods[name]; pod != nil && before.Pods[name] == nil {
+			added = append(added, pod)
+		}
+	}
+	seen := map[policy.Caveat]bool{}
+	for _, caveat := range slices.Concat(
+		reach.Caveats(before, f.base.gaps, pods, reach.Port{}), reach.Caveats(after, f.base.gaps, pods, reach.Port{}), reach.Caveats(after, f.gaps, added, reach.Port{}),
+	) {
+		if !seen[caveat] {
+			seen[caveat], caveats = true, append(caveats, caveat)
+		}
+	}
+	return caveats
 }
 
 // present returns the objects in force and, from a target, its live connections.
 func (f *previewFlags) present(cmd *cobra.Command) (*policy.Model, []reach.Connection, error) {
-	if len(f.base.paths) > 0 {
+	if len(f.base.files.Paths) > 0 {
 		model, err := f.base.model(cmd)
 		return model, nil, err
 	}
@@ -127,15 +156,14 @@ func (f *previewFlags) change(cmd *cobra.Command, before *policy.Model) (*policy
 	} else if len(deleted) > 0 {
 		kept = reach.Without(before, deleted...)
 	}
-	if len(f.paths) == 0 {
+	if len(f.files.Paths) == 0 {
 		return kept, nil
 	}
-	overlay, err := manifest.LoadOver(f.paths, cmd.InOrStdin(), kept, before)
+	overlay, err := f.files.LoadOver(cmd.InOrStdin(), kept, before)
 	if err != nil {
 		return nil, listProblems(cmd, err, "")
 	}
-	for _, n := range overlay.Notices {
-		notice(cmd, "%v", n)
-	}
+	remark(cmd, overlay.Notices, slices.DeleteFunc(overlay.Warnings, manifest.Warning.Incomplete))
+	f.gaps = overlay.Gaps
 	return reach.Apply(before, kept, overlay.Objects, overlay.Workloads), nil
 }

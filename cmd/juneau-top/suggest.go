@@ -55,7 +55,7 @@ logs. Nothing is changed.`,
 	flags.StringVar(&f.kind, "kind", string(policy.KindNetworkPolicy), "NetworkPolicy or SecurityGroup")
 	flags.StringVar(&f.recording, "recording", "", "read flows and objects from this `file` of 'juneau-top record'")
 	flags.StringArrayVar(&f.logs, "flow-log", nil, "read flows from this `file`, folder, or - for standard input (repeatable)")
-	flags.StringArrayVarP(&f.objects.paths, "filename", "f", nil, "with a flow log or --history, take Pods and Services from this `file` or folder, not from the target (repeatable)")
+	addFileFlags(cmd, &f.objects.files, "with a flow log or --history, take Pods and Services from this `file` or folder, not from the target (repeatable)")
 	f.past.addFlags(cmd)
 	f.past.addFromFlag(cmd)
 	flags.BoolVar(&f.request.Drops, "include-drops", false, "admit the flows that were dropped too")
@@ -86,7 +86,7 @@ func (f *suggestFlags) parse(more []string) (err error) {
 	case len(more) == 0:
 	case len(f.logs) == 0:
 		return usagef("unexpected argument %q: name a Pod with --pod", more[0])
-	case len(f.objects.paths) > 0:
+	case len(f.objects.files.Paths) > 0:
 		return usagef("%q could belong to -f or to --flow-log: give each path its flag, or name the folder", more[0])
 	}
 	f.logs = append(f.logs, more...)
@@ -97,9 +97,9 @@ func (f *suggestFlags) parse(more []string) (err error) {
 		return usagef("--recording holds both flows and objects: leave out --flow-log and the target")
 	case f.past.url != "" && (f.recording != "" || len(f.logs) > 0):
 		return usagef("--history holds the flows: leave out --recording and --flow-log")
-	case len(f.objects.paths) > 0 && len(f.logs) == 0 && f.past.url == "":
+	case len(f.objects.files.Paths) > 0 && len(f.logs) == 0 && f.past.url == "":
 		return usagef("-f gives the objects for --flow-log or --history: manifests hold no traffic")
-	case slices.Contains(f.logs, "-") && slices.Contains(f.objects.paths, "-"):
+	case slices.Contains(f.logs, "-") && slices.Contains(f.objects.files.Paths, "-"):
 		return usagef("only one of -f and --flow-log can read standard input")
 	}
 	switch strings.ToLower(f.kind) {
@@ -139,6 +139,9 @@ func (f *suggestFlags) run(cmd *cobra.Command, more []string) error {
 	model, err := read(cmd, traffic)
 	if err != nil {
 		return err
+	}
+	for _, caveat := range f.objects.gaps.Caveats(model, nil) {
+		traffic.Gap("%s", caveat.Message)
 	}
 	if seen := traffic.Seen(); f.covered != "" {
 		notice(cmd, "period: %s", f.covered)
@@ -211,7 +214,7 @@ func (f *suggestFlags) readFleet(cmd *cobra.Command, traffic *suggest.Traffic) (
 	model := policy.NewModel()
 	switch {
 	case err != nil:
-	case len(f.objects.paths)+len(f.objects.target.given()) > 0:
+	case len(f.objects.files.Paths)+len(f.objects.target.given()) > 0:
 		model, err = f.objects.model(cmd)
 	case f.request.Kind == policy.KindSecurityGroup:
 		err = usagef("a SecurityGroup needs the Vpcs and Services, which history does not hold: also pass -f or a target")
@@ -250,7 +253,7 @@ func (f *suggestFlags) readRecording(cmd *cobra.Command, traffic *suggest.Traffi
 func (f *suggestFlags) readLogs(cmd *cobra.Command, traffic *suggest.Traffic) (*policy.Model, error) {
 	model, err := f.objects.model(cmd)
 	if err != nil {
-		if len(f.objects.paths) == 0 {
+		if len(f.objects.files.Paths) == 0 {
 			err = fmt.Errorf("a flow log holds no labels, so pass -f or a target: %w", err)
 		}
 		return nil, err

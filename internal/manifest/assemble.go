@@ -4,6 +4,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,6 +30,8 @@ type assembly struct {
 	nodes []string
 	// podCIDRs are those of the Placement.
 	podCIDRs []netip.Prefix
+	// madeUp is that of the Bundle.
+	madeUp map[policy.PodName][]netip.Prefix
 }
 
 // newPod is a Pod that is still being placed.
@@ -41,6 +44,7 @@ type newPod struct {
 
 func assemble(w *written, placement Placement) (*Bundle, error) {
 	a := &assembly{log: w.clone(), partial: w.partial, byRef: map[policy.Ref]*entry{}, model: policy.NewModel(), podCIDRs: placement.podCIDRs}
+	a.madeUp = map[policy.PodName][]netip.Prefix{}
 	for _, node := range placement.Nodes {
 		a.addImplied(nodeSource(node, w.entries))
 	}
@@ -50,8 +54,8 @@ func assemble(w *written, placement Placement) (*Bundle, error) {
 		}
 	}
 	a.nodes = a.candidateNodes(w, placement)
-	a.addWorkloads(w)
-	a.addHostPods(w)
+	a.addWorkloads(w, placement)
+	a.addHostPods(w, placement)
 	for _, e := range slices.Clone(a.entries) {
 		if name := e.object.Ref().Namespace; name != "" && a.model.Namespaces[name] == nil {
 			a.addImplied(&corev1.Namespace{
@@ -67,7 +71,7 @@ func assemble(w *written, placement Placement) (*Bundle, error) {
 	if len(a.errors) > 0 {
 		return nil, Problems(sorted(a.errors))
 	}
-	bundle := &Bundle{Notices: sorted(a.notices), written: w, entries: a.byRef}
+	bundle := &Bundle{Notices: sorted(a.notices), Warnings: a.warnings, madeUp: a.madeUp, written: w, entries: a.byRef}
 	for _, ref := range slices.SortedFunc(maps.Keys(a.byRef), policy.Ref.Compare) {
 		bundle.Objects = append(bundle.Objects, a.byRef[ref].object)
 	}
@@ -153,10 +157,10 @@ func (a *assembly) candidateNodes(w *written, placement Placement) []string {
 	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
 }
 
-func (a *assembly) addWorkloads(w *written) {
+func (a *assembly) addWorkloads(w *written, placement Placement) {
 	room := maxWorkloadPods
 	for _, load := range w.workloads {
-		size := load.size(len(a.nodes))
+		size := load.size(len(a.nodes), placement.offline)
 		if w.owners[load.ref] {
 			continue
 		}
@@ -166,7 +170,7 @@ func (a *assembly) addWorkloads(w *written) {
 		}
 		room -= size
 		for i := range size {
-			src := load.replica(i, a.nodes)
+			src := a.replica(load, i, placement.running)
 			pod, report := convert.Pod(src)
 			if a.report(load.podOrigin(), report, nil); len(report.Errors) > 0 {
 				break
@@ -180,18 +184,30 @@ func (a *assembly) addWorkloads(w *written) {
 	}
 }
 
+// replica returns one of a workload's Pods. If another Pod has its name, the kind is added to it.
+func (a *assembly) replica(load *workload, i int, running map[policy.PodName]*policy.Pod) *corev1.Pod {
+	pod := load.replica(load.ref.Name, i, a.nodes)
+	name := policy.NewPodName(pod.Namespace, pod.Name)
+	other := running[name]
+	foreign := other != nil && other.Workload != "" && other.Workload != policy.WorkloadOf(load.ref) && load.ref.Kind != policy.KindStatefulSet
+	if foreign || a.byRef[name.Ref()] != nil {
+		return load.replica(joinName(load.ref.Name, strings.ToLower(string(load.ref.Kind))), i, a.nodes)
+	}
+	return pod
+}
+
 // addHostPods adds the Pods of the workloads that use their node's network, and gives a node to
 // each such Pod that names none. They decide nothing, so one too many is left out and is no error.
-func (a *assembly) addHostPods(w *written) {
+func (a *assembly) addHostPods(w *written, placement Placement) {
 	room := maxWorkloadPods
 	for _, load := range w.hostWorkloads {
-		size := min(load.size(len(a.nodes)), room)
+		size := min(load.size(len(a.nodes), placement.offline), room)
 		if w.owners[load.ref] {
 			continue
 		}
 		room -= size
 		for i := range size {
-			src := load.replica(i, a.nodes)
+			src := a.replica(load, i, placement.running)
 			if pod := convert.HostPod(src); a.byRef[pod.Ref()] == nil {
 				a.add(entry{load.podOrigin(), src, pod}, i)
 			}

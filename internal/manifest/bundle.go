@@ -27,6 +27,8 @@ type Bundle struct {
 	Objects []policy.Object
 	// Notices tell of what was skipped, or read in a way that may surprise.
 	Notices []Problem
+	// Warnings tell of what is hardly meant, and of what makes answers incomplete.
+	Warnings []Warning
 	// Revision is a digest of the files' contents, whatever their names.
 	Revision string
 
@@ -34,17 +36,22 @@ type Bundle struct {
 	written *written
 	// entries are the origins of Objects.
 	entries map[policy.Ref]*entry
+	// madeUp is the Addresses of [policy.Gaps].
+	madeUp map[policy.PodName][]netip.Prefix
 }
 
 // Load reads files, the files directly inside folders, and stdin for "-".
 // Its error is a [Problems] with everything that is wrong.
 func Load(paths []string, stdin io.Reader) (*Bundle, error) {
-	return read(paths, stdin).load()
+	return Files{Paths: paths}.Load(stdin)
 }
+
+// Load reads the files as the function [Load] does.
+func (f Files) Load(stdin io.Reader) (*Bundle, error) { return f.read(stdin).load() }
 
 func (in *input) load() (*Bundle, error) {
 	w := decode(in)
-	bundle, err := assemble(w, Placement{})
+	bundle, err := assemble(w, Placement{offline: !in.watched})
 	if err != nil {
 		return nil, err
 	}
@@ -103,6 +110,10 @@ type Placement struct {
 
 	// podCIDRs stand in for those of a node that has none.
 	podCIDRs []netip.Prefix
+	// offline gives a Pod to a workload that is scaled to zero. A lab or an agent runs none.
+	offline bool
+	// running are the target's Pods, whose names the Pods of another workload must not take.
+	running map[policy.PodName]*policy.Pod
 }
 
 // Place gives the Pods their nodes and addresses afresh. The Revision of the

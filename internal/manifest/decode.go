@@ -1,8 +1,12 @@
 package manifest
 
 import (
+	"bytes"
 	"cmp"
+	"fmt"
 	"net/netip"
+	"path/filepath"
+	"reflect"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -79,18 +83,23 @@ type written struct {
 	log
 	entries   []*entry
 	workloads []*workload
+	// mirrored are the slices that stand for Endpoints.
+	mirrored []*entry
+	// skipped counts the objects that are not read, by kind.
+	skipped      map[string]int
+	firstSkipped Problem
 	// owners are the workloads whose Pods are themselves in the files.
 	owners map[policy.Ref]bool
 	// partial is set when some object could not even be named, so that a
 	// reference to a missing one proves nothing.
 	partial bool
 
-	defined map[policy.Ref]origin
+	defined map[policy.Ref]entry
 	decoder document.Decoder
 }
 
 func decode(in *input) *written {
-	w := &written{log: in.clone(), partial: len(in.errors) > 0, owners: map[policy.Ref]bool{}, defined: map[policy.Ref]origin{}}
+	w := &written{log: in.clone(), partial: len(in.errors) > 0, owners: map[policy.Ref]bool{}, defined: map[policy.Ref]entry{}, skipped: map[string]int{}}
 	for _, f := range in.files {
 		empty := true
 		fault := document.Parse(f.data, func(doc document.Value) {
@@ -99,11 +108,17 @@ func decode(in *input) *written {
 		})
 		if fault != nil {
 			w.lose(Problem{File: f.name, Line: fault.Line, Message: fault.Message})
+		} else if empty && !in.watched && len(in.files) > 1 && bytes.ContainsRune(f.data, '#') {
+			// Helm renders a template that is turned off as a comment.
+			w.warn(CodeBlank, Problem{File: f.name, Message: "the file holds only comments, which an agent that follows the folder refuses"})
 		} else if empty {
 			// An editor that is saving leaves the same, and that must not lift a policy.
 			w.lose(Problem{File: f.name, Message: "the file is empty or holds only comments: write an object, or remove the file"})
 		}
 	}
+	w.noticeSkipped()
+	w.settleWorkloads()
+	w.mirror()
 	return w
 }
 
@@ -178,14 +193,20 @@ func (w *written) object(o origin, meta metav1.TypeMeta) {
 		return
 	}
 	if k.empty == nil {
-		w.repeats(o)
-		w.notice(o.problem("", "skipped: kind %s of %q is not read", meta.Kind, meta.APIVersion))
+		if !w.addCustomWorkload(o, meta) {
+			w.skip(o, meta)
+		}
 		return
 	}
 	defer o.doc.Release()
 	src := k.empty()
 	undecoded := w.fill(o, src, k)
 	src.GetObjectKind().SetGroupVersionKind(schema.FromAPIVersionAndKind(meta.APIVersion, meta.Kind))
+	if prefix := src.GetGenerateName(); o.ref.Name == "" && prefix != "" {
+		place := fmt.Sprint(filepath.Base(o.file), o.doc.Line(""))
+		o.ref.Name = joinName(strings.TrimRight(prefix, ".-"), fmt.Sprintf("%05x", hash(place)&0xfffff))
+		src.SetName(o.ref.Name)
+	}
 	w.partial = w.partial || o.ref.Name == "" || undecoded["kind"]
 
 	object, report := convertSource(src)
@@ -193,19 +214,42 @@ func (w *written) object(o origin, meta metav1.TypeMeta) {
 	if _, ok := object.(*policy.ClusterPolicy); ok {
 		w.requireClusterFields(o, undecoded)
 	}
-	if first, ok := w.defined[o.ref]; ok && o.ref.Name != "" {
-		w.fail(o.problem("metadata.name", "is already defined at %s", first.problem("", "").position()))
+	if !w.define(o, src) {
 		return
 	}
-	w.defined[o.ref] = o
-	if pod, ok := src.(*corev1.Pod); ok {
-		w.owners[convert.Workload(o.ref.Namespace, pod).Ref()] = true
+	switch src := src.(type) {
+	case *corev1.Pod:
+		if owner := metav1.GetControllerOf(src); owner != nil && !convert.Finished(src) {
+			w.owners[convert.Workload(o.ref.Namespace, src).Ref()] = true
+			w.owners[policy.Ref{Kind: policy.Kind(owner.Kind), Namespace: o.ref.Namespace, Name: owner.Name}] = true
+		}
+	case *endpoints:
+		w.addEndpoints(o, src)
+	}
+	if p, ok := object.(*policy.ClusterPolicy); ok {
+		for _, part := range p.Unenforced {
+			w.warn(policy.CodeNotEnforced, o.problem("", "%s", part))
+		}
 	}
 	if object != nil {
 		w.entries = append(w.entries, &entry{o, src, object})
 	} else if load := newWorkload(o, src); load != nil {
 		w.addWorkload(load, undecoded)
 	}
+}
+
+// define reports whether an object is the first of its name. A later one is an error unless it is
+// the same, since which of the two a cluster ends up with depends on the order of applying.
+func (w *written) define(o origin, src source) bool {
+	first, defined := w.defined[o.ref]
+	switch {
+	case !defined || o.ref.Name == "":
+		w.defined[o.ref] = entry{origin: o, source: src}
+		return true
+	case !reflect.DeepEqual(first.source, src):
+		w.fail(o.problem("metadata.name", "is already defined at %s, and differently", first.problem("", "").position()))
+	}
+	return false
 }
 
 // fill decodes a document into src, and returns the fields that it could not.
@@ -224,8 +268,13 @@ func (w *written) fill(o origin, src source, k kind) (undecoded map[string]bool)
 		switch f := fault.Field; {
 		case fault.Unknown && (f == "status" || strings.HasPrefix(f, "status.") && f != "status.podIp"):
 			// Status is written by controllers, whose fields come and go.
-		case fault.Unknown && !k.isStrict() && !mayHoldPolicy(f):
+		case fault.Unknown && !k.isPolicy() && !mayHoldPolicy(fault, k):
 			w.notice(o.fault(fault))
+		case fault.Blank && k.name == policy.KindNetworkPolicy:
+			w.warn(CodeBlank, o.fault(fault))
+		case fault.Repeated && k.apiVersion != v1alpha1.APIVersion && strings.Contains(f, ".") && !strings.Contains(f, v1alpha1.Group):
+			fault.Message += ", and the last is taken, as by kubectl"
+			w.warn(CodeRepeated, o.fault(fault))
 		default:
 			undecoded[f] = true
 			w.fail(o.fault(fault))
@@ -234,12 +283,12 @@ func (w *written) fill(o origin, src source, k kind) (undecoded map[string]bool)
 	return undecoded
 }
 
-// mayHoldPolicy reports whether an unknown field of a Kubernetes kind may be a
-// Pod's misspelt or misplaced annotations. Others may just be newer than we are.
-func mayHoldPolicy(field string) bool {
-	field = strings.TrimPrefix(field, "spec.template.")
-	return !strings.HasPrefix(field, "spec.") || strings.Contains(field, v1alpha1.Group) ||
-		field == "spec.annotations" || field == "spec.metadata"
+// mayHoldPolicy reports whether an unknown field of a Kubernetes kind is a misspelt or misplaced
+// one that would change a verdict. Others may be newer than we are, and the API server drops them.
+func mayHoldPolicy(fault document.Fault, k kind) bool {
+	field := strings.TrimPrefix(strings.TrimPrefix(fault.Field, "spec.jobTemplate."), "spec.template.")
+	return fault.Misspelt && (k.isNetworking() || !strings.HasPrefix(field, "spec.")) || strings.Contains(field, v1alpha1.Group) ||
+		field == "annotations" || field == "labels" || field == "spec.annotations" || field == "spec.metadata"
 }
 
 // policyBlank refuses a key without a value wherever reading it as omitted would
@@ -257,7 +306,7 @@ func policyBlank(field string, null bool) string {
 	return "has no value: give it one, or remove the key"
 }
 
-// networkPolicyBlank refuses only the blanks that would open a rule to any peer or
+// networkPolicyBlank warns only of the blanks that open a rule to any peer or
 // port. Published policies leave others blank, such as ingress and matchLabels.
 func networkPolicyBlank(field string, null bool) string {
 	switch name := field[strings.LastIndex(field, ".")+1:]; {
@@ -266,7 +315,7 @@ func networkPolicyBlank(field string, null bool) string {
 	case name == "from", name == "to", name == "ports", name == "port":
 		return "has no value, which Kubernetes reads as any: give it one, or remove the key"
 	case strings.HasSuffix(name, "]"):
-		return "the list item is empty: fill it in or remove it"
+		return "the list item is empty, which Kubernetes reads as {}: fill it in or remove it"
 	}
 	return ""
 }

@@ -26,19 +26,43 @@ type input struct {
 	log
 	files []file
 	// seen keeps a file that is named twice from defining its objects twice.
-	seen map[string]bool
+	seen      map[string]bool
+	recursive bool
+	// folders are those that were read, without links. unread are their subfolders, unless recursive.
+	folders map[string]bool
+	unread  []string
+	// watched is set for the folder that an agent follows.
+	watched bool
 }
 
-func read(paths []string, stdin io.Reader) *input {
-	in := &input{seen: map[string]bool{}}
-	for _, path := range paths {
+func newInput(recursive bool) *input {
+	return &input{seen: map[string]bool{}, folders: map[string]bool{}, recursive: recursive}
+}
+
+// Files names the manifests to read.
+type Files struct {
+	// Paths are files, folders, and "-" for standard input.
+	Paths []string
+	// Recursive also reads the folders inside folders.
+	Recursive bool
+}
+
+func (f Files) read(stdin io.Reader) *input {
+	in := newInput(f.Recursive)
+	for _, path := range f.Paths {
 		if path == "-" {
 			in.readStdin(stdin)
 		} else if info, err := os.Stat(path); err == nil && info.IsDir() {
-			in.readFolder(path)
+			if !in.readFolder(path) {
+				in.notice(Problem{File: path, Message: "the folder has no .yaml, .yml or .json file"})
+			}
 		} else {
 			in.readFile(path)
 		}
+	}
+	// Only now is it known which of their files a path of its own has named.
+	for _, dir := range in.unread {
+		in.skipFolder(dir)
 	}
 	return in
 }
@@ -53,22 +77,30 @@ func (in *input) readStdin(stdin io.Reader) {
 	}
 }
 
-func (in *input) readFolder(dir string) {
+// readFolder reports false if the folder turns out to hold no manifest.
+func (in *input) readFolder(dir string) (found bool) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		in.unreadable(dir, err)
-		return
+		return true
 	}
-	found := false
+	// A link may lead back to a folder that was read.
+	resolved := resolve(dir)
+	if in.folders[resolved] {
+		return true
+	}
+	in.folders[resolved] = true
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
 		switch info, err := os.Stat(path); {
 		case isHidden(entry.Name()):
+		case err == nil && info.IsDir() && in.recursive:
+			found = in.readFolder(path) || found
 		case err == nil && info.IsDir():
-			in.notice(Problem{File: path, Message: "skipped: folders inside a folder are not read"})
+			in.unread = append(in.unread, path)
 		case !isManifest(entry.Name()):
 		case strings.TrimSuffix(entry.Name(), filepath.Ext(path)) == "kustomization":
-			in.notice(Problem{File: path, Message: "skipped: to apply it, read the output of kubectl kustomize"})
+			in.skipKustomization(path)
 		case err == nil && !info.Mode().IsRegular():
 			in.fail(Problem{File: path, Message: "is not a regular file"})
 		default:
@@ -76,10 +108,22 @@ func (in *input) readFolder(dir string) {
 			in.readFile(path)
 		}
 	}
-	if !found {
-		in.notice(Problem{File: dir, Message: "the folder has no .yaml, .yml or .json file"})
-	}
+	return found
 }
+
+// resolve returns a path as an absolute one without links, as far as that can be told.
+func resolve(path string) string {
+	if abs, err := filepath.Abs(path); err == nil {
+		path = abs
+	}
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target
+	}
+	return path
+}
+
+// named reports whether a file was read.
+func (in *input) named(path string) bool { return in.seen[resolve(path)] }
 
 // isHidden covers the lock and autosave files of editors, and the insides of a
 // mounted ConfigMap. Backups and swap files have another extension.
@@ -90,12 +134,11 @@ func isManifest(name string) bool {
 }
 
 func (in *input) readFile(path string) {
-	if abs, err := filepath.Abs(path); err == nil {
-		if in.seen[abs] {
-			return
-		}
-		in.seen[abs] = true
+	resolved := resolve(path)
+	if in.seen[resolved] {
+		return
 	}
+	in.seen[resolved] = true
 	f, err := os.Open(path)
 	if err != nil {
 		in.unreadable(path, err)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/agnivade/levenshtein"
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -48,6 +49,12 @@ func kinds() []kind {
 		{apiVersion: "apps/v1", name: policy.KindDeployment, namespaced: true, empty: func() source { return &appsv1.Deployment{} }},
 		{apiVersion: "apps/v1", name: policy.KindStatefulSet, namespaced: true, empty: func() source { return &appsv1.StatefulSet{} }},
 		{apiVersion: "apps/v1", name: policy.KindDaemonSet, namespaced: true, empty: func() source { return &appsv1.DaemonSet{} }},
+		{apiVersion: "apps/v1", name: "ReplicaSet", namespaced: true, empty: func() source { return &appsv1.ReplicaSet{} }},
+		{apiVersion: "v1", name: "ReplicationController", namespaced: true, empty: func() source { return &corev1.ReplicationController{} }},
+		{apiVersion: "batch/v1", name: policy.KindJob, namespaced: true, empty: func() source { return &batchv1.Job{} }},
+		{apiVersion: "batch/v1", name: policy.KindCronJob, namespaced: true, empty: func() source { return &batchv1.CronJob{} }},
+		{apiVersion: "batch/v1beta1", name: policy.KindCronJob, namespaced: true, empty: func() source { return &batchv1.CronJob{} }},
+		{apiVersion: "v1", name: "Endpoints", namespaced: true, empty: func() source { return &endpoints{} }},
 		{apiVersion: "networking.k8s.io/v1", name: policy.KindNetworkPolicy, namespaced: true, empty: func() source { return &networkingv1.NetworkPolicy{} }},
 		{apiVersion: v1beta1.GroupName + "/v1beta1", name: policy.KindClusterNetworkPolicy, empty: func() source { return &v1beta1.ClusterNetworkPolicy{} }},
 		{apiVersion: v1beta1.GroupName + "/v1alpha2", name: policy.KindClusterNetworkPolicy, empty: func() source { return &v1beta1.ClusterNetworkPolicy{} }},
@@ -96,10 +103,10 @@ func isForeign(apiVersion string) bool {
 	return strings.Contains(group, ".") && !misspelt && !strings.Contains(group, "juneau") && len(nearest.Matches(group, ours[:1])) == 0
 }
 
-// isStrict reports whether every unknown field of a kind is an error, since a
+// isPolicy reports whether every unknown field of a kind is an error, since a
 // misspelling would change a verdict.
-func (k kind) isStrict() bool {
-	return k.apiVersion == v1alpha1.APIVersion || k.isNetworking()
+func (k kind) isPolicy() bool {
+	return k.apiVersion == v1alpha1.APIVersion || k.isNetworking() && k.name != policy.KindService && k.name != policy.KindEndpointSlice
 }
 
 // isNetworking reports whether a kind is held to all that the API server asks.

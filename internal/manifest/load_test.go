@@ -157,7 +157,7 @@ func TestEachMistakeGivesOneErrorWithItsPlace(t *testing.T) {
 		`leading zero`:             aclRule("protocol: tcp, ports: [{port: 010}]"),
 		`from (9) is above to (8)`: aclRule("protocol: tcp, ports: [{portRange: {from: 9, to: 8}}]"),
 		`ingress[1].priority: 1 is also the priority of`:          aclRule("}, {priority: 1, action: deny"),
-		`:9: Vpc/v: metadata.name: is already defined at <stdin>`: juneau("Vpc", "v", "{}") + juneau("Vpc", "v", "{}"),
+		`:9: Vpc/v: metadata.name: is already defined at <stdin>`: juneau("Vpc", "v", "{}") + juneau("Vpc", "v", "{enforceSecurityGroups: true}"),
 		`set status.id of the newer Vpc`:                          juneau("Vpc", "a", "{}\nstatus: {id: 7}") + juneau("Vpc", "b", "{}\nstatus: {id: 7}"),
 		`status.id: 1 is outside 2 to`:                            juneau("Vpc", "a", "{}\nstatus: {id: 1}"),
 		`overlaps 10.0.0.0/24 of Subnet/s (<stdin>:7)`:            overlay("10.0.0.0/24") + juneau("Subnet", "t", "{vpc: v, cidr: 10.0.0.0/8}"),
@@ -223,7 +223,7 @@ func TestAliasesWithinTheirLimitCannotMultiplyErrors(t *testing.T) {
 	for i := range 16 {
 		text += fmt.Sprintf("- &a%d [*a%d, *a%[2]d]\n", i+1, i)
 	}
-	in := read([]string{"-"}, strings.NewReader(text))
+	in := Files{Paths: []string{"-"}}.read(strings.NewReader(text))
 	if errs := decode(in).errors; len(errs) != maxProblems+1 || !strings.Contains(errs[maxProblems].Message, "more than 10000 errors") {
 		t.Errorf("%d errors were gathered", len(errs))
 	}
@@ -234,7 +234,6 @@ func TestWhatDoesNothingGetsANotice(t *testing.T) {
 		"spec.egress: [] denies nothing on its own":         netpol("{egress: []}"),
 		"spec.egress: does nothing, since spec.policyTypes": netpol("{policyTypes: [Ingress], egress: [{}]}"),
 		"the slice belongs to no Service":                   slice("", "addressType: IPv4"),
-		`kind NetworkPolicy of "projectcalico.org/v3"`:      "{apiVersion: projectcalico.org/v3, kind: NetworkPolicy}",
 		"kind ServiceAccount of":                            core("ServiceAccount", "name: s", ""),
 		"kind RouteTable of":                                juneau("RouteTable", "r", "{}"),
 		`kind Subnet of "kubeovn.io/v1"`:                    "{apiVersion: kubeovn.io/v1, kind: Subnet}",

@@ -112,7 +112,6 @@ func TestWhatTheAPIServerRefusesIsRefusedWithItsField(t *testing.T) {
 	const http = "ports: [{port: 80}]"
 	for _, tc := range [][2]string{
 		{`:5: NetworkPolicy/default/p: spec.ingress[0].form: unknown field "form": did you mean from?`, netpol("{ingress: [{form: []}]}")},
-		{`spec.ingress[0].from: has no value`, netpol("{ingress: [{from: }]}")},
 		{`spec.policyTypes[0]: unknown policy type "egress"`, netpol("{policyTypes: [egress]}")},
 		{`spec.policyTypes: has 3 items`, netpol("{policyTypes: [Egress, Ingress, Egress]}")},
 		{`spec.podSelector.app: unknown field`, netpol("{podSelector: {app: web}}")},

@@ -14,19 +14,26 @@ import (
 type Overlay struct {
 	// Objects are the files' own, sorted by reference.
 	Objects []policy.Object
-	// Workloads holds, by NAMESPACE/NAME, the Pods that stand for each workload.
-	Workloads map[string][]policy.PodName
+	// Workloads holds the Pods that stand for each workload.
+	Workloads map[policy.Workload][]policy.PodName
 	Notices   []Problem
+	Warnings  []Warning
+	Gaps      policy.Gaps
 }
 
 // LoadOver is Load for files that are to join the objects in kept, which they may
 // refer to and must not collide with. A Pod keeps its place in previous while that fits.
 func LoadOver(paths []string, stdin io.Reader, kept, previous *policy.Model) (*Overlay, error) {
-	w := decode(read(paths, stdin))
+	return Files{Paths: paths}.LoadOver(stdin, kept, previous)
+}
+
+// LoadOver reads the files as the function [LoadOver] does.
+func (f Files) LoadOver(stdin io.Reader, kept, previous *policy.Model) (*Overlay, error) {
+	w := decode(f.read(stdin))
 	// Policies of Kubernetes neither place a Pod nor collide with one, so the target's many Pods can stay out.
 	placement, objects := Placement{}, kept.PolicyObjects()
 	if !w.onlyPolicies() {
-		placement, objects = Placement{Previous: &Bundle{Objects: previous.Objects()}, podCIDRs: rangesInUse(previous)}, kept.Unsorted()
+		placement, objects = Placement{Previous: &Bundle{Objects: previous.Objects()}, podCIDRs: rangesInUse(previous), offline: true, running: previous.Pods}, kept.Unsorted()
 	}
 	slices.SortFunc(objects, func(a, b policy.Object) int { return a.Ref().Compare(b.Ref()) })
 	var borrowed []*entry
@@ -67,10 +74,10 @@ func LoadOver(paths []string, stdin io.Reader, kept, previous *policy.Model) (*O
 		return nil, err
 	}
 
-	overlay := &Overlay{Workloads: map[string][]policy.PodName{}, Notices: bundle.Notices}
+	overlay := &Overlay{Workloads: map[policy.Workload][]policy.PodName{}, Notices: bundle.Notices, Warnings: bundle.Warnings, Gaps: bundle.gaps()}
 	for _, load := range w.workloads {
 		if !w.owners[load.ref] {
-			overlay.Workloads[load.ref.Namespace+"/"+load.ref.Name] = nil
+			overlay.Workloads[policy.WorkloadOf(load.ref)] = nil
 		}
 	}
 	for _, e := range borrowed {
@@ -82,8 +89,8 @@ func LoadOver(paths []string, stdin io.Reader, kept, previous *policy.Model) (*O
 			continue
 		}
 		overlay.Objects = append(overlay.Objects, object)
-		if pod, ok := object.(*policy.Pod); ok && e.template {
-			name := e.ref.Namespace + "/" + e.ref.Name
+		if pod, ok := object.(*policy.Pod); ok && e.template != "" {
+			name := policy.WorkloadOf(e.ref)
 			overlay.Workloads[name] = append(overlay.Workloads[name], pod.Name)
 		}
 	}

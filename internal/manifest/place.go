@@ -78,7 +78,7 @@ func hash(s string) uint32 {
 // allocateAddresses serves the Pods that state no address.
 func (a *assembly) allocateAddresses(addresses owners, earlier *policy.Model) {
 	var requests []request
-	fallback := a.defaultRange()
+	fallback, private := a.defaultRange(), privateRanges()
 	for _, pod := range a.pods {
 		if len(pod.Addresses) > 0 {
 			continue
@@ -87,7 +87,11 @@ func (a *assembly) allocateAddresses(addresses owners, earlier *policy.Model) {
 		if old := earlier.Pods[pod.Name]; old != nil {
 			had = old.Addresses
 		}
-		for _, cidr := range a.rangesOf(pod.Pod, fallback) {
+		ranges := a.rangesOf(pod.Pod, fallback)
+		if a.madeUp[pod.Name] = ranges; ranges[0] == fallback && pod.Subnet == "" && a.defaultSubnet() == nil {
+			a.madeUp[pod.Name] = append(slices.Clip(private), ranges[1:]...)
+		}
+		for _, cidr := range ranges {
 			r := request{entry: pod.entry, name: string(pod.Name), vpc: a.model.VpcOf(pod.Pod).Name, pool: pool.New(cidr), into: &pod.Addresses}
 			if i := slices.IndexFunc(had, r.pool.Holds); i >= 0 {
 				r.had = had[i]
@@ -171,7 +175,7 @@ func (o owners) grant(requests []request, reserved func(netip.Addr) bool) []requ
 // defaultRange is for the Pods that name no Subnet: Subnet default, as in Juneau,
 // or else a range that puts them under no Subnet's ACL by chance.
 func (a *assembly) defaultRange() netip.Prefix {
-	if subnet := a.model.Subnets[policy.DefaultVpc]; subnet != nil && subnet.Vpc == policy.DefaultVpc {
+	if subnet := a.defaultSubnet(); subnet != nil {
 		return subnet.CIDR
 	}
 	const first, last = 244, 254
@@ -186,4 +190,12 @@ func (a *assembly) defaultRange() netip.Prefix {
 		}
 	}
 	return candidate(first)
+}
+
+// defaultSubnet returns Subnet default of Vpc default, or nil.
+func (a *assembly) defaultSubnet() *policy.Subnet {
+	if subnet := a.model.Subnets[policy.DefaultVpc]; subnet != nil && subnet.Vpc == policy.DefaultVpc {
+		return subnet
+	}
+	return nil
 }

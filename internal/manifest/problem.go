@@ -74,13 +74,13 @@ type origin struct {
 	doc *document.Document
 	// ref is the object as written: for a workload's Pod, the workload.
 	ref policy.Ref
-	// template is set for a workload's Pod, whose fields lie in spec.template.
-	template bool
+	// template is set for a workload's Pod. It is where the Pod's fields lie, such as "spec.template.".
+	template string
 }
 
 func (o origin) problem(field, format string, args ...any) Problem {
-	if o.template && field != "" && field != "metadata.name" && field != "metadata.namespace" {
-		field = "spec.template." + field
+	if field != "" && field != "metadata.name" && field != "metadata.namespace" {
+		field = o.template + field
 	}
 	return Problem{File: o.file, Line: o.doc.Line(field), Object: o.ref, Field: field, Message: fmt.Sprintf(format, args...)}
 }
@@ -95,8 +95,9 @@ func (o origin) String() string {
 
 // log gathers problems.
 type log struct {
-	errors  []Problem
-	notices []Problem
+	errors   []Problem
+	notices  []Problem
+	warnings []Warning
 }
 
 // maxProblems bounds the errors, and the notices. A few lines of aliases can
@@ -105,6 +106,13 @@ const maxProblems = 10_000
 
 func (l *log) fail(p Problem)   { l.errors = appendBounded(l.errors, p, "errors") }
 func (l *log) notice(p Problem) { l.notices = appendBounded(l.notices, p, "notices") }
+
+// warn drops the warnings past the bound, except that a caveat is never crowded out by others.
+func (l *log) warn(code policy.Code, p Problem) {
+	if w := (Warning{p, code}); len(l.warnings) < maxProblems || w.Incomplete() && len(l.warnings) < 2*maxProblems {
+		l.warnings = append(l.warnings, w)
+	}
+}
 
 // full reports whether further errors would go unlisted.
 func (l *log) full() bool { return len(l.errors) > maxProblems }
@@ -119,7 +127,9 @@ func appendBounded(list []Problem, p Problem, what string) []Problem {
 	return list
 }
 
-func (l *log) clone() log { return log{slices.Clone(l.errors), slices.Clone(l.notices)} }
+func (l *log) clone() log {
+	return log{slices.Clone(l.errors), slices.Clone(l.notices), slices.Clone(l.warnings)}
+}
 
 // report adds what conversion found, except about the fields that could not be
 // decoded, of which it only saw the zero value.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -23,10 +24,10 @@ const (
 	recheck = 10 * time.Second
 )
 
-// Watch loads a folder, and again after each change to its manifests. It calls
+// Watch loads a folder, with its subfolders if recursive, and again after each change to its manifests. It calls
 // changed with either a Bundle or the error of [Load], on the caller's goroutine.
 // It returns nil once ctx ends, and an error only if it cannot watch.
-func Watch(ctx context.Context, dir string, changed func(*Bundle, error)) error {
+func Watch(ctx context.Context, dir string, recursive bool, changed func(*Bundle, error)) error {
 	abs, err := filepath.Abs(dir)
 	if err != nil {
 		return fmt.Errorf("watch %s: %w", dir, err)
@@ -41,7 +42,13 @@ func Watch(ctx context.Context, dir string, changed func(*Bundle, error)) error 
 		return fmt.Errorf("watch %s: %w", dir, err)
 	}
 	for last := ""; ; {
-		in, state := readSteady(dir)
+		in, state := readSteady(dir, recursive)
+		if recursive && !maps.Equal(w.folders, in.folders) {
+			// A new folder is watched first, and then read again.
+			w.folders = in.folders
+			_ = w.arm()
+			in, state = readSteady(dir, recursive)
+		}
 		if state != last {
 			last = state
 			changed(in.load())
@@ -56,12 +63,13 @@ func Watch(ctx context.Context, dir string, changed func(*Bundle, error)) error 
 
 // readSteady reads until two readings agree, so that a swap of the whole folder
 // never yields old files mixed with new. The state tells readings apart.
-func readSteady(dir string) (in *input, state string) {
+func readSteady(dir string, recursive bool) (in *input, state string) {
 	const tries = 5
 	for range tries {
 		before := state
-		in = read([]string{dir}, nil)
-		if state = revision(in.files) + Problems(in.errors).Error(); state == before {
+		in = Files{[]string{dir}, recursive}.read(nil)
+		in.watched = true
+		if state = revision(in.files) + Problems(in.errors).Error() + fmt.Sprint(in.warnings); state == before {
 			return in, state
 		}
 	}
@@ -75,6 +83,8 @@ type watcher struct {
 	// real is dir without links, and targets are the files that its links lead to.
 	real    string
 	targets []string
+	// folders are all that a recursive reading found.
+	folders map[string]bool
 }
 
 // arm watches the folder as it is now, its parent, and the folders of targets.
@@ -83,7 +93,7 @@ func (w *watcher) arm() error {
 		w.dir = filepath.Join(parent, filepath.Base(w.dir))
 	}
 	w.real, w.targets = "", nil
-	folders := []string{filepath.Dir(w.dir)}
+	folders := slices.AppendSeq([]string{filepath.Dir(w.dir)}, maps.Keys(w.folders))
 	resolved, err := filepath.EvalSymlinks(w.dir)
 	if err == nil {
 		w.real = resolved
@@ -142,6 +152,6 @@ func (w *watcher) matters(path string) bool {
 	// The kubelet updates a ConfigMap by pointing this link at a new folder.
 	const configMapLink = "..data"
 	name := filepath.Base(path)
-	return path == w.dir || path == w.real || slices.Contains(w.targets, path) ||
+	return path == w.dir || path == w.real || slices.Contains(w.targets, path) || w.folders[filepath.Dir(path)] && !isHidden(name) ||
 		filepath.Dir(path) == w.real && (isManifest(name) || name == configMapLink)
 }

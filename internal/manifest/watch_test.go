@@ -19,7 +19,9 @@ func watch(t *testing.T, dir string) func(want string) *Bundle {
 		err    error
 	}
 	readings, done := make(chan reading, 100), make(chan error)
-	go func() { done <- Watch(t.Context(), dir, func(b *Bundle, err error) { readings <- reading{b, err} }) }()
+	go func() {
+		done <- Watch(t.Context(), dir, false, func(b *Bundle, err error) { readings <- reading{b, err} })
+	}()
 	t.Cleanup(func() { must(t, <-done) })
 	return func(want string) *Bundle {
 		t.Helper()
@@ -97,7 +99,7 @@ func TestWatchFollowsAFolderThatIsReplaced(t *testing.T) {
 }
 
 func TestWatchRefusesAMissingFolder(t *testing.T) {
-	if err := Watch(t.Context(), filepath.Join(t.TempDir(), "gone"), nil); !errors.Is(err, os.ErrNotExist) {
+	if err := Watch(t.Context(), filepath.Join(t.TempDir(), "gone"), false, nil); !errors.Is(err, os.ErrNotExist) {
 		t.Errorf("got %v", err)
 	}
 }

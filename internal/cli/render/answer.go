@@ -1,6 +1,7 @@
 package render
 
 import (
+	"errors"
 	"fmt"
 	"io"
 
@@ -8,6 +9,7 @@ import (
 
 	"github.com/juneau-top/juneau-top/internal/cli/output"
 	"github.com/juneau-top/juneau-top/internal/explain/reach"
+	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/text"
 )
 
@@ -23,7 +25,7 @@ func Answer(w io.Writer, a reach.Answer) error {
 		p.explanation(a.Cases[0].Explanation)
 	}
 	p.otherFamily(a)
-	return p.flush(w)
+	return errors.Join(p.flush(w), Caveats(w, a.Caveats))
 }
 
 // otherFamily gives the verdicts that the family which was not explained has differently.
@@ -96,7 +98,8 @@ type answerJSON struct {
 	Cases          []caseJSON `json:"cases,omitempty"`
 	FamiliesDiffer bool       `json:"families_differ,omitempty"`
 	// OtherFamily holds the cases that have another verdict in the family that was not asked about.
-	OtherFamily []caseJSON `json:"other_family,omitempty"`
+	OtherFamily []caseJSON      `json:"other_family,omitempty"`
+	Incomplete  []policy.Caveat `json:"incomplete,omitempty"`
 }
 
 type caseJSON struct {
@@ -108,7 +111,7 @@ type caseJSON struct {
 
 // AnswerJSON writes one object.
 func AnswerJSON(w io.Writer, a reach.Answer) error {
-	out := answerJSON{explanationJSON: newExplanationJSON(a.Cases[0].Explanation), Notes: a.Notes(), PodsDiffer: a.Differs()}
+	out := answerJSON{explanationJSON: newExplanationJSON(a.Cases[0].Explanation), Notes: a.Notes(), PodsDiffer: a.Differs(), Incomplete: a.Caveats}
 	if a.Plural() {
 		out.Source, out.Destination, out.Partly = a.From.Name.String(), a.To.Name.String(), out.Partly || a.Differs()
 		out.Cases = casesJSON(a.Cases)

@@ -93,9 +93,10 @@ func MatrixJSON(w io.Writer, x *reach.Matrix) error {
 		Audited [][2]int `json:"audited,omitempty"`
 		Family  string   `json:"family,omitempty"`
 		// Split holds the pairs that the other family judges differently.
-		Split [][2]int `json:"families_differ,omitempty"`
+		Split      [][2]int        `json:"families_differ,omitempty"`
+		Incomplete []policy.Caveat `json:"incomplete,omitempty"`
 	}{
-		Proto: x.Port.Protocol.String(), Port: x.Port.Number, Family: familyName(x.Family),
+		Proto: x.Port.Protocol.String(), Port: x.Port.Number, Family: familyName(x.Family), Incomplete: x.Caveats,
 		Pods: make([]policy.PodName, len(x.Pods)), Allowed: make([][]bool, len(x.Pods)),
 	}
 	for i, pod := range x.Pods {

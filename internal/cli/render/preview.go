@@ -27,6 +27,8 @@ type Preview struct {
 	// Live counts the connections, of which Cuts would end.
 	Live int
 	Cuts []reach.Cut
+	// Caveats say why the answer is incomplete.
+	Caveats []policy.Caveat
 }
 
 // WriteText writes a section each for the objects, what opens, what closes and what is cut.
@@ -196,6 +198,12 @@ func (v Preview) WriteJSON(w io.Writer) error {
 			cut.Through = c.Dialled.AddrPort()
 		}
 		errs = append(errs, output.WriteJSON(out, cut))
+	}
+	for _, caveat := range v.Caveats {
+		errs = append(errs, output.WriteJSON(out, struct {
+			Change string `json:"change"`
+			policy.Caveat
+		}{"incomplete", caveat}))
 	}
 	return cmp.Or(cmp.Or(errs...), out.Flush())
 }

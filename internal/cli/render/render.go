@@ -94,3 +94,19 @@ func podName(pod *policy.Pod) policy.PodName {
 
 // familyName spells a family as flags and JSON do. It is empty for none.
 func familyName(family policy.Family) string { return strings.ToLower(family.String()) }
+
+// Caveats writes, to follow an answer in text, why it is incomplete. Without caveats it writes nothing.
+func Caveats(w io.Writer, caveats []policy.Caveat) error {
+	const maxListed = 10
+	p := newPage(w)
+	if len(caveats) > 0 {
+		p.line()
+	}
+	for _, caveat := range caveats[:min(len(caveats), maxListed)] {
+		p.line(p.warn("INCOMPLETE"), p.plain(": "+caveat.Message))
+	}
+	if more := len(caveats) - maxListed; more > 0 {
+		p.line(p.warn("INCOMPLETE"), p.plain(": and "+text.Number(more)+" more, which -o json lists"))
+	}
+	return p.flush(w)
+}

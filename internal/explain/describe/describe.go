@@ -45,6 +45,8 @@ type Tree struct {
 	Rules []Rule   `json:"rules,omitempty"`
 
 	Children []*Tree `json:"children,omitempty"`
+	// Incomplete says, on the root, why an answer from files is incomplete. The caller sets it.
+	Incomplete []policy.Caveat `json:"incomplete,omitempty"`
 
 	// Tier and Priority are those of a cluster policy.
 	Tier     string `json:"tier,omitempty"`

@@ -19,6 +19,8 @@ type Answer struct {
 	Cases []Case
 	// OtherFamily has, in the same way, the pairs that get another verdict in the family that Cases are not about.
 	OtherFamily []Case
+	// Caveats say why an answer from files is incomplete.
+	Caveats []policy.Caveat
 
 	// apart counts the pairs that are left out, since one end lacks the family.
 	apart int
@@ -54,6 +56,12 @@ func (a Answer) Notes() []string {
 func ExplainAll(m *policy.Model, source, destination Name, port Port, family policy.Family, guarded bool) (a Answer, err error) {
 	if a.From, err = source.findAddressed(m); err != nil {
 		return a, err
+	}
+	// A Service opens no flow, so a source of its name means the workload.
+	if owners := source.workloads(m); a.From.Name.Kind == policy.KindService && len(owners) == 1 {
+		if a.From, err = (Name{Ref: owners[0]}).findAddressed(m); err != nil {
+			return a, err
+		}
 	}
 	if a.To, err = destination.findAddressed(m); err != nil {
 		return a, err

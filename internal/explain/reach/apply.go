@@ -66,9 +66,9 @@ func Find(m *policy.Model, name string) (policy.Ref, error) {
 }
 
 // Apply returns kept with objects laid over it, where kept is what remains of target.
-// Workloads gives, by NAMESPACE/NAME, the Pods among objects that stand for a template.
+// Workloads gives the Pods among objects that stand for each template.
 // They take the place of the workload's running Pods, whatever those are called.
-func Apply(target, kept *policy.Model, objects []policy.Object, workloads map[string][]policy.PodName) *policy.Model {
+func Apply(target, kept *policy.Model, objects []policy.Object, workloads map[policy.Workload][]policy.PodName) *policy.Model {
 	after, written := kept.Clone(), policy.NewModel(objects...)
 	for _, o := range objects {
 		after.Put(o)
@@ -82,9 +82,11 @@ func Apply(target, kept *policy.Model, objects []policy.Object, workloads map[st
 			running[WorkloadOf(pod)] = append(running[WorkloadOf(pod)], pod)
 		}
 	}
-	for name, standIns := range workloads {
+	for workload, standIns := range workloads {
 		standIns = slices.DeleteFunc(slices.Clone(standIns), func(n policy.PodName) bool { return target.Pods[n] != nil })
-		for i, old := range running[name] {
+		// Workloads of two kinds may share a name.
+		own := slices.DeleteFunc(slices.Clone(running[workload.Name()]), func(pod *policy.Pod) bool { return pod.Workload != "" && pod.Workload != workload })
+		for i, old := range own {
 			after.Delete(old.Ref())
 			if i < len(standIns) && written.Pods[standIns[i]].Subnet == old.Subnet {
 				after.Delete(standIns[i].Ref())

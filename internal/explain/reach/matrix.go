@@ -15,6 +15,8 @@ type Matrix struct {
 	Family policy.Family
 	// Pods are sorted by name. Their indexes are the rows and the columns.
 	Pods []*policy.Pod
+	// Caveats say why an answer from files is incomplete. The caller sets them.
+	Caveats []policy.Caveat
 
 	classOf []int
 	classes int

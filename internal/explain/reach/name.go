@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/internal/text/nearest"
 )
 
@@ -187,7 +188,36 @@ func (n Name) Find(m *policy.Model) (Named, error) {
 			return Named{found, ends}, err
 		}
 	}
-	return Named{Name: Name{Ref: n.meant(), Selector: n.Selector}}, n.unknown(m)
+	missing := Named{Name: Name{Ref: n.meant(), Selector: n.Selector}}
+	switch owners := n.workloads(m); {
+	case len(owners) == 1:
+		return Name{Ref: owners[0], Selector: n.Selector}.Find(m)
+	case len(owners) > 1:
+		return missing, fmt.Errorf("%q names several workloads: use %s", n.typed, text.Join(owners, " or ", Spell))
+	}
+	return missing, n.unknown(m)
+}
+
+// workloads returns those that a name without a kind may mean. That is how a matrix prints them.
+func (n Name) workloads(m *policy.Model) []policy.Ref {
+	readings := n.readings()
+	bare := slices.IndexFunc(readings, func(ref policy.Ref) bool { return ref.Kind == policy.KindService })
+	if bare < 0 || len(readings) == 1 {
+		return nil
+	}
+	name, owners := readings[bare].Namespace+"/"+n.Name, map[policy.Ref]bool{}
+	add := func(w policy.Workload) {
+		if w.Name() == name {
+			owners[w.Ref()] = true
+		}
+	}
+	for _, pod := range m.PodsIn[readings[bare].Namespace] {
+		add(pod.Workload)
+	}
+	for _, pod := range m.HostPods {
+		add(pod.Workload)
+	}
+	return slices.SortedFunc(maps.Keys(owners), policy.Ref.Compare)
 }
 
 // Ends returns what a name that was found stands for now, which may be nothing.

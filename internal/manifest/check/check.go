@@ -33,7 +33,12 @@ type Result struct {
 
 // Run loads manifests as [manifest.Load] does, and checks their model.
 func Run(paths []string, stdin io.Reader) Result {
-	bundle, err := manifest.Load(paths, stdin)
+	return Files(manifest.Files{Paths: paths}, stdin)
+}
+
+// Files is [Run] for files that may include subfolders.
+func Files(files manifest.Files, stdin io.Reader) Result {
+	bundle, err := files.Load(stdin)
 	r := Result{bundle: bundle}
 	if err != nil {
 		problems, ok := errors.AsType[manifest.Problems](err)
@@ -44,6 +49,9 @@ func Run(paths []string, stdin io.Reader) Result {
 			r.findings = append(r.findings, finding{p, policy.SeverityError, codeInvalid})
 		}
 		return r
+	}
+	for _, w := range bundle.Warnings {
+		r.findings = append(r.findings, finding{w.Problem, policy.SeverityWarning, w.Code})
 	}
 	seen := map[finding]bool{} // The replicas of a workload share their findings.
 	for _, f := range bundle.Model().Check() {

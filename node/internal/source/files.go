@@ -11,7 +11,11 @@ import (
 
 // Folder is a Source that reads a folder of manifests. It takes all of them or
 // none: while one is invalid, nothing changes.
-type Folder string
+type Folder struct {
+	Path string
+	// Recursive also reads its subfolders.
+	Recursive bool
+}
 
 // where stands for the folder in a problem, whose message names the file.
 const where = "manifests"
@@ -22,7 +26,7 @@ func (f Folder) Follow(ctx context.Context, send func(Update)) error {
 		revision string
 		known    []policy.Object
 	)
-	return manifest.Watch(ctx, string(f), func(bundle *manifest.Bundle, err error) {
+	return manifest.Watch(ctx, f.Path, f.Recursive, func(bundle *manifest.Bundle, err error) {
 		if err != nil {
 			send(Update{Revision: revision, Problems: refusals(err)})
 			return
@@ -40,6 +44,9 @@ func (f Folder) Follow(ctx context.Context, send func(Update)) error {
 		}
 		for _, notice := range bundle.Notices {
 			update.Problems = append(update.Problems, Problem{Where: where, Message: notice.String(), Warning: true})
+		}
+		for _, warning := range bundle.Warnings {
+			update.Problems = append(update.Problems, Problem{Where: where, Message: warning.String(), Warning: true})
 		}
 		for _, finding := range bundle.Model().Check() {
 			if finding.Severity() == policy.SeverityError && finding.Object.Kind != policy.KindPod {

@@ -53,7 +53,7 @@ func (d *Decoder) expected(v Value, path, what string) {
 func (d *Decoder) value(v Value, out reflect.Value, path string) {
 	if v.node.Kind == yaml.ScalarNode && v.Text() == "" {
 		if message := d.Blank(path, v.IsNull()); message != "" {
-			d.add(Fault{Line: v.node.Line, Field: path, Message: message})
+			d.add(Fault{Line: v.node.Line, Field: path, Message: message, Blank: true})
 			return
 		}
 	}
@@ -154,10 +154,13 @@ func (d *Decoder) structure(v Value, out reflect.Value, path string) {
 	child := func(key string) string { return strings.TrimPrefix(path+"."+key, ".") }
 	for key, value := range d.distinct(v, child) {
 		if index, ok := fields[key.Value]; ok {
-			d.value(value, out.FieldByIndex(index), child(key.Value))
+			field := out.FieldByIndex(index)
+			field.SetZero()
+			d.value(value, field, child(key.Value))
 		} else if len(d.faults) < maxFaults {
-			message := nearest.Unknown("field", key.Value, slices.Sorted(maps.Keys(fields))).Error()
-			d.add(Fault{Line: key.Line, Field: child(key.Value), Message: message, Unknown: true})
+			known := slices.Sorted(maps.Keys(fields))
+			message := nearest.Unknown("field", key.Value, known).Error()
+			d.add(Fault{Line: key.Line, Field: child(key.Value), Message: message, Unknown: true, Misspelt: len(nearest.Matches(key.Value, known)) > 0})
 		}
 	}
 }
@@ -182,10 +185,10 @@ func (d *Decoder) distinct(v Value, child func(key string) string) iter.Seq2[*ya
 				if child(key.Value) == "kind" {
 					message += ": separate objects with a line of ---"
 				}
-				d.add(Fault{Line: key.Line, Field: child(key.Value), Message: message})
-				continue
+				d.add(Fault{Line: key.Line, Field: child(key.Value), Message: message, Repeated: true})
+			} else {
+				lines[key.Value] = key.Line
 			}
-			lines[key.Value] = key.Line
 			if !yield(key, value) {
 				return
 			}

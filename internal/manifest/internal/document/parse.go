@@ -25,6 +25,12 @@ type Fault struct {
 	Message string
 	// Unknown marks a field that the struct does not have.
 	Unknown bool
+	// Misspelt is set for an Unknown field that is close to a known one.
+	Misspelt bool
+	// Blank is set for what Decoder.Blank objects to. The field keeps its zero value.
+	Blank bool
+	// Repeated is set for a key that is given twice. The last value is kept, as kubectl keeps it.
+	Repeated bool
 }
 
 // Parse calls visit with each of a file's documents but the empty ones, until the first fault in

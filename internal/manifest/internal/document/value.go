@@ -49,14 +49,14 @@ func (v Value) Items() []Value {
 	return items
 }
 
-// Get returns the value of a mapping's key.
-func (v Value) Get(key string) Value {
+// Get returns the value of a mapping's key, and the last if it is given twice.
+func (v Value) Get(key string) (found Value) {
 	for k, value := range v.entries() {
 		if k.Value == key {
-			return value
+			found = value
 		}
 	}
-	return Value{}
+	return found
 }
 
 func (v Value) entries() iter.Seq2[*yaml.Node, Value] {
