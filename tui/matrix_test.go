@@ -99,7 +99,7 @@ func TestMatrixAndPolicyShowAnAdminDenyAndWhatIfItWereGone(t *testing.T) {
 	c.press("R")
 	c.sees("↓ pass…Admin: port metrics from any Pod", "● ingress…guard 1 ✗ deny", "No NetworkPolicy can allow this")
 	c.press("esc", "w", "space")
-	c.sees("without ClusterNetworkPolicy guard", "○ off: deleted", "shop/batch ✓* ·")
+	c.sees("12 changes (*)", "ClusterNetworkPolicy/guard ○ off: deleted", "shop/batch ✓* ·")
 }
 
 func TestMatrixTakesAPortOrSaysWhatIsWrongWithIt(t *testing.T) {
