@@ -32,17 +32,5 @@ func (m *Model) PodRanges() iter.Seq2[netip.Prefix, bool] {
 // AwaitsPod reports whether an address of Vpc default can only be a Pod's, though no known Pod has it.
 // A new Pod sends before other nodes hear of its address, and must not get past a Deny meanwhile.
 func (m *Model) AwaitsPod(addr netip.Addr) bool {
-	if m.PodAt(m.Vpcs[DefaultVpc], addr) != nil {
-		return false
-	}
-	inRange := false
-	for cidr, forPods := range m.PodRanges() {
-		if cidr.Contains(addr) {
-			if !forPods {
-				return false
-			}
-			inRange = true
-		}
-	}
-	return inRange && !m.isNodeAddress(addr)
+	return m.PodAt(m.Vpcs[DefaultVpc], addr) == nil && m.places().forPods(addr) && !m.isNodeAddress(addr)
 }

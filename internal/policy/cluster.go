@@ -49,6 +49,22 @@ func (m *Model) putClusterPolicy(p *ClusterPolicy) {
 
 func (m *Model) deleteClusterPolicy(ref Ref) {
 	m.ClusterPolicies = slices.DeleteFunc(m.ClusterPolicies, func(p *ClusterPolicy) bool { return p.Ref() == ref })
+	m.subjectIndex = &lazy[selectorFile]{}
+}
+
+// mayBeSubject returns, in order, the places in ClusterPolicies of those whose subject may select a Pod.
+func (m *Model) mayBeSubject(pod *Pod) []int {
+	if len(m.ClusterPolicies) == 0 {
+		return nil
+	}
+	file := m.subjectIndex.get(func() selectorFile {
+		file := selectorFile{}
+		for i, p := range m.ClusterPolicies {
+			file.add(i, p.Subject)
+		}
+		return file
+	})
+	return file.candidates(m.Namespaces[pod.Name.Namespace()], pod.Labels)
 }
 
 func (m *Model) adminLayer(pod *Pod, dir Direction, audited bool) (Layer, bool) {
@@ -63,7 +79,8 @@ func (m *Model) baselineLayer(pod *Pod, dir Direction, audited bool) (Layer, boo
 func (m *Model) tierLayer(tier LayerKind, pod *Pod, dir Direction, audited bool) (Layer, bool) {
 	layer, count := Layer{Kind: tier, Defers: true}, 0
 	namespace := pod.Name.Namespace()
-	for _, p := range m.ClusterPolicies {
+	for _, i := range m.mayBeSubject(pod) {
+		p := m.ClusterPolicies[i]
 		rules := p.Rules[dir]
 		if p.Tier != tier || !rules.Stated || p.Audit && !audited || !p.Subject.Pods.Matches(labels.Set(pod.Labels)) {
 			continue
@@ -102,7 +119,7 @@ func (l *Layer) PassesPods() bool {
 
 // SelectsNode reports whether an address is in the status of a Node that a selector matches.
 func (m *Model) SelectsNode(nodes labels.Selector, addr netip.Addr) bool {
-	for _, node := range m.Nodes {
+	for _, node := range m.places().nodes[addr] {
 		if slices.Contains(node.StatusAddresses, addr) && nodes.Matches(labels.Set(node.Labels)) {
 			return true
 		}

@@ -179,55 +179,64 @@ func (x *podIndex) selected(s *PodSelector) iter.Seq[*Pod] {
 type SelectorIndex struct {
 	model     *Model
 	selectors []*PodSelector
-	// filed has their numbers by a label that they require of the namespace, and then by one of the Pod.
-	filed map[label]byLabel[int]
+	filed     selectorFile
 }
 
 // NewSelectorIndex numbers selectors by their place in the list.
 func (m *Model) NewSelectorIndex(selectors []*PodSelector) *SelectorIndex {
-	x := &SelectorIndex{model: m, selectors: selectors, filed: map[label]byLabel[int]{}}
+	x := &SelectorIndex{model: m, selectors: selectors, filed: selectorFile{}}
 	for number, s := range selectors {
-		scopes := []label{{key: NamespaceNameLabel, value: s.Namespace}}
-		if s.Namespaces != nil {
-			scopes = required("", s.Namespaces)[0]
-		}
-		sets := required("", s.Pods)
-		for _, scope := range scopes {
-			if x.filed[scope] == nil {
-				x.filed[scope] = byLabel[int]{}
-			}
-			for _, l := range x.filed[scope].emptiest(sets[:max(1, len(sets)-1)]) {
-				x.filed[scope][l] = append(x.filed[scope][l], number)
-			}
-		}
+		x.filed.add(number, s)
 	}
 	return x
 }
 
 // Selecting returns the numbers of the selectors that match a peer, sorted.
-func (x *SelectorIndex) Selecting(peer Identity) (numbers []int) {
+func (x *SelectorIndex) Selecting(peer Identity) []int {
+	numbers := x.filed.candidates(x.model.Namespaces[peer.Namespace], peer.Labels)
+	return slices.DeleteFunc(numbers, func(n int) bool { return !x.model.Selects(x.selectors[n], peer) })
+}
+
+// selectorFile has the numbers of selectors by a label that they require of the namespace, and then by one of the Pod.
+type selectorFile map[label]byLabel[int]
+
+func (f selectorFile) add(number int, s *PodSelector) {
+	scopes := []label{{key: NamespaceNameLabel, value: s.Namespace}}
+	if s.Namespaces != nil {
+		scopes = required("", s.Namespaces)[0]
+	}
+	sets := required("", s.Pods)
+	for _, scope := range scopes {
+		if f[scope] == nil {
+			f[scope] = byLabel[int]{}
+		}
+		for _, l := range f[scope].emptiest(sets[:max(1, len(sets)-1)]) {
+			f[scope][l] = append(f[scope][l], number)
+		}
+	}
+}
+
+// candidates returns, sorted, the numbers of the selectors that may match a Pod.
+// Its Namespace is nil if it is not known, and may then have any labels.
+func (f selectorFile) candidates(namespace *Namespace, pod labels.Set) (numbers []int) {
 	search := func(filed byLabel[int]) {
 		if filed == nil {
 			return
 		}
-		for l := range labelsOf("", peer.Labels) {
-			for _, number := range filed[l] {
-				if x.model.Selects(x.selectors[number], peer) {
-					numbers = append(numbers, number)
-				}
-			}
+		for l := range labelsOf("", pod) {
+			numbers = append(numbers, filed[l]...)
 		}
 	}
-	if namespace := x.model.Namespaces[peer.Namespace]; namespace == nil {
-		// A selector that denies matches it whatever labels it asks for.
-		for _, filed := range x.filed {
+	if namespace == nil {
+		for _, filed := range f {
 			search(filed)
 		}
 	} else {
-		search(x.filed[label{key: NamespaceNameLabel, value: peer.Namespace}])
+		name := label{key: NamespaceNameLabel, value: namespace.Name}
+		search(f[name])
 		for scope := range labelsOf("", namespace.Labels) {
-			if scope.key != NamespaceNameLabel || scope.value != peer.Namespace {
-				search(x.filed[scope])
+			if scope != name {
+				search(f[scope])
 			}
 		}
 	}

@@ -41,6 +41,9 @@ type Model struct {
 	servicesAt map[netip.Addr][]*Service
 	slicesOf   map[Ref][]*EndpointSlice
 	policiesAt byLabel[*NetworkPolicy]
+	// placeIndex follows the Nodes and Subnets, and subjectIndex the ClusterPolicies.
+	placeIndex   *lazy[*places]
+	subjectIndex *lazy[selectorFile]
 }
 
 // NewModel returns a model that holds Vpc default and the given objects.
@@ -63,6 +66,9 @@ func NewModel(objects ...Object) *Model {
 		slicesOf:   map[Ref][]*EndpointSlice{},
 		policiesAt: byLabel[*NetworkPolicy]{},
 		byAddress:  map[netip.Addr][]*Pod{},
+
+		placeIndex:   &lazy[*places]{},
+		subjectIndex: &lazy[selectorFile]{},
 	}
 	for _, o := range objects {
 		m.Put(o)
@@ -79,6 +85,7 @@ func (m *Model) Put(object Object) {
 		m.Vpcs[o.Name] = o
 	case *Subnet:
 		m.Subnets[o.Name] = o
+		m.placeIndex = &lazy[*places]{}
 	case *NetworkACL:
 		m.ACLs[o.Name] = o
 	case *SecurityGroup:
@@ -87,6 +94,7 @@ func (m *Model) Put(object Object) {
 		m.Namespaces[o.Name] = o
 	case *Node:
 		m.Nodes[o.Name] = o
+		m.placeIndex = &lazy[*places]{}
 		m.AuditPodLabels = m.AuditPodLabels || o.AuditPodLabels
 	case *Pod:
 		delete(m.HostPods, o.Name)
@@ -216,6 +224,7 @@ func (m *Model) Delete(ref Ref) {
 		}
 	case KindSubnet:
 		delete(m.Subnets, ref.Name)
+		m.placeIndex = &lazy[*places]{}
 	case KindNetworkACL:
 		delete(m.ACLs, ref.Name)
 	case KindSecurityGroup:
@@ -224,6 +233,7 @@ func (m *Model) Delete(ref Ref) {
 		delete(m.Namespaces, ref.Name)
 	case KindNode:
 		delete(m.Nodes, ref.Name)
+		m.placeIndex = &lazy[*places]{}
 	case KindPod:
 		name := NewPodName(ref.Namespace, ref.Name)
 		m.deletePod(name)

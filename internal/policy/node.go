@@ -53,7 +53,7 @@ func (m *Model) IsClusterIP(addr netip.Addr) bool {
 // with docker0's, since the address then names none of them.
 func (m *Model) NodeAt(addr netip.Addr) *Node {
 	var found *Node
-	for _, node := range m.Nodes {
+	for _, node := range m.places().nodes[addr] {
 		if slices.Contains(node.Addresses, addr) {
 			if found != nil {
 				return nil
@@ -65,12 +65,7 @@ func (m *Model) NodeAt(addr netip.Addr) *Node {
 }
 
 func (m *Model) isNodeAddress(addr netip.Addr) bool {
-	for _, node := range m.Nodes {
-		if slices.Contains(node.Addresses, addr) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(m.places().nodes[addr], func(n *Node) bool { return slices.Contains(n.Addresses, addr) })
 }
 
 // PodCIDR returns the node's range of a family, or the zero prefix.
