@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/labels"
 
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/node/internal/rig"
@@ -120,6 +121,30 @@ func TestUnknownPodIsHeldByADenyAndThenJudged(t *testing.T) {
 	apply(tierPolicy(policy.LayerAdmin, "s", deny))
 	expect("a port that an unknown Pod may have named", "10.0.1.5", policy.TCP, false, policy.Egress)
 	expect("a ping, which has no port to name,", "10.0.1.5", policy.ICMP, true, policy.Egress)
+}
+
+func TestDropOfAnUnknownPodSaysThatItIsAwaited(t *testing.T) {
+	t.Parallel()
+	n := newWatchedNode(t)
+	port := uint16(1000)
+	expect := func(what string, want nodev1.EventCause) {
+		t.Helper()
+		port++
+		n.outside.send(n.server.addr, port, 100)
+		e := n.recalled(fmt.Sprint("hook=pod_ingress verdict=drop dport=", port))
+		if trace.Reason(e.GetReason()) != trace.AdminDrop || e.GetCause() != want {
+			t.Errorf("%s: want the Admin tier's drop by %s, got %v", what, want, e)
+		}
+	}
+	cidr, bad := netip.PrefixFrom(n.outside.addr, 24).Masked(), labels.Set{"app": "bad"}
+	guard := func(rule policy.Rule) policy.Object { return tierPolicy(policy.LayerAdmin, n.server.name, rule) }
+
+	n.put(&policy.Node{Name: remoteNode, PodCIDRs: []netip.Prefix{cidr}}, guard(policy.Rule{Action: policy.Deny, Peers: []policy.Peer{{CIDR: cidr}}}))
+	expect("a Deny by address", nodev1.EventCause_EVENT_CAUSE_RULE)
+	n.put(guard(podsOf(policy.Deny, nil, bad)))
+	expect("a Deny by selector", nodev1.EventCause_EVENT_CAUSE_PEER_AWAITED)
+	n.put(&policy.Pod{Name: "c/new", Node: remoteNode, Addresses: []netip.Addr{n.outside.addr}, Labels: bad})
+	expect("the same Deny, once the Pod is known", nodev1.EventCause_EVENT_CAUSE_RULE)
 }
 
 // Each set of policies denies and allows the same peers in another way. The node goes

@@ -102,6 +102,31 @@ func TestRuleFollowsTheNodesThatItSelects(t *testing.T) {
 	s.expect(web, policy.Egress, map[string]bool{"192.0.2.1": true, "192.0.2.2": false})
 }
 
+func TestNodeLabelStartsAnEpochOnlyIfItChangesWhatARuleSelects(t *testing.T) {
+	s := newScene(t, nil)
+	g := guard("g", deny(policy.Peer{Nodes: labels.SelectorFromSet(labels.Set{"role": "master"})}), denyApp("miner"))
+	label := func(role, version string) (startsEpoch bool) {
+		objects := []policy.Object{podOn("near", "web", "10.0.0.2"), g}
+		for i, name := range []string{"near", "far"} {
+			node := nodeWith(name, "10.0."+strconv.Itoa(i)+".0/24")
+			node.Labels, node.StatusAddresses = labels.Set{"role": role, "version": version}, addrs("192.0.2."+strconv.Itoa(1+i))
+			node.Addresses = node.StatusAddresses
+			objects = append(objects, node)
+		}
+		epoch := s.Epochs.Current()
+		s.apply(objects...)
+		return s.Epochs.Current() != epoch
+	}
+	for _, role := range []string{"master", "worker"} {
+		if !label(role, "1") {
+			t.Errorf("becoming a %s started no epoch", role)
+		}
+		if label(role, "2") {
+			t.Errorf("a %s's label that no rule asks for started an epoch", role)
+		}
+	}
+}
+
 func TestDenyHoldsWhileOneLabelChangesBothSubjectAndPeer(t *testing.T) {
 	s := newScene(t, nil)
 	web := podOn("near", "web", "10.0.0.2")
