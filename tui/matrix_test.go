@@ -100,6 +100,8 @@ func TestMatrixAndPolicyShowAnAdminDenyAndWhatIfItWereGone(t *testing.T) {
 	c.sees("↓ pass…Admin: port metrics from any Pod", "● ingress…guard 1 ✗ deny", "No NetworkPolicy can allow this")
 	c.press("esc", "w", "space")
 	c.sees("12 changes (*)", "ClusterNetworkPolicy/guard ○ off: deleted", "shop/batch ✓* ·")
+	c.resize(72, 24)
+	c.sees("12 changes (*) without guard")
 }
 
 func TestMatrixTakesAPortOrSaysWhatIsWrongWithIt(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/juneau-top/juneau-top/internal/cli/output"
 	"github.com/juneau-top/juneau-top/internal/cli/render"
@@ -100,13 +101,8 @@ const (
 
 // checkSize refuses a matrix that is too large to print, before any pair is judged.
 func (f *matrixFlags) checkSize(m *policy.Model, keep func(*policy.Pod) bool) error {
-	pods, workloads := 0, map[string]bool{}
-	for _, pod := range m.Pods {
-		if keep(pod) {
-			pods++
-			workloads[reach.WorkloadOf(pod)] = true
-		}
-	}
+	kept := slices.DeleteFunc(slices.Collect(maps.Values(m.Pods)), func(pod *policy.Pod) bool { return !keep(pod) })
+	pods, workloads := len(kept), sets.New(reach.WorkloadNames(kept)...)
 	rows, noun, limit, other := len(workloads), "workload", maxTextRows, ""
 	if *f.format == output.JSON {
 		rows, noun, limit = pods, "Pod", maxJSONRows

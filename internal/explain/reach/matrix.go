@@ -157,7 +157,7 @@ func (x *Matrix) Cell(from, to Workload) Cell {
 // Workload is the replicas of one Deployment, StatefulSet, DaemonSet or Job, or a
 // Pod on its own.
 type Workload struct {
-	// Name is NAMESPACE/NAME.
+	// Name is as [WorkloadNames] gives it.
 	Name string
 	// Pods are indexes of a Matrix's Pods.
 	Pods []int
@@ -179,8 +179,7 @@ func (x *Matrix) Singles() []Workload {
 func (x *Matrix) Workloads() []Workload {
 	var workloads []Workload
 	index := map[string]int{}
-	for i, pod := range x.Pods {
-		name := WorkloadOf(pod)
+	for i, name := range WorkloadNames(x.Pods) {
 		if _, seen := index[name]; !seen {
 			index[name] = len(workloads)
 			workloads = append(workloads, Workload{Name: name})
@@ -194,6 +193,25 @@ func (x *Matrix) Workloads() []Workload {
 	}
 	slices.SortFunc(workloads, func(a, b Workload) int { return cmp.Compare(a.Name, b.Name) })
 	return workloads
+}
+
+// WorkloadNames returns the [WorkloadOf] each Pod. Where two workloads share
+// that name, it adds their kinds: "shop/log (DaemonSet)".
+func WorkloadNames(pods []*policy.Pod) []string {
+	names, first, shared := make([]string, len(pods)), map[string]*policy.Pod{}, map[string]bool{}
+	for i, pod := range pods {
+		name := WorkloadOf(pod)
+		names[i], first[name] = name, cmp.Or(first[name], pod)
+		if first[name].Workload != pod.Workload {
+			shared[name] = true
+		}
+	}
+	for i, pod := range pods {
+		if shared[names[i]] && pod.Workload != "" {
+			names[i] += " (" + string(pod.Workload.Ref().Kind) + ")"
+		}
+	}
+	return names
 }
 
 // WorkloadOf returns the NAMESPACE/NAME of a Pod's workload. Where its owner is not known, as

@@ -2,6 +2,7 @@ package matrix
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -143,7 +144,7 @@ func (p *layers) content(width int) []screen.Line {
 	}
 	lines := slices.Concat(v.headline(c, width), v.staleness())
 	if s.off != nil {
-		lines = append(lines, screen.Wrap(screen.Warn, s.disclaimer("").String()+".", width)...)
+		lines = append(lines, screen.Wrap(screen.Warn, s.disclaimer("", math.MaxInt).String()+".", width)...)
 	}
 	heading := func(title string) {
 		lines = append(lines, nil, chart.Title(screen.Phrase(screen.Heading, title), width))

@@ -123,10 +123,10 @@ func (v *matrix) drawLegend(width int) screen.Line {
 	}
 	switch {
 	case s.off != nil && s.whole():
-		line = s.disclaimer(text.Count(s.changes, "change") + " (*) ")
+		line = s.disclaimer(text.Count(s.changes, "change")+" (*) ", width-1)
 	case s.off != nil:
 		end := [2]int{v.corner[sources] + v.page[sources], v.corner[destinations] + v.page[destinations]}
-		line = s.disclaimer(text.Count(s.changesWithin(v.corner, end), "change") + " (*) in view ")
+		line = s.disclaimer(text.Count(s.changesWithin(v.corner, end), "change")+" (*) in view ", width-1)
 	}
 	if stale := v.staleness(); stale != nil && s.off == nil {
 		line = stale[0]

@@ -80,14 +80,17 @@ func (s *sheet) find(axis int, name string) int {
 func (s *sheet) judge(off []policy.Ref) *judgement {
 	judged := func(axis int) []*workload { return s.axes[axis][s.first[axis]:s.end[axis]] }
 	j := &judgement{model: s.world.excerpt(off, slices.Concat(judged(sources), judged(destinations)))}
-	matrix, byName := reach.MatrixOf(j.model, s.port, s.family, func(*policy.Pod) bool { return true }), map[string]reach.Workload{}
+	// The excerpt may lack a workload's namesake, and then names the workload differently.
+	matrix, byPod := reach.MatrixOf(j.model, s.port, s.family, func(*policy.Pod) bool { return true }), map[policy.PodName]reach.Workload{}
 	for _, w := range matrix.Workloads() {
-		byName[w.Name] = w
+		for _, i := range w.Pods {
+			byPod[matrix.Pods[i].Name] = w
+		}
 	}
 	for _, from := range judged(sources) {
 		var row []reach.Cell
 		for _, to := range judged(destinations) {
-			row = append(row, matrix.Cell(byName[from.name], byName[to.name]))
+			row = append(row, matrix.Cell(byPod[from.pods[0].Name], byPod[to.pods[0].Name]))
 		}
 		j.cells = append(j.cells, row)
 	}

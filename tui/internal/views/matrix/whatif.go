@@ -1,11 +1,14 @@
 package matrix
 
 import (
+	"path"
 	"slices"
+	"strings"
 
 	"github.com/juneau-top/juneau-top/internal/explain/reach"
 	"github.com/juneau-top/juneau-top/internal/filter"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/tui/internal/keys"
 	"github.com/juneau-top/juneau-top/tui/internal/screen"
 	"github.com/juneau-top/juneau-top/tui/internal/table"
@@ -108,8 +111,17 @@ func (v *matrix) forgetDeleted() {
 	v.switchOff(slices.DeleteFunc(slices.Clone(v.want.switchedOff()), func(ref policy.Ref) bool { return v.want.world.model.Get(ref) == nil }))
 }
 
-// disclaimer heads whatever shows a what-if. changes may be empty.
-func (s *sheet) disclaimer(changes string) screen.Line {
+// disclaimer heads whatever shows a what-if. changes may be empty. Where width is short, it leaves
+// out the kinds of the policies, and then their names, unless there is only one.
+func (s *sheet) disclaimer(changes string, width int) screen.Line {
 	off := slices.SortedFunc(slices.Values(s.switchedOff()), policy.Ref.Compare)
-	return screen.Text(screen.Warn, "What-if, nothing is applied: "+changes+"without "+policy.Describe(off...))
+	head := screen.Text(screen.Warn, "What-if, nothing is applied: "+changes+"without ")
+	if full := head.Join(screen.Text(screen.Warn, policy.Describe(off...))); full.Width() <= width {
+		return full
+	}
+	names := text.Names(off, func(ref policy.Ref) string { return path.Join(ref.Namespace, ref.Name) })
+	if short := head.Join(screen.Names(screen.Warn, strings.Join(names, ", "))); len(off) == 1 || short.Width() <= width {
+		return short
+	}
+	return head.Add(screen.Warn, text.Count(len(off), "policy"))
 }

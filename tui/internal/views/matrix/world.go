@@ -37,22 +37,22 @@ func newWorld(m *policy.Model, scope *client.Scope) *world {
 	byName := map[string]*workload{}
 	named := map[policy.Port][]reach.Port{}
 	var rules []policy.Rule
-	var ipv4, ipv6 bool
+	var pods []*policy.Pod
 	for _, object := range m.Objects() {
-		pod, isPod := object.(*policy.Pod)
-		if !isPod {
+		if pod, isPod := object.(*policy.Pod); !isPod {
 			w.others = append(w.others, object)
 			if both, ok := policy.RulesOf(object); ok {
 				w.policies = append(w.policies, object.Ref())
 				rules = append(append(rules, both[policy.Ingress].List...), both[policy.Egress].List...)
 			}
-			continue
+		} else if scope.Selects(pod) {
+			pods = append(pods, pod)
 		}
-		if !scope.Selects(pod) {
-			continue
-		}
+	}
+	var ipv4, ipv6 bool
+	for i, name := range reach.WorkloadNames(pods) {
+		pod := pods[i]
 		ipv4, ipv6 = ipv4 || pod.Address(policy.IPv4).IsValid(), ipv6 || pod.Address(policy.IPv6).IsValid()
-		name := reach.WorkloadOf(pod)
 		if byName[name] == nil {
 			byName[name] = &workload{name: name}
 			if vpc := m.VpcOf(pod); vpc != nil {
