@@ -126,7 +126,7 @@ func warnOfEngines(cmd *cobra.Command, statuses []*nodev1.StatusResponse) []stri
 	}
 	engines := slices.Sorted(maps.Keys(nodes))
 	for _, engine := range engines {
-		notice(cmd, "warning: %s was found on %s, and %s", engine, someOf(nodes[engine]), report.EngineCaution)
+		notice(cmd, "warning: %s was found on %s, and %s", engine, someOf(nodes[engine]), report.EngineCaution(engine))
 	}
 	return engines
 }

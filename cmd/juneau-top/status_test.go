@@ -63,9 +63,9 @@ func TestAnswersWarnThatAuditDoesNotLiftAnotherEngine(t *testing.T) {
 		State:   &nodev1.StatusResponse{PolicyEngines: []*nodev1.PolicyEngine{{Name: "Calico", Evidence: "chain cali-FORWARD"}}},
 		Objects: append(bundle.Model().Objects(), pod("shop/web", "10.0.0.1"), pod("shop/db", "10.0.0.2")),
 	}).Start(t)
-	const warning = "warning: Calico was found on worker-1, and may enforce NetworkPolicy too: audit and break glass do not lift it"
+	const warning = "warning: Calico was found on worker-1, and may enforce NetworkPolicy and cluster policy too: audit and break glass do not lift it"
 	for line, want := range map[string]ran{
-		"status":                             {exitDone, "! Calico was found (chain cali-FORWARD), and may enforce NetworkPolicy too: audit", ""},
+		"status":                             {exitDone, "! Calico was found (chain cali-FORWARD), and may enforce NetworkPolicy and cluster policy too: audit", ""},
 		"status -o json":                     {exitDone, `"policy_engines":[{"name":"Calico","evidence":"chain cali-FORWARD"}]`, ""},
 		"explain shop/web shop/db --port 80": {exitDone, "Calico may drop it all the same", warning},
 		"explain shop/web shop/db --port 80 -o json": {exitDone, `"policy_engines":["Calico"]`, warning},

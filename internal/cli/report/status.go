@@ -46,8 +46,14 @@ type nodeStatus struct {
 	WithoutAgent someNodes `json:"nodes_without_agent,omitzero"`
 }
 
-// EngineCaution is what follows from finding another NetworkPolicy engine.
-const EngineCaution = "may enforce NetworkPolicy too: audit and break glass do not lift it, and its drops show only as the kernel's"
+// EngineCaution says what follows from finding another policy engine.
+func EngineCaution(engine string) string {
+	kinds := "NetworkPolicy and cluster policy"
+	if engine == "kube-router" || engine == "Azure NPM" {
+		kinds = "NetworkPolicy"
+	}
+	return "may enforce " + kinds + " too: audit and break glass do not lift it, and its drops show only as the kernel's"
+}
 
 type policyEngine struct {
 	Name     string `json:"name"`
@@ -279,7 +285,7 @@ func statusBlock(c *palette, node *nodev1.StatusResponse) string {
 		problems = append(problems, c.warn.Render("!")+" Pod/"+text.Safe(pod)+": has no hooks, so no policy applies to it")
 	}
 	for _, e := range s.Engines {
-		problems = append(problems, fmt.Sprintf("%s %s was found (%s), and %s", c.warn.Render("!"), text.Safe(e.Name), text.Safe(e.Evidence), EngineCaution))
+		problems = append(problems, fmt.Sprintf("%s %s was found (%s), and %s", c.warn.Render("!"), text.Safe(e.Name), text.Safe(e.Evidence), EngineCaution(e.Name)))
 	}
 	if !s.BreakGlassSince.IsZero() {
 		section("BREAK GLASS", []string{c.bad.Render("no policy is enforced since "+s.BreakGlassSince.Local().Format(time.DateTime)) +
