@@ -285,7 +285,10 @@ func TestUpReplacesWhatAKilledUpLeft(t *testing.T) {
 		t.Fatalf("the killed command left %v, want its two agents", stale)
 	}
 
-	l.top("lab", "up", "-f", manifestFile(t, pod("a/late", "")))
+	dir := t.TempDir()
+	check(t, os.Rename(filepath.Dir(manifestFile(t, pod("a/late", ""))), filepath.Join(dir, "team")))
+	l.top("lab", "up", "-R", "-f", dir)
+	l.top("lab", "exec", "a/late", "--", "true")
 	for pid, args := range l.processes() {
 		if _, ok := stale[pid]; ok {
 			t.Errorf("%q still runs", args)

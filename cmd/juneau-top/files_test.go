@@ -79,6 +79,7 @@ func TestAnAnswerFromFilesIsCompleteOrSaysSo(t *testing.T) {
 		ask + "-f calico.yaml --expect allow":                               {exitUnexpected, "INCOMPLETE: calico.yaml:6: NetworkPolicy/t/c: not judged", "incomplete"},
 		ask + "-f calico.yaml -o json":                                      {exitDone, `"incomplete":[{"code":"not-judged"`, ""},
 		ask + "-f domains.yaml -o json":                                     {exitDone, `"incomplete":[{"code":"not-enforced"`, ""},
+		"check --strict -f admin.yaml":                                      {exitDone, "in 1 AdminNetworkPolicy, 2 Pods", ""},
 		"check --strict -f calico.yaml":                                     {exitFailed, "not judged", ""},
 		"matrix --port 80 -f calico.yaml":                                   {exitDone, "INCOMPLETE", ""},
 		"matrix --port 80 -f calico.yaml -o json":                           {exitDone, `"incomplete":[`, ""},
@@ -99,6 +100,7 @@ func TestAnAnswerFromFilesIsCompleteOrSaysSo(t *testing.T) {
 		ask + "-f null.yaml --expect allow":                                 {exitDone, "ALLOWED", "warning: null.yaml:6: NetworkPolicy/t/db: spec.ingress[0].ports: has no value"},
 		"check --strict -f null.yaml":                                       {exitFailed, "0 errors, 1 warning", ""},
 		"explain ds/t/log sts/t/log --port 80 -f same.yaml":                 {exitDone, "t/log-daemonset-0 → t/log-0", ""},
+		"matrix --port 80 -f same.yaml":                                     {exitDone, "2 t/log (StatefulSet)", ""},
 		"explain t/log t/log --port 80 -f same.yaml":                        {exitFailed, "", "use ds/t/log or sts/t/log"},
 		"preview --base same.yaml -f forwarder.yaml":                        {exitDone, "No object would change", ""},
 		ask + "-f office.yaml --expect allow":                               {exitUnexpected, "is made up", "incomplete"},
@@ -120,5 +122,13 @@ func TestSkippedObjectsShareOneLine(t *testing.T) {
 	teamFiles(t)
 	if got := runLine(t.Context(), "check -f config.yaml", nil).stderr; strings.Count(got, "\n") != 1 || !strings.Contains(got, "98 ConfigMap") {
 		t.Errorf("got:\n%s", got)
+	}
+}
+
+func TestARuleThatIsNotEnforcedIsNamedOnce(t *testing.T) {
+	teamFiles(t)
+	got := runLine(t.Context(), "check -f domains.yaml", nil)
+	if all := got.stdout + got.stderr; strings.Count(all, "has domainNames") != 1 {
+		t.Errorf("got:\n%s", all)
 	}
 }

@@ -16,12 +16,17 @@ func TestSuggestFromAFolderOfLogs(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	files := strings.NewReplacer("FROM", "-f ../../docs/examples/shop.yaml --flow-log "+dir)
+	other := filepath.Join(t.TempDir(), "calico.yaml")
+	if err := os.WriteFile(other, []byte("{apiVersion: projectcalico.org/v3, kind: GlobalNetworkPolicy, metadata: {name: c}}"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	files := strings.NewReplacer("CALICO", other, "FROM", "-f ../../docs/examples/shop.yaml --flow-log "+dir)
 	for line, want := range map[string]ran{
 		"suggest FROM --pod shop/db":           {exitDone, "port: 5432", "cut off"},
 		"suggest FROM -l app=db --kind sg":     {exitDone, "{name: shop-api-observed}", "not a flow log"},
 		"suggest FROM -n shop --audit":         {exitDone, `audit: "true"`, "no traffic was seen"},
 		"suggest FROM -l app=db":               {exitDone, "port: 5432", "period: "},
+		"suggest FROM -l app=db -f CALICO":     {exitDone, "GlobalNetworkPolicy/c: not judged", ""},
 		"suggest FROM --pod shop/bd":           {exitFailed, "", "shop/db"},
 		"suggest FROM -n shop --since 1s":      {exitFailed, "", "nothing to suggest"},
 		"suggest FROM/notes -n shop":           {exitFailed, "", "not a flow log"},

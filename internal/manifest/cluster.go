@@ -3,9 +3,11 @@ package manifest
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/juneau-top/juneau-top/internal/manifest/internal/document"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/policy/convert"
 )
 
 // requireClusterFields refuses a cluster policy that lacks what its CRD requires, where the decoded object
@@ -38,5 +40,13 @@ func (w *written) requireClusterFields(o origin, undecoded map[string]bool) {
 				}
 			}
 		}
+	}
+}
+
+// warnUnenforced gives each rule that fails closed a warning, in place of its notice in the report.
+func (w *written) warnUnenforced(o origin, p *policy.ClusterPolicy, report *convert.Report) {
+	for _, part := range p.Unenforced {
+		w.warn(policy.CodeNotEnforced, o.problem("", "%s", part))
+		report.Notices = slices.DeleteFunc(report.Notices, func(n convert.Remark) bool { return strings.HasSuffix(part, n.Message) })
 	}
 }

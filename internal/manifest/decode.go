@@ -210,10 +210,11 @@ func (w *written) object(o origin, meta metav1.TypeMeta) {
 	w.partial = w.partial || o.ref.Name == "" || undecoded["kind"]
 
 	object, report := convertSource(src)
-	w.report(o, report, undecoded)
-	if _, ok := object.(*policy.ClusterPolicy); ok {
+	if p, ok := object.(*policy.ClusterPolicy); ok {
 		w.requireClusterFields(o, undecoded)
+		w.warnUnenforced(o, p, &report)
 	}
+	w.report(o, report, undecoded)
 	if !w.define(o, src) {
 		return
 	}
@@ -225,11 +226,6 @@ func (w *written) object(o origin, meta metav1.TypeMeta) {
 		}
 	case *endpoints:
 		w.addEndpoints(o, src)
-	}
-	if p, ok := object.(*policy.ClusterPolicy); ok {
-		for _, part := range p.Unenforced {
-			w.warn(policy.CodeNotEnforced, o.problem("", "%s", part))
-		}
 	}
 	if object != nil {
 		w.entries = append(w.entries, &entry{o, src, object})

@@ -13,14 +13,14 @@ import (
 
 // watch returns a function that waits for a Bundle whose first object, or an
 // error whose text, contains want. It gives up before a recheck could help.
-func watch(t *testing.T, dir string) func(want string) *Bundle {
+func watch(t *testing.T, dir string, recursive bool) func(want string) *Bundle {
 	type reading struct {
 		bundle *Bundle
 		err    error
 	}
 	readings, done := make(chan reading, 100), make(chan error)
 	go func() {
-		done <- Watch(t.Context(), dir, false, func(b *Bundle, err error) { readings <- reading{b, err} })
+		done <- Watch(t.Context(), dir, recursive, func(b *Bundle, err error) { readings <- reading{b, err} })
 	}()
 	t.Cleanup(func() { must(t, <-done) })
 	return func(want string) *Bundle {
@@ -55,7 +55,7 @@ func TestWatchFollowsSavesAndIgnoresEditorFiles(t *testing.T) {
 		write(t, filepath.Join(dir, junk), "{")
 	}
 	write(t, path, vpc("one"))
-	await := watch(t, dir)
+	await := watch(t, dir, false)
 	first := await("Vpc/one")
 	if loaded, err := Load([]string{dir}, nil); err != nil || loaded.Revision != first.Revision {
 		t.Errorf("Load and Watch disagree on the revision (%v)", err)
@@ -77,7 +77,7 @@ func TestWatchFollowsAConfigMap(t *testing.T) {
 	}
 	swap("one")
 	must(t, os.Symlink("..data/a.yaml", filepath.Join(dir, "a.yaml")))
-	await := watch(t, dir)
+	await := watch(t, dir, false)
 	await("Vpc/one")
 	for _, name := range []string{"two", "three"} {
 		swap(name)
@@ -88,13 +88,29 @@ func TestWatchFollowsAConfigMap(t *testing.T) {
 func TestWatchFollowsAFolderThatIsReplaced(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "manifests")
 	write(t, filepath.Join(dir, "a.yaml"), vpc("one"))
-	await := watch(t, dir)
+	await := watch(t, dir, false)
 	await("Vpc/one")
 	must(t, os.Rename(dir, dir+".old"))
 	await("no such file")
 	for _, name := range []string{"two", "three"} {
 		write(t, filepath.Join(dir, "a.yaml"), vpc(name))
 		await("Vpc/" + name)
+	}
+}
+
+func TestWatchFollowsSubfoldersThatComeAndGo(t *testing.T) {
+	dir := t.TempDir()
+	write(t, filepath.Join(dir, "a.yaml"), vpc("top"))
+	await := watch(t, dir, true)
+	await("Vpc/top")
+	deep := filepath.Join(dir, "team", "policy", "b.yaml")
+	for range 2 {
+		for _, name := range []string{"added", "edited"} {
+			write(t, deep, vpc(name))
+			await("Vpc/" + name)
+		}
+		must(t, os.RemoveAll(filepath.Join(dir, "team")))
+		await("Vpc/top")
 	}
 }
 

@@ -132,6 +132,7 @@ func (r Result) summary() string {
 	var kinds []string
 	for _, kind := range []policy.Kind{
 		policy.KindVpc, policy.KindSubnet, policy.KindNetworkACL, policy.KindSecurityGroup,
+		policy.KindClusterNetworkPolicy, policy.KindAdminNetworkPolicy, policy.KindBaselineAdminNetworkPolicy,
 		policy.KindNetworkPolicy, policy.KindService, policy.KindPod, policy.KindNode,
 	} {
 		others := func(o policy.Object) bool {
