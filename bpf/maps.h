@@ -51,6 +51,8 @@ MAP(policy_peer_map, LPM_TRIE, struct peer_key, struct rule_bitmap, 4194304, SPA
 MAP(policy_peer6_map, LPM_TRIE, struct peer6_key, struct rule_bitmap, 4194304, SPARSE);
 MAP(policy_port_map, LPM_TRIE, struct port_key, struct rule_bitmap, 4194304, SPARSE);
 MAP(policy_class_map, HASH, struct class_key, struct rule_bitmap, 1048576, SPARSE);
+/* Single ports go here while there is room, since each level of a trie costs a new flow time. */
+MAP(policy_single_port_map, HASH, struct port_key, struct rule_bitmap, 131072, SPARSE);
 
 MAP(service_map, HASH, struct service_key, struct service, 262144, SPARSE);
 MAP(service6_map, HASH, struct service6_key, struct service, 262144, SPARSE);

@@ -52,7 +52,7 @@ __global __u32 first_match(set_id_t set, const struct query *q, class_id_t own_p
 	/* A port's name is the destination's to resolve. */
 	class_key.class_id = q->named_ports ? q->class_id : own_ports;
 
-	by_port = bpf_map_lookup_elem(&policy_port_map, &port_key);
+	by_port = apart(bpf_map_lookup_elem(&policy_single_port_map, &port_key)) ?: bpf_map_lookup_elem(&policy_port_map, &port_key);
 	/* In ICMP, q->port holds something else. */
 	if (class_key.class_id && q->port && has_ports(q->proto)) {
 		class_key.port = class_key.class_id == AWAITED_CLASS ? ANY_NAMED_PORT : q->port;

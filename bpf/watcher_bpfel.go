@@ -180,6 +180,7 @@ const (
 	watcherMapPolicyPortMap       = "policy_port_map"
 	watcherMapPolicyRevokedMap    = "policy_revoked_map"
 	watcherMapPolicyRuleMap       = "policy_rule_map"
+	watcherMapPolicySinglePortMap = "policy_single_port_map"
 	watcherMapRouteMap            = "route_map"
 	watcherMapService6Map         = "service6_map"
 	watcherMapServiceMap          = "service_map"
@@ -249,56 +250,57 @@ type watcherProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type watcherMapSpecs struct {
-	CaptureChunk     *ebpf.MapSpec `ebpf:"_capture_chunk"`
-	CaptureRing      *ebpf.MapSpec `ebpf:"_capture_ring"`
-	CaptureSlots     *ebpf.MapSpec `ebpf:"_capture_slots"`
-	ClaimedDrop      *ebpf.MapSpec `ebpf:"_claimed_drop"`
-	DropAllowances   *ebpf.MapSpec `ebpf:"_drop_allowances"`
-	DropClasses      *ebpf.MapSpec `ebpf:"_drop_classes"`
-	DropCounts       *ebpf.MapSpec `ebpf:"_drop_counts"`
-	DropRing         *ebpf.MapSpec `ebpf:"_drop_ring"`
-	DropSums         *ebpf.MapSpec `ebpf:"_drop_sums"`
-	DroppedFlows     *ebpf.MapSpec `ebpf:"_dropped_flows"`
-	Freed            *ebpf.MapSpec `ebpf:"_freed"`
-	LocalPods        *ebpf.MapSpec `ebpf:"_local_pods"`
-	Outcomes         *ebpf.MapSpec `ebpf:"_outcomes"`
-	Packet           *ebpf.MapSpec `ebpf:"_packet"`
-	ReasonSlot       *ebpf.MapSpec `ebpf:"_reason_slot"`
-	Tallies          *ebpf.MapSpec `ebpf:"_tallies"`
-	TallyRound       *ebpf.MapSpec `ebpf:"_tally_round"`
-	BackendMap       *ebpf.MapSpec `ebpf:"backend_map"`
-	ConfigMap        *ebpf.MapSpec `ebpf:"config_map"`
-	CounterMap       *ebpf.MapSpec `ebpf:"counter_map"`
-	EventLossMap     *ebpf.MapSpec `ebpf:"event_loss_map"`
-	EventRing        *ebpf.MapSpec `ebpf:"event_ring"`
-	IfindexSubnet    *ebpf.MapSpec `ebpf:"ifindex_subnet"`
-	Ipv4FragMap      *ebpf.MapSpec `ebpf:"ipv4_frag_map"`
-	Ipv6FragMap      *ebpf.MapSpec `ebpf:"ipv6_frag_map"`
-	LaneCounterMap   *ebpf.MapSpec `ebpf:"lane_counter_map"`
-	LaneMap          *ebpf.MapSpec `ebpf:"lane_map"`
-	ModeMap          *ebpf.MapSpec `ebpf:"mode_map"`
-	NodeAddr6Map     *ebpf.MapSpec `ebpf:"node_addr6_map"`
-	NodeAddrMap      *ebpf.MapSpec `ebpf:"node_addr_map"`
-	PodRangeMap      *ebpf.MapSpec `ebpf:"pod_range_map"`
-	PolicyClassMap   *ebpf.MapSpec `ebpf:"policy_class_map"`
-	PolicyCt6Map     *ebpf.MapSpec `ebpf:"policy_ct6_map"`
-	PolicyCtMap      *ebpf.MapSpec `ebpf:"policy_ct_map"`
-	PolicyCtUseMap   *ebpf.MapSpec `ebpf:"policy_ct_use_map"`
-	PolicyEpochMap   *ebpf.MapSpec `ebpf:"policy_epoch_map"`
-	PolicyLayerMap   *ebpf.MapSpec `ebpf:"policy_layer_map"`
-	PolicyPeer6Map   *ebpf.MapSpec `ebpf:"policy_peer6_map"`
-	PolicyPeerMap    *ebpf.MapSpec `ebpf:"policy_peer_map"`
-	PolicyPortMap    *ebpf.MapSpec `ebpf:"policy_port_map"`
-	PolicyRevokedMap *ebpf.MapSpec `ebpf:"policy_revoked_map"`
-	PolicyRuleMap    *ebpf.MapSpec `ebpf:"policy_rule_map"`
-	RouteMap         *ebpf.MapSpec `ebpf:"route_map"`
-	Service6Map      *ebpf.MapSpec `ebpf:"service6_map"`
-	ServiceMap       *ebpf.MapSpec `ebpf:"service_map"`
-	SgMembership6Map *ebpf.MapSpec `ebpf:"sg_membership6_map"`
-	SgMembershipMap  *ebpf.MapSpec `ebpf:"sg_membership_map"`
-	SubnetMap        *ebpf.MapSpec `ebpf:"subnet_map"`
-	TraceArmedMap    *ebpf.MapSpec `ebpf:"trace_armed_map"`
-	TraceFilterMap   *ebpf.MapSpec `ebpf:"trace_filter_map"`
+	CaptureChunk        *ebpf.MapSpec `ebpf:"_capture_chunk"`
+	CaptureRing         *ebpf.MapSpec `ebpf:"_capture_ring"`
+	CaptureSlots        *ebpf.MapSpec `ebpf:"_capture_slots"`
+	ClaimedDrop         *ebpf.MapSpec `ebpf:"_claimed_drop"`
+	DropAllowances      *ebpf.MapSpec `ebpf:"_drop_allowances"`
+	DropClasses         *ebpf.MapSpec `ebpf:"_drop_classes"`
+	DropCounts          *ebpf.MapSpec `ebpf:"_drop_counts"`
+	DropRing            *ebpf.MapSpec `ebpf:"_drop_ring"`
+	DropSums            *ebpf.MapSpec `ebpf:"_drop_sums"`
+	DroppedFlows        *ebpf.MapSpec `ebpf:"_dropped_flows"`
+	Freed               *ebpf.MapSpec `ebpf:"_freed"`
+	LocalPods           *ebpf.MapSpec `ebpf:"_local_pods"`
+	Outcomes            *ebpf.MapSpec `ebpf:"_outcomes"`
+	Packet              *ebpf.MapSpec `ebpf:"_packet"`
+	ReasonSlot          *ebpf.MapSpec `ebpf:"_reason_slot"`
+	Tallies             *ebpf.MapSpec `ebpf:"_tallies"`
+	TallyRound          *ebpf.MapSpec `ebpf:"_tally_round"`
+	BackendMap          *ebpf.MapSpec `ebpf:"backend_map"`
+	ConfigMap           *ebpf.MapSpec `ebpf:"config_map"`
+	CounterMap          *ebpf.MapSpec `ebpf:"counter_map"`
+	EventLossMap        *ebpf.MapSpec `ebpf:"event_loss_map"`
+	EventRing           *ebpf.MapSpec `ebpf:"event_ring"`
+	IfindexSubnet       *ebpf.MapSpec `ebpf:"ifindex_subnet"`
+	Ipv4FragMap         *ebpf.MapSpec `ebpf:"ipv4_frag_map"`
+	Ipv6FragMap         *ebpf.MapSpec `ebpf:"ipv6_frag_map"`
+	LaneCounterMap      *ebpf.MapSpec `ebpf:"lane_counter_map"`
+	LaneMap             *ebpf.MapSpec `ebpf:"lane_map"`
+	ModeMap             *ebpf.MapSpec `ebpf:"mode_map"`
+	NodeAddr6Map        *ebpf.MapSpec `ebpf:"node_addr6_map"`
+	NodeAddrMap         *ebpf.MapSpec `ebpf:"node_addr_map"`
+	PodRangeMap         *ebpf.MapSpec `ebpf:"pod_range_map"`
+	PolicyClassMap      *ebpf.MapSpec `ebpf:"policy_class_map"`
+	PolicyCt6Map        *ebpf.MapSpec `ebpf:"policy_ct6_map"`
+	PolicyCtMap         *ebpf.MapSpec `ebpf:"policy_ct_map"`
+	PolicyCtUseMap      *ebpf.MapSpec `ebpf:"policy_ct_use_map"`
+	PolicyEpochMap      *ebpf.MapSpec `ebpf:"policy_epoch_map"`
+	PolicyLayerMap      *ebpf.MapSpec `ebpf:"policy_layer_map"`
+	PolicyPeer6Map      *ebpf.MapSpec `ebpf:"policy_peer6_map"`
+	PolicyPeerMap       *ebpf.MapSpec `ebpf:"policy_peer_map"`
+	PolicyPortMap       *ebpf.MapSpec `ebpf:"policy_port_map"`
+	PolicyRevokedMap    *ebpf.MapSpec `ebpf:"policy_revoked_map"`
+	PolicyRuleMap       *ebpf.MapSpec `ebpf:"policy_rule_map"`
+	PolicySinglePortMap *ebpf.MapSpec `ebpf:"policy_single_port_map"`
+	RouteMap            *ebpf.MapSpec `ebpf:"route_map"`
+	Service6Map         *ebpf.MapSpec `ebpf:"service6_map"`
+	ServiceMap          *ebpf.MapSpec `ebpf:"service_map"`
+	SgMembership6Map    *ebpf.MapSpec `ebpf:"sg_membership6_map"`
+	SgMembershipMap     *ebpf.MapSpec `ebpf:"sg_membership_map"`
+	SubnetMap           *ebpf.MapSpec `ebpf:"subnet_map"`
+	TraceArmedMap       *ebpf.MapSpec `ebpf:"trace_armed_map"`
+	TraceFilterMap      *ebpf.MapSpec `ebpf:"trace_filter_map"`
 }
 
 // watcherVariableSpecs contains global variables before they are loaded into the kernel.
@@ -332,56 +334,57 @@ func (o *watcherObjects) Close() error {
 //
 // It can be passed to loadWatcherObjects or ebpf.CollectionSpec.LoadAndAssign.
 type watcherMaps struct {
-	CaptureChunk     *ebpf.Map `ebpf:"_capture_chunk"`
-	CaptureRing      *ebpf.Map `ebpf:"_capture_ring"`
-	CaptureSlots     *ebpf.Map `ebpf:"_capture_slots"`
-	ClaimedDrop      *ebpf.Map `ebpf:"_claimed_drop"`
-	DropAllowances   *ebpf.Map `ebpf:"_drop_allowances"`
-	DropClasses      *ebpf.Map `ebpf:"_drop_classes"`
-	DropCounts       *ebpf.Map `ebpf:"_drop_counts"`
-	DropRing         *ebpf.Map `ebpf:"_drop_ring"`
-	DropSums         *ebpf.Map `ebpf:"_drop_sums"`
-	DroppedFlows     *ebpf.Map `ebpf:"_dropped_flows"`
-	Freed            *ebpf.Map `ebpf:"_freed"`
-	LocalPods        *ebpf.Map `ebpf:"_local_pods"`
-	Outcomes         *ebpf.Map `ebpf:"_outcomes"`
-	Packet           *ebpf.Map `ebpf:"_packet"`
-	ReasonSlot       *ebpf.Map `ebpf:"_reason_slot"`
-	Tallies          *ebpf.Map `ebpf:"_tallies"`
-	TallyRound       *ebpf.Map `ebpf:"_tally_round"`
-	BackendMap       *ebpf.Map `ebpf:"backend_map"`
-	ConfigMap        *ebpf.Map `ebpf:"config_map"`
-	CounterMap       *ebpf.Map `ebpf:"counter_map"`
-	EventLossMap     *ebpf.Map `ebpf:"event_loss_map"`
-	EventRing        *ebpf.Map `ebpf:"event_ring"`
-	IfindexSubnet    *ebpf.Map `ebpf:"ifindex_subnet"`
-	Ipv4FragMap      *ebpf.Map `ebpf:"ipv4_frag_map"`
-	Ipv6FragMap      *ebpf.Map `ebpf:"ipv6_frag_map"`
-	LaneCounterMap   *ebpf.Map `ebpf:"lane_counter_map"`
-	LaneMap          *ebpf.Map `ebpf:"lane_map"`
-	ModeMap          *ebpf.Map `ebpf:"mode_map"`
-	NodeAddr6Map     *ebpf.Map `ebpf:"node_addr6_map"`
-	NodeAddrMap      *ebpf.Map `ebpf:"node_addr_map"`
-	PodRangeMap      *ebpf.Map `ebpf:"pod_range_map"`
-	PolicyClassMap   *ebpf.Map `ebpf:"policy_class_map"`
-	PolicyCt6Map     *ebpf.Map `ebpf:"policy_ct6_map"`
-	PolicyCtMap      *ebpf.Map `ebpf:"policy_ct_map"`
-	PolicyCtUseMap   *ebpf.Map `ebpf:"policy_ct_use_map"`
-	PolicyEpochMap   *ebpf.Map `ebpf:"policy_epoch_map"`
-	PolicyLayerMap   *ebpf.Map `ebpf:"policy_layer_map"`
-	PolicyPeer6Map   *ebpf.Map `ebpf:"policy_peer6_map"`
-	PolicyPeerMap    *ebpf.Map `ebpf:"policy_peer_map"`
-	PolicyPortMap    *ebpf.Map `ebpf:"policy_port_map"`
-	PolicyRevokedMap *ebpf.Map `ebpf:"policy_revoked_map"`
-	PolicyRuleMap    *ebpf.Map `ebpf:"policy_rule_map"`
-	RouteMap         *ebpf.Map `ebpf:"route_map"`
-	Service6Map      *ebpf.Map `ebpf:"service6_map"`
-	ServiceMap       *ebpf.Map `ebpf:"service_map"`
-	SgMembership6Map *ebpf.Map `ebpf:"sg_membership6_map"`
-	SgMembershipMap  *ebpf.Map `ebpf:"sg_membership_map"`
-	SubnetMap        *ebpf.Map `ebpf:"subnet_map"`
-	TraceArmedMap    *ebpf.Map `ebpf:"trace_armed_map"`
-	TraceFilterMap   *ebpf.Map `ebpf:"trace_filter_map"`
+	CaptureChunk        *ebpf.Map `ebpf:"_capture_chunk"`
+	CaptureRing         *ebpf.Map `ebpf:"_capture_ring"`
+	CaptureSlots        *ebpf.Map `ebpf:"_capture_slots"`
+	ClaimedDrop         *ebpf.Map `ebpf:"_claimed_drop"`
+	DropAllowances      *ebpf.Map `ebpf:"_drop_allowances"`
+	DropClasses         *ebpf.Map `ebpf:"_drop_classes"`
+	DropCounts          *ebpf.Map `ebpf:"_drop_counts"`
+	DropRing            *ebpf.Map `ebpf:"_drop_ring"`
+	DropSums            *ebpf.Map `ebpf:"_drop_sums"`
+	DroppedFlows        *ebpf.Map `ebpf:"_dropped_flows"`
+	Freed               *ebpf.Map `ebpf:"_freed"`
+	LocalPods           *ebpf.Map `ebpf:"_local_pods"`
+	Outcomes            *ebpf.Map `ebpf:"_outcomes"`
+	Packet              *ebpf.Map `ebpf:"_packet"`
+	ReasonSlot          *ebpf.Map `ebpf:"_reason_slot"`
+	Tallies             *ebpf.Map `ebpf:"_tallies"`
+	TallyRound          *ebpf.Map `ebpf:"_tally_round"`
+	BackendMap          *ebpf.Map `ebpf:"backend_map"`
+	ConfigMap           *ebpf.Map `ebpf:"config_map"`
+	CounterMap          *ebpf.Map `ebpf:"counter_map"`
+	EventLossMap        *ebpf.Map `ebpf:"event_loss_map"`
+	EventRing           *ebpf.Map `ebpf:"event_ring"`
+	IfindexSubnet       *ebpf.Map `ebpf:"ifindex_subnet"`
+	Ipv4FragMap         *ebpf.Map `ebpf:"ipv4_frag_map"`
+	Ipv6FragMap         *ebpf.Map `ebpf:"ipv6_frag_map"`
+	LaneCounterMap      *ebpf.Map `ebpf:"lane_counter_map"`
+	LaneMap             *ebpf.Map `ebpf:"lane_map"`
+	ModeMap             *ebpf.Map `ebpf:"mode_map"`
+	NodeAddr6Map        *ebpf.Map `ebpf:"node_addr6_map"`
+	NodeAddrMap         *ebpf.Map `ebpf:"node_addr_map"`
+	PodRangeMap         *ebpf.Map `ebpf:"pod_range_map"`
+	PolicyClassMap      *ebpf.Map `ebpf:"policy_class_map"`
+	PolicyCt6Map        *ebpf.Map `ebpf:"policy_ct6_map"`
+	PolicyCtMap         *ebpf.Map `ebpf:"policy_ct_map"`
+	PolicyCtUseMap      *ebpf.Map `ebpf:"policy_ct_use_map"`
+	PolicyEpochMap      *ebpf.Map `ebpf:"policy_epoch_map"`
+	PolicyLayerMap      *ebpf.Map `ebpf:"policy_layer_map"`
+	PolicyPeer6Map      *ebpf.Map `ebpf:"policy_peer6_map"`
+	PolicyPeerMap       *ebpf.Map `ebpf:"policy_peer_map"`
+	PolicyPortMap       *ebpf.Map `ebpf:"policy_port_map"`
+	PolicyRevokedMap    *ebpf.Map `ebpf:"policy_revoked_map"`
+	PolicyRuleMap       *ebpf.Map `ebpf:"policy_rule_map"`
+	PolicySinglePortMap *ebpf.Map `ebpf:"policy_single_port_map"`
+	RouteMap            *ebpf.Map `ebpf:"route_map"`
+	Service6Map         *ebpf.Map `ebpf:"service6_map"`
+	ServiceMap          *ebpf.Map `ebpf:"service_map"`
+	SgMembership6Map    *ebpf.Map `ebpf:"sg_membership6_map"`
+	SgMembershipMap     *ebpf.Map `ebpf:"sg_membership_map"`
+	SubnetMap           *ebpf.Map `ebpf:"subnet_map"`
+	TraceArmedMap       *ebpf.Map `ebpf:"trace_armed_map"`
+	TraceFilterMap      *ebpf.Map `ebpf:"trace_filter_map"`
 }
 
 func (m *watcherMaps) Close() error {
@@ -428,6 +431,7 @@ func (m *watcherMaps) Close() error {
 		m.PolicyPortMap,
 		m.PolicyRevokedMap,
 		m.PolicyRuleMap,
+		m.PolicySinglePortMap,
 		m.RouteMap,
 		m.Service6Map,
 		m.ServiceMap,

@@ -11,14 +11,15 @@ import (
 	"github.com/cilium/ebpf"
 )
 
-// siblings names, for each map of IPv6, the map of IPv4 whose dump shows its rows too.
+// siblings names, for each map of IPv6 and for that of single ports, the map whose dump shows its rows too.
 var siblings = map[string]string{
-	"policy_ct6_map":     conntrackMap,
-	"ipv6_frag_map":      fragmentMap,
-	"node_addr6_map":     "node_addr_map",
-	"sg_membership6_map": "sg_membership_map",
-	"policy_peer6_map":   "policy_peer_map",
-	"service6_map":       "service_map",
+	"policy_ct6_map":         conntrackMap,
+	"ipv6_frag_map":          fragmentMap,
+	"node_addr6_map":         "node_addr_map",
+	"sg_membership6_map":     "sg_membership_map",
+	"policy_peer6_map":       "policy_peer_map",
+	"policy_single_port_map": "policy_port_map",
+	"service6_map":           "service_map",
 }
 
 // withoutFamily returns the name that stands for a map and its sibling alike.

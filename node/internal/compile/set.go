@@ -14,6 +14,9 @@ import (
 // setBits is the part of a trie's key that the set's id takes.
 const setBits = 64
 
+// SinglePortBits is the prefix length of a [bpf.PortKey] that stands for one port.
+const SinglePortBits = setBits + 32
+
 // The roots of the tries.
 var (
 	allIPv4  = netip.PrefixFrom(netip.IPv4Unspecified(), 0)

@@ -189,7 +189,7 @@ func (r *ruleStore) writeSet(s *storedSet) error {
 		err = putAll(r.dp.PolicyPeer6Map, peer6Map, s.item.Peers6())
 	}
 	if err == nil {
-		err = putAll(r.dp.PolicyPortMap, portMap, s.item.Ports())
+		err = r.writePorts(s.item)
 	}
 	if err == nil {
 		err = putAll(r.dp.PolicyClassMap, classMap, maps.All(s.item.Awaited()))
@@ -200,6 +200,19 @@ func (r *ruleStore) writeSet(s *storedSet) error {
 	}
 	if err != nil {
 		return errors.Join(err, r.eraseSet(s))
+	}
+	return nil
+}
+
+// writePorts puts a single port into the hash if that has room, and all else into the trie.
+func (r *ruleStore) writePorts(set *compile.Set) error {
+	for key, rules := range set.Ports() {
+		if key.Prefixlen == compile.SinglePortBits && r.dp.PolicySinglePortMap.Put(&key, &rules) == nil {
+			continue
+		}
+		if err := r.dp.PolicyPortMap.Put(&key, &rules); err != nil {
+			return portMap.failed(err)
+		}
 	}
 	return nil
 }
@@ -250,6 +263,7 @@ func (r *ruleStore) eraseSet(s *storedSet) error {
 		removeAll(r.dp.PolicyPeerMap, s.item.Peers()),
 		removeAll(r.dp.PolicyPeer6Map, s.item.Peers6()),
 		removeAll(r.dp.PolicyPortMap, s.item.Ports()),
+		removeAll(r.dp.PolicySinglePortMap, s.item.Ports()),
 		removeAll(r.dp.PolicyClassMap, maps.All(s.item.Awaited())),
 	}
 	for id := range s.paired {
@@ -327,6 +341,7 @@ func (r *ruleStore) removeStrays() error {
 		prune(r.dp.PolicyPeerMap, func(k bpf.PeerKey) bool { return written(k.Set) }),
 		prune(r.dp.PolicyPeer6Map, func(k bpf.Peer6Key) bool { return written(k.Set) }),
 		prune(r.dp.PolicyPortMap, func(k bpf.PortKey) bool { return written(k.Set) }),
+		prune(r.dp.PolicySinglePortMap, func(k bpf.PortKey) bool { return written(k.Set) }),
 		prune(r.dp.PolicyRuleMap, func(k bpf.RuleKey) bool { return written(k.Set) }),
 		prune(r.dp.PolicyClassMap, func(k bpf.ClassKey) bool {
 			class := compile.ClassID(k.ClassId)

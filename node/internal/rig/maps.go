@@ -94,7 +94,7 @@ func (n *Node) RuleEntries() map[string]int {
 		"policy_rule_map":  len(n.Rules()),
 		"policy_peer_map":  len(entries[bpf.PeerKey, bpf.RuleBitmap](n, n.Datapath.PolicyPeerMap)),
 		"policy_peer6_map": len(entries[bpf.Peer6Key, bpf.RuleBitmap](n, n.Datapath.PolicyPeer6Map)),
-		"policy_port_map":  len(entries[bpf.PortKey, bpf.RuleBitmap](n, n.Datapath.PolicyPortMap)),
+		"policy_port_map":  len(entries[bpf.PortKey, bpf.RuleBitmap](n, n.Datapath.PolicyPortMap)) + len(entries[bpf.PortKey, bpf.RuleBitmap](n, n.Datapath.PolicySinglePortMap)),
 		"policy_class_map": len(entries[bpf.ClassKey, bpf.RuleBitmap](n, n.Datapath.PolicyClassMap)),
 	}
 }
