@@ -41,3 +41,8 @@ const HistoryDirVariable = "JUNEAU_HISTORY_DIR"
 
 // HistoryDir is where an agent in a cluster keeps its node's history.
 const HistoryDir = "/var/lib/juneau/history"
+
+// ReplacedAlias starts the alias of an overlay Pod's interface. The rest lists
+// the addresses that the primary plugin gave it. Kept there, the note needs no
+// file and cannot outlive the Pod.
+const ReplacedAlias = "juneau-cni replaced:"

@@ -16,12 +16,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/install"
 )
-
-// replacedPrefix starts the alias of an overlay Pod's interface. The rest lists
-// the addresses that the primary plugin gave it. Kept there, the note needs no
-// file and cannot outlive the Pod.
-const replacedPrefix = "juneau-cni replaced:"
 
 const (
 	maxAlias = 255
@@ -76,14 +72,14 @@ func (o overlay) apply(s *sandbox, veth netlink.Link) error {
 }
 
 func noteAddresses(s *sandbox) error {
-	if strings.HasPrefix(s.link.Attrs().Alias, replacedPrefix) {
+	if strings.HasPrefix(s.link.Attrs().Alias, install.ReplacedAlias) {
 		return nil
 	}
 	addresses, err := s.addresses()
 	if err != nil {
 		return err
 	}
-	alias := replacedPrefix
+	alias := install.ReplacedAlias
 	for _, a := range addresses {
 		if longer := alias + " " + a.String(); len(longer) <= maxAlias {
 			alias = longer
@@ -115,7 +111,7 @@ func removeAddresses(s *sandbox) error {
 // back: ptp and bridge look there for the masquerading rules to delete. The
 // interface goes down first, so nothing can use them.
 func leaveOverlay(s *sandbox) error {
-	noted, ok := strings.CutPrefix(s.link.Attrs().Alias, replacedPrefix)
+	noted, ok := strings.CutPrefix(s.link.Attrs().Alias, install.ReplacedAlias)
 	if !ok {
 		return nil
 	}

@@ -92,6 +92,11 @@ func (s *Sandboxes) Attach(ctx context.Context, req *nodev1.AttachRequest) (*nod
 	if err := s.checkAddress(index, pod, plan); err != nil {
 		return nil, status.Error(codes.FailedPrecondition, err.Error())
 	}
+	if plan.Subnet != nil {
+		if err := veth.RecordLease(index); err != nil {
+			return nil, status.Error(codes.FailedPrecondition, err.Error())
+		}
+	}
 	if err := veth.Mark(index, pod, plan.Sandbox); err != nil {
 		return nil, status.Error(codes.FailedPrecondition, err.Error())
 	}

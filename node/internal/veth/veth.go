@@ -4,6 +4,7 @@
 package veth
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -26,6 +27,10 @@ type Link struct {
 	MAC   [6]byte
 	// Bridge is the MAC address of the bridge that the link is a port of, if any.
 	Bridge [6]byte
+	// Device is the index of the interface that the node reaches the Pod through: that bridge, or else the link.
+	Device int
+	// Leased is the IPv4 address that the primary CNI gave an overlay Pod, or zero.
+	Leased netip.Addr
 	// Pod is the name in the link's alias, if it has one. A long one is cut short: see Names.
 	Pod policy.PodName
 	// Sandbox is zero unless juneau-cni set the link up.
@@ -44,6 +49,8 @@ type Link struct {
 	Err error
 
 	alias string
+	// noted is the leased address according to the far end.
+	noted netip.Addr
 }
 
 // List returns the veths that lead out of the current network namespace.
@@ -73,6 +80,7 @@ func List() ([]Link, error) {
 			continue
 		}
 		link := Link{Index: attrs.Index, Name: attrs.Name, MAC: macs[attrs.Index], Bridge: macs[attrs.MasterIndex], PeerNamespace: attrs.NetNsID, alias: attrs.Alias}
+		link.Device, link.Leased = cmp.Or(attrs.MasterIndex, attrs.Index), recordedLease(attrs)
 		link.NATLimit, link.NATLimit6 = nat.limit(kinds[attrs.MasterIndex], bridgeIPv4), nat.limit(kinds[attrs.MasterIndex], bridgeIPv6)
 		if name, ok := strings.CutPrefix(attrs.Alias, aliasPrefix); ok {
 			link.Pod = policy.PodName(name)
@@ -87,6 +95,7 @@ func List() ([]Link, error) {
 		}
 		links = append(links, link)
 	}
+	adoptLeases(links)
 	return links, nil
 }
 
@@ -96,6 +105,9 @@ func (l *Link) readPeer(far *peers, near *netlink.LinkAttrs) error {
 		return err
 	}
 	l.PeerMAC = toMAC(peer.Attrs().HardwareAddr)
+	if l.Sandbox.Vpc != policy.DefaultVpcID {
+		l.noted = notedLease(peer.Attrs().Alias)
+	}
 	bypassed, err := bypass(near, peer)
 	if err != nil {
 		return err
@@ -111,20 +123,27 @@ func (l *Link) readPeer(far *peers, near *netlink.LinkAttrs) error {
 
 // PeerMTU returns the MTU that the far end of a veth has now.
 func PeerMTU(index int) (int, error) {
-	near, err := netlink.LinkByIndex(index)
+	_, peer, err := ends(index)
 	if err != nil {
-		return 0, fmt.Errorf("find interface %d: %w", index, err)
+		return 0, err
+	}
+	return peer.Attrs().MTU, nil
+}
+
+// ends returns both ends of a veth as they are now.
+func ends(index int) (near, peer netlink.Link, err error) {
+	if near, err = netlink.LinkByIndex(index); err != nil {
+		return nil, nil, fmt.Errorf("find interface %d: %w", index, err)
 	}
 	far, err := openPeers()
 	if err != nil {
-		return 0, fmt.Errorf("open a netlink socket: %w", err)
+		return nil, nil, fmt.Errorf("open a netlink socket: %w", err)
 	}
 	defer far.Close()
-	peer, err := far.link(near.Attrs().NetNsID, near.Attrs().ParentIndex)
-	if err != nil {
-		return 0, fmt.Errorf("read the far end of %s: %w", near.Attrs().Name, err)
+	if peer, err = far.link(near.Attrs().NetNsID, near.Attrs().ParentIndex); err != nil {
+		return nil, nil, fmt.Errorf("read the far end of %s: %w", near.Attrs().Name, err)
 	}
-	return peer.Attrs().MTU, nil
+	return near, peer, nil
 }
 
 func leadsOut(l netlink.Link) bool { return l.Type() == "veth" && l.Attrs().NetNsID >= 0 }
