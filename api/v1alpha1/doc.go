@@ -34,3 +34,18 @@ const LabelAudit = Group + "/audit"
 // cannot forge it. When true, its message is "ADDRESS in Subnet NAME of Vpc NAME",
 // and it never changes again.
 const ConditionAddress = Group + "/Address"
+
+// ConditionLeased is the condition in which the agent tells the IPv4 address that the cluster's
+// own CNI gave a Pod of an overlay Vpc. The Pod has that address in Vpc default and on its
+// way out. When true, its message is the address and nothing else.
+const ConditionLeased = Group + "/LeasedAddress"
+
+// The annotations of a Service.
+const (
+	// AnnotationVpc names the Vpc that owns the Service. Without it that is Vpc default.
+	AnnotationVpc = Group + "/vpc"
+	// AnnotationShared, set to "true", offers a Service of Vpc default to the Vpcs that consume Services.
+	AnnotationShared = Group + "/shared-service"
+	// AnnotationConsumers limits a shared Service to some Vpcs, separated by commas.
+	AnnotationConsumers = AnnotationShared + "-allowed-consumer-vpcs"
+)

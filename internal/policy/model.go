@@ -17,6 +17,9 @@ type Model struct {
 	Namespaces map[string]*Namespace
 	Nodes      map[string]*Node
 	Pods       map[PodName]*Pod
+	// Gateways and RouteTables give overlay Vpcs a way out.
+	Gateways    map[string]*NATGateway
+	RouteTables map[string]*RouteTable
 	// PodsIn and Policies go by namespace first.
 	PodsIn   map[string]map[PodName]*Pod
 	Policies map[string]map[string]*NetworkPolicy
@@ -67,6 +70,9 @@ func NewModel(objects ...Object) *Model {
 		policiesAt: byLabel[*NetworkPolicy]{},
 		byAddress:  map[netip.Addr][]*Pod{},
 
+		Gateways:    map[string]*NATGateway{},
+		RouteTables: map[string]*RouteTable{},
+
 		placeIndex:   &lazy[*places]{},
 		subjectIndex: &lazy[selectorFile]{},
 	}
@@ -90,6 +96,10 @@ func (m *Model) Put(object Object) {
 		m.ACLs[o.Name] = o
 	case *SecurityGroup:
 		m.Groups[o.Name] = o
+	case *NATGateway:
+		m.Gateways[o.Name] = o
+	case *RouteTable:
+		m.RouteTables[o.Name] = o
 	case *Namespace:
 		m.Namespaces[o.Name] = o
 	case *Node:
@@ -126,6 +136,10 @@ func (m *Model) Get(ref Ref) Object {
 		return lookup(m.ACLs, ref.Name)
 	case KindSecurityGroup:
 		return lookup(m.Groups, ref.Name)
+	case KindNATGateway:
+		return lookup(m.Gateways, ref.Name)
+	case KindRouteTable:
+		return lookup(m.RouteTables, ref.Name)
 	case KindNamespace:
 		return lookup(m.Namespaces, ref.Name)
 	case KindNode:
@@ -154,7 +168,8 @@ func lookup[K comparable, O Object](objects map[K]O, key K) Object {
 
 // PolicyObjects lists, in no order, all objects but the Pods, the Services and their EndpointSlices.
 func (m *Model) PolicyObjects() []Object {
-	objects := slices.Concat(values(m.Vpcs), values(m.Subnets), values(m.ACLs), values(m.Groups), values(m.Namespaces), values(m.Nodes))
+	objects := slices.Concat(values(m.Vpcs), values(m.Subnets), values(m.ACLs), values(m.Groups), values(m.Namespaces), values(m.Nodes),
+		values(m.Gateways), values(m.RouteTables))
 	for _, policies := range m.Policies {
 		objects = append(objects, values(policies)...)
 	}
@@ -229,6 +244,10 @@ func (m *Model) Delete(ref Ref) {
 		delete(m.ACLs, ref.Name)
 	case KindSecurityGroup:
 		delete(m.Groups, ref.Name)
+	case KindNATGateway:
+		delete(m.Gateways, ref.Name)
+	case KindRouteTable:
+		delete(m.RouteTables, ref.Name)
 	case KindNamespace:
 		delete(m.Namespaces, ref.Name)
 	case KindNode:
@@ -251,7 +270,7 @@ func (m *Model) Delete(ref Ref) {
 
 func (m *Model) putPod(pod *Pod) {
 	old := m.Pods[pod.Name]
-	for _, addr := range pod.Addresses {
+	for _, addr := range pod.claims() {
 		// An update keeps its place, or it would win the address back from a newer Pod.
 		if i := slices.Index(m.byAddress[addr], old); i >= 0 {
 			m.byAddress[addr][i] = pod
@@ -275,18 +294,21 @@ func (m *Model) deletePod(name PodName) {
 }
 
 func (m *Model) releaseAddresses(pod *Pod) {
-	for _, addr := range pod.Addresses {
+	for _, addr := range pod.claims() {
 		unlist(m.byAddress, addr, pod)
 	}
 }
 
-// PodsAt returns the Pods that claim an address, in any Vpc.
+// PodsAt returns the Pods that claim an address, in any Vpc or as their leased one.
 func (m *Model) PodsAt(addr netip.Addr) []*Pod { return m.byAddress[addr] }
 
-// PodAt returns the Pod that owns an address within a Vpc, or nil.
+// PodAt returns the Pod that owns an address within a Vpc, or nil. In Vpc default
+// that may be a Pod of another Vpc, to which the address is leased.
 func (m *Model) PodAt(vpc *Vpc, addr netip.Addr) *Pod {
 	for _, pod := range slices.Backward(m.byAddress[addr]) {
-		if v := m.VpcOf(pod); v != nil && v == vpc {
+		switch v := m.VpcOf(pod); {
+		case v == nil || vpc == nil:
+		case v == vpc && slices.Contains(pod.Addresses, addr), v != vpc && vpc.Name == DefaultVpc && pod.Leased() == addr:
 			return pod
 		}
 	}

@@ -25,6 +25,8 @@ type Vpc struct {
 	ID   VpcID
 	// EnforceSecurityGroups denies all traffic of a Pod that has no group.
 	EnforceSecurityGroups bool
+	// Services lets the Pods of an overlay Vpc use its own Services and the shared ones of Vpc default.
+	Services bool
 }
 
 // Subnet is a range of a Vpc's addresses. Only in Vpc default may it be IPv6.
@@ -34,6 +36,8 @@ type Subnet struct {
 	CIDR netip.Prefix
 	// ACL names a NetworkACL, or is empty.
 	ACL string
+	// RouteTable is empty for the Vpc's main table, which has the Vpc's name.
+	RouteTable string
 }
 
 // Gateway returns the Subnet's first address.
@@ -70,6 +74,8 @@ type Pod struct {
 	Workload Workload
 	// State decides no packet. It tells a probe which Pod to take.
 	State PodState
+	// Lease is what [Pod.Leased] returns. As four bytes it fits beside State, and so makes no Pod larger.
+	Lease [4]byte
 	// Addresses has at most one of each family, IPv4 first, and is empty until the Pod
 	// has one. The unspecified IPv6 address stands for one that an older agent did not tell.
 	Addresses []netip.Addr
@@ -102,6 +108,30 @@ func (p *Pod) IPv4() netip.Addr {
 		return p.Addresses[i]
 	}
 	return netip.Addr{}
+}
+
+// Leased returns the IPv4 address that the cluster's own CNI gave a Pod of an overlay Vpc, or the
+// zero address. The Pod has that address in Vpc default and on its way out.
+func (p *Pod) Leased() netip.Addr {
+	if p.Lease == [4]byte{} {
+		return netip.Addr{}
+	}
+	return netip.AddrFrom4(p.Lease)
+}
+
+// SetLeased sets the leased address, or clears it if addr is not IPv4. Call it before a Model holds the Pod.
+func (p *Pod) SetLeased(addr netip.Addr) {
+	if p.Lease = [4]byte{}; addr.Is4() {
+		p.Lease = addr.As4()
+	}
+}
+
+// claims returns the Pod's addresses and its leased one, without repeats.
+func (p *Pod) claims() []netip.Addr {
+	if leased := p.Leased(); leased.IsValid() && !slices.Contains(p.Addresses, leased) {
+		return append(slices.Clip(p.Addresses), leased)
+	}
+	return p.Addresses
 }
 
 // Address returns the Pod's address of a family, or the zero address. The zero

@@ -24,6 +24,9 @@ const (
 	KindClusterNetworkPolicy       Kind = "ClusterNetworkPolicy"
 	KindAdminNetworkPolicy         Kind = "AdminNetworkPolicy"
 	KindBaselineAdminNetworkPolicy Kind = "BaselineAdminNetworkPolicy"
+
+	KindNATGateway Kind = "NATGateway"
+	KindRouteTable Kind = "RouteTable"
 )
 
 // Ref names an object. Namespace is empty for cluster-scoped kinds.

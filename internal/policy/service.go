@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// Service gives addresses to a set of backends. It exists in Vpc default only.
+// Service gives addresses to a set of backends.
 type Service struct {
 	Namespace, Name string
 	// ClusterIPs has at most one address of each family, IPv4 first.
@@ -15,6 +15,8 @@ type Service struct {
 	Ports       []NamedPort
 	// NodePorts have no names. They decide no verdict: a flow to one is judged by the node's address.
 	NodePorts []NamedPort
+	// Scope is nil for a Service that says nothing of Vpcs, as most do.
+	Scope *ServiceScope
 }
 
 // Addresses returns every address of the Service.
@@ -103,8 +105,15 @@ func (m *Model) Backends(service *Service, port NamedPort) []netip.AddrPort {
 
 // BackendsIn returns the ready backends of one port of a Service in one family, in no set
 // order. Without any it returns the draining ones, to which kube-proxy then falls back.
+// It is the view from Vpc default, where a Service of another Vpc has none: see [Model.VpcBackends].
 func (m *Model) BackendsIn(family Family, service *Service, port NamedPort) []netip.AddrPort {
-	ready, draining := m.backends(family, service, port)
+	if service.Vpc() != DefaultVpc {
+		return nil
+	}
+	return readyOrDraining(m.backends(family, service, port))
+}
+
+func readyOrDraining(ready, draining []netip.AddrPort) []netip.AddrPort {
 	if len(ready) == 0 {
 		return draining
 	}
