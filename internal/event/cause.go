@@ -61,7 +61,9 @@ var causes = [...]cause{
 		name:   "peer_awaited",
 		advice: "A new Pod is judged by its labels once the node hears of it. If the address is a node's, list it in that Node's annotation juneau.loutres.me/node-addresses.",
 	},
-	nodev1.EventCause_EVENT_CAUSE_PASSED_ON: {name: "passed_on"},
+	nodev1.EventCause_EVENT_CAUSE_PASSED_ON:      {name: "passed_on"},
+	nodev1.EventCause_EVENT_CAUSE_SERVICE_CLOSED: {name: "service_closed"},
+	nodev1.EventCause_EVENT_CAUSE_NAT_FULL:       {name: "nat_full"},
 
 	// The faults explain these.
 	nodev1.EventCause_EVENT_CAUSE_FIREWALL:          {name: "firewall"},

@@ -120,6 +120,10 @@ func (r *reader) event(b []byte) *nodev1.Event {
 			e.RealKind = nodev1.RealKind(n)
 		case 62 << 3:
 			e.RealPort = uint32(n)
+		case 227 << 3:
+			e.NatSport = uint32(n)
+		case 228 << 3:
+			e.NatDport = uint32(n)
 		default:
 			if tag&7 != uint64(protowire.BytesType) || n > uint64(len(b)-at) {
 				r.failed = true
@@ -196,6 +200,12 @@ func (r *reader) setBytes(e *nodev1.Event, field uint64, value []byte) {
 		e.DnsType = r.text(&r.last.DnsType, value)
 	case 200:
 		e.RuleName = r.text(&r.last.RuleName, value)
+	case 225:
+		e.NatSaddr = shared(&r.last.NatSaddr, value)
+	case 226:
+		e.NatDaddr = shared(&r.last.NatDaddr, value)
+	case 229:
+		e.BackendPod = r.text(&r.last.BackendPod, value)
 	default:
 		r.failed = true
 	}

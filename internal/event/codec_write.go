@@ -102,6 +102,11 @@ func appendEvent(b []byte, e *nodev1.Event) []byte {
 	b = appendVarint(b, 120, e.LastTime)
 	b = appendVarint(b, 130, e.Digest)
 	b = appendBytes(b, 200, e.RuleName)
+	b = appendBytes(b, 225, e.NatSaddr)
+	b = appendBytes(b, 226, e.NatDaddr)
+	b = appendVarint(b, 227, e.NatSport)
+	b = appendVarint(b, 228, e.NatDport)
+	b = appendBytes(b, 229, e.BackendPod)
 	return b
 }
 

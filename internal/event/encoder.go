@@ -71,7 +71,8 @@ func sameFlow(a, b *nodev1.Event) bool {
 	return a.Sport == b.Sport && a.Dport == b.Dport && a.Proto == b.Proto && a.EtherType == b.EtherType && a.Epoch == b.Epoch &&
 		bytes.Equal(a.Saddr, b.Saddr) && bytes.Equal(a.Daddr, b.Daddr) && a.SrcPod == b.SrcPod && a.DstPod == b.DstPod &&
 		a.SrcWorkload == b.SrcWorkload && a.DstWorkload == b.DstWorkload && a.Service == b.Service && a.SrcName == b.SrcName && a.DstName == b.DstName &&
-		a.RealKind == b.RealKind && a.RealPort == b.RealPort && bytes.Equal(a.RealAddr, b.RealAddr)
+		a.RealKind == b.RealKind && a.RealPort == b.RealPort && bytes.Equal(a.RealAddr, b.RealAddr) && a.BackendPod == b.BackendPod &&
+		a.NatSport == b.NatSport && a.NatDport == b.NatDport && bytes.Equal(a.NatSaddr, b.NatSaddr) && bytes.Equal(a.NatDaddr, b.NatDaddr)
 }
 
 // sameTail compares all that appendTail reads.

@@ -22,9 +22,10 @@ type fault struct {
 }
 
 const (
-	refusedReason    = 722
-	unansweredReason = 723
-	dnsReason        = 725
+	backendMissReason = 207
+	refusedReason     = 722
+	unansweredReason  = 723
+	dnsReason         = 725
 )
 
 // kernelFaults explains the causes of a kernel drop.
@@ -228,8 +229,10 @@ func NotesOn(node string, e *nodev1.Event) []string {
 	return []string{text.Line(expand(faultOf(e).advice, node, e))}
 }
 
-// Refuses reports whether the sentence of an event that [IsFault] says that the flow was refused.
-func Refuses(e *nodev1.Event) bool { return strings.HasPrefix(faultOf(e).sentence, "Refused") }
+// Refuses reports whether a drop, by the kernel or by a hook, is one that tells the client of a refusal.
+func Refuses(e *nodev1.Event) bool {
+	return e.GetReason() == backendMissReason || IsFault(e) && strings.HasPrefix(faultOf(e).sentence, "Refused")
+}
 
 func (f fault) clause(node string, e *nodev1.Event) string {
 	s := expand(f.sentence, node, e)

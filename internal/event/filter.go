@@ -87,6 +87,7 @@ var columns = [...]struct {
 	{"mtu", filter.Number, nil, func(r *Row) filter.Value { return numberCell(r.Event.Mtu, r.Event.Mtu != 0) }},
 	{"dns_name", filter.Text, nil, func(r *Row) filter.Value { return textCell(r.Event.DnsName) }},
 	{"dns_type", filter.Text, nil, func(r *Row) filter.Value { return textCell(r.Event.DnsType) }},
+	{"backend_pod", filter.Text, nil, func(r *Row) filter.Value { return textCell(r.Event.BackendPod) }},
 }
 
 func (r *Row) isFragment() bool { return r.Event.FragmentOffset > 0 || r.Event.MoreFragments }

@@ -14,7 +14,7 @@ import (
 const timeLayout = "2006-01-02T15:04:05.000000000Z"
 
 // AppendEvent appends an event of a node as one flat JSON object, without a
-// newline. The fields up to "rule" are always there, except names and the real peer's; the
+// newline. The fields up to "rule" are always there, except names and what NAT adds; the
 // rest only where they apply. No control character is left unescaped.
 func AppendEvent(b []byte, node string, e *nodev1.Event) []byte {
 	b = appendTime(append(b, `{"time":"`...), e.Time)
@@ -49,6 +49,13 @@ func appendFlow(b []byte, e *nodev1.Event) []byte {
 	if len(e.RealAddr) > 0 {
 		b = appendAddress(b, `,"real_addr":`, e.RealAddr)
 		b = appendNumber(b, `,"real_port":`, e.RealPort)
+	}
+	b = appendAnyText(b, `,"backend_pod":`, e.BackendPod)
+	if len(e.NatSaddr) > 0 {
+		b = appendAddress(b, `,"nat_saddr":`, e.NatSaddr)
+		b = appendNumber(b, `,"nat_sport":`, e.NatSport)
+		b = appendAddress(b, `,"nat_daddr":`, e.NatDaddr)
+		b = appendNumber(b, `,"nat_dport":`, e.NatDport)
 	}
 	return appendNumber(b, `,"epoch":`, e.Epoch)
 }

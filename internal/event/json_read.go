@@ -152,11 +152,17 @@ type logDetails struct {
 	QuotedPod                       string     `json:"quoted_pod"`
 	QuotedWorkload                  string     `json:"quoted_workload"`
 	QuotedName                      string     `json:"quoted_name"`
+	BackendPod                      string     `json:"backend_pod"`
+	NatSaddr                        netip.Addr `json:"nat_saddr"`
+	NatDaddr                        netip.Addr `json:"nat_daddr"`
+	NatSport                        uint32     `json:"nat_sport"`
+	NatDport                        uint32     `json:"nat_dport"`
 }
 
 func (l *logDetails) fill(e *nodev1.Event) {
 	e.Epoch, e.Visit, e.VpcId, e.RuleText, e.PeerUnknown = l.Epoch, l.Visit, l.VpcID, l.RuleText, l.PeerUnknown
-	e.RuleName = l.RuleName
+	e.RuleName, e.BackendPod = l.RuleName, l.BackendPod
+	e.NatSaddr, e.NatDaddr, e.NatSport, e.NatDport = l.NatSaddr.AsSlice(), l.NatDaddr.AsSlice(), l.NatSport, l.NatDport
 	e.Length, e.EtherType, e.IpId, e.MoreFragments = l.Length, l.EtherType, l.IPID, l.MoreFragments
 	e.TcpSeq, e.IcmpType, e.IcmpCode, e.DnsName, e.DnsType = l.TCPSeq, l.ICMPType, l.ICMPCode, l.DNSName, l.DNSType
 	e.KernelReason, e.KernelFunction, e.Interface = l.KernelReason, l.KernelFunction, l.Interface

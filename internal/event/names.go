@@ -33,9 +33,9 @@ func DirectionName(direction nodev1.Direction) string {
 	return name(int32(direction), "request", "reply")
 }
 
-// RealKindName returns "direct", "own_node", "masqueraded", "backend" or "untranslated".
+// RealKindName returns "direct", "own_node", "masqueraded", "backend", "untranslated", "vpc_backend" or "outside".
 func RealKindName(kind nodev1.RealKind) string {
-	return name(int32(kind), "direct", "own_node", "masqueraded", "backend", "untranslated")
+	return name(int32(kind), "direct", "own_node", "masqueraded", "backend", "untranslated", "vpc_backend", "outside")
 }
 
 // StageName returns "kernel", "rate_limit", "queue", "flow_log" or "otlp".

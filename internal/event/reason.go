@@ -26,6 +26,8 @@ type Reason struct {
 	tier policy.LayerKind
 	// wordings explain the step. The first that applies is used.
 	wordings []wording
+	// details is set for the kind Translate: see [Details].
+	details func(*nodev1.Event) []string
 }
 
 // Kind groups the reasons that their readers treat alike. It is zero for a
@@ -67,6 +69,8 @@ const (
 	// Fail says that a flow which policy admitted was refused, unanswered or reset, or that a DNS
 	// lookup failed. The packet itself passes.
 	Fail
+	// Translate is a step of the NAT of a Pod in a Vpc. It admits nothing.
+	Translate
 )
 
 // Admits reports whether the step lets a new flow in.
@@ -86,6 +90,12 @@ var reasons = [...]Reason{
 	{Number: 100, Name: "enter_pod_egress", Label: "enter pod_egress", Kind: Enter},
 	{Number: 101, Name: "enter_pod_ingress", Label: "enter pod_ingress", Kind: Enter},
 	{Number: 102, Name: "enter_vxlan_ingress", Label: "enter vxlan_ingress", Kind: Enter},
+	{Number: 206, Name: "service_miss", Label: "service miss", Kind: Invalid, Cause: nodev1.EventCause_EVENT_CAUSE_SERVICE_CLOSED, Brief: "Service closed", wordings: []wording{
+		{always, "{service} does not offer {port} to this Vpc", "No rule is at fault. A Vpc with spec.service.consume reaches the Services that are annotated with it and the shared ones of Vpc default, on their TCP and UDP ports. 'juneau-top explain' says what is missing."},
+	}},
+	{Number: backendMissReason, Name: "backend_miss", Label: "backend miss", Kind: Invalid, Cause: nodev1.EventCause_EVENT_CAUSE_NO_BACKENDS, Brief: "no ready backend", wordings: []wording{
+		{always, "{service} has no ready backend for {port}", "No rule is at fault, and the client is refused at once. Check the Service's selector and its Pods' readiness. Only Pods of the Service's own Vpc count."},
+	}},
 	{Number: 208, Name: "conntrack_miss", Label: "conntrack miss", Kind: Lookup},
 	{Number: 300, Name: "acl_pass", Label: "acl pass", Kind: Allow, Layer: policy.KindNetworkACL, Cause: unrestricted},
 	{Number: 301, Name: "acl_drop", Label: "acl drop", Kind: Deny, Layer: policy.KindNetworkACL, Cause: noRule},
@@ -100,13 +110,20 @@ var reasons = [...]Reason{
 		{isIPv6, "it is IPv6, which this node's agent does not judge, and {side} is policed", "That agent is of a release whose rules speak of IPv4 only. No rule can allow IPv6 there: upgrade the agent."},
 		{always, "it is neither IPv4 nor IPv6, and {side} is policed", "Rules speak of IP only, so a policed direction drops every other frame but ARP. No rule can allow that."},
 	}},
+	{Number: 400, Name: "service_hit", Label: "service hit", Kind: Translate, details: serviceHit},
+	{Number: 401, Name: "backend_selected", Label: "backend selected", Kind: Translate, details: backendSelected},
+	{Number: 402, Name: "dnat", Label: "dnat", Kind: Translate, details: destinationChange},
+	{Number: 403, Name: "snat", Label: "snat", Kind: Translate, details: sourceChange},
+	{Number: 404, Name: "napt_allocated", Label: "napt allocated", Kind: Translate, details: portAllocated},
+	{Number: 405, Name: "reverse_nat", Label: "reverse nat", Kind: Translate, details: Changes},
+	{Number: 406, Name: "icmp_error_translated", Label: "icmp error translated", Kind: Translate, details: Changes},
 	{Number: 500, Name: "redirect_ifindex", Label: "redirect ifindex", Kind: Redirect},
 	{Number: 501, Name: "redirect_vxlan", Label: "redirect vxlan", Kind: Redirect},
 	{Number: 502, Name: "pass_to_kernel", Label: "pass to kernel", Kind: Forward},
 	{Number: 503, Name: "no_route", Label: "drop (no route in the Vpc)", Kind: Invalid, Cause: nodev1.EventCause_EVENT_CAUSE_NO_ROUTE, Brief: "no route", wordings: []wording{
 		{isIPv6, "it is IPv6, and an overlay carries only IPv4", "No rule is at fault: only the Pods of Vpc default have IPv6. Dial an IPv4 address, or move the Pod to that Vpc."},
-		{at(nodev1.Hook_HOOK_POD_INGRESS), "it comes from outside the Pod's Vpc", "Vpcs are isolated, and no rule can open one to another."},
-		{always, "the Vpc has no route to {daddr}", "No rule is at fault: a Vpc reaches only its own Pods, and this node knew none at that address. Check the address, and that its Pod is up and in the same Vpc."},
+		{at(nodev1.Hook_HOOK_POD_INGRESS), "it comes from outside the Pod's Vpc", "Vpcs are isolated, and no rule can open one to another. Only the answers to the Pod's own flows come in, and its node's probes."},
+		{always, "the Vpc has no route to {daddr}", "No rule is at fault. A Pod must be up and in the same Vpc. A Service needs the Vpc's spec.service.consume. An outside address needs a route to a NATGateway, which never leads to the cluster's own Pods, Services and nodes. 'juneau-top explain' says what is missing."},
 	}},
 	{Number: 700, Name: "conntrack_hit", Label: "conntrack hit", Kind: Tracked, wordings: []wording{{always, "conntrack knows its flow", ""}}},
 	{Number: 701, Name: "conntrack_install", Label: "conntrack install", Kind: Admit, Cause: unrestricted},
@@ -148,6 +165,9 @@ var reasons = [...]Reason{
 	{Number: 733, Name: "baseline_accept", Label: "baseline accept", Kind: Allow, Cause: unrestricted},
 	{Number: 734, Name: "baseline_drop", Label: "baseline drop", Kind: Deny, Cause: noRule, tier: policy.LayerBaseline, wordings: tierDenials(policy.LayerBaseline)},
 	{Number: 735, Name: "baseline_pass", Label: "baseline pass", Kind: Defer, Cause: noRule},
+	{Number: 736, Name: "nat_full", Label: "nat full", Kind: Invalid, Cause: nodev1.EventCause_EVENT_CAUSE_NAT_FULL, Brief: "no room for NAT", wordings: []wording{
+		{always, "its flow cannot be translated, for want of room in ct_map or of a free source port", "No rule is at fault. Look in Conntrack for what fills the table, or raise the agent's --conntrack-entries."},
+	}},
 }
 
 // tierDenials words the drops of a tier.

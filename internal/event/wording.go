@@ -62,7 +62,7 @@ func Clause(e *nodev1.Event) string {
 	clause = strings.NewReplacer(
 		"{side}", side.String(), "{rule}", Rule(e), "{policy}", cmp.Or(Objects(e), "the policy"),
 		"{saddr}", packet.From.Addr.String(), "{daddr}", packet.To.Addr.String(),
-		"{service}", cmp.Or(Objects(e), "the Service at "+opened.To.Addr.String()), "{port}", opened.Service(),
+		"{service}", cmp.Or(Objects(e), prefixed("Service ", e.GetService()), "the Service at "+opened.To.Addr.String()), "{port}", opened.Service(),
 	).Replace(clause)
 	if note := strings.TrimSuffix(e.GetNote(), "."); note != "" {
 		clause += " (" + note + ")"
@@ -74,21 +74,6 @@ func Clause(e *nodev1.Event) string {
 		clause += "; " + nat
 	}
 	return text.Line(clause)
-}
-
-// NAT says what the node's NAT did to an event's flow, without a full stop. It is
-// empty if the flow was judged by the addresses in its packets.
-func NAT(e *nodev1.Event) string {
-	switch f := flow.Of(e); {
-	case e.GetRealKind() == nodev1.RealKind_REAL_KIND_MASQUERADED:
-		if seen := flow.AsSeen(e).From.Addr; seen.Is6() && seen.IsLinkLocalUnicast() {
-			return seen.String() + " is a link-local address of " + f.From.Addr.String()
-		}
-		return "the node masqueraded " + f.From.Addr.String() + " as " + flow.AsSeen(e).From.Addr.String()
-	case f.Query(policy.Egress).Translated():
-		return "kube-proxy picked backend " + f.Backend.String()
-	}
-	return ""
 }
 
 // Rule returns the number of an event's rule, with its name if it has one, as in "0 (deny-egress)".
@@ -137,7 +122,10 @@ func Notes(e *nodev1.Event) []string {
 	if cause == peerAwaited && !Denied(e) {
 		return nil // The advice is for a denial.
 	}
-	notes := []string{wordingOf(e).advice, tierNote(e), lookupCause(cause).advice}
+	notes := []string{wordingOf(e).advice, tierNote(e)}
+	if ReasonOf(e).Kind != Invalid { // The causes' advice is about rules.
+		notes = append(notes, lookupCause(cause).advice)
+	}
 	// A flag of the agent, and not only audit, lets an undeclared port through.
 	if audited(e) && cause != nodev1.EventCause_EVENT_CAUSE_UNDECLARED_PORT {
 		notes = append(notes, "Audit let the packet pass. Enforcing will drop it.")

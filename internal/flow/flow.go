@@ -172,11 +172,11 @@ func (f Flow) withRealEnds(kind nodev1.RealKind, peer netip.AddrPort) Flow {
 		if f.From.Pod == "" {
 			f.Sender = policy.SenderOther
 		}
-	case nodev1.RealKind_REAL_KIND_BACKEND:
+	case nodev1.RealKind_REAL_KIND_BACKEND, nodev1.RealKind_REAL_KIND_VPC_BACKEND:
 		f.Backend = peer
 	case nodev1.RealKind_REAL_KIND_UNTRANSLATED:
 		f.Backend = f.To.AddrPort()
-	case nodev1.RealKind_REAL_KIND_UNSPECIFIED:
+	case nodev1.RealKind_REAL_KIND_UNSPECIFIED, nodev1.RealKind_REAL_KIND_OUTSIDE:
 	}
 	return f
 }

@@ -67,6 +67,8 @@ const (
 	EventCause_EVENT_CAUSE_OTHER_FAMILY      EventCause = 39
 	EventCause_EVENT_CAUSE_PEER_AWAITED      EventCause = 40
 	EventCause_EVENT_CAUSE_PASSED_ON         EventCause = 41
+	EventCause_EVENT_CAUSE_SERVICE_CLOSED    EventCause = 42
+	EventCause_EVENT_CAUSE_NAT_FULL          EventCause = 43
 )
 
 // Enum value maps for EventCause.
@@ -114,6 +116,8 @@ var (
 		39: "EVENT_CAUSE_OTHER_FAMILY",
 		40: "EVENT_CAUSE_PEER_AWAITED",
 		41: "EVENT_CAUSE_PASSED_ON",
+		42: "EVENT_CAUSE_SERVICE_CLOSED",
+		43: "EVENT_CAUSE_NAT_FULL",
 	}
 	EventCause_value = map[string]int32{
 		"EVENT_CAUSE_UNSPECIFIED":       0,
@@ -158,6 +162,8 @@ var (
 		"EVENT_CAUSE_OTHER_FAMILY":      39,
 		"EVENT_CAUSE_PEER_AWAITED":      40,
 		"EVENT_CAUSE_PASSED_ON":         41,
+		"EVENT_CAUSE_SERVICE_CLOSED":    42,
+		"EVENT_CAUSE_NAT_FULL":          43,
 	}
 )
 
@@ -308,6 +314,10 @@ const (
 	RealKind_REAL_KIND_BACKEND RealKind = 4
 	// The node left a Service's address as it was.
 	RealKind_REAL_KIND_UNTRANSLATED RealKind = 5
+	// The hook replaced the address of a Service of the Pod's own Vpc by a backend.
+	RealKind_REAL_KIND_VPC_BACKEND RealKind = 6
+	// The flow leaves the Pod's Vpc through a NATGateway.
+	RealKind_REAL_KIND_OUTSIDE RealKind = 7
 )
 
 // Enum value maps for RealKind.
@@ -319,6 +329,8 @@ var (
 		3: "REAL_KIND_MASQUERADED",
 		4: "REAL_KIND_BACKEND",
 		5: "REAL_KIND_UNTRANSLATED",
+		6: "REAL_KIND_VPC_BACKEND",
+		7: "REAL_KIND_OUTSIDE",
 	}
 	RealKind_value = map[string]int32{
 		"REAL_KIND_UNSPECIFIED":  0,
@@ -327,6 +339,8 @@ var (
 		"REAL_KIND_MASQUERADED":  3,
 		"REAL_KIND_BACKEND":      4,
 		"REAL_KIND_UNTRANSLATED": 5,
+		"REAL_KIND_VPC_BACKEND":  6,
+		"REAL_KIND_OUTSIDE":      7,
 	}
 )
 
@@ -917,7 +931,15 @@ type Event struct {
 	// is the same wherever one packet is seen. Different packets may share it.
 	Digest uint32 `protobuf:"varint,130,opt,name=digest,proto3" json:"digest,omitempty"`
 	// The name of the deciding rule, which only a rule of a cluster policy may have.
-	RuleName      string `protobuf:"bytes,200,opt,name=rule_name,json=ruleName,proto3" json:"rule_name,omitempty"`
+	RuleName string `protobuf:"bytes,200,opt,name=rule_name,json=ruleName,proto3" json:"rule_name,omitempty"`
+	// Where the hook of a Pod in a Vpc translates the packet, saddr to dport are as the Pod sees them, and
+	// these are as the network does: after the translation at pod_egress, and before it at pod_ingress.
+	NatSaddr []byte `protobuf:"bytes,225,opt,name=nat_saddr,json=natSaddr,proto3" json:"nat_saddr,omitempty"`
+	NatDaddr []byte `protobuf:"bytes,226,opt,name=nat_daddr,json=natDaddr,proto3" json:"nat_daddr,omitempty"`
+	NatSport uint32 `protobuf:"varint,227,opt,name=nat_sport,json=natSport,proto3" json:"nat_sport,omitempty"`
+	NatDport uint32 `protobuf:"varint,228,opt,name=nat_dport,json=natDport,proto3" json:"nat_dport,omitempty"`
+	// The Pod at real_addr, if the hook itself picked that backend.
+	BackendPod    string `protobuf:"bytes,229,opt,name=backend_pod,json=backendPod,proto3" json:"backend_pod,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1358,6 +1380,41 @@ func (x *Event) GetRuleName() string {
 	return ""
 }
 
+func (x *Event) GetNatSaddr() []byte {
+	if x != nil {
+		return x.NatSaddr
+	}
+	return nil
+}
+
+func (x *Event) GetNatDaddr() []byte {
+	if x != nil {
+		return x.NatDaddr
+	}
+	return nil
+}
+
+func (x *Event) GetNatSport() uint32 {
+	if x != nil {
+		return x.NatSport
+	}
+	return 0
+}
+
+func (x *Event) GetNatDport() uint32 {
+	if x != nil {
+		return x.NatDport
+	}
+	return 0
+}
+
+func (x *Event) GetBackendPod() string {
+	if x != nil {
+		return x.BackendPod
+	}
+	return ""
+}
+
 // Loss counts events that never reached the reader.
 type Loss struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1435,7 +1492,7 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"EventBatch\x12-\n" +
 	"\x06events\x18\x01 \x03(\v2\x15.juneau.node.v1.EventR\x06events\x12,\n" +
-	"\x06losses\x18\x02 \x03(\v2\x14.juneau.node.v1.LossR\x06losses\"\x87\x0e\n" +
+	"\x06losses\x18\x02 \x03(\v2\x14.juneau.node.v1.LossR\x06losses\"\xa1\x0f\n" +
 	"\x05Event\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12(\n" +
 	"\x04hook\x18\x02 \x01(\x0e2\x14.juneau.node.v1.HookR\x04hook\x12\x16\n" +
@@ -1498,10 +1555,16 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"\bdns_type\x18` \x01(\tR\adnsType\x12\x1b\n" +
 	"\tlast_time\x18x \x01(\x03R\blastTime\x12\x17\n" +
 	"\x06digest\x18\x82\x01 \x01(\rR\x06digest\x12\x1c\n" +
-	"\trule_name\x18\xc8\x01 \x01(\tR\bruleName\"M\n" +
+	"\trule_name\x18\xc8\x01 \x01(\tR\bruleName\x12\x1c\n" +
+	"\tnat_saddr\x18\xe1\x01 \x01(\fR\bnatSaddr\x12\x1c\n" +
+	"\tnat_daddr\x18\xe2\x01 \x01(\fR\bnatDaddr\x12\x1c\n" +
+	"\tnat_sport\x18\xe3\x01 \x01(\rR\bnatSport\x12\x1c\n" +
+	"\tnat_dport\x18\xe4\x01 \x01(\rR\bnatDport\x12 \n" +
+	"\vbackend_pod\x18\xe5\x01 \x01(\tR\n" +
+	"backendPod\"M\n" +
 	"\x04Loss\x12/\n" +
 	"\x05stage\x18\x01 \x01(\x0e2\x19.juneau.node.v1.LossStageR\x05stage\x12\x14\n" +
-	"\x05count\x18\x02 \x01(\x04R\x05count*\xb1\t\n" +
+	"\x05count\x18\x02 \x01(\x04R\x05count*\xeb\t\n" +
 	"\n" +
 	"EventCause\x12\x1b\n" +
 	"\x17EVENT_CAUSE_UNSPECIFIED\x10\x00\x12\x14\n" +
@@ -1546,7 +1609,9 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"\x1aEVENT_CAUSE_ROUTER_MESSAGE\x10&\x12\x1c\n" +
 	"\x18EVENT_CAUSE_OTHER_FAMILY\x10'\x12\x1c\n" +
 	"\x18EVENT_CAUSE_PEER_AWAITED\x10(\x12\x19\n" +
-	"\x15EVENT_CAUSE_PASSED_ON\x10)*=\n" +
+	"\x15EVENT_CAUSE_PASSED_ON\x10)\x12\x1e\n" +
+	"\x1aEVENT_CAUSE_SERVICE_CLOSED\x10*\x12\x18\n" +
+	"\x14EVENT_CAUSE_NAT_FULL\x10+*=\n" +
 	"\x05Place\x12\x15\n" +
 	"\x11PLACE_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
@@ -1556,14 +1621,16 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"\x13PASSAGE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11PASSAGE_RECEIVING\x10\x01\x12\x16\n" +
 	"\x12PASSAGE_FORWARDING\x10\x02\x12\x13\n" +
-	"\x0fPASSAGE_SENDING\x10\x03*\xa1\x01\n" +
+	"\x0fPASSAGE_SENDING\x10\x03*\xd3\x01\n" +
 	"\bRealKind\x12\x19\n" +
 	"\x15REAL_KIND_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10REAL_KIND_DIRECT\x10\x01\x12\x16\n" +
 	"\x12REAL_KIND_OWN_NODE\x10\x02\x12\x19\n" +
 	"\x15REAL_KIND_MASQUERADED\x10\x03\x12\x15\n" +
 	"\x11REAL_KIND_BACKEND\x10\x04\x12\x1a\n" +
-	"\x16REAL_KIND_UNTRANSLATED\x10\x05*p\n" +
+	"\x16REAL_KIND_UNTRANSLATED\x10\x05\x12\x19\n" +
+	"\x15REAL_KIND_VPC_BACKEND\x10\x06\x12\x15\n" +
+	"\x11REAL_KIND_OUTSIDE\x10\a*p\n" +
 	"\x04Hook\x12\x14\n" +
 	"\x10HOOK_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fHOOK_POD_EGRESS\x10\x01\x12\x14\n" +

@@ -274,7 +274,9 @@ type Pod struct {
 	// The Pod is being deleted, and may have lost its network.
 	Terminating bool `protobuf:"varint,105,opt,name=terminating,proto3" json:"terminating,omitempty"`
 	// All of its addresses. The field address has the IPv4 one, or else the IPv6 one.
-	Addresses     [][]byte `protobuf:"bytes,130,rep,name=addresses,proto3" json:"addresses,omitempty"`
+	Addresses [][]byte `protobuf:"bytes,130,rep,name=addresses,proto3" json:"addresses,omitempty"`
+	// The address under which a Pod of another Vpc appears in Vpc default, if that is known.
+	LeasedAddress []byte `protobuf:"bytes,225,opt,name=leased_address,json=leasedAddress,proto3" json:"leased_address,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -382,6 +384,13 @@ func (x *Pod) GetTerminating() bool {
 func (x *Pod) GetAddresses() [][]byte {
 	if x != nil {
 		return x.Addresses
+	}
+	return nil
+}
+
+func (x *Pod) GetLeasedAddress() []byte {
+	if x != nil {
+		return x.LeasedAddress
 	}
 	return nil
 }
@@ -556,7 +565,7 @@ const file_api_node_v1_node_proto_rawDesc = "" +
 	"\taddresses\x18\x02 \x03(\fR\taddresses\x12!\n" +
 	"\fhost_network\x18Z \x01(\bR\vhostNetwork\";\n" +
 	"\x10ListPodsResponse\x12'\n" +
-	"\x04pods\x18\x01 \x03(\v2\x13.juneau.node.v1.PodR\x04pods\"\xb1\x02\n" +
+	"\x04pods\x18\x01 \x03(\v2\x13.juneau.node.v1.PodR\x04pods\"\xd9\x02\n" +
 	"\x03Pod\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x18\n" +
@@ -568,7 +577,8 @@ const file_api_node_v1_node_proto_rawDesc = "" +
 	"\bworkload\x18\b \x01(\tR\bworkload\x12!\n" +
 	"\fhost_network\x18Z \x01(\bR\vhostNetwork\x12 \n" +
 	"\vterminating\x18i \x01(\bR\vterminating\x12\x1d\n" +
-	"\taddresses\x18\x82\x01 \x03(\fR\taddresses\"x\n" +
+	"\taddresses\x18\x82\x01 \x03(\fR\taddresses\x12&\n" +
+	"\x0eleased_address\x18\xe1\x01 \x01(\fR\rleasedAddress\"x\n" +
 	"\fProbeRequest\x12\x10\n" +
 	"\x03pod\x18\x01 \x01(\tR\x03pod\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\fR\aaddress\x12\x14\n" +

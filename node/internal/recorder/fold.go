@@ -149,7 +149,7 @@ type packet struct {
 	time                                       int64
 	visit, count, handshake                    uint64
 	epoch, id, seq, length, sport, dport, real uint32
-	quotedSport, digest                        uint32
+	quotedSport, digest, natSport, natDport    uint32
 }
 
 // swap exchanges the fields with those of e.
@@ -168,9 +168,11 @@ func (p *packet) swap(e *nodev1.Event) {
 	hasPorts := policy.Protocol(e.GetProto() & 0xff).HasPorts()
 	if !hasPorts || !isReply(e) {
 		p.sport, e.Sport = e.Sport, p.sport
+		p.natSport, e.NatSport = e.NatSport, p.natSport
 	}
 	if !hasPorts || isReply(e) {
 		p.dport, e.Dport = e.Dport, p.dport
+		p.natDport, e.NatDport = e.NatDport, p.natDport
 	}
 	if e.GetRealKind() == nodev1.RealKind_REAL_KIND_MASQUERADED {
 		p.real, e.RealPort = e.RealPort, p.real
