@@ -2,9 +2,9 @@
 /* The entries of conntrack: their pairing, their states and their lifetimes. */
 #pragma once
 
+#include "nat_table.h"
 #include "parse.h"
 #include "share.h"
-#include "table.h"
 
 /* In seconds. None may be below LIFETIME_TCP_CLOSED, which the fast path takes for the shortest. */
 const volatile __u32 _established_lifetime = LIFETIME_TCP_ESTABLISHED;
@@ -20,6 +20,12 @@ static __always_inline bool is_lookup(const struct flow *key)
 {
 	return _watches_dns && (key->hook == POLICY_HOOK_POD_EGRESS ? key->dport : key->sport) == bpf_htons(DNS_PORT) &&
 	       (key->proto == IPPROTO_UDP || key->proto == IPPROTO_TCP);
+}
+
+/* Reports whether the packet may get entries. An ICMP answer or error may not: its twin would let queries in. */
+static __always_inline bool opens_flow(const struct flow *flow)
+{
+	return !is_icmp(flow) || icmp_is_query(flow);
 }
 
 static __always_inline __u64 ct_hash(const struct flow *key, __u32 salt)
@@ -244,7 +250,13 @@ __global int ct_stamp(const struct packet *p, const struct flow *key, struct ct_
 	return 0;
 }
 
-/* Deletes a pair, and returns how many entries went. */
+/* Deletes what ct_map holds for one of a pair's keys. */
+static __noinline void ct_forget_translation(const struct flow *key)
+{
+	nat_forget((struct ct_key[]){ct_key_of(key)});
+}
+
+/* Deletes a pair with its translation, and returns how many of its entries went. */
 __global int ct_delete(const struct flow *key)
 {
 	struct flow twin;
@@ -254,6 +266,10 @@ __global int ct_delete(const struct flow *key)
 		return 0;
 	twin = ct_twin_key(key);
 	deleted = ct_remove(key) + ct_remove(&twin);
+	if (key->scope != DEFAULT_VPC) {
+		ct_forget_translation(key);
+		ct_forget_translation(&twin);
+	}
 	share_add(key->endpoint, -deleted);
 	return deleted;
 }

@@ -52,7 +52,7 @@ int vxlan_ingress(struct __sk_buff *skb)
 	p->self = (struct endpoint){};
 	p->flow.scope = tunnel.tunnel_id;
 
-	p->parsed = parse(skb, p);
+	read_frame(skb, p);
 	enter(p, REASON_ENTER_VXLAN_INGRESS);
 	if (p->visit.traces)
 		capture_frame(skb, p);

@@ -18,6 +18,24 @@ type datapathAddress struct {
 	Halves [2]uint64
 }
 
+type datapathAffinity struct {
+	_           structs.HostLayout
+	LastSeenNs  uint64
+	List        uint64
+	BackendAddr uint32
+	BackendPort uint16
+	Pad         [2]uint8
+}
+
+type datapathAffinityKey struct {
+	_        structs.HostLayout
+	Endpoint uint32
+	Addr     uint32
+	Port     uint16
+	Proto    uint8
+	Pad      uint8
+}
+
 type datapathBackend struct {
 	_     structs.HostLayout
 	Addr  uint32
@@ -235,6 +253,19 @@ type datapathEndpoint struct {
 	Mac           [6]uint8
 	MacPad        [2]uint8
 	Addr6         datapathAddress
+	Leased        uint32
+	Translates    uint8
+	TranslatesPad [7]uint8
+	NodeMac       [6]uint8
+	PodMac        [6]uint8
+}
+
+type datapathExitKey struct {
+	_         structs.HostLayout
+	Prefixlen uint32
+	VpcId     uint32
+	Gateway   uint32
+	Addr      uint32
 }
 
 type datapathFact uint32
@@ -367,6 +398,7 @@ const (
 	datapathLimitMAX_EXTENSIONS   datapathLimit = 8
 	datapathLimitICMPV6PORT       datapathLimit = 1
 	datapathLimitREASON_SLOTS     datapathLimit = 112
+	datapathLimitDEFAULT_VPC      datapathLimit = 1
 	datapathLimitAWAITED_CLASS    datapathLimit = 1
 	datapathLimitANY_NAMED_PORT   datapathLimit = 65535
 	datapathLimitNO_RULE          datapathLimit = 65535
@@ -425,6 +457,31 @@ type datapathMode struct {
 	Ended uint64
 	Audit uint8
 	Pad   [7]uint8
+}
+
+type datapathNatAction uint8
+
+const (
+	datapathNatActionNAT_NONE    datapathNatAction = 0
+	datapathNatActionNAT_DNAT    datapathNatAction = 1
+	datapathNatActionNAT_SNAT    datapathNatAction = 2
+	datapathNatActionNAT_BOTH    datapathNatAction = 3
+	datapathNatActionNAT_HAIRPIN datapathNatAction = 4
+	datapathNatActionNAT_REVERSE datapathNatAction = 5
+)
+
+type datapathNatEntry struct {
+	_          structs.HostLayout
+	NewSaddr   uint32
+	NewDaddr   uint32
+	NewSport   uint16
+	NewDport   uint16
+	Action     datapathNatAction
+	State      datapathCtState
+	FlagsSeen  uint8
+	Outside    uint8
+	LastSeenNs uint64
+	List       uint64
 }
 
 type datapathOutcome uint32
@@ -557,6 +614,14 @@ type datapathPacket struct {
 		IcmpCode uint8
 		_        [2]byte
 	}
+	Nat struct {
+		_       structs.HostLayout
+		Key     datapathCtKey
+		To      datapathNatEntry
+		Service datapathVpcService
+		Path    uint8
+		_       [7]byte
+	}
 	Audited     uint8
 	Unroutable  uint8
 	Observing   uint8
@@ -592,6 +657,8 @@ const (
 	datapathPeerKindPEER_MASQUERADED  datapathPeerKind = 3
 	datapathPeerKindPEER_BACKEND      datapathPeerKind = 4
 	datapathPeerKindPEER_UNTRANSLATED datapathPeerKind = 5
+	datapathPeerKindPEER_VPC_BACKEND  datapathPeerKind = 6
+	datapathPeerKindPEER_OUTSIDE      datapathPeerKind = 7
 )
 
 type datapathPolicyHook uint8
@@ -610,6 +677,13 @@ type datapathPortKey struct {
 	Proto     uint8
 	Pad       uint8
 	Port      uint16
+}
+
+type datapathProbeKey struct {
+	_        structs.HostLayout
+	Endpoint uint32
+	Port     uint16
+	Pad      [2]uint8
 }
 
 type datapathQuote struct {
@@ -642,6 +716,8 @@ const (
 	datapathReasonREASON_ENTER_POD_EGRESS    datapathReason = 100
 	datapathReasonREASON_ENTER_POD_INGRESS   datapathReason = 101
 	datapathReasonREASON_ENTER_VXLAN_INGRESS datapathReason = 102
+	datapathReasonREASON_SERVICE_MISS        datapathReason = 206
+	datapathReasonREASON_BACKEND_MISS        datapathReason = 207
 	datapathReasonREASON_CT_MISS             datapathReason = 208
 	datapathReasonREASON_ACL_PASS            datapathReason = 300
 	datapathReasonREASON_ACL_DROP            datapathReason = 301
@@ -649,6 +725,13 @@ const (
 	datapathReasonREASON_SG_DROP             datapathReason = 303
 	datapathReasonREASON_L4UNREADABLE        datapathReason = 304
 	datapathReasonREASON_NOT_IPV4            datapathReason = 305
+	datapathReasonREASON_SERVICE_HIT         datapathReason = 400
+	datapathReasonREASON_BACKEND_SELECTED    datapathReason = 401
+	datapathReasonREASON_DNAT                datapathReason = 402
+	datapathReasonREASON_SNAT                datapathReason = 403
+	datapathReasonREASON_PORT_ALLOCATED      datapathReason = 404
+	datapathReasonREASON_REVERSE_NAT         datapathReason = 405
+	datapathReasonREASON_ICMP_TRANSLATED     datapathReason = 406
 	datapathReasonREASON_REDIRECT_IFINDEX    datapathReason = 500
 	datapathReasonREASON_REDIRECT_VXLAN      datapathReason = 501
 	datapathReasonREASON_PASS_TO_KERNEL      datapathReason = 502
@@ -678,6 +761,7 @@ const (
 	datapathReasonREASON_BASELINE_ACCEPT     datapathReason = 733
 	datapathReasonREASON_BASELINE_DROP       datapathReason = 734
 	datapathReasonREASON_BASELINE_PASS       datapathReason = 735
+	datapathReasonREASON_NAT_FULL            datapathReason = 736
 )
 
 type datapathRoute struct {
@@ -796,6 +880,14 @@ type datapathTraceFilter struct {
 	Daddr6   datapathAddress
 }
 
+type datapathTuple struct {
+	_     structs.HostLayout
+	Saddr uint32
+	Daddr uint32
+	Sport uint16
+	Dport uint16
+}
+
 type datapathVerdict uint8
 
 const (
@@ -841,6 +933,8 @@ type datapathVisit struct {
 	Dialled        datapathDialled
 	Src            datapathAddress
 	Dst            datapathAddress
+	Nat            datapathTuple
+	NatPad         uint32
 	Steps          [14]struct {
 		_         structs.HostLayout
 		Set       uint64
@@ -872,6 +966,24 @@ type datapathVpcAddress struct {
 	Addr  datapathAddress
 }
 
+type datapathVpcService struct {
+	_               structs.HostLayout
+	List            uint64
+	Backends        uint32
+	AffinitySeconds uint32
+	Shared          uint8
+	Pad             [7]uint8
+}
+
+type datapathVpcServiceKey struct {
+	_     structs.HostLayout
+	VpcId uint32
+	Addr  uint32
+	Port  uint16
+	Proto uint8
+	Pad   uint8
+}
+
 // Names of all BPF objects in the ELF.
 //
 // Used for safe lookups in a Collection or CollectionSpec.
@@ -893,11 +1005,14 @@ const (
 	datapathMapReasonSlot          = "_reason_slot"
 	datapathMapTallies             = "_tallies"
 	datapathMapTallyRound          = "_tally_round"
+	datapathMapAffinityMap         = "affinity_map"
 	datapathMapBackendMap          = "backend_map"
 	datapathMapConfigMap           = "config_map"
 	datapathMapCounterMap          = "counter_map"
+	datapathMapCtMap               = "ct_map"
 	datapathMapEventLossMap        = "event_loss_map"
 	datapathMapEventRing           = "event_ring"
+	datapathMapExitMap             = "exit_map"
 	datapathMapIfindexSubnet       = "ifindex_subnet"
 	datapathMapIpv4FragMap         = "ipv4_frag_map"
 	datapathMapIpv6FragMap         = "ipv6_frag_map"
@@ -919,6 +1034,7 @@ const (
 	datapathMapPolicyRevokedMap    = "policy_revoked_map"
 	datapathMapPolicyRuleMap       = "policy_rule_map"
 	datapathMapPolicySinglePortMap = "policy_single_port_map"
+	datapathMapProbePortMap        = "probe_port_map"
 	datapathMapRouteMap            = "route_map"
 	datapathMapService6Map         = "service6_map"
 	datapathMapServiceMap          = "service_map"
@@ -927,6 +1043,7 @@ const (
 	datapathMapSubnetMap           = "subnet_map"
 	datapathMapTraceArmedMap       = "trace_armed_map"
 	datapathMapTraceFilterMap      = "trace_filter_map"
+	datapathMapVpcServiceMap       = "vpc_service_map"
 	datapathProgAfterNat           = "after_nat"
 	datapathProgCtEnqueue          = "ct_enqueue"
 	datapathProgCtOverdue          = "ct_overdue"
@@ -1033,11 +1150,14 @@ type datapathMapSpecs struct {
 	ReasonSlot          *ebpf.MapSpec `ebpf:"_reason_slot"`
 	Tallies             *ebpf.MapSpec `ebpf:"_tallies"`
 	TallyRound          *ebpf.MapSpec `ebpf:"_tally_round"`
+	AffinityMap         *ebpf.MapSpec `ebpf:"affinity_map"`
 	BackendMap          *ebpf.MapSpec `ebpf:"backend_map"`
 	ConfigMap           *ebpf.MapSpec `ebpf:"config_map"`
 	CounterMap          *ebpf.MapSpec `ebpf:"counter_map"`
+	CtMap               *ebpf.MapSpec `ebpf:"ct_map"`
 	EventLossMap        *ebpf.MapSpec `ebpf:"event_loss_map"`
 	EventRing           *ebpf.MapSpec `ebpf:"event_ring"`
+	ExitMap             *ebpf.MapSpec `ebpf:"exit_map"`
 	IfindexSubnet       *ebpf.MapSpec `ebpf:"ifindex_subnet"`
 	Ipv4FragMap         *ebpf.MapSpec `ebpf:"ipv4_frag_map"`
 	Ipv6FragMap         *ebpf.MapSpec `ebpf:"ipv6_frag_map"`
@@ -1059,6 +1179,7 @@ type datapathMapSpecs struct {
 	PolicyRevokedMap    *ebpf.MapSpec `ebpf:"policy_revoked_map"`
 	PolicyRuleMap       *ebpf.MapSpec `ebpf:"policy_rule_map"`
 	PolicySinglePortMap *ebpf.MapSpec `ebpf:"policy_single_port_map"`
+	ProbePortMap        *ebpf.MapSpec `ebpf:"probe_port_map"`
 	RouteMap            *ebpf.MapSpec `ebpf:"route_map"`
 	Service6Map         *ebpf.MapSpec `ebpf:"service6_map"`
 	ServiceMap          *ebpf.MapSpec `ebpf:"service_map"`
@@ -1067,6 +1188,7 @@ type datapathMapSpecs struct {
 	SubnetMap           *ebpf.MapSpec `ebpf:"subnet_map"`
 	TraceArmedMap       *ebpf.MapSpec `ebpf:"trace_armed_map"`
 	TraceFilterMap      *ebpf.MapSpec `ebpf:"trace_filter_map"`
+	VpcServiceMap       *ebpf.MapSpec `ebpf:"vpc_service_map"`
 }
 
 // datapathVariableSpecs contains global variables before they are loaded into the kernel.
@@ -1125,11 +1247,14 @@ type datapathMaps struct {
 	ReasonSlot          *ebpf.Map `ebpf:"_reason_slot"`
 	Tallies             *ebpf.Map `ebpf:"_tallies"`
 	TallyRound          *ebpf.Map `ebpf:"_tally_round"`
+	AffinityMap         *ebpf.Map `ebpf:"affinity_map"`
 	BackendMap          *ebpf.Map `ebpf:"backend_map"`
 	ConfigMap           *ebpf.Map `ebpf:"config_map"`
 	CounterMap          *ebpf.Map `ebpf:"counter_map"`
+	CtMap               *ebpf.Map `ebpf:"ct_map"`
 	EventLossMap        *ebpf.Map `ebpf:"event_loss_map"`
 	EventRing           *ebpf.Map `ebpf:"event_ring"`
+	ExitMap             *ebpf.Map `ebpf:"exit_map"`
 	IfindexSubnet       *ebpf.Map `ebpf:"ifindex_subnet"`
 	Ipv4FragMap         *ebpf.Map `ebpf:"ipv4_frag_map"`
 	Ipv6FragMap         *ebpf.Map `ebpf:"ipv6_frag_map"`
@@ -1151,6 +1276,7 @@ type datapathMaps struct {
 	PolicyRevokedMap    *ebpf.Map `ebpf:"policy_revoked_map"`
 	PolicyRuleMap       *ebpf.Map `ebpf:"policy_rule_map"`
 	PolicySinglePortMap *ebpf.Map `ebpf:"policy_single_port_map"`
+	ProbePortMap        *ebpf.Map `ebpf:"probe_port_map"`
 	RouteMap            *ebpf.Map `ebpf:"route_map"`
 	Service6Map         *ebpf.Map `ebpf:"service6_map"`
 	ServiceMap          *ebpf.Map `ebpf:"service_map"`
@@ -1159,6 +1285,7 @@ type datapathMaps struct {
 	SubnetMap           *ebpf.Map `ebpf:"subnet_map"`
 	TraceArmedMap       *ebpf.Map `ebpf:"trace_armed_map"`
 	TraceFilterMap      *ebpf.Map `ebpf:"trace_filter_map"`
+	VpcServiceMap       *ebpf.Map `ebpf:"vpc_service_map"`
 }
 
 func (m *datapathMaps) Close() error {
@@ -1180,11 +1307,14 @@ func (m *datapathMaps) Close() error {
 		m.ReasonSlot,
 		m.Tallies,
 		m.TallyRound,
+		m.AffinityMap,
 		m.BackendMap,
 		m.ConfigMap,
 		m.CounterMap,
+		m.CtMap,
 		m.EventLossMap,
 		m.EventRing,
+		m.ExitMap,
 		m.IfindexSubnet,
 		m.Ipv4FragMap,
 		m.Ipv6FragMap,
@@ -1206,6 +1336,7 @@ func (m *datapathMaps) Close() error {
 		m.PolicyRevokedMap,
 		m.PolicyRuleMap,
 		m.PolicySinglePortMap,
+		m.ProbePortMap,
 		m.RouteMap,
 		m.Service6Map,
 		m.ServiceMap,
@@ -1214,6 +1345,7 @@ func (m *datapathMaps) Close() error {
 		m.SubnetMap,
 		m.TraceArmedMap,
 		m.TraceFilterMap,
+		m.VpcServiceMap,
 	)
 }
 

@@ -10,7 +10,7 @@
 #define FIRST_EPHEMERAL_PORT 32768
 
 /* Reports whether a packet that met no socket tried to open a flow. Any other is a leftover of one that has ended. */
-static __always_inline bool opens_flow(const struct freed *f)
+static __always_inline bool is_first_packet(const struct freed *f)
 {
 	const struct kernel_drop *d = &f->sum.first;
 
@@ -115,7 +115,7 @@ static __always_inline bool is_drop(const struct sk_buff *skb, struct freed *f, 
 	case DROP_CLASS_UNSPECIFIED:
 		return is_unexplained_drop(skb, f);
 	case DROP_CLASS_NO_SOCKET:
-		return d->kind.tunnelled || opens_flow(f);
+		return d->kind.tunnelled || is_first_packet(f);
 	case DROP_CLASS_SOCKET:
 		/* Other protocols reach raw sockets, which get copies. */
 		return d->kind.tunnelled || d->flow.proto == IPPROTO_TCP || d->flow.proto == IPPROTO_UDP;

@@ -22,16 +22,10 @@ MAP(_other_macs, LRU_HASH, struct mac_key, flag_t, 4096, 0);
 /* Reads one of a frame's MAC addresses, and reports whether it is a unicast one that is not that of a bridged Pod's interface. */
 static __always_inline bool read_other_mac(struct __sk_buff *skb, const struct packet *p, __u32 offset, struct mac_key *key)
 {
-	__u8 known = 0, differs = 0;
-
-	for (int i = 0; i < ETH_ALEN; i++)
-		known |= p->self.mac[i];
-	if (!known || bpf_skb_load_bytes(skb, offset, key->mac, ETH_ALEN))
+	if (same_mac(p->self.mac, (mac_t){}) || bpf_skb_load_bytes(skb, offset, key->mac, ETH_ALEN))
 		return false;
-	for (int i = 0; i < ETH_ALEN; i++)
-		differs |= p->self.mac[i] ^ key->mac[i];
 	key->endpoint = p->self.endpoint;
-	return differs && !(key->mac[0] & MAC_GROUP_BIT);
+	return !same_mac(p->self.mac, key->mac) && !(key->mac[0] & MAC_GROUP_BIT);
 }
 
 /* Remembers the source of a frame that a Pod sends. */

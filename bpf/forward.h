@@ -2,6 +2,7 @@
 /* Moves packets within an overlay Vpc, and keeps all others out of it. */
 #pragma once
 
+#include <linux/if_packet.h>
 #include <linux/pkt_cls.h>
 
 #include "event.h"
@@ -28,31 +29,58 @@ struct __attribute__((packed)) arp_frame {
 	ipv4_t target_addr;
 };
 
-/* Answers for every other address of the Pod's Subnet. No ARP leaves an overlay Pod. */
-static __noinline int answer_arp(struct __sk_buff *skb, const struct endpoint *self)
+/* Turns a request into its answer, and reports whether it could. */
+static __always_inline bool write_arp_reply(struct __sk_buff *skb, struct arp_frame *arp, const __u8 *mac)
 {
-	struct vpc_addr key = {.vpc_id = self->vpc_id, .addr = self->gateway};
-	const struct subnet *subnet = bpf_map_lookup_elem(&subnet_map, &key);
+	ipv4_t wanted = arp->target_addr;
+
+	arp->operation = bpf_htons(ARP_REPLY);
+	arp->target_addr = arp->sender_addr;
+	arp->sender_addr = wanted;
+	__builtin_memcpy(arp->dest, arp->sender_mac, sizeof(mac_t));
+	__builtin_memcpy(arp->target_mac, arp->sender_mac, sizeof(mac_t));
+	__builtin_memcpy(arp->source, mac, sizeof(mac_t));
+	__builtin_memcpy(arp->sender_mac, mac, sizeof(mac_t));
+	return !bpf_skb_store_bytes(skb, 0, arp, sizeof(*arp), 0);
+}
+
+static __always_inline bool same_mac(const __u8 *a, const __u8 *b)
+{
+	__u8 differs = 0;
+
+	for (int i = 0; i < ETH_ALEN; i++)
+		differs |= a[i] ^ b[i];
+	return !differs;
+}
+
+/* Answers for every other address of the Pod's Subnet. No ARP leaves an overlay Pod but what answer_for_lease writes. */
+__global int answer_arp(struct __sk_buff *skb, const struct endpoint *self)
+{
 	const mac_t gateway = GATEWAY_MAC;
+	const struct subnet *subnet;
 	struct arp_frame arp;
-	ipv4_t wanted;
 
-	if (!subnet || bpf_skb_load_bytes(skb, 0, &arp, sizeof(arp)) || arp.operation != bpf_htons(ARP_REQUEST))
+	if (!self || bpf_skb_load_bytes(skb, 0, &arp, sizeof(arp)))
 		return TC_ACT_SHOT;
-	wanted = arp.target_addr;
-	if (wanted == self->addr || (wanted & subnet->netmask) != subnet->network)
+	if (arp.operation == bpf_htons(ARP_REPLY) && self->translates && self->leased && arp.sender_addr == self->leased)
+		return same_mac(arp.source, self->pod_mac) && same_mac(arp.sender_mac, self->pod_mac) ? TC_NEXT : TC_ACT_SHOT;
+	subnet = bpf_map_lookup_elem(&subnet_map, &(struct vpc_addr){.vpc_id = self->vpc_id, .addr = self->gateway});
+	if (!subnet || arp.operation != bpf_htons(ARP_REQUEST))
 		return TC_ACT_SHOT;
+	if (arp.target_addr == self->addr || (arp.target_addr & subnet->netmask) != subnet->network)
+		return TC_ACT_SHOT;
+	return write_arp_reply(skb, &arp, gateway) ? bpf_redirect(skb->ifindex, 0) : TC_ACT_SHOT;
+}
 
-	arp.operation = bpf_htons(ARP_REPLY);
-	arp.target_addr = arp.sender_addr;
-	arp.sender_addr = wanted;
-	__builtin_memcpy(arp.dest, arp.sender_mac, sizeof(mac_t));
-	__builtin_memcpy(arp.target_mac, arp.sender_mac, sizeof(mac_t));
-	__builtin_memcpy(arp.source, gateway, sizeof(mac_t));
-	__builtin_memcpy(arp.sender_mac, gateway, sizeof(mac_t));
-	if (bpf_skb_store_bytes(skb, 0, &arp, sizeof(arp), 0))
-		return TC_ACT_SHOT;
-	return bpf_redirect(skb->ifindex, 0);
+/* Tells the node's network that the Pod has its leased address, which its own kernel does not know of. */
+__global int answer_for_lease(struct __sk_buff *skb, const struct endpoint *self)
+{
+	struct arp_frame arp;
+
+	if (!self || !self->leased || bpf_skb_load_bytes(skb, 0, &arp, sizeof(arp)) ||
+	    arp.operation != bpf_htons(ARP_REQUEST) || arp.target_addr != self->leased)
+		return TC_NEXT;
+	return write_arp_reply(skb, &arp, self->pod_mac) ? bpf_redirect(skb->ifindex, BPF_F_INGRESS) : TC_ACT_SHOT;
 }
 
 static __always_inline int no_route(struct packet *p)
@@ -67,6 +95,15 @@ static __always_inline int pass_to_kernel(struct packet *p)
 	return TC_NEXT;
 }
 
+/* Addresses an overlay Pod's frame to its node, whose kernel then routes it. */
+static __always_inline int hand_to_node(struct __sk_buff *skb, struct packet *p)
+{
+	if (bpf_skb_store_bytes(skb, 0, (void *)&p->self + offsetof(struct endpoint, node_mac), 2 * sizeof(mac_t), 0) ||
+	    bpf_skb_change_type(skb, PACKET_HOST))
+		return no_route(p);
+	return pass_to_kernel(p);
+}
+
 /* An overlay carries only IPv4. */
 static __always_inline const struct route *find_route(const struct packet *p, struct address addr)
 {
@@ -75,10 +112,10 @@ static __always_inline const struct route *find_route(const struct packet *p, st
 	return is_ipv4(addr) ? bpf_map_lookup_elem(&route_map, &key) : NULL;
 }
 
-/* Returns the route to the packet's destination, unless that needs a tunnel and the node has none. */
-static __always_inline const struct route *usable_route(const struct packet *p)
+/* Returns the route to an address, unless that needs a tunnel and the node has none. */
+static __always_inline const struct route *usable_route(const struct packet *p, struct address addr)
 {
-	const struct route *route = find_route(p, p->flow.daddr);
+	const struct route *route = find_route(p, addr);
 	const struct config *config = only(config_map);
 
 	return route && (route->ifindex || (config && config->tunnel_ifindex)) ? route : NULL;
@@ -160,8 +197,8 @@ static __always_inline bool aims_at_tunnel(const struct packet *p)
 
 /*
  * Reports whether one of these programs redirected the packet here. A redirect
- * keeps the interface that a packet came in on, and neither the tunnel nor an
- * overlay Pod's veth lets anything reach the kernel's own forwarding.
+ * keeps the interface that a packet came in on, and the kernel's own forwarding gets
+ * nothing from the tunnel, and from an overlay Pod only what is bound beyond its Vpc.
  */
 static __always_inline bool came_from_vpc(const struct __sk_buff *skb, vpc_id_t vpc)
 {

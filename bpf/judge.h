@@ -7,9 +7,15 @@
 /* Returns the address that the layers judge. Set visit.real first. */
 static __always_inline const struct address *peer_addr(const struct packet *p, const struct flow *flow)
 {
-	if (p->visit.real.kind == PEER_MASQUERADED)
+	if (p->visit.real.kind == PEER_MASQUERADED || p->visit.real.kind == PEER_VPC_BACKEND)
 		return &p->visit.real.addr;
 	return is_egress(p) ? &flow->daddr : &flow->saddr;
+}
+
+/* Reports whether an overlay's peer is beyond the Vpc, whatever Pod of the Vpc has the same address. */
+static __always_inline bool is_beyond_vpc(const struct packet *p)
+{
+	return p->self.overlay && (1 << PEER_OWN_NODE | 1 << PEER_BACKEND | 1 << PEER_OUTSIDE) >> p->visit.real.kind & 1;
 }
 
 /* Looks up the Pod at the other end of a flow. Call it before judge. */
@@ -19,7 +25,7 @@ __global int identify_peer(struct packet *p, const struct flow *flow)
 
 	if (!p || !flow)
 		return 0;
-	member = member_at(flow->scope, peer_addr(p, flow));
+	member = is_beyond_vpc(p) ? NULL : member_at(flow->scope, peer_addr(p, flow));
 	p->peer = member ? *member : (struct member){};
 	p->visit.peer_unknown = !member;
 	return 0;
@@ -71,8 +77,11 @@ static __always_inline enum action ask(struct packet *p, set_id_t layer, struct 
 
 static __always_inline bool from_own_node(const struct packet *p, const struct query *q)
 {
-	if (q->egress || p->self.overlay)
+	if (q->egress)
 		return false;
+	/* In an overlay, only a Pod that a Service has led to itself is masqueraded. */
+	if (p->self.overlay)
+		return p->visit.real.kind == PEER_OWN_NODE || p->visit.real.kind == PEER_MASQUERADED;
 	return p->visit.real.kind == PEER_OWN_NODE || (p->visit.real.kind == PEER_UNRECORDED && is_own_node(&q->peer));
 }
 
@@ -205,6 +214,8 @@ __global bool judge(struct packet *p, const struct flow *flow, enum flow_directi
 		.proto = flow->proto,
 		.egress = is_egress(p) == request,
 	};
+	if (p->visit.real.kind == PEER_VPC_BACKEND)
+		p->query.port = p->visit.real.port;
 	layers = p->query.egress ? &p->self.egress : &p->self.ingress;
 	p->decision = p->enforced = (struct decision){.rule = NO_RULE};
 	p->audited = false;

@@ -166,7 +166,8 @@ static __always_inline int take_family_lane(struct __sk_buff *skb, enum policy_h
 		struct vpc_addr to = {.vpc_id = key.scope, .addr = key.daddr};
 		const struct route *route = bpf_map_lookup_elem(&route_map, &to);
 
-		if (!route || redirect(skb, key.scope, route) == TC_ACT_SHOT)
+		/* A flow with another kind of peer is translated. */
+		if (!route || entry->real.kind > PEER_DIRECT || redirect(skb, key.scope, route) == TC_ACT_SHOT)
 			return LANE_UNSURE;
 		action = TC_ACT_REDIRECT;
 		passed = route->ifindex ? &counters->to_veth : &counters->to_tunnel;

@@ -59,6 +59,16 @@ type (
 	BackendKey = datapathBackendKey
 	// Backend is a value of backend_map.
 	Backend = datapathBackend
+	// VpcServiceKey is a key of vpc_service_map.
+	VpcServiceKey = datapathVpcServiceKey
+	// VpcService is a value of vpc_service_map.
+	VpcService = datapathVpcService
+	// ExitKey is a key of exit_map.
+	ExitKey = datapathExitKey
+	// ProbeKey is a key of probe_port_map.
+	ProbeKey = datapathProbeKey
+	// NatEntry is a value of ct_map, whose key is a CtKey.
+	NatEntry = datapathNatEntry
 	// CtKey is a key of policy_ct_map.
 	CtKey = datapathCtKey
 	// CtEntry is a value of policy_ct_map and policy_ct6_map.
@@ -91,6 +101,8 @@ const (
 	PeerMasqueraded  = datapathPeerKindPEER_MASQUERADED
 	PeerBackend      = datapathPeerKindPEER_BACKEND
 	PeerUntranslated = datapathPeerKindPEER_UNTRANSLATED
+	PeerVpcBackend   = datapathPeerKindPEER_VPC_BACKEND
+	PeerOutside      = datapathPeerKindPEER_OUTSIDE
 )
 
 // The constants of enum limit.

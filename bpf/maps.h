@@ -4,7 +4,7 @@
 #include <linux/bpf.h>
 #include <bpf/bpf_helpers.h>
 
-#include "types.h"
+#include "nat_types.h"
 
 /* A key or value that is a bare number takes its column name from one of these. */
 typedef __u32 index_t;
@@ -13,6 +13,8 @@ typedef __u32 armed_t;
 typedef __u64 flows_t;
 typedef __s64 entries_t;
 typedef flag_t for_pods_t; /* a range of Pods, not an address in it that is kept for a node */
+typedef flag_t leads_out_t;
+typedef flag_t probed_t;
 typedef flag_t own_t; /* an address of this node, not of another */
 
 #define MAP(name, kind, key_type, value_type, entries, flags) \
@@ -58,6 +60,13 @@ MAP(service_map, HASH, struct service_key, struct service, 262144, SPARSE);
 MAP(service6_map, HASH, struct service6_key, struct service, 262144, SPARSE);
 MAP(backend_map, HASH, struct backend_key, struct backend, 1048576, SPARSE);
 
+MAP(vpc_service_map, HASH, struct vpc_service_key, struct vpc_service, 131072, SPARSE);
+MAP(exit_map, LPM_TRIE, struct exit_key, leads_out_t, 65536, SPARSE);
+MAP(probe_port_map, HASH, struct probe_key, probed_t, 16384, SPARSE);
+MAP(affinity_map, LRU_HASH, struct affinity_key, struct affinity, 16384, 0);
+/* A flow's entries go with its pair in policy_ct_map, so that table's size and eviction serve both. */
+MAP(ct_map, HASH, struct ct_key, struct nat_entry, 262144, BPF_F_NO_PREALLOC);
+
 /* Not an LRU, which would let a flood evict an idle connection. reclaim.h makes room instead. */
 MAP(policy_ct_map, HASH, struct ct_key, struct ct_entry, 262144, 0);
 /* It takes memory as it fills, so that a node without IPv6 does not pay for it. The use of both tables adds up. */
@@ -80,6 +89,9 @@ struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 	__uint(max_entries, 16 << 20);
 } event_ring SEC(".maps");
+
+/* The prefix length that asks a trie for a whole key. */
+#define KEY_BITS(key) ((sizeof(key) - sizeof((key).prefixlen)) * 8)
 
 /* The only element of an array. The verifier still wants its NULL check. */
 #define only(map)                                   \

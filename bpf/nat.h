@@ -19,7 +19,7 @@ const volatile bool _reads_nat = true;
 #define AWAITS_NAT 0x4a55
 
 /* Returns NULL unless netfilter tracks the packet, and it runs the way that its flow was opened. */
-static __always_inline const struct nf_conn *nat_entry(const struct sk_buff *skb)
+static __always_inline const struct nf_conn *netfilter_entry(const struct sk_buff *skb)
 {
 	unsigned long nfct = _reads_nat ? BPF_CORE_READ(skb, _nfct) : 0, info = nfct & NFCT_INFO_MASK;
 
@@ -70,7 +70,7 @@ __global int find_sender(struct __sk_buff *skb, struct packet *p)
 
 	if (!p)
 		return 0;
-	ct = nat_entry((const struct sk_buff *)skb);
+	ct = netfilter_entry((const struct sk_buff *)skb);
 	if (_reads_nat && ct)
 		find_dialled(ct, p);
 	if (!skb->ingress_ifindex && sent_by_node((const struct sk_buff *)skb, &p->flow.saddr)) {
@@ -147,7 +147,7 @@ extern int bpf_dynptr_from_skb(struct sk_buff *skb, __u64 flags, struct bpf_dynp
  */
 static __noinline enum parsed parse_after_nat(struct sk_buff *skb, struct packet *p)
 {
-	const struct nf_conn *ct = nat_entry(skb);
+	const struct nf_conn *ct = netfilter_entry(skb);
 	struct real_peer backend = {.kind = PEER_BACKEND};
 	struct bpf_dynptr data;
 	enum parsed parsed;
@@ -170,13 +170,13 @@ static __noinline enum parsed parse_after_nat(struct sk_buff *skb, struct packet
 
 /*
  * Reports whether NAT has given an entry's tuple to another flow. TCP says so
- * with a SYN, and other protocols do not say.
+ * with a SYN, and other protocols do not say. In an overlay, any packet may get a new backend.
  */
 static __always_inline bool peer_changed(const struct packet *p, const struct ct_entry *entry)
 {
 	const struct real_peer *was = &entry->real, *is = &p->seen;
 
-	if (entry->direction != FLOW_REQUEST || (p->flow.proto == IPPROTO_TCP && !is_syn(p->visit.tcp_flags)))
+	if (entry->direction != FLOW_REQUEST || (p->flow.proto == IPPROTO_TCP && !is_syn(p->visit.tcp_flags) && !p->self.overlay))
 		return false;
 	/* What was admitted by its address is admitted from the node too. */
 	if (was->kind <= PEER_DIRECT && is->kind <= PEER_OWN_NODE)

@@ -32,17 +32,18 @@ static __always_inline bool is_own_node(const struct address *addr)
 	return own && *own;
 }
 
-static __noinline bool in_pod_range(const struct address *addr)
+/* Returns NULL for an address outside the ranges of Pods, and else whether a Pod may have it. */
+static __noinline const for_pods_t *pod_range_at(const struct address *addr)
 {
-	const for_pods_t *for_pods = bpf_map_lookup_elem(&pod_range_map, &(struct range_key){sizeof(*addr) * 8, *addr});
-
-	return for_pods && *for_pods;
+	return bpf_map_lookup_elem(&pod_range_map, &(struct range_key){sizeof(*addr) * 8, *addr});
 }
 
 /* Returns the class of an address of Vpc default that no known Pod has. */
 static __always_inline class_id_t class_of_unknown(const struct address *addr)
 {
-	return in_pod_range(addr) && !node_at(addr) ? AWAITED_CLASS : 0;
+	const for_pods_t *for_pods = pod_range_at(addr);
+
+	return for_pods && *for_pods && !node_at(addr) ? AWAITED_CLASS : 0;
 }
 
 /* Returns a port of a Service, or with no port and protocol its ClusterIP. */

@@ -28,6 +28,28 @@ struct query {
 	flag_t any_peer;
 };
 
+/* What becomes of an overlay Pod's packet besides policy. */
+enum __attribute__((packed)) nat_path {
+	/* It stays as it is, and needs a route within the Vpc. */
+	PATH_PLAIN,
+	/* It is translated by an entry of ct_map, or by one that it gets once policy allows it. */
+	PATH_KNOWN,
+	PATH_NEW,
+	/* It leads nowhere. */
+	PATH_SERVICE_MISS,
+	PATH_NO_BACKEND,
+	PATH_NO_PORT,
+};
+
+struct translation {
+	/* That of the packet as it arrived, or of the flow that an ICMP error quotes. */
+	struct ct_key key;
+	struct nat_entry to;
+	/* The Service that it goes to, or zero. */
+	struct vpc_service service;
+	enum nat_path path;
+};
+
 /* The most pairs that one new flow evicts. */
 #define MAX_VICTIMS 2
 
@@ -51,6 +73,7 @@ struct packet {
 	/* Likewise for visit.dialled. */
 	struct dialled seen_dialled;
 	struct headers headers;
+	struct translation nat;
 	/* The latest judgement let the packet pass with an audit verdict. */
 	flag_t audited;
 	/* The packet has no route, so it drops even if policy allows it, and must leave conntrack alone. */
@@ -94,6 +117,11 @@ enum scratch {
 static __always_inline bool is_egress(const struct packet *p)
 {
 	return p->visit.hook == POLICY_HOOK_POD_EGRESS;
+}
+
+static __always_inline bool is_translated(const struct packet *p)
+{
+	return p->nat.path == PATH_KNOWN || p->nat.path == PATH_NEW;
 }
 
 /* Reports whether a direction has a tier or NetworkPolicy. */

@@ -46,17 +46,11 @@ static __always_inline enum rejudged rejudge(struct packet *p, const struct flow
 	return allowed ? ENTRY_ALLOWED : ENTRY_REVOKED;
 }
 
-/* Reports whether the packet may get entries. An ICMP answer or error may not: its twin would let queries in. */
-static __always_inline bool opens_flow(const struct flow *flow)
-{
-	return !is_icmp(flow) || icmp_is_query(flow);
-}
-
 static __always_inline bool is_tracked(const struct packet *p)
 {
 	const struct config *config = only(config_map);
 
-	return !config || config->track_all || is_policed(&p->self);
+	return !config || config->track_all || needs_entries(&p->self);
 }
 
 /* Judges the packet as the first of a flow. A denial is left for the caller to report. */

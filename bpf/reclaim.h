@@ -69,9 +69,10 @@ static __always_inline bool has_layer(const struct stance *layers)
 	return layers->acl | layers->groups | has_kubernetes_layer(layers);
 }
 
-static __always_inline bool is_policed(const struct endpoint *pod)
+/* Reports whether a Pod's replies may depend on their entries: it has policy, or its flows are translated. */
+static __always_inline bool needs_entries(const struct endpoint *pod)
 {
-	return has_layer(&pod->ingress) || has_layer(&pod->egress) || has_layer(&pod->ingress_audit) ||
+	return pod->translates || has_layer(&pod->ingress) || has_layer(&pod->egress) || has_layer(&pod->ingress_audit) ||
 	       has_layer(&pod->egress_audit);
 }
 
@@ -127,7 +128,7 @@ static __always_inline enum band evict(struct packet *p, const struct ct_ticket 
 
 	if (band != BAND_CLOSED) {
 		pod = bpf_map_lookup_elem(&ifindex_subnet, &ticket->ifindex);
-		if (pod && !is_policed(pod))
+		if (pod && !needs_entries(pod))
 			band = traffic = BAND_UNPOLICED;
 		else if (share_half_unused(ticket->key.endpoint))
 			band = BAND_SMALL_POD;

@@ -9,8 +9,6 @@
 
 #include "event.h"
 
-#define KEY_BITS(key) ((sizeof(key) - sizeof((key).prefixlen)) * 8)
-
 /* Counts by arithmetic: BPF has no such instruction, and branches would multiply the verifier's paths. */
 static __always_inline __u32 trailing_zeros(__u64 word)
 {

@@ -21,7 +21,7 @@ static __always_inline void aim_at(struct packet *p, struct address addr, port_t
 
 	p->netpol_query.peer = addr;
 	p->netpol_query.port = port;
-	member = member_at(p->self.vpc_id, &p->netpol_query.peer);
+	member = member_at(DEFAULT_VPC, &p->netpol_query.peer);
 	p->netpol_query.class_id = member ? member->class_id : class_of_unknown(&p->netpol_query.peer);
 }
 

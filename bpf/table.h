@@ -18,6 +18,12 @@ static __always_inline void narrow_key(union table_key *key, const struct flow *
 	__builtin_memcpy(&key->narrow[2], __builtin_assume_aligned(&flow->sport, sizeof(__u64)), sizeof(__u64));
 }
 
+static __always_inline struct ct_key ct_key_of(const struct flow *flow)
+{
+	return (struct ct_key){flow->scope, flow->endpoint, ipv4_of(flow->saddr), ipv4_of(flow->daddr), flow->sport, flow->dport,
+			       flow->proto, flow->hook, flow->icmp_type, 0};
+}
+
 static __always_inline struct flow flow_of(const struct ct_key *key)
 {
 	return (struct flow){key->scope, key->endpoint, address_of(key->saddr), address_of(key->daddr), key->sport, key->dport,

@@ -127,7 +127,7 @@ __global int tally_key_of(struct tally_key *key, const struct flow *request, con
 		.outgoing = request->hook == POLICY_HOOK_POD_EGRESS,
 		.from_node = real->kind == PEER_OWN_NODE,
 	};
-	if (real->kind == PEER_BACKEND) {
+	if (real->kind == PEER_BACKEND || real->kind == PEER_VPC_BACKEND) {
 		key->backend = real->addr;
 		key->backend_port = real->port;
 	} else if (is_set(dialled->addr)) {

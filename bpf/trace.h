@@ -42,6 +42,22 @@ __global enum trace_match flow_matches(const struct trace_filter *f, const struc
 	return TRACE_NONE;
 }
 
+/* Matches a translated packet by its Pod's own address, and the address and port that its peer has beyond the hook. */
+static __noinline enum trace_match translation_matches(const struct trace_filter *f, const struct packet *p)
+{
+	const struct tuple *nat = &p->visit.nat;
+	struct flow flow = has_quote(&p->headers) ? p->headers.quoted : p->flow;
+
+	if (is_egress(p)) {
+		flow.daddr = address_of(nat->daddr);
+		flow.dport = nat->dport;
+	} else {
+		flow.saddr = address_of(nat->saddr);
+		flow.sport = nat->sport;
+	}
+	return flow_matches(f, &flow, &flow.saddr, &flow.daddr, true);
+}
+
 /* Reports whether a trace names a Pod, or names nobody. */
 static __always_inline bool traces_pod(const struct trace_filter *f, const struct endpoint *pod)
 {
@@ -77,6 +93,8 @@ __global enum trace_match trace_slot_matches(const struct packet *p, __u32 slot)
 		match = flow_matches(f, flow, &p->seen.addr, &flow->daddr, ports_known);
 	if (!match && is_egress(p) && p->visit.real.kind == PEER_MASQUERADED)
 		match = flow_matches(f, flow, &flow->saddr, &p->visit.real.addr, ports_known);
+	if (!match && p->visit.nat.daddr)
+		match = translation_matches(f, p);
 	if (!match && has_quote(&p->headers))
 		match = flow_matches(f, quoted, &quoted->saddr, &quoted->daddr, true);
 	return match;

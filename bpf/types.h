@@ -61,6 +61,7 @@ enum limit {
 	/* The port under which rules find ICMPv6. Protocol 58 in an IPv4 packet has none, and is no ICMP. */
 	ICMPV6_PORT = 1,
 	REASON_SLOTS = 112,
+	DEFAULT_VPC = 1,
 	/* The class of a peer that can only be a Pod and is not known yet. It matches the rules that deny by a selector. */
 	AWAITED_CLASS = 1,
 	/* The port under which that class finds the rules that deny by a port's name. */
@@ -97,6 +98,8 @@ enum __attribute__((packed)) reason {
 	REASON_ENTER_POD_EGRESS = 100,
 	REASON_ENTER_POD_INGRESS = 101,
 	REASON_ENTER_VXLAN_INGRESS = 102,
+	REASON_SERVICE_MISS = 206,
+	REASON_BACKEND_MISS = 207,
 	REASON_CT_MISS = 208,
 	REASON_ACL_PASS = 300,
 	REASON_ACL_DROP = 301,
@@ -104,6 +107,13 @@ enum __attribute__((packed)) reason {
 	REASON_SG_DROP = 303,
 	REASON_L4_UNREADABLE = 304,
 	REASON_NOT_IPV4 = 305,
+	REASON_SERVICE_HIT = 400,
+	REASON_BACKEND_SELECTED = 401,
+	REASON_DNAT = 402,
+	REASON_SNAT = 403,
+	REASON_PORT_ALLOCATED = 404,
+	REASON_REVERSE_NAT = 405,
+	REASON_ICMP_TRANSLATED = 406,
 	REASON_REDIRECT_IFINDEX = 500,
 	REASON_REDIRECT_VXLAN = 501,
 	REASON_PASS_TO_KERNEL = 502,
@@ -135,6 +145,7 @@ enum __attribute__((packed)) reason {
 	REASON_BASELINE_ACCEPT = 733,
 	REASON_BASELINE_DROP = 734,
 	REASON_BASELINE_PASS = 735,
+	REASON_NAT_FULL = 736,
 };
 
 /* Counts by reason, at the slots that _reason_slot gives. */
@@ -213,6 +224,13 @@ struct endpoint {
 	mac_t mac;
 	__u8 _mac_pad[2];
 	struct address addr6;
+	/* The rest is for an overlay Pod. Beyond its Vpc it has the address that the primary CNI leased to it. */
+	ipv4_t leased;
+	/* It has Services, a way out or probes. */
+	flag_t translates;
+	__u8 _translates_pad[7];
+	/* Those of the veth's two ends, in the order of a frame from the Pod to its node. */
+	mac_t node_mac, pod_mac;
 };
 
 /* The fixed facts of an endpoint that the fast path needs, at ifindex % MAX_LANES of lane_map. */
@@ -444,6 +462,10 @@ enum __attribute__((packed)) peer_kind {
 	PEER_BACKEND = 4,
 	/* The node left a Service's address as it was. */
 	PEER_UNTRANSLATED = 5,
+	/* The programs sent it to a Pod of its own Vpc, for a Service or from another port. */
+	PEER_VPC_BACKEND = 6,
+	/* The programs translate it, and its address is that of no Pod of the Vpc. */
+	PEER_OUTSIDE = 7,
 };
 
 /* The peer that a flow is judged by. The address and port are zero unless NAT hides them. */
@@ -613,6 +635,11 @@ struct quote {
 	__u8 _pad;
 };
 
+struct tuple {
+	ipv4_t saddr, daddr;
+	port_t sport, dport;
+};
+
 /* One packet at one hook. In the ring buffer it ends after its last step. */
 struct visit {
 	mono_ns_t time_ns;
@@ -654,6 +681,9 @@ struct visit {
 	__u8 _awaited_pad[3];
 	struct dialled dialled;
 	struct address src, dst;
+	/* The tuple beyond the hook, if the programs translate the packet. All else is as the Pod sees it. */
+	struct tuple nat;
+	__u32 _nat_pad;
 	struct step steps[MAX_STEPS];
 };
 

@@ -11,6 +11,7 @@
 #include "flooded.h"
 #include "forward.h"
 #include "lane.h"
+#include "overlay.h"
 #include "policy.h"
 #include "trace.h"
 
@@ -34,6 +35,7 @@ static __always_inline struct packet *begin(index_t scratch, enum policy_hook ho
 	p->seen = (struct real_peer){.kind = PEER_DIRECT};
 	p->seen_dialled = (struct dialled){};
 	p->audited = p->unroutable = p->deferred = false;
+	p->nat.path = PATH_PLAIN;
 	p->observing = observe;
 	return p;
 }
@@ -50,13 +52,19 @@ static __always_inline struct packet *begin_frame(const struct __sk_buff *skb, e
 	return p;
 }
 
+/* Reads a frame's headers, and gives a later fragment its ports. */
+static __always_inline void read_frame(struct __sk_buff *skb, struct packet *p)
+{
+	p->parsed = parse(skb, p);
+	if (p->visit.fragment_offset)
+		frag_recover(p);
+}
+
 /* Takes the first step, once the packet has been parsed. */
 static __always_inline void enter(struct packet *p, enum reason reason)
 {
 	const armed_t *armed = only(trace_armed_map);
 
-	if (p->visit.fragment_offset)
-		frag_recover(p);
 	if (armed && *armed)
 		trace_select(p, *armed);
 	step(p, reason, VERDICT_PASS);
@@ -97,7 +105,6 @@ static __always_inline int finish_frame(struct __sk_buff *skb, struct packet *p,
 static __always_inline int visit_egress(struct __sk_buff *skb, bool observe)
 {
 	int action = take_lane(skb, POLICY_HOOK_POD_EGRESS, observe);
-	const struct route *route;
 	struct packet *p;
 	bool overlay;
 
@@ -112,18 +119,24 @@ static __always_inline int visit_egress(struct __sk_buff *skb, bool observe)
 	overlay = !observe && p->self.overlay;
 	if (p->visit.ether_type == ETH_P_ARP)
 		return overlay ? answer_arp(skb, &p->self) : TC_NEXT;
-	p->parsed = parse(skb, p);
+	read_frame(skb, p);
 	if (is_discovery(p))
 		return overlay ? TC_ACT_SHOT : TC_NEXT;
 
+	if (overlay && p->self.translates)
+		plan_egress(p);
 	enter(p, REASON_ENTER_POD_EGRESS);
 	if (p->visit.traces)
 		capture_frame(skb, p);
 	/* An overlay carries only IPv4, whatever policy says. */
 	if (overlay && p->visit.ether_type == ETH_P_IPV6)
 		return finish(p, no_route(p));
-	route = overlay ? usable_route(p) : NULL;
-	p->unroutable = overlay ? !route : aims_at_tunnel(p);
+	p->unroutable = overlay ? !finds_way(p) : aims_at_tunnel(p);
+	if (overlay && p->nat.path == PATH_NO_BACKEND && source_is_own(p)) {
+		step_by(p, REASON_BACKEND_MISS, VERDICT_DROP, p->nat.service.list, NO_RULE);
+		finish_frame(skb, p, TC_ACT_SHOT);
+		return refuse(skb, p);
+	}
 	/* A bridge hides a tagged frame from netfilter, which then takes it for the bridge's own. */
 	if (skb->vlan_present)
 		p->self.netfilter_next = false;
@@ -135,9 +148,9 @@ static __always_inline int visit_egress(struct __sk_buff *skb, bool observe)
 		skb->tc_index = skb->tc_classid = AWAITS_NAT;
 		return TC_ACT_OK;
 	}
-	if (p->unroutable)
-		return finish_frame(skb, p, no_route(p));
-	return finish_frame(skb, p, route ? forward(skb, p, route) : pass_to_kernel(p));
+	if (overlay)
+		return finish_frame(skb, p, leave_pod(skb, p));
+	return finish_frame(skb, p, p->unroutable ? no_route(p) : pass_to_kernel(p));
 }
 
 /*
@@ -191,6 +204,8 @@ static __always_inline bool visit_after_nat(struct sk_buff *skb, bool observe)
 	p->now = bpf_ktime_get_ns();
 
 	p->parsed = parse_after_nat(skb, p);
+	if (p->visit.fragment_offset)
+		frag_recover(p);
 	enter(p, REASON_ENTER_POD_EGRESS);
 	if (p->visit.traces)
 		capture_after_nat(skb, p, only(_packet));
@@ -210,9 +225,11 @@ static __always_inline int visit_ingress(struct __sk_buff *skb, bool observe)
 	p = begin_frame(skb, POLICY_HOOK_POD_INGRESS, observe);
 	if (!p)
 		return TC_ACT_SHOT;
-	if (!find_self(p, skb->ifindex) || p->visit.ether_type == ETH_P_ARP)
+	if (!find_self(p, skb->ifindex))
 		return TC_NEXT;
-	p->parsed = parse(skb, p);
+	if (p->visit.ether_type == ETH_P_ARP)
+		return !observe && p->self.translates ? answer_for_lease(skb, &p->self) : TC_NEXT;
+	read_frame(skb, p);
 	if (is_discovery(p))
 		return p->self.overlay ? TC_ACT_SHOT : TC_NEXT;
 
@@ -220,12 +237,18 @@ static __always_inline int visit_ingress(struct __sk_buff *skb, bool observe)
 		return flooded_action(p);
 	if (!p->self.overlay)
 		find_sender(skb, p);
+	else
+		p->unroutable = !(observe ? came_from_vpc(skb, p->self.vpc_id) : reaches_pod(skb, p));
 	enter(p, REASON_ENTER_POD_INGRESS);
 	if (p->visit.traces)
 		capture_frame(skb, p);
-	if (p->self.overlay && !came_from_vpc(skb, p->self.vpc_id))
+	if (p->unroutable)
 		return finish_frame(skb, p, no_route(p));
-	return finish_frame(skb, p, apply_policy(p) ? pass_to_kernel(p) : TC_ACT_SHOT);
+	if (!observe && is_translated(p))
+		report_translation(p);
+	if (!apply_policy(p) || (!observe && is_translated(p) && !nat_commit(p)))
+		return finish_frame(skb, p, TC_ACT_SHOT);
+	return finish_frame(skb, p, pass_to_kernel(p));
 }
 
 /* Reports a flow whose SYN is still unanswered. No packet shows that, so the visit is made up from the request's entry. */

@@ -155,11 +155,14 @@ const (
 	watcherMapReasonSlot          = "_reason_slot"
 	watcherMapTallies             = "_tallies"
 	watcherMapTallyRound          = "_tally_round"
+	watcherMapAffinityMap         = "affinity_map"
 	watcherMapBackendMap          = "backend_map"
 	watcherMapConfigMap           = "config_map"
 	watcherMapCounterMap          = "counter_map"
+	watcherMapCtMap               = "ct_map"
 	watcherMapEventLossMap        = "event_loss_map"
 	watcherMapEventRing           = "event_ring"
+	watcherMapExitMap             = "exit_map"
 	watcherMapIfindexSubnet       = "ifindex_subnet"
 	watcherMapIpv4FragMap         = "ipv4_frag_map"
 	watcherMapIpv6FragMap         = "ipv6_frag_map"
@@ -181,6 +184,7 @@ const (
 	watcherMapPolicyRevokedMap    = "policy_revoked_map"
 	watcherMapPolicyRuleMap       = "policy_rule_map"
 	watcherMapPolicySinglePortMap = "policy_single_port_map"
+	watcherMapProbePortMap        = "probe_port_map"
 	watcherMapRouteMap            = "route_map"
 	watcherMapService6Map         = "service6_map"
 	watcherMapServiceMap          = "service_map"
@@ -189,6 +193,7 @@ const (
 	watcherMapSubnetMap           = "subnet_map"
 	watcherMapTraceArmedMap       = "trace_armed_map"
 	watcherMapTraceFilterMap      = "trace_filter_map"
+	watcherMapVpcServiceMap       = "vpc_service_map"
 	watcherProgFlushDrops         = "flush_drops"
 	watcherProgWatchDrops         = "watch_drops"
 	watcherProgWatchListeners     = "watch_listeners"
@@ -267,11 +272,14 @@ type watcherMapSpecs struct {
 	ReasonSlot          *ebpf.MapSpec `ebpf:"_reason_slot"`
 	Tallies             *ebpf.MapSpec `ebpf:"_tallies"`
 	TallyRound          *ebpf.MapSpec `ebpf:"_tally_round"`
+	AffinityMap         *ebpf.MapSpec `ebpf:"affinity_map"`
 	BackendMap          *ebpf.MapSpec `ebpf:"backend_map"`
 	ConfigMap           *ebpf.MapSpec `ebpf:"config_map"`
 	CounterMap          *ebpf.MapSpec `ebpf:"counter_map"`
+	CtMap               *ebpf.MapSpec `ebpf:"ct_map"`
 	EventLossMap        *ebpf.MapSpec `ebpf:"event_loss_map"`
 	EventRing           *ebpf.MapSpec `ebpf:"event_ring"`
+	ExitMap             *ebpf.MapSpec `ebpf:"exit_map"`
 	IfindexSubnet       *ebpf.MapSpec `ebpf:"ifindex_subnet"`
 	Ipv4FragMap         *ebpf.MapSpec `ebpf:"ipv4_frag_map"`
 	Ipv6FragMap         *ebpf.MapSpec `ebpf:"ipv6_frag_map"`
@@ -293,6 +301,7 @@ type watcherMapSpecs struct {
 	PolicyRevokedMap    *ebpf.MapSpec `ebpf:"policy_revoked_map"`
 	PolicyRuleMap       *ebpf.MapSpec `ebpf:"policy_rule_map"`
 	PolicySinglePortMap *ebpf.MapSpec `ebpf:"policy_single_port_map"`
+	ProbePortMap        *ebpf.MapSpec `ebpf:"probe_port_map"`
 	RouteMap            *ebpf.MapSpec `ebpf:"route_map"`
 	Service6Map         *ebpf.MapSpec `ebpf:"service6_map"`
 	ServiceMap          *ebpf.MapSpec `ebpf:"service_map"`
@@ -301,6 +310,7 @@ type watcherMapSpecs struct {
 	SubnetMap           *ebpf.MapSpec `ebpf:"subnet_map"`
 	TraceArmedMap       *ebpf.MapSpec `ebpf:"trace_armed_map"`
 	TraceFilterMap      *ebpf.MapSpec `ebpf:"trace_filter_map"`
+	VpcServiceMap       *ebpf.MapSpec `ebpf:"vpc_service_map"`
 }
 
 // watcherVariableSpecs contains global variables before they are loaded into the kernel.
@@ -351,11 +361,14 @@ type watcherMaps struct {
 	ReasonSlot          *ebpf.Map `ebpf:"_reason_slot"`
 	Tallies             *ebpf.Map `ebpf:"_tallies"`
 	TallyRound          *ebpf.Map `ebpf:"_tally_round"`
+	AffinityMap         *ebpf.Map `ebpf:"affinity_map"`
 	BackendMap          *ebpf.Map `ebpf:"backend_map"`
 	ConfigMap           *ebpf.Map `ebpf:"config_map"`
 	CounterMap          *ebpf.Map `ebpf:"counter_map"`
+	CtMap               *ebpf.Map `ebpf:"ct_map"`
 	EventLossMap        *ebpf.Map `ebpf:"event_loss_map"`
 	EventRing           *ebpf.Map `ebpf:"event_ring"`
+	ExitMap             *ebpf.Map `ebpf:"exit_map"`
 	IfindexSubnet       *ebpf.Map `ebpf:"ifindex_subnet"`
 	Ipv4FragMap         *ebpf.Map `ebpf:"ipv4_frag_map"`
 	Ipv6FragMap         *ebpf.Map `ebpf:"ipv6_frag_map"`
@@ -377,6 +390,7 @@ type watcherMaps struct {
 	PolicyRevokedMap    *ebpf.Map `ebpf:"policy_revoked_map"`
 	PolicyRuleMap       *ebpf.Map `ebpf:"policy_rule_map"`
 	PolicySinglePortMap *ebpf.Map `ebpf:"policy_single_port_map"`
+	ProbePortMap        *ebpf.Map `ebpf:"probe_port_map"`
 	RouteMap            *ebpf.Map `ebpf:"route_map"`
 	Service6Map         *ebpf.Map `ebpf:"service6_map"`
 	ServiceMap          *ebpf.Map `ebpf:"service_map"`
@@ -385,6 +399,7 @@ type watcherMaps struct {
 	SubnetMap           *ebpf.Map `ebpf:"subnet_map"`
 	TraceArmedMap       *ebpf.Map `ebpf:"trace_armed_map"`
 	TraceFilterMap      *ebpf.Map `ebpf:"trace_filter_map"`
+	VpcServiceMap       *ebpf.Map `ebpf:"vpc_service_map"`
 }
 
 func (m *watcherMaps) Close() error {
@@ -406,11 +421,14 @@ func (m *watcherMaps) Close() error {
 		m.ReasonSlot,
 		m.Tallies,
 		m.TallyRound,
+		m.AffinityMap,
 		m.BackendMap,
 		m.ConfigMap,
 		m.CounterMap,
+		m.CtMap,
 		m.EventLossMap,
 		m.EventRing,
+		m.ExitMap,
 		m.IfindexSubnet,
 		m.Ipv4FragMap,
 		m.Ipv6FragMap,
@@ -432,6 +450,7 @@ func (m *watcherMaps) Close() error {
 		m.PolicyRevokedMap,
 		m.PolicyRuleMap,
 		m.PolicySinglePortMap,
+		m.ProbePortMap,
 		m.RouteMap,
 		m.Service6Map,
 		m.ServiceMap,
@@ -440,6 +459,7 @@ func (m *watcherMaps) Close() error {
 		m.SubnetMap,
 		m.TraceArmedMap,
 		m.TraceFilterMap,
+		m.VpcServiceMap,
 	)
 }
 
