@@ -24,6 +24,7 @@ import (
 	"github.com/juneau-top/juneau-top/node/internal/epoch"
 	"github.com/juneau-top/juneau-top/node/internal/flowcount"
 	"github.com/juneau-top/juneau-top/node/internal/flowlog"
+	"github.com/juneau-top/juneau-top/node/internal/kubelet"
 	"github.com/juneau-top/juneau-top/node/internal/metrics"
 	"github.com/juneau-top/juneau-top/node/internal/names"
 	"github.com/juneau-top/juneau-top/node/internal/server"
@@ -107,7 +108,10 @@ type agent struct {
 	health  *health.Server
 	metrics *metrics.Metrics
 	// store is nil if the node keeps no history on disk.
-	store *store.Store
+	store  *store.Store
+	probes *kubelet.Probes
+	// publisher is nil unless the node enforces on a cluster.
+	publisher *kubelet.Publisher
 	// podOf names the Pod of an endpoint, until a while after it has left.
 	podOf func(endpoint uint32) string
 
@@ -156,6 +160,9 @@ func newAgent(cfg Config, dp *bpf.Datapath, watcher *bpf.Watcher) (*agent, error
 	}); err != nil {
 		return nil, err
 	}
+	if err := a.openProbes(); err != nil {
+		return nil, err
+	}
 	if a.Maps, err = mapview.New(cfg.Node, dp, directory); err != nil {
 		return nil, err
 	}
@@ -190,6 +197,7 @@ func (a *agent) run(ctx context.Context, objects source.Source) error {
 	group.Go(func() error { a.Sweeper.Run(ctx, a.cfg.Log); return nil })
 	group.Go(func() error { return a.interfaces.Watch(ctx, a.nudge) })
 	group.Go(func() error { a.WatchBackends(ctx); return nil })
+	a.runProbes(ctx, group)
 	group.Go(func() error {
 		a.reconcile(ctx, func() {
 			if err := a.Flows.Begin(); err != nil {

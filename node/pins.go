@@ -14,6 +14,7 @@ import (
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/node/internal/attach"
 	"github.com/juneau-top/juneau-top/node/internal/epoch"
+	"github.com/juneau-top/juneau-top/node/internal/kubelet"
 	"github.com/juneau-top/juneau-top/node/internal/store"
 )
 
@@ -45,7 +46,7 @@ func lockPins(dir string) (unlock func(), err error) {
 	return func() { f.Close() }, nil
 }
 
-// Uninstall detaches the hooks, and deletes the tunnel and the maps of every layout
+// Uninstall detaches the hooks, and deletes the tunnel, the routes for probes and the maps of every layout
 // in pinDir. Chained Pods go on without policy. It fails while an agent runs.
 func Uninstall(pinDir string) error {
 	unlock, err := lockPins(pinDir)
@@ -55,7 +56,7 @@ func Uninstall(pinDir string) error {
 	defer unlock()
 
 	// The tunnel first: without its hook it would hand packets to the kernel.
-	return errors.Join(attach.RemoveTunnel(), removePins(pinDir))
+	return errors.Join(attach.RemoveTunnel(), kubelet.RemoveRoutes(), removePins(pinDir))
 }
 
 // RemoveHistory deletes the history in dir, and nothing else that is there. No agent may be using it.

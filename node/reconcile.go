@@ -150,11 +150,12 @@ func (a *agent) noteApplied(ctx context.Context, update source.Update) {
 	}
 }
 
-// inputs returns the revision in force, and what is wrong with the objects or the interfaces.
+// inputs returns the revision in force, and what is wrong with the objects, the interfaces or the probes.
 func (a *agent) inputs() (string, []source.Problem) {
 	update := a.applied.Load()
+	problems := slices.Concat(update.Problems, a.probeProblems())
 	if err := a.listErr.Load(); err != nil {
-		return update.Revision, append([]source.Problem{{Where: "Node/" + a.cfg.Node, Message: (*err).Error()}}, update.Problems...)
+		return update.Revision, append([]source.Problem{{Where: "Node/" + a.cfg.Node, Message: (*err).Error()}}, problems...)
 	}
-	return update.Revision, update.Problems
+	return update.Revision, problems
 }

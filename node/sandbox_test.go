@@ -20,6 +20,7 @@ import (
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/node/internal/kubelet"
 	"github.com/juneau-top/juneau-top/node/internal/neighbour"
 	"github.com/juneau-top/juneau-top/node/internal/rig"
 	"github.com/juneau-top/juneau-top/node/internal/server"
@@ -60,7 +61,7 @@ func (s *starting) put(pod policy.Pod) {
 		s.node.Enforcer.Put(object)
 	}
 	s.node.Do(func() error { return syncLinks(s.node) })
-	s.sandboxes = &server.Sandboxes{Enforcer: s.node.Enforcer, Installer: &s.installer, Resync: func() { s.check(syncLinks(s.node)) }}
+	s.sandboxes = &server.Sandboxes{Enforcer: s.node.Enforcer, Installer: &s.installer, Probes: &kubelet.Probes{Enforcer: s.node.Enforcer}, Resync: func() { s.check(syncLinks(s.node)) }}
 }
 
 // attach does not wait, since its deadline leaves only the time to answer.

@@ -36,7 +36,7 @@ func (a *agent) sandboxes() nodev1.SandboxServer {
 	if a.cfg.Observe {
 		return server.UnheldSandboxes{}
 	}
-	return &server.Sandboxes{Enforcer: a.Enforcer, Installer: &a.Installer, Resync: func() {
+	return &server.Sandboxes{Enforcer: a.Enforcer, Installer: &a.Installer, Probes: a.probes, Resync: func() {
 		a.interfaces.Invalidate()
 		a.nudge()
 	}}

@@ -40,6 +40,10 @@ const ConditionAddress = Group + "/Address"
 // way out. When true, its message is the address and nothing else.
 const ConditionLeased = Group + "/LeasedAddress"
 
+// ConditionProbes is the condition in which the agent tells whether the kubelet's
+// probes reach a Pod of an overlay Vpc. A Pod without network probes does not have it.
+const ConditionProbes = Group + "/Probes"
+
 // The annotations of a Service.
 const (
 	// AnnotationVpc names the Vpc that owns the Service. Without it that is Vpc default.

@@ -42,3 +42,13 @@ const (
 	ReasonAddressInUse   Reason = "AddressInUse"
 	ReasonAlreadyStarted Reason = "AlreadyStarted"
 )
+
+// The reasons of ConditionLeased and ConditionProbes.
+const (
+	ReasonLeased       Reason = "Leased"
+	ReasonNoLease      Reason = "NoLease"
+	ReasonNoSandbox    Reason = "NoSandbox"
+	ReasonRouted       Reason = "Routed"
+	ReasonAddressClash Reason = "AddressClash"
+	ReasonRouteFailed  Reason = "RouteFailed"
+)

@@ -1,4 +1,4 @@
-# The agent only reads. Its token is mounted, so it cannot read Secrets.
+# What the agent reads. Its token is mounted, so it cannot read Secrets.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: juneau-node, namespace: juneau-system}

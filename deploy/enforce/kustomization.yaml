@@ -5,5 +5,6 @@ resources:
   - ../common
   - ../crds
   - agent.yaml
+  - agent-status.yaml
   - controller-rbac.yaml
   - controller.yaml

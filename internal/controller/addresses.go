@@ -20,12 +20,14 @@ type ledger struct {
 	*view
 	standings map[*record]verdict
 	holders   map[vpcAddress]*record
+	// probed holds the addresses of Pods with network probes, in any Vpc.
+	probed map[netip.Addr]bool
 	// full holds the Subnets that were searched in vain.
 	full map[*record]bool
 }
 
 func (p *planner) planPods(v *view) []change {
-	l := &ledger{v, v.subnetStandings(), map[vpcAddress]*record{}, map[*record]bool{}}
+	l := &ledger{v, v.subnetStandings(), map[vpcAddress]*record{}, map[netip.Addr]bool{}, map[*record]bool{}}
 	var changes []change
 	var wishing, others []*record
 	for _, pod := range v.byKind[policy.KindPod] {
@@ -50,6 +52,9 @@ func (p *planner) planPods(v *view) []change {
 
 func (l *ledger) hold(pod *record, allocation install.Allocation) {
 	l.holders[vpcAddress{allocation.Vpc, allocation.Address}] = pod
+	if pod.probed {
+		l.probed[allocation.Address] = true
+	}
 }
 
 func (l *ledger) holder(vpc string, addr netip.Addr) *record {
@@ -78,16 +83,25 @@ func (l *ledger) allocate(pod *record) change {
 	return c
 }
 
-// choose returns a free address, or else why there is none.
+// choose returns a free address, or else why there is none. Two Pods with probes cannot run
+// on one node with one address, so they share one across Vpcs only when no other is left.
 func (l *ledger) choose(pod, subnet *record) (netip.Addr, verdict) {
 	if pod.wish != "" {
 		return l.grant(pod.wish, subnet)
 	}
 	addresses, name := pool.New(subnet.cidr), string(policy.NewPodName(pod.Namespace, pod.Name))
+	var shared netip.Addr
 	for try := uint32(0); try < addresses.Size() && !l.full[subnet]; try++ {
-		if addr := addresses.Choice(name, try); l.holder(subnet.vpc, addr) == nil {
+		switch addr := addresses.Choice(name, try); {
+		case l.holder(subnet.vpc, addr) != nil:
+		case !pod.probed || !l.probed[addr]:
 			return addr, verdict{}
+		case !shared.IsValid():
+			shared = addr
 		}
+	}
+	if shared.IsValid() {
+		return shared, verdict{}
 	}
 	l.full[subnet] = true
 	return netip.Addr{}, verdictf(v1alpha1.ReasonSubnetFull, "no address is left in Subnet %s (%s)", subnet.Name, subnet.cidr)

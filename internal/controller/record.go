@@ -35,7 +35,9 @@ type record struct {
 	// subnet and wish are a Pod's annotations.
 	subnet, wish string
 	// started is set once a Pod has an address of any origin in its status.
-	started    bool
+	started bool
+	// probed is set if the kubelet probes a Pod over the network.
+	probed     bool
 	allocation install.Allocation
 }
 
@@ -140,6 +142,10 @@ func podRecord(in *corev1.Pod) *record {
 	r := newRecord(policy.KindPod, &in.ObjectMeta, nil)
 	r.subnet = strings.TrimSpace(in.Annotations[v1alpha1.AnnotationSubnet])
 	r.wish = strings.TrimSpace(in.Annotations[v1alpha1.AnnotationAddress])
+	if r.subnet != "" {
+		pod, _ := convert.Pod(in)
+		r.probed = pod != nil && len(pod.ProbePorts) > 0
+	}
 	r.started = in.Status.PodIP != ""
 	for _, c := range in.Status.Conditions {
 		if c.Type != v1alpha1.ConditionAddress {

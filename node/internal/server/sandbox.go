@@ -3,6 +3,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
@@ -16,6 +17,7 @@ import (
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/node/internal/enforce"
+	"github.com/juneau-top/juneau-top/node/internal/kubelet"
 	"github.com/juneau-top/juneau-top/node/internal/neighbour"
 	"github.com/juneau-top/juneau-top/node/internal/veth"
 )
@@ -36,6 +38,7 @@ type Sandboxes struct {
 	Resync func()
 	// Installer hears the installer's reports, and of every run of the plugin.
 	Installer *neighbour.Installer
+	Probes    *kubelet.Probes
 }
 
 // ReportInstall implements nodev1.SandboxServer.
@@ -61,7 +64,9 @@ func (s *Sandboxes) Plan(ctx context.Context, req *nodev1.PlanRequest) (*nodev1.
 
 func (s *Sandboxes) plan(ctx context.Context, pod policy.PodName, uid string) (plan enforce.Plan, err error) {
 	err = s.await(ctx, func(*enforce.State) (lack error) {
-		plan, lack = s.Enforcer.Plan(pod, uid)
+		if plan, lack = s.Enforcer.Plan(pod, uid); lack == nil && plan.Subnet != nil {
+			return s.Probes.Admit(pod)
+		}
 		return lack
 	})
 	return plan, err
@@ -108,7 +113,7 @@ func (s *Sandboxes) Attach(ctx context.Context, req *nodev1.AttachRequest) (*nod
 		}
 		if err == nil && plan.Subnet != nil {
 			// The overlay delivers to the far end's MAC address.
-			return ep.Link.Err
+			return cmp.Or(ep.Link.Err, s.Probes.Route(pod))
 		}
 		return err
 	})
