@@ -186,16 +186,17 @@ func announceModes(cmd *cobra.Command, t *target) error {
 func newLabExecCommand(t *target) *cobra.Command {
 	return &cobra.Command{
 		Use:   "exec NS/NAME|node/NAME -- COMMAND [ARG...]",
-		Short: "Run a command in the network namespace of a Pod or node",
+		Short: "Run a command in the network namespace of a Pod, a node or the outside host",
 		Example: `  juneau-top lab exec shop/web -- curl 10.0.1.20:8080
+  juneau-top lab exec outside -- nc -lk 8080
   juneau-top lab exec node/worker-1 -- tcpdump -ni eth0
   juneau-top lab exec node/worker-1 -- juneau-node mode audit`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) < 2 || cmd.ArgsLenAtDash() != 1 {
 				return errors.New("exec takes a Pod or node, then --, then a command")
 			}
-			if !strings.Contains(args[0], "/") {
-				return fmt.Errorf("%q is neither NAMESPACE/NAME nor node/NAME", args[0])
+			if !strings.Contains(args[0], "/") && args[0] != lab.Outside {
+				return fmt.Errorf("%q is neither NAMESPACE/NAME nor node/NAME nor %s", args[0], lab.Outside)
 			}
 			return nil
 		},

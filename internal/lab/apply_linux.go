@@ -80,7 +80,7 @@ func (f folder) build(ctx context.Context, kept, next *state) error {
 			return err
 		}
 		if kept.Pods[name] != p {
-			if err := f.createPod(name, p); err != nil {
+			if err := f.createPod(name, p, next.Leases[p.ID]); err != nil {
 				return fmt.Errorf("create Pod %s: %w", name, err)
 			}
 		}
@@ -88,6 +88,11 @@ func (f folder) build(ctx context.Context, kept, next *state) error {
 	for name, n := range next.Nodes {
 		if err := InNamespace(f.nodeNamespace(n), func() error { return next.configureNode(ctx, n) }); err != nil {
 			return fmt.Errorf("node %s: %w", name, err)
+		}
+	}
+	if next.HasOutside {
+		if err := InNamespace(f.fabricNamespace(), func() error { return next.configureOutside(ctx) }); err != nil {
+			return fmt.Errorf("the outside host: %w", err)
 		}
 	}
 	return nil

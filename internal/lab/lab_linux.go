@@ -187,8 +187,8 @@ func (l *Lab) Down(ctx context.Context) error {
 	return l.folder.destroy()
 }
 
-// Namespace opens the network namespace of a Pod, NAMESPACE/NAME, or of a node,
-// node/NAME. The caller closes it.
+// Namespace opens the network namespace of a Pod, NAMESPACE/NAME, of a node,
+// node/NAME, or of [Outside]. The caller closes it.
 func (l *Lab) Namespace(ctx context.Context, name string) (*Namespace, error) {
 	var ns *Namespace
 	err := l.locked(ctx, func(s *state) error {
@@ -233,6 +233,9 @@ func (l *Lab) Environment(ctx context.Context, name string) (map[string]string, 
 
 // locate returns the path of a Pod's or node's namespace, and the node.
 func (f folder) locate(s *state, name string) (string, node, error) {
+	if name == Outside {
+		return f.fabricNamespace(), node{}, nil
+	}
 	// A Pod comes first, in case its namespace is called "node".
 	p, err := lookup("Pod", s.Pods, policy.PodName(name))
 	if nodeName, ok := strings.CutPrefix(name, "node/"); ok && err != nil {

@@ -54,7 +54,7 @@ func setNAT(s *state, self node, family policy.Family, fronts frontends) error {
 	t := ruleset{conn, &nftables.Table{Family: dialects[family].family, Name: natTable}}
 	// Deleting a table that is not there would fail the transaction.
 	conn.DelTable(conn.AddTable(t.table))
-	if len(fronts) > 0 {
+	if len(fronts) > 0 || s.HasOutside {
 		conn.AddTable(t.table)
 		t.addServices(fronts)
 		t.addMasquerade(s, self, family)
@@ -99,16 +99,19 @@ func (t ruleset) addServices(fronts frontends) {
 }
 
 // addMasquerade gives the node's address to packets whose replies would not come
-// back through it: those of a Pod that a Service led to itself, and those that
-// the host sends from a Service's address, when that is a local one.
+// back through it: those of a Pod that a Service led to itself, those that the host
+// sends from a Service's address, when that is a local one, and all to the outside host.
 func (t ruleset) addMasquerade(s *state, self node, family policy.Family) {
 	chain := t.conn.AddChain(&nftables.Chain{
 		Table: t.table, Name: "masquerading", Type: nftables.ChainTypeNAT,
 		Hooknum: nftables.ChainHookPostrouting, Priority: nftables.ChainPriorityNATSource,
 	})
 	masquerade := snat(family.First(s.addresses(self)))
+	if s.HasOutside && family == policy.IPv4 {
+		t.add(chain, destinationIs(OutsideAddress()), masquerade)
+	}
 	for _, p := range s.Pods {
-		if addr := family.First(p.routed()); addr.IsValid() && p.Node == self {
+		if addr := family.First(s.routed(p)); addr.IsValid() && p.Node == self {
 			t.add(chain, sourceIs(addr), destinationIs(addr), masquerade)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 
+	"github.com/juneau-top/juneau-top/internal/install"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
@@ -88,6 +89,14 @@ func setMTU(name string, mtu int) error {
 	return privileged("set the MTU of "+name, err)
 }
 
+func setAlias(name, alias string) error {
+	link, err := netlink.LinkByName(name)
+	if err == nil {
+		err = netlink.LinkSetAlias(link, alias)
+	}
+	return privileged("set the alias of "+name, err)
+}
+
 // awaitCarrier waits until a link sends. The kernel starts its queue some time
 // after the other end has come up.
 func awaitCarrier(ctx context.Context, name string) error {
@@ -154,6 +163,8 @@ func (f folder) createFabric() error {
 		}
 		attrs := netlink.NewLinkAttrs()
 		attrs.Name, attrs.Flags = bridgeName, net.FlagUp
+		// Left to the kernel, the outside host's MAC address would change as nodes come and go.
+		attrs.HardwareAddr = net.HardwareAddr{0x02, 'l', 'a', 'b', 0, 1}
 		// A snooping bridge sends IGMP of its own.
 		return privileged("add a bridge", netlink.LinkAdd(&netlink.Bridge{LinkAttrs: attrs, MulticastSnooping: new(false)}))
 	})
@@ -213,7 +224,7 @@ func (s *state) configureNode(ctx context.Context, n node) error {
 
 // createPod leaves the Pod's own end down, so that it cannot send until
 // connectPod, which comes after its hooks.
-func (f folder) createPod(name policy.PodName, p pod) error {
+func (f folder) createPod(name policy.PodName, p pod, leased netip.Addr) error {
 	path := f.podNamespace(p)
 	if err := createNamespace(path, func() error { return prepare(sysctl{"ipv4/ip_forward", "0"}) }); err != nil {
 		return err
@@ -227,8 +238,14 @@ func (f folder) createPod(name policy.PodName, p pod) error {
 		if err != nil {
 			return err
 		}
-		if err := netlink.LinkSetAlias(veth, aliasPrefix+string(name)); err != nil {
-			return fmt.Errorf("set the alias of %s: %w", p.ID, err)
+		// As juneau-cni does, and before the agent learns whose veth this is.
+		if leased.IsValid() {
+			if err := InNamespace(path, func() error { return setAlias(Interface, install.ReplacedAlias+" "+host(leased).String()) }); err != nil {
+				return err
+			}
+		}
+		if err := setAlias(p.ID.String(), aliasPrefix+string(name)); err != nil {
+			return err
 		}
 		return netlink.LinkSetUp(veth)
 	})

@@ -18,6 +18,8 @@ var (
 		policy.IPv4: netip.MustParsePrefix("198.18.0.0/16"),
 		policy.IPv6: netip.MustParsePrefix("2001:2::/48"),
 	}
+	// leaseRange, reserved likewise, holds the leased addresses that the files leave out.
+	leaseRange = netip.MustParsePrefix("198.19.128.0/17")
 )
 
 // plan places a bundle's Pods, and returns the state that holds them. Nodes and
@@ -27,13 +29,14 @@ func (s *state) plan(bundle, previous *manifest.Bundle) (*state, *manifest.Bundl
 	if err != nil {
 		return nil, nil, err
 	}
-	placed, err := bundle.Place(manifest.Placement{Nodes: nodes, Previous: previous})
+	placed, err := bundle.Place(manifest.Placement{Nodes: nodes, Previous: previous, Leases: leaseRange})
 	if err != nil {
 		return nil, nil, err
 	}
 
 	next := *s
 	next.Nodes, next.NodeIPv6, next.Pods = map[string]node{}, map[nodeID]netip.Addr{}, map[policy.PodName]pod{}
+	next.Leases = map[podID]netip.Addr{}
 	nodeAt := map[netip.Addr]string{}
 	for _, object := range nodes {
 		v4, v6 := policy.IPv4.First(object.Addresses), policy.IPv6.First(object.Addresses)
@@ -61,16 +64,27 @@ func (s *state) plan(bundle, previous *manifest.Bundle) (*state, *manifest.Bundl
 			return nil, nil, err
 		}
 		p, ok := s.Pods[object.Name]
-		if !ok || p.wiring != w {
+		if old := s.Leases[p.ID]; !ok || p.wiring != w || old.IsValid() && old != object.Leased() {
 			next.LastPod++
 			p = pod{ID: next.LastPod, wiring: w}
 		}
 		next.Pods[object.Name] = p
+		if !w.chained() && w.Node.Address.IsValid() {
+			if err := usable(object.Ref(), object.Leased(), nodeAt); err != nil {
+				return nil, nil, err
+			}
+			next.Leases[p.ID] = object.Leased()
+		}
 	}
 	if next.ServiceAddresses, err = next.serviceAddresses(model); err != nil {
 		return nil, nil, err
 	}
-	next.Proxied = s.Proxied || len(model.Services) > 0
+	if next.HasOutside = s.HasOutside || len(model.Gateways) > 0; next.HasOutside {
+		if err := checkOutside(model); err != nil {
+			return nil, nil, err
+		}
+	}
+	next.Proxied = s.Proxied || next.HasOutside || len(model.Services) > 0
 	return &next, placed, nil
 }
 
@@ -176,7 +190,7 @@ func (s *state) wire(model *policy.Model, p *policy.Pod, nodeAt map[netip.Addr]s
 		w.Address, w.Gateway = host(v4), w.Node.Address
 	}
 	w.IPv6 = policy.IPv6.First(p.Addresses)
-	for _, address := range w.routed() {
+	for _, address := range valid(v4, w.IPv6) {
 		if err := usable(p.Ref(), address, nodeAt); err != nil {
 			return wiring{}, err
 		}

@@ -18,7 +18,7 @@ type hop struct {
 }
 
 // routes does the work of a CNI plugin: a host route to every other node and
-// every chained Pod, so that any address may live on any node.
+// every Pod, so that any address may live on any node.
 func (s *state) routes(self node) map[netip.Addr]hop {
 	routes := map[netip.Addr]hop{}
 	for _, n := range s.Nodes {
@@ -32,8 +32,11 @@ func (s *state) routes(self node) map[netip.Addr]hop {
 	for _, addr := range s.ServiceAddresses {
 		routes[addr] = hop{link: Interface}
 	}
+	if s.HasOutside {
+		routes[OutsideAddress()] = hop{link: Interface}
+	}
 	for _, p := range s.Pods {
-		for _, addr := range p.routed() {
+		for _, addr := range s.routed(p) {
 			if p.Node == self {
 				routes[addr] = hop{link: p.ID.String()}
 			} else {

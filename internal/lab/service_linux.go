@@ -35,7 +35,7 @@ func frontendsOf(model *policy.Model, family policy.Family) frontends {
 }
 
 // serviceAddresses lists the Services' addresses, except those that a node or a
-// chained Pod has too.
+// Pod has too.
 func (s *state) serviceAddresses(model *policy.Model) ([]netip.Addr, error) {
 	addresses := map[netip.Addr]bool{}
 	for _, service := range model.Services {
@@ -52,7 +52,7 @@ func (s *state) serviceAddresses(model *policy.Model) ([]netip.Addr, error) {
 		}
 	}
 	for _, p := range s.Pods {
-		for _, addr := range p.routed() {
+		for _, addr := range s.routed(p) {
 			delete(addresses, addr)
 		}
 	}

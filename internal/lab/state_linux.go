@@ -19,10 +19,15 @@ type state struct {
 	// NodeIPv6 holds the nodes' IPv6 addresses. It is apart from Nodes so that a
 	// node can gain one and keep its Pods.
 	NodeIPv6 map[nodeID]netip.Addr `json:",omitempty"`
+	// Leases holds the addresses by which the nodes' kernels know overlay Pods. It is apart
+	// from Pods so that a Pod of a lab that was built without them can gain one and stay.
+	Leases map[podID]netip.Addr `json:",omitempty"`
 	// ServiceAddresses are those that no node or Pod has.
 	ServiceAddresses []netip.Addr
-	// Proxied is set once the lab has had a Service. Until then it leaves netfilter alone.
+	// Proxied is set once the lab has had a Service or a NATGateway. Until then it leaves netfilter alone.
 	Proxied bool
+	// HasOutside is set once the lab has had a NATGateway.
+	HasOutside bool `json:",omitempty"`
 	// The ids given so far. None is used twice.
 	LastNode nodeID
 	LastPod  podID
@@ -58,12 +63,12 @@ type wiring struct {
 	IPv6    netip.Addr `json:",omitzero"`
 }
 
-// routed returns the addresses that the nodes' kernels forward. An overlay Pod has none.
-func (w wiring) routed() []netip.Addr {
-	if !w.chained() {
-		return nil
+// routed returns the addresses that the nodes' kernels forward to a Pod. For an overlay Pod that is its leased one.
+func (s *state) routed(p pod) []netip.Addr {
+	if !p.chained() {
+		return valid(s.Leases[p.ID])
 	}
-	return valid(w.Address.Addr(), w.IPv6)
+	return valid(p.Address.Addr(), p.IPv6)
 }
 
 func (w wiring) chained() bool { return w.Vpc == policy.DefaultVpc }

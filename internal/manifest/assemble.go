@@ -66,7 +66,7 @@ func assemble(w *written, placement Placement) (*Bundle, error) {
 	}
 	addresses := a.validate()
 	if len(a.errors) == 0 {
-		a.place(addresses, placement.Previous)
+		a.place(addresses, placement)
 	}
 	if len(a.errors) > 0 {
 		return nil, Problems(sorted(a.errors))

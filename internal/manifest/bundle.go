@@ -107,6 +107,8 @@ type Placement struct {
 	// Previous, if set, lends each Pod its earlier node and address while they fit,
 	// and each Service its ClusterIP.
 	Previous *Bundle
+	// Leases, if set, is the IPv4 range from which an overlay Pod gets the leased address that it lacks.
+	Leases netip.Prefix
 
 	// podCIDRs stand in for those of a node that has none.
 	podCIDRs []netip.Prefix

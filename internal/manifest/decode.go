@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -45,6 +46,10 @@ func (e *entry) placedSource() source {
 			for _, ip := range ledBy(placed.Status.PodIP, object.Addresses) {
 				placed.Status.PodIPs = append(placed.Status.PodIPs, corev1.PodIP{IP: ip})
 			}
+		}
+		if leased := object.Leased(); leased.IsValid() {
+			others := slices.DeleteFunc(slices.Clone(placed.Status.Conditions), func(c corev1.PodCondition) bool { return c.Type == v1alpha1.ConditionLeased })
+			placed.Status.Conditions = append(others, corev1.PodCondition{Type: v1alpha1.ConditionLeased, Status: corev1.ConditionTrue, Message: leased.String()})
 		}
 		return &placed
 	case *policy.HostPod:

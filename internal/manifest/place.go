@@ -15,14 +15,17 @@ import (
 // place gives Pods the nodes and addresses that they lack. Both come from a hash
 // of the name, so that every reader agrees and one Pod seldom moves another.
 // Services then get their ClusterIPs and slices.
-func (a *assembly) place(addresses owners, previous *Bundle) {
+func (a *assembly) place(addresses owners, placement Placement) {
 	earlier := policy.NewModel()
-	if previous != nil {
-		earlier = previous.Model()
+	if placement.Previous != nil {
+		earlier = placement.Previous.Model()
 	}
 	slices.SortFunc(a.pods, func(x, y *newPod) int { return cmp.Compare(x.Name, y.Name) })
 	a.assignNodes(earlier)
 	a.allocateAddresses(addresses, earlier)
+	if placement.Leases.IsValid() {
+		a.allocateLeases(addresses, earlier, pool.New(placement.Leases))
+	}
 	slices.SortFunc(a.services, func(x, y *newService) int { return x.Ref().Compare(y.Ref()) })
 	cluster := a.families()
 	for _, s := range a.services {
@@ -101,6 +104,31 @@ func (a *assembly) allocateAddresses(addresses owners, earlier *policy.Model) {
 	}
 	for _, r := range addresses.grant(requests, func(netip.Addr) bool { return false }) {
 		a.fail(r.entry.problem("", "no address is left in %s: use a larger Subnet", r.pool))
+	}
+}
+
+// allocateLeases stands in for the cluster's own CNI, for the overlay Pods that state no leased address.
+func (a *assembly) allocateLeases(addresses owners, earlier *policy.Model, from pool.Pool) {
+	var requests []request
+	stated, granted := map[netip.Addr]bool{}, make([][]netip.Addr, len(a.pods))
+	for i, pod := range a.pods {
+		if pod.Leased().IsValid() {
+			stated[pod.Leased()] = true
+		} else if a.model.VpcOf(pod.Pod).Name != policy.DefaultVpc {
+			r := request{entry: pod.entry, name: string(pod.Name), vpc: policy.DefaultVpc, pool: from, into: &granted[i]}
+			if old := earlier.Pods[pod.Name]; old != nil && from.Holds(old.Leased()) {
+				r.had = old.Leased()
+			}
+			requests = append(requests, r)
+		}
+	}
+	for _, r := range addresses.grant(requests, func(addr netip.Addr) bool { return stated[addr] || len(a.model.ServicesAt(addr)) > 0 }) {
+		a.fail(r.entry.problem("", "no address is left in %s to lease to it", r.pool))
+	}
+	for i, leased := range granted {
+		if len(leased) > 0 {
+			a.pods[i].SetLeased(leased[0])
+		}
 	}
 }
 
