@@ -89,7 +89,7 @@ func (m *Model) Path(pod *Pod, q Query) Path {
 	case !q.Peer.Is4():
 		return path.ends(EndNotCarried, "Vpc %s carries only IPv4", vpc.Name)
 	}
-	if service := m.usableService(vpc, q.Peer); service != nil {
+	if service := m.UsableService(vpc, q.Peer); service != nil {
 		return m.servicePath(service, q)
 	}
 	if path.Pod != nil {
@@ -107,8 +107,8 @@ func (m *Model) Path(pod *Pod, q Query) Path {
 	return m.pathOut(m.Subnets[pod.Subnet], q)
 }
 
-// usableService returns the Service that has a ClusterIP, if an overlay Vpc may use it.
-func (m *Model) usableService(vpc *Vpc, addr netip.Addr) *Service {
+// UsableService returns the Service that has a ClusterIP, if an overlay Vpc may use it.
+func (m *Model) UsableService(vpc *Vpc, addr netip.Addr) *Service {
 	if !vpc.Services || !addr.Is4() {
 		return nil
 	}

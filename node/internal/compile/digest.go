@@ -64,10 +64,15 @@ func (d *digest) ports(ports []policy.NamedPort) {
 	}
 }
 
-// ListID names the backends that one port of one address leads to.
-func ListID(flow policy.Query, target policy.Target) SetID {
+// ListID names the backends that one port of one address leads to in a Vpc.
+func ListID(vpcID uint32, flow policy.Query, target policy.Target) SetID {
 	var d digest
 	d.text("backends", target.Service.Ref().String(), flow.Peer.String())
+	// Vpc default adds nothing, so that its lists have the ids that earlier agents gave them.
+	if vpcID != uint32(policy.DefaultVpcID) {
+		d.text("vpc")
+		d.number(uint64(vpcID))
+	}
 	d.number(uint64(flow.Protocol)<<16 | uint64(flow.Port))
 	for _, backend := range target.Backends {
 		d, _ = backend.AppendBinary(d)

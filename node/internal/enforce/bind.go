@@ -24,6 +24,7 @@ func (s *round) bind(links []veth.Link) {
 		case ep.Pod != nil && s.fits(ep.Pod, link):
 			ep.Name = ep.Pod.Name
 			bound[ep.Name] = true
+			ep.translates = s.overlayOf(ep) != nil && s.model.Translates(ep.Pod)
 			for _, dir := range policy.Directions() {
 				ep.Stances[dir] = s.compiler.Stance(s.model, ep.Pod, dir, s.model.Layers(ep.Pod, dir))
 				ep.Audits[dir] = s.compiler.Stance(s.model, ep.Pod, dir, s.model.IntendedLayers(ep.Pod, dir)).Beyond(ep.Stances[dir])
@@ -130,7 +131,7 @@ func (s *round) owner(link veth.Link, local podsByID) *policy.Pod {
 		return pod
 	}
 	for _, addr := range link.PeerAddrs {
-		if pod := s.model.PodAt(s.model.Vpcs[policy.DefaultVpc], addr); pod != nil && pod.Node == s.cfg.Node {
+		if pod := s.model.PodAt(s.model.Vpcs[policy.DefaultVpc], addr); pod != nil && pod.Node == s.cfg.Node && s.isChained(pod) {
 			return pod
 		}
 	}

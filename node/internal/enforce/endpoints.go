@@ -28,6 +28,7 @@ func (s *round) writeEndpoints() {
 			s.points[p] = true
 		}
 		s.fail(ep.Name.Ref(), s.writeEndpoint(ep, allHooked))
+		s.checkLease(ep)
 	}
 	s.check(s.cfg.Hooks.Keep(s.points))
 
@@ -131,6 +132,12 @@ func (s *round) endpointValue(ep *Endpoint) bpf.Endpoint {
 		v.VpcId = uint32(vpc.ID)
 		if vpc.Name != policy.DefaultVpc {
 			v.Overlay, v.Addr6 = 1, bpf.Address{}
+		}
+	}
+	if ep.translates {
+		v.Translates, v.Leased, v.NodeMac, v.PodMac = 1, bpf.FromAddr(ep.Pod.Leased()), ep.Link.MAC, ep.Link.PeerMAC
+		if ep.Link.Err != nil {
+			v.PodMac = s.endpoints.entries[uint32(ep.Link.Index)].PodMac
 		}
 	}
 	if subnet := s.model.SubnetOf(ep.Pod); subnet != nil {

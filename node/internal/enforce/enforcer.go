@@ -102,6 +102,9 @@ type Enforcer struct {
 	subnets   table[bpf.VpcAddr, bpf.Subnet]
 	nodeAddrs nodeAddrTable
 	ranges    rangeTable
+
+	exits      table[bpf.ExitKey, uint8]
+	probePorts table[bpf.ProbeKey, uint8]
 }
 
 // New adopts the maps as they are. Nothing changes until the first Sync.
@@ -136,6 +139,8 @@ func New(cfg Config) (*Enforcer, error) {
 		e.routes.adopt(cfg, "route_map"),
 		e.subnets.adopt(cfg, "subnet_map"),
 		e.ranges.adopt(cfg, "pod_range_map"),
+		e.exits.adopt(cfg, "exit_map"),
+		e.probePorts.adopt(cfg, "probe_port_map"),
 		e.nodeAddrs.adopt(cfg, "node_addr_map", "node_addr6_map"),
 	); err != nil {
 		return nil, err

@@ -49,7 +49,7 @@ func (s *round) writeNode() {
 	s.check(err)
 
 	if s.allStale {
-		s.cfg.Names.SetVpcs(s.model.Vpcs)
+		s.cfg.Names.SetVpcs(s.model.Vpcs, s.model.Subnets)
 		s.retryOn(s.subnets.replace(s.subnetValues()))
 	}
 	s.writeNodeAddrs()

@@ -14,8 +14,12 @@ import (
 	"github.com/juneau-top/juneau-top/node/internal/compile"
 )
 
-// markStale has the next Sync look at a Pod's addresses. An overlay carries only IPv4.
+// markStale has the next Sync look at a Pod's addresses. An overlay carries only IPv4,
+// and Vpc default knows its Pods by their leased addresses.
 func (e *Enforcer) markStale(pod *policy.Pod) {
+	if leased := pod.Leased(); leased.IsValid() {
+		e.staleAddrs[bpf.VpcAddress{VpcId: defaultVpcID, Addr: bpf.AddressOf(leased)}] = 0
+	}
 	vpc := e.model.VpcOf(pod)
 	for _, addr := range pod.Addresses {
 		if vpc != nil && (addr.Is4() || vpc.Name == policy.DefaultVpc) {
@@ -69,7 +73,7 @@ func (s *round) classify() {
 		class := s.rules.classifier.ClassOf(s.model, pod.Identity())
 		if inherited != nil {
 			was := compile.ClassID(old.ClassId)
-			if !known && s.isChained(pod) && s.ranges.covers(key.Addr.Addr()) {
+			if !known && key.VpcId == defaultVpcID && s.ranges.covers(key.Addr.Addr()) {
 				was = compile.AwaitedClass
 			}
 			next, err := s.rules.transitionalClass(inherited, was, class)
@@ -112,7 +116,7 @@ func (s *round) willHaveMembers(id compile.ClassID) bool {
 
 // writeMembers tells the kernel who has each address that changed.
 func (s *round) writeMembers() {
-	hosted := map[uint32]bool{}
+	hosted := map[uint32]bool{defaultVpcID: len(s.consumers()) > 0}
 	for _, ep := range s.next.Endpoints {
 		hosted[s.endpointValue(ep).VpcId] = true
 	}
@@ -120,7 +124,7 @@ func (s *round) writeMembers() {
 		old, _ := s.members.get(key)
 		oldName := s.cfg.Names.PodAt(key.VpcId, key.Addr.Addr())
 		s.retryOn(s.writeMember(key, pod))
-		// Only the Pods of a Vpc ever look up its members.
+		// Only the Pods of a Vpc look up its members, and those that call its shared Services.
 		if hosted[key.VpcId] {
 			// The ids of two Pods may be equal, so the names are compared too.
 			s.noteMember(key, old, pod != nil && oldName != "" && oldName != string(pod.Name))
@@ -198,7 +202,7 @@ func (s *round) countMember(key bpf.VpcAddress, delta int) {
 
 func (s *round) writeRoute(key bpf.VpcAddr, pod *policy.Pod) error {
 	var route bpf.Route
-	if pod != nil && key.VpcId != uint32(policy.DefaultVpcID) {
+	if pod != nil && key.VpcId != defaultVpcID {
 		if pod.Node != s.cfg.Node {
 			route.NodeAddr = bpf.FromAddr(tunnelAddr(s.model.Nodes[pod.Node]))
 		} else if ep := s.next.Endpoint(pod.Name); ep != nil {

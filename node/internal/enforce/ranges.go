@@ -14,7 +14,7 @@ import (
 )
 
 // rangeTable keeps pod_range_map, by which the programs tell an awaited Pod from an
-// address outside the cluster. It is empty while no rule of the node asks.
+// address outside the cluster. It is empty while no rule and no way out of the node asks.
 type rangeTable struct {
 	table[bpf.RangeKey, uint8]
 
@@ -75,32 +75,16 @@ func (t *rangeTable) measure() {
 	}
 }
 
-// write makes the map hold the wanted entries, and reports whether that changed it. An address
-// that is kept for a node comes before its range and goes after it, so it is never taken for a Pod's.
+// write makes the map hold the wanted entries, and reports whether that changed it.
 func (t *rangeTable) write(wanted map[bpf.RangeKey]uint8) (changed bool, err error) {
-	clear(t.waiting)
-	for _, forPods := range []uint8{0, 1} {
-		for key, value := range wanted {
-			if old, ok := t.entries[key]; value == forPods && (!ok || old != value) {
-				changed, err = changed || t.fits(key), errors.Join(err, t.offer(key, value))
-			}
-		}
-	}
-	for _, forPods := range []uint8{1, 0} {
-		for key, value := range t.entries {
-			if _, ok := wanted[key]; !ok && value == forPods {
-				changed, err = true, errors.Join(err, t.remove(key))
-			}
-		}
-	}
-	t.measure()
-	return changed, err
+	defer t.measure()
+	return writePrefixes(&t.table, wanted)
 }
 
-// writeRanges writes the Pod ranges if a rule needs them. It follows writeMembers, so that
+// writeRanges writes the Pod ranges if a rule or a way out needs them. It follows writeMembers, so that
 // a Pod that is heard of together with its node is not awaited in between.
 func (s *round) writeRanges() {
-	if s.awaits = s.next.hasSet((*compile.Set).RestrictsByClass); !s.awaits {
+	if s.awaits = s.next.hasSet((*compile.Set).RestrictsByClass); !s.awaits && len(s.exitsOf) == 0 {
 		return
 	}
 	t := &s.ranges
@@ -114,18 +98,19 @@ func (s *round) writeRanges() {
 		var err error
 		s.rangesChanged, err = t.write(wanted)
 		s.check(err)
+		s.rangesChanged = s.rangesChanged && s.awaits
 		s.mustBump, t.current = s.mustBump || s.rangesChanged, err == nil && len(t.waiting) == 0
 		s.findOutsider()
 	}
-	if len(t.waiting) > 0 {
+	if s.awaits && len(t.waiting) > 0 {
 		s.check(errors.New(s.cfg.noRoom(t.name, "some Pod ranges, so a new Pod there can get past a Deny until this node hears of it")))
 	}
 	s.warnOfOutsider()
 }
 
-// dropRanges empties the map once the Pods have left the last rule that needed it.
+// dropRanges empties the map once the Pods have left the last rule that needed it, and the last way out is closed.
 func (s *round) dropRanges() {
-	if !s.awaits {
+	if !s.awaits && len(s.exitsOf) == 0 && len(s.exits.entries) == 0 {
 		_, err := s.ranges.write(nil)
 		s.check(err)
 		s.ranges.current, s.ranges.outsider = false, nil
@@ -133,7 +118,10 @@ func (s *round) dropRanges() {
 }
 
 func (s *round) isOutsider(pod *policy.Pod) bool {
-	return pod != nil && s.isChained(pod) && slices.ContainsFunc(pod.Addresses, func(a netip.Addr) bool { return !s.ranges.covers(a) })
+	if pod != nil && !s.isChained(pod) {
+		return pod.Leased().IsValid() && !s.ranges.covers(pod.Leased())
+	}
+	return pod != nil && slices.ContainsFunc(pod.Addresses, func(a netip.Addr) bool { return !s.ranges.covers(a) })
 }
 
 // findOutsider searches all Pods, unless the outsider still is one.
@@ -161,9 +149,13 @@ func (s *round) warnOfOutsider() {
 			t.outsider = pod
 		}
 	}
+	risk := "get past a Deny"
+	if !s.awaits {
+		risk = "be reached through a NATGateway"
+	}
 	if t.outsider != nil {
 		s.warn(policy.Ref{Kind: policy.KindNode, Name: s.cfg.Node},
-			"Pods such as %s have addresses outside every node's podCIDRs and every Subnet, so a new one can get past a Deny "+
-				"until this node hears of it: add a Subnet of Vpc default for the range that the CNI uses", t.outsider.Name)
+			"Pods such as %s have addresses outside every node's podCIDRs and every Subnet, so a new one can %s "+
+				"until this node hears of it: add a Subnet of Vpc default for the range that the CNI uses", t.outsider.Name, risk)
 	}
 }

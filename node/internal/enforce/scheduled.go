@@ -27,18 +27,26 @@ func (e *Enforcer) schedule(name policy.PodName, pod *policy.Pod) {
 }
 
 // place puts the node's Pods into the model once they have an address. A chained
-// Pod has those on its sandbox, which the kubelet reports only later.
+// Pod has those on its sandbox, and an overlay Pod its link's leased address. Their status has them only later.
 func (e *Enforcer) place(links []veth.Link) {
 	scheduled, newest := indexByID(e.scheduled), map[*policy.Pod]veth.Link{}
 	for _, link := range links {
-		if pod := scheduled.find(link.Sandbox.PodID, link.Names); link.Sandbox.Vpc == policy.DefaultVpcID && link.Index > newest[pod].Index {
+		pod := scheduled.find(link.Sandbox.PodID, link.Names)
+		if link.Sandbox.PodID == 0 {
+			pod = e.scheduled[link.Pod]
+		}
+		if (link.Sandbox.Vpc == policy.DefaultVpcID || link.Leased.IsValid()) && link.Index > newest[pod].Index {
 			newest[pod] = link
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(e.scheduled)) {
 		pod := e.scheduled[name]
-		if link, ok := newest[pod]; ok && e.isChained(pod) {
+		switch link := newest[pod]; {
+		case link.Sandbox.Vpc == policy.DefaultVpcID && e.isChained(pod):
 			pod = withAddresses(pod, link.Sandbox.Addresses())
+		case link.Leased.IsValid() && link.Leased != pod.Leased():
+			pod = new(*pod)
+			pod.SetLeased(link.Leased)
 		}
 		// An overlay's address is IPv4.
 		if pod.IPv4().IsValid() || len(pod.Addresses) > 0 && (pod.Subnet == "" || e.isChained(pod)) {

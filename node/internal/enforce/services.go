@@ -17,19 +17,20 @@ import (
 )
 
 const (
-	serviceMap  = "service_map"
-	service6Map = "service6_map"
-	backendMap  = "backend_map"
+	serviceMap    = "service_map"
+	service6Map   = "service6_map"
+	vpcServiceMap = "vpc_service_map"
+	backendMap    = "backend_map"
 )
 
-// serviceStore keeps service_map, service6_map and backend_map. A list of backends is
+// serviceStore keeps the maps of ports and backend_map. A list of backends is
 // immutable: a port is switched to a new one with one write.
 type serviceStore struct {
 	cfg   Config
 	dp    *bpf.Datapath
-	ports serviceTable
+	ports portTables
 	// keys indexes ports by address.
-	keys  map[netip.Addr][]bpf.Service6Key
+	keys  map[netip.Addr][]portKey
 	stale map[netip.Addr]bool
 	// retired holds the length of each list that no port uses any more.
 	retired map[uint64]*held[int]
@@ -37,16 +38,19 @@ type serviceStore struct {
 	stored int
 
 	// charges says what each port takes, and from whose namespace.
-	charges map[bpf.Service6Key]charge
+	charges map[portKey]charge
 	// portUse has a quota for each map of ports, by its name.
 	portUse    map[string]*quota
 	backendUse quota
 	// noPort and noBackends hold, by address, the Services that did not fit each
 	// map. freed is set when room was freed since they were tried.
-	noPort, noBackends map[netip.Addr][]policy.Ref
-	freed              bool
+	noPort     map[netip.Addr]lacking
+	noBackends map[netip.Addr][]policy.Ref
+	freed      bool
 	// tiered is set while a tier judges what a Pod of the node sends.
 	tiered bool
+	// consumers holds the overlay Vpcs that have Services, and Pods on the node.
+	consumers map[*policy.Vpc]bool
 }
 
 type charge struct {
@@ -79,11 +83,11 @@ func (q *quota) add(namespace string, n int) {
 
 func newServiceStore(cfg Config) *serviceStore {
 	s := &serviceStore{
-		cfg: cfg, dp: cfg.Datapath, ports: serviceTable{narrow: narrowServiceKey, widen: widenServiceKey}, portUse: map[string]*quota{},
-		keys: map[netip.Addr][]bpf.Service6Key{}, stale: map[netip.Addr]bool{}, retired: map[uint64]*held[int]{},
-		charges: map[bpf.Service6Key]charge{}, noPort: map[netip.Addr][]policy.Ref{}, noBackends: map[netip.Addr][]policy.Ref{},
+		cfg: cfg, dp: cfg.Datapath, portUse: map[string]*quota{},
+		keys: map[netip.Addr][]portKey{}, stale: map[netip.Addr]bool{}, retired: map[uint64]*held[int]{},
+		charges: map[portKey]charge{}, noPort: map[netip.Addr]lacking{}, noBackends: map[netip.Addr][]policy.Ref{},
 	}
-	for _, name := range []string{serviceMap, service6Map} {
+	for _, name := range []string{serviceMap, service6Map, vpcServiceMap} {
 		s.portUse[name] = &quota{limit: cfg.capacity(name), namespaces: map[string]int{}}
 	}
 	s.backendUse = quota{limit: cfg.capacity(backendMap) - s.longestList(), namespaces: map[string]int{}}
@@ -97,7 +101,7 @@ func (s *serviceStore) longestList() int { return s.cfg.capacity(backendMap) / 8
 // adopt also retires the lists that an earlier agent had not deleted yet.
 func (s *serviceStore) adopt() error {
 	lengths := map[uint64]int{}
-	if err := errors.Join(s.ports.adopt(s.cfg, serviceMap, service6Map), bpfmap.Each(s.dp.BackendMap, func(key *bpf.BackendKey, _ *bpf.Backend) {
+	if err := errors.Join(s.ports.adopt(s.cfg), bpfmap.Each(s.dp.BackendMap, func(key *bpf.BackendKey, _ *bpf.Backend) {
 		lengths[key.List] = max(lengths[key.List], int(key.Index)+1)
 	})); err != nil {
 		return err
@@ -109,14 +113,14 @@ func (s *serviceStore) adopt() error {
 	for key, port := range s.ports.written() {
 		addr := key.Addr.Addr()
 		s.keys[addr], s.stale[addr] = append(s.keys[addr], key), true
-		s.charge(key, charge{backends: lengths[port.List]})
-		delete(s.retired, port.List)
+		s.charge(key, charge{backends: lengths[port.list]})
+		delete(s.retired, port.list)
 	}
 	return nil
 }
 
 // charge records what a port takes from now on.
-func (s *serviceStore) charge(key bpf.Service6Key, c charge) {
+func (s *serviceStore) charge(key portKey, c charge) {
 	s.freed = s.freed || c.backends < s.charges[key].backends
 	s.refund(key)
 	s.charges[key] = c
@@ -124,7 +128,7 @@ func (s *serviceStore) charge(key bpf.Service6Key, c charge) {
 	s.backendUse.add(c.namespace, c.backends)
 }
 
-func (s *serviceStore) refund(key bpf.Service6Key) {
+func (s *serviceStore) refund(key portKey) {
 	if c, ok := s.charges[key]; ok {
 		delete(s.charges, key)
 		s.portUse[s.ports.nameOf(key)].add(c.namespace, -1)
@@ -138,8 +142,22 @@ func (s *serviceStore) markStale(service *policy.Service) {
 	}
 }
 
+// serve sets the overlay Vpcs whose ports are written.
+func (s *serviceStore) serve(m *policy.Model, consumers map[*policy.Vpc]bool) {
+	if maps.Equal(consumers, s.consumers) {
+		return
+	}
+	s.consumers = consumers
+	for _, service := range m.Services {
+		if service.Vpc() != policy.DefaultVpc || service.Shared() {
+			s.markStale(service)
+		}
+	}
+}
+
 func (s *round) writeServices() {
 	store := s.services
+	store.serve(s.model, s.consumers())
 	// A Go map never shrinks, and the first round has every Service in this one.
 	stale := store.stale
 	store.stale = map[netip.Addr]bool{}
@@ -151,8 +169,10 @@ func (s *round) writeServices() {
 	}
 	s.check(store.collect(s.now, false))
 	ports := lacking{}
-	for addr, services := range store.noPort {
-		ports.add(store.ports.nameOf(bpf.Service6Key{Addr: bpf.AddressOf(addr)}), services...)
+	for _, lack := range store.noPort {
+		for name, services := range lack {
+			ports.add(name, services...)
+		}
 	}
 	config := s.config.entries[0]
 	config.ServicesMissing, config.Services6Missing = flag(len(ports[serviceMap]) > 0), flag(len(ports[service6Map]) > 0)
@@ -177,24 +197,14 @@ func (s *serviceStore) backendsFault() string {
 }
 
 // write brings the ports of one address up to date, and reports whether an open
-// flow may have lost its admission.
+// flow may have lost its admission. One of an overlay has not: it is judged by the backend that it got.
 func (s *serviceStore) write(m *policy.Model, addr netip.Addr) (changed bool, err error) {
 	delete(s.noPort, addr)
 	delete(s.noBackends, addr)
-	// The flow with no protocol and no port finds a ClusterIP as such.
-	flows := []policy.Query{{Peer: addr}}
-	for _, service := range m.ServicesAt(addr) {
-		for _, port := range service.Ports {
-			flows = append(flows, policy.Query{Peer: addr, Protocol: port.Protocol, Port: port.Port})
-		}
-	}
-	var keys []bpf.Service6Key
-	for _, flow := range flows {
-		if target, ok := m.Target(flow); ok {
-			key := bpf.Service6Key{Addr: bpf.AddressOf(addr), Proto: uint8(flow.Protocol), Port: bpf.SwapPort(flow.Port)}
-			wrote, putErr := s.put(key, flow, target)
-			keys, changed, err = append(keys, key), changed || wrote, errors.Join(err, putErr)
-		}
+	var keys []portKey
+	for _, want := range s.wantedAt(m, addr) {
+		wrote, putErr := s.put(want)
+		keys, changed, err = append(keys, want.key), changed || wrote && !want.key.inOverlay(), errors.Join(err, putErr)
 	}
 	for _, key := range s.keys[addr] {
 		if old, ok := s.ports.get(key); ok && !slices.Contains(keys, key) {
@@ -202,9 +212,9 @@ func (s *serviceStore) write(m *policy.Model, addr netip.Addr) (changed bool, er
 				keys, err = append(keys, key), errors.Join(err, removeErr)
 				continue
 			}
-			s.retired[old.List] = &held[int]{item: s.charges[key].backends}
+			s.retired[old.list] = &held[int]{item: s.charges[key].backends}
 			s.refund(key)
-			s.freed, changed = true, true
+			s.freed, changed = true, changed || !key.inOverlay()
 		}
 	}
 	if s.keys[addr] = keys; len(keys) == 0 {
@@ -213,41 +223,87 @@ func (s *serviceStore) write(m *policy.Model, addr netip.Addr) (changed bool, er
 	return changed, err
 }
 
-// put writes one port. If its backends do not fit, it gets a list that is missing,
-// which Kubernetes's layers deny: the old list might admit what the new one would not.
-func (s *serviceStore) put(key bpf.Service6Key, flow policy.Query, target policy.Target) (bool, error) {
+// wantedPort is a port as the objects have it. Its value lacks the list.
+type wantedPort struct {
+	key    portKey
+	value  port
+	flow   policy.Query
+	target policy.Target
+}
+
+// wantedAt returns the ports of an address, for Vpc default and for each consumer.
+func (s *serviceStore) wantedAt(m *policy.Model, addr netip.Addr) (ports []wantedPort) {
+	// The flow with no protocol and no port finds a ClusterIP as such.
+	flows := []policy.Query{{Peer: addr}}
+	for _, service := range m.ServicesAt(addr) {
+		for _, port := range service.Ports {
+			flows = append(flows, policy.Query{Peer: addr, Protocol: port.Protocol, Port: port.Port})
+		}
+	}
+	for _, flow := range flows {
+		if target, ok := m.Target(flow); ok {
+			ports = append(ports, wantedPort{keyOf(defaultVpcID, flow), port{declared: flag(target.Declared)}, flow, target})
+		}
+	}
+	for vpc := range s.consumers {
+		if service := m.UsableService(vpc, addr); service != nil {
+			ports = append(ports, overlayPorts(m, uint32(vpc.ID), service, addr)...)
+		}
+	}
+	return ports
+}
+
+// overlayPorts returns a Service's ClusterIP as such, and the ports of it that the programs can balance.
+func overlayPorts(m *policy.Model, vpc uint32, service *policy.Service, addr netip.Addr) []wantedPort {
+	value, flow := port{shared: flag(service.Shared()), affinitySeconds: service.AffinitySeconds()}, policy.Query{Peer: addr}
+	ports := []wantedPort{{keyOf(vpc, flow), value, flow, policy.Target{Service: service}}}
+	for _, p := range service.Ports {
+		if flow.Protocol, flow.Port = p.Protocol, p.Port; p.Balanced() {
+			ports = append(ports, wantedPort{keyOf(vpc, flow), value, flow, policy.Target{Service: service, Backends: m.VpcBackends(service, p)}})
+		}
+	}
+	return ports
+}
+
+// put writes one port. If its backends do not fit, it gets a list that is missing, which Kubernetes's
+// layers deny, or in an overlay one that is empty: the old list might admit what the new one would not.
+func (s *serviceStore) put(want wantedPort) (bool, error) {
+	key, value, target, addr := want.key, want.value, want.target, want.flow.Peer
 	service, had := target.Service.Ref(), s.charges[key].backends
 	old, existed := s.ports.get(key)
-	if !existed && !s.portUse[s.ports.nameOf(key)].allows(service.Namespace, 1) {
-		s.noPort[flow.Peer] = append(s.noPort[flow.Peer], service)
+	if name := s.ports.nameOf(key); !existed && !s.portUse[name].allows(service.Namespace, 1) {
+		if s.noPort[addr] == nil {
+			s.noPort[addr] = lacking{}
+		}
+		s.noPort[addr].add(name, service)
 		return false, nil
 	}
-	value := bpf.Service{List: uint64(compile.ListID(flow, target)), Backends: uint32(len(target.Backends)), Declared: flag(target.Declared)}
+	value.list, value.backends = uint64(compile.ListID(key.vpc, want.flow, target)), uint32(len(target.Backends))
 	var fault string
 	if n := len(target.Backends); n > max(had, s.longestList()) || !s.backendUse.allows(service.Namespace, n-had) {
-		s.noBackends[flow.Peer] = append(s.noBackends[flow.Peer], service)
+		s.noBackends[addr] = append(s.noBackends[addr], service)
 		target.Backends, fault = nil, s.backendsFault()
-		value.List, value.Backends = ^uint64(compile.ListID(flow, target)), 1
+		value.list, value.backends = ^uint64(compile.ListID(key.vpc, want.flow, target)), uint32(flag(!key.inOverlay()))
 	}
-	if old != value {
-		if err := s.writeList(value.List, target.Backends); err != nil {
+	if old.list != value.list {
+		if err := s.writeList(value.list, target.Backends); err != nil {
 			return false, fmt.Errorf("write the backends of %s: %w", service, err)
 		}
 	}
-	s.cfg.Names.SetService(compile.SetID(value.List), service.String(), fault)
+	s.cfg.Names.SetService(compile.SetID(value.list), service.String(), fault)
 	changed, err := s.ports.put(key, value)
 	if err != nil {
 		return false, err
 	}
-	delete(s.retired, value.List)
+	delete(s.retired, value.list)
 	s.charge(key, charge{service.Namespace, len(target.Backends)})
-	if !existed || !changed {
+	if !existed || old.list == value.list {
 		return changed, nil
 	}
-	s.retired[old.List] = &held[int]{item: had}
+	s.retired[old.list] = &held[int]{item: had}
 	// An open flow stands while any backend is allowed, so one more cannot revoke it.
 	// The first can: a tier that lets a flow to no backend through may deny the one that comes.
-	return old.Declared != value.Declared || s.tiered && old.Backends == 0 || !s.keepsAll(old, target.Backends), nil
+	return old.declared != value.declared || s.tiered && old.backends == 0 || !s.keepsAll(old, target.Backends), nil
 }
 
 // writeList writes a list as a retired one, so that a failure leaves nothing behind.
@@ -272,17 +328,17 @@ func (s *serviceStore) writeList(id uint64, backends []netip.AddrPort) error {
 }
 
 // keepsAll reports whether every backend of an old list is among backends.
-func (s *serviceStore) keepsAll(old bpf.Service, backends []netip.AddrPort) bool {
-	if int(old.Backends) > len(backends) {
+func (s *serviceStore) keepsAll(old port, backends []netip.AddrPort) bool {
+	if int(old.backends) > len(backends) {
 		return false
 	}
 	kept := make(map[bpf.Backend]bool, len(backends))
 	for _, backend := range backends {
 		kept[backendValue(backend)] = true
 	}
-	for i := range old.Backends {
+	for i := range old.backends {
 		var backend bpf.Backend
-		if s.dp.BackendMap.Lookup(&bpf.BackendKey{List: old.List, Index: i}, &backend) != nil || !kept[backend] {
+		if s.dp.BackendMap.Lookup(&bpf.BackendKey{List: old.list, Index: i}, &backend) != nil || !kept[backend] {
 			return false
 		}
 	}

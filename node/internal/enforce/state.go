@@ -74,6 +74,8 @@ type Endpoint struct {
 
 	// netfilterNext is set when after_nat judges those flows.
 	netfilterNext bool
+	// translates is set for an overlay Pod that has Services, a way out or probes.
+	translates bool
 }
 
 // Audited returns the objects that apply to the Pod and are not enforced for it.
@@ -182,16 +184,18 @@ func (s *round) publish() {
 	}
 
 	next.Entries = map[string]int{
-		s.endpoints.name: len(s.endpoints.entries),
-		s.routes.name:    len(s.routes.entries),
-		s.subnets.name:   len(s.subnets.entries),
-		s.ranges.name:    len(s.ranges.entries),
-		backendMap:       s.services.stored,
+		s.endpoints.name:  len(s.endpoints.entries),
+		s.routes.name:     len(s.routes.entries),
+		s.subnets.name:    len(s.subnets.entries),
+		s.ranges.name:     len(s.ranges.entries),
+		s.exits.name:      len(s.exits.entries),
+		s.probePorts.name: len(s.probePorts.entries),
+		backendMap:        s.services.stored,
 	}
 	s.members.count(next.Entries)
 	s.nodeAddrs.count(next.Entries)
 	s.services.ports.count(next.Entries)
-	next.Limits = map[string]int{backendMap: s.services.backendUse.limit}
+	next.Limits = map[string]int{backendMap: s.services.backendUse.limit, s.exits.name: s.exitLimit()}
 	for m := range ruleMapCount {
 		next.Entries[m.String()], next.Limits[m.String()] = s.rules.used[m], s.rules.limit()[m]
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/node/internal/attach"
 	"github.com/juneau-top/juneau-top/node/internal/compile"
@@ -38,13 +39,14 @@ func (e *Enforcer) SyncInterfaces(cache *veth.Cache) error {
 //
 // It writes from the inside out, so that a packet never follows a reference to
 // something that is not there yet: rules, the peers' classes, the Pod ranges,
-// the endpoints that switch the rules in, the routes, the programs in place of an earlier
-// agent's, and last the epoch that sends open flows back to the rules.
+// the endpoints that switch the rules in, the routes, the ways out, the programs in
+// place of an earlier agent's, and last the epoch that sends open flows back to the rules.
 func (e *Enforcer) Sync(links []veth.Link) {
 	s := &round{Enforcer: e, now: time.Now(), next: newState(), reclassed: map[netip.Addr]bool{}}
 	s.next.Synced = true
 	s.place(links)
 	s.bind(links)
+	s.findExits()
 	s.writeRules()
 	s.writeNode()
 	s.enterAudit()
@@ -53,10 +55,12 @@ func (e *Enforcer) Sync(links []veth.Link) {
 	s.writeServices()
 	s.hookNAT()
 	s.writeEndpoints()
-	s.dropRanges()
+	s.writeProbePorts()
 	s.leaveAudit()
 	s.writeRoutes()
 	s.writeWaiting()
+	s.writeExits()
+	s.dropRanges()
 	s.swapHooks()
 	s.check(e.departures.Flush(e.cfg.Datapath))
 	s.bump()
@@ -83,6 +87,8 @@ type round struct {
 	reclassed map[netip.Addr]bool
 	// awaits is set when a rule needs the Pod ranges, and rangesChanged when the round has changed them.
 	awaits, rangesChanged bool
+	// exitsOf holds the entries of exit_map for each Subnet that has a way out, by its name.
+	exitsOf map[string]map[bpf.ExitKey]uint8
 	// retry is set when an address could not be written.
 	retry bool
 	// swaps replace an earlier agent's programs.
@@ -203,5 +209,5 @@ func (s *round) nodeMatters(edit epoch.Edit) bool {
 // podMatters reports whether a version of a Pod is local, or a peer that a rule selects.
 func (s *round) podMatters(object policy.Object) bool {
 	pod, ok := object.(*policy.Pod)
-	return ok && (pod.Node == s.cfg.Node || slices.ContainsFunc(pod.Addresses, func(a netip.Addr) bool { return s.reclassed[a] }))
+	return ok && (pod.Node == s.cfg.Node || s.reclassed[pod.Leased()] || slices.ContainsFunc(pod.Addresses, func(a netip.Addr) bool { return s.reclassed[a] }))
 }

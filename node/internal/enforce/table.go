@@ -148,6 +148,27 @@ func (t *table[K, V]) replace(wanted map[K]V) error {
 	return errors.Join(errs...)
 }
 
+// writePrefixes makes a trie hold the wanted prefixes, and reports whether that changed it. A prefix with
+// the value 0 is an exception to those with 1. It comes before them and goes after them, so it is never missed.
+func writePrefixes[K comparable](t *table[K, uint8], wanted map[K]uint8) (changed bool, err error) {
+	clear(t.waiting)
+	for _, turn := range []uint8{0, 1} {
+		for key, value := range wanted {
+			if old, ok := t.entries[key]; value == turn && (!ok || old != value) {
+				changed, err = changed || t.fits(key), errors.Join(err, t.offer(key, value))
+			}
+		}
+	}
+	for _, turn := range []uint8{1, 0} {
+		for key, value := range t.entries {
+			if _, ok := wanted[key]; !ok && value == turn {
+				changed, err = true, errors.Join(err, t.remove(key))
+			}
+		}
+	}
+	return changed, err
+}
+
 // remove deletes a key that may be absent.
 func remove[K comparable](m *ebpf.Map, key K) error {
 	if err := m.Delete(&key); !errors.Is(err, ebpf.ErrKeyNotExist) {

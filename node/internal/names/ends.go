@@ -17,6 +17,15 @@ type cluster struct {
 	gateways  index[netip.Addr, *node]
 	services  index[netip.Addr, *service]
 	nodePorts index[policy.NamedPort, *service]
+	// subnets holds the ranges of each Vpc, by its id.
+	subnets map[uint32][]netip.Prefix
+}
+
+// mayOwn reports whether an address can be a node's or a Service's. In an overlay, it must lie outside the Vpc's Subnets.
+func (c *cluster) mayOwn(key address) bool {
+	own := c.subnets[key.vpcID]
+	return key.vpcID == uint32(policy.DefaultVpcID) ||
+		len(own) > 0 && !slices.ContainsFunc(own, func(p netip.Prefix) bool { return p.Contains(key.addr) })
 }
 
 // node and service hold an object with the name that events give it.
@@ -111,12 +120,12 @@ func endOf(pod *policy.Pod) trace.End {
 // Service returns NAMESPACE/NAME of the Service that a flow dials: by its ClusterIP, by an
 // external IP and a port that it declares, or by a node's address and its NodePort.
 func (d *Directory) Service(vpcID uint32, proto uint8, dialled netip.AddrPort) string {
-	if vpcID != uint32(policy.DefaultVpcID) {
-		return ""
-	}
 	d.mu.RLock()
 	defer d.mu.RUnlock()
 	key := address{vpcID, dialled.Addr()}
+	if !d.cluster.mayOwn(key) {
+		return ""
+	}
 	port := policy.NamedPort{Protocol: policy.Protocol(proto), Port: dialled.Port()}
 	for _, s := range d.cluster.services[key.addr] {
 		if slices.Contains(s.ClusterIPs, dialled.Addr()) || slices.ContainsFunc(s.Ports, func(p policy.NamedPort) bool { return p.Protocol == port.Protocol && p.Port == port.Port }) {
@@ -131,7 +140,7 @@ func (d *Directory) Service(vpcID uint32, proto uint8, dialled netip.AddrPort) s
 
 // nodeAt returns the node that has an address, or nil.
 func (c *cluster) nodeAt(key address) *node {
-	if key.vpcID != uint32(policy.DefaultVpcID) {
+	if !c.mayOwn(key) {
 		return nil
 	}
 	addr, claims := key.addr, c.nodes[key.addr]

@@ -45,6 +45,21 @@ func TestNodesAreNamedByEveryAddressThatIsKnownToBeTheirs(t *testing.T) {
 	}
 }
 
+func TestOverlayKnowsNodesAndServicesOnlyOutsideItsSubnets(t *testing.T) {
+	d := twoNodes()
+	d.SetVpcs(map[string]*policy.Vpc{"apart": {ID: 2}, "alike": {ID: 3}}, map[string]*policy.Subnet{
+		"a": {Vpc: "apart", CIDR: netip.MustParsePrefix("10.1.0.0/24")},
+		"b": {Vpc: "alike", CIDR: netip.MustParsePrefix("10.96.0.0/24")},
+		"c": {Vpc: "alike", CIDR: netip.MustParsePrefix("192.0.2.0/24")},
+	})
+	for vpc, want := range map[uint32][2]string{2: {"node/a", "shop/web"}, 3: {}} {
+		got := [2]string{d.Peer(1, vpc, netip.MustParseAddr("192.0.2.1")).Name, d.Service(vpc, uint8(policy.TCP), netip.MustParseAddrPort("10.96.0.5:80"))}
+		if got != want {
+			t.Errorf("Vpc %d has the names %q, want %q", vpc, got, want)
+		}
+	}
+}
+
 func TestIPv6AddressesHaveTheirNames(t *testing.T) {
 	d, now := New(nil), time.Now()
 	for i, name := range []string{"a", "b"} {

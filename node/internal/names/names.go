@@ -94,13 +94,19 @@ func New(epoch func() uint32) *Directory {
 	}
 }
 
-// SetVpcs replaces the Vpcs.
-func (d *Directory) SetVpcs(vpcs map[string]*policy.Vpc) {
+// SetVpcs replaces the Vpcs and their Subnets.
+func (d *Directory) SetVpcs(vpcs map[string]*policy.Vpc, subnets map[string]*policy.Subnet) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.vpcs = map[uint32]string{}
 	for name, vpc := range vpcs {
 		d.vpcs[uint32(vpc.ID)] = name
+	}
+	d.cluster.subnets = map[uint32][]netip.Prefix{}
+	for _, subnet := range subnets {
+		if vpc := vpcs[subnet.Vpc]; vpc != nil {
+			d.cluster.subnets[uint32(vpc.ID)] = append(d.cluster.subnets[uint32(vpc.ID)], subnet.CIDR)
+		}
 	}
 }
 
