@@ -36,6 +36,38 @@ static __always_inline const struct rule_bitmap *rules_by_address(set_id_t set, 
 	return bpf_map_lookup_elem(&policy_peer6_map, &key);
 }
 
+/*
+ * Returns the first rule that is in one of the ports' bitmaps and in one of the peers', or NO_RULE. Any may be NULL.
+ * Inlined, the loop would be verified again for each map that a bitmap may come from.
+ */
+__global __u32 first_in_both(const struct rule_bitmap *by_port, const struct rule_bitmap *by_name,
+			     const struct rule_bitmap *by_addr, const struct rule_bitmap *by_class)
+{
+	/* A missing bitmap is replaced by its partner, so that the loop needs no NULL checks. */
+	if (!by_port)
+		by_port = by_name;
+	if (!by_addr)
+		by_addr = by_class;
+	barrier_var(by_port);
+	if (!by_port)
+		return NO_RULE;
+	barrier_var(by_addr);
+	if (!by_addr)
+		return NO_RULE;
+	if (!by_name)
+		by_name = by_port;
+	if (!by_class)
+		by_class = by_addr;
+
+	for (__u32 i = 0; i < MAX_RULES / 64; i++) {
+		__u64 word = (by_port->rules[i] | by_name->rules[i]) & (by_addr->rules[i] | by_class->rules[i]);
+
+		if (word)
+			return i * 64 + trailing_zeros(word);
+	}
+	return NO_RULE;
+}
+
 /* Returns the index of the set's first matching rule, or NO_RULE. own_ports is the layer's. */
 __global __u32 first_match(set_id_t set, const struct query *q, class_id_t own_ports)
 {
@@ -58,34 +90,17 @@ __global __u32 first_match(set_id_t set, const struct query *q, class_id_t own_p
 		by_name = bpf_map_lookup_elem(&policy_class_map, &class_key);
 		class_key.port = class_key.proto = 0;
 	}
-	/* A missing bitmap is replaced by its partner, so that the loop needs no NULL checks. */
-	if (!by_port)
-		by_port = by_name;
-	if (!by_port)
-		return NO_RULE;
-	barrier_var(by_port);
-	if (!by_name)
-		by_name = by_port;
+	if (!by_port) {
+		barrier_var(by_name); /* or clang joins the two checks by an OR of pointers, which the verifier refuses */
+		if (!by_name)
+			return NO_RULE;
+	}
 
 	by_addr = rules_by_address(set, q);
 	class_key.class_id = q->class_id;
 	if (q->class_id)
 		by_class = bpf_map_lookup_elem(&policy_class_map, &class_key);
-	if (!by_addr)
-		by_addr = by_class;
-	if (!by_addr)
-		return NO_RULE;
-	barrier_var(by_addr);
-	if (!by_class)
-		by_class = by_addr;
-
-	for (__u32 i = 0; i < MAX_RULES / 64; i++) {
-		__u64 word = (by_port->rules[i] | by_name->rules[i]) & (by_addr->rules[i] | by_class->rules[i]);
-
-		if (word)
-			return i * 64 + trailing_zeros(word);
-	}
-	return NO_RULE;
+	return first_in_both(by_port, by_name, by_addr, by_class);
 }
 
 enum action {

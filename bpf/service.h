@@ -73,14 +73,11 @@ static long try_backend(__u32 index, struct backend_search *s)
  * Aims the query at what decides a flow to a Service whose backend is not known.
  * Returns false if the list of its backends is missing.
  */
-__global bool aim_at_service(struct packet *p, const struct stance *layers, bool open)
+static __always_inline bool aim_at_service(struct packet *p, const struct stance *layers, bool open)
 {
-	struct backend_search search = {.want_allowed = open};
-	struct query *q;
+	struct backend_search search = {.p = p, .layers = layers, .want_allowed = open};
+	struct query *q = &p->netpol_query;
 
-	if (!p || !layers)
-		return false;
-	q = &p->netpol_query;
 	/* These trials count no hits. */
 	q->again = true;
 	/* A server on the node, such as a DNS cache, may hold the address itself. */
@@ -93,8 +90,6 @@ __global bool aim_at_service(struct packet *p, const struct stance *layers, bool
 		return true;
 	}
 	/* For a new flow the first that is denied, for an open one the first that is allowed, else the first. */
-	search.p = p;
-	search.layers = layers;
 	bpf_loop(p->service.backends, try_backend, &search, 0);
 	return aim_at_listed(p, search.found);
 }
