@@ -65,6 +65,7 @@ func TestCRDsHaveTheLimitsOfThePolicy(t *testing.T) {
 		{"securitygroups", "spec.egress.to", policy.MaxPeers},
 		{"securitygroups", "spec.ingress.ports", policy.MaxPorts},
 		{"securitygroups", "spec.egress.ports", policy.MaxPorts},
+		{"routetables", "spec.routes", policy.MaxRoutes},
 	} {
 		if got := field(t, c.resource, c.path).MaxItems; got != c.want {
 			t.Errorf("%s of %s takes %d items, want %d", c.path, c.resource, got, c.want)

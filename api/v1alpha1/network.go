@@ -43,7 +43,8 @@ type VpcSpec struct {
 	// EnforceSecurityGroups denies all traffic of a Pod that has no SecurityGroup.
 	// +optional
 	EnforceSecurityGroups bool `json:"enforceSecurityGroups,omitempty"`
-	// Service is one of Juneau's routing fields. It is accepted and does nothing.
+	// Service, as {consume: true}, lets the Vpc's Pods use its own Services and the shared
+	// ones of Vpc default. Juneau's other fields in it are accepted and do nothing.
 	// +optional
 	// +kubebuilder:pruning:PreserveUnknownFields
 	Service *runtime.RawExtension `json:"service,omitempty"`
@@ -116,7 +117,7 @@ type SubnetSpec struct {
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:Pattern=`^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$`
 	NetworkACL string `json:"networkACL,omitempty"`
-	// RouteTable is one of Juneau's routing fields. It is accepted and does nothing.
+	// RouteTable names the Subnet's RouteTable. Without it that is the one with the Vpc's name.
 	// +optional
 	RouteTable string `json:"routeTable,omitempty"`
 }

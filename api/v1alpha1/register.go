@@ -6,7 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// AddToScheme registers the four kinds and their lists.
+// AddToScheme registers the kinds and their lists.
 func AddToScheme(scheme *runtime.Scheme) error {
 	version := schema.GroupVersion{Group: Group, Version: Version}
 	scheme.AddKnownTypes(version,
@@ -14,6 +14,8 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&Subnet{}, &SubnetList{},
 		&NetworkACL{}, &NetworkACLList{},
 		&SecurityGroup{}, &SecurityGroupList{},
+		&NATGateway{}, &NATGatewayList{},
+		&RouteTable{}, &RouteTableList{},
 	)
 	metav1.AddToGroupVersion(scheme, version)
 	return nil

@@ -17,7 +17,7 @@ rules:
     resources: [networkpolicies]
     verbs: [list, watch]
   - apiGroups: [juneau.loutres.me]
-    resources: [vpcs, subnets, networkacls, securitygroups]
+    resources: [vpcs, subnets, networkacls, securitygroups, natgateways, routetables]
     verbs: [list, watch]
   - apiGroups: [policy.networking.k8s.io]
     resources: [clusternetworkpolicies, adminnetworkpolicies, baselineadminnetworkpolicies]
@@ -30,6 +30,8 @@ rules:
       - subnets.juneau.loutres.me
       - networkacls.juneau.loutres.me
       - securitygroups.juneau.loutres.me
+      - natgateways.juneau.loutres.me
+      - routetables.juneau.loutres.me
       - clusternetworkpolicies.policy.networking.k8s.io
       - adminnetworkpolicies.policy.networking.k8s.io
       - baselineadminnetworkpolicies.policy.networking.k8s.io

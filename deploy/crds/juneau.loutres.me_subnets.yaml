@@ -90,8 +90,8 @@ spec:
                 pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
                 type: string
               routeTable:
-                description: RouteTable is one of Juneau's routing fields. It is accepted
-                  and does nothing.
+                description: RouteTable names the Subnet's RouteTable. Without it
+                  that is the one with the Vpc's name.
                 type: string
               vpc:
                 description: Vpc names the Subnet's Vpc.

@@ -71,8 +71,9 @@ spec:
                   has no SecurityGroup.
                 type: boolean
               service:
-                description: Service is one of Juneau's routing fields. It is accepted
-                  and does nothing.
+                description: |-
+                  Service, as {consume: true}, lets the Vpc's Pods use its own Services and the shared
+                  ones of Vpc default. Juneau's other fields in it are accepted and do nothing.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
             type: object

@@ -42,6 +42,8 @@ var (
 	Subnets         = Resource{v1alpha1.Group, v1alpha1.Version, "subnets"}
 	NetworkACLs     = Resource{v1alpha1.Group, v1alpha1.Version, "networkacls"}
 	SecurityGroups  = Resource{v1alpha1.Group, v1alpha1.Version, "securitygroups"}
+	NATGateways     = Resource{v1alpha1.Group, v1alpha1.Version, "natgateways"}
+	RouteTables     = Resource{v1alpha1.Group, v1alpha1.Version, "routetables"}
 
 	ClusterNetworkPolicies       = Resource{policyGroup, "v1beta1", "clusternetworkpolicies"}
 	AlphaClusterNetworkPolicies  = Resource{policyGroup, "v1alpha2", "clusternetworkpolicies"}
@@ -58,10 +60,11 @@ func (r Resource) String() string {
 }
 
 // Custom reports whether a CRD defines the resource.
-func (r Resource) Custom() bool { return r.Group == v1alpha1.Group || r.AddOn() }
+func (r Resource) Custom() bool { return r.Group == v1alpha1.Group || r.Group == policyGroup }
 
-// AddOn reports whether the resource's CRD is another project's, which most clusters lack.
-func (r Resource) AddOn() bool { return r.Group == policyGroup }
+// AddOn reports whether a sound installation may lack the resource's CRD, or the right to read
+// it: the CRD is another project's, or newer than the first release's manifests.
+func (r Resource) AddOn() bool { return r.Group == policyGroup || r == NATGateways || r == RouteTables }
 
 func (r Resource) groupVersion() schema.GroupVersion {
 	return schema.GroupVersion{Group: r.Group, Version: r.Version}

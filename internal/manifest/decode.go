@@ -339,6 +339,10 @@ func convertSource(src source) (policy.Object, convert.Report) {
 		return convert.NetworkACL(src)
 	case *v1alpha1.SecurityGroup:
 		return convert.SecurityGroup(src)
+	case *v1alpha1.NATGateway:
+		return convert.NATGateway(src)
+	case *v1alpha1.RouteTable:
+		return convert.RouteTable(src)
 	case *networkingv1.NetworkPolicy:
 		return convert.NetworkPolicy(src)
 	case *v1beta1.ClusterNetworkPolicy:

@@ -43,6 +43,8 @@ func kinds() []kind {
 		{apiVersion: v1alpha1.APIVersion, name: policy.KindSubnet, empty: func() source { return &v1alpha1.Subnet{} }},
 		{apiVersion: v1alpha1.APIVersion, name: policy.KindNetworkACL, empty: func() source { return &v1alpha1.NetworkACL{} }},
 		{apiVersion: v1alpha1.APIVersion, name: policy.KindSecurityGroup, empty: func() source { return &v1alpha1.SecurityGroup{} }},
+		{apiVersion: v1alpha1.APIVersion, name: policy.KindNATGateway, empty: func() source { return &v1alpha1.NATGateway{} }},
+		{apiVersion: v1alpha1.APIVersion, name: policy.KindRouteTable, empty: func() source { return &v1alpha1.RouteTable{} }},
 		{apiVersion: "v1", name: policy.KindNamespace, empty: func() source { return &corev1.Namespace{} }},
 		{apiVersion: "v1", name: policy.KindNode, empty: func() source { return &corev1.Node{} }},
 		{apiVersion: "v1", name: policy.KindPod, namespaced: true, empty: func() source { return &corev1.Pod{} }},

@@ -231,17 +231,17 @@ func TestAliasesWithinTheirLimitCannotMultiplyErrors(t *testing.T) {
 
 func TestWhatDoesNothingGetsANotice(t *testing.T) {
 	for want, text := range map[string]string{
-		"spec.egress: [] denies nothing on its own":         netpol("{egress: []}"),
-		"spec.egress: does nothing, since spec.policyTypes": netpol("{policyTypes: [Ingress], egress: [{}]}"),
-		"the slice belongs to no Service":                   slice("", "addressType: IPv4"),
-		"kind ServiceAccount of":                            core("ServiceAccount", "name: s", ""),
-		"kind RouteTable of":                                juneau("RouteTable", "r", "{}"),
-		`kind Subnet of "kubeovn.io/v1"`:                    "{apiVersion: kubeovn.io/v1, kind: Subnet}",
-		"spec.service: is accepted and does nothing":        juneau("Vpc", "v", "{service: {consume: true, provider: [a, null]}}"),
-		"spec.routeTable: is accepted and does nothing":     juneau("Subnet", "s", "{vpc: default, cidr: 10.0.0.0/8, routeTable: r}"),
-		"is read as 10.0.0.0/8":                             aclRule("cidr: 10.1.2.3/8"),
-		"SecurityGroups are not enforced":                   core("Pod", "name: p, annotations: {@security-groups: g}", "spec: {hostNetwork: true}"),
-		"spec.fromTheFuture: unknown field":                 core("Pod", "name: p", "spec: {fromTheFuture: 1}"),
+		"spec.egress: [] denies nothing on its own":           netpol("{egress: []}"),
+		"spec.egress: does nothing, since spec.policyTypes":   netpol("{policyTypes: [Ingress], egress: [{}]}"),
+		"the slice belongs to no Service":                     slice("", "addressType: IPv4"),
+		"kind ServiceAccount of":                              core("ServiceAccount", "name: s", ""),
+		"kind RouteTable of":                                  juneau("RouteTable", "r", "{}"),
+		`kind Subnet of "kubeovn.io/v1"`:                      "{apiVersion: kubeovn.io/v1, kind: Subnet}",
+		"spec.service.provider: is accepted and does nothing": juneau("Vpc", "v", "{service: {consume: true, provider: [a, null]}}"),
+		"spec.routeTable: is accepted and does nothing":       juneau("Subnet", "s", "{vpc: default, cidr: 10.0.0.0/8, routeTable: r}"),
+		"is read as 10.0.0.0/8":                               aclRule("cidr: 10.1.2.3/8"),
+		"SecurityGroups are not enforced":                     core("Pod", "name: p, annotations: {@security-groups: g}", "spec: {hostNetwork: true}"),
+		"spec.fromTheFuture: unknown field":                   core("Pod", "name: p", "spec: {fromTheFuture: 1}"),
 	} {
 		if notices := mustLoad(t, text).Notices; len(notices) != 1 || !strings.Contains(notices[0].String(), want) {
 			t.Errorf("want one notice with %s, got %q", want, notices)

@@ -72,7 +72,7 @@ func primaryClusterIP(spec *corev1.ServiceSpec, addrs []netip.Addr) string {
 }
 
 // addSlices stands in for the EndpointSlice controller, for each Service that has
-// a selector and no slice in the files.
+// a selector and no slice in the files. It takes only the Pods of the Service's Vpc.
 func (a *assembly) addSlices() {
 	if len(a.services) == 0 {
 		return
@@ -83,15 +83,14 @@ func (a *assembly) addSlices() {
 	}
 	var pods policy.LabelIndex[*newPod]
 	for _, pod := range a.pods {
-		if a.model.VpcOf(pod.Pod).Name == policy.DefaultVpc {
-			pods.Add(pod.Name.Namespace(), pod.Labels, pod)
-		}
+		pods.Add(pod.Name.Namespace(), pod.Labels, pod)
 	}
 	for _, s := range a.services {
 		if spec := &s.source.Spec; served[s.Ref()] || len(spec.Selector) == 0 || spec.Type == corev1.ServiceTypeExternalName {
 			continue
 		}
 		selected := slices.Collect(pods.Matching(s.Namespace, labels.SelectorFromValidatedSet(s.source.Spec.Selector)))
+		selected = slices.DeleteFunc(selected, func(pod *newPod) bool { return a.model.VpcOf(pod.Pod).Name != s.Vpc() })
 		for _, family := range s.families {
 			a.addSlicesIn(family, s, selected)
 		}

@@ -31,7 +31,7 @@ var otherPolicies = map[string][]string{
 }
 
 // policyKind finds a policy in text that need not parse, such as a chart's template.
-var policyKind = regexp.MustCompile(`\bkind["']?\s*:\s*["']?(\w*NetworkPolicy|NetworkACL|Subnet|Vpc|` +
+var policyKind = regexp.MustCompile(`\bkind["']?\s*:\s*["']?(\w*NetworkPolicy|NetworkACL|Subnet|Vpc|NATGateway|RouteTable|` +
 	strings.Join(slices.Concat(slices.Collect(maps.Values(otherPolicies))...), "|") + `)(List)?\b`)
 
 // skip passes over an object of a kind that is not read, with a warning if it is a policy.

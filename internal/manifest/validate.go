@@ -53,6 +53,9 @@ func (a *assembly) validate() owners {
 	for _, pod := range a.pods {
 		a.validatePod(pod, addresses)
 	}
+	for _, pod := range a.pods {
+		a.claimLease(pod, addresses)
+	}
 	for _, s := range a.services {
 		for _, addr := range s.ClusterIPs {
 			key := vpcAddress{policy.DefaultVpc, addr}
@@ -131,5 +134,19 @@ func (a *assembly) validatePod(pod *newPod, addresses owners) {
 		default:
 			addresses[vpcAddress{vpc.Name, addr}] = e
 		}
+	}
+}
+
+// claimLease keeps a Pod's leased address from being given out. One that another object
+// has is left out and is no error, since the status of a stopped Pod may be stale.
+func (a *assembly) claimLease(pod *newPod, addresses owners) {
+	key := vpcAddress{policy.DefaultVpc, pod.Leased()}
+	switch other := addresses[key]; {
+	case !key.addr.IsValid():
+	case other == nil:
+		addresses[key] = pod.entry
+	default:
+		a.notices = append(a.notices, pod.entry.problem("status.conditions", "the leased address %s is left out, since it is that of %s", key.addr, other.origin))
+		pod.SetLeased(netip.Addr{})
 	}
 }

@@ -65,6 +65,8 @@ func (e *Evaluator) EnforcedLayer(kind LayerKind) *Layer {
 //
 // Audited objects decide a layer that has no enforced object, or whose enforced
 // objects allow what they deny.
+//
+// It does not say whether the flow leads anywhere, which [Model.Path] does.
 func (e *Evaluator) Evaluate(query Query) Verdict {
 	// This much is inlined, so the decisions stay on the stack of a caller that
 	// does not keep them. A matrix asks millions of times.
@@ -76,7 +78,53 @@ func (e *Evaluator) evaluate(query Query, decisions []Decision) Verdict {
 	if len(decisions) == 0 {
 		return Verdict{}
 	}
-	q, v := e.resolve(query), Verdict{Decisions: decisions}
+	if e.Direction == Egress && e.Vpc != nil && e.Vpc.Name != DefaultVpc {
+		if service := e.model.usableService(e.Vpc, query.Peer); service != nil {
+			return e.judgeVpcService(service, query, decisions)
+		}
+	}
+	return e.judge(e.resolve(query), decisions)
+}
+
+// judgeVpcService judges a flow from an overlay Pod to a Service that it may use. Unless the backend
+// is known, the one that fares worst decides a new flow, and the one that fares best an open flow.
+func (e *Evaluator) judgeVpcService(service *Service, query Query, decisions []Decision) Verdict {
+	backends := []netip.AddrPort{query.Backend}
+	if !query.Translated() {
+		backends = e.model.servicePath(service, query).Target.Backends
+	}
+	if len(backends) == 0 {
+		// The programs end such a flow before they ask any layer.
+		for i, layer := range e.Intended {
+			decisions[i] = Decision{Layer: layer.Kind, Action: Pass, By: layer.Owners, Unasked: true, Service: service}
+		}
+		return Verdict{Decisions: decisions}
+	}
+	decisive, outcome := backends[0], e.judgeVpcBackend(service, query, backends[0], decisions).Outcome
+	for _, backend := range backends[1:] {
+		if o := e.judgeVpcBackend(service, query, backend, decisions).Outcome; o != outcome && o < outcome == query.Open {
+			decisive, outcome = backend, o
+		}
+	}
+	return e.judgeVpcBackend(service, query, decisive, decisions)
+}
+
+// judgeVpcBackend has every layer judge the backend of a Vpc's own Service. For a shared
+// Service only Kubernetes's layers do, and the others judge its address, as in Vpc default.
+func (e *Evaluator) judgeVpcBackend(service *Service, query Query, backend netip.AddrPort, decisions []Decision) Verdict {
+	if service.Vpc() == DefaultVpc {
+		query.Backend = backend
+		return e.judge(resolved{Query: query, model: e.model, egress: true, shared: true}, decisions)
+	}
+	v := e.judge(e.resolve(Query{Peer: backend.Addr(), Protocol: query.Protocol, Port: backend.Port()}), decisions)
+	for i := range decisions {
+		decisions[i].Service, decisions[i].Backend = service, backend
+	}
+	return v
+}
+
+func (e *Evaluator) judge(q resolved, decisions []Decision) Verdict {
+	v := Verdict{Decisions: decisions}
 	e.decide(e.Enforced, q, decisions)
 	for i := range e.Enforced {
 		if !decisions[i].Allowed() {
@@ -124,17 +172,15 @@ func (e *Evaluator) decide(layers []Layer, q resolved, out []Decision) {
 	}
 }
 
-// decideKubernetes adds to the rules of Kubernetes's layers what they know in Vpc default:
-// the Pod's own node, and Services.
+// decideKubernetes adds to the rules of Kubernetes's layers what they know besides:
+// the Pod's own node, and the Services of Vpc default.
 func (e *Evaluator) decideKubernetes(layers []Layer, q resolved, out []Decision) {
 	switch {
-	case e.Vpc.Name != DefaultVpc:
-		e.ask(layers, q, out)
 	case e.Direction == Ingress && e.model.FromOwnNode(e.Pod, q.Query):
 		for i, layer := range layers {
 			out[i] = Decision{Layer: layer.Kind, Action: Allow, By: layer.Owners, Note: NoteOwnNode}
 		}
-	case e.Direction == Ingress:
+	case e.Direction == Ingress, e.Vpc.Name != DefaultVpc && !q.shared:
 		e.ask(layers, q, out)
 	case q.Translated():
 		e.askBackend(layers, q.Protocol, e.model.serviceOf(q.Query), q.Backend, out)
@@ -150,7 +196,7 @@ func (e *Evaluator) decideKubernetes(layers []Layer, q resolved, out []Decision)
 // ask takes a flow through Kubernetes's layers, and reports whether they allow it.
 // It goes on past a Deny of the Admin tier, to tell what that overrides.
 func (e *Evaluator) ask(layers []Layer, q resolved, out []Decision) bool {
-	if !q.identified && e.Vpc.Name == DefaultVpc && (layers[0].Kind.IsTier() || len(layers) > 1) {
+	if !q.identified && q.inDefault && (layers[0].Kind.IsTier() || len(layers) > 1) {
 		q.awaited = e.model.AwaitsPod(q.Peer)
 	}
 	allowed, ended := true, false
@@ -171,7 +217,7 @@ func (e *Evaluator) ask(layers []Layer, q resolved, out []Decision) bool {
 }
 
 func (e *Evaluator) askBackend(layers []Layer, protocol Protocol, service *Service, backend netip.AddrPort, out []Decision) bool {
-	allowed := e.ask(layers, e.resolve(Query{Peer: backend.Addr(), Protocol: protocol, Port: backend.Port()}), out)
+	allowed := e.ask(layers, e.resolveIn(e.model.Vpcs[DefaultVpc], Query{Peer: backend.Addr(), Protocol: protocol, Port: backend.Port()}), out)
 	for i := range out {
 		out[i].Service, out[i].Backend = service, backend
 	}
@@ -221,12 +267,21 @@ type resolved struct {
 	ports []NamedPort
 	// egress is set if the destination is the peer.
 	egress bool
+	// inDefault is set if Peer is an address of Vpc default, and shared if it is a shared Service's, seen from an overlay.
+	inDefault, shared bool
 }
 
-func (e *Evaluator) resolve(query Query) resolved {
-	q := resolved{Query: query, model: e.model, ports: e.Pod.Ports}
-	if pod := e.model.PodAt(e.Vpc, q.Peer); pod != nil {
+func (e *Evaluator) resolve(query Query) resolved { return e.resolveIn(e.Vpc, query) }
+
+// resolveIn looks for the peer in a Vpc.
+func (e *Evaluator) resolveIn(vpc *Vpc, query Query) resolved {
+	q := resolved{Query: query, model: e.model, ports: e.Pod.Ports, inDefault: vpc != nil && vpc.Name == DefaultVpc}
+	if pod := e.model.PodAt(vpc, q.Peer); pod != nil {
 		q.peer, q.identified = pod.Identity(), true
+		if pod.Leased() == q.Peer && e.model.VpcOf(pod) != vpc {
+			// A group has members only in its own Vpc.
+			q.peer.Groups = nil
+		}
 	}
 	if e.Direction == Egress {
 		q.ports, q.egress = q.peer.Ports, true

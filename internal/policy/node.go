@@ -23,9 +23,14 @@ func (m *Model) OnNodeOf(pod *Pod, addr netip.Addr) bool {
 	return node != nil && slices.Contains(node.Addresses, addr)
 }
 
-// FromOwnNode reports whether the node of a Pod itself opened a flow to it.
+// FromOwnNode reports whether the node of a Pod itself opened a flow to it. In an overlay, a flow
+// from the node's address is taken for the node's only if it is a probe, and no Pod there has that address.
 func (m *Model) FromOwnNode(pod *Pod, q Query) bool {
-	return q.Sender == SenderOwnNode || q.Sender == SenderByAddress && m.OnNodeOf(pod, q.Peer)
+	if q.Sender != SenderByAddress || !m.OnNodeOf(pod, q.Peer) {
+		return q.Sender == SenderOwnNode
+	}
+	vpc := m.VpcOf(pod)
+	return vpc == nil || vpc.Name == DefaultVpc || pod.Probed(q.Protocol, q.Port) && m.PodAt(vpc, q.Peer) == nil
 }
 
 // NATLimit says why a Pod's flows to a Service are judged by all of its backends. It is

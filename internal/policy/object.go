@@ -72,7 +72,7 @@ type Pod struct {
 	UID      string
 	Node     string
 	Workload Workload
-	// State decides no packet. It tells a probe which Pod to take.
+	// State tells a probe which Pod to take, and a Service which of two Pods at one address is ready.
 	State PodState
 	// Lease is what [Pod.Leased] returns. As four bytes it fits beside State, and so makes no Pod larger.
 	Lease [4]byte
@@ -124,6 +124,11 @@ func (p *Pod) SetLeased(addr netip.Addr) {
 	if p.Lease = [4]byte{}; addr.Is4() {
 		p.Lease = addr.As4()
 	}
+}
+
+// Probed reports whether the kubelet probes a port of the Pod. In an overlay, the node reaches no other.
+func (p *Pod) Probed(protocol Protocol, port uint16) bool {
+	return protocol == TCP && slices.Contains(p.ProbePorts, port)
 }
 
 // claims returns the Pod's addresses and its leased one, without repeats.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 )
 
 // NATGateway lets the Pods of a Vpc out to wherever a route sends them through it.
@@ -29,6 +30,14 @@ type Route struct {
 	// Gateway names a NATGateway.
 	Gateway string
 }
+
+// String returns the route as "DST via natGateway NAME".
+func (r Route) String() string {
+	return strings.TrimSpace(fmt.Sprintf("%s via %s %s", r.Dst, r.Via, r.Gateway))
+}
+
+// MaxRoutes is the most routes that a RouteTable may have.
+const MaxRoutes = 256
 
 // ViaNATGateway is the one type of next hop that routes.
 const ViaNATGateway = "natGateway"

@@ -120,8 +120,12 @@ func readyOrDraining(ready, draining []netip.AddrPort) []netip.AddrPort {
 	return ready
 }
 
-// Draining returns the backends of one port of a Service that are terminating and still serve, in both families.
+// Draining returns the backends of one port of a Service that are terminating and still serve,
+// in both families and as Vpc default sees them.
 func (m *Model) Draining(service *Service, port NamedPort) []netip.AddrPort {
+	if service.Vpc() != DefaultVpc {
+		return nil
+	}
 	var all []netip.AddrPort
 	for _, family := range Families() {
 		_, draining := m.backends(family, service, port)

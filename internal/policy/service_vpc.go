@@ -4,6 +4,8 @@ import (
 	"iter"
 	"net/netip"
 	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
 )
 
 // ServiceScope is what a Service says of the overlay Vpcs that may use it.
@@ -16,6 +18,10 @@ type ServiceScope struct {
 	Consumers []string
 	// AffinitySeconds is how long a client keeps its backend, or zero.
 	AffinitySeconds uint32
+	// Selector and PublishesUnready are set only in an overlay Vpc. They tell
+	// which of the slices' addresses stand for Pods of that Vpc.
+	Selector         map[string]string
+	PublishesUnready bool
 }
 
 // Sharing is what a Service's annotation says of sharing it.
@@ -79,8 +85,31 @@ func (p NamedPort) Balanced() bool { return p.Protocol == TCP || p.Protocol == U
 
 // VpcBackends returns, sorted, the backends over which the data plane balances one port of a Service
 // for an overlay Vpc: the ready ones, or else the draining ones. They are addresses of the Service's own Vpc.
+// Those of an overlay depend on its Pods as well as on the slices.
 func (m *Model) VpcBackends(service *Service, port NamedPort) []netip.AddrPort {
-	backends := readyOrDraining(m.backends(IPv4, service, port))
+	ready, draining := m.backends(IPv4, service, port)
+	if service.Vpc() != DefaultVpc {
+		ready, draining = m.withinVpc(service, ready, PodReady), m.withinVpc(service, draining, PodTerminating)
+	}
+	backends := readyOrDraining(ready, draining)
 	slices.SortFunc(backends, netip.AddrPort.Compare)
 	return slices.Compact(backends)
+}
+
+// withinVpc keeps the backends that are Pods of an overlay Service's Vpc. A slice lists the selected Pods
+// of every Vpc, and Vpcs share addresses, so the Vpc's Pod at an address must itself be selected.
+// If another is too, the entry may be that one's, and the Pod's own state decides.
+func (m *Model) withinVpc(service *Service, backends []netip.AddrPort, state PodState) []netip.AddrPort {
+	scope, selector := service.Scope, labels.ValidatedSetSelector(service.Scope.Selector)
+	return slices.DeleteFunc(backends, func(backend netip.AddrPort) bool {
+		own := m.PodAt(m.Vpcs[scope.Vpc], backend.Addr())
+		if own == nil || len(selector) == 0 {
+			return own == nil
+		}
+		selected := func(pod *Pod) bool {
+			return pod.Name.Namespace() == service.Namespace && pod.IPv4() == backend.Addr() && selector.Matches(labels.Set(pod.Labels))
+		}
+		twin := slices.ContainsFunc(m.byAddress[backend.Addr()], func(pod *Pod) bool { return pod != own && selected(pod) })
+		return !selected(own) || twin && own.State != state && !scope.PublishesUnready
+	})
 }

@@ -92,7 +92,7 @@ type Decision struct {
 	Fault string
 	// Note is set when NetworkPolicy decided without its rules.
 	Note Note
-	// Service is set when NetworkPolicy judged a Service's address, and Backend
+	// Service is set when the layer judged a Service's address, and Backend
 	// when that one of its backends decided. An open flow's Backend may outlast its Service.
 	Service *Service
 	Backend netip.AddrPort

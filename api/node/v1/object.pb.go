@@ -214,6 +214,8 @@ type Object struct {
 	//	*Object_HostPod
 	//	*Object_DepartedPod
 	//	*Object_ClusterPolicy
+	//	*Object_NatGateway
+	//	*Object_RouteTable
 	Kind          isObject_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -394,6 +396,24 @@ func (x *Object) GetClusterPolicy() *ClusterPolicySpec {
 	return nil
 }
 
+func (x *Object) GetNatGateway() *NatGatewaySpec {
+	if x != nil {
+		if x, ok := x.Kind.(*Object_NatGateway); ok {
+			return x.NatGateway
+		}
+	}
+	return nil
+}
+
+func (x *Object) GetRouteTable() *RouteTableSpec {
+	if x != nil {
+		if x, ok := x.Kind.(*Object_RouteTable); ok {
+			return x.RouteTable
+		}
+	}
+	return nil
+}
+
 type isObject_Kind interface {
 	isObject_Kind()
 }
@@ -452,6 +472,14 @@ type Object_ClusterPolicy struct {
 	ClusterPolicy *ClusterPolicySpec `protobuf:"bytes,190,opt,name=cluster_policy,json=clusterPolicy,proto3,oneof"`
 }
 
+type Object_NatGateway struct {
+	NatGateway *NatGatewaySpec `protobuf:"bytes,210,opt,name=nat_gateway,json=natGateway,proto3,oneof"`
+}
+
+type Object_RouteTable struct {
+	RouteTable *RouteTableSpec `protobuf:"bytes,211,opt,name=route_table,json=routeTable,proto3,oneof"`
+}
+
 func (*Object_Vpc) isObject_Kind() {}
 
 func (*Object_Subnet) isObject_Kind() {}
@@ -478,12 +506,18 @@ func (*Object_DepartedPod) isObject_Kind() {}
 
 func (*Object_ClusterPolicy) isObject_Kind() {}
 
+func (*Object_NatGateway) isObject_Kind() {}
+
+func (*Object_RouteTable) isObject_Kind() {}
+
 type VpcSpec struct {
 	state                 protoimpl.MessageState `protogen:"open.v1"`
 	Id                    uint32                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
 	EnforceSecurityGroups bool                   `protobuf:"varint,2,opt,name=enforce_security_groups,json=enforceSecurityGroups,proto3" json:"enforce_security_groups,omitempty"`
-	unknownFields         protoimpl.UnknownFields
-	sizeCache             protoimpl.SizeCache
+	// The Vpc consumes Services.
+	Services      bool `protobuf:"varint,210,opt,name=services,proto3" json:"services,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *VpcSpec) Reset() {
@@ -530,11 +564,20 @@ func (x *VpcSpec) GetEnforceSecurityGroups() bool {
 	return false
 }
 
+func (x *VpcSpec) GetServices() bool {
+	if x != nil {
+		return x.Services
+	}
+	return false
+}
+
 type SubnetSpec struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Vpc           string                 `protobuf:"bytes,1,opt,name=vpc,proto3" json:"vpc,omitempty"`
-	Cidr          string                 `protobuf:"bytes,2,opt,name=cidr,proto3" json:"cidr,omitempty"`
-	NetworkAcl    string                 `protobuf:"bytes,3,opt,name=network_acl,json=networkAcl,proto3" json:"network_acl,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Vpc        string                 `protobuf:"bytes,1,opt,name=vpc,proto3" json:"vpc,omitempty"`
+	Cidr       string                 `protobuf:"bytes,2,opt,name=cidr,proto3" json:"cidr,omitempty"`
+	NetworkAcl string                 `protobuf:"bytes,3,opt,name=network_acl,json=networkAcl,proto3" json:"network_acl,omitempty"`
+	// Empty for the table that has the Vpc's name.
+	RouteTable    string `protobuf:"bytes,210,opt,name=route_table,json=routeTable,proto3" json:"route_table,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -590,6 +633,109 @@ func (x *SubnetSpec) GetNetworkAcl() string {
 	return ""
 }
 
+func (x *SubnetSpec) GetRouteTable() string {
+	if x != nil {
+		return x.RouteTable
+	}
+	return ""
+}
+
+type NatGatewaySpec struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Vpc           string                 `protobuf:"bytes,1,opt,name=vpc,proto3" json:"vpc,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NatGatewaySpec) Reset() {
+	*x = NatGatewaySpec{}
+	mi := &file_api_node_v1_object_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NatGatewaySpec) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NatGatewaySpec) ProtoMessage() {}
+
+func (x *NatGatewaySpec) ProtoReflect() protoreflect.Message {
+	mi := &file_api_node_v1_object_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NatGatewaySpec.ProtoReflect.Descriptor instead.
+func (*NatGatewaySpec) Descriptor() ([]byte, []int) {
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *NatGatewaySpec) GetVpc() string {
+	if x != nil {
+		return x.Vpc
+	}
+	return ""
+}
+
+type RouteTableSpec struct {
+	state         protoimpl.MessageState  `protogen:"open.v1"`
+	Vpc           string                  `protobuf:"bytes,1,opt,name=vpc,proto3" json:"vpc,omitempty"`
+	Routes        []*RouteTableSpec_Route `protobuf:"bytes,2,rep,name=routes,proto3" json:"routes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RouteTableSpec) Reset() {
+	*x = RouteTableSpec{}
+	mi := &file_api_node_v1_object_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RouteTableSpec) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RouteTableSpec) ProtoMessage() {}
+
+func (x *RouteTableSpec) ProtoReflect() protoreflect.Message {
+	mi := &file_api_node_v1_object_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RouteTableSpec.ProtoReflect.Descriptor instead.
+func (*RouteTableSpec) Descriptor() ([]byte, []int) {
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *RouteTableSpec) GetVpc() string {
+	if x != nil {
+		return x.Vpc
+	}
+	return ""
+}
+
+func (x *RouteTableSpec) GetRoutes() []*RouteTableSpec_Route {
+	if x != nil {
+		return x.Routes
+	}
+	return nil
+}
+
 type RulesSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Vpc   string                 `protobuf:"bytes,1,opt,name=vpc,proto3" json:"vpc,omitempty"`
@@ -602,7 +748,7 @@ type RulesSpec struct {
 
 func (x *RulesSpec) Reset() {
 	*x = RulesSpec{}
-	mi := &file_api_node_v1_object_proto_msgTypes[5]
+	mi := &file_api_node_v1_object_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -614,7 +760,7 @@ func (x *RulesSpec) String() string {
 func (*RulesSpec) ProtoMessage() {}
 
 func (x *RulesSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[5]
+	mi := &file_api_node_v1_object_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -627,7 +773,7 @@ func (x *RulesSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RulesSpec.ProtoReflect.Descriptor instead.
 func (*RulesSpec) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{5}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *RulesSpec) GetVpc() string {
@@ -663,7 +809,7 @@ type Rules struct {
 
 func (x *Rules) Reset() {
 	*x = Rules{}
-	mi := &file_api_node_v1_object_proto_msgTypes[6]
+	mi := &file_api_node_v1_object_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -675,7 +821,7 @@ func (x *Rules) String() string {
 func (*Rules) ProtoMessage() {}
 
 func (x *Rules) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[6]
+	mi := &file_api_node_v1_object_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -688,7 +834,7 @@ func (x *Rules) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rules.ProtoReflect.Descriptor instead.
 func (*Rules) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{6}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Rules) GetRules() []*Rule {
@@ -727,7 +873,7 @@ type Rule struct {
 
 func (x *Rule) Reset() {
 	*x = Rule{}
-	mi := &file_api_node_v1_object_proto_msgTypes[7]
+	mi := &file_api_node_v1_object_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -739,7 +885,7 @@ func (x *Rule) String() string {
 func (*Rule) ProtoMessage() {}
 
 func (x *Rule) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[7]
+	mi := &file_api_node_v1_object_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -752,7 +898,7 @@ func (x *Rule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rule.ProtoReflect.Descriptor instead.
 func (*Rule) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{7}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Rule) GetNumber() uint32 {
@@ -825,7 +971,7 @@ type Peer struct {
 
 func (x *Peer) Reset() {
 	*x = Peer{}
-	mi := &file_api_node_v1_object_proto_msgTypes[8]
+	mi := &file_api_node_v1_object_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -837,7 +983,7 @@ func (x *Peer) String() string {
 func (*Peer) ProtoMessage() {}
 
 func (x *Peer) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[8]
+	mi := &file_api_node_v1_object_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -850,7 +996,7 @@ func (x *Peer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Peer.ProtoReflect.Descriptor instead.
 func (*Peer) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{8}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Peer) GetCidr() string {
@@ -900,7 +1046,7 @@ type PodSelector struct {
 
 func (x *PodSelector) Reset() {
 	*x = PodSelector{}
-	mi := &file_api_node_v1_object_proto_msgTypes[9]
+	mi := &file_api_node_v1_object_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -912,7 +1058,7 @@ func (x *PodSelector) String() string {
 func (*PodSelector) ProtoMessage() {}
 
 func (x *PodSelector) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[9]
+	mi := &file_api_node_v1_object_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -925,7 +1071,7 @@ func (x *PodSelector) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodSelector.ProtoReflect.Descriptor instead.
 func (*PodSelector) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{9}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *PodSelector) GetPods() string {
@@ -956,7 +1102,7 @@ type Port struct {
 
 func (x *Port) Reset() {
 	*x = Port{}
-	mi := &file_api_node_v1_object_proto_msgTypes[10]
+	mi := &file_api_node_v1_object_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -968,7 +1114,7 @@ func (x *Port) String() string {
 func (*Port) ProtoMessage() {}
 
 func (x *Port) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[10]
+	mi := &file_api_node_v1_object_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -981,7 +1127,7 @@ func (x *Port) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Port.ProtoReflect.Descriptor instead.
 func (*Port) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{10}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Port) GetProto() uint32 {
@@ -1021,7 +1167,7 @@ type NamespaceSpec struct {
 
 func (x *NamespaceSpec) Reset() {
 	*x = NamespaceSpec{}
-	mi := &file_api_node_v1_object_proto_msgTypes[11]
+	mi := &file_api_node_v1_object_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1033,7 +1179,7 @@ func (x *NamespaceSpec) String() string {
 func (*NamespaceSpec) ProtoMessage() {}
 
 func (x *NamespaceSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[11]
+	mi := &file_api_node_v1_object_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1046,7 +1192,7 @@ func (x *NamespaceSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NamespaceSpec.ProtoReflect.Descriptor instead.
 func (*NamespaceSpec) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{11}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *NamespaceSpec) GetLabels() map[string]string {
@@ -1073,15 +1219,17 @@ type PodSpec struct {
 	// The Pod's addresses besides that one.
 	OtherAddresses [][]byte `protobuf:"bytes,10,rep,name=other_addresses,json=otherAddresses,proto3" json:"other_addresses,omitempty"`
 	// Kind/namespace/name, or empty for a Pod that has no owner.
-	Workload      string   `protobuf:"bytes,11,opt,name=workload,proto3" json:"workload,omitempty"`
-	State         PodState `protobuf:"varint,105,opt,name=state,proto3,enum=juneau.node.v1.PodState" json:"state,omitempty"`
+	Workload string   `protobuf:"bytes,11,opt,name=workload,proto3" json:"workload,omitempty"`
+	State    PodState `protobuf:"varint,105,opt,name=state,proto3,enum=juneau.node.v1.PodState" json:"state,omitempty"`
+	// The IPv4 address that a Pod of an overlay has in Vpc default.
+	Leased        []byte `protobuf:"bytes,210,opt,name=leased,proto3" json:"leased,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PodSpec) Reset() {
 	*x = PodSpec{}
-	mi := &file_api_node_v1_object_proto_msgTypes[12]
+	mi := &file_api_node_v1_object_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1093,7 +1241,7 @@ func (x *PodSpec) String() string {
 func (*PodSpec) ProtoMessage() {}
 
 func (x *PodSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[12]
+	mi := &file_api_node_v1_object_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1106,7 +1254,7 @@ func (x *PodSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodSpec.ProtoReflect.Descriptor instead.
 func (*PodSpec) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{12}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *PodSpec) GetUid() string {
@@ -1193,6 +1341,13 @@ func (x *PodSpec) GetState() PodState {
 	return PodState_POD_STATE_UNSPECIFIED
 }
 
+func (x *PodSpec) GetLeased() []byte {
+	if x != nil {
+		return x.Leased
+	}
+	return nil
+}
+
 type NodeSpec struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Addresses [][]byte               `protobuf:"bytes,1,rep,name=addresses,proto3" json:"addresses,omitempty"`
@@ -1210,7 +1365,7 @@ type NodeSpec struct {
 
 func (x *NodeSpec) Reset() {
 	*x = NodeSpec{}
-	mi := &file_api_node_v1_object_proto_msgTypes[13]
+	mi := &file_api_node_v1_object_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1222,7 +1377,7 @@ func (x *NodeSpec) String() string {
 func (*NodeSpec) ProtoMessage() {}
 
 func (x *NodeSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[13]
+	mi := &file_api_node_v1_object_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1235,7 +1390,7 @@ func (x *NodeSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeSpec.ProtoReflect.Descriptor instead.
 func (*NodeSpec) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{13}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *NodeSpec) GetAddresses() [][]byte {
@@ -1299,7 +1454,7 @@ type ClusterPolicySpec struct {
 
 func (x *ClusterPolicySpec) Reset() {
 	*x = ClusterPolicySpec{}
-	mi := &file_api_node_v1_object_proto_msgTypes[14]
+	mi := &file_api_node_v1_object_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1311,7 +1466,7 @@ func (x *ClusterPolicySpec) String() string {
 func (*ClusterPolicySpec) ProtoMessage() {}
 
 func (x *ClusterPolicySpec) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[14]
+	mi := &file_api_node_v1_object_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1324,7 +1479,7 @@ func (x *ClusterPolicySpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterPolicySpec.ProtoReflect.Descriptor instead.
 func (*ClusterPolicySpec) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{14}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ClusterPolicySpec) GetKind() string {
@@ -1388,7 +1543,7 @@ type NetworkPolicySpec struct {
 
 func (x *NetworkPolicySpec) Reset() {
 	*x = NetworkPolicySpec{}
-	mi := &file_api_node_v1_object_proto_msgTypes[15]
+	mi := &file_api_node_v1_object_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1400,7 +1555,7 @@ func (x *NetworkPolicySpec) String() string {
 func (*NetworkPolicySpec) ProtoMessage() {}
 
 func (x *NetworkPolicySpec) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[15]
+	mi := &file_api_node_v1_object_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1413,7 +1568,7 @@ func (x *NetworkPolicySpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NetworkPolicySpec.ProtoReflect.Descriptor instead.
 func (*NetworkPolicySpec) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{15}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *NetworkPolicySpec) GetPodSelector() string {
@@ -1439,20 +1594,22 @@ func (x *NetworkPolicySpec) GetEgress() *Rules {
 
 // IPv6 addresses have fields of their own, since an older client takes the others for IPv4.
 type ServiceSpec struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	ClusterIp     []byte                 `protobuf:"bytes,1,opt,name=cluster_ip,json=clusterIp,proto3" json:"cluster_ip,omitempty"`
-	ExternalIps   [][]byte               `protobuf:"bytes,2,rep,name=external_ips,json=externalIps,proto3" json:"external_ips,omitempty"`
-	Ports         []*NamedPort           `protobuf:"bytes,3,rep,name=ports,proto3" json:"ports,omitempty"`
-	NodePorts     []*NamedPort           `protobuf:"bytes,90,rep,name=node_ports,json=nodePorts,proto3" json:"node_ports,omitempty"`
-	ClusterIpv6   []byte                 `protobuf:"bytes,140,opt,name=cluster_ipv6,json=clusterIpv6,proto3" json:"cluster_ipv6,omitempty"`
-	ExternalIpv6  [][]byte               `protobuf:"bytes,141,rep,name=external_ipv6,json=externalIpv6,proto3" json:"external_ipv6,omitempty"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	ClusterIp    []byte                 `protobuf:"bytes,1,opt,name=cluster_ip,json=clusterIp,proto3" json:"cluster_ip,omitempty"`
+	ExternalIps  [][]byte               `protobuf:"bytes,2,rep,name=external_ips,json=externalIps,proto3" json:"external_ips,omitempty"`
+	Ports        []*NamedPort           `protobuf:"bytes,3,rep,name=ports,proto3" json:"ports,omitempty"`
+	NodePorts    []*NamedPort           `protobuf:"bytes,90,rep,name=node_ports,json=nodePorts,proto3" json:"node_ports,omitempty"`
+	ClusterIpv6  []byte                 `protobuf:"bytes,140,opt,name=cluster_ipv6,json=clusterIpv6,proto3" json:"cluster_ipv6,omitempty"`
+	ExternalIpv6 [][]byte               `protobuf:"bytes,141,rep,name=external_ipv6,json=externalIpv6,proto3" json:"external_ipv6,omitempty"`
+	// Absent for a Service that says nothing of Vpcs.
+	Scope         *ServiceScope `protobuf:"bytes,210,opt,name=scope,proto3" json:"scope,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ServiceSpec) Reset() {
 	*x = ServiceSpec{}
-	mi := &file_api_node_v1_object_proto_msgTypes[16]
+	mi := &file_api_node_v1_object_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1464,7 +1621,7 @@ func (x *ServiceSpec) String() string {
 func (*ServiceSpec) ProtoMessage() {}
 
 func (x *ServiceSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[16]
+	mi := &file_api_node_v1_object_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1477,7 +1634,7 @@ func (x *ServiceSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceSpec.ProtoReflect.Descriptor instead.
 func (*ServiceSpec) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{16}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ServiceSpec) GetClusterIp() []byte {
@@ -1522,6 +1679,102 @@ func (x *ServiceSpec) GetExternalIpv6() [][]byte {
 	return nil
 }
 
+func (x *ServiceSpec) GetScope() *ServiceScope {
+	if x != nil {
+		return x.Scope
+	}
+	return nil
+}
+
+// What a Service says to overlay Vpcs.
+type ServiceScope struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The owner. Empty for Vpc default.
+	Vpc string `protobuf:"bytes,1,opt,name=vpc,proto3" json:"vpc,omitempty"`
+	// Absent without the annotation.
+	Shared *bool `protobuf:"varint,2,opt,name=shared,proto3,oneof" json:"shared,omitempty"`
+	// The only Vpcs that may use a shared Service. Empty for all.
+	Consumers       []string `protobuf:"bytes,3,rep,name=consumers,proto3" json:"consumers,omitempty"`
+	AffinitySeconds uint32   `protobuf:"varint,4,opt,name=affinity_seconds,json=affinitySeconds,proto3" json:"affinity_seconds,omitempty"`
+	// These two are set only for a Service of an overlay.
+	Selector         map[string]string `protobuf:"bytes,5,rep,name=selector,proto3" json:"selector,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	PublishesUnready bool              `protobuf:"varint,6,opt,name=publishes_unready,json=publishesUnready,proto3" json:"publishes_unready,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *ServiceScope) Reset() {
+	*x = ServiceScope{}
+	mi := &file_api_node_v1_object_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ServiceScope) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ServiceScope) ProtoMessage() {}
+
+func (x *ServiceScope) ProtoReflect() protoreflect.Message {
+	mi := &file_api_node_v1_object_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ServiceScope.ProtoReflect.Descriptor instead.
+func (*ServiceScope) Descriptor() ([]byte, []int) {
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *ServiceScope) GetVpc() string {
+	if x != nil {
+		return x.Vpc
+	}
+	return ""
+}
+
+func (x *ServiceScope) GetShared() bool {
+	if x != nil && x.Shared != nil {
+		return *x.Shared
+	}
+	return false
+}
+
+func (x *ServiceScope) GetConsumers() []string {
+	if x != nil {
+		return x.Consumers
+	}
+	return nil
+}
+
+func (x *ServiceScope) GetAffinitySeconds() uint32 {
+	if x != nil {
+		return x.AffinitySeconds
+	}
+	return 0
+}
+
+func (x *ServiceScope) GetSelector() map[string]string {
+	if x != nil {
+		return x.Selector
+	}
+	return nil
+}
+
+func (x *ServiceScope) GetPublishesUnready() bool {
+	if x != nil {
+		return x.PublishesUnready
+	}
+	return false
+}
+
 type EndpointSliceSpec struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Service string                 `protobuf:"bytes,1,opt,name=service,proto3" json:"service,omitempty"`
@@ -1538,7 +1791,7 @@ type EndpointSliceSpec struct {
 
 func (x *EndpointSliceSpec) Reset() {
 	*x = EndpointSliceSpec{}
-	mi := &file_api_node_v1_object_proto_msgTypes[17]
+	mi := &file_api_node_v1_object_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1550,7 +1803,7 @@ func (x *EndpointSliceSpec) String() string {
 func (*EndpointSliceSpec) ProtoMessage() {}
 
 func (x *EndpointSliceSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[17]
+	mi := &file_api_node_v1_object_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1563,7 +1816,7 @@ func (x *EndpointSliceSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndpointSliceSpec.ProtoReflect.Descriptor instead.
 func (*EndpointSliceSpec) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{17}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *EndpointSliceSpec) GetService() string {
@@ -1619,7 +1872,7 @@ type NamedPort struct {
 
 func (x *NamedPort) Reset() {
 	*x = NamedPort{}
-	mi := &file_api_node_v1_object_proto_msgTypes[18]
+	mi := &file_api_node_v1_object_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1631,7 +1884,7 @@ func (x *NamedPort) String() string {
 func (*NamedPort) ProtoMessage() {}
 
 func (x *NamedPort) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[18]
+	mi := &file_api_node_v1_object_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1644,7 +1897,7 @@ func (x *NamedPort) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NamedPort.ProtoReflect.Descriptor instead.
 func (*NamedPort) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{18}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *NamedPort) GetName() string {
@@ -1676,7 +1929,7 @@ type ListRuleHitsRequest struct {
 
 func (x *ListRuleHitsRequest) Reset() {
 	*x = ListRuleHitsRequest{}
-	mi := &file_api_node_v1_object_proto_msgTypes[19]
+	mi := &file_api_node_v1_object_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1688,7 +1941,7 @@ func (x *ListRuleHitsRequest) String() string {
 func (*ListRuleHitsRequest) ProtoMessage() {}
 
 func (x *ListRuleHitsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[19]
+	mi := &file_api_node_v1_object_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1701,7 +1954,7 @@ func (x *ListRuleHitsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRuleHitsRequest.ProtoReflect.Descriptor instead.
 func (*ListRuleHitsRequest) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{19}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{22}
 }
 
 type ListRuleHitsResponse struct {
@@ -1713,7 +1966,7 @@ type ListRuleHitsResponse struct {
 
 func (x *ListRuleHitsResponse) Reset() {
 	*x = ListRuleHitsResponse{}
-	mi := &file_api_node_v1_object_proto_msgTypes[20]
+	mi := &file_api_node_v1_object_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1725,7 +1978,7 @@ func (x *ListRuleHitsResponse) String() string {
 func (*ListRuleHitsResponse) ProtoMessage() {}
 
 func (x *ListRuleHitsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[20]
+	mi := &file_api_node_v1_object_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1738,7 +1991,7 @@ func (x *ListRuleHitsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRuleHitsResponse.ProtoReflect.Descriptor instead.
 func (*ListRuleHitsResponse) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{20}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ListRuleHitsResponse) GetRules() []*RuleHits {
@@ -1764,7 +2017,7 @@ type RuleHits struct {
 
 func (x *RuleHits) Reset() {
 	*x = RuleHits{}
-	mi := &file_api_node_v1_object_proto_msgTypes[21]
+	mi := &file_api_node_v1_object_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1776,7 +2029,7 @@ func (x *RuleHits) String() string {
 func (*RuleHits) ProtoMessage() {}
 
 func (x *RuleHits) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[21]
+	mi := &file_api_node_v1_object_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1789,7 +2042,7 @@ func (x *RuleHits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RuleHits.ProtoReflect.Descriptor instead.
 func (*RuleHits) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{21}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *RuleHits) GetObject() string {
@@ -1820,6 +2073,67 @@ func (x *RuleHits) GetHits() uint64 {
 	return 0
 }
 
+type RouteTableSpec_Route struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Dst   string                 `protobuf:"bytes,1,opt,name=dst,proto3" json:"dst,omitempty"`
+	// The type of the next hop.
+	Via           string `protobuf:"bytes,2,opt,name=via,proto3" json:"via,omitempty"`
+	NatGateway    string `protobuf:"bytes,3,opt,name=nat_gateway,json=natGateway,proto3" json:"nat_gateway,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RouteTableSpec_Route) Reset() {
+	*x = RouteTableSpec_Route{}
+	mi := &file_api_node_v1_object_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RouteTableSpec_Route) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RouteTableSpec_Route) ProtoMessage() {}
+
+func (x *RouteTableSpec_Route) ProtoReflect() protoreflect.Message {
+	mi := &file_api_node_v1_object_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RouteTableSpec_Route.ProtoReflect.Descriptor instead.
+func (*RouteTableSpec_Route) Descriptor() ([]byte, []int) {
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{6, 0}
+}
+
+func (x *RouteTableSpec_Route) GetDst() string {
+	if x != nil {
+		return x.Dst
+	}
+	return ""
+}
+
+func (x *RouteTableSpec_Route) GetVia() string {
+	if x != nil {
+		return x.Via
+	}
+	return ""
+}
+
+func (x *RouteTableSpec_Route) GetNatGateway() string {
+	if x != nil {
+		return x.NatGateway
+	}
+	return ""
+}
+
 var File_api_node_v1_object_proto protoreflect.FileDescriptor
 
 const file_api_node_v1_object_proto_rawDesc = "" +
@@ -1833,7 +2147,7 @@ const file_api_node_v1_object_proto_rawDesc = "" +
 	"namespaces\x18i \x03(\tR\n" +
 	"namespaces\"G\n" +
 	"\x13ListObjectsResponse\x120\n" +
-	"\aobjects\x18\x01 \x03(\v2\x16.juneau.node.v1.ObjectR\aobjects\"\xf4\x06\n" +
+	"\aobjects\x18\x01 \x03(\v2\x16.juneau.node.v1.ObjectR\aobjects\"\xfc\a\n" +
 	"\x06Object\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
@@ -1852,17 +2166,34 @@ const file_api_node_v1_object_proto_rawDesc = "" +
 	"\x0eendpoint_slice\x18\x13 \x01(\v2!.juneau.node.v1.EndpointSliceSpecH\x00R\rendpointSlice\x124\n" +
 	"\bhost_pod\x18Z \x01(\v2\x17.juneau.node.v1.PodSpecH\x00R\ahostPod\x12<\n" +
 	"\fdeparted_pod\x18[ \x01(\v2\x17.juneau.node.v1.PodSpecH\x00R\vdepartedPod\x12K\n" +
-	"\x0ecluster_policy\x18\xbe\x01 \x01(\v2!.juneau.node.v1.ClusterPolicySpecH\x00R\rclusterPolicyB\x06\n" +
-	"\x04kind\"Q\n" +
+	"\x0ecluster_policy\x18\xbe\x01 \x01(\v2!.juneau.node.v1.ClusterPolicySpecH\x00R\rclusterPolicy\x12B\n" +
+	"\vnat_gateway\x18\xd2\x01 \x01(\v2\x1e.juneau.node.v1.NatGatewaySpecH\x00R\n" +
+	"natGateway\x12B\n" +
+	"\vroute_table\x18\xd3\x01 \x01(\v2\x1e.juneau.node.v1.RouteTableSpecH\x00R\n" +
+	"routeTableB\x06\n" +
+	"\x04kind\"n\n" +
 	"\aVpcSpec\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x126\n" +
-	"\x17enforce_security_groups\x18\x02 \x01(\bR\x15enforceSecurityGroups\"S\n" +
+	"\x17enforce_security_groups\x18\x02 \x01(\bR\x15enforceSecurityGroups\x12\x1b\n" +
+	"\bservices\x18\xd2\x01 \x01(\bR\bservices\"u\n" +
 	"\n" +
 	"SubnetSpec\x12\x10\n" +
 	"\x03vpc\x18\x01 \x01(\tR\x03vpc\x12\x12\n" +
 	"\x04cidr\x18\x02 \x01(\tR\x04cidr\x12\x1f\n" +
 	"\vnetwork_acl\x18\x03 \x01(\tR\n" +
-	"networkAcl\"}\n" +
+	"networkAcl\x12 \n" +
+	"\vroute_table\x18\xd2\x01 \x01(\tR\n" +
+	"routeTable\"\"\n" +
+	"\x0eNatGatewaySpec\x12\x10\n" +
+	"\x03vpc\x18\x01 \x01(\tR\x03vpc\"\xae\x01\n" +
+	"\x0eRouteTableSpec\x12\x10\n" +
+	"\x03vpc\x18\x01 \x01(\tR\x03vpc\x12<\n" +
+	"\x06routes\x18\x02 \x03(\v2$.juneau.node.v1.RouteTableSpec.RouteR\x06routes\x1aL\n" +
+	"\x05Route\x12\x10\n" +
+	"\x03dst\x18\x01 \x01(\tR\x03dst\x12\x10\n" +
+	"\x03via\x18\x02 \x01(\tR\x03via\x12\x1f\n" +
+	"\vnat_gateway\x18\x03 \x01(\tR\n" +
+	"natGateway\"}\n" +
 	"\tRulesSpec\x12\x10\n" +
 	"\x03vpc\x18\x01 \x01(\tR\x03vpc\x12/\n" +
 	"\aingress\x18\x02 \x01(\v2\x15.juneau.node.v1.RulesR\aingress\x12-\n" +
@@ -1902,7 +2233,7 @@ const file_api_node_v1_object_proto_rawDesc = "" +
 	"\x06labels\x18\x01 \x03(\v2).juneau.node.v1.NamespaceSpec.LabelsEntryR\x06labels\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe8\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x81\x04\n" +
 	"\aPodSpec\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x18\n" +
@@ -1918,7 +2249,8 @@ const file_api_node_v1_object_proto_rawDesc = "" +
 	"\x0fother_addresses\x18\n" +
 	" \x03(\fR\x0eotherAddresses\x12\x1a\n" +
 	"\bworkload\x18\v \x01(\tR\bworkload\x12.\n" +
-	"\x05state\x18i \x01(\x0e2\x18.juneau.node.v1.PodStateR\x05state\x1a9\n" +
+	"\x05state\x18i \x01(\x0e2\x18.juneau.node.v1.PodStateR\x05state\x12\x17\n" +
+	"\x06leased\x18\xd2\x01 \x01(\fR\x06leased\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb8\x02\n" +
@@ -1945,7 +2277,7 @@ const file_api_node_v1_object_proto_rawDesc = "" +
 	"\x11NetworkPolicySpec\x12!\n" +
 	"\fpod_selector\x18\x01 \x01(\tR\vpodSelector\x12/\n" +
 	"\aingress\x18\x02 \x01(\v2\x15.juneau.node.v1.RulesR\aingress\x12-\n" +
-	"\x06egress\x18\x03 \x01(\v2\x15.juneau.node.v1.RulesR\x06egress\"\x84\x02\n" +
+	"\x06egress\x18\x03 \x01(\v2\x15.juneau.node.v1.RulesR\x06egress\"\xb9\x02\n" +
 	"\vServiceSpec\x12\x1d\n" +
 	"\n" +
 	"cluster_ip\x18\x01 \x01(\fR\tclusterIp\x12!\n" +
@@ -1954,7 +2286,19 @@ const file_api_node_v1_object_proto_rawDesc = "" +
 	"\n" +
 	"node_ports\x18Z \x03(\v2\x19.juneau.node.v1.NamedPortR\tnodePorts\x12\"\n" +
 	"\fcluster_ipv6\x18\x8c\x01 \x01(\fR\vclusterIpv6\x12$\n" +
-	"\rexternal_ipv6\x18\x8d\x01 \x03(\fR\fexternalIpv6\"\xd6\x01\n" +
+	"\rexternal_ipv6\x18\x8d\x01 \x03(\fR\fexternalIpv6\x123\n" +
+	"\x05scope\x18\xd2\x01 \x01(\v2\x1c.juneau.node.v1.ServiceScopeR\x05scope\"\xc3\x02\n" +
+	"\fServiceScope\x12\x10\n" +
+	"\x03vpc\x18\x01 \x01(\tR\x03vpc\x12\x1b\n" +
+	"\x06shared\x18\x02 \x01(\bH\x00R\x06shared\x88\x01\x01\x12\x1c\n" +
+	"\tconsumers\x18\x03 \x03(\tR\tconsumers\x12)\n" +
+	"\x10affinity_seconds\x18\x04 \x01(\rR\x0faffinitySeconds\x12F\n" +
+	"\bselector\x18\x05 \x03(\v2*.juneau.node.v1.ServiceScope.SelectorEntryR\bselector\x12+\n" +
+	"\x11publishes_unready\x18\x06 \x01(\bR\x10publishesUnready\x1a;\n" +
+	"\rSelectorEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\t\n" +
+	"\a_shared\"\xd6\x01\n" +
 	"\x11EndpointSliceSpec\x12\x18\n" +
 	"\aservice\x18\x01 \x01(\tR\aservice\x12/\n" +
 	"\x05ports\x18\x02 \x03(\v2\x19.juneau.node.v1.NamedPortR\x05ports\x12\x14\n" +
@@ -1993,7 +2337,7 @@ func file_api_node_v1_object_proto_rawDescGZIP() []byte {
 }
 
 var file_api_node_v1_object_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_api_node_v1_object_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_api_node_v1_object_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_api_node_v1_object_proto_goTypes = []any{
 	(PodState)(0),                // 0: juneau.node.v1.PodState
 	(*ListObjectsRequest)(nil),   // 1: juneau.node.v1.ListObjectsRequest
@@ -2001,67 +2345,77 @@ var file_api_node_v1_object_proto_goTypes = []any{
 	(*Object)(nil),               // 3: juneau.node.v1.Object
 	(*VpcSpec)(nil),              // 4: juneau.node.v1.VpcSpec
 	(*SubnetSpec)(nil),           // 5: juneau.node.v1.SubnetSpec
-	(*RulesSpec)(nil),            // 6: juneau.node.v1.RulesSpec
-	(*Rules)(nil),                // 7: juneau.node.v1.Rules
-	(*Rule)(nil),                 // 8: juneau.node.v1.Rule
-	(*Peer)(nil),                 // 9: juneau.node.v1.Peer
-	(*PodSelector)(nil),          // 10: juneau.node.v1.PodSelector
-	(*Port)(nil),                 // 11: juneau.node.v1.Port
-	(*NamespaceSpec)(nil),        // 12: juneau.node.v1.NamespaceSpec
-	(*PodSpec)(nil),              // 13: juneau.node.v1.PodSpec
-	(*NodeSpec)(nil),             // 14: juneau.node.v1.NodeSpec
-	(*ClusterPolicySpec)(nil),    // 15: juneau.node.v1.ClusterPolicySpec
-	(*NetworkPolicySpec)(nil),    // 16: juneau.node.v1.NetworkPolicySpec
-	(*ServiceSpec)(nil),          // 17: juneau.node.v1.ServiceSpec
-	(*EndpointSliceSpec)(nil),    // 18: juneau.node.v1.EndpointSliceSpec
-	(*NamedPort)(nil),            // 19: juneau.node.v1.NamedPort
-	(*ListRuleHitsRequest)(nil),  // 20: juneau.node.v1.ListRuleHitsRequest
-	(*ListRuleHitsResponse)(nil), // 21: juneau.node.v1.ListRuleHitsResponse
-	(*RuleHits)(nil),             // 22: juneau.node.v1.RuleHits
-	nil,                          // 23: juneau.node.v1.NamespaceSpec.LabelsEntry
-	nil,                          // 24: juneau.node.v1.PodSpec.LabelsEntry
-	nil,                          // 25: juneau.node.v1.NodeSpec.LabelsEntry
+	(*NatGatewaySpec)(nil),       // 6: juneau.node.v1.NatGatewaySpec
+	(*RouteTableSpec)(nil),       // 7: juneau.node.v1.RouteTableSpec
+	(*RulesSpec)(nil),            // 8: juneau.node.v1.RulesSpec
+	(*Rules)(nil),                // 9: juneau.node.v1.Rules
+	(*Rule)(nil),                 // 10: juneau.node.v1.Rule
+	(*Peer)(nil),                 // 11: juneau.node.v1.Peer
+	(*PodSelector)(nil),          // 12: juneau.node.v1.PodSelector
+	(*Port)(nil),                 // 13: juneau.node.v1.Port
+	(*NamespaceSpec)(nil),        // 14: juneau.node.v1.NamespaceSpec
+	(*PodSpec)(nil),              // 15: juneau.node.v1.PodSpec
+	(*NodeSpec)(nil),             // 16: juneau.node.v1.NodeSpec
+	(*ClusterPolicySpec)(nil),    // 17: juneau.node.v1.ClusterPolicySpec
+	(*NetworkPolicySpec)(nil),    // 18: juneau.node.v1.NetworkPolicySpec
+	(*ServiceSpec)(nil),          // 19: juneau.node.v1.ServiceSpec
+	(*ServiceScope)(nil),         // 20: juneau.node.v1.ServiceScope
+	(*EndpointSliceSpec)(nil),    // 21: juneau.node.v1.EndpointSliceSpec
+	(*NamedPort)(nil),            // 22: juneau.node.v1.NamedPort
+	(*ListRuleHitsRequest)(nil),  // 23: juneau.node.v1.ListRuleHitsRequest
+	(*ListRuleHitsResponse)(nil), // 24: juneau.node.v1.ListRuleHitsResponse
+	(*RuleHits)(nil),             // 25: juneau.node.v1.RuleHits
+	(*RouteTableSpec_Route)(nil), // 26: juneau.node.v1.RouteTableSpec.Route
+	nil,                          // 27: juneau.node.v1.NamespaceSpec.LabelsEntry
+	nil,                          // 28: juneau.node.v1.PodSpec.LabelsEntry
+	nil,                          // 29: juneau.node.v1.NodeSpec.LabelsEntry
+	nil,                          // 30: juneau.node.v1.ServiceScope.SelectorEntry
 }
 var file_api_node_v1_object_proto_depIdxs = []int32{
 	3,  // 0: juneau.node.v1.ListObjectsResponse.objects:type_name -> juneau.node.v1.Object
 	4,  // 1: juneau.node.v1.Object.vpc:type_name -> juneau.node.v1.VpcSpec
 	5,  // 2: juneau.node.v1.Object.subnet:type_name -> juneau.node.v1.SubnetSpec
-	6,  // 3: juneau.node.v1.Object.network_acl:type_name -> juneau.node.v1.RulesSpec
-	6,  // 4: juneau.node.v1.Object.security_group:type_name -> juneau.node.v1.RulesSpec
-	12, // 5: juneau.node.v1.Object.namespace_spec:type_name -> juneau.node.v1.NamespaceSpec
-	13, // 6: juneau.node.v1.Object.pod:type_name -> juneau.node.v1.PodSpec
-	14, // 7: juneau.node.v1.Object.node:type_name -> juneau.node.v1.NodeSpec
-	16, // 8: juneau.node.v1.Object.network_policy:type_name -> juneau.node.v1.NetworkPolicySpec
-	17, // 9: juneau.node.v1.Object.service:type_name -> juneau.node.v1.ServiceSpec
-	18, // 10: juneau.node.v1.Object.endpoint_slice:type_name -> juneau.node.v1.EndpointSliceSpec
-	13, // 11: juneau.node.v1.Object.host_pod:type_name -> juneau.node.v1.PodSpec
-	13, // 12: juneau.node.v1.Object.departed_pod:type_name -> juneau.node.v1.PodSpec
-	15, // 13: juneau.node.v1.Object.cluster_policy:type_name -> juneau.node.v1.ClusterPolicySpec
-	7,  // 14: juneau.node.v1.RulesSpec.ingress:type_name -> juneau.node.v1.Rules
-	7,  // 15: juneau.node.v1.RulesSpec.egress:type_name -> juneau.node.v1.Rules
-	8,  // 16: juneau.node.v1.Rules.rules:type_name -> juneau.node.v1.Rule
-	9,  // 17: juneau.node.v1.Rule.peers:type_name -> juneau.node.v1.Peer
-	11, // 18: juneau.node.v1.Rule.ports:type_name -> juneau.node.v1.Port
-	10, // 19: juneau.node.v1.Peer.selector:type_name -> juneau.node.v1.PodSelector
-	23, // 20: juneau.node.v1.NamespaceSpec.labels:type_name -> juneau.node.v1.NamespaceSpec.LabelsEntry
-	24, // 21: juneau.node.v1.PodSpec.labels:type_name -> juneau.node.v1.PodSpec.LabelsEntry
-	19, // 22: juneau.node.v1.PodSpec.ports:type_name -> juneau.node.v1.NamedPort
-	0,  // 23: juneau.node.v1.PodSpec.state:type_name -> juneau.node.v1.PodState
-	25, // 24: juneau.node.v1.NodeSpec.labels:type_name -> juneau.node.v1.NodeSpec.LabelsEntry
-	10, // 25: juneau.node.v1.ClusterPolicySpec.subject:type_name -> juneau.node.v1.PodSelector
-	7,  // 26: juneau.node.v1.ClusterPolicySpec.ingress:type_name -> juneau.node.v1.Rules
-	7,  // 27: juneau.node.v1.ClusterPolicySpec.egress:type_name -> juneau.node.v1.Rules
-	7,  // 28: juneau.node.v1.NetworkPolicySpec.ingress:type_name -> juneau.node.v1.Rules
-	7,  // 29: juneau.node.v1.NetworkPolicySpec.egress:type_name -> juneau.node.v1.Rules
-	19, // 30: juneau.node.v1.ServiceSpec.ports:type_name -> juneau.node.v1.NamedPort
-	19, // 31: juneau.node.v1.ServiceSpec.node_ports:type_name -> juneau.node.v1.NamedPort
-	19, // 32: juneau.node.v1.EndpointSliceSpec.ports:type_name -> juneau.node.v1.NamedPort
-	22, // 33: juneau.node.v1.ListRuleHitsResponse.rules:type_name -> juneau.node.v1.RuleHits
-	34, // [34:34] is the sub-list for method output_type
-	34, // [34:34] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	8,  // 3: juneau.node.v1.Object.network_acl:type_name -> juneau.node.v1.RulesSpec
+	8,  // 4: juneau.node.v1.Object.security_group:type_name -> juneau.node.v1.RulesSpec
+	14, // 5: juneau.node.v1.Object.namespace_spec:type_name -> juneau.node.v1.NamespaceSpec
+	15, // 6: juneau.node.v1.Object.pod:type_name -> juneau.node.v1.PodSpec
+	16, // 7: juneau.node.v1.Object.node:type_name -> juneau.node.v1.NodeSpec
+	18, // 8: juneau.node.v1.Object.network_policy:type_name -> juneau.node.v1.NetworkPolicySpec
+	19, // 9: juneau.node.v1.Object.service:type_name -> juneau.node.v1.ServiceSpec
+	21, // 10: juneau.node.v1.Object.endpoint_slice:type_name -> juneau.node.v1.EndpointSliceSpec
+	15, // 11: juneau.node.v1.Object.host_pod:type_name -> juneau.node.v1.PodSpec
+	15, // 12: juneau.node.v1.Object.departed_pod:type_name -> juneau.node.v1.PodSpec
+	17, // 13: juneau.node.v1.Object.cluster_policy:type_name -> juneau.node.v1.ClusterPolicySpec
+	6,  // 14: juneau.node.v1.Object.nat_gateway:type_name -> juneau.node.v1.NatGatewaySpec
+	7,  // 15: juneau.node.v1.Object.route_table:type_name -> juneau.node.v1.RouteTableSpec
+	26, // 16: juneau.node.v1.RouteTableSpec.routes:type_name -> juneau.node.v1.RouteTableSpec.Route
+	9,  // 17: juneau.node.v1.RulesSpec.ingress:type_name -> juneau.node.v1.Rules
+	9,  // 18: juneau.node.v1.RulesSpec.egress:type_name -> juneau.node.v1.Rules
+	10, // 19: juneau.node.v1.Rules.rules:type_name -> juneau.node.v1.Rule
+	11, // 20: juneau.node.v1.Rule.peers:type_name -> juneau.node.v1.Peer
+	13, // 21: juneau.node.v1.Rule.ports:type_name -> juneau.node.v1.Port
+	12, // 22: juneau.node.v1.Peer.selector:type_name -> juneau.node.v1.PodSelector
+	27, // 23: juneau.node.v1.NamespaceSpec.labels:type_name -> juneau.node.v1.NamespaceSpec.LabelsEntry
+	28, // 24: juneau.node.v1.PodSpec.labels:type_name -> juneau.node.v1.PodSpec.LabelsEntry
+	22, // 25: juneau.node.v1.PodSpec.ports:type_name -> juneau.node.v1.NamedPort
+	0,  // 26: juneau.node.v1.PodSpec.state:type_name -> juneau.node.v1.PodState
+	29, // 27: juneau.node.v1.NodeSpec.labels:type_name -> juneau.node.v1.NodeSpec.LabelsEntry
+	12, // 28: juneau.node.v1.ClusterPolicySpec.subject:type_name -> juneau.node.v1.PodSelector
+	9,  // 29: juneau.node.v1.ClusterPolicySpec.ingress:type_name -> juneau.node.v1.Rules
+	9,  // 30: juneau.node.v1.ClusterPolicySpec.egress:type_name -> juneau.node.v1.Rules
+	9,  // 31: juneau.node.v1.NetworkPolicySpec.ingress:type_name -> juneau.node.v1.Rules
+	9,  // 32: juneau.node.v1.NetworkPolicySpec.egress:type_name -> juneau.node.v1.Rules
+	22, // 33: juneau.node.v1.ServiceSpec.ports:type_name -> juneau.node.v1.NamedPort
+	22, // 34: juneau.node.v1.ServiceSpec.node_ports:type_name -> juneau.node.v1.NamedPort
+	20, // 35: juneau.node.v1.ServiceSpec.scope:type_name -> juneau.node.v1.ServiceScope
+	30, // 36: juneau.node.v1.ServiceScope.selector:type_name -> juneau.node.v1.ServiceScope.SelectorEntry
+	22, // 37: juneau.node.v1.EndpointSliceSpec.ports:type_name -> juneau.node.v1.NamedPort
+	25, // 38: juneau.node.v1.ListRuleHitsResponse.rules:type_name -> juneau.node.v1.RuleHits
+	39, // [39:39] is the sub-list for method output_type
+	39, // [39:39] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_api_node_v1_object_proto_init() }
@@ -2083,16 +2437,19 @@ func file_api_node_v1_object_proto_init() {
 		(*Object_HostPod)(nil),
 		(*Object_DepartedPod)(nil),
 		(*Object_ClusterPolicy)(nil),
+		(*Object_NatGateway)(nil),
+		(*Object_RouteTable)(nil),
 	}
-	file_api_node_v1_object_proto_msgTypes[8].OneofWrappers = []any{}
-	file_api_node_v1_object_proto_msgTypes[9].OneofWrappers = []any{}
+	file_api_node_v1_object_proto_msgTypes[10].OneofWrappers = []any{}
+	file_api_node_v1_object_proto_msgTypes[11].OneofWrappers = []any{}
+	file_api_node_v1_object_proto_msgTypes[19].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_node_v1_object_proto_rawDesc), len(file_api_node_v1_object_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   25,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

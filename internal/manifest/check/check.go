@@ -131,7 +131,7 @@ func (r Result) summary() string {
 	}
 	var kinds []string
 	for _, kind := range []policy.Kind{
-		policy.KindVpc, policy.KindSubnet, policy.KindNetworkACL, policy.KindSecurityGroup,
+		policy.KindVpc, policy.KindSubnet, policy.KindRouteTable, policy.KindNATGateway, policy.KindNetworkACL, policy.KindSecurityGroup,
 		policy.KindClusterNetworkPolicy, policy.KindAdminNetworkPolicy, policy.KindBaselineAdminNetworkPolicy,
 		policy.KindNetworkPolicy, policy.KindService, policy.KindPod, policy.KindNode,
 	} {

@@ -3,6 +3,7 @@ package convert
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"encoding/json"
 	"maps"
 	"net/netip"
 	"slices"
@@ -17,20 +18,20 @@ import (
 	"github.com/juneau-top/juneau-top/internal/policy/pool"
 )
 
-const unusedRouting = "is accepted and does nothing: Juneau's routing is not implemented"
+const unusedRouting = "is accepted and does nothing: this part of Juneau's routing is not implemented"
 
 // Vpc converts a Vpc. Without status.id, its id follows from its name alone, so
 // that every node agrees and no other Vpc can change it.
 func Vpc(in *v1alpha1.Vpc) (*policy.Vpc, Report) {
 	var r Report
 	r.metadata(&in.ObjectMeta)
-	if in.Spec.Service != nil {
-		r.noticef(spec("service"), unusedRouting)
-	}
 	if in.Spec.EndpointPool != nil {
 		r.noticef(spec("endpointPool"), unusedRouting)
 	}
 	out := &policy.Vpc{Name: in.Name, ID: derivedID(in.Name), EnforceSecurityGroups: in.Spec.EnforceSecurityGroups}
+	if in.Spec.Service != nil {
+		out.Services = r.consumes(in.Spec.Service.Raw)
+	}
 	switch at, id := field.NewPath("status", "id"), in.Status.ID; {
 	case id == 0 || int64(id) == int64(out.ID):
 	case in.Name == policy.DefaultVpc:
@@ -41,6 +42,23 @@ func Vpc(in *v1alpha1.Vpc) (*policy.Vpc, Report) {
 		out.ID = policy.VpcID(id)
 	}
 	return out, r
+}
+
+// consumes reads a Vpc's spec.service. Its schema admits anything, so what cannot be read is no error, and turns nothing on.
+func (r *Report) consumes(service []byte) (consume bool) {
+	var fields map[string]json.RawMessage
+	if json.Unmarshal(service, &fields) != nil {
+		r.noticef(spec("service"), "is not a mapping such as {consume: true}, so the Vpc has no Services")
+	}
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		switch at := spec("service").Child(name); {
+		case name != "consume":
+			r.noticef(at, "is accepted and does nothing: only consume is read")
+		case json.Unmarshal(fields[name], &consume) != nil:
+			r.noticef(at, "is neither true nor false, so the Vpc has no Services")
+		}
+	}
+	return consume
 }
 
 // derivedID goes on the wire, so nodes of different versions must agree on it.
@@ -70,8 +88,8 @@ func Subnet(in *v1alpha1.Subnet) (*policy.Subnet, Report) {
 	if out.ACL != "" {
 		r.name(spec("networkACL"), out.ACL)
 	}
-	if in.Spec.RouteTable != "" {
-		r.noticef(spec("routeTable"), unusedRouting)
+	if out.RouteTable = in.Spec.RouteTable; out.RouteTable != "" && out.Vpc == policy.DefaultVpc {
+		r.noticef(spec("routeTable"), routedByCNI)
 	}
 	return out, r
 }

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -17,10 +16,6 @@ import (
 	"github.com/juneau-top/juneau-top/api/v1alpha1"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
-
-// maxTypo is how many edits from one of our annotations a key is taken for a
-// misspelling, which would leave the Pod without its policy.
-const maxTypo = 3
 
 // Pod converts a Pod. It returns nil for one that owns no address, because it
 // has finished or shares its node's network. Addresses and Node are empty until
@@ -37,7 +32,7 @@ func Pod(in *corev1.Pod) (*policy.Pod, Report) {
 		return nil, r
 	}
 	namespace := r.namespaced(&in.ObjectMeta)
-	r.annotationKeys(in.Annotations)
+	r.annotationKeys(in.Annotations, v1alpha1.AnnotationSubnet, v1alpha1.AnnotationSecurityGroups, v1alpha1.AnnotationAddress)
 	out := &policy.Pod{
 		Name:       policy.NewPodName(namespace, in.Name),
 		UID:        string(in.UID),
@@ -46,10 +41,11 @@ func Pod(in *corev1.Pod) (*policy.Pod, Report) {
 		State:      State(in),
 		Addresses:  r.podAddresses(in),
 		Subnet:     strings.TrimSpace(in.Annotations[v1alpha1.AnnotationSubnet]),
-		Groups:     r.groups(in.Annotations[v1alpha1.AnnotationSecurityGroups]),
+		Groups:     r.names(in.Annotations, v1alpha1.AnnotationSecurityGroups, "SecurityGroups"),
 		ProbePorts: probePorts(&in.Spec),
 		Ports:      r.namedPorts(&in.Spec),
 	}
+	out.SetLeased(r.leased(in))
 	if len(in.Labels) > 0 {
 		out.Labels = maps.Clone(in.Labels)
 	}
@@ -91,9 +87,6 @@ func State(in *corev1.Pod) policy.PodState {
 	}
 	return policy.PodReady
 }
-
-// Annotation returns the path of an annotation.
-func Annotation(key string) *field.Path { return field.NewPath("metadata", "annotations").Key(key) }
 
 // AddressField returns the path of the field that gives a Pod one of its addresses.
 func AddressField(in *corev1.Pod, addr netip.Addr) *field.Path {
@@ -152,36 +145,18 @@ func (r *Report) podAddresses(in *corev1.Pod) []netip.Addr {
 	return sortedSet(addrs)
 }
 
-func (r *Report) groups(list string) []string {
-	var names []string
-	for name := range strings.SplitSeq(list, ",") {
-		switch name = strings.TrimSpace(name); {
-		case name == "":
-		case strings.ContainsAny(name, " ;\n"):
-			r.errorf(Annotation(v1alpha1.AnnotationSecurityGroups), "%q is not one name: separate SecurityGroups with commas", name)
-		default:
-			r.name(Annotation(v1alpha1.AnnotationSecurityGroups), name)
-			names = append(names, name)
+// leased returns the address of the Pod's [v1alpha1.ConditionLeased], or the zero address.
+func (r *Report) leased(in *corev1.Pod) netip.Addr {
+	for i, c := range in.Status.Conditions {
+		if c.Type != v1alpha1.ConditionLeased || c.Status != corev1.ConditionTrue {
+			continue
 		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
-}
-
-func (r *Report) annotationKeys(annotations map[string]string) {
-	known := []string{v1alpha1.AnnotationSubnet, v1alpha1.AnnotationSecurityGroups, v1alpha1.AnnotationAddress}
-	for _, key := range slices.Sorted(maps.Keys(annotations)) {
-		meant := slices.IndexFunc(known, func(k string) bool {
-			return len(key) <= len(k)+maxTypo && levenshtein.ComputeDistance(strings.ToLower(key), k) <= maxTypo
-		})
-		switch {
-		case slices.Contains(known, key):
-		case meant >= 0:
-			r.errorf(Annotation(key), "unknown annotation: did you mean %s?", known[meant])
-		case strings.HasPrefix(key, v1alpha1.Group+"/"):
-			r.noticef(Annotation(key), "is not subnet, security-groups or address, and does nothing")
+		if addr, err := netip.ParseAddr(c.Message); err == nil && addr.Is4() && addr.IsGlobalUnicast() {
+			return addr
 		}
+		r.noticef(field.NewPath("status", "conditions").Index(i).Child("message"), "%q is not an IPv4 address that a Pod can lease, and is left out", c.Message)
 	}
+	return netip.Addr{}
 }
 
 func probePorts(pod *corev1.PodSpec) []uint16 {

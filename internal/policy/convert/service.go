@@ -34,7 +34,7 @@ func Service(in *corev1.Service) (*policy.Service, Report) {
 		r.label(spec("selector").Key(key), key, in.Spec.Selector[key])
 	}
 	r.serviceOptions(&in.Spec)
-	out.Ports = r.servicePorts(&in.Spec)
+	out.Ports, out.Scope = r.servicePorts(&in.Spec), r.serviceScope(in)
 	if cluster, external := r.clusterIPs(&in.Spec), r.externalIPs(in); isProxied(&in.Spec) {
 		families := ServiceFamilies(in, policy.Families())
 		out.ClusterIPs = cluster

@@ -26,10 +26,15 @@ func Decode(m *nodev1.Object) policy.Object {
 	namespace, name := m.GetNamespace(), m.GetName()
 	switch kind := m.GetKind().(type) {
 	case *nodev1.Object_Vpc:
-		return &policy.Vpc{Name: name, ID: policy.VpcID(kind.Vpc.GetId()), EnforceSecurityGroups: kind.Vpc.GetEnforceSecurityGroups()}
+		v := kind.Vpc
+		return &policy.Vpc{Name: name, ID: policy.VpcID(v.GetId()), EnforceSecurityGroups: v.GetEnforceSecurityGroups(), Services: v.GetServices()}
 	case *nodev1.Object_Subnet:
 		s := kind.Subnet
-		return &policy.Subnet{Name: name, Vpc: s.GetVpc(), CIDR: decodePrefix(s.GetCidr()), ACL: s.GetNetworkAcl()}
+		return &policy.Subnet{Name: name, Vpc: s.GetVpc(), CIDR: decodePrefix(s.GetCidr()), ACL: s.GetNetworkAcl(), RouteTable: s.GetRouteTable()}
+	case *nodev1.Object_NatGateway:
+		return &policy.NATGateway{Name: name, Vpc: kind.NatGateway.GetVpc()}
+	case *nodev1.Object_RouteTable:
+		return &policy.RouteTable{Name: name, Vpc: kind.RouteTable.GetVpc(), Routes: each(kind.RouteTable.GetRoutes(), decodeRoute)}
 	case *nodev1.Object_NetworkAcl:
 		return &policy.NetworkACL{Name: name, Vpc: kind.NetworkAcl.GetVpc(), Rules: decodeBothWays(kind.NetworkAcl, ""), Audit: m.GetAudit()}
 	case *nodev1.Object_SecurityGroup:
@@ -62,7 +67,7 @@ func Decode(m *nodev1.Object) policy.Object {
 		return &policy.Service{
 			Namespace: namespace, Name: name, ClusterIPs: valid(decodeAddr(s.GetClusterIp()), decodeAddr(s.GetClusterIpv6())),
 			ExternalIPs: decodeAddrs(s.GetExternalIps(), s.GetExternalIpv6()), Ports: each(s.GetPorts(), decodeNamedPort),
-			NodePorts: each(s.GetNodePorts(), decodeNamedPort),
+			NodePorts: each(s.GetNodePorts(), decodeNamedPort), Scope: decodeScope(s.GetScope()),
 		}
 	case *nodev1.Object_EndpointSlice:
 		s := kind.EndpointSlice
@@ -81,12 +86,35 @@ func Decode(m *nodev1.Object) policy.Object {
 }
 
 func decodePod(name policy.PodName, p *nodev1.PodSpec) *policy.Pod {
-	return &policy.Pod{
+	pod := &policy.Pod{
 		Name: name, UID: p.GetUid(), Workload: policy.Workload(p.GetWorkload()), Node: p.GetNode(), Addresses: decodePodAddresses(p),
 		State: policy.PodState(p.GetState() & 0xff), Subnet: p.GetSubnet(), Groups: p.GetSecurityGroups(), Labels: p.GetLabels(),
 		ProbePorts: each(p.GetProbePorts(), func(port uint32) uint16 { return uint16(port) }),
 		Ports:      each(p.GetPorts(), decodeNamedPort),
 	}
+	pod.SetLeased(decodeAddr(p.GetLeased()))
+	return pod
+}
+
+func decodeRoute(r *nodev1.RouteTableSpec_Route) policy.Route {
+	return policy.Route{Dst: decodePrefix(r.GetDst()), Via: r.GetVia(), Gateway: r.GetNatGateway()}
+}
+
+func decodeScope(m *nodev1.ServiceScope) *policy.ServiceScope {
+	if m == nil {
+		return nil
+	}
+	s := &policy.ServiceScope{
+		Vpc: m.GetVpc(), Consumers: m.GetConsumers(), AffinitySeconds: m.GetAffinitySeconds(),
+		Selector: m.GetSelector(), PublishesUnready: m.GetPublishesUnready(),
+	}
+	switch {
+	case m.GetShared():
+		s.Sharing = policy.SharingOn
+	case m.Shared != nil:
+		s.Sharing = policy.SharingOff
+	}
+	return s
 }
 
 func decodePodAddresses(p *nodev1.PodSpec) []netip.Addr {

@@ -29,9 +29,13 @@ func Encode(object policy.Object) *nodev1.Object {
 	m := &nodev1.Object{Namespace: ref.Namespace, Name: ref.Name}
 	switch o := object.(type) {
 	case *policy.Vpc:
-		m.Kind = &nodev1.Object_Vpc{Vpc: &nodev1.VpcSpec{Id: uint32(o.ID), EnforceSecurityGroups: o.EnforceSecurityGroups}}
+		m.Kind = &nodev1.Object_Vpc{Vpc: &nodev1.VpcSpec{Id: uint32(o.ID), EnforceSecurityGroups: o.EnforceSecurityGroups, Services: o.Services}}
 	case *policy.Subnet:
-		m.Kind = &nodev1.Object_Subnet{Subnet: &nodev1.SubnetSpec{Vpc: o.Vpc, Cidr: encodePrefix(o.CIDR), NetworkAcl: o.ACL}}
+		m.Kind = &nodev1.Object_Subnet{Subnet: &nodev1.SubnetSpec{Vpc: o.Vpc, Cidr: encodePrefix(o.CIDR), NetworkAcl: o.ACL, RouteTable: o.RouteTable}}
+	case *policy.NATGateway:
+		m.Kind = &nodev1.Object_NatGateway{NatGateway: &nodev1.NatGatewaySpec{Vpc: o.Vpc}}
+	case *policy.RouteTable:
+		m.Kind = &nodev1.Object_RouteTable{RouteTable: &nodev1.RouteTableSpec{Vpc: o.Vpc, Routes: each(o.Routes, encodeRoute)}}
 	case *policy.NetworkACL:
 		m.Audit = o.Audit
 		m.Kind = &nodev1.Object_NetworkAcl{NetworkAcl: encodeRulesSpec(o.Vpc, o.Rules)}
@@ -61,7 +65,7 @@ func Encode(object policy.Object) *nodev1.Object {
 		m.Kind = &nodev1.Object_Service{Service: &nodev1.ServiceSpec{
 			ClusterIp: policy.IPv4.First(o.ClusterIPs).AsSlice(), ClusterIpv6: policy.IPv6.First(o.ClusterIPs).AsSlice(),
 			ExternalIps: encodeAddrs(policy.IPv4, o.ExternalIPs), ExternalIpv6: encodeAddrs(policy.IPv6, o.ExternalIPs),
-			Ports: each(o.Ports, encodeNamedPort), NodePorts: each(o.NodePorts, encodeNamedPort),
+			Ports: each(o.Ports, encodeNamedPort), NodePorts: each(o.NodePorts, encodeNamedPort), Scope: encodeScope(o.Scope),
 		}}
 	case *policy.EndpointSlice:
 		m.Kind = &nodev1.Object_EndpointSlice{EndpointSlice: &nodev1.EndpointSliceSpec{
@@ -87,8 +91,23 @@ func encodePod(o *policy.Pod) *nodev1.PodSpec {
 		State:      nodev1.PodState(o.State),
 		ProbePorts: each(o.ProbePorts, func(port uint16) uint32 { return uint32(port) }),
 		Ports:      each(o.Ports, encodeNamedPort), DualStack: o.UntoldIPv6(),
-		OtherAddresses: encodeAddrs(policy.IPv6, o.Addresses),
+		OtherAddresses: encodeAddrs(policy.IPv6, o.Addresses), Leased: o.Leased().AsSlice(),
 	}
+}
+
+func encodeRoute(r policy.Route) *nodev1.RouteTableSpec_Route {
+	return &nodev1.RouteTableSpec_Route{Dst: encodePrefix(r.Dst), Via: r.Via, NatGateway: r.Gateway}
+}
+
+func encodeScope(s *policy.ServiceScope) *nodev1.ServiceScope {
+	if s == nil {
+		return nil
+	}
+	m := &nodev1.ServiceScope{Vpc: s.Vpc, Consumers: s.Consumers, AffinitySeconds: s.AffinitySeconds, Selector: s.Selector, PublishesUnready: s.PublishesUnready}
+	if s.Sharing != policy.SharingUnstated {
+		m.Shared = new(s.Sharing == policy.SharingOn)
+	}
+	return m
 }
 
 // encodeAddrs encodes the known addresses of one family.

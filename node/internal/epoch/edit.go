@@ -43,7 +43,7 @@ func (e Edit) isChurn() bool {
 		after, ok := e.After.(*policy.Node)
 		return ok && before.Audit == after.Audit
 	}
-	return slices.Contains([]policy.Kind{policy.KindPod, policy.KindNamespace, policy.KindService, policy.KindEndpointSlice}, e.Ref.Kind)
+	return len(e.scopeDiff()) == 0 && slices.Contains([]policy.Kind{policy.KindPod, policy.KindNamespace, policy.KindService, policy.KindEndpointSlice}, e.Ref.Kind)
 }
 
 // describe fills in a bump's cause and changes.
@@ -112,10 +112,18 @@ func differences(before, after policy.Object, quote func([]string) []string) []s
 		b := after.(*policy.NetworkPolicy)
 		return slices.Concat(fieldDiff("audit", a.Audit, b.Audit), fieldDiff("podSelector", a.Selector.String(), b.Selector.String()), rulesDiff(a.Rules, b.Rules, quote))
 	case *policy.Vpc:
-		return fieldDiff("enforceSecurityGroups", a.EnforceSecurityGroups, after.(*policy.Vpc).EnforceSecurityGroups)
+		b := after.(*policy.Vpc)
+		return slices.Concat(fieldDiff("enforceSecurityGroups", a.EnforceSecurityGroups, b.EnforceSecurityGroups), fieldDiff("service.consume", a.Services, b.Services))
+	case *policy.Service:
+		return Edit{Ref: a.Ref(), Before: before, After: after}.serviceDiff()
+	case *policy.NATGateway:
+		return fieldDiff("vpc", a.Vpc, after.(*policy.NATGateway).Vpc)
+	case *policy.RouteTable:
+		b := after.(*policy.RouteTable)
+		return slices.Concat(fieldDiff("vpc", a.Vpc, b.Vpc), listDiff("routes", a.Routes, b.Routes, policy.Route.String))
 	case *policy.Subnet:
 		b := after.(*policy.Subnet)
-		return slices.Concat(fieldDiff("networkACL", a.ACL, b.ACL), fieldDiff("cidr", a.CIDR, b.CIDR))
+		return slices.Concat(fieldDiff("networkACL", a.ACL, b.ACL), fieldDiff("cidr", a.CIDR, b.CIDR), fieldDiff("routeTable", a.RouteTable, b.RouteTable))
 	case *policy.Namespace:
 		return labelsDiff(a.Labels, after.(*policy.Namespace).Labels)
 	case *policy.Pod:
@@ -123,7 +131,7 @@ func differences(before, after policy.Object, quote func([]string) []string) []s
 		return slices.Concat(
 			fieldDiff("groups", strings.Join(a.Groups, ","), strings.Join(b.Groups, ",")),
 			fieldDiff("address", addressList(a), addressList(b)), fieldDiff("node", a.Node, b.Node),
-			labelsDiff(a.Labels, b.Labels))
+			listDiff("leased address", leaseOf(a), leaseOf(b), netip.Addr.String), labelsDiff(a.Labels, b.Labels))
 	}
 	return nil
 }
@@ -142,6 +150,13 @@ func addressList(pod *policy.Pod) string {
 	return strings.Join(text.Names(pod.Addresses, netip.Addr.String), ",")
 }
 
+func leaseOf(pod *policy.Pod) []netip.Addr {
+	if addr := pod.Leased(); addr.IsValid() {
+		return []netip.Addr{addr}
+	}
+	return nil
+}
+
 // contents says what an object that comes or goes holds, with a sign before each rule.
 func contents(object policy.Object, sign string) (parts []string) {
 	switch o := object.(type) {
@@ -153,6 +168,13 @@ func contents(object policy.Object, sign string) (parts []string) {
 		parts = append(parts, "cidr: "+o.CIDR.String(), "networkACL: "+cmp.Or(o.ACL, "none"))
 	case *policy.Vpc:
 		parts = append(parts, fmt.Sprint("enforceSecurityGroups: ", o.EnforceSecurityGroups))
+		if o.Services {
+			parts = append(parts, "service.consume: true")
+		}
+	case *policy.NATGateway:
+		parts = append(parts, "vpc: "+o.Vpc)
+	case *policy.RouteTable:
+		parts = append(parts, "vpc: "+o.Vpc, "routes: "+cmp.Or(strings.Join(text.Names(o.Routes, func(r policy.Route) string { return sign + r.String() }), " "), "[]"))
 	}
 	rules, _ := policy.RulesOf(object)
 	for _, dir := range policy.Directions() {

@@ -130,7 +130,7 @@ func (j *Journal) Note(at time.Time, epoch uint32, all, causes []Edit) {
 
 // inFull reports whether an edit is kept even if it starts no epoch: it may decide for a Pod that is yet to come.
 func (j *Journal) inFull(e Edit) bool {
-	return j.follows(cmp.Or(e.After, e.Before)) && (!e.isChurn() || e.Ref.Kind == policy.KindNamespace || e.relabels())
+	return len(e.scopeDiff()) > 0 || j.follows(cmp.Or(e.After, e.Before)) && (!e.isChurn() || e.Ref.Kind == policy.KindNamespace || e.relabels())
 }
 
 func (j *Journal) pass(edits []*nodev1.Edit, update InForce) {

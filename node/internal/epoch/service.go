@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
@@ -12,19 +13,17 @@ import (
 // NameBackends gives each edit of an EndpointSlice the names of the Pods that it adds or
 // removes. A Pod that the model no longer has is looked for among the edits.
 func NameBackends(edits []Edit, m *policy.Model) {
-	departed := map[netip.Addr]policy.PodName{}
+	type place struct {
+		vpc  *policy.Vpc
+		addr netip.Addr
+	}
+	departed := map[place]policy.PodName{}
 	for _, edit := range edits {
-		if pod, ok := edit.Before.(*policy.Pod); ok && pod.Subnet == "" {
+		if pod, ok := edit.Before.(*policy.Pod); ok {
 			for _, addr := range pod.Addresses {
-				departed[addr] = pod.Name
+				departed[place{m.VpcOf(pod), addr}] = pod.Name
 			}
 		}
-	}
-	present := func(addr netip.Addr) policy.PodName {
-		if pod := m.PodAt(m.Vpcs[policy.DefaultVpc], addr); pod != nil {
-			return pod.Name
-		}
-		return ""
 	}
 	for i := range edits {
 		edit := &edits[i]
@@ -32,10 +31,20 @@ func NameBackends(edits []Edit, m *policy.Model) {
 			continue
 		}
 		before, after := versions[policy.EndpointSlice](*edit)
+		vpc := m.Vpcs[policy.DefaultVpc]
+		if service := cmp.Or(m.Services[after.ServiceRef()], m.Services[before.ServiceRef()]); service != nil {
+			vpc = m.Vpcs[service.Vpc()]
+		}
+		present := func(addr netip.Addr) policy.PodName {
+			if pod := m.PodAt(vpc, addr); pod != nil {
+				return pod.Name
+			}
+			return ""
+		}
 		edit.backends = map[netip.Addr]policy.PodName{}
 		for _, addr := range slices.Concat(without(before.Ready, after.Ready), before.Draining, after.Draining) {
 			// Another Pod may have taken the address already.
-			edit.backends[addr] = cmp.Or(departed[addr], present(addr))
+			edit.backends[addr] = cmp.Or(departed[place{vpc, addr}], present(addr))
 		}
 		for _, addr := range without(after.Ready, before.Ready) {
 			edit.backends[addr] = present(addr)
@@ -61,7 +70,26 @@ func (e Edit) serviceDiff() []string {
 	before, after := versions[policy.Service](e)
 	return slices.Concat(
 		listDiff("ports", before.Ports, after.Ports, portName),
-		listDiff("addresses", before.Addresses(), after.Addresses(), netip.Addr.String))
+		listDiff("addresses", before.Addresses(), after.Addresses(), netip.Addr.String),
+		e.scopeDiff())
+}
+
+// scopeDiff says how an edit changes which Vpcs may use a Service, which is a change of policy.
+func (e Edit) scopeDiff() []string {
+	if e.Ref.Kind != policy.KindService || e.Before == nil || e.After == nil {
+		return nil
+	}
+	before, after := versions[policy.Service](e)
+	consumers := func(s *policy.Service) string {
+		switch {
+		case !s.Shared():
+			return ""
+		case s.Scope == nil || len(s.Scope.Consumers) == 0:
+			return "every Vpc"
+		}
+		return strings.Join(s.Scope.Consumers, ",")
+	}
+	return slices.Concat(fieldDiff("vpc", before.Vpc(), after.Vpc()), fieldDiff("shared with", consumers(before), consumers(after)))
 }
 
 func (e Edit) sliceDiff() []string {

@@ -66,6 +66,8 @@ func (c *cluster) kinds() []kind {
 		newKind(policy.KindSubnet, kube.Subnets, readSubnet),
 		newKind(policy.KindNetworkACL, kube.NetworkACLs, readACL),
 		newKind(policy.KindSecurityGroup, kube.SecurityGroups, readGroup),
+		newKind(policy.KindNATGateway, kube.NATGateways, readGateway),
+		newKind(policy.KindRouteTable, kube.RouteTables, readRouteTable),
 		newKind(policy.KindNamespace, kube.Namespaces, readNamespace),
 		newKind(policy.KindNode, kube.Nodes, readNode),
 		newKind(policy.KindPod, kube.Pods, podReader(c.node).read),

@@ -101,6 +101,9 @@ func readPod(in *corev1.Pod) *record {
 		pod.Addresses = nil
 		pod.Fail(policy.FaultSubnet)
 	}
+	if r.allocation == nil {
+		pod.SetLeased(netip.Addr{})
+	}
 	for _, fault := range faults {
 		pod.Fail(policy.FaultGroups)
 		r.askedSubnet = ""

@@ -63,6 +63,27 @@ func readSubnet(in *v1alpha1.Subnet) *record {
 	return r
 }
 
+func readGateway(in *v1alpha1.NATGateway) *record { return unlessInvalid(convert.NATGateway(in)) }
+
+func readRouteTable(in *v1alpha1.RouteTable) *record {
+	for i, route := range in.Spec.Routes {
+		in.Spec.Routes[i].Dst = plainCIDR(route.Dst)
+	}
+	return unlessInvalid(convert.RouteTable(in))
+}
+
+// unlessInvalid records a part of a way out. With an error it is left out whole, since a table that lacks one route may open more.
+func unlessInvalid(object policy.Object, report convert.Report) *record {
+	r := &record{}
+	r.warn(report.Notices...)
+	if len(report.Errors) > 0 {
+		r.errorf("%s: nothing leaves through it", report.Errors[0])
+	} else {
+		r.object = object
+	}
+	return r
+}
+
 func readACL(in *v1alpha1.NetworkACL) *record {
 	acl, report := convert.NetworkACL(in)
 	r := recordOf(acl)
