@@ -79,7 +79,7 @@ func (e *Evaluator) evaluate(query Query, decisions []Decision) Verdict {
 		return Verdict{}
 	}
 	if e.Direction == Egress && e.Vpc != nil && e.Vpc.Name != DefaultVpc {
-		if service := e.model.usableService(e.Vpc, query.Peer); service != nil {
+		if service := e.model.UsableService(e.Vpc, query.Peer); service != nil {
 			return e.judgeVpcService(service, query, decisions)
 		}
 	}
