@@ -61,11 +61,11 @@ func (f Flow) MapKey() []byte {
 func (f Flow) isIPv4() bool { return f.Daddr.Addr().Is4() }
 
 // bytesOf returns a value's own memory. encoding/binary would be slow on a full table.
-func bytesOf[T CtKey | Flow | CtEntry](value *T) []byte {
+func bytesOf[T CtKey | Flow | CtEntry | NatEntry](value *T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(value)), unsafe.Sizeof(*value)) //nolint:gosec // Each has the kernel's layout.
 }
 
-func decode[T CtKey | Flow | CtEntry](raw []byte) (value T) {
+func decode[T CtKey | Flow | CtEntry | NatEntry](raw []byte) (value T) {
 	copy(bytesOf(&value), raw)
 	return value
 }

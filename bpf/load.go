@@ -23,7 +23,7 @@ type Options struct {
 	// PinDir is a folder on a BPF file system. Maps found there are adopted,
 	// or if they do not fit, begin an Upgrade.
 	PinDir string
-	// ConntrackEntries and FragmentEntries size policy_ct_map and ipv4_frag_map, and their IPv6 siblings.
+	// ConntrackEntries and FragmentEntries size policy_ct_map with ct_map, and ipv4_frag_map, and their IPv6 siblings.
 	ConntrackEntries, FragmentEntries uint32
 	// Lifetimes says how long TCP connections may idle.
 	Lifetimes Lifetimes
@@ -78,6 +78,7 @@ func Load(opts Options) (*Datapath, error) {
 	for name, entries := range map[string]uint32{
 		datapathMapPolicyCtMap:  opts.ConntrackEntries,
 		datapathMapPolicyCt6Map: opts.ConntrackEntries,
+		datapathMapCtMap:        opts.ConntrackEntries,
 		datapathMapIpv4FragMap:  opts.FragmentEntries,
 		datapathMapIpv6FragMap:  opts.FragmentEntries,
 	} {

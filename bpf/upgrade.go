@@ -35,6 +35,8 @@ var carried = map[string]struct {
 	datapathMapIpv6FragMap:      {live: true, flows: true},
 	datapathMapPolicyCtMap:      {live: true, flows: true, needs: []string{datapathMapIfindexSubnet, datapathMapPolicyEpochMap}},
 	datapathMapPolicyCt6Map:     {live: true, flows: true, needs: []string{datapathMapIfindexSubnet, datapathMapPolicyEpochMap}},
+	datapathMapCtMap:            {live: true, flows: true, needs: []string{datapathMapPolicyCtMap}},
+	datapathMapAffinityMap:      {live: true, needs: []string{datapathMapIfindexSubnet}},
 }
 
 // Upgrade takes over from maps of another layout or size, on which an earlier
@@ -184,8 +186,8 @@ func copyEntries(from Pinned, to *ebpf.Map, flags ebpf.MapUpdateFlags) error {
 // right before the hooks are swapped and right after, even if the maps were adopted.
 func (u *Upgrade) CopyFlows() error {
 	began := bpfmap.Now()
-	err := errors.Join(u.copyPairs(), u.copyFragments(datapathMapIpv4FragMap), u.copyFragments(datapathMapIpv6FragMap),
-		u.loaded.issueTickets(u.ticketed))
+	err := errors.Join(u.copyPairs(), u.eachOld(datapathMapCtMap, u.loaded.copyTranslations),
+		u.copyFragments(datapathMapIpv4FragMap), u.copyFragments(datapathMapIpv6FragMap), u.loaded.issueTickets(u.ticketed))
 	if err == nil {
 		u.ticketed = max(0, began-clockSlack)
 	}

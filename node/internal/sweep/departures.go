@@ -7,6 +7,7 @@ import (
 
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/maptable/bpfmap"
+	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
 // pausePerEntry spaces out the scans of a large table, so that they take a small
@@ -45,12 +46,7 @@ func (d *Departures) Flush(dp *bpf.Datapath) error {
 	}
 	var stale keys
 	count, err := New(dp, nil).scan(func(k key, entry *bpf.CtEntry) {
-		flow := k.flow()
-		peer := bpf.VpcAddress{VpcId: flow.Scope, Addr: flow.Saddr}
-		if flow.Hook == bpf.HookPodEgress {
-			peer.Addr = flow.Daddr
-		}
-		if left, ok := d.left[peer]; ok && time.Duration(entry.CreatedNs) <= left {
+		if left, ok := d.left[peerOf(k.flow(), entry)]; ok && time.Duration(entry.CreatedNs) <= left {
 			stale.add(k)
 		}
 	})
@@ -62,4 +58,18 @@ func (d *Departures) Flush(dp *bpf.Datapath) error {
 	}
 	d.left, d.due = nil, time.Now().Add(time.Duration(count.Entries)*pausePerEntry)
 	return nil
+}
+
+// peerOf returns the address that an entry's Pod talks to. Where the programs picked a Service's backend, it is the backend's.
+func peerOf(flow bpf.Flow, entry *bpf.CtEntry) bpf.VpcAddress {
+	const cluster = uint32(policy.DefaultVpcID)
+	switch {
+	case entry.Real.Kind == bpf.PeerVpcBackend:
+		return bpf.VpcAddress{VpcId: flow.Scope, Addr: entry.Real.Addr}
+	case entry.Real.Kind == bpf.PeerBackend && flow.Scope != cluster:
+		return bpf.VpcAddress{VpcId: cluster, Addr: entry.Real.Addr}
+	case flow.Hook == bpf.HookPodEgress:
+		return bpf.VpcAddress{VpcId: flow.Scope, Addr: flow.Daddr}
+	}
+	return bpf.VpcAddress{VpcId: flow.Scope, Addr: flow.Saddr}
 }

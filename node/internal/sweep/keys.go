@@ -10,6 +10,7 @@ import (
 
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/maptable/bpfmap"
+	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
 // key is the key of an entry in either table, valid during a visit. It has the parts
@@ -86,10 +87,18 @@ func (ks *keys) reportOverdue(dp *bpf.Datapath) error {
 	return err
 }
 
-// delete tallies the entries, and then deletes them whether or not they have expired.
+// delete tallies the entries, and then deletes them and their translations whether or not they have expired.
 func (ks *keys) delete(dp *bpf.Datapath) error {
 	if err := ks.tally(dp); err != nil {
 		return err
+	}
+	for _, k := range ks.ipv4 {
+		if k.Scope == uint32(policy.DefaultVpcID) {
+			continue
+		}
+		if err := dp.ForgetTranslation(k); err != nil {
+			return err
+		}
 	}
 	return errors.Join(deleteKeys(dp.PolicyCtMap, ks.ipv4), deleteKeys(dp.PolicyCt6Map, ks.ipv6))
 }

@@ -1,6 +1,6 @@
 //go:build linux
 
-// Package sweep deletes the conntrack entries that have expired or lost their Pod,
+// Package sweep deletes the conntrack entries that have expired or lost their Pod, with their translations,
 // and corrects the programs' counts of them. Under load the programs make room themselves.
 // It also finds the connections whose SYN was neither answered nor repeated.
 package sweep
@@ -128,6 +128,7 @@ func (s *Sweeper) Sweep() (Census, error) {
 		more, err = ingress.reap(s.dp)
 		reaped += more
 	}
+	err = errors.Join(err, dropOrphanedTranslations(s.dp, now))
 	census.Entries -= min(census.Entries, reaped+uint32(orphans.len()))
 	s.mu.Lock()
 	defer s.mu.Unlock()
