@@ -35,7 +35,7 @@ func conntrackColumns() []column {
 }
 
 // ctPeer returns the address of the end that is not the entry's own Pod, and the Pod there, if any.
-func ctPeer(r *row) (bpf.Address, *Pod) {
+func ctPeer(r *row) (bpf.VpcAddress, *Pod) {
 	key, entry := r.flow(), ctEntry(r.value)
 	addr := key.Saddr
 	if entry.Real.Kind == bpf.PeerMasqueraded {
@@ -43,21 +43,24 @@ func ctPeer(r *row) (bpf.Address, *Pod) {
 	} else if key.Hook == bpf.HookPodEgress {
 		addr = key.Daddr
 	}
+	peer := bpf.VpcAddress{VpcId: key.Scope, Addr: addr}
 	// A Pod that inherited the address had no part in the flow.
 	if pod := r.owner(key.Scope, addr); pod.Name != "" && (entry.Peer == 0 || entry.Peer == pod.ID) {
-		return addr, pod
+		return peer, pod
 	}
-	return addr, nil
+	return peer, nil
 }
 
-// ctEnd names one end of a flow. At hook self, that end is the entry's own Pod, whatever address it used.
-func ctEnd(self bpf.Hook) end {
+func ctEnd(self bpf.Hook) end { return flowEnd(self, ctPeer) }
+
+// flowEnd names one end of a flow. At hook self, that end is the entry's own Pod, whatever address it used.
+func flowEnd(self bpf.Hook, peerOf func(*row) (bpf.VpcAddress, *Pod)) end {
 	ofPod := func(own func(*row) *byID[uint32], peer func(*Pod) string) func(*row) string {
 		return func(r *row) string {
 			if key := r.flow(); key.Hook == self {
 				return own(r).get(key.Endpoint)
 			}
-			if _, pod := ctPeer(r); pod != nil {
+			if _, pod := peerOf(r); pod != nil {
 				return peer(pod)
 			}
 			return ""
@@ -68,8 +71,8 @@ func ctEnd(self bpf.Hook) end {
 		workload: ofPod(func(r *row) *byID[uint32] { return &r.workloads }, func(p *Pod) string { return p.Workload }),
 		name: func(r *row) string {
 			if key := r.flow(); key.Hook != self {
-				if addr, pod := ctPeer(r); pod == nil {
-					return r.nameAt(key.Endpoint, key.Scope, addr)
+				if peer, pod := peerOf(r); pod == nil {
+					return r.nameAt(key.Endpoint, peer.VpcId, peer.Addr)
 				}
 			}
 			return ""

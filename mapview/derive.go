@@ -21,23 +21,26 @@ func derive(mapName string, fields []field) []column {
 	endpoint, addr := named("endpoint"), named("addr")
 
 	var columns []column
-	if mapName == conntrackMap {
+	switch mapName {
+	case conntrackMap:
 		columns = conntrackColumns()
-	} else {
+	case natMap:
+		columns = natColumns()
+	default:
 		for _, end := range [][2]string{{"src_pod", "saddr"}, {"dst_pod", "daddr"}} {
 			if f := named(end[1]); f != nil && vpc != nil {
 				columns = append(columns, text(end[0], filter.Pod, func(r *row) string { return r.ownerAt(vpc, f).Name }))
 			}
 		}
-		if seen := named("last_seen_ns"); seen != nil {
-			columns = append(columns, duration("age", func(r *row) time.Duration { return r.since(seen.number(r)) }))
-		}
+	}
+	if seen := named("last_seen_ns"); seen != nil && mapName != conntrackMap {
+		columns = append(columns, duration("age", func(r *row) time.Duration { return r.since(seen.number(r)) }))
 	}
 
 	switch {
 	case endpoint != nil:
 		columns = append(columns, text("pod", filter.Pod, func(r *row) string { return r.endpoints.get(uint32(endpoint.number(r))) }))
-	case vpc != nil && addr != nil && named("network") == nil: // A Subnet's address is its gateway.
+	case vpc != nil && addr != nil && named("network") == nil && named("leads_out") == nil && named("backends") == nil: // Those are a gateway, a route and a Service.
 		columns = append(columns, text("pod", filter.Pod, func(r *row) string { return r.ownerAt(vpc, addr).Name }))
 	}
 	if vpc != nil {

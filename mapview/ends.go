@@ -8,7 +8,6 @@ import (
 
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/filter"
-	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
 const fragmentMap = "ipv4_frag_map"
@@ -52,14 +51,14 @@ func (r *row) nameAt(endpoint, vpcID uint32, addr bpf.Address) string {
 
 // serviceAt takes the port as the maps hold it.
 func (r *row) serviceAt(vpcID uint32, proto uint8, addr bpf.Address, port uint16) string {
-	if r.ends == nil || vpcID != uint32(policy.DefaultVpcID) {
+	if r.ends == nil {
 		return ""
 	}
-	return r.services.get(qualified{addr, uint32(port)<<8 | uint32(proto)})
+	return r.services.get(qualified{addr, uint64(vpcID)<<24 | uint64(port)<<8 | uint64(proto)})
 }
 
 func (r *row) askService(key qualified) string {
-	return r.ends.Service(uint32(policy.DefaultVpcID), uint8(key.by), netip.AddrPortFrom(key.addr.Addr(), bpf.SwapPort(uint16(key.by>>8))))
+	return r.ends.Service(uint32(key.by>>24), uint8(key.by), netip.AddrPortFrom(key.addr.Addr(), bpf.SwapPort(uint16(key.by>>8))))
 }
 
 func (r *row) askWorkload(endpoint uint32) string {

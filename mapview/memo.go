@@ -49,10 +49,10 @@ type byID[K uint32 | uint64] struct{ memo[K, string] }
 
 func (m *byID[K]) get(id K) string { return m.find(id, uint64(id)) }
 
-// qualified is an address with its Vpc, or with a port and a protocol.
+// qualified is an address with its Vpc, and perhaps a port and a protocol.
 type qualified struct {
 	addr bpf.Address
-	by   uint32
+	by   uint64
 }
 
 // byAddress is a memo of what addresses stand for.
@@ -61,5 +61,5 @@ type byAddress[V any] struct{ memo[qualified, V] }
 func (m *byAddress[V]) get(key qualified) V {
 	// Addresses differ most in their last bytes, which are the top of the word.
 	last := key.addr.Halves[1]
-	return m.find(key, key.addr.Halves[0]^last^last>>40^uint64(key.by)<<24)
+	return m.find(key, key.addr.Halves[0]^last^last>>40^key.by<<24)
 }

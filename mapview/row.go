@@ -39,7 +39,7 @@ type row struct {
 func (v *View) newRow() *row {
 	r := &row{node: v.node, flows: flows{lifetimes: v.lifetimes}}
 	r.endpoints.ask, r.vpcs.ask, r.policies.ask = v.names.Endpoint, v.names.Vpc, v.names.Policy
-	r.owners.ask = func(key qualified) *Pod { return new(v.names.Owner(key.by, key.addr.Addr())) }
+	r.owners.ask = func(key qualified) *Pod { return new(v.names.Owner(uint32(key.by), key.addr.Addr())) }
 	r.ends, _ = v.names.(Ends)
 	r.workloads.ask, r.services.ask = r.askWorkload, r.askService
 	return r
@@ -76,7 +76,9 @@ func (r *row) CurrentEpoch() uint32 { return r.epoch }
 
 func (r *row) since(monotonicNs uint64) time.Duration { return r.now - time.Duration(monotonicNs) }
 
-func (r *row) owner(vpcID uint32, addr bpf.Address) *Pod { return r.owners.get(qualified{addr, vpcID}) }
+func (r *row) owner(vpcID uint32, addr bpf.Address) *Pod {
+	return r.owners.get(qualified{addr, uint64(vpcID)})
+}
 
 func (r *row) ownerAt(vpc, addr *field) *Pod {
 	return r.owner(uint32(vpc.number(r)), bpf.AddressOf(addr.addr(r)))

@@ -8,7 +8,6 @@ import (
 	"strconv"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
-	"github.com/juneau-top/juneau-top/internal/maptable"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
@@ -273,44 +272,4 @@ func IsICMPError(e *nodev1.Event) bool {
 	}
 	const unreachable, timeExceeded, badParameter = 3, 11, 12
 	return t == unreachable || t == timeExceeded || t == badParameter
-}
-
-// ConntrackMap is the name of the map that tracks flows.
-const ConntrackMap = "policy_ct_map"
-
-// Entry is a row of a map that is keyed by a flow.
-type Entry struct {
-	Flow
-	// Reply is set for a row whose packets run from To to From.
-	Reply bool
-}
-
-// Entries returns an Entry for each row of a dump. What the map has no column for is zero.
-func Entries(dump *maptable.Table) []Entry {
-	end := func(side, addr, port string) func(*maptable.Row) End {
-		p, w, name, a, n := dump.Index(side+"_pod"), dump.Index(side+"_workload"), dump.Index(side+"_name"), dump.Index(addr), dump.Index(port)
-		return func(r *maptable.Row) End {
-			return End{
-				Pod: policy.PodName(r.Value(p).Text), Workload: policy.Workload(r.Value(w).Text), Name: r.Value(name).Text,
-				Addr: r.Value(a).Addr, Port: uint16(r.Value(n).Number & 0xffff),
-			}
-		}
-	}
-	from, to, service := end("src", "saddr", "sport"), end("dst", "daddr", "dport"), dump.Index("service")
-	proto, vpc, direction := dump.Index("proto"), max(dump.Index("scope"), dump.Index("vpc_id")), dump.Index("direction")
-	hook, realKind, realPeer := dump.Index("hook"), dump.Index("real_kind"), end("real", "real_addr", "real_port")
-	entries := make([]Entry, len(dump.Rows))
-	for i := range entries {
-		e, r := &entries[i], &dump.Rows[i]
-		e.Flow = Flow{From: from(r), To: to(r), Via: r.Value(service).Text, Protocol: policy.Protocol(r.Value(proto).Number & 0xff), Vpc: policy.VpcID(r.Value(vpc).Number & 0xffffffff)}
-		if e.Reply = direction >= 0 && r.Text(direction) == "reply"; e.Reply {
-			e.Flow = e.Reverse()
-		}
-		// That a flow is direct says who sent it only at the responder's hook.
-		kind, atResponder := nodev1.RealKind(r.Value(realKind).Number&0xff), (r.Value(hook).Number == uint64(nodev1.Hook_HOOK_POD_INGRESS)) != e.Reply
-		if kind != nodev1.RealKind_REAL_KIND_DIRECT || atResponder {
-			e.Flow = e.withRealEnds(kind, realPeer(r).AddrPort())
-		}
-	}
-	return entries
 }

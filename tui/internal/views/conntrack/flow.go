@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/tui/internal/maprows"
 	"github.com/juneau-top/juneau-top/tui/internal/pager"
@@ -20,59 +21,121 @@ type flowPage struct {
 	*pager.Pager
 	console view.Console
 	opened  entry
-	// entries are the last that were seen, and news says if they are out of date.
-	entries []entry
-	news    string
+	// entries and translations are the last that were seen, and news says if they are out of date.
+	entries, translations []entry
+	news                  string
 }
 
 func newFlow(console view.Console, opened entry) *flowPage {
 	v := &flowPage{console: console, opened: opened, entries: []entry{opened}, news: "Asking the nodes for its other entries…"}
+	if isTranslation(opened) {
+		v.entries, v.translations = nil, v.entries
+	}
 	v.Pager = pager.New(v.content, showRule(console, opened)).About(opened.Flow, true)
 	return v
 }
 
 // Poll implements view.Poller.
 func (v *flowPage) Poll() view.Task {
-	source, want := view.Answering(v.console), v.opened
+	source, want := view.Answering(v.console), tuple(v.opened)
 	return func(ctx context.Context) view.Apply {
-		results := source.Dump(ctx, maprows.Request(source, Map, maprows.Terms(want.Flow)))
-		if err := results.Err(); err != nil {
-			return func() { v.news = "Stale: " + err.Error() }
+		flows := []flow.Flow{want}
+		// An agent of an earlier release has no such map, and translates nothing.
+		translations, _ := lookUp(ctx, source, flow.NATMap, flows)
+		if len(translations) > 0 {
+			// The backend's hook tracks the flow as it is after the translation.
+			flows = []flow.Flow{tuple(translations[0]), arriving(translations[0])}
 		}
-		found := slices.DeleteFunc(maprows.Rows(false, results.Values()...), func(e entry) bool { return !sameFlow(e, want) })
-		if len(found) == 0 {
+		found, err := lookUp(ctx, source, Map, flows)
+		switch {
+		case err != nil:
+			return func() { v.news = "Stale: " + err.Error() }
+		case len(found)+len(translations) == 0:
 			return func() { v.news = "The flow's entries are gone. This is how they were last seen." }
 		}
-		slices.SortFunc(found, table.By(turn))
-		return func() { v.entries, v.news = found, "" }
+		return func() { v.entries, v.translations, v.news = found, translations, "" }
 	}
 }
 
-func sameFlow(a, b entry) bool {
-	return a.Flow.From.Socket() == b.Flow.From.Socket() && a.Flow.To.Socket() == b.Flow.To.Socket() && identifier(a) == identifier(b)
+// lookUp returns a map's entries for a flow, which may go by several tuples, in the order that its packets meet them.
+func lookUp(ctx context.Context, source view.Source, name string, tuples []flow.Flow) (found []entry, err error) {
+	for _, want := range slices.CompactFunc(slices.Clone(tuples), sameFlow) {
+		terms := view.Flow{Flow: want.WithoutIdentifier()}
+		terms.Vpc = 0 // A translation may cross into Vpc default.
+		results := source.Dump(ctx, maprows.Request(source, name, maprows.Terms(terms)))
+		if err := results.Err(); err != nil {
+			return nil, err
+		}
+		for _, e := range maprows.Rows(false, results.Values()...) {
+			if sameFlow(tuple(e), want) || isTranslation(e) && sameFlow(arriving(e), want) {
+				found = append(found, e)
+			}
+		}
+	}
+	slices.SortFunc(found, table.By(turn))
+	return found, nil
+}
+
+// tuple returns an entry's flow with the identifier of a ping as both ports.
+func tuple(e entry) flow.Flow {
+	f := e.Flow.Flow
+	if isTranslation(e) {
+		f, _ = flow.Translation(e.Row)
+	} else if !f.Protocol.HasPorts() {
+		f.From.Port = uint16(identifier(e) & 0xffff)
+		f.To.Port = f.From.Port
+	}
+	return f
+}
+
+func sameFlow(a, b flow.Flow) bool {
+	return a.From.AddrPort() == b.From.AddrPort() && a.To.AddrPort() == b.To.AddrPort() && a.Vpc == b.Vpc
 }
 
 func (v *flowPage) content(width int) []screen.Line {
-	const labelWidth, least, most = 10, 17, 48
 	f := v.opened.Flow
-	lines := details.Title(f.Flow, f.Service()+"  "+text.Count(len(v.entries), "entry"), width)
+	lines := details.Title(f.Flow, f.Service()+"  "+text.Count(len(v.entries)+len(v.translations), "entry"), width)
 	if v.news != "" {
 		lines = append(lines, screen.Wrap(screen.Warn, v.news, width)...)
 	} else {
 		lines = append(lines, screen.Wrap(screen.Dim, v.summary(), width)...)
 	}
-	across := len(v.entries)
-	for across > 1 && (width-labelWidth)/across < least {
-		across = (across + 1) / 2
-	}
-	cardWidth := min((width-labelWidth)/across, most)
-	if from, to := v.opened.Cell("saddr"), v.opened.Cell("daddr"); max(len(from), len(to)) >= cardWidth {
+	if _, cardWidth := cardLayout(len(v.entries), width); max(len(v.opened.Cell("saddr")), len(v.opened.Cell("daddr"))) >= cardWidth {
 		// The cards shorten these addresses.
 		lines = append(lines, screen.Wrap(screen.Plain, f.From.Socket()+" → "+f.To.Socket(), width)...)
 	}
-	for row := range slices.Chunk(v.entries, across) {
+	if len(v.translations) == 0 {
+		return append(lines, cards(v.entries, fields(), width)...)
+	}
+	section := func(title string, cards []screen.Line) {
+		if len(cards) > 0 {
+			lines = append(append(lines, nil, screen.Text(screen.Strong, title)), cards[1:]...)
+		}
+	}
+	at := v.translations[0]
+	section(fmt.Sprintf("%s on %s", flow.NATMap, at.Cell("node")), cards(v.translations, natFields(), width))
+	section(Map, cards(v.entries, fields(), width))
+	return lines
+}
+
+const labelWidth = 10
+
+// cardLayout returns how many of the cards go side by side, and how wide each is.
+func cardLayout(count, width int) (across, cardWidth int) {
+	const least, most = 17, 48
+	across = max(count, 1)
+	for across > 1 && (width-labelWidth)/across < least {
+		across = (across + 1) / 2
+	}
+	return across, min((width-labelWidth)/across, most)
+}
+
+// cards lays entries out side by side. An empty line leads each row of them.
+func cards(entries []entry, fields []field, width int) (lines []screen.Line) {
+	across, cardWidth := cardLayout(len(entries), width)
+	for row := range slices.Chunk(entries, across) {
 		lines = append(lines, nil)
-		for _, field := range fields() {
+		for _, field := range fields {
 			line := screen.Text(screen.Dim, field.label).Fit(labelWidth)
 			for _, e := range row {
 				line = line.Join(field.cell(e).Cut(cardWidth - 1).Fit(cardWidth))
@@ -84,8 +147,13 @@ func (v *flowPage) content(width int) []screen.Line {
 }
 
 func (v *flowPage) summary() string {
-	f := v.opened.Flow
+	f := v.opened.Flow.Flow
+	if len(v.translations) > 0 {
+		f = beyond(v.translations[0])
+	}
 	switch {
+	case len(v.entries) == 0:
+		return "Policy no longer tracks this flow. A translation admits nothing, and the next sweep deletes it."
 	case slices.ContainsFunc(v.entries, revoked):
 		return "A policy change revoked this flow. It drops both ways until it expires or a later epoch allows it."
 	case slices.ContainsFunc(v.entries, failed):
@@ -108,20 +176,24 @@ type field struct {
 	cell  func(entry) screen.Line
 }
 
+func plain(label string, text func(entry) string) field {
+	return field{label, func(e entry) screen.Line { return screen.Text(screen.Plain, text(e)) }}
+}
+
+func named(label, column string) field {
+	return plain(label, func(e entry) string { return e.Cell(column) })
+}
+
+func heading(e entry) screen.Line {
+	if e.Reply {
+		return screen.Text(screen.Heading, "← reply")
+	}
+	return screen.Text(screen.Heading, "→ request")
+}
+
 func fields() []field {
-	plain := func(label string, text func(entry) string) field {
-		return field{label, func(e entry) screen.Line { return screen.Text(screen.Plain, text(e)) }}
-	}
-	named := func(label, column string) field {
-		return plain(label, func(e entry) string { return e.Cell(column) })
-	}
 	return []field{
-		{"", func(e entry) screen.Line {
-			if e.Reply {
-				return screen.Text(screen.Heading, "← reply")
-			}
-			return screen.Text(screen.Heading, "→ request")
-		}},
+		{"", heading},
 		{"hook", func(e entry) screen.Line { return screen.Text(screen.Strong, e.Cell("hook")) }},
 		{"of Pod", func(e entry) screen.Line { return screen.Name(screen.Plain, e.Cell("pod")) }},
 		named("on node", "node"),
