@@ -29,7 +29,8 @@ comes closest. Every layer that would deny is shown, not only the first.
 An end is deploy/NAME, sts/, ds/, job/, cronjob/, svc/, node/ or pod/NAME in the
 namespace of -n, KIND/NAMESPACE/NAME, a Pod as NAMESPACE/NAME, an address, or a
 selector such as app=db. The answer covers all Pods of a workload, and says where
-they differ. A Service is followed to each of its backends.
+they differ. A Service is followed to each of its backends. From a Pod of a Vpc the
+flow is followed through its routes too, and the answer says what a dead end lacks.
 
 The flow is IPv4 where both ends have it, unless --family says otherwise. If the
 other family has another verdict, the answer ends with that.`,
@@ -102,7 +103,7 @@ func (f *explainFlags) run(cmd *cobra.Command, source, destination string) error
 		return statusError{fmt.Errorf("expected %s, but the verdict differs from Pod to Pod", expect), exitUnexpected}
 	}
 	if expect != "" && answer.Cases[len(answer.Cases)-1].Partly {
-		return statusError{fmt.Errorf("expected %s, but the verdict depends on the backend that kube-proxy picks", expect), exitUnexpected}
+		return statusError{fmt.Errorf("expected %s, but the verdict depends on the backend that %s picks", expect, answer.Cases[len(answer.Cases)-1].Balancer()), exitUnexpected}
 	}
 	if expect != "" && expect != verdict {
 		return statusError{fmt.Errorf("expected %s, but the verdict is %s", expect, verdict), exitUnexpected}

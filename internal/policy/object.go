@@ -29,6 +29,9 @@ type Vpc struct {
 	Services bool
 }
 
+// IsOverlay reports whether the Vpc exists and is not Vpc default.
+func (v *Vpc) IsOverlay() bool { return v != nil && v.Name != DefaultVpc }
+
 // Subnet is a range of a Vpc's addresses. Only in Vpc default may it be IPv6.
 type Subnet struct {
 	Name string

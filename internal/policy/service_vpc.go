@@ -113,3 +113,19 @@ func (m *Model) withinVpc(service *Service, backends []netip.AddrPort, state Pod
 		return !selected(own) || twin && own.State != state && !scope.PublishesUnready
 	})
 }
+
+// OwnBackends returns the backends of one port of a Service as its own Vpc sees them.
+func (m *Model) OwnBackends(service *Service, port NamedPort) []netip.AddrPort {
+	if service.Vpc() == DefaultVpc {
+		return m.Backends(service, port)
+	}
+	return m.VpcBackends(service, port)
+}
+
+// BackendVpc returns the Vpc that holds the backend of a Pod's flow to a Service. If the Service is gone, and nil, it is the Pod's.
+func (m *Model) BackendVpc(pod *Pod, service *Service) *Vpc {
+	if service == nil {
+		return m.VpcOf(pod)
+	}
+	return m.Vpcs[service.Vpc()]
+}

@@ -224,7 +224,7 @@ func (t *Traffic) addConnection(c reach.Connection) {
 		f := sight(c.At(dir), dir)
 		// An entry has no TCP flags, so it does not overrule an event that had.
 		switch {
-		case f.pod == "" || t.flows[f]&backwards != 0:
+		case f.pod == "" || !c.SeenAt(dir) || t.flows[f]&backwards != 0:
 		case c.Protocol.HasPorts() && f.port.Number >= firstEphemeral && c.From.Port <= lastPrivileged:
 			t.mark(f, c.Backend, backwards)
 		default:

@@ -132,12 +132,13 @@ func throughService(f *nodev1.Flow, m *policy.Model, kind policy.Kind) []flow.En
 			backends = append(backends, end)
 		}
 	}
-	if len(backends) > 0 {
-		return backends
-	}
 	ref := policy.PodName(f.GetService()).Ref()
 	ref.Kind = policy.KindService
 	service := m.Services[ref]
+	// A Pod of an overlay Vpc reaches the backends of a shared Service only at the Service's address.
+	if len(backends) > 0 && (service == nil || !service.Shared() || !inOverlay(m, flow.EndOf(f.GetSrc()))) {
+		return backends
+	}
 	if service == nil {
 		return nil
 	}
@@ -145,6 +146,19 @@ func throughService(f *nodev1.Flow, m *policy.Model, kind policy.Kind) []flow.En
 		to.Addr = cmp.Or(policy.FamilyOf(to.Addr).First(service.ClusterIPs), policy.Family(0).First(service.ClusterIPs))
 	}
 	return []flow.End{{Addr: to.Addr, Port: uint16(f.GetDport())}}
+}
+
+// inOverlay reports whether an end is a Pod of an overlay Vpc, or a workload that has one.
+func inOverlay(m *policy.Model, end flow.End) bool {
+	if pod := m.Pods[end.Pod]; pod != nil || end.Workload == "" {
+		return pod != nil && m.VpcOf(pod).IsOverlay()
+	}
+	for _, pod := range m.PodsIn[end.Workload.Ref().Namespace] {
+		if pod.Workload == end.Workload {
+			return m.VpcOf(pod).IsOverlay()
+		}
+	}
+	return false
 }
 
 func (t *Traffic) addCounts(opened flow.Flow, dir policy.Direction, counts *nodev1.FlowCounts) {

@@ -75,7 +75,9 @@ func (d *draft) peerPod(pod *policy.Pod, f sighting) *policy.Pod {
 // asked returns a flow as the evaluator takes it, at today's addresses.
 func (d *draft) asked(pod *policy.Pod, f sighting) policy.Query {
 	asked := policy.Query{Peer: f.peer, Protocol: f.port.Protocol, Port: f.port.Number, Sender: f.sender}
-	if other := d.peerPod(pod, f); other != nil {
+	if other := d.peerPod(pod, f); d.calls(other, pod, f) {
+		asked.Peer = other.Leased()
+	} else if other != nil {
 		// A replica may lack the family that was seen.
 		if asked.Peer = cmp.Or(other.Address(policy.FamilyOf(f.peer)), other.Address(0)); asked.Protocol == policy.ICMPv6 && f.peer.Is6() {
 			asked.Protocol = policy.FamilyOf(asked.Peer).ICMP()
@@ -84,11 +86,23 @@ func (d *draft) asked(pod *policy.Pod, f sighting) policy.Query {
 	return asked
 }
 
+// calls reports whether a flow is that of a Pod of an overlay Vpc, as a shared Service's backend sees it.
+func (d *draft) calls(caller, backend *policy.Pod, f sighting) bool {
+	return f.dir == policy.Ingress && caller != nil && caller.Leased().IsValid() &&
+		d.model.VpcOf(caller).IsOverlay() && !d.model.VpcOf(backend).IsOverlay()
+}
+
+// backendAt returns the Pod behind one of a Service's backends, or nil.
+func (d *draft) backendAt(target policy.Target, backend netip.AddrPort) *policy.Pod {
+	return d.model.PodAt(d.model.Vpcs[target.Service.Vpc()], backend.Addr())
+}
+
 func (d *draft) service(pod *policy.Pod, f sighting) (policy.Target, bool) {
-	if f.dir == policy.Ingress || f.peerPod != "" || d.model.VpcOf(pod).Name != policy.DefaultVpc {
+	if f.dir == policy.Ingress || f.peerPod != "" {
 		return policy.Target{}, false
 	}
-	return d.model.Target(d.asked(pod, f))
+	target := d.model.Path(pod, d.asked(pod, f)).Target
+	return target, target.Service != nil
 }
 
 // droppedOnArrival reports whether a flow left its sender only to be dropped.
@@ -100,13 +114,13 @@ func (d *draft) droppedOnArrival(pod *policy.Pod, f sighting) bool {
 	target, _ := d.service(pod, f)
 	for _, backend := range target.Backends {
 		port := reach.Port{Protocol: f.port.Protocol, Number: backend.Port()}
-		there |= d.arrivals[arrival{f.pod, d.model.PodAt(d.model.VpcOf(pod), backend.Addr()), port}]
+		there |= d.arrivals[arrival{f.pod, d.backendAt(target, backend), port}]
 	}
 	return there&(passed|dropped) == dropped
 }
 
 func (d *draft) fromOwnNode(pod *policy.Pod, f sighting) bool {
-	if f.dir == policy.Egress || f.peerPod != "" || d.model.VpcOf(pod).Name != policy.DefaultVpc {
+	if f.dir == policy.Egress || f.peerPod != "" {
 		return false
 	}
 	if f.sender == policy.SenderByAddress && pod.Name != f.pod && slices.Contains(pod.ProbePorts, f.port.Number) {
@@ -152,16 +166,24 @@ func (d *draft) needs(pod *policy.Pod, f sighting) ([]need, leftOut) {
 		return needs, ""
 	case !groups && !f.port.Protocol.HasPorts():
 		return nil, noPorts
-	case isService && groups:
+	case isService && groups && target.Service.Vpc() == policy.DefaultVpc:
 		return dialled(pod, f, target.Service), ""
 	case isService:
-		return d.backends(pod, f, target)
+		return d.backends(f, target)
 	}
 	other := d.peerPod(pod, f)
 	if other == nil && f.peerPod != "" {
 		return nil, peerGone
 	}
-	n, why := d.need(pod, other, f.peer, f.port)
+	vpc := d.model.VpcOf(pod)
+	if d.calls(other, pod, f) {
+		if vpc = d.model.VpcOf(other); groups {
+			// A group names only groups of its own Vpc.
+			d.warn("callers from another Vpc are admitted by their leased addresses, which change with their Pods", string(other.Name))
+			return []need{{peer: peer{block: host(other.Leased()), about: other.Ref().String()}, port: f.port}}, ""
+		}
+	}
+	n, why := d.need(vpc, other, f.peer, f.port)
 	if n.peer.group != "" && n.port.Protocol == policy.ICMPv6 && f.peer.Is6() {
 		n.port.Protocol = policy.ICMP // That covers the pings of both families, as the group covers both addresses.
 	}
@@ -193,7 +215,7 @@ func speaks(pod *policy.Pod, addr netip.Addr) bool {
 	return has
 }
 
-func (d *draft) backends(pod *policy.Pod, f sighting, target policy.Target) ([]need, leftOut) {
+func (d *draft) backends(f sighting, target policy.Target) ([]need, leftOut) {
 	if len(target.Backends) == 0 {
 		return nil, noBackend
 	}
@@ -207,7 +229,7 @@ func (d *draft) backends(pod *policy.Pod, f sighting, target policy.Target) ([]n
 	var needs []need
 	for _, backend := range wanted {
 		port := reach.Port{Protocol: f.port.Protocol, Number: backend.Port()}
-		n, why := d.need(pod, d.model.PodAt(d.model.VpcOf(pod), backend.Addr()), backend.Addr(), port)
+		n, why := d.need(d.model.Vpcs[target.Service.Vpc()], d.backendAt(target, backend), backend.Addr(), port)
 		if why != "" {
 			return nil, why
 		}
@@ -220,7 +242,7 @@ func (d *draft) backends(pod *policy.Pod, f sighting, target policy.Target) ([]n
 }
 
 // wantedBackends returns the backends that a flow's rule must admit. That includes those
-// that kube-proxy was not seen to pick, since it may pick them next.
+// that no flow was seen to get, since the next may.
 func (d *draft) wantedBackends(f sighting, target policy.Target) []netip.AddrPort {
 	return slices.DeleteFunc(slices.Clone(target.Backends), func(backend netip.AddrPort) bool {
 		return !d.Drops && d.traffic.picks[pick{f, backend}]&(passed|dropped) == dropped
@@ -242,9 +264,9 @@ func (d *draft) everyNode(pod *policy.Pod, port reach.Port) (needs []need) {
 
 func host(addr netip.Addr) netip.Prefix { return netip.PrefixFrom(addr, addr.BitLen()) }
 
-// need names the other end, which is a Pod or else only an address.
-func (d *draft) need(pod, other *policy.Pod, addr netip.Addr, port reach.Port) (need, leftOut) {
-	n, vpc := need{port: port, pod: other}, d.model.VpcOf(pod)
+// need names the other end, which is a Pod or else only an address, and is expected in a Vpc.
+func (d *draft) need(vpc *policy.Vpc, other *policy.Pod, addr netip.Addr, port reach.Port) (need, leftOut) {
+	n := need{port: port, pod: other}
 	switch {
 	case other == nil:
 		n.peer.block = host(addr)

@@ -93,7 +93,7 @@ func (d *draft) fill(o *object) {
 		}
 		d.warnOfBaseline(o, pod)
 		for _, port := range pod.ProbePorts {
-			if k := (probe{port, speaks(pod, netip.IPv4Unspecified()), pod.HasIPv6()}); !probes[k] && d.model.VpcOf(pod).Name == policy.DefaultVpc {
+			if k := (probe{port, speaks(pod, netip.IPv4Unspecified()), pod.HasIPv6()}); !probes[k] {
 				probes[k] = true
 				needs[policy.Ingress] = append(needs[policy.Ingress], d.everyNode(pod, reach.Port{Protocol: policy.TCP, Number: port})...)
 			}

@@ -68,6 +68,9 @@ func (p *page) heading(t *describe.Tree) string {
 		return head + "  " + p.bad("does not exist")
 	}
 	facts := text.Names(t.Addresses, netip.Addr.String)
+	if t.Leased.IsValid() {
+		facts = append(facts, "leased "+t.Leased.String())
+	}
 	if t.CIDR.IsValid() {
 		facts = append(facts, t.CIDR.String())
 	}

@@ -105,7 +105,9 @@ func (p *page) step(s reach.Step) {
 		sign, color = "·", p.faint
 	}
 	objects := strings.TrimPrefix(s.Objects(), s.Title()+" ")
-	if objects != "" && s.Pod != nil {
+	if s.DeadEnd != 0 {
+		objects = ""
+	} else if objects != "" && s.Pod != nil {
 		objects += ":"
 	}
 	p.line("  ", color(sign+" "+pad(s.Title(), layerWidth)), body(strings.TrimSpace(objects+" "+s.Reason)))
@@ -158,7 +160,7 @@ func (p *page) verdict(e reach.Explanation) {
 		allowed := slices.DeleteFunc(slices.Clone(e.Backends), func(b reach.Backend) bool { return !b.Allowed() })
 		denied := slices.DeleteFunc(slices.Clone(e.Backends), reach.Backend.Allowed)
 		p.line(p.warn("ALLOWED"), p.plain(" to "+few(allowed, reach.Backend.String)))
-		p.line(p.bad("DROPPED"), p.plain(" when kube-proxy picks "+few(denied, reach.Backend.String)+", by "+culprit(denials[0])))
+		p.line(p.bad("DROPPED"), p.plain(" when "+e.Balancer()+" picks "+few(denied, reach.Backend.String)+", by "+culprit(denials[0])))
 	} else {
 		p.line(p.bad("DROPPED"), p.plain(" by "+culprit(denials[0])))
 	}
@@ -188,6 +190,8 @@ type explanationJSON struct {
 	Partly      bool          `json:"partly_allowed,omitempty"`
 	NATLimit    string        `json:"nat_limit,omitempty"`
 	Engines     []string      `json:"policy_engines,omitempty"`
+	SentAs      netip.Addr    `json:"sent_as,omitzero"`
+	Advice      string        `json:"advice,omitempty"`
 }
 
 type stepJSON struct {
@@ -219,7 +223,7 @@ func newExplanationJSON(e reach.Explanation) explanationJSON {
 	out := explanationJSON{
 		Allowed: e.Allowed, Audited: e.Tolerated(), Source: e.From.String(), Destination: e.To.String(), Saddr: e.From.Addr, Daddr: e.To.Addr,
 		Proto: e.Port.Protocol.String(), Port: e.Port.Number, Differ: e.BackendsDiffer(), Partly: e.Partly, NATLimit: e.NATLimit,
-		Engines: e.OtherEngines,
+		Engines: e.OtherEngines, SentAs: e.SentAs(), Advice: e.Advice(),
 	}
 	for _, s := range e.Steps {
 		step := stepJSON{

@@ -79,7 +79,7 @@ func sentence(s reach.Step) string {
 	switch {
 	case s.Pod != nil:
 		return culprit(s) + ": " + s.Reason
-	case len(s.By) == 0:
+	case len(s.By) == 0 || s.DeadEnd != 0:
 		return s.Reason
 	}
 	return policy.Describe(s.By...) + " " + s.Reason

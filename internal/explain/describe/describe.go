@@ -12,12 +12,14 @@ import (
 	"github.com/juneau-top/juneau-top/internal/explain/reach"
 	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/text"
 )
 
 // The kinds of branch that are no object.
 const (
 	KindPort    policy.Kind = "Port"
 	KindBackend policy.Kind = "Backend"
+	KindRoute   policy.Kind = "Route"
 )
 
 // Tree is an object, and under it those that bear on it. What does not apply to its kind is zero.
@@ -51,6 +53,8 @@ type Tree struct {
 	// Tier and Priority are those of a cluster policy.
 	Tier     string `json:"tier,omitempty"`
 	Priority *int   `json:"priority,omitempty"`
+	// Leased is the address that a Pod of an overlay Vpc has in Vpc default and on its way out.
+	Leased netip.Addr `json:"leased,omitzero"`
 }
 
 // Rule is one rule of an object.
@@ -120,6 +124,7 @@ func (d describer) leaf(ref policy.Ref) *Tree {
 		t.Missing = true
 	case *policy.Pod:
 		t.Addresses, t.Node, t.Workload = slices.DeleteFunc(slices.Clone(o.Addresses), netip.Addr.IsUnspecified), o.Node, o.Workload
+		t.Leased = o.Leased()
 	case *policy.Vpc:
 		if t.VpcID = o.ID; o.EnforceSecurityGroups {
 			t.Notes = []string{"denies all traffic of a Pod that has no SecurityGroup"}
@@ -174,7 +179,7 @@ func (d describer) pod(pod *policy.Pod) *Tree {
 	}
 	switch subnet := d.SubnetOf(pod); {
 	case subnet != nil:
-		t.add(d.leaf(vpcRef(subnet.Vpc)).add(d.subnetWithACL(subnet)))
+		t.add(d.vpcWithServices(subnet.Vpc).add(d.subnetWithACL(subnet)))
 	case pod.Subnet != "":
 		t.add(d.leaf(policy.Ref{Kind: policy.KindSubnet, Name: pod.Subnet}))
 	default:
@@ -190,9 +195,10 @@ func (d describer) pod(pod *policy.Pod) *Tree {
 			t.add(p)
 		}
 	}
-	if vpc := d.VpcOf(pod); vpc != nil && vpc.Name == policy.DefaultVpc {
-		t.add(d.servicesTo(pod)...)
+	if d.VpcOf(pod).IsOverlay() && len(pod.ProbePorts) > 0 {
+		t.Notes = append(t.Notes, "its node may probe it on "+text.Join(pod.ProbePorts, ", ", func(port uint16) string { return portName(policy.TCP, port) }))
 	}
+	t.add(d.servicesTo(pod)...)
 	return t
 }
 
@@ -271,8 +277,8 @@ func (d describer) servicesTo(pod *policy.Pod) (services []*Tree) {
 	for _, ref := range slices.SortedFunc(maps.Keys(d.Services), policy.Ref.Compare) {
 		var notes []string
 		for _, port := range d.Services[ref].Ports {
-			for _, backend := range d.Backends(d.Services[ref], port) {
-				if slices.Contains(pod.Addresses, backend.Addr()) {
+			for _, backend := range d.OwnBackends(d.Services[ref], port) {
+				if vpc := d.VpcOf(pod); vpc != nil && vpc.Name == d.Services[ref].Vpc() && slices.Contains(pod.Addresses, backend.Addr()) {
 					notes = append(notes, portName(port.Protocol, port.Port)+" leads to the Pod's "+portName(port.Protocol, backend.Port()))
 				}
 			}
@@ -296,12 +302,13 @@ func (d describer) subnetWithACL(subnet *policy.Subnet) *Tree {
 	if subnet.ACL != "" {
 		t.add(d.withRules(policy.Ref{Kind: policy.KindNetworkACL, Name: subnet.ACL}))
 	}
+	d.addWayOut(t, subnet)
 	return t
 }
 
 func (d describer) subnet(subnet *policy.Subnet) *Tree {
 	t := d.subnetWithACL(subnet)
-	t.Children, t.Pods = slices.Insert(t.Children, 0, d.leaf(vpcRef(subnet.Vpc))), new(0)
+	t.Children, t.Pods = slices.Insert(t.Children, 0, d.vpcWithServices(subnet.Vpc)), new(0)
 	for _, pod := range d.SortedPods() {
 		if d.SubnetOf(pod) == subnet {
 			*t.add(d.leaf(pod.Ref())).Pods++
@@ -328,7 +335,7 @@ func (d describer) vpc(vpc *policy.Vpc) *Tree {
 		t.Pods = new(pods[policy.Ref{Kind: t.Kind, Name: t.Name}])
 		return t
 	}
-	t := counted(d.leaf(vpc.Ref()))
+	t := counted(d.vpcWithServices(vpc.Name))
 	for _, name := range slices.Sorted(maps.Keys(d.Subnets)) {
 		if subnet := d.Subnets[name]; subnet.Vpc == vpc.Name {
 			t.add(counted(d.subnetWithACL(subnet)))
@@ -339,26 +346,31 @@ func (d describer) vpc(vpc *policy.Vpc) *Tree {
 			t.add(counted(d.withRules(group.Ref())))
 		}
 	}
-	return t
+	return t.add(d.gateways(vpc)...).add(d.servicesOf(vpc)...)
 }
 
 func (d describer) service(service *policy.Service) *Tree {
 	t := d.leaf(service.Ref())
+	t.Notes = d.audience(service)
 	var pods []*policy.Pod
 	for _, port := range service.Ports {
 		branch := &Tree{Kind: KindPort, Name: strings.TrimSpace(portName(port.Protocol, port.Port) + " " + port.Name)}
-		backends := d.Backends(service, port)
+		backends := d.OwnBackends(service, port)
 		if slices.SortFunc(backends, netip.AddrPort.Compare); len(backends) == 0 {
 			branch.Notes = []string{"has no ready backend, so connections are refused"}
 		}
+		own := service.Vpc() != policy.DefaultVpc
+		if own && !port.Balanced() {
+			branch.Notes = []string{"is not served, since a Vpc balances only TCP and UDP"}
+		}
 		for _, addr := range service.ClusterIPs {
-			if family := policy.FamilyOf(addr); len(backends) > 0 && len(d.BackendsIn(family, service, port)) == 0 {
+			if family := policy.FamilyOf(addr); !own && len(backends) > 0 && len(d.BackendsIn(family, service, port)) == 0 {
 				branch.Notes = append(branch.Notes, fmt.Sprintf("has no ready %s backend, so connections to %s are refused", family, addr))
 			}
 		}
 		for _, backend := range slices.Compact(backends) {
 			leaf := &Tree{Kind: KindBackend, Name: backend.String()}
-			if pod := d.PodAt(d.Vpcs[policy.DefaultVpc], backend.Addr()); pod != nil {
+			if pod := d.PodAt(d.Vpcs[service.Vpc()], backend.Addr()); pod != nil {
 				pods = append(pods, pod)
 				leaf.add(d.leaf(pod.Ref()))
 			}

@@ -33,6 +33,9 @@ func (a *Answer) Qualify(m *policy.Model, gaps policy.Gaps) {
 				add("the address of %s, %s, is made up: add the Node, since rules go by its address and a Pod admits its own node", end, end.Addr)
 			}
 		}
+		if c.turnsOnLease {
+			add("the leased address of %s is not known, and the backends of %s have rules that go by address", c.From, c.To)
+		}
 		targets := []Backend{{End: c.To, Port: c.Port}}
 		if c.To.Service != nil {
 			targets = c.Backends

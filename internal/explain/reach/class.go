@@ -87,6 +87,9 @@ func (c classifier) class(pod *policy.Pod) string {
 	if subnet := m.SubnetOf(pod); subnet != nil || pod.Subnet != "" || pod.Groups != nil || pod.Unfit != nil {
 		key = fmt.Appendf(key, " %q %p %q %v", pod.Subnet, subnet, pod.Groups, pod.Unfit)
 	}
+	if inOverlay(m, pod) {
+		key = fmt.Append(key, pod.ProbePorts)
+	}
 	if namespace := pod.Name.Namespace(); len(m.ClusterPolicies) > 0 && m.Namespaces[namespace] == nil {
 		key = fmt.Appendf(key, " awaits %q", namespace)
 	}
@@ -95,14 +98,23 @@ func (c classifier) class(pod *policy.Pod) string {
 		key = fmt.Append(key, "ipv6", len(pod.Addresses), fate, unjudged)
 	}
 	for _, addr := range pod.Addresses {
-		for _, length := range c.lengths {
-			if number, named := c.prefixes[netip.PrefixFrom(addr, length).Masked()]; named {
-				key = strconv.AppendInt(append(key, 'p'), int64(number), 10)
-			}
-		}
+		key = c.appendPrefixes(key, addr)
+	}
+	if leased := pod.Leased(); leased.IsValid() {
+		key = c.appendPrefixes(append(key, 'l'), leased)
 	}
 	for _, number := range c.selectors.Selecting(pod.Identity()) {
 		key = strconv.AppendInt(append(key, 's'), int64(number), 10)
 	}
 	return string(key)
+}
+
+// appendPrefixes adds to a class the numbers of the CIDRs that hold an address.
+func (c classifier) appendPrefixes(key []byte, addr netip.Addr) []byte {
+	for _, length := range c.lengths {
+		if number, named := c.prefixes[netip.PrefixFrom(addr, length).Masked()]; named {
+			key = strconv.AppendInt(append(key, 'p'), int64(number), 10)
+		}
+	}
+	return key
 }

@@ -2,6 +2,7 @@ package reach
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
@@ -22,14 +23,24 @@ type Connection struct {
 	Dialled flow.End
 	// Over marks a flow that has closed, expired or been revoked at either end.
 	Over bool
+	// SentAs is the leased address under which the backend of a shared Service sees the initiator.
+	SentAs netip.Addr
 }
 
 // At returns the flow as the rules of a direction see it.
 func (c Connection) At(dir policy.Direction) flow.Flow {
 	if dir == policy.Egress {
 		c.To = c.Dialled
+	} else if c.SentAs.IsValid() {
+		c.From.Addr = c.SentAs
 	}
 	return c.Flow
+}
+
+// SeenAt reports whether it is known what the rules of a direction see. It is not for the
+// initiator of a flow to a shared Service, if only the backend's entry was read.
+func (c Connection) SeenAt(dir policy.Direction) bool {
+	return dir == policy.Ingress || !c.SentAs.IsValid() || c.Backend.IsValid()
 }
 
 // Connections joins the entries of the nodes' dumps into one Connection a flow,
@@ -40,7 +51,7 @@ func Connections(m *policy.Model, dumps ...*maptable.Table) []Connection {
 		for i, entry := range flow.Entries(dump) {
 			row := &dump.Rows[i]
 			expired := int64(row.Get("expires_in").Number) <= 0 //nolint:gosec // A duration's bits.
-			entries = append(entries, Connection{entry.Flow, entry.To, expired || row.Get("revoked").Number != 0 || row.Text(dump.Index("state")) == "closed"})
+			entries = append(entries, Connection{Flow: entry.Flow, Dialled: entry.To, Over: expired || row.Get("revoked").Number != 0 || row.Text(dump.Index("state")) == "closed"})
 		}
 	}
 	return Live(m, entries)
@@ -58,6 +69,9 @@ func Live(m *policy.Model, entries []Connection) []Connection {
 	for _, c := range entries {
 		ended := c.Over
 		c.Flow, c.Dialled, c.Over = c.PodsOnly(), c.Dialled.PodOnly(), false
+		if isLeased(m, c.From) {
+			c.From.Addr, c.SentAs = m.Pods[c.From.Pod].IPv4(), c.From.Addr
+		}
 		if _, seen := over[c]; !seen && c.To.Pod != "" {
 			at := socket{c.From, c.Protocol}
 			arrivals[at] = append(arrivals[at], c)
@@ -75,7 +89,7 @@ func Live(m *policy.Model, entries []Connection) []Connection {
 		for _, arrival := range arrivals[socket{c.From, c.Protocol}] {
 			if to := arrival.To.AddrPort(); to == c.Backend || !c.Backend.IsValid() && slices.Contains(target.Backends, to) {
 				joined[arrival], ended = true, ended || over[arrival]
-				c.To = arrival.To
+				c.To, c.SentAs = arrival.To, arrival.SentAs
 			}
 		}
 		if !ended {
@@ -92,7 +106,7 @@ func Live(m *policy.Model, entries []Connection) []Connection {
 	// for a packet that the other end dropped.
 	judge := newJudge(m)
 	live = slices.DeleteFunc(live, func(c Connection) bool {
-		return c.orphaned(m) || judge.drops(c, policy.Egress) || judge.drops(c, policy.Ingress)
+		return c.orphaned(m) || c.stranded(m) != nil || judge.drops(c, policy.Egress) || judge.drops(c, policy.Ingress)
 	})
 	slices.SortFunc(live, func(a, b Connection) int {
 		return cmp.Or(a.To.Compare(b.To), a.From.Compare(b.From), cmp.Compare(a.Protocol, b.Protocol), a.Dialled.Compare(b.Dialled))
@@ -130,7 +144,21 @@ func (j judge) drops(c Connection, dir policy.Direction) bool {
 	}
 	s, q := j.subjects[own.Pod], c.At(dir).Query(dir)
 	q.Open = true
-	return s != nil && !s.rules[dir].Evaluate(q).Allowed()
+	return s != nil && c.SeenAt(dir) && !s.rules[dir].Evaluate(q).Allowed()
+}
+
+// stranded returns the step at which the path of a connection from an overlay Vpc ends, if it does.
+// A connection outlasts its backend's readiness, and the fate of a Pod is told apart.
+func (c Connection) stranded(m *policy.Model) []Step {
+	pod := m.Pods[c.From.Pod]
+	if !inOverlay(m, pod) || c.Dialled.Pod != "" {
+		return nil
+	}
+	path := m.Path(pod, c.At(policy.Egress).Query(policy.Egress))
+	if path.Leads != policy.Nowhere || path.DeadEnd == policy.EndNoBackend {
+		return nil
+	}
+	return []Step{deadEnd(m, pod, path)}
 }
 
 // Cut is a connection that a change would end, and the first step that would deny it.
@@ -158,6 +186,7 @@ func Cuts(before, after *policy.Model, live []Connection) []Cut {
 					steps = append(steps, step)
 				}
 			}
+			steps = append(steps, c.stranded(after)...)
 			for _, dir := range []policy.Direction{policy.Egress, policy.Ingress} {
 				if steps == nil && judge.drops(c, dir) {
 					steps = layerSteps(after, c.At(dir), dir, true)

@@ -13,7 +13,7 @@ import (
 const Outside = "outside"
 
 // Path is the traffic that a change opens or closes from one end to another. An
-// end is a workload, a Pod, node/NAME, "node/NAME and 2 more", a CIDR or Outside.
+// end is a workload, a Pod, node/NAME, "node/NAME and 2 more", a CIDR, Outside, or for an overlay Vpc a Service.
 type Path struct {
 	From, To string
 	Ports    Ports
@@ -33,13 +33,15 @@ type Difference struct {
 }
 
 // Compare judges, over every family, protocol and port, each pair of Pods and each Pod
-// with the addresses that are no Pod's. Pods that after lacks are left out.
+// with the addresses that are no Pod's, and the Pods of overlay Vpcs with their Services. Pods that after lacks are left out.
 func Compare(before, after *policy.Model) Difference {
-	c := comparison{Difference: Difference{Edits: Edits(before, after)}, before: before, after: after, edited: map[policy.Ref]bool{}}
+	c := comparison{Difference: Difference{Edits: Edits(before, after)}, edited: map[policy.Ref]bool{}}
+	c.before, c.after = withLeases(before, before.SortedPods()...), withLeases(after, after.SortedPods()...)
 	c.nodeEnds = map[string]map[string][]netip.Addr{}
 	for _, edit := range c.Edits {
 		c.edited[edit.Object] = true
 		c.nodeEdited = c.nodeEdited || edit.Object.Kind == policy.KindNode
+		c.routesEdited = c.routesEdited || edit.Object.Kind == policy.KindRouteTable || edit.Object.Kind == policy.KindNATGateway
 	}
 	kinds := c.kinds()
 	those := func(keep func(*kind) bool) []*kind {
@@ -61,11 +63,12 @@ func Compare(before, after *policy.Model) Difference {
 		for _, to := range slices.Concat(destinations...) {
 			c.comparePods(from, to)
 		}
-		if from.touch != untouched {
+		if from.touch != untouched || c.rerouted(from) {
 			c.compareAddresses(from)
 			c.Faults = append(c.Faults, from.newFaults()...)
 		}
 	}
+	c.compareServices(kinds)
 	slices.Sort(c.Faults)
 	c.Opened, c.Closed, c.Tolerated = sortPaths(c.Opened), sortPaths(c.Closed), sortPaths(c.Tolerated)
 	return c.Difference
@@ -84,6 +87,7 @@ type comparison struct {
 	before, after *policy.Model
 	edited        map[policy.Ref]bool
 	nodeEdited    bool
+	routesEdited  bool
 	// nodeEnds remembers what nodes returned, by the selectors and CIDRs that it was given.
 	nodeEnds map[string]map[string][]netip.Addr
 }
@@ -223,11 +227,24 @@ func (k *kind) layers(dir policy.Direction) []policy.Layer {
 	return slices.Concat(k.was.layers(dir), k.is.layers(dir))
 }
 
-func (k *kind) ports() []policy.NamedPort {
-	if k.was == nil {
-		return k.is.Ports
+// ports returns the Pods' named ports, and in an overlay Vpc those of their probes.
+func (k *kind) ports() (ports []policy.NamedPort) {
+	for _, s := range k.subjects() {
+		if ports = append(ports, s.Ports...); s.vpc.IsOverlay() {
+			for _, port := range s.ProbePorts {
+				ports = append(ports, policy.NamedPort{Protocol: policy.TCP, Port: port})
+			}
+		}
 	}
-	return slices.Concat(k.was.Ports, k.is.Ports)
+	return ports
+}
+
+// subjects returns the Pods as they were, unless they are new, and as they will be.
+func (k *kind) subjects() []*subject {
+	if k.was == nil {
+		return []*subject{k.is}
+	}
+	return []*subject{k.was, k.is}
 }
 
 func (c *comparison) comparePods(from, to *kind) {

@@ -34,7 +34,7 @@ func (c *comparison) compareAddresses(k *kind) {
 		}
 		families, ranges := slices.DeleteFunc(policy.Families(), func(f policy.Family) bool { return !k.has(f) }), map[string][]netip.Addr{}
 		for _, family := range families {
-			for name, addr := range c.ranges(k.layers(dir), family) {
+			for name, addr := range c.ranges(k.layers(dir), k.exits(dir), family) {
 				ranges[name] = append(ranges[name], addr)
 			}
 		}
@@ -72,14 +72,19 @@ func (s *subject) as(pod *policy.Pod) *subject {
 	return &other
 }
 
-// ranges returns, by name, a free address of each CIDR of a family that the layers mention,
-// and of the rest of the world. None lies in a narrower one of those CIDRs.
-func (c *comparison) ranges(layers []policy.Layer, family policy.Family) map[string]netip.Addr {
+// ranges returns, by name, a free address of each CIDR of a family that the layers mention or that leads out,
+// and of the rest of the world. None lies in a narrower one of those CIDRs, or of the exits that are closed.
+func (c *comparison) ranges(layers []policy.Layer, exits map[netip.Prefix]bool, family policy.Family) map[string]netip.Addr {
 	world := netip.PrefixFrom(family.First([]netip.Addr{netip.IPv4Unspecified(), netip.IPv6Unspecified()}), 0)
 	prefixes := slices.DeleteFunc(append(cidrs(layers), world), func(p netip.Prefix) bool { return policy.FamilyOf(p.Addr()) != family })
 	named := sets.New(prefixes...)
+	for prefix, open := range exits {
+		if prefixes = append(prefixes, prefix); open {
+			named.Insert(prefix)
+		}
+	}
 	// A free address of a Pod range would be judged as a Pod that is not known yet, and cannot stand for a wider CIDR.
-	if len(named) > 1 && slices.ContainsFunc(layers, func(l policy.Layer) bool { return l.Kind.IsTier() }) {
+	if len(exits) > 0 || len(named) > 1 && slices.ContainsFunc(layers, func(l policy.Layer) bool { return l.Kind.IsTier() }) {
 		for cidr, forPods := range c.after.PodRanges() {
 			if forPods && policy.FamilyOf(cidr.Addr()) == family {
 				prefixes = append(prefixes, cidr)

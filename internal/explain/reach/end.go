@@ -111,6 +111,12 @@ func withOwners(m *policy.Model, from, to End) (_, _ End, err error) {
 	if unsettled == nil {
 		from = owned
 	}
+	if inOverlay(m, from.Pod) && !to.owned() {
+		// Another Vpc's Pod may have the address too, and is not where the flow leads.
+		if path := m.Path(from.Pod, policy.Query{Peer: to.Addr}); path.Leads == policy.ToOutside || path.Target.Service != nil {
+			return from, End{Addr: to.Addr, Service: path.Target.Service}, nil
+		}
+	}
 	if to, err = to.withOwner(m, from); err != nil {
 		return from, to, err
 	}
@@ -157,8 +163,8 @@ func Hosts(m *policy.Model, names ...Name) []string {
 
 func backendHosts(m *policy.Model, service *policy.Service) (hosts []string) {
 	for _, port := range service.Ports {
-		for _, backend := range m.Backends(service, port) {
-			if pod := m.PodAt(m.Vpcs[policy.DefaultVpc], backend.Addr()); pod != nil {
+		for _, backend := range m.OwnBackends(service, port) {
+			if pod := m.PodAt(m.Vpcs[service.Vpc()], backend.Addr()); pod != nil {
 				hosts = append(hosts, pod.Node)
 			}
 		}
@@ -199,7 +205,7 @@ func (e End) withOwner(m *policy.Model, other End) (End, error) {
 		return e, nil
 	}
 	// Several nodes may have the address, and a Pod meets its own node's.
-	if pod := other.Pod; pod != nil && other.vpc(m) == m.Vpcs[policy.DefaultVpc] && m.OnNodeOf(pod, e.Addr) && !m.IsClusterIP(e.Addr) && m.PodAt(other.vpc(m), e.Addr) == nil {
+	if pod := other.Pod; pod != nil && other.vpc(m) != nil && m.OnNodeOf(pod, e.Addr) && !m.IsClusterIP(e.Addr) && m.PodAt(other.vpc(m), e.Addr) == nil {
 		return End{Addr: e.Addr, Node: m.Nodes[pod.Node]}, nil
 	}
 	if near := endAt(m, other.vpc(m), e.Addr); near.owned() && (other.owned() || len(m.PodsAt(e.Addr)) <= 1) {

@@ -23,10 +23,15 @@ type Explanation struct {
 	Steps []Step
 	// Backends are the ready ones, when the destination is a Service.
 	Backends []Backend
-	// Partly is set when the flow is not Allowed, yet is delivered if kube-proxy picks an allowed backend.
+	// Partly is set when the flow is not Allowed, yet is delivered if it gets an allowed backend.
 	Partly bool
 	// NATLimit says why the source's node denies a flow to the Service for one denied backend, if it does.
 	NATLimit string
+	// Path is set for a flow from a Pod of an overlay Vpc to anything but a Pod.
+	Path policy.Path
+
+	// turnsOnLease is set if a backend's rules go by address, and the source's leased one is not known.
+	turnsOnLease bool
 }
 
 // Backend is one place that a flow to a Service may be taken to.
@@ -53,8 +58,9 @@ func (e Explanation) Audits() []Step {
 	return slices.DeleteFunc(slices.Clone(e.Steps), func(s Step) bool { return s.Verdict != Audit })
 }
 
-// Advice says what can change a denial by a tier. That of the Admin tier comes first, since nothing else lifts it.
+// Advice says what can change a denial by a tier, or a dead end. That of the Admin tier comes first, since nothing else lifts it.
 func (e Explanation) Advice() (advice string) {
+	advice = remedy(e.Path)
 	for _, s := range e.Denials() {
 		if s.Advice() != "" && (advice == "" || s.Layer == policy.LayerAdmin) {
 			advice = s.Advice()
@@ -96,12 +102,26 @@ func Explain(m *policy.Model, from, to End, port Port, guarded bool) Explanation
 	e := Explanation{From: from, To: to}
 	port = port.In(e.Family())
 	e.Port = port
-	f := port.flow(from, to)
-	if from.Pod != nil && from.Pod == to.Pod {
+	switch {
+	case from.Pod != nil && from.Pod == to.Pod:
 		e.between(policy.KindVpc, Allow, nil, "a Pod reaches itself without crossing a hook")
 		e.Allowed = true
 		return e
+	case to.Pod == nil && inOverlay(m, from.Pod):
+		e.followPath(m)
+	case from.Node != nil && inOverlay(m, to.Pod):
+		e.followProbe(m)
+	default:
+		e.followCluster(m, guarded)
 	}
+	e.warnOfFullMaps(m)
+	e.Allowed = len(e.Denials()) == 0
+	return e
+}
+
+// followCluster explains a flow that the Pods' hooks do not translate.
+func (e *Explanation) followCluster(m *policy.Model, guarded bool) {
+	to, port, f := e.To, e.Port, e.Port.flow(e.From, e.To)
 	e.Steps = layerSteps(m, f, policy.Egress, false)
 	connected := e.cross(m)
 	target, isService := m.Target(f.Query(policy.Egress))
@@ -114,9 +134,6 @@ func Explain(m *policy.Model, from, to End, port Port, guarded bool) Explanation
 	case connected && to.Service != nil:
 		e.between(policy.KindService, Warn, to.Service, "%s, so the packet goes to %s itself", undeclared(to.Service, port), to.Addr)
 	}
-	e.warnOfFullMaps(m)
-	e.Allowed = len(e.Denials()) == 0
-	return e
 }
 
 func (e *Explanation) between(kind policy.Kind, verdict Verdict, by policy.Object, format string, args ...any) {
@@ -143,8 +160,6 @@ func (e *Explanation) cross(m *policy.Model) bool {
 		}
 		e.between(policy.KindVpc, Allow, from, "holds both ends")
 		return true
-	case !e.To.owned():
-		e.between(policy.KindVpc, Deny, from, "has no Pod at %s, and no route out", e.To)
 	case !e.From.owned():
 		e.between(policy.KindVpc, Deny, to, "has no Pod at %s, and no route in", e.From)
 	default:
@@ -157,6 +172,9 @@ func (e *Explanation) cross(m *policy.Model) bool {
 func (e *Explanation) follow(m *policy.Model, target policy.Target, guarded bool) {
 	service := target.Service
 	switch {
+	case service.Vpc() != policy.DefaultVpc:
+		e.between(policy.KindService, Deny, service, "belongs to Vpc %s, and serves only its Pods", service.Vpc())
+		return
 	case !target.Declared && e.From.Pod == nil:
 		e.between(policy.KindService, Warn, service, "%s", undeclared(service, e.Port))
 		return

@@ -31,7 +31,7 @@ const (
 type Step struct {
 	// Ruling is the layer's. Between the Pods it has only By and Audit.
 	why.Ruling
-	// Kind is that of a layer of policy, or else KindVpc, KindService or KindNode.
+	// Kind is that of a layer of policy, or else of what lies between the Pods.
 	Kind    policy.Kind
 	Verdict Verdict
 	// Pod is nil between the Pods.
@@ -41,6 +41,8 @@ type Step struct {
 	// Reason is the verdict's cause in a few words, such as "rule 0" or "no rule
 	// matches". Like the names of objects, it is not yet safe for a terminal.
 	Reason string
+	// DeadEnd is set where a Vpc's path ends. Reason is then a whole sentence.
+	DeadEnd policy.DeadEnd
 }
 
 func (s Step) denies() bool { return s.Verdict == Deny }
@@ -95,7 +97,7 @@ func layerSteps(m *policy.Model, f flow.Flow, dir policy.Direction, open bool) [
 			step.Verdict = Pass
 		}
 		if r.Backend.IsValid() && !r.Allowed() {
-			step.Reason += fmt.Sprintf(" for backend %s", endAt(m, m.VpcOf(step.Pod), r.Backend.Addr()))
+			step.Reason += fmt.Sprintf(" for backend %s", endAt(m, m.BackendVpc(step.Pod, r.Service), r.Backend.Addr()))
 		}
 		if r.Overridden {
 			step.Reason += " (the Admin tier denies first)"

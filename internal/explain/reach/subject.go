@@ -11,6 +11,7 @@ import (
 // that does not exist.
 type subject struct {
 	*policy.Pod
+	model *policy.Model
 	vpc   *policy.Vpc
 	rules [2]*policy.Evaluator
 	// unjudged is set if the Pod's agent does not judge IPv6, all of which then meets ipv6Fate.
@@ -22,7 +23,7 @@ func newSubject(m *policy.Model, pod *policy.Pod) *subject {
 	if pod == nil {
 		return nil
 	}
-	s := &subject{Pod: pod, vpc: networkOf(m, pod), rules: [2]*policy.Evaluator{m.Evaluator(pod, policy.Ingress), m.Evaluator(pod, policy.Egress)}}
+	s := &subject{Pod: pod, model: m, vpc: networkOf(m, pod), rules: [2]*policy.Evaluator{m.Evaluator(pod, policy.Ingress), m.Evaluator(pod, policy.Egress)}}
 	s.ipv6Fate, s.unjudged = ipv6Fate(m, pod)
 	return s
 }
@@ -59,11 +60,16 @@ func (s *subject) reaches(to *subject, family policy.Family, port Port) policy.O
 	return max(sent, to.judge(policy.Ingress, family, s.Address(family), port))
 }
 
-// meets judges a flow between the Pod and an address that is no Pod's. Only Vpc
-// default has a route to those.
+// meets judges a flow between the Pod and an address that is no Pod's. An overlay
+// Vpc has only its way out, and its nodes' probes.
 func (s *subject) meets(dir policy.Direction, addr netip.Addr, port Port) policy.Outcome {
 	family := policy.FamilyOf(addr)
-	if !s.has(family) || s.vpc == nil || s.vpc.Name != policy.DefaultVpc {
+	switch {
+	case !s.has(family) || s.vpc == nil:
+		return policy.Dropped
+	case !s.vpc.IsOverlay():
+	case dir == policy.Ingress && !probes(s.model, s.Pod, addr, port),
+		dir == policy.Egress && s.model.Path(s.Pod, port.query(addr)).Leads != policy.ToOutside:
 		return policy.Dropped
 	}
 	return s.judge(dir, family, addr, port)

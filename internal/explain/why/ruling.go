@@ -55,7 +55,7 @@ func ask(m *policy.Model, f flow.Flow, dir policy.Direction, open, observed bool
 		if d.Backend.IsValid() {
 			judged.Peer, judged.Port = d.Backend.Addr(), d.Backend.Port()
 			if i == decider {
-				r.Via = via(m, q, d, m.NATLimit(pod), observed)
+				r.Via = via(m, pod, q, d, observed)
 			}
 		}
 		if miss, ok := e.Closest(d, judged); ok {
@@ -77,10 +77,10 @@ func deciding(decisions []policy.Decision) int {
 	return len(decisions) - 1
 }
 
-// via says which backend of a Service decided. limit is the source's [policy.Model.NATLimit].
-func via(m *policy.Model, q policy.Query, d policy.Decision, limit string, observed bool) string {
-	backend := d.Backend.String()
-	if pod := m.PodAt(m.Vpcs[policy.DefaultVpc], d.Backend.Addr()); pod != nil {
+// via says which backend of a Service decided.
+func via(m *policy.Model, source *policy.Pod, q policy.Query, d policy.Decision, observed bool) string {
+	backend, limit := d.Backend.String(), m.NATLimit(source)
+	if pod := m.PodAt(m.BackendVpc(source, d.Service), d.Backend.Addr()); pod != nil {
 		backend = fmt.Sprintf("%s at %s", pod.Name, backend)
 	}
 	lead := q.Peer.String() + " was a Service"
@@ -90,8 +90,7 @@ func via(m *policy.Model, q policy.Query, d policy.Decision, limit string, obser
 	if q.Translated() {
 		return fmt.Sprintf("%s, judged by the backend that the flow got: %s.", lead, backend)
 	}
-	target, _ := m.Target(q)
-	switch n := len(target.Backends); {
+	switch n := len(m.Path(source, q).Target.Backends); {
 	case n == 1:
 		return fmt.Sprintf("%s, judged by its backend %s.", lead, backend)
 	case d.Allowed() && q.Open:
@@ -100,6 +99,8 @@ func via(m *policy.Model, q policy.Query, d policy.Decision, limit string, obser
 		return fmt.Sprintf("%s. All its %d backends are allowed; this is the rule for %s.", lead, n, backend)
 	case q.Open:
 		return fmt.Sprintf("%s. None of its %d backends is allowed, such as %s.", lead, n, backend)
+	case m.VpcOf(source).IsOverlay():
+		return fmt.Sprintf("%s. A flow is denied when it gets %s, one of its %d backends.", lead, backend, n)
 	case limit != "":
 		return fmt.Sprintf("%s. A new flow needs all its %d backends allowed (%s), and %s is not.", lead, n, limit, backend)
 	case observed || q.Untranslated():

@@ -140,6 +140,10 @@ func (s *state) flowContent(f flow.Flow, family policy.Family, backend flow.End)
 		if pod == nil {
 			continue
 		}
+		// Vpc default knows a Pod of another Vpc by its leased address.
+		if caller := s.model.Pods[f.From.Pod]; dir == policy.Ingress && caller != nil && s.model.PodAt(s.model.VpcOf(pod), caller.Leased()) == caller {
+			f.From.Addr = caller.Leased()
+		}
 		steps := s.podSteps(pod, dir)
 		if judged = judged && policy.FamilyOf(peer.Addr) == family; judged && denial == nil {
 			answer, _ := why.Ask(s.model, f, dir, false)

@@ -48,10 +48,14 @@ func (s *state) destinations(f flow.Flow, family policy.Family) (all []destinati
 		return nil
 	}
 	dialled := flow.End{Addr: family.First(service.ClusterIPs), Port: f.To.Port}
-	target, _ := s.model.Target(policy.Query{Peer: dialled.Addr, Protocol: f.Protocol, Port: dialled.Port})
+	query := policy.Query{Peer: dialled.Addr, Protocol: f.Protocol, Port: dialled.Port}
+	target, _ := s.model.Target(query)
+	if sources := s.replicas(f.From, family); len(sources) > 0 && s.model.Pods[sources[0].Pod] != nil {
+		target = s.model.Path(s.model.Pods[sources[0].Pod], query).Target
+	}
 	for _, b := range target.Backends {
 		backend := flow.End{Addr: b.Addr(), Port: b.Port()}
-		if pod := s.model.PodAt(s.model.Vpcs[policy.DefaultVpc], b.Addr()); pod != nil {
+		if pod := s.model.PodAt(s.model.Vpcs[service.Vpc()], b.Addr()); pod != nil {
 			backend.Pod = pod.Name
 		}
 		all = append(all, destination{dialled, backend})
