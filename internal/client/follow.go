@@ -253,7 +253,7 @@ func (s Selector) members() map[string]*nodev1.Pod {
 // sameMembers reports whether a reader of the trace could not tell two states of a selector apart.
 func (s Selector) sameMembers(o Selector) bool {
 	sameMember := func(a, b member) bool { return a.ready == b.ready && proto.Equal(a.pod, b.pod) }
-	return s.Flow == o.Flow && len(s.gone) == len(o.gone) && s.ToService.equal(o.ToService) &&
+	return s.Flow == o.Flow && s.leased() == o.leased() && len(s.gone) == len(o.gone) && s.ToService.equal(o.ToService) &&
 		slices.EqualFunc(s.FromGroup.sorted(), o.FromGroup.sorted(), sameMember) && slices.EqualFunc(s.ToGroup.sorted(), o.ToGroup.sorted(), sameMember)
 }
 

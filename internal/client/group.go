@@ -66,6 +66,7 @@ func newGroup(m *policy.Model, found reach.Named) *Group {
 		}
 		vpc := cmp.Or(m.VpcOf(end.Pod), &policy.Vpc{})
 		pod.Node, pod.Workload, pod.Vpc, pod.VpcId = end.Pod.Node, string(end.Pod.Workload), vpc.Name, uint32(vpc.ID)
+		pod.LeasedAddress = end.Pod.Leased().AsSlice()
 		g.members[name] = member{pod: pod, ready: end.Pod.State == policy.PodReady && len(end.Pod.Addresses) > 0}
 		own(end.Pod.Addresses)
 		if end.Pod.UntoldIPv6() {

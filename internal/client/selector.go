@@ -39,6 +39,8 @@ type Selector struct {
 
 	// hairpin marks the leg on which a Service leads a Pod back to itself.
 	hairpin bool
+	// outward says that the source is a Pod with a leased address, and the destination an address beyond its Vpc.
+	outward bool
 	// fromAddress and toAddress mark an end that was named by its address, and so is whichever Pod has that.
 	fromAddress, toAddress bool
 	// gone holds the followed Pods that have ended, with when that was last seen.
@@ -66,7 +68,7 @@ func (e side) open() bool { return *e.group == nil && !e.Addr.IsValid() && e.Nam
 // wide reports whether the kernel's filter lets through packets that s does not select.
 func (s Selector) wide() bool {
 	sides := s.sides()
-	return s.ToService != nil || slices.ContainsFunc(sides[:], func(e side) bool { return !e.open() && !e.Addr.IsValid() })
+	return s.ToService != nil || s.outward || slices.ContainsFunc(sides[:], func(e side) bool { return !e.open() && !e.Addr.IsValid() })
 }
 
 // PodEnd returns the end of a flow at a Pod, by its IPv4 address if it has one. A nil Pod gives the zero End.
@@ -155,7 +157,12 @@ func (s Selector) Isolated() bool {
 // Selects reports whether s picks an event's packet. It follows bpf/trace.h, and knows
 // Pods by their names too.
 func (s Selector) Selects(e *nodev1.Event) bool {
-	p, sides := flow.OfPacket(e), s.sides()
+	return s.selectsAs(e, flow.OfPacket(e)) || flow.Translated(e) && s.selectsAs(e, flow.BeyondHook(e))
+}
+
+// selectsAs is Selects for the packet's addresses on one side of its hook.
+func (s Selector) selectsAs(e *nodev1.Event, p flow.Flow) bool {
+	sides := s.sides()
 	if s.Vpc != 0 && s.Vpc != p.Vpc || s.Family != 0 && p.From.Addr.IsValid() && s.Family != p.Family() {
 		return false
 	}
@@ -221,6 +228,10 @@ func (s Selector) request() *nodev1.TraceRequest {
 		}
 	}
 	request := &nodev1.TraceRequest{Saddr: s.From.Addr.AsSlice(), Daddr: to.Addr.AsSlice(), VpcId: uint32(s.Vpc), Outcomes: true}
+	if s.leavesVpc() {
+		// The leased address matches the Pod's packets in its own Vpc too.
+		request.Saddr, request.VpcId = s.leased().AsSlice(), 0
+	}
 	sides := s.sides()
 	request.Family, request.SecondSaddr, request.SecondDaddr = uint32(s.Family), s.secondAddress(sides[0]).AsSlice(), s.secondAddress(sides[1]).AsSlice()
 	if proto != policy.AnyProtocol {
@@ -239,6 +250,7 @@ func (s Selector) request() *nodev1.TraceRequest {
 func (c *Cluster) Resolve(ctx context.Context, s Selector) (Selector, error) {
 	var err error
 	ends := s.sides()
+	s.outward = false
 	for _, end := range ends {
 		if err := c.lookUp(ctx, &s, end); err != nil {
 			return s, err
@@ -276,12 +288,11 @@ func (c *Cluster) Resolve(ctx context.Context, s Selector) (Selector, error) {
 		}
 	}
 	s.complete()
-	switch reachesServices := s.Vpc == 0 || s.Vpc == policy.DefaultVpcID; {
-	case s.ToService != nil && !reachesServices:
-		return s, fmt.Errorf("%s cannot reach %s: it is in Vpc %s, and Services are in Vpc %s", s.Source(), s.Destination(), s.sources()[0].GetVpc(), policy.DefaultVpc)
-	case s.ToService == nil && s.ToPod == nil && s.To.Addr.IsValid() && reachesServices:
-		s.ToService, err = c.serviceAt(ctx, s.Flow)
-		s.complete()
+	switch service := s.ToService; {
+	case service != nil && service.overlay != nil && s.Vpc != 0 && s.Vpc != service.vpc():
+		return s, fmt.Errorf("%s cannot reach %s, which belongs to Vpc %s", s.Source(), s.Destination(), service.overlay.Name)
+	case service == nil && s.ToPod == nil && s.To.Addr.IsValid():
+		err = c.placeDestination(ctx, &s)
 		return s, err
 	case !s.Isolated():
 		return s, nil
@@ -300,7 +311,7 @@ func (s *Selector) complete() {
 	port := s.To.Port
 	s.Vpc = s.ToGroup.vpc()
 	if s.ToService != nil {
-		s.To, s.Vpc = flow.End{Addr: s.ToService.Addr}, policy.DefaultVpcID
+		s.To, s.Vpc = flow.End{Addr: s.ToService.Addr}, s.ToService.vpc()
 	} else if s.ToPod != nil {
 		s.To, s.Vpc = s.podEnd(s.ToPod), policy.VpcID(s.ToPod.GetVpcId())
 	}

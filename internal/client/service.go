@@ -23,6 +23,16 @@ type Service struct {
 
 	// addresses holds Addr and the Service's others, of either family.
 	addresses []netip.Addr
+	// overlay is the Vpc that owns the Service, or nil for Vpc default.
+	overlay *policy.Vpc
+}
+
+// vpc returns the Vpc of the Service's backends.
+func (s *Service) vpc() policy.VpcID {
+	if s.overlay == nil {
+		return policy.DefaultVpcID
+	}
+	return s.overlay.ID
 }
 
 // ServicePort is a port that a Service declares, and its ready backends.
@@ -97,11 +107,7 @@ func (c *Cluster) Service(ctx context.Context, name string) (*Service, error) {
 }
 
 // serviceAt returns the Service that a flow is sent to, or nil if there is none.
-func (c *Cluster) serviceAt(ctx context.Context, f flow.Flow) (*Service, error) {
-	model, err := c.withoutPods(ctx)
-	if err != nil {
-		return nil, err
-	}
+func (c *Cluster) serviceAt(ctx context.Context, model *policy.Model, f flow.Flow) (*Service, error) {
 	// Services may share an external address, each with ports of its own.
 	if target, ok := model.Target(policy.Query{Peer: f.To.Addr, Protocol: f.Protocol, Port: f.To.Port}); ok {
 		return c.withBackends(ctx, model, target.Service, f.To.Addr, nil)
@@ -122,7 +128,7 @@ func (c *Cluster) refreshService(ctx context.Context, before *Service) (*Service
 	service, addr := model.Services[policy.Ref{Kind: policy.KindService, Namespace: namespace, Name: name}], before.Addr
 	family := policy.FamilyOf(addr)
 	if service == nil || !family.First(service.Addresses()).IsValid() {
-		return &Service{Name: before.Name, Addr: addr}, nil
+		return &Service{Name: before.Name, Addr: addr, overlay: before.overlay}, nil
 	}
 	if !slices.Contains(service.Addresses(), addr) {
 		addr = family.First(service.Addresses())
@@ -135,10 +141,18 @@ func (c *Cluster) refreshService(ctx context.Context, before *Service) (*Service
 func (c *Cluster) withBackends(ctx context.Context, model *policy.Model, service *policy.Service, addr netip.Addr, before *Service) (*Service, error) {
 	found := &Service{Name: serviceName(service), Addr: addr, addresses: service.Addresses()}
 	family := policy.FamilyOf(addr)
+	if name := service.Vpc(); name != policy.DefaultVpc {
+		if found.overlay = model.Vpcs[name]; found.overlay == nil {
+			return nil, fmt.Errorf("the Service %s belongs to Vpc %s, which does not exist", found.Name, name)
+		}
+	}
 	request := &nodev1.ListPodsRequest{}
 	for _, port := range service.Ports {
 		declared := ServicePort{NamedPort: port}
 		target, _ := model.Target(policy.Query{Peer: addr, Protocol: port.Protocol, Port: port.Port})
+		if found.overlay != nil {
+			target.Backends = model.VpcBackends(service, port)
+		}
 		for _, backend := range target.Backends {
 			declared.Backends = append(declared.Backends, Backend{AddrPort: backend})
 		}
@@ -164,7 +178,7 @@ func (c *Cluster) withBackends(ctx context.Context, model *policy.Model, service
 	owners := map[netip.Addr]*nodev1.Pod{}
 	for _, pod := range pods {
 		// A Pod that is being deleted may still claim the address that another has now.
-		if at := family.First(Addresses(pod)); policy.VpcID(pod.GetVpcId()) == policy.DefaultVpcID && (owners[at] == nil || !pod.GetTerminating()) {
+		if at := family.First(Addresses(pod)); policy.VpcID(pod.GetVpcId()) == found.vpc() && (owners[at] == nil || !pod.GetTerminating()) {
 			owners[at] = pod
 		}
 	}
@@ -212,27 +226,4 @@ func (s *Service) equal(o *Service) bool {
 	return s == o || s != nil && o != nil && s.Addr == o.Addr && slices.EqualFunc(s.Ports, o.Ports, func(a, b ServicePort) bool {
 		return a.NamedPort == b.NamedPort && slices.EqualFunc(a.Backends, b.Backends, same) && slices.EqualFunc(a.Former, b.Former, same)
 	})
-}
-
-// Legs returns the selected packets as the hooks see them: as they were sent and,
-// if that is to a Service, as they reach each backend that is a Pod.
-func (s Selector) Legs() []Selector {
-	legs := []Selector{s}
-	if s.ToService == nil {
-		return legs
-	}
-	for _, port := range s.ToService.Select(s.Protocol, s.To.Port) {
-		for _, backend := range port.All() {
-			leg := s
-			leg.To, leg.ToPod, leg.ToService, leg.toAddress = s.podEnd(backend.Pod), backend.Pod, nil, false
-			leg.Protocol, leg.To.Port = port.Protocol, backend.Port()
-			if leg.hairpin = backend.Addr() == s.From.Addr; leg.hairpin {
-				leg.From, leg.FromPod = flow.End{}, nil // It is masqueraded, as whichever address the node picks.
-			}
-			if backend.Pod != nil {
-				legs = append(legs, leg)
-			}
-		}
-	}
-	return legs
 }

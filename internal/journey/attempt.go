@@ -32,7 +32,7 @@ const (
 	Refused
 	// Unanswered: the request or its answer ended on the way, or no answer was sent.
 	Unanswered
-	// Denied: policy dropped the request.
+	// Denied: a hook dropped the request.
 	Denied
 )
 
@@ -122,6 +122,10 @@ func (s *Session) judge(a *Attempt) {
 		a.Result, a.Sentence, a.Advice = result, lead+j.Sentence(s.Locator(j)), j.Advice()
 	}
 	switch {
+	case o.Fate == Dropped && event.Refuses(o.Event):
+		a.Result, a.Sentence = Refused, "Refused: "+event.Clause(o.Event)+"."
+	case o.Fate == Dropped && event.ReasonOf(o.Event).Kind == event.Invalid:
+		a.Result, a.Sentence = Denied, "Dropped, and not by a rule: "+event.Clause(o.Event)+"."
 	case o.Fate == Dropped:
 		a.Result, a.Sentence = Denied, fmt.Sprintf("Dropped by policy: the request ended at %s on %s.", trace.HookName(o.Event.GetHook()), o.Node)
 	case fate == Dropped:

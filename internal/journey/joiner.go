@@ -76,6 +76,11 @@ func (j *Joiner) Add(node string, events []*nodev1.Event, now time.Time) []*Jour
 		}
 		journey.left = journey.left || visit.Hook == nodev1.Hook_HOOK_POD_EGRESS
 		j.relate(journey, visit)
+		if e := visit.last(); visit.Hook == nodev1.Hook_HOOK_POD_EGRESS && flow.Translated(e) && !journey.Reply {
+			// An ICMP error reaches the Pod with a quote of what the Pod sent.
+			journey.sent = j.nat.untranslated(headersOf(e))
+			j.requests[journey.sent] = journey
+		}
 		if journey.whole() {
 			finished = j.finish(finished, journey)
 		}
@@ -229,7 +234,7 @@ func (j *Joiner) relate(journey *Journey, visit Visit) {
 }
 
 func (j *Joiner) forget(journey *Journey) {
-	for _, f := range [...]flow.Flow{journey.flow, hosts(journey.flow)} {
+	for _, f := range [...]flow.Flow{journey.flow, hosts(journey.flow), journey.sent} {
 		if j.requests[f] == journey {
 			delete(j.requests, f)
 		}

@@ -41,8 +41,10 @@ type Journey struct {
 
 	packet packetID
 	flow   flow.Flow
-	nat    *nat
-	heard  time.Time
+	// sent is the flow as its Pod sent it, if pod_egress translated that.
+	sent  flow.Flow
+	nat   *nat
+	heard time.Time
 	// overdue says that the next visit was awaited in vain.
 	overdue bool
 	// left says that pod_egress reported the packet.
@@ -55,6 +57,8 @@ type Journey struct {
 	// hidden says that the flow's replies arrive without being seen to leave, so that
 	// the far end sees the flow under other addresses.
 	hidden bool
+	// unfollowed says that pod_egress gave the packet a port that the trace does not select.
+	unfollowed bool
 	// unsure says that the packet may have reached a Pod that the trace did not know of yet.
 	unsure bool
 	// gone says that the Pod which the packet was sent to has ended.

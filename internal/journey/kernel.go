@@ -76,9 +76,13 @@ func refusal(e *nodev1.Event, cause nodev1.EventCause) *nodev1.Event {
 	return e
 }
 
-// Advice returns the next step after the journey's [Journey.Fault], if it has one that policy did not forestall.
+// Advice returns the next step after a drop that no rule is the cause of, or after the
+// journey's [Journey.Fault], if it has one that policy did not forestall.
 func (j *Journey) Advice() []string {
-	if fault := j.Fault(); fault.Event != nil && j.Outcome().Fate != Dropped {
+	switch o, fault := j.Outcome(), j.Fault(); {
+	case o.Fate == Dropped && event.ReasonOf(o.Event).Kind == event.Invalid:
+		return event.Notes(o.Event)
+	case o.Fate != Dropped && fault.Event != nil:
 		return event.NotesOn(fault.Node, fault.Event)
 	}
 	return nil

@@ -1,18 +1,18 @@
 package journey
 
 import (
-	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/client"
+	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/flow"
 )
 
-// nat is a Service that kube-proxy serves between the hooks: a packet leaves its
-// Pod for the Service's address, and reaches a backend's. It has only the traced ports.
+// nat is a Service that the trace follows: a packet leaves its Pod for the Service's
+// address, and reaches a backend's. It has only the traced ports.
 type nat struct {
 	client.Service
 	// source is the trace's source, if it has one. As its own backend it sees its
@@ -50,7 +50,33 @@ func (n *nat) serves(e flow.End) bool {
 
 // flowOf returns a flow that is the same on both sides of the translation.
 func (n *nat) flowOf(e *nodev1.Event) flow.Flow {
-	return n.untranslated(flow.Unmasqueraded(e).Unnamed())
+	return n.untranslated(betweenHooks(e).Unnamed())
+}
+
+// betweenHooks returns a packet's ends as both of its Pods' hooks can tell them.
+func betweenHooks(e *nodev1.Event) flow.Flow {
+	if !flow.Translated(e) || e.GetRealKind() == nodev1.RealKind_REAL_KIND_MASQUERADED {
+		return flow.Unmasqueraded(e)
+	}
+	f, opened := flow.BeyondHook(e), flow.Of(e)
+	if e.GetRealKind() == nodev1.RealKind_REAL_KIND_VPC_BACKEND && opened.Backend.Addr() == opened.From.Addr {
+		// A Pod that is its own backend is masqueraded as the Service, which the receiving hook undoes.
+		if e.GetDirection() == nodev1.Direction_DIRECTION_REPLY {
+			f.To = opened.From
+		} else {
+			f.From = opened.From
+		}
+	}
+	return f
+}
+
+// Receiver names the Pod that an event's packet is for: the one at its address, or the backend
+// in the Vpc that its hook picked. It is empty if the event does not tell.
+func Receiver(e *nodev1.Event) string {
+	if e.GetRealKind() == nodev1.RealKind_REAL_KIND_VPC_BACKEND && e.GetDirection() != nodev1.Direction_DIRECTION_REPLY {
+		return e.GetBackendPod()
+	}
+	return e.GetDstPod()
 }
 
 func (n *nat) untranslated(f flow.Flow) flow.Flow {
@@ -101,6 +127,9 @@ func pods(backends []client.Backend) []string {
 // fromBackend reports whether the packet has the Service as its source, so that a
 // backend's pod_egress may yet report it.
 func (n *nat) fromBackend(e *nodev1.Event) bool {
+	if e.GetRealKind() == nodev1.RealKind_REAL_KIND_VPC_BACKEND {
+		return true
+	}
 	f := headersOf(e).Reverse()
 	if quoted, ok := flow.Quoted(e); ok && quoted.To.Addr == f.To.Addr {
 		f = quoted
@@ -144,25 +173,26 @@ func (j *Journey) Service() string {
 	for _, visit := range j.Visits {
 		if f := headersOf(visit.last()); j.nat != nil && (f.To.Addr == j.nat.Addr || f.From.Addr == j.nat.Addr) {
 			return j.nat.Name
+		} else if e := visit.last(); flow.Translated(e) && e.GetService() != "" {
+			return e.GetService()
 		}
 	}
 	return ""
 }
 
 // Translation says how the packet's addresses changed on the way to a visit, as in
-// "destination 10.96.0.10:80 became 10.244.2.10:8080", or is empty.
+// "destination 10.96.0.10:80 became 10.244.2.10:8080", or is empty. What a hook itself changes is in its steps.
 func (j *Journey) Translation(visit int) string {
 	if visit == 0 || j.nat == nil {
 		return ""
 	}
-	before, after := headersOf(j.Visits[visit-1].last()), headersOf(j.Visits[visit].last())
-	var changes []string
-	tell := func(end string, was, is flow.End) {
-		if was.Addr != is.Addr {
-			changes = append(changes, fmt.Sprintf("%s %s became %s", end, was.AddrPort(), is.AddrPort()))
-		}
+	before, after := flow.BeyondHook(j.Visits[visit-1].last()), flow.BeyondHook(j.Visits[visit].last())
+	// Not every hook knows the ports of a later fragment.
+	if before.From.Addr == after.From.Addr {
+		before.From = after.From
 	}
-	tell("destination", before.To, after.To)
-	tell("source", before.From, after.From)
-	return strings.Join(changes, ", ")
+	if before.To.Addr == after.To.Addr {
+		before.To = after.To
+	}
+	return strings.Join(event.Differences(before, after), ", ")
 }

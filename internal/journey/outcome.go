@@ -47,9 +47,9 @@ type Outcome struct {
 	translated bool
 	// hidden says that a request's flow is answered from where the trace does not see it.
 	hidden bool
-	// unsure and gone are the journey's.
-	unsure, gone bool
-	path         path
+	// unfollowed, unsure and gone are the journey's.
+	unfollowed, unsure, gone bool
+	path                     path
 }
 
 // Outcome returns how the journey ends, as far as is known.
@@ -66,11 +66,11 @@ func (j *Journey) Outcome() Outcome {
 
 // after returns the outcome of a packet that a visit let go on, and that was not seen again.
 func (j *Journey) after(visit Visit) Outcome {
-	o := Outcome{Node: visit.Node, Event: visit.last(), hidden: j.hidden, unsure: j.unsure, gone: j.gone, path: j.path()}
+	o := Outcome{Node: visit.Node, Event: visit.last(), hidden: j.hidden, unfollowed: j.unfollowed, unsure: j.unsure, gone: j.gone, path: j.path()}
 	switch {
 	case visit.Hook == nodev1.Hook_HOOK_POD_INGRESS:
 		o.Fate = Delivered
-	case o.Event.GetVerdict() != nodev1.Verdict_VERDICT_REDIRECT && o.Event.GetDstPod() == "":
+	case o.Event.GetVerdict() != nodev1.Verdict_VERDICT_REDIRECT && Receiver(o.Event) == "":
 		return j.onward(o)
 	case j.overdue:
 		o.Fate = Missing
@@ -94,7 +94,7 @@ func (j *Journey) Sentence(locate Locator) string {
 	var s, through string
 	to, service := destination(e), j.Service()
 	switch {
-	case service != "" && e.GetDstPod() == "":
+	case service != "" && Receiver(e) == "":
 		to = "Service " + service
 	case service != "":
 		through = " through Service " + service
@@ -110,10 +110,13 @@ func (j *Journey) Sentence(locate Locator) string {
 	case Delivered:
 		s = fmt.Sprintf("Delivered to %s on %s%s, epoch %d%s", to, o.Node, through, e.GetEpoch(), admission(j.Visits[len(j.Visits)-1]))
 	case Forwarded:
+		if e.GetRealKind() == nodev1.RealKind_REAL_KIND_OUTSIDE {
+			to += " through a NATGateway"
+		}
 		s = fmt.Sprintf("Passed to the kernel of %s for %s, epoch %d%s", o.Node, to, e.GetEpoch(), admission(j.Visits[0]))
 	case Missing:
 		s = missing(o, locate)
-		if service != "" && e.GetDstPod() == "" && !o.hidden && !o.unsure {
+		if service != "" && Receiver(e) == "" && !o.hidden && !o.unsure && e.GetVerdict() != nodev1.Verdict_VERDICT_REDIRECT {
 			s = missingBackend(o, to, locate)
 		}
 	case Underway:
@@ -178,6 +181,8 @@ func missingBackend(o Outcome, service string, locate Locator) string {
 		return fmt.Sprintf("Passed to the kernel of %s, but %s has no ready backend", o.Node, service)
 	case o.Unwatched(locate):
 		return fmt.Sprintf("Passed to the kernel of %s; the trace does not see all that reaches the backends of %s", o.Node, service)
+	case flow.Translated(o.Event):
+		return fmt.Sprintf("Passed to the kernel of %s, and not seen at %s, a backend of %s: check the network, routes and firewalls on the way", o.Node, o.awaited[0], service)
 	}
 	return fmt.Sprintf("Passed to the kernel of %s, and not seen at a backend of %s. If kube-proxy masquerades it to another node, it may have arrived unseen; if not, check kube-proxy and the network between the nodes", o.Node, service)
 }
@@ -185,29 +190,31 @@ func missingBackend(o Outcome, service string, locate Locator) string {
 // Unwatched reports whether a Missing packet went where the trace does not see
 // it, so that it may well have arrived.
 func (o Outcome) Unwatched(locate Locator) bool {
-	if unseen := o.translated || o.hidden || o.unsure || o.gone; o.Fate != Missing || locate == nil || unseen {
+	if unseen := o.translated || o.hidden || o.unfollowed || o.unsure || o.gone; o.Fate != Missing || locate == nil || unseen {
 		return o.Fate == Missing && unseen
 	}
 	unwatched := func(pod string) bool {
 		_, watched := locate(pod)
 		return pod != "" && !watched
 	}
-	return unwatched(o.Event.GetDstPod()) || slices.ContainsFunc(o.awaited, unwatched)
+	return unwatched(Receiver(o.Event)) || slices.ContainsFunc(o.awaited, unwatched)
 }
 
 func missing(o Outcome, locate Locator) string {
 	var far string
 	if locate != nil {
-		far, _ = locate(o.Event.GetDstPod())
+		far, _ = locate(Receiver(o.Event))
 	}
 	reason := trace.Reason(o.Event.GetReason())
 	switch {
 	case o.gone:
-		return fmt.Sprintf("%s. The packet passed %s on %s", client.GoneSentence(o.Event.GetDstPod()), trace.HookName(o.Event.GetHook()), o.Node)
+		return fmt.Sprintf("%s. The packet passed %s on %s", client.GoneSentence(Receiver(o.Event)), trace.HookName(o.Event.GetHook()), o.Node)
 	case o.translated:
 		return fmt.Sprintf("Passed to the kernel of %s; %s seems to have dialled a Service, so trace that Service to see the reply arrive", o.Node, destination(o.Event))
 	case o.hidden:
 		return fmt.Sprintf("Passed %s on %s; its flow is answered, but the trace does not see the far end, as when a node masquerades it", trace.HookName(o.Event.GetHook()), o.Node)
+	case o.unfollowed:
+		return fmt.Sprintf("Sent on from %s to %s, on a port that the trace does not select: trace Service %s to see it arrive", o.Node, destination(o.Event), o.Event.GetService())
 	case o.unsure:
 		return fmt.Sprintf("Passed %s on %s; it may have reached a Pod that the trace did not know of yet", trace.HookName(o.Event.GetHook()), o.Node)
 	case o.Unwatched(locate) && far == "":
@@ -223,10 +230,10 @@ func missing(o Outcome, locate Locator) string {
 }
 
 func destination(e *nodev1.Event) string {
-	if addr, ok := netip.AddrFromSlice(e.GetDaddr()); ok && e.GetDstPod() == "" {
+	if addr, ok := netip.AddrFromSlice(e.GetDaddr()); ok && Receiver(e) == "" {
 		return addr.String()
 	}
-	return cmp.Or(e.GetDstPod(), "its destination")
+	return cmp.Or(Receiver(e), "its destination")
 }
 
 // admission says why a visit let the packet pass, after a colon.

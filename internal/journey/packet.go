@@ -79,7 +79,8 @@ func Label(e *nodev1.Event) string {
 // Is reports whether the journey is that of the given probe.
 func (j *Journey) Is(probe *nodev1.ProbeResponse) bool {
 	saddr, _ := netip.AddrFromSlice(probe.GetSaddr())
-	return j.packet.flow.From.Addr == saddr && j.packet.resembles(probe) && uint32(j.flow.From.Port) == probe.GetSport()
+	from := cmp.Or(j.sent, j.flow).From
+	return from.Addr == saddr && j.packet.resembles(probe) && uint32(from.Port) == probe.GetSport()
 }
 
 // Resembles reports whether an event's packet may be the given probe, whatever its addresses and ports.

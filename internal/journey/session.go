@@ -11,6 +11,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/explain/why"
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/text"
 )
@@ -177,7 +178,10 @@ func (s *Session) Fate(j *Journey) Fate {
 func (s *Session) count(finished []*Journey) []*Journey {
 	for _, j := range finished {
 		if j.overdue {
-			j.unsure, j.gone = s.unsureAt(j.Time()), s.Selector.Gone(j.Visits[len(j.Visits)-1].last().GetDstPod())
+			last := j.Visits[len(j.Visits)-1].last()
+			j.unsure, j.gone = s.unsureAt(j.Time()), s.Selector.Gone(Receiver(last))
+			port := s.Selector.To.Port
+			j.unfollowed = j.nat == nil && port != 0 && !j.Reply && flow.Translated(last) && flow.BeyondHook(last).To.Port != port
 		}
 		fate := s.Fate(j)
 		s.Tally.add(j.counted, -1)

@@ -110,6 +110,9 @@ func (t *Trace) tree(j *journey.Journey, locate journey.Locator, explain Explain
 			}
 			fmt.Fprintf(&b, "%s %s  %s\n", branch, c.faint.Render(fmt.Sprintf("%*s", elapsedWidth, elapsed(step.Elapsed))), t.step(step.Event))
 			branch = pad(c.faint.Render("│"), len("|- ")+t.nodeWidth+2+hookWidth)
+			for _, detail := range event.Details(step.Event) {
+				fmt.Fprintf(&b, "%s %*s    %s\n", branch, elapsedWidth, "", c.moved.Render(detail))
+			}
 		}
 		steps = steps[len(visit.Events):]
 	}
@@ -166,7 +169,7 @@ func (t *Trace) step(e *nodev1.Event) string {
 		return style.Render(label) + "  " + event.FaultBrief(e)
 	}
 	// An install repeats the rule of the step before it, so that ordinary events have it.
-	if e.GetPolicy() == "" || event.ReasonOf(e).Kind == event.Admit {
+	if kind := event.ReasonOf(e).Kind; e.GetPolicy() == "" || kind == event.Admit || kind == event.Translate {
 		return style.Render(label)
 	}
 	line := pad(style.Render(label), len("x acl pass")) + "  " + journey.Decider(e)

@@ -69,8 +69,8 @@ func (r *tracing) attempt(ctx context.Context, source Source, stream *client.Str
 // concerns picks the probe and what answers it from the pair's other traffic.
 func (r *tracing) concerns(e *nodev1.Event) bool {
 	p := r.probe
-	// A Service may masquerade the source, so there its port must do.
-	proxied := r.Selector.ToService != nil
+	// A Service or the way out of a Vpc may replace the source, so there its port must do.
+	proxied := r.Selector.ToService != nil || len(r.Selector.FromPod.GetLeasedAddress()) > 0
 	f := flow.Unmasqueraded(e)
 	from, to := uint32(f.From.Port), uint32(f.To.Port)
 	if quoted, ok := flow.Quoted(e); ok {

@@ -199,7 +199,7 @@ func selectPods(m *policy.Model, req *nodev1.ListPodsRequest) []*policy.Pod {
 func describePod(m *policy.Model, pod *policy.Pod) *nodev1.Pod {
 	p := &nodev1.Pod{Name: string(pod.Name), Workload: string(pod.Workload), Node: pod.Node, SecurityGroups: pod.Groups}
 	p.Address, p.Addresses = encodeAddresses(pod.Addresses)
-	p.Terminating = pod.State == policy.PodTerminating
+	p.Terminating, p.LeasedAddress = pod.State == policy.PodTerminating, pod.Leased().AsSlice()
 	if vpc := m.VpcOf(pod); vpc != nil {
 		p.Vpc, p.VpcId = vpc.Name, uint32(vpc.ID)
 	}

@@ -140,6 +140,9 @@ func (p *page) packet(width int) []screen.Line {
 		facts += fmt.Sprintf(" %s → %s", seen.From.Socket(), seen.To.Socket())
 	}
 	facts += fmt.Sprintf(", %d bytes, reason %d (%s)", e.GetLength(), e.GetReason(), event.ReasonOf(e).Name)
+	if changes := event.Changes(e); len(changes) > 0 {
+		facts += ". NAT: " + strings.Join(changes, ", ")
+	}
 	if e.GetKernelReason() != "" {
 		facts += ". " + event.KernelFacts(e)
 	}

@@ -179,9 +179,9 @@ func newPacket(j *journey.Journey, locate journey.Locator) *packet {
 	p := &packet{Journey: *j, kind: kindOf(j, unwatched), steps: j.Steps(), sentence: j.Sentence(locate), advice: j.Advice()}
 	p.Visits = slices.Clone(j.Visits)
 	if o.Fate == journey.Missing && !unwatched {
-		if p.missed, _ = locate(o.Event.GetDstPod()); p.missed == "" || p.missed == o.Node {
-			p.missed = cmp.Or(o.Event.GetDstPod(), "its destination")
-			if o.Event.GetDstPod() == "" && j.Service() != "" {
+		if p.missed, _ = locate(journey.Receiver(o.Event)); p.missed == "" || p.missed == o.Node {
+			p.missed = cmp.Or(journey.Receiver(o.Event), "its destination")
+			if journey.Receiver(o.Event) == "" && j.Service() != "" {
 				p.missed = "a backend"
 			}
 		}

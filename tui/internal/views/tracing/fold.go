@@ -42,7 +42,7 @@ func kindOf(j *journey.Journey, unwatched bool) kind {
 	numbers(int64(e.GetVpcId()), int64(e.GetProto()), int64(port), int64(e.GetIcmpCode()), int64(j.Outcome().Fate))
 	for _, visit := range j.Visits {
 		for _, step := range visit.Events {
-			texts(visit.Node, step.GetPolicy(), step.GetRule(), step.GetKernelReason())
+			texts(visit.Node, step.GetPolicy(), step.GetRule(), step.GetKernelReason(), step.GetBackendPod())
 			numbers(int64(visit.Hook), int64(step.GetReason()), int64(step.GetVerdict()), int64(step.GetCause()))
 		}
 	}

@@ -172,6 +172,9 @@ func (ls lanes) rows(p *packet) []screen.Line {
 			i++
 		}
 		rows = append(rows, when.Join(ls.among(at, line)))
+		for _, detail := range detailRows(steps[i].Event) {
+			rows = append(rows, screen.Pad(gutter).Join(ls.below(laneOf(i), detail)))
+		}
 	}
 	if end == nil {
 		return rows
@@ -180,10 +183,23 @@ func (ls lanes) rows(p *packet) []screen.Line {
 	if len(steps) > 0 {
 		at = laneOf(len(steps) - 1)
 	}
-	for at > 0 && ls.start(at)+end.Width() > ls.start(len(ls)) {
+	return append(rows, when.Join(ls.below(at, end)))
+}
+
+// below is among for a line that starts in an earlier lane if it needs the room.
+func (ls lanes) below(at int, line screen.Line) screen.Line {
+	for at > 0 && ls.start(at)+line.Width() > ls.start(len(ls)) {
 		at--
 	}
-	return append(rows, when.Join(ls.among(at, end)))
+	return ls.among(at, line)
+}
+
+// detailRows says what a step of NAT found or changed.
+func detailRows(e *nodev1.Event) (rows []screen.Line) {
+	for _, detail := range event.Details(e) {
+		rows = append(rows, screen.Pad(2).Join(screen.Phrase(screen.Accent, detail)))
+	}
+	return rows
 }
 
 func neverReached(p *packet) screen.Line {
@@ -239,6 +255,9 @@ func (l list) rows(p *packet) []screen.Line {
 	for _, step := range shown(p) {
 		e := step.Event
 		rows = append(rows, l.row(elapsed(step), screen.Dim, step.Node, trace.HookName(e.GetHook())).Join(stepText(e, journey.Decider(e))))
+		for _, detail := range detailRows(e) {
+			rows = append(rows, screen.Pad(gutter).Join(detail))
+		}
 	}
 	if p.missed != "" {
 		rows = append(rows, l.row(screen.Pad(gutter), screen.Dim, "", "").Join(neverReached(p)))

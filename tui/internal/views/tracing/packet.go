@@ -105,7 +105,7 @@ func (p *packet) verdict() (node string, e *nodev1.Event) {
 		return fault.Node, fault.Event
 	}
 	for _, step := range slices.Backward(p.steps) {
-		if step.Event.GetPolicy() != "" || trace.Reason(step.Event.GetReason()) == trace.ConntrackHit {
+		if decides(step.Event) || installs(step.Event) && step.Event.GetPolicy() != "" || trace.Reason(step.Event.GetReason()) == trace.ConntrackHit {
 			return step.Node, step.Event
 		}
 	}
@@ -161,7 +161,7 @@ func (p *packet) story(closest string, width int) []screen.Line {
 		}
 		last = step
 		lines = append(lines, elapsed(step).Add(screen.Dim, fmt.Sprintf("%3d  ", step.Event.GetReason())).Join(stepText(step.Event, step.Event.GetPolicy()+" "+event.Rule(step.Event))))
-		for _, more := range []string{step.Event.GetRuleText(), step.Event.GetNote()} {
+		for _, more := range append(event.Details(step.Event), step.Event.GetRuleText(), step.Event.GetNote()) {
 			if more != "" && !installs(step.Event) {
 				lines = append(lines, screen.Indent(gutter+7, screen.Wrap(screen.Dim, more, width-gutter-7))...)
 			}
@@ -191,6 +191,11 @@ func enters(e *nodev1.Event) bool { return event.ReasonOf(e).Kind == event.Enter
 // installs reports whether a step tracks a new flow, and so repeats the rule of the step before it.
 func installs(e *nodev1.Event) bool { return event.ReasonOf(e).Kind == event.Admit }
 
+// decides reports whether a step names the policy object that decided it.
+func decides(e *nodev1.Event) bool {
+	return e.GetPolicy() != "" && !installs(e) && event.ReasonOf(e).Kind != event.Translate
+}
+
 // stepText is a step with its sign, and who decided it.
 func stepText(e *nodev1.Event, decider string) screen.Line {
 	reason := event.ReasonOf(e)
@@ -198,7 +203,6 @@ func stepText(e *nodev1.Event, decider string) screen.Line {
 	if enters(e) {
 		label = "enter"
 	}
-	decides := e.GetPolicy() != "" && !installs(e)
 	var line screen.Line
 	switch verdict := e.GetVerdict(); {
 	case reason.Kind == event.Kernel:
@@ -207,16 +211,18 @@ func stepText(e *nodev1.Event, decider string) screen.Line {
 		line = screen.Text(screen.Drop, "✗ "+label)
 	case verdict == nodev1.Verdict_VERDICT_AUDIT:
 		line = screen.Text(screen.Warn, "! "+label+" (would drop)")
+	case reason.Kind == event.Translate:
+		line = screen.Text(screen.Accent, "⇄ ").Add(screen.Plain, label)
 	case reason.Kind == event.AdmitUntracked, reason.Kind == event.Fail:
 		line = screen.Text(screen.Warn, "! "+label)
 	case verdict == nodev1.Verdict_VERDICT_REDIRECT || reason.Kind == event.Forward:
 		line = screen.Text(screen.Accent, "› ").Add(screen.Plain, label)
-	case decides && reason.Kind != event.Defer || reason.Kind == event.Tracked || reason.Kind == event.Connect:
+	case decides(e) && reason.Kind != event.Defer || reason.Kind == event.Tracked || reason.Kind == event.Connect:
 		line = screen.Text(screen.Pass, "✓ "+label)
 	default:
 		line = screen.Text(screen.Dim, "○ ").Add(screen.Plain, label)
 	}
-	if decides {
+	if decides(e) {
 		line = line.Join(screen.Pad(2), screen.Phrase(screen.Plain, decider))
 	}
 	return line
