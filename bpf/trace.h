@@ -42,20 +42,30 @@ __global enum trace_match flow_matches(const struct trace_filter *f, const struc
 	return TRACE_NONE;
 }
 
-/* Matches a translated packet by its Pod's own address, and the address and port that its peer has beyond the hook. */
-static __noinline enum trace_match translation_matches(const struct trace_filter *f, const struct packet *p)
+/* Matches a packet by the tuple that it has beyond its hook. The Pod's own end stays as it is, unless both_ends is set. */
+static __noinline enum trace_match translation_matches(const struct trace_filter *f, const struct packet *p, bool both_ends)
 {
 	const struct tuple *nat = &p->visit.nat;
 	struct flow flow = has_quote(&p->headers) ? p->headers.quoted : p->flow;
 
-	if (is_egress(p)) {
+	if (both_ends || is_egress(p)) {
 		flow.daddr = address_of(nat->daddr);
 		flow.dport = nat->dport;
-	} else {
+	}
+	if (both_ends || !is_egress(p)) {
 		flow.saddr = address_of(nat->saddr);
 		flow.sport = nat->sport;
 	}
 	return flow_matches(f, &flow, &flow.saddr, &flow.daddr, true);
+}
+
+/* Matches a packet as if its Pod's leased address were the Pod's own, whether or not the packet gets that far. */
+static __noinline enum trace_match lease_matches(const struct trace_filter *f, const struct packet *p)
+{
+	const struct flow *flow = has_quote(&p->headers) ? &p->headers.quoted : &p->flow;
+	struct address own = address_of(p->self.leased);
+
+	return flow_matches(f, flow, is_egress(p) ? &own : &flow->saddr, is_egress(p) ? &flow->daddr : &own, p->parsed == PARSED_PORTS);
 }
 
 /* Reports whether a trace names a Pod, or names nobody. */
@@ -74,8 +84,11 @@ __global enum trace_match trace_slot_matches(const struct packet *p, __u32 slot)
 	struct address own;
 	bool ports_known;
 
-	if (!p || !f || (f->vpc_id && f->vpc_id != p->flow.scope))
+	if (!p || !f)
 		return TRACE_NONE;
+	/* A packet that crosses the edge of its Vpc is in Vpc default on the far side of the hook. */
+	if (f->vpc_id && f->vpc_id != p->flow.scope)
+		return f->vpc_id == DEFAULT_VPC && p->visit.nat.daddr && p->nat.to.outside ? translation_matches(f, p, true) : TRACE_NONE;
 	flow = &p->flow;
 	quoted = &p->headers.quoted;
 
@@ -94,7 +107,9 @@ __global enum trace_match trace_slot_matches(const struct packet *p, __u32 slot)
 	if (!match && is_egress(p) && p->visit.real.kind == PEER_MASQUERADED)
 		match = flow_matches(f, flow, &flow->saddr, &p->visit.real.addr, ports_known);
 	if (!match && p->visit.nat.daddr)
-		match = translation_matches(f, p);
+		match = translation_matches(f, p, false);
+	if (!match && !f->vpc_id && f->saddr && p->flow.endpoint && f->saddr == p->self.leased)
+		match = lease_matches(f, p);
 	if (!match && has_quote(&p->headers))
 		match = flow_matches(f, quoted, &quoted->saddr, &quoted->daddr, true);
 	return match;

@@ -32,7 +32,7 @@ func cEnum(t *testing.T, name, prefix string) map[string]uint64 {
 }
 
 func TestReasonsAreThoseOfThePrograms(t *testing.T) {
-	abbreviate := strings.NewReplacer("conntrack_", "ct_", "fragment_", "frag_", "source_address_", "source_")
+	abbreviate := strings.NewReplacer("conntrack_", "ct_", "fragment_", "frag_", "source_address_", "source_", "napt_", "port_", "icmp_error_", "icmp_")
 	got := map[string]uint64{}
 	for _, r := range trace.Reasons() {
 		got[abbreviate.Replace(r.Name())] = uint64(r)

@@ -210,6 +210,7 @@ func TestHairpinLegSelectsItsOwnPodsPacketsAndNoOthers(t *testing.T) {
 	backend := Backend{netip.AddrPortFrom(PodEnd(web).Addr, 8080), web}
 	s := Selector{Flow: flow.Flow{Protocol: policy.TCP}, FromPod: web, ToService: &Service{
 		Addr: netip.MustParseAddr("10.96.0.1"), Ports: []ServicePort{{NamedPort: policy.NamedPort{Protocol: policy.TCP, Port: 80}, Backends: []Backend{backend}}},
+		overlay: &policy.Vpc{ID: policy.VpcID(web.GetVpcId())},
 	}}
 	s.complete()
 	node := &nodev1.Pod{Address: []byte{192, 0, 2, 1}}

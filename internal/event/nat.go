@@ -1,9 +1,9 @@
 package event
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
-	"strconv"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/flow"
@@ -22,12 +22,12 @@ func NAT(e *nodev1.Event) string {
 		return "the node masqueraded " + f.From.Addr.String() + " as " + seen.String()
 	case kind == nodev1.RealKind_REAL_KIND_OUTSIDE:
 		return "the flow's route leads through a NATGateway"
-	case kind == nodev1.RealKind_REAL_KIND_VPC_BACKEND, kind == nodev1.RealKind_REAL_KIND_BACKEND && policy.VpcID(e.GetVpcId()) > policy.DefaultVpcID:
+	case !f.Query(policy.Egress).Translated():
+		return ""
+	case kind == nodev1.RealKind_REAL_KIND_VPC_BACKEND, flow.Translated(e):
 		return "the node picked backend " + backend(e)
-	case f.Query(policy.Egress).Translated():
-		return "kube-proxy picked backend " + f.Backend.String()
 	}
-	return ""
+	return "kube-proxy picked backend " + f.Backend.String()
 }
 
 // Details says what a step of the kind [Translate] found or changed, in a line or two that are safe for a terminal.
@@ -73,10 +73,10 @@ func sourceChange(e *nodev1.Event) []string {
 }
 
 func portAllocated(e *nodev1.Event) []string {
-	return []string{"port " + strconv.FormatUint(uint64(e.GetNatSport()), 10)}
+	return []string{fmt.Sprintf("port %d, since %d is taken", e.GetNatSport(), e.GetSport())}
 }
 
-func serviceHit(e *nodev1.Event) []string { return []string{text.Safe(e.GetService())} }
+func serviceHit(e *nodev1.Event) []string { return []string{text.Safe(dialledService(e))} }
 
 func backendSelected(e *nodev1.Event) []string { return []string{backend(e)} }
 

@@ -62,7 +62,7 @@ func Clause(e *nodev1.Event) string {
 	clause = strings.NewReplacer(
 		"{side}", side.String(), "{rule}", Rule(e), "{policy}", cmp.Or(Objects(e), "the policy"),
 		"{saddr}", packet.From.Addr.String(), "{daddr}", packet.To.Addr.String(),
-		"{service}", cmp.Or(Objects(e), prefixed("Service ", e.GetService()), "the Service at "+opened.To.Addr.String()), "{port}", opened.Service(),
+		"{service}", dialledService(e), "{port}", opened.Service(),
 	).Replace(clause)
 	if note := strings.TrimSuffix(e.GetNote(), "."); note != "" {
 		clause += " (" + note + ")"
@@ -74,6 +74,11 @@ func Clause(e *nodev1.Event) string {
 		clause += "; " + nat
 	}
 	return text.Line(clause)
+}
+
+// dialledService names the Service of a step that no policy object decides.
+func dialledService(e *nodev1.Event) string {
+	return cmp.Or(Objects(e), prefixed("Service ", e.GetService()), "the Service at "+flow.Of(e).To.Addr.String())
 }
 
 // Rule returns the number of an event's rule, with its name if it has one, as in "0 (deny-egress)".

@@ -97,7 +97,7 @@ func (n *namer) name(r *visit.Record, raw *bpf.Visit, wall int64) {
 		elapsed[i] = raw.Steps[i].ElapsedNs
 	}
 	v.Elapsed = elapsed
-	v.HandshakeMicros, v.Quote = raw.HandshakeUs, n.quote(raw)
+	v.HandshakeMicros, v.Quote, v.NAT = raw.HandshakeUs, n.quote(raw), n.nat(raw)
 
 	v.Src = n.end(raw, raw.Hook == bpf.HookPodEgress, v.IsIP, raw.Src)
 	v.Dst = n.end(raw, raw.Hook == bpf.HookPodIngress, v.IsIP, raw.Dst)
@@ -201,7 +201,10 @@ func (n *namer) path(raw *bpf.Visit) *visit.Path {
 			PassedOn:    reason.Kind.Admits() && repeatsDefer(raw, i),
 		})
 		if trace.Reason(s.Reason) == trace.Refused {
-			d = n.diagnose(refusal(raw))
+			// The node's Services cannot explain the refusal of a flow that the hook itself has translated.
+			if d = (Decision{Cause: refusalCause(raw)}); raw.Nat.Daddr == 0 {
+				d = n.diagnose(refusal(raw))
+			}
 			cause = d.Cause
 			n.key = append(n.key, byte(cause))
 		}

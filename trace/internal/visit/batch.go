@@ -28,6 +28,7 @@ type Batch struct {
 type event struct {
 	nodev1.Event
 	saddr, daddr, realAddr, quotedDaddr [16]byte
+	natSaddr, natDaddr                  [4]byte
 }
 
 // Add appends an event for each of the visit's selected steps that keep accepts.
@@ -44,7 +45,7 @@ func (b *Batch) Add(v *Visit, steps Steps, keep func(*nodev1.Event) bool) {
 		if keep(&e.Event) {
 			b.message.Events = append(b.message.Events, &e.Event)
 			b.bytes += eventBytes + len(e.SrcPod) + len(e.DstPod) + len(e.Policy) + len(e.RuleName) + len(e.RuleText) + len(e.Note) +
-				len(e.SrcWorkload) + len(e.DstWorkload) + len(e.SrcName) + len(e.DstName) + len(e.Service)
+				len(e.SrcWorkload) + len(e.DstWorkload) + len(e.SrcName) + len(e.DstName) + len(e.Service) + len(e.BackendPod)
 		}
 	}
 }
@@ -122,6 +123,11 @@ func (e *event) set(v *Visit, step int) {
 		e.QuotedProto, e.QuotedDaddr = uint32(q.Proto), put(&e.quotedDaddr, q.Daddr.Addr())
 		e.QuotedPod, e.QuotedWorkload, e.QuotedName = namesOf(q.To)
 		e.QuotedSport, e.QuotedDport, e.Mtu = uint32(q.Sport), uint32(q.Dport), uint32(q.MTU)
+	}
+	if n := v.NAT; n != nil {
+		e.natSaddr, e.natDaddr = n.Saddr, n.Daddr
+		e.NatSaddr, e.NatDaddr, e.NatSport, e.NatDport = e.natSaddr[:], e.natDaddr[:], uint32(n.Sport), uint32(n.Dport)
+		e.BackendPod, _, _ = namesOf(n.Backend)
 	}
 	if l := s.Lookup; l != nil {
 		e.DnsName, e.DnsType = l.Name, l.Type

@@ -39,6 +39,8 @@ type Visit struct {
 	Path    *Path
 	// Quote is nil unless the packet is an ICMP error.
 	Quote *Quote
+	// NAT is nil unless the hook translates the packet.
+	NAT *NAT
 	// Elapsed holds the nanoseconds from Time to each step.
 	Elapsed [MaxSteps]uint32
 
@@ -69,6 +71,15 @@ type Quote struct {
 	Daddr             bpf.Address
 	Sport, Dport, MTU uint16
 	Proto             uint8
+}
+
+// NAT is what a Vpc's hook makes of a packet.
+type NAT struct {
+	// Backend is the Pod that the hook picked for the flow, if any.
+	Backend *trace.End
+	// The packet as it is beyond the hook.
+	Saddr, Daddr [4]byte
+	Sport, Dport uint16
 }
 
 // Steps selects among the steps of a visit.
