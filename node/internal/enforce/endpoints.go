@@ -131,11 +131,11 @@ func (s *round) endpointValue(ep *Endpoint) bpf.Endpoint {
 	if vpc := s.model.VpcOf(ep.Pod); vpc != nil {
 		v.VpcId = uint32(vpc.ID)
 		if vpc.Name != policy.DefaultVpc {
-			v.Overlay, v.Addr6 = 1, bpf.Address{}
+			v.Overlay, v.Addr6, v.Leased = 1, bpf.Address{}, bpf.FromAddr(ep.Pod.Leased())
 		}
 	}
 	if ep.translates {
-		v.Translates, v.Leased, v.NodeMac, v.PodMac = 1, bpf.FromAddr(ep.Pod.Leased()), ep.Link.MAC, ep.Link.PeerMAC
+		v.Translates, v.NodeMac, v.PodMac = 1, ep.Link.MAC, ep.Link.PeerMAC
 		if ep.Link.Err != nil {
 			v.PodMac = s.endpoints.entries[uint32(ep.Link.Index)].PodMac
 		}

@@ -53,7 +53,7 @@ func (n *namer) name(raw *bpf.TallyKey) (k key, backends []flow.End) {
 		k.src = peer(client)
 	case raw.Backend.Addr().IsValid():
 		k.service = n.Names.Service(raw.Scope, raw.Proto, server)
-		k.dst = peer(reached)
+		k.dst = endOf(n.Names.Peer(raw.Endpoint, n.backendVpc(raw.Scope, server.Addr()), reached.Addr()), reached)
 	default:
 		k.dst = peer(server)
 		if k.service = n.Names.Service(raw.Scope, raw.Proto, server); k.service != "" {
@@ -67,6 +67,18 @@ func (n *namer) name(raw *bpf.TallyKey) (k key, backends []flow.End) {
 		}
 	}
 	return k, backends
+}
+
+// backendVpc returns the Vpc of the backend that a Pod of a Vpc got for an address. A shared Service's is in Vpc default.
+func (n *namer) backendVpc(vpc uint32, dialled netip.Addr) uint32 {
+	if vpc != uint32(policy.DefaultVpcID) {
+		n.View(func(m *policy.Model) {
+			if slices.ContainsFunc(m.ServicesAt(dialled), (*policy.Service).Shared) {
+				vpc = uint32(policy.DefaultVpcID)
+			}
+		})
+	}
+	return vpc
 }
 
 // backendsOf lists each workload and bare Pod behind a Service's address once, with its port.
