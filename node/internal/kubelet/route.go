@@ -18,6 +18,8 @@ const (
 	// A probed port has a rule that leads to its Pod's table, and after it one that refuses.
 	// So a probe fails, and goes nowhere else, once the Pod's route has gone with its veth.
 	leadPriority, refusePriority = 74, 75
+	// idlePriority is that of the zero rule.
+	idlePriority = 76
 	// firstTable plus the index of a Pod's veth is the number of its table.
 	firstTable = 0x4a000000
 )
@@ -30,6 +32,9 @@ type hop struct {
 }
 
 // rule matches the TCP that the node itself sends to an address and port. Without a table it refuses.
+//
+// The zero rule matches all TCP and does nothing. The kernel reads the ports of arriving packets for its
+// routing only while some rule that is not for "lo" names a protocol. Without them, rp_filter drops a probe's reply.
 type rule struct {
 	to    netip.AddrPort
 	table int
@@ -37,7 +42,12 @@ type rule struct {
 
 func (r rule) netlink() *netlink.Rule {
 	out := netlink.NewRule()
-	out.Family, out.Protocol, out.IifName, out.IPProto = unix.AF_INET, protocol, "lo", unix.IPPROTO_TCP
+	out.Family, out.Protocol, out.IPProto = unix.AF_INET, protocol, unix.IPPROTO_TCP
+	if r == (rule{}) {
+		out.Priority, out.Type = idlePriority, unix.FR_ACT_NOP
+		return out
+	}
+	out.IifName = "lo"
 	out.Dst, out.Dport = netlink.NewIPNet(r.to.Addr().AsSlice()), netlink.NewRulePortRange(r.to.Port(), r.to.Port())
 	out.Priority, out.Table = leadPriority, r.table
 	if r.table == 0 {
@@ -62,7 +72,11 @@ func listRules() (map[rule]bool, error) {
 	}
 	rules := map[rule]bool{}
 	for _, r := range all {
-		if r.Protocol == protocol && r.Dst != nil && r.Dport != nil {
+		switch {
+		case r.Protocol != protocol:
+		case r.Priority == idlePriority:
+			rules[rule{}] = true
+		case r.Dst != nil && r.Dport != nil:
 			addr, _ := netip.AddrFromSlice(r.Dst.IP)
 			rules[rule{netip.AddrPortFrom(addr.Unmap(), r.Dport.Start), r.Table}] = true
 		}
@@ -71,7 +85,7 @@ func listRules() (map[rule]bool, error) {
 }
 
 // writePaths makes the agent's rules and tables those of paths, and returns what failed for each.
-// Its error is of what could not be listed or removed.
+// Its error is of what concerns no single path.
 func writePaths(paths map[netip.AddrPort]hop) (map[netip.AddrPort]error, error) {
 	stale, err := listRules()
 	failed, tables := map[netip.AddrPort]error{}, map[int]bool{}
@@ -82,8 +96,12 @@ func writePaths(paths map[netip.AddrPort]hop) (map[netip.AddrPort]error, error) 
 		}
 		return netlink.RuleAdd(r.netlink())
 	}
+	if err == nil && len(paths) > 0 {
+		err = keep(rule{})
+	}
 	for to, h := range paths {
-		if failed[to] = err; err != nil {
+		if err != nil {
+			failed[to] = err
 			continue
 		}
 		if failed[to] = keep(rule{to: to}); h.table == 0 {
@@ -93,6 +111,9 @@ func writePaths(paths map[netip.AddrPort]hop) (map[netip.AddrPort]error, error) 
 		route := defaultRoute(h.table)
 		route.LinkIndex, route.Gw, route.Flags = h.device, h.via.AsSlice(), unix.RTNH_F_ONLINK
 		failed[to], tables[h.table] = errors.Join(failed[to], keep(rule{to, h.table}), netlink.RouteReplace(route)), true
+	}
+	if err != nil {
+		return failed, err
 	}
 	for r := range stale {
 		err = errors.Join(err, removeRule(r, r.table != 0 && !tables[r.table]))
