@@ -25,6 +25,8 @@ const (
 	ReasonVpcNotFound           Reason = "VpcNotFound"
 	ReasonNetworkACLNotFound    Reason = "NetworkACLNotFound"
 	ReasonSecurityGroupNotFound Reason = "SecurityGroupNotFound"
+	ReasonNATGatewayNotFound    Reason = "NATGatewayNotFound"
+	ReasonRouteTableNotFound    Reason = "RouteTableNotFound"
 	ReasonCrossVpcReference     Reason = "CrossVpcReference"
 	ReasonOverlap               Reason = "Overlap"
 	ReasonDuplicateID           Reason = "DuplicateID"

@@ -14,10 +14,10 @@ rules:
     resources: [pods/status]
     verbs: [patch]
   - apiGroups: [juneau.loutres.me]
-    resources: [vpcs, subnets, networkacls, securitygroups]
+    resources: [vpcs, subnets, networkacls, securitygroups, natgateways, routetables]
     verbs: [list, watch]
   - apiGroups: [juneau.loutres.me]
-    resources: [vpcs/status, subnets/status, networkacls/status, securitygroups/status]
+    resources: [vpcs/status, subnets/status, networkacls/status, securitygroups/status, natgateways/status, routetables/status]
     verbs: [patch]
   # For Vpc default. RBAC cannot limit create to a name.
   - apiGroups: [juneau.loutres.me]

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"pgregory.net/rapid"
 
 	"github.com/juneau-top/juneau-top/api/v1alpha1"
@@ -96,6 +97,20 @@ func group(name, vpc, peer string) *record {
 	}})
 }
 
+func gateway(name, vpc string) *record {
+	return gatewayRecord(&v1alpha1.NATGateway{ObjectMeta: named(name), Spec: v1alpha1.NATGatewaySpec{Vpc: vpc}})
+}
+
+func table(vpc, via, gateway string) *record {
+	return tableRecord(&v1alpha1.RouteTable{ObjectMeta: named(vpc), Spec: v1alpha1.RouteTableSpec{
+		Vpc: vpc, Routes: []v1alpha1.Route{{Dst: "0.0.0.0/0", Via: v1alpha1.RouteVia{Type: via, NATGateway: gateway}}},
+	}})
+}
+
+func routedSubnet(table string) *record {
+	return subnetRecord(&v1alpha1.Subnet{ObjectMeta: named("s"), Spec: v1alpha1.SubnetSpec{Vpc: "red", CIDR: "10.1.0.0/24", RouteTable: table}})
+}
+
 func pod(name, subnet, wish string) *record {
 	return podRecord(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: name, Annotations: map[string]string{
 		v1alpha1.AnnotationSubnet: subnet, v1alpha1.AnnotationAddress: wish,
@@ -130,6 +145,13 @@ func TestConditionSaysWhy(t *testing.T) {
 		"same CIDR elsewhere": {[]*record{subnet("s", "blue", "10.0.0.0/30", "")}, "True Valid"},
 		"past the CRD":        {[]*record{subnet("s", "red", "10.1.0.0/31", "")}, "False Invalid spec.cidr"},
 		"restored id":         {[]*record{vpc("green", 2)}, "False DuplicateID id 2 is also that of Vpc red"},
+
+		"gateway":         {[]*record{gateway("out", "red")}, "True Valid"},
+		"routed":          {[]*record{gateway("out", "red"), table("red", "natGateway", "out")}, "True Valid"},
+		"no gateway":      {[]*record{table("red", "natGateway", "out")}, `False NATGatewayNotFound NATGateway "out" does not exist: the route to 0.0.0.0/0`},
+		"foreign gateway": {[]*record{gateway("out", "blue"), table("red", "natGateway", "out")}, "False CrossVpcReference NATGateway out is in Vpc blue"},
+		"other via":       {[]*record{table("red", "vpcPeering", "")}, "False Invalid the route to 0.0.0.0/0 leads nowhere"},
+		"no table":        {[]*record{routedSubnet("t")}, "False RouteTableNotFound"},
 
 		"address":            {[]*record{pod("p", "tiny", "")}, "True Allocated 10.0.0.2 in Subnet tiny of Vpc red"},
 		"full":               {[]*record{pod("q", "tiny", ""), pod("p", "tiny", "")}, "False SubnetFull"},
@@ -263,5 +285,29 @@ func checkUnique(t rapid.TB, s *store) {
 			t.Fatalf("%s and %s both have %v", r.ref(), other.ref(), g)
 		}
 		owners[g] = r
+	}
+}
+
+func TestPodsWithProbesShareAnAddressOnlyWhenNoOtherIsLeft(t *testing.T) {
+	probed := func(name, subnet, wish string) *record {
+		return podRecord(&corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: name, Annotations: map[string]string{v1alpha1.AnnotationSubnet: subnet, v1alpha1.AnnotationAddress: wish}},
+			Spec: corev1.PodSpec{Containers: []corev1.Container{{
+				ReadinessProbe: &corev1.Probe{ProbeHandler: corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt32(80)}}},
+			}}},
+		})
+	}
+	// Of the five addresses, the other Vpc leaves one.
+	s := newStore(vpc("red", 2), vpc("blue", 3), subnet("red", "red", "10.0.0.0/29", ""), subnet("blue", "blue", "10.0.0.0/29", ""))
+	for _, wish := range []string{"10.0.0.2", "10.0.0.3", "10.0.0.5", "10.0.0.6"} {
+		s.create(probed("at-"+wish, "blue", wish))
+	}
+	for i, wantFree := range []bool{true, false} {
+		p := probed(fmt.Sprint("p", i), "red", "")
+		s.create(p)
+		s.settle(t)
+		if got := s.records[p.ref()].allocation.Address; !got.IsValid() || (got.String() == "10.0.0.4") != wantFree {
+			t.Errorf("Pod %s got %s", p.Name, got)
+		}
 	}
 }

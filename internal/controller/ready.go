@@ -34,19 +34,23 @@ func (v *view) missing(reason v1alpha1.Reason, kind policy.Kind, name string) ve
 	return verdictf(reason, "%s %q does not exist", kind, name)
 }
 
-// judge returns what is to be written of Subnets, ACLs and groups.
+// judge returns what is to be written of the custom kinds but Vpc.
 func (v *view) judge() []change {
 	var changes []change
 	for subnet, standing := range v.subnetStandings() {
 		changes = append(changes, change{record: subnet, verdict: v.readiness(subnet, standing)})
 	}
-	for _, r := range slices.Concat(v.byKind[policy.KindNetworkACL], v.byKind[policy.KindSecurityGroup]) {
+	others := slices.Concat(v.byKind[policy.KindNetworkACL], v.byKind[policy.KindSecurityGroup])
+	if !v.partial {
+		others = slices.Concat(others, v.byKind[policy.KindNATGateway], v.byKind[policy.KindRouteTable])
+	}
+	for _, r := range others {
 		changes = append(changes, change{record: r, verdict: v.readiness(r, v.standing(r))})
 	}
 	return slices.DeleteFunc(changes, change.done)
 }
 
-// standing judges a Subnet, an ACL or a group, but for its references.
+// standing judges an object of a Vpc, but for its references.
 func (v *view) standing(r *record) verdict {
 	switch {
 	case r.fault != "":
@@ -75,6 +79,13 @@ func (v *view) subnetStandings() map[*record]verdict {
 	return standings
 }
 
+var notFound = map[policy.Kind]v1alpha1.Reason{
+	policy.KindNetworkACL:    v1alpha1.ReasonNetworkACLNotFound,
+	policy.KindSecurityGroup: v1alpha1.ReasonSecurityGroupNotFound,
+	policy.KindNATGateway:    v1alpha1.ReasonNATGatewayNotFound,
+	policy.KindRouteTable:    v1alpha1.ReasonRouteTableNotFound,
+}
+
 // readiness adds the first broken reference to a standing.
 func (v *view) readiness(r *record, standing verdict) verdict {
 	if !standing.ok() {
@@ -82,11 +93,9 @@ func (v *view) readiness(r *record, standing verdict) verdict {
 	}
 	for _, n := range r.needs {
 		switch other := v.byRef[n.Ref]; {
+		case v.partial && n.Kind == policy.KindRouteTable:
 		case other == nil:
-			reason := v1alpha1.ReasonSecurityGroupNotFound
-			if n.Kind == policy.KindNetworkACL {
-				reason = v1alpha1.ReasonNetworkACLNotFound
-			}
+			reason := notFound[n.Kind]
 			return verdictf(reason, "%s: %s", v.missing(reason, n.Kind, n.Name).message, n.effect)
 		case other.vpc != r.vpc:
 			return verdictf(v1alpha1.ReasonCrossVpcReference, "%s %s is in Vpc %s, not in Vpc %s: %s", n.Kind, n.Name, other.vpc, r.vpc, n.effect)

@@ -24,7 +24,7 @@ type record struct {
 	// conditions holds, for a Pod, at most ConditionAddress.
 	conditions []metav1.Condition
 
-	// vpc, needs and fault are those of a Subnet, an ACL or a group.
+	// vpc, needs and fault are those of the custom kinds but Vpc.
 	vpc   string
 	needs []need
 	fault string
@@ -95,6 +95,9 @@ func subnetRecord(in *v1alpha1.Subnet) *record {
 	if subnet.ACL != "" {
 		r.needs = []need{{policy.Ref{Kind: policy.KindNetworkACL, Name: subnet.ACL}, "all traffic of the Subnet's Pods is denied"}}
 	}
+	if subnet.RouteTable != "" {
+		r.needs = append(r.needs, need{policy.Ref{Kind: policy.KindRouteTable, Name: subnet.RouteTable}, "the Subnet has no way out"})
+	}
 	return r
 }
 
@@ -120,6 +123,27 @@ func groupRecord(in *v1alpha1.SecurityGroup) *record {
 				effect := fmt.Sprintf("%s rule %d names it, so all %[1]s is denied", dir, rule.Number)
 				r.needs = append(r.needs, need{policy.Ref{Kind: policy.KindSecurityGroup, Name: peer.Group}, effect})
 			}
+		}
+	}
+	return r
+}
+
+func gatewayRecord(in *v1alpha1.NATGateway) *record {
+	r := newRecord(policy.KindNATGateway, &in.ObjectMeta, in.Status.Conditions)
+	gateway, report := convert.NATGateway(in)
+	r.vpc, r.fault = gateway.Vpc, faultOf(report)
+	return r
+}
+
+func tableRecord(in *v1alpha1.RouteTable) *record {
+	r := newRecord(policy.KindRouteTable, &in.ObjectMeta, in.Status.Conditions)
+	table, report := convert.RouteTable(in)
+	r.vpc, r.fault = table.Vpc, faultOf(report)
+	for _, route := range table.Routes {
+		if route.Via == policy.ViaNATGateway {
+			r.needs = append(r.needs, need{policy.Ref{Kind: policy.KindNATGateway, Name: route.Gateway}, fmt.Sprintf("the route to %s leads nowhere", route.Dst)})
+		} else {
+			r.fault = cmp.Or(r.fault, fmt.Sprintf("the route to %s leads nowhere, since only type %s routes, and its type is %q", route.Dst, policy.ViaNATGateway, route.Via))
 		}
 	}
 	return r

@@ -31,10 +31,14 @@ type watcher struct {
 	// were last received from. The second ignores Pods.
 	anyChanged, policyChanged chan struct{}
 
-	feeds []cache.Controller
+	// routing holds the feeds of NATGateways and RouteTables. Nothing waits for them, since
+	// a cluster that was upgraded without its manifests lacks their CRDs.
+	feeds, routing []cache.Controller
 
 	mu      sync.Mutex
 	records map[policy.Ref]*record
+	// routed is set once the routing feeds have listed.
+	routed bool
 }
 
 // newTokenWatcher follows the token alone.
@@ -43,26 +47,31 @@ func newTokenWatcher(client *kube.Client) *watcher {
 		client: client, records: map[policy.Ref]*record{},
 		anyChanged: make(chan struct{}, 1), policyChanged: make(chan struct{}, 1),
 	}
-	follow(w, kube.Secrets, install.Namespace, "metadata.name="+install.TokenSecret, func(in *corev1.Secret) *record {
+	w.feeds = append(w.feeds, follow(w, kube.Secrets, install.Namespace, "metadata.name="+install.TokenSecret, func(in *corev1.Secret) *record {
 		return newRecord(kindSecret, &in.ObjectMeta, nil)
-	})
+	}))
 	return w
 }
 
 func newWatcher(client *kube.Client) *watcher {
 	w := newTokenWatcher(client)
-	follow(w, kube.Vpcs, metav1.NamespaceAll, "", vpcRecord)
-	follow(w, kube.Subnets, metav1.NamespaceAll, "", subnetRecord)
-	follow(w, kube.NetworkACLs, metav1.NamespaceAll, "", aclRecord)
-	follow(w, kube.SecurityGroups, metav1.NamespaceAll, "", groupRecord)
-	follow(w, kube.Pods, metav1.NamespaceAll, ownsAddress, podRecord)
+	w.feeds = append(w.feeds,
+		follow(w, kube.Vpcs, metav1.NamespaceAll, "", vpcRecord),
+		follow(w, kube.Subnets, metav1.NamespaceAll, "", subnetRecord),
+		follow(w, kube.NetworkACLs, metav1.NamespaceAll, "", aclRecord),
+		follow(w, kube.SecurityGroups, metav1.NamespaceAll, "", groupRecord),
+		follow(w, kube.Pods, metav1.NamespaceAll, ownsAddress, podRecord))
+	w.routing = append(w.routing,
+		follow(w, kube.NATGateways, metav1.NamespaceAll, "", gatewayRecord),
+		follow(w, kube.RouteTables, metav1.NamespaceAll, "", tableRecord))
 	return w
 }
 
+// follow returns an informer that keeps w's records of a resource.
 func follow[T any, P interface {
 	*T
 	runtime.Object
-}](w *watcher, resource kube.Resource, namespace, selector string, digest func(P) *record) {
+}](w *watcher, resource kube.Resource, namespace, selector string, digest func(P) *record) cache.Controller {
 	_, feed := cache.NewInformerWithOptions(cache.InformerOptions{
 		ObjectType: P(new(T)),
 		ListerWatcher: &cache.ListWatch{
@@ -95,7 +104,7 @@ func follow[T any, P interface {
 			},
 		},
 	})
-	w.feeds = append(w.feeds, feed)
+	return feed
 }
 
 func (w *watcher) note(r *record, exists bool) {
@@ -125,8 +134,21 @@ func signal(changed chan<- struct{}) {
 // start runs the informers in group until ctx ends, and reports whether they
 // all listed before that. They retry, and log why, for as long as that takes.
 func (w *watcher) start(ctx context.Context, group *sync.WaitGroup) bool {
+	group.Go(func() {
+		if len(w.routing) > 0 && run(ctx, group, w.routing) {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			w.routed = true
+			signal(w.policyChanged)
+		}
+	})
+	return run(ctx, group, w.feeds)
+}
+
+// run starts feeds in group, and reports whether they listed before ctx ended.
+func run(ctx context.Context, group *sync.WaitGroup, feeds []cache.Controller) bool {
 	var synced []cache.InformerSynced
-	for _, feed := range w.feeds {
+	for _, feed := range feeds {
 		group.Go(func() { feed.RunWithContext(ctx) })
 		synced = append(synced, feed.HasSynced)
 	}
@@ -135,9 +157,11 @@ func (w *watcher) start(ctx context.Context, group *sync.WaitGroup) bool {
 
 func (w *watcher) view() *view {
 	w.mu.Lock()
-	records := slices.Collect(maps.Values(w.records))
+	records, routed := slices.Collect(maps.Values(w.records)), w.routed
 	w.mu.Unlock()
-	return newView(records)
+	v := newView(records)
+	v.partial = !routed
+	return v
 }
 
 // view is the records that matter, at one moment.
@@ -145,6 +169,8 @@ type view struct {
 	byRef map[policy.Ref]*record
 	// byKind lists the oldest first.
 	byKind map[policy.Kind][]*record
+	// partial is set while NATGateways and RouteTables may be missing from it.
+	partial bool
 }
 
 func newView(records []*record) *view {

@@ -21,7 +21,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
-// statusPatch fits all five kinds. Its resourceVersion is a precondition.
+// statusPatch fits every kind. Its resourceVersion is a precondition.
 type statusPatch struct {
 	Metadata struct {
 		ResourceVersion string `json:"resourceVersion"`
@@ -58,6 +58,8 @@ var customResources = map[policy.Kind]kube.Resource{
 	policy.KindSubnet:        kube.Subnets,
 	policy.KindNetworkACL:    kube.NetworkACLs,
 	policy.KindSecurityGroup: kube.SecurityGroups,
+	policy.KindNATGateway:    kube.NATGateways,
+	policy.KindRouteTable:    kube.RouteTables,
 }
 
 // write returns nil once the change's revision is past, whoever replaced it.
