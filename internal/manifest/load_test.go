@@ -235,7 +235,7 @@ func TestWhatDoesNothingGetsANotice(t *testing.T) {
 		"spec.egress: does nothing, since spec.policyTypes":   netpol("{policyTypes: [Ingress], egress: [{}]}"),
 		"the slice belongs to no Service":                     slice("", "addressType: IPv4"),
 		"kind ServiceAccount of":                              core("ServiceAccount", "name: s", ""),
-		"kind RouteTable of":                                  juneau("RouteTable", "r", "{}"),
+		"kind VpcPeering of":                                  juneau("VpcPeering", "r", "{}"),
 		`kind Subnet of "kubeovn.io/v1"`:                      "{apiVersion: kubeovn.io/v1, kind: Subnet}",
 		"spec.service.provider: is accepted and does nothing": juneau("Vpc", "v", "{service: {consume: true, provider: [a, null]}}"),
 		"spec.routeTable: is accepted and does nothing":       juneau("Subnet", "s", "{vpc: default, cidr: 10.0.0.0/8, routeTable: r}"),

@@ -227,7 +227,7 @@ func (d *Decoder) examples(t reflect.Type) string {
 }
 
 // plain returns a value for json.Marshal, which serves the types that read themselves:
-// times, quantities and raw values. All of them take a scalar as a string.
+// times, quantities and raw values. All of them take any scalar but a boolean as a string.
 func (v Value) plain() any {
 	switch {
 	case v.IsNull():
@@ -244,6 +244,8 @@ func (v Value) plain() any {
 			fields[key.Value] = value.plain()
 		}
 		return fields
+	case v.node.ShortTag() == "!!bool":
+		return strings.EqualFold(v.Text(), "true")
 	}
 	return v.Text()
 }
