@@ -24,7 +24,7 @@ func (s *round) bind(links []veth.Link) {
 		case ep.Pod != nil && s.fits(ep.Pod, link):
 			ep.Name = ep.Pod.Name
 			bound[ep.Name] = true
-			ep.translates = s.overlayOf(ep) != nil && s.model.Translates(ep.Pod)
+			ep.Translates = s.overlayOf(ep) != nil && s.model.Translates(ep.Pod)
 			for _, dir := range policy.Directions() {
 				ep.Stances[dir] = s.compiler.Stance(s.model, ep.Pod, dir, s.model.Layers(ep.Pod, dir))
 				ep.Audits[dir] = s.compiler.Stance(s.model, ep.Pod, dir, s.model.IntendedLayers(ep.Pod, dir)).Beyond(ep.Stances[dir])

@@ -134,7 +134,7 @@ func (s *round) endpointValue(ep *Endpoint) bpf.Endpoint {
 			v.Overlay, v.Addr6, v.Leased = 1, bpf.Address{}, bpf.FromAddr(ep.Pod.Leased())
 		}
 	}
-	if ep.translates {
+	if ep.Translates {
 		v.Translates, v.NodeMac, v.PodMac = 1, ep.Link.MAC, ep.Link.PeerMAC
 		if ep.Link.Err != nil {
 			v.PodMac = s.endpoints.entries[uint32(ep.Link.Index)].PodMac

@@ -67,9 +67,10 @@ type Enforcer struct {
 	// The model's Node for this node is the declared one plus the localAddrs.
 	declared   *policy.Node
 	localAddrs []netip.Addr
-	// labels and nodes index the model.
-	labels *compile.LabelIndex
-	nodes  nodeIndex
+	// labels, nodes and vpcServices index the model.
+	labels      *compile.LabelIndex
+	nodes       nodeIndex
+	vpcServices vpcServices
 
 	// What the next Sync has to look at.
 	edits    []epoch.Edit
@@ -114,21 +115,22 @@ func New(cfg Config) (*Enforcer, error) {
 		return nil, err
 	}
 	e := &Enforcer{
-		Totals:     totals,
-		cfg:        cfg,
-		model:      policy.NewModel(),
-		scheduled:  map[policy.PodName]*policy.Pod{},
-		local:      map[policy.PodName]*policy.Pod{},
-		staleAddrs: map[bpf.VpcAddress]compile.ClassID{},
-		members:    memberTable{narrow: narrowVpcAddr, widen: widenVpcAddr},
-		nodeAddrs:  nodeAddrTable{narrow: narrowAddr, widen: widenAddr},
-		labels:     compile.NewLabelIndex(),
-		nodes:      newNodeIndex(),
-		allStale:   true,
-		mustBump:   true,
-		rules:      newRuleStore(cfg),
-		classSizes: map[compile.ClassID]int{},
-		services:   newServiceStore(cfg),
+		Totals:      totals,
+		cfg:         cfg,
+		model:       policy.NewModel(),
+		scheduled:   map[policy.PodName]*policy.Pod{},
+		local:       map[policy.PodName]*policy.Pod{},
+		staleAddrs:  map[bpf.VpcAddress]compile.ClassID{},
+		members:     memberTable{narrow: narrowVpcAddr, widen: widenVpcAddr},
+		nodeAddrs:   nodeAddrTable{narrow: narrowAddr, widen: widenAddr},
+		labels:      compile.NewLabelIndex(),
+		nodes:       newNodeIndex(),
+		vpcServices: vpcServices{},
+		allStale:    true,
+		mustBump:    true,
+		rules:       newRuleStore(cfg),
+		classSizes:  map[compile.ClassID]int{},
+		services:    newServiceStore(cfg),
 	}
 	if err := errors.Join(
 		e.services.adopt(),
@@ -267,6 +269,7 @@ func (e *Enforcer) touch(object policy.Object, delta int) {
 	switch o := object.(type) {
 	case *policy.Pod:
 		e.markStale(o)
+		e.markBackend(o)
 		e.labels.Count(o.Identity(), delta)
 		e.nodes.countPod(o, delta)
 	case *policy.Namespace:
@@ -275,6 +278,7 @@ func (e *Enforcer) touch(object policy.Object, delta int) {
 		}
 	case *policy.Service:
 		e.services.markStale(o)
+		e.vpcServices.count(o, delta)
 		e.cfg.Names.CountService(o, delta)
 	case *policy.EndpointSlice:
 		if service := e.model.Services[o.ServiceRef()]; service != nil {

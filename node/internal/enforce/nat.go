@@ -16,6 +16,10 @@ import (
 // verdict depends on a backend leaves netfilter alone.
 func (s *round) hookNAT() {
 	for _, ep := range s.next.Endpoints {
+		if s.overlayOf(ep) != nil {
+			// The programs pick its backends themselves.
+			continue
+		}
 		ep.NATLimit = cmp.Or(s.cfg.Datapath.NATLimit, ep.Link.NATLimit)
 		// pod_egress leaves IPv6 for after_nat only if a Service has an IPv6 address.
 		if len(s.services.ports.v6.entries) > 0 || s.config.entries[0].Services6Missing != 0 {

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
@@ -33,6 +35,50 @@ func (s *round) consumers() map[*policy.Vpc]bool {
 		}
 	}
 	return vpcs
+}
+
+// vpcServices holds the Services of overlay Vpcs by the namespace whose Pods they select, and under "" those without a selector.
+type vpcServices map[string]map[policy.Ref]*policy.Service
+
+// count adds a Service of an overlay Vpc if delta is positive, and otherwise removes it.
+func (x vpcServices) count(service *policy.Service, delta int) {
+	if service.Vpc() == policy.DefaultVpc {
+		return
+	}
+	namespace := service.Namespace
+	if len(service.Scope.Selector) == 0 {
+		namespace = ""
+	}
+	if x[namespace] == nil {
+		x[namespace] = map[policy.Ref]*policy.Service{}
+	}
+	if x[namespace][service.Ref()] = service; delta < 0 {
+		delete(x[namespace], service.Ref())
+	}
+	if len(x[namespace]) == 0 {
+		delete(x, namespace)
+	}
+}
+
+// markBackend has the next Sync look at the overlay Services whose backends may depend on a Pod:
+// those that select it or another Pod with its address, and those without a selector.
+func (e *Enforcer) markBackend(pod *policy.Pod) {
+	if len(e.services.consumers) == 0 {
+		return
+	}
+	for _, claimant := range append([]*policy.Pod{pod}, e.model.PodsAt(pod.IPv4())...) {
+		for _, service := range e.vpcServices[claimant.Name.Namespace()] {
+			if labels.ValidatedSetSelector(service.Scope.Selector).Matches(labels.Set(claimant.Labels)) {
+				e.services.markStale(service)
+			}
+		}
+	}
+	if pod.Subnet == "" {
+		return
+	}
+	for _, service := range e.vpcServices[""] {
+		e.services.markStale(service)
+	}
 }
 
 // findExits finds the entries of exit_map for each Subnet that has a way out, and Pods on the node.
@@ -72,6 +118,10 @@ func (s *round) writeExits() {
 		default:
 			maps.Copy(wanted, s.exitsOf[name])
 		}
+	}
+	if s.retry || len(s.services.stale) > 0 || !s.ranges.current {
+		// A write to the maps of guardGap has failed, so nothing more opens until it is made good.
+		maps.DeleteFunc(wanted, func(key bpf.ExitKey, out uint8) bool { return out > s.exits.entries[key] })
 	}
 	_, err := writePrefixes(&s.exits, wanted)
 	if s.check(err); err != nil {
@@ -123,7 +173,7 @@ func (s *round) writeProbePorts() {
 
 // checkLease says so if a Pod needs its leased address, and has none.
 func (s *round) checkLease(ep *Endpoint) {
-	if ep.translates && !ep.Pod.Leased().IsValid() {
-		s.warn(ep.Name.Ref(), "has no leased IPv4 address, so no shared Service, no way out and no probes")
+	if ep.Translates && !ep.Pod.Leased().IsValid() && (s.overlayOf(ep).Services || s.exitsOf[ep.Pod.Subnet] != nil) {
+		s.warn(ep.Name.Ref(), "has no leased IPv4 address, so it has no shared Service and no way out")
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/node/internal/veth"
 )
@@ -57,8 +58,25 @@ func (s *scene) holds(want map[string]int) {
 	}
 }
 
-func TestVpcHasEntriesOnlyWhileItHasAPodOnTheNode(t *testing.T) {
+// The stories of a test share a node, since loading the programs takes longer than any of them.
+
+func TestMapsOfAnOverlayFollowTheObjects(t *testing.T) {
 	s := newScene(t, nil)
+	sharingAndBackendsOfAVpcStartNoEpoch(s)
+	leasedAddressIsInNoneOfItsPodsGroups(s)
+	leasedAddressOfALocalPodComesFromItsLink(s)
+	backendsOfAVpcFollowItsPodsWithoutANewSlice(s)
+	vpcHasEntriesOnlyWhileItHasAPodOnTheNode(s)
+	ruleOfVpcDefaultSelectsAPodAtItsLeasedAddress(s)
+}
+
+func TestFullMapsOfAnOverlayFailClosed(t *testing.T) {
+	s := newScene(t, map[string]int{"exit_map": 12, "node_addr_map": 2, "vpc_service_map": 2})
+	wayOutIsClosedWhileItsRoutesOrItsGuardDoNotFit(s)
+	vpcServiceThatDoesNotFitIsNamedAndGetsFreedRoom(s)
+}
+
+func vpcHasEntriesOnlyWhileItHasAPodOnTheNode(s *scene) {
 	web := tenant("near", "web", "10.0.0.2", "10.244.0.2")
 	web.ProbePorts = []uint16{8080}
 	cluster := slices.Clip(slices.Concat(
@@ -90,8 +108,7 @@ func TestVpcHasEntriesOnlyWhileItHasAPodOnTheNode(t *testing.T) {
 	s.holds(none)
 }
 
-func TestSharingAndBackendsOfAVpcStartNoEpoch(t *testing.T) {
-	s := newScene(t, nil)
+func sharingAndBackendsOfAVpcStartNoEpoch(s *scene) {
 	web := tenant("near", "web", "10.0.0.2", "10.244.0.2")
 	with := func(consumer string, backends ...string) []policy.Object {
 		scope := &policy.ServiceScope{Sharing: policy.SharingOn, Consumers: []string{consumer}}
@@ -105,12 +122,11 @@ func TestSharingAndBackendsOfAVpcStartNoEpoch(t *testing.T) {
 	s.apply(with("shop", "10.244.1.5")...)
 	s.expect(web, policy.Egress, map[string]bool{"10.96.0.2": true})
 	if s.Epochs.Current() != epoch {
-		t.Error("an epoch was started")
+		s.t.Error("an epoch was started")
 	}
 }
 
-func TestRuleOfVpcDefaultSelectsAPodAtItsLeasedAddress(t *testing.T) {
-	s := newScene(t, nil)
+func ruleOfVpcDefaultSelectsAPodAtItsLeasedAddress(s *scene) {
 	mail := podOn("near", "mail", "10.244.0.4")
 	s.apply(shop(mail, only(app("web")), tenant("far", "web", "10.0.0.2", "10.244.1.2"), tenant("far", "db", "10.0.0.3", "10.244.1.3"))...)
 	s.expect(mail, policy.Ingress, map[string]bool{"10.244.1.2": true, "10.244.1.3": false, "10.0.0.2": false})
@@ -119,23 +135,35 @@ func TestRuleOfVpcDefaultSelectsAPodAtItsLeasedAddress(t *testing.T) {
 	s.expect(mail, policy.Ingress, map[string]bool{"10.244.1.2": false, "10.244.1.9": true})
 }
 
-func TestLeasedAddressOfALocalPodComesFromItsLink(t *testing.T) {
-	s := newScene(t, nil)
+func leasedAddressIsInNoneOfItsPodsGroups(s *scene) {
+	web := tenant("far", "web", "10.0.0.2", "10.244.1.2")
+	web.Groups = []string{"web"}
+	s.apply(shop(web)...)
+	for key, classed := range map[bpf.VpcAddr]bool{
+		{VpcId: 2, Addr: bpf.FromAddr(web.IPv4())}: true, {VpcId: uint32(policy.DefaultVpcID), Addr: bpf.FromAddr(web.Leased())}: false,
+	} {
+		var member bpf.Member
+		if err := s.Datapath.SgMembershipMap.Lookup(key, &member); err != nil || (member.ClassId != 0) != classed {
+			s.t.Errorf("in Vpc %d the Pod has class %d: %v", key.VpcId, member.ClassId, err)
+		}
+	}
+}
+
+func leasedAddressOfALocalPodComesFromItsLink(s *scene) {
 	web := tenant("near", "web", "10.0.0.2", "10.244.0.2")
 	s.apply(shop(web)...)
 	link := s.Enforcer.State().Endpoint(web.Name).Link
 	link.Leased = netip.MustParseAddr("10.244.0.9")
 	s.Do(func() error { s.Enforcer.Sync([]veth.Link{link}); return nil })
 	if got := s.Names().PodAt(uint32(policy.DefaultVpcID), link.Leased); got != string(web.Name) || web.Leased() == link.Leased {
-		t.Errorf("%s belongs to %q, and the caller's Pod has %s", link.Leased, got, web.Leased())
+		s.t.Errorf("%s belongs to %q, and the caller's Pod has %s", link.Leased, got, web.Leased())
 	}
 }
 
-func TestWayOutIsClosedWhileItsRoutesOrItsGuardDoNotFit(t *testing.T) {
-	s := newScene(t, map[string]int{"exit_map": 12, "node_addr_map": 2})
+func wayOutIsClosedWhileItsRoutesOrItsGuardDoNotFit(s *scene) {
 	web := tenant("near", "web", "10.0.0.2", "10.244.0.2")
 	open := func() {
-		t.Helper()
+		s.t.Helper()
 		s.apply(shop(web, routesOut("0.0.0.0/0"))...)
 		s.problems()
 		s.expect(web, policy.Egress, map[string]bool{outsideHost: true})
@@ -151,8 +179,7 @@ func TestWayOutIsClosedWhileItsRoutesOrItsGuardDoNotFit(t *testing.T) {
 	open()
 }
 
-func TestVpcServiceThatDoesNotFitIsNamedAndGetsFreedRoom(t *testing.T) {
-	s := newScene(t, map[string]int{"vpc_service_map": 2})
+func vpcServiceThatDoesNotFitIsNamedAndGetsFreedRoom(s *scene) {
 	web := tenant("near", "web", "10.0.0.2", "10.244.0.2")
 	cluster, own := shop(web, tenant("far", "db", "10.0.0.3", "10.244.1.3")), &policy.ServiceScope{Vpc: "shop"}
 	first, second := serviceAt("first", "10.96.0.1", own, "10.0.0.3"), serviceAt("second", "10.96.0.2", own, "10.0.0.3")
@@ -164,4 +191,21 @@ func TestVpcServiceThatDoesNotFitIsNamedAndGetsFreedRoom(t *testing.T) {
 	s.apply(slices.Concat(cluster, second)...)
 	s.problems()
 	s.expect(web, policy.Egress, map[string]bool{"10.96.0.1": false, "10.96.0.2": true})
+}
+
+func backendsOfAVpcFollowItsPodsWithoutANewSlice(s *scene) {
+	web := tenant("near", "web", "10.0.0.2", "10.244.0.2")
+	service := serviceAt("db", "10.96.0.1", &policy.ServiceScope{Vpc: "shop", Selector: map[string]string{"app": "db"}}, "10.0.0.3")
+	s.apply(slices.Concat(shop(web), service)...)
+	for _, step := range []struct {
+		app      string
+		backends uint32
+	}{{"db", 1}, {"stranger", 0}, {"db", 1}} {
+		s.apply(slices.Concat(shop(web, tenant("far", step.app, "10.0.0.3", "10.244.1.3")), service)...)
+		key := bpf.VpcServiceKey{VpcId: 2, Addr: bpf.FromAddr(addrs("10.96.0.1")[0]), Port: bpf.SwapPort(80), Proto: uint8(policy.TCP)}
+		var port bpf.VpcService
+		if err := s.Datapath.VpcServiceMap.Lookup(key, &port); err != nil || port.Backends != step.backends {
+			s.t.Errorf("with Pod %s at the slice's address, the port has %d backends: %v", step.app, port.Backends, err)
+		}
+	}
 }

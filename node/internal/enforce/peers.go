@@ -70,7 +70,12 @@ func (s *round) classify() {
 		if pod == nil {
 			continue
 		}
-		class := s.rules.classifier.ClassOf(s.model, pod.Identity())
+		peer := pod.Identity()
+		if key.VpcId == defaultVpcID && !s.isChained(pod) {
+			// A group has members only in its own Vpc.
+			peer.Groups = nil
+		}
+		class := s.rules.classifier.ClassOf(s.model, peer)
 		if inherited != nil {
 			was := compile.ClassID(old.ClassId)
 			if !known && key.VpcId == defaultVpcID && s.ranges.covers(key.Addr.Addr()) {

@@ -142,9 +142,9 @@ func (s *serviceStore) markStale(service *policy.Service) {
 	}
 }
 
-// serve sets the overlay Vpcs whose ports are written.
-func (s *serviceStore) serve(m *policy.Model, consumers map[*policy.Vpc]bool) {
-	if maps.Equal(consumers, s.consumers) {
+// serve sets the overlay Vpcs whose ports are written. With again, those are written even if the Vpcs are the same.
+func (s *serviceStore) serve(m *policy.Model, consumers map[*policy.Vpc]bool, again bool) {
+	if maps.Equal(consumers, s.consumers) && (!again || len(consumers) == 0) {
 		return
 	}
 	s.consumers = consumers
@@ -157,7 +157,7 @@ func (s *serviceStore) serve(m *policy.Model, consumers map[*policy.Vpc]bool) {
 
 func (s *round) writeServices() {
 	store := s.services
-	store.serve(s.model, s.consumers())
+	store.serve(s.model, s.consumers(), s.allStale)
 	// A Go map never shrinks, and the first round has every Service in this one.
 	stale := store.stale
 	store.stale = map[netip.Addr]bool{}

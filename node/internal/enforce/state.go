@@ -71,11 +71,11 @@ type Endpoint struct {
 	// NATLimit says why the Pod's flows to a Service cannot be judged by the backend
 	// that they get. They then need all of its backends allowed.
 	NATLimit error
+	// Translates is set for an overlay Pod that has Services, a way out or probes.
+	Translates bool
 
 	// netfilterNext is set when after_nat judges those flows.
 	netfilterNext bool
-	// translates is set for an overlay Pod that has Services, a way out or probes.
-	translates bool
 }
 
 // Audited returns the objects that apply to the Pod and are not enforced for it.

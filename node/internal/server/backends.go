@@ -49,19 +49,24 @@ func (s *Server) WatchBackends(ctx context.Context) {
 func (s *Server) searchBackends(ctx context.Context, state *enforce.State) (warnings []*nodev1.Problem) {
 	// Pods under the same policies get the same answer.
 	type likeness struct {
-		layers     bpf.Stance
-		limit      string
+		layers bpf.Stance
+		limit  string
+		// subnet is that of an overlay Pod, for which every layer may judge a backend.
+		subnet     string
 		ipv4, ipv6 bool
 	}
 	var clients []*enforce.Endpoint
 	seen := map[likeness]bool{}
 	for _, ep := range state.Endpoints {
-		chain := compile.Stance{Layers: ep.Stances[policy.Egress].Kubernetes()}
+		chain, subnet := compile.Stance{Layers: ep.Stances[policy.Egress].Kubernetes()}, ""
+		if ep.Translates {
+			chain, subnet = ep.Stances[policy.Egress], ep.Pod.Subnet
+		}
 		if chain.Layers == nil {
 			continue
 		}
 		addrs := ep.Pod.Addresses
-		if like := (likeness{chain.Value(), natLimit(ep), slices.ContainsFunc(addrs, netip.Addr.Is4), slices.ContainsFunc(addrs, netip.Addr.Is6)}); !seen[like] {
+		if like := (likeness{chain.Value(), natLimit(ep), subnet, slices.ContainsFunc(addrs, netip.Addr.Is4), slices.ContainsFunc(addrs, netip.Addr.Is6)}); !seen[like] {
 			clients, seen[like] = append(clients, ep), true
 		}
 	}
@@ -94,21 +99,24 @@ func mixedBackends(m *policy.Model, service *policy.Service, family policy.Famil
 		return nil
 	}
 	for _, ep := range clients {
-		if !family.First(ep.Pod.Addresses).IsValid() {
+		if vpc := m.VpcOf(ep.Pod); !family.First(ep.Pod.Addresses).IsValid() || ep.Translates && (vpc == nil || m.UsableService(vpc, addr) == nil) {
 			continue
 		}
-		layers := slices.DeleteFunc(m.Layers(ep.Pod, policy.Egress), func(l policy.Layer) bool { return !l.Kind.Kubernetes() })
+		layers, picker := m.Layers(ep.Pod, policy.Egress), "the node"
+		if !ep.Translates {
+			layers, picker = slices.DeleteFunc(layers, func(l policy.Layer) bool { return !l.Kind.Kubernetes() }), "kube-proxy"
+		}
 		egress, limit := m.Enforcing(ep.Pod, policy.Egress, layers...), natLimit(ep)
 		for _, port := range service.Ports {
 			flow := policy.Query{Peer: addr, Protocol: port.Protocol, Port: port.Port}
-			if limit == "" && m.ServedOnNode(ep.Pod, flow.Peer) {
+			if limit == "" && !ep.Translates && m.ServedOnNode(ep.Pod, flow.Peer) {
 				flow.Backend = netip.AddrPortFrom(flow.Peer, flow.Port)
 			}
 			denial := egress.Evaluate(flow).Denial()
 			if flow.Open = true; denial == nil || !egress.Evaluate(flow).Allowed() {
 				continue
 			}
-			upshot := "a new flow to %s/%d is dropped when kube-proxy picks that one"
+			upshot := "a new flow to %s/%d is dropped when " + picker + " picks that one"
 			if limit != "" || flow.Untranslated() {
 				upshot = "all new flows to %s/%d are denied"
 			}
