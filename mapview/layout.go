@@ -44,7 +44,9 @@ func layout(spec *ebpf.MapSpec) ([]field, error) {
 	if spec.KeySize == 0 {
 		return nil, nil
 	}
-	key, err := flatten(field{role: roleKey, count: 1, masked: spec.Type == ebpf.LPMTrie}, spec.Key)
+	// The hash of single ports has the keys of its sibling, which is a trie.
+	masked := spec.Type == ebpf.LPMTrie || withoutFamily(spec.Name) == "policy_port_map"
+	key, err := flatten(field{role: roleKey, count: 1, masked: masked}, spec.Key)
 	if err != nil {
 		return nil, err
 	}
