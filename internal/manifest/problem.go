@@ -160,17 +160,21 @@ func (b *Bundle) Locate(f policy.Finding) Problem {
 		return Problem{Object: f.Object, Message: f.Message}
 	}
 	field := map[policy.Part]string{
-		policy.PartIngress:   "spec.ingress",
-		policy.PartEgress:    "spec.egress",
-		policy.PartSelector:  "spec.podSelector",
-		policy.PartSubject:   "spec.subject",
-		policy.PartPriority:  "spec.priority",
-		policy.PartAddresses: "status.podIPs",
-		policy.PartVpc:       "spec.vpc",
-		policy.PartACL:       "spec.networkACL",
-		policy.PartNode:      "spec.nodeName",
-		policy.PartSubnet:    convert.Annotation(v1alpha1.AnnotationSubnet).String(),
-		policy.PartGroups:    convert.Annotation(v1alpha1.AnnotationSecurityGroups).String(),
+		policy.PartIngress:    "spec.ingress",
+		policy.PartEgress:     "spec.egress",
+		policy.PartSelector:   "spec.podSelector",
+		policy.PartSubject:    "spec.subject",
+		policy.PartPriority:   "spec.priority",
+		policy.PartAddresses:  "status.podIPs",
+		policy.PartVpc:        "spec.vpc",
+		policy.PartACL:        "spec.networkACL",
+		policy.PartRouteTable: "spec.routeTable",
+		policy.PartRoutes:     "spec.routes",
+		policy.PartOwner:      convert.Annotation(v1alpha1.AnnotationVpc).String(),
+		policy.PartConsumers:  convert.Annotation(v1alpha1.AnnotationConsumers).String(),
+		policy.PartNode:       "spec.nodeName",
+		policy.PartSubnet:     convert.Annotation(v1alpha1.AnnotationSubnet).String(),
+		policy.PartGroups:     convert.Annotation(v1alpha1.AnnotationSecurityGroups).String(),
 	}[f.Part]
 	if f.Rule != nil {
 		field += fmt.Sprintf("[%d]", ruleIndex(e.source, f))

@@ -45,6 +45,8 @@ const (
 	CodeOneFamily      Code = "one-family"
 	CodeEqualPriority  Code = "equal-priority"
 	CodeNoPodRange     Code = "no-pod-range"
+	CodeNoRoute        Code = "no-route"
+	CodeNoService      Code = "no-service"
 )
 
 // Severity returns the severity of every finding of that code.
@@ -72,6 +74,10 @@ const (
 	PartAddresses
 	PartSubject
 	PartPriority
+	PartRouteTable
+	PartRoutes
+	PartOwner
+	PartConsumers
 )
 
 func (d Direction) part() Part { return [...]Part{Ingress: PartIngress, Egress: PartEgress}[d] }
@@ -94,7 +100,7 @@ func (f Finding) Severity() Severity { return f.Code.Severity() }
 // its own, so nothing is said about which Pods it matches. Audited objects are
 // checked as if they were enforced.
 func (m *Model) Check() []Finding {
-	c := &checker{Model: m, index: newPodIndex(m), members: map[string]bool{}, attached: map[string]bool{}, families: map[Family]bool{}}
+	c := &checker{Model: m, index: newPodIndex(m), members: map[string]bool{}, attached: map[string]bool{}, families: map[Family]bool{}, probed: map[string]bool{}}
 	for _, pod := range m.Pods {
 		c.checkPod(pod)
 	}
@@ -118,6 +124,8 @@ func (m *Model) Check() []Finding {
 	}
 	c.checkTiers()
 	c.checkFamilies()
+	c.checkRoutes()
+	c.checkVpcServices()
 	c.checkLifelines()
 	slices.SortStableFunc(c.findings, func(a, b Finding) int {
 		return cmp.Or(cmp.Compare(a.Severity(), b.Severity()), a.Object.Compare(b.Object), cmp.Compare(a.Part, b.Part))
@@ -133,6 +141,8 @@ type checker struct {
 	members, attached map[string]bool
 	// families holds those that some Pod has.
 	families map[Family]bool
+	// probed holds the Vpcs in which the kubelet probes a Pod.
+	probed map[string]bool
 }
 
 func (c *checker) addf(code Code, object Ref, part Part, rule *Rule, format string, args ...any) {
@@ -157,6 +167,7 @@ func (c *checker) checkPod(pod *Pod) {
 	for _, addr := range pod.Addresses {
 		c.families[FamilyOf(addr)] = true
 	}
+	c.probed[vpc.Name] = c.probed[vpc.Name] || len(pod.ProbePorts) > 0
 	c.checkPodSubnet(pod)
 	if len(pod.Groups) > MaxGroups {
 		c.addf(CodeOverLimit, pod.Ref(), PartGroups, nil, "%s: %s", c.groupsLayer(vpc, pod.Groups, Ingress).Fault, denied)
@@ -244,7 +255,7 @@ func (c *checker) checkPeer(owner Ref, vpc *Vpc, dir Direction, rule *Rule, peer
 	case peer.CIDR.Addr().Is6():
 		c.addf(CodeMatchesNothing, owner, dir.part(), rule, "%s matches no peer, since an overlay such as Vpc %s carries only IPv4", peer.CIDR, vpc.Name)
 		return
-	case peer.CIDR.Bits() == 0:
+	case peer.CIDR.Bits() == 0, c.meetsOutside(vpc, dir):
 		return
 	}
 	for _, subnet := range c.Subnets {

@@ -78,8 +78,8 @@ func (e *Evaluator) evaluate(query Query, decisions []Decision) Verdict {
 	if len(decisions) == 0 {
 		return Verdict{}
 	}
-	if e.Direction == Egress && e.Vpc != nil && e.Vpc.Name != DefaultVpc {
-		if service := e.model.UsableService(e.Vpc, query.Peer); service != nil {
+	if e.Direction == Egress && e.Vpc.IsOverlay() {
+		if service := e.model.dialledService(e.Vpc, query); service != nil {
 			return e.judgeVpcService(service, query, decisions)
 		}
 	}
@@ -276,7 +276,9 @@ func (e *Evaluator) resolve(query Query) resolved { return e.resolveIn(e.Vpc, qu
 // resolveIn looks for the peer in a Vpc.
 func (e *Evaluator) resolveIn(vpc *Vpc, query Query) resolved {
 	q := resolved{Query: query, model: e.model, ports: e.Pod.Ports, inDefault: vpc != nil && vpc.Name == DefaultVpc}
-	if pod := e.model.PodAt(vpc, q.Peer); pod != nil {
+	pod := e.model.PodAt(vpc, q.Peer)
+	// A Pod of an overlay may have the address from which the node probes, and is not the node for that.
+	if pod != nil && (q.inDefault || q.Sender != SenderOwnNode || pod.Name == e.Pod.Name) {
 		q.peer, q.identified = pod.Identity(), true
 		if pod.Leased() == q.Peer && e.model.VpcOf(pod) != vpc {
 			// A group has members only in its own Vpc.

@@ -31,14 +31,18 @@ type cut struct {
 }
 
 // checkLifelines warns once for each object and port, however many Pods it affects.
-// It leaves out overlay Pods, which neither the kubelet nor the cluster's DNS reach.
+// A Pod in an overlay has the cluster's DNS only if its Vpc consumes Services.
 func (c *checker) checkLifelines() {
 	victims := map[cut][]string{}
 	for _, pod := range c.SortedPods() {
-		if vpc := c.VpcOf(pod); vpc == nil || vpc.Name != DefaultVpc {
+		vpc := c.VpcOf(pod)
+		if vpc == nil {
 			continue
 		}
-		lines := []lifeline{{Egress, UDP, dnsPort}}
+		var lines []lifeline
+		if vpc.Name == DefaultVpc || vpc.Services {
+			lines = append(lines, lifeline{Egress, UDP, dnsPort})
+		}
 		for _, port := range pod.ProbePorts {
 			lines = append(lines, lifeline{Ingress, TCP, port})
 		}
@@ -85,7 +89,7 @@ func (c *checker) policyCuts(pod *Pod, line lifeline, layers []Layer) []cut {
 			flow.Peer = cmp.Or(flow.Peer, family.First(dns.ClusterIPs))
 		}
 	}
-	if target, _ := c.Target(flow); len(target.Backends) == 0 {
+	if len(c.Path(pod, flow).Target.Backends) == 0 {
 		if owner, denied := c.deniesUsualDNS(layers, flow, familiesOf(pod)[0]); denied {
 			return []cut{{owner: owner, lifeline: line}}
 		}
@@ -97,6 +101,9 @@ func (c *checker) policyCuts(pod *Pod, line lifeline, layers []Layer) []cut {
 	denial := egress.Evaluate(flow).Denial()
 	if denial == nil {
 		return nil
+	}
+	if egress.Vpc.Name != DefaultVpc {
+		return []cut{{owner: denial.By[0], lifeline: line}}
 	}
 	// Only a rule that allows the address counts, and not a tier that has nothing to say of it.
 	direct := make([]Decision, len(layers))

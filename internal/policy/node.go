@@ -30,7 +30,7 @@ func (m *Model) FromOwnNode(pod *Pod, q Query) bool {
 		return q.Sender == SenderOwnNode
 	}
 	vpc := m.VpcOf(pod)
-	return vpc == nil || vpc.Name == DefaultVpc || pod.Probed(q.Protocol, q.Port) && m.PodAt(vpc, q.Peer) == nil
+	return !vpc.IsOverlay() || pod.Probed(q.Protocol, q.Port) && m.PodAt(vpc, q.Peer) == nil
 }
 
 // NATLimit says why a Pod's flows to a Service are judged by all of its backends. It is

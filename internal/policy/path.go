@@ -89,20 +89,20 @@ func (m *Model) Path(pod *Pod, q Query) Path {
 	case !q.Peer.Is4():
 		return path.ends(EndNotCarried, "Vpc %s carries only IPv4", vpc.Name)
 	}
-	if service := m.UsableService(vpc, q.Peer); service != nil {
+	if service := m.dialledService(vpc, q); service != nil {
 		return m.servicePath(service, q)
 	}
 	if path.Pod != nil {
 		path.Leads = ToPod
 		return path
 	}
+	if target, isService := m.Target(q); isService {
+		return unusablePath(vpc, target.Service, q.Peer)
+	}
 	for _, subnet := range m.Subnets {
 		if subnet.Vpc == vpc.Name && subnet.CIDR.Contains(q.Peer) {
 			return path.ends(EndNoPod, "no Pod of Vpc %s has %s", vpc.Name, q.Peer)
 		}
-	}
-	if services := m.servicesAt[q.Peer]; len(services) > 0 && !m.isNodeAddress(q.Peer) {
-		return unusablePath(vpc, services[0], q.Peer)
 	}
 	return m.pathOut(m.Subnets[pod.Subnet], q)
 }
@@ -120,12 +120,26 @@ func (m *Model) UsableService(vpc *Vpc, addr netip.Addr) *Service {
 	return nil
 }
 
+// dialledService returns the usable Service that a flow is for, or nil. A Pod of the
+// Vpc that has the same address keeps the ports that the Service does not serve.
+func (m *Model) dialledService(vpc *Vpc, q Query) *Service {
+	if s := m.UsableService(vpc, q.Peer); s != nil && (s.balancedPort(q) >= 0 || m.PodAt(vpc, q.Peer) == nil) {
+		return s
+	}
+	return nil
+}
+
+// balancedPort returns the index of the port that serves a flow from an overlay Vpc, or -1.
+func (s *Service) balancedPort(q Query) int {
+	return slices.IndexFunc(s.Ports, func(p NamedPort) bool { return p.Balanced() && p.Protocol == q.Protocol && p.Port == q.Port })
+}
+
 func (m *Model) servicePath(service *Service, q Query) Path {
 	path, name := Path{Leads: ToOwnService, Target: Target{Service: service}}, Describe(service.Ref())
 	if service.Vpc() == DefaultVpc {
 		path.Leads = ToSharedService
 	}
-	i := slices.IndexFunc(service.Ports, func(p NamedPort) bool { return p.Protocol == q.Protocol && p.Port == q.Port })
+	i := service.balancedPort(q)
 	switch {
 	case !(NamedPort{Protocol: q.Protocol}).Balanced():
 		return path.ends(EndNoPort, "in a Vpc, %s serves only TCP and UDP", name)
@@ -159,7 +173,7 @@ func (m *Model) pathOut(subnet *Subnet, q Query) Path {
 	switch {
 	case slices.ContainsFunc(reservedRanges(), func(p netip.Prefix) bool { return p.Contains(q.Peer) }):
 		return path.ends(EndReserved, "%s is a loopback, link-local, multicast or reserved address, to which no route leads", q.Peer)
-	case len(m.places().nodes[q.Peer]) > 0:
+	case m.places().forNodes(q.Peer):
 		return path.ends(EndCluster, "%s is a node of the cluster, to which no route leads", q.Peer)
 	case path.Pod != nil || m.places().forPods(q.Peer):
 		return path.ends(EndCluster, "%s is an address for the Pods of Vpc default, which Vpc %s reaches only through a shared Service", q.Peer, subnet.Vpc)

@@ -62,3 +62,9 @@ func (p *places) forPods(addr netip.Addr) (inRange bool) {
 	}
 	return inRange
 }
+
+// forNodes reports whether an address is a node's, or is kept for one at the start of its Pod range.
+func (p *places) forNodes(addr netip.Addr) bool {
+	forPods, listed := p.ranges[netip.PrefixFrom(addr, addr.BitLen())]
+	return len(p.nodes[addr]) > 0 || listed && !forPods
+}

@@ -111,5 +111,5 @@ func (m *Model) Exits(subnet *Subnet) map[netip.Prefix]bool {
 // Translates reports whether a Pod is in an overlay Vpc and has Services, a way out or probes.
 func (m *Model) Translates(pod *Pod) bool {
 	vpc := m.VpcOf(pod)
-	return vpc != nil && vpc.Name != DefaultVpc && (vpc.Services || len(pod.ProbePorts) > 0 || m.Exits(m.Subnets[pod.Subnet]) != nil)
+	return vpc.IsOverlay() && (vpc.Services || len(pod.ProbePorts) > 0 || m.Exits(m.Subnets[pod.Subnet]) != nil)
 }

@@ -35,6 +35,7 @@ const (
 	// SenderByAddress takes a flow from an address of the node for the node's own.
 	SenderByAddress Sender = iota
 	// SenderOwnNode is the node, from any address, or the Pod itself through a Service.
+	// In an overlay, Peer is then the Pod's own address.
 	SenderOwnNode
 	// SenderOther is anyone else, even from an address of the node.
 	SenderOther

@@ -51,3 +51,19 @@ func TestServiceChangeNamesItsPortsAndBackends(t *testing.T) {
 		}
 	}
 }
+
+func TestChangeOfAVpcsReachIsOneOfPolicy(t *testing.T) {
+	private := &policy.Service{Namespace: "shop", Name: "web"}
+	shared := &policy.Service{Namespace: "shop", Name: "web", Scope: &policy.ServiceScope{Sharing: policy.SharingOn, Consumers: []string{"blue"}}}
+	routed := &policy.RouteTable{Name: "blue", Routes: []policy.Route{{Dst: netip.MustParsePrefix("0.0.0.0/0"), Via: policy.ViaNATGateway, Gateway: "out"}}}
+	for want, edit := range map[string]Edit{
+		"shared with: blue → none":              {Before: shared, After: private},
+		"routes: -0.0.0.0/0 via natGateway out": {Before: routed, After: &policy.RouteTable{Name: "blue"}},
+		"service.consume: false → true":         {Before: &policy.Vpc{Name: "blue"}, After: &policy.Vpc{Name: "blue", Services: true}},
+	} {
+		edit = edit.named()
+		if got := edit.message().GetChange().GetDetail(); got != want || edit.isChurn() {
+			t.Errorf("got %q, want %q as a change of policy", got, want)
+		}
+	}
+}

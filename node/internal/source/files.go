@@ -49,8 +49,9 @@ func (f Folder) Follow(ctx context.Context, send func(Update)) error {
 			update.Problems = append(update.Problems, Problem{Where: where, Message: warning.String(), Warning: true})
 		}
 		for _, finding := range bundle.Model().Check() {
-			if finding.Severity() == policy.SeverityError && finding.Object.Kind != policy.KindPod {
-				update.Problems = append(update.Problems, Problem{Where: finding.Object.String(), Message: finding.Message})
+			closed := finding.Code == policy.CodeNoRoute || finding.Code == policy.CodeNoService
+			if closed || finding.Severity() == policy.SeverityError && finding.Object.Kind != policy.KindPod {
+				update.Problems = append(update.Problems, Problem{Where: finding.Object.String(), Message: finding.Message, Warning: closed})
 			}
 		}
 		revision, known = bundle.Revision, bundle.Objects
