@@ -63,6 +63,10 @@ func TestAPIServerRefusesInvalidResources(t *testing.T) {
 		{group, rule("to: " + repeated("{cidr: 10.0.0.0/8}", policy.MaxPeers+1)), "Too many"},
 		{group, rule("protocol: tcp, ports: " + repeated("{port: 1}", policy.MaxPorts+1)), "Too many"},
 		{group, "vpc: v, ingress: " + repeated("{}", policy.MaxRules+1), "Too many"},
+		{"NATGateway", "externalNetwork: public", "spec.vpc: Required"},
+		{"RouteTable", "vpc: v, routes: [{dst: 8.8.8.8, via: {type: connected}}]", "must be a CIDR"},
+		{"RouteTable", "vpc: v, routes: [{dst: 0.0.0.0/0, via: {type: natGateway}}]", "is required in a route of type natGateway"},
+		{"RouteTable", "vpc: v, routes: " + repeated("{dst: 0.0.0.0/0, via: {type: connected}}", 2), "Duplicate value"},
 	}
 	var manifests strings.Builder
 	for i, c := range cases {
@@ -87,6 +91,8 @@ func TestAPIServerTakesWhatFilesTake(t *testing.T) {
 	share(t)
 	manifests := resource("Vpc", "good", "service: {consume: true}") +
 		resource("Subnet", "good", "vpc: v, cidr: 10.0.0.1/30, networkACL: '', routeTable: main") +
+		resource("NATGateway", "good", "vpc: v, externalNetwork: public") +
+		resource("RouteTable", "good", "vpc: v, routes: [{dst: 0.0.0.0/0, via: {type: natGateway, natGateway: good}}, {dst: 10.9.0.0/16, via: {type: vpcPeering, vpcPeering: p}}]") +
 		resource("Subnet", "ipv6", "vpc: default, cidr: 'fd00:ffff::/64'") +
 		resource("SecurityGroup", "ipv6", "vpc: default, ingress: [{protocol: icmpv6, from: "+repeated("{cidr: '2001:db80:1111:2222:3333:4444:5555:6666/128'}", policy.MaxPeers)+"}]") +
 		resource("NetworkACL", "longest", "vpc: v, ingress: "+aclRules(policy.MaxRules)) +

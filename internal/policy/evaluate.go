@@ -102,7 +102,7 @@ func (e *Evaluator) judgeVpcService(service *Service, query Query, decisions []D
 	}
 	decisive, outcome := backends[0], e.judgeVpcBackend(service, query, backends[0], decisions).Outcome
 	for _, backend := range backends[1:] {
-		if o := e.judgeVpcBackend(service, query, backend, decisions).Outcome; o != outcome && o < outcome == query.Open {
+		if o := e.judgeVpcBackend(service, query, backend, decisions).Outcome; o != outcome && (o < outcome) == query.Open {
 			decisive, outcome = backend, o
 		}
 	}
