@@ -3,6 +3,7 @@
 package kubelet
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -113,6 +114,7 @@ func (p *Publisher) publish(ctx context.Context) (problems []source.Problem) {
 		}
 		p.written[pod] = has
 	}
+	slices.SortFunc(problems, func(a, b source.Problem) int { return cmp.Compare(a.Where, b.Where) })
 	return problems
 }
 

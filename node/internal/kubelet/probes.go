@@ -109,7 +109,7 @@ func (p *Probes) Sync() {
 
 	found := &findings{conditions: map[podID]conditions{}}
 	if p.err != nil {
-		found.problems = []source.Problem{{Where: "probes", Message: p.err.Error(), Warning: true}}
+		found.problems = []source.Problem{{Where: "routing rules", Message: p.err.Error(), Warning: true}}
 	}
 	for _, t := range tenants {
 		has := conditions{leased: leasedCondition(t), probes: p.probesCondition(t, clashes[t.Name])}

@@ -38,7 +38,8 @@ type Sandboxes struct {
 	Resync func()
 	// Installer hears the installer's reports, and of every run of the plugin.
 	Installer *neighbour.Installer
-	Probes    *kubelet.Probes
+	// Probes routes the kubelet's probes to an overlay Pod before it starts.
+	Probes *kubelet.Probes
 }
 
 // ReportInstall implements nodev1.SandboxServer.
