@@ -196,12 +196,13 @@ func vpcServiceThatDoesNotFitIsNamedAndGetsFreedRoom(s *scene) {
 func backendsOfAVpcFollowItsPodsWithoutANewSlice(s *scene) {
 	web := tenant("near", "web", "10.0.0.2", "10.244.0.2")
 	service := serviceAt("db", "10.96.0.1", &policy.ServiceScope{Vpc: "shop", Selector: map[string]string{"app": "db"}}, "10.0.0.3")
-	s.apply(slices.Concat(shop(web), service)...)
+	cluster := slices.Clip(shop(append(service, web)...))
+	s.apply(cluster...)
 	for _, step := range []struct {
 		app      string
 		backends uint32
 	}{{"db", 1}, {"stranger", 0}, {"db", 1}} {
-		s.apply(slices.Concat(shop(web, tenant("far", step.app, "10.0.0.3", "10.244.1.3")), service)...)
+		s.apply(append(cluster, tenant("far", step.app, "10.0.0.3", "10.244.1.3"))...)
 		key := bpf.VpcServiceKey{VpcId: 2, Addr: bpf.FromAddr(addrs("10.96.0.1")[0]), Port: bpf.SwapPort(80), Proto: uint8(policy.TCP)}
 		var port bpf.VpcService
 		if err := s.Datapath.VpcServiceMap.Lookup(key, &port); err != nil || port.Backends != step.backends {
