@@ -171,7 +171,7 @@ static __always_inline int take_family_lane(struct __sk_buff *skb, enum policy_h
 			return LANE_UNSURE;
 		action = TC_ACT_REDIRECT;
 		passed = route->ifindex ? &counters->to_veth : &counters->to_tunnel;
-	} else if (!ipv6 && lane->overlay && !came_from_vpc(skb, key.scope)) {
+	} else if (!ipv6 && lane->overlay && (entry->real.kind > PEER_DIRECT || !came_from_vpc(skb, key.scope))) {
 		return LANE_UNSURE;
 	}
 	ct_count(entry, now, skb->len, packet.flags);

@@ -106,7 +106,7 @@ __global int nat_refresh(const struct packet *p)
 	entry->last_seen_ns = p->now;
 	entry->flags_seen |= p->visit.tcp_flags;
 	entry->_list = p->nat.to._list;
-	if (entry->state == CT_STATE_ESTABLISHED && !(p->visit.tcp_flags & (TCP_FIN | TCP_RST)))
+	if (entry->state == CT_STATE_ESTABLISHED && !(p->visit.tcp_flags & (TCP_SYN | TCP_FIN | TCP_RST)))
 		return 0;
 	tracked = ct_lookup(&p->flow);
 	if (!tracked)

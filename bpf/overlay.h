@@ -34,7 +34,8 @@ __global bool nat_commit(struct packet *p)
 	if (!p)
 		return false;
 	if (p->nat.path == PATH_NEW) {
-		if (!nat_install(p)) {
+		/* Without a pair, no reply would pass and nothing would evict the entries. */
+		if (!ct_lookup(&p->flow) || !nat_install(p)) {
 			step(p, REASON_NAT_FULL, VERDICT_DROP);
 			return false;
 		}

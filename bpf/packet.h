@@ -124,6 +124,12 @@ static __always_inline bool is_translated(const struct packet *p)
 	return p->nat.path == PATH_KNOWN || p->nat.path == PATH_NEW;
 }
 
+/* Reports whether the packet comes back along a translated flow. Nobody could open a flow that way. */
+static __always_inline bool is_translated_reply(const struct packet *p)
+{
+	return is_translated(p) && p->nat.to.action == NAT_REVERSE;
+}
+
 /* Reports whether a direction has a tier or NetworkPolicy. */
 static __always_inline bool has_kubernetes_layer(const struct stance *layers)
 {

@@ -63,11 +63,15 @@ __global bool replies_collide(const struct packet *p)
 		return true;
 	partner = nat_partner(&p->nat.key, &p->nat.to);
 	other = nat_lookup(&partner);
-	if (other)
-		return !nat_answers(other, &p->nat.key);
-	/* A flow that is not translated has no entry in ct_map. */
-	if (p->nat.to.action == NAT_NONE || p->nat.to.outside)
-		return false;
+	if (p->nat.to.action == NAT_NONE) {
+		if (!other || nat_answers(other, &p->nat.key))
+			return false;
+		/* It needs no entry, so only a flow that is still open is in its way. */
+		partner = nat_partner(&partner, other);
+	} else if (other || p->nat.to.outside) {
+		return other && !nat_answers(other, &p->nat.key);
+	}
+	/* A flow that is not translated shows only in policy_ct_map. */
 	flow = flow_of(&partner);
 	return ct_find(p, &flow);
 }
@@ -162,21 +166,21 @@ static __always_inline bool is_special(ipv4_t addr)
 }
 
 /* Reports whether a route leads the flow out, and its destination is none of the cluster's own. */
-__global bool may_leave(const struct packet *p)
+__global bool may_leave(const struct packet *p, const struct ct_key *flow)
 {
 	const leads_out_t *leads_out;
 	struct address addr;
 	struct exit_key key;
 
-	if (!p)
+	if (!p || !flow)
 		return false;
-	key = (struct exit_key){KEY_BITS(key), p->self.vpc_id, p->self.gateway, p->nat.key.daddr};
+	key = (struct exit_key){KEY_BITS(key), p->self.vpc_id, p->self.gateway, flow->daddr};
 	leads_out = bpf_map_lookup_elem(&exit_map, &key);
 	if (!leads_out || !*leads_out || is_special(key.addr))
 		return false;
 	addr = address_of(key.addr);
 	return !member_at(DEFAULT_VPC, &addr) && !pod_range_at(&addr) && !node_at(&addr) && !may_be_missing_service(addr) &&
-	       !service_at(&addr, 0, 0) && !service_at(&addr, p->nat.key.dport, p->nat.key.proto);
+	       !service_at(&addr, 0, 0) && !service_at(&addr, flow->dport, flow->proto);
 }
 
 static __noinline const struct vpc_service *vpc_service_at(const struct ct_key *flow, port_t port, proto_t proto)
@@ -226,7 +230,7 @@ __global int plan_egress(struct packet *p)
 
 		if (!inside && aims_at_service(&p->nat.key))
 			p->nat.path = PATH_SERVICE_MISS;
-		else if (inside || may_leave(p))
+		else if (inside || may_leave(p, &p->nat.key))
 			plan_direct(p, known, !inside);
 	}
 	if (is_translated(p))
@@ -243,6 +247,21 @@ static __always_inline bool is_probe(const struct __sk_buff *skb, const struct p
 	       bpf_map_lookup_elem(&probe_port_map, &key) && sent_by_node((const struct sk_buff *)skb, &p->flow.saddr);
 }
 
+/* Reports whether the flow that a reply belongs to still has its Service or its route. */
+__global bool keeps_path(const struct packet *p)
+{
+	const struct vpc_service *service;
+	struct ct_key request;
+
+	if (!p)
+		return false;
+	request = nat_partner(&p->nat.key, &p->nat.to);
+	service = request.dport ? vpc_service_at(&request, request.dport, request.proto) : NULL;
+	if (service)
+		return service->shared == p->nat.to.outside;
+	return request.daddr == p->nat.key.saddr && (!p->nat.to.outside || may_leave(p, &request));
+}
+
 /* Sets p->nat for what a Pod receives. inside says whether it came from the Vpc. */
 __global int plan_ingress(struct __sk_buff *skb, struct packet *p, bool inside)
 {
@@ -251,7 +270,7 @@ __global int plan_ingress(struct __sk_buff *skb, struct packet *p, bool inside)
 	if (!p || p->parsed != PARSED_PORTS || !is_ipv4(p->flow.daddr))
 		return 0;
 	known = nat_recall(p);
-	if (known && p->nat.to.outside != inside && nat_is_reply(p)) {
+	if (known && p->nat.to.outside != inside && nat_is_reply(p) && keeps_path(p)) {
 		p->nat.path = PATH_KNOWN;
 		p->seen.kind = PEER_OUTSIDE;
 	} else if (!inside && is_probe(skb, p)) {

@@ -106,7 +106,8 @@ static __always_inline bool reopen(struct packet *p)
 	struct decision denial = p->decision;
 
 	/* Without a handshake, a reply cannot be told from the other side's own flow. */
-	if (p->visit.direction == FLOW_REPLY && p->flow.proto != IPPROTO_TCP && opens_flow(&p->flow) && admit(p))
+	if (p->visit.direction == FLOW_REPLY && p->flow.proto != IPPROTO_TCP && opens_flow(&p->flow) &&
+	    !is_translated_reply(p) && admit(p))
 		return true;
 
 	step_by(p, REASON_CT_REVOKED, VERDICT_DROP, denial.set, denial.rule);
@@ -157,6 +158,10 @@ __global bool flow_passes(struct packet *p)
 			ct_refresh(p, entry);
 			return true;
 		}
+	}
+	if (is_translated_reply(p)) {
+		step(p, REASON_NO_ROUTE, VERDICT_DROP);
+		return false;
 	}
 	if (admit(p))
 		return true;
