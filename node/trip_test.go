@@ -3,6 +3,7 @@
 package node_test
 
 import (
+	"bytes"
 	"maps"
 	"net/netip"
 	"slices"
@@ -23,6 +24,9 @@ type trip struct {
 	// hook is the last one that the frame reached.
 	hook    bpf.Hook
 	dropped bool
+	// toKernel and frame say how that hook left it.
+	toKernel bool
+	frame    []byte
 	// steps holds those that the hooks reported: all if traced, and else those of visits with an event.
 	steps []rig.Step
 	// counted holds the reasons that the hooks counted, which includes the packets in a lane.
@@ -39,6 +43,7 @@ func (t trip) through(p *pod, hook bpf.Hook, run func() rig.Visit) trip {
 	}
 	before, visit, after := counts(), run(), counts()
 	t.hook, t.dropped, t.steps = hook, visit.Dropped, slices.Concat(t.steps, visit.Steps)
+	t.toKernel, t.frame = visit.ToKernel, visit.Frame
 	for _, reason := range slices.Sorted(maps.Keys(after)) {
 		if after[reason] > before[reason] {
 			t.counted = append(t.counted, trace.Reason(reason))
@@ -59,6 +64,12 @@ func (p *pod) receive(frame []byte) trip {
 	return trip{w: p.w}.through(p, bpf.HookPodIngress, func() rig.Visit { return p.node.Receive(p.id(), frame) })
 }
 
+// routed is receive for a frame that the node's kernel has routed to the Pod.
+func (p *pod) routed(frame []byte) trip {
+	p.w.t.Helper()
+	return trip{w: p.w}.through(p, bpf.HookPodIngress, func() rig.Visit { return p.node.ReceiveRouted(p.id(), frame) })
+}
+
 // send carries a frame through both Pods' hooks.
 func (p *pod) send(to *pod, frame []byte) trip {
 	p.w.t.Helper()
@@ -68,9 +79,9 @@ func (p *pod) send(to *pod, frame []byte) trip {
 	}
 	return t.through(to, bpf.HookPodIngress, func() rig.Visit {
 		if p.node == to.node {
-			return to.node.ReceiveFrom(p.id(), to.id(), frame)
+			return to.node.ReceiveFrom(p.id(), to.id(), t.frame)
 		}
-		return to.node.Receive(to.id(), frame)
+		return to.node.Receive(to.id(), t.frame)
 	})
 }
 
@@ -97,6 +108,16 @@ func (t trip) passes(through ...trace.Reason) {
 			t.w.t.Fatalf("passed without the step %q: %q", reason, t.reasons())
 		}
 	}
+}
+
+// becomes is passes, and checks every byte after the Ethernet header, and so the checksums too.
+func (t trip) becomes(want []byte, through ...trace.Reason) trip {
+	t.w.t.Helper()
+	t.passes(through...)
+	if got, want := t.frame[rig.EthernetHeader:], want[rig.EthernetHeader:]; !bytes.Equal(got, want) {
+		t.w.t.Fatalf("after %s, %q:\ngot  % .80x\nwant % .80x", t.hook, t.reasons(), got, want)
+	}
+	return t
 }
 
 // stopsLeaving checks that the sender's hook dropped the frame, and returns the step that says why.

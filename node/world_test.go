@@ -42,8 +42,11 @@ type world struct {
 	t     *testing.T
 	nodes []*rig.Node
 	pods  []*pod
-	// policies are the objects of Kubernetes's layers.
+	// policies are the objects of Kubernetes's layers, and others the Services and routes.
 	policies []policy.Object
+	others   map[policy.Ref]policy.Object
+	// consumes gives the overlay Vpcs Services.
+	consumes bool
 }
 
 type pod struct {
@@ -55,6 +58,9 @@ type pod struct {
 	addr netip.Addr
 	// groupSpec and aclSpec are empty while the layer is not attached.
 	groupSpec, aclSpec string
+	// leased is an overlay Pod's address in Vpc default, if it has one.
+	leased     netip.Addr
+	probePorts []uint16
 }
 
 // ways names the two ways through the hooks, by whether a trace is armed. A
@@ -270,7 +276,17 @@ func (w *world) objects() []policy.Object {
 	}
 	bundle, err := manifest.Load([]string{"-"}, strings.NewReader(text.String()))
 	w.check(err)
-	return append(bundle.Objects, w.policies...)
+	for _, object := range bundle.Objects {
+		switch o := object.(type) {
+		case *policy.Vpc:
+			o.Services = w.consumes && o.Name != policy.DefaultVpc
+		case *policy.Pod:
+			p := w.pods[slices.IndexFunc(w.pods, func(p *pod) bool { return p.id() == o.Name })]
+			o.SetLeased(p.leased)
+			o.ProbePorts = p.probePorts
+		}
+	}
+	return slices.Concat(bundle.Objects, w.policies, slices.Collect(maps.Values(w.others)))
 }
 
 func (w *world) age(d time.Duration) {

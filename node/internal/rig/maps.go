@@ -30,6 +30,12 @@ func (n *Node) Conntrack() map[bpf.Flow]bpf.CtEntry {
 	return all
 }
 
+// Translations returns a copy of ct_map.
+func (n *Node) Translations() map[bpf.CtKey]bpf.NatEntry {
+	n.tb.Helper()
+	return entries[bpf.CtKey, bpf.NatEntry](n, n.Datapath.CtMap)
+}
+
 // place returns the table of a flow's family, and the flow as a key of it.
 func (n *Node) place(flow bpf.Flow) (table *ebpf.Map, key any) {
 	if flow.Daddr.Addr().Is4() {
@@ -63,6 +69,7 @@ func (n *Node) Rewrite(change func(*bpf.CtEntry)) {
 func (n *Node) Age(d time.Duration) {
 	n.tb.Helper()
 	n.Rewrite(func(entry *bpf.CtEntry) { entry.LastSeenNs -= uint64(d) })
+	rewrite[bpf.CtKey](n, n.Datapath.CtMap, func(entry *bpf.NatEntry) { entry.LastSeenNs -= uint64(d) })
 	older := func(entry *bpf.FragEntry) { entry.LastSeenNs -= uint64(d) }
 	rewrite[bpf.FragKey](n, n.Datapath.Ipv4FragMap, older)
 	rewrite[bpf.Frag6Key](n, n.Datapath.Ipv6FragMap, older)
@@ -72,7 +79,7 @@ func (n *Node) Age(d time.Duration) {
 func (n *Node) Forget() {
 	n.tb.Helper()
 	dp := n.Datapath
-	for _, m := range []*ebpf.Map{dp.PolicyCtMap, dp.PolicyCt6Map, dp.PolicyCtUseMap, dp.Ipv4FragMap, dp.Ipv6FragMap} {
+	for _, m := range []*ebpf.Map{dp.PolicyCtMap, dp.PolicyCt6Map, dp.PolicyCtUseMap, dp.CtMap, dp.Ipv4FragMap, dp.Ipv6FragMap} {
 		// The next key is taken first, since a search from a deleted one starts over.
 		key, next := make([]byte, m.KeySize()), make([]byte, m.KeySize())
 		err := m.NextKey(nil, key)

@@ -37,20 +37,27 @@ const (
 	EchoReply6   = 129
 )
 
-const ethernetHeader = 14
+// EthernetHeader is the number of bytes before a frame's IP header.
+const EthernetHeader = 14
 
-// Packet is an IP packet, of the family of To. The hooks read no checksum, so it has none.
+// Packet is an IP packet, of the family of To. Only IPv4 is ever translated, so only it has checksums.
 type Packet struct {
 	From, To netip.AddrPort
 	Protocol policy.Protocol
 	// Flags holds TCP's flags, or the ICMP type. ICMP's identifier is From's port.
 	Flags uint8
+	// Ack is TCP's acknowledgment number.
+	Ack uint32
 	// Code is the ICMP code.
 	Code uint8
 	// ID is the datagram's id, which IPv6 has only in a fragment.
 	ID uint32
 	// TTL is 64 if zero.
 	TTL uint8
+	// NoChecksum leaves the checksum of UDP zero, which means that there is none.
+	NoChecksum bool
+	// DontFragment sets that flag of IPv4.
+	DontFragment bool
 	// Options goes into an IPv4 header, and Extensions after an IPv6 header.
 	Options    []byte
 	Extensions []Extension
@@ -106,7 +113,7 @@ func (p Packet) Rejection(from netip.Addr) Packet {
 	body := p.transport()
 	return Packet{
 		From: netip.AddrPortFrom(from, 0), To: p.From, Protocol: policy.ICMP, Flags: Unreachable,
-		Payload: p.wrap(piece{}, body[:min(8, len(body))])[ethernetHeader:],
+		Payload: p.wrap(piece{}, body[:min(8, len(body))])[EthernetHeader:],
 	}.Native()
 }
 
@@ -116,10 +123,12 @@ func (p Packet) transport() []byte {
 	case policy.TCP:
 		header = make([]byte, 20)
 		header[12], header[13] = 5<<4, p.Flags
+		binary.BigEndian.PutUint32(header[8:], p.Ack)
 	case policy.SCTP:
 		header = make([]byte, 12)
 	case policy.UDP:
 		header = make([]byte, 8)
+		binary.BigEndian.PutUint16(header[4:], uint16(8+len(p.Payload)))
 	case policy.ICMP, policy.ICMPv6:
 		header = make([]byte, 8)
 		header[0], header[1] = p.Flags, p.Code
@@ -130,7 +139,37 @@ func (p Packet) transport() []byte {
 		binary.BigEndian.PutUint16(header[0:], p.From.Port())
 		binary.BigEndian.PutUint16(header[2:], p.To.Port())
 	}
-	return slices.Concat(header, p.Payload)
+	body := slices.Concat(header, p.Payload)
+	if p.Family() == policy.IPv4 {
+		p.addChecksum(body)
+	}
+	return body
+}
+
+// addChecksum fills in the checksum of a transport header.
+func (p Packet) addChecksum(body []byte) {
+	from, to := p.From.Addr().As4(), p.To.Addr().As4()
+	pseudo := slices.Concat(from[:], to[:], []byte{0, byte(p.Protocol), byte(len(body) >> 8), byte(len(body))}, body)
+	switch {
+	case p.Protocol == policy.TCP:
+		binary.BigEndian.PutUint16(body[16:], checksum(pseudo))
+	case p.Protocol == policy.UDP && !p.NoChecksum:
+		binary.BigEndian.PutUint16(body[6:], cmp.Or(checksum(pseudo), 0xffff))
+	case p.Protocol == policy.ICMP:
+		binary.BigEndian.PutUint16(body[2:], checksum(body))
+	}
+}
+
+// checksum is that of RFC 1071.
+func checksum(data []byte) uint16 {
+	var sum uint32
+	for i, b := range data {
+		sum += uint32(b) << (8 * (1 - i%2))
+	}
+	for sum > 0xffff {
+		sum = sum>>16 + sum&0xffff
+	}
+	return ^uint16(sum)
 }
 
 // piece is the place of a fragment in its datagram.
@@ -155,9 +194,14 @@ func (p Packet) ipv4(at piece, body []byte) []byte {
 	binary.BigEndian.PutUint16(ip[2:], uint16(20+len(p.Options)+len(body)))
 	binary.BigEndian.PutUint16(ip[4:], uint16(p.ID))
 	binary.BigEndian.PutUint16(ip[6:], at.more<<13|at.offset/8)
+	if p.DontFragment {
+		ip[6] |= 0x40
+	}
 	ip[8], ip[9] = p.TTL, byte(p.Protocol)
 	from, to := p.From.Addr().As4(), p.To.Addr().As4()
-	return slices.Concat(ip, from[:], to[:], p.Options, body)
+	ip = slices.Concat(ip, from[:], to[:], p.Options)
+	binary.BigEndian.PutUint16(ip[10:], checksum(ip))
+	return append(ip, body...)
 }
 
 func (p Packet) ipv6(at piece, body []byte) []byte {
@@ -181,4 +225,13 @@ func (p Packet) ipv6(at piece, body []byte) []byte {
 // Ethernet returns a frame of any type.
 func Ethernet(etherType uint16, payload []byte) []byte {
 	return slices.Concat(binary.BigEndian.AppendUint16([]byte{2, 0, 0, 0, 0, 1, 2, 0, 0, 0, 0, 2}, etherType), payload)
+}
+
+// Ends returns the addresses and ports in a frame of IPv4 that has no options.
+func Ends(frame []byte) (from, to netip.AddrPort) {
+	ip := frame[EthernetHeader:]
+	end := func(addr, port int) netip.AddrPort {
+		return netip.AddrPortFrom(netip.AddrFrom4([4]byte(ip[addr:])), binary.BigEndian.Uint16(ip[port:]))
+	}
+	return end(12, 20), end(16, 22)
 }

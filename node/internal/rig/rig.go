@@ -272,6 +272,11 @@ func (n *Node) Apply(objects ...policy.Object) {
 				}
 			}
 		}
+		for i, link := range n.links {
+			if pod := wanted.Pods[link.Pod]; pod != nil {
+				n.links[i].Leased = pod.Leased()
+			}
+		}
 		n.Enforcer.Sync(n.links)
 		return nil
 	})
@@ -287,7 +292,7 @@ func (n *Node) addLink(pod policy.PodName) error {
 		return err
 	}
 	n.links = append(n.links, veth.Link{
-		Index: link.Index, Name: link.Name, Pod: pod, PeerMAC: [6]byte{2, 0, 0, 0, 0, byte(link.Index)},
+		Index: link.Index, Name: link.Name, Pod: pod, MAC: [6]byte{2, 0, 0, 0, 1, byte(link.Index)}, PeerMAC: [6]byte{2, 0, 0, 0, 0, byte(link.Index)},
 		NATLimit: errors.New("a test run does not go on to netfilter"),
 	})
 	return nil

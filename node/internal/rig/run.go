@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"net/netip"
 	"os"
 	"runtime"
 	"time"
@@ -22,8 +23,11 @@ import (
 )
 
 const (
-	actionDrop = 2  // TC_ACT_SHOT
-	actionNext = -1 // TC_ACT_UNSPEC
+	actionDrop     = 2  // TC_ACT_SHOT
+	actionNext     = -1 // TC_ACT_UNSPEC
+	actionRedirect = 7  // TC_ACT_REDIRECT
+	// maxGrowth is room for a hook that turns a packet into an ICMP error.
+	maxGrowth = 128
 	// uplink stands for the interface that leads to the other nodes.
 	uplink = 1 << 20
 )
@@ -36,6 +40,8 @@ type Step struct {
 	Verdict nodev1.Verdict
 	// IsEvent is set if the step shows without a trace too.
 	IsEvent bool
+	// Destination is the packet's beyond the hook, if the visit translates it.
+	Destination netip.AddrPort
 }
 
 // Visit is what one hook did with one packet.
@@ -43,7 +49,11 @@ type Visit struct {
 	Dropped bool
 	// Untouched is set if the packet went on to the next program as it came.
 	Untouched bool
-	Steps     []Step
+	// ToKernel is set if the packet was neither dropped nor redirected.
+	ToKernel bool
+	// Frame is the packet as the hook left it.
+	Frame []byte
+	Steps []Step
 }
 
 // Last returns the final step, which for a drop is the one that says why.
@@ -65,6 +75,12 @@ func (n *Node) Send(pod policy.PodName, frame []byte) Visit {
 func (n *Node) Receive(pod policy.PodName, frame []byte) Visit {
 	n.tb.Helper()
 	return n.visit(n.Datapath.PodIngress, n.fromTunnel(pod), frame)
+}
+
+// ReceiveRouted runs a frame through a Pod's pod_ingress, as if the node had routed it from its uplink.
+func (n *Node) ReceiveRouted(pod policy.PodName, frame []byte) Visit {
+	n.tb.Helper()
+	return n.visit(n.Datapath.PodIngress, skb{Ifindex: n.ifindex(pod), IngressIfindex: uplink}, frame)
 }
 
 func (n *Node) fromTunnel(pod policy.PodName) skb {
@@ -121,12 +137,15 @@ func (n *Node) visit(prog *ebpf.Program, ctx skb, frame []byte) Visit {
 	if ctx.Ifindex == 0 {
 		n.tb.Fatalf("the Pod is not on %s", n.Name)
 	}
-	run := ebpf.RunOptions{Data: frame, DataOut: make([]byte, len(frame)), Context: ctx}
+	run := ebpf.RunOptions{Data: frame, DataOut: make([]byte, len(frame)+maxGrowth), Context: ctx}
 	action, err := n.run(prog, &run)
 	n.check(err)
 	steps, err := n.readSteps()
 	n.check(err)
-	return Visit{Dropped: action == actionDrop, Untouched: int32(action) == actionNext && bytes.Equal(run.DataOut, frame), Steps: steps}
+	return Visit{
+		Dropped: action == actionDrop, ToKernel: action != actionDrop && action != actionRedirect, Frame: run.DataOut, Steps: steps,
+		Untouched: int32(action) == actionNext && bytes.Equal(run.DataOut, frame),
+	}
 }
 
 // run runs a program in the node's network namespace. Going there and back costs a fraction of what waking Do's thread does.
@@ -158,6 +177,9 @@ func (n *Node) readSteps() ([]Step, error) {
 		copy(unsafe.Slice((*byte)(unsafe.Pointer(&visit)), unsafe.Sizeof(visit)), record.RawSample)
 		for _, s := range visit.Steps[:visit.StepCount] {
 			step := Step{Reason: trace.Reason(s.Reason), Verdict: nodev1.Verdict(s.Verdict), IsEvent: s.IsEvent != 0}
+			if visit.Nat.Daddr != 0 {
+				step.Destination = netip.AddrPortFrom(bpf.ToAddr(visit.Nat.Daddr), bpf.SwapPort(visit.Nat.Dport))
+			}
 			if s.Set != 0 {
 				step.Decision = n.names.Rule(s.Set, s.Rule)
 			}

@@ -59,6 +59,7 @@ else
 		TestUnknownPodIsHeldByADenyAndThenJudged \
 		TestICMPErrorPassesOnlyAboutATrackedFlow \
 		TestFragmentedRepliesReachAPodThatAdmitsNothing \
+		TestTranslatedFlowPassesBothWaysWithValidChecksums \
 		TestPortsAreReadBehindExtensionHeaders \
 		TestPolicedPodCannotPoseAsARouter \
 		TestPolicedPodAndItsNodeConnectOverIPv6 \
