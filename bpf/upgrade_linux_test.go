@@ -252,3 +252,26 @@ func TestAMapThatCannotBeConvertedStartsEmptyWithThoseThatNeedIt(t *testing.T) {
 	check(t, Unpin(dir))
 	wantFolders(t, dir, other)
 }
+
+func TestAResizeKeepsTheTranslationsOfTheFlowsThatFit(t *testing.T) {
+	dir := privatePins(t)
+	old, _ := start(t, dir, 16)
+	want := map[CtKey]NatEntry{}
+	for i, p := range []*pair{openFlow(1, 20), openFlow(3, 10)} {
+		track(t, old, p)
+		key := p.key.CtKey()
+		request, reply := NatEntry{NewSaddr: key.Saddr, NewDaddr: 9, NewSport: key.Sport, Action: NatDNAT}, NatEntry{Action: NatReverse}
+		check(t, old.CtMap.Put(key, request))
+		check(t, old.CtMap.Put(request.Partner(key), reply))
+		if i == 0 {
+			want[key], want[request.Partner(key)] = request, reply
+		}
+	}
+	d, _ := start(t, dir, 2)
+	check(t, d.Upgrade.Finish())
+	got := map[CtKey]NatEntry{}
+	check(t, bpfmap.Each(d.CtMap, func(key *CtKey, entry *NatEntry) { got[*key] = *entry }))
+	if !maps.Equal(got, want) || d.CtMap.MaxEntries() != 2 {
+		t.Errorf("ct_map has room for %d and holds\n%v, want\n%v", d.CtMap.MaxEntries(), got, want)
+	}
+}

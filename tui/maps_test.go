@@ -5,6 +5,7 @@ import (
 	"time"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/tui/internal/views/conntrack"
 	"github.com/juneau-top/juneau-top/tui/internal/views/fragments"
 )
@@ -18,6 +19,23 @@ func TestConntrackOpensTheFourEntriesOfAFlowSideBySide(t *testing.T) {
 		"of Pod shop/web shop/api shop/api shop/web")
 	c.press("esc")
 	c.sees("8 entries", "▸ shop/web ← shop/api")
+}
+
+func TestTranslatedFlowShowsItsEntriesInBothTables(t *testing.T) {
+	s, c := busyShop(t)
+	dialled, served := connection(s.web, pod("", "", 99), 80, shopEpoch)[:2], connection(s.web, s.db, 5432, shopEpoch)
+	request, reply := dialled[0], served[1]
+	request.rewritten, reply.rewritten = &served[0], &dialled[1]
+	s.setMap(conntrack.Map, dialled, served[2:], connection(s.web, s.api, 8080, shopEpoch))
+	s.setMap(flow.NATMap, []mapRow{request, reply})
+	c.press("x")
+	c.sees("NAT 2 entries", "tcp/80…10.0.0.5:5432")
+	c.press("enter")
+	c.sees("6 entries", "ct_map on worker-1", "new from the same 10.0.0.99:80", "new to 10.0.0.5:5432 the same", "of Pod shop/web shop/db shop/db shop/web")
+	c.press("esc", "esc", "/dport=5432", "enter")
+	c.sees("1 of 8 entries")
+	c.press("enter")
+	c.sees("6 entries", "ct_map on worker-1")
 }
 
 func TestConntrackTellsTheFamiliesOfAFlowApart(t *testing.T) {

@@ -143,6 +143,8 @@ type mapRow struct {
 	closed, expired    bool
 	// ipv6 gives the Pods long addresses, which end as their IPv4 ones do.
 	ipv6 bool
+	// rewritten has the new ends and ports of a row of ct_map.
+	rewritten *mapRow
 }
 
 // longIPv6 returns an IPv6 address of full length that ends as an IPv4 one does.
@@ -176,6 +178,10 @@ func mapColumns() (key, rest []filter.Column) {
 func (r mapRow) CurrentEpoch() uint32 { return shopEpoch }
 
 func (r mapRow) Value(column int) filter.Value {
+	const newTuple = 17
+	if column >= newTuple {
+		return r.rewritten.Value(column - newTuple + 1)
+	}
 	second := func(b bool) filter.Value { return filter.Value{Number: filter.BoolValue(b).Number + 1} }
 	state, left := second(r.outcome == 0 || r.handshake > 0), time.Minute
 	if r.closed {
@@ -229,6 +235,11 @@ func (s *shop) dump(node string, request *nodev1.DumpMapRequest) (*maptable.Tabl
 	s.mu.Unlock()
 
 	key, rest := mapColumns()
+	if request.GetName() == flow.NATMap {
+		for _, c := range key[1:5] {
+			rest = append(rest, filter.Column{Name: "new_" + c.Name, Kind: c.Kind})
+		}
+	}
 	m := &nodev1.Map{Name: request.GetName(), MaxEntries: 1 << 20}
 	for _, c := range key {
 		m.Columns = append(m.Columns, maptable.EncodeColumn(c, nodev1.ColumnRole_COLUMN_ROLE_KEY))

@@ -17,7 +17,7 @@ func TestDescribeShowsWhatApplies(t *testing.T) {
 		"pod dns -n ops": {"ingress is open", "NetworkPolicy ops/dns-in", "not enforced", "Service ops/dns", "udp/53 leads to the Pod's udp/53"},
 		"vpc shop":       {"5 Pods", "Subnet shop-app  10.0.1.0/24, 4 Pods", "NetworkACL db-acl", "SecurityGroup web-sg  1 Pod"},
 		"subnet shop-data -o json": {
-			`{"kind":"Subnet","name":"shop-data","cidr":"10.0.2.0/24","pods":1,"children":[{"kind":"Vpc"`, `"number":50,"deny":true`, `{"kind":"Pod","name":"shop/db"`,
+			`{"kind":"Subnet","name":"shop-data","cidr":"10.0.2.0/24","pods":1,`, `"children":[{"kind":"Vpc"`, `"number":50,"deny":true`, `{"kind":"Pod","name":"shop/db"`,
 		},
 		"svc storefront-production/payments": {
 			"10.96.1.24", "Port tcp/443", "Backend 10.244.2.24:8443  storefront-production/storefront-payment-gateway-84b6d9fc57-t6gxd",
@@ -50,4 +50,21 @@ func TestDescribeKnowsAHostNetworkPod(t *testing.T) {
 	}
 	runLine(t.Context(), "describe pod ops/exporter -f "+file, nil).want(t, exitDone, "192.0.2.1, on n1\n   uses its node's network", "")
 	runLine(t.Context(), "describe pod ops/exportr -f "+file, nil).want(t, exitFailed, "", "ops/exporter")
+}
+
+func TestAnswersSayWhatAVpcHasAndLacks(t *testing.T) {
+	for line, want := range map[string]string{
+		"describe pod t/web":                      "leased 10.244.0.50",
+		"describe pod t/api":                      "tcp/80 leads to the Pod's tcp/8080",
+		"describe pod t/red":                      "has no way out, since Vpc red has no RouteTable red",
+		"describe subnet blue":                    "leads out through NATGateway blue",
+		"describe vpc blue":                       "is shared by Vpc default",
+		"describe vpc red":                        "spec.service.consume is not set",
+		"describe svc t/api":                      "Backend 10.1.0.20:8080  t/api",
+		"describe svc t/auth":                     "is shared with Vpc blue",
+		"explain t/red svc/t/auth --port 80":      "DROPPED by Vpc red\nSet spec.service.consume",
+		"explain t/web 1.1.1.1 --port 80 -o json": `"sent_as":"10.244.0.50"`,
+	} {
+		runLine(t.Context(), line+" -f ../../internal/explain/reach/testdata/vpc.yaml", nil).want(t, exitDone, want, "")
+	}
 }

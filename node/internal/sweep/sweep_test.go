@@ -3,6 +3,7 @@
 package sweep_test
 
 import (
+	"errors"
 	"maps"
 	"net/netip"
 	"testing"
@@ -115,5 +116,49 @@ func TestExpiredFragmentsUseNoRoom(t *testing.T) {
 		if got, err := sweep.LiveFragments(m); err != nil || got != live {
 			t.Errorf("%v: counted %d, want %d: %v", m, got, live, err)
 		}
+	}
+}
+
+func TestTranslationsGoWithTheirFlowOrTheirBackend(t *testing.T) {
+	dp := load(t)
+	backend := netip.MustParseAddr("10.0.0.9")
+	// translate adds a flow to a Service, whose entries in ct_map were last seen as the machine booted.
+	translate := func(port uint16, tracked *bpf.RealPeer) bpf.CtKey {
+		f := flowTo(peers[0], 1, 80)
+		f.Scope, f.Sport = 2, port
+		request := f.CtKey()
+		entry := bpf.NatEntry{NewSaddr: request.Saddr, NewDaddr: bpf.FromAddr(backend), NewSport: port, NewDport: 8080, Action: bpf.NatDNAT}
+		reverse := bpf.NatEntry{NewSaddr: request.Daddr, NewDaddr: request.Saddr, NewSport: 80, NewDport: port, Action: bpf.NatReverse}
+		if err := errors.Join(dp.CtMap.Put(request, entry), dp.CtMap.Put(entry.Partner(request), reverse)); err != nil {
+			t.Fatal(err)
+		}
+		if tracked != nil {
+			track(t, dp, bpf.CtEntry{State: established, LastSeenNs: uint64(bpfmap.Now()), Real: *tracked}, f, f.Twin())
+		}
+		return request
+	}
+	wantLeft := func(want int) {
+		t.Helper()
+		if left, err := bpfmap.Count(dp.CtMap); err != nil || left != want {
+			t.Fatalf("ct_map has %d entries, want %d: %v", left, want, err)
+		}
+	}
+	translate(1, &bpf.RealPeer{Kind: bpf.PeerVpcBackend, Addr: bpf.AddressOf(backend)})
+	translate(2, &bpf.RealPeer{Kind: bpf.PeerBackend, Addr: bpf.AddressOf(backend)})
+	translate(3, nil)
+	if err := dp.CtMap.Delete(translate(4, nil)); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := sweep.New(dp, present{1: true}).Sweep(); err != nil {
+		t.Fatal(err)
+	}
+	wantLeft(4)
+	for i, vpc := range []uint32{2, 1} {
+		var departures sweep.Departures
+		departures.Add(bpf.VpcAddress{VpcId: vpc, Addr: bpf.AddressOf(backend)})
+		if err := departures.Flush(dp); err != nil {
+			t.Fatal(err)
+		}
+		wantLeft(2 - 2*i)
 	}
 }
