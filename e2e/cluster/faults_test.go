@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/netip"
 	"os/exec"
-	"strings"
 	"testing"
 )
 
@@ -29,7 +28,6 @@ func observeFaults(t *testing.T, w *workstation, s stream) {
 	}
 	apply(t, fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: mistyped}, spec: {selector: {name: %s}, ports: [{port: 80, targetPort: %d}]}}`,
 		server.name, mistyped), "-n", server.namespace)
-	service := netip.MustParseAddr(strings.TrimSpace(kubectl(t, "-n", server.namespace, "get", "service", "mistyped", "-o", "jsonpath={.spec.clusterIP}")))
 
 	for _, fault := range []struct {
 		dialled netip.AddrPort
@@ -39,7 +37,7 @@ func observeFaults(t *testing.T, w *workstation, s stream) {
 		{netip.AddrPortFrom(server.ip, firewalled), firewalled, "Dropped by netfilter on " + server.node + ", while forwarding"},
 		{netip.AddrPortFrom(server.ip, loopback), loopback, "127.0.0.1 only"},
 		{netip.AddrPortFrom(server.ip, closed), closed, fmt.Sprintf("nothing listens on tcp/%d in %s/%s.", closed, server.namespace, server.name)},
-		{netip.AddrPortFrom(service, 80), mistyped, fmt.Sprintf("/mistyped leads there, and the Pod listens on tcp/%d", webPort)},
+		{clusterIP(t, server.namespace, "mistyped", 80), mistyped, fmt.Sprintf("/mistyped leads there, and the Pod listens on tcp/%d", webPort)},
 	} {
 		eventually(t, func() error {
 			if conn, err := client.dial("tcp", fault.dialled); err == nil {

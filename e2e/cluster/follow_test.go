@@ -4,7 +4,6 @@ package cluster
 
 import (
 	"fmt"
-	"net/netip"
 	"os"
 	"strings"
 	"testing"
@@ -27,7 +26,7 @@ containers: [{name: web, image: %q, lifecycle: {preStop: {sleep: {seconds: 4}}},
 	start(t, ns, client)
 	w := newWorkstation(t, ns)
 	w.becomeViewer()
-	service := netip.AddrPortFrom(netip.MustParseAddr(kubectl(t, "-n", ns, "get", "service", "api", "-o", "jsonpath={.spec.clusterIP}")), 80)
+	service := clusterIP(t, ns, "api", 80)
 	// ask returns the Pod that answers at the Service.
 	ask := func() (string, error) {
 		conn, err := client.dial("tcp", service)

@@ -9,9 +9,12 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/vishvananda/netlink"
 
 	"github.com/juneau-top/juneau-top/e2e/internal/testcluster"
 	"github.com/juneau-top/juneau-top/internal/install"
@@ -33,9 +36,9 @@ func TestLifecycle(t *testing.T) {
 		server:   &pod{name: "server", node: n2},
 	}
 	overlay := stream{
-		friend:   &pod{name: "vpc-client", node: n2, app: "client", subnet: ns},
+		friend:   &pod{name: "vpc-client", node: n2, app: "client", subnet: ns, probed: true},
 		stranger: &pod{name: "vpc-stranger", node: n2, subnet: ns},
-		server:   &pod{name: "vpc-server", node: n1, app: "server", subnet: ns},
+		server:   &pod{name: "vpc-server", node: n1, app: "server", subnet: ns, probed: true},
 	}
 	start(t, ns, chained.friend, chained.stranger, chained.server, overlay.friend, overlay.stranger, overlay.server)
 	chained.inbox, overlay.inbox = listen(t, chained.server), listen(t, overlay.server)
@@ -55,7 +58,7 @@ func TestLifecycle(t *testing.T) {
 	late1, late2 := &pod{name: "late1", node: n1}, &pod{name: "late2", node: n2}
 	if !t.Run("UninstallLeavesPodNetworkingWorking", func(t *testing.T) {
 		for _, node := range []string{n1, n2} {
-			if found := traces(t, node); len(found) != 4 {
+			if found := traces(t, node); len(found) != 5 {
 				t.Fatalf("before the uninstall, %s has only %v", node, found)
 			}
 		}
@@ -180,6 +183,15 @@ func traces(t *testing.T, node string) (found []string) {
 	}
 	if files, _ := os.ReadDir(cluster.HostPath(node, filepath.Dir(install.HistoryDir))); len(files) > 0 { // The folder may be missing.
 		found = append(found, "history")
+	}
+	if err := hostAsPod(t, node).network.Do(func() error {
+		rules, err := netlink.RuleList(netlink.FAMILY_V4)
+		if slices.ContainsFunc(rules, func(r netlink.Rule) bool { return r.Dport != nil }) {
+			found = append(found, "routing rules for probes")
+		}
+		return err
+	}); err != nil {
+		t.Fatal(err)
 	}
 	return found
 }

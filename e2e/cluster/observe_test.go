@@ -4,12 +4,10 @@ package cluster
 
 import (
 	"fmt"
-	"io"
 	"net"
 	"net/netip"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
@@ -58,7 +56,7 @@ func observeThenEnforce(t *testing.T, s stream) {
 	apply(t, fmt.Sprintf(`{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: greeting}, spec: {podSelector: {},
 policyTypes: [Ingress, Egress], ingress: [{ports: [{port: %d}]}], egress: [{ports: [{port: %[1]d}]}]}}`, greetingPort), "-n", s.server.namespace)
 	defer kubectl(t, "-n", s.server.namespace, "delete", "networkpolicy", "greeting")
-	client, server := connect(t, s.friend, s.server)
+	held := connect(t, s.friend, s.server, greetingPort, netip.AddrPortFrom(s.server.ip, greetingPort))
 	mustReach(t, s.stranger, s.server, s.server.web())
 	if err := cluster.Apply(t.Context(), deploy); err != nil {
 		t.Fatal(err)
@@ -68,37 +66,9 @@ policyTypes: [Ingress, Egress], ingress: [{ports: [{port: %d}]}], egress: [{port
 	w.becomeViewer()
 	w.run(0, "juneau events --since 1h --filter verdict=audit", "/"+s.stranger.name, "would drop")
 	mustBeDropped(t, s.stranger, s.server.web())
-	fmt.Fprint(server, "hello")
-	server.Close()
-	defer time.AfterFunc(10*time.Second, func() { client.Close() }).Stop()
-	if got, err := io.ReadAll(client); string(got) != "hello" {
-		t.Errorf("on the connection from before, the server's first words are %q: %v", got, err)
+	if err := held.carries(patience); err != nil {
+		t.Errorf("on the connection from before, where the server speaks first: %v", err)
 	}
-}
-
-const greetingPort = 7001
-
-// connect returns both ends of a connection that has carried no data.
-func connect(t *testing.T, from, to *pod) (client, server net.Conn) {
-	t.Helper()
-	var listener *net.TCPListener
-	err := to.network.Do(func() (err error) {
-		listener, err = net.ListenTCP("tcp4", &net.TCPAddr{Port: greetingPort})
-		return err
-	})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer listener.Close()
-	if client, err = from.dial("tcp", netip.AddrPortFrom(to.ip, greetingPort)); err == nil {
-		t.Cleanup(func() { client.Close() })
-		server, err = listener.Accept()
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { server.Close() })
-	return client, server
 }
 
 // hookedLinks counts the interfaces of a node that run a TCX program.

@@ -152,6 +152,13 @@ func (p *pod) manifest() *corev1.Pod {
 
 func (p *pod) web() netip.AddrPort { return netip.AddrPortFrom(p.ip, webPort) }
 
+// leasedWeb is web at the address that an overlay Pod has in Vpc default.
+func (p *pod) leasedWeb(t *testing.T) netip.AddrPort {
+	t.Helper()
+	address := awaitCondition(t, p.namespace, "pod/"+p.name, v1alpha1.ConditionLeased, "True Leased ")
+	return netip.AddrPortFrom(netip.MustParseAddr(address), webPort)
+}
+
 // webIn is web at the Pod's address in a family.
 func (p *pod) webIn(family policy.Family) netip.AddrPort {
 	return netip.AddrPortFrom(family.First(p.ips), webPort)

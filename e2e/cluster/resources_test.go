@@ -122,16 +122,19 @@ func TestAPIServerTakesWhatFilesTake(t *testing.T) {
 	}
 }
 
-// awaitCondition waits for an object's condition to read as "STATUS REASON MESSAGE" begins.
-func awaitCondition(t *testing.T, namespace, object, condition, want string) {
+// awaitCondition waits for an object's condition to read as "STATUS REASON MESSAGE" begins, and returns the rest.
+func awaitCondition(t *testing.T, namespace, object, condition, want string) (rest string) {
 	t.Helper()
 	path := fmt.Sprintf(`jsonpath={range .status.conditions[?(@.type==%q)]}{.status} {.reason} {.message}{end}`, condition)
 	eventually(t, func() error {
-		if got := kubectl(t, "-n", namespace, "get", object, "-o", path); !strings.HasPrefix(got+"none", want) {
+		got := kubectl(t, "-n", namespace, "get", object, "-o", path)
+		if !strings.HasPrefix(got+"none", want) {
 			return fmt.Errorf("%s of %s is %q, want %q", condition, object, got, want)
 		}
+		rest = strings.TrimPrefix(got, want)
 		return nil
 	})
+	return rest
 }
 
 func TestConditionsFollowReferences(t *testing.T) {

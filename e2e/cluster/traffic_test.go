@@ -194,3 +194,46 @@ func (s stream) begin(t *testing.T) (check func()) {
 		t.Logf("%s got all %d datagrams of %s, and none of %s", s.server.name, sent, s.friend.name, s.stranger.name)
 	}
 }
+
+const greetingPort = 7001
+
+// flow has both ends of a TCP connection.
+type flow struct{ client, server net.Conn }
+
+// connect listens on a port of to, and dials an address that leads there. The connection has carried no data.
+func connect(t *testing.T, from, to *pod, port uint16, at netip.AddrPort) (f flow) {
+	t.Helper()
+	var listener *net.TCPListener
+	err := to.network.Do(func() (err error) {
+		listener, err = net.ListenTCP("tcp4", &net.TCPAddr{Port: int(port)})
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	if f.client, err = from.dial("tcp", at); err == nil {
+		t.Cleanup(func() { f.client.Close() })
+		f.server, err = listener.Accept()
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { f.server.Close() })
+	return f
+}
+
+// carries sends a byte from the server, and then one from the client. Each must arrive in time.
+func (f flow) carries(within time.Duration) error {
+	pass := func(from, to net.Conn) error {
+		_, err := from.Write([]byte{0})
+		if err = errors.Join(err, to.SetReadDeadline(time.Now().Add(within))); err == nil {
+			_, err = to.Read([]byte{0})
+		}
+		return err
+	}
+	if err := pass(f.server, f.client); err != nil {
+		return err
+	}
+	return pass(f.client, f.server)
+}

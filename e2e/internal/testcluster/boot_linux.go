@@ -34,6 +34,7 @@ func (c *Cluster) boot(ctx context.Context, images []string) error {
 	for _, step := range []func() error{
 		c.startHosts,
 		c.wire,
+		func() error { return c.startOutside(ctx) },
 		c.openGateway,
 		c.save,
 		c.writeCredentials,
@@ -63,7 +64,7 @@ func (c *Cluster) awaitKubectl(ctx context.Context, what string, args ...string)
 
 func (c *Cluster) startHosts() error {
 	const resolver, nobody = "/etc/resolv.conf", "nameserver 127.0.0.1\n"
-	err := c.startHost(hostSpec{Name: ControlPlane, Files: map[string]string{resolver: nobody}})
+	err := errors.Join(c.startHost(hostSpec{Name: ControlPlane, Files: map[string]string{resolver: nobody}}), c.startHost(outsideSpec()))
 	links := map[string]string{}
 	for _, plugin := range plugins() {
 		links[filepath.Join(cniBinDir, plugin)] = c.state.Programs[plugin]

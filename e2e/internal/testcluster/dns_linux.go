@@ -5,15 +5,10 @@ import (
 	"fmt"
 )
 
-// The cluster has no route out, so its DNS server answers for one outside name itself, and denies all others.
-const (
-	OutsideName    = "www.example.com"
-	OutsideAddress = "198.51.100.7"
-
-	dnsClusterIP = "10.96.0.10"
-)
+const dnsClusterIP = "10.96.0.10"
 
 // dnsManifests mounts CoreDNS from the machine, which spares both nodes the import of an image.
+// The cluster has no route out, so CoreDNS answers for OutsideName itself, and denies all other outside names.
 const dnsManifests = `{apiVersion: v1, kind: ServiceAccount, metadata: {name: coredns}}
 ---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: coredns},

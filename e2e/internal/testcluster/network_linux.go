@@ -69,7 +69,7 @@ func (c *Cluster) onHost(host string, f func() error) error {
 
 func networkOf(pid int) string { return fmt.Sprintf("/proc/%d/ns/net", pid) }
 
-// wire plugs the nodes into a bridge of the control plane. No host has a default route.
+// wire plugs the other hosts into a bridge of the control plane. No host has a default route.
 func (c *Cluster) wire() error {
 	var err error
 	// Until a link's own address has passed duplicate detection, nothing is forwarded to it.
@@ -82,10 +82,10 @@ func (c *Cluster) wire() error {
 		if err := netlink.LinkAdd(bridge); err != nil {
 			return err
 		}
-		for _, n := range nodes() {
+		for _, host := range []string{PTPNode, BridgeNode, Outside} {
 			if err := netlink.LinkAdd(&netlink.Veth{
-				LinkAttrs: netlink.LinkAttrs{Name: n.name, MasterIndex: bridge.Index, Flags: net.FlagUp},
-				PeerName:  "eth0", PeerNamespace: netlink.NsPid(c.state.PIDs[n.name]),
+				LinkAttrs: netlink.LinkAttrs{Name: host, MasterIndex: bridge.Index, Flags: net.FlagUp},
+				PeerName:  "eth0", PeerNamespace: netlink.NsPid(c.state.PIDs[host]),
 			}); err != nil {
 				return err
 			}
