@@ -176,17 +176,23 @@ func tiersUnderAgent(b *testing.B) *testLab {
 // tiersUnpoliced returns the same lab without its agent and hooks.
 func tiersUnpoliced(b *testing.B) *testLab {
 	l := startTiers(b)
-	if l.tcxPrograms() == 0 {
-		b.Fatal("found no hooks before uninstall")
-	}
-	check(b, l.KillAgent(b.Context(), tcpNode))
-	succeed(b, "lab", "exec", "--lab", l.Name(), "node/"+tcpNode, "--", "juneau-node", "uninstall")
-	if n := l.tcxPrograms(); n != 0 {
-		b.Fatalf("%d hooks are left after uninstall", n)
-	}
+	l.unhook(tcpNode)
 	l.connect(tcpClient, tcpServer, portClosedAtEgress)
 	l.connect(tcpClient, tcpServer, portClosedAtIngress)
 	return l
+}
+
+// unhook ends a node's agent and removes its hooks.
+func (l *testLab) unhook(node string) {
+	l.t.Helper()
+	if l.tcxPrograms(node) == 0 {
+		l.t.Fatal("found no hooks before uninstall")
+	}
+	check(l.t, l.KillAgent(l.t.Context(), node))
+	succeed(l.t, "lab", "exec", "--lab", l.Name(), "node/"+node, "--", "juneau-node", "uninstall")
+	if n := l.tcxPrograms(node); n != 0 {
+		l.t.Fatalf("%d hooks are left after uninstall", n)
+	}
 }
 
 // tiersUnderNftables returns the same lab with nftables in place of the hooks.
@@ -220,9 +226,9 @@ func needNftables(b *testing.B) {
 }
 
 // tcxPrograms counts the programs on the node's links.
-func (l *testLab) tcxPrograms() (n int) {
+func (l *testLab) tcxPrograms(node string) (n int) {
 	l.t.Helper()
-	check(l.t, l.in("node/"+tcpNode, func() error {
+	check(l.t, l.in("node/"+node, func() error {
 		links, err := netlink.LinkList()
 		if err != nil {
 			return err

@@ -5,6 +5,7 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"runtime"
 	"testing"
@@ -42,7 +43,7 @@ func BenchmarkTargetTCP(b *testing.B) {
 	}
 
 	for _, load := range []tcpLoad{
-		{"throughput", "Gbit/s", bulkSize * 8 / 1e9, (*tcpPath).stream},
+		throughput(),
 		{"request rate", "requests/s", 1, (*tcpPath).request},
 		{"connection rate", "connections/s", 1, (*tcpPath).reconnect},
 	} {
@@ -78,6 +79,10 @@ type tcpLoad struct {
 	name, unit string
 	worth      float64
 	step       func(*tcpPath) error
+}
+
+func throughput() tcpLoad {
+	return tcpLoad{"throughput", "Gbit/s", bulkSize * 8 / 1e9, (*tcpPath).stream}
 }
 
 // sample returns the load's rate over one round.
@@ -119,6 +124,7 @@ func pinToLastCPU(b *testing.B) {
 // to the scheduler, where it would hide the cost of policy.
 type tcpPath struct {
 	inClient func(func() error) error
+	// address is what the client dials.
 	address  unix.SockaddrInet4
 	listener tcpSocket
 	// client and server are the ends of a connection that stays open.
@@ -126,13 +132,16 @@ type tcpPath struct {
 	buffer         []byte
 }
 
-func openTCPPath(l *testLab) *tcpPath {
+func openTCPPath(l *testLab) *tcpPath { return openTCPPathVia(l, l.address(tcpServer), tcpPort) }
+
+// openTCPPathVia opens a path whose client dials an address that leads to the same port of the server.
+func openTCPPathVia(l *testLab, address netip.Addr, port int) *tcpPath {
 	ns, err := l.Namespace(l.t.Context(), tcpClient)
 	check(l.t, err)
 	l.t.Cleanup(func() { ns.Close() })
 	p := &tcpPath{
 		inClient: ns.Do,
-		address:  unix.SockaddrInet4{Addr: l.address(tcpServer).As4(), Port: tcpPort},
+		address:  unix.SockaddrInet4{Addr: address.As4(), Port: port},
 		buffer:   make([]byte, bulkSize),
 	}
 	check(l.t, l.in(tcpServer, func() (err error) {
@@ -140,7 +149,7 @@ func openTCPPath(l *testLab) *tcpPath {
 		return err
 	}))
 	l.t.Cleanup(p.listener.close)
-	check(l.t, errors.Join(p.listener.limitWaits(), unix.Bind(int(p.listener), &p.address), unix.Listen(int(p.listener), 1)))
+	check(l.t, errors.Join(p.listener.limitWaits(), unix.Bind(int(p.listener), &unix.SockaddrInet4{Port: port}), unix.Listen(int(p.listener), 1)))
 	check(l.t, p.inClient(func() (err error) {
 		p.client, p.server, err = p.connect()
 		return err

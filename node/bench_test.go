@@ -63,10 +63,24 @@ func passing(b *testing.B, node *rig.Node, prog *ebpf.Program, packet rig.Packet
 	}
 }
 
+// flowKeyAt is where oneLookup keeps its key on the stack.
+const flowKeyAt = -48
+
+// routeLookup follows oneLookup, and looks up the route to an IPv4 flow's destination.
+func routeLookup(node *rig.Node) asm.Instructions {
+	// The flow's key has the Vpc, the endpoint, the source and the destination. A route's has the first and the last.
+	const key = flowKeyAt + 8
+	return asm.Instructions{
+		asm.LoadMem(asm.R3, asm.RFP, flowKeyAt, asm.Word), asm.StoreMem(asm.RFP, key, asm.R3, asm.Word),
+		asm.LoadMapPtr(asm.R1, node.Datapath.RouteMap.FD()), asm.Mov.Reg(asm.R2, asm.RFP), asm.Add.Imm(asm.R2, key),
+		asm.FnMapLookupElem.Call(), asm.JEq.Imm(asm.R0, 0, "drop"),
+	}
+}
+
 // oneLookup is the reference. It checks the headers, looks the flow up in the
-// table of its family, and drops the packet if it is not there.
-func oneLookup(b *testing.B, node *rig.Node, vpc policy.VpcID, family policy.Family, hook bpf.Hook) *ebpf.Program {
-	const frame, scratch, key = asm.R2, asm.R3, -48
+// table of its family, and drops the packet if it is not there. It then runs more, which may drop it too.
+func oneLookup(b *testing.B, node *rig.Node, vpc policy.VpcID, family policy.Family, hook bpf.Hook, more ...asm.Instruction) *ebpf.Program {
+	const frame, scratch, key = asm.R2, asm.R3, flowKeyAt
 	// Offsets are from the start of the frame, and unit is the widest load that the addresses allow.
 	f := map[policy.Family]struct {
 		table                              *ebpf.Map
@@ -95,7 +109,8 @@ func oneLookup(b *testing.B, node *rig.Node, vpc policy.VpcID, family policy.Fam
 		asm.LoadMem(scratch, frame, f.transport, asm.Word), asm.StoreMem(asm.RFP, to, scratch, asm.Word),
 		asm.LoadMem(scratch, frame, f.protocolAt, asm.Byte), asm.Or.Imm(scratch, int32(hook)<<8), asm.StoreMem(asm.RFP, to+4, scratch, asm.Word),
 		asm.LoadMapPtr(asm.R1, f.table.FD()), asm.Mov.Reg(asm.R2, asm.RFP), asm.Add.Imm(asm.R2, key),
-		asm.FnMapLookupElem.Call(), asm.JEq.Imm(asm.R0, 0, "drop"),
+		asm.FnMapLookupElem.Call(), asm.JEq.Imm(asm.R0, 0, "drop"))
+	insns = append(append(insns, more...),
 		asm.Mov.Imm(asm.R0, 0), asm.Return(),
 		asm.Mov.Imm(asm.R0, 2).WithSymbol("drop"), asm.Return())
 	return assemble(b, insns)
@@ -126,9 +141,13 @@ func BenchmarkTargetEstablishedPacket(b *testing.B) {
 		node.Send(benchPod, reply.Frame())
 		for _, hook := range []bpf.Hook{bpf.HookPodIngress, bpf.HookPodEgress} {
 			packet := map[bpf.Hook]rig.Packet{bpf.HookPodIngress: request, bpf.HookPodEgress: reply}[hook]
+			reference, more := "one lookup", asm.Instructions(nil)
+			if vpc == overlay && hook == bpf.HookPodEgress {
+				reference, more = "a lookup of its flow and of its route", routeLookup(node)
+			}
 			bench.Row{
-				Name: "Established " + c.name + " at " + hook.String() + ", Vpc " + vpc.Name + ", against one lookup", Unit: "ns", Rounds: benchRounds,
-				Subject: passing(b, node, node.Datapath.Program(hook), packet), Reference: passing(b, node, oneLookup(b, node, vpc.ID, c.family, hook), packet),
+				Name: "Established " + c.name + " at " + hook.String() + ", Vpc " + vpc.Name + ", against " + reference, Unit: "ns", Rounds: benchRounds,
+				Subject: passing(b, node, node.Datapath.Program(hook), packet), Reference: passing(b, node, oneLookup(b, node, vpc.ID, c.family, hook, more...), packet),
 				Target: bench.AtMost(1.5),
 			}.Run(b)
 		}
