@@ -95,8 +95,14 @@ func (l *testLab) rulingOn(verdict, server string, port uint16) ruling {
 // isCut checks that the programs have revoked an open connection to a server of serve.
 func (l *testLab) isCut(conn net.Conn) {
 	l.t.Helper()
+	l.isCutWith(conn, 703)
+}
+
+// isCutWith is isCut for a connection whose packets are dropped for any one reason.
+func (l *testLab) isCutWith(conn net.Conn, reason int) {
+	l.t.Helper()
 	say(l.t, conn, "still there?")
-	l.ruling(fmt.Sprintf("reason=703 sport=%d", conn.LocalAddr().(*net.TCPAddr).Port))
+	l.ruling(fmt.Sprintf("reason=%d sport=%d", reason, conn.LocalAddr().(*net.TCPAddr).Port))
 	check(l.t, conn.SetReadDeadline(time.Now().Add(10*time.Millisecond)))
 	if n, err := conn.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) {
 		l.t.Fatalf("read %d bytes and %v from a revoked connection", n, err)

@@ -80,7 +80,7 @@ func say(t testing.TB, conn net.Conn, message string) {
 	check(t, err)
 }
 
-func hear(t *testing.T, conn net.Conn, want string) {
+func hear(t testing.TB, conn net.Conn, want string) {
 	t.Helper()
 	check(t, conn.SetReadDeadline(time.Now().Add(patience)))
 	got := make([]byte, len(want))

@@ -134,6 +134,9 @@ func (l *testLab) address(name string) netip.Addr {
 // addressIn returns the address in a family, or the zero address.
 func (l *testLab) addressIn(family policy.Family, name string) netip.Addr {
 	l.t.Helper()
+	if name == lab.Outside {
+		return family.First([]netip.Addr{lab.OutsideAddress()})
+	}
 	model, err := l.Model(l.t.Context())
 	check(l.t, err)
 	if pod, ok := model.Pods[policy.PodName(name)]; ok {
@@ -173,16 +176,23 @@ func (l *testLab) listen(name string, port uint16) (listener *net.TCPListener) {
 // serve echoes on a TCP port until the test ends.
 func (l *testLab) serve(name string, port uint16) {
 	l.t.Helper()
+	l.serveWith(name, port, func(*net.TCPConn) {})
+}
+
+// serveWith is serve with a function that gets each connection first.
+func (l *testLab) serveWith(name string, port uint16, first func(*net.TCPConn)) {
+	l.t.Helper()
 	listener := l.listen(name, port)
 	go func() {
 		for {
-			conn, err := listener.Accept()
+			conn, err := listener.AcceptTCP()
 			if err != nil {
 				return
 			}
 			context.AfterFunc(l.t.Context(), func() { conn.Close() })
 			go func() {
 				defer conn.Close()
+				first(conn)
 				_, _ = io.Copy(conn, conn) // The client sees any failure.
 			}()
 		}

@@ -203,3 +203,33 @@ func TestStateOfTheFirstReleaseKeepsItsPods(t *testing.T) {
 		t.Errorf("the Pods went from %v to %v", before.Pods, after.Pods)
 	}
 }
+
+const blueVpc = `---
+{apiVersion: juneau.loutres.me/v1alpha1, kind: Vpc, metadata: {name: blue}, spec: {}}
+---
+{apiVersion: juneau.loutres.me/v1alpha1, kind: Subnet, metadata: {name: blue}, spec: {vpc: blue, cidr: 10.1.0.0/24}}
+---
+{apiVersion: v1, kind: Pod, metadata: {namespace: a, name: p, annotations: {juneau.loutres.me/subnet: blue}}, spec: {nodeName: worker-1}%s}
+`
+
+func TestOverlayPodGainsALeaseAndIsReplacedOnlyForAnother(t *testing.T) {
+	before := mustPlan(t, &state{}, fmt.Sprintf(blueVpc, ""))
+	before.Leases = nil // As in the state of the first release.
+	after := mustPlan(t, before, fmt.Sprintf(blueVpc, ""))
+	p := after.Pods["a/p"]
+	if leased := after.Leases[p.ID]; p != before.Pods["a/p"] || !leaseRange.Contains(leased) || after.routes(p.Node)[leased].link != p.ID.String() {
+		t.Errorf("the Pod became %v with the lease %s and the routes %v", p, leased, after.routes(p.Node))
+	}
+	stated := mustPlan(t, after, fmt.Sprintf(blueVpc, `, status: {conditions: [{type: juneau.loutres.me/LeasedAddress, status: "True", message: 10.244.0.9}]}`))
+	if id := stated.Pods["a/p"].ID; id == p.ID || stated.Leases[id].String() != "10.244.0.9" {
+		t.Errorf("with a stated lease the Pod is %s at %s", id, stated.Leases[id])
+	}
+}
+
+func TestOutsideHostKeepsItsAddress(t *testing.T) {
+	const gateway = "---\n{apiVersion: juneau.loutres.me/v1alpha1, kind: NATGateway, metadata: {name: out}, spec: {vpc: blue}}\n"
+	manifests := fmt.Sprintf(blueVpc, "") + podOn("q", "", OutsideAddress().String())
+	if _, err := tryPlan(mustPlan(t, &state{}, manifests), manifests+gateway); err == nil || !strings.Contains(err.Error(), "outside host") {
+		t.Errorf("the error is %v", err)
+	}
+}
