@@ -360,7 +360,7 @@ func TestTranslationNamesTheCallerAndTheBackend(t *testing.T) {
 	request := bpf.NatEntry{NewSaddr: key.Saddr, NewDaddr: bpf.FromAddr(db), NewSport: key.Sport, NewDport: bpf.SwapPort(5432), Action: bpf.NatDNAT}
 	n.put(n.CtMap, key, request)
 	n.put(n.CtMap, request.Partner(key), bpf.NatEntry{NewSaddr: key.Daddr, NewDaddr: key.Saddr, NewSport: key.Dport, NewDport: key.Sport, Action: bpf.NatReverse})
-	n.expect("ct_map", "action=dnat", "scope=7 saddr=10.0.1.5 daddr=10.96.0.1 sport=40000 dport=80 proto=tcp new_saddr=10.0.1.5 new_daddr=10.0.2.9 "+
+	n.expect("ct_map", "action=dnat", "scope=7 saddr=10.0.1.5 daddr=10.96.0.1 sport=40000 dport=80 proto=TCP new_saddr=10.0.1.5 new_daddr=10.0.2.9 "+
 		"new_sport=40000 new_dport=5432 last_seen_ns=0 direction=request src_pod=shop/web dst_pod=shop/db")
 	n.expect("ct_map", "direction=reply", "action=reverse hook=pod_ingress saddr=10.0.2.9 new_saddr=10.96.0.1 src_pod=shop/db dst_pod=shop/web")
 }

@@ -243,6 +243,10 @@ func (f Flow) Query(dir policy.Direction) policy.Query {
 		q.Backend = f.Backend
 	} else {
 		q.Sender = f.Sender
+		// A Pod's own address reaches its hook only when a Service has led the Pod to itself.
+		if f.From.Pod != "" && f.From.Pod == f.To.Pod && f.From.Addr == f.To.Addr {
+			q.Sender = policy.SenderOwnNode
+		}
 	}
 	if f.Protocol.HasPorts() {
 		q.Port = f.To.Port

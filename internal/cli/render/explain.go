@@ -106,7 +106,7 @@ func (p *page) step(s reach.Step) {
 	}
 	objects := strings.TrimPrefix(s.Objects(), s.Title()+" ")
 	if s.DeadEnd != 0 {
-		objects = ""
+		objects, s.Reason = "", strings.TrimPrefix(s.Reason, s.Title()+" ")
 	} else if objects != "" && s.Pod != nil {
 		objects += ":"
 	}

@@ -154,7 +154,12 @@ func (c Connection) stranded(m *policy.Model) []Step {
 	if !inOverlay(m, pod) || c.Dialled.Pod != "" {
 		return nil
 	}
-	path := m.Path(pod, c.At(policy.Egress).Query(policy.Egress))
+	q := c.At(policy.Egress).Query(policy.Egress)
+	path := m.Path(pod, q)
+	if path.Leads == policy.ToOutside && q.Translated() {
+		// The address would now lead out, and no longer to the backend.
+		return []Step{{Kind: policy.KindService, Verdict: Deny, Reason: "no Service has " + c.Dialled.Addr.String() + " any more"}}
+	}
 	if path.Leads != policy.Nowhere || path.DeadEnd == policy.EndNoBackend {
 		return nil
 	}

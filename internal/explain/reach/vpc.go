@@ -90,11 +90,12 @@ func (e *Explanation) balance(m *policy.Model) {
 			e.Steps = steps
 		}
 
-		arriving := b.Port.flow(caller, b.End)
-		if b.PodName() == caller.Pod.Name {
-			arriving.Sender = policy.SenderOwnNode
+		steps = layerSteps(m, b.Port.flow(caller, b.End), policy.Ingress, false)
+		for i := range steps {
+			if steps[i].Note == policy.NoteOwnNode {
+				steps[i].Reason = "a Pod that a Service leads to itself is always admitted"
+			}
 		}
-		steps = layerSteps(m, arriving, policy.Ingress, false)
 		if b.Pod == nil && !shared {
 			steps = []Step{deadEnd(m, e.From.Pod, m.Path(e.From.Pod, b.Port.query(b.Addr)))}
 		}
@@ -186,7 +187,7 @@ func withLeases(m *policy.Model, pods ...*policy.Pod) *policy.Model {
 
 // probes reports whether a flow to a Pod of an overlay Vpc is a probe by its own node, the only one that comes in from outside.
 func probes(m *policy.Model, pod *policy.Pod, from netip.Addr, port Port) bool {
-	return m.OnNodeOf(pod, from) && port.Protocol == policy.TCP && slices.Contains(pod.ProbePorts, port.Number)
+	return m.OnNodeOf(pod, from) && pod.Probed(port.Protocol, port.Number)
 }
 
 // followProbe explains a flow from a node to a Pod of an overlay Vpc.
@@ -194,11 +195,24 @@ func (e *Explanation) followProbe(m *policy.Model) {
 	pod, f := e.To.Pod, e.Port.flow(e.From, e.To)
 	if f.Sender = policy.SenderOwnNode; probes(m, pod, e.From.Addr, e.Port) {
 		e.between(policy.KindVpc, Allow, m.VpcOf(pod), "lets a node in on the probe ports of its own Pods")
+		if rival := probeRival(m, pod, e.Port); rival != nil {
+			e.between(policy.KindPod, Warn, rival, "has %s too, so the node may not send the probe here: see the Pod's conditions", e.To.Addr)
+		}
 	} else {
 		e.between(policy.KindVpc, Deny, m.VpcOf(pod), "lets a node in only on the probe ports of its own Pods")
 		f.Sender = policy.SenderByAddress
 	}
 	e.Steps = append(e.Steps, layerSteps(m, f, policy.Ingress, false)...)
+}
+
+// probeRival returns another Pod that a node would mean by the address and port of an overlay Pod, or nil.
+func probeRival(m *policy.Model, pod *policy.Pod, port Port) *policy.Pod {
+	for _, other := range m.PodsAt(pod.IPv4()) {
+		if other != pod && (!inOverlay(m, other) || other.Node == pod.Node && other.Probed(port.Protocol, port.Number)) {
+			return other
+		}
+	}
+	return nil
 }
 
 // isLeased reports whether an end is a Pod under its leased address.

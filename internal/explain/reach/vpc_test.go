@@ -99,4 +99,10 @@ func TestCutsIncludeTranslatedConnections(t *testing.T) {
 	vpc.Services = false
 	closed.Put(&vpc)
 	want(t, reach.Cuts(m, closed, live), cut, "1 Vpc/blue")
+	want(t, reach.Cuts(m, reach.Without(m, policy.Ref{Kind: policy.KindService, Namespace: "t", Name: "auth"}), live), cut, "1 ")
+
+	hairpin := connection(m, "t/api", "t/api", 3, 8080)
+	if len(reach.Live(m, []reach.Connection{hairpin})) != 1 {
+		t.Error("a Pod's connection to itself does not count as live")
+	}
 }
