@@ -203,7 +203,7 @@ func (v *entries) Bindings() []keys.Binding {
 		keys.Bind("H", "hook", "cycle the hook", func() { v.cycle("hook", "hook=pod_egress", "hook=pod_ingress") }),
 		keys.Bind("E", "old/new", "cycle the epoch", func() { v.cycle("epoch", "epoch=current", "epoch<current") }),
 		keys.Bind("b", "group", "group by hook and epoch", func() { v.console.Push(newGroups(v.console, v.Filter())) }),
-		keys.Bind("x", "NAT", "the translations in "+flow.NATMap, func() { v.console.Push(newTranslations(v.console)) }),
+		keys.Bind("x", "NAT", "the translations in "+flow.NATMap, func() { v.console.Push(newTranslations(v.console)) }).Minor(),
 	}, v.Table.Bindings()...)
 }
 
