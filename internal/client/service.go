@@ -142,6 +142,11 @@ func (c *Cluster) withBackends(ctx context.Context, model *policy.Model, service
 	found := &Service{Name: serviceName(service), Addr: addr, addresses: service.Addresses()}
 	family := policy.FamilyOf(addr)
 	if name := service.Vpc(); name != policy.DefaultVpc {
+		// Which of the slices' addresses are backends in a Vpc depends on its Pods.
+		var err error
+		if model, err = c.objectsIn(ctx, []string{service.Namespace}); err != nil {
+			return nil, err
+		}
 		if found.overlay = model.Vpcs[name]; found.overlay == nil {
 			return nil, fmt.Errorf("the Service %s belongs to Vpc %s, which does not exist", found.Name, name)
 		}

@@ -55,19 +55,22 @@ func (n *nat) flowOf(e *nodev1.Event) flow.Flow {
 
 // betweenHooks returns a packet's ends as both of its Pods' hooks can tell them.
 func betweenHooks(e *nodev1.Event) flow.Flow {
-	if !flow.Translated(e) || e.GetRealKind() == nodev1.RealKind_REAL_KIND_MASQUERADED {
-		return flow.Unmasqueraded(e)
-	}
-	f, opened := flow.BeyondHook(e), flow.Of(e)
-	if e.GetRealKind() == nodev1.RealKind_REAL_KIND_VPC_BACKEND && opened.Backend.Addr() == opened.From.Addr {
+	kind := e.GetRealKind()
+	if kind == nodev1.RealKind_REAL_KIND_VPC_BACKEND {
 		// A Pod that is its own backend is masqueraded as the Service, which the receiving hook undoes.
-		if e.GetDirection() == nodev1.Direction_DIRECTION_REPLY {
-			f.To = opened.From
-		} else {
-			f.From = opened.From
+		if opened := flow.Of(e); opened.Backend.Addr() == opened.From.Addr {
+			f := flow.AsSeen(e)
+			f.To = flow.End{Addr: opened.Backend.Addr(), Port: opened.Backend.Port()}
+			if e.GetDirection() == nodev1.Direction_DIRECTION_REPLY {
+				return f.Reverse()
+			}
+			return f
 		}
 	}
-	return f
+	if flow.Translated(e) && kind != nodev1.RealKind_REAL_KIND_MASQUERADED {
+		return flow.BeyondHook(e)
+	}
+	return flow.Unmasqueraded(e)
 }
 
 // Receiver names the Pod that an event's packet is for: the one at its address, or the backend

@@ -44,6 +44,7 @@ func TestKindsOfRealPeerHaveTheProgramsNumbers(t *testing.T) {
 	for want, peer := range map[string]bpf.RealPeer{
 		"own_node": {Kind: bpf.PeerOwnNode}, "masqueraded": {Kind: bpf.PeerMasqueraded},
 		"backend": {Kind: bpf.PeerBackend}, "untranslated": {Kind: bpf.PeerUntranslated},
+		"vpc_backend": {Kind: bpf.PeerVpcBackend}, "outside": {Kind: bpf.PeerOutside},
 	} {
 		if got := event.RealKindName(nodev1.RealKind(peer.Kind)); got != want {
 			t.Errorf("%s reads as %q", want, got)

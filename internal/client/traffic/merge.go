@@ -24,14 +24,28 @@ type sighting struct {
 
 // path is what both nodes know of a flow between Pods. The server is a Pod, or a Service's backends.
 type path struct {
-	client   netip.Addr
+	client   caller
 	server   End
 	protocol policy.Protocol
 	port     uint16
 }
 
-func (s *sighting) pathTo(server End, port uint16) path {
-	return path{s.From.Addr, server, s.protocol, port}
+// caller is a client by its address, or by its Pod and family.
+type caller struct {
+	addr   netip.Addr
+	pod    policy.PodName
+	family policy.Family
+}
+
+// callers returns the ways to tell a flow's client, the surest first. That is its Pod: an address may
+// have had several, and a Pod of a Vpc has another address at a shared Service. But the server's
+// node may not have known a new Pod.
+func (s *sighting) callers() []caller {
+	byAddress := caller{addr: s.From.Addr}
+	if s.From.Pod == "" {
+		return []caller{byAddress}
+	}
+	return []caller{{pod: s.From.Pod, family: policy.FamilyOf(s.From.Addr)}, byAddress}
 }
 
 // Merge returns the table of the nodes' reports. It covers the longest of their periods.
@@ -57,21 +71,22 @@ func Merge(reports ...*nodev1.FlowReport) *Table {
 	direct, indirect := map[path][]*sighting{}, map[path][]*sighting{}
 	for _, c := range clients {
 		settle(&c.Counts)
-		if c.To.Pod != "" {
-			p := c.pathTo(End(c.To.Pod.Ref()), c.To.Port)
-			direct[p] = append(direct[p], c)
-		}
-		for _, backend := range c.backends {
-			p := c.pathTo(EndOf(backend), backend.Port)
-			indirect[p] = append(indirect[p], c)
+		for _, from := range c.callers() {
+			if c.To.Pod != "" {
+				p := path{from, End(c.To.Pod.Ref()), c.protocol, c.To.Port}
+				direct[p] = append(direct[p], c)
+			}
+			for _, backend := range c.backends {
+				p := path{from, EndOf(backend), c.protocol, backend.Port}
+				indirect[p] = append(indirect[p], c)
+			}
 		}
 	}
 	rows := grouping{rows: map[Key]int{}, pairs: map[pairKey]int{}}
 	for _, s := range servers {
 		// Clients that know their server go first, and a Service's clients share what is left.
-		candidates := slices.Concat(direct[s.pathTo(End(s.To.Pod.Ref()), s.To.Port)], indirect[s.pathTo(EndOf(s.To), s.To.Port)])
-		// An address may have had several Pods, and the server's node may not have known a new one.
-		rows.addServer(s, slices.DeleteFunc(candidates, func(c *sighting) bool { return s.From.Pod != "" && s.From.Pod != c.From.Pod }))
+		from := s.callers()[0]
+		rows.addServer(s, slices.Concat(direct[path{from, End(s.To.Pod.Ref()), s.protocol, s.To.Port}], indirect[path{from, EndOf(s.To), s.protocol, s.To.Port}]))
 	}
 	for _, c := range clients {
 		rows.addClient(c)

@@ -45,6 +45,8 @@ func TestEachFlowCountsOnceWithWhatBothEndsKnow(t *testing.T) {
 	silence, denied := counts{Opened: 3, Unanswered: 3}, counts{Opened: 3, Denied: 3}
 	stranger := received("a-1", "b-1", ok(2))
 	stranger.Src = &nodev1.FlowEnd{Address: stranger.GetSrc().GetAddress()}
+	leased := received("a-1", "b-1", ok(2))
+	leased.Src.Address = []byte{10, 244, 0, 9}
 	type (
 		flows = []*nodev1.Flow
 		rows  = map[string]counts
@@ -57,10 +59,11 @@ func TestEachFlowCountsOnceWithWhatBothEndsKnow(t *testing.T) {
 			flows{sent("a-1", "b-1", counts{Opened: 2, Connected: 2, Handshakes: 2, HandshakeMicros: 301, SentBytes: 90}), received("a-1", "b-1", counts{Opened: 2, Connected: 2, Audited: 2, SentBytes: 80})},
 			rows{"a b 8080": {Opened: 2, Connected: 2, Audited: 2, Handshakes: 2, HandshakeMicros: 301, SentBytes: 90}},
 		},
-		"denied at the server": {flows{sent("a-1", "b-1", silence), received("a-1", "b-1", denied)}, rows{"a b 8080": denied}},
-		"only the client":      {flows{sent("a-1", "b-1", silence)}, rows{"a b 8080": silence}},
-		"only the server":      {flows{received("a-1", "b-1", denied)}, rows{"a b 8080": denied}},
-		"answer lost":          {flows{sent("a-1", "b-1", silence), received("a-1", "b-1", ok(3))}, rows{"a b 8080": silence}},
+		"under a leased address": {flows{sent("a-1", "b-1", ok(2)), leased}, rows{"a b 8080": ok(2)}},
+		"denied at the server":   {flows{sent("a-1", "b-1", silence), received("a-1", "b-1", denied)}, rows{"a b 8080": denied}},
+		"only the client":        {flows{sent("a-1", "b-1", silence)}, rows{"a b 8080": silence}},
+		"only the server":        {flows{received("a-1", "b-1", denied)}, rows{"a b 8080": denied}},
+		"answer lost":            {flows{sent("a-1", "b-1", silence), received("a-1", "b-1", ok(3))}, rows{"a b 8080": silence}},
 		"answer dropped": {
 			flows{sent("a-1", "b-1", silence), received("a-1", "b-1", counts{Opened: 3, Connected: 3, KernelDropped: 3})},
 			rows{"a b 8080": {Opened: 3, KernelDropped: 3}},
