@@ -160,7 +160,7 @@ func (ls lanes) rows(p *packet) []screen.Line {
 
 	var rows []screen.Line
 	for i := 0; i < len(steps); i++ {
-		at, line, when := laneOf(i), text(i), elapsed(steps[i])
+		at, line, when, first := laneOf(i), text(i), elapsed(steps[i]), i
 		if i+1 < len(steps) && laneOf(i+1) != at {
 			// A packet leaves one lane and reaches the next on one row.
 			to := laneOf(i + 1)
@@ -171,8 +171,12 @@ func (ls lanes) rows(p *packet) []screen.Line {
 			}
 			i++
 		}
+		details := detailRows(steps[i].Event)
+		if len(details) == 1 && ls.start(at)+line.Width()+details[0].Width() <= ls.start(len(ls)) && i == first {
+			line, details = line.Join(details[0]), nil
+		}
 		rows = append(rows, when.Join(ls.among(at, line)))
-		for _, detail := range detailRows(steps[i].Event) {
+		for _, detail := range details {
 			rows = append(rows, screen.Pad(gutter).Join(ls.below(laneOf(i), detail)))
 		}
 	}
