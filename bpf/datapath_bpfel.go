@@ -51,6 +51,19 @@ type datapathBackendKey struct {
 	Pad   uint32
 }
 
+type datapathBpfTunnelKey struct {
+	_           structs.HostLayout
+	TunnelId    uint32
+	RemoteIpv4  uint32
+	_           [12]byte
+	TunnelTos   uint8
+	TunnelTtl   uint8
+	TunnelExt   uint16
+	TunnelLabel uint32
+	LocalIpv4   uint32
+	_           [12]byte
+}
+
 type datapathCaptureChunk struct {
 	_     structs.HostLayout
 	Head  datapathCaptureHead
@@ -1005,6 +1018,7 @@ const (
 	datapathMapReasonSlot          = "_reason_slot"
 	datapathMapTallies             = "_tallies"
 	datapathMapTallyRound          = "_tally_round"
+	datapathMapTunnelKey           = "_tunnel_key"
 	datapathMapAffinityMap         = "affinity_map"
 	datapathMapBackendMap          = "backend_map"
 	datapathMapConfigMap           = "config_map"
@@ -1150,6 +1164,7 @@ type datapathMapSpecs struct {
 	ReasonSlot          *ebpf.MapSpec `ebpf:"_reason_slot"`
 	Tallies             *ebpf.MapSpec `ebpf:"_tallies"`
 	TallyRound          *ebpf.MapSpec `ebpf:"_tally_round"`
+	TunnelKey           *ebpf.MapSpec `ebpf:"_tunnel_key"`
 	AffinityMap         *ebpf.MapSpec `ebpf:"affinity_map"`
 	BackendMap          *ebpf.MapSpec `ebpf:"backend_map"`
 	ConfigMap           *ebpf.MapSpec `ebpf:"config_map"`
@@ -1247,6 +1262,7 @@ type datapathMaps struct {
 	ReasonSlot          *ebpf.Map `ebpf:"_reason_slot"`
 	Tallies             *ebpf.Map `ebpf:"_tallies"`
 	TallyRound          *ebpf.Map `ebpf:"_tally_round"`
+	TunnelKey           *ebpf.Map `ebpf:"_tunnel_key"`
 	AffinityMap         *ebpf.Map `ebpf:"affinity_map"`
 	BackendMap          *ebpf.Map `ebpf:"backend_map"`
 	ConfigMap           *ebpf.Map `ebpf:"config_map"`
@@ -1307,6 +1323,7 @@ func (m *datapathMaps) Close() error {
 		m.ReasonSlot,
 		m.Tallies,
 		m.TallyRound,
+		m.TunnelKey,
 		m.AffinityMap,
 		m.BackendMap,
 		m.ConfigMap,

@@ -121,18 +121,22 @@ static __always_inline const struct route *usable_route(const struct packet *p, 
 	return route && (route->ifindex || (config && config->tunnel_ifindex)) ? route : NULL;
 }
 
-/* Not inlined, or the tunnel key would add to the stack of every call below a hook. */
-static __noinline int redirect_to_tunnel(struct __sk_buff *skb, vpc_id_t vpc, ipv4_t node_addr)
+/* On the stack, the key would add to that of every call below a hook, or need a function whose call slows the lane. */
+MAP(_tunnel_key, PERCPU_ARRAY, index_t, struct bpf_tunnel_key, 1, 0);
+
+static __always_inline int redirect_to_tunnel(struct __sk_buff *skb, vpc_id_t vpc, ipv4_t node_addr)
 {
 	const struct config *config = only(config_map);
-	struct bpf_tunnel_key tunnel = {.tunnel_id = vpc, .tunnel_ttl = 64};
+	struct bpf_tunnel_key *tunnel = only(_tunnel_key);
 
-	if (!config || !config->tunnel_ifindex)
+	if (!tunnel || !config || !config->tunnel_ifindex)
 		return TC_ACT_SHOT;
+	tunnel->tunnel_id = vpc;
+	tunnel->tunnel_ttl = 64;
 	/* The tunnel key holds its addresses in host order. */
-	tunnel.remote_ipv4 = bpf_ntohl(node_addr);
-	tunnel.local_ipv4 = bpf_ntohl(config->tunnel_addr);
-	if (bpf_skb_set_tunnel_key(skb, &tunnel, sizeof(tunnel), BPF_F_ZERO_CSUM_TX))
+	tunnel->remote_ipv4 = bpf_ntohl(node_addr);
+	tunnel->local_ipv4 = bpf_ntohl(config->tunnel_addr);
+	if (bpf_skb_set_tunnel_key(skb, tunnel, sizeof(*tunnel), BPF_F_ZERO_CSUM_TX))
 		return TC_ACT_SHOT;
 	return bpf_redirect(config->tunnel_ifindex, 0);
 }
