@@ -140,6 +140,9 @@ func apply(t *testing.T, manifests string, args ...string) {
 // patience bounds the wait for something that must happen.
 const patience = time.Minute
 
+// startPatience bounds the wait for Pods to be ready. All tests start theirs at once, so the kubelets have a queue.
+const startPatience = 3 * time.Minute
+
 // eventually waits until try succeeds, and else fails with its last error.
 func eventually(t *testing.T, try func() error) {
 	t.Helper()

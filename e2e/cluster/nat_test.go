@@ -121,7 +121,7 @@ func TestDeploymentsInVpcsWithOneCIDRHaveServicesAndAWayOut(t *testing.T) {
 // awaitWebApp returns the Pods of webApp once the kubelet's probes have made them ready.
 func awaitWebApp(t *testing.T, namespace string) (pods []*pod) {
 	t.Helper()
-	kubectl(t, "-n", namespace, "rollout", "status", "deployment/web", "--timeout="+patience.String())
+	kubectl(t, "-n", namespace, "rollout", "status", "deployment/web", "--timeout="+startPatience.String())
 	for _, node := range []string{n1, n2} {
 		name := kubectl(t, "-n", namespace, "get", "pods", "-l", "app=web", "--field-selector=spec.nodeName="+node, "-o", "jsonpath={.items[0].metadata.name}")
 		pods = append(pods, &pod{namespace: namespace, name: name, node: node})

@@ -84,7 +84,7 @@ func create(t *testing.T, namespace string, pods ...*pod) {
 
 func await(t *testing.T, pods ...*pod) {
 	t.Helper()
-	args := []string{"-n", pods[0].namespace, "wait", "--for=condition=Ready", "--timeout=" + patience.String(), "-o", "json"}
+	args := []string{"-n", pods[0].namespace, "wait", "--for=condition=Ready", "--timeout=" + startPatience.String(), "-o", "json"}
 	for _, p := range pods {
 		args = append(args, "pod/"+p.name)
 	}
