@@ -10,6 +10,9 @@
 #include "forward.h"
 #include "nat.h"
 
+/* sys/socket.h would pull in the C library. */
+#define AF_INET 2
+
 /* The source ports that a flow tries when its own would make its replies another flow's. */
 #define PORT_TRIES 16
 #define FIRST_SPARE_PORT 32768
@@ -183,6 +186,17 @@ __global bool may_leave(const struct packet *p, const struct ct_key *flow)
 	       !service_at(&addr, 0, 0) && !service_at(&addr, flow->dport, flow->proto);
 }
 
+/*
+ * Reports whether the node would take the packet in instead of forwarding it. No map holds its broadcast addresses, nor
+ * those that IPVS makes local. The kernel says the same of an address without a route, which leads nowhere either.
+ */
+__global bool ends_on_node(struct __sk_buff *skb, ipv4_t saddr, ipv4_t daddr)
+{
+	struct bpf_fib_lookup query = {.family = AF_INET, .ifindex = skb->ifindex, .ipv4_src = saddr, .ipv4_dst = daddr};
+
+	return bpf_fib_lookup(skb, &query, sizeof(query), 0) == BPF_FIB_LKUP_RET_NOT_FWDED;
+}
+
 static __noinline const struct vpc_service *vpc_service_at(const struct ct_key *flow, port_t port, proto_t proto)
 {
 	struct vpc_service_key key = {.vpc_id = flow->scope, .addr = flow->daddr, .port = port, .proto = proto};
@@ -211,7 +225,7 @@ static __always_inline void show_translation(struct packet *p)
 }
 
 /* Sets p->nat for what a Pod sends. */
-__global int plan_egress(struct packet *p)
+__global int plan_egress(struct __sk_buff *skb, struct packet *p)
 {
 	const struct vpc_service *service;
 	bool known;
@@ -232,6 +246,8 @@ __global int plan_egress(struct packet *p)
 			p->nat.path = PATH_SERVICE_MISS;
 		else if (inside || may_leave(p, &p->nat.key))
 			plan_direct(p, known, !inside);
+		if (!inside && p->nat.path == PATH_NEW && ends_on_node(skb, p->self.leased, p->nat.key.daddr))
+			p->nat.path = PATH_PLAIN;
 	}
 	if (is_translated(p))
 		show_translation(p);

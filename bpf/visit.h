@@ -124,7 +124,7 @@ static __always_inline int visit_egress(struct __sk_buff *skb, bool observe)
 		return overlay ? TC_ACT_SHOT : TC_NEXT;
 
 	if (overlay && p->self.translates)
-		plan_egress(p);
+		plan_egress(skb, p);
 	enter(p, REASON_ENTER_POD_EGRESS);
 	if (p->visit.traces)
 		capture_frame(skb, p);

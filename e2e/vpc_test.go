@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -13,6 +14,9 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
 
 	"github.com/juneau-top/juneau-top/internal/lab"
 	"github.com/juneau-top/juneau-top/internal/policy"
@@ -223,6 +227,15 @@ func TestWayOutOpensWithItsRouteAndLeadsOnlyOut(t *testing.T) {
 	blue, red := l.converses("blue/client", outside, masqueraded), l.converses("red/client", outside, masqueraded)
 	for _, inside := range []string{"10.244.2.1", l.address("node/worker-2").String(), l.leased("red/client")} {
 		l.droppedAt("blue/client", inside+":8080")
+	}
+	check(t, l.in("node/worker-1", func() error {
+		link, err := netlink.LinkByName("lo")
+		return cmp.Or(err, netlink.RouteAdd(&netlink.Route{
+			LinkIndex: link.Attrs().Index, Dst: netlink.NewIPNet(net.IPv4(192, 0, 2, 255)), Table: unix.RT_TABLE_LOCAL, Type: unix.RTN_BROADCAST, Scope: unix.RT_SCOPE_LINK,
+		}))
+	}))
+	if got := l.droppedAt("blue/client", "192.0.2.255:8080"); got.Reason != 503 {
+		t.Errorf("a broadcast address of the node is dropped with %+v, want 503", got)
 	}
 	if _, err := l.dialAt("tcp", "n1/chained", l.leased("red/client")+":8080", 200*time.Millisecond); err == nil {
 		t.Error("a connection came in by the leased address")
