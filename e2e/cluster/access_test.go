@@ -180,8 +180,10 @@ func TestAgentRefusesNoTokenAndAWrongOne(t *testing.T) {
 		t.Fatal(err)
 	}
 	line := "juneau status --addr " + address
-	w.run(0, line+" --token-file "+w.file("right", string(token)), n1)
-	w.run(1, line+" --token-file "+w.file("wrong", "x"+string(token)), "the token is wrong")
+	right, wrong := w.file("right", string(token)), w.file("wrong", "x"+string(token))
+	// While the other tests' Pods start, a call may time out.
+	eventually(t, func() error { return w.try(0, line+" --token-file "+right, n1) })
+	eventually(t, func() error { return w.try(1, line+" --token-file "+wrong, "the token is wrong") })
 	w.run(2, line, "pass --token-file")
 
 	// juneau-top makes no call without a token, so the agent is asked directly.
