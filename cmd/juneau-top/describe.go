@@ -67,10 +67,11 @@ func newDescribeKindCommand(t *target, kind policy.Kind) *cobra.Command {
 		if source.gaps.Addresses[policy.NewPodName(ref.Namespace, ref.Name)] != nil && kind == policy.KindPod {
 			tree.Notes = append(tree.Notes, "the files give it no address, so this one is made up")
 		}
-		switch tree.Incomplete = source.gaps.Caveats(model, nil); {
-		case *format == output.JSON:
+		tree.Incomplete = source.gaps.Caveats(model, nil)
+		switch *format {
+		case output.JSON:
 			return output.WriteJSON(cmd.OutOrStdout(), tree)
-		case *format == output.YAML:
+		case output.YAML:
 			return output.WriteYAML(cmd.OutOrStdout(), tree)
 		default:
 			return errors.Join(render.Description(cmd.OutOrStdout(), tree), render.Caveats(cmd.OutOrStdout(), tree.Incomplete))

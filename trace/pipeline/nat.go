@@ -27,9 +27,10 @@ func (n *namer) nat(raw *bpf.Visit) *visit.NAT {
 	nat := &visit.NAT{
 		Saddr: bpf.ToAddr(beyond.Saddr).As4(), Daddr: bpf.ToAddr(beyond.Daddr).As4(), Sport: bpf.SwapPort(beyond.Sport), Dport: bpf.SwapPort(beyond.Dport),
 	}
-	if raw.Real.Kind == bpf.PeerVpcBackend {
+	switch raw.Real.Kind {
+	case bpf.PeerVpcBackend:
 		nat.Backend = n.ends.peer(raw.Endpoint, raw.VpcId, raw.Real.Addr)
-	} else if raw.Real.Kind == bpf.PeerBackend {
+	case bpf.PeerBackend:
 		nat.Backend = n.ends.peer(raw.Endpoint, uint32(policy.DefaultVpcID), raw.Real.Addr)
 	}
 	return nat
