@@ -199,20 +199,21 @@ func (s *Server) mapUse(state *enforce.State, conntrack sweep.Census) ([]*nodev1
 	// The size of policy_ct_map is for both families together.
 	entries := map[string]int{"policy_ct_map": int(conntrack.Entries), "policy_ct6_map": int(conntrack.IPv6)}
 	maps.Copy(entries, state.Entries)
-	// Even an empty table takes time to read, and only a Pod that translates has use for these.
-	translates := slices.ContainsFunc(state.Endpoints, func(ep *enforce.Endpoint) bool { return ep.Translates })
-	countNAT := func(m *ebpf.Map) (n int, err error) {
-		if translates {
-			err = bpfmap.Each(m, func(_, _ *byte) { n++ })
-		}
-		return n, err
-	}
-	for name, count := range map[string]func(*ebpf.Map) (int, error){
+	counts := map[string]func(*ebpf.Map) (int, error){
 		"ipv4_frag_map": sweep.LiveFragments, "ipv6_frag_map": sweep.LiveFragments,
 		// These have only an entry or two for each Pod.
 		"counter_map": bpfmap.Count, "policy_ct_use_map": bpfmap.Count,
-		"ct_map": countNAT, "affinity_map": countNAT,
-	} {
+	}
+	// Even an empty table takes time to read, and only a Pod that translates has use for these.
+	entries["ct_map"], entries["affinity_map"] = 0, 0
+	if slices.ContainsFunc(state.Endpoints, func(ep *enforce.Endpoint) bool { return ep.Translates }) {
+		counts["ct_map"] = func(*ebpf.Map) (int, error) { return s.Sweeper.Translations(maxCountAge) }
+		counts["affinity_map"] = func(m *ebpf.Map) (n int, err error) {
+			err = bpfmap.Each(m, func(_, _ *byte) { n++ })
+			return n, err
+		}
+	}
+	for name, count := range counts {
 		var err error
 		if entries[name], err = count(s.Datapath.Maps[name]); err != nil {
 			return nil, fmt.Errorf("read %s: %w", name, err)

@@ -45,6 +45,9 @@ type Sweeper struct {
 	mu      sync.Mutex
 	census  Census
 	counted time.Time
+	// translations is the number of entries in ct_map at translationsCounted.
+	translations        int
+	translationsCounted time.Time
 }
 
 // New returns a sweeper that has not swept yet.
@@ -132,7 +135,7 @@ func (s *Sweeper) Sweep() (Census, error) {
 	census.Entries -= min(census.Entries, reaped+uint32(orphans.len()))
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.counted = time.Time{} // that count includes what has just been deleted
+	s.counted, s.translationsCounted = time.Time{}, time.Time{} // those counts include what has just been deleted
 	return census, err
 }
 

@@ -139,7 +139,7 @@ func TestTranslationsGoWithTheirFlowOrTheirBackend(t *testing.T) {
 	}
 	wantLeft := func(want int) {
 		t.Helper()
-		if left, err := bpfmap.Count(dp.CtMap); err != nil || left != want {
+		if left, err := sweep.New(dp, nil).Translations(0); err != nil || left != want {
 			t.Fatalf("ct_map has %d entries, want %d: %v", left, want, err)
 		}
 	}

@@ -16,6 +16,20 @@ import (
 // settled is how long an entry of ct_map must have idled to be looked at. The programs may be writing the others of a newer one.
 const settled = 5 * time.Second
 
+// Translations counts the entries of ct_map, unless they were counted within maxAge.
+func (s *Sweeper) Translations(maxAge time.Duration) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if time.Since(s.translationsCounted) >= maxAge {
+		n := 0
+		if err := bpfmap.Each(s.dp.CtMap, func(*bpf.CtKey, *bpf.NatEntry) { n++ }); err != nil {
+			return 0, err
+		}
+		s.translations, s.translationsCounted = n, time.Now()
+	}
+	return s.translations, nil
+}
+
 // dropOrphanedTranslations deletes the flows of ct_map that policy_ct_map no longer has, and the entries for replies that
 // have lost that of their request. Either would keep its tuple from the next flow.
 func dropOrphanedTranslations(dp *bpf.Datapath, now time.Duration) error {
