@@ -95,7 +95,7 @@ func subnetRecord(in *v1alpha1.Subnet) *record {
 	if subnet.ACL != "" {
 		r.needs = []need{{policy.Ref{Kind: policy.KindNetworkACL, Name: subnet.ACL}, "all traffic of the Subnet's Pods is denied"}}
 	}
-	if subnet.RouteTable != "" {
+	if subnet.RouteTable != "" && subnet.Vpc != policy.DefaultVpc {
 		r.needs = append(r.needs, need{policy.Ref{Kind: policy.KindRouteTable, Name: subnet.RouteTable}, "the Subnet has no way out"})
 	}
 	return r
