@@ -28,7 +28,7 @@ import (
 
 func TestPodWhoseProbesWouldClashWaitsAndIsToldWhy(t *testing.T) {
 	s := newStarting(t)
-	s.node.Enforcer.Put(&policy.Vpc{Name: "red", ID: 8})
+	s.node.Enforcer.Put(&policy.Vpc{Name: "red", ID: 8, Services: true})
 	s.node.Enforcer.Put(&policy.Subnet{Name: "red", Vpc: "red", CIDR: netip.MustParsePrefix("10.0.1.0/24")})
 	addr := netip.MustParseAddr("10.0.1.7")
 	for _, vpc := range []string{"red", "blue"} {

@@ -22,7 +22,8 @@ func TestProbesNeverReachAnotherVpcsPod(t *testing.T) {
 		// No other test's Pod is probed in this range.
 		vpc := strings.ReplaceAll(openVpc, "10.80.", "10.83.")
 		applyAs(t, red, vpc+"---"+denyAll)
-		applyAs(t, blue, vpc)
+		// Without Services the second Pod would start, and the probes of both would fail.
+		applyAs(t, blue, strings.Replace(vpc, "kind: Vpc,", "kind: Vpc, spec: {service: {consume: true}},", 1))
 		first := &pod{name: "first", node: here, subnet: red, address: "10.83.0.10", probed: true}
 		second := &pod{name: "second", node: here, subnet: blue, address: "10.83.0.10", probed: true}
 		start(t, red, first)

@@ -110,6 +110,11 @@ func (m *Model) Exits(subnet *Subnet) map[netip.Prefix]bool {
 
 // Translates reports whether a Pod is in an overlay Vpc and has Services, a way out or probes.
 func (m *Model) Translates(pod *Pod) bool {
+	return m.VpcOf(pod).IsOverlay() && len(pod.ProbePorts) > 0 || m.Connected(pod)
+}
+
+// Connected reports whether a Pod is in an overlay Vpc and has Services or a way out.
+func (m *Model) Connected(pod *Pod) bool {
 	vpc := m.VpcOf(pod)
-	return vpc.IsOverlay() && (vpc.Services || len(pod.ProbePorts) > 0 || m.Exits(m.Subnets[pod.Subnet]) != nil)
+	return vpc.IsOverlay() && (vpc.Services || m.Exits(m.Subnets[pod.Subnet]) != nil)
 }

@@ -173,7 +173,7 @@ func (s *round) writeProbePorts() {
 
 // checkLease says so if a Pod needs its leased address, and has none.
 func (s *round) checkLease(ep *Endpoint) {
-	if ep.Translates && !ep.Pod.Leased().IsValid() && (s.overlayOf(ep).Services || s.exitsOf[ep.Pod.Subnet] != nil) {
+	if ep.Translates && !ep.Pod.Leased().IsValid() && s.model.Connected(ep.Pod) {
 		s.warn(ep.Name.Ref(), "has no leased IPv4 address, so it has no shared Service and no way out")
 	}
 }

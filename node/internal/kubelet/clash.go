@@ -48,16 +48,15 @@ func newCensus(m *policy.Model, state *enforce.State) census {
 }
 
 func (c census) inOverlay(pod *policy.Pod) bool {
-	vpc := c.model.VpcOf(pod)
-	return vpc != nil && vpc.Name != policy.DefaultVpc && pod.IPv4().IsValid()
+	return c.model.VpcOf(pod).IsOverlay() && pod.IPv4().IsValid()
 }
 
 // clash is another owner of an address and port that the kubelet probes.
 type clash struct {
 	at    netip.AddrPort
 	owner policy.Ref
-	// vital is set if the node must go on reaching the owner there.
-	vital bool
+	// rival is the owner if that is an overlay Pod. Any other is the cluster's, and the node must go on reaching it.
+	rival *policy.Pod
 }
 
 // Error names a Pod by its kind alone, since the text is shown in another tenant's namespace.
@@ -75,23 +74,22 @@ func (c census) clashAt(pod *policy.Pod, port uint16) *clash {
 	addr := pod.IPv4()
 	at := netip.AddrPortFrom(addr, port)
 	if slices.Contains(c.state.Addresses, addr) {
-		return &clash{at, policy.Ref{Kind: policy.KindNode, Name: pod.Node}, true}
+		return &clash{at, policy.Ref{Kind: policy.KindNode, Name: pod.Node}, nil}
 	}
 	if node := c.model.NodeAt(addr); node != nil {
-		return &clash{at, node.Ref(), true}
+		return &clash{at, node.Ref(), nil}
 	}
 	if services := c.model.ServicesAt(addr); len(services) > 0 {
-		return &clash{at, services[0].Ref(), true}
+		return &clash{at, services[0].Ref(), nil}
 	}
-	probedHere := func(other *policy.Pod) bool { return other.Node == pod.Node && slices.Contains(other.ProbePorts, port) }
 	for _, other := range c.model.PodsAt(addr) {
 		if vpc := c.model.VpcOf(other); vpc != nil && vpc.Name == policy.DefaultVpc {
-			return &clash{at, other.Ref(), probedHere(other)}
+			return &clash{at, other.Ref(), nil}
 		}
 	}
 	for _, other := range c.tenants {
-		if other.Name != pod.Name && other.started() && other.IPv4() == addr && probedHere(other.Pod) {
-			return &clash{at, other.Ref(), false}
+		if other.Name != pod.Name && other.started() && other.IPv4() == addr && other.Probed(policy.TCP, port) {
+			return &clash{at, other.Ref(), other.Pod}
 		}
 	}
 	return nil
@@ -101,6 +99,17 @@ func (c census) clashAt(pod *policy.Pod, port uint16) *clash {
 func (c census) clashOf(pod *policy.Pod) *clash {
 	for _, port := range pod.ProbePorts {
 		if found := c.clashAt(pod, port); found != nil {
+			return found
+		}
+	}
+	return nil
+}
+
+// obstacle returns the clash that keeps a Pod from starting, or nil. Only a clash of which one side
+// has Services or a way out does: without them a Pod is not known to depend on its probes.
+func (c census) obstacle(pod *policy.Pod) *clash {
+	for _, port := range pod.ProbePorts {
+		if found := c.clashAt(pod, port); found != nil && (c.model.Connected(pod) || found.rival != nil && c.model.Connected(found.rival)) {
 			return found
 		}
 	}
@@ -119,7 +128,7 @@ func (c census) paths() map[netip.AddrPort]hop {
 			switch found := c.clashAt(t.Pod, port); {
 			case found == nil && t.link.Leased.IsValid():
 				paths[at] = hop{table: firstTable + t.link.Index, device: t.link.Device, via: t.link.Leased}
-			case found == nil || !found.vital:
+			case found == nil || found.rival != nil:
 				paths[at] = hop{}
 			}
 		}

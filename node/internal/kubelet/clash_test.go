@@ -30,7 +30,7 @@ func TestProbesGoOnlyToTheOnePodThatTheyCanMean(t *testing.T) {
 		"another Vpc's Pod, other port":  {pod("b/b", "here", "blue", 81), true, map[uint16]hop{80: to(1), 81: to(2)}, false},
 		"another Vpc's Pod, not started": {pod("b/b", "here", "blue", 80), false, map[uint16]hop{80: to(1)}, false},
 		"another Vpc's Pod, other node":  {pod("b/b", "there", "blue", 80), false, map[uint16]hop{80: to(1)}, false},
-		"a cluster Pod":                  {pod("b/b", "there", "", 80), false, map[uint16]hop{80: {}}, true},
+		"a cluster Pod":                  {pod("b/b", "there", "", 80), false, map[uint16]hop{}, true},
 		"a cluster Pod that is probed":   {pod("b/b", "here", "", 80), true, map[uint16]hop{}, true},
 		"a node":                         {&policy.Node{Name: "there", Addresses: []netip.Addr{addr}}, false, map[uint16]hop{}, true},
 		"a Service":                      {&policy.Service{Namespace: "b", Name: "b", ClusterIPs: []netip.Addr{addr}}, false, map[uint16]hop{}, true},
@@ -67,7 +67,15 @@ func TestProbesGoOnlyToTheOnePodThatTheyCanMean(t *testing.T) {
 			}
 			for _, waiting := range state.Waiting {
 				if census.clashOf(waiting) == nil {
-					t.Errorf("%s may start", waiting.Name)
+					t.Errorf("%s is not told of its clash", waiting.Name)
+				}
+				for _, consumer := range []string{"", "red", "blue"} {
+					for i, vpc := range []string{"red", "blue"} {
+						m.Put(&policy.Vpc{Name: vpc, ID: policy.VpcID(7 + i), Services: vpc == consumer})
+					}
+					if found := census.obstacle(waiting); (found != nil) != (consumer != "") {
+						t.Errorf("with Services in Vpc %q, %s waits for %v", consumer, waiting.Name, found)
+					}
 				}
 			}
 		})

@@ -4,7 +4,6 @@ package kubelet
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -58,12 +57,12 @@ func (p *Probes) Run(ctx context.Context, changed func()) {
 	}
 }
 
-// Admit returns an error if the probes of an overlay Pod that is about to start could reach something else.
-// The Pod then has to wait: once it ran, its probes would pass on another's health, or cost the other its own.
+// Admit returns an error if an overlay Pod that is about to start has to wait for its address to be its own.
+// Once it ran, its probes would pass on another's health, or cost the other its own.
 func (p *Probes) Admit(name policy.PodName) (err error) {
 	p.Enforcer.View(func(m *policy.Model) {
 		if pod := m.Pods[name]; pod != nil {
-			if found := newCensus(m, p.Enforcer.State()).clashOf(pod); found != nil {
+			if found := newCensus(m, p.Enforcer.State()).obstacle(pod); found != nil {
 				err = found
 			}
 		}
@@ -71,15 +70,11 @@ func (p *Probes) Admit(name policy.PodName) (err error) {
 	return err
 }
 
-// Route calls Sync, and returns an error if a Pod that is about to start has a clash or lacks a route.
+// Route calls Sync for a Pod that is about to start, and then Admit again, since another may have started meanwhile.
+// A route that fails does not hold the Pod: its condition says so, and a later Sync tries again.
 func (p *Probes) Route(name policy.PodName) error {
 	p.Sync()
-	for pod, has := range p.findings().conditions {
-		if pod.name == name && (has.probes.Reason == v1alpha1.ReasonAddressClash || has.probes.Reason == v1alpha1.ReasonRouteFailed) {
-			return errors.New(has.probes.Message)
-		}
-	}
-	return nil
+	return p.Admit(name)
 }
 
 // Sync brings the routes in line with what is in force. It changes nothing before the objects have been read.
