@@ -202,7 +202,8 @@ func (n *namer) path(raw *bpf.Visit) *visit.Path {
 		})
 		if trace.Reason(s.Reason) == trace.Refused {
 			// The node's Services cannot explain the refusal of a flow that the hook itself has translated.
-			if d = (Decision{Cause: refusalCause(raw)}); raw.Nat.Daddr == 0 {
+			// A Pod's answer to itself arrives with that undone already.
+			if d = (Decision{Cause: refusalCause(raw)}); raw.Nat.Daddr == 0 && raw.Real.Kind != bpf.PeerVpcBackend {
 				d = n.diagnose(refusal(raw))
 			}
 			cause = d.Cause

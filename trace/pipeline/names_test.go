@@ -86,6 +86,20 @@ func TestRefusalNamesItsCauseAndTheQuotedPod(t *testing.T) {
 	}
 }
 
+func TestResetOfAVpcBackendIsNotBlamedOnItsService(t *testing.T) {
+	const noBackends = nodev1.EventCause_EVENT_CAUSE_NO_BACKENDS
+	n := newNamer(byAddress{}, func(Fault) Decision { return Decision{Cause: noBackends} })
+	raw := bpf.Visit{Hook: bpf.HookPodIngress, Direction: 2, Proto: 6, Src: bpf.AddressOf(db), Dst: bpf.AddressOf(web), StepCount: 1}
+	setReason(&raw.Steps[0].Reason, trace.Refused)
+	if got := n.path(&raw).Steps()[0].Cause; got != noBackends {
+		t.Errorf("an untranslated flow was refused for %s", got)
+	}
+	raw.Real.Kind = bpf.PeerVpcBackend
+	if got := n.path(&raw).Steps()[0].Cause; got == noBackends {
+		t.Error("the Service is said to have no backend, though one answered")
+	}
+}
+
 // tierRules has one set, whose rules are these.
 type tierRules struct{ byAddress }
 

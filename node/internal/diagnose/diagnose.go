@@ -92,6 +92,9 @@ func (d *Diagnoser) emptyService(f pipeline.Fault) (name string) {
 		target, _ := m.Target(policy.Query{Peer: f.To.Addr(), Protocol: policy.Protocol(f.Protocol), Port: f.To.Port()})
 		if target.Declared && len(target.Backends) == 0 {
 			name = policy.Describe(target.Service.Ref())
+			if vpc := target.Service.Vpc(); vpc != policy.DefaultVpc {
+				name += ", which serves only the Pods of Vpc " + vpc
+			}
 		}
 	})
 	return name
