@@ -127,6 +127,22 @@ func TestAddressResolvesInTheVpcOfTheOtherEnd(t *testing.T) {
 	wantError(t, err, "10.0.0.3 is the address of shop/db")
 }
 
+func TestClusterIPInsideASubnetResolvesToItsServiceIfTheVpcMayUseIt(t *testing.T) {
+	dns := netip.MustParseAddr("10.0.0.10")
+	for _, consumes := range []bool{true, false} {
+		a := start(t, "a")
+		a.Put(
+			&policy.Vpc{Name: "shop", ID: 2, Services: consumes},
+			&policy.Subnet{Name: "shop", Vpc: "shop", CIDR: netip.MustParsePrefix("10.0.0.0/24")},
+			&policy.Service{Namespace: "kube-system", Name: "kube-dns", ClusterIPs: []netip.Addr{dns}, Ports: []policy.NamedPort{{Protocol: policy.UDP, Port: 53}}},
+		)
+		s := Selector{Flow: flow.Flow{From: flow.End{Pod: "shop/web"}, To: flow.End{Addr: dns, Port: 53}, Protocol: policy.UDP}}
+		if got, err := connect(t, a).Resolve(t.Context(), s); err != nil || (got.ToService != nil) != consumes {
+			t.Errorf("with consume %t: got %v, %v", consumes, got, err)
+		}
+	}
+}
+
 func TestFollowResumesWithoutGapOrDuplicate(t *testing.T) {
 	for name, before := range map[string]uint64{"few": 3, "more than are remembered": remembered + 100} {
 		t.Run(name, func(t *testing.T) {

@@ -60,7 +60,8 @@ func (c *Cluster) placeDestination(ctx context.Context, s *Selector) error {
 		return err
 	}
 	for _, subnet := range model.Subnets {
-		if vpc := model.Vpcs[subnet.Vpc]; s.inOverlay() && vpc != nil && vpc.ID == s.Vpc && subnet.CIDR.Contains(s.To.Addr) {
+		vpc := model.Vpcs[subnet.Vpc]
+		if s.inOverlay() && vpc != nil && vpc.ID == s.Vpc && subnet.CIDR.Contains(s.To.Addr) && model.UsableService(vpc, s.To.Addr) == nil {
 			return nil
 		}
 	}
