@@ -185,7 +185,7 @@ func announceModes(cmd *cobra.Command, t *target) error {
 
 func newLabExecCommand(t *target) *cobra.Command {
 	return &cobra.Command{
-		Use:   "exec NS/NAME|node/NAME -- COMMAND [ARG...]",
+		Use:   "exec NS/NAME|node/NAME|outside -- COMMAND [ARG...]",
 		Short: "Run a command in the network namespace of a Pod, a node or the outside host",
 		Example: `  juneau-top lab exec shop/web -- curl 10.0.1.20:8080
   juneau-top lab exec outside -- nc -lk 8080
