@@ -85,7 +85,8 @@ func TestFaultsOfRoutesAndServicesAreNamed(t *testing.T) {
 		{annotatedService("@vpc: gone"), []string{"no-service: Vpc gone does not exist"}},
 		{annotatedService("@shared-service: 'yes'"), []string{"this one is not shared"}},
 		{annotatedService("@shared-service-allowed-consumer-vpcs: v"), []string{"no-service: the Service is not shared"}},
-		{annotatedService("@shared-service-allowed-consumer-vpc: v"), []string{"did you mean"}},
+		{annotatedService("@shared-service: 'true', @shared-service-allowed-consumer-vpc: v"), []string{"did you mean"}},
+		{annotatedService("@app: v"), []string{"does nothing"}},
 		{consumer() + guarded, []string{"blocks-probes", "blocks-dns"}},
 		{overlay("10.1.0.0/24") + guarded, []string{"blocks-probes", "matches-nothing"}},
 	} {

@@ -35,15 +35,15 @@ func (r *Report) names(annotations map[string]string, key, kinds string) []strin
 	return slices.Compact(names)
 }
 
-// annotationKeys reports the keys that look like ours and are not among the known ones.
-func (r *Report) annotationKeys(annotations map[string]string, known ...string) {
+// annotationKeys reports the keys that look like ours and are not among the known ones. strict makes a misspelling an error.
+func (r *Report) annotationKeys(annotations map[string]string, strict bool, known ...string) {
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		meant := slices.IndexFunc(known, func(k string) bool {
 			return len(key) <= len(k)+maxTypo && levenshtein.ComputeDistance(strings.ToLower(key), k) <= maxTypo
 		})
 		switch {
 		case slices.Contains(known, key):
-		case meant >= 0:
+		case meant >= 0 && strict:
 			r.errorf(Annotation(key), "unknown annotation: did you mean %s?", known[meant])
 		case strings.HasPrefix(key, v1alpha1.Group+"/"):
 			last := len(known) - 1

@@ -32,7 +32,7 @@ func Pod(in *corev1.Pod) (*policy.Pod, Report) {
 		return nil, r
 	}
 	namespace := r.namespaced(&in.ObjectMeta)
-	r.annotationKeys(in.Annotations, v1alpha1.AnnotationSubnet, v1alpha1.AnnotationSecurityGroups, v1alpha1.AnnotationAddress)
+	r.annotationKeys(in.Annotations, true, v1alpha1.AnnotationSubnet, v1alpha1.AnnotationSecurityGroups, v1alpha1.AnnotationAddress)
 	out := &policy.Pod{
 		Name:       policy.NewPodName(namespace, in.Name),
 		UID:        string(in.UID),

@@ -18,7 +18,8 @@ const maxAffinitySeconds = 86400
 // A fault in the annotations leaves the Service unshared.
 func (r *Report) serviceScope(in *corev1.Service) *policy.ServiceScope {
 	sound := len(r.Errors)
-	r.annotationKeys(in.Annotations, v1alpha1.AnnotationVpc, v1alpha1.AnnotationShared, v1alpha1.AnnotationConsumers)
+	// Only on a shared Service does a misspelling open anything.
+	r.annotationKeys(in.Annotations, in.Annotations[v1alpha1.AnnotationShared] != "", v1alpha1.AnnotationVpc, v1alpha1.AnnotationShared, v1alpha1.AnnotationConsumers)
 	scope := policy.ServiceScope{Sharing: r.sharing(in.Annotations), Consumers: r.names(in.Annotations, v1alpha1.AnnotationConsumers, "Vpcs")}
 	if len(r.Errors) > sound {
 		scope.Sharing = policy.SharingOff
