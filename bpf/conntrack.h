@@ -181,11 +181,10 @@ static __always_inline void count_waiting(struct outcomes *totals, mono_ns_t cre
 }
 
 /* Writes the pair of a flow that the packet opens: both entries or neither. */
-__global bool ct_install(const struct packet *p, mono_ns_t created)
+__global bool ct_install(struct packet *p, mono_ns_t created)
 {
 	struct ct_entry entry = {.direction = FLOW_REQUEST, .created_ns = created};
 	int added, twin_added;
-	struct flow twin;
 	tcp_flags_t flags;
 	bool may_grow;
 
@@ -211,8 +210,8 @@ __global bool ct_install(const struct packet *p, mono_ns_t created)
 
 	entry.direction = FLOW_REPLY;
 	entry.packets = entry.bytes = entry.flags_seen = 0;
-	twin = ct_twin_key(&p->flow);
-	twin_added = ct_put(&twin, &entry, may_grow);
+	p->spare = ct_twin_key(&p->flow);
+	twin_added = ct_put(&p->spare, &entry, may_grow);
 	if (twin_added < 0)
 		ct_remove(&p->flow);
 	else if (entry.outcome == OUTCOME_WAITING)

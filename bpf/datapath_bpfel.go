@@ -584,6 +584,7 @@ type datapathPacket struct {
 		_      [4]byte
 	}
 	Flow        datapathFlow
+	Spare       datapathFlow
 	Seen        datapathRealPeer
 	SeenDialled datapathDialled
 	Headers     struct {

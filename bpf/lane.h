@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "forward.h"
 #include "outcome.h"
+#include "rewrite.h"
 
 /* Sends the packet to the full path. The value is free because a lane never drops. */
 #define LANE_UNSURE TC_ACT_SHOT
@@ -116,6 +116,76 @@ static __always_inline mono_ns_t lane_clock(struct lane_counters *counters)
 }
 
 /*
+ * The lane of an established connection to a Service of the Pod's own Vpc, for segments that change no state.
+ * Like the full path, it needs the Service to exist, and policy to have allowed the very backend that ct_map names.
+ * It reads the packet again, since passing the key would cost every hook stack.
+ */
+__global int take_service_lane(struct __sk_buff *skb, bool egress)
+{
+	const volatile epoch_t *epoch = only(policy_epoch_map);
+	index_t slot = skb->ifindex % MAX_LANES;
+	const struct lane *lane = bpf_map_lookup_elem(&lane_map, &slot);
+	struct lane_counters *counters = bpf_map_lookup_elem(&lane_counter_map, &slot);
+	struct ct_key key, request;
+	struct plain packet;
+	const struct vpc_service *service;
+	const struct route *route = NULL;
+	struct nat_entry *nat;
+	struct ct_entry *entry;
+	struct volume *passed;
+	__s64 change;
+	mono_ns_t now;
+	ipv4_t backend;
+	port_t port;
+
+	if (!epoch || !lane || !counters ||
+	    !read_plain_ipv4(skb, lane, egress ? POLICY_HOOK_POD_EGRESS : POLICY_HOOK_POD_INGRESS, &key, &packet) ||
+	    !is_plain_transport(skb, &packet) || (packet.flags & (TCP_SYN | TCP_FIN | TCP_RST | TCP_ACK)) != TCP_ACK)
+		return LANE_UNSURE;
+	nat = bpf_map_lookup_elem(&ct_map, &key);
+	if (!nat || nat->outside || nat->state != CT_STATE_ESTABLISHED || nat->action != (egress ? NAT_DNAT : NAT_REVERSE))
+		return LANE_UNSURE;
+	backend = egress ? nat->new_daddr : key.saddr;
+	port = egress ? nat->new_dport : key.sport;
+	request = key;
+	if (egress) {
+		route = bpf_map_lookup_elem(&route_map, &(struct vpc_addr){key.scope, backend});
+		if (!route)
+			return LANE_UNSURE;
+	} else {
+		if (!came_from_vpc(skb, key.scope))
+			return LANE_UNSURE;
+		request = nat_partner(&key, nat);
+		key.saddr = request.daddr;
+		key.sport = request.dport;
+		key.dport = request.sport;
+	}
+	service = bpf_map_lookup_elem(&vpc_service_map, &(struct vpc_service_key){key.scope, request.daddr, request.dport, IPPROTO_TCP, 0});
+	if (!service || service->shared)
+		return LANE_UNSURE;
+	entry = bpf_map_lookup_elem(&policy_ct_map, &key);
+	now = lane_clock(counters);
+	if (!entry || !ct_takes_lane(entry, *epoch) || entry->state != CT_STATE_ESTABLISHED ||
+	    older_than(entry->last_seen_ns, now, LIFETIME_TCP_CLOSED))
+		return LANE_UNSURE;
+	if (ipv4_of(entry->real.addr) != backend || entry->real.port != port)
+		return LANE_UNSURE;
+
+	/* From here on the packet has changed, and cannot take the full path. */
+	change = rewrite_addresses(skb, ETH_HLEN, nat->new_saddr, nat->new_daddr);
+	if (change < 0 || !rewrite_transport(skb, offsetof(struct plain_ipv4, l4), IPPROTO_TCP, change, nat) ||
+	    (route && redirect(skb, key.scope, route) == TC_ACT_SHOT))
+		return TC_ACT_STOLEN;
+	nat->last_seen_ns = now;
+	nat->flags_seen |= packet.flags;
+	ct_count(entry, now, skb->len, packet.flags);
+	passed = !route ? &counters->ingress : route->ifindex ? &counters->to_veth : &counters->to_tunnel;
+	passed->packets++;
+	passed->bytes += skb->len;
+	return route ? TC_ACT_REDIRECT : TC_NEXT;
+}
+
+/*
  * Returns the packet's action, or LANE_UNSURE. User space counts each packet that
  * passes here as three steps: enter, conntrack hit, and a pass or redirect.
  * ipv6 is a constant, so each family gets code of its own.
@@ -143,6 +213,9 @@ static __always_inline int take_family_lane(struct __sk_buff *skb, enum policy_h
 		return LANE_UNSURE;
 
 	entry = ipv6 ? bpf_map_lookup_elem(&policy_ct6_map, &key6) : bpf_map_lookup_elem(&policy_ct_map, &key);
+	/* In an overlay, a flow with another kind of peer is translated, and its replies find no entry as they arrive. */
+	if (!ipv6 && !observe && lane->overlay && (!entry || entry->real.kind > PEER_DIRECT))
+		return take_service_lane(skb, hook == POLICY_HOOK_POD_EGRESS);
 	if (!entry || !ct_takes_lane(entry, *epoch))
 		return LANE_UNSURE;
 	/* NAT may have given the tuple to another flow. */
@@ -166,12 +239,11 @@ static __always_inline int take_family_lane(struct __sk_buff *skb, enum policy_h
 		struct vpc_addr to = {.vpc_id = key.scope, .addr = key.daddr};
 		const struct route *route = bpf_map_lookup_elem(&route_map, &to);
 
-		/* A flow with another kind of peer is translated. */
-		if (!route || entry->real.kind > PEER_DIRECT || redirect(skb, key.scope, route) == TC_ACT_SHOT)
+		if (!route || redirect(skb, key.scope, route) == TC_ACT_SHOT)
 			return LANE_UNSURE;
 		action = TC_ACT_REDIRECT;
 		passed = route->ifindex ? &counters->to_veth : &counters->to_tunnel;
-	} else if (!ipv6 && lane->overlay && (entry->real.kind > PEER_DIRECT || !came_from_vpc(skb, key.scope))) {
+	} else if (!ipv6 && lane->overlay && !came_from_vpc(skb, key.scope)) {
 		return LANE_UNSURE;
 	}
 	ct_count(entry, now, skb->len, packet.flags);

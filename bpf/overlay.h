@@ -7,7 +7,7 @@
 #include "rewrite.h"
 
 /* Reports whether what a Pod sends has somewhere to go, and takes the steps of its Service. */
-__global bool finds_way(struct packet *p)
+__global bool finds_way(struct __sk_buff *skb, struct packet *p)
 {
 	const struct nat_entry *to;
 
@@ -24,8 +24,12 @@ __global bool finds_way(struct packet *p)
 		step_by(p, REASON_BACKEND_SELECTED, VERDICT_PASS, p->nat.service.list, NO_RULE);
 	if (!to->outside)
 		return usable_route(p, address_of(to->new_daddr));
+	if (!to->new_saddr)
+		return false;
+	if (!p->nat.service.list)
+		return p->nat.path == PATH_KNOWN || !ends_on_node(skb, to->new_saddr, to->new_daddr);
 	/* Anyone who writes a shared Service's endpoints could aim them at the tunnel. */
-	return to->new_saddr && !(p->nat.key.proto == IPPROTO_UDP && is_tunnel_port(to->new_dport) && p->nat.service.list);
+	return p->nat.key.proto != IPPROTO_UDP || !is_tunnel_port(to->new_dport);
 }
 
 /* Records a packet that policy has allowed in ct_map. If there is no room, it takes the step that drops it. */

@@ -68,6 +68,8 @@ struct packet {
 	/* The latest decision, and the last one that an enforced layer made. */
 	struct decision decision, enforced;
 	struct flow flow;
+	/* Room for another flow's key within one function, which the stack lacks. */
+	struct flow spare;
 	/* The real peer that this packet shows. visit.real is the one that is judged, which may be an entry's. */
 	struct real_peer seen;
 	/* Likewise for visit.dialled. */

@@ -40,27 +40,31 @@ static __always_inline void nat_begin(struct packet *p, bool outside)
 	p->nat.to = (struct nat_entry){key->saddr, key->daddr, key->sport, key->dport, NAT_NONE, CT_STATE_NEW, 0, outside, p->now, 0};
 }
 
+/* Reports whether policy_ct_map has a live entry for a key. */
+static __always_inline bool is_open(struct packet *p, const struct ct_key *key)
+{
+	p->spare = flow_of(key);
+	return ct_find(p, &p->spare);
+}
+
 /* Reports whether the entry in p->nat.to is one of replies, and their flow is still open. */
-__global bool nat_is_reply(const struct packet *p)
+__global bool nat_is_reply(struct packet *p)
 {
 	struct ct_key request;
-	struct flow flow;
 
 	if (!p || p->nat.to.action != NAT_REVERSE || is_syn(p->visit.tcp_flags))
 		return false;
 	if (!older_than(p->nat.to.last_seen_ns, p->now, LIFETIME_TCP_CLOSED))
 		return true;
 	request = nat_partner(&p->nat.key, &p->nat.to);
-	flow = flow_of(&request);
-	return ct_find(p, &flow);
+	return is_open(p, &request);
 }
 
 /* Reports whether the replies to the flow, as p->nat.to would send it, could be taken for another flow's. */
-__global bool replies_collide(const struct packet *p)
+__global bool replies_collide(struct packet *p)
 {
 	const struct nat_entry *other;
 	struct ct_key partner;
-	struct flow flow;
 
 	if (!p)
 		return true;
@@ -75,8 +79,7 @@ __global bool replies_collide(const struct packet *p)
 		return other && !nat_answers(other, &p->nat.key);
 	}
 	/* A flow that is not translated shows only in policy_ct_map. */
-	flow = flow_of(&partner);
-	return ct_find(p, &flow);
+	return is_open(p, &partner);
 }
 
 static long try_source_port(__u32 turn __attribute__((unused)), struct packet **search)
@@ -225,7 +228,7 @@ static __always_inline void show_translation(struct packet *p)
 }
 
 /* Sets p->nat for what a Pod sends. */
-__global int plan_egress(struct __sk_buff *skb, struct packet *p)
+__global int plan_egress(struct packet *p)
 {
 	const struct vpc_service *service;
 	bool known;
@@ -246,8 +249,6 @@ __global int plan_egress(struct __sk_buff *skb, struct packet *p)
 			p->nat.path = PATH_SERVICE_MISS;
 		else if (inside || may_leave(p, &p->nat.key))
 			plan_direct(p, known, !inside);
-		if (!inside && p->nat.path == PATH_NEW && ends_on_node(skb, p->self.leased, p->nat.key.daddr))
-			p->nat.path = PATH_PLAIN;
 	}
 	if (is_translated(p))
 		show_translation(p);

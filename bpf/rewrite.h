@@ -61,12 +61,21 @@ static __always_inline bool rewrite_quote(struct __sk_buff *skb, const struct pa
 								  icmp + offsetof(union transport, icmp.checksum), 0);
 }
 
+/* Replaces the ports of TCP or UDP at an offset. change is that of the addresses, which their checksum covers too. */
+static __always_inline bool rewrite_transport(struct __sk_buff *skb, __u32 offset, proto_t proto, __s64 change,
+					      const struct nat_entry *to)
+{
+	__u32 checksum = offset + (proto == IPPROTO_TCP ? TCP_CHECKSUM_OFFSET : UDP_CHECKSUM_OFFSET);
+	__u64 flags = proto == IPPROTO_UDP ? BPF_F_MARK_MANGLED_0 : 0;
+
+	return !bpf_l4_csum_replace(skb, checksum, 0, change, flags | BPF_F_PSEUDO_HDR) &&
+	       rewrite_ports(skb, offset, port_pair(to->new_sport, to->new_dport), checksum, flags);
+}
+
 /* Gives the packet the tuple in p->nat.to. */
 __global bool nat_rewrite(struct __sk_buff *skb, const struct packet *p)
 {
-	__u32 checksum;
 	__s64 change;
-	__u64 flags;
 
 	if (!p)
 		return false;
@@ -78,10 +87,7 @@ __global bool nat_rewrite(struct __sk_buff *skb, const struct packet *p)
 	/* No other protocol's checksum covers the addresses. */
 	if (p->visit.fragment_offset || !is_tcp_or_udp(p->flow.proto))
 		return true;
-	checksum = p->headers.ip.next + (p->flow.proto == IPPROTO_TCP ? TCP_CHECKSUM_OFFSET : UDP_CHECKSUM_OFFSET);
-	flags = p->flow.proto == IPPROTO_UDP ? BPF_F_MARK_MANGLED_0 : 0;
-	return !bpf_l4_csum_replace(skb, checksum, 0, change, flags | BPF_F_PSEUDO_HDR) &&
-	       rewrite_ports(skb, p->headers.ip.next, port_pair(p->nat.to.new_sport, p->nat.to.new_dport), checksum, flags);
+	return rewrite_transport(skb, p->headers.ip.next, p->flow.proto, change, &p->nat.to);
 }
 
 /* An IP header with a reset, or with an ICMP error and its quote. */

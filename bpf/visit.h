@@ -124,14 +124,14 @@ static __always_inline int visit_egress(struct __sk_buff *skb, bool observe)
 		return overlay ? TC_ACT_SHOT : TC_NEXT;
 
 	if (overlay && p->self.translates)
-		plan_egress(skb, p);
+		plan_egress(p);
 	enter(p, REASON_ENTER_POD_EGRESS);
 	if (p->visit.traces)
 		capture_frame(skb, p);
 	/* An overlay carries only IPv4, whatever policy says. */
 	if (overlay && p->visit.ether_type == ETH_P_IPV6)
 		return finish(p, no_route(p));
-	p->unroutable = overlay ? !finds_way(p) : aims_at_tunnel(p);
+	p->unroutable = overlay ? !finds_way(skb, p) : aims_at_tunnel(p);
 	if (overlay && p->nat.path == PATH_NO_BACKEND && source_is_own(p)) {
 		step_by(p, REASON_BACKEND_MISS, VERDICT_DROP, p->nat.service.list, NO_RULE);
 		finish_frame(skb, p, TC_ACT_SHOT);

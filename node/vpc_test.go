@@ -5,6 +5,7 @@ package node_test
 import (
 	"encoding/hex"
 	"net/netip"
+	"strings"
 	"testing"
 	"time"
 
@@ -70,6 +71,19 @@ func TestServiceOfAVpc(t *testing.T) {
 				flows[backend]++
 			}
 			equal(v.world, "backends in use", len(flows), 2)
+		}
+	})
+	tell("takes a lane until it is deleted", func(v vpcs) {
+		for i, backend := range []*pod{v.near, v.far} {
+			service := v.serve(1, ofBlue(), backend)
+			c := v.client.call(policy.TCP, uint16(1000+i), service).reaching(backend).open()
+			laned := func() uint64 { return lanePackets(t, v.client.node, &policy.Pod{Name: v.client.id()}) }
+			before := laned()
+			if c.exchange(); strings.HasSuffix(v.t.Name(), "untraced") {
+				equal(v.world, "packets that took the lane", laned()-before, 2)
+			}
+			v.serve(1, policy.ServiceScope{Vpc: "red"})
+			c.request().stopsLeaving(trace.ServiceMiss)
 		}
 	})
 	tell("leads a Pod to itself", func(v vpcs) {
