@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/node/internal/kubelet"
 	"github.com/juneau-top/juneau-top/node/internal/metrics"
 	"github.com/juneau-top/juneau-top/node/internal/rig"
 	"github.com/juneau-top/juneau-top/node/internal/source"
@@ -37,6 +38,7 @@ func TestFailedListingShowsAndChangesGoOn(t *testing.T) {
 	node := rig.New(t, "n1", rig.Options{})
 	a := &agent{cfg: Config{Node: node.Name, Log: slog.New(slog.DiscardHandler)}, wake: make(chan struct{}, 1), metrics: metrics.New(metrics.Sources{})}
 	a.Enforcer, a.Epochs = node.Enforcer, node.Epochs
+	a.probes = &kubelet.Probes{Enforcer: node.Enforcer}
 	a.applied.Store(&source.Update{})
 	enforce := func(revision string, objects ...policy.Object) {
 		ctx, cancel := context.WithCancel(t.Context())

@@ -99,7 +99,7 @@ func (s *scene) addTiers() {
 }
 
 func (s *scene) clusterSelector(denies bool) *policy.PodSelector {
-	all := labels.Everything()
+	all := labels.NewSelector() // as a parsed one is, unlike Everything
 	return &policy.PodSelector{Namespaces: pick(s, all, s.selector(policy.NamespaceNameLabel+"=x")), Pods: pick(s, all, s.selector()), Denies: denies}
 }
 

@@ -50,6 +50,8 @@ type storedSet struct {
 	// size leaves out the classes of known Pods.
 	size    usage
 	written bool
+	// singlePorts counts its entries of policy_single_port_map, which size counts as policy_port_map's.
+	singlePorts int
 	// paired counts the set's entries of policy_class_map by class, and unpaired
 	// those that are not written. pairs is the sum of both.
 	paired, unpaired map[compile.ClassID]int
@@ -189,7 +191,7 @@ func (r *ruleStore) writeSet(s *storedSet) error {
 		err = putAll(r.dp.PolicyPeer6Map, peer6Map, s.item.Peers6())
 	}
 	if err == nil {
-		err = r.writePorts(s.item)
+		err = r.writePorts(s)
 	}
 	if err == nil {
 		err = putAll(r.dp.PolicyClassMap, classMap, maps.All(s.item.Awaited()))
@@ -205,9 +207,10 @@ func (r *ruleStore) writeSet(s *storedSet) error {
 }
 
 // writePorts puts a single port into the hash if that has room, and all else into the trie.
-func (r *ruleStore) writePorts(set *compile.Set) error {
-	for key, rules := range set.Ports() {
+func (r *ruleStore) writePorts(s *storedSet) error {
+	for key, rules := range s.item.Ports() {
 		if key.Prefixlen == compile.SinglePortBits && r.dp.PolicySinglePortMap.Put(&key, &rules) == nil {
+			s.singlePorts++
 			continue
 		}
 		if err := r.dp.PolicyPortMap.Put(&key, &rules); err != nil {
@@ -258,7 +261,7 @@ func (r *ruleStore) eraseSet(s *storedSet) error {
 	if !s.written {
 		return nil
 	}
-	s.written, r.used = false, r.used.minus(s.size)
+	s.written, s.singlePorts, r.used = false, 0, r.used.minus(s.size)
 	errs := []error{
 		removeAll(r.dp.PolicyPeerMap, s.item.Peers()),
 		removeAll(r.dp.PolicyPeer6Map, s.item.Peers6()),

@@ -199,6 +199,11 @@ func (s *round) publish() {
 	for m := range ruleMapCount {
 		next.Entries[m.String()], next.Limits[m.String()] = s.rules.used[m], s.rules.limit()[m]
 	}
+	singlePorts := 0
+	for _, set := range s.rules.sets {
+		singlePorts += set.singlePorts
+	}
+	next.Entries["policy_single_port_map"] = singlePorts
 	next.live, next.lastID = map[uint32]bool{}, s.config.entries[0].LastEndpoint
 	for _, value := range s.endpoints.entries {
 		next.live[value.Endpoint] = true
