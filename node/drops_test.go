@@ -79,7 +79,12 @@ func kernelDropGetsItsCauseAndPlace(t *testing.T, n *watchedNode) {
 		{"silent next hop", func(port uint16) {
 			n.route(far(5), netlink.Route{LinkIndex: out})
 			n.Do(func() error { return sysctl(strings.ToLower(n.family.String())+"/neigh/outside/retrans_time_ms", "20") })
-			client.send(far(5), port, 100)
+			// The drop comes from a timer, and a busy machine was seen to report none for a single packet.
+			fd := client.socket(unix.SOCK_DGRAM, 0)
+			n.await("the neighbour to fail", func() bool {
+				send(fd, far(5), port, 100)
+				return len(n.dropsTo(port)) > 0
+			})
 		}, "no_neighbour node forwarding outside 0", client, nil},
 		{"full receive buffer", func(port uint16) {
 			n.check(unix.SetsockoptInt(server.socket(unix.SOCK_DGRAM, port), unix.SOL_SOCKET, unix.SO_RCVBUF, 1))

@@ -3,7 +3,6 @@
 package node_test
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -33,13 +32,6 @@ func judgeOnABridge(t *testing.T, family policy.Family) {
 	s, w := newStorefront(t, family, rig.Options{}), &world{t: t}
 	s.serve("bad")
 	plain := s.segment(1000, rig.SYN).Frame()
-	// Netfilter sees only packets with a right checksum.
-	if header, sum := plain[14:34], 0; family == policy.IPv4 {
-		for word := range slices.Chunk(header, 2) {
-			sum += int(binary.BigEndian.Uint16(word))
-		}
-		binary.BigEndian.PutUint16(header[10:], ^uint16(sum%0xffff))
-	}
 	tagged := slices.Concat(plain[:12], []byte{0x81, 0, 0, 0}, plain[12:])
 
 	var socket int

@@ -43,7 +43,7 @@ spec:
             summary: Objects are not enforced as written at {{ $labels.instance }}.
             description: juneau-top status names them.
         - alert: JuneauMapNearlyFull
-          expr: juneau_map_entries / juneau_map_max_entries > 0.9
+          expr: juneau_map_entries{map!="policy_single_port_map"} / juneau_map_max_entries > 0.9
           for: 5m
           labels: {severity: warning}
           annotations:
