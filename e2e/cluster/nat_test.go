@@ -67,14 +67,18 @@ var outsideIP = netip.MustParseAddr(testcluster.OutsideAddress)
 func TestDeploymentsInVpcsWithOneCIDRHaveServicesAndAWayOut(t *testing.T) {
 	share(t)
 	red, blue := newNamespace(t, "red"), newNamespace(t, "blue")
-	applyAs(t, red, consumingVpc+"---"+natGateway+"---"+webApp)
-	applyAs(t, blue, consumingVpc+"---"+natGateway+"---"+webApp)
+	applyAs(t, red, consumingVpc+"---"+natGateway)
+	applyAs(t, blue, consumingVpc+"---"+natGateway)
 	ordinary := &pod{name: "ordinary", node: n1}
 	// The twins have one address on one node.
 	redTwin := &pod{name: "red-twin", node: n2, subnet: red, address: "10.81.0.200"}
 	blueTwin := &pod{name: "blue-twin", node: n2, subnet: blue, address: "10.81.0.200"}
 	create(t, blue, blueTwin)
-	start(t, red, ordinary, redTwin)
+	create(t, red, ordinary, redTwin)
+	// After the twins, or a Pod of the Deployment could be given their address.
+	applyAs(t, red, webApp)
+	applyAs(t, blue, webApp)
+	await(t, ordinary, redTwin)
 	await(t, blueTwin)
 	redApp, blueApp := awaitWebApp(t, red), awaitWebApp(t, blue)
 	reds, blues := []*pod{redApp[0], redTwin}, []*pod{blueApp[0], blueTwin}

@@ -53,7 +53,6 @@ func TestAdminDenyOfALateCRDOverridesATenantsAllow(t *testing.T) {
 	// The Makefile finds the module that has it.
 	const crd = "clusternetworkpolicies.policy.networking.k8s.io"
 	kubectl(t, "apply", "--server-side", "-f", filepath.Join(os.Getenv("JUNEAU_POLICY_API"), "config/crd/standard/policy.networking.k8s.io_clusternetworkpolicies.yaml"))
-	kubectl(t, "wait", "--for=condition=Established", "crd/"+crd)
 	eventually(t, func() error {
 		_, err := cluster.Kubectl(t.Context(), "", "get", crd)
 		return err
