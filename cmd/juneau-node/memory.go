@@ -16,7 +16,7 @@ const leastLimit, runtimeOverhead = 288 << 20, 20 << 20
 // memoryLimit rises with a heap that would not fit. Under a fixed limit, the agent
 // of a larger cluster would collect garbage without pause.
 func memoryLimit(liveHeap int64) int64 {
-	return max(leastLimit, liveHeap+liveHeap/12+runtimeOverhead)
+	return max(leastLimit, liveHeap+liveHeap/24+runtimeOverhead)
 }
 
 // limitMemory keeps Go's soft memory limit up to date until ctx ends, unless the
