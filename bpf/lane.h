@@ -118,7 +118,7 @@ static __always_inline mono_ns_t lane_clock(struct lane_counters *counters)
 /*
  * The lane of an established connection to a Service of the Pod's own Vpc, for segments that change no state.
  * Like the full path, it needs the Service to exist, and policy to have allowed the very backend that ct_map names.
- * It reads the packet again, since passing the key would cost every hook stack.
+ * take_family_lane has checked that the lane is the Pod's, and that no trace is armed.
  */
 __global int take_service_lane(struct __sk_buff *skb, bool egress)
 {

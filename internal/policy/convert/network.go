@@ -18,15 +18,13 @@ import (
 	"github.com/juneau-top/juneau-top/internal/policy/pool"
 )
 
-const unusedRouting = "is accepted and does nothing: this part of Juneau's routing is not implemented"
-
 // Vpc converts a Vpc. Without status.id, its id follows from its name alone, so
 // that every node agrees and no other Vpc can change it.
 func Vpc(in *v1alpha1.Vpc) (*policy.Vpc, Report) {
 	var r Report
 	r.metadata(&in.ObjectMeta)
 	if in.Spec.EndpointPool != nil {
-		r.noticef(spec("endpointPool"), unusedRouting)
+		r.noticef(spec("endpointPool"), "is accepted and does nothing: this part of Juneau's routing is not implemented")
 	}
 	out := &policy.Vpc{Name: in.Name, ID: derivedID(in.Name), EnforceSecurityGroups: in.Spec.EnforceSecurityGroups}
 	if in.Spec.Service != nil {
