@@ -29,6 +29,9 @@ const (
 // LabelAudit, set to "true", asks for audit verdicts.
 const LabelAudit = Group + "/audit"
 
+// LabelCluster is on each Pod of a RemoteCluster and on its namespace, and holds the RemoteCluster's name.
+const LabelCluster = Group + "/cluster"
+
 // ConditionAddress is the condition in which the controller gives a Pod its
 // address in an overlay Vpc. It lies in the Pod's status, where the Pod's author
 // cannot forge it. When true, its message is "ADDRESS in Subnet NAME of Vpc NAME",

@@ -16,6 +16,10 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&SecurityGroup{}, &SecurityGroupList{},
 		&NATGateway{}, &NATGatewayList{},
 		&RouteTable{}, &RouteTableList{},
+		&ExternalWorkload{}, &ExternalWorkloadList{},
+		&RemoteCluster{}, &RemoteClusterList{},
+		&RemotePodSlice{}, &RemotePodSliceList{},
+		&AccessControlPolicy{}, &AccessControlPolicyList{},
 	)
 	metav1.AddToGroupVersion(scheme, version)
 	return nil

@@ -45,6 +45,11 @@ var (
 	NATGateways     = Resource{v1alpha1.Group, v1alpha1.Version, "natgateways"}
 	RouteTables     = Resource{v1alpha1.Group, v1alpha1.Version, "routetables"}
 
+	ExternalWorkloads     = Resource{v1alpha1.Group, v1alpha1.Version, "externalworkloads"}
+	RemoteClusters        = Resource{v1alpha1.Group, v1alpha1.Version, "remoteclusters"}
+	RemotePodSlices       = Resource{v1alpha1.Group, v1alpha1.Version, "remotepodslices"}
+	AccessControlPolicies = Resource{v1alpha1.Group, v1alpha1.Version, "accesscontrolpolicies"}
+
 	ClusterNetworkPolicies       = Resource{policyGroup, "v1beta1", "clusternetworkpolicies"}
 	AlphaClusterNetworkPolicies  = Resource{policyGroup, "v1alpha2", "clusternetworkpolicies"}
 	AdminNetworkPolicies         = Resource{policyGroup, "v1alpha1", "adminnetworkpolicies"}
@@ -64,7 +69,9 @@ func (r Resource) Custom() bool { return r.Group == v1alpha1.Group || r.Group ==
 
 // AddOn reports whether a sound installation may lack the resource's CRD, or the right to read
 // it: the CRD is another project's, or newer than the first release's manifests.
-func (r Resource) AddOn() bool { return r.Group == policyGroup || r == NATGateways || r == RouteTables }
+func (r Resource) AddOn() bool {
+	return r.Custom() && !slices.Contains([]Resource{Vpcs, Subnets, NetworkACLs, SecurityGroups}, r)
+}
 
 func (r Resource) groupVersion() schema.GroupVersion {
 	return schema.GroupVersion{Group: r.Group, Version: r.Version}

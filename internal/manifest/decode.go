@@ -343,6 +343,12 @@ func convertSource(src source) (policy.Object, convert.Report) {
 		return convert.NATGateway(src)
 	case *v1alpha1.RouteTable:
 		return convert.RouteTable(src)
+	case *v1alpha1.AccessControlPolicy:
+		return convert.AccessControlPolicy(src)
+	case *v1alpha1.ExternalWorkload:
+		return convert.ExternalWorkload(src)
+	case *v1alpha1.RemoteCluster:
+		return convert.RemoteCluster(src)
 	case *networkingv1.NetworkPolicy:
 		return convert.NetworkPolicy(src)
 	case *v1beta1.ClusterNetworkPolicy:

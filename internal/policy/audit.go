@@ -18,6 +18,8 @@ func (m *Model) Audited(ref Ref) bool {
 		return o.Audit
 	case *NetworkPolicy:
 		return o.Audit
+	case *AccessPolicy:
+		return o.Audit
 	case *ClusterPolicy:
 		return o.Audit
 	case *Node:

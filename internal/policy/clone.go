@@ -13,6 +13,7 @@ func (m *Model) Clone() *Model {
 	c.Pods, c.PodsIn, c.byAddress = maps.Clone(m.Pods), cloneEach(m.PodsIn, maps.Clone), cloneEach(m.byAddress, slices.Clone)
 	c.Services, c.servicesAt = maps.Clone(m.Services), cloneEach(m.servicesAt, slices.Clone)
 	c.Slices, c.slicesOf = maps.Clone(m.Slices), cloneEach(m.slicesOf, slices.Clone)
+	c.Externals, c.externalsAt = cloneEach(m.Externals, maps.Clone), cloneEach(m.externalsAt, slices.Clone)
 	c.HostPods, c.Departed = maps.Clone(m.HostPods), maps.Clone(m.Departed)
 	return c
 }

@@ -276,14 +276,9 @@ func (e *Evaluator) resolve(query Query) resolved { return e.resolveIn(e.Vpc, qu
 // resolveIn looks for the peer in a Vpc.
 func (e *Evaluator) resolveIn(vpc *Vpc, query Query) resolved {
 	q := resolved{Query: query, model: e.model, ports: e.Pod.Ports, inDefault: vpc != nil && vpc.Name == DefaultVpc}
-	pod := e.model.PodAt(vpc, q.Peer)
 	// A Pod of an overlay may have the address from which the node probes, and is not the node for that.
-	if pod != nil && (q.inDefault || q.Sender != SenderOwnNode || pod.Name == e.Pod.Name) {
-		q.peer, q.identified = pod.Identity(), true
-		if pod.Leased() == q.Peer && e.model.VpcOf(pod) != vpc {
-			// A group has members only in its own Vpc.
-			q.peer.Groups = nil
-		}
+	if q.inDefault || q.Sender != SenderOwnNode || slices.Contains(e.Pod.Addresses, q.Peer) {
+		q.peer, q.identified = e.model.PeerAt(vpc, q.Peer)
 	}
 	if e.Direction == Egress {
 		q.ports, q.egress = q.peer.Ports, true

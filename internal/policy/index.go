@@ -156,6 +156,9 @@ func newPodIndex(m *Model) *podIndex {
 
 // selected yields the Pods that a selector matches, in no order.
 func (x *podIndex) selected(s *PodSelector) iter.Seq[*Pod] {
+	if s.NamesCluster() {
+		return func(func(*Pod) bool) {}
+	}
 	if s.Namespaces == nil {
 		return x.pods.Matching(s.Namespace, s.Pods)
 	}
@@ -193,7 +196,7 @@ func (m *Model) NewSelectorIndex(selectors []*PodSelector) *SelectorIndex {
 
 // Selecting returns the numbers of the selectors that match a peer, sorted.
 func (x *SelectorIndex) Selecting(peer Identity) []int {
-	numbers := x.filed.candidates(x.model.Namespaces[peer.Namespace], peer.Labels)
+	numbers := x.filed.candidates(cmp.Or(peer.Remote, x.model.Namespaces[peer.Namespace]), peer.Labels)
 	return slices.DeleteFunc(numbers, func(n int) bool { return !x.model.Selects(x.selectors[n], peer) })
 }
 

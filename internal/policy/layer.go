@@ -80,7 +80,7 @@ type Layer struct {
 type RuleList struct {
 	Owner Ref
 	Rules []Rule
-	// Selector picks the Pods of a NetworkPolicy. It is nil for other owners.
+	// Selector picks the Pods of a NetworkPolicy or a statement. It is nil for other owners.
 	Selector labels.Selector
 }
 

@@ -27,6 +27,10 @@ type Model struct {
 	Slices   map[Ref]*EndpointSlice
 	// ClusterPolicies is in the order of evaluation.
 	ClusterPolicies []*ClusterPolicy
+	AccessPolicies  map[string]*AccessPolicy
+	// Externals goes by the namespace of an External's Ref first.
+	Externals      map[string]map[string]*External
+	RemoteClusters map[string]*RemoteCluster
 	// HostPods and Departed own no address. Get and Objects leave them out.
 	HostPods map[PodName]*HostPod
 	Departed map[PodName]DepartedPod
@@ -40,13 +44,15 @@ type Model struct {
 
 	// byAddress holds several Pods when Vpcs reuse an address, or while one Pod
 	// hands it to the next. The newest is last.
-	byAddress  map[netip.Addr][]*Pod
-	servicesAt map[netip.Addr][]*Service
-	slicesOf   map[Ref][]*EndpointSlice
-	policiesAt byLabel[*NetworkPolicy]
-	// placeIndex follows the Nodes and Subnets, and subjectIndex the ClusterPolicies.
-	placeIndex   *lazy[*places]
-	subjectIndex *lazy[selectorFile]
+	byAddress   map[netip.Addr][]*Pod
+	externalsAt map[netip.Addr][]*External
+	servicesAt  map[netip.Addr][]*Service
+	slicesOf    map[Ref][]*EndpointSlice
+	policiesAt  byLabel[*NetworkPolicy]
+	// placeIndex follows the Nodes and Subnets, subjectIndex the ClusterPolicies, and resourceIndex the AccessPolicies.
+	placeIndex    *lazy[*places]
+	subjectIndex  *lazy[selectorFile]
+	resourceIndex *lazy[*resourceIndex]
 }
 
 // NewModel returns a model that holds Vpc default and the given objects.
@@ -73,8 +79,14 @@ func NewModel(objects ...Object) *Model {
 		Gateways:    map[string]*NATGateway{},
 		RouteTables: map[string]*RouteTable{},
 
-		placeIndex:   &lazy[*places]{},
-		subjectIndex: &lazy[selectorFile]{},
+		AccessPolicies: map[string]*AccessPolicy{},
+		Externals:      map[string]map[string]*External{},
+		RemoteClusters: map[string]*RemoteCluster{},
+		externalsAt:    map[netip.Addr][]*External{},
+
+		resourceIndex: &lazy[*resourceIndex]{},
+		placeIndex:    &lazy[*places]{},
+		subjectIndex:  &lazy[selectorFile]{},
 	}
 	for _, o := range objects {
 		m.Put(o)
@@ -118,6 +130,13 @@ func (m *Model) Put(object Object) {
 		m.putPolicy(o)
 	case *ClusterPolicy:
 		m.putClusterPolicy(o)
+	case *AccessPolicy:
+		m.AccessPolicies[o.Name] = o
+		m.resourceIndex = &lazy[*resourceIndex]{}
+	case *External:
+		m.putExternal(o)
+	case *RemoteCluster:
+		m.RemoteClusters[o.Name] = o
 	case *Service:
 		m.putService(o)
 	case *EndpointSlice:
@@ -150,6 +169,12 @@ func (m *Model) Get(ref Ref) Object {
 		return lookup(m.Policies[ref.Namespace], ref.Name)
 	case KindClusterNetworkPolicy, KindAdminNetworkPolicy, KindBaselineAdminNetworkPolicy:
 		return m.clusterPolicy(ref)
+	case KindAccessControlPolicy:
+		return lookup(m.AccessPolicies, ref.Name)
+	case KindExternalWorkload, KindRemotePod:
+		return lookup(m.Externals[ref.Namespace], ref.Name)
+	case KindRemoteCluster:
+		return lookup(m.RemoteClusters, ref.Name)
 	case KindService:
 		return lookup(m.Services, ref)
 	case KindEndpointSlice:
@@ -166,10 +191,10 @@ func lookup[K comparable, O Object](objects map[K]O, key K) Object {
 	return nil
 }
 
-// PolicyObjects lists, in no order, all objects but the Pods, the Services and their EndpointSlices.
+// PolicyObjects lists, in no order, all objects but the Pods, the Externals, the Services and their EndpointSlices.
 func (m *Model) PolicyObjects() []Object {
 	objects := slices.Concat(values(m.Vpcs), values(m.Subnets), values(m.ACLs), values(m.Groups), values(m.Namespaces), values(m.Nodes),
-		values(m.Gateways), values(m.RouteTables))
+		values(m.Gateways), values(m.RouteTables), values(m.AccessPolicies), values(m.RemoteClusters))
 	for _, policies := range m.Policies {
 		objects = append(objects, values(policies)...)
 	}
@@ -181,30 +206,33 @@ func (m *Model) PolicyObjects() []Object {
 
 // Unsorted lists what [Model.Objects] does, in no order, which is much quicker.
 func (m *Model) Unsorted() []Object {
-	return slices.Concat(m.PolicyObjects(), values(m.Services), values(m.Slices), values(m.Pods))
+	return slices.Concat(m.PolicyObjects(), values(m.Services), values(m.Slices), values(m.Pods), m.externalObjects())
 }
 
-// Objects lists the objects by reference. Given names, it lists only those Pods.
+// Objects lists the objects by reference. Given names, it lists only those Pods and Externals.
 func (m *Model) Objects(pods ...string) []Object {
 	objects := slices.Concat(m.PolicyObjects(), values(m.Services), values(m.Slices))
 	if len(pods) == 0 {
-		objects = append(objects, values(m.Pods)...)
+		objects = slices.Concat(objects, values(m.Pods), m.externalObjects())
 	}
 	for _, name := range pods {
 		if pod := m.Pods[PodName(name)]; pod != nil {
 			objects = append(objects, pod)
+		} else if ref, ok := ExternalRef(name); ok && m.Get(ref) != nil {
+			objects = append(objects, m.Get(ref))
 		}
 	}
 	slices.SortFunc(objects, func(a, b Object) int { return a.Ref().Compare(b.Ref()) })
 	return slices.Compact(objects)
 }
 
-// ObjectsIn is [Model.Objects] for one who only looks up names in some namespaces. It lists their Pods, Services
+// ObjectsIn is [Model.Objects] for one who only looks up names in some namespaces. It lists their Pods, ExternalWorkloads, Services
 // and EndpointSlices, the Nodes of their hostNetwork Pods, and the Vpcs and Subnets.
 func (m *Model) ObjectsIn(namespaces []string, pods ...string) []Object {
 	objects := slices.Concat(values(m.Services), values(m.Slices), values(m.HostPods))
 	for _, namespace := range slices.Compact(slices.Sorted(slices.Values(namespaces))) {
 		objects = append(objects, values(m.PodsIn[namespace])...)
+		objects = append(objects, values(m.Externals[namespace])...)
 	}
 	objects = slices.DeleteFunc(objects, func(o Object) bool {
 		ref := o.Ref()
@@ -261,6 +289,13 @@ func (m *Model) Delete(ref Ref) {
 		m.deletePolicy(ref.Namespace, ref.Name)
 	case KindClusterNetworkPolicy, KindAdminNetworkPolicy, KindBaselineAdminNetworkPolicy:
 		m.deleteClusterPolicy(ref)
+	case KindAccessControlPolicy:
+		delete(m.AccessPolicies, ref.Name)
+		m.resourceIndex = &lazy[*resourceIndex]{}
+	case KindExternalWorkload, KindRemotePod:
+		m.deleteExternal(ref)
+	case KindRemoteCluster:
+		delete(m.RemoteClusters, ref.Name)
 	case KindService:
 		m.deleteService(ref)
 	case KindEndpointSlice:

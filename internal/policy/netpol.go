@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/juneau-top/juneau-top/api/v1alpha1"
 )
 
 // NamespaceNameLabel is the label that the API server gives every Namespace.
@@ -97,12 +99,31 @@ func asksBeyondName(namespaces labels.Selector) bool {
 	return slices.ContainsFunc(requirements, func(r labels.Requirement) bool { return r.Key() != NamespaceNameLabel })
 }
 
-// Selects reports whether a selector matches a peer, whatever its Vpc.
-func (m *Model) Selects(s *PodSelector, peer Identity) bool {
-	return s.Pods.Matches(labels.Set(peer.Labels)) && m.SelectsNamespace(s, peer.Namespace)
+// NamesCluster reports whether the selector demands the cluster label. It then matches only remote
+// Pods, and otherwise none: so a new cluster widens no policy, and nothing here can pass for a remote Pod.
+func (s *PodSelector) NamesCluster() bool {
+	return demandsCluster(s.Pods) || s.Namespaces != nil && demandsCluster(s.Namespaces)
 }
 
-// policyLayer reports false for a direction that no policy isolates.
+func demandsCluster(selector labels.Selector) bool {
+	requirements, _ := selector.Requirements()
+	return slices.ContainsFunc(requirements, func(r labels.Requirement) bool {
+		return r.Key() == v1alpha1.LabelCluster && !r.Matches(labels.Set(nil))
+	})
+}
+
+// Selects reports whether a selector matches a peer, whatever its Vpc.
+func (m *Model) Selects(s *PodSelector, peer Identity) bool {
+	switch {
+	case !s.Pods.Matches(labels.Set(peer.Labels)), s.NamesCluster() != (peer.Remote != nil):
+		return false
+	case peer.Remote != nil && s.Namespaces != nil:
+		return s.Namespaces.Matches(labels.Set(peer.Remote.Labels))
+	}
+	return m.SelectsNamespace(s, peer.Namespace)
+}
+
+// policyLayer reports false for a direction in which no NetworkPolicy or statement applies to the Pod.
 func (m *Model) policyLayer(pod *Pod, dir Direction, audited bool) (Layer, bool) {
 	layer := Layer{Kind: LayerNetworkPolicy}
 	if !audited && m.TenantAudit(pod) != nil {
@@ -111,25 +132,46 @@ func (m *Model) policyLayer(pod *Pod, dir Direction, audited bool) (Layer, bool)
 			return layer, false
 		}
 	}
-	count := 0
 	for _, p := range m.PoliciesOf(pod) {
 		if rules := p.Rules[dir]; rules.Stated && (audited || !p.Audit) {
-			layer.Owners = append(layer.Owners, p.Ref())
-			layer.Lists = append(layer.Lists, RuleList{Owner: p.Ref(), Rules: rules.List, Selector: p.Selector})
-			count += len(rules.List)
+			layer.join(p.Ref(), RuleList{Owner: p.Ref(), Rules: rules.List, Selector: p.Selector})
 			if rules.Fault != "" {
 				layer.Fault = fmt.Sprintf("NetworkPolicy %s/%s: %s", p.Namespace, p.Name, rules.Fault)
 			}
 		}
 	}
+	grants := m.grants(pod, dir, audited)
+	for _, g := range grants {
+		if g.policy.Isolates {
+			layer.join(g.policy.Ref(), g.lists...)
+		}
+	}
+	count := countRules(layer.Lists)
 	if count > MaxRules {
 		layer.Fault = fmt.Sprintf("the NetworkPolicies that select the Pod have %d %s rules, and the limit is %d", count, dir, MaxRules)
 	}
 	if layer.Fault != "" {
-		if layer.Defers {
-			return layer, false
-		}
 		layer.Lists = nil
+		return layer, !layer.Defers
+	}
+	// An allow-list closes nothing: alone it defers, and past the limit it is left out.
+	layer.Defers = layer.Defers || len(layer.Owners) == 0
+	for _, g := range grants {
+		if more := countRules(g.lists); !g.policy.Isolates && count+more <= MaxRules {
+			layer.join(g.policy.Ref(), g.lists...)
+			count += more
+		}
 	}
 	return layer, len(layer.Owners) > 0
+}
+
+func (l *Layer) join(owner Ref, lists ...RuleList) {
+	l.Owners, l.Lists = append(l.Owners, owner), append(l.Lists, lists...)
+}
+
+func countRules(lists []RuleList) (count int) {
+	for _, list := range lists {
+		count += len(list.Rules)
+	}
+	return count
 }

@@ -175,6 +175,8 @@ type Identity struct {
 	// Groups is sorted and has no repeats.
 	Groups []string
 	Ports  []NamedPort
+	// Remote is the Namespace of a Pod of another cluster, and nil for any other peer.
+	Remote *Namespace
 }
 
 // Identity returns what rules see of the Pod.

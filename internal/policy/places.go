@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"sync"
@@ -25,13 +26,18 @@ type places struct {
 	// ranges holds what PodRanges yields, and lengths the lengths that those prefixes have.
 	ranges  map[netip.Prefix]bool
 	lengths []int
+	// podCIDRs has the node of each PodCIDR.
+	podCIDRs map[netip.Prefix]*Node
 }
 
 func (m *Model) places() *places { return m.placeIndex.get(m.indexPlaces) }
 
 func (m *Model) indexPlaces() *places {
-	p := &places{nodes: make(map[netip.Addr][]*Node, len(m.Nodes)), ranges: map[netip.Prefix]bool{}}
+	p := &places{nodes: make(map[netip.Addr][]*Node, len(m.Nodes)), ranges: map[netip.Prefix]bool{}, podCIDRs: map[netip.Prefix]*Node{}}
 	for _, node := range m.Nodes {
+		for _, cidr := range node.PodCIDRs {
+			p.podCIDRs[cidr.Masked()] = node
+		}
 		for _, addr := range slices.Concat(node.Addresses, node.StatusAddresses) {
 			// A node's addresses come together, so only the last entry can be its own.
 			if at := p.nodes[addr]; len(at) == 0 || at[len(at)-1] != node {
@@ -67,4 +73,17 @@ func (p *places) forPods(addr netip.Addr) (inRange bool) {
 func (p *places) forNodes(addr netip.Addr) bool {
 	forPods, listed := p.ranges[netip.PrefixFrom(addr, addr.BitLen())]
 	return len(p.nodes[addr]) > 0 || listed && !forPods
+}
+
+// claimant returns a node that has an address or has it in a PodCIDR, or nil.
+func (p *places) claimant(addr netip.Addr) *Node {
+	if nodes := p.nodes[addr]; len(nodes) > 0 {
+		return slices.MinFunc(nodes, func(a, b *Node) int { return cmp.Compare(a.Name, b.Name) })
+	}
+	for _, bits := range p.lengths {
+		if node := p.podCIDRs[netip.PrefixFrom(addr, bits).Masked()]; node != nil {
+			return node
+		}
+	}
+	return nil
 }

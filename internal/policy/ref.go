@@ -27,6 +27,13 @@ const (
 
 	KindNATGateway Kind = "NATGateway"
 	KindRouteTable Kind = "RouteTable"
+
+	KindAccessControlPolicy Kind = "AccessControlPolicy"
+	KindExternalWorkload    Kind = "ExternalWorkload"
+	KindRemoteCluster       Kind = "RemoteCluster"
+	// KindRemotePod has CLUSTER/NAMESPACE for a namespace. Its objects come in those of KindRemotePodSlice, which no model holds.
+	KindRemotePod      Kind = "RemotePod"
+	KindRemotePodSlice Kind = "RemotePodSlice"
 )
 
 // Ref names an object. Namespace is empty for cluster-scoped kinds.

@@ -46,6 +46,8 @@ func RulesOf(object Object) (rules [2]Rules, ok bool) {
 		return o.Rules, true
 	case *NetworkPolicy:
 		return o.Rules, true
+	case *AccessPolicy:
+		return [2]Rules{Ingress: o.rules()}, true
 	case *ClusterPolicy:
 		return o.Rules, true
 	}

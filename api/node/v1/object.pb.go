@@ -216,6 +216,9 @@ type Object struct {
 	//	*Object_ClusterPolicy
 	//	*Object_NatGateway
 	//	*Object_RouteTable
+	//	*Object_AccessPolicy
+	//	*Object_External
+	//	*Object_RemoteCluster
 	Kind          isObject_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -414,6 +417,33 @@ func (x *Object) GetRouteTable() *RouteTableSpec {
 	return nil
 }
 
+func (x *Object) GetAccessPolicy() *AccessPolicySpec {
+	if x != nil {
+		if x, ok := x.Kind.(*Object_AccessPolicy); ok {
+			return x.AccessPolicy
+		}
+	}
+	return nil
+}
+
+func (x *Object) GetExternal() *ExternalSpec {
+	if x != nil {
+		if x, ok := x.Kind.(*Object_External); ok {
+			return x.External
+		}
+	}
+	return nil
+}
+
+func (x *Object) GetRemoteCluster() *RemoteClusterSpec {
+	if x != nil {
+		if x, ok := x.Kind.(*Object_RemoteCluster); ok {
+			return x.RemoteCluster
+		}
+	}
+	return nil
+}
+
 type isObject_Kind interface {
 	isObject_Kind()
 }
@@ -480,6 +510,19 @@ type Object_RouteTable struct {
 	RouteTable *RouteTableSpec `protobuf:"bytes,211,opt,name=route_table,json=routeTable,proto3,oneof"`
 }
 
+type Object_AccessPolicy struct {
+	AccessPolicy *AccessPolicySpec `protobuf:"bytes,250,opt,name=access_policy,json=accessPolicy,proto3,oneof"`
+}
+
+type Object_External struct {
+	// An ExternalWorkload or a remote Pod. The namespace is its own, without a cluster.
+	External *ExternalSpec `protobuf:"bytes,251,opt,name=external,proto3,oneof"`
+}
+
+type Object_RemoteCluster struct {
+	RemoteCluster *RemoteClusterSpec `protobuf:"bytes,252,opt,name=remote_cluster,json=remoteCluster,proto3,oneof"`
+}
+
 func (*Object_Vpc) isObject_Kind() {}
 
 func (*Object_Subnet) isObject_Kind() {}
@@ -509,6 +552,12 @@ func (*Object_ClusterPolicy) isObject_Kind() {}
 func (*Object_NatGateway) isObject_Kind() {}
 
 func (*Object_RouteTable) isObject_Kind() {}
+
+func (*Object_AccessPolicy) isObject_Kind() {}
+
+func (*Object_External) isObject_Kind() {}
+
+func (*Object_RemoteCluster) isObject_Kind() {}
 
 type VpcSpec struct {
 	state                 protoimpl.MessageState `protogen:"open.v1"`
@@ -1531,6 +1580,189 @@ func (x *ClusterPolicySpec) GetUnenforced() []string {
 	return nil
 }
 
+type AccessPolicySpec struct {
+	state         protoimpl.MessageState        `protogen:"open.v1"`
+	Statements    []*AccessPolicySpec_Statement `protobuf:"bytes,1,rep,name=statements,proto3" json:"statements,omitempty"`
+	Isolates      bool                          `protobuf:"varint,2,opt,name=isolates,proto3" json:"isolates,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AccessPolicySpec) Reset() {
+	*x = AccessPolicySpec{}
+	mi := &file_api_node_v1_object_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AccessPolicySpec) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AccessPolicySpec) ProtoMessage() {}
+
+func (x *AccessPolicySpec) ProtoReflect() protoreflect.Message {
+	mi := &file_api_node_v1_object_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AccessPolicySpec.ProtoReflect.Descriptor instead.
+func (*AccessPolicySpec) Descriptor() ([]byte, []int) {
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *AccessPolicySpec) GetStatements() []*AccessPolicySpec_Statement {
+	if x != nil {
+		return x.Statements
+	}
+	return nil
+}
+
+func (x *AccessPolicySpec) GetIsolates() bool {
+	if x != nil {
+		return x.Isolates
+	}
+	return false
+}
+
+type ExternalSpec struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Addresses [][]byte               `protobuf:"bytes,1,rep,name=addresses,proto3" json:"addresses,omitempty"`
+	Labels    map[string]string      `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Ports     []*NamedPort           `protobuf:"bytes,3,rep,name=ports,proto3" json:"ports,omitempty"`
+	// The namespace of a remote Pod, whose labels name its cluster. Absent for an ExternalWorkload.
+	Remote        *NamespaceSpec `protobuf:"bytes,4,opt,name=remote,proto3" json:"remote,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExternalSpec) Reset() {
+	*x = ExternalSpec{}
+	mi := &file_api_node_v1_object_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExternalSpec) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExternalSpec) ProtoMessage() {}
+
+func (x *ExternalSpec) ProtoReflect() protoreflect.Message {
+	mi := &file_api_node_v1_object_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExternalSpec.ProtoReflect.Descriptor instead.
+func (*ExternalSpec) Descriptor() ([]byte, []int) {
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *ExternalSpec) GetAddresses() [][]byte {
+	if x != nil {
+		return x.Addresses
+	}
+	return nil
+}
+
+func (x *ExternalSpec) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *ExternalSpec) GetPorts() []*NamedPort {
+	if x != nil {
+		return x.Ports
+	}
+	return nil
+}
+
+func (x *ExternalSpec) GetRemote() *NamespaceSpec {
+	if x != nil {
+		return x.Remote
+	}
+	return nil
+}
+
+type RemoteClusterSpec struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When the mirror was last known to be current, in Unix seconds. Absent if it never was.
+	Synced *int64 `protobuf:"varint,1,opt,name=synced,proto3,oneof" json:"synced,omitempty"`
+	Pods   uint32 `protobuf:"varint,2,opt,name=pods,proto3" json:"pods,omitempty"`
+	// Why the cluster is not ready.
+	Fault         string `protobuf:"bytes,3,opt,name=fault,proto3" json:"fault,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoteClusterSpec) Reset() {
+	*x = RemoteClusterSpec{}
+	mi := &file_api_node_v1_object_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoteClusterSpec) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoteClusterSpec) ProtoMessage() {}
+
+func (x *RemoteClusterSpec) ProtoReflect() protoreflect.Message {
+	mi := &file_api_node_v1_object_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoteClusterSpec.ProtoReflect.Descriptor instead.
+func (*RemoteClusterSpec) Descriptor() ([]byte, []int) {
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *RemoteClusterSpec) GetSynced() int64 {
+	if x != nil && x.Synced != nil {
+		return *x.Synced
+	}
+	return 0
+}
+
+func (x *RemoteClusterSpec) GetPods() uint32 {
+	if x != nil {
+		return x.Pods
+	}
+	return 0
+}
+
+func (x *RemoteClusterSpec) GetFault() string {
+	if x != nil {
+		return x.Fault
+	}
+	return ""
+}
+
 type NetworkPolicySpec struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	PodSelector string                 `protobuf:"bytes,1,opt,name=pod_selector,json=podSelector,proto3" json:"pod_selector,omitempty"`
@@ -1543,7 +1775,7 @@ type NetworkPolicySpec struct {
 
 func (x *NetworkPolicySpec) Reset() {
 	*x = NetworkPolicySpec{}
-	mi := &file_api_node_v1_object_proto_msgTypes[17]
+	mi := &file_api_node_v1_object_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1555,7 +1787,7 @@ func (x *NetworkPolicySpec) String() string {
 func (*NetworkPolicySpec) ProtoMessage() {}
 
 func (x *NetworkPolicySpec) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[17]
+	mi := &file_api_node_v1_object_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1568,7 +1800,7 @@ func (x *NetworkPolicySpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NetworkPolicySpec.ProtoReflect.Descriptor instead.
 func (*NetworkPolicySpec) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{17}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *NetworkPolicySpec) GetPodSelector() string {
@@ -1609,7 +1841,7 @@ type ServiceSpec struct {
 
 func (x *ServiceSpec) Reset() {
 	*x = ServiceSpec{}
-	mi := &file_api_node_v1_object_proto_msgTypes[18]
+	mi := &file_api_node_v1_object_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1621,7 +1853,7 @@ func (x *ServiceSpec) String() string {
 func (*ServiceSpec) ProtoMessage() {}
 
 func (x *ServiceSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[18]
+	mi := &file_api_node_v1_object_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1634,7 +1866,7 @@ func (x *ServiceSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceSpec.ProtoReflect.Descriptor instead.
 func (*ServiceSpec) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{18}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ServiceSpec) GetClusterIp() []byte {
@@ -1705,7 +1937,7 @@ type ServiceScope struct {
 
 func (x *ServiceScope) Reset() {
 	*x = ServiceScope{}
-	mi := &file_api_node_v1_object_proto_msgTypes[19]
+	mi := &file_api_node_v1_object_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1717,7 +1949,7 @@ func (x *ServiceScope) String() string {
 func (*ServiceScope) ProtoMessage() {}
 
 func (x *ServiceScope) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[19]
+	mi := &file_api_node_v1_object_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1730,7 +1962,7 @@ func (x *ServiceScope) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceScope.ProtoReflect.Descriptor instead.
 func (*ServiceScope) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{19}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ServiceScope) GetVpc() string {
@@ -1791,7 +2023,7 @@ type EndpointSliceSpec struct {
 
 func (x *EndpointSliceSpec) Reset() {
 	*x = EndpointSliceSpec{}
-	mi := &file_api_node_v1_object_proto_msgTypes[20]
+	mi := &file_api_node_v1_object_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1803,7 +2035,7 @@ func (x *EndpointSliceSpec) String() string {
 func (*EndpointSliceSpec) ProtoMessage() {}
 
 func (x *EndpointSliceSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[20]
+	mi := &file_api_node_v1_object_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1816,7 +2048,7 @@ func (x *EndpointSliceSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndpointSliceSpec.ProtoReflect.Descriptor instead.
 func (*EndpointSliceSpec) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{20}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *EndpointSliceSpec) GetService() string {
@@ -1872,7 +2104,7 @@ type NamedPort struct {
 
 func (x *NamedPort) Reset() {
 	*x = NamedPort{}
-	mi := &file_api_node_v1_object_proto_msgTypes[21]
+	mi := &file_api_node_v1_object_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1884,7 +2116,7 @@ func (x *NamedPort) String() string {
 func (*NamedPort) ProtoMessage() {}
 
 func (x *NamedPort) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[21]
+	mi := &file_api_node_v1_object_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1897,7 +2129,7 @@ func (x *NamedPort) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NamedPort.ProtoReflect.Descriptor instead.
 func (*NamedPort) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{21}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *NamedPort) GetName() string {
@@ -1929,7 +2161,7 @@ type ListRuleHitsRequest struct {
 
 func (x *ListRuleHitsRequest) Reset() {
 	*x = ListRuleHitsRequest{}
-	mi := &file_api_node_v1_object_proto_msgTypes[22]
+	mi := &file_api_node_v1_object_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1941,7 +2173,7 @@ func (x *ListRuleHitsRequest) String() string {
 func (*ListRuleHitsRequest) ProtoMessage() {}
 
 func (x *ListRuleHitsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[22]
+	mi := &file_api_node_v1_object_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1954,7 +2186,7 @@ func (x *ListRuleHitsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRuleHitsRequest.ProtoReflect.Descriptor instead.
 func (*ListRuleHitsRequest) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{22}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{25}
 }
 
 type ListRuleHitsResponse struct {
@@ -1966,7 +2198,7 @@ type ListRuleHitsResponse struct {
 
 func (x *ListRuleHitsResponse) Reset() {
 	*x = ListRuleHitsResponse{}
-	mi := &file_api_node_v1_object_proto_msgTypes[23]
+	mi := &file_api_node_v1_object_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1978,7 +2210,7 @@ func (x *ListRuleHitsResponse) String() string {
 func (*ListRuleHitsResponse) ProtoMessage() {}
 
 func (x *ListRuleHitsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[23]
+	mi := &file_api_node_v1_object_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1991,7 +2223,7 @@ func (x *ListRuleHitsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRuleHitsResponse.ProtoReflect.Descriptor instead.
 func (*ListRuleHitsResponse) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{23}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ListRuleHitsResponse) GetRules() []*RuleHits {
@@ -2017,7 +2249,7 @@ type RuleHits struct {
 
 func (x *RuleHits) Reset() {
 	*x = RuleHits{}
-	mi := &file_api_node_v1_object_proto_msgTypes[24]
+	mi := &file_api_node_v1_object_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2029,7 +2261,7 @@ func (x *RuleHits) String() string {
 func (*RuleHits) ProtoMessage() {}
 
 func (x *RuleHits) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[24]
+	mi := &file_api_node_v1_object_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2042,7 +2274,7 @@ func (x *RuleHits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RuleHits.ProtoReflect.Descriptor instead.
 func (*RuleHits) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_object_proto_rawDescGZIP(), []int{24}
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *RuleHits) GetObject() string {
@@ -2085,7 +2317,7 @@ type RouteTableSpec_Route struct {
 
 func (x *RouteTableSpec_Route) Reset() {
 	*x = RouteTableSpec_Route{}
-	mi := &file_api_node_v1_object_proto_msgTypes[25]
+	mi := &file_api_node_v1_object_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2097,7 +2329,7 @@ func (x *RouteTableSpec_Route) String() string {
 func (*RouteTableSpec_Route) ProtoMessage() {}
 
 func (x *RouteTableSpec_Route) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_object_proto_msgTypes[25]
+	mi := &file_api_node_v1_object_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2134,6 +2366,59 @@ func (x *RouteTableSpec_Route) GetNatGateway() string {
 	return ""
 }
 
+type AccessPolicySpec_Statement struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Resources []*PodSelector         `protobuf:"bytes,1,rep,name=resources,proto3" json:"resources,omitempty"`
+	// One rule, or none for a statement that cannot be read.
+	Rules         *Rules `protobuf:"bytes,2,opt,name=rules,proto3" json:"rules,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AccessPolicySpec_Statement) Reset() {
+	*x = AccessPolicySpec_Statement{}
+	mi := &file_api_node_v1_object_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AccessPolicySpec_Statement) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AccessPolicySpec_Statement) ProtoMessage() {}
+
+func (x *AccessPolicySpec_Statement) ProtoReflect() protoreflect.Message {
+	mi := &file_api_node_v1_object_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AccessPolicySpec_Statement.ProtoReflect.Descriptor instead.
+func (*AccessPolicySpec_Statement) Descriptor() ([]byte, []int) {
+	return file_api_node_v1_object_proto_rawDescGZIP(), []int{17, 0}
+}
+
+func (x *AccessPolicySpec_Statement) GetResources() []*PodSelector {
+	if x != nil {
+		return x.Resources
+	}
+	return nil
+}
+
+func (x *AccessPolicySpec_Statement) GetRules() *Rules {
+	if x != nil {
+		return x.Rules
+	}
+	return nil
+}
+
 var File_api_node_v1_object_proto protoreflect.FileDescriptor
 
 const file_api_node_v1_object_proto_rawDesc = "" +
@@ -2147,7 +2432,7 @@ const file_api_node_v1_object_proto_rawDesc = "" +
 	"namespaces\x18i \x03(\tR\n" +
 	"namespaces\"G\n" +
 	"\x13ListObjectsResponse\x120\n" +
-	"\aobjects\x18\x01 \x03(\v2\x16.juneau.node.v1.ObjectR\aobjects\"\xfc\a\n" +
+	"\aobjects\x18\x01 \x03(\v2\x16.juneau.node.v1.ObjectR\aobjects\"\xd0\t\n" +
 	"\x06Object\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
@@ -2170,7 +2455,10 @@ const file_api_node_v1_object_proto_rawDesc = "" +
 	"\vnat_gateway\x18\xd2\x01 \x01(\v2\x1e.juneau.node.v1.NatGatewaySpecH\x00R\n" +
 	"natGateway\x12B\n" +
 	"\vroute_table\x18\xd3\x01 \x01(\v2\x1e.juneau.node.v1.RouteTableSpecH\x00R\n" +
-	"routeTableB\x06\n" +
+	"routeTable\x12H\n" +
+	"\raccess_policy\x18\xfa\x01 \x01(\v2 .juneau.node.v1.AccessPolicySpecH\x00R\faccessPolicy\x12;\n" +
+	"\bexternal\x18\xfb\x01 \x01(\v2\x1c.juneau.node.v1.ExternalSpecH\x00R\bexternal\x12K\n" +
+	"\x0eremote_cluster\x18\xfc\x01 \x01(\v2!.juneau.node.v1.RemoteClusterSpecH\x00R\rremoteClusterB\x06\n" +
 	"\x04kind\"n\n" +
 	"\aVpcSpec\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x126\n" +
@@ -2273,7 +2561,28 @@ const file_api_node_v1_object_proto_rawDesc = "" +
 	"\x06egress\x18\x06 \x01(\v2\x15.juneau.node.v1.RulesR\x06egress\x12\x1e\n" +
 	"\n" +
 	"unenforced\x18\a \x03(\tR\n" +
-	"unenforced\"\x96\x01\n" +
+	"unenforced\"\xef\x01\n" +
+	"\x10AccessPolicySpec\x12J\n" +
+	"\n" +
+	"statements\x18\x01 \x03(\v2*.juneau.node.v1.AccessPolicySpec.StatementR\n" +
+	"statements\x12\x1a\n" +
+	"\bisolates\x18\x02 \x01(\bR\bisolates\x1as\n" +
+	"\tStatement\x129\n" +
+	"\tresources\x18\x01 \x03(\v2\x1b.juneau.node.v1.PodSelectorR\tresources\x12+\n" +
+	"\x05rules\x18\x02 \x01(\v2\x15.juneau.node.v1.RulesR\x05rules\"\x91\x02\n" +
+	"\fExternalSpec\x12\x1c\n" +
+	"\taddresses\x18\x01 \x03(\fR\taddresses\x12@\n" +
+	"\x06labels\x18\x02 \x03(\v2(.juneau.node.v1.ExternalSpec.LabelsEntryR\x06labels\x12/\n" +
+	"\x05ports\x18\x03 \x03(\v2\x19.juneau.node.v1.NamedPortR\x05ports\x125\n" +
+	"\x06remote\x18\x04 \x01(\v2\x1d.juneau.node.v1.NamespaceSpecR\x06remote\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"e\n" +
+	"\x11RemoteClusterSpec\x12\x1b\n" +
+	"\x06synced\x18\x01 \x01(\x03H\x00R\x06synced\x88\x01\x01\x12\x12\n" +
+	"\x04pods\x18\x02 \x01(\rR\x04pods\x12\x14\n" +
+	"\x05fault\x18\x03 \x01(\tR\x05faultB\t\n" +
+	"\a_synced\"\x96\x01\n" +
 	"\x11NetworkPolicySpec\x12!\n" +
 	"\fpod_selector\x18\x01 \x01(\tR\vpodSelector\x12/\n" +
 	"\aingress\x18\x02 \x01(\v2\x15.juneau.node.v1.RulesR\aingress\x12-\n" +
@@ -2337,39 +2646,44 @@ func file_api_node_v1_object_proto_rawDescGZIP() []byte {
 }
 
 var file_api_node_v1_object_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_api_node_v1_object_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_api_node_v1_object_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
 var file_api_node_v1_object_proto_goTypes = []any{
-	(PodState)(0),                // 0: juneau.node.v1.PodState
-	(*ListObjectsRequest)(nil),   // 1: juneau.node.v1.ListObjectsRequest
-	(*ListObjectsResponse)(nil),  // 2: juneau.node.v1.ListObjectsResponse
-	(*Object)(nil),               // 3: juneau.node.v1.Object
-	(*VpcSpec)(nil),              // 4: juneau.node.v1.VpcSpec
-	(*SubnetSpec)(nil),           // 5: juneau.node.v1.SubnetSpec
-	(*NatGatewaySpec)(nil),       // 6: juneau.node.v1.NatGatewaySpec
-	(*RouteTableSpec)(nil),       // 7: juneau.node.v1.RouteTableSpec
-	(*RulesSpec)(nil),            // 8: juneau.node.v1.RulesSpec
-	(*Rules)(nil),                // 9: juneau.node.v1.Rules
-	(*Rule)(nil),                 // 10: juneau.node.v1.Rule
-	(*Peer)(nil),                 // 11: juneau.node.v1.Peer
-	(*PodSelector)(nil),          // 12: juneau.node.v1.PodSelector
-	(*Port)(nil),                 // 13: juneau.node.v1.Port
-	(*NamespaceSpec)(nil),        // 14: juneau.node.v1.NamespaceSpec
-	(*PodSpec)(nil),              // 15: juneau.node.v1.PodSpec
-	(*NodeSpec)(nil),             // 16: juneau.node.v1.NodeSpec
-	(*ClusterPolicySpec)(nil),    // 17: juneau.node.v1.ClusterPolicySpec
-	(*NetworkPolicySpec)(nil),    // 18: juneau.node.v1.NetworkPolicySpec
-	(*ServiceSpec)(nil),          // 19: juneau.node.v1.ServiceSpec
-	(*ServiceScope)(nil),         // 20: juneau.node.v1.ServiceScope
-	(*EndpointSliceSpec)(nil),    // 21: juneau.node.v1.EndpointSliceSpec
-	(*NamedPort)(nil),            // 22: juneau.node.v1.NamedPort
-	(*ListRuleHitsRequest)(nil),  // 23: juneau.node.v1.ListRuleHitsRequest
-	(*ListRuleHitsResponse)(nil), // 24: juneau.node.v1.ListRuleHitsResponse
-	(*RuleHits)(nil),             // 25: juneau.node.v1.RuleHits
-	(*RouteTableSpec_Route)(nil), // 26: juneau.node.v1.RouteTableSpec.Route
-	nil,                          // 27: juneau.node.v1.NamespaceSpec.LabelsEntry
-	nil,                          // 28: juneau.node.v1.PodSpec.LabelsEntry
-	nil,                          // 29: juneau.node.v1.NodeSpec.LabelsEntry
-	nil,                          // 30: juneau.node.v1.ServiceScope.SelectorEntry
+	(PodState)(0),                      // 0: juneau.node.v1.PodState
+	(*ListObjectsRequest)(nil),         // 1: juneau.node.v1.ListObjectsRequest
+	(*ListObjectsResponse)(nil),        // 2: juneau.node.v1.ListObjectsResponse
+	(*Object)(nil),                     // 3: juneau.node.v1.Object
+	(*VpcSpec)(nil),                    // 4: juneau.node.v1.VpcSpec
+	(*SubnetSpec)(nil),                 // 5: juneau.node.v1.SubnetSpec
+	(*NatGatewaySpec)(nil),             // 6: juneau.node.v1.NatGatewaySpec
+	(*RouteTableSpec)(nil),             // 7: juneau.node.v1.RouteTableSpec
+	(*RulesSpec)(nil),                  // 8: juneau.node.v1.RulesSpec
+	(*Rules)(nil),                      // 9: juneau.node.v1.Rules
+	(*Rule)(nil),                       // 10: juneau.node.v1.Rule
+	(*Peer)(nil),                       // 11: juneau.node.v1.Peer
+	(*PodSelector)(nil),                // 12: juneau.node.v1.PodSelector
+	(*Port)(nil),                       // 13: juneau.node.v1.Port
+	(*NamespaceSpec)(nil),              // 14: juneau.node.v1.NamespaceSpec
+	(*PodSpec)(nil),                    // 15: juneau.node.v1.PodSpec
+	(*NodeSpec)(nil),                   // 16: juneau.node.v1.NodeSpec
+	(*ClusterPolicySpec)(nil),          // 17: juneau.node.v1.ClusterPolicySpec
+	(*AccessPolicySpec)(nil),           // 18: juneau.node.v1.AccessPolicySpec
+	(*ExternalSpec)(nil),               // 19: juneau.node.v1.ExternalSpec
+	(*RemoteClusterSpec)(nil),          // 20: juneau.node.v1.RemoteClusterSpec
+	(*NetworkPolicySpec)(nil),          // 21: juneau.node.v1.NetworkPolicySpec
+	(*ServiceSpec)(nil),                // 22: juneau.node.v1.ServiceSpec
+	(*ServiceScope)(nil),               // 23: juneau.node.v1.ServiceScope
+	(*EndpointSliceSpec)(nil),          // 24: juneau.node.v1.EndpointSliceSpec
+	(*NamedPort)(nil),                  // 25: juneau.node.v1.NamedPort
+	(*ListRuleHitsRequest)(nil),        // 26: juneau.node.v1.ListRuleHitsRequest
+	(*ListRuleHitsResponse)(nil),       // 27: juneau.node.v1.ListRuleHitsResponse
+	(*RuleHits)(nil),                   // 28: juneau.node.v1.RuleHits
+	(*RouteTableSpec_Route)(nil),       // 29: juneau.node.v1.RouteTableSpec.Route
+	nil,                                // 30: juneau.node.v1.NamespaceSpec.LabelsEntry
+	nil,                                // 31: juneau.node.v1.PodSpec.LabelsEntry
+	nil,                                // 32: juneau.node.v1.NodeSpec.LabelsEntry
+	(*AccessPolicySpec_Statement)(nil), // 33: juneau.node.v1.AccessPolicySpec.Statement
+	nil,                                // 34: juneau.node.v1.ExternalSpec.LabelsEntry
+	nil,                                // 35: juneau.node.v1.ServiceScope.SelectorEntry
 }
 var file_api_node_v1_object_proto_depIdxs = []int32{
 	3,  // 0: juneau.node.v1.ListObjectsResponse.objects:type_name -> juneau.node.v1.Object
@@ -2380,42 +2694,51 @@ var file_api_node_v1_object_proto_depIdxs = []int32{
 	14, // 5: juneau.node.v1.Object.namespace_spec:type_name -> juneau.node.v1.NamespaceSpec
 	15, // 6: juneau.node.v1.Object.pod:type_name -> juneau.node.v1.PodSpec
 	16, // 7: juneau.node.v1.Object.node:type_name -> juneau.node.v1.NodeSpec
-	18, // 8: juneau.node.v1.Object.network_policy:type_name -> juneau.node.v1.NetworkPolicySpec
-	19, // 9: juneau.node.v1.Object.service:type_name -> juneau.node.v1.ServiceSpec
-	21, // 10: juneau.node.v1.Object.endpoint_slice:type_name -> juneau.node.v1.EndpointSliceSpec
+	21, // 8: juneau.node.v1.Object.network_policy:type_name -> juneau.node.v1.NetworkPolicySpec
+	22, // 9: juneau.node.v1.Object.service:type_name -> juneau.node.v1.ServiceSpec
+	24, // 10: juneau.node.v1.Object.endpoint_slice:type_name -> juneau.node.v1.EndpointSliceSpec
 	15, // 11: juneau.node.v1.Object.host_pod:type_name -> juneau.node.v1.PodSpec
 	15, // 12: juneau.node.v1.Object.departed_pod:type_name -> juneau.node.v1.PodSpec
 	17, // 13: juneau.node.v1.Object.cluster_policy:type_name -> juneau.node.v1.ClusterPolicySpec
 	6,  // 14: juneau.node.v1.Object.nat_gateway:type_name -> juneau.node.v1.NatGatewaySpec
 	7,  // 15: juneau.node.v1.Object.route_table:type_name -> juneau.node.v1.RouteTableSpec
-	26, // 16: juneau.node.v1.RouteTableSpec.routes:type_name -> juneau.node.v1.RouteTableSpec.Route
-	9,  // 17: juneau.node.v1.RulesSpec.ingress:type_name -> juneau.node.v1.Rules
-	9,  // 18: juneau.node.v1.RulesSpec.egress:type_name -> juneau.node.v1.Rules
-	10, // 19: juneau.node.v1.Rules.rules:type_name -> juneau.node.v1.Rule
-	11, // 20: juneau.node.v1.Rule.peers:type_name -> juneau.node.v1.Peer
-	13, // 21: juneau.node.v1.Rule.ports:type_name -> juneau.node.v1.Port
-	12, // 22: juneau.node.v1.Peer.selector:type_name -> juneau.node.v1.PodSelector
-	27, // 23: juneau.node.v1.NamespaceSpec.labels:type_name -> juneau.node.v1.NamespaceSpec.LabelsEntry
-	28, // 24: juneau.node.v1.PodSpec.labels:type_name -> juneau.node.v1.PodSpec.LabelsEntry
-	22, // 25: juneau.node.v1.PodSpec.ports:type_name -> juneau.node.v1.NamedPort
-	0,  // 26: juneau.node.v1.PodSpec.state:type_name -> juneau.node.v1.PodState
-	29, // 27: juneau.node.v1.NodeSpec.labels:type_name -> juneau.node.v1.NodeSpec.LabelsEntry
-	12, // 28: juneau.node.v1.ClusterPolicySpec.subject:type_name -> juneau.node.v1.PodSelector
-	9,  // 29: juneau.node.v1.ClusterPolicySpec.ingress:type_name -> juneau.node.v1.Rules
-	9,  // 30: juneau.node.v1.ClusterPolicySpec.egress:type_name -> juneau.node.v1.Rules
-	9,  // 31: juneau.node.v1.NetworkPolicySpec.ingress:type_name -> juneau.node.v1.Rules
-	9,  // 32: juneau.node.v1.NetworkPolicySpec.egress:type_name -> juneau.node.v1.Rules
-	22, // 33: juneau.node.v1.ServiceSpec.ports:type_name -> juneau.node.v1.NamedPort
-	22, // 34: juneau.node.v1.ServiceSpec.node_ports:type_name -> juneau.node.v1.NamedPort
-	20, // 35: juneau.node.v1.ServiceSpec.scope:type_name -> juneau.node.v1.ServiceScope
-	30, // 36: juneau.node.v1.ServiceScope.selector:type_name -> juneau.node.v1.ServiceScope.SelectorEntry
-	22, // 37: juneau.node.v1.EndpointSliceSpec.ports:type_name -> juneau.node.v1.NamedPort
-	25, // 38: juneau.node.v1.ListRuleHitsResponse.rules:type_name -> juneau.node.v1.RuleHits
-	39, // [39:39] is the sub-list for method output_type
-	39, // [39:39] is the sub-list for method input_type
-	39, // [39:39] is the sub-list for extension type_name
-	39, // [39:39] is the sub-list for extension extendee
-	0,  // [0:39] is the sub-list for field type_name
+	18, // 16: juneau.node.v1.Object.access_policy:type_name -> juneau.node.v1.AccessPolicySpec
+	19, // 17: juneau.node.v1.Object.external:type_name -> juneau.node.v1.ExternalSpec
+	20, // 18: juneau.node.v1.Object.remote_cluster:type_name -> juneau.node.v1.RemoteClusterSpec
+	29, // 19: juneau.node.v1.RouteTableSpec.routes:type_name -> juneau.node.v1.RouteTableSpec.Route
+	9,  // 20: juneau.node.v1.RulesSpec.ingress:type_name -> juneau.node.v1.Rules
+	9,  // 21: juneau.node.v1.RulesSpec.egress:type_name -> juneau.node.v1.Rules
+	10, // 22: juneau.node.v1.Rules.rules:type_name -> juneau.node.v1.Rule
+	11, // 23: juneau.node.v1.Rule.peers:type_name -> juneau.node.v1.Peer
+	13, // 24: juneau.node.v1.Rule.ports:type_name -> juneau.node.v1.Port
+	12, // 25: juneau.node.v1.Peer.selector:type_name -> juneau.node.v1.PodSelector
+	30, // 26: juneau.node.v1.NamespaceSpec.labels:type_name -> juneau.node.v1.NamespaceSpec.LabelsEntry
+	31, // 27: juneau.node.v1.PodSpec.labels:type_name -> juneau.node.v1.PodSpec.LabelsEntry
+	25, // 28: juneau.node.v1.PodSpec.ports:type_name -> juneau.node.v1.NamedPort
+	0,  // 29: juneau.node.v1.PodSpec.state:type_name -> juneau.node.v1.PodState
+	32, // 30: juneau.node.v1.NodeSpec.labels:type_name -> juneau.node.v1.NodeSpec.LabelsEntry
+	12, // 31: juneau.node.v1.ClusterPolicySpec.subject:type_name -> juneau.node.v1.PodSelector
+	9,  // 32: juneau.node.v1.ClusterPolicySpec.ingress:type_name -> juneau.node.v1.Rules
+	9,  // 33: juneau.node.v1.ClusterPolicySpec.egress:type_name -> juneau.node.v1.Rules
+	33, // 34: juneau.node.v1.AccessPolicySpec.statements:type_name -> juneau.node.v1.AccessPolicySpec.Statement
+	34, // 35: juneau.node.v1.ExternalSpec.labels:type_name -> juneau.node.v1.ExternalSpec.LabelsEntry
+	25, // 36: juneau.node.v1.ExternalSpec.ports:type_name -> juneau.node.v1.NamedPort
+	14, // 37: juneau.node.v1.ExternalSpec.remote:type_name -> juneau.node.v1.NamespaceSpec
+	9,  // 38: juneau.node.v1.NetworkPolicySpec.ingress:type_name -> juneau.node.v1.Rules
+	9,  // 39: juneau.node.v1.NetworkPolicySpec.egress:type_name -> juneau.node.v1.Rules
+	25, // 40: juneau.node.v1.ServiceSpec.ports:type_name -> juneau.node.v1.NamedPort
+	25, // 41: juneau.node.v1.ServiceSpec.node_ports:type_name -> juneau.node.v1.NamedPort
+	23, // 42: juneau.node.v1.ServiceSpec.scope:type_name -> juneau.node.v1.ServiceScope
+	35, // 43: juneau.node.v1.ServiceScope.selector:type_name -> juneau.node.v1.ServiceScope.SelectorEntry
+	25, // 44: juneau.node.v1.EndpointSliceSpec.ports:type_name -> juneau.node.v1.NamedPort
+	28, // 45: juneau.node.v1.ListRuleHitsResponse.rules:type_name -> juneau.node.v1.RuleHits
+	12, // 46: juneau.node.v1.AccessPolicySpec.Statement.resources:type_name -> juneau.node.v1.PodSelector
+	9,  // 47: juneau.node.v1.AccessPolicySpec.Statement.rules:type_name -> juneau.node.v1.Rules
+	48, // [48:48] is the sub-list for method output_type
+	48, // [48:48] is the sub-list for method input_type
+	48, // [48:48] is the sub-list for extension type_name
+	48, // [48:48] is the sub-list for extension extendee
+	0,  // [0:48] is the sub-list for field type_name
 }
 
 func init() { file_api_node_v1_object_proto_init() }
@@ -2439,17 +2762,21 @@ func file_api_node_v1_object_proto_init() {
 		(*Object_ClusterPolicy)(nil),
 		(*Object_NatGateway)(nil),
 		(*Object_RouteTable)(nil),
+		(*Object_AccessPolicy)(nil),
+		(*Object_External)(nil),
+		(*Object_RemoteCluster)(nil),
 	}
 	file_api_node_v1_object_proto_msgTypes[10].OneofWrappers = []any{}
 	file_api_node_v1_object_proto_msgTypes[11].OneofWrappers = []any{}
 	file_api_node_v1_object_proto_msgTypes[19].OneofWrappers = []any{}
+	file_api_node_v1_object_proto_msgTypes[22].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_node_v1_object_proto_rawDesc), len(file_api_node_v1_object_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   30,
+			NumMessages:   35,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -128,14 +128,9 @@ func statedAddresses(in *corev1.Pod) iter.Seq2[*field.Path, string] {
 func (r *Report) podAddresses(in *corev1.Pod) []netip.Addr {
 	var addrs []netip.Addr
 	for at, text := range statedAddresses(in) {
-		addr, err := netip.ParseAddr(text)
+		addr := r.ownAddress(at, text, "Pod")
 		switch earlier := policy.FamilyOf(addr).First(addrs); {
-		case err != nil || addr.Zone() != "":
-			r.errorf(at, notAddress, text)
-		case addr.Is4In6():
-			r.errorf(at, "%q is an IPv4 address in IPv6 form: write it as %s", text, addr.Unmap())
-		case !addr.IsGlobalUnicast():
-			r.errorf(at, "%s is not an address that a Pod can own", addr)
+		case !addr.IsValid():
 		case !earlier.IsValid():
 			addrs = append(addrs, addr)
 		case earlier != addr:
@@ -143,6 +138,21 @@ func (r *Report) podAddresses(in *corev1.Pod) []netip.Addr {
 		}
 	}
 	return sortedSet(addrs)
+}
+
+// ownAddress reads an address of a Pod or a machine, and returns the zero address after an error.
+func (r *Report) ownAddress(at *field.Path, text, owner string) netip.Addr {
+	switch addr, err := netip.ParseAddr(text); {
+	case err != nil || addr.Zone() != "":
+		r.errorf(at, notAddress, text)
+	case addr.Is4In6():
+		r.errorf(at, "%q is an IPv4 address in IPv6 form: write it as %s", text, addr.Unmap())
+	case !addr.IsGlobalUnicast():
+		r.errorf(at, "%s is not an address that a %s can own", addr, owner)
+	default:
+		return addr
+	}
+	return netip.Addr{}
 }
 
 // leased returns the address of the Pod's [v1alpha1.ConditionLeased], or the zero address.

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"net/netip"
+	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -62,6 +63,25 @@ func Decode(m *nodev1.Object) policy.Object {
 			Kind: policy.Kind(p.GetKind()), Name: name, Tier: tier, Priority: int(p.GetPriority()), Subject: decodePodSelector(p.GetSubject(), ""),
 			Rules: decodeBothWays(p, ""), Audit: m.GetAudit(), Unenforced: p.GetUnenforced(),
 		}
+	case *nodev1.Object_AccessPolicy:
+		p := kind.AccessPolicy
+		return &policy.AccessPolicy{Name: name, Statements: each(p.GetStatements(), decodeStatement), Isolates: p.GetIsolates(), Audit: m.GetAudit()}
+	case *nodev1.Object_External:
+		x := kind.External
+		external := &policy.External{
+			Namespace: namespace, Name: name, Addresses: each(x.GetAddresses(), decodeAddr), Labels: x.GetLabels(), Ports: each(x.GetPorts(), decodeNamedPort),
+		}
+		if remote := x.GetRemote(); remote != nil {
+			external.Remote = &policy.Namespace{Name: namespace, Labels: remote.GetLabels()}
+		}
+		return external
+	case *nodev1.Object_RemoteCluster:
+		c := kind.RemoteCluster
+		cluster := &policy.RemoteCluster{Name: name, Pods: int(c.GetPods()), Fault: c.GetFault()}
+		if c != nil && c.Synced != nil {
+			cluster.Synced = time.Unix(c.GetSynced(), 0).UTC()
+		}
+		return cluster
 	case *nodev1.Object_Service:
 		s := kind.Service
 		return &policy.Service{
@@ -94,6 +114,13 @@ func decodePod(name policy.PodName, p *nodev1.PodSpec) *policy.Pod {
 	}
 	pod.SetLeased(decodeAddr(p.GetLeased()))
 	return pod
+}
+
+func decodeStatement(s *nodev1.AccessPolicySpec_Statement) policy.Statement {
+	return policy.Statement{
+		Resources: each(s.GetResources(), func(r *nodev1.PodSelector) *policy.PodSelector { return decodePodSelector(r, "") }),
+		Rules:     decodeRules(s.GetRules(), "").List,
+	}
 }
 
 func decodeRoute(r *nodev1.RouteTableSpec_Route) policy.Route {

@@ -61,6 +61,21 @@ func Encode(object policy.Object) *nodev1.Object {
 			Kind: string(o.Kind), Baseline: o.Tier == policy.LayerBaseline, Priority: uint32(o.Priority), Subject: encodePodSelector(o.Subject),
 			Ingress: encodeRules(o.Rules[policy.Ingress]), Egress: encodeRules(o.Rules[policy.Egress]), Unenforced: o.Unenforced,
 		}}
+	case *policy.AccessPolicy:
+		m.Audit = o.Audit
+		m.Kind = &nodev1.Object_AccessPolicy{AccessPolicy: &nodev1.AccessPolicySpec{Isolates: o.Isolates, Statements: each(o.Statements, encodeStatement)}}
+	case *policy.External:
+		x := &nodev1.ExternalSpec{Addresses: each(o.Addresses, netip.Addr.AsSlice), Labels: o.Labels, Ports: each(o.Ports, encodeNamedPort)}
+		if o.Remote != nil {
+			x.Remote = &nodev1.NamespaceSpec{Labels: o.Remote.Labels}
+		}
+		m.Namespace, m.Kind = o.Namespace, &nodev1.Object_External{External: x}
+	case *policy.RemoteCluster:
+		c := &nodev1.RemoteClusterSpec{Pods: uint32(o.Pods), Fault: o.Fault}
+		if !o.Synced.IsZero() {
+			c.Synced = new(o.Synced.Unix())
+		}
+		m.Kind = &nodev1.Object_RemoteCluster{RemoteCluster: c}
 	case *policy.Service:
 		m.Kind = &nodev1.Object_Service{Service: &nodev1.ServiceSpec{
 			ClusterIp: policy.IPv4.First(o.ClusterIPs).AsSlice(), ClusterIpv6: policy.IPv6.First(o.ClusterIPs).AsSlice(),
@@ -93,6 +108,10 @@ func encodePod(o *policy.Pod) *nodev1.PodSpec {
 		Ports:      each(o.Ports, encodeNamedPort), DualStack: o.UntoldIPv6(),
 		OtherAddresses: encodeAddrs(policy.IPv6, o.Addresses), Leased: o.Leased().AsSlice(),
 	}
+}
+
+func encodeStatement(s policy.Statement) *nodev1.AccessPolicySpec_Statement {
+	return &nodev1.AccessPolicySpec_Statement{Resources: each(s.Resources, encodePodSelector), Rules: encodeRules(policy.Rules{Stated: true, List: s.Rules})}
 }
 
 func encodeRoute(r policy.Route) *nodev1.RouteTableSpec_Route {
