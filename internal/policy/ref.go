@@ -36,6 +36,14 @@ const (
 	KindRemotePodSlice Kind = "RemotePodSlice"
 )
 
+// RuleWord is what stands before the number of a rule in an object of the kind.
+func (k Kind) RuleWord() string {
+	if k == KindAccessControlPolicy {
+		return "statement"
+	}
+	return "rule"
+}
+
 // Ref names an object. Namespace is empty for cluster-scoped kinds.
 type Ref struct {
 	Kind      Kind

@@ -46,7 +46,8 @@ type End struct {
 	Service *policy.Service
 	Node    *policy.Node
 	// HostPod is the hostNetwork Pod that was named, and that the Node stands for.
-	HostPod policy.PodName
+	HostPod  policy.PodName
+	External *policy.External
 }
 
 // PodEnd returns a Pod as an End, at its IPv4 address if it has one.
@@ -61,6 +62,8 @@ func (e End) String() string {
 		return ServiceName(e.Service)
 	case e.Node != nil:
 		return "node/" + e.Node.Name
+	case e.External != nil:
+		return e.External.String()
 	}
 	return e.Addr.String()
 }
@@ -106,6 +109,14 @@ func Ends(m *policy.Model, source, destination string) (from, to End, err error)
 
 // withOwners finds what owns an end that is only an address, in the Vpc of the other end first.
 func withOwners(m *policy.Model, from, to End) (_, _ End, err error) {
+	for _, end := range []*End{&from, &to} {
+		if end.External != nil {
+			// Of its addresses in the family, it may own only a later one.
+			if *end, err = externalEnd(m, end.External, policy.FamilyOf(end.Addr)); err != nil {
+				return from, to, err
+			}
+		}
+	}
 	// Either end may be the one that settles the Vpc.
 	owned, unsettled := from.withOwner(m, to)
 	if unsettled == nil {
@@ -114,7 +125,7 @@ func withOwners(m *policy.Model, from, to End) (_, _ End, err error) {
 	if inOverlay(m, from.Pod) && !to.owned() {
 		// Another Vpc's Pod may have the address too, and is not where the flow leads.
 		if path := m.Path(from.Pod, policy.Query{Peer: to.Addr}); path.Leads == policy.ToOutside || path.Target.Service != nil {
-			return from, End{Addr: to.Addr, Service: path.Target.Service}, nil
+			return from, End{Addr: to.Addr, Service: path.Target.Service, External: m.ExternalAt(to.Addr)}, nil
 		}
 	}
 	if to, err = to.withOwner(m, from); err != nil {
@@ -180,7 +191,7 @@ func serviceEnd(s *policy.Service) (End, error) {
 	return End{Addr: policy.Family(0).First(addrs), Service: s}, nil
 }
 
-func (e End) owned() bool { return e.Pod != nil || e.Service != nil || e.Node != nil }
+func (e End) owned() bool { return e.Pod != nil || e.Service != nil || e.Node != nil || e.External != nil }
 
 // vpc is nil for a Pod whose Subnet or Vpc is missing.
 func (e End) vpc(m *policy.Model) *policy.Vpc {
@@ -231,7 +242,7 @@ func endAt(m *policy.Model, vpc *policy.Vpc, addr netip.Addr) End {
 	if end.Node = m.NodeAt(addr); end.Node != nil && !m.IsClusterIP(addr) {
 		return end
 	}
-	end.Node = nil
+	end.Node, end.External = nil, m.ExternalAt(addr)
 	if services := m.ServicesAt(addr); len(services) > 0 {
 		end.Service = services[0]
 	}

@@ -40,6 +40,8 @@ func (e End) In(family policy.Family) (End, bool) {
 		e.Addr = family.First(e.Service.Addresses())
 	case e.Node != nil:
 		e.Addr = nodeAddress(e.Node, family)
+	case e.External != nil:
+		e.Addr = family.First(e.External.Addresses)
 	default:
 		return e, false
 	}

@@ -40,6 +40,9 @@ var spellings = map[policy.Kind][]string{
 	policy.KindService:     {"svc", "service", "services"},
 	policy.KindNode:        {"node", "no", "nodes"},
 	policy.KindPod:         {"pod", "po", "pods"},
+
+	policy.KindExternalWorkload: {"external", "externalworkload", "externalworkloads"},
+	policy.KindRemotePod:        {"remote"},
 }
 
 func kindOf(word string) policy.Kind {
@@ -51,8 +54,8 @@ func kindOf(word string) policy.Kind {
 	return ""
 }
 
-// ParseName reads KIND/NAME, KIND/NAMESPACE/NAME, NAMESPACE/NAME, NAME, an address or a
-// label selector. namespace is that of -n, or empty. A namespace may be called "deploy" or
+// ParseName reads KIND/NAME, KIND/NAMESPACE/NAME, NAMESPACE/NAME, NAME, remote/CLUSTER/NAMESPACE/NAME,
+// an address or a label selector. namespace is that of -n, or empty. A namespace may be called "deploy" or
 // "job", so without -n the first of two words is tried as a namespace first.
 func ParseName(s, namespace string) (Name, error) {
 	n := Name{typed: s}
@@ -70,8 +73,16 @@ func ParseName(s, namespace string) (Name, error) {
 		return Name{Ref: policy.Ref{Namespace: namespace}}.Narrowed(s)
 	}
 
-	podOrService := func(namespace, name string) []policy.Ref {
-		return []policy.Ref{{Kind: policy.KindPod, Namespace: namespace, Name: name}, {Kind: policy.KindService, Namespace: namespace, Name: name}}
+	if ref, ok := policy.ExternalRef(s); ok {
+		n.Ref = ref
+		return n, nil
+	}
+
+	anyKind := func(namespace, name string) (refs []policy.Ref) {
+		for _, kind := range []policy.Kind{policy.KindPod, policy.KindService, policy.KindExternalWorkload} {
+			refs = append(refs, policy.Ref{Kind: kind, Namespace: namespace, Name: name})
+		}
+		return refs
 	}
 	parts := strings.Split(s, "/")
 	ref := policy.Ref{Kind: kindOf(parts[0]), Namespace: cmp.Or(namespace, "default"), Name: parts[len(parts)-1]}
@@ -80,10 +91,12 @@ func ParseName(s, namespace string) (Name, error) {
 	}
 	var refs []policy.Ref
 	switch {
+	case ref.Kind == policy.KindRemotePod && len(parts) > 2:
+		return n, fmt.Errorf("%q names no end: a Pod of another cluster is remote/CLUSTER/NAMESPACE/NAME", s)
 	case slices.Contains(parts, "") || len(parts) > 3 || len(parts) == 3 && ref.Kind == policy.KindNode:
 		return n, fmt.Errorf("%q names no end: use KIND/NAME, KIND/NAMESPACE/NAME, NAMESPACE/NAME, an address or a selector such as app=db", s)
 	case len(parts) == 1:
-		refs = podOrService(ref.Namespace, s)
+		refs = anyKind(ref.Namespace, s)
 	case len(parts) == 3 && ref.Kind == "":
 		var known []string
 		for _, words := range spellings {
@@ -94,14 +107,14 @@ func ParseName(s, namespace string) (Name, error) {
 	case len(parts) == 3:
 		ref.Namespace = parts[1]
 		refs = []policy.Ref{ref}
-	case ref.Kind == "":
-		refs = podOrService(parts[0], ref.Name)
+	case ref.Kind == "", ref.Kind == policy.KindRemotePod:
+		refs = anyKind(parts[0], ref.Name)
 	case namespace != "":
-		refs = slices.Insert(podOrService(parts[0], ref.Name), 0, ref)
+		refs = slices.Insert(anyKind(parts[0], ref.Name), 0, ref)
 	case ref.Kind == policy.KindNode:
-		refs = slices.Insert(podOrService(parts[0], ref.Name), 1, ref)
+		refs = slices.Insert(anyKind(parts[0], ref.Name), 1, ref)
 	default:
-		refs = append(podOrService(parts[0], ref.Name), ref)
+		refs = append(anyKind(parts[0], ref.Name), ref)
 	}
 	n.Ref, n.others = refs[0], refs[1:]
 	return n, nil
@@ -166,7 +179,11 @@ func (n Name) readings() []policy.Ref { return append([]policy.Ref{n.Ref}, n.oth
 
 // Plural reports whether a name that was found stands for any number of Pods.
 func (n Name) Plural() bool {
-	return !n.Addr.IsValid() && n.Kind != policy.KindPod && n.Kind != policy.KindService && n.Kind != policy.KindNode
+	return !n.Addr.IsValid() && n.Kind != policy.KindPod && n.Kind != policy.KindService && n.Kind != policy.KindNode && !n.external()
+}
+
+func (n Name) external() bool {
+	return n.Kind == policy.KindExternalWorkload || n.Kind == policy.KindRemotePod
 }
 
 // Named is a Name that has one meaning, and the ends that it stands for.
@@ -231,7 +248,10 @@ func (n Name) Ends(m *policy.Model) ([]End, error) {
 	case n.Kind == policy.KindNode && m.Nodes[n.Name] != nil:
 		end, err := nodeEnd(m, n.Name)
 		return []End{end}, err
-	case n.Kind == policy.KindService, n.Kind == policy.KindNode:
+	case n.external() && m.Get(n.Ref) != nil:
+		end, err := externalEnd(m, m.Externals[n.Namespace][n.Name], 0)
+		return []End{end}, err
+	case n.Kind == policy.KindService, n.Kind == policy.KindNode, n.external():
 		return nil, nil
 	}
 	pods := m.PodsIn[n.Namespace]
@@ -296,7 +316,7 @@ func (n Name) unknown(m *policy.Model) error {
 		return errors.New(n.String() + " matches no Pod")
 	}
 	word, _, hasKind := strings.Cut(n.typed, "/")
-	if hasKind = hasKind && kindOf(word) != ""; !hasKind && len(n.others) > 0 {
+	if hasKind = hasKind && slices.ContainsFunc(n.readings(), func(ref policy.Ref) bool { return ref.Kind == kindOf(word) }); !hasKind && len(n.others) > 0 {
 		return nearest.Unknown("Pod or Service", n.typed, Names(m))
 	}
 	// The name may be misspelled, or be that of another kind or namespace.
@@ -344,11 +364,14 @@ func references(m *policy.Model) []policy.Ref {
 	for _, node := range m.Nodes {
 		refs = append(refs, node.Ref())
 	}
+	for x := range m.AllExternals {
+		refs = append(refs, x.Ref())
+	}
 	slices.SortFunc(refs, policy.Ref.Compare)
 	return slices.Compact(refs)
 }
 
-// Names lists the Pods, workloads, Services and nodes as [ParseName] reads them, sorted.
+// Names lists the Pods, workloads, Services, nodes and Externals as [ParseName] reads them, sorted.
 func Names(m *policy.Model) []string { return NamesIn(m, "") }
 
 // NamesIn is Names for a user who passes -n: it has only that namespace's objects, as KIND/NAME, and the nodes.
@@ -358,6 +381,8 @@ func NamesIn(m *policy.Model, namespace string) []string {
 		switch {
 		case namespace == "":
 			names = append(names, Name{Ref: ref}.String())
+		case ref.Kind == policy.KindRemotePod && strings.HasSuffix(ref.Namespace, "/"+namespace):
+			names = append(names, Spell(ref))
 		case ref.Namespace == namespace || ref.Namespace == "":
 			names = append(names, Spell(policy.Ref{Kind: ref.Kind, Name: ref.Name}))
 		}

@@ -118,6 +118,8 @@ func reason(r why.Ruling) string {
 		return "not asked, since an earlier layer has decided"
 	case r.Action == policy.Pass:
 		return r.Finding()
+	case r.Rule != nil && r.Layer == policy.LayerNetworkPolicy:
+		return why.Cite(r.By[0], r.Rule)
 	case r.Rule != nil:
 		return r.Layer.Info().RuleWord + " " + why.RuleName(r.Rule)
 	case r.Fault != "":

@@ -40,9 +40,11 @@ func (c *Comparison) String() string {
 	if c.Service.Differs {
 		found = append(found, "this is "+c.Service.Actual)
 	}
-	return fmt.Sprintf("rule %d allows %s %s %s; %s",
-		c.Rule.Number, c.Service.Allowed, c.Peer.Name, c.Peer.Allowed, strings.Join(found, ", and "))
+	return fmt.Sprintf("%s allows %s %s %s; %s",
+		c.cite(), c.Service.Allowed, c.Peer.Name, c.Peer.Allowed, strings.Join(found, ", and "))
 }
+
+func (c *Comparison) cite() string { return Cite(c.Owner, c.Rule) }
 
 // compare sets a miss beside the flow that the rules judged.
 func compare(m *policy.Model, e *policy.Evaluator, q policy.Query, miss policy.Miss) *Comparison {

@@ -123,7 +123,7 @@ func (r Ruling) Finding() string {
 		return "is not asked: an earlier layer has decided"
 	case r.Rule != nil:
 		verb := [...]string{policy.Allow: "allows it", policy.Deny: "denies it", policy.Pass: "passes it on"}[r.Action]
-		return "rule " + RuleName(r.Rule) + " " + verb
+		return Cite(r.By[0], r.Rule) + " " + verb
 	case r.Action == policy.Pass:
 		return "no rule matches, so it goes on"
 	case r.Allowed():
@@ -131,9 +131,9 @@ func (r Ruling) Finding() string {
 	case r.Closest == nil:
 		return fmt.Sprintf("has no %s rule that allows anything", r.Direction)
 	case len(r.By) > 1:
-		return fmt.Sprintf("no rule matches. Closest is rule %d of %s:", r.Closest.Rule.Number, r.Closest.Owner.Name)
+		return fmt.Sprintf("no rule matches. Closest is %s of %s:", r.Closest.cite(), r.Closest.Owner.Name)
 	}
-	return fmt.Sprintf("no rule matches. Closest is rule %d:", r.Closest.Rule.Number)
+	return fmt.Sprintf("no rule matches. Closest is %s:", r.Closest.cite())
 }
 
 // Remarks are the sentences that a finding leaves unsaid.
@@ -168,6 +168,11 @@ func (r Ruling) Advice() string {
 		return ""
 	}
 	return event.TierAdvice(r.Layer, r.Direction)
+}
+
+// Cite names a rule of an object: "rule 0 (no-ssh)" or "statement 2".
+func Cite(owner policy.Ref, rule *policy.Rule) string {
+	return owner.Kind.RuleWord() + " " + RuleName(rule)
 }
 
 // RuleName is a rule's number, with its name if it has one: "0" or "0 (no-ssh)".

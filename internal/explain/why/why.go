@@ -3,6 +3,7 @@
 package why
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -28,13 +29,17 @@ func Rejudge(m *policy.Model, e *nodev1.Event) (Answer, bool) {
 	return ask(m, flow.Of(e), dir, event.ReasonOf(e).Kind == event.Revoke, true)
 }
 
-// Pods names the Pods that a model needs to explain an event. It returns none,
-// which asks for all, if an address had no owner: any Pod may have it by now.
-func Pods(e *nodev1.Event) []string {
-	if e.GetSrcPod() == "" || e.GetDstPod() == "" {
-		return nil
+// Pods names the Pods and Externals that a model needs to explain an event. It returns none,
+// which asks for all, if an address had no owner: any of them may have it by now.
+func Pods(e *nodev1.Event) (names []string) {
+	f := flow.OfPacket(e)
+	for _, end := range []flow.End{f.From, f.To} {
+		if _, external := policy.ExternalRef(end.Name); end.Pod == "" && !external {
+			return nil
+		}
+		names = append(names, cmp.Or(string(end.Pod), end.Name))
 	}
-	return []string{e.GetSrcPod(), e.GetDstPod()}
+	return names
 }
 
 // Closest says, in text that is safe for a terminal, which rule came nearest to

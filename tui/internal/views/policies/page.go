@@ -251,7 +251,7 @@ func (s step) source(width int) []screen.Line {
 	}
 	switch {
 	case s.rule != nil:
-		return append([]screen.Line{screen.Phrase(screen.Strong, where+" rule "+why.RuleName(s.rule))}, screen.Wrap(screen.Plain, s.rule.Text, width)...)
+		return append([]screen.Line{screen.Phrase(screen.Strong, where+" "+why.Cite(s.owners[0], s.rule))}, screen.Wrap(screen.Plain, s.rule.Text, width)...)
 	case s.audit != "" && s.action == fail:
 		return screen.Wrap(screen.Warn, where+" would fail closed once enforced: "+s.remark+".", width)
 	case s.audit != "" && s.action == deny:
