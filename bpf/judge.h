@@ -18,7 +18,7 @@ static __always_inline bool is_beyond_vpc(const struct packet *p)
 	return p->self.overlay && (1 << PEER_OWN_NODE | 1 << PEER_BACKEND | 1 << PEER_OUTSIDE) >> p->visit.real.kind & 1;
 }
 
-/* Looks up the Pod at the other end of a flow. Call it before judge. */
+/* Looks up the Pod or external peer at the other end of a flow. Call it before judge. */
 __global int identify_peer(struct packet *p, const struct flow *flow)
 {
 	const struct member *member;
@@ -112,7 +112,7 @@ static __always_inline bool aim(struct packet *p, const struct stance *layers, b
 		/* The list's name says why it is missing. */
 		decide(p, REASON_NETPOL_DROP, p->service.list, RULE_NO_BACKENDS);
 		return false;
-	} else if ((layers->admin | layers->baseline) && !p->peer.pod_id && !p->self.overlay) {
+	} else if ((layers->admin | layers->baseline) && p->visit.peer_unknown && !p->self.overlay) {
 		q->class_id = class_of_unknown(&q->peer);
 	}
 	return true;

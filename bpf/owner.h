@@ -7,7 +7,7 @@
 
 #include "address.h"
 
-/* Returns the Pod at an address, or NULL. */
+/* Returns the Pod or external peer at an address, or NULL. */
 static __noinline const struct member *member_at(vpc_id_t vpc, const struct address *addr)
 {
 	if (is_ipv4(*addr))

@@ -175,6 +175,7 @@ static __always_inline bool is_special(ipv4_t addr)
 __global bool may_leave(const struct packet *p, const struct ct_key *flow)
 {
 	const leads_out_t *leads_out;
+	const struct member *member;
 	struct address addr;
 	struct exit_key key;
 
@@ -185,7 +186,8 @@ __global bool may_leave(const struct packet *p, const struct ct_key *flow)
 	if (!leads_out || !*leads_out || is_special(key.addr))
 		return false;
 	addr = address_of(key.addr);
-	return !member_at(DEFAULT_VPC, &addr) && !pod_range_at(&addr) && !node_at(&addr) && !may_be_missing_service(addr) &&
+	member = member_at(DEFAULT_VPC, &addr);
+	return !(member && member->pod_id) && !pod_range_at(&addr) && !node_at(&addr) && !may_be_missing_service(addr) &&
 	       !service_at(&addr, 0, 0) && !service_at(&addr, flow->dport, flow->proto);
 }
 

@@ -274,6 +274,7 @@ struct route {
 
 struct member {
 	class_id_t class_id;
+	/* Zero for a machine, or a Pod of another cluster. */
 	pod_id_t pod_id;
 	__u32 _pad;
 };

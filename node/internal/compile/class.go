@@ -2,6 +2,7 @@ package compile
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"slices"
 
@@ -89,17 +90,20 @@ type term struct {
 // A class stays correct when one of its selectors goes out of use, so peers are
 // classed again only for a new selector or port name.
 type Classifier struct {
-	// terms goes by the one namespace that a selector looks into, or else by "".
-	terms map[string]map[string]*term
+	// terms goes by the selectors' keys.
+	terms map[string]*term
 	ports map[PortName]int
+	// index numbers the terms by their place in keys. It is nil after they have changed.
+	index *policy.SelectorIndex
+	keys  []string
 
 	newSelectors []*policy.PodSelector
-	newPorts     map[PortName]bool
+	newPorts     map[string]bool
 }
 
-// NewClassifier returns a classifier that knows no set.
+// NewClassifier returns a classifier that knows no set. Use it with one model only.
 func NewClassifier() *Classifier {
-	return &Classifier{terms: map[string]map[string]*term{}, ports: map[PortName]int{}, newPorts: map[PortName]bool{}}
+	return &Classifier{terms: map[string]*term{}, ports: map[PortName]int{}, newPorts: map[string]bool{}}
 }
 
 // onlyNamespace returns the one namespace that a selector can match, or "".
@@ -118,33 +122,25 @@ func onlyNamespace(s *policy.PodSelector) string {
 // Add registers the selectors and port names of a set.
 func (v *Classifier) Add(set *Set) {
 	for key, selector := range set.selectors {
-		namespace := onlyNamespace(selector)
-		if v.terms[namespace] == nil {
-			v.terms[namespace] = map[string]*term{}
-		}
-		if v.terms[namespace][key] == nil {
-			v.terms[namespace][key] = &term{selector: selector}
+		if v.terms[key] == nil {
+			v.terms[key], v.index = &term{selector: selector}, nil
 			v.newSelectors = append(v.newSelectors, selector)
 		}
-		v.terms[namespace][key].uses++
+		v.terms[key].uses++
 	}
 	for name := range set.byPortName {
 		if v.ports[name]++; v.ports[name] == 1 {
-			v.newPorts[name] = true
+			v.newPorts[name.Name] = true
 		}
 	}
 }
 
 // Remove undoes Add.
 func (v *Classifier) Remove(set *Set) {
-	for key, selector := range set.selectors {
-		namespace := onlyNamespace(selector)
-		terms := v.terms[namespace]
-		if terms[key].uses--; terms[key].uses == 0 {
-			delete(terms, key)
-		}
-		if len(terms) == 0 {
-			delete(v.terms, namespace)
+	for key := range set.selectors {
+		if v.terms[key].uses--; v.terms[key].uses == 0 {
+			delete(v.terms, key)
+			v.index = nil
 		}
 	}
 	for name := range set.byPortName {
@@ -154,46 +150,55 @@ func (v *Classifier) Remove(set *Set) {
 	}
 }
 
-// TakeAffected returns the Pods that match a selector or port name added since the last call.
-func (v *Classifier) TakeAffected(m *policy.Model, index *LabelIndex) []*policy.Pod {
-	var pods []*policy.Pod
-	for _, selector := range v.newSelectors {
-		for name := range index.searchFor(m, selector) {
-			if !m.SelectsNamespace(selector, name) {
-				continue
+// TakeAffected yields the Pods and Externals that match a selector or port name added since the last call.
+func (v *Classifier) TakeAffected(m *policy.Model, index *LabelIndex) iter.Seq[policy.Object] {
+	selectors, ports := v.newSelectors, v.newPorts
+	v.newSelectors, v.newPorts = nil, map[string]bool{}
+	return func(yield func(policy.Object) bool) {
+		namespaces := map[string]bool{}
+		for _, selector := range selectors {
+			for name := range index.searchFor(m, selector) {
+				namespaces[name] = true
 			}
+		}
+		for port := range ports {
+			for _, count := range index.with(trait{port: port}) {
+				namespaces[count.namespace] = true
+			}
+		}
+		added := m.NewSelectorIndex(selectors)
+		affects := func(peer policy.Identity) bool {
+			return len(added.Selecting(peer)) > 0 || slices.ContainsFunc(peer.Ports, func(p policy.NamedPort) bool { return ports[p.Name] })
+		}
+		for name := range namespaces {
 			for _, pod := range m.PodsIn[name] {
-				if m.Selects(selector, pod.Identity()) {
-					pods = append(pods, pod)
+				if affects(pod.Identity()) && !yield(pod) {
+					return
+				}
+			}
+			for _, x := range m.Externals[name] {
+				if affects(x.Identity()) && !yield(x) {
+					return
 				}
 			}
 		}
 	}
-	for port := range v.newPorts {
-		for _, count := range index.with(trait{port: port.Name}) {
-			for _, pod := range m.PodsIn[count.namespace] {
-				if slices.ContainsFunc(pod.Identity().Ports, func(p policy.NamedPort) bool { return p.Name == port.Name }) {
-					pods = append(pods, pod)
-				}
-			}
-		}
-	}
-	v.newSelectors = nil
-	clear(v.newPorts)
-	return pods
 }
 
 // ClassOf returns a peer's class, or nil when only its address can match.
 func (v *Classifier) ClassOf(m *policy.Model, peer policy.Identity) *Class {
-	c := &Class{groups: peer.Groups}
-	for _, namespace := range []string{"", peer.Namespace} {
-		for key, t := range v.terms[namespace] {
-			if m.Selects(t.selector, peer) {
-				c.selectors = append(c.selectors, key)
-			}
+	if v.index == nil {
+		v.keys = slices.Sorted(maps.Keys(v.terms))
+		selectors := make([]*policy.PodSelector, len(v.keys))
+		for i, key := range v.keys {
+			selectors[i] = v.terms[key].selector
 		}
+		v.index = m.NewSelectorIndex(selectors)
 	}
-	slices.Sort(c.selectors)
+	c := &Class{groups: peer.Groups}
+	for _, i := range v.index.Selecting(peer) {
+		c.selectors = append(c.selectors, v.keys[i])
+	}
 	for _, port := range peer.Ports {
 		if names := namesOf(port); v.ports[names[0]]+v.ports[names[1]] > 0 {
 			c.ports = append(c.ports, port)

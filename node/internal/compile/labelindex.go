@@ -50,6 +50,13 @@ func (x *LabelIndex) Count(peer policy.Identity, delta int) {
 	}
 }
 
+// CountExternal is Count for an External, which it files under the namespace of its Ref.
+func (x *LabelIndex) CountExternal(external *policy.External, delta int) {
+	peer := external.Identity()
+	peer.Namespace = external.Ref().Namespace
+	x.Count(peer, delta)
+}
+
 func (x *LabelIndex) count(t trait, namespace string, delta int) {
 	hash := maphash.Comparable(x.seed, t)
 	counts := x.counts[hash]
@@ -68,13 +75,26 @@ func (x *LabelIndex) count(t trait, namespace string, delta int) {
 
 func (x *LabelIndex) with(t trait) []namespaceCount { return x.counts[maphash.Comparable(x.seed, t)] }
 
-// searchFor yields every namespace in which a selector may match a Pod, some
-// perhaps twice. It goes by the rarest label that the selector demands.
+// searchFor yields every namespace in which a selector may match a Pod or an External, some perhaps twice.
 func (x *LabelIndex) searchFor(m *policy.Model, s *policy.PodSelector) iter.Seq[string] {
-	if name := onlyNamespace(s); name != "" {
+	remote := s.NamesCluster()
+	if name := onlyNamespace(s); name != "" && !remote {
 		return slices.Values([]string{name})
 	}
-	namespaces, fewest := maps.Keys(m.PodsIn), len(m.PodsIn)
+	return func(yield func(string) bool) {
+		for _, name := range x.withRarest(m, s) {
+			// A remote Pod's namespace has labels that the model's Namespaces do not tell.
+			if (remote && m.Externals[name] != nil || !remote && m.SelectsNamespace(s, name)) && !yield(name) {
+				return
+			}
+		}
+	}
+}
+
+// withRarest returns the namespaces that have the rarest label which a selector demands, or else all.
+func (x *LabelIndex) withRarest(m *policy.Model, s *policy.PodSelector) (namespaces []string) {
+	var rarest []namespaceCount
+	demands := false
 	requirements, _ := s.Pods.Requirements()
 	for _, r := range requirements {
 		var counts []namespaceCount
@@ -88,19 +108,15 @@ func (x *LabelIndex) searchFor(m *policy.Model, s *policy.PodSelector) iter.Seq[
 		default:
 			continue
 		}
-		if len(counts) < fewest {
-			namespaces, fewest = namespacesOf(counts), len(counts)
+		if !demands || len(counts) < len(rarest) {
+			rarest, demands = counts, true
 		}
+	}
+	if !demands {
+		return slices.AppendSeq(slices.Collect(maps.Keys(m.PodsIn)), maps.Keys(m.Externals))
+	}
+	for _, count := range rarest {
+		namespaces = append(namespaces, count.namespace)
 	}
 	return namespaces
-}
-
-func namespacesOf(counts []namespaceCount) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		for _, h := range counts {
-			if !yield(h.namespace) {
-				return
-			}
-		}
-	}
 }

@@ -25,6 +25,7 @@ func (s *round) bind(links []veth.Link) {
 			ep.Name = ep.Pod.Name
 			bound[ep.Name] = true
 			ep.Translates = s.overlayOf(ep) != nil && s.model.Translates(ep.Pod)
+			ep.tenantAudit = s.model.TenantAudit(ep.Pod) != nil
 			for _, dir := range policy.Directions() {
 				ep.Stances[dir] = s.compiler.Stance(s.model, ep.Pod, dir, s.model.Layers(ep.Pod, dir))
 				ep.Audits[dir] = s.compiler.Stance(s.model, ep.Pod, dir, s.model.IntendedLayers(ep.Pod, dir)).Beyond(ep.Stances[dir])

@@ -98,12 +98,10 @@ func (d *dual[K, K4, V]) offer(key K, value V) error {
 	return d.v6.offer(key, value)
 }
 
-// displace makes room for a key as table.displace does.
-func (d *dual[K, K4, V]) displace(key K, lesser V) error {
-	if key4, ok := d.narrow(key); ok {
-		return d.v4.displace(key4, lesser)
-	}
-	return d.v6.displace(key, lesser)
+func (d *dual[K, K4, V]) promote(lesser func(V) bool) (bool, error) {
+	changed4, err4 := d.v4.promote(lesser)
+	changed6, err6 := d.v6.promote(lesser)
+	return changed4 || changed6, errors.Join(err4, err6)
 }
 
 func (d *dual[K, K4, V]) remove(key K) error {

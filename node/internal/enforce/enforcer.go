@@ -81,9 +81,11 @@ type Enforcer struct {
 	staleAddrs map[bpf.VpcAddress]compile.ClassID
 	// transitional holds the addresses that have a transitional class.
 	transitional []bpf.VpcAddress
-	departures   sweep.Departures
-	allStale     bool
-	mustBump     bool
+	// movedCIDRs holds the podCIDRs that have come or gone.
+	movedCIDRs []netip.Prefix
+	departures sweep.Departures
+	allStale   bool
+	mustBump   bool
 	// podArrived is set when a local Pod is new or has a new address.
 	podArrived bool
 	// version is the next State's Version.
@@ -94,6 +96,8 @@ type Enforcer struct {
 	rules    *ruleStore
 	// classSizes counts the entries of members by class.
 	classSizes map[compile.ClassID]int
+	// conflicts holds, in order, the addresses that Externals claim and none owns.
+	conflicts []bpf.Address
 
 	config    table[uint32, bpf.Config]
 	endpoints table[uint32, bpf.Endpoint]
@@ -229,7 +233,8 @@ func (e *Enforcer) edit(ref policy.Ref, change func()) {
 		return
 	}
 	e.version++
-	if e.State().Synced && !onlyStateDiffers(before, after) {
+	// A RemoteCluster only tells how current its Pods are.
+	if e.State().Synced && ref.Kind != policy.KindRemoteCluster && !onlyStateDiffers(before, after) {
 		e.edits = append(e.edits, epoch.Edit{Ref: ref, Before: before, After: after, Manager: e.managers[ref]})
 	}
 
@@ -243,6 +248,7 @@ func (e *Enforcer) edit(ref policy.Ref, change func()) {
 	e.touch(after, +1)
 	if !slices.Equal(podCIDRs(before), podCIDRs(after)) {
 		e.ranges.current = false
+		e.movedCIDRs = append(append(e.movedCIDRs, podCIDRs(before)...), podCIDRs(after)...)
 	}
 	if ref.Kind == policy.KindNode && tunnelAddr(before) != tunnelAddr(after) {
 		for _, pod := range e.nodes.routed[ref.Name] {
@@ -272,12 +278,19 @@ func (e *Enforcer) touch(object policy.Object, delta int) {
 		e.markBackend(o)
 		e.labels.Count(o.Identity(), delta)
 		e.nodes.countPod(o, delta)
+	case *policy.External:
+		e.markExternal(o)
+		e.labels.CountExternal(o, delta)
 	case *policy.Namespace:
+		for _, x := range e.model.Externals[o.Name] {
+			e.markExternal(x)
+		}
 		for _, pod := range e.model.PodsIn[o.Name] {
 			e.markStale(pod)
 		}
 	case *policy.Service:
 		e.services.markStale(o)
+		e.markClaimed(o.Addresses())
 		e.vpcServices.count(o, delta)
 		e.cfg.Names.CountService(o, delta)
 	case *policy.EndpointSlice:
@@ -286,6 +299,7 @@ func (e *Enforcer) touch(object policy.Object, delta int) {
 		}
 	case *policy.Node:
 		e.nodes.countNode(o, delta)
+		e.markClaimed(slices.Concat(o.Addresses, o.StatusAddresses))
 		e.compiler.ForgetNode(o)
 		e.cfg.Names.CountNode(o, o.Name == e.cfg.Node, delta)
 	case *policy.Vpc, *policy.Subnet:

@@ -65,10 +65,6 @@ func (s *round) writeNodeAddrs() {
 		}
 		var err error
 		if s.nodes.claims[addr] > 0 {
-			if own != 0 {
-				// All of the node's Pods depend on its own addresses, so another node's has to wait.
-				s.retryOn(s.nodeAddrs.displace(key, 0))
-			}
 			err = s.nodeAddrs.offer(key, own)
 		} else {
 			// In a Pod range, the address is now that of an awaited Pod.
@@ -78,4 +74,7 @@ func (s *round) writeNodeAddrs() {
 		}
 		s.retryOn(err)
 	}
+	// All of the node's Pods depend on its own addresses, so another node's has to wait.
+	_, err := s.nodeAddrs.promote(func(own uint8) bool { return own == 0 })
+	s.retryOn(err)
 }

@@ -138,9 +138,12 @@ func (s *round) exitLimit() int { return s.exits.capacity / 2 }
 // guardGap returns the name of a map that lacks some of the cluster's addresses, or "".
 // The programs keep a way out from leading to those that they find in these maps.
 func (s *round) guardGap() string {
+	for _, member := range s.members.v4.waiting {
+		if !isExternal(member) {
+			return s.members.v4.name
+		}
+	}
 	switch {
-	case len(s.members.v4.waiting) > 0:
-		return s.members.v4.name
 	case len(s.nodeAddrs.v4.waiting) > 0:
 		return s.nodeAddrs.v4.name
 	case len(s.ranges.waiting) > 0:

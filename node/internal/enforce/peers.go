@@ -18,7 +18,7 @@ import (
 // and Vpc default knows its Pods by their leased addresses.
 func (e *Enforcer) markStale(pod *policy.Pod) {
 	if leased := pod.Leased(); leased.IsValid() {
-		e.staleAddrs[bpf.VpcAddress{VpcId: defaultVpcID, Addr: bpf.AddressOf(leased)}] = 0
+		e.staleAddrs[inDefaultVpc(leased)] = 0
 	}
 	vpc := e.model.VpcOf(pod)
 	for _, addr := range pod.Addresses {
@@ -34,23 +34,35 @@ func (s *round) retryOn(err error) {
 	s.retry = s.retry || err != nil
 }
 
-// classify finds the class of each address that changed, ahead of writeMembers.
-func (s *round) classify() {
-	for _, pod := range s.rules.classifier.TakeAffected(s.model, s.labels) {
+// markAffected has the round look at the peers that its new rules can tell apart, or at all if everything is stale.
+func (s *round) markAffected() {
+	affected := s.rules.classifier.TakeAffected(s.model, s.labels)
+	s.markExternals()
+	if !s.allStale {
+		for object := range affected {
+			switch peer := object.(type) {
+			case *policy.Pod:
+				s.markStale(peer)
+			case *policy.External:
+				s.markExternal(peer)
+			}
+		}
+		return
+	}
+	for _, pod := range s.model.Pods {
 		s.markStale(pod)
 	}
-	if s.allStale {
-		for _, pod := range s.model.Pods {
-			s.markStale(pod)
-		}
-		for key := range s.members.keys() {
-			s.staleAddrs[key] = 0
-		}
-		for key := range s.routes.keys() {
-			s.staleAddrs[widenVpcAddr(key)] = 0
-		}
+	for key := range s.members.keys() {
+		s.staleAddrs[key] = 0
 	}
+	for key := range s.routes.keys() {
+		s.staleAddrs[widenVpcAddr(key)] = 0
+	}
+}
 
+// classify finds the class of each address that changed, ahead of writeMembers.
+func (s *round) classify() {
+	s.markAffected()
 	// The old sets are out of use by now, so their peers return to their plain classes.
 	for _, key := range s.transitional {
 		s.staleAddrs[key] = 0
@@ -67,13 +79,9 @@ func (s *round) classify() {
 	for key, pod := range s.stalePods() {
 		old, known := s.members.wanted(key)
 		s.classGrowth[compile.ClassID(old.ClassId)]--
-		if pod == nil {
+		peer, owned := s.identityAt(key, pod)
+		if !owned {
 			continue
-		}
-		peer := pod.Identity()
-		if key.VpcId == defaultVpcID && !s.isChained(pod) {
-			// A group has members only in its own Vpc.
-			peer.Groups = nil
 		}
 		class := s.rules.classifier.ClassOf(s.model, peer)
 		if inherited != nil {
@@ -85,7 +93,7 @@ func (s *round) classify() {
 			if s.retryOn(err); next != class {
 				class, s.transitional = next, append(s.transitional, key)
 			}
-		} else if len(leaving) > 0 && old.PodId == compile.PodID(pod) {
+		} else if len(leaving) > 0 && known && old.PodId == memberID(pod) {
 			if next := class.Bridging(s.rules.class(compile.ClassID(old.ClassId)), leaving); next != class {
 				class, s.transitional = next, append(s.transitional, key)
 			}
@@ -96,6 +104,29 @@ func (s *round) classify() {
 			s.classGrowth[class.ID]++
 		}
 	}
+}
+
+// identityAt returns what rules see of an address's Pod, or of its External if pod is nil.
+func (s *round) identityAt(key bpf.VpcAddress, pod *policy.Pod) (peer policy.Identity, owned bool) {
+	if pod != nil {
+		if peer = pod.Identity(); key.VpcId == defaultVpcID && !s.isChained(pod) {
+			// A group has members only in its own Vpc.
+			peer.Groups = nil
+		}
+		return peer, true
+	}
+	if x := s.externalAt(key); x != nil {
+		return x.Identity(), true
+	}
+	return peer, false
+}
+
+// memberID returns the pod_id of a member, which is zero if it is no Pod.
+func memberID(pod *policy.Pod) uint32 {
+	if pod == nil {
+		return 0
+	}
+	return compile.PodID(pod)
 }
 
 // leavingSets returns the tiers' sets that the round takes out of use. One label of a Namespace can
@@ -135,6 +166,11 @@ func (s *round) writeMembers() {
 			s.noteMember(key, old, pod != nil && oldName != "" && oldName != string(pod.Name))
 		}
 	}
+	// The cluster's own Pods come before Externals.
+	promoted, err := s.members.promote(isExternal)
+	s.mustBump = s.mustBump || promoted
+	s.retryOn(err)
+	s.reportConflicts()
 }
 
 // noteMember decides what a rewritten member means for open flows. Those of a Pod
@@ -169,7 +205,7 @@ func (s *round) writeRoutes() {
 	s.staleAddrs, s.allStale = map[bpf.VpcAddress]compile.ClassID{}, s.retry
 }
 
-// stalePods yields each stale address with its owner, which is nil if it has none.
+// stalePods yields each stale address with its Pod, which is nil if it has none.
 func (s *round) stalePods() iter.Seq2[bpf.VpcAddress, *policy.Pod] {
 	vpcs := map[uint32]*policy.Vpc{}
 	for _, vpc := range s.model.Vpcs {
@@ -186,12 +222,16 @@ func (s *round) stalePods() iter.Seq2[bpf.VpcAddress, *policy.Pod] {
 
 func (s *round) writeMember(key bpf.VpcAddress, pod *policy.Pod) error {
 	s.cfg.Names.SetPod(key.VpcId, key.Addr.Addr(), pod, time.Now())
+	external := s.externalAt(key)
+	if key.VpcId == defaultVpcID {
+		s.noteExternal(key.Addr, external)
+	}
 	s.countMember(key, -1)
 	defer s.countMember(key, +1)
-	if pod == nil {
+	if pod == nil && external == nil {
 		return s.members.remove(key)
 	}
-	return s.members.offer(key, bpf.Member{PodId: compile.PodID(pod), ClassId: uint64(s.staleAddrs[key])})
+	return s.members.offer(key, bpf.Member{PodId: memberID(pod), ClassId: uint64(s.staleAddrs[key])})
 }
 
 func (s *round) countMember(key bpf.VpcAddress, delta int) {

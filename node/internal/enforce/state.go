@@ -76,27 +76,26 @@ type Endpoint struct {
 
 	// netfilterNext is set when after_nat judges those flows.
 	netfilterNext bool
+	// tenantAudit is set when the label of the Pod or its Namespace audits the NetworkPolicy layer.
+	tenantAudit bool
 }
 
 // Audited returns the objects that apply to the Pod and are not enforced for it.
 func (ep *Endpoint) Audited() []policy.Ref {
-	owners := func(pairs ...[2]compile.Stance) (refs []policy.Ref) {
-		for _, stances := range pairs {
-			for _, layer := range slices.Concat(stances[0].Layers, stances[1].Layers) {
-				// NetworkPolicy defers only under a tenant's audit label, and then drops nothing.
-				if layer.Kind != policy.LayerNetworkPolicy || !layer.Defers {
-					refs = append(refs, layer.Owners...)
-				}
-			}
+	owners := func(layers []*compile.Layer) (refs []policy.Ref) {
+		for _, layer := range layers {
+			refs = append(refs, layer.Owners...)
 		}
 		slices.SortFunc(refs, policy.Ref.Compare)
 		return slices.Compact(refs)
 	}
+	layers, audited := slices.Concat(ep.Stances[0].Layers, ep.Stances[1].Layers), slices.Concat(ep.Audits[0].Layers, ep.Audits[1].Layers)
 	if ep.Bypassed {
-		return owners(ep.Stances, ep.Audits)
+		return owners(slices.Concat(layers, audited))
 	}
-	enforced := owners(ep.Stances)
-	return slices.DeleteFunc(owners(ep.Audits), func(ref policy.Ref) bool { return slices.Contains(enforced, ref) })
+	// Under a tenant's audit label the NetworkPolicy layer may stay, and then drops nothing.
+	enforced := owners(slices.DeleteFunc(layers, func(l *compile.Layer) bool { return ep.tenantAudit && l.Kind == policy.LayerNetworkPolicy }))
+	return slices.DeleteFunc(owners(audited), func(ref policy.Ref) bool { return slices.Contains(enforced, ref) })
 }
 
 // Problem is an object that is not enforced as it was written.

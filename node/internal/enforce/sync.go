@@ -182,7 +182,7 @@ func (s *round) relevantEdits() []epoch.Edit {
 	}
 	return slices.DeleteFunc(slices.Clone(s.edits), func(edit epoch.Edit) bool {
 		switch edit.Ref.Kind {
-		case policy.KindNetworkACL, policy.KindNetworkPolicy,
+		case policy.KindNetworkACL, policy.KindNetworkPolicy, policy.KindAccessControlPolicy,
 			policy.KindClusterNetworkPolicy, policy.KindAdminNetworkPolicy, policy.KindBaselineAdminNetworkPolicy:
 			return !owners[edit.Ref]
 		case policy.KindSecurityGroup:
@@ -190,24 +190,41 @@ func (s *round) relevantEdits() []epoch.Edit {
 			return !owners[edit.Ref] && edit.Before != nil && edit.After != nil
 		case policy.KindNode:
 			return edit.Ref.Name != s.cfg.Node && !s.nodeMatters(edit)
-		case policy.KindPod:
-			return edit.Attached == "" && !s.podMatters(edit.Before) && !s.podMatters(edit.After)
+		case policy.KindPod, policy.KindExternalWorkload, policy.KindRemotePod:
+			return edit.Attached == "" && !s.peerMatters(edit.Before) && !s.peerMatters(edit.After)
 		default:
 			return false
 		}
 	})
 }
 
-// nodeMatters reports whether an edit of another node has changed the Pod ranges, or is of a peer that a rule selects.
+// nodeMatters reports whether an edit of another node has changed the Pod ranges or an External's right
+// to an address, or is of a peer that a rule selects.
 func (s *round) nodeMatters(edit epoch.Edit) bool {
 	before, _ := edit.Before.(*policy.Node)
 	after, _ := edit.After.(*policy.Node)
+	for addr := range s.reclassed {
+		if len(s.model.ExternalsAt(addr)) > 0 && nodeClaims(before, addr) != nodeClaims(after, addr) {
+			return true
+		}
+	}
 	return s.rangesChanged && !slices.Equal(podCIDRs(edit.Before), podCIDRs(edit.After)) ||
 		s.next.hasSet(func(set *compile.Set) bool { return set.SelectsNode(before) || set.SelectsNode(after) })
 }
 
-// podMatters reports whether a version of a Pod is local, or a peer that a rule selects.
-func (s *round) podMatters(object policy.Object) bool {
-	pod, ok := object.(*policy.Pod)
-	return ok && (pod.Node == s.cfg.Node || s.reclassed[pod.Leased()] || slices.ContainsFunc(pod.Addresses, func(a netip.Addr) bool { return s.reclassed[a] }))
+// nodeClaims reports whether a node, which may be nil, has an address or may give it to a Pod.
+func nodeClaims(node *policy.Node, addr netip.Addr) bool {
+	return node != nil && (slices.Contains(node.Addresses, addr) || slices.Contains(node.StatusAddresses, addr) || holds(node.PodCIDRs, addr))
+}
+
+// peerMatters reports whether a version of a Pod or an External is local, or a peer that a rule selects.
+func (s *round) peerMatters(object policy.Object) bool {
+	reclassed := func(addr netip.Addr) bool { return s.reclassed[addr] }
+	switch peer := object.(type) {
+	case *policy.Pod:
+		return peer.Node == s.cfg.Node || reclassed(peer.Leased()) || slices.ContainsFunc(peer.Addresses, reclassed)
+	case *policy.External:
+		return slices.ContainsFunc(peer.Addresses, reclassed)
+	}
+	return false
 }

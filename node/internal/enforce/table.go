@@ -74,19 +74,30 @@ func (t *table[K, V]) offer(key K, value V) error {
 	return err
 }
 
-// displace makes room for a key that does not fit, by having an entry with the value lesser wait.
-func (t *table[K, V]) displace(key K, lesser V) error {
-	if t.fits(key) {
-		return nil
-	}
-	for other, value := range t.entries {
-		if value == lesser {
-			err := t.remove(other)
-			t.waiting[other] = value
-			return err
+// promote writes the waiting entries that are not lesser, into free room or in the place
+// of lesser ones, which then wait. It reports whether that changed the map.
+func (t *table[K, V]) promote(lesser func(V) bool) (changed bool, err error) {
+	var greater []K
+	for key, value := range t.waiting {
+		if !lesser(value) {
+			greater = append(greater, key)
 		}
 	}
-	return nil
+	for key, value := range t.entries {
+		if len(greater) == 0 || len(t.entries)+len(greater) <= t.capacity {
+			break
+		}
+		if lesser(value) {
+			if err := t.remove(key); err != nil {
+				return changed, err
+			}
+			t.waiting[key], changed = value, true
+		}
+	}
+	for _, key := range greater {
+		changed, err = changed || t.fits(key), errors.Join(err, t.offer(key, t.waiting[key]))
+	}
+	return changed, err
 }
 
 // fill writes the waiting entries for which there is room by now.

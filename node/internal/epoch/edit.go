@@ -43,7 +43,7 @@ func (e Edit) isChurn() bool {
 		after, ok := e.After.(*policy.Node)
 		return ok && before.Audit == after.Audit
 	}
-	return len(e.scopeDiff()) == 0 && slices.Contains([]policy.Kind{policy.KindPod, policy.KindNamespace, policy.KindService, policy.KindEndpointSlice}, e.Ref.Kind)
+	return len(e.scopeDiff()) == 0 && slices.Contains([]policy.Kind{policy.KindPod, policy.KindRemotePod, policy.KindNamespace, policy.KindService, policy.KindEndpointSlice}, e.Ref.Kind)
 }
 
 // describe fills in a bump's cause and changes.
@@ -111,6 +111,16 @@ func differences(before, after policy.Object, quote func([]string) []string) []s
 	case *policy.NetworkPolicy:
 		b := after.(*policy.NetworkPolicy)
 		return slices.Concat(fieldDiff("audit", a.Audit, b.Audit), fieldDiff("podSelector", a.Selector.String(), b.Selector.String()), rulesDiff(a.Rules, b.Rules, quote))
+	case *policy.AccessPolicy:
+		b := after.(*policy.AccessPolicy)
+		was, _ := policy.RulesOf(a)
+		is, _ := policy.RulesOf(b)
+		return slices.Concat(fieldDiff("audit", a.Audit, b.Audit), fieldDiff("isolate", a.Isolates, b.Isolates), rulesDiff(was, is, quote))
+	case *policy.External:
+		b := after.(*policy.External)
+		return slices.Concat(
+			listDiff("addresses", a.Addresses, b.Addresses, netip.Addr.String), listDiff("ports", a.Ports, b.Ports, portName),
+			labelsDiff(a.Labels, b.Labels), text.Names(labelsDiff(remoteLabels(a), remoteLabels(b)), func(diff string) string { return "namespace " + diff }))
 	case *policy.Vpc:
 		b := after.(*policy.Vpc)
 		return slices.Concat(fieldDiff("enforceSecurityGroups", a.EnforceSecurityGroups, b.EnforceSecurityGroups), fieldDiff("service.consume", a.Services, b.Services))
@@ -130,10 +140,18 @@ func differences(before, after policy.Object, quote func([]string) []string) []s
 		b := after.(*policy.Pod)
 		return slices.Concat(
 			fieldDiff("groups", strings.Join(a.Groups, ","), strings.Join(b.Groups, ",")),
-			fieldDiff("address", addressList(a), addressList(b)), fieldDiff("node", a.Node, b.Node),
+			fieldDiff("address", addressList(a.Addresses), addressList(b.Addresses)), fieldDiff("node", a.Node, b.Node),
 			listDiff("leased address", leaseOf(a), leaseOf(b), netip.Addr.String), labelsDiff(a.Labels, b.Labels))
 	}
 	return nil
+}
+
+// remoteLabels returns those of a remote Pod's namespace, and nil for a machine.
+func remoteLabels(x *policy.External) map[string]string {
+	if x.Remote == nil {
+		return nil
+	}
+	return x.Remote.Labels
 }
 
 // withoutAudit returns a Node's labels but for the one that is reported as a field.
@@ -146,8 +164,8 @@ func withoutAudit(all map[string]string) map[string]string {
 // tierName returns a policy's tier as its spec has it.
 func tierName(p *policy.ClusterPolicy) string { return strings.TrimSuffix(p.Tier.Info().Name, " tier") }
 
-func addressList(pod *policy.Pod) string {
-	return strings.Join(text.Names(pod.Addresses, netip.Addr.String), ",")
+func addressList(addrs []netip.Addr) string {
+	return strings.Join(text.Names(addrs, netip.Addr.String), ",")
 }
 
 func leaseOf(pod *policy.Pod) []netip.Addr {
@@ -164,6 +182,10 @@ func contents(object policy.Object, sign string) (parts []string) {
 		parts = append(parts, "podSelector: "+cmp.Or(o.Selector.String(), "{}"))
 	case *policy.ClusterPolicy:
 		parts = append(parts, "tier: "+tierName(o), fmt.Sprint("priority: ", o.Priority), "subject: "+o.Subject.String())
+	case *policy.AccessPolicy:
+		parts = append(parts, fmt.Sprint("isolate: ", o.Isolates))
+	case *policy.External:
+		parts = append(parts, "addresses: "+addressList(o.Addresses), "labels: "+cmp.Or(labels.Set(o.Labels).String(), "none"))
 	case *policy.Subnet:
 		parts = append(parts, "cidr: "+o.CIDR.String(), "networkACL: "+cmp.Or(o.ACL, "none"))
 	case *policy.Vpc:

@@ -85,14 +85,14 @@ func (j *Journal) follows(object policy.Object) bool {
 		return o.Node == j.node
 	case *policy.Node:
 		return o.Name == j.node
-	case *policy.Service, *policy.EndpointSlice, nil:
+	case *policy.Service, *policy.EndpointSlice, *policy.External, *policy.RemoteCluster, nil:
 		return false
 	}
 	return true
 }
 
 // Note takes all edits of a round that began at a time, and among them the causes of its epoch, if it started one.
-// It keeps each edit of policy or of labels in full. Of the rest it keeps a few causes, without their objects.
+// It keeps each edit of policy or of labels in full. Of the rest it keeps a few causes, and only a machine's with its objects.
 func (j *Journal) Note(at time.Time, epoch uint32, all, causes []Edit) {
 	if j == nil {
 		return
@@ -116,6 +116,8 @@ func (j *Journal) Note(at time.Time, epoch uint32, all, causes []Edit) {
 		case j.inFull(e):
 		case e.relabels() || e.relabelsNode():
 			edits = append(edits, e.message())
+		case room > 0 && e.Ref.Kind == policy.KindExternalWorkload:
+			edits, room = append(edits, e.message()), room-1
 		case room > 0:
 			edits, room = append(edits, &nodev1.Edit{Cause: nodev1.Cause_CAUSE_PODS, Change: e.change()}), room-1
 		}
@@ -233,10 +235,14 @@ func (e Edit) named() Edit {
 	return e
 }
 
-// relabels reports whether the edit gives a Namespace other labels, or a Pod other labels or groups.
+// relabels reports whether the edit gives a Namespace or an External other labels, or a Pod other labels or groups.
 func (e Edit) relabels() bool {
 	if e.Before == nil || e.After == nil {
 		return false
+	}
+	if was, ok := e.Before.(*policy.External); ok {
+		is := e.After.(*policy.External)
+		return !maps.Equal(was.Labels, is.Labels) || !maps.Equal(remoteLabels(was), remoteLabels(is))
 	}
 	was, is := versions[policy.Pod](e)
 	return e.Ref.Kind == policy.KindNamespace || was.UID == is.UID && (!maps.Equal(was.Labels, is.Labels) || !slices.Equal(was.Groups, is.Groups))

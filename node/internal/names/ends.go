@@ -3,12 +3,13 @@ package names
 import (
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/trace"
 )
 
-// cluster indexes the Nodes and Services by their addresses.
+// cluster indexes the Nodes, Services and Externals by their addresses.
 type cluster struct {
 	// ownNode is this node, which its Pods reach at an address that several nodes have.
 	ownNode *node
@@ -17,11 +18,13 @@ type cluster struct {
 	gateways  index[netip.Addr, *node]
 	services  index[netip.Addr, *service]
 	nodePorts index[policy.NamedPort, *service]
+	// externals holds the name of the External that owns each address.
+	externals map[netip.Addr]string
 	// subnets holds the ranges of each Vpc, by its id.
 	subnets map[uint32][]netip.Prefix
 }
 
-// mayOwn reports whether an address can be a node's or a Service's. In an overlay, it must lie outside the Vpc's Subnets.
+// mayOwn reports whether an address can be a node's, a Service's or an External's. In an overlay, it must lie outside the Vpc's Subnets.
 func (c *cluster) mayOwn(key address) bool {
 	own := c.subnets[key.vpcID]
 	return key.vpcID == uint32(policy.DefaultVpcID) ||
@@ -84,6 +87,24 @@ func (d *Directory) CountService(s *policy.Service, delta int) {
 	d.cluster.nodePorts.countAll(s.NodePorts, named, delta)
 }
 
+// SetExternal gives an address of Vpc default to an External, or to none if owner is nil. The last owner's
+// name stays for a while, unless the address is disputed.
+func (d *Directory) SetExternal(addr netip.Addr, owner *policy.External, disputed bool, now time.Time) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	key, old := address{uint32(policy.DefaultVpcID), addr}, d.cluster.externals[addr]
+	delete(d.cluster.externals, addr)
+	switch {
+	case owner != nil:
+		d.cluster.externals[addr] = owner.String()
+		delete(d.departed, key)
+	case disputed && d.departed[key].value.Name != "":
+		delete(d.departed, key)
+	case !disputed && old != "":
+		d.departed[key] = noted[trace.End]{trace.End{Name: old}, now}
+	}
+}
+
 // Own returns the names of the Pod that an endpoint id was given to.
 func (d *Directory) Own(endpoint uint32) trace.End {
 	d.mu.RLock()
@@ -91,8 +112,8 @@ func (d *Directory) Own(endpoint uint32) trace.End {
 	return d.endpoints[endpoint].value
 }
 
-// Peer names an address as the Pod of an endpoint knows it: as a Pod, else as a node, else as
-// the Pod that has just left it, else by the DNS name that this Pod looked up. It allocates nothing.
+// Peer names an address as the Pod of an endpoint knows it: as a Pod, an External or a node, else as
+// the peer that has just left it, else by the DNS name that this Pod looked up. It allocates nothing.
 func (d *Directory) Peer(endpoint, vpcID uint32, addr netip.Addr) trace.End {
 	end := d.owner(address{vpcID, addr})
 	if end == (trace.End{}) && d.LookedUp != nil {
@@ -106,6 +127,9 @@ func (d *Directory) owner(key address) trace.End {
 	defer d.mu.RUnlock()
 	if pod := d.pods.at(key); pod != nil {
 		return endOf(pod)
+	}
+	if name := d.cluster.externals[key.addr]; name != "" && d.cluster.mayOwn(key) {
+		return trace.End{Name: name}
 	}
 	if n := d.cluster.nodeAt(key); n != nil {
 		return trace.End{Name: n.name}

@@ -102,7 +102,7 @@ func (d *Directory) Awaits(vpcID uint32, addr netip.Addr) bool {
 	key := address{vpcID, addr}
 	// An overlay Pod has its address before it starts.
 	return vpcID == uint32(policy.DefaultVpcID) && d.podRanges[rangeOf(key)] > 0 &&
-		d.pods.at(key) == nil && d.cluster.services[key.addr] == nil && d.cluster.nodeAt(key) == nil
+		d.pods.at(key) == nil && d.cluster.services[addr] == nil && d.cluster.externals[addr] == "" && d.cluster.nodeAt(key) == nil
 }
 
 // rangeOf returns the first address of an address's /16, or for IPv6 of its /48.

@@ -85,6 +85,7 @@ func New(epoch func() uint32) *Directory {
 		cluster: cluster{
 			nodes: index[netip.Addr, *node]{}, gateways: index[netip.Addr, *node]{},
 			services: index[netip.Addr, *service]{}, nodePorts: index[policy.NamedPort, *service]{},
+			externals: map[netip.Addr]string{},
 		},
 		arrivals:   map[address][]arrival{},
 		created:    map[policy.PodName]noted[time.Time]{},
