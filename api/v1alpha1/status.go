@@ -34,6 +34,14 @@ const (
 	ReasonAllocating Reason = "Allocating"
 )
 
+// The further reasons of a RemoteCluster's ConditionReady.
+const (
+	ReasonSyncing      Reason = "Syncing"
+	ReasonNoKubeconfig Reason = "NoKubeconfig"
+	ReasonUnreachable  Reason = "Unreachable"
+	ReasonIncomplete   Reason = "Incomplete"
+)
+
 // The reasons of ConditionAddress.
 const (
 	ReasonAllocated      Reason = "Allocated"

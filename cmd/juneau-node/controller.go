@@ -23,7 +23,7 @@ func newControllerCommand() *cobra.Command {
 	var tokenOnly bool
 	cmd := &cobra.Command{
 		Use:   "controller",
-		Short: "Allocate ids and addresses, and write status, in a cluster",
+		Short: "Allocate ids and addresses, mirror other clusters, and write status, in a cluster",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return runController(cmd.Context(), kubeconfig, httpListen, tokenOnly, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))

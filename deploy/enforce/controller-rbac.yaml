@@ -7,18 +7,24 @@ kind: ClusterRole
 metadata: {name: juneau-controller}
 rules:
   - apiGroups: [""]
-    resources: [pods]
+    resources: [pods, nodes, services]
     verbs: [list, watch]
   # A Pod's address in a Vpc is one of its conditions.
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
   - apiGroups: [juneau.loutres.me]
-    resources: [vpcs, subnets, networkacls, securitygroups, natgateways, routetables]
+    resources: [vpcs, subnets, networkacls, securitygroups, natgateways, routetables, externalworkloads, accesscontrolpolicies, remoteclusters, remotepodslices]
     verbs: [list, watch]
   - apiGroups: [juneau.loutres.me]
-    resources: [vpcs/status, subnets/status, networkacls/status, securitygroups/status, natgateways/status, routetables/status]
+    resources: [vpcs/status, subnets/status, networkacls/status, securitygroups/status, natgateways/status, routetables/status, externalworkloads/status, accesscontrolpolicies/status]
     verbs: [patch]
+  - apiGroups: [juneau.loutres.me]
+    resources: [remoteclusters/status]
+    verbs: [update]
+  - apiGroups: [juneau.loutres.me]
+    resources: [remotepodslices]
+    verbs: [create, update, delete]
   # For Vpc default. RBAC cannot limit create to a name.
   - apiGroups: [juneau.loutres.me]
     resources: [vpcs]
@@ -35,9 +41,10 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: juneau-controller, namespace: juneau-system}
 rules:
+  # get is for the kubeconfigs of RemoteClusters, whose Secrets may have any name.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [create]
+    verbs: [create, get]
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [juneau-token]

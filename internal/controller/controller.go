@@ -1,5 +1,5 @@
-// Package controller gives Vpcs their ids and overlay Pods their addresses, and
-// says in conditions what is ready and what is not.
+// Package controller gives Vpcs their ids and overlay Pods their addresses, mirrors
+// the Pods of other clusters, and says in conditions what is ready and what is not.
 package controller
 
 import (
@@ -60,6 +60,7 @@ func (c *Controller) Lead(ctx context.Context, term Term, listed func()) {
 	}
 	listed()
 	c.log.Info("leading", "holder", term.Holder())
+	group.Go(func() { c.keepPeers(ctx, term, w) })
 
 	// The API server validates a whole object to write its status, which takes
 	// seconds for the largest. No Pod waits behind that.

@@ -32,6 +32,11 @@ type record struct {
 	id   policy.VpcID // of a Vpc; zero until it is allocated
 	cidr netip.Prefix // of a Subnet
 
+	// claims holds what has addresses: a Node, a Service, an ExternalWorkload or the Pods of a RemotePodSlice.
+	claims []policy.Object
+	// addresses are those that a Pod has in Vpc default. For an overlay Pod that is its leased one.
+	addresses []netip.Addr
+
 	// subnet and wish are a Pod's annotations.
 	subnet, wish string
 	// started is set once a Pod has an address of any origin in its status.
@@ -166,9 +171,11 @@ func podRecord(in *corev1.Pod) *record {
 	r := newRecord(policy.KindPod, &in.ObjectMeta, nil)
 	r.subnet = strings.TrimSpace(in.Annotations[v1alpha1.AnnotationSubnet])
 	r.wish = strings.TrimSpace(in.Annotations[v1alpha1.AnnotationAddress])
+	var leased netip.Addr
 	if r.subnet != "" {
-		pod, _ := convert.Pod(in)
-		r.probed = pod != nil && len(pod.ProbePorts) > 0
+		if pod, _ := convert.Pod(in); pod != nil {
+			r.probed, leased = len(pod.ProbePorts) > 0, pod.Leased()
+		}
 	}
 	r.started = in.Status.PodIP != ""
 	for _, c := range in.Status.Conditions {
@@ -181,6 +188,14 @@ func podRecord(in *corev1.Pod) *record {
 		}}
 		if allocation, ok := install.ParseAllocation(c.Message); ok && c.Status == corev1.ConditionTrue {
 			r.allocation = allocation
+		}
+	}
+	if leased.IsValid() {
+		r.addresses = []netip.Addr{leased}
+	}
+	for _, ip := range in.Status.PodIPs {
+		if addr, err := netip.ParseAddr(ip.IP); err == nil && !r.allocation.Address.IsValid() {
+			r.addresses = append(r.addresses, addr)
 		}
 	}
 	return r

@@ -17,19 +17,16 @@ import (
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
-const (
-	// ownsAddress selects Pods, so that one which finishes is seen as deleted.
-	ownsAddress = "spec.hostNetwork=false,status.phase!=Succeeded,status.phase!=Failed"
-
-	kindSecret policy.Kind = "Secret"
-)
+const kindSecret policy.Kind = "Secret"
 
 // watcher keeps the records that matter.
 type watcher struct {
 	client *kube.Client
 	// anyChanged and policyChanged hold a signal if a record changed since they
 	// were last received from. The second ignores Pods.
-	anyChanged, policyChanged chan struct{}
+	anyChanged, policyChanged kube.Signal
+	// podChanged is sent when any Pod's addresses change, also one that does not matter.
+	podChanged kube.Signal
 
 	// routing holds the feeds of NATGateways and RouteTables. Nothing waits for them, since
 	// a cluster that was upgraded without its manifests lacks their CRDs.
@@ -37,16 +34,22 @@ type watcher struct {
 
 	mu      sync.Mutex
 	records map[policy.Ref]*record
+	// addressed holds every Pod that has an address in Vpc default.
+	addressed map[policy.PodName]*record
 	// routed is set once the routing feeds have listed.
 	routed bool
 }
 
+func emptyWatcher(client *kube.Client) *watcher {
+	return &watcher{
+		client: client, records: map[policy.Ref]*record{}, addressed: map[policy.PodName]*record{},
+		anyChanged: kube.NewSignal(), policyChanged: kube.NewSignal(), podChanged: kube.NewSignal(),
+	}
+}
+
 // newTokenWatcher follows the token alone.
 func newTokenWatcher(client *kube.Client) *watcher {
-	w := &watcher{
-		client: client, records: map[policy.Ref]*record{},
-		anyChanged: make(chan struct{}, 1), policyChanged: make(chan struct{}, 1),
-	}
+	w := emptyWatcher(client)
 	w.feeds = append(w.feeds, follow(w, kube.Secrets, install.Namespace, "metadata.name="+install.TokenSecret, func(in *corev1.Secret) *record {
 		return newRecord(kindSecret, &in.ObjectMeta, nil)
 	}))
@@ -60,7 +63,7 @@ func newWatcher(client *kube.Client) *watcher {
 		follow(w, kube.Subnets, metav1.NamespaceAll, "", subnetRecord),
 		follow(w, kube.NetworkACLs, metav1.NamespaceAll, "", aclRecord),
 		follow(w, kube.SecurityGroups, metav1.NamespaceAll, "", groupRecord),
-		follow(w, kube.Pods, metav1.NamespaceAll, ownsAddress, podRecord))
+		follow(w, kube.Pods, metav1.NamespaceAll, kube.OwnsAddress, podRecord))
 	w.routing = append(w.routing,
 		follow(w, kube.NATGateways, metav1.NamespaceAll, "", gatewayRecord),
 		follow(w, kube.RouteTables, metav1.NamespaceAll, "", tableRecord))
@@ -110,6 +113,9 @@ func follow[T any, P interface {
 func (w *watcher) note(r *record, exists bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if r.kind == policy.KindPod {
+		w.noteAddresses(r, exists)
+	}
 	switch ref := r.ref(); {
 	case exists && r.matters():
 		w.records[ref] = r
@@ -118,17 +124,31 @@ func (w *watcher) note(r *record, exists bool) {
 	default:
 		return
 	}
-	signal(w.anyChanged)
+	w.anyChanged.Send()
 	if r.kind != policy.KindPod {
-		signal(w.policyChanged)
+		w.policyChanged.Send()
 	}
 }
 
-func signal(changed chan<- struct{}) {
-	select {
-	case changed <- struct{}{}:
-	default:
+func (w *watcher) noteAddresses(pod *record, exists bool) {
+	name := policy.NewPodName(pod.Namespace, pod.Name)
+	old := w.addressed[name]
+	if exists && len(pod.addresses) > 0 {
+		w.addressed[name] = pod
+		if old == nil || !slices.Equal(old.addresses, pod.addresses) {
+			w.podChanged.Send()
+		}
+	} else if old != nil {
+		delete(w.addressed, name)
+		w.podChanged.Send()
 	}
+}
+
+// allPods returns the Pods that have an address in Vpc default.
+func (w *watcher) allPods() []*record {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.Collect(maps.Values(w.addressed))
 }
 
 // start runs the informers in group until ctx ends, and reports whether they
@@ -139,7 +159,7 @@ func (w *watcher) start(ctx context.Context, group *sync.WaitGroup) bool {
 			w.mu.Lock()
 			defer w.mu.Unlock()
 			w.routed = true
-			signal(w.policyChanged)
+			w.policyChanged.Send()
 		}
 	})
 	return run(ctx, group, w.feeds)

@@ -60,6 +60,9 @@ var customResources = map[policy.Kind]kube.Resource{
 	policy.KindSecurityGroup: kube.SecurityGroups,
 	policy.KindNATGateway:    kube.NATGateways,
 	policy.KindRouteTable:    kube.RouteTables,
+
+	policy.KindExternalWorkload:    kube.ExternalWorkloads,
+	policy.KindAccessControlPolicy: kube.AccessControlPolicies,
 }
 
 // write returns nil once the change's revision is past, whoever replaced it.

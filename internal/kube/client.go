@@ -83,6 +83,9 @@ func (c *Client) Watch(ctx context.Context, r Resource, namespace string, option
 	return c.collection(r, namespace, options).Watch(ctx)
 }
 
+// ErrNoAnswer says of a server that a request to it timed out.
+var ErrNoAnswer = errors.New("it does not answer")
+
 // Unanswered reports whether w is the closed watch that Watch returns, with no
 // error, when the connection timed out or ended before the server's answer.
 func Unanswered(w watch.Interface) bool {

@@ -56,6 +56,9 @@ var (
 	BaselineAdminNetworkPolicies = Resource{policyGroup, "v1alpha1", "baselineadminnetworkpolicies"}
 )
 
+// OwnsAddress is the field selector of the Pods that may have an address of their own. One that finishes is seen as deleted.
+const OwnsAddress = "spec.hostNetwork=false,status.phase!=Succeeded,status.phase!=Failed"
+
 // String names the resource as kubectl does, such as "vpcs.juneau.loutres.me".
 func (r Resource) String() string {
 	if r.Group == "" {

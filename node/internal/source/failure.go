@@ -9,6 +9,8 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/juneau-top/juneau-top/internal/kube"
 )
 
 // patience is how long a request may go unanswered before a warning says so.
@@ -27,15 +29,13 @@ const whereCRD = "CustomResourceDefinition/"
 // IsMissingCRD reports whether the problem is only that an optional CRD is not installed.
 func (p Problem) IsMissingCRD() bool { return strings.HasPrefix(p.Where, whereCRD) }
 
-var errNoAnswer = errors.New("it does not answer")
-
 // await warns of a request that outlasts patience, which goes on all the same.
 // Call answered when it returns.
 func (f *feed) await(ctx context.Context) (answered func()) {
 	warned := make(chan struct{})
 	timer := time.AfterFunc(patience, func() {
 		defer close(warned)
-		f.fail(ctx, errNoAnswer)
+		f.fail(ctx, kube.ErrNoAnswer)
 	})
 	return func() {
 		if !timer.Stop() {

@@ -192,7 +192,7 @@ func (f *feed) watch(ctx context.Context, options metav1.ListOptions) (watch.Int
 	case err != nil:
 		f.fail(ctx, err)
 	case kube.Unanswered(w):
-		f.fail(ctx, errNoAnswer)
+		f.fail(ctx, kube.ErrNoAnswer)
 	default:
 		// A list that works is not enough: the watch may still be forbidden.
 		f.watched, f.refused, f.barred, f.crdSince = true, "", false, time.Time{}

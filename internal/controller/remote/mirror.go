@@ -1,0 +1,201 @@
+package remote
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/juneau-top/juneau-top/api/v1alpha1"
+	"github.com/juneau-top/juneau-top/internal/install"
+	"github.com/juneau-top/juneau-top/internal/kube"
+	"github.com/juneau-top/juneau-top/internal/policy/convert"
+)
+
+// mirror keeps the slices and the status of one RemoteCluster, on a goroutine of its own.
+type mirror struct {
+	all *Mirrors
+	// cluster is the latest version of the object. Nothing changes what it points to.
+	cluster atomic.Pointer[v1alpha1.RemoteCluster]
+	changed kube.Signal
+	stop    context.CancelFunc
+
+	// link is nil while there is no usable kubeconfig.
+	link *link
+	// checked is when the last check began, and trouble what it found.
+	checked time.Time
+	trouble outcome
+	// synced is the last time that the slices were known to be current, and pods how many they then held.
+	synced time.Time
+	pods   int
+}
+
+// outcome is the content of the condition Ready.
+type outcome struct {
+	reason  v1alpha1.Reason
+	message string
+}
+
+func outcomef(reason v1alpha1.Reason, format string, args ...any) outcome {
+	// Part of the text comes from the other cluster, and may be of any length.
+	return outcome{reason, fmt.Sprintf("%.1024s", fmt.Sprintf(format, args...))}
+}
+
+func (m *Mirrors) start(ctx context.Context, group *sync.WaitGroup, cluster *v1alpha1.RemoteCluster) *mirror {
+	r := &mirror{all: m, changed: kube.NewSignal()}
+	r.cluster.Store(cluster)
+	ctx, r.stop = context.WithCancel(ctx)
+	group.Go(func() {
+		defer r.hangUp()
+		for ok := true; ok; ok = m.await(ctx, r.changed) {
+			cluster := r.cluster.Load()
+			if err := r.report(ctx, cluster, r.sync(ctx, cluster)); err != nil && ctx.Err() == nil {
+				m.log.Warn("write the status of a RemoteCluster", "name", cluster.Name, "error", err)
+			}
+		}
+	})
+	return r
+}
+
+// sync does one round of writes, and says how the mirror stands.
+func (r *mirror) sync(ctx context.Context, cluster *v1alpha1.RemoteCluster) outcome {
+	if _, report := convert.RemoteCluster(cluster); len(report.Errors) > 0 {
+		return outcomef(v1alpha1.ReasonInvalid, "%s", report.Errors[0])
+	}
+	selector, err := metav1.LabelSelectorAsSelector(cmp.Or(cluster.Spec.NamespaceSelector, &metav1.LabelSelector{}))
+	if err != nil {
+		return outcomef(v1alpha1.ReasonInvalid, "spec.namespaceSelector: %v", err)
+	}
+	if time.Since(r.checked) >= r.all.check {
+		r.checked = time.Now()
+		r.trouble = r.check(ctx, cluster.Spec.KubeconfigSecret)
+	}
+	have, err := r.all.slicesOf(func(name string) bool { return name == cluster.Name })
+	if err != nil {
+		return failed(v1alpha1.ReasonIncomplete, "this cluster", err)
+	}
+	away := r.trouble
+	if away == (outcome{}) {
+		namespaces, namespacesErr := r.link.namespaces.read()
+		pods, podsErr := r.link.pods.read()
+		if err := cmp.Or(podsErr, namespacesErr); err != nil {
+			away = failed(v1alpha1.ReasonUnreachable, r.link.server, err)
+		} else {
+			return r.update(ctx, cluster, have, choose(selector, namespaces, pods))
+		}
+	}
+	// The last state holds, but a narrower selector need not wait for the other cluster.
+	if err := r.all.write(ctx, emptied(have, func(s *slice) bool { return !selector.Matches(s.labels.decode()) })); err != nil {
+		return outcomef(v1alpha1.ReasonIncomplete, "%v", err)
+	}
+	return away
+}
+
+// failed words the state of a feed that is not current.
+func failed(reason v1alpha1.Reason, server string, err error) outcome {
+	if errors.Is(err, errListing) {
+		return outcome{v1alpha1.ReasonSyncing, err.Error()}
+	}
+	return outcomef(reason, "%s: %v", server, err)
+}
+
+// update makes the slices hold what a cluster has now.
+func (r *mirror) update(ctx context.Context, cluster *v1alpha1.RemoteCluster, have []*slice, want content) outcome {
+	pods := len(want.pods)
+	if err := r.all.write(ctx, plan(cluster, have, want)); err != nil {
+		return outcomef(v1alpha1.ReasonIncomplete, "%v", err)
+	}
+	r.synced, r.pods = r.checked, pods
+	if len(want.oversized) > 0 {
+		return outcomef(v1alpha1.ReasonIncomplete, "Pod %s is left out (%d in all): its labels and ports take over %d KiB, or its namespace's labels over %d KiB",
+			slices.Min(want.oversized), len(want.oversized), maxPodBytes>>10, maxLabelsBytes>>10)
+	}
+	if overlap := (*r.all.overlaps.Load())[cluster.Name]; overlap != "" {
+		return outcome{v1alpha1.ReasonOverlap, overlap}
+	}
+	return outcome{reason: v1alpha1.ReasonValid}
+}
+
+// check follows the Secret and probes the server. It returns the zero outcome only if there is a link, and its server answers.
+func (r *mirror) check(ctx context.Context, secret string) outcome {
+	if err := r.connect(ctx, secret); err != nil {
+		r.hangUp()
+		return outcomef(v1alpha1.ReasonNoKubeconfig, "Secret %s/%s: %v", install.Namespace, secret, err)
+	}
+	if err := r.link.probe(ctx, r.all.patience); err != nil {
+		return outcomef(v1alpha1.ReasonUnreachable, "%s: %v", r.link.server, err)
+	}
+	return outcome{}
+}
+
+// connect makes the link use the Secret's kubeconfig.
+func (r *mirror) connect(ctx context.Context, name string) error {
+	var secret corev1.Secret
+	err := r.all.client.For(kube.Secrets).Get().Namespace(install.Namespace).Resource(kube.Secrets.Name).Name(name).
+		Timeout(r.all.patience).Do(ctx).Into(&secret)
+	switch {
+	case apierrors.IsNotFound(err):
+		return errors.New("it does not exist")
+	case err != nil && r.link != nil:
+		// A fault of this cluster is no reason to list the other one again.
+		return nil
+	case err != nil:
+		return cause(err)
+	}
+	kubeconfig, err := kubeconfigIn(&secret)
+	if err == nil && (r.link == nil || !bytes.Equal(kubeconfig, r.link.kubeconfig)) {
+		r.hangUp()
+		r.link, err = dial(ctx, kubeconfig, r.changed.Send)
+	}
+	return err
+}
+
+func (r *mirror) hangUp() {
+	if r.link != nil {
+		r.link.close()
+		r.link = nil
+	}
+}
+
+// report writes the status if it has news. Every agent reads each write, so
+// the time alone waits for the heartbeat, and the count for the next check.
+func (r *mirror) report(ctx context.Context, cluster *v1alpha1.RemoteCluster, o outcome) error {
+	next := cluster.DeepCopy()
+	status := &next.Status
+	if o.reason == v1alpha1.ReasonSyncing && meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReady) {
+		// A new leader or a new token is no outage. If the list takes long, the age shows it.
+		return nil
+	}
+	ready := metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse, Reason: string(o.reason), Message: o.message, ObservedGeneration: cluster.Generation}
+	if o.reason == v1alpha1.ReasonValid {
+		ready.Status = metav1.ConditionTrue
+	}
+	turned, due := meta.SetStatusCondition(&status.Conditions, ready), false
+	if synced := metav1.NewTime(r.synced).Rfc3339Copy(); !r.synced.IsZero() {
+		gain := synced.Sub(cmp.Or(status.SyncedAt, &metav1.Time{}).Time).Abs()
+		due = gain >= r.all.heartbeat || gain > 0 && int(status.Pods) != r.pods
+		status.SyncedAt, status.Pods = &synced, int32(r.pods)
+	}
+	if !turned && !due {
+		return nil
+	}
+	err := r.all.client.For(kube.RemoteClusters).Put().Resource(kube.RemoteClusters.Name).Name(next.Name).SubResource("status").
+		Timeout(requestTimeout).Body(next).Do(ctx).Error()
+	switch {
+	case outdated(err):
+		return nil
+	case err == nil && turned:
+		r.all.log.Info("wrote status", "object", "RemoteCluster/"+next.Name, "reason", o.reason, "message", o.message)
+	}
+	return err
+}

@@ -1,0 +1,15 @@
+package kube
+
+// Signal tells one receiver that something has changed since it last received, however often that was.
+type Signal chan struct{}
+
+// NewSignal returns a Signal that has not been sent.
+func NewSignal() Signal { return make(Signal, 1) }
+
+// Send never blocks.
+func (s Signal) Send() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
