@@ -19,6 +19,9 @@ rules:
   - apiGroups: [juneau.loutres.me]
     resources: [vpcs, subnets, networkacls, securitygroups, natgateways, routetables]
     verbs: [list, watch]
+  - apiGroups: [juneau.loutres.me]
+    resources: [accesscontrolpolicies, externalworkloads, remoteclusters, remotepodslices]
+    verbs: [list, watch]
   - apiGroups: [policy.networking.k8s.io]
     resources: [clusternetworkpolicies, adminnetworkpolicies, baselineadminnetworkpolicies]
     verbs: [list, watch]
@@ -32,6 +35,10 @@ rules:
       - securitygroups.juneau.loutres.me
       - natgateways.juneau.loutres.me
       - routetables.juneau.loutres.me
+      - accesscontrolpolicies.juneau.loutres.me
+      - externalworkloads.juneau.loutres.me
+      - remoteclusters.juneau.loutres.me
+      - remotepodslices.juneau.loutres.me
       - clusternetworkpolicies.policy.networking.k8s.io
       - adminnetworkpolicies.policy.networking.k8s.io
       - baselineadminnetworkpolicies.policy.networking.k8s.io

@@ -75,6 +75,10 @@ func (c *cluster) kinds() []kind {
 		newKind(policy.KindClusterNetworkPolicy, kube.ClusterNetworkPolicies, clusterPolicyReader(convert.ClusterNetworkPolicy), kube.AlphaClusterNetworkPolicies),
 		newKind(policy.KindAdminNetworkPolicy, kube.AdminNetworkPolicies, clusterPolicyReader(convert.AdminNetworkPolicy)),
 		newKind(policy.KindBaselineAdminNetworkPolicy, kube.BaselineAdminNetworkPolicies, clusterPolicyReader(convert.BaselineAdminNetworkPolicy)),
+		newKind(policy.KindAccessControlPolicy, kube.AccessControlPolicies, readAccessPolicy),
+		newKind(policy.KindExternalWorkload, kube.ExternalWorkloads, readExternalWorkload),
+		newKind(policy.KindRemoteCluster, kube.RemoteClusters, readRemoteCluster),
+		newKind(policy.KindRemotePodSlice, kube.RemotePodSlices, readPodSlice),
 		newKind(policy.KindService, kube.Services, readService),
 		newKind(policy.KindEndpointSlice, kube.EndpointSlices, readSlice),
 	}

@@ -25,6 +25,7 @@ type mirror struct {
 	kinds   int
 	objects map[policy.Kind]map[objectName]held
 	pool    pool
+	remote  *remotePods
 	// remarks has only the objects that there is something to say about.
 	remarks  map[policy.Ref]remarks
 	failures map[policy.Kind]Problem
@@ -55,7 +56,7 @@ type held struct {
 
 func newMirror(kinds int, send func(Update)) *mirror {
 	return &mirror{
-		send: send, kinds: kinds, pool: newPool(),
+		send: send, kinds: kinds, pool: newPool(), remote: newRemotePods(),
 		objects:  map[policy.Kind]map[objectName]held{},
 		remarks:  map[policy.Ref]remarks{},
 		failures: map[policy.Kind]Problem{},
@@ -200,11 +201,13 @@ func (m *mirror) publish(update Update, revision string) {
 	}
 	switch {
 	case m.complete:
+		m.remote.flatten(&update)
 		update.Complete = len(update.Put)+len(update.Delete)+len(update.Lives) > 0
 		// Not earlier, when the pool serves objects of a list that are not held yet.
 		m.pool.prune(m.all)
 	case len(m.objects) == m.kinds:
 		update = Update{Complete: true, Put: m.everything()}
+		m.remote.flatten(&update)
 		m.complete, m.stale = true, true
 	default:
 		update = Update{}

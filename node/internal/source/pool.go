@@ -42,6 +42,15 @@ func (p *pool) share(object policy.Object) {
 		o.Workload = policy.Workload(p.text(string(o.Workload)))
 	case *policy.Node:
 		o.Labels = p.set(o.Labels)
+	case *policy.External:
+		o.Namespace, o.Labels = p.text(o.Namespace), p.set(o.Labels)
+		for i, port := range o.Ports {
+			o.Ports[i].Name = p.text(port.Name)
+		}
+	case *podSlice:
+		for _, pod := range o.pods {
+			p.share(pod)
+		}
 	case *policy.NetworkPolicy:
 		for _, rules := range o.Rules {
 			for i, rule := range rules.List {
@@ -90,12 +99,19 @@ func (p *pool) prune(live iter.Seq[held]) {
 		return
 	}
 	*p = newPool()
+	keep := func(labels map[string]string) { p.labels[p.hash(labels)] = labels }
 	for h := range live {
-		switch pod := h.object.(type) {
+		switch o := h.object.(type) {
 		case *policy.Pod:
-			p.labels[p.hash(pod.Labels)] = pod.Labels
+			keep(o.Labels)
 		case *policy.HostPod:
-			p.labels[p.hash(pod.Labels)] = pod.Labels
+			keep(o.Labels)
+		case *policy.External:
+			keep(o.Labels)
+		case *podSlice:
+			for _, pod := range o.pods {
+				keep(pod.Labels)
+			}
 		}
 	}
 	p.limit = 2*p.size() + minPool

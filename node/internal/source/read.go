@@ -114,6 +114,21 @@ func readNetworkPolicy(in *networkingv1.NetworkPolicy) *record {
 	return r
 }
 
+// readAccessPolicy keeps the sound statements of a policy. One with an error admits nothing, and closes no more than it would have.
+func readAccessPolicy(in *v1alpha1.AccessControlPolicy) *record {
+	out, report := convert.AccessControlPolicy(in)
+	r := recordOf(out)
+	r.warn(report.Notices...)
+	for _, e := range report.Errors {
+		if out.Isolates && strings.Contains(e.Field, ".resources") {
+			r.errorf("%s: the statement admits nothing, and this resource closes no Pod", e)
+		} else {
+			r.errorf("%s: the statement admits nothing", e)
+		}
+	}
+	return r
+}
+
 // closeInvalid makes each direction that the object governs deny everything, if
 // an error lies in it or in the rest of the spec.
 func (r *record) closeInvalid(rules *[2]policy.Rules, report convert.Report, governs [2]bool) {
