@@ -131,7 +131,7 @@ change nothing.`,
 	return cmd
 }
 
-// printLab lists the Pods with the nodes and addresses that they were given.
+// printLab lists the Pods with the nodes and addresses that they were given, and then the peers beyond the cluster.
 func printLab(cmd *cobra.Command, t *target, l *lab.Lab) error {
 	model, err := l.Model(cmd.Context())
 	if err != nil {
@@ -156,7 +156,22 @@ func printLab(cmd *cobra.Command, t *target, l *lab.Lab) error {
 		}
 		rows = append(rows, []string{string(name), pod.Node, strings.Join(addresses, ","), vpc})
 	}
-	return output.WriteTable(cmd.OutOrStdout(), []string{"POD", "NODE", "ADDRESS", "VPC"}, rows)
+	return output.WriteTable(cmd.OutOrStdout(), []string{"POD", "NODE", "ADDRESS", "VPC"}, append(rows, externalRows(model)...))
+}
+
+// externalRows gives each External with the addresses that it owns.
+func externalRows(model *policy.Model) (rows [][]string) {
+	for x := range model.AllExternals {
+		var addresses []string
+		for _, addr := range x.Addresses {
+			if model.ExternalAt(addr) == x {
+				addresses = append(addresses, addr.String())
+			}
+		}
+		rows = append(rows, []string{x.String(), "-", cmp.Or(strings.Join(addresses, ","), "-"), policy.DefaultVpc})
+	}
+	slices.SortFunc(rows, slices.Compare)
+	return rows
 }
 
 // announceModes says which of a lab's nodes enforce, which audit, and which only observe.
@@ -185,9 +200,10 @@ func announceModes(cmd *cobra.Command, t *target) error {
 
 func newLabExecCommand(t *target) *cobra.Command {
 	return &cobra.Command{
-		Use:   "exec NS/NAME|node/NAME|outside -- COMMAND [ARG...]",
-		Short: "Run a command in the network namespace of a Pod, a node or the outside host",
+		Use:   "exec NS/NAME|node/NAME|external/NS/NAME|outside -- COMMAND [ARG...]",
+		Short: "Run a command in the network namespace of a Pod, a node or a host beyond the cluster",
 		Example: `  juneau-top lab exec shop/web -- curl 10.0.1.20:8080
+  juneau-top lab exec external/shop/billing-vm -- curl 10.0.1.20:8080
   juneau-top lab exec outside -- nc -lk 8080
   juneau-top lab exec node/worker-1 -- tcpdump -ni eth0
   juneau-top lab exec node/worker-1 -- juneau-node mode audit`,

@@ -66,11 +66,11 @@ func (f folder) apply(ctx context.Context, current *state, bundle *manifest.Bund
 	return f.save(next)
 }
 
-// build makes the nodes and Pods that are missing, and every node's addresses and routes.
+// build makes the parts that are missing, and the addresses and routes of every node and machine.
 func (f folder) build(ctx context.Context, kept, next *state) error {
 	for name, n := range next.Nodes {
 		if kept.Nodes[name] != n {
-			if err := f.createNode(ctx, n); err != nil {
+			if err := f.createHost(ctx, f.nodeNamespace(n), forwarding); err != nil {
 				return fmt.Errorf("create node %s: %w", name, err)
 			}
 		}
@@ -83,6 +83,16 @@ func (f folder) build(ctx context.Context, kept, next *state) error {
 			if err := f.createPod(name, p, next.Leases[p.ID]); err != nil {
 				return fmt.Errorf("create Pod %s: %w", name, err)
 			}
+		}
+	}
+	for name, m := range next.Machines {
+		if _, built := kept.Machines[name]; !built {
+			if err := f.createHost(ctx, f.machineNamespace(m), noForwarding); err != nil {
+				return fmt.Errorf("create %s: %w", name, err)
+			}
+		}
+		if err := InNamespace(f.machineNamespace(m), func() error { return next.configureMachine(ctx, m) }); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
 	for name, n := range next.Nodes {

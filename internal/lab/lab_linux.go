@@ -188,7 +188,7 @@ func (l *Lab) Down(ctx context.Context) error {
 }
 
 // Namespace opens the network namespace of a Pod, NAMESPACE/NAME, of a node,
-// node/NAME, or of [Outside]. The caller closes it.
+// node/NAME, of an External by its name, or of [Outside]. The caller closes it.
 func (l *Lab) Namespace(ctx context.Context, name string) (*Namespace, error) {
 	var ns *Namespace
 	err := l.locked(ctx, func(s *state) error {
@@ -231,18 +231,28 @@ func (l *Lab) Environment(ctx context.Context, name string) (map[string]string, 
 	return env, err
 }
 
-// locate returns the path of a Pod's or node's namespace, and the node.
+// locate returns the path of a namespace by its name, and the node if it is on one.
 func (f folder) locate(s *state, name string) (string, node, error) {
 	if name == Outside {
 		return f.fabricNamespace(), node{}, nil
 	}
 	// A Pod comes first, in case its namespace is called "node".
 	p, err := lookup("Pod", s.Pods, policy.PodName(name))
-	if nodeName, ok := strings.CutPrefix(name, "node/"); ok && err != nil {
+	if err == nil {
+		return f.podNamespace(p), p.Node, nil
+	}
+	if m, ok := s.Machines["external/"+name]; ok {
+		return f.machineNamespace(m), node{}, nil
+	}
+	if nodeName, ok := strings.CutPrefix(name, "node/"); ok {
 		n, err := lookup("node", s.Nodes, nodeName)
 		return f.nodeNamespace(n), n, err
 	}
-	return f.podNamespace(p), p.Node, err
+	if ref, ok := policy.ExternalRef(name); ok {
+		m, err := lookup(string(ref.Kind), s.Machines, name)
+		return f.machineNamespace(m), node{}, err
+	}
+	return "", node{}, err
 }
 
 // KillAgent ends a node's agent with SIGKILL, as a crash would, and returns once
@@ -315,7 +325,7 @@ func (l *Lab) AgentLog(ctx context.Context, name string) ([]byte, error) {
 	return log, err
 }
 
-func lookup[K ~string, V node | pod](what string, parts map[K]V, name K) (V, error) {
+func lookup[K ~string, V node | pod | machine](what string, parts map[K]V, name K) (V, error) {
 	part, ok := parts[name]
 	if ok {
 		return part, nil

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 
@@ -20,7 +21,7 @@ import (
 )
 
 const (
-	// Interface is the name of every Pod's and node's link.
+	// Interface is the name of the link of every Pod, node and machine.
 	Interface = "eth0"
 
 	bridgeName  = "bridge"
@@ -31,6 +32,8 @@ const (
 )
 
 type sysctl struct{ key, value string }
+
+var forwarding, noForwarding = sysctl{"ipv4/ip_forward", "1"}, sysctl{"ipv4/ip_forward", "0"}
 
 // baseSysctls undo what a namespace may inherit from the machine, and keep IPv6
 // usable but silent: without a link-local address it has nothing to announce.
@@ -170,13 +173,14 @@ func (f folder) createFabric() error {
 	})
 }
 
-func (f folder) createNode(ctx context.Context, n node) error {
-	path := f.nodeNamespace(n)
-	if err := createNamespace(path, func() error { return prepare(sysctl{"ipv4/ip_forward", "1"}) }); err != nil {
+// createHost makes the namespace of a node or a machine at path, and plugs it into the fabric. The port has the path's last name.
+func (f folder) createHost(ctx context.Context, path string, role sysctl) error {
+	name := filepath.Base(path)
+	if err := createNamespace(path, func() error { return prepare(role) }); err != nil {
 		return err
 	}
 	return InNamespace(f.fabricNamespace(), func() error {
-		port, err := addVeth(n.ID.String(), nodeMTU, path)
+		port, err := addVeth(name, nodeMTU, path)
 		if err != nil {
 			return err
 		}
@@ -196,7 +200,7 @@ func (f folder) createNode(ctx context.Context, n node) error {
 		if err != nil {
 			return err
 		}
-		return awaitCarrier(ctx, n.ID.String())
+		return awaitCarrier(ctx, name)
 	})
 }
 
@@ -219,14 +223,14 @@ func (s *state) configureNode(ctx context.Context, n node) error {
 	if err := addAddresses(ctx, link, addresses...); err != nil {
 		return err
 	}
-	return setRoutes(s.routes(n))
+	return errors.Join(s.forgetMachines(link), setRoutes(s.routes(n)))
 }
 
 // createPod leaves the Pod's own end down, so that it cannot send until
 // connectPod, which comes after its hooks.
 func (f folder) createPod(name policy.PodName, p pod, leased netip.Addr) error {
 	path := f.podNamespace(p)
-	if err := createNamespace(path, func() error { return prepare(sysctl{"ipv4/ip_forward", "0"}) }); err != nil {
+	if err := createNamespace(path, func() error { return prepare(noForwarding) }); err != nil {
 		return err
 	}
 	mtu := nodeMTU
@@ -293,7 +297,7 @@ func connect(ctx context.Context, name string, addresses []netip.Prefix, gateway
 // some 50 ms, whether of one link or of a whole group.
 const doomedGroup = 0x6a756e
 
-var labLink = regexp.MustCompile(`^(pod|node)\d+$`)
+var labLink = regexp.MustCompile(`^(pod|node|machine)\d+$`)
 
 // pruneLinks deletes the lab's veths in the current namespace, except those to
 // keep. Removing a namespace's mount is not enough: a process may live there.

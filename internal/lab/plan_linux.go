@@ -22,8 +22,8 @@ var (
 	leaseRange = netip.MustParsePrefix("198.19.128.0/17")
 )
 
-// plan places a bundle's Pods, and returns the state that holds them. Nodes and
-// Pods that can stay as they are keep their ids. It changes nothing.
+// plan places a bundle's Pods, and returns the state that holds them. Parts
+// that can stay as they are keep their ids. It changes nothing.
 func (s *state) plan(bundle, previous *manifest.Bundle) (*state, *manifest.Bundle, error) {
 	nodes, err := s.chooseNodes(bundle)
 	if err != nil {
@@ -83,6 +83,9 @@ func (s *state) plan(bundle, previous *manifest.Bundle) (*state, *manifest.Bundl
 		if err := checkOutside(model); err != nil {
 			return nil, nil, err
 		}
+	}
+	if err := next.planMachines(model, s.Machines); err != nil {
+		return nil, nil, err
 	}
 	next.Proxied = s.Proxied || next.HasOutside || len(model.Services) > 0
 	return &next, placed, nil
@@ -146,7 +149,7 @@ func (s *state) addressNodes(nodes []*policy.Node, family policy.Family, model *
 	}
 	free := nodeRanges[family].Addr().Next()
 	for _, n := range waiting {
-		for taken[free] {
+		for taken[free] || len(model.ExternalsAt(free)) > 0 {
 			free = free.Next()
 		}
 		if !nodeRanges[family].Contains(free) {
@@ -158,7 +161,7 @@ func (s *state) addressNodes(nodes []*policy.Node, family policy.Family, model *
 }
 
 // needs reports whether a node needs an address of the family. All need IPv6 once a
-// Pod or Service has it. Only a node that is declared with IPv6 can do without IPv4.
+// Pod, Service or External has it. Only a node that is declared with IPv6 can do without IPv4.
 func needs(model *policy.Model, n *policy.Node, family policy.Family) bool {
 	has := func(addresses []netip.Addr) bool { return family.First(addresses).IsValid() }
 	pods := slices.Collect(maps.Values(model.Pods))
@@ -167,7 +170,8 @@ func needs(model *policy.Model, n *policy.Node, family policy.Family) bool {
 			slices.ContainsFunc(pods, func(p *policy.Pod) bool { return has(p.Addresses) && cmp.Or(p.Node, n.Name) == n.Name })
 	}
 	return slices.ContainsFunc(pods, func(p *policy.Pod) bool { return has(p.Addresses) && inDefaultVpc(model, p) }) ||
-		slices.ContainsFunc(slices.Collect(maps.Values(model.Services)), func(s *policy.Service) bool { return has(s.Addresses()) })
+		slices.ContainsFunc(slices.Collect(maps.Values(model.Services)), func(s *policy.Service) bool { return has(s.Addresses()) }) ||
+		slices.ContainsFunc(slices.Collect(model.AllExternals), func(x *policy.External) bool { return has(x.Addresses) })
 }
 
 func inDefaultVpc(model *policy.Model, p *policy.Pod) bool {
@@ -215,8 +219,9 @@ func usable(owner policy.Ref, address netip.Addr, nodeAt map[netip.Addr]string) 
 // common returns the part of next that s has built already.
 func (s *state) common(next *state) *state {
 	kept := *next
-	kept.Nodes, kept.Pods = maps.Clone(next.Nodes), maps.Clone(next.Pods)
+	kept.Nodes, kept.Pods, kept.Machines = maps.Clone(next.Nodes), maps.Clone(next.Pods), maps.Clone(next.Machines)
 	maps.DeleteFunc(kept.Nodes, func(name string, n node) bool { return s.Nodes[name] != n })
 	maps.DeleteFunc(kept.Pods, func(name policy.PodName, p pod) bool { return s.Pods[name] != p })
+	maps.DeleteFunc(kept.Machines, func(name string, m machine) bool { return s.Machines[name].ID != m.ID })
 	return &kept
 }

@@ -233,3 +233,31 @@ func TestOutsideHostKeepsItsAddress(t *testing.T) {
 		t.Errorf("the error is %v", err)
 	}
 }
+
+func TestMachinesGetOnlyTheAddressesThatNothingElseHas(t *testing.T) {
+	machineAt := func(name, addresses string) string {
+		return fmt.Sprintf("---\n{apiVersion: juneau.loutres.me/v1alpha1, kind: ExternalWorkload, metadata: {namespace: a, name: %s}, spec: {addresses: [%s]}}\n", name, addresses)
+	}
+	fixed := nodeAt("solo", "10.9.0.1") + podOn("p", "solo", "10.0.0.2") + machineAt("old", "192.0.2.1") +
+		"---\n{apiVersion: v1, kind: Service, metadata: {namespace: a, name: s}, spec: {clusterIP: 10.96.0.1, ports: [{port: 80}]}}\n"
+	before := mustPlan(t, &state{}, fixed)
+	after := mustPlan(t, before, fixed+machineAt("new", "10.9.0.1, 10.0.0.2, 10.96.0.1, 192.0.2.1, 192.0.2.2, '2001:2::1'"))
+
+	if got, want := fmt.Sprint(after.Machines), "map[external/a/new:{machine2 [192.0.2.2 2001:2::1]} external/a/old:{machine1 [192.0.2.1]}]"; got != want {
+		t.Errorf("the machines are %s, want %s", got, want)
+	}
+	if got := fmt.Sprint(after.addresses(after.Nodes["solo"])); got != "[10.9.0.1 2001:2::2]" {
+		t.Errorf("the node has %s, want an IPv6 address that is not the machine's", got)
+	}
+	if kept := slices.Collect(maps.Keys(before.common(after).Machines)); !slices.Equal(kept, []string{"external/a/old"}) {
+		t.Errorf("%v count as built, want only the old one", kept)
+	}
+
+	var crowd strings.Builder
+	for i := range bridgePorts {
+		crowd.WriteString(machineAt(fmt.Sprint("m", i), fmt.Sprintf("'2001:db8::%x'", i+1)))
+	}
+	if _, err := tryPlan(&state{}, crowd.String()); err == nil || !strings.Contains(err.Error(), "has room for 1021") {
+		t.Errorf("too many machines give %v", err)
+	}
+}

@@ -17,10 +17,13 @@ func (s *state) parts() map[string]bool {
 	for _, p := range s.Pods {
 		parts[p.ID.String()] = true
 	}
+	for _, m := range s.Machines {
+		parts[m.ID.String()] = true
+	}
 	return parts
 }
 
-// prune removes every node and Pod that the state does not list.
+// prune removes every node, Pod and machine that the state does not list.
 func (f folder) prune(s *state) error {
 	keep := s.parts()
 	hosts := []string{f.fabricNamespace()}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
+	"slices"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -11,29 +12,34 @@ import (
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
-// hop is where a node sends packets for one address.
+// hop is where a host sends packets for one address.
 type hop struct {
 	link    string
 	gateway netip.Addr // Unset on the last hop.
 }
 
-// routes does the work of a CNI plugin: a host route to every other node and
-// every Pod, so that any address may live on any node.
+// routes returns those of a node.
 func (s *state) routes(self node) map[netip.Addr]hop {
-	routes := map[netip.Addr]hop{}
-	for _, n := range s.Nodes {
-		for _, addr := range s.addresses(n) {
-			if n != self {
-				routes[addr] = hop{link: Interface}
-			}
-		}
-	}
 	// The host needs a route to a Service before netfilter gets to pick a backend.
-	for _, addr := range s.ServiceAddresses {
-		routes[addr] = hop{link: Interface}
-	}
+	more := slices.Clone(s.ServiceAddresses)
 	if s.HasOutside {
-		routes[OutsideAddress()] = hop{link: Interface}
+		more = append(more, OutsideAddress())
+	}
+	return s.routesFrom(self, s.addresses(self), more...)
+}
+
+// routesFrom does the work of a CNI plugin for a node or a machine with its own addresses: a host route to every
+// other, to every Pod, and to more addresses on the fabric, so that any address may live anywhere. A machine's self is zero.
+func (s *state) routesFrom(self node, own []netip.Addr, more ...netip.Addr) map[netip.Addr]hop {
+	for _, n := range s.Nodes {
+		more = append(more, s.addresses(n)...)
+	}
+	for _, m := range s.Machines {
+		more = append(more, m.Addresses...)
+	}
+	routes := map[netip.Addr]hop{}
+	for _, addr := range more {
+		routes[addr] = hop{link: Interface}
 	}
 	for _, p := range s.Pods {
 		for _, addr := range s.routed(p) {
@@ -44,8 +50,9 @@ func (s *state) routes(self node) map[netip.Addr]hop {
 			}
 		}
 	}
-	own := s.addresses(self)
-	maps.DeleteFunc(routes, func(addr netip.Addr, _ hop) bool { return !policy.FamilyOf(addr).First(own).IsValid() })
+	maps.DeleteFunc(routes, func(addr netip.Addr, _ hop) bool {
+		return slices.Contains(own, addr) || !policy.FamilyOf(addr).First(own).IsValid()
+	})
 	return routes
 }
 

@@ -16,6 +16,8 @@ type state struct {
 	Agent agentCommand
 	Nodes map[string]node
 	Pods  map[policy.PodName]pod
+	// Machines are by the name of their External.
+	Machines map[string]machine `json:",omitempty"`
 	// NodeIPv6 holds the nodes' IPv6 addresses. It is apart from Nodes so that a
 	// node can gain one and keep its Pods.
 	NodeIPv6 map[nodeID]netip.Addr `json:",omitempty"`
@@ -29,8 +31,9 @@ type state struct {
 	// HasOutside is set once the lab has had a NATGateway.
 	HasOutside bool `json:",omitempty"`
 	// The ids given so far. None is used twice.
-	LastNode nodeID
-	LastPod  podID
+	LastNode    nodeID
+	LastPod     podID
+	LastMachine machineID `json:",omitempty"`
 }
 
 type node struct {
@@ -80,16 +83,17 @@ func (id podID) String() string { return "pod" + strconv.Itoa(int(id)) }
 
 const fabricName = "fabric"
 
-func (f folder) namespaces() string          { return f.path("netns") }
-func (f folder) fabricNamespace() string     { return f.path("netns", fabricName) }
-func (f folder) nodeNamespace(n node) string { return f.path("netns", n.ID.String()) }
-func (f folder) podNamespace(p pod) string   { return f.path("netns", p.ID.String()) }
-func (f folder) manifests() string           { return f.path("manifests") }
-func (f folder) manifestFile() string        { return f.path("manifests", "lab.yaml") }
-func (f folder) bpffs() string               { return f.path("bpf") }
-func (f folder) pins(id nodeID) string       { return f.path("bpf", id.String()) }
-func (f folder) log(id nodeID) string        { return f.path(id.String() + ".log") }
-func (f folder) history(id nodeID) string    { return f.path(id.String() + ".history") }
+func (f folder) namespaces() string                { return f.path("netns") }
+func (f folder) fabricNamespace() string           { return f.path("netns", fabricName) }
+func (f folder) nodeNamespace(n node) string       { return f.path("netns", n.ID.String()) }
+func (f folder) podNamespace(p pod) string         { return f.path("netns", p.ID.String()) }
+func (f folder) machineNamespace(m machine) string { return f.path("netns", m.ID.String()) }
+func (f folder) manifests() string                 { return f.path("manifests") }
+func (f folder) manifestFile() string              { return f.path("manifests", "lab.yaml") }
+func (f folder) bpffs() string                     { return f.path("bpf") }
+func (f folder) pins(id nodeID) string             { return f.path("bpf", id.String()) }
+func (f folder) log(id nodeID) string              { return f.path(id.String() + ".log") }
+func (f folder) history(id nodeID) string          { return f.path(id.String() + ".history") }
 
 func (f folder) save(s *state) error {
 	data, err := json.MarshalIndent(s, "", "  ")
