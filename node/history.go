@@ -38,11 +38,13 @@ func (a *agent) record(ctx context.Context) {
 	a.Recorder.Run(ctx)
 }
 
-// objectNamed returns the Pod NAMESPACE/NAME, also one that has just left, or the Namespace NAME, or nil.
+// objectNamed returns the Pod NAMESPACE/NAME, also one that has just left, an External, or the Namespace NAME, or nil.
 func (a *agent) objectNamed(name string) (object policy.Object) {
 	a.Enforcer.View(func(m *policy.Model) {
 		if namespace := m.Namespaces[name]; namespace != nil {
 			object = namespace
+		} else if ref, ok := policy.ExternalRef(name); ok {
+			object = m.Get(ref)
 		} else if pod := cmp.Or(m.Pods[policy.PodName(name)], a.Enforcer.Names().Left(policy.PodName(name))); pod != nil {
 			object = pod
 		}

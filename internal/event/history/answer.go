@@ -3,7 +3,6 @@ package history
 import (
 	"cmp"
 	"maps"
-	"path"
 	"slices"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
@@ -58,7 +57,7 @@ func (a *Answer) Add(r Record) {
 			a.edits.add(stamped[*nodev1.Edit]{time: r.Time, sequence: r.Sequence, bytes: r.Size(), value: r.Edit})
 		}
 	case r.Object != nil:
-		name := path.Join(r.Object.GetNamespace(), r.Object.GetName())
+		name := ObjectName(r.Object)
 		// An object is written a moment after the record that first names it.
 		if _, until := q.Minutes(); q.Wants(Objects) && r.Time < until+int64(MaxSpan) && supersedes(r.Time, a.objects[name].Time, q.Until) {
 			a.objects[name] = r
@@ -116,24 +115,16 @@ func (a *Answer) Full() bool { return a.events.full() }
 // Lacks notes a gap that no span tells of.
 func (a *Answer) Lacks(gap *nodev1.Gap) { a.coverage.gaps = append(a.coverage.gaps, gap) }
 
-// Names returns the Pods that the events and flows so far name, and their Namespaces, sorted.
-// These are the objects that the answer needs.
+// Names returns the [Mentions] of the events and flows so far, sorted. These are the objects that the answer needs.
 func (a *Answer) Names() []string {
-	names := map[string]bool{}
-	add := func(pod string) {
-		if pod != "" {
-			names[pod], names[path.Dir(pod)] = true, true
-		}
-	}
+	names := Mentions{}
 	for _, e := range a.events.sorted() {
-		add(e.GetSrcPod())
-		add(e.GetDstPod())
+		names.AddEvent(e)
 	}
 	for _, sum := range a.flows.sums {
-		add(sum.first.GetSrc().GetPod())
-		add(sum.first.GetDst().GetPod())
+		names.AddFlow(sum.first)
 		for _, backend := range sum.backends {
-			add(backend.GetPod())
+			names.add(backend.GetPod(), backend.GetName())
 		}
 	}
 	return slices.Sorted(maps.Keys(names))

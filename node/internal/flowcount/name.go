@@ -13,7 +13,7 @@ import (
 	"github.com/juneau-top/juneau-top/trace"
 )
 
-// maxBackends bounds the workloads and bare Pods that a row lists behind its Service.
+// maxBackends bounds the workloads, bare Pods and Externals that a row lists behind its Service.
 const maxBackends = 64
 
 // namer names the rows of one collection.
@@ -81,7 +81,7 @@ func (n *namer) backendVpc(vpc uint32, dialled netip.Addr) uint32 {
 	return vpc
 }
 
-// backendsOf lists each workload and bare Pod behind a Service's address once, with its port.
+// backendsOf lists each workload, bare Pod and External behind a Service's address once, with its port.
 func (n *namer) backendsOf(dialled policy.Query, peer func(netip.AddrPort) flow.End) []flow.End {
 	backends, known := n.backends[dialled]
 	if known {
@@ -94,6 +94,9 @@ func (n *namer) backendsOf(dialled policy.Query, peer func(netip.AddrPort) flow.
 		backend := flow.End{Workload: named.Workload, Port: named.Port}
 		if backend.Workload == "" {
 			backend.Pod = named.Pod
+		}
+		if _, external := policy.ExternalRef(named.Name); external {
+			backend.Name = named.Name
 		}
 		if len(backends) < maxBackends && !slices.Contains(backends, backend) {
 			backends = append(backends, backend)

@@ -5,7 +5,6 @@ package recorder
 import (
 	"hash/maphash"
 	"maps"
-	"path"
 	"sync"
 	"time"
 
@@ -21,13 +20,13 @@ import (
 // to spare, since a sum is mentioned some minutes after its first event at the most.
 const rewriteAge = history.ObjectPeriod - 5*time.Minute
 
-// objects decides which Pods and Namespaces to record.
+// objects decides which Pods, Externals and Namespaces to record.
 type objects struct {
 	find func(name string) policy.Object
 
 	// mu guards mentioned, and is never held while an object is looked for.
 	mu        sync.Mutex
-	mentioned map[string]bool
+	mentioned history.Mentions
 
 	// recording guards the rest.
 	recording sync.Mutex
@@ -41,27 +40,18 @@ type version struct {
 	at   time.Time
 }
 
-// mention notes that a record names these Pods.
-func (o *objects) mention(pods ...string) {
+// mention notes the objects that an event names.
+func (o *objects) mention(e *nodev1.Event) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for _, pod := range pods {
-		if pod == "" || o.mentioned[pod] {
-			continue
-		}
-		if o.mentioned == nil {
-			o.mentioned = map[string]bool{}
-		}
-		o.mentioned[pod], o.mentioned[path.Dir(pod)] = true, true
-	}
+	o.mentioned.AddEvent(e)
 }
 
 func (o *objects) mentionFlows(flows []history.Record) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
 	for _, r := range flows {
-		o.mention(r.Flow.GetSrc().GetPod(), r.Flow.GetDst().GetPod())
-		for _, backend := range r.Flow.GetBackends() {
-			o.mention(backend.GetPod())
-		}
+		o.mentioned.AddFlow(r.Flow)
 	}
 }
 
@@ -77,7 +67,7 @@ func (o *objects) lookup(name string) *nodev1.Object {
 func (o *objects) record(now time.Time, keep func(history.Record) bool) {
 	o.mu.Lock()
 	mentioned := o.mentioned
-	o.mentioned = nil
+	o.mentioned = history.Mentions{}
 	o.mu.Unlock()
 
 	o.recording.Lock()

@@ -94,7 +94,7 @@ type Recorder struct {
 
 // New returns a Recorder that takes edits. Events and flows are recorded once Run is called.
 func New(cfg Config) *Recorder {
-	return &Recorder{cfg: cfg, objects: objects{find: cfg.Object}, due: make(chan struct{}, 1), reading: make(chan struct{}, maxReaders)}
+	return &Recorder{cfg: cfg, objects: objects{find: cfg.Object, mentioned: history.Mentions{}}, due: make(chan struct{}, 1), reading: make(chan struct{}, maxReaders)}
 }
 
 // Edited records edits, and with them changes to the objects of [store.Store.InForce]. It never waits for the disk.
@@ -200,7 +200,7 @@ func (r *Recorder) fold(batch *nodev1.EventBatch, now time.Time) {
 		} else {
 			r.queue.add(recordOf(e))
 		}
-		r.objects.mention(e.GetSrcPod(), e.GetDstPod())
+		r.objects.mention(e)
 	}
 }
 
@@ -229,7 +229,7 @@ func (r *Recorder) settleEvents(now time.Time) {
 	var waiting []*nodev1.Event
 	settle := func(e *nodev1.Event) {
 		r.queue.add(recordOf(e))
-		r.objects.mention(e.GetSrcPod(), e.GetDstPod())
+		r.objects.mention(e)
 		r.staleDrafts = true
 	}
 	for _, e := range r.unnamed {

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"path"
 	"slices"
 	"time"
 
@@ -191,7 +190,7 @@ func namesOf(r history.Record) (names []string) {
 			names = append(names, end.GetPod(), end.GetWorkload(), end.GetName())
 		}
 	case r.Object != nil:
-		names = []string{path.Join(r.Object.GetNamespace(), r.Object.GetName())}
+		names = []string{history.ObjectName(r.Object)}
 	}
 	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
 }
@@ -201,7 +200,7 @@ func ownerOf(r history.Record) string {
 	if r.Object.GetNamespace() == "" {
 		return r.Owner()
 	}
-	return cmp.Or(r.Object.GetPod().GetWorkload(), path.Join(r.Object.GetNamespace(), r.Object.GetName()))
+	return cmp.Or(r.Object.GetPod().GetWorkload(), history.ObjectName(r.Object))
 }
 
 // endOf returns the first moment of which a record tells nothing.

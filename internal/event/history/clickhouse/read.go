@@ -290,7 +290,7 @@ func (r *reading) edits(ctx context.Context) error {
 	})
 }
 
-// objects reads the Pods and Namespaces that the answers name: of each, the last version in the period and the first after it.
+// objects reads the objects that the answers name: of each, the last version in the period and the first after it.
 func (r *reading) objects(ctx context.Context) error {
 	wanted, stored := map[origin][]string{}, map[string]bool{}
 	for o, answer := range r.answers {
@@ -314,7 +314,7 @@ func (r *reading) objects(ctx context.Context) error {
 		r.q.Until, r.from(objectRow, since-int64(history.ObjectPeriod+history.MaxSpan), until+int64(history.MaxSpan)), named), func(f *fields) bool {
 		o, record := f.origin(), history.Record{Time: f.int(), Object: &nodev1.Object{}}
 		f.message(record.Object)
-		if _, found := slices.BinarySearch(wanted[o], nameOf(record.Object)); found {
+		if _, found := slices.BinarySearch(wanted[o], history.ObjectName(record.Object)); found {
 			r.answer(o).Add(record)
 		}
 		return true

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -178,13 +177,10 @@ func rowOf(record history.Record, node string) row {
 		e.Time, e.Epoch = 0, 0
 	case record.Object != nil:
 		r.kind, r.body = objectRow, record.Object
-		r.cells = map[string]string{"src_pod": filter.StoredText(nameOf(record.Object))}
+		r.cells = map[string]string{"src_pod": filter.StoredText(history.ObjectName(record.Object))}
 	}
 	return r
 }
-
-// nameOf names an object as [history.Answer.Names] does.
-func nameOf(o *nodev1.Object) string { return path.Join(o.GetNamespace(), o.GetName()) }
 
 // write writes the row as a line, after the fields that all of a batch share.
 func (r *row) write(w io.Writer, shared string) error {
