@@ -61,8 +61,10 @@ func TestPrometheusScrapesTheAgent(t *testing.T) {
 	}
 	// A rule on a metric that no agent has would never fire.
 	queries = append(queries, regexp.MustCompile(`juneau_\w+`).FindAllString(string(readFile(t, rulesFile)), -1)...)
-	// This one takes --history-url, so the test with ClickHouse looks for it.
-	queries = slices.DeleteFunc(queries, func(query string) bool { return query == "juneau_history_send_lag_seconds" })
+	// These take --history-url or a RemoteCluster, so the tests of those look for them.
+	queries = slices.DeleteFunc(queries, func(query string) bool {
+		return query == "juneau_history_send_lag_seconds" || query == "juneau_remote_cluster_age_seconds"
+	})
 	for _, query := range queries {
 		eventually(t, func() error { return hasResult(t.Context(), node, query) })
 	}

@@ -76,6 +76,12 @@ type RemoteCluster struct {
 // Ref implements Object.
 func (c *RemoteCluster) Ref() Ref { return Ref{Kind: KindRemoteCluster, Name: c.Name} }
 
+// staleAfter is three of the intervals at which the controller renews Synced.
+const staleAfter = 90 * time.Second
+
+// Stale reports whether the cluster's Pods are older than a working mirror lets them be.
+func (c *RemoteCluster) Stale(now time.Time) bool { return now.Sub(c.Synced) > staleAfter }
+
 func (m *Model) putExternal(x *External) {
 	ref := x.Ref()
 	m.deleteExternal(ref)

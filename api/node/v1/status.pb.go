@@ -264,8 +264,10 @@ type StatusResponse struct {
 	Sending *HistorySending `protobuf:"bytes,121,opt,name=sending,proto3" json:"sending,omitempty"`
 	// How many cluster policies the agent knows. Absent from an older agent, which ignores them.
 	ClusterPolicies *uint32 `protobuf:"varint,200,opt,name=cluster_policies,json=clusterPolicies,proto3,oneof" json:"cluster_policies,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// By name. If one is stale or has a fault, problems warns of it.
+	RemoteClusters []*RemoteClusterState `protobuf:"bytes,260,rep,name=remote_clusters,json=remoteClusters,proto3" json:"remote_clusters,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *StatusResponse) Reset() {
@@ -445,6 +447,94 @@ func (x *StatusResponse) GetClusterPolicies() uint32 {
 	return 0
 }
 
+func (x *StatusResponse) GetRemoteClusters() []*RemoteClusterState {
+	if x != nil {
+		return x.RemoteClusters
+	}
+	return nil
+}
+
+// RemoteClusterState is what a node knows of a RemoteCluster.
+type RemoteClusterState struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The remote Pods that the node knows.
+	Pods uint32 `protobuf:"varint,2,opt,name=pods,proto3" json:"pods,omitempty"`
+	// The last time that they were known to be current. Zero if they never were.
+	Synced int64 `protobuf:"varint,3,opt,name=synced,proto3" json:"synced,omitempty"`
+	// Set if that is longer ago than a working mirror allows.
+	Stale bool `protobuf:"varint,4,opt,name=stale,proto3" json:"stale,omitempty"`
+	// Why the controller does not call the cluster ready. Empty if it does.
+	Fault         string `protobuf:"bytes,5,opt,name=fault,proto3" json:"fault,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoteClusterState) Reset() {
+	*x = RemoteClusterState{}
+	mi := &file_api_node_v1_status_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoteClusterState) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoteClusterState) ProtoMessage() {}
+
+func (x *RemoteClusterState) ProtoReflect() protoreflect.Message {
+	mi := &file_api_node_v1_status_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoteClusterState.ProtoReflect.Descriptor instead.
+func (*RemoteClusterState) Descriptor() ([]byte, []int) {
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *RemoteClusterState) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *RemoteClusterState) GetPods() uint32 {
+	if x != nil {
+		return x.Pods
+	}
+	return 0
+}
+
+func (x *RemoteClusterState) GetSynced() int64 {
+	if x != nil {
+		return x.Synced
+	}
+	return 0
+}
+
+func (x *RemoteClusterState) GetStale() bool {
+	if x != nil {
+		return x.Stale
+	}
+	return false
+}
+
+func (x *RemoteClusterState) GetFault() string {
+	if x != nil {
+		return x.Fault
+	}
+	return ""
+}
+
 // HistorySending is how the copying of a node's history to ClickHouse has fared since the agent started.
 type HistorySending struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -461,7 +551,7 @@ type HistorySending struct {
 
 func (x *HistorySending) Reset() {
 	*x = HistorySending{}
-	mi := &file_api_node_v1_status_proto_msgTypes[2]
+	mi := &file_api_node_v1_status_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -473,7 +563,7 @@ func (x *HistorySending) String() string {
 func (*HistorySending) ProtoMessage() {}
 
 func (x *HistorySending) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[2]
+	mi := &file_api_node_v1_status_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -486,7 +576,7 @@ func (x *HistorySending) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistorySending.ProtoReflect.Descriptor instead.
 func (*HistorySending) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{2}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *HistorySending) GetCaughtUp() int64 {
@@ -536,7 +626,7 @@ type HistoryUse struct {
 
 func (x *HistoryUse) Reset() {
 	*x = HistoryUse{}
-	mi := &file_api_node_v1_status_proto_msgTypes[3]
+	mi := &file_api_node_v1_status_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -548,7 +638,7 @@ func (x *HistoryUse) String() string {
 func (*HistoryUse) ProtoMessage() {}
 
 func (x *HistoryUse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[3]
+	mi := &file_api_node_v1_status_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -561,7 +651,7 @@ func (x *HistoryUse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryUse.ProtoReflect.Descriptor instead.
 func (*HistoryUse) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{3}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *HistoryUse) GetSince() int64 {
@@ -620,7 +710,7 @@ type PolicyEngine struct {
 
 func (x *PolicyEngine) Reset() {
 	*x = PolicyEngine{}
-	mi := &file_api_node_v1_status_proto_msgTypes[4]
+	mi := &file_api_node_v1_status_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -632,7 +722,7 @@ func (x *PolicyEngine) String() string {
 func (*PolicyEngine) ProtoMessage() {}
 
 func (x *PolicyEngine) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[4]
+	mi := &file_api_node_v1_status_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -645,7 +735,7 @@ func (x *PolicyEngine) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicyEngine.ProtoReflect.Descriptor instead.
 func (*PolicyEngine) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{4}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *PolicyEngine) GetName() string {
@@ -678,7 +768,7 @@ type Program struct {
 
 func (x *Program) Reset() {
 	*x = Program{}
-	mi := &file_api_node_v1_status_proto_msgTypes[5]
+	mi := &file_api_node_v1_status_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -690,7 +780,7 @@ func (x *Program) String() string {
 func (*Program) ProtoMessage() {}
 
 func (x *Program) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[5]
+	mi := &file_api_node_v1_status_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -703,7 +793,7 @@ func (x *Program) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Program.ProtoReflect.Descriptor instead.
 func (*Program) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{5}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Program) GetName() string {
@@ -759,7 +849,7 @@ type MapUse struct {
 
 func (x *MapUse) Reset() {
 	*x = MapUse{}
-	mi := &file_api_node_v1_status_proto_msgTypes[6]
+	mi := &file_api_node_v1_status_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -771,7 +861,7 @@ func (x *MapUse) String() string {
 func (*MapUse) ProtoMessage() {}
 
 func (x *MapUse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[6]
+	mi := &file_api_node_v1_status_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -784,7 +874,7 @@ func (x *MapUse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MapUse.ProtoReflect.Descriptor instead.
 func (*MapUse) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{6}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *MapUse) GetName() string {
@@ -824,7 +914,7 @@ type Problem struct {
 
 func (x *Problem) Reset() {
 	*x = Problem{}
-	mi := &file_api_node_v1_status_proto_msgTypes[7]
+	mi := &file_api_node_v1_status_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -836,7 +926,7 @@ func (x *Problem) String() string {
 func (*Problem) ProtoMessage() {}
 
 func (x *Problem) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[7]
+	mi := &file_api_node_v1_status_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -849,7 +939,7 @@ func (x *Problem) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Problem.ProtoReflect.Descriptor instead.
 func (*Problem) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{7}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Problem) GetObject() string {
@@ -919,7 +1009,7 @@ type Endpoint struct {
 
 func (x *Endpoint) Reset() {
 	*x = Endpoint{}
-	mi := &file_api_node_v1_status_proto_msgTypes[8]
+	mi := &file_api_node_v1_status_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -931,7 +1021,7 @@ func (x *Endpoint) String() string {
 func (*Endpoint) ProtoMessage() {}
 
 func (x *Endpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[8]
+	mi := &file_api_node_v1_status_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -944,7 +1034,7 @@ func (x *Endpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Endpoint.ProtoReflect.Descriptor instead.
 func (*Endpoint) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{8}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Endpoint) GetPod() string {
@@ -1073,7 +1163,7 @@ type UnfitLayer struct {
 
 func (x *UnfitLayer) Reset() {
 	*x = UnfitLayer{}
-	mi := &file_api_node_v1_status_proto_msgTypes[9]
+	mi := &file_api_node_v1_status_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1085,7 +1175,7 @@ func (x *UnfitLayer) String() string {
 func (*UnfitLayer) ProtoMessage() {}
 
 func (x *UnfitLayer) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[9]
+	mi := &file_api_node_v1_status_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1098,7 +1188,7 @@ func (x *UnfitLayer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnfitLayer.ProtoReflect.Descriptor instead.
 func (*UnfitLayer) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{9}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *UnfitLayer) GetKind() string {
@@ -1130,7 +1220,7 @@ type ListEpochsRequest struct {
 
 func (x *ListEpochsRequest) Reset() {
 	*x = ListEpochsRequest{}
-	mi := &file_api_node_v1_status_proto_msgTypes[10]
+	mi := &file_api_node_v1_status_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1142,7 +1232,7 @@ func (x *ListEpochsRequest) String() string {
 func (*ListEpochsRequest) ProtoMessage() {}
 
 func (x *ListEpochsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[10]
+	mi := &file_api_node_v1_status_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1155,7 +1245,7 @@ func (x *ListEpochsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEpochsRequest.ProtoReflect.Descriptor instead.
 func (*ListEpochsRequest) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{10}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{11}
 }
 
 type ListEpochsResponse struct {
@@ -1167,7 +1257,7 @@ type ListEpochsResponse struct {
 
 func (x *ListEpochsResponse) Reset() {
 	*x = ListEpochsResponse{}
-	mi := &file_api_node_v1_status_proto_msgTypes[11]
+	mi := &file_api_node_v1_status_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1179,7 +1269,7 @@ func (x *ListEpochsResponse) String() string {
 func (*ListEpochsResponse) ProtoMessage() {}
 
 func (x *ListEpochsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[11]
+	mi := &file_api_node_v1_status_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1192,7 +1282,7 @@ func (x *ListEpochsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEpochsResponse.ProtoReflect.Descriptor instead.
 func (*ListEpochsResponse) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{11}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ListEpochsResponse) GetEpochs() []*Epoch {
@@ -1222,7 +1312,7 @@ type Epoch struct {
 
 func (x *Epoch) Reset() {
 	*x = Epoch{}
-	mi := &file_api_node_v1_status_proto_msgTypes[12]
+	mi := &file_api_node_v1_status_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1234,7 +1324,7 @@ func (x *Epoch) String() string {
 func (*Epoch) ProtoMessage() {}
 
 func (x *Epoch) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[12]
+	mi := &file_api_node_v1_status_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1247,7 +1337,7 @@ func (x *Epoch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Epoch.ProtoReflect.Descriptor instead.
 func (*Epoch) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{12}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Epoch) GetEpoch() uint32 {
@@ -1313,7 +1403,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_api_node_v1_status_proto_msgTypes[13]
+	mi := &file_api_node_v1_status_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1325,7 +1415,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_api_node_v1_status_proto_msgTypes[13]
+	mi := &file_api_node_v1_status_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1338,7 +1428,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_api_node_v1_status_proto_rawDescGZIP(), []int{13}
+	return file_api_node_v1_status_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Change) GetObject() string {
@@ -1376,7 +1466,7 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	"\x18api/node/v1/status.proto\x12\x0ejuneau.node.v1\x1a\x17api/node/v1/event.proto\".\n" +
 	"\rStatusRequest\x12\x1d\n" +
 	"\n" +
-	"list_nodes\x187 \x01(\bR\tlistNodes\"\x8d\a\n" +
+	"list_nodes\x187 \x01(\bR\tlistNodes\"\xdb\a\n" +
 	"\x0eStatusResponse\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x12\n" +
@@ -1399,8 +1489,15 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	"\x12accept_queue_limit\x18G \x01(\tR\x10acceptQueueLimit\x124\n" +
 	"\ahistory\x18x \x01(\v2\x1a.juneau.node.v1.HistoryUseR\ahistory\x128\n" +
 	"\asending\x18y \x01(\v2\x1e.juneau.node.v1.HistorySendingR\asending\x12/\n" +
-	"\x10cluster_policies\x18\xc8\x01 \x01(\rH\x00R\x0fclusterPolicies\x88\x01\x01B\x13\n" +
-	"\x11_cluster_policies\"u\n" +
+	"\x10cluster_policies\x18\xc8\x01 \x01(\rH\x00R\x0fclusterPolicies\x88\x01\x01\x12L\n" +
+	"\x0fremote_clusters\x18\x84\x02 \x03(\v2\".juneau.node.v1.RemoteClusterStateR\x0eremoteClustersB\x13\n" +
+	"\x11_cluster_policies\"\x80\x01\n" +
+	"\x12RemoteClusterState\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04pods\x18\x02 \x01(\rR\x04pods\x12\x16\n" +
+	"\x06synced\x18\x03 \x01(\x03R\x06synced\x12\x14\n" +
+	"\x05stale\x18\x04 \x01(\bR\x05stale\x12\x14\n" +
+	"\x05fault\x18\x05 \x01(\tR\x05fault\"u\n" +
 	"\x0eHistorySending\x12\x1b\n" +
 	"\tcaught_up\x18\x01 \x01(\x03R\bcaughtUp\x12\x12\n" +
 	"\x04sent\x18\x02 \x01(\x04R\x04sent\x12\x16\n" +
@@ -1520,56 +1617,58 @@ func file_api_node_v1_status_proto_rawDescGZIP() []byte {
 }
 
 var file_api_node_v1_status_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_api_node_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_api_node_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_api_node_v1_status_proto_goTypes = []any{
 	(Mode)(0),                  // 0: juneau.node.v1.Mode
 	(Cause)(0),                 // 1: juneau.node.v1.Cause
 	(Operation)(0),             // 2: juneau.node.v1.Operation
 	(*StatusRequest)(nil),      // 3: juneau.node.v1.StatusRequest
 	(*StatusResponse)(nil),     // 4: juneau.node.v1.StatusResponse
-	(*HistorySending)(nil),     // 5: juneau.node.v1.HistorySending
-	(*HistoryUse)(nil),         // 6: juneau.node.v1.HistoryUse
-	(*PolicyEngine)(nil),       // 7: juneau.node.v1.PolicyEngine
-	(*Program)(nil),            // 8: juneau.node.v1.Program
-	(*MapUse)(nil),             // 9: juneau.node.v1.MapUse
-	(*Problem)(nil),            // 10: juneau.node.v1.Problem
-	(*Endpoint)(nil),           // 11: juneau.node.v1.Endpoint
-	(*UnfitLayer)(nil),         // 12: juneau.node.v1.UnfitLayer
-	(*ListEpochsRequest)(nil),  // 13: juneau.node.v1.ListEpochsRequest
-	(*ListEpochsResponse)(nil), // 14: juneau.node.v1.ListEpochsResponse
-	(*Epoch)(nil),              // 15: juneau.node.v1.Epoch
-	(*Change)(nil),             // 16: juneau.node.v1.Change
-	nil,                        // 17: juneau.node.v1.Endpoint.ReasonsEntry
-	nil,                        // 18: juneau.node.v1.Endpoint.DropsEntry
-	nil,                        // 19: juneau.node.v1.Endpoint.AuditsEntry
-	nil,                        // 20: juneau.node.v1.Endpoint.KernelDropsEntry
-	(*Loss)(nil),               // 21: juneau.node.v1.Loss
+	(*RemoteClusterState)(nil), // 5: juneau.node.v1.RemoteClusterState
+	(*HistorySending)(nil),     // 6: juneau.node.v1.HistorySending
+	(*HistoryUse)(nil),         // 7: juneau.node.v1.HistoryUse
+	(*PolicyEngine)(nil),       // 8: juneau.node.v1.PolicyEngine
+	(*Program)(nil),            // 9: juneau.node.v1.Program
+	(*MapUse)(nil),             // 10: juneau.node.v1.MapUse
+	(*Problem)(nil),            // 11: juneau.node.v1.Problem
+	(*Endpoint)(nil),           // 12: juneau.node.v1.Endpoint
+	(*UnfitLayer)(nil),         // 13: juneau.node.v1.UnfitLayer
+	(*ListEpochsRequest)(nil),  // 14: juneau.node.v1.ListEpochsRequest
+	(*ListEpochsResponse)(nil), // 15: juneau.node.v1.ListEpochsResponse
+	(*Epoch)(nil),              // 16: juneau.node.v1.Epoch
+	(*Change)(nil),             // 17: juneau.node.v1.Change
+	nil,                        // 18: juneau.node.v1.Endpoint.ReasonsEntry
+	nil,                        // 19: juneau.node.v1.Endpoint.DropsEntry
+	nil,                        // 20: juneau.node.v1.Endpoint.AuditsEntry
+	nil,                        // 21: juneau.node.v1.Endpoint.KernelDropsEntry
+	(*Loss)(nil),               // 22: juneau.node.v1.Loss
 }
 var file_api_node_v1_status_proto_depIdxs = []int32{
 	0,  // 0: juneau.node.v1.StatusResponse.mode:type_name -> juneau.node.v1.Mode
-	8,  // 1: juneau.node.v1.StatusResponse.programs:type_name -> juneau.node.v1.Program
-	9,  // 2: juneau.node.v1.StatusResponse.maps:type_name -> juneau.node.v1.MapUse
-	21, // 3: juneau.node.v1.StatusResponse.losses:type_name -> juneau.node.v1.Loss
-	10, // 4: juneau.node.v1.StatusResponse.problems:type_name -> juneau.node.v1.Problem
-	11, // 5: juneau.node.v1.StatusResponse.endpoints:type_name -> juneau.node.v1.Endpoint
-	7,  // 6: juneau.node.v1.StatusResponse.policy_engines:type_name -> juneau.node.v1.PolicyEngine
-	8,  // 7: juneau.node.v1.StatusResponse.drop_watcher:type_name -> juneau.node.v1.Program
-	6,  // 8: juneau.node.v1.StatusResponse.history:type_name -> juneau.node.v1.HistoryUse
-	5,  // 9: juneau.node.v1.StatusResponse.sending:type_name -> juneau.node.v1.HistorySending
-	17, // 10: juneau.node.v1.Endpoint.reasons:type_name -> juneau.node.v1.Endpoint.ReasonsEntry
-	18, // 11: juneau.node.v1.Endpoint.drops:type_name -> juneau.node.v1.Endpoint.DropsEntry
-	19, // 12: juneau.node.v1.Endpoint.audits:type_name -> juneau.node.v1.Endpoint.AuditsEntry
-	20, // 13: juneau.node.v1.Endpoint.kernel_drops:type_name -> juneau.node.v1.Endpoint.KernelDropsEntry
-	12, // 14: juneau.node.v1.Endpoint.unfit:type_name -> juneau.node.v1.UnfitLayer
-	15, // 15: juneau.node.v1.ListEpochsResponse.epochs:type_name -> juneau.node.v1.Epoch
-	1,  // 16: juneau.node.v1.Epoch.cause:type_name -> juneau.node.v1.Cause
-	16, // 17: juneau.node.v1.Epoch.changes:type_name -> juneau.node.v1.Change
-	2,  // 18: juneau.node.v1.Change.operation:type_name -> juneau.node.v1.Operation
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	9,  // 1: juneau.node.v1.StatusResponse.programs:type_name -> juneau.node.v1.Program
+	10, // 2: juneau.node.v1.StatusResponse.maps:type_name -> juneau.node.v1.MapUse
+	22, // 3: juneau.node.v1.StatusResponse.losses:type_name -> juneau.node.v1.Loss
+	11, // 4: juneau.node.v1.StatusResponse.problems:type_name -> juneau.node.v1.Problem
+	12, // 5: juneau.node.v1.StatusResponse.endpoints:type_name -> juneau.node.v1.Endpoint
+	8,  // 6: juneau.node.v1.StatusResponse.policy_engines:type_name -> juneau.node.v1.PolicyEngine
+	9,  // 7: juneau.node.v1.StatusResponse.drop_watcher:type_name -> juneau.node.v1.Program
+	7,  // 8: juneau.node.v1.StatusResponse.history:type_name -> juneau.node.v1.HistoryUse
+	6,  // 9: juneau.node.v1.StatusResponse.sending:type_name -> juneau.node.v1.HistorySending
+	5,  // 10: juneau.node.v1.StatusResponse.remote_clusters:type_name -> juneau.node.v1.RemoteClusterState
+	18, // 11: juneau.node.v1.Endpoint.reasons:type_name -> juneau.node.v1.Endpoint.ReasonsEntry
+	19, // 12: juneau.node.v1.Endpoint.drops:type_name -> juneau.node.v1.Endpoint.DropsEntry
+	20, // 13: juneau.node.v1.Endpoint.audits:type_name -> juneau.node.v1.Endpoint.AuditsEntry
+	21, // 14: juneau.node.v1.Endpoint.kernel_drops:type_name -> juneau.node.v1.Endpoint.KernelDropsEntry
+	13, // 15: juneau.node.v1.Endpoint.unfit:type_name -> juneau.node.v1.UnfitLayer
+	16, // 16: juneau.node.v1.ListEpochsResponse.epochs:type_name -> juneau.node.v1.Epoch
+	1,  // 17: juneau.node.v1.Epoch.cause:type_name -> juneau.node.v1.Cause
+	17, // 18: juneau.node.v1.Epoch.changes:type_name -> juneau.node.v1.Change
+	2,  // 19: juneau.node.v1.Change.operation:type_name -> juneau.node.v1.Operation
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_api_node_v1_status_proto_init() }
@@ -1579,14 +1678,14 @@ func file_api_node_v1_status_proto_init() {
 	}
 	file_api_node_v1_event_proto_init()
 	file_api_node_v1_status_proto_msgTypes[1].OneofWrappers = []any{}
-	file_api_node_v1_status_proto_msgTypes[8].OneofWrappers = []any{}
+	file_api_node_v1_status_proto_msgTypes[9].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_node_v1_status_proto_rawDesc), len(file_api_node_v1_status_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   18,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -120,6 +120,17 @@ tests:
         eval_time: 20m
         exp_samples:
           - {value: 1, labels: 'ALERTS{alertname="JuneauCollectorLosesEvents",alertstate="firing",instance="ill",stage="otlp",severity="warning"}'}
+  - name: a remote cluster that is away
+    interval: 1m
+    input_series:
+      - {series: 'juneau_remote_cluster_age_seconds{instance="a",cluster="ill"}', values: 0+60x30}
+      - {series: 'juneau_remote_cluster_age_seconds{instance="b",cluster="ill"}', values: 0+60x30}
+      - {series: 'juneau_remote_cluster_age_seconds{instance="a",cluster="well"}', values: 30x30}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 20m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="JuneauRemoteClusterStale",alertstate="firing",cluster="ill",severity="warning"}'}
   - name: history that is not sent
     interval: 1m
     input_series:

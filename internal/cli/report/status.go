@@ -42,6 +42,7 @@ type nodeStatus struct {
 	KernelDrops *kernelDrops `json:"kernel_drops,omitempty"`
 	// History is absent unless the agent keeps it on disk.
 	History *historyStatus `json:"history,omitempty"`
+	Remotes []remoteStatus `json:"remote_clusters,omitempty"`
 	// WithoutAgent is the same for every node. A row of its own would pass for a node's with older scripts.
 	WithoutAgent someNodes `json:"nodes_without_agent,omitzero"`
 }
@@ -163,6 +164,7 @@ func newNodeStatus(r *nodev1.StatusResponse) nodeStatus {
 	s.Outcomes = outcomes(r)
 	s.KernelDrops = newKernelDrops(r)
 	s.History = newHistoryStatus(r.GetHistory())
+	s.Remotes = newRemoteStatuses(r)
 	for _, l := range r.GetLosses() {
 		s.Lost += l.GetCount()
 		s.LostByStage[event.StageName(l.GetStage())] += l.GetCount()
@@ -317,6 +319,9 @@ func statusBlock(c *palette, node *nodev1.StatusResponse) string {
 	section("lost events", lost)
 	if s.History != nil {
 		section("history", []string{s.History.line(c)})
+	}
+	if len(s.Remotes) > 0 {
+		section("clusters", remoteLines(c, s.Remotes))
 	}
 	section("problems", problems)
 	return b.String()

@@ -4,6 +4,7 @@ package metrics
 
 import (
 	"context"
+	"math"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -19,7 +20,7 @@ type status struct {
 	from                                    Sources
 	info, ready, epoch, audit, breakGlass   family
 	entries, capacity, lost, failed, warned family
-	pods, observing, watching               family
+	pods, observing, watching, remoteAge    family
 
 	historySize, historyMaxSize, historySince   family
 	historyFailing, historyLost, historyDamaged family
@@ -42,6 +43,7 @@ func newStatus(from Sources) *status {
 	c.failed = c.add(gauge, "failed_objects", "Objects and files that are not enforced as written.")
 	c.warned = c.add(gauge, "warned_objects", "Objects and files with a warning.")
 	c.pods = c.add(gauge, "pods", "Pods of the node: enforced, audited (with the node, or under any one object), or without hooks.", "state")
+	c.remoteAge = c.add(gauge, "remote_cluster_age_seconds", "Time since a RemoteCluster's Pods were known to be current, or +Inf if they never were.", "cluster")
 	c.historySize = c.add(gauge, "history_bytes", "Size of the node's history on disk.")
 	c.historyMaxSize = c.add(gauge, "history_max_bytes", "Size that the history stays within.")
 	c.historySince = c.add(gauge, "history_oldest_timestamp_seconds", "Time of the history's oldest record, or 0.")
@@ -75,6 +77,13 @@ func (c *status) Collect(out chan<- prometheus.Metric) {
 	}
 	for _, loss := range s.GetLosses() {
 		out <- c.lost.at(float64(loss.GetCount()), trace.StageName(loss.GetStage()))
+	}
+	for _, remote := range s.GetRemoteClusters() {
+		age := math.Inf(1)
+		if remote.GetSynced() != 0 {
+			age = max(time.Duration(s.GetTime()-remote.GetSynced()), 0).Seconds()
+		}
+		out <- c.remoteAge.at(age, remote.GetName())
 	}
 	if h := s.GetSending(); h != nil {
 		out <- c.sendLag.at(time.Duration(s.GetTime() - h.GetCaughtUp()).Seconds())

@@ -62,6 +62,7 @@ func (s *Server) Status(_ context.Context, req *nodev1.StatusRequest) (*nodev1.S
 	s.addSending(reply)
 	s.addNeighbours(reply, state, req.GetListNodes())
 	s.addFlowLog(reply)
+	s.Enforcer.View(func(m *policy.Model) { addRemoteClusters(reply, m) })
 
 	conntrack, err := s.Sweeper.Census(maxCountAge)
 	if err != nil {
