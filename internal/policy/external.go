@@ -129,6 +129,11 @@ func (m *Model) ExternalAt(addr netip.Addr) *External {
 	return nil
 }
 
+// OwnedBy returns the addresses of an External that are in no conflict.
+func (m *Model) OwnedBy(x *External) []netip.Addr {
+	return slices.DeleteFunc(slices.Clone(x.Addresses), func(addr netip.Addr) bool { return m.ExternalAt(addr) != x })
+}
+
 // Conflict returns an object that keeps an External from owning one of its addresses, or nil. That is a
 // Pod, a Service or another External with the address, or a Node that has it or may give it to a Pod.
 func (m *Model) Conflict(x *External, addr netip.Addr) Object {

@@ -209,6 +209,9 @@ func (m *Model) Unsorted() []Object {
 	return slices.Concat(m.PolicyObjects(), values(m.Services), values(m.Slices), values(m.Pods), m.externalObjects())
 }
 
+// EveryExternal stands for all Externals among the names that [Model.Objects] takes.
+const EveryExternal = "external/*"
+
 // Objects lists the objects by reference. Given names, it lists only those Pods and Externals.
 func (m *Model) Objects(pods ...string) []Object {
 	objects := slices.Concat(m.PolicyObjects(), values(m.Services), values(m.Slices))
@@ -218,6 +221,8 @@ func (m *Model) Objects(pods ...string) []Object {
 	for _, name := range pods {
 		if pod := m.Pods[PodName(name)]; pod != nil {
 			objects = append(objects, pod)
+		} else if name == EveryExternal {
+			objects = append(objects, m.externalObjects()...)
 		} else if ref, ok := ExternalRef(name); ok && m.Get(ref) != nil {
 			objects = append(objects, m.Get(ref))
 		}

@@ -59,6 +59,9 @@ func (r Ref) String() string {
 	return string(r.Kind) + "/" + r.Namespace + "/" + r.Name
 }
 
+// OwnNamespace returns the namespace without the cluster that a remote Pod's begins with.
+func (r Ref) OwnNamespace() string { return r.Namespace[strings.IndexByte(r.Namespace, '/')+1:] }
+
 // Compare orders references by kind, namespace and name.
 func (r Ref) Compare(o Ref) int {
 	return cmp.Or(cmp.Compare(r.Kind, o.Kind), cmp.Compare(r.Namespace, o.Namespace), cmp.Compare(r.Name, o.Name))
