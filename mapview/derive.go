@@ -61,6 +61,11 @@ func derive(mapName string, fields []field) []column {
 	case fragmentMap:
 		columns = append(columns, fragmentNames(vpc, named)...)
 	}
+	if vpc != nil && addr != nil && named("pod_id") != nil {
+		columns = append(columns, text("peer_name", filter.Text, func(r *row) string {
+			return r.nameAt(0, uint32(vpc.number(r)), bpf.AddressOf(addr.addr(r)))
+		}))
+	}
 	return columns
 }
 

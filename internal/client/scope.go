@@ -122,8 +122,14 @@ func (s *Scope) HasWorkload(w policy.Workload) bool {
 }
 
 // HasEnd reports whether an end's Pod is in the scope. Its workload decides if it
-// names no Pod, or one that was gone before its labels could be read.
+// names no Pod, or one that was gone before its labels could be read. An External is in
+// the scope of its namespace, and in none with a selector.
 func (s *Scope) HasEnd(e flow.End) bool {
+	if s != nil && e.Name != "" {
+		if ref, ok := e.External(); ok {
+			return s.selector == nil && s.HasNamespace(ref.OwnNamespace())
+		}
+	}
 	if s == nil || e.Pod != "" && !s.membership(e.Pod).unseen {
 		return s.HasPod(e.Pod)
 	}

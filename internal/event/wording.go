@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/api/v1alpha1"
 	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/text"
@@ -52,6 +53,8 @@ func Clause(e *nodev1.Event) string {
 	case clause != "":
 	case e.GetPolicy() == "" || !r.ByRules():
 		clause = r.Label
+	case firstKind(e) == policy.KindAccessControlPolicy:
+		clause = "the Pod is isolated, and no statement of {policy} matches"
 	case r.Layer == policy.KindNetworkPolicy:
 		clause = "the Pod is isolated, and no {side} rule of {policy} matches"
 	default:
@@ -87,6 +90,15 @@ func Rule(e *nodev1.Event) string {
 		return e.GetRule()
 	}
 	return e.GetRule() + " (" + e.GetRuleName() + ")"
+}
+
+// Cited is Rule after the word that its object has for it, as in "rule 0" or "statement 2".
+func Cited(e *nodev1.Event) string { return firstKind(e).RuleWord() + " " + Rule(e) }
+
+// firstKind returns the kind of the first of the objects that decided an event.
+func firstKind(e *nodev1.Event) policy.Kind {
+	kind, _, _ := strings.Cut(e.GetPolicy(), "/")
+	return policy.Kind(kind)
 }
 
 // PassedOn says how a tier left an event's flow to the next layer, without a full stop.
@@ -137,14 +149,22 @@ func Notes(e *nodev1.Event) []string {
 	}
 	if DefaultDeny(e) {
 		// A revoked flow's reason names no layer, so the objects have to.
-		netpol := strings.HasPrefix(e.GetPolicy(), string(policy.KindNetworkPolicy)+"/")
-		if side, _ := flow.Side(e); netpol {
+		netpol, access := firstKind(e) == policy.KindNetworkPolicy, firstKind(e) == policy.KindAccessControlPolicy
+		side, _ := flow.Side(e)
+		if netpol {
 			notes = append(notes, Isolation(side))
+		} else if access {
+			notes = append(notes, "An AccessControlPolicy isolates its resources, unless it has isolate: false.")
 		}
-		switch {
+		_, peer := flow.Of(e).Ends(side)
+		switch external, _ := peer.External(); {
+		case external.Kind == policy.KindRemotePod && (netpol || access):
+			notes = append(notes, "A selector matches a Pod of another cluster only if it names the label "+v1alpha1.LabelCluster+".")
 		case !e.GetPeerUnknown() || ReasonOf(e).Layer == policy.KindNetworkACL:
+		case access:
+			notes = append(notes, "An address that is no Pod's or ExternalWorkload's needs a CIDR among the subjects. If the peer is a new Pod, this node had not heard of it yet.")
 		case netpol:
-			notes = append(notes, "Selectors match only Pods of the same Vpc, so any other address needs an ipBlock. If the peer is a new Pod, this node had not heard of it yet.")
+			notes = append(notes, "Selectors match only Pods of the same Vpc and ExternalWorkloads, so any other address needs an ipBlock. If the peer is a new Pod, this node had not heard of it yet.")
 		default:
 			notes = append(notes, "Only a rule with a cidr, or with no peer, can match an address that is no Pod's. If the peer is a new Pod, this node had not heard of it yet.")
 		}

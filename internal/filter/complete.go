@@ -67,6 +67,9 @@ func (f *field) sample(rows iter.Seq[Row]) []string {
 		for _, i := range f.columns {
 			text := f.schema[i].Text(row.Value(i))
 			if f.namespace {
+				if !f.schema[i].hasNamespace(text) {
+					continue
+				}
 				text = namespaceOf(text)
 			}
 			items := []string{text}

@@ -13,7 +13,7 @@ type field struct {
 	kind    Kind
 	schema  []Column
 	columns []int
-	// namespace narrows columns of Pods, workloads and Services to their namespace.
+	// namespace narrows columns of Pods, workloads, Services and other peers to their namespace.
 	namespace bool
 	naming    naming
 	// byFamily has columns of addresses take ipv4 and ipv6 as their values.
@@ -56,6 +56,7 @@ func fields(columns []Column) []field {
 			add("ns", i, true)
 		case c.naming() == peers:
 			add("name", i, false)
+			add("ns", i, true)
 		case c.Kind.IsAddr():
 			add("ip", i, false)
 		case c.Kind == Port:
@@ -67,6 +68,8 @@ func fields(columns []Column) []field {
 		if end, ok := strings.CutSuffix(c.Name, "_pod"); ok && c.Kind == Pod {
 			add(end+"_ns", i, true)
 		} else if end, ok := strings.CutSuffix(c.Name, "_workload"); ok && c.Kind.IsText() {
+			add(end+"_ns", i, true)
+		} else if end, ok := strings.CutSuffix(c.Name, "_name"); ok && c.naming() == peers && end != "peer" {
 			add(end+"_ns", i, true)
 		} else if c.naming() == services {
 			add("dst_ns", i, true)

@@ -161,8 +161,7 @@ func (t *term) any(row Row) bool {
 				return true
 			}
 		}
-		// Most rows name no Service, which must not make ns="" hold for them.
-		if t.namespace && v.Text == "" && t.kindOf(i) != Pod {
+		if t.namespace && !t.schema[i].hasNamespace(v.Text) {
 			continue
 		}
 		for _, p := range t.patterns {

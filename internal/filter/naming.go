@@ -16,7 +16,7 @@ const (
 	workloads
 	// services are namespace/name.
 	services
-	// peers are node/NAME or a DNS name.
+	// peers are node/NAME, external/NAMESPACE/NAME, remote/CLUSTER/NAMESPACE/NAME or a DNS name.
 	peers
 )
 
@@ -27,13 +27,19 @@ func (c *Column) naming() naming {
 		return workloads
 	case c.Name == "service":
 		return services
-	case c.Name == "src_name" || c.Name == "dst_name":
+	case c.Name == "src_name" || c.Name == "dst_name" || c.Name == "peer_name":
 		return peers
 	}
 	return plain
 }
 
-// namespaceOf returns the namespace in a cell of a column of Pods, workloads or Services.
+// hasNamespace reports whether ns= looks at a cell. Most rows name no Service, which must
+// not make ns="" hold for them, and neither a node nor a DNS name is in a namespace.
+func (c *Column) hasNamespace(text string) bool {
+	return c.Kind == Pod || text != "" && (c.naming() != peers || strings.Count(text, "/") > 1)
+}
+
+// namespaceOf returns the namespace in a cell that has one.
 func namespaceOf(text string) string {
 	namespace, _, _ := strings.Cut(lastParts(text, 2), "/")
 	return namespace

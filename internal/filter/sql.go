@@ -99,7 +99,9 @@ func (t *term) sql(table Table) Condition {
 		}
 		for _, p := range t.patterns {
 			condition := t.textSQL(p, cell)
-			if t.namespace && t.kindOf(i) != Pod {
+			if t.namespace && t.schema[i].naming() == peers {
+				condition = joinSQL([]Condition{exactly("match(" + cell + ", '/.*/')"), condition}, " AND ")
+			} else if t.namespace && t.kindOf(i) != Pod {
 				condition = joinSQL([]Condition{exactly("notEmpty(" + cell + ")"), condition}, " AND ")
 			}
 			alternatives = append(alternatives, condition)

@@ -19,7 +19,7 @@ const FirstProbePort = 61000
 type End struct {
 	Pod      policy.PodName
 	Workload policy.Workload
-	// Name stands for an end that is no Pod: node/NAME, or a DNS name.
+	// Name stands for an end that is no Pod: node/NAME, a [policy.External], or a DNS name.
 	Name string
 	Addr netip.Addr
 	// Port is the identifier of an ICMP query, and zero for other protocols without ports.
@@ -40,6 +40,9 @@ func (e End) String() string {
 	}
 	return "anywhere"
 }
+
+// External returns the reference of the ExternalWorkload or remote Pod that the end is, if it is one.
+func (e End) External() (policy.Ref, bool) { return policy.ExternalRef(e.Name) }
 
 // PodOnly drops every name but the Pod's.
 func (e End) PodOnly() End { return End{Pod: e.Pod, Addr: e.Addr, Port: e.Port} }

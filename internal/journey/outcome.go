@@ -11,6 +11,7 @@ import (
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/flow"
+	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/text"
 	"github.com/juneau-top/juneau-top/trace"
 )
@@ -230,6 +231,9 @@ func missing(o Outcome, locate Locator) string {
 }
 
 func destination(e *nodev1.Event) string {
+	if _, isExternal := policy.ExternalRef(e.GetDstName()); isExternal && Receiver(e) == "" {
+		return e.GetDstName()
+	}
 	if addr, ok := netip.AddrFromSlice(e.GetDaddr()); ok && Receiver(e) == "" {
 		return addr.String()
 	}
@@ -248,7 +252,7 @@ func admission(visit Visit) string {
 		case kind == event.Defer:
 			passed = append(passed, event.PassedOn(e))
 		default:
-			allowed = append(allowed, "rule "+event.Rule(e)+" of "+event.Objects(e))
+			allowed = append(allowed, event.Cited(e)+" of "+event.Objects(e))
 		}
 	}
 	switch {
@@ -267,5 +271,9 @@ func Decider(e *nodev1.Event) string {
 		return "no rule matches"
 	}
 	names := text.Join(strings.Split(e.GetPolicy(), ","), ",", func(ref string) string { return ref[strings.IndexByte(ref, '/')+1:] })
-	return text.Safe(strings.TrimSpace(names + " " + event.Rule(e)))
+	rule := event.Rule(e)
+	if rule != "" && strings.HasPrefix(e.GetPolicy(), string(policy.KindAccessControlPolicy)+"/") {
+		rule = event.Cited(e) // The label would have it pass for a NetworkPolicy's rule.
+	}
+	return text.Safe(strings.TrimSpace(names + " " + rule))
 }

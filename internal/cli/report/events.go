@@ -127,7 +127,7 @@ func (w *Events) row(node string, e *nodev1.Event) []string {
 	_, style := w.colors.verdict(e)
 	decider := cmp.Or(e.GetPolicy(), "-")
 	if e.GetRule() != "" {
-		decider += " rule " + event.Rule(e)
+		decider += " " + event.Cited(e)
 	}
 	if e.GetCause() == nodev1.EventCause_EVENT_CAUSE_PEER_AWAITED {
 		decider += " (peer not known yet)"

@@ -19,11 +19,13 @@ const (
 )
 
 // End is one end of a Row: a workload, a Pod that has none, a Node, a Service whose
-// backend is not known, or one of the kinds above. Its names are untrusted text.
+// backend is not known, or one of the kinds above. A [policy.External] has no Namespace
+// here, and for its Name the whole of what events call it. The names are untrusted text.
 type End policy.Ref
 
 // EndOf returns the End that a Pod or another peer is grouped under.
 func EndOf(e flow.End) End {
+	external, isExternal := e.External()
 	switch node, isNode := strings.CutPrefix(e.Name, "node/"); {
 	case e.Workload != "":
 		return End(e.Workload.Ref())
@@ -31,6 +33,8 @@ func EndOf(e flow.End) End {
 		return End(e.Pod.Ref())
 	case isNode:
 		return End{Kind: policy.KindNode, Name: node}
+	case isExternal:
+		return End{Kind: external.Kind, Name: e.Name}
 	case e.Name != "":
 		return End{Kind: KindHost, Name: e.Name}
 	case e.Addr.IsValid():
@@ -56,7 +60,7 @@ func (e End) String() string {
 	return policy.Ref(e).String()
 }
 
-// Short returns NAMESPACE/NAME, node/NAME, a DNS name or an address.
+// Short returns NAMESPACE/NAME, node/NAME, the name of an External, a DNS name or an address.
 func (e End) Short() string {
 	switch {
 	case e.Kind == policy.KindNode:

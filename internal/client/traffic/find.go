@@ -14,7 +14,7 @@ import (
 // shortKinds holds kubectl's abbreviations.
 var shortKinds = map[policy.Kind]string{
 	policy.KindDeployment: "deploy", policy.KindStatefulSet: "sts", policy.KindDaemonSet: "ds",
-	policy.KindCronJob: "cj", policy.KindService: "svc", policy.KindPod: "po",
+	policy.KindCronJob: "cj", policy.KindService: "svc", policy.KindPod: "po", policy.KindExternalWorkload: "external",
 }
 
 // isCalled reports whether a name is the end's, with or without its kind and namespace.
@@ -23,6 +23,12 @@ func (e End) isCalled(name, namespace string) bool {
 	names := []string{e.Short()}
 	if namespace == "" || e.Namespace == "" || e.Namespace == namespace {
 		names = append(names, e.Name)
+	}
+	if ref, ok := policy.ExternalRef(e.Name); ok {
+		own := ref.OwnNamespace()
+		if names = append(names, own+"/"+ref.Name); namespace == "" || namespace == own {
+			names = append(names, ref.Name)
+		}
 	}
 	kind, rest, _ := strings.Cut(name, "/")
 	hasKind := strings.EqualFold(kind, string(e.Kind)) || kind == shortKinds[e.Kind]

@@ -3,6 +3,7 @@
 package fit
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -25,7 +26,7 @@ const (
 
 var (
 	// tagged begins a name that would otherwise pass for a workload's.
-	tagged = regexp.MustCompile(`^(svc|node)/`)
+	tagged = regexp.MustCompile(`^(svc/|node/)|^(external/|remote/).*/`)
 	port   = regexp.MustCompile(`:\d+$`)
 	// hashed ends the name of a Deployment's or a CronJob's Pod: a hash or a minute, and five random characters.
 	hashed = regexp.MustCompile(`-([bcdfghjklmnpqrstvwxz2456789]{6,10}|[0-9a-f]{8,10})-[0-9a-z]{5}$`)
@@ -36,7 +37,7 @@ var (
 // Name returns [KIND/][NAMESPACE/]NAME[:PORT] in at most width cells. It gives up the
 // ReplicaSet's hash first, then the kind and most of the namespace, and then the middle
 // of the name. The name's last word, the replica's suffix and the port go last,
-// and so does a leading svc/ or node/:
+// and so does a leading svc/, node/, remote/ or external/, which becomes ext/:
 //
 //	storefront-production/storefront-web-frontend…x2k4q
 //	sto…prod/storefront-web-frontend…x2k4q
@@ -99,8 +100,12 @@ type parts struct {
 
 func split(name string) parts {
 	var p parts
-	p.tag = tagged.FindString(name)
-	name = name[len(p.tag):]
+	if m := tagged.FindStringSubmatch(name); m != nil {
+		p.tag = m[1] + m[2]
+	}
+	if name = name[len(p.tag):]; p.tag == "external/" {
+		p.tag = "ext/"
+	}
 	if i := strings.LastIndexByte(name, '/'); i >= 0 {
 		j := strings.LastIndexByte(name[:i], '/') + 1
 		p.kind, p.space, name = name[:j], name[j:i], name[i+1:]
@@ -111,8 +116,8 @@ func split(name string) parts {
 	}
 	p.suffix = port.FindString(name)
 	name = strings.TrimSuffix(name, p.suffix)
-	if host, _, dotted := strings.Cut(name, "."); dotted && p.tag == "node/" {
-		// The nodes of a cluster share their domain.
+	if host, _, dotted := strings.Cut(name, "."); dotted && (p.tag == "node/" || p.tag == "ext/") {
+		// Machines share their domain.
 		p.stem, p.suffix = host, gap+p.suffix
 	} else if end := hashed.FindString(name); end != "" {
 		p.stem, p.suffix = strings.TrimSuffix(name, end), gap+end[len(end)-5:]+p.suffix
@@ -134,6 +139,10 @@ func (p parts) fit(width int) string {
 	}
 	if len(p.kind)+len(p.space)+1+len(p.stem) <= room {
 		return p.kind + p.space + "/" + p.stem + p.suffix
+	}
+	if p.tag == "remote/" {
+		// The cluster says more of a remote Pod than its namespace does.
+		p.space = cmp.Or(strings.TrimSuffix(p.kind, "/"), p.space)
 	}
 	if min(len(p.space), briefSpace)+1+min(len(p.stem), briefStem) > room {
 		return squeeze(p.stem, room) + p.suffix

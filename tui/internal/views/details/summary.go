@@ -64,7 +64,7 @@ func Sentence(node string, e *nodev1.Event, width int) []screen.Line {
 			cause += ", and no later layer drops it"
 		}
 	case e.GetRule() != "":
-		cause = fmt.Sprintf("rule %s of %s allows it", event.Rule(e), strings.Replace(e.GetPolicy(), "/", " ", 1))
+		cause = fmt.Sprintf("%s of %s allows it", event.Cited(e), strings.Replace(e.GetPolicy(), "/", " ", 1))
 	case e.GetNote() != "":
 		cause = e.GetNote()
 	case e.GetPolicy() != "":

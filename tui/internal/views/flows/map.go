@@ -2,6 +2,7 @@ package flows
 
 import (
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -146,7 +147,9 @@ func (v *workloadMap) summary(width int) []screen.Line {
 
 // caption returns what a card says of an end: its namespace or else its kind, and its name.
 func caption(e traffic.End) (group, name string) {
-	switch {
+	switch ref, isExternal := policy.ExternalRef(e.Name); {
+	case isExternal:
+		return path.Dir(e.Name), ref.Name
 	case e.Kind == policy.KindService:
 		return e.Namespace, "svc/" + e.Name
 	case e.Namespace == "":
