@@ -38,10 +38,10 @@ func newSuggestCommand(t *target) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "suggest (--pod NS/NAME | --namespace NS | --selector LABELS)",
 		Short: "Write the policy that admits the observed flows",
-		Long: `Print the smallest NetworkPolicy or SecurityGroup for each workload that admits the
-flows that passed or were audited. They come from the target's recent events and
-open connections, from the history of a period, from a recording, or from flow
-logs. Nothing is changed.`,
+		Long: `Print the smallest NetworkPolicy, SecurityGroup or AccessControlPolicy for each
+workload that admits the flows that passed or were audited. They come from the
+target's recent events and open connections, from the history of a period, from a
+recording, or from flow logs. Nothing is changed.`,
 		Example: `  juneau-top suggest --namespace shop > shop-policy.yaml
   juneau-top suggest --namespace shop --since 7d
   juneau-top suggest --pod shop/db-0 --kind SecurityGroup --from night.jrec
@@ -52,7 +52,7 @@ logs. Nothing is changed.`,
 	flags.StringArrayVar(&f.pods, "pod", nil, "suggest for the workload of this Pod, `NS/NAME` (repeatable)")
 	flags.StringVarP(&f.request.Namespace, "namespace", "n", "", "suggest for the workloads of this `namespace`")
 	flags.StringVarP(&f.selector, "selector", "l", "", "suggest for the workloads of the Pods with these `labels`")
-	flags.StringVar(&f.kind, "kind", string(policy.KindNetworkPolicy), "NetworkPolicy or SecurityGroup")
+	flags.StringVar(&f.kind, "kind", string(policy.KindNetworkPolicy), "NetworkPolicy, SecurityGroup or AccessControlPolicy")
 	flags.StringVar(&f.recording, "recording", "", "read flows and objects from this `file` of 'juneau-top record'")
 	flags.StringArrayVar(&f.logs, "flow-log", nil, "read flows from this `file`, folder, or - for standard input (repeatable)")
 	addFileFlags(cmd, &f.objects.files, "with a flow log or --history, take Pods and Services from this `file` or folder, not from the target (repeatable)")
@@ -61,7 +61,7 @@ logs. Nothing is changed.`,
 	flags.BoolVar(&f.request.Drops, "include-drops", false, "admit the flows that were dropped too")
 	flags.BoolVar(&f.request.Audit, "audit", false, "label the objects, so that they report rather than drop")
 	// The flags exist.
-	_ = cmd.RegisterFlagCompletionFunc("kind", fixed(string(policy.KindNetworkPolicy), string(policy.KindSecurityGroup)))
+	_ = cmd.RegisterFlagCompletionFunc("kind", fixed(string(policy.KindNetworkPolicy), string(policy.KindSecurityGroup), string(policy.KindAccessControlPolicy)))
 	_ = cmd.RegisterFlagCompletionFunc("namespace", f.objects.complete(podNamespaces))
 	_ = cmd.RegisterFlagCompletionFunc("pod", f.objects.complete(func(m *policy.Model) []string {
 		return text.Names(m.SortedPods(), func(pod *policy.Pod) string { return string(pod.Name) })
@@ -107,8 +107,10 @@ func (f *suggestFlags) parse(more []string) (err error) {
 		f.request.Kind = policy.KindNetworkPolicy
 	case "securitygroup", "sg":
 		f.request.Kind = policy.KindSecurityGroup
+	case "accesscontrolpolicy", "acp":
+		f.request.Kind = policy.KindAccessControlPolicy
 	default:
-		return usagef("--kind %q: use NetworkPolicy or SecurityGroup", f.kind)
+		return usagef("--kind %q: use NetworkPolicy, SecurityGroup or AccessControlPolicy", f.kind)
 	}
 	for _, name := range f.pods {
 		if !strings.Contains(name, "/") {

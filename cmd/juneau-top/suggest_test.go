@@ -31,7 +31,7 @@ func TestSuggestFromAFolderOfLogs(t *testing.T) {
 		"suggest FROM -n shop --since 1s":      {exitFailed, "", "nothing to suggest"},
 		"suggest FROM/notes -n shop":           {exitFailed, "", "not a flow log"},
 		"suggest FROM":                         {exitUsage, "", "--pod, --namespace or --selector"},
-		"suggest FROM -n shop --kind Pod":      {exitUsage, "", "NetworkPolicy or SecurityGroup"},
+		"suggest FROM -n shop --kind Pod":      {exitUsage, "", "NetworkPolicy, SecurityGroup or AccessControlPolicy"},
 		"suggest FROM -l a=(":                  {exitUsage, "", "--selector"},
 		"suggest FROM -n shop --recording any": {exitUsage, "", "leave out"},
 	} {

@@ -34,18 +34,24 @@ type sighting struct {
 	peerPod policy.PodName
 	port    reach.Port
 	sender  policy.Sender
+	// external is the name of the ExternalWorkload or remote Pod that had the address, if that is known.
+	external string
 }
 
 func (f sighting) compare(o sighting) int {
 	return cmp.Or(cmp.Compare(f.pod, o.pod), cmp.Compare(f.dir, o.dir), cmp.Compare(f.peerPod, o.peerPod),
-		f.peer.Compare(o.peer), f.port.Compare(o.port), cmp.Compare(f.sender, o.sender))
+		f.peer.Compare(o.peer), f.port.Compare(o.port), cmp.Compare(f.sender, o.sender), cmp.Compare(f.external, o.external))
 }
 
 // sight returns what the rules of one direction see of a flow.
 func sight(f flow.Flow, dir policy.Direction) sighting {
 	own, peer := f.Ends(dir)
 	q := f.Query(dir)
-	return sighting{own.Pod, dir, peer.Addr, peer.Pod, reach.Port{Protocol: f.Protocol, Number: q.Port}, q.Sender}
+	s := sighting{pod: own.Pod, dir: dir, peer: peer.Addr, peerPod: peer.Pod, port: reach.Port{Protocol: f.Protocol, Number: q.Port}, sender: q.Sender}
+	if _, ok := peer.External(); ok {
+		s.external = peer.Name
+	}
+	return s
 }
 
 // pick is a backend that a sighting's flow to a Service got.

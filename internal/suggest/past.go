@@ -68,11 +68,13 @@ func (r Request) query(period client.Period, parts ...nodev1.HistoryPart) client
 
 // restorePods gives a model the Pods that histories hold. One that still runs keeps its address.
 func (t *Traffic) restorePods(m *policy.Model, histories []*nodev1.History) {
-	pods := map[policy.PodName]*policy.Pod{}
+	pods, externals := map[policy.PodName]*policy.Pod{}, map[policy.Ref]*policy.External{}
 	for _, h := range histories {
 		for _, object := range wire.DecodeAll(h.GetObjects()) {
 			if pod, ok := object.(*policy.Pod); ok {
 				pods[pod.Name] = pod
+			} else if x, ok := object.(*policy.External); ok {
+				externals[x.Ref()] = x
 			} else if m.Get(object.Ref()) == nil {
 				m.Put(object)
 			}
@@ -85,14 +87,20 @@ func (t *Traffic) restorePods(m *policy.Model, histories []*nodev1.History) {
 			gone = append(gone, then)
 			continue
 		}
-		if slices.ContainsFunc(stableKeys(then), func(key string) bool { return now.Labels[key] != then.Labels[key] }) {
-			t.Gap("%s has other labels by now, and the policy uses those of the time", name)
-		}
+		t.noteRelabelled(string(name), podKeys(then), then.Labels, now.Labels)
 		relabelled := *now
 		relabelled.Labels = then.Labels
 		m.Put(&relabelled)
 	}
 	revive(m, gone)
+	t.restoreExternals(m, externals)
+}
+
+// noteRelabelled has the suggestion say so if a label with one of some keys has changed.
+func (t *Traffic) noteRelabelled(name string, keys []string, then, now map[string]string) {
+	if slices.ContainsFunc(keys, func(key string) bool { return now[key] != then[key] }) {
+		t.Gap("%s has other labels by now, and the policy uses those of the time", name)
+	}
 }
 
 // addFlow adds a node's stored flow. It reports false if the flow went to a Service of which too little is known.
@@ -127,8 +135,14 @@ func throughService(f *nodev1.Flow, m *policy.Model, kind policy.Kind) []flow.En
 		if end.Pod == "" && end.Workload != "" {
 			end.Pod = policy.PodName(end.Workload.Name() + "-*") // It stands for any Pod of the workload.
 		}
-		if end.Pod != "" && kind == policy.KindNetworkPolicy {
+		ref, _ := end.External()
+		switch x := m.Externals[ref.Namespace][ref.Name]; {
+		case kind == policy.KindSecurityGroup:
+		case end.Pod != "":
 			end.Addr = to.Addr
+			backends = append(backends, end)
+		case x != nil:
+			end.Addr = cmp.Or(end.Addr, policy.FamilyOf(to.Addr).First(x.Addresses), policy.Family(0).First(x.Addresses))
 			backends = append(backends, end)
 		}
 	}

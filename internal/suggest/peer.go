@@ -30,8 +30,9 @@ func (p peer) compare(o peer) int {
 type need struct {
 	peer peer
 	port reach.Port
-	// pod is the Pod that peer was chosen for, if any.
-	pod *policy.Pod
+	// pod or external is what peer was chosen for, if anything.
+	pod      *policy.Pod
+	external *policy.External
 	// declared is set for a port that an object names, which so is not ephemeral.
 	declared bool
 }
@@ -53,10 +54,11 @@ const (
 	noLabel      leftOut = "peers without a stable label, which will be dropped (give them one, such as app)"
 	noBackend    leftOut = "Service ports that have no ready backend"
 	otherVpc     leftOut = "peers in another Vpc"
+	wasGranted   leftOut = "flows that an AccessControlPolicy admits already"
 )
 
 func (f sighting) describe(w *workload) string {
-	other := cmp.Or(string(f.peerPod), f.peer.String())
+	other := cmp.Or(string(f.peerPod), f.external, f.peer.String())
 	if f.dir == policy.Ingress {
 		return fmt.Sprintf("%s → %s %s", other, w, f.port)
 	}
@@ -68,6 +70,9 @@ func (f sighting) describe(w *workload) string {
 func (d *draft) peerPod(pod *policy.Pod, f sighting) *policy.Pod {
 	if f.peerPod != "" {
 		return d.workloads.find(f.peerPod)
+	}
+	if f.external != "" {
+		return nil
 	}
 	return d.model.PodAt(d.model.VpcOf(pod), f.peer)
 }
@@ -82,6 +87,8 @@ func (d *draft) asked(pod *policy.Pod, f sighting) policy.Query {
 		if asked.Peer = cmp.Or(other.Address(policy.FamilyOf(f.peer)), other.Address(0)); asked.Protocol == policy.ICMPv6 && f.peer.Is6() {
 			asked.Protocol = policy.FamilyOf(asked.Peer).ICMP()
 		}
+	} else if x := d.peerExternal(pod, f); x != nil && d.selectable(x) {
+		asked.Peer = d.addressOf(x, f.peer)
 	}
 	return asked
 }
@@ -98,7 +105,7 @@ func (d *draft) backendAt(target policy.Target, backend netip.AddrPort) *policy.
 }
 
 func (d *draft) service(pod *policy.Pod, f sighting) (policy.Target, bool) {
-	if f.dir == policy.Ingress || f.peerPod != "" {
+	if f.dir == policy.Ingress || f.peerPod != "" || f.external != "" {
 		return policy.Target{}, false
 	}
 	target := d.model.Path(pod, d.asked(pod, f)).Target
@@ -172,7 +179,8 @@ func (d *draft) needs(pod *policy.Pod, f sighting) ([]need, leftOut) {
 		return d.backends(f, target)
 	}
 	other := d.peerPod(pod, f)
-	if other == nil && f.peerPod != "" {
+	x := d.peerExternal(pod, f)
+	if other == nil && f.peerPod != "" || x == nil && f.hasRemotePod() && !groups && !d.model.VpcOf(pod).IsOverlay() {
 		return nil, peerGone
 	}
 	vpc := d.model.VpcOf(pod)
@@ -183,16 +191,22 @@ func (d *draft) needs(pod *policy.Pod, f sighting) ([]need, leftOut) {
 			return []need{{peer: peer{block: host(other.Leased()), about: other.Ref().String()}, port: f.port}}, ""
 		}
 	}
+	if x != nil {
+		n, why := d.needExternal(x, f.peer, f.port)
+		n.declared = declares(pod.Ports, f, policy.Ingress) || declares(x.Ports, f, policy.Egress)
+		return []need{n}, why
+	}
 	n, why := d.need(vpc, other, f.peer, f.port)
 	if n.peer.group != "" && n.port.Protocol == policy.ICMPv6 && f.peer.Is6() {
 		n.port.Protocol = policy.ICMP // That covers the pings of both families, as the group covers both addresses.
 	}
-	server := pod
-	if f.dir == policy.Egress {
-		server = other
-	}
-	n.declared = server != nil && slices.ContainsFunc(server.Ports, func(p policy.NamedPort) bool { return p.Port == f.port.Number })
+	n.declared = declares(pod.Ports, f, policy.Ingress) || other != nil && declares(other.Ports, f, policy.Egress)
 	return []need{n}, why
+}
+
+// declares reports whether a flow has a direction, and goes to one of some ports.
+func declares(ports []policy.NamedPort, f sighting, dir policy.Direction) bool {
+	return f.dir == dir && slices.ContainsFunc(ports, func(p policy.NamedPort) bool { return p.Port == f.port.Number })
 }
 
 // dialled admits a Service by address. A client may take either of two ClusterIPs next time, so one stands for both.
@@ -230,6 +244,9 @@ func (d *draft) backends(f sighting, target policy.Target) ([]need, leftOut) {
 	for _, backend := range wanted {
 		port := reach.Port{Protocol: f.port.Protocol, Number: backend.Port()}
 		n, why := d.need(d.model.Vpcs[target.Service.Vpc()], d.backendAt(target, backend), backend.Addr(), port)
+		if x := d.model.ExternalAt(backend.Addr()); x != nil && target.Service.Vpc() == policy.DefaultVpc {
+			n, why = d.needExternal(x, backend.Addr(), port)
+		}
 		if why != "" {
 			return nil, why
 		}
@@ -251,7 +268,7 @@ func (d *draft) wantedBackends(f sighting, target policy.Target) []netip.AddrPor
 
 // everyNode admits the kubelet wherever the Pod lands next. NetworkPolicy needs no rule for that.
 func (d *draft) everyNode(pod *policy.Pod, port reach.Port) (needs []need) {
-	if d.Kind == policy.KindNetworkPolicy {
+	if d.byLabels() {
 		return nil
 	}
 	for addr, name := range d.nodeAt {

@@ -71,6 +71,9 @@ func (d *draft) header(warnings []string) string {
 		p.line("# Flows that were dropped are admitted too.")
 	}
 	p.line("# What was not seen will be denied, be it a nightly job or a failover.")
+	if d.Kind == policy.KindAccessControlPolicy {
+		p.line("# That holds for ingress: statements neither open nor close egress.")
+	}
 	for _, warning := range warnings {
 		p.line("# Warning: %s", warning)
 	}
@@ -85,9 +88,12 @@ func (d *draft) documents() (string, error) {
 			return "", err
 		}
 		var p page
-		if o.kind == policy.KindSecurityGroup {
+		switch o.kind {
+		case policy.KindSecurityGroup:
 			d.group(&p, o)
-		} else {
+		case policy.KindAccessControlPolicy:
+			d.accessPolicy(&p, o)
+		default:
 			d.networkPolicy(&p, o)
 		}
 		if err := o.checkSize(p.String()); err != nil {
@@ -130,11 +136,16 @@ func (o *object) directions(p *page, traffic func([]policy.Port)) {
 	}
 }
 
-func (o *object) peer(p *page, other peer) {
-	comment := ""
-	if other.about != "" {
-		comment = " # " + other.about
+// comment ends the line of a block.
+func (p peer) comment() string {
+	if p.about == "" {
+		return ""
 	}
+	return " # " + p.about
+}
+
+func (o *object) peer(p *page, other peer) {
+	comment := other.comment()
 	switch w := other.workload; {
 	case w != nil && w.namespace == o.workload.namespace:
 		p.indented(4, "- podSelector: {matchLabels: %s}", mapping(w.labels))

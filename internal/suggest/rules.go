@@ -18,7 +18,7 @@ const (
 	manyAddresses = 32
 )
 
-// object is one suggested NetworkPolicy or SecurityGroup.
+// object is one suggested NetworkPolicy, SecurityGroup or AccessControlPolicy.
 type object struct {
 	kind     policy.Kind
 	name     string
@@ -27,6 +27,8 @@ type object struct {
 	nameOnly bool
 	rules    [2][]rule
 	admits   []admitted
+	// granted holds the flows that get no rule, since another object's statement admits them.
+	granted []admitted
 }
 
 // admitted is a flow that an object must admit.
@@ -36,7 +38,7 @@ type admitted struct {
 }
 
 func (o *object) ref() policy.Ref {
-	if o.kind == policy.KindSecurityGroup {
+	if o.kind != policy.KindNetworkPolicy {
 		return policy.Ref{Kind: o.kind, Name: o.name}
 	}
 	return policy.Ref{Kind: o.kind, Namespace: o.workload.namespace, Name: o.name}
@@ -52,7 +54,7 @@ type rule struct {
 
 func (d *draft) addObject(w *workload) *object {
 	base := w.name + "-observed"
-	if d.Kind == policy.KindSecurityGroup {
+	if d.Kind != policy.KindNetworkPolicy {
 		base = w.namespace + "-" + base
 	}
 	o := &object{kind: d.Kind, name: base, workload: w}
@@ -82,6 +84,9 @@ func (d *draft) fill(o *object) {
 				continue
 			}
 			more, why := d.needs(pod, f)
+			if why == "" && len(more) > 0 && d.granted(pod, f) {
+				why, o.granted = wasGranted, append(o.granted, admitted{pod, f})
+			}
 			switch {
 			case why != "":
 				d.warn("left out "+string(why), f.describe(o.workload))
@@ -99,8 +104,8 @@ func (d *draft) fill(o *object) {
 			}
 		}
 	}
-	for _, dir := range policy.Directions() {
-		if len(needs[dir]) == 0 {
+	for _, dir := range d.directions() {
+		if len(needs[dir]) == 0 && o.kind != policy.KindAccessControlPolicy && (dir == policy.Egress || len(o.granted) == 0) {
 			d.warn(fmt.Sprintf("no %s to admit was seen, so all of it is denied for", dir), o.workload.String())
 		}
 		d.widenToInternet(o, needs[dir])
@@ -195,6 +200,8 @@ func (d *draft) warnOfPeers(o *object, dir policy.Direction, needs []need) {
 		switch {
 		case n.pod != nil:
 			add(seen, n.peer, d.workloads.stems[n.pod])
+		case n.external != nil:
+			add(seen, n.peer, externalStem(n.external))
 		case n.peer.about == "":
 			d.warn("addresses of no known Pod, Service or node are admitted as they were seen, and may change", n.peer.block.Addr().String())
 		case d.nodeAt[n.peer.block.Addr()] != "":
@@ -205,6 +212,11 @@ func (d *draft) warnOfPeers(o *object, dir policy.Direction, needs []need) {
 		var matched []*policy.Pod
 		if p.workload != nil {
 			matched = p.workload.pods
+			for x := range d.workloads.externalsOf(p.workload) {
+				if !stems[externalStem(x)] {
+					d.warn(fmt.Sprintf("the %s of %s also admits peers beyond the cluster that were not seen there", dir, o), x.String())
+				}
+			}
 		} else {
 			matched = d.members(p.group)
 		}
@@ -243,7 +255,7 @@ func (d *draft) rules(o *object, needs []need) []rule {
 func (d *draft) split(ports []policy.Port) (lists [][]policy.Port) {
 	for i, port := range ports {
 		last := len(lists) - 1
-		if i == 0 || d.Kind == policy.KindSecurityGroup && (port.Protocol != ports[i-1].Protocol || len(lists[last]) == policy.MaxPorts) {
+		if i == 0 || !d.byLabels() && port.Protocol != ports[i-1].Protocol || d.Kind != policy.KindNetworkPolicy && len(lists[last]) == policy.MaxPorts {
 			lists, last = append(lists, nil), last+1
 		}
 		lists[last] = append(lists[last], port)

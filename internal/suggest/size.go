@@ -22,10 +22,13 @@ const maxJSON = validation.TotalAnnotationSizeLimitB - len(corev1.LastAppliedCon
 // checkCounts refuses an object that the number of its rules or peers shows to be too large.
 func (o *object) checkCounts() error {
 	const shortestPeer = len(`{"cidr":"::/0"},`)
-	size := 0
+	size, limit := 0, policy.MaxRules
+	if o.kind == policy.KindAccessControlPolicy {
+		limit = maxStatements
+	}
 	for _, dir := range policy.Directions() {
-		if n := len(o.rules[dir]); n > policy.MaxRules {
-			return o.tooLarge(fmt.Sprintf("it has %s %s rules, and the limit is %s", text.Number(n), dir, text.Number(policy.MaxRules)))
+		if n := len(o.rules[dir]); n > limit {
+			return o.tooLarge(fmt.Sprintf("it has %s %s rules, and the limit is %s", text.Number(n), dir, text.Number(limit)))
 		}
 		for _, r := range o.rules[dir] {
 			size += len(r.peers) * shortestPeer

@@ -1,8 +1,8 @@
 // Package suggest writes the smallest readable policy that admits observed traffic.
 //
 // Events and stored flows become sightings (observe.go, past.go), whose ends become workloads
-// (workload.go) and peers (peer.go), and those become rules (rules.go) and YAML
-// (render.go). The YAML is then read back and put to the reference evaluator (verify.go).
+// (workload.go, external.go) and peers (peer.go), and those become rules (rules.go) and YAML
+// (render.go, statement.go). The YAML is then read back and put to the reference evaluator (verify.go).
 package suggest
 
 import (
@@ -26,7 +26,7 @@ type Request struct {
 	Pods      []policy.PodName
 	Namespace string
 	Selector  labels.Selector
-	// Kind is KindNetworkPolicy or KindSecurityGroup.
+	// Kind is KindNetworkPolicy, KindSecurityGroup or KindAccessControlPolicy.
 	Kind policy.Kind
 	// Drops admits what was dropped too.
 	Drops bool
@@ -40,6 +40,17 @@ type Suggestion struct {
 	YAML string
 	// Warnings say where the policy admits less or more than was observed.
 	Warnings []string
+}
+
+// byLabels reports whether the kind selects Pods by their labels, in the NetworkPolicy layer.
+func (r Request) byLabels() bool { return r.Kind != policy.KindSecurityGroup }
+
+// directions returns those that the kind has rules for.
+func (r Request) directions() []policy.Direction {
+	if r.Kind == policy.KindAccessControlPolicy {
+		return []policy.Direction{policy.Ingress}
+	}
+	return []policy.Direction{policy.Ingress, policy.Egress}
 }
 
 // selected returns the Pods that the request names, sorted. There is at least one.
@@ -68,7 +79,7 @@ func (r Request) selected(m *policy.Model) ([]*policy.Pod, error) {
 // are known only to its node.
 func (r Request) Hosts(m *policy.Model) ([]string, error) {
 	pods, err := r.selected(m)
-	all, nodes := newWorkloads(m, r.Kind == policy.KindNetworkPolicy), map[string]bool{}
+	all, nodes := newWorkloads(m, r.byLabels()), map[string]bool{}
 	for _, w := range all.ofAll(pods) {
 		for _, replica := range w.pods {
 			nodes[replica.Node] = true
@@ -99,6 +110,8 @@ type draft struct {
 	inGroup map[string][]*policy.Pod
 	// admins holds what [draft.admin] has prepared.
 	admins map[side]*policy.Evaluator
+	// statements holds what [draft.granted] has prepared.
+	statements map[*policy.Pod]*policy.Evaluator
 	// warnings holds, for each message, the things that it is about.
 	warnings map[string]map[string]bool
 }
@@ -112,21 +125,22 @@ func Policy(m *policy.Model, traffic *Traffic, r Request) (*Suggestion, error) {
 	}
 	m = withDepartedPeers(m.WithGateways(), traffic)
 	d := &draft{
-		Request: r, model: m, traffic: traffic, nodeAt: nodesByAddress(m), workloads: newWorkloads(m, r.Kind == policy.KindNetworkPolicy),
+		Request: r, model: m, traffic: traffic, nodeAt: nodesByAddress(m), workloads: newWorkloads(m, r.byLabels()),
 		flows: map[*policy.Pod][]sighting{}, arrivals: map[arrival]fate{}, warnings: map[string]map[string]bool{},
 		byWorkload: map[*workload]*object{}, byRef: map[policy.Ref]*object{}, inGroup: map[string][]*policy.Pod{}, admins: map[side]*policy.Evaluator{},
+		statements: map[*policy.Pod]*policy.Evaluator{},
 	}
 	d.workloads.owners = traffic.owners
 	d.index(pods)
 	for _, w := range d.workloads.ofAll(pods) {
 		d.addSubject(w)
 	}
-	if len(d.objects) == 0 {
-		return nil, fmt.Errorf("nothing to suggest: %s", strings.Join(d.listWarnings(), "; "))
-	}
 	// Groups for peers join the list meanwhile.
 	for _, o := range slices.Clone(d.objects) {
 		d.fill(o)
+	}
+	if d.objects = slices.DeleteFunc(d.objects, d.lacksStatements); len(d.objects) == 0 {
+		return nil, fmt.Errorf("nothing to suggest: %s", strings.Join(d.listWarnings(), "; "))
 	}
 	documents, err := d.documents()
 	if err != nil {
@@ -157,7 +171,9 @@ func (d *draft) index(subjects []*policy.Pod) {
 			}
 			continue
 		}
-		d.flows[pod] = append(d.flows[pod], f)
+		if slices.Contains(d.directions(), f.dir) {
+			d.flows[pod] = append(d.flows[pod], f)
+		}
 		if f.dir == policy.Ingress {
 			d.arrivals[arrival{f.peerPod, pod, f.port}] |= d.traffic.flows[f]
 		}
@@ -167,16 +183,24 @@ func (d *draft) index(subjects []*policy.Pod) {
 func (d *draft) addSubject(w *workload) {
 	idle := slices.DeleteFunc(slices.Clone(w.pods), func(pod *policy.Pod) bool { return len(d.flows[pod]) > 0 })
 	switch {
-	case d.Kind == policy.KindNetworkPolicy && len(w.labels) == 0:
+	case d.byLabels() && len(w.labels) == 0:
 		d.warn("no policy for workloads without a stable label (give them one, such as app)", w.String())
 	case slices.ContainsFunc(w.pods, func(pod *policy.Pod) bool { return d.model.VpcOf(pod) == nil }):
 		d.warn("no policy for workloads whose Subnet or Vpc is missing", w.String())
 	case len(idle) == len(w.pods):
-		d.warn("no policy for workloads of which no traffic was seen", w.String())
+		d.warn("no policy for workloads of which no "+d.seen()+" was seen", w.String())
 	default:
 		o := d.addObject(w)
-		d.warn(o.String()+" also applies to Pods of which no traffic was seen", text.Names(idle, podName)...)
+		d.warn(o.String()+" also applies to Pods of which no "+d.seen()+" was seen", text.Names(idle, podName)...)
 	}
+}
+
+// seen names the traffic that counts for the kind.
+func (d *draft) seen() string {
+	if directions := d.directions(); len(directions) == 1 {
+		return directions[0].String()
+	}
+	return "traffic"
 }
 
 // warn adds things to the warning that has this message. Without any it does nothing.

@@ -57,10 +57,10 @@ func (d *draft) warnOfDenials(o *object, f sighting, verdict policy.Verdict) {
 // warnOfBaseline tells of the Baseline tier's Deny rules that hold for a Pod today. They are
 // not asked once a NetworkPolicy isolates it.
 func (d *draft) warnOfBaseline(o *object, pod *policy.Pod) {
-	if o.kind != policy.KindNetworkPolicy || len(d.model.ClusterPolicies) == 0 {
+	if !d.byLabels() || len(d.model.ClusterPolicies) == 0 {
 		return
 	}
-	for _, dir := range policy.Directions() {
+	for _, dir := range d.directions() {
 		layers := d.model.Layers(pod, dir)
 		if slices.ContainsFunc(layers, func(l policy.Layer) bool { return l.Kind == policy.LayerNetworkPolicy && !l.Defers }) {
 			continue

@@ -37,6 +37,16 @@ func (d *draft) verify(documents string) error {
 			}
 			d.warnOfDenials(o, a.flow, others.Evaluate(asked))
 		}
+		// The new rules may leave an allow-list no room.
+		statements := map[*policy.Pod]*policy.Evaluator{}
+		for _, a := range o.granted {
+			if statements[a.pod] == nil {
+				statements[a.pod] = d.statementsOf(after, after.Pods[a.pod.Name])
+			}
+			if !statements[a.pod].Evaluate(d.asked(a.pod, a.flow)).Allowed() {
+				return fmt.Errorf("with %s, no statement admits %s any more", o, a.flow.describe(o.workload))
+			}
+		}
 	}
 	return nil
 }
@@ -46,7 +56,7 @@ func (d *draft) evaluators(after *policy.Model, o *object, s side) (alone, other
 	var own, rest []policy.Layer
 	for _, layer := range after.IntendedLayers(s.pod, s.dir) {
 		if !slices.Contains(layer.Owners, o.ref()) {
-			if layer.Kind != policy.LayerBaseline || o.kind != policy.KindNetworkPolicy {
+			if layer.Kind != policy.LayerBaseline || !d.byLabels() {
 				rest = append(rest, layer)
 			}
 			continue

@@ -28,24 +28,30 @@ var (
 
 // stableKeys returns the keys of the labels that a selector may use, those that
 // name a workload first.
-func stableKeys(pod *policy.Pod) []string {
-	preferred := []string{"app.kubernetes.io/name", "app", "k8s-app", "name", "app.kubernetes.io/instance", "app.kubernetes.io/component", "component"}
+func stableKeys(set labels.Set) []string {
+	preferred := []string{"app.kubernetes.io/name", "app", "k8s-app", "name", "app.kubernetes.io/instance", "app.kubernetes.io/component", "component", "appid"}
 	rank := func(key string) int {
 		if i := slices.Index(preferred, key); i >= 0 {
 			return i
 		}
 		return len(preferred)
 	}
-	keys := slices.DeleteFunc(slices.Sorted(maps.Keys(pod.Labels)), func(key string) bool {
-		return key == v1alpha1.LabelAudit || unstable.MatchString(key)
+	keys := slices.DeleteFunc(slices.Sorted(maps.Keys(set)), func(key string) bool {
+		return key == v1alpha1.LabelAudit || key == v1alpha1.LabelCluster || key == policy.NamespaceNameLabel || unstable.MatchString(key)
 	})
+	slices.SortStableFunc(keys, func(a, b string) int { return cmp.Compare(rank(a), rank(b)) })
+	return keys
+}
+
+// podKeys is stableKeys for a Pod, which may be known only by its Job.
+func podKeys(pod *policy.Pod) []string {
+	keys := stableKeys(pod.Labels)
 	// The name of a CronJob's Job changes with each run, and that of any other Job does not.
 	for _, key := range []string{batchv1.JobNameLabel, "job-name"} {
 		if len(keys) == 0 && pod.Labels[key] != "" && pod.Workload.Ref().Kind == policy.KindJob {
 			keys = append(keys, key)
 		}
 	}
-	slices.SortStableFunc(keys, func(a, b string) int { return cmp.Compare(rank(a), rank(b)) })
 	return keys
 }
 
@@ -82,6 +88,8 @@ type workloads struct {
 	// byOwner holds a Pod of each owner, and owners says whose a Pod was that is gone.
 	byOwner map[policy.Workload]*policy.Pod
 	owners  map[policy.PodName]policy.Workload
+	// externals is nil until [workloads.beyond] is asked.
+	externals *externals
 }
 
 func newWorkloads(m *policy.Model, byLabels bool) *workloads {
@@ -122,14 +130,14 @@ func (ws *workloads) of(pod *policy.Pod) *workload {
 	if w := ws.byPod[pod]; w != nil {
 		return w
 	}
-	keys := stableKeys(pod)
+	keys := podKeys(pod)
 	replicas := slices.DeleteFunc(slices.Clone(ws.byStem[ws.stems[pod]]), func(p *policy.Pod) bool {
 		return ws.model.VpcOf(p) != ws.model.VpcOf(pod) || len(keys) > 0 && p.Labels[keys[0]] != pod.Labels[keys[0]]
 	})
 	w := &workload{namespace: pod.Name.Namespace(), name: policy.PodName(ws.stems[pod]).Ref().Name, pods: replicas}
 	key := "pod " + string(replicas[0].Name)
 	if ws.byLabels && len(keys) > 0 {
-		w.labels = ws.fewestLabels(pod, keys, replicas)
+		w.labels = fewestLabels(pod, keys, replicas, func(set labels.Set) iter.Seq[*policy.Pod] { return ws.matching(w.namespace, set) })
 		if key = w.namespace + " " + w.labels.String(); ws.byKey[key] == nil {
 			w.pods = slices.Collect(ws.matching(w.namespace, w.labels))
 		}
@@ -145,20 +153,21 @@ func (ws *workloads) of(pod *policy.Pod) *workload {
 }
 
 // fewestLabels takes the first of keys, and then each that all replicas share and
-// that rules out some other Pod.
-func (ws *workloads) fewestLabels(pod *policy.Pod, keys []string, replicas []*policy.Pod) labels.Set {
-	set := labels.Set{keys[0]: pod.Labels[keys[0]]}
+// that rules out some other peer, of those that matching yields.
+func fewestLabels[P interface{ Identity() policy.Identity }](peer P, keys []string, replicas []P, matching func(labels.Set) iter.Seq[P]) labels.Set {
+	own := peer.Identity().Labels
+	set := labels.Set{keys[0]: own[keys[0]]}
 	for _, key := range keys[1:] {
-		differs := func(p *policy.Pod) bool {
-			value, has := p.Labels[key]
-			return !has || value != pod.Labels[key]
+		differs := func(p P) bool {
+			value, has := p.Identity().Labels[key]
+			return !has || value != own[key]
 		}
 		if slices.ContainsFunc(replicas, differs) {
 			continue
 		}
-		for other := range ws.matching(pod.Name.Namespace(), set) {
+		for other := range matching(set) {
 			if differs(other) {
-				set[key] = pod.Labels[key]
+				set[key] = own[key]
 				break
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/juneau-top/juneau-top/internal/policy"
@@ -118,10 +119,8 @@ func wrapYAML(line string, width int) []screen.Line {
 
 // Bindings implements view.View.
 func (p *page) Bindings() []keys.Binding {
-	kind, drops := policy.KindSecurityGroup, "admit drops"
-	if p.request.Kind == kind {
-		kind = policy.KindNetworkPolicy
-	}
+	kinds := []policy.Kind{policy.KindNetworkPolicy, policy.KindSecurityGroup, policy.KindAccessControlPolicy}
+	kind, drops := kinds[(slices.Index(kinds, p.request.Kind)+1)%len(kinds)], "admit drops"
 	if p.request.Drops {
 		drops = "leave drops out"
 	}
@@ -132,7 +131,7 @@ func (p *page) Bindings() []keys.Binding {
 		}
 	}
 	return append(p.Pager.Bindings(),
-		keys.Bind("K", string(kind), "suggest the other kind", again(func() { p.request.Kind = kind })),
+		keys.Bind("K", string(kind), "suggest the next kind", again(func() { p.request.Kind = kind })),
 		keys.Bind("d", drops, "admit dropped flows, or not", again(func() { p.request.Drops = !p.request.Drops })),
 		keys.Bind("o", "other end", "suggest for the other end", again(func() { p.pod, p.other = p.other, p.pod })).If(p.other != ""),
 		keys.Bind("r", "", "read the flows again", p.ask),
