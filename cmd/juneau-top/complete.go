@@ -108,6 +108,26 @@ func offer(typed string, words []string) ([]string, cobra.ShellCompDirective) {
 	return slices.Compact(words), cobra.ShellCompDirectiveNoFileComp
 }
 
+// byParts offers the names of Externals only up to their next slash while they are too many to read.
+func byParts(complete cobra.CompletionFunc) cobra.CompletionFunc {
+	const readable = 64
+	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		names, directive := complete(cmd, args, typed)
+		if len(names) <= readable {
+			return names, directive
+		}
+		for i, name := range names {
+			if next := strings.IndexByte(name[len(typed):], '/'); next >= 0 && (strings.HasPrefix(name, "external/") || strings.HasPrefix(name, "remote/")) {
+				names[i] = name[:len(typed)+next+1]
+			}
+		}
+		if names = slices.Compact(names); len(names) == 1 {
+			directive |= cobra.ShellCompDirectiveNoSpace
+		}
+		return names, directive
+	}
+}
+
 func words(list func() []string) cobra.CompletionFunc {
 	return func(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
 		return offer(typed, list())
@@ -161,8 +181,9 @@ func (c completer) nodeList(cmd *cobra.Command, _ []string, typed string) ([]str
 func (c completer) traceEnd(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 	switch strings.Join(args, " ") {
 	case "":
-		ends, _ := (&modelSource{target: c.target}).completeEnd(true)(cmd, args, typed)
-		return offer(typed, append(ends, "pod", "ip"))
+		ends, directive := (&modelSource{target: c.target}).completeEnd(true)(cmd, args, typed)
+		ends, _ = offer(typed, append(ends, "pod", "ip"))
+		return ends, directive
 	case "pod":
 		return c.from(podNames)(cmd, args, typed)
 	case "ip":

@@ -153,9 +153,9 @@ func (s *modelSource) completeEnds(cmd *cobra.Command, args []string, typed stri
 
 // completeEnd offers the names of ends. A Service is no source.
 func (s *modelSource) completeEnd(isSource bool) cobra.CompletionFunc {
-	return s.complete(func(m *policy.Model) []string {
+	return byParts(s.complete(func(m *policy.Model) []string {
 		return slices.DeleteFunc(reach.NamesIn(m, s.target.namespace), func(name string) bool { return isSource && strings.HasPrefix(name, "svc/") })
-	})
+	}))
 }
 
 // portFlags name one protocol and port, and perhaps a family.

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -53,8 +52,10 @@ until the timeout; whatever is left out matches anything.
 
 An END is deploy/NAME, sts/, ds/, job/, cronjob/, svc/, node/ or pod/NAME in the
 namespace of -n, KIND/NAMESPACE/NAME, an address, or a selector such as app=db.
-The trace follows it while its Pods come and go. A destination's address may have
-its port, as in [2001:db8::1]:443.
+It may also be external/NAMESPACE/NAME or remote/CLUSTER/NAMESPACE/NAME. No probe
+can come from those, so a trace from one watches.
+The trace follows an END while its Pods come and go. A destination's address may
+have its port, as in [2001:db8::1]:443.
 
 The family is IPv4 where both ends have it. A trace of Pods with the other end
 left out shows both families.
@@ -120,7 +121,7 @@ func (f *traceFlags) run(cmd *cobra.Command, t *target, args []string) error {
 		return err
 	}
 	defer cluster.Close()
-	if selector, err = f.resolve(ctx, cluster, selector); err != nil {
+	if selector, err = f.resolve(cmd, cluster, selector); err != nil {
 		return err
 	}
 	if selector, err = f.inScope(cmd, t, cluster, selector); err != nil {
@@ -229,7 +230,7 @@ func (f *traceFlags) parse(args []string, t *target, hasPort bool) (s client.Sel
 		return s, fmt.Errorf("--port %d: use a number from 1 to 65535", f.port)
 	case hasPort && s.Protocol != policy.AnyProtocol && !s.Protocol.HasPorts():
 		return s, fmt.Errorf("--port goes with tcp, udp or sctp: %s has no ports", s.Protocol)
-	case f.observeOnly:
+	case f.observeOnly, s.FromGroup.External():
 	case f.from == endFlags{} && s.FromGroup == nil:
 		return s, errors.New("a probe needs a source: use 'trace deploy/NAME' or 'trace pod NAMESPACE/NAME', or pass --observe-only")
 	case f.to == endFlags{}:
@@ -357,7 +358,24 @@ func inNamespace(name, namespace string) string {
 	return namespace + "/" + name
 }
 
-func (f *traceFlags) resolve(ctx context.Context, cluster *client.Cluster, s client.Selector) (client.Selector, error) {
+// watchInstead turns a probe from an External into a trace that only observes.
+func (f *traceFlags) watchInstead(cmd *cobra.Command, s client.Selector) (client.Selector, error) {
+	why := client.ExternalSourceError(s.Source())
+	switch {
+	case f.size != 0:
+		return s, usagef("%w: leave out --size", why)
+	case watch.Expectation(f.expect) == watch.Connect:
+		return s, usagef("%w: use --expect %s or %s, which judge its own packets", why, watch.Allow, watch.Drop)
+	case f.proto == "":
+		s.Protocol = policy.AnyProtocol
+	}
+	notice(cmd, "%v: watching for its own packets", why)
+	f.observeOnly = true
+	return s, nil
+}
+
+func (f *traceFlags) resolve(cmd *cobra.Command, cluster *client.Cluster, s client.Selector) (client.Selector, error) {
+	ctx := cmd.Context()
 	// The source Pod is looked up first, so that its node gets the questions that follow.
 	s, err := cluster.Resolve(ctx, s)
 	if err == nil && f.to.service != "" {
@@ -367,6 +385,9 @@ func (f *traceFlags) resolve(ctx context.Context, cluster *client.Cluster, s cli
 	}
 	if err != nil || f.observeOnly {
 		return s, err
+	}
+	if s.FromGroup.External() {
+		return f.watchInstead(cmd, s)
 	}
 	if f.mayNameService() && s.ToService != nil {
 		if s, err = choosePort(s); err != nil {

@@ -174,7 +174,7 @@ func (t *tracker) toArm(s Selector, again bool) (nodes []*node, unreached []stri
 func (c *Cluster) refresh(ctx context.Context, before Selector) (s Selector, err error) {
 	s = before
 	for _, e := range s.sides() {
-		if g := *e.group; g != nil && g.Name.Kind != policy.KindNode {
+		if g := *e.group; g != nil && g.Name.Kind != policy.KindNode && !g.External() {
 			model, err := c.objectsIn(ctx, g.Name.Namespaces())
 			if err != nil {
 				return s, err

@@ -17,24 +17,24 @@ import (
 )
 
 // Group is an end of a trace that has no single address: the Pods of a workload or a
-// selector, or a node. It never changes; a trace that follows it makes a new one.
+// selector, a node, or an External. It never changes; a trace that follows it makes a new one.
 type Group struct {
 	Name reach.Name
 	// Notes says what the user should know of how the name was taken.
 	Notes []string
 
 	members map[policy.PodName]member
-	// at names the member at each address, and hosts has the nodes that stand for members, as node/NAME.
+	// at names the member at each address, and hosts has what events call the members without hooks.
 	at    map[netip.Addr]policy.PodName
 	hosts map[string]bool
 }
 
-// member is a Pod of a Group, or the node that the Group names.
+// member is a Pod of a Group, or the node or External that the Group names.
 type member struct {
-	// pod has no name for a node.
+	// pod has no name for a node or an External.
 	pod *nodev1.Pod
-	// host is set if the member has its node's addresses, and so no hooks.
-	host  bool
+	// host is what events call a member without hooks: an External, or the node whose addresses it has.
+	host  string
 	ready bool
 }
 
@@ -60,8 +60,13 @@ func newGroup(m *policy.Model, found reach.Named) *Group {
 		}
 		if end.Node != nil {
 			pod.Node, g.hosts[end.String()] = end.Node.Name, true
-			g.members[name] = member{pod: pod, host: true, ready: true}
+			g.members[name] = member{pod: pod, host: end.String(), ready: true}
 			own(end.Node.Addresses)
+			continue
+		}
+		if x := end.External; x != nil {
+			g.members[name], g.hosts[x.String()] = member{pod: pod, host: x.String(), ready: true}, true
+			own(m.OwnedBy(x))
 			continue
 		}
 		vpc := cmp.Or(m.VpcOf(end.Pod), &policy.Vpc{})
@@ -108,7 +113,7 @@ func (g *Group) sorted() (members []member) {
 // pods returns the members that have hooks, or will have once they start.
 func (g *Group) pods() (pods []*nodev1.Pod) {
 	for _, m := range g.sorted() {
-		if !m.host {
+		if m.host == "" {
 			pods = append(pods, m.pod)
 		}
 	}
@@ -132,8 +137,13 @@ func (g *Group) vpc() policy.VpcID {
 	return policy.VpcID(members[0].pod.GetVpcId())
 }
 
-// hookless reports whether the group has members, and all of them are nodes.
+// hookless reports whether the group has members, and none of them has hooks.
 func (g *Group) hookless() bool { return g != nil && len(g.hosts) > 0 && len(g.pods()) == 0 }
+
+// External reports whether the group is an ExternalWorkload or a remote Pod.
+func (g *Group) External() bool {
+	return g != nil && (g.Name.Kind == policy.KindExternalWorkload || g.Name.Kind == policy.KindRemotePod)
+}
 
 // find looks up a name.
 func (c *Cluster) find(ctx context.Context, name reach.Name) (*policy.Model, reach.Named, error) {
@@ -142,8 +152,8 @@ func (c *Cluster) find(ctx context.Context, name reach.Name) (*policy.Model, rea
 		return nil, reach.Named{}, err
 	}
 	found, err := name.Find(model)
-	if err != nil && name.Namespaces() != nil {
-		// What was meant may be in any namespace.
+	if (err != nil || found.Ends[0].External != nil) && name.Namespaces() != nil {
+		// What was meant may be in any namespace, and so may what has an External's address.
 		if all, allErr := c.Model(ctx); allErr == nil {
 			model = all
 			found, err = name.Find(model)
@@ -152,9 +162,10 @@ func (c *Cluster) find(ctx context.Context, name reach.Name) (*policy.Model, rea
 	return model, found, err
 }
 
-// lookUp resolves an end that is given by a name, or by only a workload, a node or a hostNetwork Pod.
+// lookUp resolves an end that is given by a name, or by only a workload, a node, an External or a hostNetwork Pod.
 func (c *Cluster) lookUp(ctx context.Context, s *Selector, e side) error {
 	node, isNode := strings.CutPrefix(e.Name, "node/")
+	external, isExternal := e.External()
 	var name reach.Name
 	switch {
 	case *e.group != nil:
@@ -175,6 +186,8 @@ func (c *Cluster) lookUp(ctx context.Context, s *Selector, e side) error {
 		name.Ref = e.Workload.Ref()
 	case isNode:
 		name.Ref = policy.Ref{Kind: policy.KindNode, Name: node}
+	case isExternal:
+		name.Ref = external
 	default:
 		return nil
 	}
@@ -197,6 +210,8 @@ func (c *Cluster) lookUp(ctx context.Context, s *Selector, e side) error {
 		err = fmt.Errorf("%s is a Service, which opens no flow: name its workload as the source", found.Name)
 	case ref.Kind == policy.KindService:
 		s.ToService, err = c.withBackends(ctx, model, found.Ends[0].Service, found.Ends[0].Addr, nil)
+	case found.Ends[0].External != nil && len(model.OwnedBy(found.Ends[0].External)) == 0:
+		err = fmt.Errorf("every address of %s is in conflict, so no packet counts as its own: see 'juneau-top status'", found.Name)
 	case ref.Kind == policy.KindPod && found.Ends[0].Pod != nil:
 		e.Pod = found.Ends[0].Pod.Name
 		*e.pod, err = c.Pod(ctx, string(e.Pod))
@@ -247,6 +262,13 @@ type goneError string
 
 func (e goneError) Error() string { return GoneSentence(string(e)) }
 
+// ExternalSourceError is the name of an External that a probe was to come from.
+type ExternalSourceError string
+
+func (e ExternalSourceError) Error() string {
+	return "no probe can be sent from " + string(e) + ", which runs no agent"
+}
+
 // Notes says how the ends' names were taken, where that is not plain.
 func (s Selector) Notes() (notes []string) {
 	for _, e := range s.sides() {
@@ -266,9 +288,11 @@ func (s Selector) Picked() (_ Selector, said []string, err error) {
 			continue
 		}
 		ready := slices.DeleteFunc(g.sorted(), func(m member) bool {
-			return !m.ready || m.host && isSource || !s.Family.First(Addresses(m.pod)).IsValid()
+			return !m.ready || m.host != "" && isSource || !s.Family.First(Addresses(m.pod)).IsValid()
 		})
 		switch {
+		case isSource && g.External():
+			return s, nil, ExternalSourceError(g.Name.String())
 		case isSource && g.hookless():
 			why := strings.Join(append(slices.Clone(g.Notes), "a probe is sent from a Pod that has a network of its own"), "; ")
 			return s, nil, fmt.Errorf("cannot probe from %s: %s", g.Name, why)
@@ -277,8 +301,8 @@ func (s Selector) Picked() (_ Selector, said []string, err error) {
 		}
 		// A Pod's packets to itself cross no hook.
 		picked := ready[max(0, slices.IndexFunc(ready, func(m member) bool { return isSource || m.pod.GetName() != s.FromPod.GetName() }))]
-		if *e.group = nil; picked.host {
-			*e.End, *e.byAddress = flow.End{Name: "node/" + picked.pod.GetNode(), Addr: s.podEnd(picked.pod).Addr, Port: e.Port}, true
+		if *e.group = nil; picked.host != "" {
+			*e.End, *e.byAddress = flow.End{Name: picked.host, Addr: s.podEnd(picked.pod).Addr, Port: e.Port}, true
 		} else {
 			*e.pod = picked.pod
 		}

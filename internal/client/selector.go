@@ -137,7 +137,7 @@ func (s Selector) NodeOf(pod string) string {
 func (s Selector) Namespaces() (namespaces []string) {
 	for _, e := range s.sides() {
 		if *e.group != nil {
-			namespaces = append(namespaces, (*e.group).Name.Namespace)
+			namespaces = append(namespaces, (*e.group).Name.OwnNamespace())
 		} else if *e.pod != nil {
 			namespaces = append(namespaces, PodEnd(*e.pod).Pod.Namespace())
 		}
@@ -267,7 +267,11 @@ func (c *Cluster) Resolve(ctx context.Context, s Selector) (Selector, error) {
 		}
 	}
 	if s.FromGroup.hookless() && s.ToGroup.hookless() {
-		unseen := fmt.Sprintf("no hook lies between %s and %s, since both are nodes", s.Source(), s.Destination())
+		why := "both are nodes"
+		if s.FromGroup.External() || s.ToGroup.External() {
+			why = "neither is a Pod of this cluster"
+		}
+		unseen := fmt.Sprintf("no hook lies between %s and %s, since %s", s.Source(), s.Destination(), why)
 		return s, errors.New(strings.Join(append(s.Notes(), unseen), "; "))
 	}
 	if err := c.settleFamily(ctx, &s); err != nil {

@@ -110,9 +110,11 @@ const MaxProbeSize = 65535
 // CanProbe says why s cannot be probed, or returns nil.
 func (s Selector) CanProbe() error {
 	s, _, err := s.Picked()
-	switch {
+	switch _, isExternal := s.From.External(); {
 	case err != nil:
 		return err
+	case isExternal:
+		return ExternalSourceError(s.From.Name)
 	case s.FromPod == nil && s.From.Addr.IsValid():
 		return fmt.Errorf("a probe is sent from a Pod, and %s is not the address of exactly one", s.Source())
 	case s.FromPod == nil:

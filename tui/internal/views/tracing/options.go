@@ -30,6 +30,8 @@ type option struct {
 	matched []int
 	end     flow.End
 	pod     *nodev1.Pod
+	// external is set for an ExternalWorkload or a remote Pod.
+	external *policy.External
 	// family is set for an end that was found by its address.
 	family policy.Family
 	// group is set for an end that is no single Pod or address.
@@ -41,7 +43,7 @@ func (o option) id() string { return o.name }
 
 func (o option) highlighted() screen.Line {
 	// The kind stays whole, since it alone tells a workload from its Service.
-	if kind, name, _ := strings.Cut(o.name, "/"); len(o.matched) == 0 && o.pod == nil && strings.Contains(name, "/") {
+	if kind, name, _ := strings.Cut(o.name, "/"); len(o.matched) == 0 && o.pod == nil && o.external == nil && strings.Contains(name, "/") {
 		return screen.Text(screen.Plain, kind+"/").AddName(screen.Plain, name)
 	}
 	if len(o.matched) == 0 {
@@ -106,15 +108,19 @@ func groupOptions(pods []*nodev1.Pod, services []*policy.Service) (options []opt
 	return options
 }
 
-// endOptions lists what matches a query: workloads and Services first, and then Pods.
-func endOptions(query string, pods []*nodev1.Pod, services []*policy.Service) []option {
-	all := groupOptions(pods, services)
-	for _, pod := range pods {
+// endOptions lists what matches a query: workloads and Services first, then Pods, and then Externals.
+func endOptions(query string, offered ends) []option {
+	all := groupOptions(offered.pods, offered.services)
+	for _, pod := range offered.pods {
 		o := option{name: pod.GetName(), end: client.PodEnd(pod), pod: pod}
 		if pod.GetHostNetwork() {
 			o.remark, o.group = "its node's", client.Named(reach.Name{Ref: o.end.Pod.Ref()})
 		}
 		all = append(all, o)
+	}
+	for _, x := range offered.externals {
+		end := flow.End{Addr: policy.Family(0).First(x.Addresses)}
+		all = append(all, option{name: x.String(), end: end, external: x, group: client.Named(reach.Name{Ref: x.Ref()})})
 	}
 	all = append(all, option{name: "(anywhere)"})
 	if query == "" {
@@ -142,10 +148,13 @@ func endOptions(query string, pods []*nodev1.Pod, services []*policy.Service) []
 	return options
 }
 
-// byAddress returns the Pods that have a wanted address, each at that address.
+// byAddress returns the Pods and Externals that have a wanted address, each at that address.
 func byAddress(all []option, wanted func(netip.Addr) bool) (options []option) {
 	for _, o := range all {
 		addrs := client.Addresses(o.pod)
+		if o.external != nil {
+			addrs = o.external.Addresses
+		}
 		if i := slices.IndexFunc(addrs, wanted); i >= 0 {
 			o.end.Addr, o.family = addrs[i], policy.FamilyOf(addrs[i])
 			options = append(options, o)
@@ -174,7 +183,7 @@ func matches(words []string, all []option) []option {
 	}
 	// Scattered letters match almost any long name, so only a whole word puts a workload ahead of the Pods.
 	rank := func(o option) int {
-		if o.pod == nil && o.group != nil && !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(o.name, word) }) {
+		if o.pod == nil && o.external == nil && o.group != nil && !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(o.name, word) }) {
 			return 0
 		}
 		return 1

@@ -30,14 +30,20 @@ const (
 	askService
 )
 
+// ends is what can be picked, each list by name.
+type ends struct {
+	pods []*nodev1.Pod
+	// services are those that have an address.
+	services  []*policy.Service
+	externals []*policy.External
+}
+
 // picker asks for a source, a destination and a service.
 type picker struct {
 	console view.Console
 	start   func(client.Selector)
 
-	pods []*nodev1.Pod
-	// services are those that have an address, by name.
-	services []*policy.Service
+	ends
 	// width is that of the latest render.
 	width int
 	// seen holds the services that conntrack shows at the destination.
@@ -94,22 +100,27 @@ func (p *picker) fill() {
 	case p.asking == askService:
 		p.list.Prepare(serviceOptions(query, p.declared(), p.seen))()
 	case p.loaded && p.asking == askDestination:
-		pods, services := p.offered(query)
-		p.list.Prepare(endOptions(query, reachable(pods, p.selector.FromPod), services))()
+		offered := p.offered(query)
+		offered.pods = reachable(offered.pods, p.selector.FromPod)
+		p.list.Prepare(endOptions(query, offered))()
 	case p.loaded:
-		pods, _ := p.offered(query)
-		p.list.Prepare(endOptions(query, pods, nil))()
+		offered := p.offered(query)
+		offered.services = nil
+		p.list.Prepare(endOptions(query, offered))()
 	}
 }
 
 // offered returns what is in the console's scope. A search goes beyond it, since a flow's other end may be anywhere.
-func (p *picker) offered(query string) ([]*nodev1.Pod, []*policy.Service) {
+func (p *picker) offered(query string) ends {
 	scope := view.Scope(p.console)
 	if scope == nil || query != "" {
-		return p.pods, p.services
+		return p.ends
 	}
-	return slices.DeleteFunc(slices.Clone(p.pods), func(pod *nodev1.Pod) bool { return !scope.HasPod(policy.PodName(pod.GetName())) }),
-		slices.DeleteFunc(slices.Clone(p.services), func(s *policy.Service) bool { return !scope.HasNamespace(s.Ref().Namespace) })
+	return ends{
+		slices.DeleteFunc(slices.Clone(p.pods), func(pod *nodev1.Pod) bool { return !scope.HasPod(policy.PodName(pod.GetName())) }),
+		slices.DeleteFunc(slices.Clone(p.services), func(s *policy.Service) bool { return !scope.HasNamespace(s.Ref().Namespace) }),
+		slices.DeleteFunc(slices.Clone(p.externals), func(x *policy.External) bool { return !scope.HasEnd(flow.End{Name: x.String()}) }),
+	}
 }
 
 // declared returns the ports of the destination, if that is a Service.
@@ -122,14 +133,17 @@ func (p *picker) declared() []policy.NamedPort {
 	return nil
 }
 
-// servicesIn lists the Services that can be traced. Pods can be picked without them, so a failure gives none.
-func servicesIn(ctx context.Context, source client.PolicyReader) []*policy.Service {
-	model, err := source.Model(ctx, "")
+// otherEnds lists the Services and Externals that can be traced. Pods can be picked without them, so a failure gives none.
+func otherEnds(ctx context.Context, source client.PolicyReader) ends {
+	model, err := source.Model(ctx, policy.EveryExternal)
 	if err != nil {
-		return nil
+		return ends{}
 	}
 	services := slices.SortedFunc(maps.Values(model.Services), func(a, b *policy.Service) int { return a.Ref().Compare(b.Ref()) })
-	return slices.DeleteFunc(services, func(s *policy.Service) bool { return len(s.Addresses()) == 0 })
+	return ends{
+		services:  slices.DeleteFunc(services, func(s *policy.Service) bool { return len(s.Addresses()) == 0 }),
+		externals: slices.SortedFunc(model.AllExternals, func(a, b *policy.External) int { return a.Ref().Compare(b.Ref()) }),
+	}
 }
 
 // reachable leaves out a source itself, and puts the Pods of its Vpc first.
@@ -154,6 +168,11 @@ func (p *picker) destination() []netip.Addr {
 			return client.Addresses(pod)
 		}
 	}
+	for _, x := range p.externals {
+		if to := p.selector.ToGroup; to.External() && to.Name.Ref == x.Ref() {
+			return x.Addresses
+		}
+	}
 	if to := p.selector.To.Addr; p.selector.ToPod == nil && to.IsValid() {
 		return []netip.Addr{to}
 	}
@@ -173,13 +192,14 @@ func (p *picker) poll() view.Task {
 	}
 	return func(ctx context.Context) view.Apply {
 		pods, err := source.Pods(ctx)
-		services := servicesIn(ctx, source)
+		found := otherEnds(ctx, source)
+		found.pods = pods
 		return func() {
 			if err != nil {
 				p.list.Fail(err)()
 				return
 			}
-			p.pods, p.services, p.loaded = pods, services, true
+			p.ends, p.loaded = found, true
 			p.fill()
 		}
 	}
