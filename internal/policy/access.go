@@ -87,3 +87,15 @@ func (m *Model) grants(pod *Pod, dir Direction, audited bool) (grants []grant) {
 	}
 	return grants
 }
+
+// Lighten returns a NetworkPolicy layer without its allow-lists, for a node that is short of room. A layer that
+// defers closes nothing at all, and is left with no owner.
+func (m *Model) Lighten(layer Layer) Layer {
+	closesNothing := func(owner Ref) bool {
+		p, _ := m.Get(owner).(*AccessPolicy)
+		return layer.Defers || p != nil && !p.Isolates
+	}
+	layer.Owners = slices.DeleteFunc(slices.Clone(layer.Owners), closesNothing)
+	layer.Lists = slices.DeleteFunc(slices.Clone(layer.Lists), func(list RuleList) bool { return closesNothing(list.Owner) })
+	return layer
+}

@@ -89,6 +89,8 @@ type Unfit struct {
 	Direction Direction
 	Layer     LayerKind
 	Fault     string
+	// Lightened is set if it does not deny, since the node has left out what closes nothing: see [Model.Lighten].
+	Lightened bool
 }
 
 // Layers returns the layers that are enforced for a Pod, in the order of
@@ -109,12 +111,18 @@ func (m *Model) layers(pod *Pod, dir Direction, audited bool) []Layer {
 	}
 	var layers []Layer
 	for kind := range LayerCount {
-		if layer, attached := kind.Info().collect(m, pod, dir, audited); attached {
-			for _, unfit := range pod.Unfit {
-				if unfit.Direction == dir && unfit.Layer == kind {
-					layer.Lists, layer.Open, layer.Defers, layer.Fault = nil, false, false, unfit.Fault
-				}
+		layer, attached := kind.Info().collect(m, pod, dir, audited)
+		for _, unfit := range pod.Unfit {
+			switch {
+			case !attached || unfit.Direction != dir || unfit.Layer != kind:
+			case unfit.Lightened:
+				layer = m.Lighten(layer)
+				attached = len(layer.Owners) > 0
+			default:
+				layer.Lists, layer.Open, layer.Defers, layer.Fault = nil, false, false, unfit.Fault
 			}
+		}
+		if attached {
 			layers = append(layers, layer)
 		}
 	}

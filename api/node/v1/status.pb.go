@@ -1002,7 +1002,9 @@ type Endpoint struct {
 	// Kind/namespace/name of what keeps the Pod running. Empty if it has no owner.
 	Workload string `protobuf:"bytes,115,opt,name=workload,proto3" json:"workload,omitempty"`
 	// All of its addresses. The field address has the IPv4 one, or else the IPv6 one.
-	Addresses     [][]byte `protobuf:"bytes,130,rep,name=addresses,proto3" json:"addresses,omitempty"`
+	Addresses [][]byte `protobuf:"bytes,130,rep,name=addresses,proto3" json:"addresses,omitempty"`
+	// The enforced layers from which the node has left out what closes nothing, such as allow-lists, for lack of room.
+	Lightened     []*UnfitLayer `protobuf:"bytes,270,rep,name=lightened,proto3" json:"lightened,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1149,7 +1151,14 @@ func (x *Endpoint) GetAddresses() [][]byte {
 	return nil
 }
 
-// UnfitLayer denies everything, whatever its rules say.
+func (x *Endpoint) GetLightened() []*UnfitLayer {
+	if x != nil {
+		return x.Lightened
+	}
+	return nil
+}
+
+// UnfitLayer is a layer that the node cannot hold. In Endpoint.unfit it denies everything, whatever its rules say.
 type UnfitLayer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// NetworkACL, SecurityGroup or NetworkPolicy.
@@ -1530,7 +1539,7 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	"\x06object\x18\x01 \x01(\tR\x06object\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x18\n" +
 	"\awarning\x18\x03 \x01(\bR\awarning\x12\x17\n" +
-	"\ano_room\x18\x04 \x01(\bR\x06noRoom\"\xf8\x06\n" +
+	"\ano_room\x18\x04 \x01(\bR\x06noRoom\"\xb3\a\n" +
 	"\bEndpoint\x12\x10\n" +
 	"\x03pod\x18\x01 \x01(\tR\x03pod\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\rR\x02id\x12\x1c\n" +
@@ -1548,7 +1557,8 @@ const file_api_node_v1_status_proto_rawDesc = "" +
 	"\tnat_limit\x18< \x01(\tH\x00R\bnatLimit\x88\x01\x01\x120\n" +
 	"\x05unfit\x182 \x03(\v2\x1a.juneau.node.v1.UnfitLayerR\x05unfit\x12\x1a\n" +
 	"\bworkload\x18s \x01(\tR\bworkload\x12\x1d\n" +
-	"\taddresses\x18\x82\x01 \x03(\fR\taddresses\x1a:\n" +
+	"\taddresses\x18\x82\x01 \x03(\fR\taddresses\x129\n" +
+	"\tlightened\x18\x8e\x02 \x03(\v2\x1a.juneau.node.v1.UnfitLayerR\tlightened\x1a:\n" +
 	"\fReasonsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\x1a8\n" +
@@ -1660,15 +1670,16 @@ var file_api_node_v1_status_proto_depIdxs = []int32{
 	20, // 13: juneau.node.v1.Endpoint.audits:type_name -> juneau.node.v1.Endpoint.AuditsEntry
 	21, // 14: juneau.node.v1.Endpoint.kernel_drops:type_name -> juneau.node.v1.Endpoint.KernelDropsEntry
 	13, // 15: juneau.node.v1.Endpoint.unfit:type_name -> juneau.node.v1.UnfitLayer
-	16, // 16: juneau.node.v1.ListEpochsResponse.epochs:type_name -> juneau.node.v1.Epoch
-	1,  // 17: juneau.node.v1.Epoch.cause:type_name -> juneau.node.v1.Cause
-	17, // 18: juneau.node.v1.Epoch.changes:type_name -> juneau.node.v1.Change
-	2,  // 19: juneau.node.v1.Change.operation:type_name -> juneau.node.v1.Operation
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	13, // 16: juneau.node.v1.Endpoint.lightened:type_name -> juneau.node.v1.UnfitLayer
+	16, // 17: juneau.node.v1.ListEpochsResponse.epochs:type_name -> juneau.node.v1.Epoch
+	1,  // 18: juneau.node.v1.Epoch.cause:type_name -> juneau.node.v1.Cause
+	17, // 19: juneau.node.v1.Epoch.changes:type_name -> juneau.node.v1.Change
+	2,  // 20: juneau.node.v1.Change.operation:type_name -> juneau.node.v1.Operation
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_api_node_v1_status_proto_init() }

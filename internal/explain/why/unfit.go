@@ -12,11 +12,11 @@ func withUnfit(m *policy.Model, statuses []*nodev1.StatusResponse) *policy.Model
 	for _, status := range statuses {
 		for _, ep := range status.GetEndpoints() {
 			known := m.Pods[policy.PodName(ep.GetPod())]
-			if known == nil || len(ep.GetUnfit()) == 0 {
+			if known == nil || len(ep.GetUnfit())+len(ep.GetLightened()) == 0 {
 				continue
 			}
 			pod := *known
-			pod.Unfit = unfitLayers(ep)
+			pod.Unfit = append(unfitLayers(ep.GetLightened(), true), unfitLayers(ep.GetUnfit(), false)...)
 			if with == m {
 				with = policy.NewModel(m.Objects()...)
 				with.Unread = m.Unread
@@ -27,15 +27,15 @@ func withUnfit(m *policy.Model, statuses []*nodev1.StatusResponse) *policy.Model
 	return with
 }
 
-func unfitLayers(ep *nodev1.Endpoint) (unfit []policy.Unfit) {
-	for _, layer := range ep.GetUnfit() {
+func unfitLayers(layers []*nodev1.UnfitLayer, lightened bool) (unfit []policy.Unfit) {
+	for _, layer := range layers {
 		dir := policy.Ingress
 		if layer.GetEgress() {
 			dir = policy.Egress
 		}
 		for kind := range policy.LayerCount {
 			if kind.String() == layer.GetKind() {
-				unfit = append(unfit, policy.Unfit{Direction: dir, Layer: kind, Fault: layer.GetFault()})
+				unfit = append(unfit, policy.Unfit{Direction: dir, Layer: kind, Fault: layer.GetFault(), Lightened: lightened})
 			}
 		}
 	}

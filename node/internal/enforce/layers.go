@@ -13,16 +13,13 @@ import (
 	"github.com/juneau-top/juneau-top/node/internal/compile"
 )
 
-// writeRules writes the layers that the endpoints ask for. One that does not fit
-// is replaced by a layer that denies and says why, and nothing of it is written.
+// writeRules writes the layers that the endpoints ask for. One that does not fit loses its allow-lists.
+// If that is not enough it is replaced by a layer that denies and says why, and nothing of it is written.
 func (s *round) writeRules() {
 	claims := s.claims()
 	s.asked = map[compile.SetID]bool{}
 	for _, c := range claims {
-		for _, set := range (*c.layer).Sets {
-			s.rules.learnSet(set)
-			s.asked[set.ID] = true
-		}
+		s.ask(*c.layer)
 	}
 	s.classify()
 	s.grant(claims)
@@ -34,18 +31,13 @@ func (s *round) writeRules() {
 		}
 	}
 	s.makeRoom()
-	failures := map[compile.SetID]error{}
-	for id, layer := range s.layers {
-		if failures[id] = s.rules.writeLayer(layer); failures[id] == nil {
-			failures[id] = s.pairLayer(layer, s.fail)
-		}
-		if failures[id] != nil {
-			delete(s.layers, id)
-		}
-	}
+	s.writeGranted(claims)
 	for _, c := range claims {
-		if err := failures[(*c.layer).ID]; err != nil {
-			c.refuse(fmt.Sprintf("node %s could not store these rules: %v", s.cfg.Node, err))
+		s.reportLightened(c)
+	}
+	for _, ep := range s.next.Endpoints {
+		for _, stance := range []*compile.Stance{&ep.Stances[0], &ep.Stances[1], &ep.Audits[0], &ep.Audits[1]} {
+			stance.Layers = slices.DeleteFunc(stance.Layers, func(l *compile.Layer) bool { return l == nil })
 		}
 	}
 	// Peers get their new classes just before the Pods leave their old sets. If those
@@ -56,6 +48,45 @@ func (s *round) writeRules() {
 		}
 	}
 	s.reportLayers()
+}
+
+// ask makes the sets of a layer known.
+func (s *round) ask(layer *compile.Layer) {
+	for _, set := range layer.Sets {
+		s.rules.learnSet(set)
+		s.asked[set.ID] = true
+	}
+}
+
+// writeGranted writes each granted layer once, and leaves in s.layers those that are written.
+func (s *round) writeGranted(claims []*claim) {
+	failures := map[compile.SetID]error{}
+	write := func(layer *compile.Layer) error {
+		err, tried := failures[layer.ID]
+		if tried {
+			return err
+		}
+		if err = s.rules.writeLayer(layer); err == nil {
+			err = s.pairLayer(layer, s.fail)
+		}
+		if s.layers[layer.ID], failures[layer.ID] = layer, err; err != nil {
+			delete(s.layers, layer.ID)
+		}
+		return err
+	}
+	for _, c := range claims {
+		for c.granted && *c.layer != nil {
+			err := write(*c.layer)
+			if err == nil {
+				break
+			}
+			if why := fmt.Sprintf("node %s could not store these rules: %v", s.cfg.Node, err); s.lighten(c) {
+				c.why = why
+			} else {
+				c.refuse(why)
+			}
+		}
+	}
 }
 
 // pairLayer tells the sets of a written layer of the classes that will have members. A set that
@@ -92,6 +123,7 @@ func (s *round) claims() (claims []*claim) {
 // refuse has the claim's direction deny everything. The programs deny by a layer that
 // they cannot find, so that takes no room. A layer with a fault of its own keeps it.
 func (c *claim) refuse(why string) {
+	c.granted, c.whole = false, nil
 	if (*c.layer).Fault == "" {
 		*c.layer = (*c.layer).Refused(why)
 	}
@@ -105,32 +137,33 @@ func (s *round) grant(claims []*claim) {
 		stored := s.rules.sets[set.ID]
 		return stored.size.plus(usage{classMap: stored.pairs})
 	})
-	for _, c := range claims {
-		atMost.take(*c.layer)
-	}
-	if atMost.total.within(limit) {
-		for _, c := range claims {
-			c.granted = true
+	sizes := map[compile.SetID]usage{}
+	setSize := func(set *compile.Set) usage {
+		if _, known := sizes[set.ID]; !known {
+			stored := s.rules.sets[set.ID]
+			sizes[set.ID] = stored.size.plus(usage{classMap: s.liveEntries(stored.paired) + s.liveEntries(stored.unpaired)})
 		}
+		return sizes[set.ID]
+	}
+	if atMost.grantAll(claims, limit) || newBudget(setSize).grantAll(claims, limit) {
 		return
 	}
 
-	sizes := map[compile.SetID]usage{}
-	for id, set := range s.rules.sets {
-		sizes[id] = set.size.plus(usage{classMap: s.liveEntries(set.paired) + s.liveEntries(set.unpaired)})
-	}
-	setSize := func(set *compile.Set) usage { return sizes[set.ID] }
+	// What closes nothing gets only the room that is left, so it never has a layer refused.
 	for _, c := range claims {
-		c.inForce = !c.audited && s.inForce(c, newBudget(setSize))
+		inForce := func() bool { return !c.audited && *c.layer != nil && s.inForce(c, newBudget(setSize)) }
+		c.inForce = inForce()
+		c.inForce = s.lighten(c) && inForce() || c.inForce
 	}
 	b := newBudget(setSize)
-	b.share(claims, limit)
+	b.share(slices.DeleteFunc(slices.Clone(claims), func(c *claim) bool { return *c.layer == nil }), limit)
 	for _, c := range claims {
-		if !c.granted {
-			full, _ := b.total.plus(b.cost(*c.layer)).exceeds(limit)
+		if !c.granted && *c.layer != nil {
+			full, _ := b.lacks(*c.layer, limit)
 			c.refuse(s.cfg.noRoom(full.String(), "these rules"))
 		}
 	}
+	s.restoreLightened(claims, b, limit)
 }
 
 // inForce reports whether a Pod has the layer that it claims, or one that is no smaller.

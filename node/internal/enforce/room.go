@@ -102,8 +102,12 @@ func layerSize(layer *compile.Layer) usage {
 
 // claim is one layer that one Pod asks for.
 type claim struct {
-	// layer points into the endpoint, where a refusal replaces it.
-	layer    **compile.Layer
+	// layer points into the endpoint, where a refusal replaces it. It points to nil if lighten has left nothing.
+	layer **compile.Layer
+	// whole is the layer as it was asked for, while a lighter one has its place, and why says what made it so.
+	whole *compile.Layer
+	why   string
+
 	endpoint *Endpoint
 	dir      policy.Direction
 	audited  bool
@@ -141,11 +145,27 @@ func (b *budget) cost(layer *compile.Layer) usage {
 	return cost
 }
 
+// lacks returns a map in which a layer would go above a limit, if there is one.
+func (b *budget) lacks(layer *compile.Layer, limit usage) (ruleMapID, bool) {
+	return b.total.plus(b.cost(layer)).exceeds(limit)
+}
+
 func (b *budget) take(layer *compile.Layer) {
 	b.total, b.taken[layer.ID] = b.total.plus(b.cost(layer)), true
 	for _, set := range layer.Sets {
 		b.taken[set.ID] = true
 	}
+}
+
+// grantAll grants the claims if all of them fit within a limit, and reports whether they do.
+func (b *budget) grantAll(claims []*claim, limit usage) bool {
+	for _, c := range claims {
+		b.take(*c.layer)
+	}
+	for _, c := range claims {
+		c.granted = b.total.within(limit)
+	}
+	return b.total.within(limit)
 }
 
 // share grants the claims that fit within a limit. First each namespace gets up to

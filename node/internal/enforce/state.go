@@ -66,6 +66,8 @@ type Endpoint struct {
 	// Stances holds the enforced layers, by policy.Direction. Audits holds those
 	// that would differ if nothing were audited.
 	Stances, Audits [2]compile.Stance
+	// Lightened says, by policy.Direction, why the NetworkPolicy layer lacks what closes nothing, if it does.
+	Lightened [2]string
 	// Bypassed is set when packets reach the Pod past its hooks, and nothing is dropped.
 	Bypassed bool
 	// NATLimit says why the Pod's flows to a Service cannot be judged by the backend

@@ -141,7 +141,7 @@ func (s *Server) endpoints(state *enforce.State) ([]*nodev1.Endpoint, error) {
 			Pod: string(ep.Name), Workload: string(ep.Pod.Workload), Id: ep.ID, Interface: ep.Link.Name, Address: first, Addresses: all,
 			EgressBytes: egress.Bytes, IngressBytes: ingress.Bytes,
 			Reasons: sum(egress.Steps, ingress.Steps), Drops: sum(egress.Drops, ingress.Drops), Audits: sum(egress.Audits, ingress.Audits),
-			Audited: audited, Bypassed: ep.Bypassed, NatLimit: new(natLimit(ep)), Unfit: unfitLayers(ep),
+			Audited: audited, Bypassed: ep.Bypassed, NatLimit: new(natLimit(ep)), Unfit: unfitLayers(ep), Lightened: lightenedLayers(ep),
 		})
 	}
 	slices.SortStableFunc(list, func(a, b *nodev1.Endpoint) int { return cmp.Compare(a.GetPod(), b.GetPod()) })
@@ -157,6 +157,15 @@ func unfitLayers(ep *enforce.Endpoint) (unfit []*nodev1.UnfitLayer) {
 		}
 	}
 	return unfit
+}
+
+func lightenedLayers(ep *enforce.Endpoint) (layers []*nodev1.UnfitLayer) {
+	for _, dir := range policy.Directions() {
+		if why := ep.Lightened[dir]; why != "" {
+			layers = append(layers, &nodev1.UnfitLayer{Kind: policy.LayerNetworkPolicy.String(), Egress: dir == policy.Egress, Fault: why})
+		}
+	}
+	return layers
 }
 
 func sum(into, more map[uint32]uint64) map[uint32]uint64 {
