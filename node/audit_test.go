@@ -49,6 +49,8 @@ func newExperiment(s *scene) experiment {
 				object = changed(o, func(o *policy.NetworkPolicy) { o.Audit = true })
 			case *policy.ClusterPolicy:
 				object = changed(o, func(o *policy.ClusterPolicy) { o.Audit = true })
+			case *policy.AccessPolicy:
+				object = changed(o, func(o *policy.AccessPolicy) { o.Audit = true })
 			case *policy.Namespace:
 				object = changed(o, func(o *policy.Namespace) { o.Labels = label(o.Labels) })
 			case *policy.Pod:
@@ -89,7 +91,7 @@ func (x experiment) delivers(s *scene, pod *policy.Pod, dir policy.Direction, fl
 			}
 		case *policy.SecurityGroup:
 			bare.Groups = slices.DeleteFunc(bare.Groups, func(name string) bool { return name == o.Name })
-		case *policy.NetworkPolicy, *policy.ClusterPolicy:
+		case *policy.NetworkPolicy, *policy.ClusterPolicy, *policy.AccessPolicy:
 			m.Delete(o.Ref())
 		case *policy.Namespace, *policy.Pod:
 			if o.Ref() == pod.Ref() || o.Ref() == (policy.Ref{Kind: policy.KindNamespace, Name: pod.Name.Namespace()}) {
@@ -145,6 +147,7 @@ func TestAuditDeliversAsRemovalAndFlagsWhatEnforcingWouldDrop(t *testing.T) {
 		if enforced := s.model.Evaluate(pod, dir, flow); delivered && !enforced.Allowed() {
 			want = expected(*enforced.Denial())
 			seen[want[0].reason.String()]++
+			seen[string(firstOf(enforced.Denial().By).Kind)]++
 		}
 		reference := audited.Evaluate(audited.Pods[pod.Name], dir, flow)
 		var audits []verdict
@@ -160,7 +163,7 @@ func TestAuditDeliversAsRemovalAndFlagsWhatEnforcingWouldDrop(t *testing.T) {
 	t.Log(seen)
 	for _, key := range []string{
 		trace.ACLDrop.String(), trace.SGDrop.String(), trace.AdminDrop.String(), trace.NetpolDrop.String(), trace.BaselineDrop.String(),
-		"delivered: true, flagged: false", "delivered: false, flagged: false",
+		string(policy.KindAccessControlPolicy), "delivered: true, flagged: false", "delivered: false, flagged: false",
 	} {
 		if seen[key] < packets/1000 {
 			t.Errorf("only %d packets met %q", seen[key], key)

@@ -24,12 +24,17 @@ var (
 
 const (
 	packetsPerScene = 500
+	packetsPerEdit  = 100
 
 	forwardedAsNode = "forwarded, from an address of the node"
 	sentAsAnother   = "sent by the node, from another's address"
 	peerAwaited     = "denied as a Pod that is not known yet"
 	tierByNode      = "a tier's rule selects the node"
 	tierByBackend   = "a tier's rule matches a backend"
+
+	externalInConflict = "an External's address is in conflict"
+	externalPortName   = "a rule names an External's port"
+	externalBackend    = "a backend is an External"
 )
 
 // verdict is one layer's say, in the words of an event.
@@ -57,7 +62,8 @@ func spoken(decisions []policy.Decision) (steps []policy.Decision) {
 			netpol := slices.IndexFunc(decisions, func(d policy.Decision) bool { return d.Layer == policy.LayerNetworkPolicy })
 			return append(steps, decisions[max(i, netpol)])
 		}
-		if !d.Unasked {
+		// NetworkPolicy takes no step to pass a flow on.
+		if !d.Unasked && (d.Action != policy.Pass || d.Layer.IsTier()) {
 			steps = append(steps, d)
 		}
 		if !d.Allowed() {
@@ -106,6 +112,11 @@ func TestKernelAgreesWithTheEvaluator(t *testing.T) {
 		if sent%packetsPerScene == 0 {
 			s = newScene(rand.New(rand.NewPCG(*propertySeed, uint64(sent))))
 			node.Apply(s.objects...)
+		} else if sent%packetsPerEdit == 0 {
+			s.edit()
+			s.edit()
+			node.Apply(s.objects...)
+			checkOwners(t, node, s.model)
 		}
 		// A first packet always has an event, so its steps show untraced too.
 		node.SetTraced(sent%2 == 0)
@@ -129,6 +140,9 @@ func TestKernelAgreesWithTheEvaluator(t *testing.T) {
 		seen := met[family]
 		for _, v := range want {
 			seen[fmt.Sprintf("%s by rule: %t", v.reason, v.rule != "")]++
+		}
+		for key := range s.externalCases(pod, dir, flow, decisions) {
+			seen[key]++
 		}
 		for _, d := range decisions {
 			seen[string(d.Note)]++
@@ -164,6 +178,12 @@ func TestKernelAgreesWithTheEvaluator(t *testing.T) {
 		}
 		require(4000, string(policy.NoteOwnNode), string(policy.NoteNoBackends), "backend allowed: true", "backend allowed: false", forwardedAsNode, sentAsAnother)
 		require(10_000, peerAwaited, tierByNode, tierByBackend)
+		require(10_000, externalInConflict, externalPortName, externalBackend)
+		for _, is := range []bool{false, true} {
+			require(10_000, fmt.Sprintf("ExternalWorkload selected, by a tier: %t", is), fmt.Sprintf("RemotePod selected, by a tier: %t", is))
+			require(4000, fmt.Sprintf("statement, isolates: %t, by rule: true", is))
+		}
+		require(4000, "statement, isolates: true, by rule: false")
 		for kind := range policy.LayerCount {
 			by := func(action policy.Action, rule bool) string {
 				return fmt.Sprintf("%s by rule: %t", layerReasons()[kind][action], rule)
@@ -172,6 +192,18 @@ func TestKernelAgreesWithTheEvaluator(t *testing.T) {
 				require(4000, by(policy.Allow, true), by(policy.Deny, true), by(policy.Pass, true), by(policy.Pass, false))
 			} else {
 				require(800, by(policy.Allow, true), by(policy.Deny, false), by(policy.Deny, kind == policy.LayerACL))
+			}
+		}
+	}
+}
+
+// checkOwners checks that the node names each External at just the addresses that it owns.
+func checkOwners(t *testing.T, node *rig.Node, m *policy.Model) {
+	t.Helper()
+	for x := range m.AllExternals {
+		for _, addr := range x.Addresses {
+			if name := node.Names().Peer(0, uint32(policy.DefaultVpcID), addr).Name; (name == x.String()) != (m.ExternalAt(addr) == x) {
+				t.Fatalf("%s of %s is named %q, and its conflict is %v", addr, x, name, m.Conflict(x, addr))
 			}
 		}
 	}

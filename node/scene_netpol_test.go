@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/juneau-top/juneau-top/api/v1alpha1"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
@@ -66,9 +67,9 @@ func (s *scene) policyRule(namespace string, n int) policy.Rule {
 	for range s.IntN(3) {
 		switch s.IntN(3) {
 		case 0:
-			rule.Peers = append(rule.Peers, policy.Peer{Selector: &policy.PodSelector{Namespace: namespace, Pods: s.selector()}})
+			rule.Peers = append(rule.Peers, policy.Peer{Selector: &policy.PodSelector{Namespace: namespace, Pods: s.peerSelector()}})
 		case 1:
-			rule.Peers = append(rule.Peers, policy.Peer{Selector: &policy.PodSelector{Namespaces: s.selector(policy.NamespaceNameLabel + "=x"), Pods: s.selector()}})
+			rule.Peers = append(rule.Peers, policy.Peer{Selector: &policy.PodSelector{Namespaces: s.selector(policy.NamespaceNameLabel+"=x", v1alpha1.LabelCluster), Pods: s.peerSelector()}})
 		default:
 			cidr, holes := s.prefix(), []netip.Prefix(nil)
 			for range s.IntN(4) {
@@ -100,7 +101,7 @@ func (s *scene) addTiers() {
 
 func (s *scene) clusterSelector(denies bool) *policy.PodSelector {
 	all := labels.NewSelector() // as a parsed one is, unlike Everything
-	return &policy.PodSelector{Namespaces: pick(s, all, s.selector(policy.NamespaceNameLabel+"=x")), Pods: pick(s, all, s.selector()), Denies: denies}
+	return &policy.PodSelector{Namespaces: pick(s, all, s.selector(policy.NamespaceNameLabel+"=x")), Pods: pick(s, all, s.peerSelector()), Denies: denies}
 }
 
 func (s *scene) tierRule(n int) policy.Rule {
@@ -140,7 +141,7 @@ func (s *scene) addServices() {
 				slice.Ports = append(slice.Ports, policy.NamedPort{Name: port.Name, Protocol: port.Protocol, Port: max(1, s.port())})
 			}
 			for range s.IntN(4) {
-				if addr := inFamily(policy.Families()[(i+j)%2], s.addr()); !addr.IsUnspecified() {
+				if addr := inFamily(policy.Families()[(i+j)%2], pick(s, s.addr(), s.addr(), s.externalAddr())); !addr.IsUnspecified() {
 					slice.Ready = append(slice.Ready, addr)
 				}
 			}
@@ -152,13 +153,13 @@ func (s *scene) addServices() {
 // aim turns some flows towards a Service, or towards a port that has a name.
 func (s *scene) aim(pod *policy.Pod, dir policy.Direction, flow policy.Query) policy.Query {
 	var ports []policy.NamedPort
-	switch peer := s.model.PodAt(s.model.VpcOf(pod), flow.Peer); {
+	switch peer, _ := s.model.PeerAt(s.model.VpcOf(pod), flow.Peer); {
 	case len(s.services) > 0 && s.oneIn(4):
 		service := pick(s, s.services...)
 		flow.Peer, ports = inFamily(policy.FamilyOf(flow.Peer), pick(s, service.Addresses()...)), service.Ports
 	case dir == policy.Ingress:
 		ports = pod.Ports
-	case peer != nil:
+	default:
 		ports = peer.Ports
 	}
 	if len(ports) > 0 && !s.oneIn(3) {

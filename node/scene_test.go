@@ -42,6 +42,7 @@ func newScene(r *rand.Rand) scene {
 	s.addVpc(&policy.Vpc{Name: "overlay", ID: 7, EnforceSecurityGroups: s.oneIn(4)})
 	s.addPolicies()
 	s.addTiers()
+	s.addExternals()
 	s.addServices()
 	s.model = policy.NewModel(s.objects...)
 	return s
@@ -224,6 +225,9 @@ func (s *scene) ports() []policy.Port {
 func (s *scene) flow() (*policy.Pod, policy.Direction, policy.Query) {
 	pod, dir := pick(s, s.local...), pick(s, policy.Ingress, policy.Egress)
 	flow := policy.Query{Peer: inFamily(policy.FamilyOf(pick(s, pod.Addresses...)), s.addr()), Protocol: s.protocol()}
+	if pod.Subnet == "" && s.oneIn(3) {
+		flow.Peer = inFamily(policy.FamilyOf(flow.Peer), s.externalAddr())
+	}
 	if flow.Protocol.HasPorts() {
 		flow.Port = s.port()
 	}

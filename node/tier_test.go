@@ -156,9 +156,10 @@ func TestVerdictsHoldDuringEverySyncAndRestart(t *testing.T) {
 	server := &policy.Pod{Name: "s/server", Node: localNode, Addresses: at("10.0.0.2")}
 	good := &policy.Pod{Name: "blue/good", Node: remoteNode, Addresses: at("10.0.1.2"), Labels: labels.Set{"app": "good"}}
 	bad := &policy.Pod{Name: "red/bad", Node: remoteNode, Addresses: at("10.0.1.130"), Labels: labels.Set{"app": "bad", "zone": "far"}}
+	goodVM := &policy.External{Namespace: "blue", Name: "vm", Addresses: at("10.9.0.9"), Labels: good.Labels}
 	stranger := netip.MustParseAddr("10.0.1.131")
 	cluster := []policy.Object{
-		server, good, &policy.Node{Name: remoteNode, Addresses: at("192.0.2.2"), PodCIDRs: []netip.Prefix{netip.MustParsePrefix("10.0.1.0/24")}},
+		server, good, goodVM, &policy.Node{Name: remoteNode, Addresses: at("192.0.2.2"), PodCIDRs: []netip.Prefix{netip.MustParsePrefix("10.0.1.0/24")}},
 		&policy.Namespace{Name: "blue", Labels: labels.Set{"team": "blue"}}, &policy.Namespace{Name: "red", Labels: labels.Set{"team": "red"}},
 	}
 	admin := func(rules ...policy.Rule) policy.Object { return tierPolicy(policy.LayerAdmin, "s", rules...) }
@@ -183,7 +184,7 @@ func TestVerdictsHoldDuringEverySyncAndRestart(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	var probes []func() error
-	for peer, allowed := range map[netip.Addr]bool{good.IPv4(): true, bad.IPv4(): false, stranger: false} {
+	for peer, allowed := range map[netip.Addr]bool{good.IPv4(): true, goodVM.Addresses[0]: true, bad.IPv4(): false, stranger: false} {
 		for dir, hook := range map[policy.Direction]bpf.Hook{policy.Ingress: bpf.HookPodIngress, policy.Egress: bpf.HookPodEgress} {
 			packet := firstPacket(server, dir, policy.Query{Peer: peer, Protocol: policy.TCP, Port: 80}, 1000)
 			packet.Flags |= rig.FIN // so that each is judged afresh

@@ -83,7 +83,7 @@ func TestKernelAgreesWithTheModelOnTranslatedFlows(t *testing.T) {
 		}
 		pod, _, flow := s.flow()
 		if s.oneIn(5) {
-			flow.Peer = netip.MustParseAddr(pick(&s, "9.255.255.255", "10.0.2.1", "10.244.0.9", "198.51.100.1"))
+			flow.Peer = netip.MustParseAddr(pick(&s, "9.255.255.255", "10.0.2.1", "10.244.0.9", "198.51.100.1", s.externalAddr().String(), s.externalAddr().String()))
 		}
 		visit := firstVisit(node, pod, policy.Egress, flow, 40000)
 		path, last := s.model.Path(pod, flow), visit.Last()
@@ -115,9 +115,15 @@ func TestKernelAgreesWithTheModelOnTranslatedFlows(t *testing.T) {
 			fail(got, path.Leads)
 		}
 		met[fmt.Sprint(s.model.Path(pod, flow).Leads, reference.Allowed())]++
+		if path.Leads == policy.ToOutside && s.model.ExternalAt(flow.Peer) != nil {
+			met["out to an External"]++
+		}
 	}
 
 	t.Log(met)
+	if n := met["out to an External"]; n < packets/2000 {
+		t.Errorf("only %d packets took a way out to an External", n)
+	}
 	for _, leads := range []policy.Lead{policy.ToPod, policy.ToOwnService, policy.ToSharedService, policy.ToOutside} {
 		for _, allowed := range []bool{false, true} {
 			if n := met[fmt.Sprint(leads, allowed)]; n < packets/2000 {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"testing"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/api/v1alpha1"
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
@@ -128,4 +130,25 @@ func TestEditFromAFileOfAnyNameCanBeStored(t *testing.T) {
 	if _, err := proto.Marshal(edit.message()); err != nil {
 		t.Error(err)
 	}
+}
+
+func TestJournalKeepsOnlyTheMachinesThatMatter(t *testing.T) {
+	machine := func(name, app string) *policy.External {
+		return &policy.External{Namespace: "dc", Name: name, Addresses: []netip.Addr{netip.MustParseAddr("10.9.0.9")}, Labels: labels.Set{"app": app}}
+	}
+	remote := func(team string) *policy.External {
+		return &policy.External{Namespace: "shop", Name: "web", Remote: &policy.Namespace{Labels: labels.Set{v1alpha1.LabelCluster: "east", "team": team}}}
+	}
+	d := &disk{T: t, inForce: InForce{}}
+	j := d.resume(d.start(bpf.Mode{}, machine("old", "a"), &policy.RemoteCluster{Name: "east"}))
+	causes := []Edit{edited(machine("vm", "a"), machine("vm", "b")), edited(machine("old", "a"), nil), edited(remote("a"), remote("b")), edited(remote("b"), nil)}
+	j.Note(time.Now(), 2, append(causes, edited(nil, machine("idle", "c")), edited(&policy.AccessPolicy{Name: "db"}, &policy.AccessPolicy{Name: "db", Isolates: true})), causes)
+	d.gained("AccessControlPolicy/db (isolate: false → true) objects=true missed=false",
+		"ExternalWorkload/dc/vm (label app: a → b) objects=true missed=false",
+		"ExternalWorkload/dc/old (addresses: 10.9.0.9; labels: app=a) objects=true missed=false",
+		"RemotePod/east/shop/web (namespace label team: a → b) objects=true missed=false",
+		"RemotePod/east/shop/web () objects=false missed=false")
+
+	d.resume(d.start(bpf.Mode{}, &policy.AccessPolicy{Name: "db", Isolates: true}, &policy.RemoteCluster{Name: "east", Synced: time.Now()}))
+	d.gained()
 }

@@ -1,0 +1,198 @@
+//go:build linux
+
+package node_test
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/node/internal/rig"
+	"github.com/juneau-top/juneau-top/trace"
+)
+
+// machine returns an ExternalWorkload with the label app.
+func machine(name, app string, addrs ...netip.Addr) *policy.External {
+	return &policy.External{Namespace: "dc", Name: name, Addresses: addrs, Labels: labels.Set{"app": app}}
+}
+
+// access returns a policy whose statements each admit an app to one TCP port of a namespace, from 1000 up.
+func access(name, namespace string, isolates bool, apps ...string) *policy.AccessPolicy {
+	p := &policy.AccessPolicy{Name: name, Isolates: isolates}
+	for i, app := range apps {
+		rule := podsOf(policy.Allow, nil, labels.Set{"app": app})
+		rule.Number, rule.Ports = i, []policy.Port{{Protocol: policy.TCP, From: uint16(1000 + i), To: uint16(1000 + i)}}
+		resource := podsOf(policy.Allow, labels.Set{policy.NamespaceNameLabel: namespace}, nil).Peers[0].Selector
+		p.Statements = append(p.Statements, policy.Statement{Resources: []*policy.PodSelector{resource}, Rules: []policy.Rule{rule}})
+	}
+	return p
+}
+
+// connection is a TCP connection from outside the node to port 1000 of a Pod.
+type connection struct {
+	w      *world
+	server *pod
+	packet rig.Packet
+}
+
+func (p *pod) accept(from netip.Addr) connection {
+	p.w.t.Helper()
+	c := connection{p.w, p, rig.Packet{From: netip.AddrPortFrom(from, 40000), To: netip.AddrPortFrom(p.addr, 1000), Protocol: policy.TCP, Flags: rig.SYN}}
+	c.passes("the first packet")
+	c.packet.Flags = rig.ACK
+	return c
+}
+
+func (c connection) send() rig.Visit { return c.server.node.Receive(c.server.id(), c.packet.Frame()) }
+
+func (c connection) passes(when string) {
+	c.w.t.Helper()
+	equal(c.w, when+": dropped", c.send().Dropped, false)
+}
+
+func (c connection) isCut(when string) {
+	c.w.t.Helper()
+	equal(c.w, when+": the last step", c.send().Last().Reason, trace.ConntrackRevoked)
+}
+
+func TestMachineIsCutOffWhileItLacksItsLabelOrItsAddress(t *testing.T) {
+	inEachFamily(t, rig.Options{Untraced: true}, func(w *world, _, b *pod) {
+		addr := w.addr("10.9.0.9")
+		addrs, vm, guard := []netip.Addr{addr}, machine("vm", "good", addr), access("db", b.name, true, "good")
+		w.police(guard, vm)
+		open := b.accept(addr)
+
+		for _, c := range []struct {
+			change   policy.Object
+			conflict bool
+		}{
+			{machine("vm", "other", addr), false},
+			{machine("vm", "good", w.addr("10.9.0.10")), false},
+			{machine("twin", "good", addr), true},
+			{&policy.Service{Namespace: "x", Name: "rival", ClusterIPs: addrs}, true},
+			{&policy.Node{Name: "rival", Addresses: addrs}, true},
+			{&policy.Node{Name: "rival", PodCIDRs: []netip.Prefix{prefixIn(w.family, netip.MustParsePrefix("10.9.0.0/24"))}}, true},
+			{&policy.Pod{Name: "x/rival", Node: remoteNode, Addresses: addrs}, true},
+		} {
+			cause := c.change.Ref()
+			w.police(guard, vm, c.change)
+			open.isCut(cause.String())
+			changes, problems := b.lastBump().GetChanges(), b.node.Enforcer.State().Problems
+			equal(w, "the epoch's last cause", changes[len(changes)-1].GetObject(), cause.String())
+			equal(w, fmt.Sprint("a conflict among ", problems), len(problems) > 0 && strings.Contains(fmt.Sprint(problems), policy.Describe(cause)), c.conflict)
+
+			w.police(guard, vm)
+			open.passes("without " + cause.String())
+			equal(w, "problems", len(b.node.Enforcer.State().Problems), 0)
+		}
+
+		b.node.Restart()
+		w.police(guard, vm)
+		open.passes("after a restart")
+		w.police(guard)
+		open.isCut("without the machine")
+		equal(w, "its name", b.node.Names().Peer(0, uint32(policy.DefaultVpcID), addr).Name, "external/dc/vm")
+	})
+}
+
+func TestEditsThatNoRuleSeesStartNoEpoch(t *testing.T) {
+	w, _, b := oneNode(t, rig.Options{})
+	vm, guard, cluster := machine("vm", "good", w.addr("10.9.0.9")), access("db", b.name, true, "good"), &policy.RemoteCluster{Name: "east"}
+	w.police(guard, vm, cluster)
+	epoch := b.node.Epochs.Current()
+
+	idle := []policy.Object{
+		changed(cluster, func(c *policy.RemoteCluster) { c.Synced = time.Now() }),
+		machine("stranger", "other", w.addr("10.9.0.10")), access("elsewhere", "nowhere", true, "other"),
+	}
+	w.police(append(idle, guard, changed(vm, func(x *policy.External) { x.Labels = labels.Set{"app": "good", "rack": "7"} }))...)
+	equal(w, "the epoch", b.node.Epochs.Current(), epoch)
+
+	w.police(guard, machine("vm", "other", vm.Addresses...), cluster)
+	bump := b.lastBump()
+	equal(w, "the cause", bump.GetCause(), nodev1.Cause_CAUSE_POLICY)
+	equal(w, "the changes", len(bump.GetChanges()), 1)
+	equal(w, "the change", bump.GetChanges()[0].GetDetail(), "label app: good → other; label rack: 7 → none")
+}
+
+func TestConflictsAreNamedUpToALimit(t *testing.T) {
+	n := newSmallNode(t, nil)
+	objects := []policy.Object{&policy.Node{Name: remoteNode, PodCIDRs: []netip.Prefix{netip.MustParsePrefix("10.9.0.0/24")}}}
+	for i := range byte(50) {
+		objects = append(objects, machine(fmt.Sprint("vm", i), "good", netip.AddrFrom4([4]byte{10, 9, 0, 10 + i})))
+	}
+	n.apply(objects...)
+	if problems := n.Enforcer.State().Problems; len(problems) != 21 || !strings.Contains(problems[20].Message, "30 more") {
+		t.Errorf("the problems are %v", problems)
+	}
+}
+
+func TestPodsTakeTheirRoomFromMachines(t *testing.T) {
+	n := newSmallNode(t, map[string]int{"sg_membership_map": 2})
+	server, client, vm, guard := tenant("a", 0, localNode), tenant("b", 1, remoteNode), machine("vm", "1", outsider()), access("db", "a", true, "1")
+	n.apply(server, guard, vm)
+	n.admits(outsider(), server)
+
+	n.apply(server, guard, vm, client)
+	n.admits(client.IPv4(), server)
+	n.blames("sg_membership_map", vm)
+
+	n.apply(server, guard, vm)
+	n.admits(outsider(), server)
+	n.blames("")
+}
+
+func TestAllowListWithoutRoomClosesNothing(t *testing.T) {
+	n := newSmallNode(t, map[string]int{"policy_rule_map": 40})
+	open, guarded, other, helped := tenant("a", 0, localNode), tenant("b", 0, localNode), tenant("c", 0, localNode), tenant("d", 0, localNode)
+	many := slices.Repeat([]string{"tool"}, 12)
+	vm := machine("vm", "tool", netip.MustParseAddr("10.9.0.9"))
+	objects := []policy.Object{open, guarded, other, helped, vm, portPolicy("b", "own", nil, 1), access("tools-a", "a", false, many...), access("tools-b", "b", false, "tool", "tool")}
+	n.apply(objects...)
+	n.blames("")
+
+	// The newcomers fit only without the two allow-lists that are in force.
+	objects = append(objects, portPolicy("c", "own", nil, 16), access("guard", "d", true, "other"), access("tools-d", "d", false, "tool"))
+	n.apply(objects...)
+	n.blames("policy_rule_map", open, guarded)
+	n.admits(outsider(), open, guarded, other)
+	n.admits(vm.Addresses[0], helped)
+
+	// A client that is told of it gives the same verdicts.
+	m := policy.NewModel(objects...)
+	for _, pod := range []*policy.Pod{open, guarded} {
+		why := n.Enforcer.State().Endpoint(pod.Name).Lightened[policy.Ingress]
+		told := changed(pod, func(p *policy.Pod) {
+			p.Unfit = []policy.Unfit{{Direction: policy.Ingress, Layer: policy.LayerNetworkPolicy, Fault: why, Lightened: why != ""}}
+		})
+		for _, port := range []uint16{1000, 1001} {
+			want := expected(m.Evaluate(told, policy.Ingress, policy.Query{Peer: vm.Addresses[0], Protocol: policy.TCP, Port: port}).Decisions...)
+			if got := observed(n.open(pod, policy.Ingress, vm.Addresses[0], port)); !slices.Equal(got, want) {
+				t.Errorf("port %d of %s: got %v, want %v", port, pod.Name, got, want)
+			}
+		}
+	}
+}
+
+func TestOnlyTheAuditedPolicyCountsAsAudited(t *testing.T) {
+	n := newSmallNode(t, nil)
+	server := tenant("a", 0, localNode)
+	for _, audited := range []string{"guard", "tools"} {
+		objects := []policy.Object{server}
+		for _, p := range []*policy.AccessPolicy{access("guard", "a", audited == "guard", "1"), access("tools", "a", false, "2")} {
+			p.Audit = p.Name == audited
+			objects = append(objects, p)
+		}
+		n.apply(objects...)
+		if got := n.Enforcer.State().Endpoint(server.Name).Audited(); len(got) != 1 || got[0].Name != audited {
+			t.Errorf("got %v, want %s", got, audited)
+		}
+	}
+}
