@@ -35,9 +35,11 @@ type mirror struct {
 	// checked is when the last check began, and trouble what it found.
 	checked time.Time
 	trouble outcome
-	// synced is the last time that the slices were known to be current, and pods how many they then held.
+	// synced is the last time that the slices were known to be current, and pods how many they hold.
 	synced time.Time
 	pods   int
+	// reported is when the status was last written.
+	reported time.Time
 }
 
 // outcome is the content of the condition Ready.
@@ -52,7 +54,7 @@ func outcomef(reason v1alpha1.Reason, format string, args ...any) outcome {
 }
 
 func (m *Mirrors) start(ctx context.Context, group *sync.WaitGroup, cluster *v1alpha1.RemoteCluster) *mirror {
-	r := &mirror{all: m, changed: kube.NewSignal()}
+	r := &mirror{all: m, changed: kube.NewSignal(), pods: int(cluster.Status.Pods)}
 	r.cluster.Store(cluster)
 	ctx, r.stop = context.WithCancel(ctx)
 	group.Go(func() {
@@ -84,15 +86,19 @@ func (r *mirror) sync(ctx context.Context, cluster *v1alpha1.RemoteCluster) outc
 	if err != nil {
 		return failed(v1alpha1.ReasonIncomplete, "this cluster", err)
 	}
+	r.pods = 0
+	for _, s := range have {
+		r.pods += len(s.pods)
+	}
 	away := r.trouble
-	if away == (outcome{}) {
+	if r.link != nil {
 		namespaces, namespacesErr := r.link.namespaces.read()
 		pods, podsErr := r.link.pods.read()
-		if err := cmp.Or(podsErr, namespacesErr); err != nil {
-			away = failed(v1alpha1.ReasonUnreachable, r.link.server, err)
-		} else {
-			return r.update(ctx, cluster, have, choose(selector, namespaces, pods))
+		if namespacesErr == nil && podsErr == nil {
+			// What the watches tell is true even while a probe fails.
+			return cmp.Or(away, r.update(ctx, cluster, have, choose(selector, namespaces, pods)))
 		}
+		away = cmp.Or(away, failed(v1alpha1.ReasonUnreachable, r.link.server, cmp.Or(podsErr, namespacesErr)))
 	}
 	// The last state holds, but a narrower selector need not wait for the other cluster.
 	if err := r.all.write(ctx, emptied(have, func(s *slice) bool { return !selector.Matches(s.labels.decode()) })); err != nil {
@@ -115,7 +121,9 @@ func (r *mirror) update(ctx context.Context, cluster *v1alpha1.RemoteCluster, ha
 	if err := r.all.write(ctx, plan(cluster, have, want)); err != nil {
 		return outcomef(v1alpha1.ReasonIncomplete, "%v", err)
 	}
-	r.synced, r.pods = r.checked, pods
+	if r.pods = pods; r.trouble == (outcome{}) {
+		r.synced = r.checked
+	}
 	if len(want.oversized) > 0 {
 		return outcomef(v1alpha1.ReasonIncomplete, "Pod %s is left out (%d in all): its labels and ports take over %d KiB, or its namespace's labels over %d KiB",
 			slices.Min(want.oversized), len(want.oversized), maxPodBytes>>10, maxLabelsBytes>>10)
@@ -180,15 +188,17 @@ func (r *mirror) report(ctx context.Context, cluster *v1alpha1.RemoteCluster, o 
 	if o.reason == v1alpha1.ReasonValid {
 		ready.Status = metav1.ConditionTrue
 	}
-	turned, due := meta.SetStatusCondition(&status.Conditions, ready), false
+	turned := meta.SetStatusCondition(&status.Conditions, ready)
+	due := int(status.Pods) != r.pods && r.checked.After(r.reported)
+	status.Pods = int32(r.pods)
 	if synced := metav1.NewTime(r.synced).Rfc3339Copy(); !r.synced.IsZero() {
-		gain := synced.Sub(cmp.Or(status.SyncedAt, &metav1.Time{}).Time).Abs()
-		due = gain >= r.all.heartbeat || gain > 0 && int(status.Pods) != r.pods
-		status.SyncedAt, status.Pods = &synced, int32(r.pods)
+		due = due || status.SyncedAt == nil || synced.Sub(status.SyncedAt.Time).Abs() >= r.all.heartbeat
+		status.SyncedAt = &synced
 	}
 	if !turned && !due {
 		return nil
 	}
+	r.reported = time.Now()
 	err := r.all.client.For(kube.RemoteClusters).Put().Resource(kube.RemoteClusters.Name).Name(next.Name).SubResource("status").
 		Timeout(requestTimeout).Body(next).Do(ctx).Error()
 	switch {

@@ -84,8 +84,7 @@ func (p pod) replaces(other pod) bool {
 // plan returns the slices to write, where one without Pods is to be deleted. A Pod stays
 // in its slice, so that no agent sees it go and come. plan uses up want.
 func plan(cluster *v1alpha1.RemoteCluster, have []*slice, want content) []*slice {
-	var writes []*slice
-	taken, roomy := map[string]bool{}, map[string][]*slice{}
+	taken, roomy, writes := map[string]bool{}, map[string][]*slice{}, map[*slice]bool{}
 	for _, old := range have {
 		next := *old
 		next.owner, next.labels, next.pods = cluster.UID, want.namespaces[old.namespace], make([]member, 0, len(old.pods))
@@ -102,7 +101,7 @@ func plan(cluster *v1alpha1.RemoteCluster, have []*slice, want content) []*slice
 		} else {
 			// New Pods go first into the slices that are written anyway.
 			roomy[old.namespace] = slices.Insert(roomy[old.namespace], 0, &next)
-			writes = append(writes, &next)
+			writes[&next] = true
 		}
 	}
 	byName := func(a, b types.NamespacedName) int { return cmp.Compare(a.Name, b.Name) }
@@ -116,11 +115,9 @@ func plan(cluster *v1alpha1.RemoteCluster, have []*slice, want content) []*slice
 		}
 		roomy[key.Namespace] = open
 		open[0].pods = append(open[0].pods, member{key.Name, want.pods[key].entry})
-		if !slices.Contains(writes, open[0]) {
-			writes = append(writes, open[0])
-		}
+		writes[open[0]] = true
 	}
-	return writes
+	return slices.Collect(maps.Keys(writes))
 }
 
 // emptied returns the writes that delete the slices which unwanted picks.
