@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	goruntime "runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -22,6 +23,7 @@ import (
 
 	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/kube"
+	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/testenv/bench"
 	"github.com/juneau-top/juneau-top/internal/testenv/kerneltest"
 )
@@ -29,16 +31,27 @@ import (
 // BenchmarkTargetAgentMemory runs juneau-node against a stand-in API server, which
 // this process is.
 func BenchmarkTargetAgentMemory(b *testing.B) {
-	for _, mode := range []string{"streamed", "paged"} {
-		b.Run(mode, func(b *testing.B) {
-			a := startAgent(b, fullFleet, mode == "streamed")
-			ready := a.memory()
-			a.relist()
-			after := a.memory()
-			bench.Figure(fmt.Sprintf("Agent among 170,000 Pods, %s lists from a stand-in API server: enforcing after %.1f s, with a peak RSS of %.0f MiB; "+
-				"after listing the Pods again %.0f MiB, at the peak %.0f MiB, of which %.0f are the mapped ring buffer; kernel maps %.0f MiB; RSS under 400 MiB: %s",
-				mode, a.startUp.Seconds(), ready.Peak, after.Resident, after.Peak, after.Maps, after.Kernel, bench.Verdict(after.Peak < 400)))
-		})
+	machines := []policy.Kind{policy.KindExternalWorkload}
+	for _, c := range []struct {
+		name, among string
+		with        []policy.Kind
+		target      float64
+	}{
+		{"pods", "170,000 Pods", nil, 400},
+		{"machines", "170,000 Pods and 40,000 machines", machines, 450},
+		{"statements", "170,000 Pods, 40,000 machines and 4,000 AccessControlPolicies", append(machines, policy.KindAccessControlPolicy), 450},
+	} {
+		for _, mode := range []string{"streamed", "paged"} {
+			b.Run(c.name+"/"+mode, func(b *testing.B) {
+				a := startAgent(b, fullFleet, mode == "streamed", c.with...)
+				ready := a.memory()
+				a.relist()
+				after := a.memory()
+				bench.Figure(fmt.Sprintf("Agent among %s, %s lists from a stand-in API server: enforcing after %.1f s, with a peak RSS of %.0f MiB; "+
+					"after listing the Pods again %.0f MiB, at the peak %.0f MiB, of which %.0f are the mapped ring buffer; kernel maps %.0f MiB; RSS under %.0f MiB: %s",
+					c.among, mode, a.startUp.Seconds(), ready.Peak, after.Resident, after.Peak, after.Maps, after.Kernel, c.target, bench.Verdict(after.Peak < c.target)))
+			})
+		}
 	}
 	b.Run("idle", func(b *testing.B) {
 		a := startAgent(b, fullFleet/100, true)
@@ -69,13 +82,13 @@ func must(b *testing.B, err error) {
 }
 
 // startAgent returns once the agent has logged its first epoch.
-func startAgent(b *testing.B, f fleet, streams bool) *agentProcess {
+func startAgent(b *testing.B, f fleet, streams bool, with ...policy.Kind) *agentProcess {
 	kerneltest.Require(b)
 	binary, dir := bench.Binary(b, "juneau-node"), b.TempDir()
 	pinDir := enterNode(b, f)
 	a := &agentProcess{b: b, fleet: f, server: newAPIServer(b, streams), log: filepath.Join(dir, "log")}
 	for _, k := range new(cluster).kinds() {
-		c, g := a.server.collections[k.resource.Name], f.generators()[k.name]
+		c, g := a.server.collections[k.resource.Name], f.generators(with...)[k.name]
 		c.generated, c.generate = g.count, g.make
 	}
 	log, err := os.Create(a.log)
@@ -97,8 +110,9 @@ func startAgent(b *testing.B, f fleet, streams bool) *agentProcess {
 	b.Cleanup(func() { a.members.Close() })
 	hooks, err := os.ReadDir(filepath.Join(pinDir, "links"))
 	must(b, err)
-	if log := string(a.logged()); len(hooks) != 2*localPods || !a.knows(0) || !a.knows(f.pods()-1) || strings.Contains(log, "object=") {
-		b.Fatalf("the agent has %d hooks, lacks a Pod, or has a problem:\n%s", len(hooks), log)
+	lacksMachine := slices.Contains(with, policy.KindExternalWorkload) && !a.knows(machineAddr(f.machines()-1))
+	if log := string(a.logged()); len(hooks) != 2*localPods || !a.knows(podAddr(0)) || !a.knows(podAddr(f.pods()-1)) || lacksMachine || strings.Contains(log, "object=") {
+		b.Fatalf("the agent has %d hooks, lacks a peer, or has a problem:\n%s", len(hooks), log)
 	}
 	return a
 }
@@ -149,11 +163,11 @@ func (a *agentProcess) relist() {
 	a.server.refuse(kube.Pods, http.StatusGone)
 	a.server.put(kube.Pods, a.fleet.pod(a.fleet.pods()))
 	a.server.refuse(kube.Pods, 0)
-	a.await("a second list", func() bool { return a.knows(a.fleet.pods()) })
+	a.await("a second list", func() bool { return a.knows(podAddr(a.fleet.pods())) })
 }
 
-func (a *agentProcess) knows(pod int) bool {
-	return a.members.Lookup(memberKey(pod), new(bpf.Member)) == nil
+func (a *agentProcess) knows(addr string) bool {
+	return a.members.Lookup(memberKey(addr), new(bpf.Member)) == nil
 }
 
 func (a *agentProcess) memory() bench.Memory { return bench.MemoryOf(a.b, a.cmd.Process.Pid) }

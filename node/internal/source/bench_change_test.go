@@ -32,7 +32,7 @@ func BenchmarkTargetOneChange(b *testing.B) {
 		do   func(*fleetAgent) time.Duration
 	}{
 		{"a Pod starts elsewhere", (*fleetAgent).addPod},
-		{"a local Pod's labels change", (*fleetAgent).relabelLocalPod},
+		{"a local Pod's labels change", func(a *fleetAgent) time.Duration { return a.relabelPod(localPod(1)) }},
 		{"a policy selects new peers in one namespace", func(a *fleetAgent) time.Duration {
 			return a.admit(func(team int) *metav1.LabelSelector { return matching(policy.NamespaceNameLabel, teamName(team)) })
 		}},
@@ -49,15 +49,21 @@ func BenchmarkTargetOneChange(b *testing.B) {
 			return a.addPod()
 		}},
 	} {
-		sample := func(a *fleetAgent) func() float64 {
-			return func() float64 {
-				a.changes++
-				return change.do(a).Seconds() * 1e3
-			}
-		}
 		bench.Row{
 			Name: "One change among 170,000 Pods, against 17,000: " + change.name, Unit: "ms", Rounds: 31,
-			Subject: sample(full), Reference: sample(tenth), Target: bench.AtMost(2),
+			Subject: full.sample(change.do), Reference: tenth.sample(change.do), Target: bench.AtMost(2),
+		}.Run(b)
+	}
+	for _, change := range []struct {
+		name         string
+		machine, pod func(*fleetAgent) time.Duration
+	}{
+		{"it is added", (*fleetAgent).addMachine, (*fleetAgent).addPod},
+		{"its labels change", (*fleetAgent).relabelMachine, func(a *fleetAgent) time.Duration { return a.relabelPod(replicas + 1) }},
+	} {
+		bench.Row{
+			Name: "One of 40,000 machines, against one of 170,000 Pods on another node: " + change.name, Unit: "ms", Rounds: 101,
+			Subject: full.sample(change.machine), Reference: full.sample(change.pod), Target: bench.AtMost(1.25),
 		}.Run(b)
 	}
 }
@@ -71,10 +77,12 @@ type fleetAgent struct {
 	feeds      map[policy.Kind]*feed
 	// changes makes each change a new one.
 	changes int
+	// quarantined has the names of those that quarantine has last taken the label from.
+	quarantined map[string]bool
 }
 
 func newFleetAgent(b *testing.B, f fleet) *fleetAgent {
-	a := &fleetAgent{b: b, fleet: f, node: rig.New(b, localNode, rig.Options{}), feeds: map[policy.Kind]*feed{}}
+	a := &fleetAgent{b: b, fleet: f, node: rig.New(b, localNode, rig.Options{}), feeds: map[policy.Kind]*feed{}, quarantined: map[string]bool{}}
 	a.node.Do(func() error { return addVeths(b, f) })
 
 	c := &cluster{node: localNode}
@@ -84,7 +92,7 @@ func newFleetAgent(b *testing.B, f fleet) *fleetAgent {
 		}
 	})
 	for _, k := range c.kinds() {
-		feed, g := &feed{cluster: c, kind: k, mirror: objects}, f.generators()[k.name]
+		feed, g := &feed{cluster: c, kind: k, mirror: objects}, f.generators(policy.KindExternalWorkload)[k.name]
 		records := make([]*record, g.count)
 		for i := range records {
 			var err error
@@ -96,10 +104,17 @@ func newFleetAgent(b *testing.B, f fleet) *fleetAgent {
 		a.feeds[k.name] = feed
 	}
 	a.node.Do(func() error { return a.node.Enforcer.SyncInterfaces(&a.interfaces) })
-	if state := a.node.Enforcer.State(); state.Entries["sg_membership_map"] != f.pods() || len(state.Endpoints) != localPods || len(state.Waiting)+len(state.Problems) > 0 {
+	if state := a.node.Enforcer.State(); state.Entries["sg_membership_map"] != f.pods()+f.machines() || len(state.Endpoints) != localPods || len(state.Waiting)+len(state.Problems) > 0 {
 		b.Fatalf("%d endpoints, %d waiting, entries %v, problems %v", len(state.Endpoints), len(state.Waiting), state.Entries, state.Problems)
 	}
 	return a
+}
+
+func (a *fleetAgent) sample(change func(*fleetAgent) time.Duration) func() float64 {
+	return func() float64 {
+		a.changes++
+		return change(a).Seconds() * 1e3
+	}
 }
 
 // change fails unless what observe reads from the kernel has changed.
@@ -119,15 +134,15 @@ func (a *fleetAgent) change(kind policy.Kind, object runtime.Object, observe fun
 
 func kernelAddr(addr string) uint32 { return bpf.FromAddr(netip.MustParseAddr(addr)) }
 
-func memberKey(pod int) bpf.VpcAddr {
-	return bpf.VpcAddr{VpcId: uint32(policy.DefaultVpcID), Addr: kernelAddr(podAddr(pod))}
+func memberKey(addr string) bpf.VpcAddr {
+	return bpf.VpcAddr{VpcId: uint32(policy.DefaultVpcID), Addr: kernelAddr(addr)}
 }
 
-// classOf observes zero for a Pod that the kernel does not know.
-func (a *fleetAgent) classOf(pod int) func() uint64 {
+// classOf observes zero for an address that the kernel does not know.
+func (a *fleetAgent) classOf(addr string) func() uint64 {
 	return func() uint64 {
 		var member bpf.Member
-		_ = a.node.Datapath.SgMembershipMap.Lookup(memberKey(pod), &member)
+		_ = a.node.Datapath.SgMembershipMap.Lookup(memberKey(addr), &member)
 		return member.ClassId
 	}
 }
@@ -136,17 +151,34 @@ func (a *fleetAgent) classOf(pod int) func() uint64 {
 func (a *fleetAgent) addPod() time.Duration {
 	n, pod := a.fleet.pods()+a.changes, a.fleet.pod(replicas+1)
 	pod.Name, pod.Status = fmt.Sprint("new-", n), corev1.PodStatus{PodIP: podAddr(n)}
-	return a.change(policy.KindPod, pod, a.classOf(n))
+	return a.change(policy.KindPod, pod, a.classOf(podAddr(n)))
 }
 
-// relabelLocalPod moves a Pod out from under a policy, and back the next time.
-func (a *fleetAgent) relabelLocalPod() time.Duration {
-	n := localPod(1)
-	pod := a.fleet.pod(n)
-	if a.changes%2 == 1 {
-		pod.Labels["app"] = "quarantined"
+// addMachine adds a machine to the workload of addPod.
+func (a *fleetAgent) addMachine() time.Duration {
+	n, machine := a.fleet.machines()+a.changes, fleetMachine(1)
+	machine.Name, machine.Spec.Addresses = fmt.Sprint("new-", n), []string{machineAddr(n)}
+	machine.Labels[corev1.LabelHostname] = machine.Name
+	return a.change(policy.KindExternalWorkload, machine, a.classOf(machineAddr(n)))
+}
+
+// quarantine moves a Pod or a machine out from under a policy, and back the next time.
+func (a *fleetAgent) quarantine(object *metav1.ObjectMeta) {
+	if a.quarantined[object.Name] = !a.quarantined[object.Name]; a.quarantined[object.Name] {
+		object.Labels["app"] = "quarantined"
 	}
-	return a.change(policy.KindPod, pod, a.classOf(n))
+}
+
+func (a *fleetAgent) relabelPod(n int) time.Duration {
+	pod := a.fleet.pod(n)
+	a.quarantine(&pod.ObjectMeta)
+	return a.change(policy.KindPod, pod, a.classOf(podAddr(n)))
+}
+
+func (a *fleetAgent) relabelMachine() time.Duration {
+	machine := fleetMachine(1)
+	a.quarantine(&machine.ObjectMeta)
+	return a.change(policy.KindExternalWorkload, machine, a.classOf(machineAddr(1)))
 }
 
 // admit has the policy over 11 local Pods admit a workload that no rule has named.
@@ -154,7 +186,7 @@ func (a *fleetAgent) admit(namespaces func(team int) *metav1.LabelSelector) time
 	app := 20*appsPerTeam + a.changes
 	p := a.fleet.policy(policiesPerTeam - 1)
 	p.Spec.Ingress[0].From[1] = networkingv1.NetworkPolicyPeer{PodSelector: matching("app", appName(app)), NamespaceSelector: namespaces(app / appsPerTeam)}
-	return a.change(policy.KindNetworkPolicy, p, a.classOf(app*replicas))
+	return a.change(policy.KindNetworkPolicy, p, a.classOf(podAddr(app*replicas)))
 }
 
 func (a *fleetAgent) dropBackend() time.Duration {

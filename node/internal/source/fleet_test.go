@@ -15,17 +15,19 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/juneau-top/juneau-top/api/v1alpha1"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
 // fleet is a made-up cluster of so many namespaces. Each has 17 workloads of ten
-// Pods with a Service, 4 NetworkPolicies, and brings 7 Nodes.
+// Pods with a Service, 4 NetworkPolicies, and brings 7 Nodes. It may also have 40 machines, and 4 AccessControlPolicies.
 type fleet int
 
 const (
 	fullFleet fleet = 1000
 
 	appsPerTeam, replicas, policiesPerTeam, nodesPerTeam = 17, 10, 4, 7
+	machinesPerTeam                                      = 40
 
 	// The first Pod of each of the first workloads in a namespace runs on localNode,
 	// in as many namespaces as it takes.
@@ -41,8 +43,15 @@ type generator struct {
 
 func (f fleet) pods() int { return int(f) * appsPerTeam * replicas }
 
-func (f fleet) generators() map[policy.Kind]generator {
-	return map[policy.Kind]generator{
+func (f fleet) machines() int { return int(f) * machinesPerTeam }
+
+// generators leaves out the machines and the AccessControlPolicies, unless with names their kind.
+func (f fleet) generators(with ...policy.Kind) map[policy.Kind]generator {
+	optional := map[policy.Kind]generator{
+		policy.KindExternalWorkload:    {f.machines(), func(i int) runtime.Object { return fleetMachine(i) }},
+		policy.KindAccessControlPolicy: {int(f) * policiesPerTeam, f.accessPolicy},
+	}
+	all := map[policy.Kind]generator{
 		policy.KindNamespace:     {int(f), fleetNamespace},
 		policy.KindNode:          {int(f) * nodesPerTeam, fleetNode},
 		policy.KindPod:           {f.pods(), func(i int) runtime.Object { return f.pod(i) }},
@@ -50,6 +59,10 @@ func (f fleet) generators() map[policy.Kind]generator {
 		policy.KindService:       {int(f) * appsPerTeam, fleetService},
 		policy.KindEndpointSlice: {int(f) * appsPerTeam, func(i int) runtime.Object { return fleetSlice(i) }},
 	}
+	for _, kind := range with {
+		all[kind] = optional[kind]
+	}
+	return all
 }
 
 func teamName(team int) string { return fmt.Sprint("team-", team) }
@@ -101,6 +114,36 @@ func (f fleet) pod(i int) *corev1.Pod {
 		ReadinessProbe: &corev1.Probe{ProbeHandler: corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt32(8080)}}},
 	}}
 	return p
+}
+
+func machineAddr(i int) string { return nthAddr(64, i) }
+
+// fleetMachine runs one of its namespace's workloads. No two have the same labels.
+func fleetMachine(i int) *v1alpha1.ExternalWorkload {
+	team, name := i/machinesPerTeam, fmt.Sprintf("vm-north-%d-%06d", i%3, i)
+	app := team*appsPerTeam + i%machinesPerTeam%appsPerTeam
+	return &v1alpha1.ExternalWorkload{
+		ObjectMeta: metav1.ObjectMeta{Namespace: teamName(team), Name: name, Labels: map[string]string{
+			"app": appName(app), "appid": fmt.Sprint(100_000_000 + app), "env": "production",
+			corev1.LabelHostname: name, corev1.LabelOSStable: "linux", corev1.LabelTopologyZone: fmt.Sprint("north-", i%3),
+		}},
+		Spec: v1alpha1.ExternalWorkloadSpec{Addresses: []string{machineAddr(i)}, Ports: []v1alpha1.NamedPort{{Name: "http", Port: 8080}}},
+	}
+}
+
+// accessPolicy admits, to one workload, two applications' machines, a workload of the next namespace and a range.
+func (f fleet) accessPolicy(i int) runtime.Object {
+	app, next := i/policiesPerTeam*appsPerTeam+i%policiesPerTeam, (i/policiesPerTeam+1)%int(f)
+	pinned := func(app int) string {
+		return fmt.Sprintf("app=%s,%s=%s", appName(app), policy.NamespaceNameLabel, teamName(app/appsPerTeam))
+	}
+	return &v1alpha1.AccessControlPolicy{
+		ObjectMeta: metav1.ObjectMeta{Name: appName(app)},
+		Spec: v1alpha1.AccessControlPolicySpec{Statements: []v1alpha1.Statement{{
+			Effect: v1alpha1.EffectAllow, Resources: []string{pinned(app)}, Actions: []string{"http", "tcp/6379"},
+			Subjects: []string{fmt.Sprint("appid=", 100_000_001+app), fmt.Sprint("appid=", 100_000_002+app), pinned(next * appsPerTeam), "192.0.2.0/24"},
+		}}},
+	}
 }
 
 func matching(key, value string) *metav1.LabelSelector {
