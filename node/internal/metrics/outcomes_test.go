@@ -22,12 +22,7 @@ func TestOutcomesAreExportedByRoleWithCumulativeHandshakes(t *testing.T) {
 		HandshakeUs: 20_000_000,
 	}
 	totals.Handshakes[0], totals.Handshakes[1], totals.Handshakes[len(totals.Handshakes)-1] = 3, 2, 1
-	registry := prometheus.NewPedanticRegistry()
-	registry.MustRegister(newOutcomes(func() (bpf.OutcomeTotals, error) { return totals, nil }))
-	scrape := httptest.NewRecorder()
-	promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(scrape, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/metrics", nil))
-
-	for _, want := range []string{
+	expectSeries(t, newOutcomes(func() (bpf.OutcomeTotals, error) { return totals, nil }),
 		`juneau_connections_total{outcome="connected",role="client"} 6`,
 		`juneau_connections_total{outcome="refused",role="client"} 7`,
 		`juneau_connections_total{outcome="unanswered",role="client"} 8`,
@@ -40,7 +35,16 @@ func TestOutcomesAreExportedByRoleWithCumulativeHandshakes(t *testing.T) {
 		`juneau_handshake_seconds_bucket{le="8.192"} 5`,
 		`juneau_handshake_seconds_bucket{le="+Inf"} 6`,
 		`juneau_handshake_seconds_sum 20`,
-	} {
+	)
+}
+
+func expectSeries(t *testing.T, collector prometheus.Collector, lines ...string) {
+	t.Helper()
+	registry := prometheus.NewPedanticRegistry()
+	registry.MustRegister(collector)
+	scrape := httptest.NewRecorder()
+	promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(scrape, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/metrics", nil))
+	for _, want := range lines {
 		if !slices.Contains(strings.Split(scrape.Body.String(), "\n"), want) {
 			t.Fatalf("the scrape lacks %s:\n%s", want, scrape.Body)
 		}

@@ -95,6 +95,24 @@ func TestKilledAgentLeavesAFirstDropItsPodAndAGap(t *testing.T) {
 	})
 }
 
+func TestHistoryKeepsTheLabelsThatAMachineHadApartFromAPodOfItsName(t *testing.T) {
+	bubble(t, func(t *testing.T, dir string) {
+		n := start(t, dir)
+		n.with(func() { n.labels = map[string]string{"appid": "888"} })
+		pass(2 * time.Second)
+		fromMachine := drop("", 80)
+		fromMachine.SrcName = "external/shop/job"
+		n.see(fromMachine, drop("shop/job", 80))
+		pass(time.Second)
+		n.stop()
+
+		objects := start(t, dir).ask(exact, "", history.Events, history.Objects).GetObjects()
+		if len(objects) != 2 || objects[0].GetExternal().GetLabels()["appid"] != "888" || objects[1].GetPod() == nil {
+			t.Errorf("the objects are %v", objects)
+		}
+	})
+}
+
 func TestEarlierAgentsSumsAreThereBeforeTheFirstWrite(t *testing.T) {
 	bubble(t, func(t *testing.T, dir string) {
 		n := start(t, dir)

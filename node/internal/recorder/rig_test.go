@@ -143,6 +143,9 @@ func (n *node) object(name string) policy.Object {
 	if name == "shop/job" && n.labels != nil {
 		return &policy.Pod{Name: "shop/job", Labels: n.labels}
 	}
+	if name == "external/shop/job" && n.labels != nil {
+		return &policy.External{Namespace: "shop", Name: "job", Labels: n.labels}
+	}
 	return nil
 }
 

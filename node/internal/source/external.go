@@ -75,7 +75,7 @@ func (p *remotePods) flatten(update *Update) {
 		}
 		return ref.Kind == policy.KindRemotePodSlice
 	})
-	maps.DeleteFunc(before, func(ref policy.Ref, old *policy.External) bool { return p.current(ref) == old })
+	maps.DeleteFunc(before, func(ref policy.Ref, old *policy.External) bool { return reflect.DeepEqual(p.current(ref), old) })
 	for _, ref := range slices.SortedFunc(maps.Keys(before), policy.Ref.Compare) {
 		if pod := p.current(ref); pod != nil {
 			update.Put = append(update.Put, pod)
@@ -102,7 +102,7 @@ func (p *remotePods) touch(pod *policy.External, before map[policy.Ref]*policy.E
 	return ref
 }
 
-// add takes in a slice, in which an unchanged Pod gives way to the one that was sent.
+// add takes in a slice. An unchanged Pod in it gives way to the one that was sent, so that it is in memory once.
 func (p *remotePods) add(slice *podSlice, before map[policy.Ref]*policy.External) {
 	p.slices[slice.name] = slice
 	for i, pod := range slice.pods {
