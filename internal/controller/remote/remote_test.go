@@ -224,6 +224,27 @@ func TestNewLeaderWritesNoSliceBeforeOrAfterItsList(t *testing.T) {
 	}
 }
 
+func TestOpenWatchRevokesButIsNoProofOfBeingCurrent(t *testing.T) {
+	t.Parallel()
+	h := home{newServer(t), t}
+	east := h.join("east", 2)
+	h.join("west", 0)
+	h.lead()
+	h.awaitStatus("2 Valid")
+	east.fail(func(w http.ResponseWriter, _ *http.Request) bool { w.WriteHeader(http.StatusForbidden); return true })
+	h.awaitStatus("2 Unreachable …")
+	left := metav1.Now()
+	// West's heartbeat shows that east's would have been due.
+	h.await("true", func() string {
+		return fmt.Sprint(left.Before(stored[v1alpha1.RemoteCluster](h.server, kube.RemoteClusters)["west"].Status.SyncedAt))
+	})
+	east.delete(kube.Pods, podAt(2, "web"))
+	h.awaitStatus("1 Unreachable …")
+	if synced := h.east().Status.SyncedAt; left.Before(synced) {
+		t.Errorf("syncedAt is %v, after the server left at %v", synced, left)
+	}
+}
+
 func TestNewKubeconfigIsTakenUp(t *testing.T) {
 	t.Parallel()
 	h := home{newServer(t), t}
