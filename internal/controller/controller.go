@@ -1,5 +1,5 @@
-// Package controller gives Vpcs their ids and overlay Pods their addresses, mirrors
-// the Pods of other clusters, and says in conditions what is ready and what is not.
+// Package controller gives Vpcs their ids and overlay Pods their addresses, mirrors the
+// Pods of other clusters, and says in conditions what is ready and what is not.
 package controller
 
 import (

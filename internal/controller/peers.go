@@ -27,6 +27,7 @@ func (c *Controller) keepPeers(ctx context.Context, term Term, main *watcher) {
 	group.Go(func() { mirrors.Run(ctx) })
 
 	w := emptyWatcher(c.client)
+	// The Pods come from the main watcher, so both wake one loop.
 	w.anyChanged = main.podChanged
 	w.feeds = append(w.feeds,
 		follow(w, kube.ExternalWorkloads, metav1.NamespaceAll, "", machineRecord),

@@ -22,8 +22,7 @@ const kindSecret policy.Kind = "Secret"
 // watcher keeps the records that matter.
 type watcher struct {
 	client *kube.Client
-	// anyChanged and policyChanged hold a signal if a record changed since they
-	// were last received from. The second ignores Pods.
+	// anyChanged and policyChanged are sent when a record changes. The second ignores Pods.
 	anyChanged, policyChanged kube.Signal
 	// podChanged is sent when any Pod's addresses change, also one that does not matter.
 	podChanged kube.Signal

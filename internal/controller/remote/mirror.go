@@ -15,12 +15,17 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/juneau-top/juneau-top/api/v1alpha1"
 	"github.com/juneau-top/juneau-top/internal/install"
 	"github.com/juneau-top/juneau-top/internal/kube"
 	"github.com/juneau-top/juneau-top/internal/policy/convert"
 )
+
+// restFactor is how many times as long as it planned a mirror then waits. A plan
+// reads every Pod, so a large and busy cluster would otherwise fill a CPU.
+const restFactor = 4
 
 // mirror keeps the slices and the status of one RemoteCluster, on a goroutine of its own.
 type mirror struct {
@@ -40,6 +45,8 @@ type mirror struct {
 	pods   int
 	// reported is when the status was last written.
 	reported time.Time
+	// rest is the wait that the last plan has earned.
+	rest time.Duration
 }
 
 // outcome is the content of the condition Ready.
@@ -59,7 +66,7 @@ func (m *Mirrors) start(ctx context.Context, group *sync.WaitGroup, cluster *v1a
 	ctx, r.stop = context.WithCancel(ctx)
 	group.Go(func() {
 		defer r.hangUp()
-		for ok := true; ok; ok = m.await(ctx, r.changed) {
+		for ok := true; ok; ok = pause(ctx, r.rest) && m.await(ctx, r.changed) {
 			cluster := r.cluster.Load()
 			if err := r.report(ctx, cluster, r.sync(ctx, cluster)); err != nil && ctx.Err() == nil {
 				m.log.Warn("write the status of a RemoteCluster", "name", cluster.Name, "error", err)
@@ -90,13 +97,28 @@ func (r *mirror) sync(ctx context.Context, cluster *v1alpha1.RemoteCluster) outc
 	for _, s := range have {
 		r.pods += len(s.pods)
 	}
+	return r.update(ctx, cluster, selector, have)
+}
+
+// update makes the slices hold what the other cluster has now, as far as that is known.
+func (r *mirror) update(ctx context.Context, cluster *v1alpha1.RemoteCluster, selector labels.Selector, have []*slice) outcome {
 	away := r.trouble
 	if r.link != nil {
+		began := time.Now()
 		namespaces, namespacesErr := r.link.namespaces.read()
 		pods, podsErr := r.link.pods.read()
 		if namespacesErr == nil && podsErr == nil {
 			// What the watches tell is true even while a probe fails.
-			return cmp.Or(away, r.update(ctx, cluster, have, choose(selector, namespaces, pods)))
+			want := choose(selector, namespaces, pods)
+			count, writes := len(want.pods), plan(cluster, have, want)
+			r.rest = restFactor * time.Since(began)
+			if err := r.all.write(ctx, writes); err != nil {
+				return outcomef(v1alpha1.ReasonIncomplete, "%v", err)
+			}
+			if r.pods = count; away == (outcome{}) {
+				r.synced = r.checked
+			}
+			return cmp.Or(away, r.flaw(cluster.Name, want.oversized))
 		}
 		away = cmp.Or(away, failed(v1alpha1.ReasonUnreachable, r.link.server, cmp.Or(podsErr, namespacesErr)))
 	}
@@ -115,20 +137,13 @@ func failed(reason v1alpha1.Reason, server string, err error) outcome {
 	return outcomef(reason, "%s: %v", server, err)
 }
 
-// update makes the slices hold what a cluster has now.
-func (r *mirror) update(ctx context.Context, cluster *v1alpha1.RemoteCluster, have []*slice, want content) outcome {
-	pods := len(want.pods)
-	if err := r.all.write(ctx, plan(cluster, have, want)); err != nil {
-		return outcomef(v1alpha1.ReasonIncomplete, "%v", err)
-	}
-	if r.pods = pods; r.trouble == (outcome{}) {
-		r.synced = r.checked
-	}
-	if len(want.oversized) > 0 {
+// flaw says what keeps a current mirror from being ready, or that nothing does.
+func (r *mirror) flaw(cluster string, oversized []string) outcome {
+	if len(oversized) > 0 {
 		return outcomef(v1alpha1.ReasonIncomplete, "Pod %s is left out (%d in all): its labels and ports take over %d KiB, or its namespace's labels over %d KiB",
-			slices.Min(want.oversized), len(want.oversized), maxPodBytes>>10, maxLabelsBytes>>10)
+			slices.Min(oversized), len(oversized), maxPodBytes>>10, maxLabelsBytes>>10)
 	}
-	if overlap := (*r.all.overlaps.Load())[cluster.Name]; overlap != "" {
+	if overlap := (*r.all.overlaps.Load())[cluster]; overlap != "" {
 		return outcome{v1alpha1.ReasonOverlap, overlap}
 	}
 	return outcome{reason: v1alpha1.ReasonValid}

@@ -13,7 +13,7 @@ import (
 	"github.com/juneau-top/juneau-top/api/v1alpha1"
 )
 
-// A slice of sliceSize Pods of these sizes in JSON still fits the 1.5 MiB of etcd.
+// These bound a slice's Pods, each Pod's JSON and that of the namespace's labels. The largest slice then fits the 1.5 MiB of etcd.
 const (
 	sliceSize      = 128
 	maxPodBytes    = 8 << 10
