@@ -139,12 +139,18 @@ func (b *Bundle) Marshal() ([]byte, error) {
 	if len(b.Objects) == 0 {
 		return []byte("apiVersion: v1\nkind: List\nitems: []\n"), nil
 	}
-	documents := make([][]byte, len(b.Objects))
-	for i, object := range b.Objects {
-		var err error
-		if documents[i], err = yaml.Marshal(b.entries[object.Ref()].placedSource()); err != nil {
+	var documents [][]byte
+	done := map[source]bool{} // Remote Pods share their slice.
+	for _, object := range b.Objects {
+		src := b.entries[object.Ref()].placedSource()
+		if done[src] {
+			continue
+		}
+		data, err := yaml.Marshal(src)
+		if err != nil {
 			return nil, fmt.Errorf("write %s: %w", object.Ref(), err)
 		}
+		documents, done[src] = append(documents, data), true
 	}
 	return bytes.Join(documents, []byte("---\n")), nil
 }

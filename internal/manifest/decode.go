@@ -231,6 +231,8 @@ func (w *written) object(o origin, meta metav1.TypeMeta) {
 		}
 	case *endpoints:
 		w.addEndpoints(o, src)
+	case *v1alpha1.RemotePodSlice:
+		w.addRemotePods(o, src, undecoded)
 	}
 	if object != nil {
 		w.entries = append(w.entries, &entry{o, src, object})
@@ -328,7 +330,7 @@ func podBlank(field string, null bool) string {
 	return ""
 }
 
-// convertSource returns no object for a workload, or a Pod that has finished.
+// convertSource returns no object for a workload, a RemotePodSlice, or a Pod that has finished.
 func convertSource(src source) (policy.Object, convert.Report) {
 	switch src := src.(type) {
 	case *v1alpha1.Vpc:

@@ -48,6 +48,7 @@ func kinds() []kind {
 		{apiVersion: v1alpha1.APIVersion, name: policy.KindAccessControlPolicy, empty: func() source { return &v1alpha1.AccessControlPolicy{} }},
 		{apiVersion: v1alpha1.APIVersion, name: policy.KindExternalWorkload, namespaced: true, empty: func() source { return &v1alpha1.ExternalWorkload{} }},
 		{apiVersion: v1alpha1.APIVersion, name: policy.KindRemoteCluster, empty: func() source { return &v1alpha1.RemoteCluster{} }},
+		{apiVersion: v1alpha1.APIVersion, name: policy.KindRemotePodSlice, empty: func() source { return &v1alpha1.RemotePodSlice{} }},
 		{apiVersion: "v1", name: policy.KindNamespace, empty: func() source { return &corev1.Namespace{} }},
 		{apiVersion: "v1", name: policy.KindNode, empty: func() source { return &corev1.Node{} }},
 		{apiVersion: "v1", name: policy.KindPod, namespaced: true, empty: func() source { return &corev1.Pod{} }},

@@ -30,7 +30,7 @@ func LoadOver(paths []string, stdin io.Reader, kept, previous *policy.Model) (*O
 // LoadOver reads the files as the function [LoadOver] does.
 func (f Files) LoadOver(stdin io.Reader, kept, previous *policy.Model) (*Overlay, error) {
 	w := decode(f.read(stdin))
-	// Policies of Kubernetes neither place a Pod nor collide with one, so the target's many Pods can stay out.
+	// These policies neither place a Pod nor collide with one, so the target's many Pods can stay out.
 	placement, objects := Placement{}, kept.PolicyObjects()
 	if !w.onlyPolicies() {
 		placement, objects = Placement{Previous: &Bundle{Objects: previous.Objects()}, podCIDRs: rangesInUse(previous), offline: true, running: previous.Pods}, kept.Unsorted()
@@ -97,11 +97,11 @@ func (f Files) LoadOver(stdin io.Reader, kept, previous *policy.Model) (*Overlay
 	return overlay, nil
 }
 
-// onlyPolicies reports whether the files hold nothing but NetworkPolicies and cluster policies.
+// onlyPolicies reports whether the files hold nothing but NetworkPolicies, cluster policies and AccessControlPolicies.
 func (w *written) onlyPolicies() bool {
 	return len(w.workloads)+len(w.hostWorkloads) == 0 && !slices.ContainsFunc(w.entries, func(e *entry) bool {
 		_, isCluster := e.object.(*policy.ClusterPolicy)
-		return !isCluster && e.ref.Kind != policy.KindNetworkPolicy
+		return !isCluster && e.ref.Kind != policy.KindNetworkPolicy && e.ref.Kind != policy.KindAccessControlPolicy
 	})
 }
 

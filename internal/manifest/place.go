@@ -102,7 +102,7 @@ func (a *assembly) allocateAddresses(addresses owners, earlier *policy.Model) {
 			requests = append(requests, r)
 		}
 	}
-	for _, r := range addresses.grant(requests, func(netip.Addr) bool { return false }) {
+	for _, r := range addresses.grant(requests, func(addr netip.Addr) bool { return len(a.model.ExternalsAt(addr)) > 0 }) {
 		a.fail(r.entry.problem("", "no address is left in %s: use a larger Subnet", r.pool))
 	}
 }
@@ -122,7 +122,7 @@ func (a *assembly) allocateLeases(addresses owners, earlier *policy.Model, from 
 			requests = append(requests, r)
 		}
 	}
-	for _, r := range addresses.grant(requests, func(addr netip.Addr) bool { return stated[addr] || len(a.model.ServicesAt(addr)) > 0 }) {
+	for _, r := range addresses.grant(requests, func(addr netip.Addr) bool { return stated[addr] || a.reserved(addr) }) {
 		a.fail(r.entry.problem("", "no address is left in %s to lease to it", r.pool))
 	}
 	for i, leased := range granted {
@@ -130,6 +130,11 @@ func (a *assembly) allocateLeases(addresses owners, earlier *policy.Model, from 
 			a.pods[i].SetLeased(leased[0])
 		}
 	}
+}
+
+// reserved reports whether a Service or an External states an address, which is then not given out.
+func (a *assembly) reserved(addr netip.Addr) bool {
+	return len(a.model.ServicesAt(addr))+len(a.model.ExternalsAt(addr)) > 0
 }
 
 // rangesOf returns the ranges from which a Pod gets an address each. Its Subnet or the

@@ -74,7 +74,7 @@ type origin struct {
 	doc *document.Document
 	// ref is the object as written: for a workload's Pod, the workload.
 	ref policy.Ref
-	// template is set for a workload's Pod. It is where the Pod's fields lie, such as "spec.template.".
+	// template is set for the Pod of a workload or a RemotePodSlice. It is where the Pod's fields lie, such as "spec.template.".
 	template string
 }
 

@@ -55,7 +55,7 @@ func (a *assembly) allocateClusterIPs(addresses owners, earlier *policy.Model) {
 			}
 		}
 	}
-	for _, r := range addresses.grant(requests, func(addr netip.Addr) bool { return len(a.model.ServicesAt(addr)) > 0 }) {
+	for _, r := range addresses.grant(requests, a.reserved) {
 		a.fail(r.entry.problem("spec.clusterIP", "no address is left in %s: state one", r.pool))
 	}
 }

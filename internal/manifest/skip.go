@@ -14,7 +14,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/juneau-top/juneau-top/api/v1alpha1"
 	"github.com/juneau-top/juneau-top/internal/manifest/internal/document"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/text"
@@ -22,7 +21,6 @@ import (
 
 // otherPolicies lists, by API group, the kinds that allow or deny traffic and are not named …NetworkPolicy.
 var otherPolicies = map[string][]string{
-	v1alpha1.Group:         {"AccessControlPolicy"},
 	"k8s.ovn.org":          {"EgressFirewall"},
 	"kubeovn.io":           {"SecurityGroup"},
 	"policy.linkerd.io":    {"AuthorizationPolicy", "Server", "ServerAuthorization"},
@@ -31,7 +29,7 @@ var otherPolicies = map[string][]string{
 }
 
 // policyKind finds a policy in text that need not parse, such as a chart's template.
-var policyKind = regexp.MustCompile(`\bkind["']?\s*:\s*["']?(\w*NetworkPolicy|NetworkACL|Subnet|Vpc|NATGateway|RouteTable|` +
+var policyKind = regexp.MustCompile(`\bkind["']?\s*:\s*["']?(\w*NetworkPolicy|NetworkACL|AccessControlPolicy|ExternalWorkload|RemotePodSlice|Subnet|Vpc|NATGateway|RouteTable|` +
 	strings.Join(slices.Concat(slices.Collect(maps.Values(otherPolicies))...), "|") + `)(List)?\b`)
 
 // skip passes over an object of a kind that is not read, with a warning if it is a policy.
