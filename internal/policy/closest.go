@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math"
 	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
 )
 
 // Miss is an allow rule, and the ways in which a flow falls outside it.
@@ -15,13 +17,16 @@ type Miss struct {
 
 	// portGap is how far the flow's port lies from the rule's nearest.
 	portGap int
+	// foreign is 1 if the rule was not [Rule.meantFor] the peer.
+	foreign int
 }
 
 // Closest returns the allow rule that came nearest to matching a flow, in a layer
 // where none matched. It reports false if the layer allows nothing.
 //
 // A rule for the same service is nearest, since it says who may use it. Then
-// comes one for the same peer. Ties go to the nearer port, then to the earlier rule.
+// comes one for the same peer. Ties go to a rule that is meant for
+// such a peer, then to the nearer port, then to the earlier rule.
 func (e *Evaluator) Closest(d Decision, flow Query) (Miss, bool) {
 	q := e.resolve(flow)
 	var misses []Miss
@@ -32,6 +37,9 @@ func (e *Evaluator) Closest(d Decision, flow Query) (Miss, bool) {
 				continue
 			}
 			miss := Miss{Owner: list.Owner, Rule: rule, Peer: !rule.matchesPeer(&q)}
+			if !rule.meantFor(q.peer) {
+				miss.foreign = 1
+			}
 			if rule.matchesPort(&q) {
 				misses = append(misses, miss)
 				continue
@@ -47,8 +55,19 @@ func (e *Evaluator) Closest(d Decision, flow Query) (Miss, bool) {
 		return Miss{}, false
 	}
 	return slices.MinFunc(misses, func(a, b Miss) int {
-		return cmp.Or(cmp.Compare(a.distance(), b.distance()), cmp.Compare(a.portGap, b.portGap))
+		return cmp.Or(cmp.Compare(a.distance(), b.distance()), cmp.Compare(a.foreign, b.foreign), cmp.Compare(a.portGap, b.portGap))
 	}), true
+}
+
+// meantFor reports whether a rule asks for the labels that a remote Pod has, or
+// for any other peer, whether it admits more than remote Pods.
+func (r *Rule) meantFor(peer Identity) bool {
+	return len(r.Peers) == 0 || slices.ContainsFunc(r.Peers, func(p Peer) bool {
+		if peer.Remote != nil {
+			return p.Selector != nil && p.Selector.Pods.Matches(labels.Set(peer.Labels))
+		}
+		return p.Selector == nil || !p.Selector.NamesCluster()
+	})
 }
 
 func (m Miss) distance() int {

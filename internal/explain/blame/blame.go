@@ -55,7 +55,7 @@ type Finding struct {
 // Applies reports whether the rules denied an event's flow, so that an edit may be the cause.
 // None is for the drop of a Pod that the node learned of only afterwards.
 func Applies(e *nodev1.Event) bool {
-	if e.GetCause() == nodev1.EventCause_EVENT_CAUSE_PEER_AWAITED && peerOf(e) != "" {
+	if e.GetCause() == nodev1.EventCause_EVENT_CAUSE_PEER_AWAITED && peerOf(e).Pod != "" {
 		return false
 	}
 	return event.Denied(e) && why.Judged(e) && event.ReasonOf(e).ByRules() && event.MissingEntry(e) == ""
@@ -71,7 +71,9 @@ func Find(e *nodev1.Event, known Evidence) Finding {
 	for _, offset := range []time.Duration{0, -skew, skew} {
 		n, _ := slices.BinarySearchFunc(edits, e.GetTime()+int64(offset)+1, func(edit *nodev1.Edit, t int64) int { return cmp.Compare(edit.GetTime(), t) })
 		s, found := rewind(e, known, edits[:n], edits[n:])
-		if !found {
+		if !found && externalOf(e) != "" {
+			return unchecked("history lacks the labels of one of the ends")
+		} else if !found {
 			return unchecked("history lacks the labels of one of the Pods")
 		}
 		denial := s.denial()
@@ -171,7 +173,7 @@ func (s *scene) needed(steps []step, open layers) (edits []*nodev1.Edit) {
 // withPeer returns the node's edits, with those of the other Pod as that Pod's own node has them.
 func withPeer(e *nodev1.Event, known Evidence) []*nodev1.Edit {
 	ofPeer := func(edit *nodev1.Edit) bool {
-		return edit.GetAfter().GetPod() != nil && edit.GetChange().GetObject() == peerOf(e).Ref().String()
+		return edit.GetAfter().GetPod() != nil && edit.GetChange().GetObject() == peerOf(e).Pod.Ref().String()
 	}
 	peers := slices.DeleteFunc(slices.Clone(known.PeerEdits), func(edit *nodev1.Edit) bool { return !ofPeer(edit) })
 	edits := slices.Clone(known.Edits)
@@ -184,7 +186,7 @@ func withPeer(e *nodev1.Event, known Evidence) []*nodev1.Edit {
 
 // PeerNode returns the node to ask for PeerEdits, or nothing.
 func (known Evidence) PeerNode(e *nodev1.Event) string {
-	if pods := known.versions(peerOf(e)); len(pods) > 0 {
+	if pods := known.versions(peerOf(e).Pod); len(pods) > 0 {
 		return pods[0].Node
 	}
 	return ""
@@ -204,19 +206,28 @@ func (known Evidence) versions(name policy.PodName) (pods []*policy.Pod) {
 	return pods
 }
 
-// peerOf returns the Pod at the other end from the one whose hook judged an event, or nothing.
-func peerOf(e *nodev1.Event) policy.PodName {
+// peerOf returns the other end from the Pod whose hook judged an event.
+func peerOf(e *nodev1.Event) flow.End {
 	dir, _ := flow.Side(e)
 	_, peer := flow.Of(e).Ends(dir)
-	return peer.Pod
+	return peer
 }
 
-// suspect returns the latest edit before an event of an object that denied it, or of a
+// externalOf returns the text of the Ref of an event's External, or nothing.
+func externalOf(e *nodev1.Event) string {
+	if ref, ok := peerOf(e).External(); ok {
+		return ref.String()
+	}
+	return ""
+}
+
+// suspect returns the latest edit before an event of an object that denied it, of its External, or of a
 // NetworkPolicy that has gone from beside such a one or has left the Pod to the Baseline tier.
 func suspect(e *nodev1.Event, edits []*nodev1.Edit) *nodev1.Edit {
-	deciders := strings.Split(e.GetPolicy(), ",")
+	deciders := append(strings.Split(e.GetPolicy(), ","), externalOf(e))
 	beside := policy.Ref{Kind: policy.KindNetworkPolicy, Namespace: flow.JudgedBy(e).Namespace()}.String()
-	byOmission := strings.HasPrefix(e.GetPolicy(), beside) || trace.Reason(e.GetReason()) == trace.BaselineDrop
+	byOmission := strings.HasPrefix(e.GetPolicy(), beside) || strings.HasPrefix(e.GetPolicy(), string(policy.KindAccessControlPolicy)) ||
+		trace.Reason(e.GetReason()) == trace.BaselineDrop
 	for _, edit := range slices.Backward(edits) {
 		name, removed := edit.GetChange().GetObject(), edit.GetChange().GetOperation() == nodev1.Operation_OPERATION_REMOVED
 		if edit.GetTime() <= e.GetTime() && name != "" &&

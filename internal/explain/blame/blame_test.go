@@ -47,19 +47,24 @@ func (p *past) note(name string, ref policy.Ref, after *nodev1.Object) {
 	p.Edits = append(p.Edits, edit)
 }
 
-// connect has the Job try the database, and keeps the denial.
+// connect has the Job, or a machine in its place, try the database, and keeps the denial.
 func (p *past) connect() {
 	p.now += int64(time.Minute)
 	p.drop = &nodev1.Event{
 		Time: p.now, Hook: nodev1.Hook_HOOK_POD_INGRESS, Reason: uint32(trace.NetpolDrop), Verdict: nodev1.Verdict_VERDICT_DROP,
 		Proto: 6, SrcPod: "ci/job", Saddr: []byte{10, 0, 1, 5}, DstPod: "shop/db", Daddr: []byte{10, 0, 2, 7}, Dport: 5432,
 	}
+	p.Objects = wire.EncodeAll([]policy.Object{p.Now.Pods["shop/db"]})
+	if pod := p.Now.Pods["ci/job"]; pod != nil {
+		p.Objects = slices.Insert(p.Objects, 0, wire.Encode(pod))
+	} else if p.drop.SrcPod = ""; p.Now.ExternalAt(job("").Addresses[0]) != nil {
+		p.drop.SrcName = "external/ci/vm"
+	}
 	answer, _ := why.Rejudge(p.Now, p.drop)
 	if answer.Outcome == policy.Audited {
 		p.drop.Verdict = nodev1.Verdict_VERDICT_AUDIT
 	}
 	p.drop.Policy = policy.JoinRefs(answer.Denial().By)
-	p.Objects = wire.EncodeAll([]policy.Object{p.Now.Pods["ci/job"], p.Now.Pods["shop/db"]})
 }
 
 func job(app string) *policy.Pod {
@@ -243,5 +248,40 @@ func TestLastConnectedTakesOnlyTheEventsPort(t *testing.T) {
 	})
 	if at != 2 || !connected {
 		t.Errorf("got %d, %t, want the flow through the Service", at, connected)
+	}
+}
+
+func TestFindNamesTheEditThatCutOffAnExternal(t *testing.T) {
+	machine := func(name, app string) *policy.External {
+		return &policy.External{Namespace: "ci", Name: name, Addresses: job("").Addresses, Labels: labels.Set{"app": app}}
+	}
+	vm, relabelled := machine("vm", "job"), machine("vm", "x")
+	for name, c := range map[string]struct {
+		before, after func(*past)
+		want          string
+	}{
+		"a lost label":       {func(p *past) { p.put("it", relabelled) }, func(p *past) { p.put("later", vm) }, "[it:vm]"},
+		"its deletion":       {func(p *past) { p.delete("it", vm) }, func(p *past) { p.Now.Put(machine("heir", "job")) }, "[it:vm]"},
+		"a conflict":         {func(p *past) { p.put("it", machine("twin", "job")) }, nil, "[it:twin]"},
+		"not a later rival":  {func(p *past) { p.put("it", allow("a")) }, func(p *past) { p.Now.Put(machine("twin", "job")) }, "[it:a]"},
+		"one that has gone":  {func(p *past) { p.put("it", allow("a")) }, func(p *past) { p.Now.Delete(vm.Ref()); p.Objects = append(p.Objects, wire.Encode(vm)) }, "[it:a]"},
+		"without its labels": {func(p *past) { p.put("it", allow("a")) }, func(p *past) { p.Now.Delete(vm.Ref()) }, "perhaps it:a"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := &past{Evidence: Evidence{Now: policy.NewModel(vm, db(), ci("dev"), allow("a", 5432))}}
+			c.before(p)
+			if p.connect(); c.after != nil {
+				c.after(p)
+			}
+			if got := p.verdict(); got != c.want {
+				t.Errorf("got %s, want %s", got, c.want)
+			}
+		})
+	}
+}
+
+func TestRefOfReadsARemotePod(t *testing.T) {
+	if want, _ := policy.ExternalRef("remote/east/shop/web"); refOf(want.String()) != want {
+		t.Errorf("got %#v, want %#v", refOf(want.String()), want)
 	}
 }

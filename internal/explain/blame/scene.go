@@ -25,7 +25,7 @@ type scene struct {
 // layers has a bit for each policy.LayerKind.
 type layers uint8
 
-// rewind returns the scene between the earlier edits and the later ones. It reports false if one of the Pods is unknown.
+// rewind returns the scene between the earlier edits and the later ones. It reports false if one of the ends is unknown.
 func rewind(e *nodev1.Event, known Evidence, earlier, later []*nodev1.Edit) (*scene, bool) {
 	s := &scene{event: e, model: policy.NewModel(known.Now.Objects()...), ends: map[string]policy.PodName{}, auditing: map[string]bool{}}
 	f := flow.Of(e)
@@ -54,16 +54,30 @@ func rewind(e *nodev1.Event, known Evidence, earlier, later []*nodev1.Edit) (*sc
 			s.set(edit.GetChange().GetObject(), edit.GetAfter())
 		}
 	}
+	if ref, named := peerOf(e).External(); named && s.model.Get(ref) == nil {
+		versions := slices.DeleteFunc(wire.DecodeAll(known.Objects), func(o policy.Object) bool { return o.Ref() != ref })
+		if len(versions) == 0 {
+			return nil, false
+		}
+		s.model.Put(versions[0])
+	}
 	// A node that drops does not audit, and for an audit verdict it makes no difference.
 	clear(s.auditing)
 	return s, true
 }
 
-// place gives an end's address to the Pod that had it then, or to none.
+// place gives an end's address to the Pod or External that had it then, or to none.
 func (s *scene) place(end flow.End, known Evidence) bool {
 	for _, pod := range slices.Clone(s.model.PodsAt(end.Addr)) {
 		if pod.Name != end.Pod && s.ends[pod.Ref().String()] == "" {
 			s.model.Delete(pod.Ref())
+		}
+	}
+	// Of an address without a name, a conflict may be the cause, and stays.
+	_, named := end.External()
+	for _, x := range slices.Clone(s.model.ExternalsAt(end.Addr)) {
+		if x.String() != end.Name && (named || s.model.ExternalAt(end.Addr) == x) {
+			s.model.Delete(x.Ref())
 		}
 	}
 	if end.Pod == "" {
@@ -108,8 +122,8 @@ func (s *scene) set(name string, version *nodev1.Object) {
 // refOf undoes [policy.Ref.String].
 func refOf(name string) policy.Ref {
 	kind, rest, _ := strings.Cut(name, "/")
-	if namespace, name, ok := strings.Cut(rest, "/"); ok {
-		return policy.Ref{Kind: policy.Kind(kind), Namespace: namespace, Name: name}
+	if i := strings.LastIndexByte(rest, '/'); i >= 0 {
+		return policy.Ref{Kind: policy.Kind(kind), Namespace: rest[:i], Name: rest[i+1:]}
 	}
 	return policy.Ref{Kind: policy.Kind(kind), Name: rest}
 }
@@ -127,6 +141,8 @@ func (s *scene) cannotUndo(edit *nodev1.Edit) bool {
 		return change.GetOperation() == nodev1.Operation_OPERATION_CHANGED
 	case policy.KindNode:
 		return strings.Contains(change.GetDetail(), "audit: ")
+	case policy.KindExternalWorkload, policy.KindRemotePod:
+		return change.GetObject() == externalOf(s.event)
 	case policy.KindService, policy.KindEndpointSlice:
 		return false
 	default:

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/juneau-top/juneau-top/api/v1alpha1"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/text"
 )
@@ -46,11 +47,29 @@ func (c *Comparison) String() string {
 
 func (c *Comparison) cite() string { return Cite(c.Owner, c.Rule) }
 
+// party is the Pod or External at one end of a flow.
+type party struct {
+	name string
+	policy.Identity
+}
+
+func partyOf(pod *policy.Pod) *party { return &party{string(pod.Name), pod.Identity()} }
+
+// partyAt returns the owner of an address within a Vpc, or nil.
+func partyAt(m *policy.Model, vpc *policy.Vpc, addr netip.Addr) *party {
+	if pod := m.PodAt(vpc, addr); pod != nil {
+		return partyOf(pod)
+	}
+	if identity, found := m.PeerAt(vpc, addr); found {
+		return &party{m.ExternalAt(addr).String(), identity}
+	}
+	return nil
+}
+
 // compare sets a miss beside the flow that the rules judged.
 func compare(m *policy.Model, e *policy.Evaluator, q policy.Query, miss policy.Miss) *Comparison {
-	// The peer is nil for an address that no Pod owns.
-	peer := m.PodAt(e.Vpc, q.Peer)
-	side, destination := "from", e.Pod
+	peer := partyAt(m, e.Vpc, q.Peer)
+	side, destination := "from", partyOf(e.Pod)
 	if e.Direction == policy.Egress {
 		side, destination = "to", peer
 	}
@@ -74,7 +93,7 @@ func compare(m *policy.Model, e *policy.Evaluator, q policy.Query, miss policy.M
 }
 
 // peerAsSeenBy describes the peer in the terms that the rule selects by.
-func peerAsSeenBy(m *policy.Model, q policy.Query, miss policy.Miss, peer *policy.Pod) string {
+func peerAsSeenBy(m *policy.Model, q policy.Query, miss policy.Miss, peer *party) string {
 	var byGroup, byAddress bool
 	var selectors []*policy.PodSelector
 	address := q.Peer.String()
@@ -97,6 +116,8 @@ func peerAsSeenBy(m *policy.Model, q policy.Query, miss policy.Miss, peer *polic
 	switch onHost := hostPodAt(m, q.Peer, selectors); {
 	case peer == nil && onHost != nil:
 		return fmt.Sprintf("%s is node %s: %s uses its node's network, which selectors do not match", address, onHost.Node, onHost.Name)
+	case peer == nil && len(selectors) > 0 && Conflict(m, q.Peer) != "":
+		return Conflict(m, q.Peer)
 	case peer == nil && byPod && address == q.Peer.String():
 		return address + " is no Pod of the Vpc"
 	case peer == nil:
@@ -112,11 +133,22 @@ func peerAsSeenBy(m *policy.Model, q policy.Query, miss policy.Miss, peer *polic
 		facts = append(facts, "has "+strings.Join(peer.Groups, ", "))
 	}
 	if miss.Peer {
-		facts = append(facts, differences(m, selectors, peer)...)
+		facts = append(facts, differences(m, selectors, peer.Identity)...)
 	} else if len(facts) == 0 {
 		facts = append(facts, "is one of them")
 	}
-	return string(peer.Name) + " " + strings.Join(facts, " and ")
+	return peer.name + " " + strings.Join(facts, " and ")
+}
+
+// Conflict says why an address of Vpc default does not count for the Externals that claim it, without a full stop.
+// It is empty if none claims it, or one owns it.
+func Conflict(m *policy.Model, addr netip.Addr) string {
+	claims := m.ExternalsAt(addr)
+	if len(claims) == 0 || m.ExternalAt(addr) != nil {
+		return ""
+	}
+	x := slices.MinFunc(claims, func(a, b *policy.External) int { return a.Ref().Compare(b.Ref()) })
+	return fmt.Sprintf("the address %s of %s conflicts with %s, and grants nothing", addr, x, policy.Describe(m.Conflict(x, addr).Ref()))
 }
 
 // hostPodAt returns a hostNetwork Pod of the node at an address that one of the selectors was meant for, or nil.
@@ -134,19 +166,25 @@ func hostPodAt(m *policy.Model, addr netip.Addr, selectors []*policy.PodSelector
 	return nil
 }
 
-// differences says what keeps a Pod out of each selector.
-func differences(m *policy.Model, selectors []*policy.PodSelector, pod *policy.Pod) (facts []string) {
-	namespace := pod.Name.Namespace()
+// differences says what keeps a peer out of each selector.
+func differences(m *policy.Model, selectors []*policy.PodSelector, peer policy.Identity) (facts []string) {
+	namespace, remote := peer.Namespace, peer.Remote != nil
+	namespaceLabels := m.NamespaceLabels(namespace)
+	if remote {
+		namespaceLabels = peer.Remote.Labels
+	}
 	var own, ofNamespace []string
-	var elsewhere bool
+	var elsewhere, otherCluster bool
 	for _, s := range selectors {
-		own = append(own, unmet(s.Pods, pod.Labels)...)
-		elsewhere = elsewhere || !m.SelectsNamespace(s, namespace)
+		own = append(own, unmet(s.Pods, peer.Labels)...)
+		otherCluster = otherCluster || s.NamesCluster() != remote
+		elsewhere = elsewhere || (!remote || s.Namespaces == nil) && !m.SelectsNamespace(s, namespace)
 		if s.Namespaces != nil {
-			ofNamespace = append(ofNamespace, unmet(s.Namespaces, m.NamespaceLabels(namespace))...)
+			ofNamespace = append(ofNamespace, unmet(s.Namespaces, namespaceLabels)...)
 		}
 	}
-	// The namespace's name is said anyway.
+	// The cluster and the namespace's name are said anyway.
+	own = slices.DeleteFunc(own, func(label string) bool { return label == "no label "+v1alpha1.LabelCluster })
 	ofNamespace = slices.DeleteFunc(ofNamespace, func(label string) bool { return label == policy.NamespaceNameLabel+"="+namespace })
 	join := func(all []string) string {
 		return strings.Join(slices.Compact(slices.Sorted(slices.Values(all))), ", ")
@@ -158,6 +196,12 @@ func differences(m *policy.Model, selectors []*policy.PodSelector, pod *policy.P
 		facts = append(facts, "is in namespace "+namespace+", which has "+join(ofNamespace))
 	} else if elsewhere {
 		facts = append(facts, "is in namespace "+namespace)
+	}
+	switch {
+	case otherCluster && remote:
+		facts = append(facts, "is in another cluster, so a selector must ask for "+v1alpha1.LabelCluster+"="+peer.Labels[v1alpha1.LabelCluster])
+	case otherCluster:
+		facts = append(facts, "is no Pod of another cluster")
 	}
 	return facts
 }
@@ -178,7 +222,7 @@ func unmet(selector labels.Selector, set labels.Set) (found []string) {
 }
 
 // serviceAsSeenBy adds what the rule's port names mean at the destination, which may be nil.
-func serviceAsSeenBy(q policy.Query, rule *policy.Rule, destination *policy.Pod) string {
+func serviceAsSeenBy(q policy.Query, rule *policy.Rule, destination *party) string {
 	service := Port(policy.Port{Protocol: q.Protocol, From: q.Port, To: q.Port})
 	named := slices.DeleteFunc(slices.Clone(rule.Ports), func(p policy.Port) bool { return p.Name == "" })
 	switch {
@@ -193,11 +237,13 @@ func serviceAsSeenBy(q policy.Query, rule *policy.Rule, destination *policy.Pod)
 		for _, port := range destination.Ports {
 			if port.Name == p.Name && port.Protocol == p.Protocol {
 				meaning = fmt.Sprintf("%s at %d", p.Name, port.Port)
+			} else if port.Name == p.Name && p.Protocol == 0 {
+				meaning = fmt.Sprintf("%s at %s/%d", p.Name, port.Protocol, port.Port)
 			}
 		}
 		meanings = append(meanings, meaning)
 	}
-	return fmt.Sprintf("%s (%s has %s)", service, destination.Name, strings.Join(meanings, ", "))
+	return fmt.Sprintf("%s (%s has %s)", service, destination.name, strings.Join(meanings, ", "))
 }
 
 // Peer names a rule's peer: "group api-sg", "10.0.0.0/8 except 10.1.0.0/16" or

@@ -36,11 +36,16 @@ func Since(epoch uint32, bumps []*nodev1.Epoch, objects []string) (edits []Edit,
 }
 
 // Involved names the objects that bear on an event, as an epoch's changes do:
-// those that decided it, its Pods, and whatever polices the hook's Pod in the model.
+// those that decided it, its Pods and Externals, and whatever polices the hook's Pod in the model.
 func Involved(m *policy.Model, e *nodev1.Event) []string {
 	objects := strings.Split(e.GetPolicy(), ",")
 	for _, name := range []string{e.GetSrcPod(), e.GetDstPod()} {
 		objects = append(objects, policy.PodName(name).Ref().String())
+	}
+	for _, name := range []string{e.GetSrcName(), e.GetDstName()} {
+		if ref, ok := policy.ExternalRef(name); ok {
+			objects = append(objects, ref.String())
+		}
 	}
 	if m == nil || m.Pods[flow.JudgedBy(e)] == nil {
 		return objects
@@ -64,8 +69,11 @@ func Involved(m *policy.Model, e *nodev1.Event) []string {
 	objects = append(objects, policy.Ref{Kind: policy.KindNode, Name: pod.Node}.String(),
 		policy.Ref{Kind: policy.KindNamespace, Name: pod.Name.Namespace()}.String())
 	// Selectors read the labels of the peer's namespace.
-	if peer := m.PodAt(m.VpcOf(pod), q.Peer); peer != nil {
-		objects = append(objects, policy.Ref{Kind: policy.KindNamespace, Name: peer.Name.Namespace()}.String())
+	if peer, found := m.PeerAt(m.VpcOf(pod), q.Peer); found && peer.Remote == nil {
+		objects = append(objects, policy.Ref{Kind: policy.KindNamespace, Name: peer.Namespace}.String())
+	}
+	for _, x := range m.ExternalsAt(q.Peer) {
+		objects = append(objects, x.Ref().String())
 	}
 	if node := m.NodeAt(q.Peer); node != nil && len(m.ClusterPolicies) > 0 {
 		objects = append(objects, node.Ref().String())

@@ -27,6 +27,23 @@ type Ruling struct {
 	Via string
 	// Overridden is set for a layer whose decision is moot, since the Admin tier drops the flow.
 	Overridden bool
+
+	// allowLists are those of By that close nothing.
+	allowLists []policy.Ref
+}
+
+// Deniers returns the objects that are to blame for a denial: By, without the allow-lists.
+func (r Ruling) Deniers() []policy.Ref {
+	if len(r.allowLists) == len(r.By) {
+		return r.By
+	}
+	return slices.DeleteFunc(slices.Clone(r.By), func(ref policy.Ref) bool { return slices.Contains(r.allowLists, ref) })
+}
+
+// AllowList reports whether an object is an AccessControlPolicy that isolates nothing.
+func AllowList(m *policy.Model, ref policy.Ref) bool {
+	p, ok := m.Get(ref).(*policy.AccessPolicy)
+	return ok && !p.Isolates
 }
 
 // Ask judges a new or an open flow by its initiator's egress rules, or by its
@@ -58,6 +75,7 @@ func ask(m *policy.Model, f flow.Flow, dir policy.Direction, open, observed bool
 				r.Via = via(m, pod, q, d, observed)
 			}
 		}
+		r.allowLists = slices.DeleteFunc(slices.Clone(d.By), func(ref policy.Ref) bool { return !AllowList(m, ref) })
 		if miss, ok := e.Closest(d, judged); ok {
 			r.Closest = compare(m, e, judged, miss)
 		}
@@ -80,8 +98,8 @@ func deciding(decisions []policy.Decision) int {
 // via says which backend of a Service decided.
 func via(m *policy.Model, source *policy.Pod, q policy.Query, d policy.Decision, observed bool) string {
 	backend, limit := d.Backend.String(), m.NATLimit(source)
-	if pod := m.PodAt(m.BackendVpc(source, d.Service), d.Backend.Addr()); pod != nil {
-		backend = fmt.Sprintf("%s at %s", pod.Name, backend)
+	if owner := partyAt(m, m.BackendVpc(source, d.Service), d.Backend.Addr()); owner != nil {
+		backend = fmt.Sprintf("%s at %s", owner.name, backend)
 	}
 	lead := q.Peer.String() + " was a Service"
 	if d.Service != nil {
@@ -124,6 +142,8 @@ func (r Ruling) Finding() string {
 	case r.Rule != nil:
 		verb := [...]string{policy.Allow: "allows it", policy.Deny: "denies it", policy.Pass: "passes it on"}[r.Action]
 		return Cite(r.By[0], r.Rule) + " " + verb
+	case r.Action == policy.Pass && len(r.allowLists) > 0:
+		return "no statement matches, and an allow-list closes nothing"
 	case r.Action == policy.Pass:
 		return "no rule matches, so it goes on"
 	case r.Allowed():

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/event"
@@ -34,7 +35,7 @@ func Rejudge(m *policy.Model, e *nodev1.Event) (Answer, bool) {
 func Pods(e *nodev1.Event) (names []string) {
 	f := flow.OfPacket(e)
 	for _, end := range []flow.End{f.From, f.To} {
-		if _, external := policy.ExternalRef(end.Name); end.Pod == "" && !external {
+		if _, external := end.External(); end.Pod == "" && !external {
 			return nil
 		}
 		names = append(names, cmp.Or(string(end.Pod), end.Name))
@@ -133,4 +134,22 @@ func natLimits(status *nodev1.StatusResponse) map[policy.PodName]string {
 		}
 	}
 	return limits
+}
+
+// StaleClusters says, a sentence each, which remote clusters the nodes know only as they were some time ago.
+func StaleClusters(statuses []*nodev1.StatusResponse) (sentences []string) {
+	said := map[string]bool{}
+	for _, status := range statuses {
+		for _, c := range status.GetRemoteClusters() {
+			if !c.GetStale() || said[c.GetName()] {
+				continue
+			}
+			state := "are not known, since it has never been synced"
+			if c.GetSynced() != 0 {
+				state = fmt.Sprintf("are taken as they were %s ago, when it was last synced", time.Duration(status.GetTime()-c.GetSynced()).Round(time.Second))
+			}
+			sentences, said[c.GetName()] = append(sentences, "the Pods of RemoteCluster "+c.GetName()+" "+state), true
+		}
+	}
+	return sentences
 }

@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
+	"time"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/event"
@@ -116,6 +117,16 @@ func TestRuleHeldToIPv4SaysWhyItMissesIPv6(t *testing.T) {
 	e := drop()
 	e.SrcPod, e.Saddr = "", netip.MustParseAddr("fd00::5").AsSlice()
 	if got := Closest(shop(held), e); !strings.Contains(got, "from anywhere over IPv4 only, since earlier rules deny") {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestStaleClustersGivesEachAgeOnce(t *testing.T) {
+	status := &nodev1.StatusResponse{Time: int64(time.Hour), RemoteClusters: []*nodev1.RemoteClusterState{
+		{Name: "east", Stale: true, Synced: int64(55 * time.Minute)}, {Name: "west", Synced: int64(time.Hour)},
+	}}
+	got := StaleClusters([]*nodev1.StatusResponse{status, nil, status})
+	if len(got) != 1 || !strings.Contains(got[0], "east are taken as they were 5m0s ago") {
 		t.Errorf("got %q", got)
 	}
 }
