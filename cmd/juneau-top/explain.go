@@ -27,7 +27,8 @@ func newExplainCommand(t *target) *cobra.Command {
 comes closest. Every layer that would deny is shown, not only the first.
 
 An end is deploy/NAME, sts/, ds/, job/, cronjob/, svc/, node/ or pod/NAME in the
-namespace of -n, KIND/NAMESPACE/NAME, a Pod as NAMESPACE/NAME, an address, or a
+namespace of -n, KIND/NAMESPACE/NAME, a Pod as NAMESPACE/NAME, a machine as
+external/NAMESPACE/NAME, remote/CLUSTER/NAMESPACE/NAME, an address, or a
 selector such as app=db. The answer covers all Pods of a workload, and says where
 they differ. A Service is followed to each of its backends. From a Pod of a Vpc the
 flow is followed through its routes too, and the answer says what a dead end lacks.
@@ -77,6 +78,7 @@ func (f *explainFlags) run(cmd *cobra.Command, source, destination string) error
 	if err != nil {
 		return err
 	}
+	f.source.warnOfStale(cmd)
 	model = model.WithGateways()
 	answer, err := reach.ExplainAll(model, from, to, port, f.port.family, f.guard == "enforce")
 	if err != nil {

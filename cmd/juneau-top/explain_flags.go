@@ -32,6 +32,8 @@ type modelSource struct {
 	ends []reach.Name
 	// engines names the other NetworkPolicy engines that the target's nodes reported with the model.
 	engines []string
+	// stale says which remote clusters those nodes no longer hear of.
+	stale []string
 }
 
 func (s *modelSource) addFlag(cmd *cobra.Command) {
@@ -110,8 +112,17 @@ func (s *modelSource) liveModel(cmd *cobra.Command, cluster *client.Cluster) (*p
 	if older := client.IgnoringTiers(statuses); len(older) > 0 && len(model.ClusterPolicies) > 0 {
 		notice(cmd, "warning: this answer may not hold on %s: %s", someOf(text.Names(older, (*nodev1.StatusResponse).GetNode)), client.TiersIgnored)
 	}
-	s.engines = warnOfEngines(cmd, statuses)
+	s.engines, s.stale = warnOfEngines(cmd, statuses), why.StaleClusters(statuses)
 	return why.WithStatus(model, statuses), nil
+}
+
+// warnOfStale says how old the remote Pods are, if they are stale and may be an end of the question.
+func (s *modelSource) warnOfStale(cmd *cobra.Command) {
+	if len(s.ends) == 0 || slices.ContainsFunc(s.ends, func(n reach.Name) bool { return n.Kind == "" || n.Kind == policy.KindRemotePod }) {
+		for _, sentence := range s.stale {
+			notice(cmd, "warning: %s", sentence)
+		}
+	}
 }
 
 // listProblems gives each of several errors in manifests a line, and returns their

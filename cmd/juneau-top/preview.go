@@ -125,6 +125,7 @@ func (f *previewFlags) present(cmd *cobra.Command) (*policy.Model, []reach.Conne
 	if err != nil {
 		return nil, nil, err
 	}
+	f.base.warnOfStale(cmd)
 	live, err := connections(cmd, cluster, model)
 	return model, live, err
 }

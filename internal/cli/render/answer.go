@@ -79,10 +79,14 @@ func (p *page) cases(a reach.Answer) {
 }
 
 func counted(n reach.Named) string {
-	if n.Name.Plural() {
-		return fmt.Sprintf("%s (%s)", n.Name, text.Count(len(n.Ends), "Pod"))
+	if !n.Name.Plural() {
+		return n.Name.String()
 	}
-	return n.Name.String()
+	kind := policy.KindPod
+	if x := n.Ends[0].External; x != nil {
+		kind = x.Ref().Kind
+	}
+	return fmt.Sprintf("%s (%s)", n.Name, text.Count(len(n.Ends), string(kind)))
 }
 
 func between(c reach.Case) string {

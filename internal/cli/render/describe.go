@@ -25,7 +25,11 @@ func (p *page) branch(t *describe.Tree, first, rest string) {
 	head, children := p.heading(t), t.Children
 	// A backend and its Pod read best as one line.
 	if t.Kind == describe.KindBackend && len(children) == 1 {
-		head, children = head+"  "+p.strong(children[0].Name)+"  "+p.faint("on "+children[0].Node), nil
+		where := "on " + children[0].Node
+		if children[0].Kind != policy.KindPod {
+			where = string(children[0].Kind)
+		}
+		head, children = head+"  "+p.strong(children[0].Name)+"  "+p.faint(where), nil
 	}
 	p.line(p.faint(first), head)
 	inner := p.faint(rest + "   ")

@@ -217,6 +217,8 @@ type backendJSON struct {
 	Addr    netip.Addr     `json:"addr"`
 	Port    uint16         `json:"port"`
 	Allowed bool           `json:"allowed"`
+	// Name is that of a backend that is an External.
+	Name string `json:"name,omitempty"`
 }
 
 func newExplanationJSON(e reach.Explanation) explanationJSON {
@@ -243,7 +245,11 @@ func newExplanationJSON(e reach.Explanation) explanationJSON {
 		out.Steps = append(out.Steps, step)
 	}
 	for _, b := range e.Backends {
-		out.Backends = append(out.Backends, backendJSON{podName(b.Pod), b.Addr, b.Port.Number, b.Allowed()})
+		backend := backendJSON{Pod: podName(b.Pod), Addr: b.Addr, Port: b.Port.Number, Allowed: b.Allowed()}
+		if b.External != nil {
+			backend.Name = b.String()
+		}
+		out.Backends = append(out.Backends, backend)
 	}
 	return out
 }

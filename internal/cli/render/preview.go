@@ -128,7 +128,7 @@ func (p *page) cuts(cuts []reach.Cut, live int) {
 		} else if c.Query(policy.Egress).Translated() {
 			to = c.Backend.String() + " through " + to
 		}
-		if c.Family() == policy.IPv6 && c.From.Pod != "" && c.Dialled.Pod != "" {
+		if c.Family() == policy.IPv6 && named(c.From) && named(c.Dialled) {
 			to += " over IPv6"
 		}
 		rows[cause] = append(rows[cause], []string{
@@ -140,6 +140,8 @@ func (p *page) cuts(cuts []reach.Cut, live int) {
 		p.columns(rows[cause])
 	}
 }
+
+func named(end flow.End) bool { return end.Pod != "" || end.Name != "" }
 
 func socket(end flow.End, protocol policy.Protocol) string {
 	if !protocol.HasPorts() {
@@ -173,6 +175,8 @@ type cutJSON struct {
 	Through netip.AddrPort `json:"through,omitzero"`
 	Policy  string         `json:"policy"`
 	Reason  string         `json:"reason"`
+	SrcName string         `json:"src_name,omitempty"`
+	DstName string         `json:"dst_name,omitempty"`
 }
 
 // WriteJSON writes one flat object a line.
@@ -190,7 +194,7 @@ func (v Preview) WriteJSON(w io.Writer) error {
 	}
 	for _, c := range v.Cuts {
 		cut := cutJSON{
-			Change: "cut", Proto: c.Protocol.String(), SrcPod: c.From.Pod, DstPod: c.To.Pod,
+			Change: "cut", Proto: c.Protocol.String(), SrcPod: c.From.Pod, DstPod: c.To.Pod, SrcName: c.From.Name, DstName: c.To.Name,
 			Saddr: c.From.Addr, Sport: c.From.Port, Daddr: c.To.Addr, Dport: c.To.Port,
 			Policy: policy.JoinRefs(c.Cause.By), Reason: sentence(c.Cause),
 		}

@@ -141,8 +141,8 @@ func (d describer) leaf(ref policy.Ref) *Tree {
 	return t
 }
 
-// withRules is leaf with the object's rules.
-func (d describer) withRules(ref policy.Ref) *Tree {
+// withRules is leaf with the object's rules. Of an AccessControlPolicy it has the statements for the given Pods.
+func (d describer) withRules(ref policy.Ref, pods ...*policy.Pod) *Tree {
 	t := d.leaf(ref)
 	if p, ok := d.Get(ref).(*policy.ClusterPolicy); ok {
 		t.Tier, t.Priority, t.Notes = p.Tier.Tier(), &p.Priority, slices.Clone(p.Unenforced)
@@ -151,6 +151,11 @@ func (d describer) withRules(ref policy.Ref) *Tree {
 		}
 	}
 	rules, _ := policy.RulesOf(d.Get(ref))
+	if p, ok := d.Get(ref).(*policy.AccessPolicy); ok {
+		if rules[policy.Ingress].List = d.statements(p, pods); !p.Isolates {
+			t.Notes = append(t.Notes, "is an allow-list, which closes nothing")
+		}
+	}
 	for _, dir := range policy.Directions() {
 		switch {
 		case rules[dir].Fault != "":
@@ -168,11 +173,24 @@ func (d describer) withRules(ref policy.Ref) *Tree {
 	return t
 }
 
+// statements returns the rules of the statements that have one of the Pods as a resource.
+func (d describer) statements(p *policy.AccessPolicy, pods []*policy.Pod) (rules []policy.Rule) {
+	selectsAny := func(s *policy.PodSelector) bool {
+		return slices.ContainsFunc(pods, func(pod *policy.Pod) bool { return d.Selects(s, pod.Identity()) })
+	}
+	for _, s := range p.Statements {
+		if slices.ContainsFunc(s.Resources, selectsAny) {
+			rules = append(rules, s.Rules...)
+		}
+	}
+	return rules
+}
+
 func (d describer) pod(pod *policy.Pod) *Tree {
 	t := d.leaf(pod.Ref())
 	t.Labels, t.Audit = pod.Labels, d.NodeAudit(pod).String()
 	for _, dir := range policy.Directions() {
-		t.Notes = append(t.Notes, dir.String()+" "+policing(d.Layers(pod, dir)))
+		t.Notes = append(t.Notes, dir.String()+" "+d.policing(d.Layers(pod, dir)))
 	}
 	if pod.UntoldIPv6() {
 		t.Notes = append(t.Notes, "has an IPv6 address too, which an agent of an earlier release neither tells nor judges")
@@ -190,7 +208,7 @@ func (d describer) pod(pod *policy.Pod) *Tree {
 	}
 	for _, ref := range d.owners([]*policy.Pod{pod}, policy.Ingress, policy.Egress) {
 		if layer := d.layerOf(ref); layer.Kubernetes() {
-			p := d.withRules(ref)
+			p := d.withRules(ref, pod)
 			p.Audit = d.AuditOf(pod, layer, ref).String()
 			t.add(p)
 		}
@@ -218,7 +236,7 @@ func (d describer) hostPod(pod *policy.HostPod) *Tree {
 }
 
 // policing says what the enforced layers make of a direction.
-func policing(layers []policy.Layer) string {
+func (d describer) policing(layers []policy.Layer) string {
 	var owners []policy.Ref
 	isolated := false
 	for _, layer := range layers {
@@ -233,7 +251,7 @@ func policing(layers []policy.Layer) string {
 		}
 		isolated = layer.Kind == policy.LayerNetworkPolicy && !layer.Defers
 	}
-	if len(owners) == 0 {
+	if owners = slices.DeleteFunc(owners, func(ref policy.Ref) bool { return why.AllowList(d.Model, ref) }); len(owners) == 0 {
 		return "is open"
 	}
 	return "is restricted by " + policy.Describe(owners...)
@@ -265,7 +283,7 @@ func (d describer) layerOf(ref policy.Ref) policy.LayerKind {
 	switch o := d.Get(ref).(type) {
 	case *policy.ClusterPolicy:
 		return o.Tier
-	case *policy.NetworkPolicy:
+	case *policy.NetworkPolicy, *policy.AccessPolicy:
 		return policy.LayerNetworkPolicy
 	case *policy.SecurityGroup:
 		return policy.LayerGroups
@@ -373,6 +391,8 @@ func (d describer) service(service *policy.Service) *Tree {
 			if pod := d.PodAt(d.Vpcs[service.Vpc()], backend.Addr()); pod != nil {
 				pods = append(pods, pod)
 				leaf.add(d.leaf(pod.Ref()))
+			} else if x := d.ExternalAt(backend.Addr()); x != nil && !own {
+				leaf.add(d.leaf(x.Ref()))
 			}
 			branch.add(leaf)
 		}
@@ -380,7 +400,7 @@ func (d describer) service(service *policy.Service) *Tree {
 	}
 	// A client of the Service has to pass the ingress rules of its backend.
 	for _, ref := range d.owners(pods, policy.Ingress) {
-		t.add(d.withRules(ref))
+		t.add(d.withRules(ref, pods...))
 	}
 	return t
 }

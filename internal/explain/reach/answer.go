@@ -24,6 +24,8 @@ type Answer struct {
 
 	// apart counts the pairs that are left out, since one end lacks the family.
 	apart int
+	// notes are about the Externals among the ends.
+	notes []string
 }
 
 // Case is the pairs that the same rules judge alike. Its Explanation is that of the first.
@@ -42,9 +44,9 @@ func (a Answer) Differs() bool { return a.Allowed() != a.Cases[len(a.Cases)-1].A
 // Plural reports whether either name stands for any number of Pods.
 func (a Answer) Plural() bool { return a.From.Name.Plural() || a.To.Name.Plural() }
 
-// Notes says which ends were taken as their nodes, and how many pairs were left out.
+// Notes says which ends were taken as their nodes, what is in doubt about an External, and how many pairs were left out.
 func (a Answer) Notes() []string {
-	notes := slices.Compact(append(a.From.Notes(), a.To.Notes()...))
+	notes := slices.Compact(slices.Concat(a.From.Notes(), a.To.Notes(), a.notes))
 	if a.apart > 0 {
 		notes = append(notes, "Left out "+text.Count(a.apart, "pair")+" in which one end lacks the family")
 	}
@@ -73,6 +75,9 @@ func ExplainAll(m *policy.Model, source, destination Name, port Port, family pol
 	var asked, others cases
 	for _, source := range a.From.Ends {
 		for _, destination := range a.To.Ends {
+			if source.External != nil && destination.External != nil {
+				break // The rest are Externals too.
+			}
 			from, to, shared := pairIn(source, destination, families...)
 			if !shared {
 				a.apart++
@@ -99,6 +104,10 @@ func ExplainAll(m *policy.Model, source, destination Name, port Port, family pol
 		unjudged := fmt.Sprintf("neither %s nor %s is a Pod, so no policy judges the flow", a.From.Ends[0], a.To.Ends[0])
 		return a, fmt.Errorf("%s", strings.Join(append(a.Notes(), unjudged), "; "))
 	}
+	for _, c := range a.Cases {
+		a.notes = append(a.notes, c.addressNotes(m, guarded)...)
+	}
+	slices.Sort(a.notes)
 	return a, nil
 }
 
@@ -128,8 +137,14 @@ func (cs *cases) sorted() []Case {
 }
 
 // findAddressed is Find without those Pods of a workload that have no address yet, unless that is all of them.
+// A selector that matches no Pod stands for the Externals that it matches.
 func (n Name) findAddressed(m *policy.Model) (Named, error) {
 	found, err := n.Find(m)
+	if err != nil {
+		if ends := n.externals(m); len(ends) > 0 {
+			return Named{n, ends}, nil
+		}
+	}
 	if started := slices.DeleteFunc(slices.Clone(found.Ends), func(e End) bool { return !e.Addr.IsValid() }); len(started) > 0 {
 		found.Ends = started
 	}

@@ -14,12 +14,14 @@ import (
 )
 
 // Without returns a copy of a model that lacks some objects, and what Kubernetes
-// deletes with them: a Namespace's contents and a Service's EndpointSlices.
+// deletes with them: a Namespace's contents, a Service's EndpointSlices and a RemoteCluster's Pods.
 func Without(m *policy.Model, refs ...policy.Ref) *policy.Model {
 	rest := m.Clone()
 	for _, o := range m.Unsorted() {
 		slice, isSlice := o.(*policy.EndpointSlice)
+		x, isExternal := o.(*policy.External)
 		if ref := o.Ref(); slices.Contains(refs, ref) || isSlice && slices.Contains(refs, slice.ServiceRef()) ||
+			isExternal && slices.Contains(refs, policy.Ref{Kind: policy.KindRemoteCluster, Name: x.Cluster()}) ||
 			slices.Contains(refs, policy.Ref{Kind: policy.KindNamespace, Name: ref.Namespace}) {
 			rest.Delete(ref)
 		}
@@ -43,6 +45,7 @@ func Find(m *policy.Model, name string) (policy.Ref, error) {
 		"netacl": policy.KindNetworkACL, "sg": policy.KindSecurityGroup, "secgroup": policy.KindSecurityGroup,
 		"netpol": policy.KindNetworkPolicy, "svc": policy.KindService, "ns": policy.KindNamespace, "po": policy.KindPod,
 		"cnp": policy.KindClusterNetworkPolicy, "anp": policy.KindAdminNetworkPolicy, "banp": policy.KindBaselineAdminNetworkPolicy,
+		"acp": policy.KindAccessControlPolicy, "external": policy.KindExternalWorkload, "remote": policy.KindRemotePod,
 	}
 	full := name
 	if kind, rest, _ := strings.Cut(name, "/"); short[kind] != "" {
@@ -73,6 +76,7 @@ func Apply(target, kept *policy.Model, objects []policy.Object, workloads map[po
 	for _, o := range objects {
 		after.Put(o)
 	}
+	keepMirrors(target, written, after)
 	if len(workloads) == 0 {
 		return after
 	}
@@ -95,6 +99,19 @@ func Apply(target, kept *policy.Model, objects []policy.Object, workloads map[po
 		}
 	}
 	return after
+}
+
+// keepMirrors puts back the remote Pods of the clusters that are written without any: the controller writes those, not the files.
+func keepMirrors(target, written, after *policy.Model) {
+	clusters := maps.Clone(written.RemoteClusters)
+	for x := range written.AllExternals {
+		delete(clusters, x.Cluster())
+	}
+	for x := range target.AllExternals {
+		if clusters[x.Cluster()] != nil {
+			after.Put(x)
+		}
+	}
 }
 
 // retemplated is a running Pod with a template's labels, groups and ports.
@@ -147,6 +164,9 @@ func Edits(before, after *policy.Model) []Edit {
 
 // same overlooks what a cluster adds to an object that a file leaves out.
 func same(old, o policy.Object) bool {
+	if _, statusOnly := o.(*policy.RemoteCluster); statusOnly {
+		return true
+	}
 	if pod, ok := o.(*policy.Pod); ok && pod.UID == "" {
 		known := *pod
 		known.UID, known.State = old.(*policy.Pod).UID, old.(*policy.Pod).State

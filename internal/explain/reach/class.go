@@ -35,6 +35,12 @@ func newClassifier(m *policy.Model) classifier {
 			subject := *o.Subject
 			subject.Denies = true
 			add(&subject)
+		case *policy.AccessPolicy:
+			for _, statement := range o.Statements {
+				for _, resource := range statement.Resources {
+					add(resource)
+				}
+			}
 		case *policy.Node:
 			for _, addr := range slices.Concat(o.Addresses, o.StatusAddresses) {
 				c.nodeAddrs[addr] = true
@@ -81,9 +87,6 @@ func (c classifier) class(pod *policy.Pod) string {
 	}
 	m, key := c.model, make([]byte, 0, 128)
 	key = strconv.AppendBool(strconv.AppendBool(key, m.TenantAudit(pod) != nil), m.NodeAudit(pod) != nil)
-	for _, port := range pod.Ports {
-		key = strconv.AppendInt(strconv.AppendQuote(key, port.Name), int64(port.Protocol)<<16|int64(port.Port), 10)
-	}
 	if subnet := m.SubnetOf(pod); subnet != nil || pod.Subnet != "" || pod.Groups != nil || pod.Unfit != nil {
 		key = fmt.Appendf(key, " %q %p %q %v", pod.Subnet, subnet, pod.Groups, pod.Unfit)
 	}
@@ -103,10 +106,27 @@ func (c classifier) class(pod *policy.Pod) string {
 	if leased := pod.Leased(); leased.IsValid() {
 		key = c.appendPrefixes(append(key, 'l'), leased)
 	}
-	for _, number := range c.selectors.Selecting(pod.Identity()) {
+	return string(c.appendIdentity(key, pod.Identity()))
+}
+
+// appendIdentity adds to a class a peer's named ports, and the numbers of the selectors that match it.
+func (c classifier) appendIdentity(key []byte, peer policy.Identity) []byte {
+	for _, port := range peer.Ports {
+		key = strconv.AppendInt(strconv.AppendQuote(key, port.Name), int64(port.Protocol)<<16|int64(port.Port), 10)
+	}
+	for _, number := range c.selectors.Selecting(peer) {
 		key = strconv.AppendInt(append(key, 's'), int64(number), 10)
 	}
-	return string(key)
+	return key
+}
+
+// appendAddress adds to a class all that the evaluator reads of an address that is no Pod's, node's or Service's.
+func (c classifier) appendAddress(key []byte, addr netip.Addr) []byte {
+	key = c.appendPrefixes(strconv.AppendBool(append(key, '@'), addr.Is4()), addr)
+	if x := c.model.ExternalAt(addr); x != nil {
+		return c.appendIdentity(append(key, 'x'), x.Identity())
+	}
+	return strconv.AppendBool(key, c.model.AwaitsPod(addr))
 }
 
 // appendPrefixes adds to a class the numbers of the CIDRs that hold an address.

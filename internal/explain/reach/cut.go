@@ -200,6 +200,11 @@ func Cuts(before, after *policy.Model, live []Connection) []Cut {
 			causes[alike] = steps
 		}
 		if i := slices.IndexFunc(steps, Step.denies); i >= 0 {
+			for _, end := range []*flow.End{&c.From, &c.To, &c.Dialled} {
+				if x := before.ExternalAt(end.Addr); x != nil && end.Pod == "" {
+					end.Name = x.String()
+				}
+			}
 			cuts = append(cuts, Cut{c, steps[i]})
 		}
 	}

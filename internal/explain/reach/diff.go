@@ -13,7 +13,7 @@ import (
 const Outside = "outside"
 
 // Path is the traffic that a change opens or closes from one end to another. An
-// end is a workload, a Pod, node/NAME, "node/NAME and 2 more", a CIDR, Outside, or for an overlay Vpc a Service.
+// end is a workload, a Pod, a node or an External, "node/NAME and 2 more", a CIDR, Outside, or for an overlay Vpc a Service.
 type Path struct {
 	From, To string
 	Ports    Ports
@@ -28,7 +28,8 @@ type Difference struct {
 	Opened, Closed []Path
 	// Tolerated would newly get audit verdicts: they are delivered until enforced.
 	Tolerated []Path
-	// Faults say, sorted, which directions would newly fail closed and which Pods would lose IPv6, and why.
+	// Faults say, sorted, which directions would newly fail closed and which Pods would lose IPv6, and why;
+	// and what would not count of Externals.
 	Faults []string
 }
 
@@ -43,19 +44,21 @@ func Compare(before, after *policy.Model) Difference {
 		c.nodeEdited = c.nodeEdited || edit.Object.Kind == policy.KindNode
 		c.routesEdited = c.routesEdited || edit.Object.Kind == policy.KindRouteTable || edit.Object.Kind == policy.KindNATGateway
 	}
-	kinds := c.kinds()
+	c.free = map[netip.Addr]netip.Addr{}
+	was, is, rules := newClassifier(c.before), newClassifier(c.after), c.peerRules()
+	kinds := c.kinds(was, is, rules)
 	those := func(keep func(*kind) bool) []*kind {
 		return slices.DeleteFunc(slices.Clone(kinds), func(k *kind) bool { return !keep(k) })
 	}
-	whole, inTiers := those(func(k *kind) bool { return k.touch == wholly }), those(func(k *kind) bool { return k.touch == byTier })
+	whole, partly := those(func(k *kind) bool { return k.touch == wholly }), those(func(k *kind) bool { return k.touch == byPeer })
 	egressPeers := those(func(k *kind) bool { return k.peer[policy.Egress] })
 	for _, from := range kinds {
 		destinations := [][]*kind{whole}
-		if from.touch == byTier {
+		if from.touch == byPeer {
 			destinations = append(destinations, egressPeers)
 		}
 		if from.peer[policy.Ingress] {
-			destinations = append(destinations, inTiers)
+			destinations = append(destinations, partly)
 		}
 		if from.touch == wholly {
 			destinations = [][]*kind{kinds}
@@ -68,7 +71,9 @@ func Compare(before, after *policy.Model) Difference {
 			c.Faults = append(c.Faults, from.newFaults()...)
 		}
 	}
+	c.compareExternals(kinds, c.externalKinds(was, is, rules))
 	c.compareServices(kinds)
+	c.Faults = append(c.Faults, c.externalFaults()...)
 	slices.Sort(c.Faults)
 	c.Opened, c.Closed, c.Tolerated = sortPaths(c.Opened), sortPaths(c.Closed), sortPaths(c.Tolerated)
 	return c.Difference
@@ -90,6 +95,8 @@ type comparison struct {
 	routesEdited  bool
 	// nodeEnds remembers what nodes returned, by the selectors and CIDRs that it was given.
 	nodeEnds map[string]map[string][]netip.Addr
+	// free remembers what nextFree returned.
+	free map[netip.Addr]netip.Addr
 }
 
 // touch is how much of some Pods' traffic a change can alter.
@@ -97,8 +104,9 @@ type touch uint8
 
 const (
 	untouched touch = iota
-	// byTier alters only flows with the peers of the edited cluster policies, since a tier passes the rest on.
-	byTier
+	// byPeer alters only flows with the peers of the edited cluster policies and AccessControlPolicies.
+	// A tier passes the rest on, and a statement leaves it as it is unless it isolates the Pods or ceases to.
+	byPeer
 	wholly
 )
 
@@ -107,7 +115,7 @@ type kind struct {
 	// was is nil for Pods that are new.
 	was, is *subject
 	touch   touch
-	// peer is set, by direction, if a rule of an edited cluster policy may match them.
+	// peer is set, by direction, if a rule of such a policy may match them.
 	peer [2]bool
 	// names are whole workloads where possible, and else Pods.
 	names []member
@@ -118,10 +126,8 @@ type member struct {
 	pods []*policy.Pod
 }
 
-func (c *comparison) kinds() []*kind {
+func (c *comparison) kinds(was, is classifier, peerRules [2][]policy.Rule) []*kind {
 	var kinds []*kind
-	tierRules := c.tierRules()
-	was, is := newClassifier(c.before), newClassifier(c.after)
 	byClass, pods, replicas := map[[2]string]*kind{}, map[*kind]map[string][]*policy.Pod{}, map[string]int{}
 	for _, pod := range c.after.SortedPods() {
 		class, old := [2]string{1: is.class(pod)}, c.before.Pods[pod.Name]
@@ -132,8 +138,10 @@ func (c *comparison) kinds() []*kind {
 		if k == nil {
 			k = &kind{was: newSubject(c.before, old), is: newSubject(c.after, pod)}
 			k.touch = c.touches(k)
-			for dir, rules := range tierRules {
-				k.peer[dir] = slices.ContainsFunc(rules, func(rule policy.Rule) bool { return is.singular(pod) || c.mayMatch(rule, pod) })
+			for dir, rules := range peerRules {
+				k.peer[dir] = slices.ContainsFunc(rules, func(rule policy.Rule) bool {
+					return is.singular(pod) || c.mayMatch(rule, pod.Identity(), pod.Addresses)
+				})
 			}
 			byClass[class], pods[k], kinds = k, map[string][]*policy.Pod{}, append(kinds, k)
 		}
@@ -155,22 +163,26 @@ func (c *comparison) kinds() []*kind {
 	return kinds
 }
 
-// tierRules returns, by direction, the rules that the edited cluster policies had or get.
-func (c *comparison) tierRules() (rules [2][]policy.Rule) {
-	for _, p := range slices.Concat(c.before.ClusterPolicies, c.after.ClusterPolicies) {
-		if c.edited[p.Ref()] {
-			for dir := range rules {
-				rules[dir] = append(rules[dir], p.Rules[dir].List...)
+// peerRules returns, by direction, the rules that the edited cluster policies and AccessControlPolicies had or get.
+func (c *comparison) peerRules() (rules [2][]policy.Rule) {
+	for _, edit := range c.Edits {
+		for _, object := range []policy.Object{c.before.Get(edit.Object), c.after.Get(edit.Object)} {
+			switch object.(type) {
+			case *policy.ClusterPolicy, *policy.AccessPolicy:
+				both, _ := policy.RulesOf(object)
+				for dir := range rules {
+					rules[dir] = append(rules[dir], both[dir].List...)
+				}
 			}
 		}
 	}
 	return rules
 }
 
-// mayMatch reports whether a rule of a cluster policy has a Pod among its peers.
-func (c *comparison) mayMatch(rule policy.Rule, pod *policy.Pod) bool {
+// mayMatch reports whether one of the peerRules has a Pod or an External among its peers.
+func (c *comparison) mayMatch(rule policy.Rule, peer policy.Identity, addrs []netip.Addr) bool {
 	return len(rule.Peers) == 0 || slices.ContainsFunc(rule.Peers, func(p policy.Peer) bool {
-		return p.Selector != nil && c.after.Selects(p.Selector, pod.Identity()) || slices.ContainsFunc(pod.Addresses, p.CIDR.Contains)
+		return p.Selector != nil && c.after.Selects(p.Selector, peer) || slices.ContainsFunc(addrs, p.CIDR.Contains)
 	})
 }
 
@@ -182,21 +194,32 @@ func (c *comparison) touches(k *kind) touch {
 		return wholly
 	}
 	unchanged := func(a, b policy.Layer) bool {
-		return a.Fault == b.Fault && slices.Equal(a.Owners, b.Owners) &&
+		return a.Fault == b.Fault && a.Defers == b.Defers && slices.Equal(a.Owners, b.Owners) &&
 			!slices.ContainsFunc(a.Owners, func(ref policy.Ref) bool { return c.edited[ref] })
 	}
-	soundTier := func(l policy.Layer) bool { return l.Kind.IsTier() && l.Fault == "" }
 	found := untouched
 	for _, dir := range policy.Directions() {
 		was, is := k.was.layers(dir), k.is.layers(dir)
 		if !slices.EqualFunc(was, is, unchanged) || c.nodeEdited && len(nodeSelectors(is)) > 0 {
-			found = byTier
+			found = byPeer
 		}
-		if !slices.EqualFunc(slices.DeleteFunc(was, soundTier), slices.DeleteFunc(is, soundTier), unchanged) {
+		if !slices.EqualFunc(c.withoutPeerRules(was), c.withoutPeerRules(is), unchanged) {
 			return wholly
 		}
 	}
 	return found
+}
+
+// withoutPeerRules reduces layers to what judges a flow that none of the peerRules matches.
+func (c *comparison) withoutPeerRules(layers []policy.Layer) []policy.Layer {
+	for i := range layers {
+		layers[i].Owners = slices.DeleteFunc(slices.Clone(layers[i].Owners), func(ref policy.Ref) bool {
+			return ref.Kind == policy.KindAccessControlPolicy && c.edited[ref]
+		})
+	}
+	return slices.DeleteFunc(layers, func(l policy.Layer) bool {
+		return l.Fault == "" && (l.Kind.IsTier() || l.Defers && len(l.Owners) == 0)
+	})
 }
 
 func (k *kind) newFaults() []string {

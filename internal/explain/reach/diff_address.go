@@ -17,21 +17,6 @@ import (
 func (c *comparison) compareAddresses(k *kind) {
 	for _, dir := range policy.Directions() {
 		spans := newPartition(k.layers(dir), k.ports())
-		// addrs has the peer's address in each family in which the Pods can meet it.
-		compare := func(was, is *subject, addrs []netip.Addr) (changes []change) {
-			for _, addr := range addrs {
-				changes = append(changes, spans.compare(policy.FamilyOf(addr), func(p Port) (policy.Outcome, policy.Outcome) {
-					return was.meets(dir, addr, p), is.meets(dir, addr, p)
-				}))
-			}
-			return changes
-		}
-		record := func(self, peer string, changes []change) {
-			if dir == policy.Ingress {
-				self, peer = peer, self
-			}
-			c.record(self, peer, changes)
-		}
 		families, ranges := slices.DeleteFunc(policy.Families(), func(f policy.Family) bool { return !k.has(f) }), map[string][]netip.Addr{}
 		for _, family := range families {
 			for name, addr := range c.ranges(k.layers(dir), k.exits(dir), family) {
@@ -39,12 +24,12 @@ func (c *comparison) compareAddresses(k *kind) {
 			}
 		}
 		for name, addrs := range c.nodes(k.layers(dir)) {
-			ranges[name] = slices.DeleteFunc(slices.Clone(addrs), func(addr netip.Addr) bool { return !k.has(policy.FamilyOf(addr)) })
+			ranges[name] = k.shared(addrs)
 		}
 		for name, addrs := range ranges {
-			changes := compare(k.was, k.is, addrs)
+			changes := spans.compareAt(dir, k.was, k.is, addrs)
 			for _, self := range k.names {
-				record(self.name, name, changes)
+				c.recordAt(dir, self.name, name, changes)
 			}
 		}
 		for _, self := range k.names {
@@ -56,10 +41,33 @@ func (c *comparison) compareAddresses(k *kind) {
 						addrs = append(addrs, addr)
 					}
 				}
-				record(self.name, "node/"+pod.Node, compare(k.was.as(c.before.Pods[pod.Name]), k.is.as(pod), addrs))
+				c.recordAt(dir, self.name, "node/"+pod.Node, spans.compareAt(dir, k.was.as(c.before.Pods[pod.Name]), k.is.as(pod), addrs))
 			}
 		}
 	}
+}
+
+// shared returns the addresses of the families that the Pods have.
+func (k *kind) shared(addrs []netip.Addr) []netip.Addr {
+	return slices.DeleteFunc(slices.Clone(addrs), func(addr netip.Addr) bool { return !k.has(policy.FamilyOf(addr)) })
+}
+
+// compareAt judges one direction of a Pod with a peer that is no Pod. addrs has the peer's address in each family that they share.
+func (p partition) compareAt(dir policy.Direction, was, is *subject, addrs []netip.Addr) (changes []change) {
+	for _, addr := range addrs {
+		changes = append(changes, p.compare(policy.FamilyOf(addr), func(port Port) (policy.Outcome, policy.Outcome) {
+			return was.meets(dir, addr, port), is.meets(dir, addr, port)
+		}))
+	}
+	return changes
+}
+
+// recordAt is record for one direction of self.
+func (c *comparison) recordAt(dir policy.Direction, self, peer string, changes []change) {
+	if dir == policy.Ingress {
+		self, peer = peer, self
+	}
+	c.record(self, peer, changes)
 }
 
 // as reuses a subject's ingress layers for another Pod of its class.
@@ -111,13 +119,25 @@ func (c *comparison) ranges(layers []policy.Layer, exits map[netip.Prefix]bool, 
 				}
 				later = later[1:]
 			case c.inUse(addr):
-				addr = addr.Next()
+				addr = c.nextFree(addr)
 			default:
 				ranges[name] = addr
 			}
 		}
 	}
 	return ranges
+}
+
+// nextFree returns the first address after a used one that is not in use. Thousands in a row may be.
+func (c *comparison) nextFree(used netip.Addr) netip.Addr {
+	addr, known := c.free[used]
+	if !known {
+		for addr = used.Next(); addr.IsValid() && c.inUse(addr); {
+			addr = addr.Next()
+		}
+		c.free[used] = addr
+	}
+	return addr
 }
 
 func (c *comparison) inUse(addr netip.Addr) bool {
@@ -190,14 +210,18 @@ func (c *comparison) nodes(layers []policy.Layer) map[string][]netip.Addr {
 	}
 	ends := map[string][]netip.Addr{}
 	for _, nodes := range alike {
-		name := End{Node: nodes[0]}.String()
-		if len(nodes) > 1 {
-			name += fmt.Sprintf(" and %d more", len(nodes)-1)
-		}
-		ends[name] = statusAddresses(nodes[0])
+		ends[andMore(End{Node: nodes[0]}.String(), len(nodes)-1)] = statusAddresses(nodes[0])
 	}
 	c.nodeEnds[question] = ends
 	return ends
+}
+
+// andMore names an end that stands for others too.
+func andMore(name string, others int) string {
+	if others == 0 {
+		return name
+	}
+	return fmt.Sprintf("%s and %d more", name, others)
 }
 
 // statusAddresses returns the first address of each family by which a rule selects a node.

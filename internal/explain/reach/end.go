@@ -191,7 +191,9 @@ func serviceEnd(s *policy.Service) (End, error) {
 	return End{Addr: policy.Family(0).First(addrs), Service: s}, nil
 }
 
-func (e End) owned() bool { return e.Pod != nil || e.Service != nil || e.Node != nil || e.External != nil }
+func (e End) owned() bool {
+	return e.Pod != nil || e.Service != nil || e.Node != nil || e.External != nil
+}
 
 // vpc is nil for a Pod whose Subnet or Vpc is missing.
 func (e End) vpc(m *policy.Model) *policy.Vpc {

@@ -114,6 +114,7 @@ func Explain(m *policy.Model, from, to End, port Port, guarded bool) Explanation
 	default:
 		e.followCluster(m, guarded)
 	}
+	e.noteExternal()
 	e.warnOfFullMaps(m)
 	e.Allowed = len(e.Denials()) == 0
 	return e

@@ -37,6 +37,9 @@ func (e *Explanation) involved(m *policy.Model) (nodes []*policy.Node, objects [
 		if end.Node != nil {
 			objects = append(objects, end.Node.Ref())
 		}
+		if end.External != nil {
+			objects = append(objects, end.External.Ref())
+		}
 		if end.Pod == nil {
 			continue
 		}

@@ -47,10 +47,13 @@ type Step struct {
 
 func (s Step) denies() bool { return s.Verdict == Deny }
 
-// Title names the step's tier, or else its kind.
+// Title names the step's tier, or else its kind. Both kinds of External share one.
 func (s Step) Title() string {
 	if s.Layer.IsTier() {
 		return s.Layer.String()
+	}
+	if isExternal(s.Kind) {
+		return "External"
 	}
 	return string(s.Kind)
 }
