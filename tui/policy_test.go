@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 	"github.com/juneau-top/juneau-top/internal/client"
 	"github.com/juneau-top/juneau-top/internal/policy"
@@ -31,7 +33,10 @@ func (r ruled) Model(_ context.Context, pods ...string) (*policy.Model, error) {
 
 func (r ruled) RuleHits(ctx context.Context) client.Results[[]*nodev1.RuleHits] {
 	return answer(ctx, r, func(string) ([]*nodev1.RuleHits, error) {
-		return []*nodev1.RuleHits{{Object: "NetworkACL/db-acl", Rule: 100, Hits: 21}, {Object: "NetworkACL/db-acl", Egress: true, Rule: 50, Hits: 9}}, nil
+		return []*nodev1.RuleHits{
+			{Object: "NetworkACL/db-acl", Rule: 100, Hits: 21}, {Object: "NetworkACL/db-acl", Egress: true, Rule: 50, Hits: 9},
+			{Object: "AccessControlPolicy/tools", Rule: 1, Hits: 3},
+		}, nil
 	})
 }
 
@@ -122,4 +127,16 @@ func TestPolicySpellsOutControlCharacters(t *testing.T) {
 		c.press("enter")
 		c.sees(`\x1b[2J`, `\x1b[2J`)
 	}
+}
+
+func TestPolicyListsStatementsWithTheirResourcesAndHits(t *testing.T) {
+	_, c, apply := policedShop(t)
+	everyPod := &policy.PodSelector{Namespaces: labels.Everything(), Pods: labels.Everything()}
+	ssh := policy.Rule{Number: 1, Ports: []policy.Port{{Protocol: policy.TCP, From: 22, To: 22}}}
+	apply(&policy.AccessPolicy{Name: "tools", Statements: []policy.Statement{{}, {Resources: []*policy.PodSelector{everyPod}, Rules: []policy.Rule{ssh}}}})
+	c.sees("shop/batch…open, and tools open enforce ok")
+	c.press("b")
+	c.sees("AccessControlPolicy/tools 4 1 6")
+	c.press("g", "enter")
+	c.sees("1 ✓ allow 6 tcp/22 from anywhere to any Pod", "the rest: it closes nothing", "AccessControlPolicy/tools ingress statement 1")
 }

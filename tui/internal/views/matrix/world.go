@@ -13,7 +13,7 @@ import (
 // world is the objects in force at one moment. It never changes.
 type world struct {
 	model *policy.Model
-	// others is every object but the Pods.
+	// others is every object but the Pods and the Externals, which have no part in a flow between Pods.
 	others    []policy.Object
 	workloads []*workload
 	policies  []policy.Ref
@@ -39,6 +39,9 @@ func newWorld(m *policy.Model, scope *client.Scope) *world {
 	var rules []policy.Rule
 	var pods []*policy.Pod
 	for _, object := range m.Objects() {
+		if _, isExternal := object.(*policy.External); isExternal {
+			continue
+		}
 		if pod, isPod := object.(*policy.Pod); !isPod {
 			w.others = append(w.others, object)
 			if both, ok := policy.RulesOf(object); ok {

@@ -24,7 +24,7 @@ const (
 	fail action = "fail"
 )
 
-// isolates marks the step of a NetworkPolicy that closes its direction.
+// isolates marks the step of a policy that closes its direction.
 const isolates policy.Note = "isolates"
 
 // step is a rule, or what a layer does where no rule matches.
@@ -34,7 +34,7 @@ type step struct {
 	direction policy.Direction
 	layer     policy.LayerKind
 	owners    []policy.Ref
-	// rule is nil for a default; remark then says when it applies.
+	// rule is nil for a default; remark then says when it applies. Of a statement, it may name the resources.
 	rule   *policy.Rule
 	remark string
 	// note is set on a step that lies outside the rules.
@@ -96,6 +96,9 @@ func (s *state) podSteps(pod *policy.Pod, dir policy.Direction) (steps []step) {
 
 // objectSteps lists an object's own rules. What follows them depends on the Pod.
 func (s *state) objectSteps(ref policy.Ref) (steps []step) {
+	if p, ok := s.model.Get(ref).(*policy.AccessPolicy); ok {
+		return s.statementSteps(p)
+	}
 	directions, ok := policy.RulesOf(s.model.Get(ref))
 	if !ok {
 		return nil
@@ -123,6 +126,21 @@ func (s *state) objectSteps(ref policy.Ref) (steps []step) {
 		}
 	}
 	return steps
+}
+
+// statementSteps lists an AccessControlPolicy's statements, each with its resources, and what becomes of other flows.
+func (s *state) statementSteps(p *policy.AccessPolicy) (steps []step) {
+	base := step{direction: policy.Ingress, layer: policy.LayerNetworkPolicy, owners: []policy.Ref{p.Ref()}, audit: s.objectAudit(p.Ref())}
+	for _, statement := range p.Statements {
+		listed := base
+		listed.remark = " to " + text.Join(statement.Resources, ", ", (*policy.PodSelector).String)
+		steps = append(steps, s.listSteps(listed, policy.RuleList{Owner: p.Ref(), Rules: statement.Rules})...)
+	}
+	if !p.Isolates {
+		return append(steps, base.otherwise(pass, "the rest: it closes nothing"))
+	}
+	base.note = isolates
+	return append(steps, base.otherwise(deny, "what no policy allows, for its resources"))
 }
 
 // objectAudit says why an object is enforced for no Pod, if so.
@@ -212,7 +230,7 @@ func (s step) match() string {
 	}
 	ports := cmp.Or(text.Join(s.rule.Ports, ", ", why.Port), "all")
 	peers := cmp.Or(text.Join(s.rule.Peers, ", ", why.Peer), "anywhere")
-	return s.tier() + ports + [...]string{policy.Ingress: " from ", policy.Egress: " to "}[s.direction] + peers
+	return s.tier() + ports + [...]string{policy.Ingress: " from ", policy.Egress: " to "}[s.direction] + peers + s.remark
 }
 
 // tier leads the rule of a cluster policy, as in "Admin: ".

@@ -190,6 +190,10 @@ func directionColumn(title string, dir policy.Direction) table.Column[subject] {
 		if line == nil {
 			return screen.Text(screen.Dim, "open")
 		}
+		if layers := s.layers[dir]; len(layers) == 1 && layers[0].Kind == policy.LayerNetworkPolicy && layers[0].Defers {
+			// Only allow-lists apply.
+			return screen.Text(screen.Dim, "open, and ").Join(line)
+		}
 		return line
 	}
 	return table.Text(title, func(s subject) string { return cell(s).String() }).Drawn(cell).Shrunk(16)
