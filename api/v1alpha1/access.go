@@ -42,6 +42,11 @@ type AccessControlPolicySpec struct {
 	Isolate *bool `json:"isolate,omitempty"`
 }
 
+// MaxStatementItems bounds the statements of a policy, and each list of a statement.
+const MaxStatementItems = 256
+
+// Its lists are checked by patterns, since CEL over that many items would pass the API server's cost budget.
+
 // Statement lets each of its subjects connect to each of its resources.
 type Statement struct {
 	// Effect is allow.
@@ -51,14 +56,18 @@ type Statement struct {
 	// The key kubernetes.io/metadata.name stands for the name of the namespace.
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:items:Pattern=`^(((^|,) *(! *((\d+[-_]|(\d+[./]?)?[A-Za-z])[-\w./]*|\d+)|((\d+[-_]|(\d+[./]?)?[A-Za-z])[-\w./]*|\d+)( *(==?|!=) *[-\w.]*| +(not)?in *\([-\w., ]*\))?) *)+|((25[0-5]|(2[0-4]|1\d|[1-9])?\d)\.){3}(25[0-5]|(2[0-4]|1\d|[1-9])?\d)/(3[0-2]|[12]?\d)|(?i:([\da-f]{1,4}:){7}[\da-f]{1,4}|(([\da-f]{1,4}:){1,7}|:)((:[\da-f]{1,4}){1,7}|:))/(12[0-8]|(1[01]|[1-9])?\d))$`
 	Subjects []string `json:"subjects"`
 	// Resources are label selectors of Pods, written likewise.
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:items:Pattern=`^(((^|,) *(! *((\d+[-_]|(\d+[./]?)?[A-Za-z])[-\w./]*|\d+)|((\d+[-_]|(\d+[./]?)?[A-Za-z])[-\w./]*|\d+)( *(==?|!=) *[-\w.]*| +(not)?in *\([-\w., ]*\))?) *)+)$`
 	Resources []string `json:"resources"`
 	// Actions are ports such as tcp/6379 or udp/5000-5100, or names of a resource's ports.
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:items:Pattern=`^((?i:tcp|udp|sctp)/([1-9]\d{0,3}|[1-5]\d{4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5])(-([1-9]\d{0,3}|[1-5]\d{4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]))?|(\d+-)*\d*[a-z][a-z\d]*(-[a-z\d]+)*)$`
+	// +kubebuilder:validation:items:MaxLength=16
 	Actions []string `json:"actions"`
 }
 

@@ -31,6 +31,9 @@ type ExternalWorkloadList struct {
 	Items []ExternalWorkload `json:"items"`
 }
 
+// MaxAddresses bounds the addresses of a machine or a remote Pod.
+const MaxAddresses = 16
+
 // ExternalWorkloadSpec says where a machine is.
 type ExternalWorkloadSpec struct {
 	// Addresses are the machine's, in either family.
@@ -38,6 +41,7 @@ type ExternalWorkloadSpec struct {
 	// +kubebuilder:validation:MaxItems=16
 	// +kubebuilder:validation:items:MaxLength=45
 	// +kubebuilder:validation:items:XValidation:rule="isIP(self)",message="must be an IP address such as 10.0.0.5 or 2001:db8::5"
+	// +kubebuilder:validation:items:XValidation:rule="!isIP(self) || ip(self).isGlobalUnicast()",message="is not an address that a machine can own"
 	Addresses []string `json:"addresses"`
 	// Ports are those that a rule may give by name.
 	// +optional
@@ -48,6 +52,7 @@ type ExternalWorkloadSpec struct {
 // NamedPort is a port of a machine or of a remote Pod.
 type NamedPort struct {
 	// +kubebuilder:validation:MaxLength=15
+	// +kubebuilder:validation:Pattern=`^(\d+-)*\d*[a-z][a-z\d]*(-[a-z\d]+)*$`
 	Name string `json:"name"`
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=65535
@@ -63,6 +68,7 @@ type NamedPort struct {
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,categories=juneau
 // +kubebuilder:subresource:status
+// +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 63",message="metadata.name is the value of a label, and may have up to 63 characters"
 // +kubebuilder:printcolumn:name="Pods",type=integer,JSONPath=`.status.pods`
 // +kubebuilder:printcolumn:name="Synced",type=date,JSONPath=`.status.syncedAt`
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
@@ -96,6 +102,7 @@ type RemoteClusterSpec struct {
 	KubeconfigSecret string `json:"kubeconfigSecret"`
 	// NamespaceSelector picks the remote namespaces by their labels. Without it, all are mirrored.
 	// +optional
+	// +kubebuilder:validation:XValidation:rule="!has(self.matchExpressions) || self.matchExpressions.all(e, has(e.values) && size(e.values) > 0 ? e.operator in ['In', 'NotIn'] : e.operator in ['Exists', 'DoesNotExist'])",message="each needs the operator In or NotIn with values, or Exists or DoesNotExist without",fieldPath=".matchExpressions"
 	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
 }
 

@@ -74,6 +74,8 @@ spec:
                       description: Actions are ports such as tcp/6379 or udp/5000-5100,
                         or names of a resource's ports.
                       items:
+                        maxLength: 16
+                        pattern: ^((?i:tcp|udp|sctp)/([1-9]\d{0,3}|[1-5]\d{4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5])(-([1-9]\d{0,3}|[1-5]\d{4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]))?|(\d+-)*\d*[a-z][a-z\d]*(-[a-z\d]+)*)$
                         type: string
                       maxItems: 256
                       minItems: 1
@@ -87,6 +89,8 @@ spec:
                       description: Resources are label selectors of Pods, written
                         likewise.
                       items:
+                        pattern: ^(((^|,) *(! *((\d+[-_]|(\d+[./]?)?[A-Za-z])[-\w./]*|\d+)|((\d+[-_]|(\d+[./]?)?[A-Za-z])[-\w./]*|\d+)(
+                          *(==?|!=) *[-\w.]*| +(not)?in *\([-\w., ]*\))?) *)+)$
                         type: string
                       maxItems: 256
                       minItems: 1
@@ -96,6 +100,8 @@ spec:
                         Subjects are label selectors as kubectl writes them, such as appid=888, or CIDRs.
                         The key kubernetes.io/metadata.name stands for the name of the namespace.
                       items:
+                        pattern: ^(((^|,) *(! *((\d+[-_]|(\d+[./]?)?[A-Za-z])[-\w./]*|\d+)|((\d+[-_]|(\d+[./]?)?[A-Za-z])[-\w./]*|\d+)(
+                          *(==?|!=) *[-\w.]*| +(not)?in *\([-\w., ]*\))?) *)+|((25[0-5]|(2[0-4]|1\d|[1-9])?\d)\.){3}(25[0-5]|(2[0-4]|1\d|[1-9])?\d)/(3[0-2]|[12]?\d)|(?i:([\da-f]{1,4}:){7}[\da-f]{1,4}|(([\da-f]{1,4}:){1,7}|:)((:[\da-f]{1,4}){1,7}|:))/(12[0-8]|(1[01]|[1-9])?\d))$
                         type: string
                       maxItems: 256
                       minItems: 1

@@ -67,6 +67,8 @@ spec:
                   x-kubernetes-validations:
                   - message: must be an IP address such as 10.0.0.5 or 2001:db8::5
                     rule: isIP(self)
+                  - message: is not an address that a machine can own
+                    rule: '!isIP(self) || ip(self).isGlobalUnicast()'
                 maxItems: 16
                 minItems: 1
                 type: array
@@ -77,6 +79,7 @@ spec:
                   properties:
                     name:
                       maxLength: 15
+                      pattern: ^(\d+-)*\d*[a-z][a-z\d]*(-[a-z\d]+)*$
                       type: string
                     port:
                       format: int32

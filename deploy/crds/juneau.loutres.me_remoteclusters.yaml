@@ -115,6 +115,13 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-map-type: atomic
+                x-kubernetes-validations:
+                - fieldPath: .matchExpressions
+                  message: each needs the operator In or NotIn with values, or Exists
+                    or DoesNotExist without
+                  rule: '!has(self.matchExpressions) || self.matchExpressions.all(e,
+                    has(e.values) && size(e.values) > 0 ? e.operator in [''In'', ''NotIn'']
+                    : e.operator in [''Exists'', ''DoesNotExist''])'
             required:
             - kubeconfigSecret
             type: object
@@ -195,6 +202,9 @@ spec:
         required:
         - spec
         type: object
+        x-kubernetes-validations:
+        - message: metadata.name is the value of a label, and may have up to 63 characters
+          rule: size(self.metadata.name) <= 63
     served: true
     storage: true
     subresources:

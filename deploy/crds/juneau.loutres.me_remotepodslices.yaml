@@ -85,6 +85,7 @@ spec:
                         properties:
                           name:
                             maxLength: 15
+                            pattern: ^(\d+-)*\d*[a-z][a-z\d]*(-[a-z\d]+)*$
                             type: string
                           port:
                             format: int32

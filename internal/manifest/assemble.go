@@ -57,7 +57,7 @@ func assemble(w *written, placement Placement) (*Bundle, error) {
 	a.addWorkloads(w, placement)
 	a.addHostPods(w, placement)
 	for _, e := range slices.Clone(a.entries) {
-		if name := e.object.Ref().Namespace; name != "" && e.ref.Kind != policy.KindRemotePodSlice && a.model.Namespaces[name] == nil {
+		if name := e.object.Ref().Namespace; name != "" && e.object.Ref().Kind != policy.KindRemotePod && a.model.Namespaces[name] == nil {
 			a.addImplied(&corev1.Namespace{
 				TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: string(policy.KindNamespace)},
 				ObjectMeta: metav1.ObjectMeta{Name: name},

@@ -30,7 +30,7 @@ func LoadOver(paths []string, stdin io.Reader, kept, previous *policy.Model) (*O
 // LoadOver reads the files as the function [LoadOver] does.
 func (f Files) LoadOver(stdin io.Reader, kept, previous *policy.Model) (*Overlay, error) {
 	w := decode(f.read(stdin))
-	// These policies neither place a Pod nor collide with one, so the target's many Pods can stay out.
+	// These objects neither place a Pod nor are refused for one, so the target's many Pods can stay out.
 	placement, objects := Placement{}, kept.PolicyObjects()
 	if !w.onlyPolicies() {
 		placement, objects = Placement{Previous: &Bundle{Objects: previous.Objects()}, podCIDRs: rangesInUse(previous), offline: true, running: previous.Pods}, kept.Unsorted()
@@ -67,6 +67,8 @@ func (f Files) LoadOver(stdin io.Reader, kept, previous *policy.Model) (*Overlay
 	for _, object := range objects {
 		if pod, ok := object.(*policy.Pod); ok && alone.entries[pod.Ref()] == nil && ownsAddresses(kept, pod) {
 			borrow(pod, &corev1.Pod{})
+		} else if x, ok := object.(*policy.External); ok && (x.Remote != nil || kept.Namespaces[x.Namespace] != nil) {
+			borrow(x, nil)
 		}
 	}
 	bundle, err := joined()
@@ -97,11 +99,11 @@ func (f Files) LoadOver(stdin io.Reader, kept, previous *policy.Model) (*Overlay
 	return overlay, nil
 }
 
-// onlyPolicies reports whether the files hold nothing but NetworkPolicies, cluster policies and AccessControlPolicies.
+// onlyPolicies reports whether the files hold nothing but NetworkPolicies, cluster policies, AccessControlPolicies and machines.
 func (w *written) onlyPolicies() bool {
 	return len(w.workloads)+len(w.hostWorkloads) == 0 && !slices.ContainsFunc(w.entries, func(e *entry) bool {
 		_, isCluster := e.object.(*policy.ClusterPolicy)
-		return !isCluster && e.ref.Kind != policy.KindNetworkPolicy && e.ref.Kind != policy.KindAccessControlPolicy
+		return !isCluster && !slices.Contains([]policy.Kind{policy.KindNetworkPolicy, policy.KindAccessControlPolicy, policy.KindExternalWorkload}, e.ref.Kind)
 	})
 }
 

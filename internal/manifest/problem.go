@@ -175,7 +175,16 @@ func (b *Bundle) Locate(f policy.Finding) Problem {
 		policy.PartNode:       "spec.nodeName",
 		policy.PartSubnet:     convert.Annotation(v1alpha1.AnnotationSubnet).String(),
 		policy.PartGroups:     convert.Annotation(v1alpha1.AnnotationSecurityGroups).String(),
+		policy.PartLabels:     "metadata.labels",
 	}[f.Part]
+	switch kind := f.Object.Kind; {
+	case kind == policy.KindAccessControlPolicy:
+		field = "spec.statements"
+	case kind == policy.KindExternalWorkload && f.Part == policy.PartAddresses:
+		field = "spec.addresses"
+	case kind == policy.KindRemotePod:
+		field = "addresses"
+	}
 	if f.Rule != nil {
 		field += fmt.Sprintf("[%d]", ruleIndex(e.source, f))
 	}

@@ -14,7 +14,7 @@ type Severity uint8
 
 // The severities.
 const (
-	// SeverityError marks what denies a direction whatever its rules say.
+	// SeverityError marks what denies a direction whatever its rules say, or leaves rules out.
 	SeverityError Severity = iota
 	// SeverityWarning marks what is enforced as written, but is hardly meant.
 	SeverityWarning
@@ -47,6 +47,8 @@ const (
 	CodeNoPodRange     Code = "no-pod-range"
 	CodeNoRoute        Code = "no-route"
 	CodeNoService      Code = "no-service"
+	CodeAddressInUse   Code = "address-in-use"
+	CodeClusterLabel   Code = "cluster-label"
 )
 
 // Severity returns the severity of every finding of that code.
@@ -78,6 +80,7 @@ const (
 	PartRoutes
 	PartOwner
 	PartConsumers
+	PartLabels
 )
 
 func (d Direction) part() Part { return [...]Part{Ingress: PartIngress, Egress: PartEgress}[d] }
@@ -101,6 +104,7 @@ func (f Finding) Severity() Severity { return f.Code.Severity() }
 // checked as if they were enforced.
 func (m *Model) Check() []Finding {
 	c := &checker{Model: m, index: newPodIndex(m), members: map[string]bool{}, attached: map[string]bool{}, families: map[Family]bool{}, probed: map[string]bool{}}
+	c.externals = newExternalIndex(m)
 	for _, pod := range m.Pods {
 		c.checkPod(pod)
 	}
@@ -123,6 +127,8 @@ func (m *Model) Check() []Finding {
 		c.checkNamespace(namespace)
 	}
 	c.checkTiers()
+	c.checkAccess()
+	c.checkExternals()
 	c.checkFamilies()
 	c.checkRoutes()
 	c.checkVpcServices()
@@ -135,8 +141,9 @@ func (m *Model) Check() []Finding {
 
 type checker struct {
 	*Model
-	index    *podIndex
-	findings []Finding
+	index     *podIndex
+	externals *externalIndex
+	findings  []Finding
 	// members holds the groups that have a Pod, and attached the ACLs in use.
 	members, attached map[string]bool
 	// families holds those that some Pod has.

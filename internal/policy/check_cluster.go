@@ -26,22 +26,18 @@ func (c *checker) checkTiers() {
 }
 
 func (c *checker) checkClusterPolicy(p *ClusterPolicy) {
-	selected, vpcs := slices.Collect(c.index.selected(p.Subject)), map[*Vpc]bool{}
-	for _, pod := range selected {
-		vpcs[c.VpcOf(pod)] = true
-	}
+	selected := slices.Collect(c.index.selected(p.Subject))
+	vpcs := c.vpcsOf(selected)
 	if len(selected) == 0 {
-		if reason := c.unmatched(Peer{Selector: p.Subject}, nil, ""); reason != "" {
+		if reason := c.unpoliced(p.Subject); reason != "" {
 			c.addf(CodeMatchesNothing, p.Ref(), PartSubject, nil, "the policy polices nothing: %s", reason)
 		}
 	}
 	for _, dir := range Directions() {
 		for i := range p.Rules[dir].List {
 			rule := &p.Rules[dir].List[i]
+			c.checkSelectors(p.Ref(), dir, rule, vpcs, "")
 			for _, peer := range rule.Peers {
-				if reason := c.unmatched(peer, vpcs, ""); reason != "" {
-					c.addf(CodeMatchesNothing, p.Ref(), dir.part(), rule, "%s", reason)
-				}
 				if peer.Nodes != nil && len(c.Nodes) > 0 && !c.selectsAnyNode(peer.Nodes) {
 					c.addf(CodeMatchesNothing, p.Ref(), dir.part(), rule, "no Node matches %s", peer.Nodes)
 				}
@@ -88,7 +84,7 @@ func (p *ClusterPolicy) disagrees(other *ClusterPolicy) bool {
 
 // mayOverlap reports whether some Pod could match both selectors, whatever Pods there are.
 func (s *PodSelector) mayOverlap(other *PodSelector) bool {
-	return compatible(s.Pods, other.Pods) && (s.Namespaces == nil || other.Namespaces == nil || compatible(s.Namespaces, other.Namespaces))
+	return s.NamesCluster() == other.NamesCluster() && compatible(s.Pods, other.Pods) && (s.Namespaces == nil || other.Namespaces == nil || compatible(s.Namespaces, other.Namespaces))
 }
 
 // compatible reports false if a requirement of one selector rules out a requirement of the other.
@@ -108,7 +104,7 @@ func excludes(r, other labels.Requirement) bool {
 	switch op := r.Operator(); {
 	case r.Key() != other.Key():
 		return false
-	case op == selection.Equals || op == selection.In:
+	case op == selection.Equals || op == selection.DoubleEquals || op == selection.In:
 		return !slices.ContainsFunc(r.ValuesUnsorted(), func(value string) bool { return other.Matches(labels.Set{r.Key(): value}) })
 	default:
 		return op == selection.Exists && other.Operator() == selection.DoesNotExist

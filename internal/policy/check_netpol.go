@@ -28,15 +28,14 @@ func (c *checker) checkPolicy(p *NetworkPolicy, selected []*Pod) {
 	case onHost != nil:
 		c.addf(CodeMatchesNothing, p.Ref(), PartSelector, nil, "the policy polices nothing: its selector %s", onlyHostPods(onHost))
 	case len(selected) > 0 || len(c.Pods) == 0:
+	case c.externals.selectsAny(&PodSelector{Namespace: p.Namespace, Pods: p.Selector}):
+		c.addf(CodeMatchesNothing, p.Ref(), PartSelector, nil, "the policy polices nothing: its selector %s", onlyExternals)
 	case len(c.PodsIn[p.Namespace]) == 0:
 		c.addf(CodeMatchesNothing, p.Ref(), PartSelector, nil, "namespace %s has no Pods, so the policy polices nothing", p.Namespace)
 	default:
 		c.addf(CodeMatchesNothing, p.Ref(), PartSelector, nil, "no Pod of namespace %s matches %s, so the policy polices nothing", p.Namespace, p.Selector)
 	}
-	vpcs := map[*Vpc]bool{}
-	for _, pod := range selected {
-		vpcs[c.VpcOf(pod)] = true
-	}
+	vpcs := c.vpcsOf(selected)
 	for _, dir := range Directions() {
 		list := p.Rules[dir].List
 		if len(list) > MaxRules {
@@ -45,35 +44,68 @@ func (c *checker) checkPolicy(p *NetworkPolicy, selected []*Pod) {
 		}
 		for i := range list {
 			rule := &list[i]
-			for _, peer := range rule.Peers {
-				if reason := c.unmatched(peer, vpcs, ": admit the nodes' addresses with an ipBlock"); reason != "" {
-					c.addf(CodeMatchesNothing, p.Ref(), dir.part(), rule, "%s", reason)
-				}
-			}
+			c.checkSelectors(p.Ref(), dir, rule, vpcs, ": admit the nodes' addresses with an ipBlock")
 			c.checkPortNames(p.Ref(), dir, rule, selected)
 		}
 		c.checkPreceded(p.Ref(), LayerNetworkPolicy, &PodSelector{Namespace: p.Namespace, Pods: p.Selector}, dir, list, c.ClusterPolicies)
 	}
 }
 
+func (c *checker) vpcsOf(pods []*Pod) map[*Vpc]bool {
+	vpcs := map[*Vpc]bool{}
+	for _, pod := range pods {
+		vpcs[c.VpcOf(pod)] = true
+	}
+	return vpcs
+}
+
+// checkSelectors checks the selectors among a rule's peers.
+func (c *checker) checkSelectors(owner Ref, dir Direction, rule *Rule, vpcs map[*Vpc]bool, hostAdvice string) {
+	for _, peer := range rule.Peers {
+		if peer.Selector == nil {
+			continue
+		}
+		c.checkClusterLabel(owner, dir, rule, peer.Selector)
+		if reason := c.unmatched(peer.Selector, vpcs, hostAdvice); reason != "" {
+			c.addf(CodeMatchesNothing, owner, dir.part(), rule, "%s", reason)
+		}
+	}
+}
+
+const onlyExternals = "fits only machines or remote Pods, to which no policy applies"
+
+// unpoliced says why a selector of the Pods to police has found none, if the model can tell.
+func (c *checker) unpoliced(s *PodSelector) string {
+	if s.NamesCluster() || len(c.Pods) > 0 && c.externals.selectsAny(s) {
+		return "the selector for " + s.String() + " " + onlyExternals
+	}
+	return c.unmatched(s, nil, "")
+}
+
 // unmatched says why a peer matches nothing for Pods of the given Vpcs, if so.
 // It adds hostAdvice if the peer fits only hostNetwork Pods.
-func (c *checker) unmatched(peer Peer, vpcs map[*Vpc]bool, hostAdvice string) string {
-	if peer.Selector == nil || len(c.Pods) == 0 {
+func (c *checker) unmatched(s *PodSelector, vpcs map[*Vpc]bool, hostAdvice string) string {
+	if len(c.Pods) == 0 {
 		return ""
 	}
 	const noPod = "matches no Pod"
 	reason := noPod
-	for pod := range c.index.selected(peer.Selector) {
+	for pod := range c.index.selected(s) {
 		if len(vpcs) == 0 || vpcs[c.VpcOf(pod)] {
 			return ""
 		}
 		reason = "matches only Pods of other Vpcs, which it cannot see"
 	}
-	if pod := c.HostPodMatching(peer.Selector, ""); pod != nil && reason == noPod {
+	if c.externals.mayAdmit(s) {
+		if len(vpcs) == 0 || vpcs[c.Vpcs[DefaultVpc]] {
+			return ""
+		}
+		reason = "matches only peers in other Vpcs, which it cannot see"
+	}
+	if pod := c.HostPodMatching(s, ""); pod != nil && reason == noPod {
 		reason = onlyHostPods(pod) + hostAdvice
 	}
-	return "the selector for " + peer.Selector.String() + " " + reason
+	return "the selector for " + s.String() + " " + reason
 }
 
 func onlyHostPods(example *HostPod) string {
@@ -92,11 +124,11 @@ func (c *checker) checkPortNames(owner Ref, dir Direction, rule *Rule, selected 
 		}
 		found := false
 		for pod := range destinations {
-			if found = slices.ContainsFunc(pod.Ports, func(n NamedPort) bool { return n.Name == port.Name && port.takes(n.Protocol) }); found {
+			if found = port.among(pod.Ports); found {
 				break
 			}
 		}
-		if !found {
+		if !found && (dir == Ingress || !c.externals.hasPort(rule, port)) {
 			kind := "port"
 			if port.Protocol != 0 {
 				kind = port.Protocol.String() + " port"

@@ -74,6 +74,8 @@ type Layer struct {
 	Defers bool
 	// Fault says why the layer fails closed. It then has no lists.
 	Fault string
+	// LeftOut are the allow-lists that would take the layer past [MaxRules]. They are not among the Owners.
+	LeftOut []Ref
 }
 
 // RuleList is the rules that one object gives one direction.

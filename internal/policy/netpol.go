@@ -148,7 +148,11 @@ func (m *Model) policyLayer(pod *Pod, dir Direction, audited bool) (Layer, bool)
 	}
 	count := countRules(layer.Lists)
 	if count > MaxRules {
-		layer.Fault = fmt.Sprintf("the NetworkPolicies that select the Pod have %d %s rules, and the limit is %d", count, dir, MaxRules)
+		policies := "NetworkPolicies"
+		if layer.Owners[len(layer.Owners)-1].Kind == KindAccessControlPolicy {
+			policies = "policies"
+		}
+		layer.Fault = fmt.Sprintf("the %s that select the Pod have %d %s rules, and the limit is %d", policies, count, dir, MaxRules)
 	}
 	if layer.Fault != "" {
 		layer.Lists = nil
@@ -157,7 +161,11 @@ func (m *Model) policyLayer(pod *Pod, dir Direction, audited bool) (Layer, bool)
 	// An allow-list closes nothing: alone it defers, and past the limit it is left out.
 	layer.Defers = layer.Defers || len(layer.Owners) == 0
 	for _, g := range grants {
-		if more := countRules(g.lists); !g.policy.Isolates && count+more <= MaxRules {
+		switch more := countRules(g.lists); {
+		case g.policy.Isolates:
+		case count+more > MaxRules:
+			layer.LeftOut = append(layer.LeftOut, g.policy.Ref())
+		default:
 			layer.join(g.policy.Ref(), g.lists...)
 			count += more
 		}

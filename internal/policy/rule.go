@@ -117,10 +117,15 @@ func (p Port) AllPorts() bool { return p.To == 0 && p.Name == "" }
 // takes reports whether a named port may be of a protocol.
 func (p Port) takes(protocol Protocol) bool { return p.Protocol == 0 || p.Protocol == protocol }
 
+// among reports whether a named port is one of a destination's.
+func (p Port) among(ports []NamedPort) bool {
+	return slices.ContainsFunc(ports, func(n NamedPort) bool { return n.Name == p.Name && p.takes(n.Protocol) })
+}
+
 // Limits. A direction past one of them denies everything; nothing is truncated.
 const (
 	// MaxRules bounds one direction of an ACL, of a group, and of all the
-	// NetworkPolicies, or all the policies of a tier, that select one Pod.
+	// NetworkPolicies and statements, or all the policies of a tier, that select one Pod.
 	MaxRules = 1024
 	// MaxPeers bounds the peers of one group rule.
 	MaxPeers = 256

@@ -24,11 +24,12 @@ func (c *checker) checkShadowed(owner Ref, dir Direction, list []Rule, i int) bo
 	for i, r := range by {
 		numbers[i] = strconv.Itoa(r.Number)
 	}
-	noun := "rule "
+	word := owner.Kind.RuleWord()
+	noun := word + " "
 	if len(by) > 1 {
-		noun = "rules "
+		noun = word + "s "
 	}
-	c.addf(CodeShadowed, owner, dir.part(), rule, "rule %d never decides%s: %s", rule.Number, scope, shadowCause(noun+listSome(numbers), rule, by))
+	c.addf(CodeShadowed, owner, dir.part(), rule, "%s %d never decides%s: %s", word, rule.Number, scope, shadowCause(noun+listSome(numbers), rule, by))
 	return true
 }
 
@@ -139,7 +140,7 @@ func within(inner, outer netip.Prefix) bool {
 // covers holds whatever Pods there are.
 func (s *PodSelector) covers(other *PodSelector) bool {
 	switch {
-	case !asksNoMore(s.Pods, other.Pods):
+	case !asksNoMore(s.Pods, other.Pods), s.NamesCluster() != other.NamesCluster():
 		return false
 	case s.Namespaces == nil:
 		return other.Namespaces == nil && s.Namespace == other.Namespace

@@ -59,7 +59,7 @@ func (c *checker) checkPreceded(owner Ref, layer LayerKind, subject *PodSelector
 		if denied {
 			cause += ", so traffic that it allows is denied"
 		}
-		c.addf(CodeShadowed, owner, dir.part(), rule, "rule %d never decides%s: %s", rule.Number, scope, cause)
+		c.addf(CodeShadowed, owner, dir.part(), rule, "%s %d never decides%s: %s", owner.Kind.RuleWord(), rule.Number, scope, cause)
 	}
 }
 
@@ -94,9 +94,9 @@ func (c *checker) mayShare(s, subject *PodSelector) bool {
 }
 
 // narrowed returns the part of a selector within a namespace, written as a NetworkPolicy there would write it.
-// It returns s if that does not look into the namespace, or if the name is empty.
+// It returns s if that does not look into the namespace of this cluster, or if the name is empty.
 func (c *checker) narrowed(s *PodSelector, namespace string) *PodSelector {
-	if namespace == "" || !c.SelectsNamespace(s, namespace) {
+	if namespace == "" || s.NamesCluster() || !c.SelectsNamespace(s, namespace) {
 		return s
 	}
 	return &PodSelector{Namespace: namespace, Pods: s.Pods}

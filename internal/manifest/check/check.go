@@ -133,7 +133,8 @@ func (r Result) summary() string {
 	for _, kind := range []policy.Kind{
 		policy.KindVpc, policy.KindSubnet, policy.KindRouteTable, policy.KindNATGateway, policy.KindNetworkACL, policy.KindSecurityGroup,
 		policy.KindClusterNetworkPolicy, policy.KindAdminNetworkPolicy, policy.KindBaselineAdminNetworkPolicy,
-		policy.KindNetworkPolicy, policy.KindService, policy.KindPod, policy.KindNode,
+		policy.KindNetworkPolicy, policy.KindAccessControlPolicy, policy.KindService, policy.KindPod, policy.KindNode,
+		policy.KindExternalWorkload, policy.KindRemoteCluster, policy.KindRemotePod,
 	} {
 		others := func(o policy.Object) bool {
 			_, onHost := o.(*policy.HostPod)

@@ -21,9 +21,7 @@ func AccessControlPolicy(in *v1alpha1.AccessControlPolicy) (*policy.AccessPolicy
 	var r Report
 	r.metadata(&in.ObjectMeta)
 	out := &policy.AccessPolicy{Name: in.Name, Isolates: ptr.Deref(in.Spec.Isolate, true), Audit: policy.HasAuditLabel(in.Labels)}
-	if len(in.Spec.Statements) == 0 {
-		r.errorf(spec("statements"), "needs at least one statement")
-	}
+	r.items(spec("statements"), len(in.Spec.Statements), v1alpha1.MaxStatementItems)
 	for i, statement := range in.Spec.Statements {
 		out.Statements = append(out.Statements, r.statement(i, statement))
 	}
@@ -37,9 +35,7 @@ func (r *Report) statement(index int, in v1alpha1.Statement) (out policy.Stateme
 	}
 	var text flowMap
 	each := func(name string, items []string, read func(*field.Path, string)) {
-		if len(items) == 0 {
-			r.errorf(at.Child(name), "needs at least one item")
-		}
+		r.items(at.Child(name), len(items), v1alpha1.MaxStatementItems)
 		for i, item := range items {
 			read(at.Child(name).Index(i), strings.TrimSpace(item))
 		}
@@ -68,7 +64,7 @@ func (r *Report) statement(index int, in v1alpha1.Statement) (out policy.Stateme
 }
 
 // addressLike matches an address or a CIDR, even a mistyped one. Many of those are also valid keys of a label.
-var addressLike = regexp.MustCompile(`^(\d+\.[\d.]*|[[:xdigit:]]*:[[:xdigit:]]*:[[:xdigit:]:.]*)(/.*)?$`)
+var addressLike = regexp.MustCompile(`^(\d+[./]\d|[[:xdigit:]]*:[[:xdigit:]]*:)`)
 
 // writtenSelector reads a selector as kubectl writes it, and returns nil after an error. It asks for
 // the name label of the namespace and not of the Pod, whose author could otherwise claim any.
@@ -85,6 +81,10 @@ func (r *Report) writtenSelector(at *field.Path, text string) *policy.PodSelecto
 		return q.Operator() == selection.GreaterThan || q.Operator() == selection.LessThan
 	}):
 		r.errorf(at, "%q compares numbers: use =, !=, in, notin or a key alone", text)
+		return nil
+	}
+	if slices.ContainsFunc(requirements, func(q labels.Requirement) bool { return addressLike.MatchString(q.Key()) }) {
+		r.errorf(at, "%q has an address for a label: a CIDR is a subject of its own, and cannot be negated", text)
 		return nil
 	}
 	out := &policy.PodSelector{Namespaces: labels.NewSelector(), Pods: labels.NewSelector()}
@@ -111,7 +111,7 @@ func (r *Report) action(at *field.Path, text string) policy.Port {
 	protocol, _ := policy.ParseProtocol(name)
 	from, fromErr := strconv.ParseUint(first, 10, 16)
 	to, toErr := strconv.ParseUint(last, 10, 16)
-	if !protocol.HasPorts() || fromErr != nil || toErr != nil || from == 0 || from > to {
+	if !protocol.HasPorts() || !strings.EqualFold(name, protocol.String()) || fromErr != nil || toErr != nil || from == 0 || from > to {
 		r.errorf(at, "%q is not an action: write tcp, udp or sctp with a port from 1 to 65535, as in tcp/6379 or udp/5000-5100, or a port's name", text)
 	}
 	return policy.Port{Protocol: protocol, From: uint16(from), To: uint16(to)}

@@ -40,9 +40,7 @@ func RemotePodSlice(in *v1alpha1.RemotePodSlice) ([]*policy.External, Report) {
 
 // endpoints fills in the addresses and ports of an External.
 func (r *Report) endpoints(at *field.Path, addresses []string, ports []v1alpha1.NamedPort, out *policy.External) {
-	if len(addresses) == 0 {
-		r.errorf(at.Child("addresses"), "needs at least one address")
-	}
+	r.items(at.Child("addresses"), len(addresses), v1alpha1.MaxAddresses)
 	for i, text := range addresses {
 		if addr := r.ownAddress(at.Child("addresses").Index(i), text, "machine"); addr.IsValid() {
 			out.Addresses = append(out.Addresses, addr)

@@ -4,7 +4,7 @@
 //
 // Every function returns an object, even with errors. Such an object is only
 // good for finding further errors, and must not be enforced, unless it is
-// a cluster policy.
+// a cluster policy or an AccessControlPolicy.
 package convert
 
 import (
@@ -63,6 +63,15 @@ func (r *Report) namespaced(meta *metav1.ObjectMeta) string {
 	namespace := cmp.Or(meta.Namespace, metav1.NamespaceDefault)
 	r.namespace(field.NewPath("metadata", "namespace"), namespace)
 	return namespace
+}
+
+// items checks the length of a list that may not be empty.
+func (r *Report) items(at *field.Path, count, limit int) {
+	if count == 0 {
+		r.errorf(at, "needs at least one item")
+	} else if count > limit {
+		r.errorf(at, "has %d items, and the limit is %d", count, limit)
+	}
 }
 
 // label reports whether a label is valid.
