@@ -88,24 +88,26 @@ func TestManyPodsArePreviewedAndTheirMatrixIsRefused(t *testing.T) {
 	runLine(t.Context(), "matrix --port 80 --pods -n t3 -f "+base, nil).want(t, exitDone, "100 t3/a9-9", "")
 }
 
+// timed returns a function that runs a command, checks what it prints, and returns the seconds that it took.
+func timed(b *testing.B, line, want string) func() float64 {
+	return func() float64 {
+		start := time.Now()
+		if r := runLine(b.Context(), line, nil); !strings.Contains(r.stdout, want) {
+			b.Fatalf("%s printed:\n%s%s", line, r.stdout, r.stderr)
+		}
+		return time.Since(start).Seconds()
+	}
+}
+
 // BenchmarkTargetPreview sets the preview of one policy beside a command that only loads the same Pods.
 func BenchmarkTargetPreview(b *testing.B) {
-	timed := func(line, want string) func() float64 {
-		return func() float64 {
-			start := time.Now()
-			if r := runLine(b.Context(), line, nil); !strings.Contains(r.stdout, want) {
-				b.Fatalf("%s printed:\n%s%s", line, r.stdout, r.stderr)
-			}
-			return time.Since(start).Seconds()
-		}
-	}
 	for _, pods := range []int{17_000, 170_000} {
 		base := tenants(b, pods)
 		for _, c := range [][2]string{{"a NetworkPolicy", closeOneApp}, {"a cluster policy for every Pod", shunOneApp}} {
 			bench.Row{
 				Name: fmt.Sprintf("preview of %s among %d Pods, against loading them", c[0], pods), Unit: "s", Rounds: 1, Target: bench.AtMost(1.5),
-				Subject:   timed("preview --base "+base+" -f "+manifestOf(b, c[1]), closedOnePath),
-				Reference: timed("describe vpc default -f "+base, "Vpc default"),
+				Subject:   timed(b, "preview --base "+base+" -f "+manifestOf(b, c[1]), closedOnePath),
+				Reference: timed(b, "describe vpc default -f "+base, "Vpc default"),
 			}.Run(b)
 		}
 	}
