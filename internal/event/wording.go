@@ -151,10 +151,8 @@ func Notes(e *nodev1.Event) []string {
 		// A revoked flow's reason names no layer, so the objects have to.
 		netpol, access := firstKind(e) == policy.KindNetworkPolicy, firstKind(e) == policy.KindAccessControlPolicy
 		side, _ := flow.Side(e)
-		if netpol {
-			notes = append(notes, Isolation(side))
-		} else if access {
-			notes = append(notes, "An AccessControlPolicy isolates its resources, unless it has isolate: false.")
+		if netpol || access {
+			notes = append(notes, Isolation(firstKind(e), side))
 		}
 		_, peer := flow.Of(e).Ends(side)
 		switch external, _ := peer.External(); {
@@ -172,8 +170,11 @@ func Notes(e *nodev1.Event) []string {
 	return slices.DeleteFunc(notes, func(note string) bool { return note == "" })
 }
 
-// Isolation explains why one NetworkPolicy that allows something denies all the rest.
-func Isolation(dir policy.Direction) string {
+// Isolation explains why one policy of a kind that allows something denies all the rest.
+func Isolation(kind policy.Kind, dir policy.Direction) string {
+	if kind == policy.KindAccessControlPolicy {
+		return "An AccessControlPolicy isolates its resources, unless it has isolate: false."
+	}
 	return "A NetworkPolicy isolates the Pods that it selects: one allow closes all their other " + dir.String() + "."
 }
 

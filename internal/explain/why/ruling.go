@@ -165,7 +165,7 @@ func (r Ruling) Remarks() []string {
 	if r.Overridden {
 		remarks = append(remarks, "The Admin tier denies it first, so this layer has no say.")
 	} else if r.Layer == policy.LayerNetworkPolicy && r.Unmatched() {
-		remarks = append(remarks, event.Isolation(r.Direction))
+		remarks = append(remarks, event.Isolation(r.By[0].Kind, r.Direction))
 	}
 	remarks = append(remarks, r.Advice())
 	if r.Audit != nil {

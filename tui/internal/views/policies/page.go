@@ -261,7 +261,7 @@ func (s step) source(width int) []screen.Line {
 	case s.note == policy.NoteOwnNode:
 		return screen.Wrap(screen.Plain, where+": "+string(s.note)+", so that the kubelet's probes pass.", width)
 	case s.action == deny && s.layer == policy.LayerNetworkPolicy:
-		return screen.Wrap(screen.Plain, where+" denies the rest. "+event.Isolation(s.direction), width)
+		return screen.Wrap(screen.Plain, where+" denies the rest. "+event.Isolation(s.owners[0].Kind, s.direction), width)
 	case s.action == deny:
 		return screen.Wrap(screen.Plain, where+" denies whatever none of its rules matches.", width)
 	}
