@@ -17,11 +17,9 @@ import (
 
 // externals indexes the ExternalWorkloads and the remote Pods.
 type externals struct {
-	// index goes by the namespace of an External's Ref, which has a remote Pod's cluster.
-	index policy.LabelIndex[*policy.External]
-	// byStem holds the Externals of each stem, sorted.
-	byStem     map[string][]*policy.External
-	byExternal map[*policy.External]*workload
+	// byNamespace goes by that of an External's Ref, which has a remote Pod's cluster. byStem has stems for namespaces.
+	byNamespace, byStem policy.LabelIndex[*policy.External]
+	byExternal          map[*policy.External]*workload
 }
 
 func externalStem(x *policy.External) string { return stem(policy.PodName(x.String())) }
@@ -29,11 +27,10 @@ func externalStem(x *policy.External) string { return stem(policy.PodName(x.Stri
 // beyond returns the index of the peers beyond the cluster.
 func (ws *workloads) beyond() *externals {
 	if ws.externals == nil {
-		xs := &externals{byStem: map[string][]*policy.External{}, byExternal: map[*policy.External]*workload{}}
+		xs := &externals{byExternal: map[*policy.External]*workload{}}
 		for _, x := range slices.SortedFunc(ws.model.AllExternals, func(a, b *policy.External) int { return a.Ref().Compare(b.Ref()) }) {
-			name := externalStem(x)
-			xs.byStem[name] = append(xs.byStem[name], x)
-			xs.index.Add(x.Ref().Namespace, x.Labels, x)
+			xs.byStem.Add(externalStem(x), x.Labels, x)
+			xs.byNamespace.Add(x.Ref().Namespace, x.Labels, x)
 		}
 		ws.externals = xs
 	}
@@ -42,7 +39,7 @@ func (ws *workloads) beyond() *externals {
 
 // externalsOf yields the Externals that a workload's selector matches.
 func (ws *workloads) externalsOf(w *workload) iter.Seq[*policy.External] {
-	return ws.beyond().index.Matching(path.Join(w.labels[v1alpha1.LabelCluster], w.namespace), w.labels.AsSelectorPreValidated())
+	return ws.beyond().byNamespace.Matching(path.Join(w.labels[v1alpha1.LabelCluster], w.namespace), w.labels.AsSelectorPreValidated())
 }
 
 // ofExternal is [workloads.of] for an External that has a stable label. A remote Pod's selector names its cluster.
@@ -53,9 +50,9 @@ func (ws *workloads) ofExternal(x *policy.External) *workload {
 	}
 	keys, namespace, name := stableKeys(x.Labels), x.Ref().Namespace, externalStem(x)
 	matching := func(set labels.Set) iter.Seq[*policy.External] {
-		return xs.index.Matching(namespace, set.AsSelectorPreValidated())
+		return xs.byNamespace.Matching(namespace, set.AsSelectorPreValidated())
 	}
-	replicas := slices.DeleteFunc(slices.Collect(matching(labels.Set{keys[0]: x.Labels[keys[0]]})), func(o *policy.External) bool { return externalStem(o) != name })
+	replicas := slices.Collect(xs.byStem.Matching(name, labels.Set{keys[0]: x.Labels[keys[0]]}.AsSelectorPreValidated()))
 	w := &workload{namespace: x.Namespace, name: path.Base(name), labels: fewestLabels(x, keys, replicas, matching)}
 	if x.Remote != nil {
 		w.labels[v1alpha1.LabelCluster] = x.Cluster()
@@ -87,7 +84,7 @@ func (d *draft) peerExternal(pod *policy.Pod, f sighting) *policy.External {
 	}
 	x := d.model.Externals[ref.Namespace][ref.Name]
 	if x == nil && f.hasRemotePod() {
-		x = cmp.Or(d.workloads.beyond().byStem[stem(policy.PodName(f.external))]...)
+		x = cmp.Or(slices.Collect(d.workloads.beyond().byStem.Matching(stem(policy.PodName(f.external)), labels.Everything()))...)
 	}
 	if x == nil || !d.addressOf(x, f.peer).IsValid() {
 		return nil
