@@ -243,3 +243,17 @@ func TestPickerListsWorkloadsFirstAndTheirTraceTellsOfNewPods(t *testing.T) {
 	put("shop/cart-7d9c5b6f4-m8wzt", 10)
 	c.sees("shop/cart-7d9c5b6f4-m8wzt joined deploy/shop/cart on worker-1")
 }
+
+func TestPickerFindsAMachineByItsAddress(t *testing.T) {
+	s := newShop(t)
+	s.agents["worker-1"].Put(&policy.External{Namespace: "legacy", Name: "vm-1", Addresses: []netip.Addr{netip.MustParseAddr("172.20.0.1")}})
+	only, err := s.source.Only("worker-1")
+	if err != nil {
+		t.Fatal(err)
+	}
+	c := open(t, only, Options{})
+	c.press("3")
+	c.sees("external/legacy/vm-1 172.20.0.1")
+	c.press("/", "172.20.0.1", "enter", "anywhere", "enter", "5432", "enter")
+	c.sees("external/legacy/vm-1 → any tcp/5432", "The trace is armed", "runs no agent")
+}

@@ -47,9 +47,11 @@ func TestEventIsInScopeIfEitherEndIs(t *testing.T) {
 		&nodev1.Event{Visit: 3, SrcPod: "bank/teller", DstPod: "bank/db"},
 		&nodev1.Event{Visit: 4, SrcPod: "bank/teller", Service: "shop/web"},
 		&nodev1.Event{Visit: 5, SrcPod: "shop/db-deleted", SrcWorkload: "Deployment/shop/db"},
+		&nodev1.Event{Visit: 6, SrcName: "external/shop/vm", DstPod: "bank/teller"},
+		&nodev1.Event{Visit: 7, SrcPod: "bank/teller", DstName: "remote/none/shop/db"},
 	)
 	for scope, want := range map[[2]string][]uint64{
-		{"", ""}: {1, 2, 3, 4, 5}, {"shop", ""}: {1, 2, 4, 5}, {"", "app=db"}: {2, 3, 5}, {"shop", "app=db"}: {2, 5}, {"shop", "app!=db"}: {1}, {"none", ""}: nil,
+		{"", ""}: {1, 2, 3, 4, 5, 6, 7}, {"shop", ""}: {1, 2, 4, 5, 6, 7}, {"", "app=db"}: {2, 3, 5}, {"shop", "app=db"}: {2, 5}, {"shop", "app!=db"}: {1}, {"none", ""}: nil,
 	} {
 		result := scoped(t, connect(t, a), scope[0], scope[1]).History(t.Context(), EventQuery{})[0]
 		if got := visits(result.Value.GetEvents()); result.Err != nil || !slices.Equal(got, want) {

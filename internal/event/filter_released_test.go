@@ -60,6 +60,7 @@ func TestFiltersGiveWhatWasMeant(t *testing.T) {
 	events[1].DstName = "api.example.com"
 	events[3].Service, events[3].SrcWorkload = "kube-system/kube-dns", "CronJob/data/report"
 	events[4].DstName = "node/worker-7"
+	events[2].SrcName, events[3].DstName = "external/legacy/vm-1", "remote/east/bank/db-0"
 	for expr, want := range map[string]string{
 		"verdict=drop and port=5432": "10000", "port=80,443": "01100", "not port=53": "11101", "verdict=drop,audit": "10101",
 		"proto=ipv6": "00001", "proto=0x86dd": "00001", "proto=udp,ipv6": "00011", "proto!=ipv6": "11110", "proto=ipv4": "11110", "proto=arp": "00000",
@@ -69,6 +70,7 @@ func TestFiltersGiveWhatWasMeant(t *testing.T) {
 		"workload=dep*": "00000", "src_workload=db": "00000", "workload=data/*": "00010", "workload=web,port=53": "00000",
 		"service=kube-dns": "00010", "service=shop/postgres": "10000", "service=svc/postgres": "10000", "service=data/postgres": "00000",
 		"service=postgres.shop.svc.cluster.local": "10000", "ns=kube-system": "00010", "dst_ns=kube-system": "00010", "src_ns=kube-system": "00000",
+		"ns=legacy": "00100", "dst_ns=legacy": "00000", "dst_ns=bank": "00010", "ns=east|remote|node|*.com": "00000", "name=vm-1": "00100", "name=remote/east/*/*": "00010",
 		"name=worker-7": "00001", "name=node/worker-7": "00001", "name=*.example.com.": "01000", "postgres": "10000", "example": "01000",
 	} {
 		if f, err := event.ParseFilter(expr); err != nil {

@@ -119,7 +119,7 @@ func filtersBoundWhatMatches(t *testing.T, f *fleet) {
 	store := (&records{}).add(life(rng, midnight, 2, 100)...)
 	must(t, f.sender(t, store).CatchUp(t.Context()))
 
-	flowTerms := strings.Fields(`pod=web-1 pod=shop/web-* dst_pod=*/db-0 pod!=LEDGER src_pod="" ns=shop ns=b* ns="" ns=a/b dst_ns=shop
+	flowTerms := strings.Fields(`pod=web-1 pod=shop/web-* dst_pod=*/db-0 pod!=LEDGER src_pod="" ns=shop ns=b* ns="" ns=a/b ns=node|east|*.com dst_ns=shop
 		workload=web workload=deploy/shop/* dst_workload=*/* service=db service=db.shop.svc name=node/a name=*.example.com.
 		ip=10.0.0.0/24 daddr=10.0.0.255 ip=fd00::/8 ip=0.0.0.0/0 proto=ipv6 proto=tcp|udp port=80 port<80 port>=80 port!=53 db 543 tcp web*1 *`)
 	eventTerms := append(strings.Fields(`node=A verdict=drop hook=ingress reason=301 label=acl_drop epoch>1 epoch<=18446744073709551615 epoch=current sport>30000

@@ -152,7 +152,7 @@ func someEnd(rng *rand.Rand) *nodev1.FlowEnd {
 	case 0:
 		return &nodev1.FlowEnd{Name: pick(rng, awkward...), Address: address}
 	case 1:
-		return &nodev1.FlowEnd{Name: pick(rng, "node/a", "api.example.com")}
+		return &nodev1.FlowEnd{Name: pick(rng, "node/a", "api.example.com", "external/bank/vm", "remote/east/shop/web-1")}
 	default:
 		return &nodev1.FlowEnd{Pod: pod, Workload: pick(rng, "", "Deployment/"+pod[:len(pod)-2]), Address: address}
 	}
