@@ -47,7 +47,7 @@ func (t *target) warnOutside(cmd *cobra.Command, namespaces ...string) {
 	}
 }
 
-// coverScope covers the nodes of the scope's Pods before others. It says if there are no such Pods.
+// coverScope covers the nodes of the scope's Pods before others. It says if the scope is empty.
 func coverScope(cmd *cobra.Command, cluster *client.Cluster) *client.Cluster {
 	if cluster.Scope() == nil {
 		return cluster
@@ -55,7 +55,7 @@ func coverScope(cmd *cobra.Command, cluster *client.Cluster) *client.Cluster {
 	hosts, err := cluster.Hosts(cmd.Context())
 	if err != nil {
 		notice(cmd, "warning: cannot tell where the Pods of %s run: %v", cluster.Scope(), err)
-	} else if len(hosts) == 0 {
+	} else if len(hosts) == 0 && !cluster.Scope().HasExternals(cmd.Context(), cluster) {
 		notice(cmd, "no Pod is in the scope %s", cluster.Scope())
 	}
 	return cluster.Covering(hosts...)

@@ -59,3 +59,9 @@ func TestCompletionOffersManyMachinesPartByPart(t *testing.T) {
 		}
 	}
 }
+
+func TestNamespaceOfMachinesIsNoEmptyScope(t *testing.T) {
+	if r := runLine(t.Context(), "events -n legacy --addr "+machines(t).Socket, nil); r.status != exitDone || strings.Contains(r.stderr, "no Pod") {
+		t.Errorf("got %+v", r)
+	}
+}

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -218,4 +219,18 @@ func (s *Scope) pods() (names []string) {
 		}
 	}
 	return names
+}
+
+// HasExternals reports whether an External is in the scope. If no node can tell, it reports false.
+func (s *Scope) HasExternals(ctx context.Context, objects PolicyReader) bool {
+	model, err := objects.Model(ctx, policy.EveryExternal)
+	if err != nil {
+		return false
+	}
+	for x := range model.AllExternals {
+		if s.HasEnd(flow.End{Name: x.String()}) {
+			return true
+		}
+	}
+	return false
 }

@@ -252,9 +252,9 @@ func expand(s, node string, e *nodev1.Event) string {
 	)...).Replace(s)
 }
 
-// target names where a flow goes: by its Pod, else by the Service that was dialled, else by its address.
+// target names where a flow goes: by its Pod, else by the Service that was dialled, else as an External or by its address.
 func target(f flow.Flow) string {
-	return cmp.Or(string(f.To.Pod), prefixed("Service ", f.Via), f.To.Addr.String()) + " " + f.Service()
+	return cmp.Or(string(f.To.Pod), prefixed("Service ", f.Via), f.To.ExternalName(), f.To.Addr.String()) + " " + f.Service()
 }
 
 // Whereabouts says where the kernel dropped a packet, as in "on worker-2" or "in shop/db".

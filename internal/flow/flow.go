@@ -44,6 +44,14 @@ func (e End) String() string {
 // External returns the reference of the ExternalWorkload or remote Pod that the end is, if it is one.
 func (e End) External() (policy.Ref, bool) { return policy.ExternalRef(e.Name) }
 
+// ExternalName returns the end's Name if that is an External's, and else nothing.
+func (e End) ExternalName() string {
+	if _, ok := e.External(); ok {
+		return e.Name
+	}
+	return ""
+}
+
 // PodOnly drops every name but the Pod's.
 func (e End) PodOnly() End { return End{Pod: e.Pod, Addr: e.Addr, Port: e.Port} }
 

@@ -3,7 +3,6 @@ package journey
 import (
 	"cmp"
 	"fmt"
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -231,11 +230,8 @@ func missing(o Outcome, locate Locator) string {
 }
 
 func destination(e *nodev1.Event) string {
-	if _, isExternal := policy.ExternalRef(e.GetDstName()); isExternal && Receiver(e) == "" {
-		return e.GetDstName()
-	}
-	if addr, ok := netip.AddrFromSlice(e.GetDaddr()); ok && Receiver(e) == "" {
-		return addr.String()
+	if to := flow.OfPacket(e).To; to.Addr.IsValid() && Receiver(e) == "" {
+		return cmp.Or(to.ExternalName(), to.Addr.String())
 	}
 	return cmp.Or(Receiver(e), "its destination")
 }

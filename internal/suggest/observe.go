@@ -47,11 +47,7 @@ func (f sighting) compare(o sighting) int {
 func sight(f flow.Flow, dir policy.Direction) sighting {
 	own, peer := f.Ends(dir)
 	q := f.Query(dir)
-	s := sighting{pod: own.Pod, dir: dir, peer: peer.Addr, peerPod: peer.Pod, port: reach.Port{Protocol: f.Protocol, Number: q.Port}, sender: q.Sender}
-	if _, ok := peer.External(); ok {
-		s.external = peer.Name
-	}
-	return s
+	return sighting{own.Pod, dir, peer.Addr, peer.Pod, reach.Port{Protocol: f.Protocol, Number: q.Port}, q.Sender, peer.ExternalName()}
 }
 
 // pick is a backend that a sighting's flow to a Service got.

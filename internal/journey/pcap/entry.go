@@ -2,7 +2,6 @@ package pcap
 
 import (
 	"cmp"
-	"net/netip"
 	"slices"
 	"time"
 
@@ -63,14 +62,12 @@ func (e *entry) verdict() string {
 func (e *entry) comment() string {
 	// A block's option holds at most 64 KiB.
 	const longest = 4096
-	name := func(pod string, raw []byte) string {
-		if addr, ok := netip.AddrFromSlice(raw); ok {
-			return cmp.Or(pod, addr.String())
-		}
-		return cmp.Or(pod, "unknown")
+	// name takes an end as the hook nearest to it saw it, and as the other did.
+	name := func(near, far flow.End) string {
+		return cmp.Or(string(near.Pod), string(far.Pod), near.ExternalName(), flow.End{Addr: near.Addr}.Socket(), "unknown")
 	}
-	first, last := e.first(), e.last()
-	from, to := name(cmp.Or(first.GetSrcPod(), last.GetSrcPod()), first.GetSaddr()), name(cmp.Or(last.GetDstPod(), first.GetDstPod()), last.GetDaddr())
+	first, last := flow.OfPacket(e.first()), flow.OfPacket(e.last())
+	from, to := name(first.From, last.From), name(last.To, first.To)
 	hooks := text.Join(e.visits, ", ", func(v journey.Visit) string { return trace.HookName(v.Hook) + " on " + v.Node })
 	comment := text.Line(from + " -> " + to + "; hooks: " + hooks + "; verdict: " + e.verdict() + ". " + e.sentence)
 	if len(comment) > longest {

@@ -82,6 +82,7 @@ func (f *Frame) setScope(input string) error {
 	f.cluster.wanted = scope
 	f.Go(func(ctx context.Context) view.Apply {
 		scoped, hosts, err := narrow(ctx, source, scope)
+		empty := err == nil && scope != nil && len(hosts) == 0 && !scope.HasExternals(ctx, scoped)
 		return func() {
 			switch {
 			case f.cluster.wanted != scope:
@@ -89,7 +90,7 @@ func (f *Frame) setScope(input string) error {
 				f.Fail(fmt.Errorf("the scope stays as it was: %w", err))
 			default:
 				f.rescope(scoped)
-				if scope != nil && len(hosts) == 0 && !view.InPast(f) {
+				if empty && !view.InPast(f) {
 					f.Fail(fmt.Errorf("no Pod is in the scope %s yet", scope))
 				}
 			}
