@@ -46,9 +46,9 @@ func TestTraceFromAMachineWatchesItsPacketsAndCitesTheStatement(t *testing.T) {
 
 func TestTraceRefusesWhatAMachineCannotDo(t *testing.T) {
 	target := " --addr " + machines(t).Socket
-	runLine(t.Context(), "trace external/legacy/vm-1 --to shop/web-000 --expect connect"+target, nil).want(t, exitUsage, "", "runs no agent")
+	runLine(t.Context(), "trace external/legacy/vm-1 --to deploy/shop/web --expect connect"+target, nil).want(t, exitUsage, "", "runs no agent")
 	runLine(t.Context(), "trace external/legacy/vm-1 --to external/legacy/vm-2"+target, nil).want(t, exitFailed, "", "neither is a Pod")
-	runLine(t.Context(), "trace shop/web-000 --to external/legacy/thief"+target, nil).want(t, exitFailed, "", "belongs to shop/web-000")
+	runLine(t.Context(), "trace deploy/shop/web --to external/legacy/thief"+target, nil).want(t, exitFailed, "", "belongs to shop/web-000")
 }
 
 func TestCompletionOffersManyMachinesPartByPart(t *testing.T) {

@@ -32,10 +32,12 @@ func Rejudge(m *policy.Model, e *nodev1.Event) (Answer, bool) {
 
 // Pods names the Pods and Externals that a model needs to explain an event. It returns none,
 // which asks for all, if an address had no owner: any of them may have it by now.
-func Pods(e *nodev1.Event) (names []string) {
-	f := flow.OfPacket(e)
+func Pods(e *nodev1.Event) []string { return PodsOf(flow.OfPacket(e)) }
+
+// PodsOf is Pods for a flow.
+func PodsOf(f flow.Flow) (names []string) {
 	for _, end := range []flow.End{f.From, f.To} {
-		if _, external := end.External(); end.Pod == "" && !external {
+		if end.Pod == "" && end.ExternalName() == "" {
 			return nil
 		}
 		names = append(names, cmp.Or(string(end.Pod), end.Name))

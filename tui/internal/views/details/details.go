@@ -11,6 +11,7 @@ import (
 	"time"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/internal/flow"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/tui/internal/pager"
@@ -100,10 +101,7 @@ func (p *page) Poll() view.Task {
 	source, all, f := view.Answering(p.console), p.console.Source(), p.flow
 	state := view.Version(p.console)
 	outdated, tracked := state != p.modelOf || !p.model.known || p.model.err != nil, p.tracked()
-	var pods []string
-	if f.From.Pod != "" && f.To.Pod != "" {
-		pods = []string{string(f.From.Pod), string(f.To.Pod)}
-	}
+	pods := why.PodsOf(f.Flow)
 	reachable := !p.elsewhere()
 	return func(ctx context.Context) view.Apply {
 		var applies []view.Apply
