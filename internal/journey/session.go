@@ -288,8 +288,8 @@ type closestKey struct {
 
 func closestKeyOf(o Outcome) closestKey {
 	k := closestKey{node: o.Node, epoch: o.Event.GetEpoch()}
-	if why.Pods(o.Event) != nil {
-		k.from, k.to = o.Event.GetSrcPod(), o.Event.GetDstPod()
+	if ends := why.Pods(o.Event); ends != nil {
+		k.from, k.to = ends[0], ends[1]
 	}
 	return k
 }
