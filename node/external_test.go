@@ -181,6 +181,16 @@ func TestAllowListWithoutRoomClosesNothing(t *testing.T) {
 	}
 }
 
+func TestAllowListPastTheLimitIsReported(t *testing.T) {
+	n := newSmallNode(t, nil)
+	server := tenant("a", 0, localNode)
+	n.apply(server, portPolicy("a", "own", nil, policy.MaxRules), access("tools", "a", false, "tool"))
+	n.admits(outsider(), server)
+	if problems := n.Enforcer.State().Problems; len(problems) != 1 || !strings.Contains(problems[0].Message, "without AccessControlPolicy tools") {
+		t.Errorf("the problems are %v", problems)
+	}
+}
+
 func TestOnlyTheAuditedPolicyCountsAsAudited(t *testing.T) {
 	n := newSmallNode(t, nil)
 	server := tenant("a", 0, localNode)

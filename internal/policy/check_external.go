@@ -19,8 +19,8 @@ func (c *checker) checkExternals() {
 	}
 	for x := range c.AllExternals {
 		for _, addr := range x.Addresses {
-			if other := c.Conflict(x, addr); other != nil {
-				c.addf(CodeAddressInUse, x.Ref(), PartAddresses, nil, "%s grants nothing: it is also claimed by %s", addr, Describe(other.Ref()))
+			if conflict := c.DescribeConflict(x, addr); conflict != "" {
+				c.addf(CodeAddressInUse, x.Ref(), PartAddresses, nil, "%s", conflict)
 			}
 		}
 		if x.Remote == nil {

@@ -158,6 +158,14 @@ func (m *Model) Conflict(x *External, addr netip.Addr) Object {
 	return nil
 }
 
+// DescribeConflict says why one of an External's addresses grants nothing. It is empty if the External owns it.
+func (m *Model) DescribeConflict(x *External, addr netip.Addr) string {
+	if other := m.Conflict(x, addr); other != nil {
+		return addr.String() + " grants nothing: it is also claimed by " + Describe(other.Ref())
+	}
+	return ""
+}
+
 // PeerAt returns what rules see of the Pod or External that owns an address within a Vpc, if one does.
 func (m *Model) PeerAt(vpc *Vpc, addr netip.Addr) (peer Identity, found bool) {
 	if pod := m.PodAt(vpc, addr); pod != nil {

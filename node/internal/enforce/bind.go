@@ -27,7 +27,9 @@ func (s *round) bind(links []veth.Link) {
 			ep.Translates = s.overlayOf(ep) != nil && s.model.Translates(ep.Pod)
 			ep.tenantAudit = s.model.TenantAudit(ep.Pod) != nil
 			for _, dir := range policy.Directions() {
-				ep.Stances[dir] = s.compiler.Stance(s.model, ep.Pod, dir, s.model.Layers(ep.Pod, dir))
+				layers := s.model.Layers(ep.Pod, dir)
+				s.reportLeftOut(ep, dir, layers)
+				ep.Stances[dir] = s.compiler.Stance(s.model, ep.Pod, dir, layers)
 				ep.Audits[dir] = s.compiler.Stance(s.model, ep.Pod, dir, s.model.IntendedLayers(ep.Pod, dir)).Beyond(ep.Stances[dir])
 			}
 		case ep.Pod != nil:

@@ -3,6 +3,7 @@
 package enforce
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -82,7 +83,7 @@ func (s *round) reportConflicts() {
 		addr := key.Addr()
 		claims := slices.SortedFunc(slices.Values(s.model.ExternalsAt(addr)), func(a, b *policy.External) int { return a.Ref().Compare(b.Ref()) })
 		for _, x := range claims[:min(len(claims), maxNamed)] {
-			s.fail(x.Ref(), fmt.Errorf("address %s grants nothing: it is also claimed by %s", addr, policy.Describe(s.model.Conflict(x, addr).Ref())))
+			s.fail(x.Ref(), errors.New(s.model.DescribeConflict(x, addr)))
 			named++
 		}
 	}

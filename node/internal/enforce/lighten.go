@@ -64,3 +64,12 @@ func (s *round) reportLightened(c *claim) {
 	c.endpoint.Lightened[c.dir] = c.why
 	s.fail(c.endpoint.Name.Ref(), fmt.Errorf("%s goes without %s: %s", c.dir, policy.Describe(lost...), c.why))
 }
+
+// reportLeftOut records the allow-lists that would take a Pod past the limit on its rules.
+func (s *round) reportLeftOut(ep *Endpoint, dir policy.Direction, layers []policy.Layer) {
+	for _, layer := range layers {
+		if len(layer.LeftOut) > 0 {
+			s.fail(ep.Name.Ref(), fmt.Errorf("%s goes without %s: the Pod would have more than %d rules", dir, policy.Describe(layer.LeftOut...), policy.MaxRules))
+		}
+	}
+}
