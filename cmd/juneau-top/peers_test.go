@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/testenv/bench"
 )
 
@@ -69,6 +70,20 @@ func TestPreviewShowsThePathsOfExternals(t *testing.T) {
 	} {
 		runLine(t.Context(), "preview --base "+peers+" "+change, nil).want(t, exitDone, want[0], want[1])
 	}
+}
+
+func TestAnswersSayThatAnAllowListIsLeftOut(t *testing.T) {
+	// The Pod has three rules already, so the last of these policies passes the limit.
+	statement := "{effect: allow, subjects: [appid=7], resources: [app=redis], actions: [tcp/22]},"
+	var files string
+	for i := range 8 {
+		files += " -f " + manifestOf(t, fmt.Sprintf("{apiVersion: juneau.loutres.me/v1alpha1, kind: AccessControlPolicy, metadata: {name: z%d}, "+
+			"spec: {isolate: false, statements: [%s]}}", i, strings.Repeat(statement, policy.MaxRules/8)))
+	}
+	const leftOut = "AccessControlPolicy z7 found no room"
+	runLine(t.Context(), "explain legacy/mail cache/redis --port 23 -f "+peers+files, nil).want(t, exitDone, "no rule matches ("+leftOut, "")
+	runLine(t.Context(), "describe pod cache/redis -f "+peers+files, nil).want(t, exitDone, leftOut, "")
+	runLine(t.Context(), "preview --base "+peers+files, nil).want(t, exitDone, "Closes nothing", "cache/redis ingress would lack an allow-list: "+leftOut)
 }
 
 func TestPruningKeepsThePodsOfARemoteCluster(t *testing.T) {

@@ -95,6 +95,7 @@ func (m *Model) Lighten(layer Layer) Layer {
 		p, _ := m.Get(owner).(*AccessPolicy)
 		return layer.Defers || p != nil && !p.Isolates
 	}
+	layer.LeftOut = slices.Concat(layer.LeftOut, slices.DeleteFunc(slices.Clone(layer.Owners), func(owner Ref) bool { return !closesNothing(owner) }))
 	layer.Owners = slices.DeleteFunc(slices.Clone(layer.Owners), closesNothing)
 	layer.Lists = slices.DeleteFunc(slices.Clone(layer.Lists), func(list RuleList) bool { return closesNothing(list.Owner) })
 	return layer

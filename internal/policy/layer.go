@@ -74,7 +74,7 @@ type Layer struct {
 	Defers bool
 	// Fault says why the layer fails closed. It then has no lists.
 	Fault string
-	// LeftOut are the allow-lists that would take the layer past [MaxRules]. They are not among the Owners.
+	// LeftOut are the allow-lists that would take the layer past [MaxRules], or for which the node has no room. They are not among the Owners.
 	LeftOut []Ref
 }
 

@@ -192,6 +192,11 @@ func (d describer) pod(pod *policy.Pod) *Tree {
 	for _, dir := range policy.Directions() {
 		t.Notes = append(t.Notes, dir.String()+" "+d.policing(d.Layers(pod, dir)))
 	}
+	for _, layer := range d.Layers(pod, policy.Ingress) {
+		if note := why.LeftOut(layer); note != "" {
+			t.Notes = append(t.Notes, note)
+		}
+	}
 	if pod.UntoldIPv6() {
 		t.Notes = append(t.Notes, "has an IPv6 address too, which an agent of an earlier release neither tells nor judges")
 	}

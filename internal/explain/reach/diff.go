@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/juneau-top/juneau-top/internal/explain/why"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
@@ -28,8 +29,8 @@ type Difference struct {
 	Opened, Closed []Path
 	// Tolerated would newly get audit verdicts: they are delivered until enforced.
 	Tolerated []Path
-	// Faults say, sorted, which directions would newly fail closed and which Pods would lose IPv6, and why;
-	// and what would not count of Externals.
+	// Faults say, sorted, which directions would newly fail closed or lack an allow-list, which Pods would
+	// lose IPv6, which addresses would be in conflict, and which remote clusters' Pods are unknown.
 	Faults []string
 }
 
@@ -194,7 +195,7 @@ func (c *comparison) touches(k *kind) touch {
 		return wholly
 	}
 	unchanged := func(a, b policy.Layer) bool {
-		return a.Fault == b.Fault && a.Defers == b.Defers && slices.Equal(a.Owners, b.Owners) &&
+		return a.Fault == b.Fault && a.Defers == b.Defers && slices.Equal(a.LeftOut, b.LeftOut) && slices.Equal(a.Owners, b.Owners) &&
 			!slices.ContainsFunc(a.Owners, func(ref policy.Ref) bool { return c.edited[ref] })
 	}
 	found := untouched
@@ -231,12 +232,20 @@ func (k *kind) newFaults() []string {
 	}
 	for _, dir := range policy.Directions() {
 		for _, layer := range k.is.rules[dir].Enforced {
-			known := func(old policy.Layer) bool { return old.Fault == layer.Fault }
-			if layer.Fault == "" || k.was != nil && slices.ContainsFunc(k.was.rules[dir].Enforced, known) {
+			fault := why.LeftOut(layer)
+			if layer.Fault != "" {
+				fault = "fail closed: " + layer.Fault
+			} else if fault != "" {
+				fault = "lack an allow-list: " + fault
+			}
+			known := func(old policy.Layer) bool {
+				return old.Fault == layer.Fault && slices.Equal(old.LeftOut, layer.LeftOut)
+			}
+			if fault == "" || k.was != nil && slices.ContainsFunc(k.was.rules[dir].Enforced, known) {
 				continue
 			}
 			for _, m := range k.names {
-				faults = append(faults, fmt.Sprintf("%s %s would fail closed: %s", m.name, dir, layer.Fault))
+				faults = append(faults, fmt.Sprintf("%s %s would %s", m.name, dir, fault))
 			}
 		}
 	}

@@ -102,6 +102,9 @@ func layerSteps(m *policy.Model, f flow.Flow, dir policy.Direction, open bool) [
 		if r.Backend.IsValid() && !r.Allowed() {
 			step.Reason += fmt.Sprintf(" for backend %s", endAt(m, m.BackendVpc(step.Pod, r.Service), r.Backend.Addr()))
 		}
+		if r.LeftOut != "" {
+			step.Reason += " (" + r.LeftOut + ")"
+		}
 		if r.Overridden {
 			step.Reason += " (the Admin tier denies first)"
 		}

@@ -27,6 +27,8 @@ type Ruling struct {
 	Via string
 	// Overridden is set for a layer whose decision is moot, since the Admin tier drops the flow.
 	Overridden bool
+	// LeftOut is set for a default deny if the layer lacks an allow-list, and is a clause that says so.
+	LeftOut string
 
 	// allowLists are those of By that close nothing.
 	allowLists []policy.Ref
@@ -76,6 +78,9 @@ func ask(m *policy.Model, f flow.Flow, dir policy.Direction, open, observed bool
 			}
 		}
 		r.allowLists = slices.DeleteFunc(slices.Clone(d.By), func(ref policy.Ref) bool { return !AllowList(m, ref) })
+		if d.Unmatched() {
+			r.LeftOut = LeftOut(e.Intended[i])
+		}
 		if miss, ok := e.Closest(d, judged); ok {
 			r.Closest = compare(m, e, judged, miss)
 		}
@@ -167,6 +172,9 @@ func (r Ruling) Remarks() []string {
 	} else if r.Layer == policy.LayerNetworkPolicy && r.Unmatched() {
 		remarks = append(remarks, event.Isolation(r.By[0].Kind, r.Direction))
 	}
+	if r.LeftOut != "" {
+		remarks = append(remarks, r.LeftOut+".")
+	}
 	remarks = append(remarks, r.Advice())
 	if r.Audit != nil {
 		remarks = append(remarks, "Audited, not enforced: "+r.Audit.String()+".")
@@ -188,6 +196,14 @@ func (r Ruling) Advice() string {
 		return ""
 	}
 	return event.TierAdvice(r.Layer, r.Direction)
+}
+
+// LeftOut says which allow-lists a layer has no room for, or nothing.
+func LeftOut(layer policy.Layer) string {
+	if len(layer.LeftOut) == 0 {
+		return ""
+	}
+	return policy.Describe(layer.LeftOut...) + " found no room among the Pod's rules, and admits nothing to it"
 }
 
 // Cite names a rule of an object: "rule 0 (no-ssh)" or "statement 2".
