@@ -125,7 +125,7 @@ func (l *testLab) agent(node string) nodev1.NodeClient {
 	return nodev1.NewNodeClient(conn)
 }
 
-// address returns the address of NS/NAME or node/NAME, in IPv4 if it has one.
+// address returns the address of a Pod, a node or an External, in IPv4 if it has one.
 func (l *testLab) address(name string) netip.Addr {
 	l.t.Helper()
 	return l.addressIn(0, name)
@@ -141,6 +141,9 @@ func (l *testLab) addressIn(family policy.Family, name string) netip.Addr {
 	check(l.t, err)
 	if pod, ok := model.Pods[policy.PodName(name)]; ok {
 		return family.First(pod.Addresses)
+	}
+	if ref, ok := policy.ExternalRef(name); ok {
+		return family.First(model.Externals[ref.Namespace][ref.Name].Addresses)
 	}
 	node, ok := model.Nodes[strings.TrimPrefix(name, "node/")]
 	if !ok {
