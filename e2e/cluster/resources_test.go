@@ -26,6 +26,10 @@ func aclRules(n int) string {
 	return "[" + rules.String() + "]"
 }
 
+func statement(effect, subject, resource, action string) string {
+	return fmt.Sprintf("statements: [{effect: %s, subjects: [%q], resources: [%q], actions: [%q]}]", effect, subject, resource, action)
+}
+
 func dryRun(t *testing.T, manifests string, args ...string) (string, error) {
 	return cluster.Kubectl(t.Context(), manifests, append([]string{"create", "--dry-run=server", "-f", "-"}, args...)...)
 }
@@ -33,6 +37,7 @@ func dryRun(t *testing.T, manifests string, args ...string) (string, error) {
 func TestAPIServerRefusesInvalidResources(t *testing.T) {
 	share(t)
 	const subnet, acl, group = "Subnet", "NetworkACL", "SecurityGroup"
+	const machine, remote, access = "ExternalWorkload", "RemoteCluster", "AccessControlPolicy"
 	rule := func(fields string) string { return "vpc: v, egress: [{" + fields + "}]" }
 	cases := []struct{ kind, spec, want string }{
 		{subnet, "cidr: 10.0.0.0/24", "spec.vpc: Required"},
@@ -67,6 +72,21 @@ func TestAPIServerRefusesInvalidResources(t *testing.T) {
 		{"RouteTable", "vpc: v, routes: [{dst: 8.8.8.8, via: {type: connected}}]", "must be a CIDR"},
 		{"RouteTable", "vpc: v, routes: [{dst: 0.0.0.0/0, via: {type: natGateway}}]", "is required in a route of type natGateway"},
 		{"RouteTable", "vpc: v, routes: " + repeated("{dst: 0.0.0.0/0, via: {type: connected}}", 2), "Duplicate value"},
+		{machine, "addresses: []", "spec.addresses: Invalid"},
+		{machine, "addresses: [192.0.2.1, 192.0.2.0/24]", "spec.addresses[1]: Invalid"},
+		{machine, "addresses: [127.0.0.1]", "spec.addresses[0]: Invalid"},
+		{machine, "addresses: [192.0.2.1], ports: [{name: Web, port: 80}]", "spec.ports[0].name: Invalid"},
+		{machine, "addresses: [192.0.2.1], ports: [{name: web, port: 0}]", "spec.ports[0].port: Invalid"},
+		{remote, "", "spec.kubeconfigSecret: Required"},
+		{remote, "kubeconfigSecret: other/east", "spec.kubeconfigSecret: Invalid"},
+		{remote, "kubeconfigSecret: east, namespaceSelector: {matchExpressions: [{key: a, operator: In}]}", "spec.namespaceSelector.matchExpressions: Invalid"},
+		{access, "statements: []", "spec.statements: Invalid"},
+		{access, statement("deny", "a=b", "c=d", "tcp/1"), "spec.statements[0].effect: Unsupported"},
+		{access, statement("allow", "", "c=d", "tcp/1"), "spec.statements[0].subjects[0]: Invalid"},
+		{access, statement("allow", "a in b", "c=d", "tcp/1"), "spec.statements[0].subjects[0]: Invalid"},
+		{access, statement("allow", "10.0.0.0/33", "c=d", "tcp/1"), "spec.statements[0].subjects[0]: Invalid"},
+		{access, statement("allow", "a=b", "10.0.0.0/8", "tcp/1"), "spec.statements[0].resources[0]: Invalid"},
+		{access, statement("allow", "a=b", "c=d", "tcp/65536"), "spec.statements[0].actions[0]: Invalid"},
 	}
 	var manifests strings.Builder
 	for i, c := range cases {
@@ -95,6 +115,10 @@ func TestAPIServerTakesWhatFilesTake(t *testing.T) {
 		resource("RouteTable", "good", "vpc: v, routes: [{dst: 0.0.0.0/0, via: {type: natGateway, natGateway: good}}, {dst: 10.9.0.0/16, via: {type: vpcPeering, vpcPeering: p}}]") +
 		resource("Subnet", "ipv6", "vpc: default, cidr: 'fd00:ffff::/64'") +
 		resource("SecurityGroup", "ipv6", "vpc: default, ingress: [{protocol: icmpv6, from: "+repeated("{cidr: '2001:db80:1111:2222:3333:4444:5555:6666/128'}", policy.MaxPeers)+"}]") +
+		resource("ExternalWorkload", "good", "addresses: [192.0.2.1, '2001:db8::1'], ports: [{name: dns-2, port: 53, protocol: UDP}]") +
+		resource("RemoteCluster", "good", "kubeconfigSecret: east, namespaceSelector: {matchExpressions: [{key: shared, operator: Exists}]}") +
+		resource("AccessControlPolicy", "selectors", statement("allow", "app.kubernetes.io/name in (a, b), !canary", "tier!=edge,appid", "udp/5000-5100")) +
+		resource("AccessControlPolicy", "range", "isolate: false, "+statement("allow", "2001:db8::/32", "appid=888", "redis")) +
 		resource("NetworkACL", "longest", "vpc: v, ingress: "+aclRules(policy.MaxRules)) +
 		resource("NetworkACL", "spellings", "vpc: v, ingress: [{priority: 1, action: Deny, protocol: TCP, ports: [{port: 1}]}, "+
 			"{priority: 2, action: allow, protocol: 132, ports: [{port: 1}]}, {priority: 3, action: allow, protocol: 0, ports: []}]") +

@@ -20,6 +20,7 @@ import (
 const Busybox = "registry.example/busybox:test"
 
 const (
+	etcdURL          = "http://127.0.0.1:2379"
 	containerdSocket = "/run/containerd/containerd.sock"
 	containerdConfig = "/etc/containerd/config.toml"
 	kubeletConfig    = "/etc/kubernetes/kubelet.yaml"
@@ -103,19 +104,26 @@ volumePluginDir: /var/lib/volume-plugins
 }
 
 func (c *Cluster) startAPIServer() error {
-	const etcd = "http://127.0.0.1:2379"
 	return errors.Join(
 		c.startDaemon(ControlPlane, "etcd", "--data-dir=/var/lib/etcd", "--listen-peer-urls=http://127.0.0.1:2380",
-			"--listen-client-urls="+etcd, "--advertise-client-urls="+etcd),
-		c.startDaemon(ControlPlane, "kube-apiserver", "--etcd-servers="+etcd, "--advertise-address="+apiAddress,
-			"--service-cluster-ip-range="+serviceRange.String(), "--allow-privileged",
-			"--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction",
-			"--client-ca-file="+c.path("ca.crt"),
-			"--tls-cert-file="+c.path("server.crt"), "--tls-private-key-file="+c.path("server.key"),
-			"--service-account-issuer=https://kubernetes.default.svc",
-			"--service-account-key-file="+c.path("server.key"), "--service-account-signing-key-file="+c.path("server.key"),
+			"--listen-client-urls="+etcdURL, "--advertise-client-urls="+etcdURL),
+		c.startDaemon(ControlPlane, "kube-apiserver", c.apiServerFlags(
+			"--service-account-issuer=https://kubernetes.default.svc", "--allow-privileged", "--enable-admission-plugins=NodeRestriction",
 			"--kubelet-client-certificate="+c.path("admin.crt"), "--kubelet-client-key="+c.path("admin.key"),
-			"--kubelet-preferred-address-types=InternalIP"))
+			"--kubelet-preferred-address-types=InternalIP")...))
+}
+
+// apiServerFlags adds the flags that every API server has to those of one.
+func (c *Cluster) apiServerFlags(own ...string) []string {
+	return append(own, "--etcd-servers="+etcdURL, "--advertise-address="+apiAddress, "--service-cluster-ip-range="+serviceRange.String(),
+		"--authorization-mode=Node,RBAC", "--client-ca-file="+c.path("ca.crt"),
+		"--tls-cert-file="+c.path("server.crt"), "--tls-private-key-file="+c.path("server.key"),
+		"--service-account-key-file="+c.path("server.key"), "--service-account-signing-key-file="+c.path("server.key"))
+}
+
+// controllerManagerFlags adds the flags that every controller manager has to those of one.
+func (c *Cluster) controllerManagerFlags(own ...string) []string {
+	return append(own, "--leader-elect=false", "--secure-port=0", "--root-ca-file="+c.path("ca.crt"), "--service-account-private-key-file="+c.path("server.key"))
 }
 
 func (c *Cluster) startRuntimes(ctx context.Context, images []string) error {
@@ -173,9 +181,7 @@ func (c *Cluster) startNodes(ctx context.Context) error {
 	}
 	err := errors.Join(
 		c.startDaemon(ControlPlane, "kube-scheduler", admin, "--leader-elect=false", "--secure-port=0"),
-		c.startDaemon(ControlPlane, "kube-controller-manager", admin, "--leader-elect=false", "--secure-port=0",
-			"--root-ca-file="+c.path("ca.crt"), "--service-account-private-key-file="+c.path("server.key"),
-			"--flex-volume-plugin-dir=/var/lib/volume-plugins"))
+		c.startDaemon(ControlPlane, "kube-controller-manager", c.controllerManagerFlags(admin, "--flex-volume-plugin-dir=/var/lib/volume-plugins")...))
 	for _, n := range nodes() {
 		err = errors.Join(err,
 			c.startDaemon(n.name, "kubelet", "--config="+kubeletConfig, "--kubeconfig="+c.path(n.name+".kubeconfig"),

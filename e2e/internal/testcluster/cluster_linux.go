@@ -69,8 +69,12 @@ func (c *Cluster) KubectlPath() string { return c.state.Programs["kubectl"] }
 // Kubectl runs kubectl as an administrator and returns its stdout. An error
 // holds its stderr.
 func (c *Cluster) Kubectl(ctx context.Context, stdin string, args ...string) (string, error) {
+	return c.kubectl(ctx, c.Kubeconfig(), stdin, args)
+}
+
+func (c *Cluster) kubectl(ctx context.Context, kubeconfig, stdin string, args []string) (string, error) {
 	cmd := exec.CommandContext(ctx, c.KubectlPath(),
-		append([]string{"--kubeconfig", c.Kubeconfig(), "--cache-dir", c.path("cache")}, args...)...)
+		append([]string{"--kubeconfig", kubeconfig, "--cache-dir", c.path("cache")}, args...)...)
 	var stderr bytes.Buffer
 	cmd.Stdin, cmd.Stderr = strings.NewReader(stdin), &stderr
 	stdout, err := cmd.Output()

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/netip"
 	"os"
 	"sync"
 
 	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
 
 	"github.com/juneau-top/juneau-top/internal/lab"
 )
@@ -72,9 +74,8 @@ func networkOf(pid int) string { return fmt.Sprintf("/proc/%d/ns/net", pid) }
 // wire plugs the other hosts into a bridge of the control plane. No host has a default route.
 func (c *Cluster) wire() error {
 	var err error
-	// Until a link's own address has passed duplicate detection, nothing is forwarded to it.
 	for host := range c.hosts {
-		err = errors.Join(err, c.onHost(host, func() error { return os.WriteFile("/proc/sys/net/ipv6/conf/default/accept_dad", []byte("0"), 0) }))
+		err = errors.Join(err, c.onHost(host, skipDuplicateDetection))
 	}
 	err = errors.Join(err, c.onHost(ControlPlane, func() error {
 		// A bridge without an address of its own changes it as ports join.
@@ -107,6 +108,43 @@ func (c *Cluster) wire() error {
 		return fmt.Errorf("connect the hosts: %w", err)
 	}
 	return nil
+}
+
+// skipDuplicateDetection makes the IPv6 addresses of new links usable at once. Until one has passed it, nothing is forwarded to it.
+func skipDuplicateDetection() error {
+	return os.WriteFile("/proc/sys/net/ipv6/conf/default/accept_dad", []byte("0"), 0)
+}
+
+// AddMachine plugs a new network namespace into the hosts' network, with routes to the Pods.
+// Its addresses follow from its number, which is from 100 to 199. It lasts until it is closed.
+func (c *Cluster) AddMachine(number byte) (ns *lab.Namespace, addresses []netip.Addr, err error) {
+	address, port := dual{fmt.Sprint("10.99.0.", number), fmt.Sprint("fd00:99::", number)}, fmt.Sprint("machine", number)
+	// onHost brings the thread back from the new namespace too.
+	err = c.onHost(ControlPlane, func() (err error) {
+		if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
+			return err
+		}
+		ns, err = lab.OpenNamespace("/proc/thread-self/ns/net")
+		return errors.Join(err, skipDuplicateDetection(), netlink.LinkAdd(&netlink.Veth{
+			// The nodes of a kept cluster may remember an earlier machine of this number.
+			LinkAttrs: netlink.LinkAttrs{Name: "eth0", HardwareAddr: net.HardwareAddr{2, 0, 0, 0, 0, number}},
+			PeerName:  port, PeerNamespace: netlink.NsPid(c.state.PIDs[ControlPlane]),
+		}))
+	})
+	if err == nil {
+		err = c.onHost(ControlPlane, func() error {
+			link, linkErr := netlink.LinkByName(port)
+			bridge, bridgeErr := netlink.LinkByName("eth0")
+			if err := errors.Join(linkErr, bridgeErr); err != nil {
+				return err
+			}
+			return errors.Join(netlink.LinkSetMaster(link, bridge), netlink.LinkSetUp(link), ns.Do(func() error { return configureHost(address) }))
+		})
+	}
+	if err != nil {
+		return nil, nil, fmt.Errorf("add %s: %w", port, err)
+	}
+	return ns, []netip.Addr{netip.MustParseAddr(address.v4), netip.MustParseAddr(address.v6)}, nil
 }
 
 func configureHost(address dual) error {
