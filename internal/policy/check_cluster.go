@@ -172,7 +172,7 @@ func (c *checker) firstDenyOfPods() (Ref, Direction, *Rule) {
 	for _, p := range c.ClusterPolicies {
 		for _, dir := range Directions() {
 			list := p.Rules[dir].List
-			if i := slices.IndexFunc(list, func(r Rule) bool { return r.Action == Deny && r.SelectsPods() }); i >= 0 {
+			if i := slices.IndexFunc(list, func(r Rule) bool { return r.Action == Deny && r.SelectsLocalPods() }); i >= 0 {
 				return p.Ref(), dir, &list[i]
 			}
 		}

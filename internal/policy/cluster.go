@@ -110,7 +110,7 @@ func (m *Model) tierLayer(tier LayerKind, pod *Pod, dir Direction, audited bool)
 // then cannot accept an awaited Pod, since that rule may leave it to a layer that denies it.
 func (l *Layer) PassesPods() bool {
 	for rule := range RulesIn([]Layer{*l}) {
-		if rule.Action == Pass && rule.SelectsPods() {
+		if rule.Action == Pass && rule.SelectsLocalPods() {
 			return true
 		}
 	}

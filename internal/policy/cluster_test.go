@@ -72,6 +72,7 @@ func TestTiersDecideAFlow(t *testing.T) {
 		"a node peer matches a status address":            {[]Object{admin(denyNodes("role=worker"))}, "192.168.0.1", Dropped},
 		"a node peer spares other nodes":                  {[]Object{admin(denyNodes("role=master"))}, "192.168.0.1", Passed},
 		"a Deny holds an awaited Pod":                     {[]Object{admin(deny)}, awaited, Dropped},
+		"a Deny of remote Pods spares an awaited Pod":     {[]Object{admin(onPods(Deny, "juneau.loutres.me/cluster"))}, awaited, Passed},
 		"a Deny by port name holds an awaited Pod":        {[]Object{baseline(onPods(Deny, "app=db", Port{Name: "x"}))}, awaited, Dropped},
 		"an Accept by selector misses an awaited Pod":     {[]Object{admin(accept), tenant()}, awaited, Dropped},
 		"an Accept by range admits an awaited Pod":        {[]Object{admin(acceptRange), tenant()}, awaited, Passed},

@@ -290,7 +290,7 @@ func (l *Layer) decide(q resolved) Decision {
 	for _, list := range l.Lists {
 		for i := range list.Rules {
 			if rule := &list.Rules[i]; rule.matchesPort(&q) && rule.matchesPeer(&q) {
-				return Decision{Layer: l.Kind, Action: rule.Action, By: []Ref{list.Owner}, Rule: rule, PeerAwaited: q.awaited && rule.Action == Deny && rule.SelectsPods()}
+				return Decision{Layer: l.Kind, Action: rule.Action, By: []Ref{list.Owner}, Rule: rule, PeerAwaited: q.awaited && rule.Action == Deny && rule.SelectsLocalPods()}
 			}
 		}
 	}
@@ -310,7 +310,7 @@ func (r *Rule) matchesPeer(q *resolved) bool {
 		case p.Group != "":
 			return q.identified && slices.Contains(q.peer.Groups, p.Group)
 		case p.Selector != nil:
-			return q.identified && q.model.Selects(p.Selector, q.peer) || q.awaited && r.Action == Deny
+			return q.identified && q.model.Selects(p.Selector, q.peer) || q.awaited && r.Action == Deny && !p.Selector.NamesCluster()
 		case p.Nodes != nil:
 			return q.model.SelectsNode(p.Nodes, q.Peer)
 		}

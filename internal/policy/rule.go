@@ -89,6 +89,11 @@ func (r *Rule) SelectsPods() bool {
 	return slices.ContainsFunc(r.Peers, func(p Peer) bool { return p.Selector != nil })
 }
 
+// SelectsLocalPods reports whether one of the rule's peers is a Selector that could match a Pod of this cluster.
+func (r *Rule) SelectsLocalPods() bool {
+	return slices.ContainsFunc(r.Peers, func(p Peer) bool { return p.Selector != nil && !p.Selector.NamesCluster() })
+}
+
 // Peer selects the other end of a flow. It is a CIDR, a Group, a Selector or Nodes.
 type Peer struct {
 	// CIDR has no host bits, and matches addresses of its own family only.

@@ -123,7 +123,7 @@ func (s *Set) Awaited() ClassEntries {
 		}
 		var bit bitmap
 		bit.set(i)
-		if rule.SelectsPods() {
+		if rule.SelectsLocalPods() {
 			awaited.add(s.ID, AwaitedClass, policy.NamedPort{}, &bit)
 		}
 		if s.Dir == policy.Egress && namesPort(rule) {

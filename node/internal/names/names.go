@@ -180,7 +180,7 @@ func (d *Directory) NoteLayer(layer *compile.Layer, now time.Time) {
 			for i, rule := range set.Rules {
 				a.rules = append(a.rules, pipeline.Decision{
 					Policy: set.Owners[i].String(), Rule: strconv.Itoa(rule.Number), RuleName: rule.Name, RuleText: rule.Text,
-					Allows: rule.Action == policy.Allow, DeniesPods: rule.Action == policy.Deny && rule.SelectsPods(),
+					Allows: rule.Action == policy.Allow, DeniesPods: rule.Action == policy.Deny && rule.SelectsLocalPods(),
 				})
 			}
 			return a
