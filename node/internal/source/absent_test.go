@@ -80,7 +80,7 @@ func TestObjectsOfARemovedCRDGoOnlyOnceItStaysAway(t *testing.T) {
 	f := &feed{cluster: source.(*cluster), kind: kind{name: policy.KindNetworkACL, resource: kube.NetworkACLs}, mirror: m, watched: true}
 	acl := recordOf(&policy.NetworkACL{Name: "acl"})
 	m.share(acl)
-	m.replace(f.name, []*record{acl}, "1")
+	m.replace(f.name, []entry{acl}, "1")
 
 	// The time for which it was forbidden does not count.
 	f.fail(t.Context(), apierrors.NewForbidden(corev1.Resource("networkacls"), "", nil))

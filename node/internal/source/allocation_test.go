@@ -63,8 +63,8 @@ func TestPodDoesNotFollowItsSubnetsName(t *testing.T) {
 					t.Errorf("%s, %+v, %s: got %+v with %v, want closed: %t", node, other.object, step, p, problems, closed)
 				}
 			}
-			m.replace(policy.KindPod, []*record{overlayPod(t, node, "10.1.0.5")}, "1")
-			m.replace(policy.KindSubnet, []*record{other}, "2")
+			m.replace(policy.KindPod, []entry{overlayPod(t, node, "10.1.0.5")}, "1")
+			m.replace(policy.KindSubnet, []entry{other}, "2")
 			expect("first list", true)
 			m.change(subnet("red", "10.1.0.0/24"), "", "3")
 			expect("restored", false)

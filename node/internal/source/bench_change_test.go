@@ -93,10 +93,10 @@ func newFleetAgent(b *testing.B, f fleet) *fleetAgent {
 	})
 	for _, k := range c.kinds() {
 		feed, g := &feed{cluster: c, kind: k, mirror: objects}, f.generators(policy.KindExternalWorkload)[k.name]
-		records := make([]*record, g.count)
+		records := make([]entry, g.count)
 		for i := range records {
 			var err error
-			if records[i], err = feed.record(g.make(i)); err != nil {
+			if records[i], err = feed.entry(g.make(i)); err != nil {
 				b.Fatal(err)
 			}
 		}

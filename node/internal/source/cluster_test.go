@@ -168,10 +168,11 @@ func TestPoolForgetsDeletedPods(t *testing.T) {
 func TestProblemsAreBoundedAndErrorsComeFirst(t *testing.T) {
 	var last Update
 	m := newMirror(1, func(u Update) { last = u })
-	records := make([]*record, maxProblems+5)
+	records := make([]entry, maxProblems+5)
 	for i := range records {
-		records[i] = &record{ref: policy.Ref{Kind: policy.KindVpc, Name: fmt.Sprintf("v%03d", i)}}
-		records[i].problems = []Problem{{Message: "m", Warning: i < len(records)-1}}
+		r := &record{ref: policy.Ref{Kind: policy.KindVpc, Name: fmt.Sprintf("v%03d", i)}}
+		r.problems = []Problem{{Message: "m", Warning: i < len(records)-1}}
+		records[i] = r
 	}
 	m.replace(policy.KindVpc, records, "1")
 	if p := last.Problems; len(p) != maxProblems+1 || p[0].Warning || p[maxProblems].Message != "problems not shown: 5" {

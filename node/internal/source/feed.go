@@ -148,7 +148,7 @@ func (c impatientClock) After(d time.Duration) <-chan time.Time {
 	return over
 }
 
-// list returns records. It ignores the reflector's options, whose resource
+// list returns entries. It ignores the reflector's options, whose resource
 // version would have the server answer with everything in one page.
 func (f *feed) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
 	all := &metav1.List{}
@@ -176,8 +176,8 @@ func (f *feed) addPage(all *metav1.List, page runtime.Object) error {
 	}
 	all.ResourceVersion, all.Continue = position.GetResourceVersion(), position.GetContinue()
 	return meta.EachListItem(page, func(item runtime.Object) error {
-		r, err := f.record(item)
-		all.Items = append(all.Items, runtime.RawExtension{Object: r})
+		e, err := f.entry(item)
+		all.Items = append(all.Items, runtime.RawExtension{Object: e})
 		return err
 	})
 }
@@ -201,14 +201,20 @@ func (f *feed) watch(ctx context.Context, options metav1.ListOptions) (watch.Int
 	return w, err
 }
 
-// record converts an object from the server, and passes a converted one through.
-func (f *feed) record(item any) (*record, error) {
-	switch converted := item.(type) {
-	case *record:
+// entry converts an object of a list, and passes a converted one through.
+func (f *feed) entry(item any) (entry, error) {
+	if converted, ok := item.(entry); ok {
 		return converted, nil
-	case held:
-		return &record{ref: converted.object.Ref(), held: converted}, nil
 	}
+	r, err := f.record(item)
+	if err != nil {
+		return nil, err
+	}
+	return r.shrink(), nil
+}
+
+// record converts an object from the server.
+func (f *feed) record(item any) (*record, error) {
 	object, _ := item.(runtime.Object)
 	r, ok := f.read(object)
 	metadata, err := meta.Accessor(item)
@@ -226,27 +232,21 @@ func (f *feed) ref(object metav1.Object) policy.Ref {
 }
 
 // Transformer converts the objects of a streamed list, which the reflector
-// holds back until the last has come. Most need only a quarter of their record.
+// holds back until the last has come.
 func (f *feed) Transformer() cache.TransformFunc {
-	return func(item any) (any, error) {
-		r, err := f.record(item)
-		if err == nil && r.object != nil && r.equal(remarks{}) {
-			return r.held, nil
-		}
-		return r, err
-	}
+	return func(item any) (any, error) { return f.entry(item) }
 }
 
 // Replace implements cache.ReflectorStore.
 func (f *feed) Replace(items []any, revision string) error {
-	records := make([]*record, len(items))
+	entries := make([]entry, len(items))
 	for i, item := range items {
 		var err error
-		if records[i], err = f.record(item); err != nil {
+		if entries[i], err = f.entry(item); err != nil {
 			return err
 		}
 	}
-	f.mirror.replace(f.name, records, revision)
+	f.mirror.replace(f.name, entries, revision)
 	return nil
 }
 

@@ -93,21 +93,22 @@ func (m *mirror) change(r *record, manager, revision string) {
 	m.publish(update, revision)
 }
 
-// replace takes all the records of a kind. What is not among them was deleted.
-func (m *mirror) replace(kind policy.Kind, records []*record, revision string) {
+// replace takes all the entries of a kind. What is not among them was deleted.
+func (m *mirror) replace(kind policy.Kind, entries []entry, revision string) {
 	// A set of the names would add to the agent's peak memory, which is now.
-	listed := slices.Clone(records)
-	slices.SortFunc(listed, func(a, b *record) int { return a.ref.Compare(b.ref) })
-	slices.SortFunc(records, func(a, b *record) int { return oldestFirst(a.held, b.held) })
+	listed := slices.Clone(entries)
+	compare := func(e entry, ref policy.Ref) int { return e.expand().ref.Compare(ref) }
+	slices.SortFunc(listed, func(a, b entry) int { return compare(a, b.expand().ref) })
+	slices.SortFunc(entries, func(a, b entry) int { return oldestFirst(a.expand().held, b.expand().held) })
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.objects[kind] == nil {
-		m.objects[kind] = make(map[objectName]held, len(records))
+		m.objects[kind] = make(map[objectName]held, len(entries))
 	}
 	var update Update
 	forget := func(ref policy.Ref) {
-		if _, ok := slices.BinarySearchFunc(listed, ref, func(r *record, ref policy.Ref) int { return r.ref.Compare(ref) }); !ok && ref.Kind == kind {
+		if _, ok := slices.BinarySearchFunc(listed, ref, compare); !ok && ref.Kind == kind {
 			m.apply(&record{ref: ref}, &update)
 		}
 	}
@@ -117,8 +118,9 @@ func (m *mirror) replace(kind policy.Kind, records []*record, revision string) {
 	for ref := range m.remarks {
 		forget(ref)
 	}
-	for _, r := range records {
-		m.apply(r, &update)
+	for _, e := range entries {
+		r := e.expand()
+		m.apply(&r, &update)
 	}
 	m.publish(update, revision)
 }
@@ -203,14 +205,16 @@ func (m *mirror) publish(update Update, revision string) {
 	case m.complete:
 		m.remote.flatten(&update)
 		update.Complete = len(update.Put)+len(update.Delete)+len(update.Lives) > 0
-		// Not earlier, when the pool serves objects of a list that are not held yet.
-		m.pool.prune(m.all)
 	case len(m.objects) == m.kinds:
 		update = Update{Complete: true, Put: m.everything()}
 		m.remote.flatten(&update)
 		m.complete, m.stale = true, true
 	default:
 		update = Update{}
+	}
+	if m.complete {
+		// Not earlier, when the pool serves objects of a list that are not held yet.
+		m.pool.prune(m.all)
 	}
 	if update.Complete {
 		m.revision = m.latest

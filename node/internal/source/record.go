@@ -35,10 +35,31 @@ type remarks struct {
 
 func recordOf(object policy.Object) *record { return &record{held: held{object: object}} }
 
-// GetObjectKind implements runtime.Object, so that a list can hold records.
-func (*record) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }
+// entry is a record while it waits for the rest of its list, which is when the agent takes the most memory.
+// It is a [runtime.Object] so that a list can hold it, and never changes.
+type entry interface {
+	runtime.Object
+	expand() record
+}
 
-// DeepCopyObject implements runtime.Object. A listed record never changes.
+// shrink returns the smallest entry for a record. Most need only a fifth of it.
+func (r *record) shrink() entry {
+	if r.object != nil && r.equal(remarks{}) {
+		return r.held
+	}
+	return r
+}
+
+func (r *record) expand() record { return *r }
+func (h held) expand() record    { return record{ref: h.object.Ref(), held: h} }
+
+// GetObjectKind implements runtime.Object.
+func (held) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }
+
+// DeepCopyObject implements runtime.Object.
+func (h held) DeepCopyObject() runtime.Object { return h }
+
+// DeepCopyObject implements runtime.Object.
 func (r *record) DeepCopyObject() runtime.Object { return r }
 
 func (r *remarks) equal(other remarks) bool {

@@ -106,7 +106,7 @@ func TestClusterPolicyStaysInForceOnceForbidden(t *testing.T) {
 	f := &feed{kind: kind{name: policy.KindClusterNetworkPolicy, resource: kube.ClusterNetworkPolicies}, mirror: m, watched: true, forbidden: true}
 	r := clusterPolicyReader(convert.ClusterNetworkPolicy)(guard(t, "v1beta1", denyIngress))
 	m.share(r)
-	m.replace(f.name, []*record{r}, "1")
+	m.replace(f.name, []entry{r}, "1")
 
 	forbidden := apierrors.NewForbidden(corev1.Resource("clusternetworkpolicies"), "", nil)
 	f.refused, f.serverWasReady = f.refusal(forbidden), true
