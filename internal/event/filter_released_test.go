@@ -71,6 +71,7 @@ func TestFiltersGiveWhatWasMeant(t *testing.T) {
 		"service=kube-dns": "00010", "service=shop/postgres": "10000", "service=svc/postgres": "10000", "service=data/postgres": "00000",
 		"service=postgres.shop.svc.cluster.local": "10000", "ns=kube-system": "00010", "dst_ns=kube-system": "00010", "src_ns=kube-system": "00000",
 		"ns=legacy": "00100", "dst_ns=legacy": "00000", "dst_ns=bank": "00010", "ns=east|remote|node|*.com": "00000", "name=vm-1": "00100", "name=remote/east/*/*": "00010",
+		"name=external/*": "00100", "name=ext/legacy/vm-1": "00100", "name=remote/east/*": "00010", "name=remote/bank/*": "00000",
 		"name=worker-7": "00001", "name=node/worker-7": "00001", "name=*.example.com.": "01000", "postgres": "10000", "example": "01000",
 	} {
 		if f, err := event.ParseFilter(expr); err != nil {

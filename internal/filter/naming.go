@@ -73,10 +73,22 @@ func (n naming) patterns(value string) []string {
 		// The Service's DNS name, such as db.shop.svc.cluster.local.
 		labels := strings.Split(value, ".")
 		return []string{labels[1] + "/" + labels[0]}
+	case n == peers && qualified && (first == "external" || first == "ext"):
+		return []string{value, "external/" + widened(rest, 2)}
+	case n == peers && qualified && first == "remote":
+		return []string{value, "remote/" + widened(rest, 3)}
 	case n == peers:
 		return []string{strings.TrimSuffix(value, ".")}
 	}
 	return []string{value}
+}
+
+// widened gives a pattern that ends in * that many parts, so that its last * stands for all the rest.
+func widened(pattern string, parts int) string {
+	for strings.HasSuffix(pattern, "*") && strings.Count(pattern, "/")+1 < parts {
+		pattern += "/*"
+	}
+	return pattern
 }
 
 // fullKind turns kubectl's spellings of a workload's kind into the kind, in lower case.
