@@ -69,6 +69,8 @@ func TestCRDsHaveTheLimitsOfThePolicy(t *testing.T) {
 		{"securitygroups", "spec.egress.ports", policy.MaxPorts},
 		{"routetables", "spec.routes", policy.MaxRoutes},
 		{"externalworkloads", "spec.addresses", v1alpha1.MaxAddresses},
+		{"externalworkloads", "spec.ports", v1alpha1.MaxNamedPorts},
+		{"remotepodslices", "spec.pods", v1alpha1.MaxSlicePods},
 		{"accesscontrolpolicies", "spec.statements", v1alpha1.MaxStatementItems},
 		{"accesscontrolpolicies", "spec.statements.subjects", v1alpha1.MaxStatementItems},
 		{"accesscontrolpolicies", "spec.statements.resources", v1alpha1.MaxStatementItems},

@@ -31,8 +31,14 @@ type ExternalWorkloadList struct {
 	Items []ExternalWorkload `json:"items"`
 }
 
-// MaxAddresses bounds the addresses of a machine or a remote Pod.
-const MaxAddresses = 16
+const (
+	// MaxAddresses bounds the addresses of a machine or a remote Pod.
+	MaxAddresses = 16
+	// MaxNamedPorts bounds the ports of a machine.
+	MaxNamedPorts = 64
+	// MaxSlicePods bounds the Pods of a RemotePodSlice.
+	MaxSlicePods = 128
+)
 
 // ExternalWorkloadSpec says where a machine is.
 type ExternalWorkloadSpec struct {

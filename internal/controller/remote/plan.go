@@ -13,9 +13,8 @@ import (
 	"github.com/juneau-top/juneau-top/api/v1alpha1"
 )
 
-// These bound a slice's Pods, each Pod's JSON and that of the namespace's labels. The largest slice then fits the 1.5 MiB of etcd.
+// These bound each Pod's JSON and that of the namespace's labels. The largest slice then fits the 1.5 MiB of etcd.
 const (
-	sliceSize      = 128
 	maxPodBytes    = 8 << 10
 	maxLabelsBytes = 64 << 10
 )
@@ -106,7 +105,7 @@ func plan(cluster *v1alpha1.RemoteCluster, have []*slice, want content) []*slice
 	}
 	byName := func(a, b types.NamespacedName) int { return cmp.Compare(a.Name, b.Name) }
 	for _, key := range slices.SortedFunc(maps.Keys(want.pods), byName) {
-		open := slices.DeleteFunc(roomy[key.Namespace], func(s *slice) bool { return len(s.pods) >= sliceSize })
+		open := slices.DeleteFunc(roomy[key.Namespace], func(s *slice) bool { return len(s.pods) >= v1alpha1.MaxSlicePods })
 		for i := 0; len(open) == 0; i++ {
 			if name := fmt.Sprintf("%s.%s.%d", cluster.Name, key.Namespace, i); !taken[name] {
 				taken[name] = true

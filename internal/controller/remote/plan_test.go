@@ -84,7 +84,7 @@ func TestPlanMovesNoPodAndWritesOnlyWhatChanged(t *testing.T) {
 				}
 			}
 			for _, s := range planned() {
-				if old := have[s.name]; old != nil && slices.Equal(old.pods, s.pods) || len(s.pods) > sliceSize {
+				if old := have[s.name]; old != nil && slices.Equal(old.pods, s.pods) || len(s.pods) > v1alpha1.MaxSlicePods {
 					t.Fatalf("slice %s is written unchanged, or with too many Pods: %d", s.name, len(s.pods))
 				}
 				if have[s.name] = digestSlice(s.object()); len(s.pods) == 0 {

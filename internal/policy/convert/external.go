@@ -15,6 +15,7 @@ import (
 func ExternalWorkload(in *v1alpha1.ExternalWorkload) (*policy.External, Report) {
 	var r Report
 	out := &policy.External{Namespace: r.namespaced(&in.ObjectMeta), Name: in.Name, Labels: in.Labels}
+	r.atMost(spec("ports"), len(in.Spec.Ports), v1alpha1.MaxNamedPorts)
 	r.endpoints(field.NewPath("spec"), in.Spec.Addresses, in.Spec.Ports, out)
 	return out, r
 }
@@ -25,6 +26,7 @@ func RemotePodSlice(in *v1alpha1.RemotePodSlice) ([]*policy.External, Report) {
 	r.metadata(&in.ObjectMeta)
 	r.clusterName(spec("cluster"), in.Spec.Cluster)
 	r.namespace(spec("namespace"), in.Spec.Namespace)
+	r.atMost(spec("pods"), len(in.Spec.Pods), v1alpha1.MaxSlicePods)
 	cluster := labels.Set{v1alpha1.LabelCluster: in.Spec.Cluster}
 	namespace := &policy.Namespace{Name: in.Spec.Namespace, Labels: labels.Merge(in.Spec.NamespaceLabels, cluster)}
 	namespace.Labels[policy.NamespaceNameLabel] = namespace.Name

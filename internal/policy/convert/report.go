@@ -69,7 +69,12 @@ func (r *Report) namespaced(meta *metav1.ObjectMeta) string {
 func (r *Report) items(at *field.Path, count, limit int) {
 	if count == 0 {
 		r.errorf(at, "needs at least one item")
-	} else if count > limit {
+	}
+	r.atMost(at, count, limit)
+}
+
+func (r *Report) atMost(at *field.Path, count, limit int) {
+	if count > limit {
 		r.errorf(at, "has %d items, and the limit is %d", count, limit)
 	}
 }
