@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"os"
 	"os/exec"
 	"slices"
@@ -161,16 +162,9 @@ func printLab(cmd *cobra.Command, t *target, l *lab.Lab) error {
 
 // externalRows gives each External with the addresses that it owns.
 func externalRows(model *policy.Model) (rows [][]string) {
-	for x := range model.AllExternals {
-		var addresses []string
-		for _, addr := range x.Addresses {
-			if model.ExternalAt(addr) == x {
-				addresses = append(addresses, addr.String())
-			}
-		}
-		rows = append(rows, []string{x.String(), "-", cmp.Or(strings.Join(addresses, ","), "-"), policy.DefaultVpc})
+	for _, x := range model.SortedExternals() {
+		rows = append(rows, []string{x.String(), "-", cmp.Or(text.Join(model.OwnedBy(x), ",", netip.Addr.String), "-"), policy.DefaultVpc})
 	}
-	slices.SortFunc(rows, slices.Compare)
 	return rows
 }
 

@@ -141,19 +141,21 @@ func (g *Group) vpc() policy.VpcID {
 func (g *Group) hookless() bool { return g != nil && len(g.hosts) > 0 && len(g.pods()) == 0 }
 
 // External reports whether the group is an ExternalWorkload or a remote Pod.
-func (g *Group) External() bool {
-	return g != nil && (g.Name.Kind == policy.KindExternalWorkload || g.Name.Kind == policy.KindRemotePod)
-}
+func (g *Group) External() bool { return g != nil && g.Name.Kind.IsExternal() }
 
 // find looks up a name.
 func (c *Cluster) find(ctx context.Context, name reach.Name) (*policy.Model, reach.Named, error) {
-	model, err := c.objectsIn(ctx, name.Namespaces())
+	namespaces, only := name.Namespaces(), []string(nil)
+	if name.Kind.IsExternal() {
+		namespaces, only = nil, []string{reach.Spell(name.Ref)}
+	}
+	model, err := c.objectsIn(ctx, namespaces, only...)
 	if err != nil {
 		return nil, reach.Named{}, err
 	}
 	found, err := name.Find(model)
-	if (err != nil || found.Ends[0].External != nil) && name.Namespaces() != nil {
-		// What was meant may be in any namespace, and so may what has an External's address.
+	if err != nil && name.Namespaces() != nil {
+		// What was meant may be in any namespace.
 		if all, allErr := c.Model(ctx); allErr == nil {
 			model = all
 			found, err = name.Find(model)

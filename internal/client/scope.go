@@ -223,6 +223,9 @@ func (s *Scope) pods() (names []string) {
 
 // HasExternals reports whether an External is in the scope. If no node can tell, it reports false.
 func (s *Scope) HasExternals(ctx context.Context, objects PolicyReader) bool {
+	if s.selector != nil {
+		return false
+	}
 	model, err := objects.Model(ctx, policy.EveryExternal)
 	if err != nil {
 		return false

@@ -269,7 +269,7 @@ func Decider(e *nodev1.Event) string {
 	names := text.Join(strings.Split(e.GetPolicy(), ","), ",", func(ref string) string { return ref[strings.IndexByte(ref, '/')+1:] })
 	rule := event.Rule(e)
 	if rule != "" && strings.HasPrefix(e.GetPolicy(), string(policy.KindAccessControlPolicy)+"/") {
-		rule = event.Cited(e) // The label would have it pass for a NetworkPolicy's rule.
+		rule = event.Cited(e) // A bare number would read as a NetworkPolicy's rule.
 	}
 	return text.Safe(strings.TrimSpace(names + " " + rule))
 }

@@ -55,3 +55,28 @@ func TestMadeUpAddressAvoidsAMachine(t *testing.T) {
 		t.Errorf("over a target with a machine at %s, got %+v, want just the Pod, elsewhere", first, overlay.Objects)
 	}
 }
+
+func TestFilesHaveTheLimitsOfTheCRDs(t *testing.T) {
+	ports := func(n int) string {
+		return juneau("ExternalWorkload", "vm", "{addresses: [192.0.2.3], ports: ["+strings.Repeat("{name: a, port: 1},", n)+"]}")
+	}
+	pods := func(n int) string { return remoteSlice("a", strings.Repeat("{name: a, addresses: [192.0.2.1]},", n)) }
+	mustLoad(t, ports(64)+pods(128))
+	for want, text := range map[string]string{"spec.ports: has 65 items": ports(65), "spec.pods: has 129 items": pods(129)} {
+		if _, err := loadText(text); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestMachineAskedForByNameComesWithItsRivalsAndNoOthers(t *testing.T) {
+	machine := func(name, addresses string) string {
+		return juneau("ExternalWorkload", name, "{addresses: ["+addresses+"]}")
+	}
+	whole := mustLoad(t, machine("vm", "10.1.0.1, 192.0.2.1, 192.0.2.2")+machine("twin", "192.0.2.1")+machine("other", "192.0.2.9")+
+		core("Pod", "name: p", "status: {podIP: 10.1.0.1}")).Model()
+	m := policy.NewModel(whole.Objects("external/default/vm")...)
+	if owned := m.OwnedBy(m.Externals["default"]["vm"]); len(owned) != 1 || m.Externals["default"]["other"] != nil {
+		t.Errorf("it owns %v among %v, want only 192.0.2.2, and no machine but its twin", owned, m.Externals)
+	}
+}

@@ -88,13 +88,16 @@ func (m *Model) grants(pod *Pod, dir Direction, audited bool) (grants []grant) {
 	return grants
 }
 
+// IsAllowList reports whether an object is an AccessControlPolicy that isolates nothing.
+func (m *Model) IsAllowList(ref Ref) bool {
+	p, ok := m.Get(ref).(*AccessPolicy)
+	return ok && !p.Isolates
+}
+
 // Lighten returns a NetworkPolicy layer without its allow-lists, for a node that is short of room. A layer that
 // defers closes nothing at all, and is left with no owner.
 func (m *Model) Lighten(layer Layer) Layer {
-	closesNothing := func(owner Ref) bool {
-		p, _ := m.Get(owner).(*AccessPolicy)
-		return layer.Defers || p != nil && !p.Isolates
-	}
+	closesNothing := func(owner Ref) bool { return layer.Defers || m.IsAllowList(owner) }
 	layer.LeftOut = slices.Concat(layer.LeftOut, slices.DeleteFunc(slices.Clone(layer.Owners), func(owner Ref) bool { return !closesNothing(owner) }))
 	layer.Owners = slices.DeleteFunc(slices.Clone(layer.Owners), closesNothing)
 	layer.Lists = slices.DeleteFunc(slices.Clone(layer.Lists), func(list RuleList) bool { return closesNothing(list.Owner) })

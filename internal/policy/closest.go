@@ -17,7 +17,7 @@ type Miss struct {
 
 	// portGap is how far the flow's port lies from the rule's nearest.
 	portGap int
-	// foreign is 1 if the rule was not [Rule.meantFor] the peer.
+	// foreign is 1 if the rule was written for another kind of peer, as [Rule.meantFor] judges.
 	foreign int
 }
 
@@ -59,8 +59,8 @@ func (e *Evaluator) Closest(d Decision, flow Query) (Miss, bool) {
 	}), true
 }
 
-// meantFor reports whether a rule asks for the labels that a remote Pod has, or
-// for any other peer, whether it admits more than remote Pods.
+// meantFor reports whether a rule looks written for a peer like this one. For a remote Pod, one of its
+// selectors must match the Pod's labels. For any other peer, it must admit something besides remote Pods.
 func (r *Rule) meantFor(peer Identity) bool {
 	return len(r.Peers) == 0 || slices.ContainsFunc(r.Peers, func(p Peer) bool {
 		if peer.Remote != nil {

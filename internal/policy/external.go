@@ -111,6 +111,27 @@ func (m *Model) AllExternals(yield func(*External) bool) {
 	}
 }
 
+// SortedExternals returns every External, by reference.
+func (m *Model) SortedExternals() []*External {
+	return slices.SortedFunc(m.AllExternals, func(a, b *External) int { return a.Ref().Compare(b.Ref()) })
+}
+
+// withRivals returns an External with the Pods and the other Externals that claim its addresses. It returns nothing for nil.
+func (m *Model) withRivals(x *External) (objects []Object) {
+	if x == nil {
+		return nil
+	}
+	for _, addr := range x.Addresses {
+		for _, other := range m.externalsAt[addr] {
+			objects = append(objects, other)
+		}
+		for _, pod := range m.PodsAt(addr) {
+			objects = append(objects, pod)
+		}
+	}
+	return append(objects, x)
+}
+
 func (m *Model) externalObjects() (objects []Object) {
 	for x := range m.AllExternals {
 		objects = append(objects, x)

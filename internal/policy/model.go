@@ -212,7 +212,8 @@ func (m *Model) Unsorted() []Object {
 // EveryExternal stands for all Externals among the names that [Model.Objects] takes.
 const EveryExternal = "external/*"
 
-// Objects lists the objects by reference. Given names, it lists only those Pods and Externals.
+// Objects lists the objects by reference. Given names, it lists only those Pods and Externals,
+// and whatever claims the address of such an External, so that a conflict shows.
 func (m *Model) Objects(pods ...string) []Object {
 	objects := slices.Concat(m.PolicyObjects(), values(m.Services), values(m.Slices))
 	if len(pods) == 0 {
@@ -223,21 +224,20 @@ func (m *Model) Objects(pods ...string) []Object {
 			objects = append(objects, pod)
 		} else if name == EveryExternal {
 			objects = append(objects, m.externalObjects()...)
-		} else if ref, ok := ExternalRef(name); ok && m.Get(ref) != nil {
-			objects = append(objects, m.Get(ref))
+		} else if ref, ok := ExternalRef(name); ok {
+			objects = append(objects, m.withRivals(m.Externals[ref.Namespace][ref.Name])...)
 		}
 	}
 	slices.SortFunc(objects, func(a, b Object) int { return a.Ref().Compare(b.Ref()) })
 	return slices.Compact(objects)
 }
 
-// ObjectsIn is [Model.Objects] for one who only looks up names in some namespaces. It lists their Pods, ExternalWorkloads, Services
+// ObjectsIn is [Model.Objects] for one who only looks up names in some namespaces. It lists their Pods, Services
 // and EndpointSlices, the Nodes of their hostNetwork Pods, and the Vpcs and Subnets.
 func (m *Model) ObjectsIn(namespaces []string, pods ...string) []Object {
 	objects := slices.Concat(values(m.Services), values(m.Slices), values(m.HostPods))
 	for _, namespace := range slices.Compact(slices.Sorted(slices.Values(namespaces))) {
 		objects = append(objects, values(m.PodsIn[namespace])...)
-		objects = append(objects, values(m.Externals[namespace])...)
 	}
 	objects = slices.DeleteFunc(objects, func(o Object) bool {
 		ref := o.Ref()

@@ -36,6 +36,9 @@ const (
 	KindRemotePodSlice Kind = "RemotePodSlice"
 )
 
+// IsExternal reports whether the kind is that of an [External].
+func (k Kind) IsExternal() bool { return k == KindExternalWorkload || k == KindRemotePod }
+
 // RuleWord is what stands before the number of a rule in an object of the kind.
 func (k Kind) RuleWord() string {
 	if k == KindAccessControlPolicy {

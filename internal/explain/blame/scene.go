@@ -73,7 +73,7 @@ func (s *scene) place(end flow.End, known Evidence) bool {
 			s.model.Delete(pod.Ref())
 		}
 	}
-	// Of an address without a name, a conflict may be the cause, and stays.
+	// If the event names no External, claims that are in conflict stay: the conflict may have caused the drop.
 	_, named := end.External()
 	for _, x := range slices.Clone(s.model.ExternalsAt(end.Addr)) {
 		if x.String() != end.Name && (named || s.model.ExternalAt(end.Addr) == x) {

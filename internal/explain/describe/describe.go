@@ -256,7 +256,7 @@ func (d describer) policing(layers []policy.Layer) string {
 		}
 		isolated = layer.Kind == policy.LayerNetworkPolicy && !layer.Defers
 	}
-	if owners = slices.DeleteFunc(owners, func(ref policy.Ref) bool { return why.AllowList(d.Model, ref) }); len(owners) == 0 {
+	if owners = slices.DeleteFunc(owners, d.IsAllowList); len(owners) == 0 {
 		return "is open"
 	}
 	return "is restricted by " + policy.Describe(owners...)

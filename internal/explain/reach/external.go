@@ -10,10 +10,6 @@ import (
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
-func isExternal(kind policy.Kind) bool {
-	return kind == policy.KindExternalWorkload || kind == policy.KindRemotePod
-}
-
 // externalEnd returns an External at an address of a family, or given none, of either. It prefers one that the External
 // owns. It refuses an address that stands for a Pod, a Service or a node, since the answer would be about that.
 func externalEnd(m *policy.Model, x *policy.External, family policy.Family) (End, error) {

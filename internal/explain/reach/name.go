@@ -179,7 +179,7 @@ func (n Name) readings() []policy.Ref { return append([]policy.Ref{n.Ref}, n.oth
 
 // Plural reports whether a name that was found stands for any number of Pods.
 func (n Name) Plural() bool {
-	return !n.Addr.IsValid() && n.Kind != policy.KindPod && n.Kind != policy.KindService && n.Kind != policy.KindNode && !isExternal(n.Kind)
+	return !n.Addr.IsValid() && n.Kind != policy.KindPod && n.Kind != policy.KindService && n.Kind != policy.KindNode && !n.Kind.IsExternal()
 }
 
 // Named is a Name that has one meaning, and the ends that it stands for.
@@ -244,10 +244,10 @@ func (n Name) Ends(m *policy.Model) ([]End, error) {
 	case n.Kind == policy.KindNode && m.Nodes[n.Name] != nil:
 		end, err := nodeEnd(m, n.Name)
 		return []End{end}, err
-	case isExternal(n.Kind) && m.Get(n.Ref) != nil:
+	case n.Kind.IsExternal() && m.Get(n.Ref) != nil:
 		end, err := externalEnd(m, m.Externals[n.Namespace][n.Name], 0)
 		return []End{end}, err
-	case n.Kind == policy.KindService, n.Kind == policy.KindNode, isExternal(n.Kind):
+	case n.Kind == policy.KindService, n.Kind == policy.KindNode, n.Kind.IsExternal():
 		return nil, nil
 	}
 	pods := m.PodsIn[n.Namespace]

@@ -52,7 +52,7 @@ func (s Step) Title() string {
 	if s.Layer.IsTier() {
 		return s.Layer.String()
 	}
-	if isExternal(s.Kind) {
+	if s.Kind.IsExternal() {
 		return "External"
 	}
 	return string(s.Kind)

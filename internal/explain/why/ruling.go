@@ -42,12 +42,6 @@ func (r Ruling) Deniers() []policy.Ref {
 	return slices.DeleteFunc(slices.Clone(r.By), func(ref policy.Ref) bool { return slices.Contains(r.allowLists, ref) })
 }
 
-// AllowList reports whether an object is an AccessControlPolicy that isolates nothing.
-func AllowList(m *policy.Model, ref policy.Ref) bool {
-	p, ok := m.Get(ref).(*policy.AccessPolicy)
-	return ok && !p.Isolates
-}
-
 // Ask judges a new or an open flow by its initiator's egress rules, or by its
 // responder's ingress rules. It reports false if the model lacks that Pod.
 func Ask(m *policy.Model, f flow.Flow, dir policy.Direction, open bool) (Answer, bool) {
@@ -77,7 +71,7 @@ func ask(m *policy.Model, f flow.Flow, dir policy.Direction, open, observed bool
 				r.Via = via(m, pod, q, d, observed)
 			}
 		}
-		r.allowLists = slices.DeleteFunc(slices.Clone(d.By), func(ref policy.Ref) bool { return !AllowList(m, ref) })
+		r.allowLists = slices.DeleteFunc(slices.Clone(d.By), func(ref policy.Ref) bool { return !m.IsAllowList(ref) })
 		if d.Unmatched() {
 			r.LeftOut = LeftOut(e.Intended[i])
 		}

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	tea "github.com/charmbracelet/bubbletea"
 
@@ -38,12 +39,17 @@ type ends struct {
 	externals []*policy.External
 }
 
+// externalsPeriod is how long the picker keeps its list of Externals, which may have tens of thousands.
+const externalsPeriod = 30 * time.Second
+
 // picker asks for a source, a destination and a service.
 type picker struct {
 	console view.Console
 	start   func(client.Selector)
 
 	ends
+	// externalsDue is when the Externals are to be listed again.
+	externalsDue time.Time
 	// width is that of the latest render.
 	width int
 	// seen holds the services that conntrack shows at the destination.
@@ -68,7 +74,10 @@ func newPicker(console view.Console, start func(client.Selector)) *picker {
 	return p
 }
 
-func (p *picker) restart() { p.ask(askSource, true) }
+func (p *picker) restart() {
+	p.externalsDue = time.Time{}
+	p.ask(askSource, true)
+}
 
 func (p *picker) ask(q question, searching bool) {
 	p.asking, p.search, p.committed = q, nil, false
@@ -133,17 +142,10 @@ func (p *picker) declared() []policy.NamedPort {
 	return nil
 }
 
-// otherEnds lists the Services and Externals that can be traced. Pods can be picked without them, so a failure gives none.
-func otherEnds(ctx context.Context, source client.PolicyReader) ends {
-	model, err := source.Model(ctx, policy.EveryExternal)
-	if err != nil {
-		return ends{}
-	}
-	services := slices.SortedFunc(maps.Values(model.Services), func(a, b *policy.Service) int { return a.Ref().Compare(b.Ref()) })
-	return ends{
-		services:  slices.DeleteFunc(services, func(s *policy.Service) bool { return len(s.Addresses()) == 0 }),
-		externals: slices.SortedFunc(model.AllExternals, func(a, b *policy.External) int { return a.Ref().Compare(b.Ref()) }),
-	}
+// servicesOf lists the Services that can be traced.
+func servicesOf(m *policy.Model) []*policy.Service {
+	services := slices.SortedFunc(maps.Values(m.Services), func(a, b *policy.Service) int { return a.Ref().Compare(b.Ref()) })
+	return slices.DeleteFunc(services, func(s *policy.Service) bool { return len(s.Addresses()) == 0 })
 }
 
 // reachable leaves out a source itself, and puts the Pods of its Vpc first.
@@ -190,16 +192,25 @@ func (p *picker) poll() view.Task {
 			}
 		}
 	}
+	found, due, wanted := p.ends, p.externalsDue, "" // No Pod or External has the empty name.
+	if time.Now().After(due) {
+		wanted = policy.EveryExternal
+	}
 	return func(ctx context.Context) view.Apply {
-		pods, err := source.Pods(ctx)
-		found := otherEnds(ctx, source)
-		found.pods = pods
+		// Pods can be picked without the other ends, so a failure here keeps those as they are.
+		if model, err := source.Model(ctx, wanted); err == nil {
+			if found.services = servicesOf(model); wanted != "" {
+				found.externals, due = model.SortedExternals(), time.Now().Add(externalsPeriod)
+			}
+		}
+		var err error
+		found.pods, err = source.Pods(ctx)
 		return func() {
 			if err != nil {
 				p.list.Fail(err)()
 				return
 			}
-			p.ends, p.loaded = found, true
+			p.ends, p.externalsDue, p.loaded = found, due, true
 			p.fill()
 		}
 	}
