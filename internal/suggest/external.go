@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"path"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -22,13 +23,20 @@ type externals struct {
 	byExternal          map[*policy.External]*workload
 }
 
-func externalStem(x *policy.External) string { return stem(policy.PodName(x.String())) }
+// externalStem is the [stem] of an External's name, without a machine's domain.
+func externalStem(x *policy.External) string {
+	name := x.String()
+	if _, domain, dotted := strings.Cut(x.Name, "."); dotted && x.Remote == nil {
+		name = strings.TrimSuffix(name, "."+domain)
+	}
+	return stem(policy.PodName(name))
+}
 
 // beyond returns the index of the peers beyond the cluster.
 func (ws *workloads) beyond() *externals {
 	if ws.externals == nil {
 		xs := &externals{byExternal: map[*policy.External]*workload{}}
-		for _, x := range slices.SortedFunc(ws.model.AllExternals, func(a, b *policy.External) int { return a.Ref().Compare(b.Ref()) }) {
+		for _, x := range ws.model.SortedExternals() {
 			xs.byStem.Add(externalStem(x), x.Labels, x)
 			xs.byNamespace.Add(x.Ref().Namespace, x.Labels, x)
 		}

@@ -19,6 +19,7 @@ func fleet(t *testing.T, more string) *policy.Model {
 	for i, x := range [][3]string{
 		{"legacy", "billing-1", "appid: '888', host: a"}, {"legacy", "billing-2", "appid: '888', host: b"},
 		{"legacy", "bare", ""}, {"shop", "old", "app: scraper"}, {"ops", "jump", "app: scraper"},
+		{"legacy", "mail-1.dc1.example.com", "appid: '25', host: c"}, {"legacy", "mail-2.dc1.example.com", "appid: '25', host: d"},
 	} {
 		objects += fmt.Sprintf("\n---\n{apiVersion: juneau.loutres.me/v1alpha1, kind: ExternalWorkload, metadata: {namespace: %s, name: %s, labels: {%s}}, spec: {addresses: [172.20.0.%d]}}\n",
 			x[0], x[1], x[2], i+1)
@@ -55,6 +56,7 @@ func TestExternalsAndStatements(t *testing.T) {
 		"machine":              {log: []string{billing}, want: []string{"metadata.name: legacy}", `{appid: "888"}`}, not: []string{"172.20", "host", "not seen there"}},
 		"known by its address": {log: []string{out("172.20.0.2", 81)}, want: []string{`{appid: "888"}`}, not: []string{"172.20"}},
 		"readdressed":          {log: []string{in("172.20.0.4", 81, named("external/legacy/billing-1"))}, want: []string{`{appid: "888"}`}, not: []string{"scraper"}},
+		"named with a domain":  {log: []string{in("172.20.0.6", 81)}, want: []string{`{appid: "25"}`}, not: []string{"host"}},
 		"without labels":       {log: []string{in("172.20.0.3", 81)}, want: []string{"172.20.0.3/32} # external/legacy/bare"}},
 		"deleted machine":      {log: []string{in("172.20.0.9", 81, named("external/legacy/billing-9"))}, want: []string{"172.20.0.9/32"}, not: []string{"888"}},
 		"labelled as a Pod":    {log: []string{in("172.20.0.5", 81)}, want: []string{"not seen there: ops/scraper"}},

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/validation"
 	"sigs.k8s.io/yaml"
 
+	"github.com/juneau-top/juneau-top/api/v1alpha1"
 	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/text"
 )
@@ -24,7 +25,7 @@ func (o *object) checkCounts() error {
 	const shortestPeer = len(`{"cidr":"::/0"},`)
 	size, limit := 0, policy.MaxRules
 	if o.kind == policy.KindAccessControlPolicy {
-		limit = maxStatements
+		limit = v1alpha1.MaxStatementItems
 	}
 	for _, dir := range policy.Directions() {
 		if n := len(o.rules[dir]); n > limit {

@@ -10,9 +10,6 @@ import (
 	"github.com/juneau-top/juneau-top/internal/text"
 )
 
-// maxStatements is how many the API server takes in one AccessControlPolicy.
-const maxStatements = 256
-
 func (d *draft) accessPolicy(p *page, o *object) {
 	d.begin(p, o, v1alpha1.Group+"/"+v1alpha1.Version)
 	p.indented(1, "statements:")
@@ -50,7 +47,7 @@ func (d *draft) lacksStatements(o *object) bool {
 	return lacks
 }
 
-// granted reports whether an existing statement admits a flow. A second rule for it would outlast that statement.
+// granted reports whether an existing statement admits a flow. Such a flow gets no rule, which would go on admitting it once the statement is deleted.
 func (d *draft) granted(pod *policy.Pod, f sighting) bool {
 	if f.dir == policy.Egress || !d.byLabels() || len(d.model.AccessPolicies) == 0 {
 		return false

@@ -29,7 +29,7 @@ var (
 // stableKeys returns the keys of the labels that a selector may use, those that
 // name a workload first.
 func stableKeys(set labels.Set) []string {
-	preferred := []string{"app.kubernetes.io/name", "app", "k8s-app", "name", "app.kubernetes.io/instance", "app.kubernetes.io/component", "component", "appid"}
+	preferred := []string{"app.kubernetes.io/name", "app", "k8s-app", "name", "app.kubernetes.io/instance", "app.kubernetes.io/component", "component"}
 	rank := func(key string) int {
 		if i := slices.Index(preferred, key); i >= 0 {
 			return i
