@@ -13,8 +13,8 @@ import (
 	"github.com/juneau-top/juneau-top/trace"
 )
 
-// machines returns an agent with the Pod shop/web-000, a machine that claims its address, and a hundred that have their own.
-func machines(t *testing.T) *clienttest.Agent {
+// agentWithMachines returns an agent with the Pod shop/web-000, a machine that claims its address, and a hundred that have their own.
+func agentWithMachines(t *testing.T) *clienttest.Agent {
 	agent := replicas(t, 1)
 	agent.Put(&policy.External{Namespace: "legacy", Name: "thief", Addresses: []netip.Addr{netip.MustParseAddr("10.1.0.0")}})
 	for i := range 100 {
@@ -24,7 +24,7 @@ func machines(t *testing.T) *clienttest.Agent {
 }
 
 func TestTraceFromAMachineWatchesItsPacketsAndCitesTheStatement(t *testing.T) {
-	agent := machines(t)
+	agent := agentWithMachines(t)
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
 	r := runLine(ctx, "trace external/legacy/vm-7 --timeout 0 --addr "+agent.Socket, func(written string) {
@@ -45,14 +45,14 @@ func TestTraceFromAMachineWatchesItsPacketsAndCitesTheStatement(t *testing.T) {
 }
 
 func TestTraceRefusesWhatAMachineCannotDo(t *testing.T) {
-	target := " --addr " + machines(t).Socket
+	target := " --addr " + agentWithMachines(t).Socket
 	runLine(t.Context(), "trace external/legacy/vm-1 --to deploy/shop/web --expect connect"+target, nil).want(t, exitUsage, "", "runs no agent")
 	runLine(t.Context(), "trace external/legacy/vm-1 --to external/legacy/vm-2"+target, nil).want(t, exitFailed, "", "neither is a Pod")
 	runLine(t.Context(), "trace deploy/shop/web --to external/legacy/thief"+target, nil).want(t, exitFailed, "", "belongs to shop/web-000")
 }
 
 func TestCompletionOffersManyMachinesPartByPart(t *testing.T) {
-	socket := machines(t).Socket
+	socket := agentWithMachines(t).Socket
 	for typed, want := range map[string]string{"ex": "external/,:6", "external/": "external/legacy/,:6", "external/legacy/t": "external/legacy/thief,:4"} {
 		if got := completions(t, "--addr", socket, "trace", typed); got != want {
 			t.Errorf("%s: got %s, want %s", typed, got, want)
@@ -61,7 +61,7 @@ func TestCompletionOffersManyMachinesPartByPart(t *testing.T) {
 }
 
 func TestNamespaceOfMachinesIsNoEmptyScope(t *testing.T) {
-	if r := runLine(t.Context(), "events -n legacy --addr "+machines(t).Socket, nil); r.status != exitDone || strings.Contains(r.stderr, "no Pod") {
+	if r := runLine(t.Context(), "events -n legacy --addr "+agentWithMachines(t).Socket, nil); r.status != exitDone || strings.Contains(r.stderr, "no Pod") {
 		t.Errorf("got %+v", r)
 	}
 }
