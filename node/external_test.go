@@ -13,7 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
+	"github.com/juneau-top/juneau-top/api/v1alpha1"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/node/internal/enforce"
 	"github.com/juneau-top/juneau-top/node/internal/rig"
 	"github.com/juneau-top/juneau-top/trace"
 )
@@ -128,9 +130,66 @@ func TestConflictsAreNamedUpToALimit(t *testing.T) {
 	for i := range byte(50) {
 		objects = append(objects, machine(fmt.Sprint("vm", i), "good", netip.AddrFrom4([4]byte{10, 9, 0, 10 + i})))
 	}
+	for _, gone := range []int{0, 1, 30, 0} {
+		n.apply(slices.Concat(objects[:1], objects[1+gone:])...)
+		n.namesFirst(objects[1+gone:])
+	}
+}
+
+// namesFirst checks that the problems name the first 20 objects, and count the others.
+func (n smallNode) namesFirst(objects []policy.Object) {
+	n.t.Helper()
+	problems := n.Enforcer.State().Problems
+	named := func(object policy.Object) bool {
+		return slices.ContainsFunc(problems, func(p enforce.Problem) bool { return p.Object == object.Ref() })
+	}
+	ok := len(problems) == min(len(objects), 21) && !slices.ContainsFunc(objects[:20], func(o policy.Object) bool { return !named(o) })
+	if more := len(objects) - 20; !ok || more > 0 && !strings.Contains(fmt.Sprint(problems), fmt.Sprintf("and %d more", more)) {
+		n.t.Errorf("for %d objects the problems are %v", len(objects), problems)
+	}
+}
+
+func TestSelectedMachineTakesItsRoomFromTheOthers(t *testing.T) {
+	n := newSmallNode(t, map[string]int{"sg_membership_map": 2})
+	server, vm := tenant("a", 0, localNode), machine("vm", "good", outsider())
+	var idle []policy.Object
+	for i := range byte(30) {
+		idle = append(idle, machine(fmt.Sprint("idle", i), "other", netip.AddrFrom4([4]byte{10, 9, 0, 10 + i})))
+	}
+	objects := append(slices.Clone(idle), server, access("db", "a", true, "good"))
 	n.apply(objects...)
-	if problems := n.Enforcer.State().Problems; len(problems) != 21 || !strings.Contains(problems[20].Message, "30 more") {
-		t.Errorf("the problems are %v", problems)
+	n.apply(append(objects, vm)...)
+	n.admits(outsider(), server)
+	n.namesFirst(idle)
+}
+
+func TestAddressThatAMachineLeavesInAPodRangeIsAwaited(t *testing.T) {
+	w, _, b := oneNode(t, rig.Options{})
+	vm, subnet := machine("vm", "good", w.addr("10.9.0.9")), &policy.Subnet{Name: "shared", Vpc: policy.DefaultVpc, CIDR: netip.MustParsePrefix("10.9.0.0/24")}
+	guard := tierPolicy(policy.LayerAdmin, b.name, podsOf(policy.Deny, nil, labels.Set{"app": "bad"}))
+	w.police(subnet, guard, vm)
+	open := b.accept(vm.Addresses[0])
+	w.police(subnet, guard)
+	open.isCut("without the machine")
+}
+
+func TestRowNamesAMachineBehindAService(t *testing.T) {
+	s := newStorefront(t, policy.IPv4, rig.Options{Untraced: true})
+	vm := machine("vm", "good", s.at(10, 9, 0, 9)...)
+	s.Apply(s.client, s.service(), vm, &policy.EndpointSlice{
+		Namespace: "s", Name: "web-1", Service: "web", Ready: vm.Addresses, Ports: []policy.NamedPort{{Protocol: policy.TCP, Port: 8080}},
+	})
+	counter := newCounter(s.Node)
+	if err := counter.Begin(); err != nil {
+		t.Fatal(err)
+	}
+	s.Send(s.client.Name, firstPacket(s.client, policy.Egress, policy.Query{Peer: s.service().ClusterIPs[0], Protocol: policy.TCP, Port: 80}, 40000).Frame())
+	report, err := counter.Report(time.Time{})
+	if err != nil || len(report.GetFlows()) != 1 {
+		t.Fatal(report, err)
+	}
+	if got := report.GetFlows()[0].GetBackends(); len(got) != 1 || got[0].GetName() != "external/dc/vm" || got[0].GetPort() != 8080 {
+		t.Errorf("the backends are %v", got)
 	}
 }
 
@@ -181,12 +240,31 @@ func TestAllowListWithoutRoomClosesNothing(t *testing.T) {
 	}
 }
 
+func TestAuditedNamespaceWithoutRoomIsLeftToTheBaseline(t *testing.T) {
+	n := newSmallNode(t, map[string]int{"policy_rule_map": 40})
+	server, blocked := tenant("a", 0, localNode), netip.MustParseAddr("10.9.0.9")
+	audited := &policy.Namespace{Name: "a", Labels: labels.Set{policy.NamespaceNameLabel: "a", v1alpha1.LabelAudit: "true"}}
+	baseline := tierPolicy(policy.LayerBaseline, "a", policy.Rule{Action: policy.Deny, Peers: []policy.Peer{{CIDR: netip.PrefixFrom(blocked, 32)}}})
+	n.apply(server, audited, baseline, portPolicy("a", "own", nil, 30))
+	n.admits(outsider(), server)
+	if last := n.open(server, policy.Ingress, blocked, 2000).Last(); last.Reason != trace.BaselineDrop {
+		t.Errorf("got %+v", last)
+	}
+	if why := n.Enforcer.State().Endpoint(server.Name).Lightened[policy.Ingress]; !strings.Contains(why, "no room in policy_rule_map") {
+		t.Errorf("the cause is %q", why)
+	}
+}
+
 func TestAllowListPastTheLimitIsReported(t *testing.T) {
 	n := newSmallNode(t, nil)
 	server := tenant("a", 0, localNode)
-	n.apply(server, portPolicy("a", "own", nil, policy.MaxRules), access("tools", "a", false, "tool"))
+	objects := []policy.Object{server, portPolicy("a", "own", nil, policy.MaxRules)}
+	for i := range 25 {
+		objects = append(objects, access(fmt.Sprintf("tools%02d", i), "a", false, "tool"))
+	}
+	n.apply(objects...)
 	n.admits(outsider(), server)
-	if problems := n.Enforcer.State().Problems; len(problems) != 1 || !strings.Contains(problems[0].Message, "without AccessControlPolicy tools") {
+	if problems := n.Enforcer.State().Problems; len(problems) != 1 || !strings.Contains(problems[0].Message, "tools19 and 5 more: the Pod would have") {
 		t.Errorf("the problems are %v", problems)
 	}
 }

@@ -96,8 +96,10 @@ type Enforcer struct {
 	rules    *ruleStore
 	// classSizes counts the entries of members by class.
 	classSizes map[compile.ClassID]int
-	// conflicts holds, in order, the addresses that Externals claim and none owns.
-	conflicts []bpf.Address
+	// conflicts holds the addresses that Externals claim and none owns.
+	conflicts map[netip.Addr]bool
+	// firstConflicts holds the lowest of those, or nil after they have changed.
+	firstConflicts []netip.Addr
 
 	config    table[uint32, bpf.Config]
 	endpoints table[uint32, bpf.Endpoint]
@@ -134,6 +136,7 @@ func New(cfg Config) (*Enforcer, error) {
 		mustBump:    true,
 		rules:       newRuleStore(cfg),
 		classSizes:  map[compile.ClassID]int{},
+		conflicts:   map[netip.Addr]bool{},
 		services:    newServiceStore(cfg),
 	}
 	if err := errors.Join(

@@ -5,6 +5,8 @@ package enforce
 import (
 	"errors"
 	"fmt"
+	"iter"
+	"maps"
 	"net/netip"
 	"slices"
 
@@ -18,6 +20,9 @@ func inDefaultVpc(addr netip.Addr) bpf.VpcAddress {
 
 // isExternal reports whether a member is an External, which has a class and no Pod's id.
 func isExternal(member bpf.Member) bool { return member.PodId == 0 }
+
+// isUnselected reports whether a member is an External that no rule of the node tells from a bare address.
+func isUnselected(member bpf.Member) bool { return isExternal(member) && member.ClassId == 0 }
 
 // markExternal has the next Sync look at an External's addresses.
 func (e *Enforcer) markExternal(x *policy.External) {
@@ -60,31 +65,72 @@ func (s *round) externalAt(key bpf.VpcAddress) *policy.External {
 }
 
 // noteExternal names an address of Vpc default by its owner, which may be nil, and records whether it is in conflict.
-func (s *round) noteExternal(key bpf.Address, owner *policy.External) {
-	addr := key.Addr()
+func (s *round) noteExternal(addr netip.Addr, owner *policy.External) {
 	disputed := owner == nil && len(s.model.ExternalsAt(addr)) > 0
 	s.cfg.Names.SetExternal(addr, owner, disputed, s.now)
-	switch i, listed := slices.BinarySearchFunc(s.conflicts, addr, func(a bpf.Address, b netip.Addr) int { return a.Addr().Compare(b) }); {
-	case disputed && !listed:
-		s.conflicts = slices.Insert(s.conflicts, i, key)
-	case !disputed && listed:
-		s.conflicts = slices.Delete(s.conflicts, i, i+1)
+	if disputed == s.conflicts[addr] {
+		return
+	}
+	if s.conflicts[addr] = true; !disputed {
+		delete(s.conflicts, addr)
+	}
+	if len(s.firstConflicts) < maxNamed || addr.Compare(s.firstConflicts[maxNamed-1]) <= 0 {
+		s.firstConflicts = nil
 	}
 }
 
 // reportConflicts names the Externals of the first few addresses that are in conflict, and counts the other addresses.
 func (s *round) reportConflicts() {
-	named := 0
-	for i, key := range s.conflicts {
+	if s.firstConflicts == nil {
+		s.firstConflicts = lowest(maps.Keys(s.conflicts))
+	}
+	named, more := 0, len(s.conflicts)
+	for _, addr := range s.firstConflicts {
 		if named >= maxNamed {
-			s.check(fmt.Errorf("and %d more addresses of machines or remote Pods are in conflict, and grant nothing", len(s.conflicts)-i))
-			return
+			break
 		}
-		addr := key.Addr()
 		claims := slices.SortedFunc(slices.Values(s.model.ExternalsAt(addr)), func(a, b *policy.External) int { return a.Ref().Compare(b.Ref()) })
 		for _, x := range claims[:min(len(claims), maxNamed)] {
 			s.fail(x.Ref(), errors.New(s.model.DescribeConflict(x, addr)))
 			named++
 		}
+		more--
 	}
+	if more > 0 {
+		s.check(fmt.Errorf("and %d more addresses of machines or remote Pods are in conflict, and grant nothing", more))
+	}
+}
+
+// reportWaitingExternals names the Externals of the first few addresses that have no room, and counts the other addresses.
+func (s *round) reportWaitingExternals() {
+	count, named := 0, lacking{}
+	first := lowest(func(yield func(netip.Addr) bool) {
+		for key, member := range s.members.waiting() {
+			if isExternal(member) {
+				if count++; !yield(key.Addr.Addr()) {
+					return
+				}
+			}
+		}
+	})
+	for _, addr := range first {
+		if x := s.model.ExternalAt(addr); x != nil {
+			named.add(s.members.nameOf(inDefaultVpc(addr)), x.Ref())
+		}
+	}
+	s.failLacking(named, "the address, so no selector matches it there")
+	if more := count - len(first); more > 0 {
+		s.failAll([]policy.Ref{{Kind: policy.KindNode, Name: s.cfg.Node}}, fmt.Sprintf("and %d more addresses of machines or remote Pods have no room", more))
+	}
+}
+
+// lowest returns up to maxNamed addresses in order. It does not sort the others, which may be those of a whole cluster.
+func lowest(addrs iter.Seq[netip.Addr]) (first []netip.Addr) {
+	for addr := range addrs {
+		if len(first) < maxNamed || addr.Less(first[maxNamed-1]) {
+			i, _ := slices.BinarySearchFunc(first, addr, netip.Addr.Compare)
+			first = slices.Insert(first[:min(len(first), maxNamed-1)], i, addr)
+		}
+	}
+	return first
 }

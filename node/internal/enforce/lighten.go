@@ -62,14 +62,23 @@ func (s *round) reportLightened(c *claim) {
 		lost = slices.DeleteFunc(slices.Clone(lost), func(ref policy.Ref) bool { return slices.Contains(light.Owners, ref) })
 	}
 	c.endpoint.Lightened[c.dir] = c.why
-	s.fail(c.endpoint.Name.Ref(), fmt.Errorf("%s goes without %s: %s", c.dir, policy.Describe(lost...), c.why))
+	s.goesWithout(c.endpoint, c.dir, lost, c.why)
 }
 
 // reportLeftOut records the allow-lists that would take a Pod past the limit on its rules.
 func (s *round) reportLeftOut(ep *Endpoint, dir policy.Direction, layers []policy.Layer) {
 	for _, layer := range layers {
 		if len(layer.LeftOut) > 0 {
-			s.fail(ep.Name.Ref(), fmt.Errorf("%s goes without %s: the Pod would have more than %d rules", dir, policy.Describe(layer.LeftOut...), policy.MaxRules))
+			s.goesWithout(ep, dir, layer.LeftOut, fmt.Sprintf("the Pod would have more than %d rules", policy.MaxRules))
 		}
 	}
+}
+
+// goesWithout names the first few policies that a Pod's layer lacks. There may be thousands, for every Pod.
+func (s *round) goesWithout(ep *Endpoint, dir policy.Direction, lost []policy.Ref, why string) {
+	names := policy.Describe(lost[:min(len(lost), maxNamed)]...)
+	if more := len(lost) - maxNamed; more > 0 {
+		names += fmt.Sprintf(" and %d more", more)
+	}
+	s.fail(ep.Name.Ref(), fmt.Errorf("%s goes without %s: %s", dir, names, why))
 }

@@ -157,26 +157,28 @@ func (s *round) writeMembers() {
 		hosted[s.endpointValue(ep).VpcId] = true
 	}
 	for key, pod := range s.stalePods() {
-		old, _ := s.members.get(key)
+		old, had := s.members.get(key)
 		oldName := s.cfg.Names.PodAt(key.VpcId, key.Addr.Addr())
 		s.retryOn(s.writeMember(key, pod))
 		// Only the Pods of a Vpc look up its members, and those that call its shared Services.
 		if hosted[key.VpcId] {
 			// The ids of two Pods may be equal, so the names are compared too.
-			s.noteMember(key, old, pod != nil && oldName != "" && oldName != string(pod.Name))
+			s.noteMember(key, old, had, pod != nil && oldName != "" && oldName != string(pod.Name))
 		}
 	}
-	// The cluster's own Pods come before Externals.
-	promoted, err := s.members.promote(isExternal)
-	s.mustBump = s.mustBump || promoted
-	s.retryOn(err)
+	// The cluster's own Pods come first, and then the Externals that a rule selects.
+	for _, lesser := range []func(bpf.Member) bool{isUnselected, isExternal} {
+		promoted, err := s.members.promote(lesser)
+		s.mustBump = s.mustBump || promoted
+		s.retryOn(err)
+	}
 	s.reportConflicts()
 }
 
 // noteMember decides what a rewritten member means for open flows. Those of a Pod
 // that has left the address are deleted. The others need a new epoch only if the
 // class has changed, and a rule matches the old one or the new.
-func (s *round) noteMember(key bpf.VpcAddress, old bpf.Member, renamed bool) {
+func (s *round) noteMember(key bpf.VpcAddress, old bpf.Member, had, renamed bool) {
 	member, owned := s.members.get(key)
 	if old.PodId != 0 && (old.PodId != member.PodId || renamed) {
 		s.departures.Add(key)
@@ -186,7 +188,10 @@ func (s *round) noteMember(key bpf.VpcAddress, old bpf.Member, renamed bool) {
 	}
 	// The first Sync starts an epoch anyway.
 	was, is := compile.ClassID(old.ClassId), compile.ClassID(member.ClassId)
-	if s.State().Synced && was != is && !s.rules.class(was).StandsFor(is) && (s.rules.selects(was) || s.rules.selects(is)) {
+	reclassed := was != is && !s.rules.class(was).StandsFor(is) && (s.rules.selects(was) || s.rules.selects(is))
+	// In a Pod range, the address that an External has left is that of an awaited Pod.
+	awaited := had && !owned && isExternal(old) && s.ranges.covers(key.Addr.Addr())
+	if s.State().Synced && (reclassed || awaited) {
 		s.mustBump, s.reclassed[key.Addr.Addr()] = true, true
 	}
 }
@@ -224,7 +229,7 @@ func (s *round) writeMember(key bpf.VpcAddress, pod *policy.Pod) error {
 	s.cfg.Names.SetPod(key.VpcId, key.Addr.Addr(), pod, time.Now())
 	external := s.externalAt(key)
 	if key.VpcId == defaultVpcID {
-		s.noteExternal(key.Addr, external)
+		s.noteExternal(key.Addr.Addr(), external)
 	}
 	s.countMember(key, -1)
 	defer s.countMember(key, +1)

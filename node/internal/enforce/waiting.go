@@ -12,18 +12,17 @@ import (
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
-// maxNamed bounds the objects that the problems name for one lack of room, or for conflicts.
+// maxNamed bounds the objects that the problems name for one lack of room, for conflicts, or as left out of a layer.
 const maxNamed = 20
 
 // writeWaiting gives freed room to the addresses that wait for it, and names the
 // objects of those that still do.
 func (s *round) writeWaiting() {
 	s.check(errors.Join(s.members.fill(), s.routes.fill(), s.subnets.fill(), s.nodeAddrs.fill()))
-	pods, externals, nodes := lacking{}, lacking{}, lacking{}
-	for key := range s.members.waiting() {
-		pods.add(s.members.nameOf(key), s.podAt(key)...)
-		if x := s.externalAt(key); x != nil {
-			externals.add(s.members.nameOf(key), x.Ref())
+	pods, nodes := lacking{}, lacking{}
+	for key, member := range s.members.waiting() {
+		if !isExternal(member) {
+			pods.add(s.members.nameOf(key), s.podAt(key)...)
 		}
 	}
 	if unknown := maps.Collect(s.nodeAddrs.waiting()); len(unknown) > 0 {
@@ -47,7 +46,7 @@ func (s *round) writeWaiting() {
 		}
 	}
 	s.failLacking(pods, "the address, so no selector or group matches it there")
-	s.failLacking(externals, "the address, so no selector matches it there")
+	s.reportWaitingExternals()
 	s.failLacking(nodes, "the address, so it does not know that as a node's")
 	s.failLacking(routes, "the address, so it has no route to it")
 	s.failLacking(subnets, "the gateway, so it does not answer there")
