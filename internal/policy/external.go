@@ -69,7 +69,7 @@ type RemoteCluster struct {
 	// Synced is the last time that the mirror was known to be current, and zero if it never was.
 	Synced time.Time
 	Pods   int
-	// Fault is why the controller does not call the cluster ready, or is empty.
+	// Fault is why the mirror is not current or not complete, or is empty.
 	Fault string
 }
 

@@ -76,7 +76,9 @@ func RemoteCluster(in *v1alpha1.RemoteCluster) (*policy.RemoteCluster, Report) {
 	if in.Status.SyncedAt != nil {
 		out.Synced = in.Status.SyncedAt.UTC()
 	}
-	if ready := meta.FindStatusCondition(in.Status.Conditions, v1alpha1.ConditionReady); ready != nil && ready.Status != metav1.ConditionTrue {
+	// An overlap never explains an age, and each agent reports it of the Pod itself.
+	ready := meta.FindStatusCondition(in.Status.Conditions, v1alpha1.ConditionReady)
+	if ready != nil && ready.Status != metav1.ConditionTrue && ready.Reason != string(v1alpha1.ReasonOverlap) {
 		out.Fault = ready.Message
 	}
 	return out, r
