@@ -10,12 +10,12 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/pager"
 
 	"github.com/juneau-top/juneau-top/internal/kube"
 )
@@ -23,8 +23,9 @@ import (
 const (
 	// pageSize bounds the whole objects in memory during a list.
 	pageSize = 500
-	// watchTime is how long the server is asked to keep one watch open.
-	watchTime = 5 * time.Minute
+	// watchTime is how long the server is asked to keep one watch open, and watchGrace how late it may end it.
+	// A watch that has gone dead looks like a quiet one until both have passed, so they bound the error of an age.
+	watchTime, watchGrace = time.Minute, 15 * time.Second
 
 	firstRetry, lastRetry = 250 * time.Millisecond, 8 * time.Second
 )
@@ -37,8 +38,8 @@ type object interface {
 	runtime.Object
 }
 
-// feed keeps a digest of each object of a resource. Unlike an informer, it can tell whether
-// what it holds is current, and it never holds more than a page of whole objects.
+// feed keeps a digest of each object of a resource. It can tell whether they are current, which
+// client-go's Reflector cannot: that hides a watch's error events, and waits for ever on a dead one.
 type feed[O object, D comparable] struct {
 	client   *kube.Client
 	resource kube.Resource
@@ -108,39 +109,34 @@ func (f *feed[O, D]) setState(watching bool, failure error) {
 
 // list replaces the digests once it has the last page, and returns the version to watch from.
 func (f *feed[O, D]) list(ctx context.Context) (string, error) {
-	items := map[types.NamespacedName]D{}
-	for options := (metav1.ListOptions{FieldSelector: f.fields, Limit: pageSize}); ; {
-		timed, cancel := context.WithTimeout(ctx, requestTimeout)
-		page, err := f.client.List(timed, f.resource, metav1.NamespaceAll, options)
-		cancel()
-		if err != nil {
-			return "", err
+	items, version := map[types.NamespacedName]D{}, ""
+	pages := pager.ListPager{PageSize: pageSize, PageFn: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+		page, err := f.client.List(ctx, f.resource, metav1.NamespaceAll, options)
+		if position, ok := page.(metav1.ListInterface); ok {
+			version = position.GetResourceVersion()
 		}
-		position, err := meta.ListAccessor(page)
-		if err != nil {
-			return "", err
+		return page, err
+	}}
+	if err := pages.EachListItem(ctx, metav1.ListOptions{FieldSelector: f.fields}, func(item runtime.Object) error {
+		o, err := typed[O](item)
+		if err == nil {
+			put(items, o, f.digest(o))
 		}
-		if err := meta.EachListItem(page, func(item runtime.Object) error {
-			o, err := typed[O](item)
-			if err == nil {
-				put(items, o, f.digest(o))
-			}
-			return err
-		}); err != nil {
-			return "", err
-		}
-		if options.Continue = position.GetContinue(); options.Continue == "" {
-			f.mu.Lock()
-			defer f.mu.Unlock()
-			f.items = items
-			return position.GetResourceVersion(), nil
-		}
+		return err
+	}); err != nil {
+		return "", err
 	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.items = items
+	return version, nil
 }
 
 // watch applies changes until the server ends the watch, and returns the version to go on from.
 func (f *feed[O, D]) watch(ctx context.Context, version string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, watchTime+requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, watchTime+watchGrace)
 	defer cancel()
 	w, err := f.client.Watch(ctx, f.resource, metav1.NamespaceAll, metav1.ListOptions{
 		FieldSelector: f.fields, ResourceVersion: version, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(watchTime.Seconds())),

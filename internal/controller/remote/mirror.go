@@ -110,12 +110,17 @@ func (r *mirror) update(ctx context.Context, cluster *v1alpha1.RemoteCluster, se
 		if namespacesErr == nil && podsErr == nil {
 			// What the watches tell is true even while a probe fails.
 			want := choose(selector, namespaces, pods)
+			if len(want.pods) > r.all.maxPods {
+				want.onlyMirrored(have)
+				away = cmp.Or(away, outcomef(v1alpha1.ReasonIncomplete, "it has over %d Pods, so no new one is mirrored: narrow spec.namespaceSelector", r.all.maxPods))
+			}
 			count, writes := len(want.pods), plan(cluster, have, want)
 			r.rest = restFactor * time.Since(began)
-			if err := r.all.write(ctx, writes); err != nil {
+			landed, err := r.all.write(ctx, writes)
+			if err != nil {
 				return outcomef(v1alpha1.ReasonIncomplete, "%v", err)
 			}
-			if r.pods = count; away == (outcome{}) {
+			if r.pods = count; landed && away == (outcome{}) {
 				r.synced = r.checked
 			}
 			return cmp.Or(away, r.flaw(cluster.Name, want.oversized))
@@ -123,7 +128,7 @@ func (r *mirror) update(ctx context.Context, cluster *v1alpha1.RemoteCluster, se
 		away = cmp.Or(away, failed(v1alpha1.ReasonUnreachable, r.link.server, cmp.Or(podsErr, namespacesErr)))
 	}
 	// The last state holds, but a narrower selector need not wait for the other cluster.
-	if err := r.all.write(ctx, emptied(have, func(s *slice) bool { return !selector.Matches(s.labels.decode()) })); err != nil {
+	if _, err := r.all.write(ctx, emptied(have, func(s *slice) bool { return !selector.Matches(s.labels.decode()) })); err != nil {
 		return outcomef(v1alpha1.ReasonIncomplete, "%v", err)
 	}
 	return away

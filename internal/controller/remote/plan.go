@@ -19,6 +19,9 @@ const (
 	maxLabelsBytes = 64 << 10
 )
 
+// maxPods bounds what one cluster can add to every agent's memory. No node has room for more addresses.
+const maxPods = 1 << 18
+
 // content is what the slices of one cluster should hold.
 type content struct {
 	// namespaces has only those that the selector picks.
@@ -49,6 +52,20 @@ func choose(selector labels.Selector, namespaces map[types.NamespacedName]labelS
 		}
 	}
 	return c
+}
+
+// onlyMirrored leaves out the Pods that no slice has yet. The others are still updated and revoked.
+func (c *content) onlyMirrored(have []*slice) {
+	kept := map[types.NamespacedName]pod{}
+	for _, s := range have {
+		for _, m := range s.pods {
+			key := types.NamespacedName{Namespace: s.namespace, Name: m.name}
+			if p, wanted := c.pods[key]; wanted {
+				kept[key] = p
+			}
+		}
+	}
+	c.pods = kept
 }
 
 // dropReplaced removes each Pod whose address has gone to another: to one that is not terminating, or else to the newer.

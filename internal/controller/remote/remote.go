@@ -44,6 +44,7 @@ type Mirrors struct {
 	client *kube.Client
 	log    *slog.Logger
 	timing
+	maxPods int
 
 	clusters *feed[*v1alpha1.RemoteCluster, *v1alpha1.RemoteCluster]
 	slices   *feed[*v1alpha1.RemotePodSlice, *slice]
@@ -54,7 +55,7 @@ type Mirrors struct {
 // New returns the mirrors of the cluster that client reaches. It contacts no server.
 func New(client *kube.Client, log *slog.Logger) *Mirrors {
 	m := &Mirrors{
-		client: client, log: log, changed: kube.NewSignal(),
+		client: client, log: log, changed: kube.NewSignal(), maxPods: maxPods,
 		timing: timing{window: 500 * time.Millisecond, check: 5 * time.Second, patience: 5 * time.Second, heartbeat: 30 * time.Second},
 	}
 	m.clusters = &feed[*v1alpha1.RemoteCluster, *v1alpha1.RemoteCluster]{client: client, resource: kube.RemoteClusters, digest: (*v1alpha1.RemoteCluster).DeepCopy, changed: m.changed.Send}
@@ -127,7 +128,8 @@ func (m *Mirrors) supervise(ctx context.Context, group *sync.WaitGroup, running 
 	if err != nil {
 		return err
 	}
-	return m.write(ctx, emptied(orphans, func(*slice) bool { return true }))
+	_, err = m.write(ctx, emptied(orphans, func(*slice) bool { return true }))
+	return err
 }
 
 // slicesOf returns the slices of some clusters, by name.
@@ -137,9 +139,10 @@ func (m *Mirrors) slicesOf(wanted func(cluster string) bool) ([]*slice, error) {
 	return slices.SortedFunc(maps.Values(all), func(a, b *slice) int { return cmp.Compare(a.name, b.name) }), err
 }
 
-// write tries every one of the writes, and returns the first failure. Each names the version that it was
-// planned on. Losing to a later one is no failure, since that one's event leads to a new plan.
-func (m *Mirrors) write(ctx context.Context, writes []*slice) error {
+// write tries every one of the writes, and reports whether all have landed. Each names the version that it
+// was planned on. Losing to a later one is no error, since that one's event leads to a new plan.
+func (m *Mirrors) write(ctx context.Context, writes []*slice) (landed bool, err error) {
+	var lost atomic.Bool
 	var group errgroup.Group
 	group.SetLimit(writers)
 	for _, s := range writes {
@@ -154,13 +157,16 @@ func (m *Mirrors) write(ctx context.Context, writes []*slice) error {
 				request = request.Body(s.object())
 			}
 			err := request.Resource(kube.RemotePodSlices.Name).Timeout(requestTimeout).Do(ctx).Error()
-			if err != nil && !outdated(err) {
+			if outdated(err) {
+				lost.Store(true)
+			} else if err != nil {
 				return fmt.Errorf("write RemotePodSlice %s: %w", s.name, cause(err))
 			}
 			return nil
 		})
 	}
-	return group.Wait()
+	err = group.Wait()
+	return err == nil && !lost.Load(), err
 }
 
 func outdated(err error) bool {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -72,6 +73,7 @@ func (h home) lead() (m *Mirrors, stop func()) {
 	}
 	m = New(client, slog.New(slog.DiscardHandler))
 	m.timing = timing{window: 10 * time.Millisecond, check: 50 * time.Millisecond, patience: time.Second, heartbeat: time.Second}
+	m.maxPods = pageSize + 1
 	var group sync.WaitGroup
 	ctx, cancel := context.WithCancel(h.t.Context())
 	group.Go(func() { m.Run(ctx) })
@@ -243,6 +245,53 @@ func TestOpenWatchRevokesButIsNoProofOfBeingCurrent(t *testing.T) {
 	if synced := h.east().Status.SyncedAt; left.Before(synced) {
 		t.Errorf("syncedAt is %v, after the server left at %v", synced, left)
 	}
+}
+
+func TestAgeGrowsWhileAWriteIsLostButNotDuringAnOverlap(t *testing.T) {
+	t.Parallel()
+	h := home{newServer(t), t}
+	east := h.join("east", 2)
+	h.join("west", 0)
+	m, _ := h.lead()
+	m.SetOverlaps(map[string]string{"west": "a clash"})
+	h.awaitStatus("2 Valid")
+	var lost atomic.Bool
+	h.fail(func(w http.ResponseWriter, r *http.Request) bool {
+		slice := strings.HasSuffix(r.URL.Path, "/east.shop.0")
+		if slice {
+			lost.Store(true)
+			w.WriteHeader(http.StatusConflict)
+		}
+		return slice
+	})
+	east.delete(kube.Pods, podAt(2, "web"))
+	h.await("true", func() string { return fmt.Sprint(lost.Load()) })
+	behind := metav1.Now()
+	// Two of west's heartbeats show that east's would have been due.
+	later := metav1.NewTime(behind.Add(time.Second))
+	h.await("true", func() string {
+		return fmt.Sprint(later.Before(stored[v1alpha1.RemoteCluster](h.server, kube.RemoteClusters)["west"].Status.SyncedAt))
+	})
+	if synced := h.east().Status.SyncedAt; behind.Before(synced) {
+		t.Errorf("syncedAt is %v, though a deleted Pod has been in its slice since %v", synced, behind)
+	}
+	h.fail(nil)
+	h.awaitPods("east/p1=web")
+}
+
+func TestClusterWithTooManyPodsAddsNoneButStillRevokes(t *testing.T) {
+	t.Parallel()
+	h := home{newServer(t), t}
+	east := h.join("east", pageSize+1)
+	h.lead()
+	h.awaitStatus("501 Valid")
+	east.put(kube.Pods, podAt(502, "web"))
+	east.put(kube.Pods, podAt(503, "web"))
+	h.awaitStatus("501 Incomplete it has over 501 Pods…")
+	east.delete(kube.Pods, podAt(1, "web"))
+	h.awaitStatus("500 Incomplete …")
+	east.delete(kube.Pods, podAt(2, "web"))
+	h.awaitStatus("501 Valid")
 }
 
 func TestNewKubeconfigIsTakenUp(t *testing.T) {
