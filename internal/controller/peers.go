@@ -9,7 +9,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/juneau-top/juneau-top/api/v1alpha1"
 	"github.com/juneau-top/juneau-top/internal/controller/remote"
@@ -26,22 +29,33 @@ func (c *Controller) keepPeers(ctx context.Context, term Term, main *watcher) {
 	mirrors := remote.New(c.client, c.log)
 	group.Go(func() { mirrors.Run(ctx) })
 
+	if !c.awaitReadable(ctx, kube.ExternalWorkloads, kube.AccessControlPolicies, kube.RemotePodSlices) {
+		return
+	}
 	w := emptyWatcher(c.client)
 	// The Pods come from the main watcher, so both wake one loop.
 	w.anyChanged = main.podChanged
 	w.feeds = append(w.feeds,
 		follow(w, kube.ExternalWorkloads, metav1.NamespaceAll, "", machineRecord),
 		follow(w, kube.AccessControlPolicies, metav1.NamespaceAll, "", accessRecord),
-		follow(w, kube.RemotePodSlices, metav1.NamespaceAll, "", sliceRecord),
-		follow(w, kube.Nodes, metav1.NamespaceAll, "", nodeRecord),
-		follow(w, kube.Services, metav1.NamespaceAll, "", serviceRecord))
+		follow(w, kube.RemotePodSlices, metav1.NamespaceAll, "", sliceRecord))
 	if !w.start(ctx, &group) {
 		return
 	}
-	judged := &writer{Controller: c, term: term}
+	judged, rivalsListed := &writer{Controller: c, term: term}, false
 	c.repeat(ctx, w.anyChanged, func() error {
-		began := time.Now()
-		changes, overlaps := w.view().judgePeers(main.allPods)
+		began, v := time.Now(), w.view()
+		// Nodes and Services are watched only from the first External on.
+		if !rivalsListed && len(v.byKind[policy.KindExternalWorkload])+len(v.byKind[policy.KindRemotePodSlice]) > 0 {
+			if rivalsListed = run(ctx, &group, []cache.Controller{
+				follow(w, kube.Nodes, metav1.NamespaceAll, "", nodeRecord),
+				follow(w, kube.Services, metav1.NamespaceAll, "", serviceRecord),
+			}); !rivalsListed {
+				return ctx.Err()
+			}
+			began, v = time.Now(), w.view()
+		}
+		changes, overlaps := v.judgePeers(main.allPods)
 		// A pass reads every address, so the next one waits, and longer in a larger fleet.
 		rested := time.After(time.Second + 20*time.Since(began))
 		mirrors.SetOverlaps(overlaps)
@@ -52,6 +66,26 @@ func (c *Controller) keepPeers(ctx context.Context, term Term, main *watcher) {
 		}
 		return err
 	})
+}
+
+// awaitReadable waits while a resource has no CRD or is forbidden, and reports false if ctx ends
+// first. It says so once, where informers would log every attempt.
+func (c *Controller) awaitReadable(ctx context.Context, resources ...kube.Resource) bool {
+	var once sync.Once
+	return wait.PollUntilContextCancel(ctx, lastRetry, true, func(ctx context.Context) (bool, error) {
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+		for _, resource := range resources {
+			_, err := c.client.List(ctx, resource, metav1.NamespaceAll, metav1.ListOptions{Limit: 1})
+			if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+				once.Do(func() {
+					c.log.Warn("ExternalWorkloads and AccessControlPolicies get no status until this version's manifests are applied", "resource", resource, "error", err)
+				})
+				return false, nil
+			}
+		}
+		return true, nil
+	}) == nil
 }
 
 func machineRecord(in *v1alpha1.ExternalWorkload) *record {
@@ -147,8 +181,8 @@ func (v *view) claims(pods func() []*record) *policy.Model {
 // conflict describes the first address that an External cannot own, or returns nothing.
 func conflict(model *policy.Model, x *policy.External) string {
 	for _, addr := range x.Addresses {
-		if other := model.Conflict(x, addr); other != nil {
-			return fmt.Sprintf("%s grants nothing, since %s claims it too", addr, other.Ref())
+		if clash := model.DescribeConflict(x, addr); clash != "" {
+			return clash
 		}
 	}
 	return ""

@@ -24,24 +24,24 @@ type watcher struct {
 	client *kube.Client
 	// anyChanged and policyChanged are sent when a record changes. The second ignores Pods.
 	anyChanged, policyChanged kube.Signal
-	// podChanged is sent when any Pod's addresses change, also one that does not matter.
+	// podChanged is sent when any Pod changes, also one that does not matter.
 	podChanged kube.Signal
 
 	// routing holds the feeds of NATGateways and RouteTables. Nothing waits for them, since
 	// a cluster that was upgraded without its manifests lacks their CRDs.
 	feeds, routing []cache.Controller
+	// pods is the store of the Pods' informer, which has the records of all.
+	pods cache.Store
 
 	mu      sync.Mutex
 	records map[policy.Ref]*record
-	// addressed holds every Pod that has an address in Vpc default.
-	addressed map[policy.PodName]*record
 	// routed is set once the routing feeds have listed.
 	routed bool
 }
 
 func emptyWatcher(client *kube.Client) *watcher {
 	return &watcher{
-		client: client, records: map[policy.Ref]*record{}, addressed: map[policy.PodName]*record{},
+		client: client, records: map[policy.Ref]*record{},
 		anyChanged: kube.NewSignal(), policyChanged: kube.NewSignal(), podChanged: kube.NewSignal(),
 	}
 }
@@ -74,7 +74,7 @@ func follow[T any, P interface {
 	*T
 	runtime.Object
 }](w *watcher, resource kube.Resource, namespace, selector string, digest func(P) *record) cache.Controller {
-	_, feed := cache.NewInformerWithOptions(cache.InformerOptions{
+	store, feed := cache.NewInformerWithOptions(cache.InformerOptions{
 		ObjectType: P(new(T)),
 		ListerWatcher: &cache.ListWatch{
 			ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
@@ -106,6 +106,9 @@ func follow[T any, P interface {
 			},
 		},
 	})
+	if resource == kube.Pods {
+		w.pods = store
+	}
 	return feed
 }
 
@@ -113,7 +116,7 @@ func (w *watcher) note(r *record, exists bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if r.kind == policy.KindPod {
-		w.noteAddresses(r, exists)
+		w.podChanged.Send()
 	}
 	switch ref := r.ref(); {
 	case exists && r.matters():
@@ -129,25 +132,12 @@ func (w *watcher) note(r *record, exists bool) {
 	}
 }
 
-func (w *watcher) noteAddresses(pod *record, exists bool) {
-	name := policy.NewPodName(pod.Namespace, pod.Name)
-	old := w.addressed[name]
-	if exists && len(pod.addresses) > 0 {
-		w.addressed[name] = pod
-		if old == nil || !slices.Equal(old.addresses, pod.addresses) {
-			w.podChanged.Send()
-		}
-	} else if old != nil {
-		delete(w.addressed, name)
-		w.podChanged.Send()
+// allPods returns every Pod, also those that do not matter.
+func (w *watcher) allPods() (pods []*record) {
+	for _, pod := range w.pods.List() {
+		pods = append(pods, pod.(*record))
 	}
-}
-
-// allPods returns the Pods that have an address in Vpc default.
-func (w *watcher) allPods() []*record {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return slices.Collect(maps.Values(w.addressed))
+	return pods
 }
 
 // start runs the informers in group until ctx ends, and reports whether they
