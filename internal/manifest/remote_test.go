@@ -80,3 +80,12 @@ func TestMachineAskedForByNameComesWithItsRivalsAndNoOthers(t *testing.T) {
 		t.Errorf("it owns %v among %v, want only 192.0.2.2, and no machine but its twin", owned, m.Externals)
 	}
 }
+
+func TestMistypedStatementIsToldWhatToWrite(t *testing.T) {
+	_, err := loadText(juneau("AccessControlPolicy", "p", "{statements: [{effect: allow, subjects: ['*', ' '], resources: [a], actions: ['tcp:80', '80']}]}"))
+	for _, want := range []string{`subjects[0]: "*" selects nothing`, `subjects[1]: "" selects nothing`, `actions[0]: "tcp:80" is not an action`, `actions[1]: "80" is not an action`} {
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
@@ -71,19 +72,18 @@ var addressLike = regexp.MustCompile(`^(\d+[./]\d|[[:xdigit:]]*:[[:xdigit:]]*:)`
 func (r *Report) writtenSelector(at *field.Path, text string) *policy.PodSelector {
 	requirements, err := labels.ParseToRequirements(text)
 	switch {
+	case text == "*", err == nil && len(requirements) == 0:
+		r.errorf(at, "%q selects nothing: write a label selector such as appid=888, or %s for every Pod", text, policy.NamespaceNameLabel)
+		return nil
 	case err != nil:
 		r.errorf(at, "%q is not a label selector such as appid=888: %v", text, err)
-		return nil
-	case len(requirements) == 0:
-		r.errorf(at, "is empty: write a label selector such as appid=888, or %s for every Pod", policy.NamespaceNameLabel)
 		return nil
 	case slices.ContainsFunc(requirements, func(q labels.Requirement) bool {
 		return q.Operator() == selection.GreaterThan || q.Operator() == selection.LessThan
 	}):
 		r.errorf(at, "%q compares numbers: use =, !=, in, notin or a key alone", text)
 		return nil
-	}
-	if slices.ContainsFunc(requirements, func(q labels.Requirement) bool { return addressLike.MatchString(q.Key()) }) {
+	case slices.ContainsFunc(requirements, func(q labels.Requirement) bool { return addressLike.MatchString(q.Key()) }):
 		r.errorf(at, "%q has an address for a label: a CIDR is a subject of its own, and cannot be negated", text)
 		return nil
 	}
@@ -100,10 +100,10 @@ func (r *Report) writtenSelector(at *field.Path, text string) *policy.PodSelecto
 
 // action reads tcp/6379, udp/5000-5100 or the name of a port.
 func (r *Report) action(at *field.Path, text string) policy.Port {
-	name, ports, numbered := strings.Cut(text, "/")
-	if _, err := strconv.Atoi(text); !numbered && err != nil {
-		return policy.Port{Name: r.portName(at, text)}
+	if len(validation.IsValidPortName(text)) == 0 {
+		return policy.Port{Name: text}
 	}
+	name, ports, _ := strings.Cut(text, "/")
 	first, last, ranged := strings.Cut(ports, "-")
 	if !ranged {
 		last = first
