@@ -91,9 +91,9 @@ groups:
           description: juneau-top status says why. Enforcement is not affected.
       - alert: JuneauRemoteClusterStale
         # Every agent reports the same age, so one alert stands for them all.
-        expr: min by (job, cluster) (juneau_remote_cluster_age_seconds) > 2 * 60
+        expr: min by (job, remote) (juneau_remote_cluster_age_seconds) > 2 * 60
         for: 3m
         labels: {severity: warning}
         annotations:
-          summary: The Pods of RemoteCluster {{ $labels.cluster }} are not being mirrored.
+          summary: The Pods of RemoteCluster {{ $labels.remote }} are not being mirrored.
           description: Its last state holds, so its new Pods match no selector and its deleted ones still do. juneau-top status says why.

@@ -181,7 +181,7 @@ func TestRemotePodsAreAdmittedByLabelAndOutliveTheirAPIServer(t *testing.T) {
 func remoteAge(t *testing.T, name string) time.Duration {
 	t.Helper()
 	page, err := fetch(t.Context(), hostAsPod(t, n1).network, "http://"+agentHTTP+"/metrics")
-	sample := regexp.MustCompile(`juneau_remote_cluster_age_seconds\{cluster="` + name + `"\} (\S+)`).FindSubmatch(page)
+	sample := regexp.MustCompile(`juneau_remote_cluster_age_seconds\{remote="` + name + `"\} (\S+)`).FindSubmatch(page)
 	if sample == nil {
 		t.Fatalf("the metrics give no age of %s: %v", name, err)
 	}

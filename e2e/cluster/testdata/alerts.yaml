@@ -123,14 +123,14 @@ tests:
   - name: a remote cluster that is away
     interval: 1m
     input_series:
-      - {series: 'juneau_remote_cluster_age_seconds{instance="a",cluster="ill"}', values: 0+60x30}
-      - {series: 'juneau_remote_cluster_age_seconds{instance="b",cluster="ill"}', values: 0+60x30}
-      - {series: 'juneau_remote_cluster_age_seconds{instance="a",cluster="well"}', values: 30x30}
+      - {series: 'juneau_remote_cluster_age_seconds{instance="a",remote="ill"}', values: 0+60x30}
+      - {series: 'juneau_remote_cluster_age_seconds{instance="b",remote="ill"}', values: 0+60x30}
+      - {series: 'juneau_remote_cluster_age_seconds{instance="a",remote="well"}', values: 30x30}
     promql_expr_test:
       - expr: ALERTS{alertstate="firing"}
         eval_time: 20m
         exp_samples:
-          - {value: 1, labels: 'ALERTS{alertname="JuneauRemoteClusterStale",alertstate="firing",cluster="ill",severity="warning"}'}
+          - {value: 1, labels: 'ALERTS{alertname="JuneauRemoteClusterStale",alertstate="firing",remote="ill",severity="warning"}'}
   - name: history that is not sent
     interval: 1m
     input_series:

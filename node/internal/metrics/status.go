@@ -43,7 +43,7 @@ func newStatus(from Sources) *status {
 	c.failed = c.add(gauge, "failed_objects", "Objects and files that are not enforced as written.")
 	c.warned = c.add(gauge, "warned_objects", "Objects and files with a warning.")
 	c.pods = c.add(gauge, "pods", "Pods of the node: enforced, audited (with the node, or under any one object), or without hooks.", "state")
-	c.remoteAge = c.add(gauge, "remote_cluster_age_seconds", "Time since a RemoteCluster's Pods were known to be current, or +Inf if they never were.", "cluster")
+	c.remoteAge = c.add(gauge, "remote_cluster_age_seconds", "Time since a RemoteCluster's Pods were known to be current, or +Inf if they never were.", "remote")
 	c.historySize = c.add(gauge, "history_bytes", "Size of the node's history on disk.")
 	c.historyMaxSize = c.add(gauge, "history_max_bytes", "Size that the history stays within.")
 	c.historySince = c.add(gauge, "history_oldest_timestamp_seconds", "Time of the history's oldest record, or 0.")

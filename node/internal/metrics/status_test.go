@@ -19,8 +19,8 @@ func TestRemoteClusterThatWasNeverMirroredIsInfinitelyOld(t *testing.T) {
 		Ready:  func() bool { return true },
 	}
 	expectSeries(t, newStatus(from),
-		`juneau_remote_cluster_age_seconds{cluster="east"} 120`,
-		`juneau_remote_cluster_age_seconds{cluster="ahead"} 0`,
-		`juneau_remote_cluster_age_seconds{cluster="new"} +Inf`,
+		`juneau_remote_cluster_age_seconds{remote="east"} 120`,
+		`juneau_remote_cluster_age_seconds{remote="ahead"} 0`,
+		`juneau_remote_cluster_age_seconds{remote="new"} +Inf`,
 	)
 }
