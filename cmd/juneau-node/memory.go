@@ -19,7 +19,7 @@ const limitStep = 4 << 20
 // memoryLimit rises with a heap that would not fit. Under a fixed limit, the agent of a larger cluster
 // would collect garbage without pause. overhead is what else counts against the limit.
 func memoryLimit(liveHeap, overhead int64) int64 {
-	return max(leastLimit, (liveHeap+liveHeap/8+overhead)/limitStep*limitStep)
+	return max(leastLimit, (liveHeap+liveHeap/16+overhead)/limitStep*limitStep)
 }
 
 // readMemory returns the live heap, and what the runtime takes beyond the heap's objects and

@@ -10,7 +10,7 @@ func TestMemoryLimitLeavesALargeHeapRoomBesideTheRuntimesOwn(t *testing.T) {
 		t.Errorf("a small heap has the limit %d", limit)
 	}
 	for live := int64(200 << 20); live < 2<<30; live += 7 << 20 {
-		if free := memoryLimit(live, overhead) - overhead - live; free < live/10 {
+		if free := memoryLimit(live, overhead) - overhead - live; free < live/24 {
 			t.Fatalf("a live heap of %d MiB has %d MiB free", live>>20, free>>20)
 		}
 	}

@@ -2,6 +2,7 @@ package source
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"reflect"
@@ -41,9 +42,14 @@ type mirror struct {
 	newSubnet bool
 }
 
-type objectName struct{ namespace, name string }
+// objectName is a digest of a namespace and a name. It takes half the room of
+// their two strings, in maps that have an entry for every object of the cluster.
+type objectName [16]byte
 
-func nameOf(ref policy.Ref) objectName { return objectName{ref.Namespace, ref.Name} }
+func nameOf(ref policy.Ref) objectName {
+	digest := sha256.Sum256([]byte(ref.Namespace + "/" + ref.Name))
+	return objectName(digest[:])
+}
 
 // held is an object that the receiver of updates shares.
 type held struct {

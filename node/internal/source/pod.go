@@ -153,7 +153,7 @@ func strayWarning(asked string, subnet *policy.Subnet) []Problem {
 // So such a Pod is sent with a fault that puts it in no Vpc.
 
 func (m *mirror) subnet(name string) *policy.Subnet {
-	subnet, _ := m.objects[policy.KindSubnet][objectName{name: name}].object.(*policy.Subnet)
+	subnet, _ := m.objects[policy.KindSubnet][nameOf(policy.Ref{Name: name})].object.(*policy.Subnet)
 	return subnet
 }
 

@@ -4,6 +4,7 @@ import (
 	"hash/maphash"
 	"iter"
 	"maps"
+	"slices"
 
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
@@ -11,18 +12,19 @@ import (
 // minPool is the size below which a pool is not worth pruning.
 const minPool = 4096
 
-// pool lets objects share equal strings and label sets, as a workload's Pods have.
+// pool lets objects share equal strings, label sets and lists of ports, as a workload's Pods have.
 type pool struct {
 	seed    maphash.Seed
 	strings map[string]string
-	// labels goes by hash. Of two sets that collide, it keeps the later.
+	// labels and ports go by hash. Of two entries that collide, they keep the later.
 	labels map[uint64]map[string]string
+	ports  map[uint64][]policy.NamedPort
 	// limit is the size at which to prune.
 	limit int
 }
 
 func newPool() pool {
-	return pool{seed: maphash.MakeSeed(), strings: map[string]string{}, labels: map[uint64]map[string]string{}, limit: minPool}
+	return pool{seed: maphash.MakeSeed(), strings: map[string]string{}, labels: map[uint64]map[string]string{}, ports: map[uint64][]policy.NamedPort{}, limit: minPool}
 }
 
 // share changes an object, which nobody else may hold yet.
@@ -34,9 +36,7 @@ func (p *pool) share(object policy.Object) {
 		for i, group := range o.Groups {
 			o.Groups[i] = p.text(group)
 		}
-		for i, port := range o.Ports {
-			o.Ports[i].Name = p.text(port.Name)
-		}
+		o.Ports = p.portList(o.Ports)
 	case *policy.HostPod:
 		o.Node, o.Labels = p.text(o.Node), p.set(o.Labels)
 		o.Workload = policy.Workload(p.text(string(o.Workload)))
@@ -44,9 +44,11 @@ func (p *pool) share(object policy.Object) {
 		o.Labels = p.set(o.Labels)
 	case *policy.External:
 		o.Namespace, o.Labels = p.text(o.Namespace), p.set(o.Labels)
-		for i, port := range o.Ports {
-			o.Ports[i].Name = p.text(port.Name)
-		}
+		o.Ports = p.portList(o.Ports)
+	case *policy.Service:
+		o.Ports = p.portList(o.Ports)
+	case *policy.EndpointSlice:
+		o.Ports = p.portList(o.Ports)
 	case *podSlice:
 		for _, pod := range o.pods {
 			p.share(pod)
@@ -84,6 +86,20 @@ func (p *pool) set(labels map[string]string) map[string]string {
 	return shared
 }
 
+func (p *pool) portList(ports []policy.NamedPort) []policy.NamedPort {
+	if len(ports) == 0 {
+		return ports
+	}
+	var hash uint64
+	for _, port := range ports {
+		hash += maphash.Comparable(p.seed, port)
+	}
+	if !slices.Equal(p.ports[hash], ports) {
+		p.ports[hash] = slices.Clip(ports)
+	}
+	return p.ports[hash]
+}
+
 // hash is a sum, so that the order of iteration does not count.
 func (p *pool) hash(labels map[string]string) (sum uint64) {
 	for key, value := range labels {
@@ -93,7 +109,7 @@ func (p *pool) hash(labels map[string]string) (sum uint64) {
 }
 
 // prune starts over from the label sets still in use, each time that the pool has
-// doubled. Any other string that it forgets costs one more copy.
+// doubled. Anything else that it forgets costs one more copy.
 func (p *pool) prune(live iter.Seq[held]) {
 	if p.size() < p.limit {
 		return
@@ -117,4 +133,4 @@ func (p *pool) prune(live iter.Seq[held]) {
 	p.limit = 2*p.size() + minPool
 }
 
-func (p *pool) size() int { return len(p.strings) + len(p.labels) }
+func (p *pool) size() int { return len(p.strings) + len(p.labels) + len(p.ports) }
