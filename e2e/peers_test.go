@@ -119,7 +119,7 @@ spec: {cluster: east, namespace: n1, pods: [{name: api, addresses: [10.8.0.5], l
 	l.reaches(bastion, "10.244.1.2:22")
 	l.reaches(remote, "10.244.1.2:80")
 	l.wantRuling(l.ruling("reason=701 saddr=192.0.2.10 dport=22"), ruling{701, "pod_ingress", "AccessControlPolicy/tools", "1"})
-	l.wantRuling(l.droppedAt(bastion, "10.244.1.2:5432"), ruling{711, "pod_ingress", "AccessControlPolicy/apps,AccessControlPolicy/tools", ""})
+	l.wantRuling(l.droppedAt(bastion, "10.244.1.2:5432"), ruling{711, "pod_ingress", "AccessControlPolicy/apps", ""})
 	l.blocked(remote, "n1/db", 5432)
 	l.blocked("n1/web", "n1/db", 80)
 	l.inOrder(l.top("trace", "n1/web", "--to", "n1/db", "--port", "5432", "--expect", "connect"), "allowed by statement 0 of AccessControlPolicy apps")

@@ -178,7 +178,7 @@ func (e *Evaluator) decideKubernetes(layers []Layer, q resolved, out []Decision)
 	switch {
 	case e.Direction == Ingress && e.model.FromOwnNode(e.Pod, q.Query):
 		for i, layer := range layers {
-			out[i] = Decision{Layer: layer.Kind, Action: Allow, By: layer.Owners, Note: NoteOwnNode}
+			out[i] = Decision{Layer: layer.Kind, Action: Allow, By: layer.Deniers(), Note: NoteOwnNode}
 		}
 	case e.Direction == Ingress, e.Vpc.Name != DefaultVpc && !q.shared:
 		e.ask(layers, q, out)
@@ -300,7 +300,7 @@ func (l *Layer) decide(q resolved) Decision {
 	if l.Defers {
 		return Decision{Layer: l.Kind, Action: Pass, By: l.Owners}
 	}
-	return Decision{Layer: l.Kind, Action: Deny, By: l.Owners, Fault: l.Fault, lists: l.Lists}
+	return Decision{Layer: l.Kind, Action: Deny, By: l.Deniers(), Fault: l.Fault, lists: l.Lists}
 }
 
 func (r *Rule) matchesPeer(q *resolved) bool {

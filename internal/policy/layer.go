@@ -76,6 +76,17 @@ type Layer struct {
 	Fault string
 	// LeftOut are the allow-lists that would take the layer past [MaxRules], or for which the node has no room. They are not among the Owners.
 	LeftOut []Ref
+
+	// isolating holds the Owners that are no allow-lists, in a NetworkPolicy layer that isolates.
+	isolating []Ref
+}
+
+// Deniers returns the Owners that answer for a flow which no rule admits: all but the allow-lists.
+func (l *Layer) Deniers() []Ref {
+	if l.isolating != nil {
+		return l.isolating
+	}
+	return l.Owners
 }
 
 // RuleList is the rules that one object gives one direction.

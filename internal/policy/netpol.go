@@ -159,7 +159,9 @@ func (m *Model) policyLayer(pod *Pod, dir Direction, audited bool) (Layer, bool)
 		return layer, !layer.Defers
 	}
 	// An allow-list closes nothing: alone it defers, and past the limit it is left out.
-	layer.Defers = layer.Defers || len(layer.Owners) == 0
+	if layer.Defers = layer.Defers || len(layer.Owners) == 0; !layer.Defers {
+		layer.isolating = slices.Clip(layer.Owners)
+	}
 	for _, g := range grants {
 		switch more := countRules(g.lists); {
 		case g.policy.Isolates:

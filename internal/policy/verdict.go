@@ -85,7 +85,7 @@ type Decision struct {
 	Layer LayerKind
 	// Action is that of the Rule, or else the layer's default.
 	Action Action
-	// By is the object whose Rule decided, or else all that are attached.
+	// By is the object whose Rule decided, or else all that are attached, but for allow-lists beside a policy that isolates.
 	By []Ref
 	// Rule is nil for an omitted direction, a default deny and a fault.
 	Rule *Rule

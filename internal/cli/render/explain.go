@@ -80,7 +80,7 @@ func closest(s reach.Step) string {
 	switch {
 	case s.Closest == nil:
 		return ""
-	case len(s.By) > 1:
+	case s.ClosestNeedsOwner():
 		return s.Closest.Owner.Name + " " + s.Closest.String()
 	}
 	return s.Closest.String()

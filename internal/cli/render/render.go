@@ -64,7 +64,7 @@ func pad(s string, width int) string { return s + strings.Repeat(" ", max(0, wid
 
 // culprit reads "SecurityGroup db-sg at shop/db ingress".
 func culprit(s reach.Step) string {
-	objects := policy.Describe(s.Deniers()...)
+	objects := policy.Describe(s.By...)
 	if objects == "" {
 		objects = string(s.Kind)
 	}

@@ -252,11 +252,11 @@ func (d describer) policing(layers []policy.Layer) string {
 			return "fails closed: " + layer.Fault
 		}
 		if !layer.Open && policy.Policed([]policy.Layer{layer}) {
-			owners = append(owners, layer.Owners...)
+			owners = append(owners, layer.Deniers()...)
 		}
 		isolated = layer.Kind == policy.LayerNetworkPolicy && !layer.Defers
 	}
-	if owners = slices.DeleteFunc(owners, d.IsAllowList); len(owners) == 0 {
+	if len(owners) == 0 {
 		return "is open"
 	}
 	return "is restricted by " + policy.Describe(owners...)

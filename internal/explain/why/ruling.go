@@ -30,17 +30,12 @@ type Ruling struct {
 	// LeftOut is set for a default deny if the layer lacks an allow-list, and is a clause that says so.
 	LeftOut string
 
-	// allowLists are those of By that close nothing.
-	allowLists []policy.Ref
+	// allowListed is set if an allow-list is among By.
+	allowListed bool
 }
 
-// Deniers returns the objects that are to blame for a denial: By, without the allow-lists.
-func (r Ruling) Deniers() []policy.Ref {
-	if len(r.allowLists) == len(r.By) {
-		return r.By
-	}
-	return slices.DeleteFunc(slices.Clone(r.By), func(ref policy.Ref) bool { return slices.Contains(r.allowLists, ref) })
-}
+// ClosestNeedsOwner reports whether By alone does not tell which object has the Closest rule.
+func (r Ruling) ClosestNeedsOwner() bool { return !slices.Equal(r.By, []policy.Ref{r.Closest.Owner}) }
 
 // Ask judges a new or an open flow by its initiator's egress rules, or by its
 // responder's ingress rules. It reports false if the model lacks that Pod.
@@ -71,7 +66,7 @@ func ask(m *policy.Model, f flow.Flow, dir policy.Direction, open, observed bool
 				r.Via = via(m, pod, q, d, observed)
 			}
 		}
-		r.allowLists = slices.DeleteFunc(slices.Clone(d.By), func(ref policy.Ref) bool { return !m.IsAllowList(ref) })
+		r.allowListed = slices.ContainsFunc(d.By, m.IsAllowList)
 		if d.Unmatched() {
 			r.LeftOut = LeftOut(e.Intended[i])
 		}
@@ -141,7 +136,7 @@ func (r Ruling) Finding() string {
 	case r.Rule != nil:
 		verb := [...]string{policy.Allow: "allows it", policy.Deny: "denies it", policy.Pass: "passes it on"}[r.Action]
 		return Cite(r.By[0], r.Rule) + " " + verb
-	case r.Action == policy.Pass && len(r.allowLists) > 0:
+	case r.Action == policy.Pass && r.allowListed:
 		return "no statement matches, and an allow-list closes nothing"
 	case r.Action == policy.Pass:
 		return "no rule matches, so it goes on"
@@ -149,7 +144,7 @@ func (r Ruling) Finding() string {
 		return fmt.Sprintf("omits %s, which allows all", r.Direction)
 	case r.Closest == nil:
 		return fmt.Sprintf("has no %s rule that allows anything", r.Direction)
-	case len(r.By) > 1:
+	case r.ClosestNeedsOwner():
 		return fmt.Sprintf("no rule matches. Closest is %s of %s:", r.Closest.cite(), r.Closest.Owner.Name)
 	}
 	return fmt.Sprintf("no rule matches. Closest is %s:", r.Closest.cite())

@@ -78,7 +78,7 @@ func Closest(m *policy.Model, e *nodev1.Event) string {
 		s = since + string(r.Note)
 	case r.Closest == nil:
 		s = fmt.Sprintf("No %s rule there allows anything", r.Direction)
-	case len(r.By) > 1:
+	case r.ClosestNeedsOwner():
 		s = "Closest: " + r.Closest.Owner.Name + " " + r.Closest.String()
 	default:
 		s = "Closest: " + r.Closest.String()

@@ -57,7 +57,7 @@ func (c *Compiler) Stance(m *policy.Model, pod *policy.Pod, dir policy.Direction
 	var stance Stance
 	var police []policy.Ref
 	for i, layer := range layers {
-		l := &Layer{Kind: layer.Kind, Owners: layer.Owners, Open: layer.Open, Defers: layer.Defers, Fault: layer.Fault}
+		l := &Layer{Kind: layer.Kind, Owners: layer.Owners, Deniers: layer.Deniers(), Open: layer.Open, Defers: layer.Defers, Fault: layer.Fault}
 		l.passesPods = layer.Kind == policy.LayerAdmin && layer.PassesPods()
 		lists := slices.DeleteFunc(slices.Clone(layer.Lists), func(l policy.RuleList) bool { return len(l.Rules) == 0 })
 		chunks := slices.Chunk(lists, 1)
@@ -83,7 +83,7 @@ func (c *Compiler) Stance(m *policy.Model, pod *policy.Pod, dir policy.Direction
 		}
 		stance.Layers = append(stance.Layers, l.identify())
 		if policy.Policed(layers[i : i+1]) {
-			police = slices.Concat(police, layer.Owners)
+			police = slices.Concat(police, l.Deniers)
 		}
 	}
 	if police != nil {

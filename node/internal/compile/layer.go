@@ -12,10 +12,12 @@ type Layer struct {
 	ID     SetID
 	Kind   policy.LayerKind
 	Owners []policy.Ref
-	Sets   []*Set
-	Open   bool
-	Defers bool
-	Fault  string
+	// Deniers are those of the Owners that events name where no rule has decided.
+	Deniers []policy.Ref
+	Sets    []*Set
+	Open    bool
+	Defers  bool
+	Fault   string
 	// Unfit is set when the fault is that the node could not hold the rules.
 	Unfit bool
 
@@ -41,7 +43,7 @@ func (l *Layer) OwnPorts() ClassEntries {
 
 // Refused returns the layer that takes the place of one that the node cannot hold.
 func (l *Layer) Refused(fault string) *Layer {
-	return (&Layer{Kind: l.Kind, Owners: l.Owners, Fault: fault, Unfit: true}).identify()
+	return (&Layer{Kind: l.Kind, Owners: l.Owners, Deniers: l.Deniers, Fault: fault, Unfit: true}).identify()
 }
 
 // Value returns the layer's entry of policy_layer_map.
@@ -67,7 +69,7 @@ func (l *Layer) Value() bpf.Layer {
 
 // Closed returns a layer with no rules, which denies everything for the reason given.
 func Closed(kind policy.LayerKind, owners []policy.Ref, fault string) *Layer {
-	return (&Layer{Kind: kind, Owners: owners, Fault: fault}).identify()
+	return (&Layer{Kind: kind, Owners: owners, Deniers: owners, Fault: fault}).identify()
 }
 
 func (l *Layer) identify() *Layer {
@@ -76,6 +78,9 @@ func (l *Layer) identify() *Layer {
 	d.flag(l.Open)
 	if l.Defers {
 		d.text("defers")
+	}
+	if len(l.Deniers) < len(l.Owners) {
+		d.text(policy.JoinRefs(l.Deniers))
 	}
 	for _, set := range l.Sets {
 		d.number(uint64(set.ID))

@@ -166,7 +166,7 @@ func (d *Directory) NoteLayer(layer *compile.Layer, now time.Time) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.note(layer.ID, now, func() *attribution {
-		whole := pipeline.Decision{Policy: policy.JoinRefs(layer.Owners), Note: layer.Fault}
+		whole := pipeline.Decision{Policy: policy.JoinRefs(layer.Deniers), Note: layer.Fault}
 		if layer.Unfit {
 			whole.Cause = nodev1.EventCause_EVENT_CAUSE_NO_ROOM
 		} else if layer.Fault != "" {

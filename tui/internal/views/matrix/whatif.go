@@ -65,7 +65,7 @@ func (v *matrix) openSwitches() {
 	}
 	for _, step := range v.sheet.explain(c.shown.From, c.shown.To).Steps {
 		if step.Verdict == reach.Deny && step.Pod != nil {
-			v.switches.Seek(1, func(t toggle) bool { return slices.Contains(step.Deniers(), t.ref) })
+			v.switches.Seek(1, func(t toggle) bool { return slices.Contains(step.By, t.ref) })
 			return
 		}
 	}

@@ -61,7 +61,7 @@ func (s *state) podSteps(pod *policy.Pod, dir policy.Direction) (steps []step) {
 		if enforced := e.EnforcedLayer(layer.Kind); enforced != nil && (!enforced.Open || layer.Open) && (!enforced.Defers || layer.Defers) {
 			rest = *enforced
 		}
-		base.layer, base.owners, base.audit = layer.Kind, rest.Owners, s.model.AuditOf(pod, layer.Kind, rest.Owners...).String()
+		base.layer, base.owners, base.audit = layer.Kind, rest.Deniers(), s.model.AuditOf(pod, layer.Kind, rest.Owners...).String()
 		if i == firstOfKubernetes && dir == policy.Ingress && (!e.Vpc.IsOverlay() || len(pod.ProbePorts) > 0) {
 			own := base.otherwise(allow, "all from its own node")
 			own.note = policy.NoteOwnNode
