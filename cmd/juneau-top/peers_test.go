@@ -18,13 +18,14 @@ func TestAnswersNameExternalsAndCiteStatements(t *testing.T) {
 	for line, want := range map[string][]string{
 		"explain external/legacy/billing" + toRedis: {"AccessControlPolicy redis: statement 1", "only the Pod's side is judged", "\nALLOWED"},
 		"explain 10.8.0.2" + toRedis:                {"remote/east/shop/search → cache/redis", "statement 0", "\nALLOWED"},
-		"explain legacy/mail" + toRedis:             {"redis statement 1 allows", "external/legacy/mail has appid=7\n", "DROPPED by AccessControlPolicy redis at"},
+		"explain legacy/mail" + toRedis:             {"closest: statement 1 allows", "external/legacy/mail has appid=7\n", "DROPPED by AccessControlPolicy redis at"},
 		"explain remote/east/shop/billing" + toRedis: {
-			"redis statement 1 allows", "billing is in another cluster, so a selector must ask for juneau.loutres.me/cluster=east", "DROPPED",
+			"closest: statement 1 allows", "billing is in another cluster, so a selector must ask for juneau.loutres.me/cluster=east", "DROPPED",
 		},
-		"explain external/twin-a -n legacy" + toRedis:     {"192.0.2.20 of external/legacy/twin-a conflicts with ExternalWorkload legacy/twin-b", "DROPPED"},
+		"explain external/twin-a -n legacy" + toRedis:     {"external/legacy/twin-a, 192.0.2.20 grants nothing: it is also claimed by ExternalWorkload legacy/twin-b", "DROPPED"},
 		"explain appid=888" + toRedis:                     {"appid=888 (2 ExternalWorkloads)", "1 of 2 pairs allowed"},
 		"explain legacy/mail cache/redis --port 9121":     {"AccessControlPolicy tools: statement 0", "\nALLOWED"},
+		"explain legacy/mail cache/redis --port 9122":     {"AccessControlPolicy redis: no rule matches", "closest: tools statement 0 allows"},
 		"explain legacy/mail shop/web --port 1":           {"an allow-list closes nothing", "\nALLOWED"},
 		"explain shop/web external/legacy/mail --port 25": {"external/legacy/mail has smtp at 2525", "DROPPED"},
 		"describe pod cache/redis": {
@@ -60,7 +61,7 @@ func TestPreviewShowsThePathsOfExternals(t *testing.T) {
 	const billingIsCut = "Closes 1 path\n  to cache/redis  tcp/6379  from external/legacy/billing\n"
 	for change, want := range map[string][2]string{
 		"-f " + manifestOf(t, fmt.Sprintf(machine, "billing")): {billingIsCut},
-		"-f " + manifestOf(t, fmt.Sprintf(machine, "rival")):   {billingIsCut, "warning: the address 192.0.2.10 of external/legacy/billing conflicts with"},
+		"-f " + manifestOf(t, fmt.Sprintf(machine, "rival")):   {billingIsCut, "warning: for external/legacy/billing, 192.0.2.10 grants nothing"},
 		"--delete external/legacy/billing":                     {billingIsCut},
 		"--delete acp/tools":                                   {"Closes 1 path\n  to cache/redis  tcp/9121  from external/legacy/mail\n"},
 		"--delete remotecluster/east":                          {"Closes 1 path\n  to cache/redis  tcp/6379  from remote/east/shop/search\n"},

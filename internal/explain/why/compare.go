@@ -148,7 +148,7 @@ func Conflict(m *policy.Model, addr netip.Addr) string {
 		return ""
 	}
 	x := slices.MinFunc(claims, func(a, b *policy.External) int { return a.Ref().Compare(b.Ref()) })
-	return fmt.Sprintf("the address %s of %s conflicts with %s, and grants nothing", addr, x, policy.Describe(m.Conflict(x, addr).Ref()))
+	return "for " + x.String() + ", " + m.DescribeConflict(x, addr)
 }
 
 // hostPodAt returns a hostNetwork Pod of the node at an address that one of the selectors was meant for, or nil.
