@@ -117,6 +117,21 @@ func TestAttachNamesWhatItWaitsFor(t *testing.T) {
 	s.refuses(s.attach("first"), codes.Unavailable, "no address of Subnet blue")
 }
 
+func TestPodWhoseProbesClashWaitsEvenBeforeItsFirstSync(t *testing.T) {
+	s := newStarting(t)
+	for _, object := range []policy.Object{
+		&policy.Vpc{Name: "blue", ID: 7, Services: true},
+		&policy.Service{Namespace: "a", Name: "taken", ClusterIPs: []netip.Addr{s.addr}},
+		&policy.Pod{Name: "a/b", Node: localNode, Subnet: "blue", Addresses: []netip.Addr{s.addr}, ProbePorts: []uint16{80}},
+	} {
+		s.node.Enforcer.Put(object)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+	defer cancel()
+	_, err := s.sandboxes.Plan(ctx, &nodev1.PlanRequest{Pod: "a/b"})
+	s.refuses(err, codes.Unavailable, "is also the address of a Service")
+}
+
 func TestSandboxIsClosedToAPodThatItWasNotMadeFor(t *testing.T) {
 	s := newStarting(t)
 	s.check(s.attach("first"))

@@ -79,6 +79,8 @@ func (e *Enforcer) isChained(pod *policy.Pod) bool {
 
 // Plan is how a starting Pod joins its Vpc.
 type Plan struct {
+	// Pod is the latest version, which the model gets only with the next Sync.
+	Pod *policy.Pod
 	// Sandbox lacks the addresses for a chained Pod.
 	Sandbox veth.Sandbox
 	// Subnet and Tunnel are set for an overlay Pod. Tunnel is the node's end.
@@ -102,7 +104,7 @@ func (e *Enforcer) Plan(name policy.PodName, uid string) (Plan, error) {
 	if vpc == nil {
 		return Plan{}, fmt.Errorf("the Subnet %s of Pod %s does not exist, or its Vpc is not ready", pod.Subnet, name)
 	}
-	plan := Plan{Sandbox: veth.Sandbox{PodID: compile.PodID(pod), Vpc: vpc.ID}}
+	plan := Plan{Pod: pod, Sandbox: veth.Sandbox{PodID: compile.PodID(pod), Vpc: vpc.ID}}
 	if e.isChained(pod) {
 		return plan, nil
 	}

@@ -59,12 +59,10 @@ func (p *Probes) Run(ctx context.Context, changed func()) {
 
 // Admit returns an error if an overlay Pod that is about to start has to wait for its address to be its own.
 // Once it ran, its probes would pass on another's health, or cost the other its own.
-func (p *Probes) Admit(name policy.PodName) (err error) {
+func (p *Probes) Admit(pod *policy.Pod) (err error) {
 	p.Enforcer.View(func(m *policy.Model) {
-		if pod := m.Pods[name]; pod != nil {
-			if found := newCensus(m, p.Enforcer.State()).obstacle(pod); found != nil {
-				err = found
-			}
+		if found := newCensus(m, p.Enforcer.State()).obstacle(pod); found != nil {
+			err = found
 		}
 	})
 	return err
@@ -72,9 +70,9 @@ func (p *Probes) Admit(name policy.PodName) (err error) {
 
 // Route calls Sync for a Pod that is about to start, and then Admit again, since another may have started meanwhile.
 // A route that fails does not hold the Pod: its condition says so, and a later Sync tries again.
-func (p *Probes) Route(name policy.PodName) error {
+func (p *Probes) Route(pod *policy.Pod) error {
 	p.Sync()
-	return p.Admit(name)
+	return p.Admit(pod)
 }
 
 // Sync brings the routes in line with what is in force. It changes nothing before the objects have been read.

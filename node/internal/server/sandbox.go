@@ -66,7 +66,7 @@ func (s *Sandboxes) Plan(ctx context.Context, req *nodev1.PlanRequest) (*nodev1.
 func (s *Sandboxes) plan(ctx context.Context, pod policy.PodName, uid string) (plan enforce.Plan, err error) {
 	err = s.await(ctx, func(*enforce.State) (lack error) {
 		if plan, lack = s.Enforcer.Plan(pod, uid); lack == nil && plan.Subnet != nil {
-			return s.Probes.Admit(pod)
+			return s.Probes.Admit(plan.Pod)
 		}
 		return lack
 	})
@@ -114,7 +114,7 @@ func (s *Sandboxes) Attach(ctx context.Context, req *nodev1.AttachRequest) (*nod
 		}
 		if err == nil && plan.Subnet != nil {
 			// The overlay delivers to the far end's MAC address.
-			return cmp.Or(ep.Link.Err, s.Probes.Route(pod))
+			return cmp.Or(ep.Link.Err, s.Probes.Route(plan.Pod))
 		}
 		return err
 	})
