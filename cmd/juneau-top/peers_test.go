@@ -105,7 +105,7 @@ func BenchmarkTargetPreviewAmongMachines(b *testing.B) {
 	pods, others := tenants(b, 17_000), manifestOf(b, strings.Join(fleet, "---\n"))
 	change := manifestOf(b, allowList("new", "appid=a7", "app", "tcp/22"))
 	bench.Row{
-		Name: "preview of an allow-list among 17,000 Pods, 40,000 machines and 4,000 policies, against loading them", Unit: "s", Rounds: 1, Target: bench.AtMost(1.5),
+		Name: "preview of an allow-list among 17,000 Pods, 40,000 machines and 4,000 policies, against loading them", Unit: "s", Rounds: 7, Target: bench.AtMost(1.5),
 		Subject:   timed(b, "preview --base "+pods+" --base "+others+" -f "+change, "Opens 1,700 paths"),
 		Reference: timed(b, "describe vpc default -f "+pods+" -f "+others, "Vpc default"),
 	}.Run(b)
