@@ -21,6 +21,15 @@ func TestThreeKeysExplainAFaultThatNoTraceWasArmedFor(t *testing.T) {
 	for _, f := range faults {
 		t.Run(f.name, func(t *testing.T) {
 			l, words := &testLab{l.Lab, t}, f.words
+			// Without the kernel's drop, the keys would lead to the client's side of the fault.
+			eventually(t, "the drop to be reported", func() bool {
+				reported := strings.Contains(l.top("events", "-o", "json", "--filter", "verdict=drop pod="+f.client()), f.client())
+				if !reported {
+					t.Log("no drop is reported yet, so the fault is provoked again")
+					f.provoke(l)
+				}
+				return reported
+			})
 			if f.name == "firewall-far" {
 				// The agent looks for other engines only now and then.
 				eventually(t, "Calico to be named", func() bool {
