@@ -231,7 +231,7 @@ func (s *Scope) HasExternals(ctx context.Context, objects PolicyReader) bool {
 		return false
 	}
 	for x := range model.AllExternals {
-		if s.HasEnd(flow.End{Name: x.String()}) {
+		if s.HasNamespace(x.Namespace) {
 			return true
 		}
 	}

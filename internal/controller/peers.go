@@ -147,7 +147,10 @@ func (v *view) judgePeers(pods func() []*record) (changes []change, overlaps map
 	// The message gives one example and no count, which would change with every Pod.
 	overlaps = map[string]string{}
 	for x := range model.AllExternals {
-		if clash, cluster := conflict(model, x), x.Cluster(); clash != "" && cluster != "" {
+		if x.Remote == nil {
+			continue
+		}
+		if clash, cluster := conflict(model, x), x.Cluster(); clash != "" {
 			if clash = fmt.Sprintf("Pod %s/%s: %s", x.Namespace, x.Name, clash); overlaps[cluster] == "" || clash < overlaps[cluster] {
 				overlaps[cluster] = clash
 			}

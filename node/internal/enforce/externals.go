@@ -71,7 +71,9 @@ func (s *round) noteExternal(addr netip.Addr, owner *policy.External) {
 	if disputed == s.conflicts[addr] {
 		return
 	}
-	if s.conflicts[addr] = true; !disputed {
+	if disputed {
+		s.conflicts[addr] = true
+	} else {
 		delete(s.conflicts, addr)
 	}
 	if len(s.firstConflicts) < maxNamed || addr.Compare(s.firstConflicts[maxNamed-1]) <= 0 {
