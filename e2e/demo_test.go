@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"net"
 	"os/exec"
 	"slices"
 	"strings"
@@ -102,9 +103,9 @@ func TestDemo(t *testing.T) {
 
 	t.Run("SameNodeFlowHasFourEntries", func(t *testing.T) {
 		l := &testLab{demo.Lab, t}
-		// A connection of the test's own, since the demo's come and go.
+		// A connection of the test's own, since the demo's come and go. Another Pod may draw the same port.
 		conn := l.connect("shop/web", "shop/api", 8080)
-		flow := "port=" + conn.LocalAddr().String()[len("10.0.1.10:"):] + " port=8080"
+		flow := fmt.Sprintf("pod=shop/web pod=shop/api port=%d port=8080", conn.LocalAddr().(*net.TCPAddr).Port)
 		var got []string
 		for _, e := range l.conntrack(flow) {
 			got = append(got, fmt.Sprint(e.Node, " ", e.Hook, " ", e.SrcPod, " ", e.DstPod))
