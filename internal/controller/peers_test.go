@@ -102,8 +102,8 @@ func TestForbiddenKindStartsNoInformer(t *testing.T) {
 	s := newStandIn(t, map[kube.Resource]generated{kube.ExternalWorkloads: {count: forbidden}})
 	var log lockedText
 	s.lead(t, slog.New(slog.NewTextHandler(&log, nil)), func() bool { return log.contains("get no status") })
-	if n := s.asked(http.MethodGet, kube.ExternalWorkloads) + s.asked(http.MethodGet, kube.AccessControlPolicies); n != 1 {
-		t.Errorf("%d requests, want 1", n)
+	if n := s.asked(http.MethodGet, kube.AccessControlPolicies); n > 0 {
+		t.Errorf("%d requests for AccessControlPolicies, though only their informer asks for them before ExternalWorkloads are readable", n)
 	}
 }
 

@@ -1,9 +1,9 @@
 package remote
 
 import (
-	"context"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -65,20 +65,19 @@ func (h home) join(name string, pods int) *server {
 	return remote
 }
 
-// lead runs the mirrors, with short periods, until stop is called or the test ends.
-func (h home) lead() (m *Mirrors, stop func()) {
+// lead runs the mirrors, with short periods, until the test ends.
+func (h home) lead() *Mirrors {
 	client, err := kube.NewClient(&rest.Config{Host: h.URL, QPS: -1})
 	if err != nil {
 		h.t.Fatal(err)
 	}
-	m = New(client, slog.New(slog.DiscardHandler))
+	m := New(client, slog.New(slog.DiscardHandler))
 	m.timing = timing{window: 10 * time.Millisecond, check: 50 * time.Millisecond, patience: time.Second, heartbeat: time.Second}
 	m.maxPods = pageSize + 1
 	var group sync.WaitGroup
-	ctx, cancel := context.WithCancel(h.t.Context())
-	group.Go(func() { m.Run(ctx) })
+	group.Go(func() { m.Run(h.t.Context()) })
 	h.t.Cleanup(group.Wait)
-	return m, func() { cancel(); group.Wait() }
+	return m
 }
 
 func (h home) await(want string, see func() string) {
@@ -127,7 +126,7 @@ func TestSlicesFollowThePodsAndGoWithTheirCluster(t *testing.T) {
 	t.Parallel()
 	h := home{newServer(t), t}
 	east := h.join("east", 2)
-	m, _ := h.lead()
+	m := h.lead()
 	h.awaitPods("east/p1=web east/p2=web")
 	east.put(kube.Pods, podAt(1, "db"))
 	east.delete(kube.Pods, podAt(2, "web"))
@@ -191,12 +190,13 @@ func TestNewLeaderWritesNoSliceBeforeOrAfterItsList(t *testing.T) {
 	t.Parallel()
 	h := home{newServer(t), t}
 	east := h.join("east", pageSize+1)
-	_, stop := h.lead()
-	h.awaitStatus("501 Valid")
-	stop()
+	// This is what the last leader left.
 	cluster, before := h.east(), new(metav1.Unix(1, 0))
-	cluster.Status.SyncedAt = before
+	cluster.Status.SyncedAt, cluster.Status.Pods = before, pageSize+1
 	h.put(kube.RemoteClusters, cluster)
+	for _, s := range plan(cluster, nil, contentOf(slices.Collect(maps.Values(stored[corev1.Pod](east, kube.Pods)))...)) {
+		h.put(kube.RemotePodSlices, s.object())
+	}
 
 	east.fail(func(w http.ResponseWriter, r *http.Request) bool {
 		lastPage := r.URL.Query().Has("continue")
@@ -252,7 +252,7 @@ func TestAgeGrowsWhileAWriteIsLostButNotDuringAnOverlap(t *testing.T) {
 	h := home{newServer(t), t}
 	east := h.join("east", 2)
 	h.join("west", 0)
-	m, _ := h.lead()
+	m := h.lead()
 	m.SetOverlaps(map[string]string{"west": "a clash"})
 	h.awaitStatus("2 Valid")
 	var lost atomic.Bool
