@@ -41,10 +41,14 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: juneau-controller, namespace: juneau-system}
 rules:
-  # get is for the kubeconfigs of RemoteClusters, whose Secrets may have any name.
+  # For the kubeconfigs of RemoteClusters, whose Secrets may have any name.
+  # Keep it first: docs/guides/security.md narrows it by its position.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [create, get]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [juneau-token]

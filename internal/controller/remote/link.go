@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -74,14 +75,14 @@ func kubeconfigIn(secret *corev1.Secret) ([]byte, error) {
 
 // restConfig reads the current context of a kubeconfig. It refuses one that would have the
 // controller run a program, or send one of its own files, such as its token, to the server.
+// Its errors go into a status, so it passes on none of the library's, which quote the Secret.
 func restConfig(kubeconfig []byte) (*rest.Config, error) {
 	raw, err := clientcmd.Load(kubeconfig)
 	if err != nil {
-		// The parser's error may quote the Secret.
 		return nil, errors.New("it holds no kubeconfig")
 	}
-	if err := clientcmdapi.MinifyConfig(raw); err != nil {
-		return nil, fmt.Errorf("its kubeconfig has no usable current-context: %w", err)
+	if clientcmdapi.MinifyConfig(raw) != nil {
+		return nil, errors.New("its kubeconfig has no usable current-context: it must name a context whose cluster and user exist")
 	}
 	for _, user := range raw.AuthInfos {
 		switch {
@@ -92,9 +93,16 @@ func restConfig(kubeconfig []byte) (*rest.Config, error) {
 		}
 	}
 	for _, cluster := range raw.Clusters {
-		if cluster.CertificateAuthority != "" {
+		switch {
+		case cluster.CertificateAuthority != "":
 			return nil, errors.New("its kubeconfig names a file: give certificate-authority-data")
+		case strings.ContainsAny(cluster.Server, "@?"):
+			return nil, errors.New("its kubeconfig's server has a user or a query, which the status would show: give credentials under users")
 		}
 	}
-	return clientcmd.NewNonInteractiveClientConfig(*raw, "", &clientcmd.ConfigOverrides{}, nil).ClientConfig()
+	config, err := clientcmd.NewNonInteractiveClientConfig(*raw, "", &clientcmd.ConfigOverrides{}, nil).ClientConfig()
+	if err != nil {
+		return nil, errors.New("its kubeconfig has no valid server, proxy-url or credentials: kubectl --kubeconfig tells which")
+	}
+	return config, nil
 }

@@ -174,7 +174,7 @@ func (r *mirror) connect(ctx context.Context, name string) error {
 	switch {
 	case apierrors.IsNotFound(err):
 		return errors.New("it does not exist")
-	case err != nil && r.link != nil:
+	case err != nil && r.link != nil && !apierrors.IsForbidden(err):
 		// A fault of this cluster is no reason to list the other one again.
 		return nil
 	case err != nil:

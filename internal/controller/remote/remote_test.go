@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"maps"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync"
@@ -148,23 +149,19 @@ func TestLastStateHoldsWhileAClusterIsAway(t *testing.T) {
 		want  string
 	}{
 		"refuses": {func(_ home, east *server) {
-			east.fail(func(w http.ResponseWriter, _ *http.Request) bool { w.WriteHeader(http.StatusUnauthorized); return true })
+			east.fail(refuse("", http.StatusUnauthorized))
 		}, "1 Unreachable URL: the server has asked for the client to provide credentials…"},
 		"hangs": {func(_ home, east *server) {
 			east.fail(func(_ http.ResponseWriter, r *http.Request) bool { <-r.Context().Done(); return true })
 		}, "1 Unreachable URL: it does not answer"},
 		"forbids only Pods": {func(_ home, east *server) {
-			east.fail(func(w http.ResponseWriter, r *http.Request) bool {
-				pods := strings.HasSuffix(r.URL.Path, "/pods")
-				if pods {
-					w.WriteHeader(http.StatusForbidden)
-				}
-				return pods
-			})
+			east.fail(refuse("/pods", http.StatusForbidden))
 			east.CloseClientConnections()
 		}, "1 Unreachable URL: list and watch pods: …"},
 		"has no Secret": {func(h home, east *server) { h.delete(kube.Secrets, secretFor("east", east)) },
 			"1 NoKubeconfig Secret juneau-system/east: it does not exist"},
+		"has a Secret that the role leaves out": {func(h home, _ *server) { h.fail(refuse("/secrets/east", http.StatusForbidden)) },
+			"1 NoKubeconfig Secret juneau-system/east: …"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -179,6 +176,7 @@ func TestLastStateHoldsWhileAClusterIsAway(t *testing.T) {
 
 			east.put(kube.Pods, podAt(1, "api"))
 			east.fail(nil)
+			h.fail(nil)
 			h.put(kube.Secrets, secretFor("east", east))
 			h.awaitPods("east/p1=api west/p1=db")
 			h.awaitStatus("1 Valid")
@@ -233,7 +231,7 @@ func TestOpenWatchRevokesButIsNoProofOfBeingCurrent(t *testing.T) {
 	h.join("west", 0)
 	h.lead()
 	h.awaitStatus("2 Valid")
-	east.fail(func(w http.ResponseWriter, _ *http.Request) bool { w.WriteHeader(http.StatusForbidden); return true })
+	east.fail(refuse("", http.StatusForbidden))
 	h.awaitStatus("2 Unreachable …")
 	left := metav1.Now()
 	// West's heartbeat shows that east's would have been due.
@@ -306,6 +304,20 @@ func TestNewKubeconfigIsTakenUp(t *testing.T) {
 	h.awaitPods("east/p1=web east/p2=web")
 }
 
+func TestTokenThatCannotBeSentIsNotQuoted(t *testing.T) {
+	t.Parallel()
+	east := httptest.NewTLSServer(http.NotFoundHandler())
+	defer east.Close()
+	l, err := dial(t.Context(), kubeconfig(fmt.Sprintf("server: %q, insecure-skip-tls-verify: true", east.URL), `token: "hunter2\n"`), func() {})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer l.close()
+	if got := fmt.Sprint(l.probe(t.Context(), time.Minute)); !strings.Contains(got, "Authorization") || strings.Contains(got, "hunter2") {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestNarrowerSelectorRevokesWhileTheClusterIsAway(t *testing.T) {
 	t.Parallel()
 	h := home{newServer(t), t}
@@ -321,7 +333,7 @@ func TestNarrowerSelectorRevokesWhileTheClusterIsAway(t *testing.T) {
 	h.awaitStatus("0 NoKubeconfig …")
 }
 
-func TestKubeconfigMayNeitherRunNorReadAnything(t *testing.T) {
+func TestKubeconfigMayRunNothingReadNothingAndIsNeverQuoted(t *testing.T) {
 	const server = "server: 'https://east.example'"
 	for want, kubeconfigs := range map[string][][]byte{
 		"<nil>":          {kubeconfig(server, "token: t")},
@@ -330,8 +342,10 @@ func TestKubeconfigMayNeitherRunNorReadAnything(t *testing.T) {
 			kubeconfig(server, "tokenFile: f"), kubeconfig(server, "client-certificate: f"), kubeconfig(server, "client-key: f"),
 			kubeconfig(server+", certificate-authority: f", "token: t"),
 		},
-		"no usable current-context": {nil},
-		"it holds no kubeconfig":    {[]byte("hunter2"), []byte("clusters: hunter2")},
+		"has a user or a query":     {kubeconfig("server: 'https://u:hunter2@east.example'", ""), kubeconfig("server: 'https://east.example?key=hunter2'", "")},
+		"no valid server":           {kubeconfig(server+", proxy-url: 'ftp://u:hunter2@proxy.example'", "")},
+		"no usable current-context": {nil, []byte("authorization: Bearer hunter2"), []byte("current-context: hunter2")},
+		"it holds no kubeconfig":    {[]byte("hunter2"), []byte("https://u:hunter2@history.example"), []byte("clusters: hunter2"), []byte("kind: hunter2")},
 	} {
 		for _, text := range kubeconfigs {
 			if _, err := restConfig(text); !strings.Contains(fmt.Sprint(err), want) || strings.Contains(fmt.Sprint(err), "hunter2") {

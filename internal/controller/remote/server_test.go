@@ -91,6 +91,17 @@ func (s *server) fail(fault func(http.ResponseWriter, *http.Request) bool) {
 	s.fault = fault
 }
 
+// refuse returns a fault that answers with a status wherever the path has a suffix.
+func refuse(suffix string, status int) func(http.ResponseWriter, *http.Request) bool {
+	return func(w http.ResponseWriter, r *http.Request) bool {
+		refused := strings.HasSuffix(r.URL.Path, suffix)
+		if refused {
+			w.WriteHeader(status)
+		}
+		return refused
+	}
+}
+
 // stored returns the objects of a resource by name.
 func stored[T any](s *server, r kube.Resource) map[string]*T {
 	s.mu.Lock()
