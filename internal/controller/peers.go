@@ -12,7 +12,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/juneau-top/juneau-top/api/v1alpha1"
 	"github.com/juneau-top/juneau-top/internal/controller/remote"
@@ -47,7 +46,7 @@ func (c *Controller) keepPeers(ctx context.Context, term Term, main *watcher) {
 		began, v := time.Now(), w.view()
 		// Nodes and Services are watched only from the first External on.
 		if !rivalsListed && len(v.byKind[policy.KindExternalWorkload])+len(v.byKind[policy.KindRemotePodSlice]) > 0 {
-			if rivalsListed = run(ctx, &group, []cache.Controller{
+			if rivalsListed = run(ctx, &group, []feed{
 				follow(w, kube.Nodes, metav1.NamespaceAll, "", nodeRecord),
 				follow(w, kube.Services, metav1.NamespaceAll, "", serviceRecord),
 			}); !rivalsListed {
@@ -91,7 +90,7 @@ func (c *Controller) awaitReadable(ctx context.Context, resources ...kube.Resour
 func machineRecord(in *v1alpha1.ExternalWorkload) *record {
 	r := newRecord(policy.KindExternalWorkload, &in.ObjectMeta, in.Status.Conditions)
 	machine, report := convert.ExternalWorkload(in)
-	r.claims, r.fault = []policy.Object{addressesOnly(machine)}, faultOf(report)
+	r.externals, r.fault = []*policy.External{addressesOnly(machine)}, faultOf(report)
 	return r
 }
 
@@ -99,7 +98,7 @@ func sliceRecord(in *v1alpha1.RemotePodSlice) *record {
 	r := newRecord(policy.KindRemotePodSlice, &in.ObjectMeta, nil)
 	pods, _ := convert.RemotePodSlice(in)
 	for _, pod := range pods {
-		r.claims = append(r.claims, addressesOnly(pod))
+		r.externals = append(r.externals, addressesOnly(pod))
 	}
 	return r
 }
@@ -119,63 +118,80 @@ func nodeRecord(in *corev1.Node) *record {
 	r := newRecord(policy.KindNode, &in.ObjectMeta, nil)
 	node, _ := convert.Node(in)
 	node.Labels = nil
-	r.claims = []policy.Object{node}
+	r.rival = node
 	return r
 }
 
 func serviceRecord(in *corev1.Service) *record {
 	r := newRecord(policy.KindService, &in.ObjectMeta, nil)
 	service, _ := convert.Service(in)
-	r.claims = []policy.Object{service}
+	r.rival = service
 	return r
 }
 
 // judgePeers returns what is to be written of ExternalWorkloads and AccessControlPolicies, and each RemoteCluster's overlap.
 func (v *view) judgePeers(pods func() []*record) (changes []change, overlaps map[string]string) {
-	model := v.claims(pods)
+	model := v.rivals(pods)
 	for _, r := range slices.Concat(v.byKind[policy.KindExternalWorkload], v.byKind[policy.KindAccessControlPolicy]) {
 		c := change{record: r, verdict: valid()}
 		if r.fault != "" {
 			c.verdict = verdict{v1alpha1.ReasonInvalid, r.fault}
-		} else if machine, ok := model.Get(r.ref()).(*policy.External); ok {
-			if clash := conflict(model, machine); clash != "" {
+		} else if r.kind == policy.KindExternalWorkload {
+			if clash := conflict(model, r.externals[0]); clash != "" {
 				c.verdict = verdict{v1alpha1.ReasonAddressInUse, clash}
 			}
 		}
-		changes = append(changes, c)
+		if !c.done() {
+			changes = append(changes, c)
+		}
 	}
 	// The message gives one example and no count, which would change with every Pod.
 	overlaps = map[string]string{}
-	for x := range model.AllExternals {
-		if x.Remote == nil {
-			continue
-		}
-		if clash, cluster := conflict(model, x), x.Cluster(); clash != "" {
+	for x := range v.externals {
+		if clash, cluster := conflict(model, x), x.Cluster(); clash != "" && cluster != "" {
 			if clash = fmt.Sprintf("Pod %s/%s: %s", x.Namespace, x.Name, clash); overlaps[cluster] == "" || clash < overlaps[cluster] {
 				overlaps[cluster] = clash
 			}
 		}
 	}
-	return slices.DeleteFunc(changes, change.done), overlaps
+	return changes, overlaps
 }
 
-// claims returns a model of all that has an address. Of the Pods it holds only those that share one with an External.
-func (v *view) claims(pods func() []*record) *policy.Model {
-	model := policy.NewModel()
-	for _, kind := range []policy.Kind{policy.KindExternalWorkload, policy.KindRemotePodSlice, policy.KindNode, policy.KindService} {
-		for _, r := range v.byKind[kind] {
-			for _, object := range r.claims {
-				model.Put(object)
+// externals yields the machines and the remote Pods.
+func (v *view) externals(yield func(*policy.External) bool) {
+	for _, r := range slices.Concat(v.byKind[policy.KindExternalWorkload], v.byKind[policy.KindRemotePodSlice]) {
+		for _, x := range r.externals {
+			if !yield(x) {
+				return
 			}
 		}
 	}
-	if len(model.Externals) == 0 {
+}
+
+// rivals returns a model of what may take an External's address: the Nodes, the Services, and
+// the Pods and Externals that share one with an External. The rest would only make it large.
+func (v *view) rivals(pods func() []*record) *policy.Model {
+	model, claims := policy.NewModel(), map[netip.Addr]int{}
+	for x := range v.externals {
+		for _, addr := range x.Addresses {
+			claims[addr]++
+		}
+	}
+	if len(claims) == 0 {
 		return model
 	}
-	claimed := func(addr netip.Addr) bool { return len(model.ExternalsAt(addr)) > 0 }
-	rivals := slices.DeleteFunc(pods(), func(pod *record) bool { return !slices.ContainsFunc(pod.addresses, claimed) })
-	slices.SortFunc(rivals, olderFirst)
-	for _, pod := range rivals {
+	for x := range v.externals {
+		if slices.ContainsFunc(x.Addresses, func(addr netip.Addr) bool { return claims[addr] > 1 }) {
+			model.Put(x)
+		}
+	}
+	for _, r := range slices.Concat(v.byKind[policy.KindNode], v.byKind[policy.KindService]) {
+		model.Put(r.rival)
+	}
+	claimed := func(addr netip.Addr) bool { return claims[addr] > 0 }
+	sharers := slices.DeleteFunc(pods(), func(pod *record) bool { return !slices.ContainsFunc(pod.addresses, claimed) })
+	slices.SortFunc(sharers, olderFirst)
+	for _, pod := range sharers {
 		model.Put(&policy.Pod{Name: policy.NewPodName(pod.Namespace, pod.Name), Addresses: pod.addresses})
 	}
 	return model
@@ -183,6 +199,10 @@ func (v *view) claims(pods func() []*record) *policy.Model {
 
 // conflict describes the first address that an External cannot own, or returns nothing.
 func conflict(model *policy.Model, x *policy.External) string {
+	// A remote Pod that is in two slices for a moment is not its own rival.
+	if same, ok := model.Get(x.Ref()).(*policy.External); ok {
+		x = same
+	}
 	for _, addr := range x.Addresses {
 		if clash := model.DescribeConflict(x, addr); clash != "" {
 			return clash

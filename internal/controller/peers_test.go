@@ -73,6 +73,16 @@ func TestPeersAreToldWhoElseHasTheirAddress(t *testing.T) {
 	}
 }
 
+func TestRemotePodInTwoSlicesIsNoOverlap(t *testing.T) {
+	spec := v1alpha1.RemotePodSliceSpec{Cluster: "east", Namespace: "ns", Pods: []v1alpha1.RemotePod{{Name: "far", Addresses: []string{"10.7.0.5"}}}}
+	slice := func(name string) *record {
+		return sliceRecord(&v1alpha1.RemotePodSlice{ObjectMeta: named(name), Spec: spec})
+	}
+	if _, overlaps := newStore(slice("a"), slice("b")).view().judgePeers(func() []*record { return nil }); len(overlaps) > 0 {
+		t.Errorf("got %v", overlaps)
+	}
+}
+
 func TestFaultyStatementIsNamedInTheCondition(t *testing.T) {
 	r := accessRecord(&v1alpha1.AccessControlPolicy{ObjectMeta: named("a"), Spec: v1alpha1.AccessControlPolicySpec{Statements: []v1alpha1.Statement{
 		{Effect: v1alpha1.EffectAllow, Subjects: []string{"app=a"}, Resources: []string{"app=b"}, Actions: []string{"tcp/0"}},

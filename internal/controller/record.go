@@ -32,8 +32,10 @@ type record struct {
 	id   policy.VpcID // of a Vpc; zero until it is allocated
 	cidr netip.Prefix // of a Subnet
 
-	// claims holds what has addresses: a Node, a Service, an ExternalWorkload or the Pods of a RemotePodSlice.
-	claims []policy.Object
+	// externals holds an ExternalWorkload, or the Pods of a RemotePodSlice.
+	externals []*policy.External
+	// rival is a Node or a Service, whose addresses no External may have.
+	rival policy.Object
 	// addresses are those that a Pod has in Vpc default. For an overlay Pod that is its leased one.
 	addresses []netip.Addr
 

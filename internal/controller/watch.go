@@ -19,6 +19,12 @@ import (
 
 const kindSecret policy.Kind = "Secret"
 
+// feed is an informer. Its store has all records, also those that do not matter.
+type feed struct {
+	cache.Controller
+	store cache.Store
+}
+
 // watcher keeps the records that matter.
 type watcher struct {
 	client *kube.Client
@@ -29,9 +35,9 @@ type watcher struct {
 
 	// routing holds the feeds of NATGateways and RouteTables. Nothing waits for them, since
 	// a cluster that was upgraded without its manifests lacks their CRDs.
-	feeds, routing []cache.Controller
-	// pods is the store of the Pods' informer, which has the records of all.
-	pods cache.Store
+	feeds, routing []feed
+	// pods is the feed of the Pods.
+	pods feed
 
 	mu      sync.Mutex
 	records map[policy.Ref]*record
@@ -57,12 +63,12 @@ func newTokenWatcher(client *kube.Client) *watcher {
 
 func newWatcher(client *kube.Client) *watcher {
 	w := newTokenWatcher(client)
-	w.feeds = append(w.feeds,
+	w.pods = follow(w, kube.Pods, metav1.NamespaceAll, kube.OwnsAddress, podRecord)
+	w.feeds = append(w.feeds, w.pods,
 		follow(w, kube.Vpcs, metav1.NamespaceAll, "", vpcRecord),
 		follow(w, kube.Subnets, metav1.NamespaceAll, "", subnetRecord),
 		follow(w, kube.NetworkACLs, metav1.NamespaceAll, "", aclRecord),
-		follow(w, kube.SecurityGroups, metav1.NamespaceAll, "", groupRecord),
-		follow(w, kube.Pods, metav1.NamespaceAll, kube.OwnsAddress, podRecord))
+		follow(w, kube.SecurityGroups, metav1.NamespaceAll, "", groupRecord))
 	w.routing = append(w.routing,
 		follow(w, kube.NATGateways, metav1.NamespaceAll, "", gatewayRecord),
 		follow(w, kube.RouteTables, metav1.NamespaceAll, "", tableRecord))
@@ -73,8 +79,8 @@ func newWatcher(client *kube.Client) *watcher {
 func follow[T any, P interface {
 	*T
 	runtime.Object
-}](w *watcher, resource kube.Resource, namespace, selector string, digest func(P) *record) cache.Controller {
-	store, feed := cache.NewInformerWithOptions(cache.InformerOptions{
+}](w *watcher, resource kube.Resource, namespace, selector string, digest func(P) *record) feed {
+	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
 		ObjectType: P(new(T)),
 		ListerWatcher: &cache.ListWatch{
 			ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
@@ -106,10 +112,7 @@ func follow[T any, P interface {
 			},
 		},
 	})
-	if resource == kube.Pods {
-		w.pods = store
-	}
-	return feed
+	return feed{informer, store}
 }
 
 func (w *watcher) note(r *record, exists bool) {
@@ -134,7 +137,7 @@ func (w *watcher) note(r *record, exists bool) {
 
 // allPods returns every Pod, also those that do not matter.
 func (w *watcher) allPods() (pods []*record) {
-	for _, pod := range w.pods.List() {
+	for _, pod := range w.pods.store.List() {
 		pods = append(pods, pod.(*record))
 	}
 	return pods
@@ -155,11 +158,11 @@ func (w *watcher) start(ctx context.Context, group *sync.WaitGroup) bool {
 }
 
 // run starts feeds in group, and reports whether they listed before ctx ended.
-func run(ctx context.Context, group *sync.WaitGroup, feeds []cache.Controller) bool {
+func run(ctx context.Context, group *sync.WaitGroup, feeds []feed) bool {
 	var synced []cache.InformerSynced
-	for _, feed := range feeds {
-		group.Go(func() { feed.RunWithContext(ctx) })
-		synced = append(synced, feed.HasSynced)
+	for _, f := range feeds {
+		group.Go(func() { f.RunWithContext(ctx) })
+		synced = append(synced, f.HasSynced)
 	}
 	return cache.WaitForCacheSync(ctx.Done(), synced...)
 }
