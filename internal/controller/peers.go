@@ -56,13 +56,10 @@ func (c *Controller) keepPeers(ctx context.Context, term Term, main *watcher) {
 		}
 		changes, overlaps := v.judgePeers(main.allPods)
 		// A pass reads every address, so the next one waits, and longer in a larger fleet.
-		rested := time.After(time.Second + 20*time.Since(began))
+		rested := time.Now().Add(time.Second + 20*time.Since(began))
 		mirrors.SetOverlaps(overlaps)
 		err := judged.apply(ctx, changes)
-		select {
-		case <-ctx.Done():
-		case <-rested:
-		}
+		kube.Pause(ctx, time.Until(rested))
 		return err
 	})
 }

@@ -76,7 +76,7 @@ func (e Election) stand(ctx context.Context, term *Term) (time.Time, bool) {
 			followed = holder
 			e.Follow(holder)
 		}
-		if !pause(ctx) {
+		if !kube.Pause(ctx, retryPeriod) {
 			return time.Time{}, false
 		}
 	}
@@ -92,7 +92,7 @@ func (e Election) serve(ctx context.Context, term *Term, renewed time.Time) {
 		defer close(done)
 		e.Lead(leading, term)
 	}()
-	for pause(leading) {
+	for kube.Pause(leading, retryPeriod) {
 		sent := time.Now()
 		switch holder, err := term.claim(leading); {
 		case err != nil:
@@ -109,15 +109,5 @@ func (e Election) serve(ctx context.Context, term *Term, renewed time.Time) {
 		if err := term.release(context.WithoutCancel(ctx)); err != nil {
 			e.Log.Warn("give up the Lease", "error", err)
 		}
-	}
-}
-
-// pause reports false once ctx has ended.
-func pause(ctx context.Context) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(retryPeriod):
-		return true
 	}
 }

@@ -94,7 +94,7 @@ func (f *feed[O, D]) run(ctx context.Context) {
 		if time.Since(began) > watchTime {
 			delay = firstRetry
 		}
-		if !pause(ctx, wait.Jitter(delay, 0.25)) {
+		if !kube.Pause(ctx, wait.Jitter(delay, 0.25)) {
 			return
 		}
 	}
@@ -162,7 +162,7 @@ func (f *feed[O, D]) watch(ctx context.Context, version string) (string, error) 
 		}
 	}
 	// A server that ends every watch at once is not asked in a tight loop.
-	pause(ctx, firstRetry)
+	kube.Pause(ctx, firstRetry)
 	return version, ctx.Err()
 }
 
@@ -207,14 +207,4 @@ func cause(err error) error {
 		return request.Err
 	}
 	return err
-}
-
-// pause waits, and reports false if ctx ends first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

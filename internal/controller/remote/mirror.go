@@ -66,7 +66,7 @@ func (m *Mirrors) start(ctx context.Context, group *sync.WaitGroup, cluster *v1a
 	ctx, r.stop = context.WithCancel(ctx)
 	group.Go(func() {
 		defer r.hangUp()
-		for ok := true; ok; ok = pause(ctx, r.rest) && m.await(ctx, r.changed) {
+		for ok := true; ok; ok = kube.Pause(ctx, r.rest) && m.await(ctx, r.changed) {
 			cluster := r.cluster.Load()
 			if err := r.report(ctx, cluster, r.sync(ctx, cluster)); err != nil && ctx.Err() == nil {
 				m.log.Warn("write the status of a RemoteCluster", "name", cluster.Name, "error", err)

@@ -96,7 +96,7 @@ func (t timing) await(ctx context.Context, changed kube.Signal) bool {
 	case <-changed:
 	case <-time.After(t.check):
 	}
-	going := pause(ctx, t.window)
+	going := kube.Pause(ctx, t.window)
 	select {
 	case <-changed:
 	default:

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/juneau-top/juneau-top/internal/kube"
 	"github.com/juneau-top/juneau-top/internal/lab"
 	"github.com/juneau-top/juneau-top/internal/manifest"
 )
@@ -93,7 +94,7 @@ func changeRules(ctx context.Context, l *lab.Lab, open, closed *manifest.Bundle)
 		lasts  time.Duration
 	}{{closed, closedFor}, {open, openFor}}
 
-	for i, wait := 0, firstChange; pause(ctx, wait); i++ {
+	for i, wait := 0, firstChange; kube.Pause(ctx, wait); i++ {
 		phase := phases[i%len(phases)]
 		wait = phase.lasts
 		// Apply would restart an agent that the user killed to see what happens.
@@ -110,14 +111,4 @@ func changeRules(ctx context.Context, l *lab.Lab, open, closed *manifest.Bundle)
 		}
 	}
 	return nil
-}
-
-// pause waits for d, and reports false if ctx ended first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/juneau-top/juneau-top/internal/kube"
 	"github.com/juneau-top/juneau-top/internal/lab"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
@@ -173,7 +174,7 @@ type route struct {
 }
 
 // rest waits for about one period, and reports false if ctx ended first.
-func (r route) rest(ctx context.Context) bool { return pause(ctx, r.every/2+rand.N(r.every)) }
+func (r route) rest(ctx context.Context) bool { return kube.Pause(ctx, r.every/2+rand.N(r.every)) }
 
 func (f flow) run(ctx context.Context, pods pods, model *policy.Model) error {
 	r := route{from: pods[f.from].namespace, to: netip.AddrPortFrom(addressIn(model, f.to), f.port), every: f.every}
