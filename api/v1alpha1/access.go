@@ -45,7 +45,8 @@ type AccessControlPolicySpec struct {
 // MaxStatementItems bounds the statements of a policy, and each list of a statement.
 const MaxStatementItems = 256
 
-// Its lists are checked by patterns, since CEL over that many items would pass the API server's cost budget.
+// Subjects and resources are checked by patterns, since CEL over that many long items would pass the API server's
+// cost budget. That budget applies to each rule, so the actions have several short ones.
 
 // Statement lets each of its subjects connect to each of its resources.
 type Statement struct {
@@ -66,8 +67,11 @@ type Statement struct {
 	// Actions are ports such as tcp/6379 or udp/5000-5100, or names of a resource's ports.
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=256
-	// +kubebuilder:validation:items:Pattern=`^((?i:tcp|udp|sctp)/([1-9]\d{0,3}|[1-5]\d{4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5])(-([1-9]\d{0,3}|[1-5]\d{4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]))?|(\d+-)*\d*[a-z][a-z\d]*(-[a-z\d]+)*)$`
 	// +kubebuilder:validation:items:MaxLength=16
+	// +kubebuilder:validation:items:XValidation:rule="!self.contains('/') || self.matches('^(?i:tcp|udp|sctp)/[1-9][0-9]*(-[1-9][0-9]*)?$')",message="must be tcp, udp or sctp with a port from 1 to 65535 or a range, such as tcp/6379 or udp/5000-5100"
+	// +kubebuilder:validation:items:XValidation:rule="self.contains('/') || size(self) <= 15 && self.matches('^([0-9]+-)*[0-9]*[a-z](-?[a-z0-9])*$')",message="must be a port such as tcp/6379, or a port's name such as http"
+	// +kubebuilder:validation:items:XValidation:rule="!self.matches('/([0-9]+-)?[0-9]+$') || int(self.find('[0-9]+$')) <= 65535",message="has a port above 65535"
+	// +kubebuilder:validation:items:XValidation:rule="!self.matches('/[0-9]+-[0-9]+$') || int(self.find('[0-9]+')) <= int(self.find('[0-9]+$'))",message="is a range that ends before it starts"
 	Actions []string `json:"actions"`
 }
 

@@ -99,22 +99,19 @@ func TestCRDsKnowTheProtocolsOfThePolicy(t *testing.T) {
 	}
 }
 
-func TestCRDTakesTheStatementsThatFilesTake(t *testing.T) {
+func TestCRDTakesTheSelectorsThatFilesTake(t *testing.T) {
 	peers := []string{
 		"", "appid=888", "a==b, c != d", "a=", "888", "!a", "!a=b", "a in (b, c),d notin (e)", "163.com/app=b", "3d-app", "app: web", "a=b,", "a>1", "a in b", "a=b c",
 		"10.0.0.0/8", "255.249.199.9/32", "0.0.0.0/0", "10.0.0.1", "10.0.0/8", "10/8", "10.0.0.o/8", "10.0.0.256/8", "10.0.0.0/33", "010.0.0.0/8", "!10.0.0.0/8", "a=b,10.0.0.0/8",
 		"::/0", "::1/128", "2001:DB8::/32", "1:2:3:4:5:6:7:8/128", "1::8/64", "fd00::1", "fd00::/129", "1::2::3/64", "fd0g::/8", "::ffff:10.0.0.0/104",
 	}
-	for name, texts := range map[string][]string{
-		"subjects": peers, "resources": peers,
-		"actions": {"", "tcp/6379", "UDP/1-65535", "sctp/9", "tcp/0", "tcp/65536", "tcp/", "tcp/1-", "tcp:80", "icmp/1", "6/80", "80", "http", "9-p", "1-2", "HTTP", "a--b", "-a"},
-	} {
+	for _, name := range []string{"subjects", "resources"} {
 		pattern := regexp.MustCompile(field(t, "accesscontrolpolicies", "spec.statements."+name).Items.Pattern)
-		for _, text := range texts {
-			lists := map[string][]string{"subjects": {"a"}, "resources": {"a"}, "actions": {"a"}}
+		for _, text := range peers {
+			lists := map[string][]string{"subjects": {"a"}, "resources": {"a"}}
 			lists[name] = []string{text}
 			p := v1alpha1.AccessControlPolicy{Spec: v1alpha1.AccessControlPolicySpec{Statements: []v1alpha1.Statement{
-				{Effect: v1alpha1.EffectAllow, Subjects: lists["subjects"], Resources: lists["resources"], Actions: lists["actions"]},
+				{Effect: v1alpha1.EffectAllow, Subjects: lists["subjects"], Resources: lists["resources"], Actions: []string{"a"}},
 			}}}
 			p.Name = "p"
 			if _, report := convert.AccessControlPolicy(&p); pattern.MatchString(text) != (len(report.Errors) == 0) {

@@ -75,8 +75,20 @@ spec:
                         or names of a resource's ports.
                       items:
                         maxLength: 16
-                        pattern: ^((?i:tcp|udp|sctp)/([1-9]\d{0,3}|[1-5]\d{4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5])(-([1-9]\d{0,3}|[1-5]\d{4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]))?|(\d+-)*\d*[a-z][a-z\d]*(-[a-z\d]+)*)$
                         type: string
+                        x-kubernetes-validations:
+                        - message: must be tcp, udp or sctp with a port from 1 to
+                            65535 or a range, such as tcp/6379 or udp/5000-5100
+                          rule: '!self.contains(''/'') || self.matches(''^(?i:tcp|udp|sctp)/[1-9][0-9]*(-[1-9][0-9]*)?$'')'
+                        - message: must be a port such as tcp/6379, or a port's name
+                            such as http
+                          rule: self.contains('/') || size(self) <= 15 && self.matches('^([0-9]+-)*[0-9]*[a-z](-?[a-z0-9])*$')
+                        - message: has a port above 65535
+                          rule: '!self.matches(''/([0-9]+-)?[0-9]+$'') || int(self.find(''[0-9]+$''))
+                            <= 65535'
+                        - message: is a range that ends before it starts
+                          rule: '!self.matches(''/[0-9]+-[0-9]+$'') || int(self.find(''[0-9]+''))
+                            <= int(self.find(''[0-9]+$''))'
                       maxItems: 256
                       minItems: 1
                       type: array
