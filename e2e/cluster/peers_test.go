@@ -4,10 +4,13 @@ package cluster
 
 import (
 	"encoding/base64"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"net/netip"
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -17,6 +20,7 @@ import (
 	"github.com/juneau-top/juneau-top/e2e/internal/testcluster"
 	"github.com/juneau-top/juneau-top/internal/install"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/internal/policy/convert"
 )
 
 // newMachine returns a host beyond the cluster, which has an address in each family.
@@ -113,6 +117,8 @@ func TestRemotePodsAreAdmittedByLabelAndOutliveTheirAPIServer(t *testing.T) {
 	create(t, ns, server)
 	vm, stranger := newMachine(t, "vm", "client", 100), newMachine(t, "stranger", "client", 101)
 	friend, leaver := newMachine(t, "friend", "partner", 102), newMachine(t, "leaver", "partner", 103)
+	// This one is deleted only after the outage.
+	late := newMachine(t, "late", "partner", 104)
 	applyAs(t, ns, peerPolicies+fmt.Sprintf("---\n{apiVersion: %s, kind: ExternalWorkload, metadata: {name: vm, labels: {app: client}}, spec: {addresses: [%q, %q]}}",
 		v1alpha1.APIVersion, vm.ips[0], vm.ips[1]))
 	ready := func(want string) {
@@ -125,13 +131,16 @@ func TestRemotePodsAreAdmittedByLabelAndOutliveTheirAPIServer(t *testing.T) {
 	east.kubectl("", "create", "namespace", ns)
 	east.run(ns, stranger)
 	east.run(ns, friend)
+	east.run(ns, late)
 	kubectl(t, "-n", install.Namespace, "create", "secret", "generic", ns, "--from-literal=kubeconfig="+east.readerKubeconfig())
 	await(t, server)
 	ready("True")
 	// The others came by the list, and this one comes by the watch.
 	east.run(ns, leaver)
+	// Until the server is isolated, anyone reaches it.
+	eventually(t, func() error { return dropped(stranger, server.web()) })
 	for _, family := range policy.Families() {
-		for _, client := range []*pod{vm, friend, leaver} {
+		for _, client := range []*pod{vm, friend, late, leaver} {
 			mustReach(t, client, server, server.webIn(family))
 		}
 		// It has the machine's label, and the selector names no cluster.
@@ -148,10 +157,12 @@ func TestRemotePodsAreAdmittedByLabelAndOutliveTheirAPIServer(t *testing.T) {
 		t.Fatal(err)
 	}
 	east.kubectl("", "-n", ns, "delete", "pod", leaver.name)
-	eventually(t, func() error { return dropped(leaver, server.web()) })
-	if open.carries(dialTimeout) == nil {
-		t.Error("the connection of the deleted Pod still carries data")
-	}
+	eventually(t, func() error {
+		if open.carries(dialTimeout) == nil {
+			return errors.New("the connection of the deleted Pod still carries data")
+		}
+		return dropped(leaver, server.web())
+	})
 
 	containers := func() string {
 		return kubectl(t, "-n", install.Namespace, "get", "pods", "-o", "jsonpath={.items[*].status.containerStatuses[*].containerID}")
@@ -165,6 +176,15 @@ func TestRemotePodsAreAdmittedByLabelAndOutliveTheirAPIServer(t *testing.T) {
 		if away, age := time.Since(stopped), remoteAge(t, ns); age < away || age > away+2*patience {
 			t.Errorf("the cluster has been away for %s, and the metric says %s", away, age)
 		}
+		if err := east.Serve(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		// The controller may see these in its new list, or in the watch that follows it.
+		east.kubectl("", "-n", ns, "delete", "pod", late.name)
+		east.run(ns, leaver)
+		ready("True")
+		mustReach(t, leaver, server, server.web())
+		eventually(t, func() error { return dropped(late, server.web()) })
 	})
 	if after := containers(); after != before {
 		t.Errorf("the containers were %s, and are %s", before, after)
@@ -204,5 +224,30 @@ func TestTheAdminOfANamespaceCannotDeclareAMachine(t *testing.T) {
 	})
 	if _, err := dryRun(t, resource("ExternalWorkload", "vm", "addresses: [192.0.2.1]"), as...); err == nil || !strings.Contains(err.Error(), "forbidden") {
 		t.Errorf("creating an ExternalWorkload gives %v", err)
+	}
+}
+
+func TestAPIServerRefusesTheActionsThatFilesRefuse(t *testing.T) {
+	share(t)
+	actions := []string{
+		"", "tcp/6379", "UDP/1-65535", "sctp/9", "tcp/0", "tcp/65536", "tcp/", "tcp/1-", "tcp:80", "icmp/1", "6/80", "80",
+		"tcp/90-80", "tcp/9-80", "tcp/80-80", "tcp/1-70000", "http", "9-p", "1-2", "HTTP", "a--b", "-a", "a-", "fifteen-letters", "sixteen-letters2",
+	}
+	p := v1alpha1.AccessControlPolicy{Spec: v1alpha1.AccessControlPolicySpec{Statements: []v1alpha1.Statement{
+		{Effect: v1alpha1.EffectAllow, Subjects: []string{"a"}, Resources: []string{"a"}, Actions: actions},
+	}}}
+	p.APIVersion, p.Kind, p.Name = v1alpha1.APIVersion, "AccessControlPolicy", "actions"
+	manifest, err := json.Marshal(p)
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, refusal := dryRun(t, string(manifest))
+	_, report := convert.AccessControlPolicy(&p)
+	for i, action := range actions {
+		field := fmt.Sprintf("spec.statements[0].actions[%d]", i)
+		inFile := slices.ContainsFunc(report.Errors, func(r convert.Remark) bool { return r.Field == field })
+		if strings.Contains(fmt.Sprint(refusal), field+": Invalid") != inFile {
+			t.Errorf("%q, at %s: a file refuses it: %t; the API server says: %v", action, field, inFile, refusal)
+		}
 	}
 }

@@ -169,8 +169,13 @@ func (p *pod) webIn(family policy.Family) netip.AddrPort {
 const dialTimeout = 500 * time.Millisecond
 
 func (p *pod) dial(network string, to netip.AddrPort) (conn net.Conn, err error) {
+	dialer := net.Dialer{Timeout: dialTimeout}
+	if network == "udp" {
+		// Nothing is sent, so only a stall of this process could use up the time.
+		dialer.Timeout = 0
+	}
 	err = p.network.Do(func() error {
-		conn, err = net.DialTimeout(network, to.String(), dialTimeout)
+		conn, err = dialer.Dial(network, to.String())
 		return err
 	})
 	return conn, err

@@ -18,23 +18,18 @@ const (
 // Remote is the control plane of a second cluster, which has no nodes: an API server with a part
 // of etcd and tokens of its own, and a controller manager that only gives out those tokens.
 type Remote struct {
-	c       *Cluster
+	c *Cluster
+	// prefix is its part of etcd.
+	prefix  string
 	daemons []*exec.Cmd
 }
 
 // StartRemote starts a Remote in the control plane's network, and returns once it is ready. One can run at a time.
 func (c *Cluster) StartRemote(ctx context.Context) (*Remote, error) {
-	r := &Remote{c: c}
+	r := &Remote{c: c, prefix: "/remote-" + rand.Text()}
 	err := c.writeKubeconfig(r.kubeconfig(), RemoteEndpoint, c.certificateUser("admin"))
 	if err == nil {
-		err = r.start("kube-apiserver", c.apiServerFlags("--secure-port="+remotePort, "--etcd-prefix=/remote-"+rand.Text(),
-			"--etcd-compaction-interval=0", "--service-account-issuer=https://remote.example", "--disable-admission-plugins=ServiceAccount"))
-	}
-	if err == nil {
-		err = c.await(ctx, "the second API server", func(ctx context.Context) error {
-			_, err := r.Kubectl(ctx, "", "get", "--raw", "/readyz")
-			return err
-		})
+		err = r.Serve(ctx)
 	}
 	if err == nil {
 		err = r.start("kube-controller-manager", c.controllerManagerFlags("--kubeconfig="+r.kubeconfig(), "--controllers=serviceaccount-token-controller"))
@@ -44,6 +39,18 @@ func (c *Cluster) StartRemote(ctx context.Context) (*Remote, error) {
 		return nil, err
 	}
 	return r, nil
+}
+
+// Serve starts the API server, and returns once it is ready. After Stop, it comes back with the objects that it had.
+func (r *Remote) Serve(ctx context.Context) error {
+	if err := r.start("kube-apiserver", r.c.apiServerFlags("--secure-port="+remotePort, "--etcd-prefix="+r.prefix,
+		"--etcd-compaction-interval=0", "--service-account-issuer=https://remote.example", "--disable-admission-plugins=ServiceAccount")); err != nil {
+		return err
+	}
+	return r.c.await(ctx, "the second API server", func(ctx context.Context) error {
+		_, err := r.Kubectl(ctx, "", "get", "--raw", "/readyz")
+		return err
+	})
 }
 
 func (r *Remote) kubeconfig() string { return r.c.path("remote.kubeconfig") }
