@@ -40,7 +40,7 @@ func TestTopTellsAFailedConnectionByTheDropBehindIt(t *testing.T) {
 	c.press("enter")
 	c.sees("A firewall rule did this")
 	c.press("esc", "esc")
-	// The cursor stays on the Pod that was heard of first. Once both nodes have rates, api is the top row.
+	// Once both nodes have rates, api is the top row.
 	c.sees("340 pkt/s")
 	c.press("g", "enter")
 	c.sees("shop/api 10.0.0.3 on worker-1", "Dropped by netfilter on worker-2.")

@@ -88,6 +88,21 @@ func TestConsoleOpensOnPodsRankedByPackets(t *testing.T) {
 	c.sees("Nodes…Drops by reason", "worker-2…900 pkt/s 7 drops/s", "worker-1…300 pkt/s 0 drops/s")
 }
 
+func TestTopsCursorStartsOnTheFirstRowWhicheverNodeAnswersFirst(t *testing.T) {
+	late := make(chan struct{})
+	c := openEdited(t, func(status *nodev1.StatusResponse) {
+		if status.GetNode() == "worker-1" {
+			select {
+			case <-late:
+			case <-t.Context().Done():
+			}
+		}
+	})
+	c.sees("Top Pods 1 Pod", "▸…primary-0")
+	close(late)
+	c.sees("Top Pods 4 Pods", "▸…frontend", "primary-0")
+}
+
 func TestTopListsNodesAndFiltersByRate(t *testing.T) {
 	_, c, _ := meteredShop(t)
 	c.press("/drops>0", "enter")

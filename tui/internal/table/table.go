@@ -102,6 +102,9 @@ func (t *Table[R]) Fail(err error) view.Apply {
 // SetEmpty changes what is shown when there are no rows at all.
 func (t *Table[R]) SetEmpty(empty screen.Empty) { t.config.Empty = empty }
 
+// SetFollow changes whether a cursor on the first row stays there, as rows come in above it.
+func (t *Table[R]) SetFollow(follow bool) { t.config.Follow = follow }
+
 // Rebase says that the next rows answer another question than the last, so
 // that the difference is not marked as rows coming and going.
 func (t *Table[R]) Rebase() { t.rebased.Store(true) }

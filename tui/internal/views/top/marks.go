@@ -28,7 +28,7 @@ type changeLog struct {
 // poll returns the task that reads the changes, or nil unless a node has begun another epoch.
 func (l *changeLog) poll(console view.Console) view.Task {
 	epochs := view.Epochs(console)
-	// An answer now would draw the table with some nodes' Pods only, and leave the cursor on one of those.
+	// An answer now would draw the table with some nodes' Pods only.
 	awaited := slices.ContainsFunc(console.Nodes(), func(n view.Node) bool { return n.Status == nil && n.Err == nil })
 	if awaited || maps.Equal(epochs, l.epochs) {
 		return nil

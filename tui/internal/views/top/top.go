@@ -113,7 +113,11 @@ func (v *top) update(width int) {
 		return
 	}
 	if v.due {
-		if len(v.shown.nodes) < len(v.console.Nodes()) {
+		partial := len(v.shown.nodes) < len(v.console.Nodes())
+		// The cursor starts on the first row of all, whichever node answers first.
+		v.SetFollow(partial)
+		v.other.SetFollow(partial)
+		if partial {
 			// The Pods of a node that has just answered are not new.
 			v.Rebase()
 		}
