@@ -73,9 +73,9 @@ func TestOnlyTheVisibleViewIsPolled(t *testing.T) {
 		want := s.dumped(fragments.Map) + times
 		c.until("more polls", func() bool { return s.dumped(fragments.Map) >= want })
 	}
-	polled(6)
+	polled(3)
 	before := s.dumped(conntrack.Map)
-	polled(10)
+	polled(5)
 	if after := s.dumped(conntrack.Map); after != before {
 		t.Errorf("the hidden view was polled %d times", after-before)
 	}

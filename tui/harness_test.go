@@ -21,7 +21,8 @@ import (
 
 const (
 	testBeat = 20 * time.Millisecond
-	patience = 30 * time.Second
+	// patience allows for a table of 131,072 rows, under the race detector on a busy machine.
+	patience = 2 * time.Minute
 )
 
 var colours = regexp.MustCompile("\x1b\\[[0-9;]*m")

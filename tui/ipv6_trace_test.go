@@ -13,7 +13,7 @@ func TestTraceSwitchesFamilyAndFitsWideAddresses(t *testing.T) {
 	s, p := newShop(t), jt.SYN6(1)
 	p.VpcId, p.Length = 2, 74
 	s.batch.Addresses, s.db.Addresses = [][]byte{s.batch.GetAddress(), p.Saddr}, [][]byte{s.db.GetAddress(), p.Daddr}
-	c := open(t, s.source, Options{})
+	c := open(t, patient{s.source}, Options{})
 	c.press("3")
 	c.sees("shop/web")
 	c.press("/bth", "enter", netip.AddrFrom16([16]byte(p.Daddr)).String())

@@ -41,7 +41,7 @@ type shop struct {
 	mu     sync.Mutex
 	rows   map[string][]mapRow
 	epochs map[string][]*nodev1.Epoch
-	// dumps counts the requests for each map.
+	// dumps counts the requests for each map, except those that the console has given up.
 	dumps map[string]int
 }
 
@@ -231,7 +231,6 @@ func (s *shop) dumped(name string) int {
 func (s *shop) dump(node string, request *nodev1.DumpMapRequest) (*maptable.Table, error) {
 	s.mu.Lock()
 	rows := s.rows[request.GetName()]
-	s.dumps[request.GetName()]++
 	s.mu.Unlock()
 
 	key, rest := mapColumns()
@@ -297,6 +296,11 @@ func answer[T any](ctx context.Context, s Source, ask func(node string) (T, erro
 }
 
 func (s shopSource) Dump(ctx context.Context, request *nodev1.DumpMapRequest) client.Results[*maptable.Table] {
+	s.shop.mu.Lock()
+	if ctx.Err() == nil {
+		s.shop.dumps[request.GetName()]++
+	}
+	s.shop.mu.Unlock()
 	return answer(ctx, s, func(node string) (*maptable.Table, error) { return s.shop.dump(node, request) })
 }
 

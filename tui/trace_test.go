@@ -13,7 +13,7 @@ import (
 
 func TestPickedPairIsProbedAndShowsEachHookAndTheDecidingObject(t *testing.T) {
 	s := newShop(t)
-	c := open(t, s.source, Options{})
+	c := open(t, patient{s.source}, Options{})
 	c.resize(80, 30) // The line about the closest rule comes later, and must not push a step off the screen.
 	c.press("3")
 	c.sees("Pick the source", "shop/web 10.0.0.2 worker-1")
@@ -48,12 +48,22 @@ func TestConsoleOpensOnATraceAndProbesOnceArmed(t *testing.T) {
 	s := newShop(t)
 	opts := s.batchToDB()
 	opts.Probe = true
-	open(t, s.source, opts).sees("#1 → SYN ✗ dropped…probe")
+	open(t, patient{s.source}, opts).sees("#1 → SYN ✗ dropped…probe")
+}
+
+// patient is a source whose clock has stopped, so a trace waits for a packet's next hook however late a node reports it.
+type patient struct{ Source }
+
+func (patient) Now() time.Time { return noon }
+
+func (p patient) Only(nodes ...string) (Source, error) {
+	only, err := p.Source.Only(nodes...)
+	return patient{only}, err
 }
 
 func armed(t *testing.T) (*shop, *console) {
 	s := newShop(t)
-	c := open(t, s.source, s.batchToDB())
+	c := open(t, patient{s.source}, s.batchToDB())
 	c.sees("The trace is armed")
 	return s, c
 }
@@ -153,7 +163,9 @@ func (s *shop) leave() {
 }
 
 func TestPacketLostBetweenNodesIsCalledOutOnlyIfTheFarNodeWasWatching(t *testing.T) {
-	s, c := armed(t)
+	s := newShop(t)
+	c := open(t, s.source, s.batchToDB())
+	c.sees("The trace is armed")
 	s.leave()
 	c.sees("1 never arrived", "#1…✗ never arrived", "✗ never reached worker-2", "Left worker-1 and never reached worker-2")
 	s.agents["worker-2"].Stop()
@@ -199,7 +211,7 @@ func TestPickerTakesWordsAsTheyAreTyped(t *testing.T) {
 func TestDropNamesTheClosestRuleAndLeadsToItsRuleAndEpoch(t *testing.T) {
 	s := newGuardedShop(t, "api-sg")
 	s.bump("worker-2", &nodev1.Epoch{Epoch: shopEpoch, Cause: nodev1.Cause_CAUSE_POLICY})
-	c := open(t, s.source, s.batchToDB())
+	c := open(t, patient{s.source}, s.batchToDB())
 	c.sees("The trace is armed")
 	s.denied()
 	c.sees("Dropped at pod_ingress", "Closest: rule 0 allows tcp/5432 from group api-sg; shop/batch has batch-sg.")
