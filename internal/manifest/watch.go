@@ -22,6 +22,8 @@ const (
 	// recheck catches what sends no event, such as a folder that was unreadable,
 	// a network file system, or a link further up the path.
 	recheck = 10 * time.Second
+	// tries bounds the readings of a folder that keeps changing.
+	tries = 5
 )
 
 // Watch loads a folder, with its subfolders if recursive, and again after each change to its manifests. It calls
@@ -43,8 +45,8 @@ func Watch(ctx context.Context, dir string, recursive bool, changed func(*Bundle
 	}
 	for last := ""; ; {
 		in, state := readSteady(dir, recursive)
-		if recursive && !maps.Equal(w.folders, in.folders) {
-			// A new folder is watched first, and then read again.
+		for i := 0; i < tries && recursive && !maps.Equal(w.folders, in.folders); i++ {
+			// A new folder is watched first, and then read again. That may find another in it.
 			w.folders = in.folders
 			_ = w.arm()
 			in, state = readSteady(dir, recursive)
@@ -64,7 +66,6 @@ func Watch(ctx context.Context, dir string, recursive bool, changed func(*Bundle
 // readSteady reads until two readings agree, so that a swap of the whole folder
 // never yields old files mixed with new. The state tells readings apart.
 func readSteady(dir string, recursive bool) (in *input, state string) {
-	const tries = 5
 	for range tries {
 		before := state
 		in = Files{[]string{dir}, recursive}.read(nil)
