@@ -158,6 +158,7 @@ func TestUnusableFileIsLeftAsItIs(t *testing.T) {
 
 func TestFileThatStaysBrokenIsPassedOver(t *testing.T) {
 	in, self := newInstaller(t)
+	must(t, in.installBinary(self)) // It waits for the disk, and the file would age meanwhile.
 	files{"10.conflist": "{", "20.conflist": primary}.write(t, in.ConfDir)
 	for _, c := range []struct {
 		age    time.Duration
