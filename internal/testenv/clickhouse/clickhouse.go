@@ -72,12 +72,9 @@ func Start(tb testing.TB, engine Engine) *Server {
 		}
 		tb.Skip(why)
 	}
-	listener, err := new(net.ListenConfig).Listen(tb.Context(), "tcp", "127.0.0.1:0")
-	if err != nil {
-		tb.Fatal(err)
-	}
-	_, port, _ := net.SplitHostPort(listener.Addr().String())
-	s := &Server{URL: "http://" + listener.Addr().String(), tb: tb, dir: tb.TempDir()}
+	address := reserve(tb)
+	_, port, _ := net.SplitHostPort(address)
+	s := &Server{URL: "http://" + address, tb: tb, dir: tb.TempDir()}
 	if engine == Chdb {
 		s.write("chdb.js", chdbFront)
 		s.command = []string{"env", "NODE_PATH=" + filepath.Dir(engine.path()), "node", "chdb.js", filepath.Join(s.dir, "data"), port}
@@ -85,10 +82,29 @@ func Start(tb testing.TB, engine Engine) *Server {
 		s.configure(port)
 		s.command = []string{engine.path(), "--config-file=config.xml"}
 	}
-	_ = listener.Close()
 	tb.Cleanup(s.Kill)
 	s.Restart()
 	return s
+}
+
+// reserve returns a loopback address on which a server may listen, and whose port the kernel gives to
+// nobody else until the test ends. A connection that outlives its listener holds the port.
+func reserve(tb testing.TB) string {
+	tb.Helper()
+	listener, err := new(net.ListenConfig).Listen(tb.Context(), "tcp", "127.0.0.1:0")
+	if err != nil {
+		tb.Fatal(err)
+	}
+	defer listener.Close()
+	hold := func(conn net.Conn, err error) {
+		if err != nil {
+			tb.Fatal(err)
+		}
+		tb.Cleanup(func() { _ = conn.Close() })
+	}
+	hold(new(net.Dialer).DialContext(tb.Context(), "tcp", listener.Addr().String()))
+	hold(listener.Accept())
+	return listener.Addr().String()
 }
 
 func (s *Server) configure(port string) {
