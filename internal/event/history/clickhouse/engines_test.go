@@ -195,7 +195,13 @@ func proxyTo(t *testing.T, f *fleet) http.Handler {
 	t.Helper()
 	target, err := url.Parse(f.URL)
 	must(t, err)
-	return httputil.NewSingleHostReverseProxy(target)
+	proxy := httputil.NewSingleHostReverseProxy(target)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// Otherwise the answer's header closes the request's body, and a proxy that has
+		// yet to read the end of that cuts the answer short. A recorder has no such mode.
+		_ = http.NewResponseController(w).EnableFullDuplex()
+		proxy.ServeHTTP(w, r)
+	})
 }
 
 func insertsAreGathered(t *testing.T, f *fleet, can bool) {
