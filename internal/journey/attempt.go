@@ -73,6 +73,8 @@ func (s *Session) Attempt(probe *nodev1.ProbeResponse, now time.Time) Attempt {
 	switch {
 	case a.Result == Connected, a.Result == Denied, dropped && len(a.Answers) > 0:
 		wait = 0
+	case a.Result == Refused && a.Request.Outcome().Fate == Delivered:
+		// A Pod that refuses has dropped the request, and only that drop says why. A busy node may report it late.
 	case dropped, len(a.Answers) > 0:
 		wait = refusalWait
 	}

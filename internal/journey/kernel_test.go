@@ -157,6 +157,9 @@ func TestAttemptIsConnectedOnlyIfItsAnswerComesBack(t *testing.T) {
 			t.Fatal("no answer is awaited")
 		}
 		s.take(c.then...)
+		if want == "answered with a reset" && s.Attempt(probe, now.Add(refusalWait)).Done {
+			t.Error("the drop behind the Pod's reset is not awaited")
+		}
 		if a := s.Attempt(probe, now.Add(Patience)); !a.Done || a.Result != c.result || !strings.Contains(a.Sentence, want) {
 			t.Errorf("got %+v, want %d and %q", a, c.result, want)
 		}
