@@ -161,6 +161,9 @@ func (l *testLab) in(name string, f func() error) error {
 	return ns.Do(f)
 }
 
+// noKeepAlive keeps idle connections silent. Go's probes would add packets to a test that takes over 15 seconds.
+const noKeepAlive = -1
+
 // listen opens a TCP port, in the families that the Pod or node has, until the test ends.
 func (l *testLab) listen(name string, port uint16) (listener *net.TCPListener) {
 	l.t.Helper()
@@ -168,8 +171,9 @@ func (l *testLab) listen(name string, port uint16) (listener *net.TCPListener) {
 	if l.addressIn(policy.IPv6, name).IsValid() {
 		network = "tcp"
 	}
-	check(l.t, l.in(name, func() (err error) {
-		listener, err = net.ListenTCP(network, &net.TCPAddr{Port: int(port)})
+	check(l.t, l.in(name, func() error {
+		opened, err := (&net.ListenConfig{KeepAlive: noKeepAlive}).Listen(l.t.Context(), network, fmt.Sprint(":", port))
+		listener, _ = opened.(*net.TCPListener)
 		return err
 	}))
 	l.t.Cleanup(func() { listener.Close() })

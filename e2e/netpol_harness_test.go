@@ -3,10 +3,14 @@
 package e2e
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/vishvananda/netlink"
@@ -45,10 +49,20 @@ func peersOf(app string) string { return "[{podSelector: {matchLabels: {app: " +
 // dialAt is dial for an ADDRESS:PORT, which need not be a Pod's.
 func (l *testLab) dialAt(network, from, address string, timeout time.Duration) (conn net.Conn, err error) {
 	l.t.Helper()
+	ctx, giveUp := context.WithCancel(l.t.Context())
+	defer giveUp()
+	// The time runs only once the socket exists, so even a test that stalls sends its SYN.
+	dialer := net.Dialer{KeepAlive: noKeepAlive, Control: func(string, string, syscall.RawConn) error {
+		time.AfterFunc(timeout, giveUp)
+		return nil
+	}}
 	err = l.in(from, func() (err error) {
-		conn, err = net.DialTimeout(network, address, timeout)
+		conn, err = dialer.DialContext(ctx, network, address)
 		return err
 	})
+	if errors.Is(err, context.Canceled) {
+		return nil, os.ErrDeadlineExceeded
+	}
 	if err == nil {
 		l.t.Cleanup(func() { conn.Close() })
 	}
