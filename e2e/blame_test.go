@@ -5,7 +5,11 @@ package e2e
 import (
 	"fmt"
 	"testing"
+
+	"github.com/juneau-top/juneau-top/internal/policy"
 )
+
+var dbAccess = policy.Ref{Kind: policy.KindNetworkPolicy, Namespace: "n1", Name: "db-access"}
 
 func TestDetailsNameTheEditThatMadeTheVerdict(t *testing.T) {
 	t.Parallel()
@@ -32,6 +36,9 @@ func TestDetailsNameTheEditThatMadeTheVerdict(t *testing.T) {
 	c.press("d", "Enter")
 	c.sees("NetworkPolicy n1/db-access changed at…, by ", "ingress: -{from:", "ports: [{port: 5432}]}", "ingress: +{from:", "ports: [{port: 5433}]}",
 		"Last worked at", "Ingress of n1/db, as it was then")
+
+	// The policy is as it was at the start, so only the bystander shows that the disk has caught up.
+	l.awaitWritten("worker-1", policy.PodName("n1/bystander").Ref(), dbAccess)
 
 	// It is broken again while the agent is down.
 	l.apply(db + client + allow("{port: 5432}"))

@@ -45,11 +45,14 @@ func failedJob(t *testing.T, fleet *clickhouse.Server) *testLab {
 func TestConsoleFindsADeletedJobsDropAndItsEditAfterTheAgentsWereKilled(t *testing.T) {
 	t.Parallel()
 	l := failedJob(t, nil)
-	// With an end to the period, the answer comes from the disk.
-	eventually(t, "the drop in the history", func() bool {
-		return strings.Contains(l.top("events", "--since", "5m", "--until", "0s", "--filter", "verdict=drop"), "export-x2k4q")
-	})
 	nodes := []string{"worker-1", "worker-2"}
+	for _, node := range nodes {
+		l.awaitWritten(node, dbAccess)
+	}
+	eventually(t, "the drop on the disk", func() bool {
+		const eventOf = "SELECT shared FROM series WHERE kind = 1 AND instr(shared, CAST(? AS BLOB))"
+		return l.written("worker-1", eventOf, "n1/export-x2k4q") != nil
+	})
 	for _, verb := range []string{"kill", "start"} {
 		for _, node := range nodes {
 			l.top("lab", "agent", verb, node)

@@ -36,6 +36,10 @@ func TestSoak(t *testing.T) {
 	if fleet != nil {
 		fleet.serve(l)
 	}
+	// An agent opens its history in the background, and the files would then seem leaked.
+	for _, node := range soakAgents {
+		l.awaitFirstWrite(node)
+	}
 	start := l.steadyHoldings()
 
 	ctx, fail := context.WithCancelCause(t.Context())
