@@ -7,14 +7,12 @@ import (
 	"io"
 	"maps"
 	"net/netip"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/juneau-top/juneau-top/internal/client"
-	"github.com/juneau-top/juneau-top/internal/client/recording"
 	"github.com/juneau-top/juneau-top/internal/client/traffic"
 )
 
@@ -145,13 +143,7 @@ func TestFlowsEqualWhatWasSentWhateverTheEventRate(t *testing.T) {
 	want[web] = flowFates{Opened: 21, Connected: 21}
 	l.wantFlows(want)
 
-	path := filepath.Join(t.TempDir(), "flows.jrec")
-	l.top("record", path, "--duration", "1s")
-	file, err := os.Open(path)
-	check(t, err)
-	defer file.Close()
-	player, err := recording.Open(t.Context(), file)
-	check(t, err)
+	player := l.record(filepath.Join(t.TempDir(), "flows.jrec"))()
 	if rows := traffic.Merge(player.Flows(t.Context(), client.FlowQuery{}).Values()...).Rows; len(rows) != len(want) {
 		t.Errorf("the recording has %d rows, want %d", len(rows), len(want))
 	}

@@ -23,7 +23,7 @@ import (
 )
 
 // replayed opens a file at its end, or returns nil if it has no header yet.
-func replayed(t *testing.T, path string) *recording.Player {
+func replayed(t testing.TB, path string) *recording.Player {
 	t.Helper()
 	data, err := os.ReadFile(path)
 	check(t, err)
@@ -33,6 +33,43 @@ func replayed(t *testing.T, path string) *recording.Player {
 	}
 	player.Seek(player.Length())
 	return player
+}
+
+// record starts a recording, and returns once the file has the objects, and each node's events, flows and maps.
+// A --duration could end it before that. stop presses Ctrl-C, and returns the recording.
+func (l *testLab) record(path string, args ...string) (stop func() *recording.Player) {
+	t := l.t
+	t.Helper()
+	cmd, ctx := juneauTop(t, append([]string{"record", path, "--lab", l.Name()}, args...)...), t.Context()
+	stderr, err := cmd.StderrPipe()
+	check(t, err)
+	check(t, cmd.Start())
+	if line, _ := bufio.NewReader(stderr).ReadString('\n'); !strings.HasPrefix(line, "recording") {
+		t.Fatalf("record said %q", line)
+	}
+	eventually(t, "the first snapshots in the file", func() bool {
+		player := replayed(t, path)
+		if player == nil {
+			return false
+		}
+		_, err := player.Model(ctx)
+		whole := err == nil && len(player.Flows(ctx, client.FlowQuery{}).Failures()) == 0
+		for _, history := range player.History(ctx, client.EventQuery{}) {
+			whole = whole && len(history.Value.GetEvents()) > 0
+		}
+		for _, list := range player.Maps(ctx) {
+			whole = whole && list.Err == nil && !slices.ContainsFunc(list.Value, func(m *nodev1.Map) bool {
+				return len(player.Dump(ctx, &nodev1.DumpMapRequest{Name: m.GetName()}).Failures()) > 0
+			})
+		}
+		return whole
+	})
+	return func() *recording.Player {
+		t.Helper()
+		check(t, cmd.Process.Signal(os.Interrupt))
+		check(t, cmd.Wait())
+		return replayed(t, path)
+	}
 }
 
 // steadyRows prints the cells of each row, except those that count time.
@@ -72,13 +109,7 @@ func TestRecordingReplaysToTheSameRows(t *testing.T) {
 	defer live.Close()
 
 	p := pairs()[0]
-	record := juneauTop(t, "record", path, "--lab", l.Name(), "--interval", "100ms", "--trace", p.a+","+p.b)
-	stderr, err := record.StderrPipe()
-	check(t, err)
-	check(t, record.Start())
-	if line, _ := bufio.NewReader(stderr).ReadString('\n'); !strings.HasPrefix(line, "recording") {
-		t.Fatalf("record said %q", line)
-	}
+	stop := l.record(path, "--interval", "100ms", "--trace", p.a+","+p.b)
 	holds := func(wanted func(events *nodev1.EventBatch, traced bool) bool) bool {
 		data, err := os.ReadFile(path)
 		check(t, err)
@@ -123,12 +154,13 @@ func TestRecordingReplaysToTheSameRows(t *testing.T) {
 		}
 		return ""
 	}
-	flushed := replayed(t, path).Length()
-	eventually(t, "two more flushes", func() bool { return (replayed(t, path).Length() - flushed).Seconds() > 1.5 })
-	check(t, record.Process.Signal(os.Interrupt))
-	check(t, record.Wait())
-
-	player := replayed(t, path)
+	eventually(t, "the last probe in the file", func() bool {
+		drops := client.EventQuery{Filters: []string{"verdict=drop dport=81"}}
+		return slices.EqualFunc(replayed(t, path).History(ctx, drops).Values(), live.History(ctx, drops).Values(), func(a, b *nodev1.EventBatch) bool {
+			return len(a.GetEvents()) == len(b.GetEvents())
+		})
+	})
+	player := stop()
 	check(t, player.Flaw())
 	if difference := differs(player); difference != "" {
 		t.Error(difference)
@@ -136,5 +168,9 @@ func TestRecordingReplaysToTheSameRows(t *testing.T) {
 	if r := run(t, juneauTop(t, "record", path, "--lab", l.Name())); r.status != 1 || !strings.Contains(r.stderr, "--force") {
 		t.Errorf("recording over the file ended with status %d and %q, want a refusal", r.status, r.stderr)
 	}
+	check(t, replayed(t, path).Flaw())
+
+	// A recording with a duration ends by itself, and is whole.
+	l.top("record", path, "--force", "--duration", "100ms")
 	check(t, replayed(t, path).Flaw())
 }

@@ -86,7 +86,7 @@ func TestRolloutGuide(t *testing.T) {
 		return documents
 	}
 	recording, log := filepath.Join(g.dir, "shop.jrec"), filepath.Join(g.dir, "flows.jsonl")
-	l.top("record", recording, "--duration", "500ms")
+	l.record(recording)()
 	check(t, os.WriteFile(log, []byte(l.top("events", "-o", "json")), 0o600))
 	node := filepath.Join(g.dir, "node.yaml")
 	check(t, os.WriteFile(node, fmt.Appendf(nil, "{apiVersion: v1, kind: Node, metadata: {name: worker-1}, status: {addresses: [{type: InternalIP, address: %s}]}}",
