@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
 )
@@ -109,6 +110,19 @@ func (l *testLab) isCutWith(conn net.Conn, reason int) {
 	}
 }
 
+// retransmissions counts the segments that a connection has sent again, its SYN included.
+func retransmissions(t testing.TB, conn *net.TCPConn) (n uint32) {
+	t.Helper()
+	raw, err := conn.SyscallConn()
+	check(t, err)
+	check(t, raw.Control(func(fd uintptr) {
+		info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO)
+		check(t, err)
+		n = info.Total_retrans
+	}))
+	return n
+}
+
 func (l *testLab) nodeStatus(node string) *nodev1.StatusResponse {
 	l.t.Helper()
 	status, err := l.agent(node).Status(l.t.Context(), &nodev1.StatusRequest{})
@@ -200,9 +214,10 @@ func TestBreakGlassNeedsNoAgentAndLastsUntilSwitchedBack(t *testing.T) {
 	l.mode("worker-1", "enforce")
 	var allowed, tolerated []net.Conn
 	for _, server := range servers {
-		// Less than the second after which a dropped SYN is sent again.
-		conn, err := l.dial("tcp", "n1/client", server, 81, 900*time.Millisecond)
-		check(t, err)
+		conn := l.connect("n1/client", server, 81)
+		if n := retransmissions(t, conn); n > 0 {
+			t.Errorf("%s admitted the SYN only after %d repeats", server, n)
+		}
 		allowed, tolerated = append(allowed, l.connect("n1/client", server, 80)), append(tolerated, conn)
 	}
 

@@ -77,6 +77,8 @@ type flood struct {
 	tb   testing.TB
 	lab  *lab.Lab
 	conn net.Conn
+	// pace, if set, is called before each thousand packets.
+	pace func()
 }
 
 func newFlood(tb testing.TB) *flood {
@@ -122,7 +124,10 @@ func (f *flood) in(name string, do func() error) {
 // send sends packets as fast as one thread can.
 func (f *flood) send(packets int) time.Duration {
 	start, payload := time.Now(), make([]byte, floodPayload)
-	for range packets {
+	for i := range packets {
+		if f.pace != nil && i%1000 == 0 {
+			f.pace()
+		}
 		if _, err := f.conn.Write(payload); err != nil {
 			f.tb.Fatal(err)
 		}

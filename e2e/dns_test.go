@@ -127,12 +127,17 @@ func TestLookupsThroughAServiceNameFlowsAndReportFailures(t *testing.T) {
 	if _, err := resolver.LookupNetIP(t.Context(), "ip4", "typo.example."); err == nil {
 		t.Fatal("the typo resolves")
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
+	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	if _, err := l.resolver("n1/locked").LookupNetIP(ctx, "ip4", "host-1.example."); err == nil {
+	locked, failure := l.resolver("n1/locked"), make(chan error, 1)
+	go func() {
+		_, err := locked.LookupNetIP(ctx, "ip4", "host-1.example.")
+		failure <- err
+	}()
+	await("reason=dns_failed", 2)
+	if cancel(); <-failure == nil {
 		t.Fatal("the locked Pod resolves")
 	}
-	await("reason=dns_failed", 2)
 	for filter, want := range map[string]line{
 		"dns_name=typo.example": {Daddr: "10.96.0.10", Cause: "nxdomain", SrcPod: "n1/client", DNSName: "typo.example"},
 		"cause=dns_dropped":     {Daddr: "10.96.0.10", Cause: "dns_dropped", SrcPod: "n1/locked", DNSName: "host-1.example", Policy: "NetworkPolicy/n1/locked"},

@@ -160,7 +160,7 @@ func TestServiceFlowIsJudgedByTheBackendThatItGets(t *testing.T) {
 	datagram, dropsWhenAnswered := make([]byte, 4000), -1
 	eventually(t, "an answer, and then a drop on the same socket", func() bool {
 		check(t, l.in("node/worker-1", func() error { return netlink.ConntrackTableFlush(netlink.ConntrackTable) }))
-		check(t, udp.SetDeadline(time.Now().Add(200*time.Millisecond)))
+		check(t, udp.SetReadDeadline(time.Now().Add(200*time.Millisecond)))
 		_, err := udp.Write(datagram)
 		check(t, err)
 		if n, _ := udp.Read(datagram); n == len(datagram) && dropsWhenAnswered < 0 {

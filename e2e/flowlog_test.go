@@ -4,15 +4,18 @@ package e2e
 
 import (
 	"fmt"
+	"net"
 	"net/http"
 	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/juneau-top/juneau-top/internal/policy"
 	"github.com/juneau-top/juneau-top/internal/testenv/kerneltest"
 	"github.com/juneau-top/juneau-top/internal/testenv/otlptest"
 )
@@ -40,8 +43,13 @@ func TestFlowLogThroughRestartsAndBadDisks(t *testing.T) {
 		})
 		return string(content)
 	}
-	printed := func(port int) (lines string) {
+	// denied sends one SYN, and returns what the command prints of its drop. A dial could repeat the SYN, and so the line.
+	raw := l.socket(web, "ip4:tcp", "")
+	check(t, raw.SetDeadline(time.Time{}))
+	denied := func(port uint16) (lines string) {
 		t.Helper()
+		_, err := raw.WriteTo(opening(policy.TCP, 1024, port), &net.IPAddr{IP: l.address(db).AsSlice()})
+		check(t, err)
 		eventually(t, "the drop in events", func() bool {
 			lines = l.top("events", "-o", "json", "--filter", fmt.Sprintf("verdict=drop proto=tcp dport=%d", port))
 			return lines != ""
@@ -53,14 +61,12 @@ func TestFlowLogThroughRestartsAndBadDisks(t *testing.T) {
 
 	// The lines are those of the command, and a restart repeats none.
 	echoes(t, l.connect(web, db, 80))
-	l.blocked(web, db, 81)
-	before := printed(81)
+	before := denied(81)
 	logged(before)
 	l.top("lab", "agent", "kill", "n")
 	l.top("lab", "agent", "start", "n")
-	l.blocked(web, db, 82)
 	// History may or may not have written the first drop before the kill, so the command is asked only for the second.
-	after := printed(82)
+	after := denied(82)
 	if got, want := logged(`"dport":82,`), before+after; got != want {
 		t.Fatalf("the flow log holds\n%swant\n%s", got, want)
 	}
@@ -73,14 +79,14 @@ func TestFlowLogThroughRestartsAndBadDisks(t *testing.T) {
 		_, err := unix.FcntlInt(lease.Fd(), unix.F_SETLEASE, unix.F_RDLCK)
 		return err == nil
 	})
-	l.blocked(web, db, 83)
+	denied(83)
 	eventually(t, "the agent to wait for the lease", func() bool {
 		kind, err := unix.FcntlInt(lease.Fd(), unix.F_GETLEASE, 0)
 		return err == nil && kind == unix.F_UNLCK
 	})
 	l.apply(allow(443))
 	echoes(t, l.connect(web, db, 443))
-	l.blocked(web, db, 84)
+	denied(84)
 	check(t, lease.Close())
 	logged(`"dport":84,`)
 
@@ -89,14 +95,14 @@ func TestFlowLogThroughRestartsAndBadDisks(t *testing.T) {
 	if err := os.WriteFile(ballast, make([]byte, 512<<10), 0o600); err == nil {
 		t.Fatal("the disk is not full")
 	}
-	l.blocked(web, db, 85)
+	denied(85)
 	eventually(t, "the loss in status", func() bool {
 		status := l.top("status")
 		return strings.Contains(status, "1 (flow_log)") && strings.Contains(status, "no space left on device")
 	})
 	echoes(t, l.connect(web, db, 443))
 	check(t, os.Remove(ballast))
-	l.blocked(web, db, 86)
+	denied(86)
 	if got := logged(`"dport":86,`); !strings.HasPrefix(got, `{"node":"n","lost":1,"stage":"flow_log"}`+"\n") {
 		t.Errorf("the flow log does not start with the loss:\n%s", got)
 	}

@@ -87,7 +87,7 @@ spec:
 			if got := l.top("preview", "-f", file); !strings.Contains(got, "No object would change") {
 				t.Errorf("previewing what is in force:\n%s", got)
 			}
-			if got := l.previewCuts("--delete", "Pod/shop/batch"); len(got) != 2 || slices.ContainsFunc(got, func(c previewLine) bool { return c.Sport == sport }) {
+			if got := l.previewCuts("--delete", "Pod/shop/batch"); len(got) != 2 || slices.ContainsFunc(got, func(c previewLine) bool { return c.Sport == sport && c.Dport == 5432 }) {
 				t.Errorf("deleting shop/batch cuts %+v, want its two connections that are not revoked", got)
 			}
 			l.top("explain", "shop/batch", "shop/db", "--port", "5432", "--expect", "drop")

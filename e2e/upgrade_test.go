@@ -38,6 +38,7 @@ type upgradeLab struct {
 	listener       *net.TCPListener
 	idle           [][2]*net.TCPConn
 	echoes, denied []*atomic.Int64
+	deniedSources  []net.Conn
 	leaked         atomic.Int64
 	senders        sync.WaitGroup
 }
@@ -73,6 +74,7 @@ func startUpgradeLab(t *testing.T, agent string) *upgradeLab {
 		})
 		source, err := l.dial("udp", p.a, p.b, 53, patience)
 		check(t, err)
+		l.deniedSources = append(l.deniedSources, source)
 		l.denied = append(l.denied, l.repeat(func() error { _, err := source.Write([]byte{0}); return err }))
 	}
 	l.awaitTraffic()
@@ -334,8 +336,13 @@ func TestReleasedAgentUpgradesUnderTrafficAndItsClientStillWorks(t *testing.T) {
 	}
 
 	p := pairs()[0]
-	// These are the SYN that unharmed saw dropped, and the idle connection that the release tracked.
-	drops, entries := "verdict=drop dport=9 src_pod="+p.a, "dport=80 src_pod="+p.a
+	// The release reads only the agent's memory, from which the denied datagrams push a drop within seconds.
+	for _, source := range l.deniedSources {
+		check(t, source.Close())
+	}
+	l.blocked(p.a, p.b, 10)
+	// These are that SYN, and the idle connection that the release tracked.
+	drops, entries := "verdict=drop dport=10 src_pod="+p.a, "dport=80 src_pod="+p.a
 	filters := func(all string) string { return " -o json --filter " + strings.ReplaceAll(all, " ", " --filter ") }
 	got := slices.DeleteFunc(decode[event](t, released("events"+filters(drops))), func(e event) bool { return e.Reason == 0 })
 	if want := l.events(drops); len(got) == 0 || !slices.Equal(got, want) {
