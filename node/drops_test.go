@@ -79,7 +79,7 @@ func kernelDropGetsItsCauseAndPlace(t *testing.T, n *watchedNode) {
 		{"silent next hop", func(port uint16) {
 			n.route(far(5), netlink.Route{LinkIndex: out})
 			n.Do(func() error { return sysctl(strings.ToLower(n.family.String())+"/neigh/outside/retrans_time_ms", "20") })
-			// The drop comes from a timer, and a busy machine was seen to report none for a single packet.
+			// The drop comes from a timer, where some kernels do not always call the watcher.
 			fd := client.socket(unix.SOCK_DGRAM, 0)
 			n.await("the neighbour to fail", func() bool {
 				send(fd, far(5), port, 100)
