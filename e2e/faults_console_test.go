@@ -21,15 +21,6 @@ func TestThreeKeysExplainAFaultThatNoTraceWasArmedFor(t *testing.T) {
 	for _, f := range faults {
 		t.Run(f.name, func(t *testing.T) {
 			l, words := &testLab{l.Lab, t}, f.words
-			// Without the kernel's drop, the keys would lead to the client's side of the fault.
-			eventually(t, "the drop to be reported", func() bool {
-				reported := strings.Contains(l.top("events", "-o", "json", "--filter", "verdict=drop pod="+f.client()), f.client())
-				if !reported {
-					t.Log("no drop is reported yet, so the fault is provoked again")
-					f.provoke(l)
-				}
-				return reported
-			})
 			if f.name == "firewall-far" {
 				// The agent looks for other engines only now and then.
 				eventually(t, "Calico to be named", func() bool {
@@ -43,7 +34,8 @@ func TestThreeKeysExplainAFaultThatNoTraceWasArmedFor(t *testing.T) {
 			// The sentence must fit one line, for its words to be found.
 			check(t, c.terminal.Resize(240, 24))
 			c.press("2", "/pod="+f.client(), "Enter")
-			c.sees("✗ drop")
+			// The screen from before the filter has the other faults' drops.
+			c.sees("pod="+f.client(), "✗ drop…"+f.client())
 			c.press("d", "Enter")
 			c.sees(strings.Join(words, "…"), "Packet at")
 		})

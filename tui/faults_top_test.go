@@ -70,6 +70,29 @@ func TestEventsShowsADropInPlaceOfTheSilenceThatItCauses(t *testing.T) {
 	c.sees("2 of 3 rows", "shop/batch → shop/db…unanswered")
 }
 
+func TestKeysWaitForTheHistoryThatHasTheDrop(t *testing.T) {
+	s := newShop(t)
+	drop := s.dialled(s.batch, 5432, trace.SGDrop)
+	drop.Hook, drop.Verdict, drop.Policy = ingress, nodev1.Verdict_VERDICT_DROP, s.group
+	s.agents["worker-2"].Emit(drop)
+	s.agents["worker-1"].Emit(s.dialled(s.batch, 5432, trace.Unanswered))
+	slow := make(chan struct{})
+	s.agents["worker-2"].Delay = slow
+	c := open(t, s.source, Options{})
+	c.press("2")
+	c.sees("shop/batch → shop/db…unanswered")
+	c.press("d", "enter")
+	close(slow)
+	c.sees("Dropped at pod_ingress on worker-2", "Ingress of shop/db")
+
+	c.press("esc", "/reason=connected", "enter")
+	s.agents["worker-2"].Send(&nodev1.EventBatch{Backlog: nodev1.Backlog_BACKLOG_ENDS})
+	c.until("the view to stop waiting", func() bool {
+		c.press("d")
+		return strings.Contains(c.text(), "No drop is listed")
+	})
+}
+
 func TestTopTakesBackAFailureThatConnectsAfterAll(t *testing.T) {
 	s, c, _ := meteredShop(t)
 	s.agents["worker-1"].Emit(s.dialled(s.api, 80, trace.Unanswered))

@@ -51,6 +51,8 @@ type Update struct {
 	Time   time.Time
 	Events []*nodev1.Event
 	Losses []*nodev1.Loss
+	// Backlog marks the beginning and the end of the node's history. An older agent marks neither.
+	Backlog nodev1.Backlog
 	// Packets holds the bytes at the events' visits, for a trace that captures.
 	Packets []*nodev1.Packet
 	// Selector is set, with no Node, when what a trace follows has changed. News has a line for each Pod that came or went.
@@ -210,7 +212,7 @@ func (f *follower) receive(ctx context.Context) error {
 	}
 	err = drain(stream, func(batch *nodev1.EventBatch) error {
 		event.AddCauses(batch.GetEvents()...)
-		u := Update{Node: s.node, State: f.next, Events: f.subscription.admit(batch.GetEvents()), Losses: batch.GetLosses()}
+		u := Update{Node: s.node, State: f.next, Events: f.subscription.admit(batch.GetEvents()), Losses: batch.GetLosses(), Backlog: batch.GetBacklog()}
 		for _, e := range u.Events {
 			e.Time = s.local(e.GetTime())
 		}
@@ -218,7 +220,7 @@ func (f *follower) receive(ctx context.Context) error {
 			u.Packets = capture.packets
 		}
 		f.next = Unchanged
-		if u.State != Unchanged || len(u.Events) > 0 || len(u.Losses) > 0 {
+		if u.State != Unchanged || len(u.Events) > 0 || len(u.Losses) > 0 || u.Backlog == nodev1.Backlog_BACKLOG_ENDS {
 			f.send(ctx, u)
 		}
 		return nil

@@ -19,9 +19,15 @@ func readBatch(b []byte, batch *nodev1.EventBatch) bool {
 	var r reader
 	for len(b) > 0 && !r.failed {
 		message, size := protowire.ConsumeBytes(b[1:])
+		if b[0] == backlogTag {
+			var n uint64
+			n, size = protowire.ConsumeVarint(b[1:])
+			batch.Backlog = nodev1.Backlog(n) //nolint:gosec // Protobuf cuts a number down to the width of its field.
+		}
 		switch {
 		case size < 0:
 			return false
+		case b[0] == backlogTag:
 		case b[0] == eventsTag:
 			batch.Events = append(batch.Events, r.event(message))
 		case b[0] == lossesTag:

@@ -24,12 +24,13 @@ func appendBatch(b []byte, batch *nodev1.EventBatch) []byte {
 		start := len(b)
 		b = endMessage(appendVarint(appendVarint(b, 1, loss.Stage), 2, loss.Count), start)
 	}
-	return b
+	return appendVarint(b, 3, batch.Backlog)
 }
 
 const (
-	eventsTag = 1<<3 | byte(protowire.BytesType)
-	lossesTag = 2<<3 | byte(protowire.BytesType)
+	eventsTag  = 1<<3 | byte(protowire.BytesType)
+	lossesTag  = 2<<3 | byte(protowire.BytesType)
+	backlogTag = 3<<3 | byte(protowire.VarintType)
 )
 
 // endMessage writes the length of b[start:] before it, where one byte was left.

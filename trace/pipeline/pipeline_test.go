@@ -4,6 +4,7 @@ package pipeline
 
 import (
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -169,6 +170,26 @@ func TestHistoryKeepsTheNamesOfItsTime(t *testing.T) {
 	wantStatus(t, c, codes.OK, "")
 	if len(c.first) != 2 || c.first[0].Policy != "SecurityGroup/web" || c.first[1].Policy != "SecurityGroup/new" {
 		t.Errorf("the history is %v", c.first)
+	}
+}
+
+func TestFollowerIsToldWhereTheBacklogBeginsAndEnds(t *testing.T) {
+	const kept = batchVisits + 10
+	r := newRig(t, defaultLimits())
+	early := r.events(&nodev1.EventsRequest{Follow: true})
+	r.start()
+	r.receive(denied(), kept)
+	early.await(kept)
+
+	late := r.events(&nodev1.EventsRequest{Follow: true})
+	late.await(kept)
+	r.receive(denied(), 1)
+	late.await(kept + 1)
+	early.stop()
+	late.stop()
+	want := map[nodev1.Backlog][]uint64{nodev1.Backlog_BACKLOG_BEGINS: {0}, nodev1.Backlog_BACKLOG_ENDS: {kept}}
+	if !maps.EqualFunc(late.marks, want, slices.Equal) || len(early.marks) > 0 {
+		t.Errorf("the marks are %v, want %v; without a backlog they are %v, want none", late.marks, want, early.marks)
 	}
 }
 

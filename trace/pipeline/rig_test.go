@@ -170,6 +170,8 @@ type reader struct {
 	first    []*nodev1.Event
 	received uint64
 	lost     map[nodev1.LossStage]uint64
+	// marks has the count of events received at each mark of the backlog.
+	marks map[nodev1.Backlog][]uint64
 }
 
 func (r *rig) events(req *nodev1.EventsRequest) *reader {
@@ -183,7 +185,7 @@ func (r *rig) trace(req *nodev1.TraceRequest) *reader {
 // read returns once the stream has sent its first batch, or has failed.
 func (r *rig) read(serve func(context.Context, func(*nodev1.EventBatch) error) error) *reader {
 	ctx, cancel := context.WithCancel(r.tb.Context())
-	c := &reader{tb: r.tb, cancel: cancel, done: make(chan struct{}), changed: make(chan struct{}, 1), lost: map[nodev1.LossStage]uint64{}}
+	c := &reader{tb: r.tb, cancel: cancel, done: make(chan struct{}), changed: make(chan struct{}, 1), lost: map[nodev1.LossStage]uint64{}, marks: map[nodev1.Backlog][]uint64{}}
 	go func() {
 		defer close(c.done)
 		c.err = serve(ctx, c.take)
@@ -202,6 +204,9 @@ func (c *reader) take(batch *nodev1.EventBatch) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.received += uint64(len(batch.Events))
+	if batch.Backlog != nodev1.Backlog_BACKLOG_UNSPECIFIED {
+		c.marks[batch.Backlog] = append(c.marks[batch.Backlog], c.received)
+	}
 	for _, e := range batch.Events[:min(len(batch.Events), 100-len(c.first))] {
 		c.first = append(c.first, proto.CloneOf(e))
 	}

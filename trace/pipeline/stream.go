@@ -39,7 +39,9 @@ func (p *Pipeline) Events(ctx context.Context, req *nodev1.EventsRequest, send f
 	}
 	defer sub.Close()
 	s := p.newStream(sub, match, send)
-	s.holds = req.GetFollow()
+	if req.GetFollow() {
+		s.holds, s.backlog = true, sub.Backlog()
+	}
 	return s.run(ctx)
 }
 
@@ -113,6 +115,8 @@ type stream struct {
 	// holds lets visits wait in held for a name, while later ones pass them.
 	holds bool
 	held  []visit.Visit
+	// backlog counts the visits until the reader is told that it has caught up.
+	backlog int
 }
 
 func (p *Pipeline) newStream(sub *fanout.Subscription, match *filter.Filter, send func(*nodev1.EventBatch) error) *stream {
@@ -121,7 +125,11 @@ func (p *Pipeline) newStream(sub *fanout.Subscription, match *filter.Filter, sen
 
 func (s *stream) run(ctx context.Context) error {
 	// An empty batch says that the subscription stands.
-	err := s.batch.Flush(s.send)
+	first := &nodev1.EventBatch{}
+	if s.backlog > 0 {
+		first.Backlog = nodev1.Backlog_BACKLOG_BEGINS
+	}
+	err := s.send(first)
 	for more := true; more && err == nil; {
 		more, err = s.forward(ctx)
 	}
@@ -147,7 +155,13 @@ func (s *stream) forward(ctx context.Context) (bool, error) {
 	s.batch.Lose(nodev1.LossStage_LOSS_STAGE_KERNEL, lost.Kernel)
 	s.batch.Lose(nodev1.LossStage_LOSS_STAGE_RATE_LIMIT, lost.RateLimit)
 	s.batch.Lose(nodev1.LossStage_LOSS_STAGE_QUEUE, lost.Queue)
-	return true, s.deliver(s.visits[:n])
+	if err := s.deliver(s.visits[:n]); err != nil || s.backlog == 0 {
+		return true, err
+	}
+	if s.backlog = max(0, s.backlog-n); s.backlog > 0 {
+		return true, nil
+	}
+	return true, s.send(&nodev1.EventBatch{Backlog: nodev1.Backlog_BACKLOG_ENDS})
 }
 
 // next waits for the queue. While visits are held, it returns after holdPoll at the latest.

@@ -21,6 +21,56 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Backlog marks where the events from before a subscription begin and end, in a stream that follows.
+type Backlog int32
+
+const (
+	Backlog_BACKLOG_UNSPECIFIED Backlog = 0
+	Backlog_BACKLOG_BEGINS      Backlog = 1
+	Backlog_BACKLOG_ENDS        Backlog = 2
+)
+
+// Enum value maps for Backlog.
+var (
+	Backlog_name = map[int32]string{
+		0: "BACKLOG_UNSPECIFIED",
+		1: "BACKLOG_BEGINS",
+		2: "BACKLOG_ENDS",
+	}
+	Backlog_value = map[string]int32{
+		"BACKLOG_UNSPECIFIED": 0,
+		"BACKLOG_BEGINS":      1,
+		"BACKLOG_ENDS":        2,
+	}
+)
+
+func (x Backlog) Enum() *Backlog {
+	p := new(Backlog)
+	*p = x
+	return p
+}
+
+func (x Backlog) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Backlog) Descriptor() protoreflect.EnumDescriptor {
+	return file_api_node_v1_event_proto_enumTypes[0].Descriptor()
+}
+
+func (Backlog) Type() protoreflect.EnumType {
+	return &file_api_node_v1_event_proto_enumTypes[0]
+}
+
+func (x Backlog) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Backlog.Descriptor instead.
+func (Backlog) EnumDescriptor() ([]byte, []int) {
+	return file_api_node_v1_event_proto_rawDescGZIP(), []int{0}
+}
+
 // EventCause says why a step had its verdict. docs/reference/events.md describes each value.
 type EventCause int32
 
@@ -178,11 +228,11 @@ func (x EventCause) String() string {
 }
 
 func (EventCause) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_node_v1_event_proto_enumTypes[0].Descriptor()
+	return file_api_node_v1_event_proto_enumTypes[1].Descriptor()
 }
 
 func (EventCause) Type() protoreflect.EnumType {
-	return &file_api_node_v1_event_proto_enumTypes[0]
+	return &file_api_node_v1_event_proto_enumTypes[1]
 }
 
 func (x EventCause) Number() protoreflect.EnumNumber {
@@ -191,7 +241,7 @@ func (x EventCause) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use EventCause.Descriptor instead.
 func (EventCause) EnumDescriptor() ([]byte, []int) {
-	return file_api_node_v1_event_proto_rawDescGZIP(), []int{0}
+	return file_api_node_v1_event_proto_rawDescGZIP(), []int{1}
 }
 
 // Place is the network namespace in which the kernel dropped a packet.
@@ -229,11 +279,11 @@ func (x Place) String() string {
 }
 
 func (Place) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_node_v1_event_proto_enumTypes[1].Descriptor()
+	return file_api_node_v1_event_proto_enumTypes[2].Descriptor()
 }
 
 func (Place) Type() protoreflect.EnumType {
-	return &file_api_node_v1_event_proto_enumTypes[1]
+	return &file_api_node_v1_event_proto_enumTypes[2]
 }
 
 func (x Place) Number() protoreflect.EnumNumber {
@@ -242,7 +292,7 @@ func (x Place) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Place.Descriptor instead.
 func (Place) EnumDescriptor() ([]byte, []int) {
-	return file_api_node_v1_event_proto_rawDescGZIP(), []int{1}
+	return file_api_node_v1_event_proto_rawDescGZIP(), []int{2}
 }
 
 // Passage is what the kernel was doing with a packet, as seen from its Place.
@@ -282,11 +332,11 @@ func (x Passage) String() string {
 }
 
 func (Passage) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_node_v1_event_proto_enumTypes[2].Descriptor()
+	return file_api_node_v1_event_proto_enumTypes[3].Descriptor()
 }
 
 func (Passage) Type() protoreflect.EnumType {
-	return &file_api_node_v1_event_proto_enumTypes[2]
+	return &file_api_node_v1_event_proto_enumTypes[3]
 }
 
 func (x Passage) Number() protoreflect.EnumNumber {
@@ -295,7 +345,7 @@ func (x Passage) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Passage.Descriptor instead.
 func (Passage) EnumDescriptor() ([]byte, []int) {
-	return file_api_node_v1_event_proto_rawDescGZIP(), []int{2}
+	return file_api_node_v1_event_proto_rawDescGZIP(), []int{3}
 }
 
 // RealKind has the numbers of the column real_kind of policy_ct_map.
@@ -355,11 +405,11 @@ func (x RealKind) String() string {
 }
 
 func (RealKind) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_node_v1_event_proto_enumTypes[3].Descriptor()
+	return file_api_node_v1_event_proto_enumTypes[4].Descriptor()
 }
 
 func (RealKind) Type() protoreflect.EnumType {
-	return &file_api_node_v1_event_proto_enumTypes[3]
+	return &file_api_node_v1_event_proto_enumTypes[4]
 }
 
 func (x RealKind) Number() protoreflect.EnumNumber {
@@ -368,7 +418,7 @@ func (x RealKind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use RealKind.Descriptor instead.
 func (RealKind) EnumDescriptor() ([]byte, []int) {
-	return file_api_node_v1_event_proto_rawDescGZIP(), []int{3}
+	return file_api_node_v1_event_proto_rawDescGZIP(), []int{4}
 }
 
 type Hook int32
@@ -411,11 +461,11 @@ func (x Hook) String() string {
 }
 
 func (Hook) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_node_v1_event_proto_enumTypes[4].Descriptor()
+	return file_api_node_v1_event_proto_enumTypes[5].Descriptor()
 }
 
 func (Hook) Type() protoreflect.EnumType {
-	return &file_api_node_v1_event_proto_enumTypes[4]
+	return &file_api_node_v1_event_proto_enumTypes[5]
 }
 
 func (x Hook) Number() protoreflect.EnumNumber {
@@ -424,7 +474,7 @@ func (x Hook) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Hook.Descriptor instead.
 func (Hook) EnumDescriptor() ([]byte, []int) {
-	return file_api_node_v1_event_proto_rawDescGZIP(), []int{4}
+	return file_api_node_v1_event_proto_rawDescGZIP(), []int{5}
 }
 
 type Verdict int32
@@ -468,11 +518,11 @@ func (x Verdict) String() string {
 }
 
 func (Verdict) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_node_v1_event_proto_enumTypes[5].Descriptor()
+	return file_api_node_v1_event_proto_enumTypes[6].Descriptor()
 }
 
 func (Verdict) Type() protoreflect.EnumType {
-	return &file_api_node_v1_event_proto_enumTypes[5]
+	return &file_api_node_v1_event_proto_enumTypes[6]
 }
 
 func (x Verdict) Number() protoreflect.EnumNumber {
@@ -481,7 +531,7 @@ func (x Verdict) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Verdict.Descriptor instead.
 func (Verdict) EnumDescriptor() ([]byte, []int) {
-	return file_api_node_v1_event_proto_rawDescGZIP(), []int{5}
+	return file_api_node_v1_event_proto_rawDescGZIP(), []int{6}
 }
 
 // Direction tells a flow's initiator from its responder.
@@ -518,11 +568,11 @@ func (x Direction) String() string {
 }
 
 func (Direction) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_node_v1_event_proto_enumTypes[6].Descriptor()
+	return file_api_node_v1_event_proto_enumTypes[7].Descriptor()
 }
 
 func (Direction) Type() protoreflect.EnumType {
-	return &file_api_node_v1_event_proto_enumTypes[6]
+	return &file_api_node_v1_event_proto_enumTypes[7]
 }
 
 func (x Direction) Number() protoreflect.EnumNumber {
@@ -531,7 +581,7 @@ func (x Direction) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Direction.Descriptor instead.
 func (Direction) EnumDescriptor() ([]byte, []int) {
-	return file_api_node_v1_event_proto_rawDescGZIP(), []int{6}
+	return file_api_node_v1_event_proto_rawDescGZIP(), []int{7}
 }
 
 type LossStage int32
@@ -580,11 +630,11 @@ func (x LossStage) String() string {
 }
 
 func (LossStage) Descriptor() protoreflect.EnumDescriptor {
-	return file_api_node_v1_event_proto_enumTypes[7].Descriptor()
+	return file_api_node_v1_event_proto_enumTypes[8].Descriptor()
 }
 
 func (LossStage) Type() protoreflect.EnumType {
-	return &file_api_node_v1_event_proto_enumTypes[7]
+	return &file_api_node_v1_event_proto_enumTypes[8]
 }
 
 func (x LossStage) Number() protoreflect.EnumNumber {
@@ -593,7 +643,7 @@ func (x LossStage) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use LossStage.Descriptor instead.
 func (LossStage) EnumDescriptor() ([]byte, []int) {
-	return file_api_node_v1_event_proto_rawDescGZIP(), []int{7}
+	return file_api_node_v1_event_proto_rawDescGZIP(), []int{8}
 }
 
 type EventsRequest struct {
@@ -780,7 +830,9 @@ type EventBatch struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Events []*Event               `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
 	// What was lost since the previous batch.
-	Losses        []*Loss `protobuf:"bytes,2,rep,name=losses,proto3" json:"losses,omitempty"`
+	Losses []*Loss `protobuf:"bytes,2,rep,name=losses,proto3" json:"losses,omitempty"`
+	// Set only on a batch that holds nothing else.
+	Backlog       Backlog `protobuf:"varint,3,opt,name=backlog,proto3,enum=juneau.node.v1.Backlog" json:"backlog,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -827,6 +879,13 @@ func (x *EventBatch) GetLosses() []*Loss {
 		return x.Losses
 	}
 	return nil
+}
+
+func (x *EventBatch) GetBacklog() Backlog {
+	if x != nil {
+		return x.Backlog
+	}
+	return Backlog_BACKLOG_UNSPECIFIED
 }
 
 // Event is one step of one packet at one hook.
@@ -1488,11 +1547,12 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"\fsecond_saddr\x18\xb4\x01 \x01(\fR\vsecondSaddr\x12\"\n" +
 	"\fsecond_daddr\x18\xb5\x01 \x01(\fR\vsecondDaddrB\b\n" +
 	"\x06_protoB\a\n" +
-	"\x05_port\"i\n" +
+	"\x05_port\"\x9c\x01\n" +
 	"\n" +
 	"EventBatch\x12-\n" +
 	"\x06events\x18\x01 \x03(\v2\x15.juneau.node.v1.EventR\x06events\x12,\n" +
-	"\x06losses\x18\x02 \x03(\v2\x14.juneau.node.v1.LossR\x06losses\"\xa1\x0f\n" +
+	"\x06losses\x18\x02 \x03(\v2\x14.juneau.node.v1.LossR\x06losses\x121\n" +
+	"\abacklog\x18\x03 \x01(\x0e2\x17.juneau.node.v1.BacklogR\abacklog\"\xa1\x0f\n" +
 	"\x05Event\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12(\n" +
 	"\x04hook\x18\x02 \x01(\x0e2\x14.juneau.node.v1.HookR\x04hook\x12\x16\n" +
@@ -1564,7 +1624,11 @@ const file_api_node_v1_event_proto_rawDesc = "" +
 	"backendPod\"M\n" +
 	"\x04Loss\x12/\n" +
 	"\x05stage\x18\x01 \x01(\x0e2\x19.juneau.node.v1.LossStageR\x05stage\x12\x14\n" +
-	"\x05count\x18\x02 \x01(\x04R\x05count*\xeb\t\n" +
+	"\x05count\x18\x02 \x01(\x04R\x05count*H\n" +
+	"\aBacklog\x12\x17\n" +
+	"\x13BACKLOG_UNSPECIFIED\x10\x00\x12\x12\n" +
+	"\x0eBACKLOG_BEGINS\x10\x01\x12\x10\n" +
+	"\fBACKLOG_ENDS\x10\x02*\xeb\t\n" +
 	"\n" +
 	"EventCause\x12\x1b\n" +
 	"\x17EVENT_CAUSE_UNSPECIFIED\x10\x00\x12\x14\n" +
@@ -1667,39 +1731,41 @@ func file_api_node_v1_event_proto_rawDescGZIP() []byte {
 	return file_api_node_v1_event_proto_rawDescData
 }
 
-var file_api_node_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 8)
+var file_api_node_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 9)
 var file_api_node_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_api_node_v1_event_proto_goTypes = []any{
-	(EventCause)(0),       // 0: juneau.node.v1.EventCause
-	(Place)(0),            // 1: juneau.node.v1.Place
-	(Passage)(0),          // 2: juneau.node.v1.Passage
-	(RealKind)(0),         // 3: juneau.node.v1.RealKind
-	(Hook)(0),             // 4: juneau.node.v1.Hook
-	(Verdict)(0),          // 5: juneau.node.v1.Verdict
-	(Direction)(0),        // 6: juneau.node.v1.Direction
-	(LossStage)(0),        // 7: juneau.node.v1.LossStage
-	(*EventsRequest)(nil), // 8: juneau.node.v1.EventsRequest
-	(*TraceRequest)(nil),  // 9: juneau.node.v1.TraceRequest
-	(*EventBatch)(nil),    // 10: juneau.node.v1.EventBatch
-	(*Event)(nil),         // 11: juneau.node.v1.Event
-	(*Loss)(nil),          // 12: juneau.node.v1.Loss
+	(Backlog)(0),          // 0: juneau.node.v1.Backlog
+	(EventCause)(0),       // 1: juneau.node.v1.EventCause
+	(Place)(0),            // 2: juneau.node.v1.Place
+	(Passage)(0),          // 3: juneau.node.v1.Passage
+	(RealKind)(0),         // 4: juneau.node.v1.RealKind
+	(Hook)(0),             // 5: juneau.node.v1.Hook
+	(Verdict)(0),          // 6: juneau.node.v1.Verdict
+	(Direction)(0),        // 7: juneau.node.v1.Direction
+	(LossStage)(0),        // 8: juneau.node.v1.LossStage
+	(*EventsRequest)(nil), // 9: juneau.node.v1.EventsRequest
+	(*TraceRequest)(nil),  // 10: juneau.node.v1.TraceRequest
+	(*EventBatch)(nil),    // 11: juneau.node.v1.EventBatch
+	(*Event)(nil),         // 12: juneau.node.v1.Event
+	(*Loss)(nil),          // 13: juneau.node.v1.Loss
 }
 var file_api_node_v1_event_proto_depIdxs = []int32{
-	11, // 0: juneau.node.v1.EventBatch.events:type_name -> juneau.node.v1.Event
-	12, // 1: juneau.node.v1.EventBatch.losses:type_name -> juneau.node.v1.Loss
-	4,  // 2: juneau.node.v1.Event.hook:type_name -> juneau.node.v1.Hook
-	5,  // 3: juneau.node.v1.Event.verdict:type_name -> juneau.node.v1.Verdict
-	6,  // 4: juneau.node.v1.Event.direction:type_name -> juneau.node.v1.Direction
-	0,  // 5: juneau.node.v1.Event.cause:type_name -> juneau.node.v1.EventCause
-	1,  // 6: juneau.node.v1.Event.where:type_name -> juneau.node.v1.Place
-	2,  // 7: juneau.node.v1.Event.passage:type_name -> juneau.node.v1.Passage
-	3,  // 8: juneau.node.v1.Event.real_kind:type_name -> juneau.node.v1.RealKind
-	7,  // 9: juneau.node.v1.Loss.stage:type_name -> juneau.node.v1.LossStage
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	12, // 0: juneau.node.v1.EventBatch.events:type_name -> juneau.node.v1.Event
+	13, // 1: juneau.node.v1.EventBatch.losses:type_name -> juneau.node.v1.Loss
+	0,  // 2: juneau.node.v1.EventBatch.backlog:type_name -> juneau.node.v1.Backlog
+	5,  // 3: juneau.node.v1.Event.hook:type_name -> juneau.node.v1.Hook
+	6,  // 4: juneau.node.v1.Event.verdict:type_name -> juneau.node.v1.Verdict
+	7,  // 5: juneau.node.v1.Event.direction:type_name -> juneau.node.v1.Direction
+	1,  // 6: juneau.node.v1.Event.cause:type_name -> juneau.node.v1.EventCause
+	2,  // 7: juneau.node.v1.Event.where:type_name -> juneau.node.v1.Place
+	3,  // 8: juneau.node.v1.Event.passage:type_name -> juneau.node.v1.Passage
+	4,  // 9: juneau.node.v1.Event.real_kind:type_name -> juneau.node.v1.RealKind
+	8,  // 10: juneau.node.v1.Loss.stage:type_name -> juneau.node.v1.LossStage
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_api_node_v1_event_proto_init() }
@@ -1713,7 +1779,7 @@ func file_api_node_v1_event_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_node_v1_event_proto_rawDesc), len(file_api_node_v1_event_proto_rawDesc)),
-			NumEnums:      8,
+			NumEnums:      9,
 			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,

@@ -44,6 +44,8 @@ type Agent struct {
 	NoTiers bool
 	// Refusal, if set, answers every request for events.
 	Refusal error
+	// Delay, if set, has a request for events announce the history, and hold it back until Delay is closed.
+	Delay   <-chan struct{}
 	OnProbe func(*nodev1.ProbeRequest) *nodev1.ProbeResponse
 	// Socket is set by the first Start.
 	Socket string
@@ -185,6 +187,16 @@ func (a *Agent) Probe(_ context.Context, r *nodev1.ProbeRequest) (*nodev1.ProbeR
 func (a *Agent) Events(r *nodev1.EventsRequest, stream grpc.ServerStreamingServer[nodev1.EventBatch]) error {
 	if a.Refusal != nil {
 		return a.Refusal
+	}
+	if a.Delay != nil {
+		if err := stream.Send(&nodev1.EventBatch{Backlog: nodev1.Backlog_BACKLOG_BEGINS}); err != nil {
+			return err
+		}
+		select {
+		case <-a.Delay:
+		case <-stream.Context().Done():
+			return nil
+		}
 	}
 	return a.serveEvents(stream, r.GetFollow(), func() []*nodev1.Event {
 		return slices.DeleteFunc(slices.Clone(a.history), func(e *nodev1.Event) bool { return e.GetTime() < r.GetSince() })

@@ -162,7 +162,7 @@ func (t *recording) follow(trace uint32, stream *client.Stream) {
 			t.notify("%s", line)
 			t.mu.Unlock()
 		}
-		if u.Selector != nil {
+		if u.Selector != nil || u.Backlog == nodev1.Backlog_BACKLOG_ENDS {
 			continue
 		}
 		events := &recordpb.Events{Trace: trace, Batch: &nodev1.EventBatch{Events: u.Events, Losses: u.Losses}}

@@ -158,6 +158,7 @@ func (h *Hub) Events(since int64, follow bool) (*Subscription, error) {
 	s.follow, s.counted, s.horizon = follow, true, h.history.gone
 	past := h.history.replay(since, s.push)
 	s.lost.add(past)
+	s.backlog = s.queue.len()
 	return s, nil
 }
 
@@ -211,11 +212,15 @@ type Subscription struct {
 	// counted says that it takes one of Limits.Readers.
 	counted, onlyDenied bool
 	horizon             Horizon
+	backlog             int
 
 	queue queue
 	// lost is what the reader has not been told yet.
 	lost Losses
 }
+
+// Backlog returns how many of the first visits are from before the subscription.
+func (s *Subscription) Backlog() int { return s.backlog }
 
 // Steps says which steps of its visits are the subscription's.
 func (s *Subscription) Steps() visit.Steps { return s.steps }

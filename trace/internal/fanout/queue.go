@@ -63,6 +63,13 @@ func (q *queue) pop(dst []visit.Visit) int {
 	return n
 }
 
+func (q *queue) len() int {
+	if q.empty() {
+		return 0
+	}
+	return (q.chunks-1)*chunkVisits + q.write - q.read
+}
+
 func (q *queue) empty() bool { return q.head == nil }
 
 func (q *queue) discard() {

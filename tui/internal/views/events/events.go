@@ -22,7 +22,7 @@ type events struct {
 	console view.Console
 	log     *log
 	preview preview
-	// loaded is set once every node has been heard from.
+	// loaded is set once every node has sent its history, or has failed.
 	loaded bool
 	// history is the log's count at the last poll.
 	history int
@@ -99,17 +99,17 @@ func (v *events) Poll() view.Task {
 		s := log.snapshot(v.console.Now(), epochs)
 		failures := s.failures()
 		switch {
-		case len(s.rows) == 0 && len(s.nodes) < nodes:
+		case len(s.rows) == 0 && !s.loaded(nodes):
 			return nil
 		case len(s.rows) == 0 && len(failures) == nodes && nodes > 0:
 			return v.Fail(failures[0])
 		}
-		return prepare(s, len(s.nodes) >= nodes)
+		return prepare(s, s.loaded(nodes))
 	}
 }
 
 // preparer returns the function that arranges a snapshot's rows off the UI goroutine, as the
-// view is now set up. loaded says whether every node has been heard from.
+// view is now set up. loaded says whether the nodes' history is complete.
 func (v *events) preparer() func(s snapshot, loaded bool) view.Apply {
 	byPod, passes := v.byPod, v.Passes()
 	return func(s snapshot, loaded bool) view.Apply {
@@ -194,7 +194,7 @@ func (v *events) hold() {
 }
 
 // seekFirstDrop goes to a packet that was really dropped. Other trouble does
-// only once every node has been heard from, and none has a drop.
+// only once the nodes' history is complete, and has no drop.
 func (v *events) seekFirstDrop() {
 	v.seeking = !v.goTo((*row).dropped) && (!v.loaded || !v.goTo((*row).failed))
 	if v.seeking {

@@ -111,7 +111,7 @@ type log struct {
 	mu                  sync.Mutex
 	drops, passes, gaps shelf
 	causes              droplog.Log
-	// nodes holds each node's latest change of state.
+	// nodes holds each node's latest change of state, and its latest Backlog since then.
 	nodes map[string]client.Update
 	// history counts the updates with events from before the feed began.
 	history int
@@ -146,6 +146,10 @@ func (l *log) add(update client.Update, now time.Time) {
 	defer l.mu.Unlock()
 	if _, heard := l.nodes[update.Node]; !heard || update.State != client.Unchanged {
 		l.nodes[update.Node] = client.Update{Node: update.Node, State: update.State, Err: update.Err}
+	}
+	if node := l.nodes[update.Node]; update.Backlog != nodev1.Backlog_BACKLOG_UNSPECIFIED {
+		node.Backlog = update.Backlog
+		l.nodes[update.Node] = node
 	}
 	if len(update.Events) > 0 && update.Events[0].GetTime() < l.began.UnixNano() {
 		l.history++
@@ -183,6 +187,16 @@ type snapshot struct {
 	history   int
 	// past is set if the rows come from history, which has no admitted flows.
 	past bool
+}
+
+// loaded reports whether that many nodes have been heard from, and none is still sending its history.
+func (s snapshot) loaded(nodes int) bool {
+	for _, node := range s.nodes {
+		if node.Backlog == nodev1.Backlog_BACKLOG_BEGINS {
+			return false
+		}
+	}
+	return len(s.nodes) >= nodes
 }
 
 func (l *log) snapshot(now time.Time, epochs map[string]uint32) snapshot {
