@@ -26,6 +26,7 @@ func newControllerCommand() *cobra.Command {
 		Short: "Allocate ids and addresses, mirror other clusters, and write status, in a cluster",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			collectSooner()
 			return runController(cmd.Context(), kubeconfig, httpListen, tokenOnly, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))
 		},
 	}

@@ -54,3 +54,11 @@ func limitMemory(ctx context.Context) {
 		}
 	}
 }
+
+// collectSooner lets the heap grow by half between collections, unless the operator has set GOGC. The controller takes
+// this in place of a limit: each round of a mirror copies all its Pods, and would then collect without pause.
+func collectSooner() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
+}
