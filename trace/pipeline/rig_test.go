@@ -6,12 +6,14 @@ import (
 	"context"
 	"encoding/binary"
 	"net/netip"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/cilium/ebpf"
+	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/proto"
 
 	nodev1 "github.com/juneau-top/juneau-top/api/node/v1"
@@ -133,6 +135,13 @@ func (r *rig) transmit(frame []byte) {
 
 // receive hands web a frame some times.
 func (r *rig) receive(frame []byte, times uint32) {
+	// A signal would interrupt the run, which package ebpf then starts over. The runtime preempts with SIGURG.
+	var preemption unix.Sigset_t
+	preemption.Val[0] = 1 << (unix.SIGURG - 1)
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	r.must(unix.PthreadSigmask(unix.SIG_BLOCK, &preemption, nil))
+	defer func() { r.must(unix.PthreadSigmask(unix.SIG_UNBLOCK, &preemption, nil)) }()
 	_, err := r.datapath.PodIngress.Run(&ebpf.RunOptions{Data: frame, Repeat: times})
 	r.must(err)
 }
@@ -228,7 +237,6 @@ func (c *reader) stop() {
 // await waits until exactly so many events are received or reported lost.
 func (c *reader) await(want uint64) {
 	c.tb.Helper()
-	timeout := time.After(time.Minute)
 	for {
 		c.mu.Lock()
 		got := c.received
@@ -244,7 +252,7 @@ func (c *reader) await(want uint64) {
 		}
 		select {
 		case <-c.changed:
-		case <-timeout:
+		case <-time.After(time.Minute):
 			c.tb.Fatalf("only %d of %d events are accounted for", got, want)
 		}
 	}
