@@ -104,6 +104,20 @@ func TestMachineIsCutOffWhileItLacksItsLabelOrItsAddress(t *testing.T) {
 	})
 }
 
+func TestSecondClaimOfAnAddressLiftsNoDenyAndEarnsNoAccept(t *testing.T) {
+	inEachFamily(t, rig.Options{Untraced: true}, func(w *world, _, b *pod) {
+		addr := w.addr("10.9.0.9")
+		vm, twin := machine("vm", "bad", addr), machine("twin", "good", addr)
+		guard := tierPolicy(policy.LayerAdmin, b.name, podsOf(policy.Allow, nil, labels.Set{"app": "good"}), podsOf(policy.Deny, nil, labels.Set{"app": "bad"}))
+		w.police(guard, twin)
+		open := b.accept(addr)
+		w.police(guard, twin, vm)
+		open.isCut("once a denied machine claims the address too")
+		w.police(guard, twin, machine("vm", "other", addr))
+		open.passes("while no Deny selects either")
+	})
+}
+
 func TestEditsThatNoRuleSeesStartNoEpoch(t *testing.T) {
 	w, _, b := oneNode(t, rig.Options{})
 	vm, guard, cluster := machine("vm", "good", w.addr("10.9.0.9")), access("db", b.name, true, "good"), &policy.RemoteCluster{Name: "east"}

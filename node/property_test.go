@@ -32,6 +32,7 @@ const (
 	tierByNode      = "a tier's rule selects the node"
 	tierByBackend   = "a tier's rule matches a backend"
 
+	contenderDenied    = "a Deny selects an External whose address is in conflict"
 	externalInConflict = "an External's address is in conflict"
 	externalPortName   = "a rule names an External's port"
 	externalBackend    = "a backend is an External"
@@ -178,7 +179,7 @@ func TestKernelAgreesWithTheEvaluator(t *testing.T) {
 		}
 		require(4000, string(policy.NoteOwnNode), string(policy.NoteNoBackends), "backend allowed: true", "backend allowed: false", forwardedAsNode, sentAsAnother)
 		require(10_000, peerAwaited, tierByNode, tierByBackend)
-		require(10_000, externalInConflict, externalPortName, externalBackend)
+		require(10_000, externalInConflict, contenderDenied, externalPortName, externalBackend)
 		for _, is := range []bool{false, true} {
 			require(10_000, fmt.Sprintf("ExternalWorkload selected, by a tier: %t", is), fmt.Sprintf("RemotePod selected, by a tier: %t", is))
 			require(4000, fmt.Sprintf("statement, isolates: %t, by rule: true", is))

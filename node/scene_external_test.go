@@ -144,6 +144,11 @@ func (s *scene) externalCases(pod *policy.Pod, dir policy.Direction, flow policy
 		}
 		if owner == nil {
 			cases[externalInConflict] = true
+			cases[contenderDenied] = cases[contenderDenied] || d.Rule != nil && slices.ContainsFunc(d.Rule.Peers, func(p policy.Peer) bool {
+				return p.Selector != nil && slices.ContainsFunc(s.model.Contenders(addr), func(x *policy.External) bool {
+					return d.Action == policy.Deny && s.model.Selects(p.Selector, x.Identity())
+				})
+			})
 			continue
 		}
 		if d.Rule != nil && slices.ContainsFunc(d.Rule.Peers, func(p policy.Peer) bool { return p.Selector != nil && s.model.Selects(p.Selector, owner.Identity()) }) {

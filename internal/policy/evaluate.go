@@ -261,6 +261,8 @@ type resolved struct {
 	identified bool
 	// awaited is set for a peer that can only be a Pod, and is not known yet.
 	awaited bool
+	// contenders are the Externals that dispute the peer's address. Only a Deny looks at them.
+	contenders []*External
 	// anyIPv6 has a query without a Peer stand for every IPv6 address, and not every IPv4 one.
 	anyIPv6 bool
 	// ports are the destination's named ports.
@@ -279,6 +281,9 @@ func (e *Evaluator) resolveIn(vpc *Vpc, query Query) resolved {
 	// A Pod of an overlay may have the address from which the node probes, and is not the node for that.
 	if q.inDefault || q.Sender != SenderOwnNode || slices.Contains(e.Pod.Addresses, q.Peer) {
 		q.peer, q.identified = e.model.PeerAt(vpc, q.Peer)
+	}
+	if q.inDefault && !q.identified {
+		q.contenders = e.model.Contenders(q.Peer)
 	}
 	if e.Direction == Egress {
 		q.ports, q.egress = q.peer.Ports, true
@@ -309,6 +314,8 @@ func (r *Rule) matchesPeer(q *resolved) bool {
 		switch {
 		case p.Group != "":
 			return q.identified && slices.Contains(q.peer.Groups, p.Group)
+		case p.Selector != nil && q.contenders != nil:
+			return r.Action == Deny && slices.ContainsFunc(q.contenders, func(x *External) bool { return q.model.Selects(p.Selector, x.Identity()) })
 		case p.Selector != nil:
 			return q.identified && q.model.Selects(p.Selector, q.peer) || q.awaited && r.Action == Deny && !p.Selector.NamesCluster()
 		case p.Nodes != nil:
@@ -327,7 +334,9 @@ func (r *Rule) matchesPort(q *resolved) bool {
 		case p.Name != "" && q.awaited && q.egress:
 			return r.Action == Deny && q.Port != 0
 		case p.Name != "":
-			return p.takes(q.Protocol) && slices.Contains(q.ports, NamedPort{p.Name, q.Protocol, q.Port})
+			port := NamedPort{p.Name, q.Protocol, q.Port}
+			declares := func(x *External) bool { return slices.Contains(x.Ports, port) }
+			return p.takes(q.Protocol) && (slices.Contains(q.ports, port) || q.egress && r.Action == Deny && slices.ContainsFunc(q.contenders, declares))
 		case !p.coversProtocol(q.Protocol, q.Peer.Is6() || q.anyIPv6):
 			return false
 		}

@@ -150,6 +150,19 @@ func (m *Model) ExternalAt(addr netip.Addr) *External {
 	return nil
 }
 
+// Contenders returns the Externals that dispute an address which nothing of this cluster has or may get.
+// A Deny that selects any of them holds for the address, or else a second claim would lift it.
+func (m *Model) Contenders(addr netip.Addr) []*External {
+	claims := m.externalsAt[addr]
+	if len(claims) < 2 || m.places().forPods(addr) {
+		return nil
+	}
+	if _, external := m.Conflict(claims[0], addr).(*External); !external {
+		return nil
+	}
+	return claims
+}
+
 // OwnedBy returns the addresses of an External that are in no conflict.
 func (m *Model) OwnedBy(x *External) []netip.Addr {
 	return slices.DeleteFunc(slices.Clone(x.Addresses), func(addr netip.Addr) bool { return m.ExternalAt(addr) != x })

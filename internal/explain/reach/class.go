@@ -126,6 +126,9 @@ func (c classifier) appendAddress(key []byte, addr netip.Addr) []byte {
 	if x := c.model.ExternalAt(addr); x != nil {
 		return c.appendIdentity(append(key, 'x'), x.Identity())
 	}
+	for _, x := range c.model.Contenders(addr) {
+		key = c.appendIdentity(append(key, 'c'), x.Identity())
+	}
 	return strconv.AppendBool(key, c.model.AwaitsPod(addr))
 }
 

@@ -142,7 +142,7 @@ func (c *comparison) nextFree(used netip.Addr) netip.Addr {
 
 func (c *comparison) inUse(addr netip.Addr) bool {
 	for _, m := range []*policy.Model{c.before, c.after} {
-		if endAt(m, m.Vpcs[policy.DefaultVpc], addr).owned() {
+		if endAt(m, m.Vpcs[policy.DefaultVpc], addr).owned() || m.Contenders(addr) != nil {
 			return true
 		}
 		// An address that several nodes have is none's by name.

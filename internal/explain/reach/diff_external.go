@@ -79,8 +79,8 @@ func (c *comparison) exitClassifier() classifier {
 	return exits
 }
 
-// externalOwners lists each address under the name of the External that owns it after the change, or else before it.
-// It leaves out those that a Pod, a node or a Service has in either model.
+// externalOwners lists each address under the name of the External that owns it after the change, or else before it,
+// or else under each contender's. It leaves out those that a Pod, a node or a Service has in either model.
 func (c *comparison) externalOwners() map[string][]netip.Addr {
 	owners := map[string][]netip.Addr{}
 	models := []*policy.Model{c.before, c.after}
@@ -91,7 +91,8 @@ func (c *comparison) externalOwners() map[string][]netip.Addr {
 					end := endAt(m, m.Vpcs[policy.DefaultVpc], addr)
 					return end.owned() && end.External == nil
 				}
-				if cmp.Or(c.after.ExternalAt(addr), c.before.ExternalAt(addr)) == x && !slices.ContainsFunc(models, taken) {
+				owner := cmp.Or(c.after.ExternalAt(addr), c.before.ExternalAt(addr))
+				if (owner == x || owner == nil && m.Contenders(addr) != nil) && !slices.ContainsFunc(models, taken) {
 					owners[x.String()] = append(owners[x.String()], addr)
 				}
 			}
@@ -109,10 +110,7 @@ func (c *comparison) editedAt(addr netip.Addr) bool {
 func (c *comparison) newExternalKind(addrs []netip.Addr, peerRules [2][]policy.Rule) *externalKind {
 	k := &externalKind{addrs: addrs, edited: slices.ContainsFunc(addrs, c.editedAt)}
 	for _, addr := range addrs {
-		for _, x := range []*policy.External{c.before.ExternalAt(addr), c.after.ExternalAt(addr)} {
-			if x == nil {
-				continue
-			}
+		for _, x := range slices.Concat(c.before.ExternalsAt(addr), c.after.ExternalsAt(addr)) {
 			k.ports = append(k.ports, x.Ports...)
 			for dir, rules := range peerRules {
 				k.peer[dir] = k.peer[dir] || slices.ContainsFunc(rules, func(rule policy.Rule) bool { return c.mayMatch(rule, x.Identity(), addrs) })

@@ -89,9 +89,13 @@ func TestMatrixAndCompareAgreeWithExplainOnStatementsAndExternals(t *testing.T) 
 			}
 			for last := range byte(8) {
 				addr := netip.AddrFrom4([4]byte{192, 0, 2, last})
+				claims := slices.Concat(after.Contenders(addr), before.Contenders(addr))
 				if owner := cmp.Or(after.ExternalAt(addr), before.ExternalAt(addr)); owner != nil {
-					check(reach.End{Addr: addr, External: owner}, reach.PodEnd(pod))
-					check(reach.PodEnd(pod), reach.End{Addr: addr, External: owner})
+					claims = []*policy.External{owner}
+				}
+				for _, claim := range claims {
+					check(reach.End{Addr: addr, External: claim}, reach.PodEnd(pod))
+					check(reach.PodEnd(pod), reach.End{Addr: addr, External: claim})
 				}
 			}
 		}
@@ -112,4 +116,20 @@ func TestCutNamesTheMachineThatLosesItsLabel(t *testing.T) {
 	live := reach.Live(before, []reach.Connection{{Flow: flow.Flow{From: flow.End{Addr: vm.Addresses[0], Port: 1}, To: to, Protocol: policy.TCP}, Dialled: to}})
 	vm.Labels = nil
 	want(t, reach.Cuts(before, policy.NewModel(db, only, &vm), live), func(c reach.Cut) string { return c.From.String() }, "external/shop/vm")
+}
+
+func TestCompareSeesADenyOfAMachineWhoseAddressIsInConflict(t *testing.T) {
+	db := &policy.Pod{Name: "shop/db", Addresses: []netip.Addr{netip.MustParseAddr("10.0.0.1")}}
+	before := policy.NewModel(db)
+	for _, name := range []string{"bad", "twin"} {
+		before.Put(&policy.External{Namespace: "dc", Name: name, Addresses: []netip.Addr{netip.MustParseAddr("192.0.2.1")}, Labels: labels.Set{"app": name}})
+	}
+	anywhere := func(pods labels.Set) *policy.PodSelector {
+		return &policy.PodSelector{Namespaces: labels.Everything(), Pods: pods.AsSelector()}
+	}
+	deny := &policy.ClusterPolicy{Name: "quarantine", Kind: policy.KindClusterNetworkPolicy, Tier: policy.LayerAdmin, Subject: anywhere(nil)}
+	deny.Rules[policy.Ingress] = policy.Rules{Stated: true, List: []policy.Rule{{Action: policy.Deny, Peers: []policy.Peer{{Selector: anywhere(labels.Set{"app": "bad"})}}}}}
+	after := before.Clone()
+	after.Put(deny)
+	want(t, reach.Compare(before, after).Closed, func(p reach.Path) string { return p.From }, "external/dc/bad", "external/dc/twin")
 }

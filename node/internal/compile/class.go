@@ -19,6 +19,8 @@ type Class struct {
 	// selectors are those that match, and ports those that a rule names.
 	selectors []string
 	ports     []policy.NamedPort
+	// disputed is set for an address that several Externals claim. Only the rules that deny match it.
+	disputed bool
 
 	// A transitional class stands in for the class plain. The sets in leaving match it as they match before.
 	plain   ClassID
@@ -187,6 +189,23 @@ func (v *Classifier) TakeAffected(m *policy.Model, index *LabelIndex) iter.Seq[p
 
 // ClassOf returns a peer's class, or nil when only its address can match.
 func (v *Classifier) ClassOf(m *policy.Model, peer policy.Identity) *Class {
+	c := &Class{groups: peer.Groups}
+	v.describe(c, m, peer)
+	return c.sealed()
+}
+
+// ClassOfDisputed is ClassOf for an address with contenders.
+func (v *Classifier) ClassOfDisputed(m *policy.Model, contenders []*policy.External) *Class {
+	c := &Class{disputed: true}
+	for _, x := range slices.SortedFunc(slices.Values(contenders), func(a, b *policy.External) int { return a.Ref().Compare(b.Ref()) }) {
+		v.describe(c, m, x.Identity())
+	}
+	c.selectors = slices.Compact(slices.Sorted(slices.Values(c.selectors)))
+	return c.sealed()
+}
+
+// describe adds to a class the selectors that match a peer, and those of its ports that a rule names.
+func (v *Classifier) describe(c *Class, m *policy.Model, peer policy.Identity) {
 	if v.index == nil {
 		v.keys = slices.Sorted(maps.Keys(v.terms))
 		selectors := make([]*policy.PodSelector, len(v.keys))
@@ -195,7 +214,6 @@ func (v *Classifier) ClassOf(m *policy.Model, peer policy.Identity) *Class {
 		}
 		v.index = m.NewSelectorIndex(selectors)
 	}
-	c := &Class{groups: peer.Groups}
 	for _, i := range v.index.Selecting(peer) {
 		c.selectors = append(c.selectors, v.keys[i])
 	}
@@ -204,6 +222,10 @@ func (v *Classifier) ClassOf(m *policy.Model, peer policy.Identity) *Class {
 			c.ports = append(c.ports, port)
 		}
 	}
+}
+
+// sealed gives a class its id. It returns nil for one that no rule can match.
+func (c *Class) sealed() *Class {
 	if len(c.groups)+len(c.selectors)+len(c.ports) == 0 {
 		return nil
 	}
@@ -211,6 +233,9 @@ func (v *Classifier) ClassOf(m *policy.Model, peer policy.Identity) *Class {
 	d.text(c.groups...)
 	d.text(c.selectors...)
 	d.ports(c.ports)
+	if c.disputed {
+		d.text("disputed")
+	}
 	c.ID = ClassID(d.sum())
 	return c
 }

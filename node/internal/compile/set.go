@@ -276,5 +276,23 @@ func (s *Set) Match(class *Class) ClassEntries {
 			matches.add(s.ID, id, port, s.byPortName[name])
 		}
 	}
+	if class.disputed {
+		s.keepDenials(matches)
+	}
 	return matches
+}
+
+// keepDenials takes every rule that does not deny out of the entries, and drops those that are then empty.
+func (s *Set) keepDenials(matches ClassEntries) {
+	for key, matched := range matches {
+		var denials bitmap
+		for _, i := range s.restricts {
+			if s.Rules[i].Action == policy.Deny && (*bitmap)(&matched.Rules).has(i) {
+				denials.set(i)
+			}
+		}
+		if matches[key] = denials.value(); denials == (bitmap{}) {
+			delete(matches, key)
+		}
+	}
 }

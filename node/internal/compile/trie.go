@@ -16,6 +16,8 @@ type bitmap [policy.MaxRules / 64]uint64
 
 func (b *bitmap) set(rule int) { b[rule/64] |= 1 << (rule % 64) }
 
+func (b *bitmap) has(rule int) bool { return b[rule/64]&(1<<(rule%64)) != 0 }
+
 func (b *bitmap) or(other *bitmap) {
 	for i := range b {
 		b[i] |= other[i]

@@ -64,6 +64,14 @@ func (s *round) externalAt(key bpf.VpcAddress) *policy.External {
 	return s.model.ExternalAt(key.Addr.Addr())
 }
 
+// contendersAt returns the Externals that dispute an address, or nil.
+func (s *round) contendersAt(key bpf.VpcAddress) []*policy.External {
+	if key.VpcId != defaultVpcID {
+		return nil
+	}
+	return s.model.Contenders(key.Addr.Addr())
+}
+
 // noteExternal names an address of Vpc default by its owner, which may be nil, and records whether it is in conflict.
 func (s *round) noteExternal(addr netip.Addr, owner *policy.External) {
 	disputed := owner == nil && len(s.model.ExternalsAt(addr)) > 0
@@ -116,8 +124,8 @@ func (s *round) reportWaitingExternals() {
 		}
 	})
 	for _, addr := range first {
-		if x := s.model.ExternalAt(addr); x != nil {
-			named.add(s.members.nameOf(inDefaultVpc(addr)), x.Ref())
+		if claims := s.model.ExternalsAt(addr); len(claims) > 0 {
+			named.add(s.members.nameOf(inDefaultVpc(addr)), claims[0].Ref())
 		}
 	}
 	s.failLacking(named, "the address, so no selector matches it there")

@@ -79,11 +79,10 @@ func (s *round) classify() {
 	for key, pod := range s.stalePods() {
 		old, known := s.members.wanted(key)
 		s.classGrowth[compile.ClassID(old.ClassId)]--
-		peer, owned := s.identityAt(key, pod)
-		if !owned {
+		class, isMember := s.classAt(key, pod)
+		if !isMember {
 			continue
 		}
-		class := s.rules.classifier.ClassOf(s.model, peer)
 		if inherited != nil {
 			was := compile.ClassID(old.ClassId)
 			if !known && key.VpcId == defaultVpcID && s.ranges.covers(key.Addr.Addr()) {
@@ -106,19 +105,24 @@ func (s *round) classify() {
 	}
 }
 
-// identityAt returns what rules see of an address's Pod, or of its External if pod is nil.
-func (s *round) identityAt(key bpf.VpcAddress, pod *policy.Pod) (peer policy.Identity, owned bool) {
+// classAt returns the class of an address's Pod, or if pod is nil of the Externals that claim it.
+func (s *round) classAt(key bpf.VpcAddress, pod *policy.Pod) (class *compile.Class, isMember bool) {
+	classifier := s.rules.classifier
 	if pod != nil {
-		if peer = pod.Identity(); key.VpcId == defaultVpcID && !s.isChained(pod) {
+		peer := pod.Identity()
+		if key.VpcId == defaultVpcID && !s.isChained(pod) {
 			// A group has members only in its own Vpc.
 			peer.Groups = nil
 		}
-		return peer, true
+		return classifier.ClassOf(s.model, peer), true
 	}
 	if x := s.externalAt(key); x != nil {
-		return x.Identity(), true
+		return classifier.ClassOf(s.model, x.Identity()), true
 	}
-	return peer, false
+	if contenders := s.contendersAt(key); contenders != nil {
+		return classifier.ClassOfDisputed(s.model, contenders), true
+	}
+	return nil, false
 }
 
 // memberID returns the pod_id of a member, which is zero if it is no Pod.
@@ -233,7 +237,7 @@ func (s *round) writeMember(key bpf.VpcAddress, pod *policy.Pod) error {
 	}
 	s.countMember(key, -1)
 	defer s.countMember(key, +1)
-	if pod == nil && external == nil {
+	if pod == nil && external == nil && s.contendersAt(key) == nil {
 		return s.members.remove(key)
 	}
 	return s.members.offer(key, bpf.Member{PodId: memberID(pod), ClassId: uint64(s.staleAddrs[key])})
