@@ -5,6 +5,7 @@ package e2e
 import (
 	"context"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc"
 
@@ -14,25 +15,29 @@ import (
 // tally is a reader of events, and what it has been told.
 type tally struct {
 	stream grpc.ServerStreamingClient[nodev1.EventBatch]
+	giveUp context.CancelFunc
 	// visits holds the events received. One that came twice would count once.
 	visits map[uint64]bool
 	lost   int
 }
 
-func (l *testLab) tally(ctx context.Context, node string) *tally {
+func (l *testLab) tally(node string) *tally {
 	l.t.Helper()
+	ctx, giveUp := context.WithCancel(l.t.Context())
+	l.t.Cleanup(giveUp)
 	conn := l.dialAgent(node)
 	l.t.Cleanup(func() { conn.Close() })
 	stream, err := nodev1.NewNodeClient(conn).Events(ctx, &nodev1.EventsRequest{Follow: true})
 	check(l.t, err)
 	_, err = stream.Recv() // The first batch says that the subscription stands.
 	check(l.t, err)
-	return &tally{stream: stream, visits: map[uint64]bool{}}
+	return &tally{stream: stream, giveUp: giveUp, visits: map[uint64]bool{}}
 }
 
 // readUpTo reads until that many events are accounted for, and no more may be.
 func (r *tally) readUpTo(t *testing.T, emitted int) {
 	t.Helper()
+	defer time.AfterFunc(patience, r.giveUp).Stop()
 	for len(r.visits)+r.lost != emitted {
 		batch, err := r.stream.Recv()
 		for _, e := range batch.GetEvents() {
@@ -55,9 +60,7 @@ func TestReaderThatStopsIsToldWhatItLostAndOthersLoseNothing(t *testing.T) {
 		object("SecurityGroup", "mute", "vpc: default, egress: []")+pod("a/server", node), "--event-rate=1000000")
 	conn, err := l.dial("udp", "a/client", "a/server", 53, patience)
 	check(t, err)
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	defer cancel()
-	stopped, quick := l.tally(ctx, node), l.tally(ctx, node)
+	stopped, quick := l.tally(node), l.tally(node)
 
 	// One packet first: a burst would overflow the queue of those that wait for ARP.
 	say(t, conn, "x")
