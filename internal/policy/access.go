@@ -94,12 +94,13 @@ func (m *Model) IsAllowList(ref Ref) bool {
 	return ok && !p.Isolates
 }
 
-// Lighten returns a NetworkPolicy layer without its allow-lists, for a node that is short of room. A layer that
+// Lightened returns a NetworkPolicy layer without its allow-lists, for a node that is short of room. A layer that
 // defers closes nothing at all, and is left with no owner.
-func (m *Model) Lighten(layer Layer) Layer {
-	closesNothing := func(owner Ref) bool { return layer.Defers || m.IsAllowList(owner) }
-	layer.LeftOut = slices.Concat(layer.LeftOut, slices.DeleteFunc(slices.Clone(layer.Owners), func(owner Ref) bool { return !closesNothing(owner) }))
-	layer.Owners = slices.DeleteFunc(slices.Clone(layer.Owners), closesNothing)
-	layer.Lists = slices.DeleteFunc(slices.Clone(layer.Lists), func(list RuleList) bool { return closesNothing(list.Owner) })
-	return layer
+func (l *Layer) Lightened() Layer {
+	closesNothing := func(owner Ref) bool { return l.Defers || !slices.Contains(l.Deniers(), owner) }
+	light := *l
+	light.LeftOut = slices.Concat(l.LeftOut, slices.DeleteFunc(slices.Clone(l.Owners), func(owner Ref) bool { return !closesNothing(owner) }))
+	light.Owners = slices.DeleteFunc(slices.Clone(l.Owners), closesNothing)
+	light.Lists = slices.DeleteFunc(slices.Clone(l.Lists), func(list RuleList) bool { return closesNothing(list.Owner) })
+	return light
 }

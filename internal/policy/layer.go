@@ -129,7 +129,7 @@ func (m *Model) layers(pod *Pod, dir Direction, audited bool) []Layer {
 			switch {
 			case !attached || unfit.Direction != dir || unfit.Layer != kind:
 			case unfit.Lightened:
-				layer = m.Lighten(layer)
+				layer = layer.Lightened()
 				attached = len(layer.Owners) > 0
 			default:
 				layer.Lists, layer.Open, layer.Defers, layer.Fault = nil, false, false, unfit.Fault

@@ -21,7 +21,7 @@ func (s *round) lighten(c *claim) bool {
 		collect = s.model.IntendedLayers
 	}
 	layers := collect(pod, c.dir)
-	light := s.model.Lighten(layers[slices.IndexFunc(layers, func(l policy.Layer) bool { return l.Kind == whole.Kind })])
+	light := layers[slices.IndexFunc(layers, func(l policy.Layer) bool { return l.Kind == whole.Kind })].Lightened()
 	if len(light.Owners) == len(whole.Owners) {
 		return false
 	}
