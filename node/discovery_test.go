@@ -210,7 +210,8 @@ func TestPolicedPodAndItsNodeConnectOverIPv6(t *testing.T) {
 	}
 	a.node.Do(func() (err error) {
 		onNode, err = listen()
-		return errors.Join(err, netlink.LinkSetUp(link), netlink.AddrAdd(link, linkAddr(gateway)))
+		// Neither end has IPv6 until the kernel has noticed the carrier, which may take longer than the usual three solicitations.
+		return errors.Join(err, sysctl("ipv6/neigh/cni0/mcast_solicit", "60"), netlink.LinkSetUp(link), netlink.AddrAdd(link, linkAddr(gateway)))
 	})
 	defer onNode.Close()
 	far.do(func() (err error) { inPod, err = listen(); return err })

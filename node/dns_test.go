@@ -11,9 +11,11 @@ import (
 
 	"golang.org/x/net/dns/dnsmessage"
 
+	"github.com/juneau-top/juneau-top/bpf"
 	"github.com/juneau-top/juneau-top/internal/event"
 	"github.com/juneau-top/juneau-top/internal/maptable/bpfmap"
 	"github.com/juneau-top/juneau-top/internal/policy"
+	"github.com/juneau-top/juneau-top/node/internal/counter"
 	"github.com/juneau-top/juneau-top/node/internal/dns"
 	"github.com/juneau-top/juneau-top/node/internal/rig"
 )
@@ -112,6 +114,9 @@ func TestFloodOfQueriesLeavesRoomForOtherPodsAndBlamesNoServer(t *testing.T) {
 	watcher := a.watchDNS()
 	flood, _ := b.dial(a, policy.UDP, 53).lookup("flood.example")
 	b.node.Time(b.node.Datapath.PodEgress, b.id(), flood.Frame())
+	// A signal makes the flood start over, so the hook is asked how long it was.
+	sent, err := counter.Read(b.node.Datapath, b.endpoint(), bpf.HookPodEgress)
+	w.check(err)
 	a.dial(b, policy.UDP, 53).resolve("quiet.example")
 	unanswered, _ := a.dial(b, policy.UDP, 53).lookup("unanswered.example")
 	a.send(b, unanswered.Frame()).passes()
@@ -120,7 +125,8 @@ func TestFloodOfQueriesLeavesRoomForOtherPodsAndBlamesNoServer(t *testing.T) {
 	w.failedLookups(watcher, "unanswered.example no_answer")
 	counts, err := watcher.Counts()
 	w.check(err)
-	equal(w, "queries read and missed", counts.Queries+counts.Missed, 100_002)
+	equal(w, "queries read and missed", counts.Queries+counts.Missed, sent.Bytes/uint64(len(flood.Frame()))+2)
+	equal(w, "the flood overran its share of the ring", counts.Missed > 0, true)
 }
 
 func TestIgnoredDNSIsNotCopied(t *testing.T) {

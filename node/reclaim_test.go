@@ -209,7 +209,10 @@ func TestCheapestFlowsAreEvictedFirst(t *testing.T) {
 		watch("sent unasked", pushed.hear(0), never)
 		w.age(2 * time.Second)
 
+		closed := flows["closed"].key
 		for port, used := uint16(100), len(a.node.Conntrack()); used < capacity; port++ {
+			// It stays quiet, but must not expire: that takes only ten seconds, and so may filling the table.
+			a.node.SetIdle(closed, 2*time.Second)
 			filler := a
 			if used >= capacity*14/16 {
 				filler = b // a has spent its share.

@@ -9,6 +9,7 @@ import (
 	"github.com/cilium/ebpf"
 
 	"github.com/juneau-top/juneau-top/bpf"
+	"github.com/juneau-top/juneau-top/internal/maptable/bpfmap"
 	"github.com/juneau-top/juneau-top/internal/policy"
 )
 
@@ -55,6 +56,16 @@ func (n *Node) Untrack(flow bpf.Flow) {
 	n.tb.Helper()
 	table, key := n.place(flow)
 	n.check(table.Delete(key))
+}
+
+// SetIdle makes a flow's entry, if it has one, have seen its last packet that long ago.
+func (n *Node) SetIdle(flow bpf.Flow, d time.Duration) {
+	n.tb.Helper()
+	var entry bpf.CtEntry
+	if table, key := n.place(flow); table.Lookup(key, &entry) == nil {
+		entry.LastSeenNs = uint64(bpfmap.Now() - d)
+		n.check(table.Put(key, &entry))
+	}
 }
 
 // Rewrite changes every conntrack entry.
