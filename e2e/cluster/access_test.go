@@ -121,6 +121,12 @@ spec: {podSelector: {matchLabels: {app: db}}, ingress: [{from: [{podSelector: {m
 	if err := web.reaches(db, db.web()); err != nil {
 		t.Fatal(err)
 	}
+	// It stays open, since a closed connection's entries last only ten seconds.
+	open, err := web.dial("tcp", db.web())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer open.Close()
 	dump, err := w.kubectl("juneau bpf dump policy_ct_map -o json --node " + n2 + " --filter pod=" + ns + "/db").Output()
 	if rows := string(dump); err != nil || !strings.Contains(rows, `"src_pod":"`+ns+`/web"`) || strings.Count(rows, `"node":"`+n2+`"`) != strings.Count(rows, "\n") {
 		t.Errorf("want the flow from web, and rows of %s only; got %v:\n%s", n2, err, rows)

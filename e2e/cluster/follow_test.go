@@ -5,6 +5,7 @@ package cluster
 import (
 	"fmt"
 	"os"
+	"path"
 	"strings"
 	"testing"
 
@@ -14,11 +15,12 @@ import (
 func TestTraceFollowsADeploymentsRollout(t *testing.T) {
 	share(t)
 	ns := newNamespace(t, "rollout")
-	// A Pod serves on for a moment after it has left the Service, so that no packet is really lost.
+	// A Pod that has left the Service serves on until the file /released appears, so that no packet is really lost.
 	deployOn := func(node string) {
 		apply(t, fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: api}, spec: {selector: {matchLabels: {app: api}}, template: {metadata: {labels: {app: api}},
-spec: {nodeName: %s, terminationGracePeriodSeconds: 5, automountServiceAccountToken: false,
-containers: [{name: web, image: %q, lifecycle: {preStop: {sleep: {seconds: 4}}}, command: [sh, -c, "hostname >/index.html; exec httpd -f -h / -p %d"]}]}}}}`, node, testcluster.Busybox, webPort), "-n", ns)
+spec: {nodeName: %s, terminationGracePeriodSeconds: 300, automountServiceAccountToken: false,
+containers: [{name: web, image: %q, command: [sh, -c, "hostname >/index.html; exec httpd -f -h / -p %d"],
+lifecycle: {preStop: {exec: {command: [sh, -c, "until [ -e /released ]; do sleep 0.2; done"]}}}}]}}}}`, node, testcluster.Busybox, webPort), "-n", ns)
 	}
 	deployOn(n1)
 	apply(t, fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: api}, spec: {selector: {app: api}, ports: [{port: 80, targetPort: %d}]}}`, webPort), "-n", ns)
@@ -70,6 +72,19 @@ containers: [{name: web, image: %q, lifecycle: {preStop: {sleep: {seconds: 4}}},
 		}
 		return says(next+" joined Service", old+" left Service", "now also tracing on "+n2, "Delivered to "+next+" on "+n2)
 	})
+	// kube-proxy may lag behind the agents. While it has both Pods, each gets half of the connections.
+	eventually(t, func() error {
+		for range 20 {
+			if next, err := ask(); err != nil {
+				t.Fatalf("the Service does not answer: %v", err)
+			} else if next == old {
+				return fmt.Errorf("kube-proxy still leads to %s", old)
+			}
+		}
+		return nil
+	})
+	// This ends the container, which may cut kubectl off.
+	_, _ = cluster.Kubectl(t.Context(), "", "-n", ns, "exec", path.Base(old), "--", "touch", "/released")
 	eventually(t, func() error {
 		if _, err := ask(); err != nil {
 			t.Errorf("the Service does not answer: %v", err)

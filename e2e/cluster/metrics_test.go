@@ -44,12 +44,7 @@ func TestPrometheusScrapesTheAgent(t *testing.T) {
 	client, server := &pod{name: "client", node: n1}, &pod{name: "server", node: n1}
 	start(t, ns, client, server)
 	applyAs(t, ns, denyAll)
-	eventually(t, func() error {
-		if client.reaches(server, server.web()) == nil {
-			return fmt.Errorf("%s still reaches %s", client.name, server.name)
-		}
-		return nil
-	})
+	eventually(t, func() error { return dropped(client, server.web()) })
 
 	queries := []string{
 		`up == 1`,

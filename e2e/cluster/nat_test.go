@@ -168,6 +168,18 @@ func mustNotReach(t *testing.T, client *pod, to netip.AddrPort) {
 	}
 }
 
+// mustBeDroppedAtService is mustBeDropped for a Service, which refuses until the client's node has heard of a backend.
+func mustBeDroppedAtService(t *testing.T, client *pod, service netip.AddrPort) {
+	t.Helper()
+	eventually(t, func() error {
+		err := dropped(client, service)
+		if err != nil && !errors.Is(err, syscall.ECONNREFUSED) {
+			t.Fatal(err)
+		}
+		return err
+	})
+}
+
 // guardedServices has Services of the Vpc and of Vpc default, whose backends admit only the client.
 const guardedServices = `
 {apiVersion: juneau.loutres.me/v1alpha1, kind: SecurityGroup, metadata: {name: NS-client}, spec: {vpc: NS}}
@@ -213,7 +225,7 @@ func TestPolicyJudgesTranslatedFlows(t *testing.T) {
 		mustReach(t, client, db, own)
 		mustReach(t, client, ledger, shared)
 		mustReach(t, stranger, outside, netip.AddrPortFrom(outsideIP, 80))
-		mustBeDropped(t, stranger, own)
+		mustBeDroppedAtService(t, stranger, own)
 		mustBeDropped(t, client, clusterIP(t, ns, "unshared", 80))
 		if _, err := client.dial("tcp", clusterIP(t, ns, "empty", 80)); !errors.Is(err, syscall.ECONNREFUSED) {
 			t.Errorf("a Service without backends gave %v, want a refusal", err)
@@ -224,7 +236,7 @@ func TestPolicyJudgesTranslatedFlows(t *testing.T) {
 		w := newWorkstation(t, ns)
 		w.becomeViewer()
 		eventually(t, func() error {
-			mustBeDropped(t, stranger, shared)
+			mustBeDroppedAtService(t, stranger, shared)
 			return w.try(0, "juneau events -o json --filter hook=pod_ingress --filter dst_pod="+ns+"/ledger", `"src_pod":"`+ns+`/stranger"`)
 		})
 

@@ -253,9 +253,9 @@ func TestFirstPacketOfAPodIsPoliced(t *testing.T) {
 		start(t, ns, server, open)
 		forbidden := listen(t, open)
 
-		// tftp is the applet of busybox that sends UDP.
+		// tftp is the applet of busybox that sends UDP. It gives up after some seconds, and says so.
 		client := &pod{name: "client", node: here, first: fmt.Sprintf(
-			"for ip in %s %s; do tftp -g -r client -l /dev/null $ip %d & done; wget -qO- http://%s/ http://%s/",
+			"for ip in %s %s; do until tftp -g -r client -l /dev/null $ip %d; do sleep 1; done 2>/dev/null & done; wget -qO- http://%s/ http://%s/",
 			open.ips[0], open.ips[1], inboxPort, server.webIn(policy.IPv6), server.web())}
 		start(t, ns, client)
 		if log := kubectl(t, "-n", ns, "logs", "client"); strings.TrimSpace(log) != "server\nserver" {

@@ -5,14 +5,18 @@ package cluster
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/netip"
+	"os"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -169,16 +173,37 @@ func (p *pod) webIn(family policy.Family) netip.AddrPort {
 const dialTimeout = 500 * time.Millisecond
 
 func (p *pod) dial(network string, to netip.AddrPort) (conn net.Conn, err error) {
-	dialer := net.Dialer{Timeout: dialTimeout}
-	if network == "udp" {
-		// Nothing is sent, so only a stall of this process could use up the time.
-		dialer.Timeout = 0
-	}
+	dialer := net.Dialer{Control: func(_, _ string, socket syscall.RawConn) (silence error) {
+		err := socket.Control(func(fd uintptr) { silence = awaitAnswer(int(fd), to) })
+		return cmp.Or(err, silence)
+	}}
 	err = p.network.Do(func() error {
 		conn, err = dialer.Dial(network, to.String())
 		return err
 	})
 	return conn, err
+}
+
+// awaitAnswer begins to connect, and waits dialTimeout for any answer. The kernel keeps that time:
+// a Dialer's own timeout also fails a finished handshake, if this process has stalled meanwhile.
+func awaitAnswer(fd int, to netip.AddrPort) error {
+	var peer unix.Sockaddr = &unix.SockaddrInet6{Addr: to.Addr().As16(), Port: int(to.Port())}
+	if to.Addr().Is4() {
+		peer = &unix.SockaddrInet4{Addr: to.Addr().As4(), Port: int(to.Port())}
+	}
+	if err := unix.Connect(fd, peer); !errors.Is(err, unix.EINPROGRESS) {
+		return err
+	}
+	left := unix.NsecToTimespec(int64(dialTimeout)) // The kernel counts it down.
+	for {
+		switch ready, err := unix.Ppoll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}, &left, nil); {
+		case errors.Is(err, unix.EINTR):
+		case ready == 0:
+			return os.ErrDeadlineExceeded
+		default:
+			return err
+		}
+	}
 }
 
 // reaches asks an address for a page, which must come from the given server.

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -56,7 +57,7 @@ func listen(t *testing.T, p *pod) *inbox {
 	var reader sync.WaitGroup
 	reader.Go(func() {
 		for buffer := make([]byte, 64); ; {
-			n, err := conn.Read(buffer)
+			n, _, err := conn.ReadFrom(buffer)
 			if err != nil {
 				return
 			}
@@ -89,10 +90,17 @@ func (in *inbox) mustHearOnly(t *testing.T, friend *pod) {
 	}
 }
 
-func (p *pod) udpSocket(t *testing.T, port int) (conn *net.UDPConn) {
+// udpSocket has room for minutes of a stream. The usual buffer overflows once its reader has stalled for about a second.
+func (p *pod) udpSocket(t *testing.T, port int) (conn net.PacketConn) {
 	t.Helper()
+	config := net.ListenConfig{Control: func(_, _ string, socket syscall.RawConn) (refusal error) {
+		err := socket.Control(func(fd uintptr) {
+			refusal = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVBUFFORCE, 16<<20)
+		})
+		return errors.Join(err, refusal)
+	}}
 	if err := p.network.Do(func() (err error) {
-		conn, err = net.ListenUDP("udp", &net.UDPAddr{Port: port})
+		conn, err = config.ListenPacket(t.Context(), "udp", fmt.Sprint(":", port))
 		return err
 	}); err != nil {
 		t.Fatal(err)
