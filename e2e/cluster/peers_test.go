@@ -231,7 +231,7 @@ func TestAPIServerRefusesTheActionsThatFilesRefuse(t *testing.T) {
 	share(t)
 	actions := []string{
 		"", "tcp/6379", "UDP/1-65535", "sctp/9", "tcp/0", "tcp/65536", "tcp/", "tcp/1-", "tcp:80", "icmp/1", "6/80", "80",
-		"tcp/90-80", "tcp/9-80", "tcp/80-80", "tcp/1-70000", "http", "9-p", "1-2", "HTTP", "a--b", "-a", "a-", "fifteen-letters", "sixteen-letters2",
+		"tcp/080", "tcp/8-09", "tcp/90-80", "tcp/9-80", "tcp/80-80", "tcp/1-70000", "http", "9-p", "1-2", "HTTP", "a--b", "-a", "a-", "fifteen-letters", "sixteen-letters2",
 	}
 	p := v1alpha1.AccessControlPolicy{Spec: v1alpha1.AccessControlPolicySpec{Statements: []v1alpha1.Statement{
 		{Effect: v1alpha1.EffectAllow, Subjects: []string{"a"}, Resources: []string{"a"}, Actions: actions},

@@ -111,7 +111,7 @@ func (r *Report) action(at *field.Path, text string) policy.Port {
 	protocol, _ := policy.ParseProtocol(name)
 	from, fromErr := strconv.ParseUint(first, 10, 16)
 	to, toErr := strconv.ParseUint(last, 10, 16)
-	if !protocol.HasPorts() || !strings.EqualFold(name, protocol.String()) || fromErr != nil || toErr != nil || from == 0 || from > to {
+	if !protocol.HasPorts() || !strings.EqualFold(name, protocol.String()) || fromErr != nil || toErr != nil || first[0] == '0' || last[0] == '0' || from > to {
 		r.errorf(at, "%q is not an action: write tcp, udp or sctp with a port from 1 to 65535, as in tcp/6379 or udp/5000-5100, or a port's name", text)
 	}
 	return policy.Port{Protocol: protocol, From: uint16(from), To: uint16(to)}
