@@ -260,12 +260,13 @@ func TestFindNamesTheEditThatCutOffAnExternal(t *testing.T) {
 		before, after func(*past)
 		want          string
 	}{
-		"a lost label":       {func(p *past) { p.put("it", relabelled) }, func(p *past) { p.put("later", vm) }, "[it:vm]"},
-		"its deletion":       {func(p *past) { p.delete("it", vm) }, func(p *past) { p.Now.Put(machine("heir", "job")) }, "[it:vm]"},
-		"a conflict":         {func(p *past) { p.put("it", machine("twin", "job")) }, nil, "[it:twin]"},
-		"not a later rival":  {func(p *past) { p.put("it", allow("a")) }, func(p *past) { p.Now.Put(machine("twin", "job")) }, "[it:a]"},
-		"one that has gone":  {func(p *past) { p.put("it", allow("a")) }, func(p *past) { p.Now.Delete(vm.Ref()); p.Objects = append(p.Objects, wire.Encode(vm)) }, "[it:a]"},
-		"without its labels": {func(p *past) { p.put("it", allow("a")) }, func(p *past) { p.Now.Delete(vm.Ref()) }, "perhaps it:a"},
+		"a lost label":              {func(p *past) { p.put("it", relabelled) }, func(p *past) { p.put("later", vm) }, "[it:vm]"},
+		"its deletion":              {func(p *past) { p.delete("it", vm) }, func(p *past) { p.Now.Put(machine("heir", "job")) }, "[it:vm]"},
+		"a conflict":                {func(p *past) { p.put("it", machine("twin", "job")) }, nil, "[it:twin]"},
+		"a conflict that has ended": {func(p *past) { p.put("it", machine("twin", "job")) }, func(p *past) { p.delete("later", machine("twin", "job")) }, "[it:twin]"},
+		"not a later rival":         {func(p *past) { p.put("it", allow("a")) }, func(p *past) { p.Now.Put(machine("twin", "job")) }, "[it:a]"},
+		"one that has gone":         {func(p *past) { p.put("it", allow("a")) }, func(p *past) { p.Now.Delete(vm.Ref()); p.Objects = append(p.Objects, wire.Encode(vm)) }, "[it:a]"},
+		"without its labels":        {func(p *past) { p.put("it", allow("a")) }, func(p *past) { p.Now.Delete(vm.Ref()) }, "perhaps it:a"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := &past{Evidence: Evidence{Now: policy.NewModel(vm, db(), ci("dev"), allow("a", 5432))}}

@@ -48,6 +48,12 @@ func rewind(e *nodev1.Event, known Evidence, earlier, later []*nodev1.Edit) (*sc
 			s.set(name, edit.GetBefore())
 		}
 	}
+	// An owner that the event does not name came later. Claims that are in conflict stay: the conflict may have caused the drop.
+	for _, end := range []flow.End{f.From, f.To} {
+		if x := s.model.ExternalAt(end.Addr); x != nil && x.String() != end.Name {
+			s.model.Delete(x.Ref())
+		}
+	}
 	// History may hold a Pod as it was before its last change of labels.
 	for _, edit := range earlier {
 		if edit.GetAfter().GetPod() != nil {
@@ -73,10 +79,9 @@ func (s *scene) place(end flow.End, known Evidence) bool {
 			s.model.Delete(pod.Ref())
 		}
 	}
-	// If the event names no External, claims that are in conflict stay: the conflict may have caused the drop.
 	_, named := end.External()
 	for _, x := range slices.Clone(s.model.ExternalsAt(end.Addr)) {
-		if x.String() != end.Name && (named || s.model.ExternalAt(end.Addr) == x) {
+		if named && x.String() != end.Name {
 			s.model.Delete(x.Ref())
 		}
 	}
