@@ -115,6 +115,18 @@ func TestSecondClaimOfAnAddressLiftsNoDenyAndEarnsNoAccept(t *testing.T) {
 		open.isCut("once a denied machine claims the address too")
 		w.police(guard, twin, machine("vm", "other", addr))
 		open.passes("while no Deny selects either")
+		w.police(guard, vm, &policy.Service{Namespace: "x", Name: "rival", ExternalIPs: vm.Addresses})
+		open.isCut("while a Service claims the address")
+
+		// An awaited Pod, which the address would be without its claims, is not denied by the cluster label.
+		east := labels.Set{v1alpha1.LabelCluster: "east"}
+		remote := &policy.External{Namespace: "dc", Name: "far", Addresses: vm.Addresses, Labels: east, Remote: &policy.Namespace{Name: "dc", Labels: east}}
+		guard = tierPolicy(policy.LayerAdmin, b.name, podsOf(policy.Deny, nil, east))
+		subnet := &policy.Subnet{Name: "shared", Vpc: policy.DefaultVpc, CIDR: netip.MustParsePrefix("10.9.0.0/24")}
+		w.police(guard, subnet, twin)
+		open.passes("without the remote Pod")
+		w.police(guard, subnet, twin, remote)
+		open.isCut("in a Pod range")
 	})
 }
 

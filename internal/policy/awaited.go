@@ -32,5 +32,6 @@ func (m *Model) PodRanges() iter.Seq2[netip.Prefix, bool] {
 // AwaitsPod reports whether an address of Vpc default can only be a Pod's, though no known Pod has it.
 // A new Pod sends before other nodes hear of its address, and must not get past a Deny meanwhile.
 func (m *Model) AwaitsPod(addr netip.Addr) bool {
-	return m.PodAt(m.Vpcs[DefaultVpc], addr) == nil && m.places().forPods(addr) && !m.isNodeAddress(addr) && m.ExternalAt(addr) == nil
+	return m.PodAt(m.Vpcs[DefaultVpc], addr) == nil && m.places().forPods(addr) && !m.isNodeAddress(addr) &&
+		m.ExternalAt(addr) == nil && m.Contenders(addr) == nil
 }

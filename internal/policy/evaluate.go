@@ -261,7 +261,7 @@ type resolved struct {
 	identified bool
 	// awaited is set for a peer that can only be a Pod, and is not known yet.
 	awaited bool
-	// contenders are the Externals that dispute the peer's address. Only a Deny looks at them.
+	// contenders are the Externals that claim the peer's address in a conflict. Only a Deny looks at them.
 	contenders []*External
 	// anyIPv6 has a query without a Peer stand for every IPv6 address, and not every IPv4 one.
 	anyIPv6 bool

@@ -150,14 +150,11 @@ func (m *Model) ExternalAt(addr netip.Addr) *External {
 	return nil
 }
 
-// Contenders returns the Externals that dispute an address which nothing of this cluster has or may get.
-// A Deny that selects any of them holds for the address, or else a second claim would lift it.
+// Contenders returns the Externals that claim an address which is in conflict, unless a Pod or a Node has it or may
+// give it out. A Deny that selects any of them holds for the address, or else a rival's claim would lift it.
 func (m *Model) Contenders(addr netip.Addr) []*External {
 	claims := m.externalsAt[addr]
-	if len(claims) < 2 || m.places().forPods(addr) {
-		return nil
-	}
-	if _, external := m.Conflict(claims[0], addr).(*External); !external {
+	if len(claims) == 0 || m.ExternalAt(addr) != nil || m.PodAt(m.Vpcs[DefaultVpc], addr) != nil || m.places().claimant(addr) != nil {
 		return nil
 	}
 	return claims

@@ -102,7 +102,7 @@ type Unfit struct {
 	Direction Direction
 	Layer     LayerKind
 	Fault     string
-	// Lightened is set if it does not deny, since the node has left out what closes nothing: see [Model.Lighten].
+	// Lightened is set if it does not deny, since the node has left out what closes nothing: see [Layer.Lightened].
 	Lightened bool
 }
 

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"net/netip"
 	"slices"
+	"strings"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -118,7 +119,7 @@ func TestCutNamesTheMachineThatLosesItsLabel(t *testing.T) {
 	want(t, reach.Cuts(before, policy.NewModel(db, only, &vm), live), func(c reach.Cut) string { return c.From.String() }, "external/shop/vm")
 }
 
-func TestCompareSeesADenyOfAMachineWhoseAddressIsInConflict(t *testing.T) {
+func TestCompareAndExplainSeeADenyOfAMachineWhoseAddressIsInConflict(t *testing.T) {
 	db := &policy.Pod{Name: "shop/db", Addresses: []netip.Addr{netip.MustParseAddr("10.0.0.1")}}
 	before := policy.NewModel(db)
 	for _, name := range []string{"bad", "twin"} {
@@ -132,4 +133,10 @@ func TestCompareSeesADenyOfAMachineWhoseAddressIsInConflict(t *testing.T) {
 	after := before.Clone()
 	after.Put(deny)
 	want(t, reach.Compare(before, after).Closed, func(p reach.Path) string { return p.From }, "external/dc/bad", "external/dc/twin")
+
+	twin := after.Externals["dc"]["twin"]
+	advice := reach.Explain(after, reach.End{Addr: twin.Addresses[0], External: twin}, reach.PodEnd(db), tcp(80), false).Advice()
+	if !strings.Contains(advice, "the rule selects external/dc/bad") {
+		t.Errorf("the advice is %q", advice)
+	}
 }

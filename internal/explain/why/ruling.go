@@ -32,6 +32,8 @@ type Ruling struct {
 
 	// allowListed is set if an allow-list is among By.
 	allowListed bool
+	// contender is the External that the Rule denies, if its address is in conflict.
+	contender *policy.External
 }
 
 // ClosestNeedsOwner reports whether By alone does not tell which object has the Closest rule.
@@ -67,6 +69,7 @@ func ask(m *policy.Model, f flow.Flow, dir policy.Direction, open, observed bool
 			}
 		}
 		r.allowListed = slices.ContainsFunc(d.By, m.IsAllowList)
+		r.contender = deniedContender(m, d, judged.Peer)
 		if d.Unmatched() {
 			r.LeftOut = LeftOut(e.Intended[i])
 		}
@@ -76,6 +79,20 @@ func ask(m *policy.Model, f flow.Flow, dir policy.Direction, open, observed bool
 		answer.Rulings = append(answer.Rulings, r)
 	}
 	return answer, true
+}
+
+// deniedContender returns the first contender for an address that the denying rule of a decision selects, or nil.
+func deniedContender(m *policy.Model, d policy.Decision, addr netip.Addr) (first *policy.External) {
+	if d.Rule == nil || d.Rule.Action != policy.Deny {
+		return nil
+	}
+	for _, x := range m.Contenders(addr) {
+		selects := func(p policy.Peer) bool { return p.Selector != nil && m.Selects(p.Selector, x.Identity()) }
+		if slices.ContainsFunc(d.Rule.Peers, selects) && (first == nil || x.Ref().Compare(first.Ref()) < 0) {
+			first = x
+		}
+	}
+	return first
 }
 
 // deciding returns the index of the decision that settles a flow among Kubernetes's layers:
@@ -179,6 +196,8 @@ func (r Ruling) Advice() string {
 		return ""
 	case r.PeerAwaited:
 		return event.AwaitedDenial
+	case r.contender != nil:
+		return "The address is in conflict, and the rule selects " + r.contender.String() + ", which claims it."
 	case r.Action != r.Rule.Action:
 		return "The address is in a Pod range and no known Pod has it, so this Accept counts as Pass."
 	case r.Allowed():

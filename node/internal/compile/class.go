@@ -19,7 +19,7 @@ type Class struct {
 	// selectors are those that match, and ports those that a rule names.
 	selectors []string
 	ports     []policy.NamedPort
-	// disputed is set for an address that several Externals claim. Only the rules that deny match it.
+	// disputed is set for an address of Externals that is in conflict. Only the rules that deny match it.
 	disputed bool
 
 	// A transitional class stands in for the class plain. The sets in leaving match it as they match before.
