@@ -42,6 +42,8 @@ struct capture_head {
 };
 
 struct capture_chunk {
+	/* Where the bytes to send end. Were it on the stack, the loop would be verified once for each way to arrive at it. */
+	__u32 end;
 	struct capture_head head;
 	__u8 bytes[CAPTURE_CHUNK];
 };
@@ -61,7 +63,6 @@ static __always_inline void capture(enum source source, index_t scratch, void *f
 {
 	const struct capture_slots *slots = only(_capture_slots);
 	struct capture_chunk *chunk;
-	__u32 end;
 
 	if (!slots || !(slots->capturing & traces))
 		return;
@@ -74,17 +75,17 @@ static __always_inline void capture(enum source source, index_t scratch, void *f
 		.headers = at_most(headers, readable),
 		.ethernet = source == SOURCE_FRAME,
 	};
-	end = slots->payloads & traces ? readable : chunk->head.headers;
+	chunk->end = slots->payloads & traces ? readable : chunk->head.headers;
 
-	for (__u32 i = 0; i < CAPTURE_CHUNKS && i * CAPTURE_CHUNK < end; i++) {
-		__u64 last = at_most(end - i * CAPTURE_CHUNK, CAPTURE_CHUNK) - 1;
+	for (__u32 i = 0; i < CAPTURE_CHUNKS && i * CAPTURE_CHUNK < chunk->end; i++) {
+		__u64 last = at_most(chunk->end - i * CAPTURE_CHUNK, CAPTURE_CHUNK) - 1;
 
 		barrier_var(last); /* or clang drops the mask, which shows the verifier that the size is not zero */
 		last &= CAPTURE_CHUNK - 1;
 		chunk->head.offset = i * CAPTURE_CHUNK;
 		/* The agent looks for the bytes when it reads their visit, so it needs no waking. */
 		if (!load(source, from, i * CAPTURE_CHUNK, chunk->bytes, last + 1) ||
-		    bpf_ringbuf_output(&_capture_ring, chunk, sizeof(chunk->head) + last + 1, BPF_RB_NO_WAKEUP))
+		    bpf_ringbuf_output(&_capture_ring, &chunk->head, sizeof(chunk->head) + last + 1, BPF_RB_NO_WAKEUP))
 			return;
 	}
 }

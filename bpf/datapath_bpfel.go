@@ -66,6 +66,8 @@ type datapathBpfTunnelKey struct {
 
 type datapathCaptureChunk struct {
 	_     structs.HostLayout
+	End   uint32
+	_     [4]byte
 	Head  datapathCaptureHead
 	Bytes [4096]uint8
 }
@@ -636,14 +638,19 @@ type datapathPacket struct {
 		Path    uint8
 		_       [7]byte
 	}
-	Audited     uint8
-	Unroutable  uint8
-	Observing   uint8
-	Deferred    uint8
-	Parsed      uint8
-	_           [3]byte
+	Audited    uint8
+	Unroutable uint8
+	Observing  uint8
+	Deferred   uint8
+	Parsed     uint8
+	_          [3]byte
+	Reclaim    struct {
+		_         structs.HostLayout
+		HalfBands uint32
+		Reached   uint32
+		Freed     uint32
+	}
 	VictimCount uint32
-	_           [4]byte
 	Victims     [2]datapathFlow
 	Visit       datapathVisit
 }

@@ -53,6 +53,13 @@ struct translation {
 /* The most pairs that one new flow evicts. */
 #define MAX_VICTIMS 2
 
+/* A search for room in conntrack. Were it on the stack, Linux 6.18 would verify the search once for each of its values. */
+struct reclaim {
+	/* The table's use, in halves of a band and in bands. */
+	__u32 half_bands, reached;
+	__u32 freed;
+};
+
 struct packet {
 	/* From the coarse clock, which costs a fraction of the exact one. */
 	mono_ns_t now;
@@ -85,6 +92,7 @@ struct packet {
 	/* Its verdict is left for after_nat. */
 	flag_t deferred;
 	enum parsed parsed;
+	struct reclaim reclaim;
 	/* The pairs that make room for its flow. */
 	__u32 victim_count;
 	struct flow victims[MAX_VICTIMS];

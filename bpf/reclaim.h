@@ -146,32 +146,25 @@ static __always_inline enum band evict(struct packet *p, const struct ct_ticket 
 }
 
 /* Deals with the oldest ticket, and returns its band. It stays queued if that is above reached. */
-static __always_inline int ticket_turn(struct packet *p, enum band reached, mono_ns_t now)
+__global int ticket_turn(struct packet *p, enum band reached)
 {
 	struct ct_ticket ticket = {};
 	enum band band;
 
-	if (bpf_map_pop_elem(&_ct_tickets, &ticket))
+	if (!p || bpf_map_pop_elem(&_ct_tickets, &ticket))
 		return -1;
-	band = evict(p, &ticket, reached, now);
+	band = evict(p, &ticket, reached, p->now);
 	if (band <= reached || bpf_map_push_elem(&_ct_tickets, &ticket, 0))
 		count_tickets(-1);
 	return band;
 }
 
-struct reclaim {
-	struct packet *p;
-	/* The table's use, in halves of a band and in bands. */
-	__u32 half_bands;
-	enum band reached;
-	__u32 freed;
-};
-
 /* One turn of ct_reclaim. Returns 1 to stop. As a plain loop, it would take Linux 6.1's verifier past the budget. */
-static long reclaim_one(__u32 turn __attribute__((unused)), struct reclaim *r)
+static long reclaim_one(__u32 turn __attribute__((unused)), struct packet **p)
 {
+	struct reclaim *r = &(*p)->reclaim;
+	int band = ticket_turn(*p, r->reached);
 	bool short_of_room = r->reached >= BAND_EXPIRED;
-	int band = ticket_turn(r->p, r->reached, r->p->now);
 
 	if (band < 0 || (short_of_room && (__u32)band * 2 == r->half_bands))
 		return 1;
@@ -192,14 +185,15 @@ static __always_inline void ct_reclaim(struct packet *p, bool grows)
 {
 	const entries_t *queued = only(_ct_queued);
 	entries_t used = grows ? share_used(WHOLE_TABLE) : 0;
-	struct reclaim r = {.p = p, .half_bands = used > 0 ? (__u64)used * 32 / _ct_capacity : 0};
+	__u32 half_bands = used > 0 ? (__u64)used * 32 / _ct_capacity : 0;
+	enum band reached = half_bands < 32 ? half_bands / 2 : 16;
 
-	r.reached = r.half_bands < 32 ? r.half_bands / 2 : 16;
 	/* Sweeps and reused tuples leave stale tickets behind. */
-	if (r.reached < BAND_EXPIRED && !(queued && *queued > _ct_capacity / 4 * 3))
+	if (reached < BAND_EXPIRED && !(queued && *queued > _ct_capacity / 4 * 3))
 		return;
+	p->reclaim = (struct reclaim){.half_bands = half_bands, .reached = reached};
 	p->victim_count = 0;
-	bpf_loop(TICKETS_PER_FLOW, reclaim_one, &r, 0);
+	bpf_loop(TICKETS_PER_FLOW, reclaim_one, &p, 0);
 	for (__u32 i = 0; i < MAX_VICTIMS && i < p->victim_count; i++) {
 		tally_pair(&p->victims[i]);
 		ct_delete(&p->victims[i]);

@@ -18,7 +18,7 @@ static __always_inline entries_t share_used(endpoint_id_t endpoint)
 }
 
 /* Reports whether the table is crowded, and another pair would pass the Pod's share. */
-static __always_inline bool share_spent(endpoint_id_t endpoint)
+__global bool share_spent(endpoint_id_t endpoint)
 {
 	const struct config *config = only(config_map);
 
@@ -44,10 +44,11 @@ static __always_inline void share_add_one(endpoint_id_t endpoint, entries_t entr
 		bpf_map_update_elem(&policy_ct_use_map, &endpoint, &entries, BPF_NOEXIST);
 }
 
-static __always_inline void share_add(endpoint_id_t endpoint, entries_t entries)
+__global int share_add(endpoint_id_t endpoint, entries_t entries)
 {
-	if (!entries)
-		return;
-	share_add_one(WHOLE_TABLE, entries);
-	share_add_one(endpoint, entries);
+	if (entries) {
+		share_add_one(WHOLE_TABLE, entries);
+		share_add_one(endpoint, entries);
+	}
+	return 0;
 }
