@@ -22,8 +22,14 @@ func TestLookupsNameAddressesAndOnlyTheTypoFails(t *testing.T) {
 	start(t, ns, client, &pod{name: "web", node: n2})
 	w := newWorkstation(t, ns)
 	w.becomeViewer()
+	// CoreDNS fails lookups until it has read the cluster. The other Pod waits for that, so the client meets no such failure.
+	eventually(t, func() error {
+		_, err := cluster.Kubectl(t.Context(), "", "-n", ns, "exec", "web", "--", "sh", "-c",
+			fmt.Sprintf("nslookup -type=a web.%s.svc.cluster.local && nslookup -type=a none.%[1]s.svc.cluster.local | grep NXDOMAIN", ns))
+		return err
+	})
 	fetch := func(url string) (string, error) {
-		return cluster.Kubectl(t.Context(), "", "-n", ns, "exec", client.name, "--", "timeout", "5", "wget", "-qO-", url)
+		return cluster.Kubectl(t.Context(), "", "-n", ns, "exec", client.name, "--", "timeout", "20", "wget", "-qO-", url)
 	}
 	eventually(t, func() error { _, err := fetch("http://web." + ns); return err })
 
@@ -32,7 +38,7 @@ func TestLookupsNameAddressesAndOnlyTheTypoFails(t *testing.T) {
 		t.Fatalf("the typo gave %v", err)
 	}
 	events := "juneau events --filter src_pod=" + ns + "/client --filter "
-	// Before CoreDNS was up, lookups may have gone unanswered.
+	// The client's node may learn of CoreDNS last, and until then lookups go unanswered.
 	const denials = "cause=nxdomain"
 	eventually(t, func() error { return w.try(0, events+denials, "Lookup of www.exmaple.com failed", "NXDOMAIN") })
 	if out, err := w.kubectl(events + denials + " -o json").Output(); err != nil || strings.Count(string(out), `"dns_name"`) != 1 {

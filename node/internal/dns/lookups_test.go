@@ -190,6 +190,10 @@ func TestOnlyLookupsThatFailAltogetherAreReported(t *testing.T) {
 		"no address":         {func(s *scene) { s.fails(ok, "mail.example") }, []string{"mail.example no_address"}},
 		"refused, no echo":   {func(s *scene) { r := s.query("a.com", typeA).reply(refused); r.Questions = nil; r.send() }, []string{"a.com dns_refused"}},
 		"two absolute names": {func(s *scene) { s.fails(nxdomain, "api.a.com", "api.b.com") }, []string{"api.a.com nxdomain", "api.b.com nxdomain"}},
+		"cluster's DNS not ready": {func(s *scene) {
+			s.fails(servfail, search("db.data")[:3]...)
+			s.fails(nxdomain, search("db.data")[3:]...)
+		}, []string{"db.data servfail"}},
 		"beside a longer name that resolves": {func(s *scene) {
 			for i := range 4 {
 				s.fails(nxdomain, search("api")[i], search("api.example.com")[i])

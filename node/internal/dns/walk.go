@@ -144,7 +144,8 @@ func (ws *walks) fail(f failure, now time.Duration, limit int) bool {
 		w.ended, w.sure = f.name == w.stem, w.sure || stem == w.stem
 	}
 	// A name with dots is meant as it stands, so its own answer says most. One without is meant with the first search domain.
-	if w.ended && strings.Contains(f.name, ".") {
+	// But a name that the server could not look up in that first domain, such as db.shop, may well exist there.
+	if w.ended && strings.Contains(f.name, ".") && w.cause != nodev1.EventCause_EVENT_CAUSE_SERVFAIL {
 		w.cause, w.qtype, w.packet = f.cause, f.qtype, f.packet
 	}
 	w.tried, w.advanced = append(w.tried, maphash.String(seed, f.name)), now
