@@ -44,12 +44,12 @@ func BenchmarkTargetAgentMemory(b *testing.B) {
 		for _, mode := range []string{"streamed", "paged"} {
 			b.Run(c.name+"/"+mode, func(b *testing.B) {
 				a := startAgent(b, fullFleet, mode == "streamed", c.with...)
-				ready := a.memory()
+				ready, began := a.memory(), time.Now()
 				a.relist()
-				after := a.memory()
+				took, after := time.Since(began), a.memory()
 				bench.Figure(fmt.Sprintf("Agent among %s, %s lists from a stand-in API server: enforcing after %.1f s, with a peak RSS of %.0f MiB; "+
-					"after listing the Pods again %.0f MiB, at the peak %.0f MiB, of which %.0f are the mapped ring buffer; kernel maps %.0f MiB; RSS under %.0f MiB: %s",
-					c.among, mode, a.startUp.Seconds(), ready.Peak, after.Resident, after.Peak, after.Maps, after.Kernel, c.target, bench.Verdict(after.Peak < c.target)))
+					"after listing the Pods again, which takes %.1f s, %.0f MiB, at the peak %.0f MiB, of which %.0f are the mapped ring buffer; kernel maps %.0f MiB; RSS under %.0f MiB: %s",
+					c.among, mode, a.startUp.Seconds(), ready.Peak, took.Seconds(), after.Resident, after.Peak, after.Maps, after.Kernel, c.target, bench.Verdict(after.Peak < c.target)))
 			})
 		}
 	}

@@ -206,6 +206,7 @@ func (f *feed) entry(item any) (entry, error) {
 	if converted, ok := item.(entry); ok {
 		return converted, nil
 	}
+	awaitCollector()
 	r, err := f.record(item)
 	if err != nil {
 		return nil, err
