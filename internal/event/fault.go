@@ -156,7 +156,7 @@ var lookupFaults = map[nodev1.EventCause]fault{
 	},
 	nodev1.EventCause_EVENT_CAUSE_SERVFAIL: {
 		"server failure", "Lookup of {name} failed: {server} could not answer it (SERVFAIL)",
-		"The DNS server was reached. Read its log: it may not reach the servers that it forwards to, or the name's own servers may be at fault.",
+		"The DNS server was reached. Read its log: it may not reach the API server or the servers that it forwards to, or the name's own servers may be at fault.",
 	},
 	nodev1.EventCause_EVENT_CAUSE_DNS_REFUSED: {
 		"query refused", "Lookup of {name} failed: {server} refused the query",

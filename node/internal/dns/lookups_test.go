@@ -194,6 +194,16 @@ func TestOnlyLookupsThatFailAltogetherAreReported(t *testing.T) {
 			s.fails(servfail, search("db.data")[:3]...)
 			s.fails(nxdomain, search("db.data")[3:]...)
 		}, []string{"db.data servfail"}},
+		"the same, bare name first": {func(s *scene) { s.fails(nxdomain, "db.data"); s.fails(servfail, search("db.data")[:3]...) }, []string{"db.data servfail"}},
+		"the same, for the second domain alone": {func(s *scene) {
+			for i, code := range []dnsmessage.RCode{nxdomain, servfail, nxdomain, nxdomain, nxdomain} {
+				s.fails(code, search("db.data")[i])
+			}
+		}, []string{"db.data servfail"}},
+		"typo, after a failure that passed": {func(s *scene) {
+			s.fails(servfail, search("exmaple.com")[0])
+			s.fails(nxdomain, search("exmaple.com")...)
+		}, []string{"exmaple.com nxdomain"}},
 		"beside a longer name that resolves": {func(s *scene) {
 			for i := range 4 {
 				s.fails(nxdomain, search("api")[i], search("api.example.com")[i])

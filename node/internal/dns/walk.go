@@ -32,6 +32,8 @@ type walk struct {
 	sure bool
 	// tried holds a hash of each name that has failed.
 	tried []uint64
+	// doubted holds those of the cluster's names whose latest answer was SERVFAIL. They may exist.
+	doubted []uint64
 	// ended says that the bare name has followed the others, so that no more will come.
 	ended bool
 	// closed says that there is nothing to report, or no more. The walk stays a while to take in stragglers.
@@ -136,6 +138,7 @@ func (ws *walks) fail(f failure, now time.Duration, limit int) bool {
 	}
 
 	w.heard = now
+	w.doubt(&f)
 	if w.hasTried(f.name) || len(w.tried) == maxTried {
 		return true
 	}
@@ -144,12 +147,20 @@ func (ws *walks) fail(f failure, now time.Duration, limit int) bool {
 		w.ended, w.sure = f.name == w.stem, w.sure || stem == w.stem
 	}
 	// A name with dots is meant as it stands, so its own answer says most. One without is meant with the first search domain.
-	// But a name that the server could not look up in that first domain, such as db.shop, may well exist there.
-	if w.ended && strings.Contains(f.name, ".") && w.cause != nodev1.EventCause_EVENT_CAUSE_SERVFAIL {
+	if w.ended && strings.Contains(f.name, ".") {
 		w.cause, w.qtype, w.packet = f.cause, f.qtype, f.packet
 	}
 	w.tried, w.advanced = append(w.tried, maphash.String(seed, f.name)), now
 	return true
+}
+
+// doubt keeps w.doubted up to date with a failed query.
+func (w *walk) doubt(f *failure) {
+	hash := maphash.String(seed, f.name)
+	w.doubted = slices.DeleteFunc(w.doubted, func(h uint64) bool { return h == hash })
+	if f.cause == nodev1.EventCause_EVENT_CAUSE_SERVFAIL && strings.Contains(f.name, ".svc.") && len(w.doubted) < maxTried {
+		w.doubted = append(w.doubted, hash)
+	}
 }
 
 // join returns the walk of a name whose search domains are not the cluster's, if it has one.
@@ -191,6 +202,9 @@ func (ws *walks) expire(failures []failure, waiting []query, now time.Duration) 
 		if !w.closed {
 			f := w.failure
 			f.name, w.closed = w.meant(), true
+			if f.cause == nodev1.EventCause_EVENT_CAUSE_NXDOMAIN && len(w.doubted) > 0 {
+				f.cause = nodev1.EventCause_EVENT_CAUSE_SERVFAIL
+			}
 			failures = append(failures, f)
 		}
 		return !w.silent() || now-w.advanced > silentPause
